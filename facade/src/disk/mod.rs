@@ -1,0 +1,70 @@
+//! Files: one flat directory behind a trait, so that a simulated disk can stand in for it.
+//!
+//! Nothing is durable until it is synced: a file's bytes and length by [`File::sync`], and the
+//! creation, renaming and removal of names by [`Disk::sync_names`].
+
+mod directory;
+
+use std::io;
+
+pub use directory::Directory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    /// Reading and writing a file that exists.
+    Write,
+    /// As `Write`, making an empty file if there is none.
+    Create,
+}
+
+/// Held by the one process that may write to a disk. Dropping it, or dying, gives up the claim.
+pub type Ownership = Box<dyn Send + Sync>;
+
+pub trait Disk: Send + Sync {
+    #[cfg_attr(feature = "model", track_caller)]
+    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>>;
+
+    /// Every name, sorted.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn list(&self) -> io::Result<Vec<String>>;
+
+    /// Replaces `to` atomically if it exists.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    #[cfg_attr(feature = "model", track_caller)]
+    fn remove(&self, name: &str) -> io::Result<()>;
+
+    #[cfg_attr(feature = "model", track_caller)]
+    fn sync_names(&self) -> io::Result<()>;
+
+    /// `None` if somebody else owns the disk.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn try_own(&self) -> io::Result<Option<Ownership>>;
+
+    /// Where the disk is, for messages.
+    fn location(&self) -> String;
+}
+
+pub trait File: Send + Sync {
+    /// Fills `buffer`, unless the file ends first. Returns the number of bytes read.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Writes all of `bytes`. After an error, any part of them may have been written.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+
+    #[cfg_attr(feature = "model", track_caller)]
+    fn size(&self) -> io::Result<u64>;
+
+    /// Grows the file to at least `size` with zeros that take up room, so that a full disk shows
+    /// now and not when they are overwritten. Nobody may be writing past the old end.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn allocate(&self, size: u64) -> io::Result<()>;
+
+    /// After an error the unsynced writes may be gone for good, even if a second call succeeds.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn sync(&self) -> io::Result<()>;
+}

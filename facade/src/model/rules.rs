@@ -1,0 +1,175 @@
+//! The house rules, checked on every operation. With no backend installed, breaking one panics.
+
+use std::cell::RefCell;
+
+use super::{Access, Hold, Object, backend, current_actor, scheduler};
+use crate::sync::Label;
+
+/// A ranked lock is waited for only after lower ones. Try-locks are exempt.
+pub const LOCK_ORDER: &str = "lock-order";
+/// Nobody waits for a lock that they hold, even to share it: a queued writer would block them.
+pub const NO_REENTRY: &str = "no-reentry";
+/// A spinlock section is at most [`SPINLOCK_ACCESSES`] atomic operations, with no lock or I/O.
+pub const SHORT_SPINLOCK: &str = "short-spinlock";
+/// An actor holds nothing when it ends.
+pub const LOCKS_RELEASED: &str = "locks-released";
+
+pub const ALL: [&str; 4] = [LOCK_ORDER, NO_REENTRY, SHORT_SPINLOCK, LOCKS_RELEASED];
+
+pub const SPINLOCK_ACCESSES: u32 = 4;
+
+#[derive(Clone, Copy)]
+struct Held {
+    actor: usize,
+    object: *const Object,
+    label: Label,
+    hold: Hold,
+    shared_accesses: u32,
+}
+
+thread_local! {
+    /// Of every actor on this OS thread.
+    static HELD: RefCell<Vec<Held>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The first answer that `test` gives for a lock held by the current actor.
+fn find_held<T>(mut test: impl FnMut(&mut Held) -> Option<T>) -> Option<T> {
+    HELD.with_borrow_mut(|held| {
+        let actor = if held.is_empty() { return None } else { current_actor() };
+        held.iter_mut().filter(|held| held.actor == actor).find_map(&mut test)
+    })
+}
+
+fn report(rule: &'static str, message: String) {
+    match backend() {
+        Some(backend) => backend.house_rule_broken(rule, message),
+        None if std::thread::panicking() => {}
+        None => panic!("{rule}: {message}"),
+    }
+}
+
+pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
+    let wanted = access.label;
+    let broken = find_held(|held| {
+        let holding = held.label;
+        if held.hold == Hold::Spinning {
+            Some((SHORT_SPINLOCK, format!("takes {wanted} under the spinlock {holding}")))
+        } else if waits && std::ptr::eq(held.object, access.object) {
+            Some((NO_REENTRY, format!("waits for {wanted} while holding it as {holding}")))
+        } else if waits && holding.order()? >= wanted.order()? {
+            Some((LOCK_ORDER, format!("waits for {wanted} while holding {holding}")))
+        } else {
+            None
+        }
+    });
+    if let Some((rule, message)) = broken {
+        if let Some(scheduler) = scheduler() {
+            scheduler.refused(access, hold);
+        }
+        report(rule, message);
+    }
+}
+
+/// Returns the actor to name at the release, which may come while unwinding.
+pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
+    let (actor, Access { object, label, .. }) = (current_actor(), access);
+    HELD.with_borrow_mut(|held| held.push(Held { actor, object, label, hold, shared_accesses: 0 }));
+    actor
+}
+
+pub(super) fn after_unlock(actor: usize, object: &Object) {
+    HELD.with_borrow_mut(|held| {
+        let released = |held: &Held| held.actor == actor && std::ptr::eq(held.object, object);
+        if let Some(index) = held.iter().rposition(released) {
+            held.remove(index);
+        }
+    });
+}
+
+pub(super) fn after_shared_access(touched: Label) {
+    let overrun = find_held(|held| {
+        held.shared_accesses += u32::from(held.hold == Hold::Spinning);
+        (held.shared_accesses > SPINLOCK_ACCESSES).then_some(held.label)
+    });
+    if let Some(spinlock) = overrun {
+        let message = format!(
+            "makes more than {SPINLOCK_ACCESSES} shared accesses under the spinlock {spinlock}, \
+             the last to {touched}"
+        );
+        report(SHORT_SPINLOCK, message);
+    }
+}
+
+pub(crate) fn before_io() {
+    if let Some(spinlock) = find_held(|held| (held.hold == Hold::Spinning).then_some(held.label)) {
+        report(SHORT_SPINLOCK, format!("does I/O under the spinlock {spinlock}"));
+    }
+}
+
+/// For a harness to call as each actor ends.
+pub fn at_actor_end() {
+    if let Some(lock) = find_held(|held| Some(held.label)) {
+        report(LOCKS_RELEASED, format!("ends while holding {lock}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sync::{AtomicU32, Label, Mutex, Ordering, RwLock, SpinLock};
+
+    fn page(number: u32) -> Mutex<()> {
+        Mutex::new(()).labelled(Label::ranked("page", 1).at(number))
+    }
+
+    #[test]
+    #[should_panic(expected = "lock-order: waits for page 1 while holding page 2")]
+    fn positions_order_one_rank() {
+        let (first, second) = (page(1), page(2));
+        let _held = (second.lock(), first.lock());
+    }
+
+    #[test]
+    fn a_try_lock_may_go_against_the_order() {
+        let (first, second) = (page(1), page(2));
+        let _held = second.lock();
+        assert!(first.try_lock().is_some());
+    }
+
+    #[test]
+    #[should_panic(expected = "no-reentry")]
+    fn a_shared_lock_is_not_reentrant() {
+        let lock = RwLock::new(());
+        let _held = (lock.read(), lock.read());
+    }
+
+    #[test]
+    #[should_panic(expected = "short-spinlock: takes page 1")]
+    fn no_lock_under_a_spinlock() {
+        let (spinlock, other) = (SpinLock::new(()), page(1));
+        let _held = (spinlock.lock(), other.try_lock());
+    }
+
+    #[test]
+    #[should_panic(expected = "short-spinlock: makes more than 4")]
+    fn no_walk_under_a_spinlock() {
+        let (spinlock, next) = (SpinLock::new(()), AtomicU32::new(0));
+        let _held = spinlock.lock();
+        while next.fetch_add(1, Ordering::Relaxed) < 4 {}
+    }
+
+    #[test]
+    #[should_panic(expected = "short-spinlock: does I/O")]
+    fn no_io_under_a_spinlock() {
+        let spinlock = SpinLock::new(());
+        let _held = spinlock.lock();
+        super::before_io();
+    }
+
+    #[test]
+    #[should_panic(expected = "locks-released: ends while holding page 1")]
+    fn no_lock_outlives_its_actor() {
+        let lock = page(1);
+        std::mem::forget(lock.lock());
+        super::at_actor_end();
+    }
+}

@@ -1,0 +1,228 @@
+//! Locks with parking_lot's signatures: a production lock, its data, and under `model` a ticket
+//! that tells the backend of each acquisition, dereference and release.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+
+use super::{Label, raw};
+#[cfg(feature = "model")]
+use crate::model::{Hold, Object, Ticket};
+#[cfg(not(feature = "model"))]
+use unchecked::{Hold, Object, Ticket};
+
+/// What is left of the model's bookkeeping in a build without it.
+#[cfg(not(feature = "model"))]
+mod unchecked {
+    use super::Label;
+
+    pub(super) enum Hold {
+        Shared,
+        Exclusive,
+        Spinning,
+    }
+
+    pub(super) struct Object;
+
+    impl Object {
+        pub(super) const fn new(_: Label) -> Self {
+            Self
+        }
+
+        pub(super) const fn label(&self) -> Label {
+            Label::new("")
+        }
+    }
+
+    pub(super) struct Ticket<'a, G>(G, std::marker::PhantomData<&'a ()>);
+
+    impl<'a, G> Ticket<'a, G> {
+        #[inline]
+        pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
+            Self(lock(), std::marker::PhantomData)
+        }
+
+        #[inline]
+        pub(super) fn attempt(
+            _: &'a Object,
+            _: Label,
+            _: Hold,
+            try_lock: impl FnOnce() -> Option<G>,
+        ) -> Option<Self> {
+            try_lock().map(|guard| Self(guard, std::marker::PhantomData))
+        }
+
+        #[inline]
+        pub(super) fn reads(&self) {}
+
+        #[inline]
+        pub(super) fn writes(&self) {}
+    }
+}
+
+macro_rules! lock {
+    ($(#[$doc:meta])* $name:ident, $raw:ty, $new_raw:expr, $label:literal, $($bounds:tt)+) => {
+        $(#[$doc])*
+        pub struct $name<T> {
+            raw: $raw,
+            object: Object,
+            data: UnsafeCell<T>,
+        }
+
+        // SAFETY: the data is reached only through guards, and the bounds are those of std's lock.
+        unsafe impl<T: $($bounds)+> Sync for $name<T> {}
+
+        impl<T> $name<T> {
+            pub const fn new(value: T) -> Self {
+                let object = Object::new(Label::new($label));
+                Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
+            }
+
+            pub const fn labelled(mut self, label: Label) -> Self {
+                self.object = Object::new(label);
+                self
+            }
+
+            pub fn get_mut(&mut self) -> &mut T {
+                self.data.get_mut()
+            }
+        }
+    };
+}
+
+macro_rules! guard {
+    ($name:ident, $raw:ty) => {
+        #[must_use = "the lock is released when the guard is dropped"]
+        pub struct $name<'a, T> {
+            ticket: Ticket<'a, $raw>,
+            data: &'a UnsafeCell<T>,
+        }
+
+        impl<T> Deref for $name<'_, T> {
+            type Target = T;
+
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            fn deref(&self) -> &T {
+                self.ticket.reads();
+                // SAFETY: the ticket holds the production lock, so nobody else writes. (A seeded
+                // bug that weakens the lock breaks this on purpose, in a process of its own.)
+                unsafe { &*self.data.get() }
+            }
+        }
+    };
+    (mut $name:ident, $raw:ty) => {
+        guard!($name, $raw);
+
+        impl<T> DerefMut for $name<'_, T> {
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            fn deref_mut(&mut self) -> &mut T {
+                self.ticket.writes();
+                // SAFETY: as for `deref`, and the lock is held exclusively.
+                unsafe { &mut *self.data.get() }
+            }
+        }
+    };
+}
+
+lock!(
+    /// A lock that puts its waiters to sleep.
+    Mutex, raw::Mutex<()>, raw::Mutex::new(()), "mutex", Send
+);
+lock!(
+    /// A lock for many readers or one writer.
+    RwLock, raw::RwLock<()>, raw::RwLock::new(()), "rwlock", Send + Sync
+);
+lock!(
+    /// A lock for a fixed few shared accesses, with no other lock and no I/O inside.
+    SpinLock, raw::Spin, raw::Spin::new(), "spinlock", Send
+);
+
+guard!(mut MutexGuard, raw::MutexGuard<'a, ()>);
+guard!(mut SpinLockGuard, raw::SpinGuard<'a>);
+guard!(mut RwLockWriteGuard, raw::RwLockWriteGuard<'a, ()>);
+guard!(RwLockReadGuard, raw::RwLockReadGuard<'a, ()>);
+
+impl<T> Mutex<T> {
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        let label = self.object.label();
+        let ticket = Ticket::wait(&self.object, label, Hold::Exclusive, || self.raw.lock());
+        MutexGuard { ticket, data: &self.data }
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        let label = self.object.label();
+        let ticket = Ticket::attempt(&self.object, label, Hold::Exclusive, || self.raw.try_lock())?;
+        Some(MutexGuard { ticket, data: &self.data })
+    }
+}
+
+impl<T> SpinLock<T> {
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn lock(&self) -> SpinLockGuard<'_, T> {
+        let label = self.object.label();
+        let ticket = Ticket::wait(&self.object, label, Hold::Spinning, || self.raw.lock());
+        SpinLockGuard { ticket, data: &self.data }
+    }
+}
+
+/// The `_as` methods label one acquisition, for a lock whose role changes over time.
+impl<T> RwLock<T> {
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.read_as(self.object.label())
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        self.write_as(self.object.label())
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
+        self.try_read_as(self.object.label())
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
+        self.try_write_as(self.object.label())
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {
+        let ticket = Ticket::wait(&self.object, role, Hold::Shared, || self.raw.read());
+        RwLockReadGuard { ticket, data: &self.data }
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn write_as(&self, role: Label) -> RwLockWriteGuard<'_, T> {
+        let ticket = Ticket::wait(&self.object, role, Hold::Exclusive, || self.raw.write());
+        RwLockWriteGuard { ticket, data: &self.data }
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_read_as(&self, role: Label) -> Option<RwLockReadGuard<'_, T>> {
+        let ticket = Ticket::attempt(&self.object, role, Hold::Shared, || self.raw.try_read())?;
+        Some(RwLockReadGuard { ticket, data: &self.data })
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_write_as(&self, role: Label) -> Option<RwLockWriteGuard<'_, T>> {
+        let ticket = Ticket::attempt(&self.object, role, Hold::Exclusive, || self.raw.try_write())?;
+        Some(RwLockWriteGuard { ticket, data: &self.data })
+    }
+}

@@ -1,0 +1,106 @@
+//! The production locks, guarding nothing: `lock` pairs them with their data.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[cfg(feature = "parking_lot")]
+pub(super) use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+#[cfg(not(feature = "parking_lot"))]
+pub(super) use unpoisoned::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+/// std's locks with parking_lot's signatures.
+#[cfg(not(feature = "parking_lot"))]
+mod unpoisoned {
+    pub(crate) use std::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
+    use std::sync::{PoisonError, TryLockError, TryLockResult};
+
+    fn granted<G>(attempt: TryLockResult<G>) -> Option<G> {
+        match attempt {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) const fn new(value: T) -> Self {
+            Self(std::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            granted(self.0.try_lock())
+        }
+    }
+
+    pub(crate) struct RwLock<T>(std::sync::RwLock<T>);
+
+    impl<T> RwLock<T> {
+        pub(crate) const fn new(value: T) -> Self {
+            Self(std::sync::RwLock::new(value))
+        }
+
+        pub(crate) fn read(&self) -> RwLockReadGuard<'_, T> {
+            self.0.read().unwrap_or_else(PoisonError::into_inner)
+        }
+
+        pub(crate) fn write(&self) -> RwLockWriteGuard<'_, T> {
+            self.0.write().unwrap_or_else(PoisonError::into_inner)
+        }
+
+        pub(crate) fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
+            granted(self.0.try_read())
+        }
+
+        pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
+            granted(self.0.try_write())
+        }
+    }
+}
+
+pub(super) struct Spin(AtomicBool);
+
+pub(super) struct SpinGuard<'a>(&'a AtomicBool);
+
+impl Spin {
+    /// Past this many spins the holder has probably lost its core.
+    const SPINS_BEFORE_YIELD: u32 = 100;
+
+    pub(super) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[inline]
+    pub(super) fn try_lock(&self) -> Option<SpinGuard<'_>> {
+        (!self.0.swap(true, Ordering::Acquire)).then(|| SpinGuard(&self.0))
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> SpinGuard<'_> {
+        let mut spins = 0;
+        loop {
+            if let Some(guard) = self.try_lock() {
+                return guard;
+            }
+            while self.0.load(Ordering::Relaxed) {
+                if spins < Self::SPINS_BEFORE_YIELD {
+                    spins += 1;
+                    std::hint::spin_loop();
+                } else {
+                    std::thread::yield_now();
+                }
+            }
+        }
+    }
+}
+
+impl Drop for SpinGuard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}

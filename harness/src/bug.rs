@@ -1,0 +1,54 @@
+use crate::job::Checker;
+
+/// A seeded bug that needs no switch in the checked code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Weakening {
+    /// Operations on atomics with this label name are `Relaxed`.
+    Relaxed(&'static str),
+    /// Locks with this label name are not taken.
+    SkipLock(&'static str),
+    /// Locks with this label name are only ever taken shared.
+    ShareLock(&'static str),
+    /// The simulated disk ignores syncs of files whose names start like this.
+    IgnoreSync(&'static str),
+    /// As `IgnoreSync`, but only for the files' lengths.
+    IgnoreLengthSync(&'static str),
+    /// The simulated disk ignores syncs of the directory.
+    IgnoreNameSync,
+}
+
+/// A known mistake, and the rule of the scenario that must catch it.
+#[derive(Clone, Debug)]
+pub struct Bug {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) scenario: &'static str,
+    pub(crate) rule: &'static str,
+    pub(crate) weakening: Option<Weakening>,
+    pub(crate) checkers: &'static [Checker],
+}
+
+impl Bug {
+    /// Arming the bug makes `seeded_bug!(name)` true for the actors and the final check.
+    pub fn new(name: &'static str, about: &'static str) -> Self {
+        let checkers = &[Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
+        Self { name, about, scenario: "", rule: "", weakening: None, checkers }
+    }
+
+    pub fn caught_by(mut self, scenario: &'static str, rule: &'static str) -> Self {
+        (self.scenario, self.rule) = (scenario, rule);
+        self
+    }
+
+    pub fn weakens(mut self, weakening: Weakening) -> Self {
+        self.weakening = Some(weakening);
+        self
+    }
+
+    /// By default, each checker of the scenario that does not sample must catch the bug.
+    pub fn only_under(mut self, checkers: &'static [Checker]) -> Self {
+        self.checkers = checkers;
+        self
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs each job in a copy of this program, so that an abort or a hang is one job's result.
+//!
+//! The job travels in an environment variable, and the answers as marked lines of standard output.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use serde::{Deserialize, Serialize};
+
+use crate::explore::{self, Run};
+use crate::job::Job;
+use crate::result::{JobResult, Verdict, Violation};
+use crate::suite::Suite;
+
+const JOB_VARIABLE: &str = "LATCHWORK_JOB";
+const MARKER: &str = "latchwork-message:";
+const HEARTBEAT: Duration = Duration::from_millis(200);
+/// One execution takes milliseconds, so one that takes this long has hung.
+const LONGEST_EXECUTION: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Executions(u64),
+    Done(Box<JobResult>),
+}
+
+fn send(message: &Message) {
+    let json = serde_json::to_string(message).expect("messages are plain data");
+    if writeln!(io::stdout().lock(), "{MARKER}{json}").is_err() {
+        // The parent is gone.
+        std::process::exit(1);
+    }
+}
+
+fn finish(result: JobResult) -> ! {
+    send(&Message::Done(Box::new(result)));
+    std::process::exit(0)
+}
+
+/// If this process was started for a job, does it and exits.
+pub(crate) fn serve_if_child(suite: &Suite) {
+    let Ok(job) = env::var(JOB_VARIABLE) else { return };
+    let job: Job = serde_json::from_str(&job).expect("the parent wrote the job");
+    let bug = job.bug.as_ref().map(|name| suite.bug_named(name).expect("the parent knew the bug"));
+    let scenario = suite.scenario_named(&job.scenario).expect("the parent knew the scenario");
+    let run = Arc::new(Run::new(scenario, bug, &job, finish));
+
+    let (watched, failing) = (Arc::clone(&run), Arc::clone(&run));
+    thread::spawn(move || {
+        loop {
+            thread::sleep(HEARTBEAT);
+            send(&Message::Executions(watched.executions()));
+        }
+    });
+    std::panic::set_hook(Box::new(move |panic| explore::report_panic(&failing, panic.to_string())));
+    finish(explore::explore_run(&run))
+}
+
+/// Runs `jobs`, `workers` at a time, and hands over each result in order as soon as it can.
+pub(crate) fn run_all(
+    suite: &Suite,
+    jobs: &[Job],
+    workers: usize,
+    time_limit: Duration,
+    mut on_result: impl FnMut(JobResult),
+) {
+    let next = AtomicUsize::new(0);
+    let (sender, finished) = mpsc::channel();
+    thread::scope(|scope| {
+        for sender in vec![sender; workers.min(jobs.len())] {
+            let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&n| n < jobs.len());
+            scope.spawn(move || {
+                while let Some(index) = claim() {
+                    let _ = sender.send((index, run(suite, &jobs[index], time_limit)));
+                }
+            });
+        }
+        let (mut early, mut handed_over) = (vec![None; jobs.len() + 1], 0);
+        for (index, result) in finished {
+            early[index] = Some(result);
+            while let Some(result) = early[handed_over].take() {
+                on_result(result);
+                handed_over += 1;
+            }
+        }
+    });
+}
+
+pub(crate) fn run(suite: &Suite, job: &Job, time_limit: Duration) -> JobResult {
+    let started = Instant::now();
+    let scenario = suite.scenario_named(&job.scenario).expect("jobs name known scenarios");
+    let mut executions = 0;
+    let mut result = match supervise(job, time_limit, &mut executions) {
+        Ok(Some(result)) => result,
+        Ok(None) => JobResult::new(scenario, job, Verdict::Incomplete, executions),
+        Err(death) => JobResult {
+            violation: Some(Violation::new(job.clone(), "abort", death.to_string(), Vec::new())),
+            ..JobResult::new(scenario, job, Verdict::Failed, executions)
+        },
+    };
+    result.seconds = started.elapsed().as_secs_f64();
+    result
+}
+
+/// `None` if the child ran out of time, and an error if it died.
+fn supervise(job: &Job, limit: Duration, executions: &mut u64) -> io::Result<Option<JobResult>> {
+    let mut command = Command::new(env::current_exe()?);
+    let steers_a_checker = |name: &str| name.starts_with("LOOM_") || name.starts_with("SHUTTLE_");
+    for (name, _) in env::vars_os().filter(|(name, _)| steers_a_checker(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
+    command.env(JOB_VARIABLE, serde_json::to_string(job)?);
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+
+    let (stdout, mut stderr) = child.stdout.take().zip(child.stderr.take()).expect("piped above");
+    let (sender, messages) = mpsc::channel();
+    thread::spawn(move || {
+        let lines = BufReader::new(stdout).split(b'\n').map_while(Result::ok);
+        let parse = |line: Vec<u8>| {
+            serde_json::from_str(String::from_utf8_lossy(&line).split_once(MARKER)?.1).ok()
+        };
+        lines.filter_map(parse).try_for_each(|message: Message| sender.send(message))
+    });
+    let complaints = thread::spawn(move || {
+        let mut bytes = Vec::new();
+        let _ = stderr.read_to_end(&mut bytes);
+        String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]).trim().to_owned()
+    });
+
+    let (started, mut last_progress) = (Instant::now(), Instant::now());
+    let result = loop {
+        match messages.recv_timeout(HEARTBEAT) {
+            Ok(Message::Done(result)) => break Some(*result),
+            Ok(Message::Executions(count)) if count > *executions => {
+                (*executions, last_progress) = (count, Instant::now());
+            }
+            Ok(Message::Executions(_)) | Err(mpsc::RecvTimeoutError::Timeout) => {}
+            Err(mpsc::RecvTimeoutError::Disconnected) => {
+                let (status, said) = (child.wait()?, complaints.join().unwrap_or_default());
+                return Err(io::Error::other(
+                    format!("the job ended with {status}\n{said}").trim(),
+                ));
+            }
+        }
+        if started.elapsed() > limit || last_progress.elapsed() > LONGEST_EXECUTION {
+            break None;
+        }
+    };
+    child.kill()?;
+    child.wait()?;
+    Ok(result)
+}

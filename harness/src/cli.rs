@@ -1,0 +1,246 @@
+//! The command line. Its flags and exit statuses are a contract with users' scripts.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde_json::json;
+
+use crate::job::{Checker, Job};
+use crate::result::JobResult;
+use crate::suite::{Selection, Suite, TIME_LIMIT};
+use crate::token::{Token, fingerprint};
+use crate::{child, report};
+
+/// Explores the schedules of concurrent code, and gives a verdict or a counterexample.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit status: 0 all passed; 1 something did not; 2 wrong usage.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: RunArguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the scenarios (the default)
+    Run(RunArguments),
+    /// Describe each scenario, seeded bug and variant
+    List {
+        /// Also write the list as JSON
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+    },
+    /// Arm each seeded bug in turn, and see whether it is caught
+    Bugs {
+        /// Only the bugs whose names contain this
+        filter: Option<String>,
+        #[command(flatten)]
+        batch: Batch,
+    },
+    /// Run one recorded execution again, and print its steps
+    Replay { token: String },
+}
+
+#[derive(Args)]
+struct RunArguments {
+    /// Only the scenarios whose names contain this
+    filter: Option<String>,
+    /// Only this checker
+    #[arg(long, value_name = "NAME")]
+    checker: Option<Checker>,
+    /// Arm a seeded bug; with no filter, run the scenario that catches it
+    #[arg(long, value_name = "NAME")]
+    bug: Option<String>,
+    /// One more preemption, and twenty times the samples
+    #[arg(long)]
+    deep: bool,
+    /// Seeds the samples, and the writes that survive a crash
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Run another design through the scenarios that it inherits
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
+    /// Use this bound in place of each scenario's own
+    #[arg(long, value_name = "K")]
+    preemptions: Option<u8>,
+    /// Explore past a house rule, such as lock-order
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    #[command(flatten)]
+    batch: Batch,
+}
+
+#[derive(Args)]
+struct Batch {
+    /// Jobs to run at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Run every Nth job, starting with the Kth
+    #[arg(long, value_name = "K/N", value_parser = parse_shard)]
+    shard: Option<(usize, usize)>,
+    /// End a job as incomplete after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT.as_secs())]
+    time_limit: u64,
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// Also write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write the results as DIR/index.html
+    #[arg(long, value_name = "DIR")]
+    html: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// A table, and then the counterexamples
+    Text,
+    /// Paragraphs of 72 columns, for a mailing list
+    Mail,
+}
+
+fn parse_shard(text: &str) -> Result<(usize, usize), String> {
+    let numbers = text.split_once('/').and_then(|(k, n)| Some((k.parse().ok()?, n.parse().ok()?)));
+    numbers.filter(|(k, n)| (1..=*n).contains(k)).ok_or("expected K/N with 1 <= K <= N".into())
+}
+
+/// Whether everything passed, or what was wrong with the request.
+type Passed = Result<bool, String>;
+
+/// A closed pipe must not end the run: the exit status and the report files still matter.
+fn say(text: &str) {
+    let _ = writeln!(io::stdout(), "{text}");
+}
+
+fn save(path: &Path, contents: &str) -> Result<(), String> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(path, contents));
+    written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
+
+impl Suite {
+    /// The `main` of a verifying program.
+    pub fn main(self) -> ExitCode {
+        child::serve_if_child(&self);
+        let arguments = Arguments::parse();
+        let passed = match arguments.command.unwrap_or(Command::Run(arguments.run)) {
+            Command::Run(arguments) => self.run(arguments),
+            Command::List { json } => self.list(json.as_deref()),
+            Command::Bugs { filter, batch } => self
+                .bug_jobs(&filter.unwrap_or_default())
+                .and_then(|jobs| self.run_batch(jobs, &batch, |result| self.judge_catch(result))),
+            Command::Replay { token } => self.replay(&token),
+        };
+        match passed {
+            Ok(passed) => ExitCode::from(u8::from(!passed)),
+            Err(mistake) => {
+                eprintln!("error: {}", report::printable(&mistake));
+                ExitCode::from(2)
+            }
+        }
+    }
+
+    fn run(&self, arguments: RunArguments) -> Passed {
+        let mut jobs = self.jobs(&Selection {
+            filter: arguments.filter.as_deref(),
+            checker: arguments.checker,
+            bug: arguments.bug.as_deref(),
+            variant: arguments.variant.as_deref(),
+        })?;
+        for job in &mut jobs {
+            (job.deep, job.seed) = (arguments.deep, arguments.seed);
+            (job.preemptions, job.allowed_rules) = (arguments.preemptions, arguments.allow.clone());
+            self.validate(job)?;
+        }
+        self.run_batch(jobs, &arguments.batch, |result| result)
+    }
+
+    fn run_batch(
+        &self,
+        jobs: Vec<Job>,
+        batch: &Batch,
+        judge: impl Fn(JobResult) -> JobResult,
+    ) -> Passed {
+        let ((shard, shards), count) = (batch.shard.unwrap_or((1, 1)), jobs.len());
+        let jobs: Vec<_> = jobs.into_iter().skip(shard - 1).step_by(shards).collect();
+        if jobs.is_empty() {
+            return Err(format!("shard {shard}/{shards} is empty: there are only {count} jobs"));
+        }
+        let html = batch.html.as_ref().map(|folder| folder.join("index.html"));
+        let files: [(_, fn(&[JobResult], &str) -> String); 3] =
+            [(&batch.json, report::json), (&batch.junit, report::junit), (&html, report::html)];
+        // Emptied first: a bad path shows before the work, and no old verdict outlives a kill.
+        files.iter().flat_map(|(path, _)| *path).try_for_each(|path| save(path, ""))?;
+
+        let cores = std::thread::available_parallelism().ok();
+        let workers = batch.jobs.or(cores).map_or(1, NonZeroUsize::get);
+        let table = report::Table::new(&jobs);
+        if batch.format == Format::Text {
+            say(&table.heading());
+        }
+        let mut results = Vec::new();
+        child::run_all(self, &jobs, workers, Duration::from_secs(batch.time_limit), |result| {
+            let result = judge(result);
+            say(&match batch.format {
+                Format::Text => table.row(&result),
+                Format::Mail => report::mail(&result, self),
+            });
+            results.push(result);
+        });
+        if batch.format == Format::Text {
+            say(&report::closing_text(&results, self.command));
+        }
+        for (path, render) in files {
+            path.iter().try_for_each(|path| save(path, &render(&results, self.command)))?;
+        }
+        Ok(results.iter().all(|result| result.verdict.passes()))
+    }
+
+    fn list(&self, json: Option<&Path>) -> Passed {
+        let sections: [(_, Vec<_>); 3] = [
+            ("scenarios", self.scenarios.iter().map(|s| (s.name, s.about)).collect()),
+            ("bugs", self.bugs.iter().map(|bug| (bug.name, bug.about)).collect()),
+            ("variants", self.variants.iter().map(|v| (v.name, v.about)).collect()),
+        ];
+        let mut listing = json!({});
+        for (title, entries) in sections {
+            let width = entries.iter().map(|(name, _)| name.len()).max();
+            if let Some(width) = width {
+                say(&format!("{title}:"));
+                entries.iter().for_each(|(name, about)| say(&format!("  {name:width$}  {about}")));
+            }
+            let described =
+                entries.iter().map(|(name, about)| json!({"name": name, "about": about}));
+            listing[title] = described.collect();
+        }
+        json.iter().try_for_each(|path| save(path, &format!("{listing:#}\n")))?;
+        Ok(true)
+    }
+
+    /// Tokens record failures, so a replay never passes: it fails the same way or is refused.
+    fn replay(&self, token: &str) -> Passed {
+        let token: Token = token.parse()?;
+        self.validate(&token.job)?;
+        let result = child::run(self, &token.job, TIME_LIMIT);
+        let found = result.violation.as_ref().map(|found| fingerprint(&found.rule, &found.steps));
+        if found != Some(token.fingerprint) {
+            let cause = match token.job.checker {
+                Checker::Threads => "real threads cannot be made to repeat a schedule",
+                _ => "the token comes from other code",
+            };
+            let rerun = format!("{} {}", self.command, token.job.scenario);
+            return Err(format!("the recorded failure did not recur: {cause}. Run `{rerun}`"));
+        }
+        say(&report::failure_text(&result, self.command));
+        Ok(false)
+    }
+}

@@ -1,0 +1,297 @@
+//! Loom, with the repairs that stop it from passing wrongly.
+//!
+//! 1. Every operation first touches a *shadow* atomic as a read-modify-write. Loom remembers only
+//!    an object's last access, so a load can hide an earlier one from a racing store; shadows
+//!    make any two operations on an object conflict.
+//! 2. Locks live in `locks`, not in loom, whose own never fail a try-lock against an empty
+//!    critical section. Loom supplies their ordering: one atomic released by writers, and one
+//!    released by readers that only writers acquire.
+//! 3. A blocked actor is unparked at the very release that it will acquire from, so waking adds
+//!    no ordering; and only when it is parked, so loom's one token is never used.
+//! 4. Loom's atomics hold the number of a write, and the values stay here. So they can all be made
+//!    ahead by the root thread, as loom's causality check demands, and handed out on first use.
+//! 5. A store is ordered after the newest write. Otherwise loom can place it between a
+//!    read-modify-write's two halves, and report a value that no machine could produce.
+//!
+//! The canaries in the `sync` area fail without these.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use corosensei::stack::DefaultStack;
+use latchwork_facade::model::Hold;
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::AtomicU32;
+
+use super::Run;
+use super::execution::{Engine, Execution};
+use super::locks::ObjectId;
+use crate::job::Position;
+use crate::scenario::Extent;
+
+/// Loom has five threads, and the root is one.
+const MOST_ACTORS: usize = 4;
+const STACK_BYTES: usize = 1 << 20;
+const FIRST_SUPPLY: usize = 1024;
+
+thread_local! {
+    static IS_PROBING: Cell<bool> = const { Cell::new(false) };
+    /// The most loom objects of either kind that an execution has asked for.
+    static DEMAND: Cell<usize> = const { Cell::new(0) };
+    static RAN_SHORT: Cell<bool> = const { Cell::new(false) };
+    /// The root thread's own stack is 32 KiB, too small for a set-up.
+    static SET_UP_STACK: RefCell<DefaultStack> =
+        RefCell::new(DefaultStack::new(STACK_BYTES).expect("room for a stack"));
+}
+
+/// Whether a panic now would be loom reporting a race that `races` is about to catch.
+pub(super) fn is_probing() -> bool {
+    IS_PROBING.get()
+}
+
+/// Unwinds out of `check`, which has no other way to be stopped.
+struct Stop;
+
+pub(super) fn explore(run: &Arc<Run>) {
+    // Every field is set, since `LOOM_*` variables would otherwise cut the search short unseen.
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = match run.extent {
+        Extent::Preemptions(bound) => Some(bound.into()),
+        Extent::Everything | Extent::Samples(_) => None,
+    };
+    builder.max_branches = 200_000;
+    (builder.max_permutations, builder.max_duration, builder.checkpoint_file) = (None, None, None);
+    (builder.location, builder.log) = (false, false);
+
+    DEMAND.set(0);
+    loop {
+        let root_run = Arc::clone(run);
+        let search = || builder.check(move || root(&root_run));
+        match panic::catch_unwind(AssertUnwindSafe(search)) {
+            Err(payload) if !payload.is::<Stop>() => panic::resume_unwind(payload),
+            // An execution that ran short was not fully modelled: search again with more.
+            _ if RAN_SHORT.replace(false) => {}
+            _ => return,
+        }
+    }
+}
+
+fn root(run: &Arc<Run>) {
+    let is_replayed = matches!(run.job.only, Some(Position::Execution(n)) if run.executions() >= n);
+    if is_replayed || RAN_SHORT.get() {
+        panic::resume_unwind(Box::new(Stop));
+    }
+    let supply = if run.executions() == 0 { FIRST_SUPPLY } else { DEMAND.get() * 3 / 2 + 8 };
+    let engine = Rc::new(Loom::new(supply, run.executions() + 1));
+    let begin = || Execution::begin(run, engine.clone());
+    let bodies = SET_UP_STACK.with_borrow_mut(|stack| corosensei::on_stack(stack, begin));
+    assert!(bodies.len() <= MOST_ACTORS, "loom runs at most {MOST_ACTORS} actors");
+    // Without a step of the root's to return to, loom never tries another actor first.
+    read_newest(&AtomicU32::new(0), Relaxed);
+    for body in bodies {
+        let builder = loom::thread::Builder::new().stack_size(STACK_BYTES / size_of::<usize>());
+        builder.spawn(body).expect("loom's spawn cannot fail");
+    }
+}
+
+/// A compare-and-swap that fails: it conflicts as a write does, and leaves no trace.
+fn read_newest(atomic: &AtomicU32, order: Ordering) {
+    let _ = atomic.compare_exchange(u32::MAX, u32::MAX, order, order);
+}
+
+/// Runs loom operations that cannot block, with no branching. The switch is global to loom.
+fn unexplored<T>(operations: impl FnOnce() -> T) -> T {
+    loom::stop_exploring();
+    let result = operations();
+    loom::explore();
+    result
+}
+
+/// Loom objects made ahead, each given to the first key that asks for it.
+struct Supply<T> {
+    items: Vec<T>,
+    given: RefCell<Vec<Option<usize>>>,
+    next: Cell<usize>,
+}
+
+impl<T> Supply<T> {
+    fn new(count: usize, make: impl FnMut() -> T) -> Self {
+        let items = std::iter::repeat_with(make).take(count).collect();
+        Self { items, given: RefCell::default(), next: Cell::new(0) }
+    }
+
+    fn is_given(&self, key: usize) -> bool {
+        self.given.borrow().get(key).is_some_and(Option::is_some)
+    }
+
+    fn get(&self, key: usize) -> Option<&T> {
+        let mut given = self.given.borrow_mut();
+        let index = *grown_to(&mut given, key).get_or_insert_with(|| {
+            DEMAND.set(DEMAND.get().max(self.next.get() + 1));
+            self.next.replace(self.next.get() + 1)
+        });
+        RAN_SHORT.set(RAN_SHORT.get() || index >= self.items.len());
+        self.items.get(index)
+    }
+}
+
+fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= items.len() {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
+}
+
+#[derive(Clone, Copy)]
+enum Role {
+    Shadow,
+    /// An atomic's writes, or a lock's exclusive releases.
+    Writes,
+    SharedReleases,
+}
+
+#[derive(Default)]
+struct History {
+    /// The value that each write replaced.
+    overwritten: Vec<u64>,
+    last_writer: Option<usize>,
+    has_raced: bool,
+}
+
+struct Loom {
+    number: u64,
+    atomics: Supply<AtomicU32>,
+    cells: Supply<UnsafeCell<()>>,
+    histories: RefCell<Vec<History>>,
+    parked: RefCell<[Option<loom::thread::Thread>; MOST_ACTORS]>,
+}
+
+impl Loom {
+    fn new(supply: usize, number: u64) -> Self {
+        Self {
+            number,
+            atomics: Supply::new(supply, || AtomicU32::new(0)),
+            cells: Supply::new(supply, || UnsafeCell::new(())),
+            histories: RefCell::default(),
+            parked: RefCell::default(),
+        }
+    }
+
+    fn key(object: ObjectId, role: Role) -> usize {
+        object * 3 + role as usize
+    }
+
+    fn quietly(&self, object: ObjectId, role: Role, operation: impl FnOnce(&AtomicU32)) {
+        if let Some(atomic) = self.atomics.get(Self::key(object, role)) {
+            unexplored(|| operation(atomic));
+        }
+    }
+
+    fn history<T>(&self, object: ObjectId, read: impl FnOnce(&mut History) -> T) -> T {
+        read(grown_to(&mut self.histories.borrow_mut(), object))
+    }
+
+    fn was_written_by_another(&self, actor: usize, object: ObjectId) -> bool {
+        self.history(object, |history| history.last_writer.is_some_and(|last| last != actor))
+    }
+
+    fn number_write(&self, actor: usize, object: ObjectId, old: u64) -> u32 {
+        self.history(object, |history| {
+            history.last_writer = Some(actor);
+            history.overwritten.push(old);
+            history.overwritten.len() as u32
+        })
+    }
+}
+
+impl Engine for Loom {
+    fn point(&self, _actor: usize, object: ObjectId, focused: bool) {
+        if !focused {
+            self.quietly(object, Role::Shadow, |shadow| read_newest(shadow, Relaxed));
+        } else if let Some(shadow) = self.atomics.get(Self::key(object, Role::Shadow)) {
+            read_newest(shadow, Relaxed);
+        }
+    }
+
+    fn block(&self, actor: usize, object: ObjectId, focused: bool) {
+        self.parked.borrow_mut()[actor] = Some(loom::thread::current());
+        loom::thread::park();
+        self.point(actor, object, focused);
+    }
+
+    fn wake(&self, actor: usize) {
+        if let Some(thread) = self.parked.borrow_mut()[actor].take() {
+            thread.unpark();
+        }
+    }
+
+    fn position(&self) -> Position {
+        Position::Execution(self.number)
+    }
+
+    fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
+        if !(focused && self.was_written_by_another(actor, object)) {
+            self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
+            return None;
+        }
+        let write = self.atomics.get(Self::key(object, Role::Writes))?.load(order);
+        // An execution that ran short has lost orderings, so its stale values may be impossible.
+        let stale =
+            self.history(object, |history| history.overwritten.get(write as usize).copied());
+        stale.filter(|_| !RAN_SHORT.get())
+    }
+
+    fn store(&self, actor: usize, object: ObjectId, old: u64, order: Ordering) {
+        let is_behind = self.was_written_by_another(actor, object);
+        let write = self.number_write(actor, object, old);
+        self.quietly(object, Role::Writes, |atomic| {
+            if is_behind {
+                read_newest(atomic, Relaxed);
+            }
+            atomic.store(write, order);
+        });
+    }
+
+    fn modify(&self, actor: usize, object: ObjectId, old: u64, new: Option<u64>, order: Ordering) {
+        let write = new.map(|_| self.number_write(actor, object, old));
+        self.quietly(object, Role::Writes, |atomic| match write {
+            Some(write) => _ = atomic.swap(write, order),
+            None => read_newest(atomic, order),
+        });
+    }
+
+    fn fence(&self, order: Ordering) {
+        loom::sync::atomic::fence(order);
+    }
+
+    fn acquire(&self, object: ObjectId, hold: Hold) {
+        let shared_releases = (hold != Hold::Shared).then_some(Role::SharedReleases);
+        for role in [Role::Writes].into_iter().chain(shared_releases) {
+            if self.atomics.is_given(Self::key(object, role)) {
+                self.quietly(object, role, |atomic| read_newest(atomic, Acquire));
+            }
+        }
+    }
+
+    fn release(&self, object: ObjectId, hold: Hold) {
+        let role = if hold == Hold::Shared { Role::SharedReleases } else { Role::Writes };
+        self.quietly(object, role, |atomic| _ = atomic.swap(0, Release));
+    }
+
+    fn races(&self, object: ObjectId, writes: bool) -> bool {
+        let Some(cell) = self.cells.get(object) else { return false };
+        // Loom leaves a cell unusable once it has reported it.
+        if RAN_SHORT.get() || self.history(object, |history| history.has_raced) {
+            return false;
+        }
+        IS_PROBING.set(true);
+        let probe = || if writes { cell.with_mut(|_| ()) } else { cell.with(|_| ()) };
+        let has_raced = panic::catch_unwind(AssertUnwindSafe(probe)).is_err();
+        IS_PROBING.set(false);
+        self.history(object, |history| history.has_raced = has_raced);
+        has_raced
+    }
+}

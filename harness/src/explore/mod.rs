@@ -1,0 +1,146 @@
+//! Explores one job in this process.
+//!
+//! A failure never returns to the checker. Unwinding through a half-run model panics again or
+//! hangs, so [`Run::fail`] hands the result to a function that ends the process.
+
+mod decisions;
+mod execution;
+mod locks;
+mod loom_engine;
+mod operations;
+mod run;
+mod shuttle_engine;
+mod threads;
+mod trace;
+
+use std::cell::Cell;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use latchwork_facade::model;
+
+use crate::bug::{Bug, Weakening};
+use crate::job::{Checker, Job};
+use crate::result::JobResult;
+use crate::scenario::Scenario;
+use execution::Execution;
+pub(crate) use run::{OnFailure, Run};
+use trace::Action;
+
+/// The rule broken by two unordered accesses, one a write. A scenario that declares it as a mark
+/// must reach a race, and is not failed by one.
+pub const DATA_RACE: &str = "data-race";
+/// The rule broken when every actor that has not ended is waiting.
+pub const DEADLOCK: &str = "deadlock";
+
+thread_local! {
+    static PANIC_RULE: Cell<&'static str> = const { Cell::new("panic") };
+}
+
+pub(crate) fn explore(
+    scenario: &Scenario,
+    bug: Option<&Bug>,
+    job: &Job,
+    on_failure: OnFailure,
+) -> JobResult {
+    explore_run(&Arc::new(Run::new(scenario, bug, job, on_failure)))
+}
+
+pub(crate) fn explore_run(run: &Arc<Run>) -> JobResult {
+    let _entered = run.enter();
+    match run.job.checker {
+        Checker::Loom => loom_engine::explore(run),
+        Checker::ShuttleDfs | Checker::ShuttlePct | Checker::Crash => shuttle_engine::explore(run),
+        Checker::Threads => threads::explore(run),
+    }
+    run.conclude()
+}
+
+/// For a panic hook: reports the panic as the job's failure, with the steps that led to it.
+pub(crate) fn report_panic(run: &Run, message: String) {
+    if loom_engine::is_probing() {
+        return;
+    }
+    match Execution::current() {
+        Some(execution) => execution.fail(PANIC_RULE.get(), message),
+        None => run.fail(PANIC_RULE.get(), message, Vec::new(), None),
+    }
+}
+
+/// For a set-up or a final check: a panic inside `work` breaks `rule`, not the general one.
+pub fn panic_breaks<T>(rule: &'static str, work: impl FnOnce() -> T) -> T {
+    let outer = PANIC_RULE.replace(rule);
+    let result = work();
+    PANIC_RULE.set(outer);
+    result
+}
+
+/// Under the crash checker, each of `options` in turn. Elsewhere the first.
+pub fn each_of<T: Copy>(options: &[T]) -> T {
+    options[choose_fault(options.len()).unwrap_or(0)]
+}
+
+/// Runs `call`. Also returns the numbers of its first and last steps, or else of the next step.
+pub(crate) fn with_steps<T>(call: impl FnOnce() -> T) -> (T, Result<[usize; 2], usize>) {
+    let Some(execution) = Execution::current() else { return (call(), Err(0)) };
+    let before = execution.steps.borrow().len();
+    let result = call();
+    let steps = execution.steps.borrow();
+    let mut own = (before..steps.len()).filter(|&n| steps[n].actor == Some(execution.actor.get()));
+    let span = own.next().map(|first| [first, own.next_back().unwrap_or(first)]);
+    (result, span.ok_or(steps.len()))
+}
+
+/// Reaches one of the scenario's marks. Unlike `mark!`, this also counts in the final check.
+pub fn reached(mark: &'static str) {
+    if let Some(run) = Run::current() {
+        run.reach(mark);
+    }
+}
+
+/// Adds a line to the steps of a counterexample.
+#[track_caller]
+pub fn note(text: impl FnOnce() -> String) {
+    if let Some(execution) = Execution::current() {
+        execution.record(Action::Note(text()), None, Location::caller());
+    }
+}
+
+/// The name given to `--variant`, for a set-up to build the design it stands for.
+pub fn variant() -> Option<String> {
+    Run::current()?.job.variant.clone()
+}
+
+/// How often the calling actor has found a lock taken and waited, in this execution.
+pub fn lock_waits() -> usize {
+    Execution::current().map_or(0, |execution| execution.lock_waits())
+}
+
+/// Runs `work` with no checker watching. For fixtures that are built once and kept: their cost
+/// must not show in one execution and not in the next.
+pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
+    let (backend, execution) = (model::install(None), Execution::make_current(None));
+    let result = work();
+    model::install(backend);
+    Execution::make_current(execution);
+    result
+}
+
+/// Under the crash checker, each of `0..options` in turn. Elsewhere `None`.
+pub(crate) fn choose_fault(options: usize) -> Option<usize> {
+    let execution = Execution::current().filter(|e| e.run.job.checker == Checker::Crash)?;
+    let choice = execution.engine.choose(options);
+    if choice > 0 {
+        execution.run.saw_interference();
+    }
+    Some(choice)
+}
+
+pub(crate) fn weakening() -> Option<Weakening> {
+    Execution::current().as_ref().map(Rc::as_ref)?.weakening()
+}
+
+pub(crate) fn seed() -> u64 {
+    Run::current().map_or(0, |run| run.job.seed)
+}

@@ -1,0 +1,162 @@
+//! What lasts across the executions of one job: counts, coverage, and the way out on failure.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::bug::Bug;
+use crate::job::{Checker, Job, Position};
+use crate::result::{JobResult, Step, Verdict, Violation};
+use crate::scenario::{Extent, Scenario};
+
+/// The rule broken by a run that passed without exploring what it claims to.
+const PROVED_NOTHING: &str = "proved-nothing";
+
+pub(crate) type OnFailure = fn(JobResult) -> !;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<Run>>> = const { RefCell::new(None) };
+}
+
+/// Names that must each come up at least once.
+struct Checklist(Vec<(&'static str, AtomicBool)>);
+
+impl Checklist {
+    fn new(names: &[&'static str]) -> Self {
+        Self(names.iter().map(|&name| (name, AtomicBool::new(false))).collect())
+    }
+
+    /// Whether the name is on the list.
+    fn tick(&self, name: &str) -> bool {
+        let entry = self.0.iter().find(|(listed, _)| *listed == name);
+        entry.inspect(|(_, ticked)| ticked.store(true, Relaxed)).is_some()
+    }
+
+    fn first_missing(&self) -> Option<&'static str> {
+        self.0.iter().find(|(_, ticked)| !ticked.load(Relaxed)).map(|(name, _)| *name)
+    }
+}
+
+pub(crate) struct Run {
+    pub(super) scenario: Scenario,
+    pub(super) bug: Option<Bug>,
+    pub(super) job: Job,
+    pub(super) extent: Extent,
+    executions: AtomicU64,
+    marks: Checklist,
+    focus: Checklist,
+    interfered: AtomicBool,
+    on_failure: OnFailure,
+}
+
+pub(super) struct Entered;
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        CURRENT.set(None);
+    }
+}
+
+impl Run {
+    pub(crate) fn new(scenario: &Scenario, bug: Option<&Bug>, job: &Job, exit: OnFailure) -> Self {
+        Self {
+            scenario: scenario.clone(),
+            bug: bug.cloned(),
+            job: job.clone(),
+            extent: scenario.extent(job),
+            executions: AtomicU64::new(0),
+            marks: Checklist::new(scenario.marks),
+            focus: Checklist::new(scenario.focus_under(job.checker)),
+            interfered: AtomicBool::new(false),
+            on_failure: exit,
+        }
+    }
+
+    pub(super) fn enter(self: &Arc<Self>) -> Entered {
+        CURRENT.set(Some(Arc::clone(self)));
+        Entered
+    }
+
+    pub(super) fn current() -> Option<Arc<Self>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    /// Counts the one in progress.
+    pub(crate) fn executions(&self) -> u64 {
+        self.executions.load(Relaxed)
+    }
+
+    pub(super) fn begin_execution(&self) {
+        self.executions.fetch_add(1, Relaxed);
+    }
+
+    /// Whether the scenario declares this mark.
+    pub(super) fn reach(&self, mark: &str) -> bool {
+        self.marks.tick(mark)
+    }
+
+    pub(super) fn has_reached_marks(&self) -> bool {
+        self.marks.first_missing().is_none()
+    }
+
+    pub(super) fn in_focus(&self, label: &str) -> bool {
+        self.focus.0.is_empty() || self.focus.tick(label)
+    }
+
+    /// Two actors touched one object or, under the crash checker, a fault was injected.
+    pub(super) fn saw_interference(&self) {
+        self.interfered.store(true, Relaxed);
+    }
+
+    pub(super) fn is_armed(&self, bug: &str) -> bool {
+        self.bug.as_ref().is_some_and(|armed| armed.name == bug)
+    }
+
+    pub(super) fn allows(&self, rule: &str) -> bool {
+        self.job.allowed_rules.iter().any(|allowed| allowed == rule)
+    }
+
+    pub(super) fn fail(
+        &self,
+        rule: &str,
+        message: String,
+        steps: Vec<Step>,
+        only: Option<Position>,
+    ) -> ! {
+        let mut result = self.result(Verdict::Failed);
+        let job = Job { only, ..self.job.clone() };
+        result.violation = Some(Violation::new(job, rule, message, steps));
+        (self.on_failure)(result)
+    }
+
+    /// The verdict once every execution has passed.
+    pub(super) fn conclude(&self) -> JobResult {
+        if let Some(gap) = self.coverage_gap().filter(|_| self.job.only.is_none()) {
+            self.fail(PROVED_NOTHING, gap, Vec::new(), None);
+        }
+        self.result(match self.extent {
+            Extent::Everything if self.focus.0.is_empty() => Verdict::Exhaustive,
+            Extent::Everything | Extent::Preemptions(_) => Verdict::Bounded,
+            Extent::Samples(_) => Verdict::Sampled,
+        })
+    }
+
+    fn coverage_gap(&self) -> Option<String> {
+        if !self.interfered.load(Relaxed) {
+            return Some(match self.job.checker {
+                Checker::Crash => "no fault was injected: call `explore_faults` on the disk".into(),
+                _ => {
+                    "the actors share no modelled object: use the facade's atomics and locks".into()
+                }
+            });
+        }
+        if let Some(label) = self.focus.first_missing() {
+            return Some(format!("the focus names {label:?}, which no actor touched"));
+        }
+        self.marks.first_missing().map(|mark| format!("no execution reached the mark {mark:?}"))
+    }
+
+    fn result(&self, verdict: Verdict) -> JobResult {
+        JobResult::new(&self.scenario, &self.job, verdict, self.executions())
+    }
+}

@@ -1,0 +1,181 @@
+//! Shuttle, under a scheduler of our own that offers only actors who can go on.
+//!
+//! Shuttle's own search never ends on code that waits. This one is bounded by preemptions, and
+//! raises the bound from zero, so the first counterexample has as few as possible.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
+
+use super::Run;
+use super::decisions::{Decisions, NotDeterministic};
+use super::execution::{Engine, Execution};
+use super::locks::ObjectId;
+use crate::job::Position;
+use crate::scenario::Extent;
+
+/// Finds bugs that need up to this many orderings between actors.
+const PCT_DEPTH: usize = 4;
+/// An unbounded search looks for a short counterexample up to here, and then at everything.
+const LAST_SHORT_BOUND: u32 = 2;
+
+thread_local! {
+    /// Shuttle wants its root closure to be `Sync`, so the engine reaches it this way.
+    static ENGINE: RefCell<Option<Rc<Shuttle>>> = const { RefCell::new(None) };
+}
+
+pub(super) fn explore(run: &Arc<Run>) {
+    let (decisions, strategy) = match (&run.job.only, run.extent) {
+        (Some(Position::Picks(picks)), _) => (Decisions::replaying(picks), Strategy::Replay),
+        (_, Extent::Samples(count)) => {
+            let pct = PctScheduler::new_from_seed(run.job.seed, PCT_DEPTH, count as usize);
+            (Decisions::default(), Strategy::Sample(Box::new(pct)))
+        }
+        (_, Extent::Preemptions(last)) => {
+            (Decisions::default(), Strategy::Search { bound: 0, last: last.into() })
+        }
+        (_, Extent::Everything) => {
+            (Decisions::default(), Strategy::Search { bound: 0, last: u32::MAX })
+        }
+    };
+    let decisions = RefCell::new(decisions);
+    let engine = Rc::new(Shuttle { run: Arc::clone(run), decisions, started: Cell::new(0) });
+    ENGINE.set(Some(Rc::clone(&engine)));
+
+    let mut config = shuttle::Config::new();
+    config.failure_persistence = shuttle::FailurePersistence::None;
+    config.max_steps = shuttle::MaxSteps::None;
+    let scheduler = Schedules { engine, strategy, preemptions: 0, was_cut_by_bound: false };
+    shuttle::Runner::new(scheduler, config).run(|| {
+        let engine = ENGINE.with_borrow(Clone::clone).expect("set above");
+        engine.started.set(0);
+        for body in Execution::begin(&engine.run, engine.clone()) {
+            shuttle::thread::spawn(body);
+        }
+    });
+    ENGINE.set(None);
+}
+
+struct Shuttle {
+    run: Arc<Run>,
+    decisions: RefCell<Decisions>,
+    /// A bit for each actor that has taken a step.
+    started: Cell<u64>,
+}
+
+impl Shuttle {
+    fn deterministic<T>(&self, result: Result<T, NotDeterministic>) -> T {
+        result.unwrap_or_else(|NotDeterministic| {
+            let message = "the same schedule ran differently: does the scenario keep state between \
+                           executions, or use a clock or randomness outside the facade?";
+            self.run.fail("not-deterministic", message.into(), Vec::new(), None)
+        })
+    }
+
+    fn pick(&self, options: usize, is_open: bool) -> usize {
+        let pick = self.decisions.borrow_mut().pick(options, is_open);
+        self.deterministic(pick)
+    }
+}
+
+impl Engine for Shuttle {
+    fn point(&self, actor: usize, object: ObjectId, focused: bool) {
+        // Preempting an actor before its first step is the same as not starting it.
+        let has_started = self.started.replace(self.started.get() | 1 << actor) & 1 << actor != 0;
+        if focused && has_started {
+            self.block(actor, object, focused);
+        }
+    }
+
+    fn block(&self, _: usize, _: ObjectId, _: bool) {
+        // Unlike a yield, this tells the sampler nothing about priorities.
+        shuttle::thread::sleep(Duration::ZERO);
+    }
+
+    fn position(&self) -> Position {
+        self.decisions.borrow().position()
+    }
+
+    fn choose(&self, options: usize) -> usize {
+        self.pick(options, true)
+    }
+}
+
+enum Strategy {
+    Search { bound: u32, last: u32 },
+    Sample(Box<PctScheduler>),
+    Replay,
+}
+
+struct Schedules {
+    engine: Rc<Shuttle>,
+    strategy: Strategy,
+    preemptions: u32,
+    was_cut_by_bound: bool,
+}
+
+impl Schedules {
+    /// `tasks[0]` is the running actor if `is_preemptive`.
+    fn choose(&mut self, tasks: &[&Task], current: Option<TaskId>, is_preemptive: bool) -> usize {
+        match &mut self.strategy {
+            Strategy::Search { bound, .. } => {
+                let is_open = !is_preemptive || self.preemptions < *bound;
+                self.was_cut_by_bound |= !is_open;
+                let pick = self.engine.pick(tasks.len(), is_open);
+                self.preemptions += u32::from(is_preemptive && pick != 0);
+                pick
+            }
+            Strategy::Sample(pct) => {
+                let chosen = pct.next_task(tasks, current, false);
+                let pick = tasks.iter().position(|task| Some(task.id()) == chosen).unwrap_or(0);
+                self.engine.decisions.borrow_mut().record(pick, tasks.len());
+                pick
+            }
+            Strategy::Replay => self.engine.pick(tasks.len(), false),
+        }
+    }
+}
+
+impl Scheduler for Schedules {
+    fn new_execution(&mut self) -> Option<Schedule> {
+        self.preemptions = 0;
+        let has_more = self.engine.run.executions() == 0 || {
+            let advanced = self.engine.decisions.borrow_mut().advance();
+            self.engine.deterministic(advanced)
+        };
+        match &mut self.strategy {
+            Strategy::Sample(pct) => return pct.new_execution(),
+            _ if has_more => {}
+            Strategy::Search { bound, last } if self.was_cut_by_bound && *bound < *last => {
+                let is_done_with_short = *last == u32::MAX && *bound == LAST_SHORT_BOUND;
+                *bound = if is_done_with_short { u32::MAX } else { *bound + 1 };
+                self.was_cut_by_bound = false;
+            }
+            _ => return None,
+        }
+        Some(Schedule::new(0))
+    }
+
+    fn next_task(&mut self, tasks: &[&Task], current: Option<TaskId>, _: bool) -> Option<TaskId> {
+        let actor_of = |task: &Task| usize::from(task.id()).checked_sub(1);
+        let Some(execution) = Execution::current() else { return Some(tasks[0].id()) };
+        let locks = execution.locks.borrow();
+        // The root only spawns and an ended actor only exits: neither is a choice.
+        if let Some(task) = tasks.iter().find(|t| actor_of(t).is_none_or(|a| locks.has_ended(a))) {
+            return Some(task.id());
+        }
+        let can_run = |task: &&Task| actor_of(task).is_some_and(|actor| locks.can_run(actor));
+        let mut ready: Vec<&Task> = tasks.iter().copied().filter(can_run).collect();
+        ready.sort_by_key(|task| Some(task.id()) != current);
+        let is_preemptive = Some(ready[0].id()) == current;
+        let pick = if ready.len() == 1 { 0 } else { self.choose(&ready, current, is_preemptive) };
+        Some(ready[pick].id())
+    }
+
+    fn next_u64(&mut self) -> u64 {
+        unreachable!("checked code gets its randomness from the facade")
+    }
+}

@@ -1,0 +1,129 @@
+//! Judges a concurrent history against a sequential model.
+//!
+//! This is Wing and Gong's search with Lowe's cache: extend a legal order by any operation that
+//! nothing unplaced must precede, and never visit the same set of operations and state twice.
+//! Linearizability is local, so check independent keys one at a time.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+/// A sequential specification. A value of this type is one state.
+pub trait Model: Clone + Eq + Hash {
+    /// A call together with what it returned.
+    type Operation;
+
+    /// The next state, or `None` if the operation could not have returned that here.
+    fn step(&self, operation: &Self::Operation) -> Option<Self>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Timed<Operation> {
+    pub operation: Operation,
+    pub called: u64,
+    /// `None` if the outcome is unknown: it may take effect at any later time, or never.
+    pub returned: Option<u64>,
+}
+
+/// Whether some order of the operations respects both real time and the model.
+pub fn is_linearizable<M: Model>(initial: M, history: &[Timed<M::Operation>]) -> bool {
+    let mut calls: Vec<_> = history.iter().collect();
+    calls.sort_by_key(|call| call.called);
+    let start = (vec![0u64; calls.len().div_ceil(64)], initial);
+    let (mut seen, mut stack) = (HashSet::new(), vec![start]);
+    while let Some((placed, state)) = stack.pop() {
+        let unplaced =
+            || calls.iter().enumerate().filter(|(n, _)| placed[n / 64] >> (n % 64) & 1 == 0);
+        let Some(deadline) = unplaced().filter_map(|(_, call)| call.returned).min() else {
+            return true;
+        };
+        let mut candidates: Vec<_> =
+            unplaced().take_while(|(_, call)| call.called <= deadline).collect();
+        // The last pushed is tried first, and the earliest to return is the likeliest to be next.
+        candidates.sort_by_key(|(_, call)| std::cmp::Reverse(call.returned.unwrap_or(u64::MAX)));
+        for (n, call) in candidates {
+            let Some(next_state) = state.step(&call.operation) else { continue };
+            let mut next = (placed.clone(), next_state);
+            next.0[n / 64] |= 1 << (n % 64);
+            if seen.insert(next.clone()) {
+                stack.push(next);
+            }
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct Register(u8);
+
+    #[derive(Clone, Copy, Debug)]
+    enum Access {
+        Write(u8),
+        Read(u8),
+    }
+    use Access::{Read, Write};
+
+    impl Model for Register {
+        type Operation = Access;
+
+        fn step(&self, access: &Access) -> Option<Self> {
+            match *access {
+                Write(value) => Some(Self(value)),
+                Read(value) => (value == self.0).then_some(Self(value)),
+            }
+        }
+    }
+
+    fn judge(calls: &[(Access, u64, Option<u64>)]) -> bool {
+        let timed = |&(operation, called, returned)| Timed { operation, called, returned };
+        is_linearizable(Register(0), &calls.iter().map(timed).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_read_may_be_stale_only_while_the_write_is_in_progress() {
+        assert!(judge(&[(Write(1), 0, Some(3)), (Read(0), 1, Some(2))]));
+        assert!(!judge(&[(Write(1), 0, Some(1)), (Read(0), 2, Some(3))]));
+    }
+
+    #[test]
+    fn a_value_once_seen_does_not_go_back() {
+        assert!(!judge(&[(Write(1), 0, Some(9)), (Read(1), 1, Some(2)), (Read(0), 3, Some(4))]));
+    }
+
+    #[test]
+    fn an_unknown_write_may_happen_late_or_never_but_not_early() {
+        assert!(judge(&[(Write(1), 0, None), (Read(0), 1, Some(2))]));
+        assert!(judge(&[(Write(1), 0, None), (Read(0), 1, Some(2)), (Read(1), 3, Some(4))]));
+        assert!(!judge(&[(Read(1), 0, Some(1)), (Write(1), 2, None)]));
+    }
+
+    /// Tries every order, with no cache and no pruning.
+    fn by_brute_force(state: &Register, calls: &[(Access, u64, Option<u64>)]) -> bool {
+        calls.iter().all(|call| call.2.is_none())
+            || (0..calls.len()).any(|n| {
+                let mut rest = calls.to_vec();
+                let (access, called, _) = rest.remove(n);
+                rest.iter().all(|other| other.2.is_none_or(|returned| returned >= called))
+                    && state.step(&access).is_some_and(|next| by_brute_force(&next, &rest))
+            })
+    }
+
+    #[test]
+    fn agrees_with_brute_force() {
+        let (mut random, mut verdicts) = (fastrand::Rng::with_seed(1), [0, 0]);
+        for _ in 0..3000 {
+            let call = |_| {
+                let (value, called) = (random.u8(..2), random.u64(..12));
+                let returned = (random.u8(..8) > 0).then(|| called + random.u64(..4));
+                (if random.bool() { Write(value) } else { Read(value) }, called, returned)
+            };
+            let calls: Vec<_> = (0..7).map(call).collect();
+            assert_eq!(judge(&calls), by_brute_force(&Register(0), &calls), "{calls:?}");
+            verdicts[usize::from(judge(&calls))] += 1;
+        }
+        assert!(verdicts.iter().all(|&count| count > 500), "{verdicts:?}");
+    }
+}

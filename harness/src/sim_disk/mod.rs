@@ -1,0 +1,374 @@
+//! A disk in memory that misbehaves in every way that Linux allows a real one to.
+//!
+//! 1. A read sees every earlier write, as through a page cache.
+//! 2. `sync` makes a file's bytes and length durable, and `sync_names` the directory's names.
+//!    Neither does anything for the other.
+//! 3. At a power loss each 512-byte sector holds any one of the contents that it has had since it
+//!    was last synced, whatever other sectors hold. So writes are lost, reordered and torn.
+//! 4. A file then has any length that it has had since it was last synced. Bytes within that
+//!    length that never arrived are zeros.
+//! 5. Each unsynced creation, renaming and removal is kept or lost on its own. A renaming is
+//!    atomic.
+//! 6. Any operation can fail, once or from then on. A failed write may have written its first half.
+//! 7. A failed `sync` drops the unsynced sectors, and a later one succeeds without them. Reads
+//!    either still see them or go back to the durable contents.
+//! 8. A full disk fails whatever would make a file longer, and any new file.
+//! 9. A killed process loses nothing that it wrote, and makes nothing durable.
+
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use latchwork_facade::disk::{Disk, File, Mode, Ownership};
+use latchwork_facade::model::{self, Object};
+use latchwork_facade::sync::Label;
+
+use crate::bug::Weakening;
+use crate::explore;
+use state::{Inode, State};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The operation and all later ones fail, as if the process had stopped there. Follow it with
+    /// [`SimDisk::after_power_loss`] or [`SimDisk::after_restart`].
+    Stop,
+    ErrorOnce,
+    /// As `ErrorOnce` on a sync, and reads go back to the durable contents.
+    SyncErrorEvicts,
+    /// Lasts until [`SimDisk::heal`].
+    ErrorForGood,
+    /// Lasts until [`SimDisk::heal`].
+    Full,
+}
+
+impl Fault {
+    pub const ALL: &[Self] =
+        &[Self::Stop, Self::ErrorOnce, Self::SyncErrorEvicts, Self::ErrorForGood, Self::Full];
+
+    fn applies_to(self, effect: Effect) -> bool {
+        match self {
+            // Stopping at a read leaves the disk as stopping at the next change would.
+            Self::Stop => effect != Effect::Reads,
+            Self::ErrorOnce | Self::ErrorForGood => true,
+            Self::SyncErrorEvicts => effect == Effect::Syncs,
+            Self::Full => effect == Effect::Grows,
+        }
+    }
+
+    fn error(self) -> io::Error {
+        match self {
+            Self::Full => io::Error::new(io::ErrorKind::StorageFull, "simulated full disk"),
+            Self::Stop => io::Error::other("simulated stop"),
+            _ => io::Error::other("simulated I/O error"),
+        }
+    }
+}
+
+/// Which of the unsynced changes outlive a power loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Survivors {
+    None,
+    All,
+    /// Each one by the toss of a coin with this seed.
+    Mixed(u64),
+    /// Under the crash checker each of several sets in turn, and elsewhere none: every set where
+    /// there are at most three changes, and otherwise none, all and six seeded mixes.
+    Explored,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Reads,
+    Changes,
+    Grows,
+    Syncs,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Plan {
+    #[default]
+    Healthy,
+    Explore(&'static [Fault]),
+    After(u64, Fault),
+    Lasting(Fault),
+}
+
+#[derive(Default)]
+struct Machine {
+    state: State,
+    plan: Plan,
+    struck: Option<Fault>,
+    has_failed_a_sync: bool,
+    is_owned: bool,
+}
+
+/// A handle: clones share one disk.
+#[derive(Clone)]
+pub struct SimDisk(Arc<(Mutex<Machine>, Object)>);
+
+impl Default for SimDisk {
+    fn default() -> Self {
+        Self::holding(State::default())
+    }
+}
+
+impl SimDisk {
+    fn holding(state: State) -> Self {
+        let machine = Mutex::new(Machine { state, ..Machine::default() });
+        Self(Arc::new((machine, Object::new(Label::new("disk")))))
+    }
+
+    fn machine(&self) -> MutexGuard<'_, Machine> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A separate, healthy disk with the same contents, synced and unsynced.
+    pub fn copy(&self) -> Self {
+        Self::holding(self.machine().state.clone())
+    }
+
+    /// Under the crash checker, makes each of `faults` strike at each later operation in turn.
+    /// One strikes in an execution, unless this is called again.
+    pub fn explore_faults(&self, faults: &'static [Fault]) {
+        self.machine().plan = Plan::Explore(faults);
+    }
+
+    /// Makes `fault` strike after `operations` more of those that it applies to.
+    pub fn inject(&self, fault: Fault, operations: u64) {
+        self.machine().plan = Plan::After(operations, fault);
+    }
+
+    /// Ends a lasting fault, and cancels one that has not struck.
+    pub fn heal(&self) {
+        self.machine().plan = Plan::Healthy;
+    }
+
+    /// The last fault to have struck.
+    pub fn struck(&self) -> Option<Fault> {
+        self.machine().struck
+    }
+
+    pub fn has_failed_a_sync(&self) -> bool {
+        self.machine().has_failed_a_sync
+    }
+
+    /// A file's bytes, without a step or a fault.
+    pub fn peek(&self, name: &str) -> Option<Vec<u8>> {
+        let state = &mut self.machine().state;
+        let file = state.file(state.find(name).ok()?);
+        let mut bytes = vec![0; file.size() as usize];
+        file.read(0, &mut bytes);
+        Some(bytes)
+    }
+
+    /// The disk as a new process finds it. This handle's process is dead from here on.
+    pub fn after_restart(&self) -> Self {
+        self.machine().plan = Plan::Lasting(Fault::Stop);
+        self.copy()
+    }
+
+    /// The disk as it is when the power comes back. This handle's process is dead from here on.
+    #[track_caller]
+    pub fn after_power_loss(&self, survivors: Survivors) -> Self {
+        let disk = self.after_restart();
+        let mut machine = disk.machine();
+        let keeps = choose_survivors(survivors, machine.state.unsynced_changes());
+        let lost = machine.state.lose_power(&keeps);
+        drop(machine);
+        explore::note(|| match lost.is_empty() {
+            true => "power loss: nothing is lost".into(),
+            false => format!("power loss: loses {}", lost.join(", ")),
+        });
+        disk
+    }
+
+    /// The scheduling point of an operation, and then the fault that strikes it, if any.
+    #[track_caller]
+    fn begin(&self, effect: Effect, describe: impl Fn() -> String) -> Option<Fault> {
+        model::device_operation(&self.0.1, &describe);
+        let mut machine = self.machine();
+        let fault = match machine.plan {
+            Plan::Healthy => return None,
+            Plan::Lasting(Fault::Full) if effect != Effect::Grows => return None,
+            Plan::Lasting(fault) => return Some(fault),
+            Plan::After(_, fault) if !fault.applies_to(effect) => return None,
+            Plan::After(0, fault) => fault,
+            Plan::After(count, fault) => {
+                machine.plan = Plan::After(count - 1, fault);
+                return None;
+            }
+            Plan::Explore(faults) => {
+                let mut faults = faults.iter().filter(|fault| fault.applies_to(effect));
+                let choice = explore::choose_fault(faults.clone().count() + 1)?;
+                *faults.nth(choice.checked_sub(1)?)?
+            }
+        };
+        let is_once = matches!(fault, Fault::ErrorOnce | Fault::SyncErrorEvicts);
+        machine.plan = if is_once { Plan::Healthy } else { Plan::Lasting(fault) };
+        machine.struck = Some(fault);
+        explore::note(|| format!("{fault:?} strikes as it {}", describe()));
+        Some(fault)
+    }
+
+    /// For operations that either happen or do not.
+    #[track_caller]
+    fn attempt(
+        &self,
+        effect: Effect,
+        describe: impl Fn() -> String,
+    ) -> io::Result<MutexGuard<'_, Machine>> {
+        self.begin(effect, describe).map_or_else(|| Ok(self.machine()), |fault| Err(fault.error()))
+    }
+}
+
+fn choose_survivors(survivors: Survivors, changes: usize) -> Vec<bool> {
+    const ALL_SETS_UP_TO: usize = 3;
+    const SETS: usize = 1 << ALL_SETS_UP_TO;
+    match survivors {
+        Survivors::None => vec![false; changes],
+        Survivors::All => vec![true; changes],
+        Survivors::Mixed(seed) => {
+            let mut coin = fastrand::Rng::with_seed(seed);
+            (0..changes).map(|_| coin.bool()).collect()
+        }
+        Survivors::Explored if changes <= ALL_SETS_UP_TO => {
+            let set = explore::choose_fault(1 << changes).unwrap_or(0);
+            (0..changes).map(|change| set >> change & 1 == 1).collect()
+        }
+        Survivors::Explored => {
+            let survivors = match explore::choose_fault(SETS).unwrap_or(0) {
+                0 => Survivors::None,
+                1 => Survivors::All,
+                mix => Survivors::Mixed(explore::seed() << 32 ^ (changes * SETS + mix) as u64),
+            };
+            choose_survivors(survivors, changes)
+        }
+    }
+}
+
+impl Disk for SimDisk {
+    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+        let creates = mode == Mode::Create && self.machine().state.find(name).is_err();
+        let (effect, verb) =
+            if creates { (Effect::Grows, "creates") } else { (Effect::Reads, "opens") };
+        let state = &mut self.attempt(effect, || format!("{verb} {name}"))?.state;
+        let inode = match state.find(name) {
+            Err(_) if mode == Mode::Create => state.create(name),
+            found => found?,
+        };
+        Ok(Box::new(SimFile { disk: self.clone(), inode, name: name.to_owned(), mode }))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.attempt(Effect::Reads, || "lists the names".into())?.state.names())
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.attempt(Effect::Changes, || format!("renames {from} to {to}"))?
+            .state
+            .rename(from, Some(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.attempt(Effect::Changes, || format!("removes {name}"))?.state.rename(name, None)
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        let mut machine = self.attempt(Effect::Changes, || "syncs the names".into())?;
+        if explore::weakening() != Some(Weakening::IgnoreNameSync) {
+            machine.state.sync_names();
+        }
+        Ok(())
+    }
+
+    fn try_own(&self) -> io::Result<Option<Ownership>> {
+        let mut machine = self.attempt(Effect::Reads, || "locks the directory".into())?;
+        let was_owned = std::mem::replace(&mut machine.is_owned, true);
+        Ok((!was_owned).then(|| Box::new(Owner(self.clone())) as Ownership))
+    }
+
+    fn location(&self) -> String {
+        "a simulated disk".into()
+    }
+}
+
+struct Owner(SimDisk);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.machine().is_owned = false;
+    }
+}
+
+struct SimFile {
+    disk: SimDisk,
+    inode: Inode,
+    name: String,
+    mode: Mode,
+}
+
+impl SimFile {
+    fn effect_of_reaching(&self, end: u64) -> io::Result<Effect> {
+        if self.mode == Mode::Read {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "opened for reading"));
+        }
+        let grows = end > self.disk.machine().state.file(self.inode).size();
+        Ok(if grows { Effect::Grows } else { Effect::Changes })
+    }
+}
+
+impl File for SimFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let describe = || format!("reads {} at {offset}", self.name);
+        Ok(self.disk.attempt(Effect::Reads, describe)?.state.file(self.inode).read(offset, buffer))
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let end = offset + bytes.len() as u64;
+        let effect = self.effect_of_reaching(end)?;
+        let fault = self.disk.begin(effect, || format!("writes {} at {offset}..{end}", self.name));
+        let written = match fault {
+            None => bytes,
+            Some(Fault::Full | Fault::Stop) => &[],
+            Some(_) => &bytes[..bytes.len() / 2],
+        };
+        self.disk.machine().state.file(self.inode).write(offset, written);
+        fault.map_or(Ok(()), |fault| Err(fault.error()))
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        let describe = || format!("measures {}", self.name);
+        Ok(self.disk.attempt(Effect::Reads, describe)?.state.file(self.inode).size())
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let describe = || format!("grows {} to {size}", self.name);
+        self.disk
+            .attempt(self.effect_of_reaching(size)?, describe)?
+            .state
+            .file(self.inode)
+            .grow(size);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let fault = self.disk.begin(Effect::Syncs, || format!("syncs {}", self.name));
+        let mut machine = self.disk.machine();
+        machine.has_failed_a_sync |= fault.is_some();
+        let file = machine.state.file(self.inode);
+        match (fault, explore::weakening()) {
+            (None, Some(Weakening::IgnoreSync(start))) if self.name.starts_with(start) => {}
+            (None, Some(Weakening::IgnoreLengthSync(start))) if self.name.starts_with(start) => {
+                file.sync_without_length();
+            }
+            (None, _) => file.sync(),
+            (Some(Fault::Stop), _) => {}
+            (Some(fault), _) => file.drop_unsynced(fault == Fault::SyncErrorEvicts),
+        }
+        fault.map_or(Ok(()), |fault| Err(fault.error()))
+    }
+}

@@ -1,0 +1,190 @@
+//! A named collection of scenarios, seeded bugs and variants, and the jobs that follow from it.
+
+use std::time::Duration;
+
+use latchwork_facade::model::rules;
+
+use crate::bug::Bug;
+use crate::job::{Checker, Job};
+use crate::result::{JobResult, Verdict};
+use crate::scenario::Scenario;
+
+/// Ends a runaway job. Verdicts never depend on it: reaching it is `incomplete`.
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(900);
+
+/// Another design behind an interface. It inherits the scenarios that cover that interface.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) interface: &'static str,
+}
+
+impl Variant {
+    pub fn new(name: &'static str, about: &'static str, interface: &'static str) -> Self {
+        Self { name, about, interface }
+    }
+}
+
+#[derive(Clone)]
+pub struct Suite {
+    pub(crate) command: &'static str,
+    pub(crate) scenarios: Vec<Scenario>,
+    pub(crate) bugs: Vec<Bug>,
+    pub(crate) variants: Vec<Variant>,
+}
+
+/// Which jobs `run` is asked for.
+#[derive(Default)]
+pub(crate) struct Selection<'a> {
+    pub filter: Option<&'a str>,
+    pub checker: Option<Checker>,
+    pub bug: Option<&'a str>,
+    pub variant: Option<&'a str>,
+}
+
+impl Suite {
+    /// `command` is how users start the program, as in `cargo verify`.
+    pub fn new(command: &'static str) -> Self {
+        Self { command, scenarios: Vec::new(), bugs: Vec::new(), variants: Vec::new() }
+    }
+
+    pub fn scenario(&mut self, scenario: Scenario) -> &mut Self {
+        let name = plain_name(scenario.name);
+        assert!(self.scenario_named(name).is_err(), "two scenarios are named {name}");
+        assert!(!scenario.checkers.is_empty(), "{name} declares no checker");
+        self.scenarios.push(scenario);
+        self
+    }
+
+    /// The bug's scenario must have been added.
+    pub fn bug(&mut self, bug: Bug) -> &mut Self {
+        let name = plain_name(bug.name);
+        assert!(self.bug_named(name).is_err(), "two bugs are named {name}");
+        assert!(!self.jobs_to_catch(&bug).is_empty(), "no scenario and checker can catch {name}");
+        self.bugs.push(bug);
+        self
+    }
+
+    pub fn variant(&mut self, variant: Variant) -> &mut Self {
+        let name = plain_name(variant.name);
+        assert!(self.variant_named(name).is_err(), "two variants are named {name}");
+        self.variants.push(variant);
+        self
+    }
+
+    pub(crate) fn scenario_named(&self, name: &str) -> Result<&Scenario, String> {
+        find("scenario", name, &self.scenarios, |scenario| scenario.name)
+    }
+
+    pub(crate) fn bug_named(&self, name: &str) -> Result<&Bug, String> {
+        find("seeded bug", name, &self.bugs, |bug| bug.name)
+    }
+
+    pub(crate) fn variant_named(&self, name: &str) -> Result<&Variant, String> {
+        find("variant", name, &self.variants, |variant| variant.name)
+    }
+
+    /// Refuses a job, such as one from a token, that names something this suite lacks.
+    pub(crate) fn validate(&self, job: &Job) -> Result<(), String> {
+        if !self.scenario_named(&job.scenario)?.runs_under(job.checker) {
+            return Err(format!("{} does not run under {}", job.scenario, job.checker));
+        }
+        job.bug.iter().try_for_each(|name| self.bug_named(name).map(drop))?;
+        job.variant.iter().try_for_each(|name| self.variant_named(name).map(drop))?;
+        let house_rule =
+            |name: &String| find("house rule", name, &rules::ALL, |rule| rule).map(drop);
+        job.allowed_rules.iter().try_for_each(house_rule)
+    }
+
+    /// With a bug and no filter, the jobs are those that should catch it.
+    pub(crate) fn jobs(&self, selection: &Selection<'_>) -> Result<Vec<Job>, String> {
+        let bug = selection.bug.map(|name| self.bug_named(name)).transpose()?;
+        let variant = selection.variant.map(|name| self.variant_named(name)).transpose()?;
+        let filter = selection.filter.unwrap_or_default();
+        let mut scenarios = matching("scenario", filter, &self.scenarios, |s| s.name)?;
+        if let Some(variant) = variant {
+            scenarios.retain(|scenario| scenario.interfaces.contains(&variant.interface));
+        }
+        let mut jobs = Vec::new();
+        for scenario in scenarios {
+            for &(checker, _) in &scenario.checkers {
+                let is_selected = match (selection.checker, bug) {
+                    (Some(only), _) => only == checker,
+                    (None, Some(bug)) if selection.filter.is_none() => {
+                        bug.checkers.contains(&checker)
+                    }
+                    (None, _) => true,
+                };
+                let is_for_bug = bug.is_none_or(|bug| bug.scenario == scenario.name);
+                if is_selected && (is_for_bug || selection.filter.is_some()) {
+                    jobs.push(Job {
+                        bug: selection.bug.map(str::to_owned),
+                        variant: selection.variant.map(str::to_owned),
+                        ..Job::new(scenario.name, checker)
+                    });
+                }
+            }
+        }
+        if jobs.is_empty() {
+            return Err("no matching scenario runs with that checker, bug and variant".into());
+        }
+        Ok(jobs)
+    }
+
+    pub(crate) fn bug_jobs(&self, filter: &str) -> Result<Vec<Job>, String> {
+        let bugs = matching("seeded bug", filter, &self.bugs, |bug| bug.name)?;
+        Ok(bugs.into_iter().flat_map(|bug| self.jobs_to_catch(bug)).collect())
+    }
+
+    fn jobs_to_catch(&self, bug: &Bug) -> Vec<Job> {
+        let Ok(scenario) = self.scenario_named(bug.scenario) else { return Vec::new() };
+        let job = |&checker| Job { bug: Some(bug.name.into()), ..Job::new(scenario.name, checker) };
+        bug.checkers.iter().filter(|&&checker| scenario.runs_under(checker)).map(job).collect()
+    }
+
+    /// Turns the verdict of a job with a bug armed into `caught` or `missed`.
+    pub(crate) fn judge_catch(&self, mut result: JobResult) -> JobResult {
+        let bug = result.bug.as_ref().and_then(|name| self.bug_named(name).ok());
+        let broken = result.violation.as_ref().zip(bug);
+        let is_caught = broken.is_some_and(|(violation, bug)| violation.rule == bug.rule);
+        result.verdict = if is_caught { Verdict::Caught } else { Verdict::Missed };
+        result
+    }
+}
+
+/// Names go into tokens, file names and shell commands as they are.
+fn plain_name(name: &'static str) -> &'static str {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_".contains(c);
+    assert!(name.chars().all(is_plain), "{name:?} may hold only letters, digits, '/', '-' and '_'");
+    name
+}
+
+fn find<'a, T>(
+    kind: &str,
+    name: &str,
+    items: &'a [T],
+    name_of: impl Fn(&T) -> &str,
+) -> Result<&'a T, String> {
+    let found = items.iter().find(|item| name_of(item) == name);
+    found.ok_or_else(|| format!("no {kind} is named {name:?}{}", nearest(name, items, name_of)))
+}
+
+fn matching<'a, T>(
+    kind: &str,
+    filter: &str,
+    items: &'a [T],
+    name_of: impl Fn(&T) -> &str,
+) -> Result<Vec<&'a T>, String> {
+    let found: Vec<_> = items.iter().filter(|item| name_of(item).contains(filter)).collect();
+    if found.is_empty() {
+        return Err(format!("no {kind} matches {filter:?}{}", nearest(filter, items, name_of)));
+    }
+    Ok(found)
+}
+
+fn nearest<T>(typed: &str, items: &[T], name_of: impl Fn(&T) -> &str) -> String {
+    let likeness = |name: &&str| strsim::sorensen_dice(typed, name);
+    let best = items.iter().map(name_of).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    best.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+}

@@ -1,0 +1,184 @@
+//! The logged-change guard: the only code that gets a page mutably, apart from its twin in `redo`.
+
+use std::ops::Range;
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::frame::Holds;
+use super::record::{BLOCK_OVERHEAD, Block, MOST_BLOCKS, PAGES_RECORD};
+use super::session::{Latched, PageWrite, Session};
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::{Lsn, Page, PageId};
+use crate::wal::{self, Credit, Health, Payload, RedoPointMoved};
+
+/// One page's part of a change. Redo decodes the same value, and calls the same `apply`.
+pub(crate) trait Edit {
+    fn encode(&self, out: &mut Vec<u8>);
+
+    /// Whether `apply` starts by formatting the page.
+    fn formats(&self) -> bool;
+
+    /// `None` if the page is not one that the edit fits.
+    fn apply(&self, page: &mut Page) -> Option<()>;
+}
+
+/// What a session keeps between changes, so that one allocates nothing.
+pub(super) struct Scratch {
+    pub credit: Credit,
+    /// Possibly out of date: the log says so when it is.
+    redo_point: Lsn,
+    edits: Vec<u8>,
+    record: Vec<u8>,
+}
+
+impl Scratch {
+    pub(super) fn new(redo_point: Lsn) -> Self {
+        Self { credit: Credit::default(), redo_point, edits: Vec::new(), record: Vec::new() }
+    }
+}
+
+struct Part<'c, 'a> {
+    id: PageId,
+    /// `None` for a page that is only held.
+    edit: Option<(&'c mut PageWrite<'a>, &'c dyn Edit)>,
+    encoded: Range<usize>,
+}
+
+/// Edits to several pages that happen, in memory and in the log, all together or not at all.
+///
+/// Name the pages in rank order: redo latches them in the order given.
+#[must_use = "nothing happens until `commit`"]
+pub(crate) struct Change<'c, 'a> {
+    session: &'a Session,
+    parts: [Option<Part<'c, 'a>>; MOST_BLOCKS],
+}
+
+/// Halts the database unless it is forgotten. It outlives an error or a panic in mid-change.
+pub(super) struct HaltUnlessDone<'a>(pub &'a Health);
+
+impl Drop for HaltUnlessDone<'_> {
+    fn drop(&mut self) {
+        self.0.halt("a change to a page failed halfway");
+    }
+}
+
+impl<'c, 'a> Change<'c, 'a> {
+    pub(super) fn new(session: &'a Session) -> Self {
+        Self { session, parts: [const { None }; MOST_BLOCKS] }
+    }
+
+    /// Makes redo latch a page that the caller holds, whether or not it is edited as well.
+    pub(crate) fn hold(mut self, id: PageId) -> Self {
+        self.part(id);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn edit(mut self, page: &'c mut PageWrite<'a>, edit: &'c dyn Edit) -> Self {
+        assert!(edit.formats() || page.latch.holds == Holds::Page(page.id()), "the page was read");
+        let part = self.part(page.id());
+        part.edit = Some((page, edit));
+        self
+    }
+
+    #[inline]
+    fn part(&mut self, id: PageId) -> &mut Part<'c, 'a> {
+        let place =
+            self.parts.iter_mut().find(|part| part.as_ref().is_none_or(|part| part.id == id));
+        place.expect("too many pages in one change").get_or_insert(Part {
+            id,
+            edit: None,
+            encoded: 0..0,
+        })
+    }
+
+    fn edited(&mut self) -> impl Iterator<Item = (&mut PageWrite<'a>, &'c dyn Edit)> {
+        let edits = self.parts.iter_mut().flatten().filter_map(|part| part.edit.as_mut());
+        edits.map(|(page, edit)| (&mut **page, *edit))
+    }
+
+    /// After an error either nothing has changed, or the database has halted and nobody can read
+    /// the pages.
+    pub(crate) fn commit(mut self) -> Result<()> {
+        let (session, pool) = (self.session, &*self.session.pool);
+        let scratch = &mut *session.scratch.borrow_mut();
+        let longest = self.encode_edits(&mut scratch.edits);
+        pool.log.secure(&mut scratch.credit, longest)?;
+
+        let unfinished = HaltUnlessDone(&pool.log.health);
+        let dirties_late = seeded_bug!("buffer/dirty-after-append");
+        for (page, edit) in self.edited() {
+            if !dirties_late {
+                page.claim.pin.mark_dirty();
+            }
+            let (id, content) = (page.id(), &mut *page.latch);
+            content.holds = Holds::HalfChanged;
+            content.allocate(pool.shape.page_size);
+            let misfit = || id.damage(Rule::PageLayout, "it is not as its links describe it");
+            edit.apply(&mut content.page).ok_or_else(misfit)?;
+        }
+        let end = loop {
+            self.encode_record(scratch);
+            let payload = Payload::new(&scratch.record);
+            match pool.log.append_if_current(&mut scratch.credit, payload, scratch.redo_point) {
+                Ok(end) => break end,
+                Err(RedoPointMoved(redo_point)) => scratch.redo_point = redo_point,
+            }
+            mark!("record rebuilt for a new redo point");
+        };
+        for (page, _) in self.edited() {
+            if dirties_late {
+                page.claim.pin.mark_dirty();
+            }
+            page.finish_change(end);
+        }
+        std::mem::forget(unfinished);
+        session.last_record.set(end);
+        Ok(())
+    }
+
+    /// Returns the most that the record can take in the log.
+    fn encode_edits(&mut self, edits: &mut Vec<u8>) -> usize {
+        edits.clear();
+        let mut longest = wal::HEADER_BYTES + size_of_val(&PAGES_RECORD);
+        for part in self.parts.iter_mut().flatten() {
+            longest += BLOCK_OVERHEAD;
+            if let Some((_, edit)) = part.edit {
+                let start = edits.len();
+                edit.encode(edits);
+                part.encoded = start..edits.len();
+                longest += self.session.pool.shape.page_size;
+            }
+        }
+        longest + edits.len()
+    }
+
+    fn encode_record(&self, Scratch { record, edits, redo_point, .. }: &mut Scratch) {
+        record.clear();
+        record.push(PAGES_RECORD);
+        for Part { id, edit, encoded } in self.parts.iter().flatten() {
+            let mut block =
+                Block { page: *id, edit: None, formats: false, image: None, digest: None };
+            if let Some((page, edit)) = edit {
+                // Recovery cannot trust a page on disk that may be written after the redo point.
+                let is_image_due = !edit.formats() && page.lsn() <= *redo_point;
+                block.edit = Some(&edits[encoded.clone()]);
+                block.formats = edit.formats();
+                block.image =
+                    (is_image_due && !seeded_bug!("wal/no-page-image")).then(|| page.image());
+                block.digest = self.session.pool.shape.logs_digests.then(|| page.digest());
+            }
+            block.encode(record);
+        }
+    }
+}
+
+impl PageWrite<'_> {
+    /// The change is in the log, ending at `end`: others may see it.
+    pub(super) fn finish_change(&mut self, end: Lsn) {
+        let (id, content) = (self.id(), &mut *self.latch);
+        content.page.set_lsn(end);
+        content.holds = Holds::Page(id);
+    }
+}

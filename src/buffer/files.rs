@@ -1,0 +1,109 @@
+//! The data files behind the pool.
+
+use std::collections::BTreeMap;
+
+use latchwork_facade::disk::{Disk, File, Mode};
+use latchwork_facade::sync::{Arc, AtomicBool, Label, Mutex, Ordering::Relaxed, RwLock};
+
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Result, if_found};
+use crate::page::{FileId, Page, PageId};
+use crate::rank;
+use crate::wal::Health;
+
+struct DataFile {
+    file: Box<dyn File>,
+    /// Held while the file grows. No page past this count is in the pool, so none is being written.
+    pages: Mutex<u64>,
+}
+
+pub(crate) struct Files {
+    disk: Arc<dyn Disk>,
+    page_size: u64,
+    open: RwLock<BTreeMap<FileId, Arc<DataFile>>>,
+    /// After a failed sync, a read may return an older page with a good checksum.
+    has_lost_writes: AtomicBool,
+}
+
+impl Files {
+    pub(super) fn new(disk: Arc<dyn Disk>, page_size: usize) -> Self {
+        Self {
+            disk,
+            page_size: page_size as u64,
+            open: RwLock::new(BTreeMap::new()).labelled(rank::DATA_FILES),
+            has_lost_writes: AtomicBool::new(false).labelled(Label::new("lost-writes flag")),
+        }
+    }
+
+    fn find(&self, id: FileId, mode: Mode) -> Result<Option<Arc<DataFile>>> {
+        if let Some(file) = self.open.read().get(&id) {
+            return Ok(Some(Arc::clone(file)));
+        }
+        let mut open = self.open.write();
+        if let Some(file) = open.get(&id) {
+            return Ok(Some(Arc::clone(file)));
+        }
+        let Some(file) = if_found(self.disk.open(&id.to_string(), mode)).doing("open", id)? else {
+            return Ok(None);
+        };
+        let pages = file.size().doing("measure", id)? / self.page_size;
+        let file =
+            Arc::new(DataFile { file, pages: Mutex::new(pages).labelled(rank::FILE_LENGTH) });
+        open.insert(id, Arc::clone(&file));
+        Ok(Some(file))
+    }
+
+    fn require(&self, id: FileId, mode: Mode) -> Result<Arc<DataFile>> {
+        let missing = || Damage::in_file(id, Rule::PageExists, "the file is missing").into();
+        self.find(id, mode)?.ok_or_else(missing)
+    }
+
+    fn offset(&self, page: PageId) -> u64 {
+        u64::from(page.number.0) * self.page_size
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) fn page_count(&self, id: FileId) -> Result<Option<u64>> {
+        Ok(self.find(id, Mode::Write)?.map(|data| *data.pages.lock()))
+    }
+
+    /// Creates or grows the file, so that writing any of its first `pages` needs no more room.
+    pub(crate) fn reserve(&self, id: FileId, pages: u64) -> Result<()> {
+        let data = self.require(id, Mode::Create)?;
+        let mut reserved = data.pages.lock();
+        if *reserved < pages {
+            data.file.allocate(pages * self.page_size).doing("extend", id)?;
+            *reserved = pages;
+        }
+        Ok(())
+    }
+
+    pub(super) fn read(&self, id: PageId, page: &mut Page, health: &Health) -> Result<()> {
+        let data = self.require(id.file, Mode::Write)?;
+        let loaded =
+            page.load(id, |bytes| data.file.read_at(self.offset(id), bytes).doing("read", id));
+        if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { loaded }
+    }
+
+    pub(super) fn write(&self, id: PageId, page: &Page) -> Result<()> {
+        let data = self.require(id.file, Mode::Write)?;
+        data.file.write_at(self.offset(id), &page.sealed(id)).doing("write", id)
+    }
+
+    /// Makes every write so far durable, and the files' names too.
+    pub(crate) fn sync(&self, health: &Health) -> Result<()> {
+        let open = self.open.read().clone();
+        for (id, data) in open {
+            let synced = health.halt_on_error(data.file.sync().doing("sync", id));
+            synced.inspect_err(|_| self.has_lost_writes.store(true, Relaxed))?;
+        }
+        health.halt_on_error(self.disk.sync_names().doing("sync", self.disk.location()))
+    }
+
+    /// The pool must hold none of the file's pages.
+    pub(crate) fn remove(&self, id: FileId) -> Result<()> {
+        let mut open = self.open.write();
+        open.remove(&id);
+        if_found(self.disk.remove(&id.to_string())).doing("remove", id).map(drop)
+    }
+}

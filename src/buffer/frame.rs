@@ -1,0 +1,153 @@
+use std::ops::Deref;
+
+use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
+use latchwork_facade::sync::{AtomicU32, Label, RwLock, SpinLock};
+
+use crate::page::{Page, PageId};
+use crate::rank;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct FrameId(pub u32);
+
+/// Pins, recent use and the dirty flag in one word, so that a pin is one atomic step.
+#[derive(Clone, Copy)]
+pub(super) struct State(u32);
+
+impl State {
+    const PINS: u32 = (1 << 24) - 1;
+    const ONE_USE: u32 = 1 << 24;
+    const USES: u32 = Self::MOST_USES * Self::ONE_USE;
+    const DIRTY: u32 = 1 << 28;
+    /// How many turns of the clock a page can outlast without being used again.
+    pub(super) const MOST_USES: u32 = 3;
+
+    pub(super) fn pins(self) -> u32 {
+        self.0 & Self::PINS
+    }
+
+    fn uses(self) -> u32 {
+        (self.0 & Self::USES) / Self::ONE_USE
+    }
+
+    pub(super) fn is_dirty(self) -> bool {
+        self.0 & Self::DIRTY != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Holds {
+    Nothing,
+    Page(PageId),
+    /// A change was begun and never logged. The bytes must be neither read nor written back.
+    HalfChanged,
+}
+
+pub(crate) struct Content {
+    pub(super) holds: Holds,
+    pub(super) page: Page,
+}
+
+impl Content {
+    /// A frame gets its memory when it is first used, so that an idle pool takes little.
+    #[inline]
+    pub(super) fn allocate(&mut self, page_size: usize) {
+        if self.page.size() == 0 {
+            self.page = Page::blank(page_size);
+        }
+    }
+}
+
+#[repr(align(64))]
+pub(super) struct Frame {
+    pub id: FrameId,
+    state: AtomicU32,
+    /// The page that the frame is mapped to.
+    pub header: SpinLock<Option<PageId>>,
+    pub content: RwLock<Content>,
+}
+
+/// Keeps a frame from being evicted.
+pub(super) struct Pin<'a>(&'a Frame);
+
+impl Deref for Pin<'_> {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        self.0
+    }
+}
+
+impl<'a> Pin<'a> {
+    pub(super) fn frame(&self) -> &'a Frame {
+        self.0
+    }
+}
+
+impl Drop for Pin<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Whoever finds itself the sole pinner must see what earlier pinners did.
+        self.0.state.fetch_sub(1, Release);
+    }
+}
+
+impl Frame {
+    pub(super) fn new(id: FrameId) -> Self {
+        let content = Content { holds: Holds::Nothing, page: Page::blank(0) };
+        Self {
+            id,
+            state: AtomicU32::new(0).labelled(Label::new("frame state").at(id.0)),
+            header: SpinLock::new(None).labelled(rank::FRAME_HEADER.at(id.0)),
+            content: RwLock::new(content).labelled(rank::FRAME_CONTENT.at(id.0)),
+        }
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn state(&self) -> State {
+        State(self.state.load(Acquire))
+    }
+
+    /// Does not count as a use. The caller checks the header afterwards.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn pin(&self) -> Pin<'_> {
+        self.state.fetch_add(1, Relaxed);
+        Pin(self)
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn pin_for_use(&self) -> Pin<'_> {
+        self.state.update(Relaxed, Relaxed, |word| {
+            word + 1 + if State(word).uses() < State::MOST_USES { State::ONE_USE } else { 0 }
+        });
+        Pin(self)
+    }
+
+    /// The clock hand's visit: pins a frame that is unpinned and, unless the hand is `desperate`,
+    /// not recently used.
+    pub(super) fn pin_if_idle(&self, desperate: bool) -> Option<Pin<'_>> {
+        let is_idle = |state: State| state.pins() == 0 && (desperate || state.uses() == 0);
+        let before = self.state.update(Relaxed, Relaxed, |word| match State(word) {
+            state if is_idle(state) => (word & !State::USES) + 1,
+            state if state.pins() == 0 => word - State::ONE_USE,
+            _ => word,
+        });
+        is_idle(State(before)).then(|| Pin(self))
+    }
+
+    /// Under the exclusive latch.
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn mark_dirty(&self) {
+        // Only a latch holder clears the flag, so this load is current.
+        if !State(self.state.load(Relaxed)).is_dirty() {
+            self.state.fetch_or(State::DIRTY, Relaxed);
+        }
+    }
+
+    /// Under either latch.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn mark_clean(&self) {
+        self.state.fetch_and(!State::DIRTY, Release);
+    }
+}

@@ -1,0 +1,78 @@
+//! The record that changes pages: a tag, and then one block for each page in latching order.
+//!
+//! A block is `flags, file, page`, and then by its flags an edit, an image and a digest.
+
+use zerocopy::little_endian::U32;
+
+use crate::codec::{Fields, Put};
+use crate::page::{FileId, Image, PageId, PageNumber};
+
+/// The first byte of the payload.
+pub(crate) const PAGES_RECORD: u8 = 0;
+pub(super) const MOST_BLOCKS: usize = 5;
+/// Flags, address, three lengths and a digest.
+pub(super) const BLOCK_OVERHEAD: usize = 1 + 8 + 3 * 2 + 4;
+
+const HAS_EDIT: u8 = 1;
+const FORMATS: u8 = 2;
+const HAS_IMAGE: u8 = 4;
+const HAS_DIGEST: u8 = 8;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    pub page: PageId,
+    /// `None` for a page that redo only latches, to keep readers out of the others.
+    pub edit: Option<&'a [u8]>,
+    /// The edit does not depend on what the page held.
+    pub formats: bool,
+    /// The page after the edit. Redo uses it in place of the edit, since the page may be torn.
+    pub image: Option<Image<'a>>,
+    /// Of the page after the edit.
+    pub digest: Option<u32>,
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let flag = |is_set: bool, flag: u8| u8::from(is_set) * flag;
+        let flags = flag(self.edit.is_some(), HAS_EDIT)
+            | flag(self.formats, FORMATS)
+            | flag(self.image.is_some(), HAS_IMAGE)
+            | flag(self.digest.is_some(), HAS_DIGEST);
+        out.put(&flags).put(&[self.page.file.0, self.page.number.0].map(U32::new));
+        let image = self.image.iter().flat_map(|image| [image.front, image.back]);
+        for bytes in self.edit.into_iter().chain(image) {
+            out.put_sized(|out| out.extend_from_slice(bytes));
+        }
+        if let Some(digest) = self.digest {
+            out.put(&U32::new(digest));
+        }
+    }
+
+    /// Reads what follows the tag.
+    pub(crate) fn decode_all(mut fields: Fields<'a>) -> Option<Vec<Self>> {
+        let mut blocks = Vec::new();
+        while !fields.0.is_empty() && blocks.len() < MOST_BLOCKS {
+            blocks.push(Self::decode(&mut fields)?);
+        }
+        fields.finish(blocks)
+    }
+
+    fn decode(fields: &mut Fields<'a>) -> Option<Self> {
+        let flags = fields.take::<u8>().filter(|&flags| flags < 2 * HAS_DIGEST)?;
+        let has = |flag: u8| flags & flag != 0;
+        let page = FileId(fields.take_u32()?).page(PageNumber(fields.take_u32()?));
+        let mut block = Self { page, edit: None, formats: has(FORMATS), image: None, digest: None };
+        if !has(HAS_EDIT) {
+            return (flags == 0).then_some(block);
+        }
+        block.edit = Some(fields.take_sized()?);
+        if has(HAS_IMAGE) {
+            block.image = Some(Image { front: fields.take_sized()?, back: fields.take_sized()? });
+        }
+        if has(HAS_DIGEST) {
+            block.digest = Some(fields.take_u32()?);
+        }
+        Some(block)
+    }
+}

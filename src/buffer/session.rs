@@ -1,0 +1,195 @@
+//! One connection's way into the pool. Page bytes are reachable only through its guards.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+
+use latchwork_facade::sync::{Arc, Label, RwLockReadGuard, RwLockWriteGuard};
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Pool;
+use super::change::{Change, Scratch};
+use super::frame::{Content, Holds, Pin};
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::{Lsn, Page, PageId};
+
+/// Used by one thread at a time. Its guards borrow it, so no latch outlives a call.
+pub(crate) struct Session {
+    pub pool: Arc<Pool>,
+    pub(super) scratch: RefCell<Scratch>,
+    pub(super) last_record: Cell<Lsn>,
+    latched: RefCell<Vec<PageId>>,
+}
+
+/// A pin, noted so that a damaged link cannot make a session wait for itself.
+pub(super) struct Claim<'a> {
+    session: &'a Session,
+    id: PageId,
+    pub pin: Pin<'a>,
+}
+
+impl Drop for Claim<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.session.latched.borrow_mut().retain(|&id| id != self.id);
+    }
+}
+
+/// A latched page. The latch is released before the pin.
+pub(crate) struct Guard<'a, Latch> {
+    pub(super) latch: Latch,
+    pub(super) claim: Claim<'a>,
+}
+
+pub(crate) type PageRead<'a> = Guard<'a, RwLockReadGuard<'a, Content>>;
+/// Gives no mutable access: pass it to [`Change::edit`].
+pub(crate) type PageWrite<'a> = Guard<'a, RwLockWriteGuard<'a, Content>>;
+
+impl<Latch: Deref<Target = Content>> Deref for Guard<'_, Latch> {
+    type Target = Page;
+
+    #[inline]
+    fn deref(&self) -> &Page {
+        &self.latch.page
+    }
+}
+
+/// Either kind of guard, for code that is the same for readers and writers.
+pub(crate) trait Latched<'a>: Deref<Target = Page> + Sized {
+    /// `role` is the page's rank.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self>;
+
+    fn id(&self) -> PageId;
+}
+
+impl<'a> Latched<'a> for PageRead<'a> {
+    #[inline]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
+        let claim = session.claim(id)?;
+        let content = &claim.pin.frame().content;
+        loop {
+            let latch = content.read_as(role);
+            if latch.holds == Holds::Page(id) {
+                return Ok(Self { latch, claim });
+            }
+            drop(latch);
+            session.load(id, &mut content.write_as(role))?;
+        }
+    }
+
+    fn id(&self) -> PageId {
+        self.claim.id
+    }
+}
+
+impl<'a> Latched<'a> for PageWrite<'a> {
+    #[inline]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
+        let mut page = session.latch_unread(id, role)?;
+        session.load(id, &mut page.latch)?;
+        Ok(page)
+    }
+
+    fn id(&self) -> PageId {
+        self.claim.id
+    }
+}
+
+impl Session {
+    pub(crate) fn new(pool: Arc<Pool>) -> Self {
+        Self {
+            scratch: RefCell::new(Scratch::new(pool.log.redo_point())),
+            pool,
+            last_record: Cell::default(),
+            latched: RefCell::default(),
+        }
+    }
+
+    /// The end of this session's last record: what a commit waits for.
+    pub(crate) fn last_record(&self) -> Lsn {
+        self.last_record.get()
+    }
+
+    pub(crate) fn change<'c, 'a>(&'a self) -> Change<'c, 'a> {
+        Change::new(self)
+    }
+
+    /// `None` if somebody holds the page's latch.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+        let Some(mut page) = self.try_latch_unread(id, role)? else { return Ok(None) };
+        self.load(id, &mut page.latch)?;
+        Ok(Some(page))
+    }
+
+    /// Latches a page that is about to be formatted, without reading it.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn overwrite(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
+        self.reserve(id)?;
+        if seeded_bug!("buffer/zeroed-frame-findable") {
+            let content = &mut *self.latch_unread(id, role)?.latch;
+            (content.page, content.holds) =
+                (Page::blank(self.pool.shape.page_size), Holds::Page(id));
+        }
+        self.latch_unread(id, role)
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn try_overwrite(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+        self.reserve(id)?;
+        self.try_latch_unread(id, role)
+    }
+
+    /// A crash can take back the length that a file was given for pages not yet in use.
+    fn reserve(&self, id: PageId) -> Result<()> {
+        self.pool.files.reserve(id.file, u64::from(id.number.0) + 1)
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn latch_unread(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
+        let claim = self.claim(id)?;
+        Ok(Guard { latch: claim.pin.frame().content.write_as(role), claim })
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    fn try_latch_unread(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+        let claim = self.claim(id)?;
+        Ok(claim.pin.frame().content.try_write_as(role).map(|latch| Guard { latch, claim }))
+    }
+
+    #[inline]
+    fn claim(&self, id: PageId) -> Result<Claim<'_>> {
+        if self.latched.borrow().contains(&id) {
+            return Err(id.damage(Rule::OneOwner, "two links of one operation lead to it").into());
+        }
+        let pin = self.pool.pin(id)?;
+        self.latched.borrow_mut().push(id);
+        Ok(Claim { session: self, id, pin })
+    }
+
+    #[inline]
+    fn load(&self, id: PageId, content: &mut Content) -> Result<()> {
+        if content.holds == Holds::Page(id) { Ok(()) } else { self.read_in(id, content) }
+    }
+
+    #[cold]
+    fn read_in(&self, id: PageId, content: &mut Content) -> Result<()> {
+        let pool = &self.pool;
+        if content.holds == Holds::HalfChanged {
+            return Err(pool.log.health.halted());
+        }
+        mark!("page read from disk");
+        content.allocate(pool.shape.page_size);
+        pool.files.read(id, &mut content.page, &pool.log.health)?;
+        content.holds = Holds::Page(id);
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.pool.log.refund(&mut self.scratch.get_mut().credit);
+    }
+}

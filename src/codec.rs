@@ -1,0 +1,72 @@
+//! Reads and writes the little-endian fields of records. Reading never trusts its input.
+
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub(crate) trait Put {
+    fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> &mut Self;
+
+    /// Puts a length, and then whatever `fill` puts.
+    fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self;
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> &mut Self {
+        self.extend_from_slice(value.as_bytes());
+        self
+    }
+
+    #[inline]
+    fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        let start = self.put(&U16::ZERO).len();
+        fill(self);
+        let length = u16::try_from(self.len() - start).expect("a field is at most a page");
+        self[start - 2..start].copy_from_slice(&length.to_le_bytes());
+        self
+    }
+}
+
+/// The bytes not yet read.
+pub(crate) struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub(crate) fn take<T: FromBytes>(&mut self) -> Option<T> {
+        let (value, rest) = T::read_from_prefix(self.0).ok()?;
+        self.0 = rest;
+        Some(value)
+    }
+
+    pub(crate) fn take_u32(&mut self) -> Option<u32> {
+        self.take().map(U32::get)
+    }
+
+    pub(crate) fn take_sized(&mut self) -> Option<&'a [u8]> {
+        let length = self.take::<U16>()?;
+        self.0.split_off(..usize::from(length))
+    }
+
+    pub(crate) fn take_rest<T: FromBytes + Immutable>(&mut self) -> Option<&'a [T]> {
+        <[T]>::ref_from_bytes(std::mem::take(&mut self.0)).ok()
+    }
+
+    /// `value`, if nothing is left over.
+    pub(crate) fn finish<T>(self, value: T) -> Option<T> {
+        self.0.is_empty().then_some(value)
+    }
+}
+
+/// A fixed-size value followed by its checksum.
+pub(crate) fn sealed<T: IntoBytes + Immutable>(value: &T) -> Vec<u8> {
+    [value.as_bytes(), &crc32c::crc32c(value.as_bytes()).to_le_bytes()].concat()
+}
+
+pub(crate) const fn sealed_size<T>() -> usize {
+    size_of::<T>() + size_of::<u32>()
+}
+
+pub(crate) fn unseal<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+    let mut fields = Fields(bytes);
+    let (value, checksum) = (fields.take()?, fields.take_u32()?);
+    fields.finish(value).filter(|_| checksum == crc32c::crc32c(&bytes[..size_of::<T>()]))
+}

@@ -1,0 +1,82 @@
+use std::fmt;
+
+/// A broken rule of the stored structures, found by an operation or by a structure check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The name within the database's directory.
+    pub file: String,
+    pub page: Option<u32>,
+    pub rule: Rule,
+    pub detail: String,
+}
+
+impl Damage {
+    pub(crate) fn in_file(file: impl ToString, rule: Rule, detail: impl ToString) -> Self {
+        Self { file: file.to_string(), page: None, rule, detail: detail.to_string() }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "damage in {}", self.file)?;
+        if let Some(page) = self.page {
+            write!(f, ", page {page}")?;
+        }
+        write!(f, ": {} (rule {})", self.detail, self.rule.name())
+    }
+}
+
+macro_rules! rules {
+    ($($(#[$doc:meta])* $rule:ident = $name:literal,)*) => {
+        /// What must hold. The verification suite reports a broken rule by the same name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Rule {
+            $($(#[$doc])* $rule,)*
+        }
+
+        impl Rule {
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$rule => $name,)*
+                }
+            }
+        }
+    };
+}
+
+rules! {
+    /// A page or control file matches its checksum, which for a page also covers its address.
+    Checksum = "checksum",
+    /// A page that something points to has been written.
+    PageExists = "page-exists",
+    /// A page's header, slots and fields are within their bounds.
+    PageLayout = "page-layout",
+    /// A database's files come with a control file.
+    ControlExists = "control-exists",
+    /// The log is intact up to the last position known to be durable.
+    DurableLogIntact = "durable-log-intact",
+    /// A record with a good checksum decodes, and fits the pages it names.
+    RecordApplies = "record-applies",
+    /// Redo leaves each page as the primary left it.
+    RedoMatchesPrimary = "redo-matches-primary",
+    /// Every entry on a chain of the buffer mapping hashes to that chain's bucket.
+    ChainStaysInBucket = "chain-stays-in-bucket",
+    /// A frame that holds a page is found by looking that page up, and no other frame is mapped.
+    MappingMatchesFrames = "mapping-matches-frames",
+    /// An index page has the one role and the one owner that the links to it expect.
+    OneOwner = "one-owner",
+    /// A chain of pages ends.
+    ChainEnds = "chain-ends",
+    /// An overflow page is marked in use only while a chain holds it.
+    NoLeakedPage = "no-leaked-page",
+    /// A bit is clear only for an overflow page that exists and that no chain holds.
+    FreeMeansUnused = "free-means-unused",
+    /// A page's entries are in order of hash code, in the bucket that the code leads to.
+    EntryInPlace = "entry-in-place",
+    /// A bucket's depth and split state agree with the metapage and with its partner.
+    SplitConsistent = "split-consistent",
+    /// With no connection open and no recount due, the metapage counts the entries exactly.
+    CountMatches = "count-matches",
+}

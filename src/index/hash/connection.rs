@@ -1,0 +1,170 @@
+//! Insert, lookup and delete.
+
+use latchwork_facade::sync::Arc;
+use latchwork_facade::{mark, seeded_bug};
+use zerocopy::little_endian::U16;
+
+use super::Index;
+use super::chain::{ChainPage, Entry, HashCode, RowId, Split, Walk};
+use super::count::Counter;
+use super::edit::HashEdit;
+use super::meta::Meta;
+use crate::buffer::{PageRead, Session};
+use crate::error::Result;
+use crate::page::Lsn;
+
+/// One thread's use of an index.
+pub(crate) struct Connection {
+    pub index: Arc<Index>,
+    session: Session,
+    state: State,
+    /// The last record as of the last `settle`.
+    settled_at: Lsn,
+}
+
+pub(super) struct State {
+    /// Possibly out of date.
+    pub meta: Meta,
+    pub counter: Counter,
+    /// The count, when this connection last saw it, called for another bucket.
+    pub owes_split: bool,
+}
+
+/// A connection for the length of one call, so that guards can borrow its session alone.
+pub(super) struct Operation<'a> {
+    pub index: &'a Index,
+    pub session: &'a Session,
+    pub state: &'a mut State,
+}
+
+impl Connection {
+    pub(crate) fn new(index: Arc<Index>) -> Self {
+        let meta = index.meta_at_open.clone();
+        let state = State { meta, counter: Counter::default(), owes_split: false };
+        Self { session: Session::new(Arc::clone(&index.pool)), index, state, settled_at: Lsn(0) }
+    }
+
+    #[inline]
+    pub(super) fn operation(&mut self) -> Operation<'_> {
+        Operation { index: &self.index, session: &self.session, state: &mut self.state }
+    }
+
+    pub(crate) fn last_record(&self) -> Lsn {
+        self.session.last_record()
+    }
+
+    pub(crate) fn pending_count(&self) -> i32 {
+        self.state.counter.pending
+    }
+
+    pub(crate) fn insert(&mut self, code: HashCode, row: RowId) -> Result<()> {
+        let mut operation = self.operation();
+        operation.split_if_owed()?;
+        operation.insert(Entry::new(code, row))?;
+        // The entry is in, so this call has succeeded. A split that fails stays owed, and the next
+        // insert reports why before it changes anything.
+        if operation.split_if_owed().is_err() {
+            mark!("split interrupted");
+        }
+        Ok(())
+    }
+
+    /// Appends the row of every entry that has `code`.
+    pub(crate) fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        self.operation().lookup(code, found)
+    }
+
+    /// Removes one such entry. False if there is none.
+    pub(crate) fn delete(&mut self, code: HashCode, row: RowId) -> Result<bool> {
+        self.operation().delete(code, row)
+    }
+
+    /// For a new index, which nobody else is using.
+    pub(crate) fn grow_to(&mut self, buckets: u32) -> Result<()> {
+        self.operation().split_while_due(buckets)
+    }
+
+    /// Logs the pending count, and makes the splits that a lagging count has put off.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        if self.last_record() == self.settled_at {
+            return Ok(());
+        }
+        if seeded_bug!("hash/pending-count-lost") {
+            self.state.counter.pending = 0;
+        }
+        let mut operation = self.operation();
+        operation.flush_count()?;
+        operation.split_while_due(0)?;
+        self.settled_at = self.last_record();
+        Ok(())
+    }
+}
+
+impl<'a> Operation<'a> {
+    #[inline]
+    fn insert(&mut self, entry: Entry) -> Result<()> {
+        let mut primary = self.write_bucket_of(entry.code())?;
+        let bucket = primary.header().bucket();
+        let (mut overflow, added_page) = self.page_with_room(&mut primary)?;
+        let page = &mut overflow.as_mut().unwrap_or(&mut primary).0;
+        self.change_and_count(bucket, page, &HashEdit::Insert(&[entry]), 1, added_page)
+    }
+
+    #[inline]
+    fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        loop {
+            let primary: ChainPage<PageRead<'_>> = self.bucket_of(code)?;
+            if !matches!(primary.header().split(), Split::Filling { .. })
+                || seeded_bug!("hash/lookup-skips-old-bucket")
+            {
+                return self.scan(&primary, code, found);
+            }
+            mark!("lookup met an unfinished split");
+            if let Some([old, new]) = self.relatch_with_partner(primary)? {
+                self.scan(&old, code, found)?;
+                return self.scan(&new, code, found);
+            }
+        }
+    }
+
+    #[inline]
+    fn scan(
+        &self,
+        primary: &ChainPage<PageRead<'a>>,
+        code: HashCode,
+        found: &mut impl FnMut(RowId),
+    ) -> Result<()> {
+        let mut search = |page: &ChainPage<PageRead<'a>>| {
+            page.places_of(code)
+                .try_for_each(|place| page.entry(place).map(|entry| found(entry.row())))
+        };
+        search(primary)?;
+        let mut walk = Walk::after(primary);
+        while let Some(page) = walk.step(self.session)? {
+            search(&page)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves an emptied page in its chain, for vacuum to free.
+    fn delete(&mut self, code: HashCode, row: RowId) -> Result<bool> {
+        let mut primary = self.write_bucket_of(code)?;
+        let (bucket, mut walk, mut overflow) =
+            (primary.header().bucket(), Walk::after(&primary), None);
+        loop {
+            let page = overflow.as_mut().unwrap_or(&mut primary);
+            for place in page.places_of(code) {
+                if page.entry(place)?.row() == row {
+                    let remove = HashEdit::Remove(&[U16::new(place as u16)]);
+                    return self
+                        .change_and_count(bucket, &mut page.0, &remove, -1, false)
+                        .map(|()| true);
+                }
+            }
+            overflow = walk.step(self.session)?;
+            if overflow.is_none() {
+                return Ok(false);
+            }
+        }
+    }
+}

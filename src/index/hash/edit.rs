@@ -1,0 +1,155 @@
+//! Everything that can happen to a hash index's page, as the log carries it.
+
+use latchwork_facade::seeded_bug;
+use zerocopy::little_endian::{I32, I64, U16, U32, U64};
+
+use super::bitmap;
+use super::chain::{ChainHeader, Entry, SplitState};
+use super::meta::Meta;
+use crate::buffer::Edit;
+use crate::codec::{Fields, Put};
+use crate::index::HASH_EDIT;
+use crate::page::{Kind, Lsn, OnPage, Page, PageNumber};
+
+#[derive(Debug)]
+pub(crate) enum HashEdit<'a> {
+    FormatMeta(&'a Meta),
+    /// A connection's pending count, with the change that carries it.
+    AddCount(i32),
+    /// What a crash lost, as the census found.
+    Recount {
+        missing: i64,
+        at: Lsn,
+    },
+    AddBucket,
+    AddSlots {
+        count: u32,
+        search_from: u32,
+    },
+    FormatBucket(ChainHeader),
+    FormatOverflow(ChainHeader),
+    SetNext(PageNumber),
+    SetSplit(SplitState),
+    Insert(&'a [Entry]),
+    /// By place in the page, ascending.
+    Remove(&'a [U16]),
+    FormatBitmap {
+        bits: u32,
+    },
+    ClaimBit(u32),
+    FreeBits {
+        first: u32,
+        count: u32,
+    },
+}
+
+impl<'a> HashEdit<'a> {
+    pub(crate) fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        let edit = match fields.take::<u8>()? {
+            0 => Self::FormatMeta(fields.take_rest().filter(|all| all.len() == 1)?.first()?),
+            1 => Self::AddCount(fields.take::<I32>()?.get()),
+            2 => Self::Recount {
+                missing: fields.take::<I64>()?.get(),
+                at: Lsn(fields.take::<U64>()?.get()),
+            },
+            3 => Self::AddBucket,
+            4 => Self::AddSlots { count: fields.take_u32()?, search_from: fields.take_u32()? },
+            5 => Self::FormatBucket(fields.take()?),
+            6 => Self::FormatOverflow(fields.take()?),
+            7 => Self::SetNext(PageNumber(fields.take_u32()?)),
+            8 => Self::SetSplit(fields.take()?),
+            9 => Self::Insert(fields.take_rest()?),
+            10 => Self::Remove(fields.take_rest()?),
+            11 => Self::FormatBitmap { bits: fields.take_u32()? },
+            12 => Self::ClaimBit(fields.take_u32()?),
+            13 => Self::FreeBits { first: fields.take_u32()?, count: fields.take_u32()? },
+            _ => return None,
+        };
+        fields.finish(edit)
+    }
+}
+
+fn format_with<T: OnPage + Clone>(page: &mut Page, kind: Kind, fixed: &T) -> Option<()> {
+    page.format(kind, size_of::<T>());
+    page.fixed_mut::<T>()?.clone_from(fixed);
+    Some(())
+}
+
+fn meta(page: &mut Page) -> Option<&mut Meta> {
+    page.is(Kind::HashMeta).then(|| page.fixed_mut())?
+}
+
+fn chain_header(page: &mut Page) -> Option<&mut ChainHeader> {
+    (page.is(Kind::HashBucket) || page.is(Kind::HashOverflow)).then(|| page.fixed_mut())?
+}
+
+fn add_count(meta: &mut Meta, delta: i64) {
+    meta.ntuples.set(meta.ntuples.get().saturating_add(delta));
+}
+
+impl Edit for HashEdit<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let (word, out) = (U32::new, out.put(&HASH_EDIT));
+        match *self {
+            Self::FormatMeta(meta) => out.put(&0u8).put(meta),
+            Self::AddCount(delta) => {
+                let logged = if seeded_bug!("hash/count-delta-not-logged") { 1 } else { delta };
+                out.put(&1u8).put(&I32::new(logged))
+            }
+            Self::Recount { missing, at } => {
+                out.put(&2u8).put(&I64::new(missing)).put(&U64::new(at.0))
+            }
+            Self::AddBucket => out.put(&3u8),
+            Self::AddSlots { count, search_from } => {
+                out.put(&4u8).put(&[count, search_from].map(word))
+            }
+            Self::FormatBucket(header) => out.put(&5u8).put(&header),
+            Self::FormatOverflow(header) => out.put(&6u8).put(&header),
+            Self::SetNext(next) => out.put(&7u8).put(&word(next.0)),
+            Self::SetSplit(state) => out.put(&8u8).put(&state),
+            Self::Insert(entries) => out.put(&9u8).put(entries),
+            Self::Remove(places) => out.put(&10u8).put(places),
+            Self::FormatBitmap { bits } => out.put(&11u8).put(&word(bits)),
+            Self::ClaimBit(bit) => out.put(&12u8).put(&word(bit)),
+            Self::FreeBits { first, count } => out.put(&13u8).put(&[first, count].map(word)),
+        };
+    }
+
+    fn formats(&self) -> bool {
+        use HashEdit::{FormatBitmap, FormatBucket, FormatMeta, FormatOverflow};
+        matches!(self, FormatMeta(_) | FormatBucket(_) | FormatOverflow(_) | FormatBitmap { .. })
+    }
+
+    fn apply(&self, page: &mut Page) -> Option<()> {
+        match *self {
+            Self::FormatMeta(meta) => format_with(page, Kind::HashMeta, meta)?,
+            Self::AddCount(delta) => add_count(meta(page)?, delta.into()),
+            Self::Recount { missing, at } => {
+                add_count(meta(page)?, missing);
+                meta(page)?.counted_at.set(at.0);
+            }
+            Self::AddBucket => meta(page)?.add_bucket()?,
+            Self::AddSlots { count, search_from } => {
+                meta(page)?.add_slots(count)?;
+                meta(page)?.search_from.set(search_from);
+            }
+            Self::FormatBucket(header) => format_with(page, Kind::HashBucket, &header)?,
+            Self::FormatOverflow(header) => format_with(page, Kind::HashOverflow, &header)?,
+            Self::SetNext(next) => chain_header(page)?.next.set(next.0),
+            Self::SetSplit(state) => chain_header(page)?.state = state,
+            Self::Insert(entries) => {
+                chain_header(page)?;
+                entries.iter().try_for_each(|entry| entry.insert_into(page))?;
+            }
+            Self::Remove(places) => page.remove(places)?,
+            Self::FormatBitmap { bits } => bitmap::format(page, bits)?,
+            Self::ClaimBit(bit) => bitmap::set(page, bit, true)?,
+            Self::FreeBits { first, count } => {
+                (first..first.checked_add(count)?)
+                    .try_for_each(|bit| bitmap::set(page, bit, false))?;
+            }
+        }
+        Some(())
+    }
+}

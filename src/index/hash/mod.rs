@@ -1,0 +1,117 @@
+//! A linear hash index (Litwin, 1980) from 32-bit hash codes to rows, laid out as PostgreSQL's is.
+//!
+//! Page 0 is the *metapage*. A *bucket* is a primary page and a chain of *overflow pages*. Buckets
+//! are added one at a time, in groups of pages called *splitpoints*, and overflow pages lie between
+//! the groups. Overflow pages are numbered by *slot*, and *bitmap pages* say which slots are free.
+//!
+//! 1. A bucket's primary page is the latch for its whole chain.
+//! 2. Latches are taken in this order: buckets, overflow pages, metapage, bitmap pages, new page.
+//! 3. A bucket's *depth* says which codes it owns. So a connection works from a copy of the
+//!    metapage, and refreshes the copy when it arrives at a bucket that does not own its code.
+//! 4. An entry is in exactly one page after every record. A split moves entries, so it can stop
+//!    anywhere: until a writer finishes it, a lookup in the new bucket reads the old one too.
+//! 5. A new overflow page goes to the front of its chain, and inserts look no further.
+//! 6. The metapage's count plus each connection's pending count is the number of entries, unless
+//!    a crash has lost some. See `count` and `census`.
+//!
+//! A crash or an error can leave an unfinished split, an empty overflow page, free slots that were
+//! never used, and a count that is off. None of them changes a lookup, and vacuum mends or reuses all.
+
+mod bitmap;
+mod bucket;
+mod census;
+mod chain;
+mod check;
+mod connection;
+mod count;
+mod edit;
+mod meta;
+mod overflow;
+mod split;
+mod vacuum;
+
+use latchwork_facade::sync::Arc;
+
+use crate::buffer::{Latched, PageRead, Pool, Session};
+use crate::damage::Rule;
+use crate::error::{Error, Result};
+use crate::page::{FileId, Lsn, PageNumber};
+use crate::rank;
+use census::Census;
+#[cfg(feature = "internals")]
+pub(crate) use chain::Entry;
+pub(crate) use chain::{ChainHeader, HashCode, RowId};
+pub use check::HashStats;
+pub(crate) use connection::Connection;
+pub use count::CountTuning;
+pub(crate) use edit::HashEdit;
+pub use meta::HashShape;
+use meta::{BucketNumber, METAPAGE, Meta};
+pub(crate) use vacuum::Vacuum;
+
+/// What an index's connections share. A writable file has only one, since it holds the census.
+pub(crate) struct Index {
+    pool: Arc<Pool>,
+    pub file: FileId,
+    /// For new connections to start from.
+    meta_at_open: Meta,
+    count_tuning: CountTuning,
+    census: Census,
+}
+
+impl Index {
+    /// Writes the metapage and the first bucket in one record, and returns its end.
+    pub(crate) fn create(pool: &Arc<Pool>, file: FileId, shape: &HashShape) -> Result<Lsn> {
+        let meta = Meta::new(shape, pool.shape.page_size, pool.log.end())?;
+        let session = Session::new(Arc::clone(pool));
+        if Self::read_meta(&session, file)?.is_some() {
+            return Err(Error::AlreadyExists(format!("hash index {}", file.0)));
+        }
+        let first = BucketNumber(0);
+        let mut bucket = session.overwrite(file.page(meta.bucket_page(first)), first.rank())?;
+        let mut metapage = session.overwrite(file.page(METAPAGE), rank::METAPAGE)?;
+        let header = HashEdit::FormatBucket(ChainHeader::of_first_bucket());
+        session
+            .change()
+            .edit(&mut bucket, &header)
+            .edit(&mut metapage, &HashEdit::FormatMeta(&meta))
+            .commit()?;
+        Ok(session.last_record())
+    }
+
+    /// Pending counts may have been lost at `last_crash`.
+    pub(crate) fn open(
+        pool: &Arc<Pool>,
+        file: FileId,
+        count_tuning: CountTuning,
+        last_crash: Lsn,
+    ) -> Result<Self> {
+        let meta = Self::read_meta(&Session::new(Arc::clone(pool)), file)?
+            .ok_or_else(|| Error::NotFound(format!("hash index {}", file.0)))?;
+        let census = Census::new(&meta, last_crash);
+        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, count_tuning, census })
+    }
+
+    /// `None` also for the file that an interrupted creation leaves: at most two unwritten pages.
+    fn read_meta(session: &Session, file: FileId) -> Result<Option<Meta>> {
+        let Some(pages) = session.pool.files.page_count(file)? else { return Ok(None) };
+        let is_unwritten = |number| {
+            let page = PageRead::latch(session, file.page(PageNumber(number)), rank::METAPAGE);
+            matches!(page, Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists)
+        };
+        match PageRead::latch(session, file.page(METAPAGE), rank::METAPAGE) {
+            Ok(page) => Meta::read(&page).map(Some),
+            Err(Error::Damaged(damage))
+                if damage.rule == Rule::PageExists && pages <= 2 && is_unwritten(1) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn code_of(&self, key: &[u8]) -> HashCode {
+        HashCode::of(self.meta_at_open.seed.get(), key)
+    }
+}

@@ -1,0 +1,192 @@
+//! Claiming and freeing overflow pages, mostly without the metapage.
+//!
+//! A search reads the bitmaps under a shared latch, from the connection's copy of the metapage.
+//! Only when nothing is free is the metapage latched, to search again and then extend the file.
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::bitmap::Bitmap;
+use super::bucket::Writable;
+use super::chain::{ChainHeader, Walk};
+use super::connection::Operation;
+use super::edit::HashEdit;
+use super::meta::{Meta, OverflowSlot};
+use crate::buffer::{Latched, PageRead, PageWrite};
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::rank;
+
+impl<'a> Operation<'a> {
+    /// `None` if the primary page has room, or else the first overflow page; and whether that was
+    /// added just now.
+    #[inline]
+    pub(super) fn page_with_room(
+        &mut self,
+        primary: &mut Writable<'a>,
+    ) -> Result<(Option<Writable<'a>>, bool)> {
+        if self.room_in(primary) > 0 {
+            return Ok((None, false));
+        }
+        let first = Walk::after(primary).step(self.session)?;
+        if let Some(first) = first.filter(|first| self.room_in(first) > 0) {
+            return Ok((Some(first), false));
+        }
+        if !self.claim_without_metapage(primary)? {
+            self.claim_or_extend(primary)?;
+        }
+        Ok((Walk::after(primary).step(self.session)?, true))
+    }
+
+    #[inline]
+    pub(super) fn room_in(&self, page: &Writable<'a>) -> usize {
+        page.room(self.state.meta.entries_per_page)
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn bitmap<Guard: Latched<'a>>(&self, number: u32) -> Result<Bitmap<Guard>> {
+        let meta = &self.state.meta;
+        Bitmap::latch(self.session, self.page(meta.slot_page(meta.first_slot_of(number))), number)
+    }
+
+    /// False if nothing is free in the bitmaps that the copy knows, from its hint onwards.
+    fn claim_without_metapage(&mut self, primary: &mut Writable<'a>) -> Result<bool> {
+        let mut number = self.state.meta.search_from.get();
+        while number < self.state.meta.bitmaps() {
+            let searched = self.bitmap::<PageRead<'_>>(number)?;
+            let Some(bit) = searched.free_bits().next() else {
+                number += 1;
+                continue;
+            };
+            let still_held = seeded_bug!("hash/bitmap-before-meta").then_some(searched);
+            // A slot that the copy does not know may lie beyond a splitpoint that it does not know.
+            let slot = self.state.meta.first_slot_of(number).0.saturating_add(bit);
+            let is_stale = slot >= self.state.meta.slots.get();
+            if is_stale && !seeded_bug!("hash/stale-metapage-claim") {
+                mark!("metapage copy refreshed for a claim");
+                self.refresh_meta()?;
+                self.require_claimable(number, bit)?;
+            }
+            drop(still_held);
+            let mut bitmap = self.bitmap::<PageWrite<'_>>(number)?;
+            if bitmap.is_free(bit) || seeded_bug!("hash/claim-without-recheck") {
+                return self.claim(primary, &mut bitmap, OverflowSlot(slot)).map(|()| true);
+            }
+            mark!("free bit taken by another");
+        }
+        Ok(false)
+    }
+
+    /// The slot of a bit that is clear, given a current copy of the metapage.
+    fn require_claimable(&self, bitmap: u32, bit: u32) -> Result<OverflowSlot> {
+        let meta = &self.state.meta;
+        let first = meta.first_slot_of(bitmap);
+        if bit < meta.slots_per_bitmap.get().min(meta.slots.get() - first.0) {
+            return Ok(OverflowSlot(first.0 + bit));
+        }
+        let detail = format!("bit {bit} is clear, but there is no such overflow page");
+        Err(self.page(meta.slot_page(first)).damage(Rule::FreeMeansUnused, detail).into())
+    }
+
+    /// Searches every bitmap, since a page freed before the hint does not move the hint.
+    fn claim_or_extend(&mut self, primary: &mut Writable<'a>) -> Result<()> {
+        let mut metapage = self.write_meta()?;
+        for number in 0..self.state.meta.bitmaps() {
+            let mut bitmap = self.bitmap::<PageWrite<'_>>(number)?;
+            let Some(bit) = bitmap.free_bits().next() else { continue };
+            mark!("free bit found under the metapage");
+            let slot = self.require_claimable(number, bit)?;
+            if self.state.meta.search_from != number {
+                self.add_slots(&mut metapage, 0, number, None)?;
+            }
+            return self.claim(primary, &mut bitmap, slot);
+        }
+        let (mut bitmap, first) = self.extend(&mut metapage)?;
+        self.claim(primary, &mut bitmap, first)
+    }
+
+    /// Adds a batch of free slots, after a new bitmap page if the last is full.
+    fn extend(
+        &mut self,
+        metapage: &mut PageWrite<'a>,
+    ) -> Result<(Bitmap<PageWrite<'a>>, OverflowSlot)> {
+        let next_slot = |meta: &Meta| OverflowSlot(meta.slots.get());
+        let (number, bit) = self.state.meta.bit_of(next_slot(&self.state.meta));
+        let bits = self.state.meta.slots_per_bitmap.get();
+        if bit == 0 {
+            mark!("bitmap page added");
+            let id = self.page(self.state.meta.slot_page(next_slot(&self.state.meta)));
+            let mut page = self.session.overwrite(id, rank::NEW_PAGE)?;
+            self.add_slots(
+                metapage,
+                1,
+                number,
+                Some((&mut page, &HashEdit::FormatBitmap { bits })),
+            )?;
+        }
+        mark!("file extended");
+        let (first, mut bitmap) = (next_slot(&self.state.meta), self.bitmap(number)?);
+        let bit = bit.max(1);
+        let count = self.state.meta.extension.get().min(bits - bit);
+        let free = HashEdit::FreeBits { first: bit, count };
+        self.add_slots(metapage, count, number, Some((&mut bitmap.0, &free)))?;
+        Ok((bitmap, first))
+    }
+
+    /// Grows the file first: a free bit always stands for a page that there is room for.
+    fn add_slots(
+        &mut self,
+        metapage: &mut PageWrite<'a>,
+        count: u32,
+        search_from: u32,
+        bitmap: Option<(&mut PageWrite<'a>, &HashEdit<'_>)>,
+    ) -> Result<()> {
+        let grown = self.state.meta.grown(|meta| meta.add_slots(count))?;
+        self.session.pool.files.reserve(self.index.file, grown.pages())?;
+        let add = HashEdit::AddSlots { count, search_from };
+        let change = self.session.change().edit(metapage, &add);
+        match bitmap {
+            Some((page, edit)) => change.edit(page, edit).commit()?,
+            None => change.commit()?,
+        }
+        self.state.meta = Meta::read(metapage)?;
+        Ok(())
+    }
+
+    /// Sets the bit, formats the page and links it, in one record.
+    fn claim(
+        &self,
+        primary: &mut Writable<'a>,
+        bitmap: &mut Bitmap<PageWrite<'a>>,
+        slot: OverflowSlot,
+    ) -> Result<()> {
+        let (number, (_, bit)) = (self.state.meta.slot_page(slot), self.state.meta.bit_of(slot));
+        let mut page = self.session.overwrite(self.page(number), rank::NEW_PAGE)?;
+        let header = ChainHeader::of_overflow(primary.header(), slot, bitmap.0.id().number);
+        self.session
+            .change()
+            .edit(&mut primary.0, &HashEdit::SetNext(number))
+            .edit(&mut bitmap.0, &HashEdit::ClaimBit(bit))
+            .edit(&mut page, &HashEdit::FormatOverflow(header))
+            .commit()
+    }
+
+    /// Unlinks an empty page that comes after `previous`, or else after `primary`, and clears its bit.
+    pub(super) fn free(
+        &self,
+        primary: &mut Writable<'a>,
+        previous: Option<&mut Writable<'a>>,
+        page: Writable<'a>,
+    ) -> Result<()> {
+        mark!("overflow page freed");
+        let (header, primary_id) = (page.header(), primary.0.id());
+        let (number, bit) = self.state.meta.bit_of(header.slot());
+        let mut bitmap =
+            Bitmap::<PageWrite<'_>>::latch(self.session, self.page(header.bitmap_page()), number)?;
+        self.session
+            .change()
+            .hold(primary_id)
+            .edit(&mut previous.unwrap_or(primary).0, &HashEdit::SetNext(header.next()))
+            .edit(&mut bitmap.0, &HashEdit::FreeBits { first: bit, count: 1 })
+            .commit()
+    }
+}

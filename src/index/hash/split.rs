@@ -1,0 +1,154 @@
+//! Splitting a bucket: one record adds the new bucket, others move entries, and one ends it.
+//!
+//! The splitter holds both buckets throughout. So others see an unfinished split only after an
+//! error or a crash, or on a standby.
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::bucket::Writable;
+use super::chain::{ChainHeader, ChainPage, Entry, Split, SplitState, Walk};
+use super::connection::Operation;
+use super::edit::HashEdit;
+use super::meta::Meta;
+use crate::buffer::{Latched, PageWrite};
+use crate::error::Result;
+use crate::page::{Kind, PageId};
+
+impl<'a> Operation<'a> {
+    #[inline]
+    pub(super) fn split_if_owed(&mut self) -> Result<()> {
+        if self.state.owes_split {
+            self.split_next_bucket(0)?;
+            self.state.owes_split = false;
+        }
+        Ok(())
+    }
+
+    /// Splits until the count is satisfied and there are `least_buckets`, or a bucket is busy.
+    pub(super) fn split_while_due(&mut self, least_buckets: u32) -> Result<()> {
+        self.refresh_meta()?;
+        while self.is_split_due(least_buckets) && self.split_next_bucket(least_buckets)? {}
+        Ok(())
+    }
+
+    fn is_split_due(&self, least_buckets: u32) -> bool {
+        self.state.meta.is_overfull() || self.state.meta.buckets < least_buckets
+    }
+
+    /// False if no split is due, or the bucket is busy: the next change that is counted asks again.
+    #[cold]
+    fn split_next_bucket(&mut self, least_buckets: u32) -> Result<bool> {
+        let mut metapage = self.write_meta()?;
+        if !self.is_split_due(least_buckets) {
+            return Ok(false);
+        }
+        let grown = self.state.meta.grown(Meta::add_bucket)?;
+        let (old_bucket, new_bucket) = (grown.last_bucket().parent(), grown.last_bucket());
+        let (from, into) = (grown.bucket_page(old_bucket), grown.bucket_page(new_bucket));
+
+        if seeded_bug!("hash/meta-before-bucket") {
+            self.bucket::<PageWrite<'_>>(old_bucket)?;
+        }
+        // Buckets rank before the metapage, so they may only be tried.
+        let Some(old) = self.session.try_write(self.page(from), old_bucket.rank())? else {
+            mark!("split put off");
+            return Ok(false);
+        };
+        let mut old = ChainPage::checked(old, Kind::HashBucket, old_bucket)?;
+        if old.header().split() != Split::None {
+            drop(metapage);
+            self.finish_split(old)?;
+            return self.split_next_bucket(least_buckets);
+        }
+        let publishes_first = seeded_bug!("hash/bucket-published-before-page");
+        if publishes_first {
+            self.session.change().edit(&mut metapage, &HashEdit::AddBucket).commit()?;
+        }
+        self.session.pool.files.reserve(self.index.file, grown.pages())?;
+        let Some(mut new) = self.session.try_overwrite(self.page(into), new_bucket.rank())? else {
+            return Ok(false);
+        };
+
+        mark!("split begun");
+        let state = |split| SplitState::new(new_bucket.first_depth(), split);
+        let drain = HashEdit::SetSplit(state(Split::Draining { into }));
+        let fill = HashEdit::FormatBucket(ChainHeader::of_bucket(
+            new_bucket,
+            state(Split::Filling { from }),
+        ));
+        let change = self.session.change().edit(&mut old.0, &drain).edit(&mut new, &fill);
+        if publishes_first { change } else { change.edit(&mut metapage, &HashEdit::AddBucket) }
+            .commit()?;
+        drop(metapage);
+        self.state.meta = grown;
+        self.move_and_finish([old, ChainPage(new)]).map(|()| true)
+    }
+
+    /// `primary` is either bucket of an unfinished split.
+    #[cold]
+    pub(super) fn finish_split(&mut self, primary: Writable<'a>) -> Result<()> {
+        let Some(pair) = self.relatch_with_partner(primary)? else { return Ok(()) };
+        mark!("unfinished split resumed");
+        self.move_and_finish(pair)
+    }
+
+    fn move_and_finish(&mut self, [mut old, mut new]: [Writable<'a>; 2]) -> Result<()> {
+        let old_id = old.0.id();
+        self.drain(&mut old, old_id, &mut new)?;
+        // Pages are freed as they empty, so that the new chain can be made of them.
+        let (mut walk, mut previous) = (Walk::after(&old), None);
+        while let Some(mut page) = walk.step(self.session)? {
+            self.drain(&mut page, old_id, &mut new)?;
+            if page.len() == 0 {
+                self.free(&mut old, previous.as_mut(), page)?;
+            } else {
+                previous = Some(page);
+            }
+        }
+        drop(previous);
+        let done = HashEdit::SetSplit(SplitState::new(new.header().depth(), Split::None));
+        self.session.change().edit(&mut old.0, &done).edit(&mut new.0, &done).commit()?;
+        drop(new);
+        self.compact(&mut old)
+    }
+
+    /// Moves every entry of `source`, a page of the bucket at `old_id`, that belongs in `new`.
+    fn drain(
+        &mut self,
+        source: &mut Writable<'a>,
+        old_id: PageId,
+        new: &mut Writable<'a>,
+    ) -> Result<()> {
+        let (new_header, primaries) = (*new.header(), [old_id, new.0.id()]);
+        let belongs = |entry: Entry| new_header.owns(entry.code());
+        while !source.select(1, belongs)?.0.is_empty() {
+            let (mut overflow, _) = self.page_with_room(new)?;
+            let moved =
+                self.move_entries(&primaries, source, overflow.as_mut().unwrap_or(new), belongs)?;
+            self.index.census.note_change(source.header().bucket(), -moved);
+            self.index.census.note_change(new_header.bucket(), moved);
+        }
+        Ok(())
+    }
+
+    /// Moves as many wanted entries as fit, in one record, and returns how many. Redo latches the
+    /// `primaries` too, or a reader on a standby could pass an entry as it moves.
+    pub(super) fn move_entries(
+        &self,
+        primaries: &[PageId],
+        source: &mut Writable<'a>,
+        target: &mut Writable<'a>,
+        is_wanted: impl FnMut(Entry) -> bool,
+    ) -> Result<i32> {
+        let (places, entries) = source.select(self.room_in(target), is_wanted)?;
+        if !entries.is_empty() {
+            let (remove, insert) = (HashEdit::Remove(&places), HashEdit::Insert(&entries));
+            let primaries =
+                if seeded_bug!("hash/move-without-bucket-latch") { &[] } else { primaries };
+            let change =
+                primaries.iter().fold(self.session.change(), |change, &id| change.hold(id));
+            change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).commit()?;
+        }
+        Ok(entries.len() as i32)
+    }
+}

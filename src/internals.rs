@@ -1,0 +1,173 @@
+//! What scenarios, properties and benchmarks need of the insides. None of it is promised.
+
+use latchwork_facade::disk::Disk;
+use latchwork_facade::sync::Arc;
+
+use crate::buffer::{Latched, PageRead, PageWrite, Session};
+use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
+pub use crate::index::hash::{CountTuning, HashShape};
+pub use crate::options::Tuning;
+use crate::page::{FileId, Lsn, PageId, PageNumber};
+use crate::recovery::{self, Record};
+use crate::wal::Reader;
+use crate::{
+    Damage, HashConnection, HashIndex, LogSender, Options, Result, Standby, Store, index, rank,
+};
+
+pub fn tuning(options: &mut Options) -> &mut Tuning {
+    &mut options.tuning
+}
+
+pub fn open_store(disk: impl Disk + 'static, options: &Options) -> Result<Store> {
+    Store::on_disk(Arc::new(disk), options)
+}
+
+pub fn open_standby(disk: impl Disk + 'static, options: &Options) -> Result<Standby> {
+    Standby::on_disk(Arc::new(disk), options)
+}
+
+pub fn open_sender(disk: impl Disk + 'static, from: Option<u64>) -> Result<LogSender> {
+    LogSender::on_disk(Arc::new(disk), from)
+}
+
+pub fn backup(source: impl Disk + 'static, target: &dyn Disk) -> Result<()> {
+    recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), target)
+}
+
+pub fn create_hash_index(store: &Store, id: u32, shape: &HashShape) -> Result<HashIndex> {
+    store.create_shaped(id, shape)
+}
+
+/// The code that an index with this seed gives a key.
+pub fn hash_code(seed: u64, key: &[u8]) -> u32 {
+    HashCode::of(seed, key).0
+}
+
+pub fn pending_count(connection: &HashConnection) -> i64 {
+    connection.connection.pending_count().into()
+}
+
+/// The structure check while connections are open but idle, with this much pending between them.
+pub fn check_index(index: &HashIndex, pending: Option<i64>) -> Result<Vec<Damage>> {
+    index.inner_connection().check(pending)
+}
+
+/// What the background thread calls.
+pub fn checkpoint_step(store: &Store) -> Result<()> {
+    store.shared.engine.checkpoint_step()
+}
+
+pub fn log_end(store: &Store) -> u64 {
+    store.shared.engine.pool.log.end().0
+}
+
+/// A record in a store's log files.
+#[derive(Clone, Debug)]
+pub struct RecordSummary {
+    pub end: u64,
+    pub edits: Vec<EditSummary>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EditSummary {
+    /// Such as `AddCount(3)`.
+    pub description: String,
+    pub has_image: bool,
+}
+
+/// The records that have been written out, from the record boundary `from`.
+pub fn records(store: &Store, from: u64) -> Result<Vec<RecordSummary>> {
+    let (segments, mut records) = (&store.shared.engine.pool.log.segments, Vec::new());
+    Reader::new(segments, Lsn(from)).read_while(|frame| {
+        let edits = match Record::of(&frame, segments)? {
+            Record::Event(event) => {
+                vec![EditSummary { description: format!("{event:?}"), has_image: false }]
+            }
+            Record::Pages(blocks) => (blocks.iter())
+                .filter_map(|block| Some((index::decode_edit(block.edit?)?, block.image.is_some())))
+                .map(|(edit, has_image)| EditSummary {
+                    description: format!("{edit:?}"),
+                    has_image,
+                })
+                .collect(),
+        };
+        records.push(RecordSummary { end: frame.end().0, edits });
+        Ok(true)
+    })?;
+    Ok(records)
+}
+
+/// The buffer pool without an index on top. Pages are `(file, number)`, and hold lists of values.
+pub struct Pages(Session);
+
+fn page_id((file, number): (u32, u32)) -> PageId {
+    FileId(file).page(PageNumber(number))
+}
+
+impl Pages {
+    pub fn of(store: &Store) -> Self {
+        Self(Session::new(Arc::clone(&store.shared.engine.pool)))
+    }
+
+    pub fn of_standby(standby: &Standby) -> Self {
+        Self(Session::new(Arc::clone(&standby.shared.engine.pool)))
+    }
+
+    pub fn create(&self, page: (u32, u32)) -> Result<()> {
+        let mut page = self.0.overwrite(page_id(page), rank::BUCKET.at(page.1))?;
+        self.0
+            .change()
+            .edit(&mut page, &HashEdit::FormatBucket(ChainHeader::of_first_bucket()))
+            .commit()
+    }
+
+    /// A logged change that does not wait for the log.
+    pub fn append(&self, page: (u32, u32), value: u32) -> Result<()> {
+        let mut page = PageWrite::latch(&self.0, page_id(page), rank::BUCKET.at(page.1))?;
+        let entries = [Entry::new(HashCode(value), RowId(0))];
+        self.0.change().edit(&mut page, &HashEdit::Insert(&entries)).commit()
+    }
+
+    /// Waits until this handle's changes are durable.
+    pub fn commit(&self) -> Result<()> {
+        let synced = self.0.pool.log.sync_through(self.0.last_record());
+        synced.map_err(|error| crate::Error::OutcomeUnknown { cause: error.to_string() })
+    }
+
+    /// Hands the whole log to the operating system.
+    pub fn write_log(&self) -> Result<()> {
+        self.0.pool.log.write_through(self.0.pool.log.end())
+    }
+
+    /// Sorted.
+    pub fn values(&self, page: (u32, u32)) -> Result<Vec<u32>> {
+        Ok(self.latch(page)?.slots().iter().map(|slot| slot.head()).collect())
+    }
+
+    /// Makes `work`'s try-locks on a hash index's metapage fail. It must not wait for that page.
+    pub fn holding_metapage<T>(&self, index: u32, work: impl FnOnce() -> T) -> Result<T> {
+        let unranked = latchwork_facade::sync::Label::new("held metapage");
+        PageRead::latch(&self.0, page_id((index, 0)), unranked).map(|_held| work())
+    }
+
+    /// What would be written to the page's file.
+    pub fn bytes(&self, page: (u32, u32)) -> Result<Box<[u8]>> {
+        Ok(self.latch(page)?.sealed(page_id(page)))
+    }
+
+    fn latch(&self, page: (u32, u32)) -> Result<PageRead<'_>> {
+        PageRead::latch(&self.0, page_id(page), rank::BUCKET.at(page.1))
+    }
+
+    pub fn invalidate_file(&self, file: u32) {
+        self.0.pool.invalidate_file(FileId(file));
+    }
+
+    pub fn mapping_bucket(&self, page: (u32, u32)) -> usize {
+        self.0.pool.mapping_bucket(page_id(page))
+    }
+
+    pub fn pinned_frames(&self) -> usize {
+        self.0.pool.pinned_frames()
+    }
+}

@@ -1,0 +1,44 @@
+//! An embedded, durable storage kernel with many writers at once, whose every lock and atomic is
+//! explored by model checkers.
+//!
+//! ```
+//! use latchwork::{Options, Store};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let store = Store::open(&directory, &Options::default())?;
+//! let index = store.create_hash_index(1, 75)?;
+//! let mut connection = index.connect();
+//! connection.insert(b"apple", 7)?;
+//! assert_eq!(connection.lookup(b"apple")?, [7]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// Each layer uses only those listed before it.
+mod codec;
+mod damage;
+mod error;
+mod rank;
+
+mod page;
+
+mod wal;
+
+mod buffer;
+
+mod index;
+
+mod options;
+mod recovery;
+
+mod store;
+
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+
+pub use damage::{Damage, Rule};
+pub use error::{Error, Refusal, Result};
+pub use index::hash::HashStats;
+pub use options::{Durability, Options};
+pub use recovery::LogSender;
+pub use store::{HashConnection, HashIndex, Standby, Store, backup};

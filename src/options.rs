@@ -1,0 +1,168 @@
+use std::time::Duration;
+
+use crate::buffer::PoolShape;
+use crate::error::{Error, Result};
+use crate::index::hash::CountTuning;
+use crate::page::PAGE_SIZES;
+use crate::wal::{LogTuning, SEGMENT_BYTES};
+
+/// How often the log is synced at the levels that do not wait for it.
+pub(crate) const SYNC_WINDOW: Duration = Duration::from_millis(100);
+/// One operation pins up to seven pages.
+const FEWEST_FRAMES: usize = 16;
+const MOST_FRAMES: usize = 1 << 30;
+
+/// What a write has done by the time it returns. No level can leave a damaged database: a crash
+/// takes back at most the latest writes, each of them whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// It is on the disk, and survives a power loss.
+    #[default]
+    Synced,
+    /// The operating system has it, so it survives a killed process. It is synced within 100 ms.
+    Written,
+    /// It is in memory, and is written and synced within 100 ms.
+    Buffered,
+}
+
+/// How to open a [`Store`](crate::Store) or a [`Standby`](crate::Standby).
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) page_size: usize,
+    pub(crate) segment_bytes: u64,
+    pool_bytes: usize,
+    pub(crate) durability: Durability,
+    pub(crate) checkpoint_bytes: u64,
+    pub(crate) retained_log_bytes: u64,
+    consistency_checking: bool,
+    pub(crate) tuning: Tuning,
+}
+
+/// What only scenarios and benchmarks change.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// In place of the number that follows from the pool's size.
+    pub frames: Option<usize>,
+    /// In place of two for each frame.
+    pub mapping_buckets: Option<usize>,
+    pub mapping_partitions: usize,
+    pub log_buffer_bytes: u64,
+    pub log_growth_bytes: u64,
+    pub log_credit_bytes: u64,
+    pub count: CountTuning,
+    /// Without them, somebody must call the step functions.
+    pub background_threads: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            page_size: 8192,
+            segment_bytes: 16 << 20,
+            pool_bytes: 128 << 20,
+            durability: Durability::Synced,
+            checkpoint_bytes: 128 << 20,
+            retained_log_bytes: 0,
+            consistency_checking: false,
+            tuning: Tuning {
+                frames: None,
+                mapping_buckets: None,
+                mapping_partitions: 128,
+                log_buffer_bytes: 256 << 10,
+                log_growth_bytes: 256 << 10,
+                log_credit_bytes: 32 << 10,
+                count: CountTuning::default(),
+                background_threads: true,
+            },
+        }
+    }
+}
+
+impl Options {
+    /// A power of two from 1 to 32 KiB; 8 KiB by default. An existing database keeps its own.
+    pub fn page_size(mut self, bytes: usize) -> Self {
+        self.page_size = bytes;
+        self
+    }
+
+    /// The size of each log file, from 4 KiB to 1 GiB; 16 MiB by default. An existing database
+    /// keeps its own.
+    pub fn log_segment_bytes(mut self, bytes: u64) -> Self {
+        self.segment_bytes = bytes;
+        self
+    }
+
+    /// Memory for cached pages, taken as it is needed; 128 MiB by default. It must hold 16 pages,
+    /// and should hold 8 for each thread.
+    pub fn pool_bytes(mut self, bytes: usize) -> Self {
+        self.pool_bytes = bytes;
+        self
+    }
+
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.durability = durability;
+        self
+    }
+
+    /// How much log is written between checkpoints; 128 MiB by default. Writers wait for the
+    /// checkpoint at twice this, which bounds the work of a recovery.
+    pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
+        self.checkpoint_bytes = bytes;
+        self
+    }
+
+    /// How much of the latest log to keep for backups and standbys; by default none beyond what
+    /// recovery needs.
+    pub fn retained_log_bytes(mut self, bytes: u64) -> Self {
+        self.retained_log_bytes = bytes;
+        self
+    }
+
+    /// Logs a digest of each changed page, which recovery and standbys compare with their own.
+    pub fn consistency_checking(mut self, is_on: bool) -> Self {
+        self.consistency_checking = is_on;
+        self
+    }
+
+    /// Before anything is created.
+    pub(crate) fn validate(&self) -> Result<()> {
+        let (page_size, segment) = (self.page_size, self.segment_bytes);
+        let mistake = if !PAGE_SIZES.contains(&page_size) {
+            format!("page size {page_size} is not one of {PAGE_SIZES:?}")
+        } else if !SEGMENT_BYTES.contains(&segment) {
+            format!("log segment size {segment} is not from 4 KiB to 1 GiB")
+        } else if self.checkpoint_bytes == 0 {
+            "the checkpoint interval is zero".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidOption(mistake))
+    }
+
+    pub(crate) fn pool_shape(&self, page_size: usize) -> Result<PoolShape> {
+        let frames = self.pool_bytes / page_size;
+        if !(FEWEST_FRAMES..=MOST_FRAMES).contains(&frames) {
+            return Err(Error::InvalidOption(format!(
+                "a pool of {} bytes holds {frames} pages, not from {FEWEST_FRAMES} to {MOST_FRAMES}",
+                self.pool_bytes
+            )));
+        }
+        let frames = self.tuning.frames.unwrap_or(frames);
+        Ok(PoolShape {
+            page_size,
+            frames,
+            mapping_buckets: self.tuning.mapping_buckets.unwrap_or(2 * frames),
+            mapping_partitions: self.tuning.mapping_partitions,
+            logs_digests: self.consistency_checking,
+        })
+    }
+
+    pub(crate) fn log_tuning(&self) -> LogTuning {
+        LogTuning {
+            buffer_bytes: self.tuning.log_buffer_bytes,
+            growth_bytes: self.tuning.log_growth_bytes,
+            credit_bytes: self.tuning.log_credit_bytes,
+        }
+    }
+}

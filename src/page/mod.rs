@@ -1,0 +1,200 @@
+//! Checksummed slotted pages.
+//!
+//! ```text
+//! | header | fixed area | slots ->      gap      <- items |
+//! ```
+//!
+//! The fixed area belongs to the page's kind. A slot holds an item's place and a 32-bit *head*,
+//! the start of its sort key, so that a search reads only the slots.
+//!
+//! 1. The gap is always zeros. So a page image leaves it out, and equal pages are equal bytes.
+//! 2. The checksum covers the page's address as well, and is set only in the copy that is written.
+//! 3. Bytes from outside pass `validate` before any other method sees them.
+
+mod ids;
+mod slots;
+#[cfg(test)]
+mod tests;
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::damage::{Damage, Rule};
+pub(crate) use ids::{FileId, Lsn, PageId, PageNumber};
+pub(crate) use slots::SLOT_BYTES;
+
+pub(crate) const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
+pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
+
+/// A structure that can be viewed in place, whatever its bytes.
+pub(crate) trait OnPage:
+    FromBytes + IntoBytes + KnownLayout + Immutable + Unaligned
+{
+}
+impl<T: FromBytes + IntoBytes + KnownLayout + Immutable + Unaligned + ?Sized> OnPage for T {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+#[expect(clippy::enum_variant_names, reason = "a kind is named after the index that owns it")]
+pub(crate) enum Kind {
+    HashMeta = 1,
+    HashBucket = 2,
+    HashOverflow = 3,
+    HashBitmap = 4,
+}
+
+#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+struct Header {
+    checksum: U32,
+    lsn: U64,
+    kind: u8,
+    reserved: [u8; 3],
+    fixed_bytes: U16,
+    slot_count: U16,
+    items_start: U16,
+    /// Space among the items that removals have left, until the next compaction.
+    hole_bytes: U16,
+}
+
+const _: () = assert!(HEADER_BYTES == 24);
+const AFTER_CHECKSUM: usize = std::mem::offset_of!(Header, lsn);
+const AFTER_LSN: usize = std::mem::offset_of!(Header, kind);
+
+/// The parts of a page on either side of its gap.
+#[derive(Clone, Copy)]
+pub(crate) struct Image<'a> {
+    pub front: &'a [u8],
+    pub back: &'a [u8],
+}
+
+#[derive(Clone)]
+pub(crate) struct Page(Box<[u8]>);
+
+impl Page {
+    /// Must be formatted, restored or loaded before it is used.
+    pub(crate) fn blank(size: usize) -> Self {
+        Self(vec![0; size].into_boxed_slice())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        Header::ref_from_prefix(&self.0).expect("a page is larger than its header").0
+    }
+
+    #[inline]
+    fn header_mut(&mut self) -> &mut Header {
+        Header::mut_from_prefix(&mut self.0).expect("a page is larger than its header").0
+    }
+
+    /// Makes it a valid, empty page of no kind.
+    pub(crate) fn clear(&mut self) {
+        let size = self.size();
+        self.0.fill(0);
+        self.header_mut().items_start.set(size as u16);
+    }
+
+    /// Empties the page, leaving a fixed area of zeros.
+    pub(crate) fn format(&mut self, kind: Kind, fixed_bytes: usize) {
+        self.clear();
+        self.header_mut().kind = kind as u8;
+        self.header_mut().fixed_bytes.set(fixed_bytes as u16);
+    }
+
+    pub(crate) fn lsn(&self) -> Lsn {
+        Lsn(self.header().lsn.get())
+    }
+
+    pub(crate) fn set_lsn(&mut self, lsn: Lsn) {
+        self.header_mut().lsn.set(lsn.0);
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, kind: Kind) -> bool {
+        self.header().kind == kind as u8
+    }
+
+    #[inline]
+    fn fixed_end(&self) -> usize {
+        HEADER_BYTES + usize::from(self.header().fixed_bytes)
+    }
+
+    /// `None` if the fixed area is not the size of a `T`.
+    #[inline]
+    pub(crate) fn fixed<T: OnPage + ?Sized>(&self) -> Option<&T> {
+        T::ref_from_bytes(&self.0[HEADER_BYTES..self.fixed_end()]).ok()
+    }
+
+    #[inline]
+    pub(crate) fn fixed_mut<T: OnPage + ?Sized>(&mut self) -> Option<&mut T> {
+        let end = self.fixed_end();
+        T::mut_from_bytes(&mut self.0[HEADER_BYTES..end]).ok()
+    }
+
+    /// A summary of the contents, apart from the log position.
+    pub(crate) fn digest(&self) -> u32 {
+        crc32c::crc32c(&self.0[AFTER_LSN..])
+    }
+
+    fn checksum(&self, id: PageId) -> u32 {
+        let address = crc32c::crc32c(&id.to_bits().to_le_bytes());
+        crc32c::crc32c_append(address, &self.0[AFTER_CHECKSUM..])
+    }
+
+    /// The bytes to write to the page's file.
+    pub(crate) fn sealed(&self, id: PageId) -> Box<[u8]> {
+        let mut copy = self.clone();
+        copy.header_mut().checksum.set(self.checksum(id));
+        copy.0
+    }
+
+    /// `read` fills the buffer from the page's file, and returns how much of it there was.
+    pub(crate) fn load<E: From<Damage>>(
+        &mut self,
+        id: PageId,
+        read: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+    ) -> Result<(), E> {
+        if read(&mut self.0)? < self.size() {
+            return Err(id.damage(Rule::PageExists, "the file ends before this page does").into());
+        }
+        let (stored, computed) = (self.header().checksum.get(), self.checksum(id));
+        if stored != computed {
+            return Err(match self.0.iter().all(|&byte| byte == 0) {
+                true => id.damage(Rule::PageExists, "the page is all zeros"),
+                false => id.damage(Rule::Checksum, format!("{computed:08x} is not {stored:08x}")),
+            }
+            .into());
+        }
+        self.header_mut().checksum.set(0);
+        Ok(self.validate(id)?)
+    }
+
+    pub(crate) fn image(&self) -> Image<'_> {
+        let loses_bits = latchwork_facade::seeded_bug!("hash/bitmap-image-without-bits")
+            && self.is(Kind::HashBitmap);
+        let gap_start = if loses_bits { HEADER_BYTES } else { self.slots_end() };
+        Image { front: &self.0[..gap_start], back: &self.0[self.items_start()..] }
+    }
+
+    pub(crate) fn restore(
+        &mut self,
+        id: PageId,
+        Image { front, back }: Image<'_>,
+    ) -> Result<(), Damage> {
+        let Some(gap) = self.size().checked_sub(front.len() + back.len()) else {
+            return Err(id.damage(Rule::PageLayout, "its image is larger than a page"));
+        };
+        self.0[..front.len()].copy_from_slice(front);
+        self.0[front.len()..][..gap].fill(0);
+        self.0[front.len() + gap..].copy_from_slice(back);
+        self.validate(id)
+    }
+
+    fn validate(&self, id: PageId) -> Result<(), Damage> {
+        self.layout_fault().map_or(Ok(()), |fault| Err(id.damage(Rule::PageLayout, fault)))
+    }
+}

@@ -1,0 +1,35 @@
+//! The one locking order. A lock is waited for only while every lock held is earlier in this list,
+//! or has the same rank and a lower position. Try-locks are exempt.
+//!
+//! A frame holds different pages over time, so its latch takes its rank from the page's role.
+
+use latchwork_facade::sync::Label;
+
+pub(crate) const OPEN_INDEXES: Label = Label::ranked("open indexes", 1);
+pub(crate) const CHECKPOINT: Label = Label::ranked("checkpoint", 2);
+
+/// By bucket number, so a split's old bucket comes before its new one.
+pub(crate) const BUCKET: Label = Label::ranked("bucket", 10);
+/// By bucket number, and then in chain order.
+pub(crate) const OVERFLOW_PAGE: Label = Label::ranked("overflow page", 11);
+pub(crate) const METAPAGE: Label = Label::ranked("metapage", 12);
+/// By its number among the bitmap pages.
+pub(crate) const BITMAP_PAGE: Label = Label::ranked("bitmap page", 13);
+/// A page that nothing links to yet. Whoever else may hold it waits for no page.
+pub(crate) const NEW_PAGE: Label = Label::ranked("new page", 14);
+/// By its place in the record, which lists pages in the order above.
+pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 15);
+/// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
+pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 16);
+
+pub(crate) const PARTITION: Label = Label::ranked("partition", 20);
+pub(crate) const FRAME_HEADER: Label = Label::ranked("frame header", 21);
+pub(crate) const DATA_FILES: Label = Label::ranked("data files", 30);
+pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 31);
+
+pub(crate) const LOG_SPACE: Label = Label::ranked("log space", 40);
+pub(crate) const LOG_SYNC: Label = Label::ranked("log sync", 41);
+pub(crate) const LOG_WRITE: Label = Label::ranked("log write", 42);
+pub(crate) const LOG_TAIL: Label = Label::ranked("log tail", 43);
+pub(crate) const LOG_SEGMENTS: Label = Label::ranked("log segments", 44);
+pub(crate) const HALT_CAUSE: Label = Label::ranked("halt cause", 50);

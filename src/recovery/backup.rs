@@ -1,0 +1,94 @@
+//! An online backup: the data files as they happen to be, and the log that makes them whole.
+//!
+//! A page that changes during the copy may be read torn. It has then changed since the redo point,
+//! so the copied log replaces it.
+
+use latchwork_facade::disk::{Disk, File, Mode};
+use latchwork_facade::seeded_bug;
+use latchwork_facade::sync::Arc;
+
+use super::control::{Control, Role, holds_a_database};
+use super::ship::LogTail;
+use crate::error::{Doing, Error, Result, if_found};
+use crate::page::FileId;
+use crate::wal::{Health, Segment};
+
+const COPY_BYTES: usize = 1 << 20;
+
+/// The copy is a standby. Its control file is written last, so an unfinished one never opens.
+pub(crate) fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
+    let (control, location) = (Control::read_existing(&**source)?, target.location());
+    let _ownership =
+        target.try_own().doing("lock", &location)?.ok_or_else(|| Error::InUse(location.clone()))?;
+    if holds_a_database(target)? {
+        return Err(Error::AlreadyExists(format!("a database at {location}")));
+    }
+    let tail = LogTail { segments: control.segments(source), position: control.redo.lsn };
+    let mut log = LogCopy { tail, target, open: None };
+    log.catch_up()?;
+    let names = source.list().doing("list", source.location())?;
+    for file in names.iter().filter_map(|name| FileId::from_name(name)) {
+        copy_file(&**source, target, file, &mut log)?;
+    }
+    log.catch_up()?;
+    log.sync()?;
+    target.sync_names().doing("sync", &location)?;
+    Control { role: Role::Standby, durable: log.tail.position, ..control }
+        .write(target, &Health::new())
+}
+
+fn copy_file(
+    source: &dyn Disk,
+    target: &dyn Disk,
+    id: FileId,
+    log: &mut LogCopy<'_>,
+) -> Result<()> {
+    // If the file has just been removed, the log says so.
+    let Some(from) = if_found(source.open(&id.to_string(), Mode::Read)).doing("open", id)? else {
+        return Ok(());
+    };
+    let to = target.open(&id.to_string(), Mode::Create).doing("create", id)?;
+    // Pages past this length are first written after the redo point.
+    let size = from.size().doing("measure", id)?;
+    let mut bytes = vec![0; COPY_BYTES.min(size as usize)];
+    for offset in (0..size).step_by(COPY_BYTES) {
+        let count = from.read_at(offset, &mut bytes).doing("read", id)?;
+        to.write_at(offset, &bytes[..count]).doing("write", id)?;
+        // Keeping up as we go lets a long backup outlast the source's checkpoints.
+        log.catch_up()?;
+    }
+    to.sync().doing("sync", id)
+}
+
+struct LogCopy<'a> {
+    tail: LogTail,
+    target: &'a dyn Disk,
+    open: Option<(Segment, Box<dyn File>)>,
+}
+
+impl LogCopy<'_> {
+    fn catch_up(&mut self) -> Result<()> {
+        if self.open.is_some() && seeded_bug!("standby/backup-log-cut-short") {
+            return Ok(());
+        }
+        let (segments, open) = (self.tail.segments.clone(), &mut self.open);
+        self.tail.copy_through(self.tail.durable()?, |position, bytes| {
+            let (segment, offset) = segments.locate(position);
+            if let Some((finished, file)) = open.take_if(|(current, _)| *current != segment) {
+                file.sync().doing("sync", finished)?;
+            }
+            let (_, file) = match open {
+                Some(open) => open,
+                None => {
+                    let file = self.target.open(&segment.to_string(), Mode::Create);
+                    open.insert((segment, file.doing("create", segment)?))
+                }
+            };
+            file.write_at(offset, bytes).doing("write", segment)
+        })
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.open.iter().try_for_each(|(segment, file)| file.sync().doing("sync", segment))
+    }
+}

@@ -1,0 +1,236 @@
+//! Everything that moves the control file on: checkpoints, a new epoch, promotion and closing.
+
+use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
+use latchwork_facade::sync::random_u64;
+use latchwork_facade::{mark, seeded_bug};
+
+use super::control::{Control, Position, Role, Timeline};
+use super::record::Event;
+use super::{Engine, NOT_WRITING};
+use crate::error::{Error, Result};
+use crate::options::Durability;
+use crate::page::{FileId, Lsn};
+use crate::wal::{self, Credit, Epoch, Log, Payload};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// A primary that has not begun its epoch, and so may not write.
+    Recovered,
+    Writing,
+    /// A standby can only restart where its primary could, since page images follow those points.
+    Following {
+        redo_point: Position,
+    },
+}
+
+pub(super) struct Checkpointer {
+    /// As last written, apart from `timeline` and `last_crash`, which may be ahead.
+    pub control: Control,
+    pub phase: Phase,
+    /// The end of the last record redone.
+    pub replayed: Position,
+}
+
+impl Checkpointer {
+    pub(super) fn new(control: Control) -> Self {
+        let following = Phase::Following { redo_point: control.redo };
+        let phase = if control.role == Role::Standby { following } else { Phase::Recovered };
+        Self { replayed: control.redo, phase, control }
+    }
+
+    fn last_crash(&self) -> Lsn {
+        let has_crashed = self.phase != Phase::Writing && self.control.role != Role::Closed;
+        if has_crashed { self.replayed.lsn } else { self.control.last_crash }
+    }
+}
+
+/// Secures room for `event`, and lets `append` log it.
+fn with_room<T>(
+    log: &Log,
+    event: Event,
+    append: impl FnOnce(&mut Credit, Payload<'_>) -> Result<T>,
+) -> Result<T> {
+    let (mut credit, bytes) = (Credit::default(), event.encode());
+    log.secure(&mut credit, wal::HEADER_BYTES + bytes.len())?;
+    let outcome = append(&mut credit, Payload::new(&bytes));
+    log.refund(&mut credit);
+    outcome
+}
+
+impl Engine {
+    /// Called with no page held. Makes the writer wait for a checkpoint that is overdue.
+    #[inline]
+    pub(crate) fn before_write(&self) -> Result<()> {
+        if self.is_checkpoint_due(2) { self.checkpoint_if_due(2) } else { Ok(()) }
+    }
+
+    /// Waits until the record that ends at `end` is as durable as the options ask.
+    #[inline]
+    pub(crate) fn commit(&self, end: Lsn) -> Result<()> {
+        let flushed = match self.options.durability {
+            Durability::Synced => self.pool.log.sync_through(end),
+            Durability::Written => self.pool.log.write_through(end),
+            Durability::Buffered => Ok(()),
+        };
+        flushed.map_err(|error| Error::OutcomeUnknown { cause: error.to_string() })
+    }
+
+    /// A step of background work: syncs the log.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.pool.log.sync_through(self.pool.log.end())
+    }
+
+    /// A step of background work: a checkpoint, if the interval has passed.
+    pub(crate) fn checkpoint_step(&self) -> Result<()> {
+        if self.checkpointed_at.load(Relaxed) == NOT_WRITING {
+            Ok(())
+        } else {
+            self.checkpoint_if_due(1)
+        }
+    }
+
+    #[inline]
+    fn is_checkpoint_due(&self, intervals: u64) -> bool {
+        let (last, interval) = (self.checkpointed_at.load(Acquire), self.options.checkpoint_bytes);
+        last == NOT_WRITING
+            || self.pool.log.promised().0.saturating_sub(last) / intervals >= interval
+    }
+
+    #[cold]
+    fn checkpoint_if_due(&self, intervals: u64) -> Result<()> {
+        let mut checkpointer = self.checkpointer.lock();
+        if self.is_checkpoint_due(intervals) {
+            self.checkpoint_with(&mut checkpointer)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        self.checkpoint_with(&mut self.checkpointer.lock())
+    }
+
+    pub(super) fn checkpoint_with(&self, checkpointer: &mut Checkpointer) -> Result<()> {
+        let control = checkpointer.control.clone();
+        match checkpointer.phase {
+            Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),
+            Phase::Writing => self.checkpoint_primary(checkpointer, Role::Primary),
+            Phase::Following { redo_point } if redo_point == control.redo => Ok(()),
+            Phase::Following { redo_point } => {
+                self.advance(checkpointer, Control { redo: redo_point, ..control })
+            }
+        }
+    }
+
+    /// Writers carry on meanwhile: what they change after the redo point is in the log.
+    fn checkpoint_primary(&self, checkpointer: &mut Checkpointer, role: Role) -> Result<()> {
+        let (log, control) = (&self.pool.log, checkpointer.control.clone());
+        let lsn = with_room(log, Event::Checkpoint, |credit, payload| {
+            Ok(log.append_redo_point(credit, payload))
+        })?;
+        let began_at = log.promised();
+        let redo = Position { lsn, epoch: control.writing_epoch };
+        self.advance(checkpointer, Control { redo, role, ..control })?;
+        self.checkpointed_at.store(began_at.0, Release);
+        Ok(())
+    }
+
+    fn begin_epoch(&self, checkpointer: &mut Checkpointer, timeline: Timeline) -> Result<()> {
+        let (log, redo, writing_epoch) =
+            (&self.pool.log, checkpointer.replayed, Epoch(random_u64() as u32));
+        let last_crash = checkpointer.last_crash();
+        let control = Control {
+            role: Role::Primary,
+            timeline,
+            redo,
+            writing_epoch,
+            last_crash,
+            ..checkpointer.control
+        };
+        with_room(log, Event::BeginEpoch { previous: redo.epoch, timeline }, |credit, payload| {
+            self.advance(checkpointer, control)?;
+            log.set_epoch(writing_epoch);
+            log.append_redo_point(credit, payload);
+            Ok(())
+        })?;
+        checkpointer.phase = Phase::Writing;
+        self.checkpointed_at.store(log.promised().0, Release);
+        Ok(())
+    }
+
+    /// Makes every page changed before `control`'s redo point durable, and then `control` itself.
+    fn advance(&self, checkpointer: &mut Checkpointer, mut control: Control) -> Result<()> {
+        let (pool, log) = (&self.pool, &self.pool.log);
+        log.health.check()?;
+        control.durable = log.end();
+        log.sync_through(control.durable)?;
+        if seeded_bug!("recovery/control-before-pages") {
+            control.write(&*log.segments.disk, &log.health)?;
+        }
+        pool.write_back_all()?;
+        pool.files.sync(&log.health)?;
+        control.write(&*log.segments.disk, &log.health)?;
+        mark!("control file replaced");
+        let retained_from = Lsn(control.durable.0.saturating_sub(self.options.retained_log_bytes));
+        let needed_from = control.redo.lsn.min(retained_from);
+        checkpointer.control = control;
+        // The checkpoint stands without this, and the next one tries again.
+        let _ = log.recycle(needed_from, self.options.checkpoint_bytes);
+        Ok(())
+    }
+
+    /// Turns a standby into a primary on a new timeline.
+    pub(crate) fn promote(&self) -> Result<()> {
+        let mut checkpointer = self.checkpointer.lock();
+        let timeline = Timeline {
+            number: checkpointer.control.timeline.number.get().saturating_add(1).into(),
+            id: (random_u64() as u32).into(),
+            start: checkpointer.replayed.lsn.0.into(),
+        };
+        self.begin_epoch(&mut checkpointer, timeline)
+    }
+
+    /// Nobody may be using the file. Returns once the removal is durable.
+    pub(crate) fn remove_file(&self, file: FileId) -> Result<()> {
+        // A checkpoint that skipped the discarded pages must not end before the file is gone.
+        let _no_checkpoint =
+            (!seeded_bug!("buffer/checkpoint-during-removal")).then(|| self.checkpointer.lock());
+        let log = &self.pool.log;
+        let logged = with_room(log, Event::RemoveFile(file), |credit, payload| {
+            Ok(log.append(credit, payload))
+        })?;
+        self.pool
+            .remove_file(file, logged)
+            .map_err(|error| Error::OutcomeUnknown { cause: error.to_string() })
+    }
+
+    /// Indexes last counted before this position are due a recount.
+    pub(crate) fn last_crash(&self) -> Lsn {
+        self.checkpointer.lock().last_crash()
+    }
+
+    pub(crate) fn note_lost_counts(&self) {
+        self.has_lost_counts.store(true, Relaxed);
+    }
+
+    pub(crate) fn has_lost_counts(&self) -> bool {
+        self.has_lost_counts.load(Relaxed)
+    }
+
+    /// Nobody else may be using the engine. After an error, the next opening recovers.
+    pub(crate) fn close(&self) -> Result<()> {
+        let (mut checkpointer, log) = (self.checkpointer.lock(), &self.pool.log);
+        let flushed = self.sync().and_then(|()| log.health.check());
+        if flushed.is_err() && seeded_bug!("recovery/clean-mark-after-error") {
+            let control = Control { role: Role::Closed, ..checkpointer.control };
+            return control.write(&*log.segments.disk, &log.health);
+        }
+        flushed?;
+        match checkpointer.phase {
+            Phase::Recovered => Ok(()),
+            Phase::Following { .. } => self.checkpoint_with(&mut checkpointer),
+            Phase::Writing if self.has_lost_counts() => self.checkpoint_with(&mut checkpointer),
+            Phase::Writing => self.checkpoint_primary(&mut checkpointer, Role::Closed),
+        }
+    }
+}

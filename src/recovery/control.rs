@@ -1,0 +1,172 @@
+//! The control file: what the database is, and where recovery starts. It is only ever replaced
+//! whole, by renaming, so it is never torn.
+
+use latchwork_facade::disk::{Disk, Mode};
+use latchwork_facade::sync::{Arc, random_u64};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::codec::{Fields, sealed, sealed_size, unseal};
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Error, Result, if_found};
+use crate::page::{FileId, Lsn, PAGE_SIZES};
+use crate::wal::{Epoch, Health, Segment, Segments};
+
+pub(super) const CONTROL: &str = "control";
+const NEXT_CONTROL: &str = "control.next";
+const MAGIC: [u8; 8] = *b"LATCHWRK";
+pub(super) const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Closed cleanly: the log ends at the redo point.
+    Closed,
+    /// Open, or stopped without closing.
+    Primary,
+    Standby,
+}
+
+/// The history since the last promotion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Timeline {
+    pub number: U32,
+    /// Random, to tell apart two promotions from one parent.
+    pub id: U32,
+    pub start: U64,
+}
+
+/// A record boundary, with the epoch of the record that ends there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub lsn: Lsn,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Control {
+    pub database_id: u64,
+    pub page_size: usize,
+    pub segment_bytes: u64,
+    pub role: Role,
+    pub timeline: Timeline,
+    pub redo: Position,
+    /// On a primary, the only epoch that records past the redo point may have.
+    pub writing_epoch: Epoch,
+    /// The log was durable at least this far.
+    pub durable: Lsn,
+    /// Where connections last stopped without flushing their pending counts.
+    pub last_crash: Lsn,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Stored {
+    magic: [u8; 8],
+    version: U32,
+    role: U32,
+    page_size: U32,
+    timeline: Timeline,
+    epochs: [U32; 2],
+    database_id: U64,
+    segment_bytes: U64,
+    positions: [U64; 3],
+}
+
+const ROLES: [Role; 3] = [Role::Closed, Role::Primary, Role::Standby];
+
+pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
+    let is_ours = |name: &String| {
+        name == CONTROL || FileId::from_name(name).is_some() || Segment::from_name(name).is_some()
+    };
+    Ok(disk.list().doing("list", disk.location())?.iter().any(is_ours))
+}
+
+impl Control {
+    pub(super) fn of_new_database(page_size: usize, segment_bytes: u64) -> Self {
+        Self {
+            database_id: random_u64(),
+            page_size,
+            segment_bytes,
+            role: Role::Closed,
+            timeline: Timeline { number: 1.into(), id: 0.into(), start: 0.into() },
+            redo: Position { lsn: Lsn(0), epoch: Epoch(0) },
+            writing_epoch: Epoch(0),
+            durable: Lsn(0),
+            last_crash: Lsn(0),
+        }
+    }
+
+    pub(super) fn segments(&self, disk: &Arc<dyn Disk>) -> Segments {
+        Segments { disk: Arc::clone(disk), size: self.segment_bytes }
+    }
+
+    pub(super) fn read_existing(disk: &dyn Disk) -> Result<Self> {
+        Self::read(disk)?
+            .ok_or_else(|| Error::NotFound(format!("a database at {}", disk.location())))
+    }
+
+    pub(super) fn read(disk: &dyn Disk) -> Result<Option<Self>> {
+        let damage = |rule, detail| Error::from(Damage::in_file(CONTROL, rule, detail));
+        let Some(file) = if_found(disk.open(CONTROL, Mode::Read)).doing("open", CONTROL)? else {
+            return Ok(None);
+        };
+        let mut bytes = [0; sealed_size::<Stored>()];
+        file.read_at(0, &mut bytes).doing("read", CONTROL)?;
+        // The magic and the version keep their places in every format.
+        let mut start = Fields(&bytes);
+        match (start.take(), start.take_u32()) {
+            (Some(MAGIC), Some(FORMAT_VERSION)) => {}
+            (Some(MAGIC), Some(found)) => {
+                return Err(Error::UnknownFormat { found, supported: FORMAT_VERSION });
+            }
+            _ => return Err(damage(Rule::Checksum, "it is not a Latchwork control file")),
+        }
+        let stored =
+            unseal(&bytes).ok_or_else(|| damage(Rule::Checksum, "its checksum is wrong"))?;
+        Self::decode(&stored)
+            .map(Some)
+            .ok_or_else(|| damage(Rule::PageLayout, "its fields are out of range"))
+    }
+
+    fn decode(stored: &Stored) -> Option<Self> {
+        let [redo_epoch, writing_epoch] = stored.epochs.map(|epoch| Epoch(epoch.get()));
+        let [redo, durable, last_crash] = stored.positions.map(|position| Lsn(position.get()));
+        let control = Self {
+            database_id: stored.database_id.get(),
+            page_size: stored.page_size.get() as usize,
+            segment_bytes: stored.segment_bytes.get(),
+            role: *ROLES.get(stored.role.get() as usize)?,
+            timeline: stored.timeline,
+            redo: Position { lsn: redo, epoch: redo_epoch },
+            writing_epoch,
+            durable,
+            last_crash,
+        };
+        let is_sound = PAGE_SIZES.contains(&control.page_size)
+            && crate::wal::SEGMENT_BYTES.contains(&control.segment_bytes)
+            && redo <= durable
+            && durable.0 < 1 << 62;
+        is_sound.then_some(control)
+    }
+
+    /// After an error the file is either the old one or this one.
+    pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
+        let stored = Stored {
+            magic: MAGIC,
+            version: FORMAT_VERSION.into(),
+            role: (self.role as u32).into(),
+            page_size: (self.page_size as u32).into(),
+            timeline: self.timeline,
+            epochs: [self.redo.epoch, self.writing_epoch].map(|epoch| epoch.0.into()),
+            database_id: self.database_id.into(),
+            segment_bytes: self.segment_bytes.into(),
+            positions: [self.redo.lsn, self.durable, self.last_crash].map(|lsn| lsn.0.into()),
+        };
+        let file = disk.open(NEXT_CONTROL, Mode::Create).doing("create", NEXT_CONTROL)?;
+        file.write_at(0, &sealed(&stored)).doing("write", NEXT_CONTROL)?;
+        health.halt_on_error(file.sync().doing("sync", NEXT_CONTROL))?;
+        disk.rename(NEXT_CONTROL, CONTROL).doing("rename", NEXT_CONTROL)?;
+        health.halt_on_error(disk.sync_names().doing("sync", disk.location()))
+    }
+}

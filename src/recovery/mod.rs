@@ -1,0 +1,57 @@
+//! Opening, checkpoints, backup and the standby.
+//!
+//! 1. The control file names a redo point only once every page changed before it is durable.
+//! 2. A page's first record after a redo point replaces it whole. So redo never depends on a page
+//!    that may have been torn or lost, and can be repeated any number of times.
+//! 3. A primary writes no record until the control file names a fresh epoch and a redo point at
+//!    the log's end. So a record left beyond a hole by an earlier epoch is never accepted.
+//! 4. Recovery changes the control file last, so a crash during it only repeats it.
+//!
+//! | The control file says | Opening |
+//! |---|---|
+//! | nothing, in a directory without data | creates a database |
+//! | closed | reads no log |
+//! | primary | redoes its epoch's records from the redo point |
+//! | standby | redoes the records that chain on from the redo point, of any epoch |
+
+mod backup;
+mod checkpoint;
+mod control;
+mod open;
+mod record;
+mod ship;
+mod standby;
+
+use latchwork_facade::disk::Ownership;
+use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Mutex};
+
+use crate::buffer::Pool;
+use crate::options::Options;
+pub(crate) use backup::backup;
+use checkpoint::Checkpointer;
+pub(crate) use control::Role;
+#[cfg(feature = "internals")]
+pub(crate) use record::Record;
+pub use ship::LogSender;
+pub(crate) use standby::Receiver;
+
+/// An open database, primary or standby, below its public handles.
+pub(crate) struct Engine {
+    pub pool: Arc<Pool>,
+    pub options: Options,
+    checkpointer: Mutex<Checkpointer>,
+    /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.
+    checkpointed_at: AtomicU64,
+    /// A connection could not log its pending count, so closing must leave a recount due.
+    has_lost_counts: AtomicBool,
+    _ownership: Ownership,
+}
+
+const NOT_WRITING: u64 = u64::MAX;
+
+/// So that a mistyped path is refused before anything is created.
+pub(crate) fn require_database(
+    disk: &dyn latchwork_facade::disk::Disk,
+) -> crate::error::Result<()> {
+    control::Control::read_existing(disk).map(drop)
+}

@@ -1,0 +1,167 @@
+//! Finding the log's end, and redo.
+
+use latchwork_facade::disk::{Disk, Mode};
+use latchwork_facade::seeded_bug;
+use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Label, Mutex};
+
+use super::checkpoint::{Checkpointer, Phase};
+use super::control::{CONTROL, Control, Position, Role, holds_a_database};
+use super::record::{Event, Record};
+use super::{Engine, NOT_WRITING};
+use crate::buffer::{Pool, Session};
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Error, Result};
+use crate::options::Options;
+use crate::page::Lsn;
+use crate::wal::{Frame, Health, Log, Reader, Segments};
+use crate::{index, rank};
+
+impl Engine {
+    /// Recovers the database, or creates it if `role` is primary and there is none.
+    pub(crate) fn open(disk: Arc<dyn Disk>, options: &Options, role: Role) -> Result<Self> {
+        let location = disk.location();
+        let in_use =
+            || Error::InUse(format!("the database at {location}, which has one writer at a time,"));
+        let ownership = disk.try_own().doing("lock", &location)?.ok_or_else(in_use)?;
+        let control = read_or_create_control(&*disk, options, role)?;
+        let shape = options.pool_shape(control.page_size)?;
+        let segments = control.segments(&disk);
+        let end = find_end(&segments, &control)?;
+
+        let pool =
+            Arc::new(Pool::new(Log::resume(segments.clone(), end, options.log_tuning())?, shape));
+        let mut checkpointer = Checkpointer::new(control);
+        let session = Session::new(Arc::clone(&pool));
+        if checkpointer.replayed.lsn < end {
+            Reader::new(&segments, checkpointer.replayed.lsn).read_while(|frame| {
+                checkpointer.redo(&session, &frame, &Record::of(&frame, &segments)?, &mut || ())?;
+                Ok(frame.end() < end)
+            })?;
+        }
+        if checkpointer.replayed.lsn != end {
+            return Err(log_ends_early(&segments, checkpointer.replayed.lsn, end));
+        }
+        let engine = Self {
+            pool,
+            options: options.clone(),
+            checkpointer: Mutex::new(checkpointer).labelled(rank::CHECKPOINT),
+            checkpointed_at: AtomicU64::new(NOT_WRITING)
+                .labelled(Label::new("checkpoint position")),
+            has_lost_counts: AtomicBool::new(false).labelled(Label::new("lost-counts flag")),
+            _ownership: ownership,
+        };
+        match engine.checkpoint() {
+            // A full disk can still be read, and each write tries this again.
+            Ok(()) | Err(Error::DiskFull { .. }) => Ok(engine),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn read_or_create_control(disk: &dyn Disk, options: &Options, role: Role) -> Result<Control> {
+    match (Control::read(disk)?, role == Role::Standby) {
+        (Some(control), true) if control.role != Role::Standby => Err(Error::IsPrimary),
+        (Some(control), false) if control.role == Role::Standby => Err(Error::IsStandby),
+        (Some(control), _) => Ok(control),
+        (None, _) if holds_a_database(disk)? => {
+            let detail = "it is missing: the directory is damaged, or is an unfinished backup";
+            Err(Damage::in_file(CONTROL, Rule::ControlExists, detail).into())
+        }
+        (None, true) => Err(Error::NotFound(format!("a backup at {}", disk.location()))),
+        (None, false) => {
+            options.pool_shape(options.page_size)?;
+            let control = Control::of_new_database(options.page_size, options.segment_bytes);
+            control.write(disk, &Health::new()).map(|()| control)
+        }
+    }
+}
+
+fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Error {
+    let (segment, offset) = segments.locate(end);
+    let detail = format!(
+        "no valid record is at offset {offset}, though the log was durable for {} more bytes",
+        durable.0 - end.0
+    );
+    Damage::in_file(segment, Rule::DurableLogIntact, detail).into()
+}
+
+/// Where the log ends. On return it is durable that far.
+fn find_end(segments: &Segments, control: &Control) -> Result<Lsn> {
+    let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
+    let mut end = control.redo;
+    if control.role != Role::Closed {
+        // A standby's records tell how durable the primary's log was, not its own.
+        let is_primary = control.role == Role::Primary;
+        let mut reader = Reader::new(segments, end.lsn);
+        reader.read_while(|frame| {
+            let is_ours = !is_primary || frame.epoch == control.writing_epoch;
+            let is_next = is_ours && Record::of(&frame, segments)?.follows(frame.epoch, end.epoch);
+            if !is_next && !seeded_bug!("wal/stale-record-accepted") {
+                return Ok(false);
+            }
+            end = Position { lsn: frame.end(), epoch: frame.epoch };
+            Ok(true)
+        })?;
+        if is_primary {
+            durable =
+                durable.max(reader.durable_according_to_later_records(control.writing_epoch)?);
+        }
+    }
+    if end.lsn < durable {
+        return Err(log_ends_early(segments, end.lsn, durable));
+    }
+    make_durable(segments, durable, end.lsn)?;
+    Ok(end.lsn)
+}
+
+/// Writes the stretch again before syncing it. If an earlier sync failed, the operating system may
+/// be showing bytes that it has given up on writing.
+fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
+    while from < to {
+        let (segment, offset) = segments.locate(from);
+        let bytes = segments.read(from, to)?;
+        let file = segments.open(segment, Mode::Write)?.filter(|_| !bytes.is_empty());
+        let file = file.ok_or_else(|| log_ends_early(segments, from, to))?;
+        if !seeded_bug!("recovery/cached-log-trusted") {
+            file.write_at(offset, &bytes).doing("write", segment)?;
+        }
+        from = from.plus(bytes.len());
+        if from == to || segments.locate(from).0 != segment {
+            file.sync().doing("sync", segment)?;
+        }
+    }
+    Ok(())
+}
+
+impl Checkpointer {
+    /// Applies one record. `log_it` runs once it is sure to apply, before any page can be written.
+    pub(super) fn redo(
+        &mut self,
+        session: &Session,
+        frame: &Frame<'_>,
+        record: &Record<'_>,
+        log_it: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let position = Position { lsn: frame.end(), epoch: frame.epoch };
+        match *record {
+            Record::Pages(ref blocks) => {
+                session.redo(blocks, frame.end(), index::apply_edit, log_it)?
+            }
+            Record::Event(Event::RemoveFile(file)) => {
+                log_it();
+                session.pool.remove_file(file, frame.end())?;
+            }
+            Record::Event(event) => {
+                log_it();
+                if let Event::BeginEpoch { timeline, .. } = event {
+                    self.control.timeline = timeline;
+                }
+                if let Phase::Following { redo_point } = &mut self.phase {
+                    *redo_point = position;
+                }
+            }
+        }
+        self.replayed = position;
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! The kinds of record, told apart by the first byte of the payload.
+
+use zerocopy::little_endian::U32;
+
+use super::control::Timeline;
+use crate::buffer::{Block, PAGES_RECORD};
+use crate::codec::{Fields, Put};
+use crate::damage::{Damage, Rule};
+use crate::error::Result;
+use crate::page::FileId;
+use crate::wal::{Epoch, Frame, Segments};
+
+pub(crate) enum Record<'a> {
+    Pages(Vec<Block<'a>>),
+    Event(Event),
+}
+
+/// A record that changes no page.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    /// Its end is a redo point.
+    Checkpoint,
+    /// The first record of its epoch, and a redo point too.
+    BeginEpoch {
+        previous: Epoch,
+        timeline: Timeline,
+    },
+    RemoveFile(FileId),
+}
+
+impl Event {
+    pub(super) fn encode(self) -> Vec<u8> {
+        let mut out = Vec::new();
+        match self {
+            Self::Checkpoint => out.put(&1u8),
+            Self::BeginEpoch { previous, timeline } => {
+                out.put(&2u8).put(&U32::new(previous.0)).put(&timeline)
+            }
+            Self::RemoveFile(file) => out.put(&3u8).put(&U32::new(file.0)),
+        };
+        out
+    }
+}
+
+impl<'a> Record<'a> {
+    pub(crate) fn of(frame: &Frame<'a>, segments: &Segments) -> Result<Self> {
+        Self::decode(Fields(frame.payload())).ok_or_else(|| {
+            let detail = format!("the record at position {} does not decode", frame.start.0);
+            Damage::in_file(segments.locate(frame.start).0, Rule::RecordApplies, detail).into()
+        })
+    }
+
+    fn decode(mut fields: Fields<'a>) -> Option<Self> {
+        let event = match fields.take()? {
+            PAGES_RECORD => return Block::decode_all(fields).map(Self::Pages),
+            1 => Event::Checkpoint,
+            2 => {
+                Event::BeginEpoch { previous: Epoch(fields.take_u32()?), timeline: fields.take()? }
+            }
+            3 => Event::RemoveFile(FileId(fields.take_u32()?)),
+            _ => return None,
+        };
+        fields.finish(Self::Event(event))
+    }
+
+    /// Whether this record, written in `epoch`, can come straight after one written in `before`.
+    pub(super) fn follows(&self, epoch: Epoch, before: Epoch) -> bool {
+        match self {
+            Self::Event(Event::BeginEpoch { previous, .. }) => *previous == before,
+            _ => epoch == before,
+        }
+    }
+}

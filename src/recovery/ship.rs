@@ -1,0 +1,127 @@
+//! Reads a database's durable log from outside, while its owner runs, and sends it as a stream.
+//!
+//! A stream is one header and then the log's bytes as they are. Records check themselves, so the
+//! sender does not parse them and may start anywhere.
+
+use std::io::Write;
+use std::path::Path;
+
+use latchwork_facade::disk::{Directory, Disk, Mode};
+use latchwork_facade::sync::Arc;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::control::{Control, FORMAT_VERSION, Timeline};
+use crate::codec::sealed;
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Error, Result};
+use crate::page::Lsn;
+use crate::wal::Segments;
+
+pub(super) const STREAM_MAGIC: [u8; 8] = *b"LATCHLOG";
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct StreamHeader {
+    pub magic: [u8; 8],
+    pub version: U32,
+    pub database_id: U64,
+    pub timeline: Timeline,
+    pub start: U64,
+}
+
+/// Follows a log that its owner is writing and recycling.
+pub(super) struct LogTail {
+    pub segments: Segments,
+    pub position: Lsn,
+}
+
+impl LogTail {
+    /// The owner updates the note before it writes any page that depends on that log.
+    pub(super) fn durable(&self) -> Result<Lsn> {
+        // A read that overlaps the owner's write can be torn. A note torn by a crash stays so.
+        const READS: usize = 8;
+        let note = (0..READS).find_map(|_| self.segments.read_durable_note().transpose());
+        match note.transpose()? {
+            Some(durable) => Ok(durable),
+            None => Ok(Control::read_existing(&*self.segments.disk)?.durable),
+        }
+    }
+
+    /// Hands over each stretch up to `end`, which is durable.
+    pub(super) fn copy_through(
+        &mut self,
+        end: Lsn,
+        mut take: impl FnMut(Lsn, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        while self.position < end {
+            let (segment, offset) = self.segments.locate(self.position);
+            let bytes = self.segments.read(self.position, end)?;
+            // A segment is renamed before it is overwritten, so if its name is still there, these
+            // bytes are its own.
+            if self.segments.open(segment, Mode::Read)?.is_none() {
+                return Err(Error::LogGone { position: self.position.0 });
+            }
+            if bytes.is_empty() {
+                let detail = format!("it ends at offset {offset}, before the durable log does");
+                return Err(Damage::in_file(segment, Rule::DurableLogIntact, detail).into());
+            }
+            take(self.position, &bytes)?;
+            self.position = self.position.plus(bytes.len());
+        }
+        Ok(())
+    }
+}
+
+/// Sends a database's log to a [`Standby`](crate::Standby). It only reads, so it can run in another
+/// process beside the database's owner.
+pub struct LogSender {
+    tail: LogTail,
+    unsent_header: Option<StreamHeader>,
+}
+
+impl LogSender {
+    /// Starts at `from`, which is usually the standby's [`position`](crate::Standby::position), or
+    /// else at the oldest log that is kept.
+    pub fn open(path: impl AsRef<Path>, from: Option<u64>) -> Result<Self> {
+        Self::on_disk(Arc::new(Directory::at(path)), from)
+    }
+
+    pub(crate) fn on_disk(disk: Arc<dyn Disk>, from: Option<u64>) -> Result<Self> {
+        let control = Control::read_existing(&*disk)?;
+        let segments = control.segments(&disk);
+        let position = match from {
+            Some(from) => Lsn(from),
+            None => {
+                // Recycling can be cut short, so the oldest segments may have holes after them.
+                let (mut oldest, existing) =
+                    (segments.locate(control.redo.lsn).0, segments.list()?);
+                for &segment in existing.iter().rev() {
+                    oldest = if segment.0 + 1 == oldest.0 { segment } else { oldest };
+                }
+                segments.start_of(oldest)
+            }
+        };
+        let header = StreamHeader {
+            magic: STREAM_MAGIC,
+            version: FORMAT_VERSION.into(),
+            database_id: control.database_id.into(),
+            timeline: control.timeline,
+            start: position.0.into(),
+        };
+        Ok(Self { tail: LogTail { segments, position }, unsent_header: Some(header) })
+    }
+
+    /// Sends all the log that is durable now and not yet sent, and returns the position reached.
+    /// Call it again, with the same `stream`, to follow the primary.
+    pub fn send(&mut self, stream: &mut impl Write) -> Result<u64> {
+        const STREAM: &str = "the log stream";
+        if let Some(header) = self.unsent_header.take() {
+            stream.write_all(&sealed(&header)).doing("write", STREAM)?;
+        }
+        let end = self.tail.durable()?;
+        self.tail.copy_through(end, |_, bytes| stream.write_all(bytes).doing("write", STREAM))?;
+        stream.flush().doing("write", STREAM)?;
+        Ok(self.tail.position.0)
+    }
+}

@@ -1,0 +1,114 @@
+//! Receives a log stream: checks that it continues this database, and redoes each record while
+//! copying it to the standby's own log. So a standby recovers from a crash as a primary does.
+
+use latchwork_facade::sync::Arc;
+
+use super::Engine;
+use super::checkpoint::Checkpointer;
+use super::control::FORMAT_VERSION;
+use super::record::{Event, Record};
+use super::ship::{STREAM_MAGIC, StreamHeader};
+use crate::buffer::Session;
+use crate::codec::{sealed_size, unseal};
+use crate::error::{Error, Refusal, Result};
+use crate::page::Lsn;
+use crate::wal::{Credit, FrameBuffer, NoFrame};
+
+/// One stream, from its first byte.
+pub(crate) struct Receiver<'a> {
+    engine: &'a Engine,
+    session: Session,
+    credit: Credit,
+    has_header: bool,
+    /// Until the header is read, its positions mean nothing.
+    buffer: FrameBuffer,
+}
+
+impl Engine {
+    /// The end of the last record redone.
+    pub(crate) fn replayed(&self) -> Lsn {
+        self.checkpointer.lock().replayed.lsn
+    }
+}
+
+impl<'a> Receiver<'a> {
+    pub(crate) fn new(engine: &'a Engine) -> Self {
+        let (session, buffer) = (Session::new(Arc::clone(&engine.pool)), FrameBuffer::new(Lsn(0)));
+        Self { engine, session, credit: Credit::default(), has_header: false, buffer }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.buffer.push(bytes);
+    }
+
+    /// Redoes one record. False if it takes more bytes first.
+    pub(crate) fn step(&mut self) -> Result<bool> {
+        let (log, mut checkpointer) = (&self.engine.pool.log, self.engine.checkpointer.lock());
+        if !self.has_header && !self.read_header(&checkpointer).map_err(Error::StreamRefused)? {
+            return Ok(false);
+        }
+        let replayed = checkpointer.replayed;
+        let overlap = replayed.lsn.0 - self.buffer.position().0;
+        self.buffer.skip(usize::try_from(overlap).unwrap_or(usize::MAX));
+        let (position, refuse) = (replayed.lsn.0, |refusal| Err(Error::StreamRefused(refusal)));
+        let frame = match self.buffer.peek() {
+            Ok(frame) => frame,
+            Err(NoFrame::Incomplete) => return Ok(false),
+            Err(NoFrame::Invalid) => return refuse(Refusal::BadRecord { position }),
+        };
+        let record = Record::of(&frame, &log.segments)?;
+        if !record.follows(frame.epoch, replayed.epoch) {
+            return refuse(Refusal::Diverged { position });
+        }
+        log.secure(&mut self.credit, frame.bytes.len())?;
+        checkpointer.redo(&self.session, &frame, &record, &mut || {
+            log.append_copy(&mut self.credit, &frame)
+        })?;
+        let is_redo_point =
+            matches!(record, Record::Event(Event::Checkpoint | Event::BeginEpoch { .. }));
+        self.buffer.skip(frame.bytes.len());
+        if is_redo_point {
+            self.engine.checkpoint_with(&mut checkpointer)?;
+        }
+        Ok(true)
+    }
+
+    fn read_header(&mut self, standby: &Checkpointer) -> Result<bool, Refusal> {
+        let Some((header, rest)) =
+            self.buffer.unread().split_at_checked(sealed_size::<StreamHeader>())
+        else {
+            return Ok(false);
+        };
+        let is_known = |header: &StreamHeader| {
+            header.magic == STREAM_MAGIC && header.version == FORMAT_VERSION
+        };
+        let header = unseal(header).filter(is_known).ok_or(Refusal::NotAStream)?;
+        if header.database_id != standby.control.database_id {
+            return Err(Refusal::OtherDatabase);
+        }
+        let (ours, theirs, position) =
+            (standby.control.timeline, header.timeline, standby.replayed.lsn.0);
+        // A later timeline is fine, if it branched off no earlier than here.
+        if theirs != ours && (theirs.number <= ours.number || theirs.start < position) {
+            return Err(Refusal::Diverged { position });
+        }
+        if header.start > position {
+            return Err(Refusal::Gap { start: header.start.get(), needed: position });
+        }
+        let mut buffer = FrameBuffer::new(Lsn(header.start.get()));
+        buffer.push(rest);
+        (self.buffer, self.has_header) = (buffer, true);
+        Ok(true)
+    }
+
+    /// A stream may end inside a record, which the next stream sends again, but not in its header.
+    pub(crate) fn finish(self) -> Result<()> {
+        if self.has_header { Ok(()) } else { Err(Error::StreamRefused(Refusal::NotAStream)) }
+    }
+}
+
+impl Drop for Receiver<'_> {
+    fn drop(&mut self) {
+        self.engine.pool.log.refund(&mut self.credit);
+    }
+}

@@ -1,0 +1,91 @@
+//! Room in the log's files: secured ahead of the writers, and recycled behind the checkpoint.
+
+use latchwork_facade::disk::Mode;
+use latchwork_facade::mark;
+use latchwork_facade::sync::Ordering::Relaxed;
+
+use super::{Log, Segment};
+use crate::error::{Doing, Result};
+use crate::page::Lsn;
+
+/// Bytes that one writer may append without fail. Give what is left back with [`Log::refund`].
+#[derive(Default)]
+pub(crate) struct Credit(u64);
+
+impl Credit {
+    pub(super) fn spend(&mut self, bytes: usize) {
+        self.0 = self.0.checked_sub(bytes as u64).expect("log space is secured before a change");
+    }
+}
+
+impl Log {
+    /// A little past the log's end, and cheaper to read.
+    pub(crate) fn promised(&self) -> Lsn {
+        Lsn(self.promised.load(Relaxed))
+    }
+
+    /// Raises `credit` to at least `bytes`. This is where a full disk shows.
+    #[inline]
+    pub(crate) fn secure(&self, credit: &mut Credit, bytes: usize) -> Result<()> {
+        self.health.check()?;
+        if credit.0 >= bytes as u64 { Ok(()) } else { self.top_up(credit, bytes as u64) }
+    }
+
+    #[cold]
+    fn top_up(&self, credit: &mut Credit, needed: u64) -> Result<()> {
+        self.write_through(Lsn(self.end().0.saturating_sub(self.tuning.buffer_bytes)))?;
+        let extra = needed + self.tuning.credit_bytes - credit.0;
+        let mut secured = self.secured.lock();
+        let promised = self.promised.load(Relaxed) + extra;
+        while secured.0 < promised {
+            *secured = self.grow(*secured)?;
+        }
+        self.promised.store(promised, Relaxed);
+        credit.0 += extra;
+        Ok(())
+    }
+
+    pub(crate) fn refund(&self, credit: &mut Credit) {
+        if credit.0 > 0 {
+            let _secured = self.secured.lock();
+            self.promised.fetch_sub(std::mem::take(&mut credit.0), Relaxed);
+        }
+    }
+
+    /// Secures the next stretch after `secured`, and returns its end.
+    fn grow(&self, secured: Lsn) -> Result<Lsn> {
+        let (segment, offset) = self.segments.locate(secured);
+        if !self.open_segments.lock().contains_key(&segment) {
+            let disk = &self.segments.disk;
+            let file = disk.open(&segment.to_string(), Mode::Create).doing("create", segment)?;
+            // The name must be durable before a record in the file is said to be.
+            self.health.halt_on_error(disk.sync_names().doing("sync", disk.location()))?;
+            self.open_segments.lock().insert(segment, file.into());
+        }
+        let size = (offset + self.tuning.growth_bytes).min(self.segments.size);
+        self.secured_file(segment).allocate(size).doing("extend", segment)?;
+        Ok(Lsn(secured.0 - offset + size))
+    }
+
+    /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for
+    /// `spare_bytes` of future log are renamed to be overwritten, and the rest are removed.
+    pub(crate) fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {
+        let (disk, (first_needed, _)) = (&self.segments.disk, self.segments.locate(needed_from));
+        // Keeps `grow` from creating the name that is about to be given.
+        let secured = self.secured.lock();
+        let existing = self.segments.list()?;
+        let in_use = self.segments.locate(*secured).0;
+        let mut next = Segment(existing.last().map_or(0, |last| last.0 + 1).max(in_use.0));
+        for old in existing.into_iter().take_while(|&segment| segment < first_needed) {
+            self.open_segments.lock().remove(&old);
+            if self.segments.start_of(next).0 < secured.0.saturating_add(spare_bytes) {
+                mark!("segment recycled");
+                disk.rename(&old.to_string(), &next.to_string()).doing("rename", old)?;
+                next.0 += 1;
+            } else {
+                disk.remove(&old.to_string()).doing("remove", old)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The kernel's scenarios and seeded bugs. Each file in `scenarios` adds those of one subject.
+
+mod fixture;
+mod scenarios;
+
+use latchwork_harness::Suite;
+
+pub fn suite() -> Suite {
+    let mut suite = Suite::new("cargo verify");
+    scenarios::add_all(&mut suite);
+    suite
+}

@@ -1,0 +1,236 @@
+//! Checkpoints against writers, eviction and the removal of a file; and recovery, interrupted.
+
+use latchwork::internals::open_store;
+use latchwork::{Durability, Error};
+use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening, reached};
+
+use crate::fixture::aftermath::{Contents, open, opened, restarted};
+use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex};
+use crate::fixture::pages::{PageWorld, WRITABLE};
+use crate::fixture::{small_options, unless_disk_failed};
+
+pub(super) fn add(suite: &mut Suite) {
+    const REBUILT: &str = "record rebuilt for a new redo point";
+    suite
+        .scenario(
+            Scenario::new(
+                "recovery/checkpoint-vs-writer",
+                "A checkpoint starts anywhere within a change",
+                || checkpoint_vs_writer(&[]),
+            )
+            .loom(2)
+            .dfs(2)
+            .marks(&[REBUILT]),
+        )
+        .bug(
+            Bug::new(
+                "buffer/dirty-after-append",
+                "A page is marked dirty after its record is appended",
+            )
+            .caught_by("recovery/checkpoint-vs-writer", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new("recovery/data-not-synced", "The disk ignores syncs of the data files")
+                .weakens(Weakening::IgnoreSync("data-"))
+                .caught_by("recovery/checkpoint-vs-writer", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new(
+                "recovery/control-not-synced",
+                "The control file is renamed before its bytes are durable",
+            )
+            .weakens(Weakening::IgnoreSync("control"))
+            .caught_by("recovery/checkpoint-vs-writer", "recovery-succeeds"),
+        )
+        .scenario(
+            Scenario::new(
+                "recovery/checkpoint-vs-eviction",
+                "A checkpoint, a writer and eviction lose power at every disk operation",
+                || checkpoint_vs_eviction(&[Fault::Stop]),
+            )
+            .crash(2)
+            .focus(&["bucket"])
+            .marks(&[REBUILT, "dirty victim written"]),
+        )
+        .scenario(
+            Scenario::new(
+                "recovery/checkpoint-vs-errors",
+                "A checkpoint and a writer meet every error",
+                || checkpoint_vs_writer(&Fault::ALL[1..]),
+            )
+            .crash(2)
+            .focus(&["bucket"])
+            .marks(&["carried on after an error", "halted"]),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/eviction-vs-checkpoint",
+                "Eviction and a checkpoint write back the same page",
+                || checkpoint_vs_eviction(&[]),
+            )
+            .loom(2)
+            .dfs(2)
+            .focus(&["frame state", "frame content", "bucket"])
+            .marks(&["dirty victim written", "victim given up"]),
+        );
+    for (name, about, rule) in [
+        (
+            "wal/no-page-image",
+            "A page's first change after a checkpoint logs no image",
+            "recovery-succeeds",
+        ),
+        (
+            "wal/redo-point-not-rechecked",
+            "A record built before a checkpoint is appended after it",
+            "recovery-succeeds",
+        ),
+        ("buffer/page-before-log", "A page is written before its log is durable", "checksum"),
+    ] {
+        suite.bug(Bug::new(name, about).caught_by("recovery/checkpoint-vs-eviction", rule));
+    }
+    suite
+        .scenario(
+            Scenario::new(
+                "recovery/second-crash",
+                "Recovery from two writers' fault is itself interrupted",
+                second_crash,
+            )
+            .crash(2)
+            .focus(&["checkpoint"])
+            .marks(&["recovery interrupted"]),
+        )
+        .bug(
+            Bug::new(
+                "recovery/control-before-pages",
+                "Recovery moves the control file on before its pages are written",
+            )
+            .caught_by("recovery/second-crash", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new(
+                "recovery/cached-log-trusted",
+                "Recovery syncs a log whose failed writes are only in the cache",
+            )
+            .caught_by("recovery/second-crash", "recovery-succeeds"),
+        )
+        .scenario(
+            Scenario::new(
+                "recovery/remove-vs-checkpoint",
+                "After a crash a removed index is whole or gone",
+                removal,
+            )
+            .crash(2)
+            .focus(&["checkpoint", "data files"])
+            .marks(&["index is whole", "index is gone"]),
+        )
+        .bug(
+            Bug::new(
+                "buffer/checkpoint-during-removal",
+                "A checkpoint ends between discarding pages and removing the file",
+            )
+            .caught_by("recovery/remove-vs-checkpoint", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "recovery/crash-in-creation",
+                "Creating a database and an index meets every fault",
+                creation,
+            )
+            .crash(2)
+            .marks(&["index is whole", "index is gone"]),
+        );
+}
+
+fn checkpoint_vs_writer(faults: &'static [Fault]) -> Outcome<Cast> {
+    let world = PageWorld::caching(&WRITABLE[..2])?;
+    let writer = world.pages();
+    world.commit(&writer, WRITABLE[1], 1)?;
+    world.disk.explore_faults(faults);
+    Play::new(world)
+        .actor("writer", move |world| world.commit(&writer, WRITABLE[0], 2))
+        .actor("checkpointer", PageWorld::checkpoint)
+        .check(PageWorld::check_recovery)
+}
+
+/// The writer changes a page that is already dirty, and then reads others until it is evicted.
+fn checkpoint_vs_eviction(faults: &'static [Fault]) -> Outcome<Cast> {
+    let world = PageWorld::open(small_options(2))?;
+    let writer = world.pages();
+    world.commit(&writer, WRITABLE[0], 1)?;
+    world.disk.explore_faults(faults);
+    Play::new(world)
+        .actor("writer", move |world| {
+            world.write_with(&writer, WRITABLE[0], 2)?;
+            (0..3).try_for_each(|number| world.read_with(&writer, (2, number)))
+        })
+        .actor("checkpointer", PageWorld::checkpoint)
+        .check(PageWorld::check_recovery)
+}
+
+fn second_crash() -> Outcome<Cast> {
+    let world = PageWorld::caching(&WRITABLE)?;
+    let (first, second) = (world.pages(), world.pages());
+    world.commit(&first, WRITABLE[0], 1)?;
+    world.disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
+    Play::new(world)
+        .actor("first", move |world| world.commit(&first, WRITABLE[0], 2))
+        .actor("second", move |world| world.commit(&second, WRITABLE[1], 3))
+        .check(|world| world.check_recovery_with(&[Fault::Stop]))
+}
+
+fn removal() -> Outcome<Cast> {
+    let layout = Layout { entries_per_page: 4, inserted: &[0], ..Layout::SPARSE };
+    let world = HashWorld::open_with(&layout, small_options(8), Durability::Synced)?;
+    world.insert(&[1])?;
+    let HashWorld { disk, store, options, promises, .. } = { world };
+    disk.explore_faults(&[Fault::Stop]);
+    Play::new((disk, store, std::sync::OnceLock::new()))
+        .actor("remover", |(disk, store, removed)| {
+            Ok(unless_disk_failed(disk, store.remove_hash_index(INDEX))?
+                .into_iter()
+                .for_each(|()| _ = removed.set(())))
+        })
+        .actor("checkpointer", |(disk, store, _)| {
+            unless_disk_failed(disk, store.checkpoint()).map(drop)
+        })
+        .check(move |(disk, _store, removed)| {
+            let store = opened(open(&restarted(&disk), &options))?;
+            if let Err(Error::NotFound(_)) = store.hash_index(INDEX) {
+                return Ok(reached("index is gone"));
+            }
+            latchwork_harness::ensure!(
+                removed.get().is_none(),
+                "acknowledged-work-survives",
+                "the index is back"
+            );
+            reached("index is whole");
+            promises.check(&TheIndex.audit(&store)?)
+        })
+}
+
+fn creation() -> Outcome<Cast> {
+    let (disk, options) =
+        (latchwork_harness::SimDisk::default(), small_options(8).durability(Durability::Synced));
+    disk.explore_faults(Fault::ALL);
+    Play::new((disk, options, std::sync::OnceLock::new()))
+        .actor("creator", |(disk, options, created)| {
+            let create = open_store(disk.clone(), options)
+                .and_then(|store| store.create_hash_index(INDEX, 75));
+            Ok(unless_disk_failed(disk, create)?.into_iter().for_each(|_| _ = created.set(())))
+        })
+        .check(|(disk, options, created)| {
+            let store = opened(open(&restarted(&disk), &options))?;
+            match store.create_hash_index(INDEX, 75) {
+                Err(Error::AlreadyExists(_)) => reached("index is whole"),
+                Ok(_) if created.get().is_none() => reached("index is gone"),
+                Ok(_) => {
+                    return Err(latchwork_harness::Broken::new(
+                        "acknowledged-work-survives",
+                        "the index is gone",
+                    ));
+                }
+                Err(error) => return opened(Err(error)),
+            }
+            TheIndex.audit(&store).map(drop)
+        })
+}

@@ -1,0 +1,166 @@
+//! Claiming and freeing overflow pages, and the order of the index's latches.
+
+use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
+
+use crate::fixture::hash::{HashWorld, Layout};
+
+const SHARED_PAGES: &[&str] = &["metapage", "bitmap page"];
+const ALL_PAGES: &[&str] = &["bucket", "overflow page", "metapage", "bitmap page", "new page"];
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(200)
+    };
+    suite
+        .scenario(
+            scenario(
+                "hash/free-bit-claims",
+                "Two buckets want the one free page, and the loser extends the file",
+                last_free_page,
+            )
+            .threads(100)
+            .focus(ALL_PAGES)
+            .marks(&[
+                "free bit taken by another",
+                "file extended",
+                "bitmap page added",
+            ]),
+        )
+        .bug(
+            Bug::new(
+                "hash/claim-without-recheck",
+                "A bit seen free under the shared latch is claimed without a second look",
+            )
+            .caught_by("hash/free-bit-claims", "one-owner"),
+        )
+        .bug(
+            Bug::new(
+                "hash/bitmap-image-without-bits",
+                "A bitmap page's image leaves out its bits as if they were free space",
+            )
+            .caught_by("hash/free-bit-claims", "redo-matches-primary"),
+        )
+        .scenario(
+            scenario(
+                "hash/free-bit-claims-vs-free",
+                "A page is freed, behind the search hint, while others claim",
+                claims_vs_free,
+            )
+            .focus(&["bitmap page"])
+            .marks(&[
+                "overflow page freed",
+                "free bit found under the metapage",
+                "file extended",
+            ]),
+        )
+        .scenario(
+            scenario(
+                "hash/free-bit-claims-stale-metapage",
+                "A free page lies past a splitpoint that the claimer has not seen",
+                stale_claim,
+            )
+            .focus(SHARED_PAGES)
+            .marks(&["metapage copy refreshed for a claim", "split begun"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/stale-metapage-claim",
+                "A page's number is computed from a copy that predates the page",
+            )
+            .caught_by("hash/free-bit-claims-stale-metapage", "one-owner"),
+        )
+        .scenario(
+            scenario(
+                "hash/lock-order",
+                "Insert, split, allocate, free and vacuum at once",
+                split_vs_vacuum,
+            )
+            .threads(100)
+            .focus(&ALL_PAGES[..4])
+            .marks(&[
+                "split begun",
+                "split put off",
+                "overflow page freed",
+                "file extended",
+            ]),
+        )
+        .bug(
+            Bug::new(
+                "hash/meta-before-bucket",
+                "A split waits for its bucket while holding the metapage",
+            )
+            .caught_by("hash/lock-order", "lock-order"),
+        )
+        .scenario(
+            scenario(
+                "hash/lock-order-refresh-vs-extend",
+                "One claimer refreshes its copy while another extends the file",
+                refresh_vs_extend,
+            )
+            .focus(SHARED_PAGES)
+            .marks(&["metapage copy refreshed for a claim", "file extended"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/bitmap-before-meta",
+                "The metapage is read while a bitmap page is still latched",
+            )
+            .caught_by("hash/lock-order-refresh-vs-extend", "lock-order"),
+        );
+}
+
+/// The first bitmap has one slot left, so the second claim needs a new bitmap page.
+fn last_free_page() -> Outcome<Cast> {
+    let layout = Layout { slots_per_bitmap: 3, inserted: &[0, 1, 16], ..Layout::SPARSE };
+    Play::new(HashWorld::open(&layout)?)
+        .actor("left", |world| world.insert(&[32]))
+        .actor("right", |world| world.insert(&[17]))
+        .check(HashWorld::check)
+}
+
+/// Both bitmaps are full, and the hint is at the second. Vacuum frees a page of the first.
+fn claims_vs_free() -> Outcome<Cast> {
+    let layout = Layout {
+        buckets: 3,
+        slots_per_bitmap: 2,
+        inserted: &[0, 1, 2, 16, 17],
+        deleted: &[16],
+        ..Layout::SPARSE
+    };
+    Play::new(HashWorld::open(&layout)?)
+        .actor("vacuum", |world| world.client().vacuum())
+        .actor("left", |world| world.insert(&[33]))
+        .actor("right", |world| world.insert(&[18]))
+        .check(HashWorld::check)
+}
+
+/// The grower's first insert starts a splitpoint, and its second extends the file beyond it.
+fn stale_claim() -> Outcome<Cast> {
+    let layout = Layout { ffactor: 2, extension: 3, inserted: &[0, 16, 32, 48], ..Layout::SPARSE };
+    Play::new(HashWorld::open(&layout)?)
+        .actor("grower", |world| world.insert(&[1, 64]))
+        .actor("claimer", |world| world.insert(&[17]))
+        .check(HashWorld::check)
+}
+
+/// The insert needs a page and then splits bucket 0, whose chain has movers, stayers and a gap.
+fn split_vs_vacuum() -> Outcome<Cast> {
+    let layout = Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 1, 18], ..Layout::SPARSE };
+    let world = HashWorld::open(&layout)?;
+    world.client().delete(0)?;
+    world.insert(&[3])?;
+    Play::new(world)
+        .actor("inserter", |world| world.insert(&[17]))
+        .actor("vacuum", |world| world.client().vacuum())
+        .check(HashWorld::check)
+}
+
+/// The set-up extends the file after the connections' copy was made, and leaves one page free.
+fn refresh_vs_extend() -> Outcome<Cast> {
+    let world = HashWorld::open(&Layout { inserted: &[0, 1, 16, 17], ..Layout::SPARSE })?;
+    world.insert(&[32])?;
+    Play::new(world)
+        .actor("left", |world| world.insert(&[48, 64]))
+        .actor("right", |world| world.insert(&[33]))
+        .check(HashWorld::check)
+}

@@ -1,0 +1,146 @@
+//! The deferred count, and its repair after a crash.
+
+use std::sync::{Arc, Mutex};
+
+use latchwork::Durability;
+use latchwork::internals::{self, CountTuning, Pages, open_store, pending_count};
+use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+
+use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
+use crate::fixture::{Built, no_damage, small_options};
+
+const ROOMY: Layout = Layout { entries_per_page: 8, ..Layout::SPARSE };
+
+pub(super) fn add(suite: &mut Suite) {
+    let short = CountTuning { warm_up: 100, batch: 100, cap: 2, batching_cap: 100 };
+    let batching = CountTuning { warm_up: 0, batch: 2, cap: 2, batching_cap: 4 };
+    suite
+        .scenario(
+            Scenario::new(
+                "hash/deferred-count",
+                "Logged and pending counts add up, and the lag keeps its bound",
+                move || count(short, short.cap, &[&[0, 2], &[1, 3, 5]]),
+            )
+            .loom(3)
+            .dfs(3)
+            .pct(200)
+            .threads(100)
+            .focus(&["metapage"])
+            .marks(&["try-lock failed", "cap reached"]),
+        )
+        .scenario(
+            Scenario::new(
+                "hash/deferred-count-batching",
+                "The same once a connection has begun to batch",
+                move || count(batching, batching.batching_cap, &[&[0, 2], &[1, 3, 5, 7, 9]]),
+            )
+            .loom(3)
+            .dfs(3)
+            .focus(&["metapage"])
+            .marks(&["try-lock failed", "count batched", "cap reached"]),
+        );
+    for (name, about, rule) in [
+        (
+            "hash/pending-count-lost",
+            "A connection closes without flushing its count",
+            "count-matches",
+        ),
+        (
+            "hash/count-delta-not-logged",
+            "The record counts one entry, whatever was added",
+            "redo-matches-primary",
+        ),
+        ("hash/count-cap-ignored", "A connection never waits for the metapage", "lag-is-bounded"),
+    ] {
+        suite.bug(Bug::new(name, about).caught_by("hash/deferred-count", rule));
+    }
+    suite
+        .scenario(
+            Scenario::new(
+                "hash/recount-vs-writers",
+                "Vacuum repairs a crash's loss while counts are pending and a bucket splits",
+                recount,
+            )
+            .loom(2)
+            .dfs(2)
+            .pct(200)
+            .threads(100)
+            .focus(&["bucket", "metapage", "census position", "census sum"])
+            .marks(&["count repaired", "try-lock failed", "split begun"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/recount-counts-twice",
+                "Vacuum's recount includes inserts that their connections also count",
+            )
+            .caught_by("hash/recount-vs-writers", "count-matches"),
+        );
+}
+
+/// Each actor inserts into a bucket of its own, so that they meet only at the metapage.
+fn count(tuning: CountTuning, cap: u32, scripts: &'static [&'static [u32]]) -> Outcome<Cast> {
+    let mut options = small_options(8);
+    internals::tuning(&mut options).count = tuning;
+    let still_open = Arc::new(Mutex::new(Vec::new()));
+    let mut play = Play::new(HashWorld::open_with(&ROOMY, options, Durability::Buffered)?);
+    for (script, name) in scripts.iter().zip(["left", "right"]) {
+        let still_open = Arc::clone(&still_open);
+        play = play.actor(name, move |world| {
+            let mut client = world.client();
+            for &entry in *script {
+                client.insert(entry)?;
+                let lag = pending_count(&client.connection);
+                ensure!(
+                    lag < cap.into(),
+                    "lag-is-bounded",
+                    "{lag} are pending, and the cap is {cap}"
+                );
+            }
+            Ok(still_open.lock().expect("a panic ends the job").push(client.connection))
+        });
+    }
+    play.check(move |world| {
+        let connections = std::mem::take(&mut *still_open.lock().expect("a panic ends the job"));
+        let pending = connections.iter().map(pending_count).sum();
+        no_damage(&internals::check_index(&world.index, Some(pending))?)?;
+        connections.into_iter().try_for_each(|connection| connection.close())?;
+        world.check()
+    })
+}
+
+/// The crash loses the count of entries 2 and 3. The next insert but one splits bucket 0.
+fn recount() -> Outcome<Cast> {
+    static CRASHED: Built<latchwork_harness::SimDisk> = Built::new();
+    let crashed = CRASHED.get(|| {
+        let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
+        let store = open_store(disk.clone(), &small_options(8))?;
+        let mut connection = store.hash_index(INDEX)?.connect();
+        let insert = || {
+            [2, 3].into_iter().try_for_each(|entry| connection.insert(&key_of(entry), entry.into()))
+        };
+        Pages::of(&store).holding_metapage(INDEX, insert)??;
+        store.sync()?;
+        let disk = disk.after_restart();
+        open_store(disk.clone(), &small_options(8))?.close()?;
+        Ok(disk)
+    })?;
+    let world =
+        HashWorld::on(crashed.copy(), vec![0, 2, 3], small_options(16), Durability::Buffered)?;
+    ensure!(
+        world.index.stats()?.ntuples == 1,
+        "fixture-is-as-described",
+        "the crash lost no count"
+    );
+    Play::new(world)
+        .actor("vacuum", |world| world.client().vacuum())
+        .actor("inserter", |world| world.insert(&[1, 6]))
+        .check(|world| {
+            let counted = world.index.stats()?.ntuples;
+            ensure!(
+                counted == 5,
+                "count-matches",
+                "the count is {counted}, and there are 5 entries"
+            );
+            world.check()
+        })
+}

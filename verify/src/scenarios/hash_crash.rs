@@ -1,0 +1,135 @@
+//! Every fault of the disk inside the index's multi-record operations. The pools are so small that
+//! pages are written, and the log synced, between one record and the next.
+
+use latchwork::Durability;
+use latchwork::internals;
+use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening};
+
+use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::small_options;
+
+const SURVIVES: [&str; 2] = ["carried on after an error", "halted"];
+/// The next insert splits bucket 0 into a new splitpoint, and the new bucket needs an overflow page.
+const ABOUT_TO_SPLIT: Layout =
+    Layout { ffactor: 2, extension: 1, inserted: &[2, 18, 0, 34], ..Layout::SPARSE };
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "hash/crash-in-split",
+                "A split meets every fault at every disk operation",
+                || {
+                    let world = cramped(&ABOUT_TO_SPLIT, 6, Fault::ALL)?;
+                    Play::new(world)
+                        .actor("splitter", |world| world.insert(&[1]))
+                        .check(HashWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&[
+                "split interrupted",
+                "overflow page freed",
+                "dirty victim written",
+                SURVIVES[0],
+                SURVIVES[1],
+            ]),
+        )
+        .bug(
+            Bug::new(
+                "hash/bucket-published-before-page",
+                "A split adds its bucket to the metapage before the page exists",
+            )
+            .caught_by("hash/crash-in-split", "page-exists"),
+        )
+        .bug(
+            Bug::new(
+                "recovery/length-not-durable",
+                "The control file is durable before a data file's length is",
+            )
+            .weakens(Weakening::IgnoreLengthSync("data-"))
+            .caught_by("hash/crash-in-split", "page-exists"),
+        )
+        .scenario(
+            Scenario::new(
+                "hash/crash-in-extension",
+                "A new bitmap page and a batch of pages meet every fault",
+                || {
+                    let layout =
+                        Layout { slots_per_bitmap: 3, inserted: &[0, 16, 32], ..Layout::SPARSE };
+                    let world = cramped(&layout, 4, Fault::ALL)?;
+                    Play::new(world)
+                        .actor("inserter", |world| world.insert(&[48, 64]))
+                        .check(HashWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&["bitmap page added", "file extended", SURVIVES[0], SURVIVES[1]]),
+        )
+        .scenario(
+            Scenario::new(
+                "hash/crash-in-vacuum",
+                "A delete and a compaction meet every fault",
+                || {
+                    let layout =
+                        Layout { inserted: &[0, 16, 32, 48], deleted: &[0], ..Layout::SPARSE };
+                    let world = cramped(&layout, 4, Fault::ALL)?;
+                    let work = |world: &HashWorld| {
+                        world.client().delete(16).and_then(|()| world.client().vacuum())
+                    };
+                    Play::new(world).actor("vacuum", work).check(HashWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&["overflow page freed", SURVIVES[0], SURVIVES[1]]),
+        )
+        .scenario(
+            Scenario::new(
+                "hash/crash-in-allocation",
+                "Two writers claim and extend, and the disk stops or fills",
+                allocation,
+            )
+            .crash(2)
+            .focus(&["bitmap page"])
+            .marks(&["free bit taken by another", "file extended", SURVIVES[0]]),
+        )
+        .scenario(
+            Scenario::new(
+                "hash/crash-in-split-vs-lookup",
+                "A lookup runs beside a split that the disk interrupts",
+                split_vs_lookup,
+            )
+            .crash(2)
+            .focus(&["bucket"])
+            .marks(&["split interrupted", "lookup met an unfinished split"]),
+        );
+}
+
+fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<HashWorld> {
+    let mut options = small_options(frames);
+    let tuning = internals::tuning(&mut options);
+    (tuning.log_buffer_bytes, tuning.log_credit_bytes) = (0, 0);
+    let world = HashWorld::open_with(layout, options, Durability::Synced)?;
+    world.disk.explore_faults(faults);
+    Ok(world)
+}
+
+fn roomy(layout: &Layout) -> Outcome<HashWorld> {
+    let world = HashWorld::open_with(layout, small_options(16), Durability::Synced)?;
+    world.disk.explore_faults(&[Fault::Stop, Fault::Full]);
+    Ok(world)
+}
+
+fn allocation() -> Outcome<Cast> {
+    Play::new(roomy(&Layout { inserted: &[0, 1, 16], ..Layout::SPARSE })?)
+        .actor("left", |world| world.insert(&[32]))
+        .actor("right", |world| world.insert(&[17]))
+        .check(HashWorld::check_recovery)
+}
+
+fn split_vs_lookup() -> Outcome<Cast> {
+    Play::new(roomy(&ABOUT_TO_SPLIT)?)
+        .actor("splitter", |world| world.insert(&[1]))
+        .actor("reader", |world| world.client().lookup(2))
+        .check(HashWorld::check_recovery)
+}

@@ -1,0 +1,114 @@
+//! Lookups and writes against a split, an unfinished split, and compaction.
+
+use latchwork::Durability;
+use latchwork::internals::{self, open_store};
+use latchwork_harness::{
+    Bug, Cast, Checker, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
+};
+
+use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
+use crate::fixture::{Built, small_options};
+
+/// The next insert splits bucket 0, and its entries 2 and 18 move.
+const ABOUT_TO_SPLIT: Layout =
+    Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 18, 1], ..Layout::SPARSE };
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(200)
+    };
+    suite
+        .scenario(
+            scenario(
+                "hash/lookup-vs-split",
+                "A lookup and a delete follow their entries into the new bucket",
+                lookup_vs_split,
+            )
+            .threads(100)
+            .focus(&["bucket", "overflow page", "metapage"])
+            .marks(&["split begun", "bucket had been split"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/stale-metapage-trusted",
+                "A connection does not notice that its bucket has split",
+            )
+            .caught_by("hash/lookup-vs-split", "linearizable"),
+        )
+        .scenario(
+            scenario(
+                "hash/unfinished-split",
+                "Two writers finish an interrupted split while a reader looks",
+                unfinished_split,
+            )
+            .threads(100)
+            .focus(&["bucket"])
+            .marks(&["unfinished split resumed", "lookup met an unfinished split"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/lookup-skips-old-bucket",
+                "A lookup in a half-filled bucket reads only that bucket",
+            )
+            .caught_by("hash/unfinished-split", "linearizable"),
+        )
+        .scenario(
+            scenario(
+                "hash/lookup-vs-compaction",
+                "A lookup walks a three-page chain while vacuum shortens it",
+                lookup_vs_compaction,
+            )
+            .focus(&["bucket", "overflow page"])
+            .marks(&["overflow page freed"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/compaction-lets-scan-in",
+                "Compaction does not keep lookups out of its chain",
+            )
+            .weakens(Weakening::ShareLock("bucket"))
+            .caught_by("hash/lookup-vs-compaction", "linearizable")
+            .only_under(&[Checker::ShuttleDfs]),
+        );
+}
+
+fn lookup_vs_split() -> Outcome<Cast> {
+    Play::new(HashWorld::open(&ABOUT_TO_SPLIT)?)
+        .actor("splitter", |world| world.insert(&[3]))
+        .actor("follower", |world| {
+            world.client().lookup(2)?;
+            world.client().delete(18)
+        })
+        .check(HashWorld::check)
+}
+
+/// Bucket 1 was splitting into bucket 3, and had moved entry 3 and not 19, when the disk filled up.
+fn unfinished_split() -> Outcome<Cast> {
+    static INTERRUPTED: Built<SimDisk> = Built::new();
+    let interrupted = INTERRUPTED.get(|| {
+        let layout = Layout { buckets: 3, inserted: &[3, 19, 1, 0, 16, 32], ..ABOUT_TO_SPLIT };
+        let mut options = small_options(24);
+        internals::tuning(&mut options).log_credit_bytes = 12 << 10;
+        let disk = layout.build(&options)?;
+        let store = open_store(disk.clone(), &options)?;
+        disk.inject(Fault::Full, 0);
+        store.hash_index(INDEX)?.connect().insert(&key_of(2), 2)?;
+        disk.heal();
+        store.close()?;
+        Ok(disk)
+    })?;
+    let entries = vec![0, 1, 2, 3, 16, 19, 32];
+    Play::new(HashWorld::on(interrupted.copy(), entries, small_options(24), Durability::Buffered)?)
+        .actor("old-side", |world| world.client().delete(1))
+        .actor("new-side", |world| world.client().delete(19))
+        .actor("reader", |world| world.client().lookup(3))
+        .check(HashWorld::check)
+}
+
+fn lookup_vs_compaction() -> Outcome<Cast> {
+    let layout = Layout { inserted: &[0, 16, 32], deleted: &[0], ..Layout::SPARSE };
+    Play::new(HashWorld::open(&layout)?)
+        .actor("vacuum", |world| world.client().vacuum())
+        .actor("reader", |world| world.client().lookup(0))
+        .check(HashWorld::check)
+}

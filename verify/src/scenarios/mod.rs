@@ -1,0 +1,25 @@
+mod buffer;
+mod checkpoint;
+mod hash_allocation;
+mod hash_count;
+mod hash_crash;
+mod hash_split;
+mod standby;
+mod sync;
+mod wal;
+mod whole_kernel;
+
+use latchwork_harness::Suite;
+
+pub(crate) fn add_all(suite: &mut Suite) {
+    sync::add(suite);
+    buffer::add(suite);
+    wal::add(suite);
+    hash_allocation::add(suite);
+    hash_count::add(suite);
+    hash_split::add(suite);
+    hash_crash::add(suite);
+    checkpoint::add(suite);
+    standby::add(suite);
+    whole_kernel::add(suite);
+}

@@ -1,0 +1,297 @@
+//! Canaries: scenarios about the checkers themselves. Most name, as a mark, an outcome that an
+//! unrepaired checker would miss.
+
+use std::sync::atomic as unmodelled;
+
+use latchwork_facade::model::Plain;
+use latchwork_facade::sync::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
+use latchwork_facade::sync::{AtomicU32, Label, Mutex, RwLock, thread};
+use latchwork_harness::{Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+use latchwork_harness::{ensure, lock_waits, reached};
+
+const STALE: &str = "saw the flag without the data";
+
+pub(super) fn add(suite: &mut Suite) {
+    let both = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom_exhaustive().dfs_exhaustive()
+    };
+    let loom = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom_exhaustive()
+    };
+    let tries = &["try-lock failed", "try-lock succeeded"];
+    suite
+        .scenario(
+            both(
+                "sync/try-lock-fails",
+                "A mutex's try-lock can fail against an empty section",
+                try_lock,
+            )
+            .marks(tries),
+        )
+        .scenario(
+            both("sync/try-write-fails", "So can a reader-writer lock's", try_write).marks(tries),
+        )
+        .scenario(
+            both(
+                "sync/load-sees-store",
+                "A load can see a store that follows another load",
+                load_against_load_and_store,
+            )
+            .marks(&["saw the store", "missed the store"]),
+        )
+        .scenario(both(
+            "sync/store-vs-increment",
+            "A store never lands inside an increment",
+            store_against_increment,
+        ))
+        .scenario(
+            loom(
+                "sync/write-under-shared-lock",
+                "A write under a shared lock is a race",
+                write_under_shared_lock,
+            )
+            .marks(&[DATA_RACE]),
+        )
+        .scenario(
+            loom(
+                "sync/plain-cell-race",
+                "Unordered writes to a plain cell are a race",
+                plain_writes,
+            )
+            .marks(&[DATA_RACE]),
+        )
+        .scenario(
+            Scenario::new(
+                "sync/plain-cell-lost-update",
+                "Shuttle interleaves accesses to a plain cell",
+                plain_writes,
+            )
+            .dfs_exhaustive()
+            .marks(&["an update was lost"]),
+        )
+        .scenario(
+            loom("sync/weak-ordering", "A relaxed flag does not publish its data", || {
+                publish(Relaxed, Relaxed)
+            })
+            .marks(&[STALE]),
+        )
+        .scenario(both("sync/message-passing", "A released flag publishes its data", || {
+            publish(Release, Acquire)
+        }))
+        .scenario(
+            both("sync/locked-counter", "A lock orders the accesses to its data", locked_counter)
+                .threads(100),
+        )
+        .scenario(
+            both(
+                "sync/lock-wait-keeps-token",
+                "Waiting for a lock does not use up a park token",
+                wait_keeps_token,
+            )
+            .marks(&["waited"]),
+        )
+        .scenario(
+            both(
+                "sync/lock-wait-gives-no-token",
+                "Waiting for a lock leaves no park token behind",
+                wait_gives_no_token,
+            )
+            .marks(&["parked after waiting"]),
+        )
+        .scenario(
+            loom(
+                "sync/lock-wait-adds-no-ordering",
+                "A woken reader is not ordered after other readers",
+                wait_adds_no_ordering,
+            )
+            .marks(&["stale after waiting"]),
+        )
+        .bug(
+            Bug::new("sync/flag-made-relaxed", "The flag's release and acquire are relaxed")
+                .weakens(Weakening::Relaxed("flag"))
+                .caught_by("sync/message-passing", "flag-publishes-data")
+                .only_under(&[Checker::Loom]),
+        );
+    for (name, about, weakening) in [
+        ("sync/lock-skipped", "The counter's lock is not taken", Weakening::SkipLock("counter")),
+        (
+            "sync/lock-made-shared",
+            "The counter is written under a shared lock",
+            Weakening::ShareLock("counter"),
+        ),
+    ] {
+        let bug = Bug::new(name, about).weakens(weakening);
+        suite.bug(bug.caught_by("sync/locked-counter", DATA_RACE).only_under(&[Checker::Loom]));
+    }
+}
+
+fn tried(succeeded: bool) -> Outcome {
+    reached(if succeeded { "try-lock succeeded" } else { "try-lock failed" });
+    Ok(())
+}
+
+fn try_lock() -> Outcome<Cast> {
+    Play::new(Mutex::new(()))
+        .actor("holder", |lock| Ok(drop(lock.lock())))
+        .actor("trier", |lock| tried(lock.try_lock().is_some()))
+        .check(|_| Ok(()))
+}
+
+fn try_write() -> Outcome<Cast> {
+    Play::new(RwLock::new(()))
+        .actor("holder", |lock| Ok(drop(lock.write())))
+        .actor("trier", |lock| tried(lock.try_write().is_some()))
+        .check(|_| Ok(()))
+}
+
+fn load_against_load_and_store() -> Outcome<Cast> {
+    Play::new(AtomicU32::new(0))
+        .actor("reader", |word| {
+            reached(if word.load(SeqCst) == 1 { "saw the store" } else { "missed the store" });
+            Ok(())
+        })
+        .actor("writer", |word| Ok(word.store(word.load(SeqCst) + 1, SeqCst)))
+        .check(|_| Ok(()))
+}
+
+fn store_against_increment() -> Outcome<Cast> {
+    Play::new(AtomicU32::new(0))
+        .actor("adder", |word| Ok(drop(word.fetch_add(1, Relaxed))))
+        .actor("storer", |word| {
+            word.store(10, Relaxed);
+            let seen = word.load(Relaxed);
+            ensure!(seen >= 10, "increment-is-atomic", "read {seen} after storing 10");
+            Ok(())
+        })
+        .check(|_| Ok(()))
+}
+
+fn write_under_shared_lock() -> Outcome<Cast> {
+    let write = |lock: &RwLock<Plain>| Ok(lock.read().set(1));
+    Play::new(RwLock::new(Plain::new("cell", 0)))
+        .actor("left", write)
+        .actor("right", write)
+        .check(|_| Ok(()))
+}
+
+fn plain_writes() -> Outcome<Cast> {
+    let add = |cell: &Plain| Ok(cell.set(cell.get() + 1));
+    Play::new(Plain::new("cell", 0)).actor("left", add).actor("right", add).check(|cell| {
+        if cell.get() == 1 {
+            reached("an update was lost");
+        }
+        Ok(())
+    })
+}
+
+struct Message {
+    data: AtomicU32,
+    flag: AtomicU32,
+}
+
+impl Message {
+    fn new() -> Self {
+        let word = |name| AtomicU32::new(0).labelled(Label::new(name));
+        Self { data: word("data"), flag: word("flag") }
+    }
+
+    fn send(&self, order: Ordering) {
+        self.data.store(1, Relaxed);
+        self.flag.store(1, order);
+    }
+
+    fn is_stale(&self, order: Ordering) -> bool {
+        self.flag.load(order) == 1 && self.data.load(Relaxed) == 0
+    }
+}
+
+fn publish(store: Ordering, load: Ordering) -> Outcome<Cast> {
+    Play::new(Message::new())
+        .actor("sender", move |message| Ok(message.send(store)))
+        .actor("receiver", move |message| {
+            if message.is_stale(load) {
+                ensure!(load == Relaxed, "flag-publishes-data", "the receiver {STALE}");
+                reached(STALE);
+            }
+            Ok(())
+        })
+        .check(|_| Ok(()))
+}
+
+fn locked_counter() -> Outcome<Cast> {
+    let add = |counter: &RwLock<u32>| Ok(*counter.write() += 1);
+    let counter = RwLock::new(0).labelled(Label::new("counter"));
+    Play::new(counter).actor("left", add).actor("right", add).check(|counter| {
+        ensure!(*counter.read() == 2, "count-matches", "an increment was lost");
+        Ok(())
+    })
+}
+
+/// If the wait took the token, the park deadlocks.
+fn wait_keeps_token() -> Outcome<Cast> {
+    Play::new(Mutex::new(()))
+        .actor("holder", |lock| Ok(drop(lock.lock())))
+        .actor("waiter", |lock| {
+            thread::current().unpark();
+            let waits_before = lock_waits();
+            let _guard = lock.lock();
+            if lock_waits() > waits_before {
+                reached("waited");
+            }
+            Ok(thread::park())
+        })
+        .check(|_| Ok(()))
+}
+
+fn wait_gives_no_token() -> Outcome<Cast> {
+    #[derive(Default)]
+    struct Room {
+        sleeper: Option<thread::Thread>,
+        is_closed: bool,
+    }
+    Play::new((Mutex::new(Room::default()), Plain::new("reason", 0)))
+        .actor("waker", |(room, reason)| {
+            drop(room.lock());
+            let sleeper =
+                std::mem::replace(&mut *room.lock(), Room { sleeper: None, is_closed: true })
+                    .sleeper;
+            reason.set(1);
+            Ok(sleeper.iter().for_each(thread::Thread::unpark))
+        })
+        .actor("sleeper", |(room, reason)| {
+            let (mut room, has_waited) = (room.lock(), lock_waits() > 0);
+            if !room.is_closed {
+                room.sleeper = Some(thread::current());
+                drop(room);
+                thread::park();
+                ensure!(reason.get() == 1, "park-needs-a-token", "woke before it was unparked");
+                if has_waited {
+                    reached("parked after waiting");
+                }
+            }
+            Ok(())
+        })
+        .check(|_| Ok(()))
+}
+
+/// The sender's message predates its shared hold, which ends before the receiver's wait does. Only
+/// the writer's release orders the receiver, and the writer never synchronises with the sender.
+fn wait_adds_no_ordering() -> Outcome<Cast> {
+    Play::new((RwLock::new(()), Message::new(), unmodelled::AtomicBool::new(false)))
+        .actor("writer", |(lock, ..)| Ok(drop(lock.write())))
+        .actor("sender", |(lock, message, has_sender_left)| {
+            message.send(Relaxed);
+            if lock.try_read().is_some() {
+                has_sender_left.store(true, SeqCst);
+            }
+            Ok(())
+        })
+        .actor("receiver", |(lock, message, has_sender_left)| {
+            let guard = lock.read();
+            if has_sender_left.load(SeqCst) && lock_waits() > 0 && message.is_stale(Relaxed) {
+                reached("stale after waiting");
+            }
+            Ok(drop(guard))
+        })
+        .check(|_| Ok(()))
+}

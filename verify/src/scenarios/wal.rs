@@ -1,0 +1,168 @@
+//! Appending, group commit, and the log's end.
+
+use latchwork::internals::{self, Pages};
+use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Survivors, Weakening};
+
+use crate::fixture::aftermath::{Contents, Promises, open, opened};
+use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
+use crate::fixture::small_options;
+
+const SHARED_SYNC: &str = "another's sync covered this commit";
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "wal/group-commit",
+                "Two commits share a sync, and both are durable",
+                || commits(2, &[]),
+            )
+            .loom(2)
+            .dfs(2)
+            .marks(&[SHARED_SYNC]),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/group-commit-of-three",
+                "A third commit arrives during the sync",
+                || commits(3, &[]),
+            )
+            .dfs(2)
+            .pct(500)
+            .threads(100)
+            .focus(&["log sync"])
+            .marks(&[SHARED_SYNC]),
+        )
+        .bug(
+            Bug::new(
+                "wal/sync-claims-later-records",
+                "A sync takes credit for records appended during it",
+            )
+            .caught_by("wal/group-commit", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new("wal/length-trusted", "A record's length is used before it is validated")
+                .caught_by("wal/group-commit", "recovery-never-panics"),
+        )
+        .bug(
+            Bug::new("wal/log-not-synced", "The disk ignores syncs of the log")
+                .weakens(Weakening::IgnoreSync("log-"))
+                .caught_by("wal/group-commit", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/commit-vs-disk-faults",
+                "Two commits meet every fault of the disk",
+                || commits(2, Fault::ALL),
+            )
+            .crash(2)
+            .focus(&["log sync"])
+            .marks(&[SHARED_SYNC, "halted"]),
+        )
+        .bug(
+            Bug::new(
+                "wal/failed-sync-retried",
+                "A failed sync is tried again, and its success believed",
+            )
+            .caught_by("wal/commit-vs-disk-faults", "failed-sync-halts"),
+        )
+        .bug(
+            Bug::new(
+                "wal/failure-tested-before-lock",
+                "A flusher tests for a halt only before taking the lock",
+            )
+            .caught_by("wal/commit-vs-disk-faults", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new("recovery/clean-mark-after-error", "Closing marks a halted database as clean")
+                .caught_by("wal/commit-vs-disk-faults", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/segment-recycling",
+                "Commits cross into new and recycled segments, under every fault",
+                recycling,
+            )
+            .crash(2)
+            .marks(&["segment recycled", "carried on after an error", "halted"]),
+        )
+        .bug(
+            Bug::new("recovery/names-not-synced", "The disk ignores syncs of the directory")
+                .weakens(Weakening::IgnoreNameSync)
+                .caught_by("wal/segment-recycling", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/record-beyond-hole",
+                "A record left beyond a hole stays dead when the hole is filled",
+                hole,
+            )
+            .crash(2),
+        )
+        .bug(
+            Bug::new("wal/stale-record-accepted", "Recovery accepts a record of an earlier epoch")
+                .caught_by("wal/record-beyond-hole", "recovery-succeeds"),
+        );
+}
+
+fn commits(committers: usize, faults: &'static [Fault]) -> Outcome<Cast> {
+    let world = PageWorld::caching(&WRITABLE)?;
+    let sessions: Vec<_> = (0..committers).map(|_| world.pages()).collect();
+    world.disk.explore_faults(faults);
+    let mut play = Play::new(world);
+    for ((pages, name), n) in sessions.into_iter().zip(["first", "second", "third"]).zip(0..) {
+        play = play.actor(name, move |world| world.commit(&pages, WRITABLE[n as usize], n));
+    }
+    play.check(PageWorld::check_recovery)
+}
+
+/// Each checkpoint makes the next commit log its page whole, so the log grows quickly.
+fn recycling() -> Outcome<Cast> {
+    let mut options = small_options(4).log_segment_bytes(4096);
+    internals::tuning(&mut options).log_credit_bytes = 0;
+    let world = PageWorld::open(options)?;
+    let room_in_segment = |world: &PageWorld| 4096 - internals::log_end(&world.store) % 4096;
+    let mut values = 0..;
+    let mut fill_segment = |world: &PageWorld| -> Outcome {
+        while room_in_segment(world) > 500 || room_in_segment(world) < 100 {
+            let value = values.next().unwrap_or_default();
+            world.commit(&world.pages(), WRITABLE[value as usize % 3], value)?;
+        }
+        Ok(())
+    };
+    fill_segment(&world)?;
+    world.disk.explore_faults(Fault::ALL);
+    Play::new(world)
+        .actor("writer", |world| {
+            (900..903).try_for_each(|value| {
+                world.checkpoint()?;
+                world.commit(&world.pages(), WRITABLE[0], value)
+            })
+        })
+        .check(PageWorld::check_recovery)
+}
+
+/// The second life writes records of the same sizes as the first, so its log ends exactly where a
+/// surviving record of the first life begins.
+fn hole() -> Outcome<Cast> {
+    const RECORDS: u32 = 20;
+    let world = PageWorld::caching(&WRITABLE)?;
+    Play::new(world)
+        .actor("writer", |world| {
+            (0..RECORDS).try_for_each(|value| world.write(WRITABLE[0], value))?;
+            Ok(world.pages().write_log()?)
+        })
+        .check(|world| {
+            let (disk, options) =
+                (world.disk.after_power_loss(Survivors::Explored), small_options(3));
+            let store = opened(open(&disk, &options))?;
+            let mut values = WritablePages.audit(&store)?;
+            for value in (values.len() as u32..RECORDS - 1).map(|n| n + 100) {
+                Pages::of(&store).append(WRITABLE[0], value)?;
+                values.push(value);
+            }
+            store.sync()?;
+            let store = opened(open(&disk.after_restart(), &options))?;
+            Promises::exactly(&values).check(&WritablePages.audit(&store)?)
+        })
+}

@@ -1,0 +1,62 @@
+//! Long schedules with no focus: every operation, eviction, checkpoints and recycling at once.
+
+use latchwork::Durability;
+use latchwork::internals;
+use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
+
+use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::small_options;
+
+pub(super) fn add(suite: &mut Suite) {
+    suite.scenario(
+        Scenario::new(
+            "hash/everything-at-once",
+            "Writers, a reader, vacuum and checkpoints share a small pool",
+            everything,
+        )
+        .pct(1000)
+        .threads(200)
+        .marks(&[
+            "split begun",
+            "overflow page freed",
+            "bitmap page added",
+            "dirty victim written",
+            "segment recycled",
+            "try-lock failed",
+            "bucket had been split",
+        ]),
+    );
+}
+
+/// The pool is smaller than the index, and as small as the actors together can need.
+fn everything() -> Outcome<Cast> {
+    let layout = Layout {
+        buckets: 12,
+        ffactor: 1,
+        slots_per_bitmap: 3,
+        inserted: &[0, 1, 2, 3, 4, 5, 6, 12, 13, 20, 21, 28],
+        ..Layout::SPARSE
+    };
+    let options = small_options(16).log_segment_bytes(4096).checkpoint_bytes(1024);
+    Play::new(HashWorld::open_with(&layout, options, Durability::Written)?)
+        .actor("left", |world| {
+            let mut client = world.client();
+            [36, 44, 14, 52].into_iter().try_for_each(|entry| client.insert(entry))?;
+            client.delete(21)?;
+            client.lookup(13)
+        })
+        .actor("right", |world| {
+            let mut client = world.client();
+            [29, 37, 45].into_iter().try_for_each(|entry| client.insert(entry))?;
+            client.delete(36)?;
+            client.vacuum()
+        })
+        .actor("reader", |world| {
+            let mut client = world.client();
+            [12, 4, 13, 5, 14].into_iter().try_for_each(|key| client.lookup(key))
+        })
+        .actor("background", |world| {
+            (0..2).try_for_each(|_| Ok(internals::checkpoint_step(&world.store)?))
+        })
+        .check(HashWorld::check)
+}
