@@ -20,6 +20,8 @@ mod frame;
 mod record;
 mod redo;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::{AtomicUsize, Label};

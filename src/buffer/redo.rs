@@ -29,6 +29,9 @@ impl Session {
             log_it();
             return blocks.chunks(1).try_for_each(|block| self.redo(block, end, apply, &mut || ()));
         }
+        if seeded_bug!("standby/bucket-not-held") && blocks[0].edit.is_none() {
+            return self.redo(&blocks[1..], end, apply, log_it);
+        }
         let latch = |(block, place)| self.latch_for_redo(block, rank::REDONE_PAGE.at(place));
         let mut pages = blocks.iter().zip(0..).map(latch).collect::<Result<Vec<_>>>()?;
         let unfinished = HaltUnlessDone(&self.pool.log.health);

@@ -32,8 +32,9 @@ pub(super) trait Engine {
     fn choose(&self, _options: usize) -> usize {
         0
     }
-    /// An older value that the load returns in place of the newest.
-    fn load(&self, _: usize, _: ObjectId, _: Ordering, _focused: bool) -> Option<u64> {
+    /// A scheduling point and a load. Returns an older value, or `None` for the newest.
+    fn load(&self, actor: usize, object: ObjectId, _: Ordering, focused: bool) -> Option<u64> {
+        self.point(actor, object, focused);
         None
     }
     fn store(&self, _actor: usize, _: ObjectId, _old: u64, _: Ordering) {}

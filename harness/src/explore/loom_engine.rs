@@ -233,11 +233,15 @@ impl Engine for Loom {
     }
 
     fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
-        if !(focused && self.was_written_by_another(actor, object)) {
+        if !focused {
+            self.point(actor, object, false);
             self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
             return None;
         }
+        // The load must be explored, to choose its value, so it is the scheduling point as well.
+        // A second one at the shadow would only have loom repeat every schedule.
         let write = self.atomics.get(Self::key(object, Role::Writes))?.load(order);
+        self.point(actor, object, false);
         // An execution that ran short has lost orderings, so its stale values may be impossible.
         let stale =
             self.history(object, |history| history.overwritten.get(write as usize).copied());

@@ -95,10 +95,10 @@ impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {
         let relaxed = self.weakening() == Some(Weakening::Relaxed(access.label.name()));
         let effective = |order| if relaxed { Ordering::Relaxed } else { order };
-        let (me, object) = self.point(access);
         let (value, action) = match op {
             AtomicOp::Load(order) => {
                 let order = effective(order);
+                let (me, object) = (self.actor.get(), self.identify(access.object));
                 let stale = self.engine.load(me, object, order, self.is_focused(access));
                 self.actor.set(me);
                 let newest = word.get();
@@ -106,13 +106,13 @@ impl Scheduler for Execution {
                 (value, Action::Load { value, newest, order })
             }
             AtomicOp::Store(value, order) => {
-                let order = effective(order);
+                let ((me, object), order) = (self.point(access), effective(order));
                 self.engine.store(me, object, word.get(), order);
                 word.set(value);
                 (value, Action::Store { value, order })
             }
             AtomicOp::Modify { success, failure, change } => {
-                let old = word.get();
+                let ((me, object), old) = (self.point(access), word.get());
                 let new = change(old);
                 let order = effective(if new.is_some() { success } else { failure });
                 self.engine.modify(me, object, old, new, order);
@@ -153,8 +153,12 @@ impl Scheduler for Execution {
     }
 
     /// A scheduling point, or no try-lock would ever fail against an empty critical section.
+    /// Spinlocks have no try-lock, so nobody can tell that one is held except by waiting.
     fn unlock(&self, access: Access<'_>, asked: Hold) {
-        let (me, object) = self.point(access);
+        let (me, object) = match asked {
+            Hold::Spinning => (self.actor.get(), self.identify(access.object)),
+            Hold::Shared | Hold::Exclusive => self.point(access),
+        };
         let Some(hold) = self.weakened_hold(access, asked) else { return };
         let was_held = self.locks.borrow_mut().release(me, object);
         assert!(was_held, "{} was locked by the set-up, which must hold nothing", access.label);

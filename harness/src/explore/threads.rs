@@ -2,8 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Barrier};
+use std::time::Duration;
 
 use latchwork_facade::model::{self, Backend, Scheduler, Site, rules};
 
@@ -13,7 +14,8 @@ use crate::scenario::Extent;
 
 /// Marks are up to the operating system here, so a run may go on this many times longer for them.
 const PATIENCE_FOR_MARKS: u64 = 200;
-const OPERATIONS_PER_YIELD: u8 = 8;
+/// A sleep this long lets another actor through a whole operation.
+const NAP: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -36,13 +38,17 @@ pub(super) fn explore(run: &Arc<Run>) {
     while run.executions() < count || wants_more(run.executions()) {
         run.begin_execution();
         let (cast, _) = perform(run, Role::SetUp, seeds.fork(), &*run.scenario.set_up);
-        let (start, synchronising) = (Barrier::new(cast.actors.len()), AtomicUsize::new(0));
+        let (start, synchronising) = (AtomicUsize::new(cast.actors.len()), AtomicUsize::new(0));
         std::thread::scope(|scope| {
             for part in cast.actors {
                 let (random, start, synchronising) = (seeds.fork(), &start, &synchronising);
                 scope.spawn(move || {
                     let _entered = run.enter();
-                    start.wait();
+                    // A sleeping barrier would let its last arrival finish before the rest woke.
+                    start.fetch_sub(1, Relaxed);
+                    while start.load(Relaxed) > 0 {
+                        std::thread::yield_now();
+                    }
                     let ((), used_facade) = perform(run, Role::Actor, random, part);
                     synchronising.fetch_add(used_facade.into(), Relaxed);
                 });
@@ -81,8 +87,12 @@ impl Jostler {
 impl Backend for Jostler {
     fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
         self.was_used.set(true);
-        if self.role == Role::Actor && self.random.borrow_mut().u8(..OPERATIONS_PER_YIELD) == 0 {
-            std::thread::yield_now();
+        if self.role == Role::Actor {
+            match self.random.borrow_mut().u8(..64) {
+                0 => std::thread::sleep(NAP),
+                1..8 => std::thread::yield_now(),
+                _ => {}
+            }
         }
         None
     }

@@ -152,6 +152,10 @@ impl SimDisk {
         self.machine().struck
     }
 
+    pub fn forget_faults(&self) {
+        self.machine().struck = None;
+    }
+
     pub fn has_failed_a_sync(&self) -> bool {
         self.machine().has_failed_a_sync
     }

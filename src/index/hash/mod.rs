@@ -28,6 +28,8 @@ mod edit;
 mod meta;
 mod overflow;
 mod split;
+#[cfg(test)]
+mod tests;
 mod vacuum;
 
 use latchwork_facade::sync::Arc;

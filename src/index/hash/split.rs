@@ -143,8 +143,6 @@ impl<'a> Operation<'a> {
         let (places, entries) = source.select(self.room_in(target), is_wanted)?;
         if !entries.is_empty() {
             let (remove, insert) = (HashEdit::Remove(&places), HashEdit::Insert(&entries));
-            let primaries =
-                if seeded_bug!("hash/move-without-bucket-latch") { &[] } else { primaries };
             let change =
                 primaries.iter().fold(self.session.change(), |change, &id| change.hold(id));
             change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).commit()?;

@@ -12,11 +12,21 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "buffer/invalidate-vs-victim",
                 "A frame is invalidated while the clock sweep reuses it",
-                invalidate_vs_victim,
+                || invalidate_vs_victim(false),
             )
             .loom_exhaustive()
             .dfs(3)
             .threads(200)
+            .marks(&["victim given up", "evicted before it was invalidated"]),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/invalidate-vs-victim-vs-lookup",
+                "The same, while a third actor looks up a page on the changing chain",
+                || invalidate_vs_victim(true),
+            )
+            .loom(2)
+            .dfs(2)
             .marks(&["victim given up", "evicted before it was invalidated"]),
         )
         .bug(
@@ -83,7 +93,7 @@ pub(super) fn add(suite: &mut Suite) {
 
 /// Four frames and two chains. Frame 0, the next victim, holds the doomed page at the end of one
 /// chain, and the page that replaces it belongs to the other.
-fn invalidate_vs_victim() -> Outcome<Cast> {
+fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     let mut options = small_options(4);
     internals::tuning(&mut options).mapping_buckets = Some(2);
     let world = PageWorld::open(options)?;
@@ -96,13 +106,14 @@ fn invalidate_vs_victim() -> Outcome<Cast> {
     let (kept, wanted) = ([same_chain[0], same_chain[1], other_chain[0]], other_chain[1]);
     [doomed].iter().chain(&kept).try_for_each(|&page| world.read(page))?;
 
-    Play::new(world)
+    let third = world.pages();
+    let mut play = Play::new(world)
         .actor("invalidator", move |_| Ok(invalidator.invalidate_file(doomed.0)))
-        .actor("reader", move |world| {
-            world.read_with(&reader, wanted)?;
-            world.read_with(&reader, kept[0])
-        })
-        .check(move |world| world.check_reading(&[kept[0], kept[1], kept[2], wanted, doomed]))
+        .actor("reader", move |world| world.read_with(&reader, wanted));
+    if with_lookup {
+        play = play.actor("lookup", move |world| world.read_with(&third, kept[0]));
+    }
+    play.check(move |world| world.check_reading(&[kept[0], kept[1], kept[2], wanted, doomed]))
 }
 
 fn invalidate_vs_write_back() -> Outcome<Cast> {

@@ -84,7 +84,11 @@ pub(super) fn add(suite: &mut Suite) {
             "A record built before a checkpoint is appended after it",
             "recovery-succeeds",
         ),
-        ("buffer/page-before-log", "A page is written before its log is durable", "checksum"),
+        (
+            "buffer/page-before-log",
+            "A page is written before its log is durable",
+            "recovery-succeeds",
+        ),
     ] {
         suite.bug(Bug::new(name, about).caught_by("recovery/checkpoint-vs-eviction", rule));
     }
@@ -92,11 +96,20 @@ pub(super) fn add(suite: &mut Suite) {
         .scenario(
             Scenario::new(
                 "recovery/second-crash",
-                "Recovery from two writers' fault is itself interrupted",
+                "Recovery from any fault of a commit is itself stopped or fails",
                 second_crash,
             )
             .crash(2)
-            .focus(&["checkpoint"])
+            .marks(&["recovery interrupted"]),
+        )
+        .scenario(
+            Scenario::new(
+                "recovery/second-crash-after-two-writers",
+                "The power fails between two writers, and again in recovery",
+                second_crash_after_two_writers,
+            )
+            .crash(2)
+            .focus(&["bucket"])
             .marks(&["recovery interrupted"]),
         )
         .bug(
@@ -169,12 +182,23 @@ fn checkpoint_vs_eviction(faults: &'static [Fault]) -> Outcome<Cast> {
 
 fn second_crash() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
-    let (first, second) = (world.pages(), world.pages());
-    world.commit(&first, WRITABLE[0], 1)?;
-    world.disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
+    let writer = world.pages();
+    world.commit(&writer, WRITABLE[0], 1)?;
+    world.disk.explore_faults(Fault::ALL);
     Play::new(world)
-        .actor("first", move |world| world.commit(&first, WRITABLE[0], 2))
-        .actor("second", move |world| world.commit(&second, WRITABLE[1], 3))
+        .actor("writer", move |world| world.commit(&writer, WRITABLE[0], 2))
+        .check(|world| world.check_recovery_with(&[Fault::Stop, Fault::ErrorOnce]))
+}
+
+fn second_crash_after_two_writers() -> Outcome<Cast> {
+    let world = PageWorld::caching(&WRITABLE)?;
+    let (first, second) = (world.pages(), world.pages());
+    world.write_with(&first, WRITABLE[0], 1)?;
+    world.write_with(&second, WRITABLE[0], 2)?;
+    world.disk.explore_faults(&[Fault::Stop]);
+    Play::new(world)
+        .actor("first", move |world| world.commit(&first, WRITABLE[0], 3))
+        .actor("second", move |world| world.write_with(&second, WRITABLE[0], 4))
         .check(|world| world.check_recovery_with(&[Fault::Stop]))
 }
 

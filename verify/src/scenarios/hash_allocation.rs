@@ -9,7 +9,7 @@ const ALL_PAGES: &[&str] = &["bucket", "overflow page", "metapage", "bitmap page
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(200)
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300)
     };
     suite
         .scenario(

@@ -40,7 +40,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "hash/bucket-published-before-page",
                 "A split adds its bucket to the metapage before the page exists",
             )
-            .caught_by("hash/crash-in-split", "page-exists"),
+            .caught_by("hash/crash-in-split", "split-consistent"),
         )
         .bug(
             Bug::new(

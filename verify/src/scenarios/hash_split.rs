@@ -15,7 +15,7 @@ const ABOUT_TO_SPLIT: Layout =
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(200)
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300)
     };
     suite
         .scenario(
@@ -87,8 +87,9 @@ fn unfinished_split() -> Outcome<Cast> {
     static INTERRUPTED: Built<SimDisk> = Built::new();
     let interrupted = INTERRUPTED.get(|| {
         let layout = Layout { buckets: 3, inserted: &[3, 19, 1, 0, 16, 32], ..ABOUT_TO_SPLIT };
-        let mut options = small_options(24);
-        internals::tuning(&mut options).log_credit_bytes = 12 << 10;
+        let mut options = small_options(24).log_segment_bytes(64 << 10);
+        // So that it is the index, and not the log, that runs out of room.
+        internals::tuning(&mut options).log_growth_bytes = 64 << 10;
         let disk = layout.build(&options)?;
         let store = open_store(disk.clone(), &options)?;
         disk.inject(Fault::Full, 0);

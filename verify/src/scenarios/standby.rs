@@ -14,7 +14,7 @@ use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_fail
 pub(super) fn add(suite: &mut Suite) {
     let readers = |name, about, replica: fn() -> Outcome<&'static Replica>| {
         let scenario = Scenario::new(name, about, move || readers_vs_redo(replica()?));
-        scenario.loom(2).dfs(2).pct(200).threads(100).focus(&[
+        scenario.loom(2).dfs(2).pct(300).threads(100).focus(&[
             "redone page",
             "bucket",
             "overflow page",
@@ -43,7 +43,7 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new(
-                "hash/move-without-bucket-latch",
+                "standby/bucket-not-held",
                 "Redo moves entries between overflow pages without their bucket",
             )
             .caught_by("standby/readers-vs-compaction", "standby-finds-every-entry"),
@@ -72,7 +72,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/backup-log-cut-short",
                 "A backup copies the log only before the data files",
             )
-            .caught_by("standby/backup-vs-writers", "count-matches"),
+            .caught_by("standby/backup-vs-writers", "page-exists"),
         )
         .scenario(
             Scenario::new(
@@ -277,14 +277,14 @@ fn promotion() -> Outcome<Cast> {
     })
 }
 
-const ROOMY: Layout = Layout { entries_per_page: 4, inserted: &[0], ..Layout::SPARSE };
+const ONE_ENTRY: Layout = Layout { inserted: &[0], ..Layout::SPARSE };
 
 fn backup() -> Outcome<Cast> {
-    let world = HashWorld::open_with(&ROOMY, small_options(8), Durability::Synced)?;
+    let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     world.insert(&[1])?;
     let owed = world.promises.snapshot();
     Play::new((world, SimDisk::default()))
-        .actor("writer", |(world, _)| world.insert(&[2]).and_then(|()| world.checkpoint()))
+        .actor("writer", |(world, _)| world.insert(&[16]).and_then(|()| world.checkpoint()))
         .actor("backup", |(world, target)| {
             internals::backup(world.disk.clone(), target).or_broken()
         })
@@ -293,17 +293,19 @@ fn backup() -> Outcome<Cast> {
                 opened(open_standby(target.after_power_loss(Survivors::None), &world.options))?;
             let index = standby.hash_index(INDEX).or_broken()?;
             let entries = entries_of(&index)?;
-            if entries.contains(&2) {
+            if entries.contains(&16) {
                 reached("backup holds a concurrent insert");
             }
-            no_damage(&internals::check_index(&index, Some(0))?)?;
+            no_damage(&internals::check_index(&index, None)?)?;
             owed.until(&world.promises).check(&TheIndex.audit(&standby.promote()?)?)
         })
 }
 
 fn ship_vs_commit() -> Outcome<Cast> {
-    let (world, backup) =
-        (HashWorld::open_with(&ROOMY, small_options(8), Durability::Synced)?, SimDisk::default());
+    let (world, backup) = (
+        HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?,
+        SimDisk::default(),
+    );
     internals::backup(world.disk.clone(), &backup)?;
     let mut sender = open_sender(world.disk.clone(), None)?;
     Play::new((world, OnceLock::new()))

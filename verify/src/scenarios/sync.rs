@@ -156,7 +156,7 @@ fn load_against_load_and_store() -> Outcome<Cast> {
 
 fn store_against_increment() -> Outcome<Cast> {
     Play::new(AtomicU32::new(0))
-        .actor("adder", |word| Ok(drop(word.fetch_add(1, Relaxed))))
+        .actor("adder", |word| Ok(_ = word.fetch_add(1, Relaxed)))
         .actor("storer", |word| {
             word.store(10, Relaxed);
             let seen = word.load(Relaxed);

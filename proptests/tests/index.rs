@@ -1,0 +1,92 @@
+//! The hash index against a `BTreeMap`, alone and with a standby and crashes.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use latchwork_facade::model::{self, Backend, Scheduler, Site};
+use latchwork_proptests::{Pair, Redone, Setting, Step, seeded_runner};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::TestError;
+
+type Case = (Setting, Vec<Step>);
+
+fn check_alone(cases: u32, entries_per_page: impl Strategy<Value = u32>, most_inserts: u32) {
+    let strategy =
+        (Setting::strategy(entries_per_page), vec(Step::on_one_database(most_inserts), 0..40));
+    seeded_runner(cases)
+        .run(&strategy, |(setting, steps)| Ok(Pair::new(&setting, false).run(&steps)))
+        .unwrap();
+}
+
+#[test]
+fn tiny_pages_match_the_model() {
+    check_alone(128, 1..5u32, 12);
+}
+
+#[test]
+fn full_pages_of_every_size_match_the_model() {
+    check_alone(32, Just(u32::MAX), 1500);
+}
+
+fn check_with_standby() -> Result<Redone, TestError<Case>> {
+    let redone = RefCell::new(Redone::new());
+    let strategy = (Setting::strategy(1..4u32), vec(Step::with_crashes_and_a_standby(), 0..50));
+    seeded_runner(128).run(&strategy, |(setting, steps)| {
+        let mut pair = Pair::new(&setting, true);
+        pair.run(&steps);
+        Ok(redone.borrow_mut().append(&mut pair.redone))
+    })?;
+    Ok(redone.into_inner())
+}
+
+#[test]
+fn a_standby_equals_its_primary_at_every_record() {
+    let redone = check_with_standby().unwrap();
+    let every_kind = "AddBucket AddCount AddSlots BeginEpoch Checkpoint ClaimBit FormatBitmap FormatBucket \
+        FormatMeta FormatOverflow FreeBits Insert Recount Remove RemoveFile SetNext SetSplit";
+    assert_eq!(
+        Vec::from_iter(redone).join(" "),
+        every_kind,
+        "each must be redone without an image"
+    );
+}
+
+/// Arms a seeded bug on this thread, with no scheduler.
+struct Armed(&'static str);
+
+impl Backend for Armed {
+    fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
+        None
+    }
+
+    fn actor(&self) -> usize {
+        0
+    }
+
+    fn is_armed(&self, bug: &str) -> bool {
+        bug == self.0
+    }
+
+    fn mark(&self, _: &'static str, _: Site) {}
+
+    fn random(&self) -> u64 {
+        use std::hash::BuildHasher;
+        std::hash::RandomState::new().hash_one(())
+    }
+
+    fn house_rule_broken(&self, rule: &'static str, message: String) {
+        panic!("{rule}: {message}");
+    }
+}
+
+#[test]
+fn the_standby_property_catches_bugs_and_shrinks_them() {
+    for bug in ["hash/count-delta-not-logged", "hash/pending-count-lost", "wal/no-page-image"] {
+        model::install(Some(Rc::new(Armed(bug))));
+        let Err(TestError::Fail(_, (_, steps))) = check_with_standby() else {
+            panic!("{bug} was missed")
+        };
+        assert!(steps.len() <= 6, "{bug} shrank only to {steps:?}");
+    }
+}

@@ -1,0 +1,105 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use latchwork_facade::sync::Arc;
+
+use super::{Edit, Latched, PageRead, PageWrite, Session};
+use crate::page::{FileId, Kind, Page, PageId, PageNumber};
+use crate::{Error, Options, Store, rank};
+
+const FRAMES: u32 = 16;
+
+fn id(number: u32) -> PageId {
+    FileId(9).page(PageNumber(number))
+}
+
+enum TestEdit {
+    Format,
+    PanicHalfway,
+}
+
+impl Edit for TestEdit {
+    fn encode(&self, _: &mut Vec<u8>) {}
+
+    fn formats(&self) -> bool {
+        matches!(self, Self::Format)
+    }
+
+    fn apply(&self, page: &mut Page) -> Option<()> {
+        match self {
+            Self::Format => page.format(Kind::HashBucket, 0),
+            Self::PanicHalfway => page.insert(0, 1, b"half").map(|()| panic!("halfway"))?,
+        }
+        Some(())
+    }
+}
+
+fn open(directory: &tempfile::TempDir) -> (Store, Session) {
+    let options = Options::default().page_size(1024).pool_bytes(FRAMES as usize * 1024);
+    let store = Store::open(directory, &options).unwrap();
+    let session = Session::new(Arc::clone(&store.shared.engine.pool));
+    (store, session)
+}
+
+fn with_pages(directory: &tempfile::TempDir) -> (Store, Session) {
+    let (store, session) = open(directory);
+    for number in 0..=FRAMES {
+        let mut page = session.overwrite(id(number), rank::NEW_PAGE).unwrap();
+        session.change().edit(&mut page, &TestEdit::Format).commit().unwrap();
+    }
+    store.checkpoint().unwrap();
+    (store, session)
+}
+
+fn read(session: &Session, number: u32) -> crate::Result<PageRead<'_>> {
+    PageRead::latch(session, id(number), rank::BUCKET.at(number))
+}
+
+#[test]
+fn a_pool_with_every_frame_pinned_says_so_and_recovers() {
+    let directory = tempfile::tempdir().unwrap();
+    let (_store, session) = with_pages(&directory);
+    let mut held: Vec<_> = (0..FRAMES).map(|number| read(&session, number).unwrap()).collect();
+    let error = read(&session, FRAMES).err().unwrap();
+    assert!(
+        error.to_string().starts_with("all 16 frames of the buffer pool are pinned"),
+        "{error}"
+    );
+    held.pop();
+    assert!(read(&session, FRAMES).is_ok());
+}
+
+#[test]
+fn the_sweep_spares_a_page_that_is_in_use() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, session) = with_pages(&directory);
+    let frame_of_hot_page = || store.shared.engine.pool.table.shared(id(0)).find(id(0));
+    drop(read(&session, 0));
+    for number in (1..=FRAMES).cycle().take(100) {
+        drop((read(&session, 0), read(&session, number)));
+        assert!(frame_of_hot_page().is_some());
+    }
+}
+
+#[test]
+fn a_panic_in_mid_change_hides_both_pages_and_reopening_restores_them() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, session) = with_pages(&directory);
+    let change = || {
+        let [mut first, mut second] =
+            [0, 1].map(|n| PageWrite::latch(&session, id(n), rank::BUCKET.at(n)).unwrap());
+        session
+            .change()
+            .edit(&mut first, &TestEdit::Format)
+            .edit(&mut second, &TestEdit::PanicHalfway)
+            .commit()
+    };
+    assert!(catch_unwind(AssertUnwindSafe(change)).is_err());
+
+    let other = Session::new(Arc::clone(&session.pool));
+    for number in [0, 1] {
+        assert!(matches!(read(&other, number), Err(Error::Halted { .. })));
+    }
+    assert!((2..=FRAMES).all(|number| read(&other, number).is_ok()));
+    assert!(matches!(store.close(), Err(Error::Halted { .. })));
+    assert!(read(&open(&directory).1, 1).unwrap().slots().is_empty());
+}

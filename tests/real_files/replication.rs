@@ -1,0 +1,166 @@
+//! Backup, standby and promotion, and the streams that a standby refuses.
+
+use latchwork::{Error, HashIndex, LogSender, Options, Refusal, Standby, Store};
+use tempfile::TempDir;
+
+use crate::{INDEX, assert_holds, found, insert, small};
+
+struct Primary {
+    store: Store,
+    index: HashIndex,
+    directory: TempDir,
+}
+
+fn retaining() -> Options {
+    small().retained_log_bytes(64 << 20)
+}
+
+impl Primary {
+    fn with_100_rows(options: &Options) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(&directory, options).unwrap();
+        let primary = Self { index: store.create_hash_index(INDEX, 75).unwrap(), store, directory };
+        primary.insert(0..100);
+        primary
+    }
+
+    fn promoted((standby, directory): (Standby, TempDir)) -> Self {
+        let store = standby.promote().unwrap();
+        Self { index: store.hash_index(INDEX).unwrap(), store, directory }
+    }
+
+    fn insert(&self, rows: std::ops::Range<u64>) {
+        insert(&self.index, rows);
+        self.store.sync().unwrap();
+    }
+
+    fn standby(&self) -> (Standby, TempDir) {
+        let directory = tempfile::tempdir().unwrap();
+        latchwork::backup(&self.directory, &directory).unwrap();
+        (Standby::open(&directory, &retaining()).unwrap(), directory)
+    }
+
+    fn stream(&self, from: Option<u64>) -> Vec<u8> {
+        let mut stream = Vec::new();
+        LogSender::open(&self.directory, from).unwrap().send(&mut stream).unwrap();
+        stream
+    }
+}
+
+#[track_caller]
+fn refusal(standby: &mut Standby, stream: &[u8]) -> Refusal {
+    match standby.receive(stream) {
+        Err(Error::StreamRefused(refusal)) => refusal,
+        other => panic!("not refused: {other:?}"),
+    }
+}
+
+#[test]
+fn a_standby_follows_through_a_pipe_while_it_is_read() {
+    let primary = Primary::with_100_rows(&retaining().checkpoint_bytes(64 << 10));
+    let (mut standby, directory) = primary.standby();
+    let (mut index, (reader, mut writer)) =
+        (standby.hash_index(INDEX).unwrap(), std::io::pipe().unwrap());
+    let mut sender = LogSender::open(&primary.directory, Some(standby.position())).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| standby.receive(reader).unwrap());
+        for round in 1..50 {
+            primary.insert(round * 100..(round + 1) * 100);
+            sender.send(&mut writer).unwrap();
+            assert_eq!(found(&index, 0..100).len(), 100);
+        }
+        drop(writer);
+    });
+    assert_holds(&mut index, 0..5000);
+    assert_eq!(index.stats().unwrap(), primary.index.stats().unwrap());
+    assert!(matches!(index.connect().insert(b"key", 1), Err(Error::IsStandby)));
+    drop(index);
+    standby.close().unwrap();
+
+    assert!(matches!(Store::open(&directory, &small()), Err(Error::IsStandby)));
+    let mut promoted = Primary::promoted((Standby::open(&directory, &small()).unwrap(), directory));
+    promoted.insert(5000..5100);
+    assert_holds(&mut promoted.index, 0..5100);
+}
+
+#[test]
+fn a_stream_may_be_cut_anywhere_and_may_overlap() {
+    let primary = Primary::with_100_rows(&retaining());
+    let (mut standby, _directory) = primary.standby();
+    primary.insert(100..400);
+    let stream = primary.stream(None);
+    for length in (100..stream.len()).step_by(997).chain([stream.len()]) {
+        standby.receive(&stream[..length]).unwrap();
+    }
+    assert_holds(&mut standby.hash_index(INDEX).unwrap(), 0..400);
+}
+
+#[test]
+fn wrong_streams_are_refused_and_do_no_harm() {
+    let (primary, other) =
+        (Primary::with_100_rows(&retaining()), Primary::with_100_rows(&retaining()));
+    let (mut standby, _directory) = primary.standby();
+    primary.insert(100..200);
+    assert_eq!(refusal(&mut standby, b""), Refusal::NotAStream);
+    assert_eq!(refusal(&mut standby, &[7; 500]), Refusal::NotAStream);
+    assert_eq!(refusal(&mut standby, &other.stream(None)), Refusal::OtherDatabase);
+    let too_late = primary.stream(Some(standby.position() + 1));
+    assert!(matches!(refusal(&mut standby, &too_late), Refusal::Gap { .. }));
+    let mut damaged = primary.stream(Some(standby.position()));
+    damaged[3000] ^= 1;
+    assert!(matches!(refusal(&mut standby, &damaged), Refusal::BadRecord { .. }));
+    standby.receive(&primary.stream(None)[..]).unwrap();
+    assert_holds(&mut standby.hash_index(INDEX).unwrap(), 0..200);
+}
+
+#[test]
+fn a_standby_follows_a_promotion_unless_it_has_gone_further() {
+    let old = Primary::with_100_rows(&retaining());
+    let [chosen, rival, mut behind, mut ahead] = [(); 4].map(|()| old.standby());
+    let (new, rival) = (Primary::promoted(chosen), Primary::promoted(rival));
+    old.insert(1000..1100);
+    new.insert(100..300);
+    rival.insert(2000..2400);
+
+    ahead.0.receive(&old.stream(None)[..]).unwrap();
+    assert!(matches!(refusal(&mut ahead.0, &new.stream(None)), Refusal::Diverged { .. }));
+    behind.0.receive(&new.stream(None)[..]).unwrap();
+    for other in [&old, &rival] {
+        assert!(matches!(refusal(&mut behind.0, &other.stream(None)), Refusal::Diverged { .. }));
+    }
+    assert_holds(&mut behind.0.hash_index(INDEX).unwrap(), 0..300);
+}
+
+/// A copied directory has the same identity and timeline, so only its records' epochs give it away.
+#[test]
+fn a_copy_of_the_primary_that_took_its_own_writes_has_diverged() {
+    let Primary { store, index, directory } = Primary::with_100_rows(&retaining());
+    drop((index, store));
+    let copy = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(&directory).unwrap().flatten() {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    let [original, twin] = [directory, copy].map(|directory| {
+        let store = Store::open(&directory, &retaining()).unwrap();
+        store.sync().unwrap();
+        Primary { index: store.hash_index(INDEX).unwrap(), store, directory }
+    });
+    let (mut standby, _directory) = original.standby();
+    twin.insert(100..110);
+    assert!(matches!(refusal(&mut standby, &twin.stream(None)), Refusal::Diverged { .. }));
+}
+
+#[test]
+fn a_standby_behind_the_retained_log_is_told_so() {
+    let primary = Primary::with_100_rows(&small());
+    let (mut standby, _directory) = primary.standby();
+    primary.insert(100..3000);
+    primary.store.checkpoint().unwrap();
+    let mut sender = LogSender::open(&primary.directory, Some(standby.position())).unwrap();
+    assert!(matches!(sender.send(&mut Vec::new()), Err(Error::LogGone { .. })));
+    assert!(matches!(refusal(&mut standby, &primary.stream(None)), Refusal::Gap { .. }));
+    assert!(matches!(
+        latchwork::backup(&primary.directory, &primary.directory),
+        Err(Error::InUse(_))
+    ));
+}
