@@ -116,6 +116,8 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 /// Whether everything passed, or what was wrong with the request.
 type Passed = Result<bool, String>;
 
+type Render = fn(&[JobResult], &str) -> String;
+
 /// A closed pipe must not end the run: the exit status and the report files still matter.
 fn say(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
@@ -176,7 +178,7 @@ impl Suite {
             return Err(format!("shard {shard}/{shards} is empty: there are only {count} jobs"));
         }
         let html = batch.html.as_ref().map(|folder| folder.join("index.html"));
-        let files: [(_, fn(&[JobResult], &str) -> String); 3] =
+        let files: [(_, Render); 3] =
             [(&batch.json, report::json), (&batch.junit, report::junit), (&html, report::html)];
         // Emptied first: a bad path shows before the work, and no old verdict outlives a kill.
         files.iter().flat_map(|(path, _)| *path).try_for_each(|path| save(path, ""))?;

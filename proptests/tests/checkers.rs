@@ -50,7 +50,11 @@ impl World {
         let word = &self.words[word];
         match atomic {
             Atomic::Load => Some(word.load(SeqCst)),
-            Atomic::Store(value) => Some(word.store(value, SeqCst)).and(None),
+            Atomic::Store(value) => {
+                word.store(value, SeqCst);
+                Some(())
+            }
+            .and(None),
             Atomic::Add => Some(word.fetch_add(10, SeqCst)),
             Atomic::CompareExchange(old) => word.compare_exchange(old, 7, SeqCst, SeqCst).err(),
         }
@@ -97,7 +101,8 @@ fn outcomes(program: &Program, checker: Checker) -> BTreeSet<Vec<Vec<Option<u32>
             play = play.actor("actor", move |world| {
                 let seen =
                     statements.into_iter().flat_map(|statement| world.perform(statement)).collect();
-                Ok(world.seen.lock().unwrap()[actor] = seen)
+                let _: () = world.seen.lock().unwrap()[actor] = seen;
+                Ok(())
             });
         }
         let collected = Arc::clone(&collected);

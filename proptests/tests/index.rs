@@ -15,7 +15,10 @@ fn check_alone(cases: u32, entries_per_page: impl Strategy<Value = u32>, most_in
     let strategy =
         (Setting::strategy(entries_per_page), vec(Step::on_one_database(most_inserts), 0..40));
     seeded_runner(cases)
-        .run(&strategy, |(setting, steps)| Ok(Pair::new(&setting, false).run(&steps)))
+        .run(&strategy, |(setting, steps)| {
+            Pair::new(&setting, false).run(&steps);
+            Ok(())
+        })
         .unwrap();
 }
 
@@ -35,7 +38,8 @@ fn check_with_standby() -> Result<Redone, TestError<Case>> {
     seeded_runner(128).run(&strategy, |(setting, steps)| {
         let mut pair = Pair::new(&setting, true);
         pair.run(&steps);
-        Ok(redone.borrow_mut().append(&mut pair.redone))
+        redone.borrow_mut().append(&mut pair.redone);
+        Ok(())
     })?;
     Ok(redone.into_inner())
 }

@@ -75,7 +75,8 @@ fn the_sweep_spares_a_page_that_is_in_use() {
     let frame_of_hot_page = || store.shared.engine.pool.table.shared(id(0)).find(id(0));
     drop(read(&session, 0));
     for number in (1..=FRAMES).cycle().take(100) {
-        drop((read(&session, 0), read(&session, number)));
+        drop(read(&session, 0));
+        drop(read(&session, number));
         assert!(frame_of_hot_page().is_some());
     }
 }

@@ -108,7 +108,10 @@ fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
 
     let third = world.pages();
     let mut play = Play::new(world)
-        .actor("invalidator", move |_| Ok(invalidator.invalidate_file(doomed.0)))
+        .actor("invalidator", move |_| {
+            let _: () = invalidator.invalidate_file(doomed.0);
+            Ok(())
+        })
         .actor("reader", move |world| world.read_with(&reader, wanted));
     if with_lookup {
         play = play.actor("lookup", move |world| world.read_with(&third, kept[0]));
@@ -129,7 +132,8 @@ fn invalidate_vs_write_back() -> Outcome<Cast> {
     Play::new(world)
         .actor("invalidator", move |world| {
             invalidator.invalidate_file(DOOMED.0);
-            Ok(drop(noted.set(file_bytes(world))))
+            let _: () = drop(noted.set(file_bytes(world)));
+            Ok(())
         })
         .actor("reader", move |world| world.read_with(&reader, (1, 1)))
         .check(move |world| {

@@ -220,7 +220,10 @@ fn removal() -> Outcome<Cast> {
         .check(move |(disk, _store, removed)| {
             let store = opened(open(&restarted(&disk), &options))?;
             if let Err(Error::NotFound(_)) = store.hash_index(INDEX) {
-                return Ok(reached("index is gone"));
+                return {
+                    reached("index is gone");
+                    Ok(())
+                };
             }
             latchwork_harness::ensure!(
                 removed.get().is_none(),

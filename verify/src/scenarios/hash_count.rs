@@ -96,7 +96,8 @@ fn count(tuning: CountTuning, cap: u32, scripts: &'static [&'static [u32]]) -> O
                     "{lag} are pending, and the cap is {cap}"
                 );
             }
-            Ok(still_open.lock().expect("a panic ends the job").push(client.connection))
+            let _: () = still_open.lock().expect("a panic ends the job").push(client.connection);
+            Ok(())
         });
     }
     play.check(move |world| {

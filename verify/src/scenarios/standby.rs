@@ -191,7 +191,8 @@ impl Follower {
     fn receive(&self, stream: &[u8]) -> Outcome {
         let mut standby = self.take_standby();
         unless_disk_failed(&self.disk, standby.receive(stream))?;
-        Ok(*self.standby.lock().expect("a panic ends the job") = Some(standby))
+        let _: () = *self.standby.lock().expect("a panic ends the job") = Some(standby);
+        Ok(())
     }
 
     fn look(&self) -> Outcome {
@@ -314,7 +315,8 @@ fn ship_vs_commit() -> Outcome<Cast> {
             let mut stream = Vec::new();
             sender.send(&mut stream).or_broken()?;
             let powerless = unobserved(|| world.disk.copy().after_power_loss(Survivors::None));
-            Ok(drop(sent.set((stream, powerless))))
+            let _: () = drop(sent.set((stream, powerless)));
+            Ok(())
         })
         .check(move |(world, sent)| {
             let (stream, powerless) = sent.into_inner().expect("the sender has ended");

@@ -132,14 +132,20 @@ fn tried(succeeded: bool) -> Outcome {
 
 fn try_lock() -> Outcome<Cast> {
     Play::new(Mutex::new(()))
-        .actor("holder", |lock| Ok(drop(lock.lock())))
+        .actor("holder", |lock| {
+            let _: () = drop(lock.lock());
+            Ok(())
+        })
         .actor("trier", |lock| tried(lock.try_lock().is_some()))
         .check(|_| Ok(()))
 }
 
 fn try_write() -> Outcome<Cast> {
     Play::new(RwLock::new(()))
-        .actor("holder", |lock| Ok(drop(lock.write())))
+        .actor("holder", |lock| {
+            let _: () = drop(lock.write());
+            Ok(())
+        })
         .actor("trier", |lock| tried(lock.try_write().is_some()))
         .check(|_| Ok(()))
 }
@@ -150,7 +156,10 @@ fn load_against_load_and_store() -> Outcome<Cast> {
             reached(if word.load(SeqCst) == 1 { "saw the store" } else { "missed the store" });
             Ok(())
         })
-        .actor("writer", |word| Ok(word.store(word.load(SeqCst) + 1, SeqCst)))
+        .actor("writer", |word| {
+            let _: () = word.store(word.load(SeqCst) + 1, SeqCst);
+            Ok(())
+        })
         .check(|_| Ok(()))
 }
 
@@ -167,7 +176,10 @@ fn store_against_increment() -> Outcome<Cast> {
 }
 
 fn write_under_shared_lock() -> Outcome<Cast> {
-    let write = |lock: &RwLock<Plain>| Ok(lock.read().set(1));
+    let write = |lock: &RwLock<Plain>| {
+        lock.read().set(1);
+        Ok(())
+    };
     Play::new(RwLock::new(Plain::new("cell", 0)))
         .actor("left", write)
         .actor("right", write)
@@ -175,7 +187,10 @@ fn write_under_shared_lock() -> Outcome<Cast> {
 }
 
 fn plain_writes() -> Outcome<Cast> {
-    let add = |cell: &Plain| Ok(cell.set(cell.get() + 1));
+    let add = |cell: &Plain| {
+        cell.set(cell.get() + 1);
+        Ok(())
+    };
     Play::new(Plain::new("cell", 0)).actor("left", add).actor("right", add).check(|cell| {
         if cell.get() == 1 {
             reached("an update was lost");
@@ -207,7 +222,10 @@ impl Message {
 
 fn publish(store: Ordering, load: Ordering) -> Outcome<Cast> {
     Play::new(Message::new())
-        .actor("sender", move |message| Ok(message.send(store)))
+        .actor("sender", move |message| {
+            let _: () = message.send(store);
+            Ok(())
+        })
         .actor("receiver", move |message| {
             if message.is_stale(load) {
                 ensure!(load == Relaxed, "flag-publishes-data", "the receiver {STALE}");
@@ -219,7 +237,10 @@ fn publish(store: Ordering, load: Ordering) -> Outcome<Cast> {
 }
 
 fn locked_counter() -> Outcome<Cast> {
-    let add = |counter: &RwLock<u32>| Ok(*counter.write() += 1);
+    let add = |counter: &RwLock<u32>| {
+        let _: () = *counter.write() += 1;
+        Ok(())
+    };
     let counter = RwLock::new(0).labelled(Label::new("counter"));
     Play::new(counter).actor("left", add).actor("right", add).check(|counter| {
         ensure!(*counter.read() == 2, "count-matches", "an increment was lost");
@@ -230,7 +251,10 @@ fn locked_counter() -> Outcome<Cast> {
 /// If the wait took the token, the park deadlocks.
 fn wait_keeps_token() -> Outcome<Cast> {
     Play::new(Mutex::new(()))
-        .actor("holder", |lock| Ok(drop(lock.lock())))
+        .actor("holder", |lock| {
+            let _: () = drop(lock.lock());
+            Ok(())
+        })
         .actor("waiter", |lock| {
             thread::current().unpark();
             let waits_before = lock_waits();
@@ -238,7 +262,8 @@ fn wait_keeps_token() -> Outcome<Cast> {
             if lock_waits() > waits_before {
                 reached("waited");
             }
-            Ok(thread::park())
+            thread::park();
+            Ok(())
         })
         .check(|_| Ok(()))
 }
@@ -256,7 +281,8 @@ fn wait_gives_no_token() -> Outcome<Cast> {
                 std::mem::replace(&mut *room.lock(), Room { sleeper: None, is_closed: true })
                     .sleeper;
             reason.set(1);
-            Ok(sleeper.iter().for_each(thread::Thread::unpark))
+            let _: () = sleeper.iter().for_each(thread::Thread::unpark);
+            Ok(())
         })
         .actor("sleeper", |(room, reason)| {
             let (mut room, has_waited) = (room.lock(), lock_waits() > 0);
@@ -278,7 +304,10 @@ fn wait_gives_no_token() -> Outcome<Cast> {
 /// the writer's release orders the receiver, and the writer never synchronises with the sender.
 fn wait_adds_no_ordering() -> Outcome<Cast> {
     Play::new((RwLock::new(()), Message::new(), unmodelled::AtomicBool::new(false)))
-        .actor("writer", |(lock, ..)| Ok(drop(lock.write())))
+        .actor("writer", |(lock, ..)| {
+            let _: () = drop(lock.write());
+            Ok(())
+        })
         .actor("sender", |(lock, message, has_sender_left)| {
             message.send(Relaxed);
             if lock.try_read().is_some() {
@@ -291,7 +320,8 @@ fn wait_adds_no_ordering() -> Outcome<Cast> {
             if has_sender_left.load(SeqCst) && lock_waits() > 0 && message.is_stale(Relaxed) {
                 reached("stale after waiting");
             }
-            Ok(drop(guard))
+            let _: () = drop(guard);
+            Ok(())
         })
         .check(|_| Ok(()))
 }
