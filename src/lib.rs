@@ -13,6 +13,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "internals"),
+    allow(unreachable_pub, reason = "`internals` exports them")
+)]
+
 // Each layer uses only those listed before it.
 mod codec;
 mod damage;
@@ -42,3 +47,7 @@ pub use index::hash::HashStats;
 pub use options::{Durability, Options};
 pub use recovery::LogSender;
 pub use store::{HashConnection, HashIndex, Standby, Store, backup};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

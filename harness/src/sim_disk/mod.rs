@@ -1,4 +1,5 @@
-//! A disk in memory that misbehaves in every way that Linux allows a real one to.
+//! A disk in memory that misbehaves as Linux allows a real one to. `docs/durability.md` gives the
+//! source of each rule.
 //!
 //! 1. A read sees every earlier write, as through a page cache.
 //! 2. `sync` makes a file's bytes and length durable, and `sync_names` the directory's names.
