@@ -31,21 +31,17 @@ impl Execution {
     fn wait_for(&self, want: Want, access: Access<'_>) -> (usize, ObjectId) {
         let me = self.actor.get();
         let is_blocked = || !self.locks.borrow().can_run(me);
-        let mut unannounced = if let Want::Lock(_, hold, _) = want { Some(hold) } else { None };
-        let mut announce = || {
-            if let Some(hold) = unannounced.take() {
+        let (object, focused) = (self.identify(access.object), self.is_focused(access));
+        self.locks.borrow_mut().set_want(me, Some(want));
+        // An actor that is about to block gives way anyway, so there is nothing to preempt.
+        self.engine.point(me, object, focused && !is_blocked());
+        self.actor.set(me);
+        while is_blocked() {
+            if let Want::Lock(_, hold, _) = want {
                 self.step(Action::Waits(hold), access);
             }
             self.refuse_deadlock();
-        };
-        self.locks.borrow_mut().set_want(me, Some(want));
-        if is_blocked() {
-            announce();
-        }
-        let (_, object) = self.point(access);
-        while is_blocked() {
-            announce();
-            self.engine.block(me, object, self.is_focused(access));
+            self.engine.block(me, object, focused);
             self.actor.set(me);
         }
         self.locks.borrow_mut().set_want(me, None);

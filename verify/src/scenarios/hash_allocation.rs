@@ -155,12 +155,10 @@ fn split_vs_vacuum() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// The set-up extends the file after the connections' copy was made, and leaves one page free.
+/// Nothing is free. Left extends the file, and its second connection has not seen the new pages.
 fn refresh_vs_extend() -> Outcome<Cast> {
-    let world = HashWorld::open(&Layout { inserted: &[0, 1, 16, 17], ..Layout::SPARSE })?;
-    world.insert(&[32])?;
-    Play::new(world)
-        .actor("left", |world| world.insert(&[48, 64]))
+    Play::new(HashWorld::open(&Layout { inserted: &[0, 1, 16, 17], ..Layout::SPARSE })?)
+        .actor("left", |world| world.insert(&[32]).and_then(|()| world.insert(&[48])))
         .actor("right", |world| world.insert(&[33]))
         .check(HashWorld::check)
 }

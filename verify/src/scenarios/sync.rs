@@ -101,10 +101,18 @@ pub(super) fn add(suite: &mut Suite) {
         .scenario(
             loom(
                 "sync/lock-wait-adds-no-ordering",
-                "A woken reader is not ordered after other readers",
+                "A blocked actor is ordered only by the release that it waited for",
                 wait_adds_no_ordering,
             )
             .marks(&["stale after waiting"]),
+        )
+        .scenario(
+            loom(
+                "sync/readers-are-unordered",
+                "Sharing a lock orders nothing between readers",
+                readers_are_unordered,
+            )
+            .marks(&["stale after the other reader"]),
         )
         .bug(
             Bug::new("sync/flag-made-relaxed", "The flag's release and acquire are relaxed")
@@ -300,27 +308,58 @@ fn wait_gives_no_token() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
-/// The sender's message predates its shared hold, which ends before the receiver's wait does. Only
-/// the writer's release orders the receiver, and the writer never synchronises with the sender.
-fn wait_adds_no_ordering() -> Outcome<Cast> {
+/// The first reader has come and gone, and the second may still miss what it did before.
+fn readers_are_unordered() -> Outcome<Cast> {
     Play::new((RwLock::new(()), Message::new(), unmodelled::AtomicBool::new(false)))
-        .actor("writer", |(lock, ..)| {
-            let _: () = drop(lock.write());
+        .actor("first", |(lock, message, has_left)| {
+            message.send(Relaxed);
+            drop(lock.read());
+            has_left.store(true, SeqCst);
             Ok(())
         })
-        .actor("sender", |(lock, message, has_sender_left)| {
-            message.send(Relaxed);
-            if lock.try_read().is_some() {
-                has_sender_left.store(true, SeqCst);
+        .actor("second", |(lock, message, has_left)| {
+            drop(lock.read());
+            let (came_later, _guard) = (has_left.load(SeqCst), lock.read());
+            if came_later && message.is_stale(Relaxed) {
+                reached("stale after the other reader");
             }
             Ok(())
         })
-        .actor("receiver", |(lock, message, has_sender_left)| {
-            let guard = lock.read();
-            if has_sender_left.load(SeqCst) && lock_waits() > 0 && message.is_stale(Relaxed) {
+        .check(|_| Ok(()))
+}
+
+/// A bystander sends, and uses a lock of its own, all while the waiter is blocked. Only the holder's
+/// release orders the waiter, so it may still miss the bystander's data.
+fn wait_adds_no_ordering() -> Outcome<Cast> {
+    const HELD: u8 = 1;
+    const BLOCKED: u8 = 2;
+    const SENT_MEANWHILE: u8 = 3;
+    let advance = |stage: &unmodelled::AtomicU8, to: u8| {
+        stage.compare_exchange(to - 1, to, SeqCst, SeqCst).is_ok()
+    };
+    Play::new((Mutex::new(()), Message::new(), unmodelled::AtomicU8::new(0)))
+        .actor("holder", move |(lock, _, stage)| {
+            let _guard = lock.lock();
+            advance(stage, HELD);
+            Ok(())
+        })
+        .actor("waiter", move |(lock, message, stage)| {
+            advance(stage, BLOCKED);
+            let _guard = lock.lock();
+            if lock_waits() > 0 && stage.load(SeqCst) == SENT_MEANWHILE && message.is_stale(Relaxed)
+            {
                 reached("stale after waiting");
             }
-            let _: () = drop(guard);
+            Ok(())
+        })
+        .actor("bystander", move |(lock, message, stage)| {
+            if lock.try_lock().is_none() && stage.load(SeqCst) == BLOCKED {
+                message.send(Relaxed);
+                drop(Mutex::new(()).lock());
+                if lock.try_lock().is_none() {
+                    advance(stage, SENT_MEANWHILE);
+                }
+            }
             Ok(())
         })
         .check(|_| Ok(()))
