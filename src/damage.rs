@@ -28,18 +28,18 @@ impl fmt::Display for Damage {
 }
 
 macro_rules! rules {
-    ($($(#[$doc:meta])* $rule:ident = $name:literal,)*) => {
+    ($($(#[doc = $doc:literal])* $(#[cfg($only:meta)] #[doc(hidden)])? $rule:ident = $name:literal,)*) => {
         /// What must hold. The verification suite reports a broken rule by the same name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Rule {
-            $($(#[$doc])* $rule,)*
+            $($(#[doc = $doc])* $(#[cfg($only)] #[doc(hidden)])? $rule,)*
         }
 
         impl Rule {
             pub const fn name(self) -> &'static str {
                 match self {
-                    $(Self::$rule => $name,)*
+                    $($(#[cfg($only)])? Self::$rule => $name,)*
                 }
             }
         }
@@ -61,10 +61,14 @@ rules! {
     RecordApplies = "record-applies",
     /// Redo leaves each page as the primary left it.
     RedoMatchesPrimary = "redo-matches-primary",
-    /// Every entry on a chain of the buffer mapping hashes to that chain's bucket.
+    /// In the flat table that the buffer mapping is compared with, an entry is on its own bucket's chain.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
     ChainStaysInBucket = "chain-stays-in-bucket",
     /// A frame that holds a page is found by looking that page up, and no other frame is mapped.
     MappingMatchesFrames = "mapping-matches-frames",
+    /// Every node of the buffer mapping is in a tree or free.
+    NoLeakedNode = "no-leaked-node",
     /// An index page has the one role and the one owner that the links to it expect.
     OneOwner = "one-owner",
     /// A chain of pages ends.

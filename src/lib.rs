@@ -38,6 +38,9 @@ mod recovery;
 mod store;
 
 #[cfg(feature = "internals")]
+mod variants;
+
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::buffer::PoolShape;
 use crate::error::{Error, Result};
-use crate::index::hash::CountTuning;
+use crate::index::hash::HashTuning;
 use crate::page::PAGE_SIZES;
 use crate::wal::{LogTuning, SEGMENT_BYTES};
 
@@ -10,7 +10,7 @@ use crate::wal::{LogTuning, SEGMENT_BYTES};
 pub(crate) const SYNC_WINDOW: Duration = Duration::from_millis(100);
 /// One operation pins up to seven pages.
 const FEWEST_FRAMES: usize = 16;
-const MOST_FRAMES: usize = 1 << 30;
+const MOST_FRAMES: usize = 1 << 28;
 
 /// What a write has done by the time it returns. No level can leave a damaged database: a crash
 /// takes back at most the latest writes, each of them whole.
@@ -44,13 +44,16 @@ pub struct Options {
 pub struct Tuning {
     /// In place of the number that follows from the pool's size.
     pub frames: Option<usize>,
-    /// In place of two for each frame.
-    pub mapping_buckets: Option<usize>,
+    pub radix_bits: u32,
+    /// In place of 16, or an eighth of a smaller pool.
+    pub read_ahead_pages: Option<u32>,
     pub mapping_partitions: usize,
     pub log_buffer_bytes: u64,
     pub log_growth_bytes: u64,
     pub log_credit_bytes: u64,
-    pub count: CountTuning,
+    pub hash: HashTuning,
+    #[cfg(feature = "internals")]
+    pub(crate) pool_design: Option<crate::buffer::table::PoolDesign>,
     /// Without them, somebody must call the step functions.
     pub background_threads: bool,
 }
@@ -67,12 +70,15 @@ impl Default for Options {
             consistency_checking: false,
             tuning: Tuning {
                 frames: None,
-                mapping_buckets: None,
+                radix_bits: 6,
+                read_ahead_pages: None,
                 mapping_partitions: 128,
                 log_buffer_bytes: 256 << 10,
                 log_growth_bytes: 256 << 10,
                 log_credit_bytes: 32 << 10,
-                count: CountTuning::default(),
+                hash: HashTuning::default(),
+                #[cfg(feature = "internals")]
+                pool_design: None,
                 background_threads: true,
             },
         }
@@ -152,7 +158,10 @@ impl Options {
         Ok(PoolShape {
             page_size,
             frames,
-            mapping_buckets: self.tuning.mapping_buckets.unwrap_or(2 * frames),
+            radix_bits: self.tuning.radix_bits,
+            read_ahead_pages: self.tuning.read_ahead_pages.unwrap_or((frames / 8).min(16) as u32),
+            #[cfg(feature = "internals")]
+            design: self.tuning.pool_design,
             mapping_partitions: self.tuning.mapping_partitions,
             logs_digests: self.consistency_checking,
         })

@@ -22,8 +22,10 @@ pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 15);
 /// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
 pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 16);
 
+/// The lock of a part of the mapping. Only its check holds more than one.
 pub(crate) const PARTITION: Label = Label::ranked("partition", 20);
 pub(crate) const FRAME_HEADER: Label = Label::ranked("frame header", 21);
+pub(crate) const NODE_SUPPLY: Label = Label::ranked("node supply", 22);
 pub(crate) const DATA_FILES: Label = Label::ranked("data files", 30);
 pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 31);
 

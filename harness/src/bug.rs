@@ -26,6 +26,7 @@ pub struct Bug {
     pub(crate) scenario: &'static str,
     pub(crate) rule: &'static str,
     pub(crate) weakening: Option<Weakening>,
+    pub(crate) variant: Option<&'static str>,
     pub(crate) checkers: &'static [Checker],
 }
 
@@ -33,7 +34,7 @@ impl Bug {
     /// Arming the bug makes `seeded_bug!(name)` true for the actors and the final check.
     pub fn new(name: &'static str, about: &'static str) -> Self {
         let checkers = &[Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
-        Self { name, about, scenario: "", rule: "", weakening: None, checkers }
+        Self { name, about, scenario: "", rule: "", weakening: None, variant: None, checkers }
     }
 
     pub fn caught_by(mut self, scenario: &'static str, rule: &'static str) -> Self {
@@ -43,6 +44,12 @@ impl Bug {
 
     pub fn weakens(mut self, weakening: Weakening) -> Self {
         self.weakening = Some(weakening);
+        self
+    }
+
+    /// The bug is a whole design: arming it selects that variant.
+    pub fn is_variant(mut self, variant: &'static str) -> Self {
+        self.variant = Some(variant);
         self
     }
 

@@ -47,7 +47,14 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     let job: Job = serde_json::from_str(&job).expect("the parent wrote the job");
     let bug = job.bug.as_ref().map(|name| suite.bug_named(name).expect("the parent knew the bug"));
     let scenario = suite.scenario_named(&job.scenario).expect("the parent knew the scenario");
-    let run = Arc::new(Run::new(scenario, bug, &job, finish));
+    let variant = job.variant.as_ref().and_then(|name| suite.variant_named(name).ok());
+    let run = Arc::new(Run::new(
+        scenario,
+        bug,
+        variant.map_or(&[], |variant| variant.lacks),
+        &job,
+        finish,
+    ));
 
     let (watched, failing) = (Arc::clone(&run), Arc::clone(&run));
     thread::spawn(move || {
@@ -57,7 +64,7 @@ pub(crate) fn serve_if_child(suite: &Suite) {
         }
     });
     std::panic::set_hook(Box::new(move |panic| explore::report_panic(&failing, panic.to_string())));
-    finish(explore::explore_run(&run))
+    finish(explore::explore(&run))
 }
 
 /// Runs `jobs`, `workers` at a time, and hands over each result in order as soon as it can.

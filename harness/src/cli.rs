@@ -13,6 +13,7 @@ use crate::job::{Checker, Job};
 use crate::result::JobResult;
 use crate::suite::{Selection, Suite, TIME_LIMIT};
 use crate::token::{Token, fingerprint};
+use crate::variant::Runs;
 use crate::{child, report};
 
 /// Explores the schedules of concurrent code, and gives a verdict or a counterexample.
@@ -152,12 +153,15 @@ impl Suite {
     }
 
     fn run(&self, arguments: RunArguments) -> Passed {
-        let mut jobs = self.jobs(&Selection {
-            filter: arguments.filter.as_deref(),
-            checker: arguments.checker,
-            bug: arguments.bug.as_deref(),
-            variant: arguments.variant.as_deref(),
-        })?;
+        let mut jobs = self.jobs(
+            &Selection {
+                filter: arguments.filter.as_deref(),
+                checker: arguments.checker,
+                bug: arguments.bug.as_deref(),
+                variant: arguments.variant.as_deref(),
+            },
+            Runs::InGate,
+        )?;
         for job in &mut jobs {
             (job.deep, job.seed) = (arguments.deep, arguments.seed);
             (job.preemptions, job.allowed_rules) = (arguments.preemptions, arguments.allow.clone());

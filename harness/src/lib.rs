@@ -35,6 +35,7 @@ mod sim_disk;
 mod suite;
 mod token;
 mod trials;
+mod variant;
 
 pub use bug::{Bug, Weakening};
 pub use explore::{DATA_RACE, DEADLOCK};
@@ -45,4 +46,5 @@ pub use play::{Broken, Cast, Outcome, Play};
 pub use result::{JobResult, Step, Verdict, Violation};
 pub use scenario::Scenario;
 pub use sim_disk::{Fault, SimDisk, Survivors};
-pub use suite::{Suite, Variant};
+pub use suite::Suite;
+pub use variant::{Runs, Variant};

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::explore::{Run, explore};
 use crate::job::{Checker, Job};
 use crate::play::{Cast, Outcome};
 use crate::result::JobResult;
@@ -90,7 +91,7 @@ impl Scenario {
         fn panic_with(result: JobResult) -> ! {
             panic!("{}", crate::report::failure_text(&result, "latchwork-verify"))
         }
-        crate::explore::explore(self, None, &Job::new(self.name, checker), panic_with)
+        explore(&Arc::new(Run::new(self, None, &[], &Job::new(self.name, checker), panic_with)))
     }
 
     fn under(mut self, checker: Checker, extent: Extent) -> Self {

@@ -8,23 +8,10 @@ use crate::bug::Bug;
 use crate::job::{Checker, Job};
 use crate::result::{JobResult, Verdict};
 use crate::scenario::Scenario;
+use crate::variant::{Runs, Variant};
 
 /// Ends a runaway job. Verdicts never depend on it: reaching it is `incomplete`.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(900);
-
-/// Another design behind an interface. It inherits the scenarios that cover that interface.
-#[derive(Clone, Debug)]
-pub struct Variant {
-    pub(crate) name: &'static str,
-    pub(crate) about: &'static str,
-    pub(crate) interface: &'static str,
-}
-
-impl Variant {
-    pub fn new(name: &'static str, about: &'static str, interface: &'static str) -> Self {
-        Self { name, about, interface }
-    }
-}
 
 #[derive(Clone)]
 pub struct Suite {
@@ -57,12 +44,16 @@ impl Suite {
         self
     }
 
-    /// The bug's scenario must have been added.
+    /// The bug's scenario and variant must have been added.
     pub fn bug(&mut self, bug: Bug) -> &mut Self {
         let name = plain_name(bug.name);
         assert!(self.bug_named(name).is_err(), "two bugs are named {name}");
-        assert!(!self.jobs_to_catch(&bug).is_empty(), "no scenario and checker can catch {name}");
+        if let Some(wrong) = bug.variant {
+            let variant = self.variants.iter_mut().find(|variant| variant.name == wrong);
+            variant.expect("a bug's variant is added before it").runs = Runs::OnRequest;
+        }
         self.bugs.push(bug);
+        assert!(self.jobs_to_catch(name).is_ok(), "no scenario and checker can catch {name}");
         self
     }
 
@@ -97,33 +88,43 @@ impl Suite {
         job.allowed_rules.iter().try_for_each(house_rule)
     }
 
-    /// With a bug and no filter, the jobs are those that should catch it.
-    pub(crate) fn jobs(&self, selection: &Selection<'_>) -> Result<Vec<Job>, String> {
+    /// With a bug and no filter, the jobs are those that should catch it. With no bug and no
+    /// variant, they include those of every variant that runs at the level `also` or above.
+    pub(crate) fn jobs(&self, selection: &Selection<'_>, also: Runs) -> Result<Vec<Job>, String> {
         let bug = selection.bug.map(|name| self.bug_named(name)).transpose()?;
-        let variant = selection.variant.map(|name| self.variant_named(name)).transpose()?;
+        let variants = match (selection.variant, bug.map(|bug| bug.variant)) {
+            (Some(chosen), Some(Some(own))) if chosen != own => {
+                return Err(format!(
+                    "that bug is the variant {own}, and cannot be armed in {chosen}"
+                ));
+            }
+            (Some(name), _) | (None, Some(Some(name))) => vec![Some(self.variant_named(name)?)],
+            (None, Some(None)) => vec![None],
+            (None, None) => {
+                let others = self.variants.iter().filter(|variant| variant.runs >= also);
+                [None].into_iter().chain(others.map(Some)).collect()
+            }
+        };
+        let catcher = bug.filter(|_| selection.filter.is_none());
         let filter = selection.filter.unwrap_or_default();
         let mut scenarios = matching("scenario", filter, &self.scenarios, |s| s.name)?;
-        if let Some(variant) = variant {
-            scenarios.retain(|scenario| scenario.interfaces.contains(&variant.interface));
-        }
+        scenarios.retain(|scenario| catcher.is_none_or(|bug| bug.scenario == scenario.name));
+        let is_wanted = |checker| match selection.checker {
+            Some(only) => only == checker,
+            None => catcher.is_none_or(|bug| bug.checkers.contains(&checker)),
+        };
         let mut jobs = Vec::new();
         for scenario in scenarios {
-            for &(checker, _) in &scenario.checkers {
-                let is_selected = match (selection.checker, bug) {
-                    (Some(only), _) => only == checker,
-                    (None, Some(bug)) if selection.filter.is_none() => {
-                        bug.checkers.contains(&checker)
-                    }
-                    (None, _) => true,
-                };
-                let is_for_bug = bug.is_none_or(|bug| bug.scenario == scenario.name);
-                if is_selected && (is_for_bug || selection.filter.is_some()) {
-                    jobs.push(Job {
-                        bug: selection.bug.map(str::to_owned),
-                        variant: selection.variant.map(str::to_owned),
-                        ..Job::new(scenario.name, checker)
-                    });
-                }
+            let inherits = |v: &&Option<&Variant>| {
+                v.is_none_or(|v| scenario.interfaces.contains(&v.interface))
+            };
+            for variant in variants.iter().filter(inherits) {
+                let checkers = scenario.checkers.iter().map(|&(checker, _)| checker);
+                jobs.extend(checkers.filter(|&checker| is_wanted(checker)).map(|checker| Job {
+                    bug: selection.bug.map(str::to_owned),
+                    variant: variant.map(|variant| variant.name.to_owned()),
+                    ..Job::new(scenario.name, checker)
+                }));
             }
         }
         if jobs.is_empty() {
@@ -134,13 +135,12 @@ impl Suite {
 
     pub(crate) fn bug_jobs(&self, filter: &str) -> Result<Vec<Job>, String> {
         let bugs = matching("seeded bug", filter, &self.bugs, |bug| bug.name)?;
-        Ok(bugs.into_iter().flat_map(|bug| self.jobs_to_catch(bug)).collect())
+        let jobs = bugs.into_iter().map(|bug| self.jobs_to_catch(bug.name));
+        Ok(jobs.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    fn jobs_to_catch(&self, bug: &Bug) -> Vec<Job> {
-        let Ok(scenario) = self.scenario_named(bug.scenario) else { return Vec::new() };
-        let job = |&checker| Job { bug: Some(bug.name.into()), ..Job::new(scenario.name, checker) };
-        bug.checkers.iter().filter(|&&checker| scenario.runs_under(checker)).map(job).collect()
+    fn jobs_to_catch(&self, bug: &str) -> Result<Vec<Job>, String> {
+        self.jobs(&Selection { bug: Some(bug), ..Selection::default() }, Runs::InGate)
     }
 
     /// Turns the verdict of a job with a bug armed into `caught` or `missed`.

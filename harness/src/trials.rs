@@ -6,17 +6,15 @@ use std::sync::Arc;
 use libtest_mimic::{Arguments, Trial};
 
 use crate::suite::{Selection, Suite, TIME_LIMIT};
+use crate::variant::Runs;
 use crate::{child, report};
 
 impl Suite {
     /// The `main` of a test target with `harness = false`.
     pub fn test_main(self) -> ExitCode {
         child::serve_if_child(&self);
-        let variants = self.variants.iter().map(|variant| Some(variant.name));
-        let selections = [None].into_iter().chain(variants);
-        let jobs =
-            selections.map(|variant| self.jobs(&Selection { variant, ..Default::default() }));
-        let mut jobs = jobs.collect::<Result<Vec<_>, _>>().expect("there are scenarios").concat();
+        let mut jobs =
+            self.jobs(&Selection::default(), Runs::InTests).expect("there are scenarios");
         jobs.extend(self.bug_jobs("").unwrap_or_default());
 
         let suite = Arc::new(self);

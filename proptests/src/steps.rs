@@ -50,7 +50,7 @@ impl Setting {
             .checkpoint_bytes(self.checkpoint_bytes)
             .consistency_checking(true);
         let tuning = internals::tuning(&mut options);
-        (tuning.frames, tuning.count, tuning.background_threads) =
+        (tuning.frames, tuning.hash.count, tuning.background_threads) =
             (Some(self.frames), COUNTING, false);
         (tuning.log_growth_bytes, tuning.log_credit_bytes, tuning.log_buffer_bytes) =
             (4096, 512, 1024);

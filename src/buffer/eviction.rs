@@ -6,7 +6,7 @@ use latchwork_facade::{mark, seeded_bug};
 use super::Pool;
 use super::frame::{Content, Frame, Holds, Pin, State};
 use crate::error::{Error, Result};
-use crate::page::{FileId, Lsn, PageId};
+use crate::page::{FileId, Lsn, PageId, PageNumber};
 
 impl Pool {
     /// A frame that is unmapped, holds nothing, and is pinned for the caller.
@@ -38,17 +38,14 @@ impl Pool {
             self.write_back(victim, &content)?;
         }
         let mapped = *victim.header.lock();
-        let bucket = mapped.map(|page| self.table.exclusive(page));
-        {
-            let (mut header, state) = (victim.header.lock(), victim.state());
-            let is_dirty = state.is_dirty() && !seeded_bug!("buffer/evict-without-dirty-recheck");
-            if *header != mapped || state.pins() != 1 || is_dirty {
-                return Ok(false);
-            }
-            *header = None;
+        let entry = mapped.map(|page| self.table().entry(page));
+        let mut header = victim.header.lock();
+        if *header != mapped || !victim.unmap_if_unused(&mut header) {
+            return Ok(false);
         }
-        if let Some(bucket) = bucket {
-            bucket.unlink(victim.id);
+        drop(header);
+        if let Some(mut entry) = entry {
+            entry.unlink(victim.id);
         }
         // The page may change in another frame and come back to this one, so forget its bytes.
         let Some(mut content) = victim.content.try_write() else { return Ok(false) };
@@ -88,38 +85,47 @@ impl Pool {
     /// discarding dirty pages, so a failure halts the database and recovery finishes the job.
     pub(crate) fn remove_file(&self, file: FileId, logged: Lsn) -> Result<()> {
         self.log.sync_through(logged)?;
-        self.invalidate_file(file);
+        self.invalidate_from(file.page(PageNumber(0)));
         self.log.health.halt_on_error(self.files.remove(file))
     }
 
-    /// Forgets a file's pages, dirty or not. Nobody may be changing them.
-    pub(crate) fn invalidate_file(&self, file: FileId) {
-        for frame in &self.frames {
-            let mapped = *frame.header.lock();
-            if let Some(page) = mapped.filter(|page| page.file == file) {
-                self.invalidate(frame, page);
-            }
-        }
+    /// Forgets a file's pages from `first` on, dirty or not. Nobody may be changing them.
+    pub(crate) fn invalidate_from(&self, first: PageId) {
+        let invalidate = Self::invalidate;
+        #[cfg(feature = "internals")]
+        let invalidate = self
+            .shape
+            .design
+            .map_or(invalidate as fn(&Self, &Frame, PageId), |design| design.invalidate);
+        self.table().for_each_from(self, first, &mut |(frame, page)| {
+            invalidate(self, self.frame(frame), page)
+        });
     }
 
-    fn invalidate(&self, frame: &Frame, page: PageId) {
-        // Without the pin, the sweep could see the empty header and reuse a still-linked entry.
-        let _pin = (!seeded_bug!("buffer/unlock-before-unlink")).then(|| frame.pin());
-        // The latch waits out a write-back, which must not land after the file is gone.
-        if frame.state().is_dirty() {
-            let mut content = frame.content.write();
-            if content.holds == Holds::Page(page) {
-                content.holds = Holds::Nothing;
-                frame.mark_clean();
-            }
-        }
-        let bucket = self.table.exclusive(page);
+    /// The frame held `page` a moment ago.
+    pub(crate) fn invalidate(&self, frame: &Frame, page: PageId) {
+        let _pin = frame.pin();
+        frame.discard_changes(page);
+        let mut entry = self.table().entry(page);
         let mut header = frame.header.lock();
         if *header != Some(page) {
             return mark!("evicted before it was invalidated");
         }
-        *header = None;
-        let _header = seeded_bug!("buffer/unlink-under-spinlock").then_some(header);
-        bucket.unlink(frame.id);
+        frame.unmap(&mut header);
+        drop(header);
+        entry.unlink(frame.id);
+    }
+}
+
+impl Frame {
+    /// The latch waits out a write-back, which must not land after the file is gone.
+    pub(crate) fn discard_changes(&self, page: PageId) {
+        if self.state().is_dirty() {
+            let mut content = self.content.write();
+            if content.holds == Holds::Page(page) {
+                content.holds = Holds::Nothing;
+                self.mark_clean();
+            }
+        }
     }
 }

@@ -82,7 +82,21 @@ impl Files {
         let data = self.require(id.file, Mode::Write)?;
         let loaded =
             page.load(id, |bytes| data.file.read_at(self.offset(id), bytes).doing("read", id));
-        if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { loaded }
+        self.trust_reads(health).and(loaded)
+    }
+
+    /// The unchecked bytes of `count` pages from `first`, or of as many as the file has.
+    pub(super) fn read_run(&self, first: PageId, count: usize, health: &Health) -> Result<Vec<u8>> {
+        let (data, mut bytes) =
+            (self.require(first.file, Mode::Write)?, vec![0; count * self.page_size as usize]);
+        let length = data.file.read_at(self.offset(first), &mut bytes).doing("read", first)?;
+        bytes.truncate(length);
+        self.trust_reads(health).map(|()| bytes)
+    }
+
+    /// Asked after a read, so that a sync which failed during it is noticed.
+    fn trust_reads(&self, health: &Health) -> Result<()> {
+        if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
     }
 
     pub(super) fn write(&self, id: PageId, page: &Page) -> Result<()> {

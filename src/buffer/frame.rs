@@ -1,15 +1,17 @@
 use std::ops::Deref;
 
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{AtomicU32, Label, RwLock, SpinLock};
+use latchwork_facade::sync::{AtomicU32, AtomicU64, Label, RwLock, SpinLock};
+
+use latchwork_facade::{mark, seeded_bug};
 
 use crate::page::{Page, PageId};
 use crate::rank;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct FrameId(pub u32);
+pub(crate) struct FrameId(pub u32);
 
-/// Pins, recent use and the dirty flag in one word, so that a pin is one atomic step.
+/// Pins, recent use and two flags in one word, so that a pin is one atomic step.
 #[derive(Clone, Copy)]
 pub(super) struct State(u32);
 
@@ -18,6 +20,7 @@ impl State {
     const ONE_USE: u32 = 1 << 24;
     const USES: u32 = Self::MOST_USES * Self::ONE_USE;
     const DIRTY: u32 = 1 << 28;
+    const MAPPED: u32 = 1 << 29;
     /// How many turns of the clock a page can outlast without being used again.
     pub(super) const MOST_USES: u32 = 3;
 
@@ -29,13 +32,17 @@ impl State {
         (self.0 & Self::USES) / Self::ONE_USE
     }
 
+    fn used_and_pinned(self) -> u32 {
+        self.0 + 1 + if self.uses() < Self::MOST_USES { Self::ONE_USE } else { 0 }
+    }
+
     pub(super) fn is_dirty(self) -> bool {
         self.0 & Self::DIRTY != 0
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Holds {
+pub(crate) enum Holds {
     Nothing,
     Page(PageId),
     /// A change was begun and never logged. The bytes must be neither read nor written back.
@@ -43,7 +50,7 @@ pub(super) enum Holds {
 }
 
 pub(crate) struct Content {
-    pub(super) holds: Holds,
+    pub holds: Holds,
     pub(super) page: Page,
 }
 
@@ -58,16 +65,18 @@ impl Content {
 }
 
 #[repr(align(64))]
-pub(super) struct Frame {
+pub(crate) struct Frame {
     pub id: FrameId,
     state: AtomicU32,
+    /// The header's page again, for those who hold a pin and no lock. Current while `MAPPED` is set.
+    tag: AtomicU64,
     /// The page that the frame is mapped to.
     pub header: SpinLock<Option<PageId>>,
     pub content: RwLock<Content>,
 }
 
 /// Keeps a frame from being evicted.
-pub(super) struct Pin<'a>(&'a Frame);
+pub(crate) struct Pin<'a>(&'a Frame);
 
 impl Deref for Pin<'_> {
     type Target = Frame;
@@ -97,6 +106,7 @@ impl Frame {
         Self {
             id,
             state: AtomicU32::new(0).labelled(Label::new("frame state").at(id.0)),
+            tag: AtomicU64::new(0).labelled(Label::new("frame tag").at(id.0)),
             header: SpinLock::new(None).labelled(rank::FRAME_HEADER.at(id.0)),
             content: RwLock::new(content).labelled(rank::FRAME_CONTENT.at(id.0)),
         }
@@ -109,18 +119,58 @@ impl Frame {
 
     /// Does not count as a use. The caller checks the header afterwards.
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn pin(&self) -> Pin<'_> {
+    pub(crate) fn pin(&self) -> Pin<'_> {
         self.state.fetch_add(1, Relaxed);
         Pin(self)
     }
 
-    #[inline]
+    /// Under the lock of the frame's entry.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn pin_for_use(&self) -> Pin<'_> {
-        self.state.update(Relaxed, Relaxed, |word| {
-            word + 1 + if State(word).uses() < State::MOST_USES { State::ONE_USE } else { 0 }
-        });
+        self.state.update(Relaxed, Relaxed, |word| State(word).used_and_pinned());
         Pin(self)
+    }
+
+    /// For a frame that was found without a lock, and so may hold any page or none.
+    #[inline]
+    pub(super) fn pin_if_mapped_to(&self, page: PageId) -> Option<Pin<'_>> {
+        let before = self.state.update(Acquire, Relaxed, |word| State(word).used_and_pinned());
+        let pin = Pin(self);
+        let is_right = before & State::MAPPED != 0 && self.tag.load(Relaxed) == page.to_bits();
+        if !is_right {
+            mark!("guess was wrong");
+        }
+        (is_right || seeded_bug!("buffer/guess-trusted")).then_some(pin)
+    }
+
+    /// By the evictor that emptied the frame, under the lock of the page's entry.
+    pub(super) fn map(&self, page: PageId) {
+        *self.header.lock() = Some(page);
+        self.tag.store(page.to_bits(), Relaxed);
+        self.state.fetch_or(State::MAPPED, Release);
+    }
+
+    /// Under the header's lock, whatever pins there are.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn unmap(&self, header: &mut Option<PageId>) {
+        self.state.fetch_and(!State::MAPPED, Relaxed);
+        *header = None;
+    }
+
+    /// Under the header's lock. False, and no change, if the frame is dirty or has another pin.
+    pub(super) fn unmap_if_unused(&self, header: &mut Option<PageId>) -> bool {
+        let ignores_dirt = seeded_bug!("buffer/evict-without-dirty-recheck");
+        let is_unused = |word| State(word).pins() == 1 && (!State(word).is_dirty() || ignores_dirt);
+        let unmapped = |word| if is_unused(word) { word & !State::MAPPED } else { word };
+        let was_unused = is_unused(self.state.update(Acquire, Relaxed, unmapped));
+        header.take_if(|_| was_unused);
+        was_unused
+    }
+
+    /// Makes the frame the next victim that the hand meets.
+    #[cfg(feature = "internals")]
+    pub(crate) fn forget_uses(&self) {
+        self.state.fetch_and(!State::USES, Relaxed);
     }
 
     /// The clock hand's visit: pins a frame that is unpinned and, unless the hand is `desperate`,
@@ -147,7 +197,7 @@ impl Frame {
 
     /// Under either latch.
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn mark_clean(&self) {
+    pub(crate) fn mark_clean(&self) {
         self.state.fetch_and(!State::DIRTY, Release);
     }
 }

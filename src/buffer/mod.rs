@@ -1,13 +1,14 @@
 //! The buffer pool: frames, pins, latches, the clock sweep, and the one way to change a page.
 //!
-//! 1. A pinned frame is not evicted. A page is pinned under its partition's lock.
-//! 2. A frame's header and its mapping entry change together, under the partition's exclusive lock.
-//! 3. Entry *x* describes frame *x*, so a frame may be reused only once its old entry is unlinked.
-//!    Whoever unmaps a frame therefore pins it first, and a victim is taken only by its sole
-//!    pinner (`buffer/invalidate-vs-victim`).
+//! 1. A pinned frame is not evicted. A victim is unmapped in the same atomic step that finds its
+//!    evictor to be the only pinner. So whoever pins a mapped frame can trust its tag, and a hit
+//!    needs no lock (`buffer/hit-vs-node-reuse`).
+//! 2. A frame's header, its tag and its entry in the mapping change together, under the entry's lock.
+//! 3. Whoever unmaps a frame pins it first, so that it is not reused before its old entry is gone
+//!    (`buffer/invalidate-vs-victim`).
 //! 4. A mapped frame starts out holding nothing. The first to latch it reads the page, under the
 //!    exclusive latch, so a failed read is simply tried again by the next.
-//! 5. A page changes only through [`Change`], and is written back only after its log is durable.
+//! 5. A page changes only through `Change`, and is written back only after its log is durable.
 //! 6. A frame is dirty before its record is in the log, and clean only after its write has
 //!    returned. So a checkpoint that skips a clean frame misses nothing.
 
@@ -15,43 +16,53 @@ mod change;
 mod check;
 mod eviction;
 mod files;
-mod flat_table;
-mod frame;
+pub(crate) mod frame;
+pub(crate) mod radix;
+mod read_ahead;
 mod record;
 mod redo;
 mod session;
+pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 
-use latchwork_facade::mark;
 use latchwork_facade::sync::{AtomicUsize, Label};
+use latchwork_facade::{mark, seeded_bug};
 
 use crate::error::Result;
 use crate::page::PageId;
 use crate::wal::Log;
 pub(crate) use change::Edit;
 use files::Files;
-use flat_table::FlatTable;
 use frame::{Frame, FrameId, Pin};
+use radix::{Handles, RadixTable};
 pub(crate) use record::{Block, PAGES_RECORD};
 pub(crate) use session::{Latched, PageRead, PageWrite, Session};
+use table::Table;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PoolShape {
     pub page_size: usize,
     pub frames: usize,
-    pub mapping_buckets: usize,
+    /// A node of the mapping has two to this power slots.
+    pub radix_bits: u32,
     pub mapping_partitions: usize,
+    pub read_ahead_pages: u32,
     /// Whether records carry a digest of each page, for redo to compare with.
     pub logs_digests: bool,
+    #[cfg(feature = "internals")]
+    pub design: Option<table::PoolDesign>,
 }
 
 pub(crate) struct Pool {
     pub log: Log,
     pub files: Files,
     pub shape: PoolShape,
-    frames: Box<[Frame]>,
-    table: FlatTable,
+    pub frames: Box<[Frame]>,
+    radix: RadixTable,
+    /// With one of these, the radix table stays empty.
+    #[cfg(feature = "internals")]
+    other_table: Option<Box<dyn Table>>,
     clock_hand: AtomicUsize,
 }
 
@@ -62,9 +73,19 @@ impl Pool {
             log,
             shape,
             frames: (0..shape.frames as u32).map(FrameId).map(Frame::new).collect(),
-            table: FlatTable::new(shape.frames, shape.mapping_buckets, shape.mapping_partitions),
+            radix: RadixTable::new(shape.frames, shape.radix_bits, shape.mapping_partitions),
+            #[cfg(feature = "internals")]
+            other_table: shape.design.map(|design| (design.table)(&shape)),
             clock_hand: AtomicUsize::new(0).labelled(Label::new("clock hand")),
         }
+    }
+
+    pub(crate) fn table(&self) -> &dyn Table {
+        #[cfg(feature = "internals")]
+        if let Some(table) = &self.other_table {
+            return &**table;
+        }
+        &self.radix
     }
 
     fn frame(&self, id: FrameId) -> &Frame {
@@ -73,27 +94,33 @@ impl Pool {
 
     /// The frame that is mapped to `page`, which may not have been read yet.
     #[inline]
-    fn pin(&self, page: PageId) -> Result<Pin<'_>> {
-        let bucket = self.table.shared(page);
-        if let Some(frame) = bucket.find(page) {
-            return Ok(self.frame(frame).pin_for_use());
+    fn pin(&self, handles: &mut Handles, page: PageId) -> Result<Pin<'_>> {
+        #[cfg(feature = "internals")]
+        if self.other_table.is_some() {
+            return self.pin_under_lock(page);
         }
-        drop(bucket);
-        self.map(page)
+        let guess =
+            self.radix.guess(handles, page).and_then(|frame| self.frames.get(frame.0 as usize));
+        guess
+            .and_then(|frame| frame.pin_if_mapped_to(page))
+            .map_or_else(|| self.pin_under_lock(page), Ok)
     }
 
     #[cold]
-    fn map(&self, page: PageId) -> Result<Pin<'_>> {
+    fn pin_under_lock(&self, page: PageId) -> Result<Pin<'_>> {
+        let mut pin = None;
+        self.table().find(page, &mut |frame| pin = Some(self.frame(frame).pin_for_use()));
+        if let Some(pin) = pin {
+            return Ok(pin);
+        }
         let victim = self.free_frame()?;
-        let bucket = self.table.exclusive(page);
-        if let Some(frame) = bucket.find(page)
-            && !latchwork_facade::seeded_bug!("buffer/miss-without-recheck")
-        {
+        let mut entry = self.table().entry(page);
+        if let Some(frame) = entry.frame().filter(|_| !seeded_bug!("buffer/miss-without-recheck")) {
             mark!("another reader mapped the page first");
             return Ok(self.frame(frame).pin_for_use());
         }
-        *victim.header.lock() = Some(page);
-        bucket.link(victim.id, page);
+        victim.map(page);
+        entry.link(victim.id);
         Ok(victim)
     }
 }

@@ -9,6 +9,7 @@ use latchwork_facade::{mark, seeded_bug};
 use super::Pool;
 use super::change::{Change, Scratch};
 use super::frame::{Content, Holds, Pin};
+use super::radix::Handles;
 use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{Lsn, Page, PageId};
@@ -18,6 +19,7 @@ pub(crate) struct Session {
     pub pool: Arc<Pool>,
     pub(super) scratch: RefCell<Scratch>,
     pub(super) last_record: Cell<Lsn>,
+    pub(super) handles: RefCell<Handles>,
     latched: RefCell<Vec<PageId>>,
 }
 
@@ -102,6 +104,7 @@ impl Session {
             scratch: RefCell::new(Scratch::new(pool.log.redo_point())),
             pool,
             last_record: Cell::default(),
+            handles: RefCell::default(),
             latched: RefCell::default(),
         }
     }
@@ -154,7 +157,11 @@ impl Session {
     }
 
     #[cfg_attr(feature = "model", track_caller)]
-    fn try_latch_unread(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+    pub(super) fn try_latch_unread(
+        &self,
+        id: PageId,
+        role: Label,
+    ) -> Result<Option<PageWrite<'_>>> {
         let claim = self.claim(id)?;
         Ok(claim.pin.frame().content.try_write_as(role).map(|latch| Guard { latch, claim }))
     }
@@ -164,7 +171,7 @@ impl Session {
         if self.latched.borrow().contains(&id) {
             return Err(id.damage(Rule::OneOwner, "two links of one operation lead to it").into());
         }
-        let pin = self.pool.pin(id)?;
+        let pin = self.pool.pin(&mut self.handles.borrow_mut(), id)?;
         self.latched.borrow_mut().push(id);
         Ok(Claim { session: self, id, pin })
     }

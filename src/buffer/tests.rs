@@ -72,13 +72,26 @@ fn a_pool_with_every_frame_pinned_says_so_and_recovers() {
 fn the_sweep_spares_a_page_that_is_in_use() {
     let directory = tempfile::tempdir().unwrap();
     let (store, session) = with_pages(&directory);
-    let frame_of_hot_page = || store.shared.engine.pool.table.shared(id(0)).find(id(0));
+    let frame_of_hot_page = || store.shared.engine.pool.table().entry(id(0)).frame();
     drop(read(&session, 0));
     for number in (1..=FRAMES).cycle().take(100) {
         drop(read(&session, 0));
         drop(read(&session, number));
         assert!(frame_of_hot_page().is_some());
     }
+}
+
+#[test]
+fn invalidation_from_a_page_on_keeps_the_earlier_ones_and_read_ahead_brings_the_rest_back() {
+    let directory = tempfile::tempdir().unwrap();
+    let (_store, session) = with_pages(&directory);
+    let missing = || session.pool.radix.missing(&mut session.handles.borrow_mut(), id(2), 8);
+    assert_eq!(missing(), 0);
+    session.pool.invalidate_from(id(5));
+    assert_eq!(missing(), 0b1111_1000);
+    session.read_ahead(id(5), 100);
+    assert_eq!(missing(), 0b1110_0000, "an eighth of the pool");
+    assert_eq!(session.pool.check(), []);
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl HashIndex {
     ) -> Result<Self> {
         let engine = &shared.engine;
         let index =
-            Index::open(&engine.pool, file, engine.options.tuning.count, engine.last_crash())?;
+            Index::open(&engine.pool, file, engine.options.tuning.hash, engine.last_crash())?;
         Ok(Self(Arc::new(OpenIndex { index: Arc::new(index), claim, shared: Arc::clone(shared) })))
     }
 

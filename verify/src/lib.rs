@@ -2,11 +2,13 @@
 
 mod fixture;
 mod scenarios;
+mod variants;
 
 use latchwork_harness::Suite;
 
 pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
+    variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);
     suite
 }

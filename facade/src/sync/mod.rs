@@ -6,6 +6,7 @@
 mod atomic;
 mod label;
 mod lock;
+mod once;
 mod raw;
 pub mod thread;
 
@@ -13,6 +14,7 @@ pub use atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, Order
 pub use label::Label;
 pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
+pub use once::OnceLock;
 /// Reference counts are not modelled: to a checker, dropping an `Arc` orders nothing.
 pub use std::sync::Arc;
 

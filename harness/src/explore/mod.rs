@@ -20,12 +20,11 @@ use std::sync::Arc;
 
 use latchwork_facade::model;
 
-use crate::bug::{Bug, Weakening};
-use crate::job::{Checker, Job};
+use crate::bug::Weakening;
+use crate::job::Checker;
 use crate::result::JobResult;
-use crate::scenario::Scenario;
 use execution::Execution;
-pub(crate) use run::{OnFailure, Run};
+pub(crate) use run::Run;
 use trace::Action;
 
 /// The rule broken by two unordered accesses, one a write. A scenario that declares it as a mark
@@ -38,16 +37,7 @@ thread_local! {
     static PANIC_RULE: Cell<&'static str> = const { Cell::new("panic") };
 }
 
-pub(crate) fn explore(
-    scenario: &Scenario,
-    bug: Option<&Bug>,
-    job: &Job,
-    on_failure: OnFailure,
-) -> JobResult {
-    explore_run(&Arc::new(Run::new(scenario, bug, job, on_failure)))
-}
-
-pub(crate) fn explore_run(run: &Arc<Run>) -> JobResult {
+pub(crate) fn explore(run: &Arc<Run>) -> JobResult {
     let _entered = run.enter();
     match run.job.checker {
         Checker::Loom => loom_engine::explore(run),
@@ -107,7 +97,8 @@ pub fn note(text: impl FnOnce() -> String) {
     }
 }
 
-/// The name given to `--variant`, for a set-up to build the design it stands for.
+/// The variant being run, for a set-up to build the design that it stands for. `None` while
+/// [`unobserved`], so that every variant starts from the same fixture.
 pub fn variant() -> Option<String> {
     Run::current()?.job.variant.clone()
 }
@@ -121,7 +112,9 @@ pub fn lock_waits() -> usize {
 /// must not show in one execution and not in the next.
 pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     let (backend, execution) = (model::install(None), Execution::make_current(None));
+    let run = Run::make_current(None);
     let result = work();
+    Run::make_current(run);
     model::install(backend);
     Execution::make_current(execution);
     result

@@ -22,8 +22,8 @@ thread_local! {
 struct Checklist(Vec<(&'static str, AtomicBool)>);
 
 impl Checklist {
-    fn new(names: &[&'static str]) -> Self {
-        Self(names.iter().map(|&name| (name, AtomicBool::new(false))).collect())
+    fn new(names: &[&'static str], excused: &[&str]) -> Self {
+        Self(names.iter().map(|name| (*name, AtomicBool::new(excused.contains(name)))).collect())
     }
 
     /// Whether the name is on the list.
@@ -58,15 +58,22 @@ impl Drop for Entered {
 }
 
 impl Run {
-    pub(crate) fn new(scenario: &Scenario, bug: Option<&Bug>, job: &Job, exit: OnFailure) -> Self {
+    /// `excused` are the marks and focus labels that need not come up.
+    pub(crate) fn new(
+        scenario: &Scenario,
+        bug: Option<&Bug>,
+        excused: &[&str],
+        job: &Job,
+        exit: OnFailure,
+    ) -> Self {
         Self {
             scenario: scenario.clone(),
             bug: bug.cloned(),
             job: job.clone(),
             extent: scenario.extent(job),
             executions: AtomicU64::new(0),
-            marks: Checklist::new(scenario.marks),
-            focus: Checklist::new(scenario.focus_under(job.checker)),
+            marks: Checklist::new(scenario.marks, excused),
+            focus: Checklist::new(scenario.focus_under(job.checker), excused),
             interfered: AtomicBool::new(false),
             on_failure: exit,
         }
@@ -75,6 +82,10 @@ impl Run {
     pub(super) fn enter(self: &Arc<Self>) -> Entered {
         CURRENT.set(Some(Arc::clone(self)));
         Entered
+    }
+
+    pub(super) fn make_current(run: Option<Arc<Self>>) -> Option<Arc<Self>> {
+        CURRENT.replace(run)
     }
 
     pub(super) fn current() -> Option<Arc<Self>> {

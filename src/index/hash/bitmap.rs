@@ -25,7 +25,7 @@ pub(super) fn set(page: &mut Page, bit: u32, is_used: bool) -> Option<()> {
     Some(())
 }
 
-pub(super) struct Bitmap<Guard>(pub Guard);
+pub(crate) struct Bitmap<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> Bitmap<Guard> {
     /// `number` is its place among the bitmap pages.
@@ -44,11 +44,11 @@ impl<'a, Guard: Latched<'a>> Bitmap<Guard> {
         self.0.fixed().unwrap_or_default()
     }
 
-    pub(super) fn is_free(&self, bit: u32) -> bool {
+    pub(crate) fn is_free(&self, bit: u32) -> bool {
         self.bytes().get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 == 0)
     }
 
-    pub(super) fn free_bits(&self) -> impl Iterator<Item = u32> {
+    pub(crate) fn free_bits(&self) -> impl Iterator<Item = u32> {
         let bytes = (0..).zip(self.bytes()).filter(|&(_, &byte)| byte != u8::MAX);
         bytes.flat_map(|(at, _)| at * 8..at * 8 + 8).filter(|&bit| self.is_free(bit))
     }

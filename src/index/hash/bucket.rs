@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::page::{PageId, PageNumber};
 use crate::rank;
 
-pub(super) type Writable<'a> = ChainPage<PageWrite<'a>>;
+pub(crate) type Writable<'a> = ChainPage<PageWrite<'a>>;
 
 impl<'a> Operation<'a> {
     #[inline]
@@ -28,12 +28,14 @@ impl<'a> Operation<'a> {
     }
 
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn write_meta(&mut self) -> Result<PageWrite<'a>> {
+    pub(crate) fn write_meta(&mut self) -> Result<PageWrite<'a>> {
+        self.tally(|tally| &mut tally.metapage_exclusive);
         self.latch_meta()
     }
 
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn refresh_meta(&mut self) -> Result<()> {
+    pub(crate) fn refresh_meta(&mut self) -> Result<()> {
+        self.tally(|tally| &mut tally.metapage_shared);
         self.latch_meta::<PageRead<'_>>().map(drop)
     }
 
@@ -68,6 +70,12 @@ impl<'a> Operation<'a> {
                     .into());
             }
         }
+    }
+
+    /// For a scan of the buckets in order, which is about to latch `bucket`.
+    pub(super) fn read_buckets_ahead(&self, bucket: BucketNumber) {
+        let meta = &self.state.meta;
+        self.session.read_ahead(self.page(meta.bucket_page(bucket)), meta.adjacent_buckets(bucket));
     }
 
     /// The bucket that owns `code`, with no split unfinished.

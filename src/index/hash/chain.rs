@@ -162,7 +162,7 @@ impl ChainHeader {
 }
 
 /// A latched page that is known to belong to the bucket it was reached from.
-pub(super) struct ChainPage<Guard>(pub Guard);
+pub(crate) struct ChainPage<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
     #[inline]

@@ -83,6 +83,7 @@ impl Check {
         }
         let mut saw_every_chain = true;
         for bucket in (0..meta.buckets.get()).map(BucketNumber) {
+            operation.read_buckets_ahead(bucket);
             let outcome = self.bucket(operation, bucket);
             saw_every_chain &= self.collect(outcome)?;
         }

@@ -17,21 +17,38 @@ use crate::page::Lsn;
 pub(crate) struct Connection {
     pub index: Arc<Index>,
     session: Session,
-    state: State,
+    pub state: State,
     /// The last record as of the last `settle`.
     settled_at: Lsn,
 }
 
-pub(super) struct State {
+pub(crate) struct State {
     /// Possibly out of date.
     pub meta: Meta,
     pub counter: Counter,
     /// The count, when this connection last saw it, called for another bucket.
     pub owes_split: bool,
+    #[cfg(feature = "internals")]
+    pub tally: std::cell::Cell<Tally>,
+}
+
+/// How often a connection has gone to each kind of shared page. Only experiments keep it.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "internals"), allow(dead_code))]
+pub struct Tally {
+    /// With the tries that failed.
+    pub metapage_for_count: u64,
+    pub metapage_for_split: u64,
+    /// For any reason but counting, with the splits.
+    pub metapage_exclusive: u64,
+    pub metapage_shared: u64,
+    pub bitmap_exclusive: u64,
+    pub claims: u64,
+    pub extensions: u64,
 }
 
 /// A connection for the length of one call, so that guards can borrow its session alone.
-pub(super) struct Operation<'a> {
+pub(crate) struct Operation<'a> {
     pub index: &'a Index,
     pub session: &'a Session,
     pub state: &'a mut State,
@@ -40,7 +57,13 @@ pub(super) struct Operation<'a> {
 impl Connection {
     pub(crate) fn new(index: Arc<Index>) -> Self {
         let meta = index.meta_at_open.clone();
-        let state = State { meta, counter: Counter::default(), owes_split: false };
+        let state = State {
+            meta,
+            counter: Counter::new(&index.tuning),
+            owes_split: false,
+            #[cfg(feature = "internals")]
+            tally: Default::default(),
+        };
         Self { session: Session::new(Arc::clone(&index.pool)), index, state, settled_at: Lsn(0) }
     }
 
@@ -84,6 +107,11 @@ impl Connection {
         self.operation().split_while_due(buckets)
     }
 
+    #[cfg(feature = "internals")]
+    pub(crate) fn abandon(&mut self) {
+        (self.state.counter.pending, self.settled_at) = (0, self.last_record());
+    }
+
     /// Logs the pending count, and makes the splits that a lagging count has put off.
     pub(crate) fn settle(&mut self) -> Result<()> {
         if self.last_record() == self.settled_at {
@@ -101,6 +129,16 @@ impl Connection {
 }
 
 impl<'a> Operation<'a> {
+    #[inline]
+    #[cfg_attr(not(feature = "internals"), allow(unused_variables))]
+    pub(super) fn tally(&self, counter: fn(&mut Tally) -> &mut u64) {
+        #[cfg(feature = "internals")]
+        self.state.tally.update(|mut tally| {
+            *counter(&mut tally) += 1;
+            tally
+        });
+    }
+
     #[inline]
     fn insert(&mut self, entry: Entry) -> Result<()> {
         let mut primary = self.write_bucket_of(entry.code())?;

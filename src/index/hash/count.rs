@@ -30,35 +30,55 @@ impl Default for CountTuning {
     }
 }
 
-enum Plan {
+/// What a change does about the metapage.
+pub(crate) enum Plan {
     Defer,
     Try,
     Wait,
 }
 
-#[derive(Default)]
-pub(super) struct Counter {
-    pub pending: i32,
+/// One connection's way of counting.
+pub(crate) trait CountPolicy: Send {
+    /// `lag` is the size of the pending count if this change is deferred too, and `added_page` is
+    /// whether the change needed a new overflow page.
+    fn plan(&mut self, lag: u32, added_page: bool) -> Plan;
+
+    fn found_latch_taken(&mut self) {}
+
+    /// The most that may be pending now, which the scenarios hold the policy to.
+    #[cfg(feature = "internals")]
+    fn lag_bound(&self) -> u32;
+}
+
+pub(crate) struct Adaptive {
+    tuning: CountTuning,
     changes: u32,
     is_batching: bool,
     since_last_try: u32,
 }
 
-impl Counter {
+impl Adaptive {
+    pub(crate) fn new(tuning: CountTuning) -> Self {
+        Self { tuning, changes: 0, is_batching: false, since_last_try: 0 }
+    }
+
+    fn cap(&self) -> u32 {
+        if self.is_batching { self.tuning.batching_cap } else { self.tuning.cap }
+    }
+}
+
+impl CountPolicy for Adaptive {
     #[inline]
-    fn plan(&mut self, tuning: &CountTuning, delta: i32, added_page: bool) -> Plan {
+    fn plan(&mut self, lag: u32, added_page: bool) -> Plan {
         self.changes = self.changes.saturating_add(1);
         self.since_last_try += 1;
-        let cap = if self.is_batching { tuning.batching_cap } else { tuning.cap };
-        let plan = if (self.pending + delta).unsigned_abs() >= cap
-            && !seeded_bug!("hash/count-cap-ignored")
-        {
+        let plan = if lag >= self.cap() && !seeded_bug!("hash/count-cap-ignored") {
             mark!("cap reached");
             Plan::Wait
         } else if !self.is_batching {
             // A new overflow page suggests that a split is due, which only the count can tell.
             if added_page { Plan::Wait } else { Plan::Try }
-        } else if added_page || self.since_last_try >= tuning.batch {
+        } else if added_page || self.since_last_try >= self.tuning.batch {
             Plan::Try
         } else {
             mark!("count batched");
@@ -66,6 +86,34 @@ impl Counter {
         };
         self.since_last_try = 0;
         plan
+    }
+
+    fn found_latch_taken(&mut self) {
+        self.is_batching |= self.changes > self.tuning.warm_up;
+    }
+
+    #[cfg(feature = "internals")]
+    fn lag_bound(&self) -> u32 {
+        self.cap() - 1
+    }
+}
+
+pub(crate) struct Counter {
+    pub pending: i32,
+    #[cfg(not(feature = "internals"))]
+    policy: Adaptive,
+    #[cfg(feature = "internals")]
+    pub policy: Box<dyn CountPolicy>,
+}
+
+impl Counter {
+    pub(super) fn new(tuning: &super::HashTuning) -> Self {
+        let policy = Adaptive::new(tuning.count);
+        #[cfg(feature = "internals")]
+        let policy = tuning
+            .count_policy
+            .map_or(Box::new(policy) as Box<dyn CountPolicy>, |new| new(tuning.count));
+        Self { pending: 0, policy }
     }
 }
 
@@ -101,20 +149,18 @@ impl<'a> Operation<'a> {
 
     #[inline]
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
-        let (tuning, id) = (&self.index.count_tuning, self.page(METAPAGE));
-        let counter = &mut self.state.counter;
-        match counter.plan(tuning, delta, added_page) {
-            Plan::Defer => Ok(None),
-            Plan::Wait => PageWrite::latch(self.session, id, rank::METAPAGE).map(Some),
-            Plan::Try => {
-                let metapage = self.session.try_write(id, rank::METAPAGE)?;
-                if metapage.is_none() {
-                    mark!("try-lock failed");
-                    counter.is_batching |= counter.changes > tuning.warm_up;
-                }
-                Ok(metapage)
-            }
+        let (id, lag) = (self.page(METAPAGE), (self.state.counter.pending + delta).unsigned_abs());
+        let metapage = match self.state.counter.policy.plan(lag, added_page) {
+            Plan::Defer => return Ok(None),
+            Plan::Wait => Some(PageWrite::latch(self.session, id, rank::METAPAGE)?),
+            Plan::Try => self.session.try_write(id, rank::METAPAGE)?,
+        };
+        self.tally(|tally| &mut tally.metapage_for_count);
+        if metapage.is_none() {
+            mark!("try-lock failed");
+            self.state.counter.policy.found_latch_taken();
         }
+        Ok(metapage)
     }
 
     pub(super) fn flush_count(&mut self) -> Result<()> {
@@ -134,26 +180,28 @@ mod tests {
     use super::*;
 
     /// Inserts while the latch is never free. Returns the inserts that tried it, and the one that waited.
-    fn under_contention(counter: &mut Counter) -> (Vec<i32>, i32) {
+    fn under_contention(changes_before: u32) -> (Vec<u32>, u32) {
+        let mut policy =
+            Adaptive { changes: changes_before, ..Adaptive::new(CountTuning::default()) };
         let mut tries = Vec::new();
-        loop {
-            match counter.plan(&CountTuning::default(), 1, false) {
-                Plan::Wait => return (tries, counter.pending + 1),
-                Plan::Try => tries.push(counter.pending + 1),
-                Plan::Defer => {}
+        for lag in 1.. {
+            match policy.plan(lag, false) {
+                Plan::Wait => return (tries, lag),
+                Plan::Try => tries.push(lag),
+                Plan::Defer => continue,
             }
-            counter.pending += 1;
+            policy.found_latch_taken();
         }
+        unreachable!()
     }
 
     #[test]
     fn a_short_session_tries_every_time_and_waits_at_32() {
-        assert_eq!(under_contention(&mut Counter::default()), ((1..32).collect(), 32));
+        assert_eq!(under_contention(0), ((1..32).collect(), 32));
     }
 
     #[test]
-    fn a_batching_session_tries_every_32nd_and_waits_at_256() {
-        let mut counter = Counter { is_batching: true, ..Counter::default() };
-        assert_eq!(under_contention(&mut counter), ((1..8).map(|n| n * 32).collect(), 256));
+    fn after_1024_changes_it_tries_every_32nd_and_waits_at_256() {
+        assert_eq!(under_contention(1024), ((0..8).map(|n| 1 + n * 32).collect(), 256));
     }
 }

@@ -198,6 +198,11 @@ impl Meta {
         PageNumber(1 + bucket.0 + self.slots_before[bucket.splitpoint()].get())
     }
 
+    /// How many buckets, from this one on, have consecutive pages.
+    pub(super) fn adjacent_buckets(&self, bucket: BucketNumber) -> u32 {
+        buckets_through(bucket.splitpoint()).min(self.buckets.get()) - bucket.0
+    }
+
     /// Right only for slots that this copy knows: a later one may lie past another splitpoint.
     pub(super) fn slot_page(&self, slot: OverflowSlot) -> PageNumber {
         let splitpoint =
@@ -205,7 +210,7 @@ impl Meta {
         PageNumber(1 + buckets_through(splitpoint) + slot.0)
     }
 
-    pub(super) fn bitmaps(&self) -> u32 {
+    pub(crate) fn bitmaps(&self) -> u32 {
         self.slots.get().div_ceil(self.slots_per_bitmap.get())
     }
 

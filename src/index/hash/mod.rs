@@ -18,15 +18,15 @@
 //! never used, and a count that is off. None of them changes a lookup, and vacuum mends or reuses all.
 
 mod bitmap;
-mod bucket;
+pub(crate) mod bucket;
 mod census;
 mod chain;
 mod check;
-mod connection;
-mod count;
+pub(crate) mod connection;
+pub(crate) mod count;
 mod edit;
 mod meta;
-mod overflow;
+pub(crate) mod overflow;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -51,13 +51,23 @@ pub use meta::HashShape;
 use meta::{BucketNumber, METAPAGE, Meta};
 pub(crate) use vacuum::Vacuum;
 
+/// How connections behave, as opposed to how the index is laid out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HashTuning {
+    pub count: CountTuning,
+    #[cfg(feature = "internals")]
+    pub(crate) count_policy: Option<fn(CountTuning) -> Box<dyn count::CountPolicy>>,
+    #[cfg(feature = "internals")]
+    pub(crate) claiming: Option<overflow::Claiming>,
+}
+
 /// What an index's connections share. A writable file has only one, since it holds the census.
 pub(crate) struct Index {
     pool: Arc<Pool>,
     pub file: FileId,
     /// For new connections to start from.
     meta_at_open: Meta,
-    count_tuning: CountTuning,
+    tuning: HashTuning,
     census: Census,
 }
 
@@ -85,13 +95,13 @@ impl Index {
     pub(crate) fn open(
         pool: &Arc<Pool>,
         file: FileId,
-        count_tuning: CountTuning,
+        tuning: HashTuning,
         last_crash: Lsn,
     ) -> Result<Self> {
         let meta = Self::read_meta(&Session::new(Arc::clone(pool)), file)?
             .ok_or_else(|| Error::NotFound(format!("hash index {}", file.0)))?;
         let census = Census::new(&meta, last_crash);
-        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, count_tuning, census })
+        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, tuning, census })
     }
 
     /// `None` also for the file that an interrupted creation leaves: at most two unwritten pages.

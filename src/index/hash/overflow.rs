@@ -16,6 +16,15 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::rank;
 
+/// Another way to claim and free overflow pages, for comparison.
+#[cfg(feature = "internals")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Claiming {
+    pub add_page: for<'a> fn(&mut Operation<'a>, &mut Writable<'a>) -> Result<()>,
+    /// Runs after a bit of the bitmap with this number has been cleared, and that page released.
+    pub after_free: fn(&mut Operation<'_>, u32) -> Result<()>,
+}
+
 impl<'a> Operation<'a> {
     /// `None` if the primary page has room, or else the first overflow page; and whether that was
     /// added just now.
@@ -31,10 +40,21 @@ impl<'a> Operation<'a> {
         if let Some(first) = first.filter(|first| self.room_in(first) > 0) {
             return Ok((Some(first), false));
         }
-        if !self.claim_without_metapage(primary)? {
-            self.claim_or_extend(primary)?;
-        }
+        #[cfg(feature = "internals")]
+        let add_page = self
+            .index
+            .tuning
+            .claiming
+            .map_or(Self::add_page as fn(&mut _, &mut _) -> _, |other| other.add_page);
+        #[cfg(not(feature = "internals"))]
+        let add_page = Self::add_page;
+        add_page(self, primary)?;
         Ok((Walk::after(primary).step(self.session)?, true))
+    }
+
+    /// Puts an empty overflow page at the front of the chain.
+    pub(crate) fn add_page(&mut self, primary: &mut Writable<'a>) -> Result<()> {
+        if self.claim_without_metapage(primary)? { Ok(()) } else { self.claim_or_extend(primary) }
     }
 
     #[inline]
@@ -43,9 +63,15 @@ impl<'a> Operation<'a> {
     }
 
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn bitmap<Guard: Latched<'a>>(&self, number: u32) -> Result<Bitmap<Guard>> {
+    pub(crate) fn bitmap<Guard: Latched<'a>>(&self, number: u32) -> Result<Bitmap<Guard>> {
         let meta = &self.state.meta;
         Bitmap::latch(self.session, self.page(meta.slot_page(meta.first_slot_of(number))), number)
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn write_bitmap(&self, number: u32) -> Result<Bitmap<PageWrite<'a>>> {
+        self.tally(|tally| &mut tally.bitmap_exclusive);
+        self.bitmap(number)
     }
 
     /// False if nothing is free in the bitmaps that the copy knows, from its hint onwards.
@@ -67,7 +93,7 @@ impl<'a> Operation<'a> {
                 self.require_claimable(number, bit)?;
             }
             drop(still_held);
-            let mut bitmap = self.bitmap::<PageWrite<'_>>(number)?;
+            let mut bitmap = self.write_bitmap(number)?;
             if bitmap.is_free(bit) || seeded_bug!("hash/claim-without-recheck") {
                 return self.claim(primary, &mut bitmap, OverflowSlot(slot)).map(|()| true);
             }
@@ -77,7 +103,7 @@ impl<'a> Operation<'a> {
     }
 
     /// The slot of a bit that is clear, given a current copy of the metapage.
-    fn require_claimable(&self, bitmap: u32, bit: u32) -> Result<OverflowSlot> {
+    pub(crate) fn require_claimable(&self, bitmap: u32, bit: u32) -> Result<OverflowSlot> {
         let meta = &self.state.meta;
         let first = meta.first_slot_of(bitmap);
         if bit < meta.slots_per_bitmap.get().min(meta.slots.get() - first.0) {
@@ -91,7 +117,7 @@ impl<'a> Operation<'a> {
     fn claim_or_extend(&mut self, primary: &mut Writable<'a>) -> Result<()> {
         let mut metapage = self.write_meta()?;
         for number in 0..self.state.meta.bitmaps() {
-            let mut bitmap = self.bitmap::<PageWrite<'_>>(number)?;
+            let mut bitmap = self.write_bitmap(number)?;
             let Some(bit) = bitmap.free_bits().next() else { continue };
             mark!("free bit found under the metapage");
             let slot = self.require_claimable(number, bit)?;
@@ -100,14 +126,15 @@ impl<'a> Operation<'a> {
             }
             return self.claim(primary, &mut bitmap, slot);
         }
-        let (mut bitmap, first) = self.extend(&mut metapage)?;
+        let (mut bitmap, first) = self.extend(&mut metapage, self.state.meta.extension.get())?;
         self.claim(primary, &mut bitmap, first)
     }
 
     /// Adds a batch of free slots, after a new bitmap page if the last is full.
-    fn extend(
+    pub(crate) fn extend(
         &mut self,
         metapage: &mut PageWrite<'a>,
+        batch: u32,
     ) -> Result<(Bitmap<PageWrite<'a>>, OverflowSlot)> {
         let next_slot = |meta: &Meta| OverflowSlot(meta.slots.get());
         let (number, bit) = self.state.meta.bit_of(next_slot(&self.state.meta));
@@ -124,16 +151,17 @@ impl<'a> Operation<'a> {
             )?;
         }
         mark!("file extended");
-        let (first, mut bitmap) = (next_slot(&self.state.meta), self.bitmap(number)?);
+        self.tally(|tally| &mut tally.extensions);
+        let (first, mut bitmap) = (next_slot(&self.state.meta), self.write_bitmap(number)?);
         let bit = bit.max(1);
-        let count = self.state.meta.extension.get().min(bits - bit);
+        let count = batch.min(bits - bit);
         let free = HashEdit::FreeBits { first: bit, count };
         self.add_slots(metapage, count, number, Some((&mut bitmap.0, &free)))?;
         Ok((bitmap, first))
     }
 
     /// Grows the file first: a free bit always stands for a page that there is room for.
-    fn add_slots(
+    pub(crate) fn add_slots(
         &mut self,
         metapage: &mut PageWrite<'a>,
         count: u32,
@@ -153,13 +181,14 @@ impl<'a> Operation<'a> {
     }
 
     /// Sets the bit, formats the page and links it, in one record.
-    fn claim(
+    pub(crate) fn claim(
         &self,
         primary: &mut Writable<'a>,
         bitmap: &mut Bitmap<PageWrite<'a>>,
         slot: OverflowSlot,
     ) -> Result<()> {
         let (number, (_, bit)) = (self.state.meta.slot_page(slot), self.state.meta.bit_of(slot));
+        self.tally(|tally| &mut tally.claims);
         let mut page = self.session.overwrite(self.page(number), rank::NEW_PAGE)?;
         let header = ChainHeader::of_overflow(primary.header(), slot, bitmap.0.id().number);
         self.session
@@ -172,12 +201,13 @@ impl<'a> Operation<'a> {
 
     /// Unlinks an empty page that comes after `previous`, or else after `primary`, and clears its bit.
     pub(super) fn free(
-        &self,
+        &mut self,
         primary: &mut Writable<'a>,
         previous: Option<&mut Writable<'a>>,
         page: Writable<'a>,
     ) -> Result<()> {
         mark!("overflow page freed");
+        self.tally(|tally| &mut tally.bitmap_exclusive);
         let (header, primary_id) = (page.header(), primary.0.id());
         let (number, bit) = self.state.meta.bit_of(header.slot());
         let mut bitmap =
@@ -187,6 +217,12 @@ impl<'a> Operation<'a> {
             .hold(primary_id)
             .edit(&mut previous.unwrap_or(primary).0, &HashEdit::SetNext(header.next()))
             .edit(&mut bitmap.0, &HashEdit::FreeBits { first: bit, count: 1 })
-            .commit()
+            .commit()?;
+        drop(bitmap);
+        #[cfg(feature = "internals")]
+        if let Some(other) = self.index.tuning.claiming {
+            (other.after_free)(self, number)?;
+        }
+        Ok(())
     }
 }

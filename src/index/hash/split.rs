@@ -39,6 +39,7 @@ impl<'a> Operation<'a> {
     #[cold]
     fn split_next_bucket(&mut self, least_buckets: u32) -> Result<bool> {
         let mut metapage = self.write_meta()?;
+        self.tally(|tally| &mut tally.metapage_for_split);
         if !self.is_split_due(least_buckets) {
             return Ok(false);
         }

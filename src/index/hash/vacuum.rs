@@ -45,6 +45,7 @@ impl<'a> Operation<'a> {
         bucket: BucketNumber,
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<()> {
+        self.read_buckets_ahead(bucket);
         let mut primary = self.write_settled(|operation| operation.bucket(bucket))?;
         let (mut entries, mut walk) =
             (self.remove_dead(&mut primary, is_dead)?, Walk::after(&primary));

@@ -1,67 +1,23 @@
-//! The buffer pool, with no focus: every lock and atomic of it is a preemption point.
+//! Hits, misses and eviction. Without a focus, every lock and atomic is a preemption point.
 
 use latchwork::internals;
-use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite, Weakening, ensure};
 
-use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld, WRITABLE};
+use crate::fixture::pages::{Page, PageWorld, WRITABLE};
 use crate::fixture::small_options;
+use crate::variants::POOL;
 
 pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom(2).dfs(2).threads(100).covers(&[POOL])
+    };
     suite
         .scenario(
-            Scenario::new(
-                "buffer/invalidate-vs-victim",
-                "A frame is invalidated while the clock sweep reuses it",
-                || invalidate_vs_victim(false),
-            )
-            .loom_exhaustive()
-            .dfs(3)
-            .threads(200)
-            .marks(&["victim given up", "evicted before it was invalidated"]),
-        )
-        .scenario(
-            Scenario::new(
-                "buffer/invalidate-vs-victim-vs-lookup",
-                "The same, while a third actor looks up a page on the changing chain",
-                || invalidate_vs_victim(true),
-            )
-            .loom(2)
-            .dfs(2)
-            .marks(&["victim given up", "evicted before it was invalidated"]),
-        )
-        .bug(
-            Bug::new(
-                "buffer/unlock-before-unlink",
-                "Invalidation empties the header, unpinned, and then unlinks",
-            )
-            .caught_by("buffer/invalidate-vs-victim", "chain-stays-in-bucket"),
-        )
-        .bug(
-            Bug::new(
-                "buffer/unlink-under-spinlock",
-                "Invalidation walks the chain under the header's spinlock",
-            )
-            .caught_by("buffer/invalidate-vs-victim", "short-spinlock"),
-        )
-        .scenario(
-            Scenario::new(
-                "buffer/invalidate-vs-write-back",
-                "A dirty page is invalidated while it is evicted, and is not written afterwards",
-                invalidate_vs_write_back,
-            )
-            .loom(3)
-            .dfs(2)
-            .marks(&["dirty victim written", "evicted before it was invalidated"]),
-        )
-        .scenario(
-            Scenario::new(
+            scenario(
                 "buffer/two-readers-miss",
                 "Two readers miss on one page, and share one frame",
                 two_readers_miss,
             )
-            .loom(3)
-            .dfs(2)
-            .threads(200)
             .marks(&["another reader mapped the page first"]),
         )
         .bug(
@@ -72,14 +28,9 @@ pub(super) fn add(suite: &mut Suite) {
             .caught_by("buffer/two-readers-miss", "mapping-matches-frames"),
         )
         .scenario(
-            Scenario::new(
-                "buffer/evict-vs-write",
-                "A page is changed while it is the victim",
-                evict_vs_write,
-            )
-            .loom(3)
-            .dfs(2)
-            .threads(200)
+            scenario("buffer/evict-vs-write", "A page is changed while it is the victim", || {
+                write_vs_reads(&[(2, 2), (2, 3)])
+            })
             .marks(&["victim given up", "dirty victim written"]),
         )
         .bug(
@@ -88,60 +39,55 @@ pub(super) fn add(suite: &mut Suite) {
                 "Eviction trusts that a victim is still clean",
             )
             .caught_by("buffer/evict-vs-write", "write-is-kept"),
+        )
+        .scenario(
+            // The writer's page is the last of its file, and the other file's tree grows into its node.
+            Scenario::new(
+                "buffer/hit-vs-node-reuse",
+                "A lock-free hit is in a node while it is freed and reused",
+                || write_vs_reads(&[(2, 4)]),
+            )
+            .loom(3)
+            .dfs(2)
+            .covers(&[POOL])
+            .marks(&["node reused", "tree grown", "guess was wrong"]),
+        )
+        .bug(
+            Bug::new(
+                "buffer/guess-trusted",
+                "A frame found without a lock is used without checking its tag",
+            )
+            .caught_by("buffer/hit-vs-node-reuse", "write-is-kept"),
+        )
+        .bug(
+            Bug::new(
+                "buffer/pin-does-not-acquire",
+                "A pin does not order the tag that it goes on to read",
+            )
+            .weakens(Weakening::Relaxed("frame state"))
+            .caught_by("buffer/hit-vs-node-reuse", "write-is-kept")
+            .only_under(&[Checker::Loom]),
+        )
+        .bug(
+            Bug::new("buffer/node-leaked", "An emptied node is not freed")
+                .caught_by("buffer/hit-vs-node-reuse", "no-leaked-node"),
+        )
+        .scenario(
+            scenario(
+                "buffer/read-ahead-vs-write",
+                "A page is changed and evicted while a scan reads it ahead",
+                read_ahead_vs_write,
+            )
+            .focus(&["frame content", "bucket", "disk"])
+            .marks(&["page read ahead", "dirty victim written"]),
+        )
+        .bug(
+            Bug::new(
+                "buffer/read-ahead-before-latch",
+                "A run of pages is read before their frames are latched",
+            )
+            .caught_by("buffer/read-ahead-vs-write", "write-is-kept"),
         );
-}
-
-/// Four frames and two chains. Frame 0, the next victim, holds the doomed page at the end of one
-/// chain, and the page that replaces it belongs to the other.
-fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
-    let mut options = small_options(4);
-    internals::tuning(&mut options).mapping_buckets = Some(2);
-    let world = PageWorld::open(options)?;
-    let (invalidator, reader) = (world.pages(), world.pages());
-    let on_chain = |file, chain| -> Vec<Page> {
-        let pages = (0..PAGES_PER_FILE).map(|number| (file, number));
-        pages.filter(|&page| reader.mapping_bucket(page) == chain).collect()
-    };
-    let (doomed, same_chain, other_chain) = (on_chain(2, 0)[0], on_chain(1, 0), on_chain(1, 1));
-    let (kept, wanted) = ([same_chain[0], same_chain[1], other_chain[0]], other_chain[1]);
-    [doomed].iter().chain(&kept).try_for_each(|&page| world.read(page))?;
-
-    let third = world.pages();
-    let mut play = Play::new(world)
-        .actor("invalidator", move |_| {
-            let _: () = invalidator.invalidate_file(doomed.0);
-            Ok(())
-        })
-        .actor("reader", move |world| world.read_with(&reader, wanted));
-    if with_lookup {
-        play = play.actor("lookup", move |world| world.read_with(&third, kept[0]));
-    }
-    play.check(move |world| world.check_reading(&[kept[0], kept[1], kept[2], wanted, doomed]))
-}
-
-fn invalidate_vs_write_back() -> Outcome<Cast> {
-    const DOOMED: Page = (2, 0);
-    let world = PageWorld::open(small_options(2))?;
-    world.write(DOOMED, 1)?;
-    world.read((1, 0))?;
-    world.store.sync()?;
-    let (invalidator, reader) = (world.pages(), world.pages());
-    let file_bytes = |world: &PageWorld| world.disk.peek("data-2");
-    let at_return = std::sync::Arc::new(std::sync::OnceLock::new());
-    let noted = at_return.clone();
-    Play::new(world)
-        .actor("invalidator", move |world| {
-            invalidator.invalidate_file(DOOMED.0);
-            let _: () = drop(noted.set(file_bytes(world)));
-            Ok(())
-        })
-        .actor("reader", move |world| world.read_with(&reader, (1, 1)))
-        .check(move |world| {
-            world.check_reading(&[(1, 0), (1, 1), (1, 2)])?;
-            let is_untouched = at_return.get() == Some(&file_bytes(&world));
-            ensure!(is_untouched, "no-write-after-invalidation", "the file changed afterwards");
-            Ok(())
-        })
 }
 
 fn two_readers_miss() -> Outcome<Cast> {
@@ -154,18 +100,39 @@ fn two_readers_miss() -> Outcome<Cast> {
         .check(|world| world.check_reading(&[WANTED]))
 }
 
-fn evict_vs_write() -> Outcome<Cast> {
-    let world = PageWorld::caching(&[WRITABLE[0], (2, 1)])?;
-    let reader = world.pages();
+fn write_vs_reads(reads: &'static [Page]) -> Outcome<Cast> {
+    const OTHER: Page = (2, 1);
+    let world = PageWorld::caching(&[WRITABLE[0], OTHER])?;
+    let (writer, reader) = (world.pages(), world.pages());
     Play::new(world)
-        .actor("writer", |world| world.write(WRITABLE[0], 7))
+        .actor("writer", move |world| world.write_with(&writer, WRITABLE[0], 7))
         .actor("reader", move |world| {
-            world.read_with(&reader, (2, 2))?;
-            world.read_with(&reader, (2, 3))
+            reads.iter().try_for_each(|&page| world.read_with(&reader, page))
         })
-        .check(|world| {
-            let values = world.values()?;
-            ensure!(values == [7], "write-is-kept", "the page holds {values:?}, not [7]");
+        .check(move |world| {
+            world.check_reading(&[reads, &[OTHER]].concat()).and_then(|()| keeps_write(&world))
+        })
+}
+
+fn read_ahead_vs_write() -> Outcome<Cast> {
+    let mut options = small_options(4);
+    internals::tuning(&mut options).read_ahead_pages = Some(2);
+    let world = PageWorld::open(options)?;
+    let (writer, scan) = (world.pages(), world.pages());
+    Play::new(world)
+        .actor("writer", move |world| {
+            world.write_with(&writer, WRITABLE[1], 7)?;
+            (0..4).try_for_each(|number| world.read_with(&writer, (2, number)))
+        })
+        .actor("scan", move |_| {
+            scan.read_ahead(WRITABLE[0], 2);
             Ok(())
         })
+        .check(|world| keeps_write(&world))
+}
+
+fn keeps_write(world: &PageWorld) -> Outcome {
+    let values = world.values()?;
+    ensure!(values == [7], "write-is-kept", "the pages hold {values:?}, not [7]");
+    Ok(())
 }

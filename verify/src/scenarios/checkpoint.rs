@@ -70,6 +70,7 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .loom(2)
             .dfs(2)
+            .covers(&[crate::variants::POOL])
             .focus(&["frame state", "frame content", "bucket"])
             .marks(&["dirty victim written", "victim given up"]),
         );

@@ -3,13 +3,14 @@
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::hash::{HashWorld, Layout};
+use crate::variants::{CLAIMING, COUNTING};
 
 const SHARED_PAGES: &[&str] = &["metapage", "bitmap page"];
 const ALL_PAGES: &[&str] = &["bucket", "overflow page", "metapage", "bitmap page", "new page"];
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300)
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300).covers(&[COUNTING, CLAIMING])
     };
     suite
         .scenario(

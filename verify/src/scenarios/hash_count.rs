@@ -8,6 +8,7 @@ use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
 
 use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
 use crate::fixture::{Built, no_damage, small_options};
+use crate::variants::COUNTING;
 
 const ROOMY: Layout = Layout { entries_per_page: 8, ..Layout::SPARSE };
 
@@ -19,12 +20,13 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "hash/deferred-count",
                 "Logged and pending counts add up, and the lag keeps its bound",
-                move || count(short, short.cap, &[&[0, 2], &[1, 3, 5]]),
+                move || count(short, &[&[0, 2], &[1, 3, 5, 7, 9]]),
             )
             .loom(3)
             .dfs(3)
             .pct(200)
             .threads(100)
+            .covers(&[COUNTING])
             .focus(&["metapage"])
             .marks(&["try-lock failed", "cap reached"]),
         )
@@ -32,10 +34,11 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "hash/deferred-count-batching",
                 "The same once a connection has begun to batch",
-                move || count(batching, batching.batching_cap, &[&[0, 2], &[1, 3, 5, 7, 9]]),
+                move || count(batching, &[&[0, 2], &[1, 3, 5, 7, 9]]),
             )
             .loom(3)
             .dfs(3)
+            .covers(&[COUNTING])
             .focus(&["metapage"])
             .marks(&["try-lock failed", "count batched", "cap reached"]),
         );
@@ -65,6 +68,7 @@ pub(super) fn add(suite: &mut Suite) {
             .dfs(2)
             .pct(200)
             .threads(100)
+            .covers(&[COUNTING])
             .focus(&["bucket", "metapage", "census position", "census sum"])
             .marks(&["count repaired", "try-lock failed", "split begun"]),
         )
@@ -78,9 +82,9 @@ pub(super) fn add(suite: &mut Suite) {
 }
 
 /// Each actor inserts into a bucket of its own, so that they meet only at the metapage.
-fn count(tuning: CountTuning, cap: u32, scripts: &'static [&'static [u32]]) -> Outcome<Cast> {
+fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cast> {
     let mut options = small_options(8);
-    internals::tuning(&mut options).count = tuning;
+    internals::tuning(&mut options).hash.count = tuning;
     let still_open = Arc::new(Mutex::new(Vec::new()));
     let mut play = Play::new(HashWorld::open_with(&ROOMY, options, Durability::Buffered)?);
     for (script, name) in scripts.iter().zip(["left", "right"]) {
@@ -89,11 +93,12 @@ fn count(tuning: CountTuning, cap: u32, scripts: &'static [&'static [u32]]) -> O
             let mut client = world.client();
             for &entry in *script {
                 client.insert(entry)?;
-                let lag = pending_count(&client.connection);
+                let (lag, bound) =
+                    (pending_count(&client.connection), internals::lag_bound(&client.connection));
                 ensure!(
-                    lag < cap.into(),
+                    lag <= bound,
                     "lag-is-bounded",
-                    "{lag} are pending, and the cap is {cap}"
+                    "{lag} are pending, and the bound is {bound}"
                 );
             }
             let _: () = still_open.lock().expect("a panic ends the job").push(client.connection);

@@ -7,6 +7,7 @@ use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weaken
 
 use crate::fixture::hash::{HashWorld, Layout};
 use crate::fixture::small_options;
+use crate::variants::{CLAIMING, COUNTING};
 
 const SURVIVES: [&str; 2] = ["carried on after an error", "halted"];
 /// The next insert splits bucket 0 into a new splitpoint, and the new bucket needs an overflow page.
@@ -27,6 +28,7 @@ pub(super) fn add(suite: &mut Suite) {
                 },
             )
             .crash(2)
+            .covers(&[COUNTING, CLAIMING])
             .marks(&[
                 "split interrupted",
                 "overflow page freed",
@@ -64,6 +66,7 @@ pub(super) fn add(suite: &mut Suite) {
                 },
             )
             .crash(2)
+            .covers(&[COUNTING, CLAIMING])
             .marks(&["bitmap page added", "file extended", SURVIVES[0], SURVIVES[1]]),
         )
         .scenario(
@@ -81,6 +84,7 @@ pub(super) fn add(suite: &mut Suite) {
                 },
             )
             .crash(2)
+            .covers(&[COUNTING, CLAIMING])
             .marks(&["overflow page freed", SURVIVES[0], SURVIVES[1]]),
         )
         .scenario(
@@ -90,6 +94,7 @@ pub(super) fn add(suite: &mut Suite) {
                 allocation,
             )
             .crash(2)
+            .covers(&[COUNTING, CLAIMING])
             .focus(&["bitmap page"])
             .marks(&["free bit taken by another", "file extended", SURVIVES[0]]),
         )
@@ -100,6 +105,7 @@ pub(super) fn add(suite: &mut Suite) {
                 split_vs_lookup,
             )
             .crash(2)
+            .covers(&[COUNTING, CLAIMING])
             .focus(&["bucket"])
             .marks(&["split interrupted", "lookup met an unfinished split"]),
         );

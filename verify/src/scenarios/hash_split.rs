@@ -8,6 +8,7 @@ use latchwork_harness::{
 
 use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
 use crate::fixture::{Built, small_options};
+use crate::variants::{CLAIMING, COUNTING};
 
 /// The next insert splits bucket 0, and its entries 2 and 18 move.
 const ABOUT_TO_SPLIT: Layout =
@@ -15,7 +16,7 @@ const ABOUT_TO_SPLIT: Layout =
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300)
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300).covers(&[COUNTING, CLAIMING])
     };
     suite
         .scenario(

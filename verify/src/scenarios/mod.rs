@@ -4,6 +4,7 @@ mod hash_allocation;
 mod hash_count;
 mod hash_crash;
 mod hash_split;
+mod invalidation;
 mod standby;
 mod sync;
 mod wal;
@@ -14,6 +15,7 @@ use latchwork_harness::Suite;
 pub(crate) fn add_all(suite: &mut Suite) {
     sync::add(suite);
     buffer::add(suite);
+    invalidation::add(suite);
     wal::add(suite);
     hash_allocation::add(suite);
     hash_count::add(suite);

@@ -6,6 +6,7 @@ use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::hash::{HashWorld, Layout};
 use crate::fixture::small_options;
+use crate::variants::{CLAIMING, COUNTING, POOL};
 
 pub(super) fn add(suite: &mut Suite) {
     suite.scenario(
@@ -14,8 +15,9 @@ pub(super) fn add(suite: &mut Suite) {
             "Writers, a reader, vacuum and checkpoints share a small pool",
             everything,
         )
+        .covers(&[COUNTING, CLAIMING, POOL])
         .pct(1000)
-        .threads(200)
+        .threads(100)
         .marks(&[
             "split begun",
             "overflow page freed",

@@ -1,18 +1,23 @@
 //! What scenarios, properties and benchmarks need of the insides. None of it is promised.
 
+mod tables;
+
 use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::Arc;
 
 use crate::buffer::{Latched, PageRead, PageWrite, Session};
+pub use crate::index::hash::connection::Tally;
 use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
 pub use crate::index::hash::{CountTuning, HashShape};
 pub use crate::options::Tuning;
 use crate::page::{FileId, Lsn, PageId, PageNumber};
 use crate::recovery::{self, Record};
+pub use crate::variants::{Interface, VARIANTS, Variant};
 use crate::wal::Reader;
 use crate::{
     Damage, HashConnection, HashIndex, LogSender, Options, Result, Standby, Store, index, rank,
 };
+pub use tables::{FlatMapping, RadixMapping, RadixReader, flat_chain_of, page_hash};
 
 pub fn tuning(options: &mut Options) -> &mut Tuning {
     &mut options.tuning
@@ -41,6 +46,25 @@ pub fn create_hash_index(store: &Store, id: u32, shape: &HashShape) -> Result<Ha
 /// The code that an index with this seed gives a key.
 pub fn hash_code(seed: u64, key: &[u8]) -> u32 {
     HashCode::of(seed, key).0
+}
+
+/// The most that the connection's way of counting says may be pending now.
+pub fn lag_bound(connection: &HashConnection) -> i64 {
+    connection.connection.state.counter.policy.lag_bound().into()
+}
+
+pub fn tally(connection: &HashConnection) -> Tally {
+    connection.connection.state.tally.get()
+}
+
+/// Ends a connection as a PostgreSQL backend ends: its pending count is lost.
+pub fn abandon(mut connection: HashConnection) {
+    connection.connection.abandon();
+}
+
+/// Removes a file of [`Pages`], as [`Store::remove_hash_index`] does an index's.
+pub fn remove_file(store: &Store, file: u32) -> Result<()> {
+    store.shared.engine.remove_file(FileId(file))
 }
 
 pub fn pending_count(connection: &HashConnection) -> i64 {
@@ -159,12 +183,19 @@ impl Pages {
         PageRead::latch(&self.0, page_id(page), rank::BUCKET.at(page.1))
     }
 
-    pub fn invalidate_file(&self, file: u32) {
-        self.0.pool.invalidate_file(FileId(file));
+    /// Forgets the file's cached pages from this one on.
+    pub fn invalidate_from(&self, first: (u32, u32)) {
+        self.0.pool.invalidate_from(page_id(first));
     }
 
-    pub fn mapping_bucket(&self, page: (u32, u32)) -> usize {
-        self.0.pool.mapping_bucket(page_id(page))
+    pub fn read_ahead(&self, first: (u32, u32), count: u32) {
+        self.0.read_ahead(page_id(first), count);
+    }
+
+    /// Latches and releases the page, which is the least that a reader does.
+    #[inline]
+    pub fn touch(&self, page: (u32, u32)) -> Result<()> {
+        self.latch(page).map(drop)
     }
 
     pub fn pinned_frames(&self) -> usize {

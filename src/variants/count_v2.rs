@@ -1,0 +1,10 @@
+//! What ships: see `index::hash::count`.
+
+use super::{Design, Interface, Variant};
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "count-v2",
+    about: "Try-lock, and batch once contended (what ships)",
+    lacks: &[],
+    design: Design::Shipped(Interface::Counting),
+};

@@ -1,0 +1,211 @@
+//! The mapping as two flat arrays: chain heads, and one entry for each frame.
+//!
+//! Entry *x* describes frame *x*, so a frame must not be reused until its old entry is unlinked.
+//! Each chain is guarded by one partition lock, and an entry by that of the chain it is on, so all
+//! the atomics here are relaxed.
+
+use latchwork_facade::sync::Ordering::Relaxed;
+use latchwork_facade::sync::{AtomicU32, AtomicU64, Label, RwLock, RwLockWriteGuard};
+
+use super::{Design, Variant};
+use crate::buffer::frame::FrameId;
+use crate::buffer::table::{Entry, Mapped, PoolDesign, Table};
+use crate::buffer::{Pool, PoolShape};
+use crate::damage::{Damage, Rule};
+use crate::page::PageId;
+use crate::rank;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "pin-first",
+    about: "The flat table, where invalidation pins the frame before it unlinks",
+    lacks: LACKS,
+    design: Design::Pool(PoolDesign { table, invalidate: Pool::invalidate }),
+};
+
+/// What only the radix table has.
+pub(super) const LACKS: &[&str] = &["guess was wrong", "node reused", "tree grown"];
+
+const END: u32 = u32::MAX;
+
+pub(super) fn table(shape: &PoolShape) -> Box<dyn Table> {
+    Box::new(FlatTable::new(shape.frames, chains_for(shape.frames), shape.mapping_partitions))
+}
+
+/// Two for each frame, but only two in all for a scenario's pool, so that its pages collide.
+pub(crate) fn chains_for(frames: usize) -> usize {
+    if frames <= 8 { 2 } else { 2 * frames }
+}
+
+/// Fibonacci hashing, which spreads a file's consecutive pages evenly.
+#[inline]
+pub(crate) fn hash(page: u64) -> u64 {
+    page.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[inline]
+pub(crate) fn chain_of(page: PageId, chains: usize) -> usize {
+    (((hash(page.to_bits()) >> 32) * chains as u64) >> 32) as usize
+}
+
+/// A table without order has to look at every frame.
+pub(super) fn scan_frames(pool: &Pool, first: PageId, visit: &mut dyn FnMut(Mapped)) {
+    for frame in &pool.frames {
+        let mapped = *frame.header.lock();
+        if let Some(page) = mapped.filter(|&page| page.file == first.file && page >= first) {
+            visit((frame.id, page));
+        }
+    }
+}
+
+struct Slot {
+    page: AtomicU64,
+    next: AtomicU32,
+}
+
+#[repr(align(64))]
+struct Partition(RwLock<()>);
+
+pub(crate) struct FlatTable {
+    heads: Box<[AtomicU32]>,
+    entries: Box<[Slot]>,
+    partitions: Box<[Partition]>,
+}
+
+impl FlatTable {
+    pub(crate) fn new(frames: usize, chains: usize, partitions: usize) -> Self {
+        let link = |name, n| AtomicU32::new(END).labelled(Label::new(name).at(n));
+        let entry = |n| Slot {
+            page: AtomicU64::new(0).labelled(Label::new("entry page").at(n)),
+            next: link("entry next", n),
+        };
+        let partition = |n| Partition(RwLock::new(()).labelled(rank::PARTITION.at(n)));
+        Self {
+            heads: (0..chains as u32).map(|n| link("chain head", n)).collect(),
+            entries: (0..frames as u32).map(entry).collect(),
+            partitions: (0..partitions.next_power_of_two() as u32).map(partition).collect(),
+        }
+    }
+
+    #[inline]
+    fn head(&self, page: PageId) -> &AtomicU32 {
+        &self.heads[chain_of(page, self.heads.len())]
+    }
+
+    #[inline]
+    pub(crate) fn partition(&self, page: PageId) -> &RwLock<()> {
+        &self.partitions[chain_of(page, self.heads.len()) & (self.partitions.len() - 1)].0
+    }
+
+    /// Each frame on a chain, with the link that leads to it.
+    #[inline]
+    fn walk<'a>(
+        &'a self,
+        mut link: &'a AtomicU32,
+    ) -> impl Iterator<Item = (&'a AtomicU32, FrameId)> {
+        std::iter::from_fn(move || {
+            let frame = link.load(Relaxed);
+            let entry = self.entries.get(frame as usize)?;
+            Some((std::mem::replace(&mut link, &entry.next), FrameId(frame)))
+        })
+    }
+
+    #[inline]
+    fn page_of(&self, frame: FrameId) -> PageId {
+        PageId::from_bits(self.entries[frame.0 as usize].page.load(Relaxed))
+    }
+
+    /// Under the page's partition lock.
+    #[inline]
+    pub(crate) fn search(&self, page: PageId) -> Option<FrameId> {
+        let mut frames = self.walk(self.head(page)).map(|(_, frame)| frame);
+        frames.find(|&frame| self.page_of(frame).to_bits() == page.to_bits())
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(crate) fn lock(&self, page: PageId) -> FlatEntry<'_> {
+        FlatEntry { table: self, page, _guard: self.partition(page).write() }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&*self.heads) + size_of_val(&*self.entries) + size_of_val(&*self.partitions)
+    }
+}
+
+pub(crate) struct FlatEntry<'a> {
+    table: &'a FlatTable,
+    page: PageId,
+    _guard: RwLockWriteGuard<'a, ()>,
+}
+
+impl FlatEntry<'_> {
+    /// The link that leads to the frame, and what it must become to skip it.
+    #[inline]
+    fn bypass(&self, frame: FrameId) -> Option<(&AtomicU32, u32)> {
+        let (link, _) =
+            self.table.walk(self.table.head(self.page)).find(|&(_, found)| found == frame)?;
+        Some((link, self.table.entries[frame.0 as usize].next.load(Relaxed)))
+    }
+}
+
+impl Entry for FlatEntry<'_> {
+    fn frame(&self) -> Option<FrameId> {
+        self.table.search(self.page)
+    }
+
+    #[inline]
+    fn link(&mut self, frame: FrameId) {
+        let (head, entry) = (self.table.head(self.page), &self.table.entries[frame.0 as usize]);
+        entry.page.store(self.page.to_bits(), Relaxed);
+        entry.next.store(head.load(Relaxed), Relaxed);
+        head.store(frame.0, Relaxed);
+    }
+
+    #[inline]
+    fn unlink(&mut self, frame: FrameId) {
+        if let Some((link, next)) = self.bypass(frame) {
+            link.store(next, Relaxed);
+        }
+    }
+
+    fn prepare_unlink(&mut self, frame: FrameId) -> Box<dyn FnOnce() + '_> {
+        let bypass = self.bypass(frame);
+        Box::new(move || bypass.into_iter().for_each(|(link, next)| link.store(next, Relaxed)))
+    }
+}
+
+impl Table for FlatTable {
+    fn find(&self, page: PageId, found: &mut dyn FnMut(FrameId)) {
+        let _guard = self.partition(page).read();
+        self.search(page).map(found);
+    }
+
+    fn entry(&self, page: PageId) -> Box<dyn Entry + '_> {
+        Box::new(self.lock(page))
+    }
+
+    fn for_each_from(&self, pool: &Pool, first: PageId, visit: &mut dyn FnMut(Mapped)) {
+        scan_frames(pool, first, visit);
+    }
+
+    fn check(&self, inspect: &mut dyn FnMut(&[Mapped])) -> Vec<Damage> {
+        let _guards: Vec<_> = self.partitions.iter().map(|partition| partition.0.read()).collect();
+        let (mut entries, mut strays) = (Vec::new(), Vec::new());
+        for (chain, head) in self.heads.iter().enumerate() {
+            // A chain that loops shows as a page that is mapped twice.
+            for (_, frame) in self.walk(head).take(self.entries.len() + 1) {
+                let page = self.page_of(frame);
+                match chain_of(page, self.heads.len()) {
+                    home if home == chain => entries.push((frame, page)),
+                    home => {
+                        let detail =
+                            format!("frame {} of chain {home} is on chain {chain}", frame.0);
+                        strays.push(page.damage(Rule::ChainStaysInBucket, detail));
+                    }
+                }
+            }
+        }
+        inspect(&entries);
+        strays
+    }
+}

@@ -1,0 +1,168 @@
+//! Taking a file's pages out of the pool, and each design that has been proposed for it.
+
+use latchwork::internals;
+use latchwork::{Error, Rule};
+use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+
+use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld};
+use crate::fixture::{OrBroken, small_options};
+use crate::variants::POOL;
+
+const DOOMED: Page = (2, 0);
+const LOST_THE_RACE: &str = "evicted before it was invalidated";
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).covers(&[POOL])
+    };
+    suite
+        .scenario(
+            scenario(
+                "buffer/invalidate-vs-victim",
+                "A frame is invalidated while the clock sweep reuses it",
+                || invalidate_vs_victim(false),
+            )
+            .loom_exhaustive()
+            .dfs(3)
+            .threads(100)
+            .marks(&["victim given up", LOST_THE_RACE]),
+        )
+        .scenario(
+            scenario(
+                "buffer/invalidate-vs-victim-vs-lookup",
+                "The same, while a third actor looks up a page on the changing chain",
+                || invalidate_vs_victim(true),
+            )
+            .loom(2)
+            .dfs(2)
+            .marks(&["victim given up", LOST_THE_RACE]),
+        )
+        .scenario(
+            scenario(
+                "buffer/invalidate-vs-write-back",
+                "A dirty page is invalidated while it is evicted, and is not written afterwards",
+                invalidate_vs_write_back,
+            )
+            .loom(3)
+            .dfs(2)
+            .marks(&["dirty victim written", LOST_THE_RACE]),
+        )
+        .scenario(
+            scenario(
+                "buffer/remove-dirty-file",
+                "A file with a dirty page is removed, and checkpoints still work",
+                remove_dirty_file,
+            )
+            .loom(2)
+            .dfs(2)
+            .marks(&["dirty victim written"]),
+        )
+        .scenario(
+            scenario(
+                "buffer/file-id-reused",
+                "A new file does not show the pages of the removed one with its id",
+                file_id_reused,
+            )
+            .loom(2)
+            .dfs(2)
+            .focus(&["frame state", "frame header", "frame content", "partition"]),
+        );
+    let victim = "buffer/invalidate-vs-victim";
+    for (name, variant, scenario, rule) in [
+        ("buffer/unlock-before-unlink", "unlock-then-unlink", victim, "chain-stays-in-bucket"),
+        ("buffer/unlink-under-spinlock", "unlink-under-spinlock", victim, "short-spinlock"),
+        ("buffer/partition-under-spinlock", "partition-under-spinlock", victim, "short-spinlock"),
+        ("buffer/lazy-keeps-dirty-page", "lazy", "buffer/remove-dirty-file", "page-exists"),
+        ("buffer/lazy-keeps-old-bytes", "lazy-clean", "buffer/file-id-reused", "no-stale-page"),
+    ] {
+        let about = internals::Variant::named(variant).expect("it is in the kernel").about;
+        suite.bug(Bug::new(name, about).is_variant(variant).caught_by(scenario, rule));
+    }
+}
+
+/// Four frames and, in the flat table, two chains. Frame 0, the next victim, holds the doomed page at the end of one
+/// chain, and the page that replaces it belongs to the other.
+fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
+    let world = PageWorld::open(small_options(4))?;
+    let (invalidator, reader) = (world.pages(), world.pages());
+    let on_chain = |file, chain| -> Vec<Page> {
+        let pages = (0..PAGES_PER_FILE).map(|number| (file, number));
+        pages.filter(|&page| internals::flat_chain_of(page, 2) == chain).collect()
+    };
+    let (doomed, same_chain, other_chain) = (on_chain(2, 0)[0], on_chain(1, 0), on_chain(1, 1));
+    let (kept, wanted) = ([same_chain[0], same_chain[1], other_chain[0]], other_chain[1]);
+    [doomed].iter().chain(&kept).try_for_each(|&page| world.read(page))?;
+
+    let third = world.pages();
+    let mut play = Play::new(world)
+        .actor("invalidator", move |_| {
+            let _: () = invalidator.invalidate_from((doomed.0, 0));
+            Ok(())
+        })
+        .actor("reader", move |world| world.read_with(&reader, wanted));
+    if with_lookup {
+        play = play.actor("lookup", move |world| world.read_with(&third, kept[0]));
+    }
+    play.check(move |world| world.check_reading(&[kept[0], kept[1], kept[2], wanted, doomed]))
+}
+
+fn invalidate_vs_write_back() -> Outcome<Cast> {
+    let world = PageWorld::open(small_options(2))?;
+    world.write(DOOMED, 1)?;
+    world.read((1, 0))?;
+    world.store.sync()?;
+    let (invalidator, reader) = (world.pages(), world.pages());
+    let file_bytes = |world: &PageWorld| world.disk.peek("data-2");
+    let at_return = std::sync::Arc::new(std::sync::OnceLock::new());
+    let noted = at_return.clone();
+    Play::new(world)
+        .actor("invalidator", move |world| {
+            invalidator.invalidate_from(DOOMED);
+            let _: () = drop(noted.set(file_bytes(world)));
+            Ok(())
+        })
+        .actor("reader", move |world| world.read_with(&reader, (1, 1)))
+        .check(move |world| {
+            world.check_reading(&[(1, 0), (1, 1), (1, 2)])?;
+            let is_untouched = at_return.get() == Some(&file_bytes(&world));
+            ensure!(is_untouched, "no-write-after-invalidation", "the file changed afterwards");
+            Ok(())
+        })
+}
+
+fn remove_dirty_file() -> Outcome<Cast> {
+    let world = PageWorld::caching(&[(1, 0), DOOMED])?;
+    world.write(DOOMED, 1)?;
+    world.store.sync()?;
+    // Used as often, so that the hand meets the doomed page's frame on its second turn.
+    world.read((1, 0)).and_then(|()| world.read((1, 0)))?;
+    let reader = world.pages();
+    Play::new(world)
+        .actor("remover", |world| internals::remove_file(&world.store, DOOMED.0).or_broken())
+        .actor("reader", move |world| world.read_with(&reader, (1, 1)))
+        .check(|world| {
+            world.checkpoint().and_then(|()| world.check_reading(&[(1, 0), (1, 1), (1, 2)]))
+        })
+}
+
+/// The new file has only its second page, so its first must not be readable.
+fn file_id_reused() -> Outcome<Cast> {
+    let world = PageWorld::caching(&[(1, 0), (1, 1), DOOMED, (1, 2)])?;
+    let (creator, reader) = (world.pages(), world.pages());
+    Play::new(world)
+        .actor("creator", move |world| {
+            internals::remove_file(&world.store, DOOMED.0).or_broken()?;
+            creator.create((DOOMED.0, 1)).or_broken()?;
+            match creator.values(DOOMED) {
+                Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => Ok(()),
+                other => Err(Broken::new(
+                    "no-stale-page",
+                    format!("an unwritten page reads as {other:?}"),
+                )),
+            }
+        })
+        .actor("reader", move |world| world.read_with(&reader, (1, 3)))
+        .check(|world| {
+            world.checkpoint().and_then(|()| world.check_reading(&[(1, 0), (1, 1), (1, 2)]))
+        })
+}

@@ -1,0 +1,35 @@
+//! Tells the harness of the kernel's variants, and of the interfaces that scenarios cover.
+
+use latchwork::Options;
+use latchwork::internals::{self, Interface};
+use latchwork_harness::{Runs, Suite, Variant};
+
+pub(crate) const COUNTING: &str = "counting";
+pub(crate) const CLAIMING: &str = "claiming";
+pub(crate) const POOL: &str = "pool";
+
+/// The flat table is what the invalidation race is about, so the gate explores it too.
+const IN_GATE: &str = "pin-first";
+
+pub(crate) fn add_all(suite: &mut Suite) {
+    for variant in internals::VARIANTS {
+        let interface = match variant.interface() {
+            Interface::Counting => COUNTING,
+            Interface::Claiming => CLAIMING,
+            Interface::Pool => POOL,
+        };
+        let runs = match variant.name {
+            _ if variant.is_shipped() => Runs::OnRequest,
+            IN_GATE => Runs::InGate,
+            _ => Runs::InTests,
+        };
+        suite.variant(
+            Variant::new(variant.name, variant.about, interface).lacking(variant.lacks).runs(runs),
+        );
+    }
+}
+
+pub(crate) fn with_chosen_variant(options: Options) -> Options {
+    let Some(name) = latchwork_harness::variant() else { return options };
+    internals::Variant::named(&name).expect("the suite has only these").install(options)
+}
