@@ -85,6 +85,7 @@ impl Pool {
     /// discarding dirty pages, so a failure halts the database and recovery finishes the job.
     pub(crate) fn remove_file(&self, file: FileId, logged: Lsn) -> Result<()> {
         self.log.sync_through(logged)?;
+        self.files.announce_removal(file);
         self.invalidate_from(file.page(PageNumber(0)));
         self.log.health.halt_on_error(self.files.remove(file))
     }

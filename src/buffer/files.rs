@@ -15,6 +15,19 @@ struct DataFile {
     file: Box<dyn File>,
     /// Held while the file grows. No page past this count is in the pool, so none is being written.
     pages: Mutex<u64>,
+    is_removed: Arc<AtomicBool>,
+}
+
+/// Tells a standby's reader that its file is gone, though another may have the same id by now.
+pub(crate) struct Removal(Arc<AtomicBool>);
+
+impl Removal {
+    /// Ask after reading. The flag is set before the file's pages go, and the locks that a reader
+    /// took to see them gone, or to see a new file's, have ordered it.
+    #[inline]
+    pub(crate) fn has_begun(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
 
 pub(crate) struct Files {
@@ -47,8 +60,12 @@ impl Files {
             return Ok(None);
         };
         let pages = file.size().doing("measure", id)? / self.page_size;
-        let file =
-            Arc::new(DataFile { file, pages: Mutex::new(pages).labelled(rank::FILE_LENGTH) });
+        let is_removed = Arc::new(AtomicBool::new(false).labelled(Label::new("removal flag")));
+        let file = Arc::new(DataFile {
+            file,
+            pages: Mutex::new(pages).labelled(rank::FILE_LENGTH),
+            is_removed,
+        });
         open.insert(id, Arc::clone(&file));
         Ok(Some(file))
     }
@@ -65,6 +82,17 @@ impl Files {
     /// `None` if there is no such file.
     pub(crate) fn page_count(&self, id: FileId) -> Result<Option<u64>> {
         Ok(self.find(id, Mode::Write)?.map(|data| *data.pages.lock()))
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) fn watch(&self, id: FileId) -> Result<Option<Removal>> {
+        Ok(self.find(id, Mode::Write)?.map(|data| Removal(Arc::clone(&data.is_removed))))
+    }
+
+    pub(super) fn announce_removal(&self, id: FileId) {
+        if let Some(data) = self.open.read().get(&id) {
+            data.is_removed.store(true, Relaxed);
+        }
     }
 
     /// Creates or grows the file, so that writing any of its first `pages` needs no more room.
@@ -96,7 +124,13 @@ impl Files {
 
     /// Asked after a read, so that a sync which failed during it is noticed.
     fn trust_reads(&self, health: &Health) -> Result<()> {
-        if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
+        if self.has_lost_writes.load(Relaxed)
+            && !latchwork_facade::seeded_bug!("buffer/reads-after-failed-sync")
+        {
+            Err(health.halted())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn write(&self, id: PageId, page: &Page) -> Result<()> {
@@ -117,7 +151,8 @@ impl Files {
     /// The pool must hold none of the file's pages.
     pub(crate) fn remove(&self, id: FileId) -> Result<()> {
         let mut open = self.open.write();
-        open.remove(&id);
+        // Again, for a reader who has opened it since the announcement.
+        open.remove(&id).inspect(|data| data.is_removed.store(true, Relaxed));
         if_found(self.disk.remove(&id.to_string())).doing("remove", id).map(drop)
     }
 }

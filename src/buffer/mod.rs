@@ -34,6 +34,7 @@ use crate::page::PageId;
 use crate::wal::Log;
 pub(crate) use change::Edit;
 use files::Files;
+pub(crate) use files::Removal;
 use frame::{Frame, FrameId, Pin};
 use radix::{Handles, RadixTable};
 pub(crate) use record::{Block, PAGES_RECORD};

@@ -58,8 +58,9 @@ pub fn tally(connection: &HashConnection) -> Tally {
 }
 
 /// Ends a connection as a PostgreSQL backend ends: its pending count is lost.
-pub fn abandon(mut connection: HashConnection) {
+pub fn abandon(mut connection: HashConnection) -> Tally {
     connection.connection.abandon();
+    tally(&connection)
 }
 
 /// Removes a file of [`Pages`], as [`Store::remove_hash_index`] does an index's.
@@ -156,11 +157,6 @@ impl Pages {
     pub fn commit(&self) -> Result<()> {
         let synced = self.0.pool.log.sync_through(self.0.last_record());
         synced.map_err(|error| crate::Error::OutcomeUnknown { cause: error.to_string() })
-    }
-
-    /// Hands the whole log to the operating system.
-    pub fn write_log(&self) -> Result<()> {
-        self.0.pool.log.write_through(self.0.pool.log.end())
     }
 
     /// Sorted.

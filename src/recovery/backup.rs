@@ -8,10 +8,11 @@ use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Arc;
 
 use super::control::{Control, Role, holds_a_database};
+use super::log_end::last_record;
 use super::ship::LogTail;
 use crate::error::{Doing, Error, Result, if_found};
-use crate::page::FileId;
-use crate::wal::{Health, Segment};
+use crate::page::{FileId, Lsn};
+use crate::wal::{Health, Segment, Segments};
 
 const COPY_BYTES: usize = 1 << 20;
 
@@ -31,10 +32,26 @@ pub(crate) fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
         copy_file(&**source, target, file, &mut log)?;
     }
     log.catch_up()?;
+    if !seeded_bug!("standby/backup-trusts-note") {
+        log.copy_through(synced_end(&log.tail.segments, log.tail.position)?)?;
+    }
     log.sync()?;
     target.sync_names().doing("sync", &location)?;
     Control { role: Role::Standby, durable: log.tail.position, ..control }
         .write(target, &Health::new())
+}
+
+/// The log's real end, made durable from `from` on. After a power loss the note can be behind the
+/// pages, and there may be no owner to bring it up to date.
+fn synced_end(segments: &Segments, from: Lsn) -> Result<Lsn> {
+    let (end, _) = last_record(segments, &Control::read_existing(&*segments.disk)?)?;
+    for segment in segments.spanning(from, end).filter(|_| from < end) {
+        segments
+            .open(segment, Mode::Read)?
+            .map_or(Ok(()), |file| file.sync())
+            .doing("sync", segment)?;
+    }
+    Ok(end)
 }
 
 fn copy_file(
@@ -68,11 +85,15 @@ struct LogCopy<'a> {
 
 impl LogCopy<'_> {
     fn catch_up(&mut self) -> Result<()> {
+        self.copy_through(self.tail.durable()?)
+    }
+
+    fn copy_through(&mut self, end: Lsn) -> Result<()> {
         if self.open.is_some() && seeded_bug!("standby/backup-log-cut-short") {
             return Ok(());
         }
         let (segments, open) = (self.tail.segments.clone(), &mut self.open);
-        self.tail.copy_through(self.tail.durable()?, |position, bytes| {
+        self.tail.copy_through(end, |position, bytes| {
             let (segment, offset) = segments.locate(position);
             if let Some((finished, file)) = open.take_if(|(current, _)| *current != segment) {
                 file.sync().doing("sync", finished)?;

@@ -51,7 +51,7 @@ fn with_room<T>(
     append: impl FnOnce(&mut Credit, Payload<'_>) -> Result<T>,
 ) -> Result<T> {
     let (mut credit, bytes) = (Credit::default(), event.encode());
-    log.secure(&mut credit, wal::HEADER_BYTES + bytes.len())?;
+    log.secure_from_reserve(&mut credit, wal::HEADER_BYTES + bytes.len())?;
     let outcome = append(&mut credit, Payload::new(&bytes));
     log.refund(&mut credit);
     outcome
@@ -174,7 +174,8 @@ impl Engine {
         let retained_from = Lsn(control.durable.0.saturating_sub(self.options.retained_log_bytes));
         let needed_from = control.redo.lsn.min(retained_from);
         checkpointer.control = control;
-        // The checkpoint stands without this, and the next one tries again.
+        // The checkpoint stands without these, and the next one tries again.
+        let _ = Control::keep_room_for_next(&*log.segments.disk);
         let _ = log.recycle(needed_from, self.options.checkpoint_bytes);
         Ok(())
     }
@@ -192,6 +193,9 @@ impl Engine {
 
     /// Nobody may be using the file. Returns once the removal is durable.
     pub(crate) fn remove_file(&self, file: FileId) -> Result<()> {
+        if self.checkpointed_at.load(Acquire) == NOT_WRITING {
+            self.before_write()?;
+        }
         // A checkpoint that skipped the discarded pages must not end before the file is gone.
         let _no_checkpoint =
             (!seeded_bug!("buffer/checkpoint-during-removal")).then(|| self.checkpointer.lock());

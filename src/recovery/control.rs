@@ -150,6 +150,11 @@ impl Control {
         is_sound.then_some(control)
     }
 
+    /// So that the file can be replaced even when the disk is full.
+    pub(super) fn keep_room_for_next(disk: &dyn Disk) -> std::io::Result<()> {
+        disk.open(NEXT_CONTROL, Mode::Create)?.allocate(sealed_size::<Stored>() as u64)
+    }
+
     /// After an error the file is either the old one or this one.
     pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
         let stored = Stored {

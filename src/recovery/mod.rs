@@ -12,11 +12,12 @@
 //! | nothing, in a directory without data | creates a database |
 //! | closed | reads no log |
 //! | primary | redoes its epoch's records from the redo point |
-//! | standby | redoes the records that chain on from the redo point, of any epoch |
+//! | standby | redoes the records that chain on from the redo point, of any epoch, and erases the rest |
 
 mod backup;
 mod checkpoint;
 mod control;
+mod log_end;
 mod open;
 mod record;
 mod ship;

@@ -1,19 +1,18 @@
-//! Finding the log's end, and redo.
+//! Opening a database, and redo.
 
-use latchwork_facade::disk::{Disk, Mode};
-use latchwork_facade::seeded_bug;
+use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Label, Mutex};
 
 use super::checkpoint::{Checkpointer, Phase};
 use super::control::{CONTROL, Control, Position, Role, holds_a_database};
+use super::log_end::{find_end, log_ends_early};
 use super::record::{Event, Record};
 use super::{Engine, NOT_WRITING};
 use crate::buffer::{Pool, Session};
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result};
 use crate::options::Options;
-use crate::page::Lsn;
-use crate::wal::{Frame, Health, Log, Reader, Segments};
+use crate::wal::{Frame, Health, Log, Reader};
 use crate::{index, rank};
 
 impl Engine {
@@ -74,63 +73,6 @@ fn read_or_create_control(disk: &dyn Disk, options: &Options, role: Role) -> Res
             control.write(disk, &Health::new()).map(|()| control)
         }
     }
-}
-
-fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Error {
-    let (segment, offset) = segments.locate(end);
-    let detail = format!(
-        "no valid record is at offset {offset}, though the log was durable for {} more bytes",
-        durable.0 - end.0
-    );
-    Damage::in_file(segment, Rule::DurableLogIntact, detail).into()
-}
-
-/// Where the log ends. On return it is durable that far.
-fn find_end(segments: &Segments, control: &Control) -> Result<Lsn> {
-    let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
-    let mut end = control.redo;
-    if control.role != Role::Closed {
-        // A standby's records tell how durable the primary's log was, not its own.
-        let is_primary = control.role == Role::Primary;
-        let mut reader = Reader::new(segments, end.lsn);
-        reader.read_while(|frame| {
-            let is_ours = !is_primary || frame.epoch == control.writing_epoch;
-            let is_next = is_ours && Record::of(&frame, segments)?.follows(frame.epoch, end.epoch);
-            if !is_next && !seeded_bug!("wal/stale-record-accepted") {
-                return Ok(false);
-            }
-            end = Position { lsn: frame.end(), epoch: frame.epoch };
-            Ok(true)
-        })?;
-        if is_primary {
-            durable =
-                durable.max(reader.durable_according_to_later_records(control.writing_epoch)?);
-        }
-    }
-    if end.lsn < durable {
-        return Err(log_ends_early(segments, end.lsn, durable));
-    }
-    make_durable(segments, durable, end.lsn)?;
-    Ok(end.lsn)
-}
-
-/// Writes the stretch again before syncing it. If an earlier sync failed, the operating system may
-/// be showing bytes that it has given up on writing.
-fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
-    while from < to {
-        let (segment, offset) = segments.locate(from);
-        let bytes = segments.read(from, to)?;
-        let file = segments.open(segment, Mode::Write)?.filter(|_| !bytes.is_empty());
-        let file = file.ok_or_else(|| log_ends_early(segments, from, to))?;
-        if !seeded_bug!("recovery/cached-log-trusted") {
-            file.write_at(offset, &bytes).doing("write", segment)?;
-        }
-        from = from.plus(bytes.len());
-        if from == to || segments.locate(from).0 != segment {
-            file.sync().doing("sync", segment)?;
-        }
-    }
-    Ok(())
 }
 
 impl Checkpointer {

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk, Mode};
+use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Arc;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -59,7 +60,8 @@ impl LogTail {
             let bytes = self.segments.read(self.position, end)?;
             // A segment is renamed before it is overwritten, so if its name is still there, these
             // bytes are its own.
-            if self.segments.open(segment, Mode::Read)?.is_none() {
+            let is_trusted = seeded_bug!("standby/recycled-segment-shipped") && !bytes.is_empty();
+            if !is_trusted && self.segments.open(segment, Mode::Read)?.is_none() {
                 return Err(Error::LogGone { position: self.position.0 });
             }
             if bytes.is_empty() {

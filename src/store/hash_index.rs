@@ -1,6 +1,8 @@
+use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Arc;
 
 use super::{FileClaim, Shared};
+use crate::buffer::Removal;
 use crate::damage::Damage;
 use crate::error::{Error, Result};
 use crate::index::hash::{Connection, HashStats, Index, RowId, Vacuum};
@@ -11,15 +13,31 @@ struct OpenIndex {
     index: Arc<Index>,
     /// `None` for a handle that a standby gave out, which stays read-only.
     claim: Option<FileClaim>,
+    removal: Removal,
     shared: Arc<Shared>,
 }
 
 impl OpenIndex {
+    /// On a standby, redo can remove the index under a reader.
+    #[inline]
+    fn unless_removed<T>(&self, read: Result<T>) -> Result<T> {
+        let is_removed = self.claim.is_none() && self.removal.has_begun();
+        if is_removed && !seeded_bug!("standby/removal-unnoticed") {
+            Err(not_found(self.index.file))
+        } else {
+            read
+        }
+    }
+
     #[inline]
     fn engine_for_write(&self) -> Result<&Engine> {
         self.claim.as_ref().ok_or(Error::IsStandby)?;
         self.shared.engine.before_write().map(|()| &*self.shared.engine)
     }
+}
+
+pub(super) fn not_found(file: FileId) -> Error {
+    Error::NotFound(format!("hash index {}", file.0))
 }
 
 /// A multimap from keys to row numbers.
@@ -35,9 +53,16 @@ impl HashIndex {
         claim: Option<FileClaim>,
     ) -> Result<Self> {
         let engine = &shared.engine;
+        let removal = engine.pool.files.watch(file)?.ok_or_else(|| not_found(file))?;
         let index =
-            Index::open(&engine.pool, file, engine.options.tuning.hash, engine.last_crash())?;
-        Ok(Self(Arc::new(OpenIndex { index: Arc::new(index), claim, shared: Arc::clone(shared) })))
+            Index::open(&engine.pool, file, engine.options.tuning.hash, engine.last_crash());
+        let index = if removal.has_begun() { Err(not_found(file)) } else { index }?;
+        Ok(Self(Arc::new(OpenIndex {
+            index: Arc::new(index),
+            claim,
+            removal,
+            shared: Arc::clone(shared),
+        })))
     }
 
     /// Each thread that uses the index needs a connection of its own.
@@ -50,7 +75,7 @@ impl HashIndex {
     }
 
     pub fn stats(&self) -> Result<HashStats> {
-        self.inner_connection().stats()
+        self.0.unless_removed(self.inner_connection().stats())
     }
 
     /// Reads the whole index, and returns all the damage found. No connection may be open, and a
@@ -61,7 +86,7 @@ impl HashIndex {
         }
         // What the primary's connections have pending is not known on a standby.
         let is_count_known = self.0.claim.is_some() && !self.0.shared.engine.has_lost_counts();
-        self.inner_connection().check(is_count_known.then_some(0))
+        self.0.unless_removed(self.inner_connection().check(is_count_known.then_some(0)))
     }
 }
 
@@ -83,8 +108,9 @@ impl HashConnection {
     /// The row of each entry whose key has the same hash as `key`, in no particular order.
     pub fn lookup(&mut self, key: &[u8]) -> Result<Vec<u64>> {
         let mut rows = Vec::new();
-        self.connection.lookup(self.open.index.code_of(key), &mut |row| rows.push(row.0))?;
-        Ok(rows)
+        let read =
+            self.connection.lookup(self.open.index.code_of(key), &mut |row| rows.push(row.0));
+        self.open.unless_removed(read).map(|()| rows)
     }
 
     /// Removes one such entry. False if there is none.

@@ -106,13 +106,12 @@ impl Store {
         HashIndex::open(&self.shared, FileId(id), Some(self.claim(id)?))
     }
 
-    /// Removes the index numbered `id`, even a damaged one. It must not be open.
+    /// Removes the index numbered `id`, even a damaged one or on a full disk. It must not be open.
     pub fn remove_hash_index(&self, id: u32) -> Result<()> {
         let (engine, claim) = (&self.shared.engine, self.claim(id)?);
         if engine.pool.files.page_count(claim.file)?.is_none() {
-            return Err(Error::NotFound(format!("hash index {id}")));
+            return Err(hash_index::not_found(claim.file));
         }
-        engine.before_write()?;
         engine.remove_file(claim.file)
     }
 

@@ -27,7 +27,8 @@ impl Standby {
         Shared::open(disk, options, Role::Standby).map(|shared| Self { shared })
     }
 
-    /// A handle for reading, which other threads can use during [`receive`](Self::receive).
+    /// A handle for reading, which other threads can use during [`receive`](Self::receive). Once the
+    /// primary has removed the index, the handle answers [`NotFound`](crate::Error::NotFound).
     pub fn hash_index(&self, id: u32) -> Result<HashIndex> {
         HashIndex::open(&self.shared, FileId(id), None)
     }

@@ -50,7 +50,7 @@ impl Segments {
     }
 
     /// The segments that hold any of `from..to`.
-    pub(super) fn spanning(&self, from: Lsn, to: Lsn) -> impl Iterator<Item = Segment> + use<> {
+    pub(crate) fn spanning(&self, from: Lsn, to: Lsn) -> impl Iterator<Item = Segment> + use<> {
         (from.0 / self.size..to.0.div_ceil(self.size)).map(Segment)
     }
 

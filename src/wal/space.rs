@@ -8,6 +8,10 @@ use super::{Log, Segment};
 use crate::error::{Doing, Result};
 use crate::page::Lsn;
 
+/// What writers leave unpromised, so that on a full disk a database can still be opened,
+/// checkpointed and have an index removed.
+const RESERVE_BYTES: u64 = 1024;
+
 /// Bytes that one writer may append without fail. Give what is left back with [`Log::refund`].
 #[derive(Default)]
 pub(crate) struct Credit(u64);
@@ -34,14 +38,23 @@ impl Log {
     #[cold]
     fn top_up(&self, credit: &mut Credit, needed: u64) -> Result<()> {
         self.write_through(Lsn(self.end().0.saturating_sub(self.tuning.buffer_bytes)))?;
-        let extra = needed + self.tuning.credit_bytes - credit.0;
+        self.promise(credit, needed + self.tuning.credit_bytes - credit.0, RESERVE_BYTES)
+    }
+
+    /// For a small record that frees space or must follow opening. It may use the reserve.
+    pub(crate) fn secure_from_reserve(&self, credit: &mut Credit, bytes: usize) -> Result<()> {
+        self.health.check()?;
+        self.promise(credit, bytes as u64, 0)
+    }
+
+    fn promise(&self, credit: &mut Credit, bytes: u64, leaving: u64) -> Result<()> {
         let mut secured = self.secured.lock();
-        let promised = self.promised.load(Relaxed) + extra;
-        while secured.0 < promised {
+        let promised = self.promised.load(Relaxed) + bytes;
+        while secured.0 < promised + leaving {
             *secured = self.grow(*secured)?;
         }
         self.promised.store(promised, Relaxed);
-        credit.0 += extra;
+        credit.0 += bytes;
         Ok(())
     }
 
@@ -62,9 +75,13 @@ impl Log {
             self.health.halt_on_error(disk.sync_names().doing("sync", disk.location()))?;
             self.open_segments.lock().insert(segment, file.into());
         }
-        let size = (offset + self.tuning.growth_bytes).min(self.segments.size);
-        self.secured_file(segment).allocate(size).doing("extend", segment)?;
-        Ok(Lsn(secured.0 - offset + size))
+        let file = self.secured_file(segment);
+        let mut size = file.size().doing("measure", segment)?;
+        if size <= offset {
+            size = (offset + self.tuning.growth_bytes).min(self.segments.size);
+            file.allocate(size).doing("extend", segment)?;
+        }
+        Ok(Lsn(secured.0 - offset + size.min(self.segments.size)))
     }
 
     /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for

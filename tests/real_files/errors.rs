@@ -61,7 +61,11 @@ fn a_damaged_page_is_named_and_the_rest_is_readable() {
         message.starts_with("damage in data-1, page 2: ") && message.ends_with("(rule checksum)"),
         "{message}"
     );
-    drop(connection);
+    // The index stops growing when that bucket's turn to split comes, and the others fill up.
+    let inserted =
+        (1000..5000u64).filter(|&row| connection.insert(&row.to_le_bytes(), row).is_ok());
+    assert!(inserted.filter(|&row| row >= 4000).count() > 800);
+    assert_breaks(connection.close().unwrap_err(), "data-1", Rule::Checksum);
     let found: Vec<_> =
         index.check().unwrap().iter().map(|damage| (damage.page, damage.rule)).collect();
     assert_eq!(found, [(Some(2), Rule::Checksum)]);

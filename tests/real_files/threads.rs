@@ -47,3 +47,21 @@ fn a_panic_in_a_callback_leaves_the_index_usable() {
     insert(&index, 500..600);
     assert_holds(&mut index, 0..600);
 }
+
+#[test]
+fn a_buffered_write_becomes_durable_without_being_asked() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(&directory, &small()).unwrap();
+    let index = store.create_hash_index(INDEX, 75).unwrap();
+    store.sync().unwrap();
+    let durable =
+        || latchwork::LogSender::open(&directory, None).unwrap().send(&mut Vec::new()).unwrap();
+    let before = durable();
+    insert(&index, 0..1);
+    // This waits for the event, and does not time it.
+    let has_moved = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        durable() > before
+    };
+    assert!((0..3000).any(has_moved));
+}

@@ -12,9 +12,10 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Touches nothing: a missing directory shows in the first operation.
+    /// Touches nothing: a missing directory shows in the first operation. A relative path is
+    /// resolved now, so that a later change of the working directory does not move the files.
     pub fn at(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().to_owned() }
+        Self { path: std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().to_owned()) }
     }
 
     /// Makes the directory and its parents where they are missing, durably.
@@ -25,7 +26,7 @@ impl Directory {
         for parent in absolute.ancestors().skip(1).take(missing) {
             fs::File::open(parent)?.sync_all()?;
         }
-        Ok(Self::at(path))
+        Ok(Self { path: absolute })
     }
 }
 
@@ -148,6 +149,13 @@ mod tests {
         let mut buffer = [9; 8];
         assert_eq!(file.read_at(0, &mut buffer).unwrap(), 5);
         assert_eq!(&buffer[..5], b"abc\0\0");
+    }
+
+    #[test]
+    fn a_relative_path_is_resolved_at_once() {
+        let here = std::env::current_dir().unwrap();
+        assert_eq!(Directory::at("db").path, here.join("db"));
+        assert_eq!(Directory::create(".").unwrap().path, here);
     }
 
     #[test]

@@ -7,6 +7,9 @@ pub struct OnceLock<T> {
     /// What a checker sees of it.
     #[cfg(feature = "model")]
     is_set: AtomicBool,
+    /// One that a set-up filled is a constant, and reading it is no step.
+    #[cfg(feature = "model")]
+    predates_actors: std::sync::atomic::AtomicBool,
 }
 
 impl<T> OnceLock<T> {
@@ -15,6 +18,8 @@ impl<T> OnceLock<T> {
             real: std::sync::OnceLock::new(),
             #[cfg(feature = "model")]
             is_set: AtomicBool::new(false).labelled(Label::new("once")),
+            #[cfg(feature = "model")]
+            predates_actors: std::sync::atomic::AtomicBool::new(false),
         }
     }
 
@@ -22,7 +27,7 @@ impl<T> OnceLock<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn get(&self) -> Option<&T> {
         #[cfg(feature = "model")]
-        if !self.is_set.load(Ordering::Acquire) {
+        if !self.predates_actors.load(Ordering::Relaxed) && !self.is_set.load(Ordering::Acquire) {
             return None;
         }
         self.real.get()
@@ -33,7 +38,9 @@ impl<T> OnceLock<T> {
     pub fn set(&self, value: T) -> Result<(), T> {
         let outcome = self.real.set(value);
         #[cfg(feature = "model")]
-        self.is_set.swap(true, Ordering::AcqRel);
+        if !self.is_set.swap(true, Ordering::AcqRel) {
+            self.predates_actors.store(crate::model::scheduler().is_none(), Ordering::Relaxed);
+        }
         outcome
     }
 }

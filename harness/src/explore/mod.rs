@@ -123,11 +123,13 @@ pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
 /// Under the crash checker, each of `0..options` in turn. Elsewhere `None`.
 pub(crate) fn choose_fault(options: usize) -> Option<usize> {
     let execution = Execution::current().filter(|e| e.run.job.checker == Checker::Crash)?;
-    let choice = execution.engine.choose(options);
-    if choice > 0 {
-        execution.run.saw_interference();
+    Some(execution.engine.choose(options))
+}
+
+pub(crate) fn saw_fault() {
+    if let Some(run) = Run::current().filter(|run| run.job.checker == Checker::Crash) {
+        run.saw_interference();
     }
-    Some(choice)
 }
 
 pub(crate) fn weakening() -> Option<Weakening> {

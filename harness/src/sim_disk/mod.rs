@@ -77,7 +77,7 @@ pub enum Survivors {
     /// Each one by the toss of a coin with this seed.
     Mixed(u64),
     /// Under the crash checker each of several sets in turn, and elsewhere none: every set where
-    /// there are at most three changes, and otherwise none, all and six seeded mixes.
+    /// there are at most three changes, and otherwise enough that any two meet all four fates.
     Explored,
 }
 
@@ -103,7 +103,7 @@ struct Machine {
     state: State,
     plan: Plan,
     struck: Option<Fault>,
-    has_failed_a_sync: bool,
+    failed: Vec<String>,
     is_owned: bool,
 }
 
@@ -157,8 +157,9 @@ impl SimDisk {
         self.machine().struck = None;
     }
 
-    pub fn has_failed_a_sync(&self) -> bool {
-        self.machine().has_failed_a_sync
+    /// Each operation that has failed, in the words of a step, such as "syncs data-1".
+    pub fn failed_operations(&self) -> Vec<String> {
+        self.machine().failed.clone()
     }
 
     /// A file's bytes, without a step or a fault.
@@ -195,6 +196,11 @@ impl SimDisk {
     #[track_caller]
     fn begin(&self, effect: Effect, describe: impl Fn() -> String) -> Option<Fault> {
         model::device_operation(&self.0.1, &describe);
+        self.strike(effect, &describe).inspect(|_| self.machine().failed.push(describe()))
+    }
+
+    #[track_caller]
+    fn strike(&self, effect: Effect, describe: impl Fn() -> String) -> Option<Fault> {
         let mut machine = self.machine();
         let fault = match machine.plan {
             Plan::Healthy => return None,
@@ -215,6 +221,7 @@ impl SimDisk {
         let is_once = matches!(fault, Fault::ErrorOnce | Fault::SyncErrorEvicts);
         machine.plan = if is_once { Plan::Healthy } else { Plan::Lasting(fault) };
         machine.struck = Some(fault);
+        explore::saw_fault();
         explore::note(|| format!("{fault:?} strikes as it {}", describe()));
         Some(fault)
     }
@@ -231,8 +238,6 @@ impl SimDisk {
 }
 
 fn choose_survivors(survivors: Survivors, changes: usize) -> Vec<bool> {
-    const ALL_SETS_UP_TO: usize = 3;
-    const SETS: usize = 1 << ALL_SETS_UP_TO;
     match survivors {
         Survivors::None => vec![false; changes],
         Survivors::All => vec![true; changes],
@@ -240,19 +245,26 @@ fn choose_survivors(survivors: Survivors, changes: usize) -> Vec<bool> {
             let mut coin = fastrand::Rng::with_seed(seed);
             (0..changes).map(|_| coin.bool()).collect()
         }
-        Survivors::Explored if changes <= ALL_SETS_UP_TO => {
-            let set = explore::choose_fault(1 << changes).unwrap_or(0);
-            (0..changes).map(|change| set >> change & 1 == 1).collect()
-        }
         Survivors::Explored => {
-            let survivors = match explore::choose_fault(SETS).unwrap_or(0) {
-                0 => Survivors::None,
-                1 => Survivors::All,
-                mix => Survivors::Mixed(explore::seed() << 32 ^ (changes * SETS + mix) as u64),
-            };
-            choose_survivors(survivors, changes)
+            let mut sets = survivor_sets(changes, explore::seed());
+            sets.swap_remove(explore::choose_fault(sets.len()).unwrap_or(0))
         }
     }
+}
+
+/// The first set is the empty one.
+fn survivor_sets(changes: usize, seed: u64) -> Vec<Vec<bool>> {
+    const EVERY_SET_UP_TO: usize = 3;
+    if changes <= EVERY_SET_UP_TO {
+        let set = |bits: usize| (0..changes).map(|change| bits >> change & 1 == 1).collect();
+        return (0..1 << changes).map(set).collect();
+    }
+    // Any two numbers differ in some bit, so splitting on each bit separates every pair.
+    let mut numbers = Vec::from_iter(0..changes);
+    fastrand::Rng::with_seed(seed).shuffle(&mut numbers);
+    let split = |bit, kept| numbers.iter().map(|number| number >> bit & 1 == kept).collect();
+    let splits = (0..=(changes - 1).ilog2()).flat_map(|bit| [split(bit, 0), split(bit, 1)]);
+    [vec![false; changes], vec![true; changes]].into_iter().chain(splits).collect()
 }
 
 impl Disk for SimDisk {
@@ -363,7 +375,6 @@ impl File for SimFile {
     fn sync(&self) -> io::Result<()> {
         let fault = self.disk.begin(Effect::Syncs, || format!("syncs {}", self.name));
         let mut machine = self.disk.machine();
-        machine.has_failed_a_sync |= fault.is_some();
         let file = machine.state.file(self.inode);
         match (fault, explore::weakening()) {
             (None, Some(Weakening::IgnoreSync(start))) if self.name.starts_with(start) => {}

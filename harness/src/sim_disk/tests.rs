@@ -115,3 +115,18 @@ fn a_killed_process_leaves_its_writes_unsynced_and_writes_no_more() {
     assert_eq!(contents(&restarted, "data").unwrap()[0], 2);
     assert_eq!(contents(&restarted.after_power_loss(Survivors::None), "data").unwrap()[0], 1);
 }
+
+#[test]
+fn the_explored_survivors_give_any_two_changes_all_four_fates() {
+    for changes in 2..40 {
+        let sets = survivor_sets(changes, 7);
+        for (first, second) in
+            (0..changes).flat_map(|first| (0..first).map(move |second| (first, second)))
+        {
+            assert_eq!(
+                BTreeSet::from_iter(sets.iter().map(|set| (set[first], set[second]))).len(),
+                4
+            );
+        }
+    }
+}

@@ -86,9 +86,7 @@ impl Connection {
         operation.insert(Entry::new(code, row))?;
         // The entry is in, so this call has succeeded. A split that fails stays owed, and the next
         // insert reports why before it changes anything.
-        if operation.split_if_owed().is_err() {
-            mark!("split interrupted");
-        }
+        let _ = operation.split_if_owed();
         Ok(())
     }
 

@@ -21,7 +21,7 @@ use crate::rank;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Claiming {
     pub add_page: for<'a> fn(&mut Operation<'a>, &mut Writable<'a>) -> Result<()>,
-    /// Runs after a bit of the bitmap with this number has been cleared, and that page released.
+    /// Runs after a bit of the bitmap with this number has been cleared, and both pages released.
     pub after_free: fn(&mut Operation<'_>, u32) -> Result<()>,
 }
 
@@ -218,7 +218,8 @@ impl<'a> Operation<'a> {
             .edit(&mut previous.unwrap_or(primary).0, &HashEdit::SetNext(header.next()))
             .edit(&mut bitmap.0, &HashEdit::FreeBits { first: bit, count: 1 })
             .commit()?;
-        drop(bitmap);
+        // At once: a claimer may already be waiting for the freed page, with the metapage held.
+        drop((bitmap, page));
         #[cfg(feature = "internals")]
         if let Some(other) = self.index.tuning.claiming {
             (other.after_free)(self, number)?;

@@ -11,15 +11,20 @@ use super::connection::Operation;
 use super::edit::HashEdit;
 use super::meta::Meta;
 use crate::buffer::{Latched, PageWrite};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::page::{Kind, PageId};
 
 impl<'a> Operation<'a> {
     #[inline]
     pub(super) fn split_if_owed(&mut self) -> Result<()> {
         if self.state.owes_split {
-            self.split_next_bucket(0)?;
-            self.state.owes_split = false;
+            match self.split_next_bucket(0) {
+                // These will not pass, and must not stop inserts into the buckets that there are.
+                Ok(_) | Err(Error::Damaged(_) | Error::LimitReached(_)) => {
+                    self.state.owes_split = false
+                }
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }
@@ -82,7 +87,8 @@ impl<'a> Operation<'a> {
             .commit()?;
         drop(metapage);
         self.state.meta = grown;
-        self.move_and_finish([old, ChainPage(new)]).map(|()| true)
+        self.move_and_finish([old, ChainPage(new)]).inspect_err(|_| mark!("split interrupted"))?;
+        Ok(true)
     }
 
     /// `primary` is either bucket of an unfinished split.

@@ -74,6 +74,13 @@ pub(super) fn add(suite: &mut Suite) {
             .focus(&["frame state", "frame content", "bucket"])
             .marks(&["dirty victim written", "victim given up"]),
         );
+    suite.bug(
+        Bug::new(
+            "buffer/reads-after-failed-sync",
+            "Pages are still read from a file whose sync has failed",
+        )
+        .caught_by("recovery/checkpoint-vs-errors", "acknowledged-work-survives"),
+    );
     for (name, about, rule) in [
         (
             "wal/no-page-image",
@@ -97,7 +104,7 @@ pub(super) fn add(suite: &mut Suite) {
         .scenario(
             Scenario::new(
                 "recovery/second-crash",
-                "Recovery from any fault of a commit is itself stopped or fails",
+                "Recovery from a stop or an error in a commit is itself stopped or fails",
                 second_crash,
             )
             .crash(2)
@@ -110,7 +117,7 @@ pub(super) fn add(suite: &mut Suite) {
                 second_crash_after_two_writers,
             )
             .crash(2)
-            .focus(&["bucket"])
+            .focus(&["log write"])
             .marks(&["recovery interrupted"]),
         )
         .bug(
@@ -185,7 +192,7 @@ fn second_crash() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
     let writer = world.pages();
     world.commit(&writer, WRITABLE[0], 1)?;
-    world.disk.explore_faults(Fault::ALL);
+    world.disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
     Play::new(world)
         .actor("writer", move |world| world.commit(&writer, WRITABLE[0], 2))
         .check(|world| world.check_recovery_with(&[Fault::Stop, Fault::ErrorOnce]))
@@ -195,11 +202,11 @@ fn second_crash_after_two_writers() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
     let (first, second) = (world.pages(), world.pages());
     world.write_with(&first, WRITABLE[0], 1)?;
-    world.write_with(&second, WRITABLE[0], 2)?;
+    world.write_with(&second, WRITABLE[1], 2)?;
     world.disk.explore_faults(&[Fault::Stop]);
     Play::new(world)
         .actor("first", move |world| world.commit(&first, WRITABLE[0], 3))
-        .actor("second", move |world| world.write_with(&second, WRITABLE[0], 4))
+        .actor("second", move |world| world.write_with(&second, WRITABLE[1], 4))
         .check(|world| world.check_recovery_with(&[Fault::Stop]))
 }
 

@@ -10,7 +10,7 @@ use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
 use crate::fixture::{Built, no_damage, small_options};
 use crate::variants::COUNTING;
 
-const ROOMY: Layout = Layout { entries_per_page: 8, ..Layout::SPARSE };
+const ROOMY: Layout = Layout { entries_per_page: 4, ..Layout::SPARSE };
 
 pub(super) fn add(suite: &mut Suite) {
     let short = CountTuning { warm_up: 100, batch: 100, cap: 2, batching_cap: 100 };

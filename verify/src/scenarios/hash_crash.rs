@@ -18,10 +18,23 @@ pub(super) fn add(suite: &mut Suite) {
     suite
         .scenario(
             Scenario::new(
+                "hash/second-crash-after-split",
+                "Recovery of a split is itself stopped or fails",
+                || {
+                    Play::new(cramped(&ABOUT_TO_SPLIT, 7, &[])?)
+                        .actor("splitter", |world| world.insert(&[1]))
+                        .check(|world| world.check_recovery_with(&[Fault::Stop, Fault::ErrorOnce]))
+                },
+            )
+            .crash(2)
+            .marks(&["split begun", "recovery interrupted"]),
+        )
+        .scenario(
+            Scenario::new(
                 "hash/crash-in-split",
                 "A split meets every fault at every disk operation",
                 || {
-                    let world = cramped(&ABOUT_TO_SPLIT, 6, Fault::ALL)?;
+                    let world = cramped(&ABOUT_TO_SPLIT, 7, Fault::ALL)?;
                     Play::new(world)
                         .actor("splitter", |world| world.insert(&[1]))
                         .check(HashWorld::check_recovery)
@@ -120,21 +133,24 @@ fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<
     Ok(world)
 }
 
-fn roomy(layout: &Layout) -> Outcome<HashWorld> {
+fn roomy(layout: &Layout, faults: &'static [Fault]) -> Outcome<HashWorld> {
     let world = HashWorld::open_with(layout, small_options(16), Durability::Synced)?;
-    world.disk.explore_faults(&[Fault::Stop, Fault::Full]);
+    world.disk.explore_faults(faults);
     Ok(world)
 }
 
 fn allocation() -> Outcome<Cast> {
-    Play::new(roomy(&Layout { inserted: &[0, 1, 16], ..Layout::SPARSE })?)
-        .actor("left", |world| world.insert(&[32]))
-        .actor("right", |world| world.insert(&[17]))
-        .check(HashWorld::check_recovery)
+    Play::new(roomy(
+        &Layout { inserted: &[0, 1, 16], ..Layout::SPARSE },
+        &[Fault::Stop, Fault::Full],
+    )?)
+    .actor("left", |world| world.insert(&[32]))
+    .actor("right", |world| world.insert(&[17]))
+    .check(HashWorld::check_recovery)
 }
 
 fn split_vs_lookup() -> Outcome<Cast> {
-    Play::new(roomy(&ABOUT_TO_SPLIT)?)
+    Play::new(roomy(&ABOUT_TO_SPLIT, &[Fault::Stop, Fault::ErrorOnce])?)
         .actor("splitter", |world| world.insert(&[1]))
         .actor("reader", |world| world.client().lookup(2))
         .check(HashWorld::check_recovery)

@@ -5,6 +5,7 @@ mod hash_count;
 mod hash_crash;
 mod hash_split;
 mod invalidation;
+mod shipping;
 mod standby;
 mod sync;
 mod wal;
@@ -22,6 +23,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     hash_split::add(suite);
     hash_crash::add(suite);
     checkpoint::add(suite);
+    shipping::add(suite);
     standby::add(suite);
     whole_kernel::add(suite);
 }

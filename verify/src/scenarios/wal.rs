@@ -1,11 +1,13 @@
 //! Appending, group commit, and the log's end.
 
 use latchwork::internals::{self, Pages};
-use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Survivors, Weakening};
+use latchwork_harness::{
+    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, Weakening, reached,
+};
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
-use crate::fixture::small_options;
+use crate::fixture::{small_options, unless_disk_failed};
 
 const SHARED_SYNC: &str = "another's sync covered this commit";
 
@@ -97,7 +99,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "A record left beyond a hole stays dead when the hole is filled",
                 hole,
             )
-            .crash(2),
+            .crash(2)
+            .marks(&["the last record survived beyond a hole"]),
         )
         .bug(
             Bug::new("wal/stale-record-accepted", "Recovery accepts a record of an earlier epoch")
@@ -142,21 +145,37 @@ fn recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// The last sector of the log that is not blank, and where it is.
+fn last_sector(disk: &SimDisk) -> Option<(usize, Vec<u8>)> {
+    let log = disk.peek("log-000000000000")?;
+    log.chunks(512)
+        .map(<[u8]>::to_vec)
+        .enumerate()
+        .rfind(|(_, sector)| sector.iter().any(|&byte| byte != 0))
+}
+
 /// The second life writes records of the same sizes as the first, so its log ends exactly where a
 /// surviving record of the first life begins.
 fn hole() -> Outcome<Cast> {
-    const RECORDS: u32 = 20;
+    const RECORDS: u32 = 12;
     let world = PageWorld::caching(&WRITABLE)?;
+    let before = last_sector(&world.disk);
+    world.disk.explore_faults(&[Fault::Stop]);
     Play::new(world)
         .actor("writer", |world| {
             (0..RECORDS).try_for_each(|value| world.write(WRITABLE[0], value))?;
-            Ok(world.pages().write_log()?)
+            unless_disk_failed(&world.disk, world.store.sync()).map(drop)
         })
-        .check(|world| {
+        .check(move |world| {
             let (disk, options) =
                 (world.disk.after_power_loss(Survivors::Explored), small_options(3));
+            let has_whole_tail =
+                last_sector(&disk) == last_sector(&world.disk) && last_sector(&disk) > before;
             let store = opened(open(&disk, &options))?;
             let mut values = WritablePages.audit(&store)?;
+            if values.len() < RECORDS as usize - 1 && has_whole_tail {
+                reached("the last record survived beyond a hole");
+            }
             for value in (values.len() as u32..RECORDS - 1).map(|n| n + 100) {
                 Pages::of(&store).append(WRITABLE[0], value)?;
                 values.push(value);

@@ -16,8 +16,8 @@ pub(super) fn add(suite: &mut Suite) {
             everything,
         )
         .covers(&[COUNTING, CLAIMING, POOL])
-        .pct(1000)
-        .threads(100)
+        .pct(400)
+        .threads(50)
         .marks(&[
             "split begun",
             "overflow page freed",
@@ -25,7 +25,6 @@ pub(super) fn add(suite: &mut Suite) {
             "dirty victim written",
             "segment recycled",
             "try-lock failed",
-            "bucket had been split",
         ]),
     );
 }

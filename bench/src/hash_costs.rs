@@ -1,0 +1,66 @@
+//! What depends on timing in the hash index.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use latchwork::internals;
+use latchwork::{Options, Result};
+
+use crate::scratch_store;
+use crate::timing::{in_parallel, median, seconds};
+
+const ROUNDS: usize = 5;
+
+pub fn run() -> Result<()> {
+    println!(
+        "policy         threads  metapage latches and tries, % of inserts  million inserts a second"
+    );
+    for threads in [2, 8] {
+        let policies = ["count-exact", "count-v1", "count-v2"];
+        let mut samples = policies.map(|_| (Vec::new(), Vec::new()));
+        for _ in 0..ROUNDS {
+            for (policy, samples) in policies.iter().zip(&mut samples) {
+                samples.extend([contended(policy, threads)?]);
+            }
+        }
+        for (policy, (shares, rates)) in policies.iter().zip(samples) {
+            println!("{policy:15}{threads:7}{:42.1}{:26.2}", median(shares), median(rates));
+        }
+    }
+    let rounds = (0..ROUNDS).map(|_| Ok((insert_500_000(1)?, insert_500_000(u64::MAX)?)));
+    let (one_key, distinct): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
+    let (one_key, distinct) = (median(one_key), median(distinct));
+    println!(
+        "\n500,000 inserts: one key {one_key:.3} s, distinct keys {distinct:.3} s, ratio {:.2}",
+        one_key / distinct
+    );
+    Ok(())
+}
+
+/// Every trip to the metapage, for any reason, as a share of 2M inserts; and their rate.
+fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
+    const INSERTS: u64 = 2_000_000;
+    let (store, _directory) = scratch_store(policy, Options::default())?;
+    let (index, trips) = (store.create_hash_index(1, 75)?, AtomicU64::new(0));
+    let time = in_parallel(threads, |thread| {
+        let (mut connection, mut rows) =
+            (index.connect(), (thread as u64..INSERTS).step_by(threads));
+        rows.try_for_each(|row| connection.insert(&row.to_le_bytes(), row))
+            .expect("the disk works");
+        let tally = internals::tally(&connection);
+        trips.fetch_add(
+            tally.metapage_for_count + tally.metapage_exclusive + tally.metapage_shared,
+            Relaxed,
+        );
+    });
+    assert_eq!(index.stats()?.ntuples, INSERTS as i64);
+    Ok((trips.into_inner() as f64 * 100.0 / INSERTS as f64, INSERTS as f64 / time / 1e6))
+}
+
+fn insert_500_000(keys: u64) -> Result<f64> {
+    let (store, _directory) = scratch_store("count-v2", Options::default())?;
+    let mut connection = store.create_hash_index(1, 75)?.connect();
+    let (time, inserted) = seconds(|| {
+        (0..500_000).try_for_each(|row| connection.insert(&(row % keys).to_le_bytes(), row))
+    });
+    inserted.map(|()| time)
+}

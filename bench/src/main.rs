@@ -1,0 +1,45 @@
+//! Benchmarks and experiments. Times are medians of interleaved rounds: compare them by their
+//! ratios within one run.
+
+mod hash_costs;
+mod hash_experiments;
+mod mapping;
+mod pool;
+mod timing;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Insert, hit, miss and delete in the buffer mapping, against other maps
+    Mapping,
+    /// A hit through the whole pool, and removing a small file, under both tables
+    Pool,
+    /// The counting policies and allocation designs, in exact counts
+    Experiments,
+    /// Trips to the metapage under contention, and the cost of duplicates
+    Hash,
+}
+
+fn main() -> latchwork::Result<()> {
+    match Command::parse() {
+        Command::Mapping => mapping::run(),
+        Command::Pool => pool::run()?,
+        Command::Experiments => hash_experiments::run()?,
+        Command::Hash => hash_costs::run()?,
+    }
+    Ok(())
+}
+
+/// A database that is removed with the returned directory. It never waits for the disk.
+fn scratch_store(
+    variant: &str,
+    options: latchwork::Options,
+) -> latchwork::Result<(latchwork::Store, tempfile::TempDir)> {
+    let directory = tempfile::tempdir().expect("a temporary directory");
+    let variant =
+        latchwork::internals::Variant::named(variant).expect("the kernel has this variant");
+    let options = variant.install(options.durability(latchwork::Durability::Buffered));
+    Ok((latchwork::Store::open(&directory, &options)?, directory))
+}

@@ -1,0 +1,94 @@
+//! Finding where the log ends, and making sure that it goes on ending there.
+
+use latchwork_facade::disk::Mode;
+use latchwork_facade::seeded_bug;
+
+use super::control::{Control, Position, Role};
+use super::record::Record;
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Error, Result};
+use crate::page::Lsn;
+use crate::wal::{Reader, Segments};
+
+pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Error {
+    let ((segment, offset), more) = (segments.locate(end), durable.0 - end.0);
+    let detail = format!(
+        "no valid record is at offset {offset}, though the log was durable for {more} more bytes"
+    );
+    Damage::in_file(segment, Rule::DurableLogIntact, detail).into()
+}
+
+/// The end of the records that follow on from the redo point, and a reader that has stopped there.
+pub(super) fn last_record<'a>(
+    segments: &'a Segments,
+    control: &Control,
+) -> Result<(Lsn, Reader<'a>)> {
+    let (mut end, mut reader) = (control.redo, Reader::new(segments, control.redo.lsn));
+    if control.role != Role::Closed {
+        reader.read_while(|frame| {
+            let is_ours = control.role == Role::Standby || frame.epoch == control.writing_epoch;
+            let is_next = is_ours && Record::of(&frame, segments)?.follows(frame.epoch, end.epoch);
+            if !is_next && !seeded_bug!("wal/stale-record-accepted") {
+                return Ok(false);
+            }
+            end = Position { lsn: frame.end(), epoch: frame.epoch };
+            Ok(true)
+        })?;
+    }
+    Ok((end.lsn, reader))
+}
+
+/// Where the log ends. On return it is durable that far.
+pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<Lsn> {
+    let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
+    let (end, reader) = last_record(segments, control)?;
+    // A standby's records tell how durable the primary's log was, not its own.
+    if control.role == Role::Primary {
+        durable = durable.max(reader.durable_according_to_later_records(control.writing_epoch)?);
+    }
+    if end < durable {
+        return Err(log_ends_early(segments, end, durable));
+    }
+    make_durable(segments, durable, end)?;
+    if control.role == Role::Standby && !seeded_bug!("standby/stale-records-kept") {
+        erase_from(segments, end)?;
+    }
+    Ok(end)
+}
+
+/// Writes the stretch again before syncing it. If an earlier sync failed, the operating system may
+/// be showing bytes that it has given up on writing.
+fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
+    while from < to {
+        let (segment, offset) = segments.locate(from);
+        let bytes = segments.read(from, to)?;
+        let file = segments.open(segment, Mode::Write)?.filter(|_| !bytes.is_empty());
+        let file = file.ok_or_else(|| log_ends_early(segments, from, to))?;
+        if !seeded_bug!("recovery/cached-log-trusted") {
+            file.write_at(offset, &bytes).doing("write", segment)?;
+        }
+        from = from.plus(bytes.len());
+        if from == to || segments.locate(from).0 != segment {
+            file.sync().doing("sync", segment)?;
+        }
+    }
+    Ok(())
+}
+
+/// A standby fills a hole with the very records that were there, so no epoch can shut out what
+/// lies beyond it.
+fn erase_from(segments: &Segments, end: Lsn) -> Result<()> {
+    let (disk, (last, _)) = (&segments.disk, segments.locate(end));
+    for later in segments.list()?.into_iter().filter(|&segment| segment > last) {
+        disk.remove(&later.to_string()).doing("remove", later)?;
+    }
+    disk.sync_names().doing("sync", disk.location())?;
+    let Some(file) = segments.open(last, Mode::Write)? else { return Ok(()) };
+    let zeros = vec![0; segments.size.min(64 << 10) as usize];
+    let size = file.size().doing("measure", last)?;
+    for offset in (segments.locate(end).1..size).step_by(zeros.len()) {
+        file.write_at(offset, &zeros[..zeros.len().min((size - offset) as usize)])
+            .doing("write", last)?;
+    }
+    file.sync().doing("sync", last)
+}

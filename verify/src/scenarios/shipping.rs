@@ -1,0 +1,232 @@
+//! Reading a database from outside: backup, and sending the log.
+
+use std::sync::OnceLock;
+
+use latchwork::internals::{self, open_sender, open_standby};
+use latchwork::{Durability, Error};
+use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors};
+use latchwork_harness::{ensure, reached, unobserved};
+
+use crate::fixture::aftermath::{Contents, open, opened, restarted};
+use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex, entries_of};
+use crate::fixture::pages::{PageWorld, WRITABLE};
+use crate::fixture::{OrBroken, no_damage, small_options, unless_disk_failed};
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "standby/backup-vs-writers",
+                "A backup is whole, whatever a writer and a checkpoint do meanwhile",
+                backup,
+            )
+            .dfs(2)
+            .pct(200)
+            .threads(100)
+            .focus(&["disk"])
+            .marks(&["backup holds a concurrent insert"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/backup-log-cut-short",
+                "A backup copies the log only before the data files",
+            )
+            .caught_by("standby/backup-vs-writers", "page-exists"),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/ship-vs-commit",
+                "What is shipped during a commit would survive a power loss",
+                ship_vs_commit,
+            )
+            .dfs(2)
+            .focus(&["disk"])
+            .marks(&["the insert was shipped"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/unsynced-log-shipped",
+                "Senders are told of log that is not yet synced",
+            )
+            .caught_by("standby/ship-vs-commit", "only-durable-log-is-shipped"),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/backup-of-crashed-source",
+                "A database that has lost power is backed up before it is reopened",
+                crashed_source,
+            )
+            .crash(2),
+        )
+        .bug(
+            Bug::new(
+                "standby/backup-trusts-note",
+                "A backup copies only the log that the unsynced note vouches for",
+            )
+            .caught_by("standby/backup-of-crashed-source", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/backup-vs-target-faults",
+                "A backup that meets any fault is whole or does not open",
+                failing_target,
+            )
+            .crash(2)
+            .marks(&["backup is whole", "backup is refused"]),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/ship-vs-recycling",
+                "A segment is recycled and overwritten while a sender reads it",
+                ship_vs_recycling,
+            )
+            .dfs(2)
+            .focus(&["disk"])
+            .marks(&["segment recycled", "sent it all", "told that the log is gone"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/recycled-segment-shipped",
+                "A sender does not check that its segment still has its name",
+            )
+            .caught_by("standby/ship-vs-recycling", "stream-is-the-log"),
+        );
+}
+
+const ONE_ENTRY: Layout = Layout { inserted: &[0], ..Layout::SPARSE };
+
+fn backup() -> Outcome<Cast> {
+    let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
+    world.insert(&[1])?;
+    let owed = world.promises.snapshot();
+    Play::new((world, SimDisk::default()))
+        .actor("writer", |(world, _)| world.insert(&[16]).and_then(|()| world.checkpoint()))
+        .actor("backup", |(world, target)| {
+            internals::backup(world.disk.clone(), target).or_broken()
+        })
+        .check(|(world, target)| {
+            let standby =
+                opened(open_standby(target.after_power_loss(Survivors::None), &world.options))?;
+            let index = standby.hash_index(INDEX).or_broken()?;
+            let entries = entries_of(&index)?;
+            if entries.contains(&16) {
+                reached("backup holds a concurrent insert");
+            }
+            no_damage(&internals::check_index(&index, None)?)?;
+            owed.until(&world.promises).check(&TheIndex.audit(&standby.promote()?)?)
+        })
+}
+
+fn ship_vs_commit() -> Outcome<Cast> {
+    let (world, backup) = (
+        HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?,
+        SimDisk::default(),
+    );
+    internals::backup(world.disk.clone(), &backup)?;
+    let mut sender = open_sender(world.disk.clone(), None)?;
+    Play::new((world, OnceLock::new()))
+        .actor("writer", |(world, _)| world.insert(&[1]))
+        .actor("sender", move |(world, sent)| {
+            let mut stream = Vec::new();
+            sender.send(&mut stream).or_broken()?;
+            let powerless = unobserved(|| world.disk.copy().after_power_loss(Survivors::None));
+            let _: () = drop(sent.set((stream, powerless)));
+            Ok(())
+        })
+        .check(move |(world, sent)| {
+            let (stream, powerless) = sent.into_inner().expect("the sender has ended");
+            let mut standby = opened(open_standby(backup, &world.options))?;
+            standby.receive(&stream[..]).or_broken()?;
+            let shipped = entries_of(&standby.hash_index(INDEX)?)?;
+            let kept = TheIndex.audit(&opened(open(&powerless, &world.options))?)?;
+            if shipped.contains(&1) {
+                reached("the insert was shipped");
+            }
+            let is_durable = shipped.iter().all(|entry| kept.contains(entry));
+            ensure!(
+                is_durable,
+                "only-durable-log-is-shipped",
+                "the standby has {shipped:?}, the primary {kept:?}"
+            );
+            Ok(())
+        })
+}
+
+fn crashed_source() -> Outcome<Cast> {
+    let world = HashWorld::open_with(&ONE_ENTRY, small_options(4), Durability::Synced)?;
+    world.disk.explore_faults(&[Fault::Stop]);
+    Play::new(world).actor("writer", |world| world.insert(&[1, 16])).check(|world| {
+        let target = SimDisk::default();
+        internals::backup(restarted(&world.disk), &target).or_broken()?;
+        let restored = opened(open_standby(target, &small_options(8)))?.promote()?;
+        world.promises.check(&TheIndex.audit(&restored)?)
+    })
+}
+
+fn failing_target() -> Outcome<Cast> {
+    let (world, target) = (
+        HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?,
+        SimDisk::default(),
+    );
+    world.insert(&[1, 16])?;
+    target.explore_faults(Fault::ALL);
+    Play::new((world, target, OnceLock::new()))
+        .actor("backup", |(world, target, finished)| {
+            let outcome =
+                unless_disk_failed(target, internals::backup(world.disk.clone(), target))?;
+            finished.get_or_init(|| outcome.is_some());
+            Ok(())
+        })
+        .check(|(world, target, finished)| match open_standby(restarted(&target), &world.options) {
+            Err(Error::NotFound(_)) if finished.get() == Some(&false) => {
+                reached("backup is refused");
+                Ok(())
+            }
+            Err(Error::Damaged(damage))
+                if finished.get() == Some(&false)
+                    && damage.rule == latchwork::Rule::ControlExists =>
+            {
+                Ok(())
+            }
+            standby => {
+                reached("backup is whole");
+                world.promises.check(&TheIndex.audit(&opened(standby)?.promote()?)?)
+            }
+        })
+}
+
+/// The sender wants the start of a segment that the next checkpoint recycles, and that the commits
+/// after it reach.
+fn ship_vs_recycling() -> Outcome<Cast> {
+    const SEGMENT: u64 = 4096;
+    let mut options = small_options(4).log_segment_bytes(SEGMENT);
+    internals::tuning(&mut options).log_credit_bytes = 0;
+    let world = PageWorld::open(options)?;
+    let start = internals::log_end(&world.store).next_multiple_of(SEGMENT);
+    let fill_to = |world: &PageWorld, end: u64| -> Outcome {
+        let pages = world.pages();
+        while internals::log_end(&world.store) < end {
+            pages.create(WRITABLE[0])?;
+        }
+        Ok(pages.commit()?)
+    };
+    fill_to(&world, start + SEGMENT)?;
+    let mut expected = Vec::new();
+    open_sender(world.disk.clone(), Some(start))?.send(&mut expected)?;
+    let mut sender = open_sender(world.disk.clone(), Some(start))?;
+    Play::new(world)
+        .actor("writer", move |world| {
+            world.checkpoint().and_then(|()| fill_to(world, start + 4 * SEGMENT))
+        })
+        .actor("sender", move |_| {
+            let mut stream = Vec::new();
+            match sender.send(&mut stream) {
+                Err(Error::LogGone { .. }) => reached("told that the log is gone"),
+                sent => sent.or_broken().map(|_| reached("sent it all"))?,
+            }
+            let is_faithful = stream.iter().zip(&expected).all(|(sent, logged)| sent == logged);
+            ensure!(is_faithful, "stream-is-the-log", "bytes of a later segment were sent");
+            Ok(())
+        })
+        .check(|_| Ok(()))
+}
