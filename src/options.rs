@@ -70,7 +70,7 @@ impl Default for Options {
             consistency_checking: false,
             tuning: Tuning {
                 frames: None,
-                radix_bits: 6,
+                radix_bits: crate::buffer::radix::MOST_BITS,
                 read_ahead_pages: None,
                 mapping_partitions: 128,
                 log_buffer_bytes: 256 << 10,

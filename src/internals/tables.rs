@@ -5,7 +5,8 @@ use latchwork_facade::sync::{AtomicU64, Ordering::Relaxed};
 use super::page_id;
 use crate::buffer::frame::FrameId;
 use crate::buffer::radix::{Handles, RadixTable};
-use crate::buffer::table::Entry;
+use crate::buffer::table::{Entry, Table};
+use crate::page::PageId;
 use crate::variants::flat_table::{self, FlatTable};
 
 type Page = (u32, u32);
@@ -89,11 +90,21 @@ impl RadixMapping {
         let is_right = |frame: &FrameId| {
             self.tags.get(frame.0 as usize).is_some_and(|tag| tag.load(Relaxed) == page.to_bits())
         };
-        let mut found = self.table.guess(&mut reader.0, page).filter(is_right);
-        if found.is_none() {
-            crate::buffer::table::Table::find(&self.table, page, &mut |frame| found = Some(frame));
-        }
-        found.map(|frame| frame.0)
+        let found = self.table.guess(&mut reader.0, page).filter(is_right);
+        found.or_else(|| self.find_under_lock(page)).map(|frame| frame.0)
+    }
+
+    /// Without the check, which in the pool reads a cache line that the pin has just written.
+    #[inline]
+    pub fn guess(&self, reader: &mut RadixReader, page: Page) -> Option<u32> {
+        self.table.guess(&mut reader.0, page_id(page)).map(|frame| frame.0)
+    }
+
+    #[cold]
+    fn find_under_lock(&self, page: PageId) -> Option<FrameId> {
+        let mut found = None;
+        self.table.find(page, &mut |frame| found = Some(frame));
+        found
     }
 
     #[inline]

@@ -125,6 +125,25 @@ fn allowing_a_house_rule_shows_the_deadlock_behind_it() {
 }
 
 #[test]
+fn unlinking_under_the_spinlock_deadlocks_only_if_the_locks_are_nested_the_other_way() {
+    let allowing = |variant, status| {
+        let rules =
+            ["--allow", "short-spinlock", "--allow", "lock-order", "--checker", "shuttle-dfs"];
+        results(&[&["invalidate-vs-victim", "--variant", variant][..], &rules].concat(), status)
+    };
+    assert!(
+        allowing("unlink-under-spinlock", 0)
+            .iter()
+            .all(|result| result["variant"] == "unlink-under-spinlock")
+    );
+    assert!(
+        allowing("partition-under-spinlock", 1)
+            .iter()
+            .all(|result| result["violation"]["rule"] == "deadlock")
+    );
+}
+
+#[test]
 fn bugs_are_caught_and_listed() {
     assert!(results(&["bugs", "unlink"], 0).iter().all(|result| result["verdict"] == "caught"));
     let (status, listing) = with_json(&["list"]);

@@ -42,24 +42,29 @@ fn key((file, number): Page) -> u64 {
     u64::from(file) << 32 | u64::from(number)
 }
 
-impl Map for RadixMapping {
-    const NAME: &str = "radix table";
+pub struct Radix<const CHECKS_GUESSES: bool>(RadixMapping);
+
+impl<const CHECKS_GUESSES: bool> Map for Radix<CHECKS_GUESSES> {
+    const NAME: &str = if CHECKS_GUESSES { "radix table" } else { "radix table, guess alone" };
 
     fn new(frames: usize) -> Self {
-        Self::new(frames)
+        Self(RadixMapping::new(frames))
     }
 
     fn insert(&self, page: Page, frame: u32) {
-        self.insert(page, frame);
+        self.0.insert(page, frame);
     }
 
     fn remove(&self, page: Page, frame: u32) {
-        self.remove(page, frame);
+        self.0.remove(page, frame);
     }
 
     fn reader(&self) -> impl FnMut(Page) -> Option<u32> {
         let mut handles = RadixReader::default();
-        move |page| self.get(&mut handles, page)
+        move |page| match CHECKS_GUESSES {
+            true => self.0.get(&mut handles, page),
+            false => self.0.guess(&mut handles, page),
+        }
     }
 }
 

@@ -10,12 +10,12 @@ use std::hint::black_box;
 use latchwork::internals::{FlatMapping, RadixMapping, RadixReader};
 
 use crate::timing::{in_parallel, median, seconds};
-use maps::{Dash, Flat, Map, Page, Papaya, Partitioned, Scc, Single};
+use maps::{Dash, Flat, Map, Page, Papaya, Partitioned, Radix, Scc, Single};
 
 /// A pool of 128 MiB, and one of 1 GiB.
 const POOLS: [usize; 2] = [1 << 14, 1 << 17];
 const FILES: u32 = 4;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 31;
 const LOOKUP_PASSES: usize = 8;
 const PHASES: [&str; 4] = ["insert", "hit", "miss", "delete"];
 
@@ -75,7 +75,8 @@ fn contestant<M: Map>() -> Contestant {
 
 pub fn run() {
     let contestants = [
-        contestant::<RadixMapping>(),
+        contestant::<Radix<true>>(),
+        contestant::<Radix<false>>(),
         contestant::<Flat<true>>(),
         contestant::<Partitioned>(),
         contestant::<Papaya>(),

@@ -86,7 +86,7 @@ pub(super) fn after_unlock(actor: usize, object: &Object) {
     });
 }
 
-pub(super) fn after_shared_access(touched: Label) {
+pub(crate) fn after_shared_access(touched: Label) {
     let overrun = find_held(|held| {
         held.shared_accesses += u32::from(held.hold == Hold::Spinning);
         (held.shared_accesses > SPINLOCK_ACCESSES).then_some(held.label)

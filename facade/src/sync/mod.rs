@@ -6,17 +6,17 @@
 mod atomic;
 mod label;
 mod lock;
-mod once;
 mod raw;
+mod table;
 pub mod thread;
 
 pub use atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 pub use label::Label;
 pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
-pub use once::OnceLock;
 /// Reference counts are not modelled: to a checker, dropping an `Arc` orders nothing.
 pub use std::sync::Arc;
+pub use table::{AtomicU32Table, AtomicU64Table};
 
 /// A number for identifiers, not for secrets. A backend supplies the same series in each execution.
 pub fn random_u64() -> u64 {

@@ -25,6 +25,9 @@ use crate::page::{FileId, PageId, PageNumber};
 use crate::rank;
 use nodes::{NodeId, Nodes};
 
+/// A node has 64 slots, except in scenarios.
+pub(crate) const MOST_BITS: u32 = 6;
+
 /// A node, and how far to shift a page number for its digit. A leaf's shift is zero.
 #[derive(Clone, Copy)]
 struct Level {
@@ -41,13 +44,13 @@ struct Tree {
 impl Tree {
     #[inline]
     fn root(&self) -> Option<Level> {
-        let word = self.root.load(Relaxed).checked_sub(1)?;
+        let word = Some(self.root.load(Relaxed)).filter(|&word| word != 0)?;
         Some(Level { node: NodeId(word as u32), shift: (word >> 32) as u32 })
     }
 
     fn set_root(&self, root: Option<Level>) {
         self.root.store(
-            root.map_or(0, |root| (u64::from(root.shift) << 32 | u64::from(root.node.0)) + 1),
+            root.map_or(0, |root| u64::from(root.shift) << 32 | u64::from(root.node.0)),
             Relaxed,
         );
     }
@@ -63,13 +66,9 @@ pub(crate) struct RadixTable {
     shards: Box<[Shard]>,
 }
 
-/// The trees that one user has looked in lately.
+/// The trees that one user has looked in lately, each in the place that its file's id picks.
 #[derive(Default)]
-pub(crate) struct Handles(Vec<Arc<Tree>>);
-
-impl Handles {
-    const MOST: usize = 16;
-}
+pub(crate) struct Handles([Option<Arc<Tree>>; 32]);
 
 impl RadixTable {
     /// A node has two to the power of `bits` slots, where `bits` is from 1 to 6.
@@ -87,29 +86,36 @@ impl RadixTable {
         number.0 >> level.shift & ((1 << self.nodes.bits) - 1)
     }
 
-    #[inline]
     fn covers(&self, root: Level, number: PageNumber) -> bool {
         number.0 >> root.shift >> self.nodes.bits == 0
     }
 
-    #[inline]
     fn below(&self, level: Level, child: u32) -> Level {
         Level { node: NodeId(child), shift: level.shift - self.nodes.bits }
     }
 
-    #[inline]
-    fn leaf(&self, root: Level, number: PageNumber) -> Option<Level> {
-        let mut level = Some(root).filter(|&root| self.covers(root, number))?;
-        while level.shift > 0 {
-            level = self.below(level, self.nodes.get(level.node, self.digit(level, number))?);
+    /// The empty node if the page has no leaf.
+    #[inline(always)]
+    fn leaf(&self, bits: u32, Level { mut node, mut shift }: Level, number: PageNumber) -> NodeId {
+        if number.0 >> shift >> bits != 0 {
+            return NodeId(0);
         }
-        Some(level)
+        while shift > 0 {
+            node = NodeId(self.nodes.slot(bits, node, number.0 >> shift & ((1 << bits) - 1)));
+            shift -= bits;
+        }
+        node
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame_under(&self, root: Level, number: PageNumber) -> Option<FrameId> {
-        let leaf = self.leaf(root, number)?;
-        self.nodes.get(leaf.node, self.digit(leaf, number)).map(FrameId)
+        let walk = |bits| {
+            self.nodes.slot(bits, self.leaf(bits, root, number), number.0 & ((1 << bits) - 1))
+        };
+        // The same walk either way, but the first is compiled with constant shifts.
+        let slot =
+            if self.nodes.bits == MOST_BITS { walk(MOST_BITS) } else { walk(self.nodes.bits) };
+        slot.checked_sub(1).map(FrameId)
     }
 
     fn frame_in(&self, trees: &Trees, page: PageId) -> Option<FrameId> {
@@ -118,16 +124,15 @@ impl RadixTable {
 
     #[inline]
     fn cached_root(&self, handles: &mut Handles, file: FileId) -> Option<Level> {
-        let cached = handles.0.iter().find(|tree| tree.file == file);
-        cached.and_then(|tree| tree.root()).or_else(|| self.renew_handle(handles, file))
+        let handle = &mut handles.0[file.0 as usize % handles.0.len()];
+        let cached = handle.as_ref().filter(|tree| tree.file == file).and_then(|tree| tree.root());
+        cached.or_else(|| self.renew_handle(handle, file))
     }
 
     #[cold]
-    fn renew_handle(&self, handles: &mut Handles, file: FileId) -> Option<Level> {
-        handles.0.retain(|tree| tree.file != file);
-        handles.0.truncate(Handles::MOST - 1);
-        handles.0.insert(0, Arc::clone(self.shard(file).read().get(&file)?));
-        handles.0[0].root()
+    fn renew_handle(&self, handle: &mut Option<Arc<Tree>>, file: FileId) -> Option<Level> {
+        *handle = self.shard(file).read().get(&file).cloned();
+        handle.as_ref()?.root()
     }
 
     /// Right unless the mapping is changing meanwhile, and then it may be any number at all.
@@ -142,8 +147,10 @@ impl RadixTable {
         let (root, mut mapped, mut done) = (self.cached_root(handles, first.file), 0, 0);
         while let Some(number) = first.number.0.checked_add(done).filter(|_| done < count) {
             let digit = number & ((1 << self.nodes.bits) - 1);
-            if let Some(leaf) = root.and_then(|root| self.leaf(root, PageNumber(number))) {
-                mapped |= self.nodes.occupied(leaf.node) >> digit << done;
+            if let Some(leaf) =
+                root.map(|root| self.leaf(self.nodes.bits, root, PageNumber(number)))
+            {
+                mapped |= self.nodes.occupied(leaf) >> digit << done;
             }
             done += (1 << self.nodes.bits) - digit;
         }
@@ -161,7 +168,7 @@ impl RadixTable {
             let is_wanted = start >> level.shift >= first.number.0 >> level.shift;
             match self.nodes.get(level.node, digit).filter(|_| is_wanted) {
                 Some(frame) if level.shift == 0 => {
-                    found.push((FrameId(frame), first.file.page(PageNumber(start))))
+                    found.push((FrameId(frame - 1), first.file.page(PageNumber(start))))
                 }
                 Some(child) => {
                     visited += self.collect(self.below(level, child), start, first, found)
@@ -246,7 +253,7 @@ impl Entry for RadixEntry<'_> {
             });
             level = table.below(level, child);
         }
-        nodes.set(level.node, table.digit(level, number), Some(frame.0));
+        nodes.set(level.node, table.digit(level, number), Some(frame.0 + 1));
     }
 
     fn unlink(&mut self, _: FrameId) {

@@ -56,7 +56,8 @@ fn its_memory_follows_what_is_cached_and_not_the_length_of_the_file() {
         }
         table.bytes()
     };
-    assert_eq!(bytes_after_scanning(500 * FRAMES), bytes_after_scanning(FRAMES));
+    // A window that slides can straddle one more node on each level, and the tree gets taller.
+    assert!(bytes_after_scanning(500 * FRAMES) < bytes_after_scanning(FRAMES) * 3 / 2);
 }
 
 #[test]

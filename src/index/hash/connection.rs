@@ -1,6 +1,6 @@
 //! Insert, lookup and delete.
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::{Arc, Ordering::Relaxed};
 use latchwork_facade::{mark, seeded_bug};
 use zerocopy::little_endian::U16;
 
@@ -56,6 +56,7 @@ pub(crate) struct Operation<'a> {
 
 impl Connection {
     pub(crate) fn new(index: Arc<Index>) -> Self {
+        index.connections.fetch_add(1, Relaxed);
         let meta = index.meta_at_open.clone();
         let state = State {
             meta,
@@ -123,6 +124,12 @@ impl Connection {
         operation.split_while_due(0)?;
         self.settled_at = self.last_record();
         Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.index.connections.fetch_sub(1, Relaxed);
     }
 }
 

@@ -3,8 +3,10 @@
 //! A connection tries the metapage's latch, and if that fails keeps the change as *pending*. One
 //! that has written a lot and then meets contention starts *batching*, and only tries now and then.
 //! It waits for the latch once its pending count would reach the cap, so its lag stays below that.
-//! Alone, a connection always gets the latch, and the index splits exactly as with an exact count.
+//! The only connection waits, since it can only be a write-back that holds the latch. So alone, it
+//! makes the index split exactly as an exact count would.
 
+use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::{mark, seeded_bug};
 
 use super::connection::Operation;
@@ -157,10 +159,18 @@ impl<'a> Operation<'a> {
         };
         self.tally(|tally| &mut tally.metapage_for_count);
         if metapage.is_none() {
+            if self.is_alone() {
+                mark!("waited as the only connection");
+                return PageWrite::latch(self.session, id, rank::METAPAGE).map(Some);
+            }
             mark!("try-lock failed");
             self.state.counter.policy.found_latch_taken();
         }
         Ok(metapage)
+    }
+
+    pub(super) fn is_alone(&self) -> bool {
+        self.index.connections.load(Relaxed) == 1 && !seeded_bug!("hash/lone-connection-defers")
     }
 
     pub(super) fn flush_count(&mut self) -> Result<()> {

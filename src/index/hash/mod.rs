@@ -32,7 +32,7 @@ mod split;
 mod tests;
 mod vacuum;
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::{Arc, AtomicU32, Label};
 
 use crate::buffer::{Latched, PageRead, Pool, Session};
 use crate::damage::Rule;
@@ -69,6 +69,8 @@ pub(crate) struct Index {
     meta_at_open: Meta,
     tuning: HashTuning,
     census: Census,
+    /// How many are open. It only chooses between waiting and deferring, so it orders nothing.
+    connections: AtomicU32,
 }
 
 impl Index {
@@ -101,7 +103,8 @@ impl Index {
         let meta = Self::read_meta(&Session::new(Arc::clone(pool)), file)?
             .ok_or_else(|| Error::NotFound(format!("hash index {}", file.0)))?;
         let census = Census::new(&meta, last_crash);
-        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, tuning, census })
+        let connections = AtomicU32::new(0).labelled(Label::new("connection count"));
+        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, tuning, census, connections })
     }
 
     /// `None` also for the file that an interrupted creation leaves: at most two unwritten pages.

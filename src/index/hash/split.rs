@@ -57,6 +57,11 @@ impl<'a> Operation<'a> {
         }
         // Buckets rank before the metapage, so they may only be tried.
         let Some(old) = self.session.try_write(self.page(from), old_bucket.rank())? else {
+            if self.is_alone() {
+                drop(metapage);
+                self.bucket::<PageWrite<'_>>(old_bucket)?;
+                return self.split_next_bucket(least_buckets);
+            }
             mark!("split put off");
             return Ok(false);
         };

@@ -42,6 +42,25 @@ pub(super) fn add(suite: &mut Suite) {
             .focus(&["metapage"])
             .marks(&["try-lock failed", "count batched", "cap reached"]),
         );
+    suite
+        .scenario(
+            Scenario::new(
+                "hash/lone-connection",
+                "A checkpoint never makes the only connection's count or split late",
+                lone_connection,
+            )
+            .loom(2)
+            .dfs(2)
+            .focus(&["metapage", "bucket", "frame content", "connection count"])
+            .marks(&["waited as the only connection", "split begun"]),
+        )
+        .bug(
+            Bug::new(
+                "hash/lone-connection-defers",
+                "The only connection gives way to a checkpoint's latch",
+            )
+            .caught_by("hash/lone-connection", "alone-is-exact"),
+        );
     for (name, about, rule) in [
         (
             "hash/pending-count-lost",
@@ -120,7 +139,8 @@ fn recount() -> Outcome<Cast> {
     let crashed = CRASHED.get(|| {
         let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
         let store = open_store(disk.clone(), &small_options(8))?;
-        let mut connection = store.hash_index(INDEX)?.connect();
+        let index = store.hash_index(INDEX)?;
+        let (mut connection, _not_alone) = (index.connect(), index.connect());
         let insert = || {
             [2, 3].into_iter().try_for_each(|entry| connection.insert(&key_of(entry), entry.into()))
         };
@@ -149,4 +169,23 @@ fn recount() -> Outcome<Cast> {
             );
             world.check()
         })
+}
+
+fn lone_connection() -> Outcome<Cast> {
+    let world = HashWorld::open(&Layout { ffactor: 1, inserted: &[0], ..ROOMY })?;
+    world.insert(&[2])?;
+    Play::new(world)
+        .actor("inserter", |world| {
+            let mut client = world.client();
+            client.insert(1)?;
+            let latchwork::HashStats { ntuples, buckets, .. } = world.index.stats()?;
+            ensure!(
+                (ntuples, buckets) == (3, 3),
+                "alone-is-exact",
+                "{ntuples} counted in {buckets} buckets"
+            );
+            Ok(())
+        })
+        .actor("checkpointer", HashWorld::checkpoint)
+        .check(HashWorld::check)
 }

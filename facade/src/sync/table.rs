@@ -1,0 +1,77 @@
+//! Large arrays of atomics that take up memory only where they have been written.
+#![allow(unsafe_code)]
+
+use super::{Label, Ordering};
+#[cfg(feature = "model")]
+use crate::model::{self, AtomicOp, Object};
+
+/// An identity for each element, made when a scheduler first asks for it.
+#[cfg(feature = "model")]
+struct Objects {
+    label: Label,
+    made: std::sync::Mutex<std::collections::BTreeMap<usize, std::sync::Arc<Object>>>,
+}
+
+#[cfg(feature = "model")]
+impl Objects {
+    #[track_caller]
+    fn perform(&self, index: usize, word: &dyn model::Word, op: AtomicOp<'_>) -> Option<u64> {
+        if model::scheduler().is_none() {
+            model::rules::after_shared_access(self.label);
+            return None;
+        }
+        let make = || Object::new(self.label.at(index as u32)).into();
+        let object =
+            self.made.lock().expect("it cannot panic").entry(index).or_insert_with(make).clone();
+        model::atomic(&object, word, op)
+    }
+}
+
+macro_rules! table {
+    ($name:ident, $atomic:ident, $value:ty) => {
+        #[doc = concat!("A fixed number of [`", stringify!($atomic), "`](super::", stringify!($atomic), "), all zero at first.")]
+        pub struct $name {
+            real: Box<[std::sync::atomic::$atomic]>,
+            #[cfg(feature = "model")]
+            objects: Objects,
+        }
+
+        impl $name {
+            #[cfg_attr(not(feature = "model"), allow(unused_variables))]
+            pub fn zeroed(length: usize, label: Label) -> Self {
+                Self {
+                    // SAFETY: an atomic integer has its integer's representation, so zeros are one.
+                    real: unsafe { Box::new_zeroed_slice(length).assume_init() },
+                    #[cfg(feature = "model")]
+                    objects: Objects { label, made: Default::default() },
+                }
+            }
+
+            /// `None` past the end.
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn load(&self, index: usize, order: Ordering) -> Option<$value> {
+                let word = self.real.get(index)?;
+                #[cfg(feature = "model")]
+                if let Some(bits) = self.objects.perform(index, word, AtomicOp::Load(order)) {
+                    return Some(bits as $value);
+                }
+                Some(word.load(order))
+            }
+
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn store(&self, index: usize, value: $value, order: Ordering) {
+                let word = &self.real[index];
+                #[cfg(feature = "model")]
+                if self.objects.perform(index, word, AtomicOp::Store(value.into(), order)).is_some() {
+                    return;
+                }
+                word.store(value, order);
+            }
+        }
+    };
+}
+
+table!(AtomicU32Table, AtomicU32, u32);
+table!(AtomicU64Table, AtomicU64, u64);

@@ -1,0 +1,64 @@
+//! What the counting policies promise to one connection, in exact counts.
+
+use latchwork::internals::{self, HashShape, Variant, open_store};
+use latchwork::{Durability, HashIndex, Options};
+use latchwork_harness::SimDisk;
+use latchwork_proptests::seeded_runner;
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+fn index(policy: &str) -> HashIndex {
+    let options =
+        Options::default().page_size(1024).pool_bytes(1 << 20).durability(Durability::Buffered);
+    let store =
+        open_store(SimDisk::default(), &Variant::named(policy).unwrap().install(options)).unwrap();
+    internals::create_hash_index(&store, 1, &HashShape::new(75, 0)).unwrap()
+}
+
+/// The count, the buckets and the pages after each insert or delete.
+fn growth(policy: &str, changes: &[(bool, u8)]) -> Vec<latchwork::HashStats> {
+    let index = index(policy);
+    let mut connection = index.connect();
+    let change = |&(is_insert, key): &(bool, u8)| {
+        if is_insert {
+            connection.insert(&[key], 0)
+        } else {
+            connection.delete(&[key], 0).map(drop)
+        }
+        .unwrap();
+        index.stats().unwrap()
+    };
+    changes.iter().map(change).collect()
+}
+
+#[test]
+fn alone_v1_and_v2_split_exactly_as_the_exact_policy_does() {
+    let changes = vec((proptest::bool::weighted(0.8), any::<u8>()), 1100..1600);
+    let property = |changes: Vec<(bool, u8)>| {
+        let exact = growth("count-exact", &changes);
+        prop_assert!(exact.last().unwrap().buckets > 10);
+        prop_assert!(
+            growth("count-v1", &changes) == exact && growth("count-v2", &changes) == exact
+        );
+        prop_assert!(
+            growth("count-batches", &changes) != exact,
+            "the comparison can tell policies apart"
+        );
+        Ok(())
+    };
+    seeded_runner(16).run(&changes, property).unwrap();
+}
+
+#[test]
+fn without_flushing_the_overflow_signal_starves_splits_and_v2_does_not() {
+    let buckets = ["count-on-overflow", "count-v2"].map(|policy| {
+        let index = index(policy);
+        for row in 0..4500u64 {
+            let mut connection = index.connect();
+            connection.insert(&row.to_le_bytes(), row).unwrap();
+            internals::abandon(connection);
+        }
+        index.stats().unwrap().buckets
+    });
+    assert_eq!(buckets, [2, 100]);
+}
