@@ -47,6 +47,7 @@ impl PageId {
         (self.file.0 as u64) << 32 | self.number.0 as u64
     }
 
+    #[cfg(feature = "internals")]
     pub(crate) const fn from_bits(bits: u64) -> Self {
         FileId((bits >> 32) as u32).page(PageNumber(bits as u32))
     }
