@@ -6,6 +6,15 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 pub(crate) trait Put {
     fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> &mut Self;
 
+    /// Seven bits to a byte, lowest first.
+    fn put_varint(&mut self, mut value: u64) -> &mut Self {
+        while value >= 0x80 {
+            self.put(&(value as u8 | 0x80));
+            value >>= 7;
+        }
+        self.put(&(value as u8))
+    }
+
     /// Puts a length, and then whatever `fill` puts.
     fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self;
 }
@@ -39,6 +48,19 @@ impl<'a> Fields<'a> {
 
     pub(crate) fn take_u32(&mut self) -> Option<u32> {
         self.take().map(U32::get)
+    }
+
+    #[inline]
+    pub(crate) fn take_varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
     }
 
     pub(crate) fn take_sized(&mut self) -> Option<&'a [u8]> {

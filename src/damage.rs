@@ -73,14 +73,18 @@ rules! {
     OneOwner = "one-owner",
     /// A chain of pages ends.
     ChainEnds = "chain-ends",
-    /// An overflow page is marked in use only while a chain holds it.
+    /// An index's page is either linked to or free.
     NoLeakedPage = "no-leaked-page",
     /// A bit is clear only for an overflow page that exists and that no chain holds.
     FreeMeansUnused = "free-means-unused",
-    /// A page's entries are in order of hash code, in the bucket that the code leads to.
+    /// A page's entries are in order, and belong to its bucket or its range.
     EntryInPlace = "entry-in-place",
     /// A bucket's depth and split state agree with the metapage and with its partner.
     SplitConsistent = "split-consistent",
+    /// Each level of a B-tree is one chain of right links, from its first node to its last.
+    SiblingsLinked = "siblings-linked",
+    /// A B-tree's downlinks name the nodes of the level below, in order, with their bounds.
+    DownlinksMatch = "downlinks-match",
     /// With no connection open and no recount due, the metapage counts the entries exactly.
     CountMatches = "count-matches",
 }

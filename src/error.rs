@@ -55,6 +55,11 @@ pub enum Error {
     #[error("this is a standby, which takes no writes until it is promoted")]
     IsStandby,
 
+    #[error(
+        "the primary has reused a page that this read on the standby might reach: start it again"
+    )]
+    ReadTooOld,
+
     #[error("this is a primary, and cannot follow another database's log")]
     IsPrimary,
 

@@ -30,6 +30,8 @@ mod wal;
 
 mod buffer;
 
+mod txn;
+
 mod index;
 
 mod options;
@@ -46,10 +48,11 @@ pub mod internals;
 
 pub use damage::{Damage, Rule};
 pub use error::{Error, Refusal, Result};
+pub use index::btree::{BTreeOptions, BTreeStats, Column, Direction, Entry, Fill, Key};
 pub use index::hash::HashStats;
 pub use options::{Durability, Options};
 pub use recovery::LogSender;
-pub use store::{HashConnection, HashIndex, Standby, Store, backup};
+pub use store::{BTree, BTreeConnection, HashConnection, HashIndex, Scan, Standby, Store, backup};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

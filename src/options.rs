@@ -100,7 +100,7 @@ impl Options {
     }
 
     /// Memory for cached pages, taken as it is needed; 128 MiB by default. It must hold 16 pages,
-    /// and should hold 8 for each thread.
+    /// and should hold 8 for each thread. Its mapping also reserves 1.6 KB of address space a page.
     pub fn pool_bytes(mut self, bytes: usize) -> Self {
         self.pool_bytes = bytes;
         self

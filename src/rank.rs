@@ -8,6 +8,17 @@ use latchwork_facade::sync::Label;
 pub(crate) const OPEN_INDEXES: Label = Label::ranked("open indexes", 1);
 pub(crate) const CHECKPOINT: Label = Label::ranked("checkpoint", 2);
 
+pub(crate) const TREE_VACUUM: Label = Label::ranked("tree vacuum", 3);
+/// By level, so a child comes before its parent, and then from left to right.
+pub(crate) const TREE_NODE: Label = Label::ranked("node", 4);
+pub(crate) const TREE_ROOT: Label = Label::ranked("root", 5);
+pub(crate) const TREE_METAPAGE: Label = Label::ranked("tree metapage", 6);
+/// A page from the free-space map. It may be anything, so it is only ever tried.
+pub(crate) const NEW_NODE: Label = Label::ranked("new node", 7);
+pub(crate) const EXTENSION: Label = Label::ranked("extension", 8);
+/// A tree's page that nothing links to.
+pub(crate) const SPARE_PAGE: Label = Label::ranked("spare page", 9);
+
 /// By bucket number, so a split's old bucket comes before its new one.
 pub(crate) const BUCKET: Label = Label::ranked("bucket", 10);
 /// By bucket number, and then in chain order.
@@ -21,6 +32,9 @@ pub(crate) const NEW_PAGE: Label = Label::ranked("new page", 14);
 pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 15);
 /// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
 pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 16);
+
+pub(crate) const FREE_SPACE: Label = Label::ranked("free space", 17);
+pub(crate) const READERS: Label = Label::ranked("readers", 18);
 
 /// The lock of a part of the mapping. Only its check holds more than one.
 pub(crate) const PARTITION: Label = Label::ranked("partition", 20);

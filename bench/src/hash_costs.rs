@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
         "policy         threads  metapage latches and tries, % of inserts  million inserts a second"
     );
     for threads in [2, 8] {
-        let policies = ["count-exact", "count-v1", "count-v2"];
+        let policies = crate::hash_experiments::POLICIES;
         let mut samples = policies.map(|_| (Vec::new(), Vec::new()));
         for _ in 0..ROUNDS {
             for (policy, samples) in policies.iter().zip(&mut samples) {

@@ -6,7 +6,7 @@ use latchwork::{HashIndex, HashStats, Options, Result};
 
 use crate::scratch_store;
 
-const POLICIES: [&str; 5] =
+pub const POLICIES: [&str; 5] =
     ["count-exact", "count-batches", "count-on-overflow", "count-v1", "count-v2"];
 
 type Load = fn(&HashIndex) -> Result<Tally>;

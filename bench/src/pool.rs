@@ -6,11 +6,11 @@ use latchwork::{Options, Result};
 use crate::scratch_store;
 use crate::timing::{in_parallel, median, seconds};
 
-const TABLES: [&str; 2] = ["radix-table", "pin-first"];
+const TABLES: [&str; 5] = ["radix-table", "pin-first", "two-step", "allocating-table", "lazy-emptied"];
 const PAGE_SIZE: usize = 1024;
 const POOLS: [u32; 2] = [1 << 10, 100 << 10];
 const DOOMED_PAGES: u32 = 10;
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 31;
 
 pub fn run() -> Result<()> {
     let mut pools = Vec::new();
@@ -45,11 +45,11 @@ pub fn run() -> Result<()> {
         }
     }
     println!(
-        "table        frames  drop {DOOMED_PAGES} pages, us  pin and latch, ns  on 2 threads, ns"
+        "table             frames  drop {DOOMED_PAGES} pages, us  pin and latch, ns  on 2 threads, ns"
     );
     for (table, frames, _, _, _, samples) in pools {
         let [drop, alone, together] = samples.map(median);
-        println!("{table:12}{frames:7}{drop:19.1}{alone:19.1}{together:18.1}");
+        println!("{table:17}{frames:7}{drop:19.1}{alone:19.1}{together:18.1}");
     }
     Ok(())
 }

@@ -2,11 +2,13 @@
 
 mod pair;
 mod steps;
+mod subject;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 pub use pair::{Pair, Redone};
-pub use steps::{Setting, Step};
+pub use steps::{Setting, Step, hash_kind, tree_kind};
+pub use subject::Kind;
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` ask for others.
 pub fn seeded_runner(cases: u32) -> TestRunner {

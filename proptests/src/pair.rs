@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork::internals::{self, Pages, open_sender, open_standby, open_store, pending_count};
-use latchwork::{Durability, Error, HashConnection, HashIndex, Options, Standby, Store};
+use latchwork::internals::{self, Pages, open_sender, open_standby, open_store};
+use latchwork::{Durability, Error, Options, Standby, Store};
 use latchwork_harness::{Fault, SimDisk, Survivors};
 
 use crate::steps::{CONNECTIONS, COUNTING, Setting, Step};
-
-const INDEX: u32 = 1;
+use crate::subject::{Connection, INDEX, Index};
 
 /// From row to key. No row number is used twice.
 type Model = BTreeMap<u64, u32>;
@@ -17,15 +16,15 @@ type Model = BTreeMap<u64, u32>;
 pub type Redone = BTreeSet<String>;
 
 struct Primary {
-    connections: Vec<HashConnection>,
-    index: HashIndex,
+    connections: Vec<Connection>,
+    index: Index,
     store: Store,
     disk: SimDisk,
 }
 
 impl Primary {
-    fn new(disk: SimDisk, store: Store) -> Self {
-        let index = store.hash_index(INDEX).unwrap();
+    fn new(disk: SimDisk, store: Store, setting: &Setting) -> Self {
+        let index = setting.kind.open(&store).unwrap();
         Self {
             connections: (0..CONNECTIONS).map(|_| index.connect()).collect(),
             index,
@@ -34,8 +33,8 @@ impl Primary {
         }
     }
 
-    fn open(disk: SimDisk, options: &Options) -> Self {
-        Self::new(disk.clone(), open_store(disk, options).unwrap())
+    fn open(disk: SimDisk, options: &Options, setting: &Setting) -> Self {
+        Self::new(disk.clone(), open_store(disk, options).unwrap(), setting)
     }
 }
 
@@ -66,15 +65,10 @@ impl Pair {
         let disk = SimDisk::default();
         let retained = if has_standby { u64::MAX } else { 0 };
         let options = setting.options().retained_log_bytes(retained);
-        internals::create_hash_index(
-            &open_store(disk.clone(), &options).unwrap(),
-            INDEX,
-            &setting.shape,
-        )
-        .unwrap();
+        setting.kind.create(&open_store(disk.clone(), &options).unwrap()).unwrap();
         let mut pair = Self {
             setting: setting.clone(),
-            primary: Some(Primary::open(disk, &options)),
+            primary: Some(Primary::open(disk, &options, setting)),
             options,
             replica: None,
             fault_seed: 0,
@@ -129,9 +123,7 @@ impl Pair {
             Step::Reconnect { connection } => {
                 self.calm();
                 let primary = self.primary();
-                std::mem::replace(&mut primary.connections[connection], primary.index.connect())
-                    .close()
-                    .unwrap();
+                primary.connections[connection] = primary.index.connect();
             }
             Step::Checkpoint => {
                 self.write(self.model().clone(), |primary| primary.store.checkpoint())
@@ -140,7 +132,7 @@ impl Pair {
             Step::Reopen => {
                 let disk = self.calm();
                 self.primary = None;
-                self.primary = Some(Primary::open(disk, &self.options));
+                self.primary = Some(Primary::open(disk, &self.options, &self.setting));
             }
             Step::Fault { fault, after, seed } => {
                 self.calm().inject(fault, after);
@@ -156,7 +148,7 @@ impl Pair {
             Step::Failover => {
                 self.ship();
                 let Replica { standby, disk, .. } = self.replica.take().expect("just shipped to");
-                self.primary = Some(Primary::new(disk, standby.promote().unwrap()));
+                self.primary = Some(Primary::new(disk, standby.promote().unwrap(), &self.setting));
                 self.start_standby();
             }
         }
@@ -169,8 +161,7 @@ impl Pair {
         let row = self.next_row;
         self.next_row += 1;
         self.keys.insert(key);
-        let insert =
-            |primary: &mut Primary| primary.connections[connection].insert(&key.to_le_bytes(), row);
+        let insert = |primary: &mut Primary| primary.connections[connection].insert(key, row);
         if self.replica.is_none() {
             // With no standby nothing crashes, so a large model need not be copied.
             insert(self.primary()).unwrap();
@@ -184,12 +175,13 @@ impl Pair {
         let mut after = self.model().clone();
         let Some((&row, &key)) = after.iter().cycle().nth(pick) else { return };
         after.remove(&row);
+        let is_contended = is_contended && matches!(self.setting.kind, crate::Kind::Hash(_));
         self.write(after, |Primary { connections, store, .. }| {
-            let (connection, key) = (&mut connections[connection], key.to_le_bytes());
+            let connection = &mut connections[connection];
             // This also finishes any split in the way, which would wait for the metapage.
-            assert!(!connection.delete(&key, u64::MAX)?);
-            let is_below_cap = pending_count(connection).abs() + 1 < COUNTING.cap.into();
-            let mut delete = || connection.delete(&key, row);
+            assert!(!connection.delete(key, u64::MAX)?);
+            let is_below_cap = connection.pending().abs() + 1 < COUNTING.cap.into();
+            let mut delete = || connection.delete(key, row);
             let was_there = match is_contended && is_below_cap {
                 true => {
                     // Or the delete might take a checkpoint, which waits for every dirty page.
@@ -243,7 +235,7 @@ impl Pair {
 
     fn crash_primary(&mut self, seed: u64) {
         let disk = self.primary().disk.after_power_loss(Survivors::Mixed(seed));
-        let primary = Primary::open(disk, &self.options);
+        let primary = Primary::open(disk, &self.options, &self.setting);
         let found = self.contents(&primary.index);
         self.states.truncate(self.durable + latest_match(&self.states[self.durable..], &found) + 1);
         self.durable = self.states.len();
@@ -255,9 +247,9 @@ impl Pair {
     fn recreate_index(&mut self) {
         self.ship();
         let Primary { disk, store, .. } = { self.primary.take().expect("between steps") };
-        store.remove_hash_index(INDEX).unwrap();
-        internals::create_hash_index(&store, INDEX, &self.setting.shape).unwrap();
-        self.primary = Some(Primary::new(disk, store));
+        store.remove_index(INDEX).unwrap();
+        self.setting.kind.create(&store).unwrap();
+        self.primary = Some(Primary::new(disk, store, &self.setting));
         self.states = vec![Model::new()];
         self.ship();
     }
@@ -310,11 +302,11 @@ impl Pair {
     /// Redo has just compared the record's pages with the primary's. Here is the rest: the standby
     /// shares the primary's mistakes, so it must also be sound and hold a state of the model.
     fn check_standby(&self, standby: &Standby) -> latchwork::Result<()> {
-        let mut index = match standby.hash_index(INDEX) {
+        let index = match self.setting.kind.open_on(standby) {
             Err(Error::NotFound(_)) if self.model().is_empty() => return Ok(()),
             opened => opened?,
         };
-        assert_eq!(index.check()?, []);
+        assert_eq!(index.check(None)?, []);
         if self.states != [Model::new()] {
             latest_match(&self.states, &self.try_contents(&index)?);
         }
@@ -322,13 +314,16 @@ impl Pair {
     }
 
     fn check_same_pages(&self, standby: &Standby) {
-        let (primary, index) =
-            (self.primary.as_ref().expect("between steps"), standby.hash_index(INDEX).unwrap());
-        let stats = primary.index.stats().unwrap();
-        assert_eq!(index.stats().unwrap(), stats);
+        let (primary, index) = (
+            self.primary.as_ref().expect("between steps"),
+            self.setting.kind.open_on(standby).unwrap(),
+        );
+        assert_eq!(index.stats().unwrap(), primary.index.stats().unwrap());
         assert_eq!(self.contents(&index), *self.model());
         let sides = [Pages::of(&primary.store), Pages::of_standby(standby)];
-        for number in 0..stats.pages as u32 {
+        let pages = primary.disk.peek("data-1").expect("the index has a file").len()
+            / self.setting.page_size;
+        for number in 0..pages as u32 {
             let [ours, theirs] = sides.each_ref().map(|pages| match pages.bytes((INDEX, number)) {
                 Err(Error::Damaged(damage)) if damage.rule == latchwork::Rule::PageExists => None,
                 read => Some(read.unwrap()),
@@ -339,23 +334,21 @@ impl Pair {
 
     fn check_primary(&self) {
         let primary = self.primary.as_ref().expect("between steps");
-        let pending = primary.connections.iter().map(pending_count).sum();
-        assert_eq!(internals::check_index(&primary.index, Some(pending)).unwrap(), []);
+        let pending = primary.connections.iter().map(Connection::pending).sum();
+        assert_eq!(primary.index.check(Some(pending)).unwrap(), []);
         assert_eq!(primary.store.check_pool(), []);
         assert_eq!(self.contents(&primary.index), *self.model());
     }
 
-    fn contents(&self, index: &HashIndex) -> Model {
+    fn contents(&self, index: &Index) -> Model {
         self.try_contents(index).unwrap()
     }
 
     /// The keys are few enough that no two share a hash code.
-    fn try_contents(&self, index: &HashIndex) -> latchwork::Result<Model> {
-        let (mut connection, mut found) = (index.connect(), Model::new());
-        for &key in &self.keys {
-            for row in connection.lookup(&key.to_le_bytes())? {
-                assert_eq!(found.insert(row, key), None, "row {row} is found twice");
-            }
+    fn try_contents(&self, index: &Index) -> latchwork::Result<Model> {
+        let mut found = Model::new();
+        for (key, row) in index.connect().entries(self.keys.iter().copied())? {
+            assert_eq!(found.insert(row, key), None, "row {row} is found twice");
         }
         Ok(found)
     }

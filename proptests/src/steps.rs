@@ -1,10 +1,12 @@
 //! What is generated: a database's settings, and the steps done to it.
 
-use latchwork::internals::{self, CountTuning, HashShape};
+use latchwork::internals::{self, CountTuning, HashShape, TreeShape};
 use latchwork::{Durability, Options};
 use latchwork_harness::Fault;
 use proptest::prelude::*;
 use proptest::sample::select;
+
+use crate::subject::Kind;
 
 pub(crate) const CONNECTIONS: usize = 3;
 pub(crate) const COUNTING: CountTuning =
@@ -16,28 +18,39 @@ pub struct Setting {
     pub frames: usize,
     pub durability: Durability,
     pub checkpoint_bytes: u64,
-    pub shape: HashShape,
+    pub kind: Kind,
 }
 
-impl Setting {
-    /// `entries_per_page` is capped by the page size.
-    pub fn strategy(entries_per_page: impl Strategy<Value = u32>) -> impl Strategy<Value = Self> {
-        let shape = (entries_per_page, 50..=100u8, 2..12u32, 1..5u32, 0..4u64).prop_map(
-            |(entries_per_page, fillfactor, slots_per_bitmap, extension, seed)| HashShape {
+/// `entries_per_page` is capped by the page size.
+pub fn hash_kind(entries_per_page: impl Strategy<Value = u32>) -> impl Strategy<Value = Kind> {
+    (entries_per_page, 50..=100u8, 2..12u32, 1..5u32, 0..4u64).prop_map(
+        |(entries_per_page, fillfactor, slots_per_bitmap, extension, seed)| {
+            Kind::Hash(HashShape {
                 entries_per_page,
                 slots_per_bitmap,
                 extension,
                 ..HashShape::new(fillfactor, seed)
-            },
-        );
+            })
+        },
+    )
+}
+
+pub fn tree_kind(items_per_node: impl Strategy<Value = u16>) -> impl Strategy<Value = Kind> {
+    items_per_node.prop_map(|items| {
+        Kind::Tree(TreeShape { items_per_node: Some(items), ..TreeShape::default() })
+    })
+}
+
+impl Setting {
+    pub fn strategy(kind: impl Strategy<Value = Kind>) -> impl Strategy<Value = Self> {
         let levels = select(&[Durability::Synced, Durability::Written, Durability::Buffered][..]);
-        (0..6u32, 8..40usize, levels, select(&[1 << 30, 1 << 12][..]), shape).prop_map(
-            |(doublings, frames, durability, checkpoint_bytes, shape)| Self {
+        (0..6u32, 8..40usize, levels, select(&[1 << 30, 1 << 12][..]), kind).prop_map(
+            |(doublings, frames, durability, checkpoint_bytes, kind)| Self {
                 page_size: 1024 << doublings,
                 frames,
                 durability,
                 checkpoint_bytes,
-                shape,
+                kind,
             },
         )
     }
@@ -112,7 +125,7 @@ impl Step {
                 .prop_map(|(connection, key, stride, count)| Self::Insert { connection, key, stride, count }),
             6 => (connection(), 0..1000usize, any::<bool>())
                 .prop_map(|(connection, pick, is_contended)| Self::Delete { connection, pick, is_contended }),
-            2 => (connection(), 1..4u64).prop_map(|(connection, keep)| Self::Vacuum { connection, keep }),
+            2 => (connection(), select(&[1, 2, 3, 1000][..])).prop_map(|(connection, keep)| Self::Vacuum { connection, keep }),
             1 => connection().prop_map(|connection| Self::Reconnect { connection }),
             1 => Just(Self::Checkpoint),
             1 => Just(Self::Reopen),

@@ -30,7 +30,7 @@ fn an_index_can_be_removed_from_a_full_disk() {
             |row| connection.lookup(&row.to_le_bytes()).unwrap().contains(&row) == (row < rows)
         ));
         drop(connection);
-        store.remove_hash_index(1).unwrap();
+        store.remove_index(1).unwrap();
         Ok(())
     };
     seeded_runner(64).run(&(0..60u64, proptest::bool::ANY), property).unwrap();

@@ -1,19 +1,18 @@
-//! The hash index against a `BTreeMap`, alone and with a standby and crashes.
+//! Each kind of index against a `BTreeMap`, alone and with a standby and crashes.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use latchwork_facade::model::{self, Backend, Scheduler, Site};
-use latchwork_proptests::{Pair, Redone, Setting, Step, seeded_runner};
+use latchwork_proptests::{Kind, Pair, Redone, Setting, Step, hash_kind, seeded_runner, tree_kind};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::TestError;
 
 type Case = (Setting, Vec<Step>);
 
-fn check_alone(cases: u32, entries_per_page: impl Strategy<Value = u32>, most_inserts: u32) {
-    let strategy =
-        (Setting::strategy(entries_per_page), vec(Step::on_one_database(most_inserts), 0..40));
+fn check_alone(cases: u32, kind: impl Strategy<Value = Kind>, most_inserts: u32) {
+    let strategy = (Setting::strategy(kind), vec(Step::on_one_database(most_inserts), 0..40));
     seeded_runner(cases)
         .run(&strategy, |(setting, steps)| {
             Pair::new(&setting, false).run(&steps);
@@ -24,17 +23,19 @@ fn check_alone(cases: u32, entries_per_page: impl Strategy<Value = u32>, most_in
 
 #[test]
 fn tiny_pages_match_the_model() {
-    check_alone(128, 1..5u32, 12);
+    check_alone(128, hash_kind(1..5u32), 12);
+    check_alone(128, tree_kind(3..6u16), 12);
 }
 
 #[test]
 fn full_pages_of_every_size_match_the_model() {
-    check_alone(32, Just(u32::MAX), 1500);
+    check_alone(32, hash_kind(Just(u32::MAX)), 1500);
+    check_alone(16, tree_kind(Just(u16::MAX)), 1500);
 }
 
-fn check_with_standby() -> Result<Redone, TestError<Case>> {
+fn check_with_standby(kind: impl Strategy<Value = Kind>) -> Result<Redone, TestError<Case>> {
     let redone = RefCell::new(Redone::new());
-    let strategy = (Setting::strategy(1..4u32), vec(Step::with_crashes_and_a_standby(), 0..50));
+    let strategy = (Setting::strategy(kind), vec(Step::with_crashes_and_a_standby(), 0..50));
     seeded_runner(128).run(&strategy, |(setting, steps)| {
         let mut pair = Pair::new(&setting, true);
         pair.run(&steps);
@@ -46,9 +47,21 @@ fn check_with_standby() -> Result<Redone, TestError<Case>> {
 
 #[test]
 fn a_standby_equals_its_primary_at_every_record() {
-    let redone = check_with_standby().unwrap();
+    let redone = check_with_standby(hash_kind(1..4u32)).unwrap();
     let every_kind = "AddBucket AddCount AddSlots BeginEpoch Checkpoint ClaimBit FormatBitmap FormatBucket \
         FormatMeta FormatOverflow FreeBits Insert Recount Remove RemoveFile SetNext SetSplit";
+    assert_eq!(
+        Vec::from_iter(redone).join(" "),
+        every_kind,
+        "each must be redone without an image"
+    );
+}
+
+#[test]
+fn a_standby_of_a_tree_equals_its_primary_at_every_record() {
+    let redone = check_with_standby(tree_kind(3..5u16)).unwrap();
+    let every_kind =
+        "BeginEpoch Checkpoint RemoveFile ReuseNode SetHeader Splice WriteMeta WriteNode";
     assert_eq!(
         Vec::from_iter(redone).join(" "),
         every_kind,
@@ -88,7 +101,7 @@ impl Backend for Armed {
 fn the_standby_property_catches_bugs_and_shrinks_them() {
     for bug in ["hash/count-delta-not-logged", "hash/pending-count-lost", "wal/no-page-image"] {
         model::install(Some(Rc::new(Armed(bug))));
-        let Err(TestError::Fail(_, (_, steps))) = check_with_standby() else {
+        let Err(TestError::Fail(_, (_, steps))) = check_with_standby(hash_kind(1..4u32)) else {
             panic!("{bug} was missed")
         };
         assert!(steps.len() <= 6, "{bug} shrank only to {steps:?}");

@@ -62,3 +62,22 @@ fn without_flushing_the_overflow_signal_starves_splits_and_v2_does_not() {
     });
     assert_eq!(buckets, [2, 100]);
 }
+
+#[test]
+fn a_connection_that_has_batched_is_exact_again_once_it_is_alone() {
+    let store =
+        open_store(SimDisk::default(), &Options::default().durability(Durability::Buffered))
+            .unwrap();
+    let index = store.create_hash_index(1, 75).unwrap();
+    let (mut connection, other) = (index.connect(), index.connect());
+    (0..1100u64).for_each(|row| connection.insert(&row.to_le_bytes(), row).unwrap());
+    internals::Pages::of(&store)
+        .holding_metapage(1, || connection.delete(&[0; 8], 0))
+        .unwrap()
+        .unwrap();
+    connection.delete(&1u64.to_le_bytes(), 1).unwrap();
+    assert_eq!(internals::pending_count(&connection), -2, "it is batching");
+    drop(other);
+    connection.delete(&2u64.to_le_bytes(), 2).unwrap();
+    assert_eq!(index.stats().unwrap().ntuples, 1097);
+}

@@ -27,6 +27,12 @@ impl Pool {
         }
         for frame in &self.frames {
             let held = *frame.header.lock();
+            if let Some(page) = held.or(frame.published()).filter(|_| frame.published() != held) {
+                found.push((
+                    page,
+                    format!("frame {} has a header and a tag that disagree", frame.id.0),
+                ));
+            }
             if let Some(page) = held.filter(|page| frames.get(page) != Some(&frame.id)) {
                 found.push((page, format!("frame {} holds it, but its entry is lost", frame.id.0)));
             }

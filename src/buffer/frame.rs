@@ -143,6 +143,11 @@ impl Frame {
         (is_right || seeded_bug!("buffer/guess-trusted")).then_some(pin)
     }
 
+    /// The page that a lock-free hit would accept this frame for.
+    pub(super) fn published(&self) -> Option<PageId> {
+        (self.state().0 & State::MAPPED != 0).then(|| PageId::from_bits(self.tag.load(Relaxed)))
+    }
+
     /// By the evictor that emptied the frame, under the lock of the page's entry.
     pub(super) fn map(&self, page: PageId) {
         *self.header.lock() = Some(page);
@@ -153,7 +158,9 @@ impl Frame {
     /// Under the header's lock, whatever pins there are.
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn unmap(&self, header: &mut Option<PageId>) {
-        self.state.fetch_and(!State::MAPPED, Relaxed);
+        if !seeded_bug!("buffer/invalidated-frame-stays-published") {
+            self.state.fetch_and(!State::MAPPED, Relaxed);
+        }
         *header = None;
     }
 

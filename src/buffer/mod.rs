@@ -32,7 +32,7 @@ use latchwork_facade::{mark, seeded_bug};
 use crate::error::Result;
 use crate::page::PageId;
 use crate::wal::Log;
-pub(crate) use change::Edit;
+pub(crate) use change::{Change, Edit};
 use files::Files;
 pub(crate) use files::Removal;
 use frame::{Frame, FrameId, Pin};

@@ -32,6 +32,12 @@ impl Session {
         if seeded_bug!("standby/bucket-not-held") && blocks[0].edit.is_none() {
             return self.redo(&blocks[1..], end, apply, log_it);
         }
+        if seeded_bug!("standby/page-latched-before-left")
+            && blocks.len() == 3
+            && blocks[0].page < blocks[1].page
+        {
+            return self.redo(&[blocks[1], blocks[0], blocks[2]], end, apply, log_it);
+        }
         let latch = |(block, place)| self.latch_for_redo(block, rank::REDONE_PAGE.at(place));
         let mut pages = blocks.iter().zip(0..).map(latch).collect::<Result<Vec<_>>>()?;
         let unfinished = HaltUnlessDone(&self.pool.log.health);

@@ -118,6 +118,16 @@ impl Session {
         Change::new(self)
     }
 
+    /// With no page held: secures log space for this many pages, so that the changes to come need no
+    /// I/O for it. If this fails, the change that needs the space will say why.
+    #[inline]
+    pub(crate) fn secure_ahead(&self, pages: usize) {
+        let _ = self
+            .pool
+            .log
+            .secure(&mut self.scratch.borrow_mut().credit, pages * self.pool.shape.page_size);
+    }
+
     /// `None` if somebody holds the page's latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {

@@ -1,11 +1,14 @@
 //! What scenarios, properties and benchmarks need of the insides. None of it is promised.
 
+mod btree;
 mod tables;
 
 use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::Arc;
 
 use crate::buffer::{Latched, PageRead, PageWrite, Session};
+use crate::index::AnyEdit;
+pub use crate::index::btree::choice::{Goal, Point, choose};
 pub use crate::index::hash::connection::Tally;
 use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
 pub use crate::index::hash::{CountTuning, HashShape};
@@ -17,6 +20,8 @@ use crate::wal::Reader;
 use crate::{
     Damage, HashConnection, HashIndex, LogSender, Options, Result, Standby, Store, index, rank,
 };
+pub(crate) use btree::SplitWatch;
+pub use btree::{TreeShape, check_btree, hint_free_page, reseed, watch_splits};
 pub use tables::{FlatMapping, RadixMapping, RadixReader, flat_chain_of, page_hash};
 
 pub fn tuning(options: &mut Options) -> &mut Tuning {
@@ -63,7 +68,7 @@ pub fn abandon(mut connection: HashConnection) -> Tally {
     tally(&connection)
 }
 
-/// Removes a file of [`Pages`], as [`Store::remove_hash_index`] does an index's.
+/// Removes a file of [`Pages`], as [`Store::remove_index`] does an index's.
 pub fn remove_file(store: &Store, file: u32) -> Result<()> {
     store.shared.engine.remove_file(FileId(file))
 }
@@ -111,7 +116,10 @@ pub fn records(store: &Store, from: u64) -> Result<Vec<RecordSummary>> {
             Record::Pages(blocks) => (blocks.iter())
                 .filter_map(|block| Some((index::decode_edit(block.edit?)?, block.image.is_some())))
                 .map(|(edit, has_image)| EditSummary {
-                    description: format!("{edit:?}"),
+                    description: match edit {
+                        AnyEdit::Hash(edit) => format!("{edit:?}"),
+                        AnyEdit::Tree(edit) => format!("{edit:?}"),
+                    },
                     has_image,
                 })
                 .collect(),

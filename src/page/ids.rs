@@ -47,7 +47,6 @@ impl PageId {
         (self.file.0 as u64) << 32 | self.number.0 as u64
     }
 
-    #[cfg(feature = "internals")]
     pub(crate) const fn from_bits(bits: u64) -> Self {
         FileId((bits >> 32) as u32).page(PageNumber(bits as u32))
     }
@@ -61,5 +60,27 @@ impl PageId {
 impl fmt::Display for PageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "page {} of {}", self.number.0, self.file)
+    }
+}
+
+/// Notices a chain of links that comes back on itself, by Brent's method.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LoopGuard {
+    pub steps: u32,
+    /// The page visited at the last power of two.
+    landmark: Option<PageId>,
+}
+
+impl LoopGuard {
+    #[inline]
+    pub(crate) fn visit(&mut self, page: PageId) -> Result<(), Damage> {
+        if self.landmark == Some(page) {
+            return Err(page.damage(Rule::ChainEnds, "its chain comes back to it"));
+        }
+        self.steps += 1;
+        if self.steps.is_power_of_two() {
+            self.landmark = Some(page);
+        }
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::damage::{Damage, Rule};
-pub(crate) use ids::{FileId, Lsn, PageId, PageNumber};
+pub(crate) use ids::{FileId, LoopGuard, Lsn, PageId, PageNumber};
 pub(crate) use slots::SLOT_BYTES;
 
 pub(crate) const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
@@ -35,12 +35,13 @@ impl<T: FromBytes + IntoBytes + KnownLayout + Immutable + Unaligned + ?Sized> On
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-#[expect(clippy::enum_variant_names, reason = "a kind is named after the index that owns it")]
 pub(crate) enum Kind {
     HashMeta = 1,
     HashBucket = 2,
     HashOverflow = 3,
     HashBitmap = 4,
+    TreeMeta = 5,
+    TreeNode = 6,
 }
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -103,6 +104,12 @@ impl Page {
         self.clear();
         self.header_mut().kind = kind as u8;
         self.header_mut().fixed_bytes.set(fixed_bytes as u16);
+    }
+
+    pub(crate) fn format_with<T: OnPage + Clone>(&mut self, kind: Kind, fixed: &T) -> Option<()> {
+        self.format(kind, size_of::<T>());
+        self.fixed_mut::<T>()?.clone_from(fixed);
+        Some(())
     }
 
     pub(crate) fn lsn(&self) -> Lsn {

@@ -28,6 +28,7 @@ use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Mutex};
 
 use crate::buffer::Pool;
 use crate::options::Options;
+use crate::txn::Horizon;
 pub(crate) use backup::backup;
 use checkpoint::Checkpointer;
 pub(crate) use control::Role;
@@ -39,6 +40,7 @@ pub(crate) use standby::Receiver;
 /// An open database, primary or standby, below its public handles.
 pub(crate) struct Engine {
     pub pool: Arc<Pool>,
+    pub horizon: Arc<Horizon>,
     pub options: Options,
     checkpointer: Mutex<Checkpointer>,
     /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.

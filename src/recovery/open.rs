@@ -12,6 +12,7 @@ use crate::buffer::{Pool, Session};
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result};
 use crate::options::Options;
+use crate::txn::Horizon;
 use crate::wal::{Frame, Health, Log, Reader};
 use crate::{index, rank};
 
@@ -42,6 +43,7 @@ impl Engine {
         }
         let engine = Self {
             pool,
+            horizon: Arc::new(Horizon::new(end)),
             options: options.clone(),
             checkpointer: Mutex::new(checkpointer).labelled(rank::CHECKPOINT),
             checkpointed_at: AtomicU64::new(NOT_WRITING)

@@ -61,9 +61,14 @@ impl<'a> Receiver<'a> {
             return refuse(Refusal::Diverged { position });
         }
         log.secure(&mut self.credit, frame.bytes.len())?;
+        if let Record::Pages(blocks) = &record {
+            let reused = blocks.iter().filter_map(|block| crate::index::reuse_horizon(block.edit?));
+            reused.for_each(|deleted| self.engine.horizon.note_reuse(deleted));
+        }
         checkpointer.redo(&self.session, &frame, &record, &mut || {
             log.append_copy(&mut self.credit, &frame)
         })?;
+        self.engine.horizon.advance(frame.end());
         let is_redo_point =
             matches!(record, Record::Event(Event::Checkpoint | Event::BeginEpoch { .. }));
         self.buffer.skip(frame.bytes.len());

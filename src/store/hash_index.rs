@@ -1,50 +1,17 @@
-use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Arc;
 
+use super::handle::Handle;
 use super::{FileClaim, Shared};
-use crate::buffer::Removal;
 use crate::damage::Damage;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::index::hash::{Connection, HashStats, Index, RowId, Vacuum};
 use crate::page::FileId;
-use crate::recovery::Engine;
-
-struct OpenIndex {
-    index: Arc<Index>,
-    /// `None` for a handle that a standby gave out, which stays read-only.
-    claim: Option<FileClaim>,
-    removal: Removal,
-    shared: Arc<Shared>,
-}
-
-impl OpenIndex {
-    /// On a standby, redo can remove the index under a reader.
-    #[inline]
-    fn unless_removed<T>(&self, read: Result<T>) -> Result<T> {
-        let is_removed = self.claim.is_none() && self.removal.has_begun();
-        if is_removed && !seeded_bug!("standby/removal-unnoticed") {
-            Err(not_found(self.index.file))
-        } else {
-            read
-        }
-    }
-
-    #[inline]
-    fn engine_for_write(&self) -> Result<&Engine> {
-        self.claim.as_ref().ok_or(Error::IsStandby)?;
-        self.shared.engine.before_write().map(|()| &*self.shared.engine)
-    }
-}
-
-pub(super) fn not_found(file: FileId) -> Error {
-    Error::NotFound(format!("hash index {}", file.0))
-}
 
 /// A multimap from keys to row numbers.
 ///
 /// It stores a 32-bit hash of each key and not the key, so keys may be of any length, and a lookup
 /// may also return the rows of other keys: compare each with the row's own key.
-pub struct HashIndex(Arc<OpenIndex>);
+pub struct HashIndex(Arc<Handle<Index>>);
 
 impl HashIndex {
     pub(super) fn open(
@@ -52,17 +19,10 @@ impl HashIndex {
         file: FileId,
         claim: Option<FileClaim>,
     ) -> Result<Self> {
-        let engine = &shared.engine;
-        let removal = engine.pool.files.watch(file)?.ok_or_else(|| not_found(file))?;
-        let index =
-            Index::open(&engine.pool, file, engine.options.tuning.hash, engine.last_crash());
-        let index = if removal.has_begun() { Err(not_found(file)) } else { index }?;
-        Ok(Self(Arc::new(OpenIndex {
-            index: Arc::new(index),
-            claim,
-            removal,
-            shared: Arc::clone(shared),
-        })))
+        Handle::open(shared, "hash index", (file, claim), |engine| {
+            Index::open(&engine.pool, file, engine.options.tuning.hash, engine.last_crash())
+        })
+        .map(Self)
     }
 
     /// Each thread that uses the index needs a connection of its own.
@@ -81,11 +41,9 @@ impl HashIndex {
     /// Reads the whole index, and returns all the damage found. No connection may be open, and a
     /// standby must not be receiving.
     pub fn check(&mut self) -> Result<Vec<Damage>> {
-        if Arc::get_mut(&mut self.0).is_none() {
-            return Err(Error::InUse(format!("hash index {}", self.0.index.file.0)));
-        }
+        self.0.require_no_connection()?;
         // What the primary's connections have pending is not known on a standby.
-        let is_count_known = self.0.claim.is_some() && !self.0.shared.engine.has_lost_counts();
+        let is_count_known = self.0.is_writable() && !self.0.shared.engine.has_lost_counts();
         self.0.unless_removed(self.inner_connection().check(is_count_known.then_some(0)))
     }
 }
@@ -94,7 +52,7 @@ impl HashIndex {
 /// before it is durable.
 pub struct HashConnection {
     pub(crate) connection: Connection,
-    open: Arc<OpenIndex>,
+    open: Arc<Handle<Index>>,
 }
 
 impl HashConnection {

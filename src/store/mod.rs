@@ -1,6 +1,8 @@
 //! The public handles.
 
 mod background;
+mod btree;
+mod handle;
 mod hash_index;
 mod standby;
 
@@ -10,14 +12,18 @@ use std::path::Path;
 use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::{Arc, Mutex, random_u64};
 
+use crate::buffer::Session;
 use crate::damage::Damage;
 use crate::error::{Doing, Error, Result};
+use crate::index;
+use crate::index::btree::{BTreeOptions, Entry, Tree};
 use crate::index::hash::{HashShape, Index};
 use crate::options::Options;
 use crate::page::FileId;
 use crate::rank;
 use crate::recovery::{self, Engine, Role};
 use background::Background;
+pub use btree::{BTree, BTreeConnection, Scan};
 pub use hash_index::{HashConnection, HashIndex};
 pub use standby::Standby;
 
@@ -94,8 +100,7 @@ impl Store {
     }
 
     pub(crate) fn create_shaped(&self, id: u32, shape: &HashShape) -> Result<HashIndex> {
-        let (engine, claim) = (&self.shared.engine, self.claim(id)?);
-        engine.before_write()?;
+        let (engine, claim) = (&self.shared.engine, self.claim_vacant(id)?);
         engine.commit(Index::create(&engine.pool, claim.file, shape)?)?;
         let index = HashIndex::open(&self.shared, claim.file, Some(claim))?;
         index.inner_connection().grow_to(shape.initial_buckets).map(|()| index)
@@ -106,18 +111,56 @@ impl Store {
         HashIndex::open(&self.shared, FileId(id), Some(self.claim(id)?))
     }
 
+    /// Creates the B-tree numbered `id` from `entries`, in any order and perhaps none. It appears
+    /// whole or not at all. Indexes of both kinds share one set of numbers.
+    pub fn create_btree(
+        &self,
+        id: u32,
+        options: &BTreeOptions,
+        entries: impl IntoIterator<Item = Entry>,
+    ) -> Result<BTree> {
+        options.validate()?;
+        let (engine, claim) = (&self.shared.engine, self.claim_vacant(id)?);
+        engine.commit(index::btree::build(
+            &engine.pool,
+            claim.file,
+            options,
+            entries.into_iter(),
+            &|| engine.before_write(),
+        )?)?;
+        BTree::open(&self.shared, claim.file, Some(claim))
+    }
+
+    /// Opens the B-tree numbered `id`. It has one handle at a time, which threads share.
+    pub fn btree(&self, id: u32) -> Result<BTree> {
+        BTree::open(&self.shared, FileId(id), Some(self.claim(id)?))
+    }
+
+    /// For creating an index. Clears away a tree whose build never ended.
+    fn claim_vacant(&self, id: u32) -> Result<FileClaim> {
+        let (engine, claim) = (&self.shared.engine, self.claim(id)?);
+        let session = Session::new(Arc::clone(&engine.pool));
+        let is_unbuilt = index::metapage(&session, claim.file)?.map(|page| Tree::is_unbuilt(&page));
+        match is_unbuilt {
+            Some(false) => return Err(Error::AlreadyExists(format!("index {id}"))),
+            Some(true) => engine.remove_file(claim.file)?,
+            None => {}
+        }
+        engine.before_write().map(|()| claim)
+    }
+
     /// Removes the index numbered `id`, even a damaged one or on a full disk. It must not be open.
-    pub fn remove_hash_index(&self, id: u32) -> Result<()> {
+    pub fn remove_index(&self, id: u32) -> Result<()> {
         let (engine, claim) = (&self.shared.engine, self.claim(id)?);
         if engine.pool.files.page_count(claim.file)?.is_none() {
-            return Err(hash_index::not_found(claim.file));
+            return Err(handle::not_found("index", claim.file));
         }
         engine.remove_file(claim.file)
     }
 
     fn claim(&self, id: u32) -> Result<FileClaim> {
         if !self.shared.open_indexes.lock().insert(FileId(id)) {
-            return Err(Error::InUse(format!("hash index {id}")));
+            return Err(Error::InUse(format!("index {id}")));
         }
         Ok(FileClaim { shared: Arc::clone(&self.shared), file: FileId(id) })
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::Arc;
 
-use super::{HashIndex, Shared, Store};
+use super::{BTree, HashIndex, Shared, Store};
 use crate::error::{Doing, Result};
 use crate::options::Options;
 use crate::page::FileId;
@@ -31,6 +31,12 @@ impl Standby {
     /// primary has removed the index, the handle answers [`NotFound`](crate::Error::NotFound).
     pub fn hash_index(&self, id: u32) -> Result<HashIndex> {
         HashIndex::open(&self.shared, FileId(id), None)
+    }
+
+    /// As [`hash_index`](Self::hash_index). A read that lasts until the primary has deleted and
+    /// reused a page fails with [`ReadTooOld`](crate::Error::ReadTooOld).
+    pub fn btree(&self, id: u32) -> Result<BTree> {
+        BTree::open(&self.shared, FileId(id), None)
     }
 
     /// The log position from which the next stream is needed.

@@ -9,26 +9,22 @@ pub(super) const VARIANT: Variant = Variant {
     name: "count-on-overflow",
     about: "Flush the count only after adding an overflow page",
     lacks: &["try-lock failed", "cap reached"],
-    design: Design::Counting(|_| Box::new(OnOverflow { changes_since_page: 0 })),
+    design: Design::Counting(|_| Box::new(OnOverflow)),
 };
 
-struct OnOverflow {
-    changes_since_page: u32,
-}
+struct OnOverflow;
 
 impl CountPolicy for OnOverflow {
     fn plan(&mut self, _lag: u32, added_page: bool) -> Plan {
         if added_page {
-            self.changes_since_page = 0;
             return Plan::Wait;
         }
         mark!("count batched");
-        self.changes_since_page = self.changes_since_page.saturating_add(1);
         Plan::Defer
     }
 
-    /// No constant will do: others may add every page that this connection fills.
+    /// There is none: others may add every page that this connection fills.
     fn lag_bound(&self) -> u32 {
-        self.changes_since_page
+        u32::MAX
     }
 }

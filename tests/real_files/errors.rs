@@ -79,7 +79,7 @@ fn a_zeroed_metapage_is_damage_and_not_an_absent_index() {
     fs::write(directory.path().join("data-1"), bytes).unwrap();
     let store = Store::open(&directory, &small()).unwrap();
     assert_breaks(store.create_hash_index(INDEX, 75).err().unwrap(), "data-1", Rule::PageExists);
-    store.remove_hash_index(INDEX).unwrap();
+    store.remove_index(INDEX).unwrap();
     assert_holds(&mut store.create_hash_index(INDEX, 75).unwrap(), 0..0);
 }
 
@@ -142,12 +142,12 @@ fn an_index_has_one_handle_and_must_exist() {
     let directory = closed_database();
     let store = Store::open(&directory, &small()).unwrap();
     assert!(matches!(store.hash_index(2), Err(Error::NotFound(_))));
-    assert!(matches!(store.remove_hash_index(2), Err(Error::NotFound(_))));
+    assert!(matches!(store.remove_index(2), Err(Error::NotFound(_))));
     assert!(matches!(store.create_hash_index(2, 5), Err(Error::InvalidOption(_))));
     assert!(matches!(store.create_hash_index(INDEX, 75), Err(Error::AlreadyExists(_))));
     let mut index = store.hash_index(INDEX).unwrap();
     assert!(matches!(store.hash_index(INDEX), Err(Error::InUse(_))));
-    assert!(matches!(store.remove_hash_index(INDEX), Err(Error::InUse(_))));
+    assert!(matches!(store.remove_index(INDEX), Err(Error::InUse(_))));
     let _connection = index.connect();
     assert!(matches!(index.check(), Err(Error::InUse(_))));
     assert!(matches!(store.close(), Err(Error::InUse(_))));

@@ -1,6 +1,7 @@
 //! The public interface on real files. These also run without `model`, which is what ships.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
+mod btree;
 mod errors;
 mod killed_writer;
 mod reference_loads;

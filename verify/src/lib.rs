@@ -2,6 +2,7 @@
 
 mod fixture;
 mod scenarios;
+pub mod split_points;
 mod variants;
 
 use latchwork_harness::Suite;

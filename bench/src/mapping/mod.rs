@@ -12,23 +12,23 @@ use latchwork::internals::{FlatMapping, RadixMapping, RadixReader};
 use crate::timing::{in_parallel, median, seconds};
 use maps::{Dash, Flat, Map, Page, Papaya, Partitioned, Radix, Scc, Single};
 
-/// A pool of 128 MiB, and one of 1 GiB.
-const POOLS: [usize; 2] = [1 << 14, 1 << 17];
+/// Pools of 128 MiB and 1 GiB, each with how many times larger the files are.
+const POOLS: [(usize, u32); 3] = [(1 << 14, 2), (1 << 17, 2), (1 << 14, 100)];
 const FILES: u32 = 4;
 const ROUNDS: usize = 31;
 const LOOKUP_PASSES: usize = 8;
 const PHASES: [&str; 4] = ["insert", "hit", "miss", "delete"];
 
-/// Half of the pages of each file are cached, at random, and the misses are the other half.
+/// The cached pages are drawn at random from the files, and so are the misses.
 struct Workload([Vec<(Page, u32)>; 4]);
 
 impl Workload {
-    fn new(frames: usize, random: &mut fastrand::Rng) -> Self {
+    fn new(frames: usize, sparseness: u32, random: &mut fastrand::Rng) -> Self {
         let mut pages: Vec<_> =
-            (0..2 * frames as u32).map(|n| (1 + n % FILES, n / FILES)).collect();
+            (0..sparseness * frames as u32).map(|n| (1 + n % FILES, n / FILES)).collect();
         random.shuffle(&mut pages);
         let (cached, absent) = pages.split_at(frames);
-        Self([cached, cached, absent, cached].map(|pages| {
+        Self([cached, cached, &absent[..frames], cached].map(|pages| {
             let mut entries: Vec<_> = pages.iter().copied().zip(0..).collect();
             random.shuffle(&mut entries);
             entries
@@ -86,14 +86,14 @@ pub fn run() {
         contestant::<Single>(),
     ];
     let mut random = fastrand::Rng::with_seed(1);
-    for frames in POOLS {
+    for (frames, sparseness) in POOLS {
         for threads in [1, 2] {
             let round = |_| {
-                let workload = Workload::new(frames, &mut random);
+                let workload = Workload::new(frames, sparseness, &mut random);
                 contestants.map(|(_, run)| run(&workload, threads))
             };
             let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-            let title = format!("{frames} frames, {threads} threads: ns");
+            let title = format!("{frames} of {sparseness}x, {threads} threads: ns");
             println!("\n{title:32}{}", PHASES.map(|phase| format!("{phase:>8}")).concat());
             for (place, (name, _)) in contestants.iter().enumerate() {
                 let medians = [0, 1, 2, 3]
@@ -101,7 +101,7 @@ pub fn run() {
                 println!("{name:32}{}", medians.map(|time| format!("{time:8.1}")).concat());
             }
         }
-        sizes(&Workload::new(frames, &mut random));
+        sizes(&Workload::new(frames, sparseness, &mut random));
     }
 }
 

@@ -11,7 +11,7 @@ use super::meta::{BucketNumber, OverflowSlot};
 use crate::buffer::{Latched, Session};
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{HEADER_BYTES, Kind, Page, PageId, PageNumber, SLOT_BYTES};
+use crate::page::{HEADER_BYTES, Kind, LoopGuard, Page, PageId, PageNumber, SLOT_BYTES};
 use crate::rank;
 
 const ENTRY_BYTES: usize = SLOT_BYTES + size_of::<U64>();
@@ -252,9 +252,7 @@ pub(super) struct Walk {
     bucket: BucketNumber,
     /// The page to visit next.
     pub next: PageId,
-    steps: u32,
-    /// Brent's method: the page visited at the last power of two.
-    landmark: PageNumber,
+    visited: LoopGuard,
 }
 
 impl Walk {
@@ -264,8 +262,7 @@ impl Walk {
         Self {
             bucket: header.bucket(),
             next: file.page(header.next()),
-            steps: 0,
-            landmark: NO_PAGE,
+            visited: LoopGuard::default(),
         }
     }
 
@@ -280,15 +277,12 @@ impl Walk {
         if id.number == NO_PAGE {
             return Ok(None);
         }
-        if id.number == self.landmark {
-            return Err(id.damage(Rule::ChainEnds, "its chain comes back to it").into());
-        }
-        self.steps += 1;
-        if self.steps.is_power_of_two() {
-            self.landmark = id.number;
-        }
-        let page =
-            Guard::latch(session, id, rank::OVERFLOW_PAGE.at(self.bucket.0).then(self.steps))?;
+        self.visited.visit(id)?;
+        let page = Guard::latch(
+            session,
+            id,
+            rank::OVERFLOW_PAGE.at(self.bucket.0).then(self.visited.steps),
+        )?;
         let page = ChainPage::checked(page, Kind::HashOverflow, self.bucket)?;
         self.next.number = page.header().next();
         Ok(Some(page))

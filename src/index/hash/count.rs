@@ -3,7 +3,7 @@
 //! A connection tries the metapage's latch, and if that fails keeps the change as *pending*. One
 //! that has written a lot and then meets contention starts *batching*, and only tries now and then.
 //! It waits for the latch once its pending count would reach the cap, so its lag stays below that.
-//! The only connection waits, since it can only be a write-back that holds the latch. So alone, it
+//! The only connection stops batching, and waits, since no writer can hold the latch. So alone, it
 //! makes the index split exactly as an exact count would.
 
 use latchwork_facade::sync::Ordering::Relaxed;
@@ -46,6 +46,13 @@ pub(crate) trait CountPolicy: Send {
     fn plan(&mut self, lag: u32, added_page: bool) -> Plan;
 
     fn found_latch_taken(&mut self) {}
+
+    /// Whether `found_itself_alone` would change anything.
+    fn is_avoiding_contention(&self) -> bool {
+        false
+    }
+
+    fn found_itself_alone(&mut self) {}
 
     /// The most that may be pending now, which the scenarios hold the policy to.
     #[cfg(feature = "internals")]
@@ -92,6 +99,14 @@ impl CountPolicy for Adaptive {
 
     fn found_latch_taken(&mut self) {
         self.is_batching |= self.changes > self.tuning.warm_up;
+    }
+
+    fn is_avoiding_contention(&self) -> bool {
+        self.is_batching
+    }
+
+    fn found_itself_alone(&mut self) {
+        self.is_batching = false;
     }
 
     #[cfg(feature = "internals")]
@@ -151,6 +166,9 @@ impl<'a> Operation<'a> {
 
     #[inline]
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
+        if self.state.counter.policy.is_avoiding_contention() && self.is_alone() {
+            self.state.counter.policy.found_itself_alone();
+        }
         let (id, lag) = (self.page(METAPAGE), (self.state.counter.pending + delta).unsigned_abs());
         let metapage = match self.state.counter.policy.plan(lag, added_page) {
             Plan::Defer => return Ok(None),

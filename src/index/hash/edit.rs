@@ -9,7 +9,7 @@ use super::meta::Meta;
 use crate::buffer::Edit;
 use crate::codec::{Fields, Put};
 use crate::index::HASH_EDIT;
-use crate::page::{Kind, Lsn, OnPage, Page, PageNumber};
+use crate::page::{Kind, Lsn, Page, PageNumber};
 
 #[derive(Debug)]
 pub(crate) enum HashEdit<'a> {
@@ -70,12 +70,6 @@ impl<'a> HashEdit<'a> {
     }
 }
 
-fn format_with<T: OnPage + Clone>(page: &mut Page, kind: Kind, fixed: &T) -> Option<()> {
-    page.format(kind, size_of::<T>());
-    page.fixed_mut::<T>()?.clone_from(fixed);
-    Some(())
-}
-
 fn meta(page: &mut Page) -> Option<&mut Meta> {
     page.is(Kind::HashMeta).then(|| page.fixed_mut())?
 }
@@ -123,7 +117,7 @@ impl Edit for HashEdit<'_> {
 
     fn apply(&self, page: &mut Page) -> Option<()> {
         match *self {
-            Self::FormatMeta(meta) => format_with(page, Kind::HashMeta, meta)?,
+            Self::FormatMeta(meta) => page.format_with(Kind::HashMeta, meta)?,
             Self::AddCount(delta) => add_count(meta(page)?, delta.into()),
             Self::Recount { missing, at } => {
                 add_count(meta(page)?, missing);
@@ -134,8 +128,8 @@ impl Edit for HashEdit<'_> {
                 meta(page)?.add_slots(count)?;
                 meta(page)?.search_from.set(search_from);
             }
-            Self::FormatBucket(header) => format_with(page, Kind::HashBucket, &header)?,
-            Self::FormatOverflow(header) => format_with(page, Kind::HashOverflow, &header)?,
+            Self::FormatBucket(header) => page.format_with(Kind::HashBucket, &header)?,
+            Self::FormatOverflow(header) => page.format_with(Kind::HashOverflow, &header)?,
             Self::SetNext(next) => chain_header(page)?.next.set(next.0),
             Self::SetSplit(state) => chain_header(page)?.state = state,
             Self::Insert(entries) => {

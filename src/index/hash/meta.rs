@@ -116,10 +116,7 @@ const _: () = assert!(size_of::<Meta>() == 444 && SPLITPOINTS == 98);
 
 impl Meta {
     pub(super) fn new(shape: &HashShape, page_size: usize, now: Lsn) -> Result<Self> {
-        if !(10..=100).contains(&shape.fillfactor) {
-            let given = shape.fillfactor;
-            return Err(Error::InvalidOption(format!("fillfactor {given} is not from 10 to 100")));
-        }
+        crate::index::require_fillfactor(shape.fillfactor)?;
         let entries_per_page = shape.entries_per_page.min(most_entries(page_size));
         let ffactor = entries_per_page * u32::from(shape.fillfactor) / 100;
         Ok(Self {

@@ -34,10 +34,9 @@ mod vacuum;
 
 use latchwork_facade::sync::{Arc, AtomicU32, Label};
 
-use crate::buffer::{Latched, PageRead, Pool, Session};
-use crate::damage::Rule;
-use crate::error::{Error, Result};
-use crate::page::{FileId, Lsn, PageNumber};
+use crate::buffer::{Pool, Session};
+use crate::error::Result;
+use crate::page::{FileId, Kind, Lsn};
 use crate::rank;
 use census::Census;
 #[cfg(feature = "internals")]
@@ -78,9 +77,6 @@ impl Index {
     pub(crate) fn create(pool: &Arc<Pool>, file: FileId, shape: &HashShape) -> Result<Lsn> {
         let meta = Meta::new(shape, pool.shape.page_size, pool.log.end())?;
         let session = Session::new(Arc::clone(pool));
-        if Self::read_meta(&session, file)?.is_some() {
-            return Err(Error::AlreadyExists(format!("hash index {}", file.0)));
-        }
         let first = BucketNumber(0);
         let mut bucket = session.overwrite(file.page(meta.bucket_page(first)), first.rank())?;
         let mut metapage = session.overwrite(file.page(METAPAGE), rank::METAPAGE)?;
@@ -93,36 +89,29 @@ impl Index {
         Ok(session.last_record())
     }
 
-    /// Pending counts may have been lost at `last_crash`.
+    /// `None` if the file holds no hash index. Pending counts may have been lost at `last_crash`.
     pub(crate) fn open(
         pool: &Arc<Pool>,
         file: FileId,
         tuning: HashTuning,
         last_crash: Lsn,
-    ) -> Result<Self> {
-        let meta = Self::read_meta(&Session::new(Arc::clone(pool)), file)?
-            .ok_or_else(|| Error::NotFound(format!("hash index {}", file.0)))?;
+    ) -> Result<Option<Self>> {
+        let session = Session::new(Arc::clone(pool));
+        let Some(page) = super::metapage(&session, file)?.filter(|page| page.is(Kind::HashMeta))
+        else {
+            return Ok(None);
+        };
+        let meta = Meta::read(&page)?;
         let census = Census::new(&meta, last_crash);
         let connections = AtomicU32::new(0).labelled(Label::new("connection count"));
-        Ok(Self { pool: Arc::clone(pool), file, meta_at_open: meta, tuning, census, connections })
-    }
-
-    /// `None` also for the file that an interrupted creation leaves: at most two unwritten pages.
-    fn read_meta(session: &Session, file: FileId) -> Result<Option<Meta>> {
-        let Some(pages) = session.pool.files.page_count(file)? else { return Ok(None) };
-        let is_unwritten = |number| {
-            let page = PageRead::latch(session, file.page(PageNumber(number)), rank::METAPAGE);
-            matches!(page, Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists)
-        };
-        match PageRead::latch(session, file.page(METAPAGE), rank::METAPAGE) {
-            Ok(page) => Meta::read(&page).map(Some),
-            Err(Error::Damaged(damage))
-                if damage.rule == Rule::PageExists && pages <= 2 && is_unwritten(1) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
+        Ok(Some(Self {
+            pool: Arc::clone(pool),
+            file,
+            meta_at_open: meta,
+            tuning,
+            census,
+            connections,
+        }))
     }
 
     #[inline]

@@ -218,7 +218,7 @@ fn removal() -> Outcome<Cast> {
     disk.explore_faults(&[Fault::Stop]);
     Play::new((disk, store, std::sync::OnceLock::new()))
         .actor("remover", |(disk, store, removed)| {
-            Ok(unless_disk_failed(disk, store.remove_hash_index(INDEX))?
+            Ok(unless_disk_failed(disk, store.remove_index(INDEX))?
                 .into_iter()
                 .for_each(|()| _ = removed.set(())))
         })

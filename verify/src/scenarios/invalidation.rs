@@ -67,6 +67,24 @@ pub(super) fn add(suite: &mut Suite) {
             .dfs(2)
             .focus(&["frame state", "frame header", "frame content", "partition"]),
         );
+    suite
+        .scenario(
+            scenario(
+                "buffer/hit-vs-truncation",
+                "A page is being looked up as it is invalidated, and an earlier one is kept",
+                hit_vs_truncation,
+            )
+            .loom(3)
+            .dfs(2)
+            .marks(&["guess was wrong"]),
+        )
+        .bug(
+            Bug::new(
+                "buffer/invalidated-frame-stays-published",
+                "A lock-free hit still accepts an invalidated frame",
+            )
+            .caught_by("buffer/hit-vs-truncation", "mapping-matches-frames"),
+        );
     let victim = "buffer/invalidate-vs-victim";
     for (name, variant, scenario, rule) in [
         ("buffer/unlock-before-unlink", "unlock-then-unlink", victim, "chain-stays-in-bucket"),
@@ -164,5 +182,28 @@ fn file_id_reused() -> Outcome<Cast> {
         .actor("reader", move |world| world.read_with(&reader, (1, 3)))
         .check(|world| {
             world.checkpoint().and_then(|()| world.check_reading(&[(1, 0), (1, 1), (1, 2)]))
+        })
+}
+
+fn hit_vs_truncation() -> Outcome<Cast> {
+    const CUT: Page = (1, 5);
+    let world = PageWorld::caching(&[(1, 0), CUT, (2, 0)])?;
+    world.write((1, 0), 7)?;
+    let (truncator, reader) = (world.pages(), world.pages());
+    world.read_with(&reader, CUT)?;
+    Play::new(world)
+        .actor("truncator", move |_| {
+            truncator.invalidate_from(CUT);
+            Ok(())
+        })
+        .actor("reader", move |world| world.read_with(&reader, CUT))
+        .check(|world| {
+            world.check_reading(&[CUT])?;
+            ensure!(
+                world.values()? == [7],
+                "write-is-kept",
+                "a page before the cut lost its change"
+            );
+            Ok(())
         })
 }

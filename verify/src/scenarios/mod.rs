@@ -1,3 +1,6 @@
+mod btree;
+mod btree_crash;
+mod btree_standby;
 mod buffer;
 mod checkpoint;
 mod hash_allocation;
@@ -22,6 +25,9 @@ pub(crate) fn add_all(suite: &mut Suite) {
     hash_count::add(suite);
     hash_split::add(suite);
     hash_crash::add(suite);
+    btree::add(suite);
+    btree_crash::add(suite);
+    btree_standby::add(suite);
     checkpoint::add(suite);
     shipping::add(suite);
     standby::add(suite);

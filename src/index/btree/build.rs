@@ -1,0 +1,258 @@
+//! Builds a tree bottom up from sorted entries. Its metapage says so until the root is written.
+//!
+//! Leaves that all start equally full also all split at the same time, in waves (Glombiewski, Seeger
+//! and Graefe, "Waves of Misery After Index Creation", 2019). So each leaf's fill is drawn at random.
+
+use latchwork_facade::sync::{Arc, random_u64};
+
+use super::choice::{Goal, choose};
+use super::edit::TreeEdit;
+use super::node::{Capacity, Header, METAPAGE, Meta, ROOT, State};
+use super::scan::Entry;
+use super::sort::{LEAST_BUDGET, Sorter};
+use super::space::too_many_pages;
+use super::split::{NARROW_REACH, points, separator};
+use super::tuple::{self, Bound, Tuple};
+use crate::buffer::{Pool, Session};
+use crate::error::{Error, Result};
+use crate::page::{FileId, Lsn, PageNumber};
+use crate::rank;
+
+/// How full a build leaves each leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fill {
+    /// Evenly spread within 10 points of the fillfactor, or as near as 100 allows.
+    Varied,
+    /// As long use with random keys would leave them: about 70% on average, and splitting at a
+    /// steady rate from the start.
+    SteadyState,
+    /// At the fillfactor, for a tree that will not grow in the middle.
+    Even,
+}
+
+/// How to make a B-tree.
+#[derive(Clone, Debug)]
+pub struct BTreeOptions {
+    fillfactor: u8,
+    fill: Fill,
+    sort_bytes: usize,
+    /// In percent of a page on either side of the middle. Zero splits at the middle, as PostgreSQL.
+    pub(crate) split_reach: u8,
+    pub(crate) items_per_node: u16,
+    pub(crate) seed: Option<u64>,
+}
+
+impl Default for BTreeOptions {
+    fn default() -> Self {
+        Self {
+            fillfactor: 90,
+            fill: Fill::Varied,
+            sort_bytes: 32 << 20,
+            split_reach: 15,
+            items_per_node: u16::MAX,
+            seed: None,
+        }
+    }
+}
+
+impl BTreeOptions {
+    /// How full, from 10 to 100 percent, a build and ascending inserts leave a page; 90 by default.
+    pub fn fillfactor(mut self, percent: u8) -> Self {
+        self.fillfactor = percent;
+        self
+    }
+
+    pub fn fill(mut self, fill: Fill) -> Self {
+        self.fill = fill;
+        self
+    }
+
+    /// Memory for sorting a build's entries, at least 128 KiB; 32 MiB by default. The rest goes to
+    /// a scratch file in the database's directory.
+    pub fn sort_bytes(mut self, bytes: usize) -> Self {
+        self.sort_bytes = bytes;
+        self
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        crate::index::require_fillfactor(self.fillfactor)?;
+        if self.sort_bytes < LEAST_BUDGET {
+            return Err(Error::InvalidOption(format!(
+                "{} bytes for sorting are under {LEAST_BUDGET}",
+                self.sort_bytes
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The node that a level is filling.
+#[derive(Default)]
+struct Level {
+    low: Bound,
+    /// Fixed once the left sibling links to it. The first node's is open, since it may be the root.
+    number: Option<PageNumber>,
+    tuples: Vec<Tuple>,
+    weight: usize,
+}
+
+struct Builder<'a> {
+    session: Session,
+    file: FileId,
+    options: &'a BTreeOptions,
+    capacity: Capacity,
+    random: fastrand::Rng,
+    levels: Vec<Level>,
+    pages: u32,
+    before_write: &'a dyn Fn() -> Result<()>,
+}
+
+/// Returns the end of the record that completes the tree. An entry given twice is stored once.
+pub(crate) fn build(
+    pool: &Arc<Pool>,
+    file: FileId,
+    options: &BTreeOptions,
+    entries: impl Iterator<Item = Entry>,
+    before_write: &dyn Fn() -> Result<()>,
+) -> Result<Lsn> {
+    let meta = Meta::new(options.fillfactor, options.split_reach, options.items_per_node);
+    let capacity = Capacity::new(pool.shape.page_size, &meta);
+    let mut sorter =
+        Sorter::new(&*pool.log.segments.disk, format!("sort-{}", file.0), options.sort_bytes);
+    for entry in entries {
+        capacity.require_fit(&entry.key.0, &entry.payload)?;
+        sorter.push(entry)?;
+    }
+    let mut builder = Builder {
+        session: Session::new(Arc::clone(pool)),
+        file,
+        options,
+        capacity,
+        random: fastrand::Rng::with_seed(options.seed.unwrap_or_else(random_u64)),
+        levels: vec![Level::default()],
+        pages: ROOT.0 + 1,
+        before_write,
+    };
+    builder.write(METAPAGE, &TreeEdit::WriteMeta(meta))?;
+    // Or a crash could leave a long file with a blank first page, which looks like damage.
+    if !latchwork_facade::seeded_bug!("btree/build-outruns-metapage") {
+        pool.log.sync_through(builder.session.last_record())?;
+    }
+    let mut open: Option<(Tuple, usize)> = None;
+    sorter.finish(&mut |Entry { key, row, payload }| {
+        let next = Tuple { key: key.0, rows: vec![row], payload };
+        let unmerged = match &mut open {
+            Some((last, _)) if last.key == next.key && last.last_row() == row => None,
+            Some((last, bytes)) => last.absorb(bytes, next, capacity.posting_bytes()),
+            None => Some(next),
+        };
+        let closed = unmerged.and_then(|next| open.replace((next.clone(), next.bytes())));
+        closed.map_or(Ok(()), |(tuple, _)| builder.push(0, tuple))
+    })?;
+    open.map_or(Ok(()), |(tuple, _)| builder.push(0, tuple))?;
+    builder.finish()?;
+    builder.write(METAPAGE, &TreeEdit::WriteMeta(Meta { is_building: 0, ..meta }))?;
+    Ok(builder.session.last_record())
+}
+
+impl Builder<'_> {
+    fn write(&self, number: PageNumber, edit: &TreeEdit<'_>) -> Result<()> {
+        (self.before_write)()?;
+        let mut page = self.session.overwrite(self.file.page(number), rank::SPARE_PAGE)?;
+        self.session.change().edit(&mut page, edit).commit()
+    }
+
+    fn allocate(&mut self) -> Result<PageNumber> {
+        let next = self.pages.checked_add(1).ok_or_else(too_many_pages)?;
+        Ok(PageNumber(std::mem::replace(&mut self.pages, next)))
+    }
+
+    fn push(&mut self, level: usize, tuple: Tuple) -> Result<()> {
+        if level == self.levels.len() {
+            self.levels.push(Level::default());
+        }
+        self.levels[level].weight += self.capacity.weigh(tuple.bytes());
+        self.levels[level].tuples.push(tuple);
+        let blank_high_key = self.capacity.weight_of(&[Tuple::of_bound(Bound::default())]);
+        while self.levels[level].weight + blank_high_key > self.capacity.bytes {
+            self.close_node(level)?;
+        }
+        Ok(())
+    }
+
+    /// In percent.
+    fn next_fill(&mut self, level: usize) -> f64 {
+        let fillfactor = f64::from(self.options.fillfactor);
+        match self.options.fill {
+            _ if level > 0 => fillfactor.max(50.0),
+            Fill::Even => fillfactor,
+            Fill::Varied => {
+                fillfactor + (100.0 - fillfactor).min(10.0) * (2.0 * self.random.f64() - 1.0)
+            }
+            // A density of 1 / x^2 between half and full.
+            Fill::SteadyState => 100.0 / (2.0 - self.random.f64()),
+        }
+    }
+
+    /// Cuts a node off the front of a level that has more than one can hold.
+    fn close_node(&mut self, level: usize) -> Result<()> {
+        let (bytes, target) = (self.capacity.bytes, self.next_fill(level));
+        let mut points = points(&self.levels[level].tuples, level as u8, 0, self.capacity);
+        // What is left over stays for later nodes. An inner node keeps two children, so levels shrink.
+        points.iter_mut().for_each(|point| point.right = 0);
+        let skipped = usize::from(level > 0);
+        let goal = Goal {
+            capacity: bytes,
+            target: (bytes as f64 * target / 100.0) as usize,
+            reach: bytes * NARROW_REACH / 100,
+        };
+        let cut = 1
+            + skipped
+            + choose(&points[skipped..], goal, None).expect("two items and a high key fit");
+
+        let number = self.levels[level].number.map_or_else(|| self.allocate(), Ok)?;
+        let (right, open) = (self.allocate()?, &mut self.levels[level]);
+        let high_key = separator(level as u8, &open.tuples[cut - 1], &open.tuples[cut]);
+        let tuples = open.tuples.split_off(cut);
+        let next = Level {
+            low: high_key.clone(),
+            number: Some(right),
+            weight: self.capacity.weight_of(&tuples),
+            tuples,
+        };
+        let closed = std::mem::replace(open, next);
+        self.write_node(level, number, Some((right, high_key)), closed)
+    }
+
+    fn write_node(
+        &mut self,
+        level: usize,
+        number: PageNumber,
+        right: Option<(PageNumber, Bound)>,
+        node: Level,
+    ) -> Result<()> {
+        let (right, high_key) = right.unzip();
+        let items = &tuple::encode(
+            [&Tuple::of_bound(high_key.unwrap_or_default())].into_iter().chain(&node.tuples),
+        );
+        self.write(
+            number,
+            &TreeEdit::WriteNode { header: Header::new(level as u8, right, State::Live), items },
+        )?;
+        if number == ROOT {
+            Ok(())
+        } else {
+            self.push(level + 1, Tuple::downlink(node.low, number))
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let mut level = 0;
+        while let Some(last) = self.levels.get_mut(level).map(std::mem::take) {
+            self.write_node(level, last.number.unwrap_or(ROOT), None, last)?;
+            level += 1;
+        }
+        Ok(())
+    }
+}

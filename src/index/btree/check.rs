@@ -1,0 +1,197 @@
+//! The structure check, which also gathers the statistics. It walks each level along its right
+//! links, and holds every node to the downlinks of the level above.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::Connection;
+use super::node::{FIRST, METAPAGE, Node, ROOT, State};
+use super::tuple::Bound;
+use crate::buffer::{Latched, PageRead};
+use crate::damage::{Damage, Rule};
+use crate::error::{Error, Result};
+use crate::page::PageNumber;
+use crate::rank;
+
+/// A B-tree's size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BTreeStats {
+    pub entries: u64,
+    pub levels: u32,
+    pub leaf_pages: u64,
+    pub inner_pages: u64,
+    /// The bytes in use in all the leaves.
+    pub leaf_bytes: u64,
+    /// Splits that an error or a crash interrupted, and that no writer has met since.
+    pub unfinished_splits: u64,
+}
+
+/// Each node that a level should have, with the bound that it starts at.
+type Downlinks = VecDeque<(Bound, PageNumber)>;
+
+struct Check<'a> {
+    connection: &'a Connection,
+    stats: BTreeStats,
+    found: Vec<Damage>,
+    in_use: BTreeSet<PageNumber>,
+    dying: Vec<PageNumber>,
+    /// False once damage has hidden part of the tree.
+    has_seen_all: bool,
+}
+
+impl Connection {
+    /// Nobody may be writing.
+    pub(crate) fn check(&self) -> Result<(BTreeStats, Vec<Damage>)> {
+        let _reading = self.reader.begin();
+        let (stats, in_use) = (BTreeStats::default(), BTreeSet::from([METAPAGE, ROOT]));
+        let mut check = Check {
+            connection: self,
+            stats,
+            found: Vec::new(),
+            in_use,
+            dying: Vec::new(),
+            has_seen_all: true,
+        };
+        let outcome = check.levels();
+        check.collect(outcome)?;
+        let pages = self.session.pool.files.page_count(self.tree.file)?.unwrap_or(0);
+        for number in (0..pages as u32).map(PageNumber) {
+            if !check.in_use.contains(&number) {
+                let outcome = check.unused_page(number);
+                check.collect(outcome)?;
+            }
+        }
+        Ok((check.stats, check.found))
+    }
+}
+
+impl Check<'_> {
+    fn collect<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        let Err(Error::Damaged(damage)) = outcome else { return outcome.map(Some) };
+        self.found.push(*damage);
+        self.has_seen_all = false;
+        Ok(None)
+    }
+
+    fn levels(&mut self) -> Result<()> {
+        self.dying =
+            self.connection.dying_pages()?.0.into_iter().map(|(number, _)| number).collect();
+        self.in_use.extend(&self.dying);
+        let (root, mut downlinks) = (self.connection.root::<PageRead<'_>>()?, Downlinks::new());
+        let height = root.header.level;
+        self.stats.levels = u32::from(height) + 1;
+        self.node(&root, &Bound::default(), &mut downlinks)?;
+        drop(root);
+        for level in (0..height).rev() {
+            let mut expected = std::mem::take(&mut downlinks);
+            // After damage, the walk starts again at the next downlink.
+            while let Some(start) = expected.pop_front() {
+                let outcome = self.walk(level, start, &mut expected, &mut downlinks);
+                self.collect(outcome)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn walk(
+        &mut self,
+        level: u8,
+        (mut low, mut number): (Bound, PageNumber),
+        expected: &mut Downlinks,
+        below: &mut Downlinks,
+    ) -> Result<()> {
+        loop {
+            let is_new = self.in_use.insert(number);
+            let node: Node<PageRead<'_>> = self.connection.node(number, level, 0)?;
+            if !is_new || node.is_dead() {
+                return Err(
+                    node.damage(Rule::OneOwner, "it is linked to twice, or is linked to and dead")
+                );
+            }
+            self.node(&node, &low, below)?;
+            let (mut right, high, id, state) =
+                (node.header.right(), node.high_key()?, node.page.id(), node.state);
+            drop(node);
+            if let Some(dying) = right.filter(|right| self.dying.contains(right)) {
+                right = self.connection.node::<PageRead<'_>>(dying, level, 0)?.header.right();
+            }
+            let next = high.zip(right);
+            let (rule, detail) = match (&next, expected.front()) {
+                (Some(_), _) if state == State::Unfinished => (None, ""),
+                (None, None) if state == State::Live => return Ok(()),
+                (Some(next), Some(downlink)) if next == downlink => {
+                    (expected.pop_front().and(None), "")
+                }
+                (Some((_, right)), Some((_, child))) if right == child => {
+                    (Some(Rule::DownlinksMatch), "its high key is not the separator above")
+                }
+                _ if !self.has_seen_all => return Ok(()),
+                (Some(_), _) => (
+                    Some(Rule::DownlinksMatch),
+                    "its right sibling is not the next that has a downlink",
+                ),
+                (None, _) => (Some(Rule::SiblingsLinked), "its level ends with it too early"),
+            };
+            match (rule, next) {
+                (None, Some(next)) => (low, number) = next,
+                (rule, _) => {
+                    return Err(id.damage(rule.unwrap_or(Rule::SiblingsLinked), detail).into());
+                }
+            }
+        }
+    }
+
+    /// Its items are in order and within its range.
+    fn node(
+        &mut self,
+        node: &Node<PageRead<'_>>,
+        low: &Bound,
+        below: &mut Downlinks,
+    ) -> Result<()> {
+        let (is_leaf, high) = (node.header.level == 0, node.high_key()?);
+        let mut previous = None;
+        for place in FIRST..node.end() {
+            let item = node.item(place)?;
+            let first = if is_leaf || place > FIRST { item.bound() } else { low.clone() };
+            let last = Bound {
+                row: if is_leaf { item.rows().last().unwrap_or(0) } else { first.row },
+                ..first.clone()
+            };
+            if first < *low
+                || previous.is_some_and(|previous| first <= previous)
+                || high.as_ref().is_some_and(|high| last >= *high)
+            {
+                return Err(node.damage(
+                    Rule::EntryInPlace,
+                    format!("item {place} is out of order or of its node's range"),
+                ));
+            }
+            previous = Some(last);
+            match is_leaf {
+                true => self.stats.entries += item.rows().count() as u64,
+                false => below.push_back((first, node.child(place)?)),
+            }
+        }
+        if high.is_some_and(|high| high <= *low) || !is_leaf && previous.is_none() {
+            return Err(node.damage(Rule::DownlinksMatch, "its range is empty, or it has no child"));
+        }
+        self.stats.unfinished_splits += u64::from(node.state == State::Unfinished);
+        self.stats.inner_pages += u64::from(!is_leaf);
+        self.stats.leaf_pages += u64::from(is_leaf);
+        self.stats.leaf_bytes +=
+            u64::from(is_leaf) * (node.page.size() - node.page.free_bytes()) as u64;
+        Ok(())
+    }
+
+    fn unused_page(&self, number: PageNumber) -> Result<()> {
+        let id = self.connection.tree.file.page(number);
+        let node = match PageRead::latch(&self.connection.session, id, rank::SPARE_PAGE) {
+            Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => return Ok(()),
+            page => Node::of(page?, 0)?,
+        };
+        if node.free_since().is_none() && self.has_seen_all {
+            return Err(node.damage(Rule::NoLeakedPage, "it is neither in the tree nor free"));
+        }
+        Ok(())
+    }
+}

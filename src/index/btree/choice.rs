@@ -1,0 +1,64 @@
+//! Where to cut a run of items: a pure function of their sizes and of a random number generator.
+
+use latchwork_facade::seeded_bug;
+
+/// A cut between two neighbouring items.
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    /// The bytes on each side, each with its high key.
+    pub left: usize,
+    pub right: usize,
+    /// How many columns the separator needs.
+    pub penalty: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    /// The most bytes on either side.
+    pub capacity: usize,
+    /// The bytes wanted on the left.
+    pub target: usize,
+    /// The *interval* is the points within this of the target, or else the nearest ones.
+    pub reach: usize,
+}
+
+/// The place of a point that fits, lies in the interval, and has the least penalty there. Among
+/// equals it is uniform if there is a generator, and otherwise the nearest to the target.
+pub fn choose(
+    points: &[Point],
+    goal: Goal,
+    mut random: Option<&mut fastrand::Rng>,
+) -> Option<usize> {
+    let distance = |point: &Point| point.left.abs_diff(goal.target);
+    let fitting = || {
+        points.iter().enumerate().filter(|(_, point)| point.left.max(point.right) <= goal.capacity)
+    };
+    let mut reach = goal.reach.max(fitting().map(|(_, point)| distance(point)).min()?);
+    if let Some(random) = random.as_mut().filter(|_| seeded_bug!("btree/shifted-interval-overruns"))
+    {
+        reach += random.usize(..=reach);
+    }
+    let enough =
+        if seeded_bug!("btree/choice-stops-early") { points.len() / 5 + 1 } else { usize::MAX };
+
+    // Reservoir sampling: the nth point of the least penalty so far wins with chance 1 in n.
+    let (mut best, mut equals) = (None::<(usize, &Point)>, 0);
+    for (place, point) in fitting().filter(|(_, point)| distance(point) <= reach) {
+        let ignores_penalty = random.is_some() && seeded_bug!("btree/shift-ignores-penalty");
+        match best {
+            Some((_, held)) if point.penalty == held.penalty || ignores_penalty => {
+                equals += 1;
+                let wins = random
+                    .as_mut()
+                    .map_or(distance(point) < distance(held), |random| random.usize(..equals) == 0);
+                best = if wins { Some((place, point)) } else { best };
+            }
+            Some((_, held)) if point.penalty > held.penalty => {}
+            _ => (best, equals) = (Some((place, point)), 1),
+        }
+        if equals >= enough {
+            break;
+        }
+    }
+    best.map(|(place, _)| place)
+}

@@ -1,0 +1,231 @@
+//! Insert, delete and vacuum.
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Connection;
+use super::node::{FIRST, Node, ROOT, State};
+use super::search::{Search, Seek, Writable};
+use super::tuple::{Bound, Tuple, head_of};
+use crate::buffer::{Latched, PageRead};
+use crate::error::Result;
+use crate::page::{LoopGuard, PageNumber};
+use crate::rank;
+
+/// A split's records hold at most this many pages between them, without a further split above.
+const PAGES_LOGGED_BY_A_SPLIT: usize = 5;
+
+impl<'a, Guard: Latched<'a>> Node<Guard> {
+    /// The place after the last item that starts at or before the entry, and that item if it has the key.
+    fn locate(&self, key: &[u8], row: u64) -> Result<(usize, Option<Tuple>)> {
+        let place = self.place_after(FIRST, Seek::At(key, row))?;
+        let item = (place > FIRST).then(|| self.item(place - 1)).transpose()?;
+        let holder = item.filter(|item| {
+            item.compare_key(head_of(key), key).is_eq() && item.rows().any(|held| held >= row)
+        });
+        Ok((place, holder.map(|item| item.to_tuple())))
+    }
+}
+
+impl Connection {
+    /// False, with nothing changed, if the entry is there already or `conflicts` accepts the row of
+    /// another with its key. Inserts of one key that have a `conflicts` happen one at a time.
+    pub(crate) fn insert(
+        &self,
+        key: &[u8],
+        row: u64,
+        payload: &[u8],
+        conflicts: Option<&mut dyn FnMut(u64) -> bool>,
+    ) -> Result<bool> {
+        self.tree.capacity.require_fit(key, payload)?;
+        self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
+        let new = Tuple { key: key.to_vec(), rows: vec![row], payload: payload.to_vec() };
+        let reading = self.reader.begin();
+        let inserted = match conflicts {
+            Some(conflicts) => self.insert_unique(new, conflicts),
+            None => self.insert_into(self.leaf_for(Seek::At(key, row))?, new),
+        };
+        drop(reading);
+        self.restock();
+        inserted
+    }
+
+    /// Ascending keys skip the descent.
+    fn leaf_for(&self, seek: Seek<'_>) -> Result<Writable<'_>> {
+        // The page may have become anything since, so it is only tried.
+        let cached = self.rightmost.take().map(|number| {
+            self.session.try_write(self.tree.file.page(number), rank::TREE_NODE.at(0).then(0))
+        });
+        if let Some(Ok(leaf)) = cached.transpose()?.flatten().map(|page| Node::of(page, 0))
+            && leaf.state == State::Live
+            && leaf.header.level == 0
+            && (leaf.header.right().is_none() || seeded_bug!("btree/fast-path-unchecked"))
+            && leaf.place_after(FIRST, seek)? > FIRST
+        {
+            mark!("fast path taken");
+            return Ok(leaf);
+        }
+        self.find_for_write(0, &mut Search::new(seek))
+    }
+
+    fn insert_into<'a>(&'a self, leaf: Writable<'a>, new: Tuple) -> Result<bool> {
+        if leaf.header.right().is_none() && leaf.number() != ROOT {
+            self.rightmost.set(Some(leaf.number()));
+        }
+        let (place, holder) = leaf.locate(&new.key, new.rows[0])?;
+        let Some(mut before) = holder else {
+            return self.splice(leaf, place..place, &[new], None).map(|()| true);
+        };
+        let Err(cut) = before.rows.binary_search(&new.rows[0]) else { return Ok(false) };
+        // The new entry falls within a list of rows, and may have another payload.
+        let after = Tuple { rows: before.rows.split_off(cut), ..before.clone() };
+        self.splice(leaf, place - 1..place, &[before, new, after], None).map(|()| true)
+    }
+
+    /// The first leaf that could hold the key stays latched throughout, and is what rivals wait for.
+    fn insert_unique(&self, new: Tuple, conflicts: &mut dyn FnMut(u64) -> bool) -> Result<bool> {
+        let (key, own_place) = (&new.key[..], Seek::At(&new.key, new.rows[0]));
+        loop {
+            let first = self.find_for_write(0, &mut Search::new(Seek::At(key, 0)))?;
+            if self.any_row_of(&first, key, conflicts)? {
+                return Ok(false);
+            }
+            if seeded_bug!("btree/unique-check-lets-go") {
+                drop(first);
+                return self.insert_into(self.leaf_for(own_place)?, new.clone());
+            }
+            if !first.lies_left_of(own_place)? {
+                return self.insert_into(first, new.clone());
+            }
+            let mut visited = LoopGuard::default();
+            let mut leaf: Writable<'_> = self.right_of(&first, &mut visited)?;
+            while leaf.state != State::Unfinished && leaf.lies_left_of(own_place)? {
+                leaf = self.step_right(leaf, &mut visited)?;
+            }
+            if leaf.state != State::Unfinished {
+                return self.insert_into(leaf, new.clone());
+            }
+            self.finish_split(leaf)?;
+        }
+    }
+
+    fn any_row_of<'a>(
+        &'a self,
+        first: &Writable<'a>,
+        key: &[u8],
+        test: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        fn in_leaf<'a>(
+            leaf: &Node<impl Latched<'a>>,
+            key: &[u8],
+            test: &mut dyn FnMut(u64) -> bool,
+        ) -> Result<bool> {
+            let places = leaf.place_after(FIRST, Seek::Before(key, 0))?
+                ..leaf.place_after(FIRST, Seek::At(key, u64::MAX))?;
+            for place in places.filter(|_| !leaf.is_dead()) {
+                if leaf.item(place)?.rows().any(&mut *test) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        }
+        let (last, mut visited) = (Seek::At(key, u64::MAX), LoopGuard::default());
+        let mut found = in_leaf(first, key, test)?;
+        if !found && first.lies_left_of(last)? {
+            let mut leaf: Node<PageRead<'_>> = self.right_of(first, &mut visited)?;
+            found = in_leaf(&leaf, key, test)?;
+            while !found && leaf.lies_left_of(last)? {
+                leaf = self.step_right(leaf, &mut visited)?;
+                found = in_leaf(&leaf, key, test)?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// False if there is no such entry. An emptied leaf stays until vacuum.
+    pub(crate) fn delete(&self, key: &[u8], row: u64) -> Result<bool> {
+        let _reading = self.reader.begin();
+        let leaf = self.find_for_write(0, &mut Search::new(Seek::At(key, row)))?;
+        let (place, holder) = leaf.locate(key, row)?;
+        let Some(mut holder) = holder.filter(|holder| holder.rows.contains(&row)) else {
+            return Ok(false);
+        };
+        holder.rows.retain(|&held| held != row);
+        let rest = Some(holder).filter(|holder| !holder.rows.is_empty());
+        self.splice(leaf, place - 1..place, rest.as_slice(), None).map(|()| true)
+    }
+}
+
+/// One pass: over the leaves in key order, and then over the file for free pages.
+pub(crate) enum Vacuum {
+    Leaves { from: Bound },
+    Pages { next: u32 },
+}
+
+impl Default for Vacuum {
+    fn default() -> Self {
+        Self::Leaves { from: Bound::default() }
+    }
+}
+
+impl Vacuum {
+    /// Holds nothing between steps. False once the pass is over.
+    pub(crate) fn step(
+        &mut self,
+        connection: &Connection,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        match self {
+            Self::Leaves { from } => {
+                let next = connection.vacuum_leaf(from, is_dead)?;
+                *self = next.map_or(Self::Pages { next: ROOT.0 + 1 }, |from| Self::Leaves { from });
+            }
+            Self::Pages { next } => {
+                let (file, session) = (connection.tree.file, &connection.session);
+                let left = session
+                    .pool
+                    .files
+                    .page_count(file)?
+                    .unwrap_or(0)
+                    .saturating_sub((*next).into());
+                if left == 0 {
+                    return Ok(false);
+                }
+                session.read_ahead(file.page(PageNumber(*next)), left as u32);
+                connection.rediscover(PageNumber(*next))?;
+                *next += 1;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Connection {
+    /// Returns where the next leaf starts.
+    fn vacuum_leaf(
+        &self,
+        from: &Bound,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<Option<Bound>> {
+        let (_only_vacuum, _reading) = (self.tree.vacuum.lock(), self.reader.begin());
+        self.unlink_dying()?;
+        let seek = Seek::At(&from.key, from.row);
+        let mut search = Search::noting_low(seek);
+        let mut leaf = self.find_for_write(0, &mut search)?;
+        let (next, mut tuples) = (leaf.high_key()?, leaf.tuples()?);
+        let mut has_changed = false;
+        for tuple in &mut tuples[FIRST..] {
+            let before = tuple.rows.len();
+            tuple.rows.retain(|&row| !is_dead(row));
+            has_changed |= tuple.rows.len() < before;
+        }
+        if has_changed {
+            tuples.retain(|tuple| !tuple.rows.is_empty());
+            self.rewrite(&mut leaf, &tuples)?;
+        }
+        if leaf.end() == FIRST && next.is_some() {
+            self.cut_off(leaf, seek, search.low.unwrap_or_default())?;
+            self.unlink_dying()?;
+        }
+        Ok(next)
+    }
+}

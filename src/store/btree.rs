@@ -1,0 +1,141 @@
+use std::ops::RangeBounds;
+
+use latchwork_facade::sync::Arc;
+
+use super::handle::Handle;
+use super::{FileClaim, Shared};
+use crate::damage::Damage;
+use crate::error::Result;
+use crate::index::btree::{BTreeStats, Connection, Cursor, Direction, Entry, Key, Tree, Vacuum};
+use crate::page::FileId;
+
+/// An ordered set of entries, each a key and a row number, with a payload.
+///
+/// ```
+/// use latchwork::{BTreeOptions, Direction, Key, Options, Store};
+///
+/// # let directory = tempfile::tempdir()?;
+/// let store = Store::open(&directory, &Options::default())?;
+/// let mut connection = store.create_btree(1, &BTreeOptions::default(), [])?.connect();
+/// for (row, (city, year)) in (0..).zip([("Oslo", 1952), ("Rome", 1960), ("Oslo", 2016)]) {
+///     connection.insert(&Key::new().bytes(city).integer(year), row, b"")?;
+/// }
+/// let oslo = connection.scan(Key::new().bytes("Oslo").extensions(), Direction::Backward);
+/// assert_eq!(oslo.map(|entry| Ok(entry?.row)).collect::<latchwork::Result<Vec<_>>>()?, [2, 0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct BTree(Arc<Handle<Tree>>);
+
+impl BTree {
+    pub(super) fn open(
+        shared: &Arc<Shared>,
+        file: FileId,
+        claim: Option<FileClaim>,
+    ) -> Result<Self> {
+        Handle::open(shared, "B-tree", (file, claim), |engine| {
+            Tree::open(&engine.pool, &engine.horizon, file)
+        })
+        .map(Self)
+    }
+
+    /// Each thread that uses the tree needs a connection of its own.
+    pub fn connect(&self) -> BTreeConnection {
+        BTreeConnection {
+            connection: Connection::new(Arc::clone(&self.0.index)),
+            handle: Arc::clone(&self.0),
+        }
+    }
+
+    /// Reads the whole tree, and returns its size and all the damage found. No connection may be
+    /// open, and a standby must not be receiving.
+    pub fn check(&mut self) -> Result<(BTreeStats, Vec<Damage>)> {
+        self.0.require_no_connection()?;
+        self.0.unless_removed(self.connect().connection.check())
+    }
+
+    #[cfg(feature = "internals")]
+    pub(crate) fn tree_mut(&mut self) -> Option<&mut Tree> {
+        Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.index)
+    }
+}
+
+/// One thread's way into a [`BTree`]. Each write commits by itself, and others may see it just
+/// before it is durable.
+pub struct BTreeConnection {
+    pub(crate) connection: Connection,
+    handle: Arc<Handle<Tree>>,
+}
+
+impl BTreeConnection {
+    fn write<T>(&self, write: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let engine = self.handle.engine_for_write()?;
+        let outcome = write(&self.connection)?;
+        engine.commit(self.connection.session.last_record()).map(|()| outcome)
+    }
+
+    /// False, with nothing changed, if there is an entry with this key and row already.
+    ///
+    /// The key and payload together may take a little under a quarter of a page: 2,012 bytes at 8 KiB.
+    pub fn insert(&mut self, key: &Key, row: u64, payload: &[u8]) -> Result<bool> {
+        self.write(|connection| connection.insert(&key.0, row, payload, None))
+    }
+
+    /// As [`insert`](Self::insert), but also false if `conflicts` is true for the row of any entry
+    /// with this key. Two such calls for one key never miss each other.
+    ///
+    /// `conflicts` runs while a leaf is latched, so it must not use this tree.
+    pub fn insert_unique(
+        &mut self,
+        key: &Key,
+        row: u64,
+        payload: &[u8],
+        mut conflicts: impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        self.write(|connection| connection.insert(&key.0, row, payload, Some(&mut conflicts)))
+    }
+
+    /// False if there is no such entry.
+    pub fn delete(&mut self, key: &Key, row: u64) -> Result<bool> {
+        self.write(|connection| connection.delete(&key.0, row))
+    }
+
+    /// The entries with this key, by row. If they span several leaves, this is a scan of them.
+    pub fn lookup(&mut self, key: &Key) -> Result<Vec<Entry>> {
+        self.scan(key..=key, Direction::Forward).collect()
+    }
+
+    /// Returns, in order and once, every entry that is in the range throughout the scan, and none
+    /// that is absent throughout. Until it ends, pages deleted meanwhile are not reused.
+    pub fn scan(&mut self, range: impl RangeBounds<Key>, direction: Direction) -> Scan<'_> {
+        Scan { cursor: Some(Cursor::new(&self.connection, range, direction)), handle: &self.handle }
+    }
+
+    /// Removes the entries whose row `is_dead`, and deletes empty pages so that they can be reused.
+    /// Others may write meanwhile. After an error, part of it may be done.
+    ///
+    /// `is_dead` runs while a leaf is latched, so it must not use this database.
+    pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
+        let mut vacuum = Vacuum::default();
+        while self
+            .handle
+            .engine_for_write()
+            .and_then(|_| vacuum.step(&self.connection, &mut is_dead))?
+        {}
+        self.handle.shared.engine.commit(self.connection.session.last_record())
+    }
+}
+
+/// See [`BTreeConnection::scan`]. It ends after an error.
+pub struct Scan<'a> {
+    cursor: Option<Cursor<'a>>,
+    handle: &'a Handle<Tree>,
+}
+
+impl Iterator for Scan<'_> {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.handle.unless_removed(self.cursor.as_mut()?.next_entry());
+        next.inspect_err(|_| self.cursor = None).transpose()
+    }
+}

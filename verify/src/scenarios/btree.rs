@@ -1,0 +1,313 @@
+//! The B-tree's splits, scans, deletions and reuse, against each other.
+
+use latchwork::Direction::{self, Backward, Forward};
+use latchwork::internals::{self, Goal};
+use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite};
+
+use crate::fixture::Built;
+use crate::fixture::tree::{Shape, TreeWorld};
+use crate::split_points;
+
+/// One full leaf, which is the root.
+const ONE_LEAF: Shape = Shape { built: &[10, 20, 30], deleted: &[] };
+/// Three full leaves under a full root.
+pub(super) const FULL: Shape = Shape { built: &[10, 20, 30, 40, 50, 60, 70, 80, 90], deleted: &[] };
+/// The middle leaf is empty.
+pub(super) const HOLLOW: Shape = Shape { deleted: &[40, 50, 60], ..FULL };
+/// Three levels, and every leaf under the middle inner node is empty.
+pub(super) const TALL_AND_HOLLOW: Shape = Shape {
+    built: &[4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 68, 72, 76, 80],
+    deleted: &[40, 44, 48, 52, 56, 60, 64, 68, 72],
+};
+const NODES: &[&str] = &["node", "root"];
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(100).focus(NODES)
+    };
+    suite
+        .scenario(
+            scenario(
+                "btree/split-vs-split",
+                "Two leaves split at once, and their parent, the root, splits under them",
+                || two_inserters(&FULL, &[14], &[44]),
+            )
+            .threads(50)
+            .marks(&["split begun", "root split"]),
+        )
+        .scenario(
+            scenario(
+                "btree/root-split",
+                "The root is the only leaf, and two inserts find it full",
+                || two_inserters(&ONE_LEAF, &[14], &[24]),
+            )
+            .marks(&["root split", "root split meanwhile"]),
+        )
+        .scenario(
+            scenario(
+                "btree/split-vs-lookup",
+                "A lookup and a delete follow their entries to the new sibling",
+                split_vs_lookup,
+            )
+            .marks(&["moved right past a split"]),
+        )
+        .bug(
+            Bug::new("btree/no-move-right", "A search does not look at the high key")
+                .caught_by("btree/split-vs-lookup", "linearizable"),
+        )
+        .scenario(
+            scenario(
+                "btree/split-vs-forward-scan",
+                "A forward scan crosses a leaf as it splits",
+                || split_vs_scan(Forward),
+            )
+            .marks(&["split begun"]),
+        )
+        .scenario(
+            scenario(
+                "btree/split-vs-backward-scan",
+                "A backward scan crosses a leaf as it splits",
+                || split_vs_scan(Backward),
+            )
+            .marks(&["moved right past a split"]),
+        )
+        .scenario(
+            scenario(
+                "btree/ascending-inserts",
+                "The cached rightmost leaf is split by another connection",
+                || {
+                    two_inserters(
+                        &Shape { built: &[10, 20, 30, 40], deleted: &[] },
+                        &[50, 90],
+                        &[60, 70],
+                    )
+                },
+            )
+            .marks(&["fast path taken", "split begun"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/fast-path-unchecked",
+                "The cached leaf is trusted to be the rightmost still",
+            )
+            .caught_by("btree/ascending-inserts", "entry-in-place"),
+        )
+        .scenario(scenario(
+            "btree/unique-inserts",
+            "Of two inserts of one key, exactly one goes in",
+            unique_inserts,
+        ))
+        .bug(
+            Bug::new(
+                "btree/unique-check-lets-go",
+                "The leaf is released between the check for a conflict and the insert",
+            )
+            .caught_by("btree/unique-inserts", "linearizable"),
+        )
+        .scenario(
+            scenario(
+                "btree/reuse-vs-forward-scan",
+                "A leaf is deleted and wanted for a split while a scan has a link to it",
+                || reuse_vs_scan(Forward),
+            )
+            .focus(&["node", "reader since", "horizon clock"])
+            .marks(&["scan met a dead leaf", "deleted page reused"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/reuse-under-reader",
+                "A deleted page is reused while an older reader still has a link to it",
+            )
+            .caught_by("btree/reuse-vs-forward-scan", "scan-is-complete"),
+        )
+        .scenario(
+            scenario("btree/reuse-vs-backward-scan", "The same for a backward scan", || {
+                reuse_vs_scan(Backward)
+            })
+            .marks(&["moved right from a dead node", "deleted page reused"]),
+        )
+        .scenario(
+            scenario(
+                "btree/delete-subtree-vs-insert",
+                "An inner node and its last leaf are deleted as an insert heads for them",
+                subtree_vs_insert,
+            )
+            .focus(&["node"])
+            .marks(&["inner node deleted", "moved right from a dead node"]),
+        )
+        .scenario(
+            scenario(
+                "btree/delete-vs-parent-split",
+                "A split makes an empty leaf its parent's last child",
+                delete_vs_parent_split,
+            )
+            .marks(&["last child kept", "page deleted", "inner node split"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/last-child-decided-early",
+                "Vacuum sees that a leaf is not the last child before it holds the parent",
+            )
+            .caught_by("btree/delete-vs-parent-split", "downlinks-match"),
+        )
+        .scenario(
+            scenario(
+                "btree/stale-free-space-map",
+                "The map names every page in use and one past the end, as two leaves split",
+                stale_map,
+            )
+            .focus(&["node", "root", "new node", "extension"])
+            .marks(&["hint was stale", "extended under a latch"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/stale-hint-locked",
+                "A page from the map is waited for, and is the one being split",
+            )
+            .caught_by("btree/stale-free-space-map", "one-owner"),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/split-points",
+                "Beside real splits, the chooser keeps its contract on 300 seeded pages",
+                chooser,
+            )
+            .dfs(2)
+            .focus(&["root"])
+            .marks(&["split begun"]),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/everything-at-once",
+                "Writers, scans and vacuum share a small pool",
+                everything,
+            )
+            .pct(300)
+            .threads(50)
+            .marks(&["inner node split", "inner node deleted", "dirty victim written"]),
+        );
+    for (name, about, rule) in [
+        (
+            "btree/shift-ignores-penalty",
+            "The split point is random, whatever its penalty",
+            "split-has-least-penalty",
+        ),
+        (
+            "btree/choice-stops-early",
+            "The chooser stops once a fifth of the points tie",
+            "split-has-least-penalty",
+        ),
+        (
+            "btree/shifted-interval-overruns",
+            "The chooser looks past the balance interval",
+            "split-in-interval",
+        ),
+    ] {
+        suite.bug(
+            Bug::new(name, about)
+                .caught_by("btree/split-points", rule)
+                .only_under(&[Checker::ShuttleDfs]),
+        );
+    }
+}
+
+fn two_inserters(shape: &Shape, left: &'static [u32], right: &'static [u32]) -> Outcome<Cast> {
+    Play::new(TreeWorld::open(shape)?)
+        .actor("left", |world| world.insert(left))
+        .actor("right", |world| world.insert(right))
+        .check(TreeWorld::check)
+}
+
+fn split_vs_lookup() -> Outcome<Cast> {
+    Play::new(TreeWorld::open(&FULL)?)
+        .actor("splitter", |world| world.insert(&[44]))
+        .actor("follower", |world| world.lookup(60).and_then(|()| world.delete(60)))
+        .check(TreeWorld::check)
+}
+
+fn split_vs_scan(direction: Direction) -> Outcome<Cast> {
+    Play::new(TreeWorld::open(&FULL)?)
+        .actor("splitter", |world| world.insert(&[44]))
+        .actor("scan", move |world| world.scan(direction))
+        .check(TreeWorld::check)
+}
+
+fn unique_inserts() -> Outcome<Cast> {
+    Play::new(TreeWorld::open(&FULL)?)
+        .actor("left", |world| world.insert_unique(44))
+        .actor("right", |world| world.insert_unique(45))
+        .check(TreeWorld::check)
+}
+
+/// The map is empty, so the rightmost leaf's split wants the page that vacuum has just deleted.
+fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
+    Play::new(TreeWorld::open(&HOLLOW)?)
+        .actor("writer", |world| world.vacuum().and_then(|()| world.insert(&[84])))
+        .actor("scan", move |world| world.scan(direction))
+        .check(TreeWorld::check)
+}
+
+/// The set-up leaves the middle inner node with one empty leaf.
+fn subtree_vs_insert() -> Outcome<Cast> {
+    let world =
+        TreeWorld::open(&Shape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
+    world.vacuum().and_then(|()| world.delete(72))?;
+    Play::new(world)
+        .actor("vacuum", TreeWorld::vacuum)
+        .actor("inserter", |world| world.insert(&[54]))
+        .check(TreeWorld::check)
+}
+
+/// The third leaf splits, and then its parent, which leaves the empty second leaf last in its half.
+fn delete_vs_parent_split() -> Outcome<Cast> {
+    Play::new(TreeWorld::open(&Shape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
+        .actor("vacuum", TreeWorld::vacuum)
+        .actor("splitter", |world| world.insert(&[30]))
+        .check(TreeWorld::check)
+}
+
+fn stale_map() -> Outcome<Cast> {
+    let world = TreeWorld::open(&Shape { built: &FULL.built[..6], deleted: &[] })?;
+    [0, 1, 2, 3, 99].into_iter().for_each(|number| internals::hint_free_page(&world.tree, number));
+    Play::new(world)
+        .actor("left", |world| world.insert(&[14]))
+        .actor("right", |world| world.insert(&[44]))
+        .check(TreeWorld::check)
+}
+
+/// Pages of equal items, where a cheap cut is rare: it is what a flawed chooser passes over.
+fn chooser() -> Outcome<Cast> {
+    static PAGES: Built<Vec<Vec<internals::Point>>> = Built::new();
+    let pages = PAGES.get(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut page = || {
+            split_points::points(&Vec::from_iter(
+                (0..40).map(|_| (10, 1 + u32::from(random.u8(..20) > 0))),
+            ))
+        };
+        Ok((0..300).map(|_| page()).collect())
+    })?;
+    Play::new(TreeWorld::open(&FULL)?)
+        .actor("left", |world| world.insert(&[14]))
+        .actor("right", |world| world.lookup(60))
+        .check(|world| {
+            let goal = Goal { capacity: 390, target: 200, reach: 80 };
+            (0..)
+                .zip(pages.iter())
+                .try_for_each(|(seed, page)| split_points::check_choice(page, goal, seed))?;
+            world.check()
+        })
+}
+
+fn everything() -> Outcome<Cast> {
+    let options = crate::fixture::small_options(18);
+    Play::new(TreeWorld::open_with(&TALL_AND_HOLLOW, options, latchwork::Durability::Written)?)
+        .actor("left", |world| {
+            world.insert(&[6, 10, 14, 18, 22, 26, 27]).and_then(|()| world.delete(8))
+        })
+        .actor("right", |world| world.vacuum().and_then(|()| world.insert(&[84, 88, 92, 54, 96])))
+        .actor("reader", |world| {
+            world.scan(Forward).and_then(|()| world.lookup(18)).and_then(|()| world.scan(Backward))
+        })
+        .check(TreeWorld::check)
+}

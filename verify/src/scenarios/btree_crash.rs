@@ -1,0 +1,138 @@
+//! Every fault of the disk inside the B-tree's splits, deletions and build.
+
+use std::sync::OnceLock;
+
+use latchwork::internals::{self, open_store};
+use latchwork::{Durability, Error};
+use latchwork_harness::{
+    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
+};
+
+use super::btree::{FULL, TALL_AND_HOLLOW};
+use super::btree_standby::Recording;
+use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
+use crate::fixture::tree::{self, TheTree, TreeWorld};
+use crate::fixture::{Built, small_options, unless_disk_failed};
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "btree/crash-in-split",
+                "A split that reaches the root meets every fault at every step",
+                || {
+                    Play::new(TreeWorld::cramped(&FULL, Fault::ALL)?)
+                        .actor("splitter", |world| world.insert(&[44]))
+                        .check(TreeWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&[
+                "split interrupted",
+                "root split",
+                "file extended",
+                "carried on after an error",
+                "halted",
+            ]),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/crash-in-deletion",
+                "Deleting a subtree is stopped or fails at every step",
+                || {
+                    let world = TreeWorld::cramped(
+                        &TALL_AND_HOLLOW,
+                        &[Fault::Stop, Fault::ErrorOnce, Fault::Full],
+                    )?;
+                    Play::new(world)
+                        .actor("vacuum", TreeWorld::vacuum)
+                        .check(TreeWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&[
+                "inner node deleted",
+                "dirty victim written",
+                "carried on after an error",
+            ]),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/crash-in-build",
+                "A tree whose build meets any fault is whole or absent",
+                build,
+            )
+            .crash(2)
+            .marks(&["tree is whole", "tree is absent"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/build-outruns-metapage",
+                "A build grows its file before its metapage is durable",
+            )
+            .caught_by("btree/crash-in-build", "recovery-succeeds"),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/unfinished-split",
+                "After a crash, two writers meet a split with no downlink",
+                unfinished_split,
+            )
+            .loom(2)
+            .dfs(2)
+            .focus(&["node", "root"])
+            .marks(&["unfinished split resumed"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/only-recovery-finishes-splits",
+                "A writer passes an unfinished split by",
+            )
+            .caught_by("btree/unfinished-split", "writers-finish-splits"),
+        );
+}
+
+fn build() -> Outcome<Cast> {
+    let (disk, options) = (SimDisk::default(), small_options(3).durability(Durability::Synced));
+    let store = open_store(disk.clone(), &options)?;
+    disk.explore_faults(Fault::ALL);
+    Play::new((disk, store, OnceLock::new()))
+        .actor("builder", |(disk, store, was_built)| {
+            let outcome = unless_disk_failed(disk, tree::create(store, FULL.built))?;
+            was_built.get_or_init(|| outcome.is_some());
+            Ok(())
+        })
+        .check(|(disk, _store, was_built)| {
+            let store = opened(open(&restarted(&disk), &small_options(8)))?;
+            match tree::create(&store, FULL.built) {
+                Err(Error::AlreadyExists(_)) => reached("tree is whole"),
+                again => {
+                    ensure!(
+                        was_built.get() == Some(&false),
+                        "acknowledged-work-survives",
+                        "the tree is gone"
+                    );
+                    opened(again).map(|_| reached("tree is absent"))?;
+                }
+            }
+            Promises::exactly(FULL.built).check(&TheTree.audit(&store)?)
+        })
+}
+
+/// A crash has cut the log between the two records of the middle leaf's split.
+fn unfinished_split() -> Outcome<Cast> {
+    static INTERRUPTED: Built<SimDisk> = Built::new();
+    let interrupted = INTERRUPTED.get(|| {
+        let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
+        let (disk, stream) = (recording.backup.copy(), recording.stream_until_split_is_begun()?);
+        let mut standby = internals::open_standby(disk.clone(), &small_options(16))?;
+        standby.receive(stream)?;
+        standby.promote()?.close()?;
+        Ok(disk)
+    })?;
+    let entries = [FULL.built, &[44]].concat();
+    Play::new(TreeWorld::on(interrupted.copy(), entries, small_options(32), Durability::Buffered)?)
+        .actor("left", |world| world.delete(40))
+        .actor("right", |world| world.delete(60))
+        .check(TreeWorld::check)
+}

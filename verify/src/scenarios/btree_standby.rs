@@ -1,0 +1,173 @@
+//! Scans of a B-tree on a standby while redo changes it, and promotion.
+
+use latchwork::Direction::{self, Backward, Forward};
+use latchwork::internals::{self, open_standby};
+use latchwork::{Durability, Error};
+use latchwork_harness::{
+    Broken, Bug, Cast, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, reached,
+};
+
+use super::btree::{FULL, HOLLOW};
+use crate::fixture::aftermath::{Aftermath, Promises};
+use crate::fixture::replica::Recorder;
+use crate::fixture::tree::{Shape, TREE, TheTree, TreeWorld, check_scan, scan};
+use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
+
+const TOO_OLD: &str = "told that the read is too old";
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).loom(2).dfs(2).focus(&["redone page", "node"])
+    };
+    suite
+        .scenario(
+            scenario(
+                "standby/scan-vs-tree-split",
+                "A backward scan runs while a split is redone",
+                || scan_vs_redo(&FULL, |primary| primary.insert(&[44]), Backward),
+            )
+            .marks(&["moved right past a split"]),
+        )
+        .scenario(
+            scenario(
+                "standby/scan-vs-page-reuse",
+                "A forward scan runs while a leaf is deleted and reused",
+                || {
+                    scan_vs_redo(
+                        &HOLLOW,
+                        |primary| primary.vacuum().and_then(|()| primary.insert(&[84])),
+                        Forward,
+                    )
+                },
+            )
+            .marks(&["scan met a dead leaf", TOO_OLD]),
+        )
+        .bug(
+            Bug::new(
+                "standby/reuse-unnoticed",
+                "A standby's reader carries on into a page that redo has reused",
+            )
+            .caught_by("standby/scan-vs-page-reuse", "scan-is-complete"),
+        )
+        .scenario(
+            scenario(
+                "standby/scan-vs-page-deletion",
+                "A scan steps from an empty leaf onto the one that redo is unlinking",
+                || {
+                    let shape = Shape { deleted: &[10, 20, 30, 40, 50, 60], ..FULL };
+                    let work =
+                        |primary: &TreeWorld| primary.insert(&[12]).and_then(|()| primary.vacuum());
+                    scan_vs_redo(&shape, work, Forward)
+                },
+            )
+            .marks(&["scan met a dead leaf"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/page-latched-before-left",
+                "Redo latches a deleted page before its left sibling",
+            )
+            .caught_by("standby/scan-vs-page-deletion", DEADLOCK),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/promotion-with-stale-map",
+                "A promoted tree in mid-split is given the primary's free pages, and meets faults",
+                promotion,
+            )
+            .crash(2)
+            .marks(&["hint was stale", "unfinished split resumed", "root split"]),
+        );
+}
+
+/// A backup of a tree, and the stream of what its primary did next.
+pub(super) struct Recording {
+    pub backup: SimDisk,
+    stream: Vec<u8>,
+    boundaries: Vec<usize>,
+    entries: Vec<u32>,
+}
+
+impl Recording {
+    pub(super) fn of(shape: &Shape, work: fn(&TreeWorld) -> Outcome) -> Outcome<Self> {
+        let primary = TreeWorld::open(shape)?;
+        let recorder = Recorder::start(&primary.disk, &primary.store)?;
+        work(&primary)?;
+        let (backup, stream, boundaries) = recorder.finish(&primary.disk, &primary.store)?;
+        Ok(Self {
+            backup,
+            stream,
+            boundaries,
+            entries: scan(&mut primary.tree.connect(), Forward)?,
+        })
+    }
+
+    pub(super) fn stream_until_split_is_begun(&self) -> Outcome<&[u8]> {
+        let mut standby = open_standby(self.backup.copy(), &small_options(16))?;
+        for stream in self.boundaries.iter().map(|&length| &self.stream[..length]) {
+            standby.receive(stream)?;
+            if standby.btree(TREE)?.check()?.0.unfinished_splits > 0 {
+                return Ok(stream);
+            }
+        }
+        Err(Broken::new("fixture-is-as-described", "the stream has no split"))
+    }
+}
+
+fn scan_vs_redo(
+    shape: &Shape,
+    work: fn(&TreeWorld) -> Outcome,
+    direction: Direction,
+) -> Outcome<Cast> {
+    static RECORDING: Built<Recording> = Built::new();
+    let (recording, initial) = (RECORDING.get(|| Recording::of(shape, work))?, shape.entries());
+    let standby = open_standby(recording.backup.copy(), &small_options(32))?;
+    let mut tree = standby.btree(TREE)?;
+    no_damage(&tree.check()?.1)?;
+    Play::new(tree)
+        .actor("redo", move |_| { standby }.receive(&recording.stream[..]).or_broken())
+        .actor("scan", move |tree| {
+            let mut found = match scan(&mut tree.connect(), direction) {
+                Err(Error::ReadTooOld) => {
+                    reached(TOO_OLD);
+                    return Ok(());
+                }
+                found => found.or_broken()?,
+            };
+            if direction == Backward {
+                found.reverse();
+            }
+            check_scan(&found, &initial, |entry| recording.entries.contains(entry))
+        })
+        .check(|mut tree| {
+            no_damage(&tree.check()?.1)?;
+            Promises::exactly(&recording.entries)
+                .check(&scan(&mut tree.connect(), Forward).or_broken()?)
+        })
+}
+
+/// The hints are those of a primary that has gone on: some are in use here, and some past the end.
+fn promotion() -> Outcome<Cast> {
+    static BEGUN: Built<(SimDisk, Vec<u8>)> = Built::new();
+    let (backup, stream) = BEGUN.get(|| {
+        let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
+        Ok((recording.backup.copy(), recording.stream_until_split_is_begun()?.to_vec()))
+    })?;
+    let (disk, options) = (backup.copy(), small_options(8).durability(Durability::Synced));
+    let mut standby = open_standby(disk.clone(), &options)?;
+    standby.receive(&stream[..])?;
+    let store = standby.promote()?;
+    let tree = store.btree(TREE)?;
+    [4, 5, 6, 40, 41].into_iter().for_each(|number| internals::hint_free_page(&tree, number));
+    disk.explore_faults(&[Fault::Stop, Fault::Full]);
+    Play::new((disk, Promises::exactly(&[FULL.built, &[44]].concat())))
+        .actor("writer", move |(disk, promises)| {
+            let inserted = tree.connect().insert(&crate::fixture::tree::key_of(46), 46, &[]);
+            promises.note(46, true, &inserted, true);
+            unless_disk_failed(disk, inserted).map(drop)
+        })
+        .check(move |(disk, promises)| {
+            Aftermath { disk, options: &options, promises: &promises, second_faults: &[] }
+                .run(store, &TheTree)
+        })
+}
