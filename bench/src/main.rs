@@ -6,6 +6,9 @@ mod hash_experiments;
 mod mapping;
 mod pool;
 mod timing;
+mod waves;
+
+use std::path::PathBuf;
 
 use clap::Parser;
 
@@ -20,14 +23,28 @@ enum Command {
     Experiments,
     /// Trips to the metapage under contention, and the cost of duplicates
     Hash,
+    /// How steadily a B-tree splits after a build, and what that costs
+    Waves {
+        #[arg(long, value_delimiter = ',', default_value = "1024,8192,32768")]
+        page_sizes: Vec<usize>,
+        /// For the fills and split points. The keys are always the same
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// Draw the splits at 8 KiB into this SVG file
+        #[arg(long)]
+        plot: Option<PathBuf>,
+    },
 }
 
-fn main() -> latchwork::Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     match Command::parse() {
         Command::Mapping => mapping::run(),
         Command::Pool => pool::run()?,
         Command::Experiments => hash_experiments::run()?,
         Command::Hash => hash_costs::run()?,
+        Command::Waves { page_sizes, seed, plot } => {
+            waves::run(&page_sizes, seed, plot.as_deref())?
+        }
     }
     Ok(())
 }

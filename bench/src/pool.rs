@@ -6,7 +6,8 @@ use latchwork::{Options, Result};
 use crate::scratch_store;
 use crate::timing::{in_parallel, median, seconds};
 
-const TABLES: [&str; 5] = ["radix-table", "pin-first", "two-step", "allocating-table", "lazy-emptied"];
+const TABLES: [&str; 5] =
+    ["radix-table", "pin-first", "two-step", "allocating-table", "lazy-emptied"];
 const PAGE_SIZE: usize = 1024;
 const POOLS: [u32; 2] = [1 << 10, 100 << 10];
 const DOOMED_PAGES: u32 = 10;

@@ -14,6 +14,7 @@ use crate::wal::{Epoch, Health, Segment, Segments};
 
 pub(super) const CONTROL: &str = "control";
 const NEXT_CONTROL: &str = "control.next";
+const SPARE_CONTROL: &str = "control.spare";
 const MAGIC: [u8; 8] = *b"LATCHWRK";
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -150,9 +151,14 @@ impl Control {
         is_sound.then_some(control)
     }
 
-    /// So that the file can be replaced even when the disk is full.
+    /// So that the file can be replaced twice on a full disk: at closing, and at the next opening.
     pub(super) fn keep_room_for_next(disk: &dyn Disk) -> std::io::Result<()> {
-        disk.open(NEXT_CONTROL, Mode::Create)?.allocate(sealed_size::<Stored>() as u64)
+        let make_room =
+            |name| disk.open(name, Mode::Create)?.allocate(sealed_size::<Stored>() as u64);
+        match make_room(NEXT_CONTROL) {
+            Ok(()) => make_room(SPARE_CONTROL),
+            Err(_) => disk.rename(SPARE_CONTROL, NEXT_CONTROL),
+        }
     }
 
     /// After an error the file is either the old one or this one.

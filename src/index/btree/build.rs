@@ -190,8 +190,19 @@ impl Builder<'_> {
             Fill::Varied => {
                 fillfactor + (100.0 - fillfactor).min(10.0) * (2.0 * self.random.f64() - 1.0)
             }
-            // A density of 1 / x^2 between half and full.
-            Fill::SteadyState => 100.0 / (2.0 - self.random.f64()),
+            Fill::SteadyState => self.steady_fill(),
+        }
+    }
+
+    /// In the long run the density at x is 1 / x^2, times the chance that a leaf starts below x.
+    fn steady_fill(&mut self) -> f64 {
+        let reach = f64::from(self.options.split_reach);
+        loop {
+            let least = 50.0 - reach;
+            let fill = least / (1.0 - self.random.f64() * (1.0 - least / 100.0));
+            if least + 2.0 * reach * self.random.f64() <= fill {
+                return fill;
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use latchwork_harness::{
     Broken, Bug, Cast, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, reached,
 };
 
-use super::btree::{FULL, HOLLOW};
+use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
 use crate::fixture::aftermath::{Aftermath, Promises};
 use crate::fixture::replica::Recorder;
 use crate::fixture::tree::{Shape, TREE, TheTree, TreeWorld, check_scan, scan};
@@ -54,10 +54,9 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/scan-vs-page-deletion",
                 "A scan steps from an empty leaf onto the one that redo is unlinking",
                 || {
-                    let shape = Shape { deleted: &[10, 20, 30, 40, 50, 60], ..FULL };
-                    let work =
-                        |primary: &TreeWorld| primary.insert(&[12]).and_then(|()| primary.vacuum());
-                    scan_vs_redo(&shape, work, Forward)
+                    // The first empty leaf is its parent's last child, so it stays.
+                    let shape = Shape { deleted: &[28, 32, 36, 40, 44, 48], ..TALL_AND_HOLLOW };
+                    scan_vs_redo(&shape, TreeWorld::vacuum, Forward)
                 },
             )
             .marks(&["scan met a dead leaf"]),
