@@ -1,6 +1,6 @@
 //! What depends on timing in the hash index.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use latchwork::internals;
 use latchwork::{Options, Result};
@@ -36,24 +36,31 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Every trip to the metapage, for any reason, as a share of 2M inserts; and their rate.
+/// Every trip to the metapage, for any reason, as a share of up to 2M inserts; and their rate.
+/// All threads stop with the first, since one that is left alone has no contention to avoid.
 fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
     const INSERTS: u64 = 2_000_000;
     let (store, _directory) = scratch_store(policy, Options::default())?;
-    let (index, trips) = (store.create_hash_index(1, 75)?, AtomicU64::new(0));
+    let index = store.create_hash_index(1, 75)?;
+    let (trips, inserts, is_over) = (AtomicU64::new(0), AtomicU64::new(0), AtomicBool::new(false));
     let time = in_parallel(threads, |thread| {
-        let (mut connection, mut rows) =
-            (index.connect(), (thread as u64..INSERTS).step_by(threads));
-        rows.try_for_each(|row| connection.insert(&row.to_le_bytes(), row))
-            .expect("the disk works");
+        let (mut connection, mut inserted) = (index.connect(), 0);
+        for row in (thread as u64..INSERTS).step_by(threads).take_while(|_| !is_over.load(Relaxed))
+        {
+            connection.insert(&row.to_le_bytes(), row).expect("the disk works");
+            inserted += 1;
+        }
+        is_over.store(true, Relaxed);
+        inserts.fetch_add(inserted, Relaxed);
         let tally = internals::tally(&connection);
         trips.fetch_add(
             tally.metapage_for_count + tally.metapage_exclusive + tally.metapage_shared,
             Relaxed,
         );
     });
-    assert_eq!(index.stats()?.ntuples, INSERTS as i64);
-    Ok((trips.into_inner() as f64 * 100.0 / INSERTS as f64, INSERTS as f64 / time / 1e6))
+    let inserts = inserts.into_inner() as f64;
+    assert_eq!(index.stats()?.ntuples, inserts as i64);
+    Ok((trips.into_inner() as f64 * 100.0 / inserts, inserts / time / 1e6))
 }
 
 fn insert_500_000(keys: u64) -> Result<f64> {
