@@ -89,7 +89,8 @@ impl Connection {
                 .edit(&mut node.page, &splice)
                 .commit();
         }
-        let is_append = places.end == node.end();
+        // Ascending keys from several threads arrive slightly out of order.
+        let is_append = node.end() - places.end <= node.end() / 10;
         let mut tuples = node.tuples()?;
         tuples.splice(places, new.iter().cloned());
         let capacity = self.tree.capacity;
@@ -191,11 +192,11 @@ impl Connection {
         let goal = |target, reach| Goal { capacity: capacity.bytes, target, reach };
         let middle = points.first().map_or(0, |point| (point.left + point.right) / 2);
         let is_rightmost = node.header.right().is_none();
+        let is_ascending = is_rightmost && is_append;
+        let target = if is_ascending { percent(self.tree.fillfactor) } else { middle };
 
-        let chosen = if is_rightmost && is_append {
-            choose(&points, goal(percent(self.tree.fillfactor), percent(NARROW_REACH)), None)
-        } else if level > 0 || self.tree.split_reach == 0 {
-            choose(&points, goal(middle, percent(NARROW_REACH)), None)
+        let chosen = if is_ascending || level > 0 || self.tree.split_reach == 0 {
+            choose(&points, goal(target, percent(NARROW_REACH)), None)
         } else {
             choose(
                 &points,
@@ -209,7 +210,6 @@ impl Connection {
             return Ok(chosen);
         }
         // Many duplicates: the nearest cut between two keys, however far.
-        let target = points[chosen].left;
         points.iter_mut().for_each(|point| point.penalty = u32::from(point.penalty == WITHIN_KEY));
         let between_keys =
             choose(&points, goal(target, usize::MAX), None).filter(|&cut| points[cut].penalty == 0);

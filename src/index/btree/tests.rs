@@ -1,6 +1,7 @@
-//! Each rule of the structure check, broken on purpose with a good checksum.
+//! What needs the pages themselves: where a split falls, and each rule of the structure check,
+//! broken on purpose with a good checksum.
 
-use super::node::{Header, State};
+use super::node::{FIRST, Header, Node, State};
 use super::tuple::{self, Bound, Tuple};
 use super::{BTreeOptions, Direction, Entry, Fill, Key, TreeEdit};
 use crate::buffer::{Latched, PageWrite, Session};
@@ -93,4 +94,25 @@ fn a_page_outside_the_tree_must_be_free() {
     let stray =
         |state| broken_by(5, &TreeEdit::WriteNode { header: Header::new(0, None, state), items });
     assert_eq!((stray(State::Live), stray(State::Spare)), (vec![Rule::NoLeakedPage], vec![]));
+}
+
+/// Both cuts between keys are outside the balance interval, and the later is a little nearer.
+#[test]
+fn a_split_among_duplicates_is_not_random() {
+    let directory = tempfile::tempdir().unwrap();
+    let options = Options::default().page_size(1024).durability(Durability::Buffered);
+    let store = Store::open(&directory, &options).unwrap();
+    let session = Session::new(store.shared.engine.pool.clone());
+    for id in 1..30 {
+        let mut connection =
+            store.create_btree(id, &BTreeOptions::default(), []).unwrap().connect();
+        for (key, rows) in [(2, 6), (1, 10), (0, 5)] {
+            for row in 0..rows {
+                connection.insert(&Key::new().integer(key), row.into(), &[row; 33]).unwrap();
+            }
+        }
+        let root = PageWrite::latch(&session, FileId(id).page(PageNumber(ROOT)), rank::TREE_ROOT);
+        let root = Node::of(root.unwrap(), 0).unwrap();
+        assert_eq!((root.header.level, root.item(FIRST + 1).unwrap().bound()), (1, at(2)));
+    }
 }
