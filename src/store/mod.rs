@@ -125,7 +125,7 @@ impl Store {
             &engine.pool,
             claim.file,
             options,
-            entries.into_iter(),
+            entries.into_iter().map(Ok),
             &|| engine.before_write(),
         )?)?;
         BTree::open(&self.shared, claim.file, Some(claim))

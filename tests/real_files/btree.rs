@@ -146,6 +146,64 @@ fn a_queue_reuses_its_pages_while_several_threads_write() {
     assert!(matches!(store.create_hash_index(INDEX, 75), Err(Error::AlreadyExists(_))));
 }
 
+/// Each cycle is a short-lived process. The queue's pages lie on both sides of some that stay.
+#[test]
+fn the_file_levels_off_over_many_openings() {
+    let directory = tempfile::tempdir().unwrap();
+    let entry = |row: u64| Entry::new(Key::new().integer(row as i64), row, [0; 100]);
+    let open = || Store::open(&directory, &small()).unwrap();
+    open().create_btree(INDEX, &BTreeOptions::default(), (0..10_000).map(entry)).unwrap();
+    let mut sizes = Vec::new();
+    for first in (10_000..).step_by(50).take(300) {
+        let store = open();
+        let mut tree = store.btree(INDEX).unwrap();
+        let mut connection = tree.connect();
+        for Entry { key, row, payload, .. } in (first..first + 50).map(entry) {
+            assert!(connection.insert(&key, row, &payload).unwrap());
+        }
+        let oldest = if first == 10_000 { 0 } else { first - 50 };
+        for Entry { key, row, .. } in (oldest..oldest + 50).map(entry) {
+            assert!(connection.delete(&key, row).unwrap());
+        }
+        connection.vacuum(|_| false).unwrap();
+        drop(connection);
+        assert_eq!(sound(&mut tree).entries, 10_000);
+        sizes.push(std::fs::metadata(directory.path().join("data-1")).unwrap().len());
+    }
+    assert_eq!(sizes[20], sizes[299], "{sizes:?}");
+}
+
+#[test]
+fn spare_pages_outlive_an_opening_without_a_vacuum() {
+    let directory = tempfile::tempdir().unwrap();
+    let open = || Store::open(&directory, &small()).unwrap();
+    open().create_btree(INDEX, &BTreeOptions::default(), []).unwrap();
+    for first in (0..2000).step_by(10) {
+        let mut connection = open().btree(INDEX).unwrap().connect();
+        for row in first..first + 10 {
+            assert!(connection.insert(&Key::new().integer(row), row as u64, &[0; 100]).unwrap());
+        }
+    }
+    let stats = sound(&mut open().btree(INDEX).unwrap());
+    let pages = std::fs::metadata(directory.path().join("data-1")).unwrap().len() / 1024;
+    // The metapage, a batch, and the one page that was left when the batch was added.
+    assert!(pages <= stats.leaf_pages + stats.inner_pages + 18, "{pages} pages for {stats:?}");
+}
+
+#[test]
+fn nearly_ascending_keys_fill_their_leaves() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(&directory, &small()).unwrap();
+    let mut tree = store.create_btree(INDEX, &BTreeOptions::default(), []).unwrap();
+    let mut connection = tree.connect();
+    for row in 0..20_000 {
+        assert!(connection.insert(&Key::new().integer(row ^ 3), row as u64, &[]).unwrap());
+    }
+    drop(connection);
+    let stats = sound(&mut tree);
+    assert!(stats.leaf_bytes * 100 >= stats.leaf_pages * 1024 * 85, "{stats:?}");
+}
+
 fn split_mix_64() -> impl Iterator<Item = i64> {
     (1..).map(|n: u64| {
         let word = n.wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -109,11 +109,12 @@ struct Builder<'a> {
 }
 
 /// Returns the end of the record that completes the tree. An entry given twice is stored once.
+/// An error among the entries ends the build before it has written a page.
 pub(crate) fn build(
     pool: &Arc<Pool>,
     file: FileId,
     options: &BTreeOptions,
-    entries: impl Iterator<Item = Entry>,
+    entries: impl Iterator<Item = Result<Entry>>,
     before_write: &dyn Fn() -> Result<()>,
 ) -> Result<Lsn> {
     let meta = Meta::new(options.fillfactor, options.split_reach, options.items_per_node);
@@ -121,6 +122,7 @@ pub(crate) fn build(
     let mut sorter =
         Sorter::new(&*pool.log.segments.disk, format!("sort-{}", file.0), options.sort_bytes);
     for entry in entries {
+        let entry = entry?;
         capacity.require_fit(&entry.key.0, &entry.payload)?;
         sorter.push(entry)?;
     }

@@ -5,7 +5,7 @@ use latchwork_facade::{mark, seeded_bug};
 
 use super::Connection;
 use super::edit::TreeEdit;
-use super::node::{FIRST, Node, State};
+use super::node::{FIRST, Meta, Node, State};
 use super::search::{Search, Seek, Writable};
 use super::tuple::{self, Bound, Tuple};
 use crate::buffer::{PageRead, PageWrite};
@@ -100,23 +100,23 @@ impl Connection {
                     .map_or(node.header, |left| left.header)
                     .with_right(node.header.right()),
             );
+            let next = pages.get(n + 1).filter(|_| !seeded_bug!("btree/deletion-forgotten"));
+            let meta = Meta { free: meta.free.with(number), ..meta.with_dying(next.copied()) };
             let mut change = self.session.change();
             if let Some(left) = &mut left {
                 change = change.edit(&mut left.page, &bypass);
             }
             change
                 .edit(&mut node.page, &TreeEdit::SetHeader(node.header.with_state(State::Deleted)))
-                .edit(
-                    &mut metapage,
-                    &TreeEdit::WriteMeta(meta.with_dying(pages.get(n + 1).copied())),
-                )
+                .edit(&mut metapage, &TreeEdit::WriteMeta(meta))
                 .commit()?;
-            drop((left, node, metapage));
+            drop((left, node));
             if level > 0 {
                 mark!("inner node deleted");
             }
             mark!("page deleted");
             self.reader.horizon.advance(self.session.last_record());
+            // Under the metapage, or a summary of the map could leave the page out.
             self.tree.free_space.hint(self.session.last_record(), number);
         }
         Ok(())

@@ -25,6 +25,7 @@ mod delete_page;
 mod edit;
 mod key;
 mod node;
+mod regions;
 mod scan;
 mod search;
 mod sort;
@@ -90,7 +91,7 @@ impl Tree {
             capacity: Capacity::new(pool.shape.page_size, &meta),
             fillfactor: meta.fillfactor.into(),
             split_reach: meta.split_reach.into(),
-            free_space: FreeSpace::new(),
+            free_space: FreeSpace::new(meta.free),
             vacuum: Mutex::new(()).labelled(rank::TREE_VACUUM),
             #[cfg(feature = "internals")]
             watch_splits: None,
@@ -113,6 +114,8 @@ pub(crate) struct Connection {
     rightmost: Cell<Option<PageNumber>>,
     /// A split has used a spare page.
     should_restock: Cell<bool>,
+    /// A split has added to the map, under a latch that kept it from the metapage.
+    should_summarise: Cell<bool>,
 }
 
 impl Connection {
@@ -123,6 +126,7 @@ impl Connection {
             random: RefCell::new(fastrand::Rng::with_seed(random_u64())),
             rightmost: Cell::new(None),
             should_restock: Cell::new(false),
+            should_summarise: Cell::new(false),
             tree,
         }
     }

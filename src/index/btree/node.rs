@@ -3,6 +3,7 @@
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::regions::Regions;
 use super::tuple::{Bound, Item, MOST_OVERHEAD, Tuple};
 use crate::buffer::Latched;
 use crate::damage::Rule;
@@ -29,6 +30,8 @@ pub(crate) struct Meta {
     /// The top page that is cut off from its parent and still linked to its level.
     pub dying: U32,
     pub items_per_node: U16,
+    /// Where to look for free pages after opening. Only a hint.
+    pub free: Regions,
 }
 
 impl Meta {
@@ -40,12 +43,16 @@ impl Meta {
             dying_level: 0,
             dying: U32::ZERO,
             items_per_node: items_per_node.into(),
+            free: Regions::NONE,
         }
     }
 
     pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
-        let is_sound =
-            |meta: &Self| meta.items_per_node >= 3 && (10..=100).contains(&meta.fillfactor);
+        let is_sound = |meta: &Self| {
+            meta.items_per_node >= 3
+                && (10..=100).contains(&meta.fillfactor)
+                && meta.free.is_sound()
+        };
         let meta = page.fixed().copied().filter(|meta| page.is(Kind::TreeMeta) && is_sound(meta));
         meta.ok_or_else(|| {
             page.id().damage(Rule::PageLayout, "it is not a B-tree's metapage").into()

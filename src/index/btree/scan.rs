@@ -6,7 +6,7 @@
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 
-use latchwork_facade::mark;
+use latchwork_facade::{mark, seeded_bug};
 
 use super::Connection;
 use super::key::Key;
@@ -109,10 +109,14 @@ impl<'a> Cursor<'a> {
             if leaf.is_dead() {
                 mark!("scan met a dead leaf");
             } else {
-                let high = leaf.high_key()?;
                 self.ready = entries(&leaf, &self.from, self.to.as_ref())?;
                 self.ready.reverse();
-                let Some(high) = high else { return Ok(false) };
+                if seeded_bug!("btree/scan-link-read-late") {
+                    let number = leaf.number();
+                    drop(leaf);
+                    leaf = connection.node(number, 0, 0)?;
+                }
+                let Some(high) = leaf.high_key()? else { return Ok(false) };
                 // A leaf that has inherited a range and split may end before where we are.
                 if high > self.from {
                     self.from = high;

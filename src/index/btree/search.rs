@@ -182,7 +182,7 @@ impl Connection {
         while node.header.level == level {
             drop(node);
             let root = self.root::<Guard>()?;
-            if root.header.level == level {
+            if root.header.level == level || seeded_bug!("btree/root-not-rechecked") {
                 return Ok(root);
             }
             mark!("root split meanwhile");
@@ -228,7 +228,7 @@ impl Connection {
             if search.stops_at(&node) {
                 mark!("unfinished split resumed");
                 self.finish_split(node)?;
-            } else if node.header.level == level {
+            } else if node.header.level == level || seeded_bug!("btree/root-not-rechecked") {
                 return Ok(node);
             }
         }

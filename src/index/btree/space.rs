@@ -1,6 +1,7 @@
 //! Pages for splits: a map of those believed to be free, and extension in batches.
 //!
-//! The map is only in memory. After opening it is empty, until vacuum finds the free pages again.
+//! The map is in memory, and the metapage summarises it as the regions that may have a free page.
+//! After opening, those regions are searched one at a time, and all of them before the file grows.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,8 @@ use latchwork_facade::{mark, seeded_bug};
 
 use super::Connection;
 use super::edit::TreeEdit;
-use super::node::{Header, Node, State};
+use super::node::{Header, Meta, Node, State};
+use super::regions::{REGIONS, Regions};
 use super::search::Writable;
 use super::tuple::{self, Bound, Tuple};
 use crate::buffer::{Latched, PageWrite};
@@ -25,15 +27,16 @@ const LOW_STOCK: usize = 2;
 pub(super) struct FreeSpace {
     /// Each page with the position of its deletion, or zero if it was never used.
     hints: Mutex<BTreeSet<(Lsn, PageNumber)>>,
-    /// Held from the file's growth until its new pages say that they are spare.
-    extension: Mutex<()>,
+    /// Held from the file's growth until its new pages say that they are spare. It guards the
+    /// regions that have not been searched since opening.
+    extension: Mutex<Regions>,
 }
 
 impl FreeSpace {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(unsearched: Regions) -> Self {
         Self {
             hints: Mutex::new(BTreeSet::new()).labelled(rank::FREE_SPACE),
-            extension: Mutex::new(()).labelled(rank::EXTENSION),
+            extension: Mutex::new(unsearched).labelled(rank::EXTENSION),
         }
     }
 
@@ -75,7 +78,8 @@ impl Connection {
             else {
                 drop(hints);
                 mark!("extended under a latch");
-                self.extend()?;
+                self.should_summarise.set(true);
+                self.refill()?;
                 continue;
             };
             drop(hints);
@@ -117,19 +121,64 @@ impl Connection {
                 .nth(LOW_STOCK - 1)
                 .is_none_or(|hint| hint.0 > oldest);
             // If this fails, the split that needs a page will say why.
-            let _ = is_low.then(|| self.extend());
+            let _ = is_low.then(|| self.refill());
+            // If this fails, vacuum will find the pages.
+            let _ = (self.should_summarise.take() || is_low).then(|| self.summarise());
         }
     }
 
+    /// Brings the metapage's summary up to date. No page may be held.
+    fn summarise(&self) -> Result<()> {
+        let (mut metapage, meta) = self.metapage::<PageWrite<'_>>()?;
+        let unsearched = *self.tree.free_space.extension.lock();
+        let hints = self.tree.free_space.hints.lock();
+        // A long map is mostly deleted pages, which are there already. Spare ones sort first.
+        let kept = if hints.len() > REGIONS { meta.free } else { unsearched };
+        let free = hints.iter().take(REGIONS).fold(kept, |free, hint| free.with(hint.1));
+        drop(hints);
+        self.write_summary(&mut metapage, meta, free)
+    }
+
+    fn write_summary<'a>(
+        &'a self,
+        page: &mut PageWrite<'a>,
+        meta: Meta,
+        free: Regions,
+    ) -> Result<()> {
+        if free == meta.free {
+            return Ok(());
+        }
+        self.session.change().edit(page, &TreeEdit::WriteMeta(Meta { free, ..meta })).commit()
+    }
+
+    /// Adds to the map: pages that were free at opening if any are left, or else new ones.
+    fn refill(&self) -> Result<()> {
+        let mut unsearched = self.tree.free_space.extension.lock();
+        let pages = self.session.pool.files.page_count(self.tree.file)?.unwrap_or(0);
+        let mut found = 0;
+        while found < LOW_STOCK
+            && let Some(region) = unsearched.pop()
+        {
+            for number in region.start..region.end.min(pages) {
+                match self.hint_if_free(PageNumber(number as u32)) {
+                    Err(Error::Damaged(_)) => {}
+                    is_free => found += usize::from(is_free?),
+                }
+            }
+        }
+        if found > 0 {
+            mark!("free page found after opening");
+            return Ok(());
+        }
+        self.extend(pages)
+    }
+
     /// Doubles a small file. The new pages are logged as spare, which also leaves them cached.
-    fn extend(&self) -> Result<()> {
-        let (_extension, files, file) =
-            (self.tree.free_space.extension.lock(), &self.session.pool.files, self.tree.file);
-        let first = files.page_count(file)?.unwrap_or(0);
+    fn extend(&self, first: u64) -> Result<()> {
         let end =
             u32::try_from(first + first.clamp(1, LARGEST_BATCH)).map_err(|_| too_many_pages())?;
         mark!("file extended");
-        files.reserve(file, end.into())?;
+        self.session.pool.files.reserve(self.tree.file, end.into())?;
         (first as u32..end).try_for_each(|number| self.make_spare(PageNumber(number)))
     }
 
@@ -143,22 +192,28 @@ impl Connection {
         Ok(())
     }
 
+    fn hint_if_free(&self, number: PageNumber) -> Result<bool> {
+        let page = self.session.try_write(self.tree.file.page(number), rank::SPARE_PAGE)?;
+        let node = page.map(|page| Node::of(page, 0)).transpose()?;
+        let free_since = node.and_then(|node| node.free_since());
+        Ok(free_since.inspect(|&since| self.tree.free_space.hint(since, number)).is_some())
+    }
+
     /// Puts the page in the map if it is free. One that an interrupted extension left blank is.
     pub(super) fn rediscover(&self, number: PageNumber) -> Result<()> {
-        let (_extension, id) = (self.tree.free_space.extension.lock(), self.tree.file.page(number));
-        match self.session.try_write(id, rank::SPARE_PAGE) {
+        let extension = self.tree.free_space.extension.lock();
+        let is_free = match self.hint_if_free(number) {
             Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => {
-                self.make_spare(number)
+                self.make_spare(number).map(|()| true)
             }
-            page => {
-                let free_since = page?
-                    .map(|page| Node::of(page, 0))
-                    .transpose()?
-                    .and_then(|node| node.free_since());
-                free_since.inspect(|&since| self.tree.free_space.hint(since, number));
-                Ok(())
-            }
+            is_free => is_free,
+        }?;
+        drop(extension);
+        if !is_free {
+            return Ok(());
         }
+        let (mut metapage, meta) = self.metapage::<PageWrite<'_>>()?;
+        self.write_summary(&mut metapage, meta, meta.free.with(number))
     }
 
     #[cfg(feature = "internals")]
