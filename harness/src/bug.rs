@@ -1,4 +1,5 @@
 use crate::job::Checker;
+use crate::scenario::Scenario;
 
 /// A seeded bug that needs no switch in the checked code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,13 +19,13 @@ pub enum Weakening {
     IgnoreNameSync,
 }
 
-/// A known mistake, and the rule of the scenario that must catch it.
+/// A known mistake, and the scenarios that must catch it.
 #[derive(Clone, Debug)]
 pub struct Bug {
     pub(crate) name: &'static str,
     pub(crate) about: &'static str,
-    pub(crate) scenario: &'static str,
-    pub(crate) rule: &'static str,
+    /// Each scenario, with the rule that it must find broken.
+    pub(crate) catchers: Vec<(&'static str, &'static str)>,
     pub(crate) weakening: Option<Weakening>,
     pub(crate) variant: Option<&'static str>,
     pub(crate) checkers: &'static [Checker],
@@ -34,12 +35,17 @@ impl Bug {
     /// Arming the bug makes `seeded_bug!(name)` true for the actors and the final check.
     pub fn new(name: &'static str, about: &'static str) -> Self {
         let checkers = &[Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
-        Self { name, about, scenario: "", rule: "", weakening: None, variant: None, checkers }
+        Self { name, about, catchers: Vec::new(), weakening: None, variant: None, checkers }
     }
 
+    /// May be given once for each of several scenarios.
     pub fn caught_by(mut self, scenario: &'static str, rule: &'static str) -> Self {
-        (self.scenario, self.rule) = (scenario, rule);
+        self.catchers.push((scenario, rule));
         self
+    }
+
+    pub(crate) fn rule_in(&self, scenario: &str) -> Option<&'static str> {
+        self.catchers.iter().find(|catcher| catcher.0 == scenario).map(|catcher| catcher.1)
     }
 
     pub fn weakens(mut self, weakening: Weakening) -> Self {
@@ -57,5 +63,11 @@ impl Bug {
     pub fn only_under(mut self, checkers: &'static [Checker]) -> Self {
         self.checkers = checkers;
         self
+    }
+
+    /// A scenario that has none of the bug's checkers must catch it in its seeded samples.
+    pub(crate) fn is_sought_by(&self, scenario: &Scenario, checker: Checker) -> bool {
+        let only_samples = !self.checkers.iter().any(|&own| scenario.runs_under(own));
+        self.checkers.contains(&checker) || only_samples && checker == Checker::ShuttlePct
     }
 }

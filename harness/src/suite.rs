@@ -44,7 +44,7 @@ impl Suite {
         self
     }
 
-    /// The bug's scenario and variant must have been added.
+    /// The bug's first scenario and its variant must have been added.
     pub fn bug(&mut self, bug: Bug) -> &mut Self {
         let name = plain_name(bug.name);
         assert!(self.bug_named(name).is_err(), "two bugs are named {name}");
@@ -62,6 +62,14 @@ impl Suite {
         assert!(self.variant_named(name).is_err(), "two variants are named {name}");
         self.variants.push(variant);
         self
+    }
+
+    /// The scenarios that no seeded bug shows to be able to fail.
+    pub fn scenarios_without_a_bug(&self) -> Vec<&'static str> {
+        let jobs = self.bugs.iter().flat_map(|bug| self.jobs_to_catch(bug.name)).flatten();
+        let catchers: Vec<_> = jobs.map(|job| job.scenario).collect();
+        let names = self.scenarios.iter().map(|scenario| scenario.name);
+        names.filter(|name| !catchers.iter().any(|catcher| catcher == name)).collect()
     }
 
     pub(crate) fn scenario_named(&self, name: &str) -> Result<&Scenario, String> {
@@ -108,10 +116,10 @@ impl Suite {
         let catcher = bug.filter(|_| selection.filter.is_none());
         let filter = selection.filter.unwrap_or_default();
         let mut scenarios = matching("scenario", filter, &self.scenarios, |s| s.name)?;
-        scenarios.retain(|scenario| catcher.is_none_or(|bug| bug.scenario == scenario.name));
-        let is_wanted = |checker| match selection.checker {
+        scenarios.retain(|scenario| catcher.is_none_or(|bug| bug.rule_in(scenario.name).is_some()));
+        let is_wanted = |scenario, checker| match selection.checker {
             Some(only) => only == checker,
-            None => catcher.is_none_or(|bug| bug.checkers.contains(&checker)),
+            None => catcher.is_none_or(|bug| bug.is_sought_by(scenario, checker)),
         };
         let mut jobs = Vec::new();
         for scenario in scenarios {
@@ -120,11 +128,13 @@ impl Suite {
             };
             for variant in variants.iter().filter(inherits) {
                 let checkers = scenario.checkers.iter().map(|&(checker, _)| checker);
-                jobs.extend(checkers.filter(|&checker| is_wanted(checker)).map(|checker| Job {
-                    bug: selection.bug.map(str::to_owned),
-                    variant: variant.map(|variant| variant.name.to_owned()),
-                    ..Job::new(scenario.name, checker)
-                }));
+                jobs.extend(checkers.filter(|&checker| is_wanted(scenario, checker)).map(
+                    |checker| Job {
+                        bug: selection.bug.map(str::to_owned),
+                        variant: variant.map(|variant| variant.name.to_owned()),
+                        ..Job::new(scenario.name, checker)
+                    },
+                ));
             }
         }
         if jobs.is_empty() {
@@ -135,6 +145,9 @@ impl Suite {
 
     pub(crate) fn bug_jobs(&self, filter: &str) -> Result<Vec<Job>, String> {
         let bugs = matching("seeded bug", filter, &self.bugs, |bug| bug.name)?;
+        for (scenario, _) in bugs.iter().flat_map(|bug| &bug.catchers) {
+            self.scenario_named(scenario)?;
+        }
         let jobs = bugs.into_iter().map(|bug| self.jobs_to_catch(bug.name));
         Ok(jobs.collect::<Result<Vec<_>, _>>()?.concat())
     }
@@ -147,7 +160,8 @@ impl Suite {
     pub(crate) fn judge_catch(&self, mut result: JobResult) -> JobResult {
         let bug = result.bug.as_ref().and_then(|name| self.bug_named(name).ok());
         let broken = result.violation.as_ref().zip(bug);
-        let is_caught = broken.is_some_and(|(violation, bug)| violation.rule == bug.rule);
+        let is_caught = broken
+            .is_some_and(|(violation, bug)| bug.rule_in(&result.scenario) == Some(&violation.rule));
         result.verdict = if is_caught { Verdict::Caught } else { Verdict::Missed };
         result
     }

@@ -15,12 +15,14 @@ impl Suite {
         child::serve_if_child(&self);
         let mut jobs =
             self.jobs(&Selection::default(), Runs::InTests).expect("there are scenarios");
-        jobs.extend(self.bug_jobs("").unwrap_or_default());
+        if !self.bugs.is_empty() {
+            jobs.extend(self.bug_jobs("").expect("each bug names scenarios that exist"));
+        }
 
         let suite = Arc::new(self);
         let trials = jobs.into_iter().map(|job| {
             let name = match (&job.bug, &job.variant) {
-                (Some(bug), _) => format!("bug::{bug}::{}", job.checker),
+                (Some(bug), _) => format!("bug::{bug}::{}::{}", job.scenario, job.checker),
                 (None, Some(variant)) => format!("{}::{variant}::{}", job.scenario, job.checker),
                 (None, None) => format!("{}::{}", job.scenario, job.checker),
             };

@@ -35,7 +35,9 @@ pub(crate) fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
     if !seeded_bug!("standby/backup-trusts-note") {
         log.copy_through(synced_end(&log.tail.segments, log.tail.position)?)?;
     }
-    log.sync()?;
+    if !seeded_bug!("standby/backup-log-not-synced") {
+        log.sync()?;
+    }
     target.sync_names().doing("sync", &location)?;
     Control { role: Role::Standby, durable: log.tail.position, ..control }
         .write(target, &Health::new())

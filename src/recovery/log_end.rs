@@ -84,6 +84,12 @@ fn erase_from(segments: &Segments, end: Lsn) -> Result<()> {
     }
     disk.sync_names().doing("sync", disk.location())?;
     let Some(file) = segments.open(last, Mode::Write)? else { return Ok(()) };
+    if seeded_bug!("standby/segment-blanked-and-refilled") {
+        let kept = segments.read(Lsn(end.0 - segments.locate(end).1), end)?;
+        file.write_at(0, &vec![0; kept.len()])
+            .and_then(|()| file.write_at(0, &kept))
+            .doing("write", last)?;
+    }
     let zeros = vec![0; segments.size.min(64 << 10) as usize];
     let size = file.size().doing("measure", last)?;
     for offset in (segments.locate(end).1..size).step_by(zeros.len()) {

@@ -13,3 +13,11 @@ pub fn suite() -> Suite {
     scenarios::add_all(&mut suite);
     suite
 }
+
+#[test]
+fn every_kernel_scenario_catches_a_seeded_bug() {
+    let mut unproven = suite().scenarios_without_a_bug();
+    // These test the checkers, and run no kernel code.
+    unproven.retain(|name| !name.starts_with("sync/"));
+    assert_eq!(unproven, [""; 0]);
+}

@@ -1,11 +1,12 @@
 //! The B-tree's splits, scans, deletions and reuse, against each other.
 
 use latchwork::Direction::{self, Backward, Forward};
+use latchwork::Durability;
 use latchwork::internals::{self, Goal};
-use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite};
+use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 
-use crate::fixture::Built;
 use crate::fixture::tree::{Shape, TreeWorld};
+use crate::fixture::{Built, small_options};
 use crate::split_points;
 
 /// One full leaf, which is the root.
@@ -43,6 +44,14 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .marks(&["root split", "root split meanwhile"]),
         )
+        .bug(
+            Bug::new(
+                "btree/root-not-rechecked",
+                "A writer misses that the root split while it changed latches",
+            )
+            .caught_by("btree/root-split", "page-layout")
+            .caught_by("btree/split-vs-split", "downlinks-match"),
+        )
         .scenario(
             scenario(
                 "btree/split-vs-lookup",
@@ -53,7 +62,11 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("btree/no-move-right", "A search does not look at the high key")
-                .caught_by("btree/split-vs-lookup", "linearizable"),
+                .caught_by("btree/split-vs-lookup", "linearizable")
+                .caught_by("btree/delete-subtree-vs-insert", "linearizable")
+                .caught_by("btree/everything-at-once", "scan-is-complete")
+                .caught_by("btree/reuse-vs-backward-scan", "scan-is-complete")
+                .caught_by("btree/split-vs-backward-scan", "scan-is-complete"),
         )
         .scenario(
             scenario(
@@ -62,6 +75,13 @@ pub(super) fn add(suite: &mut Suite) {
                 || split_vs_scan(Forward),
             )
             .marks(&["split begun"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/scan-link-read-late",
+                "A scan lets go of a leaf between its entries and its right link",
+            )
+            .caught_by("btree/split-vs-forward-scan", "scan-is-complete"),
         )
         .scenario(
             scenario(
@@ -164,7 +184,27 @@ pub(super) fn add(suite: &mut Suite) {
                 "btree/stale-hint-locked",
                 "A page from the map is waited for, and is the one being split",
             )
-            .caught_by("btree/stale-free-space-map", "one-owner"),
+            .caught_by("btree/stale-free-space-map", "one-owner")
+            .caught_by("standby/promotion-with-stale-map", "lock-order"),
+        )
+        .scenario(
+            scenario(
+                "btree/reuse-after-opening",
+                "Two splits search for a page that was freed before opening",
+                reuse_after_opening,
+            )
+            .focus(&["spare page", "new node", "extension", "file length", "tree metapage"])
+            .marks(&[
+                "free page found after opening",
+                "deleted page reused",
+                "file extended",
+            ]),
+        )
+        .bug(
+            Bug::new("btree/extension-not-locked", "Two splits extend the file by the same pages")
+                .weakens(Weakening::SkipLock("extension"))
+                .caught_by("btree/reuse-after-opening", "one-owner")
+                .only_under(&[Checker::ShuttleDfs]),
         )
         .scenario(
             Scenario::new(
@@ -275,6 +315,25 @@ fn stale_map() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
+fn reuse_after_opening() -> Outcome<Cast> {
+    static VACUUMED: Built<SimDisk> = Built::new();
+    let disk = VACUUMED.get(|| {
+        let world = TreeWorld::open(&HOLLOW)?;
+        world.vacuum()?;
+        world.store.sync()?;
+        Ok(world.disk.copy())
+    })?;
+    Play::new(TreeWorld::on(
+        disk.copy(),
+        HOLLOW.entries(),
+        small_options(48),
+        Durability::Buffered,
+    )?)
+    .actor("left", |world| world.insert(&[14]))
+    .actor("right", |world| world.insert(&[84]))
+    .check(TreeWorld::check)
+}
+
 /// Pages of equal items, where a cheap cut is rare: it is what a flawed chooser passes over.
 fn chooser() -> Outcome<Cast> {
     static PAGES: Built<Vec<Vec<internals::Point>>> = Built::new();
@@ -300,8 +359,8 @@ fn chooser() -> Outcome<Cast> {
 }
 
 fn everything() -> Outcome<Cast> {
-    let options = crate::fixture::small_options(18);
-    Play::new(TreeWorld::open_with(&TALL_AND_HOLLOW, options, latchwork::Durability::Written)?)
+    let options = small_options(18);
+    Play::new(TreeWorld::open_with(&TALL_AND_HOLLOW, options, Durability::Written)?)
         .actor("left", |world| {
             world.insert(&[6, 10, 14, 18, 22, 26, 27]).and_then(|()| world.delete(8))
         })

@@ -56,6 +56,13 @@ pub(super) fn add(suite: &mut Suite) {
                 "carried on after an error",
             ]),
         )
+        .bug(
+            Bug::new(
+                "btree/deletion-forgotten",
+                "The metapage notes only the top page of a subtree being deleted",
+            )
+            .caught_by("btree/crash-in-deletion", "downlinks-match"),
+        )
         .scenario(
             Scenario::new(
                 "btree/crash-in-build",
@@ -88,7 +95,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "btree/only-recovery-finishes-splits",
                 "A writer passes an unfinished split by",
             )
-            .caught_by("btree/unfinished-split", "writers-finish-splits"),
+            .caught_by("btree/unfinished-split", "writers-finish-splits")
+            .caught_by("btree/crash-in-split", "writers-finish-splits"),
         );
 }
 

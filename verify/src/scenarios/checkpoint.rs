@@ -40,7 +40,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "The control file is renamed before its bytes are durable",
             )
             .weakens(Weakening::IgnoreSync("control"))
-            .caught_by("recovery/checkpoint-vs-writer", "recovery-succeeds"),
+            .caught_by("recovery/checkpoint-vs-writer", "recovery-succeeds")
+            .caught_by("buffer/eviction-vs-checkpoint", "recovery-succeeds"),
         )
         .scenario(
             Scenario::new(
@@ -125,7 +126,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "recovery/control-before-pages",
                 "Recovery moves the control file on before its pages are written",
             )
-            .caught_by("recovery/second-crash", "acknowledged-work-survives"),
+            .caught_by("recovery/second-crash", "acknowledged-work-survives")
+            .caught_by("recovery/second-crash-after-two-writers", "acknowledged-work-survives"),
         )
         .bug(
             Bug::new(

@@ -1,6 +1,6 @@
 //! Claiming and freeing overflow pages, and the order of the index's latches.
 
-use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
+use latchwork_harness::{Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
 
 use crate::fixture::hash::{HashWorld, Layout};
 use crate::variants::{CLAIMING, COUNTING};
@@ -53,6 +53,12 @@ pub(super) fn add(suite: &mut Suite) {
                 "free bit found under the metapage",
                 "file extended",
             ]),
+        )
+        .bug(
+            Bug::new("hash/bitmap-latch-shared", "Bits are claimed and freed under a shared latch")
+                .caught_by("hash/free-bit-claims-vs-free", DATA_RACE)
+                .weakens(Weakening::ShareLock("bitmap page"))
+                .only_under(&[Checker::Loom]),
         )
         .scenario(
             scenario(

@@ -61,12 +61,13 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .caught_by("hash/lone-connection", "alone-is-exact"),
         );
+    suite.bug(
+        Bug::new("hash/pending-count-lost", "A connection closes without flushing its count")
+            .caught_by("hash/deferred-count", "count-matches")
+            .caught_by("hash/deferred-count-batching", "count-matches")
+            .caught_by("hash/everything-at-once", "count-matches"),
+    );
     for (name, about, rule) in [
-        (
-            "hash/pending-count-lost",
-            "A connection closes without flushing its count",
-            "count-matches",
-        ),
         (
             "hash/count-delta-not-logged",
             "The record counts one entry, whatever was added",

@@ -85,16 +85,24 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .caught_by("buffer/hit-vs-truncation", "mapping-matches-frames"),
         );
+    let design = |name, variant| {
+        let about = internals::Variant::named(variant).expect("it is in the kernel").about;
+        Bug::new(name, about).is_variant(variant)
+    };
     let victim = "buffer/invalidate-vs-victim";
+    suite.bug(
+        design("buffer/unlock-before-unlink", "unlock-then-unlink")
+            .caught_by(victim, "chain-stays-in-bucket")
+            .caught_by("buffer/invalidate-vs-victim-vs-lookup", "chain-stays-in-bucket")
+            .caught_by("buffer/invalidate-vs-write-back", "chain-stays-in-bucket"),
+    );
     for (name, variant, scenario, rule) in [
-        ("buffer/unlock-before-unlink", "unlock-then-unlink", victim, "chain-stays-in-bucket"),
         ("buffer/unlink-under-spinlock", "unlink-under-spinlock", victim, "short-spinlock"),
         ("buffer/partition-under-spinlock", "partition-under-spinlock", victim, "short-spinlock"),
         ("buffer/lazy-keeps-dirty-page", "lazy", "buffer/remove-dirty-file", "page-exists"),
         ("buffer/lazy-keeps-old-bytes", "lazy-clean", "buffer/file-id-reused", "no-stale-page"),
     ] {
-        let about = internals::Variant::named(variant).expect("it is in the kernel").about;
-        suite.bug(Bug::new(name, about).is_variant(variant).caught_by(scenario, rule));
+        suite.bug(design(name, variant).caught_by(scenario, rule));
     }
 }
 

@@ -48,7 +48,9 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/unsynced-log-shipped",
                 "Senders are told of log that is not yet synced",
             )
-            .caught_by("standby/ship-vs-commit", "only-durable-log-is-shipped"),
+            .caught_by("standby/ship-vs-commit", "only-durable-log-is-shipped")
+            .caught_by("standby/promotion", "recovery-succeeds")
+            .caught_by("standby/crash-and-resume", "recovery-succeeds"),
         )
         .scenario(
             Scenario::new(
@@ -73,6 +75,13 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .crash(2)
             .marks(&["backup is whole", "backup is refused"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/backup-log-not-synced",
+                "A backup writes its control file before its log is durable",
+            )
+            .caught_by("standby/backup-vs-target-faults", "recovery-succeeds"),
         )
         .scenario(
             Scenario::new(

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use latchwork::internals::open_standby;
 use latchwork::{Error, Standby};
 use latchwork_harness::{
-    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, ensure, reached,
+    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, each_of, ensure, reached,
 };
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened, recover, restarted};
@@ -64,7 +64,14 @@ pub(super) fn add(suite: &mut Suite) {
                 || crash_and_resume(&[], &[Fault::Stop, Fault::ErrorOnce]),
             )
             .crash(2)
-            .marks(&["recovery interrupted"]),
+            .marks(&["recovery interrupted", "resumed in mid-stream"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/segment-blanked-and-refilled",
+                "Recovery blanks the last segment and writes its records back",
+            )
+            .caught_by("standby/second-crash", "acknowledged-work-survives"),
         )
         .scenario(
             readers(
@@ -84,7 +91,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/pages-redone-one-by-one",
                 "Redo latches and releases a record's pages one at a time",
             )
-            .caught_by("standby/readers-vs-compaction", "standby-finds-every-entry"),
+            .caught_by("standby/readers-vs-compaction", "standby-finds-every-entry")
+            .caught_by("standby/scan-vs-tree-split", "one-owner"),
         )
         .bug(
             Bug::new(
@@ -132,25 +140,31 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
     let follower = Replica::of_split()?.start(5)?;
     let start = open_standby(follower.disk.copy(), &small_options(5))?.position();
     follower.disk.explore_faults(faults);
-    Play::new(follower).actor("redo", |follower| follower.receive(&follower.replica.stream)).check(
-        move |follower| {
-            let replica = follower.replica;
-            let reopen = |disk: &SimDisk| open_standby(disk.clone(), &small_options(5));
-            let (_, mut standby) = recover(restarted(&follower.disk), second_faults, reopen)?;
-            let (mut index, resumed_at) =
-                (standby.hash_index(INDEX).or_broken()?, standby.position());
-            no_damage(&index.check()?)?;
-            finds_watched(
-                replica,
-                index.connect().lookup(&key_of(replica.watched[0])).or_broken()?,
-            )?;
-            standby.receive(&replica.stream[..]).or_broken()?;
-            if start < resumed_at && resumed_at < standby.position() {
-                reached("resumed in mid-stream");
-            }
-            replica.check_caught_up(&mut index)
-        },
-    )
+    let redo = move |follower: &Follower| {
+        let Replica { stream, boundaries, .. } = follower.replica;
+        // The stream ends with a checkpoint, which leaves recovery nothing to redo.
+        let ends = [stream.len(), boundaries[2], boundaries[boundaries.len() - 2]];
+        follower.receive(&stream[..if faults.is_empty() { each_of(&ends) } else { ends[0] }])
+    };
+    Play::new(follower).actor("redo", redo).check(move |follower| {
+        let (replica, live) = (follower.replica, follower.take_standby());
+        let owed = if follower.disk.struck().is_none() { live.position() } else { start };
+        let reopen = |disk: &SimDisk| open_standby(disk.clone(), &small_options(5));
+        let (_, mut standby) = recover(restarted(&follower.disk), second_faults, reopen)?;
+        let (mut index, resumed_at) = (standby.hash_index(INDEX).or_broken()?, standby.position());
+        ensure!(
+            resumed_at >= owed,
+            "acknowledged-work-survives",
+            "it went back from {owed} to {resumed_at}"
+        );
+        no_damage(&index.check()?)?;
+        finds_watched(replica, index.connect().lookup(&key_of(replica.watched[0])).or_broken()?)?;
+        standby.receive(&replica.stream[..]).or_broken()?;
+        if start < resumed_at && resumed_at < standby.position() {
+            reached("resumed in mid-stream");
+        }
+        replica.check_caught_up(&mut index)
+    })
 }
 
 /// The stream stops three records in: the insert, the split's start and its first move.

@@ -44,7 +44,10 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("wal/length-trusted", "A record's length is used before it is validated")
-                .caught_by("wal/group-commit", "recovery-never-panics"),
+                .caught_by("wal/group-commit", "recovery-never-panics")
+                .caught_by("hash/crash-in-allocation", "recovery-never-panics")
+                .caught_by("wal/group-commit-of-three", "recovery-never-panics")
+                .caught_by("hash/second-crash-after-split", "recovery-never-panics"),
         )
         .bug(
             Bug::new("wal/log-not-synced", "The disk ignores syncs of the log")
@@ -66,7 +69,10 @@ pub(super) fn add(suite: &mut Suite) {
                 "wal/failed-sync-retried",
                 "A failed sync is tried again, and its success believed",
             )
-            .caught_by("wal/commit-vs-disk-faults", "failed-sync-halts"),
+            .caught_by("wal/commit-vs-disk-faults", "failed-sync-halts")
+            .caught_by("hash/crash-in-extension", "failed-sync-halts")
+            .caught_by("hash/crash-in-split-vs-lookup", "failed-sync-halts")
+            .caught_by("hash/crash-in-vacuum", "failed-sync-halts"),
         )
         .bug(
             Bug::new(
@@ -91,7 +97,8 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("recovery/names-not-synced", "The disk ignores syncs of the directory")
                 .weakens(Weakening::IgnoreNameSync)
-                .caught_by("wal/segment-recycling", "acknowledged-work-survives"),
+                .caught_by("wal/segment-recycling", "acknowledged-work-survives")
+                .caught_by("recovery/crash-in-creation", "acknowledged-work-survives"),
         )
         .scenario(
             Scenario::new(
