@@ -48,6 +48,16 @@ pub enum Error {
     #[error("{0}")]
     LimitReached(String),
 
+    #[error("{0}")]
+    InvalidExpression(String),
+
+    #[error("{0}")]
+    TypeMismatch(String),
+
+    /// An overflow, a division by zero, or an argument outside a function's domain.
+    #[error("{0}")]
+    Arithmetic(String),
+
     #[error("the database has format version {found}, and this release reads only {supported}")]
     #[non_exhaustive]
     UnknownFormat { found: u32, supported: u32 },

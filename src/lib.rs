@@ -24,6 +24,12 @@ mod damage;
 mod error;
 mod rank;
 
+#[allow(dead_code)]
+mod value;
+
+#[allow(dead_code)]
+mod expr;
+
 mod page;
 
 mod wal;
@@ -52,7 +58,9 @@ pub use index::btree::{BTreeOptions, BTreeStats, Column, Direction, Entry, Fill,
 pub use index::hash::HashStats;
 pub use options::{Durability, Options};
 pub use recovery::LogSender;
+pub use serde_json;
 pub use store::{BTree, BTreeConnection, HashConnection, HashIndex, Scan, Standby, Store, backup};
+pub use value::{FromValue, IntoValues, Type, Value};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

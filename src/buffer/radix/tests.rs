@@ -31,7 +31,7 @@ fn it_behaves_as_an_ordered_map() {
             };
             assert_eq!(
                 table.missing(&mut handles, id, count),
-                (0..count).filter(is_missing).map(|n| 1 << n).sum()
+                (0..count).filter(is_missing).map(|n| 1 << n).sum::<u64>()
             );
             let rest =
                 model.range(id..=page(id.file.0, u32::MAX)).map(|(&page, &frame)| (frame, page));

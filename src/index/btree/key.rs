@@ -2,14 +2,7 @@
 
 use std::ops::Range;
 
-const NULL: u8 = 1;
-const BOOL: u8 = 2;
-const INTEGER: u8 = 3;
-const FLOAT: u8 = 4;
-const BYTES: u8 = 5;
-/// A zero within bytes is followed by this, and the zero that ends them by a 1.
-const ESCAPED: u8 = 0xff;
-const SIGN: u64 = 1 << 63;
+use crate::value::sortable::{self, BOOL, BYTES, FLOAT, INTEGER, NULL, SIGN, encoded_columns};
 
 /// One column of a [`Key`]. Different kinds sort in the order listed.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,43 +31,35 @@ impl Key {
         Self::default()
     }
 
-    fn with(mut self, tag: u8, bytes: &[u8]) -> Self {
-        self.0.reserve(1 + bytes.len());
-        self.0.push(tag);
-        self.0.extend_from_slice(bytes);
+    fn with(mut self, push: impl FnOnce(&mut Vec<u8>)) -> Self {
+        push(&mut self.0);
         self
     }
 
     pub fn null(self) -> Self {
-        self.with(NULL, &[])
+        self.with(sortable::push_null)
     }
 
     pub fn bool(self, value: bool) -> Self {
-        self.with(BOOL, &[value.into()])
+        self.with(|key| sortable::push_bool(key, value))
     }
 
     pub fn integer(self, value: i64) -> Self {
-        self.with(INTEGER, &(value as u64 ^ SIGN).to_be_bytes())
+        self.with(|key| sortable::push_integer(key, value))
     }
 
     pub fn float(self, value: f64) -> Self {
-        let bits = value.to_bits();
-        self.with(FLOAT, &if bits & SIGN == 0 { bits | SIGN } else { !bits }.to_be_bytes())
+        self.with(|key| sortable::push_float(key, value))
     }
 
     /// Also for text, since UTF-8 sorts as its code points do.
-    pub fn bytes(mut self, value: impl AsRef<[u8]>) -> Self {
-        self.0.push(BYTES);
-        for &byte in value.as_ref() {
-            self.0.push(byte);
-            self.0.extend((byte == 0).then_some(ESCAPED));
-        }
-        self.with(0, &[1])
+    pub fn bytes(self, value: impl AsRef<[u8]>) -> Self {
+        self.with(|key| sortable::push_bytes(key, value.as_ref()))
     }
 
     /// The range of this key and all those that extend it.
     pub fn extensions(&self) -> Range<Self> {
-        self.clone()..self.clone().with(u8::MAX, &[])
+        self.clone()..self.clone().with(|key| key.push(sortable::AFTER_ALL))
     }
 
     pub fn columns(&self) -> Vec<Column> {
@@ -96,21 +81,6 @@ impl Key {
         };
         encoded_columns(&self.0).map_while(decode).collect()
     }
-}
-
-/// Cuts any bytes at all into non-empty pieces, which for a key are its columns.
-fn encoded_columns(mut key: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let length = match *key.first()? {
-            BOOL => 2,
-            INTEGER | FLOAT => 9,
-            BYTES => {
-                key.windows(2).position(|pair| pair == [0, 1]).map_or(key.len(), |end| end + 2)
-            }
-            _ => 1,
-        };
-        key.split_off(..length.min(key.len()))
-    })
 }
 
 /// How many columns it takes to tell two different keys apart.

@@ -1,0 +1,142 @@
+//! Binds the syntax whose value is a truth.
+
+use sqlparser::ast::{BinaryOperator, Expr as Syntax, InTarget};
+
+use super::{Binder, unsupported};
+use crate::Result;
+use crate::expr::node::{Comparison, Constant, Node, Op};
+use crate::expr::{invalid, mismatch, overload, typing};
+use crate::value::{Type, Value};
+
+pub(super) fn comparison(op: &BinaryOperator) -> Option<Comparison> {
+    Some(match op {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::Unequal,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::AtMost,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::AtLeast,
+        _ => return None,
+    })
+}
+
+pub(super) fn not(mut node: Node) -> Result<Node> {
+    let Op::Compare(comparison) = &mut node.op else {
+        return Node::new(Op::Not, vec![node], Type::Bool);
+    };
+    *comparison = comparison.negated();
+    Ok(node)
+}
+
+fn in_sorted(subject: Node, mut values: Vec<Value>) -> Result<Node> {
+    values.sort_by(Value::compare);
+    values.dedup_by(|left, right| left.compare(right).is_eq());
+    Node::new(Op::InSorted(Constant(values.into())), vec![subject], Type::Bool)
+}
+
+impl Binder<'_> {
+    /// Flattens a run of ANDs or of ORs, without recursion.
+    pub(super) fn connective(&mut self, wanted: &BinaryOperator, run: &Syntax) -> Result<Node> {
+        let (mut args, mut rest) = (Vec::new(), vec![run]);
+        while let Some(syntax) = rest.pop() {
+            match syntax {
+                Syntax::Nested(inner) => rest.push(inner),
+                Syntax::BinaryOp { left, op, right } if op == wanted => {
+                    rest.extend([&**right, &**left]);
+                }
+                _ => args.push(self.bind(syntax)?.into_condition()?),
+            }
+        }
+        Node::new(if *wanted == BinaryOperator::And { Op::And } else { Op::Or }, args, Type::Bool)
+    }
+
+    /// Puts a constant on the right, so that both spellings give one tree.
+    pub(super) fn compare(&mut self, how: Comparison, operands: [&Syntax; 2]) -> Result<Node> {
+        let mut node = self.test(Op::Compare(how), operands)?;
+        if node.args[0].as_constant().is_some() {
+            node.args.reverse();
+            node.op = Op::Compare(how.mirrored());
+        }
+        Ok(node)
+    }
+
+    pub(super) fn condition(&mut self, syntax: &Syntax) -> Result<Node> {
+        use Syntax::*;
+        let node = match syntax {
+            IsNull(operand) | IsNotNull(operand) => self.test(Op::IsNull, [&**operand]),
+            IsUnknown(operand) | IsNotUnknown(operand) => self.test_truth(Op::IsNull, operand),
+            IsTrue(operand) | IsNotTrue(operand) => self.test_truth(Op::Is(true), operand),
+            IsFalse(operand) | IsNotFalse(operand) => self.test_truth(Op::Is(false), operand),
+            IsDistinctFrom(left, right) | IsNotDistinctFrom(left, right) => {
+                self.test(Op::IsDistinct, [&**left, right])
+            }
+            Between { expr, low, high, .. } => self.test(Op::Between, [&**expr, low, high]),
+            In { expr, target: InTarget::List(list), .. } => self.in_list(expr, list),
+            AnyOp { left, compare_op, right, .. } => self.any(left, comparison(compare_op), right),
+            AllOp { left, compare_op, right } => {
+                self.any(left, comparison(compare_op).map(Comparison::negated), right)
+            }
+            Like { any: false, expr, pattern, escape_char, .. } => {
+                self.like("LIKE", [expr, pattern], escape_char.as_deref())
+            }
+            ILike { any: false, expr, pattern, escape_char, .. } => {
+                self.like("ILIKE", [expr, pattern], escape_char.as_deref())
+            }
+            _ => unsupported(syntax),
+        }?;
+        match syntax {
+            IsNotNull(_)
+            | IsNotUnknown(_)
+            | IsNotTrue(_)
+            | IsNotFalse(_)
+            | IsNotDistinctFrom(..)
+            | AllOp { .. }
+            | Between { negated: true, .. }
+            | In { negated: true, .. }
+            | Like { negated: true, .. }
+            | ILike { negated: true, .. } => not(self.fold(node)?),
+            _ => Ok(node),
+        }
+    }
+
+    fn test<'s>(&mut self, op: Op, operands: impl IntoIterator<Item = &'s Syntax>) -> Result<Node> {
+        Node::new(op, typing::comparable(self.bind_all(operands)?)?, Type::Bool)
+    }
+
+    fn test_truth(&mut self, op: Op, operand: &Syntax) -> Result<Node> {
+        Node::new(op, vec![self.bind(operand)?.into_condition()?], Type::Bool)
+    }
+
+    fn in_list(&mut self, subject: &Syntax, list: &[Syntax]) -> Result<Node> {
+        let mut node = self.test(Op::In, [subject].into_iter().chain(list))?;
+        match node.args[1..].iter().map(|item| item.as_constant().cloned()).collect() {
+            Some(values) => in_sorted(node.args.swap_remove(0), values),
+            None => Ok(node),
+        }
+    }
+
+    fn any(&mut self, left: &Syntax, how: Option<Comparison>, array: &Syntax) -> Result<Node> {
+        let Some(how) = how else { return invalid("ANY and ALL take only =, <>, <, <=, > and >=") };
+        let (left, array) = (self.bind(left)?, self.bind(array)?);
+        let array = array.resolved_as(&left.of.clone().unwrap_or(Type::Text).array())?;
+        let Some(element) = array.of.as_ref().and_then(Type::element) else {
+            return mismatch("ANY and ALL take an array");
+        };
+        let left = left.resolved_as(element)?.matching(element)?;
+        match (how, array.as_constant()) {
+            (Comparison::Equal, Some(Value::Array(values))) => in_sorted(left, values.clone()),
+            _ => Node::new(Op::Any(how), vec![left, array], Type::Bool),
+        }
+    }
+
+    fn like(
+        &mut self,
+        name: &str,
+        operands: [&Syntax; 2],
+        escape: Option<&Syntax>,
+    ) -> Result<Node> {
+        let mut args = self.bind_all(operands.into_iter().chain(escape))?;
+        args.resize(3, Node::constant("\\".into(), Type::Text));
+        overload::call(name, args)
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns a syntax tree into a checked one, and computes whatever is constant.
+
+mod calls;
+mod conditions;
+
+use sqlparser::ast::{self, BinaryOperator, Expr as Syntax, UnaryOperator};
+
+use super::evaluate::{Evaluator, charge};
+use super::node::{MOST_DEPTH, Node, Op, too_deep};
+use super::{Scope, invalid, names, read_text, typing};
+use crate::value::{Type, Value, excerpt};
+use crate::{Error, Result};
+
+pub(super) struct Binder<'a> {
+    scope: &'a Scope<'a>,
+    depth: usize,
+    bytes_made: usize,
+}
+
+fn unsupported<T>(what: &impl ToString) -> Result<T> {
+    invalid(format!("this is not supported in an expression: {}", excerpt(&what.to_string())))
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn new(scope: &'a Scope<'a>) -> Self {
+        Self { scope, depth: 0, bytes_made: 0 }
+    }
+
+    pub(super) fn bind(&mut self, mut syntax: &Syntax) -> Result<Node> {
+        while let Syntax::Nested(inner) = syntax {
+            syntax = inner;
+        }
+        if self.depth > MOST_DEPTH {
+            return Err(too_deep());
+        }
+        self.depth += 1;
+        let node = self.translate(syntax)?;
+        self.depth -= 1;
+        self.fold(node)
+    }
+
+    fn bind_all<'s>(&mut self, list: impl IntoIterator<Item = &'s Syntax>) -> Result<Vec<Node>> {
+        list.into_iter().map(|syntax| self.bind(syntax)).collect()
+    }
+
+    fn fold(&mut self, node: Node) -> Result<Node> {
+        if node.args.is_empty() || node.args.iter().any(|arg| arg.as_constant().is_none()) {
+            return Ok(node);
+        }
+        match Evaluator::new(&[]).value(&node).map(|value| value.into_owned()) {
+            Ok(value) => {
+                charge(&mut self.bytes_made, &value)?;
+                Ok(Node::constant(value, node.of))
+            }
+            Err(error @ Error::LimitReached(_)) => Err(error),
+            // It may be in a branch that no row takes.
+            Err(_) => Ok(node),
+        }
+    }
+
+    fn translate(&mut self, syntax: &Syntax) -> Result<Node> {
+        match syntax {
+            Syntax::Identifier(name) => {
+                let column = names::column(self.scope, &name.value, name.quote_style.is_some())?;
+                Ok(Node::column(column, self.scope))
+            }
+            Syntax::Value(literal) => self.literal(&literal.value),
+            Syntax::UnaryOp { op, expr } => self.unary(op, expr),
+            Syntax::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.connective(op, syntax)
+            }
+            Syntax::BinaryOp { left, op, right } => self.binary(left, op, right),
+            Syntax::Cast {
+                expr, data_type: ast::DataType::Custom(name, _), format: None, ..
+            } => {
+                let name = name.0.first().and_then(|part| part.as_ident());
+                let to = name.map_or("", |name| &name.value).parse()?;
+                self.bind(expr)?.cast_to(&to)
+            }
+            Syntax::Array(array) => self.array(&array.elem),
+            Syntax::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Syntax::CompoundFieldAccess { root, access_chain } => {
+                self.subscripts(root, access_chain)
+            }
+            Syntax::Function(function) => self.function(function),
+            Syntax::Substring { .. } | Syntax::Trim { .. } | Syntax::Position { .. } => {
+                self.function_with_keywords(syntax)
+            }
+            _ => self.condition(syntax),
+        }
+    }
+
+    fn literal(&mut self, literal: &ast::Value) -> Result<Node> {
+        match literal {
+            ast::Value::Null => Ok(Node::constant(Value::Null, None)),
+            ast::Value::Boolean(bool) => Ok(Node::constant((*bool).into(), Type::Bool)),
+            ast::Value::Number(digits, false) => number(digits),
+            ast::Value::SingleQuotedString(text)
+            | ast::Value::EscapedStringLiteral(text)
+            | ast::Value::UnicodeStringLiteral(text)
+            | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
+                Ok(Node::untyped(text.into(), Type::Text))
+            }
+            ast::Value::HexStringLiteral(digits) => match read_text::hex(digits) {
+                Some(bytes) => Ok(Node::constant(bytes.into(), Type::Bytes)),
+                None => invalid(format!("'{}' is not pairs of hex digits", excerpt(digits))),
+            },
+            ast::Value::Placeholder(name) => self.parameter(name),
+            _ => unsupported(literal),
+        }
+    }
+
+    fn parameter(&mut self, name: &str) -> Result<Node> {
+        let number = name.strip_prefix('$').and_then(|digits| digits.parse::<usize>().ok());
+        let given = self.scope.parameters;
+        let Some(value) = number.and_then(|number| given.get(number.checked_sub(1)?)) else {
+            let (name, count) = (excerpt(name), given.len());
+            return invalid(format!("there is no parameter {name} among the {count} given"));
+        };
+        charge(&mut self.bytes_made, value)?;
+        Node::parameter(value)
+    }
+
+    fn unary(&mut self, op: &UnaryOperator, operand: &Syntax) -> Result<Node> {
+        match (op, operand) {
+            // The least integer has no positive counterpart.
+            (
+                UnaryOperator::Minus,
+                Syntax::Value(ast::ValueWithSpan {
+                    value: ast::Value::Number(digits, false), ..
+                }),
+            ) => number(&format!("-{digits}")),
+            (UnaryOperator::Not, _) => conditions::not(self.bind(operand)?.into_condition()?),
+            _ => self.operator(&op.to_string(), [operand]),
+        }
+    }
+
+    fn array(&mut self, elements: &[Syntax]) -> Result<Node> {
+        match typing::unified(self.bind_all(elements)?)? {
+            (elements, Some(of)) => Node::new(Op::Array, elements, of.array()),
+            (nulls, None) => {
+                Ok(Node::untyped(vec![Value::Null; nulls.len()].into(), Type::Text.array()))
+            }
+        }
+    }
+
+    fn case(
+        &mut self,
+        subject: Option<&Syntax>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&Syntax>,
+    ) -> Result<Node> {
+        let tests =
+            self.bind_all(subject.into_iter().chain(branches.iter().map(|b| &b.condition)))?;
+        let (op, tests) = match subject {
+            Some(_) => (Op::Switch, typing::comparable(tests)?),
+            None => (Op::Case, tests.into_iter().map(Node::into_condition).collect::<Result<_>>()?),
+        };
+        let mut results = self.bind_all(branches.iter().map(|b| &b.result).chain(otherwise))?;
+        results.resize(branches.len() + 1, Node::constant(Value::Null, None));
+        let (results, of) = typing::unified(results)?;
+
+        let mut tests = tests.into_iter();
+        let mut args: Vec<_> = subject.and_then(|_| tests.next()).into_iter().collect();
+        for result in results {
+            args.extend(tests.next());
+            args.push(result);
+        }
+        Node::new(op, args, of)
+    }
+}
+
+fn number(digits: &str) -> Result<Node> {
+    let of = if digits.contains(['.', 'e', 'E']) { Type::Float } else { Type::Integer };
+    Ok(Node::constant(read_text::value(&digits.replace('_', ""), &of)?, of))
+}

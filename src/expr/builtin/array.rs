@@ -1,0 +1,94 @@
+//! Functions of arrays.
+
+use std::slice;
+
+use super::Slot::{Array, Bool, Element, Integer, Text, Texts};
+use super::text::room_for;
+use super::{Args, Builtin, clamped, count, form};
+use crate::Result;
+use crate::expr::cast::to_text;
+use crate::value::Value;
+
+pub(super) const FORMS: &[Builtin] = &[
+    form("[]", &[Array, Integer], Element, |a| {
+        let at = clamped(a.integer(1)).checked_sub(1);
+        Ok(at.and_then(|at| a.array(0).get(at)).into())
+    }),
+    form("[:]", &[Array, Integer, Integer], Array, |a| {
+        let through_last = a.array(0).iter().take(clamped(a.integer(2)));
+        Ok(collect(through_last.skip(clamped(a.integer(1)).saturating_sub(1))))
+    }),
+    form("@>", &[Array, Array], Bool, |a| Ok(a.array(1).iter().all(among(a.array(0))).into())),
+    form("<@", &[Array, Array], Bool, |a| Ok(a.array(0).iter().all(among(a.array(1))).into())),
+    form("&&", &[Array, Array], Bool, |a| Ok(a.array(0).iter().any(among(a.array(1))).into())),
+    form("|| array_cat", &[Array, Array], Array, |a| {
+        let is_null = a.value(0).is_null() && a.value(1).is_null();
+        Ok((!is_null).then(|| [a.array(0), a.array(1)].concat()).into())
+    })
+    .taking_nulls(),
+    form("|| array_append", &[Array, Element], Array, |a| {
+        Ok([a.array(0), slice::from_ref(a.value(1))].concat().into())
+    })
+    .taking_nulls(),
+    form("|| array_prepend", &[Element, Array], Array, |a| {
+        Ok([slice::from_ref(a.value(0)), a.array(1)].concat().into())
+    })
+    .taking_nulls(),
+    form("array_remove", &[Array, Element], Array, |a| {
+        let kept = a.array(0).iter().filter(|element| element.compare(a.value(1)).is_ne());
+        Ok((!a.value(0).is_null()).then(|| collect(kept)).into())
+    })
+    .taking_nulls(),
+    form("array_position", &[Array, Element], Integer, |a| {
+        let at = a.array(0).iter().position(|element| element.compare(a.value(1)).is_eq());
+        Ok(at.map(|at| count(at + 1)).into())
+    })
+    .taking_nulls(),
+    form("cardinality array_length", &[Array], Integer, |a| Ok(count(a.array(0).len()))),
+    form("array_length", &[Array, Integer], Integer, |a| {
+        let length = a.array(0).len();
+        Ok((a.integer(1) == 1 && length > 0).then(|| count(length)).into())
+    }),
+    form("array_reverse", &[Array], Array, |a| Ok(collect(a.array(0).iter().rev()))),
+    form("array_sort", &[Array], Array, |a| Ok(collect(sorted(a.array(0)).into_iter()))),
+    form("array_to_string", &[Array, Text], Text, join),
+    form("string_to_array", &[Text, Text], Texts, split),
+];
+
+fn collect<'a>(elements: impl Iterator<Item = &'a Value>) -> Value {
+    Value::Array(elements.cloned().collect())
+}
+
+fn sorted(elements: &[Value]) -> Vec<&Value> {
+    let mut sorted: Vec<_> = elements.iter().collect();
+    sorted.sort_by(|left, right| left.compare(right));
+    sorted
+}
+
+/// Whether a value equals an element, which null never does.
+fn among(elements: &[Value]) -> impl Fn(&Value) -> bool {
+    let sorted = sorted(elements);
+    move |wanted| !wanted.is_null() && sorted.binary_search_by(|e| e.compare(wanted)).is_ok()
+}
+
+fn join(args: Args) -> Result<Value> {
+    let mut text = String::new();
+    for (at, element) in args.array(0).iter().filter(|element| !element.is_null()).enumerate() {
+        text.push_str(if at == 0 { "" } else { args.text(1) });
+        text.push_str(&to_text(element)?);
+        room_for(text.len())?;
+    }
+    Ok(text.into())
+}
+
+fn split(args: Args) -> Result<Value> {
+    let (text, separator) = (args.text(0), args.text(1));
+    let most = match (text, separator) {
+        ("", _) => 0,
+        (_, "") => 1,
+        _ => usize::MAX,
+    };
+    let parts = text.splitn(most, separator);
+    room_for(parts.clone().count().saturating_mul(size_of::<Value>()))?;
+    Ok(Value::Array(parts.map(Value::from).collect()))
+}

@@ -1,0 +1,198 @@
+//! Functions of JSON, which behave as those of PostgreSQL's `jsonb`.
+
+use std::collections::BTreeSet;
+
+use super::Slot::{self, Any, Bool, Integer, Text, Texts};
+use super::{Args, Builtin, count, form};
+use crate::Result;
+use crate::expr::cast::to_json;
+use crate::expr::mismatch;
+use crate::value::{Json, Value, compare_json, excerpt, json_text};
+
+const JSON: Slot = Slot::Json;
+
+pub(super) const FORMS: &[Builtin] = &[
+    form("->", &[JSON, Text], JSON, |a| Ok(a.json(0).get(a.text(1)).cloned().into())),
+    form("->", &[JSON, Integer], JSON, |a| Ok(element(a.json(0), a.integer(1)).cloned().into())),
+    form("->>", &[JSON, Text], Text, |a| Ok(as_text(a.json(0).get(a.text(1))))),
+    form("->>", &[JSON, Integer], Text, |a| Ok(as_text(element(a.json(0), a.integer(1))))),
+    form("#>", &[JSON, Texts], JSON, |a| Ok(follow(a.json(0), a.array(1)).cloned().into())),
+    form("#>>", &[JSON, Texts], Text, |a| Ok(as_text(follow(a.json(0), a.array(1))))),
+    form("?", &[JSON, Text], Bool, |a| Ok(has(a.json(0), a.text(1)).into())),
+    form("?|", &[JSON, Texts], Bool, |a| Ok(names(a).any(|name| has(a.json(0), name)).into())),
+    form("?&", &[JSON, Texts], Bool, |a| Ok(names(a).all(|name| has(a.json(0), name)).into())),
+    form("@>", &[JSON, JSON], Bool, |a| Ok(contains_at_top(a.json(0), a.json(1)).into())),
+    form("<@", &[JSON, JSON], Bool, |a| Ok(contains_at_top(a.json(1), a.json(0)).into())),
+    form("||", &[JSON, JSON], JSON, |a| Ok(merge(a.json(0).clone(), a.json(1).clone()).into())),
+    form("-", &[JSON, Text], JSON, |a| without_names(a.json(0), [a.text(1)].into())),
+    form("-", &[JSON, Texts], JSON, |a| without_names(a.json(0), names(a).collect())),
+    form("-", &[JSON, Integer], JSON, without_element),
+    form("#-", &[JSON, Texts], JSON, |a| edit(a, Edit::Remove)),
+    form("jsonb_set", &[JSON, Texts, JSON], JSON, |a| edit(a, Edit::Put(a.json(2)))),
+    form("jsonb_set", &[JSON, Texts, JSON, Bool], JSON, |a| match a.value(3) {
+        Value::Bool(true) => edit(a, Edit::Put(a.json(2))),
+        _ => edit(a, Edit::Replace(a.json(2))),
+    }),
+    form("jsonb_typeof json_typeof", &[JSON], Text, |a| Ok(kind(a.json(0)).into())),
+    form("jsonb_array_length json_array_length", &[JSON], Integer, |a| match a.json(0) {
+        Json::Array(elements) => Ok(count(elements.len())),
+        other => mismatch(format!("a JSON {} has no array length", kind(other))),
+    }),
+    form("to_jsonb to_json", &[Any], JSON, |a| to_json(a.value(0)).map(Value::Json)),
+];
+
+fn kind(json: &Json) -> &'static str {
+    match json {
+        Json::Null => "null",
+        Json::Bool(_) => "boolean",
+        Json::Number(_) => "number",
+        Json::String(_) => "string",
+        Json::Array(_) => "array",
+        Json::Object(_) => "object",
+    }
+}
+
+fn is_scalar(json: &Json) -> bool {
+    !json.is_array() && !json.is_object()
+}
+
+fn as_text(json: Option<&Json>) -> Value {
+    match json {
+        None | Some(Json::Null) => Value::Null,
+        Some(Json::String(text)) => text.into(),
+        Some(json) => json_text(json).into(),
+    }
+}
+
+fn text(value: &Value) -> Option<&str> {
+    if let Value::Text(text) = value { Some(text) } else { None }
+}
+
+/// The second argument, without its nulls.
+fn names<'a>(args: Args<'a>) -> impl Iterator<Item = &'a str> {
+    args.array(1).iter().filter_map(text)
+}
+
+/// A negative index counts from the end.
+fn position(elements: &[Json], index: i64) -> Option<usize> {
+    let from_start = if index < 0 { index + elements.len() as i64 } else { index };
+    usize::try_from(from_start).ok().filter(|&at| at < elements.len())
+}
+
+fn element(json: &Json, index: i64) -> Option<&Json> {
+    json.get(position(json.as_array()?, index)?)
+}
+
+fn follow<'a>(json: &'a Json, path: &[Value]) -> Option<&'a Json> {
+    path.iter().try_fold(json, |json, step| match json {
+        Json::Array(_) => element(json, text(step)?.parse().ok()?),
+        _ => json.get(text(step)?),
+    })
+}
+
+fn has(json: &Json, name: &str) -> bool {
+    match json {
+        Json::Object(object) => object.contains_key(name),
+        Json::Array(elements) => elements.iter().any(|element| element == name),
+        _ => json == name,
+    }
+}
+
+fn contains_at_top(whole: &Json, part: &Json) -> bool {
+    match whole {
+        Json::Array(elements) if is_scalar(part) => elements.iter().any(|e| contains(e, part)),
+        _ => contains(whole, part),
+    }
+}
+
+fn contains(whole: &Json, part: &Json) -> bool {
+    match (whole, part) {
+        (Json::Object(whole), Json::Object(part)) => {
+            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| contains(whole, part)))
+        }
+        (Json::Array(whole), Json::Array(part)) => {
+            part.iter().all(|part| whole.iter().any(|whole| contains(whole, part)))
+        }
+        _ => compare_json(whole, part).is_eq(),
+    }
+}
+
+fn merge(left: Json, right: Json) -> Json {
+    let listed = |json| if let Json::Array(elements) = json { elements } else { vec![json] };
+    match (left, right) {
+        (Json::Object(left), Json::Object(right)) => left.into_iter().chain(right).collect(),
+        (left, right) => listed(left).into_iter().chain(listed(right)).collect(),
+    }
+}
+
+fn without_names(json: &Json, names: BTreeSet<&str>) -> Result<Value> {
+    let mut json = json.clone();
+    match &mut json {
+        Json::Object(object) => object.retain(|key, _| !names.contains(key.as_str())),
+        Json::Array(items) => {
+            items.retain(|item| !item.as_str().is_some_and(|s| names.contains(s)))
+        }
+        scalar => return mismatch(format!("cannot delete from a JSON {}", kind(scalar))),
+    }
+    Ok(json.into())
+}
+
+fn without_element(args: Args) -> Result<Value> {
+    let Json::Array(elements) = args.json(0) else {
+        return mismatch(format!("cannot delete by position from a JSON {}", kind(args.json(0))));
+    };
+    let mut elements = elements.clone();
+    if let Some(at) = position(&elements, args.integer(1)) {
+        elements.remove(at);
+    }
+    Ok(Json::Array(elements).into())
+}
+
+#[derive(Clone, Copy)]
+enum Edit<'a> {
+    Remove,
+    Replace(&'a Json),
+    /// Replaces, or adds if only the last step of the path is missing.
+    Put(&'a Json),
+}
+
+fn edit(args: Args, edit: Edit) -> Result<Value> {
+    if is_scalar(args.json(0)) {
+        return mismatch(format!("a JSON {} has no path to change", kind(args.json(0))));
+    }
+    let Some(path) = args.array(1).iter().map(text).collect::<Option<Vec<_>>>() else {
+        return mismatch("a path to change cannot hold a null");
+    };
+    let mut json = args.json(0).clone();
+    edit_at(&mut json, &path, edit)?;
+    Ok(json.into())
+}
+
+fn edit_at(json: &mut Json, path: &[&str], edit: Edit) -> Result<()> {
+    let Some((&step, rest)) = path.split_first() else { return Ok(()) };
+    match json {
+        Json::Object(object) => match (object.get_mut(step), rest, edit) {
+            (Some(inner), [_, ..], _) => edit_at(inner, rest, edit)?,
+            (Some(_), [], Edit::Remove) => _ = object.remove(step),
+            (Some(old), [], Edit::Replace(new) | Edit::Put(new)) => *old = new.clone(),
+            (None, [], Edit::Put(new)) => _ = object.insert(step.into(), new.clone()),
+            (None, ..) => {}
+        },
+        Json::Array(elements) => {
+            let Ok(index) = step.parse() else {
+                return mismatch(format!("'{}' is not a position in a JSON array", excerpt(step)));
+            };
+            match (position(elements, index), rest, edit) {
+                (Some(at), [_, ..], _) => edit_at(&mut elements[at], rest, edit)?,
+                (Some(at), [], Edit::Remove) => _ = elements.remove(at),
+                (Some(at), [], Edit::Replace(new) | Edit::Put(new)) => elements[at] = new.clone(),
+                (None, [], Edit::Put(new)) => {
+                    elements.insert(if index < 0 { 0 } else { elements.len() }, new.clone());
+                }
+                (None, ..) => {}
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! The functions and operators. Indexes store their results, so none may ever change its answer.
+
+mod array;
+mod json;
+mod number;
+mod text;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::Result;
+use crate::value::{Json, Type, Value};
+
+pub(super) const MOST_ARGUMENTS: usize = 4;
+
+/// The type of an argument or a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Slot {
+    Bool,
+    Integer,
+    Float,
+    Text,
+    Bytes,
+    Json,
+    Texts,
+    /// Any one type throughout a call.
+    Element,
+    /// Of [`Self::Element`].
+    Array,
+    NoArray,
+    Any,
+}
+
+impl Slot {
+    /// `None` if it leaves an argument's type as it is.
+    pub(super) fn type_given(self, element: &Type) -> Option<Type> {
+        Some(match self {
+            Self::Bool => Type::Bool,
+            Self::Integer => Type::Integer,
+            Self::Float => Type::Float,
+            Self::Text => Type::Text,
+            Self::Bytes => Type::Bytes,
+            Self::Json => Type::Json,
+            Self::Texts => Type::Text.array(),
+            Self::Element => element.clone(),
+            Self::Array => element.clone().array(),
+            Self::NoArray | Self::Any => return None,
+        })
+    }
+}
+
+/// One form of a function or an operator. Of two that fit equally well, the first is chosen.
+pub(super) struct Builtin {
+    /// With spaces between them.
+    names: &'static str,
+    pub takes: &'static [Slot],
+    pub gives: Slot,
+    /// Whether any null argument makes the result null.
+    pub is_strict: bool,
+    run: fn(Args) -> Result<Value>,
+}
+
+const fn form(
+    names: &'static str,
+    takes: &'static [Slot],
+    gives: Slot,
+    run: fn(Args) -> Result<Value>,
+) -> Builtin {
+    assert!(takes.len() <= MOST_ARGUMENTS);
+    Builtin { names, takes, gives, is_strict: true, run }
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Builtin> {
+    [number::FORMS, text::FORMS, json::FORMS, array::FORMS].into_iter().flatten()
+}
+
+impl Builtin {
+    const fn taking_nulls(self) -> Self {
+        Self { is_strict: false, ..self }
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split_ascii_whitespace()
+    }
+
+    pub(super) fn name(&self) -> &'static str {
+        self.names().next().unwrap_or_default()
+    }
+
+    pub(super) fn is_named(&self, wanted: &str) -> bool {
+        self.names().any(|name| name == wanted)
+    }
+
+    pub(super) fn apply(&self, args: Args) -> Result<Value> {
+        if self.is_strict && args.0.iter().any(|arg| arg.is_null()) {
+            return Ok(Value::Null);
+        }
+        (self.run)(args)
+    }
+}
+
+impl PartialEq for Builtin {
+    fn eq(&self, other: &Self) -> bool {
+        (self.names, self.takes) == (other.names, other.takes)
+    }
+}
+
+impl fmt::Debug for Builtin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{:?}", self.name(), self.takes)
+    }
+}
+
+/// The arguments of a call. Their types are already checked, so only a null reads as empty or zero.
+#[derive(Clone, Copy)]
+pub(super) struct Args<'a>(pub &'a [Cow<'a, Value>]);
+
+impl<'a> Args<'a> {
+    fn value(self, at: usize) -> &'a Value {
+        &self.0[at]
+    }
+
+    fn integer(self, at: usize) -> i64 {
+        if let Value::Integer(integer) = self.value(at) { *integer } else { 0 }
+    }
+
+    fn float(self, at: usize) -> f64 {
+        if let Value::Float(float) = self.value(at) { *float } else { 0.0 }
+    }
+
+    fn text(self, at: usize) -> &'a str {
+        if let Value::Text(text) = self.value(at) { text } else { "" }
+    }
+
+    fn bytes(self, at: usize) -> &'a [u8] {
+        if let Value::Bytes(bytes) = self.value(at) { bytes } else { self.text(at).as_bytes() }
+    }
+
+    fn json(self, at: usize) -> &'a Json {
+        if let Value::Json(json) = self.value(at) { json } else { &Json::Null }
+    }
+
+    fn array(self, at: usize) -> &'a [Value] {
+        if let Value::Array(elements) = self.value(at) { elements } else { &[] }
+    }
+}
+
+fn count(count: usize) -> Value {
+    Value::Integer(count as i64)
+}
+
+/// A position or a length, where anything below zero is zero.
+fn clamped(integer: i64) -> usize {
+    usize::try_from(integer.max(0)).unwrap_or(usize::MAX)
+}

@@ -1,0 +1,107 @@
+//! Arithmetic.
+
+use super::Slot::{Float, Integer};
+use super::{Args, Builtin, Slot, form};
+use crate::Result;
+use crate::expr::out_of_range;
+use crate::value::Value;
+
+const INTEGERS: &[Slot] = &[Integer, Integer];
+const FLOATS: &[Slot] = &[Float, Float];
+
+pub(super) const FORMS: &[Builtin] = &[
+    form("+", INTEGERS, Integer, |a| whole(a.integer(0).checked_add(a.integer(1)))),
+    form("-", INTEGERS, Integer, |a| whole(a.integer(0).checked_sub(a.integer(1)))),
+    form("*", INTEGERS, Integer, |a| whole(a.integer(0).checked_mul(a.integer(1)))),
+    form("/", INTEGERS, Integer, |a| whole(a.integer(0).checked_div(divisor(a.integer(1))?))),
+    form("% mod", INTEGERS, Integer, |a| {
+        Ok(a.integer(0).wrapping_rem(divisor(a.integer(1))?).into())
+    }),
+    form("&", INTEGERS, Integer, |a| Ok((a.integer(0) & a.integer(1)).into())),
+    form("|", INTEGERS, Integer, |a| Ok((a.integer(0) | a.integer(1)).into())),
+    form("#", INTEGERS, Integer, |a| Ok((a.integer(0) ^ a.integer(1)).into())),
+    form("<<", INTEGERS, Integer, |a| Ok((a.integer(0) << shift(a.integer(1))?).into())),
+    form(">>", INTEGERS, Integer, |a| Ok((a.integer(0) >> shift(a.integer(1))?).into())),
+    form("~", &[Integer], Integer, |a| Ok((!a.integer(0)).into())),
+    form("-", &[Integer], Integer, |a| whole(a.integer(0).checked_neg())),
+    form("+ round floor ceil ceiling trunc", &[Integer], Integer, |a| Ok(a.integer(0).into())),
+    form("abs", &[Integer], Integer, |a| whole(a.integer(0).checked_abs())),
+    form("sign", &[Integer], Integer, |a| Ok(a.integer(0).signum().into())),
+    form("+", FLOATS, Float, |a| real(a, a.float(0) + a.float(1))),
+    form("-", FLOATS, Float, |a| real(a, a.float(0) - a.float(1))),
+    form("*", FLOATS, Float, |a| real(a, a.float(0) * a.float(1))),
+    form("/", FLOATS, Float, |a| real(a, a.float(0) / divisor(a.float(1))?)),
+    form("% mod", FLOATS, Float, |a| real(a, a.float(0) % divisor(a.float(1))?)),
+    form("^ power pow", FLOATS, Float, power),
+    form("-", &[Float], Float, |a| Ok((-a.float(0)).into())),
+    form("+", &[Float], Float, |a| Ok(a.float(0).into())),
+    form("abs", &[Float], Float, |a| Ok(a.float(0).abs().into())),
+    form("sign", &[Float], Float, |a| Ok(sign(a.float(0)).into())),
+    form("round", &[Float], Float, |a| real(a, a.float(0).round())),
+    form("round", &[Float, Integer], Float, |a| real(a, round(a.float(0), a.integer(1)))),
+    form("floor", &[Float], Float, |a| real(a, a.float(0).floor())),
+    form("ceil ceiling", &[Float], Float, |a| real(a, a.float(0).ceil())),
+    form("trunc", &[Float], Float, |a| real(a, a.float(0).trunc())),
+    form("sqrt", &[Float], Float, |a| match a.float(0) {
+        ..0.0 => Err(out_of_range("a negative number has no square root")),
+        float => real(a, float.sqrt()),
+    }),
+];
+
+fn whole(result: Option<i64>) -> Result<Value> {
+    result.map(Value::Integer).ok_or_else(|| out_of_range("integer overflow"))
+}
+
+fn real(args: Args, result: f64) -> Result<Value> {
+    if result.is_infinite() && (0..args.0.len()).all(|at| args.float(at).is_finite()) {
+        return Err(out_of_range("float overflow"));
+    }
+    // Processors differ in which NaN they make.
+    Ok(Value::Float(if result.is_nan() { f64::NAN } else { result }))
+}
+
+fn divisor<T: Default + PartialEq>(number: T) -> Result<T> {
+    if number == T::default() { Err(out_of_range("division by zero")) } else { Ok(number) }
+}
+
+fn shift(bits: i64) -> Result<i64> {
+    if (0..64).contains(&bits) { Ok(bits) } else { Err(out_of_range("a shift is by 0 to 63 bits")) }
+}
+
+fn sign(float: f64) -> f64 {
+    if float == 0.0 { 0.0 } else { float.signum() }
+}
+
+/// Whole exponents only, by squaring, since `powf` differs between platforms.
+fn power(args: Args) -> Result<Value> {
+    let (mut base, exponent) = (args.float(0), args.float(1));
+    if exponent.fract() != 0.0 || exponent.abs() >= u64::MAX as f64 {
+        return Err(out_of_range("an exponent must be a whole number below 2^64"));
+    }
+    if exponent < 0.0 {
+        divisor(base)?;
+    }
+    let (mut result, mut bits) = (1.0, exponent.abs() as u64);
+    while bits != 0 {
+        result *= if bits & 1 == 1 { base } else { 1.0 };
+        (base, bits) = (base * base, bits >> 1);
+    }
+    real(args, if exponent < 0.0 { 1.0 / result } else { result })
+}
+
+/// Rounds the decimal digits that the float prints as, so that 2.675 gives 2.68.
+fn round(float: f64, places: i64) -> f64 {
+    let places = places.clamp(-400, 400);
+    let shifted = || {
+        let text = format!("{:e}", float.abs());
+        let (digits, power) = text.split_once('e')?;
+        let digits = digits.replace('.', "");
+        let Ok(kept) = usize::try_from(power.parse::<i64>().ok()? + 1 + places) else {
+            return Some(0.0);
+        };
+        let carry = u64::from(*digits.as_bytes().get(kept)? >= b'5');
+        let whole = digits[..kept].parse().unwrap_or(0) + carry;
+        format!("{whole}e{}", -places).parse::<f64>().ok()
+    };
+    shifted().map_or(float, |rounded| rounded.copysign(float))
+}

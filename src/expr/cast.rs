@@ -1,0 +1,117 @@
+//! Conversions between types.
+
+use std::fmt::Write;
+
+use super::{mismatch, out_of_range, read_text};
+use crate::Result;
+use crate::value::{Json, MOST_BYTES, Type, Value, excerpt, json_text, too_large};
+
+pub(super) fn exists(from: &Type, to: &Type) -> bool {
+    match (from, to) {
+        (Type::Array(from), Type::Array(to)) => exists(from, to),
+        (Type::Text, _)
+        | (_, Type::Text)
+        | (Type::Integer, Type::Float | Type::Bool)
+        | (Type::Float | Type::Bool, Type::Integer)
+        | (Type::Json, Type::Bool | Type::Integer | Type::Float) => true,
+        _ => from == to,
+    }
+}
+
+pub(super) fn apply(value: &Value, to: &Type) -> Result<Value> {
+    Ok(match (value, to) {
+        (Value::Null, _) => Value::Null,
+        (_, Type::Text) => Value::Text(to_text(value)?),
+        (Value::Text(text), _) => read_text::value(text, to)?,
+        (&Value::Integer(integer), Type::Float) => Value::Float(integer as f64),
+        (&Value::Integer(integer), Type::Bool) => Value::Bool(integer != 0),
+        (&Value::Bool(bool), Type::Integer) => Value::Integer(bool.into()),
+        (&Value::Float(float), Type::Integer) => Value::Integer(to_integer(float)?),
+        (Value::Json(json), Type::Bool | Type::Integer | Type::Float) => from_json(json, to)?,
+        (Value::Array(elements), Type::Array(to)) => {
+            Value::Array(elements.iter().map(|element| apply(element, to)).collect::<Result<_>>()?)
+        }
+        _ => to.admit(value.clone())?,
+    })
+}
+
+fn to_integer(float: f64) -> Result<i64> {
+    let whole = i64::try_from(float.round() as i128).ok().filter(|_| !float.is_nan());
+    whole.ok_or_else(|| out_of_range(format!("{float:?} is out of range for an integer")))
+}
+
+fn from_json(json: &Json, to: &Type) -> Result<Value> {
+    match (json, to, json.as_i64(), json.as_f64()) {
+        (Json::Null, ..) => Ok(Value::Null),
+        (Json::Bool(bool), Type::Bool, ..) => Ok(Value::Bool(*bool)),
+        (_, Type::Integer, Some(integer), _) => Ok(Value::Integer(integer)),
+        (_, Type::Integer | Type::Float, _, Some(float)) => apply(&Value::Float(float), to),
+        _ => mismatch(format!("cannot cast JSON {} to {to}", excerpt(&json_text(json)))),
+    }
+}
+
+pub(super) fn to_json(value: &Value) -> Result<Json> {
+    Ok(match value {
+        Value::Null => Json::Null,
+        Value::Bool(bool) => (*bool).into(),
+        Value::Integer(integer) => (*integer).into(),
+        Value::Float(float) if float.is_finite() => (*float).into(),
+        Value::Json(json) => json.clone(),
+        Value::Array(elements) => elements.iter().map(to_json).collect::<Result<_>>()?,
+        Value::Float(_) | Value::Text(_) | Value::Bytes(_) => to_text(value)?.into(),
+    })
+}
+
+/// As PostgreSQL prints it.
+pub(super) fn to_text(value: &Value) -> Result<String> {
+    Ok(match value {
+        Value::Null => "NULL".into(),
+        Value::Bool(bool) => bool.to_string(),
+        Value::Integer(integer) => integer.to_string(),
+        Value::Float(float) => float_text(*float),
+        Value::Text(text) => text.clone(),
+        Value::Bytes(bytes) => format!("\\x{}", hex(bytes)?),
+        Value::Json(json) => json_text(json),
+        Value::Array(elements) => array_text(elements)?,
+    })
+}
+
+pub(super) fn hex(bytes: &[u8]) -> Result<String> {
+    if bytes.len() > MOST_BYTES / 2 {
+        return Err(too_large());
+    }
+    let mut text = String::with_capacity(2 * bytes.len());
+    bytes.iter().for_each(|byte| _ = write!(text, "{byte:02x}"));
+    Ok(text)
+}
+
+fn float_text(float: f64) -> String {
+    if float.is_infinite() {
+        return if float > 0.0 { "Infinity" } else { "-Infinity" }.into();
+    }
+    match format!("{float:e}").split_once('e').map(|(digits, power)| (digits, power.parse::<i32>()))
+    {
+        Some((digits, Ok(power))) if !(-4..15).contains(&power) => format!("{digits}e{power:+03}"),
+        _ => float.to_string(),
+    }
+}
+
+fn array_text(elements: &[Value]) -> Result<String> {
+    let is_special = |c: char| c.is_ascii_whitespace() || "{},\"\\".contains(c);
+    let mut text = String::from("{");
+    for (at, element) in elements.iter().enumerate() {
+        text.push_str(if at == 0 { "" } else { "," });
+        let item = to_text(element)?;
+        if !matches!(element, Value::Null | Value::Array(_))
+            && (item.is_empty() || item.eq_ignore_ascii_case("null") || item.contains(is_special))
+        {
+            _ = write!(text, "\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\""));
+        } else {
+            text.push_str(&item);
+        }
+        if text.len() > MOST_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(text + "}")
+}

@@ -1,0 +1,213 @@
+//! Computes the value of a tree for a row.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::builtin::{Args, Builtin, MOST_ARGUMENTS};
+use super::cast;
+use super::node::{Comparison, Constant, Node, Op};
+use crate::value::{MOST_BYTES, Value};
+use crate::{Error, Result};
+
+/// Of all the values that one evaluation makes, which bounds its memory.
+const MOST_BYTES_MADE: usize = 4 * MOST_BYTES;
+
+/// SQL's three truth values, with `None` for unknown.
+type Truth = Option<bool>;
+
+pub(super) struct Evaluator<'a> {
+    row: &'a [Value],
+    bytes_made: usize,
+}
+
+/// Counts a value that is about to be kept or copied.
+pub(super) fn charge(bytes_made: &mut usize, value: &Value) -> Result<()> {
+    *bytes_made = bytes_made.saturating_add(value.measure()?);
+    if *bytes_made > MOST_BYTES_MADE {
+        let most = MOST_BYTES_MADE >> 30;
+        return Err(Error::LimitReached(format!("an expression may make {most} GiB of values")));
+    }
+    Ok(())
+}
+
+fn compare(comparison: Comparison, left: &Value, right: &Value) -> Truth {
+    (!left.is_null() && !right.is_null()).then(|| comparison.holds(left.compare(right)))
+}
+
+/// OR if `decisive` is true, and AND if it is false. It stops at the first that decides.
+fn combine(decisive: bool, truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
+    let mut outcome = Some(!decisive);
+    for truth in truths {
+        match truth? {
+            Some(truth) if truth == decisive => return Ok(Some(decisive)),
+            Some(_) => {}
+            None => outcome = None,
+        }
+    }
+    Ok(outcome)
+}
+
+fn search(sorted: &Value, wanted: &Value) -> Truth {
+    let Value::Array(sorted) = sorted else { return None };
+    let Some(last) = sorted.last() else { return Some(false) };
+    let is_found = sorted.binary_search_by(|value| value.compare(wanted)).is_ok();
+    (!wanted.is_null() && (is_found || !last.is_null())).then_some(is_found)
+}
+
+// Each operation has a function of its own, to keep the frames of the recursion small.
+impl<'a> Evaluator<'a> {
+    pub(super) fn new(row: &'a [Value]) -> Self {
+        Self { row, bytes_made: 0 }
+    }
+
+    #[inline]
+    pub(super) fn value(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        match &node.op {
+            Op::Constant(Constant(value)) => Ok(Cow::Borrowed(value)),
+            Op::Column(column) => Ok(Cow::Borrowed(&self.row[*column])),
+            _ => self.compute(node),
+        }
+    }
+
+    fn compute(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        let args = &node.args[..];
+        let truth = match &node.op {
+            Op::Constant(_) | Op::Column(_) => return self.value(node),
+            Op::Case => return self.case(None, args),
+            Op::Switch => return self.case(Some(&args[0]), &args[1..]),
+            Op::Coalesce => return self.coalesce(args),
+            Op::NullIf => return self.null_if(args),
+            Op::Extreme(wanted) => return self.extreme(*wanted, args),
+            Op::Array | Op::Concat => return self.gather(node),
+            Op::Cast(_) | Op::Admit(_) => return self.convert(node),
+            Op::Call(builtin) => return self.call(builtin, args),
+            Op::And | Op::Or => combine(node.op == Op::Or, args.iter().map(|arg| self.truth(arg))),
+            Op::Not | Op::IsNull | Op::Is(_) | Op::InSorted(_) => self.test_one(node),
+            Op::Compare(_) | Op::IsDistinct | Op::Any(_) => self.test_two(node),
+            Op::Between | Op::In => self.test_many(node),
+        };
+        truth.map(|truth| Cow::Owned(truth.into()))
+    }
+
+    fn truth(&mut self, node: &'a Node) -> Result<Truth> {
+        self.value(node)
+            .map(|value| if let Value::Bool(truth) = *value { Some(truth) } else { None })
+    }
+
+    fn made(&mut self, value: Result<Value>) -> Result<Cow<'a, Value>> {
+        let value = value?;
+        charge(&mut self.bytes_made, &value)?;
+        Ok(Cow::Owned(value))
+    }
+
+    fn test_one(&mut self, node: &'a Node) -> Result<Truth> {
+        let value = self.value(&node.args[0])?;
+        Ok(match &node.op {
+            Op::IsNull => Some(value.is_null()),
+            Op::Is(truth) => Some(*value == Value::Bool(*truth)),
+            Op::InSorted(Constant(sorted)) => search(sorted, &value),
+            _ => (!value.is_null()).then(|| *value == Value::Bool(false)),
+        })
+    }
+
+    fn test_two(&mut self, node: &'a Node) -> Result<Truth> {
+        let (left, right) = (self.value(&node.args[0])?, self.value(&node.args[1])?);
+        match (&node.op, &*right) {
+            (Op::Compare(comparison), _) => Ok(compare(*comparison, &left, &right)),
+            (Op::Any(comparison), Value::Array(elements)) => {
+                combine(true, elements.iter().map(|right| Ok(compare(*comparison, &left, right))))
+            }
+            (Op::Any(_), _) => Ok(None),
+            _ => Ok(Some(left.compare(&right).is_ne())),
+        }
+    }
+
+    fn test_many(&mut self, node: &'a Node) -> Result<Truth> {
+        let left = self.value(&node.args[0])?;
+        let truths = node.args[1..].iter().enumerate().map(|(at, right)| {
+            let comparison = match (&node.op, at) {
+                (Op::In, _) => Comparison::Equal,
+                (_, 0) => Comparison::AtLeast,
+                _ => Comparison::AtMost,
+            };
+            self.value(right).map(|right| compare(comparison, &left, &right))
+        });
+        combine(node.op == Op::In, truths)
+    }
+
+    fn case(&mut self, subject: Option<&'a Node>, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+        let subject = match subject {
+            Some(subject) => self.value(subject)?,
+            None => Cow::Owned(Value::Bool(true)),
+        };
+        for [when, then] in args.as_chunks().0 {
+            if compare(Comparison::Equal, &subject, &*self.value(when)?) == Some(true) {
+                return self.value(then);
+            }
+        }
+        self.value(&args[args.len() - 1])
+    }
+
+    fn coalesce(&mut self, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+        for arg in args {
+            let value = self.value(arg)?;
+            if !value.is_null() {
+                return Ok(value);
+            }
+        }
+        Ok(Cow::default())
+    }
+
+    fn null_if(&mut self, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+        let (left, right) = (self.value(&args[0])?, self.value(&args[1])?);
+        Ok(if left.compare(&right).is_eq() { Cow::default() } else { left })
+    }
+
+    fn extreme(&mut self, wanted: Ordering, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+        let mut best = Cow::<Value>::default();
+        for arg in args {
+            let value = self.value(arg)?;
+            if !value.is_null() && (best.is_null() || value.compare(&best) == wanted) {
+                best = value;
+            }
+        }
+        Ok(best)
+    }
+
+    fn gather(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        let mut values = Vec::with_capacity(node.args.len());
+        for arg in &node.args {
+            values.push(self.value(arg)?);
+        }
+        self.join(&node.op, values)
+    }
+
+    fn join(&mut self, op: &Op, values: Vec<Cow<'a, Value>>) -> Result<Cow<'a, Value>> {
+        let size = values.iter().map(|value| value.measure()).sum::<Result<usize>>()?;
+        self.made(if size > MOST_BYTES {
+            Err(crate::value::too_large())
+        } else if *op == Op::Array {
+            Ok(Value::Array(values.into_iter().map(Cow::into_owned).collect()))
+        } else {
+            let present = values.iter().filter(|value| !value.is_null());
+            present.map(|value| cast::to_text(value)).collect::<Result<_>>().map(Value::Text)
+        })
+    }
+
+    fn convert(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+        let value = self.value(&node.args[0])?;
+        match &node.op {
+            Op::Cast(to) => self.made(cast::apply(&value, to)),
+            Op::Admit(to) => self.made(to.admit(value.into_owned())),
+            _ => Ok(value),
+        }
+    }
+
+    fn call(&mut self, builtin: &Builtin, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+        let mut values: [Cow<Value>; MOST_ARGUMENTS] = Default::default();
+        for (value, arg) in values.iter_mut().zip(args) {
+            *value = self.value(arg)?;
+        }
+        self.made(builtin.apply(Args(&values[..args.len()])))
+    }
+}

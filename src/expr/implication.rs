@@ -1,0 +1,63 @@
+//! Proves that a filter passes only rows that a partial index holds.
+
+use super::node::{Constant, Node, Op};
+use super::spans::Spans;
+use crate::value::Value;
+
+/// Whether `goal` is true whenever `known` is. It may miss a proof, and never invents one.
+pub(super) fn implies(known: &Node, goal: &Node) -> bool {
+    if goal.op == Op::And {
+        return goal.args.iter().all(|goal| implies(known, goal));
+    }
+    // Only one side is taken apart at a time, so that no pair of nodes is visited twice.
+    let proves = |goal| follows(known, goal) || is_narrower(known, goal);
+    proves(goal) || goal.op == Op::Or && goal.args.iter().any(|goal| implies(known, goal))
+}
+
+fn follows(known: &Node, goal: &Node) -> bool {
+    match (&known.op, &goal.op, &goal.args[..]) {
+        _ if known == goal || goal.as_constant() == Some(&Value::Bool(true)) => true,
+        (Op::And, ..) => known.args.iter().any(|known| follows(known, goal)),
+        (Op::Or, ..) => known.args.iter().all(|known| follows(known, goal)),
+        (_, Op::Or, choices) => choices.iter().any(|goal| follows(known, goal)),
+        (_, Op::Not, [test]) if test.op == Op::IsNull => rules_out_null(known, &test.args[0]),
+        _ => false,
+    }
+}
+
+/// Whether both restrict one expression, and `known` to fewer values.
+fn is_narrower(known: &Node, goal: &Node) -> bool {
+    let mut test = goal;
+    while matches!(test.op, Op::And | Op::Or | Op::Not) {
+        test = &test.args[0];
+    }
+    [test].into_iter().chain(test.args.first()).any(|subject| {
+        let Some(allowed) = Spans::of(subject, goal).filter(|spans| spans.is_exact) else {
+            return false;
+        };
+        Spans::of(subject, known).is_some_and(|spans| spans.is_within(&allowed))
+    })
+}
+
+/// Whether `known` cannot be true while `subject` is null.
+fn rules_out_null(known: &Node, subject: &Node) -> bool {
+    let spreads = |node| is_null_with(node, subject);
+    match (&known.op, &known.args[..]) {
+        (Op::Between | Op::Any(_) | Op::Is(_), args) => args.iter().any(spreads),
+        (Op::Not, [test]) if test.op == Op::IsNull => spreads(&test.args[0]),
+        _ => spreads(known),
+    }
+}
+
+/// Whether `node` is null whenever `subject` is.
+fn is_null_with(node: &Node, subject: &Node) -> bool {
+    let deciding = match &node.op {
+        _ if node == subject => return true,
+        Op::Not | Op::Compare(_) | Op::Cast(_) => &node.args[..],
+        Op::Call(form) if form.is_strict => &node.args[..],
+        Op::InSorted(Constant(Value::Array(values))) if !values.is_empty() => &node.args[..],
+        Op::Between | Op::In => &node.args[..1],
+        _ => &[],
+    };
+    deciding.iter().any(|arg| is_null_with(arg, subject))
+}

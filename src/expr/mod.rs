@@ -1,0 +1,128 @@
+//! SQL expressions over the columns of a row, and the choice of an index for a filter.
+
+mod bind;
+mod builtin;
+mod cast;
+mod evaluate;
+mod implication;
+mod like;
+mod names;
+mod node;
+mod overload;
+pub(crate) mod plan;
+mod read_text;
+mod spans;
+mod syntax;
+mod tokens;
+mod typing;
+
+use std::borrow::Cow;
+
+use bind::Binder;
+use evaluate::Evaluator;
+#[allow(unused_imports)]
+pub(crate) use names::nearest;
+use node::{Node, Op};
+use tokens::Tokens;
+
+use crate::value::{Type, Value, excerpt};
+use crate::{Error, Result};
+
+/// What the names and the `$1`, `$2` of an expression mean.
+pub(crate) struct Scope<'a> {
+    pub columns: &'a [(String, Type)],
+    pub parameters: &'a [Value],
+}
+
+/// An expression whose types are checked, and whose parameters have become constants.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Expr {
+    root: Node,
+    columns: Vec<usize>,
+}
+
+impl Expr {
+    pub(crate) fn parse(text: &str, scope: &Scope) -> Result<Self> {
+        parse_node(text, scope).map(Self::new)
+    }
+
+    pub(crate) fn parse_predicate(text: &str, scope: &Scope) -> Result<Self> {
+        parse_node(text, scope)?.into_condition().map(Self::new)
+    }
+
+    /// Parses `COLUMN = EXPR`. The expression gives values that the column admits.
+    pub(crate) fn parse_assignment(text: &str, scope: &Scope) -> Result<(usize, Self)> {
+        let (target, tokens) = Tokens::of_assignment(text)?;
+        let column = names::column(scope, &target.value, target.quote_style.is_some())?;
+        let (name, of) = &scope.columns[column];
+        let value = bind_tokens(tokens, scope)?.resolved_as(of)?;
+        let value = match &value.of {
+            Some(found) if typing::common(found, of).as_ref() != Some(of) => {
+                let name = excerpt(name);
+                let message = format!("column \"{name}\" is {of}, and cannot be set to {found}");
+                return Err(Error::TypeMismatch(message));
+            }
+            Some(found) if found != of => {
+                Node::new(Op::Admit(of.clone()), vec![value], of.clone())?
+            }
+            _ => value,
+        };
+        Ok((column, Self::new(value)))
+    }
+
+    fn new(root: Node) -> Self {
+        let (mut columns, mut rest) = (Vec::new(), vec![&root]);
+        while let Some(node) = rest.pop() {
+            if let Op::Column(column) = node.op {
+                columns.push(column);
+            }
+            rest.extend(&node.args);
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        Self { root, columns }
+    }
+
+    /// `row` has a value for each column in scope. Only those in [`Self::columns`] are read.
+    #[inline]
+    pub(crate) fn evaluate<'a>(&'a self, row: &'a [Value]) -> Result<Cow<'a, Value>> {
+        Evaluator::new(row).value(&self.root)
+    }
+
+    pub(crate) fn is_true(&self, row: &[Value]) -> Result<bool> {
+        Ok(matches!(*self.evaluate(row)?, Value::Bool(true)))
+    }
+
+    /// The columns that it reads, sorted and distinct.
+    pub(crate) fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    /// `None` for a bare null.
+    pub(crate) fn value_type(&self) -> Option<&Type> {
+        self.root.of.as_ref()
+    }
+}
+
+fn parse_node(text: &str, scope: &Scope) -> Result<Node> {
+    match scope.columns.iter().position(|(name, _)| name == text) {
+        Some(column) => Ok(Node::column(column, scope)),
+        None => bind_tokens(Tokens::of(text)?, scope),
+    }
+}
+
+fn bind_tokens(tokens: Tokens, scope: &Scope) -> Result<Node> {
+    syntax::with_tree(tokens, |tree| Binder::new(scope).bind(tree))
+}
+
+fn invalid<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::InvalidExpression(message.into()))
+}
+
+fn mismatch<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::TypeMismatch(message.into()))
+}
+
+fn out_of_range(message: impl Into<String>) -> Error {
+    Error::Arithmetic(message.into())
+}

@@ -1,0 +1,223 @@
+//! The keys that one expression can have in the rows for which a condition holds.
+
+use std::ops::Range;
+
+use super::like::Pattern;
+use super::node::{Comparison, Constant, Node, Op};
+use crate::value::sortable::AFTER_ALL;
+use crate::value::{Type, Value, exact_float};
+
+/// Ranges of one column's keys: sorted, disjoint and none empty.
+#[derive(Debug, PartialEq)]
+pub(super) struct Spans {
+    pub ranges: Vec<Range<Vec<u8>>>,
+    /// Whether the condition also holds for every key in them.
+    pub is_exact: bool,
+}
+
+fn key(value: &Value) -> Vec<u8> {
+    let mut key = Vec::new();
+    value.push_key(&mut key);
+    key
+}
+
+pub(super) fn just_after(key: &[u8]) -> Vec<u8> {
+    [key, &[AFTER_ALL]].concat()
+}
+
+fn point(value: &Value) -> Range<Vec<u8>> {
+    let key = key(value);
+    let end = just_after(&key);
+    key..end
+}
+
+fn not_null() -> Range<Vec<u8>> {
+    point(&Value::Null).end..vec![AFTER_ALL]
+}
+
+/// The keys of this type that equal `value`. If none does, it is empty and lies where they would.
+fn place(value: &Value, of: &Type) -> Option<Range<Vec<u8>>> {
+    let nearest = match (value, of) {
+        (Value::Float(float), Type::Integer) if float.is_nan() => Value::Integer(i64::MAX),
+        (&Value::Float(float), Type::Integer) => Value::Integer(float as i64),
+        (&Value::Integer(integer), Type::Float) => Value::Float(integer as f64),
+        (Value::Array(_), _) => same_as(value, of)?,
+        _ => return Some(point(value)),
+    };
+    let Range { start, end } = point(&nearest);
+    Some(match value.compare(&nearest) {
+        std::cmp::Ordering::Less => start.clone()..start,
+        std::cmp::Ordering::Equal => start..end,
+        std::cmp::Ordering::Greater => end.clone()..end,
+    })
+}
+
+/// The value of this type that equals `value`, if there is one.
+pub(super) fn same_as(value: &Value, of: &Type) -> Option<Value> {
+    match (value, of) {
+        (&Value::Integer(integer), Type::Float) => exact_float(integer).map(Value::Float),
+        (&Value::Float(float), Type::Integer) => {
+            Some(Value::Integer(float as i64)).filter(|integer| integer.compare(value).is_eq())
+        }
+        (Value::Array(elements), Type::Array(of)) => {
+            elements.iter().map(|e| same_as(e, of)).collect::<Option<_>>().map(Value::Array)
+        }
+        _ => Some(value.clone()),
+    }
+}
+
+impl Spans {
+    /// `None` if the condition says nothing about the subject.
+    pub(super) fn of(subject: &Node, condition: &Node) -> Option<Self> {
+        if condition == subject {
+            return Some(Self::exactly([point(&true.into())]));
+        }
+        let each = condition.args.iter().map(|arg| Self::of(subject, arg));
+        match (&condition.op, &condition.args[..]) {
+            (Op::And, _) => Self::intersection(each),
+            (Op::Or, _) => Self::union(each),
+            (Op::Not, [inner]) => Self::of_negation(subject, inner),
+            (_, [first, ..]) if first == subject => Self::of_test(condition),
+            _ => None,
+        }
+    }
+
+    /// For a condition whose first argument is the subject.
+    fn of_test(condition: &Node) -> Option<Self> {
+        let of = condition.args[0].of.as_ref()?;
+        let constant = |at: usize| condition.args.get(at)?.as_constant();
+        let compared = |how, at| Self::compared(of, how, constant(at)?);
+        let text = |at| if let Value::Text(text) = constant(at)? { Some(text) } else { None };
+        match &condition.op {
+            Op::IsNull => Some(Self::exactly([point(&Value::Null)])),
+            Op::Is(truth) => Some(Self::exactly([point(&(*truth).into())])),
+            Op::Compare(how) => compared(*how, 1),
+            Op::Between => {
+                let bounds = [compared(Comparison::AtLeast, 1), compared(Comparison::AtMost, 2)];
+                Self::intersection(bounds.into_iter())
+            }
+            Op::InSorted(Constant(Value::Array(values))) => {
+                Self::union(values.iter().map(|value| Self::compared(of, Comparison::Equal, value)))
+            }
+            Op::Call(form) if form.name() == "starts_with" => Self::starting_with(text(1)?),
+            Op::Call(form) if form.name() == "LIKE" => {
+                match Pattern::new(text(1)?, text(2)?).ok()?.prefix() {
+                    (whole, true) => Self::compared(of, Comparison::Equal, &whole.into()),
+                    (prefix, false) => {
+                        Some(Self { is_exact: false, ..Self::starting_with(&prefix)? })
+                    }
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn of_negation(subject: &Node, negated: &Node) -> Option<Self> {
+        let only = |value: &Value| Self::exactly([point(value)]);
+        match (&negated.op, &negated.args[..]) {
+            _ if negated == subject => Some(only(&false.into())),
+            (Op::IsNull, [operand]) if operand == subject => Some(Self::exactly([not_null()])),
+            (&Op::Is(truth), [operand]) if operand == subject => {
+                Some(Self::exactly([point(&Value::Null), point(&(!truth).into())]))
+            }
+            (Op::IsDistinct, [left, right] | [right, left]) if left == subject => {
+                match right.as_constant()? {
+                    Value::Null => Some(only(&Value::Null)),
+                    value => Self::compared(subject.of.as_ref()?, Comparison::Equal, value),
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn compared(of: &Type, how: Comparison, value: &Value) -> Option<Self> {
+        if value.is_null() {
+            return Some(Self::exactly([]));
+        }
+        let (equal, all) = (place(value, of)?, not_null());
+        Some(match how {
+            Comparison::Equal => Self::exactly([equal]),
+            Comparison::Unequal => Self::exactly([all.start..equal.start, equal.end..all.end]),
+            Comparison::Less => Self::exactly([all.start..equal.start]),
+            Comparison::AtMost => Self::exactly([all.start..equal.end]),
+            Comparison::Greater => Self::exactly([equal.end..all.end]),
+            Comparison::AtLeast => Self::exactly([equal.start..all.end]),
+        })
+    }
+
+    fn starting_with(prefix: &str) -> Option<Self> {
+        let mut start = Vec::new();
+        (!prefix.is_empty() && Value::from(prefix).push_key_prefix(&mut start)).then_some(())?;
+        let last = start.iter().rposition(|&byte| byte != u8::MAX)?;
+        let end = [&start[..last], &[start[last] + 1]].concat();
+        Some(Self::exactly([start..end]))
+    }
+
+    fn exactly<const N: usize>(ranges: [Range<Vec<u8>>; N]) -> Self {
+        Self {
+            ranges: ranges.into_iter().filter(|range| !range.is_empty()).collect(),
+            is_exact: true,
+        }
+    }
+
+    fn union(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
+        let mut all = Self::exactly([]);
+        for part in parts {
+            let part = part?;
+            all.is_exact &= part.is_exact;
+            all.ranges.extend(part.ranges);
+        }
+        all.ranges.sort_by(|left, right| left.start.cmp(&right.start));
+        all.ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches && next.end > kept.end {
+                kept.end = std::mem::take(&mut next.end);
+            }
+            touches
+        });
+        Some(all)
+    }
+
+    fn intersection(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
+        let mut is_exact = true;
+        let known = parts.inspect(|part| is_exact &= part.as_ref().is_some_and(|p| p.is_exact));
+        let mut lists: Vec<_> = known.flatten().map(|part| part.ranges).collect();
+        // In pairs, or a long run of `<>` would take quadratic time.
+        while lists.len() > 1 {
+            lists = lists.chunks(2).map(|pair| overlap(&pair[0], &pair[pair.len() - 1])).collect();
+        }
+        Some(Self { ranges: lists.pop()?, is_exact })
+    }
+
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        overlap(&self.ranges, &other.ranges) == self.ranges
+    }
+
+    /// Whether each range holds one key, which is then its start.
+    pub(super) fn are_points(&self) -> bool {
+        self.ranges.iter().all(|range| range.end.strip_suffix(&[AFTER_ALL]) == Some(&range.start))
+    }
+
+    pub(super) fn has_null(&self) -> bool {
+        self.ranges.first().is_some_and(|first| first.start < not_null().start)
+    }
+
+    /// How many of the two ends of the column's keys it cuts off, nulls aside.
+    pub(super) fn bounds(&self) -> u8 {
+        let all = not_null();
+        u8::from(self.ranges.first().is_none_or(|first| first.start > all.start))
+            + u8::from(self.ranges.last().is_none_or(|last| last.end < all.end))
+    }
+}
+
+fn overlap(mut left: &[Range<Vec<u8>>], mut right: &[Range<Vec<u8>>]) -> Vec<Range<Vec<u8>>> {
+    let mut shared = Vec::new();
+    while let ([l, ..], [r, ..]) = (left, right) {
+        let (start, end) = ((&l.start).max(&r.start), (&l.end).min(&r.end));
+        if start < end {
+            shared.push(start.clone()..end.clone());
+        }
+        if l.end <= r.end { left = &left[1..] } else { right = &right[1..] }
+    }
+    shared
+}

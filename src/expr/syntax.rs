@@ -1,0 +1,45 @@
+//! Runs sqlparser on a stack that is large enough.
+
+use sqlparser::ast;
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+use super::invalid;
+use super::node::{MOST_DEPTH, too_deep};
+use super::tokens::Tokens;
+use crate::Result;
+use crate::value::excerpt;
+
+/// A bracket and the operator before it each take a level.
+const MOST_RECURSION: usize = 2 * MOST_DEPTH;
+// About twice what an unoptimised build takes.
+const STACK_AT_LEAST: usize = 256 << 10;
+const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;
+const STACK_TO_DROP_A_LEVEL: usize = 512;
+
+/// Lends out the syntax tree, since even dropping it recurses as deep as `1 + 1 + ...` is long.
+pub(super) fn with_tree<T>(
+    tokens: Tokens,
+    read: impl FnOnce(&ast::Expr) -> Result<T>,
+) -> Result<T> {
+    let stack = STACK_AT_LEAST
+        + STACK_TO_PARSE_A_LEVEL * tokens.height.min(MOST_RECURSION)
+        + STACK_TO_DROP_A_LEVEL * tokens.height;
+    stacker::maybe_grow(stack, stack, || {
+        let mut parser = Parser::new(&PostgreSqlDialect {})
+            .with_recursion_limit(MOST_RECURSION)
+            .with_tokens_with_locations(tokens.list);
+        let tree = parser.parse_expr().and_then(|tree| match parser.peek_token_ref() {
+            next if next.token == Token::EOF => Ok(tree),
+            next => parser.expected_ref("an operator or the end", next),
+        });
+        match tree {
+            Ok(tree) => read(&tree),
+            Err(ParserError::RecursionLimitExceeded) => Err(too_deep()),
+            Err(ParserError::ParserError(cause) | ParserError::TokenizerError(cause)) => {
+                invalid(format!("syntax error: {}", excerpt(&cause)))
+            }
+        }
+    })
+}

@@ -1,0 +1,261 @@
+//! Prepares the tokens for sqlparser, which knows far more SQL than expressions.
+//!
+//! A word stays a keyword only where our grammar has one. So columns may be named like keywords,
+//! and no input reaches the parsers of queries or of types.
+
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::keywords::Keyword as K;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+
+use super::invalid;
+use super::node::{MOST_DEPTH, too_deep};
+use crate::value::excerpt;
+use crate::{Error, Result};
+
+const MOST_TEXT_BYTES: usize = 2 << 20;
+const MOST_CHAINED_OPERATORS: usize = 20_000;
+
+pub(super) struct Tokens {
+    pub list: Vec<TokenWithSpan>,
+    /// At least the height of the syntax tree.
+    pub height: usize,
+}
+
+impl Tokens {
+    pub(super) fn of(text: &str) -> Result<Self> {
+        prepare(tokenize(text)?)
+    }
+
+    /// The column before the `=`, and what follows it.
+    pub(super) fn of_assignment(text: &str) -> Result<(Word, Self)> {
+        let mut rest = tokenize(text)?;
+        match [rest.pop(), rest.pop()].map(|token| token.map(|token| token.token)) {
+            [Some(Token::Word(column)), Some(Token::Eq)] => Ok((column, prepare(rest)?)),
+            _ => invalid(format!("expected COLUMN = EXPRESSION, found \"{}\"", excerpt(text))),
+        }
+    }
+}
+
+/// Last first, without white space.
+fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
+    if text.len() > MOST_TEXT_BYTES {
+        return Err(Error::LimitReached(format!(
+            "an expression is limited to {} MiB: pass large values as parameters",
+            MOST_TEXT_BYTES >> 20
+        )));
+    }
+    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
+        .tokenize_with_location()
+        .or_else(|error| invalid(format!("syntax error: {}", excerpt(&error.to_string()))))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    tokens.reverse();
+    Ok(tokens)
+}
+
+/// What lies between two brackets, or between CASE and END.
+#[derive(Default)]
+struct Group {
+    /// Since the last comma.
+    operators: usize,
+    tallest_inner: usize,
+    tallest_item: usize,
+}
+
+impl Group {
+    fn height(&self) -> usize {
+        self.tallest_item.max(self.operators + self.tallest_inner + 1)
+    }
+}
+
+#[derive(Default)]
+struct Preparer {
+    /// Last first.
+    rest: Vec<TokenWithSpan>,
+    list: Vec<TokenWithSpan>,
+    follows_operand: bool,
+    group: Group,
+    outer: Vec<Group>,
+    question_marks: usize,
+    has_numbered_parameters: bool,
+}
+
+fn prepare(rest: Vec<TokenWithSpan>) -> Result<Tokens> {
+    let mut preparer = Preparer { rest, ..Preparer::default() };
+    while let Some(TokenWithSpan { token, span }) = preparer.rest.pop() {
+        let token = preparer.rewrite(TokenWithSpan { token, span })?;
+        preparer.count(&token)?;
+        preparer.list.push(TokenWithSpan { token, span });
+    }
+    if preparer.question_marks > 0 && preparer.has_numbered_parameters {
+        return invalid("an expression cannot mix ? with numbered parameters");
+    }
+    if !preparer.outer.is_empty() {
+        return invalid("syntax error: a bracket is not closed, or a CASE has no END");
+    }
+    Ok(Tokens { height: preparer.group.height(), list: preparer.list })
+}
+
+fn keyword(token: Option<&TokenWithSpan>) -> K {
+    match token.map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => K::NoKeyword,
+    }
+}
+
+impl Preparer {
+    /// The keyword `distance` tokens back.
+    fn behind(&self, distance: usize) -> K {
+        keyword(self.list.iter().nth_back(distance - 1))
+    }
+
+    fn next_is(&self, token: &Token) -> bool {
+        self.rest.last().is_some_and(|next| next.token == *token)
+    }
+
+    fn rewrite(&mut self, TokenWithSpan { token, span }: TokenWithSpan) -> Result<Token> {
+        let mut then = |token| self.rest.push(TokenWithSpan { token, span });
+        Ok(match token {
+            // The tokenizer takes the `<-` of `a<-1` for one operator.
+            Token::CustomBinaryOperator(text) => {
+                let start = text.trim_end_matches(['+', '-', '?']);
+                let parts = (text.len() <= 6).then(|| tokenize(start).ok()).flatten();
+                let Some([first]) = parts.as_deref().filter(|_| start != text) else {
+                    return invalid(format!("there is no operator {}", excerpt(&text)));
+                };
+                text[start.len()..].chars().rev().for_each(|sign| match sign {
+                    '+' => then(Token::Plus),
+                    '-' => then(Token::Minus),
+                    _ => then(Token::Question),
+                });
+                return self.rewrite(TokenWithSpan { token: first.token.clone(), span });
+            }
+            Token::QuestionMarkDash if !self.follows_operand => {
+                then(Token::Minus);
+                self.next_parameter()
+            }
+            Token::QuestionMarkDoubleVerticalBar if !self.follows_operand => {
+                then(Token::StringConcat);
+                self.next_parameter()
+            }
+            Token::Question if !self.follows_operand => match self.rest.last() {
+                Some(TokenWithSpan { token: Token::Number(number, _), .. }) => {
+                    let parameter = Token::Placeholder(format!("${number}"));
+                    self.rest.pop();
+                    self.has_numbered_parameters = true;
+                    parameter
+                }
+                _ => self.next_parameter(),
+            },
+            Token::Placeholder(_) => {
+                self.has_numbered_parameters = true;
+                token
+            }
+            Token::Word(word)
+                if self.follows_operand && word.value.eq_ignore_ascii_case("isnull") =>
+            {
+                then(Token::make_keyword("NULL"));
+                Token::make_keyword("IS")
+            }
+            Token::Word(word) if self.expects_type() => self.type_name(word.value)?,
+            Token::Word(word) if !self.is_keyword(word.keyword) => {
+                Token::Word(Word { keyword: K::NoKeyword, ..word })
+            }
+            Token::Period => return invalid("syntax error at \".\": for a JSON member, use ->"),
+            _ => token,
+        })
+    }
+
+    fn next_parameter(&mut self) -> Token {
+        self.question_marks += 1;
+        Token::Placeholder(format!("${}", self.question_marks))
+    }
+
+    fn expects_type(&self) -> bool {
+        self.behind(1) == K::AS || self.list.last().is_some_and(|t| t.token == Token::DoubleColon)
+    }
+
+    /// Joins a type's tokens into one quoted word.
+    fn type_name(&mut self, mut name: String) -> Result<Token> {
+        if let K::PRECISION | K::VARYING = keyword(self.rest.last()) {
+            name.extend(self.rest.pop().map(|second| format!(" {second}")));
+        }
+        if self.next_is(&Token::LParen) {
+            return invalid(format!("type \"{}\" takes no length or precision", excerpt(&name)));
+        }
+        while let [.., close, open] = &self.rest[..]
+            && (&open.token, &close.token) == (&Token::LBracket, &Token::RBracket)
+        {
+            name.push_str("[]");
+            self.rest.truncate(self.rest.len() - 2);
+        }
+        Ok(Token::make_word(&name, Some('"')))
+    }
+
+    fn is_keyword(&self, word: K) -> bool {
+        let after_is =
+            self.behind(1) == K::IS || [self.behind(2), self.behind(1)] == [K::IS, K::NOT];
+        match word {
+            K::NOT | K::NULL | K::TRUE | K::FALSE | K::CASE => true,
+            K::AND | K::OR | K::IS | K::NOTNULL | K::IN | K::BETWEEN => self.follows_operand,
+            K::LIKE | K::ILIKE | K::ESCAPE | K::AS | K::FOR => self.follows_operand,
+            K::THEN | K::ELSE | K::END => self.follows_operand,
+            K::WHEN => self.follows_operand || self.behind(1) == K::CASE,
+            K::FROM => self.follows_operand || self.behind(1) == K::DISTINCT,
+            K::DISTINCT | K::UNKNOWN => after_is,
+            K::BOTH | K::LEADING | K::TRAILING => self.behind(2) == K::TRIM,
+            K::ARRAY => self.next_is(&Token::LBracket),
+            K::CAST | K::ANY | K::SOME | K::ALL => self.next_is(&Token::LParen),
+            K::TRIM | K::SUBSTRING | K::POSITION => self.next_is(&Token::LParen),
+            _ => false,
+        }
+    }
+
+    fn count(&mut self, token: &Token) -> Result<()> {
+        let word = if let Token::Word(word) = token { Some(word.keyword) } else { None };
+        let followed_operand = std::mem::replace(&mut self.follows_operand, false);
+        match (token, word) {
+            (Token::LParen | Token::LBracket, _) | (_, Some(K::CASE)) => {
+                self.group.operators += usize::from(followed_operand);
+                self.outer.push(std::mem::take(&mut self.group));
+            }
+            (Token::RParen | Token::RBracket, _) | (_, Some(K::END)) => {
+                let Some(outer) = self.outer.pop() else {
+                    return invalid(format!("syntax error: {token} closes nothing"));
+                };
+                let inner = std::mem::replace(&mut self.group, outer);
+                self.group.tallest_inner = self.group.tallest_inner.max(inner.height());
+                self.follows_operand = true;
+            }
+            (Token::Comma, _) | (_, Some(K::WHEN | K::THEN | K::ELSE)) => {
+                self.group = Group { tallest_item: self.group.height(), ..Group::default() };
+            }
+            (
+                Token::Number(..)
+                | Token::Placeholder(_)
+                | Token::SingleQuotedString(_)
+                | Token::EscapedStringLiteral(_)
+                | Token::UnicodeStringLiteral(_)
+                | Token::DollarQuotedString(_)
+                | Token::HexStringLiteral(_),
+                _,
+            )
+            | (_, Some(K::NoKeyword | K::NULL | K::TRUE | K::FALSE | K::UNKNOWN)) => {
+                self.follows_operand = true;
+            }
+            _ => {
+                self.group.operators += 1;
+                self.follows_operand =
+                    followed_operand && matches!(word, Some(K::NOT | K::NOTNULL));
+            }
+        }
+        if self.outer.len() > MOST_DEPTH {
+            return Err(too_deep());
+        }
+        if self.group.height() > MOST_CHAINED_OPERATORS {
+            return Err(Error::LimitReached(format!(
+                "an expression is limited to {MOST_CHAINED_OPERATORS} operators in a row: use IN"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Gives literals the types that their contexts need, and finds the type that operands share.
+
+use super::node::{Node, Op};
+use super::{cast, mismatch};
+use crate::Result;
+use crate::value::{Type, Value};
+
+/// The type that holds both, where integers widen to floats.
+pub(super) fn common(left: &Type, right: &Type) -> Option<Type> {
+    match (left, right) {
+        (Type::Integer, Type::Float) | (Type::Float, Type::Integer) => Some(Type::Float),
+        (Type::Array(left), Type::Array(right)) => common(left, right).map(Type::array),
+        _ => (left == right).then(|| left.clone()),
+    }
+}
+
+/// What these share, or `None` if all are bare nulls. Untyped ones count only if all are so.
+pub(super) fn shared_type<'a>(
+    nodes: impl Iterator<Item = &'a Node> + Clone,
+) -> Result<Option<Type>> {
+    let mut typed = nodes.clone().filter(|node| !node.is_untyped).filter_map(|n| n.of.as_ref());
+    let Some(first) = typed.next() else {
+        let defaults = nodes.filter_map(|node| node.of.as_ref());
+        return Ok(defaults.max_by_key(|of| of.element().is_some()).cloned());
+    };
+    let widen = |shared: Type, next: &Type| match common(&shared, next) {
+        Some(wider) => Ok(wider),
+        None if shared == Type::Json || *next == Type::Json => {
+            mismatch(format!("{shared} and {next} do not match: use ->>, a cast or to_jsonb"))
+        }
+        None => mismatch(format!("{shared} and {next} do not match: add a cast")),
+    };
+    typed.try_fold(first.clone(), widen).map(Some)
+}
+
+/// Leaves integers as they are, so that they compare exactly with floats.
+pub(super) fn comparable(nodes: Vec<Node>) -> Result<Vec<Node>> {
+    match shared_type(nodes.iter())? {
+        Some(of) => nodes.into_iter().map(|node| node.resolved_as(&of)?.matching(&of)).collect(),
+        None => Ok(nodes),
+    }
+}
+
+pub(super) fn unified(nodes: Vec<Node>) -> Result<(Vec<Node>, Option<Type>)> {
+    let Some(of) = shared_type(nodes.iter())? else { return Ok((nodes, None)) };
+    let nodes = nodes.into_iter().map(|node| node.widened_to(&of)).collect::<Result<_>>()?;
+    Ok((nodes, Some(of)))
+}
+
+impl Node {
+    /// A parameter has the type of its value. Only an array's elements may leave that open.
+    pub(super) fn parameter(value: &Value) -> Result<Self> {
+        let (of, is_open) = type_of(&[value])?;
+        Ok(match of {
+            Some(of) if is_open => Self::untyped(value.clone(), of),
+            Some(of) => Self::constant(of.admit(value.clone())?, of),
+            None => Self::constant(Value::Null, None),
+        })
+    }
+
+    /// Gives this type to a node that has none yet, if it can take it.
+    pub(super) fn resolved_as(mut self, of: &Type) -> Result<Self> {
+        let is_untyped = std::mem::take(&mut self.is_untyped);
+        Ok(match self.as_constant() {
+            Some(Value::Null) if self.of.is_none() => Self::constant(Value::Null, of.clone()),
+            Some(text @ Value::Text(_)) if is_untyped => {
+                Self::constant(cast::apply(text, of)?, of.clone())
+            }
+            Some(array) if is_untyped => match of.admit(array.clone()) {
+                Ok(array) => Self::constant(array, of.clone()),
+                Err(_) => self,
+            },
+            _ => self,
+        })
+    }
+
+    pub(super) fn matching(self, of: &Type) -> Result<Self> {
+        match &self.of {
+            Some(found) if common(found, of).is_none() => {
+                mismatch(format!("expected {of}, found {found}"))
+            }
+            _ => Ok(self),
+        }
+    }
+
+    pub(super) fn widened_to(self, of: &Type) -> Result<Self> {
+        self.resolved_as(of)?.matching(of)?.cast_to(of)
+    }
+
+    pub(super) fn cast_to(self, to: &Type) -> Result<Self> {
+        let node = self.resolved_as(to)?;
+        match (&node.of, node.as_constant()) {
+            (Some(from), _) if from == to => Ok(node),
+            (Some(from), _) if !cast::exists(from, to) => {
+                mismatch(format!("there is no cast from {from} to {to}"))
+            }
+            (_, Some(value)) => Ok(Self::constant(cast::apply(value, to)?, to.clone())),
+            _ => Self::new(Op::Cast(to.clone()), vec![node], to.clone()),
+        }
+    }
+
+    pub(super) fn into_condition(self) -> Result<Self> {
+        self.widened_to(&Type::Bool)
+    }
+}
+
+/// The type that values share, and whether nothing but nulls and arrays decided it.
+fn type_of(values: &[&Value]) -> Result<(Option<Type>, bool)> {
+    let (mut shared, mut elements, mut has_arrays) = (None, Vec::new(), false);
+    let mixed = || mismatch("the elements of an array must be of one type");
+    for value in values {
+        let of = match value {
+            Value::Null => continue,
+            Value::Array(inner) => {
+                elements.extend(inner);
+                has_arrays = true;
+                continue;
+            }
+            Value::Bool(_) => Type::Bool,
+            Value::Integer(_) => Type::Integer,
+            Value::Float(_) => Type::Float,
+            Value::Text(_) => Type::Text,
+            Value::Bytes(_) => Type::Bytes,
+            Value::Json(_) => Type::Json,
+        };
+        let Some(wider) = common(shared.as_ref().unwrap_or(&of), &of) else { return mixed() };
+        shared = Some(wider);
+    }
+    match (shared, has_arrays) {
+        (Some(_), true) => mixed(),
+        (Some(of), false) => Ok((Some(of), false)),
+        (None, false) => Ok((None, true)),
+        (None, true) => {
+            let (element, is_open) = type_of(&elements)?;
+            Ok((Some(element.unwrap_or(Type::Text).array()), is_open))
+        }
+    }
+}

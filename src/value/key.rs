@@ -1,0 +1,150 @@
+//! Values as the keys of indexes.
+
+use super::json::members;
+use super::order::{json_rank, split_number};
+use super::{Json, Value, sortable};
+
+// Within an array's key.
+const END: u8 = 1;
+const PRESENT: u8 = 2;
+const ABSENT: u8 = 3;
+
+// The first bytes of inverted elements, apart from those of columns and of JSON scalars.
+const MEMBER: u8 = 0x10;
+const PAIR: u8 = 0x11;
+const HASHED: u8 = 0x12;
+const MOST_ELEMENT_BYTES: usize = 64;
+
+/// One NaN for all, whose bits `f64::NAN` does not promise.
+const NAN: f64 = f64::from_bits(0x7ff8 << 48);
+
+impl Value {
+    /// Appends a column that sorts as SQL sorts the values of one type, but with nulls first.
+    pub(crate) fn push_key(&self, key: &mut Vec<u8>) {
+        match self {
+            Self::Null => sortable::push_null(key),
+            Self::Bool(value) => sortable::push_bool(key, *value),
+            Self::Integer(value) => sortable::push_integer(key, *value),
+            Self::Float(value) => push_float(key, *value),
+            Self::Text(text) => sortable::push_bytes(key, text.as_bytes()),
+            Self::Bytes(bytes) => sortable::push_bytes(key, bytes),
+            Self::Json(_) | Self::Array(_) => {
+                let mut inner = Vec::new();
+                self.push_nested(&mut inner);
+                sortable::push_bytes(key, &inner);
+            }
+        }
+    }
+
+    /// For text and bytes, appends what the keys of all values that start with this one start with.
+    pub(crate) fn push_key_prefix(&self, key: &mut Vec<u8>) -> bool {
+        match self {
+            Self::Text(text) => sortable::push_unterminated(key, text.as_bytes()),
+            Self::Bytes(bytes) => sortable::push_unterminated(key, bytes),
+            _ => return false,
+        }
+        true
+    }
+
+    fn push_nested(&self, key: &mut Vec<u8>) {
+        match self {
+            Self::Json(json) => push_json(key, json),
+            Self::Array(elements) => {
+                for element in elements {
+                    key.push(if element.is_null() { ABSENT } else { PRESENT });
+                    element.push_nested(key);
+                }
+                key.push(END);
+            }
+            _ => self.push_key(key),
+        }
+    }
+
+    /// The keys of an inverted index, sorted and distinct. A value has all those of any that it
+    /// contains. Null elements have none, since no search finds them.
+    pub(crate) fn elements(&self) -> Vec<Vec<u8>> {
+        let mut found = Vec::new();
+        match self {
+            Self::Json(json) => collect_json(&mut found, json),
+            Self::Array(elements) => {
+                let present = elements.iter().filter(|value| !value.is_null());
+                found.extend(present.map(|value| element(|key| value.push_nested(key))));
+            }
+            _ => {}
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+}
+
+fn push_float(key: &mut Vec<u8>, value: f64) {
+    // The sum turns -0 into 0.
+    sortable::push_float(key, if value.is_nan() { NAN } else { value + 0.0 });
+}
+
+fn push_json(key: &mut Vec<u8>, json: &Json) {
+    key.push(json_rank(json));
+    match json {
+        Json::Null => {}
+        Json::Bool(value) => key.push((*value).into()),
+        Json::String(text) => sortable::push_bytes(key, text.as_bytes()),
+        Json::Number(number) => {
+            let (nearest, miss) = split_number(number);
+            push_float(key, nearest);
+            // A 64-bit integer is within 1,024 of a float.
+            key.extend(((miss + 0x4040) as u16).to_be_bytes());
+        }
+        Json::Array(elements) => {
+            key.extend((elements.len() as u32).to_be_bytes());
+            elements.iter().for_each(|element| push_json(key, element));
+        }
+        Json::Object(object) => {
+            key.extend((object.len() as u32).to_be_bytes());
+            for (name, value) in members(object) {
+                sortable::push_bytes(key, name.as_bytes());
+                push_json(key, value);
+            }
+        }
+    }
+}
+
+fn element(fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut key = Vec::new();
+    fill(&mut key);
+    if key.len() <= MOST_ELEMENT_BYTES {
+        return key;
+    }
+    [&[HASHED][..], &xxhash_rust::xxh3::xxh3_128(&key).to_le_bytes()].concat()
+}
+
+/// The element of all JSON for which `json ? name` holds.
+pub(crate) fn member_element(name: &str) -> Vec<u8> {
+    element(|key| {
+        key.push(MEMBER);
+        key.extend_from_slice(name.as_bytes());
+    })
+}
+
+fn collect_json(found: &mut Vec<Vec<u8>>, json: &Json) {
+    match json {
+        Json::String(text) => found.push(member_element(text)),
+        Json::Array(elements) => elements.iter().for_each(|element| collect_json(found, element)),
+        Json::Object(object) => {
+            for (name, value) in object {
+                found.push(member_element(name));
+                if value.is_array() || value.is_object() {
+                    collect_json(found, value);
+                } else {
+                    // Together with its key, a common value such as `true` selects fewer rows.
+                    found.push(element(|key| {
+                        key.push(PAIR);
+                        sortable::push_bytes(key, name.as_bytes());
+                        push_json(key, value);
+                    }));
+                }
+            }
+        }
+        _ => found.push(element(|key| push_json(key, json))),
+    }
+}

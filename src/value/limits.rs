@@ -1,0 +1,78 @@
+//! How large and how deep a value may be.
+
+use super::{Json, Value};
+use crate::{Error, Result};
+
+pub(crate) const MOST_BYTES: usize = 512 << 20;
+/// Of arrays and JSON together. It is as deep as serde_json parses.
+pub(super) const MOST_LEVELS: usize = 127;
+/// At least what a body spends on an element or a key, apart from its text.
+const ELEMENT_BYTES: usize = 11;
+
+pub(crate) fn too_large() -> Error {
+    Error::LimitReached(format!("a value is limited to {} MiB", MOST_BYTES >> 20))
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::LimitReached(format!("arrays and JSON are limited to {MOST_LEVELS} levels of nesting"))
+}
+
+impl Value {
+    /// An upper bound on the length of the body, or an error if the value is past a limit.
+    #[inline]
+    pub(crate) fn measure(&self) -> Result<usize> {
+        let size = size(self, MOST_LEVELS)?;
+        if size > MOST_BYTES { Err(too_large()) } else { Ok(size) }
+    }
+
+    /// Drops a value that may be too deep to drop by recursion.
+    #[cold]
+    pub(super) fn dismantle(self) {
+        let mut rest = vec![self];
+        while let Some(value) = rest.pop() {
+            match value {
+                Self::Array(elements) => rest.extend(elements),
+                Self::Json(Json::Array(items)) => rest.extend(items.into_iter().map(Self::Json)),
+                Self::Json(Json::Object(object)) => {
+                    rest.extend(object.into_values().map(Self::Json));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn size(value: &Value, levels: usize) -> Result<usize> {
+    match value {
+        Value::Text(text) => Ok(text.len()),
+        Value::Bytes(bytes) => Ok(bytes.len()),
+        Value::Json(json) => json_size(json, levels),
+        Value::Array(elements) => {
+            let levels = levels.checked_sub(1).ok_or_else(too_deep)?;
+            let add = |sum, element| Ok(sum + ELEMENT_BYTES + size(element, levels)?);
+            elements.iter().try_fold(ELEMENT_BYTES, add)
+        }
+        _ => Ok(0),
+    }
+}
+
+fn json_size(json: &Json, levels: usize) -> Result<usize> {
+    let inner = || levels.checked_sub(1).ok_or_else(too_deep);
+    match json {
+        Json::String(text) => Ok(ELEMENT_BYTES + text.len()),
+        Json::Number(number) if number.as_f64().is_none() => {
+            Err(Error::LimitReached("a JSON number is beyond the range of a float".into()))
+        }
+        Json::Array(elements) => {
+            let levels = inner()?;
+            elements.iter().try_fold(ELEMENT_BYTES, |sum, item| Ok(sum + json_size(item, levels)?))
+        }
+        Json::Object(object) => {
+            let levels = inner()?;
+            object.iter().try_fold(ELEMENT_BYTES, |sum, (key, value)| {
+                Ok(sum + ELEMENT_BYTES + key.len() + json_size(value, levels)?)
+            })
+        }
+        _ => Ok(ELEMENT_BYTES),
+    }
+}

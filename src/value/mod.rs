@@ -1,0 +1,76 @@
+//! The values of columns: their types, their order, and their bytes in rows and in indexes.
+
+mod body;
+mod convert;
+mod json;
+mod key;
+mod limits;
+mod order;
+pub(crate) mod sortable;
+mod text;
+mod types;
+
+pub use convert::{FromValue, IntoValues};
+pub(crate) use json::json_text;
+pub(crate) use key::member_element;
+pub(crate) use limits::{MOST_BYTES, too_large};
+pub(crate) use order::{compare_json, exact_float};
+pub(crate) use text::excerpt;
+pub use types::Type;
+
+pub(crate) type Json = serde_json::Value;
+
+/// What a column holds. It displays as a SQL literal.
+///
+/// ```
+/// use latchwork::Value;
+///
+/// assert_eq!(Value::from(vec!["it's", "here"]).to_string(), "ARRAY['it''s', 'here']");
+/// assert_eq!(Value::from(None::<i64>), Value::Null);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Text(String),
+    Bytes(Vec<u8>),
+    Json(serde_json::Value),
+    /// Its elements are of one type, or null.
+    Array(Vec<Value>),
+}
+
+impl Value {
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// Whether the two are stored as the same bytes.
+    pub(crate) fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Float(left), Self::Float(right)) => left.to_bits() == right.to_bits(),
+            (Self::Json(left), Self::Json(right)) => json::is_identical(left, right),
+            (Self::Array(left), Self::Array(right)) => {
+                left.len() == right.len() && left.iter().zip(right).all(|(l, r)| l.is_identical(r))
+            }
+            _ => self == other,
+        }
+    }
+
+    /// For messages, which leave out the value since it may be huge.
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a bool",
+            Self::Integer(_) => "an integer",
+            Self::Float(_) => "a float",
+            Self::Text(_) => "text",
+            Self::Bytes(_) => "bytes",
+            Self::Json(_) => "JSON",
+            Self::Array(_) => "an array",
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Columns as self-delimiting bytes that sort as the columns do.
+
+pub(crate) const NULL: u8 = 1;
+pub(crate) const BOOL: u8 = 2;
+pub(crate) const INTEGER: u8 = 3;
+pub(crate) const FLOAT: u8 = 4;
+pub(crate) const BYTES: u8 = 5;
+/// Starts no column, so a key followed by it sorts after all that extend the key.
+pub(crate) const AFTER_ALL: u8 = 0xff;
+/// A zero within bytes is followed by this, and the zero that ends them by a 1.
+const ESCAPED: u8 = 0xff;
+pub(crate) const SIGN: u64 = 1 << 63;
+
+pub(crate) fn push_null(key: &mut Vec<u8>) {
+    key.push(NULL);
+}
+
+pub(crate) fn push_bool(key: &mut Vec<u8>, value: bool) {
+    key.extend([BOOL, value.into()]);
+}
+
+pub(crate) fn push_integer(key: &mut Vec<u8>, value: i64) {
+    push_word(key, INTEGER, value as u64 ^ SIGN);
+}
+
+/// In the order of [`f64::total_cmp`].
+pub(crate) fn push_float(key: &mut Vec<u8>, value: f64) {
+    let bits = value.to_bits();
+    push_word(key, FLOAT, if bits & SIGN == 0 { bits | SIGN } else { !bits });
+}
+
+fn push_word(key: &mut Vec<u8>, tag: u8, word: u64) {
+    key.reserve(1 + size_of::<u64>());
+    key.push(tag);
+    key.extend(word.to_be_bytes());
+}
+
+pub(crate) fn push_bytes(key: &mut Vec<u8>, value: &[u8]) {
+    push_unterminated(key, value);
+    key.extend([0, 1]);
+}
+
+/// What the columns of all bytes that start with `prefix` start with.
+pub(super) fn push_unterminated(key: &mut Vec<u8>, prefix: &[u8]) {
+    key.reserve(prefix.len() + 3);
+    key.push(BYTES);
+    for run in prefix.split_inclusive(|&byte| byte == 0) {
+        key.extend_from_slice(run);
+        key.extend(run.ends_with(&[0]).then_some(ESCAPED));
+    }
+}
+
+/// Cuts any bytes at all into non-empty pieces, which for a key are its columns.
+pub(crate) fn encoded_columns(mut key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = match *key.first()? {
+            BOOL => 2,
+            INTEGER | FLOAT => 9,
+            BYTES => {
+                key.windows(2).position(|pair| pair == [0, 1]).map_or(key.len(), |end| end + 2)
+            }
+            _ => 1,
+        };
+        key.split_off(..length.min(key.len()))
+    })
+}

@@ -1,0 +1,124 @@
+//! The types of columns, and which values each admits.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::limits::{MOST_LEVELS, too_deep};
+use super::{Value, exact_float, excerpt};
+use crate::{Error, Result};
+
+/// The type of a column. Every type has null.
+///
+/// ```
+/// use latchwork::Type;
+///
+/// assert_eq!("BIGINT[]".parse::<Type>()?, Type::Array(Box::new(Type::Integer)));
+/// # Ok::<(), latchwork::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Type {
+    Bool,
+    /// Of 64 bits, with a sign.
+    Integer,
+    /// Of 64 bits.
+    Float,
+    Text,
+    Bytes,
+    Json,
+    Array(Box<Type>),
+}
+
+impl Type {
+    pub(crate) fn array(self) -> Self {
+        Self::Array(Box::new(self))
+    }
+
+    pub(crate) fn element(&self) -> Option<&Self> {
+        if let Self::Array(element) = self { Some(element) } else { None }
+    }
+
+    /// What a column of this type stores for `value`.
+    #[inline]
+    pub(crate) fn admit(&self, mut value: Value) -> Result<Value> {
+        match (self, &value) {
+            (_, Value::Null)
+            | (Self::Bool, Value::Bool(_))
+            | (Self::Integer, Value::Integer(_))
+            | (Self::Float, Value::Float(_)) => Ok(value),
+            _ => match value.measure().and_then(|_| self.conform(&mut value)) {
+                Ok(()) => Ok(value),
+                Err(error) => {
+                    value.dismantle();
+                    Err(error)
+                }
+            },
+        }
+    }
+
+    fn conform(&self, value: &mut Value) -> Result<()> {
+        match (self, &mut *value) {
+            (_, Value::Null)
+            | (Self::Bool, Value::Bool(_))
+            | (Self::Integer, Value::Integer(_))
+            | (Self::Float, Value::Float(_))
+            | (Self::Text, Value::Text(_))
+            | (Self::Bytes, Value::Bytes(_))
+            | (Self::Json, Value::Json(_)) => Ok(()),
+            (Self::Float, &mut Value::Integer(integer)) => {
+                let inexact = || Error::TypeMismatch(format!("no float is exactly {integer}"));
+                *value = Value::Float(exact_float(integer).ok_or_else(inexact)?);
+                Ok(())
+            }
+            (Self::Array(of), Value::Array(elements)) => {
+                elements.iter_mut().try_for_each(|element| of.conform(element))
+            }
+            _ => Err(Error::TypeMismatch(format!("expected {self}, found {}", value.kind()))),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Bool => "bool",
+            Self::Integer => "integer",
+            Self::Float => "float",
+            Self::Text => "text",
+            Self::Bytes => "bytes",
+            Self::Json => "json",
+            Self::Array(element) => return out.pad(&format!("{element}[]")),
+        })
+    }
+}
+
+impl FromStr for Type {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (mut name, mut levels) = (text.trim(), 0);
+        while let Some(rest) = name.strip_suffix("[]") {
+            (name, levels) = (rest.trim_end(), levels + 1);
+        }
+        if levels > MOST_LEVELS {
+            return Err(too_deep());
+        }
+        let element = match name.to_ascii_lowercase().as_str() {
+            "bool" | "boolean" => Self::Bool,
+            "integer" | "int" | "bigint" | "smallint" | "int2" | "int4" | "int8" => Self::Integer,
+            "float" | "real" | "double" | "double precision" | "float4" | "float8" | "numeric"
+            | "decimal" => Self::Float,
+            "text" | "string" | "varchar" | "character varying" => Self::Text,
+            "bytes" | "bytea" | "blob" => Self::Bytes,
+            "json" | "jsonb" => Self::Json,
+            _ => {
+                return Err(Error::InvalidExpression(format!(
+                    "there is no type \"{}\": use bool, integer, float, text, bytes or json, \
+                     with [] for an array",
+                    excerpt(name)
+                )));
+            }
+        };
+        Ok((0..levels).fold(element, |element, _| element.array()))
+    }
+}
