@@ -13,6 +13,8 @@ pub(crate) mod plan;
 mod read_text;
 mod spans;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod typing;
 

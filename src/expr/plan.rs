@@ -46,7 +46,7 @@ enum Merit {
     WholePartialIndex,
     Range { bounds: u8 },
     Elements,
-    Equality { columns: usize, then_bounds: u8 },
+    Equality { columns: usize, then_bounds: u8, searches: Reverse<usize> },
     Unique,
     NoRows,
 }
@@ -117,7 +117,11 @@ impl Leading {
             all if all == candidate.keys.len() && candidate.is_unique && !self.has_null => {
                 Merit::Unique
             }
-            columns => Merit::Equality { columns, then_bounds: bounds },
+            columns => Merit::Equality {
+                columns,
+                then_bounds: bounds,
+                searches: Reverse(self.prefixes.len()),
+            },
         })
     }
 }

@@ -102,6 +102,14 @@ fn keyword(token: Option<&TokenWithSpan>) -> K {
     }
 }
 
+/// Whether the token could not follow a column named `select`.
+fn starts_select_list(next: &TokenWithSpan) -> bool {
+    matches!(
+        next.token,
+        Token::Number(..) | Token::Word(Word { keyword: K::NoKeyword | K::ID | K::DISTINCT, .. })
+    )
+}
+
 impl Preparer {
     /// The keyword `distance` tokens back.
     fn behind(&self, distance: usize) -> K {
@@ -156,6 +164,16 @@ impl Preparer {
                 then(Token::make_keyword("NULL"));
                 Token::make_keyword("IS")
             }
+            Token::Word(word)
+                if word.keyword == K::SELECT
+                    && self.rest.last().is_some_and(starts_select_list) =>
+            {
+                return invalid("an expression cannot hold a subquery");
+            }
+            Token::Word(word) if word.keyword == K::FROM && self.follows_trim_side() => {
+                self.rest.push(TokenWithSpan { token: Token::Word(word), span });
+                Token::SingleQuotedString(" ".into())
+            }
             Token::Word(word) if self.expects_type() => self.type_name(word.value)?,
             Token::Word(word) if !self.is_keyword(word.keyword) => {
                 Token::Word(Word { keyword: K::NoKeyword, ..word })
@@ -168,6 +186,11 @@ impl Preparer {
     fn next_parameter(&mut self) -> Token {
         self.question_marks += 1;
         Token::Placeholder(format!("${}", self.question_marks))
+    }
+
+    /// For `trim(BOTH FROM text)`, where sqlparser needs the characters spelt out.
+    fn follows_trim_side(&self) -> bool {
+        matches!(self.behind(1), K::BOTH | K::LEADING | K::TRAILING)
     }
 
     fn expects_type(&self) -> bool {

@@ -94,7 +94,7 @@ impl Node {
             (Some(from), _) if !cast::exists(from, to) => {
                 mismatch(format!("there is no cast from {from} to {to}"))
             }
-            (_, Some(value)) => Ok(Self::constant(cast::apply(value, to)?, to.clone())),
+            (_, Some(value)) => Ok(Self::constant(to.admit(cast::apply(value, to)?)?, to.clone())),
             _ => Self::new(Op::Cast(to.clone()), vec![node], to.clone()),
         }
     }

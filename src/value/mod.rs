@@ -7,6 +7,8 @@ mod key;
 mod limits;
 mod order;
 pub(crate) mod sortable;
+#[cfg(test)]
+pub(crate) mod tests;
 mod text;
 mod types;
 

@@ -21,11 +21,22 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 fn write_quoted(out: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     let has_escapes = text.contains(char::is_control);
-    out.write_str(if has_escapes { "E'" } else { "'" })?;
+    // An E'' string cannot hold a zero.
+    let has_zero = text.contains('\0');
+    out.write_str(if has_zero {
+        "U&'"
+    } else if has_escapes {
+        "E'"
+    } else {
+        "'"
+    })?;
     for character in text.chars() {
         match character {
             '\'' => out.write_str("''")?,
             '\\' if has_escapes => out.write_str("\\\\")?,
+            _ if has_zero && character.is_control() => {
+                write!(out, "\\{:04x}", u32::from(character))?
+            }
             '\n' => out.write_str("\\n")?,
             '\t' => out.write_str("\\t")?,
             _ if character.is_control() => write!(out, "\\u{:04x}", u32::from(character))?,

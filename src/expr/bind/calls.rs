@@ -32,8 +32,9 @@ impl Binder<'_> {
         name: &str,
         operands: [&Syntax; N],
     ) -> Result<Node> {
-        if !builtin::all().any(|form| form.is_named(name)) {
-            return invalid(format!("there is no operator {}", excerpt(name)));
+        if !builtin::all().any(|form| form.is_named(name) && form.takes.len() == N) {
+            let place = if N == 1 { "before a value" } else { "between two values" };
+            return invalid(format!("there is no operator {} {place}", excerpt(name)));
         }
         overload::call(name, self.bind_all(operands)?)
     }

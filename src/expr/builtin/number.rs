@@ -42,6 +42,9 @@ pub(super) const FORMS: &[Builtin] = &[
     form("floor", &[Float], Float, |a| real(a, a.float(0).floor())),
     form("ceil ceiling", &[Float], Float, |a| real(a, a.float(0).ceil())),
     form("trunc", &[Float], Float, |a| real(a, a.float(0).trunc())),
+    form("exp", &[Float], Float, |a| real(a, libm::exp(a.float(0)))),
+    form("ln", &[Float], Float, |a| logarithm(a, libm::log)),
+    form("log log10", &[Float], Float, |a| logarithm(a, libm::log10)),
     form("sqrt", &[Float], Float, |a| match a.float(0) {
         ..0.0 => Err(out_of_range("a negative number has no square root")),
         float => real(a, float.sqrt()),
@@ -72,21 +75,20 @@ fn sign(float: f64) -> f64 {
     if float == 0.0 { 0.0 } else { float.signum() }
 }
 
-/// Whole exponents only, by squaring, since `powf` differs between platforms.
+/// Not `powf`, whose last digit differs between platforms.
 fn power(args: Args) -> Result<Value> {
-    let (mut base, exponent) = (args.float(0), args.float(1));
-    if exponent.fract() != 0.0 || exponent.abs() >= u64::MAX as f64 {
-        return Err(out_of_range("an exponent must be a whole number below 2^64"));
+    let (base, exponent) = (args.float(0), args.float(1));
+    if base == 0.0 && exponent < 0.0 || base < 0.0 && exponent.fract().abs() > 0.0 {
+        return Err(out_of_range("the power is undefined"));
     }
-    if exponent < 0.0 {
-        divisor(base)?;
+    real(args, libm::pow(base, exponent))
+}
+
+fn logarithm(args: Args, log: fn(f64) -> f64) -> Result<Value> {
+    match args.float(0) {
+        ..=0.0 => Err(out_of_range("only a positive number has a logarithm")),
+        float => real(args, log(float)),
     }
-    let (mut result, mut bits) = (1.0, exponent.abs() as u64);
-    while bits != 0 {
-        result *= if bits & 1 == 1 { base } else { 1.0 };
-        (base, bits) = (base * base, bits >> 1);
-    }
-    real(args, if exponent < 0.0 { 1.0 / result } else { result })
 }
 
 /// Rounds the decimal digits that the float prints as, so that 2.675 gives 2.68.
