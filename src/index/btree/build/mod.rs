@@ -1,7 +1,6 @@
 //! Builds a tree bottom up from sorted entries. Its metapage says so until the root is written.
-//!
-//! Leaves that all start equally full also all split at the same time, in waves (Glombiewski, Seeger
-//! and Graefe, "Waves of Misery After Index Creation", 2019). So each leaf's fill is drawn at random.
+
+mod fill;
 
 use latchwork_facade::sync::{Arc, random_u64};
 
@@ -17,19 +16,8 @@ use crate::buffer::{Pool, Session};
 use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn, PageNumber};
 use crate::rank;
-
-/// How full a build leaves each leaf.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fill {
-    /// Evenly spread within 10 points of the fillfactor, or as near as 100 allows.
-    Varied,
-    /// As long use with random keys would leave them: about 70% on average, and splitting at a
-    /// steady rate from the start.
-    SteadyState,
-    /// At the fillfactor, for a tree that will not grow in the middle.
-    Even,
-}
+pub use fill::Fill;
+use fill::nth_share;
 
 /// How to make a B-tree.
 #[derive(Clone, Debug)]
@@ -95,6 +83,8 @@ struct Level {
     number: Option<PageNumber>,
     tuples: Vec<Tuple>,
     weight: usize,
+    /// How many nodes are to its left.
+    closed: u64,
 }
 
 struct Builder<'a> {
@@ -102,7 +92,7 @@ struct Builder<'a> {
     file: FileId,
     options: &'a BTreeOptions,
     capacity: Capacity,
-    random: fastrand::Rng,
+    first_share: f64,
     levels: Vec<Level>,
     pages: u32,
     before_write: &'a dyn Fn() -> Result<()>,
@@ -131,7 +121,7 @@ pub(crate) fn build(
         file,
         options,
         capacity,
-        random: fastrand::Rng::with_seed(options.seed.unwrap_or_else(random_u64)),
+        first_share: fastrand::Rng::with_seed(options.seed.unwrap_or_else(random_u64)).f64(),
         levels: vec![Level::default()],
         pages: ROOT.0 + 1,
         before_write,
@@ -184,27 +174,12 @@ impl Builder<'_> {
     }
 
     /// In percent.
-    fn next_fill(&mut self, level: usize) -> f64 {
-        let fillfactor = f64::from(self.options.fillfactor);
-        match self.options.fill {
-            _ if level > 0 => fillfactor.max(50.0),
-            Fill::Even => fillfactor,
-            Fill::Varied => {
-                fillfactor + (100.0 - fillfactor).min(10.0) * (2.0 * self.random.f64() - 1.0)
-            }
-            Fill::SteadyState => self.steady_fill(),
-        }
-    }
-
-    /// In the long run the density at x is 1 / x^2, times the chance that a leaf starts below x.
-    fn steady_fill(&mut self) -> f64 {
-        let reach = f64::from(self.options.split_reach);
-        loop {
-            let least = 50.0 - reach;
-            let fill = least / (1.0 - self.random.f64() * (1.0 - least / 100.0));
-            if least + 2.0 * reach * self.random.f64() <= fill {
-                return fill;
-            }
+    fn next_fill(&self, level: usize) -> f64 {
+        let BTreeOptions { fill, fillfactor, split_reach, .. } = *self.options;
+        let share = nth_share(self.first_share, self.levels[level].closed);
+        match level {
+            0 => fill.quantile(share, fillfactor.into(), split_reach.into()),
+            _ => fill.quantile(share, fillfactor.max(50).into(), 0.0),
         }
     }
 
@@ -231,6 +206,7 @@ impl Builder<'_> {
         let next = Level {
             low: high_key.clone(),
             number: Some(right),
+            closed: open.closed + 1,
             weight: self.capacity.weight_of(&tuples),
             tuples,
         };
