@@ -204,6 +204,45 @@ fn nearly_ascending_keys_fill_their_leaves() {
     assert!(stats.leaf_bytes * 100 >= stats.leaf_pages * 1024 * 85, "{stats:?}");
 }
 
+#[test]
+fn ascending_keys_extend_the_file_once_in_15_pages_or_fewer() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(&directory, &small()).unwrap();
+    let mut tree = store.create_btree(INDEX, &BTreeOptions::default(), []).unwrap();
+    let (mut connection, mut sizes) = (tree.connect(), Vec::new());
+    for row in 0..10_000 {
+        assert!(connection.insert(&Key::new().integer(row), row as u64, &[0; 100]).unwrap());
+        sizes.push(std::fs::metadata(directory.path().join("data-1")).unwrap().len());
+    }
+    drop(connection);
+    sizes.dedup();
+    let (extensions, stats) = (sizes.len() as u64 - 1, sound(&mut tree));
+    assert!(15 * extensions <= stats.leaf_pages + stats.inner_pages, "{extensions}: {stats:?}");
+}
+
+/// Each pair of keys differs only at the end, so only a cut between pairs has a short separator.
+#[test]
+fn separators_are_short_after_a_build_and_after_splits() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(&directory, &small().page_size(8192).pool_bytes(4 << 20)).unwrap();
+    let entry = |row: u64| {
+        let pair = (row / 2 * 7919 % 5000) as i64;
+        Entry::new(Key::new().integer(pair).bytes("x".repeat(200)).bool(row % 2 == 1), row, [])
+    };
+    for (id, built) in [(1, 10_000), (2, 0)] {
+        let mut tree =
+            store.create_btree(id, &BTreeOptions::default(), (0..built).map(entry)).unwrap();
+        let mut connection = tree.connect();
+        for Entry { key, row, .. } in (built..10_000).map(entry) {
+            assert!(connection.insert(&key, row, &[]).unwrap());
+        }
+        drop(connection);
+        // Whole keys would fit 36 to a node.
+        let stats = sound(&mut tree);
+        assert!(stats.leaf_pages >= 90 * stats.inner_pages, "{stats:?}");
+    }
+}
+
 fn split_mix_64() -> impl Iterator<Item = i64> {
     (1..).map(|n: u64| {
         let word = n.wrapping_mul(0x9e37_79b9_7f4a_7c15);

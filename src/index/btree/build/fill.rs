@@ -53,3 +53,24 @@ fn steady_quantile(share: f64, reach: f64) -> f64 {
 pub(super) fn nth_share(start: f64, n: u64) -> f64 {
     (start + n as f64 * 0.618_033_988_749_895).fract()
 }
+
+#[test]
+fn varied_nodes_come_due_at_an_even_rate() {
+    let mut due = [0; 5];
+    for n in 0..500 {
+        let growth = 100.0 / Fill::Varied.quantile(nth_share(0.3, n), 90.0, 15.0) - 1.0;
+        due[(growth * 20.0) as usize] += 1;
+    }
+    assert!(due.iter().all(|count| (97..=103).contains(count)), "{due:?}");
+}
+
+/// Those that come due soon are past the range that splits leave, where the density is 1 / x^2.
+#[test]
+fn steady_nodes_come_due_at_an_even_rate() {
+    let mut due = [0; 40];
+    for n in 0..1000 {
+        let growth = 100.0 / Fill::SteadyState.quantile(nth_share(0.3, n), 90.0, 15.0) - 1.0;
+        due[(growth * 20.0) as usize] += 1;
+    }
+    assert!(due[..10].iter().all(|count| (45..=50).contains(count)), "{due:?}");
+}
