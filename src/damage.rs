@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::error::{Error, Result};
+
 /// A broken rule of the stored structures, found by an operation or by a structure check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -14,6 +16,15 @@ pub struct Damage {
 impl Damage {
     pub(crate) fn in_file(file: impl ToString, rule: Rule, detail: impl ToString) -> Self {
         Self { file: file.to_string(), page: None, rule, detail: detail.to_string() }
+    }
+
+    /// For a check, in which damage stops one part and not the others. `None` if there was some.
+    pub(crate) fn collect<T>(outcome: Result<T>, found: &mut Vec<Self>) -> Result<Option<T>> {
+        let Err(Error::Damaged(damage)) = outcome else { return outcome.map(Some) };
+        if found.last() != Some(&damage) {
+            found.push(*damage);
+        }
+        Ok(None)
     }
 }
 
@@ -87,4 +98,14 @@ rules! {
     DownlinksMatch = "downlinks-match",
     /// With no connection open and no recount due, the metapage counts the entries exactly.
     CountMatches = "count-matches",
+    /// A row's links lead to its later versions, in order, and each version is on one chain.
+    ChainIntact = "chain-intact",
+    /// A version names only transactions whose status is still kept.
+    StatusKnown = "status-known",
+    /// A row, a large value or the catalog decodes as what it should be.
+    RowDecodes = "row-decodes",
+    /// An index has exactly the entries that its table's rows call for.
+    IndexMatchesTable = "index-matches-table",
+    /// No two rows have the same key in a unique index.
+    KeysUnique = "keys-unique",
 }

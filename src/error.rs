@@ -4,11 +4,27 @@ use crate::damage::Damage;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed insert
-/// or delete has not happened.
+/// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed write
+/// or commit has not happened.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The transaction has been rolled back, and is likely to succeed if it is run again.
+    #[error("the transaction is rolled back, and can be tried again: {0}")]
+    Conflict(Conflict),
+
+    #[error("unique index {index:?} already has the key ({key})")]
+    #[non_exhaustive]
+    DuplicateKey { index: String, key: String },
+
+    #[error("{0} may not be null")]
+    NullRefused(String),
+
+    /// An earlier statement failed halfway, or met a conflict.
+    #[error("the transaction was rolled back after an error: {cause}")]
+    #[non_exhaustive]
+    RolledBack { cause: String },
+
     #[error("cannot {action} {file}: {source}")]
     #[non_exhaustive]
     Io { action: &'static str, file: String, source: io::Error },
@@ -66,7 +82,7 @@ pub enum Error {
     IsStandby,
 
     #[error(
-        "the primary has reused a page that this read on the standby might reach: start it again"
+        "the primary has removed data that this snapshot on the standby might need: begin again"
     )]
     ReadTooOld,
 
@@ -79,6 +95,18 @@ pub enum Error {
     #[error("the log at position {position} is no longer kept: retain more, and take a new backup")]
     #[non_exhaustive]
     LogGone { position: u64 },
+}
+
+/// How a transaction has run into another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Conflict {
+    #[error("another has changed the same row or unique key since it began")]
+    RowChanged,
+    #[error("it and another were waiting for each other")]
+    Deadlock,
+    #[error("a table or an index that it writes has been dropped or compacted since it began")]
+    TableChanged,
 }
 
 /// Why a standby refuses a stream.

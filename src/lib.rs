@@ -2,16 +2,23 @@
 //! explored by model checkers.
 //!
 //! ```
-//! use latchwork::{Options, Store};
+//! use latchwork::{Database, Index, Options, Table, Type};
 //!
 //! # let directory = tempfile::tempdir()?;
-//! let store = Store::open(&directory, &Options::default())?;
-//! let index = store.create_hash_index(1, 75)?;
-//! let mut connection = index.connect();
-//! connection.insert(b"apple", 7)?;
-//! assert_eq!(connection.lookup(b"apple")?, [7]);
+//! let database = Database::open(&directory, &Options::default())?;
+//! let mut connection = database.connect();
+//! connection.create_table(&Table::new("fruit").required("id", Type::Integer).column("name", Type::Text))?;
+//! connection.create_index("fruit", &Index::btree("fruit_by_id").on("id").unique())?;
+//!
+//! let mut transaction = connection.begin()?;
+//! transaction.insert("fruit", (7, "apple"))?;
+//! let row = transaction.get("fruit_by_id", 7)?.expect("it was just inserted");
+//! assert_eq!(row.get::<String>("name")?, "apple");
+//! transaction.commit()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Start at [`Database`], [`Connection`] and [`Transaction`].
 
 #![cfg_attr(
     not(feature = "internals"),
@@ -24,24 +31,27 @@ mod damage;
 mod error;
 mod rank;
 
-#[allow(dead_code)]
 mod value;
 
-#[allow(dead_code)]
 mod expr;
 
 mod page;
 
 mod wal;
 
+#[cfg_attr(not(feature = "internals"), allow(unused, reason = "`store::raw` uses the rest"))]
 mod buffer;
 
 mod txn;
 
+mod heap;
+#[cfg_attr(not(feature = "internals"), allow(unused, reason = "`store::raw` uses the rest"))]
 mod index;
 
 mod options;
 mod recovery;
+
+mod table;
 
 mod store;
 
@@ -53,14 +63,21 @@ mod variants;
 pub mod internals;
 
 pub use damage::{Damage, Rule};
-pub use error::{Error, Refusal, Result};
-pub use index::btree::{BTreeOptions, BTreeStats, Column, Direction, Entry, Fill, Key};
+pub use error::{Conflict, Error, Refusal, Result};
+pub use index::btree::BTreeStats;
 pub use index::hash::HashStats;
 pub use options::{Durability, Options};
 pub use recovery::LogSender;
 pub use serde_json;
-pub use store::{BTree, BTreeConnection, HashConnection, HashIndex, Scan, Standby, Store, backup};
+pub use store::{Connection, Database, Row, Rows, Standby, Transaction, backup};
+pub use table::{Column, Index, IndexKind, IndexStats, Plan, Query, Table, TableStats, Updated};
 pub use value::{FromValue, IntoValues, Type, Value};
+#[cfg(any(test, feature = "internals"))]
+#[doc(hidden)]
+pub use {
+    index::btree::{BTreeOptions, Direction, Entry, Fill, Key, KeyColumn},
+    store::raw::{BTree, BTreeConnection, HashConnection, HashIndex, Scan, Store},
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::buffer::PoolShape;
 use crate::error::{Error, Result};
-use crate::index::hash::HashTuning;
+use crate::index::hash::{HashShape, HashTuning};
 use crate::page::PAGE_SIZES;
 use crate::wal::{LogTuning, SEGMENT_BYTES};
 
@@ -26,7 +26,7 @@ pub enum Durability {
     Buffered,
 }
 
-/// How to open a [`Store`](crate::Store) or a [`Standby`](crate::Standby).
+/// How to open a [`Database`](crate::Database) or a [`Standby`](crate::Standby).
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) page_size: usize,
@@ -36,6 +36,7 @@ pub struct Options {
     pub(crate) checkpoint_bytes: u64,
     pub(crate) retained_log_bytes: u64,
     consistency_checking: bool,
+    pub(crate) auto_vacuum: bool,
     pub(crate) tuning: Tuning,
 }
 
@@ -52,6 +53,14 @@ pub struct Tuning {
     pub log_growth_bytes: u64,
     pub log_credit_bytes: u64,
     pub hash: HashTuning,
+    /// For the hash indexes of tables, in place of one from the fillfactor and a random seed.
+    pub hash_shape: Option<HashShape>,
+    /// For the B-trees of tables.
+    pub items_per_node: u16,
+    pub status_ring_bits: u32,
+    pub heap_only_updates: bool,
+    /// Fewer dead versions than this are never worth a vacuum.
+    pub least_garbage: u64,
     #[cfg(feature = "internals")]
     pub(crate) pool_design: Option<crate::buffer::table::PoolDesign>,
     /// Without them, somebody must call the step functions.
@@ -68,6 +77,7 @@ impl Default for Options {
             checkpoint_bytes: 128 << 20,
             retained_log_bytes: 0,
             consistency_checking: false,
+            auto_vacuum: true,
             tuning: Tuning {
                 frames: None,
                 radix_bits: crate::buffer::radix::MOST_BITS,
@@ -77,6 +87,11 @@ impl Default for Options {
                 log_growth_bytes: 256 << 10,
                 log_credit_bytes: 32 << 10,
                 hash: HashTuning::default(),
+                hash_shape: None,
+                items_per_node: u16::MAX,
+                status_ring_bits: crate::txn::RING_BITS,
+                heap_only_updates: true,
+                least_garbage: 500,
                 #[cfg(feature = "internals")]
                 pool_design: None,
                 background_threads: true,
@@ -128,6 +143,13 @@ impl Options {
     /// Logs a digest of each changed page, which recovery and standbys compare with their own.
     pub fn consistency_checking(mut self, is_on: bool) -> Self {
         self.consistency_checking = is_on;
+        self
+    }
+
+    /// Whether vacuum runs by itself, as it does by default: in the background once a fifth of a
+    /// table is garbage, and at closing for a table with twice that.
+    pub fn auto_vacuum(mut self, is_on: bool) -> Self {
+        self.auto_vacuum = is_on;
         self
     }
 

@@ -5,47 +5,60 @@
 
 use latchwork_facade::sync::Label;
 
-pub(crate) const OPEN_INDEXES: Label = Label::ranked("open indexes", 1);
-pub(crate) const CHECKPOINT: Label = Label::ranked("checkpoint", 2);
+/// Held for one read. Writes have the connection to themselves.
+pub(crate) const CONNECTION: Label = Label::ranked("connection", 1);
+/// Held by a vacuum, a check, or a standby's replay.
+pub(crate) const MAINTENANCE: Label = Label::ranked("maintenance", 2);
+/// Shared by those who write outside a transaction.
+pub(crate) const SETTLING: Label = Label::ranked("settling", 3);
+pub(crate) const OPEN_INDEXES: Label = Label::ranked("open indexes", 4);
+pub(crate) const LATEST_CATALOG: Label = Label::ranked("latest catalog", 5);
+pub(crate) const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 
-pub(crate) const TREE_VACUUM: Label = Label::ranked("tree vacuum", 3);
+/// Held from the check of a unique hash key until its insert.
+pub(crate) const UNIQUE_KEY: Label = Label::ranked("unique key", 7);
+pub(crate) const TREE_VACUUM: Label = Label::ranked("tree vacuum", 8);
 /// By level, so a child comes before its parent, and then from left to right.
-pub(crate) const TREE_NODE: Label = Label::ranked("node", 4);
-pub(crate) const TREE_ROOT: Label = Label::ranked("root", 5);
-pub(crate) const TREE_METAPAGE: Label = Label::ranked("tree metapage", 6);
+pub(crate) const TREE_NODE: Label = Label::ranked("node", 9);
+pub(crate) const TREE_ROOT: Label = Label::ranked("root", 10);
+pub(crate) const TREE_METAPAGE: Label = Label::ranked("tree metapage", 11);
 /// A page from the free-space map. It may be anything, so it is only ever tried.
-pub(crate) const NEW_NODE: Label = Label::ranked("new node", 7);
-pub(crate) const EXTENSION: Label = Label::ranked("extension", 8);
+pub(crate) const NEW_NODE: Label = Label::ranked("new node", 12);
+pub(crate) const EXTENSION: Label = Label::ranked("extension", 13);
 /// A tree's page that nothing links to.
-pub(crate) const SPARE_PAGE: Label = Label::ranked("spare page", 9);
+pub(crate) const SPARE_PAGE: Label = Label::ranked("spare page", 14);
 
 /// By bucket number, so a split's old bucket comes before its new one.
-pub(crate) const BUCKET: Label = Label::ranked("bucket", 10);
+pub(crate) const BUCKET: Label = Label::ranked("bucket", 15);
 /// By bucket number, and then in chain order.
-pub(crate) const OVERFLOW_PAGE: Label = Label::ranked("overflow page", 11);
-pub(crate) const METAPAGE: Label = Label::ranked("metapage", 12);
+pub(crate) const OVERFLOW_PAGE: Label = Label::ranked("overflow page", 16);
+pub(crate) const METAPAGE: Label = Label::ranked("metapage", 17);
 /// By its number among the bitmap pages.
-pub(crate) const BITMAP_PAGE: Label = Label::ranked("bitmap page", 13);
+pub(crate) const BITMAP_PAGE: Label = Label::ranked("bitmap page", 18);
 /// A page that nothing links to yet. Whoever else may hold it waits for no page.
-pub(crate) const NEW_PAGE: Label = Label::ranked("new page", 14);
+pub(crate) const NEW_PAGE: Label = Label::ranked("new page", 19);
+pub(crate) const HEAP_METAPAGE: Label = Label::ranked("heap metapage", 20);
+pub(crate) const HEAP_PAGE: Label = Label::ranked("heap page", 21);
 /// By its place in the record, which lists pages in the order above.
-pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 15);
+pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 22);
 /// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
-pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 16);
+pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 23);
 
-pub(crate) const FREE_SPACE: Label = Label::ranked("free space", 17);
-pub(crate) const READERS: Label = Label::ranked("readers", 18);
+pub(crate) const FREE_SPACE: Label = Label::ranked("free space", 24);
+pub(crate) const HEAP_SPACE: Label = Label::ranked("heap space", 25);
+pub(crate) const TRANSACTIONS: Label = Label::ranked("transactions", 26);
+pub(crate) const READERS: Label = Label::ranked("readers", 27);
 
 /// The lock of a part of the mapping. Only its check holds more than one.
-pub(crate) const PARTITION: Label = Label::ranked("partition", 20);
-pub(crate) const FRAME_HEADER: Label = Label::ranked("frame header", 21);
-pub(crate) const NODE_SUPPLY: Label = Label::ranked("node supply", 22);
-pub(crate) const DATA_FILES: Label = Label::ranked("data files", 30);
-pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 31);
+pub(crate) const PARTITION: Label = Label::ranked("partition", 28);
+pub(crate) const FRAME_HEADER: Label = Label::ranked("frame header", 29);
+pub(crate) const NODE_SUPPLY: Label = Label::ranked("node supply", 30);
+pub(crate) const DATA_FILES: Label = Label::ranked("data files", 31);
+pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 32);
 
-pub(crate) const LOG_SPACE: Label = Label::ranked("log space", 40);
-pub(crate) const LOG_SYNC: Label = Label::ranked("log sync", 41);
-pub(crate) const LOG_WRITE: Label = Label::ranked("log write", 42);
-pub(crate) const LOG_TAIL: Label = Label::ranked("log tail", 43);
-pub(crate) const LOG_SEGMENTS: Label = Label::ranked("log segments", 44);
-pub(crate) const HALT_CAUSE: Label = Label::ranked("halt cause", 50);
+pub(crate) const LOG_SPACE: Label = Label::ranked("log space", 33);
+pub(crate) const LOG_SYNC: Label = Label::ranked("log sync", 34);
+pub(crate) const LOG_WRITE: Label = Label::ranked("log write", 35);
+pub(crate) const LOG_TAIL: Label = Label::ranked("log tail", 36);
+pub(crate) const LOG_SEGMENTS: Label = Label::ranked("log segments", 37);
+pub(crate) const HALT_CAUSE: Label = Label::ranked("halt cause", 38);

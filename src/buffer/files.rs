@@ -79,6 +79,11 @@ impl Files {
         u64::from(page.number.0) * self.page_size
     }
 
+    pub(crate) fn list(&self) -> Result<Vec<FileId>> {
+        let names = self.disk.list().doing("list", self.disk.location())?;
+        Ok(names.iter().filter_map(|name| FileId::from_name(name)).collect())
+    }
+
     /// `None` if there is no such file.
     pub(crate) fn page_count(&self, id: FileId) -> Result<Option<u64>> {
         Ok(self.find(id, Mode::Write)?.map(|data| *data.pages.lock()))

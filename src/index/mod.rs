@@ -3,45 +3,15 @@
 pub(crate) mod btree;
 pub(crate) mod hash;
 
-use crate::buffer::{Edit, Latched, PageRead, Session};
+use crate::buffer::{Latched, PageRead, Session};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
-use crate::page::{FileId, Lsn, Page, PageNumber};
+use crate::page::{FileId, PageNumber};
 use crate::rank;
 
-/// The first byte of an edit says which kind of index it belongs to.
-const HASH_EDIT: u8 = 1;
-const TREE_EDIT: u8 = 2;
-
-#[derive(Debug)]
-pub(crate) enum AnyEdit<'a> {
-    Hash(hash::HashEdit<'a>),
-    Tree(btree::TreeEdit<'a>),
-}
-
-pub(crate) fn decode_edit(bytes: &[u8]) -> Option<AnyEdit<'_>> {
-    match bytes.split_first()? {
-        (&HASH_EDIT, rest) => hash::HashEdit::decode(rest).map(AnyEdit::Hash),
-        (&TREE_EDIT, rest) => btree::TreeEdit::decode(rest).map(AnyEdit::Tree),
-        _ => None,
-    }
-}
-
-/// Redo's way in. `None` if the bytes are no edit, or the edit does not fit the page.
-pub(crate) fn apply_edit(bytes: &[u8], page: &mut Page) -> Option<()> {
-    match decode_edit(bytes)? {
-        AnyEdit::Hash(edit) => edit.apply(page),
-        AnyEdit::Tree(edit) => edit.apply(page),
-    }
-}
-
-/// If the edit reuses a deleted page, when that was deleted.
-pub(crate) fn reuse_horizon(bytes: &[u8]) -> Option<Lsn> {
-    let AnyEdit::Tree(btree::TreeEdit::ReuseNode { deleted, .. }) = decode_edit(bytes)? else {
-        return None;
-    };
-    Some(deleted)
-}
+/// The first byte of an edit says which kind of page it belongs to.
+pub(crate) const HASH_EDIT: u8 = 1;
+pub(crate) const TREE_EDIT: u8 = 2;
 
 /// Page 0 of an index of either kind. `None` if there is no file, or only what a creation leaves
 /// that was interrupted before its first record: at most two unwritten pages.
@@ -57,7 +27,7 @@ pub(crate) fn metapage(session: &Session, file: FileId) -> Result<Option<PageRea
     }
 }
 
-fn require_fillfactor(percent: u8) -> Result<()> {
+pub(crate) fn require_fillfactor(percent: u8) -> Result<()> {
     if (10..=100).contains(&percent) {
         return Ok(());
     }

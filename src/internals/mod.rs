@@ -7,7 +7,6 @@ use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::Arc;
 
 use crate::buffer::{Latched, PageRead, PageWrite, Session};
-use crate::index::AnyEdit;
 pub use crate::index::btree::choice::{Goal, Point, choose};
 pub use crate::index::hash::connection::Tally;
 use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
@@ -18,7 +17,8 @@ use crate::recovery::{self, Record};
 pub use crate::variants::{Interface, VARIANTS, Variant};
 use crate::wal::Reader;
 use crate::{
-    Damage, HashConnection, HashIndex, LogSender, Options, Result, Standby, Store, index, rank,
+    Connection, Damage, Database, HashConnection, HashIndex, LogSender, Options, Result, Standby,
+    Store, rank,
 };
 pub(crate) use btree::SplitWatch;
 pub use btree::{TreeShape, check_btree, hint_free_page, reseed, watch_splits};
@@ -79,12 +79,28 @@ pub fn pending_count(connection: &HashConnection) -> i64 {
 
 /// The structure check while connections are open but idle, with this much pending between them.
 pub fn check_index(index: &HashIndex, pending: Option<i64>) -> Result<Vec<Damage>> {
-    index.inner_connection().check(pending)
+    index.inner_connection().check(pending, &mut drop)
 }
 
 /// What the background thread calls.
 pub fn checkpoint_step(store: &Store) -> Result<()> {
     store.shared.engine.checkpoint_step()
+}
+
+/// What the background vacuum thread calls.
+pub fn vacuum_step(database: &Database) -> Result<()> {
+    database.shared.tables.vacuum_step(&|| false)
+}
+
+/// How many times the connection has worked out an index's entries for a row that it wrote.
+pub fn index_evaluations(connection: &Connection) -> u64 {
+    connection.worker.evaluations()
+}
+
+/// The transactions whose commit status is kept.
+pub fn known_transactions(database: &Database) -> std::ops::Range<u64> {
+    let known = database.shared.engine.registry.known();
+    known.start.0..known.end.0
 }
 
 pub fn log_end(store: &Store) -> u64 {
@@ -113,15 +129,14 @@ pub fn records(store: &Store, from: u64) -> Result<Vec<RecordSummary>> {
             Record::Event(event) => {
                 vec![EditSummary { description: format!("{event:?}"), has_image: false }]
             }
+            Record::Txn(record) => {
+                vec![EditSummary { description: format!("{record:?}"), has_image: false }]
+            }
             Record::Pages(blocks) => (blocks.iter())
-                .filter_map(|block| Some((index::decode_edit(block.edit?)?, block.image.is_some())))
-                .map(|(edit, has_image)| EditSummary {
-                    description: match edit {
-                        AnyEdit::Hash(edit) => format!("{edit:?}"),
-                        AnyEdit::Tree(edit) => format!("{edit:?}"),
-                    },
-                    has_image,
+                .filter_map(|block| {
+                    Some((recovery::decode_edit(block.edit?)?, block.image.is_some()))
                 })
+                .map(|(edit, has_image)| EditSummary { description: edit.to_string(), has_image })
                 .collect(),
         };
         records.push(RecordSummary { end: frame.end().0, edits });

@@ -21,7 +21,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::damage::{Damage, Rule};
 pub(crate) use ids::{FileId, LoopGuard, Lsn, PageId, PageNumber};
-pub(crate) use slots::SLOT_BYTES;
+pub(crate) use slots::{SLOT_BYTES, Slot};
 
 pub(crate) const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
 pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
@@ -42,6 +42,8 @@ pub(crate) enum Kind {
     HashBitmap = 4,
     TreeMeta = 5,
     TreeNode = 6,
+    HeapMeta = 7,
+    HeapPage = 8,
 }
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]

@@ -98,6 +98,41 @@ impl Page {
         Some(())
     }
 
+    pub(crate) fn item_mut(&mut self, index: usize) -> Option<&mut [u8]> {
+        let place = self.slots().get(index)?.place();
+        Some(&mut self.0[place])
+    }
+
+    pub(crate) fn set_head(&mut self, index: usize, head: u32) {
+        self.slots_mut()[index].head.set(head);
+    }
+
+    /// Gives a slot another head, and `parts` end to end as its item. `None`, with the page
+    /// unchanged, if there is no room or no such slot.
+    pub(crate) fn replace(&mut self, index: usize, head: u32, parts: &[&[u8]]) -> Option<()> {
+        let (old, length) =
+            (*self.slots().get(index)?, parts.iter().map(|part| part.len()).sum::<usize>());
+        if length > self.free_bytes() + usize::from(old.length) {
+            return None;
+        }
+        if length != usize::from(old.length) {
+            self.0[old.place()].fill(0);
+            self.header_mut().hole_bytes += old.length;
+            self.slots_mut()[index].length = U16::ZERO;
+            if length > self.items_start() - self.slots_end() {
+                self.close_holes();
+            }
+            self.header_mut().items_start -= length as u16;
+            let offset = self.header().items_start;
+            self.slots_mut()[index] = Slot { offset, length: U16::new(length as u16), ..old };
+        }
+        self.set_head(index, head);
+        let mut item = self.item_mut(index)?;
+        parts.iter().try_for_each(|part| {
+            item.split_off_mut(..part.len()).map(|to| to.copy_from_slice(part))
+        })
+    }
+
     fn push_item(&mut self, item: &[u8]) -> U16 {
         let offset = self.items_start() - item.len();
         self.0[offset..][..item.len()].copy_from_slice(item);

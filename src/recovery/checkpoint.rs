@@ -64,6 +64,11 @@ impl Engine {
         if self.is_checkpoint_due(2) { self.checkpoint_if_due(2) } else { Ok(()) }
     }
 
+    /// False for a standby, and for a primary that has not yet found room to begin its epoch.
+    pub(crate) fn is_writing(&self) -> bool {
+        self.checkpointed_at.load(Acquire) != NOT_WRITING
+    }
+
     /// Waits until the record that ends at `end` is as durable as the options ask.
     #[inline]
     pub(crate) fn commit(&self, end: Lsn) -> Result<()> {
@@ -82,11 +87,7 @@ impl Engine {
 
     /// A step of background work: a checkpoint, if the interval has passed.
     pub(crate) fn checkpoint_step(&self) -> Result<()> {
-        if self.checkpointed_at.load(Relaxed) == NOT_WRITING {
-            Ok(())
-        } else {
-            self.checkpoint_if_due(1)
-        }
+        if self.is_writing() { self.checkpoint_if_due(1) } else { Ok(()) }
     }
 
     #[inline]
@@ -116,9 +117,10 @@ impl Engine {
             Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),
             Phase::Writing => self.checkpoint_primary(checkpointer, Role::Primary),
             Phase::Following { redo_point } if redo_point == control.redo => Ok(()),
-            Phase::Following { redo_point } => {
-                self.advance(checkpointer, Control { redo: redo_point, ..control })
-            }
+            Phase::Following { redo_point } => self.advance(
+                checkpointer,
+                Control { redo: redo_point, status: self.registry.summary(), ..control },
+            ),
         }
     }
 
@@ -130,7 +132,10 @@ impl Engine {
         })?;
         let began_at = log.promised();
         let redo = Position { lsn, epoch: control.writing_epoch };
-        self.advance(checkpointer, Control { redo, role, ..control })?;
+        self.advance(
+            checkpointer,
+            Control { redo, role, status: self.registry.summary(), ..control },
+        )?;
         self.checkpointed_at.store(began_at.0, Release);
         Ok(())
     }
@@ -145,14 +150,21 @@ impl Engine {
             redo,
             writing_epoch,
             last_crash,
+            status: self.registry.summary().with_running_aborted(),
             ..checkpointer.control
         };
-        with_room(log, Event::BeginEpoch { previous: redo.epoch, timeline }, |credit, payload| {
-            self.advance(checkpointer, control)?;
-            log.set_epoch(writing_epoch);
-            log.append_redo_point(credit, payload);
-            Ok(())
-        })?;
+        let first_xid = control.status.next;
+        with_room(
+            log,
+            Event::BeginEpoch { previous: redo.epoch, timeline, first_xid },
+            |credit, payload| {
+                self.advance(checkpointer, control)?;
+                log.set_epoch(writing_epoch);
+                log.append_redo_point(credit, payload);
+                Ok(())
+            },
+        )?;
+        self.registry.abort_before(first_xid).expect("it is the registry's own");
         checkpointer.phase = Phase::Writing;
         self.checkpointed_at.store(log.promised().0, Release);
         Ok(())
@@ -175,7 +187,7 @@ impl Engine {
         let needed_from = control.redo.lsn.min(retained_from);
         checkpointer.control = control;
         // The checkpoint stands without these, and the next one tries again.
-        let _ = Control::keep_room_for_next(&*log.segments.disk);
+        let _ = checkpointer.control.keep_room_for_next(&*log.segments.disk);
         let _ = log.recycle(needed_from, self.options.checkpoint_bytes);
         Ok(())
     }
@@ -193,7 +205,7 @@ impl Engine {
 
     /// Nobody may be using the file. Returns once the removal is durable.
     pub(crate) fn remove_file(&self, file: FileId) -> Result<()> {
-        if self.checkpointed_at.load(Acquire) == NOT_WRITING {
+        if !self.is_writing() {
             self.before_write()?;
         }
         // A checkpoint that skipped the discarded pages must not end before the file is gone.
@@ -226,7 +238,7 @@ impl Engine {
         let (mut checkpointer, log) = (self.checkpointer.lock(), &self.pool.log);
         let flushed = self.sync().and_then(|()| log.health.check());
         if flushed.is_err() && seeded_bug!("recovery/clean-mark-after-error") {
-            let control = Control { role: Role::Closed, ..checkpointer.control };
+            let control = Control { role: Role::Closed, ..checkpointer.control.clone() };
             return control.write(&*log.segments.disk, &log.health);
         }
         flushed?;

@@ -10,11 +10,14 @@ use crate::codec::{Fields, sealed, sealed_size, unseal};
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result, if_found};
 use crate::page::{FileId, Lsn, PAGE_SIZES};
+use crate::txn::Summary;
 use crate::wal::{Epoch, Health, Segment, Segments};
 
 pub(super) const CONTROL: &str = "control";
 const NEXT_CONTROL: &str = "control.next";
 const SPARE_CONTROL: &str = "control.spare";
+/// Room for more aborted transactions than the last control file listed.
+const STATUS_SLACK_BYTES: u64 = 256;
 const MAGIC: [u8; 8] = *b"LATCHWRK";
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -58,6 +61,8 @@ pub(crate) struct Control {
     pub durable: Lsn,
     /// Where connections last stopped without flushing their pending counts.
     pub last_crash: Lsn,
+    /// As of some time from the redo point up to `durable`.
+    pub status: Summary,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -72,6 +77,9 @@ struct Stored {
     database_id: U64,
     segment_bytes: U64,
     positions: [U64; 3],
+    /// The status follows.
+    status_bytes: U32,
+    status_checksum: U32,
 }
 
 const ROLES: [Role; 3] = [Role::Closed, Role::Primary, Role::Standby];
@@ -95,6 +103,7 @@ impl Control {
             writing_epoch: Epoch(0),
             durable: Lsn(0),
             last_crash: Lsn(0),
+            status: Summary::default(),
         }
     }
 
@@ -123,14 +132,23 @@ impl Control {
             }
             _ => return Err(damage(Rule::Checksum, "it is not a Latchwork control file")),
         }
-        let stored =
-            unseal(&bytes).ok_or_else(|| damage(Rule::Checksum, "its checksum is wrong"))?;
-        Self::decode(&stored)
+        let bad_checksum = || damage(Rule::Checksum, "its checksum is wrong");
+        let stored: Stored = unseal(&bytes).ok_or_else(bad_checksum)?;
+        let mut status = vec![
+            0;
+            file.size().doing("measure", CONTROL)?.min(stored.status_bytes.get().into())
+                as usize
+        ];
+        file.read_at(bytes.len() as u64, &mut status).doing("read", CONTROL)?;
+        if stored.status_checksum != crc32c::crc32c(&status) {
+            return Err(bad_checksum());
+        }
+        Self::decode(&stored, &status)
             .map(Some)
             .ok_or_else(|| damage(Rule::PageLayout, "its fields are out of range"))
     }
 
-    fn decode(stored: &Stored) -> Option<Self> {
+    fn decode(stored: &Stored, status: &[u8]) -> Option<Self> {
         let [redo_epoch, writing_epoch] = stored.epochs.map(|epoch| Epoch(epoch.get()));
         let [redo, durable, last_crash] = stored.positions.map(|position| Lsn(position.get()));
         let control = Self {
@@ -143,6 +161,7 @@ impl Control {
             writing_epoch,
             durable,
             last_crash,
+            status: Summary::decode(Fields(status))?,
         };
         let is_sound = PAGE_SIZES.contains(&control.page_size)
             && crate::wal::SEGMENT_BYTES.contains(&control.segment_bytes)
@@ -152,17 +171,18 @@ impl Control {
     }
 
     /// So that the file can be replaced twice on a full disk: at closing, and at the next opening.
-    pub(super) fn keep_room_for_next(disk: &dyn Disk) -> std::io::Result<()> {
-        let make_room =
-            |name| disk.open(name, Mode::Create)?.allocate(sealed_size::<Stored>() as u64);
+    pub(super) fn keep_room_for_next(&self, disk: &dyn Disk) -> std::io::Result<()> {
+        let bytes = self.encode().len() as u64 + STATUS_SLACK_BYTES;
+        let make_room = |name| disk.open(name, Mode::Create)?.allocate(bytes);
         match make_room(NEXT_CONTROL) {
             Ok(()) => make_room(SPARE_CONTROL),
             Err(_) => disk.rename(SPARE_CONTROL, NEXT_CONTROL),
         }
     }
 
-    /// After an error the file is either the old one or this one.
-    pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
+    fn encode(&self) -> Vec<u8> {
+        let mut status = Vec::new();
+        self.status.encode(&mut status);
         let stored = Stored {
             magic: MAGIC,
             version: FORMAT_VERSION.into(),
@@ -173,9 +193,16 @@ impl Control {
             database_id: self.database_id.into(),
             segment_bytes: self.segment_bytes.into(),
             positions: [self.redo.lsn, self.durable, self.last_crash].map(|lsn| lsn.0.into()),
+            status_bytes: (status.len() as u32).into(),
+            status_checksum: crc32c::crc32c(&status).into(),
         };
+        [sealed(&stored), status].concat()
+    }
+
+    /// After an error the file is either the old one or this one.
+    pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
         let file = disk.open(NEXT_CONTROL, Mode::Create).doing("create", NEXT_CONTROL)?;
-        file.write_at(0, &sealed(&stored)).doing("write", NEXT_CONTROL)?;
+        file.write_at(0, &self.encode()).doing("write", NEXT_CONTROL)?;
         health.halt_on_error(file.sync().doing("sync", NEXT_CONTROL))?;
         disk.rename(NEXT_CONTROL, CONTROL).doing("rename", NEXT_CONTROL)?;
         health.halt_on_error(disk.sync_names().doing("sync", disk.location()))

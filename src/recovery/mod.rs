@@ -20,6 +20,7 @@ mod control;
 mod log_end;
 mod open;
 mod record;
+mod redo;
 mod ship;
 mod standby;
 
@@ -28,19 +29,20 @@ use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Mutex};
 
 use crate::buffer::Pool;
 use crate::options::Options;
-use crate::txn::Horizon;
+use crate::txn::{Horizon, Registry};
 pub(crate) use backup::backup;
 use checkpoint::Checkpointer;
 pub(crate) use control::Role;
-#[cfg(feature = "internals")]
-pub(crate) use record::Record;
 pub use ship::LogSender;
 pub(crate) use standby::Receiver;
+#[cfg(feature = "internals")]
+pub(crate) use {record::Record, redo::decode_edit};
 
 /// An open database, primary or standby, below its public handles.
 pub(crate) struct Engine {
     pub pool: Arc<Pool>,
     pub horizon: Arc<Horizon>,
+    pub registry: Arc<Registry>,
     pub options: Options,
     checkpointer: Mutex<Checkpointer>,
     /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.

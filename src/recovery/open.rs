@@ -1,20 +1,20 @@
-//! Opening a database, and redo.
+//! Opening a database.
 
 use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Label, Mutex};
 
-use super::checkpoint::{Checkpointer, Phase};
-use super::control::{CONTROL, Control, Position, Role, holds_a_database};
+use super::checkpoint::Checkpointer;
+use super::control::{CONTROL, Control, Role, holds_a_database};
 use super::log_end::{find_end, log_ends_early};
-use super::record::{Event, Record};
+use super::record::Record;
 use super::{Engine, NOT_WRITING};
 use crate::buffer::{Pool, Session};
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result};
 use crate::options::Options;
-use crate::txn::Horizon;
-use crate::wal::{Frame, Health, Log, Reader};
-use crate::{index, rank};
+use crate::rank;
+use crate::txn::{Horizon, Registry};
+use crate::wal::{Health, Log, Reader};
 
 impl Engine {
     /// Recovers the database, or creates it if `role` is primary and there is none.
@@ -30,11 +30,18 @@ impl Engine {
 
         let pool =
             Arc::new(Pool::new(Log::resume(segments.clone(), end, options.log_tuning())?, shape));
+        let registry =
+            Registry::new(&control.status, role == Role::Standby, options.tuning.status_ring_bits);
         let mut checkpointer = Checkpointer::new(control);
         let session = Session::new(Arc::clone(&pool));
         if checkpointer.replayed.lsn < end {
             Reader::new(&segments, checkpointer.replayed.lsn).read_while(|frame| {
-                checkpointer.redo(&session, &frame, &Record::of(&frame, &segments)?, &mut || ())?;
+                checkpointer.redo(
+                    (&session, &registry),
+                    &frame,
+                    &Record::of(&frame, &segments)?,
+                    &mut || (),
+                )?;
                 Ok(frame.end() < end)
             })?;
         }
@@ -44,6 +51,7 @@ impl Engine {
         let engine = Self {
             pool,
             horizon: Arc::new(Horizon::new(end)),
+            registry: Arc::new(registry),
             options: options.clone(),
             checkpointer: Mutex::new(checkpointer).labelled(rank::CHECKPOINT),
             checkpointed_at: AtomicU64::new(NOT_WRITING)
@@ -74,38 +82,5 @@ fn read_or_create_control(disk: &dyn Disk, options: &Options, role: Role) -> Res
             let control = Control::of_new_database(options.page_size, options.segment_bytes);
             control.write(disk, &Health::new()).map(|()| control)
         }
-    }
-}
-
-impl Checkpointer {
-    /// Applies one record. `log_it` runs once it is sure to apply, before any page can be written.
-    pub(super) fn redo(
-        &mut self,
-        session: &Session,
-        frame: &Frame<'_>,
-        record: &Record<'_>,
-        log_it: &mut dyn FnMut(),
-    ) -> Result<()> {
-        let position = Position { lsn: frame.end(), epoch: frame.epoch };
-        match *record {
-            Record::Pages(ref blocks) => {
-                session.redo(blocks, frame.end(), index::apply_edit, log_it)?
-            }
-            Record::Event(Event::RemoveFile(file)) => {
-                log_it();
-                session.pool.remove_file(file, frame.end())?;
-            }
-            Record::Event(event) => {
-                log_it();
-                if let Event::BeginEpoch { timeline, .. } = event {
-                    self.control.timeline = timeline;
-                }
-                if let Phase::Following { redo_point } = &mut self.phase {
-                    *redo_point = position;
-                }
-            }
-        }
-        self.replayed = position;
-        Ok(())
     }
 }

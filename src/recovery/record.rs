@@ -8,11 +8,13 @@ use crate::codec::{Fields, Put};
 use crate::damage::{Damage, Rule};
 use crate::error::Result;
 use crate::page::FileId;
+use crate::txn::{TxnRecord, Xid};
 use crate::wal::{Epoch, Frame, Segments};
 
 pub(crate) enum Record<'a> {
     Pages(Vec<Block<'a>>),
     Event(Event),
+    Txn(TxnRecord),
 }
 
 /// A record that changes no page.
@@ -24,6 +26,7 @@ pub(crate) enum Event {
     BeginEpoch {
         previous: Epoch,
         timeline: Timeline,
+        first_xid: Xid,
     },
     RemoveFile(FileId),
 }
@@ -33,8 +36,8 @@ impl Event {
         let mut out = Vec::new();
         match self {
             Self::Checkpoint => out.put(&1u8),
-            Self::BeginEpoch { previous, timeline } => {
-                out.put(&2u8).put(&U32::new(previous.0)).put(&timeline)
+            Self::BeginEpoch { previous, timeline, first_xid } => {
+                out.put(&2u8).put(&U32::new(previous.0)).put(&timeline).put_varint(first_xid.0)
             }
             Self::RemoveFile(file) => out.put(&3u8).put(&U32::new(file.0)),
         };
@@ -54,11 +57,16 @@ impl<'a> Record<'a> {
         let event = match fields.take()? {
             PAGES_RECORD => return Block::decode_all(fields).map(Self::Pages),
             1 => Event::Checkpoint,
-            2 => {
-                Event::BeginEpoch { previous: Epoch(fields.take_u32()?), timeline: fields.take()? }
-            }
+            2 => Event::BeginEpoch {
+                previous: Epoch(fields.take_u32()?),
+                timeline: fields.take()?,
+                first_xid: Xid(fields.take_varint()?),
+            },
             3 => Event::RemoveFile(FileId(fields.take_u32()?)),
-            _ => return None,
+            kind => {
+                let record = TxnRecord::decode(kind, &mut fields)?;
+                return fields.finish(Self::Txn(record));
+            }
         };
         fields.finish(Self::Event(event))
     }

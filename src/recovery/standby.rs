@@ -7,6 +7,7 @@ use super::Engine;
 use super::checkpoint::Checkpointer;
 use super::control::FORMAT_VERSION;
 use super::record::{Event, Record};
+use super::redo::reuse_horizon;
 use super::ship::{STREAM_MAGIC, StreamHeader};
 use crate::buffer::Session;
 use crate::codec::{sealed_size, unseal};
@@ -62,10 +63,10 @@ impl<'a> Receiver<'a> {
         }
         log.secure(&mut self.credit, frame.bytes.len())?;
         if let Record::Pages(blocks) = &record {
-            let reused = blocks.iter().filter_map(|block| crate::index::reuse_horizon(block.edit?));
+            let reused = blocks.iter().filter_map(|block| reuse_horizon(block.edit?));
             reused.for_each(|deleted| self.engine.horizon.note_reuse(deleted));
         }
-        checkpointer.redo(&self.session, &frame, &record, &mut || {
+        checkpointer.redo((&self.session, &self.engine.registry), &frame, &record, &mut || {
             log.append_copy(&mut self.credit, &frame)
         })?;
         self.engine.horizon.advance(frame.end());

@@ -1,11 +1,14 @@
-//! The threads that call the engine's step functions.
+//! The threads that call the step functions.
 
 use latchwork_facade::sync::thread::{self, JoinHandle};
 use latchwork_facade::sync::{Arc, AtomicBool, Label, Ordering::Relaxed};
 
 use crate::error::{Doing, Result};
 use crate::options::SYNC_WINDOW;
-use crate::recovery::Engine;
+use crate::table::Tables;
+
+/// Its second argument says whether to give up.
+type Step = fn(&Arc<Tables>, &dyn Fn() -> bool) -> Result<()>;
 
 /// Dropping it stops the threads and waits for them.
 pub(super) struct Background {
@@ -14,28 +17,26 @@ pub(super) struct Background {
 }
 
 impl Background {
-    pub(super) fn start(engine: &Arc<Engine>) -> Result<Self> {
+    pub(super) fn start(tables: &Arc<Tables>) -> Result<Self> {
         let is_stopping = Arc::new(AtomicBool::new(false).labelled(Label::new("stop flag")));
         let mut background = Self { is_stopping, threads: Vec::new() };
-        if engine.options.tuning.background_threads {
-            // Two threads, so that a long checkpoint does not stretch the sync window.
-            background.repeat("latchwork-sync", engine, Engine::sync)?;
-            background.repeat("latchwork-checkpoint", engine, Engine::checkpoint_step)?;
+        if tables.engine.options.tuning.background_threads {
+            // A thread each, so that a long step does not stretch the sync window.
+            background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
+            background.repeat("latchwork-checkpoint", tables, |tables, _| {
+                tables.engine.checkpoint_step()
+            })?;
+            background.repeat("latchwork-vacuum", tables, Tables::vacuum_step)?;
         }
         Ok(background)
     }
 
-    fn repeat(
-        &mut self,
-        name: &str,
-        engine: &Arc<Engine>,
-        step: fn(&Engine) -> Result<()>,
-    ) -> Result<()> {
-        let (engine, is_stopping) = (Arc::clone(engine), Arc::clone(&self.is_stopping));
+    fn repeat(&mut self, name: &str, tables: &Arc<Tables>, step: Step) -> Result<()> {
+        let (tables, is_stopping) = (Arc::clone(tables), Arc::clone(&self.is_stopping));
         let body = move || {
             while !is_stopping.load(Relaxed) {
                 // Writers hear of a failure: it halts the database, or they take over the checkpoint.
-                let _ = step(&engine);
+                let _ = step(&tables, &|| is_stopping.load(Relaxed));
                 thread::park_timeout(SYNC_WINDOW);
             }
         };

@@ -4,10 +4,9 @@ use std::path::Path;
 use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::Arc;
 
-use super::{BTree, HashIndex, Shared, Store};
+use super::{Database, Shared};
 use crate::error::{Doing, Result};
 use crate::options::Options;
-use crate::page::FileId;
 use crate::recovery::{self, Receiver, Role};
 
 /// A [`backup`](crate::backup) that follows its primary's log, and serves reads meanwhile.
@@ -27,16 +26,13 @@ impl Standby {
         Shared::open(disk, options, Role::Standby).map(|shared| Self { shared })
     }
 
-    /// A handle for reading, which other threads can use during [`receive`](Self::receive). Once the
-    /// primary has removed the index, the handle answers [`NotFound`](crate::Error::NotFound).
-    pub fn hash_index(&self, id: u32) -> Result<HashIndex> {
-        HashIndex::open(&self.shared, FileId(id), None)
-    }
-
-    /// As [`hash_index`](Self::hash_index). A read that lasts until the primary has deleted and
-    /// reused a page fails with [`ReadTooOld`](crate::Error::ReadTooOld).
-    pub fn btree(&self, id: u32) -> Result<BTree> {
-        BTree::open(&self.shared, FileId(id), None)
+    /// A handle for reading, which other threads can use during [`receive`](Self::receive). It takes
+    /// writes once the standby is promoted.
+    ///
+    /// A standby cannot hold its primary back, so a read fails with
+    /// [`ReadTooOld`](crate::Error::ReadTooOld) if replay has removed what its snapshot may need.
+    pub fn database(&self) -> Database {
+        Database { shared: Arc::clone(&self.shared) }
     }
 
     /// The log position from which the next stream is needed.
@@ -54,14 +50,15 @@ impl Standby {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 read => receiver.push(&bytes[..read.doing("read", "the log stream")?]),
             }
+            let _no_check = self.shared.tables.maintenance.lock();
             while receiver.step()? {}
         }
     }
 
-    /// Ends the following, and starts a new timeline that takes writes. Index handles from before
-    /// keep reading; open the index again to write.
-    pub fn promote(self) -> Result<Store> {
-        self.shared.engine.promote().map(|()| Store { shared: self.shared })
+    /// Ends the following, and starts a new timeline that takes writes. Transactions that the
+    /// primary had not finished are rolled back.
+    pub fn promote(self) -> Result<Database> {
+        self.shared.tables.promote().map(|()| Database { shared: self.shared })
     }
 
     /// Does what dropping the last handle does, and reports any error.

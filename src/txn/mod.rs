@@ -1,105 +1,220 @@
-//! Who is reading, and since when. A deleted page is reused only once no reader predates its
-//! deletion, since such a reader may still hold a link to it.
+//! Transactions: ids, snapshots, commit status and waiting.
 //!
-//! Time is the log position. A reader announces itself before it reads any link, and whoever removes
-//! that link takes the same latch afterwards. So the latches order the announcements, with no fence.
-//!
-//! A standby cannot hold its primary back. There, a reuse makes the older readers fail.
+//! 1. A transaction gets an id when it first writes, and is *running* until it has ended. One lock
+//!    covers the running set, so snapshots agree on the order of commits.
+//! 2. An id that has ended was committed unless its *aborted* bit is set. The bit is set before the
+//!    id stops running, and is read without a lock.
+//! 3. A commit is logged, made as durable as was asked, and only then stops running. Being logged
+//!    counts for checkpoints and for nothing else (`txn/delete-vs-unique-insert`).
+//! 4. Every id ends with a record, so a standby takes the ids that it has not heard of as running.
+//! 5. The control file holds the status as of its checkpoint. A new epoch aborts what was running.
+//! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status
+//!    is dropped.
+
+mod horizon;
+mod record;
+mod registry;
+mod status;
+mod waiting;
 
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{Arc, AtomicU64, Label, Mutex};
+use latchwork_facade::sync::Arc;
 
+use crate::buffer::Pool;
 use crate::error::{Error, Result};
 use crate::page::Lsn;
-use crate::rank;
+use crate::wal::Credit;
+pub(crate) use horizon::{Horizon, Reader, Reading};
+pub(crate) use record::TxnRecord;
+pub(crate) use registry::Registry;
+pub(crate) use status::{RING_BITS, Summary};
+pub(crate) use waiting::Claim;
 
-const IDLE: u64 = u64::MAX;
+/// A transaction's id. They start at one, and are never used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Xid(pub u64);
 
-#[repr(align(64))]
-struct Since(AtomicU64);
-
-pub(crate) struct Horizon {
-    /// Every deletion up to here is complete.
-    now: AtomicU64,
-    /// On a standby, the latest deletion whose page has been reused.
-    reused: AtomicU64,
-    readers: Mutex<Vec<Arc<Since>>>,
+impl Xid {
+    /// Before every transaction.
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const FIRST: Self = Self(1);
 }
 
-impl Horizon {
-    pub(crate) fn new(now: Lsn) -> Self {
-        Self {
-            now: AtomicU64::new(now.0).labelled(Label::new("horizon clock")),
-            reused: AtomicU64::new(0).labelled(Label::new("reuse horizon")),
-            readers: Mutex::new(Vec::new()).labelled(rank::READERS),
-        }
-    }
+/// A table, whatever its name and files become.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TableId(pub u32);
 
-    pub(crate) fn advance(&self, now: Lsn) {
-        self.now.fetch_max(now.0, Release);
-    }
+impl TableId {
+    pub(crate) const CATALOG: Self = Self(0);
+}
 
-    /// Before redo reuses a page that was deleted at `deleted`.
-    pub(crate) fn note_reuse(&self, deleted: Lsn) {
-        self.reused.fetch_max(deleted.0, Relaxed);
-    }
+/// Grows with each committed change to the catalog. Zero means that there has never been one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CatalogVersion(pub u64);
 
-    /// Pages deleted up to this position are out of every present reader's reach.
-    pub(crate) fn oldest(&self) -> Lsn {
-        if seeded_bug!("btree/reuse-under-reader") {
-            return Lsn(IDLE);
-        }
-        Lsn(self.readers.lock().iter().map(|since| since.0.load(Acquire)).min().unwrap_or(IDLE))
+/// Which transactions had ended at one moment.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Snapshot {
+    /// Every id before this one had.
+    pub oldest: Xid,
+    next: Xid,
+    /// Sorted.
+    running: Vec<Xid>,
+    pub catalog: CatalogVersion,
+    /// Taken on a standby, where nothing holds back the removal of what it sees.
+    pub is_on_standby: bool,
+}
+
+impl Snapshot {
+    #[inline]
+    fn has_ended(&self, xid: Xid) -> bool {
+        xid < self.oldest || xid < self.next && self.running.binary_search(&xid).is_err()
     }
 }
 
-/// One connection's announcement.
-pub(crate) struct Reader {
-    pub horizon: Arc<Horizon>,
-    announced: Arc<Since>,
-    since: std::cell::Cell<u64>,
+/// What has become of a transaction by now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It is the asker, or committed before the asker's snapshot.
+    Seen,
+    CommittedSince,
+    Running(Xid),
+    Aborted,
 }
 
-/// Lasts as long as links may be held.
-pub(crate) struct Reading<'a>(&'a Reader);
+/// One connection's transactions, one after another.
+pub(crate) struct Txn {
+    pub registry: Arc<Registry>,
+    pool: Arc<Pool>,
+    pub snapshot: Snapshot,
+    holds_snapshot: bool,
+    id: Option<Xid>,
+    /// For the record that ends the transaction, so that ending cannot meet a full disk.
+    credit: Credit,
+}
 
-impl Reader {
-    pub(crate) fn new(horizon: Arc<Horizon>) -> Self {
-        let announced = Arc::new(Since(AtomicU64::new(IDLE).labelled(Label::new("reader since"))));
-        horizon.readers.lock().push(Arc::clone(&announced));
-        Self { horizon, announced, since: IDLE.into() }
+impl Txn {
+    pub(crate) fn new(registry: Arc<Registry>, pool: Arc<Pool>) -> Self {
+        let (snapshot, credit) = (Snapshot::default(), Credit::default());
+        Self { registry, pool, snapshot, holds_snapshot: false, id: None, credit }
+    }
+
+    /// Takes a snapshot, in place of any that is held.
+    pub(crate) fn take_snapshot(&mut self) {
+        let held = std::mem::replace(&mut self.holds_snapshot, true);
+        self.registry.take_snapshot(&mut self.snapshot, held);
+    }
+
+    /// Reads as of now, until the snapshot that is returned is put back. That one stays held, and
+    /// keeps what is read from going.
+    pub(crate) fn look_ahead(&mut self) -> Snapshot {
+        std::mem::replace(&mut self.snapshot, self.registry.peek())
+    }
+
+    pub(crate) fn has_id(&self) -> bool {
+        self.id.is_some()
     }
 
     #[inline]
-    pub(crate) fn begin(&self) -> Reading<'_> {
-        self.since.set(self.horizon.now.load(Acquire));
-        self.announced.0.store(self.since.get(), Release);
-        Reading(self)
+    pub(crate) fn id(&self) -> Xid {
+        self.id.expect("a writer has made a claim")
     }
 
-    /// After each latch, which orders it after the redo of that page's reuse.
+    /// Waits until the claim is granted, and returns the latest version of the catalog.
+    pub(crate) fn claim(&mut self, claim: Claim) -> Result<CatalogVersion> {
+        if self.snapshot.is_on_standby {
+            return Err(Error::IsStandby);
+        }
+        if self.id.is_none() {
+            self.pool.log.secure(&mut self.credit, TxnRecord::MOST_BYTES)?;
+        }
+        self.registry.claim(&mut self.id, claim)
+    }
+
+    /// Whether what `xid` did is part of this transaction's view.
     #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
-        let is_too_old = self.since.get() < self.horizon.reused.load(Relaxed);
-        if is_too_old && !seeded_bug!("standby/reuse-unnoticed") {
-            Err(Error::ReadTooOld)
+    pub(crate) fn sees(&self, xid: Xid) -> bool {
+        let has_ended = match seeded_bug!("txn/snapshot-forgets-running") {
+            true => xid < self.snapshot.next,
+            false => self.snapshot.has_ended(xid),
+        };
+        if has_ended { !self.registry.is_aborted(xid) } else { self.id == Some(xid) }
+    }
+
+    pub(crate) fn fate_of(&self, xid: Xid) -> Fate {
+        if self.sees(xid) {
+            Fate::Seen
+        } else if !self.snapshot.has_ended(xid) && self.registry.is_running(xid) {
+            Fate::Running(xid)
+        } else if self.registry.is_aborted(xid) {
+            Fate::Aborted
         } else {
-            Ok(())
+            Fate::CommittedSince
+        }
+    }
+
+    /// With no latch held.
+    pub(crate) fn wait_for(&self, other: Xid) -> Result<()> {
+        self.registry.wait_for(self.id(), other)
+    }
+
+    /// Fails if the work of ids up to `through` has been made permanent, and this snapshot may
+    /// have needed to tell it apart. Only a standby's can.
+    #[inline]
+    pub(crate) fn require_newer_than(&self, through: Xid) -> Result<()> {
+        let is_too_old = self.snapshot.is_on_standby && self.snapshot.oldest <= through;
+        if is_too_old { Err(Error::ReadTooOld) } else { Ok(()) }
+    }
+
+    /// After a read: replaces its outcome if index entries or files that it needed may be gone.
+    #[inline]
+    pub(crate) fn unless_cleaned_up<T>(&self, table: TableId, read: Result<T>) -> Result<T> {
+        if self.snapshot.is_on_standby && !seeded_bug!("standby/cleanup-unnoticed") {
+            self.require_newer_than(self.registry.cleaned_through(table))?;
+        }
+        read
+    }
+
+    /// `flush` makes the commit's record as durable as it should be.
+    pub(crate) fn commit(
+        &mut self,
+        changes_catalog: bool,
+        flush: impl FnOnce(Lsn) -> Result<()>,
+    ) -> Result<()> {
+        let Some(id) = self.id else {
+            self.abort();
+            return Ok(());
+        };
+        self.pool.log.health.check().inspect_err(|_| self.abort())?;
+        let end = self.registry.log_commit(&self.pool.log, &mut self.credit, id, changes_catalog);
+        if seeded_bug!("txn/visible-before-durable") {
+            self.end(false);
+        }
+        let flushed = flush(end);
+        // After a failure the database has halted, and only recovery can tell.
+        self.end(flushed.is_err());
+        flushed
+    }
+
+    /// Does nothing if there is no transaction.
+    pub(crate) fn abort(&mut self) {
+        if let Some(id) = self.id {
+            TxnRecord::Abort(id).append(&self.pool.log, &mut self.credit);
+        }
+        self.end(true);
+    }
+
+    fn end(&mut self, is_aborted: bool) {
+        let held = std::mem::take(&mut self.holds_snapshot).then_some(self.snapshot.oldest);
+        if held.is_some() || self.id.is_some() {
+            self.registry.end(self.id.take(), is_aborted, held);
         }
     }
 }
 
-impl Drop for Reading<'_> {
-    #[inline]
+impl Drop for Txn {
     fn drop(&mut self) {
-        self.0.since.set(IDLE);
-        self.0.announced.0.store(IDLE, Release);
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.horizon.readers.lock().retain(|other| !Arc::ptr_eq(other, &self.announced));
+        self.abort();
+        self.pool.log.refund(&mut self.credit);
     }
 }

@@ -84,6 +84,15 @@ impl Log {
         Ok(Lsn(secured.0 - offset + size.min(self.segments.size)))
     }
 
+    /// Removes the segments that were kept to be overwritten.
+    pub(crate) fn remove_spare_segments(&self) -> Result<()> {
+        let secured = self.secured.lock();
+        let in_use = self.segments.locate(*secured).0;
+        let mut spare =
+            self.segments.list()?.into_iter().rev().take_while(|&segment| segment > in_use);
+        spare.try_for_each(|it| self.segments.disk.remove(&it.to_string()).doing("remove", it))
+    }
+
     /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for
     /// `spare_bytes` of future log are renamed to be overwritten, and the rest are removed.
     pub(crate) fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {

@@ -2,7 +2,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 
 use latchwork::{
-    BTree, BTreeOptions, BTreeStats, Column, Direction, Durability, Entry, Error, Key, Options,
+    BTree, BTreeOptions, BTreeStats, Direction, Durability, Entry, Error, Key, KeyColumn, Options,
     Store,
 };
 
@@ -20,7 +20,7 @@ fn scanned(tree: &BTree, range: impl RangeBounds<Key>, direction: Direction) -> 
 
 #[test]
 fn keys_sort_as_their_columns_and_read_back() {
-    use Column::{Bool, Bytes, Float, Integer, Null};
+    use KeyColumn::{Bool, Bytes, Float, Integer, Null};
     let mut ascending = vec![Null, Bool(false), Bool(true)];
     ascending.extend([i64::MIN, -1, 0, 255, 256, i64::MAX].map(Integer));
     ascending.extend([f64::NEG_INFINITY, -1.5, -0.0, 0.0, 1e-300, f64::INFINITY].map(Float));
@@ -28,7 +28,7 @@ fn keys_sort_as_their_columns_and_read_back() {
         [&b""[..], b"\0", b"\0\0", b"\0\x01", b"\0\xff", b"\x01", b"a", b"a\0", b"ab", b"\xff"]
             .map(|bytes| Bytes(bytes.to_vec())),
     );
-    let append = |key: Key, column: &Column| match column {
+    let append = |key: Key, column: &KeyColumn| match column {
         Bool(value) => key.bool(*value),
         Integer(value) => key.integer(*value),
         Float(value) => key.float(*value),

@@ -7,7 +7,7 @@ use crate::value::sortable::{self, BOOL, BYTES, FLOAT, INTEGER, NULL, SIGN, enco
 /// One column of a [`Key`]. Different kinds sort in the order listed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Column {
+pub enum KeyColumn {
     Null,
     Bool(bool),
     Integer(i64),
@@ -17,12 +17,6 @@ pub enum Column {
 }
 
 /// A list of columns. Keys compare column by column, and a key sorts before any that extends it.
-///
-/// ```
-/// use latchwork::Key;
-///
-/// assert!(Key::new().bytes("apple").integer(9) < Key::new().bytes("apples").integer(-1));
-/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub(crate) Vec<u8>);
 
@@ -62,19 +56,21 @@ impl Key {
         self.clone()..self.clone().with(|key| key.push(sortable::AFTER_ALL))
     }
 
-    pub fn columns(&self) -> Vec<Column> {
+    pub fn columns(&self) -> Vec<KeyColumn> {
         let decode = |column: &[u8]| {
             let word = || Some(u64::from_be_bytes(*column[1..].first_chunk()?));
             Some(match column[0] {
-                NULL => Column::Null,
-                BOOL => Column::Bool(*column.get(1)? != 0),
-                INTEGER => Column::Integer((word()? ^ SIGN) as i64),
-                FLOAT => Column::Float(
+                NULL => KeyColumn::Null,
+                BOOL => KeyColumn::Bool(*column.get(1)? != 0),
+                INTEGER => KeyColumn::Integer((word()? ^ SIGN) as i64),
+                FLOAT => KeyColumn::Float(
                     word().map(|w| f64::from_bits(if w & SIGN == 0 { !w } else { w ^ SIGN }))?,
                 ),
                 BYTES => {
                     let pairs = column[..column.len().checked_sub(2)?].windows(2);
-                    Column::Bytes(pairs.filter(|pair| pair[0] != 0).map(|pair| pair[1]).collect())
+                    KeyColumn::Bytes(
+                        pairs.filter(|pair| pair[0] != 0).map(|pair| pair[1]).collect(),
+                    )
                 }
                 _ => return None,
             })

@@ -49,12 +49,12 @@ pub(crate) use build::build;
 pub use build::{BTreeOptions, Fill};
 pub use check::BTreeStats;
 pub(crate) use edit::TreeEdit;
-pub use key::{Column, Key};
+pub use key::{Key, KeyColumn};
 use node::{Capacity, METAPAGE, Meta};
-pub(crate) use scan::Cursor;
+pub(crate) use scan::{Cursor, Span};
 pub use scan::{Direction, Entry};
 use space::FreeSpace;
-pub(crate) use write::Vacuum;
+pub(crate) use write::{Advice, Vacuum};
 
 /// What a tree's connections share. A writable file has only one.
 pub(crate) struct Tree {

@@ -1,8 +1,9 @@
-//! Range scans. A cursor copies out one leaf at a time, and holds no latch or pin in between.
+//! Range scans. A scan reads one leaf at a time, and holds no latch or pin in between.
 //!
 //! After each leaf it narrows its range to what lies beyond that leaf. So whatever splits and
 //! deletions do meanwhile, it returns entries in order and never twice.
 
+use std::cmp::Ordering;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 
@@ -12,7 +13,7 @@ use super::Connection;
 use super::key::Key;
 use super::node::{FIRST, Node};
 use super::search::{Search, Seek};
-use super::tuple::Bound;
+use super::tuple::{Bound, Item, head_of};
 use crate::buffer::PageRead;
 use crate::damage::Rule;
 use crate::error::Result;
@@ -41,13 +42,165 @@ impl Entry {
     }
 }
 
+/// What is still to be read: from one bound up to another, or to the end.
+pub(crate) struct Span {
+    from: Bound,
+    to: Option<Bound>,
+}
+
+impl Span {
+    pub(crate) fn new(from: Vec<u8>, to: Option<Vec<u8>>) -> Self {
+        Self { from: Bound { key: from, row: 0 }, to: to.map(|key| Bound { key, row: 0 }) }
+    }
+
+    pub(crate) fn of_key(key: Vec<u8>) -> Self {
+        let to = just_after(&key);
+        Self::new(key, Some(to))
+    }
+
+    pub(crate) fn of_entry(key: &[u8], row: u64) -> Self {
+        let bound = |row| Bound { key: key.to_vec(), row };
+        Self { from: bound(row), to: Some(bound(row.saturating_add(1))) }
+    }
+
+    pub(crate) fn starting_with(prefix: Vec<u8>) -> Self {
+        let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
+        let to = last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
+        Self::new(prefix, to)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.to.as_ref().is_some_and(|to| *to <= self.from)
+    }
+}
+
+fn just_after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
+/// Is given each entry while its leaf is latched.
+type Take<'t> = &'t mut dyn FnMut(&Item<'_>, u64);
+
+impl Connection {
+    /// Reads, in ascending order, a leaf's worth from one end of the span. False if that was all.
+    pub(crate) fn read_leaf(
+        &self,
+        span: &mut Span,
+        direction: Direction,
+        take: Take<'_>,
+    ) -> Result<bool> {
+        let _reading = self.reader.begin();
+        self.read_next(span, direction, &mut None, take)
+    }
+
+    pub(crate) fn read_all(&self, mut span: Span, take: Take<'_>) -> Result<()> {
+        let (reading, mut next_leaf) = (self.reader.begin(), None);
+        let _reading = (!seeded_bug!("inverted/scan-holds-nothing")).then_some(reading);
+        while self.read_next(&mut span, Direction::Forward, &mut next_leaf, take)? {}
+        Ok(())
+    }
+
+    /// `next_leaf` is a link saved from the last leaf, which the reader's horizon keeps from reuse.
+    fn read_next(
+        &self,
+        span: &mut Span,
+        direction: Direction,
+        next_leaf: &mut Option<PageNumber>,
+        take: Take<'_>,
+    ) -> Result<bool> {
+        match direction {
+            _ if span.is_empty() => Ok(false),
+            Direction::Forward => self.read_forward(span, next_leaf, take),
+            Direction::Backward => self.read_backward(span, take),
+        }
+    }
+
+    fn read_forward(
+        &self,
+        span: &mut Span,
+        next_leaf: &mut Option<PageNumber>,
+        take: Take<'_>,
+    ) -> Result<bool> {
+        let mut visited = LoopGuard::default();
+        let mut leaf: Node<PageRead<'_>> = match *next_leaf {
+            Some(number) => self.node(number, 0, 0)?,
+            None => self.find(0, &mut Search::new(Seek::At(&span.from.key, span.from.row)))?,
+        };
+        loop {
+            if leaf.is_dead() {
+                mark!("scan met a dead leaf");
+            } else {
+                let read = leaf.read(&span.from, span.to.as_ref(), take)?;
+                if read.has_passed_end {
+                    return Ok(false);
+                }
+                if seeded_bug!("btree/scan-link-read-late") {
+                    let number = leaf.number();
+                    drop(leaf);
+                    leaf = self.node(number, 0, 0)?;
+                }
+                let Some(high) = leaf.high_key()? else { return Ok(false) };
+                // A leaf that has inherited a range and split may end before where we are.
+                if high > span.from {
+                    (span.from, *next_leaf) = (high, leaf.header.right());
+                    if read.has_found || span.is_empty() {
+                        return Ok(!span.is_empty());
+                    }
+                } else if read.has_found {
+                    return Err(leaf.damage(Rule::EntryInPlace, "it has entries past its high key"));
+                }
+            }
+            leaf = self.step_right(leaf, &mut visited)?;
+        }
+    }
+
+    fn read_backward(&self, span: &mut Span, take: Take<'_>) -> Result<bool> {
+        let mut search = Search::noting_low(
+            span.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
+        );
+        let leaf: Node<PageRead<'_>> = self.find(0, &mut search)?;
+        let low = search.low.unwrap_or_default();
+        leaf.read((&low).max(&span.from), span.to.as_ref(), take)?;
+        span.to = Some(low);
+        Ok(!span.is_empty())
+    }
+}
+
+struct LeafRead {
+    has_found: bool,
+    /// The leaf has entries beyond the span.
+    has_passed_end: bool,
+}
+
+impl Node<PageRead<'_>> {
+    /// The entries within `from..to`, in order.
+    fn read(&self, from: &Bound, to: Option<&Bound>, take: Take<'_>) -> Result<LeafRead> {
+        let first = (self.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
+        let mut read = LeafRead { has_found: false, has_passed_end: false };
+        for place in first..self.end() {
+            let item = self.item(place)?;
+            let against =
+                |bound: &Bound| (item.compare_key(head_of(&bound.key), &bound.key), bound.row);
+            let is_before =
+                |(key, bound): (Ordering, u64), row: u64| key.then(row.cmp(&bound)).is_lt();
+            let (start, end) = (against(from), to.map(against));
+            for row in item.rows().filter(|&row| !is_before(start, row)) {
+                if end.is_some_and(|end| !is_before(end, row)) {
+                    return Ok(LeafRead { has_passed_end: true, ..read });
+                }
+                read.has_found = true;
+                take(&item, row);
+            }
+        }
+        Ok(read)
+    }
+}
+
+/// A scan that keeps its place as a link, and copies out each leaf's entries.
 pub(crate) struct Cursor<'a> {
     connection: &'a Connection,
     direction: Direction,
-    /// What is still to be read from the tree, up to `to` or to the end.
-    from: Bound,
-    to: Option<Bound>,
-    /// A link saved from the last leaf, which the reader's horizon keeps from being reused.
+    span: Span,
     next_leaf: Option<PageNumber>,
     /// `None` once the tree has no more.
     reading: Option<Reading<'a>>,
@@ -61,106 +214,40 @@ impl<'a> Cursor<'a> {
         range: impl RangeBounds<Key>,
         direction: Direction,
     ) -> Self {
-        let before = |key: &Key| Bound { key: key.0.clone(), row: 0 };
-        let after = |key: &Key| Bound { key: [&key.0[..], &[0]].concat(), row: 0 };
         let from = match range.start_bound() {
-            Included(key) => before(key),
-            Excluded(key) => after(key),
-            Unbounded => Bound::default(),
+            Included(key) => key.0.clone(),
+            Excluded(key) => just_after(&key.0),
+            Unbounded => Vec::new(),
         };
         let to = match range.end_bound() {
-            Included(key) => Some(after(key)),
-            Excluded(key) => Some(before(key)),
+            Included(key) => Some(just_after(&key.0)),
+            Excluded(key) => Some(key.0.clone()),
             Unbounded => None,
         };
-        let reading = Some(connection.reader.begin());
-        Self { connection, direction, from, to, next_leaf: None, reading, ready: Vec::new() }
+        let (span, reading) = (Span::new(from, to), Some(connection.reader.begin()));
+        Self { connection, direction, span, next_leaf: None, reading, ready: Vec::new() }
     }
 
     /// After an error there are no more.
     pub(crate) fn next_entry(&mut self) -> Result<Option<Entry>> {
         while self.ready.is_empty() && self.reading.is_some() {
-            let has_more = match self.direction {
-                _ if self.is_exhausted() => Ok(false),
-                Direction::Forward => self.read_forward(),
-                Direction::Backward => self.read_backward(),
+            let take = &mut |item: &Item<'_>, row| {
+                self.ready.push(Entry::new(Key(item.key()), row, item.payload))
             };
+            let has_more = self.connection.read_next(
+                &mut self.span,
+                self.direction,
+                &mut self.next_leaf,
+                take,
+            );
             if !matches!(has_more, Ok(true)) {
                 self.reading = None;
             }
             has_more.inspect_err(|_| self.ready.clear())?;
+            if self.direction == Direction::Forward {
+                self.ready.reverse();
+            }
         }
         Ok(self.ready.pop())
     }
-
-    fn is_exhausted(&self) -> bool {
-        self.to.as_ref().is_some_and(|to| *to <= self.from)
-    }
-
-    fn read_forward(&mut self) -> Result<bool> {
-        let (connection, mut visited) = (self.connection, LoopGuard::default());
-        let mut leaf: Node<PageRead<'_>> = match self.next_leaf {
-            Some(number) => connection.node(number, 0, 0)?,
-            None => {
-                connection.find(0, &mut Search::new(Seek::At(&self.from.key, self.from.row)))?
-            }
-        };
-        loop {
-            if leaf.is_dead() {
-                mark!("scan met a dead leaf");
-            } else {
-                self.ready = entries(&leaf, &self.from, self.to.as_ref())?;
-                self.ready.reverse();
-                if seeded_bug!("btree/scan-link-read-late") {
-                    let number = leaf.number();
-                    drop(leaf);
-                    leaf = connection.node(number, 0, 0)?;
-                }
-                let Some(high) = leaf.high_key()? else { return Ok(false) };
-                // A leaf that has inherited a range and split may end before where we are.
-                if high > self.from {
-                    self.from = high;
-                    self.next_leaf = leaf.header.right();
-                    if !self.ready.is_empty() || self.is_exhausted() {
-                        return Ok(true);
-                    }
-                } else if !self.ready.is_empty() {
-                    return Err(leaf.damage(Rule::EntryInPlace, "it has entries past its high key"));
-                }
-            }
-            leaf = connection.step_right(leaf, &mut visited)?;
-        }
-    }
-
-    fn read_backward(&mut self) -> Result<bool> {
-        let mut search = Search::noting_low(
-            self.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
-        );
-        let leaf: Node<PageRead<'_>> = self.connection.find(0, &mut search)?;
-        let low = search.low.unwrap_or_default();
-        self.ready = entries(&leaf, (&low).max(&self.from), self.to.as_ref())?;
-        self.to = Some(low);
-        Ok(true)
-    }
-}
-
-/// Those within `from..to`, in order.
-fn entries(leaf: &Node<PageRead<'_>>, from: &Bound, to: Option<&Bound>) -> Result<Vec<Entry>> {
-    let first = (leaf.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
-    let end = leaf.place_after(FIRST, to.map_or(Seek::End, |to| Seek::Before(&to.key, to.row)))?;
-    let mut found = Vec::new();
-    for place in first..end {
-        let item = leaf.item(place)?;
-        let key = item.key();
-        let is_wanted = |&row: &u64| {
-            (&key, row) >= (&from.key, from.row)
-                && to.is_none_or(|to| (&key, row) < (&to.key, to.row))
-        };
-        found.extend(
-            item.rows()
-                .filter(is_wanted)
-                .map(|row| Entry::new(Key(key.clone()), row, item.payload)),
-        );
-    }
-    Ok(found)
 }

@@ -28,7 +28,7 @@ pub(super) fn head_of(key: &[u8]) -> u32 {
 
 /// An item where it lies.
 #[derive(Clone, Copy)]
-pub(super) struct Item<'a> {
+pub(crate) struct Item<'a> {
     head: u32,
     key_length: usize,
     suffix: &'a [u8],
@@ -63,7 +63,7 @@ impl<'a> Item<'a> {
         (self.head, self.suffix, self.key_length).cmp(&(head, suffix, key.len()))
     }
 
-    pub(super) fn key(&self) -> Vec<u8> {
+    pub(crate) fn key(&self) -> Vec<u8> {
         [&self.head.to_be_bytes()[..self.key_length.min(HEAD_BYTES)], self.suffix].concat()
     }
 

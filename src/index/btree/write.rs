@@ -26,27 +26,70 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
     }
 }
 
+type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
+
+/// What an insert may ask of the owner of the rows, while a leaf is latched.
+#[derive(Default)]
+pub(crate) struct Advice<'a> {
+    /// Whether this row, which has the same key, stands in the way. Inserts of one key that have
+    /// this happen one at a time.
+    pub conflicts: Option<&'a mut dyn FnMut(u64) -> bool>,
+    /// Which of these sorted rows are dead. It is given when the new entry is for another version
+    /// of a row, which hints that a full leaf holds older versions too.
+    pub dead_among: Option<DeadAmong<'a>>,
+}
+
 impl Connection {
-    /// False, with nothing changed, if the entry is there already or `conflicts` accepts the row of
-    /// another with its key. Inserts of one key that have a `conflicts` happen one at a time.
+    pub(crate) fn require_fit(&self, key: &[u8], payload: &[u8]) -> Result<()> {
+        self.tree.capacity.require_fit(key, payload)
+    }
+
+    /// False, with nothing changed, if the entry is there already or another conflicts with it.
     pub(crate) fn insert(
         &self,
         key: &[u8],
         row: u64,
         payload: &[u8],
-        conflicts: Option<&mut dyn FnMut(u64) -> bool>,
+        advice: Advice<'_>,
     ) -> Result<bool> {
-        self.tree.capacity.require_fit(key, payload)?;
+        self.require_fit(key, payload)?;
         self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
         let new = Tuple { key: key.to_vec(), rows: vec![row], payload: payload.to_vec() };
         let reading = self.reader.begin();
-        let inserted = match conflicts {
-            Some(conflicts) => self.insert_unique(new, conflicts),
-            None => self.insert_into(self.leaf_for(Seek::At(key, row))?, new),
+        let inserted = match advice.conflicts {
+            Some(conflicts) => self.insert_unique(&new, conflicts, advice.dead_among),
+            None => self.insert_into(self.leaf_for(Seek::At(key, row))?, new, advice.dead_among),
         };
         drop(reading);
         self.restock();
         inserted
+    }
+
+    /// Looks only at keys that have several rows, as all but one of them are likely to be dead.
+    #[cold]
+    fn remove_old_versions<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        key: &[u8],
+        dead_among: DeadAmong<'_>,
+    ) -> Result<()> {
+        let mut tuples = leaf.tuples()?;
+        let runs = tuples[FIRST..].chunk_by(|a, b| a.key == b.key);
+        let repeated =
+            runs.filter(|run| run.len() > 1 || run[0].rows.len() > 1 || run[0].key == key);
+        let mut rows = Vec::from_iter(repeated.flatten().flat_map(|tuple| &tuple.rows).copied());
+        rows.sort_unstable();
+        rows.dedup();
+        let dead = dead_among(&rows)?;
+        if !dead.is_empty() {
+            mark!("old versions removed from a full leaf");
+            tuples[FIRST..]
+                .iter_mut()
+                .for_each(|it| it.rows.retain(|row| dead.binary_search(row).is_err()));
+            tuples.retain(|tuple| !tuple.rows.is_empty());
+            self.rewrite(leaf, &tuples)?;
+        }
+        Ok(())
     }
 
     /// Ascending keys skip the descent.
@@ -67,7 +110,17 @@ impl Connection {
         self.find_for_write(0, &mut Search::new(seek))
     }
 
-    fn insert_into<'a>(&'a self, leaf: Writable<'a>, new: Tuple) -> Result<bool> {
+    fn insert_into<'a>(
+        &'a self,
+        mut leaf: Writable<'a>,
+        new: Tuple,
+        dead_among: Option<DeadAmong<'_>>,
+    ) -> Result<bool> {
+        if let Some(dead_among) = dead_among
+            && (new.bytes() > leaf.page.free_bytes() || leaf.end() >= self.tree.capacity.items)
+        {
+            self.remove_old_versions(&mut leaf, &new.key, dead_among)?;
+        }
         if leaf.header.right().is_none() && leaf.number() != ROOT {
             self.rightmost.set(Some(leaf.number()));
         }
@@ -82,7 +135,12 @@ impl Connection {
     }
 
     /// The first leaf that could hold the key stays latched throughout, and is what rivals wait for.
-    fn insert_unique(&self, new: Tuple, conflicts: &mut dyn FnMut(u64) -> bool) -> Result<bool> {
+    fn insert_unique(
+        &self,
+        new: &Tuple,
+        conflicts: &mut dyn FnMut(u64) -> bool,
+        dead_among: Option<DeadAmong<'_>>,
+    ) -> Result<bool> {
         let (key, own_place) = (&new.key[..], Seek::At(&new.key, new.rows[0]));
         loop {
             let first = self.find_for_write(0, &mut Search::new(Seek::At(key, 0)))?;
@@ -91,10 +149,10 @@ impl Connection {
             }
             if seeded_bug!("btree/unique-check-lets-go") {
                 drop(first);
-                return self.insert_into(self.leaf_for(own_place)?, new.clone());
+                return self.insert_into(self.leaf_for(own_place)?, new.clone(), dead_among);
             }
             if !first.lies_left_of(own_place)? {
-                return self.insert_into(first, new.clone());
+                return self.insert_into(first, new.clone(), dead_among);
             }
             let mut visited = LoopGuard::default();
             let mut leaf: Writable<'_> = self.right_of(&first, &mut visited)?;
@@ -102,7 +160,7 @@ impl Connection {
                 leaf = self.step_right(leaf, &mut visited)?;
             }
             if leaf.state != State::Unfinished {
-                return self.insert_into(leaf, new.clone());
+                return self.insert_into(leaf, new.clone(), dead_among);
             }
             self.finish_split(leaf)?;
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::census::Progress;
-use super::chain::{ChainHeader, ChainPage, Split, Walk};
+use super::chain::{ChainHeader, ChainPage, RowId, Split, Walk};
 use super::connection::{Connection, Operation};
 use super::meta::{BucketNumber, METAPAGE, OverflowSlot};
 use crate::buffer::{Latched, PageRead};
 use crate::damage::{Damage, Rule};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A hash index's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,28 +48,30 @@ impl Connection {
     }
 
     /// Nobody may be writing. `pending` is the sum of the open connections' pending counts, if known.
-    pub(crate) fn check(&mut self, pending: Option<i64>) -> Result<Vec<Damage>> {
-        let mut check = Check { found: Vec::new(), chained: BTreeSet::new(), entries: 0 };
+    pub(crate) fn check(
+        &mut self,
+        pending: Option<i64>,
+        visit: &mut dyn FnMut(RowId),
+    ) -> Result<Vec<Damage>> {
+        let mut check = Check { found: Vec::new(), chained: BTreeSet::new(), entries: 0, visit };
         let outcome = check.index(&mut self.operation(), pending);
         check.collect(outcome)?;
         Ok(check.found)
     }
 }
 
-struct Check {
+struct Check<'v> {
     found: Vec<Damage>,
     chained: BTreeSet<OverflowSlot>,
     entries: i64,
+    /// Is given each entry's row.
+    visit: &'v mut dyn FnMut(RowId),
 }
 
-impl Check {
+impl Check<'_> {
     /// Damage that stops one part of the check does not stop the others. True if there was none.
     fn collect(&mut self, outcome: Result<()>) -> Result<bool> {
-        match outcome {
-            Err(Error::Damaged(damage)) => self.found.push(*damage),
-            other => return other.map(|()| true),
-        }
-        Ok(false)
+        Ok(Damage::collect(outcome, &mut self.found)?.is_some())
     }
 
     fn index(&mut self, operation: &mut Operation<'_>, pending: Option<i64>) -> Result<()> {
@@ -145,6 +147,7 @@ impl Check {
     fn entries(&mut self, page: &Readable<'_>, primary: &ChainHeader) -> Result<()> {
         let (_, entries) = page.select(usize::MAX, |_| true)?;
         self.entries += entries.len() as i64;
+        entries.iter().for_each(|entry| (self.visit)(entry.row()));
         let is_draining = matches!(primary.split(), Split::Draining { .. });
         let leaving = if is_draining { primary.split_pair()[1].0 ^ primary.bucket().0 } else { 0 };
         let mut codes = entries.iter().map(|entry| entry.code().0);

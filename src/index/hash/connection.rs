@@ -111,9 +111,13 @@ impl Connection {
         (self.state.counter.pending, self.settled_at) = (0, self.last_record());
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.last_record() == self.settled_at
+    }
+
     /// Logs the pending count, and makes the splits that a lagging count has put off.
     pub(crate) fn settle(&mut self) -> Result<()> {
-        if self.last_record() == self.settled_at {
+        if self.is_settled() {
             return Ok(());
         }
         if seeded_bug!("hash/pending-count-lost") {

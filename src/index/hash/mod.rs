@@ -32,7 +32,7 @@ mod split;
 mod tests;
 mod vacuum;
 
-use latchwork_facade::sync::{Arc, AtomicU32, Label};
+use latchwork_facade::sync::{Arc, AtomicU32, Label, Ordering::Relaxed};
 
 use crate::buffer::{Pool, Session};
 use crate::error::Result;
@@ -112,6 +112,10 @@ impl Index {
             census,
             connections,
         }))
+    }
+
+    pub(crate) fn has_one_connection(&self) -> bool {
+        self.connections.load(Relaxed) == 1
     }
 
     #[inline]

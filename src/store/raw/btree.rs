@@ -6,24 +6,12 @@ use super::handle::Handle;
 use super::{FileClaim, Shared};
 use crate::damage::Damage;
 use crate::error::Result;
-use crate::index::btree::{BTreeStats, Connection, Cursor, Direction, Entry, Key, Tree, Vacuum};
+use crate::index::btree::{
+    Advice, BTreeStats, Connection, Cursor, Direction, Entry, Key, Tree, Vacuum,
+};
 use crate::page::FileId;
 
 /// An ordered set of entries, each a key and a row number, with a payload.
-///
-/// ```
-/// use latchwork::{BTreeOptions, Direction, Key, Options, Store};
-///
-/// # let directory = tempfile::tempdir()?;
-/// let store = Store::open(&directory, &Options::default())?;
-/// let mut connection = store.create_btree(1, &BTreeOptions::default(), [])?.connect();
-/// for (row, (city, year)) in (0..).zip([("Oslo", 1952), ("Rome", 1960), ("Oslo", 2016)]) {
-///     connection.insert(&Key::new().bytes(city).integer(year), row, b"")?;
-/// }
-/// let oslo = connection.scan(Key::new().bytes("Oslo").extensions(), Direction::Backward);
-/// assert_eq!(oslo.map(|entry| Ok(entry?.row)).collect::<latchwork::Result<Vec<_>>>()?, [2, 0]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 pub struct BTree(Arc<Handle<Tree>>);
 
 impl BTree {
@@ -77,7 +65,7 @@ impl BTreeConnection {
     ///
     /// The key and payload together may take a little under a quarter of a page: 2,012 bytes at 8 KiB.
     pub fn insert(&mut self, key: &Key, row: u64, payload: &[u8]) -> Result<bool> {
-        self.write(|connection| connection.insert(&key.0, row, payload, None))
+        self.write(|connection| connection.insert(&key.0, row, payload, Advice::default()))
     }
 
     /// As [`insert`](Self::insert), but also false if `conflicts` is true for the row of any entry
@@ -91,7 +79,14 @@ impl BTreeConnection {
         payload: &[u8],
         mut conflicts: impl FnMut(u64) -> bool,
     ) -> Result<bool> {
-        self.write(|connection| connection.insert(&key.0, row, payload, Some(&mut conflicts)))
+        self.write(|connection| {
+            connection.insert(
+                &key.0,
+                row,
+                payload,
+                Advice { conflicts: Some(&mut conflicts), dead_among: None },
+            )
+        })
     }
 
     /// False if there is no such entry.

@@ -1,0 +1,122 @@
+//! Creating and deleting versions.
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::edit::{Fix, HeapEdit, SlotFix};
+use super::page::HeapPage;
+use super::{RowId, Writer};
+use crate::buffer::{PageWrite, Session};
+use crate::error::{Conflict, Error, Result};
+use crate::txn::{Txn, Xid};
+
+pub(super) type Writable<'a> = HeapPage<PageWrite<'a>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replaced {
+    HeapOnly,
+    /// The old version is deleted, and the new one is still to be inserted.
+    NoRoom,
+}
+
+impl<'a> Writable<'a> {
+    #[inline]
+    pub(super) fn apply(&mut self, session: &'a Session, edit: HeapEdit<'_>) -> Result<()> {
+        session.change().edit(&mut self.0, &edit).commit()
+    }
+}
+
+impl Writer {
+    /// With [`Xid::NONE`] the version is frozen, for a heap that no other snapshot knows of.
+    pub(crate) fn insert(
+        &mut self,
+        session: &Session,
+        txn: &Txn,
+        xid: Xid,
+        data: &[u8],
+    ) -> Result<RowId> {
+        let (mut page, slot) = self.page_with_room(session, txn, data)?;
+        page.apply(session, HeapEdit::Insert { slot, xid, data })?;
+        self.current.inserted += 1;
+        Ok(page.id_of(slot))
+    }
+
+    /// The transaction must see the version.
+    pub(crate) fn delete(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
+        let page = self.win(session, txn, version)?;
+        self.stamp_deleted(session, txn, page, version)
+    }
+
+    fn stamp_deleted<'a>(
+        &mut self,
+        session: &'a Session,
+        txn: &Txn,
+        mut page: Writable<'a>,
+        version: RowId,
+    ) -> Result<()> {
+        page.apply(session, HeapEdit::Delete { slot: version.slot(), xid: txn.id() })?;
+        self.current.deleted += 1;
+        Ok(())
+    }
+
+    /// Takes back this transaction's [`delete`](Self::delete).
+    pub(crate) fn undelete(&mut self, session: &Session, version: RowId) -> Result<()> {
+        let mut page: Writable<'_> = self.heap.latch(session, version.page())?;
+        let oldest_deleter = Xid(page.header().oldest_deleter.get());
+        let fixes = &[SlotFix::new(version.slot(), Fix::Undelete)];
+        page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
+        self.current.deleted -= 1;
+        Ok(())
+    }
+
+    /// For an update that changes nothing in any index.
+    pub(crate) fn replace(
+        &mut self,
+        session: &Session,
+        txn: &Txn,
+        version: RowId,
+        data: &[u8],
+    ) -> Result<Replaced> {
+        let (mut page, old, xid) = (self.win(session, txn, version)?, version.slot(), txn.id());
+        let replaced = page.version(old)?;
+        // Or a transaction that updates one row over and over would build an endless chain.
+        if replaced.creator == Some(xid) && data.len() <= replaced.data.len() + page.0.free_bytes()
+        {
+            mark!("own version overwritten");
+            return page
+                .apply(session, HeapEdit::Overwrite { slot: old, data })
+                .map(|()| Replaced::HeapOnly);
+        }
+        let Some(slot) = self.heap.make_room(session, txn, &mut page, data, 0)? else {
+            mark!("no room for a heap-only version");
+            return self.stamp_deleted(session, txn, page, version).map(|()| Replaced::NoRoom);
+        };
+        page.apply(session, HeapEdit::Update { old, slot, xid, data }).map(|()| Replaced::HeapOnly)
+    }
+
+    /// Latches the version's page once nobody else has a hold on the version (rule 2).
+    fn win<'a>(&self, session: &'a Session, txn: &Txn, version: RowId) -> Result<Writable<'a>> {
+        let mut ended = None;
+        loop {
+            let page: Writable<'a> = self.heap.latch(session, version.page())?;
+            let deleter = page.version(version.slot())?.deleter;
+            let Some(rival) = deleter.filter(|&xid| !txn.registry.is_aborted(xid)) else {
+                if ended.is_some() {
+                    mark!("rival aborted");
+                }
+                return Ok(page);
+            };
+            if ended == Some(rival) {
+                mark!("first writer won");
+                let wins_anyway = seeded_bug!("heap/second-writer-wins");
+                return if wins_anyway {
+                    Ok(page)
+                } else {
+                    Err(Error::Conflict(Conflict::RowChanged))
+                };
+            }
+            drop(page);
+            txn.wait_for(rival)?;
+            ended = Some(rival);
+        }
+    }
+}

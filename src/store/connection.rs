@@ -1,0 +1,176 @@
+use latchwork_facade::mark;
+use latchwork_facade::sync::Arc;
+
+use super::{Shared, Transaction};
+use crate::damage::Damage;
+use crate::error::{Error, Result};
+use crate::table::{Index, Mode, Table, TableStats, Worker};
+use crate::value::Type;
+
+/// After this many conflicts in a row, [`Connection::retrying`] takes a turn alone.
+const CONCURRENT_ATTEMPTS: usize = 8;
+
+/// One thread's way into a [`Database`](crate::Database). It runs one transaction at a time.
+///
+/// Changes to definitions commit by themselves and are crash-safe. Each waits for the transactions
+/// that have written to its table, and new writers of that table wait for it. Readers never wait.
+///
+/// Waiting has no time limit. So a thread that has written in a transaction must end it before it
+/// uses another connection to write the same rows, change definitions, begin an exclusive
+/// transaction, check or take statistics.
+pub struct Connection {
+    pub(crate) worker: Worker,
+    /// Dropped after the worker, since it may close the database.
+    shared: Arc<Shared>,
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
+
+impl Connection {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+        Self { worker: Worker::new(Arc::clone(&shared.tables)), shared: Arc::clone(shared) }
+    }
+
+    /// Begins a transaction that reads the database as it is now, and writes alongside others.
+    ///
+    /// This is snapshot isolation. Of two transactions that change one row, the second fails with
+    /// [`Error::Conflict`]. Two that each change a row which the other only read can both commit,
+    /// which is *write skew*: [`begin_exclusive`](Self::begin_exclusive) rules that out.
+    pub fn begin(&mut self) -> Result<Transaction<'_>> {
+        Transaction::begin(&mut self.worker, Mode::Concurrent)
+    }
+
+    /// Waits for the writers in progress, and begins a transaction that is the only writer until
+    /// it ends, as in a single-writer store. It never conflicts, and it may change definitions.
+    ///
+    /// Exclusive transactions are serializable. Use them for all the writes that keep a rule
+    /// across several rows: an ordinary transaction may still act on a snapshot from before one.
+    pub fn begin_exclusive(&mut self) -> Result<Transaction<'_>> {
+        Transaction::begin(&mut self.worker, Mode::Exclusive)
+    }
+
+    /// Runs `work` in a transaction and commits it, starting again after each conflict. The ninth
+    /// attempt is exclusive, so there is no tenth. Any other error rolls back and is returned.
+    ///
+    /// ```
+    /// # use latchwork::*;
+    /// # let directory = tempfile::tempdir()?;
+    /// # let mut connection = Database::open(&directory, &Options::default())?.connect();
+    /// # connection.create_table(&Table::new("accounts").column("id", Type::Integer).column("balance", Type::Integer))?;
+    /// # connection.retrying(|it| it.insert("accounts", (1, 100)).and(it.insert("accounts", (2, 0))))?;
+    /// connection.retrying(|transaction| {
+    ///     for (id, amount) in [(1, -30), (2, 30)] {
+    ///         let account = Query::new("accounts").filter("id = $1").bind(id).bind(amount);
+    ///         transaction.update_where(&account, ["balance = balance + $2"])?;
+    ///     }
+    ///     Ok::<_, Error>(())
+    /// })?;
+    /// # assert_eq!(connection.begin()?.count(&Query::new("accounts").filter("balance IN (70, 30)"))?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn retrying<T, E: From<Error>>(
+        &mut self,
+        work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.retry(Mode::Concurrent, work)
+    }
+
+    fn retry<T, E: From<Error>>(
+        &mut self,
+        mode: Mode,
+        mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut attempt = |worker: &mut Worker, mode| {
+            let mut transaction = Transaction::begin(worker, mode)?;
+            let done = work(&mut transaction)?;
+            Ok(transaction.commit().map(|()| done)?)
+        };
+        for _ in 0..CONCURRENT_ATTEMPTS {
+            let outcome = attempt(&mut self.worker, mode);
+            if !self.worker.has_conflicted() {
+                return outcome;
+            }
+            mark!("retried after a conflict");
+        }
+        attempt(&mut self.worker, Mode::Exclusive)
+    }
+
+    fn alter(&mut self, work: impl FnMut(&mut Transaction<'_>) -> Result<()>) -> Result<()> {
+        self.retry(Mode::Altering, work)
+    }
+
+    /// If this fails, the change stands, and a later vacuum removes the files.
+    fn release_files(&mut self) {
+        let _ = self.shared.tables.remove_unused_files();
+    }
+
+    pub fn create_table(&mut self, table: &Table) -> Result<()> {
+        self.alter(|transaction| transaction.create_table(table))
+    }
+
+    /// Indexes the rows that the table has. It sorts in 32 MiB, and the rest in a scratch file.
+    pub fn create_index(&mut self, table: &str, index: &Index) -> Result<()> {
+        self.alter(|transaction| transaction.create_index(table, index))
+    }
+
+    /// Adds a last column, which is null in the rows there are. It rewrites none of them.
+    pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
+        self.alter(|transaction| transaction.add_column(table, name, of.clone()))
+    }
+
+    /// Renames a table or an index.
+    pub fn rename(&mut self, name: &str, new_name: &str) -> Result<()> {
+        self.alter(|transaction| transaction.rename(name, new_name))
+    }
+
+    /// Drops its indexes too. The files go once no older transaction is open.
+    pub fn drop_table(&mut self, name: &str) -> Result<()> {
+        self.alter(|transaction| transaction.drop_table(name)).map(|()| self.release_files())
+    }
+
+    pub fn drop_index(&mut self, name: &str) -> Result<()> {
+        self.alter(|transaction| transaction.drop_index(name)).map(|()| self.release_files())
+    }
+
+    /// Frees for reuse what no transaction can see any more, in every table. Others may read and
+    /// write meanwhile. This also happens by itself.
+    pub fn vacuum(&mut self) -> Result<()> {
+        self.worker.close_tables();
+        self.shared.tables.vacuum()
+    }
+
+    /// Gives free space back to the file system, by copying each table and its indexes in turn.
+    ///
+    /// It needs room for one such copy. A table's writers wait meanwhile, and those that began
+    /// earlier then get a [`Conflict`](crate::Conflict). The old files go once no older transaction
+    /// is open.
+    pub fn compact(&mut self) -> Result<()> {
+        let tables = self.begin()?.tables();
+        for table in tables {
+            match self.alter(|transaction| transaction.rewrite(&table.name)) {
+                // It was dropped or renamed meanwhile.
+                Err(Error::NotFound(_)) => {}
+                rewritten => rewritten?,
+            }
+            self.shared.tables.remove_unused_files()?;
+        }
+        let engine = &self.shared.engine;
+        engine.checkpoint().and_then(|()| engine.pool.log.remove_spare_segments())
+    }
+
+    /// Verifies every page and row, and that each index agrees with its table. Returns all the
+    /// damage that it finds. Writers, or a standby's replay, wait meanwhile.
+    pub fn check(&mut self) -> Result<Vec<Damage>> {
+        self.worker.inspect(true).map(|(_, damage)| damage)
+    }
+
+    /// Reads every page to count it. Writers, or a standby's replay, wait meanwhile. A table or an
+    /// index that is too damaged to open is left out.
+    pub fn stats(&mut self) -> Result<Vec<TableStats>> {
+        self.worker.inspect(false).map(|(stats, _)| stats)
+    }
+}

@@ -1,0 +1,101 @@
+use std::fmt;
+
+use latchwork_facade::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::index::btree::Direction;
+use crate::table::{Source, TableDef, TableIo, Worker, not_found};
+use crate::value::{FromValue, Value};
+
+/// A copy of a row's values.
+#[derive(Clone, PartialEq)]
+pub struct Row {
+    columns: Arc<[String]>,
+    values: Vec<Value>,
+}
+
+impl Row {
+    #[inline]
+    pub(super) fn next_of(
+        source: &mut Source<'_>,
+        table: &mut TableIo<'_>,
+        direction: Direction,
+    ) -> Result<Option<Self>> {
+        let Some(row) = source.next(table, direction)? else { return Ok(None) };
+        Ok(Some(Self { values: table.decode_all(row)?, columns: table.heading() }))
+    }
+
+    /// A column's value as a Rust type. Ask for an `Option` if it may be null.
+    pub fn get<T: FromValue>(&self, column: &str) -> Result<T> {
+        let missing = || not_found("column", column, self.columns.iter().map(String::as_str));
+        let place = self.columns.iter().position(|name| name == column).ok_or_else(missing)?;
+        T::from_value(&self.values[place]).map_err(|error| match error {
+            Error::TypeMismatch(what) => Error::TypeMismatch(format!("column {column:?}: {what}")),
+            other => other,
+        })
+    }
+
+    /// In the order of the table's columns.
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    pub fn into_values(self) -> Vec<Value> {
+        self.values
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.columns.iter().zip(&self.values)).finish()
+    }
+}
+
+/// Rows that are read as they are asked for, from either end: `rev` gives them backwards. It holds
+/// no lock in between, and several can be open at once. It ends after an error.
+pub struct Rows<'t> {
+    worker: &'t Worker,
+    table: &'t TableDef,
+    source: Option<Source<'t>>,
+}
+
+impl fmt::Debug for Rows<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("table", &self.table.name()).finish_non_exhaustive()
+    }
+}
+
+impl<'t> Rows<'t> {
+    pub(super) fn new(
+        worker: &'t Worker,
+        table: &'t TableDef,
+        start: impl FnOnce(&mut TableIo<'_>) -> Result<Source<'t>>,
+    ) -> Result<Self> {
+        Ok(Self { worker, table, source: Some(worker.read(table, start)?) })
+    }
+
+    fn step(&mut self, direction: Direction) -> Option<Result<Row>> {
+        let source = self.source.as_mut()?;
+        let next = self.worker.read(self.table, |table| Row::next_of(source, table, direction));
+        if !matches!(next, Ok(Some(_))) {
+            self.source = None;
+        }
+        next.transpose()
+    }
+}
+
+impl Iterator for Rows<'_> {
+    type Item = Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(Direction::Forward)
+    }
+}
+
+impl DoubleEndedIterator for Rows<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(Direction::Backward)
+    }
+}
+
+impl std::iter::FusedIterator for Rows<'_> {}

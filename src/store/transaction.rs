@@ -1,0 +1,234 @@
+use std::ops::RangeBounds;
+
+use super::rows::{Row, Rows};
+use crate::error::Result;
+use crate::index::btree::Direction;
+use crate::table::{Index, Lookup, Mode, Plan, Query, Source, Table, Updated, Worker};
+use crate::value::{IntoValues, Type, Value};
+
+/// Reads from one snapshot, and writes that commit together. Dropping it rolls it back.
+///
+/// A row or a key is a tuple, a `Vec<Value>`, or one plain value. A transaction's size is limited
+/// by the disk, and not by memory.
+///
+/// After an error the transaction can go on, unless it was a [`Conflict`](crate::Conflict) or the
+/// call had already changed something. Then it is rolled back, and every later call says so.
+///
+/// ```
+/// # use latchwork::*;
+/// # let directory = tempfile::tempdir()?;
+/// # let mut connection = Database::open(&directory, &Options::default())?.connect();
+/// let games = Table::new("games").column("city", Type::Text).column("year", Type::Integer);
+/// connection.create_table(&games)?;
+/// connection.create_index("games", &Index::btree("by_city").on("city").on("year"))?;
+///
+/// let mut transaction = connection.begin()?;
+/// for row in [("London", 1908), ("Oslo", 1952), ("London", 2012), ("Los Angeles", 1984)] {
+///     transaction.insert("games", row)?;
+/// }
+/// let latest = transaction.prefix("by_city", "London")?.next_back().unwrap()?;
+/// assert_eq!(latest.get::<i64>("year")?, 2012);
+/// assert_eq!(transaction.starts_with("by_city", "Lo")?.count(), 3);
+/// assert_eq!(transaction.range("by_city", ("London", 2000)..("Oslo", 1900))?.count(), 2);
+/// transaction.commit()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "dropping a transaction rolls it back"]
+pub struct Transaction<'c>(&'c mut Worker);
+
+impl std::fmt::Debug for Transaction<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl<'c> Transaction<'c> {
+    pub(super) fn begin(worker: &'c mut Worker, mode: Mode) -> Result<Self> {
+        worker.begin(mode).map(|()| Self(worker))
+    }
+
+    /// Returns once the writes are as durable as the [`Durability`](crate::Durability) asks. Only
+    /// then do others see them. It never conflicts.
+    pub fn commit(self) -> Result<()> {
+        self.0.commit()
+    }
+
+    /// Does what dropping the transaction does.
+    pub fn rollback(self) {}
+}
+
+/// Reading.
+impl Transaction<'_> {
+    /// The first row that has this whole key in a B-tree or hash index.
+    pub fn get(&self, index: &str, key: impl IntoValues) -> Result<Option<Row>> {
+        let ((table, index), key) = (self.0.catalog.index(index)?, key.into_values());
+        self.0.read(table, |table| {
+            Row::next_of(
+                &mut Source::looking_up(table, index, Lookup::Whole(key))?,
+                table,
+                Direction::Forward,
+            )
+        })
+    }
+
+    /// The rows whose key starts with these values, in the index's order, with nulls first. `()`
+    /// gives them all. A hash index needs the whole key.
+    pub fn prefix(&self, index: &str, values: impl IntoValues) -> Result<Rows<'_>> {
+        self.look_up(index, Lookup::Prefix(values.into_values()))
+    }
+
+    /// As [`prefix`](Self::prefix) on a B-tree, where the last value is only the start of a text
+    /// or of bytes.
+    pub fn starts_with(&self, index: &str, values: impl IntoValues) -> Result<Rows<'_>> {
+        self.look_up(index, Lookup::StartsWith(values.into_values()))
+    }
+
+    /// The rows of a B-tree within `keys`, in order. A bound may have only the key's first values.
+    pub fn range<K: IntoValues + Clone>(
+        &self,
+        index: &str,
+        keys: impl RangeBounds<K>,
+    ) -> Result<Rows<'_>> {
+        let [from, to] =
+            [keys.start_bound(), keys.end_bound()].map(|bound| bound.cloned().map(K::into_values));
+        self.look_up(index, Lookup::Range(from, to))
+    }
+
+    fn look_up(&self, index: &str, lookup: Lookup) -> Result<Rows<'_>> {
+        let (table, index) = self.0.catalog.index(index)?;
+        Rows::new(self.0, table, |table| Source::looking_up(table, index, lookup))
+    }
+
+    /// The rows that pass the query's filter, in no promised order. It uses an index if one applies.
+    pub fn query(&self, query: &Query) -> Result<Rows<'_>> {
+        let prepared = query.prepare(&self.0.catalog)?;
+        Rows::new(self.0, prepared.table, |table| Source::querying(table, prepared))
+    }
+
+    /// How many rows [`query`](Self::query) would give. It decodes only what the filter reads.
+    pub fn count(&self, query: &Query) -> Result<u64> {
+        let prepared = query.prepare(&self.0.catalog)?;
+        self.0.read(prepared.table, |table| {
+            let (mut source, mut count) = (Source::querying(table, prepared)?, 0);
+            while source.next(table, Direction::Forward)?.is_some() {
+                count += 1;
+            }
+            Ok(count)
+        })
+    }
+
+    pub fn explain(&self, query: &Query) -> Result<Plan> {
+        Ok(query.prepare(&self.0.catalog)?.plan())
+    }
+
+    /// Oldest first.
+    pub fn tables(&self) -> Vec<Table> {
+        self.0.catalog.tables.iter().map(|table| table.stored.table.clone()).collect()
+    }
+
+    pub fn table(&self, name: &str) -> Result<Table> {
+        Ok(self.0.catalog.table(name)?.stored.table.clone())
+    }
+
+    /// Oldest first.
+    pub fn indexes(&self, table: &str) -> Result<Vec<Index>> {
+        Ok(self.0.catalog.table(table)?.indexes.iter().map(|index| index.index.clone()).collect())
+    }
+}
+
+/// Writing. A write to a row or a unique key that another transaction is changing waits for its end.
+impl Transaction<'_> {
+    /// The values are in the order of the columns. Any that are left off the end are null.
+    pub fn insert(&mut self, table: &str, row: impl IntoValues) -> Result<()> {
+        self.0.statement(|worker| worker.insert(table, row.into_values()))
+    }
+
+    /// Inserts the row, and returns true. If a row has its key in this unique index already, gives
+    /// that one these values, and leaves its columns after them as they are.
+    pub fn upsert(&mut self, index: &str, row: impl IntoValues) -> Result<bool> {
+        self.0.statement(|worker| worker.upsert(index, row.into_values()))
+    }
+
+    /// Sets columns in every row that has this whole key in a B-tree or hash index.
+    ///
+    /// ```
+    /// # use latchwork::*;
+    /// # let directory = tempfile::tempdir()?;
+    /// # let mut connection = Database::open(&directory, &Options::default())?.connect();
+    /// # connection.create_table(&Table::new("people").column("id", Type::Integer).column("name", Type::Text).column("age", Type::Integer))?;
+    /// # connection.create_index("people", &Index::hash("by_id").on("id"))?;
+    /// # let mut transaction = connection.begin()?;
+    /// transaction.insert("people", (1, "Ada", 35))?;
+    /// transaction.update("by_id", 1, [("age", 36)])?;
+    /// let updated = transaction.update("by_id", 1, [("name", "A.".into()), ("age", Value::Null)])?;
+    /// assert_eq!((updated.rows, updated.heap_only), (1, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn update<'n, V: Into<Value>>(
+        &mut self,
+        index: &str,
+        key: impl IntoValues,
+        columns: impl IntoIterator<Item = (&'n str, V)>,
+    ) -> Result<Updated> {
+        let columns = columns.into_iter().map(|(name, value)| (name, value.into()));
+        self.0.statement(|worker| worker.update(index, key.into_values(), columns))
+    }
+
+    /// Each assignment is `COLUMN = EXPRESSION`. They all read the row as it was, and share the
+    /// query's parameters. A unique key is checked as each row changes.
+    pub fn update_where(
+        &mut self,
+        query: &Query,
+        assignments: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Updated> {
+        let assignments = Vec::from_iter(assignments);
+        self.0.statement(|worker| worker.update_where(query, assignments.iter().map(AsRef::as_ref)))
+    }
+
+    /// Deletes every row that has this whole key in a B-tree or hash index, and says how many.
+    pub fn delete(&mut self, index: &str, key: impl IntoValues) -> Result<u64> {
+        self.0.statement(|worker| worker.delete(index, key.into_values()))
+    }
+
+    pub fn delete_where(&mut self, query: &Query) -> Result<u64> {
+        self.0.statement(|worker| worker.delete_where(query))
+    }
+}
+
+/// Changing definitions, as [`Connection`](crate::Connection) does, together with other writes. The
+/// transaction must be [exclusive](crate::Connection::begin_exclusive).
+impl Transaction<'_> {
+    pub fn create_table(&mut self, table: &Table) -> Result<()> {
+        self.0.statement(|worker| worker.create_table(table))
+    }
+
+    pub fn create_index(&mut self, table: &str, index: &Index) -> Result<()> {
+        self.0.statement(|worker| worker.create_index(table, index))
+    }
+
+    pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
+        self.0.statement(|worker| worker.add_column(table, name, of))
+    }
+
+    pub fn rename(&mut self, name: &str, new_name: &str) -> Result<()> {
+        self.0.statement(|worker| worker.rename(name, new_name))
+    }
+
+    pub fn drop_table(&mut self, name: &str) -> Result<()> {
+        self.0.statement(|worker| worker.drop_table(name))
+    }
+
+    pub fn drop_index(&mut self, name: &str) -> Result<()> {
+        self.0.statement(|worker| worker.drop_index(name))
+    }
+
+    pub(super) fn rewrite(&mut self, table: &str) -> Result<()> {
+        self.0.statement(|worker| worker.rewrite(table))
+    }
+}

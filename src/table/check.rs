@@ -1,0 +1,213 @@
+//! Reads every structure while nobody writes, for its size and for damage.
+
+use latchwork_facade::sync::Arc;
+
+use super::catalog::IndexDef;
+use super::entries::Entries;
+use super::open::{IndexIo, TableIo};
+use super::row::StoredRow;
+use super::source::Source;
+use super::stats::{IndexStats, TableStats};
+use super::worker::{Mode, Worker};
+use crate::damage::{Damage, Rule};
+use crate::error::{Error, Result};
+use crate::heap::{Census, RowId};
+use crate::index::btree::{Direction, Span};
+
+/// Past this many disagreements between one index and its table, more say nothing new.
+const MOST_MISMATCHES: usize = 100;
+
+impl Worker {
+    /// With `compares`, also decodes every row and holds each index against its table.
+    pub(crate) fn inspect(&mut self, compares: bool) -> Result<(Vec<TableStats>, Vec<Damage>)> {
+        self.close_tables();
+        let (tables, mut found) = (Arc::clone(&self.io.get_mut().tables), Vec::new());
+        // A standby's writer is its replay, which the maintenance lock keeps out.
+        let has_writers = !tables.engine.registry.is_standby() && tables.engine.is_writing();
+        let early = has_writers.then(|| self.begin(Mode::Exclusive));
+        let _maintenance = tables.maintenance.lock();
+        let begun = early.unwrap_or_else(|| self.begin(Mode::Concurrent));
+        if Damage::collect(begun, &mut found)?.is_none() {
+            return Ok((Vec::new(), found));
+        }
+        let (_no_settling, catalog) = (tables.settling.write(), Arc::clone(&self.catalog));
+        let has_own_table = self.io.get_mut().txn.snapshot.catalog.0 > 0;
+        let own_table = has_own_table.then_some(&tables.catalog_table);
+        let mut stats = Vec::new();
+        let outcome = own_table
+            .into_iter()
+            .chain(catalog.tables.iter().map(|it| &**it))
+            .try_for_each(|def| {
+                let table = self.io.get_mut().table(def);
+                let inspected = table.and_then(|mut table| table.inspect(compares, &mut found));
+                let is_users = def.stored.id != crate::txn::TableId::CATALOG;
+                Damage::collect(inspected, &mut found)
+                    .map(|it| stats.extend(it.filter(|_| is_users)))
+            });
+        let ended = self.commit();
+        found.extend(tables.engine.pool.check());
+        outcome.and(ended).map(|()| (stats, found))
+    }
+}
+
+impl TableIo<'_> {
+    fn inspect(&mut self, compares: bool, found: &mut Vec<Damage>) -> Result<TableStats> {
+        let rows = self.open.rows.heap.check(self.session, self.txn, found)?;
+        let large = self.open.large.heap.check(self.session, self.txn, found)?;
+        let (def, mut indexes, mut sound) = (self.def, Vec::new(), Vec::new());
+        for index in &def.indexes {
+            let (before, mut visible_entries) = (found.len(), 0);
+            let checked = self.inspect_index(index, (&rows, &mut visible_entries), found);
+            indexes.extend(Damage::collect(checked, found)?);
+            sound.extend((found.len() == before).then_some((index, visible_entries)));
+        }
+        if compares {
+            self.compare_with_rows(&rows, &large, sound, found)?;
+        }
+        let tally = self.open.rows.heap.tally();
+        Ok(TableStats {
+            name: def.name().into(),
+            rows: rows.visible_count,
+            pages: rows.pages,
+            used_bytes: rows.used_bytes,
+            large_value_pages: large.pages - 1,
+            updates: tally.updates,
+            heap_only_updates: tally.heap_only_updates,
+            indexes,
+        })
+    }
+
+    /// Counts the entries whose row is visible.
+    fn inspect_index(
+        &mut self,
+        index: &IndexDef,
+        (rows, visible_entries): (&Census, &mut u64),
+        found: &mut Vec<Damage>,
+    ) -> Result<IndexStats> {
+        let (name, kind, mut dangling) = (index.index.name.clone(), index.index.kind, Vec::new());
+        let pages = self.session.pool.files.page_count(index.file)?.unwrap_or(0);
+        let mut stats = IndexStats { name, kind, entries: 0, pages, tree: None, hash: None };
+        let mut visit = |row: u64| {
+            stats.entries += 1;
+            *visible_entries += u64::from(rows.visible.contains(row));
+            let is_known = !rows.damaged_pages.contains(RowId(row).page().0.into());
+            if is_known && !rows.roots.contains(row) && dangling.len() < MOST_MISMATCHES {
+                dangling.push(RowId(row));
+            }
+        };
+        let are_counts_kept =
+            !self.txn.snapshot.is_on_standby && !self.tables.engine.has_lost_counts();
+        match self.open.indexes.get(self.tables, index)? {
+            IndexIo::Hash(connection, shared) => {
+                let pending = (are_counts_kept && shared.index.has_one_connection()).then_some(0);
+                found.extend(connection.check(pending, &mut |row| visit(row.0))?);
+                stats.hash = Damage::collect(connection.stats(), found)?;
+            }
+            IndexIo::Tree(tree) => {
+                let (shape, damage) = tree.check()?;
+                if damage.is_empty() {
+                    tree.read_all(Span::new(Vec::new(), None), &mut |_, row| visit(row))?;
+                }
+                (stats.tree, stats.entries) = (Some(shape), shape.entries);
+                found.extend(damage);
+            }
+        }
+        found.extend(dangling.into_iter().map(|row| {
+            let (slot, page) = (row.slot(), row.page().0);
+            let detail = format!(
+                "index {:?} names slot {slot} of page {page}, where no row starts",
+                stats.name
+            );
+            Damage::in_file(index.file, Rule::IndexMatchesTable, detail)
+        }));
+        Ok(stats)
+    }
+
+    /// Each entry that a row calls for is there. If the counts agree too, there are no others.
+    fn compare_with_rows(
+        &mut self,
+        rows: &Census,
+        large: &Census,
+        mut indexes: Vec<(&IndexDef, u64)>,
+        found: &mut Vec<Damage>,
+    ) -> Result<()> {
+        let (before, mut expected, mut chunks) = (found.len(), vec![0; indexes.len()], 0);
+        for root in rows.visible.clone().map(RowId) {
+            let mut row = self.fetch(root)?.ok_or_else(|| self.undecodable(root))?;
+            let read = self.count_chunks(&mut row).and_then(|count| {
+                chunks += count;
+                self.decode_all(row)
+            });
+            let Some(values) = Damage::collect(read, found)? else { continue };
+            for ((index, _), expected) in indexes.iter().zip(&mut expected) {
+                let entries = index.entries(&values).map_err(|_| self.undecodable(root))?;
+                *expected += entries.iter().count() as u64;
+                if found.len() < before + MOST_MISMATCHES {
+                    Damage::collect(self.require_entries(index, root, &entries), found)?;
+                }
+            }
+        }
+        if found.len() > before {
+            return Ok(());
+        }
+        for ((index, present), expected) in indexes.drain(..).zip(expected) {
+            if present != expected {
+                let name = &index.index.name;
+                let detail =
+                    format!("index {name:?} has {present} entries for live rows, not {expected}");
+                found.push(Damage::in_file(index.file, Rule::IndexMatchesTable, detail));
+            }
+        }
+        if chunks != large.visible_count && rows.damaged_pages.is_empty() {
+            let detail =
+                format!("it has {} chunks, and its rows use {chunks}", large.visible_count);
+            found.push(Damage::in_file(self.open.large.heap.file, Rule::NoLeakedPage, detail));
+        }
+        Ok(())
+    }
+
+    fn count_chunks(&self, row: &mut StoredRow) -> Result<u64> {
+        self.unspill(row)?;
+        let (fields, mut count) = (self.fields_of(&row.image, row.place.version)?, 0);
+        for pointer in fields.iter().filter_map(|field| field.pointer()).chain(row.spill) {
+            let (heap, by) = (&self.open.large.heap, (self.session, self.txn));
+            heap.read_large(by, (pointer.first, pointer.stored), |_, _| count += 1)?;
+        }
+        Ok(count)
+    }
+
+    fn require_entries(&mut self, index: &IndexDef, root: RowId, entries: &Entries) -> Result<()> {
+        let (page, name) = (self.open.rows.heap.page_of(root), &index.index.name);
+        let broken = |rule, what| {
+            Error::from(
+                page.damage(rule, format!("the row in slot {} {what} index {name:?}", root.slot())),
+            )
+        };
+        for (key, payload) in entries.iter() {
+            let mut is_there = false;
+            match self.open.indexes.get(self.tables, index)? {
+                IndexIo::Hash(connection, shared) => {
+                    connection.lookup(shared.index.code_of(key), &mut |row| {
+                        is_there |= row.0 == root.0
+                    })?;
+                }
+                IndexIo::Tree(tree) => {
+                    tree.read_all(Span::of_entry(key, root.0), &mut |item, _| {
+                        is_there |= item.payload == payload
+                    })?;
+                }
+            }
+            if !is_there {
+                return Err(broken(Rule::IndexMatchesTable, "lacks its entry in"));
+            }
+        }
+        if let Some(key) = entries.unique_key(index) {
+            let mut holders = Source::of_key(self, index, key.to_vec())?;
+            if holders.next(self, Direction::Forward)?.is_some_and(|first| first.place.root != root)
+            {
+                return Err(broken(Rule::KeysUnique, "shares its key with another in"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! What a user says a table or an index should be.
+
+use crate::error::{Error, Result};
+use crate::expr::plan::Method;
+use crate::value::Type;
+
+pub(super) const MOST_NAME_BYTES: usize = 1024;
+pub(super) const MOST_COLUMNS: usize = 4096;
+pub(super) const MOST_INDEX_COLUMNS: usize = 32;
+
+/// A column of a [`Table`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Column {
+    pub name: String,
+    pub of: Type,
+    pub is_nullable: bool,
+}
+
+/// A table's definition.
+///
+/// ```
+/// use latchwork::{Table, Type};
+///
+/// let people = Table::new("people").required("id", Type::Integer).column("name", Type::Text);
+/// assert!(people.columns[1].is_nullable);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+    pub fillfactor: u8,
+}
+
+impl Table {
+    /// Tables and indexes share one set of names, in which letter case matters.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), columns: Vec::new(), fillfactor: 100 }
+    }
+
+    /// Adds a column that may be null.
+    pub fn column(mut self, name: impl Into<String>, of: Type) -> Self {
+        self.columns.push(Column { name: name.into(), of, is_nullable: true });
+        self
+    }
+
+    /// Adds a column that may not be null.
+    pub fn required(mut self, name: impl Into<String>, of: Type) -> Self {
+        self.columns.push(Column { name: name.into(), of, is_nullable: false });
+        self
+    }
+
+    /// How full, from 10 to 100 percent, inserts leave a page; 100 by default. The rest is room for
+    /// heap-only updates.
+    pub fn fillfactor(mut self, percent: u8) -> Self {
+        self.fillfactor = percent;
+        self
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        require_name(&self.name)?;
+        crate::index::require_fillfactor(self.fillfactor)?;
+        if !(1..=MOST_COLUMNS).contains(&self.columns.len()) {
+            let count = self.columns.len();
+            return Err(Error::LimitReached(format!(
+                "a table has from 1 to {MOST_COLUMNS} columns, not {count}"
+            )));
+        }
+        let mut names = std::collections::BTreeSet::new();
+        for Column { name, of, .. } in &self.columns {
+            require_name(name)?;
+            // The catalog stores the type's name.
+            of.to_string().parse::<Type>()?;
+            if !names.insert(name) {
+                return Err(Error::AlreadyExists(format!("column {name:?}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn require_name(name: &str) -> Result<()> {
+    if (1..=MOST_NAME_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Error::LimitReached(format!(
+        "a name has from 1 to {MOST_NAME_BYTES} bytes, not {}",
+        name.len()
+    )))
+}
+
+/// How an index finds rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IndexKind {
+    /// By equality, ranges and prefixes, in order.
+    BTree,
+    /// By equality of the whole key, which may be of any length. It leaves out keys with a null.
+    Hash,
+    /// By an array's elements, or a JSON value's keys and values.
+    Inverted,
+}
+
+impl IndexKind {
+    /// `btree`, `hash` or `inverted`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::BTree => "btree",
+            Self::Hash => "hash",
+            Self::Inverted => "inverted",
+        }
+    }
+
+    pub(super) fn method(self) -> Method {
+        match self {
+            Self::BTree => Method::BTree,
+            Self::Hash => Method::Hash,
+            Self::Inverted => Method::Inverted,
+        }
+    }
+}
+
+/// An index's definition. Its key and its predicate are SQL expressions, such as a column's name.
+///
+/// ```
+/// use latchwork::Index;
+///
+/// let index = Index::btree("active_emails").on("lower(email)").filter("is_active").unique();
+/// assert_eq!(index.keys, ["lower(email)"]);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Index {
+    pub name: String,
+    pub kind: IndexKind,
+    pub keys: Vec<String>,
+    pub predicate: Option<String>,
+    pub included: Vec<String>,
+    pub is_unique: bool,
+    pub fillfactor: u8,
+}
+
+impl Index {
+    pub fn new(name: impl Into<String>, kind: IndexKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            keys: Vec::new(),
+            predicate: None,
+            included: Vec::new(),
+            is_unique: false,
+            fillfactor: if kind == IndexKind::Hash { 75 } else { 85 },
+        }
+    }
+
+    pub fn btree(name: impl Into<String>) -> Self {
+        Self::new(name, IndexKind::BTree)
+    }
+
+    pub fn hash(name: impl Into<String>) -> Self {
+        Self::new(name, IndexKind::Hash)
+    }
+
+    pub fn inverted(name: impl Into<String>) -> Self {
+        Self::new(name, IndexKind::Inverted)
+    }
+
+    /// Adds an expression to the key.
+    pub fn on(mut self, expression: impl Into<String>) -> Self {
+        self.keys.push(expression.into());
+        self
+    }
+
+    /// Leaves out the rows for which `predicate` is not true.
+    pub fn filter(mut self, predicate: impl Into<String>) -> Self {
+        self.predicate = Some(predicate.into());
+        self
+    }
+
+    /// Stores a column in a B-tree's entries, outside the key.
+    pub fn include(mut self, column: impl Into<String>) -> Self {
+        self.included.push(column.into());
+        self
+    }
+
+    /// Refuses two rows with one key, unless it has a null in it.
+    pub fn unique(mut self) -> Self {
+        self.is_unique = true;
+        self
+    }
+
+    /// From 10 to 100 percent. By default it is 75 for a hash index, and otherwise 85, which
+    /// leaves some leaves room for a second version of every row.
+    pub fn fillfactor(mut self, percent: u8) -> Self {
+        self.fillfactor = percent;
+        self
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        require_name(&self.name)?;
+        crate::index::require_fillfactor(self.fillfactor)?;
+        if self.keys.len() + self.included.len() > MOST_INDEX_COLUMNS {
+            let limit =
+                format!("an index has at most {MOST_INDEX_COLUMNS} keys and included columns");
+            return Err(Error::LimitReached(limit));
+        }
+        let mistake = match self.kind {
+            _ if self.keys.is_empty() => "it needs a column or an expression",
+            IndexKind::Inverted if self.keys.len() > 1 => "an inverted index has one expression",
+            IndexKind::Inverted if self.is_unique => "an inverted index cannot be unique",
+            IndexKind::Hash | IndexKind::Inverted if !self.included.is_empty() => {
+                "only a B-tree can include columns"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidOption(format!("index {:?}: {mistake}", self.name)))
+    }
+}

@@ -1,0 +1,188 @@
+//! What an index stores for a row, and storing it.
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::catalog::IndexDef;
+use super::definition::IndexKind;
+use super::field::{Field, image_of};
+use super::open::{IndexIo, TableIo};
+use crate::buffer::Session;
+use crate::error::{Error, Result};
+use crate::heap::{Heap, RowId};
+use crate::index::btree::Advice;
+use crate::index::hash;
+use crate::txn::{TableId, Txn, TxnRecord, Xid};
+use crate::value::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Entries {
+    None,
+    /// `payload` is the image of the included columns.
+    Key {
+        key: Vec<u8>,
+        payload: Vec<u8>,
+        has_null: bool,
+    },
+    /// Sorted, and not empty.
+    Elements(Vec<Vec<u8>>),
+}
+
+impl Entries {
+    /// Each key with its payload.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let (keys, payload) = match self {
+            Self::None => (&[][..], &[][..]),
+            Self::Key { key, payload, .. } => (std::slice::from_ref(key), &payload[..]),
+            Self::Elements(keys) => (&keys[..], &[][..]),
+        };
+        keys.iter().map(move |key| (&key[..], payload))
+    }
+
+    /// The key that no other row may have.
+    pub(super) fn unique_key(&self, index: &IndexDef) -> Option<&[u8]> {
+        match self {
+            Self::Key { key, has_null: false, .. } if index.index.is_unique => Some(key),
+            _ => None,
+        }
+    }
+}
+
+impl IndexDef {
+    /// `row` needs the values of the index's `columns`.
+    pub(super) fn entries(&self, row: &[Value]) -> Result<Entries> {
+        if !self.predicate.as_ref().map_or(Ok(true), |predicate| predicate.is_true(row))? {
+            return Ok(Entries::None);
+        }
+        if self.index.kind == IndexKind::Inverted {
+            let elements = self.keys[0].evaluate(row)?.elements();
+            return Ok(if elements.is_empty() {
+                Entries::None
+            } else {
+                Entries::Elements(elements)
+            });
+        }
+        let (mut key, mut has_null) = (Vec::with_capacity(16), false);
+        for expression in &self.keys {
+            let value = expression.evaluate(row)?;
+            has_null |= matches!(*value, Value::Null);
+            value.push_key(&mut key);
+        }
+        if has_null && self.index.kind == IndexKind::Hash {
+            return Ok(Entries::None);
+        }
+        let included = Vec::from_iter(self.included.iter().map(|&column| Field::of(&row[column])));
+        Ok(Entries::Key { key, payload: image_of(&included), has_null })
+    }
+
+    pub(super) fn too_large(&self, error: Error) -> Error {
+        match error {
+            Error::LimitReached(limit) => {
+                Error::LimitReached(format!("index {:?}: {limit}", self.index.name))
+            }
+            other => other,
+        }
+    }
+}
+
+impl TableIo<'_> {
+    /// Also refuses what the index has no room for, before anything is written.
+    #[inline]
+    pub(super) fn entries_for(&mut self, index: &IndexDef, row: &[Value]) -> Result<Entries> {
+        self.effort.evaluations += 1;
+        let entries = index.entries(row)?;
+        if let IndexIo::Tree(tree) = self.open.indexes.get(self.tables, index)? {
+            let fits = entries.iter().try_for_each(|(key, payload)| tree.require_fit(key, payload));
+            fits.map_err(|error| index.too_large(error))?;
+        }
+        Ok(entries)
+    }
+
+    /// Whether the index would store the same for both, and has nothing new to check.
+    pub(super) fn are_same(
+        &mut self,
+        index: &IndexDef,
+        old: &Entries,
+        new: &Entries,
+    ) -> Result<bool> {
+        Ok(match (self.open.indexes.get(self.tables, index)?, old, new) {
+            (
+                IndexIo::Hash(_, shared),
+                Entries::Key { key: old, .. },
+                Entries::Key { key: new, .. },
+            ) if !index.index.is_unique || seeded_bug!("heap/unique-hash-compares-codes") => {
+                shared.index.code_of(old) == shared.index.code_of(new)
+            }
+            (_, Entries::Key { key: old, .. }, Entries::Key { key: new, .. })
+                if seeded_bug!("heap/included-column-ignored") =>
+            {
+                old == new
+            }
+            _ => old == new,
+        })
+    }
+
+    /// `is_unchanged` says that an older version of the row has the same entries.
+    #[inline]
+    pub(super) fn add_entries(
+        &mut self,
+        index: &IndexDef,
+        entries: &Entries,
+        (root, row): (RowId, &[Value]),
+        is_unchanged: bool,
+    ) -> Result<()> {
+        let is_unique = entries.unique_key(index).is_some();
+        for (key, payload) in entries.iter() {
+            if is_unique {
+                self.add_unique(index, (key, payload), (root, row), is_unchanged)?;
+            } else {
+                self.add_entry(index, (key, payload), root, is_unchanged, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A tree calls `conflicts` with the rows of the same key, and adds nothing if it says so.
+    #[inline]
+    pub(super) fn add_entry(
+        &mut self,
+        index: &IndexDef,
+        (key, payload): (&[u8], &[u8]),
+        root: RowId,
+        is_unchanged: bool,
+        conflicts: Option<&mut dyn FnMut(&Heap, RowId) -> bool>,
+    ) -> Result<()> {
+        let (heap, by, table) =
+            (&*self.open.rows.heap, (self.session, self.txn), self.def.stored.id);
+        match self.open.indexes.get(self.tables, index)? {
+            IndexIo::Hash(connection, shared) => {
+                connection.insert(shared.index.code_of(key), hash::RowId(root.0))
+            }
+            IndexIo::Tree(tree) => {
+                let mut conflicts =
+                    conflicts.map(|conflicts| move |row| conflicts(heap, RowId(row)));
+                let mut dead_among = |rows: &[u64]| dead_among(heap, by, table, rows);
+                let advice = Advice {
+                    conflicts: conflicts.as_mut().map(|it| it as _),
+                    dead_among: is_unchanged.then_some(&mut dead_among as _),
+                };
+                tree.insert(key, root.0, payload, advice).map(drop)
+            }
+        }
+    }
+}
+
+/// Those of the sorted `rows` whose entries may go. Standbys are told first.
+fn dead_among(
+    heap: &Heap,
+    (session, txn): (&Session, &Txn),
+    table: TableId,
+    rows: &[u64],
+) -> Result<Vec<u64>> {
+    let mut roots = rows.iter().copied().map(RowId).collect();
+    let through = heap.retain_dead(session, &txn.registry, &mut roots)?;
+    if through != Xid::NONE {
+        mark!("dead entries found in a full leaf");
+        TxnRecord::Cleanup { table, through }.log(&session.pool.log)?;
+    }
+    Ok(roots.iter().map(|root| root.0).collect())
+}

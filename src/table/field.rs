@@ -1,0 +1,155 @@
+//! A row's image: its fields end to end, each starting with a tag. Nulls at the end are left out,
+//! which is why adding a column rewrites nothing.
+
+use std::borrow::Cow;
+
+use zerocopy::little_endian::{F64, I32, I64};
+
+use crate::codec::{Fields, Put};
+use crate::heap::RowId;
+use crate::value::{MOST_BYTES, Value};
+
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+/// Only two widths, so that a counter seldom outgrows its place in the page.
+const INTEGER_32: u8 = 3;
+const INTEGER_64: u8 = 4;
+const FLOAT: u8 = 5;
+const PLAIN: u8 = 6;
+const COMPRESSED: u8 = 7;
+const OUT_OF_LINE: u8 = 8;
+const WHOLE_ROW: u8 = 9;
+/// Plus the length, for a plain body that is short enough.
+const SHORT: u8 = 16;
+
+/// Bytes in the table's second heap. They are compressed if `stored` is less than `length`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pointer {
+    pub length: usize,
+    pub stored: usize,
+    pub first: RowId,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Field<'a> {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    /// The body of text, bytes, JSON or an array.
+    Plain(Cow<'a, [u8]>),
+    Compressed {
+        length: usize,
+        bytes: Cow<'a, [u8]>,
+    },
+    OutOfLine(Pointer),
+    /// The only field of a row with too many to fit. It points to the real image.
+    WholeRow(Pointer),
+}
+
+fn take_length(fields: &mut Fields<'_>) -> Option<usize> {
+    usize::try_from(fields.take_varint()?).ok().filter(|&length| length <= MOST_BYTES)
+}
+
+impl<'a> Field<'a> {
+    #[inline]
+    pub(super) fn of(value: &'a Value) -> Self {
+        match *value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(value),
+            Value::Integer(value) => Self::Integer(value),
+            Value::Float(value) => Self::Float(value),
+            _ => Self::Plain(value.body()),
+        }
+    }
+
+    /// Never less than it takes.
+    #[inline]
+    pub(super) fn most_bytes(&self) -> usize {
+        1 + match self {
+            Self::Null | Self::Bool(_) => 0,
+            Self::Integer(value) if i32::try_from(*value).is_ok() => 4,
+            Self::Integer(_) | Self::Float(_) => 8,
+            Self::Plain(bytes) if bytes.len() <= usize::from(u8::MAX - SHORT) => bytes.len(),
+            Self::Plain(bytes) => 5 + bytes.len(),
+            Self::Compressed { bytes, .. } => 10 + bytes.len(),
+            Self::OutOfLine(_) | Self::WholeRow(_) => 17,
+        }
+    }
+
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        let pointer = |out: &mut Vec<u8>, tag: u8, Pointer { length, stored, first }| {
+            out.put(&tag).put_varint(length as u64).put_varint(stored as u64).put_varint(first.0);
+        };
+        match *self {
+            Self::Null => out.push(NULL),
+            Self::Bool(value) => out.push(if value { TRUE } else { FALSE }),
+            Self::Integer(value) => match i32::try_from(value) {
+                Ok(narrow) => _ = out.put(&INTEGER_32).put(&I32::new(narrow)),
+                Err(_) => _ = out.put(&INTEGER_64).put(&I64::new(value)),
+            },
+            Self::Float(value) => _ = out.put(&FLOAT).put(&F64::new(value)),
+            Self::Plain(ref bytes) => match u8::try_from(usize::from(SHORT) + bytes.len()) {
+                Ok(tag) => _ = out.put(&tag).put(&**bytes),
+                Err(_) => _ = out.put(&PLAIN).put_varint(bytes.len() as u64).put(&**bytes),
+            },
+            Self::Compressed { length, ref bytes } => {
+                out.put(&COMPRESSED)
+                    .put_varint(length as u64)
+                    .put_varint(bytes.len() as u64)
+                    .put(&**bytes);
+            }
+            Self::OutOfLine(to) => pointer(out, OUT_OF_LINE, to),
+            Self::WholeRow(to) => pointer(out, WHOLE_ROW, to),
+        }
+    }
+
+    /// A null if the image has ended, and `None` if it is malformed.
+    #[inline]
+    pub(super) fn take(fields: &mut Fields<'a>) -> Option<Self> {
+        let bytes =
+            |fields: &mut Fields<'a>, length| fields.0.split_off(..length).map(Cow::Borrowed);
+        let pointer = |fields: &mut Fields<'_>| {
+            let (length, stored) = (take_length(fields)?, take_length(fields)?);
+            Some(Pointer { length, stored, first: RowId(fields.take_varint()?) })
+        };
+        Some(match fields.take().unwrap_or(NULL) {
+            NULL => Self::Null,
+            tag @ (FALSE | TRUE) => Self::Bool(tag == TRUE),
+            INTEGER_32 => Self::Integer(fields.take::<I32>()?.get().into()),
+            INTEGER_64 => Self::Integer(fields.take::<I64>()?.get()),
+            FLOAT => Self::Float(fields.take::<F64>()?.get()),
+            PLAIN => Self::Plain(take_length(fields).and_then(|length| bytes(fields, length))?),
+            COMPRESSED => {
+                let (length, stored) = (take_length(fields)?, take_length(fields)?);
+                Self::Compressed { length, bytes: bytes(fields, stored)? }
+            }
+            OUT_OF_LINE => Self::OutOfLine(pointer(fields)?),
+            WHOLE_ROW => Self::WholeRow(pointer(fields)?),
+            tag => Self::Plain(bytes(fields, tag.checked_sub(SHORT)?.into())?),
+        })
+    }
+
+    pub(super) fn pointer(&self) -> Option<Pointer> {
+        match *self {
+            Self::OutOfLine(pointer) | Self::WholeRow(pointer) => Some(pointer),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn without_last_nulls<'f, 'a>(fields: &'f [Field<'a>]) -> &'f [Field<'a>] {
+    &fields[..fields
+        .iter()
+        .rposition(|field| !matches!(field, Field::Null))
+        .map_or(0, |last| last + 1)]
+}
+
+pub(super) fn image_of(fields: &[Field<'_>]) -> Vec<u8> {
+    let fields = without_last_nulls(fields);
+    let mut image = Vec::with_capacity(fields.iter().map(Field::most_bytes).sum());
+    fields.iter().for_each(|field| field.put(&mut image));
+    image
+}

@@ -1,0 +1,106 @@
+//! Queries, and the choice of an index for one.
+
+use std::fmt;
+
+use super::catalog::{Catalog, IndexDef, TableDef};
+use super::definition::IndexKind;
+use crate::error::Result;
+use crate::expr::Expr;
+use crate::expr::plan::{Access, Candidate, choose};
+use crate::value::Value;
+
+/// The rows of a table that pass a filter.
+///
+/// ```
+/// # let typed_by_a_user = "x' OR true --";
+/// let query = latchwork::Query::new("people").filter("name = $1 AND age > $2").bind(typed_by_a_user).bind(30);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Query {
+    table: String,
+    filter: Option<String>,
+    pub(super) parameters: Vec<Value>,
+    uses_indexes: bool,
+}
+
+impl Query {
+    /// Every row, until there is a filter.
+    pub fn new(table: impl Into<String>) -> Self {
+        Self { table: table.into(), filter: None, parameters: Vec::new(), uses_indexes: true }
+    }
+
+    /// Sets the filter, a SQL expression. A row passes if it is true, and not if it is false or null.
+    pub fn filter(mut self, expression: impl Into<String>) -> Self {
+        self.filter = Some(expression.into());
+        self
+    }
+
+    /// Gives the next parameter its value, starting with `$1`.
+    pub fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.parameters.push(value.into());
+        self
+    }
+
+    /// Reads the whole table, even if an index applies.
+    pub fn without_index(mut self) -> Self {
+        self.uses_indexes = false;
+        self
+    }
+
+    pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
+        let table = catalog.table(&self.table)?;
+        let scope = table.scope(&self.parameters);
+        let filter =
+            self.filter.as_ref().map(|text| Expr::parse_predicate(text, &scope)).transpose()?;
+        let candidate = |index: &'c IndexDef| Candidate {
+            method: index.index.kind.method(),
+            keys: &index.keys,
+            predicate: index.predicate.as_ref(),
+            is_unique: index.index.is_unique,
+        };
+        let candidates = Vec::from_iter(table.indexes.iter().map(candidate));
+        let choice =
+            filter.as_ref().filter(|_| self.uses_indexes).and_then(|it| choose(it, &candidates));
+        let access = choice.map(|(place, access)| (&table.indexes[place], access));
+        Ok(Prepared { table, filter, access })
+    }
+}
+
+pub(crate) struct Prepared<'c> {
+    pub table: &'c TableDef,
+    pub filter: Option<Expr>,
+    pub access: Option<(&'c IndexDef, Access)>,
+}
+
+impl Prepared<'_> {
+    pub(crate) fn plan(&self) -> Plan {
+        let index =
+            self.access.as_ref().map(|(index, _)| (index.index.name.clone(), index.index.kind));
+        Plan { table: self.table.name().into(), index }
+    }
+}
+
+/// How a [`Query`] finds its rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    table: String,
+    index: Option<(String, IndexKind)>,
+}
+
+impl Plan {
+    /// `None` if the whole table is read.
+    pub fn index(&self) -> Option<&str> {
+        self.index.as_ref().map(|index| &*index.0)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.index {
+            Some((name, kind)) => {
+                write!(f, "search {:?} by {} index {name:?}", self.table, kind.name())
+            }
+            None => write!(f, "scan all of {:?}", self.table),
+        }
+    }
+}

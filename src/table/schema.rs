@@ -1,0 +1,151 @@
+//! The definitions of all the tables and indexes, as the catalog's one row stores them.
+
+use super::definition::{Column, Index, IndexKind, Table};
+use crate::codec::{Fields, Put};
+use crate::error::{Error, Result};
+use crate::page::FileId;
+use crate::txn::TableId;
+
+const KINDS: [IndexKind; 3] = [IndexKind::BTree, IndexKind::Hash, IndexKind::Inverted];
+
+/// A table's two heaps, which have consecutive files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Heaps(pub FileId);
+
+impl Heaps {
+    pub(super) const OF_CATALOG: Self = Self(FileId(0));
+
+    pub(crate) fn rows(self) -> FileId {
+        self.0
+    }
+
+    pub(crate) fn large_values(self) -> FileId {
+        FileId(self.0.0.wrapping_add(1))
+    }
+
+    pub(crate) fn files(self) -> [FileId; 2] {
+        [self.rows(), self.large_values()]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StoredTable {
+    pub id: TableId,
+    pub heaps: Heaps,
+    pub table: Table,
+    /// Oldest first.
+    pub indexes: Vec<(FileId, Index)>,
+}
+
+impl StoredTable {
+    pub(super) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.heaps.files().into_iter().chain(self.indexes.iter().map(|index| index.0))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Schema {
+    /// No committed file has had this number or a higher one.
+    pub next_file: u32,
+    pub tables: Vec<StoredTable>,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        Self { next_file: Heaps::OF_CATALOG.large_values().0 + 1, tables: Vec::new() }
+    }
+}
+
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    out.put_varint(text.len() as u64).put(text.as_bytes());
+}
+
+fn put_list<T>(out: &mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) {
+    out.put_varint(items.len() as u64);
+    items.iter().for_each(|item| put(out, item));
+}
+
+fn take_text(fields: &mut Fields<'_>) -> Option<String> {
+    let length = fields.take_varint()?.try_into().ok()?;
+    String::from_utf8(fields.0.split_off(..length)?.to_vec()).ok()
+}
+
+fn take_list<T>(
+    fields: &mut Fields<'_>,
+    take: impl Fn(&mut Fields<'_>) -> Option<T>,
+) -> Option<Vec<T>> {
+    (0..fields.take_varint()?).map(|_| take(fields)).collect()
+}
+
+fn take_number(fields: &mut Fields<'_>) -> Option<u32> {
+    fields.take_varint()?.try_into().ok()
+}
+
+impl Schema {
+    /// Returns the first of `count` numbers that neither the schema nor `existing` has used.
+    pub(super) fn allocate(&mut self, count: u32, existing: &[FileId]) -> Result<FileId> {
+        let first =
+            existing.iter().map(|file| file.0.saturating_add(1)).fold(self.next_file, u32::max);
+        self.next_file = first.checked_add(count).ok_or_else(|| {
+            Error::LimitReached(format!("a database makes at most {} files", u32::MAX))
+        })?;
+        Ok(FileId(first))
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        put_list(out.put_varint(self.next_file.into()), &self.tables, |out, stored| {
+            let Table { name, columns, fillfactor } = &stored.table;
+            out.put_varint(stored.id.0.into()).put_varint(stored.heaps.0.0.into());
+            put_text(out.put(fillfactor), name);
+            put_list(out, columns, |out, column| {
+                put_text(out, &column.name);
+                put_text(out, &column.of.to_string());
+                out.put(&column.is_nullable);
+            });
+            put_list(out, &stored.indexes, |out, (file, index)| {
+                put_text(out.put_varint(file.0.into()), &index.name);
+                out.put(&[index.kind as u8, index.is_unique.into(), index.fillfactor]);
+                for texts in [&index.keys, index.predicate.as_slice(), &index.included] {
+                    put_list(out, texts, |out, text| put_text(out, text));
+                }
+            });
+        });
+        out
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+        let column = |f: &mut Fields<'_>| {
+            let (name, of) = (take_text(f)?, take_text(f)?.parse().ok()?);
+            Some(Column { name, of, is_nullable: f.take::<u8>()? != 0 })
+        };
+        let index = |f: &mut Fields<'_>| {
+            let (file, name) = (FileId(take_number(f)?), take_text(f)?);
+            let [kind, is_unique, fillfactor] = f.take::<[u8; 3]>()?;
+            let index = Index {
+                name,
+                kind: *KINDS.get(usize::from(kind))?,
+                keys: take_list(f, take_text)?,
+                predicate: take_list(f, take_text)?.pop(),
+                included: take_list(f, take_text)?,
+                is_unique: is_unique != 0,
+                fillfactor,
+            };
+            index.validate().ok().map(|()| (file, index))
+        };
+        let table = |f: &mut Fields<'_>| {
+            let (id, heaps) = (TableId(take_number(f)?), Heaps(FileId(take_number(f)?)));
+            let table = Table {
+                fillfactor: f.take()?,
+                name: take_text(f)?,
+                columns: take_list(f, column)?,
+            };
+            table.validate().ok()?;
+            Some(StoredTable { id, heaps, table, indexes: take_list(f, index)? })
+        };
+        let mut fields = Fields(bytes);
+        let schema =
+            Self { next_file: take_number(&mut fields)?, tables: take_list(&mut fields, table)? };
+        fields.finish(schema)
+    }
+}

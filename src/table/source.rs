@@ -1,0 +1,309 @@
+//! Streams of visible rows, from either end. A source holds no latch, pin or link between rows.
+
+use std::collections::VecDeque;
+use std::ops::{Bound, Range};
+
+use super::catalog::IndexDef;
+use super::definition::IndexKind;
+use super::open::{IndexIo, TableIo};
+use super::query::Prepared;
+use super::row::StoredRow;
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::expr::plan::Access;
+use crate::heap::{RowId, RowSet};
+use crate::index::btree::{Direction, Span};
+use crate::page::PageNumber;
+use crate::value::Value;
+
+/// After every key that starts with the bytes before it: no value's encoding starts with this.
+const PAST: u8 = u8::MAX;
+
+/// Which keys of an index. Each list is of the key's first values.
+pub(crate) enum Lookup {
+    /// It must have them all.
+    Whole(Vec<Value>),
+    Prefix(Vec<Value>),
+    /// The last value is the start of a text or of bytes.
+    StartsWith(Vec<Value>),
+    Range(Bound<Vec<Value>>, Bound<Vec<Value>>),
+}
+
+/// What has not been read yet.
+enum Ahead<'c> {
+    Pages(Range<u32>),
+    Spans(&'c IndexDef, VecDeque<Span>),
+    Roots(RowSet),
+}
+
+enum Pending {
+    Root(RowId),
+    Row(StoredRow),
+}
+
+enum Test<'c> {
+    None,
+    Filter(Expr),
+    /// A hash index also finds the other keys of the same code.
+    HasKey(&'c IndexDef, Vec<u8>),
+}
+
+pub(crate) struct Source<'c> {
+    ahead: Ahead<'c>,
+    /// Read from each end, and not yet returned. Both are in order.
+    front: VecDeque<Pending>,
+    back: VecDeque<Pending>,
+    test: Test<'c>,
+}
+
+impl IndexDef {
+    fn misuse(&self, mistake: impl std::fmt::Display) -> Error {
+        Error::InvalidOption(format!(
+            "{} index {:?} {mistake}",
+            self.index.kind.name(),
+            self.index.name
+        ))
+    }
+
+    /// With `is_open`, the last value is only a start.
+    fn encode(&self, values: Vec<Value>, is_open: bool) -> Result<Vec<u8>> {
+        let (mut key, given) = (Vec::with_capacity(16), values.len());
+        if given > self.keys.len() {
+            return Err(self.wrong_length(given));
+        }
+        for (place, (value, expression)) in values.into_iter().zip(&self.keys).enumerate() {
+            let value = match expression.value_type() {
+                Some(of) => of.admit(value)?,
+                None => value,
+            };
+            if !is_open || place + 1 < given {
+                value.push_key(&mut key);
+            } else if !value.push_key_prefix(&mut key) {
+                return Err(self.misuse("can match the start only of text or bytes"));
+            }
+        }
+        Ok(key)
+    }
+
+    fn wrong_length(&self, given: usize) -> Error {
+        self.misuse(format_args!("has {} values in its key, not {given}", self.keys.len()))
+    }
+
+    fn span(&self, lookup: Lookup) -> Result<Span> {
+        let past = |values| self.encode(values, false).map(|key| [&key[..], &[PAST]].concat());
+        Ok(match lookup {
+            Lookup::Whole(values) | Lookup::Prefix(values) => {
+                Span::starting_with(self.encode(values, false)?)
+            }
+            Lookup::StartsWith(values) => Span::starting_with(self.encode(values, true)?),
+            Lookup::Range(from, to) => Span::new(
+                match from {
+                    Bound::Included(values) => self.encode(values, false)?,
+                    Bound::Excluded(values) => past(values)?,
+                    Bound::Unbounded => Vec::new(),
+                },
+                match to {
+                    Bound::Included(values) => Some(past(values)?),
+                    Bound::Excluded(values) => Some(self.encode(values, false)?),
+                    Bound::Unbounded => None,
+                },
+            ),
+        })
+    }
+}
+
+impl<'c> Source<'c> {
+    fn of(ahead: Ahead<'c>) -> Self {
+        Self { ahead, front: VecDeque::new(), back: VecDeque::new(), test: Test::None }
+    }
+
+    pub(super) fn everything(table: &TableIo<'_>) -> Result<Self> {
+        Ok(Self::of(Ahead::Pages(table.open.rows.heap.pages(table.session)?)))
+    }
+
+    pub(crate) fn looking_up(
+        table: &mut TableIo<'_>,
+        index: &'c IndexDef,
+        lookup: Lookup,
+    ) -> Result<Self> {
+        match (index.index.kind, lookup) {
+            (IndexKind::Inverted, _) => Err(index.misuse("is used only by queries")),
+            (IndexKind::BTree, Lookup::Whole(values))
+            | (IndexKind::Hash, Lookup::Whole(values) | Lookup::Prefix(values)) => {
+                if values.len() != index.keys.len() {
+                    return Err(index.wrong_length(values.len()));
+                }
+                Self::of_key(table, index, index.encode(values, false)?)
+            }
+            (IndexKind::Hash, _) => Err(index.misuse("finds only whole keys")),
+            (IndexKind::BTree, lookup) => {
+                Ok(Self::of(Ahead::Spans(index, [index.span(lookup)?].into())))
+            }
+        }
+    }
+
+    pub(super) fn of_key(
+        table: &mut TableIo<'_>,
+        index: &'c IndexDef,
+        key: Vec<u8>,
+    ) -> Result<Self> {
+        if index.index.kind != IndexKind::Hash {
+            return Ok(Self::of(Ahead::Spans(index, [Span::of_key(key)].into())));
+        }
+        let mut source = Self::of(Ahead::Pages(0..0));
+        table.roots_of(index, &key, |root| source.front.push_back(Pending::Root(root)))?;
+        Ok(Self { test: Test::HasKey(index, key), ..source })
+    }
+
+    pub(crate) fn querying(table: &mut TableIo<'_>, query: Prepared<'c>) -> Result<Self> {
+        let mut union = |index, keys: &[Vec<u8>]| {
+            let mut roots = RowSet::default();
+            keys.iter()
+                .try_for_each(|key| table.roots_of(index, key, |root| roots.insert(root.0)))
+                .map(|()| roots)
+        };
+        let source = match query.access {
+            None => Self::everything(table)?,
+            Some((index, Access::Ranges(ranges))) => Self::of(Ahead::Spans(
+                index,
+                ranges.into_iter().map(|(from, to)| Span::new(from, to)).collect(),
+            )),
+            Some((index, Access::Keys(keys) | Access::AnyOf(keys))) => {
+                Self::of(Ahead::Roots(union(index, &keys)?))
+            }
+            Some((index, Access::AllOf(keys))) => {
+                let mut roots = union(index, &keys[..1])?;
+                for key in keys[1..].chunks(1) {
+                    if !roots.is_empty() {
+                        roots.intersect(&union(index, key)?);
+                    }
+                }
+                Self::of(Ahead::Roots(roots))
+            }
+        };
+        Ok(Self { test: query.filter.map_or(Test::None, Test::Filter), ..source })
+    }
+
+    pub(crate) fn next(
+        &mut self,
+        table: &mut TableIo<'_>,
+        direction: Direction,
+    ) -> Result<Option<StoredRow>> {
+        while let Some(pending) = self.next_pending(table, direction)? {
+            let row = match pending {
+                Pending::Root(root) => table.fetch(root)?,
+                Pending::Row(row) => Some(row),
+            };
+            if let Some(mut row) = row
+                && self.test.passes(table, &mut row)?
+            {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_pending(
+        &mut self,
+        table: &mut TableIo<'_>,
+        direction: Direction,
+    ) -> Result<Option<Pending>> {
+        let (near, far, pop): (_, _, fn(&mut VecDeque<_>) -> _) = match direction {
+            Direction::Forward => (&mut self.front, &mut self.back, VecDeque::pop_front),
+            Direction::Backward => (&mut self.back, &mut self.front, VecDeque::pop_back),
+        };
+        while near.is_empty() && self.ahead.read(table, direction, near)? {}
+        Ok(pop(near).or_else(|| pop(far)))
+    }
+}
+
+fn from_end<I: DoubleEndedIterator>(items: &mut I, direction: Direction) -> Option<I::Item> {
+    if direction == Direction::Forward { items.next() } else { items.next_back() }
+}
+
+impl Ahead<'_> {
+    /// Moves what lies at one end, which may be nothing, into `out`. False if that was all.
+    fn read(
+        &mut self,
+        table: &mut TableIo<'_>,
+        direction: Direction,
+        out: &mut VecDeque<Pending>,
+    ) -> Result<bool> {
+        match self {
+            Self::Pages(pages) => {
+                let Some(number) = from_end(pages, direction) else { return Ok(false) };
+                let (heap, session) = (&table.open.rows.heap, table.session);
+                session.read_ahead(
+                    heap.file.page(PageNumber(number)),
+                    pages.end.saturating_sub(number),
+                );
+                let take =
+                    |place, image: &[u8]| out.push_back(Pending::Row(StoredRow::new(place, image)));
+                heap.read_page(session, table.txn, number, take)?;
+            }
+            Self::Roots(roots) => {
+                let Some(root) = from_end(roots, direction) else { return Ok(false) };
+                out.push_back(Pending::Root(RowId(root)));
+            }
+            Self::Spans(index, spans) => {
+                let Some(span) = from_end(&mut spans.iter_mut(), direction) else {
+                    return Ok(false);
+                };
+                let IndexIo::Tree(tree) = table.open.indexes.get(table.tables, index)? else {
+                    unreachable!("only a tree has spans");
+                };
+                if !tree.read_leaf(span, direction, &mut |_, row| {
+                    out.push_back(Pending::Root(RowId(row)))
+                })? {
+                    if direction == Direction::Forward {
+                        spans.pop_front()
+                    } else {
+                        spans.pop_back()
+                    };
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Test<'_> {
+    #[inline]
+    fn passes(&self, table: &TableIo<'_>, row: &mut StoredRow) -> Result<bool> {
+        match self {
+            Self::None => Ok(true),
+            Self::Filter(filter) => {
+                table.decode(row, filter.columns())?;
+                filter.is_true(&row.values)
+            }
+            Self::HasKey(index, key) => {
+                table.decode(row, &index.columns)?;
+                Ok(index.entries(&row.values)?.iter().any(|entry| entry.0 == key))
+            }
+        }
+    }
+}
+
+impl TableIo<'_> {
+    #[inline]
+    pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
+        self.open.rows.heap.fetch(self.session, self.txn, root, StoredRow::new)
+    }
+
+    /// The rows that have an entry for this key, or for its code.
+    fn roots_of(
+        &mut self,
+        index: &IndexDef,
+        key: &[u8],
+        mut take: impl FnMut(RowId),
+    ) -> Result<()> {
+        match self.open.indexes.get(self.tables, index)? {
+            IndexIo::Hash(connection, shared) => {
+                connection.lookup(shared.index.code_of(key), &mut |row| take(RowId(row.0)))
+            }
+            IndexIo::Tree(tree) => {
+                tree.read_all(Span::of_key(key.to_vec()), &mut |_, row| take(RowId(row)))
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The sizes of tables and indexes.
+
+use super::definition::IndexKind;
+use crate::index::btree::BTreeStats;
+use crate::index::hash::HashStats;
+
+/// A table's size. Where there is damage, it covers what can still be read.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TableStats {
+    pub name: String,
+    pub rows: u64,
+    pub pages: u64,
+    /// The bytes in use in those pages, by rows and by versions that are not yet pruned.
+    pub used_bytes: u64,
+    /// Those that hold values out of line.
+    pub large_value_pages: u64,
+    /// Of rows, since the table was made or compacted. Other open connections may have a few more
+    /// to report, and a crash loses those since the last vacuum or closing.
+    pub updates: u64,
+    pub heap_only_updates: u64,
+    pub indexes: Vec<IndexStats>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct IndexStats {
+    pub name: String,
+    pub kind: IndexKind,
+    /// With those of dead versions that vacuum has not yet removed.
+    pub entries: u64,
+    pub pages: u64,
+    /// For a B-tree or an inverted index.
+    pub tree: Option<BTreeStats>,
+    pub hash: Option<HashStats>,
+}

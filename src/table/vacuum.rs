@@ -1,0 +1,253 @@
+//! Vacuum: freeing dead rows (rule 6), removing unused files (rule 5), and freezing.
+
+use std::collections::BTreeSet;
+
+use latchwork_facade::sync::{Arc, Ordering::Relaxed};
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Tables;
+use super::catalog::{IndexDef, TableDef};
+use super::open::{IndexIo, OpenFile};
+use super::row::StoredRow;
+use super::schema::Heaps;
+use super::worker::{Mode, Worker};
+use crate::error::{Error, Result};
+use crate::heap::{Place, RowSet, Urgency};
+use crate::index::{btree, hash};
+use crate::txn::{TableId, TxnRecord, Xid};
+
+/// About a minute, so that a damaged table is not read over and over.
+const STEPS_AFTER_FAILURE: u32 = 600;
+
+/// What the background steps remember.
+#[derive(Default)]
+pub(crate) struct Schedule {
+    /// Freezing again gains little until the horizon has reached this.
+    freeze_awaits: Xid,
+    steps_to_skip: u32,
+}
+
+/// Its owner holds the maintenance lock, so no file goes away under it.
+struct Pass<'a> {
+    tables: &'a Tables,
+    worker: Worker,
+    should_stop: &'a dyn Fn() -> bool,
+}
+
+impl Tables {
+    fn has_tables_to_maintain(&self) -> bool {
+        self.engine.registry.next() > Xid::FIRST && !self.engine.registry.is_standby()
+    }
+
+    fn pass<'a>(self: &'a Arc<Self>, should_stop: &'a dyn Fn() -> bool) -> Pass<'a> {
+        Pass { tables: self, worker: Worker::new(Arc::clone(self)), should_stop }
+    }
+
+    /// Vacuums and freezes every table, and drops the commit status that this makes needless.
+    pub(crate) fn vacuum(self: &Arc<Self>) -> Result<()> {
+        if self.engine.registry.is_standby() {
+            return Err(Error::IsStandby);
+        }
+        let _maintenance = self.maintenance.lock();
+        self.pass(&|| false).freeze_everything()?;
+        self.engine.commit(self.engine.pool.log.end())
+    }
+
+    pub(crate) fn remove_unused_files(self: &Arc<Self>) -> Result<()> {
+        let _maintenance = self.maintenance.lock();
+        self.pass(&|| false).clean_catalog(self.engine.registry.horizon(), false).map(drop)
+    }
+
+    /// A step of background work: whatever is due.
+    pub(crate) fn vacuum_step(self: &Arc<Self>, should_stop: &dyn Fn() -> bool) -> Result<()> {
+        if !self.has_tables_to_maintain() {
+            return Ok(());
+        }
+        let (mut schedule, registry) = (self.maintenance.lock(), &self.engine.registry);
+        if let Some(left) = schedule.steps_to_skip.checked_sub(1) {
+            schedule.steps_to_skip = left;
+            return Ok(());
+        }
+        let may_freeze =
+            self.engine.options.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
+        let outcome = if may_freeze && registry.is_freeze_due() {
+            schedule.freeze_awaits = registry.next();
+            self.pass(should_stop).freeze_everything()
+        } else {
+            self.pass(should_stop).catch_up(Urgency::Due)
+        };
+        outcome.inspect_err(|_| schedule.steps_to_skip = STEPS_AFTER_FAILURE)
+    }
+
+    /// With no connection open. A program that lives only briefly gets no background steps.
+    pub(crate) fn close(self: &Arc<Self>) -> Result<()> {
+        if !self.has_tables_to_maintain() {
+            return Ok(());
+        }
+        let (_maintenance, mut pass) = (self.maintenance.lock(), self.pass(&|| false));
+        let caught_up = pass.catch_up(Urgency::Overdue);
+        self.engine.before_write()?;
+        for heap in self.heaps_in_use().iter().flatten() {
+            heap.save_estimates(&pass.worker.io.get_mut().session)?;
+        }
+        caught_up
+    }
+
+    fn heaps_in_use(&self) -> Vec<[Arc<crate::heap::Heap>; 2]> {
+        let both = |file: &OpenFile| {
+            if let OpenFile::Heaps(both) = file { Some(both.clone()) } else { None }
+        };
+        self.files.lock().values().filter_map(both).collect()
+    }
+}
+
+impl Pass<'_> {
+    /// Brings the worker's catalog up to date, and holds nothing back afterwards.
+    fn read_catalog(&mut self) -> Result<()> {
+        self.worker.begin(Mode::Concurrent).map(|()| self.worker.abort())
+    }
+
+    fn catch_up(&mut self, urgency: Urgency) -> Result<()> {
+        let engine = &self.tables.engine;
+        if self.tables.may_have_unused_files.load(Relaxed) {
+            self.clean_catalog(engine.registry.horizon(), false)?;
+        }
+        if !engine.options.auto_vacuum {
+            return Ok(());
+        }
+        let (least, last_crash) = (engine.options.tuning.least_garbage, engine.last_crash());
+        for both in self.tables.heaps_in_use() {
+            for heap in &both {
+                let horizon = engine.registry.horizon();
+                if heap.urgency(least, horizon, last_crash) >= urgency {
+                    mark!("vacuum fell due");
+                    self.vacuum_heap(heap, (horizon, false))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn freeze_everything(&mut self) -> Result<()> {
+        let engine = &self.tables.engine;
+        let horizon = engine.registry.horizon();
+        let mut all = self.clean_catalog(horizon, true)?;
+        self.read_catalog()?;
+        all.extend(self.worker.catalog.tables.iter().map(|table| table.stored.heaps));
+        for heaps in all {
+            for heap in self.tables.open_heaps(&self.worker.io.get_mut().session, heaps)? {
+                self.vacuum_heap(
+                    &heap,
+                    (horizon, !seeded_bug!("txn/status-dropped-before-freezing")),
+                )?;
+            }
+        }
+        engine.before_write()?;
+        engine.registry.truncate(&engine.pool.log, horizon)
+    }
+
+    fn vacuum_heap(&mut self, heap: &crate::heap::Heap, how: (Xid, bool)) -> Result<()> {
+        let (engine, pause) = (&self.tables.engine, between_steps(self.tables, self.should_stop));
+        let sweep = heap.sweep(&self.worker.io.get_mut().session, &engine.registry, how, &pause)?;
+        // Only now, so that it has every index that was built while one of the dead still lived.
+        self.read_catalog()?;
+        let catalog = Arc::clone(&self.worker.catalog);
+        if let Some(table) =
+            catalog.tables.iter().find(|table| table.stored.heaps.rows() == heap.file)
+        {
+            if sweep.through != Xid::NONE {
+                TxnRecord::Cleanup { table: table.stored.id, through: sweep.through }
+                    .log(&engine.pool.log)?;
+            }
+            table
+                .indexes
+                .iter()
+                .try_for_each(|index| self.vacuum_index(table, index, &sweep.dead))?;
+        }
+        heap.finish_sweep(&self.worker.io.get_mut().session, &engine.registry, sweep, &pause)
+    }
+
+    fn vacuum_index(&mut self, table: &TableDef, index: &IndexDef, dead: &RowSet) -> Result<()> {
+        let pause = between_steps(self.tables, self.should_stop);
+        match self.worker.io.get_mut().table(table)?.open.indexes.get(self.tables, index)? {
+            IndexIo::Tree(tree) => {
+                let mut vacuum = btree::Vacuum::default();
+                while pause().and_then(|()| vacuum.step(tree, &mut |row| dead.contains(row)))? {}
+            }
+            IndexIo::Hash(connection, _) => {
+                let mut vacuum = hash::Vacuum::default();
+                while pause()
+                    .and_then(|()| vacuum.step(connection, &mut |row| dead.contains(row.0)))?
+                {
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the files that no snapshot can know of, and vacuums the catalog's own table. Returns
+    /// the heaps of the tables that were made before `horizon` and are still known.
+    fn clean_catalog(&mut self, horizon: Xid, freezes: bool) -> Result<BTreeSet<Heaps>> {
+        let (tables, flag) = (self.tables, &self.tables.may_have_unused_files);
+        flag.store(false, Relaxed);
+        let mut clean = || {
+            self.read_catalog()?;
+            if !self.worker.io.get_mut().has_catalog_files()? {
+                return Ok(BTreeSet::new());
+            }
+            let older = self.remove_unnamed_files(horizon)?;
+            for heap in tables.open_heaps(&self.worker.io.get_mut().session, Heaps::OF_CATALOG)? {
+                if freezes || heap.tally().deleted > 0 {
+                    self.vacuum_heap(&heap, (horizon, freezes))?;
+                }
+            }
+            Ok(older)
+        };
+        clean().inspect_err(|_| flag.store(true, Relaxed))
+    }
+
+    fn remove_unnamed_files(&mut self, horizon: Xid) -> Result<BTreeSet<Heaps>> {
+        let (tables, engine) = (self.tables, &self.tables.engine);
+        // Listed first: a file that is created later has been named by then.
+        let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
+        let (catalog, mut older) =
+            (self.worker.io.get_mut().table(&tables.catalog_table)?, BTreeSet::new());
+        let heap = &catalog.open.rows.heap;
+        let versions = heap.undead_versions(catalog.session, &engine.registry, horizon)?;
+        if versions.len() > 1 || versions.iter().any(|version| !version.1) {
+            tables.may_have_unused_files.store(true, Relaxed);
+        }
+        for (version, is_older) in versions {
+            let read = |image: &[u8]| StoredRow::new(Place { root: version, version }, image);
+            for table in catalog
+                .schema_in(heap.read_version(catalog.session, catalog.txn, version, read)?)?
+                .tables
+            {
+                table.files().for_each(|file| _ = unnamed.remove(&file));
+                older.extend(is_older.then_some(table.heaps));
+            }
+        }
+        unnamed.retain(|file| !Heaps::OF_CATALOG.files().contains(file));
+        if !unnamed.is_empty() {
+            mark!("unused file removed");
+            engine.before_write()?;
+            let through = Xid(horizon.0 - 1);
+            TxnRecord::Cleanup { table: TableId::CATALOG, through }.log(&engine.pool.log)?;
+            let no_settling = tables.settling.write();
+            tables.files.lock().retain(|file, _| !unnamed.contains(file));
+            drop(no_settling);
+            unnamed.into_iter().try_for_each(|file| engine.remove_file(file))?;
+        }
+        Ok(older)
+    }
+}
+
+fn between_steps<'a>(
+    tables: &'a Tables,
+    should_stop: &'a dyn Fn() -> bool,
+) -> impl Fn() -> Result<()> + use<'a> {
+    move || match should_stop() {
+        true => Err(Error::Halted { cause: "it is closing".into() }),
+        false => tables.engine.before_write(),
+    }
+}

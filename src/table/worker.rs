@@ -1,0 +1,256 @@
+//! A connection's transactions: beginning, claiming tables, failing and ending.
+
+use latchwork_facade::sync::{Arc, Mutex, Ordering::Relaxed};
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Tables;
+use super::catalog::{Catalog, TableDef};
+use super::open::{Io, TableIo};
+use super::row::StoredRow;
+use super::schema::Schema;
+use super::source::Source;
+use crate::error::{Conflict, Error, Result};
+use crate::index::btree::Direction;
+use crate::rank;
+use crate::txn::{CatalogVersion, Claim, TableId};
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Concurrent,
+    Exclusive,
+    /// It does nothing but change a definition, so its snapshot may move on.
+    Altering,
+}
+
+struct Failure {
+    cause: String,
+    is_conflict: bool,
+}
+
+pub(crate) struct Worker {
+    /// As the snapshot sees it. It is outside the lock, so that iterators can borrow from it.
+    pub catalog: Arc<Catalog>,
+    /// If there is a newer one, as of the last claim.
+    latest: Option<Arc<Catalog>>,
+    claimed: Vec<TableId>,
+    pub(super) mode: Mode,
+    has_written: bool,
+    failure: Option<Failure>,
+    pub(super) io: Mutex<Io>,
+}
+
+impl Worker {
+    pub(crate) fn new(tables: Arc<Tables>) -> Self {
+        Self {
+            catalog: Arc::default(),
+            latest: None,
+            claimed: Vec::new(),
+            mode: Mode::Concurrent,
+            has_written: false,
+            failure: None,
+            io: Mutex::new(Io::new(tables)).labelled(rank::CONNECTION),
+        }
+    }
+
+    pub(crate) fn begin(&mut self, mode: Mode) -> Result<()> {
+        // A transaction that was forgotten and not dropped is still running.
+        self.abort();
+        (self.mode, self.failure) = (mode, None);
+        let mut begin = || {
+            self.catch_up()?;
+            if mode == Mode::Exclusive {
+                self.io.get_mut().claim(Claim::Everything)?;
+                self.catch_up()?;
+            }
+            Ok(())
+        };
+        begin().inspect_err(|_| self.abort())
+    }
+
+    /// Takes a new snapshot, for a transaction that has read and written nothing.
+    pub(super) fn catch_up(&mut self) -> Result<()> {
+        let io = self.io.get_mut();
+        let was_on_standby = io.txn.snapshot.is_on_standby;
+        io.txn.take_snapshot();
+        let (version, is_on_standby) = (io.txn.snapshot.catalog, io.txn.snapshot.is_on_standby);
+        if self.catalog.version != Some(version) || was_on_standby != is_on_standby {
+            io.close_tables();
+            self.catalog = io.catalog()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn changes_catalog(&self) -> bool {
+        self.catalog.version.is_none()
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.require_unfailed()?;
+        let (changes_catalog, has_written) = (self.changes_catalog(), self.has_written);
+        let Io { tables, txn, .. } = self.io.get_mut();
+        let flush = |end| if has_written { tables.engine.commit(end) } else { Ok(()) };
+        let outcome = txn.commit(changes_catalog, flush);
+        self.tidy(outcome.is_ok());
+        outcome
+    }
+
+    /// Does nothing if there is no transaction.
+    pub(crate) fn abort(&mut self) {
+        self.io.get_mut().txn.abort();
+        self.tidy(false);
+    }
+
+    fn tidy(&mut self, has_committed: bool) {
+        self.latest = None;
+        self.claimed.clear();
+        if std::mem::take(&mut self.has_written) {
+            let (changes_catalog, io) = (self.changes_catalog(), self.io.get_mut());
+            io.writers().for_each(|writer| writer.end_transaction(has_committed));
+            if changes_catalog {
+                io.tables.may_have_unused_files.store(true, Relaxed);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn require_unfailed(&self) -> Result<()> {
+        let failed = |failure: &Failure| Err(Error::RolledBack { cause: failure.cause.clone() });
+        self.failure.as_ref().map_or(Ok(()), failed)
+    }
+
+    pub(crate) fn has_conflicted(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.is_conflict)
+    }
+
+    #[inline]
+    pub(crate) fn read<T>(
+        &self,
+        table: &TableDef,
+        read: impl FnOnce(&mut TableIo<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.require_unfailed()?;
+        let mut io = self.io.lock();
+        let outcome = read(&mut io.table(table)?);
+        io.txn.unless_cleaned_up(table.stored.id, outcome)
+    }
+
+    /// Runs one statement that writes (rule 7).
+    #[inline]
+    pub(crate) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.require_unfailed()?;
+        let outcome = run(self);
+        let has_changed = std::mem::take(&mut self.io.get_mut().effort.has_changed_rows);
+        self.has_written |= has_changed;
+        if let Err(error) = &outcome {
+            let is_conflict = matches!(error, Error::Conflict(_));
+            if is_conflict || has_changed && !seeded_bug!("txn/half-statement-kept") {
+                self.failure = Some(Failure { cause: error.to_string(), is_conflict });
+                self.abort();
+            }
+        }
+        outcome
+    }
+
+    /// The catalog to resolve names in, and the way to write to what they name.
+    #[inline]
+    pub(super) fn parts(&mut self) -> (&Catalog, Claimant<'_>) {
+        let Self { catalog, latest, claimed, io, .. } = self;
+        (catalog, Claimant { latest, claimed, io: io.get_mut() })
+    }
+
+    /// Between transactions: reports what this connection has counted.
+    pub(crate) fn close_tables(&mut self) {
+        self.abort();
+        self.io.get_mut().close_tables();
+    }
+
+    #[cfg(feature = "internals")]
+    pub(crate) fn evaluations(&self) -> u64 {
+        self.io.lock().effort.evaluations
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.close_tables();
+    }
+}
+
+pub(super) struct Claimant<'w> {
+    latest: &'w mut Option<Arc<Catalog>>,
+    claimed: &'w mut Vec<TableId>,
+    io: &'w mut Io,
+}
+
+impl<'w> Claimant<'w> {
+    /// Rule 3.
+    #[inline]
+    pub(super) fn claim(self, table: &'w TableDef) -> Result<TableIo<'w>> {
+        let id = table.stored.id;
+        if !self.claimed.contains(&id) {
+            let version = self.io.claim(Claim::Write(id))?;
+            if version != self.io.txn.snapshot.catalog && !seeded_bug!("txn/stale-definition-used")
+            {
+                mark!("definitions changed under a writer");
+                let held = self.io.txn.look_ahead();
+                let latest = self.io.catalog();
+                self.io.txn.snapshot = held;
+                *self.latest = Some(latest?);
+            }
+            self.claimed.push(id);
+        }
+        let Some(latest) = self.latest else { return self.io.table(table) };
+        let extended = latest.by_id(id).filter(|latest| latest.extends(table));
+        self.io.table(extended.ok_or(Error::Conflict(Conflict::TableChanged))?)
+    }
+}
+
+impl Io {
+    pub(super) fn claim(&mut self, claim: Claim) -> Result<CatalogVersion> {
+        // A standby's checkpoints are not a writer's business.
+        if !self.txn.has_id() && !self.txn.snapshot.is_on_standby {
+            self.tables.engine.before_write()?;
+        }
+        self.txn.claim(claim)
+    }
+
+    /// As the snapshot sees it.
+    fn catalog(&mut self) -> Result<Arc<Catalog>> {
+        let (tables, version) = (Arc::clone(&self.tables), self.txn.snapshot.catalog);
+        let known = Arc::clone(&tables.latest_catalog.lock());
+        if known.version == Some(version) {
+            return Ok(known);
+        }
+        let catalog = if version == CatalogVersion(0) {
+            Catalog::compile(Schema::default(), Some(version), &known)?
+        } else {
+            let mut table = self.table(&tables.catalog_table)?;
+            let row = table.only_row()?.ok_or_else(|| table.undecodable(crate::heap::RowId(0)))?;
+            let place = row.place.version;
+            let compiled = Catalog::compile(table.schema_in(row)?, Some(version), &known);
+            compiled.map_err(|_| table.undecodable(place))?
+        };
+        let (catalog, mut latest) = (Arc::new(catalog), tables.latest_catalog.lock());
+        if latest.version < catalog.version {
+            *latest = Arc::clone(&catalog);
+        }
+        Ok(catalog)
+    }
+}
+
+/// For the catalog's own table.
+impl TableIo<'_> {
+    pub(super) fn only_row(&mut self) -> Result<Option<StoredRow>> {
+        Source::everything(self)?.next(self, Direction::Forward)
+    }
+
+    pub(super) fn schema_in(&self, row: StoredRow) -> Result<Schema> {
+        let version = row.place.version;
+        let schema = match &self.decode_all(row)?[..] {
+            [Value::Bytes(bytes)] => Schema::decode(bytes),
+            _ => None,
+        };
+        schema.ok_or_else(|| self.undecodable(version))
+    }
+}

@@ -1,0 +1,291 @@
+//! Which transactions are running, and which snapshots are held.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use latchwork_facade::seeded_bug;
+use latchwork_facade::sync::Mutex;
+
+use super::record::TxnRecord;
+use super::status::{AbortedBits, Summary};
+use super::waiting::Waiting;
+use super::{CatalogVersion, Snapshot, TableId, Xid};
+use crate::error::{Error, Result};
+use crate::page::Lsn;
+use crate::rank;
+use crate::wal::{Credit, Log};
+
+/// No primary has this many transactions at once, so a longer jump in the log's ids is damage.
+const MOST_UNHEARD_OF: u64 = 1 << 20;
+
+pub(super) struct Running {
+    pub xid: Xid,
+    has_logged_commit: bool,
+    changes_catalog: bool,
+}
+
+pub(super) struct State {
+    next: Xid,
+    /// Sorted.
+    pub running: Vec<Running>,
+    /// The `oldest` of each snapshot that is held.
+    snapshots: Vec<Xid>,
+    pub catalog: CatalogVersion,
+    frozen_before: Xid,
+    /// The same as the bits, for summaries.
+    aborted: BTreeSet<Xid>,
+    is_standby: bool,
+    /// The latest [`TxnRecord::Cleanup`] that was replayed for each table.
+    cleanups: BTreeMap<TableId, Xid>,
+    pub waiting: Waiting,
+}
+
+pub(crate) struct Registry {
+    pub(super) state: Mutex<State>,
+    aborted: AbortedBits,
+}
+
+impl Running {
+    fn new(xid: Xid) -> Self {
+        Self { xid, has_logged_commit: false, changes_catalog: false }
+    }
+}
+
+impl State {
+    pub(super) fn place_of(&self, xid: Xid) -> Option<usize> {
+        self.running.binary_search_by_key(&xid, |running| running.xid).ok()
+    }
+
+    fn oldest_running(&self) -> Xid {
+        self.running.first().map_or(self.next, |running| running.xid)
+    }
+
+    fn fill(&self, snapshot: &mut Snapshot) {
+        snapshot.running.clear();
+        snapshot.running.extend(self.running.iter().map(|running| running.xid));
+        (snapshot.oldest, snapshot.next) = (self.oldest_running(), self.next);
+        (snapshot.catalog, snapshot.is_on_standby) = (self.catalog, self.is_standby);
+    }
+
+    fn release(&mut self, oldest: Xid) {
+        let place = self.snapshots.iter().position(|&held| held == oldest);
+        self.snapshots.swap_remove(place.expect("the snapshot is held"));
+    }
+}
+
+impl Registry {
+    pub(crate) fn new(summary: &Summary, is_standby: bool, ring_bits: u32) -> Self {
+        let aborted = AbortedBits::new(ring_bits);
+        summary.aborted.iter().for_each(|&xid| aborted.set(xid, true));
+        let state = State {
+            next: summary.next,
+            running: summary.running.iter().copied().map(Running::new).collect(),
+            snapshots: Vec::new(),
+            catalog: CatalogVersion(summary.has_catalog.into()),
+            frozen_before: summary.frozen_before,
+            aborted: summary.aborted.iter().copied().collect(),
+            is_standby,
+            cleanups: BTreeMap::new(),
+            waiting: Waiting::default(),
+        };
+        Self { state: Mutex::new(state).labelled(rank::TRANSACTIONS), aborted }
+    }
+
+    /// For a checkpoint, after its redo point: a commit that is logged may lie before that.
+    pub(crate) fn summary(&self) -> Summary {
+        let state = self.state.lock();
+        let forgets = seeded_bug!("txn/checkpoint-forgets-logged-commit");
+        let (committed, running): (Vec<_>, Vec<_>) =
+            state.running.iter().partition(|running| running.has_logged_commit && !forgets);
+        Summary {
+            frozen_before: state.frozen_before,
+            next: state.next,
+            has_catalog: state.catalog.0 > 0 || committed.iter().any(|it| it.changes_catalog),
+            aborted: state.aborted.iter().copied().collect(),
+            running: running.iter().map(|running| running.xid).collect(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_aborted(&self, xid: Xid) -> bool {
+        self.aborted.get(xid)
+    }
+
+    pub(super) fn is_running(&self, xid: Xid) -> bool {
+        let state = self.state.lock();
+        state.place_of(xid).is_some_and(|place| {
+            !(state.running[place].has_logged_commit && seeded_bug!("txn/logged-taken-as-ended"))
+        })
+    }
+
+    pub(crate) fn is_standby(&self) -> bool {
+        self.state.lock().is_standby
+    }
+
+    pub(crate) fn next(&self) -> Xid {
+        self.state.lock().next
+    }
+
+    /// The ids that a page may mention.
+    pub(crate) fn known(&self) -> std::ops::Range<Xid> {
+        let state = self.state.lock();
+        state.frozen_before..state.next
+    }
+
+    /// Every id before this has ended, as every snapshot that is or will be held agrees.
+    pub(crate) fn horizon(&self) -> Xid {
+        let state = self.state.lock();
+        let held = state.snapshots.iter().filter(|_| !seeded_bug!("txn/horizon-ignores-readers"));
+        held.copied().fold(state.oldest_running(), Xid::min)
+    }
+
+    pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, replaces: bool) {
+        let mut state = self.state.lock();
+        if replaces {
+            state.release(snapshot.oldest);
+        }
+        state.fill(snapshot);
+        state.snapshots.push(snapshot.oldest);
+    }
+
+    /// A snapshot that holds nothing back.
+    pub(super) fn peek(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        self.state.lock().fill(&mut snapshot);
+        snapshot
+    }
+
+    pub(super) fn assign(&self, state: &mut State) -> Result<Xid> {
+        if state.next.0 - state.frozen_before.0 >= self.aborted.capacity {
+            return Err(Error::LimitReached(format!(
+                "{} transactions have begun since the oldest that is not frozen: end it, and vacuum",
+                self.aborted.capacity
+            )));
+        }
+        let xid = state.next;
+        state.running.push(Running::new(xid));
+        state.next.0 += 1;
+        Ok(xid)
+    }
+
+    /// Under the lock, so that a summary counts exactly the commits that are in the log.
+    pub(super) fn log_commit(
+        &self,
+        log: &Log,
+        credit: &mut Credit,
+        xid: Xid,
+        changes_catalog: bool,
+    ) -> Lsn {
+        let mut state = self.state.lock();
+        let place = state.place_of(xid).expect("it is running");
+        state.running[place] = Running { xid, has_logged_commit: true, changes_catalog };
+        TxnRecord::Commit { xid, changes_catalog }.append(log, credit)
+    }
+
+    pub(super) fn end(&self, xid: Option<Xid>, is_aborted: bool, snapshot: Option<Xid>) {
+        let mut state = self.state.lock();
+        snapshot.inspect(|&oldest| state.release(oldest));
+        let Some(xid) = xid else { return };
+        self.stop_running(&mut state, xid, is_aborted);
+        let waiters = state.waiting.release(xid);
+        drop(state);
+        waiters.iter().for_each(|waiter| waiter.unpark());
+    }
+
+    fn stop_running(&self, state: &mut State, xid: Xid, is_aborted: bool) {
+        let Some(place) = state.place_of(xid) else { return };
+        let ended = state.running.remove(place);
+        if is_aborted {
+            self.aborted.set(xid, true);
+            state.aborted.insert(xid);
+        } else if ended.changes_catalog {
+            state.catalog.0 += 1;
+        }
+    }
+
+    /// Whether so much status has piled up that every table should be frozen.
+    pub(crate) fn is_freeze_due(&self) -> bool {
+        let state = self.state.lock();
+        let limit = self.aborted.capacity;
+        state.next.0 - state.frozen_before.0 >= limit / 8
+            || state.aborted.len() as u64 >= (limit >> 12).max(limit.min(16))
+    }
+
+    /// No page may mention an id before `before`.
+    pub(crate) fn truncate(&self, log: &Log, before: Xid) -> Result<()> {
+        if self.state.lock().frozen_before < before {
+            TxnRecord::Frozen(before).log(log)?;
+            self.forget(&mut self.state.lock(), before);
+        }
+        Ok(())
+    }
+
+    fn forget(&self, state: &mut State, before: Xid) {
+        let before = before.min(state.oldest_running());
+        let kept = state.aborted.split_off(&before);
+        for xid in std::mem::replace(&mut state.aborted, kept) {
+            self.aborted.set(xid, false);
+        }
+        state.frozen_before = state.frozen_before.max(before);
+    }
+
+    pub(super) fn cleaned_through(&self, table: TableId) -> Xid {
+        let state = self.state.lock();
+        let of = |table| state.cleanups.get(&table).copied().unwrap_or_default();
+        of(table).max(of(TableId::CATALOG))
+    }
+
+    /// Before redo of a record that names `xid`. `None` if no primary could have given that id.
+    pub(crate) fn hear_of(&self, xid: Xid) -> Option<()> {
+        self.hear_through(&mut self.state.lock(), xid)
+    }
+
+    fn hear_through(&self, state: &mut State, xid: Xid) -> Option<()> {
+        if xid >= state.next {
+            let is_plausible = xid.0 - state.next.0 < MOST_UNHEARD_OF
+                && xid.0 - state.frozen_before.0 < self.aborted.capacity;
+            is_plausible.then_some(())?;
+            let unheard_of = (state.next.0..=xid.0).map(Xid).map(Running::new);
+            state.running.extend(unheard_of);
+            state.next = Xid(xid.0 + 1);
+        }
+        Some(())
+    }
+
+    /// A record may be redone that the summary already accounts for.
+    pub(crate) fn redo(&self, record: TxnRecord) -> Option<()> {
+        let state = &mut *self.state.lock();
+        match record {
+            TxnRecord::Commit { xid, changes_catalog } => {
+                self.hear_through(state, xid)?;
+                state.catalog.0 += u64::from(changes_catalog);
+                self.stop_running(state, xid, false);
+            }
+            TxnRecord::Abort(xid) => {
+                self.hear_through(state, xid)?;
+                self.stop_running(state, xid, true);
+            }
+            TxnRecord::Cleanup { table, through } => {
+                let latest = state.cleanups.entry(table).or_default();
+                *latest = through.max(*latest);
+            }
+            TxnRecord::Frozen(before) => self.forget(state, before),
+        }
+        Some(())
+    }
+
+    /// For an epoch whose ids start at `first`: whatever was unfinished before it never will be.
+    pub(crate) fn abort_before(&self, first: Xid) -> Option<()> {
+        let state = &mut *self.state.lock();
+        self.hear_through(state, Xid(first.0.checked_sub(1)?))?;
+        while state.oldest_running() < first {
+            let is_aborted = !seeded_bug!("txn/unfinished-taken-as-committed");
+            self.stop_running(state, state.oldest_running(), is_aborted);
+        }
+        Some(())
+    }
+
+    /// Lets transactions that begin from now on write.
+    pub(crate) fn promote(&self) {
+        self.state.lock().is_standby = false;
+    }
+}

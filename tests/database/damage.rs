@@ -1,0 +1,75 @@
+//! Damaged files give errors that name them, and `check` finds them.
+
+use latchwork::{Error, Rule};
+
+use super::*;
+
+const TABLE: &str = "data-2";
+const INDEX: &str = "data-4";
+
+fn closed() -> TempDir {
+    let (directory, database) = open(&small());
+    drop(pairs(&database, (0..300).map(|n| (n, n))));
+    database.close().map(|()| directory).unwrap()
+}
+
+fn edit(directory: &TempDir, file: &str, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = std::fs::read(directory.path().join(file)).unwrap();
+    change(&mut bytes);
+    std::fs::write(directory.path().join(file), bytes).unwrap();
+}
+
+fn reopen(directory: &TempDir) -> Connection {
+    Database::open(directory, &small()).unwrap().connect()
+}
+
+fn findings(connection: &mut Connection) -> Vec<(String, Option<u32>, Rule)> {
+    connection.check().unwrap().into_iter().map(|it| (it.file, it.page, it.rule)).collect()
+}
+
+#[test]
+fn flipped_zeroed_and_cut_off_pages_are_each_reported() {
+    let directory = closed();
+    edit(&directory, TABLE, |bytes| {
+        bytes[2 * 1024 + 900] ^= 1;
+        bytes[4 * 1024..5 * 1024].fill(0);
+        bytes.truncate(8 * 1024);
+    });
+    let mut connection = reopen(&directory);
+    let expected = [(2, Rule::Checksum), (4, Rule::PageExists), (8, Rule::PageExists)];
+    assert_eq!(
+        findings(&mut connection),
+        expected.map(|(page, rule)| (TABLE.into(), Some(page), rule))
+    );
+    let transaction = connection.begin().unwrap();
+    assert!(matches!(transaction.count(&all()), Err(Error::Damaged(_))));
+    assert_eq!(values_of(transaction.get("by_id", 0)), [0.into(), 0.into()]);
+}
+
+#[test]
+fn a_missing_file_is_damage_and_its_index_can_be_dropped() {
+    for file in ["data-0", TABLE, INDEX] {
+        let directory = closed();
+        std::fs::remove_file(directory.path().join(file)).unwrap();
+        let mut connection = reopen(&directory);
+        assert_eq!(findings(&mut connection)[0].0, file);
+        if file == INDEX {
+            connection.drop_index("by_id").unwrap();
+            assert_eq!(checked_stats(&mut connection).rows, 300);
+        }
+    }
+}
+
+#[test]
+fn a_table_and_an_index_from_different_times_disagree() {
+    for (old_file, change) in [(INDEX, "id = id + 1000"), (TABLE, "id = id + 1000")] {
+        let directory = closed();
+        let old = std::fs::read(directory.path().join(old_file)).unwrap();
+        reopen(&directory)
+            .retrying(|it| it.update_where(&all().filter("id = 7"), [change]))
+            .unwrap();
+        edit(&directory, old_file, |bytes| *bytes = old);
+        let rules = Vec::from_iter(findings(&mut reopen(&directory)).into_iter().map(|it| it.2));
+        assert_eq!(rules, [Rule::IndexMatchesTable], "with the old {old_file}");
+    }
+}
