@@ -22,7 +22,6 @@ use std::borrow::Cow;
 
 use bind::Binder;
 use evaluate::Evaluator;
-#[allow(unused_imports)]
 pub(crate) use names::nearest;
 use node::{Node, Op};
 use tokens::Tokens;
