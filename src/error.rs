@@ -86,6 +86,9 @@ pub enum Error {
     )]
     ReadTooOld,
 
+    #[error("the database was opened only for reading")]
+    ReadOnly,
+
     #[error("this is a primary, and cannot follow another database's log")]
     IsPrimary,
 

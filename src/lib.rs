@@ -55,6 +55,8 @@ mod table;
 
 mod store;
 
+mod inspect;
+
 #[cfg(feature = "internals")]
 mod variants;
 
@@ -66,7 +68,9 @@ pub use damage::{Damage, Rule};
 pub use error::{Conflict, Error, Refusal, Result};
 pub use index::btree::BTreeStats;
 pub use index::hash::HashStats;
+pub use inspect::{Inspector, LogEntry};
 pub use options::{Durability, Options};
+pub use page::PageDescription;
 pub use recovery::LogSender;
 pub use serde_json;
 pub use store::{Connection, Database, Row, Rows, Standby, Transaction, backup};

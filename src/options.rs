@@ -37,6 +37,8 @@ pub struct Options {
     pub(crate) retained_log_bytes: u64,
     consistency_checking: bool,
     pub(crate) auto_vacuum: bool,
+    pub(crate) creates: bool,
+    pub(crate) is_read_only: bool,
     pub(crate) tuning: Tuning,
 }
 
@@ -78,6 +80,8 @@ impl Default for Options {
             retained_log_bytes: 0,
             consistency_checking: false,
             auto_vacuum: true,
+            creates: true,
+            is_read_only: false,
             tuning: Tuning {
                 frames: None,
                 radix_bits: crate::buffer::radix::MOST_BITS,
@@ -150,6 +154,13 @@ impl Options {
     /// table is garbage, and at closing for a table with twice that.
     pub fn auto_vacuum(mut self, is_on: bool) -> Self {
         self.auto_vacuum = is_on;
+        self
+    }
+
+    /// Whether [`Database::open`](crate::Database::open) makes a database where there is none, as
+    /// it does by default.
+    pub fn create_if_missing(mut self, is_on: bool) -> Self {
+        self.creates = is_on;
         self
     }
 

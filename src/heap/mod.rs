@@ -14,6 +14,7 @@
 //!    that is not newer than that cannot read the page.
 
 mod check;
+mod describe;
 mod edit;
 mod large;
 mod meta;
@@ -32,6 +33,7 @@ use crate::error::Result;
 use crate::page::{FileId, PageId, PageNumber};
 use crate::rank;
 pub(crate) use check::Census;
+pub(crate) use describe::{describe_page, describe_row};
 pub(crate) use edit::{HEAP_EDIT, HeapEdit};
 use meta::{METAPAGE, Meta};
 use page::HeapPage;

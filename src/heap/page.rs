@@ -19,7 +19,7 @@ pub(super) const HEAP_ONLY: u16 = 1 << 15;
 pub(super) const VERSION_OVERHEAD: usize = SLOT_BYTES + size_of::<Prefix>();
 
 /// A page stores an id as this bit and the id's lower bits, and no id as zero.
-const STAMPED: u32 = 1 << 31;
+pub(super) const STAMPED: u32 = 1 << 31;
 const _: () = assert!(1 << RING_BITS < STAMPED, "unfrozen ids differ in their lower bits");
 
 pub(super) fn stamp(xid: Xid) -> u32 {

@@ -11,6 +11,7 @@
 //! 2. The checksum covers the page's address as well, and is set only in the copy that is written.
 //! 3. Bytes from outside pass `validate` before any other method sees them.
 
+mod describe;
 mod ids;
 mod slots;
 #[cfg(test)]
@@ -20,6 +21,8 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::damage::{Damage, Rule};
+pub use describe::PageDescription;
+pub(crate) use describe::describe_bytes;
 pub(crate) use ids::{FileId, LoopGuard, Lsn, PageId, PageNumber};
 pub(crate) use slots::{SLOT_BYTES, Slot};
 

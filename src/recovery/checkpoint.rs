@@ -112,6 +112,9 @@ impl Engine {
     }
 
     pub(super) fn checkpoint_with(&self, checkpointer: &mut Checkpointer) -> Result<()> {
+        if self.options.is_read_only {
+            return Err(Error::ReadOnly);
+        }
         let control = checkpointer.control.clone();
         match checkpointer.phase {
             Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),

@@ -13,7 +13,7 @@ use crate::page::{FileId, Lsn, PAGE_SIZES};
 use crate::txn::Summary;
 use crate::wal::{Epoch, Health, Segment, Segments};
 
-pub(super) const CONTROL: &str = "control";
+const CONTROL: &str = "control";
 const NEXT_CONTROL: &str = "control.next";
 const SPARE_CONTROL: &str = "control.spare";
 /// Room for more aborted transactions than the last control file listed.
@@ -89,6 +89,21 @@ pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
         name == CONTROL || FileId::from_name(name).is_some() || Segment::from_name(name).is_some()
     };
     Ok(disk.list().doing("list", disk.location())?.iter().any(is_ours))
+}
+
+pub(super) fn missing_control() -> Error {
+    let detail = "it is missing: the directory is damaged, or is an unfinished backup";
+    Damage::in_file(CONTROL, Rule::ControlExists, detail).into()
+}
+
+/// So that a mistyped path is refused before anything is created.
+pub(crate) fn require_database(disk: &dyn Disk) -> Result<Control> {
+    match Control::read_existing(disk) {
+        Err(Error::NotFound(_)) if holds_a_database(disk).unwrap_or(false) => {
+            Err(missing_control())
+        }
+        read => read,
+    }
 }
 
 impl Control {

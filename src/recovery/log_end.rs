@@ -38,8 +38,8 @@ pub(super) fn last_record<'a>(
     Ok((end.lsn, reader))
 }
 
-/// Where the log ends. On return it is durable that far.
-pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<Lsn> {
+/// How far the log is known to be durable, and where it ends.
+pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, Lsn)> {
     let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
     let (end, reader) = last_record(segments, control)?;
     // A standby's records tell how durable the primary's log was, not its own.
@@ -49,11 +49,16 @@ pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<Lsn> {
     if end < durable {
         return Err(log_ends_early(segments, end, durable));
     }
+    Ok((durable, end))
+}
+
+/// Makes the log durable up to its end, and no further.
+pub(super) fn secure_end(segments: &Segments, role: Role, durable: Lsn, end: Lsn) -> Result<()> {
     make_durable(segments, durable, end)?;
-    if control.role == Role::Standby && !seeded_bug!("standby/stale-records-kept") {
+    if role == Role::Standby && !seeded_bug!("standby/stale-records-kept") {
         erase_from(segments, end)?;
     }
-    Ok(end)
+    Ok(())
 }
 
 /// Writes the stretch again before syncing it. If an earlier sync failed, the operating system may

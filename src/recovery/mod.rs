@@ -6,6 +6,7 @@
 //! 3. A primary writes no record until the control file names a fresh epoch and a redo point at
 //!    the log's end. So a record left beyond a hole by an earlier epoch is never accepted.
 //! 4. Recovery changes the control file last, so a crash during it only repeats it.
+//! 5. A reader redoes the log in memory, and never begins an epoch, so it may not write.
 //!
 //! | The control file says | Opening |
 //! |---|---|
@@ -32,11 +33,11 @@ use crate::options::Options;
 use crate::txn::{Horizon, Registry};
 pub(crate) use backup::backup;
 use checkpoint::Checkpointer;
-pub(crate) use control::Role;
+pub(crate) use control::{Control, Role, require_database};
+pub(crate) use record::{Event, Record};
+pub(crate) use redo::{AnyEdit, decode_edit};
 pub use ship::LogSender;
 pub(crate) use standby::Receiver;
-#[cfg(feature = "internals")]
-pub(crate) use {record::Record, redo::decode_edit};
 
 /// An open database, primary or standby, below its public handles.
 pub(crate) struct Engine {
@@ -53,10 +54,3 @@ pub(crate) struct Engine {
 }
 
 const NOT_WRITING: u64 = u64::MAX;
-
-/// So that a mistyped path is refused before anything is created.
-pub(crate) fn require_database(
-    disk: &dyn latchwork_facade::disk::Disk,
-) -> crate::error::Result<()> {
-    control::Control::read_existing(disk).map(drop)
-}

@@ -4,12 +4,11 @@ use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Label, Mutex};
 
 use super::checkpoint::Checkpointer;
-use super::control::{CONTROL, Control, Role, holds_a_database};
-use super::log_end::{find_end, log_ends_early};
+use super::control::{Control, Role, holds_a_database, missing_control};
+use super::log_end::{find_end, log_ends_early, secure_end};
 use super::record::Record;
 use super::{Engine, NOT_WRITING};
 use crate::buffer::{Pool, Session};
-use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result};
 use crate::options::Options;
 use crate::rank;
@@ -26,7 +25,10 @@ impl Engine {
         let control = read_or_create_control(&*disk, options, role)?;
         let shape = options.pool_shape(control.page_size)?;
         let segments = control.segments(&disk);
-        let end = find_end(&segments, &control)?;
+        let (durable, end) = find_end(&segments, &control)?;
+        if !options.is_read_only {
+            secure_end(&segments, control.role, durable, end)?;
+        }
 
         let pool =
             Arc::new(Pool::new(Log::resume(segments.clone(), end, options.log_tuning())?, shape));
@@ -61,7 +63,7 @@ impl Engine {
         };
         match engine.checkpoint() {
             // A full disk can still be read, and each write tries this again.
-            Ok(()) | Err(Error::DiskFull { .. }) => Ok(engine),
+            Ok(()) | Err(Error::DiskFull { .. } | Error::ReadOnly) => Ok(engine),
             Err(error) => Err(error),
         }
     }
@@ -72,10 +74,7 @@ fn read_or_create_control(disk: &dyn Disk, options: &Options, role: Role) -> Res
         (Some(control), true) if control.role != Role::Standby => Err(Error::IsPrimary),
         (Some(control), false) if control.role == Role::Standby => Err(Error::IsStandby),
         (Some(control), _) => Ok(control),
-        (None, _) if holds_a_database(disk)? => {
-            let detail = "it is missing: the directory is damaged, or is an unfinished backup";
-            Err(Damage::in_file(CONTROL, Rule::ControlExists, detail).into())
-        }
+        (None, _) if holds_a_database(disk)? => Err(missing_control()),
         (None, true) => Err(Error::NotFound(format!("a backup at {}", disk.location()))),
         (None, false) => {
             options.pool_shape(options.page_size)?;

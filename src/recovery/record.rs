@@ -72,7 +72,7 @@ impl<'a> Record<'a> {
     }
 
     /// Whether this record, written in `epoch`, can come straight after one written in `before`.
-    pub(super) fn follows(&self, epoch: Epoch, before: Epoch) -> bool {
+    pub(crate) fn follows(&self, epoch: Epoch, before: Epoch) -> bool {
         match self {
             Self::Event(Event::BeginEpoch { previous, .. }) => *previous == before,
             _ => epoch == before,

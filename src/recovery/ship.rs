@@ -20,6 +20,7 @@ use crate::page::Lsn;
 use crate::wal::Segments;
 
 pub(super) const STREAM_MAGIC: [u8; 8] = *b"LATCHLOG";
+const STREAM: &str = "the log stream";
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -114,13 +115,22 @@ impl LogSender {
         Ok(Self { tail: LogTail { segments, position }, unsent_header: Some(header) })
     }
 
+    /// Where the next [`send`](Self::send) starts.
+    pub fn position(&self) -> u64 {
+        self.tail.position.0
+    }
+
+    /// Sends only the stream's header, which is enough for a standby to tell that it has fallen
+    /// behind. [`send`](Self::send) does this too.
+    pub fn announce(&mut self, stream: &mut impl Write) -> Result<()> {
+        let Some(header) = self.unsent_header.take() else { return Ok(()) };
+        stream.write_all(&sealed(&header)).doing("write", STREAM)
+    }
+
     /// Sends all the log that is durable now and not yet sent, and returns the position reached.
     /// Call it again, with the same `stream`, to follow the primary.
     pub fn send(&mut self, stream: &mut impl Write) -> Result<u64> {
-        const STREAM: &str = "the log stream";
-        if let Some(header) = self.unsent_header.take() {
-            stream.write_all(&sealed(&header)).doing("write", STREAM)?;
-        }
+        self.announce(stream)?;
         let end = self.tail.durable()?;
         self.tail.copy_through(end, |_, bytes| stream.write_all(bytes).doing("write", STREAM))?;
         stream.flush().doing("write", STREAM)?;

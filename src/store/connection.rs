@@ -171,6 +171,11 @@ impl Connection {
     /// Reads every page to count it. Writers, or a standby's replay, wait meanwhile. A table or an
     /// index that is too damaged to open is left out.
     pub fn stats(&mut self) -> Result<Vec<TableStats>> {
-        self.worker.inspect(false).map(|(stats, _)| stats)
+        self.stats_and_damage().map(|(stats, _)| stats)
+    }
+
+    /// As [`stats`](Self::stats), with the damage that may have kept something from being counted.
+    pub fn stats_and_damage(&mut self) -> Result<(Vec<TableStats>, Vec<Damage>)> {
+        self.worker.inspect(false)
     }
 }

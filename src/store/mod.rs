@@ -10,7 +10,7 @@ mod transaction;
 
 use std::path::Path;
 
-use latchwork_facade::disk::{Directory, Disk};
+use latchwork_facade::disk::{Directory, Disk, ReadOnly};
 use latchwork_facade::sync::Arc;
 
 use crate::error::{Doing, Error, Result};
@@ -29,7 +29,7 @@ pub(crate) struct Shared {
     pub tables: Arc<Tables>,
     #[cfg(any(test, feature = "internals"))]
     open_indexes: raw::OpenIndexes,
-    /// `None` once closed.
+    /// `None` once closed, and for a reader, which has nothing to close.
     background: Option<Background>,
 }
 
@@ -39,7 +39,7 @@ impl Shared {
         let engine = Arc::new(Engine::open(disk, options, role)?);
         let tables = Arc::new(Tables::new(Arc::clone(&engine)));
         Ok(Arc::new(Self {
-            background: Some(Background::start(&tables)?),
+            background: (!options.is_read_only).then(|| Background::start(&tables)).transpose()?,
             engine,
             tables,
             #[cfg(any(test, feature = "internals"))]
@@ -107,8 +107,23 @@ impl Database {
     /// Opens the database in the directory `path`, creating or recovering it as needed.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         options.validate()?;
+        if !options.creates {
+            recovery::require_database(&Directory::at(&path))?;
+        }
         let directory = Directory::create(&path).doing("create", path.as_ref().display())?;
         Self::on_disk(Arc::new(directory), options)
+    }
+
+    /// Opens a database, a backup or a standby's directory without writing a byte. Any number of
+    /// processes can do so at once, but not beside an owner.
+    ///
+    /// If there is log to redo, as after a crash, the pages that it changes are held in memory.
+    pub fn open_read_only(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let (disk, mut options) = (ReadOnly::new(Directory::at(path)), options.clone());
+        options.is_read_only = true;
+        let is_standby = recovery::require_database(&disk)?.role == Role::Standby;
+        let role = if is_standby { Role::Standby } else { Role::Primary };
+        Shared::open(Arc::new(disk), &options, role).map(|shared| Self { shared })
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {

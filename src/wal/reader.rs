@@ -37,6 +37,25 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Moves to the next record that starts before `limit`, and returns its position. If there is
+    /// none, it moves to `limit`.
+    pub(crate) fn skip_to_record(&mut self, limit: Lsn) -> Result<Lsn> {
+        while self.buffer.position() < limit {
+            match self.buffer.peek().map(drop) {
+                Ok(()) => return Ok(self.buffer.position()),
+                Err(NoFrame::Incomplete) if self.fill()? => {}
+                Err(_) if !self.buffer.unread().is_empty() => self.buffer.skip(1),
+                Err(_) => {
+                    let starts = self.segments.list()?.into_iter();
+                    let mut starts = starts.map(|segment| self.segments.start_of(segment));
+                    let next = starts.find(|&start| start > self.buffer.position());
+                    self.buffer = FrameBuffer::new(next.map_or(limit, |next| next.min(limit)));
+                }
+            }
+        }
+        Ok(self.buffer.position())
+    }
+
     /// The furthest durable position that any later record of `epoch` vouches for, however many
     /// holes lie in between.
     pub(crate) fn durable_according_to_later_records(mut self, epoch: Epoch) -> Result<Lsn> {

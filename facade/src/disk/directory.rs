@@ -28,6 +28,20 @@ impl Directory {
         }
         Ok(Self { path: absolute })
     }
+
+    /// Locks the directory itself, so there is no lock file to leave behind or to delete.
+    pub(super) fn try_lock(
+        &self,
+        lock: fn(&fs::File) -> Result<(), TryLockError>,
+    ) -> io::Result<Option<Ownership>> {
+        check_house_rules();
+        let directory = fs::File::open(&self.path)?;
+        match lock(&directory) {
+            Ok(()) => Ok(Some(Box::new(Locked(directory)))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
 }
 
 fn check_house_rules() {
@@ -67,15 +81,8 @@ impl Disk for Directory {
         fs::File::open(&self.path)?.sync_all()
     }
 
-    /// Locks the directory itself, so there is no lock file to leave behind or to delete.
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        check_house_rules();
-        let directory = fs::File::open(&self.path)?;
-        match directory.try_lock() {
-            Ok(()) => Ok(Some(Box::new(Locked(directory)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        self.try_lock(fs::File::try_lock)
     }
 
     fn location(&self) -> String {

@@ -4,10 +4,12 @@
 //! creation, renaming and removal of names by [`Disk::sync_names`].
 
 mod directory;
+mod read_only;
 
 use std::io;
 
 pub use directory::Directory;
+pub use read_only::ReadOnly;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

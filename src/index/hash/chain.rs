@@ -75,11 +75,11 @@ pub(crate) enum Split {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub(crate) struct SplitState {
-    depth: u8,
+    pub(super) depth: u8,
     /// 0 none, 1 draining, 2 filling.
-    role: u8,
+    pub(super) role: u8,
     reserved: [u8; 2],
-    partner: U32,
+    pub(super) partner: U32,
 }
 
 impl SplitState {
@@ -96,13 +96,13 @@ impl SplitState {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub(crate) struct ChainHeader {
-    bucket: U32,
+    pub(super) bucket: U32,
     pub(super) next: U32,
     /// In a primary page.
     pub(super) state: SplitState,
     /// In an overflow page: where its bit is, so that freeing it needs no metapage.
-    slot: U32,
-    bitmap_page: U32,
+    pub(super) slot: U32,
+    pub(super) bitmap_page: U32,
 }
 
 impl ChainHeader {

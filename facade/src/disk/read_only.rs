@@ -1,0 +1,179 @@
+//! A directory that is only read. What a recovery writes stays in memory, over the real bytes.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use super::{Directory, Disk, File, Mode, Ownership};
+
+const BLOCK_BYTES: u64 = 4096;
+
+/// Any number of these share a [`Directory`], and together keep an owner out. None changes it.
+pub struct ReadOnly {
+    directory: Directory,
+    /// `None` for a name that has been removed.
+    opened: Mutex<BTreeMap<String, Option<Overlaid>>>,
+}
+
+impl ReadOnly {
+    pub fn new(directory: Directory) -> Self {
+        Self { directory, opened: Mutex::default() }
+    }
+
+    fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<Overlaid>>> {
+        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Disk for ReadOnly {
+    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+        let mut opened = self.opened();
+        let real = match opened.get(name) {
+            Some(Some(file)) => return Ok(Box::new(file.clone())),
+            Some(None) => Err(io::ErrorKind::NotFound.into()),
+            // Not remembered, so that reading a long log does not use up the descriptors.
+            None if mode == Mode::Read => return self.directory.open(name, Mode::Read),
+            None => self.directory.open(name, Mode::Read),
+        };
+        let real = match real {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && mode == Mode::Create => None,
+            real => Some(real?),
+        };
+        let size = real.as_ref().map_or(Ok(0), |file| file.size())?;
+        let file = Overlaid(Arc::new(RwLock::new(Layers { real, size, blocks: BTreeMap::new() })));
+        opened.insert(name.into(), Some(file.clone()));
+        Ok(Box::new(file))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let (mut names, opened) = (self.directory.list()?, self.opened());
+        names.retain(|name| !opened.contains_key(name));
+        names.extend(opened.iter().filter(|(_, file)| file.is_some()).map(|it| it.0.clone()));
+        names.sort();
+        Ok(names)
+    }
+
+    fn rename(&self, _: &str, _: &str) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.open(name, Mode::Read)?;
+        self.opened().insert(name.into(), None);
+        Ok(())
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn try_own(&self) -> io::Result<Option<Ownership>> {
+        self.directory.try_lock(std::fs::File::try_lock_shared)
+    }
+
+    fn location(&self) -> String {
+        self.directory.location()
+    }
+}
+
+#[derive(Clone)]
+struct Overlaid(Arc<RwLock<Layers>>);
+
+struct Layers {
+    real: Option<Box<dyn File>>,
+    size: u64,
+    /// By their offsets.
+    blocks: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Layers {
+    fn read_real(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let count = self.real.as_ref().map_or(Ok(0), |file| file.read_at(offset, buffer))?;
+        buffer[count..].fill(0);
+        Ok(())
+    }
+}
+
+impl File for Overlaid {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let layers = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let count = layers.size.saturating_sub(offset).min(buffer.len() as u64);
+        layers.read_real(offset, &mut buffer[..count as usize])?;
+        let end = offset + count;
+        for (&start, block) in layers.blocks.range(offset - offset % BLOCK_BYTES..end) {
+            let from = start.max(offset);
+            let length = (end.min(start + BLOCK_BYTES) - from) as usize;
+            buffer[(from - offset) as usize..][..length]
+                .copy_from_slice(&block[(from - start) as usize..][..length]);
+        }
+        Ok(count as usize)
+    }
+
+    fn write_at(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        let mut layers = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        while !bytes.is_empty() {
+            let within = offset % BLOCK_BYTES;
+            let (start, length) = (offset - within, bytes.len().min((BLOCK_BYTES - within) as _));
+            let mut block = layers.blocks.remove(&start).unwrap_or_default();
+            if block.is_empty() {
+                block.resize(BLOCK_BYTES as usize, 0);
+                layers.read_real(start, &mut block)?;
+            }
+            block[within as usize..][..length].copy_from_slice(&bytes[..length]);
+            layers.blocks.insert(start, block);
+            (offset, bytes) = (offset + length as u64, &bytes[length..]);
+            layers.size = layers.size.max(offset);
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.read().unwrap_or_else(PoisonError::into_inner).size)
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let mut layers = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        layers.size = layers.size.max(size);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_are_read_back_and_never_reach_the_directory() {
+        let scratch = tempfile::tempdir().unwrap();
+        std::fs::write(scratch.path().join("old"), [1; 5000]).unwrap();
+        let disk = ReadOnly::new(Directory::at(scratch.path()));
+        let file = disk.open("old", Mode::Write).unwrap();
+        file.write_at(4094, &[2; 4]).unwrap();
+        file.allocate(5002).unwrap();
+        let mut seen = vec![9; 2000];
+        assert_eq!(disk.open("old", Mode::Read).unwrap().read_at(4093, &mut seen).unwrap(), 909);
+        assert_eq!((&seen[..6], &seen[906..909]), (&[1, 2, 2, 2, 2, 1][..], &[1, 0, 0][..]));
+
+        disk.open("new", Mode::Create).unwrap();
+        disk.remove("old").unwrap();
+        assert_eq!(disk.list().unwrap(), ["new"]);
+        assert_eq!(Directory::at(scratch.path()).list().unwrap(), ["old"]);
+        assert_eq!(std::fs::read(scratch.path().join("old")).unwrap(), [1; 5000]);
+    }
+
+    #[test]
+    fn readers_share_a_directory_with_each_other_and_not_with_an_owner() {
+        let scratch = tempfile::tempdir().unwrap();
+        let read = || ReadOnly::new(Directory::at(scratch.path())).try_own().unwrap();
+        let own = || Directory::at(scratch.path()).try_own().unwrap();
+        let readers = [read(), read()];
+        assert!(readers.iter().all(Option::is_some) && own().is_none());
+        drop(readers);
+        let owner = own();
+        assert!(owner.is_some() && read().is_none());
+    }
+}

@@ -1,0 +1,151 @@
+//! The log in words, reading on past damage.
+
+use std::fmt;
+
+use latchwork_facade::disk::Mode;
+use latchwork_facade::sync::Arc;
+
+use super::Inspector;
+use crate::buffer::Block;
+use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Error, Result};
+use crate::options::Options;
+use crate::page::Lsn;
+use crate::recovery::{AnyEdit, Event, Record, decode_edit};
+use crate::txn::TxnRecord;
+use crate::wal::{Reader, SEGMENT_BYTES, Segments};
+
+/// A record of the log. It displays as one line, whose wording may change.
+pub struct LogEntry<'a> {
+    position: u64,
+    bytes: usize,
+    record: Record<'a>,
+}
+
+impl LogEntry<'_> {
+    /// Where it starts.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// With its header.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Inspector {
+    /// Visits each record that is kept, oldest first, and the damage between them. It stops at the
+    /// first error that `visit` returns.
+    pub fn read_log<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(Result<LogEntry<'_>, Damage>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let segments = self.segments()?;
+        let (control, existing) = (self.control.as_ref(), segments.list()?);
+        let noted = segments.read_durable_note()?.unwrap_or_default();
+        let durable = control.map_or(noted, |control| control.durable.max(noted));
+        let Some(&oldest) = existing.first() else { return Ok(()) };
+        // The oldest segment may start inside a record, or in a backup with zeros.
+        let (mut from, mut expected, mut epoch) = (segments.start_of(oldest), None, None);
+        loop {
+            let mut reader = Reader::new(&segments, from);
+            let next = reader.skip_to_record(durable)?;
+            let redo = control.map(|control| control.redo.lsn);
+            if let Some(hole) = expected.or(redo).filter(|&hole| hole < next) {
+                let (segment, offset) = segments.locate(hole);
+                // Or else its owner has recycled it since we began.
+                if segments.list()?.first().is_some_and(|&oldest| oldest <= segment) {
+                    let length = next.0 - hole.0;
+                    let detail =
+                        format!("no valid record is in {length} bytes from offset {offset}");
+                    visit(Err(Damage::in_file(segment, Rule::DurableLogIntact, detail)))?;
+                }
+            }
+            let mut outcome = Ok(());
+            from = next;
+            reader.read_while(|frame| {
+                let entry = match Record::of(&frame, &segments) {
+                    Err(Error::Damaged(damage)) => Err(*damage),
+                    record => Ok(record?),
+                };
+                let is_stale = |record: &Record<'_>| {
+                    epoch.is_some_and(|before| !record.follows(frame.epoch, before))
+                };
+                if frame.start >= durable && entry.as_ref().is_ok_and(is_stale) {
+                    return Ok(false);
+                }
+                let (position, bytes) = (frame.start.0, frame.bytes.len());
+                outcome = visit(entry.map(|record| LogEntry { position, bytes, record }));
+                (from, epoch) = (frame.end(), Some(frame.epoch));
+                Ok(outcome.is_ok())
+            })?;
+            if outcome.is_err() || from >= durable {
+                return outcome;
+            }
+            expected = Some(from);
+        }
+    }
+
+    /// Without a control file, a segment that has another after it gives their size.
+    fn segments(&self) -> Result<Segments> {
+        let known = self.control.as_ref().map(|control| control.segment_bytes);
+        let size = known.unwrap_or(Options::default().segment_bytes);
+        let mut segments = Segments { disk: Arc::clone(&self.disk), size };
+        if let (None, &[first, _, ..]) = (known, &segments.list()?[..])
+            && let Some(file) = segments.open(first, Mode::Read)?
+        {
+            let size = file.size().doing("measure", first)?;
+            segments.size = size.clamp(*SEGMENT_BYTES.start(), *SEGMENT_BYTES.end());
+        }
+        Ok(segments)
+    }
+}
+
+fn write_block(f: &mut fmt::Formatter<'_>, block: &Block<'_>) -> fmt::Result {
+    let edit = match block.edit.map(decode_edit) {
+        None => "latched".into(),
+        Some(None) => "an edit that does not decode".into(),
+        Some(Some(AnyEdit::Hash(edit))) => edit.describe(),
+        Some(Some(AnyEdit::Tree(edit))) => edit.describe(),
+        Some(Some(AnyEdit::Heap(edit))) => edit.describe(),
+    };
+    write!(f, "{} page {}: {edit}", block.page.file, block.page.number.0)?;
+    block.image.map_or(Ok(()), |image| {
+        write!(f, ", with a page image of {} bytes", image.front.len() + image.back.len())
+    })
+}
+
+impl fmt::Display for LogEntry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.record {
+            Record::Pages(ref blocks) => blocks.iter().enumerate().try_for_each(|(at, block)| {
+                f.write_str(if at == 0 { "" } else { "; " }).and_then(|()| write_block(f, block))
+            }),
+            Record::Event(Event::Checkpoint) => f.write_str("checkpoint"),
+            Record::Event(Event::BeginEpoch { timeline, first_xid, .. }) => {
+                write!(
+                    f,
+                    "opened on timeline {}, from transaction {}",
+                    timeline.number, first_xid.0
+                )
+            }
+            Record::Event(Event::RemoveFile(file)) => write!(f, "remove {file}"),
+            Record::Txn(TxnRecord::Commit { xid, changes_catalog }) => {
+                let note = if changes_catalog { ", which changes definitions" } else { "" };
+                write!(f, "commit transaction {}{note}", xid.0)
+            }
+            Record::Txn(TxnRecord::Abort(xid)) => write!(f, "abort transaction {}", xid.0),
+            Record::Txn(TxnRecord::Cleanup { table, through }) => {
+                write!(f, "clean up table {} through transaction {}", table.0, through.0)
+            }
+            Record::Txn(TxnRecord::Frozen(xid)) => write!(f, "frozen before transaction {}", xid.0),
+        }
+    }
+}
+
+impl fmt::Debug for LogEntry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", Lsn(self.position))
+    }
+}

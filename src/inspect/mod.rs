@@ -1,0 +1,116 @@
+//! Looking at a database's files, whatever state they are in.
+
+mod log;
+
+use std::path::Path;
+
+use latchwork_facade::disk::{Directory, Disk, Mode};
+use latchwork_facade::sync::Arc;
+
+use crate::error::{Doing, Error, Result, if_found};
+use crate::index::{btree, hash};
+use crate::options::Options;
+use crate::page::{FileId, PAGE_SIZES, Page, PageDescription, PageNumber, describe_bytes};
+use crate::recovery::{self, Control, Role};
+use crate::store::Database;
+use crate::table::describe_image;
+pub use log::LogEntry;
+
+/// Describes pages and log records as far as they can be read. It never writes.
+///
+/// ```
+/// # use latchwork::*;
+/// # let directory = tempfile::tempdir()?;
+/// let fruit = Table::new("fruit").column("name", Type::Text);
+/// Database::open(&directory, &Options::default())?.connect().create_table(&fruit)?;
+/// let metapage = Inspector::open(&directory)?.page("fruit", 0)?;
+/// assert!(metapage.fields.contains(&("fillfactor", "100".into())));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Inspector {
+    path: Box<Path>,
+    disk: Arc<dyn Disk>,
+    /// `None` if it is damaged or missing.
+    control: Option<Control>,
+}
+
+impl std::fmt::Debug for Inspector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Inspector").field(&self.path).finish()
+    }
+}
+
+impl Inspector {
+    /// Takes no lock, so an owner may be running.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let disk: Arc<dyn Disk> = Arc::new(Directory::at(&path));
+        let control = match recovery::require_database(&*disk) {
+            Err(Error::Damaged(_)) => None,
+            control => Some(control?),
+        };
+        Ok(Self { path: path.as_ref().into(), disk, control })
+    }
+
+    /// `None` if the control file is damaged.
+    pub fn page_size(&self) -> Option<usize> {
+        self.control.as_ref().map(|control| control.page_size)
+    }
+
+    /// Whether it is a primary that has not been closed: its owner is running, or has crashed.
+    pub fn is_left_open(&self) -> bool {
+        self.control.as_ref().is_some_and(|control| control.role == Role::Primary)
+    }
+
+    /// Each data file's name, with the name of the table or index that it belongs to.
+    pub fn owners(&self) -> Result<Vec<(String, String)>> {
+        let mut connection = Database::open_read_only(&self.path, &Options::default())?.connect();
+        connection.begin()?.rollback();
+        let files = connection.worker.named_files();
+        Ok(files.into_iter().map(|(file, owner, _)| (file.to_string(), owner)).collect())
+    }
+
+    /// `name` is a table's, an index's, or a file's such as `data-2`. A file's name works even if
+    /// the database does not open, and then shows the page without what the log would redo.
+    pub fn page(&self, name: &str, number: u32) -> Result<PageDescription> {
+        let database = Database::open_read_only(&self.path, &Options::default());
+        let (mut disk, mut holding_rows) = (Arc::clone(&self.disk), Vec::new());
+        let named = database.and_then(|database| {
+            let pool = &database.shared.engine.pool;
+            pool.write_back_all()?;
+            disk = Arc::clone(&pool.log.segments.disk);
+            let mut connection = database.connect();
+            connection.begin()?.rollback();
+            let files = connection.worker.named_files().into_iter();
+            holding_rows.extend(files.filter_map(|(file, _, has_rows)| has_rows.then_some(file)));
+            connection.worker.file_named(name)
+        });
+        let file = named.or_else(|error| FileId::from_name(name).ok_or(error))?;
+        let bytes = self.read_page(&*disk, file, number)?;
+        let data = if holding_rows.contains(&file) { describe_image } else { describe_bytes };
+        Ok(Page::describe(file.page(PageNumber(number)), &bytes, |page, out| {
+            crate::heap::describe_page(page, out, data)
+                .or_else(|| btree::describe_page(page, out))
+                .or_else(|| hash::describe_page(page, out))
+        }))
+    }
+
+    fn read_page(&self, disk: &dyn Disk, id: FileId, number: u32) -> Result<Vec<u8>> {
+        let file = if_found(disk.open(&id.to_string(), Mode::Read)).doing("open", id)?;
+        let file = file.ok_or_else(|| Error::NotFound(format!("the file {id}")))?;
+        let is_page_size = |&size: &usize| {
+            let read = |bytes: &mut [u8]| file.read_at(0, bytes).doing("read", id);
+            Page::blank(size).load(id.page(PageNumber(0)), read).is_ok()
+        };
+        let size = self.page_size().or_else(|| PAGE_SIZES.into_iter().find(is_page_size));
+        let size = size.unwrap_or(Options::default().page_size);
+        let mut bytes = vec![0; size];
+        // A page that is cut short is described with zeros for its end, and fails its checksum.
+        if file.read_at(u64::from(number) * size as u64, &mut bytes).doing("read", id)? == 0 {
+            let pages = file.size().doing("measure", id)?.div_ceil(size as u64);
+            return Err(Error::NotFound(format!(
+                "page {number} of {id}, which has {pages} pages from 0,"
+            )));
+        }
+        Ok(bytes)
+    }
+}

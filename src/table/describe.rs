@@ -1,0 +1,54 @@
+//! Rows and files, for those who look inside.
+
+use super::Worker;
+use super::field::Field;
+use crate::codec::Fields;
+use crate::error::Result;
+use crate::heap::describe_row;
+use crate::page::{FileId, describe_bytes};
+use crate::value::excerpt;
+
+/// A row's image says enough about its fields to do without the table's definition.
+pub(crate) fn describe_image(image: &[u8]) -> String {
+    let (mut fields, mut shown) = (Fields(image), Vec::new());
+    while !fields.0.is_empty() {
+        shown.push(match Field::take(&mut fields) {
+            None => return format!("not a row: {}", describe_bytes(image)),
+            Some(Field::Null) => "NULL".into(),
+            Some(Field::Bool(value)) => value.to_string(),
+            Some(Field::Integer(value)) => value.to_string(),
+            Some(Field::Float(value)) => format!("{value:?}"),
+            Some(Field::Plain(body)) => match str::from_utf8(&body) {
+                // JSON and arrays start with a small tag.
+                Ok(text) if !text.starts_with(char::is_control) => format!("'{}'", excerpt(text)),
+                _ => describe_bytes(&body),
+            },
+            Some(Field::Compressed { length, bytes }) => {
+                format!("<{length} bytes compressed to {}>", bytes.len())
+            }
+            Some(Field::OutOfLine(to) | Field::WholeRow(to)) => {
+                format!("<{} bytes out of line at {}>", to.length, describe_row(to.first.0))
+            }
+        });
+    }
+    format!("({})", shown.join(", "))
+}
+
+impl Worker {
+    /// The file of an index, or of a table's rows.
+    pub(crate) fn file_named(&self, name: &str) -> Result<FileId> {
+        let (table, index) = self.catalog.owner(name)?;
+        Ok(index.map_or(table.stored.heaps.rows(), |index| index.file))
+    }
+
+    /// Every file that the catalog names, with its owner's name and whether it holds rows.
+    pub(crate) fn named_files(&self) -> Vec<(FileId, String, bool)> {
+        let mut files = Vec::new();
+        for table in &self.catalog.tables {
+            files.push((table.stored.heaps.rows(), table.name().into(), true));
+            files.push((table.stored.heaps.large_values(), table.name().into(), false));
+            files.extend(table.indexes.iter().map(|it| (it.file, it.index.name.clone(), false)));
+        }
+        files
+    }
+}
