@@ -1,0 +1,7 @@
+//! Every command but `import`.
+
+pub(crate) mod change;
+pub(crate) mod inspect;
+pub(crate) mod query;
+pub(crate) mod ship;
+pub(crate) mod stats;

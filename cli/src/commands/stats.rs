@@ -1,0 +1,130 @@
+//! `latchwork stats`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use latchwork::{HashStats, IndexStats, TableStats};
+use serde_json::{Value as Json, json};
+
+use crate::args::DatabaseArgs;
+use crate::open::{self, Cache};
+use crate::output::{self, counted, harmless_json, note, progress, say};
+
+pub(crate) fn run(args: &DatabaseArgs, as_json: bool) -> Result<()> {
+    let mut connection = open::reading(args, Cache::Sequential)?.connect();
+    let (tables, damage) = progress::during("Counting", || connection.stats_and_damage())?;
+    let inspector = open::inspector(&args.path)?;
+    let page_size = inspector.page_size().unwrap_or_default() as u64;
+    if let [first, ..] = &damage[..] {
+        let first = super::inspect::describe(&inspector, std::slice::from_ref(first)).concat();
+        note(format!(
+            "these figures leave out what cannot be read; see `latchwork check`: {first}"
+        ));
+    }
+    if as_json {
+        let tables = Vec::from_iter(tables.iter().map(|table| table_json(table, page_size)));
+        return say(harmless_json(
+            &json!({ "page_size": page_size, "tables": tables }).to_string(),
+        ));
+    }
+    let mut out = output::stdout();
+    writeln!(out, "{}, in pages of {page_size} bytes", counted(tables.len() as u64, "table"))?;
+    for table in &tables {
+        writeln!(out, "\ntable {:?}", table.name)?;
+        output::write_aligned(&mut out, &table_lines(table, page_size))?;
+        for index in &table.indexes {
+            writeln!(out, "{} index {:?}", index.kind.name(), index.name)?;
+            output::write_aligned(&mut out, &index_lines(index, page_size))?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// The metapage holds no rows.
+fn table_fill(table: &TableStats, page_size: u64) -> f64 {
+    share(table.used_bytes, table.pages.saturating_sub(1) * page_size)
+}
+
+fn mean_chain_pages(hash: &HashStats) -> f64 {
+    1.0 + share(hash.overflow_pages.into(), hash.buckets.into())
+}
+
+fn table_json(table: &TableStats, page_size: u64) -> Json {
+    json!({
+        "name": table.name,
+        "rows": table.rows,
+        "pages": table.pages,
+        "fill": table_fill(table, page_size),
+        "large_value_pages": table.large_value_pages,
+        "updates": table.updates,
+        "hot_updates": table.heap_only_updates,
+        "indexes": Vec::from_iter(table.indexes.iter().map(|index| index_json(index, page_size))),
+    })
+}
+
+fn index_json(index: &IndexStats, page_size: u64) -> Json {
+    let IndexStats { name, kind, entries, pages, .. } = index;
+    let mut json = json!({ "name": name, "kind": kind.name(), "entries": entries, "pages": pages });
+    if let Some(hash) = index.hash {
+        json["ntuples"] = hash.ntuples.into();
+        json["ffactor"] = hash.ffactor.into();
+        json["buckets"] = hash.buckets.into();
+        json["overflow_pages"] = hash.overflow_pages.into();
+    }
+    if let Some(tree) = index.tree {
+        json["leaf_pages"] = tree.leaf_pages.into();
+        json["levels"] = tree.levels.into();
+        json["fill"] = share(tree.leaf_bytes, tree.leaf_pages * page_size).into();
+    }
+    json
+}
+
+fn line(name: &str, value: impl ToString) -> Vec<String> {
+    vec![String::new(), name.into(), value.to_string()]
+}
+
+fn size(pages: u64, page_size: u64) -> String {
+    format!("{} in {}", HumanBytes(pages * page_size), counted(pages, "page"))
+}
+
+fn table_lines(table: &TableStats, page_size: u64) -> Vec<Vec<String>> {
+    let (updates, hot) = (table.updates, table.heap_only_updates);
+    vec![
+        line("rows", table.rows),
+        line("size", size(table.pages, page_size)),
+        line("fill", percent(table_fill(table, page_size))),
+        line("large values", size(table.large_value_pages, page_size)),
+        line("updates", format!("{updates}, {hot} heap-only ({})", percent(share(hot, updates)))),
+    ]
+}
+
+fn index_lines(index: &IndexStats, page_size: u64) -> Vec<Vec<String>> {
+    let mut lines =
+        vec![line("entries", index.entries), line("size", size(index.pages, page_size))];
+    if let Some(hash) = &index.hash {
+        let load = share(index.entries, u64::from(hash.buckets) * u64::from(hash.ffactor));
+        let (pages, mean) = (counted(hash.overflow_pages.into(), "page"), mean_chain_pages(hash));
+        lines.extend([
+            line("buckets", hash.buckets),
+            line("fill", format!("{} of {} entries a bucket", percent(load), hash.ffactor)),
+            line("overflow", format!("{pages}; the mean chain is {mean:.2} pages long")),
+        ]);
+    }
+    if let Some(tree) = index.tree {
+        lines.extend([
+            line("levels", tree.levels),
+            line("leaf pages", tree.leaf_pages),
+            line("fill", percent(share(tree.leaf_bytes, tree.leaf_pages * page_size))),
+        ]);
+    }
+    lines
+}

@@ -1,0 +1,167 @@
+//! Decides which of the table's columns each of the file's goes to, and as what type.
+
+use anyhow::{Error, Result, anyhow, bail, ensure};
+use latchwork::{Table, Type};
+
+use super::convert::{Conversion, Inexact};
+use super::evidence::Example;
+use super::number::Mark;
+use super::{ImportArgs, place};
+use crate::names;
+
+/// What the first pass learns.
+pub(super) struct Survey {
+    pub columns: Vec<FileColumn>,
+    pub is_windows_1252: bool,
+    /// Each guess that was made, with the flag that overrides it.
+    pub notes: Vec<String>,
+}
+
+pub(super) struct FileColumn {
+    /// Empty if it has none.
+    pub name: String,
+    /// Where it is named.
+    pub line: u64,
+    pub of: Type,
+    pub mark: Mark,
+    pub is_empty: bool,
+    /// The value that keeps its numbers as text.
+    pub obstacle: Option<Example>,
+    /// A value that has two readings as a number.
+    pub doubt: Option<Example>,
+}
+
+pub(super) struct Target {
+    /// In the table.
+    pub place: usize,
+    pub conversion: Conversion,
+}
+
+pub(super) struct Plan {
+    pub table: Table,
+    pub is_new: bool,
+    pub file_names: Vec<String>,
+    /// For each of the file's columns. `None` if it is left out.
+    pub targets: Vec<Option<Target>>,
+}
+
+impl Plan {
+    pub(super) fn new(args: &ImportArgs, file: &[FileColumn], old: Option<Table>) -> Result<Self> {
+        let new = || Table::new(&args.table).fillfactor(args.fillfactor.unwrap_or(100));
+        let mut plan = Self {
+            is_new: old.is_none(),
+            table: old.unwrap_or_else(new),
+            file_names: file.iter().map(|column| column.name.clone()).collect(),
+            targets: Vec::new(),
+        };
+        let names = plan.names_for(args, file)?;
+        let find = |flag: &str, name: &str| {
+            let among = || names.iter().map(String::as_str);
+            let hint = || names::nearest(name, among());
+            names::find(name, among())
+                .ok_or_else(|| anyhow!("{flag}: the file has no column {name:?}{}", hint()))
+        };
+        let mut forced = vec![None; file.len()];
+        for (name, of) in &args.types {
+            forced[find("--type", name)?] = Some(of);
+        }
+        let ignored = args.ignore.iter().map(|name| find("--ignore", name));
+        let ignored = ignored.collect::<Result<Vec<_>>>()?;
+        for (at, (column, name)) in file.iter().zip(&names).enumerate() {
+            // A separator at the end of each line makes a column of nothing.
+            let is_padding = column.name.is_empty() && column.is_empty && args.columns.is_empty();
+            let is_wanted = !ignored.contains(&at) && (!is_padding || args.no_header);
+            let target = is_wanted.then(|| plan.target(at, column, name, forced[at]));
+            plan.targets.push(target.transpose()?);
+        }
+        ensure!(!plan.table.columns.is_empty(), "the file has no columns to make a table of");
+        Ok(plan)
+    }
+
+    fn names_for(&self, args: &ImportArgs, file: &[FileColumn]) -> Result<Vec<String>> {
+        if !args.columns.is_empty() {
+            let used = file.iter().rposition(|it| !it.is_empty || !it.name.is_empty());
+            let (given, used) = (args.columns.len(), used.map_or(0, |last| last + 1));
+            ensure!(
+                (used..=file.len()).contains(&given),
+                "--columns gives {given} names, and the file has {used} columns"
+            );
+            return Ok(args.columns.iter().map(|name| name.trim().into()).collect());
+        }
+        let name = |(at, column): (usize, &FileColumn)| match self.table.columns.get(at) {
+            Some(known) if args.no_header => known.name.clone(),
+            _ if column.name.is_empty() => format!("column_{}", at + 1),
+            _ => column.name.clone(),
+        };
+        Ok(file.iter().enumerate().map(name).collect())
+    }
+
+    fn target(
+        &mut self,
+        at: usize,
+        column: &FileColumn,
+        name: &str,
+        forced: Option<&Type>,
+    ) -> Result<Target> {
+        let here = || place(column.line, at, name);
+        let known = || self.table.columns.iter().map(|column| column.name.as_str());
+        let found = if self.is_new {
+            known().position(|it| it == name)
+        } else {
+            names::find(name, known())
+        };
+        let is_taken = |place| self.targets.iter().flatten().any(|it| it.place == place);
+        let target = match found {
+            Some(place) if is_taken(place) => {
+                bail!("{}: an earlier column has this name: name them all with --columns", here())
+            }
+            Some(place) => place,
+            None if self.is_new => {
+                let table = std::mem::replace(&mut self.table, Table::new(""));
+                self.table = table.column(name, forced.unwrap_or(&column.of).clone());
+                self.table.columns.len() - 1
+            }
+            None => bail!(
+                "{}: table {:?} has no such column{}: leave it out with --ignore, \
+                 or rename the file's columns with --columns",
+                here(),
+                self.table.name,
+                names::nearest(name, known())
+            ),
+        };
+        let of = self.table.columns[target].of.clone();
+        if let Some(forced) = forced.filter(|&forced| *forced != of) {
+            bail!(
+                "--type: column {name:?} of {:?} is {of}, and cannot become {forced}",
+                self.table.name
+            );
+        }
+        let is_inferred = self.is_new && forced.is_none();
+        if let Some(Example { line, text }) = &column.doubt
+            && (is_inferred || matches!(of, Type::Integer | Type::Float))
+        {
+            bail!(
+                "{}: \"{text}\" may have a decimal mark or a thousands separator: \
+                 name the decimal mark with --decimal , or --decimal .",
+                place(*line, at, name)
+            );
+        }
+        let conversion = Conversion { of, is_forced: forced.is_some(), mark: column.mark };
+        Ok(Target { place: target, conversion })
+    }
+
+    /// The error for a value that its column cannot take.
+    #[cold]
+    pub(super) fn misfit(&self, line: u64, column: usize, cause: &Error) -> Error {
+        let target = self.targets[column].as_ref().map(|it| &self.table.columns[it.place]);
+        let (name, of) = target.map_or(("", &Type::Text), |it| (&it.name, &it.of));
+        let advice = if cause.is::<Inexact>() {
+            format!("accept that with --type '{name}={of}'")
+        } else if self.is_new {
+            format!("keep it with --type '{name}=text', or see --null and --decimal")
+        } else {
+            "correct it, or see --null, --decimal and --ignore".into()
+        };
+        anyhow!("{}: {cause}: {advice}", place(line, column, name))
+    }
+}

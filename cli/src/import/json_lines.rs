@@ -1,0 +1,207 @@
+//! JSON Lines: one pass to learn the columns, and one to give the rows.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use latchwork::{Type, Value};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::columns::{FileColumn, Plan, Survey};
+use super::convert::inexact_number;
+use super::evidence::Example;
+use super::lines::Lines;
+use super::number::{self, Mark, Number};
+use super::{Insert, MOST_COLUMNS, place};
+use crate::output::excerpt;
+
+/// An object's members in their order, with each value as it was written.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+            if self.0.len() > MOST_COLUMNS {
+                let limit = format!("a table is limited to {MOST_COLUMNS} columns");
+                return Err(serde::de::Error::custom(limit));
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn each_object<R: Read>(
+    lines: &mut Lines<R>,
+    mut visit: impl FnMut(u64, Members<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut line = String::new();
+    loop {
+        line.clear();
+        let has_line = lines.append_to(&mut line);
+        let number = lines.number;
+        if !has_line.with_context(|| place(number, line.chars().count(), ""))? {
+            return Ok(());
+        }
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        let members = serde_json::from_str(line.trim_ascii_end()).map_err(|error| {
+            let cause = error.to_string();
+            let cause = excerpt(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause));
+            anyhow!(
+                "line {number}, column {}: {cause}: JSON Lines has one whole object on each line, \
+                 as `jq -c '.[]'` makes of an array; pass --format csv if this is not JSON",
+                error.column().max(1)
+            )
+        })?;
+        visit(number, members)?;
+    }
+}
+
+/// The narrowest type that holds some values unchanged.
+#[derive(Clone, Debug, PartialEq)]
+enum Shape {
+    Null,
+    Bool,
+    Integer {
+        fits_float: bool,
+    },
+    Float,
+    Text,
+    Array(Box<Shape>),
+    Json,
+    /// It has a number that only text can keep.
+    Verbatim,
+}
+
+impl Shape {
+    fn of(json: &str) -> Result<Self> {
+        Ok(match json.as_bytes()[0] {
+            b'n' => Self::Null,
+            b't' | b'f' => Self::Bool,
+            b'"' => Self::Text,
+            b'{' | b'[' if inexact_number(json)?.is_some() => Self::Verbatim,
+            b'{' => Self::Json,
+            b'[' => {
+                let mut shape = Self::Null;
+                for element in serde_json::from_str::<Vec<&RawValue>>(json)? {
+                    let is_nested = element.get().starts_with(['[', '{']);
+                    shape =
+                        shape.with(if is_nested { Self::Json } else { Self::of(element.get())? });
+                }
+                match shape {
+                    Self::Json | Self::Verbatim => Self::Json,
+                    scalar => Self::Array(Box::new(scalar)),
+                }
+            }
+            _ => match number::read(json) {
+                Some(it @ Number::Integer(_)) => Self::Integer { fits_float: it.float().is_some() },
+                Some(_) => Self::Float,
+                None => Self::Verbatim,
+            },
+        })
+    }
+
+    fn with(self, other: Self) -> Self {
+        use Shape::{Array, Float, Integer, Json, Null, Verbatim};
+        match (self, other) {
+            (Null, shape) | (shape, Null) => shape,
+            (Verbatim, _) | (_, Verbatim) => Verbatim,
+            (Integer { fits_float: one }, Integer { fits_float }) => {
+                Integer { fits_float: one && fits_float }
+            }
+            (Integer { fits_float: true }, Float) | (Float, Integer { fits_float: true }) => Float,
+            (Array(one), Array(other)) => match one.with(*other) {
+                Json => Json,
+                scalar => Array(Box::new(scalar)),
+            },
+            (one, other) if one == other => one,
+            _ => Json,
+        }
+    }
+
+    fn column_type(&self) -> Type {
+        match self {
+            Self::Bool => Type::Bool,
+            Self::Integer { .. } => Type::Integer,
+            Self::Float => Type::Float,
+            Self::Null | Self::Text | Self::Verbatim => Type::Text,
+            Self::Array(element) => Type::Array(Box::new(element.column_type())),
+            Self::Json => Type::Json,
+        }
+    }
+}
+
+pub(super) fn survey<R: Read>(mut lines: Lines<R>) -> Result<Survey> {
+    let (mut places, mut columns) = (HashMap::<String, usize>::new(), Vec::new());
+    // With the last line that had the key.
+    let mut shapes = Vec::<(Shape, u64)>::new();
+    each_object(&mut lines, |line, members| {
+        for (key, value) in members.0 {
+            let at = places.get(&key).copied().unwrap_or(columns.len());
+            let here = || place(line, at, &key);
+            if at == columns.len() {
+                ensure!(
+                    at < MOST_COLUMNS,
+                    "{}: a table is limited to {MOST_COLUMNS} columns",
+                    here()
+                );
+                places.insert(key.clone(), at);
+                columns.push(FileColumn {
+                    name: key.clone(),
+                    line,
+                    of: Type::Text,
+                    mark: Mark::Point,
+                    is_empty: true,
+                    obstacle: None,
+                    doubt: None,
+                });
+                shapes.push((Shape::Null, 0));
+            }
+            let (shape, last_line) = &mut shapes[at];
+            if std::mem::replace(last_line, line) == line {
+                bail!("{}: the object has this key twice: remove one", here());
+            }
+            let seen = Shape::of(value.get()).with_context(here)?;
+            if seen == Shape::Verbatim && *shape != seen {
+                columns[at].obstacle = Some(Example { line, text: excerpt(value.get()) });
+            }
+            *shape = std::mem::replace(shape, Shape::Null).with(seen);
+        }
+        Ok(())
+    })?;
+    for (column, (shape, _)) in columns.iter_mut().zip(shapes) {
+        (column.of, column.is_empty) = (shape.column_type(), shape == Shape::Null);
+    }
+    Ok(Survey { columns, is_windows_1252: lines.has_guessed_windows_1252(), notes: Vec::new() })
+}
+
+pub(super) fn load<R: Read>(mut lines: Lines<R>, plan: &Plan, insert: Insert<'_>) -> Result<()> {
+    let places: HashMap<_, _> = plan.file_names.iter().map(String::as_str).zip(0..).collect();
+    each_object(&mut lines, |line, members| {
+        let mut row = vec![Value::Null; plan.table.columns.len()];
+        for (key, value) in members.0.iter().filter(|(_, value)| value.get() != "null") {
+            let column: usize =
+                *places.get(&**key).context("the file changed while it was read")?;
+            let Some(target) = &plan.targets[column] else { continue };
+            row[target.place] = (target.conversion.read_json(value.get()))
+                .map_err(|cause| plan.misfit(line, column, &cause))?;
+        }
+        insert(line, row)
+    })
+}

@@ -1,0 +1,145 @@
+//! Finds a delimited file's separator and header from its first lines.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+
+use super::lines::Lines;
+use super::number;
+use super::records::{Dialect, Record, Records};
+use super::{Format, ImportArgs};
+
+const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
+
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub dialect: Dialect,
+    /// Of the header, or else of the first row.
+    pub first_line: u64,
+    /// Whether there is text above that.
+    pub has_title: bool,
+}
+
+/// The sample as one separator reads it.
+struct Reading {
+    layout: Layout,
+    /// How many records are as wide as the header. None count if it has one cell.
+    agreement: usize,
+    width: usize,
+    lacks_header: bool,
+}
+
+pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) -> Result<Layout> {
+    let first_line = sample.lines().next().unwrap_or_default();
+    let declared = match first_line.strip_prefix("sep=").map(str::as_bytes) {
+        Some(&[separator]) => Some(separator),
+        _ => None,
+    };
+    let told = args.separator.or(declared).or((args.format == Some(Format::Tsv)).then_some(b'\t'));
+    let skipped = args.header_line.map_or(declared.is_some().into(), |line| line.get() - 1);
+    let read =
+        |separator| read(sample, Dialect { separator, has_quotes: !args.no_quotes }, skipped, args);
+    let mut readings = told.map_or(SEPARATORS.map(read).into(), |it| vec![read(it)]);
+    // Stable, so a file of one column keeps the comma.
+    let is_tab = |it: &Reading| it.layout.dialect.separator == b'\t';
+    let rank = |it: &Reading| {
+        (it.agreement, is_tab(it) && (it.agreement > 0 || format == Some(Format::Tsv)), it.width)
+    };
+    readings.sort_by_key(|reading| std::cmp::Reverse(rank(reading)));
+    let (best, line) = (&readings[0], readings[0].layout.first_line);
+    if let Some(rival) = readings.get(1).filter(|it| it.agreement > 0 && rank(it) == rank(best)) {
+        let [one, other] = [best, rival].map(|it| char::from(it.layout.dialect.separator));
+        bail!(
+            "line {line}, column 1: {one:?} and {other:?} both fit as the separator: choose with --separator"
+        );
+    }
+    if best.lacks_header {
+        bail!(
+            "line {line}, column 1: this looks like a row and not a header: \
+             pass --no-header if it is a row, or --header-line {line} if it is the header"
+        );
+    }
+    Ok(best.layout)
+}
+
+fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Reading {
+    let mut reader = Records::new(Lines::new(sample.as_bytes(), Some(encoding_rs::UTF_8)), dialect);
+    while reader.lines.number < skipped
+        && reader.lines.append_to(&mut String::new()).unwrap_or(false)
+    {}
+    let (mut records, mut record, mut first_fault) = (Vec::new(), Record::default(), None);
+    loop {
+        match reader.read(&mut record) {
+            Ok(false) => break,
+            Ok(true) => records.extend((record.filled_width() > 0).then(|| record.clone())),
+            Err(_) => first_fault = first_fault.or(Some(record.line)),
+        }
+    }
+    let is_told = args.header_line.is_some() || args.no_header;
+    let at = if is_told { 0 } else { header_among(&records) };
+    let header = records.get(at);
+    let width = header.map_or(0, Record::width);
+    let is_as_wide = |it: &&Record| it.width() == width || it.filled_width() == width;
+    let agreement = records.iter().skip(at).filter(is_as_wide).filter(|_| width > 1).count();
+    // A line that does not parse is not passed over: the real reading must meet it.
+    let first_line = header.map(|it| it.line).into_iter().chain(first_fault).min();
+    Reading {
+        layout: Layout {
+            dialect,
+            first_line: first_line.unwrap_or(skipped + 1),
+            has_title: at > 0,
+        },
+        agreement,
+        width: if agreement > 0 { width } else { 0 },
+        lacks_header: !is_told && first_fault.is_none() && header.is_some_and(is_row),
+    }
+}
+
+fn is_number(text: &str) -> bool {
+    number::is_numeral(text.trim())
+}
+
+/// A header may name years, but not in its first cell.
+fn is_row(record: &Record) -> bool {
+    record.cells().next().is_some_and(|cell| is_number(cell.text))
+}
+
+/// Lines are taken for a title only on evidence. Without it, a ragged file is refused later.
+fn header_among(records: &[Record]) -> usize {
+    let mut widths = BTreeMap::<usize, usize>::new();
+    records.iter().for_each(|record| *widths.entry(record.width()).or_default() += 1);
+    let has_many = |(width, _): &(usize, usize)| *width > 1;
+    let usual = widths.into_iter().filter(has_many).max_by_key(|&(width, count)| (count, width));
+    let usual = usual.map_or(1, |(width, _)| width);
+    let widest = records.iter().filter(|it| it.width() == usual).map(Record::filled_width).max();
+    let is_full = |it: &Record| it.width() == usual && Some(it.filled_width()) == widest;
+    let Some(at) = records.iter().position(is_full) else { return 0 };
+    let follows_gap = |at: usize| records[at].line > records[at - 1].line + 1;
+    if at == 0 {
+        // A title with a separator in it can be just as wide as the table.
+        let is_apart = records.len() > 2 && follows_gap(1) && !follows_gap(2);
+        return usize::from(is_apart && names_numbers(&records[1..]));
+    }
+    let (title, header) = (&records[..at], &records[at]);
+    let is_lone = title.iter().all(|line| line.filled_width() == 1);
+    let is_prose = |it: &Record| it.cells().any(|cell| cell.text.trim().contains([' ', ':', '#']));
+    let has_prose_commas = header.cells().skip(1).all(|cell| cell.text.starts_with(' '));
+    let is_all_words = header.cells().all(|cell| !is_number(cell.text));
+    let is_header = names_numbers(&records[at..]) && is_all_words
+        || follows_gap(at) && (is_all_words || is_lone)
+        || is_lone
+            && !has_prose_commas
+            && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
+    if is_header && !is_row(header) { at } else { 0 }
+}
+
+/// Whether the first record has a word above a column of numbers.
+fn names_numbers(records: &[Record]) -> bool {
+    records[0].cells().enumerate().any(|(column, name)| {
+        let below = records[1..].iter().filter_map(|record| record.cells().nth(column));
+        let mut below = below.filter(|cell| !cell.text.is_empty()).peekable();
+        name.text.contains(char::is_alphabetic)
+            && below.peek().is_some()
+            && below.all(|cell| is_number(cell.text))
+    })
+}

@@ -1,0 +1,172 @@
+//! `latchwork import`: reads the whole file to learn its columns, and then again to load it.
+//!
+//! The database is opened only after the first pass, so a broken file touches nothing, and the
+//! input may come from a `query` of the same database.
+
+mod args;
+mod columns;
+mod convert;
+mod delimited;
+mod evidence;
+mod input;
+mod json_lines;
+mod layout;
+mod lines;
+mod number;
+mod records;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use latchwork::{Database, Error, Value};
+
+use crate::open::{self, NewDirectory};
+use crate::output::{self, counted, excerpt, note, progress};
+pub(crate) use args::{Format, ImportArgs};
+use columns::{Plan, Survey};
+use delimited::Delimited;
+pub(crate) use evidence::looks_typed;
+use input::Input;
+use layout::Layout;
+use lines::Lines;
+
+/// The kernel's limit, which is checked here so that a file is refused at its first line.
+const MOST_COLUMNS: usize = 4096;
+const SAMPLE_LINES: u64 = 200;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+/// Takes a row, with the line that it starts on.
+type Insert<'a> = &'a mut dyn FnMut(u64, Vec<Value>) -> Result<()>;
+
+/// `column` counts from zero.
+fn place(line: u64, column: usize, name: &str) -> String {
+    let name = if name.is_empty() { String::new() } else { format!(" (\"{}\")", excerpt(name)) };
+    format!("line {line}, column {}{name}", column + 1)
+}
+
+struct Source<'a> {
+    args: &'a ImportArgs,
+    input: Input,
+    /// `None` for JSON Lines.
+    layout: Option<Layout>,
+}
+
+impl<'a> Source<'a> {
+    fn detect(args: &'a ImportArgs, mut input: Input) -> Result<Self> {
+        let mut lines = Lines::new(input.rewound(&ProgressBar::hidden())?, args.encoding);
+        let (mut sample, mut line) = (String::new(), String::new());
+        let most_lines = SAMPLE_LINES.saturating_add(args.header_line.map_or(0, u64::from));
+        while lines.number < most_lines && (sample.len() < SAMPLE_BYTES || lines.number < 2) {
+            match lines.append_to(&mut line) {
+                Ok(true) => sample.push_str(&std::mem::take(&mut line)),
+                // The first pass meets a fault in the text again, and can name its column.
+                Err(error)
+                    if error.is::<std::io::Error>() || line.is_empty() && sample.is_empty() =>
+                {
+                    return Err(error);
+                }
+                _ => break,
+            }
+        }
+        let extension = args.file.extension().unwrap_or_default().to_ascii_lowercase();
+        let format = args.format.or(match extension.to_str() {
+            Some("tsv" | "tab") => Some(Format::Tsv),
+            Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
+            _ => starts_like_json(&sample).then_some(Format::Jsonl),
+        });
+        let is_delimited = format != Some(Format::Jsonl);
+        let layout = is_delimited.then(|| layout::detect(&sample, args, format)).transpose()?;
+        Ok(Self { args, input, layout })
+    }
+
+    fn survey(&mut self) -> Result<Survey> {
+        let bar = progress::bytes("Reading", self.input.size());
+        let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
+        match self.layout {
+            Some(layout) => Delimited::start(lines, layout, self.args)?.survey(),
+            None => json_lines::survey(lines),
+        }
+    }
+
+    fn load(&mut self, plan: &Plan, insert: Insert<'_>) -> Result<()> {
+        let bar = progress::bytes("Importing", self.input.size());
+        let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
+        match self.layout {
+            Some(layout) => Delimited::start(lines, layout, self.args)?.load(plan, insert),
+            None => json_lines::load(lines, plan, insert),
+        }
+    }
+}
+
+fn starts_like_json(sample: &str) -> bool {
+    let mut marks = sample.chars().filter(|character| !character.is_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some('{'), Some('"' | '}') | None) | (Some('['), Some('{'))
+    )
+}
+
+pub(crate) fn run(args: &ImportArgs) -> Result<()> {
+    let input = Input::open(&args.file)?;
+    let name =
+        if args.file == *"-" { "standard input".into() } else { args.file.to_string_lossy() };
+    let failed = || format!("nothing was imported from {name}");
+    let mut source = Source::detect(args, input).with_context(failed)?;
+    let survey = source.survey().with_context(failed)?;
+
+    let (database, created) = open::for_import(&args.database, &args.table, args.page_size)?;
+    let (plan, rows) = match load(&database, &mut source, &survey) {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            drop(database);
+            let is_unknown = matches!(error.downcast_ref(), Some(Error::OutcomeUnknown { .. }));
+            return Err(if is_unknown { error } else { error.context(failed()) });
+        }
+    };
+    created.into_iter().for_each(NewDirectory::keep);
+    open::close(database);
+    report(args, &survey, &plan, rows)
+}
+
+fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result<(Plan, u64)> {
+    let (args, mut connection) = (source.args, database.connect());
+    let mut transaction = connection.begin_exclusive()?;
+    let existing = transaction.tables().into_iter().find(|table| table.name == args.table);
+    let (plan, mut rows) = (Plan::new(args, &survey.columns, existing)?, 0);
+    if plan.is_new {
+        transaction.create_table(&plan.table)?;
+    }
+    source.load(&plan, &mut |line, row| {
+        rows += 1;
+        transaction.insert(&args.table, row).with_context(|| format!("line {line}"))
+    })?;
+    transaction.commit()?;
+    Ok((plan, rows))
+}
+
+fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<()> {
+    survey.notes.iter().for_each(note);
+    if survey.is_windows_1252 {
+        note("the file is not UTF-8, and was read as Windows-1252 (--encoding)");
+    }
+    if args.fillfactor.is_some_and(|percent| percent != plan.table.fillfactor) {
+        note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
+    }
+    let mut remarks = vec![String::from("not in the file"); plan.table.columns.len()];
+    for (column, target) in survey.columns.iter().zip(&plan.targets) {
+        let Some(target) = target else { continue };
+        let obstacle =
+            column.obstacle.as_ref().filter(|_| plan.is_new && !target.conversion.is_forced);
+        remarks[target.place] =
+            obstacle.map_or(String::new(), |it| format!("line {} has \"{}\"", it.line, it.text));
+    }
+    let mut out = output::stdout();
+    let table = if plan.is_new { "the new table" } else { "table" };
+    writeln!(out, "Imported {} into {table} {:?}", counted(rows, "row"), args.table)?;
+    let columns = plan.table.columns.iter().zip(remarks);
+    let lines =
+        columns.map(|(it, remark)| vec![String::new(), it.name.clone(), it.of.to_string(), remark]);
+    output::write_aligned(&mut out, &Vec::from_iter(lines))?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,160 @@
+//! Which texts are numbers, and which of those a number would hold unchanged.
+
+use std::borrow::Cow;
+
+/// A float keeps any number of this many digits.
+const SAFE_DIGITS: usize = 15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Mark {
+    #[value(name = ".", alias = "point")]
+    Point,
+    #[value(name = ",", alias = "comma")]
+    Comma,
+}
+
+impl Mark {
+    fn symbol(self) -> char {
+        if self == Self::Point { '.' } else { ',' }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Number {
+    Integer(i64),
+    Decimal {
+        value: f64,
+        mark: Mark,
+    },
+    /// As `1,234`, whose mark may only group thousands.
+    Ambiguous {
+        value: f64,
+        mark: Mark,
+    },
+    /// As `1e-5`.
+    Scientific(f64),
+    /// As `12E3` or `NaN`, which may be a code or a word unless other floats are beside it.
+    Doubtful(f64),
+}
+
+impl Number {
+    pub(super) fn mark(self) -> Option<Mark> {
+        match self {
+            Self::Decimal { mark, .. } | Self::Ambiguous { mark, .. } => Some(mark),
+            _ => None,
+        }
+    }
+
+    /// `None` for an integer that no float equals.
+    pub(super) fn float(self) -> Option<f64> {
+        match self {
+            Self::Integer(whole) => Some(whole as f64).filter(|&it| it as i128 == whole.into()),
+            Self::Decimal { value, .. } | Self::Ambiguous { value, .. } => Some(value),
+            Self::Scientific(value) | Self::Doubtful(value) => Some(value),
+        }
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Digits with marks among them, whether or not a number would keep them.
+pub(super) fn is_numeral(text: &str) -> bool {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    unsigned.starts_with(|it: char| it.is_ascii_digit())
+        && unsigned.split(['.', ',']).all(is_digits)
+}
+
+/// `None` unless a number says all that `text` does: not for `007`, `+1` or too many digits.
+#[inline]
+pub(super) fn read(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
+    if whole.len() > 1 && whole.starts_with('0') || text == "-0" {
+        return None;
+    }
+    let mark = match rest.as_bytes().first() {
+        None => return text.parse().ok().map(Number::Integer),
+        Some(b'.') => Some(Mark::Point),
+        Some(b',') => Some(Mark::Comma),
+        Some(b'e' | b'E') if !whole.is_empty() => None,
+        _ if matches!(unsigned, "NaN" | "nan" | "Infinity" | "inf") => {
+            return text.parse().ok().map(Number::Doubtful);
+        }
+        _ => return None,
+    };
+    let rest = &rest[mark.is_some().into()..];
+    let (fraction, exponent) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    let value: f64 = with_point(text, mark.unwrap_or(Mark::Point)).parse().ok()?;
+    let is_short = exponent.is_empty() && whole.len() + fraction.len() <= SAFE_DIGITS;
+    if mark.is_some() && fraction.is_empty() || !is_short && !keeps(value, whole, fraction) {
+        return None;
+    }
+    let may_group = (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3;
+    Some(match mark {
+        Some(mark) if may_group && exponent.is_empty() => Number::Ambiguous { value, mark },
+        Some(mark) => Number::Decimal { value, mark },
+        None if exponent.contains(['+', '-']) => Number::Scientific(value),
+        None => Number::Doubtful(value),
+    })
+}
+
+/// Whether `value` prints as these digits again.
+fn keeps(value: f64, whole: &str, fraction: &str) -> bool {
+    let written = [whole, fraction].concat();
+    let digits = written.trim_matches('0');
+    let prints_so =
+        |printed: String| printed.split('e').next().is_some_and(|it| it.replace('.', "") == digits);
+    let (value, places) = (value.abs(), digits.len().saturating_sub(1));
+    digits.is_empty()
+        || prints_so(format!("{value:e}"))
+        || places < 32 && prints_so(format!("{value:.places$e}"))
+}
+
+pub(super) fn with_point(text: &str, mark: Mark) -> Cow<'_, str> {
+    if mark == Mark::Point { text.into() } else { text.replace(',', ".").into() }
+}
+
+/// Takes the separators out of `1.234.567,8`, if they are all in their places.
+pub(super) fn ungrouped(text: &str, mark: Mark) -> Cow<'_, str> {
+    let other = if mark == Mark::Point { Mark::Comma } else { Mark::Point };
+    let separators = [other.symbol(), ' ', '\u{a0}', '\u{202f}', '\''];
+    let (whole, rest) = text.split_at(text.find(mark.symbol()).unwrap_or(text.len()));
+    let mut groups = whole.strip_prefix('-').unwrap_or(whole).split(separators);
+    let is_first = |it: &str| (1..=3).contains(&it.len()) && !it.starts_with('0') && is_digits(it);
+    let is_grouped = whole.contains(separators)
+        && groups.next().is_some_and(is_first)
+        && groups.all(|group| group.len() == 3 && is_digits(group));
+    if is_grouped { (whole.replace(separators, "") + rest).into() } else { text.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_number_would_change_is_not_a_number() {
+        let texts = "007 -0 +1 00.5 1. - . 12345678901234567890 2024-01-02 1.2.3 1e999 1e-999 \
+                     0.12345678901234567890 1,234.5 0x1f 1_000 e5 1e";
+        for text in texts.split(' ').chain([""]) {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn any_float_reads_back_from_its_shortest_and_its_17_digit_forms() {
+        for value in [0.1, -1.0 / 3.0, f64::MAX, f64::MIN_POSITIVE, 5e-324, 1e21, 123456.789] {
+            for text in [format!("{value:?}"), format!("{value:.16e}")] {
+                assert_eq!(read(&text).and_then(Number::float), Some(value), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_groups_of_three_are_thousands() {
+        assert_eq!(ungrouped("-1.234.567,89", Mark::Comma), "-1234567,89");
+        assert_eq!(ungrouped("1,23", Mark::Point), "1,23");
+        assert_eq!(ungrouped("0,123", Mark::Point), "0,123");
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds what a name means, or what it was meant to be.
+
+use std::path::Path;
+
+/// Bounds the quadratic cost of a distance.
+const COMPARED_CHARACTERS: usize = 64;
+
+/// Without what people vary when they type a heading again.
+fn folded(name: &str) -> String {
+    let is_filler = |character: &char| character.is_whitespace() || "_-".contains(*character);
+    name.chars().filter(|it| !is_filler(it)).flat_map(char::to_lowercase).collect()
+}
+
+/// The place of the name that is spelt so, or else of the only one that differs in case or spaces.
+pub(crate) fn find<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> Option<usize> {
+    let among = Vec::from_iter(among);
+    among.iter().position(|other| *other == name).or_else(|| {
+        let name = folded(name);
+        let mut alike = (0..among.len()).filter(|&at| folded(among[at]) == name);
+        alike.next().filter(|_| alike.next().is_none())
+    })
+}
+
+fn closest<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let start = |name: &str| folded(name).chars().take(COMPARED_CHARACTERS).collect::<String>();
+    let name = start(name);
+    let close = among.filter_map(|candidate| {
+        let other = start(candidate);
+        let distance = strsim::osa_distance(&name, &other);
+        let is_part = name.len().min(other.len()) > 1
+            && (other.starts_with(&name) || name.starts_with(&other));
+        (distance <= name.chars().count().div_ceil(3) || is_part).then_some((distance, candidate))
+    });
+    close.min().map(|(_, candidate)| candidate)
+}
+
+fn hint(nearest: Option<impl std::fmt::Debug>) -> String {
+    nearest.map_or(String::new(), |name| format!(" (the nearest name is {name:?})"))
+}
+
+/// To follow the name in a message. Empty if none is near.
+pub(crate) fn nearest<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> String {
+    hint(closest(name, among))
+}
+
+/// As [`nearest`], mending the first part of `path` that is missing.
+pub(crate) fn nearest_path(path: &Path, is_wanted: fn(&Path) -> bool) -> String {
+    let mended = || {
+        let missing = path.ancestors().take_while(|it| !it.exists() && it.file_name().is_some());
+        let wrong = missing.last().unwrap_or(path);
+        let (parent, rest) = (wrong.parent()?, path.strip_prefix(wrong).ok()?);
+        let with =
+            |name: &str| parent.join(name).join(rest).components().collect::<std::path::PathBuf>();
+        let entries = Path::new(".").join(parent).read_dir().ok()?;
+        let mut names =
+            Vec::from_iter(entries.filter_map(|it| it.ok()?.file_name().into_string().ok()));
+        names.retain(|name| is_wanted(&with(name)));
+        closest(wrong.file_name()?.to_str()?, names.iter().map(String::as_str)).map(with)
+    };
+    hint(mended())
+}

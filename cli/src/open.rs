@@ -1,0 +1,175 @@
+//! Opening a database as each kind of command needs, with errors that say what to do.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
+
+use crate::args::DatabaseArgs;
+use crate::names;
+use crate::output::{note, progress};
+
+/// The memory for pages, unless `--cache` says.
+#[derive(Clone, Copy)]
+pub(crate) enum Cache {
+    /// For work that passes each page once, and would only fill more.
+    Sequential = 8 << 20,
+    Random = 256 << 20,
+}
+
+fn options(args: &DatabaseArgs, cache: Cache) -> Options {
+    Options::default()
+        .durability(Durability::Synced)
+        .create_if_missing(false)
+        .retained_log_bytes(args.retain_log)
+        .pool_bytes(args.cache.map_or(cache as usize, |bytes| bytes as usize))
+}
+
+fn is_database(path: &Path) -> bool {
+    path.is_dir() && !matches!(Inspector::open(path), Err(Error::NotFound(_)))
+}
+
+/// Every command that needs a database starts here.
+pub(crate) fn inspector(path: &Path) -> Result<Inspector> {
+    let hint = || names::nearest_path(path, |path| path.join("control").is_file());
+    if path.is_file() {
+        bail!("{} is a file, and a database is a directory{}", path.display(), hint());
+    }
+    Inspector::open(path).map_err(|error| match error {
+        Error::NotFound(_) => anyhow!("there is no database at {}{}", path.display(), hint()),
+        other => other.into(),
+    })
+}
+
+pub(crate) fn explain(path: &Path, error: Error) -> anyhow::Error {
+    let path = path.display();
+    match error {
+        Error::InUse(_) => anyhow!(
+            "the database at {path} is in use by another process, and this command cannot run \
+             beside it: wait for it to close, or work on a copy from `latchwork backup`"
+        ),
+        Error::IsStandby => anyhow!(
+            "{path} is a backup or a standby, and takes no writes until `latchwork promote`"
+        ),
+        Error::IsPrimary => {
+            anyhow!("{path} is already a primary: a standby starts as a `latchwork backup`")
+        }
+        other => other.into(),
+    }
+}
+
+/// Spares every later reader from redoing the log in memory. If it fails, this reader does that.
+pub(crate) fn recover_if_crashed(args: &DatabaseArgs) -> Result<()> {
+    if inspector(&args.path)?.is_left_open() {
+        let _spinner = progress::spinner("Recovering");
+        // How much log the owner retains is not known, so none is given up.
+        let options = options(args, Cache::Random).retained_log_bytes(u64::MAX).auto_vacuum(false);
+        let _ = Database::open(&args.path, &options).and_then(Database::close);
+    }
+    Ok(())
+}
+
+pub(crate) fn reading(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
+    recover_if_crashed(args)?;
+    Database::open_read_only(&args.path, &options(args, cache))
+        .map_err(|it| explain(&args.path, it))
+}
+
+pub(crate) fn writing(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
+    inspector(&args.path)?;
+    Database::open(&args.path, &options(args, cache)).map_err(|error| explain(&args.path, error))
+}
+
+pub(crate) fn standby(args: &DatabaseArgs) -> Result<Standby> {
+    inspector(&args.path)?;
+    Standby::open(&args.path, &options(args, Cache::Random)).map_err(|it| explain(&args.path, it))
+}
+
+/// Creates the database if there is none.
+pub(crate) fn for_import(
+    args: &DatabaseArgs,
+    table: &str,
+    page_size: Option<usize>,
+) -> Result<(Database, Option<NewDirectory>)> {
+    if !is_database(&args.path) {
+        let created = NewDirectory::at(&args.path)?;
+        let options = options(args, Cache::Sequential).create_if_missing(true);
+        let database = Database::open(&args.path, &options.page_size(page_size.unwrap_or(8192)));
+        return Ok((database.map_err(|error| explain(&args.path, error))?, Some(created)));
+    }
+    if let (Some(wanted), Some(size)) = (page_size, inspector(&args.path)?.page_size())
+        && wanted != size
+    {
+        note(format!("the database keeps its page size of {size}"));
+    }
+    let database = writing(args, Cache::Sequential)?;
+    if database.connect().begin()?.indexes(table).unwrap_or_default().is_empty() {
+        return Ok((database, None));
+    }
+    database.close()?;
+    Ok((writing(args, Cache::Random)?, None))
+}
+
+/// After a commit, which stands whatever happens here.
+pub(crate) fn close(database: Database) {
+    let _spinner = progress::spinner("Closing");
+    if let Err(error) = database.close() {
+        note(format!("the change is safe in the log, but closing failed: {error}"));
+    }
+}
+
+/// A place for a new database. Dropping it removes whatever has been made there.
+pub(crate) struct NewDirectory {
+    path: PathBuf,
+    /// How many of the path's last parts were missing.
+    missing: usize,
+}
+
+impl NewDirectory {
+    pub(crate) fn at(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        if is_database(path) {
+            bail!("there is already a database at {shown}");
+        }
+        if path.is_file() {
+            bail!("{shown} is a file, and a database is a directory");
+        }
+        if path.read_dir().is_ok_and(|mut entries| entries.any(|it| !is_left_by_mkfs(&it))) {
+            bail!("{shown} holds other files and no database: name a new or an empty directory");
+        }
+        let path = std::path::absolute(path).with_context(|| format!("cannot create {shown:?}"))?;
+        Ok(Self { missing: path.ancestors().take_while(|it| !it.exists()).count(), path })
+    }
+
+    pub(crate) fn keep(self) {
+        std::mem::forget(self);
+    }
+}
+
+fn is_left_by_mkfs(entry: &std::io::Result<fs::DirEntry>) -> bool {
+    entry.as_ref().is_ok_and(|entry| entry.file_name() == "lost+found")
+}
+
+impl Drop for NewDirectory {
+    fn drop(&mut self) {
+        // Another process may have made a database here at the same moment.
+        let has_tables = Inspector::open(&self.path).and_then(|it| it.owners());
+        if has_tables.is_ok_and(|owners| !owners.is_empty()) {
+            return;
+        }
+        let Ok(directory) = fs::File::open(&self.path) else { return };
+        if directory.try_lock().is_err() {
+            return;
+        }
+        let is_ours = |name: &str| {
+            ["control", "durable", "log-", "data-"].iter().any(|start| name.starts_with(start))
+        };
+        for entry in self.path.read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().to_str().is_some_and(is_ours) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        let _ = self.path.ancestors().take(self.missing).try_for_each(fs::remove_dir);
+    }
+}
