@@ -1,11 +1,14 @@
 //! What the properties share: a seeded runner, and a primary and a standby checked against a model.
 
+mod armed;
 mod pair;
 mod steps;
 mod subject;
+pub mod tables;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+pub use armed::arm;
 pub use pair::{Pair, Redone};
 pub use steps::{Setting, Step, hash_kind, tree_kind};
 pub use subject::Kind;

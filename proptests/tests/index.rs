@@ -1,9 +1,7 @@
 //! Each kind of index against a `BTreeMap`, alone and with a standby and crashes.
 
 use std::cell::RefCell;
-use std::rc::Rc;
 
-use latchwork_facade::model::{self, Backend, Scheduler, Site};
 use latchwork_proptests::{Kind, Pair, Redone, Setting, Step, hash_kind, seeded_runner, tree_kind};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -69,38 +67,10 @@ fn a_standby_of_a_tree_equals_its_primary_at_every_record() {
     );
 }
 
-/// Arms a seeded bug on this thread, with no scheduler.
-struct Armed(&'static str);
-
-impl Backend for Armed {
-    fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
-        None
-    }
-
-    fn actor(&self) -> usize {
-        0
-    }
-
-    fn is_armed(&self, bug: &str) -> bool {
-        bug == self.0
-    }
-
-    fn mark(&self, _: &'static str, _: Site) {}
-
-    fn random(&self) -> u64 {
-        use std::hash::BuildHasher;
-        std::hash::RandomState::new().hash_one(())
-    }
-
-    fn house_rule_broken(&self, rule: &'static str, message: String) {
-        panic!("{rule}: {message}");
-    }
-}
-
 #[test]
 fn the_standby_property_catches_bugs_and_shrinks_them() {
     for bug in ["hash/count-delta-not-logged", "hash/pending-count-lost", "wal/no-page-image"] {
-        model::install(Some(Rc::new(Armed(bug))));
+        latchwork_proptests::arm(bug);
         let Err(TestError::Fail(_, (_, steps))) = check_with_standby(hash_kind(1..4u32)) else {
             panic!("{bug} was missed")
         };

@@ -96,10 +96,11 @@ impl Registry {
         let forgets = seeded_bug!("txn/checkpoint-forgets-logged-commit");
         let (committed, running): (Vec<_>, Vec<_>) =
             state.running.iter().partition(|running| running.has_logged_commit && !forgets);
+        let has_catalog = state.catalog.0 > 0 || committed.iter().any(|it| it.changes_catalog);
         Summary {
             frozen_before: state.frozen_before,
             next: state.next,
-            has_catalog: state.catalog.0 > 0 || committed.iter().any(|it| it.changes_catalog),
+            has_catalog: has_catalog && !seeded_bug!("txn/catalog-forgotten"),
             aborted: state.aborted.iter().copied().collect(),
             running: running.iter().map(|running| running.xid).collect(),
         }
@@ -194,7 +195,7 @@ impl Registry {
     fn stop_running(&self, state: &mut State, xid: Xid, is_aborted: bool) {
         let Some(place) = state.place_of(xid) else { return };
         let ended = state.running.remove(place);
-        if is_aborted {
+        if is_aborted && !seeded_bug!("txn/abort-taken-as-commit") {
             self.aborted.set(xid, true);
             state.aborted.insert(xid);
         } else if ended.changes_catalog {

@@ -27,6 +27,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU32;
 
 use super::Run;
+use super::STACK_BYTES;
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
 use crate::job::Position;
@@ -34,7 +35,6 @@ use crate::scenario::Extent;
 
 /// Loom has five threads, and the root is one.
 const MOST_ACTORS: usize = 4;
-const STACK_BYTES: usize = 1 << 20;
 const FIRST_SUPPLY: usize = 1024;
 
 thread_local! {

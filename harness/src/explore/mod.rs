@@ -32,6 +32,8 @@ use trace::Action;
 pub const DATA_RACE: &str = "data-race";
 /// The rule broken when every actor that has not ended is waiting.
 pub const DEADLOCK: &str = "deadlock";
+/// For each actor. Only what is used takes memory.
+const STACK_BYTES: usize = 1 << 20;
 
 thread_local! {
     static PANIC_RULE: Cell<&'static str> = const { Cell::new("panic") };

@@ -47,6 +47,7 @@ pub(super) fn explore(run: &Arc<Run>) {
 
     let mut config = shuttle::Config::new();
     config.failure_persistence = shuttle::FailurePersistence::None;
+    config.stack_size = super::STACK_BYTES;
     config.max_steps = shuttle::MaxSteps::None;
     let scheduler = Schedules { engine, strategy, preemptions: 0, was_cut_by_bound: false };
     shuttle::Runner::new(scheduler, config).run(|| {

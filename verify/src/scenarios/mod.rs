@@ -7,10 +7,14 @@ mod hash_allocation;
 mod hash_count;
 mod hash_crash;
 mod hash_split;
+mod heap;
 mod invalidation;
 mod shipping;
 mod standby;
 mod sync;
+mod table_crash;
+mod table_standby;
+mod txn;
 mod wal;
 mod whole_kernel;
 
@@ -28,6 +32,10 @@ pub(crate) fn add_all(suite: &mut Suite) {
     btree::add(suite);
     btree_crash::add(suite);
     btree_standby::add(suite);
+    txn::add(suite);
+    heap::add(suite);
+    table_crash::add(suite);
+    table_standby::add(suite);
     checkpoint::add(suite);
     shipping::add(suite);
     standby::add(suite);

@@ -5,7 +5,9 @@ use latchwork::internals;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::isolation::Op::{Delete, Find, Increment, Insert, Scan, SetKey};
 use crate::fixture::small_options;
+use crate::fixture::table::{self, TableWorld};
 use crate::variants::{CLAIMING, COUNTING, POOL};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -26,6 +28,16 @@ pub(super) fn add(suite: &mut Suite) {
             "segment recycled",
             "try-lock failed",
         ]),
+    );
+    let about =
+        "Transactions, an index build, compaction, vacuum and checkpoints share a small pool";
+    let marks =
+        &["first writer won", "heap-only update", "unused file removed", "dirty victim written"];
+    suite.scenario(
+        Scenario::new("txn/everything-at-once", about, every_transaction)
+            .pct(300)
+            .threads(40)
+            .marks(marks),
     );
 }
 
@@ -60,4 +72,31 @@ fn everything() -> Outcome<Cast> {
             (0..2).try_for_each(|_| Ok(internals::checkpoint_step(&world.store)?))
         })
         .check(HashWorld::check)
+}
+
+fn every_transaction() -> Outcome<Cast> {
+    let options = table::options(16).log_segment_bytes(4096).checkpoint_bytes(4096);
+    Play::new(TableWorld::open_with(&table::Layout::TWO_FULL_PAGES, options, Durability::Written)?)
+        .actor("left", |world| {
+            world.commit(&[Increment(1), SetKey(2, Some(7)), Insert(20)])?;
+            world.commit(&[Increment(8), Delete(3), Scan])
+        })
+        .actor("right", |world| {
+            world.commit(&[Increment(8), Increment(1)])?;
+            world.roll_back(&[Insert(20), Delete(4)])?;
+            world.commit_exclusive(&[Find(7), Increment(1)])
+        })
+        .actor("admin", |world| {
+            world.alter(|it| {
+                it.create_index(table::TABLE, &latchwork::Index::hash("extra").on("value"))
+            })?;
+            world.commit(&[Scan, Find(2)])?;
+            world.alter(latchwork::Connection::compact)
+        })
+        .actor("background", |world| {
+            internals::checkpoint_step(&world.database)?;
+            internals::vacuum_step(&world.database)?;
+            world.vacuum()
+        })
+        .check(TableWorld::check)
 }

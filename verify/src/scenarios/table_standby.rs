@@ -1,0 +1,232 @@
+//! A standby's snapshots against the replay of pruning, index cleanup and dropping.
+
+use std::sync::{Mutex, MutexGuard};
+
+use latchwork::internals::{self, open_sender, open_standby};
+use latchwork::{Connection, Database, Durability, Error, Standby};
+use latchwork_harness::{
+    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, note, reached,
+};
+
+use super::heap::SHARED_KEY;
+use crate::fixture::aftermath::{open, opened, restarted};
+use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
+use crate::fixture::isolation::{Answer, Rows};
+use crate::fixture::table::{self, Layout, TABLE, TableWorld, audit, commit, perform};
+use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
+
+const ISOLATION: &str = "snapshot-isolation";
+
+type Step = fn(&mut Connection) -> latchwork::Result<()>;
+
+/// A primary, and a standby that starts from its backup.
+struct Pair {
+    disk: SimDisk,
+    primary: Database,
+    standby_disk: SimDisk,
+    standby: Mutex<Option<Standby>>,
+    replica: Database,
+    /// The primary's rows at first, and after each step.
+    states: Mutex<Vec<Rows>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the job")
+}
+
+impl Pair {
+    fn open(layout: &Layout) -> Outcome<Self> {
+        let options = table::options(48).retained_log_bytes(u64::MAX);
+        let TableWorld { disk, database: primary, .. } =
+            TableWorld::open_with(layout, options.clone(), Durability::Buffered)?;
+        let standby_disk = SimDisk::default();
+        primary.sync().and_then(|()| internals::backup(disk.clone(), &standby_disk))?;
+        let standby = open_standby(standby_disk.clone(), &options)?;
+        let (replica, standby) = (standby.database(), Mutex::new(Some(standby)));
+        let states = Mutex::new(vec![audit(&replica)?]);
+        Ok(Self { disk, primary, standby_disk, standby, replica, states })
+    }
+
+    /// The primary takes the steps, and then the standby replays them.
+    fn advance(&self, steps: &[Step]) -> Outcome {
+        let (mut connection, mut stream) = (self.primary.connect(), Vec::new());
+        for step in steps {
+            step(&mut connection)?;
+            // There is no such state once the table is dropped.
+            if let Ok(Answer::Rows(found)) = perform(&mut self.primary.connect().begin()?, Scan) {
+                locked(&self.states).push(found.into_iter().collect());
+            }
+        }
+        let mut standby = locked(&self.standby).take().expect("one actor has it");
+        self.primary.sync()?;
+        open_sender(self.disk.clone(), Some(standby.position()))?.send(&mut stream)?;
+        standby.receive(&stream[..]).or_broken()?;
+        *locked(&self.standby) = Some(standby);
+        Ok(())
+    }
+
+    /// One transaction on the standby reads a state that the primary had, or is told that it cannot.
+    fn read(&self, reads: &[Op]) -> Outcome {
+        let answers = self.replica.connect().begin().and_then(|mut transaction| {
+            reads.iter().map(|&op| perform(&mut transaction, op)).collect::<Result<Vec<_>, _>>()
+        });
+        note(|| format!("has read {answers:?}"));
+        reached(match answers {
+            Err(Error::ReadTooOld) => "snapshot too old",
+            Err(Error::NotFound(_)) => "table is gone",
+            answers => {
+                let answers = answers.or_broken()?;
+                let gives = |state: &Rows| {
+                    reads
+                        .iter()
+                        .filter_map(|op| op.read(state).map(Answer::Rows))
+                        .eq(answers.clone())
+                };
+                ensure!(
+                    locked(&self.states).iter().any(gives),
+                    ISOLATION,
+                    "{reads:?} gave {answers:?}, as no state does"
+                );
+                "snapshot served"
+            }
+        });
+        Ok(())
+    }
+}
+
+fn read_during_replay(
+    layout: &Layout,
+    steps: &'static [Step],
+    reads: &'static [Op],
+) -> Outcome<Cast> {
+    Play::new(Pair::open(layout)?)
+        .actor("reader", move |pair| pair.read(reads))
+        .actor("primary and replay", move |pair| pair.advance(steps))
+        .check(|pair| no_damage(&pair.replica.connect().check().or_broken()?))
+}
+
+pub(super) fn add(suite: &mut Suite) {
+    const OUTCOMES: &[&str] = &["snapshot too old", "snapshot served"];
+    suite
+        .scenario(
+            Scenario::new(
+                "standby/snapshot-vs-pruning",
+                "A snapshot reads a row while its old version is pruned",
+                || {
+                    const STEPS: &[Step] =
+                        &[|it| commit(it, &[Increment(1), Increment(2)]), Connection::vacuum];
+                    read_during_replay(&Layout::TWO_ROWS, STEPS, &[Get(1), Get(2)])
+                },
+            )
+            .loom(2)
+            .dfs(2)
+            .pct(100)
+            .focus(&["redone page", "heap page"])
+            .marks(OUTCOMES),
+        )
+        .bug(
+            Bug::new(
+                "standby/pruning-unnoticed",
+                "A snapshot reads a page that was pruned past it",
+            )
+            .caught_by("standby/snapshot-vs-pruning", ISOLATION),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/snapshot-vs-index-cleanup",
+                "A chain is deleted and its entry removed, while its page stays as it is",
+                || {
+                    const STEPS: &[Step] =
+                        &[|it| commit(it, &[Delete(1)]), |it| commit(it, &[SetId(2, 9)])];
+                    read_during_replay(&SHARED_KEY, STEPS, &[Get(1), Find(1)])
+                },
+            )
+            .loom(2)
+            .dfs(2)
+            .pct(100)
+            .focus(&["redone page", "root"])
+            .marks(OUTCOMES),
+        )
+        .bug(
+            Bug::new(
+                "standby/horizon-ignores-chain",
+                "The horizon of removed entries leaves out a chain's later members",
+            )
+            .caught_by("standby/snapshot-vs-index-cleanup", ISOLATION),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/snapshot-vs-drop",
+                "A snapshot reads a table while its files are removed",
+                || {
+                    read_during_replay(
+                        &Layout::TWO_ROWS,
+                        &[|it| it.drop_table(TABLE)],
+                        &[Get(1), Scan],
+                    )
+                },
+            )
+            .dfs(2)
+            .pct(100)
+            .focus(&["transactions", "data files", "heap page"])
+            .marks(&["snapshot too old", "snapshot served", "table is gone"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/cleanup-unnoticed",
+                "A snapshot is not told that entries or files have gone",
+            )
+            .caught_by("standby/snapshot-vs-index-cleanup", ISOLATION)
+            .caught_by("standby/snapshot-vs-drop", "page-exists"),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/promotion-with-unfinished-work",
+                "A standby with half a transaction is promoted, and crashes",
+                promotion,
+            )
+            .crash(2)
+            .marks(&["promoted", "still a standby"]),
+        );
+}
+
+fn promotion() -> Outcome<Cast> {
+    let unfinished: Step = |connection| {
+        let mut transaction = connection.begin()?;
+        [Delete(1), Insert(5)]
+            .into_iter()
+            .try_for_each(|op| perform(&mut transaction, op).map(drop))?;
+        std::mem::forget(transaction);
+        Ok(())
+    };
+    let (pair, options) = (Pair::open(&Layout::TWO_ROWS)?, table::options(48));
+    pair.advance(&[unfinished])?;
+    pair.standby_disk.explore_faults(&[Fault::Stop]);
+    Play::new(pair)
+        .actor("promoter", |pair| {
+            let standby = locked(&pair.standby).take().expect("one actor has it");
+            unless_disk_failed(&pair.standby_disk, standby.promote()).map(drop)
+        })
+        .check(move |Pair { standby_disk: disk, replica: before, states, .. }| {
+            let is_undone = |database: &Database| {
+                let rows = audit(database)?;
+                ensure!(rows == locked(&states)[0], "transactions-atomic", "the rows are {rows:?}");
+                Ok(())
+            };
+            if disk.struck().is_none() {
+                is_undone(&before)?;
+            }
+            let disk = restarted(&disk);
+            let database = match open(&disk, &options) {
+                Err(Error::IsStandby) => opened(open_standby(disk, &options)?.promote())
+                    .inspect(|_| reached("still a standby")),
+                primary => opened(primary).inspect(|_| reached("promoted")),
+            }?;
+            is_undone(&database)?;
+            // If the unfinished transaction's id were given again, its rows would come back with these.
+            commit(&mut database.connect(), &[Increment(2)]).or_broken()?;
+            let ids = Vec::from_iter(audit(&database)?.into_keys());
+            ensure!(ids == [1, 2], "ids-never-reused", "the rows are {ids:?}");
+            Ok(())
+        })
+}
