@@ -2,7 +2,7 @@
 //! Then it reopens the files, finds every key and checks the structure.
 //!
 //! ```text
-//! cargo run --release --example load -- [KEYS [THREADS [DIRECTORY]]]
+//! cargo run --release --features internals --example load -- [KEYS [THREADS [DIRECTORY]]]
 //! ```
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 

@@ -44,9 +44,9 @@ impl Row {
 
 pub(super) const INDEXES: [fn() -> Index; 10] = [
     || Index::btree("a").on("a"),
-    || Index::btree("a_b").on("a").on("b").include("id"),
+    || Index::btree("a_b").on("a").on("b").include("tags"),
     || Index::hash("b").on("b"),
-    || Index::btree("partial").on("a").filter("b > 5").include("b"),
+    || Index::btree("partial").on("a").filter("b > 5"),
     || Index::btree("name").on("doc->>'name'"),
     || Index::hash("text").on("text"),
     || Index::inverted("tags").on("tags"),
