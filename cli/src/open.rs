@@ -1,7 +1,8 @@
 //! Opening a database as each kind of command needs, with errors that say what to do.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
@@ -9,6 +10,8 @@ use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
 use crate::args::DatabaseArgs;
 use crate::names;
 use crate::output::{note, progress};
+
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The memory for pages, unless `--cache` says.
 #[derive(Clone, Copy)]
@@ -70,20 +73,30 @@ pub(crate) fn recover_if_crashed(args: &DatabaseArgs) -> Result<()> {
     Ok(())
 }
 
+/// Waits a moment for another command to finish.
+fn patiently<T>(path: &Path, open: impl Fn() -> latchwork::Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match open() {
+            Err(Error::InUse(_)) if start.elapsed() < PATIENCE => thread::sleep(PATIENCE / 50),
+            opened => return opened.map_err(|error| explain(path, error)),
+        }
+    }
+}
+
 pub(crate) fn reading(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
     recover_if_crashed(args)?;
-    Database::open_read_only(&args.path, &options(args, cache))
-        .map_err(|it| explain(&args.path, it))
+    patiently(&args.path, || Database::open_read_only(&args.path, &options(args, cache)))
 }
 
 pub(crate) fn writing(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
     inspector(&args.path)?;
-    Database::open(&args.path, &options(args, cache)).map_err(|error| explain(&args.path, error))
+    patiently(&args.path, || Database::open(&args.path, &options(args, cache)))
 }
 
 pub(crate) fn standby(args: &DatabaseArgs) -> Result<Standby> {
     inspector(&args.path)?;
-    Standby::open(&args.path, &options(args, Cache::Random)).map_err(|it| explain(&args.path, it))
+    patiently(&args.path, || Standby::open(&args.path, &options(args, Cache::Random)))
 }
 
 /// Creates the database if there is none.

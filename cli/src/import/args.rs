@@ -65,6 +65,9 @@ pub(crate) struct ImportArgs {
     /// A column of the file to leave out
     #[arg(long, value_name = "COLUMN", help_heading = READING)]
     pub ignore: Vec<String>,
+    /// A line to leave out, such as one of units or totals
+    #[arg(long, value_name = "N", help_heading = READING)]
+    pub skip_line: Vec<u64>,
     /// Read quotes as ordinary characters
     #[arg(long, help_heading = READING)]
     pub no_quotes: bool,

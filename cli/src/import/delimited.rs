@@ -55,6 +55,9 @@ impl<'a, R: Read> Delimited<'a, R> {
 
     fn next(&mut self, record: &mut Record) -> Result<bool> {
         while self.records.read(record)? {
+            if self.args.skip_line.contains(&record.line) {
+                continue;
+            }
             let is_blank = |cell: Cell<'_>| {
                 let is_meant = cell.is_quoted && (self.quotes_matter || self.width == 1);
                 !is_meant && cell.text.trim_ascii().is_empty()
@@ -85,7 +88,7 @@ impl<'a, R: Read> Delimited<'a, R> {
         };
         bail!(
             "{}: the row has {}, and line {} has {most} between {:?}: {advice}, \
-             or correct the guess with --separator or --header-line",
+             or see --separator, --header-line and --skip-line",
             self.records.place(record.line, column),
             counted(found as u64, "field"),
             self.layout.first_line,

@@ -47,6 +47,7 @@ impl<'a> Visitor<'a> for Members<'a> {
 
 fn each_object<R: Read>(
     lines: &mut Lines<R>,
+    skipped: &[u64],
     mut visit: impl FnMut(u64, Members<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut line = String::new();
@@ -57,15 +58,15 @@ fn each_object<R: Read>(
         if !has_line.with_context(|| place(number, line.chars().count(), ""))? {
             return Ok(());
         }
-        if line.trim_ascii().is_empty() {
+        if line.trim_ascii().is_empty() || skipped.contains(&number) {
             continue;
         }
         let members = serde_json::from_str(line.trim_ascii_end()).map_err(|error| {
             let cause = error.to_string();
             let cause = excerpt(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause));
             anyhow!(
-                "line {number}, column {}: {cause}: JSON Lines has one whole object on each line, \
-                 as `jq -c '.[]'` makes of an array; pass --format csv if this is not JSON",
+                "line {number}, column {}: invalid JSON ({cause}): JSON Lines has one whole object on each line, \
+                 as `jq -c '.[]'` makes of an array; leave it out with --skip-line, or see --format",
                 error.column().max(1)
             )
         })?;
@@ -147,11 +148,11 @@ impl Shape {
     }
 }
 
-pub(super) fn survey<R: Read>(mut lines: Lines<R>) -> Result<Survey> {
+pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Survey> {
     let (mut places, mut columns) = (HashMap::<String, usize>::new(), Vec::new());
     // With the last line that had the key.
     let mut shapes = Vec::<(Shape, u64)>::new();
-    each_object(&mut lines, |line, members| {
+    each_object(&mut lines, skipped, |line, members| {
         for (key, value) in members.0 {
             let at = places.get(&key).copied().unwrap_or(columns.len());
             let here = || place(line, at, &key);
@@ -191,9 +192,14 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>) -> Result<Survey> {
     Ok(Survey { columns, is_windows_1252: lines.has_guessed_windows_1252(), notes: Vec::new() })
 }
 
-pub(super) fn load<R: Read>(mut lines: Lines<R>, plan: &Plan, insert: Insert<'_>) -> Result<()> {
+pub(super) fn load<R: Read>(
+    mut lines: Lines<R>,
+    skipped: &[u64],
+    plan: &Plan,
+    insert: Insert<'_>,
+) -> Result<()> {
     let places: HashMap<_, _> = plan.file_names.iter().map(String::as_str).zip(0..).collect();
-    each_object(&mut lines, |line, members| {
+    each_object(&mut lines, skipped, |line, members| {
         let mut row = vec![Value::Null; plan.table.columns.len()];
         for (key, value) in members.0.iter().filter(|(_, value)| value.get() != "null") {
             let column: usize =

@@ -27,6 +27,8 @@ struct Reading {
     agreement: usize,
     width: usize,
     lacks_header: bool,
+    /// Where a table seems to start, under a header of one cell.
+    table_below: Option<u64>,
 }
 
 pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) -> Result<Layout> {
@@ -51,6 +53,16 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
         let [one, other] = [best, rival].map(|it| char::from(it.layout.dialect.separator));
         bail!(
             "line {line}, column 1: {one:?} and {other:?} both fit as the separator: choose with --separator"
+        );
+    }
+    let hidden = |it: &Reading| Some((it.table_below?, char::from(it.layout.dialect.separator)));
+    if let (0, None, Some((below, separator))) =
+        (best.agreement, told, readings.iter().find_map(hidden))
+    {
+        bail!(
+            "line {below}, column 1: from here {separator:?} splits every line, though not line \
+             {line}: pass --header-line {below} if that is a title, or --separator with an unused \
+             character if the file has one column"
         );
     }
     if best.lacks_header {
@@ -83,7 +95,11 @@ fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Read
     let agreement = records.iter().skip(at).filter(is_as_wide).filter(|_| width > 1).count();
     // A line that does not parse is not passed over: the real reading must meet it.
     let first_line = header.map(|it| it.line).into_iter().chain(first_fault).min();
+    let below = records.get(at + 1..).unwrap_or_default();
+    let is_table =
+        below.len() > 1 && below.iter().all(|it| it.width() > 1 && it.width() == below[0].width());
     Reading {
+        table_below: (!is_told && is_table).then(|| below[0].line),
         layout: Layout {
             dialect,
             first_line: first_line.unwrap_or(skipped + 1),

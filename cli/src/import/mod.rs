@@ -85,7 +85,7 @@ impl<'a> Source<'a> {
         let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
         match self.layout {
             Some(layout) => Delimited::start(lines, layout, self.args)?.survey(),
-            None => json_lines::survey(lines),
+            None => json_lines::survey(lines, &self.args.skip_line),
         }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Source<'a> {
         let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
         match self.layout {
             Some(layout) => Delimited::start(lines, layout, self.args)?.load(plan, insert),
-            None => json_lines::load(lines, plan, insert),
+            None => json_lines::load(lines, &self.args.skip_line, plan, insert),
         }
     }
 }
@@ -154,12 +154,17 @@ fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<
         note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
     }
     let mut remarks = vec![String::from("not in the file"); plan.table.columns.len()];
+    let mut has_obstacles = false;
     for (column, target) in survey.columns.iter().zip(&plan.targets) {
         let Some(target) = target else { continue };
         let obstacle =
             column.obstacle.as_ref().filter(|_| plan.is_new && !target.conversion.is_forced);
+        has_obstacles |= obstacle.is_some();
         remarks[target.place] =
             obstacle.map_or(String::new(), |it| format!("line {} has \"{}\"", it.line, it.text));
+    }
+    if has_obstacles {
+        note("some numbers were kept as text: see --type, --null, --decimal and --skip-line");
     }
     let mut out = output::stdout();
     let table = if plan.is_new { "the new table" } else { "table" };

@@ -69,6 +69,24 @@ pub(super) fn is_numeral(text: &str) -> bool {
 /// `None` unless a number says all that `text` does: not for `007`, `+1` or too many digits.
 #[inline]
 pub(super) fn read(text: &str) -> Option<Number> {
+    read_plain(text).or_else(|| read_typeset(text))
+}
+
+/// With a true minus sign, or with thousands separators that a decimal mark puts beyond doubt.
+fn read_typeset(text: &str) -> Option<Number> {
+    if let Some(unsigned) = text.strip_prefix('\u{2212}').filter(|it| !it.starts_with('\u{2212}')) {
+        return read(&format!("-{unsigned}"));
+    }
+    let mark = match text.trim_end_matches(|it: char| it.is_ascii_digit()).as_bytes().last()? {
+        b'.' => Mark::Point,
+        b',' => Mark::Comma,
+        _ => return None,
+    };
+    Some(Number::Decimal { value: read_plain(&ungrouped(text, mark))?.float()?, mark })
+}
+
+#[inline]
+fn read_plain(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
     if whole.len() > 1 && whole.starts_with('0') || text == "-0" {
@@ -136,7 +154,7 @@ mod tests {
     #[test]
     fn what_a_number_would_change_is_not_a_number() {
         let texts = "007 -0 +1 00.5 1. - . 12345678901234567890 2024-01-02 1.2.3 1e999 1e-999 \
-                     0.12345678901234567890 1,234.5 0x1f 1_000 e5 1e";
+                     0.12345678901234567890 12,34.5 1.234.567 0x1f 1_000 e5 1e";
         for text in texts.split(' ').chain([""]) {
             assert_eq!(read(text), None, "{text}");
         }
@@ -154,6 +172,7 @@ mod tests {
     #[test]
     fn only_groups_of_three_are_thousands() {
         assert_eq!(ungrouped("-1.234.567,89", Mark::Comma), "-1234567,89");
+        assert_eq!(read("\u{2212}1 234,5").and_then(Number::float), Some(-1234.5));
         assert_eq!(ungrouped("1,23", Mark::Point), "1,23");
         assert_eq!(ungrouped("0,123", Mark::Point), "0,123");
     }

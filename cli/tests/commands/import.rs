@@ -1,0 +1,128 @@
+//! Files as people save them.
+
+use crate::{Scratch, assert_has, numbered_rows, wait_until};
+
+const CLEAN: &str = "id,name,price\n1,Zoë,1234.5\n2,\"two\nlines, \"\"quoted\"\"\",-0.25\n3,,7\n";
+const ROWS: &str = r#"{"id":1,"name":"Zoë","price":1234.5}
+{"id":2,"name":"two\nlines, \"quoted\"","price":-0.25}
+{"id":3,"name":null,"price":7.0}
+"#;
+
+fn imported(flags: &str, file: impl AsRef<[u8]>) -> String {
+    let scratch = Scratch::new();
+    scratch.feed(&format!("import db t - {flags}"), file).ok();
+    scratch.rows("db t")
+}
+
+#[test]
+fn every_way_of_saving_a_file_gives_the_same_rows() {
+    let utf16 =
+        |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+    let semicolons = "id;name;price\n1;Zoë;1.234,5\n2;\"two\nlines, \"\"quoted\"\"\";-0,25\n3;;7\n";
+    let ended = |ending| CLEAN.replace('\n', ending).replace(&format!("two{ending}"), "two\n");
+    let quoted = "\"id\",\"name\",\"price\"\n\"1\",\"Zoë\",\"1234.5\"\n\
+                  \"2\",\"two\nlines, \"\"quoted\"\"\",\"-0.25\"\n\"\",\"\",\"\"\n\"3\",\"\",\"7\"";
+    let files: [Vec<u8>; _] = [
+        CLEAN.into(),
+        format!("\u{feff}{CLEAN}").into(),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
+        utf16(CLEAN, u16::to_be_bytes),
+        CLEAN.chars().map(|character| character as u8).collect(),
+        ended("\r\n").into(),
+        ended("\r").into(),
+        ended(",\n").into(),
+        ended("\n\n,,\n").into(),
+        semicolons.into(),
+        format!("sep=;\n{semicolons}").into(),
+        format!("Prices, by name\n{semicolons}").into(),
+        semicolons.replace(';', "\t").into(),
+        quoted.into(),
+        format!("Prices\n{CLEAN}").into(),
+        format!("Prices,,\nPrinted:,today,\n,,\n{CLEAN}").into(),
+        format!("Prices, north, 2024\n\n{CLEAN}").into(),
+        CLEAN.replace("id,name,price", " id , name ,price ").into(),
+        ROWS.into(),
+    ];
+    for file in files {
+        assert_eq!(imported("", &file), ROWS, "{}", String::from_utf8_lossy(&file));
+    }
+}
+
+#[test]
+fn appending_matches_columns_by_name() {
+    let scratch = Scratch::new();
+    scratch.feed("import db t -", "id,unit_price,zip\n1,2.5,007\n").ok();
+    scratch.feed("import db t -", "ZIP; Unit Price ;Id\n12;3;2\n").ok();
+    assert_has(&scratch.feed("import db t -", "{\"ID\": 3}").ok(), &["1 row", "not in the file"]);
+    let rows = scratch.run("query db t --format csv").ok();
+    assert_eq!(rows, "id,unit_price,zip\n1,2.5,007\n2,3.0,\"12\"\n3,,\n");
+}
+
+#[test]
+fn types_come_from_the_whole_file_and_change_no_value() {
+    let scratch = Scratch::new();
+    let plain = "1,1,1,1,1,true\n".repeat(30_000);
+    let last = "007,12345678901234567890,2024-01-02,0.5,9007199254740993,FALSE\n";
+    let report = scratch.feed("import db t -", format!("a,b,c,d,e,f\n{plain}{last}")).ok();
+    assert_has(
+        &report,
+        &["a  text", "line 30002 has \"007\"", "d  float", "e  integer", "f  bool"],
+    );
+    assert_eq!(
+        scratch.rows("db t --where 'NOT f'").trim_end(),
+        r#"{"a":"007","b":"12345678901234567890","c":"2024-01-02","d":0.5,"e":9007199254740993,"f":false}"#
+    );
+    let beside_a_float = imported("", "n\n0.5\n9007199254740993\n");
+    assert_eq!(beside_a_float, "{\"n\":\"0.5\"}\n{\"n\":\"9007199254740993\"}\n");
+}
+
+#[test]
+fn json_keeps_its_arrays_objects_and_long_numbers() {
+    let scratch = Scratch::new();
+    let file = r#"{"tags":["a"],"doc":{"k":[1]},"mixed":1,"id":123456789012345678901}
+                  {"mixed":"one","tags":[]}"#;
+    let report = scratch.feed("import db t -", file).ok();
+    assert_has(&report, &["tags   text[]", "doc    json", "mixed  json", "id     text"]);
+    let rows = r#"{"tags":["a"],"doc":{"k":[1]},"mixed":1,"id":"123456789012345678901"}
+{"tags":[],"doc":null,"mixed":"one","id":null}
+"#;
+    assert_eq!(scratch.rows("db t"), rows);
+}
+
+#[test]
+fn flags_override_each_guess() {
+    let cases: [(&str, &[u8], &str); _] = [
+        ("--separator :", b"a:b\nx,y:3", r#"{"a":"x,y","b":3}"#),
+        ("--encoding koi8-r", b"a\n\xc4\xc1", r#"{"a":"да"}"#),
+        ("--type a=text --type B=int", b"a,b\n1,007", r#"{"a":"1","b":7}"#),
+        ("--decimal ,", b"a;b\n1,234;1.234", r#"{"a":1.234,"b":1234}"#),
+        ("--null NA --ignore b", b"a,b\nNA,1", r#"{"a":null}"#),
+        ("--no-header --columns x,y", b"1,2", r#"{"x":1,"y":2}"#),
+        ("--header-line 2 --skip-line 3", b"x,y\na,b\nkg,m\n1,2", r#"{"a":1,"b":2}"#),
+        ("--no-quotes --pad-rows", b"a,b\n\"x\" y", r#"{"a":"\"x\" y","b":null}"#),
+        ("--keep-blank-rows", b"a,b\n,\n", r#"{"a":null,"b":null}"#),
+        ("--raw", b"a\n\"'=1\"", r#"{"a":"'=1"}"#),
+    ];
+    for (flags, file, row) in cases {
+        assert_eq!(imported(flags, file).trim_end(), row, "{flags}");
+    }
+}
+
+#[test]
+fn a_killed_import_leaves_the_table_as_it_was() {
+    let scratch = Scratch::with_rows(10);
+    std::fs::write(scratch.path("more.csv"), numbered_rows(10..500_000)).unwrap();
+    let mut import = scratch.command("import db t more.csv").spawn().unwrap();
+    wait_until(|| scratch.path("db/log-000000000000").metadata().unwrap().len() > 1 << 20);
+    import.kill().unwrap();
+    assert!(!import.wait().unwrap().success());
+    assert_eq!(scratch.count("db t"), 10);
+    scratch.run("check db").ok();
+}
+
+#[test]
+fn a_query_can_be_piped_into_its_own_database() {
+    let scratch = Scratch::with_rows(20_000);
+    scratch.run("query db t --format csv | \"$LW\" import db copy -").ok();
+    assert_eq!(scratch.rows("db copy"), scratch.rows("db t"));
+}
