@@ -159,6 +159,12 @@ fn page_id((file, number): (u32, u32)) -> PageId {
     FileId(file).page(PageNumber(number))
 }
 
+/// Gives any bytes the checksum of this page.
+pub fn seal_page(page: (u32, u32), bytes: &mut [u8]) {
+    let checksum = crate::page::checksum(page_id(page), bytes);
+    bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+}
+
 impl Pages {
     pub fn of(store: &Store) -> Self {
         Self(Session::new(Arc::clone(&store.shared.engine.pool)))

@@ -67,6 +67,11 @@ const _: () = assert!(HEADER_BYTES == 24);
 const AFTER_CHECKSUM: usize = std::mem::offset_of!(Header, lsn);
 const AFTER_LSN: usize = std::mem::offset_of!(Header, kind);
 
+pub(crate) fn checksum(id: PageId, page: &[u8]) -> u32 {
+    let address = crc32c::crc32c(&id.to_bits().to_le_bytes());
+    crc32c::crc32c_append(address, &page[AFTER_CHECKSUM..])
+}
+
 /// The parts of a page on either side of its gap.
 #[derive(Clone, Copy)]
 pub(crate) struct Image<'a> {
@@ -152,15 +157,10 @@ impl Page {
         crc32c::crc32c(&self.0[AFTER_LSN..])
     }
 
-    fn checksum(&self, id: PageId) -> u32 {
-        let address = crc32c::crc32c(&id.to_bits().to_le_bytes());
-        crc32c::crc32c_append(address, &self.0[AFTER_CHECKSUM..])
-    }
-
     /// The bytes to write to the page's file.
     pub(crate) fn sealed(&self, id: PageId) -> Box<[u8]> {
         let mut copy = self.clone();
-        copy.header_mut().checksum.set(self.checksum(id));
+        copy.header_mut().checksum.set(checksum(id, &self.0));
         copy.0
     }
 
@@ -173,7 +173,7 @@ impl Page {
         if read(&mut self.0)? < self.size() {
             return Err(id.damage(Rule::PageExists, "the file ends before this page does").into());
         }
-        let (stored, computed) = (self.header().checksum.get(), self.checksum(id));
+        let (stored, computed) = (self.header().checksum.get(), checksum(id, &self.0));
         if stored != computed {
             return Err(match self.0.iter().all(|&byte| byte == 0) {
                 true => id.damage(Rule::PageExists, "the page is all zeros"),

@@ -14,6 +14,8 @@ use crate::index::hash;
 use crate::txn::{TableId, Txn, TxnRecord, Xid};
 use crate::value::Value;
 
+type Conflicts<'a> = &'a mut dyn FnMut(&Heap, RowId) -> bool;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Entries {
     None,
@@ -149,7 +151,7 @@ impl TableIo<'_> {
         (key, payload): (&[u8], &[u8]),
         root: RowId,
         is_unchanged: bool,
-        conflicts: Option<&mut dyn FnMut(&Heap, RowId) -> bool>,
+        conflicts: Option<Conflicts<'_>>,
     ) -> Result<()> {
         let (heap, by, table) =
             (&*self.open.rows.heap, (self.session, self.txn), self.def.stored.id);

@@ -36,7 +36,7 @@ fn flip(directory: &TempDir, name: &str, offset: usize) {
 }
 
 fn refusal(path: impl AsRef<Path>) -> Error {
-    Store::open(path, &small()).err().expect("it must not open")
+    Store::open(path, &small()).expect_err("it must not open")
 }
 
 #[track_caller]

@@ -30,7 +30,7 @@ fn broken_by(page: u32, edit: HashEdit<'_>) -> (Vec<Rule>, Option<Rule>) {
     let index = store.create_shaped(1, &shape).unwrap();
     let mut connection = index.inner_connection();
     (0..3).for_each(|row| connection.insert(HashCode(0), RowId(row)).unwrap());
-    assert_eq!(connection.check(Some(0)).unwrap(), []);
+    assert_eq!(connection.check(Some(0), &mut drop).unwrap(), []);
 
     let session = Session::new(store.shared.engine.pool.clone());
     let mut page =
@@ -41,7 +41,10 @@ fn broken_by(page: u32, edit: HashEdit<'_>) -> (Vec<Rule>, Option<Rule>) {
         Error::Damaged(damage) => damage.rule,
         other => panic!("{other}"),
     });
-    (connection.check(Some(0)).unwrap().iter().map(|damage| damage.rule).collect(), lookup)
+    (
+        connection.check(Some(0), &mut drop).unwrap().iter().map(|damage| damage.rule).collect(),
+        lookup,
+    )
 }
 
 #[test]

@@ -9,7 +9,7 @@ use latchwork_harness::{
 use super::heap::{WITH_CHAIN, index_keys};
 use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Increment, Insert, SetKey};
-use crate::fixture::table::{self, BY_KEY, Layout, TABLE, TableWorld, commit};
+use crate::fixture::table::{self, BY_KEY, Layout, Step, TABLE, TableWorld, commit};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const FAULTS: &[Fault] = &[Fault::Stop, Fault::ErrorOnce, Fault::Full];
@@ -199,10 +199,11 @@ fn definitions() -> Outcome<Cast> {
     disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
     Play::new((disk, database, std::sync::Mutex::new(0..=0)))
         .actor("owner", |(disk, database, possible)| {
-            let steps: [&dyn Fn(&mut Connection) -> latchwork::Result<()>; 3] =
-                [&|it| Layout::TWO_ROWS.create(it), &|it| it.rename(TABLE, BY_KEY), &|it| {
-                    it.drop_table(BY_KEY)
-                }];
+            let steps: [Step; 3] = [
+                |it| Layout::TWO_ROWS.create(it),
+                |it| it.rename(TABLE, BY_KEY),
+                |it| it.drop_table(BY_KEY),
+            ];
             for (done, step) in steps.iter().enumerate() {
                 let outcome = step(&mut database.connect());
                 let is_unknown = matches!(outcome, Err(Error::OutcomeUnknown { .. }));

@@ -12,12 +12,10 @@ use super::heap::SHARED_KEY;
 use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
 use crate::fixture::isolation::{Answer, Rows};
-use crate::fixture::table::{self, Layout, TABLE, TableWorld, audit, commit, perform};
+use crate::fixture::table::{self, Layout, Step, TABLE, TableWorld, audit, commit, perform};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const ISOLATION: &str = "snapshot-isolation";
-
-type Step = fn(&mut Connection) -> latchwork::Result<()>;
 
 /// A primary, and a standby that starts from its backup.
 struct Pair {
