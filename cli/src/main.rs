@@ -16,6 +16,10 @@ use clap::{CommandFactory, Parser};
 use args::{Command, Wal};
 use commands::{change, inspect, query, ship, stats};
 
+/// Importing and indexing allocate for each row.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let command = match Command::try_parse() {
         Ok(command) => command,

@@ -1,7 +1,7 @@
 //! Decides which of the table's columns each of the file's goes to, and as what type.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use latchwork::{Table, Type};
+use latchwork::{Table, Type, Value};
 
 use super::convert::{Conversion, Inexact};
 use super::evidence::Example;
@@ -148,6 +148,11 @@ impl Plan {
         }
         let conversion = Conversion { of, is_forced: forced.is_some(), mark: column.mark };
         Ok(Target { place: target, conversion })
+    }
+
+    #[inline]
+    pub(super) fn blank_row(&self) -> Vec<Value> {
+        self.table.columns.iter().map(|_| Value::Null).collect()
     }
 
     /// The error for a value that its column cannot take.

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use anyhow::{Result, bail};
-use latchwork::{Type, Value};
+use latchwork::Type;
 
+use super::ImportArgs;
 use super::columns::{FileColumn, Plan, Survey};
 use super::evidence::Evidence;
 use super::layout::Layout;
 use super::lines::Lines;
 use super::number::{self, Mark};
+use super::pipeline::{Emit, ParsedRow};
 use super::records::{Cell, Record, Records};
-use super::{ImportArgs, Insert};
 use crate::output::{counted, is_formula};
 
 pub(super) struct Delimited<'a, R> {
@@ -115,7 +116,8 @@ impl<'a, R: Read> Delimited<'a, R> {
 
     #[inline]
     fn ungrouped<'c>(&self, text: &'c str) -> Cow<'c, str> {
-        self.args.decimal.map_or(text.into(), |mark| number::ungrouped(text.trim_ascii(), mark))
+        let Some(mark) = self.args.decimal else { return text.into() };
+        number::ungrouped(text.trim_ascii(), mark)
     }
 
     pub(super) fn survey(mut self) -> Result<Survey> {
@@ -193,10 +195,10 @@ impl<'a, R: Read> Delimited<'a, R> {
         }
     }
 
-    pub(super) fn load(mut self, plan: &Plan, insert: Insert<'_>) -> Result<()> {
+    pub(super) fn load(mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
         let mut record = Record::default();
         while self.next(&mut record)? {
-            let mut row = vec![Value::Null; plan.table.columns.len()];
+            let mut row = plan.blank_row();
             for (column, (cell, target)) in record.cells().zip(&plan.targets).enumerate() {
                 let (Some(target), Some(text)) = (target, self.text_of(cell)) else { continue };
                 let is_number = matches!(target.conversion.of, Type::Integer | Type::Float);
@@ -204,7 +206,7 @@ impl<'a, R: Read> Delimited<'a, R> {
                 row[target.place] = (target.conversion.read_text(&text))
                     .map_err(|cause| plan.misfit(record.line, column, &cause))?;
             }
-            insert(record.line, row)?;
+            emit(ParsedRow { line: record.line, bytes: record.bytes(), values: row })?;
         }
         Ok(())
     }

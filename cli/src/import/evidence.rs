@@ -36,6 +36,11 @@ impl Evidence {
     #[inline]
     pub(super) fn observe(&mut self, text: &str, line: u64) {
         self.has_value = true;
+        // In a column of text, all that is left to learn is whether it has numbers too.
+        if self.text.is_some() && (self.integer.is_some() || text.starts_with(char::is_alphabetic))
+        {
+            return;
+        }
         let sort = match number::read(text) {
             Some(whole @ Number::Integer(_)) if whole.float().is_none() => &mut self.long_integer,
             Some(Number::Integer(_)) => &mut self.integer,

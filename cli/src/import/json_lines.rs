@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use latchwork::{Type, Value};
+use latchwork::Type;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -14,7 +14,8 @@ use super::convert::inexact_number;
 use super::evidence::Example;
 use super::lines::Lines;
 use super::number::{self, Mark, Number};
-use super::{Insert, MOST_COLUMNS, place};
+use super::pipeline::{Emit, ParsedRow};
+use super::{MOST_COLUMNS, place};
 use crate::output::excerpt;
 
 /// An object's members in their order, with each value as it was written.
@@ -196,11 +197,11 @@ pub(super) fn load<R: Read>(
     mut lines: Lines<R>,
     skipped: &[u64],
     plan: &Plan,
-    insert: Insert<'_>,
+    emit: Emit<'_>,
 ) -> Result<()> {
     let places: HashMap<_, _> = plan.file_names.iter().map(String::as_str).zip(0..).collect();
     each_object(&mut lines, skipped, |line, members| {
-        let mut row = vec![Value::Null; plan.table.columns.len()];
+        let mut row = plan.blank_row();
         for (key, value) in members.0.iter().filter(|(_, value)| value.get() != "null") {
             let column: usize =
                 *places.get(&**key).context("the file changed while it was read")?;
@@ -208,6 +209,7 @@ pub(super) fn load<R: Read>(
             row[target.place] = (target.conversion.read_json(value.get()))
                 .map_err(|cause| plan.misfit(line, column, &cause))?;
         }
-        insert(line, row)
+        let bytes = members.0.iter().map(|(_, value)| value.get().len()).sum();
+        emit(ParsedRow { line, bytes, values: row })
     })
 }

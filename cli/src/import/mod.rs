@@ -13,13 +13,14 @@ mod json_lines;
 mod layout;
 mod lines;
 mod number;
+mod pipeline;
 mod records;
 
 use std::io::Write;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use latchwork::{Database, Error, Value};
+use latchwork::{Database, Error};
 
 use crate::open::{self, NewDirectory};
 use crate::output::{self, counted, excerpt, note, progress};
@@ -30,14 +31,12 @@ pub(crate) use evidence::looks_typed;
 use input::Input;
 use layout::Layout;
 use lines::Lines;
+use pipeline::{Emit, ParsedRow};
 
 /// The kernel's limit, which is checked here so that a file is refused at its first line.
 const MOST_COLUMNS: usize = 4096;
 const SAMPLE_LINES: u64 = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
-
-/// Takes a row, with the line that it starts on.
-type Insert<'a> = &'a mut dyn FnMut(u64, Vec<Value>) -> Result<()>;
 
 /// `column` counts from zero.
 fn place(line: u64, column: usize, name: &str) -> String {
@@ -89,12 +88,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn load(&mut self, plan: &Plan, insert: Insert<'_>) -> Result<()> {
+    fn load(&mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
         let bar = progress::bytes("Importing", self.input.size());
         let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
         match self.layout {
-            Some(layout) => Delimited::start(lines, layout, self.args)?.load(plan, insert),
-            None => json_lines::load(lines, &self.args.skip_line, plan, insert),
+            Some(layout) => Delimited::start(lines, layout, self.args)?.load(plan, emit),
+            None => json_lines::load(lines, &self.args.skip_line, plan, emit),
         }
     }
 }
@@ -137,10 +136,11 @@ fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result
     if plan.is_new {
         transaction.create_table(&plan.table)?;
     }
-    source.load(&plan, &mut |line, row| {
+    let insert = |row: ParsedRow| {
         rows += 1;
-        transaction.insert(&args.table, row).with_context(|| format!("line {line}"))
-    })?;
+        transaction.insert(&args.table, row.values).with_context(|| format!("line {}", row.line))
+    };
+    pipeline::run(|emit| source.load(&plan, emit), insert)?;
     transaction.commit()?;
     Ok((plan, rows))
 }

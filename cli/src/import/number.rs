@@ -48,6 +48,7 @@ impl Number {
     /// `None` for an integer that no float equals.
     pub(super) fn float(self) -> Option<f64> {
         match self {
+            Self::Integer(whole) if whole.unsigned_abs() <= 1 << 53 => Some(whole as f64),
             Self::Integer(whole) => Some(whole as f64).filter(|&it| it as i128 == whole.into()),
             Self::Decimal { value, .. } | Self::Ambiguous { value, .. } => Some(value),
             Self::Scientific(value) | Self::Doubtful(value) => Some(value),
@@ -69,7 +70,30 @@ pub(super) fn is_numeral(text: &str) -> bool {
 /// `None` unless a number says all that `text` does: not for `007`, `+1` or too many digits.
 #[inline]
 pub(super) fn read(text: &str) -> Option<Number> {
-    read_plain(text).or_else(|| read_typeset(text))
+    read_short(text).or_else(|| read_plain(text)).or_else(|| read_typeset(text))
+}
+
+/// The usual numbers in one pass. The quotient of two exact floats is correctly rounded.
+#[inline]
+fn read_short(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    if unsigned.len() > SAFE_DIGITS || !matches!(unsigned, [b'1'..=b'9', ..] | [b'0', b'.', ..]) {
+        return None;
+    }
+    let (mut digits, mut point) = (0, None);
+    for (at, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let sign = if unsigned.len() < text.len() { -1 } else { 1 };
+    let Some(point) = point else { return Some(Number::Integer(sign * digits)) };
+    let places = (unsigned.len() - point - 1) as u32;
+    let value = sign as f64 * (digits as f64 / 10_i64.pow(places) as f64);
+    // Three places may be a group of thousands.
+    (places != 0 && places != 3).then_some(Number::Decimal { value, mark: Mark::Point })
 }
 
 /// With a true minus sign, or with thousands separators that a decimal mark puts beyond doubt.
@@ -85,7 +109,6 @@ fn read_typeset(text: &str) -> Option<Number> {
     Some(Number::Decimal { value: read_plain(&ungrouped(text, mark))?.float()?, mark })
 }
 
-#[inline]
 fn read_plain(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
@@ -165,6 +188,19 @@ mod tests {
         for value in [0.1, -1.0 / 3.0, f64::MAX, f64::MIN_POSITIVE, 5e-324, 1e21, 123456.789] {
             for text in [format!("{value:?}"), format!("{value:.16e}")] {
                 assert_eq!(read(&text).and_then(Number::float), Some(value), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_short_way_agrees_with_the_long_one() {
+        for n in 0..100_000_u64 {
+            let digits = (n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (17 + n % 47)).to_string();
+            let (whole, fraction) = digits.split_at(n as usize % (digits.len() + 1));
+            for text in
+                [format!("{whole}.{fraction}"), format!("-0.{fraction}"), format!("-{whole}")]
+            {
+                assert_eq!(read(&text), read_plain(&text), "{text}");
             }
         }
     }

@@ -34,6 +34,10 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub(super) fn bytes(&self) -> usize {
+        self.raw.len()
+    }
+
     pub(super) fn width(&self) -> usize {
         self.cells.len()
     }
@@ -118,7 +122,9 @@ impl<R: Read> Records<R> {
                 record.cells.push((start..record.unquoted.len(), true));
             } else {
                 let rest = &record.raw.as_bytes()[at..];
-                let end = at + rest.iter().position(ends_cell).unwrap_or(rest.len());
+                // Outside quotes, only the last line's ending can follow.
+                let end = memchr::memchr(separator, rest)
+                    .map_or_else(|| record.raw.trim_end_matches(['\r', '\n']).len(), |it| at + it);
                 record.cells.push((at..end, false));
                 at = end;
             }
