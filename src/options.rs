@@ -63,6 +63,8 @@ pub struct Tuning {
     pub heap_only_updates: bool,
     /// Fewer dead versions than this are never worth a vacuum.
     pub least_garbage: u64,
+    /// A lookup that passes over this many entries in a row tries to remove them.
+    pub dead_run: usize,
     #[cfg(feature = "internals")]
     pub(crate) pool_design: Option<crate::buffer::table::PoolDesign>,
     /// Without them, somebody must call the step functions.
@@ -96,6 +98,7 @@ impl Default for Options {
                 status_ring_bits: crate::txn::RING_BITS,
                 heap_only_updates: true,
                 least_garbage: 500,
+                dead_run: 32,
                 #[cfg(feature = "internals")]
                 pool_design: None,
                 background_threads: true,

@@ -111,7 +111,7 @@ fn no_damaged_page_causes_a_panic_or_a_hang() {
         let (disk, (sender, outcome)) = (sound.copy(), std::sync::mpsc::channel());
         damage(&disk, &mut fastrand::Rng::with_seed(seed));
         std::thread::spawn(move || sender.send(use_it(disk)));
-        let failures = outcome.recv_timeout(std::time::Duration::from_secs(60));
+        let failures = outcome.recv_timeout(std::time::Duration::from_secs(20));
         noticed += u64::from(failures.unwrap_or_else(|end| panic!("seed {seed}: {end}")) > 0);
     }
     assert!(noticed > cases / 3, "only {noticed} of {cases} were noticed");

@@ -20,10 +20,10 @@ pub(crate) struct Place {
 pub(crate) enum Rival {
     /// This transaction's end will tell.
     Undecided(Xid),
-    /// It is committed or the asker's own, and nobody has deleted it.
+    /// The asker sees it, and nobody has deleted it.
     Live(RowId),
-    /// The asker sees it, but it has been deleted since.
-    Outdated(RowId),
+    /// It has been created or deleted since the asker's snapshot.
+    Changed(RowId),
 }
 
 impl Version<'_> {
@@ -133,8 +133,10 @@ impl Heap {
                 (Fate::Aborted, _) => break,
                 (Fate::Running(_), _) if seeded_bug!("txn/unique-ignores-running") => continue,
                 (Fate::Running(xid), _) | (_, Some(Fate::Running(xid))) => Rival::Undecided(xid),
-                (_, None | Some(Fate::Aborted)) => Rival::Live(version),
-                (Fate::Seen, Some(Fate::CommittedSince)) => Rival::Outdated(version),
+                (Fate::Seen, None | Some(Fate::Aborted)) => Rival::Live(version),
+                (_, None | Some(Fate::Aborted)) | (Fate::Seen, Some(Fate::CommittedSince)) => {
+                    Rival::Changed(version)
+                }
                 (_, Some(Fate::Seen | Fate::CommittedSince)) => continue,
             });
         }
@@ -143,18 +145,19 @@ impl Heap {
     }
 
     /// Keeps those of the sorted `roots` of which no snapshot can see any version, and returns the
-    /// newest id that made it so.
+    /// newest id that made it so. Nobody sees what `own` has both created and deleted.
     pub(crate) fn retain_dead(
         &self,
         session: &Session,
         registry: &Registry,
+        own: Option<Xid>,
         roots: &mut Vec<RowId>,
     ) -> Result<Xid> {
         let (horizon, mut through, mut dead) = (registry.horizon(), Xid::NONE, Vec::new());
         for neighbours in roots.chunk_by(|a, b| a.page() == b.page()) {
             let page = self.latch::<PageRead<'_>>(session, neighbours[0].page())?;
             for &root in neighbours {
-                if let Some(since) = page.dead_since(root.slot(), registry, horizon)? {
+                if let Some(since) = page.dead_since(root.slot(), registry, horizon, own)? {
                     through = through.max(since);
                     dead.push(root);
                 }
@@ -189,7 +192,13 @@ impl Heap {
 }
 
 impl HeapPage<PageRead<'_>> {
-    fn dead_since(&self, root: u16, registry: &Registry, horizon: Xid) -> Result<Option<Xid>> {
+    fn dead_since(
+        &self,
+        root: u16,
+        registry: &Registry,
+        horizon: Xid,
+        own: Option<Xid>,
+    ) -> Result<Option<Xid>> {
         // Earlier members of the chain may have been pruned.
         let mut since = match self.slot(root)? {
             Slot::Dead | Slot::Redirect(_) => self.pruned_through(),
@@ -200,6 +209,9 @@ impl HeapPage<PageRead<'_>> {
             let version = version?;
             if version.is_aborted(registry) {
                 break;
+            }
+            if own.is_some() && [version.creator, version.deleter] == [own; 2] {
+                continue;
             }
             let Some(deleter) = version.deleted_for_all(registry, horizon) else { return Ok(None) };
             if !(version.is_heap_only && seeded_bug!("standby/horizon-ignores-chain")) {

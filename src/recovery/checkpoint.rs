@@ -38,7 +38,7 @@ impl Checkpointer {
         Self { replayed: control.redo, phase, control }
     }
 
-    fn last_crash(&self) -> Lsn {
+    pub(super) fn last_crash(&self) -> Lsn {
         let has_crashed = self.phase != Phase::Writing && self.control.role != Role::Closed;
         if has_crashed { self.replayed.lsn } else { self.control.last_crash }
     }
@@ -168,6 +168,7 @@ impl Engine {
             },
         )?;
         self.registry.abort_before(first_xid).expect("it is the registry's own");
+        self.last_crash.store(last_crash.0, Relaxed);
         checkpointer.phase = Phase::Writing;
         self.checkpointed_at.store(log.promised().0, Release);
         Ok(())
@@ -225,7 +226,7 @@ impl Engine {
 
     /// Indexes last counted before this position are due a recount.
     pub(crate) fn last_crash(&self) -> Lsn {
-        self.checkpointer.lock().last_crash()
+        Lsn(self.last_crash.load(Relaxed))
     }
 
     pub(crate) fn note_lost_counts(&self) {

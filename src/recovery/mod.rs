@@ -48,6 +48,8 @@ pub(crate) struct Engine {
     checkpointer: Mutex<Checkpointer>,
     /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.
     checkpointed_at: AtomicU64,
+    /// The checkpointer's, for those who must not wait for it. Only promotion changes it.
+    last_crash: AtomicU64,
     /// A connection could not log its pending count, so closing must leave a recount due.
     has_lost_counts: AtomicBool,
     _ownership: Ownership,

@@ -55,6 +55,8 @@ impl Engine {
             horizon: Arc::new(Horizon::new(end)),
             registry: Arc::new(registry),
             options: options.clone(),
+            last_crash: AtomicU64::new(checkpointer.last_crash().0)
+                .labelled(Label::new("last crash")),
             checkpointer: Mutex::new(checkpointer).labelled(rank::CHECKPOINT),
             checkpointed_at: AtomicU64::new(NOT_WRITING)
                 .labelled(Label::new("checkpoint position")),

@@ -1,17 +1,16 @@
 //! What an index stores for a row, and storing it.
 
-use latchwork_facade::{mark, seeded_bug};
+use latchwork_facade::seeded_bug;
 
 use super::catalog::IndexDef;
+use super::cleanup::Judge;
 use super::definition::IndexKind;
 use super::field::{Field, image_of};
 use super::open::{IndexIo, TableIo};
-use crate::buffer::Session;
 use crate::error::{Error, Result};
 use crate::heap::{Heap, RowId};
 use crate::index::btree::Advice;
 use crate::index::hash;
-use crate::txn::{TableId, Txn, TxnRecord, Xid};
 use crate::value::Value;
 
 type Conflicts<'a> = &'a mut dyn FnMut(&Heap, RowId) -> bool;
@@ -153,8 +152,8 @@ impl TableIo<'_> {
         is_unchanged: bool,
         conflicts: Option<Conflicts<'_>>,
     ) -> Result<()> {
-        let (heap, by, table) =
-            (&*self.open.rows.heap, (self.session, self.txn), self.def.stored.id);
+        let (heap, table) = (&*self.open.rows.heap, self.def.stored.id);
+        let judge = Judge { heap, session: self.session, txn: self.txn, table, counts_own: false };
         match self.open.indexes.get(self.tables, index)? {
             IndexIo::Hash(connection, shared) => {
                 connection.insert(shared.index.code_of(key), hash::RowId(root.0))
@@ -162,7 +161,7 @@ impl TableIo<'_> {
             IndexIo::Tree(tree) => {
                 let mut conflicts =
                     conflicts.map(|conflicts| move |row| conflicts(heap, RowId(row)));
-                let mut dead_among = |rows: &[u64]| dead_among(heap, by, table, rows);
+                let mut dead_among = |rows: &[u64]| judge.dead_among(rows);
                 let advice = Advice {
                     conflicts: conflicts.as_mut().map(|it| it as _),
                     dead_among: is_unchanged.then_some(&mut dead_among as _),
@@ -171,20 +170,4 @@ impl TableIo<'_> {
             }
         }
     }
-}
-
-/// Those of the sorted `rows` whose entries may go. Standbys are told first.
-fn dead_among(
-    heap: &Heap,
-    (session, txn): (&Session, &Txn),
-    table: TableId,
-    rows: &[u64],
-) -> Result<Vec<u64>> {
-    let mut roots = rows.iter().copied().map(RowId).collect();
-    let through = heap.retain_dead(session, &txn.registry, &mut roots)?;
-    if through != Xid::NONE {
-        mark!("dead entries found in a full leaf");
-        TxnRecord::Cleanup { table, through }.log(&session.pool.log)?;
-    }
-    Ok(roots.iter().map(|root| root.0).collect())
 }

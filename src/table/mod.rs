@@ -16,10 +16,12 @@ mod alter;
 mod build;
 mod catalog;
 mod check;
+mod cleanup;
 mod definition;
 mod describe;
 mod entries;
 mod field;
+mod lookup;
 mod open;
 mod query;
 mod row;
@@ -42,10 +44,11 @@ use crate::recovery::Engine;
 pub(crate) use catalog::{TableDef, not_found};
 pub use definition::{Column, Index, IndexKind, Table};
 pub(crate) use describe::describe_image;
+pub(crate) use lookup::Lookup;
 use open::OpenFile;
 pub(crate) use open::TableIo;
 pub use query::{Plan, Query};
-pub(crate) use source::{Lookup, Source};
+pub(crate) use source::Source;
 pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
 use vacuum::Schedule;
@@ -59,7 +62,7 @@ pub(crate) struct Tables {
     latest_catalog: Mutex<Arc<catalog::Catalog>>,
     files: Mutex<BTreeMap<FileId, OpenFile>>,
     pub maintenance: Mutex<Schedule>,
-    /// Shared while a hash connection logs its pending count, which no transaction covers.
+    /// Shared by writes that no claim covers: a hash index's pending count, and a reader's cleanup.
     settling: RwLock<()>,
     may_have_unused_files: AtomicBool,
 }

@@ -1,33 +1,23 @@
 //! Streams of visible rows, from either end. A source holds no latch, pin or link between rows.
 
 use std::collections::VecDeque;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 
 use super::catalog::IndexDef;
+use super::cleanup::Misses;
 use super::definition::IndexKind;
+use super::lookup::Lookup;
 use super::open::{IndexIo, TableIo};
 use super::query::Prepared;
 use super::row::StoredRow;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::plan::Access;
 use crate::heap::{RowId, RowSet};
 use crate::index::btree::{Direction, Span};
 use crate::page::PageNumber;
-use crate::value::Value;
 
-/// After every key that starts with the bytes before it: no value's encoding starts with this.
-const PAST: u8 = u8::MAX;
-
-/// Which keys of an index. Each list is of the key's first values.
-pub(crate) enum Lookup {
-    /// It must have them all.
-    Whole(Vec<Value>),
-    Prefix(Vec<Value>),
-    /// The last value is the start of a text or of bytes.
-    StartsWith(Vec<Value>),
-    Range(Bound<Vec<Value>>, Bound<Vec<Value>>),
-}
+const ROOTS_AT_A_TIME: usize = 256;
 
 /// What has not been read yet.
 enum Ahead<'c> {
@@ -50,71 +40,22 @@ enum Test<'c> {
 
 pub(crate) struct Source<'c> {
     ahead: Ahead<'c>,
-    /// Read from each end, and not yet returned. Both are in order.
+    /// Read from each end, and not yet returned. An index's are in its order.
     front: VecDeque<Pending>,
     back: VecDeque<Pending>,
     test: Test<'c>,
-}
-
-impl IndexDef {
-    fn misuse(&self, mistake: impl std::fmt::Display) -> Error {
-        Error::InvalidOption(format!(
-            "{} index {:?} {mistake}",
-            self.index.kind.name(),
-            self.index.name
-        ))
-    }
-
-    /// With `is_open`, the last value is only a start.
-    fn encode(&self, values: Vec<Value>, is_open: bool) -> Result<Vec<u8>> {
-        let (mut key, given) = (Vec::with_capacity(16), values.len());
-        if given > self.keys.len() {
-            return Err(self.wrong_length(given));
-        }
-        for (place, (value, expression)) in values.into_iter().zip(&self.keys).enumerate() {
-            let value = match expression.value_type() {
-                Some(of) => of.admit(value)?,
-                None => value,
-            };
-            if !is_open || place + 1 < given {
-                value.push_key(&mut key);
-            } else if !value.push_key_prefix(&mut key) {
-                return Err(self.misuse("can match the start only of text or bytes"));
-            }
-        }
-        Ok(key)
-    }
-
-    fn wrong_length(&self, given: usize) -> Error {
-        self.misuse(format_args!("has {} values in its key, not {given}", self.keys.len()))
-    }
-
-    fn span(&self, lookup: Lookup) -> Result<Span> {
-        let past = |values| self.encode(values, false).map(|key| [&key[..], &[PAST]].concat());
-        Ok(match lookup {
-            Lookup::Whole(values) | Lookup::Prefix(values) => {
-                Span::starting_with(self.encode(values, false)?)
-            }
-            Lookup::StartsWith(values) => Span::starting_with(self.encode(values, true)?),
-            Lookup::Range(from, to) => Span::new(
-                match from {
-                    Bound::Included(values) => self.encode(values, false)?,
-                    Bound::Excluded(values) => past(values)?,
-                    Bound::Unbounded => Vec::new(),
-                },
-                match to {
-                    Bound::Included(values) => Some(past(values)?),
-                    Bound::Excluded(values) => Some(self.encode(values, false)?),
-                    Bound::Unbounded => None,
-                },
-            ),
-        })
-    }
+    misses: Misses<'c>,
 }
 
 impl<'c> Source<'c> {
     fn of(ahead: Ahead<'c>) -> Self {
-        Self { ahead, front: VecDeque::new(), back: VecDeque::new(), test: Test::None }
+        Self {
+            ahead,
+            front: VecDeque::new(),
+            back: VecDeque::new(),
+            test: Test::None,
+            misses: Misses::default(),
+        }
     }
 
     pub(super) fn everything(table: &TableIo<'_>) -> Result<Self> {
@@ -150,9 +91,19 @@ impl<'c> Source<'c> {
         if index.index.kind != IndexKind::Hash {
             return Ok(Self::of(Ahead::Spans(index, [Span::of_key(key)].into())));
         }
-        let mut source = Self::of(Ahead::Pages(0..0));
-        table.roots_of(index, &key, |root| source.front.push_back(Pending::Root(root)))?;
+        let source = Self::of_code(table, index, &key)?;
         Ok(Self { test: Test::HasKey(index, key), ..source })
+    }
+
+    fn of_code(table: &mut TableIo<'_>, index: &'c IndexDef, key: &[u8]) -> Result<Self> {
+        let (mut front, mut rest) = (VecDeque::new(), RowSet::default());
+        table.roots_of(index, key, |root| match front.len() {
+            ..ROOTS_AT_A_TIME => front.push_back(Pending::Root(root)),
+            _ => rest.insert(root.0),
+        })?;
+        let is_long = front.len() >= table.tables.engine.options.tuning.dead_run;
+        let misses = Misses { near: is_long.then(|| (index, key.to_vec(), 0)), rows: Vec::new() };
+        Ok(Self { front, misses, ..Self::of(Ahead::Roots(rest)) })
     }
 
     pub(crate) fn querying(table: &mut TableIo<'_>, query: Prepared<'c>) -> Result<Self> {
@@ -168,6 +119,9 @@ impl<'c> Source<'c> {
                 index,
                 ranges.into_iter().map(|(from, to)| Span::new(from, to)).collect(),
             )),
+            Some((index, Access::Keys(keys))) if keys.len() == 1 => {
+                Self::of_code(table, index, &keys[0])?
+            }
             Some((index, Access::Keys(keys) | Access::AnyOf(keys))) => {
                 Self::of(Ahead::Roots(union(index, &keys)?))
             }
@@ -191,7 +145,15 @@ impl<'c> Source<'c> {
     ) -> Result<Option<StoredRow>> {
         while let Some(pending) = self.next_pending(table, direction)? {
             let row = match pending {
-                Pending::Root(root) => table.fetch(root)?,
+                Pending::Root(root) => {
+                    let row = table.fetch(root)?;
+                    if row.is_some() {
+                        self.misses.end_run(table)
+                    } else {
+                        self.misses.rows.push(root.0)
+                    }
+                    row
+                }
                 Pending::Row(row) => Some(row),
             };
             if let Some(mut row) = row
@@ -212,7 +174,10 @@ impl<'c> Source<'c> {
             Direction::Forward => (&mut self.front, &mut self.back, VecDeque::pop_front),
             Direction::Backward => (&mut self.back, &mut self.front, VecDeque::pop_back),
         };
-        while near.is_empty() && self.ahead.read(table, direction, near)? {}
+        if near.is_empty() {
+            self.misses.end_run(table);
+        }
+        while near.is_empty() && self.ahead.read(table, direction, near, &mut self.misses)? {}
         Ok(pop(near).or_else(|| pop(far)))
     }
 }
@@ -221,13 +186,14 @@ fn from_end<I: DoubleEndedIterator>(items: &mut I, direction: Direction) -> Opti
     if direction == Direction::Forward { items.next() } else { items.next_back() }
 }
 
-impl Ahead<'_> {
+impl<'c> Ahead<'c> {
     /// Moves what lies at one end, which may be nothing, into `out`. False if that was all.
     fn read(
         &mut self,
         table: &mut TableIo<'_>,
         direction: Direction,
         out: &mut VecDeque<Pending>,
+        misses: &mut Misses<'c>,
     ) -> Result<bool> {
         match self {
             Self::Pages(pages) => {
@@ -242,8 +208,9 @@ impl Ahead<'_> {
                 heap.read_page(session, table.txn, number, take)?;
             }
             Self::Roots(roots) => {
-                let Some(root) = from_end(roots, direction) else { return Ok(false) };
-                out.push_back(Pending::Root(RowId(root)));
+                let next = std::iter::from_fn(|| from_end(roots, direction)).take(ROOTS_AT_A_TIME);
+                out.extend(next.map(RowId).map(Pending::Root));
+                return Ok(!out.is_empty());
             }
             Self::Spans(index, spans) => {
                 let Some(span) = from_end(&mut spans.iter_mut(), direction) else {
@@ -252,8 +219,12 @@ impl Ahead<'_> {
                 let IndexIo::Tree(tree) = table.open.indexes.get(table.tables, index)? else {
                     unreachable!("only a tree has spans");
                 };
-                if !tree.read_leaf(span, direction, &mut |_, row| {
-                    out.push_back(Pending::Root(RowId(row)))
+                let dead_run = table.tables.engine.options.tuning.dead_run;
+                if !tree.read_leaf(span, direction, &mut |item, row| {
+                    out.push_back(Pending::Root(RowId(row)));
+                    if out.len() == dead_run {
+                        misses.near = Some((*index, item.key(), row));
+                    }
                 })? {
                     if direction == Direction::Forward {
                         spans.pop_front()

@@ -1,5 +1,8 @@
 //! Adding a key that no other row may have. Those who add one key take turns, at its first leaf or
 //! at a lock for its hash code, and look at the heap for each entry that is there already.
+//!
+//! A row that keeps its key has no rivals. It still takes its turn, or one who was looking could miss
+//! the new entry and then find the old one deleted.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Arc;
@@ -34,14 +37,13 @@ impl TableIo<'_> {
     ) -> Result<()> {
         loop {
             let rival = match index.index.kind {
-                IndexKind::Hash => self.try_hash(index, entry.0, root)?,
+                IndexKind::Hash => self.try_hash(index, entry.0, root, is_unchanged)?,
                 _ => self.try_tree(index, entry, root, is_unchanged)?,
             };
             match rival {
                 None => return Ok(()),
                 Some(Rival::Live(_)) => return Err(index.duplicate(row)),
-                // The snapshot would see both rows.
-                Some(Rival::Outdated(_)) => return Err(Error::Conflict(Conflict::RowChanged)),
+                Some(Rival::Changed(_)) => return Err(Error::Conflict(Conflict::RowChanged)),
                 Some(Rival::Undecided(xid)) => {
                     mark!("unique key is undecided");
                     self.txn.wait_for(xid)?;
@@ -60,7 +62,9 @@ impl TableIo<'_> {
     ) -> Result<Option<Rival>> {
         let (session, txn, mut rivals, mut outcome) = (self.session, self.txn, Vec::new(), Ok(()));
         let mut conflicts = |heap: &Heap, other| {
-            outcome = heap.rivals(session, txn, other, &mut rivals);
+            if !is_unchanged {
+                outcome = heap.rivals(session, txn, other, &mut rivals);
+            }
             outcome.is_err() || !rivals.is_empty()
         };
         self.add_entry(index, entry, root, is_unchanged, Some(&mut conflicts))?;
@@ -68,20 +72,28 @@ impl TableIo<'_> {
     }
 
     /// As `try_tree`. The index knows only codes, so each rival's key is worked out again.
-    fn try_hash(&mut self, index: &IndexDef, key: &[u8], root: RowId) -> Result<Option<Rival>> {
+    fn try_hash(
+        &mut self,
+        index: &IndexDef,
+        key: &[u8],
+        root: RowId,
+        is_unchanged: bool,
+    ) -> Result<Option<Rival>> {
         let IndexIo::Hash(connection, shared) = self.open.indexes.get(self.tables, index)? else {
             unreachable!("it is a hash index");
         };
         let (shared, mut others) = (Arc::clone(shared), Vec::new());
         let code = shared.index.code_of(key);
         let _turn = shared.key_locks[code.0 as usize % shared.key_locks.len()].lock();
-        connection.lookup(code, &mut |row| others.push(RowId(row.0)))?;
+        if !is_unchanged {
+            connection.lookup(code, &mut |row| others.push(RowId(row.0)))?;
+        }
         let (heap, mut rivals) = (&self.open.rows.heap, Vec::new());
         for other in others {
             heap.rivals(self.session, self.txn, other, &mut rivals)?;
         }
         for rival in rivals {
-            let (Rival::Live(version) | Rival::Outdated(version)) = rival else {
+            let (Rival::Live(version) | Rival::Changed(version)) = rival else {
                 return Ok(Some(rival));
             };
             let place = Place { root: version, version };

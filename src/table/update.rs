@@ -9,12 +9,13 @@ use latchwork_facade::{mark, seeded_bug};
 use super::catalog::{IndexDef, TableDef, not_found};
 use super::entries::Entries;
 use super::field::Field;
+use super::lookup::Lookup;
 use super::open::TableIo;
 use super::query::Query;
 use super::row::StoredRow;
-use super::source::{Lookup, Source};
+use super::source::Source;
 use super::worker::Worker;
-use crate::error::{Conflict, Error, Result};
+use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::heap::Replaced;
 use crate::index::btree::Direction;
@@ -118,13 +119,7 @@ impl Worker {
         if let Some(row) = existing {
             return table.update(row, (0..given).zip(values).collect()).map(|_| false);
         }
-        match table.insert(values) {
-            // The snapshot had no such row, so another transaction has just committed it.
-            Err(Error::DuplicateKey { index, .. }) if index == *name => {
-                Err(Error::Conflict(Conflict::RowChanged))
-            }
-            outcome => outcome.map(|()| true),
-        }
+        table.insert(values).map(|()| true)
     }
 }
 

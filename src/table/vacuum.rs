@@ -1,6 +1,6 @@
 //! Vacuum: freeing dead rows (rule 6), removing unused files (rule 5), and freezing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use latchwork_facade::sync::{Arc, Ordering::Relaxed};
 use latchwork_facade::{mark, seeded_bug};
@@ -14,6 +14,7 @@ use super::worker::{Mode, Worker};
 use crate::error::{Error, Result};
 use crate::heap::{Place, RowSet, Urgency};
 use crate::index::{btree, hash};
+use crate::page::FileId;
 use crate::txn::{TableId, TxnRecord, Xid};
 
 /// About a minute, so that a damaged table is not read over and over.
@@ -24,7 +25,25 @@ const STEPS_AFTER_FAILURE: u32 = 600;
 pub(crate) struct Schedule {
     /// Freezing again gains little until the horizon has reached this.
     freeze_awaits: Xid,
-    steps_to_skip: u32,
+    /// How many more times to skip each job that has failed.
+    resting: BTreeMap<Job, u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Job {
+    Freeze,
+    Catalog,
+    Heap(FileId),
+}
+
+impl Schedule {
+    fn attempt(&mut self, job: Job, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.resting.remove(&job).and_then(|steps| steps.checked_sub(1)) {
+            Some(left) => _ = self.resting.insert(job, left),
+            None => work().inspect_err(|_| _ = self.resting.insert(job, STEPS_AFTER_FAILURE))?,
+        }
+        Ok(())
+    }
 }
 
 /// Its owner holds the maintenance lock, so no file goes away under it.
@@ -64,19 +83,14 @@ impl Tables {
             return Ok(());
         }
         let (mut schedule, registry) = (self.maintenance.lock(), &self.engine.registry);
-        if let Some(left) = schedule.steps_to_skip.checked_sub(1) {
-            schedule.steps_to_skip = left;
-            return Ok(());
-        }
+        let (mut pass, mut frozen) = (self.pass(should_stop), Ok(()));
         let may_freeze =
             self.engine.options.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
-        let outcome = if may_freeze && registry.is_freeze_due() {
+        if may_freeze && registry.is_freeze_due() {
             schedule.freeze_awaits = registry.next();
-            self.pass(should_stop).freeze_everything()
-        } else {
-            self.pass(should_stop).catch_up(Urgency::Due)
-        };
-        outcome.inspect_err(|_| schedule.steps_to_skip = STEPS_AFTER_FAILURE)
+            frozen = schedule.attempt(Job::Freeze, || pass.freeze_everything());
+        }
+        frozen.and(pass.catch_up(&mut schedule, Urgency::Due))
     }
 
     /// With no connection open. A program that lives only briefly gets no background steps.
@@ -84,8 +98,8 @@ impl Tables {
         if !self.has_tables_to_maintain() {
             return Ok(());
         }
-        let (_maintenance, mut pass) = (self.maintenance.lock(), self.pass(&|| false));
-        let caught_up = pass.catch_up(Urgency::Overdue);
+        let (mut schedule, mut pass) = (self.maintenance.lock(), self.pass(&|| false));
+        let caught_up = pass.catch_up(&mut schedule, Urgency::Overdue);
         self.engine.before_write()?;
         for heap in self.heaps_in_use().iter().flatten() {
             heap.save_estimates(&pass.worker.io.get_mut().session)?;
@@ -107,42 +121,42 @@ impl Pass<'_> {
         self.worker.begin(Mode::Concurrent).map(|()| self.worker.abort())
     }
 
-    fn catch_up(&mut self, urgency: Urgency) -> Result<()> {
-        let engine = &self.tables.engine;
+    /// One heap's failure does not keep the others from their turn, here or in freezing.
+    fn catch_up(&mut self, schedule: &mut Schedule, urgency: Urgency) -> Result<()> {
+        let (engine, mut outcome) = (&self.tables.engine, Ok(()));
         if self.tables.may_have_unused_files.load(Relaxed) {
-            self.clean_catalog(engine.registry.horizon(), false)?;
-        }
-        if !engine.options.auto_vacuum {
-            return Ok(());
+            let horizon = engine.registry.horizon();
+            outcome =
+                schedule.attempt(Job::Catalog, || self.clean_catalog(horizon, false).map(drop));
         }
         let (least, last_crash) = (engine.options.tuning.least_garbage, engine.last_crash());
-        for both in self.tables.heaps_in_use() {
-            for heap in &both {
-                let horizon = engine.registry.horizon();
-                if heap.urgency(least, horizon, last_crash) >= urgency {
-                    mark!("vacuum fell due");
-                    self.vacuum_heap(heap, (horizon, false))?;
-                }
+        for heap in
+            self.tables.heaps_in_use().iter().flatten().filter(|_| engine.options.auto_vacuum)
+        {
+            let horizon = engine.registry.horizon();
+            if heap.urgency(least, horizon, last_crash) >= urgency {
+                mark!("vacuum fell due");
+                let vacuum = || self.vacuum_heap(heap, (horizon, false));
+                outcome = outcome.and(schedule.attempt(Job::Heap(heap.file), vacuum));
             }
         }
-        Ok(())
+        outcome
     }
 
     fn freeze_everything(&mut self) -> Result<()> {
-        let engine = &self.tables.engine;
+        let (engine, mut outcome) = (&self.tables.engine, Ok(()));
         let horizon = engine.registry.horizon();
         let mut all = self.clean_catalog(horizon, true)?;
         self.read_catalog()?;
         all.extend(self.worker.catalog.tables.iter().map(|table| table.stored.heaps));
+        let how = (horizon, !seeded_bug!("txn/status-dropped-before-freezing"));
         for heaps in all {
-            for heap in self.tables.open_heaps(&self.worker.io.get_mut().session, heaps)? {
-                self.vacuum_heap(
-                    &heap,
-                    (horizon, !seeded_bug!("txn/status-dropped-before-freezing")),
-                )?;
-            }
+            let both = self.tables.open_heaps(&self.worker.io.get_mut().session, heaps);
+            outcome = outcome.and(
+                both.and_then(|both| both.iter().try_for_each(|it| self.vacuum_heap(it, how))),
+            );
         }
-        engine.before_write()?;
+        outcome.and_then(|()| engine.before_write())?;
         engine.registry.truncate(&engine.pool.log, horizon)
     }
 

@@ -103,14 +103,15 @@ impl Worker {
 
     fn tidy(&mut self, has_committed: bool) {
         self.latest = None;
-        self.claimed.clear();
-        if std::mem::take(&mut self.has_written) {
+        // A refused row changes nothing, and still leaves garbage to be counted.
+        if std::mem::take(&mut self.has_written) || !self.claimed.is_empty() {
             let (changes_catalog, io) = (self.changes_catalog(), self.io.get_mut());
             io.writers().for_each(|writer| writer.end_transaction(has_committed));
             if changes_catalog {
                 io.tables.may_have_unused_files.store(true, Relaxed);
             }
         }
+        self.claimed.clear();
     }
 
     #[inline]

@@ -3,10 +3,11 @@
 use super::catalog::TableDef;
 use super::entries::Entries;
 use super::field::{Field, Pointer};
+use super::lookup::Lookup;
 use super::open::TableIo;
 use super::query::Query;
 use super::row::StoredRow;
-use super::source::{Lookup, Source};
+use super::source::Source;
 use super::worker::Worker;
 use crate::error::{Error, Result};
 use crate::heap::{RowId, RowSet};

@@ -199,7 +199,7 @@ impl Txn {
     /// Does nothing if there is no transaction.
     pub(crate) fn abort(&mut self) {
         if let Some(id) = self.id {
-            TxnRecord::Abort(id).append(&self.pool.log, &mut self.credit);
+            self.registry.log_abort(&self.pool.log, &mut self.credit, id);
         }
         self.end(true);
     }

@@ -182,6 +182,15 @@ impl Registry {
         TxnRecord::Commit { xid, changes_catalog }.append(log, credit)
     }
 
+    /// Or a checkpoint after the record could list it as running, and its backup would wait for ever.
+    pub(super) fn log_abort(&self, log: &Log, credit: &mut Credit, xid: Xid) {
+        let mut state = self.state.lock();
+        TxnRecord::Abort(xid).append(log, credit);
+        if !seeded_bug!("txn/checkpoint-forgets-logged-abort") {
+            self.stop_running(&mut state, xid, true);
+        }
+    }
+
     pub(super) fn end(&self, xid: Option<Xid>, is_aborted: bool, snapshot: Option<Xid>) {
         let mut state = self.state.lock();
         snapshot.inspect(|&oldest| state.release(oldest));

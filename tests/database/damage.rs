@@ -73,3 +73,15 @@ fn a_table_and_an_index_from_different_times_disagree() {
         assert_eq!(rules, [Rule::IndexMatchesTable], "with the old {old_file}");
     }
 }
+
+#[test]
+fn a_damaged_table_does_not_keep_another_from_its_vacuum() {
+    let directory = closed();
+    edit(&directory, TABLE, |bytes| bytes[2 * 1024 + 900] ^= 1);
+    let mut connection = reopen(&directory);
+    connection.create_table(&Table::new("other").column("id", Type::Integer)).unwrap();
+    connection.create_index("other", &Index::hash("other_id").on("id")).unwrap();
+    connection.retrying(|it| it.insert("other", 1).and(it.delete("other_id", 1))).unwrap();
+    assert!(matches!(connection.vacuum(), Err(Error::Damaged(_))));
+    assert_eq!(connection.stats().unwrap()[1].indexes[0].entries, 0);
+}

@@ -109,3 +109,41 @@ fn compact_gives_space_back_and_an_older_reader_goes_on() {
     assert!(contents(&mut connection).into_iter().eq((0..300).map(|n| (n * 100, n * 100))));
     assert_eq!(checked_stats(&mut connection).indexes[1].entries, 300);
 }
+
+#[test]
+fn refused_rows_are_garbage_that_vacuum_hears_of() {
+    let (directory, database) = open(&small());
+    drop((pairs(&database, [(1, 0)]), database));
+    let run = |_| {
+        let mut connection =
+            Database::open(&directory, &small().auto_vacuum(true)).unwrap().connect();
+        (0..1200).for_each(|_| {
+            assert_fails(connection.retrying(|it| it.insert("test", (1, 0))), "already")
+        });
+        drop(connection);
+        bytes_in(&directory, "data-")
+    };
+    let sizes = Vec::from_iter((0..6).map(run));
+    assert!(sizes[5] < 2 * sizes[0], "{sizes:?}");
+}
+
+#[test]
+fn lookups_remove_the_dead_entries_that_they_pass() {
+    let (_directory, database) = open(&small());
+    let mut connection = pairs(&database, (0..1000).map(|n| (n, 0)));
+    let pop = |transaction: &mut latchwork::Transaction<'_>| {
+        let first = transaction.prefix("by_id", ())?.next().unwrap()?;
+        transaction.delete("by_id", first.get::<i64>("id")?)
+    };
+    (0..999).for_each(|_| assert_eq!(connection.retrying(pop).unwrap(), 1));
+    assert!(checked_stats(&mut connection).indexes[0].entries < 400);
+
+    connection.create_index("test", &Index::hash("key").on("id").unique()).unwrap();
+    connection.create_index("test", &Index::btree("by_value").on("value")).unwrap();
+    let mut transaction = connection.begin().unwrap();
+    (1..1000)
+        .for_each(|n| assert_eq!(transaction.update("key", 999, [("value", n)]).unwrap().rows, 1));
+    transaction.commit().unwrap();
+    assert_eq!(contents(&mut connection), [(999, 999)]);
+    assert!(checked_stats(&mut connection).indexes[1].entries < 100);
+}

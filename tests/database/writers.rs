@@ -109,3 +109,17 @@ fn one_side_of_a_deadlock_is_told_and_the_other_commits() {
     assert!(matches!(error, Error::Conflict(Conflict::Deadlock)));
     assert_eq!(contents(&mut admin), [(1, winner), (2, winner)]);
 }
+
+#[test]
+fn losing_a_race_for_a_unique_key_is_a_conflict() {
+    let (_directory, database) = open(&small());
+    let (mut first, mut second) = (pairs(&database, []), database.connect());
+    let mut late = second.begin().unwrap();
+    first.retrying(|it| it.insert("test", (1, 10))).unwrap();
+    assert!(matches!(late.insert("test", (1, 11)), Err(Error::Conflict(Conflict::RowChanged))));
+    drop(late);
+    assert!(matches!(
+        second.retrying(|it| it.insert("test", (1, 11))),
+        Err(Error::DuplicateKey { .. })
+    ));
+}

@@ -40,6 +40,7 @@ impl Setting {
         let tuning = internals::tuning(&mut options);
         (tuning.background_threads, tuning.heap_only_updates) = (false, self.heap_only_updates);
         (tuning.least_garbage, tuning.status_ring_bits, tuning.log_growth_bytes) = (5, 9, 16 << 10);
+        tuning.dead_run = 2;
         if self.has_tiny_nodes {
             tuning.items_per_node = 4;
             let shape = internals::HashShape::new(75, 1);

@@ -7,6 +7,7 @@ use super::node::{FIRST, Node, ROOT, State};
 use super::search::{Search, Seek, Writable};
 use super::tuple::{Bound, Tuple, head_of};
 use crate::buffer::{Latched, PageRead};
+use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{LoopGuard, PageNumber};
 use crate::rank;
@@ -73,23 +74,63 @@ impl Connection {
         key: &[u8],
         dead_among: DeadAmong<'_>,
     ) -> Result<()> {
-        let mut tuples = leaf.tuples()?;
+        let tuples = leaf.tuples()?;
         let runs = tuples[FIRST..].chunk_by(|a, b| a.key == b.key);
         let repeated =
             runs.filter(|run| run.len() > 1 || run[0].rows.len() > 1 || run[0].key == key);
         let mut rows = Vec::from_iter(repeated.flatten().flat_map(|tuple| &tuple.rows).copied());
         rows.sort_unstable();
         rows.dedup();
-        let dead = dead_among(&rows)?;
-        if !dead.is_empty() {
+        if self.remove_rows(leaf, tuples, &dead_among(&rows)?)? {
             mark!("old versions removed from a full leaf");
-            tuples[FIRST..]
-                .iter_mut()
-                .for_each(|it| it.rows.retain(|row| dead.binary_search(row).is_err()));
+        }
+        Ok(())
+    }
+
+    /// Removes from the leaf of this entry the sorted rows that `dead` gives, once it is latched.
+    pub(crate) fn remove_near(
+        &self,
+        key: &[u8],
+        row: u64,
+        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
+    ) -> Result<()> {
+        let _reading = self.reader.begin();
+        let mut leaf = self.find_for_write(0, &mut Search::new(Seek::At(key, row)))?;
+        let dead = dead()?;
+        let tuples = if dead.is_empty() { return Ok(()) } else { leaf.tuples()? };
+        if self.remove_rows(&mut leaf, tuples, &dead)? {
+            mark!("dead entries removed by a lookup");
+        }
+        Ok(())
+    }
+
+    fn remove_rows<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        tuples: Vec<Tuple>,
+        dead: &[u64],
+    ) -> Result<bool> {
+        self.remove_if(leaf, tuples, &mut |row| dead.binary_search(&row).is_ok())
+    }
+
+    /// `tuples` are the leaf's. False if none of their rows `is_dead`.
+    fn remove_if<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        mut tuples: Vec<Tuple>,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        let mut has_changed = false;
+        for tuple in &mut tuples[FIRST..] {
+            let before = tuple.rows.len();
+            tuple.rows.retain(|&row| !is_dead(row));
+            has_changed |= tuple.rows.len() < before;
+        }
+        if has_changed {
             tuples.retain(|tuple| !tuple.rows.is_empty());
             self.rewrite(leaf, &tuples)?;
         }
-        Ok(())
+        Ok(has_changed)
     }
 
     /// Ascending keys skip the descent.
@@ -269,17 +310,11 @@ impl Connection {
         let seek = Seek::At(&from.key, from.row);
         let mut search = Search::noting_low(seek);
         let mut leaf = self.find_for_write(0, &mut search)?;
-        let (next, mut tuples) = (leaf.high_key()?, leaf.tuples()?);
-        let mut has_changed = false;
-        for tuple in &mut tuples[FIRST..] {
-            let before = tuple.rows.len();
-            tuple.rows.retain(|&row| !is_dead(row));
-            has_changed |= tuple.rows.len() < before;
+        let (next, tuples) = (leaf.high_key()?, leaf.tuples()?);
+        if next.as_ref().is_some_and(|next| next <= from) {
+            return Err(leaf.damage(Rule::EntryInPlace, "its high key is before its range"));
         }
-        if has_changed {
-            tuples.retain(|tuple| !tuple.rows.is_empty());
-            self.rewrite(&mut leaf, &tuples)?;
-        }
+        self.remove_if(&mut leaf, tuples, is_dead)?;
         if leaf.end() == FIRST && next.is_some() {
             self.cut_off(leaf, seek, search.low.unwrap_or_default())?;
             self.unlink_dying()?;

@@ -172,9 +172,12 @@ impl Meta {
     }
 
     #[inline]
+    /// A count far past what the pages can hold is wrong, and splitting for it would fill the disk.
     pub(super) fn is_overfull(&self) -> bool {
-        i128::from(self.ntuples.get())
-            > i128::from(self.ffactor.get()) * i128::from(self.buckets.get())
+        let (count, buckets) = (i128::from(self.ntuples.get()), i128::from(self.buckets.get()));
+        let room =
+            (buckets + i128::from(self.slots.get())) * i128::from(self.entries_per_page.get());
+        count > i128::from(self.ffactor.get()) * buckets && count <= 2 * room
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use latchwork_facade::mark;
 
 use super::bucket::Writable;
 use super::census::Progress;
-use super::chain::{RowId, Walk};
+use super::chain::{HashCode, RowId, Walk};
 use super::connection::{Connection, Operation};
 use super::edit::HashEdit;
 use super::meta::BucketNumber;
@@ -39,6 +39,26 @@ impl Vacuum {
     }
 }
 
+impl Connection {
+    /// Removes from this code's bucket the sorted rows that `dead` gives, once it is latched.
+    pub(crate) fn remove_near(
+        &mut self,
+        code: HashCode,
+        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
+    ) -> Result<()> {
+        let mut operation = self.operation();
+        let mut primary = operation.write_bucket_of(code)?;
+        let dead = dead()?;
+        if !dead.is_empty() {
+            mark!("dead entries removed by a lookup");
+            operation
+                .remove_from_chain(&mut primary, &mut |row| dead.binary_search(&row.0).is_ok())?;
+            operation.compact(&mut primary)?;
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Operation<'a> {
     fn vacuum_bucket(
         &mut self,
@@ -47,16 +67,24 @@ impl<'a> Operation<'a> {
     ) -> Result<()> {
         self.read_buckets_ahead(bucket);
         let mut primary = self.write_settled(|operation| operation.bucket(bucket))?;
-        let (mut entries, mut walk) =
-            (self.remove_dead(&mut primary, is_dead)?, Walk::after(&primary));
-        while let Some(mut page) = walk.step(self.session)? {
-            entries += self.remove_dead(&mut page, is_dead)?;
-        }
+        let entries = self.remove_from_chain(&mut primary, is_dead)?;
         self.index.census.count(bucket, entries);
         self.compact(&mut primary)
     }
 
     /// Returns how many entries are left.
+    fn remove_from_chain(
+        &mut self,
+        primary: &mut Writable<'a>,
+        is_dead: &mut impl FnMut(RowId) -> bool,
+    ) -> Result<usize> {
+        let (mut entries, mut walk) = (self.remove_dead(primary, is_dead)?, Walk::after(primary));
+        while let Some(mut page) = walk.step(self.session)? {
+            entries += self.remove_dead(&mut page, is_dead)?;
+        }
+        Ok(entries)
+    }
+
     fn remove_dead(
         &mut self,
         page: &mut Writable<'a>,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use latchwork::internals::hash_code_of;
-use latchwork::{Connection, Index, Query};
+use latchwork::internals::{self, hash_code_of};
+use latchwork::{Connection, Durability, Index, IndexKind, Query};
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::Built;
 use crate::fixture::isolation::Op::{Delete, Find, Get, Increment, Insert, Scan, SetId, SetKey};
-use crate::fixture::table::{BY_KEY, HASH_SEED, Layout, TABLE, TableWorld, commit};
+use crate::fixture::table::{self, BY_KEY, HASH_SEED, Layout, TABLE, TableWorld, commit};
 
 const ISOLATION: &str = "snapshot-isolation";
 const AGREEMENT: &str = "index-matches-table";
@@ -33,6 +33,42 @@ pub(super) fn add(suite: &mut Suite) {
     add_decisions(suite);
     add_cleanup(suite);
     add_definitions(suite);
+    for (name, about, by_id) in [
+        (
+            "heap/cleanup-vs-slot-reuse",
+            "A lookup removes a dead entry from a leaf, while its slot and key are reused",
+            IndexKind::BTree,
+        ),
+        ("heap/hash-cleanup-vs-slot-reuse", "The same in a hash index", IndexKind::Hash),
+    ] {
+        let focus: &[_] = if by_id == IndexKind::Hash {
+            &["bucket", "heap page"]
+        } else {
+            &["root", "heap page"]
+        };
+        let scenario = Scenario::new(name, about, move || cleanup_by_lookup(by_id));
+        suite.scenario(
+            scenario.dfs(2).pct(100).focus(focus).marks(&["dead entries removed by a lookup"]),
+        );
+    }
+    suite.bug(
+        Bug::new(
+            "heap/judged-before-latch",
+            "A lookup finds a row dead, and only then latches its entry",
+        )
+        .caught_by("heap/cleanup-vs-slot-reuse", AGREEMENT)
+        .caught_by("heap/hash-cleanup-vs-slot-reuse", AGREEMENT),
+    );
+}
+
+fn cleanup_by_lookup(by_id: IndexKind) -> Outcome<Cast> {
+    let layout = Layout { by_id, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+    let mut options = table::options(48);
+    internals::tuning(&mut options).dead_run = 1;
+    Play::new(TableWorld::open_with(&layout, options, Durability::Buffered)?)
+        .actor("reader", |world| world.commit(&[Get(1)]))
+        .actor("vacuum", |world| world.vacuum().and_then(|()| world.commit(&[Insert(1)])))
+        .check(TableWorld::check)
 }
 
 fn add_decisions(suite: &mut Suite) {
@@ -212,7 +248,8 @@ fn add_cleanup(suite: &mut Suite) {
                 "Pruning frees a root that indexes still name",
             )
             .caught_by("heap/vacuum-vs-scan", AGREEMENT)
-            .caught_by("heap/vacuum-vs-writer", AGREEMENT),
+            .caught_by("heap/vacuum-vs-writer", AGREEMENT)
+            .caught_by("heap/crash-in-vacuum-vs-scan", AGREEMENT),
         )
         .scenario(
             Scenario::new(
@@ -244,7 +281,7 @@ fn page_reuse() -> Outcome<Cast> {
         connection.vacuum()?;
         commit(connection, &[Delete(150)])
     };
-    let layout = Layout { rows: 300, by_id: latchwork::IndexKind::Hash, past, ..Layout::TWO_ROWS };
+    let layout = Layout { rows: 300, by_id: IndexKind::Hash, past, ..Layout::TWO_ROWS };
     Play::new(TableWorld::open(&layout)?)
         .actor("reader", |world| world.commit(&[Find(1)]))
         .actor("vacuum", |world| {
@@ -278,13 +315,10 @@ fn add_definitions(suite: &mut Suite) {
                 "heap/compact-vs-transaction",
                 "A table moves to new files under a transaction that reads and then writes",
                 || {
-                    Play::new(TableWorld::open(&Layout {
-                        by_id: latchwork::IndexKind::Hash,
-                        ..WITH_CHAIN
-                    })?)
-                    .actor("compactor", |world| world.alter(Connection::compact))
-                    .actor("user", |world| world.commit(&[Get(1), Insert(5)]))
-                    .check(TableWorld::check)
+                    Play::new(TableWorld::open(&Layout { by_id: IndexKind::Hash, ..WITH_CHAIN })?)
+                        .actor("compactor", |world| world.alter(Connection::compact))
+                        .actor("user", |world| world.commit(&[Get(1), Insert(5)]))
+                        .check(TableWorld::check)
                 },
             )
             .dfs(2)
@@ -312,6 +346,7 @@ fn add_definitions(suite: &mut Suite) {
                 "heap/index-built-on-version",
                 "A build's entry names a heap-only version, and not its root",
             )
-            .caught_by("heap/index-build-vs-writer", AGREEMENT),
+            .caught_by("heap/index-build-vs-writer", AGREEMENT)
+            .caught_by("heap/crash-in-build-vs-writer", AGREEMENT),
         );
 }

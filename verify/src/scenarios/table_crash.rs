@@ -34,6 +34,7 @@ fn together(left: &'static [Op], right: &'static [Op]) -> Outcome<Cast> {
 
 pub(super) fn add(suite: &mut Suite) {
     add_transactions(suite);
+    add_races(suite);
     let crash =
         |name, about, set_up: fn() -> Outcome<Cast>| Scenario::new(name, about, set_up).crash(2);
     suite
@@ -100,6 +101,39 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .caught_by("heap/crash-in-definitions", SURVIVAL),
         );
+}
+
+/// The machine stops at each write to the disk, within each schedule.
+fn add_races(suite: &mut Suite) {
+    type Part = fn(&TableWorld) -> Outcome;
+    let mut add = |name, about, layout: Layout, focus, [left, right]: [(&'static str, Part); 2]| {
+        let set_up = move || {
+            let play = Play::new(TableWorld::synced(&layout)?);
+            play.actor(left.0, left.1).actor(right.0, right.1).check(TableWorld::check_recovery)
+        };
+        suite.scenario(Scenario::new(name, about, set_up).crash(2).focus(focus));
+    };
+    add(
+        "heap/crash-in-update-vs-prune",
+        "A chain is pruned and updated, and the machine stops",
+        WITH_CHAIN,
+        &["heap space"],
+        [("writer", |it| it.commit(&[Increment(1)])), ("vacuum", TableWorld::vacuum)],
+    );
+    add(
+        "heap/crash-in-vacuum-vs-scan",
+        "A dead row is vacuumed under a reader, and the machine stops",
+        Layout { past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS },
+        &["root"],
+        [("reader", |it| it.commit(&[Op::Get(1), Op::Scan])), ("vacuum", TableWorld::vacuum)],
+    );
+    add(
+        "heap/crash-in-build-vs-writer",
+        "An index is built beside a writer, and the machine stops",
+        WITH_CHAIN,
+        &["log sync"],
+        [("builder", |it| it.alter(index_keys)), ("writer", |it| it.commit(&[SetKey(1, Some(8))]))],
+    );
 }
 
 fn add_transactions(suite: &mut Suite) {

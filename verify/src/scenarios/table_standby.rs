@@ -35,11 +35,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Pair {
     fn open(layout: &Layout) -> Outcome<Self> {
         let options = table::options(48).retained_log_bytes(u64::MAX);
-        let TableWorld { disk, database: primary, .. } =
-            TableWorld::open_with(layout, options.clone(), Durability::Buffered)?;
+        Self::of(TableWorld::open_with(layout, options, Durability::Buffered)?)
+    }
+
+    fn of(TableWorld { disk, database: primary, .. }: TableWorld) -> Outcome<Self> {
         let standby_disk = SimDisk::default();
         primary.sync().and_then(|()| internals::backup(disk.clone(), &standby_disk))?;
-        let standby = open_standby(standby_disk.clone(), &options)?;
+        let standby = open_standby(standby_disk.clone(), &table::options(48))?;
         let (replica, standby) = (standby.database(), Mutex::new(Some(standby)));
         let states = Mutex::new(vec![audit(&replica)?]);
         Ok(Self { disk, primary, standby_disk, standby, replica, states })
@@ -104,6 +106,20 @@ fn read_during_replay(
 }
 
 pub(super) fn add(suite: &mut Suite) {
+    let about = "A backup starts from a checkpoint that fell inside a rollback";
+    suite
+        .scenario(
+            Scenario::new("standby/rollback-vs-checkpoint", about, rollback_during_checkpoint)
+                .dfs(2)
+                .focus(&["transactions"]),
+        )
+        .bug(
+            Bug::new(
+                "txn/checkpoint-forgets-logged-abort",
+                "A checkpoint lists as running a transaction whose abort lies before it",
+            )
+            .caught_by("standby/rollback-vs-checkpoint", "fresh-snapshot-served"),
+        );
     const OUTCOMES: &[&str] = &["snapshot too old", "snapshot served"];
     suite
         .scenario(
@@ -186,6 +202,20 @@ pub(super) fn add(suite: &mut Suite) {
             .crash(2)
             .marks(&["promoted", "still a standby"]),
         );
+}
+
+/// If the backup takes the transaction for running, its snapshots stay older than all later pruning.
+fn rollback_during_checkpoint() -> Outcome<Cast> {
+    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+        .actor("quitter", |world| world.roll_back(&[Delete(1)]))
+        .actor("checkpointer", |world| Ok(world.database.checkpoint()?))
+        .check(|world| {
+            let pair = Pair::of(world)?;
+            pair.advance(&[|it| commit(it, &[Increment(2)]), Connection::vacuum])?;
+            let read = perform(&mut pair.replica.connect().begin()?, Scan);
+            ensure!(read.is_ok(), "fresh-snapshot-served", "with the replay over, {read:?}");
+            Ok(())
+        })
 }
 
 fn promotion() -> Outcome<Cast> {

@@ -1,0 +1,77 @@
+//! From the values that a user looks for to the bytes that an index holds.
+
+use std::ops::Bound;
+
+use super::catalog::IndexDef;
+use crate::error::{Error, Result};
+use crate::index::btree::Span;
+use crate::value::Value;
+
+/// After every key that starts with the bytes before it: no value's encoding starts with this.
+const PAST: u8 = u8::MAX;
+
+/// Which keys of an index. Each list is of the key's first values.
+pub(crate) enum Lookup {
+    /// It must have them all.
+    Whole(Vec<Value>),
+    Prefix(Vec<Value>),
+    /// The last value is the start of a text or of bytes.
+    StartsWith(Vec<Value>),
+    Range(Bound<Vec<Value>>, Bound<Vec<Value>>),
+}
+
+impl IndexDef {
+    pub(super) fn misuse(&self, mistake: impl std::fmt::Display) -> Error {
+        Error::InvalidOption(format!(
+            "{} index {:?} {mistake}",
+            self.index.kind.name(),
+            self.index.name
+        ))
+    }
+
+    /// With `is_open`, the last value is only a start.
+    pub(super) fn encode(&self, values: Vec<Value>, is_open: bool) -> Result<Vec<u8>> {
+        let (mut key, given) = (Vec::with_capacity(16), values.len());
+        if given > self.keys.len() {
+            return Err(self.wrong_length(given));
+        }
+        for (place, (value, expression)) in values.into_iter().zip(&self.keys).enumerate() {
+            let value = match expression.value_type() {
+                Some(of) => of.admit(value)?,
+                None => value,
+            };
+            if !is_open || place + 1 < given {
+                value.push_key(&mut key);
+            } else if !value.push_key_prefix(&mut key) {
+                return Err(self.misuse("can match the start only of text or bytes"));
+            }
+        }
+        Ok(key)
+    }
+
+    pub(super) fn wrong_length(&self, given: usize) -> Error {
+        self.misuse(format_args!("has {} values in its key, not {given}", self.keys.len()))
+    }
+
+    pub(super) fn span(&self, lookup: Lookup) -> Result<Span> {
+        let past = |values| self.encode(values, false).map(|key| [&key[..], &[PAST]].concat());
+        Ok(match lookup {
+            Lookup::Whole(values) | Lookup::Prefix(values) => {
+                Span::starting_with(self.encode(values, false)?)
+            }
+            Lookup::StartsWith(values) => Span::starting_with(self.encode(values, true)?),
+            Lookup::Range(from, to) => Span::new(
+                match from {
+                    Bound::Included(values) => self.encode(values, false)?,
+                    Bound::Excluded(values) => past(values)?,
+                    Bound::Unbounded => Vec::new(),
+                },
+                match to {
+                    Bound::Included(values) => Some(past(values)?),
+                    Bound::Excluded(values) => Some(self.encode(values, false)?),
+                    Bound::Unbounded => None,
+                },
+            ),
+        })
+    }
+}
