@@ -9,7 +9,8 @@ use super::page::HeapPage;
 use super::row_set::RowSet;
 use super::write::Writable;
 use super::{Heap, Writer};
-use crate::buffer::{PageWrite, Session};
+use crate::buffer::{Latched, PageWrite, Session};
+use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
@@ -140,6 +141,10 @@ impl Heap {
             Error::LimitReached(format!("a table has at most {} pages", u32::MAX - 1))
         })?;
         let in_file = files.page_count(self.file)?.unwrap_or(0);
+        if in_file < number.into() {
+            let detail = format!("it counts {number} pages, and the file has {in_file}");
+            return Err(metapage.id().damage(Rule::PageExists, detail).into());
+        }
         if in_file < pages.into() {
             files.reserve(self.file, in_file + (in_file / 16).clamp(1, LARGEST_EXTENSION))?;
         }

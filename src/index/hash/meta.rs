@@ -171,8 +171,8 @@ impl Meta {
         1 + u64::from(buckets_through(self.last_bucket().splitpoint())) + u64::from(self.slots)
     }
 
-    #[inline]
     /// A count far past what the pages can hold is wrong, and splitting for it would fill the disk.
+    #[inline]
     pub(super) fn is_overfull(&self) -> bool {
         let (count, buckets) = (i128::from(self.ntuples.get()), i128::from(self.buckets.get()));
         let room =

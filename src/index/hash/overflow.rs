@@ -169,7 +169,7 @@ impl<'a> Operation<'a> {
         bitmap: Option<(&mut PageWrite<'a>, &HashEdit<'_>)>,
     ) -> Result<()> {
         let grown = self.state.meta.grown(|meta| meta.add_slots(count))?;
-        self.session.pool.files.reserve(self.index.file, grown.pages())?;
+        self.reserve(&grown)?;
         let add = HashEdit::AddSlots { count, search_from };
         let change = self.session.change().edit(metapage, &add);
         match bitmap {

@@ -9,8 +9,9 @@ use super::bucket::Writable;
 use super::chain::{ChainHeader, ChainPage, Entry, Split, SplitState, Walk};
 use super::connection::Operation;
 use super::edit::HashEdit;
-use super::meta::Meta;
+use super::meta::{METAPAGE, Meta};
 use crate::buffer::{Latched, PageWrite};
+use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::page::{Kind, PageId};
 
@@ -34,6 +35,17 @@ impl<'a> Operation<'a> {
         self.refresh_meta()?;
         while self.is_split_due(least_buckets) && self.split_next_bucket(least_buckets)? {}
         Ok(())
+    }
+
+    /// Lengthens the file. A splitpoint at most doubles it, and a crash can take back the last one.
+    pub(super) fn reserve(&self, grown: &Meta) -> Result<()> {
+        let (files, file) = (&self.session.pool.files, self.index.file);
+        let (needed, present) = (grown.pages(), files.page_count(file)?.unwrap_or(0));
+        if needed > 4 * present + 1024 {
+            let detail = format!("it calls for {needed} pages, and the file has {present}");
+            return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
+        }
+        files.reserve(file, needed)
     }
 
     fn is_split_due(&self, least_buckets: u32) -> bool {
@@ -75,7 +87,7 @@ impl<'a> Operation<'a> {
         if publishes_first {
             self.session.change().edit(&mut metapage, &HashEdit::AddBucket).commit()?;
         }
-        self.session.pool.files.reserve(self.index.file, grown.pages())?;
+        self.reserve(&grown)?;
         let Some(mut new) = self.session.try_overwrite(self.page(into), new_bucket.rank())? else {
             return Ok(false);
         };

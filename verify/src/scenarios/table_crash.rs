@@ -90,6 +90,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Recovery and promotion end unfinished transactions as commits",
             )
             .caught_by("txn/crash-in-commit", SURVIVAL)
+            .caught_by("heap/crash-in-update-vs-prune", "transactions-atomic")
             .caught_by("heap/crash-in-index-build", "index-matches-table")
             .caught_by("heap/crash-in-compact", "page-exists")
             .caught_by("standby/promotion-with-unfinished-work", "transactions-atomic"),
@@ -115,10 +116,13 @@ fn add_races(suite: &mut Suite) {
     };
     add(
         "heap/crash-in-update-vs-prune",
-        "A chain is pruned and updated, and the machine stops",
-        WITH_CHAIN,
-        &["heap space"],
-        [("writer", |it| it.commit(&[Increment(1)])), ("vacuum", TableWorld::vacuum)],
+        "Two writers prune a full page and update in it, and the machine stops",
+        Layout { rows: 3, padding: 200, ..WITH_CHAIN },
+        &["heap page"],
+        [
+            ("left", |it| it.commit(&[SetKey(1, None)])),
+            ("right", |it| it.commit(&[SetKey(2, None)])),
+        ],
     );
     add(
         "heap/crash-in-vacuum-vs-scan",

@@ -71,8 +71,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Status is dropped though pages that needed no pruning still mention it",
             )
             .caught_by("txn/freeze-vs-reader", "status-known")
-            .caught_by("heap/crash-in-vacuum", "status-known")
-            .caught_by("heap/crash-in-update-vs-prune", "status-known"),
+            .caught_by("heap/crash-in-vacuum", "status-known"),
         );
 }
 
