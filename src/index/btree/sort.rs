@@ -1,6 +1,7 @@
 //! An external merge sort of entries within a memory budget. Runs lie end to end in one scratch file.
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
@@ -19,12 +20,70 @@ const BLOCK_BYTES: usize = 16 << 10;
 const BYTES_PER_RUN: usize = 2 * BLOCK_BYTES;
 pub(super) const LEAST_BUDGET: usize = 4 * BYTES_PER_RUN;
 
+/// Entries in memory. Most comparisons are settled by the index alone.
+#[derive(Default)]
+struct Held {
+    index: Vec<Indexed>,
+    /// Each key, and then its payload.
+    bytes: Vec<u8>,
+}
+
+struct Indexed {
+    prefix: (u64, u64),
+    row: u64,
+    start: u32,
+    key_bytes: u16,
+    payload_bytes: u16,
+}
+
+/// Orders keys as far as their first 16 bytes do.
+#[inline]
+fn prefix_of(key: &[u8]) -> (u64, u64) {
+    let (mut bytes, length) = ([0; 16], key.len().min(16));
+    bytes[..length].copy_from_slice(&key[..length]);
+    let prefix = u128::from_be_bytes(bytes);
+    ((prefix >> 64) as u64, prefix as u64)
+}
+
+/// A key, a row and a payload.
+type Borrowed<'e> = (&'e [u8], u64, &'e [u8]);
+type Take<'t> = &'t mut dyn FnMut(Borrowed<'_>) -> Result<()>;
+
+impl Indexed {
+    #[inline]
+    fn entry<'e>(&self, bytes: &'e [u8]) -> Borrowed<'e> {
+        let (key, rest) = bytes[self.start as usize..].split_at(self.key_bytes.into());
+        (key, self.row, &rest[..self.payload_bytes.into()])
+    }
+}
+
+impl Held {
+    fn push(&mut self, Entry { key: Key(key), row, payload }: Entry) {
+        let (start, key_bytes, payload_bytes) =
+            (self.bytes.len() as u32, key.len() as u16, payload.len() as u16);
+        self.index.push(Indexed { prefix: prefix_of(&key), row, start, key_bytes, payload_bytes });
+        self.bytes.put(&key[..]).put(&payload[..]);
+    }
+
+    /// Twice what is used, for the vectors' slack.
+    fn memory(&self) -> usize {
+        2 * (size_of_val(&self.index[..]) + self.bytes.len())
+    }
+
+    fn drain_sorted(&mut self, mut take: impl FnMut(Borrowed<'_>) -> Result<()>) -> Result<()> {
+        let Self { index, bytes } = self;
+        index.sort_unstable_by(|a, b| {
+            a.prefix.cmp(&b.prefix).then_with(|| a.entry(bytes).cmp(&b.entry(bytes)))
+        });
+        index.drain(..).try_for_each(|indexed| take(indexed.entry(bytes))).map(|()| bytes.clear())
+    }
+}
+
 pub(super) struct Sorter<'a> {
     disk: &'a dyn Disk,
     name: String,
     budget: usize,
-    held: Vec<Entry>,
-    held_bytes: usize,
+    held: Held,
     file: Option<Box<dyn File>>,
     runs: VecDeque<Range<u64>>,
     file_end: u64,
@@ -35,9 +94,8 @@ impl<'a> Sorter<'a> {
         Self {
             disk,
             name,
-            budget,
-            held: Vec::new(),
-            held_bytes: 0,
+            budget: budget.min(u32::MAX as usize),
+            held: Held::default(),
             file: None,
             runs: VecDeque::new(),
             file_end: 0,
@@ -45,11 +103,8 @@ impl<'a> Sorter<'a> {
     }
 
     pub(super) fn push(&mut self, entry: Entry) -> Result<()> {
-        // Twice the entry for the vector's slack, and something for each allocation.
-        self.held_bytes +=
-            2 * size_of::<Entry>() + entry.key.0.capacity() + entry.payload.capacity() + 32;
         self.held.push(entry);
-        if self.held_bytes + BYTES_PER_RUN > self.budget { self.spill() } else { Ok(()) }
+        if self.held.memory() + BYTES_PER_RUN > self.budget { self.spill() } else { Ok(()) }
     }
 
     fn spill(&mut self) -> Result<()> {
@@ -59,15 +114,12 @@ impl<'a> Sorter<'a> {
             self.disk.remove(&self.name).doing("remove", &self.name)?;
         }
         let mut held = std::mem::take(&mut self.held);
-        self.held_bytes = 0;
-        held.sort_unstable();
-        self.add_run(|_, write| held.into_iter().try_for_each(write))
+        self.add_run(|_, write| held.drain_sorted(write))?;
+        self.held = held;
+        Ok(())
     }
 
-    fn add_run(
-        &mut self,
-        fill: impl FnOnce(&Self, &mut dyn FnMut(Entry) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
+    fn add_run(&mut self, fill: impl FnOnce(&Self, Take<'_>) -> Result<()>) -> Result<()> {
         let (mut end, mut block) = (self.file_end, Vec::new());
         let mut flush = |block: &mut Vec<u8>| {
             let mut framed = Vec::with_capacity(8 + block.len());
@@ -77,11 +129,11 @@ impl<'a> Sorter<'a> {
                 .doing("write", &self.name)
                 .map(|()| end += framed.len() as u64)
         };
-        fill(self, &mut |entry| {
+        fill(self, &mut |(key, row, payload)| {
             block
-                .put(&U64::new(entry.row))
-                .put_sized(|out| out.extend(entry.key.0))
-                .put_sized(|out| out.extend(entry.payload));
+                .put(&U64::new(row))
+                .put_sized(|out| out.extend_from_slice(key))
+                .put_sized(|out| out.extend_from_slice(payload));
             if block.len() >= BLOCK_BYTES { flush(&mut block) } else { Ok(()) }
         })?;
         flush(&mut block)?;
@@ -94,12 +146,12 @@ impl<'a> Sorter<'a> {
     }
 
     /// Hands over every entry in order.
-    pub(super) fn finish(mut self, take: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
+    pub(super) fn finish(mut self, take: Take<'_>) -> Result<()> {
         if self.runs.is_empty() {
-            self.held.sort_unstable();
-            return self.held.into_iter().try_for_each(take);
+            return self.held.drain_sorted(take);
         }
         self.spill()?;
+        self.held = Held::default();
         let fan_in = self.budget / BYTES_PER_RUN - 2;
         while self.runs.len() > fan_in {
             let merged: Vec<_> = self.runs.drain(..fan_in).collect();
@@ -108,23 +160,33 @@ impl<'a> Sorter<'a> {
         self.merge(self.runs.iter().cloned().collect(), take)
     }
 
-    fn merge(
-        &self,
-        runs: Vec<Range<u64>>,
-        take: &mut dyn FnMut(Entry) -> Result<()>,
-    ) -> Result<()> {
+    fn merge(&self, runs: Vec<Range<u64>>, take: Take<'_>) -> Result<()> {
         let mut runs: Vec<_> =
             runs.into_iter().map(|unread| Run { unread, block: Vec::new(), used: 0 }).collect();
         let mut heads = BinaryHeap::new();
-        for (n, run) in runs.iter_mut().enumerate() {
-            heads.extend(run.next(self)?.map(|entry| Reverse((entry, n))));
+        for (number, run) in runs.iter_mut().enumerate() {
+            let mut head = Head { run: number, ..Head::default() };
+            heads.extend(run.advance(self, &mut head)?.then_some(Reverse(head)));
         }
-        while let Some(Reverse((entry, n))) = heads.pop() {
-            heads.extend(runs[n].next(self)?.map(|entry| Reverse((entry, n))));
-            take(entry)?;
+        while let Some(mut least) = heads.peek_mut() {
+            let head = &mut least.0;
+            take((&head.key, head.row, &head.payload))?;
+            if !runs[head.run].advance(self, head)? {
+                PeekMut::pop(least);
+            }
         }
         Ok(())
     }
+}
+
+/// A run's next entry.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Head {
+    prefix: (u64, u64),
+    key: Vec<u8>,
+    row: u64,
+    payload: Vec<u8>,
+    run: usize,
 }
 
 struct Run {
@@ -134,7 +196,8 @@ struct Run {
 }
 
 impl Run {
-    fn next(&mut self, sorter: &Sorter<'_>) -> Result<Option<Entry>> {
+    /// False if the run has ended.
+    fn advance(&mut self, sorter: &Sorter<'_>, head: &mut Head) -> Result<bool> {
         let damaged = || {
             Error::from(Damage::in_file(
                 &sorter.name,
@@ -144,7 +207,7 @@ impl Run {
         };
         while self.used == self.block.len() {
             if self.unread.is_empty() {
-                return Ok(None);
+                return Ok(false);
             }
             let mut header = [U32::ZERO; 2];
             let read = |offset, bytes: &mut [u8]| {
@@ -162,8 +225,10 @@ impl Run {
         let mut parse =
             || Some((fields.take::<U64>()?, fields.take_sized()?, fields.take_sized()?));
         let (row, key, payload) = parse().ok_or_else(damaged)?;
-        let entry = Entry::new(Key(key.to_vec()), row.get(), payload);
+        (head.prefix, head.row) = (prefix_of(key), row.get());
+        key.clone_into(&mut head.key);
+        payload.clone_into(&mut head.payload);
         self.used = self.block.len() - fields.0.len();
-        Ok(Some(entry))
+        Ok(true)
     }
 }

@@ -132,14 +132,16 @@ pub(crate) fn build(
         pool.log.sync_through(builder.session.last_record())?;
     }
     let mut open: Option<(Tuple, usize)> = None;
-    sorter.finish(&mut |Entry { key, row, payload }| {
-        let next = Tuple { key: key.0, rows: vec![row], payload };
+    sorter.finish(&mut |(key, row, payload)| {
+        let next = Tuple { key: key.to_vec(), rows: vec![row], payload: payload.to_vec() };
         let unmerged = match &mut open {
             Some((last, _)) if last.key == next.key && last.last_row() == row => None,
             Some((last, bytes)) => last.absorb(bytes, next, capacity.posting_bytes()),
             None => Some(next),
         };
-        let closed = unmerged.and_then(|next| open.replace((next.clone(), next.bytes())));
+        let closed = unmerged
+            .map(|next| (next.bytes(), next))
+            .and_then(|(bytes, next)| open.replace((next, bytes)));
         closed.map_or(Ok(()), |(tuple, _)| builder.push(0, tuple))
     })?;
     open.map_or(Ok(()), |(tuple, _)| builder.push(0, tuple))?;
