@@ -107,6 +107,10 @@ pub(crate) fn for_import(
 ) -> Result<(Database, Option<NewDirectory>)> {
     if !is_database(&args.path) {
         let created = NewDirectory::at(&args.path)?;
+        let hint = crate::names::nearest_path(&args.path, is_database);
+        if !hint.is_empty() {
+            note(format!("database {:?} is new{hint}", args.path));
+        }
         let options = options(args, Cache::Sequential).create_if_missing(true);
         let database = Database::open(&args.path, &options.page_size(page_size.unwrap_or(8192)));
         return Ok((database.map_err(|error| explain(&args.path, error))?, Some(created)));
@@ -142,6 +146,11 @@ pub(crate) struct NewDirectory {
 impl NewDirectory {
     pub(crate) fn at(path: &Path) -> Result<Self> {
         let shown = path.display();
+        if is_database(path) && !path.join("control").exists() {
+            bail!(
+                "{shown} holds an unfinished backup or a damaged database: remove it, or name another"
+            );
+        }
         if is_database(path) {
             bail!("there is already a database at {shown}");
         }

@@ -4,9 +4,10 @@ mod log;
 
 use std::path::Path;
 
-use latchwork_facade::disk::{Directory, Disk, Mode};
+use latchwork_facade::disk::{Directory, Disk, File, Mode};
 use latchwork_facade::sync::Arc;
 
+use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result, if_found};
 use crate::index::{btree, hash};
 use crate::options::Options;
@@ -94,15 +95,39 @@ impl Inspector {
         }))
     }
 
+    /// Each page of each data file that fails its checksum or its layout, whatever links to it.
+    pub fn unsound_pages(&self) -> Result<Vec<Damage>> {
+        let (names, mut found) =
+            (self.disk.list().doing("list", self.disk.location())?, Vec::new());
+        for id in names.iter().filter_map(|name| FileId::from_name(name)) {
+            let file = self.disk.open(&id.to_string(), Mode::Read).doing("open", id)?;
+            let mut page = Page::blank(self.page_size_of(id, &*file));
+            let (size, length) = (page.size() as u64, file.size().doing("measure", id)?);
+            for number in 0..length / size {
+                let read = |bytes: &mut [u8]| file.read_at(number * size, bytes).doing("read", id);
+                Damage::collect(page.load(id.page(PageNumber(number as u32)), read), &mut found)?;
+                // A page of zeros may never have been used.
+                found.pop_if(|damage| damage.rule == Rule::PageExists);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Without the control file, the size at which one of the first two pages is sound.
+    fn page_size_of(&self, id: FileId, file: &dyn File) -> usize {
+        let is_sound = |size: usize, number: u32| {
+            let offset = u64::from(number) * size as u64;
+            let read = |bytes: &mut [u8]| file.read_at(offset, bytes).doing("read", id);
+            Page::blank(size).load(id.page(PageNumber(number)), read).is_ok()
+        };
+        let guess = || PAGE_SIZES.into_iter().find(|&size| is_sound(size, 0) || is_sound(size, 1));
+        self.page_size().or_else(guess).unwrap_or(Options::default().page_size)
+    }
+
     fn read_page(&self, disk: &dyn Disk, id: FileId, number: u32) -> Result<Vec<u8>> {
         let file = if_found(disk.open(&id.to_string(), Mode::Read)).doing("open", id)?;
         let file = file.ok_or_else(|| Error::NotFound(format!("the file {id}")))?;
-        let is_page_size = |&size: &usize| {
-            let read = |bytes: &mut [u8]| file.read_at(0, bytes).doing("read", id);
-            Page::blank(size).load(id.page(PageNumber(0)), read).is_ok()
-        };
-        let size = self.page_size().or_else(|| PAGE_SIZES.into_iter().find(is_page_size));
-        let size = size.unwrap_or(Options::default().page_size);
+        let size = self.page_size_of(id, &*file);
         let mut bytes = vec![0; size];
         // A page that is cut short is described with zeros for its end, and fails its checksum.
         if file.read_at(u64::from(number) * size as u64, &mut bytes).doing("read", id)? == 0 {

@@ -20,6 +20,8 @@ const SPARE_CONTROL: &str = "control.spare";
 const STATUS_SLACK_BYTES: u64 = 256;
 const MAGIC: [u8; 8] = *b"LATCHWRK";
 pub(super) const FORMAT_VERSION: u32 = 1;
+/// A higher number is damage, and not a later release.
+const LAST_POSSIBLE_VERSION: u32 = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -142,7 +144,7 @@ impl Control {
         let mut start = Fields(&bytes);
         match (start.take(), start.take_u32()) {
             (Some(MAGIC), Some(FORMAT_VERSION)) => {}
-            (Some(MAGIC), Some(found)) => {
+            (Some(MAGIC), Some(found @ 1..=LAST_POSSIBLE_VERSION)) => {
                 return Err(Error::UnknownFormat { found, supported: FORMAT_VERSION });
             }
             _ => return Err(damage(Rule::Checksum, "it is not a Latchwork control file")),

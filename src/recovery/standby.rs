@@ -107,9 +107,10 @@ impl<'a> Receiver<'a> {
         Ok(true)
     }
 
-    /// A stream may end inside a record, which the next stream sends again, but not in its header.
-    pub(crate) fn finish(self) -> Result<()> {
-        if self.has_header { Ok(()) } else { Err(Error::StreamRefused(Refusal::NotAStream)) }
+    /// True if the stream ended inside a record, which the next one sends again.
+    pub(crate) fn finish(self) -> Result<bool> {
+        let was_cut = !self.buffer.unread().is_empty();
+        self.has_header.then_some(was_cut).ok_or(Error::StreamRefused(Refusal::NotAStream))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::recovery::{self, Receiver, Role};
 /// A [`backup`](crate::backup) that follows its primary's log, and serves reads meanwhile.
 pub struct Standby {
     pub(crate) shared: Arc<Shared>,
+    was_stream_cut: bool,
 }
 
 impl Standby {
@@ -23,7 +24,8 @@ impl Standby {
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
-        Shared::open(disk, options, Role::Standby).map(|shared| Self { shared })
+        Shared::open(disk, options, Role::Standby)
+            .map(|shared| Self { shared, was_stream_cut: false })
     }
 
     /// A handle for reading, which other threads can use during [`receive`](Self::receive). It takes
@@ -46,13 +48,21 @@ impl Standby {
         let (mut receiver, mut bytes) = (Receiver::new(&self.shared.engine), vec![0; 64 << 10]);
         loop {
             match stream.read(&mut bytes) {
-                Ok(0) => return receiver.finish().and_then(|()| self.shared.engine.sync()),
+                Ok(0) => {
+                    self.was_stream_cut = receiver.finish()?;
+                    return self.shared.engine.sync();
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 read => receiver.push(&bytes[..read.doing("read", "the log stream")?]),
             }
             let _no_check = self.shared.tables.maintenance.lock();
             while receiver.step()? {}
         }
+    }
+
+    /// Whether the last stream ended inside a record, and so the primary had more to send.
+    pub fn was_stream_cut(&self) -> bool {
+        self.was_stream_cut
     }
 
     /// Ends the following, and starts a new timeline that takes writes. Transactions that the

@@ -1,5 +1,6 @@
 //! `check`, `page` and `wal dump`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
@@ -22,7 +23,14 @@ pub(crate) fn check(args: &DatabaseArgs) -> Result<()> {
         },
     };
     // A recovery may have moved the log on.
-    open::inspector(&args.path)?.read_log(|entry| {
+    let files = open::inspector(&args.path)?;
+    // Damage can hide the pages beyond it. Until recovery, a torn page is no damage.
+    if !found.is_empty() && !files.is_left_open() {
+        let known = BTreeSet::from_iter(found.iter().map(|it| (it.file.clone(), it.page)));
+        let unsound = files.unsound_pages()?.into_iter();
+        found.extend(unsound.filter(|it| !known.contains(&(it.file.clone(), it.page))));
+    }
+    files.read_log(|entry| {
         found.extend(entry.err());
         Ok::<_, Error>(())
     })?;

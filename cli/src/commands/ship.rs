@@ -84,7 +84,12 @@ pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {
         }
         received => received?,
     }
+    let was_cut = standby.was_stream_cut();
     standby.close()?;
+    ensure!(
+        !was_cut,
+        "the log stream was cut after position {end}: that much is kept, so send it again"
+    );
     say(format!("Replayed {} of log, up to position {end}", counted(end - start, "byte")))
 }
 

@@ -8,25 +8,33 @@ use latchwork::Type;
 
 use super::ImportArgs;
 use super::columns::{FileColumn, Plan, Survey};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, looks_typed};
 use super::layout::Layout;
 use super::lines::Lines;
 use super::number::{self, Mark};
 use super::pipeline::{Emit, ParsedRow};
 use super::records::{Cell, Record, Records};
-use crate::output::{counted, is_formula};
+use crate::output::{counted, is_formula, is_special};
 
 pub(super) struct Delimited<'a, R> {
     args: &'a ImportArgs,
     layout: Layout,
     records: Records<R>,
-    /// If the header has a name outside quotes, then quotes around a cell say something.
+    /// Unless the header has them for no reason, quotes around a cell say something.
     quotes_matter: bool,
     /// The file puts a space after each separator.
     is_spaced: bool,
     /// The cells that a row must have.
     width: usize,
     blank_rows: u64,
+}
+
+fn is_guarded(text: &str) -> bool {
+    text.strip_prefix('\'').is_some_and(is_formula)
+}
+
+fn has_idle_quotes(cell: Cell<'_>) -> bool {
+    cell.is_quoted && !is_special(cell.text) && !looks_typed(cell.text) && !is_guarded(cell.text)
 }
 
 impl<'a, R: Read> Delimited<'a, R> {
@@ -40,7 +48,9 @@ impl<'a, R: Read> Delimited<'a, R> {
         let is_spaced = header.width() > 1
             && header.cells().next().is_some_and(|cell| !cell.text.starts_with(' '))
             && header.cells().skip(1).all(|it| it.text.starts_with(' ') && !it.text.ends_with(' '));
-        let quotes_matter = header.cells().any(|cell| !cell.is_quoted && !cell.text.is_empty());
+        let quotes_matter = header.cells().any(|cell| !cell.is_quoted && !cell.text.is_empty())
+            || header.width() > 0
+                && header.cells().all(|cell| is_guarded(cell.text) || looks_typed(cell.text));
         let width = header.filled_width();
         let mut file =
             Self { args, layout, records, quotes_matter, is_spaced, width, blank_rows: 0 };
@@ -100,7 +110,7 @@ impl<'a, R: Read> Delimited<'a, R> {
     /// Without the apostrophe that `query` puts before what a spreadsheet would run.
     fn unguarded<'c>(&self, cell: Cell<'c>) -> Option<&'c str> {
         let may_be_guarded = cell.is_quoted && self.quotes_matter && !self.args.raw;
-        cell.text.strip_prefix('\'').filter(|text| may_be_guarded && is_formula(text))
+        (may_be_guarded && is_guarded(cell.text)).then(|| &cell.text[1..])
     }
 
     /// `None` for null.
@@ -130,7 +140,9 @@ impl<'a, R: Read> Delimited<'a, R> {
                 guarded += u64::from(self.unguarded(cell).is_some());
                 if !text.is_empty() {
                     evidence.has_bare_value |= !cell.is_quoted;
-                    evidence.has_separator |= cell.is_quoted && text.contains(separator);
+                    evidence.has_idle_quotes = evidence.has_idle_quotes || has_idle_quotes(cell);
+                    evidence.has_separator |=
+                        self.args.decimal.is_some() && cell.is_quoted && text.contains(separator);
                     evidence.observe(&self.ungrouped(text), record.line);
                 }
             }
@@ -157,7 +169,9 @@ impl<'a, R: Read> Delimited<'a, R> {
     }
 
     fn columns(&self, evidence: &[Evidence]) -> Vec<FileColumn> {
-        let quotes_selectively = self.quotes_matter && evidence.iter().any(|it| it.has_bare_value);
+        let quotes_selectively = self.quotes_matter
+            && (evidence.iter().any(|it| it.has_bare_value)
+                || !evidence.iter().any(|it| it.has_idle_quotes));
         let is_used = |mark| evidence.iter().any(|it| it.is_numeric() && it.proves(mark));
         let used = [Mark::Point, Mark::Comma].map(is_used);
         let column = |(name, evidence): (&String, &Evidence)| {

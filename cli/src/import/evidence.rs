@@ -26,7 +26,9 @@ pub(super) struct Evidence {
     text: Option<Example>,
     /// One that is outside quotes.
     pub has_bare_value: bool,
-    /// One that needed its quotes.
+    /// One that is in quotes though it would read the same without.
+    pub has_idle_quotes: bool,
+    /// One that needed its quotes, and that `--decimal` says how to read.
     pub has_separator: bool,
     has_value: bool,
 }

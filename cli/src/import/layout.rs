@@ -27,6 +27,8 @@ struct Reading {
     agreement: usize,
     width: usize,
     lacks_header: bool,
+    /// A second line that may be the header too.
+    rival_header: Option<u64>,
     /// Where a table seems to start, under a header of one cell.
     table_below: Option<u64>,
 }
@@ -71,6 +73,12 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
              pass --no-header if it is a row, or --header-line {line} if it is the header"
         );
     }
+    if let Some(rival) = best.rival_header {
+        bail!(
+            "line {rival}, column 1: this or line {line} could be the header: \
+             pass --header-line {rival} or --header-line {line}"
+        );
+    }
     Ok(best.layout)
 }
 
@@ -98,6 +106,8 @@ fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Read
     let below = records.get(at + 1..).unwrap_or_default();
     let is_table =
         below.len() > 1 && below.iter().all(|it| it.width() > 1 && it.width() == below[0].width());
+    let has_bare_cell = |row: &Record| row.cells().any(|it| !it.is_quoted && !it.text.is_empty());
+    let is_marked = |header: &Record| !has_bare_cell(header) && below.iter().any(has_bare_cell);
     Reading {
         table_below: (!is_told && is_table).then(|| below[0].line),
         layout: Layout {
@@ -107,7 +117,10 @@ fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Read
         },
         agreement,
         width: if agreement > 0 { width } else { 0 },
-        lacks_header: !is_told && first_fault.is_none() && header.is_some_and(is_row),
+        lacks_header: !is_told
+            && first_fault.is_none()
+            && header.is_some_and(|it| is_row(it) && !is_marked(it)),
+        rival_header: (!is_told && at == 0 && is_set_apart(&records)).then(|| records[1].line),
     }
 }
 
@@ -118,6 +131,29 @@ fn is_number(text: &str) -> bool {
 /// A header may name years, but not in its first cell.
 fn is_row(record: &Record) -> bool {
     record.cells().next().is_some_and(|cell| is_number(cell.text))
+}
+
+fn has_prose_commas(record: &Record) -> bool {
+    record.cells().skip(1).all(|cell| cell.text.starts_with(' '))
+}
+
+/// As opposed to a header, which has several plain names.
+fn reads_as_title(record: &Record) -> bool {
+    let is_label = |text: &str| text.trim_end().ends_with(':') || text.starts_with('#');
+    record.filled_width() == 1
+        || has_prose_commas(record)
+        || record.cells().any(|cell| {
+            is_label(cell.text) || cell.text.trim().starts_with(|it: char| it.is_ascii_digit())
+        })
+}
+
+/// Whether the first record stands alone, above what could be a header and its rows.
+fn is_set_apart(records: &[Record]) -> bool {
+    let [first, second, third, ..] = records else { return false };
+    second.line > first.line + 1
+        && third.line == second.line + 1
+        && second.cells().all(|cell| !is_number(cell.text))
+        && names_numbers(&records[1..])
 }
 
 /// Lines are taken for a title only on evidence. Without it, a ragged file is refused later.
@@ -133,19 +169,23 @@ fn header_among(records: &[Record]) -> usize {
     let follows_gap = |at: usize| records[at].line > records[at - 1].line + 1;
     if at == 0 {
         // A title with a separator in it can be just as wide as the table.
-        let is_apart = records.len() > 2 && follows_gap(1) && !follows_gap(2);
-        return usize::from(is_apart && names_numbers(&records[1..]));
+        let is_heading =
+            |it: &Record| !has_prose_commas(it) && it.cells().all(|it| !is_number(it.text));
+        let is_above_header =
+            records.len() > 2 && is_heading(&records[1]) && names_numbers(&records[1..]);
+        let is_title = |it| reads_as_title(it) && (has_prose_commas(it) || follows_gap(1));
+        return usize::from(is_above_header && widest > Some(1) && is_title(&records[0]));
     }
     let (title, header) = (&records[..at], &records[at]);
     let is_lone = title.iter().all(|line| line.filled_width() == 1);
     let is_prose = |it: &Record| it.cells().any(|cell| cell.text.trim().contains([' ', ':', '#']));
-    let has_prose_commas = header.cells().skip(1).all(|cell| cell.text.starts_with(' '));
     let is_all_words = header.cells().all(|cell| !is_number(cell.text));
-    let is_header = names_numbers(&records[at..]) && is_all_words
-        || follows_gap(at) && (is_all_words || is_lone)
-        || is_lone
-            && !has_prose_commas
-            && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
+    let is_header =
+        names_numbers(&records[at..]) && is_all_words && reads_as_title(&records[at - 1])
+            || follows_gap(at) && (is_all_words || is_lone)
+            || is_lone
+                && !has_prose_commas(header)
+                && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
     if is_header && !is_row(header) { at } else { 0 }
 }
 

@@ -139,7 +139,8 @@ fn encoding_of_start(bytes: &[u8]) -> Result<Option<&'static Encoding>> {
         bail!("this is not text, but {what}");
     }
     let zeros = |first| bytes.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
-    let outnumbers = |these: usize, those: usize| these > bytes.len() / 8 && these > 8 * those;
+    let outnumbers =
+        |these: usize, those: usize| these > (bytes.len() / 8).max(1) && these > 8 * those;
     Ok(match (Encoding::for_bom(bytes), zeros(0), zeros(1)) {
         (Some((encoding, _)), ..) => Some(encoding),
         (_, even, odd) if outnumbers(odd, even) => Some(UTF_16LE),
@@ -148,14 +149,15 @@ fn encoding_of_start(bytes: &[u8]) -> Result<Option<&'static Encoding>> {
     })
 }
 
-/// Windows-1252 text has a valid UTF-8 sequence only now and then, by chance.
+/// Windows-1252 text has a valid UTF-8 sequence only now and then, and hardly ever a whole line.
 fn is_mostly_utf8(bytes: &[u8]) -> bool {
     let (mut valid, mut invalid) = (0, 0);
     for run in bytes.utf8_chunks() {
         valid += run.valid().chars().filter(|character| !character.is_ascii()).count();
         invalid += usize::from(!run.invalid().is_empty());
     }
-    valid >= invalid
+    let is_utf8 = |line: &[u8]| !line.is_ascii() && str::from_utf8(line).is_ok();
+    valid >= invalid || bytes.split(|byte| b"\r\n".contains(byte)).any(is_utf8)
 }
 
 #[cfg(test)]

@@ -134,6 +134,11 @@ fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result
     let existing = transaction.tables().into_iter().find(|table| table.name == args.table);
     let (plan, mut rows) = (Plan::new(args, &survey.columns, existing)?, 0);
     if plan.is_new {
+        let tables = transaction.tables();
+        let hint = crate::names::nearest(&args.table, tables.iter().map(|table| &*table.name));
+        if !hint.is_empty() {
+            note(format!("table {:?} is new{hint}", args.table));
+        }
         transaction.create_table(&plan.table)?;
     }
     let insert = |row: ParsedRow| {

@@ -14,6 +14,13 @@ pub(crate) fn is_formula(text: &str) -> bool {
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
+/// Whether it needs quotes. Other programs split at all of these, and could find a formula after one.
+pub(crate) fn is_special(text: &str) -> bool {
+    text.contains([',', '"', '\n', '\r', ';', '\t', '|'])
+        || text.is_empty()
+        || text.trim().len() < text.len()
+}
+
 pub(crate) struct Csv<'a> {
     pub columns: &'a [Column],
     pub guards_formulas: bool,
@@ -48,11 +55,7 @@ impl Csv<'_> {
         let is_text = matches!(value, Value::Text(_));
         let is_word = is_text || matches!(value, Value::Float(float) if float.is_infinite());
         let is_guarded = self.guards_formulas && is_word && is_formula(&text);
-        // Other programs split at these too, and could find a formula after one.
-        let needs_quotes = text.contains([',', '"', '\n', '\r', ';', '\t', '|'])
-            || text.is_empty()
-            || text.trim().len() < text.len()
-            || is_text && looks_typed(&text);
+        let needs_quotes = is_special(&text) || is_text && looks_typed(&text);
         if !is_guarded && !needs_quotes {
             return out.write_all(text.as_bytes());
         }

@@ -126,3 +126,39 @@ fn a_query_can_be_piped_into_its_own_database() {
     scratch.run("query db t --format csv | \"$LW\" import db copy -").ok();
     assert_eq!(scratch.rows("db copy"), scratch.rows("db t"));
 }
+
+#[test]
+fn csv_of_text_that_looks_like_something_else_reads_back() {
+    for rows in [
+        r#"{"zip":"12345","code":"true"}"#,
+        "{\"id\":1,\"sum\":\"1,234.5\"}\n{\"id\":2,\"sum\":\"2,000.00\"}",
+        "{\"=a\":\"=1\"}\n{\"=a\":\"\"}",
+        r#"{"2023":1,"2024":2}"#,
+    ] {
+        let scratch = Scratch::new();
+        scratch.feed("import db t -", rows).ok();
+        scratch.run("query db t --format csv | \"$LW\" import other t -").ok();
+        assert_eq!(scratch.rows("other t").trim_end(), rows);
+    }
+}
+
+#[test]
+fn a_header_is_not_taken_for_a_title_nor_a_title_for_a_header() {
+    let refused: [(&[u8], _); _] = [
+        (b"name,age\n\nAl,unknown\nBo,3\nCy,4\n", "--header-line 1"),
+        (b"name,qty\nAl,x,extra\nBo,2,4\nCy,3,5\n", "--header-line"),
+        (b"a,b\nJos\xc3\xa9,1\nRen\xe9,2\nZo\xe9,3\n", "--encoding"),
+    ];
+    for (file, flag) in refused {
+        Scratch::new().feed("import db t -", file).fails(1, &["line", flag]);
+    }
+    let titled = imported("", "Sales report, 2024\nname,qty\nAl,1\n");
+    assert_eq!(titled, "{\"name\":\"Al\",\"qty\":1}\n");
+}
+
+#[test]
+fn a_new_name_that_is_near_an_old_one_is_pointed_out() {
+    let scratch = Scratch::with_rows(1);
+    assert_has(&scratch.feed("import db T -", "a\n1").err, &["\"T\" is new", "name is \"t\""]);
+    assert_has(&scratch.feed("import dbb t -", "a\n1").err, &["is new", "name is \"db\""]);
+}

@@ -106,3 +106,15 @@ fn files_can_be_read_without_a_control_file() {
     scratch.feed("import db t -", "id\n1\n").fails(1, &["control"]);
     assert!(scratch.path("db/data-2").exists());
 }
+
+#[test]
+fn check_finds_the_pages_behind_a_damaged_metapage_or_control_file() {
+    for (file, offset) in [("db/data-2", 20), ("db/data-0", 20), ("db/control", 10)] {
+        let scratch = Scratch::with_rows(2000);
+        scratch.flip_byte(file, offset);
+        scratch.flip_byte("db/data-2", 3 * 8192 + 100);
+        let outcome = scratch.run("check db");
+        assert_has(&outcome.out, &[&file[3..], "data-2, page 3"]);
+        outcome.fails(1, &["2 faults"]);
+    }
+}

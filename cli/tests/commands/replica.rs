@@ -77,3 +77,14 @@ fn a_standby_that_has_fallen_behind_is_told_so() {
     scratch.feed("standby copy", [b'x'; 100]).fails(1, &["not a log stream"]);
     assert_eq!(scratch.count("copy t"), 1);
 }
+
+#[test]
+fn a_cut_stream_is_a_failure_that_loses_nothing() {
+    let scratch = Scratch::with_rows(10);
+    scratch.run("backup db copy").ok();
+    scratch.run("delete db t --where 'id < 5'").ok();
+    let stream = scratch.command("wal send db").output().unwrap().stdout;
+    scratch.feed("standby copy", &stream[..stream.len() - 3]).fails(1, &["was cut"]);
+    scratch.feed("standby copy", &stream).ok();
+    assert_eq!(scratch.count("copy t"), 5);
+}

@@ -35,6 +35,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod tuple;
+mod vacuum;
 mod write;
 
 use std::cell::{Cell, RefCell};
@@ -56,7 +57,8 @@ use node::{Capacity, METAPAGE, Meta};
 pub(crate) use scan::{Cursor, Span};
 pub use scan::{Direction, Entry};
 use space::FreeSpace;
-pub(crate) use write::{Advice, Vacuum};
+pub(crate) use vacuum::Vacuum;
+pub(crate) use write::Advice;
 
 /// What a tree's connections share. A writable file has only one.
 pub(crate) struct Tree {

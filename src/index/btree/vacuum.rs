@@ -1,0 +1,148 @@
+//! Removing the entries of dead rows: from one leaf, or in a pass over the tree.
+
+use latchwork_facade::mark;
+
+use super::Connection;
+use super::node::{FIRST, ROOT};
+use super::search::{Search, Seek, Writable};
+use super::tuple::{Bound, Tuple};
+use super::write::DeadAmong;
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::PageNumber;
+
+/// One pass: over the leaves in key order, and then over the file for free pages.
+pub(crate) enum Vacuum {
+    Leaves { from: Bound },
+    Pages { next: u32 },
+}
+
+impl Default for Vacuum {
+    fn default() -> Self {
+        Self::Leaves { from: Bound::default() }
+    }
+}
+
+impl Vacuum {
+    /// Holds nothing between steps. False once the pass is over.
+    pub(crate) fn step(
+        &mut self,
+        connection: &Connection,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        match self {
+            Self::Leaves { from } => {
+                let next = connection.vacuum_leaf(from, is_dead)?;
+                *self = next.map_or(Self::Pages { next: ROOT.0 + 1 }, |from| Self::Leaves { from });
+            }
+            Self::Pages { next } => {
+                let (file, session) = (connection.tree.file, &connection.session);
+                let left = session
+                    .pool
+                    .files
+                    .page_count(file)?
+                    .unwrap_or(0)
+                    .saturating_sub((*next).into());
+                if left == 0 {
+                    return Ok(false);
+                }
+                session.read_ahead(file.page(PageNumber(*next)), left as u32);
+                connection.rediscover(PageNumber(*next))?;
+                *next += 1;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Connection {
+    /// Looks only at keys that have several rows, as all but one of them are likely to be dead.
+    #[cold]
+    pub(super) fn remove_old_versions<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        key: &[u8],
+        dead_among: DeadAmong<'_>,
+    ) -> Result<()> {
+        let tuples = leaf.tuples()?;
+        let runs = tuples[FIRST..].chunk_by(|a, b| a.key == b.key);
+        let repeated =
+            runs.filter(|run| run.len() > 1 || run[0].rows.len() > 1 || run[0].key == key);
+        let mut rows = Vec::from_iter(repeated.flatten().flat_map(|tuple| &tuple.rows).copied());
+        rows.sort_unstable();
+        rows.dedup();
+        if self.remove_rows(leaf, tuples, &dead_among(&rows)?)? {
+            mark!("old versions removed from a full leaf");
+        }
+        Ok(())
+    }
+
+    /// Removes from the leaf of this entry the sorted rows that `dead` gives, once it is latched.
+    pub(crate) fn remove_near(
+        &self,
+        key: &[u8],
+        row: u64,
+        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
+    ) -> Result<()> {
+        let _reading = self.reader.begin();
+        let mut leaf = self.find_for_write(0, &mut Search::new(Seek::At(key, row)))?;
+        let dead = dead()?;
+        let tuples = if dead.is_empty() { return Ok(()) } else { leaf.tuples()? };
+        if self.remove_rows(&mut leaf, tuples, &dead)? {
+            mark!("dead entries removed by a lookup");
+        }
+        Ok(())
+    }
+
+    fn remove_rows<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        tuples: Vec<Tuple>,
+        dead: &[u64],
+    ) -> Result<bool> {
+        self.remove_if(leaf, tuples, &mut |row| dead.binary_search(&row).is_ok())
+    }
+
+    /// `tuples` are the leaf's. False if none of their rows `is_dead`.
+    fn remove_if<'a>(
+        &'a self,
+        leaf: &mut Writable<'a>,
+        mut tuples: Vec<Tuple>,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        let mut has_changed = false;
+        for tuple in &mut tuples[FIRST..] {
+            let before = tuple.rows.len();
+            tuple.rows.retain(|&row| !is_dead(row));
+            has_changed |= tuple.rows.len() < before;
+        }
+        if has_changed {
+            tuples.retain(|tuple| !tuple.rows.is_empty());
+            self.rewrite(leaf, &tuples)?;
+        }
+        Ok(has_changed)
+    }
+
+    /// Returns where the next leaf starts.
+    fn vacuum_leaf(
+        &self,
+        from: &Bound,
+        is_dead: &mut impl FnMut(u64) -> bool,
+    ) -> Result<Option<Bound>> {
+        let (_only_vacuum, _reading) = (self.tree.vacuum.lock(), self.reader.begin());
+        self.unlink_dying()?;
+        let seek = Seek::At(&from.key, from.row);
+        let mut search = Search::noting_low(seek);
+        let mut leaf = self.find_for_write(0, &mut search)?;
+        let (next, tuples) = (leaf.high_key()?, leaf.tuples()?);
+        if next.as_ref().is_some_and(|next| next <= from) {
+            return Err(leaf.damage(Rule::EntryInPlace, "its high key is before its range"));
+        }
+        self.remove_if(&mut leaf, tuples, is_dead)?;
+        if leaf.end() == FIRST && next.is_some() {
+            self.cut_off(leaf, seek, search.low.unwrap_or_default())?;
+            self.unlink_dying()?;
+        }
+        Ok(next)
+    }
+}
