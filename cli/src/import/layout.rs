@@ -177,15 +177,18 @@ fn header_among(records: &[Record]) -> usize {
         return usize::from(is_above_header && widest > Some(1) && is_title(&records[0]));
     }
     let (title, header) = (&records[..at], &records[at]);
+    // One that is padded to the full width heads groups of columns.
+    let above = &records[at - 1];
     let is_lone = title.iter().all(|line| line.filled_width() == 1);
     let is_prose = |it: &Record| it.cells().any(|cell| cell.text.trim().contains([' ', ':', '#']));
     let is_all_words = header.cells().all(|cell| !is_number(cell.text));
-    let is_header =
-        names_numbers(&records[at..]) && is_all_words && reads_as_title(&records[at - 1])
-            || follows_gap(at) && (is_all_words || is_lone)
-            || is_lone
-                && !has_prose_commas(header)
-                && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
+    let is_header = names_numbers(&records[at..])
+        && is_all_words
+        && (above.width() == usual || reads_as_title(above))
+        || follows_gap(at) && (is_all_words || is_lone)
+        || is_lone
+            && !has_prose_commas(header)
+            && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
     if is_header && !is_row(header) { at } else { 0 }
 }
 

@@ -38,6 +38,7 @@ fn every_way_of_saving_a_file_gives_the_same_rows() {
         semicolons.replace(';', "\t").into(),
         quoted.into(),
         format!("Prices\n{CLEAN}").into(),
+        format!("Details,,Amounts\n{CLEAN}").into(),
         format!("Prices,,\nPrinted:,today,\n,,\n{CLEAN}").into(),
         format!("Prices, north, 2024\n\n{CLEAN}").into(),
         CLEAN.replace("id,name,price", " id , name ,price ").into(),
