@@ -222,3 +222,10 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         assert!(run.status == 2 && run.stderr.contains(cause), "{arguments:?}: {}", run.stderr);
     }
 }
+
+#[test]
+fn a_fixture_that_draws_random_numbers_is_the_same_in_every_process() {
+    let run = ["run", "txn/crash-in-commit", "--bug", "txn/unfinished-taken-as-committed"];
+    let violations = [(); 4].map(|()| results(&run, 1)[0]["violation"].clone());
+    assert!(violations.iter().all(|violation| *violation == violations[0]));
+}

@@ -12,13 +12,13 @@ mod run;
 mod shuttle_engine;
 mod threads;
 mod trace;
+mod unobserved;
 
 use std::cell::Cell;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
-
-use latchwork_facade::model;
+pub use unobserved::unobserved;
 
 use crate::bug::Weakening;
 use crate::job::Checker;
@@ -108,18 +108,6 @@ pub fn variant() -> Option<String> {
 /// How often the calling actor has found a lock taken and waited, in this execution.
 pub fn lock_waits() -> usize {
     Execution::current().map_or(0, |execution| execution.lock_waits())
-}
-
-/// Runs `work` with no checker watching. For fixtures that are built once and kept: their cost
-/// must not show in one execution and not in the next.
-pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
-    let (backend, execution) = (model::install(None), Execution::make_current(None));
-    let run = Run::make_current(None);
-    let result = work();
-    Run::make_current(run);
-    model::install(backend);
-    Execution::make_current(execution);
-    result
 }
 
 /// Under the crash checker, each of `0..options` in turn. Elsewhere `None`.

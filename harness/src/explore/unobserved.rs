@@ -1,0 +1,52 @@
+//! Work that no checker watches.
+
+use std::rc::Rc;
+use std::sync::Mutex;
+
+use latchwork_facade::model::{self, Backend, Scheduler, Site};
+
+use super::execution::Execution;
+use super::run::Run;
+
+/// Runs `work` with no checker watching. For fixtures that are built once and kept: their cost
+/// must not show in one execution and not in the next.
+///
+/// Its random numbers are the same in every process, or a verdict and a replay would not be.
+pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
+    let (backend, execution) =
+        (model::install(Some(Rc::new(Unobserved))), Execution::make_current(None));
+    let run = Run::make_current(None);
+    let result = work();
+    Run::make_current(run);
+    model::install(backend);
+    Execution::make_current(execution);
+    result
+}
+
+struct Unobserved;
+
+impl Backend for Unobserved {
+    fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
+        None
+    }
+
+    fn actor(&self) -> usize {
+        0
+    }
+
+    fn is_armed(&self, _: &str) -> bool {
+        false
+    }
+
+    fn mark(&self, _: &'static str, _: Site) {}
+
+    /// One series for the process, so that two fixtures get different identifiers.
+    fn random(&self) -> u64 {
+        static SERIES: Mutex<fastrand::Rng> = Mutex::new(fastrand::Rng::with_seed(0x00f1_c5ed));
+        SERIES.lock().expect("it cannot panic").u64(..)
+    }
+
+    fn house_rule_broken(&self, rule: &'static str, message: String) {
+        panic!("{rule}: a fixture {message}");
+    }
+}
