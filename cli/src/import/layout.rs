@@ -173,7 +173,10 @@ fn header_among(records: &[Record]) -> usize {
             |it: &Record| !has_prose_commas(it) && it.cells().all(|it| !is_number(it.text));
         let is_above_header =
             records.len() > 2 && is_heading(&records[1]) && names_numbers(&records[1..]);
-        let is_title = |it| reads_as_title(it) && (has_prose_commas(it) || follows_gap(1));
+        let heads_groups =
+            |it: &Record| it.cells().take(it.filled_width()).skip(1).any(|it| it.text.is_empty());
+        let is_title =
+            |it| heads_groups(it) || reads_as_title(it) && (has_prose_commas(it) || follows_gap(1));
         return usize::from(is_above_header && widest > Some(1) && is_title(&records[0]));
     }
     let (title, header) = (&records[..at], &records[at]);
