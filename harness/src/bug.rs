@@ -29,13 +29,15 @@ pub struct Bug {
     pub(crate) weakening: Option<Weakening>,
     pub(crate) variant: Option<&'static str>,
     pub(crate) checkers: &'static [Checker],
+    pub(crate) allowed_rules: Vec<String>,
 }
 
 impl Bug {
     /// Arming the bug makes `seeded_bug!(name)` true for the actors and the final check.
     pub fn new(name: &'static str, about: &'static str) -> Self {
         let checkers = &[Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
-        Self { name, about, catchers: Vec::new(), weakening: None, variant: None, checkers }
+        let (catchers, allowed_rules) = (Vec::new(), Vec::new());
+        Self { name, about, catchers, weakening: None, variant: None, checkers, allowed_rules }
     }
 
     /// May be given once for each of several scenarios.
@@ -56,6 +58,12 @@ impl Bug {
     /// The bug is a whole design: arming it selects that variant.
     pub fn is_variant(mut self, variant: &'static str) -> Self {
         self.variant = Some(variant);
+        self
+    }
+
+    /// Explores past this rule, as `--allow` does, to show the harm that follows from breaking it.
+    pub fn past(mut self, rule: &str) -> Self {
+        self.allowed_rules.push(rule.to_owned());
         self
     }
 

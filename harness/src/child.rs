@@ -2,6 +2,7 @@
 //!
 //! The job travels in an environment variable, and the answers as marked lines of standard output.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -67,29 +68,28 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     finish(explore::explore(&run))
 }
 
-/// Runs `jobs`, `workers` at a time, and hands over each result in order as soon as it can.
-pub(crate) fn run_all(
-    suite: &Suite,
-    jobs: &[Job],
+/// Does `work` on `workers` items at a time, and hands over each result in order as soon as it can.
+pub(crate) fn in_parallel<Item: Sync, Done: Send>(
+    items: &[Item],
     workers: usize,
-    time_limit: Duration,
-    mut on_result: impl FnMut(JobResult),
+    work: impl Fn(&Item) -> Done + Sync,
+    mut on_result: impl FnMut(Done),
 ) {
-    let next = AtomicUsize::new(0);
+    let (next, work) = (AtomicUsize::new(0), &work);
     let (sender, finished) = mpsc::channel();
     thread::scope(|scope| {
-        for sender in vec![sender; workers.min(jobs.len())] {
-            let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&n| n < jobs.len());
+        for sender in vec![sender; workers.min(items.len())] {
+            let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&n| n < items.len());
             scope.spawn(move || {
                 while let Some(index) = claim() {
-                    let _ = sender.send((index, run(suite, &jobs[index], time_limit)));
+                    let _ = sender.send((index, work(&items[index])));
                 }
             });
         }
-        let (mut early, mut handed_over) = (vec![None; jobs.len() + 1], 0);
+        let (mut early, mut handed_over) = (BTreeMap::new(), 0);
         for (index, result) in finished {
-            early[index] = Some(result);
-            while let Some(result) = early[handed_over].take() {
+            early.insert(index, result);
+            while let Some(result) = early.remove(&handed_over) {
                 on_result(result);
                 handed_over += 1;
             }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::json;
 
+use crate::audit;
 use crate::job::{Checker, Job};
 use crate::result::JobResult;
 use crate::suite::{Selection, Suite, TIME_LIMIT};
@@ -46,6 +47,8 @@ enum Command {
     },
     /// Run one recorded execution again, and print its steps
     Replay { token: String },
+    /// Weaken each ordering, lock and disk sync in turn, and see whether a scenario notices
+    Audit(audit::Request),
 }
 
 #[derive(Args)]
@@ -58,9 +61,12 @@ struct RunArguments {
     /// Arm a seeded bug; with no filter, run the scenario that catches it
     #[arg(long, value_name = "NAME")]
     bug: Option<String>,
-    /// One more preemption, and twenty times the samples
+    /// Higher bounds, no focus, more actors and more seeds
     #[arg(long)]
     deep: bool,
+    /// Allow preemption at every object
+    #[arg(long)]
+    no_focus: bool,
     /// Seeds the samples, and the writes that survive a crash
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -115,19 +121,23 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 }
 
 /// Whether everything passed, or what was wrong with the request.
-type Passed = Result<bool, String>;
+pub(crate) type Passed = Result<bool, String>;
 
 type Render = fn(&[JobResult], &str) -> String;
 
 /// A closed pipe must not end the run: the exit status and the report files still matter.
-fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
-fn save(path: &Path, contents: &str) -> Result<(), String> {
+pub(crate) fn save(path: &Path, contents: &str) -> Result<(), String> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(path, contents));
     written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
+
+pub(crate) fn workers(asked: Option<NonZeroUsize>) -> usize {
+    asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
 }
 
 impl Suite {
@@ -142,6 +152,7 @@ impl Suite {
                 .bug_jobs(&filter.unwrap_or_default())
                 .and_then(|jobs| self.run_batch(jobs, &batch, |result| self.judge_catch(result))),
             Command::Replay { token } => self.replay(&token),
+            Command::Audit(request) => self.audit(&request),
         };
         match passed {
             Ok(passed) => ExitCode::from(u8::from(!passed)),
@@ -159,13 +170,18 @@ impl Suite {
                 checker: arguments.checker,
                 bug: arguments.bug.as_deref(),
                 variant: arguments.variant.as_deref(),
+                is_deep: arguments.deep,
             },
             Runs::InGate,
         )?;
         for job in &mut jobs {
-            (job.deep, job.seed) = (arguments.deep, arguments.seed);
-            (job.preemptions, job.allowed_rules) = (arguments.preemptions, arguments.allow.clone());
+            (job.seed, job.preemptions) = (arguments.seed, arguments.preemptions);
+            job.ignores_focus = arguments.no_focus;
+            job.allowed_rules.extend_from_slice(&arguments.allow);
             self.validate(job)?;
+        }
+        if arguments.deep {
+            jobs = jobs.into_iter().flat_map(|job| self.deepened(job)).collect();
         }
         self.run_batch(jobs, &arguments.batch, |result| result)
     }
@@ -187,14 +203,13 @@ impl Suite {
         // Emptied first: a bad path shows before the work, and no old verdict outlives a kill.
         files.iter().flat_map(|(path, _)| *path).try_for_each(|path| save(path, ""))?;
 
-        let cores = std::thread::available_parallelism().ok();
-        let workers = batch.jobs.or(cores).map_or(1, NonZeroUsize::get);
         let table = report::Table::new(&jobs);
         if batch.format == Format::Text {
             say(&table.heading());
         }
         let mut results = Vec::new();
-        child::run_all(self, &jobs, workers, Duration::from_secs(batch.time_limit), |result| {
+        let run = |job: &Job| child::run(self, job, Duration::from_secs(batch.time_limit));
+        child::in_parallel(&jobs, workers(batch.jobs), run, |result| {
             let result = judge(result);
             say(&match batch.format {
                 Format::Text => table.row(&result),

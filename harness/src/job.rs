@@ -3,6 +3,8 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Weakened;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -41,7 +43,11 @@ pub(crate) struct Job {
     pub preemptions: Option<u8>,
     pub allowed_rules: Vec<String>,
     pub deep: bool,
+    pub ignores_focus: bool,
     pub seed: u64,
+    pub weakened: Option<Weakened>,
+    /// Whether the result is to say what the audit could weaken.
+    pub surveys: bool,
     /// Set for a replay.
     pub only: Option<Position>,
 }
@@ -56,7 +62,10 @@ impl Job {
             preemptions: None,
             allowed_rules: Vec::new(),
             deep: false,
+            ignores_focus: false,
             seed: 0,
+            weakened: None,
+            surveys: false,
             only: None,
         }
     }
@@ -69,4 +78,6 @@ pub(crate) enum Position {
     Execution(u64),
     /// The number of each decision that did not take its first option, and the option it took.
     Picks(Vec<(u32, u32)>),
+    /// Pairs of bytes: which of the actors that can run goes next, and for how many more steps.
+    Guided(Vec<u8>),
 }

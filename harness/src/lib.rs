@@ -20,6 +20,7 @@
 //! assert_eq!(scenario.loom_exhaustive().run_here(Checker::Loom).verdict, Verdict::Exhaustive);
 //! ```
 
+mod audit;
 mod bug;
 mod child;
 mod cli;
@@ -37,9 +38,12 @@ mod token;
 mod trials;
 mod variant;
 
+pub use audit::Sources;
 pub use bug::{Bug, Weakening};
 pub use explore::{DATA_RACE, DEADLOCK};
-pub use explore::{each_of, lock_waits, note, panic_breaks, reached, unobserved, variant};
+pub use explore::{
+    each_of, lock_waits, note, once_for, panic_breaks, reached, unobserved, variant,
+};
 pub use history::{Effect, History};
 pub use job::Checker;
 pub use play::{Broken, Cast, Outcome, Play};

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Surveyed;
 use crate::job::{Checker, Job};
 use crate::scenario::{Extent, Scenario};
 
@@ -50,8 +51,13 @@ pub struct JobResult {
     pub bound: Option<u8>,
     /// The only objects at which actors were preempted; empty if there was no focus.
     pub focus: Vec<String>,
+    /// The label names of the modelled objects that actors used.
+    pub objects: Vec<String>,
+    pub seed: u64,
     pub seconds: f64,
     pub violation: Option<Violation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) survey: Option<Surveyed>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,9 +92,12 @@ impl JobResult {
                 Extent::Preemptions(bound) => Some(bound),
                 Extent::Everything | Extent::Samples(_) => None,
             },
-            focus: scenario.focus_under(job.checker).iter().map(|&name| name.to_owned()).collect(),
+            focus: scenario.focus_in(job).iter().map(|&name| name.to_owned()).collect(),
+            objects: Vec::new(),
+            seed: job.seed,
             seconds: 0.0,
             violation: None,
+            survey: None,
         }
     }
 

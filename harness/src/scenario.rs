@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::explore::{Run, explore};
-use crate::job::{Checker, Job};
+use crate::job::{Checker, Job, Position};
 use crate::play::{Cast, Outcome};
 use crate::result::JobResult;
 
@@ -26,6 +26,7 @@ pub struct Scenario {
     pub(crate) focus: &'static [&'static str],
     pub(crate) marks: &'static [&'static str],
     pub(crate) interfaces: &'static [&'static str],
+    pub(crate) is_deep_only: bool,
 }
 
 impl Scenario {
@@ -35,8 +36,20 @@ impl Scenario {
         about: &'static str,
         set_up: impl Fn() -> Outcome<Cast> + Send + Sync + 'static,
     ) -> Self {
-        let set_up = Arc::new(set_up);
-        Self { name, about, set_up, checkers: Vec::new(), focus: &[], marks: &[], interfaces: &[] }
+        Self {
+            name,
+            about,
+            set_up: Arc::new(set_up),
+            checkers: Vec::new(),
+            focus: &[],
+            marks: &[],
+            interfaces: &[],
+            is_deep_only: false,
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
     }
 
     pub fn loom_exhaustive(self) -> Self {
@@ -86,12 +99,30 @@ impl Scenario {
         self
     }
 
+    /// Too slow for the gate: it runs with `--deep`, or when named in full, at its declared bounds.
+    pub fn deep_only(mut self) -> Self {
+        self.is_deep_only = true;
+        self
+    }
+
     /// Explores in this process and panics on a failure. A [`Suite`](crate::Suite) reports better.
     pub fn run_here(&self, checker: Checker) -> JobResult {
+        self.run_job(&Job::new(self.name, checker))
+    }
+
+    /// For a fuzzer: one execution under shuttle, with no focus and no faults. Each pair of
+    /// `choices` picks an actor and how many steps it takes. It panics on a failure.
+    pub fn run_schedule(&self, choices: &[u8]) -> JobResult {
+        let (only, checker) = (Some(Position::Guided(choices.to_vec())), Checker::ShuttleDfs);
+        let job = Job { ignores_focus: true, only, ..Job::new(self.name, checker) };
+        Self { checkers: vec![(checker, Extent::Samples(1))], ..self.clone() }.run_job(&job)
+    }
+
+    fn run_job(&self, job: &Job) -> JobResult {
         fn panic_with(result: JobResult) -> ! {
             panic!("{}", crate::report::failure_text(&result, "latchwork-verify"))
         }
-        explore(&Arc::new(Run::new(self, None, &[], &Job::new(self.name, checker), panic_with)))
+        explore(&Arc::new(Run::new(self, None, &[], job, panic_with)))
     }
 
     fn under(mut self, checker: Checker, extent: Extent) -> Self {
@@ -117,11 +148,11 @@ impl Scenario {
         }
     }
 
-    pub(crate) fn focus_under(&self, checker: Checker) -> &'static [&'static str] {
-        if checker.samples() { &[] } else { self.focus }
+    pub(crate) fn focus_in(&self, job: &Job) -> &'static [&'static str] {
+        if job.checker.samples() || job.ignores_focus { &[] } else { self.focus }
     }
 
-    pub(crate) fn runs_under(&self, checker: Checker) -> bool {
+    pub fn runs_under(&self, checker: Checker) -> bool {
         self.checkers.iter().any(|(declared, _)| *declared == checker)
     }
 }

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use latchwork_facade::model::rules;
 
+use crate::audit::Sources;
 use crate::bug::Bug;
+use crate::explore::DATA_RACE;
 use crate::job::{Checker, Job};
 use crate::result::{JobResult, Verdict};
 use crate::scenario::Scenario;
+use crate::token::Token;
 use crate::variant::{Runs, Variant};
 
 /// Ends a runaway job. Verdicts never depend on it: reaching it is `incomplete`.
@@ -19,6 +22,7 @@ pub struct Suite {
     pub(crate) scenarios: Vec<Scenario>,
     pub(crate) bugs: Vec<Bug>,
     pub(crate) variants: Vec<Variant>,
+    pub(crate) sources: Option<Sources>,
 }
 
 /// Which jobs `run` is asked for.
@@ -28,17 +32,34 @@ pub(crate) struct Selection<'a> {
     pub checker: Option<Checker>,
     pub bug: Option<&'a str>,
     pub variant: Option<&'a str>,
+    pub is_deep: bool,
 }
 
 impl Suite {
     /// `command` is how users start the program, as in `cargo verify`.
     pub fn new(command: &'static str) -> Self {
-        Self { command, scenarios: Vec::new(), bugs: Vec::new(), variants: Vec::new() }
+        let (scenarios, bugs, variants) = (Vec::new(), Vec::new(), Vec::new());
+        Self { command, scenarios, bugs, variants, sources: None }
+    }
+
+    /// The code whose synchronisation `audit` weakens.
+    pub fn audits(&mut self, sources: Sources) -> &mut Self {
+        self.sources = Some(sources);
+        self
+    }
+
+    pub fn scenarios(&self) -> &[Scenario] {
+        &self.scenarios
+    }
+
+    /// Why `replay` would refuse this text without running anything, if it would.
+    pub fn check_token(&self, text: &str) -> Result<(), String> {
+        self.validate(&text.parse::<Token>()?.job)
     }
 
     pub fn scenario(&mut self, scenario: Scenario) -> &mut Self {
         let name = plain_name(scenario.name);
-        assert!(self.scenario_named(name).is_err(), "two scenarios are named {name}");
+        assert!(self.scenarios.iter().all(|it| it.name != name), "two scenarios are named {name}");
         assert!(!scenario.checkers.is_empty(), "{name} declares no checker");
         self.scenarios.push(scenario);
         self
@@ -47,7 +68,7 @@ impl Suite {
     /// The bug's first scenario and its variant must have been added.
     pub fn bug(&mut self, bug: Bug) -> &mut Self {
         let name = plain_name(bug.name);
-        assert!(self.bug_named(name).is_err(), "two bugs are named {name}");
+        assert!(self.bugs.iter().all(|it| it.name != name), "two bugs are named {name}");
         if let Some(wrong) = bug.variant {
             let variant = self.variants.iter_mut().find(|variant| variant.name == wrong);
             variant.expect("a bug's variant is added before it").runs = Runs::OnRequest;
@@ -59,7 +80,7 @@ impl Suite {
 
     pub fn variant(&mut self, variant: Variant) -> &mut Self {
         let name = plain_name(variant.name);
-        assert!(self.variant_named(name).is_err(), "two variants are named {name}");
+        assert!(self.variants.iter().all(|it| it.name != name), "two variants are named {name}");
         self.variants.push(variant);
         self
     }
@@ -91,8 +112,9 @@ impl Suite {
         }
         job.bug.iter().try_for_each(|name| self.bug_named(name).map(drop))?;
         job.variant.iter().try_for_each(|name| self.variant_named(name).map(drop))?;
+        let allowable = [&rules::ALL[..], &[DATA_RACE]].concat();
         let house_rule =
-            |name: &String| find("house rule", name, &rules::ALL, |rule| rule).map(drop);
+            |name: &String| find("house rule", name, &allowable, |rule| rule).map(drop);
         job.allowed_rules.iter().try_for_each(house_rule)
     }
 
@@ -117,6 +139,8 @@ impl Suite {
         let filter = selection.filter.unwrap_or_default();
         let mut scenarios = matching("scenario", filter, &self.scenarios, |s| s.name)?;
         scenarios.retain(|scenario| catcher.is_none_or(|bug| bug.rule_in(scenario.name).is_some()));
+        let includes_deep = selection.is_deep || catcher.is_some();
+        scenarios.retain(|it| !it.is_deep_only || includes_deep || it.name == filter);
         let is_wanted = |scenario, checker| match selection.checker {
             Some(only) => only == checker,
             None => catcher.is_none_or(|bug| bug.is_sought_by(scenario, checker)),
@@ -132,6 +156,7 @@ impl Suite {
                     |checker| Job {
                         bug: selection.bug.map(str::to_owned),
                         variant: variant.map(|variant| variant.name.to_owned()),
+                        allowed_rules: bug.map(|bug| bug.allowed_rules.clone()).unwrap_or_default(),
                         ..Job::new(scenario.name, checker)
                     },
                 ));
@@ -141,6 +166,25 @@ impl Suite {
             return Err("no matching scenario runs with that checker, bug and variant".into());
         }
         Ok(jobs)
+    }
+
+    /// What `--deep` runs in place of one of the gate's jobs.
+    pub(crate) fn deepened(&self, job: Job) -> Vec<Job> {
+        /// The crash checker's seed chooses which sets of writes survive.
+        const CRASH_SEEDS: u64 = 3;
+        let scenario = self.scenario_named(&job.scenario).expect("jobs name known scenarios");
+        if scenario.is_deep_only {
+            return vec![job];
+        }
+        let mut jobs = vec![Job { deep: true, ..job.clone() }];
+        if !scenario.focus_in(&job).is_empty() {
+            jobs.push(Job { ignores_focus: true, preemptions: Some(1), ..job.clone() });
+        }
+        if job.checker == Checker::Crash {
+            let reseeded = |n| Job { seed: job.seed.wrapping_add(n), ..job.clone() };
+            jobs.extend((1..CRASH_SEEDS).map(reseeded));
+        }
+        jobs
     }
 
     pub(crate) fn bug_jobs(&self, filter: &str) -> Result<Vec<Job>, String> {
@@ -184,7 +228,7 @@ fn find<'a, T>(
     found.ok_or_else(|| format!("no {kind} is named {name:?}{}", nearest(name, items, name_of)))
 }
 
-fn matching<'a, T>(
+pub(crate) fn matching<'a, T>(
     kind: &str,
     filter: &str,
     items: &'a [T],

@@ -39,9 +39,14 @@ impl fmt::Display for Token {
         fields.extend(job.preemptions.iter().map(|bound| format!("k={bound}")));
         fields.extend(job.allowed_rules.iter().map(|rule| format!("allow={rule}")));
         fields.extend(job.deep.then(|| "deep=1".to_owned()));
+        fields.extend(job.ignores_focus.then(|| "focus=0".to_owned()));
+        fields.extend(job.weakened.iter().map(|weakened| format!("weaken={weakened}")));
         fields.extend((job.seed != 0).then(|| format!("seed={}", job.seed)));
         fields.extend(job.only.iter().map(|position| match position {
             Position::Execution(number) => format!("run={number}"),
+            Position::Guided(_) => {
+                unreachable!("a failure is recorded as the picks that were made")
+            }
             Position::Picks(picks) => {
                 let picks: Vec<_> = picks.iter().map(|(at, pick)| format!("{at}.{pick}")).collect();
                 format!("picks={}", picks.join("-"))
@@ -77,6 +82,8 @@ fn parse(text: &str) -> Option<Token> {
             ("k", bound) => job.preemptions = Some(bound.parse().ok()?),
             ("allow", rule) => job.allowed_rules.push(rule.to_owned()),
             ("deep", "1") => job.deep = true,
+            ("focus", "0") => job.ignores_focus = true,
+            ("weaken", weakened) => job.weakened = Some(weakened.parse().ok()?),
             ("seed", seed) => job.seed = seed.parse().ok()?,
             ("run", number) => job.only = Some(Position::Execution(number.parse().ok()?)),
             ("picks", picks) => job.only = Some(Position::Picks(parse_picks(picks)?)),
@@ -105,6 +112,8 @@ mod tests {
             preemptions: Some(3),
             allowed_rules: vec!["lock-order".into(), "no-reentry".into()],
             deep: true,
+            ignores_focus: true,
+            weakened: "src/a.rs:1:2:skip-lock".parse().ok(),
             seed: 7,
             only,
             ..Job::new("a/scenario", Checker::ShuttleDfs)

@@ -38,7 +38,7 @@ impl Pool {
             self.write_back(victim, &content)?;
         }
         let mapped = *victim.header.lock();
-        let entry = mapped.map(|page| self.table().entry(page));
+        let entry = mapped.map(|page| self.table().lock_entry(page));
         let mut header = victim.header.lock();
         if *header != mapped || !victim.unmap_if_unused(&mut header) {
             return Ok(false);
@@ -107,7 +107,7 @@ impl Pool {
     pub(crate) fn invalidate(&self, frame: &Frame, page: PageId) {
         let _pin = frame.pin();
         frame.discard_changes(page);
-        let mut entry = self.table().entry(page);
+        let mut entry = self.table().lock_entry(page);
         let mut header = frame.header.lock();
         if *header != Some(page) {
             return mark!("evicted before it was invalidated");

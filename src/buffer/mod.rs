@@ -115,7 +115,7 @@ impl Pool {
             return Ok(pin);
         }
         let victim = self.free_frame()?;
-        let mut entry = self.table().entry(page);
+        let mut entry = self.table().lock_entry(page);
         if let Some(frame) = entry.frame().filter(|_| !seeded_bug!("buffer/miss-without-recheck")) {
             mark!("another reader mapped the page first");
             return Ok(self.frame(frame).pin_for_use());

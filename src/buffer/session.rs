@@ -76,7 +76,7 @@ impl<'a> Latched<'a> for PageRead<'a> {
                 return Ok(Self { latch, claim });
             }
             drop(latch);
-            session.load(id, &mut content.write_as(role))?;
+            session.latch_to_load(&claim, role)?;
         }
     }
 
@@ -186,9 +186,15 @@ impl Session {
         Ok(Claim { session: self, id, pin })
     }
 
+    #[cold]
+    fn latch_to_load(&self, claim: &Claim<'_>, role: Label) -> Result<()> {
+        self.load(claim.id, &mut claim.pin.content.write_as(role))
+    }
+
+    /// Takes the latch, not its content, so that to a checker a hit is only a read.
     #[inline]
-    fn load(&self, id: PageId, content: &mut Content) -> Result<()> {
-        if content.holds == Holds::Page(id) { Ok(()) } else { self.read_in(id, content) }
+    fn load(&self, id: PageId, latch: &mut RwLockWriteGuard<'_, Content>) -> Result<()> {
+        if latch.holds == Holds::Page(id) { Ok(()) } else { self.read_in(id, latch) }
     }
 
     #[cold]

@@ -13,7 +13,7 @@ pub(crate) trait Table: Send + Sync {
 
     /// Locks the page's entry, whether or not it has one.
     #[cfg_attr(feature = "model", track_caller)]
-    fn entry(&self, page: PageId) -> Box<dyn Entry + '_>;
+    fn lock_entry(&self, page: PageId) -> Box<dyn Entry + '_>;
 
     /// Calls `visit` for each mapped page of `first`'s file from `first` on, with no lock held.
     fn for_each_from(&self, pool: &Pool, first: PageId, visit: &mut dyn FnMut(Mapped));

@@ -72,7 +72,7 @@ fn a_pool_with_every_frame_pinned_says_so_and_recovers() {
 fn the_sweep_spares_a_page_that_is_in_use() {
     let directory = tempfile::tempdir().unwrap();
     let (store, session) = with_pages(&directory);
-    let frame_of_hot_page = || store.shared.engine.pool.table().entry(id(0)).frame();
+    let frame_of_hot_page = || store.shared.engine.pool.table().lock_entry(id(0)).frame();
     drop(read(&session, 0));
     for number in (1..=FRAMES).cycle().take(100) {
         drop(read(&session, 0));

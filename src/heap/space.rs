@@ -61,7 +61,7 @@ impl Space {
     pub(super) fn saved_in(meta: &Meta, pages_in_file: u64) -> Self {
         let (mut roomy, width) = (RowSet::default(), u64::from(meta.pages_per_group.get()));
         let end = pages_in_file.min(meta.pages.get().into());
-        for group in 0..u64::from(GROUPS) {
+        for group in 0..u64::from(GROUPS).min(end.div_ceil(width.max(1))) {
             if meta.roomy_groups[group as usize / 8] >> (group % 8) & 1 != 0 {
                 ((group * width).max(1)..end.min((group + 1) * width))
                     .for_each(|page| roomy.insert(page));

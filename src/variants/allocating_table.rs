@@ -40,7 +40,7 @@ impl Table for AllocatingTable {
         self.partition(page).read().get(&page).copied().map(found);
     }
 
-    fn entry(&self, page: PageId) -> Box<dyn Entry + '_> {
+    fn lock_entry(&self, page: PageId) -> Box<dyn Entry + '_> {
         Box::new((self.partition(page).write(), page))
     }
 

@@ -180,7 +180,7 @@ impl Table for FlatTable {
         self.search(page).map(found);
     }
 
-    fn entry(&self, page: PageId) -> Box<dyn Entry + '_> {
+    fn lock_entry(&self, page: PageId) -> Box<dyn Entry + '_> {
         Box::new(self.lock(page))
     }
 

@@ -22,7 +22,7 @@ fn invalidate(pool: &Pool, frame: &Frame, page: PageId) {
     if *header != Some(page) {
         return mark!("evicted before it was invalidated");
     }
-    let mut entry = pool.table().entry(page);
+    let mut entry = pool.table().lock_entry(page);
     frame.unmap(&mut header);
     entry.unlink(frame.id);
 }

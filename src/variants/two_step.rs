@@ -17,7 +17,7 @@ pub(super) const VARIANT: Variant = Variant {
 
 fn invalidate(pool: &Pool, frame: &Frame, page: PageId) {
     frame.discard_changes(page);
-    let mut entry = pool.table().entry(page);
+    let mut entry = pool.table().lock_entry(page);
     let unlink = entry.prepare_unlink(frame.id);
     let mut header = frame.header.lock();
     if *header != Some(page) {

@@ -5,12 +5,15 @@ mod scenarios;
 pub mod split_points;
 mod variants;
 
-use latchwork_harness::Suite;
+use latchwork_harness::{Sources, Suite};
 
 pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);
+    let kernel = Sources::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."), "src");
+    let behind_features = &["src/internals", "src/store/raw", "src/variants"];
+    suite.audits(kernel.leaving_out(behind_features).notes("verify/audit.toml"));
     suite
 }
 

@@ -42,6 +42,14 @@ impl Decisions {
         if decision.options == options { Ok(decision.taken) } else { Err(NotDeterministic) }
     }
 
+    /// Follows the path, and past its end takes what `ask` says, with no other option to try.
+    pub(super) fn settle(&mut self, ask: impl FnOnce() -> bool) -> Result<bool, NotDeterministic> {
+        if self.next == self.path.len() {
+            self.path.push(Decision { taken: ask().into(), options: 2, is_open: false });
+        }
+        self.pick(2, false).map(|taken| taken == 1)
+    }
+
     /// Notes a choice that a sampler made.
     pub(super) fn record(&mut self, taken: usize, options: usize) {
         self.path.push(Decision { taken, options, is_open: false });

@@ -1,15 +1,16 @@
 //! One execution under loom or shuttle: set-up, the scheduled actors, and the final check.
 
 use std::cell::{Cell, RefCell};
+use std::hash::Hash;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use latchwork_facade::model::{self, Backend, Hold, Object, Scheduler, Site, rules};
+use latchwork_facade::model::{self, Access, Backend, Hold, Object, Scheduler, Site, rules};
 use latchwork_facade::sync::Label;
 
 use super::locks::{Locks, ObjectId};
-use super::trace::{Action, Recorded};
+use super::trace::{self, Action, Recorded};
 use super::{DEADLOCK, Run};
 use crate::bug::Weakening;
 use crate::job::{Checker, Position};
@@ -18,13 +19,14 @@ use crate::play::{Outcome, Part};
 /// Loom's clocks overflow at about three times this many steps.
 const MOST_STEPS: usize = 20_000;
 
-/// What differs between the checkers. The defaults describe sequentially consistent memory.
+/// What differs between the checkers.
 pub(super) trait Engine {
     /// Another actor may run here, if the object is `focused`.
     fn point(&self, actor: usize, object: ObjectId, focused: bool);
     /// Runs other actors until `actor` is woken or can go on.
     fn block(&self, actor: usize, object: ObjectId, focused: bool);
     fn position(&self) -> Position;
+    fn most_actors(&self) -> usize;
 
     /// `actor` could now go on, if it was blocked.
     fn wake(&self, _actor: usize) {}
@@ -32,20 +34,20 @@ pub(super) trait Engine {
     fn choose(&self, _options: usize) -> usize {
         0
     }
+    /// The answer of `ask`, which must stay the same while later choices are explored.
+    fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
+        ask()
+    }
+
     /// A scheduling point and a load. Returns an older value, or `None` for the newest.
-    fn load(&self, actor: usize, object: ObjectId, _: Ordering, focused: bool) -> Option<u64> {
-        self.point(actor, object, focused);
-        None
-    }
-    fn store(&self, _actor: usize, _: ObjectId, _old: u64, _: Ordering) {}
-    fn modify(&self, _actor: usize, _: ObjectId, _old: u64, _new: Option<u64>, _: Ordering) {}
-    fn fence(&self, _: Ordering) {}
-    fn acquire(&self, _: ObjectId, _: Hold) {}
-    fn release(&self, _: ObjectId, _: Hold) {}
+    fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64>;
+    fn store(&self, actor: usize, object: ObjectId, old: u64, order: Ordering);
+    fn modify(&self, actor: usize, object: ObjectId, old: u64, new: Option<u64>, order: Ordering);
+    fn fence(&self, actor: usize, order: Ordering);
+    fn acquire(&self, actor: usize, object: ObjectId, hold: Hold);
+    fn release(&self, actor: usize, object: ObjectId, hold: Hold);
     /// Whether this access to plain memory is unordered with an earlier one.
-    fn races(&self, _: ObjectId, _writes: bool) -> bool {
-        false
-    }
+    fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,6 +106,8 @@ impl Execution {
         model::install(Some(execution.clone()));
 
         let cast = execution.require((run.scenario.set_up)());
+        let (most, checker) = (execution.engine.most_actors(), run.job.checker);
+        assert!(cast.names.len() <= most, "{checker} runs at most {most} actors");
         let parker = |_| Rc::new(Object::new(Label::new("park token")));
         execution.parkers.replace(cast.names.iter().map(parker).collect());
         execution.locks.replace(Locks::new(cast.names.len()));
@@ -121,6 +125,7 @@ impl Execution {
         self.locks.borrow_mut().end(actor);
         self.refuse_deadlock();
         if self.locks.borrow().all_ended() {
+            self.run.surveying(|survey| survey.note_execution(&self.steps.borrow()));
             self.phase.set(Phase::Check);
             self.require(self.check.take().expect("only the last actor checks")());
             model::install(None);
@@ -141,8 +146,7 @@ impl Execution {
     }
 
     pub(super) fn fail(&self, rule: &str, message: String) -> ! {
-        let names = self.names.borrow();
-        let steps = self.steps.borrow().iter().map(|step| step.in_words(&names)).collect();
+        let steps = trace::in_words(&self.steps.borrow(), &self.names.borrow(), rule);
         self.run.fail(rule, message, steps, Some(self.engine.position()))
     }
 
@@ -152,9 +156,10 @@ impl Execution {
         }
     }
 
-    pub(super) fn record(&self, action: Action, label: Option<Label>, site: Site) {
+    pub(super) fn record(&self, action: Action, access: Option<Access<'_>>, site: Site) {
         let actor = (self.phase.get() == Phase::Actors).then(|| self.actor.get());
-        self.steps.borrow_mut().push(Recorded { actor, action, label, site });
+        let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
+        self.steps.borrow_mut().push(Recorded { actor, action, label, object, site });
         if self.steps.borrow().len() > MOST_STEPS {
             let message = format!("one execution took over {MOST_STEPS} steps: does a loop spin?");
             self.fail("too-many-steps", message);
@@ -168,6 +173,7 @@ impl Execution {
         if object.tag() >> ID_BITS != self.serial {
             object.set_tag(self.serial << ID_BITS | first_users.len() as u64);
             first_users.push(self.actor.get());
+            self.run.saw_object(object.label().name());
         }
         let id = (object.tag() % (1 << ID_BITS)) as usize;
         if first_users[id] != self.actor.get() && self.run.job.checker != Checker::Crash {
@@ -176,8 +182,19 @@ impl Execution {
         id
     }
 
+    pub(super) fn is_past_set_up(&self) -> bool {
+        self.phase.get() != Phase::SetUp
+    }
+
     pub(super) fn weakening(&self) -> Option<Weakening> {
-        self.run.bug.as_ref().filter(|_| self.phase.get() != Phase::SetUp)?.weakening
+        self.run.bug.as_ref().filter(|_| self.is_past_set_up())?.weakening
+    }
+
+    /// False the first time in a job. The random numbers to come are part of the state.
+    pub(super) fn has_checked(&self, state: impl Hash) -> bool {
+        assert!(self.phase.get() == Phase::Check, "`once_for` is for the final check");
+        let state = (state, self.random.borrow().get_seed());
+        self.engine.settle(&mut || !self.run.is_new(&state))
     }
 
     pub(super) fn lock_waits(&self) -> usize {
@@ -197,7 +214,7 @@ impl Backend for Execution {
     }
 
     fn is_armed(&self, bug: &str) -> bool {
-        self.phase.get() != Phase::SetUp && self.run.is_armed(bug)
+        self.is_past_set_up() && self.run.is_armed(bug)
     }
 
     fn mark(&self, name: &'static str, site: Site) {

@@ -12,6 +12,8 @@
 //!    ahead by the root thread, as loom's causality check demands, and handed out on first use.
 //! 5. A store is ordered after the newest write. Otherwise loom can place it between a
 //!    read-modify-write's two halves, and report a value that no machine could produce.
+//! 6. A `SeqCst` load sees nothing older than the last `SeqCst` write. Loom alone would take both
+//!    for acquire and release, and fail correct code.
 //!
 //! The canaries in the `sync` area fail without these.
 
@@ -19,7 +21,7 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 
 use corosensei::stack::DefaultStack;
 use latchwork_facade::model::Hold;
@@ -27,9 +29,9 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU32;
 
 use super::Run;
-use super::STACK_BYTES;
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
+use super::{STACK_BYTES, grown_to};
 use crate::job::Position;
 use crate::scenario::Extent;
 
@@ -88,7 +90,6 @@ fn root(run: &Arc<Run>) {
     let engine = Rc::new(Loom::new(supply, run.executions() + 1));
     let begin = || Execution::begin(run, engine.clone());
     let bodies = SET_UP_STACK.with_borrow_mut(|stack| corosensei::on_stack(stack, begin));
-    assert!(bodies.len() <= MOST_ACTORS, "loom runs at most {MOST_ACTORS} actors");
     // Without a step of the root's to return to, loom never tries another actor first.
     read_newest(&AtomicU32::new(0), Relaxed);
     for body in bodies {
@@ -138,13 +139,6 @@ impl<T> Supply<T> {
     }
 }
 
-fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= items.len() {
-        items.resize_with(index + 1, T::default);
-    }
-    &mut items[index]
-}
-
 #[derive(Clone, Copy)]
 enum Role {
     Shadow,
@@ -158,6 +152,7 @@ struct History {
     /// The value that each write replaced.
     overwritten: Vec<u64>,
     last_writer: Option<usize>,
+    last_seq_cst_write: u32,
     has_raced: bool,
 }
 
@@ -198,11 +193,15 @@ impl Loom {
         self.history(object, |history| history.last_writer.is_some_and(|last| last != actor))
     }
 
-    fn number_write(&self, actor: usize, object: ObjectId, old: u64) -> u32 {
+    fn number_write(&self, actor: usize, object: ObjectId, old: u64, order: Ordering) -> u32 {
         self.history(object, |history| {
             history.last_writer = Some(actor);
             history.overwritten.push(old);
-            history.overwritten.len() as u32
+            let write = history.overwritten.len() as u32;
+            if order == SeqCst {
+                history.last_seq_cst_write = write;
+            }
+            write
         })
     }
 }
@@ -232,6 +231,10 @@ impl Engine for Loom {
         Position::Execution(self.number)
     }
 
+    fn most_actors(&self) -> usize {
+        MOST_ACTORS
+    }
+
     fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
         if !focused {
             self.point(actor, object, false);
@@ -242,6 +245,10 @@ impl Engine for Loom {
         // A second one at the shadow would only have loom repeat every schedule.
         let write = self.atomics.get(Self::key(object, Role::Writes))?.load(order);
         self.point(actor, object, false);
+        if order == SeqCst && write < self.history(object, |history| history.last_seq_cst_write) {
+            self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
+            return None;
+        }
         // An execution that ran short has lost orderings, so its stale values may be impossible.
         let stale =
             self.history(object, |history| history.overwritten.get(write as usize).copied());
@@ -250,7 +257,7 @@ impl Engine for Loom {
 
     fn store(&self, actor: usize, object: ObjectId, old: u64, order: Ordering) {
         let is_behind = self.was_written_by_another(actor, object);
-        let write = self.number_write(actor, object, old);
+        let write = self.number_write(actor, object, old, order);
         self.quietly(object, Role::Writes, |atomic| {
             if is_behind {
                 read_newest(atomic, Relaxed);
@@ -260,18 +267,18 @@ impl Engine for Loom {
     }
 
     fn modify(&self, actor: usize, object: ObjectId, old: u64, new: Option<u64>, order: Ordering) {
-        let write = new.map(|_| self.number_write(actor, object, old));
+        let write = new.map(|_| self.number_write(actor, object, old, order));
         self.quietly(object, Role::Writes, |atomic| match write {
             Some(write) => _ = atomic.swap(write, order),
             None => read_newest(atomic, order),
         });
     }
 
-    fn fence(&self, order: Ordering) {
+    fn fence(&self, _actor: usize, order: Ordering) {
         loom::sync::atomic::fence(order);
     }
 
-    fn acquire(&self, object: ObjectId, hold: Hold) {
+    fn acquire(&self, _actor: usize, object: ObjectId, hold: Hold) {
         let shared_releases = (hold != Hold::Shared).then_some(Role::SharedReleases);
         for role in [Role::Writes].into_iter().chain(shared_releases) {
             if self.atomics.is_given(Self::key(object, role)) {
@@ -280,12 +287,12 @@ impl Engine for Loom {
         }
     }
 
-    fn release(&self, object: ObjectId, hold: Hold) {
+    fn release(&self, _actor: usize, object: ObjectId, hold: Hold) {
         let role = if hold == Hold::Shared { Role::SharedReleases } else { Role::Writes };
         self.quietly(object, role, |atomic| _ = atomic.swap(0, Release));
     }
 
-    fn races(&self, object: ObjectId, writes: bool) -> bool {
+    fn races(&self, _actor: usize, object: ObjectId, writes: bool) -> bool {
         let Some(cell) = self.cells.get(object) else { return false };
         // Loom leaves a cell unusable once it has reported it.
         if RAN_SHORT.get() || self.history(object, |history| history.has_raced) {

@@ -3,6 +3,7 @@
 //! A failure never returns to the checker. Unwinding through a half-run model panics again or
 //! hangs, so [`Run::fail`] hands the result to a function that ends the process.
 
+mod clocks;
 mod decisions;
 mod execution;
 mod locks;
@@ -10,18 +11,22 @@ mod loom_engine;
 mod operations;
 mod run;
 mod shuttle_engine;
+mod survey;
 mod threads;
 mod trace;
 mod unobserved;
 
 use std::cell::Cell;
+use std::hash::Hash;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 pub use unobserved::unobserved;
 
+use crate::audit::Change;
 use crate::bug::Weakening;
 use crate::job::Checker;
+use crate::play::Outcome;
 use crate::result::JobResult;
 use execution::Execution;
 pub(crate) use run::Run;
@@ -71,6 +76,16 @@ pub fn panic_breaks<T>(rule: &'static str, work: impl FnOnce() -> T) -> T {
 /// Under the crash checker, each of `options` in turn. Elsewhere the first.
 pub fn each_of<T: Copy>(options: &[T]) -> T {
     options[choose_fault(options.len()).unwrap_or(0)]
+}
+
+/// For a final check: runs `check`, unless this call has been given an equal `state` in an earlier
+/// execution of the job. Whatever `check` depends on must be in `state`, or the same in every
+/// execution. Under the crash checker, the faults that `check` would explore are skipped with it.
+#[track_caller]
+pub fn once_for(state: impl Hash, check: impl FnOnce() -> Outcome) -> Outcome {
+    let site = Location::caller();
+    let is_repeat = Execution::current().is_some_and(|it| it.has_checked((site, state)));
+    if is_repeat { Ok(()) } else { check() }
 }
 
 /// Runs `call`. Also returns the numbers of its first and last steps, or else of the next step.
@@ -124,6 +139,27 @@ pub(crate) fn saw_fault() {
 
 pub(crate) fn weakening() -> Option<Weakening> {
     Execution::current().as_ref().map(Rc::as_ref)?.weakening()
+}
+
+/// Whether the audit has the simulated disk ignore the caller's sync.
+#[track_caller]
+pub(crate) fn ignores_sync() -> bool {
+    let (site, execution) = (Location::caller(), Execution::current());
+    execution.filter(|execution| execution.is_past_set_up()).is_some_and(|execution| {
+        execution.run.surveying(|survey| survey.note_sync(site));
+        execution.run.change_at(site) == Some(Change::IgnoreSync)
+    })
+}
+
+pub(crate) fn saw_power_loss() {
+    Run::current().inspect(|run| run.surveying(survey::Survey::note_power_loss));
+}
+
+fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= items.len() {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
 }
 
 pub(crate) fn seed() -> u64 {

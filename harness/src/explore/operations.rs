@@ -9,11 +9,12 @@ use super::DATA_RACE;
 use super::execution::Execution;
 use super::locks::{ObjectId, Want};
 use super::trace::Action;
+use crate::audit::Change;
 use crate::bug::Weakening;
 
 impl Execution {
     fn step(&self, action: Action, access: Access<'_>) {
-        self.record(action, Some(access.label), access.site);
+        self.record(action, Some(access), access.site);
     }
 
     fn is_focused(&self, access: Access<'_>) -> bool {
@@ -54,13 +55,29 @@ impl Execution {
         actors.filter(|&actor| locks.can_run(actor)).for_each(|actor| self.engine.wake(actor));
     }
 
-    /// What is left of a hold under the armed bug.
+    /// What is left of a hold under the armed bug or the audit.
     fn weakened_hold(&self, access: Access<'_>, hold: Hold) -> Option<Hold> {
-        match self.weakening() {
-            Some(Weakening::SkipLock(name)) if name == access.label.name() => None,
-            Some(Weakening::ShareLock(name)) if name == access.label.name() => Some(Hold::Shared),
+        let name = access.label.name();
+        match (self.weakening(), self.run.change_at(access.site)) {
+            (Some(Weakening::SkipLock(skipped)), _) if skipped == name => None,
+            (Some(Weakening::ShareLock(shared)), _) if shared == name => Some(Hold::Shared),
+            (_, Some(Change::SkipLock)) => None,
+            (_, Some(Change::ShareLock)) => Some(Hold::Shared),
             _ => Some(hold),
         }
+    }
+
+    /// As `weakened_hold`. See [`Change::applied_to`] for `acquire_release`.
+    fn weakened_order(
+        &self,
+        access: Access<'_>,
+        order: Ordering,
+        acquire_release: Ordering,
+    ) -> Ordering {
+        if self.weakening() == Some(Weakening::Relaxed(access.label.name())) {
+            return Ordering::Relaxed;
+        }
+        self.run.change_at(access.site).map_or(order, |it| it.applied_to(order, acquire_release))
     }
 
     fn skip_lock(&self, access: Access<'_>) -> Grant {
@@ -71,13 +88,14 @@ impl Execution {
 
     fn grant(&self, access: Access<'_>, object: ObjectId, hold: Hold, asked: Hold) -> Grant {
         self.locks.borrow_mut().take(self.actor.get(), object, hold);
-        self.engine.acquire(object, hold);
+        self.engine.acquire(self.actor.get(), object, hold);
         self.step(Action::Locks(hold), access);
         if hold == asked { Grant::AsAsked } else { Grant::Weakened }
     }
 
     fn refuse_race(&self, access: Access<'_>, object: ObjectId, writes: bool) {
-        if self.engine.races(object, writes) && !self.run.reach(DATA_RACE) {
+        let races = self.engine.races(self.actor.get(), object, writes);
+        if races && !self.run.reach(DATA_RACE) && !self.run.allows(DATA_RACE) {
             self.step(Action::Touches { writes }, access);
             let (who, label) = (self.names.borrow()[self.actor.get()], access.label);
             let verb = if writes { "writes" } else { "reads" };
@@ -89,11 +107,10 @@ impl Execution {
 
 impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {
-        let relaxed = self.weakening() == Some(Weakening::Relaxed(access.label.name()));
-        let effective = |order| if relaxed { Ordering::Relaxed } else { order };
+        let effective = |order, ceiling| self.weakened_order(access, order, ceiling);
         let (value, action) = match op {
             AtomicOp::Load(order) => {
-                let order = effective(order);
+                let order = effective(order, Ordering::Acquire);
                 let (me, object) = (self.actor.get(), self.identify(access.object));
                 let stale = self.engine.load(me, object, order, self.is_focused(access));
                 self.actor.set(me);
@@ -102,7 +119,8 @@ impl Scheduler for Execution {
                 (value, Action::Load { value, newest, order })
             }
             AtomicOp::Store(value, order) => {
-                let ((me, object), order) = (self.point(access), effective(order));
+                let ((me, object), order) =
+                    (self.point(access), effective(order, Ordering::Release));
                 self.engine.store(me, object, word.get(), order);
                 word.set(value);
                 (value, Action::Store { value, order })
@@ -110,7 +128,10 @@ impl Scheduler for Execution {
             AtomicOp::Modify { success, failure, change } => {
                 let ((me, object), old) = (self.point(access), word.get());
                 let new = change(old);
-                let order = effective(if new.is_some() { success } else { failure });
+                let order = match new {
+                    Some(_) => effective(success, Ordering::AcqRel),
+                    None => effective(failure, Ordering::Acquire),
+                };
                 self.engine.modify(me, object, old, new, order);
                 word.set(new.unwrap_or(old));
                 (old, Action::Modify { old, new, order })
@@ -121,8 +142,10 @@ impl Scheduler for Execution {
     }
 
     fn fence(&self, order: Ordering, site: Site) {
-        self.engine.fence(order);
-        self.record(Action::Fence(order), None, site);
+        if self.run.change_at(site) != Some(Change::DropFence) {
+            self.engine.fence(self.actor.get(), order);
+            self.record(Action::Fence(order), None, site);
+        }
     }
 
     fn refused(&self, access: Access<'_>, hold: Hold) {
@@ -158,7 +181,7 @@ impl Scheduler for Execution {
         let Some(hold) = self.weakened_hold(access, asked) else { return };
         let was_held = self.locks.borrow_mut().release(me, object);
         assert!(was_held, "{} was locked by the set-up, which must hold nothing", access.label);
-        self.engine.release(object, hold);
+        self.engine.release(me, object, hold);
         self.step(Action::Unlocks, access);
         self.wake_unblocked();
     }
@@ -184,14 +207,14 @@ impl Scheduler for Execution {
         let access = Access { object: &parker, label: parker.label(), site };
         let (me, object) = self.wait_for(Want::ParkToken, access);
         self.locks.borrow_mut().set_token(me, false);
-        self.engine.acquire(object, Hold::Exclusive);
+        self.engine.acquire(me, object, Hold::Exclusive);
     }
 
     fn unpark(&self, actor: usize, site: Site) {
         let parker = Rc::clone(&self.parkers.borrow()[actor]);
-        let (_, object) = self.point(Access { object: &parker, label: parker.label(), site });
+        let (me, object) = self.point(Access { object: &parker, label: parker.label(), site });
         self.locks.borrow_mut().set_token(actor, true);
-        self.engine.release(object, Hold::Exclusive);
+        self.engine.release(me, object, Hold::Exclusive);
         self.record(Action::Unparks(self.names.borrow()[actor]), None, site);
         self.wake_unblocked();
     }

@@ -1,9 +1,17 @@
 //! What lasts across the executions of one job: counts, coverage, and the way out on failure.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
+use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use std::sync::{Arc, Mutex};
+
+use latchwork_facade::model::Site;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::survey::Survey;
+use crate::audit::Change;
 use crate::bug::Bug;
 use crate::job::{Checker, Job, Position};
 use crate::result::{JobResult, Step, Verdict, Violation};
@@ -46,6 +54,10 @@ pub(crate) struct Run {
     marks: Checklist,
     focus: Checklist,
     interfered: AtomicBool,
+    objects: Mutex<BTreeSet<&'static str>>,
+    /// The 128-bit hash of each state given to `once_for`.
+    checked: Mutex<HashSet<u128>>,
+    survey: Option<Mutex<Survey>>,
     on_failure: OnFailure,
 }
 
@@ -73,8 +85,11 @@ impl Run {
             extent: scenario.extent(job),
             executions: AtomicU64::new(0),
             marks: Checklist::new(scenario.marks, excused),
-            focus: Checklist::new(scenario.focus_under(job.checker), excused),
+            focus: Checklist::new(scenario.focus_in(job), excused),
             interfered: AtomicBool::new(false),
+            objects: Mutex::default(),
+            checked: Mutex::default(),
+            survey: job.surveys.then(Mutex::default),
             on_failure: exit,
         }
     }
@@ -119,8 +134,30 @@ impl Run {
         self.interfered.store(true, Relaxed);
     }
 
+    pub(super) fn saw_object(&self, label: &'static str) {
+        self.objects.lock().expect("a panic ends the job").insert(label);
+    }
+
     pub(super) fn is_armed(&self, bug: &str) -> bool {
         self.bug.as_ref().is_some_and(|armed| armed.name == bug)
+    }
+
+    /// What the audit does to this site.
+    pub(super) fn change_at(&self, site: Site) -> Option<Change> {
+        self.job.weakened.as_ref()?.change_at(site)
+    }
+
+    pub(super) fn surveying(&self, note: impl FnOnce(&mut Survey)) {
+        if let Some(survey) = &self.survey {
+            note(&mut survey.lock().expect("a panic ends the job"));
+        }
+    }
+
+    /// True the first time that it is given each state.
+    pub(super) fn is_new(&self, state: impl Hash) -> bool {
+        let mut hasher = Xxh3Default::new();
+        state.hash(&mut hasher);
+        self.checked.lock().expect("a panic ends the job").insert(hasher.digest128())
     }
 
     pub(super) fn allows(&self, rule: &str) -> bool {
@@ -145,11 +182,15 @@ impl Run {
         if let Some(gap) = self.coverage_gap().filter(|_| self.job.only.is_none()) {
             self.fail(PROVED_NOTHING, gap, Vec::new(), None);
         }
-        self.result(match self.extent {
+        let mut result = self.result(match self.extent {
             Extent::Everything if self.focus.0.is_empty() => Verdict::Exhaustive,
             Extent::Everything | Extent::Preemptions(_) => Verdict::Bounded,
             Extent::Samples(_) => Verdict::Sampled,
-        })
+        });
+        let objects = self.objects.lock().expect("a panic ends the job");
+        result.objects = objects.iter().map(|&label| label.to_owned()).collect();
+        self.surveying(|survey| result.survey = Some(survey.finish()));
+        result
     }
 
     fn coverage_gap(&self) -> Option<String> {
@@ -164,7 +205,9 @@ impl Run {
         if let Some(label) = self.focus.first_missing() {
             return Some(format!("the focus names {label:?}, which no actor touched"));
         }
-        self.marks.first_missing().map(|mark| format!("no execution reached the mark {mark:?}"))
+        // The marks are for the declared bound, which `--deep` also runs.
+        let mark = self.marks.first_missing().filter(|_| !self.job.ignores_focus);
+        mark.map(|mark| format!("no execution reached the mark {mark:?}"))
     }
 
     fn result(&self, verdict: Verdict) -> JobResult {

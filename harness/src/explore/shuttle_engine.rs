@@ -6,15 +6,18 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use latchwork_facade::model::Hold;
 use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 
 use super::Run;
+use super::clocks::{self, Clocks};
 use super::decisions::{Decisions, NotDeterministic};
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
-use crate::job::Position;
+use crate::job::{Checker, Position};
 use crate::scenario::Extent;
 
 /// Finds bugs that need up to this many orderings between actors.
@@ -30,6 +33,9 @@ thread_local! {
 pub(super) fn explore(run: &Arc<Run>) {
     let (decisions, strategy) = match (&run.job.only, run.extent) {
         (Some(Position::Picks(picks)), _) => (Decisions::replaying(picks), Strategy::Replay),
+        (Some(Position::Guided(bytes)), _) => {
+            (Decisions::default(), Strategy::Follow(bytes.clone().into_iter(), 0))
+        }
         (_, Extent::Samples(count)) => {
             let pct = PctScheduler::new_from_seed(run.job.seed, PCT_DEPTH, count as usize);
             (Decisions::default(), Strategy::Sample(Box::new(pct)))
@@ -41,8 +47,9 @@ pub(super) fn explore(run: &Arc<Run>) {
             (Decisions::default(), Strategy::Search { bound: 0, last: u32::MAX })
         }
     };
-    let decisions = RefCell::new(decisions);
-    let engine = Rc::new(Shuttle { run: Arc::clone(run), decisions, started: Cell::new(0) });
+    let (decisions, clocks) = (RefCell::new(decisions), RefCell::new(Clocks::new()));
+    let engine =
+        Rc::new(Shuttle { run: Arc::clone(run), decisions, clocks, started: Cell::new(0) });
     ENGINE.set(Some(Rc::clone(&engine)));
 
     let mut config = shuttle::Config::new();
@@ -53,6 +60,7 @@ pub(super) fn explore(run: &Arc<Run>) {
     shuttle::Runner::new(scheduler, config).run(|| {
         let engine = ENGINE.with_borrow(Clone::clone).expect("set above");
         engine.started.set(0);
+        engine.clocks.replace(Clocks::new());
         for body in Execution::begin(&engine.run, engine.clone()) {
             shuttle::thread::spawn(body);
         }
@@ -63,6 +71,7 @@ pub(super) fn explore(run: &Arc<Run>) {
 struct Shuttle {
     run: Arc<Run>,
     decisions: RefCell<Decisions>,
+    clocks: RefCell<Clocks>,
     /// A bit for each actor that has taken a step.
     started: Cell<u64>,
 }
@@ -103,12 +112,64 @@ impl Engine for Shuttle {
     fn choose(&self, options: usize) -> usize {
         self.pick(options, true)
     }
+
+    fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
+        // Only the crash checker makes choices in a final check.
+        if self.run.job.checker != Checker::Crash {
+            return ask();
+        }
+        let settled = self.decisions.borrow_mut().settle(ask);
+        self.deterministic(settled)
+    }
+
+    fn most_actors(&self) -> usize {
+        clocks::MOST_ACTORS
+    }
+
+    fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
+        self.point(actor, object, focused);
+        self.clocks.borrow_mut().load(actor, object, order);
+        None
+    }
+
+    fn store(&self, actor: usize, object: ObjectId, _old: u64, order: Ordering) {
+        self.clocks.borrow_mut().store(actor, object, order);
+    }
+
+    fn modify(&self, actor: usize, object: ObjectId, _old: u64, new: Option<u64>, order: Ordering) {
+        let mut clocks = self.clocks.borrow_mut();
+        clocks.load(actor, object, order);
+        if new.is_some() {
+            clocks.modify(actor, object, order);
+        }
+    }
+
+    fn fence(&self, actor: usize, order: Ordering) {
+        self.clocks.borrow_mut().fence(actor, order);
+    }
+
+    fn acquire(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.clocks.borrow_mut().acquire(actor, object, hold);
+    }
+
+    fn release(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.clocks.borrow_mut().release(actor, object, hold);
+    }
+
+    fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        self.clocks.borrow_mut().races(actor, object, writes)
+    }
 }
 
 enum Strategy {
-    Search { bound: u32, last: u32 },
+    Search {
+        bound: u32,
+        last: u32,
+    },
     Sample(Box<PctScheduler>),
     Replay,
+    /// The bytes of a [`Position::Guided`], and how long the running actor has yet to go on.
+    Follow(std::vec::IntoIter<u8>, u8),
 }
 
 struct Schedules {
@@ -136,6 +197,18 @@ impl Schedules {
                 pick
             }
             Strategy::Replay => self.engine.pick(tasks.len(), false),
+            Strategy::Follow(bytes, steps_left) => {
+                let pick = if is_preemptive && *steps_left > 0 {
+                    *steps_left -= 1;
+                    0
+                } else {
+                    let pick = usize::from(bytes.next().unwrap_or(0)) % tasks.len();
+                    *steps_left = bytes.next().unwrap_or(0);
+                    pick
+                };
+                self.engine.decisions.borrow_mut().record(pick, tasks.len());
+                pick
+            }
         }
     }
 }

@@ -90,7 +90,8 @@ impl Backend for Jostler {
         if self.role == Role::Actor {
             match self.random.borrow_mut().u8(..64) {
                 0 => std::thread::sleep(NAP),
-                1..8 => std::thread::yield_now(),
+                // Not a yield, which beside another busy process costs a whole time slice.
+                pause @ 1..8 => (0..1 << pause).for_each(|_| std::hint::spin_loop()),
                 _ => {}
             }
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use latchwork_facade::model::{Hold, Site};
 use latchwork_facade::sync::Label;
 
+use super::locks::ObjectId;
 use crate::result::Step;
 
 pub(super) enum Action {
@@ -30,6 +31,8 @@ pub(super) struct Recorded {
     pub actor: Option<usize>,
     pub action: Action,
     pub label: Option<Label>,
+    /// Steps on one object have the same number, whatever its label at the time.
+    pub object: Option<ObjectId>,
     pub site: Site,
 }
 
@@ -70,8 +73,13 @@ impl Action {
     }
 }
 
+/// The steps of an execution that broke `_rule`.
+pub(super) fn in_words(steps: &[Recorded], actors: &[&str], _rule: &str) -> Vec<Step> {
+    steps.iter().map(|step| step.in_words(actors)).collect()
+}
+
 impl Recorded {
-    pub(super) fn in_words(&self, actors: &[&str]) -> Step {
+    fn in_words(&self, actors: &[&str]) -> Step {
         Step {
             actor: self.actor.map_or("check", |actor| actors[actor]).to_owned(),
             action: self.action.in_words(),

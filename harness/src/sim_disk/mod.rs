@@ -20,6 +20,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -117,6 +118,13 @@ impl Default for SimDisk {
     }
 }
 
+/// Of the contents, synced and unsynced: what a [`copy`](Self::copy) would have.
+impl Hash for SimDisk {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.machine().state.hash(hasher);
+    }
+}
+
 impl SimDisk {
     fn holding(state: State) -> Self {
         let machine = Mutex::new(Machine { state, ..Machine::default() });
@@ -185,6 +193,7 @@ impl SimDisk {
         let keeps = choose_survivors(survivors, machine.state.unsynced_changes());
         let lost = machine.state.lose_power(&keeps);
         drop(machine);
+        explore::saw_power_loss();
         explore::note(|| match lost.is_empty() {
             true => "power loss: nothing is lost".into(),
             false => format!("power loss: loses {}", lost.join(", ")),
@@ -296,7 +305,7 @@ impl Disk for SimDisk {
 
     fn sync_names(&self) -> io::Result<()> {
         let mut machine = self.attempt(Effect::Changes, || "syncs the names".into())?;
-        if explore::weakening() != Some(Weakening::IgnoreNameSync) {
+        if !explore::ignores_sync() && explore::weakening() != Some(Weakening::IgnoreNameSync) {
             machine.state.sync_names();
         }
         Ok(())
@@ -377,6 +386,7 @@ impl File for SimFile {
         let mut machine = self.disk.machine();
         let file = machine.state.file(self.inode);
         match (fault, explore::weakening()) {
+            (None, _) if explore::ignores_sync() => {}
             (None, Some(Weakening::IgnoreSync(start))) if self.name.starts_with(start) => {}
             (None, Some(Weakening::IgnoreLengthSync(start))) if self.name.starts_with(start) => {
                 file.sync_without_length();

@@ -8,14 +8,14 @@ const SECTOR: usize = 512;
 
 pub(super) type Inode = usize;
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 enum Unsynced {
     Sector { start: usize, bytes: Arc<[u8]> },
     Length(usize),
 }
 
 /// The contents are shared until written, since every execution copies a fixture's disk.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Hash)]
 pub(super) struct Contents {
     cached: Arc<Vec<u8>>,
     durable: Arc<Vec<u8>>,
@@ -91,7 +91,7 @@ impl Contents {
 }
 
 /// A creation has no `from`, and a removal no `to`.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 struct Renaming {
     inode: Inode,
     from: Option<String>,
@@ -114,7 +114,7 @@ impl Renaming {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Hash)]
 pub(super) struct State {
     files: Vec<Contents>,
     cached: Names,

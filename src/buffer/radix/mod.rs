@@ -271,7 +271,7 @@ impl Table for RadixTable {
         self.frame_in(&trees, page).map(found);
     }
 
-    fn entry(&self, page: PageId) -> Box<dyn Entry + '_> {
+    fn lock_entry(&self, page: PageId) -> Box<dyn Entry + '_> {
         Box::new(self.lock(page))
     }
 

@@ -9,6 +9,7 @@ mod hash_crash;
 mod hash_split;
 mod heap;
 mod invalidation;
+mod ordering;
 mod shipping;
 mod standby;
 mod sync;
@@ -22,6 +23,7 @@ use latchwork_harness::Suite;
 
 pub(crate) fn add_all(suite: &mut Suite) {
     sync::add(suite);
+    ordering::add(suite);
     buffer::add(suite);
     invalidation::add(suite);
     wal::add(suite);

@@ -8,7 +8,7 @@ use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, each_of, ensure, reached,
 };
 
-use crate::fixture::aftermath::{Contents, Promises, open, opened, recover, restarted};
+use crate::fixture::aftermath::{Contents, Promises, after_recovery, after_restart, open, opened};
 use crate::fixture::hash::{INDEX, TheIndex, key_of};
 use crate::fixture::replica::{Follower, Replica, finds_watched};
 use crate::fixture::{OrBroken, no_damage, small_options, unless_disk_failed};
@@ -150,20 +150,25 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
         let (replica, live) = (follower.replica, follower.take_standby());
         let owed = if follower.disk.struck().is_none() { live.position() } else { start };
         let reopen = |disk: &SimDisk| open_standby(disk.clone(), &small_options(5));
-        let (_, mut standby) = recover(restarted(&follower.disk), second_faults, reopen)?;
-        let (mut index, resumed_at) = (standby.hash_index(INDEX).or_broken()?, standby.position());
-        ensure!(
-            resumed_at >= owed,
-            "acknowledged-work-survives",
-            "it went back from {owed} to {resumed_at}"
-        );
-        no_damage(&index.check()?)?;
-        finds_watched(replica, index.connect().lookup(&key_of(replica.watched[0])).or_broken()?)?;
-        standby.receive(&replica.stream[..]).or_broken()?;
-        if start < resumed_at && resumed_at < standby.position() {
-            reached("resumed in mid-stream");
-        }
-        replica.check_caught_up(&mut index)
+        after_recovery(&follower.disk, owed, second_faults, reopen, |_, mut standby| {
+            let (mut index, resumed_at) =
+                (standby.hash_index(INDEX).or_broken()?, standby.position());
+            ensure!(
+                resumed_at >= owed,
+                "acknowledged-work-survives",
+                "it went back from {owed} to {resumed_at}"
+            );
+            no_damage(&index.check()?)?;
+            finds_watched(
+                replica,
+                index.connect().lookup(&key_of(replica.watched[0])).or_broken()?,
+            )?;
+            standby.receive(&replica.stream[..]).or_broken()?;
+            if start < resumed_at && resumed_at < standby.position() {
+                reached("resumed in mid-stream");
+            }
+            replica.check_caught_up(&mut index)
+        })
     })
 }
 
@@ -186,20 +191,22 @@ fn promotion() -> Outcome<Cast> {
     })
     .actor("reader", |(follower, ..)| follower.look())
     .check(|(follower, promises, promoted)| {
-        let (disk, options) = (restarted(&follower.disk), small_options(16));
-        let store = match open(&disk, &options) {
-            Err(Error::IsStandby) => {
-                ensure!(
-                    promoted.get().is_none(),
-                    "acknowledged-work-survives",
-                    "the promotion was undone"
-                );
-                reached("still a standby");
-                opened(open_standby(disk, &options).and_then(Standby::promote))?
-            }
-            primary => opened(primary).inspect(|_| reached("promoted"))?,
-        };
-        promises.check(&TheIndex.audit(&store)?)
+        let (was_promoted, options) = (promoted.get().is_some(), small_options(16));
+        after_restart(&follower.disk, (&promises, was_promoted), |disk| {
+            let store = match open(&disk, &options) {
+                Err(Error::IsStandby) => {
+                    ensure!(
+                        !was_promoted,
+                        "acknowledged-work-survives",
+                        "the promotion was undone"
+                    );
+                    reached("still a standby");
+                    opened(open_standby(disk, &options).and_then(Standby::promote))?
+                }
+                primary => opened(primary).inspect(|_| reached("promoted"))?,
+            };
+            promises.check(&TheIndex.audit(&store)?)
+        })
     })
 }
 

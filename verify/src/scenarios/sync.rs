@@ -45,7 +45,7 @@ pub(super) fn add(suite: &mut Suite) {
             store_against_increment,
         ))
         .scenario(
-            loom(
+            both(
                 "sync/write-under-shared-lock",
                 "A write under a shared lock is a race",
                 write_under_shared_lock,
@@ -53,7 +53,7 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&[DATA_RACE]),
         )
         .scenario(
-            loom(
+            both(
                 "sync/plain-cell-race",
                 "Unordered writes to a plain cell are a race",
                 plain_writes,
@@ -67,7 +67,7 @@ pub(super) fn add(suite: &mut Suite) {
                 plain_writes,
             )
             .dfs_exhaustive()
-            .marks(&["an update was lost"]),
+            .marks(&["an update was lost", DATA_RACE]),
         )
         .scenario(
             loom("sync/weak-ordering", "A relaxed flag does not publish its data", || {
@@ -129,7 +129,7 @@ pub(super) fn add(suite: &mut Suite) {
         ),
     ] {
         let bug = Bug::new(name, about).weakens(weakening);
-        suite.bug(bug.caught_by("sync/locked-counter", DATA_RACE).only_under(&[Checker::Loom]));
+        suite.bug(bug.caught_by("sync/locked-counter", DATA_RACE));
     }
 }
 

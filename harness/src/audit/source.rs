@@ -1,0 +1,258 @@
+//! Finds the synchronisation sites in Rust source, by syntax alone.
+//!
+//! A site is a call that names an ordering, or has the name and arity of one of the facade's. A
+//! `#[track_caller]` function hands its sites on to its callers, as it does at run time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
+
+use proc_macro2::Span;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Expr, Signature, Token};
+
+use super::change::{Change, Place};
+
+/// A function's name, and its number of arguments apart from `self`.
+type Callee = (String, usize);
+
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub place: Place,
+    /// The function that it stands in.
+    pub function: String,
+    /// Such as `tail.lock`.
+    pub text: String,
+    pub changes: BTreeSet<Change>,
+    callee: Callee,
+    /// `None` inside a closure, which never hands a site on.
+    caller: Option<Callee>,
+}
+
+#[derive(Default)]
+pub(super) struct Scanner {
+    file: String,
+    function: String,
+    caller: Option<Callee>,
+    calls: Vec<Call>,
+    tracks_caller: BTreeSet<Callee>,
+}
+
+fn facade_changes((name, arguments): &Callee) -> &'static [Change] {
+    match (name.as_str(), arguments) {
+        ("lock" | "try_lock" | "read" | "try_read", 0) | ("read_as" | "try_read_as", 1) => {
+            &[Change::SkipLock]
+        }
+        ("write" | "try_write", 0) | ("write_as" | "try_write_as", 1) => {
+            &[Change::SkipLock, Change::ShareLock]
+        }
+        ("sync" | "sync_names", 0) => &[Change::IgnoreSync],
+        ("fence", 1) => &[Change::DropFence],
+        _ => &[],
+    }
+}
+
+fn last_name(expression: &Expr) -> Option<String> {
+    match expression {
+        Expr::Path(path) => Some(path.path.segments.last()?.ident.to_string()),
+        Expr::Field(field) => match &field.member {
+            syn::Member::Named(name) => Some(name.to_string()),
+            syn::Member::Unnamed(_) => last_name(&field.base),
+        },
+        Expr::Index(index) => last_name(&index.expr),
+        Expr::MethodCall(call) => Some(format!("{}()", call.method)),
+        _ => None,
+    }
+}
+
+fn ordering(argument: &Expr) -> Option<Ordering> {
+    let all = [Ordering::Acquire, Ordering::Release, Ordering::AcqRel, Ordering::SeqCst];
+    let name = last_name(argument)?;
+    all.into_iter().find(|order| format!("{order:?}") == name)
+}
+
+fn mentions(attributes: &[Attribute], words: &str) -> bool {
+    let text = |attribute: &Attribute| attribute.meta.span().source_text().unwrap_or_default();
+    attributes.iter().filter(|it| !it.path().is_ident("doc")).any(|it| text(it).contains(words))
+}
+
+fn is_test(attributes: &[Attribute]) -> bool {
+    mentions(attributes, "cfg(test)") || attributes.iter().any(|it| it.path().is_ident("test"))
+}
+
+impl Scanner {
+    pub(super) fn add(&mut self, file: &str, source: &str) -> syn::Result<()> {
+        file.clone_into(&mut self.file);
+        syn::parse_file(source).map(|parsed| self.visit_file(&parsed))
+    }
+
+    pub(super) fn sites(mut self) -> Vec<Call> {
+        let mut handed_on = BTreeMap::<Callee, BTreeSet<Change>>::new();
+        loop {
+            let before = handed_on.clone();
+            for call in &mut self.calls {
+                call.changes.extend(before.get(&call.callee).into_iter().flatten());
+                call.caller.take_if(|caller| !self.tracks_caller.contains(caller));
+                if let Some(caller) = &call.caller {
+                    handed_on.entry(caller.clone()).or_default().extend(&call.changes);
+                }
+            }
+            if handed_on == before {
+                self.calls.retain(|call| call.caller.is_none() && !call.changes.is_empty());
+                return self.calls;
+            }
+        }
+    }
+
+    fn within(&mut self, attributes: &[Attribute], signature: &Signature, body: &syn::Block) {
+        let callee = self.declare(attributes, signature);
+        let function = std::mem::replace(&mut self.function, callee.0.clone());
+        let caller = self.caller.replace(callee);
+        if !is_test(attributes) {
+            self.visit_block(body);
+        }
+        (self.function, self.caller) = (function, caller);
+    }
+
+    fn declare(&mut self, attributes: &[Attribute], signature: &Signature) -> Callee {
+        let arguments = signature.inputs.len() - usize::from(signature.receiver().is_some());
+        let callee = (signature.ident.to_string(), arguments);
+        if mentions(attributes, "track_caller") {
+            self.tracks_caller.insert(callee.clone());
+        }
+        callee
+    }
+
+    fn note(&mut self, at: Span, owner: Option<String>, name: String, arguments: &Arguments) {
+        let callee = (name, arguments.len());
+        let mut changes = BTreeSet::from_iter(facade_changes(&callee).iter().copied());
+        if changes.is_empty() {
+            changes.extend(arguments.iter().filter_map(ordering).flat_map(Change::steps_down_from));
+        }
+        let (line, column) = (at.start().line as u32, at.start().column as u32 + 1);
+        self.calls.push(Call {
+            place: Place { file: self.file.clone(), line, column },
+            function: self.function.clone(),
+            text: owner.map_or(callee.0.clone(), |owner| format!("{owner}.{}", callee.0)),
+            changes,
+            callee,
+            caller: self.caller.clone(),
+        });
+    }
+}
+
+type Arguments = Punctuated<Expr, Token![,]>;
+
+impl Visit<'_> for Scanner {
+    fn visit_item_mod(&mut self, module: &syn::ItemMod) {
+        if !is_test(&module.attrs) {
+            visit::visit_item_mod(self, module);
+        }
+    }
+
+    fn visit_item_fn(&mut self, function: &syn::ItemFn) {
+        self.within(&function.attrs, &function.sig, &function.block);
+    }
+
+    fn visit_impl_item_fn(&mut self, function: &syn::ImplItemFn) {
+        self.within(&function.attrs, &function.sig, &function.block);
+    }
+
+    fn visit_trait_item_fn(&mut self, function: &syn::TraitItemFn) {
+        match &function.default {
+            Some(body) => self.within(&function.attrs, &function.sig, body),
+            None => _ = self.declare(&function.attrs, &function.sig),
+        }
+    }
+
+    fn visit_expr_closure(&mut self, closure: &syn::ExprClosure) {
+        let caller = self.caller.take();
+        visit::visit_expr_closure(self, closure);
+        self.caller = caller;
+    }
+
+    /// What runs only under a seeded bug does not ship.
+    fn visit_expr_if(&mut self, branch: &syn::ExprIf) {
+        if matches!(&*branch.cond, Expr::Macro(call) if call.mac.path.is_ident("seeded_bug")) {
+            branch.else_branch.iter().for_each(|(_, otherwise)| self.visit_expr(otherwise));
+        } else {
+            visit::visit_expr_if(self, branch);
+        }
+    }
+
+    /// For `assert!`, `format!` and the like. Sites in any other macro come only from runs.
+    fn visit_macro(&mut self, call: &syn::Macro) {
+        let arguments = call.parse_body_with(Arguments::parse_terminated).unwrap_or_default();
+        arguments.iter().for_each(|argument| self.visit_expr(argument));
+    }
+
+    fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
+        let (owner, name) = (last_name(&call.receiver), call.method.to_string());
+        self.note(call.method.span(), owner, name, &call.args);
+        visit::visit_expr_method_call(self, call);
+    }
+
+    fn visit_expr_call(&mut self, call: &syn::ExprCall) {
+        if let Some(name) = last_name(&call.func) {
+            self.note(call.func.span(), None, name, &call.args);
+        }
+        visit::visit_expr_call(self, call);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sites(source: &str) -> Vec<String> {
+        let mut scanner = Scanner::default();
+        scanner.add("a.rs", source).unwrap();
+        let describe = |call: Call| {
+            let changes: Vec<_> = call.changes.iter().map(Change::to_string).collect();
+            format!("{} {} {} {}", call.place, call.function, call.text, changes.join("+"))
+        };
+        scanner.sites().into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn each_kind_of_site_is_found_where_the_compiler_puts_it() {
+        let source = "fn f() {
+a.b.swap(1, Ordering::AcqRel);
+fence(SeqCst);
+assert!(c.write().is_empty());
+file.sync();
+d.load(Relaxed); e.read(&mut bytes);
+}";
+        assert_eq!(
+            sites(source),
+            [
+                "a.rs:2:5 f b.swap acq-rel-to-acquire+acq-rel-to-release",
+                "a.rs:3:1 f fence drop-fence",
+                "a.rs:4:11 f c.write skip-lock+share-lock",
+                "a.rs:5:6 f file.sync ignore-sync",
+            ]
+        );
+    }
+
+    #[test]
+    fn track_caller_hands_sites_on_except_from_closures() {
+        let source = "fn top() { x.middle(1); x.middle(); }
+trait T { #[track_caller] fn middle(&self, n: u8); }
+impl T for X { fn middle(&self, n: u8) { bottom(); } }
+#[cfg_attr(feature = \"model\", track_caller)] fn bottom() {
+a.lock(); || b.load(Acquire); }";
+        assert_eq!(
+            sites(source),
+            ["a.rs:1:14 top x.middle skip-lock", "a.rs:5:16 bottom b.load acquire-to-relaxed"]
+        );
+    }
+
+    #[test]
+    fn tests_and_seeded_bugs_are_left_out() {
+        let source = "#[cfg(test)] mod tests { fn f() { a.lock(); } }
+fn g() { if seeded_bug!(\"x\") { b.lock(); } else {
+c.lock(); } }";
+        assert_eq!(sites(source), ["a.rs:3:3 g c.lock skip-lock"]);
+    }
+}
