@@ -57,7 +57,10 @@ fn cost(form: &Builtin, args: &[Node]) -> Option<u32> {
             (typing::common(found, &wanted)? == wanted).then_some(2)
         }
     };
-    form.takes.iter().zip(args).map(cost).sum()
+    // `'row ' || 1` is text. A literal is an array only beside one, or if nothing else fits.
+    let is_array = |arg: &Node| matches!(arg.of, Some(Type::Array(_)));
+    let lacks_array = form.takes.contains(&Slot::Array) && !args.iter().any(is_array);
+    form.takes.iter().zip(args).map(cost).chain(lacks_array.then_some(Some(4))).sum()
 }
 
 /// What [`Slot::Element`] stands for in this call.
