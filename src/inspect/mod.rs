@@ -17,6 +17,8 @@ use crate::store::Database;
 use crate::table::describe_image;
 pub use log::LogEntry;
 
+const POOL_PAGES: usize = 256;
+
 /// Describes pages and log records as far as they can be read. It never writes.
 ///
 /// ```
@@ -64,7 +66,7 @@ impl Inspector {
 
     /// Each data file's name, with the name of the table or index that it belongs to.
     pub fn owners(&self) -> Result<Vec<(String, String)>> {
-        let mut connection = Database::open_read_only(&self.path, &Options::default())?.connect();
+        let mut connection = self.database()?.connect();
         connection.begin()?.rollback();
         let files = connection.worker.named_files();
         Ok(files.into_iter().map(|(file, owner, _)| (file.to_string(), owner)).collect())
@@ -73,7 +75,7 @@ impl Inspector {
     /// `name` is a table's, an index's, or a file's such as `data-2`. A file's name works even if
     /// the database does not open, and then shows the page without what the log would redo.
     pub fn page(&self, name: &str, number: u32) -> Result<PageDescription> {
-        let database = Database::open_read_only(&self.path, &Options::default());
+        let database = self.database();
         let (mut disk, mut holding_rows) = (Arc::clone(&self.disk), Vec::new());
         let named = database.and_then(|database| {
             let pool = &database.shared.engine.pool;
@@ -111,6 +113,12 @@ impl Inspector {
             }
         }
         Ok(found)
+    }
+
+    /// Each call opens it anew, so its pool is small: setting up a large one would take longest.
+    fn database(&self) -> Result<Database> {
+        let page_size = self.page_size().unwrap_or(PAGE_SIZES[PAGE_SIZES.len() - 1]);
+        Database::open_read_only(&self.path, &Options::default().pool_bytes(POOL_PAGES * page_size))
     }
 
     /// Without the control file, the size at which one of the first two pages is sound.
