@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Arc;
 
 use super::definition::{Index, IndexKind, Table};
@@ -126,7 +127,8 @@ impl Catalog {
                 }
             }
             let known = earlier.names.get(&stored.table.name).map(|at| &earlier.tables[at.0]);
-            catalog.tables.push(match known.filter(|known| known.stored == stored) {
+            let is_trusted = seeded_bug!("heap/parsed-definition-kept");
+            catalog.tables.push(match known.filter(|known| is_trusted || known.stored == stored) {
                 Some(known) => Arc::clone(known),
                 None => Arc::new(TableDef::compile(stored)?),
             });

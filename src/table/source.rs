@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use latchwork_facade::seeded_bug;
+
 use super::catalog::IndexDef;
 use super::cleanup::Misses;
 use super::definition::IndexKind;
@@ -113,6 +115,7 @@ impl<'c> Source<'c> {
                 .try_for_each(|key| table.roots_of(index, key, |root| roots.insert(root.0)))
                 .map(|()| roots)
         };
+        let is_trusted = seeded_bug!("inverted/recheck-skipped") && query.access.is_some();
         let source = match query.access {
             None => Self::everything(table)?,
             Some((index, Access::Ranges(ranges))) => Self::of(Ahead::Spans(
@@ -135,7 +138,10 @@ impl<'c> Source<'c> {
                 Self::of(Ahead::Roots(roots))
             }
         };
-        Ok(Self { test: query.filter.map_or(Test::None, Test::Filter), ..source })
+        Ok(Self {
+            test: query.filter.filter(|_| !is_trusted).map_or(Test::None, Test::Filter),
+            ..source
+        })
     }
 
     pub(crate) fn next(
