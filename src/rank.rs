@@ -5,6 +5,22 @@
 
 use latchwork_facade::sync::Label;
 
+use crate::page::PageId;
+
+/// A latch's subject is its page. This and `page_of_file` name it in a counterexample.
+fn page(role: &str, subject: u64) -> String {
+    format!("{role} page {}", PageId::from_bits(subject).number.0)
+}
+
+fn page_of_file(role: &str, subject: u64) -> String {
+    format!("{role} {}", PageId::from_bits(subject))
+}
+
+/// For a page whose role is not known.
+pub(crate) fn any_page(subject: u64) -> String {
+    PageId::from_bits(subject).to_string()
+}
+
 /// Held for one read. Writes have the connection to themselves.
 pub(crate) const CONNECTION: Label = Label::ranked("connection", 1);
 /// Held by a vacuum, a check, or a standby's replay.
@@ -19,30 +35,39 @@ pub(crate) const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 pub(crate) const UNIQUE_KEY: Label = Label::ranked("unique key", 7);
 pub(crate) const TREE_VACUUM: Label = Label::ranked("tree vacuum", 8);
 /// By level, so a child comes before its parent, and then from left to right.
-pub(crate) const TREE_NODE: Label = Label::ranked("node", 9);
-pub(crate) const TREE_ROOT: Label = Label::ranked("root", 10);
-pub(crate) const TREE_METAPAGE: Label = Label::ranked("tree metapage", 11);
+pub(crate) const TREE_NODE: Label =
+    Label::ranked("node", 9).latch().called(|id| page_of_file("tree", id));
+pub(crate) const TREE_ROOT: Label =
+    Label::ranked("root", 10).latch().called(|id| page_of_file("root", id));
+pub(crate) const TREE_METAPAGE: Label = Label::ranked("tree metapage", 11).latch();
 /// A page from the free-space map. It may be anything, so it is only ever tried.
-pub(crate) const NEW_NODE: Label = Label::ranked("new node", 12);
+pub(crate) const NEW_NODE: Label =
+    Label::ranked("new node", 12).latch().called(|id| page_of_file("new", id));
 pub(crate) const EXTENSION: Label = Label::ranked("extension", 13);
 /// A tree's page that nothing links to.
-pub(crate) const SPARE_PAGE: Label = Label::ranked("spare page", 14);
+pub(crate) const SPARE_PAGE: Label =
+    Label::ranked("spare page", 14).latch().called(|id| page_of_file("spare", id));
 
 /// By bucket number, so a split's old bucket comes before its new one.
-pub(crate) const BUCKET: Label = Label::ranked("bucket", 15);
+pub(crate) const BUCKET: Label = Label::ranked("bucket", 15).latch();
 /// By bucket number, and then in chain order.
-pub(crate) const OVERFLOW_PAGE: Label = Label::ranked("overflow page", 16);
-pub(crate) const METAPAGE: Label = Label::ranked("metapage", 17);
+pub(crate) const OVERFLOW_PAGE: Label =
+    Label::ranked("overflow page", 16).latch().called(|id| page("overflow", id));
+pub(crate) const METAPAGE: Label = Label::ranked("metapage", 17).latch();
 /// By its number among the bitmap pages.
-pub(crate) const BITMAP_PAGE: Label = Label::ranked("bitmap page", 18);
+pub(crate) const BITMAP_PAGE: Label =
+    Label::ranked("bitmap page", 18).latch().called(|id| page("bitmap", id));
 /// A page that nothing links to yet. Whoever else may hold it waits for no page.
-pub(crate) const NEW_PAGE: Label = Label::ranked("new page", 19);
-pub(crate) const HEAP_METAPAGE: Label = Label::ranked("heap metapage", 20);
-pub(crate) const HEAP_PAGE: Label = Label::ranked("heap page", 21);
+pub(crate) const NEW_PAGE: Label =
+    Label::ranked("new page", 19).latch().called(|id| page("new", id));
+pub(crate) const HEAP_METAPAGE: Label = Label::ranked("heap metapage", 20).latch();
+pub(crate) const HEAP_PAGE: Label =
+    Label::ranked("heap page", 21).latch().called(|id| page_of_file("heap", id));
 /// By its place in the record, which lists pages in the order above.
-pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 22);
+pub(crate) const REDONE_PAGE: Label = Label::ranked("redone page", 22).latch().called(any_page);
 /// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
-pub(crate) const FRAME_CONTENT: Label = Label::ranked("frame content", 23);
+pub(crate) const FRAME_CONTENT: Label =
+    Label::ranked("frame content", 23).called(|n| format!("frame {n}'s contents"));
 
 pub(crate) const FREE_SPACE: Label = Label::ranked("free space", 24);
 pub(crate) const HEAP_SPACE: Label = Label::ranked("heap space", 25);
@@ -51,7 +76,8 @@ pub(crate) const READERS: Label = Label::ranked("readers", 27);
 
 /// The lock of a part of the mapping. Only its check holds more than one.
 pub(crate) const PARTITION: Label = Label::ranked("partition", 28);
-pub(crate) const FRAME_HEADER: Label = Label::ranked("frame header", 29);
+pub(crate) const FRAME_HEADER: Label =
+    Label::ranked("frame header", 29).called(|n| format!("frame {n}'s header"));
 pub(crate) const NODE_SUPPLY: Label = Label::ranked("node supply", 30);
 pub(crate) const DATA_FILES: Label = Label::ranked("data files", 31);
 pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 32);

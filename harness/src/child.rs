@@ -2,6 +2,8 @@
 //!
 //! The job travels in an environment variable, and the answers as marked lines of standard output.
 
+mod minimise;
+
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
@@ -15,7 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::explore::{self, Run};
 use crate::job::Job;
 use crate::result::{JobResult, Verdict, Violation};
+use crate::scenario::Extent;
 use crate::suite::Suite;
+pub(crate) use minimise::minimised;
 
 const JOB_VARIABLE: &str = "LATCHWORK_JOB";
 const MARKER: &str = "latchwork-message:";
@@ -47,10 +51,13 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     let Ok(job) = env::var(JOB_VARIABLE) else { return };
     let job: Job = serde_json::from_str(&job).expect("the parent wrote the job");
     let bug = job.bug.as_ref().map(|name| suite.bug_named(name).expect("the parent knew the bug"));
-    let scenario = suite.scenario_named(&job.scenario).expect("the parent knew the scenario");
+    let mut scenario = suite.scenario_named(&job.scenario).expect("the parent knew it").clone();
+    if let Some(bound) = job.preemptions.filter(|_| job.searches) {
+        scenario.checkers = vec![(job.checker, Extent::Preemptions(bound))];
+    }
     let variant = job.variant.as_ref().and_then(|name| suite.variant_named(name).ok());
     let run = Arc::new(Run::new(
-        scenario,
+        &scenario,
         bug,
         variant.map_or(&[], |variant| variant.lacks),
         &job,
@@ -98,10 +105,24 @@ pub(crate) fn in_parallel<Item: Sync, Done: Send>(
 }
 
 pub(crate) fn run(suite: &Suite, job: &Job, time_limit: Duration) -> JobResult {
+    run_watched(suite, job, time_limit, |_| true)
+}
+
+/// `goes_on` is told now and then how many executions have begun, and may end the job as incomplete.
+pub(crate) fn run_watched(
+    suite: &Suite,
+    job: &Job,
+    time_limit: Duration,
+    mut goes_on: impl FnMut(u64) -> bool,
+) -> JobResult {
     let started = Instant::now();
     let scenario = suite.scenario_named(&job.scenario).expect("jobs name known scenarios");
     let mut executions = 0;
-    let mut result = match supervise(job, time_limit, &mut executions) {
+    let watch = |count| {
+        executions = count;
+        goes_on(count)
+    };
+    let mut result = match supervise(job, time_limit, watch) {
         Ok(Some(result)) => result,
         Ok(None) => JobResult::new(scenario, job, Verdict::Incomplete, executions),
         Err(death) => JobResult {
@@ -110,11 +131,16 @@ pub(crate) fn run(suite: &Suite, job: &Job, time_limit: Duration) -> JobResult {
         },
     };
     result.seconds = started.elapsed().as_secs_f64();
+    suite.explain(job, &mut result);
     result
 }
 
 /// `None` if the child ran out of time, and an error if it died.
-fn supervise(job: &Job, limit: Duration, executions: &mut u64) -> io::Result<Option<JobResult>> {
+fn supervise(
+    job: &Job,
+    limit: Duration,
+    mut goes_on: impl FnMut(u64) -> bool,
+) -> io::Result<Option<JobResult>> {
     let mut command = Command::new(env::current_exe()?);
     let steers_a_checker = |name: &str| name.starts_with("LOOM_") || name.starts_with("SHUTTLE_");
     for (name, _) in env::vars_os().filter(|(name, _)| steers_a_checker(&name.to_string_lossy())) {
@@ -139,12 +165,12 @@ fn supervise(job: &Job, limit: Duration, executions: &mut u64) -> io::Result<Opt
         String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]).trim().to_owned()
     });
 
-    let (started, mut last_progress) = (Instant::now(), Instant::now());
+    let (started, mut last_progress, mut executions) = (Instant::now(), Instant::now(), 0);
     let result = loop {
         match messages.recv_timeout(HEARTBEAT) {
             Ok(Message::Done(result)) => break Some(*result),
-            Ok(Message::Executions(count)) if count > *executions => {
-                (*executions, last_progress) = (count, Instant::now());
+            Ok(Message::Executions(count)) if count > executions => {
+                (executions, last_progress) = (count, Instant::now());
             }
             Ok(Message::Executions(_)) | Err(mpsc::RecvTimeoutError::Timeout) => {}
             Err(mpsc::RecvTimeoutError::Disconnected) => {
@@ -154,7 +180,8 @@ fn supervise(job: &Job, limit: Duration, executions: &mut u64) -> io::Result<Opt
                 ));
             }
         }
-        if started.elapsed() > limit || last_progress.elapsed() > LONGEST_EXECUTION {
+        let is_late = started.elapsed() > limit || last_progress.elapsed() > LONGEST_EXECUTION;
+        if is_late || !goes_on(executions) {
             break None;
         }
     };

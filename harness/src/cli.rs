@@ -11,6 +11,8 @@ use serde_json::json;
 
 use crate::audit;
 use crate::job::{Checker, Job};
+use crate::report::Steps;
+use crate::report::github::Annotations;
 use crate::result::JobResult;
 use crate::suite::{Selection, Suite, TIME_LIMIT};
 use crate::token::{Token, fingerprint};
@@ -46,7 +48,13 @@ enum Command {
         batch: Batch,
     },
     /// Run one recorded execution again, and print its steps
-    Replay { token: String },
+    Replay {
+        /// It may be in pieces, as a mail leaves it
+        #[arg(required = true)]
+        token: Vec<String>,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Weaken each ordering, lock and disk sync in turn, and see whether a scenario notices
     Audit(audit::Request),
 }
@@ -94,8 +102,18 @@ struct Batch {
     /// End a job as incomplete after this long
     #[arg(long, value_name = "SECONDS", default_value_t = TIME_LIMIT.as_secs())]
     time_limit: u64,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+struct Output {
+    /// What to print
     #[arg(long, default_value = "text")]
     format: Format,
+    /// Print every step of a counterexample, and fold none
+    #[arg(long)]
+    all_steps: bool,
     /// Also write the results as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -123,7 +141,37 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 /// Whether everything passed, or what was wrong with the request.
 pub(crate) type Passed = Result<bool, String>;
 
-type Render = fn(&[JobResult], &str) -> String;
+type Render = fn(&[JobResult], &Suite) -> String;
+
+impl Output {
+    fn steps(&self) -> Steps {
+        if self.all_steps { Steps::All } else { Steps::Folded }
+    }
+
+    fn files(&self) -> impl Iterator<Item = (PathBuf, Render)> {
+        let html = self.html.as_ref().map(|folder| folder.join("index.html"));
+        let files: [(_, Render); 3] = [
+            (self.json.clone(), report::json),
+            (self.junit.clone(), report::junit),
+            (html, report::html),
+        ];
+        files.into_iter().filter_map(|(path, render)| Some((path?, render)))
+    }
+
+    /// So that a bad path shows before the work, and no old verdict outlives a kill.
+    fn empty_files(&self) -> Result<(), String> {
+        self.files().try_for_each(|(path, _)| save(&path, ""))
+    }
+
+    fn write_files(&self, results: &[JobResult], suite: &Suite) -> Result<(), String> {
+        self.files().try_for_each(|(path, render)| save(&path, &render(results, suite)))
+    }
+
+    /// Whether a person will see this result's counterexample.
+    fn shows(&self, result: &JobResult) -> bool {
+        !result.verdict.passes() || self.format == Format::Mail || self.html.is_some()
+    }
+}
 
 /// A closed pipe must not end the run: the exit status and the report files still matter.
 pub(crate) fn say(text: &str) {
@@ -151,7 +199,7 @@ impl Suite {
             Command::Bugs { filter, batch } => self
                 .bug_jobs(&filter.unwrap_or_default())
                 .and_then(|jobs| self.run_batch(jobs, &batch, |result| self.judge_catch(result))),
-            Command::Replay { token } => self.replay(&token),
+            Command::Replay { token, output } => self.replay(&token.concat(), &output),
             Command::Audit(request) => self.audit(&request),
         };
         match passed {
@@ -190,39 +238,49 @@ impl Suite {
         &self,
         jobs: Vec<Job>,
         batch: &Batch,
-        judge: impl Fn(JobResult) -> JobResult,
+        judge: impl Fn(JobResult) -> JobResult + Sync,
     ) -> Passed {
         let ((shard, shards), count) = (batch.shard.unwrap_or((1, 1)), jobs.len());
         let jobs: Vec<_> = jobs.into_iter().skip(shard - 1).step_by(shards).collect();
         if jobs.is_empty() {
             return Err(format!("shard {shard}/{shards} is empty: there are only {count} jobs"));
         }
-        let html = batch.html.as_ref().map(|folder| folder.join("index.html"));
-        let files: [(_, Render); 3] =
-            [(&batch.json, report::json), (&batch.junit, report::junit), (&html, report::html)];
-        // Emptied first: a bad path shows before the work, and no old verdict outlives a kill.
-        files.iter().flat_map(|(path, _)| *path).try_for_each(|path| save(path, ""))?;
+        let (output, time_limit) = (&batch.output, Duration::from_secs(batch.time_limit));
+        output.empty_files()?;
 
-        let table = report::Table::new(&jobs);
-        if batch.format == Format::Text {
+        let annotations = Annotations::begin(say);
+        let (table, progress) = (report::Table::new(&jobs), report::Progress::new(jobs.len()));
+        if output.format == Format::Text {
             say(&table.heading());
         }
-        let mut results = Vec::new();
-        let run = |job: &Job| child::run(self, job, Duration::from_secs(batch.time_limit));
-        child::in_parallel(&jobs, workers(batch.jobs), run, |result| {
-            let result = judge(result);
-            say(&match batch.format {
+        let run = |&(number, job): &(usize, &Job)| {
+            let mut result = judge(child::run_watched(self, job, time_limit, |executions| {
+                progress.running(number, job, executions);
+                true
+            }));
+            if output.shows(&result) {
+                result = child::minimised(self, job, result, time_limit);
+            }
+            progress.ended(number);
+            result
+        };
+        let (numbered, mut results) = (Vec::from_iter(jobs.iter().enumerate()), Vec::new());
+        child::in_parallel(&numbered, workers(batch.jobs), run, |result| {
+            let text = match output.format {
                 Format::Text => table.row(&result),
-                Format::Mail => report::mail(&result, self),
-            });
+                Format::Mail => report::mail(&result, self, output.steps()),
+            };
+            progress.make_way(|| say(&text));
             results.push(result);
         });
-        if batch.format == Format::Text {
-            say(&report::closing_text(&results, self.command));
+        say(&match output.format {
+            Format::Text => report::closing_text(&results, self.command, output.steps()),
+            Format::Mail => report::tally(&results),
+        });
+        if let Some(annotations) = annotations {
+            say(&annotations.end(&results, self.command));
         }
-        for (path, render) in files {
-            path.iter().try_for_each(|path| save(path, &render(&results, self.command)))?;
-        }
+        output.write_files(&results, self)?;
         Ok(results.iter().all(|result| result.verdict.passes()))
     }
 
@@ -248,9 +306,13 @@ impl Suite {
     }
 
     /// Tokens record failures, so a replay never passes: it fails the same way or is refused.
-    fn replay(&self, token: &str) -> Passed {
-        let token: Token = token.parse()?;
-        self.validate(&token.job)?;
+    fn replay(&self, token: &str, output: &Output) -> Passed {
+        let mut token: Token = token.parse()?;
+        self.validate(&token.job)
+            .map_err(|why| format!("the token comes from other code: {why}"))?;
+        token.job.variant =
+            token.job.variant.take().or(self.implied_variant(&token.job).map(str::to_owned));
+        output.empty_files()?;
         let result = child::run(self, &token.job, TIME_LIMIT);
         let found = result.violation.as_ref().map(|found| fingerprint(&found.rule, &found.steps));
         if found != Some(token.fingerprint) {
@@ -258,10 +320,14 @@ impl Suite {
                 Checker::Threads => "real threads cannot be made to repeat a schedule",
                 _ => "the token comes from other code",
             };
-            let rerun = format!("{} {}", self.command, token.job.scenario);
+            let rerun = result.command(self.command);
             return Err(format!("the recorded failure did not recur: {cause}. Run `{rerun}`"));
         }
-        say(&report::failure_text(&result, self.command));
+        say(&match output.format {
+            Format::Text => report::counterexample(&result, self.command, output.steps()),
+            Format::Mail => report::mail(&result, self, output.steps()),
+        });
+        output.write_files(&[result], self)?;
         Ok(false)
     }
 }

@@ -48,6 +48,8 @@ pub(crate) struct Job {
     pub weakened: Option<Weakened>,
     /// Whether the result is to say what the audit could weaken.
     pub surveys: bool,
+    /// Has a sampling checker search up to `preemptions` instead, to shorten a counterexample.
+    pub searches: bool,
     /// Set for a replay.
     pub only: Option<Position>,
 }
@@ -66,6 +68,7 @@ impl Job {
             seed: 0,
             weakened: None,
             surveys: false,
+            searches: false,
             only: None,
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::Surveyed;
 use crate::job::{Checker, Job};
+use crate::report::counted;
 use crate::scenario::{Extent, Scenario};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,16 +55,33 @@ pub struct JobResult {
     /// The label names of the modelled objects that actors used.
     pub objects: Vec<String>,
     pub seed: u64,
+    /// The flags that tell this job from the gate's, with the same scenario and checker.
+    pub flags: Vec<String>,
     pub seconds: f64,
     pub violation: Option<Violation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) survey: Option<Surveyed>,
+    #[serde(skip)]
+    pub(crate) about: About,
+}
+
+/// What the reports say of a job, beyond its names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct About {
+    pub scenario: &'static str,
+    /// `None` too for a variant that is the bug.
+    pub variant: Option<&'static str>,
+    pub bug: Option<&'static str>,
+    pub allowed_rules: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Violation {
     pub rule: String,
+    /// The rule in one sentence.
+    pub statement: String,
+    /// The state that breaks it.
     pub message: String,
     /// The token for the `replay` command.
     pub replay: String,
@@ -77,6 +95,73 @@ pub struct Step {
     pub action: String,
     pub object: String,
     pub site: String,
+    /// The action and the object as one phrase.
+    pub text: String,
+    /// Why the step matters, and the number of the other step that this speaks of. The first is 1.
+    pub remark: Option<String>,
+    pub see: Option<usize>,
+    /// For a step that takes a lock, the number of the one that releases it.
+    pub until: Option<usize>,
+    /// In words, if the actor is preempted after this step.
+    pub preemption: Option<String>,
+    /// Whether it is left out until the reader asks for every step.
+    pub folded: bool,
+    /// How much it bears on the failure. Spent on `folded` before the result is sent anywhere.
+    #[serde(skip)]
+    pub(crate) weight: i32,
+}
+
+impl Step {
+    /// The actor of a step in the set-up or the final check.
+    pub(crate) const FINAL_CHECK: &str = "check";
+}
+
+impl Violation {
+    /// In the order of their first steps.
+    pub(crate) fn actors(&self) -> Vec<&str> {
+        let mut actors = Vec::new();
+        for Step { actor, .. } in &self.steps {
+            if actor != Step::FINAL_CHECK && !actors.contains(&actor.as_str()) {
+                actors.push(actor);
+            }
+        }
+        actors
+    }
+
+    pub(crate) fn preemptions(&self) -> usize {
+        self.steps.iter().filter(|step| step.preemption.is_some()).count()
+    }
+
+    /// The index of the one step to look at first.
+    pub(crate) fn key_step(&self) -> Option<usize> {
+        let last = |is_wanted: fn(&Step) -> bool| {
+            self.steps.iter().rposition(|step| !step.folded && is_wanted(step))
+        };
+        last(|step| step.remark.is_some())
+            .or_else(|| last(|step| step.actor != Step::FINAL_CHECK))
+            .or_else(|| last(|_| true))
+    }
+}
+
+/// A scenario, with the variant and the bug that are in force.
+pub(crate) fn title(scenario: &str, variant: &Option<String>, bug: &Option<String>) -> String {
+    let variant = variant.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+    let bug = bug.as_ref().map(|name| format!(" with {name}")).unwrap_or_default();
+    format!("{scenario}{variant}{bug}")
+}
+
+/// Each of these selects one job, which `--deep` does only for samples.
+fn flags(job: &Job, extent: Extent) -> Vec<String> {
+    let depth = match extent {
+        Extent::Samples(_) => job.deep.then(|| "--deep".to_owned()),
+        Extent::Preemptions(bound) if job.deep || job.preemptions.is_some() => {
+            Some(format!("--preemptions {bound}"))
+        }
+        Extent::Preemptions(_) | Extent::Everything => None,
+    };
+    let focus = job.ignores_focus.then(|| "--no-focus".to_owned());
+    let seed = (job.seed != 0).then(|| format!("--seed {}", job.seed));
+    [depth, focus, seed].into_iter().flatten().collect()
 }
 
 impl JobResult {
@@ -95,23 +180,42 @@ impl JobResult {
             focus: scenario.focus_in(job).iter().map(|&name| name.to_owned()).collect(),
             objects: Vec::new(),
             seed: job.seed,
+            flags: flags(job, scenario.extent(job)),
             seconds: 0.0,
             violation: None,
             survey: None,
+            about: About { scenario: scenario.about, ..About::default() },
         }
     }
 
-    /// The scenario, with the variant and the bug that were in force.
     pub(crate) fn title(&self) -> String {
-        crate::report::title(&self.scenario, &self.variant, &self.bug)
+        title(&self.scenario, &self.variant, &self.bug)
+    }
+
+    /// To follow a title: nothing, or the flags in brackets.
+    pub(crate) fn flags_in_words(&self) -> String {
+        if self.flags.is_empty() { String::new() } else { format!(" ({})", self.flags.join(" ")) }
+    }
+
+    /// Runs this job again, along with those whose scenarios' names contain this one's.
+    pub(crate) fn command(&self, program: &str) -> String {
+        let mut words = vec![format!("{program} run {} --checker {}", self.scenario, self.checker)];
+        words.extend(self.bug.iter().map(|name| format!("--bug {name}")));
+        let chosen = self.variant.iter().filter(|_| self.about.variant.is_some());
+        words.extend(chosen.map(|name| format!("--variant {name}")));
+        words.extend(self.about.allowed_rules.iter().map(|rule| format!("--allow {rule}")));
+        [&words[..], &self.flags].concat().join(" ")
     }
 
     pub(crate) fn bound_in_words(&self) -> String {
-        let preemptions = self.bound.map(|bound| format!("{bound} preemptions"));
-        match (preemptions, self.focus.join(", ")) {
-            (preemptions, focus) if focus.is_empty() => preemptions.unwrap_or_default(),
-            (Some(preemptions), focus) => format!("{preemptions} at {focus}"),
+        let preemptions = self.bound.map(|bound| counted(bound, "preemption"));
+        let bound = match (preemptions, self.focus.join(", ")) {
+            _ if self.checker.samples() => return format!("samples from seed {}", self.seed),
+            (None, focus) if focus.is_empty() => "unbounded".into(),
             (None, focus) => format!("preemptions only at {focus}"),
-        }
+            (Some(preemptions), focus) if focus.is_empty() => preemptions,
+            (Some(preemptions), focus) => format!("{preemptions} at {focus}"),
+        };
+        if self.seed == 0 { bound } else { format!("{bound}, seed {}", self.seed) }
     }
 }

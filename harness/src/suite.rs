@@ -1,5 +1,6 @@
 //! A named collection of scenarios, seeded bugs and variants, and the jobs that follow from it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use latchwork_facade::model::rules;
@@ -8,7 +9,8 @@ use crate::audit::Sources;
 use crate::bug::Bug;
 use crate::explore::DATA_RACE;
 use crate::job::{Checker, Job};
-use crate::result::{JobResult, Verdict};
+use crate::report;
+use crate::result::{About, JobResult, Verdict};
 use crate::scenario::Scenario;
 use crate::token::Token;
 use crate::variant::{Runs, Variant};
@@ -23,6 +25,9 @@ pub struct Suite {
     pub(crate) bugs: Vec<Bug>,
     pub(crate) variants: Vec<Variant>,
     pub(crate) sources: Option<Sources>,
+    /// Each rule, with its sentence.
+    rules: Vec<(&'static str, &'static str)>,
+    pub(crate) assumptions: Vec<&'static str>,
 }
 
 /// Which jobs `run` is asked for.
@@ -39,7 +44,60 @@ impl Suite {
     /// `command` is how users start the program, as in `cargo verify`.
     pub fn new(command: &'static str) -> Self {
         let (scenarios, bugs, variants) = (Vec::new(), Vec::new(), Vec::new());
-        Self { command, scenarios, bugs, variants, sources: None }
+        let (rules, assumptions) = (Vec::new(), Vec::new());
+        Self { command, scenarios, bugs, variants, sources: None, rules, assumptions }
+    }
+
+    /// Says in one sentence what must hold. A counterexample that breaks the rule ends with it.
+    pub fn rule(&mut self, name: &'static str, sentence: &'static str) -> &mut Self {
+        assert!(self.rules.iter().all(|rule| rule.0 != name), "two rules are named {name}");
+        self.rules.push((name, sentence));
+        self
+    }
+
+    /// A sentence that qualifies every verdict, for the reports that travel without the code.
+    pub fn assumes(&mut self, sentence: &'static str) -> &mut Self {
+        self.assumptions.push(sentence);
+        self
+    }
+
+    /// The rules that a seeded bug expects to break, and that have no sentence.
+    pub fn rules_without_a_sentence(&self) -> Vec<&'static str> {
+        let expected = self.bugs.iter().flat_map(|bug| &bug.catchers).map(|catcher| catcher.1);
+        let unstated = expected.filter(|rule| self.declared_sentence(rule).is_none());
+        unstated.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn declared_sentence(&self, rule: &str) -> Option<&'static str> {
+        let own = self.rules.iter().find(|(name, _)| *name == rule).map(|rule| rule.1);
+        own.or_else(|| report::rules::built_in(rule))
+    }
+
+    pub(crate) fn sentence_for(&self, rule: &str) -> String {
+        self.declared_sentence(rule).map_or_else(|| report::rules::from_name(rule), str::to_owned)
+    }
+
+    /// The variant that the job's bug selects by itself.
+    pub(crate) fn implied_variant(&self, job: &Job) -> Option<&'static str> {
+        self.bug_named(job.bug.as_ref()?).ok()?.variant
+    }
+
+    /// Adds to a result what only the suite knows.
+    pub(crate) fn explain(&self, job: &Job, result: &mut JobResult) {
+        let bug = job.bug.as_ref().and_then(|name| self.bug_named(name).ok());
+        let chosen = job.variant.as_ref().filter(|_| self.implied_variant(job).is_none());
+        result.about = About {
+            scenario: self.scenario_named(&job.scenario).map_or("", |scenario| scenario.about),
+            variant: chosen.and_then(|name| self.variant_named(name).ok()).map(|it| it.about),
+            bug: bug.map(|bug| bug.about),
+            allowed_rules: job.allowed_rules.clone(),
+        };
+        let Some(violation) = &mut result.violation else { return };
+        violation.statement = self.sentence_for(&violation.rule);
+        if let Ok(mut token) = violation.replay.parse::<Token>() {
+            token.job.variant = chosen.cloned();
+            violation.replay = token.to_string();
+        }
     }
 
     /// The code whose synchronisation `audit` weakens.

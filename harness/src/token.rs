@@ -6,6 +6,7 @@ use std::str::FromStr;
 use clap::ValueEnum;
 
 use crate::job::{Checker, Job, Position};
+use crate::report::{fold::fold, rules};
 use crate::result::{Step, Violation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,9 +25,11 @@ pub(crate) fn fingerprint(rule: &str, steps: &[Step]) -> u32 {
 }
 
 impl Violation {
-    pub(crate) fn new(job: Job, rule: &str, message: String, steps: Vec<Step>) -> Self {
+    pub(crate) fn new(job: Job, rule: &str, message: String, mut steps: Vec<Step>) -> Self {
+        fold(&mut steps, &message);
+        let statement = rules::built_in(rule).map_or_else(|| rules::from_name(rule), str::to_owned);
         let replay = Token { job, fingerprint: fingerprint(rule, &steps) }.to_string();
-        Self { rule: rule.to_owned(), message, replay, steps }
+        Self { rule: rule.to_owned(), statement, message, replay, steps }
     }
 }
 
@@ -61,7 +64,8 @@ impl FromStr for Token {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        parse(text.trim()).ok_or_else(|| {
+        // A mail breaks a token over lines.
+        parse(&text.replace(|c: char| c.is_whitespace() || c == '\\', "")).ok_or_else(|| {
             format!("{text:?} is not a replay token: it is mistyped or was cut short")
         })
     }
@@ -128,6 +132,12 @@ mod tests {
             let token = token(only);
             assert_eq!(token.to_string().parse(), Ok(token));
         }
+    }
+
+    #[test]
+    fn a_token_may_be_broken_over_lines() {
+        let token = token(None);
+        assert_eq!(token.to_string().replace(',', ",\\\n  ").parse(), Ok(token));
     }
 
     #[test]

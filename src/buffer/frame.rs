@@ -39,7 +39,19 @@ impl State {
     pub(super) fn is_dirty(self) -> bool {
         self.0 & Self::DIRTY != 0
     }
+
+    fn in_words(self) -> String {
+        let mapped = if self.0 & Self::MAPPED != 0 { "mapped" } else { "unmapped" };
+        let dirty = if self.is_dirty() { "dirty" } else { "clean" };
+        format!("pins {}, uses {}, {mapped}, {dirty}", self.pins(), self.uses())
+    }
 }
+
+const STATE: Label = Label::new("frame state")
+    .called(|n| format!("frame {n}"))
+    .values(|word| State(word as u32).in_words());
+const TAG: Label =
+    Label::new("frame tag").called(|n| format!("frame {n}'s tag")).values(rank::any_page);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holds {
@@ -105,8 +117,8 @@ impl Frame {
         let content = Content { holds: Holds::Nothing, page: Page::blank(0) };
         Self {
             id,
-            state: AtomicU32::new(0).labelled(Label::new("frame state").at(id.0)),
-            tag: AtomicU64::new(0).labelled(Label::new("frame tag").at(id.0)),
+            state: AtomicU32::new(0).labelled(STATE.at(id.0)),
+            tag: AtomicU64::new(0).labelled(TAG.at(id.0)),
             header: SpinLock::new(None).labelled(rank::FRAME_HEADER.at(id.0)),
             content: RwLock::new(content).labelled(rank::FRAME_CONTENT.at(id.0)),
         }

@@ -28,7 +28,8 @@ impl Session {
 
         // The latches come first, or a page could change and be evicted after its old bytes were read.
         let id = |n| first.file.page(PageNumber(first.number.0.saturating_add(n)));
-        let latch = |n| self.try_latch_unread(id(n), crate::rank::FRAME_CONTENT).ok().flatten();
+        let role = crate::rank::FRAME_CONTENT.latch().called(crate::rank::any_page);
+        let latch = |n| self.try_latch_unread(id(n), role).ok().flatten();
         let is_unread = |page: &PageWrite<'_>| page.latch.holds == Holds::Nothing;
         let mut pages: Vec<_> = (0..missing).map_while(|n| latch(n).filter(is_unread)).collect();
         let bytes = read_too_early.unwrap_or_else(|| read(pages.len()));

@@ -69,7 +69,7 @@ impl<'a> Latched<'a> for PageRead<'a> {
     #[inline]
     fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
         let claim = session.claim(id)?;
-        let content = &claim.pin.frame().content;
+        let (content, role) = (&claim.pin.frame().content, role.of(id.to_bits()));
         loop {
             let latch = content.read_as(role);
             if latch.holds == Holds::Page(id) {
@@ -163,7 +163,7 @@ impl Session {
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn latch_unread(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
         let claim = self.claim(id)?;
-        Ok(Guard { latch: claim.pin.frame().content.write_as(role), claim })
+        Ok(Guard { latch: claim.pin.frame().content.write_as(role.of(id.to_bits())), claim })
     }
 
     #[cfg_attr(feature = "model", track_caller)]
@@ -172,7 +172,7 @@ impl Session {
         id: PageId,
         role: Label,
     ) -> Result<Option<PageWrite<'_>>> {
-        let claim = self.claim(id)?;
+        let (claim, role) = (self.claim(id)?, role.of(id.to_bits()));
         Ok(claim.pin.frame().content.try_write_as(role).map(|latch| Guard { latch, claim }))
     }
 

@@ -159,6 +159,10 @@ fn page_id((file, number): (u32, u32)) -> PageId {
     FileId(file).page(PageNumber(number))
 }
 
+fn role_of(page: (u32, u32)) -> latchwork_facade::sync::Label {
+    rank::BUCKET.at(page.1).called(rank::any_page)
+}
+
 /// Gives any bytes the checksum of this page.
 pub fn seal_page(page: (u32, u32), bytes: &mut [u8]) {
     let checksum = crate::page::checksum(page_id(page), bytes);
@@ -175,7 +179,7 @@ impl Pages {
     }
 
     pub fn create(&self, page: (u32, u32)) -> Result<()> {
-        let mut page = self.0.overwrite(page_id(page), rank::BUCKET.at(page.1))?;
+        let mut page = self.0.overwrite(page_id(page), role_of(page))?;
         self.0
             .change()
             .edit(&mut page, &HashEdit::FormatBucket(ChainHeader::of_first_bucket()))
@@ -184,7 +188,7 @@ impl Pages {
 
     /// A logged change that does not wait for the log.
     pub fn append(&self, page: (u32, u32), value: u32) -> Result<()> {
-        let mut page = PageWrite::latch(&self.0, page_id(page), rank::BUCKET.at(page.1))?;
+        let mut page = PageWrite::latch(&self.0, page_id(page), role_of(page))?;
         let entries = [Entry::new(HashCode(value), RowId(0))];
         self.0.change().edit(&mut page, &HashEdit::Insert(&entries)).commit()
     }
@@ -202,7 +206,7 @@ impl Pages {
 
     /// Makes `work`'s try-locks on a hash index's metapage fail. It must not wait for that page.
     pub fn holding_metapage<T>(&self, index: u32, work: impl FnOnce() -> T) -> Result<T> {
-        let unranked = latchwork_facade::sync::Label::new("held metapage");
+        let unranked = latchwork_facade::sync::Label::new("held metapage").latch();
         PageRead::latch(&self.0, page_id((index, 0)), unranked).map(|_held| work())
     }
 
@@ -212,7 +216,7 @@ impl Pages {
     }
 
     fn latch(&self, page: (u32, u32)) -> Result<PageRead<'_>> {
-        PageRead::latch(&self.0, page_id(page), rank::BUCKET.at(page.1))
+        PageRead::latch(&self.0, page_id(page), role_of(page))
     }
 
     /// Forgets the file's cached pages from this one on.

@@ -16,6 +16,9 @@ use crate::rank;
 
 const IDLE: u64 = u64::MAX;
 
+const SINCE: Label = Label::new("reader since")
+    .values(|since| if since == IDLE { "idle".into() } else { since.to_string() });
+
 #[repr(align(64))]
 struct Since(AtomicU64);
 
@@ -66,7 +69,7 @@ pub(crate) struct Reading<'a>(&'a Reader);
 
 impl Reader {
     pub(crate) fn new(horizon: Arc<Horizon>) -> Self {
-        let announced = Arc::new(Since(AtomicU64::new(IDLE).labelled(Label::new("reader since"))));
+        let announced = Arc::new(Since(AtomicU64::new(IDLE).labelled(SINCE)));
         horizon.readers.lock().push(Arc::clone(&announced));
         Self { horizon, announced, since: IDLE.into() }
     }

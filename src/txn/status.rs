@@ -9,6 +9,10 @@ use crate::codec::{Fields, Put};
 /// and memory only where there have been aborts.
 pub(crate) const RING_BITS: u32 = 30;
 
+const WORD: Label = Label::new("status")
+    .called(|n| format!("aborted bits from id {}", n * 64))
+    .values(|bits| format!("{bits:#b}"));
+
 /// Written under the registry's lock. A reader is ordered after the write by the snapshot or the
 /// horizon that told it of the end, and before the clearing by its latch, which vacuum takes first.
 pub(super) struct AbortedBits {
@@ -19,7 +23,7 @@ pub(super) struct AbortedBits {
 impl AbortedBits {
     pub(super) fn new(ring_bits: u32) -> Self {
         let capacity = 1u64 << ring_bits;
-        let words = AtomicU64Table::zeroed(capacity.div_ceil(64) as usize, Label::new("status"));
+        let words = AtomicU64Table::zeroed(capacity.div_ceil(64) as usize, WORD);
         Self { words, capacity }
     }
 

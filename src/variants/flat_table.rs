@@ -27,6 +27,17 @@ pub(super) const LACKS: &[&str] = &["guess was wrong", "node reused", "tree grow
 
 const END: u32 = u32::MAX;
 
+const HEAD: Label =
+    Label::new("chain head").called(|n| format!("chain {n}'s head")).values(link_in_words);
+const NEXT: Label =
+    Label::new("entry next").called(|n| format!("frame {n}'s next")).values(link_in_words);
+const KEY: Label =
+    Label::new("entry page").called(|n| format!("frame {n}'s key")).values(rank::any_page);
+
+fn link_in_words(link: u64) -> String {
+    if link == u64::from(END) { "none".into() } else { format!("frame {link}") }
+}
+
 pub(super) fn table(shape: &PoolShape) -> Box<dyn Table> {
     Box::new(FlatTable::new(shape.frames, chains_for(shape.frames), shape.mapping_partitions))
 }
@@ -73,14 +84,11 @@ pub(crate) struct FlatTable {
 
 impl FlatTable {
     pub(crate) fn new(frames: usize, chains: usize, partitions: usize) -> Self {
-        let link = |name, n| AtomicU32::new(END).labelled(Label::new(name).at(n));
-        let entry = |n| Slot {
-            page: AtomicU64::new(0).labelled(Label::new("entry page").at(n)),
-            next: link("entry next", n),
-        };
+        let link = |label: Label, n| AtomicU32::new(END).labelled(label.at(n));
+        let entry = |n| Slot { page: AtomicU64::new(0).labelled(KEY.at(n)), next: link(NEXT, n) };
         let partition = |n| Partition(RwLock::new(()).labelled(rank::PARTITION.at(n)));
         Self {
-            heads: (0..chains as u32).map(|n| link("chain head", n)).collect(),
+            heads: (0..chains as u32).map(|n| link(HEAD, n)).collect(),
             entries: (0..frames as u32).map(entry).collect(),
             partitions: (0..partitions.next_power_of_two() as u32).map(partition).collect(),
         }

@@ -1,6 +1,7 @@
 //! The kernel's scenarios and seeded bugs. Each file in `scenarios` adds those of one subject.
 
 mod fixture;
+mod rules;
 mod scenarios;
 pub mod split_points;
 mod variants;
@@ -9,6 +10,7 @@ use latchwork_harness::{Sources, Suite};
 
 pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
+    rules::add_all(&mut suite);
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);
     let kernel = Sources::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."), "src");

@@ -20,6 +20,7 @@ fn verify(arguments: &[&str]) -> Run {
     let output = Command::new(env!("CARGO_BIN_EXE_latchwork-verify"))
         .args(arguments)
         .envs(limits)
+        .env_remove("GITHUB_ACTIONS")
         .output()
         .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -99,19 +100,51 @@ fn a_failure_replays_with_the_same_steps_under_each_checker() {
                 (&result["verdict"], &result["bug"]),
                 (&"failed".into(), &arguments[1].into())
             );
-            let replay = verify(&["replay", violation["replay"].as_str().unwrap()]);
-            assert_eq!(replay.status, 1, "{}", replay.stderr);
-            assert!(replay.stdout.contains(violation["message"].as_str().unwrap()));
+            let replayed = results(&["replay", violation["replay"].as_str().unwrap()], 1);
+            assert_eq!(replayed[0]["violation"], *violation);
             let steps = violation["steps"].as_array().unwrap();
             assert!(steps.len() > 10);
-            for (step, line) in steps.iter().zip(replay.stdout.lines().skip(1)) {
-                assert!(
-                    ["actor", "action", "object", "site"]
-                        .iter()
-                        .all(|f| line.contains(step[f].as_str().unwrap()))
-                );
+            for step in steps {
+                assert!(["actor", "action", "object"].iter().all(|field| step[field].is_string()));
+                assert!(!step["site"].as_str().unwrap().starts_with('/'), "{step}");
             }
         }
+    }
+}
+
+/// Line numbers are left out of the comparison, so that moving code does not spoil the README.
+#[test]
+fn the_readme_shows_a_real_replay_that_fits_a_screen() {
+    let readme = include_str!("../../README.md");
+    let shown = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap().0;
+    let replay = verify(&["replay", shown.split_whitespace().next_back().unwrap()]);
+    assert_eq!(replay.status, 1, "{}", replay.stderr);
+    let text = replay.stdout;
+    assert!(text.lines().count() <= 40 && text.lines().all(|line| line.len() <= 100), "{text}");
+    let words = |text: &str| -> Vec<String> {
+        let unnumbered = |word: &str| word.split(".rs:").next().unwrap().to_owned();
+        text.split_whitespace().map(unnumbered).collect()
+    };
+    assert!(words(shown) == words(&text), "the README should show:\n{text}");
+    assert!(text.contains("seeded bug buffer/unlock-before-unlink"));
+}
+
+#[test]
+fn a_shell_can_run_the_commands_in_a_mail() {
+    let bug = "buffer/unlock-before-unlink";
+    let mail = verify(&["--bug", bug, "--checker", "shuttle-dfs", "--format", "mail"]).stdout;
+    assert!(mail.lines().all(|line| line.len() <= 72 && line.is_ascii()), "{mail}");
+    let paragraphs = mail.split("\n\n");
+    let commands: Vec<_> = paragraphs
+        .filter_map(|it| it.strip_prefix("Command:").or(it.strip_prefix("Replay:")))
+        .collect();
+    assert!(commands.len() >= 2 && commands.iter().all(|command| command.contains("\\\n")));
+    for command in commands {
+        let script = command.replacen("cargo verify", "\"$0\"", 1);
+        let program = env!("CARGO_BIN_EXE_latchwork-verify");
+        let output = Command::new("sh").args(["-c", &script, program]).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert!(printed.contains("broken rule chain-stays-in-bucket"), "{command}");
     }
 }
 
@@ -189,9 +222,7 @@ fn a_failure_reaches_every_report() {
         &html,
     ]);
     assert_eq!(run.status, 1);
-    assert!(
-        run.stdout.lines().all(|line| line.len() <= 72 || line.starts_with("cargo verify replay "))
-    );
+    assert!(run.stdout.lines().all(|line| line.len() <= 72));
     let files =
         [junit, path("report/index.html")].map(|file| std::fs::read_to_string(file).unwrap());
     assert!(

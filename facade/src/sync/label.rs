@@ -1,24 +1,46 @@
-/// An object's name in traces and, for a lock, its place in the locking order.
+/// Puts a number into words. It is called only to explain a failure.
+type Words = fn(u64) -> String;
+
+/// An object's name in counterexamples and, for a lock, its place in the locking order.
 ///
 /// Without `model` a label takes no space.
 ///
 /// ```
-/// use latchwork_facade::sync::{Label, Mutex};
+/// use latchwork_facade::sync::{AtomicU32, Label, Mutex};
 ///
 /// const ACCOUNT: Label = Label::ranked("account", 1);
 /// let accounts = [0, 1].map(|n| Mutex::new(100).labelled(ACCOUNT.at(n)));
 /// let (mut from, mut to) = (accounts[0].lock(), accounts[1].lock());
 /// (*from, *to) = (*from - 10, *to + 10);
+///
+/// // A step on this reads "sets node 2's next = node 5".
+/// const NEXT: Label =
+///     Label::new("next").called(|n| format!("node {n}'s next")).values(|n| format!("node {n}"));
+/// let next = AtomicU32::new(0).labelled(NEXT.at(2));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Label {
     #[cfg(feature = "model")]
-    name: &'static str,
-    #[cfg(feature = "model")]
-    rank: Option<u8>,
-    #[cfg(feature = "model")]
-    position: [Option<u32>; 2],
+    parts: Parts,
 }
+
+#[cfg(feature = "model")]
+#[derive(Clone, Copy, Debug)]
+struct Parts {
+    name: &'static str,
+    rank: Option<u8>,
+    /// Apart from `has_position`, since two `Option`s would take twice the room.
+    position: [u32; 2],
+    has_position: [bool; 2],
+    subject: u64,
+    has_subject: bool,
+    is_latch: bool,
+    called: Option<Words>,
+    values: Option<Words>,
+}
+
+// Every recorded step holds a copy.
+const _: () = assert!(size_of::<Label>() <= if cfg!(feature = "model") { 56 } else { 0 });
 
 #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
 impl Label {
@@ -26,11 +48,17 @@ impl Label {
     pub const fn new(name: &'static str) -> Self {
         Self {
             #[cfg(feature = "model")]
-            name,
-            #[cfg(feature = "model")]
-            rank: None,
-            #[cfg(feature = "model")]
-            position: [None; 2],
+            parts: Parts {
+                name,
+                rank: None,
+                position: [0; 2],
+                has_position: [false; 2],
+                subject: 0,
+                has_subject: false,
+                is_latch: false,
+                called: None,
+                values: None,
+            },
         }
     }
 
@@ -39,7 +67,7 @@ impl Label {
         let mut label = Self::new(name);
         #[cfg(feature = "model")]
         {
-            label.rank = Some(rank);
+            label.parts.rank = Some(rank);
         }
         label
     }
@@ -48,7 +76,7 @@ impl Label {
     pub const fn at(mut self, position: u32) -> Self {
         #[cfg(feature = "model")]
         {
-            self.position[0] = Some(position);
+            (self.parts.position[0], self.parts.has_position[0]) = (position, true);
         }
         self
     }
@@ -57,7 +85,43 @@ impl Label {
     pub const fn then(mut self, step: u32) -> Self {
         #[cfg(feature = "model")]
         {
-            self.position[1] = Some(step);
+            (self.parts.position[1], self.parts.has_position[1]) = (step, true);
+        }
+        self
+    }
+
+    /// A lock on a page: steps say "latches", and counterexamples prefer them to other locks.
+    pub const fn latch(mut self) -> Self {
+        #[cfg(feature = "model")]
+        {
+            self.parts.is_latch = true;
+        }
+        self
+    }
+
+    /// How steps name the object, given its [subject](Self::of) or else its position.
+    pub const fn called(mut self, words: Words) -> Self {
+        #[cfg(feature = "model")]
+        {
+            self.parts.called = Some(words);
+        }
+        self
+    }
+
+    /// What the object stands for now, such as the page under a latch. It orders nothing.
+    pub const fn of(mut self, subject: u64) -> Self {
+        #[cfg(feature = "model")]
+        {
+            (self.parts.subject, self.parts.has_subject) = (subject, true);
+        }
+        self
+    }
+
+    /// How steps show an atomic's values. Of fields joined by ", ", a change shows those that differ.
+    pub const fn values(mut self, words: Words) -> Self {
+        #[cfg(feature = "model")]
+        {
+            self.parts.values = Some(words);
         }
         self
     }
@@ -67,21 +131,38 @@ impl Label {
 impl Label {
     /// The name without its position: what a focus or a seeded bug selects by.
     pub const fn name(self) -> &'static str {
-        self.name
+        self.parts.name
+    }
+
+    pub const fn is_latch(self) -> bool {
+        self.parts.is_latch
+    }
+
+    /// `None` unless the label has words for its [values](Self::values).
+    pub fn describe(self, value: u64) -> Option<String> {
+        self.parts.values.map(|words| words(value))
+    }
+
+    fn position(self) -> [Option<u32>; 2] {
+        [0, 1].map(|n| self.parts.has_position[n].then_some(self.parts.position[n]))
     }
 
     pub(crate) fn order(self) -> Option<impl Ord> {
-        self.rank.map(|rank| (rank, self.position))
+        self.parts.rank.map(|rank| (rank, self.position()))
     }
 }
 
 #[cfg(feature = "model")]
 impl std::fmt::Display for Label {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.position {
-            [Some(position), Some(step)] => write!(f, "{} {position}.{step}", self.name),
-            [Some(position), None] => write!(f, "{} {position}", self.name),
-            [None, _] => f.write_str(self.name),
+        let (Parts { name, subject, has_subject, called, .. }, position) =
+            (self.parts, self.position());
+        let number = has_subject.then_some(subject).or(position[0].map(u64::from));
+        match (called.zip(number), position) {
+            (Some((words, number)), _) => f.write_str(&words(number)),
+            (None, [Some(position), Some(step)]) => write!(f, "{name} {position}.{step}"),
+            (None, [Some(position), None]) => write!(f, "{name} {position}"),
+            (None, [None, _]) => f.write_str(name),
         }
     }
 }

@@ -1,12 +1,22 @@
 //! Steps are recorded cheaply in every execution, and put into words only when one fails.
 
+mod relevance;
+mod story;
+mod words;
+
+use std::panic::Location;
 use std::sync::atomic::Ordering;
 
 use latchwork_facade::model::{Hold, Site};
 use latchwork_facade::sync::Label;
 
+use super::DATA_RACE;
+use super::execution::Execution;
 use super::locks::ObjectId;
+use crate::report::checkout;
 use crate::result::Step;
+use crate::sim_disk::DiskEvent;
+use story::Story;
 
 pub(super) enum Action {
     Load { value: u64, newest: u64, order: Ordering },
@@ -24,6 +34,7 @@ pub(super) enum Action {
     Unparks(&'static str),
     Reaches(&'static str),
     Note(String),
+    Disk(DiskEvent),
 }
 
 pub(super) struct Recorded {
@@ -36,55 +47,51 @@ pub(super) struct Recorded {
     pub site: Site,
 }
 
-fn mode(hold: Hold) -> &'static str {
-    if hold == Hold::Shared { "shared" } else { "exclusive" }
-}
-
-/// Large values are usually packed fields, which read better in hexadecimal.
-fn number(value: u64) -> String {
-    if value < 1 << 16 { value.to_string() } else { format!("{value:#x}") }
-}
-
-impl Action {
-    fn in_words(&self) -> String {
-        match *self {
-            Self::Load { value, newest, order } if value != newest => {
-                format!("reads stale {}, not {} ({order:?})", number(value), number(newest))
-            }
-            Self::Load { value, order, .. } => format!("reads {} ({order:?})", number(value)),
-            Self::Store { value, order } => format!("writes {} ({order:?})", number(value)),
-            Self::Modify { old, new: Some(new), order } => {
-                format!("changes {} to {} ({order:?})", number(old), number(new))
-            }
-            Self::Modify { old, new: None, .. } => format!("fails to swap, seeing {}", number(old)),
-            Self::Fence(order) => format!("fences ({order:?})"),
-            Self::Requests(hold) => format!("asks for, {}", mode(hold)),
-            Self::Waits(hold) => format!("waits for, {}", mode(hold)),
-            Self::Locks(hold) => format!("locks, {}", mode(hold)),
-            Self::SkipsLock => "does not lock".into(),
-            Self::FailsToLock(hold) => format!("fails to try-lock, {}", mode(hold)),
-            Self::Unlocks => "unlocks".into(),
-            Self::Touches { writes } => if writes { "writes" } else { "reads" }.into(),
-            Self::Parks => "parks".into(),
-            Self::Unparks(actor) => format!("unparks {actor}"),
-            Self::Reaches(mark) => format!("reaches \"{mark}\""),
-            Self::Note(ref text) => text.clone(),
+impl DiskEvent {
+    #[track_caller]
+    pub(crate) fn record(self) {
+        if let Some(execution) = Execution::current() {
+            execution.record(Action::Disk(self), None, Location::caller());
         }
+    }
+
+    /// For the disk to remember which step made a change.
+    pub(crate) fn last_step() -> Option<usize> {
+        Execution::current()?.steps.borrow().len().checked_sub(1)
     }
 }
 
-/// The steps of an execution that broke `_rule`.
-pub(super) fn in_words(steps: &[Recorded], actors: &[&str], _rule: &str) -> Vec<Step> {
-    steps.iter().map(|step| step.in_words(actors)).collect()
-}
+/// The steps of the current execution, which broke `rule`.
+pub(super) fn in_words(steps: &[Recorded], actors: &[&str], rule: &str) -> Vec<Step> {
+    let execution = Execution::current();
+    let has_ended = |actor| {
+        let locks = execution.as_ref().and_then(|execution| execution.locks.try_borrow().ok());
+        locks.is_none_or(|locks| locks.has_ended(actor))
+    };
+    let story = Story::new(steps, actors, has_ended);
+    let scenario = execution.as_ref().map(|execution| &execution.run.scenario);
+    let (focus, marks) = scenario.map_or((&[][..], &[][..]), |it| (it.focus, it.marks));
+    // Orderings explain nothing unless one of them was too weak.
+    let shows_order = rule == DATA_RACE || steps.iter().any(Recorded::is_stale);
 
-impl Recorded {
-    fn in_words(&self, actors: &[&str]) -> Step {
-        Step {
-            actor: self.actor.map_or("check", |actor| actors[actor]).to_owned(),
-            action: self.action.in_words(),
-            object: self.label.map(|label| label.to_string()).unwrap_or_default(),
-            site: format!("{}:{}", self.site.file(), self.site.line()),
-        }
-    }
+    let first_act = steps.iter().take_while(|step| step.actor.is_none()).count();
+    let findings = relevance::judge(&story, rule, focus, marks);
+    let told = steps.iter().zip(findings).enumerate().map(|(index, (step, finding))| Step {
+        actor: story.actor_of(index).to_owned(),
+        action: step.action_in_words(),
+        object: step.object_in_words(),
+        site: format!("{}:{}", checkout::relative(step.site.file()), step.site.line()),
+        text: match (step.actor, &step.action) {
+            (None, Action::Note(text)) if index < first_act => format!("set-up: {text}"),
+            (None, Action::Note(text)) => format!("final check: {text}"),
+            _ => step.sentence(shows_order),
+        },
+        remark: finding.remark,
+        see: finding.see.map(|index| index + 1),
+        until: story.releases[index].map(|index| index + 1),
+        preemption: finding.preemption,
+        folded: false,
+        weight: finding.weight,
+    });
+    told.collect()
 }

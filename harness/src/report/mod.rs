@@ -1,45 +1,55 @@
 //! Results in each output format. Names and messages stay text in all of them.
 
+pub(crate) mod checkout;
+pub(crate) mod fold;
+pub(crate) mod github;
 mod html;
+mod junit;
 mod mail;
+mod progress;
+pub(crate) mod rules;
+mod table;
 mod text;
-
-use std::time::Duration;
-
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+mod timeline;
 
 use crate::result::JobResult;
+use crate::suite::Suite;
 pub(crate) use html::html;
+pub(crate) use junit::junit;
 pub(crate) use mail::mail;
-pub(crate) use text::{Table, closing_text, failure_text, title};
+pub(crate) use progress::Progress;
+pub(crate) use table::Table;
+pub(crate) use text::{closing_text, counterexample, failure_text, tally};
+pub(crate) use timeline::Steps;
 
-/// Shows control characters as escapes, so that no message can drive a terminal.
+/// Shows control characters as escapes, so that no message can drive a terminal or reorder a line.
 pub(crate) fn printable(text: &str) -> String {
-    let shown = |c: char| match c {
-        c if c.is_control() && c != '\n' => c.escape_default().to_string(),
-        c => c.to_string(),
-    };
-    text.chars().map(shown).collect()
-}
-
-pub(crate) fn json(results: &[JobResult], _command: &str) -> String {
-    format!("{:#}\n", serde_json::json!({ "results": results }))
-}
-
-pub(crate) fn junit(results: &[JobResult], command: &str) -> String {
-    let mut suite = TestSuite::new(command);
-    for result in results {
-        let mut status = TestCaseStatus::success();
-        if !result.verdict.passes() {
-            status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-            status.set_message(text::reason(result)).set_description(failure_text(result, command));
+    let sets_direction = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && c != '\n' || sets_direction(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
         }
-        let mut case = TestCase::new(result.title(), status);
-        case.set_classname(result.checker.to_string());
-        case.set_time(Duration::from_secs_f64(result.seconds));
-        suite.add_test_case(case);
     }
-    let mut report = Report::new(command);
-    report.add_test_suite(suite);
-    report.to_string().expect("writing to a string cannot fail")
+    shown
+}
+
+/// Lines of at most `columns`. Those after the first begin with `hanging`.
+fn wrapped(text: &str, columns: usize, hanging: &str) -> String {
+    let options = textwrap::Options::new(columns).subsequent_indent(hanging);
+    textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
+/// "1 step", "2 steps".
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+pub(crate) fn json(results: &[JobResult], _: &Suite) -> String {
+    format!("{:#}\n", serde_json::json!({ "results": results }))
 }

@@ -1,52 +1,18 @@
-use std::fmt::Write;
+//! Failures for a terminal.
 
-use super::printable;
-use crate::job::Job;
-use crate::result::{JobResult, Step, Verdict};
+use std::collections::BTreeSet;
 
-/// Rows are printed as jobs end, so the widths come from the jobs.
-pub(crate) struct Table {
-    title_width: usize,
-}
+use super::timeline::{Page, Steps, timeline};
+use super::{counted, printable, wrapped};
+use crate::explore::DEADLOCK;
+use crate::result::{JobResult, Verdict, Violation};
 
-impl Table {
-    pub(crate) fn new(jobs: &[Job]) -> Self {
-        let widths = jobs.iter().map(|job| title(&job.scenario, &job.variant, &job.bug).len());
-        Self { title_width: widths.max().unwrap_or(0) }
+const PAGE: Page = Page { columns: 100, clean: printable };
+
+impl Page {
+    pub(super) fn paragraph(self, text: &str) -> String {
+        wrapped(&(self.clean)(text), self.columns, "  ")
     }
-
-    pub(crate) fn heading(&self) -> String {
-        self.line(["scenario", "checker", "verdict", "executions", "seconds", "bound"])
-    }
-
-    pub(crate) fn row(&self, result: &JobResult) -> String {
-        let detail = match &result.violation {
-            Some(violation) => format!("broke {}", violation.rule),
-            None => result.bound_in_words(),
-        };
-        self.line([
-            &result.title(),
-            &result.checker.to_string(),
-            &result.verdict.to_string(),
-            &result.executions.to_string(),
-            &format!("{:.1}", result.seconds),
-            &detail,
-        ])
-    }
-
-    fn line(&self, [title, checker, verdict, executions, seconds, bound]: [&str; 6]) -> String {
-        let width = self.title_width;
-        let line = format!(
-            "{title:width$}  {checker:11}  {verdict:10}  {executions:>10}  {seconds:>7}  {bound}"
-        );
-        printable(line.trim_end())
-    }
-}
-
-pub(crate) fn title(scenario: &str, variant: &Option<String>, bug: &Option<String>) -> String {
-    let variant = variant.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
-    let bug = bug.as_ref().map(|name| format!(" with {name}")).unwrap_or_default();
-    format!("{scenario}{variant}{bug}")
 }
 
 /// Why a result does not pass, in one line.
@@ -64,27 +30,87 @@ pub(super) fn reason(result: &JobResult) -> String {
     }
 }
 
-pub(crate) fn failure_text(result: &JobResult, command: &str) -> String {
-    let mut text = format!("{}: {} under {}\n", result.verdict, result.title(), result.checker);
-    let steps = result.violation.as_ref().map_or(&[][..], |violation| &violation.steps);
-    let width =
-        |field: fn(&Step) -> &String| steps.iter().map(|s| field(s).len()).max().unwrap_or(0);
-    let widths = (width(|s| &s.actor), width(|s| &s.object), width(|s| &s.action).min(40));
-    for (number, Step { actor, action, object, site }) in (1..).zip(steps) {
-        let (a, o, d) = widths;
-        let _ = writeln!(text, "{number:>5}  {actor:a$}  {object:o$}  {action:d$}  {site}");
-    }
-    text += &reason(result);
-    if let Some(violation) = &result.violation {
-        let _ = write!(text, "\nreplay: {command} replay {}", violation.replay);
-    }
-    printable(&text)
+/// What the scenario is, and what was done to it.
+pub(super) fn setting(result: &JobResult) -> Vec<String> {
+    let described = |kind: &str, name: &str, about: &str| match about {
+        "" => format!("{kind} {name}"),
+        about => format!("{kind} {name}: {about}"),
+    };
+    let about = &result.about;
+    let scenario = (!about.scenario.is_empty()).then(|| format!("scenario: {}", about.scenario));
+    let variant = about.variant.zip(result.variant.as_ref());
+    let bug = about.bug.zip(result.bug.as_ref());
+    let variant = variant.map(|(about, name)| described("variant", name, about));
+    let bug = bug.map(|(about, name)| described("seeded bug", name, about));
+    [scenario, variant, bug].into_iter().flatten().collect()
 }
 
-/// The counterexamples, and a count.
-pub(crate) fn closing_text(results: &[JobResult], command: &str) -> String {
-    let failures: Vec<_> = results.iter().filter(|result| !result.verdict.passes()).collect();
-    let details = failures.iter().map(|result| format!("\n{}\n", failure_text(result, command)));
-    let (passed, failed) = (results.len() - failures.len(), failures.len());
-    format!("{}\n{passed} passed, {failed} failed", details.collect::<String>())
+/// The rule, and the state that breaks it.
+pub(super) fn conclusion(result: &JobResult) -> Vec<String> {
+    let Some(Violation { rule, statement, message, .. }) = &result.violation else {
+        return vec![reason(result)];
+    };
+    let mut lines = vec![format!("broken rule {rule}: {statement}")];
+    match rule.as_str() {
+        DEADLOCK => lines.push(format!("cycle:\n{}", message.replace("; ", "\n"))),
+        _ if message.is_empty() => {}
+        _ => lines.push(format!("state: {message}")),
+    }
+    if result.verdict == Verdict::Missed {
+        lines.push("That is not the rule expected for this bug.".into());
+    }
+    lines
+}
+
+pub(super) fn headline(result: &JobResult) -> String {
+    let JobResult { verdict, scenario, checker, .. } = result;
+    let stepped = result.violation.as_ref().filter(|violation| !violation.steps.is_empty());
+    let preemptions =
+        stepped.map(|it| format!(", with {}", counted(it.preemptions(), "preemption")));
+    format!(
+        "{verdict}: {scenario} under {checker}{}{}",
+        result.flags_in_words(),
+        preemptions.unwrap_or_default()
+    )
+}
+
+pub(crate) fn failure_text(result: &JobResult, command: &str) -> String {
+    counterexample(result, command, Steps::Folded)
+}
+
+pub(crate) fn counterexample(result: &JobResult, command: &str, steps: Steps) -> String {
+    let paragraphs = |texts: Vec<String>| texts.into_iter().map(|text| PAGE.paragraph(&text));
+    let mut lines = vec![PAGE.paragraph(&headline(result))];
+    lines.extend(paragraphs(setting(result)));
+    let rows = result.violation.as_ref().map(|it| timeline(it, steps, PAGE)).unwrap_or_default();
+    if !rows.is_empty() {
+        lines.push(format!("\n{}\n", rows.join("\n")));
+    }
+    lines.extend(paragraphs(conclusion(result)));
+    if let Some(Violation { replay, .. }) = &result.violation {
+        let start = format!("replay: {command} replay ");
+        let fits = start.len() + replay.len() <= PAGE.columns;
+        lines.push(printable(&format!("{start}{}{replay}", if fits { "" } else { "\\\n  " })));
+    }
+    lines.join("\n")
+}
+
+pub(crate) fn tally(results: &[JobResult]) -> String {
+    let passed = results.iter().filter(|result| result.verdict.passes()).count();
+    format!("{passed} passed, {} failed", results.len() - passed)
+}
+
+/// What the passes modelled, the counterexamples, and a count.
+pub(crate) fn closing_text(results: &[JobResult], command: &str, steps: Steps) -> String {
+    let (passes, failures): (Vec<_>, Vec<_>) = results.iter().partition(|it| it.verdict.passes());
+    let objects: BTreeSet<_> =
+        passes.iter().flat_map(|it| &it.objects).map(String::as_str).collect();
+    let mut parts = Vec::new();
+    if !objects.is_empty() {
+        let objects = Vec::from_iter(objects).join(", ");
+        parts.push(PAGE.paragraph(&format!("modelled, and nothing else: {objects}")));
+    }
+    parts.extend(failures.iter().map(|result| counterexample(result, command, steps)));
+    parts.push(tally(results));
+    format!("\n{}", parts.join("\n\n"))
 }

@@ -16,10 +16,12 @@
 //! 8. A full disk fails whatever would make a file longer, and any new file.
 //! 9. A killed process loses nothing that it wrote, and makes nothing durable.
 
+mod event;
 mod state;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -30,7 +32,8 @@ use latchwork_facade::sync::Label;
 
 use crate::bug::Weakening;
 use crate::explore;
-use state::{Inode, State};
+pub(crate) use event::{DiskEvent, Loss};
+use state::{Inode, Origin, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -106,6 +109,8 @@ struct Machine {
     struck: Option<Fault>,
     failed: Vec<String>,
     is_owned: bool,
+    /// Of the operation in progress.
+    origin: Origin,
 }
 
 /// A handle: clones share one disk.
@@ -126,9 +131,11 @@ impl Hash for SimDisk {
 }
 
 impl SimDisk {
+    pub(crate) const LABEL: &str = "disk";
+
     fn holding(state: State) -> Self {
         let machine = Mutex::new(Machine { state, ..Machine::default() });
-        Self(Arc::new((machine, Object::new(Label::new("disk")))))
+        Self(Arc::new((machine, Object::new(Label::new(Self::LABEL)))))
     }
 
     fn machine(&self) -> MutexGuard<'_, Machine> {
@@ -191,20 +198,22 @@ impl SimDisk {
         let disk = self.after_restart();
         let mut machine = disk.machine();
         let keeps = choose_survivors(survivors, machine.state.unsynced_changes());
-        let lost = machine.state.lose_power(&keeps);
+        let loss = machine.state.lose_power(&keeps);
         drop(machine);
         explore::saw_power_loss();
-        explore::note(|| match lost.is_empty() {
-            true => "power loss: nothing is lost".into(),
-            false => format!("power loss: loses {}", lost.join(", ")),
-        });
+        DiskEvent::PowerLoss(Box::new(loss)).record();
         disk
     }
 
     /// The scheduling point of an operation, and then the fault that strikes it, if any.
     #[track_caller]
     fn begin(&self, effect: Effect, describe: impl Fn() -> String) -> Option<Fault> {
-        model::device_operation(&self.0.1, &describe);
+        let is_a_step = Cell::new(false);
+        model::device_operation(&self.0.1, || {
+            is_a_step.set(true);
+            describe()
+        });
+        self.machine().origin = Origin(is_a_step.get().then(DiskEvent::last_step).flatten());
         self.strike(effect, &describe).inspect(|_| self.machine().failed.push(describe()))
     }
 
@@ -231,7 +240,7 @@ impl SimDisk {
         machine.plan = if is_once { Plan::Healthy } else { Plan::Lasting(fault) };
         machine.struck = Some(fault);
         explore::saw_fault();
-        explore::note(|| format!("{fault:?} strikes as it {}", describe()));
+        DiskEvent::Fault(fault, describe()).record();
         Some(fault)
     }
 
@@ -281,9 +290,10 @@ impl Disk for SimDisk {
         let creates = mode == Mode::Create && self.machine().state.find(name).is_err();
         let (effect, verb) =
             if creates { (Effect::Grows, "creates") } else { (Effect::Reads, "opens") };
-        let state = &mut self.attempt(effect, || format!("{verb} {name}"))?.state;
+        let Machine { state, origin, .. } =
+            &mut *self.attempt(effect, || format!("{verb} {name}"))?;
         let inode = match state.find(name) {
-            Err(_) if mode == Mode::Create => state.create(name),
+            Err(_) if mode == Mode::Create => state.create(name, *origin),
             found => found?,
         };
         Ok(Box::new(SimFile { disk: self.clone(), inode, name: name.to_owned(), mode }))
@@ -294,13 +304,15 @@ impl Disk for SimDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.attempt(Effect::Changes, || format!("renames {from} to {to}"))?
-            .state
-            .rename(from, Some(to))
+        let Machine { state, origin, .. } =
+            &mut *self.attempt(Effect::Changes, || format!("renames {from} to {to}"))?;
+        state.rename(from, Some(to), *origin)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.attempt(Effect::Changes, || format!("removes {name}"))?.state.rename(name, None)
+        let Machine { state, origin, .. } =
+            &mut *self.attempt(Effect::Changes, || format!("removes {name}"))?;
+        state.rename(name, None, *origin)
     }
 
     fn sync_names(&self) -> io::Result<()> {
@@ -362,7 +374,8 @@ impl File for SimFile {
             Some(Fault::Full | Fault::Stop) => &[],
             Some(_) => &bytes[..bytes.len() / 2],
         };
-        self.disk.machine().state.file(self.inode).write(offset, written);
+        let Machine { state, origin, .. } = &mut *self.disk.machine();
+        state.file(self.inode).write(offset, written, *origin);
         fault.map_or(Ok(()), |fault| Err(fault.error()))
     }
 
@@ -373,11 +386,9 @@ impl File for SimFile {
 
     fn allocate(&self, size: u64) -> io::Result<()> {
         let describe = || format!("grows {} to {size}", self.name);
-        self.disk
-            .attempt(self.effect_of_reaching(size)?, describe)?
-            .state
-            .file(self.inode)
-            .grow(size);
+        let Machine { state, origin, .. } =
+            &mut *self.disk.attempt(self.effect_of_reaching(size)?, describe)?;
+        state.file(self.inode).grow(size, *origin);
         Ok(())
     }
 

@@ -1,12 +1,23 @@
 //! What the simulated disk holds: each file and the directory, as cached and as durable.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::Arc;
+
+use super::event::{Loss, Lost};
 
 const SECTOR: usize = 512;
 
 pub(super) type Inode = usize;
+
+/// The step that made a change, if an actor did. It is no part of the disk's state.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin(pub Option<usize>);
+
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
 
 #[derive(Clone, Hash)]
 enum Unsynced {
@@ -19,7 +30,7 @@ enum Unsynced {
 pub(super) struct Contents {
     cached: Arc<Vec<u8>>,
     durable: Arc<Vec<u8>>,
-    unsynced: Vec<Unsynced>,
+    unsynced: Vec<(Unsynced, Origin)>,
 }
 
 impl Contents {
@@ -34,36 +45,36 @@ impl Contents {
         count
     }
 
-    pub(super) fn grow(&mut self, size: u64) {
+    pub(super) fn grow(&mut self, size: u64, origin: Origin) {
         if size > self.size() {
             Arc::make_mut(&mut self.cached).resize(size as usize, 0);
-            self.unsynced.push(Unsynced::Length(size as usize));
+            self.unsynced.push((Unsynced::Length(size as usize), origin));
         }
     }
 
-    pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) {
+    pub(super) fn write(&mut self, offset: u64, bytes: &[u8], origin: Origin) {
         if bytes.is_empty() {
             return;
         }
         let (offset, end) = (offset as usize, offset as usize + bytes.len());
-        self.grow(end as u64);
+        self.grow(end as u64, origin);
         Arc::make_mut(&mut self.cached)[offset..end].copy_from_slice(bytes);
         for start in (offset / SECTOR * SECTOR..end).step_by(SECTOR) {
             let bytes = self.cached[start..self.cached.len().min(start + SECTOR)].into();
-            self.unsynced.push(Unsynced::Sector { start, bytes });
+            self.unsynced.push((Unsynced::Sector { start, bytes }, origin));
         }
     }
 
     pub(super) fn sync(&mut self) {
-        self.settle(|_| true);
+        self.settle(|_, _| true);
     }
 
     pub(super) fn sync_without_length(&mut self) {
-        self.settle(|change| matches!(change, Unsynced::Sector { .. }));
+        self.settle(|change, _| matches!(change, Unsynced::Sector { .. }));
     }
 
     pub(super) fn drop_unsynced(&mut self, evict: bool) {
-        self.unsynced.retain(|change| matches!(change, Unsynced::Length(_)));
+        self.unsynced.retain(|(change, _)| matches!(change, Unsynced::Length(_)));
         if evict {
             let size = self.cached.len();
             self.cached = Arc::clone(&self.durable);
@@ -72,9 +83,9 @@ impl Contents {
     }
 
     /// Makes the chosen unsynced changes durable, and forgets the others.
-    fn settle(&mut self, mut keeps: impl FnMut(&Unsynced) -> bool) {
+    fn settle(&mut self, mut keeps: impl FnMut(&Unsynced, Origin) -> bool) {
         let mut length = self.durable.len();
-        for change in self.unsynced.drain(..).filter(|change| keeps(change)) {
+        for (change, _) in self.unsynced.drain(..).filter(|(change, from)| keeps(change, *from)) {
             match change {
                 Unsynced::Length(grown) => length = grown,
                 Unsynced::Sector { start, bytes } => {
@@ -96,6 +107,7 @@ struct Renaming {
     inode: Inode,
     from: Option<String>,
     to: Option<String>,
+    origin: Origin,
 }
 
 type Names = BTreeMap<String, Inode>;
@@ -135,16 +147,21 @@ impl State {
         self.cached.get(name).copied().ok_or(io::ErrorKind::NotFound.into())
     }
 
-    pub(super) fn create(&mut self, name: &str) -> Inode {
+    pub(super) fn create(&mut self, name: &str, origin: Origin) -> Inode {
         let inode = self.files.len();
         self.files.push(Contents::default());
-        self.change_names(Renaming { inode, from: None, to: Some(name.to_owned()) });
+        self.change_names(Renaming { inode, from: None, to: Some(name.to_owned()), origin });
         inode
     }
 
-    pub(super) fn rename(&mut self, from: &str, to: Option<&str>) -> io::Result<()> {
+    pub(super) fn rename(
+        &mut self,
+        from: &str,
+        to: Option<&str>,
+        origin: Origin,
+    ) -> io::Result<()> {
         let (inode, from) = (self.find(from)?, Some(from.to_owned()));
-        self.change_names(Renaming { inode, from, to: to.map(str::to_owned) });
+        self.change_names(Renaming { inode, from, to: to.map(str::to_owned), origin });
         Ok(())
     }
 
@@ -162,30 +179,44 @@ impl State {
         self.unsynced.len() + self.files.iter().map(|file| file.unsynced.len()).sum::<usize>()
     }
 
-    /// `keeps` has an answer for each unsynced change. Returns the lost ones in words.
-    pub(super) fn lose_power(&mut self, keeps: &[bool]) -> Vec<String> {
-        let (mut keeps, mut lost) = (keeps.iter().copied(), Vec::new());
+    /// `keeps` has an answer for each unsynced change.
+    pub(super) fn lose_power(&mut self, keeps: &[bool]) -> Loss {
+        let (mut keeps, mut loss) = (keeps.iter().copied(), Loss::default());
         for (inode, file) in self.files.iter_mut().enumerate() {
-            let name = self.cached.iter().find(|(_, named)| **named == inode);
-            let name = name.map_or("a removed file", |(name, _)| name);
-            file.settle(|change| {
+            let mut lost = Vec::new();
+            file.settle(|change, Origin(step)| {
+                let change = match *change {
+                    Unsynced::Sector { start, ref bytes } => {
+                        Lost::Bytes(start..start + bytes.len())
+                    }
+                    Unsynced::Length(length) => Lost::Length(length),
+                };
                 let is_kept = keeps.next() == Some(true);
-                lost.extend((!is_kept).then(|| match change {
-                    Unsynced::Sector { start, .. } => format!("{name} at {start}"),
-                    Unsynced::Length(length) => format!("{name} growing to {length}"),
-                }));
+                if is_kept {
+                    // A later version of a sector or a length holds the earlier ones.
+                    let held = lost.extract_if(.., |(earlier, _)| change.replaces(earlier));
+                    loss.kept_steps.extend(held.filter_map(|(_, step)| step).chain(step));
+                } else {
+                    lost.push((change, step));
+                }
                 is_kept
             });
             file.cached = Arc::clone(&file.durable);
+            if !lost.is_empty() {
+                let name = self.cached.iter().find(|(_, named)| **named == inode);
+                loss.add(name.map_or("a removed file", |(name, _)| name), lost);
+            }
         }
         for renaming in self.unsynced.drain(..) {
-            match (keeps.next() == Some(true), &renaming.to) {
-                (true, _) => renaming.apply(&mut self.durable),
-                (false, Some(name)) => lost.push(format!("the name {name}")),
-                (false, None) => lost.extend(renaming.from.map(|name| format!("removing {name}"))),
+            if keeps.next() == Some(true) {
+                renaming.apply(&mut self.durable);
+                loss.kept_steps.extend(renaming.origin.0);
+            } else {
+                let Renaming { from, to, origin: Origin(step), .. } = renaming;
+                loss.add("the directory", vec![(Lost::Name { from, to }, step)]);
             }
         }
         self.cached = self.durable.clone();
-        lost
+        loss
     }
 }

@@ -35,6 +35,10 @@ struct Level {
     shift: u32,
 }
 
+const ROOT: Label = Label::new("tree root")
+    .called(|file| format!("data-{file}'s mapping root"))
+    .values(|word| if word == 0 { "none".into() } else { format!("node {}", word as u32) });
+
 struct Tree {
     file: FileId,
     /// One word, so that a reader gets a node and its own shift. Zero if the tree is empty.
@@ -224,12 +228,8 @@ impl Entry for RadixEntry<'_> {
 
     fn link(&mut self, frame: FrameId) {
         let (table, nodes, PageId { file, number }) = (self.table, &self.table.nodes, self.page);
-        let new_tree = || {
-            Arc::new(Tree {
-                file,
-                root: AtomicU64::new(0).labelled(Label::new("tree root").at(file.0)),
-            })
-        };
+        let new_tree =
+            || Arc::new(Tree { file, root: AtomicU64::new(0).labelled(ROOT.at(file.0)) });
         let tree = self.trees.entry(file).or_insert_with(new_tree);
         let mut level = tree.root().unwrap_or_else(|| {
             let shift = number.0.checked_ilog2().unwrap_or(0) / nodes.bits * nodes.bits;

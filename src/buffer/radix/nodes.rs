@@ -9,6 +9,13 @@ use crate::rank;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct NodeId(pub u32);
 
+const SLOT: Label = Label::new("node slot")
+    .called(|n| format!("mapping slot {n}"))
+    .values(|slot| if slot == 0 { "empty".into() } else { slot.to_string() });
+const BITS: Label = Label::new("node bits")
+    .called(|n| format!("mapping node {n}'s used slots"))
+    .values(|bits| format!("{bits:#b}"));
+
 #[derive(Default)]
 struct Supply {
     free: Vec<NodeId>,
@@ -33,8 +40,8 @@ impl Nodes {
         let most_nodes = 1 + frames * u32::BITS.div_ceil(bits) as usize;
         Self {
             bits,
-            slots: AtomicU32Table::zeroed(most_nodes << bits, Label::new("node slot")),
-            occupied: AtomicU64Table::zeroed(most_nodes, Label::new("node bits")),
+            slots: AtomicU32Table::zeroed(most_nodes << bits, SLOT),
+            occupied: AtomicU64Table::zeroed(most_nodes, BITS),
             supply: Mutex::new(Supply::default()).labelled(rank::NODE_SUPPLY),
         }
     }

@@ -13,6 +13,9 @@ use super::meta::{BucketNumber, Meta};
 use crate::page::Lsn;
 
 const FINISHED: u32 = u32::MAX;
+const POSITION: Label = Label::new("census position").values(|next| {
+    if next == u64::from(FINISHED) { "finished".into() } else { format!("bucket {next}") }
+});
 
 pub(super) struct Census {
     /// The first bucket not yet counted. It passes a bucket only under that bucket's latch.
@@ -31,7 +34,7 @@ impl Census {
     pub(super) fn new(meta: &Meta, last_crash: Lsn) -> Self {
         let next_bucket = if meta.counted_at.get() < last_crash.0 { 0 } else { FINISHED };
         Self {
-            next_bucket: AtomicU32::new(next_bucket).labelled(Label::new("census position")),
+            next_bucket: AtomicU32::new(next_bucket).labelled(POSITION),
             missing: AtomicI64::new(meta.ntuples.get().wrapping_neg())
                 .labelled(Label::new("census sum")),
             last_crash,

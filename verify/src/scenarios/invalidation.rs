@@ -2,7 +2,7 @@
 
 use latchwork::internals;
 use latchwork::{Error, Rule};
-use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure, note};
 
 use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld};
 use crate::fixture::{OrBroken, small_options};
@@ -122,10 +122,14 @@ fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     let third = world.pages();
     let mut play = Play::new(world)
         .actor("invalidator", move |_| {
-            let _: () = invalidator.invalidate_from((doomed.0, 0));
+            note(|| "sets out to drop file data-2 from the pool".into());
+            invalidator.invalidate_from((doomed.0, 0));
             Ok(())
         })
-        .actor("reader", move |world| world.read_with(&reader, wanted));
+        .actor("reader", move |world| {
+            note(|| "wants a page that is not in the pool".into());
+            world.read_with(&reader, wanted)
+        });
     if with_lookup {
         play = play.actor("lookup", move |world| world.read_with(&third, kept[0]));
     }

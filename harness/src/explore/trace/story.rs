@@ -1,0 +1,144 @@
+//! Facts that follow from the order of an execution's steps: who held what, and who was preempted.
+
+use latchwork_facade::model::Hold;
+
+use super::{Action, Recorded};
+use crate::explore::grown_to;
+use crate::explore::locks::ObjectId;
+use crate::result::Step;
+
+/// An actor could have gone on, and another ran.
+pub(super) struct Preemption {
+    pub actor: usize,
+    /// The actor's last step before it.
+    pub after: usize,
+    /// The actor's next step, or the number of steps if it has none.
+    pub resumes: usize,
+}
+
+pub(super) struct Story<'a> {
+    pub steps: &'a [Recorded],
+    pub actors: &'a [&'a str],
+    /// Whether the failure came before every actor had ended.
+    pub is_cut_short: bool,
+    pub preemptions: Vec<Preemption>,
+    /// For each step that takes a lock, the step that releases it.
+    pub releases: Vec<Option<usize>>,
+    /// For each step, the steps that took the locks which its actor holds after it, oldest first.
+    pub held: Vec<Vec<usize>>,
+}
+
+impl Recorded {
+    pub(super) fn is_stale(&self) -> bool {
+        matches!(self.action, Action::Load { value, newest, .. } if value != newest)
+    }
+
+    /// Whether it may have changed its object, or what the object guards. `None` if it used neither.
+    pub(super) fn writes(&self) -> Option<bool> {
+        self.object?;
+        match self.action {
+            Action::Load { .. } => Some(false),
+            Action::Modify { old, new, .. } => Some(new.is_some_and(|new| new != old)),
+            Action::Locks(hold) | Action::FailsToLock(hold) | Action::Waits(hold) => {
+                Some(hold != Hold::Shared)
+            }
+            Action::Touches { writes } => Some(writes),
+            Action::Note(ref text) if self.is_on_disk() => {
+                let only_looks = ["reads", "measures", "opens", "lists", "locks"];
+                Some(!only_looks.iter().any(|verb| text.starts_with(verb)))
+            }
+            Action::Store { .. } | Action::SkipsLock | Action::Note(_) => Some(true),
+            _ => None,
+        }
+    }
+
+    /// Steps can conflict only if this is the same. A disk is one object, so it goes by the file.
+    pub(super) fn target(&self) -> (Option<ObjectId>, Option<&str>) {
+        match &self.action {
+            Action::Note(text) if self.is_on_disk() => (self.object, text.split(' ').nth(1)),
+            _ => (self.object, None),
+        }
+    }
+
+    /// Marks and notes are no operations: no actor is switched at one.
+    fn is_operation(&self) -> bool {
+        self.object.is_some() || matches!(self.action, Action::Parks | Action::Unparks(_))
+    }
+
+    fn may_block(&self) -> bool {
+        match &self.action {
+            Action::Note(text) => text.starts_with("waits"),
+            action => matches!(action, Action::Waits(_) | Action::Parks),
+        }
+    }
+}
+
+impl<'a> Story<'a> {
+    pub(super) fn new(
+        steps: &'a [Recorded],
+        actors: &'a [&'a str],
+        has_ended: impl Fn(usize) -> bool,
+    ) -> Self {
+        let (mut releases, mut held) = (vec![None; steps.len()], Vec::new());
+        let mut holding = Vec::<Vec<usize>>::new();
+        for (index, step) in steps.iter().enumerate() {
+            let own = grown_to(&mut holding, step.actor.map_or(0, |actor| actor + 1));
+            match step.action {
+                Action::Locks(_) => own.push(index),
+                Action::Unlocks => {
+                    if let Some(at) = own.iter().rposition(|&it| steps[it].object == step.object) {
+                        releases[own.remove(at)] = Some(index);
+                    }
+                }
+                _ => {}
+            }
+            held.push(own.clone());
+        }
+        let is_cut_short = !(0..actors.len()).all(&has_ended);
+        let preemptions = preemptions(steps, has_ended);
+        Self { steps, actors, is_cut_short, preemptions, releases, held }
+    }
+
+    pub(super) fn actor_of(&self, step: usize) -> &str {
+        self.steps[step].actor.map_or(Step::FINAL_CHECK, |actor| self.actors[actor])
+    }
+
+    /// The steps among `range` that `actor` took.
+    pub(super) fn own(
+        &self,
+        actor: usize,
+        range: std::ops::Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = usize> {
+        range.filter(move |&index| self.steps[index].actor == Some(actor))
+    }
+
+    /// The last step before `step`, on the same object, that `is_wanted`.
+    pub(super) fn earlier(
+        &self,
+        step: usize,
+        is_wanted: impl Fn(&Recorded) -> bool,
+    ) -> Option<usize> {
+        let object = self.steps[step].object;
+        self.steps[..step].iter().rposition(|other| other.object == object && is_wanted(other))
+    }
+}
+
+fn preemptions(steps: &[Recorded], has_ended: impl Fn(usize) -> bool) -> Vec<Preemption> {
+    let operations = steps.iter().enumerate().filter(|(_, step)| step.is_operation());
+    let operations: Vec<_> = operations.filter_map(|(at, step)| Some((at, step.actor?))).collect();
+    let switches = operations.windows(2).enumerate().filter(|(_, pair)| pair[0].1 != pair[1].1);
+    let preemption = |(number, pair): (usize, &[(usize, usize)])| {
+        let (last, actor) = pair[0];
+        let next = operations[number + 1..].iter().find(|(_, other)| *other == actor);
+        if steps[last].may_block() || next.is_none() && has_ended(actor) {
+            return None;
+        }
+        let notes = steps[last + 1..].iter().take_while(|step| step.actor == Some(actor)).count();
+        Some(Preemption {
+            actor,
+            after: last + notes,
+            resumes: next.map_or(steps.len(), |it| it.0),
+        })
+    };
+    switches.filter_map(preemption).collect()
+}
