@@ -104,8 +104,11 @@ pub(crate) fn in_parallel<Item: Sync, Done: Send>(
     });
 }
 
+/// A failure that nobody planted is going to be read, so it is minimised.
 pub(crate) fn run(suite: &Suite, job: &Job, time_limit: Duration) -> JobResult {
-    run_watched(suite, job, time_limit, |_| true)
+    let result = run_watched(suite, job, time_limit, |_| true);
+    let is_expected = job.bug.is_some() || job.weakened.is_some() || job.only.is_some();
+    if is_expected { result } else { minimised(suite, job, result, time_limit) }
 }
 
 /// `goes_on` is told now and then how many executions have begun, and may end the job as incomplete.

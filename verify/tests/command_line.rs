@@ -115,18 +115,23 @@ fn a_failure_replays_with_the_same_steps_under_each_checker() {
 /// Line numbers are left out of the comparison, so that moving code does not spoil the README.
 #[test]
 fn the_readme_shows_a_real_replay_that_fits_a_screen() {
-    let readme = include_str!("../../README.md");
-    let shown = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap().0;
-    let replay = verify(&["replay", shown.split_whitespace().next_back().unwrap()]);
-    assert_eq!(replay.status, 1, "{}", replay.stderr);
-    let text = replay.stdout;
+    let failures =
+        results(&["--bug", "buffer/unlock-before-unlink", "--checker", "shuttle-dfs"], 1);
+    let text = verify(&["replay", failures[0]["violation"]["replay"].as_str().unwrap()]).stdout;
+    assert!(text.contains("broken rule chain-stays-in-bucket"), "{text}");
     assert!(text.lines().count() <= 40 && text.lines().all(|line| line.len() <= 100), "{text}");
+
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../README.md");
+    let readme = std::fs::read_to_string(path).unwrap();
+    let shown = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap().0;
+    if std::env::var_os("UPDATE_README").is_some() {
+        return std::fs::write(path, readme.replacen(shown, &text, 1)).unwrap();
+    }
     let words = |text: &str| -> Vec<String> {
         let unnumbered = |word: &str| word.split(".rs:").next().unwrap().to_owned();
         text.split_whitespace().map(unnumbered).collect()
     };
-    assert!(words(shown) == words(&text), "the README should show:\n{text}");
-    assert!(text.contains("seeded bug buffer/unlock-before-unlink"));
+    assert!(words(shown) == words(&text), "set UPDATE_README=1 to make the README show:\n{text}");
 }
 
 #[test]

@@ -79,12 +79,12 @@ pub(super) fn in_words(steps: &[Recorded], actors: &[&str], rule: &str) -> Vec<S
     let told = steps.iter().zip(findings).enumerate().map(|(index, (step, finding))| Step {
         actor: story.actor_of(index).to_owned(),
         action: step.action_in_words(),
-        object: step.object_in_words(),
+        object: story.objects[index].clone(),
         site: format!("{}:{}", checkout::relative(step.site.file()), step.site.line()),
         text: match (step.actor, &step.action) {
             (None, Action::Note(text)) if index < first_act => format!("set-up: {text}"),
             (None, Action::Note(text)) => format!("final check: {text}"),
-            _ => step.sentence(shows_order),
+            _ => step.sentence(&story.objects[index], shows_order),
         },
         remark: finding.remark,
         see: finding.see.map(|index| index + 1),

@@ -62,6 +62,7 @@ pub(crate) fn fold(steps: &mut [Step], message: &str) {
         }
     }
     fold_idle_releases(steps);
+    fold_repeats(steps);
     // With nothing to go by, the end is the best guess.
     if steps.iter().all(|step| step.folded) {
         steps.iter_mut().rev().take(SHORT).for_each(|step| step.folded = false);
@@ -77,5 +78,22 @@ fn fold_idle_releases(steps: &mut [Step]) {
             last_until = step.until;
         }
         last_until = last_until.filter(|_| step.preemption.is_none());
+    }
+}
+
+/// Of the same step shown several times running, as in a loop, the last is enough.
+fn fold_repeats(steps: &mut [Step]) {
+    let spoken_of: HashSet<_> =
+        steps.iter().filter(|it| !it.folded).filter_map(|it| it.see).collect();
+    let shown: Vec<_> = (0..steps.len()).filter(|&index| !steps[index].folded).collect();
+    for pair in shown.windows(2) {
+        let [step, next] = [&steps[pair[0]], &steps[pair[1]]];
+        let is_same =
+            [&step.actor, &step.text, &step.site] == [&next.actor, &next.text, &next.site];
+        let says_more = step.remark.is_some() && step.remark != next.remark
+            || step.until.is_some()
+            || step.preemption.is_some()
+            || spoken_of.contains(&(pair[0] + 1));
+        steps[pair[0]].folded = is_same && !says_more;
     }
 }

@@ -79,3 +79,17 @@ impl Progress {
         print();
     }
 }
+
+#[test]
+fn the_line_counts_ended_jobs_and_names_the_oldest_that_runs() {
+    let progress = Progress::new(3);
+    for (number, name) in ["first", "second", "third"].into_iter().enumerate().rev() {
+        progress.running(number, &Job::new(name, crate::Checker::Loom), 40);
+    }
+    progress.ended(0);
+    let line = progress.state().line().unwrap();
+    assert!(
+        line.starts_with("[1/3, ") && line.ends_with("execution 40 of second under loom"),
+        "{line}"
+    );
+}

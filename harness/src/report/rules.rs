@@ -12,9 +12,13 @@ const SENTENCES: &[(&str, &str)] = &[
     (SHORT_SPINLOCK, "A spinlock covers a few accesses, and no other lock, walk or I/O."),
     (LOCKS_RELEASED, "An actor holds no lock when it ends."),
     ("panic", "Nothing panics."),
+    ("assertion", "The scenario's assertions hold."),
+    ("use-after-free", "Nothing uses memory that has been freed."),
+    ("leak", "Whatever is allocated is freed."),
     ("abort", "The process neither aborts nor crashes."),
     ("unexpected-error", "No call returns an error that the scenario does not expect."),
     ("too-many-steps", "Every execution ends."),
+    ("too-many-actors", "A scenario has no more actors than its checker can run."),
     ("not-deterministic", "The same schedule always runs in the same way."),
     ("proved-nothing", "A scenario explores what it claims to."),
 ];

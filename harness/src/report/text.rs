@@ -52,7 +52,9 @@ pub(super) fn conclusion(result: &JobResult) -> Vec<String> {
     };
     let mut lines = vec![format!("broken rule {rule}: {statement}")];
     match rule.as_str() {
-        DEADLOCK => lines.push(format!("cycle:\n{}", message.replace("; ", "\n"))),
+        DEADLOCK if message.contains("; ") => {
+            lines.push(format!("cycle:\n{}", message.replace("; ", "\n")));
+        }
         _ if message.is_empty() => {}
         _ => lines.push(format!("state: {message}")),
     }

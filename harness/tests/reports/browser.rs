@@ -65,7 +65,8 @@ fn the_report_works(chromium: &Path) {
     let late_store = "stock.store(seen + 1, Relaxed); // the late store";
     assert_eq!(seen["atFirst"], json!({"step": "22", "related": "15", "source": late_store}));
     assert_eq!(seen["afterPrevious"], json!({"step": "15", "source": late_store}));
-    assert_eq!(seen["afterArrowUp"]["source"], "let seen = stock.load(Relaxed);");
+    let load = "let seen = stock.load(Relaxed);";
+    assert_eq!(seen["afterArrowUp"], json!({"step": "14", "source": load}));
     assert!(seen["shownFolded"].as_u64().unwrap() < 14);
     assert_eq!((&seen["shownUnfolded"], &seen["afterNext"]["step"]), (&json!(28), &json!("16")));
     assert_eq!(seen["rightIsBesideLeft"], true);

@@ -54,6 +54,7 @@ fn a_lost_update_shows_its_steps_and_folds_the_rest() {
             "step left | right",
             "reads stock = 0 crates reports/subjects.rs:",
             "=== left is preempted",
+            "| reads stock = 0 crates",
             "| sets stock = 1 crates",
             "sets stock = 1 crates",
             "^ meanwhile right changed it, in step 15",
@@ -63,7 +64,7 @@ fn a_lost_update_shows_its_steps_and_folds_the_rest() {
         ],
     );
     let fidgets = |text: &str| text.matches("reads fidget").count();
-    assert!(fidgets(&text) <= 6, "{text}");
+    assert!(fidgets(&text) <= 1, "{text}");
     assert_eq!(fidgets(&printed(&["lost-update", "--all-steps"])), 24);
 }
 
@@ -80,7 +81,8 @@ fn a_race_names_both_accesses() {
 
 fn a_deadlock_shows_its_cycle() {
     let text = printed(&["deadlock"]);
-    assert_says(&text, &["left is preempted, holding fork 0", "^ left has held it since step 1"]);
+    assert_says(&text, &["locks mutex #1", "| locks mutex #2"]);
+    assert_says(&text, &["left is preempted, holding fork 0", "^ left has held it since step 3"]);
     let cycle = "cycle:\n  left waits for fork 1, which right holds\n  right waits for fork 0, which left holds\n";
     assert!(text.contains(cycle), "{text}");
 }
@@ -176,6 +178,15 @@ fn annotations_point_at_the_source_and_cannot_be_forged() {
     assert!(!printed(&["lost-update"]).contains("::"));
 }
 
+fn a_token_from_another_suite_is_refused() {
+    let body = "elsewhere,loom,run=1,00000000";
+    let token = format!("{body}{:08x}", crc32c::crc32c(body.as_bytes()));
+    let output = command(&["replay", &token]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    let refusal = "the token comes from other code: no scenario is named \"elsewhere\"";
+    assert_says(&String::from_utf8(output.stderr).unwrap(), &[refusal]);
+}
+
 fn main() -> ExitCode {
     if std::env::var_os("AS_SUITE").is_some() {
         return subjects::suite().main();
@@ -199,6 +210,7 @@ fn main() -> ExitCode {
         a_mailed_pass_says_what_it_rests_on,
         each_deep_job_has_its_own_name_and_bound,
         annotations_point_at_the_source_and_cannot_be_forged,
+        a_token_from_another_suite_is_refused,
     ];
     trials.push(browser::trial());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

@@ -72,6 +72,7 @@ fn publish(read: fn(&(AtomicU32, Plain)) -> bool) -> Outcome<Cast> {
 fn deadlock() -> Outcome<Cast> {
     let both = |first: usize| {
         move |locks: &[Mutex<()>; 2]| {
+            drop(Mutex::new(()).lock());
             drop((locks[first].lock(), locks[1 - first].lock()));
             Ok(())
         }

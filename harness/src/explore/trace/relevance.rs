@@ -61,7 +61,8 @@ pub(super) fn judge(story: &Story<'_>, rule: &str, focus: &[&str], marks: &[&str
     };
     judge.ending(rule);
     judge.each_step(marks);
-    story.preemptions.iter().for_each(|preemption| judge.preemption(preemption));
+    story.preemptions.iter().for_each(|preemption| judge.announce(preemption));
+    story.preemptions.iter().rev().take(4 * FEW).for_each(|preemption| judge.explain(preemption));
     judge.pair_releases();
     judge.findings
 }
@@ -193,7 +194,8 @@ impl Judge<'_> {
                     Some(true) if has_disk_event => DISK_CHANGE + FADE - routine(text),
                     _ => WORTH_SHOWING - FADE,
                 },
-                Action::Note(_) | Action::Parks | Action::Unparks(_) => WAIT,
+                Action::Note(text) => faded(WAIT, seen((step.actor, text, step.object))),
+                Action::Parks | Action::Unparks(_) => WAIT,
                 Action::Waits(_) => self.wait(index),
                 Action::FailsToLock(_) => self.on_subject(index, WAIT),
                 _ if self.is_subject(index) && step.writes().is_some() => {
@@ -220,6 +222,10 @@ impl Judge<'_> {
     }
 
     fn stale_read(&mut self, step: usize, earlier_ones: usize) -> i32 {
+        // A loop that spins on a stale value has thousands.
+        if earlier_ones > 10 * FEW {
+            return 0;
+        }
         if let Action::Load { newest, .. } = self.steps[step].action
             && let Some(write) = self.story.earlier(step, |other| other.writes() == Some(true))
         {
@@ -237,7 +243,7 @@ impl Judge<'_> {
             self.run_up(reader, step);
             return ALWAYS;
         }
-        SUBJECT
+        SUBJECT - earlier_ones as i32
     }
 
     fn wait(&mut self, step: usize) -> i32 {
@@ -275,9 +281,9 @@ impl Judge<'_> {
         }
     }
 
-    fn preemption(&mut self, &Preemption { actor, after, resumes }: &Preemption) {
-        let (story, steps) = (self.story, self.steps);
-        let held = story.held[after].iter().map(|&lock| steps[lock].object_in_words());
+    fn announce(&mut self, &Preemption { actor, after, .. }: &Preemption) {
+        let story = self.story;
+        let held = story.held[after].iter().map(|&lock| story.objects[lock].as_str());
         let holding = match held.collect::<Vec<_>>().as_slice() {
             [] => String::new(),
             [only] => format!(", holding {only}"),
@@ -285,6 +291,10 @@ impl Judge<'_> {
         };
         let name = story.actors[actor];
         self.findings[after].preemption = Some(format!("{name} is preempted{holding}"));
+    }
+
+    fn explain(&mut self, &Preemption { actor, after, resumes }: &Preemption) {
+        let (story, steps) = (self.story, self.steps);
         self.run_up(actor, after);
         story.held[after].iter().for_each(|&lock| self.raise(lock, HELD_OVER_PREEMPTION));
 
@@ -361,6 +371,10 @@ impl Judge<'_> {
         let sequel =
             (other + 1..steps.len()).filter(|&it| steps[it].target() == steps[own].target());
         sequel.filter(is_write).take(2 * FEW).for_each(|step| self.raise(step, WAIT - FADE));
+
+        let is_rivals =
+            |step: &Recorded| step.actor == steps[other].actor && step.writes().is_some();
+        story.earlier(other, is_rivals).into_iter().for_each(|step| self.raise(step, WAIT - FADE));
 
         // What each side did along with it: the rival in that critical section, and the actor next.
         if let Some((&lock, rival)) = story.held[other].last().zip(steps[other].actor) {

@@ -1,11 +1,17 @@
 //! Facts that follow from the order of an execution's steps: who held what, and who was preempted.
 
+use std::collections::HashMap;
+
 use latchwork_facade::model::Hold;
 
 use super::{Action, Recorded};
 use crate::explore::grown_to;
 use crate::explore::locks::ObjectId;
 use crate::result::Step;
+
+/// How a note on an object begins if it changes nothing.
+const ONLY_LOOKS: [&str; 8] =
+    ["reads", "sees", "finds", "waits", "measures", "opens", "lists", "locks"];
 
 /// An actor could have gone on, and another ran.
 pub(super) struct Preemption {
@@ -21,6 +27,8 @@ pub(super) struct Story<'a> {
     pub actors: &'a [&'a str],
     /// Whether the failure came before every actor had ended.
     pub is_cut_short: bool,
+    /// For each step, its object in words.
+    pub objects: Vec<String>,
     pub preemptions: Vec<Preemption>,
     /// For each step that takes a lock, the step that releases it.
     pub releases: Vec<Option<usize>>,
@@ -43,11 +51,8 @@ impl Recorded {
                 Some(hold != Hold::Shared)
             }
             Action::Touches { writes } => Some(writes),
-            Action::Note(ref text) if self.is_on_disk() => {
-                let only_looks = ["reads", "measures", "opens", "lists", "locks"];
-                Some(!only_looks.iter().any(|verb| text.starts_with(verb)))
-            }
-            Action::Store { .. } | Action::SkipsLock | Action::Note(_) => Some(true),
+            Action::Note(ref text) => Some(!ONLY_LOOKS.iter().any(|verb| text.starts_with(verb))),
+            Action::Store { .. } | Action::SkipsLock => Some(true),
             _ => None,
         }
     }
@@ -67,7 +72,7 @@ impl Recorded {
 
     fn may_block(&self) -> bool {
         match &self.action {
-            Action::Note(text) => text.starts_with("waits"),
+            Action::Note(text) => text.starts_with("waits") || text.starts_with("spins"),
             action => matches!(action, Action::Waits(_) | Action::Parks),
         }
     }
@@ -96,7 +101,7 @@ impl<'a> Story<'a> {
         }
         let is_cut_short = !(0..actors.len()).all(&has_ended);
         let preemptions = preemptions(steps, has_ended);
-        Self { steps, actors, is_cut_short, preemptions, releases, held }
+        Self { steps, actors, is_cut_short, objects: objects(steps), preemptions, releases, held }
     }
 
     pub(super) fn actor_of(&self, step: usize) -> &str {
@@ -118,9 +123,30 @@ impl<'a> Story<'a> {
         step: usize,
         is_wanted: impl Fn(&Recorded) -> bool,
     ) -> Option<usize> {
-        let object = self.steps[step].object;
-        self.steps[..step].iter().rposition(|other| other.object == object && is_wanted(other))
+        let target = self.steps[step].target();
+        self.steps[..step].iter().rposition(|other| other.target() == target && is_wanted(other))
     }
+}
+
+/// Objects of one name are numbered in the order of their first use. A latch is named for its page,
+/// which is the same page in any frame.
+fn objects(steps: &[Recorded]) -> Vec<String> {
+    let name = |step: &Recorded| step.label.map(|label| label.to_string()).unwrap_or_default();
+    let names: Vec<_> = steps.iter().map(name).collect();
+    let mut namesakes = HashMap::<&str, HashMap<_, _>>::new();
+    for (step, name) in steps.iter().zip(&names) {
+        if !step.is_on_latch() && !step.is_on_disk() {
+            let numbers = namesakes.entry(name).or_default();
+            let next = numbers.len() + 1;
+            numbers.entry(step.object).or_insert(next);
+        }
+    }
+    let told_apart = |(step, name): (&Recorded, &String)| {
+        let numbers = namesakes.get(name.as_str()).filter(|numbers| numbers.len() > 1);
+        let number = numbers.and_then(|numbers| numbers.get(&step.object));
+        number.map_or_else(|| name.clone(), |number| format!("{name} #{number}"))
+    };
+    steps.iter().zip(&names).map(told_apart).collect()
 }
 
 fn preemptions(steps: &[Recorded], has_ended: impl Fn(usize) -> bool) -> Vec<Preemption> {
@@ -130,10 +156,12 @@ fn preemptions(steps: &[Recorded], has_ended: impl Fn(usize) -> bool) -> Vec<Pre
     let preemption = |(number, pair): (usize, &[(usize, usize)])| {
         let (last, actor) = pair[0];
         let next = operations[number + 1..].iter().find(|(_, other)| *other == actor);
-        if steps[last].may_block() || next.is_none() && has_ended(actor) {
+        let notes = steps[last + 1..].iter().take_while(|step| step.actor == Some(actor)).count();
+        if steps[last..=last + notes].iter().any(Recorded::may_block)
+            || next.is_none() && has_ended(actor)
+        {
             return None;
         }
-        let notes = steps[last + 1..].iter().take_while(|step| step.actor == Some(actor)).count();
         Some(Preemption {
             actor,
             after: last + notes,

@@ -22,10 +22,6 @@ fn difference(old: &str, new: &str) -> String {
 }
 
 impl Recorded {
-    pub(super) fn object_in_words(&self) -> String {
-        self.label.map(|label| label.to_string()).unwrap_or_default()
-    }
-
     /// Large values that have no words are usually packed fields, which read better in hexadecimal.
     pub(super) fn value(&self, value: u64) -> String {
         let signed = value.cast_signed();
@@ -34,7 +30,7 @@ impl Recorded {
         self.label.and_then(|label| label.describe(value)).unwrap_or_else(number)
     }
 
-    fn is_on_latch(&self) -> bool {
+    pub(super) fn is_on_latch(&self) -> bool {
         self.label.is_some_and(|label| label.is_latch())
     }
 
@@ -75,8 +71,7 @@ impl Recorded {
     }
 
     /// What the actor does, and to what.
-    pub(super) fn sentence(&self, shows_order: bool) -> String {
-        let object = self.object_in_words();
+    pub(super) fn sentence(&self, object: &str, shows_order: bool) -> String {
         let ordered = |words: String, order| {
             if shows_order { format!("{words} ({order:?})") } else { words }
         };
@@ -110,8 +105,9 @@ impl Recorded {
             Action::SkipsLock | Action::Unlocks | Action::Touches { .. } => {
                 format!("{} {object}", self.action_in_words())
             }
-            Action::Note(ref text) if !text.contains(&object) && !self.is_on_disk() => {
-                format!("{text} ({object})")
+            // A note on an object ends where the object's name belongs, as in "waits to receive from".
+            Action::Note(ref text) if self.object.is_some() && !self.is_on_disk() => {
+                format!("{text} {object}")
             }
             _ => self.action_in_words(),
         }

@@ -67,7 +67,9 @@ fn row(number: usize, result: &JobResult, suite: &Suite) -> String {
     )
 }
 
-fn step_item(number: usize, step: &Step, actors: &[&str], is_key: bool) -> String {
+fn step_item(number: usize, all: &[Step], actors: &[&str], is_key: bool) -> String {
+    let step = &all[number - 1];
+    let until = step.until.filter(|release| all[release - 1].folded);
     let column = actors.iter().position(|actor| *actor == step.actor);
     let classes = [(step.folded, "folded"), (column.is_none(), "event"), (is_key, "key")];
     let classes: Vec<_> = classes.iter().filter(|class| class.0).map(|class| class.1).collect();
@@ -83,7 +85,7 @@ fn step_item(number: usize, step: &Step, actors: &[&str], is_key: bool) -> Strin
         column.unwrap_or(0),
         Text(column.map_or("", |column| actors[column])),
         Text(&step.text),
-        step.until.map(|release| format!("<small>, until {release}</small>")).unwrap_or_default(),
+        until.map(|release| format!("<small>, until {release}</small>")).unwrap_or_default(),
         remark.collect::<String>(),
         preemption.collect::<String>(),
     )
@@ -95,8 +97,8 @@ fn timeline(result: &JobResult, violation: &Violation) -> String {
     if steps.is_empty() {
         return String::new();
     }
-    let item = |&(number, step): &(usize, &Step)| {
-        step_item(number, step, &actors, key == Some(number - 1))
+    let item = |&(number, _): &(usize, &Step)| {
+        step_item(number, &violation.steps, &actors, key == Some(number - 1))
     };
     let folded = counted(violation.steps.iter().filter(|step| step.folded).count(), "folded step");
     let unfold = match (violation.steps.iter().any(|step| step.folded), result.verdict.passes()) {
