@@ -40,7 +40,10 @@ struct Parts {
 }
 
 // Every recorded step holds a copy.
-const _: () = assert!(size_of::<Label>() <= if cfg!(feature = "model") { 56 } else { 0 });
+#[cfg(feature = "model")]
+const _: () = assert!(size_of::<Label>() <= 56);
+#[cfg(not(feature = "model"))]
+const _: () = assert!(size_of::<Label>() == 0);
 
 #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
 impl Label {

@@ -30,8 +30,11 @@ pub(super) static COMMIT: LazyLock<String> = LazyLock::new(|| {
         let output = command.output().ok().filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     };
-    match git(&["rev-parse", "--short=12", "HEAD"]).zip(git(&["status", "--porcelain"])) {
-        Some((commit, changes)) if changes.is_empty() => commit,
+    // A report that was written into the checkout is no change to the code.
+    let is_change = |line: &str| !line.starts_with("??") || line.ends_with(".rs");
+    let status = git(&["status", "--porcelain", "--untracked-files=all"]);
+    match git(&["rev-parse", "--short=12", "HEAD"]).zip(status) {
+        Some((commit, status)) if !status.lines().any(is_change) => commit,
         Some((commit, _)) => format!("{commit}, with changes that are not committed"),
         None => "unknown, as this program is not in a git checkout".into(),
     }

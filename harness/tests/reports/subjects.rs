@@ -31,20 +31,19 @@ fn lost_update() -> Outcome<Cast> {
     })
 }
 
-/// Fails only if `early` is preempted between its stores.
+/// Fails with one preemption at the start or with two later, which loom comes to first.
 fn seen_halfway() -> Outcome<Cast> {
     let fidget = |word: &AtomicU32| (0..2).for_each(|_| _ = word.fetch_add(1, Relaxed));
     Play::new([word("door"), word("fidget")])
         .actor("early", move |[door, other]| {
             fidget(other);
-            [1, 0].into_iter().for_each(|state| _ = door.swap(state, Relaxed));
-            fidget(other);
+            [1, 2, 3, 0].into_iter().for_each(|state| _ = door.swap(state, Relaxed));
             Ok(())
         })
         .actor("late", move |[door, other]| {
             fidget(other);
-            ensure!(door.fetch_or(0, Relaxed) == 0, "door-seems-shut", "it is open");
-            fidget(other);
+            let seen = [(); 2].map(|()| door.fetch_or(0, Relaxed));
+            ensure!(!matches!(seen, [1, _] | [2, 3]), "door-seems-shut", "it is open");
             Ok(())
         })
         .actor("idle", move |[_, other]| {
