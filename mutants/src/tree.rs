@@ -1,0 +1,144 @@
+//! A copy of the checkout, in which the mutants are built.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::list::Mutant;
+use crate::weave::{Region, SWITCHES, weave};
+
+const CRATE_ROOT: &str = "src/lib.rs";
+
+pub(crate) struct Tree {
+    pub path: PathBuf,
+    target: PathBuf,
+    /// The kernel's files as they are in the checkout.
+    originals: BTreeMap<String, String>,
+}
+
+/// Cargo goes by the time of a change, so a file that is right is left alone.
+fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).ok().as_deref() != Some(bytes) {
+        fs::create_dir_all(path.parent().expect("it is a file"))?;
+        fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+impl Tree {
+    pub(crate) fn copy(checkout: &Path, into: &Path) -> Result<Self> {
+        let arguments = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"];
+        let files = Command::new("git").args(arguments).current_dir(checkout).output()?.stdout;
+        let (path, mut originals) = (into.join("tree"), BTreeMap::new());
+        for file in String::from_utf8(files)?.split_terminator('\0') {
+            // A file that has been deleted is still listed.
+            let Ok(bytes) = fs::read(checkout.join(file)) else { continue };
+            write_if_changed(&path.join(file), &bytes)?;
+            if file.starts_with("src/") {
+                originals.insert(file.to_owned(), String::from_utf8(bytes)?);
+            }
+        }
+        Ok(Self { path, target: into.join("target"), originals })
+    }
+
+    /// The first `count` of `candidates` that compile, which are left woven into the tree.
+    pub(crate) fn take_viable(&self, candidates: &[Mutant], count: usize) -> Result<Vec<usize>> {
+        let mut viable = Vec::from_iter(0..candidates.len());
+        loop {
+            // With some to spare, so that few rounds are needed.
+            let trying = &viable[..viable.len().min(count * 2)];
+            let (unviable, tried) = (self.check(candidates, trying)?, trying.len());
+            viable.truncate(if unviable.is_empty() || tried - unviable.len() >= count {
+                tried
+            } else {
+                viable.len()
+            });
+            viable.retain(|number| !unviable.contains(number));
+            if unviable.is_empty() {
+                viable.truncate(count);
+                return self.weave(candidates, &viable).map(|_| viable);
+            }
+        }
+    }
+
+    fn weave(&self, all: &[Mutant], numbers: &[usize]) -> Result<BTreeMap<&str, Vec<Region>>> {
+        let mut regions = BTreeMap::new();
+        for (file, source) in &self.originals {
+            let here = numbers.iter().filter(|&&number| all[number].file == *file);
+            let woven = weave(source, here.map(|&number| (number, &all[number].switch)).collect());
+            let text = woven.text + if file == CRATE_ROOT { SWITCHES } else { "" };
+            write_if_changed(&self.path.join(file), text.as_bytes())?;
+            regions.insert(file.as_str(), woven.regions);
+        }
+        Ok(regions)
+    }
+
+    /// Those that the compiler complains of. Mending them may bring more to light.
+    fn check(&self, all: &[Mutant], numbers: &[usize]) -> Result<BTreeSet<usize>> {
+        let regions = self.weave(all, numbers)?;
+        let messages = self.cargo(&["check", "--package", "latchwork", "--features", "model"])?;
+        let blame = |error: &Value| {
+            culprit(error, &regions)
+                .with_context(|| format!("no mutant explains this:\n{}", rendered(error)))
+        };
+        errors(&messages).map(blame).collect()
+    }
+
+    /// The test programs of the gate and of the properties.
+    pub(crate) fn build_tests(&self) -> Result<Vec<PathBuf>> {
+        let mut arguments = vec!["test", "--no-run", "--test", "gate"];
+        arguments.extend(["--package", "latchwork-verify", "--package", "latchwork-proptests"]);
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.path.join("proptests/tests"))? {
+            names.extend(entry?.path().file_stem().and_then(|it| it.to_str()).map(str::to_owned));
+        }
+        // That one is about the checkers, and runs no kernel code.
+        names.retain(|name| name != "checkers");
+        arguments.extend(names.iter().flat_map(|name| ["--test", name]));
+        let messages = self.cargo(&arguments)?;
+        let complaints: String = errors(&messages).map(rendered).collect();
+        ensure!(complaints.is_empty(), "the tests do not build:\n{complaints}");
+        let tests = messages.iter().filter(|message| message["profile"]["test"] == true);
+        Ok(tests.filter_map(|test| test["executable"].as_str()).map(PathBuf::from).collect())
+    }
+
+    fn cargo(&self, arguments: &[&str]) -> Result<Vec<Value>> {
+        let mut command = Command::new("cargo");
+        command.args(arguments).args(["--message-format", "json"]).current_dir(&self.path);
+        let output = command.env("CARGO_TARGET_DIR", &self.target).output()?;
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+        let messages: Vec<Value> = messages.collect::<Result<_, _>>()?;
+        let is_explained = output.status.success() || errors(&messages).next().is_some();
+        ensure!(is_explained, "cargo failed:\n{}", String::from_utf8_lossy(&output.stderr));
+        Ok(messages)
+    }
+}
+
+fn errors(messages: &[Value]) -> impl Iterator<Item = &Value> {
+    let has_place = |it: &&Value| it["spans"].as_array().is_some_and(|spans| !spans.is_empty());
+    messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == "error").filter(has_place)
+}
+
+fn rendered(error: &Value) -> &str {
+    error["rendered"].as_str().unwrap_or_default()
+}
+
+/// The mutant whose code the error points at, or else the nearest one in its file.
+fn culprit(error: &Value, regions: &BTreeMap<&str, Vec<Region>>) -> Option<usize> {
+    let mut suspects = Vec::new();
+    for mut span in error["spans"].as_array()? {
+        while span["expansion"].is_object() {
+            span = &span["expansion"]["span"];
+        }
+        let at = span["byte_start"].as_u64()? as usize;
+        suspects.extend(regions.get(span["file_name"].as_str()?).into_iter().flatten().map(|it| {
+            let distance = it.switch.start.saturating_sub(at).max(at.saturating_sub(it.switch.end));
+            (!it.mutated.contains(&at), distance, it.switch.len(), it.number)
+        }));
+    }
+    suspects.into_iter().min().map(|suspect| suspect.3)
+}
