@@ -67,7 +67,9 @@ fn in_parallel<'a, Item: Sync, Done: Send>(
     let queue = Mutex::new(items.iter());
     let next = || queue.lock().expect("it cannot panic").next();
     std::thread::scope(|scope| {
-        let worker = || std::iter::from_fn(next).map(&work).collect::<Result<Vec<_>>>();
+        let give_up = |_: &anyhow::Error| while next().is_some() {};
+        let worker =
+            || std::iter::from_fn(next).map(&work).collect::<Result<Vec<_>>>().inspect_err(give_up);
         let cores = std::thread::available_parallelism()?.get();
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
         let done = workers.into_iter().map(|worker| worker.join().expect("it does not panic"));

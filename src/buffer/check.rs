@@ -15,18 +15,18 @@ impl Pool {
 
     fn mismatches(&self, entries: &[Mapped]) -> Vec<Damage> {
         let (mut frames, mut found) = (BTreeMap::new(), Vec::new());
+        let headers = Vec::from_iter(self.frames.iter().map(|frame| *frame.header.lock()));
         for &(frame, page) in entries {
             if frames.insert(page, frame).is_some() {
                 found.push((page, format!("it is mapped a second time, to frame {}", frame.0)));
-            } else if *self.frame(frame).header.lock() != Some(page) {
+            } else if headers.get(frame.0 as usize) != Some(&Some(page)) {
                 found.push((
                     page,
                     format!("it is mapped to frame {}, which is not its own", frame.0),
                 ));
             }
         }
-        for frame in &self.frames {
-            let held = *frame.header.lock();
+        for (frame, held) in self.frames.iter().zip(headers) {
             if let Some(page) = held.or(frame.published()).filter(|_| frame.published() != held) {
                 found.push((
                     page,

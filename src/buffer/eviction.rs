@@ -32,7 +32,7 @@ impl Pool {
     /// False if somebody else has started to use the victim. Never waits for a latch: the caller
     /// may hold pages of any rank.
     fn evict(&self, victim: &Pin<'_>, may_write: bool) -> Result<bool> {
-        if may_write && victim.state().is_dirty() {
+        if may_write && victim.unordered_state().is_dirty() {
             let Some(content) = victim.content.try_read() else { return Ok(false) };
             mark!("dirty victim written");
             self.write_back(victim, &content)?;
@@ -125,7 +125,7 @@ impl Frame {
             let mut content = self.content.write();
             if content.holds == Holds::Page(page) {
                 content.holds = Holds::Nothing;
-                self.mark_clean();
+                self.forget_dirt();
             }
         }
     }

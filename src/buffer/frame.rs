@@ -124,9 +124,17 @@ impl Frame {
         }
     }
 
+    /// Whoever sees the frame clean comes after the write that made it so.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn state(&self) -> State {
         State(self.state.load(Acquire))
+    }
+
+    /// For a hint, or under a lock that keeps what is asked from changing.
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn unordered_state(&self) -> State {
+        State(self.state.load(Relaxed))
     }
 
     /// Does not count as a use. The caller checks the header afterwards.
@@ -155,9 +163,10 @@ impl Frame {
         (is_right || seeded_bug!("buffer/guess-trusted")).then_some(pin)
     }
 
-    /// The page that a lock-free hit would accept this frame for.
+    /// The page that a lock-free hit would accept this frame for. Under its entry's lock.
     pub(super) fn published(&self) -> Option<PageId> {
-        (self.state().0 & State::MAPPED != 0).then(|| PageId::from_bits(self.tag.load(Relaxed)))
+        (self.unordered_state().0 & State::MAPPED != 0)
+            .then(|| PageId::from_bits(self.tag.load(Relaxed)))
     }
 
     /// By the evictor that emptied the frame, under the lock of the page's entry.
@@ -209,7 +218,7 @@ impl Frame {
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn mark_dirty(&self) {
         // Only a latch holder clears the flag, so this load is current.
-        if !State(self.state.load(Relaxed)).is_dirty() {
+        if !self.unordered_state().is_dirty() {
             self.state.fetch_or(State::DIRTY, Relaxed);
         }
     }
@@ -218,5 +227,11 @@ impl Frame {
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn mark_clean(&self) {
         self.state.fetch_and(!State::DIRTY, Release);
+    }
+
+    /// Under the exclusive latch. There is no write for anybody to come after.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn forget_dirt(&self) {
+        self.state.fetch_and(!State::DIRTY, Relaxed);
     }
 }

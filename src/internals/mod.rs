@@ -110,6 +110,11 @@ pub fn known_transactions(database: &Database) -> std::ops::Range<u64> {
     known.start.0..known.end.0
 }
 
+/// The oldest position that a reader of a B-tree has announced, or `u64::MAX`.
+pub fn oldest_reader(store: &Store) -> u64 {
+    store.shared.engine.horizon.oldest().0
+}
+
 pub fn log_end(store: &Store) -> u64 {
     store.shared.engine.pool.log.end().0
 }
@@ -197,6 +202,11 @@ impl Pages {
     pub fn commit(&self) -> Result<()> {
         let synced = self.0.pool.log.sync_through(self.0.last_record());
         synced.map_err(|error| crate::Error::OutcomeUnknown { cause: error.to_string() })
+    }
+
+    /// Waits until this handle's changes are with the operating system.
+    pub fn write_out(&self) -> Result<()> {
+        self.0.pool.log.write_through(self.0.last_record()).map(drop)
     }
 
     /// Sorted.

@@ -66,7 +66,13 @@ impl Engine {
 
     /// False for a standby, and for a primary that has not yet found room to begin its epoch.
     pub(crate) fn is_writing(&self) -> bool {
-        self.checkpointed_at.load(Acquire) != NOT_WRITING
+        self.checkpointed_at().is_some()
+    }
+
+    /// Whoever gets an answer comes after the beginning of the epoch.
+    #[inline]
+    fn checkpointed_at(&self) -> Option<u64> {
+        Some(self.checkpointed_at.load(Acquire)).filter(|&last| last != NOT_WRITING)
     }
 
     /// Waits until the record that ends at `end` is as durable as the options ask.
@@ -74,7 +80,7 @@ impl Engine {
     pub(crate) fn commit(&self, end: Lsn) -> Result<()> {
         let flushed = match self.options.durability {
             Durability::Synced => self.pool.log.sync_through(end),
-            Durability::Written => self.pool.log.write_through(end),
+            Durability::Written => self.pool.log.write_through(end).map(drop),
             Durability::Buffered => Ok(()),
         };
         flushed.map_err(|error| Error::OutcomeUnknown { cause: error.to_string() })
@@ -92,9 +98,10 @@ impl Engine {
 
     #[inline]
     fn is_checkpoint_due(&self, intervals: u64) -> bool {
-        let (last, interval) = (self.checkpointed_at.load(Acquire), self.options.checkpoint_bytes);
-        last == NOT_WRITING
-            || self.pool.log.promised().0.saturating_sub(last) / intervals >= interval
+        self.checkpointed_at().is_none_or(|last| {
+            let since = self.pool.log.promised().0.saturating_sub(last);
+            since / intervals >= self.options.checkpoint_bytes
+        })
     }
 
     #[cold]
@@ -139,7 +146,8 @@ impl Engine {
             checkpointer,
             Control { redo, role, status: self.registry.summary(), ..control },
         )?;
-        self.checkpointed_at.store(began_at.0, Release);
+        // A swap, which carries on the release that began the epoch.
+        self.checkpointed_at.swap(began_at.0, Relaxed);
         Ok(())
     }
 

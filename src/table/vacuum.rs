@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork_facade::sync::{Arc, Ordering::Relaxed};
+use latchwork_facade::sync::{Arc, MutexGuard, Ordering::Relaxed};
 use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;
@@ -58,8 +58,12 @@ impl Tables {
         self.engine.registry.next() > Xid::FIRST && !self.engine.registry.is_standby()
     }
 
-    fn pass<'a>(self: &'a Arc<Self>, should_stop: &'a dyn Fn() -> bool) -> Pass<'a> {
-        Pass { tables: self, worker: Worker::new(Arc::clone(self)), should_stop }
+    fn begin_pass<'a>(
+        self: &'a Arc<Self>,
+        should_stop: &'a dyn Fn() -> bool,
+    ) -> (MutexGuard<'a, Schedule>, Pass<'a>) {
+        let schedule = self.maintenance.lock();
+        (schedule, Pass { tables: self, worker: Worker::new(Arc::clone(self)), should_stop })
     }
 
     /// Vacuums and freezes every table, and drops the commit status that this makes needless.
@@ -67,14 +71,16 @@ impl Tables {
         if self.engine.registry.is_standby() {
             return Err(Error::IsStandby);
         }
-        let _maintenance = self.maintenance.lock();
-        self.pass(&|| false).freeze_everything()?;
+        let (_maintenance, mut pass) = self.begin_pass(&|| false);
+        pass.freeze_everything()?;
+        // Its connections log their pending counts as they close.
+        drop(pass);
         self.engine.commit(self.engine.pool.log.end())
     }
 
     pub(crate) fn remove_unused_files(self: &Arc<Self>) -> Result<()> {
-        let _maintenance = self.maintenance.lock();
-        self.pass(&|| false).clean_catalog(self.engine.registry.horizon(), false).map(drop)
+        let (_maintenance, mut pass) = self.begin_pass(&|| false);
+        pass.clean_catalog(self.engine.registry.horizon(), false).map(drop)
     }
 
     /// A step of background work: whatever is due.
@@ -82,8 +88,8 @@ impl Tables {
         if !self.has_tables_to_maintain() {
             return Ok(());
         }
-        let (mut schedule, registry) = (self.maintenance.lock(), &self.engine.registry);
-        let (mut pass, mut frozen) = (self.pass(should_stop), Ok(()));
+        let (mut schedule, mut pass) = self.begin_pass(should_stop);
+        let (registry, mut frozen) = (&self.engine.registry, Ok(()));
         let may_freeze =
             self.engine.options.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
         if may_freeze && registry.is_freeze_due() {
@@ -98,7 +104,7 @@ impl Tables {
         if !self.has_tables_to_maintain() {
             return Ok(());
         }
-        let (mut schedule, mut pass) = (self.maintenance.lock(), self.pass(&|| false));
+        let (mut schedule, mut pass) = self.begin_pass(&|| false);
         let caught_up = pass.catch_up(&mut schedule, Urgency::Overdue);
         self.engine.before_write()?;
         for heap in self.heaps_in_use().iter().flatten() {

@@ -61,7 +61,7 @@ pub(crate) struct Log {
     pub health: Health,
     tuning: LogTuning,
     secured: Mutex<Lsn>,
-    /// Changes only under `secured`.
+    /// Rises only under `secured`.
     promised: AtomicU64,
     tail: Mutex<Tail>,
     /// Holds the buffer that the tail's is swapped with.
@@ -148,22 +148,24 @@ impl Log {
         tail.end
     }
 
-    /// Hands the log to the operating system, at least as far as `position`.
-    pub(crate) fn write_through(&self, position: Lsn) -> Result<()> {
-        if self.written.load(Acquire) >= position.0 {
-            return Ok(());
+    /// Hands the log to the operating system, at least as far as `position`, and says how far.
+    pub(crate) fn write_through(&self, position: Lsn) -> Result<Lsn> {
+        let written = Lsn(self.written.load(Acquire));
+        if written >= position {
+            return Ok(written);
         }
         let mut bytes = self.writing.lock();
         let start = Lsn(self.written.load(Relaxed));
         if start >= position {
-            return Ok(());
+            return Ok(start);
         }
         self.health.check()?;
         bytes.clear();
         std::mem::swap(&mut *bytes, &mut self.tail.lock().unwritten);
         self.health.halt_on_error(self.write_at(start, &bytes))?;
-        self.written.store(start.plus(bytes.len()).0, Release);
-        Ok(())
+        let written = start.plus(bytes.len());
+        self.written.store(written.0, Release);
+        Ok(written)
     }
 
     fn write_at(&self, mut position: Lsn, mut bytes: &[u8]) -> Result<()> {
@@ -192,8 +194,7 @@ impl Log {
         if !seeded_bug!("wal/failure-tested-before-lock") {
             self.health.check()?;
         }
-        self.write_through(self.end())?;
-        let end = Lsn(self.written.load(Acquire));
+        let end = self.write_through(self.end())?;
         if seeded_bug!("standby/unsynced-log-shipped") {
             note.write(end)?;
         }
@@ -214,6 +215,10 @@ impl Log {
     }
 
     fn secured_file(&self, segment: Segment) -> Arc<dyn File> {
-        Arc::clone(self.open_segments.lock().get(&segment).expect("secured segments are open"))
+        self.file_if_open(segment).expect("secured segments are open")
+    }
+
+    fn file_if_open(&self, segment: Segment) -> Option<Arc<dyn File>> {
+        self.open_segments.lock().get(&segment).cloned()
     }
 }

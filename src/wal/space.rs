@@ -53,14 +53,13 @@ impl Log {
         while secured.0 < promised + leaving {
             *secured = self.grow(*secured)?;
         }
-        self.promised.store(promised, Relaxed);
+        self.promised.fetch_add(bytes, Relaxed);
         credit.0 += bytes;
         Ok(())
     }
 
     pub(crate) fn refund(&self, credit: &mut Credit) {
         if credit.0 > 0 {
-            let _secured = self.secured.lock();
             self.promised.fetch_sub(std::mem::take(&mut credit.0), Relaxed);
         }
     }
@@ -68,7 +67,7 @@ impl Log {
     /// Secures the next stretch after `secured`, and returns its end.
     fn grow(&self, secured: Lsn) -> Result<Lsn> {
         let (segment, offset) = self.segments.locate(secured);
-        if !self.open_segments.lock().contains_key(&segment) {
+        if self.file_if_open(segment).is_none() {
             let disk = &self.segments.disk;
             let file = disk.open(&segment.to_string(), Mode::Create).doing("create", segment)?;
             // The name must be durable before a record in the file is said to be.

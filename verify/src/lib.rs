@@ -15,7 +15,12 @@ pub fn suite() -> Suite {
     scenarios::add_all(&mut suite);
     let kernel = Sources::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."), "src");
     let behind_features = &["src/internals", "src/store/raw", "src/variants"];
-    suite.audits(kernel.leaving_out(behind_features).notes("verify/audit.toml"));
+    suite.audits(
+        kernel
+            .leaving_out(behind_features)
+            .leaving_out_feature("internals")
+            .notes("verify/audit.toml"),
+    );
     suite
 }
 

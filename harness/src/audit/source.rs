@@ -1,12 +1,15 @@
 //! Finds the synchronisation sites in Rust source, by syntax alone.
 //!
 //! A site is a call that names an ordering, or has the name and arity of one of the facade's. A
-//! `#[track_caller]` function hands its sites on to its callers, as it does at run time.
+//! `#[track_caller]` function hands its sites on to its callers, as it does at run time. Where
+//! functions share a name and an arity, a call is taken to mean the nearest in the tree of files.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use proc_macro2::Span;
+use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
@@ -36,7 +39,12 @@ pub(super) struct Scanner {
     function: String,
     caller: Option<Callee>,
     calls: Vec<Call>,
-    tracks_caller: BTreeSet<Callee>,
+    /// The file of each definition, and whether it is `#[track_caller]`.
+    definitions: BTreeMap<Callee, Vec<(String, bool)>>,
+    /// Functions whose `cfg` names it are left out.
+    pub hidden_feature: Option<&'static str>,
+    /// There, an attribute comes from the trait.
+    is_in_trait_impl: bool,
 }
 
 fn facade_changes((name, arguments): &Callee) -> &'static [Change] {
@@ -81,6 +89,14 @@ fn is_test(attributes: &[Attribute]) -> bool {
     mentions(attributes, "cfg(test)") || attributes.iter().any(|it| it.path().is_ident("test"))
 }
 
+fn nearest_tracks_caller(definitions: &[(String, bool)], from: &str) -> bool {
+    let nearness = |file: &str| {
+        Path::new(file).iter().zip(Path::new(from)).take_while(|(a, b)| a == b).count()
+    };
+    let nearest = definitions.iter().max_by_key(|(file, tracks)| (nearness(file), *tracks));
+    nearest.is_some_and(|(_, tracks)| *tracks)
+}
+
 impl Scanner {
     pub(super) fn add(&mut self, file: &str, source: &str) -> syn::Result<()> {
         file.clone_into(&mut self.file);
@@ -92,8 +108,13 @@ impl Scanner {
         loop {
             let before = handed_on.clone();
             for call in &mut self.calls {
-                call.changes.extend(before.get(&call.callee).into_iter().flatten());
-                call.caller.take_if(|caller| !self.tracks_caller.contains(caller));
+                let tracks = |callee: &Callee| {
+                    let definitions = self.definitions.get(callee).map_or(&[][..], Vec::as_slice);
+                    nearest_tracks_caller(definitions, &call.place.file)
+                };
+                let inherited = before.get(&call.callee).filter(|_| tracks(&call.callee));
+                call.changes.extend(inherited.into_iter().flatten());
+                call.caller.take_if(|caller| !tracks(caller));
                 if let Some(caller) = &call.caller {
                     handed_on.entry(caller.clone()).or_default().extend(&call.changes);
                 }
@@ -109,7 +130,8 @@ impl Scanner {
         let callee = self.declare(attributes, signature);
         let function = std::mem::replace(&mut self.function, callee.0.clone());
         let caller = self.caller.replace(callee);
-        if !is_test(attributes) {
+        let is_hidden = |name| mentions(attributes, "cfg(") && mentions(attributes, name);
+        if !is_test(attributes) && !self.hidden_feature.is_some_and(is_hidden) {
             self.visit_block(body);
         }
         (self.function, self.caller) = (function, caller);
@@ -118,8 +140,10 @@ impl Scanner {
     fn declare(&mut self, attributes: &[Attribute], signature: &Signature) -> Callee {
         let arguments = signature.inputs.len() - usize::from(signature.receiver().is_some());
         let callee = (signature.ident.to_string(), arguments);
-        if mentions(attributes, "track_caller") {
-            self.tracks_caller.insert(callee.clone());
+        let tracks_caller = mentions(attributes, "track_caller");
+        if tracks_caller || !self.is_in_trait_impl {
+            let definitions = self.definitions.entry(callee.clone()).or_default();
+            definitions.push((self.file.clone(), tracks_caller));
         }
         callee
     }
@@ -149,6 +173,12 @@ impl Visit<'_> for Scanner {
         if !is_test(&module.attrs) {
             visit::visit_item_mod(self, module);
         }
+    }
+
+    fn visit_item_impl(&mut self, block: &syn::ItemImpl) {
+        let outer = std::mem::replace(&mut self.is_in_trait_impl, block.trait_.is_some());
+        visit::visit_item_impl(self, block);
+        self.is_in_trait_impl = outer;
     }
 
     fn visit_item_fn(&mut self, function: &syn::ItemFn) {
@@ -181,10 +211,14 @@ impl Visit<'_> for Scanner {
         }
     }
 
-    /// For `assert!`, `format!` and the like. Sites in any other macro come only from runs.
+    /// The leading expressions of `assert!`, `matches!` and the like. Other sites come from runs.
     fn visit_macro(&mut self, call: &syn::Macro) {
-        let arguments = call.parse_body_with(Arguments::parse_terminated).unwrap_or_default();
-        arguments.iter().for_each(|argument| self.visit_expr(argument));
+        let _ = call.parse_body_with(|input: ParseStream<'_>| -> syn::Result<()> {
+            loop {
+                self.visit_expr(&input.parse()?);
+                input.parse::<Token![,]>()?;
+            }
+        });
     }
 
     fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
@@ -220,7 +254,7 @@ mod tests {
         let source = "fn f() {
 a.b.swap(1, Ordering::AcqRel);
 fence(SeqCst);
-assert!(c.write().is_empty());
+matches!(c.write(), A | B if x);
 file.sync();
 d.load(Relaxed); e.read(&mut bytes);
 }";
@@ -229,7 +263,7 @@ d.load(Relaxed); e.read(&mut bytes);
             [
                 "a.rs:2:5 f b.swap acq-rel-to-acquire+acq-rel-to-release",
                 "a.rs:3:1 f fence drop-fence",
-                "a.rs:4:11 f c.write skip-lock+share-lock",
+                "a.rs:4:12 f c.write skip-lock+share-lock",
                 "a.rs:5:6 f file.sync ignore-sync",
             ]
         );
@@ -246,6 +280,17 @@ a.lock(); || b.load(Acquire); }";
             sites(source),
             ["a.rs:1:14 top x.middle skip-lock", "a.rs:5:16 bottom b.load acquire-to-relaxed"]
         );
+    }
+
+    #[test]
+    fn a_call_means_the_nearest_function_of_its_name() {
+        let mut scanner = Scanner::default();
+        scanner.add("a/x.rs", "#[track_caller] fn root() { a.lock(); }").unwrap();
+        scanner.add("b/x.rs", "fn root() {}").unwrap();
+        for file in ["a/y.rs", "b/y.rs"] {
+            scanner.add(file, "fn f() { root(); }").unwrap();
+        }
+        assert_eq!(Vec::from_iter(scanner.sites().iter().map(|it| &it.place.file)), ["a/y.rs"]);
     }
 
     #[test]

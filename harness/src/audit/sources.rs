@@ -14,6 +14,7 @@ pub struct Sources {
     root: PathBuf,
     folder: &'static str,
     left_out: &'static [&'static str],
+    hidden_feature: Option<&'static str>,
     notes: Option<&'static str>,
 }
 
@@ -21,12 +22,18 @@ impl Sources {
     /// `root` is the workspace's, and every other path is relative to it. Files and folders named
     /// `tests` are left out.
     pub fn new(root: impl Into<PathBuf>, folder: &'static str) -> Self {
-        Self { root: root.into(), folder, left_out: &[], notes: None }
+        Self { root: root.into(), folder, left_out: &[], hidden_feature: None, notes: None }
     }
 
     /// Files and folders that do not ship.
     pub fn leaving_out(mut self, paths: &'static [&'static str]) -> Self {
         self.left_out = paths;
+        self
+    }
+
+    /// A feature that does not ship. Functions whose `cfg` names it are left out.
+    pub fn leaving_out_feature(mut self, feature: &'static str) -> Self {
+        self.hidden_feature = Some(feature);
         self
     }
 
@@ -51,6 +58,7 @@ impl Sources {
 
     pub(super) fn scan(&self) -> Result<Vec<Call>, String> {
         let mut scanner = Scanner::default();
+        scanner.hidden_feature = self.hidden_feature;
         for entry in WalkDir::new(self.root.join(self.folder)).sort_by_file_name() {
             let entry = entry.map_err(|error| format!("the audit needs the source: {error}"))?;
             let file = entry.path().strip_prefix(&self.root).expect("the walk began below it");

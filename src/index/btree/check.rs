@@ -80,7 +80,7 @@ impl Check<'_> {
         let (root, mut downlinks) = (self.connection.root::<PageRead<'_>>()?, Downlinks::new());
         let height = root.header.level;
         self.stats.levels = u32::from(height) + 1;
-        self.node(&root, &Bound::default(), &mut downlinks)?;
+        self.items(&root, &Bound::default(), &mut downlinks)?;
         drop(root);
         for level in (0..height).rev() {
             let mut expected = std::mem::take(&mut downlinks);
@@ -108,7 +108,7 @@ impl Check<'_> {
                     node.damage(Rule::OneOwner, "it is linked to twice, or is linked to and dead")
                 );
             }
-            self.node(&node, &low, below)?;
+            self.items(&node, &low, below)?;
             let (mut right, high, id, state) =
                 (node.header.right(), node.high_key()?, node.page.id(), node.state);
             drop(node);
@@ -141,8 +141,8 @@ impl Check<'_> {
         }
     }
 
-    /// Its items are in order and within its range.
-    fn node(
+    /// They are in order and within the node's range.
+    fn items(
         &mut self,
         node: &Node<PageRead<'_>>,
         low: &Bound,

@@ -11,7 +11,7 @@ use super::tuple::{self, Bound, Tuple};
 use crate::buffer::{PageRead, PageWrite};
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{LoopGuard, PageNumber};
+use crate::page::PageNumber;
 
 impl Connection {
     /// Redirects the downlink, if the leaf can go. `seek` is within its range, which starts at `low`.
@@ -124,11 +124,10 @@ impl Connection {
 
     /// No other deletion can be in progress, so this is the node whose range ends at `low`.
     fn left_of(&self, number: PageNumber, level: u8, low: &Bound) -> Result<Writable<'_>> {
-        let mut left =
-            self.find_for_write(level, &mut Search::new(Seek::Before(&low.key, low.row)))?;
-        let mut visited = LoopGuard::default();
-        while left.header.right() != Some(number) {
-            left = self.step_right(left, &mut visited)?;
+        let left = self.find_for_write(level, &mut Search::new(Seek::Before(&low.key, low.row)))?;
+        if left.header.right() != Some(number) {
+            let detail = "its range ends where a deleted node's began, but it links to another";
+            return Err(left.damage(Rule::SiblingsLinked, detail));
         }
         Ok(left)
     }

@@ -178,17 +178,18 @@ impl Connection {
         level: u8,
         search: &mut Search<'_>,
     ) -> Result<Node<Guard>> {
-        let mut node = self.root::<PageRead<'_>>()?;
-        while node.header.level == level {
-            drop(node);
+        let mut node = loop {
+            let root = self.root::<PageRead<'_>>()?;
+            if root.header.level != level {
+                break root;
+            }
+            drop(root);
             let root = self.root::<Guard>()?;
             if root.header.level == level || seeded_bug!("btree/root-not-rechecked") {
                 return Ok(root);
             }
             mark!("root split meanwhile");
-            drop(root);
-            node = self.root()?;
-        }
+        };
         loop {
             let Some(below) = node.header.level.checked_sub(1).filter(|&below| below >= level)
             else {

@@ -49,9 +49,9 @@ impl Census {
         }
     }
 
-    /// Under the bucket's exclusive latch.
+    /// Under the bucket's exclusive latch, by a vacuum that has latched each earlier one.
     pub(super) fn count(&self, bucket: BucketNumber, entries: usize) {
-        if self.next_bucket.load(Acquire) == bucket.0 {
+        if self.next_bucket.load(Relaxed) == bucket.0 {
             self.missing.fetch_add(entries as i64, Relaxed);
             self.next_bucket.store(bucket.0 + 1, Release);
         }

@@ -19,7 +19,7 @@ impl<'a> Operation<'a> {
     #[inline]
     pub(super) fn split_if_owed(&mut self) -> Result<()> {
         if self.state.owes_split {
-            match self.split_next_bucket(0) {
+            match self.split_next_bucket(0, None) {
                 // These will not pass, and must not stop inserts into the buckets that there are.
                 Ok(_) | Err(Error::Damaged(_) | Error::LimitReached(_)) => {
                     self.state.owes_split = false
@@ -33,7 +33,7 @@ impl<'a> Operation<'a> {
     /// Splits until the count is satisfied and there are `least_buckets`, or a bucket is busy.
     pub(super) fn split_while_due(&mut self, least_buckets: u32) -> Result<()> {
         self.refresh_meta()?;
-        while self.is_split_due(least_buckets) && self.split_next_bucket(least_buckets)? {}
+        while self.is_split_due(least_buckets) && self.split_next_bucket(least_buckets, None)? {}
         Ok(())
     }
 
@@ -53,8 +53,13 @@ impl<'a> Operation<'a> {
     }
 
     /// False if no split is due, or the bucket is busy: the next change that is counted asks again.
+    /// `waited_for` is the bucket that was next a moment ago.
     #[cold]
-    fn split_next_bucket(&mut self, least_buckets: u32) -> Result<bool> {
+    fn split_next_bucket(
+        &mut self,
+        least_buckets: u32,
+        waited_for: Option<PageWrite<'a>>,
+    ) -> Result<bool> {
         let mut metapage = self.write_meta()?;
         self.tally(|tally| &mut tally.metapage_for_split);
         if !self.is_split_due(least_buckets) {
@@ -64,15 +69,17 @@ impl<'a> Operation<'a> {
         let (old_bucket, new_bucket) = (grown.last_bucket().parent(), grown.last_bucket());
         let (from, into) = (grown.bucket_page(old_bucket), grown.bucket_page(new_bucket));
 
+        let waited_for = waited_for.filter(|page| page.id() == self.page(from));
         if seeded_bug!("hash/meta-before-bucket") {
             self.bucket::<PageWrite<'_>>(old_bucket)?;
         }
         // Buckets rank before the metapage, so they may only be tried.
-        let Some(old) = self.session.try_write(self.page(from), old_bucket.rank())? else {
+        let attempt = || self.session.try_write(self.page(from), old_bucket.rank());
+        let Some(old) = waited_for.map_or_else(attempt, |page| Ok(Some(page)))? else {
             if self.is_alone() {
                 drop(metapage);
-                self.bucket::<PageWrite<'_>>(old_bucket)?;
-                return self.split_next_bucket(least_buckets);
+                let ChainPage(old) = self.bucket(old_bucket)?;
+                return self.split_next_bucket(least_buckets, Some(old));
             }
             mark!("split put off");
             return Ok(false);
@@ -81,7 +88,7 @@ impl<'a> Operation<'a> {
         if old.header().split() != Split::None {
             drop(metapage);
             self.finish_split(old)?;
-            return self.split_next_bucket(least_buckets);
+            return self.split_next_bucket(least_buckets, None);
         }
         let publishes_first = seeded_bug!("hash/bucket-published-before-page");
         if publishes_first {

@@ -3,7 +3,9 @@
 use latchwork::Direction::{self, Backward, Forward};
 use latchwork::Durability;
 use latchwork::internals::{self, Goal};
-use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
+use latchwork_harness::{
+    Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
+};
 
 use crate::fixture::tree::{Shape, TreeWorld};
 use crate::fixture::{Built, small_options};
@@ -50,7 +52,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "A writer misses that the root split while it changed latches",
             )
             .caught_by("btree/root-split", "page-layout")
-            .caught_by("btree/split-vs-split", "downlinks-match"),
+            .caught_by("btree/split-vs-split", "downlinks-match")
+            .caught_by("btree/three-splits", "downlinks-match"),
         )
         .scenario(
             scenario(
@@ -64,9 +67,10 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("btree/no-move-right", "A search does not look at the high key")
                 .caught_by("btree/split-vs-lookup", "linearizable")
                 .caught_by("btree/delete-subtree-vs-insert", "linearizable")
-                .caught_by("btree/everything-at-once", "scan-is-complete")
+                .caught_by("btree/everything-at-once", "siblings-linked")
                 .caught_by("btree/reuse-vs-backward-scan", "scan-is-complete")
-                .caught_by("btree/split-vs-backward-scan", "scan-is-complete"),
+                .caught_by("btree/split-vs-backward-scan", "scan-is-complete")
+                .caught_by("btree/deletion-vs-split-vs-scan", "scan-is-complete"),
         )
         .scenario(
             scenario(
@@ -203,6 +207,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("btree/extension-not-locked", "Two splits extend the file by the same pages")
                 .weakens(Weakening::SkipLock("extension"))
+                .past(DATA_RACE)
                 .caught_by("btree/reuse-after-opening", "one-owner")
                 .only_under(&[Checker::ShuttleDfs]),
         )
@@ -260,7 +265,7 @@ fn two_inserters(shape: &Shape, left: &'static [u32], right: &'static [u32]) -> 
 
 fn split_vs_lookup() -> Outcome<Cast> {
     Play::new(TreeWorld::open(&FULL)?)
-        .actor("splitter", |world| world.insert(&[44]))
+        .actor("splitter", |world| world.insert(&[44]).and_then(|()| world.lookup(60)))
         .actor("follower", |world| world.lookup(60).and_then(|()| world.delete(60)))
         .check(TreeWorld::check)
 }
@@ -315,7 +320,8 @@ fn stale_map() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-fn reuse_after_opening() -> Outcome<Cast> {
+/// The middle leaf was deleted before opening, so only the metapage knows that a page is free.
+pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
     static VACUUMED: Built<SimDisk> = Built::new();
     let disk = VACUUMED.get(|| {
         let world = TreeWorld::open(&HOLLOW)?;
@@ -323,15 +329,14 @@ fn reuse_after_opening() -> Outcome<Cast> {
         world.store.sync()?;
         Ok(world.disk.copy())
     })?;
-    Play::new(TreeWorld::on(
-        disk.copy(),
-        HOLLOW.entries(),
-        small_options(48),
-        Durability::Buffered,
-    )?)
-    .actor("left", |world| world.insert(&[14]))
-    .actor("right", |world| world.insert(&[84]))
-    .check(TreeWorld::check)
+    TreeWorld::on(disk.copy(), HOLLOW.entries(), small_options(48), Durability::Buffered)
+}
+
+fn reuse_after_opening() -> Outcome<Cast> {
+    Play::new(vacuumed_before_opening()?)
+        .actor("left", |world| world.insert(&[14]))
+        .actor("right", |world| world.insert(&[84]))
+        .check(TreeWorld::check)
 }
 
 /// Pages of equal items, where a cheap cut is rare: it is what a flawed chooser passes over.

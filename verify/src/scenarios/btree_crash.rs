@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use latchwork::internals::{self, open_store};
+use latchwork::internals::open_store;
 use latchwork::{Durability, Error};
 use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
@@ -132,11 +132,7 @@ fn unfinished_split() -> Outcome<Cast> {
     static INTERRUPTED: Built<SimDisk> = Built::new();
     let interrupted = INTERRUPTED.get(|| {
         let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
-        let (disk, stream) = (recording.backup.copy(), recording.stream_until_split_is_begun()?);
-        let mut standby = internals::open_standby(disk.clone(), &small_options(16))?;
-        standby.receive(stream)?;
-        standby.promote()?.close()?;
-        Ok(disk)
+        recording.cut(recording.streams_within_splits()?[0])
     })?;
     let entries = [FULL.built, &[44]].concat();
     Play::new(TreeWorld::on(interrupted.copy(), entries, small_options(32), Durability::Buffered)?)

@@ -4,7 +4,7 @@ use latchwork::Direction::{self, Backward, Forward};
 use latchwork::internals::{self, open_standby};
 use latchwork::{Durability, Error};
 use latchwork_harness::{
-    Broken, Bug, Cast, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, reached,
+    Bug, Cast, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
 };
 
 use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
@@ -101,15 +101,29 @@ impl Recording {
         })
     }
 
-    pub(super) fn stream_until_split_is_begun(&self) -> Outcome<&[u8]> {
-        let mut standby = open_standby(self.backup.copy(), &small_options(16))?;
+    /// Each start of the stream that leaves a split unfinished, from the leaf's upwards.
+    pub(super) fn streams_within_splits(&self) -> Outcome<Vec<&[u8]>> {
+        let (mut standby, mut found) =
+            (open_standby(self.backup.copy(), &small_options(16))?, vec![]);
         for stream in self.boundaries.iter().map(|&length| &self.stream[..length]) {
             standby.receive(stream)?;
-            if standby.btree(TREE)?.check()?.0.unfinished_splits > 0 {
-                return Ok(stream);
-            }
+            found.extend((standby.btree(TREE)?.check()?.0.unfinished_splits > 0).then_some(stream));
         }
-        Err(Broken::new("fixture-is-as-described", "the stream has no split"))
+        ensure!(!found.is_empty(), "fixture-is-as-described", "the stream has no split");
+        Ok(found)
+    }
+
+    pub(super) fn all_but_last_record(&self) -> &[u8] {
+        &self.stream[..self.boundaries[self.boundaries.len() - 2]]
+    }
+
+    /// The primary's disk, as if a crash had cut its log where `stream` ends.
+    pub(super) fn cut(&self, stream: &[u8]) -> Outcome<SimDisk> {
+        let disk = self.backup.copy();
+        let mut standby = open_standby(disk.clone(), &small_options(16))?;
+        standby.receive(stream)?;
+        standby.promote()?.close()?;
+        Ok(disk)
     }
 }
 
@@ -150,7 +164,7 @@ fn promotion() -> Outcome<Cast> {
     static BEGUN: Built<(SimDisk, Vec<u8>)> = Built::new();
     let (backup, stream) = BEGUN.get(|| {
         let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
-        Ok((recording.backup.copy(), recording.stream_until_split_is_begun()?.to_vec()))
+        Ok((recording.backup.copy(), recording.streams_within_splits()?[0].to_vec()))
     })?;
     let (disk, options) = (backup.copy(), small_options(8).durability(Durability::Synced));
     let mut standby = open_standby(disk.clone(), &options)?;

@@ -25,7 +25,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "buffer/miss-without-recheck",
                 "A miss does not look again under the exclusive lock",
             )
-            .caught_by("buffer/two-readers-miss", "mapping-matches-frames"),
+            .caught_by("buffer/two-readers-miss", "mapping-matches-frames")
+            .caught_by("buffer/three-readers-miss", "mapping-matches-frames"),
         )
         .scenario(
             scenario("buffer/evict-vs-write", "A page is changed while it is the victim", || {

@@ -32,7 +32,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "hash/claim-without-recheck",
                 "A bit seen free under the shared latch is claimed without a second look",
             )
-            .caught_by("hash/free-bit-claims", "one-owner"),
+            .caught_by("hash/free-bit-claims", "one-owner")
+            .caught_by("hash/three-free-bit-claims", "one-owner"),
         )
         .bug(
             Bug::new(

@@ -82,7 +82,7 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "hash/recount-vs-writers",
                 "Vacuum repairs a crash's loss while counts are pending and a bucket splits",
-                recount,
+                || recount(|world| world.insert(&[1, 6])),
             )
             .loom(2)
             .dfs(2)
@@ -92,12 +92,23 @@ pub(super) fn add(suite: &mut Suite) {
             .focus(&["bucket", "metapage", "census position", "census sum"])
             .marks(&["count repaired", "try-lock failed", "split begun"]),
         )
+        .scenario(
+            Scenario::new(
+                "hash/two-recounts",
+                "One vacuum counts the bucket that a split has added, and another logs the sum",
+                || recount(|world| world.insert(&[1, 6]).and_then(|()| world.client().vacuum())),
+            )
+            .loom(2)
+            .focus(&["metapage", "census position", "census sum"])
+            .marks(&["count repaired", "split begun"]),
+        )
         .bug(
             Bug::new(
                 "hash/recount-counts-twice",
                 "Vacuum's recount includes inserts that their connections also count",
             )
-            .caught_by("hash/recount-vs-writers", "count-matches"),
+            .caught_by("hash/recount-vs-writers", "count-matches")
+            .caught_by("hash/two-recounts", "count-matches"),
         );
 }
 
@@ -135,7 +146,7 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
 }
 
 /// The crash loses the count of entries 2 and 3. The next insert but one splits bucket 0.
-fn recount() -> Outcome<Cast> {
+fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     static CRASHED: Built<latchwork_harness::SimDisk> = Built::new();
     let crashed = CRASHED.get(|| {
         let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
@@ -160,7 +171,7 @@ fn recount() -> Outcome<Cast> {
     );
     Play::new(world)
         .actor("vacuum", |world| world.client().vacuum())
-        .actor("inserter", |world| world.insert(&[1, 6]))
+        .actor("inserter", inserter)
         .check(|world| {
             let counted = world.index.stats()?.ntuples;
             ensure!(

@@ -3,7 +3,7 @@
 use latchwork::Durability;
 use latchwork::internals::{self, open_store};
 use latchwork_harness::{
-    Bug, Cast, Checker, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
+    Bug, Cast, Checker, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
 };
 
 use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
@@ -11,7 +11,7 @@ use crate::fixture::{Built, small_options};
 use crate::variants::{CLAIMING, COUNTING};
 
 /// The next insert splits bucket 0, and its entries 2 and 18 move.
-const ABOUT_TO_SPLIT: Layout =
+pub(super) const ABOUT_TO_SPLIT: Layout =
     Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 18, 1], ..Layout::SPARSE };
 
 pub(super) fn add(suite: &mut Suite) {
@@ -68,6 +68,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Compaction does not keep lookups out of its chain",
             )
             .weakens(Weakening::ShareLock("bucket"))
+            .past(DATA_RACE)
             .caught_by("hash/lookup-vs-compaction", "linearizable")
             .only_under(&[Checker::ShuttleDfs]),
         );

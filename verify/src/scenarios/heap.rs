@@ -184,7 +184,8 @@ fn add_cleanup(suite: &mut Suite) {
         .bug(
             Bug::new("txn/horizon-ignores-readers", "Only running writers hold pruning back")
                 .caught_by("heap/update-vs-scan", ISOLATION)
-                .caught_by("heap/old-versions-vs-scan", ISOLATION),
+                .caught_by("heap/old-versions-vs-scan", ISOLATION)
+                .caught_by("heap/update-vs-vacuum-vs-reader", ISOLATION),
         )
         .scenario(
             Scenario::new(

@@ -1,8 +1,12 @@
 mod btree;
 mod btree_crash;
+mod btree_rivals;
 mod btree_standby;
 mod buffer;
 mod checkpoint;
+mod cold_pool;
+mod crowds;
+mod disk_order;
 mod hash_allocation;
 mod hash_count;
 mod hash_crash;
@@ -10,16 +14,19 @@ mod hash_split;
 mod heap;
 mod inspection;
 mod invalidation;
+mod maintenance;
 mod ordering;
 mod queries;
 mod shipping;
 mod standby;
 mod sync;
 mod table_crash;
+mod table_replay;
 mod table_standby;
 mod txn;
 mod wal;
 mod whole_kernel;
+mod write_back;
 
 use latchwork_harness::Suite;
 
@@ -46,4 +53,11 @@ pub(crate) fn add_all(suite: &mut Suite) {
     shipping::add(suite);
     standby::add(suite);
     whole_kernel::add(suite);
+    write_back::add(suite);
+    cold_pool::add(suite);
+    disk_order::add(suite);
+    btree_rivals::add(suite);
+    maintenance::add(suite);
+    table_replay::add(suite);
+    crowds::add(suite);
 }

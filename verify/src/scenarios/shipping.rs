@@ -7,9 +7,9 @@ use latchwork::{Durability, Error};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors};
 use latchwork_harness::{ensure, reached, unobserved};
 
-use crate::fixture::aftermath::{Contents, open, opened, restarted};
+use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
 use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex, entries_of};
-use crate::fixture::pages::{PageWorld, WRITABLE};
+use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
 use crate::fixture::{OrBroken, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -81,7 +81,17 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/backup-log-not-synced",
                 "A backup writes its control file before its log is durable",
             )
-            .caught_by("standby/backup-vs-target-faults", "recovery-succeeds"),
+            .caught_by("standby/backup-vs-target-faults", "recovery-succeeds")
+            .caught_by("standby/backup-of-unsynced-log", "recovery-succeeds"),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/backup-of-unsynced-log",
+                "A backup spans segments that its source has not synced, and both lose power",
+                unsynced_log,
+            )
+            .crash(2)
+            .marks(&["backup is whole"]),
         )
         .scenario(
             Scenario::new(
@@ -201,6 +211,34 @@ fn failing_target() -> Outcome<Cast> {
                 reached("backup is whole");
                 world.promises.check(&TheIndex.audit(&opened(standby)?.promote()?)?)
             }
+        })
+}
+
+fn unsynced_log() -> Outcome<Cast> {
+    const SEGMENT: u64 = 4096;
+    let options = small_options(4).log_segment_bytes(SEGMENT);
+    let (world, target) = (PageWorld::open(options.clone())?, SimDisk::default());
+    let (pages, segment) = (world.pages(), internals::log_end(&world.store) / SEGMENT);
+    while internals::log_end(&world.store) / SEGMENT == segment {
+        pages.create((2, 0))?;
+    }
+    pages.append(WRITABLE[0], 7).and_then(|()| pages.write_out())?;
+    target.explore_faults(&[Fault::Stop]);
+    Play::new((world, target))
+        .actor("backup", |(world, target)| {
+            unless_disk_failed(target, internals::backup(world.disk.clone(), target)).map(drop)
+        })
+        .check(move |(world, target)| {
+            if target.struck().is_some() {
+                return Ok(());
+            }
+            let restored = opened(open_standby(restarted(&target), &options))?.promote()?;
+            Promises::exactly(&[7]).check(&WritablePages.audit(&restored)?)?;
+            reached("backup is whole");
+            let source = opened(open(&world.disk.after_power_loss(Survivors::None), &options))?;
+            let kept = WritablePages.audit(&source)?;
+            ensure!(kept == [7], "only-durable-log-is-shipped", "the source has only {kept:?}");
+            Ok(())
         })
 }
 

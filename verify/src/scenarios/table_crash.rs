@@ -189,9 +189,7 @@ fn add_transactions(suite: &mut Suite) {
                 || {
                     Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
                         .actor("writer", |world| world.commit(&[Increment(1)]))
-                        .actor("checkpointer", |world| {
-                            unless_disk_failed(&world.disk, world.database.checkpoint()).map(drop)
-                        })
+                        .actor("checkpointer", TableWorld::checkpoint)
                         .check(TableWorld::check_recovery)
                 },
             )

@@ -1,98 +1,17 @@
 //! A standby's snapshots against the replay of pruning, index cleanup and dropping.
 
-use std::sync::{Mutex, MutexGuard};
-
-use latchwork::internals::{self, open_sender, open_standby};
-use latchwork::{Connection, Database, Durability, Error, Standby};
-use latchwork_harness::{
-    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, note, reached,
-};
+use latchwork::internals::open_standby;
+use latchwork::{Connection, Database, Error};
+use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure, reached};
 
 use super::heap::SHARED_KEY;
 use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
-use crate::fixture::isolation::{Answer, Rows};
+use crate::fixture::pair::{Pair, locked};
 use crate::fixture::table::{self, Layout, Step, TABLE, TableWorld, audit, commit, perform};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const ISOLATION: &str = "snapshot-isolation";
-
-/// A primary, and a standby that starts from its backup.
-struct Pair {
-    disk: SimDisk,
-    primary: Database,
-    standby_disk: SimDisk,
-    standby: Mutex<Option<Standby>>,
-    replica: Database,
-    /// The primary's rows at first, and after each step.
-    states: Mutex<Vec<Rows>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the job")
-}
-
-impl Pair {
-    fn open(layout: &Layout) -> Outcome<Self> {
-        let options = table::options(48).retained_log_bytes(u64::MAX);
-        Self::of(TableWorld::open_with(layout, options, Durability::Buffered)?)
-    }
-
-    fn of(TableWorld { disk, database: primary, .. }: TableWorld) -> Outcome<Self> {
-        let standby_disk = SimDisk::default();
-        primary.sync().and_then(|()| internals::backup(disk.clone(), &standby_disk))?;
-        let standby = open_standby(standby_disk.clone(), &table::options(48))?;
-        let (replica, standby) = (standby.database(), Mutex::new(Some(standby)));
-        let states = Mutex::new(vec![audit(&replica)?]);
-        Ok(Self { disk, primary, standby_disk, standby, replica, states })
-    }
-
-    /// The primary takes the steps, and then the standby replays them.
-    fn advance(&self, steps: &[Step]) -> Outcome {
-        let (mut connection, mut stream) = (self.primary.connect(), Vec::new());
-        for step in steps {
-            step(&mut connection)?;
-            // There is no such state once the table is dropped.
-            if let Ok(Answer::Rows(found)) = perform(&mut self.primary.connect().begin()?, Scan) {
-                locked(&self.states).push(found.into_iter().collect());
-            }
-        }
-        let mut standby = locked(&self.standby).take().expect("one actor has it");
-        self.primary.sync()?;
-        open_sender(self.disk.clone(), Some(standby.position()))?.send(&mut stream)?;
-        standby.receive(&stream[..]).or_broken()?;
-        *locked(&self.standby) = Some(standby);
-        Ok(())
-    }
-
-    /// One transaction on the standby reads a state that the primary had, or is told that it cannot.
-    fn read(&self, reads: &[Op]) -> Outcome {
-        let answers = self.replica.connect().begin().and_then(|mut transaction| {
-            reads.iter().map(|&op| perform(&mut transaction, op)).collect::<Result<Vec<_>, _>>()
-        });
-        note(|| format!("has read {answers:?}"));
-        reached(match answers {
-            Err(Error::ReadTooOld) => "snapshot too old",
-            Err(Error::NotFound(_)) => "table is gone",
-            answers => {
-                let answers = answers.or_broken()?;
-                let gives = |state: &Rows| {
-                    reads
-                        .iter()
-                        .filter_map(|op| op.read(state).map(Answer::Rows))
-                        .eq(answers.clone())
-                };
-                ensure!(
-                    locked(&self.states).iter().any(gives),
-                    ISOLATION,
-                    "{reads:?} gave {answers:?}, as no state does"
-                );
-                "snapshot served"
-            }
-        });
-        Ok(())
-    }
-}
 
 fn read_during_replay(
     layout: &Layout,

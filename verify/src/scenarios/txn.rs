@@ -147,7 +147,8 @@ fn add_rows(suite: &mut Suite) {
         )
         .bug(
             Bug::new("txn/deadlock-undetected", "A transaction waits without looking for a cycle")
-                .caught_by("txn/deadlock", DEADLOCK),
+                .caught_by("txn/deadlock", DEADLOCK)
+                .caught_by("txn/deadlock-of-three", DEADLOCK),
         );
 }
 
@@ -195,7 +196,8 @@ fn add_unique_keys(suite: &mut Suite) {
                 "Nothing is held from a hash key's check until its insert",
             )
             .weakens(Weakening::ShareLock("unique key"))
-            .caught_by("txn/unique-hash-inserts", "keys-unique"),
+            .caught_by("txn/unique-hash-inserts", "keys-unique")
+            .caught_by("txn/three-unique-inserts", "keys-unique"),
         )
         .scenario(
             Scenario::new(

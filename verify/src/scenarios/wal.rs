@@ -2,12 +2,13 @@
 
 use latchwork::internals::{self, Pages};
 use latchwork_harness::{
-    Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, Weakening, reached,
+    Bug, Cast, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, Weakening,
+    reached,
 };
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
-use crate::fixture::{small_options, unless_disk_failed};
+use crate::fixture::{Built, small_options, unless_disk_failed};
 
 const SHARED_SYNC: &str = "another's sync covered this commit";
 
@@ -52,6 +53,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/log-not-synced", "The disk ignores syncs of the log")
                 .weakens(Weakening::IgnoreSync("log-"))
+                .caught_by("wal/group-commit-of-four", "acknowledged-work-survives")
                 .caught_by("wal/group-commit", "acknowledged-work-survives"),
         )
         .scenario(
@@ -84,6 +86,39 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("recovery/clean-mark-after-error", "Closing marks a halted database as clean")
                 .caught_by("wal/commit-vs-disk-faults", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/commit-vs-failing-sync",
+                "A commit arrives between another's failed sync and the halt",
+                || commits(2, &[Fault::ErrorOnce]),
+            )
+            .crash(2)
+            .focus(&["log sync", "halt cause"])
+            .marks(&["halted"]),
+        )
+        .bug(
+            Bug::new(
+                "wal/syncs-overlap",
+                "Two commits sync the log at once, and one hears of no failure",
+            )
+            .weakens(Weakening::SkipLock("log sync"))
+            .caught_by("wal/commit-vs-failing-sync", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/growth-vs-recycling",
+                "A commit opens the next segment while a checkpoint syncs and recycles",
+                growth_vs_recycling,
+            )
+            .dfs(2)
+            .focus(&["log space", "log segments"])
+            .marks(&["segment recycled"]),
+        )
+        .bug(
+            Bug::new("wal/segments-unlocked", "The list of open segments has no lock")
+                .weakens(Weakening::SkipLock("log segments"))
+                .caught_by("wal/growth-vs-recycling", DATA_RACE),
         )
         .scenario(
             Scenario::new(
@@ -149,6 +184,31 @@ fn recycling() -> Outcome<Cast> {
                 world.commit(&world.pages(), WRITABLE[0], value)
             })
         })
+        .check(PageWorld::check_recovery)
+}
+
+fn growth_vs_recycling() -> Outcome<Cast> {
+    const SEGMENT: u64 = 4096;
+    let mut options = small_options(4).log_segment_bytes(SEGMENT);
+    internals::tuning(&mut options).log_credit_bytes = 0;
+    let world = PageWorld::open(options.clone())?;
+    // Stops one record short of needing the third segment from here.
+    static RECORDS: Built<usize> = Built::new();
+    let fill = |pages: &Pages| pages.create((2, 0));
+    let &records = RECORDS.get(|| {
+        let trial = PageWorld::open(options.clone())?;
+        let (pages, mut records) = (trial.pages(), 0);
+        let third = format!("log-{:012x}", internals::log_end(&trial.store) / SEGMENT + 2);
+        while fill(&pages).map(|()| trial.disk.peek(&third).is_none())? {
+            records += 1;
+        }
+        Ok(records)
+    })?;
+    let pages = world.pages();
+    (0..records).try_for_each(|_| fill(&pages))?;
+    Play::new(world)
+        .actor("writer", move |world| world.commit(&pages, WRITABLE[0], 7))
+        .actor("checkpointer", PageWorld::checkpoint)
         .check(PageWorld::check_recovery)
 }
 

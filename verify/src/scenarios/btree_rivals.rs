@@ -1,0 +1,165 @@
+//! The B-tree's rarer meetings: two vacuums, vacuum and a growing file, a key that spans leaves,
+//! and the end of a read.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use latchwork::Direction::Forward;
+use latchwork::internals::{self, TreeShape, open_store};
+use latchwork::{BTree, BTreeOptions, Entry, Fill, Key, Store};
+use latchwork_facade::model::Plain;
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
+use latchwork_harness::{ensure, reached};
+
+use super::btree::{FULL, HOLLOW};
+use crate::fixture::tree::{Shape, TREE, TreeWorld, scan};
+use crate::fixture::{Built, OrBroken, check_pool, no_damage, small_options};
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new("btree/two-vacuums", "Two vacuums find the same leaves empty", || {
+                Play::new(TreeWorld::open(&Shape { deleted: &FULL.built[..6], ..FULL })?)
+                    .actor("left", TreeWorld::vacuum)
+                    .actor("right", TreeWorld::vacuum)
+                    .check(TreeWorld::check)
+            })
+            .dfs(2)
+            .focus(&["tree metapage"])
+            .marks(&["page deleted"]),
+        )
+        .bug(
+            Bug::new("btree/deletions-overlap", "Two deletions are in progress at once")
+                .weakens(Weakening::SkipLock("tree vacuum"))
+                .caught_by("btree/two-vacuums", "downlinks-match"),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/vacuum-vs-extension",
+                "Vacuum looks for free pages while a split is adding blank ones",
+                || {
+                    Play::new(TreeWorld::open(&Shape { built: &FULL.built[..3], deleted: &[] })?)
+                        .actor("vacuum", TreeWorld::vacuum)
+                        .actor("splitter", |world| world.insert(&[14]))
+                        .check(TreeWorld::check)
+                },
+            )
+            .dfs(2)
+            .focus(&["spare page", "new node", "file length"])
+            .marks(&["file extended"]),
+        )
+        .bug(
+            Bug::new("buffer/file-length-unlocked", "A file's length is read while it grows")
+                .weakens(Weakening::SkipLock("file length"))
+                .caught_by("btree/vacuum-vs-extension", DATA_RACE),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/unique-key-spans-leaves",
+                "Unique inserts cross three leaves of one key's dead rows, as those are read and deleted",
+                key_across_leaves,
+            )
+            .dfs(2)
+            .focus(&["node"]),
+        )
+        .bug(
+            Bug::new("btree/node-latch-shared", "Nodes are changed under a shared latch")
+                .weakens(Weakening::ShareLock("node"))
+                .caught_by("btree/unique-key-spans-leaves", DATA_RACE),
+        )
+        .scenario(
+            Scenario::new(
+                "btree/horizon-vs-end-of-read",
+                "Whoever sees that a read no longer holds pages back comes after all of it",
+                end_of_read,
+            )
+            .loom(2)
+            .dfs(3)
+            .focus(&["reader since"])
+            .marks(&["read was over", "a later read had begun"]),
+        )
+        .bug(
+            Bug::new("btree/announcement-relaxed", "A reader's announcements order nothing")
+                .weakens(Weakening::Relaxed("reader since"))
+                .caught_by("btree/horizon-vs-end-of-read", DATA_RACE),
+        );
+}
+
+/// Rows 10 to 90 are dead, and have different payloads so that each takes an item.
+fn key_across_leaves() -> Outcome<Cast> {
+    static IMAGE: Built<SimDisk> = Built::new();
+    let key = || Key::new().integer(1);
+    let image = IMAGE.get(|| {
+        let (disk, shape) =
+            (SimDisk::default(), TreeShape { items_per_node: Some(3), ..TreeShape::default() });
+        let options = shape.install(BTreeOptions::default().fillfactor(100).fill(Fill::Even));
+        let entries = FULL.built.iter().map(|&row| Entry::new(key(), row.into(), [row as u8]));
+        let store = open_store(disk.clone(), &small_options(16))?;
+        let mut connection = store.create_btree(TREE, &options, entries)?.connect();
+        [50, 80].into_iter().try_for_each(|row| connection.delete(&key(), row).map(drop))?;
+        Ok(disk)
+    })?;
+    let store = open_store(image.copy(), &small_options(16))?;
+    let tree = store.btree(TREE)?;
+    Play::new((store, tree))
+        .actor("inserter", move |(_, tree): &(Store, BTree)| {
+            let mut connection = tree.connect();
+            let mut insert =
+                |row, live| connection.insert_unique(&key(), row, &[], |it| it == live);
+            let went_in = [insert(85, 0), insert(45, 0), insert(15, 85)].map(Result::ok);
+            ensure!(went_in == [true, true, false].map(Some), "keys-unique", "it gave {went_in:?}");
+            Ok(())
+        })
+        .actor("cleaner", move |(_, tree)| {
+            let mut connection = tree.connect();
+            scan(&mut connection, Forward).or_broken()?;
+            [60, 90]
+                .into_iter()
+                .try_for_each(|row| connection.delete(&key(), row).map(drop))
+                .or_broken()
+        })
+        .check(|(store, mut tree)| {
+            check_pool(&store).and_then(|()| no_damage(&tree.check()?.1))?;
+            let rows = scan(&mut tree.connect(), Forward).or_broken()?;
+            ensure!(
+                rows == [10, 20, 30, 40, 45, 70, 85],
+                "scan-is-complete",
+                "the rows are {rows:?}"
+            );
+            Ok(())
+        })
+}
+
+/// `links` stands for whatever a reader does with a page's number after it has let go of the page.
+fn end_of_read() -> Outcome<Cast> {
+    let world = TreeWorld::open(&HOLLOW)?;
+    let (mut reader, first_read) = (world.tree.connect(), internals::log_end(&world.store));
+    // It tells the story, and orders nothing.
+    let reads_begun = AtomicU32::new(0);
+    Play::new((world, Plain::new("links", 0), reads_begun))
+        .actor("reader", move |(_, links, reads_begun)| {
+            for read in 1..=2 {
+                let mut scan = reader.scan(.., Forward);
+                scan.next().transpose().or_broken()?;
+                reads_begun.store(read, Relaxed);
+                if read == 1 {
+                    links.set(1);
+                }
+            }
+            Ok(())
+        })
+        .actor("vacuum", move |(world, links, reads_begun)| {
+            let predates_deletion = reads_begun.load(Relaxed) == 1;
+            world.vacuum()?;
+            let oldest = internals::oldest_reader(&world.store);
+            if predates_deletion && oldest > first_read {
+                reached(if oldest == u64::MAX {
+                    "read was over"
+                } else {
+                    "a later read had begun"
+                });
+                links.get();
+            }
+            Ok(())
+        })
+        .check(|(world, ..)| world.check())
+}

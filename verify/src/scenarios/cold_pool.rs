@@ -1,0 +1,137 @@
+//! Two actors want pages that are not cached. One reads a page in, and the other must wait for it.
+
+use latchwork::internals::{self, open_store};
+use latchwork_harness::ensure;
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
+
+use super::btree::{TALL_AND_HOLLOW, vacuumed_before_opening};
+use super::btree_standby::Recording;
+use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::isolation::Op::Scan;
+use crate::fixture::pages::PageWorld;
+use crate::fixture::table::{self, TableWorld, audit};
+use crate::fixture::tree::{Shape, TREE, TreeWorld};
+use crate::fixture::{Built, OrBroken, check_pool, chill, no_damage, small_options};
+
+pub(super) fn add(suite: &mut Suite) {
+    let mut add = |name, about, (bug, latch), set_up: fn() -> Outcome<Cast>| {
+        let scenario = Scenario::new(name, about, set_up).dfs(2).focus(&["disk"]);
+        let bug = Bug::new(bug, "A page is used while it is being read in");
+        suite.scenario(scenario.marks(&["page read from disk"]));
+        suite.bug(bug.weakens(Weakening::SkipLock(latch)).caught_by(name, DATA_RACE));
+    };
+    add(
+        "hash/cold-lookups",
+        "Two connections read the statistics and walk one chain",
+        ("hash/overflow-page-unlatched", "overflow page"),
+        || {
+            cold_hash(|world| {
+                let used = world.index.stats().or_broken()?.overflow_pages;
+                ensure!(used == 1, "count-matches", "{used} overflow pages are in use, not 1");
+                world.client().lookup(0)
+            })
+        },
+    );
+    add(
+        "hash/cold-checks",
+        "Two structure checks walk one index",
+        ("hash/bitmap-unlatched", "bitmap page"),
+        || cold_hash(|world| no_damage(&internals::check_index(&world.index, None)?)),
+    );
+    add(
+        "btree/cold-checks",
+        "Two structure checks walk a tree in mid-deletion, in a pool too small for it",
+        ("btree/node-unlatched", "node"),
+        checks_in_mid_deletion,
+    );
+    add(
+        "btree/cold-search-for-free-page",
+        "A split's search for a free page reads in what vacuum is searching too",
+        ("btree/candidate-unlatched", "spare page"),
+        || {
+            let world = vacuumed_before_opening()?;
+            chill(&world.store, &world.disk)?;
+            Play::new(world)
+                .actor("splitter", |world| world.insert(&[84]))
+                .actor("vacuum", TreeWorld::vacuum)
+                .check(TreeWorld::check)
+        },
+    );
+    add(
+        "heap/cold-check-vs-scan",
+        "A check and a scan read one table",
+        ("heap/page-unlatched", "heap page"),
+        || {
+            let world = TableWorld::open(&table::Layout::TWO_ROWS)?;
+            chill(&world.database, &world.disk)?;
+            Play::new(world)
+                .actor("checker", |world| audit(&world.database).map(drop))
+                .actor("reader", |world| world.commit(&[Scan]))
+                .check(TableWorld::check)
+        },
+    );
+    add_pool(suite);
+}
+
+fn add_pool(suite: &mut Suite) {
+    let about = "The pool's check finds nothing wrong while a miss takes a frame";
+    suite
+        .scenario(
+            Scenario::new("buffer/check-vs-miss", about, || {
+                let world = PageWorld::open(small_options(2))?;
+                world.read((1, 0))?;
+                Play::new(world)
+                    .actor("checker", |world| no_damage(&world.store.check_pool()))
+                    .actor("reader", |world| world.read((2, 0)).and_then(|()| world.read((2, 4))))
+                    .check(|world| check_pool(&world.store))
+            })
+            .dfs(2)
+            .focus(&["partition", "frame header", "node supply"]),
+        )
+        .bug(
+            Bug::new("buffer/header-unlocked", "A frame's header has no lock")
+                .weakens(Weakening::SkipLock("frame header"))
+                .caught_by("buffer/check-vs-miss", DATA_RACE),
+        );
+    let about = "One file is removed while another is opened";
+    suite
+        .scenario(
+            Scenario::new("buffer/remove-vs-open", about, || {
+                Play::new(PageWorld::caching(&[(2, 0), (2, 1)])?)
+                    .actor("remover", |world| internals::remove_file(&world.store, 2).or_broken())
+                    .actor("reader", |world| world.read((1, 0)))
+                    .check(|world| world.check_reading(&[(1, 0)]))
+            })
+            .dfs(2)
+            .focus(&["data files"]),
+        )
+        .bug(
+            Bug::new("buffer/file-list-unlocked", "The list of open files has no lock")
+                .weakens(Weakening::SkipLock("data files"))
+                .caught_by("buffer/remove-vs-open", DATA_RACE),
+        );
+}
+
+fn cold_hash(part: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
+    let world = HashWorld::open(&Layout { inserted: &[0, 16], ..Layout::SPARSE })?;
+    chill(&world.store, &world.disk)?;
+    Play::new(world).actor("left", part).actor("right", part).check(HashWorld::check)
+}
+
+/// One leaf has been deleted, and a crash has left another cut off but still linked.
+fn checks_in_mid_deletion() -> Outcome<Cast> {
+    static INTERRUPTED: Built<SimDisk> = Built::new();
+    let interrupted = INTERRUPTED.get(|| {
+        let shape =
+            Shape { built: &TALL_AND_HOLLOW.built[..15], deleted: &[16, 20, 24, 40, 44, 48] };
+        let recording = Recording::of(&shape, TreeWorld::vacuum)?;
+        recording.cut(recording.all_but_last_record())
+    })?;
+    let store = open_store(interrupted.copy(), &small_options(3))?;
+    let (tree, check) =
+        (store.btree(TREE)?, |(_, tree): &(_, _)| no_damage(&internals::check_btree(tree)?.1));
+    Play::new((store, tree))
+        .actor("left", check)
+        .actor("right", check)
+        .check(|it| check_pool(&it.0))
+}

@@ -1,0 +1,132 @@
+//! Whoever is told by an atomic that I/O has been done is ordered after that I/O.
+
+use latchwork::Store;
+use latchwork::internals::{self, Pages, open_store};
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+
+use crate::fixture::pages::{Page, PageWorld, WRITABLE};
+use crate::fixture::witness::Witness;
+use crate::fixture::{OrBroken, check_pool, small_options};
+
+const DIRTY: Page = WRITABLE[0];
+
+pub(super) fn add(suite: &mut Suite) {
+    let written = &["dirty victim written"];
+    suite
+        .scenario(
+            Scenario::new(
+                "buffer/sync-after-write-back",
+                "A checkpoint that skips a frame as clean syncs after its write",
+                || {
+                    dirty_page(2)?
+                        .actor("evictor", evict)
+                        .actor("checkpointer", checkpoint)
+                        .check(sound)
+                },
+            )
+            .dfs(2)
+            .focus(&["frame state"])
+            .marks(written),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/removal-after-write-back",
+                "A file is removed after the write that cleaned its page",
+                || {
+                    let remove = |store: &Store| internals::remove_file(store, DIRTY.0).or_broken();
+                    dirty_page(2)?.actor("evictor", evict).actor("remover", remove).check(sound)
+                },
+            )
+            .dfs(2)
+            .focus(&["frame content"])
+            .marks(written),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/read-after-write-back",
+                "One actor writes a page, a second evicts it, and a third reads it back",
+                || {
+                    let read = |store: &Store| Pages::of(store).touch(DIRTY).or_broken();
+                    let play = dirty_page(3)?.actor("checkpointer", checkpoint);
+                    play.actor("evictor", evict).actor("reader", read).check(sound)
+                },
+            )
+            .dfs(2)
+            .focus(&["frame content"])
+            .marks(written),
+        )
+        .bug(
+            Bug::new("buffer/clean-flag-relaxed", "Seeing a frame clean orders nothing")
+                .weakens(Weakening::Relaxed("frame state"))
+                .caught_by("buffer/sync-after-write-back", DATA_RACE)
+                .caught_by("buffer/removal-after-write-back", DATA_RACE)
+                .caught_by("buffer/read-after-write-back", DATA_RACE),
+        );
+    for (name, about, is_synced, bug, label) in [
+        (
+            "wal/commit-after-write",
+            "A commit that another has written out returns after that write",
+            false,
+            "wal/written-position-relaxed",
+            "written position",
+        ),
+        (
+            "wal/commit-after-sync",
+            "A commit that another has synced returns after that sync",
+            true,
+            "wal/durable-position-relaxed",
+            "durable position",
+        ),
+    ] {
+        let scenario = Scenario::new(name, about, move || two_commits(is_synced));
+        let bug = Bug::new(bug, "Seeing how far the log is flushed orders nothing");
+        suite.scenario(scenario.loom(2).dfs(2));
+        suite.bug(bug.weakens(Weakening::Relaxed(label)).caught_by(name, DATA_RACE));
+    }
+}
+
+fn witnessed(frames: usize) -> Outcome<(Witness, Store)> {
+    let options = small_options(frames);
+    let witness = Witness::of(PageWorld::new_disk(&options)?);
+    let store = open_store(witness.clone(), &options)?;
+    Ok((witness, store))
+}
+
+/// The pool is full, and its one dirty page is the next victim.
+fn dirty_page(frames: usize) -> Outcome<Play<Store>> {
+    let (witness, store) = witnessed(frames)?;
+    let pages = Pages::of(&store);
+    pages.append(DIRTY, 1).and_then(|()| pages.commit())?;
+    (1..frames as u32).try_for_each(|number| pages.touch((2, number)))?;
+    witness.forget();
+    Ok(Play::new(store))
+}
+
+fn evict(store: &Store) -> Outcome {
+    Pages::of(store).touch((2, 0)).or_broken()
+}
+
+fn checkpoint(store: &Store) -> Outcome {
+    store.checkpoint().or_broken()
+}
+
+fn sound(store: Store) -> Outcome {
+    check_pool(&store)
+}
+
+/// Both records are appended already, so the first flush covers them.
+fn two_commits(is_synced: bool) -> Outcome<Cast> {
+    let (witness, store) = witnessed(2)?;
+    let sessions = [Pages::of(&store), Pages::of(&store)];
+    sessions.iter().zip(WRITABLE).try_for_each(|(pages, page)| pages.append(page, 1))?;
+    witness.forget();
+    let [left, right] = sessions.map(|pages| {
+        let witness = witness.clone();
+        move |_: &Store| {
+            if is_synced { pages.commit() } else { pages.write_out() }?;
+            witness.rely_on_log(is_synced);
+            Ok(())
+        }
+    });
+    Play::new(store).actor("left", left).actor("right", right).check(sound)
+}

@@ -1,0 +1,185 @@
+//! Checks, background steps and closing connections, beside a table's ordinary users.
+
+use latchwork::internals::{self, Pages};
+use latchwork::{Connection, Durability, IndexKind, Options, Transaction};
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
+
+use crate::fixture::isolation::Op::{Delete, Get, Increment, Insert, SetId};
+use crate::fixture::table::{self, BY_ID, Layout, TABLE, TableWorld, audit, commit};
+use crate::fixture::{OrBroken, data_files, no_damage};
+
+const DEAD_ROW: Layout =
+    Layout { by_id: IndexKind::Hash, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+
+pub(super) fn add(suite: &mut Suite) {
+    let scenario = |name, about, focus, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).dfs(2).focus(focus)
+    };
+    let unlocked = |name, about, label| Bug::new(name, about).weakens(Weakening::SkipLock(label));
+    suite
+        .scenario(
+            scenario(
+                "heap/check-vs-vacuum",
+                "A check finds nothing wrong with an index that is due a vacuum",
+                &["bucket"],
+                || check_beside(table::options(48), TableWorld::vacuum),
+            )
+            .marks(&["dead slot freed"]),
+        )
+        .bug(
+            unlocked("heap/check-during-vacuum", "A check does not keep vacuum out", "maintenance")
+                .caught_by("heap/check-vs-vacuum", "count-matches"),
+        )
+        .scenario(
+            scenario(
+                "heap/check-vs-lookup-cleanup",
+                "A check finds nothing wrong while a lookup wants to remove a dead entry",
+                &["bucket", "transactions"],
+                || {
+                    let mut options = table::options(48);
+                    internals::tuning(&mut options).dead_run = 1;
+                    check_beside(options, |world| world.commit(&[Get(1)]))
+                },
+            )
+            .marks(&["dead entries removed by a lookup"]),
+        )
+        .scenario(
+            scenario(
+                "heap/pending-count-vs-drop",
+                "A connection closes with a count pending, as its index's file is removed",
+                &["settling", "metapage", "data files"],
+                pending_count_vs_drop,
+            )
+            .marks(&["pending count flushed", "unused file removed"]),
+        )
+        .bug(
+            unlocked(
+                "heap/unclaimed-writes-let-in",
+                "Nothing keeps out a write that is in no transaction",
+                "settling",
+            )
+            .caught_by("heap/check-vs-lookup-cleanup", "count-matches")
+            .caught_by("heap/pending-count-vs-drop", "page-exists"),
+        )
+        .scenario(
+            scenario(
+                "heap/background-vs-writer",
+                "A background step finds a vacuum due, as a writer makes more garbage",
+                &["heap space", "open indexes", "transactions"],
+                background_step,
+            )
+            .marks(&["vacuum fell due", "dead slot freed"]),
+        )
+        .bug(
+            unlocked("heap/estimates-unlocked", "A heap's estimates have no lock", "heap space")
+                .caught_by("heap/background-vs-writer", DATA_RACE),
+        )
+        .scenario(scenario(
+            "txn/one-transaction-two-threads",
+            "Two threads read through one transaction",
+            &["connection", "heap page"],
+            shared_transaction,
+        ))
+        .bug(
+            unlocked(
+                "txn/reads-unserialised",
+                "Two reads use one connection at once",
+                "connection",
+            )
+            .caught_by("txn/one-transaction-two-threads", DATA_RACE),
+        );
+    add_rows(suite);
+}
+
+fn add_rows(suite: &mut Suite) {
+    let about = "An update to a taken key is taken back, on a page that another is using";
+    suite
+        .scenario(
+            Scenario::new("heap/refused-update-vs-writer", about, || {
+                let layout = Layout { rows: 3, ..Layout::TWO_ROWS };
+                super::txn::race(&layout, &[SetId(1, 2)], &[Increment(3)])
+            })
+            .dfs(2)
+            .focus(&["heap page"]),
+        )
+        .scenario(
+            Scenario::new(
+                "heap/large-value-vs-delete",
+                "A value is read from a page on which another's is being deleted",
+                || {
+                    super::txn::race(
+                        &Layout { padding: 300, ..Layout::TWO_ROWS },
+                        &[Get(1)],
+                        &[Delete(2)],
+                    )
+                },
+            )
+            .dfs(2)
+            .focus(&["heap page"]),
+        )
+        .bug(
+            Bug::new("heap/page-latch-shared", "Rows are changed under a shared latch")
+                .weakens(Weakening::ShareLock("heap page"))
+                .caught_by("heap/refused-update-vs-writer", DATA_RACE)
+                .caught_by("heap/large-value-vs-delete", DATA_RACE),
+        );
+}
+
+fn check_beside(options: Options, other: fn(&TableWorld) -> Outcome) -> Outcome<Cast> {
+    Play::new(TableWorld::open_with(&DEAD_ROW, options, Durability::Buffered)?)
+        .actor("checker", |world| no_damage(&world.database.connect().check().or_broken()?))
+        .actor("other", other)
+        .check(TableWorld::check)
+}
+
+fn pending_count_vs_drop() -> Outcome<Cast> {
+    let TableWorld { disk, database, .. } = TableWorld::open(&DEAD_ROW)?;
+    let (mut user, mut not_alone) = (database.connect(), database.connect());
+    commit(&mut not_alone, &[Get(2)]).and_then(|()| commit(&mut user, &[Get(2)]))?;
+    let index = *data_files(&disk)?.last().expect("the index was made last");
+    Pages::of(&database).holding_metapage(index, || commit(&mut user, &[Insert(5)]))??;
+    drop(not_alone);
+    Play::new((disk, database))
+        .actor("user", move |_| {
+            drop::<Connection>(user);
+            Ok(())
+        })
+        .actor("dropper", |(_, database)| database.connect().drop_table(TABLE).or_broken())
+        .check(move |(disk, database)| {
+            database.sync()?;
+            let redone = internals::open_store(disk.copy(), &table::options(48)).or_broken()?;
+            no_damage(&redone.connect().check()?)?;
+            let files = data_files(&disk)?;
+            ensure!(!files.contains(&index), "no-leaked-file", "the files are {files:?}");
+            database.checkpoint().or_broken()
+        })
+}
+
+fn background_step() -> Outcome<Cast> {
+    let mut options = table::options(48).auto_vacuum(true);
+    internals::tuning(&mut options).least_garbage = 1;
+    let world = TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?;
+    internals::vacuum_step(&world.database)?;
+    world.commit(&[Delete(1)])?;
+    Play::new(world)
+        .actor("background", |world| internals::vacuum_step(&world.database).or_broken())
+        .actor("writer", |world| world.commit(&[Delete(2)]))
+        .check(TableWorld::check)
+}
+
+fn shared_transaction() -> Outcome<Cast> {
+    let world = TableWorld::open(&Layout::TWO_ROWS)?;
+    // An actor cannot borrow, so each of the few executions leaks its connection.
+    let transaction = Box::leak(Box::new(world.database.connect())).begin()?;
+    let get = |id: i64| {
+        move |transaction: &Transaction<'_>| {
+            let found = transaction.get(BY_ID, id).or_broken()?.map(|row| row.get::<i64>("id"));
+            ensure!(found.transpose()? == Some(id), "snapshot-isolation", "row {id} was not found");
+            Ok(())
+        }
+    };
+    Play::new(transaction).actor("left", get(1)).actor("right", get(2)).check(move |transaction| {
+        drop(transaction);
+        audit(&world.database).map(drop)
+    })
+}

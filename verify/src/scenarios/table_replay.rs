@@ -1,0 +1,86 @@
+//! A standby's replay and promotion, against everything else that its handle offers.
+
+use latchwork::IndexKind;
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+
+use crate::fixture::OrBroken;
+use crate::fixture::isolation::Op::{Get, Insert};
+use crate::fixture::pair::{Pair, locked};
+use crate::fixture::table::{Layout, TABLE, audit, commit};
+
+pub(super) fn add(suite: &mut Suite) {
+    let mut add = |name, about, focus, bug: Bug, rule, set_up: fn() -> Outcome<Cast>| {
+        suite.scenario(Scenario::new(name, about, set_up).dfs(2).focus(focus));
+        suite.bug(bug.caught_by(name, rule));
+    };
+    let unlocked = |name, about, label| Bug::new(name, about).weakens(Weakening::SkipLock(label));
+    add(
+        "standby/check-vs-replay",
+        "A standby is checked and checkpointed during replay",
+        &["checkpoint", "root"],
+        unlocked("standby/check-during-replay", "A check does not keep replay out", "maintenance"),
+        "index-matches-table",
+        || {
+            Play::new(Pair::open(&Layout::TWO_ROWS)?)
+                .actor("primary and replay", |pair| pair.advance(&[|it| commit(it, &[Insert(5)])]))
+                .actor("admin", |pair| sound(pair).and_then(|()| Ok(pair.replica.checkpoint()?)))
+                .check(|pair| sound(&pair))
+        },
+    );
+    add(
+        "standby/opening-vs-replay",
+        "A reader opens a table and its index while replay changes their metapages",
+        &["redone page"],
+        unlocked(
+            "standby/metapage-unlatched",
+            "A heap's metapage is read unlatched",
+            "heap metapage",
+        ),
+        DATA_RACE,
+        || {
+            let layout =
+                Layout { rows: 4, padding: 200, by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
+            Play::new(Pair::unread(&layout)?)
+                .actor("primary and replay", |pair| {
+                    pair.advance(&[|it| {
+                        it.retrying(|it| it.insert(TABLE, (5, 5, 0, &PADDING[..])))
+                    }])
+                })
+                .actor("reader", |pair| pair.read(&[Get(1)]))
+                .check(|pair| sound(&pair))
+        },
+    );
+    add(
+        "standby/promotion-vs-reader",
+        "A standby is read, synced and checkpointed while it is promoted",
+        &["checkpoint", "log tail", "transactions", "open indexes"],
+        unlocked(
+            "standby/promotion-unlocked",
+            "Promotion does not keep checkpoints out",
+            "checkpoint",
+        ),
+        DATA_RACE,
+        || {
+            Play::new(Pair::open(&Layout::TWO_ROWS)?)
+                .actor("promoter", |pair| {
+                    let standby = locked(&pair.standby).take().expect("one actor has it");
+                    standby.promote().map(drop).or_broken()
+                })
+                .actor("reader", |pair| {
+                    pair.read(&[Get(1)])?;
+                    pair.replica.sync().and_then(|()| pair.replica.checkpoint()).or_broken()
+                })
+                .check(|pair| {
+                    commit(&mut pair.replica.connect(), &[Insert(5)]).or_broken()?;
+                    sound(&pair)
+                })
+        },
+    );
+}
+
+/// Too much for the room that four padded rows leave in their page.
+const PADDING: [u8; 150] = [0; 150];
+
+fn sound(pair: &Pair) -> Outcome {
+    audit(&pair.replica).map(drop)
+}

@@ -1,0 +1,131 @@
+//! Each kind of change against a checkpoint that is writing pages back. For a page that is new, or
+//! lies behind another's latch, this is the only rival that its own latch has.
+
+use latchwork::{Connection, Durability, Index, Table, Type};
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
+
+use super::btree::{FULL, TALL_AND_HOLLOW};
+use super::btree_standby::Recording;
+use super::hash_split::ABOUT_TO_SPLIT;
+use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::table::{self, TableWorld};
+use crate::fixture::tree::{Shape, TreeWorld};
+use crate::fixture::{Built, small_options};
+
+/// The checkpoint can pause at the log's sync, which is between its start and its first page.
+const HASH_PAGES: &[&str] = &["log sync", "overflow page", "new page"];
+
+pub(super) fn add(suite: &mut Suite) {
+    let mut bug = Bug::new(
+        "buffer/write-back-unlatched",
+        "A checkpoint writes pages that it has not latched",
+    )
+    .weakens(Weakening::SkipLock("frame content"));
+    let mut add = |name, about, focus, marks, set_up: fn() -> Outcome<Cast>| {
+        suite.scenario(Scenario::new(name, about, set_up).dfs(2).focus(focus).marks(marks));
+        bug = bug.clone().caught_by(name, DATA_RACE);
+    };
+    add(
+        "hash/insert-vs-checkpoint",
+        "Overflow pages and a bitmap page are added and changed during a checkpoint",
+        HASH_PAGES,
+        &["bitmap page added"],
+        || {
+            let (inserted, slots_per_bitmap) = (&[0, 16, 32][..], 2);
+            let layout =
+                Layout { entries_per_page: 2, slots_per_bitmap, inserted, ..Layout::SPARSE };
+            hash(HashWorld::open(&layout)?, |world| {
+                world.insert(&[48, 64]).and_then(|()| world.client().delete(32))
+            })
+        },
+    );
+    add(
+        "hash/split-vs-checkpoint",
+        "A chain is drained into a new bucket during a checkpoint",
+        HASH_PAGES,
+        &["split begun", "overflow page freed"],
+        || hash(HashWorld::open(&ABOUT_TO_SPLIT)?, |world| world.insert(&[3])),
+    );
+    add(
+        "hash/vacuum-vs-checkpoint",
+        "Entries are removed from a chain and moved along it during a checkpoint",
+        &HASH_PAGES[..2],
+        &[],
+        || {
+            let inserted = &[0, 16, 32, 48, 64, 80];
+            let layout = Layout { entries_per_page: 2, inserted, ..Layout::SPARSE };
+            hash(HashWorld::open(&layout)?, |world| world.client().vacuum_out(32))
+        },
+    );
+    add(
+        "hash/lone-split-vs-write-back",
+        "The only connection waits for a bucket and a metapage that are being written",
+        &["disk"],
+        &["split begun", "waited as the only connection"],
+        || {
+            let layout =
+                Layout { entries_per_page: 4, ffactor: 1, inserted: &[0], ..Layout::SPARSE };
+            let world = HashWorld::open(&layout)?;
+            world.insert(&[2])?;
+            hash(world, |world| world.insert(&[1]))
+        },
+    );
+    add(
+        "btree/split-vs-checkpoint",
+        "The file is extended, and its spare pages made nodes, during a checkpoint",
+        &["log sync", "spare page", "new node"],
+        &["file extended", "root split"],
+        || tree(TreeWorld::open(&FULL)?, 44),
+    );
+    add(
+        "btree/inner-split-vs-checkpoint",
+        "A writer finishes an inner node's split during a checkpoint",
+        &["log sync", "node"],
+        &["unfinished split resumed"],
+        unfinished_inner_split,
+    );
+    add(
+        "heap/creation-vs-checkpoint",
+        "A table and its indexes are made and filled during a checkpoint",
+        &["log sync", "heap metapage", "heap page", "new page", "bucket", "metapage"],
+        &["heap extended"],
+        || {
+            Play::new(TableWorld::open(&table::Layout::TWO_ROWS)?)
+                .actor("creator", |world| world.alter(create_another_table))
+                .actor("checkpointer", TableWorld::checkpoint)
+                .check(TableWorld::check)
+        },
+    );
+    suite.bug(bug);
+}
+
+fn hash(world: HashWorld, writer: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
+    let play = Play::new(world).actor("writer", writer);
+    play.actor("checkpointer", HashWorld::checkpoint).check(HashWorld::check)
+}
+
+fn tree(world: TreeWorld, entry: u32) -> Outcome<Cast> {
+    let play = Play::new(world).actor("writer", move |world| world.insert(&[entry]));
+    play.actor("checkpointer", TreeWorld::checkpoint).check(TreeWorld::check)
+}
+
+/// A crash has cut the log between the first inner node's split and its downlink.
+fn unfinished_inner_split() -> Outcome<Cast> {
+    const TALL: Shape = Shape { deleted: &[], ..TALL_AND_HOLLOW };
+    static INTERRUPTED: Built<SimDisk> = Built::new();
+    let interrupted = INTERRUPTED.get(|| {
+        let recording = Recording::of(&TALL, |primary| primary.insert(&[6]))?;
+        recording.cut(recording.streams_within_splits()?.last().expect("there is one"))
+    })?;
+    let entries = [TALL.built, &[6]].concat();
+    tree(TreeWorld::on(interrupted.copy(), entries, small_options(48), Durability::Buffered)?, 2)
+}
+
+fn create_another_table(connection: &mut Connection) -> latchwork::Result<()> {
+    let mut transaction = connection.begin_exclusive()?;
+    transaction.create_table(&Table::new("other").column("n", Type::Integer))?;
+    transaction.insert("other", 1)?;
+    transaction.create_index("other", &Index::hash("hash").on("n"))?;
+    transaction.create_index("other", &Index::btree("tree").on("n"))?;
+    transaction.commit()
+}
