@@ -92,14 +92,13 @@ fn each_site_meets_its_fate() {
             "fence drop-fence killed data-race",
             "needless.lock skip-lock survived -",
             "- skip-lock survived -",
-            "- share-lock survived -",
             "count.read skip-lock unreached -",
             "file.sync ignore-sync killed saved",
         ],
         "{printed}"
     );
     assert_eq!(status, 1);
-    assert!(printed.contains("5 of 9 killed (55.5%)"), "{printed}");
+    assert!(printed.contains("5 of 8 killed (62.5%)"), "{printed}");
 
     let mut replay = Command::new(std::env::current_exe().unwrap());
     replay.env("NOTES", "").args(["replay", sites[0]["killed_by"]["replay"].as_str().unwrap()]);
@@ -107,7 +106,7 @@ fn each_site_meets_its_fate() {
 }
 
 fn a_survivor_passes_only_with_a_reason() {
-    let status = |notes: &str| audit(notes, |it| it.arg("mod.rs:54")).0;
+    let status = |notes: &str| audit(notes, |it| it.arg(" idle")).0;
     assert_eq!(status(""), 1);
     assert_eq!(status(&kept("idle", "needless.lock", "for show")), 0);
     assert_eq!(status(&kept("idle", "needless.lock", " ")), 2);

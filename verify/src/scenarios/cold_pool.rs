@@ -1,6 +1,6 @@
 //! Two actors want pages that are not cached. One reads a page in, and the other must wait for it.
 
-use latchwork::internals::{self, open_store};
+use latchwork::internals::{self, Pages, open_store};
 use latchwork_harness::ensure;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 
@@ -46,14 +46,17 @@ pub(super) fn add(suite: &mut Suite) {
     );
     add(
         "btree/cold-search-for-free-page",
-        "A split's search for a free page reads in what vacuum is searching too",
+        "A split's search for a free page reads in one that a reader wants too",
         ("btree/candidate-unlatched", "spare page"),
         || {
             let world = vacuumed_before_opening()?;
             chill(&world.store, &world.disk)?;
             Play::new(world)
                 .actor("splitter", |world| world.insert(&[84]))
-                .actor("vacuum", TreeWorld::vacuum)
+                .actor("reader", |world| {
+                    let pages = Pages::of(&world.store);
+                    (0..5).try_for_each(|number| pages.touch((TREE, number))).or_broken()
+                })
                 .check(TreeWorld::check)
         },
     );

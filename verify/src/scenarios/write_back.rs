@@ -87,7 +87,7 @@ pub(super) fn add(suite: &mut Suite) {
     add(
         "heap/creation-vs-checkpoint",
         "A table and its indexes are made and filled during a checkpoint",
-        &["log sync", "heap metapage", "heap page", "new page", "bucket", "metapage"],
+        &["log sync", "heap metapage", "heap page", "spare page", "bucket", "metapage"],
         &["heap extended"],
         || {
             Play::new(TableWorld::open(&table::Layout::TWO_ROWS)?)
