@@ -11,8 +11,8 @@ use super::tokens::Tokens;
 use crate::Result;
 use crate::value::excerpt;
 
-/// A bracket and the operator before it each take a level.
-const MOST_RECURSION: usize = 2 * MOST_DEPTH;
+/// A bracket and the operator before it each take a level, and the innermost operand two.
+const MOST_RECURSION: usize = 2 * MOST_DEPTH + 2;
 // About twice what an unoptimised build takes.
 const STACK_AT_LEAST: usize = 256 << 10;
 const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;

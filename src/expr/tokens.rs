@@ -5,7 +5,7 @@
 
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::keywords::Keyword as K;
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::invalid;
 use super::node::{MOST_DEPTH, too_deep};
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 const MOST_TEXT_BYTES: usize = 2 << 20;
 const MOST_CHAINED_OPERATORS: usize = 20_000;
+/// Bounds the work of splitting operators that have no spaces between them.
+const MOST_GLUED_BYTES: usize = 32;
 
 pub(super) struct Tokens {
     pub list: Vec<TokenWithSpan>,
@@ -123,27 +125,15 @@ impl Preparer {
     fn rewrite(&mut self, TokenWithSpan { token, span }: TokenWithSpan) -> Result<Token> {
         let mut then = |token| self.rest.push(TokenWithSpan { token, span });
         Ok(match token {
-            // The tokenizer takes the `<-` of `a<-1` for one operator.
-            Token::CustomBinaryOperator(text) => {
-                let start = text.trim_end_matches(['+', '-', '?']);
-                let parts = (text.len() <= 6).then(|| tokenize(start).ok()).flatten();
-                let Some([first]) = parts.as_deref().filter(|_| start != text) else {
-                    return invalid(format!("there is no operator {}", excerpt(&text)));
-                };
-                text[start.len()..].chars().rev().for_each(|sign| match sign {
-                    '+' => then(Token::Plus),
-                    '-' => then(Token::Minus),
-                    _ => then(Token::Question),
-                });
-                return self.rewrite(TokenWithSpan { token: first.token.clone(), span });
-            }
-            Token::QuestionMarkDash if !self.follows_operand => {
-                then(Token::Minus);
-                self.next_parameter()
-            }
-            Token::QuestionMarkDoubleVerticalBar if !self.follows_operand => {
-                then(Token::StringConcat);
-                self.next_parameter()
+            Token::CustomBinaryOperator(text) => self.split(&text, span)?,
+            Token::QuestionMarkDash
+            | Token::QuestionMarkDoubleVerticalBar
+            | Token::QuestionMarkSharp
+            | Token::QuestionPipe
+            | Token::QuestionAnd
+                if !self.follows_operand =>
+            {
+                self.split(&token.to_string(), span)?
             }
             Token::Question if !self.follows_operand => match self.rest.last() {
                 Some(TokenWithSpan { token: Token::Number(number, _), .. }) => {
@@ -181,6 +171,27 @@ impl Preparer {
             Token::Period => return invalid("syntax error at \".\": for a JSON member, use ->"),
             _ => token,
         })
+    }
+
+    /// The tokenizer takes the `<-` of `a<-1`, and the `-?*` of `a-?*2`, for one operator.
+    fn split(&mut self, text: &str, span: Span) -> Result<Token> {
+        let unknown = || invalid(format!("there is no operator {}", excerpt(text)));
+        let cut = if text.starts_with('?') && !self.follows_operand {
+            Some(1)
+        } else {
+            let parameter = text.match_indices('?').map(|(at, _)| at).find(|&at| at > 0);
+            parameter.or(text.strip_suffix(['+', '-']).map(str::len))
+        };
+        let is_plain =
+            text.len() <= MOST_GLUED_BYTES && !text.contains("--") && !text.contains("/*");
+        let Some(cut) = cut.filter(|&cut| is_plain && (1..text.len()).contains(&cut)) else {
+            return unknown();
+        };
+        let mut parts = tokenize(&format!("{} {}", &text[..cut], &text[cut..]))?;
+        parts.iter_mut().for_each(|part| part.span = span);
+        let Some(first) = parts.pop() else { return unknown() };
+        self.rest.extend(parts);
+        self.rewrite(first)
     }
 
     fn next_parameter(&mut self) -> Token {
@@ -274,7 +285,8 @@ impl Preparer {
         if self.outer.len() > MOST_DEPTH {
             return Err(too_deep());
         }
-        if self.group.height() > MOST_CHAINED_OPERATORS {
+        // The height counts an operand too.
+        if self.group.height() - 1 > MOST_CHAINED_OPERATORS {
             return Err(Error::LimitReached(format!(
                 "an expression is limited to {MOST_CHAINED_OPERATORS} operators in a row: use IN"
             )));
