@@ -1,0 +1,21 @@
+//! What the public interface means, against oracles that are written from the documentation.
+
+mod conditions;
+mod conversions;
+mod definitions;
+mod evaluation;
+mod generate;
+mod handles;
+mod index_choice;
+mod limits;
+mod log_listing;
+mod lookups;
+mod options;
+mod page_descriptions;
+mod plans;
+mod reference;
+mod rows;
+mod specimen;
+mod support;
+mod syntax;
+mod typing;
