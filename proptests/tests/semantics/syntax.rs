@@ -168,7 +168,19 @@ fn operators_signs_and_question_marks_need_no_spaces() {
 fn what_is_not_an_expression_is_refused_with_the_reason() {
     let mut connection = filled(&[("t", Type::Text)], &[vec!["a".into()]]);
     for (reason, texts) in [
-        ("syntax error", &["", "1 1", "id =", "id = 1;", "'open", "id + ANY('{1}')"][..]),
+        (
+            "syntax error",
+            &[
+                "",
+                "1 1",
+                "id =",
+                "id = 1;",
+                "abs(1)(id) = 1",
+                "abs(DISTINCT id) = 1",
+                "'open",
+                "id + ANY('{1}')",
+            ][..],
+        ),
         ("not closed", &["(TRUE", "CASE WHEN TRUE THEN TRUE", "ARRAY[1"]),
         ("closes nothing", &["TRUE)", "1 END"]),
         ("use ->", &["t.id = 1"]),
@@ -184,9 +196,7 @@ fn what_is_not_an_expression_is_refused_with_the_reason() {
         (
             "not supported",
             &[
-                "abs(DISTINCT id) = 1",
                 "abs(*) = 1",
-                "abs(1)(id) = 1",
                 "abs(x => 1) = 1",
                 "(1, 2) = (1, 2)",
                 "(ARRAY[1])[1:1:1] IS NULL",
