@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use crate::list::Mutant;
 use crate::weave::{Region, SWITCHES, weave};
@@ -34,6 +35,12 @@ impl Tree {
         let arguments = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"];
         let files = Command::new("git").args(arguments).current_dir(checkout).output()?.stdout;
         let (path, mut originals) = (into.join("tree"), BTreeMap::new());
+        for entry in WalkDir::new(&path).into_iter().flatten().filter(|it| it.file_type().is_file())
+        {
+            if !checkout.join(entry.path().strip_prefix(&path)?).exists() {
+                fs::remove_file(entry.path())?;
+            }
+        }
         for file in String::from_utf8(files)?.split_terminator('\0') {
             // A file that has been deleted is still listed.
             let Ok(bytes) = fs::read(checkout.join(file)) else { continue };

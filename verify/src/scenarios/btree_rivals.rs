@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use latchwork::Direction::Forward;
 use latchwork::internals::{self, TreeShape, open_store};
-use latchwork::{BTree, BTreeOptions, Entry, Fill, Key, Store};
+use latchwork::{BTree, BTreeOptions, Durability, Entry, Fill, Key, Store};
 use latchwork_facade::model::Plain;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 use latchwork_harness::{ensure, reached};
 
-use super::btree::{FULL, HOLLOW};
+use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
+use super::btree_standby::Recording;
 use crate::fixture::tree::{Shape, TREE, TreeWorld, scan};
 use crate::fixture::{Built, OrBroken, check_pool, no_damage, small_options};
 
@@ -39,12 +40,12 @@ pub(super) fn add(suite: &mut Suite) {
                 || {
                     Play::new(TreeWorld::open(&Shape { built: &FULL.built[..3], deleted: &[] })?)
                         .actor("vacuum", TreeWorld::vacuum)
-                        .actor("splitter", |world| world.insert(&[14]))
+                        .actor("splitter", |world| world.insert(&[14, 16, 18]))
                         .check(TreeWorld::check)
                 },
             )
             .dfs(2)
-            .focus(&["spare page", "new node", "file length"])
+            .focus(&["spare page", "file length"])
             .marks(&["file extended"]),
         )
         .bug(
@@ -61,10 +62,20 @@ pub(super) fn add(suite: &mut Suite) {
             .dfs(2)
             .focus(&["node"]),
         )
+        .scenario(
+            Scenario::new(
+                "btree/unfinished-inner-split",
+                "A writer finishes an inner node's split under a lookup",
+                unfinished_inner_split,
+            )
+            .dfs(2)
+            .focus(&["node"])
+            .marks(&["unfinished split resumed"]),
+        )
         .bug(
             Bug::new("btree/node-latch-shared", "Nodes are changed under a shared latch")
                 .weakens(Weakening::ShareLock("node"))
-                .caught_by("btree/unique-key-spans-leaves", DATA_RACE),
+                .caught_by("btree/unique-key-spans-leaves", DATA_RACE).caught_by("btree/unfinished-inner-split", DATA_RACE),
         )
         .scenario(
             Scenario::new(
@@ -82,6 +93,21 @@ pub(super) fn add(suite: &mut Suite) {
                 .weakens(Weakening::Relaxed("reader since"))
                 .caught_by("btree/horizon-vs-end-of-read", DATA_RACE),
         );
+}
+
+/// A crash has cut the log between the first inner node's split and its downlink.
+fn unfinished_inner_split() -> Outcome<Cast> {
+    const TALL: Shape = Shape { deleted: &[], ..TALL_AND_HOLLOW };
+    static INTERRUPTED: Built<SimDisk> = Built::new();
+    let interrupted = INTERRUPTED.get(|| {
+        let recording = Recording::of(&TALL, |primary| primary.insert(&[6]))?;
+        recording.cut(recording.streams_within_splits()?.last().expect("there is one"))
+    })?;
+    let entries = [TALL.built, &[6]].concat();
+    Play::new(TreeWorld::on(interrupted.copy(), entries, small_options(48), Durability::Buffered)?)
+        .actor("writer", |world| world.insert(&[2]))
+        .actor("reader", |world| world.lookup(36))
+        .check(TreeWorld::check)
 }
 
 /// Rows 10 to 90 are dead, and have different payloads so that each takes an item.

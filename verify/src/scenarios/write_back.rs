@@ -1,16 +1,17 @@
 //! Each kind of change against a checkpoint that is writing pages back. For a page that is new, or
 //! lies behind another's latch, this is the only rival that its own latch has.
 
-use latchwork::{Connection, Durability, Index, Table, Type};
+use latchwork::internals::open_store;
+use latchwork::{Connection, Index, Table, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 
-use super::btree::{FULL, TALL_AND_HOLLOW};
-use super::btree_standby::Recording;
+use super::btree::FULL;
 use super::hash_split::ABOUT_TO_SPLIT;
-use crate::fixture::hash::{HashWorld, Layout};
+use crate::fixture::aftermath::Contents;
+use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex};
 use crate::fixture::table::{self, TableWorld};
-use crate::fixture::tree::{Shape, TreeWorld};
-use crate::fixture::{Built, small_options};
+use crate::fixture::tree::TreeWorld;
+use crate::fixture::{OrBroken, small_options};
 
 /// The checkpoint can pause at the log's sync, which is between its start and its first page.
 const HASH_PAGES: &[&str] = &["log sync", "overflow page", "new page"];
@@ -38,13 +39,6 @@ pub(super) fn add(suite: &mut Suite) {
                 world.insert(&[48, 64]).and_then(|()| world.client().delete(32))
             })
         },
-    );
-    add(
-        "hash/split-vs-checkpoint",
-        "A chain is drained into a new bucket during a checkpoint",
-        HASH_PAGES,
-        &["split begun", "overflow page freed"],
-        || hash(HashWorld::open(&ABOUT_TO_SPLIT)?, |world| world.insert(&[3])),
     );
     add(
         "hash/vacuum-vs-checkpoint",
@@ -75,14 +69,51 @@ pub(super) fn add(suite: &mut Suite) {
         "The file is extended, and its spare pages made nodes, during a checkpoint",
         &["log sync", "spare page", "new node"],
         &["file extended", "root split"],
-        || tree(TreeWorld::open(&FULL)?, 44),
+        || {
+            let play =
+                Play::new(TreeWorld::open(&FULL)?).actor("writer", |world| world.insert(&[44]));
+            play.actor("checkpointer", TreeWorld::checkpoint).check(TreeWorld::check)
+        },
     );
     add(
-        "btree/inner-split-vs-checkpoint",
-        "A writer finishes an inner node's split during a checkpoint",
-        &["log sync", "node"],
-        &["unfinished split resumed"],
-        unfinished_inner_split,
+        "hash/creation-vs-checkpoint",
+        "An index's first pages are made while a checkpoint is going through the frames",
+        &["frame state", "metapage"],
+        &[],
+        || {
+            Play::new(open_store(SimDisk::default(), &small_options(3))?)
+                .actor("creator", |store| store.create_hash_index(INDEX, 75).map(drop).or_broken())
+                .actor("checkpointer", |store| store.checkpoint().or_broken())
+                .check(|store| TheIndex.audit(&store).map(drop))
+        },
+    );
+    add(
+        "hash/changes-vs-write-back",
+        "Overflow pages are filled, emptied and claimed again while they are being written",
+        &["disk"],
+        &[],
+        || {
+            // Each bucket has a dirty overflow page, and bucket 2's has been freed.
+            let inserted = &[0, 16, 32, 48, 1, 17, 33, 49, 2, 18, 34, 3, 19];
+            let layout = Layout { buckets: 4, entries_per_page: 2, inserted, ..Layout::SPARSE };
+            let world = HashWorld::open(&layout)?;
+            [48, 49, 34].into_iter().try_for_each(|entry| world.client().delete(entry))?;
+            world.client().vacuum()?;
+            hash(world, |world| {
+                world.insert(&[64, 35]).and_then(|()| world.client().vacuum_out(33))
+            })
+        },
+    );
+    add(
+        "hash/split-vs-write-back",
+        "An overflow page is drained while it is being written",
+        &["disk"],
+        &["split begun"],
+        || {
+            let world = HashWorld::open(&ABOUT_TO_SPLIT)?;
+            world.client().delete(18).and_then(|()| world.insert(&[18]))?;
+            hash(world, |world| world.insert(&[3]))
+        },
     );
     add(
         "heap/creation-vs-checkpoint",
@@ -102,23 +133,6 @@ pub(super) fn add(suite: &mut Suite) {
 fn hash(world: HashWorld, writer: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     let play = Play::new(world).actor("writer", writer);
     play.actor("checkpointer", HashWorld::checkpoint).check(HashWorld::check)
-}
-
-fn tree(world: TreeWorld, entry: u32) -> Outcome<Cast> {
-    let play = Play::new(world).actor("writer", move |world| world.insert(&[entry]));
-    play.actor("checkpointer", TreeWorld::checkpoint).check(TreeWorld::check)
-}
-
-/// A crash has cut the log between the first inner node's split and its downlink.
-fn unfinished_inner_split() -> Outcome<Cast> {
-    const TALL: Shape = Shape { deleted: &[], ..TALL_AND_HOLLOW };
-    static INTERRUPTED: Built<SimDisk> = Built::new();
-    let interrupted = INTERRUPTED.get(|| {
-        let recording = Recording::of(&TALL, |primary| primary.insert(&[6]))?;
-        recording.cut(recording.streams_within_splits()?.last().expect("there is one"))
-    })?;
-    let entries = [TALL.built, &[6]].concat();
-    tree(TreeWorld::on(interrupted.copy(), entries, small_options(48), Durability::Buffered)?, 2)
 }
 
 fn create_another_table(connection: &mut Connection) -> latchwork::Result<()> {
