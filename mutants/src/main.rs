@@ -66,8 +66,8 @@ fn in_parallel<'a, Item: Sync, Done: Send>(
 ) -> Result<Vec<Done>> {
     let queue = Mutex::new(items.iter());
     let next = || queue.lock().expect("it cannot panic").next();
+    let give_up = |_: &anyhow::Error| while next().is_some() {};
     std::thread::scope(|scope| {
-        let give_up = |_: &anyhow::Error| while next().is_some() {};
         let worker =
             || std::iter::from_fn(next).map(&work).collect::<Result<Vec<_>>>().inspect_err(give_up);
         let cores = std::thread::available_parallelism()?.get();
