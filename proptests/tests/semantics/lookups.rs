@@ -182,3 +182,20 @@ fn a_lookup_that_an_index_cannot_serve_is_refused() {
     let outcomes = Vec::from_iter(it.query(&filter("1 / id = 1")).unwrap().map(|row| kind(&row)));
     assert_eq!(outcomes, ["Arithmetic"]);
 }
+
+#[test]
+fn a_lookup_removes_dead_entries_once_it_passes_thirty_two_in_a_row() {
+    for index in [Index::btree("i"), Index::hash("i")] {
+        for (dead, left) in [(31, 31), (32, 0), (40, 0)] {
+            let mut connection = filled(&[("k", Type::Integer)], &vec![vec![1.into()]; dead]);
+            connection.create_index("t", &index.clone().on("k")).unwrap();
+            connection.retrying(|it| it.delete_where(&Query::new("t"))).unwrap();
+            assert_eq!(connection.begin().unwrap().count(&filter("k = 1")).unwrap(), 0);
+            assert_eq!(
+                connection.stats().unwrap()[0].indexes[0].entries,
+                left,
+                "{dead}, {index:?}"
+            );
+        }
+    }
+}

@@ -283,3 +283,11 @@ fn a_field_of_another_type_is_damage() {
         }
     }
 }
+
+#[test]
+fn a_value_that_compresses_as_well_as_any_can_comes_back() {
+    let rows = [vec![Value::Bytes(vec![0; 3 << 20])]];
+    let mut connection = filled(&[("k", Type::Bytes)], &rows);
+    assert!(all_rows(&mut connection) == rows);
+    assert!(connection.stats().unwrap()[0].large_value_pages < 8);
+}
