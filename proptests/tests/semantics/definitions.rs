@@ -49,11 +49,11 @@ impl Change {
         match rng.u8(..12) {
             0 | 1 => {
                 let mut table = Table::new(name).fillfactor(rng.u8(10..=100));
-                for column in
+                for &column in
                     [&["x"][..], &["x", "y"], &["y", "x", "z"], &["x", "x"]][rng.usize(..4)]
                 {
                     let add = pick(rng, &[Table::column, Table::column, Table::required]);
-                    table = add(table, *column, pick(rng, &types()));
+                    table = add(table, column, pick(rng, &types()));
                 }
                 Self::CreateTable(table)
             }

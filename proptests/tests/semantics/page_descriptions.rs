@@ -252,7 +252,7 @@ fn check_stats(Specimen { stats, disk, inserted, .. }: &Specimen, pages: &[PageD
     );
     assert_eq!((tree.pages, hash.pages), (length("data-4"), length("data-5")));
     assert_eq!(stats.pages - 1 + stats.large_value_pages, count("heap page"));
-    let (tree, hash) = (tree.tree.unwrap(), hash.hash.clone().unwrap());
+    let (tree, hash) = (tree.tree.unwrap(), hash.hash.unwrap());
     assert_eq!(
         (tree.leaf_pages, tree.inner_pages),
         (count("btree leaf"), count("btree inner node"))
