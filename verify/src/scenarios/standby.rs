@@ -11,7 +11,7 @@ use latchwork_harness::{
 use crate::fixture::aftermath::{Contents, Promises, after_recovery, after_restart, open, opened};
 use crate::fixture::hash::{INDEX, TheIndex, key_of};
 use crate::fixture::replica::{Follower, Replica, finds_watched};
-use crate::fixture::{OrBroken, no_damage, small_options, unless_disk_failed};
+use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
     let readers = |name, about, replica: fn() -> Outcome<&'static Replica>| {
@@ -226,30 +226,37 @@ fn reader_vs_replacement() -> Outcome<Cast> {
         })
 }
 
-/// After the power loss, the stream is sent again without its last record.
+/// After the power loss, the stream is sent again without its last record, and may meet another.
 fn hole() -> Outcome<Cast> {
     let (replica, options) = (Replica::of_many_inserts()?, small_options(8));
     let follower = replica.start(8)?;
+    let shorter = &replica.stream[..replica.boundaries[replica.boundaries.len() - 2]];
+    static SHORTER_END: Built<u64> = Built::new();
+    let &shorter_end = SHORTER_END.get(|| {
+        let mut standby = open_standby(replica.backup.copy(), &options)?;
+        Ok(standby.receive(shorter).map(|()| standby.position())?)
+    })?;
     follower.disk.explore_faults(&[Fault::Stop]);
-    Play::new(follower).actor("redo", |follower| follower.receive(&replica.stream)).check(
-        move |follower| {
-            let disk = follower.disk.after_power_loss(Survivors::Explored);
-            let mut standby = opened(open_standby(disk.clone(), &options))?;
-            let recovered = standby.position();
-            standby.receive(&replica.stream[..replica.boundaries[replica.boundaries.len() - 2]])?;
-            if recovered < standby.position() {
-                reached("records were lost");
-            }
-            let (before, after) = (
-                standby.position(),
-                opened(open_standby(disk.after_restart(), &options))?.position(),
-            );
+    let play = Play::new(follower).actor("redo", |follower| follower.receive(&replica.stream));
+    play.check(move |follower| {
+        let disk = follower.disk.after_power_loss(Survivors::Explored);
+        let mut standby = opened(open_standby(disk.clone(), &options))?;
+        let recovered = standby.position();
+        if recovered < shorter_end {
+            reached("records were lost");
+        }
+        disk.explore_faults(&[Fault::Stop]);
+        let is_synced = unless_disk_failed(&disk, standby.receive(shorter))?.is_some();
+        let sent = recovered.max(shorter_end);
+        let possible = if is_synced { sent } else { recovered }..=sent;
+        after_restart(&disk, &possible, |disk| {
+            let after = opened(open_standby(disk, &options))?.position();
             ensure!(
-                before == after,
+                possible.contains(&after),
                 "nothing-invented",
-                "it stopped at {before}, and restarted at {after}"
+                "it restarted at {after}, and had been at {possible:?}"
             );
             Ok(())
-        },
-    )
+        })
+    })
 }

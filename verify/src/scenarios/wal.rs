@@ -10,6 +10,7 @@ use crate::fixture::aftermath::{Contents, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
 use crate::fixture::{Built, small_options, unless_disk_failed};
 
+const SEGMENT: u64 = 4096;
 const SHARED_SYNC: &str = "another's sync covered this commit";
 
 pub(super) fn add(suite: &mut Suite) {
@@ -129,10 +130,19 @@ pub(super) fn add(suite: &mut Suite) {
             .crash(2)
             .marks(&["segment recycled", "carried on after an error", "halted"]),
         )
+        .scenario(
+            Scenario::new(
+                "wal/commit-in-new-segment",
+                "A commit lies in a segment that no checkpoint has followed",
+                new_segment,
+            )
+            .crash(2),
+        )
         .bug(
             Bug::new("recovery/names-not-synced", "The disk ignores syncs of the directory")
                 .weakens(Weakening::IgnoreNameSync)
                 .caught_by("wal/segment-recycling", "acknowledged-work-survives")
+                .caught_by("wal/commit-in-new-segment", "acknowledged-work-survives")
                 .caught_by("recovery/crash-in-creation", "acknowledged-work-survives"),
         )
         .scenario(
@@ -187,8 +197,24 @@ fn recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+fn new_segment() -> Outcome<Cast> {
+    let world = PageWorld::open(small_options(4).log_segment_bytes(SEGMENT))?;
+    let segment = |world: &PageWorld| internals::log_end(&world.store) / SEGMENT;
+    // The set-up has secured room in the segment after this one.
+    let wanted = segment(&world) + 2;
+    world.disk.explore_faults(&[Fault::Stop]);
+    Play::new(world)
+        .actor("writer", move |world| {
+            let pages = world.pages();
+            while segment(world) < wanted && world.disk.struck().is_none() {
+                unless_disk_failed(&world.disk, pages.create((2, 0)))?;
+            }
+            world.commit(&pages, WRITABLE[0], 7)
+        })
+        .check(PageWorld::check_recovery)
+}
+
 fn growth_vs_recycling() -> Outcome<Cast> {
-    const SEGMENT: u64 = 4096;
     let mut options = small_options(4).log_segment_bytes(SEGMENT);
     internals::tuning(&mut options).log_credit_bytes = 0;
     let world = PageWorld::open(options.clone())?;
