@@ -3,11 +3,19 @@
 //!
 //! By default both are thin layers over the real thing. The `model` feature sends each operation
 //! to a backend chosen at run time, so the source that ships is the source that is explored.
+//!
+//! Paths and names follow std's, and the locks' signatures parking_lot's.
 
+pub mod alloc;
+pub mod cell;
 pub mod disk;
+pub mod future;
+pub mod hint;
 #[cfg(feature = "model")]
 pub mod model;
 pub mod sync;
+
+pub use sync::thread;
 
 /// Whether the seeded bug of this name is armed. Without `model` this is the constant `false`.
 #[cfg(feature = "model")]
@@ -44,3 +52,23 @@ macro_rules! mark {
         ()
     };
 }
+
+/// See [`std::thread_local`]. Each actor has its own value, which is dropped as the actor ends.
+#[cfg(feature = "model")]
+#[macro_export]
+macro_rules! thread_local {
+    ($($(#[$meta:meta])* $vis:vis static $name:ident: $type:ty = $value:expr);+ $(;)?) => {$(
+        $(#[$meta])*
+        #[allow(clippy::disallowed_macros)]
+        $vis static $name: $crate::thread::LocalKey<$type> = {
+            fn __make() -> $type {
+                $value
+            }
+            ::std::thread_local!(static __REAL: $type = __make());
+            $crate::thread::LocalKey::new(&__REAL, __make)
+        };
+    )+};
+}
+
+#[cfg(not(feature = "model"))]
+pub use std::thread_local;

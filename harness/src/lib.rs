@@ -1,6 +1,7 @@
 //! Runs scenarios under loom, shuttle and real threads, and reports verdicts.
 //!
 //! The harness knows [`latchwork_facade`] and nothing of the code under test.
+//! Start from [`suite!`] and [`Scenario::of`], or from docs/tutorial.md.
 //!
 //! ```
 //! use latchwork_facade::sync::{AtomicU32, Ordering::Relaxed};
@@ -40,12 +41,13 @@ mod variant;
 
 pub use audit::Sources;
 pub use bug::{Bug, Weakening};
-pub use explore::{DATA_RACE, DEADLOCK};
+pub use explore::{ASSERTION, DATA_RACE, DEADLOCK};
 pub use explore::{
     each_of, lock_waits, note, once_for, panic_breaks, reached, unobserved, variant,
 };
 pub use history::{Effect, History};
 pub use job::Checker;
+pub use latchwork_facade::model::{LEAK, USE_AFTER_FREE};
 pub use play::{Broken, Cast, Outcome, Play};
 pub use result::{JobResult, Step, Verdict, Violation};
 pub use scenario::Scenario;

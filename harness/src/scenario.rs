@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::explore::{Run, explore};
 use crate::job::{Checker, Job, Position};
-use crate::play::{Cast, Outcome};
+use crate::play::{Cast, Outcome, Play};
 use crate::result::JobResult;
 
 /// The fewest preemptions that a scenario may declare as its bound.
@@ -27,6 +27,9 @@ pub struct Scenario {
     pub(crate) marks: &'static [&'static str],
     pub(crate) interfaces: &'static [&'static str],
     pub(crate) is_deep_only: bool,
+    /// The file whose panics are the scenario's own checks.
+    pub(crate) asserts_in: Option<&'static str>,
+    has_default_checkers: bool,
 }
 
 impl Scenario {
@@ -45,7 +48,42 @@ impl Scenario {
             marks: &[],
             interfaces: &[],
             is_deep_only: false,
+            asserts_in: None,
+            has_default_checkers: false,
         }
+    }
+
+    /// A scenario written as an ordinary test: `body` spawns threads and asserts. A panic in the
+    /// caller's file breaks the rule [`ASSERTION`](crate::ASSERTION).
+    ///
+    /// It runs under [`every_checker`](Self::every_checker), unless it declares its own.
+    #[track_caller]
+    pub fn of(name: &'static str, body: impl Fn() + Send + Sync + 'static) -> Self {
+        type Body = Arc<dyn Fn() + Send + Sync>;
+        let body: Body = Arc::new(body);
+        let main = |body: &Body| {
+            body();
+            Ok(())
+        };
+        let set_up = move || Play::new(Arc::clone(&body)).actor("main", main).check(|_| Ok(()));
+        let asserts_in = Some(std::panic::Location::caller().file());
+        Self {
+            asserts_in,
+            has_default_checkers: true,
+            ..Self::new(name, "", set_up).every_checker()
+        }
+    }
+
+    /// The line that `list` prints.
+    pub fn about(self, about: &'static str) -> Self {
+        Self { about, ..self }
+    }
+
+    /// Loom and shuttle with two preemptions, 1,000 sampled schedules and 100 runs on real threads.
+    /// Each can be declared again with other numbers. [`crash`](Self::crash) needs a disk, so it is
+    /// not among them.
+    pub fn every_checker(self) -> Self {
+        self.loom(LEAST_PREEMPTIONS).dfs(LEAST_PREEMPTIONS).pct(1000).threads(100)
     }
 
     pub fn name(&self) -> &'static str {
@@ -131,6 +169,8 @@ impl Scenario {
             "{} declares too little work for {checker} to mean anything",
             self.name
         );
+        let replaces_all = std::mem::take(&mut self.has_default_checkers);
+        self.checkers.retain(|&(declared, _)| declared != checker && !replaces_all);
         self.checkers.push((checker, extent));
         self
     }

@@ -3,16 +3,54 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use clap::Parser;
 use libtest_mimic::{Arguments, Trial};
 
 use crate::suite::{Selection, Suite, TIME_LIMIT};
 use crate::variant::Runs;
-use crate::{child, report};
+use crate::{audit, child, report};
+
+/// How the command of a suite starts when its test target is also its command line.
+const CARGO_TEST: &str = "cargo test ";
+
+/// An empty [`Suite`] for the test target that this is written in, whose commands are then
+/// `cargo test -p PACKAGE --test TARGET -- replay TOKEN` and so on.
+#[macro_export]
+macro_rules! suite {
+    () => {
+        $crate::Suite::of_test_target(env!("CARGO_PKG_NAME"), env!("CARGO_CRATE_NAME"), file!())
+    };
+}
+
+/// Whether the arguments are for [`Suite::main`]: a command, or flags that no test runner passes.
+fn is_command_line() -> bool {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    match words.first().and_then(|word| word.to_str()) {
+        Some("run" | "list" | "bugs" | "audit") => true,
+        Some("replay") => words.len() > 1,
+        _ => Arguments::try_parse().is_err(),
+    }
+}
 
 impl Suite {
-    /// The `main` of a test target with `harness = false`.
+    #[doc(hidden)]
+    pub fn of_test_target(package: &str, crate_name: &str, file: &str) -> Self {
+        // A crate's name has lost its target's hyphens, and the path usually has them.
+        let mut parts = file.rsplit(['/', '\\', '.']);
+        let target = parts.find(|part| part.replace('-', "_") == crate_name).unwrap_or(crate_name);
+        Self::new(format!("{CARGO_TEST}-p {package} --test {target} --").leak())
+    }
+
+    /// The `main` of a test target with `harness = false`, for `cargo test` and `cargo nextest`.
+    ///
+    /// A suite made by [`suite!`] also takes the commands and flags of [`main`](Self::main), and its
+    /// audit, if it names sources, is one more test.
     pub fn test_main(self) -> ExitCode {
         child::serve_if_child(&self);
+        let has_no_other_main = self.command.starts_with(CARGO_TEST);
+        if has_no_other_main && is_command_line() {
+            return self.main();
+        }
         let mut jobs =
             self.jobs(&Selection::default(), Runs::InTests).expect("there are scenarios");
         if !self.bugs.is_empty() {
@@ -36,6 +74,16 @@ impl Suite {
                 Err(report::failure_text(&result, suite.command).into())
             })
         });
-        libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+        let mut trials: Vec<_> = trials.collect();
+        if has_no_other_main && suite.sources.is_some() {
+            trials.push(Trial::test("audit", move || {
+                match suite.audit(&audit::Request::default()) {
+                    Ok(true) => Ok(()),
+                    Ok(false) => Err(format!("see above, or run `{} audit`", suite.command).into()),
+                    Err(mistake) => Err(mistake.into()),
+                }
+            }));
+        }
+        libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
     }
 }

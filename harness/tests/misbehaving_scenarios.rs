@@ -5,8 +5,9 @@
 use std::process::{Command, ExitCode};
 use std::sync::atomic as unmodelled;
 
-use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::{AtomicU32, Mutex, Ordering::Relaxed};
+use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use latchwork_facade::sync::{Arc, AtomicU32, Mutex, fence, mpsc};
+use latchwork_facade::{alloc, hint, seeded_bug, thread};
 use latchwork_harness::{Broken, Bug, Outcome, Play, Scenario, Suite, ensure};
 use libtest_mimic::{Arguments, Trial};
 
@@ -22,8 +23,94 @@ fn beside_an_adder(name: &'static str, part: fn(&AtomicU32) -> Outcome) -> Scena
     Scenario::new(name, "", set_up).loom(2).dfs(2)
 }
 
+/// Right by the standard, through an order that our loom backend does not model.
+fn fence_by_way_of_a_third() {
+    let [x, y, flag] = [0; 3].map(AtomicU32::new);
+    thread::scope(|scope| {
+        scope.spawn(|| (x.store(1, Relaxed), flag.store(1, Release)));
+        let fencer = scope.spawn(|| (flag.load(Acquire), fence(SeqCst), y.load(Relaxed)));
+        y.store(1, SeqCst);
+        let x = x.load(SeqCst);
+        assert_ne!((x, fencer.join().unwrap()), (0, (1, (), 0)));
+    });
+}
+
+/// Mistakes in scenarios that spawn their own threads.
+fn add_spawning(suite: &mut Suite) {
+    let in_set_up = |name, work: fn()| {
+        let set_up = move || {
+            work();
+            Play::new(()).check(Ok)
+        };
+        Scenario::new(name, "", set_up).loom(2).dfs(2)
+    };
+    suite
+        .scenario(Scenario::of("uses-std", || {
+            let own = Arc::new(std::sync::Mutex::new(0));
+            let other = Arc::clone(&own);
+            let adder = thread::spawn(move || *other.lock().unwrap() += 1);
+            *own.lock().unwrap() += 1;
+            adder.join().unwrap();
+        }))
+        .scenario(
+            Scenario::of("crowded", || {
+                let count = AtomicU32::new(0);
+                thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| add(&count))));
+            })
+            .loom(2)
+            .dfs(2)
+            .pct(1),
+        )
+        .scenario(
+            Scenario::of("remembers", || {
+                static RUNS: unmodelled::AtomicU32 = unmodelled::AtomicU32::new(0);
+                let count = AtomicU32::new(0);
+                count.store(RUNS.fetch_add(1, Relaxed), Relaxed);
+                thread::scope(|scope| _ = (scope.spawn(|| add(&count)), add(&count)));
+            })
+            .loom(2)
+            .dfs(2)
+            .pct(5),
+        )
+        .scenario(
+            Scenario::of("polls-std", || {
+                let flag = unmodelled::AtomicBool::new(false);
+                thread::scope(|scope| {
+                    scope.spawn(|| flag.store(true, Relaxed));
+                    while !flag.load(Relaxed) {
+                        hint::spin_loop();
+                    }
+                });
+            })
+            .loom(2)
+            .dfs(2),
+        )
+        .scenario(Scenario::of("never-stops", || drop(thread::spawn(thread::park))).loom(2).dfs(2))
+        .scenario(Scenario::of("forgets", || _ = alloc::allocate(1)))
+        .scenario(Scenario::of("third-actor", fence_by_way_of_a_third).loom(3))
+        .scenario(
+            Scenario::of("cut-short", || {
+                let flag = AtomicU32::new(0);
+                thread::scope(|scope| {
+                    scope.spawn(|| add(&flag));
+                    while flag.load(Relaxed) == 0 {
+                        hint::spin_loop();
+                    }
+                });
+            })
+            .loom_exhaustive()
+            .dfs_exhaustive(),
+        )
+        .scenario(in_set_up("set-up-spawns", || drop(thread::spawn(|| ()))))
+        .scenario(in_set_up("set-up-waits", || {
+            let (_sender, receiver) = mpsc::channel::<()>();
+            receiver.recv().unwrap();
+        }));
+}
+
 fn suite() -> Suite {
     let mut suite = Suite::new("suite");
+    add_spawning(&mut suite);
     let both_locks = |first: usize| {
         move |locks: &[Mutex<()>; 2]| {
             drop((locks[first].lock(), locks[1 - first].lock()));
@@ -155,6 +242,39 @@ fn main() -> ExitCode {
             }
             Ok(())
         })
+    }));
+    let explained = [
+        ("uses-std", "proved-nothing", "use the facade's atomics and locks"),
+        ("crowded", "too-many-actors", "Use fewer"),
+        ("remembers", "not-deterministic", "misbehaving_scenarios.rs"),
+        ("polls-std", "too-many-steps", "on nothing that is modelled"),
+        ("never-stops", "deadlock", "thread 1 is parked"),
+        ("forgets", "leak", "i32 1, allocated at"),
+        ("third-actor", "assertion", "may be a false alarm"),
+        ("set-up-spawns", "panic", "do that in an actor"),
+        ("set-up-waits", "panic", "do that in an actor"),
+    ];
+    trials.extend(explained.map(|(scenario, rule, advice)| {
+        Trial::test(scenario, move || {
+            let (status, printed, results) = run(&[scenario]);
+            assert_eq!(status, 1, "{printed}");
+            for result in results {
+                assert_eq!(result["violation"]["rule"], rule, "{printed}");
+                assert!(result["violation"]["message"].to_string().contains(advice), "{printed}");
+            }
+            Ok(())
+        })
+    }));
+    trials.push(Trial::test("a pass names its objects and its limits", || {
+        let (status, printed, results) = run(&["cut-short"]);
+        assert_eq!(status, 0, "{printed}");
+        for result in results {
+            let objects = result["objects"].to_string();
+            assert_eq!(result["verdict"], "bounded");
+            assert!(objects.contains("AtomicU32 made at harness/tests/misbehaving"), "{objects}");
+            assert!(objects.contains("waiting loops"), "{objects}");
+        }
+        Ok(())
     }));
     trials.push(Trial::test("messages stay text", || {
         messages_stay_text();

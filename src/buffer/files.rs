@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use latchwork_facade::disk::{Disk, File, Mode};
-use latchwork_facade::sync::{Arc, AtomicBool, Label, Mutex, Ordering::Relaxed, RwLock};
+use latchwork_facade::sync::{
+    AtomicBool, Label, Mutex, Ordering::Relaxed, RwLock, unmodelled::Arc,
+};
 
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Result, if_found};

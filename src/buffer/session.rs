@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 
-use latchwork_facade::sync::{Arc, Label, RwLockReadGuard, RwLockWriteGuard};
+use latchwork_facade::sync::{Label, RwLockReadGuard, RwLockWriteGuard, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
 use super::Pool;

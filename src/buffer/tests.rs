@@ -1,6 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::{Edit, Latched, PageRead, PageWrite, Session};
 use crate::page::{FileId, Kind, Page, PageId, PageNumber};

@@ -26,7 +26,7 @@ mod space;
 mod vacuum;
 mod write;
 
-use latchwork_facade::sync::{Arc, Mutex};
+use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 
 use crate::buffer::{Latched, PageRead, Session};
 use crate::error::Result;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use latchwork_facade::disk::Mode;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::Inspector;
 use crate::buffer::Block;

@@ -5,7 +5,7 @@ mod log;
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk, File, Mode};
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result, if_found};

@@ -4,7 +4,7 @@ mod btree;
 mod tables;
 
 use latchwork_facade::disk::Disk;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::buffer::{Latched, PageRead, PageWrite, Session};
 pub use crate::index::btree::choice::{Goal, Point, choose};

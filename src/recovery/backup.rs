@@ -5,7 +5,7 @@
 
 use latchwork_facade::disk::{Disk, File, Mode};
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::control::{Control, Role, holds_a_database};
 use super::log_end::last_record;

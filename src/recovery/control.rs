@@ -2,7 +2,7 @@
 //! whole, by renaming, so it is never torn.
 
 use latchwork_facade::disk::{Disk, Mode};
-use latchwork_facade::sync::{Arc, random_u64};
+use latchwork_facade::sync::{random_u64, unmodelled::Arc};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -26,7 +26,7 @@ mod ship;
 mod standby;
 
 use latchwork_facade::disk::Ownership;
-use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Mutex};
+use latchwork_facade::sync::{AtomicBool, AtomicU64, Mutex, unmodelled::Arc};
 
 use crate::buffer::Pool;
 use crate::options::Options;

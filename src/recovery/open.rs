@@ -1,7 +1,7 @@
 //! Opening a database.
 
 use latchwork_facade::disk::Disk;
-use latchwork_facade::sync::{Arc, AtomicBool, AtomicU64, Label, Mutex};
+use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Arc};
 
 use super::checkpoint::Checkpointer;
 use super::control::{Control, Role, holds_a_database, missing_control};

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk, Mode};
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -1,7 +1,7 @@
 //! Receives a log stream: checks that it continues this database, and redoes each record while
 //! copying it to the standby's own log. So a standby recovers from a crash as a primary does.
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::Engine;
 use super::checkpoint::Checkpointer;

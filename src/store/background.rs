@@ -1,7 +1,7 @@
 //! The threads that call the step functions.
 
 use latchwork_facade::sync::thread::{self, JoinHandle};
-use latchwork_facade::sync::{Arc, AtomicBool, Label, Ordering::Relaxed};
+use latchwork_facade::sync::{AtomicBool, Label, Ordering::Relaxed, unmodelled::Arc};
 
 use crate::error::{Doing, Result};
 use crate::options::SYNC_WINDOW;
@@ -40,7 +40,8 @@ impl Background {
                 thread::park_timeout(SYNC_WINDOW);
             }
         };
-        self.threads.push(thread::spawn(name, body).doing("start", name)?);
+        self.threads
+            .push(thread::Builder::new().name(name.into()).spawn(body).doing("start", name)?);
         Ok(())
     }
 }

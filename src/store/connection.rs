@@ -1,5 +1,5 @@
 use latchwork_facade::mark;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::{Shared, Transaction};
 use crate::damage::Damage;

@@ -11,7 +11,7 @@ mod transaction;
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk, ReadOnly};
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::error::{Doing, Error, Result};
 use crate::options::Options;

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::error::{Error, Result};
 use crate::index::btree::Direction;

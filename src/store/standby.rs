@@ -2,7 +2,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk};
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::{Database, Shared};
 use crate::error::{Doing, Result};

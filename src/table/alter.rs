@@ -1,7 +1,7 @@
 //! Changing definitions. Each change is an update of the catalog's row, and then whatever files
 //! the new version names (rule 5).
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::catalog::Catalog;
 use super::definition::{Column, Index, Table, require_name};

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::definition::{Index, IndexKind, Table};
 use super::schema::{Heaps, Schema, StoredTable};

@@ -1,6 +1,6 @@
 //! Reads every structure while nobody writes, for its size and for damage.
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::catalog::IndexDef;
 use super::entries::Entries;

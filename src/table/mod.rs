@@ -36,7 +36,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use latchwork_facade::sync::{Arc, AtomicBool, Label, Mutex, RwLock};
+use latchwork_facade::sync::{AtomicBool, Label, Mutex, RwLock, unmodelled::Arc};
 
 use crate::page::FileId;
 use crate::rank;

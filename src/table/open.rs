@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use latchwork_facade::sync::{Arc, Mutex};
+use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 
 use super::Tables;
 use super::catalog::{IndexDef, TableDef};

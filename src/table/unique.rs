@@ -5,7 +5,7 @@
 //! the new entry and then find the old one deleted.
 
 use latchwork_facade::mark;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::catalog::IndexDef;
 use super::definition::IndexKind;

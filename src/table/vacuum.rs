@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork_facade::sync::{Arc, MutexGuard, Ordering::Relaxed};
+use latchwork_facade::sync::{MutexGuard, Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;

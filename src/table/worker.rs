@@ -1,6 +1,6 @@
 //! A connection's transactions: beginning, claiming tables, failing and ending.
 
-use latchwork_facade::sync::{Arc, Mutex, Ordering::Relaxed};
+use latchwork_facade::sync::{Mutex, Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;

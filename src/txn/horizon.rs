@@ -8,7 +8,7 @@
 
 use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{Arc, AtomicU64, Label, Mutex};
+use latchwork_facade::sync::{AtomicU64, Label, Mutex, unmodelled::Arc};
 
 use crate::error::{Error, Result};
 use crate::page::Lsn;

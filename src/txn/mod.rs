@@ -18,7 +18,7 @@ mod status;
 mod waiting;
 
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::buffer::Pool;
 use crate::error::{Error, Result};

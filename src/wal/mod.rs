@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 use latchwork_facade::disk::File;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{Arc, AtomicU64, Label, Mutex};
+use latchwork_facade::sync::{AtomicU64, Label, Mutex, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
 use crate::error::{Doing, Result};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use latchwork_facade::disk::{Disk, File, Mode};
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 use zerocopy::little_endian::U64;
 
 use crate::codec::{sealed, sealed_size, unseal};

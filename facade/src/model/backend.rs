@@ -1,8 +1,9 @@
 use std::panic::Location;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::Object;
+use super::{Memory, Object};
 use crate::sync::Label;
 
 /// A place in the checked source.
@@ -19,7 +20,31 @@ pub trait Backend {
     fn random(&self) -> u64;
     /// A house rule was broken. Returns only if the run is to explore past it.
     fn house_rule_broken(&self, rule: &'static str, message: String);
+
+    /// Where this execution's statics and tracked allocations are accounted for.
+    fn memory(&self) -> Option<&Arc<Memory>> {
+        None
+    }
+
+    /// Whether the actors are yet to start, so that a thread would escape and a wait never end.
+    fn is_setting_up(&self) -> bool {
+        false
+    }
+
+    /// Asked in place of `scheduler` for spawning, spinning and counting references, which alone do
+    /// not show that a scenario explores anything.
+    fn scheduler_in_passing(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
+        self.scheduler()
+    }
+
+    /// What a real thread that is spawned from this one runs in place of `body`.
+    fn adopt(&self, body: Body) -> Body {
+        body
+    }
 }
+
+/// All that a spawned thread does.
+pub type Body = Box<dyn FnOnce() + Send>;
 
 /// A checker that runs every actor on this OS thread, and may switch between them in any method.
 pub trait Scheduler {
@@ -36,8 +61,46 @@ pub trait Scheduler {
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
     fn device(&self, access: Access<'_>, action: String);
-    fn park(&self, site: Site);
+    fn park(&self, patience: Patience, site: Site);
     fn unpark(&self, actor: usize, site: Site);
+    /// Starts another actor, and returns its number.
+    fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
+    /// The actor may be in a loop that only another can end.
+    fn spin(&self, site: Site);
+    /// Each of `0..options` in turn.
+    fn choose(&self, options: usize) -> usize;
+    /// Whether this happens now. Both answers are explored, the first few times at each site.
+    fn chances(&self, chance: Chance, site: Site) -> bool;
+
+    // Channels, condition variables and the like are made of the rest. Only `arrive` and `wait`
+    // switch actors.
+
+    /// A scheduling point.
+    fn arrive(&self, access: Access<'_>);
+    /// Records a step in these words.
+    fn note(&self, access: Access<'_>, action: String);
+    /// Orders what the actor did so far before every later `acquire` of `object`.
+    fn release(&self, object: &Object);
+    fn acquire(&self, object: &Object);
+    /// Blocks until `wake`, and returns false if it timed out. `what` is as in "waits to receive from".
+    fn wait(&self, access: Access<'_>, what: &'static str, patience: Patience) -> bool;
+    fn wake(&self, object: &Object);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Endless,
+    /// The wait has a timeout, of whatever length.
+    Limited,
+}
+
+/// What may happen at any time, and must not be counted on either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chance {
+    /// A wait times out while others could still run.
+    Timeout,
+    /// A condition variable wakes, or a weak compare-and-swap fails, for no reason.
+    Spurious,
 }
 
 /// One operation's object, the role it has in that operation, and where it was asked for.
@@ -52,6 +115,16 @@ pub struct Access<'a> {
 pub trait Word {
     fn get(&self) -> u64;
     fn set(&self, bits: u64);
+
+    /// The value as steps show it, which must be the same in every process.
+    fn shown(&self, bits: u64) -> u64 {
+        bits
+    }
+
+    /// True inside one of the facade's own types: it is never weakened, and notes its own steps.
+    fn is_internal(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -5,20 +5,29 @@
 //! atomics and locks, which is how set-up and final checks stay out of the explored schedule.
 
 mod backend;
+mod locals;
+mod memory;
+mod monitor;
+mod object;
 mod plain;
 pub mod rules;
+mod statics;
 mod ticket;
 
 use std::cell::RefCell;
 use std::panic::Location;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 
-pub use backend::{Access, AtomicOp, Backend, Grant, Hold, Scheduler, Site, Word};
+pub use backend::{Access, AtomicOp, Backend, Body, Chance, Grant, Hold, Patience};
+pub use backend::{Scheduler, Site, Word};
+pub use locals::{LocalKey, drop_thread_locals};
+pub use memory::{LEAK, Memory, USE_AFTER_FREE};
+pub(crate) use monitor::Monitor;
+pub use object::Object;
+pub(crate) use object::short_type_name;
 pub use plain::Plain;
 pub(crate) use ticket::Ticket;
-
-use crate::sync::Label;
 
 thread_local! {
     static BACKEND: RefCell<Option<Rc<dyn Backend>>> = const { RefCell::new(None) };
@@ -39,6 +48,23 @@ pub(crate) fn backend() -> Option<Rc<dyn Backend>> {
 
 pub(crate) fn scheduler() -> Option<Rc<dyn Scheduler>> {
     backend()?.scheduler()
+}
+
+pub(crate) fn scheduler_in_passing() -> Option<Rc<dyn Scheduler>> {
+    backend()?.scheduler_in_passing()
+}
+
+pub(crate) fn memory() -> Option<Arc<Memory>> {
+    backend()?.memory().cloned()
+}
+
+/// `action` is as in "spawn a thread".
+#[track_caller]
+pub(crate) fn refuse_in_set_up(action: &str) {
+    assert!(
+        !backend().is_some_and(|backend| backend.is_setting_up()),
+        "a set-up cannot {action}, since it runs before the schedule: do that in an actor"
+    );
 }
 
 pub(crate) fn current_actor() -> usize {
@@ -69,39 +95,8 @@ pub fn device_operation(object: &Object, describe: impl FnOnce() -> String) {
 
 #[track_caller]
 pub(crate) fn atomic(object: &Object, word: &dyn Word, op: AtomicOp<'_>) -> Option<u64> {
-    let access = object.access();
-    let value = scheduler().map(|scheduler| scheduler.atomic(access, word, op));
-    rules::after_shared_access(access.label);
+    let site = Location::caller();
+    let value = scheduler().map(|scheduler| scheduler.atomic(object.access_at(site), word, op));
+    rules::after_shared_access(object.label());
     value
-}
-
-/// The identity of something shared. A backend numbers it when an actor first touches it.
-#[derive(Debug)]
-pub struct Object {
-    label: Label,
-    tag: AtomicU64,
-}
-
-impl Object {
-    pub const fn new(label: Label) -> Self {
-        Self { label, tag: AtomicU64::new(0) }
-    }
-
-    pub const fn label(&self) -> Label {
-        self.label
-    }
-
-    /// Zero until a backend sets it.
-    pub fn tag(&self) -> u64 {
-        self.tag.load(Ordering::Relaxed)
-    }
-
-    pub fn set_tag(&self, tag: u64) {
-        self.tag.store(tag, Ordering::Relaxed);
-    }
-
-    #[track_caller]
-    fn access(&self) -> Access<'_> {
-        Access { object: self, label: self.label, site: Location::caller() }
-    }
 }

@@ -29,6 +29,7 @@ impl Plain {
 
     #[track_caller]
     fn announce(&self, writes: bool) {
+        self.object.belongs_to(self);
         if let Some(scheduler) = scheduler() {
             scheduler.plain(self.object.access(), writes);
         }

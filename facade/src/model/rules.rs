@@ -32,12 +32,17 @@ thread_local! {
     static HELD: RefCell<Vec<Held>> = const { RefCell::new(Vec::new()) };
 }
 
+/// `None` in the destructor of a thread-local that outlasts the list.
+fn with_held<T>(work: impl FnOnce(&mut Vec<Held>) -> T) -> Option<T> {
+    HELD.try_with(|held| work(&mut held.borrow_mut())).ok()
+}
+
 /// The first answer that `test` gives for a lock held by the current actor.
 fn find_held<T>(mut test: impl FnMut(&mut Held) -> Option<T>) -> Option<T> {
-    HELD.with_borrow_mut(|held| {
+    with_held(|held| {
         let actor = if held.is_empty() { return None } else { current_actor() };
         held.iter_mut().filter(|held| held.actor == actor).find_map(&mut test)
-    })
+    })?
 }
 
 fn report(rule: &'static str, message: String) {
@@ -73,12 +78,12 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
 /// Returns the actor to name at the release, which may come while unwinding.
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
     let (actor, Access { object, label, .. }) = (current_actor(), access);
-    HELD.with_borrow_mut(|held| held.push(Held { actor, object, label, hold, shared_accesses: 0 }));
+    with_held(|held| held.push(Held { actor, object, label, hold, shared_accesses: 0 }));
     actor
 }
 
 pub(super) fn after_unlock(actor: usize, object: &Object) {
-    HELD.with_borrow_mut(|held| {
+    with_held(|held| {
         let released = |held: &Held| held.actor == actor && std::ptr::eq(held.object, object);
         if let Some(index) = held.iter().rposition(released) {
             held.remove(index);

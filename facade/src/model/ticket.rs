@@ -1,11 +1,11 @@
 use std::panic::Location;
 
-use super::{Access, Grant, Hold, Object, rules, scheduler};
+use super::{Access, Grant, Hold, Object, Scheduler, rules, scheduler};
 use crate::sync::Label;
 
 /// One acquisition of a lock, from the request to the release. `G` is the production guard.
 pub(crate) struct Ticket<'a, G> {
-    _real: Option<G>,
+    real: Option<G>,
     access: Access<'a>,
     hold: Hold,
     actor: usize,
@@ -43,7 +43,30 @@ impl<'a, G> Ticket<'a, G> {
     }
 
     fn granted(real: Option<G>, access: Access<'a>, hold: Hold) -> Self {
-        Self { _real: real, access, hold, actor: rules::after_lock(access, hold) }
+        Self { real, access, hold, actor: rules::after_lock(access, hold) }
+    }
+
+    /// `None` if a seeded bug left the production lock alone.
+    pub(crate) fn real(&mut self) -> Option<&mut G> {
+        self.real.as_mut()
+    }
+
+    /// Gives the lock up for `work`. It is retaken at its first site, so that what weakens one
+    /// acquisition weakens both.
+    pub(crate) fn unlocked<T>(
+        &mut self,
+        scheduler: &dyn Scheduler,
+        work: impl FnOnce() -> T,
+        lock: impl FnOnce() -> G,
+    ) -> T {
+        rules::after_unlock(self.actor, self.access.object);
+        scheduler.unlock(self.access, self.hold);
+        self.real = None;
+        let result = work();
+        rules::before_lock(self.access, self.hold, true);
+        self.real = (scheduler.lock(self.access, self.hold) == Grant::AsAsked).then(lock);
+        rules::after_lock(self.access, self.hold);
+        result
     }
 
     #[track_caller]

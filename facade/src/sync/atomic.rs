@@ -1,11 +1,10 @@
-//! Atomics with std's names. There is no weak compare-and-swap, since no checker fails one
-//! spuriously; `update` covers its use.
+//! Atomics with std's names.
 
 pub use std::sync::atomic::Ordering;
 
 use super::Label;
 #[cfg(feature = "model")]
-use crate::model::{self, AtomicOp, Object, Word};
+use crate::model::{self, AtomicOp, Chance, Object, Word};
 
 /// See [`std::sync::atomic::fence`].
 #[inline]
@@ -34,33 +33,95 @@ macro_rules! modifier {
     };
 }
 
+/// A value that an atomic holds, as a checker sees it.
+#[cfg(feature = "model")]
+trait Bits: Copy {
+    fn to_bits(self) -> u64;
+    fn from_bits(bits: u64) -> Self;
+
+    fn shown(bits: u64) -> u64 {
+        bits
+    }
+}
+
+#[cfg(feature = "model")]
+impl Bits for bool {
+    fn to_bits(self) -> u64 {
+        self.into()
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        bits != 0
+    }
+}
+
+#[cfg(feature = "model")]
+impl<T> Bits for *mut T {
+    fn to_bits(self) -> u64 {
+        self.expose_provenance() as u64
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        std::ptr::with_exposed_provenance_mut(bits as usize)
+    }
+
+    fn shown(bits: u64) -> u64 {
+        model::memory().map_or(bits, |memory| memory.number(bits as usize).into())
+    }
+}
+
 macro_rules! atomic {
-    ($name:ident, $value:ty, $from_bits:expr) => {
+    ($name:ident $(<$pointee:ident>)?, $value:ty, $zero:expr) => {
         #[doc = concat!("See [`std::sync::atomic::", stringify!($name), "`].")]
-        #[derive(Debug)]
-        pub struct $name {
-            real: std::sync::atomic::$name,
+        #[cfg_attr(not(feature = "model"), repr(transparent))]
+        pub struct $name$(<$pointee>)? {
+            real: std::sync::atomic::$name$(<$pointee>)?,
             #[cfg(feature = "model")]
             object: Object,
         }
 
         #[cfg(feature = "model")]
-        impl Word for std::sync::atomic::$name {
+        impl$(<$pointee>)? Word for std::sync::atomic::$name$(<$pointee>)? {
             fn get(&self) -> u64 {
-                self.load(Ordering::Relaxed) as u64
+                self.load(Ordering::Relaxed).to_bits()
             }
 
             fn set(&self, bits: u64) {
-                self.store($from_bits(bits), Ordering::Relaxed);
+                self.store(Bits::from_bits(bits), Ordering::Relaxed);
+            }
+
+            fn shown(&self, bits: u64) -> u64 {
+                <$value>::shown(bits)
             }
         }
 
-        impl $name {
+        impl$(<$pointee>)? Default for $name$(<$pointee>)? {
+            #[cfg_attr(feature = "model", track_caller)]
+            fn default() -> Self {
+                Self::new($zero)
+            }
+        }
+
+        impl$(<$pointee>)? From<$value> for $name$(<$pointee>)? {
+            #[cfg_attr(feature = "model", track_caller)]
+            fn from(value: $value) -> Self {
+                Self::new(value)
+            }
+        }
+
+        impl$(<$pointee>)? std::fmt::Debug for $name$(<$pointee>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.real.fmt(f)
+            }
+        }
+
+        impl$(<$pointee>)? $name$(<$pointee>)? {
+            #[cfg_attr(feature = "model", track_caller)]
             pub const fn new(value: $value) -> Self {
                 Self {
                     real: std::sync::atomic::$name::new(value),
                     #[cfg(feature = "model")]
-                    object: Object::new(Label::new("atomic")),
+                    object: Object::unlabelled(stringify!($name)),
                 }
             }
 
@@ -74,11 +135,21 @@ macro_rules! atomic {
             }
 
             #[inline]
+            pub fn get_mut(&mut self) -> &mut $value {
+                self.real.get_mut()
+            }
+
+            #[inline]
+            pub fn into_inner(self) -> $value {
+                self.real.into_inner()
+            }
+
+            #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn load(&self, order: Ordering) -> $value {
                 #[cfg(feature = "model")]
-                if let Some(bits) = model::atomic(&self.object, &self.real, AtomicOp::Load(order)) {
-                    return $from_bits(bits);
+                if let Some(value) = self.perform(AtomicOp::Load(order)) {
+                    return value;
                 }
                 self.real.load(order)
             }
@@ -87,9 +158,7 @@ macro_rules! atomic {
             #[cfg_attr(feature = "model", track_caller)]
             pub fn store(&self, value: $value, order: Ordering) {
                 #[cfg(feature = "model")]
-                if model::atomic(&self.object, &self.real, AtomicOp::Store(value as u64, order))
-                    .is_some()
-                {
+                if self.perform(AtomicOp::Store(value.to_bits(), order)).is_some() {
                     return;
                 }
                 self.real.store(value, order);
@@ -112,6 +181,62 @@ macro_rules! atomic {
                 self.real.compare_exchange(current, new, success, failure)
             }
 
+            /// A checker also has it fail spuriously, once for each actor at each site.
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn compare_exchange_weak(
+                &self,
+                current: $value,
+                new: $value,
+                success: Ordering,
+                failure: Ordering,
+            ) -> Result<$value, $value> {
+                #[cfg(feature = "model")]
+                {
+                    let site = std::panic::Location::caller();
+                    let fails =
+                        model::scheduler().is_some_and(|it| it.chances(Chance::Spurious, site));
+                    let swaps = |old| old == current && !fails;
+                    if let Some(old) = self.modify(success, failure, |v| swaps(v).then_some(new)) {
+                        return if swaps(old) { Ok(old) } else { Err(old) };
+                    }
+                }
+                self.real.compare_exchange_weak(current, new, success, failure)
+            }
+
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn try_update(
+                &self,
+                set_order: Ordering,
+                fetch_order: Ordering,
+                mut change: impl FnMut($value) -> Option<$value>,
+            ) -> Result<$value, $value> {
+                if cfg!(not(feature = "model")) {
+                    return self.real.try_update(set_order, fetch_order, change);
+                }
+                let mut old = self.load(fetch_order);
+                while let Some(new) = change(old) {
+                    match self.compare_exchange(old, new, set_order, fetch_order) {
+                        Ok(old) => return Ok(old),
+                        Err(newer) => old = newer,
+                    }
+                }
+                Err(old)
+            }
+
+            /// The older name of [`try_update`](Self::try_update).
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn fetch_update(
+                &self,
+                set_order: Ordering,
+                fetch_order: Ordering,
+                change: impl FnMut($value) -> Option<$value>,
+            ) -> Result<$value, $value> {
+                self.try_update(set_order, fetch_order, change)
+            }
+
             /// Replaces the value with `change(value)` and returns the old one. `change` must be
             /// pure: a checker sees the whole retry loop as one step.
             #[inline]
@@ -130,10 +255,15 @@ macro_rules! atomic {
             }
 
             modifier!(swap, $value, |_, new| new);
-            modifier!(fetch_and, $value, std::ops::BitAnd::bitand);
-            modifier!(fetch_or, $value, std::ops::BitOr::bitor);
 
-            /// The old value, or `None` when no scheduler is running this thread.
+            /// The value read, or `None` when no scheduler is running this thread.
+            #[cfg(feature = "model")]
+            #[track_caller]
+            fn perform(&self, op: AtomicOp<'_>) -> Option<$value> {
+                self.object.belongs_to(self);
+                model::atomic(&self.object, &self.real, op).map(Bits::from_bits)
+            }
+
             #[cfg(feature = "model")]
             #[track_caller]
             fn modify(
@@ -142,28 +272,58 @@ macro_rules! atomic {
                 failure: Ordering,
                 change: impl Fn($value) -> Option<$value>,
             ) -> Option<$value> {
-                let change = &|bits| change($from_bits(bits)).map(|value| value as u64);
-                let op = AtomicOp::Modify { success, failure, change };
-                model::atomic(&self.object, &self.real, op).map($from_bits)
+                let change = &|bits| change(Bits::from_bits(bits)).map(Bits::to_bits);
+                self.perform(AtomicOp::Modify { success, failure, change })
             }
         }
     };
 }
 
-macro_rules! atomic_integer {
-    ($name:ident, $value:ty) => {
-        atomic!($name, $value, |bits: u64| bits as $value);
-
-        impl $name {
-            modifier!(fetch_add, $value, <$value>::wrapping_add);
-            modifier!(fetch_sub, $value, <$value>::wrapping_sub);
-            modifier!(fetch_max, $value, Ord::max);
-        }
+macro_rules! bitwise {
+    ($value:ty) => {
+        modifier!(fetch_and, $value, std::ops::BitAnd::bitand);
+        modifier!(fetch_nand, $value, |old: $value, mask: $value| !(old & mask));
+        modifier!(fetch_or, $value, std::ops::BitOr::bitor);
+        modifier!(fetch_xor, $value, std::ops::BitXor::bitxor);
     };
 }
 
-atomic!(AtomicBool, bool, |bits: u64| bits != 0);
-atomic_integer!(AtomicU32, u32);
-atomic_integer!(AtomicU64, u64);
-atomic_integer!(AtomicI64, i64);
-atomic_integer!(AtomicUsize, usize);
+macro_rules! atomic_integers {
+    ($($name:ident: $value:ty),+) => {$(
+        atomic!($name, $value, 0);
+
+        #[cfg(feature = "model")]
+        impl Bits for $value {
+            fn to_bits(self) -> u64 {
+                self as u64
+            }
+
+            fn from_bits(bits: u64) -> Self {
+                bits as Self
+            }
+        }
+
+        impl $name {
+            bitwise!($value);
+            modifier!(fetch_add, $value, <$value>::wrapping_add);
+            modifier!(fetch_sub, $value, <$value>::wrapping_sub);
+            modifier!(fetch_max, $value, Ord::max);
+            modifier!(fetch_min, $value, Ord::min);
+        }
+    )+};
+}
+
+atomic!(AtomicBool, bool, false);
+atomic!(AtomicPtr<T>, *mut T, std::ptr::null_mut());
+atomic_integers!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
+atomic_integers!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
+
+impl AtomicBool {
+    bitwise!(bool);
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn fetch_not(&self, order: Ordering) -> bool {
+        self.fetch_xor(true, order)
+    }
+}

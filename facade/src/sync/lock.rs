@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::fmt;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use super::{Label, raw};
@@ -29,6 +31,13 @@ mod unchecked {
             Self
         }
 
+        pub(super) const fn unlabelled(_: &'static str) -> Self {
+            Self
+        }
+
+        #[inline]
+        pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
+
         pub(super) const fn label(&self) -> Label {
             Label::new("")
         }
@@ -53,6 +62,11 @@ mod unchecked {
         }
 
         #[inline]
+        pub(super) fn real(&mut self) -> Option<&mut G> {
+            Some(&mut self.0)
+        }
+
+        #[inline]
         pub(super) fn reads(&self) {}
 
         #[inline]
@@ -61,20 +75,21 @@ mod unchecked {
 }
 
 macro_rules! lock {
-    ($(#[$doc:meta])* $name:ident, $raw:ty, $new_raw:expr, $label:literal, $($bounds:tt)+) => {
+    ($(#[$doc:meta])* $name:ident, $raw:ty, $new_raw:expr, $kind:literal, $($bounds:tt)+) => {
         $(#[$doc])*
-        pub struct $name<T> {
+        pub struct $name<T: ?Sized> {
             raw: $raw,
             object: Object,
             data: UnsafeCell<T>,
         }
 
         // SAFETY: the data is reached only through guards, and the bounds are those of std's lock.
-        unsafe impl<T: $($bounds)+> Sync for $name<T> {}
+        unsafe impl<T: ?Sized + $($bounds)+> Sync for $name<T> {}
 
         impl<T> $name<T> {
+            #[cfg_attr(feature = "model", track_caller)]
             pub const fn new(value: T) -> Self {
-                let object = Object::new(Label::new($label));
+                let object = Object::unlabelled($kind);
                 Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
             }
 
@@ -83,22 +98,67 @@ macro_rules! lock {
                 self
             }
 
+            pub fn into_inner(self) -> T {
+                self.data.into_inner()
+            }
+        }
+
+        impl<T: ?Sized> $name<T> {
             pub fn get_mut(&mut self) -> &mut T {
+                self.object();
                 self.data.get_mut()
+            }
+
+            #[inline]
+            fn object(&self) -> &Object {
+                self.object.belongs_to(self);
+                &self.object
+            }
+        }
+
+        impl<T: Default> Default for $name<T> {
+            #[cfg_attr(feature = "model", track_caller)]
+            fn default() -> Self {
+                Self::new(T::default())
+            }
+        }
+
+        impl<T> From<T> for $name<T> {
+            #[cfg_attr(feature = "model", track_caller)]
+            fn from(value: T) -> Self {
+                Self::new(value)
+            }
+        }
+
+        /// Leaves out the data, since taking the lock would be a step.
+        impl<T: ?Sized> fmt::Debug for $name<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
             }
         }
     };
 }
 
 macro_rules! guard {
-    ($name:ident, $raw:ty) => {
+    ($name:ident, $lock:ident, $raw:ty) => {
         #[must_use = "the lock is released when the guard is dropped"]
-        pub struct $name<'a, T> {
+        pub struct $name<'a, T: ?Sized> {
             ticket: Ticket<'a, $raw>,
-            data: &'a UnsafeCell<T>,
+            lock: &'a $lock<T>,
+            /// Keeps the guard from being `Sync` merely because its lock is.
+            not_sync: PhantomData<&'a UnsafeCell<T>>,
         }
 
-        impl<T> Deref for $name<'_, T> {
+        // SAFETY: a shared guard gives nothing but `&T`.
+        unsafe impl<T: ?Sized + Sync> Sync for $name<'_, T> {}
+
+        impl<T: ?Sized + fmt::Debug> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+
+        impl<T: ?Sized> Deref for $name<'_, T> {
             type Target = T;
 
             #[inline]
@@ -107,20 +167,20 @@ macro_rules! guard {
                 self.ticket.reads();
                 // SAFETY: the ticket holds the production lock, so nobody else writes. (A seeded
                 // bug that weakens the lock breaks this on purpose, in a process of its own.)
-                unsafe { &*self.data.get() }
+                unsafe { &*self.lock.data.get() }
             }
         }
     };
-    (mut $name:ident, $raw:ty) => {
-        guard!($name, $raw);
+    (mut $name:ident, $lock:ident, $raw:ty) => {
+        guard!($name, $lock, $raw);
 
-        impl<T> DerefMut for $name<'_, T> {
+        impl<T: ?Sized> DerefMut for $name<'_, T> {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&mut self) -> &mut T {
                 self.ticket.writes();
                 // SAFETY: as for `deref`, and the lock is held exclusively.
-                unsafe { &mut *self.data.get() }
+                unsafe { &mut *self.lock.data.get() }
             }
         }
     };
@@ -139,41 +199,59 @@ lock!(
     SpinLock, raw::Spin, raw::Spin::new(), "spinlock", Send
 );
 
-guard!(mut MutexGuard, raw::MutexGuard<'a, ()>);
-guard!(mut SpinLockGuard, raw::SpinGuard<'a>);
-guard!(mut RwLockWriteGuard, raw::RwLockWriteGuard<'a, ()>);
-guard!(RwLockReadGuard, raw::RwLockReadGuard<'a, ()>);
+guard!(mut MutexGuard, Mutex, raw::MutexGuard<'a, ()>);
+guard!(mut SpinLockGuard, SpinLock, raw::SpinGuard<'a>);
+guard!(mut RwLockWriteGuard, RwLock, raw::RwLockWriteGuard<'a, ()>);
+guard!(RwLockReadGuard, RwLock, raw::RwLockReadGuard<'a, ()>);
 
-impl<T> Mutex<T> {
+impl<T: ?Sized> Mutex<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let label = self.object.label();
-        let ticket = Ticket::wait(&self.object, label, Hold::Exclusive, || self.raw.lock());
-        MutexGuard { ticket, data: &self.data }
+        let ticket = Ticket::wait(self.object(), label, Hold::Exclusive, || self.raw.lock());
+        MutexGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let label = self.object.label();
-        let ticket = Ticket::attempt(&self.object, label, Hold::Exclusive, || self.raw.try_lock())?;
-        Some(MutexGuard { ticket, data: &self.data })
+        let ticket =
+            Ticket::attempt(self.object(), label, Hold::Exclusive, || self.raw.try_lock())?;
+        Some(MutexGuard { ticket, lock: self, not_sync: PhantomData })
     }
 }
 
-impl<T> SpinLock<T> {
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// For a real wait. Only a scheduler weakens a lock, and its waits are not real.
+    pub(super) fn raw(&mut self) -> &mut raw::MutexGuard<'a, ()> {
+        self.ticket.real().expect("the production lock is held")
+    }
+
+    #[cfg(feature = "model")]
+    pub(super) fn unlocked<R>(
+        &mut self,
+        scheduler: &dyn crate::model::Scheduler,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        let raw = &self.lock.raw;
+        self.ticket.unlocked(scheduler, work, || raw.lock())
+    }
+}
+
+impl<T: ?Sized> SpinLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> SpinLockGuard<'_, T> {
         let label = self.object.label();
-        let ticket = Ticket::wait(&self.object, label, Hold::Spinning, || self.raw.lock());
-        SpinLockGuard { ticket, data: &self.data }
+        let ticket = Ticket::wait(self.object(), label, Hold::Spinning, || self.raw.lock());
+        SpinLockGuard { ticket, lock: self, not_sync: PhantomData }
     }
 }
 
 /// The `_as` methods label one acquisition, for a lock whose role changes over time.
-impl<T> RwLock<T> {
+impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
@@ -201,28 +279,29 @@ impl<T> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {
-        let ticket = Ticket::wait(&self.object, role, Hold::Shared, || self.raw.read());
-        RwLockReadGuard { ticket, data: &self.data }
+        let ticket = Ticket::wait(self.object(), role, Hold::Shared, || self.raw.read());
+        RwLockReadGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write_as(&self, role: Label) -> RwLockWriteGuard<'_, T> {
-        let ticket = Ticket::wait(&self.object, role, Hold::Exclusive, || self.raw.write());
-        RwLockWriteGuard { ticket, data: &self.data }
+        let ticket = Ticket::wait(self.object(), role, Hold::Exclusive, || self.raw.write());
+        RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read_as(&self, role: Label) -> Option<RwLockReadGuard<'_, T>> {
-        let ticket = Ticket::attempt(&self.object, role, Hold::Shared, || self.raw.try_read())?;
-        Some(RwLockReadGuard { ticket, data: &self.data })
+        let ticket = Ticket::attempt(self.object(), role, Hold::Shared, || self.raw.try_read())?;
+        Some(RwLockReadGuard { ticket, lock: self, not_sync: PhantomData })
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write_as(&self, role: Label) -> Option<RwLockWriteGuard<'_, T>> {
-        let ticket = Ticket::attempt(&self.object, role, Hold::Exclusive, || self.raw.try_write())?;
-        Some(RwLockWriteGuard { ticket, data: &self.data })
+        let ticket =
+            Ticket::attempt(self.object(), role, Hold::Exclusive, || self.raw.try_write())?;
+        Some(RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData })
     }
 }

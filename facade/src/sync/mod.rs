@@ -1,22 +1,52 @@
-//! Atomics, locks, threads and randomness.
+//! Atomics, locks, reference counts, once-cells, channels, threads and randomness.
 //!
 //! Locks do not poison. Under `model`, every acquisition is checked against the house rules, with
 //! or without a backend: see `model::rules`.
 
-mod atomic;
+#[cfg(feature = "model")]
+mod arc;
+pub mod atomic;
+mod condvar;
 mod label;
 mod lock;
+pub mod mpsc;
+#[cfg(feature = "model")]
+mod once;
+pub mod poison;
 mod raw;
 mod table;
 pub mod thread;
 
-pub use atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+#[cfg(feature = "model")]
+pub use arc::{Arc, Weak};
+pub use atomic::{AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicPtr};
+pub use atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+pub use condvar::{Condvar, WaitTimeoutResult};
 pub use label::Label;
 pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
-/// Reference counts are not modelled: to a checker, dropping an `Arc` orders nothing.
-pub use std::sync::Arc;
+#[cfg(feature = "model")]
+pub use once::{LazyLock, Once, OnceLock};
 pub use table::{AtomicU32Table, AtomicU64Table};
+
+// Aliases, since clippy's ban on std's types would see through a re-export.
+#[cfg(not(feature = "model"))]
+pub type Arc<T> = std::sync::Arc<T>;
+#[cfg(not(feature = "model"))]
+pub type Weak<T> = std::sync::Weak<T>;
+#[cfg(not(feature = "model"))]
+pub type LazyLock<T, F = fn() -> T> = std::sync::LazyLock<T, F>;
+#[cfg(not(feature = "model"))]
+pub type Once = std::sync::Once;
+#[cfg(not(feature = "model"))]
+pub type OnceLock<T> = std::sync::OnceLock<T>;
+
+/// What no checker sees.
+pub mod unmodelled {
+    /// For an owner whose count nothing depends on. It adds no schedules, and dropping it orders
+    /// nothing, so it hides no race.
+    pub type Arc<T> = std::sync::Arc<T>;
+}
 
 /// A number for identifiers, not for secrets. A backend supplies the same series in each execution.
 pub fn random_u64() -> u64 {

@@ -3,15 +3,20 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[cfg(feature = "parking_lot")]
-pub(super) use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub(super) use parking_lot::{
+    Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 #[cfg(not(feature = "parking_lot"))]
-pub(super) use unpoisoned::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub(super) use unpoisoned::{
+    Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 
 /// std's locks with parking_lot's signatures.
 #[cfg(not(feature = "parking_lot"))]
 mod unpoisoned {
-    pub(crate) use std::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
-    use std::sync::{PoisonError, TryLockError, TryLockResult};
+    use std::sync::{PoisonError, TryLockError, TryLockResult, WaitTimeoutResult};
+    pub(crate) use std::sync::{RwLockReadGuard, RwLockWriteGuard};
+    use std::time::Duration;
 
     fn granted<G>(attempt: TryLockResult<G>) -> Option<G> {
         match attempt {
@@ -23,17 +28,64 @@ mod unpoisoned {
 
     pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
 
+    /// `None` only during a wait, which takes std's guard by value.
+    pub(crate) struct MutexGuard<'a, T>(Option<std::sync::MutexGuard<'a, T>>);
+
     impl<T> Mutex<T> {
         pub(crate) const fn new(value: T) -> Self {
             Self(std::sync::Mutex::new(value))
         }
 
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            self.0.lock().unwrap_or_else(PoisonError::into_inner)
+            MutexGuard(Some(self.0.lock().unwrap_or_else(PoisonError::into_inner)))
         }
 
         pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-            granted(self.0.try_lock())
+            granted(self.0.try_lock()).map(|guard| MutexGuard(Some(guard)))
+        }
+    }
+
+    pub(crate) struct Condvar(std::sync::Condvar);
+
+    /// std's wait may panic, and would drop the lock under a guard that still reaches the data.
+    struct AbortOnUnwind;
+
+    impl Drop for AbortOnUnwind {
+        fn drop(&mut self) {
+            std::process::abort();
+        }
+    }
+
+    impl Condvar {
+        pub(crate) const fn new() -> Self {
+            Self(std::sync::Condvar::new())
+        }
+
+        pub(crate) fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+            let (held, abort) = (guard.0.take().expect("not in a wait"), AbortOnUnwind);
+            guard.0 = Some(self.0.wait(held).unwrap_or_else(PoisonError::into_inner));
+            std::mem::forget(abort);
+        }
+
+        pub(crate) fn wait_for<T>(
+            &self,
+            guard: &mut MutexGuard<'_, T>,
+            limit: Duration,
+        ) -> WaitTimeoutResult {
+            let (held, abort) = (guard.0.take().expect("not in a wait"), AbortOnUnwind);
+            let (held, result) =
+                self.0.wait_timeout(held, limit).unwrap_or_else(PoisonError::into_inner);
+            guard.0 = Some(held);
+            std::mem::forget(abort);
+            result
+        }
+
+        pub(crate) fn notify_one(&self) {
+            self.0.notify_one();
+        }
+
+        pub(crate) fn notify_all(&self) {
+            self.0.notify_all();
         }
     }
 

@@ -74,6 +74,11 @@ impl Clocks {
         published
     }
 
+    pub(super) fn spawn(&mut self, parent: usize, child: usize) {
+        let published = self.published(parent, Release);
+        self.actors[child].now.join(&published);
+    }
+
     pub(super) fn load(&mut self, actor: usize, object: ObjectId, order: Ordering) {
         let ActorClocks { now, unacquired, .. } = &mut self.actors[actor];
         let into = if acquires(order) { now } else { unacquired };

@@ -6,18 +6,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use latchwork_facade::model::{self, Access, Backend, Hold, Object, Scheduler, Site, rules};
+use latchwork_facade::model::{self, Access, Backend, Body, Chance, Hold, LEAK, Memory, Object};
+use latchwork_facade::model::{Scheduler, Site, rules};
 use latchwork_facade::sync::Label;
 
 use super::locks::{Locks, ObjectId};
+use super::spins::Spins;
 use super::trace::{self, Action, Recorded};
-use super::{DEADLOCK, Run};
+use super::trail::{Trail, Turn};
+use super::{DEADLOCK, NOT_DETERMINISTIC, Run, TOO_MANY_STEPS, limits};
 use crate::bug::Weakening;
 use crate::job::{Checker, Position};
 use crate::play::{Outcome, Part};
-
-/// Loom's clocks overflow at about three times this many steps.
-const MOST_STEPS: usize = 20_000;
 
 /// What differs between the checkers.
 pub(super) trait Engine {
@@ -27,13 +27,13 @@ pub(super) trait Engine {
     fn block(&self, actor: usize, object: ObjectId, focused: bool);
     fn position(&self) -> Position;
     fn most_actors(&self) -> usize;
+    /// Starts `child`, ordered after what `parent` has done, and lets nobody else run meanwhile.
+    fn spawn(&self, parent: usize, child: usize, body: Body);
+    /// Which of `0..options` to take. Another actor may run here.
+    fn choose(&self, options: usize) -> usize;
 
     /// `actor` could now go on, if it was blocked.
     fn wake(&self, _actor: usize) {}
-    /// Which of `0..options` to take.
-    fn choose(&self, _options: usize) -> usize {
-        0
-    }
     /// The answer of `ask`, which must stay the same while later choices are explored.
     fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
         ask()
@@ -65,11 +65,18 @@ pub(super) struct Execution {
     pub names: RefCell<Vec<&'static str>>,
     /// What each actor's park token is ordered by.
     pub parkers: RefCell<Vec<Rc<Object>>>,
-    /// Every engine call that may switch actors is followed by setting this back.
+    /// Every engine call that may switch actors is followed by `resume`.
     pub actor: Cell<usize>,
+    pub spins: RefCell<Spins>,
+    /// Each chance that came about, with its actor and site.
+    pub chances: RefCell<Vec<(usize, Site, Chance)>>,
+    pub trail: RefCell<Trail>,
+    pub memory: Arc<Memory>,
     /// Tells this execution's tags from those left on objects that outlive it.
     serial: u64,
     phase: Cell<Phase>,
+    /// How many scheduling points have been passed.
+    points: Cell<usize>,
     /// The first actor to touch each object.
     first_users: RefCell<Vec<usize>>,
     check: Cell<Option<Part>>,
@@ -96,8 +103,13 @@ impl Execution {
             names: RefCell::default(),
             parkers: RefCell::default(),
             actor: Cell::new(0),
+            spins: RefCell::default(),
+            chances: RefCell::default(),
+            trail: RefCell::default(),
+            memory: Arc::default(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
+            points: Cell::new(0),
             first_users: RefCell::default(),
             check: Cell::new(None),
             random: RefCell::new(fastrand::Rng::with_seed(run.job.seed)),
@@ -106,30 +118,71 @@ impl Execution {
         model::install(Some(execution.clone()));
 
         let cast = execution.require((run.scenario.set_up)());
-        let (most, checker) = (execution.engine.most_actors(), run.job.checker);
-        assert!(cast.names.len() <= most, "{checker} runs at most {most} actors");
-        let parker = |_| Rc::new(Object::new(Label::new("park token")));
-        execution.parkers.replace(cast.names.iter().map(parker).collect());
-        execution.locks.replace(Locks::new(cast.names.len()));
-        execution.names.replace(cast.names);
+        model::drop_thread_locals();
+        cast.names.iter().for_each(|name| _ = execution.add_actor(name));
         execution.check.set(Some(cast.check));
         execution.phase.set(Phase::Actors);
         let body = |(actor, part)| move || Self::current().expect("begun").perform(actor, part);
         cast.actors.into_iter().enumerate().map(body).collect()
     }
 
-    fn perform(&self, actor: usize, part: Part) {
-        self.actor.set(actor);
+    pub(super) fn add_actor(&self, name: &'static str) -> usize {
+        let (actor, most) = (self.names.borrow().len(), self.engine.most_actors());
+        if actor == most {
+            self.fail(limits::TOO_MANY_ACTORS, limits::too_many_actors(self.run.job.checker, most));
+        }
+        self.names.borrow_mut().push(name);
+        self.parkers.borrow_mut().push(Rc::new(Object::new(Label::new("park token"))));
+        self.locks.borrow_mut().add_actor();
+        actor
+    }
+
+    pub(super) fn perform(&self, actor: usize, part: Part) {
+        self.resume(actor);
         self.require(part());
+        model::drop_thread_locals();
         rules::at_actor_end();
         self.locks.borrow_mut().end(actor);
         self.refuse_deadlock();
         if self.locks.borrow().all_ended() {
+            self.refuse_divergence();
             self.run.surveying(|survey| survey.note_execution(&self.steps.borrow()));
             self.phase.set(Phase::Check);
             self.require(self.check.take().expect("only the last actor checks")());
+            model::drop_thread_locals();
+            if let Some(leaks) = self.memory.leaks().filter(|_| !self.run.reach(LEAK)) {
+                self.fail(LEAK, leaks);
+            }
             model::install(None);
             Self::make_current(None);
+        }
+    }
+
+    pub(super) fn resume(&self, actor: usize) {
+        self.points.set(self.points.get() + 1);
+        if self.actor.replace(actor) != actor {
+            self.turn(Turn::Runs(actor));
+        }
+    }
+
+    pub(super) fn turn(&self, turn: Turn) {
+        self.trail.borrow_mut().turn(self.steps.borrow().len(), self.points.get(), turn);
+    }
+
+    /// Each of `0..options` in turn.
+    pub(super) fn pick(&self, options: usize) -> usize {
+        let (me, option) = (self.actor.get(), self.engine.choose(options));
+        self.resume(me);
+        self.turn(Turn::Picks(option));
+        option
+    }
+
+    fn refuse_divergence(&self) {
+        let (mut trail, steps) = (self.trail.take(), self.steps.borrow());
+        trail.close(&steps);
+        if let Some(at) = self.run.follow(trail) {
+            let message = limits::not_deterministic(steps.get(at).map(|step| step.site));
+            self.run.fail(NOT_DETERMINISTIC, message, Vec::new(), None);
         }
     }
 
@@ -145,24 +198,34 @@ impl Execution {
         outcome.unwrap_or_else(|broken| self.fail(&broken.rule, broken.message))
     }
 
-    pub(super) fn fail(&self, rule: &str, message: String) -> ! {
+    pub(super) fn fail(&self, rule: &str, mut message: String) -> ! {
+        message.push_str(limits::doubt_about(&self.steps.borrow()));
         let steps = trace::in_words(&self.steps.borrow(), &self.names.borrow(), rule);
         self.run.fail(rule, message, steps, Some(self.engine.position()))
     }
 
+    /// Afterwards somebody can run, unless all have ended.
     pub(super) fn refuse_deadlock(&self) {
-        if let Some(waits) = self.locks.borrow().deadlock(&self.names.borrow()) {
+        if !self.locks.borrow().is_stuck() {
+            return;
+        }
+        if !self.locks.borrow_mut().expire_a_timer() {
+            let waits = self.locks.borrow().waits_in_words(&self.names.borrow());
             self.fail(DEADLOCK, waits);
         }
+        self.wake_unblocked();
     }
 
     pub(super) fn record(&self, action: Action, access: Option<Access<'_>>, site: Site) {
         let actor = (self.phase.get() == Phase::Actors).then(|| self.actor.get());
         let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
-        self.steps.borrow_mut().push(Recorded { actor, action, label, object, site });
-        if self.steps.borrow().len() > MOST_STEPS {
-            let message = format!("one execution took over {MOST_STEPS} steps: does a loop spin?");
-            self.fail("too-many-steps", message);
+        let step = Recorded { actor, action, label, object, site };
+        if self.spins.borrow().has_any() && self.is_idle_repeat(&step) {
+            return;
+        }
+        self.steps.borrow_mut().push(step);
+        if self.steps.borrow().len() > limits::MOST_STEPS {
+            self.fail(TOO_MANY_STEPS, limits::too_many_steps());
         }
     }
 
@@ -173,10 +236,11 @@ impl Execution {
         if object.tag() >> ID_BITS != self.serial {
             object.set_tag(self.serial << ID_BITS | first_users.len() as u64);
             first_users.push(self.actor.get());
-            self.run.saw_object(object.label().name());
+            self.run.saw_object(object.label().name(), object.origin());
         }
         let id = (object.tag() % (1 << ID_BITS)) as usize;
-        if first_users[id] != self.actor.get() && self.run.job.checker != Checker::Crash {
+        let is_shared = first_users[id] != self.actor.get() && !object.is_incidental();
+        if is_shared && self.run.job.checker != Checker::Crash {
             self.run.saw_interference();
         }
         id
@@ -234,5 +298,13 @@ impl Backend for Execution {
             let who = if acting { self.names.borrow()[self.actor.get()] } else { "the scenario" };
             self.fail(rule, format!("{who} {message}"));
         }
+    }
+
+    fn memory(&self) -> Option<&Arc<Memory>> {
+        Some(&self.memory)
+    }
+
+    fn is_setting_up(&self) -> bool {
+        !self.is_past_set_up()
     }
 }

@@ -1,6 +1,6 @@
 //! Who holds and who wants each lock, in plain memory. Both engines share this one table.
 
-use latchwork_facade::model::Hold;
+use latchwork_facade::model::{Hold, Patience, Site};
 use latchwork_facade::sync::Label;
 
 /// An object's number within one execution.
@@ -10,12 +10,39 @@ pub(super) type ObjectId = usize;
 pub(super) enum Want {
     Lock(ObjectId, Hold, Label),
     ParkToken,
+    /// A wake-up on this object, with the words between "waits" and its label.
+    Wake(ObjectId, &'static str, Label),
+    /// A change to something that the loop at this site reads.
+    Change(Site),
 }
 
-#[derive(Clone, Default)]
+impl Want {
+    /// As in "left waits to receive from channel".
+    pub(super) fn in_words(self) -> String {
+        match self {
+            Self::Lock(.., label) => format!("waits for {label}"),
+            Self::ParkToken => "is parked".into(),
+            Self::Wake(_, what, label) => format!("waits {what} {label}"),
+            Self::Change(site) => format!("spins at {}:{}", site.file(), site.line()),
+        }
+    }
+}
+
+/// Whether a waiting actor would go on by itself in the end.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Timer {
+    #[default]
+    None,
+    Running,
+    Expired,
+}
+
+#[derive(Default)]
 struct ActorState {
     held: Vec<(ObjectId, Hold)>,
     want: Option<Want>,
+    timer: Timer,
+    expiries: u32,
     has_token: bool,
     has_ended: bool,
 }
@@ -26,8 +53,8 @@ pub(super) struct Locks {
 }
 
 impl Locks {
-    pub(super) fn new(actors: usize) -> Self {
-        Self { actors: vec![ActorState::default(); actors] }
+    pub(super) fn add_actor(&mut self) {
+        self.actors.push(ActorState::default());
     }
 
     /// An actor whose hold on `lock` keeps out one that asks for `hold`.
@@ -48,8 +75,36 @@ impl Locks {
         held.iter().rposition(|&(held, _)| held == lock).map(|at| held.remove(at)).is_some()
     }
 
-    pub(super) fn set_want(&mut self, actor: usize, want: Option<Want>) {
-        self.actors[actor].want = want;
+    pub(super) fn begin_wait(&mut self, actor: usize, want: Want, patience: Patience) {
+        let timer = if patience == Patience::Limited { Timer::Running } else { Timer::None };
+        (self.actors[actor].want, self.actors[actor].timer) = (Some(want), timer);
+    }
+
+    /// False if the actor timed out without getting what it wanted.
+    pub(super) fn end_wait(&mut self, actor: usize) -> bool {
+        self.actors[actor].timer = Timer::None;
+        let is_met = self.can_run(actor);
+        self.actors[actor].want = None;
+        is_met
+    }
+
+    /// Ends each wait that `is_met`, given the actor and what it wants.
+    pub(super) fn meet(&mut self, is_met: impl Fn(usize, Want) -> bool) {
+        for (actor, state) in self.actors.iter_mut().enumerate() {
+            state.want.take_if(|want| is_met(actor, *want));
+        }
+    }
+
+    /// Time passes when nobody can run. The actors with timers take turns, so that none starves.
+    pub(super) fn expire_a_timer(&mut self) -> bool {
+        let timed = self.actors.iter_mut().filter(|actor| actor.timer == Timer::Running);
+        let Some(actor) = timed.min_by_key(|actor| actor.expiries) else { return false };
+        (actor.timer, actor.expiries) = (Timer::Expired, actor.expiries + 1);
+        true
+    }
+
+    pub(super) fn has_token(&self, actor: usize) -> bool {
+        self.actors[actor].has_token
     }
 
     pub(super) fn set_token(&mut self, actor: usize, has_token: bool) {
@@ -72,23 +127,25 @@ impl Locks {
         let state = &self.actors[actor];
         match state.want {
             None => !state.has_ended,
+            Some(_) if state.timer == Timer::Expired => true,
+            Some(Want::Wake(..) | Want::Change(_)) => false,
             Some(Want::Lock(lock, hold, _)) => self.blocker(lock, hold).is_none(),
             Some(Want::ParkToken) => state.has_token,
         }
     }
 
-    /// Who waits for whom, if nobody can run and somebody has not ended.
-    pub(super) fn deadlock(&self, names: &[&str]) -> Option<String> {
-        if self.all_ended() || (0..self.actors.len()).any(|actor| self.can_run(actor)) {
-            return None;
-        }
-        let waits = self.actors.iter().zip(names).filter_map(|(actor, name)| match actor.want? {
-            Want::Lock(lock, hold, label) => {
-                let holder = names[self.blocker(lock, hold)?];
-                Some(format!("{name} waits for {label}, which {holder} holds"))
-            }
-            Want::ParkToken => Some(format!("{name} is parked")),
+    /// Nobody can run, and somebody has not ended.
+    pub(super) fn is_stuck(&self) -> bool {
+        !self.all_ended() && !(0..self.actors.len()).any(|actor| self.can_run(actor))
+    }
+
+    /// Who waits for whom.
+    pub(super) fn waits_in_words(&self, names: &[&str]) -> String {
+        let waits = self.actors.iter().zip(names).filter_map(|(actor, name)| {
+            let wait = format!("{name} {}", actor.want?.in_words());
+            let Want::Lock(lock, hold, _) = actor.want? else { return Some(wait) };
+            Some(format!("{wait}, which {} holds", names[self.blocker(lock, hold)?]))
         });
-        Some(waits.collect::<Vec<_>>().join("; "))
+        waits.collect::<Vec<_>>().join("; ")
     }
 }

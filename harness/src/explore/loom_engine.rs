@@ -12,8 +12,12 @@
 //!    ahead by the root thread, as loom's causality check demands, and handed out on first use.
 //! 5. A store is ordered after the newest write. Otherwise loom can place it between a
 //!    read-modify-write's two halves, and report a value that no machine could produce.
-//! 6. A `SeqCst` load sees nothing older than the last `SeqCst` write. Loom alone would take both
-//!    for acquire and release, and fail correct code.
+//! 6. `SeqCst` accesses and fences are totally ordered as they ran. No `SeqCst` load, and no load
+//!    after a `SeqCst` fence, sees anything older than an earlier `SeqCst` access saw or wrote, or
+//!    than an actor had seen before its fence. Loom alone orders only the fences, and would fail
+//!    correct code.
+//! 7. Loom has no way to ask for a choice, so each is a *coin*: an atomic that the root thread
+//!    writes after spawning the actors. Nothing orders that write, so a load may see it or not.
 //!
 //! The canaries in the `sync` area fail without these.
 
@@ -24,7 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 
 use corosensei::stack::DefaultStack;
-use latchwork_facade::model::Hold;
+use latchwork_facade::model::{Body, Hold};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU32;
 
@@ -43,6 +47,8 @@ thread_local! {
     static IS_PROBING: Cell<bool> = const { Cell::new(false) };
     /// The most loom objects of either kind that an execution has asked for.
     static DEMAND: Cell<usize> = const { Cell::new(0) };
+    /// The same for coins. Each is a step of the root's, so their number is fixed within a search.
+    static COIN_DEMAND: Cell<usize> = const { Cell::new(0) };
     static RAN_SHORT: Cell<bool> = const { Cell::new(false) };
     /// The root thread's own stack is 32 KiB, too small for a set-up.
     static SET_UP_STACK: RefCell<DefaultStack> =
@@ -69,9 +75,10 @@ pub(super) fn explore(run: &Arc<Run>) {
     (builder.location, builder.log) = (false, false);
 
     DEMAND.set(0);
+    COIN_DEMAND.set(0);
     loop {
-        let root_run = Arc::clone(run);
-        let search = || builder.check(move || root(&root_run));
+        let (root_run, coins) = (Arc::clone(run), COIN_DEMAND.get() * 2);
+        let search = || builder.check(move || root(&root_run, coins));
         match panic::catch_unwind(AssertUnwindSafe(search)) {
             Err(payload) if !payload.is::<Stop>() => panic::resume_unwind(payload),
             // An execution that ran short was not fully modelled: search again with more.
@@ -81,21 +88,24 @@ pub(super) fn explore(run: &Arc<Run>) {
     }
 }
 
-fn root(run: &Arc<Run>) {
+fn root(run: &Arc<Run>, coins: usize) {
     let is_replayed = matches!(run.job.only, Some(Position::Execution(n)) if run.executions() >= n);
     if is_replayed || RAN_SHORT.get() {
         panic::resume_unwind(Box::new(Stop));
     }
     let supply = if run.executions() == 0 { FIRST_SUPPLY } else { DEMAND.get() * 3 / 2 + 8 };
-    let engine = Rc::new(Loom::new(supply, run.executions() + 1));
+    let engine = Rc::new(Loom::new(supply, coins, run.executions() + 1));
     let begin = || Execution::begin(run, engine.clone());
     let bodies = SET_UP_STACK.with_borrow_mut(|stack| corosensei::on_stack(stack, begin));
     // Without a step of the root's to return to, loom never tries another actor first.
     read_newest(&AtomicU32::new(0), Relaxed);
-    for body in bodies {
-        let builder = loom::thread::Builder::new().stack_size(STACK_BYTES / size_of::<usize>());
-        builder.spawn(body).expect("loom's spawn cannot fail");
-    }
+    bodies.into_iter().for_each(spawn);
+    unexplored(|| engine.coins.iter().for_each(|coin| coin.store(1, Relaxed)));
+}
+
+fn spawn(body: impl FnOnce() + Send + 'static) {
+    let builder = loom::thread::Builder::new().stack_size(STACK_BYTES / size_of::<usize>());
+    builder.spawn(body).expect("loom's spawn cannot fail");
 }
 
 /// A compare-and-swap that fails: it conflicts as a write does, and leaves no trace.
@@ -152,24 +162,50 @@ struct History {
     /// The value that each write replaced.
     overwritten: Vec<u64>,
     last_writer: Option<usize>,
-    last_seq_cst_write: u32,
+    /// The oldest write that a `SeqCst` load may see.
+    seq_cst_floor: u32,
+    /// For each actor, `seq_cst_floor` as it was at their last `SeqCst` fence.
+    fenced_floors: [u32; MOST_ACTORS],
+    /// The newest write that each actor has seen or made.
+    seen: [u32; MOST_ACTORS],
     has_raced: bool,
+}
+
+impl History {
+    fn newest(&self) -> u32 {
+        self.overwritten.len() as u32
+    }
+
+    fn floor(&self, actor: usize, order: Ordering) -> u32 {
+        if order == SeqCst { self.seq_cst_floor } else { self.fenced_floors[actor] }
+    }
+
+    fn see(&mut self, actor: usize, write: u32, order: Ordering) {
+        self.seen[actor] = write;
+        if order == SeqCst {
+            self.seq_cst_floor = write;
+        }
+    }
 }
 
 struct Loom {
     number: u64,
     atomics: Supply<AtomicU32>,
     cells: Supply<UnsafeCell<()>>,
+    coins: Vec<AtomicU32>,
+    tosses: Cell<usize>,
     histories: RefCell<Vec<History>>,
     parked: RefCell<[Option<loom::thread::Thread>; MOST_ACTORS]>,
 }
 
 impl Loom {
-    fn new(supply: usize, number: u64) -> Self {
+    fn new(supply: usize, coins: usize, number: u64) -> Self {
         Self {
             number,
             atomics: Supply::new(supply, || AtomicU32::new(0)),
             cells: Supply::new(supply, || UnsafeCell::new(())),
+            coins: (0..coins).map(|_| AtomicU32::new(0)).collect(),
+            tosses: Cell::new(0),
             histories: RefCell::default(),
             parked: RefCell::default(),
         }
@@ -197,12 +233,21 @@ impl Loom {
         self.history(object, |history| {
             history.last_writer = Some(actor);
             history.overwritten.push(old);
-            let write = history.overwritten.len() as u32;
-            if order == SeqCst {
-                history.last_seq_cst_write = write;
-            }
-            write
+            history.see(actor, history.newest(), order);
+            history.newest()
         })
+    }
+
+    fn load_newest(&self, actor: usize, object: ObjectId, order: Ordering) {
+        self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
+        self.history(object, |history| history.see(actor, history.newest(), order));
+    }
+
+    fn toss(&self) -> bool {
+        let toss = self.tosses.replace(self.tosses.get() + 1);
+        COIN_DEMAND.set(COIN_DEMAND.get().max(toss + 1));
+        RAN_SHORT.set(RAN_SHORT.get() || toss >= self.coins.len());
+        self.coins.get(toss).is_some_and(|coin| coin.load(Relaxed) == 1)
     }
 }
 
@@ -235,20 +280,33 @@ impl Engine for Loom {
         MOST_ACTORS
     }
 
+    fn spawn(&self, parent: usize, child: usize, body: Body) {
+        for history in self.histories.borrow_mut().iter_mut() {
+            history.fenced_floors[child] = history.fenced_floors[parent];
+            history.seen[child] = history.seen[parent];
+        }
+        spawn(body);
+    }
+
+    fn choose(&self, options: usize) -> usize {
+        (1..options).take_while(|_| self.toss()).count()
+    }
+
     fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
         if !focused {
             self.point(actor, object, false);
-            self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
+            self.load_newest(actor, object, order);
             return None;
         }
         // The load must be explored, to choose its value, so it is the scheduling point as well.
         // A second one at the shadow would only have loom repeat every schedule.
         let write = self.atomics.get(Self::key(object, Role::Writes))?.load(order);
         self.point(actor, object, false);
-        if order == SeqCst && write < self.history(object, |history| history.last_seq_cst_write) {
-            self.quietly(object, Role::Writes, |atomic| read_newest(atomic, order));
+        if write < self.history(object, |history| history.floor(actor, order)) {
+            self.load_newest(actor, object, order);
             return None;
         }
+        self.history(object, |history| history.see(actor, write, order));
         // An execution that ran short has lost orderings, so its stale values may be impossible.
         let stale =
             self.history(object, |history| history.overwritten.get(write as usize).copied());
@@ -267,15 +325,21 @@ impl Engine for Loom {
     }
 
     fn modify(&self, actor: usize, object: ObjectId, old: u64, new: Option<u64>, order: Ordering) {
-        let write = new.map(|_| self.number_write(actor, object, old, order));
-        self.quietly(object, Role::Writes, |atomic| match write {
-            Some(write) => _ = atomic.swap(write, order),
-            None => read_newest(atomic, order),
-        });
+        if new.is_none() {
+            return self.load_newest(actor, object, order);
+        }
+        let write = self.number_write(actor, object, old, order);
+        self.quietly(object, Role::Writes, |atomic| _ = atomic.swap(write, order));
     }
 
-    fn fence(&self, _actor: usize, order: Ordering) {
+    fn fence(&self, actor: usize, order: Ordering) {
         loom::sync::atomic::fence(order);
+        if order == SeqCst {
+            for history in self.histories.borrow_mut().iter_mut() {
+                history.seq_cst_floor = history.seq_cst_floor.max(history.seen[actor]);
+                history.fenced_floors[actor] = history.seq_cst_floor;
+            }
+        }
     }
 
     fn acquire(&self, _actor: usize, object: ObjectId, hold: Hold) {

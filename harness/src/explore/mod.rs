@@ -6,14 +6,17 @@
 mod clocks;
 mod decisions;
 mod execution;
+mod limits;
 mod locks;
 mod loom_engine;
 mod operations;
 mod run;
 mod shuttle_engine;
+mod spins;
 mod survey;
 mod threads;
 mod trace;
+mod trail;
 mod unobserved;
 
 use std::cell::Cell;
@@ -29,6 +32,7 @@ use crate::job::Checker;
 use crate::play::Outcome;
 use crate::result::JobResult;
 use execution::Execution;
+use limits::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
 pub(crate) use run::Run;
 use trace::Action;
 
@@ -37,6 +41,8 @@ use trace::Action;
 pub const DATA_RACE: &str = "data-race";
 /// The rule broken when every actor that has not ended is waiting.
 pub const DEADLOCK: &str = "deadlock";
+/// The rule broken by a panic in the file of a [`Scenario::of`](crate::Scenario::of).
+pub const ASSERTION: &str = "assertion";
 /// For each actor. Only what is used takes memory.
 const STACK_BYTES: usize = 1 << 20;
 
@@ -59,10 +65,21 @@ pub(crate) fn report_panic(run: &Run, message: String) {
     if loom_engine::is_probing() {
         return;
     }
+    let (rule, message) = limits::behind_loom_panic(&message)
+        .or_else(|| Some((ASSERTION, as_assertion(&message, run.scenario.asserts_in?)?)))
+        .unwrap_or((PANIC_RULE.get(), message));
     match Execution::current() {
-        Some(execution) => execution.fail(PANIC_RULE.get(), message),
-        None => run.fail(PANIC_RULE.get(), message, Vec::new(), None),
+        Some(execution) => execution.fail(rule, message),
+        None => run.fail(rule, message, Vec::new(), None),
     }
+}
+
+/// A panic's text and then its place, if that is in `file`.
+fn as_assertion(message: &str, file: &str) -> Option<String> {
+    let after_file = message.strip_prefix("panicked at ")?.strip_prefix(file)?.strip_prefix(':')?;
+    let (line, text) = (after_file.split_once(':')?.0, after_file.split_once('\n')?.1);
+    let text = text.lines().map(str::trim).collect::<Vec<_>>().join("; ");
+    Some(format!("{text} ({file}:{line})"))
 }
 
 /// For a set-up or a final check: a panic inside `work` breaks `rule`, not the general one.
@@ -128,7 +145,7 @@ pub fn lock_waits() -> usize {
 /// Under the crash checker, each of `0..options` in turn. Elsewhere `None`.
 pub(crate) fn choose_fault(options: usize) -> Option<usize> {
     let execution = Execution::current().filter(|e| e.run.job.checker == Checker::Crash)?;
-    Some(execution.engine.choose(options))
+    Some(execution.pick(options))
 }
 
 pub(crate) fn saw_fault() {

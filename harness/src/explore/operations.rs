@@ -1,14 +1,17 @@
 //! Each facade operation as a scheduling point, an effect and a recorded step.
 
 use std::rc::Rc;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use latchwork_facade::model::{Access, AtomicOp, Grant, Hold, Scheduler, Site, Word};
+use latchwork_facade::model::{Access, AtomicOp, Body, Chance, Grant, Hold, Object, Patience};
+use latchwork_facade::model::{Scheduler, Site, USE_AFTER_FREE, Word};
 
 use super::DATA_RACE;
 use super::execution::Execution;
 use super::locks::{ObjectId, Want};
 use super::trace::Action;
+use super::trail::Turn;
 use crate::audit::Change;
 use crate::bug::Weakening;
 
@@ -18,38 +21,102 @@ impl Execution {
     }
 
     fn is_focused(&self, access: Access<'_>) -> bool {
-        self.run.in_focus(access.label.name())
+        self.run.in_focus(access.label.name()) && !self.is_idling_at(access)
     }
 
     fn point(&self, access: Access<'_>) -> (usize, ObjectId) {
         let (me, object) = (self.actor.get(), self.identify(access.object));
         self.engine.point(me, object, self.is_focused(access));
-        self.actor.set(me);
+        self.resume(me);
+        self.refuse_freed(access);
         (me, object)
     }
 
     /// A scheduling point that returns once `want` can be met.
     fn wait_for(&self, want: Want, access: Access<'_>) -> (usize, ObjectId) {
         let me = self.actor.get();
-        let is_blocked = || !self.locks.borrow().can_run(me);
         let (object, focused) = (self.identify(access.object), self.is_focused(access));
-        self.locks.borrow_mut().set_want(me, Some(want));
+        self.locks.borrow_mut().begin_wait(me, want, Patience::Endless);
         // An actor that is about to block gives way anyway, so there is nothing to preempt.
-        self.engine.point(me, object, focused && !is_blocked());
-        self.actor.set(me);
+        let can_run = self.locks.borrow().can_run(me);
+        self.engine.point(me, object, focused && can_run);
+        self.resume(me);
+        self.finish_wait(want, access, focused);
+        (me, object)
+    }
+
+    /// Blocks with no scheduling point first, so that nothing changes unnoticed. False on a timeout.
+    pub(super) fn block_for(&self, want: Want, patience: Patience, access: Access<'_>) -> bool {
+        self.locks.borrow_mut().begin_wait(self.actor.get(), want, patience);
+        self.finish_wait(want, access, self.is_focused(access))
+    }
+
+    fn finish_wait(&self, want: Want, access: Access<'_>, focused: bool) -> bool {
+        let (me, object) = (self.actor.get(), self.identify(access.object));
+        let is_blocked = || !self.locks.borrow().can_run(me);
         while is_blocked() {
             if let Want::Lock(_, hold, _) = want {
                 self.step(Action::Waits(hold), access);
             }
             self.refuse_deadlock();
-            self.engine.block(me, object, focused);
-            self.actor.set(me);
+            if is_blocked() {
+                self.engine.block(me, object, focused);
+                self.resume(me);
+            }
         }
-        self.locks.borrow_mut().set_want(me, None);
-        (me, object)
+        self.refuse_freed(access);
+        self.locks.borrow_mut().end_wait(me)
     }
 
-    fn wake_unblocked(&self) {
+    pub(super) fn parker(&self, actor: usize) -> Rc<Object> {
+        Rc::clone(&self.parkers.borrow()[actor])
+    }
+
+    /// Using an object inside a tracked allocation reads that allocation.
+    fn refuse_freed(&self, access: Access<'_>) {
+        let address = std::ptr::from_ref(access.object).addr();
+        let Some((whole, freed_at)) = self.memory.allocation_at(address) else { return };
+        let outer = Access { object: &whole, label: whole.label(), site: access.site };
+        if let Some(site) = freed_at {
+            self.step(Action::Touches { writes: false }, outer);
+            let (who, file, line) =
+                (self.names.borrow()[self.actor.get()], site.file(), site.line());
+            let (part, whole) = (access.label, outer.label);
+            let message = format!("{who} uses {part} in {whole}, which was freed at {file}:{line}");
+            self.fail(USE_AFTER_FREE, message);
+        }
+        self.refuse_race(outer, self.identify(&whole), false);
+    }
+
+    /// `None` for the newest value.
+    fn load(&self, access: Access<'_>, order: Ordering) -> Option<u64> {
+        let (me, object) = (self.actor.get(), self.identify(access.object));
+        // A loop that waits sees a write in the end. Here that is at once, or it would never end.
+        let is_retry = self.is_retracing_at(access);
+        if is_retry {
+            self.point(access);
+        }
+        let stale = self.engine.load(me, object, order, !is_retry && self.is_focused(access));
+        self.resume(me);
+        stale.inspect(|&value| self.turn(Turn::ReadsStale(value)));
+        self.refuse_freed(access);
+        stale
+    }
+
+    /// Names are kept for the life of the process, and no two actors have the same.
+    fn name_thread(&self, asked: Option<&str>) -> &'static str {
+        static NAMES: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+        let numbered = (1..).map(|n| format!("{} {n}", asked.unwrap_or("thread")));
+        let mut candidates = asked.map(str::to_owned).into_iter().chain(numbered);
+        let name = candidates.find(|name| !self.names.borrow().contains(&&**name));
+        let (name, mut names) = (name.expect("they never end"), NAMES.lock().expect("no panic"));
+        names.iter().copied().find(|known| *known == name).unwrap_or_else(|| {
+            names.push(name.leak());
+            names[names.len() - 1]
+        })
+    }
+
+    pub(super) fn wake_unblocked(&self) {
         let locks = self.locks.borrow();
         let actors = 0..self.names.borrow().len();
         actors.filter(|&actor| locks.can_run(actor)).for_each(|actor| self.engine.wake(actor));
@@ -107,23 +174,30 @@ impl Execution {
 
 impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {
-        let effective = |order, ceiling| self.weakened_order(access, order, ceiling);
+        let effective = |order, ceiling| match word.is_internal() {
+            true => order,
+            false => self.weakened_order(access, order, ceiling),
+        };
+        let shown = |bits| {
+            let shown = word.shown(bits);
+            if shown != bits {
+                self.trail.borrow_mut().has_addresses = true;
+            }
+            shown
+        };
         let (value, action) = match op {
             AtomicOp::Load(order) => {
                 let order = effective(order, Ordering::Acquire);
-                let (me, object) = (self.actor.get(), self.identify(access.object));
-                let stale = self.engine.load(me, object, order, self.is_focused(access));
-                self.actor.set(me);
-                let newest = word.get();
+                let (stale, newest) = (self.load(access, order), word.get());
                 let value = stale.unwrap_or(newest);
-                (value, Action::Load { value, newest, order })
+                (value, Action::Load { value: shown(value), newest: shown(newest), order })
             }
             AtomicOp::Store(value, order) => {
                 let ((me, object), order) =
                     (self.point(access), effective(order, Ordering::Release));
                 self.engine.store(me, object, word.get(), order);
                 word.set(value);
-                (value, Action::Store { value, order })
+                (value, Action::Store { value: shown(value), order })
             }
             AtomicOp::Modify { success, failure, change } => {
                 let ((me, object), old) = (self.point(access), word.get());
@@ -134,10 +208,12 @@ impl Scheduler for Execution {
                 };
                 self.engine.modify(me, object, old, new, order);
                 word.set(new.unwrap_or(old));
-                (old, Action::Modify { old, new, order })
+                (old, Action::Modify { old: shown(old), new: new.map(shown), order })
             }
         };
-        self.step(action, access);
+        if !word.is_internal() {
+            self.step(action, access);
+        }
         value
     }
 
@@ -201,21 +277,97 @@ impl Scheduler for Execution {
         self.step(Action::Note(action), access);
     }
 
-    fn park(&self, site: Site) {
-        let parker = Rc::clone(&self.parkers.borrow()[self.actor.get()]);
+    fn park(&self, patience: Patience, site: Site) {
+        let parker = self.parker(self.actor.get());
         self.record(Action::Parks, None, site);
         let access = Access { object: &parker, label: parker.label(), site };
-        let (me, object) = self.wait_for(Want::ParkToken, access);
+        let (me, object) = if patience == Patience::Endless {
+            self.wait_for(Want::ParkToken, access)
+        } else {
+            let (is_late, place) = (self.chances(Chance::Timeout, site), self.point(access));
+            if !is_late {
+                self.block_for(Want::ParkToken, patience, access);
+            }
+            place
+        };
+        if !self.locks.borrow().has_token(me) {
+            return self.record(Action::Note("times out".into()), None, site);
+        }
         self.locks.borrow_mut().set_token(me, false);
         self.engine.acquire(me, object, Hold::Exclusive);
     }
 
     fn unpark(&self, actor: usize, site: Site) {
-        let parker = Rc::clone(&self.parkers.borrow()[actor]);
+        let parker = self.parker(actor);
         let (me, object) = self.point(Access { object: &parker, label: parker.label(), site });
         self.locks.borrow_mut().set_token(actor, true);
         self.engine.release(me, object, Hold::Exclusive);
         self.record(Action::Unparks(self.names.borrow()[actor]), None, site);
+        self.wake_unblocked();
+    }
+
+    fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize {
+        let name = self.name_thread(name);
+        self.record(Action::Note(format!("spawns {name}")), None, site);
+        let child = self.add_actor(name);
+        let part = Box::new(move || {
+            body();
+            Ok(())
+        });
+        let whole = move || Self::current().expect("its parent ran").perform(child, part);
+        self.engine.spawn(self.actor.get(), child, Box::new(whole));
+        child
+    }
+
+    fn spin(&self, site: Site) {
+        self.take_hint(site);
+    }
+
+    fn choose(&self, options: usize) -> usize {
+        self.pick(options)
+    }
+
+    /// Limited, since a loop that retries would otherwise make the search endless.
+    fn chances(&self, chance: Chance, site: Site) -> bool {
+        let most = match chance {
+            Chance::Timeout => 2,
+            Chance::Spurious => 1,
+        };
+        let here = (self.actor.get(), site, chance);
+        if self.chances.borrow().iter().filter(|&&earlier| earlier == here).count() == most {
+            self.run.cut_a_loop_short();
+            return false;
+        }
+        let happens = self.pick(2) == 1;
+        self.chances.borrow_mut().extend(happens.then_some(here));
+        happens
+    }
+
+    fn arrive(&self, access: Access<'_>) {
+        self.point(access);
+    }
+
+    fn note(&self, access: Access<'_>, action: String) {
+        self.step(Action::Note(format!("{action} {}", access.label)), access);
+    }
+
+    fn release(&self, object: &Object) {
+        self.engine.release(self.actor.get(), self.identify(object), Hold::Exclusive);
+    }
+
+    fn acquire(&self, object: &Object) {
+        self.engine.acquire(self.actor.get(), self.identify(object), Hold::Shared);
+    }
+
+    fn wait(&self, access: Access<'_>, what: &'static str, patience: Patience) -> bool {
+        self.note(access, format!("waits {what}"));
+        let want = Want::Wake(self.identify(access.object), what, access.label);
+        self.block_for(want, patience, access)
+    }
+
+    fn wake(&self, object: &Object) {
+        let woken = self.identify(object);
+        self.locks.borrow_mut().meet(|_, want| matches!(want, Want::Wake(it, ..) if it == woken));
         self.wake_unblocked();
     }
 }

@@ -11,6 +11,7 @@ use latchwork_facade::model::Site;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::survey::Survey;
+use super::trail::Trail;
 use crate::audit::Change;
 use crate::bug::Bug;
 use crate::job::{Checker, Job, Position};
@@ -54,7 +55,10 @@ pub(crate) struct Run {
     marks: Checklist,
     focus: Checklist,
     interfered: AtomicBool,
-    objects: Mutex<BTreeSet<&'static str>>,
+    has_cut_a_loop: AtomicBool,
+    last_trail: Mutex<Option<Trail>>,
+    /// Each label's name, with where the object was made if it has no label of its own.
+    objects: Mutex<Vec<(&'static str, Option<Site>)>>,
     /// The 128-bit hash of each state given to `once_for`.
     checked: Mutex<HashSet<u128>>,
     survey: Option<Mutex<Survey>>,
@@ -87,6 +91,8 @@ impl Run {
             marks: Checklist::new(scenario.marks, excused),
             focus: Checklist::new(scenario.focus_in(job), excused),
             interfered: AtomicBool::new(false),
+            has_cut_a_loop: AtomicBool::new(false),
+            last_trail: Mutex::default(),
             objects: Mutex::default(),
             checked: Mutex::default(),
             survey: job.surveys.then(Mutex::default),
@@ -134,8 +140,29 @@ impl Run {
         self.interfered.store(true, Relaxed);
     }
 
-    pub(super) fn saw_object(&self, label: &'static str) {
-        self.objects.lock().expect("a panic ends the job").insert(label);
+    /// Some loop was not explored for every number of turns, so the verdict is not `exhaustive`,
+    /// and the list of what was modelled says so.
+    pub(super) fn cut_a_loop_short(&self) {
+        if !self.has_cut_a_loop.swap(true, Relaxed) {
+            self.saw_object("waiting loops (their first few turns only)", None);
+        }
+    }
+
+    /// The step at which an execution left the one before it for no reason, if it did.
+    pub(super) fn follow(&self, trail: Trail) -> Option<usize> {
+        let mut last = self.last_trail.lock().expect("a panic ends the job");
+        let divergence = last.as_ref().and_then(|last| last.diverges_from(&trail));
+        *last = Some(trail);
+        divergence
+    }
+
+    pub(super) fn saw_object(&self, label: &'static str, origin: Option<Site>) {
+        let mut objects = self.objects.lock().expect("a panic ends the job");
+        // By address, since this runs for each object in each execution.
+        let address = |site: Option<Site>| site.map(std::ptr::from_ref);
+        if !objects.iter().any(|it| std::ptr::eq(it.0, label) && address(it.1) == address(origin)) {
+            objects.push((label, origin));
+        }
     }
 
     pub(super) fn is_armed(&self, bug: &str) -> bool {
@@ -182,13 +209,18 @@ impl Run {
         if let Some(gap) = self.coverage_gap().filter(|_| self.job.only.is_none()) {
             self.fail(PROVED_NOTHING, gap, Vec::new(), None);
         }
+        let is_whole = self.focus.0.is_empty() && !self.has_cut_a_loop.load(Relaxed);
         let mut result = self.result(match self.extent {
-            Extent::Everything if self.focus.0.is_empty() => Verdict::Exhaustive,
+            Extent::Everything if is_whole => Verdict::Exhaustive,
             Extent::Everything | Extent::Preemptions(_) => Verdict::Bounded,
             Extent::Samples(_) => Verdict::Sampled,
         });
         let objects = self.objects.lock().expect("a panic ends the job");
-        result.objects = objects.iter().map(|&label| label.to_owned()).collect();
+        let name = |&(label, origin): &(&str, Option<Site>)| match origin {
+            Some(site) => format!("{label} made at {}:{}", site.file(), site.line()),
+            None => label.to_owned(),
+        };
+        result.objects = BTreeSet::from_iter(objects.iter().map(name)).into_iter().collect();
         self.surveying(|survey| result.survey = Some(survey.finish()));
         result
     }

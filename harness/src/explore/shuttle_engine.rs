@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use latchwork_facade::model::Hold;
+use latchwork_facade::model::{Body, Hold};
 use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 
-use super::Run;
 use super::clocks::{self, Clocks};
 use super::decisions::{Decisions, NotDeterministic};
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
+use super::{NOT_DETERMINISTIC, Run, limits};
 use crate::job::{Checker, Position};
 use crate::scenario::Extent;
 
@@ -48,8 +48,19 @@ pub(super) fn explore(run: &Arc<Run>) {
         }
     };
     let (decisions, clocks) = (RefCell::new(decisions), RefCell::new(Clocks::new()));
-    let engine =
-        Rc::new(Shuttle { run: Arc::clone(run), decisions, clocks, started: Cell::new(0) });
+    let seed = match &strategy {
+        Strategy::Sample(_) => Some(run.job.seed),
+        Strategy::Follow(bytes, _) => Some(crc32c::crc32c(bytes.as_slice()).into()),
+        Strategy::Search { .. } | Strategy::Replay => None,
+    };
+    let engine = Rc::new(Shuttle {
+        run: Arc::clone(run),
+        decisions,
+        clocks,
+        started: Cell::new(0),
+        is_spawning: Cell::new(false),
+        dice: seed.map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
+    });
     ENGINE.set(Some(Rc::clone(&engine)));
 
     let mut config = shuttle::Config::new();
@@ -74,14 +85,15 @@ struct Shuttle {
     clocks: RefCell<Clocks>,
     /// A bit for each actor that has taken a step.
     started: Cell<u64>,
+    is_spawning: Cell<bool>,
+    /// Makes the choices that a search would go through in turn.
+    dice: Option<RefCell<fastrand::Rng>>,
 }
 
 impl Shuttle {
     fn deterministic<T>(&self, result: Result<T, NotDeterministic>) -> T {
         result.unwrap_or_else(|NotDeterministic| {
-            let message = "the same schedule ran differently: does the scenario keep state between \
-                           executions, or use a clock or randomness outside the facade?";
-            self.run.fail("not-deterministic", message.into(), Vec::new(), None)
+            self.run.fail(NOT_DETERMINISTIC, limits::not_deterministic(None), Vec::new(), None)
         })
     }
 
@@ -110,7 +122,17 @@ impl Engine for Shuttle {
     }
 
     fn choose(&self, options: usize) -> usize {
-        self.pick(options, true)
+        let Some(dice) = &self.dice else { return self.pick(options, true) };
+        let option = dice.borrow_mut().usize(..options);
+        self.decisions.borrow_mut().record(option, options);
+        option
+    }
+
+    fn spawn(&self, parent: usize, child: usize, body: Body) {
+        self.clocks.borrow_mut().spawn(parent, child);
+        self.is_spawning.set(true);
+        shuttle::thread::spawn(body);
+        self.is_spawning.set(false);
     }
 
     fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
@@ -234,6 +256,9 @@ impl Scheduler for Schedules {
     }
 
     fn next_task(&mut self, tasks: &[&Task], current: Option<TaskId>, _: bool) -> Option<TaskId> {
+        if self.engine.is_spawning.get() {
+            return current;
+        }
         let actor_of = |task: &Task| usize::from(task.id()).checked_sub(1);
         let Some(execution) = Execution::current() else { return Some(tasks[0].id()) };
         let locks = execution.locks.borrow();

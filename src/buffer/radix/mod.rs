@@ -15,7 +15,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use latchwork_facade::sync::Ordering::Relaxed;
-use latchwork_facade::sync::{Arc, AtomicU64, Label, RwLock, RwLockWriteGuard};
+use latchwork_facade::sync::{AtomicU64, Label, RwLock, RwLockWriteGuard, unmodelled::Arc};
 
 use super::Pool;
 use super::frame::FrameId;

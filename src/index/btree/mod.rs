@@ -40,7 +40,7 @@ mod write;
 
 use std::cell::{Cell, RefCell};
 
-use latchwork_facade::sync::{Arc, Mutex, random_u64};
+use latchwork_facade::sync::{Mutex, random_u64, unmodelled::Arc};
 
 use crate::buffer::{Latched, PageRead, Pool, Session};
 use crate::error::Result;

@@ -1,6 +1,6 @@
 //! Insert, lookup and delete.
 
-use latchwork_facade::sync::{Arc, Ordering::Relaxed};
+use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 use zerocopy::little_endian::U16;
 

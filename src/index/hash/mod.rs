@@ -33,7 +33,7 @@ mod split;
 mod tests;
 mod vacuum;
 
-use latchwork_facade::sync::{Arc, AtomicU32, Label, Ordering::Relaxed};
+use latchwork_facade::sync::{AtomicU32, Label, Ordering::Relaxed, unmodelled::Arc};
 
 use crate::buffer::{Pool, Session};
 use crate::error::Result;

@@ -1,6 +1,6 @@
 use std::ops::RangeBounds;
 
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::handle::Handle;
 use super::{FileClaim, Shared};

@@ -1,7 +1,7 @@
 //! What the handles of both kinds of index have in common.
 
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::{FileClaim, Shared};
 use crate::buffer::Removal;

@@ -1,4 +1,4 @@
-use latchwork_facade::sync::Arc;
+use latchwork_facade::sync::unmodelled::Arc;
 
 use super::handle::Handle;
 use super::{FileClaim, Shared};

@@ -6,7 +6,7 @@ mod btree;
 mod handle;
 mod hash_index;
 
-use latchwork_facade::sync::{Arc, Mutex, random_u64};
+use latchwork_facade::sync::{Mutex, random_u64, unmodelled::Arc};
 
 use super::{Database, Shared, Standby};
 use crate::buffer::Session;

@@ -2,7 +2,7 @@
 
 mod fill;
 
-use latchwork_facade::sync::{Arc, random_u64};
+use latchwork_facade::sync::{random_u64, unmodelled::Arc};
 
 use super::choice::{Goal, choose};
 use super::edit::TreeEdit;

@@ -1,0 +1,14 @@
+//! Hints to the processor.
+
+/// See [`std::hint::spin_loop`]. Every loop that waits for another thread needs this,
+/// [`yield_now`](crate::thread::yield_now) or [`sleep`](crate::thread::sleep), or no checker can
+/// finish it.
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn spin_loop() {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = crate::model::scheduler_in_passing() {
+        return scheduler.spin(std::panic::Location::caller());
+    }
+    std::hint::spin_loop();
+}

@@ -1,0 +1,141 @@
+//! What one execution did to memory: its tracked allocations, reference counts and statics.
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::statics::Snapshot;
+use super::{Object, Site};
+use crate::sync::Label;
+
+/// The rule broken by using or freeing a tracked allocation that was freed.
+pub const USE_AFTER_FREE: &str = "use-after-free";
+/// The rule broken by a tracked allocation that outlasts the final check.
+pub const LEAK: &str = "leak";
+
+struct Allocation {
+    layout: Layout,
+    object: Arc<Object>,
+    made_at: Site,
+    /// Freed memory is kept until the execution ends, so its address means only one thing.
+    freed_at: Option<Site>,
+}
+
+#[derive(Default)]
+struct Accounts {
+    allocations: BTreeMap<usize, Allocation>,
+    /// The identity of each `Arc`'s counts, by the address of its value.
+    counts: BTreeMap<usize, Arc<Object>>,
+    /// In the order that they came up.
+    addresses: Vec<usize>,
+    statics: Vec<Snapshot>,
+}
+
+/// A harness makes one for each execution, and drops it once nothing of the execution runs.
+#[derive(Default)]
+pub struct Memory {
+    accounts: Mutex<Accounts>,
+    has_allocations: AtomicBool,
+}
+
+impl Memory {
+    fn accounts(&self) -> MutexGuard<'_, Accounts> {
+        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What stands for an address in steps. Null is 0.
+    pub(crate) fn number(&self, address: usize) -> u32 {
+        let addresses = &mut self.accounts().addresses;
+        if address != 0 && !addresses.contains(&address) {
+            addresses.push(address);
+        }
+        addresses.iter().position(|&known| known == address).map_or(0, |at| at as u32 + 1)
+    }
+
+    pub(super) fn restore_at_end(&self, snapshot: Snapshot) {
+        self.accounts().statics.push(snapshot);
+    }
+
+    /// `is_new` forgets an earlier `Arc` at the same address.
+    pub(crate) fn counts(&self, address: usize, is_new: bool, site: Site) -> Arc<Object> {
+        let counts = &mut self.accounts().counts;
+        if is_new {
+            counts.remove(&address);
+        }
+        Arc::clone(counts.entry(address).or_insert_with(|| {
+            let object = Object::made_at("Arc", site);
+            object.set_incidental(true);
+            Arc::new(object)
+        }))
+    }
+
+    /// `address` must come from the global allocator, with this `layout`.
+    pub(crate) fn track(
+        &self,
+        address: usize,
+        layout: Layout,
+        kind: &'static str,
+        made_at: Site,
+    ) -> Arc<Object> {
+        let object = Arc::new(Object::new(Label::new(kind).at(self.number(address))));
+        let allocation = Allocation { layout, object: object.clone(), made_at, freed_at: None };
+        self.accounts().allocations.insert(address, allocation);
+        self.has_allocations.store(true, Relaxed);
+        object
+    }
+
+    fn with_allocation<T>(
+        &self,
+        address: usize,
+        work: impl FnOnce(&mut Allocation) -> T,
+    ) -> Option<T> {
+        let mut accounts = self.accounts();
+        let (start, allocation) = accounts.allocations.range_mut(..=address).next_back()?;
+        (address - start < allocation.layout.size()).then(|| work(allocation))
+    }
+
+    /// The tracked allocation that `address` lies in, and where it was freed if it was.
+    #[inline]
+    pub fn allocation_at(&self, address: usize) -> Option<(Arc<Object>, Option<Site>)> {
+        if !self.has_allocations.load(Relaxed) {
+            return None;
+        }
+        self.with_allocation(address, |it| (Arc::clone(&it.object), it.freed_at))
+    }
+
+    /// Returns where it had been freed before, if it had.
+    pub(crate) fn free(&self, address: usize, site: Site) -> Option<Site> {
+        self.with_allocation(address, |it| it.freed_at.replace(site))?
+    }
+
+    /// Describes the allocations that have not been freed, if there are any.
+    pub fn leaks(&self) -> Option<String> {
+        let Accounts { allocations, addresses, .. } = &*self.accounts();
+        let oldest_first = addresses.iter().filter_map(|address| allocations.get(address));
+        let mut leaked = oldest_first.filter(|allocation| allocation.freed_at.is_none());
+        let Allocation { object, made_at, .. } = leaked.next()?;
+        let (label, file, line) = (object.label(), made_at.file(), made_at.line());
+        let first = format!("{label}, allocated at {file}:{line}, is never freed");
+        Some(match leaked.count() {
+            0 => first,
+            others => format!("{first}, nor {others} more"),
+        })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let mut accounts = self.accounts();
+        // Newest first, since a static that holds another was saved before it.
+        accounts.statics.drain(..).rev().for_each(drop);
+        for (&address, allocation) in &accounts.allocations {
+            if allocation.freed_at.is_some() {
+                let pointer = std::ptr::with_exposed_provenance_mut(address);
+                // SAFETY: `track` was given this layout, and `free` left the memory to this.
+                unsafe { std::alloc::dealloc(pointer, allocation.layout) };
+            }
+        }
+    }
+}

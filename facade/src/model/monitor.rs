@@ -1,0 +1,110 @@
+//! State that threads wait on, whether they are real or a scheduler's actors.
+
+use std::rc::Rc;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Chance, Object, Patience, Scheduler, Site};
+use super::{refuse_in_set_up, scheduler, scheduler_in_passing};
+
+/// It orders no memory under a scheduler, except as its user says with `release` and `acquire`.
+pub(crate) struct Monitor<State> {
+    pub object: Object,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl<State> Monitor<State> {
+    pub(crate) const fn new(object: Object, state: State) -> Self {
+        Self { object, state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    /// Not to be held across a scheduling point, which includes dropping a user's value.
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A scheduling point, and then the state.
+    pub(crate) fn arrive(&self, site: Site) -> MutexGuard<'_, State> {
+        self.object.scheduler().inspect(|scheduler| scheduler.arrive(self.object.access_at(site)));
+        self.state()
+    }
+
+    pub(crate) fn note(&self, site: Site, action: impl FnOnce() -> String) {
+        self.object
+            .scheduler()
+            .inspect(|scheduler| scheduler.note(self.object.access_at(site), action()));
+    }
+
+    /// Has every waiter look at the state again.
+    pub(crate) fn wake(&self) {
+        match self.object.scheduler() {
+            Some(scheduler) => scheduler.wake(&self.object),
+            None => self.changed.notify_all(),
+        }
+    }
+
+    /// A scheduling point that returns the first answer from `attempt`, or `None` after `limit`.
+    /// `what` is as in "waits to receive from".
+    pub(crate) fn wait_for<T>(
+        &self,
+        what: &'static str,
+        limit: Option<Duration>,
+        site: Site,
+        mut attempt: impl FnMut(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let Some(scheduler) = self.object.scheduler() else {
+            return self.really_wait_for(limit, attempt);
+        };
+        let access = self.object.access_at(site);
+        let patience = if limit.is_some() { Patience::Limited } else { Patience::Endless };
+        let mut is_late = limit.is_some() && scheduler.chances(Chance::Timeout, site);
+        scheduler.arrive(access);
+        loop {
+            if let Some(answer) = attempt(&mut self.state()) {
+                return Some(answer);
+            }
+            if is_late {
+                scheduler.note(access, "times out on".into());
+                return None;
+            }
+            is_late = !scheduler.wait(access, what, patience);
+        }
+    }
+
+    fn really_wait_for<T>(
+        &self,
+        limit: Option<Duration>,
+        mut attempt: impl FnMut(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let mut state = self.state();
+        loop {
+            if let Some(answer) = attempt(&mut state) {
+                return Some(answer);
+            }
+            state = if let Some(deadline) = deadline {
+                let left = deadline.checked_duration_since(Instant::now())?;
+                self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
+            } else {
+                refuse_in_set_up("wait for another thread");
+                self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
+            };
+        }
+    }
+}
+
+impl Object {
+    fn scheduler(&self) -> Option<Rc<dyn Scheduler>> {
+        if self.is_incidental() { scheduler_in_passing() } else { scheduler() }
+    }
+
+    /// See [`Scheduler::release`].
+    pub(crate) fn release(&self) {
+        self.scheduler().inspect(|scheduler| scheduler.release(self));
+    }
+
+    pub(crate) fn acquire(&self) {
+        self.scheduler().inspect(|scheduler| scheduler.acquire(self));
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts each static back as it was compiled, so that every execution starts afresh.
+//!
+//! A constant owns no memory, so a copy of its bytes is as good a value as the first. That is not
+//! true of what is built at run time, even inside a static. The two are told apart by looking in
+//! the program's file, which only Linux says how to find.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex};
+
+/// An object's first tag, which no other bytes are likely to match.
+pub(super) const UNTOUCHED: u64 = 0x9e6c_63d0_676a_9a99;
+
+/// A static's bytes from before its first use. Dropping this puts them back.
+pub(super) struct Snapshot {
+    start: usize,
+    bytes: Box<[MaybeUninit<u8>]>,
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let target = std::ptr::with_exposed_provenance_mut(self.start);
+        // SAFETY: the place is a static with interior mutability, the bytes are a constant of its
+        // type, and the execution that used it has ended. The value replaced is leaked, so whatever
+        // points into its heap stays valid.
+        unsafe { self.bytes.as_ptr().copy_to_nonoverlapping(target, self.bytes.len()) };
+    }
+}
+
+pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
+    static COMPILED: LazyLock<Option<Image>> = LazyLock::new(Image::of_this_program);
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let address = std::ptr::from_ref(tag).addr();
+    let compiled = COMPILED.as_ref().filter(|it| it.is_untouched(address));
+    let Some(memory) = compiled.and_then(|_| super::memory()) else {
+        return tag.store(0, Ordering::Release);
+    };
+    let _alone = ONE_AT_A_TIME.lock().expect("it cannot panic");
+    if tag.load(Ordering::Acquire) == UNTOUCHED {
+        let source = std::ptr::with_exposed_provenance::<MaybeUninit<u8>>(owner.start);
+        // SAFETY: the caller has a reference to these bytes. Whoever would write them comes here
+        // first, and waits.
+        let bytes = unsafe { std::slice::from_raw_parts(source, owner.len()) }.into();
+        memory.restore_at_end(Snapshot { start: owner.start, bytes });
+        tag.store(0, Ordering::Release);
+    }
+}
+
+/// The program's writable data, as its file has it.
+struct Image {
+    start: usize,
+    bytes: Vec<u8>,
+}
+
+impl Image {
+    fn of_this_program() -> Option<Self> {
+        use std::io::{Read, Seek, SeekFrom};
+        static LANDMARK: AtomicU64 = AtomicU64::new(1);
+        let hex = |text| usize::from_str_radix(text, 16).ok();
+        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+        let (range, offset) = maps.lines().find_map(|line| {
+            let mut fields = line.split(' ');
+            let (start, end) = fields.next()?.split_once('-')?;
+            let (range, offset) = (hex(start)?..hex(end)?, hex(fields.nth(1)?)?);
+            range.contains(&LANDMARK.as_ptr().addr()).then_some((range, offset))
+        })?;
+        let (mut file, mut bytes) = (std::fs::File::open("/proc/self/exe").ok()?, Vec::new());
+        file.seek(SeekFrom::Start(offset as u64)).ok()?;
+        file.take(range.len() as u64).read_to_end(&mut bytes).ok()?;
+        Some(Self { start: range.start, bytes })
+    }
+
+    /// Whether the compiler put an object's tag at this address.
+    fn is_untouched(&self, address: usize) -> bool {
+        let from_there = address.checked_sub(self.start).and_then(|at| self.bytes.get(at..));
+        from_there.is_some_and(|bytes| bytes.starts_with(&UNTOUCHED.to_ne_bytes()))
+    }
+}

@@ -1,0 +1,326 @@
+//! Reference counts that a checker sees, for builds with `model`.
+//!
+//! The counts are std's. Each use is a scheduling point, and orders memory as std's does: giving up
+//! a reference releases, and finding that one is the last or the only acquires.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::ops::Deref;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync as real;
+
+use crate::model::{self, Object, Scheduler, Site};
+
+/// See [`std::sync::Arc`]. Stable Rust cannot coerce this one: make an `Arc<dyn Trait>` with
+/// `Arc::from(Box::new(value) as Box<dyn Trait>)`, which works without `model` too.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Arc<T: ?Sized>(real::Arc<T>);
+
+/// See [`std::sync::Weak`].
+pub struct Weak<T: ?Sized>(real::Weak<T>);
+
+/// One use of the counts, once the scheduler has let it go ahead.
+struct Step {
+    scheduler: Rc<dyn Scheduler>,
+    counts: real::Arc<Object>,
+    site: Site,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Add,
+    /// It has no caller to name.
+    Drop,
+    /// What the actor does next depends on the count.
+    Inspect,
+}
+
+impl Step {
+    #[track_caller]
+    fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
+        // A `Weak::new` has no counts, and no real address.
+        let address = Some(value.addr()).filter(|&address| address != usize::MAX)?;
+        let scheduler = match purpose {
+            Purpose::Add | Purpose::Drop => model::scheduler_in_passing()?,
+            Purpose::Inspect => model::scheduler()?,
+        };
+        let caller = Location::caller();
+        let counts = model::memory()?.counts(address, false, caller);
+        let site = if purpose == Purpose::Drop { counts.access_where_made().site } else { caller };
+        if purpose == Purpose::Inspect {
+            counts.set_incidental(false);
+        }
+        scheduler.arrive(counts.access_at(site));
+        Some(Self { scheduler, counts, site })
+    }
+
+    fn note(&self, action: impl Into<String>) {
+        self.scheduler.note(self.counts.access_at(self.site), action.into());
+    }
+
+    /// Acquires if the attempt `succeeded`.
+    fn conclude(&self, succeeded: bool, success: &str, failure: &str) {
+        if succeeded {
+            self.scheduler.acquire(&self.counts);
+        }
+        self.note(if succeeded { success } else { failure });
+    }
+
+    fn give_up(&self, is_last: bool) {
+        self.scheduler.release(&self.counts);
+        self.conclude(is_last, "drops the last reference to", "drops a reference to");
+    }
+}
+
+impl<T> Arc<T> {
+    #[track_caller]
+    pub fn new(value: T) -> Self {
+        Self::fresh(real::Arc::new(value))
+    }
+
+    #[track_caller]
+    pub fn new_cyclic(make: impl FnOnce(&Weak<T>) -> T) -> Self {
+        let site = Location::caller();
+        Self(real::Arc::new_cyclic(|weak: &real::Weak<T>| {
+            model::memory().map(|memory| memory.counts(weak.as_ptr().addr(), true, site));
+            make(&Weak(weak.clone()))
+        }))
+    }
+
+    #[track_caller]
+    pub fn pin(value: T) -> std::pin::Pin<Self> {
+        // SAFETY: as in std: a pinned `Arc` gives no way to move its value.
+        unsafe { std::pin::Pin::new_unchecked(Self::new(value)) }
+    }
+
+    #[track_caller]
+    pub fn try_unwrap(this: Self) -> Result<T, Self> {
+        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let result = real::Arc::try_unwrap(Self::into_real(this)).map_err(Self);
+        step.inspect(|step| step.conclude(result.is_ok(), "unwraps", "fails to unwrap"));
+        result
+    }
+
+    #[track_caller]
+    pub fn into_inner(this: Self) -> Option<T> {
+        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let value = real::Arc::into_inner(Self::into_real(this));
+        step.inspect(|step| step.give_up(value.is_some()));
+        value
+    }
+}
+
+impl<T: Clone> Arc<T> {
+    #[track_caller]
+    pub fn unwrap_or_clone(this: Self) -> T {
+        Self::try_unwrap(this).unwrap_or_else(|shared| T::clone(&shared))
+    }
+
+    #[track_caller]
+    pub fn make_mut(this: &mut Self) -> &mut T {
+        if Self::get_mut(this).is_none() {
+            *this = Self::new(T::clone(this));
+        }
+        real::Arc::get_mut(&mut this.0).expect("nobody else has it")
+    }
+}
+
+impl<T: ?Sized> Arc<T> {
+    #[track_caller]
+    fn fresh(real: real::Arc<T>) -> Self {
+        let (address, site) = (real::Arc::as_ptr(&real).addr(), Location::caller());
+        model::memory().map(|memory| memory.counts(address, true, site));
+        Self(real)
+    }
+
+    fn into_real(this: Self) -> real::Arc<T> {
+        // SAFETY: `this` is never dropped, so the field has one owner.
+        unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(this).0) }
+    }
+
+    pub fn as_ptr(this: &Self) -> *const T {
+        real::Arc::as_ptr(&this.0)
+    }
+
+    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
+        real::Arc::ptr_eq(&this.0, &other.0)
+    }
+
+    pub fn into_raw(this: Self) -> *const T {
+        real::Arc::into_raw(Self::into_real(this))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`std::sync::Arc::from_raw`].
+    pub unsafe fn from_raw(pointer: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { real::Arc::from_raw(pointer) })
+    }
+
+    #[track_caller]
+    pub fn downgrade(this: &Self) -> Weak<T> {
+        Step::arrive(Self::as_ptr(this), Purpose::Add).inspect(|step| step.note("downgrades"));
+        Weak(real::Arc::downgrade(&this.0))
+    }
+
+    #[track_caller]
+    pub fn strong_count(this: &Self) -> usize {
+        count(Self::as_ptr(this), || real::Arc::strong_count(&this.0))
+    }
+
+    #[track_caller]
+    pub fn weak_count(this: &Self) -> usize {
+        count(Self::as_ptr(this), || real::Arc::weak_count(&this.0))
+    }
+
+    #[track_caller]
+    pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        let step = Step::arrive(Self::as_ptr(this), Purpose::Inspect);
+        let value = real::Arc::get_mut(&mut this.0);
+        step.inspect(|step| step.conclude(value.is_some(), "alone owns", "does not alone own"));
+        value
+    }
+}
+
+/// As in std, reading a count orders nothing.
+#[track_caller]
+fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
+    let (step, count) = (Step::arrive(value, Purpose::Inspect), read());
+    step.inspect(|step| step.note(format!("reads a count of {count} in")));
+    count
+}
+
+impl<T: ?Sized> Clone for Arc<T> {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        Step::arrive(Self::as_ptr(self), Purpose::Add).inspect(|step| step.note("clones"));
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> Drop for Arc<T> {
+    /// The real count falls right after this, before any other actor can run.
+    fn drop(&mut self) {
+        if let Some(step) = Step::arrive(Self::as_ptr(self), Purpose::Drop) {
+            step.give_up(real::Arc::strong_count(&self.0) == 1);
+        }
+    }
+}
+
+impl<T: ?Sized> Deref for Arc<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> AsRef<T> for Arc<T> {
+    fn as_ref(&self) -> &T {
+        self
+    }
+}
+
+impl<T: ?Sized> std::borrow::Borrow<T> for Arc<T> {
+    fn borrow(&self) -> &T {
+        self
+    }
+}
+
+impl<T: Default> Default for Arc<T> {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+macro_rules! conversions {
+    ($([$($generics:tt)*] $from:ty => $to:ty),+) => {$(
+        impl<$($generics)*> From<$from> for Arc<$to> {
+            #[track_caller]
+            fn from(value: $from) -> Self {
+                Self::fresh(value.into())
+            }
+        }
+    )+};
+}
+
+conversions!([T] T => T, [T: ?Sized] Box<T> => T, [T] Vec<T> => [T], [T: Clone] &[T] => [T]);
+conversions!([] &str => str, [] String => str);
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for Arc<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<T: ?Sized + fmt::Display> fmt::Display for Arc<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<T> Weak<T> {
+    pub const fn new() -> Self {
+        Self(real::Weak::new())
+    }
+}
+
+impl<T: ?Sized> Weak<T> {
+    #[track_caller]
+    pub fn upgrade(&self) -> Option<Arc<T>> {
+        let (step, strong) = (Step::arrive(self.as_ptr(), Purpose::Inspect), self.0.upgrade());
+        step.inspect(|step| step.conclude(strong.is_some(), "upgrades", "fails to upgrade"));
+        strong.map(Arc)
+    }
+
+    #[track_caller]
+    pub fn strong_count(&self) -> usize {
+        count(self.as_ptr(), || self.0.strong_count())
+    }
+
+    #[track_caller]
+    pub fn weak_count(&self) -> usize {
+        count(self.as_ptr(), || self.0.weak_count())
+    }
+
+    pub fn as_ptr(&self) -> *const T {
+        self.0.as_ptr()
+    }
+
+    pub fn ptr_eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl<T: ?Sized> Clone for Weak<T> {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        let step = Step::arrive(self.as_ptr(), Purpose::Add);
+        step.inspect(|step| step.note("clones a weak reference to"));
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> Drop for Weak<T> {
+    fn drop(&mut self) {
+        if let Some(step) = Step::arrive(self.as_ptr(), Purpose::Drop) {
+            step.scheduler.release(&step.counts);
+            step.note("drops a weak reference to");
+        }
+    }
+}
+
+impl<T> Default for Weak<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Weak<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,200 @@
+use std::time::{Duration, Instant};
+
+use super::{Label, MutexGuard, raw};
+
+/// A condition variable with parking_lot's signatures. Like std's, it may wake spuriously.
+///
+/// A checker tries each waiter for `notify_one`, a spurious wake-up, and both ends of a timed wait
+/// whatever its length.
+pub struct Condvar {
+    raw: raw::Condvar,
+    #[cfg(feature = "model")]
+    waiters: modelled::Waiters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitTimeoutResult(bool);
+
+impl WaitTimeoutResult {
+    pub fn timed_out(&self) -> bool {
+        self.0
+    }
+}
+
+impl Condvar {
+    #[cfg_attr(feature = "model", track_caller)]
+    pub const fn new() -> Self {
+        Self {
+            raw: raw::Condvar::new(),
+            #[cfg(feature = "model")]
+            waiters: modelled::Waiters::new(),
+        }
+    }
+
+    #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
+    pub const fn labelled(mut self, label: Label) -> Self {
+        #[cfg(feature = "model")]
+        {
+            self.waiters.0.object = crate::model::Object::new(label);
+        }
+        self
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
+        #[cfg(feature = "model")]
+        match self.waiters.wait(guard, None) {
+            Some(_) => return,
+            None => crate::model::refuse_in_set_up("wait for another thread"),
+        }
+        self.raw.wait(guard.raw());
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn wait_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        limit: Duration,
+    ) -> WaitTimeoutResult {
+        #[cfg(feature = "model")]
+        if let Some(result) = self.waiters.wait(guard, Some(limit)) {
+            return result;
+        }
+        WaitTimeoutResult(self.raw.wait_for(guard.raw(), limit).timed_out())
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn wait_while<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+    ) {
+        while condition(guard) {
+            self.wait(guard);
+        }
+    }
+
+    /// It has timed out only if `condition` still holds.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn wait_while_for<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        limit: Duration,
+    ) -> WaitTimeoutResult {
+        let started = Instant::now();
+        while condition(guard) {
+            if self.wait_for(guard, limit.saturating_sub(started.elapsed())).timed_out() {
+                return WaitTimeoutResult(condition(guard));
+            }
+        }
+        WaitTimeoutResult(false)
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn notify_one(&self) {
+        #[cfg(feature = "model")]
+        self.waiters.notify_one();
+        self.raw.notify_one();
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn notify_all(&self) {
+        #[cfg(feature = "model")]
+        self.waiters.notify_all();
+        self.raw.notify_all();
+    }
+}
+
+impl Default for Condvar {
+    #[cfg_attr(feature = "model", track_caller)]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl std::fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Condvar").finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "model")]
+mod modelled {
+    use std::panic::Location;
+    use std::time::Duration;
+
+    use super::{MutexGuard, WaitTimeoutResult};
+    use crate::model::{Chance, Monitor, Object, current_actor, scheduler};
+
+    /// The actors that wait and have not been notified.
+    pub(super) struct Waiters(pub Monitor<Vec<usize>>);
+
+    impl Waiters {
+        #[track_caller]
+        pub(super) const fn new() -> Self {
+            Self(Monitor::new(Object::unlabelled("Condvar"), Vec::new()))
+        }
+
+        /// `None` when no scheduler is running this thread.
+        #[track_caller]
+        pub(super) fn wait<T: ?Sized>(
+            &self,
+            guard: &mut MutexGuard<'_, T>,
+            limit: Option<Duration>,
+        ) -> Option<WaitTimeoutResult> {
+            let (scheduler, site, me) = (scheduler()?, Location::caller(), current_actor());
+            if scheduler.chances(Chance::Spurious, site) {
+                let wake = || self.0.note(site, || "wakes spuriously from".into());
+                guard.unlocked(&*scheduler, wake);
+                return Some(WaitTimeoutResult(false));
+            }
+            self.0.arrive(site).push(me);
+            Some(guard.unlocked(&*scheduler, || {
+                let is_notified = |waiters: &mut Vec<_>| (!waiters.contains(&me)).then_some(());
+                let timed_out = self.0.wait_for("on", limit, site, is_notified).is_none();
+                self.0.state().retain(|&waiter| waiter != me);
+                WaitTimeoutResult(timed_out)
+            }))
+        }
+
+        #[track_caller]
+        pub(super) fn notify_one(&self) {
+            let (Some(scheduler), site) = (scheduler(), Location::caller()) else { return };
+            let (mut count, mut choice) = (self.0.arrive(site).len(), 0);
+            if count > 1 {
+                choice = scheduler.choose(count);
+                // Choosing may have let others run.
+                count = self.0.arrive(site).len();
+            }
+            if count > 0 {
+                self.0.state().remove(choice % count);
+            }
+            self.announce(count.min(1));
+        }
+
+        #[track_caller]
+        pub(super) fn notify_all(&self) {
+            if scheduler().is_some() {
+                let count = std::mem::take(&mut *self.0.arrive(Location::caller())).len();
+                self.announce(count);
+            }
+        }
+
+        #[track_caller]
+        fn announce(&self, notified: usize) {
+            self.0.note(Location::caller(), || match notified {
+                0 => "notifies nobody on".into(),
+                1 => "notifies a waiter on".into(),
+                _ => format!("notifies {notified} waiters on"),
+            });
+            if notified > 0 {
+                self.0.wake();
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+use crate::model;
+
+/// A handle for waking a thread, or an actor under a scheduler.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    real: std::thread::Thread,
+    actor: usize,
+}
+
+/// Tells apart actors too, though they share an OS thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadId(std::thread::ThreadId, usize);
+
+impl Thread {
+    pub(super) fn new(real: std::thread::Thread, actor: usize) -> Self {
+        Self { real, actor }
+    }
+
+    pub fn id(&self) -> ThreadId {
+        ThreadId(self.real.id(), self.actor)
+    }
+
+    /// An actor has the name of the OS thread that it shares.
+    pub fn name(&self) -> Option<&str> {
+        self.real.name()
+    }
+
+    #[track_caller]
+    pub fn unpark(&self) {
+        match model::scheduler() {
+            Some(scheduler) => scheduler.unpark(self.actor, std::panic::Location::caller()),
+            None => self.real.unpark(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Threads and parking, with the names of [`std::thread`]. Under a checker a thread is an actor.
+
+#[cfg(feature = "model")]
+mod handle;
+#[cfg(feature = "model")]
+mod scoped;
+#[cfg(feature = "model")]
+mod spawned;
+
+#[cfg(feature = "model")]
+use std::panic::Location;
+#[cfg(not(feature = "model"))]
+pub use std::thread::{JoinHandle, LocalKey, Scope, ScopedJoinHandle, ThreadId};
+pub use std::thread::{Result, panicking};
+use std::time::Duration;
+
+#[cfg(feature = "model")]
+pub use {
+    crate::model::LocalKey,
+    handle::{Thread, ThreadId},
+    scoped::{Scope, ScopedJoinHandle},
+    spawned::{Builder, JoinHandle},
+};
+
+#[cfg(feature = "model")]
+use crate::model::{self, Patience};
+
+#[cfg(not(feature = "model"))]
+pub type Builder = std::thread::Builder;
+#[cfg(not(feature = "model"))]
+pub type Thread = std::thread::Thread;
+
+#[inline]
+pub fn current() -> Thread {
+    #[cfg(feature = "model")]
+    return Thread::new(std::thread::current(), model::current_actor());
+    #[cfg(not(feature = "model"))]
+    std::thread::current()
+}
+
+/// A scenario's threads must all end, and are spawned by its actors, not by its set-up.
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    Builder::new().spawn(body).expect("failed to spawn thread")
+}
+
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
+    #[cfg(feature = "model")]
+    return scoped::scope(work);
+    #[cfg(not(feature = "model"))]
+    std::thread::scope(work)
+}
+
+/// Waits for this thread's token. No checker wakes it spuriously, though the real one may.
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn park() {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = model::scheduler() {
+        return scheduler.park(Patience::Endless, Location::caller());
+    }
+    std::thread::park();
+}
+
+/// Waits for this thread's token, or for `limit` to pass. A checker tries both.
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn park_timeout(limit: Duration) {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = model::scheduler() {
+        return scheduler.park(Patience::Limited, Location::caller());
+    }
+    std::thread::park_timeout(limit);
+}
+
+/// To a checker, the same as [`spin_loop`](crate::hint::spin_loop).
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn yield_now() {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = model::scheduler_in_passing() {
+        return scheduler.spin(Location::caller());
+    }
+    std::thread::yield_now();
+}
+
+/// To a checker, the same as [`spin_loop`](crate::hint::spin_loop): no length of sleep orders anything.
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn sleep(length: Duration) {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = model::scheduler_in_passing() {
+        return scheduler.spin(Location::caller());
+    }
+    std::thread::sleep(length);
+}

@@ -1,0 +1,154 @@
+//! Starts an actor under a scheduler, and otherwise a real thread.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Result, Thread};
+use crate::model::{self, Body, Monitor, Object, Site};
+
+/// See [`std::thread::Builder`]. The name is also the actor's.
+#[derive(Debug)]
+pub struct Builder {
+    real: std::thread::Builder,
+    name: Option<String>,
+}
+
+/// See [`std::thread::JoinHandle`].
+pub struct JoinHandle<T> {
+    thread: Thread,
+    real: Option<std::thread::JoinHandle<()>>,
+    result: Arc<Mutex<Option<Result<T>>>>,
+    pub(super) ending: Arc<Ending>,
+}
+
+/// All of a thread that may outlast what it borrows.
+pub(super) struct Ending {
+    has_ended: Monitor<bool>,
+    pub is_actor: bool,
+    pub has_unseen_panic: AtomicBool,
+}
+
+impl Ending {
+    fn announce(&self, site: Site) {
+        *self.has_ended.arrive(site) = true;
+        self.has_ended.object.release();
+        self.has_ended.note(site, || "ends".into());
+        self.has_ended.wake();
+    }
+
+    pub(super) fn wait(&self, site: Site) {
+        self.has_ended.wait_for("for the end of", None, site, |has_ended| has_ended.then_some(()));
+        self.has_ended.object.acquire();
+        self.has_ended.note(site, || "joins".into());
+    }
+}
+
+impl Builder {
+    #[expect(clippy::new_without_default, reason = "std's has none")]
+    pub fn new() -> Self {
+        Self { real: std::thread::Builder::new(), name: None }
+    }
+
+    pub fn name(self, name: String) -> Self {
+        Self { real: self.real.name(name.clone()), name: Some(name) }
+    }
+
+    /// An actor's stack is always 1 MiB.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { real: self.real.stack_size(bytes), ..self }
+    }
+
+    #[track_caller]
+    pub fn spawn<T: Send + 'static>(
+        self,
+        body: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<JoinHandle<T>> {
+        // SAFETY: it borrows nothing.
+        unsafe { self.spawn_borrowing(body) }
+    }
+
+    /// # Safety
+    ///
+    /// What `body` and its result borrow must last until the handle's `ending` has been waited for.
+    #[track_caller]
+    pub(super) unsafe fn spawn_borrowing<'a, T: Send + 'a>(
+        self,
+        body: impl FnOnce() -> T + Send + 'a,
+    ) -> io::Result<JoinHandle<T>> {
+        model::refuse_in_set_up("spawn a thread");
+        let (scheduler, site) = (model::scheduler_in_passing(), Location::caller());
+        let ending = Arc::new(Ending {
+            has_ended: Monitor::new(Object::made_at("thread", site), false),
+            is_actor: scheduler.is_some(),
+            has_unseen_panic: AtomicBool::new(false),
+        });
+        ending.has_ended.object.set_incidental(true);
+        let result = Arc::new(Mutex::new(None));
+        let (own_result, own_ending) = (Arc::clone(&result), Arc::clone(&ending));
+        let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
+            // An actor's panic is the scenario's failure, which the checker must see.
+            let outcome = match own_ending.is_actor {
+                true => Ok(body()),
+                false => panic::catch_unwind(AssertUnwindSafe(body)),
+            };
+            own_ending.has_unseen_panic.store(outcome.is_err(), Relaxed);
+            *own_result.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
+        });
+        // SAFETY: `work` and all that it holds are dropped before the end is announced.
+        let work = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'a>, Body>(work) };
+        let own_ending = Arc::clone(&ending);
+        let whole: Body = Box::new(move || {
+            work();
+            model::drop_thread_locals();
+            own_ending.announce(site);
+        });
+
+        let (thread, real) = if let Some(scheduler) = scheduler {
+            let access = ending.has_ended.object.access_at(site);
+            scheduler.arrive(access);
+            let actor = scheduler.spawn(self.name.as_deref(), whole, site);
+            (Thread::new(std::thread::current(), actor), None)
+        } else {
+            let real = self.real.spawn(match model::backend() {
+                Some(backend) => backend.adopt(whole),
+                None => whole,
+            })?;
+            (Thread::new(real.thread().clone(), 0), Some(real))
+        };
+        Ok(JoinHandle { thread, real, result, ending })
+    }
+}
+
+impl<T> JoinHandle<T> {
+    pub fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    #[track_caller]
+    pub fn is_finished(&self) -> bool {
+        let (monitor, site) = (&self.ending.has_ended, Location::caller());
+        let has_ended = *monitor.arrive(site);
+        monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
+        has_ended
+    }
+
+    #[track_caller]
+    pub fn join(self) -> Result<T> {
+        match self.real {
+            Some(real) => real.join()?,
+            None => self.ending.wait(Location::caller()),
+        }
+        self.ending.has_unseen_panic.store(false, Relaxed);
+        let result = self.result.lock().unwrap_or_else(PoisonError::into_inner).take();
+        result.expect("the thread has ended")
+    }
+}
+
+impl<T> std::fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("JoinHandle").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,92 @@
+use std::ptr;
+
+use latchwork_facade::alloc::{allocate, deref, free};
+use latchwork_facade::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use latchwork_facade::sync::{AtomicBool, AtomicI8, AtomicPtr, AtomicU32, fence};
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Mistake::Breaks;
+use super::{Data, beside, relaxed_if};
+use crate::Canaries;
+
+pub(super) fn add(canaries: &mut Canaries) {
+    canaries.add("sync/cell", cell, &[], &[Breaks("sync/cell-published-relaxed", "data-race")]);
+    let mistakes = &[
+        Breaks("sync/pointer-published-relaxed", "data-race"),
+        Breaks("sync/loser-not-freed", "leak"),
+        Breaks("sync/freed-twice", "use-after-free"),
+        Breaks("sync/read-after-free", "use-after-free"),
+    ];
+    canaries.add("sync/allocation", install, &["lost"], mistakes);
+    let mistakes = &[
+        Breaks("sync/count-freed-early", "use-after-free"),
+        Breaks("sync/count-released-relaxed", "data-race"),
+    ];
+    canaries.add("sync/counted-by-hand", counted, &[], mistakes);
+    let mistakes = &[Breaks("sync/weak-swap-not-retried", "assertion")];
+    canaries.add("sync/weak-swap", weak_swap, &[], mistakes);
+}
+
+fn cell() {
+    let (data, is_ready) = (Data::default(), AtomicBool::new(false));
+    let order = relaxed_if(seeded_bug!("sync/cell-published-relaxed"), Release);
+    let publish = || (data.set(1), is_ready.store(true, order));
+    beside(publish, || assert!(!is_ready.load(Acquire) || data.get() == 1));
+}
+
+/// Two threads race to fill one slot.
+fn install() {
+    let slot = AtomicPtr::<u32>::default();
+    let order = relaxed_if(seeded_bug!("sync/pointer-published-relaxed"), AcqRel);
+    let fill = || {
+        let own = allocate(7);
+        let Err(winner) = slot.compare_exchange(ptr::null_mut(), own, order, Acquire) else {
+            return;
+        };
+        mark!("lost");
+        // SAFETY: the winner's is freed only after both threads, and nobody else has seen `own`.
+        unsafe {
+            assert_eq!(*deref(winner), 7);
+            if !seeded_bug!("sync/loser-not-freed") {
+                free(own);
+            }
+            if seeded_bug!("sync/freed-twice") {
+                free(own);
+            }
+            if seeded_bug!("sync/read-after-free") {
+                deref(own);
+            }
+        }
+    };
+    beside(fill, fill);
+    // SAFETY: both threads have ended.
+    assert_eq!(unsafe { free(slot.into_inner()) }, 7);
+}
+
+/// The count is reached through a bare pointer, and is checked all the same.
+fn counted() {
+    let shared = AtomicPtr::new(allocate(AtomicU32::new(2)));
+    let give_up = || {
+        let count = shared.load(Relaxed);
+        let order = relaxed_if(seeded_bug!("sync/count-released-relaxed"), Release);
+        let last = if seeded_bug!("sync/count-freed-early") { 2 } else { 1 };
+        // SAFETY: each thread has one of the two references.
+        unsafe {
+            if (*count).fetch_sub(1, order) == last {
+                fence(Acquire);
+                free(count);
+            }
+        }
+    };
+    beside(give_up, give_up);
+}
+
+fn weak_swap() {
+    let (balance, is_claimed) = (AtomicI8::new(0), AtomicBool::new(false));
+    let withdraw = || balance.fetch_update(Relaxed, Relaxed, |old| Some(old - 1)).unwrap();
+    beside(withdraw, withdraw);
+    while is_claimed.compare_exchange_weak(false, true, Relaxed, Relaxed).is_err()
+        && !seeded_bug!("sync/weak-swap-not-retried")
+    {}
+    assert_eq!((balance.load(Relaxed), is_claimed.load(Relaxed)), (-2, true));
+}

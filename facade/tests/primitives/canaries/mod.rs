@@ -1,0 +1,69 @@
+//! Small programs that are right, each with seeded mistakes and the outcomes that it must reach.
+//!
+//! The program that includes this supplies `Canaries`, whose `add` takes a name, a body, its marks
+//! and its mistakes.
+#![allow(unsafe_code, reason = "a raw pointer or a cell is the subject")]
+
+mod channels;
+mod memory;
+mod ownership;
+mod seq_cst;
+mod spinning;
+mod threads;
+mod waiting;
+
+use latchwork_facade::cell::UnsafeCell;
+use latchwork_facade::sync::Ordering;
+use latchwork_facade::thread;
+
+use crate::Canaries;
+
+/// A seeded bug's name, and the rule that it breaks.
+#[allow(dead_code, reason = "only a checker can arm one")]
+#[derive(Clone, Copy)]
+pub(crate) enum Mistake {
+    Breaks(&'static str, &'static str),
+    /// It takes a stale read, which only loom makes.
+    WeaklyBreaks(&'static str, &'static str),
+}
+
+pub(crate) fn add_all(canaries: &mut Canaries) {
+    channels::add(canaries);
+    memory::add(canaries);
+    ownership::add(canaries);
+    seq_cst::add(canaries);
+    spinning::add(canaries);
+    threads::add(canaries);
+    waiting::add(canaries);
+}
+
+/// Runs `other` in a thread, and `own` in this one.
+fn beside<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (other, own) = (scope.spawn(other), own());
+        (other.join().unwrap(), own)
+    })
+}
+
+fn relaxed_if(is_mistaken: bool, order: Ordering) -> Ordering {
+    if is_mistaken { Ordering::Relaxed } else { order }
+}
+
+/// A number with no synchronisation of its own.
+#[derive(Default)]
+struct Data(UnsafeCell<u32>);
+
+// SAFETY: each canary orders its accesses, except where a checker is to stop it.
+unsafe impl Sync for Data {}
+
+impl Data {
+    fn get(&self) -> u32 {
+        // SAFETY: as for `Sync`.
+        self.0.with(|data| unsafe { *data })
+    }
+
+    fn set(&self, value: u32) {
+        // SAFETY: as for `Sync`.
+        self.0.with_mut(|data| unsafe { *data = value });
+    }
+}

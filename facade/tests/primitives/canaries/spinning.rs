@@ -1,0 +1,81 @@
+use latchwork_facade::hint::spin_loop;
+use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use latchwork_facade::sync::{AtomicBool, AtomicU32, Mutex};
+use latchwork_facade::{mark, seeded_bug, thread};
+
+use super::Mistake::Breaks;
+use super::{Data, beside, relaxed_if};
+use crate::Canaries;
+
+pub(super) fn add(canaries: &mut Canaries) {
+    let mistakes =
+        &[Breaks("sync/spin-relaxed", "data-race"), Breaks("sync/spin-never-released", "deadlock")];
+    canaries.add("sync/three-spinners", three_spinners, &[], mistakes);
+    let mistakes = &[Breaks("sync/park-without-recheck", "deadlock")];
+    canaries.add("sync/spin-then-park", spin_then_park, &[], mistakes);
+    canaries.add("sync/poll-under-lock", poll_under_lock, &[], &[]);
+    canaries.add("sync/yield-while-working", yield_while_working, &["saw 4"], &[]);
+}
+
+fn three_spinners() {
+    let (is_locked, data) = (AtomicBool::new(false), Data::default());
+    let add = || {
+        while is_locked.swap(true, relaxed_if(seeded_bug!("sync/spin-relaxed"), Acquire)) {
+            spin_loop();
+        }
+        data.set(data.get() + 1);
+        is_locked.store(seeded_bug!("sync/spin-never-released"), Release);
+    };
+    beside(add, || beside(add, add));
+    assert_eq!(data.get(), 3);
+}
+
+/// The mistake is past a hundred turns of the loop, and needs the other thread to run just then.
+fn spin_then_park() {
+    let (is_ready, is_parking) = (AtomicBool::new(false), AtomicBool::new(false));
+    let sleeper = thread::current();
+    let wake = || {
+        is_ready.store(true, SeqCst);
+        if is_parking.load(SeqCst) {
+            sleeper.unpark();
+        }
+    };
+    beside(wake, || {
+        for _ in 0..100 {
+            if is_ready.load(SeqCst) {
+                return;
+            }
+            spin_loop();
+        }
+        is_parking.store(true, SeqCst);
+        if seeded_bug!("sync/park-without-recheck") {
+            thread::park();
+        }
+        while !is_ready.load(SeqCst) {
+            thread::park();
+        }
+    });
+}
+
+fn poll_under_lock() {
+    let queue = Mutex::new(Vec::new());
+    let take = || {
+        loop {
+            if let Some(item) = queue.lock().pop() {
+                return item;
+            }
+            thread::yield_now();
+        }
+    };
+    assert_eq!(beside(|| queue.lock().push(1), take).1, 1);
+}
+
+/// A loop that yields and gets somewhere can be preempted on any turn.
+fn yield_while_working() {
+    let count = AtomicU32::new(0);
+    let work = || (0..5).for_each(|_| (count.fetch_add(1, Relaxed), thread::yield_now()).1);
+    if beside(work, || count.fetch_add(0, Relaxed)).1 == 4 {
+        mark!("saw 4");
+    }
+    assert_eq!(count.into_inner(), 5);
+}

@@ -1,0 +1,168 @@
+//! Makes a loop that waits for another actor finite.
+//!
+//! A *lap* is what an actor does between two spin hints. One that does nothing new is a *repeat*.
+//!
+//! 1. The first repeats are explored like any other code, since a loop that yields may be working.
+//! 2. After those the actor is *idle*: its repeats are neither preempted nor recorded. It still goes
+//!    round, so that code which spins for a while and then parks is seen to park.
+//! 3. After that it waits until something that it reads is changed, or nobody else can run.
+//!
+//! Nothing is lost but idle laps, since the same outcome follows if the actor arrives later.
+
+use latchwork_facade::model::{Access, Patience, Site};
+
+use super::execution::Execution;
+use super::locks::{ObjectId, Want};
+use super::trace::{Action, Recorded};
+use super::{DEADLOCK, TOO_MANY_STEPS, grown_to};
+
+/// More than std, parking_lot and crossbeam spin before they sleep.
+const REPEATS_BEFORE_WAITING: u32 = 128;
+const MOST_REPEATS: u32 = 2048;
+/// Hints with no step between them, as in a back-off.
+const MOST_BARE_HINTS: u32 = 1 << 20;
+
+/// What makes two steps the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Print {
+    site: Site,
+    object: Option<ObjectId>,
+    kind: std::mem::Discriminant<Action>,
+    values: [u64; 2],
+    only_looks: bool,
+}
+
+impl Print {
+    fn of(step: &Recorded) -> Self {
+        let (values, only_looks) = match step.action {
+            Action::Load { value, .. } => ([value, 0], true),
+            Action::Store { value, .. } => ([value, 0], false),
+            Action::Modify { old, new, .. } => {
+                ([old, new.unwrap_or(old)], new.is_none_or(|it| it == old))
+            }
+            Action::Note(ref text) => ([crc32c::crc32c(text.as_bytes()).into(), 0], false),
+            Action::FailsToLock(..) | Action::Fence(..) | Action::Reaches(..) => ([0; 2], true),
+            _ => ([0; 2], false),
+        };
+        let kind = std::mem::discriminant(&step.action);
+        Self { site: step.site, object: step.object, kind, values, only_looks }
+    }
+}
+
+#[derive(Default)]
+struct Spinner {
+    last_lap: Vec<Print>,
+    lap: Vec<Print>,
+    /// Whether this lap has done nothing new so far.
+    is_retracing: bool,
+    repeats: u32,
+    bare_hints: u32,
+}
+
+impl Spinner {
+    fn is_idle(&self) -> bool {
+        // What a lap does under a lock or in a cell cannot be compared, so it gets one more.
+        let explored = if self.last_lap.iter().all(|print| print.only_looks) { 1 } else { 2 };
+        self.is_retracing && self.repeats >= explored
+    }
+
+    fn expects(&self, site: Site, object: ObjectId) -> bool {
+        let is_alike = |it: &Print| it.site == site && it.object.is_none_or(|it| it == object);
+        self.is_retracing && self.last_lap.iter().any(is_alike)
+    }
+}
+
+/// For each actor that has given a hint.
+#[derive(Default)]
+pub(super) struct Spins(Vec<Option<Spinner>>);
+
+impl Spins {
+    pub(super) fn has_any(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn of(&self, actor: usize) -> Option<&Spinner> {
+        self.0.get(actor)?.as_ref()
+    }
+}
+
+impl Execution {
+    fn spinner_is(&self, test: impl FnOnce(&Spinner) -> bool) -> bool {
+        self.spins.borrow().of(self.actor.get()).is_some_and(test)
+    }
+
+    pub(super) fn is_retracing_at(&self, access: Access<'_>) -> bool {
+        self.spinner_is(|spinner| spinner.expects(access.site, self.identify(access.object)))
+    }
+
+    pub(super) fn is_idling_at(&self, access: Access<'_>) -> bool {
+        self.spinner_is(Spinner::is_idle) && self.is_retracing_at(access)
+    }
+
+    /// Adds the step to its actor's lap. Unless it is idle, it wakes those who spin on its object.
+    pub(super) fn is_idle_repeat(&self, step: &Recorded) -> bool {
+        let (Some(actor), print) = (step.actor, Print::of(step)) else { return false };
+        let mut spins = self.spins.borrow_mut();
+        if let Some(Some(spinner)) = spins.0.get_mut(actor) {
+            spinner.is_retracing &= spinner.last_lap.contains(&print);
+            spinner.lap.push(print);
+            // A loop that goes on without its hint must still run out of steps.
+            spinner.is_retracing &= spinner.lap.len() <= 2 * spinner.last_lap.len();
+            if spinner.is_idle() {
+                return true;
+            }
+        }
+        if !print.only_looks && print.object.is_some() {
+            let reads_it = |it: &Spinner| it.last_lap.iter().any(|own| own.object == print.object);
+            self.locks.borrow_mut().meet(|waiter, want| {
+                matches!(want, Want::Change(_)) && spins.of(waiter).is_some_and(reads_it)
+            });
+            self.wake_unblocked();
+        }
+        false
+    }
+
+    pub(super) fn take_hint(&self, site: Site) {
+        let me = self.actor.get();
+        let mut spins = self.spins.borrow_mut();
+        let spinner = grown_to(&mut spins.0, me).get_or_insert_with(|| {
+            let steps = self.steps.borrow();
+            let lap = steps.iter().filter(|step| step.actor == Some(me)).map(Print::of).collect();
+            Spinner { lap, ..Spinner::default() }
+        });
+        let place = || format!("{} {}", self.names.borrow()[me], Want::Change(site).in_words());
+        if spinner.lap.is_empty() {
+            spinner.bare_hints += 1;
+            if spinner.bare_hints > MOST_BARE_HINTS {
+                let advice = "on nothing that is modelled: use the facade's atomics and locks";
+                self.fail(TOO_MANY_STEPS, format!("{} {advice}", place()));
+            }
+            return;
+        }
+        spinner.repeats = if spinner.is_retracing { spinner.repeats + 1 } else { 0 };
+        spinner.last_lap = std::mem::take(&mut spinner.lap);
+        (spinner.is_retracing, spinner.bare_hints) = (true, 0);
+        if spinner.is_idle() {
+            self.run.cut_a_loop_short();
+        }
+        let (repeats, object) = (spinner.repeats, spinner.last_lap.iter().find_map(|it| it.object));
+        drop(spins);
+
+        if repeats > MOST_REPEATS {
+            let why = format!("{MOST_REPEATS} times alike, and nobody else can end the loop");
+            self.fail(DEADLOCK, format!("{}, {why}", place()));
+        }
+        if repeats == REPEATS_BEFORE_WAITING {
+            // Not by `record`, which would count it as part of a lap.
+            let action = Action::Note("waits, spinning".into());
+            let step = Recorded { actor: Some(me), action, label: None, object, site };
+            self.steps.borrow_mut().push(step);
+        }
+        if repeats >= REPEATS_BEFORE_WAITING {
+            // The engine needs some object to resume at.
+            let parker = self.parker(me);
+            let access = Access { object: &parker, label: parker.label(), site };
+            self.block_for(Want::Change(site), Patience::Limited, access);
+        }
+    }
+}
