@@ -3,6 +3,7 @@
 use std::str::Chars;
 
 use super::invalid;
+use super::steps::Steps;
 use crate::Result;
 
 #[derive(Clone)]
@@ -56,28 +57,30 @@ impl<'a> Pattern<'a> {
         (prefix, true)
     }
 
-    /// Only the last `%` is ever retried, so the time is at most the product of the two lengths.
-    pub(super) fn matches(mut self, text: &str, same: impl Fn(char, char) -> bool) -> bool {
+    /// Only the last `%` is ever retried, so the steps are at most the product of the two lengths.
+    pub(super) fn matches(mut self, text: &str, same: impl Fn(char, char) -> bool) -> Result<bool> {
+        let mut steps = Steps::for_bytes(text.len() + self.rest.as_str().len(), "this LIKE");
         let mut text = text.chars();
         let mut retry: Option<(Self, Chars)> = None;
         loop {
+            steps.take(1)?;
             let piece = self.next();
             if piece == Some(Piece::AnyRun) {
                 if self.rest.as_str().is_empty() {
-                    return true;
+                    return Ok(true);
                 }
                 retry = Some((self.clone(), text.clone()));
                 continue;
             }
             match (piece, text.next(), &mut retry) {
-                (piece, None, _) => return piece.is_none(),
+                (piece, None, _) => return Ok(piece.is_none()),
                 (Some(Piece::AnyOne), ..) => {}
                 (Some(Piece::Exactly(wanted)), Some(found), _) if same(wanted, found) => {}
                 (.., Some((pattern, start))) => {
                     start.next();
                     (self, text) = (pattern.clone(), start.clone());
                 }
-                (.., None) => return false,
+                (.., None) => return Ok(false),
             }
         }
     }

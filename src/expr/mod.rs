@@ -12,6 +12,7 @@ mod overload;
 pub(crate) mod plan;
 mod read_text;
 mod spans;
+mod steps;
 mod syntax;
 #[cfg(test)]
 mod tests;

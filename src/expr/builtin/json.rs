@@ -7,9 +7,13 @@ use super::{Args, Builtin, count, form};
 use crate::Result;
 use crate::expr::cast::to_json;
 use crate::expr::mismatch;
+use crate::expr::steps::Steps;
 use crate::value::{Json, Value, compare_json, excerpt, json_text};
 
 const JSON: Slot = Slot::Json;
+/// Of text that is compared.
+const BYTES_IN_A_STEP: usize = 64;
+const MOST_UNSORTED_SEARCHES: usize = 8;
 
 pub(super) const FORMS: &[Builtin] = &[
     form("->", &[JSON, Text], JSON, |a| Ok(a.json(0).get(a.text(1)).cloned().into())),
@@ -19,10 +23,10 @@ pub(super) const FORMS: &[Builtin] = &[
     form("#>", &[JSON, Texts], JSON, |a| Ok(follow(a.json(0), a.array(1)).cloned().into())),
     form("#>>", &[JSON, Texts], Text, |a| Ok(as_text(follow(a.json(0), a.array(1))))),
     form("?", &[JSON, Text], Bool, |a| Ok(has(a.json(0), a.text(1)).into())),
-    form("?|", &[JSON, Texts], Bool, |a| Ok(names(a).any(|name| has(a.json(0), name)).into())),
-    form("?&", &[JSON, Texts], Bool, |a| Ok(names(a).all(|name| has(a.json(0), name)).into())),
-    form("@>", &[JSON, JSON], Bool, |a| Ok(contains_at_top(a.json(0), a.json(1)).into())),
-    form("<@", &[JSON, JSON], Bool, |a| Ok(contains_at_top(a.json(1), a.json(0)).into())),
+    form("?|", &[JSON, Texts], Bool, |a| Ok(names(a).any(has_each(a.json(0))).into())),
+    form("?&", &[JSON, Texts], Bool, |a| Ok(names(a).all(has_each(a.json(0))).into())),
+    form("@>", &[JSON, JSON], Bool, |a| contains_at_top(a.json(0), a.json(1))),
+    form("<@", &[JSON, JSON], Bool, |a| contains_at_top(a.json(1), a.json(0))),
     form("||", &[JSON, JSON], JSON, |a| Ok(merge(a.json(0).clone(), a.json(1).clone()).into())),
     form("-", &[JSON, Text], JSON, |a| without_names(a.json(0), [a.text(1)].into())),
     form("-", &[JSON, Texts], JSON, |a| without_names(a.json(0), names(a).collect())),
@@ -98,23 +102,66 @@ fn has(json: &Json, name: &str) -> bool {
     }
 }
 
-fn contains_at_top(whole: &Json, part: &Json) -> bool {
-    match whole {
-        Json::Array(elements) if is_scalar(part) => elements.iter().any(|e| contains(e, part)),
-        _ => contains(whole, part),
+/// As [`has`], for asking many times.
+fn has_each(json: &Json) -> impl Fn(&str) -> bool {
+    let listed =
+        json.as_array().map(|all| BTreeSet::from_iter(all.iter().filter_map(Json::as_str)));
+    move |name| listed.as_ref().map_or_else(|| has(json, name), |listed| listed.contains(name))
+}
+
+fn contains_at_top(whole: &Json, part: &Json) -> Result<Value> {
+    let found = match (whole, part) {
+        (Json::Array(whole), part) if is_scalar(part) => {
+            whole.iter().any(|element| compare_json(element, part).is_eq())
+        }
+        // A value has too few elements for one pass over them to reach the limit.
+        (whole, part) => contains(whole, part, &mut Steps::for_bytes(0, "this JSON containment"))?,
+    };
+    Ok(found.into())
+}
+
+fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
+    steps.take(steps_to_compare(part))?;
+    match (whole, part) {
+        (Json::Object(whole), Json::Object(part)) => {
+            for (key, part) in part {
+                steps.take(key.len() / BYTES_IN_A_STEP)?;
+                if !whole.get(key).map_or(Ok(false), |whole| contains(whole, part, steps))? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        }
+        (Json::Array(whole), Json::Array(parts)) => contains_each(whole, parts, steps),
+        _ => Ok(compare_json(whole, part).is_eq()),
     }
 }
 
-fn contains(whole: &Json, part: &Json) -> bool {
-    match (whole, part) {
-        (Json::Object(whole), Json::Object(part)) => {
-            part.iter().all(|(key, part)| whole.get(key).is_some_and(|whole| contains(whole, part)))
-        }
-        (Json::Array(whole), Json::Array(part)) => {
-            part.iter().all(|part| whole.iter().any(|whole| contains(whole, part)))
-        }
-        _ => compare_json(whole, part).is_eq(),
+fn contains_each(whole: &[Json], parts: &[Json], steps: &mut Steps) -> Result<bool> {
+    let mut scalars = Vec::new();
+    let sorts = parts.len() > MOST_UNSORTED_SEARCHES;
+    if sorts {
+        steps.take(whole.iter().map(steps_to_compare).sum())?;
+        scalars.extend(whole.iter().filter(|element| is_scalar(element)));
+        scalars.sort_unstable_by(|left, right| compare_json(left, right));
     }
+    for part in parts {
+        let is_found = if sorts && is_scalar(part) {
+            steps.take(steps_to_compare(part))?;
+            scalars.binary_search_by(|element| compare_json(element, part)).is_ok()
+        } else {
+            let mut outcomes = whole.iter().map(|element| contains(element, part, steps));
+            outcomes.find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false))?
+        };
+        if !is_found {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn steps_to_compare(json: &Json) -> usize {
+    1 + json.as_str().map_or(0, str::len) / BYTES_IN_A_STEP
 }
 
 fn merge(left: Json, right: Json) -> Json {

@@ -81,7 +81,7 @@ fn upper(character: char) -> char {
 }
 
 fn like(args: Args, same: impl Fn(char, char) -> bool) -> Result<Value> {
-    Ok(Pattern::new(args.text(1), args.text(2))?.matches(args.text(0), same).into())
+    Ok(Pattern::new(args.text(1), args.text(2))?.matches(args.text(0), same)?.into())
 }
 
 /// Whether a character is in the second argument.

@@ -90,6 +90,19 @@ fn nothing_grows_without_bound() {
 }
 
 #[test]
+fn searches_of_many_in_many_are_quick_or_refused() {
+    let list =
+        |item: &str, last: &str| format!("('[' || repeat('{item},', 99999) || '{last}]')::json");
+    let (whole, names) = (list("1", r#""a""#), "string_to_array(repeat('a,', 99999) || 'a', ',')");
+    assert_eq!(exercise(&format!("{whole} ?& {names}")), "TRUE");
+    assert_eq!(exercise(&format!("{} ?| {names}", list("1", "2"))), "FALSE");
+    assert_eq!(exercise(&format!("{whole} @> {}", list(r#""a""#, "1.0"))), "TRUE");
+    assert_eq!(exercise(&format!("{whole} @> {}", list(r#""a""#, "2"))), "FALSE");
+    let nested = format!("{} @> {}", list("1", "[2]"), list("[2]", "[2]"));
+    assert!(exercise(&nested).starts_with("LimitReached"));
+}
+
+#[test]
 fn damaged_expressions_fail_cleanly() {
     let rng = &mut Rng::with_seed(4);
     let texts = include_str!("cases.txt").lines().map(|line| line.split_once(" => ").unwrap().0);

@@ -1,0 +1,27 @@
+//! A limit on searches whose cost is the product of two sizes. A short expression can make values
+//! large enough for that to take days.
+
+use crate::{Error, Result};
+
+const MOST_STEPS: usize = 1 << 26;
+/// So that an ordinary search of a large value stays within the limit.
+const STEPS_FOR_A_BYTE: usize = 16;
+
+pub(super) struct Steps {
+    left: usize,
+    doing: &'static str,
+}
+
+impl Steps {
+    pub(super) fn for_bytes(bytes: usize, doing: &'static str) -> Self {
+        Self { left: MOST_STEPS.saturating_add(bytes.saturating_mul(STEPS_FOR_A_BYTE)), doing }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, count: usize) -> Result<()> {
+        self.left = self.left.checked_sub(count).ok_or_else(|| {
+            Error::LimitReached(format!("{} takes too many steps: search for less", self.doing))
+        })?;
+        Ok(())
+    }
+}
