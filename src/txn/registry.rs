@@ -14,8 +14,8 @@ use crate::page::Lsn;
 use crate::rank;
 use crate::wal::{Credit, Log};
 
-/// No primary has this many transactions at once, so a longer jump in the log's ids is damage.
-const MOST_UNHEARD_OF: u64 = 1 << 20;
+/// A primary refuses more, so a jump in the log's ids that would need more is damage.
+const MOST_RUNNING: usize = 1 << 16;
 
 pub(super) struct Running {
     pub xid: Xid,
@@ -162,6 +162,10 @@ impl Registry {
                 self.aborted.capacity
             )));
         }
+        if state.running.len() >= MOST_RUNNING {
+            let limit = format!("at most {MOST_RUNNING} transactions can be writing at once");
+            return Err(Error::LimitReached(limit));
+        }
         let xid = state.next;
         state.running.push(Running::new(xid));
         state.next.0 += 1;
@@ -251,7 +255,8 @@ impl Registry {
 
     fn hear_through(&self, state: &mut State, xid: Xid) -> Option<()> {
         if xid >= state.next {
-            let is_plausible = xid.0 - state.next.0 < MOST_UNHEARD_OF
+            let room = MOST_RUNNING.saturating_sub(state.running.len());
+            let is_plausible = xid.0 - state.next.0 < room as u64
                 && xid.0 - state.frozen_before.0 < self.aborted.capacity;
             is_plausible.then_some(())?;
             let unheard_of = (state.next.0..=xid.0).map(Xid).map(Running::new);
@@ -287,9 +292,10 @@ impl Registry {
     pub(crate) fn abort_before(&self, first: Xid) -> Option<()> {
         let state = &mut *self.state.lock();
         self.hear_through(state, Xid(first.0.checked_sub(1)?))?;
-        while state.oldest_running() < first {
-            let is_aborted = !seeded_bug!("txn/unfinished-taken-as-committed");
-            self.stop_running(state, state.oldest_running(), is_aborted);
+        let is_aborted = !seeded_bug!("txn/unfinished-taken-as-committed");
+        // Newest first, since removing the oldest moves all the others.
+        for place in (0..state.running.partition_point(|running| running.xid < first)).rev() {
+            self.stop_running(state, state.running[place].xid, is_aborted);
         }
         Some(())
     }
