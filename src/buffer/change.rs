@@ -116,7 +116,8 @@ impl<'c, 'a> Change<'c, 'a> {
             content.holds = Holds::HalfChanged;
             content.allocate(pool.shape.page_size);
             let misfit = || id.damage(Rule::PageLayout, "it is not as its links describe it");
-            edit.apply(&mut content.page).ok_or_else(misfit)?;
+            let applied = edit.apply(&mut content.page).ok_or_else(|| misfit().into());
+            pool.log.health.halt_on_error(applied)?;
         }
         let end = loop {
             self.encode_record(scratch);

@@ -28,16 +28,21 @@ pub(super) fn set(page: &mut Page, bit: u32, is_used: bool) -> Option<()> {
 pub(crate) struct Bitmap<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> Bitmap<Guard> {
-    /// `number` is its place among the bitmap pages.
+    /// `number` is its place among the bitmap pages, each of which has `bits`.
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn latch(session: &'a Session, id: PageId, number: u32) -> Result<Self> {
+    pub(super) fn latch(session: &'a Session, id: PageId, number: u32, bits: u32) -> Result<Self> {
         let page = Guard::latch(session, id, rank::BITMAP_PAGE.at(number))?;
         if !page.is(Kind::HashBitmap) {
             return Err(id
                 .damage(Rule::OneOwner, format!("it is not bitmap page {number}"))
                 .into());
         }
-        Ok(Self(page))
+        let (bitmap, needed) = (Self(page), bits.div_ceil(8) as usize);
+        if bitmap.bytes().len() != needed {
+            let detail = format!("its bitmap has {} bytes, not {needed}", bitmap.bytes().len());
+            return Err(id.damage(Rule::PageLayout, detail).into());
+        }
+        Ok(bitmap)
     }
 
     fn bytes(&self) -> &[u8] {

@@ -65,7 +65,8 @@ impl<'a> Operation<'a> {
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn bitmap<Guard: Latched<'a>>(&self, number: u32) -> Result<Bitmap<Guard>> {
         let meta = &self.state.meta;
-        Bitmap::latch(self.session, self.page(meta.slot_page(meta.first_slot_of(number))), number)
+        let id = self.page(meta.slot_page(meta.first_slot_of(number)));
+        Bitmap::latch(self.session, id, number, meta.slots_per_bitmap.get())
     }
 
     #[cfg_attr(feature = "model", track_caller)]
@@ -210,8 +211,8 @@ impl<'a> Operation<'a> {
         self.tally(|tally| &mut tally.bitmap_exclusive);
         let (header, primary_id) = (page.header(), primary.0.id());
         let (number, bit) = self.state.meta.bit_of(header.slot());
-        let mut bitmap =
-            Bitmap::<PageWrite<'_>>::latch(self.session, self.page(header.bitmap_page()), number)?;
+        let (id, bits) = (self.page(header.bitmap_page()), self.state.meta.slots_per_bitmap.get());
+        let mut bitmap = Bitmap::<PageWrite<'_>>::latch(self.session, id, number, bits)?;
         self.session
             .change()
             .hold(primary_id)
