@@ -13,17 +13,13 @@ use super::open::{IndexIo, TableIo};
 use super::row::StoredRow;
 use crate::error::{Conflict, Error, Result};
 use crate::heap::{Heap, Place, Rival, RowId};
-use crate::value::Value;
-
-const MOST_SHOWN_CHARACTERS: usize = 200;
+use crate::value::{Value, excerpt};
 
 impl IndexDef {
     pub(super) fn duplicate(&self, row: &[Value]) -> Error {
         let shown = |key: &crate::expr::Expr| key.evaluate(row).map(|value| value.to_string());
         let key = self.keys.iter().filter_map(|key| shown(key).ok()).collect::<Vec<_>>().join(", ");
-        let printable = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-        let key = key.chars().take(MOST_SHOWN_CHARACTERS).map(printable).collect();
-        Error::DuplicateKey { index: self.index.name.clone(), key }
+        Error::DuplicateKey { index: self.index.name.clone(), key: excerpt(&key) }
     }
 }
 

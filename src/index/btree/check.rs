@@ -67,10 +67,9 @@ impl Connection {
 
 impl Check<'_> {
     fn collect<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
-        let Err(Error::Damaged(damage)) = outcome else { return outcome.map(Some) };
-        self.found.push(*damage);
-        self.has_seen_all = false;
-        Ok(None)
+        let kept = Damage::collect(outcome, &mut self.found)?;
+        self.has_seen_all &= kept.is_some();
+        Ok(kept)
     }
 
     fn levels(&mut self) -> Result<()> {
