@@ -1,13 +1,30 @@
+//! A backend with no scheduler, for seeded bugs and for random numbers that repeat.
+
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use latchwork_facade::model::{self, Backend, Scheduler, Site};
 
-/// Arms a seeded bug on this thread, with no scheduler.
-pub fn arm(bug: &'static str) {
-    model::install(Some(Rc::new(Armed(bug))));
+thread_local! {
+    static BUG: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
-struct Armed(&'static str);
+/// Arms a seeded bug on this thread.
+pub fn arm(bug: &'static str) {
+    BUG.set(Some(bug));
+    reseed(0);
+}
+
+/// Starts the kernel's random numbers on this thread afresh. An armed bug stays armed.
+pub fn reseed(seed: u64) {
+    let random = RefCell::new(fastrand::Rng::with_seed(seed));
+    model::install(Some(Rc::new(Armed { bug: BUG.get(), random })));
+}
+
+struct Armed {
+    bug: Option<&'static str>,
+    random: RefCell<fastrand::Rng>,
+}
 
 impl Backend for Armed {
     fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
@@ -19,14 +36,13 @@ impl Backend for Armed {
     }
 
     fn is_armed(&self, bug: &str) -> bool {
-        bug == self.0
+        self.bug == Some(bug)
     }
 
     fn mark(&self, _: &'static str, _: Site) {}
 
     fn random(&self) -> u64 {
-        use std::hash::BuildHasher;
-        std::hash::RandomState::new().hash_one(())
+        self.random.borrow_mut().u64(..)
     }
 
     fn house_rule_broken(&self, rule: &'static str, message: String) {

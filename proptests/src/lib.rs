@@ -8,9 +8,9 @@ pub mod tables;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-pub use armed::arm;
+pub use armed::{arm, reseed};
 pub use pair::{Pair, Redone};
-pub use steps::{Setting, Step, hash_kind, tree_kind};
+pub use steps::{CONNECTIONS, Setting, Step, hash_kind, tree_kind};
 pub use subject::Kind;
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` ask for others.

@@ -62,6 +62,7 @@ pub struct Pair {
 
 impl Pair {
     pub fn new(setting: &Setting, has_standby: bool) -> Self {
+        crate::reseed(0);
         let disk = SimDisk::default();
         let retained = if has_standby { u64::MAX } else { 0 };
         let options = setting.options().retained_log_bytes(retained);

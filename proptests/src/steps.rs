@@ -8,7 +8,7 @@ use proptest::sample::select;
 
 use crate::subject::Kind;
 
-pub(crate) const CONNECTIONS: usize = 3;
+pub const CONNECTIONS: usize = 3;
 pub(crate) const COUNTING: CountTuning =
     CountTuning { warm_up: 0, batch: 4, cap: 3, batching_cap: 6 };
 

@@ -6,6 +6,7 @@ use latchwork::serde_json::json;
 use latchwork::{Connection, Durability, Index, Options, Query, Table};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
+use latchwork_proptests::reseed;
 
 const PAGE_BYTES: usize = 1024;
 
@@ -35,6 +36,7 @@ fn insert(connection: &mut Connection, ids: std::ops::Range<i64>) -> latchwork::
 
 /// With chains, redirects, dead slots, aborted versions, large values and overflow pages.
 fn sound_database() -> latchwork::Result<SimDisk> {
+    reseed(1);
     let disk = SimDisk::default();
     let mut connection = open_store(disk.clone(), &options())?.connect();
     let columns = [("id", "integer"), ("a", "integer"), ("text", "text"), ("doc", "json")];
@@ -84,6 +86,7 @@ fn damage(disk: &SimDisk, random: &mut fastrand::Rng) {
 
 /// Returns how many operations failed or found damage.
 fn use_it(disk: SimDisk) -> usize {
+    reseed(0);
     let mut connection = open_store(disk, &options()).unwrap().connect();
     let operations: [fn(&mut Connection) -> latchwork::Result<bool>; 9] = [
         |it| it.check().map(|damage| damage.is_empty()),

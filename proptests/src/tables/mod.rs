@@ -12,9 +12,9 @@ use latchwork::{
 };
 use latchwork_harness::{Fault, SimDisk, Survivors};
 
-use model::{BY_ID, Change, FILTERS, INDEXES, Model, Row, TABLE, text_of};
-use steps::{Ending, Statement};
-pub use steps::{Setting, Step};
+use model::{BY_ID, Model, TABLE, text_of};
+pub use model::{Change, FILTERS, Filter, INDEXES, Row};
+pub use steps::{Ending, IDS, Setting, Statement, Step};
 
 /// What has happened, to show that the steps reach what they are meant to.
 #[derive(Debug, Default)]
@@ -73,6 +73,7 @@ fn compare(transaction: &Transaction<'_>, model: &Model, reached: &mut Reached) 
 
 impl<'r> Machine<'r> {
     pub fn new(setting: &Setting, reached: &'r mut Reached) -> Self {
+        crate::reseed(0);
         let (disk, options) = (SimDisk::default(), setting.options());
         let database = open_store(disk.clone(), &options).unwrap();
         let mut connection = database.connect();

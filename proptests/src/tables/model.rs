@@ -42,7 +42,7 @@ impl Row {
     }
 }
 
-pub(super) const INDEXES: [fn() -> Index; 10] = [
+pub const INDEXES: [fn() -> Index; 10] = [
     || Index::btree("a").on("a"),
     || Index::btree("a_b").on("a").on("b").include("tags"),
     || Index::hash("b").on("b"),
@@ -55,9 +55,9 @@ pub(super) const INDEXES: [fn() -> Index; 10] = [
     || Index::btree("length").on("length(text) / 100"),
 ];
 
-type Filter = (&'static str, fn(&Row) -> bool);
+pub type Filter = (&'static str, fn(&Row) -> bool);
 
-pub(super) const FILTERS: [Filter; 15] = [
+pub const FILTERS: [Filter; 15] = [
     ("id >= 0", |row| row.id >= 0),
     ("id BETWEEN 10 AND 25", |row| (10..=25).contains(&row.id)),
     ("id IN (3, 7, 30)", |row| [3, 7, 30].contains(&row.id)),
@@ -91,6 +91,12 @@ pub enum Change {
 }
 
 impl Change {
+    /// All that take no argument.
+    pub const PLAIN: [Self; 9] = {
+        use Change::*;
+        [BumpB, BumpA, CopyA, NullA, Rename, Resize, ReverseTags, AddTag, MoveId]
+    };
+
     /// `$1` is the text, and `$2` the step past every id.
     pub(super) fn sql(self) -> &'static str {
         match self {

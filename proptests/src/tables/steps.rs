@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::model::{Change, FILTERS, INDEXES, Row};
 
 /// Few enough that they collide.
-const IDS: std::ops::Range<i64> = 0..60;
+pub const IDS: std::ops::Range<i64> = 0..60;
 
 #[derive(Clone, Debug)]
 pub struct Setting {
@@ -108,11 +108,9 @@ fn row() -> impl Strategy<Value = Row> {
 }
 
 fn statement() -> impl Strategy<Value = Statement> {
-    use Change::*;
-    let plain = [BumpB, BumpA, CopyA, NullA, Rename, Resize, ReverseTags, AddTag, MoveId];
-    let text =
-        (0..9000usize, any::<bool>()).prop_map(|(length, is_noise)| SetText(length, is_noise));
-    let change = prop_oneof![9 => prop::sample::select(plain.to_vec()), 1 => text];
+    let text = (0..9000usize, any::<bool>())
+        .prop_map(|(length, is_noise)| Change::SetText(length, is_noise));
+    let change = prop_oneof![9 => prop::sample::select(Change::PLAIN.to_vec()), 1 => text];
     prop_oneof![
         4 => row().prop_map(Statement::Insert),
         3 => (row(), 1..25i64).prop_map(|(row, count)| Statement::UpsertRun(row, count)),
