@@ -11,7 +11,7 @@ use crate::damage::{Damage, Rule};
 use crate::error::{Doing, Error, Result, if_found};
 use crate::index::{btree, hash};
 use crate::options::Options;
-use crate::page::{FileId, PAGE_SIZES, Page, PageDescription, PageNumber, describe_bytes};
+use crate::page::{FileId, PAGE_SIZES, Page, PageDescription, PageId, PageNumber, describe_bytes};
 use crate::recovery::{self, Control, Role};
 use crate::store::Database;
 use crate::table::describe_image;
@@ -46,12 +46,16 @@ impl std::fmt::Debug for Inspector {
 impl Inspector {
     /// Takes no lock, so an owner may be running.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let disk: Arc<dyn Disk> = Arc::new(Directory::at(&path));
+        Self::on_disk(Arc::new(Directory::at(&path)), path.as_ref())
+    }
+
+    /// Names are looked up in the database at `path`.
+    pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
         let control = match recovery::require_database(&*disk) {
             Err(Error::Damaged(_)) => None,
             control => Some(control?),
         };
-        Ok(Self { path: path.as_ref().into(), disk, control })
+        Ok(Self { path: path.into(), disk, control })
     }
 
     /// `None` if the control file is damaged.
@@ -89,12 +93,7 @@ impl Inspector {
         });
         let file = named.or_else(|error| FileId::from_name(name).ok_or(error))?;
         let bytes = self.read_page(&*disk, file, number)?;
-        let data = if holding_rows.contains(&file) { describe_image } else { describe_bytes };
-        Ok(Page::describe(file.page(PageNumber(number)), &bytes, |page, out| {
-            crate::heap::describe_page(page, out, data)
-                .or_else(|| btree::describe_page(page, out))
-                .or_else(|| hash::describe_page(page, out))
-        }))
+        Ok(describe_page(file.page(PageNumber(number)), &bytes, holding_rows.contains(&file)))
     }
 
     /// Each page of each data file that fails its checksum or its layout, whatever links to it.
@@ -146,4 +145,13 @@ impl Inspector {
         }
         Ok(bytes)
     }
+}
+
+pub(crate) fn describe_page(id: PageId, bytes: &[u8], holds_rows: bool) -> PageDescription {
+    let data = if holds_rows { describe_image } else { describe_bytes };
+    Page::describe(id, bytes, |page, out| {
+        crate::heap::describe_page(page, out, data)
+            .or_else(|| btree::describe_page(page, out))
+            .or_else(|| hash::describe_page(page, out))
+    })
 }

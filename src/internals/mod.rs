@@ -1,6 +1,7 @@
 //! What scenarios, properties and benchmarks need of the insides. None of it is promised.
 
 mod btree;
+pub mod decoders;
 mod tables;
 
 use latchwork_facade::disk::Disk;

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::expr::{Expr, Scope, nearest};
 use crate::page::FileId;
 use crate::txn::{CatalogVersion, TableId};
-use crate::value::{Type, Value};
+use crate::value::{Type, Value, excerpt};
 
 pub(crate) struct IndexDef {
     pub file: FileId,
@@ -49,10 +49,10 @@ pub(crate) fn not_found<'a>(
     name: &str,
     among: impl IntoIterator<Item = &'a str>,
 ) -> Error {
-    let shown: String = name.chars().take(200).collect();
+    let shown = excerpt(name);
     Error::NotFound(match nearest(&shown, among) {
-        Some(near) => format!("{kind} {shown:?} (the nearest name is {near:?})"),
-        None => format!("{kind} {shown:?}"),
+        Some(near) => format!("{kind} \"{shown}\" (the nearest name is {near:?})"),
+        None => format!("{kind} \"{shown}\""),
     })
 }
 
@@ -112,7 +112,7 @@ impl TableDef {
 
 impl Catalog {
     /// Parses again only the tables that differ from those in `earlier`.
-    pub(super) fn compile(
+    pub(crate) fn compile(
         schema: Schema,
         version: Option<CatalogVersion>,
         earlier: &Self,
@@ -136,7 +136,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    pub(super) fn schema(&self) -> Schema {
+    pub(crate) fn schema(&self) -> Schema {
         let tables = self.tables.iter().map(|table| table.stored.clone()).collect();
         self.next_file.map_or_else(Schema::default, |next_file| Schema { next_file, tables })
     }

@@ -53,6 +53,8 @@ pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
 use vacuum::Schedule;
 pub(crate) use worker::{Mode, Worker};
+#[cfg(feature = "internals")]
+pub(crate) use {catalog::Catalog, row::StoredRow, schema::Schema};
 
 /// What all of a database's connections share.
 pub(crate) struct Tables {

@@ -32,7 +32,7 @@ pub(crate) struct StoredRow {
 
 impl StoredRow {
     #[inline]
-    pub(super) fn new(place: Place, image: &[u8]) -> Self {
+    pub(crate) fn new(place: Place, image: &[u8]) -> Self {
         Self {
             place,
             image: image.to_vec(),

@@ -92,7 +92,7 @@ impl Schema {
         Ok(FileId(first))
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_list(out.put_varint(self.next_file.into()), &self.tables, |out, stored| {
             let Table { name, columns, fillfactor } = &stored.table;
@@ -114,7 +114,7 @@ impl Schema {
         out
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let column = |f: &mut Fields<'_>| {
             let (name, of) = (take_text(f)?, take_text(f)?.parse().ok()?);
             Some(Column { name, of, is_nullable: f.take::<u8>()? != 0 })

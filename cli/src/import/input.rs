@@ -38,7 +38,11 @@ impl Input {
         if !kind.is_file() {
             return Self::spooling(Box::new(file));
         }
-        Ok(Self { file, pipe: None, progress: ProgressBar::hidden() })
+        Ok(Self::of_file(file))
+    }
+
+    pub(super) fn of_file(file: File) -> Self {
+        Self { file, pipe: None, progress: ProgressBar::hidden() }
     }
 
     fn spooling(pipe: Box<dyn Read + Send>) -> Result<Self> {

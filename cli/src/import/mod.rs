@@ -19,8 +19,9 @@ mod records;
 use std::io::Write;
 
 use anyhow::{Context, Result};
+use clap::{Args, FromArgMatches};
 use indicatif::ProgressBar;
-use latchwork::{Database, Error};
+use latchwork::{Database, Error, Table, Value};
 
 use crate::open::{self, NewDirectory};
 use crate::output::{self, counted, excerpt, note, progress};
@@ -126,6 +127,24 @@ pub(crate) fn run(args: &ImportArgs) -> Result<()> {
     created.into_iter().for_each(NewDirectory::keep);
     open::close(database);
     report(args, &survey, &plan, rows)
+}
+
+/// Both passes over `file`, with no database: the table that would be made or appended to, and its rows.
+pub fn read_rows(
+    flags: &[String],
+    file: std::fs::File,
+    existing: Option<Table>,
+) -> Result<(Table, Vec<Vec<Value>>)> {
+    let command = ["import", "db", "t", "-"].into_iter().chain(flags.iter().map(String::as_str));
+    let parser = ImportArgs::augment_args(clap::Command::new("import"));
+    let args = ImportArgs::from_arg_matches(&parser.try_get_matches_from(command)?)?;
+    let mut source = Source::detect(&args, Input::of_file(file))?;
+    let (plan, mut rows) = (Plan::new(&args, &source.survey()?.columns, existing)?, Vec::new());
+    source.load(&plan, &mut |row| {
+        rows.push(row.values);
+        Ok(())
+    })?;
+    Ok((plan.table, rows))
 }
 
 fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result<(Plan, u64)> {
