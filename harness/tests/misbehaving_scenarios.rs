@@ -101,6 +101,16 @@ fn add_spawning(suite: &mut Suite) {
             .loom_exhaustive()
             .dfs_exhaustive(),
         )
+        .scenario(
+            Scenario::of("long-history", || {
+                let count = AtomicU32::new(0);
+                thread::scope(|scope| {
+                    scope.spawn(|| count.load(Relaxed));
+                    (1..9).for_each(|n| count.store(n, Relaxed));
+                });
+            })
+            .loom_exhaustive(),
+        )
         .scenario(in_set_up("set-up-spawns", || drop(thread::spawn(|| ()))))
         .scenario(in_set_up("set-up-waits", || {
             let (_sender, receiver) = mpsc::channel::<()>();
@@ -265,16 +275,25 @@ fn main() -> ExitCode {
             Ok(())
         })
     }));
-    trials.push(Trial::test("a pass names its objects and its limits", || {
-        let (status, printed, results) = run(&["cut-short"]);
-        assert_eq!(status, 0, "{printed}");
-        for result in results {
-            let objects = result["objects"].to_string();
-            assert_eq!(result["verdict"], "bounded");
-            assert!(objects.contains("AtomicU32 made at harness/tests/misbehaving"), "{objects}");
-            assert!(objects.contains("waiting loops"), "{objects}");
-        }
-        Ok(())
+    let limited = [
+        ("cut-short", "bounded", "waiting loops"),
+        ("long-history", "exhaustive", "last 7 writes"),
+    ];
+    trials.extend(limited.map(|(scenario, verdict, limit)| {
+        Trial::test(format!("{scenario} names its objects and its limit"), move || {
+            let (status, printed, results) = run(&[scenario]);
+            assert_eq!(status, 0, "{printed}");
+            for result in results {
+                let objects = result["objects"].to_string();
+                assert_eq!(result["verdict"], verdict);
+                assert!(
+                    objects.contains("AtomicU32 made at harness/tests/misbehaving"),
+                    "{objects}"
+                );
+                assert!(objects.contains(limit), "{objects}");
+            }
+            Ok(())
+        })
     }));
     trials.push(Trial::test("messages stay text", || {
         messages_stay_text();

@@ -11,6 +11,10 @@ pub(super) const NOT_DETERMINISTIC: &str = "not-deterministic";
 pub(super) const TOO_MANY_ACTORS: &str = "too-many-actors";
 pub(super) const TOO_MANY_STEPS: &str = "too-many-steps";
 
+/// What a pass may have modelled only in part, as its list of objects says it.
+pub(super) const LOOPS: &str = "waiting loops (their first few turns only)";
+pub(super) const STALE_READS: &str = "stale reads (of an atomic's last 7 writes only)";
+
 /// Loom's clocks overflow at about three times this many steps.
 pub(super) const MOST_STEPS: usize = 20_000;
 

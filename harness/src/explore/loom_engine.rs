@@ -35,12 +35,14 @@ use loom::sync::atomic::AtomicU32;
 use super::Run;
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
-use super::{STACK_BYTES, grown_to};
+use super::{STACK_BYTES, grown_to, limits};
 use crate::job::Position;
 use crate::scenario::Extent;
 
 /// Loom has five threads, and the root is one.
 const MOST_ACTORS: usize = 4;
+/// Loom forgets the writes to an atomic before these.
+const WRITES_KEPT: u32 = 7;
 const FIRST_SUPPLY: usize = 1024;
 
 thread_local! {
@@ -180,6 +182,11 @@ impl History {
         if order == SeqCst { self.seq_cst_floor } else { self.fenced_floors[actor] }
     }
 
+    /// Whether `write` is the oldest that loom still has, and `actor` might have read one before it.
+    fn may_have_lost_older(&self, actor: usize, write: u32) -> bool {
+        write + WRITES_KEPT == self.newest() + 1 && write > self.seen[actor]
+    }
+
     fn see(&mut self, actor: usize, write: u32, order: Ordering) {
         self.seen[actor] = write;
         if order == SeqCst {
@@ -305,6 +312,10 @@ impl Engine for Loom {
         if write < self.history(object, |history| history.floor(actor, order)) {
             self.load_newest(actor, object, order);
             return None;
+        }
+        if self.history(object, |history| history.may_have_lost_older(actor, write)) {
+            // The verdict stands, since this bounds loom's space and not our search of it.
+            Run::current().inspect(|run| run.saw_object(limits::STALE_READS, None));
         }
         self.history(object, |history| history.see(actor, write, order));
         // An execution that ran short has lost orderings, so its stale values may be impossible.

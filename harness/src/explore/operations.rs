@@ -348,7 +348,7 @@ impl Scheduler for Execution {
     }
 
     fn note(&self, access: Access<'_>, action: String) {
-        self.step(Action::Note(format!("{action} {}", access.label)), access);
+        self.step(Action::Note(action), access);
     }
 
     fn release(&self, object: &Object) {

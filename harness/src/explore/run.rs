@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use latchwork_facade::model::Site;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::limits;
 use super::survey::Survey;
 use super::trail::Trail;
 use crate::audit::Change;
@@ -140,12 +141,10 @@ impl Run {
         self.interfered.store(true, Relaxed);
     }
 
-    /// Some loop was not explored for every number of turns, so the verdict is not `exhaustive`,
-    /// and the list of what was modelled says so.
+    /// The search left out some turns of a loop. The result says so, and is not `exhaustive`.
     pub(super) fn cut_a_loop_short(&self) {
-        if !self.has_cut_a_loop.swap(true, Relaxed) {
-            self.saw_object("waiting loops (their first few turns only)", None);
-        }
+        self.has_cut_a_loop.store(true, Relaxed);
+        self.saw_object(limits::LOOPS, None);
     }
 
     /// The step at which an execution left the one before it for no reason, if it did.
