@@ -140,7 +140,8 @@ fn run(arguments: &Arguments) -> Result<bool> {
     ensure!(!tests.is_empty(), "there are no tests");
     println!("running {} tests with no mutant armed, to see which reach each", tests.len());
     let mut passed = in_parallel(&tests, trials::Test::run_unarmed)?;
-    passed.sort_by_key(|passed| passed.took);
+    // A seeded bug can go missed for a slight reason, so those tests come last.
+    passed.sort_by_key(|passed| (passed.test.name.starts_with("bug::"), passed.took));
 
     let patience = arguments.patience.map_or(Duration::MAX, Duration::from_secs);
     let findings =

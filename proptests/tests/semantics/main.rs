@@ -2,6 +2,7 @@
 
 mod conditions;
 mod conversions;
+mod damage;
 mod definitions;
 mod evaluation;
 mod generate;
@@ -18,4 +19,6 @@ mod rows;
 mod specimen;
 mod support;
 mod syntax;
+mod table_space;
+mod tree_space;
 mod typing;

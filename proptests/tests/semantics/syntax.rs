@@ -222,3 +222,22 @@ fn what_is_not_an_expression_is_refused_with_the_reason() {
         );
     }
 }
+
+#[test]
+fn functions_with_keywords_mean_what_their_plain_forms_do() {
+    let rows = ["xxaxbx", " a b ", "x", ""].map(|text| vec![latchwork::Value::from(text)]);
+    let mut connection = crate::support::filled(&[("s", latchwork::Type::Text)], &rows);
+    for (with_keywords, plain) in [
+        ("substring(s FROM 2 FOR 3)", "substr(s, 2, 3)"),
+        ("substring(s FROM 3)", "substr(s, 3)"),
+        ("substring(s FOR 2)", "left(s, 2)"),
+        ("trim(s)", "btrim(s)"),
+        ("trim(BOTH 'x' FROM s)", "btrim(s, 'x')"),
+        ("trim(LEADING 'x' FROM s)", "ltrim(s, 'x')"),
+        ("trim(TRAILING 'x' FROM s)", "rtrim(s, 'x')"),
+        ("position('a' IN s)", "strpos(s, 'a')"),
+    ] {
+        let alike = crate::support::filter(format!("{with_keywords} = {plain}"));
+        assert_eq!(crate::support::count(&mut connection, &alike).unwrap(), 4, "{with_keywords}");
+    }
+}

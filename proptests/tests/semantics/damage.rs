@@ -1,0 +1,131 @@
+//! Damage that gets past a page's checksum: the check finds it, or it does no harm.
+
+use latchwork::internals::{self, HashShape};
+use latchwork::{Connection, Index, Options, Query};
+use latchwork_facade::disk::{Disk, Mode};
+use latchwork_harness::SimDisk;
+use latchwork_proptests::reseed;
+
+use crate::support::{cases, fill, filter, ids, open, pick, quiet_options};
+
+const PAGE: usize = 1024;
+/// Where a page's kind and its fixed area are.
+const KIND: usize = 12;
+const FIXED: usize = 24;
+const HASH_METAPAGE: u8 = 1;
+const TREE_METAPAGE: u8 = 5;
+const HEAP_METAPAGE: u8 = 7;
+
+fn options() -> Options {
+    let mut options =
+        quiet_options().page_size(PAGE).pool_bytes(64 << 10).log_segment_bytes(32 << 10);
+    let shape =
+        HashShape { entries_per_page: 3, ffactor: Some(5), extension: 3, ..HashShape::new(75, 1) };
+    let tuning = internals::tuning(&mut options);
+    (tuning.items_per_node, tuning.hash_shape) = (4, Some(shape));
+    options
+}
+
+/// The rows are 0 to 7 and 16 to 23, and both indexes have free pages.
+fn specimen() -> SimDisk {
+    reseed(1);
+    let disk = SimDisk::default();
+    let mut connection = open(&disk, &options()).connect();
+    fill(&mut connection, &[], &vec![Vec::new(); 24]);
+    connection.create_index("t", &Index::btree("tree").on("id")).unwrap();
+    connection.create_index("t", &Index::hash("hash").on("id % 8")).unwrap();
+    connection.retrying(|it| it.delete_where(&filter("id / 8 = 1"))).unwrap();
+    connection.vacuum().unwrap();
+    disk
+}
+
+/// The file, number and bytes of each page that has been written.
+fn pages(disk: &SimDisk) -> Vec<(u32, u32, Vec<u8>)> {
+    let mut pages = Vec::new();
+    for name in disk.list().unwrap() {
+        let Some(file) = name.strip_prefix("data-") else { continue };
+        let bytes = disk.peek(&name).unwrap();
+        let written = (0..).zip(bytes.chunks(PAGE)).filter(|(_, page)| page[KIND] != 0);
+        pages.extend(written.map(|(number, page)| (file.parse().unwrap(), number, page.to_vec())));
+    }
+    pages
+}
+
+fn with_page(disk: &SimDisk, (file, number, mut page): (u32, u32, Vec<u8>)) -> Connection {
+    let disk = disk.copy();
+    internals::seal_page((file, number), &mut page);
+    let file = disk.open(&format!("data-{file}"), Mode::Write).unwrap();
+    file.write_at(u64::from(number) * PAGE as u64, &page).unwrap();
+    open(&disk, &options()).connect()
+}
+
+#[test]
+fn a_metapage_field_is_damage_exactly_when_it_is_out_of_range() {
+    let (disk, byte, word) = (specimen(), |it: u8| vec![it], |it: u32| it.to_le_bytes().to_vec());
+    let fields = [
+        (HASH_METAPAGE, "ffactor", 24, vec![word(0)], vec![word(1)]),
+        (HASH_METAPAGE, "entries per page", 28, vec![word(0), word(62)], vec![word(61)]),
+        (HASH_METAPAGE, "slots per bitmap", 32, vec![word(0), word(1), word(8001)], vec![word(8000)]),
+        (HASH_METAPAGE, "extension", 36, vec![word(0)], vec![word(1)]),
+        (HASH_METAPAGE, "buckets", 40, vec![word(0), word(u32::MAX)], vec![]),
+        (HASH_METAPAGE, "slots", 44, vec![word(u32::MAX)], vec![]),
+        (HASH_METAPAGE, "slots before the first bucket", 52, vec![word(1)], vec![]),
+        (HASH_METAPAGE, "slots before the second", 56, vec![word(1000)], vec![]),
+        (TREE_METAPAGE, "fillfactor", 1, vec![byte(9), byte(101)], vec![byte(10), byte(100)]),
+        (TREE_METAPAGE, "items in a node", 8, vec![byte(2)], vec![byte(5)]),
+        (TREE_METAPAGE, "size of a region", 10, vec![byte(23)], vec![byte(22)]),
+        (HEAP_METAPAGE, "pages", 0, vec![word(0)], vec![]),
+        (HEAP_METAPAGE, "fillfactor", 4, vec![byte(9), byte(101)], vec![byte(10), byte(100)]),
+    ];
+    for (kind, field, offset, wrong, right) in fields {
+        let metapage = pages(&disk).into_iter().rfind(|page| page.2[KIND] == kind).unwrap();
+        for value in wrong.iter().chain(&right) {
+            let mut page = metapage.clone();
+            page.2[FIXED + offset..][..value.len()].copy_from_slice(value);
+            let found = with_page(&disk, page).check().unwrap();
+            let rules = Vec::from_iter(found.iter().map(|damage| damage.rule.name()));
+            let expected = Vec::from_iter(wrong.contains(value).then_some("page-layout"));
+            assert_eq!(rules, expected, "{field} of page kind {kind} is {value:?}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn an_index_that_passes_its_check_gives_the_right_rows_and_takes_writes() {
+    let disk = specimen();
+    let mut in_indexes = pages(&disk);
+    in_indexes.retain(|page| page.2[KIND] < HEAP_METAPAGE);
+    let seen = cases(2500, |rng, seen| {
+        let mut page = pick(rng, &in_indexes);
+        // The gap is most of a page, and means nothing.
+        let is_near_data = |&at: &usize| page.2[at - 3..=at].iter().any(|&byte| byte != 0);
+        let at = pick(rng, &Vec::from_iter((KIND..PAGE).filter(is_near_data)));
+        let (kind, old) = (page.2[KIND], page.2[at]);
+        page.2[at] = pick(rng, &[old.wrapping_add(1), old.wrapping_sub(1), old ^ 0x80, old ^ 2]);
+        let what = format!("byte {at} of page {} of kind {kind}, {old} to {}", page.1, page.2[at]);
+        let mut connection = with_page(&disk, page);
+        let found = connection.check().unwrap();
+        found.iter().for_each(|damage| seen.note(damage.rule.name()));
+        if found.is_empty() {
+            seen.note("harmless");
+            assert!(
+                works(&mut connection).unwrap_or_else(|error| panic!("{what}: {error}")),
+                "{what}"
+            );
+        }
+    });
+    let rules = "harmless page-layout one-owner entry-in-place downlinks-match siblings-linked \
+                 count-matches split-consistent free-means-unused no-leaked-page index-matches-table";
+    seen.expect(&Vec::from_iter(rules.split(' ')));
+}
+
+fn works(connection: &mut Connection) -> latchwork::Result<bool> {
+    connection.retrying(|it| (8..16).try_for_each(|id| it.insert("t", id)))?;
+    let transaction = connection.begin()?;
+    let mut is_right = ids(transaction.prefix("tree", ())?.rev()).into_iter().eq((0..24).rev());
+    for key in 0..8 {
+        is_right &= transaction.count(&Query::new("t").filter(format!("id % 8 = {key}")))? == 3;
+    }
+    drop(transaction);
+    Ok(is_right && connection.check()?.is_empty())
+}

@@ -1,0 +1,183 @@
+//! How much room a B-tree takes: after a build, after inserts, and after a vacuum.
+
+use latchwork::internals::{self, TreeShape};
+use latchwork::{BTree, BTreeOptions, BTreeStats, Direction, Entry, Error, Fill, Key, Store};
+use latchwork_harness::{Fault, SimDisk};
+
+use crate::support::{cases, open, pick, quiet_options};
+
+const PAGE: u64 = 1024;
+
+fn store(disk: &SimDisk) -> Store {
+    open(disk, &quiet_options().page_size(PAGE as usize))
+}
+
+fn built(options: BTreeOptions, entries: impl Iterator<Item = Entry>) -> BTree {
+    let options = TreeShape::default().install(options);
+    store(&SimDisk::default()).create_btree(1, &options, entries).unwrap()
+}
+
+fn inserted(options: BTreeOptions, entries: impl Iterator<Item = Entry>) -> BTree {
+    let tree = built(options, std::iter::empty());
+    let mut connection = tree.connect();
+    internals::reseed(&connection, 1);
+    entries.for_each(|it| assert!(connection.insert(&it.key, it.row, &it.payload).unwrap()));
+    drop(connection);
+    tree
+}
+
+fn sound(mut tree: BTree) -> BTreeStats {
+    let (stats, damage) = tree.check().unwrap();
+    assert_eq!(damage, []);
+    stats
+}
+
+fn percent_full(stats: &BTreeStats) -> u64 {
+    100 * stats.leaf_bytes / (stats.leaf_pages * PAGE)
+}
+
+fn entry(key: u64, row: u64, payload: usize) -> Entry {
+    Entry::new(Key::new().integer(key as i64), row, vec![7; payload])
+}
+
+#[test]
+fn a_build_fills_leaves_as_it_is_asked_to() {
+    let seen = cases(18, |rng, seen| {
+        let (fill, asked) =
+            (pick(rng, &[Fill::Even, Fill::Varied, Fill::SteadyState]), rng.u8(50..=100));
+        let payload = pick(rng, &[0, 1, 9]);
+        let options = BTreeOptions::default().fillfactor(asked).fill(fill);
+        let stats = sound(built(options, (0..6000).map(|row| entry(row, row, payload))));
+        let expected = if fill == Fill::SteadyState { 70 } else { asked.into() };
+        assert!(percent_full(&stats).abs_diff(expected) <= 4, "{fill:?} at {asked}: {stats:?}");
+        seen.note(format!("{fill:?}"));
+    });
+    seen.expect(&["Even", "Varied", "SteadyState"]);
+}
+
+/// A leaf is split only when the next entry really does not fit.
+#[test]
+fn a_lone_leaf_takes_entries_until_its_last_byte() {
+    cases(12, |rng, _| {
+        let (key_bytes, payload, step) =
+            (rng.usize(0..70), rng.usize(0..140), pick(rng, &[1, 1 << 20]));
+        let mut tree = built(BTreeOptions::default(), std::iter::empty());
+        let mut used = Vec::new();
+        for n in 1..200 {
+            let key = Key::new().integer(n).bytes(vec![1; key_bytes]);
+            tree.connect().insert(&key, (1 << 21) + n as u64 * step, &vec![7; payload]).unwrap();
+            let stats = tree.check().unwrap().0;
+            if stats.leaf_pages > 1 {
+                break;
+            }
+            used.push(stats.leaf_bytes);
+        }
+        let [.., before, last] = used[..] else { panic!("it held only {used:?}") };
+        assert!(last + (last - before) > PAGE, "it split with room left: {used:?}");
+    });
+}
+
+#[test]
+fn ascending_inserts_leave_the_fillfactor_and_random_ones_about_seventy_percent() {
+    cases(4, |rng, _| {
+        let (fillfactor, disorder) = (rng.u8(60..=95), pick(rng, &[0, 3]));
+        let options = || BTreeOptions::default().fillfactor(fillfactor);
+        let stats = sound(inserted(options(), (0..4000).map(|row| entry(row ^ disorder, row, 0))));
+        assert!(percent_full(&stats).abs_diff(fillfactor.into()) <= 6, "{fillfactor}: {stats:?}");
+        let stats =
+            sound(inserted(options(), (0..4000).map(|row| entry(rng.u64(..1 << 40), row, 0))));
+        assert!((62..=78).contains(&percent_full(&stats)), "{stats:?}");
+    });
+}
+
+#[test]
+fn a_repeated_key_takes_a_few_bytes_for_each_row() {
+    cases(4, |rng, _| {
+        let keys = rng.u64(1..6);
+        let entries = || (0..6000).map(move |row| entry(row % keys, row, 0));
+        for tree in [
+            built(BTreeOptions::default(), entries()),
+            inserted(BTreeOptions::default(), entries()),
+        ] {
+            // A row that had an item to itself would take sixteen.
+            let stats = sound(tree);
+            assert!(stats.leaf_pages * PAGE <= 4 * stats.entries, "{keys} keys: {stats:?}");
+        }
+    });
+}
+
+/// Keys come in pairs that differ only at the end, so only a cut between pairs is short.
+#[test]
+fn a_separator_has_only_the_columns_that_it_needs() {
+    let seen = cases(8, |rng, seen| {
+        let kind = pick(rng, &["integer", "float", "bytes"]);
+        let entry = move |row: u64| {
+            let (key, pair) = (Key::new().bool(true).null(), row / 2 * 7919 % 1000);
+            let key = match kind {
+                "integer" => key.integer(pair as i64),
+                "float" => key.float(pair as f64),
+                _ => key.bytes(format!("{pair:04}")),
+            };
+            Entry::new(key.bytes([b'x'; 60]).bool(row % 2 == 1), row, [])
+        };
+        let options = BTreeOptions::default;
+        for tree in
+            [built(options(), (0..2000).map(entry)), inserted(options(), (0..2000).map(entry))]
+        {
+            // Whole keys would fit ten to a node.
+            let stats = sound(tree);
+            assert!(stats.leaf_pages >= 15 * stats.inner_pages, "{kind}: {stats:?}");
+        }
+        seen.note(kind);
+    });
+    seen.expect(&["integer", "float", "bytes"]);
+}
+
+#[test]
+fn a_build_sorts_on_the_disk_only_what_does_not_fit_its_memory() {
+    const BUDGET: usize = 128 << 10;
+    let seen = cases(6, |rng, seen| {
+        let (rows, payload) = pick(rng, &[(300, 0), (100, 100), (9000, 0), (2000, 100)]);
+        let mut entries = Vec::from_iter((0..rows).map(|row| entry(rng.u64(..5000), row, payload)));
+        let options = BTreeOptions::default().sort_bytes(BUDGET);
+        let tree = built(options.clone(), entries.iter().cloned());
+
+        // The disk fills as the first entry is read, so whatever is made next fails.
+        let disk = SimDisk::default();
+        let fill = |(n, entry): (usize, &Entry)| {
+            (n == 0).then(|| disk.inject(Fault::Full, 0));
+            entry.clone()
+        };
+        let refused = store(&disk).create_btree(1, &options, entries.iter().enumerate().map(fill));
+        assert!(matches!(refused, Err(Error::DiskFull { .. })));
+        let has_spilled = disk.failed_operations()[0].contains("sort-");
+        assert_eq!(has_spilled, rows as usize * (16 + payload) > BUDGET, "{rows} of {payload}");
+
+        entries.sort();
+        let scanned: Result<Vec<_>, _> = tree.connect().scan(.., Direction::Forward).collect();
+        assert!(scanned.unwrap() == entries);
+        seen.note(has_spilled);
+    });
+    seen.expect(&["true", "false"]);
+}
+
+#[test]
+fn a_queue_reuses_its_pages_across_openings() {
+    cases(3, |rng, _| {
+        let (disk, batch) = (SimDisk::default(), rng.u64(150..250));
+        store(&disk).create_btree(1, &BTreeOptions::default(), []).unwrap();
+        let mut lengths = Vec::new();
+        for round in 0..10 {
+            let mut connection = store(&disk).btree(1).unwrap().connect();
+            for Entry { key, row, payload, .. } in
+                (round * batch..).take(batch as usize).map(|n| entry(n, n, 100))
+            {
+                connection.insert(&key, row, &payload).unwrap();
+            }
+            connection.vacuum(|row| row < round * batch).unwrap();
+            lengths.push(disk.peek("data-1").unwrap().len() as u64 / PAGE);
+        }
+        // Two batches at seven to a leaf, their parents, and what one extension adds.
+        assert!(lengths[9] <= 2 * batch / 7 + 10 + 18, "{batch}: {lengths:?}");
+    });
+}
