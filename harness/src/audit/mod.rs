@@ -27,7 +27,8 @@ use sources::Notes;
 pub use sources::Sources;
 
 /// Failures that are the checker's complaints, and show nothing about the code's behaviour.
-const NOT_KILLS: [&str; 4] = ["proved-nothing", "not-deterministic", "too-many-steps", "abort"];
+const NOT_KILLS: [&str; 5] =
+    ["proved-nothing", "not-deterministic", "too-many-steps", "too-many-actors", "abort"];
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Request {

@@ -204,7 +204,9 @@ impl Visit<'_> for Scanner {
 
     /// What runs only under a seeded bug does not ship.
     fn visit_expr_if(&mut self, branch: &syn::ExprIf) {
-        if matches!(&*branch.cond, Expr::Macro(call) if call.mac.path.is_ident("seeded_bug")) {
+        let is_switch =
+            |path: &syn::Path| path.segments.last().is_some_and(|it| it.ident == "seeded_bug");
+        if matches!(&*branch.cond, Expr::Macro(call) if is_switch(&call.mac.path)) {
             branch.else_branch.iter().for_each(|(_, otherwise)| self.visit_expr(otherwise));
         } else {
             visit::visit_expr_if(self, branch);

@@ -65,7 +65,13 @@ fn a_metapage_field_is_damage_exactly_when_it_is_out_of_range() {
     let fields = [
         (HASH_METAPAGE, "ffactor", 24, vec![word(0)], vec![word(1)]),
         (HASH_METAPAGE, "entries per page", 28, vec![word(0), word(62)], vec![word(61)]),
-        (HASH_METAPAGE, "slots per bitmap", 32, vec![word(0), word(1), word(8001)], vec![word(8000)]),
+        (
+            HASH_METAPAGE,
+            "slots per bitmap",
+            32,
+            vec![word(0), word(1), word(8001)],
+            vec![word(8000)],
+        ),
         (HASH_METAPAGE, "extension", 36, vec![word(0)], vec![word(1)]),
         (HASH_METAPAGE, "buckets", 40, vec![word(0), word(u32::MAX)], vec![]),
         (HASH_METAPAGE, "slots", 44, vec![word(u32::MAX)], vec![]),
