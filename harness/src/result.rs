@@ -211,6 +211,9 @@ impl JobResult {
         let preemptions = self.bound.map(|bound| counted(bound, "preemption"));
         let bound = match (preemptions, self.focus.join(", ")) {
             _ if self.checker.samples() => return format!("samples from seed {}", self.seed),
+            (None, focus) if focus.is_empty() && self.verdict == Verdict::Bounded => {
+                "waiting loops cut short".into()
+            }
             (None, focus) if focus.is_empty() => "unbounded".into(),
             (None, focus) => format!("preemptions only at {focus}"),
             (Some(preemptions), focus) if focus.is_empty() => preemptions,
