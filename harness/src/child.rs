@@ -26,6 +26,7 @@ const MARKER: &str = "latchwork-message:";
 const HEARTBEAT: Duration = Duration::from_millis(200);
 /// One execution takes milliseconds, so one that takes this long has hung.
 const LONGEST_EXECUTION: Duration = Duration::from_secs(60);
+const LONGEST_EXIT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 enum Message {
@@ -188,6 +189,13 @@ fn supervise(
             break None;
         }
     };
+    // One that has answered is exiting, and may be writing its coverage.
+    let deadline = Instant::now() + if result.is_some() { LONGEST_EXIT } else { Duration::ZERO };
+    while Instant::now() < deadline {
+        if let Err(mpsc::RecvTimeoutError::Disconnected) = messages.recv_timeout(HEARTBEAT) {
+            break;
+        }
+    }
     child.kill()?;
     child.wait()?;
     Ok(result)
