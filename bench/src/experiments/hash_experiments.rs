@@ -4,7 +4,7 @@
 use latchwork::internals::{self, HashShape, Tally};
 use latchwork::{HashIndex, HashStats, Options, Result};
 
-use crate::scratch_store;
+use super::scratch_store;
 
 pub const POLICIES: [&str; 5] =
     ["count-exact", "count-batches", "count-on-overflow", "count-v1", "count-v2"];

@@ -3,8 +3,8 @@
 use latchwork::internals::Pages;
 use latchwork::{Options, Result};
 
-use crate::scratch_store;
-use crate::timing::{in_parallel, median, seconds};
+use super::scratch_store;
+use super::timing::{in_parallel, median, seconds};
 
 const TABLES: [&str; 5] =
     ["radix-table", "pin-first", "two-step", "allocating-table", "lazy-emptied"];

@@ -9,7 +9,7 @@ use std::hint::black_box;
 
 use latchwork::internals::{FlatMapping, RadixMapping, RadixReader};
 
-use crate::timing::{in_parallel, median, seconds};
+use super::timing::{in_parallel, median, seconds};
 use maps::{Dash, Flat, Map, Page, Papaya, Partitioned, Radix, Scc, Single};
 
 /// Pools of 128 MiB and 1 GiB, each with how many times larger the files are.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use latchwork::internals;
 use latchwork::{Options, Result};
 
-use crate::scratch_store;
-use crate::timing::{in_parallel, median, seconds};
+use super::scratch_store;
+use super::timing::{in_parallel, median, seconds};
 
 const ROUNDS: usize = 5;
 
@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
         "policy         threads  metapage latches and tries, % of inserts  million inserts a second"
     );
     for threads in [2, 8] {
-        let policies = crate::hash_experiments::POLICIES;
+        let policies = super::hash_experiments::POLICIES;
         let mut samples = policies.map(|_| (Vec::new(), Vec::new()));
         for _ in 0..ROUNDS {
             for (policy, samples) in policies.iter().zip(&mut samples) {

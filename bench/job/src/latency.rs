@@ -1,0 +1,60 @@
+//! The distribution of operations' times.
+
+use std::fmt;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub struct Latency {
+    nanoseconds: Histogram<u64>,
+    longest: Duration,
+}
+
+impl Default for Latency {
+    fn default() -> Self {
+        let hour = Duration::from_secs(3600).as_nanos() as u64;
+        let nanoseconds = Histogram::new_with_max(hour, 2).expect("the bounds are valid");
+        Self { nanoseconds, longest: Duration::ZERO }
+    }
+}
+
+impl Latency {
+    pub const HEADING: &str = "      p50       p99     p99.9       max";
+
+    /// `stride` is the time of the sampled operation together with the untimed ones before it. The
+    /// maximum comes from that, so that sampling misses no stall.
+    pub fn record(&mut self, sampled: Duration, stride: Duration) {
+        self.nanoseconds.saturating_record(sampled.as_nanos() as u64);
+        self.longest = self.longest.max(stride);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.nanoseconds.add(&other.nanoseconds).expect("they have the same bounds");
+        self.longest = self.longest.max(other.longest);
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.nanoseconds.len()
+    }
+
+    fn microseconds(&self) -> [f64; 4] {
+        let longest = self.longest.as_nanos() as u64;
+        // A quantile is the top of its bucket, which can be above every sample.
+        let at = |quantile| self.nanoseconds.value_at_quantile(quantile).min(longest);
+        [at(0.5), at(0.99), at(0.999), longest].map(|nanoseconds| nanoseconds as f64 / 1e3)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let [p50, p99, p999, max] = self.microseconds();
+        json!({"p50": p50, "p99": p99, "p99.9": p999, "max": max, "samples": self.samples()})
+    }
+}
+
+impl fmt::Display for Latency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [p50, p99, p999, max] = self.microseconds();
+        write!(f, "{p50:9.2} {p99:9.2} {p999:9.1} {max:9.0}")
+    }
+}

@@ -1,0 +1,93 @@
+//! The job on Latchwork, through its public API and with its default options.
+
+use latchwork::{Connection, Database, Durability, FromValue, Index, Options, Query, Table, Type};
+use latchwork_bench_job::Result;
+use latchwork_bench_job::engine::{Contender, Engine, IndexKind, Session, Setup, Survives};
+use latchwork_bench_job::row::{Payload, Row};
+
+pub const CONTENDER: Contender = Contender {
+    name: "latchwork",
+    has_hash_index: true,
+    is_log: |name| name.starts_with("log-"),
+    open,
+};
+
+const TABLE: &str = "job";
+const INDEX: &str = "by_key";
+
+struct Latchwork(Database);
+
+fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
+    let durability = match setup.survives {
+        Survives::Kill => Durability::Written,
+        Survives::PowerLoss => Durability::Synced,
+    };
+    let options = Options::default().pool_bytes(setup.cache_bytes).durability(durability);
+    let database = Database::open(setup.directory, &options)?;
+    let mut connection = database.connect();
+    if connection.begin()?.tables().is_empty() {
+        let table = Table::new(TABLE).required("key", Type::Integer);
+        connection.create_table(&table.required("payload", Type::Bytes))?;
+        let index = match setup.index {
+            IndexKind::Hash => Index::hash(INDEX),
+            IndexKind::Btree => Index::btree(INDEX),
+        };
+        connection.create_index(TABLE, &index.on("key"))?;
+    }
+    Ok(Box::new(Latchwork(database)))
+}
+
+impl Engine for Latchwork {
+    fn session(&self) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(LatchworkSession(self.0.connect())))
+    }
+
+    fn warm(&self) -> Result {
+        Ok(self.0.connect().stats().map(drop)?)
+    }
+
+    fn settle(&self) -> Result {
+        Ok(self.0.checkpoint()?)
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(Row)) -> Result {
+        for row in self.0.connect().begin()?.query(&Query::new(TABLE))? {
+            let row = row?;
+            visit(Row { key: row.get("key")?, payload: row.get("payload")? });
+        }
+        Ok(())
+    }
+
+    fn check(&self) -> Result {
+        self.0.connect().check()?.first().map_or(Ok(()), |damage| Err(damage.to_string().into()))
+    }
+
+    fn close(self: Box<Self>) -> Result {
+        Ok(self.0.close()?)
+    }
+}
+
+struct LatchworkSession(Connection);
+
+impl Session for LatchworkSession {
+    fn insert(&mut self, rows: &[Row]) -> Result {
+        let mut transaction = self.0.begin()?;
+        for row in rows {
+            transaction.insert(TABLE, (row.key, &row.payload))?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    fn lookup(&mut self, key: i64) -> Result<Option<Payload>> {
+        let row = self.0.begin()?.get(INDEX, key)?;
+        Ok(row.map(|row| Payload::from_value(&row.values()[1])).transpose()?)
+    }
+
+    fn update(&mut self, row: Row) -> Result {
+        let mut transaction = self.0.begin()?;
+        match transaction.update(INDEX, row.key, [("payload", &row.payload)])?.rows {
+            1 => Ok(transaction.commit()?),
+            changed => Err(format!("an update changed {changed} rows").into()),
+        }
+    }
+}
