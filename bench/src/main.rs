@@ -4,6 +4,8 @@
 #[cfg(feature = "experiments")]
 mod experiments;
 mod ours;
+mod scale;
+mod soak;
 
 use std::process::ExitCode;
 
@@ -21,6 +23,14 @@ const PEERS: &[Contender] = &[];
 enum Command {
     /// Inserts, lookups and updates against SQLite, redb, LMDB and fjall
     Peers(comparison::Arguments),
+    /// Time and memory as the table grows, with a pool that holds all of it or a tenth
+    Scale(scale::Arguments),
+    #[command(hide = true)]
+    ScaleCase(scale::Case),
+    /// A mixed workload with a standby attached, and the writer killed at random
+    Soak(soak::Arguments),
+    #[command(hide = true)]
+    SoakWriter(soak::Writer),
     #[cfg(feature = "experiments")]
     #[command(flatten)]
     Experiment(experiments::Command),
@@ -29,6 +39,10 @@ enum Command {
 fn run(command: Command) -> Result {
     match command {
         Command::Peers(arguments) => comparison::run(&arguments, ours::CONTENDER, PEERS),
+        Command::Scale(arguments) => scale::run(&arguments),
+        Command::ScaleCase(case) => case.run(),
+        Command::Soak(arguments) => soak::run(&arguments),
+        Command::SoakWriter(writer) => writer.run(),
         #[cfg(feature = "experiments")]
         Command::Experiment(command) => {
             experiments::run(command).map_err(|error| error.to_string().into())

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::engine::Engine;
-use crate::round::{Outcome, Round, expect_row};
+use crate::round::{Round, expect_row};
 use crate::row::{Row, scramble};
 use crate::work::Operation;
 
@@ -37,9 +37,10 @@ impl Digest {
     }
 }
 
-/// The engine must have held only the preloaded rows before the round.
-pub fn verify(engine: &dyn Engine, round: Round, outcome: &Outcome) -> Result {
-    let lanes = || round.lanes().zip(outcome.acknowledged.iter().copied());
+/// The engine must have held only the preloaded rows before the round. `acknowledged` counts each
+/// thread's operations.
+pub fn verify(engine: &dyn Engine, round: Round, acknowledged: &[u64]) -> Result {
+    let lanes = || round.lanes().zip(acknowledged.iter().copied());
     let mut versions = vec![0; round.preloaded as usize];
     let mut rows_per_insert = 0;
     match round.work.operation() {

@@ -20,6 +20,8 @@ pub struct Round {
     pub threads: u64,
     pub preloaded: u64,
     pub duration: Duration,
+    /// A thread also stops once it has done about this many.
+    pub most_operations: u64,
 }
 
 pub struct Outcome {
@@ -132,7 +134,7 @@ impl Round {
         let mut operate = |nth| operate(session, operation, lane, nth, &mut batch);
         let (mut done, mut latency) = (0, Latency::default());
         let (mut now, deadline) = (Instant::now(), started + self.duration);
-        while now < deadline {
+        while now < deadline && done < self.most_operations {
             let (stride_began, edges_before) = (now, edges.map_or(0, CheckpointEdges::count));
             (done..done + stride - 1).try_for_each(&mut operate)?;
             done += stride;

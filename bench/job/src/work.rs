@@ -46,7 +46,7 @@ impl Work {
         if self == Self::Synced { Survives::PowerLoss } else { Survives::Kill }
     }
 
-    /// One operation in this many is timed, so that the clock costs under a hundredth of the work.
+    /// One operation in this many is timed, so that reading the clock adds little to the work.
     pub fn sampling_stride(self) -> u64 {
         match self {
             Self::Synced => 1,

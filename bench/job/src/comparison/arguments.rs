@@ -70,7 +70,13 @@ impl Arguments {
                 if self.rows < threads {
                     return Err(format!("{threads} threads need at least as many rows").into());
                 }
-                rounds.push(Round { work, threads, preloaded: self.rows, duration: self.seconds });
+                rounds.push(Round {
+                    work,
+                    threads,
+                    preloaded: self.rows,
+                    duration: self.seconds,
+                    most_operations: u64::MAX,
+                });
             }
         }
         Ok(rounds)

@@ -111,7 +111,7 @@ impl<'a> Comparison<'a> {
             engine.settle()?;
             let deferred = ended.elapsed().as_secs_f64();
             if !self.arguments.timing_only {
-                contents::verify(&*engine, round, &outcome)?;
+                contents::verify(&*engine, round, &outcome.acknowledged)?;
             }
             engine.close().map(|()| (outcome, deferred))
         };
