@@ -52,6 +52,26 @@ pub fn is_linearizable<M: Model>(initial: M, history: &[Timed<M::Operation>]) ->
     false
 }
 
+/// The index of the first call to return that no order of the calls so far can explain.
+pub fn first_unexplained<M: Model<Operation: Clone>>(
+    initial: &M,
+    history: &[Timed<M::Operation>],
+) -> Option<usize> {
+    let is_explained_at = |now: u64| {
+        let begun = history.iter().filter(|call| call.called <= now).cloned();
+        let so_far =
+            |call: Timed<_>| Timed { returned: call.returned.filter(|&it| it <= now), ..call };
+        is_linearizable(initial.clone(), &Vec::from_iter(begun.map(so_far)))
+    };
+    if is_linearizable(initial.clone(), history) {
+        return None;
+    }
+    let returns = history.iter().enumerate().filter_map(|(n, call)| Some((call.returned?, n)));
+    let mut returns: Vec<_> = returns.collect();
+    returns.sort_unstable();
+    returns.into_iter().find(|&(now, _)| !is_explained_at(now)).map(|(_, n)| n)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,9 +97,20 @@ mod tests {
         }
     }
 
-    fn judge(calls: &[(Access, u64, Option<u64>)]) -> bool {
+    fn culprit(calls: &[(Access, u64, Option<u64>)]) -> Option<usize> {
         let timed = |&(operation, called, returned)| Timed { operation, called, returned };
-        is_linearizable(Register(0), &calls.iter().map(timed).collect::<Vec<_>>())
+        first_unexplained(&Register(0), &calls.iter().map(timed).collect::<Vec<_>>())
+    }
+
+    fn judge(calls: &[(Access, u64, Option<u64>)]) -> bool {
+        culprit(calls).is_none()
+    }
+
+    #[test]
+    fn the_first_read_that_goes_back_is_blamed() {
+        let (slow_write, fresh) = ((Write(1), 0, Some(9)), (Read(1), 1, Some(2)));
+        let calls = [(Read(0), 5, Some(6)), slow_write, (Read(0), 3, Some(4)), fresh];
+        assert_eq!(culprit(&calls), Some(2));
     }
 
     #[test]

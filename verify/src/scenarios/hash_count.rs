@@ -194,7 +194,7 @@ fn lone_connection() -> Outcome<Cast> {
             ensure!(
                 (ntuples, buckets) == (3, 3),
                 "alone-is-exact",
-                "{ntuples} counted in {buckets} buckets"
+                "the metapage has {ntuples} entries in {buckets} buckets, not 3 in 3"
             );
             Ok(())
         })

@@ -254,7 +254,8 @@ fn hole() -> Outcome<Cast> {
             ensure!(
                 possible.contains(&after),
                 "nothing-invented",
-                "it restarted at {after}, and had been at {possible:?}"
+                "the standby restarted at log position {after}, and had been sent only up to {sent}, \
+                 of which it had synced {}", possible.start()
             );
             Ok(())
         })
