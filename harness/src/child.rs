@@ -14,7 +14,7 @@ use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 
-use crate::explore::{self, Run};
+use crate::explore::{self, Host, Run};
 use crate::job::Job;
 use crate::result::{JobResult, Verdict, Violation};
 use crate::scenario::Extent;
@@ -56,13 +56,14 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     if let Some(bound) = job.preemptions.filter(|_| job.searches) {
         scenario.checkers = vec![(job.checker, Extent::Preemptions(bound))];
     }
+    scenario.accepted_limits.extend(&suite.accepted_limits);
     let variant = job.variant.as_ref().and_then(|name| suite.variant_named(name).ok());
     let run = Arc::new(Run::new(
         &scenario,
         bug,
         variant.map_or(&[], |variant| variant.lacks),
         &job,
-        finish,
+        Host::Process(finish),
     ));
 
     let (watched, failing) = (Arc::clone(&run), Arc::clone(&run));

@@ -141,7 +141,7 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 /// Whether everything passed, or what was wrong with the request.
 pub(crate) type Passed = Result<bool, String>;
 
-type Render = fn(&[JobResult], &Suite) -> String;
+pub(crate) type Render = fn(&[JobResult], &Suite) -> String;
 
 impl Output {
     fn steps(&self) -> Steps {
@@ -178,6 +178,11 @@ pub(crate) fn say(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
+pub(crate) fn refuse(mistake: &str) -> ExitCode {
+    eprintln!("error: {}", report::printable(mistake));
+    ExitCode::from(2)
+}
+
 pub(crate) fn save(path: &Path, contents: &str) -> Result<(), String> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(path, contents));
@@ -202,13 +207,7 @@ impl Suite {
             Command::Replay { token, output } => self.replay(&token.concat(), &output),
             Command::Audit(request) => self.audit(&request),
         };
-        match passed {
-            Ok(passed) => ExitCode::from(u8::from(!passed)),
-            Err(mistake) => {
-                eprintln!("error: {}", report::printable(&mistake));
-                ExitCode::from(2)
-            }
-        }
+        passed.map_or_else(|mistake| refuse(&mistake), |passed| u8::from(!passed).into())
     }
 
     fn run(&self, arguments: RunArguments) -> Passed {
@@ -323,11 +322,16 @@ impl Suite {
             let rerun = result.command(self.command);
             return Err(format!("the recorded failure did not recur: {cause}. Run `{rerun}`"));
         }
+        let annotations = Annotations::begin(say);
         say(&match output.format {
             Format::Text => report::counterexample(&result, self.command, output.steps()),
             Format::Mail => report::mail(&result, self, output.steps()),
         });
-        output.write_files(&[result], self)?;
+        let results = [result];
+        if let Some(annotations) = annotations {
+            say(&annotations.end(&results, self.command));
+        }
+        output.write_files(&results, self)?;
         Ok(false)
     }
 }

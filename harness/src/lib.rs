@@ -26,6 +26,7 @@ mod bug;
 mod child;
 mod cli;
 mod explore;
+mod here;
 mod history;
 mod job;
 pub mod linearizability;
@@ -41,7 +42,7 @@ mod variant;
 
 pub use audit::Sources;
 pub use bug::{Bug, Weakening};
-pub use explore::{ASSERTION, DATA_RACE, DEADLOCK};
+pub use explore::{ASSERTION, DATA_RACE, DEADLOCK, Limit};
 pub use explore::{
     each_of, lock_waits, note, once_for, panic_breaks, reached, unobserved, variant,
 };

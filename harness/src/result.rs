@@ -52,6 +52,8 @@ pub struct JobResult {
     pub bound: Option<u8>,
     /// The only objects at which actors were preempted; empty if there was no focus.
     pub focus: Vec<String>,
+    /// What else a pass left unexplored, in words.
+    pub limits: Vec<String>,
     /// The label names of the modelled objects that actors used.
     pub objects: Vec<String>,
     pub seed: u64,
@@ -178,6 +180,7 @@ impl JobResult {
                 Extent::Everything | Extent::Samples(_) => None,
             },
             focus: scenario.focus_in(job).iter().map(|&name| name.to_owned()).collect(),
+            limits: Vec::new(),
             objects: Vec::new(),
             seed: job.seed,
             flags: flags(job, scenario.extent(job)),
@@ -209,16 +212,17 @@ impl JobResult {
 
     pub(crate) fn bound_in_words(&self) -> String {
         let preemptions = self.bound.map(|bound| counted(bound, "preemption"));
-        let bound = match (preemptions, self.focus.join(", ")) {
-            _ if self.checker.samples() => return format!("samples from seed {}", self.seed),
-            (None, focus) if focus.is_empty() && self.verdict == Verdict::Bounded => {
-                "waiting loops cut short".into()
-            }
-            (None, focus) if focus.is_empty() => "unbounded".into(),
+        let mut bound = match (preemptions, self.focus.join(", ")) {
+            _ if self.checker.samples() => format!("samples from seed {}", self.seed),
+            (None, focus) if focus.is_empty() && self.limits.is_empty() => "unbounded".into(),
+            (None, focus) if focus.is_empty() => "any number of preemptions".into(),
             (None, focus) => format!("preemptions only at {focus}"),
             (Some(preemptions), focus) if focus.is_empty() => preemptions,
             (Some(preemptions), focus) => format!("{preemptions} at {focus}"),
         };
-        if self.seed == 0 { bound } else { format!("{bound}, seed {}", self.seed) }
+        if self.seed != 0 && !self.checker.samples() {
+            bound += &format!(", seed {}", self.seed);
+        }
+        self.limits.iter().fold(bound, |bound, limit| format!("{bound}; {limit}"))
     }
 }

@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
-use crate::explore::{Run, explore};
-use crate::job::{Checker, Job, Position};
+use crate::explore::Limit;
+use crate::job::{Checker, Job};
 use crate::play::{Cast, Outcome, Play};
-use crate::result::JobResult;
 
 /// The fewest preemptions that a scenario may declare as its bound.
 const LEAST_PREEMPTIONS: u8 = 2;
@@ -26,6 +25,7 @@ pub struct Scenario {
     pub(crate) focus: &'static [&'static str],
     pub(crate) marks: &'static [&'static str],
     pub(crate) interfaces: &'static [&'static str],
+    pub(crate) accepted_limits: Vec<Limit>,
     pub(crate) is_deep_only: bool,
     /// The file whose panics are the scenario's own checks.
     pub(crate) asserts_in: Option<&'static str>,
@@ -47,6 +47,7 @@ impl Scenario {
             focus: &[],
             marks: &[],
             interfaces: &[],
+            accepted_limits: Vec::new(),
             is_deep_only: false,
             asserts_in: None,
             has_default_checkers: false,
@@ -131,6 +132,12 @@ impl Scenario {
         self
     }
 
+    /// Lets the scenario pass though it meets this limit, which its bound then states.
+    pub fn accepts(mut self, limit: Limit) -> Self {
+        self.accepted_limits.push(limit);
+        self
+    }
+
     /// The interfaces whose [`Variant`](crate::Variant)s inherit this scenario.
     pub fn covers(mut self, interfaces: &'static [&'static str]) -> Self {
         self.interfaces = interfaces;
@@ -141,26 +148,6 @@ impl Scenario {
     pub fn deep_only(mut self) -> Self {
         self.is_deep_only = true;
         self
-    }
-
-    /// Explores in this process and panics on a failure. A [`Suite`](crate::Suite) reports better.
-    pub fn run_here(&self, checker: Checker) -> JobResult {
-        self.run_job(&Job::new(self.name, checker))
-    }
-
-    /// For a fuzzer: one execution under shuttle, with no focus and no faults. Each pair of
-    /// `choices` picks an actor and how many steps it takes. It panics on a failure.
-    pub fn run_schedule(&self, choices: &[u8]) -> JobResult {
-        let (only, checker) = (Some(Position::Guided(choices.to_vec())), Checker::ShuttleDfs);
-        let job = Job { ignores_focus: true, only, ..Job::new(self.name, checker) };
-        Self { checkers: vec![(checker, Extent::Samples(1))], ..self.clone() }.run_job(&job)
-    }
-
-    fn run_job(&self, job: &Job) -> JobResult {
-        fn panic_with(result: JobResult) -> ! {
-            panic!("{}", crate::report::failure_text(&result, "latchwork-verify"))
-        }
-        explore(&Arc::new(Run::new(self, None, &[], job, panic_with)))
     }
 
     fn under(mut self, checker: Checker, extent: Extent) -> Self {

@@ -7,7 +7,7 @@ use latchwork_facade::model::rules;
 
 use crate::audit::Sources;
 use crate::bug::Bug;
-use crate::explore::DATA_RACE;
+use crate::explore::{DATA_RACE, Limit};
 use crate::job::{Checker, Job};
 use crate::report;
 use crate::result::{About, JobResult, Verdict};
@@ -28,6 +28,7 @@ pub struct Suite {
     /// Each rule, with its sentence.
     rules: Vec<(&'static str, &'static str)>,
     pub(crate) assumptions: Vec<&'static str>,
+    pub(crate) accepted_limits: Vec<Limit>,
 }
 
 /// Which jobs `run` is asked for.
@@ -44,8 +45,17 @@ impl Suite {
     /// `command` is how users start the program, as in `cargo verify`.
     pub fn new(command: &'static str) -> Self {
         let (scenarios, bugs, variants) = (Vec::new(), Vec::new(), Vec::new());
-        let (rules, assumptions) = (Vec::new(), Vec::new());
-        Self { command, scenarios, bugs, variants, sources: None, rules, assumptions }
+        let (rules, assumptions, accepted_limits) = (Vec::new(), Vec::new(), Vec::new());
+        Self {
+            command,
+            scenarios,
+            bugs,
+            variants,
+            sources: None,
+            rules,
+            assumptions,
+            accepted_limits,
+        }
     }
 
     /// Says in one sentence what must hold. A counterexample that breaks the rule ends with it.
@@ -58,6 +68,12 @@ impl Suite {
     /// A sentence that qualifies every verdict, for the reports that travel without the code.
     pub fn assumes(&mut self, sentence: &'static str) -> &mut Self {
         self.assumptions.push(sentence);
+        self
+    }
+
+    /// [`Scenario::accepts`], for every scenario.
+    pub fn accepts(&mut self, limit: Limit) -> &mut Self {
+        self.accepted_limits.push(limit);
         self
     }
 

@@ -1,14 +1,18 @@
 //! Each scenario and each seeded bug as a named test.
 
+mod summary;
+
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use clap::Parser;
 use libtest_mimic::{Arguments, Trial};
 
+use crate::cli::refuse;
 use crate::suite::{Selection, Suite, TIME_LIMIT};
 use crate::variant::Runs;
 use crate::{audit, child, report};
+use summary::Summary;
 
 /// How the command of a suite starts when its test target is also its command line.
 const CARGO_TEST: &str = "cargo test ";
@@ -26,8 +30,7 @@ macro_rules! suite {
 fn is_command_line() -> bool {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     match words.first().and_then(|word| word.to_str()) {
-        Some("run" | "list" | "bugs" | "audit") => true,
-        Some("replay") => words.len() > 1,
+        Some("run" | "list" | "bugs" | "audit" | "replay") => true,
         _ => Arguments::try_parse().is_err(),
     }
 }
@@ -42,6 +45,8 @@ impl Suite {
     }
 
     /// The `main` of a test target with `harness = false`, for `cargo test` and `cargo nextest`.
+    /// After the tests it prints each pass's bound and what was modelled. If `LATCHWORK_REPORTS`
+    /// names a folder, it writes the HTML, JUnit and JSON reports below that.
     ///
     /// A suite made by [`suite!`] also takes the commands and flags of [`main`](Self::main), and its
     /// audit, if it names sources, is one more test.
@@ -57,25 +62,28 @@ impl Suite {
             jobs.extend(self.bug_jobs("").expect("each bug names scenarios that exist"));
         }
 
-        let suite = Arc::new(self);
-        let trials = jobs.into_iter().map(|job| {
+        let (suite, ended) = (Arc::new(self), Arc::new(Mutex::new(Vec::new())));
+        let trials = jobs.into_iter().enumerate().map(|(number, job)| {
             let name = match (&job.bug, &job.variant) {
                 (Some(bug), _) => format!("bug::{bug}::{}::{}", job.scenario, job.checker),
                 (None, Some(variant)) => format!("{}::{variant}::{}", job.scenario, job.checker),
                 (None, None) => format!("{}::{}", job.scenario, job.checker),
             };
-            let suite = Arc::clone(&suite);
+            let (suite, ended) = (Arc::clone(&suite), Arc::clone(&ended));
             Trial::test(name, move || {
                 let result = child::run(&suite, &job, TIME_LIMIT);
                 let result = if job.bug.is_some() { suite.judge_catch(result) } else { result };
-                if result.verdict.passes() {
-                    return Ok(());
-                }
-                Err(report::failure_text(&result, suite.command).into())
+                let outcome = match result.verdict.passes() {
+                    true => Ok(()),
+                    false => Err(report::failure_text(&result, suite.command).into()),
+                };
+                ended.lock().expect("it cannot panic").push((number, job, result));
+                outcome
             })
         });
         let mut trials: Vec<_> = trials.collect();
         if has_no_other_main && suite.sources.is_some() {
+            let suite = Arc::clone(&suite);
             trials.push(Trial::test("audit", move || {
                 match suite.audit(&audit::Request::default()) {
                     Ok(true) => Ok(()),
@@ -84,6 +92,18 @@ impl Suite {
                 }
             }));
         }
-        libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+        let arguments = Arguments::from_args();
+        if arguments.list {
+            return libtest_mimic::run(&arguments, trials).exit_code();
+        }
+        let status = Summary::begin(&arguments, &suite).and_then(|summary| {
+            let status = libtest_mimic::run(&arguments, trials).exit_code();
+            let mut ended = std::mem::take(&mut *ended.lock().expect("it cannot panic"));
+            ended.sort_by_key(|&(number, ..)| number);
+            let (jobs, results): (Vec<_>, Vec<_>) =
+                ended.into_iter().map(|(_, job, result)| (job, result)).unzip();
+            summary.end(&jobs, &results).map(|()| status)
+        });
+        status.unwrap_or_else(|mistake| refuse(&mistake))
     }
 }

@@ -4,11 +4,12 @@
 
 use std::process::{Command, ExitCode};
 use std::sync::atomic as unmodelled;
+use std::time::Duration;
 
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use latchwork_facade::sync::{Arc, AtomicU32, Mutex, fence, mpsc};
 use latchwork_facade::{alloc, hint, seeded_bug, thread};
-use latchwork_harness::{Broken, Bug, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{Broken, Bug, Limit, Outcome, Play, Scenario, Suite, ensure};
 use libtest_mimic::{Arguments, Trial};
 
 fn add(count: &AtomicU32) -> Outcome {
@@ -85,7 +86,13 @@ fn add_spawning(suite: &mut Suite) {
             .loom(2)
             .dfs(2),
         )
-        .scenario(Scenario::of("never-stops", || drop(thread::spawn(thread::park))).loom(2).dfs(2))
+        .scenario(
+            Scenario::of("never-stops", || {
+                drop(thread::spawn(|| thread::park_because(|| "it has no work".into())))
+            })
+            .loom(2)
+            .dfs(2),
+        )
         .scenario(Scenario::of("forgets", || _ = alloc::allocate(1)))
         .scenario(Scenario::of("third-actor", fence_by_way_of_a_third).loom(3))
         .scenario(
@@ -101,16 +108,6 @@ fn add_spawning(suite: &mut Suite) {
             .loom_exhaustive()
             .dfs_exhaustive(),
         )
-        .scenario(
-            Scenario::of("long-history", || {
-                let count = AtomicU32::new(0);
-                thread::scope(|scope| {
-                    scope.spawn(|| count.load(Relaxed));
-                    (1..9).for_each(|n| count.store(n, Relaxed));
-                });
-            })
-            .loom_exhaustive(),
-        )
         .scenario(in_set_up("set-up-spawns", || drop(thread::spawn(|| ()))))
         .scenario(in_set_up("set-up-waits", || {
             let (_sender, receiver) = mpsc::channel::<()>();
@@ -118,8 +115,57 @@ fn add_spawning(suite: &mut Suite) {
         }));
 }
 
+fn long_history() {
+    let count = AtomicU32::new(0);
+    thread::scope(|scope| {
+        scope.spawn(|| count.load(Relaxed));
+        (1..9).for_each(|n| count.store(n, Relaxed));
+    });
+}
+
+fn long_loop() {
+    let latest = Mutex::new(0);
+    thread::scope(|scope| {
+        scope.spawn(|| assert_ne!(*latest.lock(), 15));
+        (0..20).for_each(|n| (*latest.lock() = n, thread::yield_now()).1);
+    });
+}
+
+fn three_timeouts() {
+    let (sender, receiver) = mpsc::channel();
+    thread::scope(|scope| {
+        scope.spawn(|| sender.send(()));
+        assert!((0..3).any(|_| receiver.recv_timeout(Duration::from_secs(1)).is_ok()));
+    });
+}
+
+/// As a static does where it cannot be put back.
+fn outlives() {
+    static COUNT: std::sync::LazyLock<AtomicU32> = std::sync::LazyLock::new(|| AtomicU32::new(0));
+    thread::scope(|scope| _ = (scope.spawn(|| COUNT.load(Relaxed)), COUNT.store(0, Relaxed)));
+}
+
+fn add_limits(suite: &mut Suite) {
+    let exceeding: [(_, fn(), _); 4] = [
+        ("long-history", long_history, Limit::LongHistory),
+        ("long-loop", long_loop, Limit::LongLoop),
+        ("three-timeouts", three_timeouts, Limit::ManyTimeouts),
+        ("outlives", outlives, Limit::LastingState),
+    ];
+    for (name, body, limit) in exceeding {
+        let scenario = |name: String| match limit {
+            // With no bound, loom tries every way for a waiter to wake and lose the lock again.
+            Limit::LongLoop => Scenario::of(name.leak(), body).loom(2).dfs_exhaustive(),
+            _ => Scenario::of(name.leak(), body).loom_exhaustive(),
+        };
+        suite.scenario(scenario(format!("refused/{name}")));
+        suite.scenario(scenario(format!("accepted/{name}")).accepts(limit));
+    }
+}
+
 fn suite() -> Suite {
     let mut suite = Suite::new("suite");
+    add_limits(&mut suite);
     add_spawning(&mut suite);
     let both_locks = |first: usize| {
         move |locks: &[Mutex<()>; 2]| {
@@ -130,7 +176,7 @@ fn suite() -> Suite {
     suite
         .scenario(beside_an_adder("aborts", |_| std::process::abort()))
         .scenario(beside_an_adder("hangs", |_| {
-            std::thread::sleep(std::time::Duration::MAX);
+            std::thread::sleep(Duration::MAX);
             Ok(())
         }))
         .scenario(beside_an_adder("panics", |_| panic!("on purpose")).threads(1))
@@ -258,9 +304,13 @@ fn main() -> ExitCode {
         ("crowded", "too-many-actors", "Use fewer"),
         ("remembers", "not-deterministic", "misbehaving_scenarios.rs"),
         ("polls-std", "too-many-steps", "on nothing that is modelled"),
-        ("never-stops", "deadlock", "thread 1 is parked"),
+        ("never-stops", "deadlock", "thread 1 is parked: it has no work"),
         ("forgets", "leak", "i32 1, allocated at"),
         ("third-actor", "assertion", "may be a false alarm"),
+        ("refused/long-history", "limit-exceeded", "`.accepts(Limit::LongHistory)`"),
+        ("refused/long-loop", "limit-exceeded", "`.accepts(Limit::LongLoop)`"),
+        ("refused/three-timeouts", "limit-exceeded", "`.accepts(Limit::ManyTimeouts)`"),
+        ("refused/outlives", "limit-exceeded", "`.accepts(Limit::LastingState)`"),
         ("set-up-spawns", "panic", "do that in an actor"),
         ("set-up-waits", "panic", "do that in an actor"),
     ];
@@ -276,21 +326,25 @@ fn main() -> ExitCode {
         })
     }));
     let limited = [
-        ("cut-short", "bounded", "waiting loops"),
-        ("long-history", "exhaustive", "last 7 writes"),
+        ("cut-short", "AtomicU32", "waiting loops cut short"),
+        ("accepted/long-history", "AtomicU32", "stale by at most 7 writes"),
+        ("accepted/long-loop", "mutex", "10 like turns of a loop"),
+        ("accepted/three-timeouts", "channel", "2 timeouts at a line"),
+        ("accepted/outlives", "AtomicU32", "state kept between executions"),
     ];
-    trials.extend(limited.map(|(scenario, verdict, limit)| {
+    trials.extend(limited.map(|(scenario, object, limit)| {
         Trial::test(format!("{scenario} names its objects and its limit"), move || {
             let (status, printed, results) = run(&[scenario]);
             assert_eq!(status, 0, "{printed}");
             for result in results {
                 let objects = result["objects"].to_string();
-                assert_eq!(result["verdict"], verdict);
+                assert_eq!(result["verdict"], "bounded");
                 assert!(
-                    objects.contains("AtomicU32 made at harness/tests/misbehaving"),
+                    objects.contains(&format!("{object} made at harness/tests/misbehaving")),
                     "{objects}"
                 );
-                assert!(objects.contains(limit), "{objects}");
+                assert_eq!(result["limits"], serde_json::json!([limit]));
+                assert!(printed.contains(&format!("preemptions; {limit}")), "{printed}");
             }
             Ok(())
         })

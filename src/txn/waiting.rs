@@ -102,7 +102,7 @@ impl Registry {
             state.waiting.waits.push(Wait { waiter: own, on, thread: thread::current() });
             while state.waiting.awaited_by(own).is_some() {
                 drop(state);
-                thread::park();
+                thread::park_because(|| format!("transaction {} waits for {}", own.0, on.0));
                 state = self.state.lock();
             }
         }

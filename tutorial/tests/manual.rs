@@ -47,6 +47,7 @@ fn shell(command: &str, folder: &Path) -> (bool, String) {
         .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap())
         .envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_TERM_COLOR", "never")])
         .env_remove("GITHUB_ACTIONS")
+        .env_remove("LATCHWORK_REPORTS")
         .output()
         .unwrap();
     (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())
@@ -102,13 +103,21 @@ fn the_tutorial_goes_as_written() {
             _ => panic!("nothing tests this block:\n{text}"),
         }
     }
-    assert!(fs::read_to_string(folder.join("report/index.html")).unwrap().contains("last-seat"));
+    assert!(
+        fs::read_to_string(folder.join("report/seats/model/index.html"))
+            .unwrap()
+            .contains("last-seat")
+    );
 
-    let trespass = "pub fn trespass() { std::thread::spawn(|| std::sync::Mutex::new(0)); }";
+    let trespass = "pub fn trespass() { std::thread::spawn(|| std::sync::Mutex::new(0)); }
+        pub struct Unseen(pub parking_lot::RwLock<u8>);";
+    let dependency = " [dependencies]\n+parking_lot = \"0.13\"";
+    fs::write(folder.join("Cargo.toml"), patched(&folder.join("Cargo.toml"), dependency)).unwrap();
     fs::write(folder.join("src/lib.rs"), trespass).unwrap();
     let refusals = "$ cargo clippy -- -D warnings
         disallowed method `std::thread::spawn`
-        disallowed type `std::sync::Mutex`";
+        disallowed type `std::sync::Mutex`
+        disallowed type `parking_lot::RwLock`";
     run_session(refusals, folder, false);
 }
 

@@ -6,10 +6,12 @@ mod scenarios;
 pub mod split_points;
 mod variants;
 
-use latchwork_harness::{Sources, Suite};
+use latchwork_harness::{Limit, Sources, Suite};
 
 pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
+    // A frame's state word takes a write for each pin.
+    suite.accepts(Limit::LongHistory);
     rules::add_all(&mut suite);
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -55,16 +56,22 @@ pub trait Scheduler {
     fn refused(&self, access: Access<'_>, hold: Hold);
     fn lock(&self, access: Access<'_>, hold: Hold) -> Grant;
     fn try_lock(&self, access: Access<'_>, hold: Hold) -> Option<Grant>;
+    /// `None` if it timed out.
+    fn lock_in_time(&self, access: Access<'_>, hold: Hold) -> Option<Grant>;
+    /// Turns the actor's upgradable hold into an exclusive one.
+    fn upgrade(&self, access: Access<'_>);
     fn unlock(&self, access: Access<'_>, hold: Hold);
     /// A guard was dereferenced.
     fn guarded(&self, access: Access<'_>, writes: bool);
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
     fn device(&self, access: Access<'_>, action: String);
-    fn park(&self, patience: Patience, site: Site);
+    fn park(&self, patience: Patience, reason: Option<String>, site: Site);
     fn unpark(&self, actor: usize, site: Site);
     /// Starts another actor, and returns its number.
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
+    /// Fails the execution. No actor runs again, and this one unwinds no further.
+    fn panicked(&self, panic: &(dyn Any + Send)) -> !;
     /// The actor may be in a loop that only another can end.
     fn spin(&self, site: Site);
     /// Each of `0..options` in turn.
@@ -99,8 +106,10 @@ pub enum Patience {
 pub enum Chance {
     /// A wait times out while others could still run.
     Timeout,
-    /// A condition variable wakes, or a weak compare-and-swap fails, for no reason.
+    /// A waiter wakes, or a weak compare-and-swap fails, for no reason.
     Spurious,
+    /// A compare-and-swap fails on a value that is no longer the newest.
+    Stale,
 }
 
 /// One operation's object, the role it has in that operation, and where it was asked for.
@@ -135,6 +144,8 @@ pub enum AtomicOp<'a> {
     Modify {
         success: Ordering,
         failure: Ordering,
+        /// What a compare-and-swap compares with.
+        expected: Option<u64>,
         change: &'a dyn Fn(u64) -> Option<u64>,
     },
 }
@@ -142,9 +153,17 @@ pub enum AtomicOp<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
     Shared,
+    /// Shared, but not with another of its kind.
+    Upgradable,
     Exclusive,
     /// Exclusive, and under the spinlock rule.
     Spinning,
+}
+
+impl Hold {
+    pub fn is_exclusive(self) -> bool {
+        matches!(self, Self::Exclusive | Self::Spinning)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

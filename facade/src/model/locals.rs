@@ -17,6 +17,11 @@ thread_local! {
     static LOCALS: RefCell<Vec<Local>> = const { RefCell::new(Vec::new()) };
 }
 
+pub(crate) fn has_thread_locals() -> bool {
+    let actor = current_actor();
+    LOCALS.with_borrow(|locals| locals.iter().any(|local| local.actor == actor))
+}
+
 /// For a harness to call as each actor, set-up and final check ends.
 pub fn drop_thread_locals() {
     let actor = current_actor();

@@ -38,9 +38,18 @@ struct Accounts {
 pub struct Memory {
     accounts: Mutex<Accounts>,
     has_allocations: AtomicBool,
+    pub(super) restores_statics: bool,
 }
 
 impl Memory {
+    /// Dropping this one also puts back the statics that the execution used. It is only for a
+    /// process in which nothing else runs.
+    pub fn restoring_statics() -> Self {
+        let mut memory = Self::default();
+        memory.restores_statics = true;
+        memory
+    }
+
     fn accounts(&self) -> MutexGuard<'_, Accounts> {
         self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
     }

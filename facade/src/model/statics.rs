@@ -23,8 +23,8 @@ impl Drop for Snapshot {
     fn drop(&mut self) {
         let target = std::ptr::with_exposed_provenance_mut(self.start);
         // SAFETY: the place is a static with interior mutability, the bytes are a constant of its
-        // type, and the execution that used it has ended. The value replaced is leaked, so whatever
-        // points into its heap stays valid.
+        // type, and the execution that used it, which was all that ran in this process, has ended.
+        // The value replaced is leaked, so whatever points into its heap stays valid.
         unsafe { self.bytes.as_ptr().copy_to_nonoverlapping(target, self.bytes.len()) };
     }
 }
@@ -34,7 +34,8 @@ pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let address = std::ptr::from_ref(tag).addr();
     let compiled = COMPILED.as_ref().filter(|it| it.is_untouched(address));
-    let Some(memory) = compiled.and_then(|_| super::memory()) else {
+    let Some(memory) = compiled.and_then(|_| super::memory()).filter(|it| it.restores_statics)
+    else {
         return tag.store(0, Ordering::Release);
     };
     let _alone = ONE_AT_A_TIME.lock().expect("it cannot panic");

@@ -33,9 +33,31 @@ impl<'a, G> Ticket<'a, G> {
         try_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
         let access = Access { object, label, site: Location::caller() };
+        Self::if_granted(access, hold, |scheduler| scheduler.try_lock(access, hold), try_lock)
+    }
+
+    /// To the house rules this is a try-lock, since it cannot wait for ever.
+    #[cfg(feature = "parking_lot")]
+    #[track_caller]
+    pub(crate) fn in_time(
+        object: &'a Object,
+        label: Label,
+        hold: Hold,
+        timed_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<Self> {
+        let access = Access { object, label, site: Location::caller() };
+        Self::if_granted(access, hold, |scheduler| scheduler.lock_in_time(access, hold), timed_lock)
+    }
+
+    fn if_granted(
+        access: Access<'a>,
+        hold: Hold,
+        ask: impl FnOnce(&dyn Scheduler) -> Option<Grant>,
+        try_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<Self> {
         rules::before_lock(access, hold, false);
         let grant = match scheduler() {
-            Some(scheduler) => scheduler.try_lock(access, hold)?,
+            Some(scheduler) => ask(&*scheduler)?,
             None => Grant::AsAsked,
         };
         let real = if grant == Grant::AsAsked { Some(try_lock()?) } else { None };
@@ -44,6 +66,18 @@ impl<'a, G> Ticket<'a, G> {
 
     fn granted(real: Option<G>, access: Access<'a>, hold: Hold) -> Self {
         Self { real, access, hold, actor: rules::after_lock(access, hold) }
+    }
+
+    /// A hold that a seeded bug weakened stays as it is.
+    #[cfg(feature = "parking_lot")]
+    #[track_caller]
+    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
+        if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
+            scheduler.upgrade(Access { site: Location::caller(), ..self.access });
+        }
+        let (real, access, actor) = (self.real.take().map(upgrade), self.access, self.actor);
+        std::mem::forget(self);
+        Ticket { real, access, hold: Hold::Exclusive, actor }
     }
 
     /// `None` if a seeded bug left the production lock alone.

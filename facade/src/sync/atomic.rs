@@ -24,8 +24,7 @@ macro_rules! modifier {
         #[cfg_attr(feature = "model", track_caller)]
         pub fn $method(&self, operand: $value, order: Ordering) -> $value {
             #[cfg(feature = "model")]
-            if let Some(old) = self.modify(order, Ordering::Relaxed, |v| Some($combine(v, operand)))
-            {
+            if let Some(old) = self.modify(order, order, None, |v| Some($combine(v, operand))) {
                 return old;
             }
             self.real.$method(operand, order)
@@ -174,9 +173,11 @@ macro_rules! atomic {
                 failure: Ordering,
             ) -> Result<$value, $value> {
                 #[cfg(feature = "model")]
-                if let Some(old) = self.modify(success, failure, |v| (v == current).then_some(new))
                 {
-                    return if old == current { Ok(old) } else { Err(old) };
+                    let change = |old| (old == current).then_some(new);
+                    if let Some(old) = self.modify(success, failure, Some(current), change) {
+                        return if old == current { Ok(old) } else { Err(old) };
+                    }
                 }
                 self.real.compare_exchange(current, new, success, failure)
             }
@@ -197,7 +198,8 @@ macro_rules! atomic {
                     let fails =
                         model::scheduler().is_some_and(|it| it.chances(Chance::Spurious, site));
                     let swaps = |old| old == current && !fails;
-                    if let Some(old) = self.modify(success, failure, |v| swaps(v).then_some(new)) {
+                    let change = |old| swaps(old).then_some(new);
+                    if let Some(old) = self.modify(success, failure, Some(current), change) {
                         return if swaps(old) { Ok(old) } else { Err(old) };
                     }
                 }
@@ -248,7 +250,7 @@ macro_rules! atomic {
                 change: impl Fn($value) -> $value,
             ) -> $value {
                 #[cfg(feature = "model")]
-                if let Some(old) = self.modify(set_order, fetch_order, |v| Some(change(v))) {
+                if let Some(old) = self.modify(set_order, fetch_order, None, |v| Some(change(v))) {
                     return old;
                 }
                 self.real.update(set_order, fetch_order, change)
@@ -270,10 +272,12 @@ macro_rules! atomic {
                 &self,
                 success: Ordering,
                 failure: Ordering,
+                expected: Option<$value>,
                 change: impl Fn($value) -> Option<$value>,
             ) -> Option<$value> {
+                let expected = expected.map(Bits::to_bits);
                 let change = &|bits| change(Bits::from_bits(bits)).map(Bits::to_bits);
-                self.perform(AtomicOp::Modify { success, failure, change })
+                self.perform(AtomicOp::Modify { success, failure, expected, change })
             }
         }
     };

@@ -66,6 +66,15 @@ impl Condvar {
     }
 
     #[cfg_attr(feature = "model", track_caller)]
+    pub fn wait_until<T: ?Sized>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_for(guard, deadline.saturating_duration_since(Instant::now()))
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
     pub fn wait_while<T: ?Sized>(
         &self,
         guard: &mut MutexGuard<'_, T>,
@@ -148,6 +157,7 @@ mod modelled {
             limit: Option<Duration>,
         ) -> Option<WaitTimeoutResult> {
             let (scheduler, site, me) = (scheduler()?, Location::caller(), current_actor());
+            self.0.object.belongs_to(self);
             if scheduler.chances(Chance::Spurious, site) {
                 let wake = || self.0.note(site, || "wakes spuriously from".into());
                 guard.unlocked(&*scheduler, wake);
@@ -165,6 +175,7 @@ mod modelled {
         #[track_caller]
         pub(super) fn notify_one(&self) {
             let (Some(scheduler), site) = (scheduler(), Location::caller()) else { return };
+            self.0.object.belongs_to(self);
             let (mut count, mut choice) = (self.0.arrive(site).len(), 0);
             if count > 1 {
                 choice = scheduler.choose(count);
@@ -180,6 +191,7 @@ mod modelled {
         #[track_caller]
         pub(super) fn notify_all(&self) {
             if scheduler().is_some() {
+                self.0.object.belongs_to(self);
                 let count = std::mem::take(&mut *self.0.arrive(Location::caller())).len();
                 self.announce(count);
             }

@@ -2,6 +2,10 @@
 //! that tells the backend of each acquisition, dereference and release.
 #![allow(unsafe_code)]
 
+mod mapped;
+#[cfg(feature = "parking_lot")]
+mod timed;
+
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,8 +14,11 @@ use std::ops::{Deref, DerefMut};
 use super::{Label, raw};
 #[cfg(feature = "model")]
 use crate::model::{Hold, Object, Ticket};
+pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 #[cfg(not(feature = "model"))]
 use unchecked::{Hold, Object, Ticket};
+#[cfg(feature = "parking_lot")]
+pub use upgradable::RwLockUpgradableReadGuard;
 
 /// What is left of the model's bookkeeping in a build without it.
 #[cfg(not(feature = "model"))]
@@ -20,6 +27,8 @@ mod unchecked {
 
     pub(super) enum Hold {
         Shared,
+        #[cfg(feature = "parking_lot")]
+        Upgradable,
         Exclusive,
         Spinning,
     }
@@ -59,6 +68,23 @@ mod unchecked {
             try_lock: impl FnOnce() -> Option<G>,
         ) -> Option<Self> {
             try_lock().map(|guard| Self(guard, std::marker::PhantomData))
+        }
+
+        #[cfg(feature = "parking_lot")]
+        #[inline]
+        pub(super) fn in_time(
+            object: &'a Object,
+            label: Label,
+            hold: Hold,
+            timed_lock: impl FnOnce() -> Option<G>,
+        ) -> Option<Self> {
+            Self::attempt(object, label, hold, timed_lock)
+        }
+
+        #[cfg(feature = "parking_lot")]
+        #[inline]
+        pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
+            Ticket(upgrade(self.0), self.1)
         }
 
         #[inline]
@@ -185,6 +211,10 @@ macro_rules! guard {
         }
     };
 }
+
+// Declared here, where `guard!` is in scope.
+#[cfg(feature = "parking_lot")]
+mod upgradable;
 
 lock!(
     /// A lock that puts its waiters to sleep.

@@ -23,6 +23,9 @@ pub use atomic::{AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIs
 pub use atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use label::Label;
+#[cfg(feature = "parking_lot")]
+pub use lock::RwLockUpgradableReadGuard;
+pub use lock::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
 #[cfg(feature = "model")]

@@ -27,8 +27,14 @@ use sources::Notes;
 pub use sources::Sources;
 
 /// Failures that are the checker's complaints, and show nothing about the code's behaviour.
-const NOT_KILLS: [&str; 5] =
-    ["proved-nothing", "not-deterministic", "too-many-steps", "too-many-actors", "abort"];
+const NOT_KILLS: [&str; 6] = [
+    "proved-nothing",
+    "limit-exceeded",
+    "not-deterministic",
+    "too-many-steps",
+    "too-many-actors",
+    "abort",
+];
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Request {

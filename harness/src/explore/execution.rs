@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
+use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,7 +11,9 @@ use latchwork_facade::model::{self, Access, Backend, Body, Chance, Hold, LEAK, M
 use latchwork_facade::model::{Scheduler, Site, rules};
 use latchwork_facade::sync::Label;
 
+use super::limits::{Limit, Omission};
 use super::locks::{Locks, ObjectId};
+use super::run::object_in_words;
 use super::spins::Spins;
 use super::trace::{self, Action, Recorded};
 use super::trail::{Trail, Turn};
@@ -37,6 +40,15 @@ pub(super) trait Engine {
     /// The answer of `ask`, which must stay the same while later choices are explored.
     fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
         ask()
+    }
+
+    /// Whether a load might return an older value than the newest, and one other than `expected`.
+    fn may_be_stale(&self, _actor: usize, _: ObjectId, _: Ordering, _expected: u64) -> bool {
+        false
+    }
+    /// Whether some load could have been staler than the engine can make one.
+    fn has_forgotten(&self, _: ObjectId) -> bool {
+        false
     }
 
     /// A scheduling point and a load. Returns an older value, or `None` for the newest.
@@ -83,6 +95,9 @@ pub(super) struct Execution {
     random: RefCell<fastrand::Rng>,
 }
 
+/// An object's tag is its execution's serial, and then its number in this many bits.
+const ID_BITS: u32 = 20;
+
 thread_local! {
     static CURRENT: RefCell<Option<Rc<Execution>>> = const { RefCell::new(None) };
 }
@@ -106,7 +121,7 @@ impl Execution {
             spins: RefCell::default(),
             chances: RefCell::default(),
             trail: RefCell::default(),
-            memory: Arc::default(),
+            memory: run.fresh_memory(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
             points: Cell::new(0),
@@ -138,6 +153,12 @@ impl Execution {
     }
 
     pub(super) fn perform(&self, actor: usize, part: Part) {
+        // A process of its own has a hook, which reports a panic before it unwinds.
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.act(actor, part)));
+        outcome.unwrap_or_else(|panic| self.panicked(&*panic));
+    }
+
+    fn act(&self, actor: usize, part: Part) {
         self.resume(actor);
         self.require(part());
         model::drop_thread_locals();
@@ -231,9 +252,14 @@ impl Execution {
 
     /// Numbers objects in the order that actors first touch them.
     pub(super) fn identify(&self, object: &Object) -> ObjectId {
-        const ID_BITS: u32 = 20;
         let mut first_users = self.first_users.borrow_mut();
         if object.tag() >> ID_BITS != self.serial {
+            // A static that is put back loses its tag.
+            if (1..self.serial).contains(&(object.tag() >> ID_BITS)) {
+                self.run.omit(Omission::Past(Limit::LastingState), || {
+                    object_in_words(object.label().name(), object.origin())
+                });
+            }
             object.set_tag(self.serial << ID_BITS | first_users.len() as u64);
             first_users.push(self.actor.get());
             self.run.saw_object(object.label().name(), object.origin());

@@ -10,16 +10,85 @@ use crate::job::Checker;
 pub(super) const NOT_DETERMINISTIC: &str = "not-deterministic";
 pub(super) const TOO_MANY_ACTORS: &str = "too-many-actors";
 pub(super) const TOO_MANY_STEPS: &str = "too-many-steps";
+pub(super) const LIMIT_EXCEEDED: &str = "limit-exceeded";
 
-/// What a pass may have modelled only in part, as its list of objects says it.
-pub(super) const LOOPS: &str = "waiting loops (their first few turns only)";
-pub(super) const STALE_READS: &str = "stale reads (of an atomic's last 7 writes only)";
+/// Something that no checker explores in full. A scenario that meets one fails with the rule
+/// `limit-exceeded`, unless it [`accepts`](crate::Scenario::accepts) it as part of its bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Under loom, a load could have been stale by more than an atomic's last 7 writes.
+    LongHistory,
+    /// A loop with a spin hint, a yield or a sleep took the same steps for over 10 turns, and may
+    /// have changed data meanwhile: it took a lock exclusively, or wrote to a cell or the disk.
+    LongLoop,
+    /// An actor came to a timed wait at which it had already timed out twice.
+    ManyTimeouts,
+    /// An object outlived an execution, and the next found it as that one left it.
+    LastingState,
+}
+
+impl Limit {
+    pub(super) fn exceeded_at(self, place: &str) -> String {
+        let (what, remedy) = match self {
+            Self::LongHistory => (
+                "a load could be stale by more than the 7 writes that loom keeps",
+                "Write that atomic less often",
+            ),
+            Self::LongLoop => (
+                "a loop that may change data goes round more than 10 times alike, and its later \
+                 turns are not preempted",
+                "Give it fewer turns, or wait on a `Condvar` or an atomic",
+            ),
+            Self::ManyTimeouts => (
+                "a wait could time out a third time while others can run, which is not explored",
+                "Retry less often",
+            ),
+            Self::LastingState => (
+                "it is as an earlier execution left it",
+                "Make it in the scenario. A static starts afresh only in a `Suite`, on Linux, and \
+                 if nothing has used it before",
+            ),
+        };
+        format!(
+            "{place}: {what}. {remedy}. Or make this part of the scenario's bound, with \
+             `.accepts(Limit::{self:?})`"
+        )
+    }
+}
+
+/// What a search left out. Its verdict is then not `exhaustive`, and its bound says why.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Omission {
+    /// The later turns of a loop that hides no change. Every search for a wait's end needs this.
+    IdleTurns,
+    /// The same for a loop that retries after a spurious failure or wake-up.
+    RepeatedChances,
+    Past(Limit),
+}
+
+impl Omission {
+    pub(super) fn in_words(self) -> &'static str {
+        match self {
+            Self::IdleTurns => "waiting loops cut short",
+            Self::RepeatedChances => "1 spurious event at a line",
+            Self::Past(Limit::LongHistory) => "stale by at most 7 writes",
+            Self::Past(Limit::LongLoop) => "10 like turns of a loop",
+            Self::Past(Limit::ManyTimeouts) => "2 timeouts at a line",
+            Self::Past(Limit::LastingState) => "state kept between executions",
+        }
+    }
+}
 
 /// Loom's clocks overflow at about three times this many steps.
 pub(super) const MOST_STEPS: usize = 20_000;
 
+pub(super) fn line_of(site: Site) -> String {
+    format!("{}:{}", site.file(), site.line())
+}
+
 pub(super) fn not_deterministic(site: Option<Site>) -> String {
-    let place = site.map(|site| format!(", from {}:{} on", site.file(), site.line()));
+    let place = site.map(|site| format!(", from {} on", line_of(site)));
     format!(
         "the same schedule ran differently{}. Make all state in the scenario or from the facade's \
          types, and use no clock, randomness or HashMap order from outside the facade",

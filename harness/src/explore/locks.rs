@@ -9,6 +9,10 @@ pub(super) type ObjectId = usize;
 #[derive(Clone, Copy)]
 pub(super) enum Want {
     Lock(ObjectId, Hold, Label),
+    /// For the others who share this lock to leave it.
+    Upgrade(ObjectId, Label),
+    /// For no writer to be waiting for this lock's readers.
+    Turn(ObjectId, Label),
     ParkToken,
     /// A wake-up on this object, with the words between "waits" and its label.
     Wake(ObjectId, &'static str, Label),
@@ -21,6 +25,8 @@ impl Want {
     pub(super) fn in_words(self) -> String {
         match self {
             Self::Lock(.., label) => format!("waits for {label}"),
+            Self::Upgrade(_, label) => format!("waits to upgrade {label}"),
+            Self::Turn(_, label) => format!("waits to read {label}"),
             Self::ParkToken => "is parked".into(),
             Self::Wake(_, what, label) => format!("waits {what} {label}"),
             Self::Change(site) => format!("spins at {}:{}", site.file(), site.line()),
@@ -44,6 +50,7 @@ struct ActorState {
     timer: Timer,
     expiries: u32,
     has_token: bool,
+    reason_to_park: Option<String>,
     has_ended: bool,
 }
 
@@ -60,9 +67,33 @@ impl Locks {
     /// An actor whose hold on `lock` keeps out one that asks for `hold`.
     pub(super) fn blocker(&self, lock: ObjectId, hold: Hold) -> Option<usize> {
         let conflicts = |&(held, how): &(ObjectId, Hold)| {
-            held == lock && (how != Hold::Shared || hold != Hold::Shared)
+            let can_share = matches!(
+                (how, hold),
+                (Hold::Shared, Hold::Shared | Hold::Upgradable) | (Hold::Upgradable, Hold::Shared)
+            );
+            held == lock && !can_share
         };
         self.actors.iter().position(|actor| actor.held.iter().any(conflicts))
+    }
+
+    fn sharer_besides(&self, actor: usize, lock: ObjectId) -> Option<usize> {
+        let holds = |other: usize| self.actors[other].held.iter().any(|&(held, _)| held == lock);
+        (0..self.actors.len()).find(|&other| other != actor && holds(other))
+    }
+
+    /// An actor that wants to write, and is kept out.
+    fn waiting_writer(&self, lock: ObjectId) -> Option<usize> {
+        (0..self.actors.len()).find(|&actor| match self.actors[actor].want {
+            Some(Want::Lock(wanted, Hold::Exclusive, _) | Want::Upgrade(wanted, _)) => {
+                wanted == lock && !self.can_run(actor)
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether a reader could join those who hold the lock, but only by passing a writer.
+    pub(super) fn is_contested_read(&self, lock: ObjectId, hold: Hold) -> bool {
+        self.waiting_writer(lock).is_some() && self.blocker(lock, hold).is_none()
     }
 
     pub(super) fn take(&mut self, actor: usize, lock: ObjectId, hold: Hold) {
@@ -111,6 +142,10 @@ impl Locks {
         self.actors[actor].has_token = has_token;
     }
 
+    pub(super) fn set_reason_to_park(&mut self, actor: usize, reason: Option<String>) {
+        self.actors[actor].reason_to_park = reason;
+    }
+
     pub(super) fn end(&mut self, actor: usize) {
         self.actors[actor].has_ended = true;
     }
@@ -130,6 +165,8 @@ impl Locks {
             Some(_) if state.timer == Timer::Expired => true,
             Some(Want::Wake(..) | Want::Change(_)) => false,
             Some(Want::Lock(lock, hold, _)) => self.blocker(lock, hold).is_none(),
+            Some(Want::Upgrade(lock, _)) => self.sharer_besides(actor, lock).is_none(),
+            Some(Want::Turn(lock, _)) => !self.is_contested_read(lock, Hold::Shared),
             Some(Want::ParkToken) => state.has_token,
         }
     }
@@ -141,10 +178,18 @@ impl Locks {
 
     /// Who waits for whom.
     pub(super) fn waits_in_words(&self, names: &[&str]) -> String {
-        let waits = self.actors.iter().zip(names).filter_map(|(actor, name)| {
-            let wait = format!("{name} {}", actor.want?.in_words());
-            let Want::Lock(lock, hold, _) = actor.want? else { return Some(wait) };
-            Some(format!("{wait}, which {} holds", names[self.blocker(lock, hold)?]))
+        let waits = self.actors.iter().enumerate().filter_map(|(actor, state)| {
+            let held_by = |holder: usize| format!(", which {} holds", names[holder]);
+            let why = match state.want? {
+                Want::Lock(lock, hold, _) => self.blocker(lock, hold).map(held_by),
+                Want::Upgrade(lock, _) => self.sharer_besides(actor, lock).map(held_by),
+                Want::Turn(lock, _) => {
+                    self.waiting_writer(lock).map(|writer| format!(", behind {}", names[writer]))
+                }
+                Want::ParkToken => state.reason_to_park.as_ref().map(|why| format!(": {why}")),
+                Want::Wake(..) | Want::Change(_) => None,
+            };
+            Some(format!("{} {}{}", names[actor], state.want?.in_words(), why.unwrap_or_default()))
         });
         waits.collect::<Vec<_>>().join("; ")
     }

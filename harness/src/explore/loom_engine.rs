@@ -35,7 +35,7 @@ use loom::sync::atomic::AtomicU32;
 use super::Run;
 use super::execution::{Engine, Execution};
 use super::locks::ObjectId;
-use super::{STACK_BYTES, grown_to, limits};
+use super::{STACK_BYTES, grown_to};
 use crate::job::Position;
 use crate::scenario::Extent;
 
@@ -170,6 +170,7 @@ struct History {
     fenced_floors: [u32; MOST_ACTORS],
     /// The newest write that each actor has seen or made.
     seen: [u32; MOST_ACTORS],
+    has_forgotten: bool,
     has_raced: bool,
 }
 
@@ -183,8 +184,13 @@ impl History {
     }
 
     /// Whether `write` is the oldest that loom still has, and `actor` might have read one before it.
-    fn may_have_lost_older(&self, actor: usize, write: u32) -> bool {
-        write + WRITES_KEPT == self.newest() + 1 && write > self.seen[actor]
+    fn may_have_lost_older(&self, actor: usize, write: u32, order: Ordering) -> bool {
+        write + WRITES_KEPT == self.newest() + 1 && write > self.oldest_visible(actor, order)
+    }
+
+    /// It may be too old, since it leaves out what the actor has acquired through other objects.
+    fn oldest_visible(&self, actor: usize, order: Ordering) -> u32 {
+        self.seen[actor].max(self.floor(actor, order))
     }
 
     fn see(&mut self, actor: usize, write: u32, order: Ordering) {
@@ -299,6 +305,17 @@ impl Engine for Loom {
         (1..options).take_while(|_| self.toss()).count()
     }
 
+    fn may_be_stale(&self, actor: usize, object: ObjectId, order: Ordering, expected: u64) -> bool {
+        self.history(object, |history| {
+            let older = &history.overwritten[history.oldest_visible(actor, order) as usize..];
+            older.iter().any(|&value| value != expected)
+        })
+    }
+
+    fn has_forgotten(&self, object: ObjectId) -> bool {
+        self.history(object, |history| history.has_forgotten) && !RAN_SHORT.get()
+    }
+
     fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
         if !focused {
             self.point(actor, object, false);
@@ -313,11 +330,10 @@ impl Engine for Loom {
             self.load_newest(actor, object, order);
             return None;
         }
-        if self.history(object, |history| history.may_have_lost_older(actor, write)) {
-            // The verdict stands, since this bounds loom's space and not our search of it.
-            Run::current().inspect(|run| run.saw_object(limits::STALE_READS, None));
-        }
-        self.history(object, |history| history.see(actor, write, order));
+        self.history(object, |history| {
+            history.has_forgotten |= history.may_have_lost_older(actor, write, order);
+            history.see(actor, write, order);
+        });
         // An execution that ran short has lost orderings, so its stale values may be impossible.
         let stale =
             self.history(object, |history| history.overwritten.get(write as usize).copied());

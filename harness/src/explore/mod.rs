@@ -1,7 +1,7 @@
 //! Explores one job in this process.
 //!
 //! A failure never returns to the checker. Unwinding through a half-run model panics again or
-//! hangs, so [`Run::fail`] hands the result to a function that ends the process.
+//! hangs, so [`Run::fail`] hands over the result and then ends the process, or puts its thread to sleep.
 
 mod clocks;
 mod decisions;
@@ -32,8 +32,9 @@ use crate::job::Checker;
 use crate::play::Outcome;
 use crate::result::JobResult;
 use execution::Execution;
+pub use limits::Limit;
 use limits::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
-pub(crate) use run::Run;
+pub(crate) use run::{Host, Run};
 use trace::Action;
 
 /// The rule broken by two unordered accesses, one a write. A scenario that declares it as a mark
@@ -62,9 +63,12 @@ pub(crate) fn explore(run: &Arc<Run>) -> JobResult {
 
 /// For a panic hook: reports the panic as the job's failure, with the steps that led to it.
 pub(crate) fn report_panic(run: &Run, message: String) {
-    if loom_engine::is_probing() {
-        return;
+    if !loom_engine::is_probing() {
+        fail_by_panic(run, message);
     }
+}
+
+fn fail_by_panic(run: &Run, message: String) -> ! {
     let (rule, message) = limits::behind_loom_panic(&message)
         .or_else(|| Some((ASSERTION, as_assertion(&message, run.scenario.asserts_in?)?)))
         .unwrap_or((PANIC_RULE.get(), message));

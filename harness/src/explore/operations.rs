@@ -1,5 +1,6 @@
 //! Each facade operation as a scheduling point, an effect and a recorded step.
 
+use std::any::Any;
 use std::rc::Rc;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
@@ -7,13 +8,19 @@ use std::sync::atomic::Ordering;
 use latchwork_facade::model::{Access, AtomicOp, Body, Chance, Grant, Hold, Object, Patience};
 use latchwork_facade::model::{Scheduler, Site, USE_AFTER_FREE, Word};
 
-use super::DATA_RACE;
 use super::execution::Execution;
+use super::limits::{Limit, Omission, line_of};
 use super::locks::{ObjectId, Want};
 use super::trace::Action;
 use super::trail::Turn;
+use super::{DATA_RACE, fail_by_panic};
 use crate::audit::Change;
 use crate::bug::Weakening;
+
+/// Until it is upgraded, an upgradable hold orders memory as a shared one does.
+fn ordering_of(hold: Hold) -> Hold {
+    if hold.is_exclusive() { hold } else { Hold::Shared }
+}
 
 impl Execution {
     fn step(&self, action: Action, access: Access<'_>) {
@@ -55,8 +62,11 @@ impl Execution {
         let (me, object) = (self.actor.get(), self.identify(access.object));
         let is_blocked = || !self.locks.borrow().can_run(me);
         while is_blocked() {
-            if let Want::Lock(_, hold, _) = want {
-                self.step(Action::Waits(hold), access);
+            match want {
+                Want::Lock(_, hold, _) => self.step(Action::Waits(hold), access),
+                Want::Upgrade(..) => self.step(Action::Waits(Hold::Exclusive), access),
+                Want::Turn(..) => self.note(access, "waits behind a writer for".into()),
+                Want::ParkToken | Want::Wake(..) | Want::Change(_) => {}
             }
             self.refuse_deadlock();
             if is_blocked() {
@@ -91,16 +101,42 @@ impl Execution {
     /// `None` for the newest value.
     fn load(&self, access: Access<'_>, order: Ordering) -> Option<u64> {
         let (me, object) = (self.actor.get(), self.identify(access.object));
-        // A loop that waits sees a write in the end. Here that is at once, or it would never end.
-        let is_retry = self.is_retracing_at(access);
-        if is_retry {
-            self.point(access);
-        }
-        let stale = self.engine.load(me, object, order, !is_retry && self.is_focused(access));
+        // An idle loop is out of focus, so it sees the newest write, or it might never end.
+        let stale = self.engine.load(me, object, order, self.is_focused(access));
         self.resume(me);
         stale.inspect(|&value| self.turn(Turn::ReadsStale(value)));
+        if self.engine.has_forgotten(object) {
+            self.run.omit(Omission::Past(Limit::LongHistory), || line_of(access.site));
+        }
         self.refuse_freed(access);
         stale
+    }
+
+    /// A compare-and-swap that fails is only a load. This is the older value that it fails on, if any.
+    fn stale_mismatch(&self, access: Access<'_>, expected: u64, order: Ordering) -> Option<u64> {
+        let (me, object) = (self.actor.get(), self.identify(access.object));
+        if !self.is_focused(access) || !self.engine.may_be_stale(me, object, order, expected) {
+            return None;
+        }
+        // Apart from the plain attempt, which must not acquire what this load does.
+        let stale = self.chances(Chance::Stale, access.site).then(|| self.load(access, order));
+        self.catch_up(object);
+        stale.flatten().filter(|&value| value != expected)
+    }
+
+    /// Others may have used the object during a choice. This orders the actor's use after theirs.
+    fn catch_up(&self, object: ObjectId) {
+        self.engine.point(self.actor.get(), object, false);
+    }
+
+    /// A lock may keep new readers behind a waiting writer, or let them in. Both are explored.
+    fn gives_way_to_writer(&self, object: ObjectId, hold: Hold) -> bool {
+        if hold.is_exclusive() || !self.locks.borrow().is_contested_read(object, hold) {
+            return false;
+        }
+        let gives_way = self.pick(2) == 1;
+        self.catch_up(object);
+        gives_way
     }
 
     /// Names are kept for the life of the process, and no two actors have the same.
@@ -155,7 +191,7 @@ impl Execution {
 
     fn grant(&self, access: Access<'_>, object: ObjectId, hold: Hold, asked: Hold) -> Grant {
         self.locks.borrow_mut().take(self.actor.get(), object, hold);
-        self.engine.acquire(self.actor.get(), object, hold);
+        self.engine.acquire(self.actor.get(), object, ordering_of(hold));
         self.step(Action::Locks(hold), access);
         if hold == asked { Grant::AsAsked } else { Grant::Weakened }
     }
@@ -199,8 +235,16 @@ impl Scheduler for Execution {
                 word.set(value);
                 (value, Action::Store { value: shown(value), order })
             }
-            AtomicOp::Modify { success, failure, change } => {
-                let ((me, object), old) = (self.point(access), word.get());
+            AtomicOp::Modify { success, failure, expected, change } => 'modify: {
+                let (me, object) = self.point(access);
+                if let Some(expected) = expected
+                    && let order = effective(failure, Ordering::Acquire)
+                    && let Some(value) = self.stale_mismatch(access, expected, order)
+                {
+                    let newest = shown(word.get());
+                    break 'modify (value, Action::Load { value: shown(value), newest, order });
+                }
+                let old = word.get();
                 let new = change(old);
                 let order = match new {
                     Some(_) => effective(success, Ordering::AcqRel),
@@ -232,6 +276,13 @@ impl Scheduler for Execution {
         let Some(hold) = self.weakened_hold(access, asked) else { return self.skip_lock(access) };
         let want = Want::Lock(self.identify(access.object), hold, access.label);
         let (_, object) = self.wait_for(want, access);
+        if self.gives_way_to_writer(object, hold) {
+            self.block_for(Want::Turn(object, access.label), Patience::Endless, access);
+        }
+        if !hold.is_exclusive() {
+            // A writer may have got in during the choice.
+            self.block_for(want, Patience::Endless, access);
+        }
         self.grant(access, object, hold, asked)
     }
 
@@ -240,11 +291,39 @@ impl Scheduler for Execution {
             return Some(self.skip_lock(access));
         };
         let (_, object) = self.point(access);
-        if self.locks.borrow().blocker(object, hold).is_some() {
+        let gives_way = self.gives_way_to_writer(object, hold);
+        if gives_way || self.locks.borrow().blocker(object, hold).is_some() {
             self.step(Action::FailsToLock(hold), access);
             return None;
         }
         Some(self.grant(access, object, hold, asked))
+    }
+
+    fn lock_in_time(&self, access: Access<'_>, asked: Hold) -> Option<Grant> {
+        let at_once = self.try_lock(access, asked);
+        let (None, Some(hold)) = (at_once, self.weakened_hold(access, asked)) else {
+            return at_once;
+        };
+        let object = self.identify(access.object);
+        if !self.chances(Chance::Timeout, access.site) {
+            self.catch_up(object);
+            if self.block_for(Want::Lock(object, hold, access.label), Patience::Limited, access) {
+                return Some(self.grant(access, object, hold, asked));
+            }
+        }
+        self.note(access, "times out on".into());
+        // Readers may have queued behind it.
+        self.wake_unblocked();
+        None
+    }
+
+    fn upgrade(&self, access: Access<'_>) {
+        let want = Want::Upgrade(self.identify(access.object), access.label);
+        let (me, object) = self.wait_for(want, access);
+        self.locks.borrow_mut().release(me, object);
+        self.locks.borrow_mut().take(me, object, Hold::Exclusive);
+        self.engine.acquire(me, object, Hold::Exclusive);
+        self.note(access, "upgrades its hold on".into());
     }
 
     /// A scheduling point, or no try-lock would ever fail against an empty critical section.
@@ -252,12 +331,12 @@ impl Scheduler for Execution {
     fn unlock(&self, access: Access<'_>, asked: Hold) {
         let (me, object) = match asked {
             Hold::Spinning => (self.actor.get(), self.identify(access.object)),
-            Hold::Shared | Hold::Exclusive => self.point(access),
+            Hold::Shared | Hold::Upgradable | Hold::Exclusive => self.point(access),
         };
         let Some(hold) = self.weakened_hold(access, asked) else { return };
         let was_held = self.locks.borrow_mut().release(me, object);
         assert!(was_held, "{} was locked by the set-up, which must hold nothing", access.label);
-        self.engine.release(me, object, hold);
+        self.engine.release(me, object, ordering_of(hold));
         self.step(Action::Unlocks, access);
         self.wake_unblocked();
     }
@@ -277,21 +356,27 @@ impl Scheduler for Execution {
         self.step(Action::Note(action), access);
     }
 
-    fn park(&self, patience: Patience, site: Site) {
+    fn park(&self, patience: Patience, reason: Option<String>, site: Site) {
         let parker = self.parker(self.actor.get());
         self.record(Action::Parks, None, site);
+        self.locks.borrow_mut().set_reason_to_park(self.actor.get(), reason);
         let access = Access { object: &parker, label: parker.label(), site };
-        let (me, object) = if patience == Patience::Endless {
-            self.wait_for(Want::ParkToken, access)
-        } else {
-            let (is_late, place) = (self.chances(Chance::Timeout, site), self.point(access));
-            if !is_late {
+        // Its caller cannot tell a timeout from a spurious wake-up.
+        let (chance, early_end) = match patience {
+            Patience::Endless => (Chance::Spurious, "wakes spuriously"),
+            Patience::Limited => (Chance::Timeout, "times out"),
+        };
+        let (me, object) = match (self.chances(chance, site), patience) {
+            (true, _) => self.point(access),
+            (false, Patience::Endless) => self.wait_for(Want::ParkToken, access),
+            (false, Patience::Limited) => {
+                let place = self.point(access);
                 self.block_for(Want::ParkToken, patience, access);
+                place
             }
-            place
         };
         if !self.locks.borrow().has_token(me) {
-            return self.record(Action::Note("times out".into()), None, site);
+            return self.record(Action::Note(early_end.into()), None, site);
         }
         self.locks.borrow_mut().set_token(me, false);
         self.engine.acquire(me, object, Hold::Exclusive);
@@ -319,6 +404,12 @@ impl Scheduler for Execution {
         child
     }
 
+    fn panicked(&self, panic: &(dyn Any + Send)) -> ! {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        fail_by_panic(&self.run, format!("panicked: {}", text.unwrap_or("with no message")))
+    }
+
     fn spin(&self, site: Site) {
         self.take_hint(site);
     }
@@ -329,13 +420,13 @@ impl Scheduler for Execution {
 
     /// Limited, since a loop that retries would otherwise make the search endless.
     fn chances(&self, chance: Chance, site: Site) -> bool {
-        let most = match chance {
-            Chance::Timeout => 2,
-            Chance::Spurious => 1,
+        let (most, omission) = match chance {
+            Chance::Timeout => (2, Omission::Past(Limit::ManyTimeouts)),
+            Chance::Spurious | Chance::Stale => (1, Omission::RepeatedChances),
         };
         let here = (self.actor.get(), site, chance);
         if self.chances.borrow().iter().filter(|&&earlier| earlier == here).count() == most {
-            self.run.cut_a_loop_short();
+            self.run.omit(omission, || line_of(site));
             return false;
         }
         let happens = self.pick(2) == 1;

@@ -1,16 +1,16 @@
 //! What lasts across the executions of one job: counts, coverage, and the way out on failure.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
-use latchwork_facade::model::Site;
+use latchwork_facade::model::{Memory, Site};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::limits;
+use super::limits::{LIMIT_EXCEEDED, Omission, line_of};
 use super::survey::Survey;
 use super::trail::Trail;
 use crate::audit::Change;
@@ -22,10 +22,20 @@ use crate::scenario::{Extent, Scenario};
 /// The rule broken by a run that passed without exploring what it claims to.
 const PROVED_NOTHING: &str = "proved-nothing";
 
-pub(crate) type OnFailure = fn(JobResult) -> !;
+/// Where a job runs, which decides what becomes of its failure.
+pub(crate) enum Host {
+    /// A process that does nothing else, and that this function ends.
+    Process(fn(JobResult) -> !),
+    /// A thread among others. It sends the failure, and then sleeps for good.
+    Thread(mpsc::Sender<std::thread::Result<JobResult>>),
+}
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Run>>> = const { RefCell::new(None) };
+}
+
+pub(super) fn object_in_words(label: &str, origin: Option<Site>) -> String {
+    origin.map_or_else(|| label.to_owned(), |site| format!("{label} made at {}", line_of(site)))
 }
 
 /// Names that must each come up at least once.
@@ -56,14 +66,15 @@ pub(crate) struct Run {
     marks: Checklist,
     focus: Checklist,
     interfered: AtomicBool,
-    has_cut_a_loop: AtomicBool,
+    /// Each with the first place that it came up.
+    omissions: Mutex<BTreeMap<Omission, String>>,
     last_trail: Mutex<Option<Trail>>,
     /// Each label's name, with where the object was made if it has no label of its own.
     objects: Mutex<Vec<(&'static str, Option<Site>)>>,
     /// The 128-bit hash of each state given to `once_for`.
     checked: Mutex<HashSet<u128>>,
     survey: Option<Mutex<Survey>>,
-    on_failure: OnFailure,
+    host: Host,
 }
 
 pub(super) struct Entered;
@@ -81,7 +92,7 @@ impl Run {
         bug: Option<&Bug>,
         excused: &[&str],
         job: &Job,
-        exit: OnFailure,
+        host: Host,
     ) -> Self {
         Self {
             scenario: scenario.clone(),
@@ -92,12 +103,12 @@ impl Run {
             marks: Checklist::new(scenario.marks, excused),
             focus: Checklist::new(scenario.focus_in(job), excused),
             interfered: AtomicBool::new(false),
-            has_cut_a_loop: AtomicBool::new(false),
+            omissions: Mutex::default(),
             last_trail: Mutex::default(),
             objects: Mutex::default(),
             checked: Mutex::default(),
             survey: job.surveys.then(Mutex::default),
-            on_failure: exit,
+            host,
         }
     }
 
@@ -123,6 +134,14 @@ impl Run {
         self.executions.fetch_add(1, Relaxed);
     }
 
+    /// For one execution.
+    pub(super) fn fresh_memory(&self) -> Arc<Memory> {
+        Arc::new(match self.host {
+            Host::Process(_) => Memory::restoring_statics(),
+            Host::Thread(_) => Memory::default(),
+        })
+    }
+
     /// Whether the scenario declares this mark.
     pub(super) fn reach(&self, mark: &str) -> bool {
         self.marks.tick(mark)
@@ -141,10 +160,8 @@ impl Run {
         self.interfered.store(true, Relaxed);
     }
 
-    /// The search left out some turns of a loop. The result says so, and is not `exhaustive`.
-    pub(super) fn cut_a_loop_short(&self) {
-        self.has_cut_a_loop.store(true, Relaxed);
-        self.saw_object(limits::LOOPS, None);
+    pub(super) fn omit(&self, omission: Omission, place: impl FnOnce() -> String) {
+        self.omissions.lock().expect("a panic ends the job").entry(omission).or_insert_with(place);
     }
 
     /// The step at which an execution left the one before it for no reason, if it did.
@@ -200,7 +217,13 @@ impl Run {
         let mut result = self.result(Verdict::Failed);
         let job = Job { only, ..self.job.clone() };
         result.violation = Some(Violation::new(job, rule, message, steps));
-        (self.on_failure)(result)
+        match &self.host {
+            Host::Process(exit) => exit(result),
+            Host::Thread(failures) => _ = failures.send(Ok(result)),
+        }
+        loop {
+            std::thread::park();
+        }
     }
 
     /// The verdict once every execution has passed.
@@ -208,18 +231,25 @@ impl Run {
         if let Some(gap) = self.coverage_gap().filter(|_| self.job.only.is_none()) {
             self.fail(PROVED_NOTHING, gap, Vec::new(), None);
         }
-        let is_whole = self.focus.0.is_empty() && !self.has_cut_a_loop.load(Relaxed);
+        let omissions = self.omissions.lock().expect("a panic ends the job").clone();
+        // Only now, so that a rule which is broken within the limits is the one reported.
+        for (&omission, place) in omissions.iter().filter(|_| self.job.only.is_none()) {
+            if let Omission::Past(limit) = omission
+                && !self.scenario.accepted_limits.contains(&limit)
+            {
+                self.fail(LIMIT_EXCEEDED, limit.exceeded_at(place), Vec::new(), None);
+            }
+        }
+        let is_whole = self.focus.0.is_empty() && omissions.is_empty();
         let mut result = self.result(match self.extent {
             Extent::Everything if is_whole => Verdict::Exhaustive,
             Extent::Everything | Extent::Preemptions(_) => Verdict::Bounded,
             Extent::Samples(_) => Verdict::Sampled,
         });
         let objects = self.objects.lock().expect("a panic ends the job");
-        let name = |&(label, origin): &(&str, Option<Site>)| match origin {
-            Some(site) => format!("{label} made at {}:{}", site.file(), site.line()),
-            None => label.to_owned(),
-        };
+        let name = |&(label, origin): &(&str, Option<Site>)| object_in_words(label, origin);
         result.objects = BTreeSet::from_iter(objects.iter().map(name)).into_iter().collect();
+        result.limits = omissions.keys().map(|omission| omission.in_words().to_owned()).collect();
         self.surveying(|survey| result.survey = Some(survey.finish()));
         result
     }

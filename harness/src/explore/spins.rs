@@ -3,19 +3,25 @@
 //! A *lap* is what an actor does between two spin hints. One that does nothing new is a *repeat*.
 //!
 //! 1. The first repeats are explored like any other code, since a loop that yields may be working.
-//! 2. After those the actor is *idle*: its repeats are neither preempted nor recorded. It still goes
-//!    round, so that code which spins for a while and then parks is seen to park.
+//! 2. After those the actor is *idle*: its repeats are neither preempted nor recorded, and read the
+//!    newest values. It still goes round, so that code which spins for a while and then parks is
+//!    seen to park.
 //! 3. After that it waits until something that it reads is changed, or nobody else can run.
 //!
-//! Nothing is lost but idle laps, since the same outcome follows if the actor arrives later.
+//! If the steps show all that a lap does to shared state, the same states follow when the actor
+//! arrives later. They do not show the data under a lock or in a cell, so a lap that may change
+//! such data is explored for longer, and to cut it short is to exceed a limit.
 
-use latchwork_facade::model::{Access, Patience, Site};
+use latchwork_facade::model::{Access, Hold, Patience, Site};
 
 use super::execution::Execution;
+use super::limits::{Limit, Omission, line_of};
 use super::locks::{ObjectId, Want};
 use super::trace::{Action, Recorded};
 use super::{DEADLOCK, TOO_MANY_STEPS, grown_to};
 
+/// As [`Limit::LongLoop`] says.
+const REPEATS_THAT_MAY_WORK: u32 = 10;
 /// More than std, parking_lot and crossbeam spin before they sleep.
 const REPEATS_BEFORE_WAITING: u32 = 128;
 const MOST_REPEATS: u32 = 2048;
@@ -30,6 +36,7 @@ struct Print {
     kind: std::mem::Discriminant<Action>,
     values: [u64; 2],
     only_looks: bool,
+    may_hide_a_change: bool,
 }
 
 impl Print {
@@ -45,7 +52,14 @@ impl Print {
             _ => ([0; 2], false),
         };
         let kind = std::mem::discriminant(&step.action);
-        Self { site: step.site, object: step.object, kind, values, only_looks }
+        // Even `&T` can change a mutex's data, if that holds a `Cell`.
+        let may_hide_a_change = match step.action {
+            Action::Locks(hold) => hold != Hold::Shared,
+            Action::Touches { writes } => writes,
+            Action::SkipsLock => true,
+            _ => step.is_on_disk() && step.writes() == Some(true),
+        };
+        Self { site: step.site, object: step.object, kind, values, only_looks, may_hide_a_change }
     }
 }
 
@@ -60,15 +74,22 @@ struct Spinner {
 }
 
 impl Spinner {
+    fn may_be_working(&self) -> bool {
+        self.last_lap.iter().any(|print| print.may_hide_a_change)
+    }
+
     fn is_idle(&self) -> bool {
-        // What a lap does under a lock or in a cell cannot be compared, so it gets one more.
-        let explored = if self.last_lap.iter().all(|print| print.only_looks) { 1 } else { 2 };
+        let explored = match self.last_lap.iter().all(|print| print.only_looks) {
+            true => 1,
+            false if self.may_be_working() => REPEATS_THAT_MAY_WORK,
+            false => 2,
+        };
         self.is_retracing && self.repeats >= explored
     }
 
     fn expects(&self, site: Site, object: ObjectId) -> bool {
         let is_alike = |it: &Print| it.site == site && it.object.is_none_or(|it| it == object);
-        self.is_retracing && self.last_lap.iter().any(is_alike)
+        self.last_lap.iter().any(is_alike)
     }
 }
 
@@ -87,16 +108,10 @@ impl Spins {
 }
 
 impl Execution {
-    fn spinner_is(&self, test: impl FnOnce(&Spinner) -> bool) -> bool {
-        self.spins.borrow().of(self.actor.get()).is_some_and(test)
-    }
-
-    pub(super) fn is_retracing_at(&self, access: Access<'_>) -> bool {
-        self.spinner_is(|spinner| spinner.expects(access.site, self.identify(access.object)))
-    }
-
     pub(super) fn is_idling_at(&self, access: Access<'_>) -> bool {
-        self.spinner_is(Spinner::is_idle) && self.is_retracing_at(access)
+        let spins = self.spins.borrow();
+        let spinner = spins.of(self.actor.get()).filter(|spinner| spinner.is_idle());
+        spinner.is_some_and(|spinner| spinner.expects(access.site, self.identify(access.object)))
     }
 
     /// Adds the step to its actor's lap. Unless it is idle, it wakes those who spin on its object.
@@ -143,7 +158,11 @@ impl Execution {
         spinner.last_lap = std::mem::take(&mut spinner.lap);
         (spinner.is_retracing, spinner.bare_hints) = (true, 0);
         if spinner.is_idle() {
-            self.run.cut_a_loop_short();
+            let omission = match spinner.may_be_working() {
+                true => Omission::Past(Limit::LongLoop),
+                false => Omission::IdleTurns,
+            };
+            self.run.omit(omission, || line_of(site));
         }
         let (repeats, object) = (spinner.repeats, spinner.last_lap.iter().find_map(|it| it.object));
         drop(spins);

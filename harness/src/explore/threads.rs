@@ -55,7 +55,7 @@ pub(super) fn explore(run: &Arc<Run>) {
     let wants_more = |done| !run.has_reached_marks() && done < count * PATIENCE_FOR_MARKS;
     while run.executions() < count || wants_more(run.executions()) {
         run.begin_execution();
-        let crew = Crew { run: Arc::clone(run), memory: Arc::default(), synchronised: None };
+        let crew = Crew { run: Arc::clone(run), memory: run.fresh_memory(), synchronised: None };
         let cast = perform(crew.clone(), Role::SetUp, seeds.fork(), &*run.scenario.set_up);
         let (start, (synchronised, reports)) =
             (AtomicUsize::new(cast.actors.len()), mpsc::channel());

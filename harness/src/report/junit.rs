@@ -18,7 +18,9 @@ pub(crate) fn junit(results: &[JobResult], suite: &Suite) -> String {
         let mut case = TestCase::new(result.title() + &result.flags_in_words(), status);
         case.set_classname(result.checker.to_string());
         case.set_time(Duration::from_secs_f64(result.seconds));
-        case.set_system_out(printable(&format!("{}: {}", result.verdict, mail::coverage(result))));
+        let mut lines = vec![printable(&format!("{}: {}", result.verdict, mail::coverage(result)))];
+        lines.extend(text::modelled(std::slice::from_ref(result)));
+        case.set_system_out(lines.join("\n"));
         cases.add_test_case(case);
     }
     let mut report = Report::new(suite.command);

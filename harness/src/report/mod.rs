@@ -19,7 +19,7 @@ pub(crate) use junit::junit;
 pub(crate) use mail::mail;
 pub(crate) use progress::Progress;
 pub(crate) use table::Table;
-pub(crate) use text::{closing_text, counterexample, failure_text, tally};
+pub(crate) use text::{closing_text, counterexample, failure_text, modelled, story, tally};
 pub(crate) use timeline::Steps;
 
 /// Shows control characters as escapes, so that no message can drive a terminal or reorder a line.

@@ -19,6 +19,7 @@ const SENTENCES: &[(&str, &str)] = &[
     ("unexpected-error", "No call returns an error that the scenario does not expect."),
     ("too-many-steps", "Every execution ends."),
     ("too-many-actors", "A scenario has no more actors than its checker can run."),
+    ("limit-exceeded", "A scenario stays within its checker's limits, or accepts them."),
     ("not-deterministic", "The same schedule always runs in the same way."),
     ("proved-nothing", "A scenario explores what it claims to."),
 ];

@@ -10,8 +10,8 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(jobs: &[Job]) -> Self {
-        let widths = jobs.iter().map(|job| title(&job.scenario, &job.variant, &job.bug).len());
+    pub(crate) fn new<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Self {
+        let widths = jobs.into_iter().map(|job| title(&job.scenario, &job.variant, &job.bug).len());
         Self { title_width: widths.max().unwrap_or(0) }
     }
 

@@ -80,7 +80,8 @@ pub(crate) fn failure_text(result: &JobResult, command: &str) -> String {
     counterexample(result, command, Steps::Folded)
 }
 
-pub(crate) fn counterexample(result: &JobResult, command: &str, steps: Steps) -> String {
+/// A counterexample without the command that replays it.
+pub(crate) fn story(result: &JobResult, steps: Steps) -> String {
     let paragraphs = |texts: Vec<String>| texts.into_iter().map(|text| PAGE.paragraph(&text));
     let mut lines = vec![PAGE.paragraph(&headline(result))];
     lines.extend(paragraphs(setting(result)));
@@ -89,6 +90,11 @@ pub(crate) fn counterexample(result: &JobResult, command: &str, steps: Steps) ->
         lines.push(format!("\n{}\n", rows.join("\n")));
     }
     lines.extend(paragraphs(conclusion(result)));
+    lines.join("\n")
+}
+
+pub(crate) fn counterexample(result: &JobResult, command: &str, steps: Steps) -> String {
+    let mut lines = vec![story(result, steps)];
     if let Some(Violation { replay, .. }) = &result.violation {
         let start = format!("replay: {command} replay ");
         let fits = start.len() + replay.len() <= PAGE.columns;
@@ -102,17 +108,19 @@ pub(crate) fn tally(results: &[JobResult]) -> String {
     format!("{passed} passed, {} failed", results.len() - passed)
 }
 
+/// What the passes modelled, if anything.
+pub(crate) fn modelled(results: &[JobResult]) -> Option<String> {
+    let passes = results.iter().filter(|it| it.verdict.passes());
+    let objects: BTreeSet<_> = passes.flat_map(|it| &it.objects).map(String::as_str).collect();
+    let objects = Vec::from_iter(objects).join(", ");
+    (!objects.is_empty()).then(|| PAGE.paragraph(&format!("modelled, and nothing else: {objects}")))
+}
+
 /// What the passes modelled, the counterexamples, and a count.
 pub(crate) fn closing_text(results: &[JobResult], command: &str, steps: Steps) -> String {
-    let (passes, failures): (Vec<_>, Vec<_>) = results.iter().partition(|it| it.verdict.passes());
-    let objects: BTreeSet<_> =
-        passes.iter().flat_map(|it| &it.objects).map(String::as_str).collect();
-    let mut parts = Vec::new();
-    if !objects.is_empty() {
-        let objects = Vec::from_iter(objects).join(", ");
-        parts.push(PAGE.paragraph(&format!("modelled, and nothing else: {objects}")));
-    }
-    parts.extend(failures.iter().map(|result| counterexample(result, command, steps)));
+    let mut parts = Vec::from_iter(modelled(results));
+    let failures = results.iter().filter(|it| !it.verdict.passes());
+    parts.extend(failures.map(|result| counterexample(result, command, steps)));
     parts.push(tally(results));
     format!("\n{}", parts.join("\n\n"))
 }

@@ -282,23 +282,24 @@ fn wait_gives_no_token() -> Outcome<Cast> {
         sleeper: Option<thread::Thread>,
         is_closed: bool,
     }
-    Play::new((Mutex::new(Room::default()), Plain::new("reason", 0)))
-        .actor("waker", |(room, reason)| {
+    Play::new((Mutex::new(Room::default()), unmodelled::AtomicBool::new(false)))
+        .actor("waker", |(room, has_unparked)| {
             drop(room.lock());
             let sleeper =
                 std::mem::replace(&mut *room.lock(), Room { sleeper: None, is_closed: true })
                     .sleeper;
-            reason.set(1);
-            let _: () = sleeper.iter().for_each(thread::Thread::unpark);
+            sleeper.iter().for_each(thread::Thread::unpark);
+            has_unparked.store(true, SeqCst);
             Ok(())
         })
-        .actor("sleeper", |(room, reason)| {
+        .actor("sleeper", |(room, has_unparked)| {
             let (mut room, has_waited) = (room.lock(), lock_waits() > 0);
             if !room.is_closed {
                 room.sleeper = Some(thread::current());
                 drop(room);
-                thread::park();
-                ensure!(reason.get() == 1, "park-needs-a-token", "woke before it was unparked");
+                // A checker wakes one of the two spuriously, and only a stray token could end both.
+                let was_unparked = (0..2).any(|_| (thread::park(), has_unparked.load(SeqCst)).1);
+                ensure!(was_unparked, "park-needs-a-token", "woke twice before it was unparked");
                 if has_waited {
                     reached("parked after waiting");
                 }

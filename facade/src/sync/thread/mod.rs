@@ -54,13 +54,25 @@ pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     std::thread::scope(work)
 }
 
-/// Waits for this thread's token. No checker wakes it spuriously, though the real one may.
+/// Waits for this thread's token. It may also wake for no reason, and a checker tries that.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn park() {
     #[cfg(feature = "model")]
     if let Some(scheduler) = model::scheduler() {
-        return scheduler.park(Patience::Endless, Location::caller());
+        return scheduler.park(Patience::Endless, None, Location::caller());
+    }
+    std::thread::park();
+}
+
+/// As [`park`]. If that ends in a deadlock, a checker gives `reason`, such as "it waits for job 3".
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+#[cfg_attr(not(feature = "model"), allow(unused_variables))]
+pub fn park_because(reason: impl FnOnce() -> String) {
+    #[cfg(feature = "model")]
+    if let Some(scheduler) = model::scheduler() {
+        return scheduler.park(Patience::Endless, Some(reason()), Location::caller());
     }
     std::thread::park();
 }
@@ -71,7 +83,7 @@ pub fn park() {
 pub fn park_timeout(limit: Duration) {
     #[cfg(feature = "model")]
     if let Some(scheduler) = model::scheduler() {
-        return scheduler.park(Patience::Limited, Location::caller());
+        return scheduler.park(Patience::Limited, None, Location::caller());
     }
     std::thread::park_timeout(limit);
 }

@@ -3,13 +3,13 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::spawned::Ending;
 use super::{Builder, JoinHandle, Result, Thread};
-use crate::model::Site;
+use crate::model;
 
 /// See [`std::thread::Scope`], whose variance this has.
 pub struct Scope<'scope, 'env: 'scope> {
@@ -21,28 +21,22 @@ pub struct Scope<'scope, 'env: 'scope> {
 #[derive(Debug)]
 pub struct ScopedJoinHandle<'scope, T>(JoinHandle<T>, PhantomData<&'scope ()>);
 
-/// Waits for the threads even if the scope's work panics.
-struct Joiner<'a>(&'a Mutex<Vec<Arc<Ending>>>, Site);
-
-impl Drop for Joiner<'_> {
-    fn drop(&mut self) {
-        let nth = |n: usize| self.0.lock().unwrap_or_else(PoisonError::into_inner).get(n).cloned();
-        // The list grows while a thread that is still running spawns more.
-        for ending in (0..).map_while(nth) {
-            // Once an actor has panicked, no other runs again.
-            if !(ending.is_actor && std::thread::panicking()) {
-                ending.wait(self.1);
-            }
-        }
-    }
-}
-
 #[track_caller]
 pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
     let scope = Scope { endings: Mutex::default(), lifetimes: PhantomData };
-    let joiner = Joiner(&scope.endings, Location::caller());
-    let result = work(&scope);
-    drop(joiner);
+    let site = Location::caller();
+    let nth = |n| scope.endings.lock().unwrap_or_else(PoisonError::into_inner).get(n).cloned();
+    // The list grows while a thread that is still running spawns more.
+    let wait_for_all = || (0..).map_while(nth).for_each(|it: Arc<Ending>| it.wait_for_return(site));
+    let whole = || (work(&scope), wait_for_all()).0;
+    let result = panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
+        // Actors borrow from the frames above, where the panic might be caught.
+        if let Some(scheduler) = model::scheduler_in_passing() {
+            scheduler.panicked(&*panic);
+        }
+        wait_for_all();
+        panic::resume_unwind(panic)
+    });
     let endings = scope.endings.lock().unwrap_or_else(PoisonError::into_inner);
     assert!(
         !endings.iter().any(|it| it.has_unseen_panic.load(Relaxed)),

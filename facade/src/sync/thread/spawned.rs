@@ -4,7 +4,7 @@
 use std::io;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::{Result, Thread};
 use crate::model::{self, Body, Monitor, Object, Site};
@@ -24,26 +24,57 @@ pub struct JoinHandle<T> {
     pub(super) ending: Arc<Ending>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Running,
+    /// Its thread-locals are yet to be dropped. As in std, a join waits for them and a scope does not.
+    Returned,
+    Ended,
+}
+
 /// All of a thread that may outlast what it borrows.
 pub(super) struct Ending {
-    has_ended: Monitor<bool>,
-    pub is_actor: bool,
+    stage: Monitor<Stage>,
+    /// Orders the destructors of its thread-locals, if it has any.
+    locals: OnceLock<Object>,
     pub has_unseen_panic: AtomicBool,
 }
 
 impl Ending {
     fn announce(&self, site: Site) {
-        *self.has_ended.arrive(site) = true;
-        self.has_ended.object.release();
-        self.has_ended.note(site, || "ends".into());
-        self.has_ended.wake();
+        if model::has_thread_locals() {
+            self.reach(Stage::Returned, &self.stage.object, "returns from", site);
+            model::drop_thread_locals();
+            let locals = self.locals.get_or_init(|| incidental_object(site));
+            self.reach(Stage::Ended, locals, "ends", site);
+        } else {
+            self.reach(Stage::Ended, &self.stage.object, "ends", site);
+        }
     }
 
-    pub(super) fn wait(&self, site: Site) {
-        self.has_ended.wait_for("for the end of", None, site, |has_ended| has_ended.then_some(()));
-        self.has_ended.object.acquire();
-        self.has_ended.note(site, || "joins".into());
+    fn reach(&self, stage: Stage, ordered_by: &Object, action: &str, site: Site) {
+        *self.stage.arrive(site) = stage;
+        ordered_by.release();
+        self.stage.note(site, || action.into());
+        self.stage.wake();
     }
+
+    fn wait_for(&self, wanted: Stage, site: Site) {
+        self.stage.wait_for("for the end of", None, site, |stage| (*stage >= wanted).then_some(()));
+        self.stage.object.acquire();
+        self.locals.get().filter(|_| wanted == Stage::Ended).inspect(|locals| locals.acquire());
+        self.stage.note(site, || "joins".into());
+    }
+
+    pub(super) fn wait_for_return(&self, site: Site) {
+        self.wait_for(Stage::Returned, site);
+    }
+}
+
+fn incidental_object(site: Site) -> Object {
+    let object = Object::made_at("thread", site);
+    object.set_incidental(true);
+    object
 }
 
 impl Builder {
@@ -81,16 +112,16 @@ impl Builder {
         model::refuse_in_set_up("spawn a thread");
         let (scheduler, site) = (model::scheduler_in_passing(), Location::caller());
         let ending = Arc::new(Ending {
-            has_ended: Monitor::new(Object::made_at("thread", site), false),
-            is_actor: scheduler.is_some(),
+            stage: Monitor::new(incidental_object(site), Stage::Running),
+            locals: OnceLock::new(),
             has_unseen_panic: AtomicBool::new(false),
         });
-        ending.has_ended.object.set_incidental(true);
+        let is_actor = scheduler.is_some();
         let result = Arc::new(Mutex::new(None));
         let (own_result, own_ending) = (Arc::clone(&result), Arc::clone(&ending));
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
             // An actor's panic is the scenario's failure, which the checker must see.
-            let outcome = match own_ending.is_actor {
+            let outcome = match is_actor {
                 true => Ok(body()),
                 false => panic::catch_unwind(AssertUnwindSafe(body)),
             };
@@ -102,12 +133,11 @@ impl Builder {
         let own_ending = Arc::clone(&ending);
         let whole: Body = Box::new(move || {
             work();
-            model::drop_thread_locals();
             own_ending.announce(site);
         });
 
         let (thread, real) = if let Some(scheduler) = scheduler {
-            let access = ending.has_ended.object.access_at(site);
+            let access = ending.stage.object.access_at(site);
             scheduler.arrive(access);
             let actor = scheduler.spawn(self.name.as_deref(), whole, site);
             (Thread::new(std::thread::current(), actor), None)
@@ -129,8 +159,8 @@ impl<T> JoinHandle<T> {
 
     #[track_caller]
     pub fn is_finished(&self) -> bool {
-        let (monitor, site) = (&self.ending.has_ended, Location::caller());
-        let has_ended = *monitor.arrive(site);
+        let (monitor, site) = (&self.ending.stage, Location::caller());
+        let has_ended = *monitor.arrive(site) != Stage::Running;
         monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
         has_ended
     }
@@ -139,7 +169,7 @@ impl<T> JoinHandle<T> {
     pub fn join(self) -> Result<T> {
         match self.real {
             Some(real) => real.join()?,
-            None => self.ending.wait(Location::caller()),
+            None => self.ending.wait_for(Stage::Ended, Location::caller()),
         }
         self.ending.has_unseen_panic.store(false, Relaxed);
         let result = self.result.lock().unwrap_or_else(PoisonError::into_inner).take();

@@ -5,7 +5,7 @@ use latchwork_facade::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use latchwork_facade::sync::{AtomicBool, AtomicI8, AtomicPtr, AtomicU32, fence};
 use latchwork_facade::{mark, seeded_bug};
 
-use super::Mistake::Breaks;
+use super::Mistake::{Breaks, WeaklyBreaks};
 use super::{Data, beside, relaxed_if};
 use crate::Canaries;
 
@@ -25,6 +25,8 @@ pub(super) fn add(canaries: &mut Canaries) {
     canaries.add("sync/counted-by-hand", counted, &[], mistakes);
     let mistakes = &[Breaks("sync/weak-swap-not-retried", "assertion")];
     canaries.add("sync/weak-swap", weak_swap, &[], mistakes);
+    let mistakes = &[WeaklyBreaks("sync/failed-swap-trusted", "assertion")];
+    canaries.add("sync/failed-swap", failed_swap, &[], mistakes);
 }
 
 fn cell() {
@@ -89,4 +91,15 @@ fn weak_swap() {
         && !seeded_bug!("sync/weak-swap-not-retried")
     {}
     assert_eq!((balance.load(Relaxed), is_claimed.load(Relaxed)), (-2, true));
+}
+
+/// A compare-and-swap that fails is only a load, and may be as stale as one.
+fn failed_swap() {
+    let (stage, is_ready) = (AtomicU32::new(0), AtomicBool::new(false));
+    let order = relaxed_if(seeded_bug!("sync/failed-swap-trusted"), Release);
+    let advance = || stage.compare_exchange(1, 2, Relaxed, Relaxed).is_ok();
+    beside(
+        || (stage.store(1, Relaxed), is_ready.store(true, order)),
+        || assert!(!is_ready.load(Acquire) || advance()),
+    );
 }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code, reason = "a raw pointer or a cell is the subject")]
 
 mod channels;
+mod locks;
 mod memory;
 mod ownership;
 mod seq_cst;
@@ -29,6 +30,7 @@ pub(crate) enum Mistake {
 
 pub(crate) fn add_all(canaries: &mut Canaries) {
     channels::add(canaries);
+    locks::add(canaries);
     memory::add(canaries);
     ownership::add(canaries);
     seq_cst::add(canaries);
@@ -38,7 +40,10 @@ pub(crate) fn add_all(canaries: &mut Canaries) {
 }
 
 /// Runs `other` in a thread, and `own` in this one.
-fn beside<A: Send, B>(other: impl FnOnce() -> A + Send, own: impl FnOnce() -> B) -> (A, B) {
+pub(crate) fn beside<A: Send, B>(
+    other: impl FnOnce() -> A + Send,
+    own: impl FnOnce() -> B,
+) -> (A, B) {
     thread::scope(|scope| {
         let (other, own) = (scope.spawn(other), own());
         (other.join().unwrap(), own)

@@ -1,9 +1,9 @@
 use latchwork_facade::hint::spin_loop;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use latchwork_facade::sync::{AtomicBool, AtomicU32, Mutex};
+use latchwork_facade::sync::{AtomicBool, AtomicU32, Mutex, mpsc};
 use latchwork_facade::{mark, seeded_bug, thread};
 
-use super::Mistake::Breaks;
+use super::Mistake::{Breaks, WeaklyBreaks};
 use super::{Data, beside, relaxed_if};
 use crate::Canaries;
 
@@ -15,6 +15,10 @@ pub(super) fn add(canaries: &mut Canaries) {
     canaries.add("sync/spin-then-park", spin_then_park, &[], mistakes);
     canaries.add("sync/poll-under-lock", poll_under_lock, &[], &[]);
     canaries.add("sync/yield-while-working", yield_while_working, &["saw 4"], &[]);
+    canaries.add("sync/yield-between-sections", yield_between_sections, &["saw 4"], &[]);
+    canaries.add("sync/yield-between-sends", yield_between_sends, &["saw 4"], &[]);
+    let mistakes = &[WeaklyBreaks("sync/yield-trusted-to-order", "assertion")];
+    canaries.add("sync/read-again-after-yield", read_again_after_yield, &[], mistakes);
 }
 
 fn three_spinners() {
@@ -78,4 +82,39 @@ fn yield_while_working() {
         mark!("saw 4");
     }
     assert_eq!(count.into_inner(), 5);
+}
+
+/// Its turns differ only in what they do under the lock.
+fn yield_between_sections() {
+    let latest = Mutex::new(0);
+    let work = || (0..6).for_each(|n| (*latest.lock() = n, thread::yield_now()).1);
+    if beside(work, || *latest.lock()).1 == 4 {
+        mark!("saw 4");
+    }
+    assert_eq!(latest.into_inner(), 5);
+}
+
+fn yield_between_sends() {
+    let (sender, receiver) = mpsc::channel();
+    let work = || (0..6).for_each(|n| (sender.send(n).unwrap(), thread::yield_now()).1);
+    let early = beside(work, || receiver.try_iter().count()).1;
+    if early == 4 {
+        mark!("saw 4");
+    }
+    assert_eq!(early + receiver.try_iter().count(), 6);
+}
+
+fn read_again_after_yield() {
+    let (data, is_ready) = (AtomicU32::new(0), AtomicBool::new(false));
+    let order = relaxed_if(seeded_bug!("sync/yield-trusted-to-order"), Release);
+    let look = || data.load(Relaxed);
+    beside(
+        || (data.store(1, Relaxed), is_ready.store(true, order)),
+        || {
+            look();
+            let was_ready = is_ready.load(Acquire);
+            thread::yield_now();
+            assert!(look() == 1 || !was_ready);
+        },
+    );
 }

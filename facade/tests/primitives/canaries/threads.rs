@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{Arc, AtomicBool, AtomicU32, LazyLock, Mutex, OnceLock};
+use latchwork_facade::sync::{Arc, AtomicBool, AtomicU32, Condvar, LazyLock, Mutex, OnceLock};
 use latchwork_facade::{mark, seeded_bug, thread, thread_local};
 
 use super::Mistake::Breaks;
@@ -13,10 +13,14 @@ pub(super) fn add(canaries: &mut Canaries) {
     canaries.add("sync/spawn", spawn, &[], &[Breaks("sync/add-in-two-steps", "assertion")]);
     canaries.add("sync/join", join, &[], &[Breaks("sync/read-before-join", "data-race")]);
     canaries.add("sync/scope", scope, &[], &[Breaks("sync/read-in-scope", "data-race")]);
-    canaries.add("sync/park", park, &[], &[Breaks("sync/unpark-too-early", "deadlock")]);
+    let mistakes =
+        &[Breaks("sync/unpark-too-early", "deadlock"), Breaks("sync/park-trusted", "assertion")];
+    canaries.add("sync/park", park, &[], mistakes);
     let mistakes = &[Breaks("sync/timed-park-trusted", "assertion")];
     canaries.add("sync/park-timeout", park_timeout, &["unparked", "timed out"], mistakes);
     canaries.add("sync/thread-locals", locals, &[], &[Breaks("sync/local-shared", "assertion")]);
+    let mistakes = &[Breaks("sync/scope-trusted-with-locals", "assertion")];
+    canaries.add("sync/scope-and-locals", scope_and_locals, &[], mistakes);
     canaries.add("sync/statics", statics, &[], &[Breaks("sync/static-torn", "assertion")]);
 }
 
@@ -72,6 +76,7 @@ fn park() {
     beside(wake, || {
         while !is_ready.load(Acquire) {
             thread::park();
+            assert!(!seeded_bug!("sync/park-trusted") || is_ready.load(Acquire));
         }
     });
 }
@@ -114,12 +119,34 @@ fn locals() {
     assert_eq!(VISITS.replace(9), if seeded_bug!("sync/local-shared") { 2 } else { 0 });
 }
 
+/// A join waits for a thread's thread-locals to be dropped. The end of a scope does not.
+fn scope_and_locals() {
+    struct Farewell;
+
+    impl Drop for Farewell {
+        fn drop(&mut self) {
+            HAS_LEFT.store(true, Relaxed);
+        }
+    }
+
+    static HAS_LEFT: AtomicBool = AtomicBool::new(false);
+    thread_local!(static FAREWELL: Farewell = const { Farewell });
+    thread::scope(|scope| {
+        let child = scope.spawn(|| FAREWELL.with(|_| ()));
+        if !seeded_bug!("sync/scope-trusted-with-locals") {
+            child.join().unwrap();
+        }
+    });
+    assert!(HAS_LEFT.load(Relaxed));
+}
+
 /// It passes only from a fresh start.
 fn statics() {
     static COUNT: AtomicU32 = AtomicU32::new(5);
     static LIST: Mutex<Vec<u32>> = Mutex::new(Vec::new());
     static FIRST: OnceLock<u32> = OnceLock::new();
     static LAZY: LazyLock<Mutex<Vec<u32>>> = LazyLock::new(|| Mutex::new(vec![0]));
+    static ADDED: Condvar = Condvar::new();
     assert_eq!(FIRST.set(1), Ok(()));
     let add = || {
         let number = if seeded_bug!("sync/static-torn") {
@@ -128,6 +155,7 @@ fn statics() {
             COUNT.fetch_add(1, Relaxed)
         };
         LIST.lock().push(number);
+        ADDED.notify_all();
     };
     beside(add, add);
     LAZY.lock().push(1);

@@ -1,6 +1,6 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use latchwork_facade::future::block_on;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
@@ -75,7 +75,7 @@ fn polls() {
         || {
             let mut is_ready = is_ready.lock();
             while !*is_ready {
-                changed.wait_for(&mut is_ready, Duration::from_micros(1));
+                changed.wait_until(&mut is_ready, Instant::now());
             }
         },
     );

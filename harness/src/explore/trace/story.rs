@@ -42,7 +42,7 @@ impl Recorded {
     }
 
     /// Whether it may have changed its object, or what the object guards. `None` if it used neither.
-    pub(super) fn writes(&self) -> Option<bool> {
+    pub(in crate::explore) fn writes(&self) -> Option<bool> {
         self.object?;
         match self.action {
             Action::Load { .. } => Some(false),

@@ -6,7 +6,11 @@ use super::{Action, Recorded};
 use crate::sim_disk::SimDisk;
 
 fn mode(hold: Hold) -> &'static str {
-    if hold == Hold::Shared { "shared" } else { "exclusive" }
+    match hold {
+        Hold::Shared => "shared",
+        Hold::Upgradable => "upgradable",
+        Hold::Exclusive | Hold::Spinning => "exclusive",
+    }
 }
 
 /// Of two lists of fields, such as "pins 0, dirty" and "pins 1, dirty", those that differ.
@@ -34,7 +38,7 @@ impl Recorded {
         self.label.is_some_and(|label| label.is_latch())
     }
 
-    pub(super) fn is_on_disk(&self) -> bool {
+    pub(in crate::explore) fn is_on_disk(&self) -> bool {
         self.label.is_some_and(|label| label.name() == SimDisk::LABEL)
     }
 
@@ -76,7 +80,7 @@ impl Recorded {
             if shows_order { format!("{words} ({order:?})") } else { words }
         };
         // A plain lock is exclusive unless it says otherwise.
-        let held = |verb: &str, hold| match hold == Hold::Shared || self.is_on_latch() {
+        let held = |verb: &str, hold| match mode(hold) != "exclusive" || self.is_on_latch() {
             true => format!("{verb} {object}, {}", mode(hold)),
             false => format!("{verb} {object}"),
         };

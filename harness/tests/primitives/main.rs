@@ -1,12 +1,17 @@
 //! The facade's canaries under every checker: each passes, and each of its mistakes is caught.
 
-#[path = "../../facade/tests/primitives/canaries/mod.rs"]
+#[path = "../../../facade/tests/primitives/canaries/mod.rs"]
 mod canaries;
+mod parking_lot_only;
 
 use std::process::ExitCode;
 
 use canaries::Mistake;
-use latchwork_harness::{Bug, Checker, Scenario, Suite};
+use latchwork_harness::{Bug, Checker, Limit, Scenario, Suite};
+
+/// These poll, so no search of them could end otherwise.
+const ACCEPTED: [(&str, Limit); 2] =
+    [("sync/poll-under-lock", Limit::LongLoop), ("sync/condvar-polls", Limit::ManyTimeouts)];
 
 struct Canaries(Suite);
 
@@ -19,9 +24,14 @@ impl Canaries {
         marks: &'static [&'static str],
         mistakes: &[Mistake],
     ) {
-        self.0.scenario(Scenario::of(name, body).loom(2).dfs(2).marks(marks));
+        let limits = ACCEPTED.iter().filter(|it| it.0 == name).map(|it| it.1);
+        let (whole, sampled) =
+            (Scenario::of(name, body), Scenario::of(format!("{name}-sampled").leak(), body));
+        let [whole, sampled] =
+            [whole, sampled].map(|it| limits.clone().fold(it, Scenario::accepts));
+        self.0.scenario(whole.loom(2).dfs(2).marks(marks));
         // Apart, since a sample need not reach every mark.
-        self.0.scenario(Scenario::of(format!("{name}-sampled").leak(), body).pct(100).threads(20));
+        self.0.scenario(sampled.pct(100).threads(20));
         for &mistake in mistakes {
             let (bug, rule, checkers): (_, _, &[_]) = match mistake {
                 Mistake::Breaks(bug, rule) => (bug, rule, &[Checker::Loom, Checker::ShuttleDfs]),
@@ -35,5 +45,6 @@ impl Canaries {
 fn main() -> ExitCode {
     let mut all = Canaries(latchwork_harness::suite!());
     canaries::add_all(&mut all);
+    parking_lot_only::add(&mut all);
     all.0.test_main()
 }

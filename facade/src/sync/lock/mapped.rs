@@ -1,0 +1,86 @@
+//! Guards for a part of a lock's data.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use super::{MutexGuard, RwLockReadGuard, RwLockWriteGuard, Ticket, raw};
+
+/// Defines `map` and `try_map` on `$from`.
+macro_rules! mappable {
+    ($from:ident, $to:ident $(, $mut:tt)?) => {
+        impl<'a, T: ?Sized + 'a> $from<'a, T> {
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn map<U: ?Sized>(
+                $($mut)? guard: Self,
+                part: impl FnOnce(&$($mut)? T) -> &$($mut)? U,
+            ) -> $to<'a, U> {
+                let data = NonNull::from(part(&$($mut)? *guard));
+                $to { ticket: guard.ticket, data, borrow: PhantomData }
+            }
+
+            /// Gives the guard back if there is no such part.
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn try_map<U: ?Sized>(
+                $($mut)? guard: Self,
+                part: impl FnOnce(&$($mut)? T) -> Option<&$($mut)? U>,
+            ) -> Result<$to<'a, U>, Self> {
+                match part(&$($mut)? *guard).map(NonNull::from) {
+                    Some(data) => Ok($to { ticket: guard.ticket, data, borrow: PhantomData }),
+                    None => Err(guard),
+                }
+            }
+        }
+    };
+}
+
+macro_rules! mapped_guard {
+    ($name:ident, $whole:ident $(, $mut:tt)?) => {
+        #[doc = concat!("A part of what a [`", stringify!($whole), "`] guards.")]
+        #[must_use = "the lock is released when the guard is dropped"]
+        pub struct $name<'a, T: ?Sized> {
+            ticket: Ticket<'a, raw::$whole<'a, ()>>,
+            data: NonNull<T>,
+            borrow: PhantomData<&'a $($mut)? T>,
+        }
+
+        // SAFETY: a shared guard gives nothing but `&T`.
+        unsafe impl<T: ?Sized + Sync> Sync for $name<'_, T> {}
+
+        impl<T: ?Sized + fmt::Debug> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+
+        impl<T: ?Sized> Deref for $name<'_, T> {
+            type Target = T;
+
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            fn deref(&self) -> &T {
+                self.ticket.reads();
+                // SAFETY: it was borrowed from the lock's data, and the ticket still holds the lock.
+                unsafe { self.data.as_ref() }
+            }
+        }
+
+        $(impl<T: ?Sized> DerefMut for $name<'_, T> {
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            fn deref_mut(&$mut self) -> &mut T {
+                self.ticket.writes();
+                // SAFETY: as for `deref`, and the borrow and the hold are exclusive.
+                unsafe { self.data.as_mut() }
+            }
+        })?
+
+        mappable!($whole, $name $(, $mut)?);
+        mappable!($name, $name $(, $mut)?);
+    };
+}
+
+mapped_guard!(MappedMutexGuard, MutexGuard, mut);
+mapped_guard!(MappedRwLockWriteGuard, RwLockWriteGuard, mut);
+mapped_guard!(MappedRwLockReadGuard, RwLockReadGuard);

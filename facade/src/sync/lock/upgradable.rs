@@ -1,0 +1,41 @@
+//! A read that can become a write with no other writer between, which std lacks.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::{Hold, RwLock, RwLockWriteGuard, Ticket};
+
+type Raw<'a> = parking_lot::RwLockUpgradableReadGuard<'a, ()>;
+
+guard!(RwLockUpgradableReadGuard, RwLock, Raw<'a>);
+
+impl<T: ?Sized> RwLock<T> {
+    /// Shares the lock with readers, but not with another upgradable one.
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn upgradable_read(&self) -> RwLockUpgradableReadGuard<'_, T> {
+        let (label, real) = (self.object.label(), || self.raw.upgradable_read());
+        let ticket = Ticket::wait(self.object(), label, Hold::Upgradable, real);
+        RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData }
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {
+        let (label, real) = (self.object.label(), || self.raw.try_upgradable_read());
+        let ticket = Ticket::attempt(self.object(), label, Hold::Upgradable, real)?;
+        Some(RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData })
+    }
+}
+
+impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
+    /// Waits for the readers to leave.
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn upgrade(guard: Self) -> RwLockWriteGuard<'a, T> {
+        let ticket = guard.ticket.upgraded(Raw::upgrade);
+        RwLockWriteGuard { ticket, lock: guard.lock, not_sync: PhantomData }
+    }
+}
