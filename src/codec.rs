@@ -1,12 +1,20 @@
 //! Reads and writes the little-endian fields of records. Reading never trusts its input.
 
+use latchwork_facade::checksum::crc32c_of_few;
+use smallvec::SmallVec;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub(crate) trait Put {
+/// Bytes that are seldom long enough to need the allocator, such as a key.
+pub(crate) type ShortBytes = SmallVec<[u8; 16]>;
+/// The same, for a row.
+pub(crate) type RowBytes = SmallVec<[u8; 64]>;
+
+pub(crate) trait Put: std::ops::DerefMut<Target = [u8]> {
     fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> &mut Self;
 
     /// Seven bits to a byte, lowest first.
+    #[inline]
     fn put_varint(&mut self, mut value: u64) -> &mut Self {
         while value >= 0x80 {
             self.put(&(value as u8 | 0x80));
@@ -16,7 +24,14 @@ pub(crate) trait Put {
     }
 
     /// Puts a length, and then whatever `fill` puts.
-    fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self;
+    #[inline]
+    fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        let start = self.put(&U16::ZERO).len();
+        fill(self);
+        let length = u16::try_from(self.len() - start).expect("a field is at most a page");
+        self[start - 2..start].copy_from_slice(&length.to_le_bytes());
+        self
+    }
 }
 
 impl Put for Vec<u8> {
@@ -25,13 +40,15 @@ impl Put for Vec<u8> {
         self.extend_from_slice(value.as_bytes());
         self
     }
+}
 
+impl<A: smallvec::Array<Item = u8>> Put for SmallVec<A> {
     #[inline]
-    fn put_sized(&mut self, fill: impl FnOnce(&mut Self)) -> &mut Self {
-        let start = self.put(&U16::ZERO).len();
-        fill(self);
-        let length = u16::try_from(self.len() - start).expect("a field is at most a page");
-        self[start - 2..start].copy_from_slice(&length.to_le_bytes());
+    fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> &mut Self {
+        match value.as_bytes() {
+            &[byte] => self.push(byte),
+            bytes => self.extend_from_slice(bytes),
+        }
         self
     }
 }
@@ -78,6 +95,12 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// `crc` continued over `bytes`, which are usually few.
+#[inline]
+pub(crate) fn crc32c_append(crc: u32, bytes: &[u8]) -> u32 {
+    crc32c_of_few(crc, bytes).unwrap_or_else(|| crc32c::crc32c_append(crc, bytes))
+}
+
 /// A fixed-size value followed by its checksum.
 pub(crate) fn sealed<T: IntoBytes + Immutable>(value: &T) -> Vec<u8> {
     [value.as_bytes(), &crc32c::crc32c(value.as_bytes()).to_le_bytes()].concat()
@@ -91,4 +114,12 @@ pub(crate) fn unseal<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     let mut fields = Fields(bytes);
     let (value, checksum) = (fields.take()?, fields.take_u32()?);
     fields.finish(value).filter(|_| checksum == crc32c::crc32c(&bytes[..size_of::<T>()]))
+}
+
+#[test]
+fn the_short_checksum_is_the_crate_s_at_every_length() {
+    let bytes = Vec::from_iter((0..600u32).map(|n| (n * 37) as u8));
+    for part in (0..bytes.len()).map(|start| &bytes[start..]) {
+        assert_eq!(crc32c_append(7, part), crc32c::crc32c_append(7, part));
+    }
 }

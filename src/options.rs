@@ -35,6 +35,7 @@ pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) checkpoint_bytes: u64,
     pub(crate) retained_log_bytes: u64,
+    maps_log: bool,
     consistency_checking: bool,
     pub(crate) auto_vacuum: bool,
     pub(crate) creates: bool,
@@ -80,6 +81,7 @@ impl Default for Options {
             durability: Durability::Synced,
             checkpoint_bytes: 128 << 20,
             retained_log_bytes: 0,
+            maps_log: false,
             consistency_checking: false,
             auto_vacuum: true,
             creates: true,
@@ -122,7 +124,8 @@ impl Options {
     }
 
     /// Memory for cached pages, taken as it is needed; 128 MiB by default. It must hold 16 pages,
-    /// and should hold 8 for each thread. Its mapping also reserves 1.6 KB of address space a page.
+    /// and should hold 8 for each thread. Its address space is reserved at once, with 1.7 KB
+    /// more for each page.
     pub fn pool_bytes(mut self, bytes: usize) -> Self {
         self.pool_bytes = bytes;
         self
@@ -130,6 +133,16 @@ impl Options {
 
     pub fn durability(mut self, durability: Durability) -> Self {
         self.durability = durability;
+        self
+    }
+
+    /// Makes a commit at [`Durability::Written`] a copy into a mapping of the log, in place of a
+    /// system call. It is as durable. The price is that if the log's disk fails, or fills up under a
+    /// copy-on-write file system, the process may end with `SIGBUS` instead of getting an error.
+    ///
+    /// It is off by default, and has an effect only on Linux 5.14 or later.
+    pub fn mapped_log(mut self, is_on: bool) -> Self {
+        self.maps_log = is_on;
         self
     }
 
@@ -208,6 +221,7 @@ impl Options {
             buffer_bytes: self.tuning.log_buffer_bytes,
             growth_bytes: self.tuning.log_growth_bytes,
             credit_bytes: self.tuning.log_credit_bytes,
+            is_mapped: self.maps_log && self.durability == Durability::Written,
         }
     }
 }

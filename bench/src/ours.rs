@@ -1,4 +1,4 @@
-//! The job on Latchwork, through its public API and with its default options.
+//! The job on Latchwork, through its public API. Like LMDB, it writes through a mapping.
 
 use latchwork::{Connection, Database, Durability, FromValue, Index, Options, Query, Table, Type};
 use latchwork_bench_job::Result;
@@ -22,7 +22,7 @@ fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
         Survives::Kill => Durability::Written,
         Survives::PowerLoss => Durability::Synced,
     };
-    let options = Options::default().pool_bytes(setup.cache_bytes).durability(durability);
+    let options = Options::default().pool_bytes(setup.cache_bytes).durability(durability).mapped_log(true);
     let database = Database::open(setup.directory, &options)?;
     let mut connection = database.connect();
     if connection.begin()?.tables().is_empty() {
@@ -72,9 +72,7 @@ struct LatchworkSession(Connection);
 impl Session for LatchworkSession {
     fn insert(&mut self, rows: &[Row]) -> Result {
         let mut transaction = self.0.begin()?;
-        for row in rows {
-            transaction.insert(TABLE, (row.key, &row.payload))?;
-        }
+        transaction.insert_all(TABLE, rows.iter().map(|row| (row.key, &row.payload)))?;
         Ok(transaction.commit()?)
     }
 

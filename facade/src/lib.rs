@@ -8,9 +8,15 @@
 
 pub mod alloc;
 pub mod cell;
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub mod checksum;
 pub mod disk;
 pub mod future;
 pub mod hint;
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub mod memory;
 #[cfg(feature = "model")]
 pub mod model;
 pub mod sync;

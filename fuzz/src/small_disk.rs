@@ -6,6 +6,8 @@ use latchwork_facade::disk::{Disk, File, Mode, Ownership};
 use latchwork_harness::SimDisk;
 
 const MOST_FILE_BYTES: u64 = 4 << 20;
+/// What redo may make of a fixture's data file, if the control file claims the largest pages.
+const MOST_JUSTIFIED_BYTES: u64 = 128 << 20;
 
 #[derive(Clone)]
 pub(crate) struct SmallDisk {
@@ -34,7 +36,8 @@ impl SmallDisk {
 
 impl Disk for SmallDisk {
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(SmallFile { file: self.files.open(name, mode)?, when_full: self.when_full }))
+        let (file, holds_pages) = (self.files.open(name, mode)?, name.starts_with("data-"));
+        Ok(Box::new(SmallFile { file, holds_pages, when_full: self.when_full }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -64,6 +67,7 @@ impl Disk for SmallDisk {
 
 struct SmallFile {
     file: Box<dyn File>,
+    holds_pages: bool,
     when_full: WhenFull,
 }
 
@@ -71,8 +75,10 @@ impl SmallFile {
     fn require_room(&self, size: u64) -> io::Result<()> {
         match self.when_full {
             _ if size <= MOST_FILE_BYTES => Ok(()),
-            WhenFull::Refuse => Err(io::ErrorKind::StorageFull.into()),
-            WhenFull::Panic => panic!("a file would grow to {size} bytes"),
+            WhenFull::Refuse if !self.holds_pages || size <= MOST_JUSTIFIED_BYTES => {
+                Err(io::ErrorKind::StorageFull.into())
+            }
+            _ => panic!("a file would grow to {size} bytes"),
         }
     }
 }

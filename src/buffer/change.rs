@@ -5,7 +5,7 @@ use std::ops::Range;
 use latchwork_facade::{mark, seeded_bug};
 
 use super::frame::Holds;
-use super::record::{BLOCK_OVERHEAD, Block, MOST_BLOCKS, PAGES_RECORD};
+use super::record::{Block, IMAGE_OVERHEAD, MOST_BLOCKS, PAGES_RECORD};
 use super::session::{Latched, PageWrite, Session};
 use crate::damage::Rule;
 use crate::error::Result;
@@ -28,13 +28,14 @@ pub(super) struct Scratch {
     pub credit: Credit,
     /// Possibly out of date: the log says so when it is.
     redo_point: Lsn,
-    edits: Vec<u8>,
-    record: Vec<u8>,
+    /// The record without images, which is how most are logged.
+    plain: Vec<u8>,
+    full: Vec<u8>,
 }
 
 impl Scratch {
     pub(super) fn new(redo_point: Lsn) -> Self {
-        Self { credit: Credit::default(), redo_point, edits: Vec::new(), record: Vec::new() }
+        Self { credit: Credit::default(), redo_point, plain: Vec::new(), full: Vec::new() }
     }
 }
 
@@ -94,34 +95,49 @@ impl<'c, 'a> Change<'c, 'a> {
     }
 
     fn edited(&mut self) -> impl Iterator<Item = (&mut PageWrite<'a>, &'c dyn Edit)> {
-        let edits = self.parts.iter_mut().flatten().filter_map(|part| part.edit.as_mut());
+        let edits =
+            self.parts.iter_mut().map_while(Option::as_mut).filter_map(|part| part.edit.as_mut());
         edits.map(|(page, edit)| (&mut **page, *edit))
     }
 
     /// After an error either nothing has changed, or the database has halted and nobody can read
     /// the pages.
+    #[inline]
     pub(crate) fn commit(mut self) -> Result<()> {
+        self.apply_and_log()
+    }
+
+    fn apply_and_log(&mut self) -> Result<()> {
         let (session, pool) = (self.session, &*self.session.pool);
         let scratch = &mut *session.scratch.borrow_mut();
-        let longest = self.encode_edits(&mut scratch.edits);
+        let longest = self.encode_plain(&mut scratch.plain);
         pool.log.secure(&mut scratch.credit, longest)?;
 
         let unfinished = HaltUnlessDone(&pool.log.health);
         let dirties_late = seeded_bug!("buffer/dirty-after-append");
+        let mut least_recent = Lsn(u64::MAX);
         for (page, edit) in self.edited() {
             if !dirties_late {
                 page.claim.pin.mark_dirty();
             }
             let (id, content) = (page.id(), &mut *page.latch);
             content.holds = Holds::HalfChanged;
-            content.allocate(pool.shape.page_size);
             let misfit = || id.damage(Rule::PageLayout, "it is not as its links describe it");
-            let applied = edit.apply(&mut content.page).ok_or_else(|| misfit().into());
-            pool.log.health.halt_on_error(applied)?;
+            if edit.apply(&mut content.page).is_none() {
+                return pool.log.health.halt_on_error(Err(misfit().into()));
+            }
+            least_recent = least_recent.min(content.page.lsn());
+        }
+        if pool.shape.logs_digests {
+            self.fill_in_digests(&mut scratch.plain);
         }
         let end = loop {
-            self.encode_record(scratch);
-            let payload = Payload::new(&scratch.record);
+            let payload = if least_recent > scratch.redo_point {
+                Payload::new(&scratch.plain)
+            } else {
+                self.encode_full(scratch);
+                Payload::new(&scratch.full)
+            };
             match pool.log.append_if_current(&mut scratch.credit, payload, scratch.redo_point) {
                 Ok(end) => break end,
                 Err(RedoPointMoved(redo_point)) => scratch.redo_point = redo_point,
@@ -140,31 +156,42 @@ impl<'c, 'a> Change<'c, 'a> {
     }
 
     /// Returns the most that the record can take in the log.
-    fn encode_edits(&mut self, edits: &mut Vec<u8>) -> usize {
-        edits.clear();
-        let mut longest = wal::HEADER_BYTES + size_of_val(&PAGES_RECORD);
-        for part in self.parts.iter_mut().flatten() {
-            longest += BLOCK_OVERHEAD;
-            if let Some((_, edit)) = part.edit {
-                let start = edits.len();
-                edit.encode(edits);
-                part.encoded = start..edits.len();
-                longest += self.session.pool.shape.page_size;
-            }
-        }
-        longest + edits.len()
-    }
-
-    fn encode_record(&self, Scratch { record, edits, redo_point, .. }: &mut Scratch) {
+    #[inline]
+    fn encode_plain(&mut self, record: &mut Vec<u8>) -> usize {
         record.clear();
         record.push(PAGES_RECORD);
-        for Part { id, edit, encoded } in self.parts.iter().flatten() {
-            let mut block =
-                Block { page: *id, edit: None, formats: false, image: None, digest: None };
+        let mut images = 0;
+        for part in self.parts.iter_mut().map_while(Option::as_mut) {
+            let Some((_, edit)) = part.edit else {
+                Block::held(part.id).encode(record);
+                continue;
+            };
+            part.encoded =
+                Block::encode_edit(part.id, edit, self.session.pool.shape.logs_digests, record);
+            images += IMAGE_OVERHEAD + self.session.pool.shape.page_size;
+        }
+        wal::HEADER_BYTES + record.len() + images
+    }
+
+    #[cold]
+    fn fill_in_digests(&self, plain: &mut [u8]) {
+        for part in self.parts.iter().flatten() {
+            if let Some((page, _)) = &part.edit {
+                Block::fill_in_digest(&mut plain[part.encoded.end..], page.digest());
+            }
+        }
+    }
+
+    #[cold]
+    fn encode_full(&self, Scratch { full: record, plain, redo_point, .. }: &mut Scratch) {
+        record.clear();
+        record.push(PAGES_RECORD);
+        for Part { id, edit, encoded } in self.parts.iter().map_while(Option::as_ref) {
+            let mut block = Block::held(*id);
             if let Some((page, edit)) = edit {
                 // Recovery cannot trust a page on disk that may be written after the redo point.
                 let is_image_due = !edit.formats() && page.lsn() <= *redo_point;
-                block.edit = Some(&edits[encoded.clone()]);
+                block.edit = Some(&plain[encoded.clone()]);
                 block.formats = edit.formats();
                 block.image =
                     (is_image_due && !seeded_bug!("wal/no-page-image")).then(|| page.image());

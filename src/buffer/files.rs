@@ -13,6 +13,12 @@ use crate::page::{FileId, Page, PageId};
 use crate::rank;
 use crate::wal::Health;
 
+/// No sound file needs more in one step. A hash index's splitpoint at most doubles it, and a crash
+/// can take back the last one.
+pub(crate) fn most_pages_after(present: u64) -> u64 {
+    4 * present + 1024
+}
+
 struct DataFile {
     file: Box<dyn File>,
     /// Held while the file grows. No page past this count is in the pool, so none is being written.

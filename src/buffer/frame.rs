@@ -66,25 +66,16 @@ pub(crate) struct Content {
     pub(super) page: Page,
 }
 
-impl Content {
-    /// A frame gets its memory when it is first used, so that an idle pool takes little.
-    #[inline]
-    pub(super) fn allocate(&mut self, page_size: usize) {
-        if self.page.size() == 0 {
-            self.page = Page::blank(page_size);
-        }
-    }
-}
-
-#[repr(align(64))]
+/// All that a hit touches is in its first cache line.
+#[repr(C, align(64))]
 pub(crate) struct Frame {
     pub id: FrameId,
     state: AtomicU32,
     /// The header's page again, for those who hold a pin and no lock. Current while `MAPPED` is set.
     tag: AtomicU64,
+    pub content: RwLock<Content>,
     /// The page that the frame is mapped to.
     pub header: SpinLock<Option<PageId>>,
-    pub content: RwLock<Content>,
 }
 
 /// Keeps a frame from being evicted.
@@ -113,8 +104,8 @@ impl Drop for Pin<'_> {
 }
 
 impl Frame {
-    pub(super) fn new(id: FrameId) -> Self {
-        let content = Content { holds: Holds::Nothing, page: Page::blank(0) };
+    pub(super) fn new(id: FrameId, page: Page) -> Self {
+        let content = Content { holds: Holds::Nothing, page };
         Self {
             id,
             state: AtomicU32::new(0).labelled(STATE.at(id.0)),

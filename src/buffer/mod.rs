@@ -26,15 +26,16 @@ pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 
+use latchwork_facade::memory::{Addresses, OwnLine};
 use latchwork_facade::sync::{AtomicUsize, Label};
 use latchwork_facade::{mark, seeded_bug};
 
-use crate::error::Result;
-use crate::page::PageId;
+use crate::error::{Doing, Result};
+use crate::page::{Page, PageId};
 use crate::wal::Log;
 pub(crate) use change::{Change, Edit};
 use files::Files;
-pub(crate) use files::Removal;
+pub(crate) use files::{Removal, most_pages_after};
 use frame::{Frame, FrameId, Pin};
 use radix::{Handles, RadixTable};
 pub(crate) use record::{Block, PAGES_RECORD};
@@ -60,25 +61,29 @@ pub(crate) struct Pool {
     pub files: Files,
     pub shape: PoolShape,
     pub frames: Box<[Frame]>,
+    addresses: Addresses,
     radix: RadixTable,
     /// With one of these, the radix table stays empty.
     #[cfg(feature = "internals")]
     other_table: Option<Box<dyn Table>>,
-    clock_hand: AtomicUsize,
+    clock_hand: OwnLine<AtomicUsize>,
 }
 
 impl Pool {
-    pub(crate) fn new(log: Log, shape: PoolShape) -> Self {
-        Self {
+    pub(crate) fn new(log: Log, shape: PoolShape) -> Result<Self> {
+        let (addresses, pages) = Page::many(shape.frames, shape.page_size)
+            .doing("reserve address space for", "the buffer pool")?;
+        Ok(Self {
             files: Files::new(log.segments.disk.clone(), shape.page_size),
             log,
             shape,
-            frames: (0..shape.frames as u32).map(FrameId).map(Frame::new).collect(),
+            addresses,
+            frames: pages.zip(0..).map(|(page, id)| Frame::new(FrameId(id), page)).collect(),
             radix: RadixTable::new(shape.frames, shape.radix_bits, shape.mapping_partitions),
             #[cfg(feature = "internals")]
             other_table: shape.design.map(|design| (design.table)(&shape)),
-            clock_hand: AtomicUsize::new(0).labelled(Label::new("clock hand")),
-        }
+            clock_hand: OwnLine(AtomicUsize::new(0).labelled(Label::new("clock hand"))),
+        })
     }
 
     pub(crate) fn table(&self) -> &dyn Table {

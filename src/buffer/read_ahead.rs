@@ -37,7 +37,6 @@ impl Session {
             (0..).zip(&mut pages).zip(bytes.chunks_exact(pool.shape.page_size))
         {
             let content = &mut *page.latch;
-            content.allocate(bytes.len());
             let copy = |buffer: &mut [u8]| {
                 buffer.copy_from_slice(bytes);
                 Ok::<_, crate::Damage>(bytes.len())

@@ -78,7 +78,6 @@ impl Session {
         page.claim.pin.mark_dirty();
         let content = &mut *page.latch;
         content.holds = Holds::HalfChanged;
-        content.allocate(self.pool.shape.page_size);
         if block.formats {
             // A record that only claims to format must not meet what the frame held before.
             content.page.clear();

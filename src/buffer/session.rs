@@ -1,8 +1,9 @@
 //! One connection's way into the pool. Page bytes are reachable only through its guards.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
+use latchwork_facade::memory::prefetch;
 use latchwork_facade::sync::{Label, RwLockReadGuard, RwLockWriteGuard, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
@@ -12,7 +13,10 @@ use super::frame::{Content, Holds, Pin};
 use super::radix::Handles;
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{Lsn, Page, PageId};
+use crate::page::{HEADER_BYTES, Lsn, Page, PageId};
+
+/// A smaller pool stays in the processor's caches.
+const LEAST_PREFETCHED_POOL: usize = 256 << 10;
 
 /// Used by one thread at a time. Its guards borrow it, so no latch outlives a call.
 pub(crate) struct Session {
@@ -33,7 +37,9 @@ pub(super) struct Claim<'a> {
 impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.session.latched.borrow_mut().retain(|&id| id != self.id);
+        let mut latched = self.session.latched.borrow_mut();
+        let place = latched.iter().position(|&id| id == self.id);
+        latched.swap_remove(place.expect("it was noted"));
     }
 }
 
@@ -128,6 +134,21 @@ impl Session {
             .secure(&mut self.scratch.borrow_mut().credit, pages * self.pool.shape.page_size);
     }
 
+    /// Starts fetching a page's frame, its header and these bytes of it, if it is in the pool. Their
+    /// cache misses then overlap with each other, and with whatever comes before the latch.
+    #[inline]
+    pub(crate) fn prefetch<const N: usize>(&self, id: PageId, parts: [Range<usize>; N]) {
+        let pool = &*self.pool;
+        if pool.frames.len() * pool.shape.page_size >= LEAST_PREFETCHED_POOL
+            && let Some(guess) = pool.radix.guess(&mut self.handles.borrow_mut(), id)
+            && let Some(frame) = pool.frames.get(guess.0 as usize)
+        {
+            prefetch(&frame.id);
+            pool.addresses.prefetch(guess.0 as usize, 0..HEADER_BYTES);
+            parts.into_iter().for_each(|part| pool.addresses.prefetch(guess.0 as usize, part));
+        }
+    }
+
     /// `None` if somebody holds the page's latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
@@ -176,7 +197,7 @@ impl Session {
         Ok(claim.pin.frame().content.try_write_as(role).map(|latch| Guard { latch, claim }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&self, id: PageId) -> Result<Claim<'_>> {
         if self.latched.borrow().contains(&id) {
             return Err(id.damage(Rule::OneOwner, "two links of one operation lead to it").into());
@@ -204,7 +225,6 @@ impl Session {
             return Err(pool.log.health.halted());
         }
         mark!("page read from disk");
-        content.allocate(pool.shape.page_size);
         pool.files.read(id, &mut content.page, &pool.log.health)?;
         content.holds = Holds::Page(id);
         Ok(())

@@ -91,6 +91,12 @@ impl Expr {
         Evaluator::new(row).value(&self.root)
     }
 
+    /// `None` unless it is a column and nothing more.
+    #[inline]
+    pub(crate) fn as_column(&self) -> Option<usize> {
+        if let Op::Column(column) = self.root.op { Some(column) } else { None }
+    }
+
     pub(crate) fn is_true(&self, row: &[Value]) -> Result<bool> {
         Ok(matches!(*self.evaluate(row)?, Value::Bool(true)))
     }

@@ -36,7 +36,8 @@ pub(crate) fn describe_page(
         .field("newest transaction", header.newest)
         .field("oldest deleter", header.oldest_deleter)
         .field("pruned through", header.pruned_through)
-        .field("unused slots", header.unused_slots);
+        .field("unused slots", header.unused_slots)
+        .field("bytes deleted since pruning", header.deleted_bytes);
     for (number, slot) in page.slots().iter().enumerate() {
         let what = match (Prefix::ref_from_prefix(page.item(slot)), slot.head()) {
             (Ok((prefix, data)), creator) => {
@@ -77,6 +78,10 @@ impl HeapEdit<'_> {
             Self::Format => "heap format".into(),
             Self::Insert { slot, xid, data } => {
                 format!("heap insert in slot {slot}, {} bytes, transaction {}", data.len(), xid.0)
+            }
+            Self::InsertAll { slot, xid, images } => {
+                let (bytes, xid) = (images.len(), xid.0);
+                format!("heap insert in the slots from {slot}, {bytes} bytes, transaction {xid}")
             }
             Self::Delete { slot, xid } => {
                 format!("heap delete of slot {slot}, transaction {}", xid.0)

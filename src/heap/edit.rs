@@ -5,7 +5,7 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::meta::Meta;
-use super::page::{DEAD, HEAP_ONLY, Header, Prefix, REDIRECT, UNUSED, stamp};
+use super::page::{DEAD, HEAP_ONLY, Header, Prefix, REDIRECT, UNUSED, is_unused, stamp};
 use crate::buffer::Edit;
 use crate::codec::{Fields, Put};
 use crate::page::{Kind, Page};
@@ -66,6 +66,12 @@ pub(crate) enum HeapEdit<'a> {
         xid: Xid,
         data: &'a [u8],
     },
+    /// Into the slots from `slot` on. Each image follows its length.
+    InsertAll {
+        slot: u16,
+        xid: Xid,
+        images: &'a [u8],
+    },
     Delete {
         slot: u16,
         xid: Xid,
@@ -104,6 +110,7 @@ impl<'a> HeapEdit<'a> {
             5 => Self::Update { old: slot(f)?, slot: slot(f)?, xid: xid(f)?, data: f.take_rest()? },
             6 => Self::Overwrite { slot: slot(f)?, data: f.take_rest()? },
             7 => Self::Prune { through: xid(f)?, oldest_deleter: xid(f)?, fixes: f.take_rest()? },
+            8 => Self::InsertAll { slot: slot(f)?, xid: xid(f)?, images: f.take_rest()? },
             _ => return None,
         };
         fields.finish(edit)
@@ -112,9 +119,10 @@ impl<'a> HeapEdit<'a> {
     /// The transaction that it stamps on the page.
     pub(crate) fn xid(&self) -> Option<Xid> {
         match *self {
-            Self::Insert { xid, .. } | Self::Delete { xid, .. } | Self::Update { xid, .. } => {
-                Some(xid)
-            }
+            Self::Insert { xid, .. }
+            | Self::InsertAll { xid, .. }
+            | Self::Delete { xid, .. }
+            | Self::Update { xid, .. } => Some(xid),
             _ => None,
         }
     }
@@ -129,6 +137,9 @@ impl Edit for HeapEdit<'_> {
             Self::Format => out.put(&2u8),
             Self::Insert { slot, xid, data } => {
                 out.put(&3u8).put(&U16::new(slot)).put_varint(xid.0).put(data)
+            }
+            Self::InsertAll { slot, xid, images } => {
+                out.put(&8u8).put(&U16::new(slot)).put_varint(xid.0).put(images)
             }
             Self::Delete { slot, xid } => out.put(&4u8).put(&U16::new(slot)).put_varint(xid.0),
             Self::Update { old, slot, xid, data } => {
@@ -153,6 +164,14 @@ impl Edit for HeapEdit<'_> {
                 .then(|| page.fixed_mut::<Meta>().map(|it| it.pages.set(pages)))?,
             Self::Format => page.format_with(Kind::HeapPage, &Header::default()),
             Self::Insert { slot, xid, data } => add(page, slot, xid, 0, data),
+            Self::InsertAll { mut slot, xid, images } => {
+                let mut images = Fields(images);
+                while !images.0.is_empty() {
+                    add(page, slot, xid, 0, images.take_sized()?)?;
+                    slot += 1;
+                }
+                Some(())
+            }
             Self::Delete { slot, xid } => delete(page, slot, xid, None),
             Self::Update { old, slot, xid, data } => {
                 add(page, slot, xid, HEAP_ONLY, data)?;
@@ -168,6 +187,9 @@ impl Edit for HeapEdit<'_> {
                 let header = header(page)?;
                 header.pruned_through = header.pruned_through.max(through.0.into());
                 header.oldest_deleter.set(oldest_deleter.0);
+                if oldest_deleter == Xid::NONE {
+                    header.deleted_bytes.set(0);
+                }
                 Some(())
             }
         }
@@ -183,19 +205,21 @@ fn prefix(page: &mut Page, slot: u16) -> Option<&mut Prefix> {
     Some(Prefix::mut_from_prefix(page.item_mut(slot.into())?).ok()?.0)
 }
 
-fn is_unused(page: &Page, slot: usize) -> bool {
-    page.slots().get(slot).is_some_and(|slot| slot.head() == UNUSED && page.item(slot).is_empty())
-}
-
 fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<()> {
     let (slot, prefix) = (usize::from(slot), Prefix { deleter: U32::ZERO, link: flags.into() });
     let is_new = slot == page.slots().len();
     if is_new {
-        page.insert(slot, UNUSED, &[])?;
+        let item = page.insert_blank(slot, stamp(xid), size_of::<Prefix>() + data.len())?;
+        let (front, back) = item.split_at_mut(size_of::<Prefix>());
+        front.copy_from_slice(prefix.as_bytes());
+        back.copy_from_slice(data);
+    } else {
+        page.slots().get(slot).filter(|slot| is_unused(slot))?;
+        page.replace(slot, stamp(xid), &[prefix.as_bytes(), data])?;
     }
-    is_unused(page, slot).then(|| page.replace(slot, stamp(xid), &[prefix.as_bytes(), data]))??;
     let header = header(page)?;
     header.unused_slots.set(header.unused_slots.get().checked_sub((!is_new).into())?);
+    header.first_unused.set(slot as u16 + 1);
     header.newest = header.newest.max(xid.0.into());
     Some(())
 }
@@ -204,7 +228,9 @@ fn delete(page: &mut Page, slot: u16, xid: Xid, next: Option<u16>) -> Option<()>
     let prefix = prefix(page, slot)?;
     prefix.deleter.set(stamp(xid));
     prefix.link.set(prefix.link.get() & HEAP_ONLY | next.map_or(0, |next| next + 1));
+    let bytes = page.item_mut(slot.into())?.len() as u16;
     let header = header(page)?;
+    header.deleted_bytes.set(header.deleted_bytes.get().saturating_add(bytes));
     header.newest = header.newest.max(xid.0.into());
     if xid != Xid::NONE && (header.oldest_deleter == 0 || xid.0 < header.oldest_deleter.get()) {
         header.oldest_deleter.set(xid.0);
@@ -224,10 +250,14 @@ fn apply_fix(page: &mut Page, slot: u16, fix: Fix) -> Option<()> {
 
 /// Drops the unused slots at the end, and counts the others.
 fn trim_unused(page: &mut Page) -> Option<()> {
-    while let Some(last) = page.slots().len().checked_sub(1).filter(|&last| is_unused(page, last)) {
-        page.remove(&[U16::new(last as u16)])?;
+    let used = page.slots().iter().rposition(|slot| !is_unused(slot)).map_or(0, |last| last + 1);
+    let trimmed = Vec::from_iter((used..page.slots().len()).map(|slot| U16::new(slot as u16)));
+    if !trimmed.is_empty() {
+        page.remove(&trimmed)?;
     }
-    let unused = (0..page.slots().len()).filter(|&slot| is_unused(page, slot)).count();
-    header(page)?.unused_slots.set(unused as u16);
+    let unused = page.slots().iter().filter(|slot| is_unused(slot)).count();
+    let header = header(page)?;
+    header.unused_slots.set(unused as u16);
+    header.first_unused.set(0);
     Some(())
 }

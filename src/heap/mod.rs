@@ -105,6 +105,7 @@ impl Heap {
     }
 
     /// The most that a version's data may take: four fit a page.
+    #[inline]
     pub(crate) fn most_data_bytes(&self) -> usize {
         page::capacity(self.page_size) / 4 - page::VERSION_OVERHEAD
     }

@@ -26,6 +26,11 @@ pub(super) fn stamp(xid: Xid) -> u32 {
     if xid == Xid::NONE { 0 } else { xid.0 as u32 | STAMPED }
 }
 
+#[inline]
+pub(super) fn is_unused(slot: &crate::page::Slot) -> bool {
+    slot.head() == UNUSED && slot.is_empty()
+}
+
 pub(super) fn capacity(page_size: usize) -> usize {
     page_size - HEADER_BYTES - size_of::<Header>()
 }
@@ -39,6 +44,18 @@ pub(super) struct Header {
     pub oldest_deleter: U64,
     pub pruned_through: U64,
     pub unused_slots: U16,
+    /// Where the search for an unused slot starts.
+    pub first_unused: U16,
+    /// Of the versions that have been deleted since pruning last left none.
+    pub deleted_bytes: U16,
+}
+
+impl Header {
+    #[inline]
+    fn widen(&self, stamp: u32) -> Option<Xid> {
+        let age = (self.newest.get() as u32).wrapping_sub(stamp) % STAMPED;
+        (stamp != 0).then(|| Xid(self.newest.get().wrapping_sub(age.into())))
+    }
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -117,15 +134,11 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
             let malformed = || self.damage(Rule::PageLayout, format!("slot {number} is malformed"));
             return other.ok_or_else(malformed);
         };
-        let newest = self.header().newest.get();
-        let widen = |stamp: u32| {
-            let age = (newest as u32).wrapping_sub(stamp) % STAMPED;
-            (stamp != 0).then(|| Xid(newest.wrapping_sub(age.into())))
-        };
+        let header = self.header();
         Ok(Slot::Version(Version {
             slot: number,
-            creator: widen(slot.head()),
-            deleter: widen(prefix.deleter.get()),
+            creator: header.widen(slot.head()),
+            deleter: header.widen(prefix.deleter.get()),
             next: (prefix.link.get() & !HEAP_ONLY).checked_sub(1),
             is_heap_only: prefix.link.get() & HEAP_ONLY != 0,
             data,
@@ -170,14 +183,29 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         })
     }
 
+    /// The slots that may hold or lead to a version whose creator `is_aborted`, or that is deleted.
+    pub(super) fn slots_with_garbage(&self, is_aborted: impl Fn(Xid) -> bool) -> Vec<u16> {
+        let (page, header, slots) = (&*self.0, self.header(), self.0.slots());
+        page.prefetch();
+        let is_live = |slot: &crate::page::Slot| {
+            Prefix::ref_from_prefix(page.item(slot)).is_ok_and(|(prefix, _)| prefix.deleter == 0)
+                && !header.widen(slot.head()).is_some_and(&is_aborted)
+        };
+        let is_clean = |slot: &crate::page::Slot| match slot.head().checked_sub(REDIRECT) {
+            _ if !slot.is_empty() => is_live(slot),
+            Some(target) => slots.get(target as usize).is_some_and(is_live),
+            None => true,
+        };
+        (0..).zip(slots).filter(|(_, slot)| !is_clean(slot)).map(|(number, _)| number).collect()
+    }
+
     /// The slot for a new version, if there is room for it with `reserved` bytes to spare.
     #[inline]
     pub(super) fn slot_for(&self, data: &[u8], reserved: usize) -> Option<u16> {
-        let is_unused =
-            |slot: &crate::page::Slot| slot.head() == UNUSED && self.0.item(slot).is_empty();
-        let unused = match self.header().unused_slots.get() {
+        let (header, slots) = (self.header(), self.0.slots());
+        let unused = match header.unused_slots.get() {
             0 => None,
-            _ => self.0.slots().iter().position(is_unused),
+            _ => (header.first_unused.into()..slots.len()).find(|&slot| is_unused(&slots[slot])),
         };
         let needed = VERSION_OVERHEAD + data.len() - unused.map_or(0, |_| SLOT_BYTES);
         let reserved = if self.slot_count() == 0 { 0 } else { reserved };

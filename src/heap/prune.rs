@@ -10,6 +10,10 @@ use crate::buffer::Session;
 use crate::error::Result;
 use crate::txn::{Registry, Txn, Xid};
 
+/// Pruning reads the whole page, so a writer waits until this share of it is deleted. Meanwhile
+/// updated rows move out of a full page, which leaves it that much room for good.
+const PRUNED_AT_ONE_IN: usize = 16;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Freezing {
     /// Freezing would fail a standby's readers for no gain in space.
@@ -85,7 +89,15 @@ impl Heap {
             return Ok(Some(slot));
         }
         let deleter = Xid(page.header().oldest_deleter.get());
-        if self.purpose.writers_prune && (Xid::FIRST..txn.snapshot.oldest).contains(&deleter) {
+        let least = match self.reserved_bytes {
+            0 => self.page_size / PRUNED_AT_ONE_IN,
+            reserved => (self.page_size / PRUNED_AT_ONE_IN).min(reserved / 2),
+        };
+        let is_worthwhile = usize::from(page.header().deleted_bytes) >= least;
+        if self.purpose.writers_prune
+            && is_worthwhile
+            && (Xid::FIRST..txn.snapshot.oldest).contains(&deleter)
+        {
             let horizon = txn.registry.horizon();
             if deleter < horizon {
                 mark!("pruned by a writer");
@@ -114,13 +126,17 @@ impl Heap {
         };
         let is_awaited = self.purpose.is_indexed && !seeded_bug!("heap/slot-freed-before-indexes");
         let mut versions = Vec::new();
-        for root in 0..page.slot_count() {
+        let slots = match freezing {
+            Freezing::Never => page.slots_with_garbage(|xid| registry.is_aborted(xid)),
+            Freezing::IfChanged | Freezing::Always => (0..page.slot_count()).collect(),
+        };
+        for &root in &slots {
             versions.clear();
             page.chain(root).try_for_each(|version| version.map(|it| versions.push(it)))?;
             plan.chain(&versions, root, if is_awaited { Fix::MakeDead } else { Fix::Free });
         }
         // Not only those cut from a chain just now: an aborted one may have been replaced in it.
-        for slot in 0..page.slot_count() {
+        for slot in slots {
             let Slot::Version(version) = page.slot(slot)? else { continue };
             let is_dead_by_now = seeded_bug!("heap/judged-twice")
                 && version.deleted_for_all(registry, registry.horizon()).is_some();

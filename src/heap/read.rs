@@ -2,11 +2,11 @@
 
 use latchwork_facade::{mark, seeded_bug};
 
-use super::page::{HeapPage, Slot, Version};
+use super::page::{Header, HeapPage, Prefix, Slot, Version};
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::PageNumber;
+use crate::page::{PageNumber, bytes_of_slots};
 use crate::txn::{Fate, Registry, Txn, Xid};
 
 /// Where a version is, and the root that indexes know it by.
@@ -61,6 +61,15 @@ impl HeapPage<PageRead<'_>> {
 }
 
 impl Heap {
+    /// Starts fetching the row's slot, and where its version is if all have `data_bytes` of data.
+    #[inline]
+    pub(crate) fn prefetch(&self, session: &Session, root: RowId, data_bytes: usize) {
+        let (slot, item) = (usize::from(root.slot()), size_of::<Prefix>() + data_bytes);
+        let end = self.page_size.saturating_sub(slot * item);
+        let parts = [bytes_of_slots::<Header>(slot..slot + 1), end.saturating_sub(item)..end];
+        session.prefetch(self.page_of(root), parts);
+    }
+
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     fn page_for<'a>(

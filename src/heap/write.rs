@@ -3,9 +3,10 @@
 use latchwork_facade::{mark, seeded_bug};
 
 use super::edit::{Fix, HeapEdit, SlotFix};
-use super::page::HeapPage;
+use super::page::{HeapPage, VERSION_OVERHEAD};
 use super::{RowId, Writer};
 use crate::buffer::{PageWrite, Session};
+use crate::codec::Fields;
 use crate::error::{Conflict, Error, Result};
 use crate::txn::{Txn, Xid};
 
@@ -38,6 +39,37 @@ impl Writer {
         page.apply(session, HeapEdit::Insert { slot, xid, data })?;
         self.current.inserted += 1;
         Ok(page.id_of(slot))
+    }
+
+    /// Each of `images` follows its length. Adds where they went to `roots`.
+    pub(crate) fn insert_all(
+        &mut self,
+        session: &Session,
+        txn: &Txn,
+        xid: Xid,
+        mut images: &[u8],
+        roots: &mut Vec<RowId>,
+    ) -> Result<()> {
+        while let Some(first) = Fields(images).take_sized() {
+            let (mut page, slot) = self.page_with_room(session, txn, first)?;
+            let (mut rest, mut count) = (Fields(images), 1);
+            rest.take_sized();
+            // Only new slots are sure to be in a row.
+            let mut room = if slot == page.slot_count() { page.0.free_bytes() } else { 0 };
+            room = room.saturating_sub(self.heap.reserved_bytes + VERSION_OVERHEAD + first.len());
+            while let Some(next) = Fields(rest.0).take_sized()
+                && let Some(left) = room.checked_sub(VERSION_OVERHEAD + next.len())
+            {
+                rest.take_sized();
+                (room, count) = (left, count + 1);
+            }
+            let taken = &images[..images.len() - rest.0.len()];
+            page.apply(session, HeapEdit::InsertAll { slot, xid, images: taken })?;
+            roots.extend((slot..slot + count).map(|slot| page.id_of(slot)));
+            self.current.inserted += u64::from(count);
+            images = rest.0;
+        }
+        Ok(())
     }
 
     /// The transaction must see the version.

@@ -26,6 +26,11 @@ pub fn reseed(connection: &BTreeConnection, seed: u64) {
     connection.connection.reseed(seed);
 }
 
+/// Makes the connection copy each inner node on its first visit, as a busy one does later.
+pub fn sketch_at_once(connection: &BTreeConnection) {
+    connection.connection.sketch_at_once();
+}
+
 /// The structure check while connections are open but idle.
 pub fn check_btree(tree: &BTree) -> Result<(BTreeStats, Vec<Damage>)> {
     tree.connect().connection.check()

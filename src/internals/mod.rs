@@ -22,7 +22,7 @@ use crate::{
     Store, rank,
 };
 pub(crate) use btree::SplitWatch;
-pub use btree::{TreeShape, check_btree, hint_free_page, reseed, watch_splits};
+pub use btree::{TreeShape, check_btree, hint_free_page, reseed, sketch_at_once, watch_splits};
 pub use tables::{FlatMapping, RadixMapping, RadixReader, flat_chain_of, page_hash};
 
 pub fn tuning(options: &mut Options) -> &mut Tuning {
@@ -109,6 +109,11 @@ pub fn index_evaluations(connection: &Connection) -> u64 {
 pub fn known_transactions(database: &Database) -> std::ops::Range<u64> {
     let known = database.shared.engine.registry.known();
     known.start.0..known.end.0
+}
+
+/// Every transaction before this has ended, as every snapshot must agree.
+pub fn snapshot_horizon(database: &Database) -> u64 {
+    database.shared.engine.registry.horizon().0
 }
 
 /// The oldest position that a reader of a B-tree has announced, or `u64::MAX`.

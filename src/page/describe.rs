@@ -49,7 +49,8 @@ impl Page {
         bytes: &[u8],
         describe_kind: impl FnOnce(&Self, &mut PageDescription) -> Option<()>,
     ) -> PageDescription {
-        let (mut page, mut out) = (Self(bytes.into()), PageDescription::default());
+        let (mut page, mut out) = (Self::blank(bytes.len()), PageDescription::default());
+        page.0.copy_from_slice(bytes);
         out.field("file", id.file).field("page", id.number.0);
         if bytes.iter().all(|&byte| byte == 0) {
             out.field("kind", "all zeros: reserved and never written, or lost");

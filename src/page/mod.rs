@@ -17,6 +17,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
+use latchwork_facade::memory::{Addresses, Block};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -24,7 +25,7 @@ use crate::damage::{Damage, Rule};
 pub use describe::PageDescription;
 pub(crate) use describe::describe_bytes;
 pub(crate) use ids::{FileId, LoopGuard, Lsn, PageId, PageNumber};
-pub(crate) use slots::{SLOT_BYTES, Slot};
+pub(crate) use slots::{REACH, SLOT_BYTES, Slot, bytes_of_slots, count_below};
 
 pub(crate) const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
 pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
@@ -79,13 +80,21 @@ pub(crate) struct Image<'a> {
     pub back: &'a [u8],
 }
 
-#[derive(Clone)]
-pub(crate) struct Page(Box<[u8]>);
+pub(crate) struct Page(Block);
 
 impl Page {
     /// Must be formatted, restored or loaded before it is used.
     pub(crate) fn blank(size: usize) -> Self {
-        Self(vec![0; size].into_boxed_slice())
+        Self(Block::zeroed(size))
+    }
+
+    /// Blank pages that take memory only once they are used.
+    pub(crate) fn many(
+        count: usize,
+        size: usize,
+    ) -> std::io::Result<(Addresses, impl Iterator<Item = Self>)> {
+        let (addresses, blocks) = Block::many(count, size)?;
+        Ok((addresses, blocks.map(Self)))
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -159,9 +168,7 @@ impl Page {
 
     /// The bytes to write to the page's file.
     pub(crate) fn sealed(&self, id: PageId) -> Box<[u8]> {
-        let mut copy = self.clone();
-        copy.header_mut().checksum.set(checksum(id, &self.0));
-        copy.0
+        [&checksum(id, &self.0).to_le_bytes(), &self.0[AFTER_CHECKSUM..]].concat().into()
     }
 
     /// `read` fills the buffer from the page's file, and returns how much of it there was.

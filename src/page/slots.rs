@@ -1,13 +1,16 @@
 //! The slot array and the items that it points to.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
+use latchwork_facade::memory::prefetch;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::Page;
+use super::{HEADER_BYTES, Page};
 
 pub(crate) const SLOT_BYTES: usize = size_of::<Slot>();
+/// Random heads lie within this many slots of where even ones would, 98 times in 100 at 8 KiB.
+pub(crate) const REACH: usize = 24;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
@@ -23,9 +26,42 @@ impl Slot {
         self.head.get()
     }
 
+    /// Whether its item has no bytes.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
     #[inline]
     fn place(&self) -> Range<usize> {
         self.offset.into()..usize::from(self.offset) + usize::from(self.length)
+    }
+}
+
+/// Where some slots of a page are, if its fixed area is a `T`.
+#[inline]
+pub(crate) fn bytes_of_slots<T>(slots: Range<usize>) -> Range<usize> {
+    let place = |slot| HEADER_BYTES + size_of::<T>() + slot * SLOT_BYTES;
+    place(slots.start)..place(slots.end)
+}
+
+/// How many of `slots`, which are in order of head, have a head below `head`.
+///
+/// A binary search of a page that is not in the cache would wait for one miss after another. So it
+/// first fetches the slots around where `head` would be, if they were spread evenly over `range`.
+#[inline]
+pub(crate) fn count_below(slots: &[Slot], head: u32, range: RangeInclusive<u32>) -> usize {
+    let (low, high) = range.into_inner();
+    let guess = u64::from(head.min(high).saturating_sub(low)) * slots.len() as u64
+        / (u64::from(high.saturating_sub(low)) + 1);
+    let near = (guess as usize).saturating_sub(REACH)..slots.len().min(guess as usize + REACH);
+    prefetch(&slots[near.clone()]);
+    let search =
+        |part: Range<usize>| part.start + slots[part].partition_point(|slot| slot.head() < head);
+    match search(near.clone()) {
+        count if count == near.start => search(0..count),
+        count if count == near.end => search(count..slots.len()),
+        count => count,
     }
 }
 
@@ -42,11 +78,21 @@ impl Page {
 
     #[inline]
     pub(crate) fn slots(&self) -> &[Slot] {
-        <[Slot]>::ref_from_bytes(&self.0[self.fixed_end()..self.slots_end()]).expect("whole slots")
+        <[Slot]>::ref_from_bytes(&self.0[self.slots_place()]).expect("whole slots")
     }
 
+    #[inline]
+    fn slots_place(&self) -> Range<usize> {
+        self.fixed_end()..self.slots_end()
+    }
+
+    pub(crate) fn prefetch(&self) {
+        prefetch(&*self.0);
+    }
+
+    #[inline]
     fn slots_mut(&mut self) -> &mut [Slot] {
-        let place = self.fixed_end()..self.slots_end();
+        let place = self.slots_place();
         <[Slot]>::mut_from_bytes(&mut self.0[place]).expect("whole slots")
     }
 
@@ -62,21 +108,34 @@ impl Page {
     }
 
     /// `None`, with the page unchanged, if there is no room or no such place.
+    #[inline]
     pub(crate) fn insert(&mut self, index: usize, head: u32, item: &[u8]) -> Option<()> {
-        let needed = SLOT_BYTES + item.len();
-        if index > self.slots().len() || needed > self.free_bytes() {
-            return None;
+        self.insert_blank(index, head, item.len()).map(|blank| blank.copy_from_slice(item))
+    }
+
+    /// As `insert`, with an item for the caller to fill.
+    #[inline]
+    pub(crate) fn insert_blank(
+        &mut self,
+        index: usize,
+        head: u32,
+        length: usize,
+    ) -> Option<&mut [u8]> {
+        let (slots, needed) = (self.slots_place(), SLOT_BYTES + length);
+        let at = Some(slots.start + index * SLOT_BYTES).filter(|&at| at <= slots.end)?;
+        if slots.end + needed > self.items_start() {
+            (needed <= self.free_bytes()).then(|| self.close_holes())?;
         }
-        if needed > self.items_start() - self.slots_end() {
-            self.close_holes();
+        let header = self.header_mut();
+        header.slot_count += 1;
+        header.items_start -= length as u16;
+        let slot =
+            Slot { head: head.into(), offset: header.items_start, length: U16::new(length as u16) };
+        if at < slots.end {
+            self.0.copy_within(at..slots.end, at + SLOT_BYTES);
         }
-        let offset = self.push_item(item);
-        let (at, end) = (self.fixed_end() + index * SLOT_BYTES, self.slots_end());
-        self.0.copy_within(at..end, at + SLOT_BYTES);
-        self.header_mut().slot_count += 1;
-        self.slots_mut()[index] =
-            Slot { head: head.into(), offset, length: U16::new(item.len() as u16) };
-        Some(())
+        self.0[at..at + SLOT_BYTES].copy_from_slice(slot.as_bytes());
+        Some(&mut self.0[slot.place()])
     }
 
     /// `None`, with the page unchanged, unless `indexes` are of slots and strictly ascending.
@@ -133,21 +192,21 @@ impl Page {
         })
     }
 
-    fn push_item(&mut self, item: &[u8]) -> U16 {
-        let offset = self.items_start() - item.len();
-        self.0[offset..][..item.len()].copy_from_slice(item);
-        self.header_mut().items_start.set(offset as u16);
-        self.header().items_start
-    }
-
+    #[cold]
     fn close_holes(&mut self) {
-        let (before, size) = (self.clone(), self.size());
-        self.0[before.items_start()..].fill(0);
-        self.header_mut().items_start.set(size as u16);
-        self.header_mut().hole_bytes.set(0);
-        for (index, slot) in before.slots().iter().enumerate() {
-            self.slots_mut()[index].offset = self.push_item(before.item(slot));
+        let (start, size, slots) = (self.items_start(), self.size(), self.slots_place());
+        let (front, items) = self.0.split_at_mut(start);
+        let (before, mut end) = (items.to_vec(), size);
+        for slot in <[Slot]>::mut_from_bytes(&mut front[slots]).expect("whole slots") {
+            let place = slot.place();
+            end -= place.len();
+            items[end - start..][..place.len()]
+                .copy_from_slice(&before[place.start - start..place.end - start]);
+            slot.offset.set(end as u16);
         }
+        items[..end - start].fill(0);
+        self.header_mut().items_start.set(end as u16);
+        self.header_mut().hole_bytes.set(0);
     }
 
     /// If this finds nothing, no other method can go out of bounds.

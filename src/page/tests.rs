@@ -46,9 +46,10 @@ fn slots_behave_as_a_vector_and_images_restore_every_byte() {
                 doomed.iter().rev().for_each(|&index| drop(model.remove(index.into())));
             }
             assert_eq!(contents(&page), model);
-            let mut restored = Page(vec![0xff; size].into());
+            let mut restored = Page::blank(size);
+            restored.0.fill(0xff);
             restored.restore(ID, page.image()).unwrap();
-            assert_eq!(restored.0, page.0);
+            assert_eq!(*restored.0, *page.0);
         }
         assert!(refusals > 10);
     }
@@ -57,7 +58,7 @@ fn slots_behave_as_a_vector_and_images_restore_every_byte() {
 #[test]
 fn a_flipped_bit_or_the_wrong_address_fails_the_checksum() {
     let sealed = sample().sealed(ID);
-    assert_eq!(loaded(ID, &sealed).unwrap().0, sample().0);
+    assert_eq!(*loaded(ID, &sealed).unwrap().0, *sample().0);
     let elsewhere = FileId(1).page(PageNumber(8));
     assert_eq!(loaded(elsewhere, &sealed).err().unwrap().rule, Rule::Checksum);
     for at in 0..sealed.len() {

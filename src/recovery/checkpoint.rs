@@ -5,6 +5,7 @@ use latchwork_facade::sync::random_u64;
 use latchwork_facade::{mark, seeded_bug};
 
 use super::control::{Control, Position, Role, Timeline};
+use super::growth::Growth;
 use super::record::Event;
 use super::{Engine, NOT_WRITING};
 use crate::error::{Error, Result};
@@ -29,13 +30,14 @@ pub(super) struct Checkpointer {
     pub phase: Phase,
     /// The end of the last record redone.
     pub replayed: Position,
+    pub growth: Growth,
 }
 
 impl Checkpointer {
     pub(super) fn new(control: Control) -> Self {
         let following = Phase::Following { redo_point: control.redo };
         let phase = if control.role == Role::Standby { following } else { Phase::Recovered };
-        Self { replayed: control.redo, phase, control }
+        Self { replayed: control.redo, phase, control, growth: Growth::default() }
     }
 
     pub(super) fn last_crash(&self) -> Lsn {

@@ -18,6 +18,7 @@
 mod backup;
 mod checkpoint;
 mod control;
+mod growth;
 mod log_end;
 mod open;
 mod record;

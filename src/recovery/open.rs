@@ -31,7 +31,7 @@ impl Engine {
         }
 
         let pool =
-            Arc::new(Pool::new(Log::resume(segments.clone(), end, options.log_tuning())?, shape));
+            Arc::new(Pool::new(Log::resume(segments.clone(), end, options.log_tuning())?, shape)?);
         let registry =
             Registry::new(&control.status, role == Role::Standby, options.tuning.status_ring_bits);
         let mut checkpointer = Checkpointer::new(control);
@@ -50,6 +50,7 @@ impl Engine {
         if checkpointer.replayed.lsn != end {
             return Err(log_ends_early(&segments, checkpointer.replayed.lsn, end));
         }
+        checkpointer.growth.end_recovery()?;
         let engine = Self {
             pool,
             horizon: Arc::new(Horizon::new(end)),

@@ -89,11 +89,14 @@ impl Checkpointer {
             Damage::in_file(segment, Rule::RecordApplies, detail)
         })?;
         match *record {
-            Record::Pages(ref blocks) => session.redo(blocks, frame.end(), apply_edit, log_it)?,
-            Record::Txn(_) => log_it(),
+            Record::Pages(ref blocks) if self.growth.admits(&session.pool, blocks)? => {
+                session.redo(blocks, frame.end(), apply_edit, log_it)?
+            }
+            Record::Pages(_) | Record::Txn(_) => log_it(),
             Record::Event(Event::RemoveFile(file)) => {
                 log_it();
                 session.pool.remove_file(file, frame.end())?;
+                self.growth.note_removal(file);
             }
             Record::Event(event) => {
                 log_it();

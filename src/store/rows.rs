@@ -4,7 +4,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::error::{Error, Result};
 use crate::index::btree::Direction;
-use crate::table::{Source, TableDef, TableIo, Worker, not_found};
+use crate::table::{Source, StoredRow, TableDef, TableIo, Worker, not_found};
 use crate::value::{FromValue, Value};
 
 /// A copy of a row's values.
@@ -16,13 +16,8 @@ pub struct Row {
 
 impl Row {
     #[inline]
-    pub(super) fn next_of(
-        source: &mut Source<'_>,
-        table: &mut TableIo<'_>,
-        direction: Direction,
-    ) -> Result<Option<Self>> {
-        let Some(row) = source.next(table, direction)? else { return Ok(None) };
-        Ok(Some(Self { values: table.decode_all(row)?, columns: table.heading() }))
+    pub(super) fn of(row: StoredRow, table: &mut TableIo<'_>) -> Result<Self> {
+        Ok(Self { values: table.decode_all(row)?, columns: table.heading() })
     }
 
     /// A column's value as a Rust type. Ask for an `Option` if it may be null.
@@ -76,7 +71,9 @@ impl<'t> Rows<'t> {
 
     fn step(&mut self, direction: Direction) -> Option<Result<Row>> {
         let source = self.source.as_mut()?;
-        let next = self.worker.read(self.table, |table| Row::next_of(source, table, direction));
+        let next = self.worker.read(self.table, |table| {
+            source.next(table, direction)?.map(|row| Row::of(row, table)).transpose()
+        });
         if !matches!(next, Ok(Some(_))) {
             self.source = None;
         }

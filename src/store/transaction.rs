@@ -3,7 +3,7 @@ use std::ops::RangeBounds;
 use super::rows::{Row, Rows};
 use crate::error::Result;
 use crate::index::btree::Direction;
-use crate::table::{Index, Lookup, Mode, Plan, Query, Source, Table, Updated, Worker};
+use crate::table::{Index, Keyed, Lookup, Mode, Plan, Query, Source, Table, Updated, Worker};
 use crate::value::{IntoValues, Type, Value};
 
 /// Reads from one snapshot, and writes that commit together. Dropping it rolls it back.
@@ -69,11 +69,8 @@ impl Transaction<'_> {
     pub fn get(&self, index: &str, key: impl IntoValues) -> Result<Option<Row>> {
         let ((table, index), key) = (self.0.catalog.index(index)?, key.into_values());
         self.0.read(table, |table| {
-            Row::next_of(
-                &mut Source::looking_up(table, index, Lookup::Whole(key))?,
-                table,
-                Direction::Forward,
-            )
+            let row = Keyed::new(table, index, key)?.next(table)?;
+            row.map(|row| Row::of(row, table)).transpose()
         })
     }
 
@@ -147,6 +144,17 @@ impl Transaction<'_> {
     /// The values are in the order of the columns. Any that are left off the end are null.
     pub fn insert(&mut self, table: &str, row: impl IntoValues) -> Result<()> {
         self.0.statement(|worker| worker.insert(table, row.into_values()))
+    }
+
+    /// Does what [`insert`](Self::insert) does for each row, in less time. It is one call, so after
+    /// an error either no row is inserted or the transaction is rolled back.
+    pub fn insert_all(
+        &mut self,
+        table: &str,
+        rows: impl IntoIterator<Item = impl IntoValues>,
+    ) -> Result<()> {
+        let rows = &mut rows.into_iter().map(IntoValues::into_values);
+        self.0.statement(|worker| worker.insert_all(table, rows))
     }
 
     /// Inserts the row, and returns true. If a row has its key in this unique index already, gives

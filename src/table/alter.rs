@@ -62,7 +62,7 @@ impl Worker {
         }
         let mut table = io.table(&tables.catalog_table)?;
         match table.only_row()? {
-            Some(row) => table.update(row, vec![(0, bytes)]).map(drop)?,
+            Some(row) => table.update(row, &mut [(0, bytes)]).map(drop)?,
             None => table.insert(vec![bytes])?,
         }
         io.forget_headings();

@@ -10,6 +10,7 @@ use super::field::Field;
 use super::open::{IndexIo, Io, TableIo};
 use super::row::StoredRow;
 use super::source::Source;
+use crate::codec::ShortBytes;
 use crate::error::Result;
 use crate::heap::RowId;
 use crate::index::btree::{self, BTreeOptions, Direction, Entry, Key, Span};
@@ -24,8 +25,11 @@ impl Io {
             let values = self.table(from)?.decode_all(row)?;
             let mut table = self.table(to)?;
             table.begin_change()?;
-            let image =
-                table.shrink(values.iter().map(Field::of).collect(), Xid::NONE, &mut Vec::new())?;
+            let image = table.shrink(
+                &mut Vec::from_iter(values.iter().map(Field::of)),
+                Xid::NONE,
+                &mut Vec::new(),
+            )?;
             table.open.rows.insert(table.session, table.txn, Xid::NONE, &image)?;
         }
         Ok(())
@@ -77,7 +81,9 @@ impl TableIo<'_> {
                 let Some((row, entries)) = self.next_with_entries(&mut source, index)? else {
                     break;
                 };
-                let entry = |key, payload| Entry::new(Key(key), row.place.root.0, payload);
+                let entry = |key: ShortBytes, payload| {
+                    Entry::new(Key(key.into_vec()), row.place.root.0, payload)
+                };
                 match entries {
                     Entries::None => {}
                     Entries::Key { key, payload, .. } => ready.push(entry(key, payload)),
@@ -101,7 +107,7 @@ impl TableIo<'_> {
     /// In a tree that has an entry for each visible row, and no others.
     fn find_duplicate(&mut self, index: &IndexDef) -> Result<Option<StoredRow>> {
         let (mut span, mut last_key, mut run, mut has_more) =
-            (Span::new(Vec::new(), None), Vec::new(), 0, true);
+            (Span::new(&[], None), ShortBytes::new(), 0, true);
         while has_more {
             let IndexIo::Tree(tree) = self.open.indexes.get(self.tables, index)? else {
                 unreachable!("it was built as a tree");

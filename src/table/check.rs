@@ -106,7 +106,7 @@ impl TableIo<'_> {
             IndexIo::Tree(tree) => {
                 let (shape, damage) = tree.check()?;
                 if damage.is_empty() {
-                    tree.read_all(Span::new(Vec::new(), None), &mut |_, row| visit(row))?;
+                    tree.read_all(Span::new(&[], None), &mut |_, row| visit(row))?;
                 }
                 (stats.tree, stats.entries) = (Some(shape), shape.entries);
                 found.extend(damage);
@@ -202,7 +202,7 @@ impl TableIo<'_> {
             }
         }
         if let Some(key) = entries.unique_key(index) {
-            let mut holders = Source::of_key(self, index, key.to_vec())?;
+            let mut holders = Source::of_key(self, index, key.into())?;
             if holders.next(self, Direction::Forward)?.is_some_and(|first| first.place.root != root)
             {
                 return Err(broken(Rule::KeysUnique, "shares its key with another in"));

@@ -9,6 +9,7 @@ use latchwork_facade::seeded_bug;
 use super::catalog::IndexDef;
 use super::open::{IndexIo, TableIo};
 use crate::buffer::Session;
+use crate::codec::ShortBytes;
 use crate::error::Result;
 use crate::heap::{Heap, RowId};
 use crate::txn::{TableId, Txn, TxnRecord, Xid};
@@ -41,7 +42,7 @@ impl Judge<'_> {
 pub(super) struct Misses<'c> {
     pub rows: Vec<u64>,
     /// An entry in the same leaf, or with the same hash code.
-    pub near: Option<(&'c IndexDef, Vec<u8>, u64)>,
+    pub near: Option<(&'c IndexDef, ShortBytes, u64)>,
 }
 
 impl Misses<'_> {

@@ -7,6 +7,7 @@ use super::cleanup::Judge;
 use super::definition::IndexKind;
 use super::field::{Field, image_of};
 use super::open::{IndexIo, TableIo};
+use crate::codec::ShortBytes;
 use crate::error::{Error, Result};
 use crate::heap::{Heap, RowId};
 use crate::index::btree::Advice;
@@ -20,12 +21,12 @@ pub(super) enum Entries {
     None,
     /// `payload` is the image of the included columns.
     Key {
-        key: Vec<u8>,
+        key: ShortBytes,
         payload: Vec<u8>,
         has_null: bool,
     },
     /// Sorted, and not empty.
-    Elements(Vec<Vec<u8>>),
+    Elements(Vec<ShortBytes>),
 }
 
 impl Entries {
@@ -50,6 +51,7 @@ impl Entries {
 
 impl IndexDef {
     /// `row` needs the values of the index's `columns`.
+    #[inline]
     pub(super) fn entries(&self, row: &[Value]) -> Result<Entries> {
         if !self.predicate.as_ref().map_or(Ok(true), |predicate| predicate.is_true(row))? {
             return Ok(Entries::None);
@@ -59,20 +61,27 @@ impl IndexDef {
             return Ok(if elements.is_empty() {
                 Entries::None
             } else {
-                Entries::Elements(elements)
+                Entries::Elements(elements.into_iter().map(ShortBytes::from).collect())
             });
         }
-        let (mut key, mut has_null) = (Vec::with_capacity(16), false);
+        let (mut key, mut has_null) = (ShortBytes::new(), false);
         for expression in &self.keys {
-            let value = expression.evaluate(row)?;
-            has_null |= matches!(*value, Value::Null);
-            value.push_key(&mut key);
+            let mut push = |value: &Value| {
+                has_null |= value.is_null();
+                value.push_key(&mut key);
+            };
+            match expression.as_column() {
+                Some(column) => push(&row[column]),
+                None => push(&*expression.evaluate(row)?),
+            }
         }
         if has_null && self.index.kind == IndexKind::Hash {
             return Ok(Entries::None);
         }
-        let included = Vec::from_iter(self.included.iter().map(|&column| Field::of(&row[column])));
-        Ok(Entries::Key { key, payload: image_of(&included), has_null })
+        let included = || Vec::from_iter(self.included.iter().map(|&it| Field::of(&row[it])));
+        let payload =
+            if self.included.is_empty() { Vec::new() } else { image_of(&included()).into_vec() };
+        Ok(Entries::Key { key, payload, has_null })
     }
 
     pub(super) fn too_large(&self, error: Error) -> Error {
@@ -91,9 +100,18 @@ impl TableIo<'_> {
     pub(super) fn entries_for(&mut self, index: &IndexDef, row: &[Value]) -> Result<Entries> {
         self.effort.evaluations += 1;
         let entries = index.entries(row)?;
-        if let IndexIo::Tree(tree) = self.open.indexes.get(self.tables, index)? {
+        let open = self.open.indexes.get(self.tables, index)?;
+        if let IndexIo::Tree(tree) = open {
             let fits = entries.iter().try_for_each(|(key, payload)| tree.require_fit(key, payload));
             fits.map_err(|error| index.too_large(error))?;
+        }
+        // The index's page comes into the cache while the heap's is written.
+        match (open, entries.iter().next()) {
+            (_, None) => {}
+            (IndexIo::Tree(tree), Some((key, _))) => tree.expect_insert(key),
+            (IndexIo::Hash(connection, shared), Some((key, _))) => {
+                connection.expect_insert(shared.index.code_of(key))
+            }
         }
         Ok(entries)
     }

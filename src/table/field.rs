@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use zerocopy::little_endian::{F64, I32, I64};
 
-use crate::codec::{Fields, Put};
+use crate::codec::{Fields, Put, RowBytes};
 use crate::heap::RowId;
 use crate::value::{MOST_BYTES, Value};
 
@@ -48,6 +48,9 @@ pub(super) enum Field<'a> {
     WholeRow(Pointer),
 }
 
+/// A row's fields. A narrow row needs no allocator.
+pub(super) type FieldList<'a> = smallvec::SmallVec<[Field<'a>; 4]>;
+
 fn take_length(fields: &mut Fields<'_>) -> Option<usize> {
     usize::try_from(fields.take_varint()?).ok().filter(|&length| length <= MOST_BYTES)
 }
@@ -79,13 +82,13 @@ impl<'a> Field<'a> {
     }
 
     #[inline]
-    fn put(&self, out: &mut Vec<u8>) {
-        let pointer = |out: &mut Vec<u8>, tag: u8, Pointer { length, stored, first }| {
+    fn put<Out: Put>(&self, out: &mut Out) {
+        let pointer = |out: &mut Out, tag: u8, Pointer { length, stored, first }| {
             out.put(&tag).put_varint(length as u64).put_varint(stored as u64).put_varint(first.0);
         };
         match *self {
-            Self::Null => out.push(NULL),
-            Self::Bool(value) => out.push(if value { TRUE } else { FALSE }),
+            Self::Null => _ = out.put(&NULL),
+            Self::Bool(value) => _ = out.put(&if value { TRUE } else { FALSE }),
             Self::Integer(value) => match i32::try_from(value) {
                 Ok(narrow) => _ = out.put(&INTEGER_32).put(&I32::new(narrow)),
                 Err(_) => _ = out.put(&INTEGER_64).put(&I64::new(value)),
@@ -107,7 +110,7 @@ impl<'a> Field<'a> {
     }
 
     /// A null if the image has ended, and `None` if it is malformed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(fields: &mut Fields<'a>) -> Option<Self> {
         let bytes =
             |fields: &mut Fields<'a>, length| fields.0.split_off(..length).map(Cow::Borrowed);
@@ -140,6 +143,13 @@ impl<'a> Field<'a> {
     }
 }
 
+/// Where the real image is, if this one only points to it.
+#[inline]
+pub(super) fn spill_of(image: &[u8]) -> Option<Pointer> {
+    (image.first() == Some(&WHOLE_ROW)).then(|| Field::take(&mut Fields(image)))??.pointer()
+}
+
+#[inline]
 pub(super) fn without_last_nulls<'f, 'a>(fields: &'f [Field<'a>]) -> &'f [Field<'a>] {
     &fields[..fields
         .iter()
@@ -147,9 +157,14 @@ pub(super) fn without_last_nulls<'f, 'a>(fields: &'f [Field<'a>]) -> &'f [Field<
         .map_or(0, |last| last + 1)]
 }
 
-pub(super) fn image_of(fields: &[Field<'_>]) -> Vec<u8> {
-    let fields = without_last_nulls(fields);
-    let mut image = Vec::with_capacity(fields.iter().map(Field::most_bytes).sum());
-    fields.iter().for_each(|field| field.put(&mut image));
+#[inline]
+pub(super) fn put_image(fields: &[Field<'_>], out: &mut impl Put) {
+    without_last_nulls(fields).iter().for_each(|field| field.put(out));
+}
+
+#[inline]
+pub(super) fn image_of(fields: &[Field<'_>]) -> RowBytes {
+    let mut image = RowBytes::new();
+    put_image(fields, &mut image);
     image
 }

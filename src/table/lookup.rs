@@ -3,6 +3,8 @@
 use std::ops::Bound;
 
 use super::catalog::IndexDef;
+use super::definition::IndexKind;
+use crate::codec::ShortBytes;
 use crate::error::{Error, Result};
 use crate::index::btree::Span;
 use crate::value::Value;
@@ -12,8 +14,6 @@ const PAST: u8 = u8::MAX;
 
 /// Which keys of an index. Each list is of the key's first values.
 pub(crate) enum Lookup {
-    /// It must have them all.
-    Whole(Vec<Value>),
     Prefix(Vec<Value>),
     /// The last value is the start of a text or of bytes.
     StartsWith(Vec<Value>),
@@ -29,17 +29,28 @@ impl IndexDef {
         ))
     }
 
+    pub(super) fn is_only_for_queries(&self) -> Error {
+        self.misuse("is used only by queries")
+    }
+
+    #[inline]
+    pub(super) fn whole_key(&self, values: Vec<Value>) -> Result<ShortBytes> {
+        match values.len() {
+            _ if self.index.kind == IndexKind::Inverted => Err(self.is_only_for_queries()),
+            given if given != self.keys.len() => Err(self.wrong_length(given)),
+            _ => self.encode(values, false),
+        }
+    }
+
     /// With `is_open`, the last value is only a start.
-    pub(super) fn encode(&self, values: Vec<Value>, is_open: bool) -> Result<Vec<u8>> {
-        let (mut key, given) = (Vec::with_capacity(16), values.len());
+    #[inline]
+    fn encode(&self, mut values: Vec<Value>, is_open: bool) -> Result<ShortBytes> {
+        let (mut key, given) = (ShortBytes::new(), values.len());
         if given > self.keys.len() {
             return Err(self.wrong_length(given));
         }
-        for (place, (value, expression)) in values.into_iter().zip(&self.keys).enumerate() {
-            let value = match expression.value_type() {
-                Some(of) => of.admit(value)?,
-                None => value,
-            };
+        for (place, (value, expression)) in values.iter_mut().zip(&self.keys).enumerate() {
+            expression.value_type().map_or(Ok(()), |of| of.admit_in_place(value))?;
             if !is_open || place + 1 < given {
                 value.push_key(&mut key);
             } else if !value.push_key_prefix(&mut key) {
@@ -49,28 +60,28 @@ impl IndexDef {
         Ok(key)
     }
 
-    pub(super) fn wrong_length(&self, given: usize) -> Error {
+    fn wrong_length(&self, given: usize) -> Error {
         self.misuse(format_args!("has {} values in its key, not {given}", self.keys.len()))
     }
 
     pub(super) fn span(&self, lookup: Lookup) -> Result<Span> {
-        let past = |values| self.encode(values, false).map(|key| [&key[..], &[PAST]].concat());
+        let past =
+            |values| self.encode(values, false).map(|key| [&key[..], &[PAST]].concat().into());
         Ok(match lookup {
-            Lookup::Whole(values) | Lookup::Prefix(values) => {
-                Span::starting_with(self.encode(values, false)?)
-            }
-            Lookup::StartsWith(values) => Span::starting_with(self.encode(values, true)?),
+            Lookup::Prefix(values) => Span::starting_with(&self.encode(values, false)?),
+            Lookup::StartsWith(values) => Span::starting_with(&self.encode(values, true)?),
             Lookup::Range(from, to) => Span::new(
-                match from {
+                &match from {
                     Bound::Included(values) => self.encode(values, false)?,
                     Bound::Excluded(values) => past(values)?,
-                    Bound::Unbounded => Vec::new(),
+                    Bound::Unbounded => ShortBytes::new(),
                 },
                 match to {
                     Bound::Included(values) => Some(past(values)?),
                     Bound::Excluded(values) => Some(self.encode(values, false)?),
                     Bound::Unbounded => None,
-                },
+                }
+                .as_deref(),
             ),
         })
     }

@@ -13,6 +13,7 @@
 //!    taken its change back, does not.
 
 mod alter;
+mod batch;
 mod build;
 mod catalog;
 mod check;
@@ -21,6 +22,7 @@ mod definition;
 mod describe;
 mod entries;
 mod field;
+mod keyed;
 mod lookup;
 mod open;
 mod query;
@@ -44,17 +46,19 @@ use crate::recovery::Engine;
 pub(crate) use catalog::{TableDef, not_found};
 pub use definition::{Column, Index, IndexKind, Table};
 pub(crate) use describe::describe_image;
+pub(crate) use keyed::Keyed;
 pub(crate) use lookup::Lookup;
 use open::OpenFile;
 pub(crate) use open::TableIo;
 pub use query::{Plan, Query};
+pub(crate) use row::StoredRow;
 pub(crate) use source::Source;
 pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
 use vacuum::Schedule;
 pub(crate) use worker::{Mode, Worker};
 #[cfg(feature = "internals")]
-pub(crate) use {catalog::Catalog, row::StoredRow, schema::Schema};
+pub(crate) use {catalog::Catalog, schema::Schema};
 
 /// What all of a database's connections share.
 pub(crate) struct Tables {

@@ -1,5 +1,6 @@
 //! Opening the files of tables and indexes: once for the database, and then for each connection.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
@@ -136,6 +137,8 @@ pub(super) struct OpenTable {
     pub rows: Writer,
     pub large: Writer,
     pub indexes: OpenIndexes,
+    /// Of the row that was last fetched: a guess at the next.
+    pub image_bytes: Cell<usize>,
     /// The columns' names, for rows to share. Each connection counts references to its own.
     heading: Option<Arc<[String]>>,
 }
@@ -191,6 +194,7 @@ impl Io {
                     rows,
                     large,
                     indexes: OpenIndexes::default(),
+                    image_bytes: Cell::new(0),
                     heading: None,
                 })
             }
@@ -219,6 +223,7 @@ impl Io {
 }
 
 impl TableIo<'_> {
+    #[inline]
     pub(crate) fn heading(&mut self) -> Arc<[String]> {
         let names = || self.def.columns.iter().map(|column| column.0.clone()).collect();
         Arc::clone(self.open.heading.get_or_insert_with(names))

@@ -4,10 +4,11 @@
 use std::borrow::Cow;
 
 use latchwork_facade::mark;
+use smallvec::SmallVec;
 
-use super::field::{Field, Pointer, image_of, without_last_nulls};
+use super::field::{Field, FieldList, Pointer, image_of, spill_of, without_last_nulls};
 use super::open::TableIo;
-use crate::codec::Fields;
+use crate::codec::{Fields, RowBytes};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::heap::{Place, RowId};
@@ -22,12 +23,12 @@ const BEST_RATIO: usize = 255;
 /// A version of a row, whose values are decoded as they are needed.
 pub(crate) struct StoredRow {
     pub place: Place,
-    pub(super) image: Vec<u8>,
+    pub(super) image: RowBytes,
     /// Where `image` came from, once it has been fetched from out of line.
     pub(super) spill: Option<Pointer>,
     /// Empty, or one for each column with null for those not decoded.
     pub values: Vec<Value>,
-    is_decoded: Vec<bool>,
+    is_decoded: SmallVec<[bool; 16]>,
 }
 
 impl StoredRow {
@@ -35,10 +36,10 @@ impl StoredRow {
     pub(crate) fn new(place: Place, image: &[u8]) -> Self {
         Self {
             place,
-            image: image.to_vec(),
+            image: RowBytes::from_slice(image),
             spill: None,
             values: Vec::new(),
-            is_decoded: Vec::new(),
+            is_decoded: SmallVec::new(),
         }
     }
 }
@@ -52,8 +53,10 @@ impl TableIo<'_> {
 
     /// Makes sure of the values of `columns`, which are sorted.
     pub(crate) fn decode(&self, row: &mut StoredRow, columns: &[usize]) -> Result<()> {
-        row.values.resize(self.def.columns.len(), Value::Null);
-        row.is_decoded.resize(self.def.columns.len(), false);
+        if row.values.is_empty() {
+            row.values = self.def.columns.iter().map(|_| Value::Null).collect();
+            row.is_decoded = SmallVec::from_elem(false, row.values.len());
+        }
         if columns.iter().all(|&column| row.is_decoded[column]) {
             return Ok(());
         }
@@ -70,41 +73,56 @@ impl TableIo<'_> {
         Ok(())
     }
 
+    /// Leaves the row's `values` as they are.
+    #[inline]
+    pub(super) fn decode_one(&self, row: &mut StoredRow, column: usize) -> Result<Value> {
+        self.unspill(row)?;
+        let (mut fields, version) = (Fields(&row.image), row.place.version);
+        let field = (0..column + 1).try_fold(Field::Null, |_, _| Field::take(&mut fields));
+        self.value_of(field.ok_or_else(|| self.undecodable(version))?, column, version)
+    }
+
     #[inline]
     pub(crate) fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
         self.unspill(&mut row)?;
         let (mut fields, version) = (Fields(&row.image), row.place.version);
-        row.values.resize(self.def.columns.len(), Value::Null);
-        for (column, value) in row.values.iter_mut().enumerate() {
+        let mut values = Vec::with_capacity(self.def.columns.len());
+        for column in 0..self.def.columns.len() {
             let field = Field::take(&mut fields).ok_or_else(|| self.undecodable(version))?;
-            if row.is_decoded.get(column) != Some(&true) {
-                *value = self.value_of(field, column, version)?;
-            }
+            values.push(match row.is_decoded.get(column) {
+                Some(true) => std::mem::take(&mut row.values[column]),
+                _ => self.value_of(field, column, version)?,
+            });
         }
-        Ok(row.values)
+        Ok(values)
     }
 
     /// One for each column.
-    pub(super) fn fields_of<'r>(&self, image: &'r [u8], version: RowId) -> Result<Vec<Field<'r>>> {
-        let mut fields = Fields(image);
-        let all = self.def.columns.iter().map(|_| Field::take(&mut fields)).collect::<Option<_>>();
-        all.ok_or_else(|| self.undecodable(version))
+    pub(super) fn fields_of<'r>(&self, image: &'r [u8], version: RowId) -> Result<FieldList<'r>> {
+        let (mut fields, mut all) = (Fields(image), FieldList::new());
+        for _ in &self.def.columns {
+            all.push(Field::take(&mut fields).ok_or_else(|| self.undecodable(version))?);
+        }
+        Ok(all)
     }
 
     #[inline]
     pub(super) fn unspill(&self, row: &mut StoredRow) -> Result<()> {
-        if let (None, Some(Field::WholeRow(pointer))) =
-            (row.spill, Field::take(&mut Fields(&row.image)))
-        {
+        if let (None, Some(pointer)) = (row.spill, spill_of(&row.image)) {
             let image = self.read_large(pointer)?;
-            row.image = image.ok_or_else(|| self.undecodable(row.place.version))?;
+            row.image = image.ok_or_else(|| self.undecodable(row.place.version))?.into();
             row.spill = Some(pointer);
         }
         Ok(())
     }
 
-    #[inline]
-    fn value_of(&self, field: Field<'_>, column: usize, version: RowId) -> Result<Value> {
+    #[inline(always)]
+    pub(super) fn value_of(
+        &self,
+        field: Field<'_>,
+        column: usize,
+        version: RowId,
+    ) -> Result<Value> {
         let of = &self.def.columns[column].1;
         let from_body = |body: Option<Vec<u8>>| Value::from_body(of, Cow::Owned(body?));
         let value = match field {
@@ -129,6 +147,7 @@ impl TableIo<'_> {
     }
 
     /// Before anything is written.
+    #[inline]
     pub(super) fn require_fit(&self, fields: &[Field<'_>]) -> Result<()> {
         for (field, (name, _)) in fields.iter().zip(&self.def.columns) {
             if let Field::Plain(body) = field
@@ -143,18 +162,23 @@ impl TableIo<'_> {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn fits_as_it_is(&self, fields: &[Field<'_>]) -> bool {
+        image_bytes(fields) <= self.open.rows.heap.most_data_bytes()
+    }
+
     /// Returns the image to store, and adds what it has put out of line to `written`.
     #[inline]
     pub(super) fn shrink(
         &mut self,
-        mut fields: Vec<Field<'_>>,
+        fields: &mut [Field<'_>],
         xid: Xid,
         written: &mut Vec<Pointer>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<RowBytes> {
         let limit = self.open.rows.heap.most_data_bytes();
-        let mut total: usize = without_last_nulls(&fields).iter().map(Field::most_bytes).sum();
+        let mut total = image_bytes(fields);
         if total <= limit {
-            return Ok(image_of(&fields));
+            return Ok(image_of(fields));
         }
         let mut largest_first: Vec<_> =
             fields.iter_mut().filter(|it| it.most_bytes() > LEAST_MOVED_BYTES).collect();
@@ -172,10 +196,10 @@ impl TableIo<'_> {
             total += field.most_bytes();
         }
         if total <= limit {
-            return Ok(image_of(&fields));
+            return Ok(image_of(fields));
         }
         mark!("whole row stored out of line");
-        let mut whole = Field::Plain(image_of(&fields).into());
+        let mut whole = Field::Plain(image_of(fields).into_vec().into());
         compress(&mut whole);
         written.push(self.write_large(&whole, xid)?);
         Ok(image_of(&[Field::WholeRow(written[written.len() - 1])]))
@@ -201,6 +225,12 @@ impl TableIo<'_> {
                 .delete_large(by, (pointer.first, pointer.stored), &|| engine.before_write())
         })
     }
+}
+
+/// Never less than the image takes.
+#[inline]
+fn image_bytes(fields: &[Field<'_>]) -> usize {
+    without_last_nulls(fields).iter().map(Field::most_bytes).sum()
 }
 
 /// Only if that saves an eighth.

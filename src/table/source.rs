@@ -12,6 +12,7 @@ use super::lookup::Lookup;
 use super::open::{IndexIo, TableIo};
 use super::query::Prepared;
 use super::row::StoredRow;
+use crate::codec::ShortBytes;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::expr::plan::Access;
@@ -36,8 +37,7 @@ enum Pending {
 enum Test<'c> {
     None,
     Filter(Expr),
-    /// A hash index also finds the other keys of the same code.
-    HasKey(&'c IndexDef, Vec<u8>),
+    HasKey(&'c IndexDef, ShortBytes),
 }
 
 pub(crate) struct Source<'c> {
@@ -70,13 +70,9 @@ impl<'c> Source<'c> {
         lookup: Lookup,
     ) -> Result<Self> {
         match (index.index.kind, lookup) {
-            (IndexKind::Inverted, _) => Err(index.misuse("is used only by queries")),
-            (IndexKind::BTree, Lookup::Whole(values))
-            | (IndexKind::Hash, Lookup::Whole(values) | Lookup::Prefix(values)) => {
-                if values.len() != index.keys.len() {
-                    return Err(index.wrong_length(values.len()));
-                }
-                Self::of_key(table, index, index.encode(values, false)?)
+            (IndexKind::Inverted, _) => Err(index.is_only_for_queries()),
+            (IndexKind::Hash, Lookup::Prefix(values)) => {
+                Self::of_key(table, index, index.whole_key(values)?)
             }
             (IndexKind::Hash, _) => Err(index.misuse("finds only whole keys")),
             (IndexKind::BTree, lookup) => {
@@ -88,10 +84,10 @@ impl<'c> Source<'c> {
     pub(super) fn of_key(
         table: &mut TableIo<'_>,
         index: &'c IndexDef,
-        key: Vec<u8>,
+        key: ShortBytes,
     ) -> Result<Self> {
         if index.index.kind != IndexKind::Hash {
-            return Ok(Self::of(Ahead::Spans(index, [Span::of_key(key)].into())));
+            return Ok(Self::of(Ahead::Spans(index, [Span::of_key(&key)].into())));
         }
         let source = Self::of_code(table, index, &key)?;
         Ok(Self { test: Test::HasKey(index, key), ..source })
@@ -104,7 +100,7 @@ impl<'c> Source<'c> {
             _ => rest.insert(root.0),
         })?;
         let is_long = front.len() >= table.tables.engine.options.tuning.dead_run;
-        let misses = Misses { near: is_long.then(|| (index, key.to_vec(), 0)), rows: Vec::new() };
+        let misses = Misses { near: is_long.then(|| (index, key.into(), 0)), rows: Vec::new() };
         Ok(Self { front, misses, ..Self::of(Ahead::Roots(rest)) })
     }
 
@@ -120,7 +116,7 @@ impl<'c> Source<'c> {
             None => Self::everything(table)?,
             Some((index, Access::Ranges(ranges))) => Self::of(Ahead::Spans(
                 index,
-                ranges.into_iter().map(|(from, to)| Span::new(from, to)).collect(),
+                ranges.iter().map(|(from, to)| Span::new(from, to.as_deref())).collect(),
             )),
             Some((index, Access::Keys(keys))) if keys.len() == 1 => {
                 Self::of_code(table, index, &keys[0])?
@@ -253,10 +249,7 @@ impl Test<'_> {
                 table.decode(row, filter.columns())?;
                 filter.is_true(&row.values)
             }
-            Self::HasKey(index, key) => {
-                table.decode(row, &index.columns)?;
-                Ok(index.entries(&row.values)?.iter().any(|entry| entry.0 == key))
-            }
+            Self::HasKey(index, key) => table.has_key(row, index, key),
         }
     }
 }
@@ -264,7 +257,12 @@ impl Test<'_> {
 impl TableIo<'_> {
     #[inline]
     pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
-        self.open.rows.heap.fetch(self.session, self.txn, root, StoredRow::new)
+        let (heap, image_bytes) = (&self.open.rows.heap, &self.open.image_bytes);
+        heap.prefetch(self.session, root, image_bytes.get());
+        heap.fetch(self.session, self.txn, root, |place, image| {
+            image_bytes.set(image.len());
+            StoredRow::new(place, image)
+        })
     }
 
     /// The rows that have an entry for this key, or for its code.
@@ -278,9 +276,7 @@ impl TableIo<'_> {
             IndexIo::Hash(connection, shared) => {
                 connection.lookup(shared.index.code_of(key), &mut |row| take(RowId(row.0)))
             }
-            IndexIo::Tree(tree) => {
-                tree.read_all(Span::of_key(key.to_vec()), &mut |_, row| take(RowId(row)))
-            }
+            IndexIo::Tree(tree) => tree.read_all(Span::of_key(key), &mut |_, row| take(RowId(row))),
         }
     }
 }

@@ -9,7 +9,7 @@ use latchwork_facade::{mark, seeded_bug};
 use super::catalog::{IndexDef, TableDef, not_found};
 use super::entries::Entries;
 use super::field::Field;
-use super::lookup::Lookup;
+use super::keyed::Keyed;
 use super::open::TableIo;
 use super::query::Query;
 use super::row::StoredRow;
@@ -32,6 +32,8 @@ pub struct Updated {
 
 /// New values by column, in order of column.
 type Assignments<T> = Vec<(usize, T)>;
+/// The new entries of each touched index, and whether they are the same as the old.
+type Touched = Vec<(usize, Entries, bool)>;
 
 impl TableDef {
     fn in_order<T>(&self, mut assignments: Assignments<T>) -> Result<Assignments<T>> {
@@ -72,10 +74,15 @@ impl Worker {
             Some(column) => Ok((column, value)),
             None => Err(not_found("column", name, names())),
         };
-        let assignments = def.in_order(assignments.map(place).collect::<Result<_>>()?)?;
+        let mut placed = Vec::with_capacity(assignments.size_hint().0);
+        for assignment in assignments {
+            placed.push(place(assignment)?);
+        }
+        let mut assignments = def.in_order(placed)?;
         let mut table = claimant.claim(def)?;
-        let source = Source::looking_up(&mut table, index, Lookup::Whole(key))?;
-        table.update_each(source, |_, _| Ok(assignments.clone()))
+        let mut rows = Keyed::new(&mut table, index, key)?;
+        table
+            .update_each(|table| rows.next(table), |table, row| table.update(row, &mut assignments))
     }
 
     pub(crate) fn update_where<'a>(
@@ -89,18 +96,22 @@ impl Worker {
         let assignments = assignments.map(|text| Expr::parse_assignment(text, &scope));
         let assignments = prepared.table.in_order(assignments.collect::<Result<_>>()?)?;
         let mut table = claimant.claim(prepared.table)?;
-        let source = Source::querying(&mut table, prepared)?;
-        table.update_each(source, |table, row| {
-            let evaluate = |(column, expression): &(usize, Expr)| {
-                table.decode(row, expression.columns())?;
-                Ok((*column, expression.evaluate(&row.values)?.into_owned()))
-            };
-            assignments.iter().map(evaluate).collect()
-        })
+        let mut source = Source::querying(&mut table, prepared)?;
+        table.update_each(
+            |table| source.next(table, Direction::Forward),
+            |table, mut row| {
+                let evaluate = |(column, expression): &(usize, Expr)| {
+                    table.decode(&mut row, expression.columns())?;
+                    Ok((*column, expression.evaluate(&row.values)?.into_owned()))
+                };
+                let mut values = assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+                table.update(row, &mut values)
+            },
+        )
     }
 
     /// True if it inserted.
-    pub(crate) fn upsert(&mut self, index: &str, values: Vec<Value>) -> Result<bool> {
+    pub(crate) fn upsert(&mut self, index: &str, mut values: Vec<Value>) -> Result<bool> {
         let (catalog, claimant) = self.parts();
         let (def, index) = catalog.index(index)?;
         let name = &index.index.name;
@@ -109,15 +120,16 @@ impl Worker {
                 "an upsert needs a unique index, and {name:?} is not"
             )));
         }
-        let (given, values) = (values.len(), def.admit_row(values)?);
+        let given = values.len();
+        def.admit_row(&mut values)?;
         let (mut table, entries) = (claimant.claim(def)?, index.entries(&values)?);
         let existing = match entries.unique_key(index) {
-            Some(key) => Source::of_key(&mut table, index, key.to_vec())?
+            Some(key) => Source::of_key(&mut table, index, key.into())?
                 .next(&mut table, Direction::Forward)?,
             None => None,
         };
         if let Some(row) = existing {
-            return table.update(row, (0..given).zip(values).collect()).map(|_| false);
+            return table.update(row, &mut Vec::from_iter((0..given).zip(values))).map(|_| false);
         }
         table.insert(values).map(|()| true)
     }
@@ -126,54 +138,55 @@ impl Worker {
 impl TableIo<'_> {
     fn update_each(
         &mut self,
-        source: Source<'_>,
-        mut assign: impl FnMut(&Self, &mut StoredRow) -> Result<Assignments<Value>>,
+        next: impl FnMut(&mut Self) -> Result<Option<StoredRow>>,
+        mut update: impl FnMut(&mut Self, StoredRow) -> Result<bool>,
     ) -> Result<Updated> {
         let mut heap_only = 0;
-        let rows = self.for_each(source, |table, mut row| {
-            let assignments = assign(table, &mut row)?;
-            table.update(row, assignments).map(|is_heap_only| heap_only += u64::from(is_heap_only))
+        let rows = self.for_each(next, |table, row| {
+            update(table, row).map(|is_heap_only| heap_only += u64::from(is_heap_only))
         })?;
         Ok(Updated { rows, heap_only })
     }
 
-    /// Those of the assignments that change a value. How the old one is stored does not matter.
-    fn changes(
+    /// Those of the assignments that change a value which an index reads, however that is stored.
+    #[inline]
+    fn indexed_changes(
         &self,
         row: &mut StoredRow,
-        mut assignments: Assignments<Value>,
+        assignments: &[(usize, Value)],
     ) -> Result<Assignments<Value>> {
-        for (column, value) in &mut assignments {
-            *value = self.def.admit(*column, std::mem::take(value))?;
+        let mut changes = Vec::new();
+        for &(column, ref value) in assignments {
+            if self.def.indexes.iter().any(|index| index.columns.contains(&column)) {
+                self.decode(row, &[column])?;
+                if !value.is_identical(&row.values[column]) {
+                    changes.push((column, value.clone()));
+                }
+            }
         }
-        self.decode(row, &Vec::from_iter(assignments.iter().map(|assignment| assignment.0)))?;
-        assignments.retain(|(column, value)| !value.is_identical(&row.values[*column]));
-        Ok(assignments)
+        Ok(changes)
     }
 
-    /// Puts the changes into `row`. Returns, for each touched index, its new entries and whether
-    /// they are the same as the old.
-    fn compare(
-        &mut self,
-        row: &mut StoredRow,
-        changes: Assignments<Value>,
-    ) -> Result<Vec<Option<(Entries, bool)>>> {
-        let (indexes, mut olds) = (&self.def.indexes, Vec::with_capacity(self.def.indexes.len()));
+    /// Puts the changes into `row`.
+    fn compare(&mut self, row: &mut StoredRow, changes: Assignments<Value>) -> Result<Touched> {
+        let (indexes, mut olds) = (&self.def.indexes, Vec::new());
         let is_null =
             |(column, new): &(usize, Value)| [new, &row.values[*column]].contains(&&Value::Null);
         let is_overlooked =
             seeded_bug!("heap/null-taken-as-unchanged") && changes.iter().all(is_null);
-        for index in indexes {
-            let is_touched = index.is_touched_by(&changes) && !is_overlooked;
-            olds.push(is_touched.then(|| self.entries_of(index, row)).transpose()?);
+        for (place, index) in indexes.iter().enumerate() {
+            if index.is_touched_by(&changes) && !is_overlooked {
+                olds.push((place, self.entries_of(index, row)?));
+            }
         }
         changes.into_iter().for_each(|(column, value)| row.values[column] = value);
-        let compare = |(index, old): (&IndexDef, Option<Entries>)| {
-            let Some(old) = old else { return Ok(None) };
-            let new = self.entries_for(index, &row.values)?;
-            self.are_same(index, &old, &new).map(|is_same| Some((new, is_same)))
-        };
-        indexes.iter().zip(olds).map(compare).collect()
+        let mut touched = Touched::new();
+        for (place, old) in olds {
+            let new = self.entries_for(&indexes[place], &row.values)?;
+            let is_same = self.are_same(&indexes[place], &old, &new)?;
+            touched.push((place, new, is_same));
+        }
+        Ok(touched)
     }
 
     fn entries_of(&mut self, index: &IndexDef, row: &mut StoredRow) -> Result<Entries> {
@@ -185,26 +198,33 @@ impl TableIo<'_> {
     pub(super) fn update(
         &mut self,
         mut row: StoredRow,
-        assignments: Assignments<Value>,
+        assignments: &mut [(usize, Value)],
     ) -> Result<bool> {
         self.unspill(&mut row)?;
-        let (changes, old) = (self.changes(&mut row, assignments)?, row.place.version);
-        let changed = Vec::from_iter(changes.iter().map(|change| change.0));
-        let compared = self.compare(&mut row, changes)?;
+        for (column, value) in assignments.iter_mut() {
+            self.def.admit(*column, value)?;
+        }
+        let (changes, old) = (self.indexed_changes(&mut row, assignments)?, row.place.version);
+        let touched =
+            if changes.is_empty() { Touched::new() } else { self.compare(&mut row, changes)? };
 
         let (mut fields, mut replaced) =
             (self.fields_of(&row.image, old)?, Vec::from_iter(row.spill));
-        for column in changed {
-            replaced.extend(
-                std::mem::replace(&mut fields[column], Field::of(&row.values[column])).pointer(),
-            );
+        for &(column, ref value) in assignments.iter() {
+            // A large value that is written back is not compressed or stored again.
+            let field = &mut fields[column];
+            let is_large = matches!(field, Field::Compressed { .. } | Field::OutOfLine(_));
+            if !(is_large && self.value_of(field.clone(), column, old)?.is_identical(value)) {
+                replaced.extend(std::mem::replace(field, Field::of(value)).pointer());
+            }
         }
         self.require_fit(&fields)?;
         let (had_changed, mut written) = (self.begin_change()?, Vec::new());
-        let image = self.shrink(fields, self.txn.id(), &mut written)?;
+        let image = self.shrink(&mut fields, self.txn.id(), &mut written)?;
+        drop(fields);
 
         let (rows, tuning) = (&mut self.open.rows, &self.tables.engine.options.tuning);
-        let is_heap_only = if tuning.heap_only_updates && compared.iter().flatten().all(|it| it.1) {
+        let is_heap_only = if tuning.heap_only_updates && touched.iter().all(|it| it.2) {
             rows.replace(self.session, self.txn, old, &image)? == Replaced::HeapOnly
         } else {
             rows.delete(self.session, self.txn, old).map(|()| false)?
@@ -212,8 +232,12 @@ impl TableIo<'_> {
         if is_heap_only {
             mark!("heap-only update");
         } else {
-            let entries = self.def.indexes.iter().zip(compared).map(|(index, compared)| {
-                compared.map_or_else(|| self.entries_of(index, &mut row).map(|it| (it, true)), Ok)
+            let mut touched = touched.into_iter().peekable();
+            let entries = self.def.indexes.iter().enumerate().map(|(place, index)| {
+                match touched.next_if(|it| it.0 == place) {
+                    Some((_, entries, is_same)) => Ok((entries, is_same)),
+                    None => self.entries_of(index, &mut row).map(|entries| (entries, true)),
+                }
             });
             let entries = entries.collect::<Result<Vec<_>>>()?;
             let outcome = self.add_root((&image, &row.values), &entries, &written);

@@ -1,9 +1,12 @@
 //! A connection's transactions: beginning, claiming tables, failing and ending.
 
+use std::borrow::Cow;
+
 use latchwork_facade::sync::{Mutex, Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;
+use super::batch::Batch;
 use super::catalog::{Catalog, TableDef};
 use super::open::{Io, TableIo};
 use super::row::StoredRow;
@@ -24,7 +27,7 @@ pub(crate) enum Mode {
 }
 
 struct Failure {
-    cause: String,
+    cause: Cow<'static, str>,
     is_conflict: bool,
 }
 
@@ -37,6 +40,7 @@ pub(crate) struct Worker {
     pub(super) mode: Mode,
     has_written: bool,
     failure: Option<Failure>,
+    pub(super) batch: Batch,
     pub(super) io: Mutex<Io>,
 }
 
@@ -49,6 +53,7 @@ impl Worker {
             mode: Mode::Concurrent,
             has_written: false,
             failure: None,
+            batch: Batch::default(),
             io: Mutex::new(Io::new(tables)).labelled(rank::CONNECTION),
         }
     }
@@ -96,13 +101,16 @@ impl Worker {
     }
 
     /// Does nothing if there is no transaction.
+    #[inline]
     pub(crate) fn abort(&mut self) {
         self.io.get_mut().txn.abort();
         self.tidy(false);
     }
 
+    #[inline]
     fn tidy(&mut self, has_committed: bool) {
         self.latest = None;
+        self.io.get_mut().effort.has_changed_rows = false;
         // A refused row changes nothing, and still leaves garbage to be counted.
         if std::mem::take(&mut self.has_written) || !self.claimed.is_empty() {
             let (changes_catalog, io) = (self.changes_catalog(), self.io.get_mut());
@@ -116,7 +124,8 @@ impl Worker {
 
     #[inline]
     pub(crate) fn require_unfailed(&self) -> Result<()> {
-        let failed = |failure: &Failure| Err(Error::RolledBack { cause: failure.cause.clone() });
+        let failed =
+            |failure: &Failure| Err(Error::RolledBack { cause: failure.cause.to_string() });
         self.failure.as_ref().map_or(Ok(()), failed)
     }
 
@@ -146,10 +155,20 @@ impl Worker {
         if let Err(error) = &outcome {
             let is_conflict = matches!(error, Error::Conflict(_));
             if is_conflict || has_changed && !seeded_bug!("txn/half-statement-kept") {
-                self.failure = Some(Failure { cause: error.to_string(), is_conflict });
+                self.failure = Some(Failure { cause: error.to_string().into(), is_conflict });
                 self.abort();
             }
         }
+        outcome
+    }
+
+    /// For a statement that runs the caller's code between its changes. If that panics and is caught,
+    /// the half-done statement cannot be committed.
+    #[inline]
+    pub(super) fn failing_on_panic<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        self.failure = Some(Failure { cause: "a statement panicked".into(), is_conflict: false });
+        let outcome = run(self);
+        self.failure = None;
         outcome
     }
 

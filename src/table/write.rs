@@ -1,9 +1,11 @@
 //! Inserting and deleting rows.
 
+use smallvec::SmallVec;
+
 use super::catalog::TableDef;
 use super::entries::Entries;
-use super::field::{Field, Pointer};
-use super::lookup::Lookup;
+use super::field::{Field, FieldList, Pointer};
+use super::keyed::Keyed;
 use super::open::TableIo;
 use super::query::Query;
 use super::row::StoredRow;
@@ -15,15 +17,15 @@ use crate::index::btree::Direction;
 use crate::value::Value;
 
 impl TableDef {
-    /// What the column stores for `value`.
+    /// Turns `value` into what the column stores for it.
     #[inline]
-    pub(super) fn admit(&self, column: usize, value: Value) -> Result<Value> {
+    pub(super) fn admit(&self, column: usize, value: &mut Value) -> Result<()> {
         let column = &self.stored.table.columns[column];
         let place = || format!("column {:?} of {:?}", column.name, self.name());
         if !column.is_nullable && matches!(value, Value::Null) {
             return Err(Error::NullRefused(place()));
         }
-        column.of.admit(value).map_err(|error| match error {
+        column.of.admit_in_place(value).map_err(|error| match error {
             Error::TypeMismatch(what) => Error::TypeMismatch(format!("{}: {what}", place())),
             Error::LimitReached(what) => Error::LimitReached(format!("{}: {what}", place())),
             other => other,
@@ -32,7 +34,7 @@ impl TableDef {
 
     /// Columns that are left off the end are null.
     #[inline]
-    pub(super) fn admit_row(&self, mut values: Vec<Value>) -> Result<Vec<Value>> {
+    pub(super) fn admit_row(&self, values: &mut Vec<Value>) -> Result<()> {
         let (given, columns) = (values.len(), self.columns.len());
         if given > columns {
             let name = self.name();
@@ -40,11 +42,13 @@ impl TableDef {
                 "{name:?} has {columns} columns, not {given}"
             )));
         }
-        values.resize(columns, Value::Null);
-        for (column, value) in values.iter_mut().enumerate() {
-            *value = self.admit(column, std::mem::take(value))?;
+        if given < columns {
+            values.resize(columns, Value::Null);
         }
-        Ok(values)
+        for (column, value) in values.iter_mut().enumerate() {
+            self.admit(column, value)?;
+        }
+        Ok(())
     }
 }
 
@@ -59,16 +63,16 @@ impl Worker {
         let (catalog, claimant) = self.parts();
         let (table, index) = catalog.index(index)?;
         let mut table = claimant.claim(table)?;
-        let source = Source::looking_up(&mut table, index, Lookup::Whole(key))?;
-        table.for_each(source, TableIo::delete)
+        let mut rows = Keyed::new(&mut table, index, key)?;
+        table.for_each(|table| rows.next(table), TableIo::delete)
     }
 
     pub(crate) fn delete_where(&mut self, query: &Query) -> Result<u64> {
         let (catalog, claimant) = self.parts();
         let prepared = query.prepare(catalog)?;
         let mut table = claimant.claim(prepared.table)?;
-        let source = Source::querying(&mut table, prepared)?;
-        table.for_each(source, TableIo::delete)
+        let mut source = Source::querying(&mut table, prepared)?;
+        table.for_each(|table| source.next(table, Direction::Forward), TableIo::delete)
     }
 }
 
@@ -76,12 +80,12 @@ impl TableIo<'_> {
     /// Finds all the rows before it changes any, so that it never meets its own work.
     pub(super) fn for_each(
         &mut self,
-        mut source: Source<'_>,
+        mut next: impl FnMut(&mut Self) -> Result<Option<StoredRow>>,
         mut change: impl FnMut(&mut Self, StoredRow) -> Result<()>,
     ) -> Result<u64> {
-        let Some(first) = source.next(self, Direction::Forward)? else { return Ok(0) };
+        let Some(first) = next(self)? else { return Ok(0) };
         let (mut others, mut count) = (RowSet::default(), 1);
-        while let Some(row) = source.next(self, Direction::Forward)? {
+        while let Some(row) = next(self)? {
             others.insert(row.place.root.0);
         }
         change(self, first)?;
@@ -101,15 +105,18 @@ impl TableIo<'_> {
     }
 
     #[inline]
-    pub(super) fn insert(&mut self, values: Vec<Value>) -> Result<()> {
-        let (def, values) = (self.def, self.def.admit_row(values)?);
-        let entries =
-            def.indexes.iter().map(|index| Ok((self.entries_for(index, &values)?, false)));
-        let entries = entries.collect::<Result<Vec<_>>>()?;
-        let (fields, mut written) = (Vec::from_iter(values.iter().map(Field::of)), Vec::new());
+    pub(super) fn insert(&mut self, mut values: Vec<Value>) -> Result<()> {
+        let def = self.def;
+        def.admit_row(&mut values)?;
+        let mut entries = SmallVec::<[_; 2]>::new();
+        for index in &def.indexes {
+            entries.push((self.entries_for(index, &values)?, false));
+        }
+        let (mut fields, mut written) = (FieldList::new(), Vec::new());
+        values.iter().for_each(|value| fields.push(Field::of(value)));
         self.require_fit(&fields)?;
         let had_changed = self.begin_change()?;
-        let image = self.shrink(fields, self.txn.id(), &mut written)?;
+        let image = self.shrink(&mut fields, self.txn.id(), &mut written)?;
         let outcome = self.add_root((&image, &values), &entries, &written);
         if let Err(Error::DuplicateKey { .. }) = outcome {
             self.effort.has_changed_rows = had_changed;

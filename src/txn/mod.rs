@@ -10,7 +10,10 @@
 //! 5. The control file holds the status as of its checkpoint. A new epoch aborts what was running.
 //! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status
 //!    is dropped.
+//! 7. A connection keeps its last snapshot, and uses it again if no writer has ended since. That
+//!    takes no lock, and writes to nothing shared: see `holds`.
 
+mod holds;
 mod horizon;
 mod record;
 mod registry;
@@ -24,6 +27,7 @@ use crate::buffer::Pool;
 use crate::error::{Error, Result};
 use crate::page::Lsn;
 use crate::wal::Credit;
+use holds::{Generation, Hold};
 pub(crate) use horizon::{Horizon, Reader, Reading};
 pub(crate) use record::TxnRecord;
 pub(crate) use registry::Registry;
@@ -63,6 +67,7 @@ pub(crate) struct Snapshot {
     pub catalog: CatalogVersion,
     /// Taken on a standby, where nothing holds back the removal of what it sees.
     pub is_on_standby: bool,
+    generation: Option<Generation>,
 }
 
 impl Snapshot {
@@ -87,6 +92,7 @@ pub(crate) struct Txn {
     pub registry: Arc<Registry>,
     pool: Arc<Pool>,
     pub snapshot: Snapshot,
+    hold: Arc<Hold>,
     holds_snapshot: bool,
     id: Option<Xid>,
     /// For the record that ends the transaction, so that ending cannot meet a full disk.
@@ -96,13 +102,14 @@ pub(crate) struct Txn {
 impl Txn {
     pub(crate) fn new(registry: Arc<Registry>, pool: Arc<Pool>) -> Self {
         let (snapshot, credit) = (Snapshot::default(), Credit::default());
-        Self { registry, pool, snapshot, holds_snapshot: false, id: None, credit }
+        let hold = registry.connect();
+        Self { registry, pool, snapshot, hold, holds_snapshot: false, id: None, credit }
     }
 
     /// Takes a snapshot, in place of any that is held.
     pub(crate) fn take_snapshot(&mut self) {
-        let held = std::mem::replace(&mut self.holds_snapshot, true);
-        self.registry.take_snapshot(&mut self.snapshot, held);
+        self.holds_snapshot = true;
+        self.registry.take_snapshot(&mut self.snapshot, &self.hold);
     }
 
     /// Reads as of now, until the snapshot that is returned is put back. That one stays held, and
@@ -197,6 +204,7 @@ impl Txn {
     }
 
     /// Does nothing if there is no transaction.
+    #[inline]
     pub(crate) fn abort(&mut self) {
         if let Some(id) = self.id {
             self.registry.log_abort(&self.pool.log, &mut self.credit, id);
@@ -204,10 +212,13 @@ impl Txn {
         self.end(true);
     }
 
+    #[inline]
     fn end(&mut self, is_aborted: bool) {
-        let held = std::mem::take(&mut self.holds_snapshot).then_some(self.snapshot.oldest);
-        if held.is_some() || self.id.is_some() {
-            self.registry.end(self.id.take(), is_aborted, held);
+        if std::mem::take(&mut self.holds_snapshot) {
+            self.hold.set(None);
+        }
+        if let Some(id) = self.id.take() {
+            self.registry.end(id, is_aborted);
         }
     }
 }
@@ -215,6 +226,7 @@ impl Txn {
 impl Drop for Txn {
     fn drop(&mut self) {
         self.abort();
+        self.registry.disconnect(&self.hold);
         self.pool.log.refund(&mut self.credit);
     }
 }

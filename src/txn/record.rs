@@ -1,7 +1,7 @@
 //! The records about transactions. They change no page.
 
 use super::{TableId, Xid};
-use crate::codec::{Fields, Put};
+use crate::codec::{Fields, Put, ShortBytes};
 use crate::error::Result;
 use crate::page::Lsn;
 use crate::wal::{self, Credit, Log, Payload};
@@ -47,7 +47,7 @@ impl TxnRecord {
     }
 
     pub(super) fn append(self, log: &Log, credit: &mut Credit) -> Lsn {
-        let mut bytes = Vec::with_capacity(16);
+        let mut bytes = ShortBytes::new();
         match self {
             Self::Commit { xid, changes_catalog } => {
                 bytes.put(&if changes_catalog { COMMIT_CATALOG } else { COMMIT }).put_varint(xid.0)

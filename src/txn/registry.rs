@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use latchwork_facade::memory::OwnLine;
 use latchwork_facade::seeded_bug;
-use latchwork_facade::sync::Mutex;
+use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 
+use super::holds::{Generations, Hold};
 use super::record::TxnRecord;
 use super::status::{AbortedBits, Summary};
 use super::waiting::Waiting;
@@ -27,8 +29,10 @@ pub(super) struct State {
     next: Xid,
     /// Sorted.
     pub running: Vec<Running>,
-    /// The `oldest` of each snapshot that is held.
-    snapshots: Vec<Xid>,
+    /// One for each connection.
+    holds: Vec<Arc<Hold>>,
+    /// The latest that was worked out.
+    horizon: Xid,
     pub catalog: CatalogVersion,
     frozen_before: Xid,
     /// The same as the bits, for summaries.
@@ -39,9 +43,12 @@ pub(super) struct State {
     pub waiting: Waiting,
 }
 
+#[repr(C)]
 pub(crate) struct Registry {
+    /// Whoever writes it has the lock, so it loses nothing by sharing the lock's cache line.
+    generations: Generations,
     pub(super) state: Mutex<State>,
-    aborted: AbortedBits,
+    aborted: OwnLine<AbortedBits>,
 }
 
 impl Running {
@@ -65,11 +72,6 @@ impl State {
         (snapshot.oldest, snapshot.next) = (self.oldest_running(), self.next);
         (snapshot.catalog, snapshot.is_on_standby) = (self.catalog, self.is_standby);
     }
-
-    fn release(&mut self, oldest: Xid) {
-        let place = self.snapshots.iter().position(|&held| held == oldest);
-        self.snapshots.swap_remove(place.expect("the snapshot is held"));
-    }
 }
 
 impl Registry {
@@ -79,7 +81,8 @@ impl Registry {
         let state = State {
             next: summary.next,
             running: summary.running.iter().copied().map(Running::new).collect(),
-            snapshots: Vec::new(),
+            holds: Vec::new(),
+            horizon: Xid::NONE,
             catalog: CatalogVersion(summary.has_catalog.into()),
             frozen_before: summary.frozen_before,
             aborted: summary.aborted.iter().copied().collect(),
@@ -87,7 +90,8 @@ impl Registry {
             cleanups: BTreeMap::new(),
             waiting: Waiting::default(),
         };
-        Self { state: Mutex::new(state).labelled(rank::TRANSACTIONS), aborted }
+        let state = Mutex::new(state).labelled(rank::TRANSACTIONS);
+        Self { generations: Generations::new(), state, aborted: OwnLine(aborted) }
     }
 
     /// For a checkpoint, after its redo point: a commit that is logged may lie before that.
@@ -134,18 +138,32 @@ impl Registry {
 
     /// Every id before this has ended, as every snapshot that is or will be held agrees.
     pub(crate) fn horizon(&self) -> Xid {
-        let state = self.state.lock();
-        let held = state.snapshots.iter().filter(|_| !seeded_bug!("txn/horizon-ignores-readers"));
-        held.copied().fold(state.oldest_running(), Xid::min)
+        let mut state = self.state.lock();
+        let holds = state.holds.iter().filter(|_| !seeded_bug!("txn/horizon-ignores-readers"));
+        let oldest = holds.filter_map(|hold| hold.get()).fold(state.oldest_running(), Xid::min);
+        // A reader may announce an old snapshot that it is about to give up.
+        state.horizon = state.horizon.max(oldest);
+        state.horizon
     }
 
-    pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, replaces: bool) {
-        let mut state = self.state.lock();
-        if replaces {
-            state.release(snapshot.oldest);
+    pub(super) fn connect(&self) -> Arc<Hold> {
+        let hold = Arc::new(Hold::new());
+        self.state.lock().holds.push(Arc::clone(&hold));
+        hold
+    }
+
+    pub(super) fn disconnect(&self, hold: &Arc<Hold>) {
+        self.state.lock().holds.retain(|other| !Arc::ptr_eq(other, hold));
+    }
+
+    #[inline]
+    pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, hold: &Hold) {
+        if !self.generations.try_reuse(snapshot, hold) {
+            let state = self.state.lock();
+            state.fill(snapshot);
+            snapshot.generation = Some(self.generations.current());
+            hold.set(Some(snapshot.oldest));
         }
-        state.fill(snapshot);
-        state.snapshots.push(snapshot.oldest);
     }
 
     /// A snapshot that holds nothing back.
@@ -195,10 +213,8 @@ impl Registry {
         }
     }
 
-    pub(super) fn end(&self, xid: Option<Xid>, is_aborted: bool, snapshot: Option<Xid>) {
+    pub(super) fn end(&self, xid: Xid, is_aborted: bool) {
         let mut state = self.state.lock();
-        snapshot.inspect(|&oldest| state.release(oldest));
-        let Some(xid) = xid else { return };
         self.stop_running(&mut state, xid, is_aborted);
         let waiters = state.waiting.release(xid);
         drop(state);
@@ -213,6 +229,9 @@ impl Registry {
             state.aborted.insert(xid);
         } else if ended.changes_catalog {
             state.catalog.0 += 1;
+        }
+        if !seeded_bug!("txn/generation-not-advanced") {
+            self.generations.advance();
         }
     }
 
@@ -274,6 +293,8 @@ impl Registry {
                 self.hear_through(state, xid)?;
                 state.catalog.0 += u64::from(changes_catalog);
                 self.stop_running(state, xid, false);
+                // The catalog's version may have moved though the id had ended already.
+                self.generations.advance();
             }
             TxnRecord::Abort(xid) => {
                 self.hear_through(state, xid)?;
@@ -302,6 +323,8 @@ impl Registry {
 
     /// Lets transactions that begin from now on write.
     pub(crate) fn promote(&self) {
-        self.state.lock().is_standby = false;
+        let mut state = self.state.lock();
+        state.is_standby = false;
+        self.generations.advance();
     }
 }

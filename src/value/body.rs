@@ -21,6 +21,7 @@ const JSON: u8 = 9;
 
 impl Value {
     /// Text and bytes as they are, and anything else as a tag followed by its contents.
+    #[inline]
     pub(crate) fn body(&self) -> Cow<'_, [u8]> {
         let mut body = Vec::new();
         match self {
@@ -33,6 +34,7 @@ impl Value {
     }
 
     /// `None` if the bytes are not the body of a value of this type.
+    #[inline]
     pub(crate) fn from_body(of: &Type, body: Cow<'_, [u8]>) -> Option<Self> {
         if body.len() > MOST_BYTES {
             return None;

@@ -3,6 +3,7 @@
 use super::json::members;
 use super::order::{json_rank, split_number};
 use super::{Json, Value, sortable};
+use crate::codec::Put;
 
 // Within an array's key.
 const END: u8 = 1;
@@ -20,7 +21,8 @@ const NAN: f64 = f64::from_bits(0x7ff8 << 48);
 
 impl Value {
     /// Appends a column that sorts as SQL sorts the values of one type, but with nulls first.
-    pub(crate) fn push_key(&self, key: &mut Vec<u8>) {
+    #[inline]
+    pub(crate) fn push_key(&self, key: &mut impl Put) {
         match self {
             Self::Null => sortable::push_null(key),
             Self::Bool(value) => sortable::push_bool(key, *value),
@@ -37,7 +39,7 @@ impl Value {
     }
 
     /// For text and bytes, appends what the keys of all values that start with this one start with.
-    pub(crate) fn push_key_prefix(&self, key: &mut Vec<u8>) -> bool {
+    pub(crate) fn push_key_prefix(&self, key: &mut impl Put) -> bool {
         match self {
             Self::Text(text) => sortable::push_unterminated(key, text.as_bytes()),
             Self::Bytes(bytes) => sortable::push_unterminated(key, bytes),
@@ -78,7 +80,7 @@ impl Value {
     }
 }
 
-fn push_float(key: &mut Vec<u8>, value: f64) {
+fn push_float(key: &mut impl Put, value: f64) {
     // The sum turns -0 into 0.
     sortable::push_float(key, if value.is_nan() { NAN } else { value + 0.0 });
 }

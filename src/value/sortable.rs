@@ -1,5 +1,7 @@
 //! Columns as self-delimiting bytes that sort as the columns do.
 
+use crate::codec::Put;
+
 pub(crate) const NULL: u8 = 1;
 pub(crate) const BOOL: u8 = 2;
 pub(crate) const INTEGER: u8 = 3;
@@ -11,42 +13,41 @@ pub(crate) const AFTER_ALL: u8 = 0xff;
 const ESCAPED: u8 = 0xff;
 pub(crate) const SIGN: u64 = 1 << 63;
 
-pub(crate) fn push_null(key: &mut Vec<u8>) {
-    key.push(NULL);
+pub(crate) fn push_null(key: &mut impl Put) {
+    key.put(&NULL);
 }
 
-pub(crate) fn push_bool(key: &mut Vec<u8>, value: bool) {
-    key.extend([BOOL, value.into()]);
+pub(crate) fn push_bool(key: &mut impl Put, value: bool) {
+    key.put(&[BOOL, value.into()]);
 }
 
-pub(crate) fn push_integer(key: &mut Vec<u8>, value: i64) {
+pub(crate) fn push_integer(key: &mut impl Put, value: i64) {
     push_word(key, INTEGER, value as u64 ^ SIGN);
 }
 
 /// In the order of [`f64::total_cmp`].
-pub(crate) fn push_float(key: &mut Vec<u8>, value: f64) {
+pub(crate) fn push_float(key: &mut impl Put, value: f64) {
     let bits = value.to_bits();
     push_word(key, FLOAT, if bits & SIGN == 0 { bits | SIGN } else { !bits });
 }
 
-fn push_word(key: &mut Vec<u8>, tag: u8, word: u64) {
-    key.reserve(1 + size_of::<u64>());
-    key.push(tag);
-    key.extend(word.to_be_bytes());
+#[inline]
+fn push_word(key: &mut impl Put, tag: u8, word: u64) {
+    let mut column = [tag; 9];
+    column[1..].copy_from_slice(&word.to_be_bytes());
+    key.put(&column);
 }
 
-pub(crate) fn push_bytes(key: &mut Vec<u8>, value: &[u8]) {
+pub(crate) fn push_bytes(key: &mut impl Put, value: &[u8]) {
     push_unterminated(key, value);
-    key.extend([0, 1]);
+    key.put(&[0u8, 1]);
 }
 
 /// What the columns of all bytes that start with `prefix` start with.
-pub(super) fn push_unterminated(key: &mut Vec<u8>, prefix: &[u8]) {
-    key.reserve(prefix.len() + 3);
-    key.push(BYTES);
+pub(super) fn push_unterminated(key: &mut impl Put, prefix: &[u8]) {
+    key.put(&BYTES);
     for run in prefix.split_inclusive(|&byte| byte == 0) {
-        key.extend_from_slice(run);
-        key.extend(run.ends_with(&[0]).then_some(ESCAPED));
+        key.put(run).put(run.ends_with(&[0]).then_some(ESCAPED).as_slice());
     }
 }
 

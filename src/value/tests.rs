@@ -168,3 +168,10 @@ fn rust_values_convert_exactly_or_not_at_all() {
     assert_eq!(f32::from_value(&0.1.into()).unwrap_err().to_string(), "cannot read 0.1 as f32");
     assert_eq!(i64::from_value(&row[3]).unwrap_err().to_string(), "cannot read null as i64");
 }
+
+#[test]
+fn a_body_may_be_exactly_as_long_as_the_limit() {
+    // Zeroed memory that is never touched costs nothing.
+    let read = |length| Value::from_body(&Type::Bytes, vec![0; length].into()).is_some();
+    assert_eq!([super::MOST_BYTES, super::MOST_BYTES + 1].map(read), [true, false]);
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::limits::{MOST_LEVELS, too_deep};
+use super::limits::{MOST_BYTES, MOST_LEVELS, too_deep};
 use super::{Value, exact_float, excerpt};
 use crate::{Error, Result};
 
@@ -39,20 +39,24 @@ impl Type {
     }
 
     /// What a column of this type stores for `value`.
-    #[inline]
     pub(crate) fn admit(&self, mut value: Value) -> Result<Value> {
-        match (self, &value) {
+        self.admit_in_place(&mut value).map(|()| value)
+    }
+
+    /// After an error the value is null.
+    #[inline]
+    pub(crate) fn admit_in_place(&self, value: &mut Value) -> Result<()> {
+        match (self, &*value) {
             (_, Value::Null)
             | (Self::Bool, Value::Bool(_))
             | (Self::Integer, Value::Integer(_))
-            | (Self::Float, Value::Float(_)) => Ok(value),
-            _ => match value.measure().and_then(|_| self.conform(&mut value)) {
-                Ok(()) => Ok(value),
-                Err(error) => {
-                    value.dismantle();
-                    Err(error)
-                }
-            },
+            | (Self::Float, Value::Float(_)) => Ok(()),
+            (Self::Text, Value::Text(text)) if text.len() <= MOST_BYTES => Ok(()),
+            (Self::Bytes, Value::Bytes(bytes)) if bytes.len() <= MOST_BYTES => Ok(()),
+            _ => {
+                let admitted = value.measure().and_then(|_| self.conform(value));
+                admitted.inspect_err(|_| std::mem::take(value).dismantle())
+            }
         }
     }
 

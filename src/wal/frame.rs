@@ -7,6 +7,7 @@ use latchwork_facade::seeded_bug;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::codec::crc32c_append;
 use crate::page::Lsn;
 
 pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
@@ -28,12 +29,13 @@ struct Header {
 }
 
 impl Header {
+    #[inline]
     fn checksum(&self, start: Lsn, payload_checksum: u32) -> u32 {
         let fields = [self.length, self.epoch, self.durable_lag];
         let mut covered = [0; 20];
         covered[..8].copy_from_slice(&start.0.to_le_bytes());
         covered[8..].copy_from_slice(fields.as_bytes());
-        crc32c::crc32c_append(payload_checksum, &covered)
+        crc32c_append(payload_checksum, &covered)
     }
 }
 
@@ -45,15 +47,17 @@ pub(crate) struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
+    #[inline]
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         assert!(HEADER_BYTES + bytes.len() <= MOST_BYTES, "no reader would accept this record");
-        Self { bytes, checksum: crc32c::crc32c(bytes) }
+        Self { bytes, checksum: crc32c_append(0, bytes) }
     }
 
     pub(super) fn framed_bytes(self) -> usize {
         HEADER_BYTES + self.bytes.len()
     }
 
+    #[inline]
     pub(super) fn frame(self, start: Lsn, epoch: Epoch, durable: Lsn, out: &mut Vec<u8>) {
         let mut header = Header {
             length: U32::new(self.framed_bytes() as u32),
@@ -142,7 +146,7 @@ impl FrameBuffer {
         }
         let (start, bytes) =
             (self.position, self.unread().get(..length).ok_or(NoFrame::Incomplete)?);
-        if header.checksum != header.checksum(start, crc32c::crc32c(&bytes[HEADER_BYTES..])) {
+        if header.checksum != header.checksum(start, crc32c_append(0, &bytes[HEADER_BYTES..])) {
             return Err(NoFrame::Invalid);
         }
         let known_durable = match header.durable_lag.get() {

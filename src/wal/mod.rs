@@ -6,13 +6,14 @@
 //!
 //! 1. Appending cannot fail, since the pages have changed by then. It spends [`Credit`]: room in
 //!    the files that was allocated beforehand.
-//! 2. One flusher writes or syncs everything appended so far. Those who queued behind it find
+//! 2. One flusher writes or syncs everything appended so far. Those who waited for it find
 //!    their records done, which is group commit.
-//! 3. A failed write or sync halts the database. The flag is tested under the flusher's lock, or a
+//! 3. A failed write or sync halts the database. The flag is tested in the flusher's turn, or a
 //!    waiter would retry a failed sync and believe it (`wal/commit-vs-disk-faults`).
 //! 4. The *redo point* is where recovery would start. It moves under the tail's lock, and a record
 //!    that was built for an earlier one is turned away, since it may lack page images.
 
+mod flush;
 mod frame;
 mod health;
 mod reader;
@@ -22,13 +23,15 @@ mod space;
 use std::collections::BTreeMap;
 
 use latchwork_facade::disk::File;
-use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
-use latchwork_facade::sync::{AtomicU64, Label, Mutex, unmodelled::Arc};
-use latchwork_facade::{mark, seeded_bug};
+use latchwork_facade::memory::OwnLine;
+use latchwork_facade::seeded_bug;
+use latchwork_facade::sync::Ordering::Relaxed;
+use latchwork_facade::sync::{AtomicU64, Condvar, Label, Mutex, unmodelled::Arc};
 
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::page::Lsn;
 use crate::rank;
+use flush::Writing;
 pub(crate) use frame::{Epoch, Frame, FrameBuffer, HEADER_BYTES, NoFrame, Payload};
 pub(crate) use health::Health;
 pub(crate) use reader::Reader;
@@ -44,6 +47,7 @@ pub(crate) struct LogTuning {
     pub growth_bytes: u64,
     /// What a writer takes beyond its need, so that it seldom comes back.
     pub credit_bytes: u64,
+    pub is_mapped: bool,
 }
 
 struct Tail {
@@ -63,11 +67,12 @@ pub(crate) struct Log {
     secured: Mutex<Lsn>,
     /// Rises only under `secured`.
     promised: AtomicU64,
-    tail: Mutex<Tail>,
-    /// Holds the buffer that the tail's is swapped with.
-    writing: Mutex<Vec<u8>>,
-    written: AtomicU64,
-    syncing: Mutex<DurableNote>,
+    tail: OwnLine<Mutex<Tail>>,
+    writing: OwnLine<Mutex<Writing>>,
+    written: OwnLine<AtomicU64>,
+    is_syncing: OwnLine<Mutex<bool>>,
+    sync_has_ended: Condvar,
+    note: DurableNote,
     durable: AtomicU64,
     open_segments: Mutex<BTreeMap<Segment, Arc<dyn File>>>,
 }
@@ -85,10 +90,12 @@ impl Log {
             tuning,
             secured: Mutex::new(end).labelled(rank::LOG_SPACE),
             promised: position("promised position"),
-            tail: Mutex::new(tail).labelled(rank::LOG_TAIL),
-            writing: Mutex::new(Vec::new()).labelled(rank::LOG_WRITE),
-            written: position("written position"),
-            syncing: Mutex::new(note).labelled(rank::LOG_SYNC),
+            tail: OwnLine(Mutex::new(tail).labelled(rank::LOG_TAIL)),
+            writing: OwnLine(Mutex::new(Writing::default()).labelled(rank::LOG_WRITE)),
+            written: OwnLine(position("written position")),
+            is_syncing: OwnLine(Mutex::new(false).labelled(rank::LOG_SYNC)),
+            sync_has_ended: Condvar::new().labelled(Label::new("end of a sync")),
+            note,
             durable: position("durable position"),
             open_segments: Mutex::new(BTreeMap::new()).labelled(rank::LOG_SEGMENTS),
         })
@@ -146,72 +153,6 @@ impl Log {
         payload.frame(tail.end, tail.epoch, Lsn(self.durable.load(Relaxed)), &mut tail.unwritten);
         tail.end = tail.end.plus(payload.framed_bytes());
         tail.end
-    }
-
-    /// Hands the log to the operating system, at least as far as `position`, and says how far.
-    pub(crate) fn write_through(&self, position: Lsn) -> Result<Lsn> {
-        let written = Lsn(self.written.load(Acquire));
-        if written >= position {
-            return Ok(written);
-        }
-        let mut bytes = self.writing.lock();
-        let start = Lsn(self.written.load(Relaxed));
-        if start >= position {
-            return Ok(start);
-        }
-        self.health.check()?;
-        bytes.clear();
-        std::mem::swap(&mut *bytes, &mut self.tail.lock().unwritten);
-        self.health.halt_on_error(self.write_at(start, &bytes))?;
-        let written = start.plus(bytes.len());
-        self.written.store(written.0, Release);
-        Ok(written)
-    }
-
-    fn write_at(&self, mut position: Lsn, mut bytes: &[u8]) -> Result<()> {
-        while !bytes.is_empty() {
-            let (segment, offset) = self.segments.locate(position);
-            let (here, rest) =
-                bytes.split_at(bytes.len().min((self.segments.size - offset) as usize));
-            self.secured_file(segment).write_at(offset, here).doing("write", segment)?;
-            (position, bytes) = (position.plus(here.len()), rest);
-        }
-        Ok(())
-    }
-
-    /// Makes the log durable, at least as far as `position`.
-    pub(crate) fn sync_through(&self, position: Lsn) -> Result<()> {
-        if self.durable.load(Acquire) >= position.0 {
-            return Ok(());
-        }
-        self.health.check()?;
-        let note = self.syncing.lock();
-        let start = Lsn(self.durable.load(Relaxed));
-        if start >= position {
-            mark!("another's sync covered this commit");
-            return Ok(());
-        }
-        if !seeded_bug!("wal/failure-tested-before-lock") {
-            self.health.check()?;
-        }
-        let end = self.write_through(self.end())?;
-        if seeded_bug!("standby/unsynced-log-shipped") {
-            note.write(end)?;
-        }
-        for segment in self.segments.spanning(start, end) {
-            let sync = || self.secured_file(segment).sync().doing("sync", segment);
-            let synced = if seeded_bug!("wal/failed-sync-retried") {
-                sync().or_else(|_| sync())
-            } else {
-                sync()
-            };
-            self.health.halt_on_error(synced)?;
-        }
-        // Before any page can follow this log to the disk: a backup relies on the note covering them.
-        self.health.halt_on_error(note.write(end))?;
-        let end = if seeded_bug!("wal/sync-claims-later-records") { self.end() } else { end };
-        self.durable.store(end.0, Release);
-        Ok(())
     }
 
     fn secured_file(&self, segment: Segment) -> Arc<dyn File> {

@@ -1,10 +1,12 @@
 //! Tables and transactions on real files, through the public interface alone.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
+mod batches;
 mod damage;
 mod definitions;
 mod heap_only;
 mod hermitage;
+mod kept_copies;
 mod large_values;
 mod rows;
 mod space;

@@ -24,8 +24,8 @@ fn writer_process() {
     let variable = |name| std::env::var(name).expect("started by another test");
     let [level, round] =
         ["WRITER_LEVEL", "WRITER_ROUND"].map(|name| variable(name).parse::<u64>().unwrap());
-    let store = Store::open(variable("WRITER_PATH"), &options().durability(LEVELS[level as usize]))
-        .unwrap();
+    let options = options().durability(LEVELS[level as usize]).mapped_log(round % 2 == 0);
+    let store = Store::open(variable("WRITER_PATH"), &options).unwrap();
     let index = store.hash_index(INDEX).unwrap();
     std::thread::scope(|scope| {
         for writer in 0..WRITERS {

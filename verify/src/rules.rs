@@ -39,6 +39,7 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("alone-is-exact", "A hash index's only connection counts each entry at once."),
     ("exclusive-never-conflicts", "An exclusive transaction meets no conflict."),
     ("failed-sync-halts", "After a sync has failed, the database accepts no more writes."),
+    ("horizon-holds-snapshots", "Nothing that a held snapshot can see is ever up for removal."),
     ("fixture-is-as-described", "The set-up builds the state that the scenario is about."),
     ("fresh-snapshot-served", "A standby that has replayed everything serves a new snapshot."),
     ("further-writes-work", "A database that has recovered, or has not halted, accepts writes."),

@@ -139,6 +139,12 @@ impl File for RealFile {
         check_house_rules();
         self.0.sync_data()
     }
+
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
+    fn window(&self, offset: u64) -> Option<super::Window> {
+        check_house_rules();
+        super::Window::around(&self.0, offset)
+    }
 }
 
 #[cfg(test)]

@@ -3,11 +3,16 @@
 //! Nothing is durable until it is synced: a file's bytes and length by [`File::sync`], and the
 //! creation, renaming and removal of names by [`Disk::sync_names`].
 
+#[cfg(feature = "kernel")]
+mod appender;
 mod directory;
 mod read_only;
 
 use std::io;
 
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub use appender::{Appender, Window};
 pub use directory::Directory;
 pub use read_only::ReadOnly;
 
@@ -69,4 +74,11 @@ pub trait File: Send + Sync {
     /// After an error the unsynced writes may be gone for good, even if a second call succeeds.
     #[cfg_attr(feature = "model", track_caller)]
     fn sync(&self) -> io::Result<()>;
+
+    /// A stretch that includes `offset`, if the file can be mapped.
+    #[cfg(feature = "kernel")]
+    #[doc(hidden)]
+    fn window(&self, _offset: u64) -> Option<Window> {
+        None
+    }
 }

@@ -67,6 +67,11 @@ impl Step {
         self.note(if succeeded { success } else { failure });
     }
 
+    /// The count tells a loop that piles up references from one that only waits.
+    fn note_change(&self, count: usize, action: &str) {
+        self.note(format!("at a count of {count}, {action}"));
+    }
+
     fn give_up(&self, is_last: bool) {
         self.scheduler.release(&self.counts);
         self.conclude(is_last, "drops the last reference to", "drops a reference to");
@@ -161,7 +166,8 @@ impl<T: ?Sized> Arc<T> {
 
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        Step::arrive(Self::as_ptr(this), Purpose::Add).inspect(|step| step.note("downgrades"));
+        let step = Step::arrive(Self::as_ptr(this), Purpose::Add);
+        step.inspect(|step| step.note_change(real::Arc::weak_count(&this.0), "downgrades"));
         Weak(real::Arc::downgrade(&this.0))
     }
 
@@ -195,7 +201,8 @@ fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
 impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        Step::arrive(Self::as_ptr(self), Purpose::Add).inspect(|step| step.note("clones"));
+        let step = Step::arrive(Self::as_ptr(self), Purpose::Add);
+        step.inspect(|step| step.note_change(real::Arc::strong_count(&self.0), "clones"));
         Self(self.0.clone())
     }
 }
@@ -204,7 +211,13 @@ impl<T: ?Sized> Drop for Arc<T> {
     /// The real count falls right after this, before any other actor can run.
     fn drop(&mut self) {
         if let Some(step) = Step::arrive(Self::as_ptr(self), Purpose::Drop) {
-            step.give_up(real::Arc::strong_count(&self.0) == 1);
+            match real::Arc::strong_count(&self.0) {
+                1 => step.give_up(true),
+                count => {
+                    step.scheduler.release(&step.counts);
+                    step.note_change(count, "drops a reference to");
+                }
+            }
         }
     }
 }
@@ -299,7 +312,7 @@ impl<T: ?Sized> Clone for Weak<T> {
     #[track_caller]
     fn clone(&self) -> Self {
         let step = Step::arrive(self.as_ptr(), Purpose::Add);
-        step.inspect(|step| step.note("clones a weak reference to"));
+        step.inspect(|step| step.note_change(self.0.weak_count(), "clones a weak reference to"));
         Self(self.0.clone())
     }
 }
@@ -308,7 +321,7 @@ impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
         if let Some(step) = Step::arrive(self.as_ptr(), Purpose::Drop) {
             step.scheduler.release(&step.counts);
-            step.note("drops a weak reference to");
+            step.note_change(self.0.weak_count(), "drops a weak reference to");
         }
     }
 }

@@ -239,7 +239,8 @@ impl<T: ?Sized> Mutex<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let label = self.object.label();
-        let ticket = Ticket::wait(self.object(), label, Hold::Exclusive, || self.raw.lock());
+        let lock = || raw::patiently(|| self.raw.try_lock(), || self.raw.lock());
+        let ticket = Ticket::wait(self.object(), label, Hold::Exclusive, lock);
         MutexGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
@@ -309,14 +310,16 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {
-        let ticket = Ticket::wait(self.object(), role, Hold::Shared, || self.raw.read());
+        let read = || raw::patiently(|| self.raw.try_read(), || self.raw.read());
+        let ticket = Ticket::wait(self.object(), role, Hold::Shared, read);
         RwLockReadGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write_as(&self, role: Label) -> RwLockWriteGuard<'_, T> {
-        let ticket = Ticket::wait(self.object(), role, Hold::Exclusive, || self.raw.write());
+        let write = || raw::patiently(|| self.raw.try_write(), || self.raw.write());
+        let ticket = Ticket::wait(self.object(), role, Hold::Exclusive, write);
         RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData }
     }
 

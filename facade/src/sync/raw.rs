@@ -114,6 +114,21 @@ mod unpoisoned {
     }
 }
 
+/// Tries for about as long as a short critical section lasts before it lets `wait` give up the core.
+/// The locks' own spinning ends sooner, and a system call costs more than most sections do.
+#[inline]
+pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
+    #[cold]
+    fn contend<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
+        let spin = |_| {
+            (0..4).for_each(|_| std::hint::spin_loop());
+            attempt()
+        };
+        (0..128).find_map(spin).unwrap_or_else(wait)
+    }
+    attempt().unwrap_or_else(|| contend(attempt, wait))
+}
+
 pub(super) struct Spin(AtomicBool);
 
 pub(super) struct SpinGuard<'a>(&'a AtomicBool);

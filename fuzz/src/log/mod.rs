@@ -245,7 +245,7 @@ pub(crate) fn run(input: Input, seen: &mut Seen) {
         control: Control::of(&files.peek("control").expect("the fixture has one")),
         stream_header: FIXTURE.stream_header.clone(),
     };
-    // A record may name any page, since a crash can take back a file's length.
+    // The control file may claim larger pages and segments than the fixture has.
     let disk = SmallDisk { files, when_full: WhenFull::Refuse };
     let harms = || [&input.first].into_iter().chain(&input.more);
     if harms().filter_map(|&harm| harmed.apply(harm, &disk)).count() == 0 {

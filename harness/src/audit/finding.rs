@@ -71,6 +71,10 @@ impl Finding {
         if let Fate::Killed(killer) = &self.fate { Some(killer) } else { None }
     }
 
+    pub(super) fn is_killed(&self) -> bool {
+        self.killer().is_some()
+    }
+
     pub(super) fn has_survived(&self) -> bool {
         matches!(self.fate, Fate::Survived { .. })
     }

@@ -92,7 +92,13 @@ impl Suite {
         let stale = if is_whole { stale_notes(&notes, &calls, &trials, &findings) } else { vec![] };
         stale.iter().for_each(|complaint| say(&report::printable(complaint)));
         say(&finding::summary(&findings));
-        Ok(stale.is_empty() && findings.iter().all(Finding::passes))
+        let (killed, least) =
+            (findings.iter().filter(|it| it.is_killed()).count(), notes.least_killed_percent);
+        let is_too_few = is_whole && killed * 100 < findings.len() * usize::from(least);
+        if is_too_few {
+            say(&format!("that is below the {least}% that the notes ask for"));
+        }
+        Ok(!is_too_few && stale.is_empty() && findings.iter().all(Finding::passes))
     }
 
     /// `None` if a job fails as it is.
@@ -141,12 +147,13 @@ impl Suite {
     }
 }
 
-/// A panic counts only if the audited code raised it.
+/// A panic counts only if the audited code raised it, and what may be a false alarm never does.
 fn is_kill(result: &JobResult, sources: &Sources) -> bool {
     result.violation.as_ref().is_some_and(|broken| {
         let panicked_in =
             broken.message.strip_prefix("panicked at ").and_then(|it| it.split_once(':'));
         !NOT_KILLS.contains(&&*broken.rule)
+            && !broken.message.contains(crate::explore::DOUBT)
             && panicked_in.is_none_or(|(file, _)| sources.include(file))
     })
 }

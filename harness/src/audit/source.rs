@@ -55,6 +55,11 @@ fn facade_changes((name, arguments): &Callee) -> &'static [Change] {
         ("write" | "try_write", 0) | ("write_as" | "try_write_as", 1) => {
             &[Change::SkipLock, Change::ShareLock]
         }
+        ("upgradable_read" | "try_upgradable_read", 0)
+        | ("try_lock_for" | "try_lock_until" | "try_read_for" | "try_read_until", 1) => {
+            &[Change::SkipLock]
+        }
+        ("try_write_for" | "try_write_until", 1) => &[Change::SkipLock, Change::ShareLock],
         ("sync" | "sync_names", 0) => &[Change::IgnoreSync],
         ("fence", 1) => &[Change::DropFence],
         _ => &[],
@@ -120,7 +125,12 @@ impl Scanner {
                 }
             }
             if handed_on == before {
-                self.calls.retain(|call| call.caller.is_none() && !call.changes.is_empty());
+                // With nobody here to hand them to, a function keeps its sites, which stay unreached.
+                let called = BTreeSet::from_iter(self.calls.iter().map(|call| call.callee.clone()));
+                self.calls.retain(|call| {
+                    !call.changes.is_empty()
+                        && !call.caller.as_ref().is_some_and(|it| called.contains(it))
+                });
                 return self.calls;
             }
         }
@@ -282,6 +292,12 @@ a.lock(); || b.load(Acquire); }";
             sites(source),
             ["a.rs:1:14 top x.middle skip-lock", "a.rs:5:16 bottom b.load acquire-to-relaxed"]
         );
+    }
+
+    #[test]
+    fn a_site_is_not_handed_to_a_caller_outside_the_sources() {
+        let source = "#[track_caller] pub fn push() { a.try_lock_for(limit); }";
+        assert_eq!(sites(source), ["a.rs:1:35 push a.try_lock_for skip-lock"]);
     }
 
     #[test]

@@ -86,6 +86,8 @@ impl Sources {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Notes {
+    /// However many survivors have a reason, a whole audit fails below this.
+    pub least_killed_percent: u8,
     /// They still count as survivors.
     pub kept: Vec<Note>,
     /// Calls that only look like the facade's. One that a run reaches is audited all the same.

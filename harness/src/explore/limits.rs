@@ -134,9 +134,9 @@ pub(super) fn doubt_about(steps: &[Recorded]) -> &'static str {
                     | Action::Modify { order: SeqCst, .. }
             )
         });
-    if !is_in_doubt {
-        return "";
-    }
-    ". This may be a false alarm: loom does not order a SeqCst access against a SeqCst fence by \
-     way of a third actor. If the code relies on that, put a SeqCst fence beside the access"
+    if is_in_doubt { DOUBT } else { "" }
 }
+
+pub(crate) const DOUBT: &str = ". This may be a false alarm: loom does not order a SeqCst access \
+    against a SeqCst fence by way of a third actor. If the code relies on that, put a SeqCst fence \
+    beside the access";

@@ -32,6 +32,7 @@ use crate::job::Checker;
 use crate::play::Outcome;
 use crate::result::JobResult;
 use execution::Execution;
+pub(crate) use limits::DOUBT;
 pub use limits::Limit;
 use limits::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
 pub(crate) use run::{Host, Run};

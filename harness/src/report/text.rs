@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::timeline::{Page, Steps, timeline};
 use super::{counted, printable, wrapped};
 use crate::explore::DEADLOCK;
+use crate::job::Checker;
 use crate::result::{JobResult, Verdict, Violation};
 
 const PAGE: Page = Page { columns: 100, clean: printable };
@@ -67,8 +68,12 @@ pub(super) fn conclusion(result: &JobResult) -> Vec<String> {
 pub(super) fn headline(result: &JobResult) -> String {
     let JobResult { verdict, scenario, checker, .. } = result;
     let stepped = result.violation.as_ref().filter(|violation| !violation.steps.is_empty());
-    let preemptions =
-        stepped.map(|it| format!(", with {}", counted(it.preemptions(), "preemption")));
+    // These two are shrunk only as far as a budget allows.
+    let is_shrunk = matches!(checker, Checker::Loom | Checker::ShuttlePct);
+    let preemptions = stepped.map(|it| {
+        let doubt = if is_shrunk && it.preemptions() > 1 { " (fewer may do)" } else { "" };
+        format!(", with {}{doubt}", counted(it.preemptions(), "preemption"))
+    });
     format!(
         "{verdict}: {scenario} under {checker}{}{}",
         result.flags_in_words(),

@@ -119,6 +119,13 @@ fn a_reason_excuses_nothing_else() {
     assert!(printed.contains("remove the note on skip-lock of count.write"), "{printed}");
 }
 
+fn too_few_kills_are_reported() {
+    let is_too_few = |percent| {
+        audit(&format!("least-killed-percent = {percent}"), |it| it).1.contains("that is below")
+    };
+    assert_eq!([62, 63].map(is_too_few), [false, true]);
+}
+
 fn a_failing_gate_kills_nothing() {
     let (status, printed, sites) = audit("", |it| it.env("IS_BROKEN", "1"));
     assert_eq!((status, sites.len()), (1, 0));
@@ -133,7 +140,8 @@ fn main() -> ExitCode {
     if let Ok(notes) = std::env::var("NOTES") {
         return suite(notes).main();
     }
-    let tests: [(_, fn()); 5] = [
+    let tests: [(_, fn()); 6] = [
+        ("too few kills are reported", too_few_kills_are_reported),
         ("each site meets its fate", each_site_meets_its_fate),
         ("a survivor passes only with a reason", a_survivor_passes_only_with_a_reason),
         ("a reason excuses nothing else", a_reason_excuses_nothing_else),

@@ -248,6 +248,12 @@ impl<'r> Machine<'r> {
                     inserted.map(|()| assert!(model.insert(row.id, row.clone()).is_none()))?
                 }
             },
+            Statement::InsertAll(ref rows) => {
+                let is_new = |row: &&Row| {
+                    !model.contains_key(&row.id) && model.insert(row.id, (*row).clone()).is_none()
+                };
+                transaction.insert_all(TABLE, rows.iter().filter(is_new).map(Row::values))?
+            }
             Statement::UpsertRun(ref first, count) => {
                 for row in (0..count).map(|n| Row {
                     id: first.id + n,

@@ -54,6 +54,8 @@ impl Setting {
 #[derive(Clone, Debug)]
 pub enum Statement {
     Insert(Row),
+    /// In one call, those whose ids are new.
+    InsertAll(Vec<Row>),
     /// Rows of ids from this one on, which are new or else replaced.
     UpsertRun(Row, i64),
     Update(usize, Change),
@@ -113,6 +115,7 @@ fn statement() -> impl Strategy<Value = Statement> {
     let change = prop_oneof![9 => prop::sample::select(Change::PLAIN.to_vec()), 1 => text];
     prop_oneof![
         4 => row().prop_map(Statement::Insert),
+        2 => vec(row(), 0..40).prop_map(Statement::InsertAll),
         3 => (row(), 1..25i64).prop_map(|(row, count)| Statement::UpsertRun(row, count)),
         10 => (0..FILTERS.len(), change).prop_map(|(filter, change)| Statement::Update(filter, change)),
         1 => (0..FILTERS.len()).prop_map(Statement::Delete),

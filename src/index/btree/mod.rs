@@ -29,6 +29,7 @@ mod node;
 mod regions;
 mod scan;
 mod search;
+mod sketch;
 mod sort;
 mod space;
 mod split;
@@ -116,6 +117,7 @@ pub(crate) struct Connection {
     random: RefCell<fastrand::Rng>,
     /// Where the last insert went, if that was the rightmost leaf.
     rightmost: Cell<Option<PageNumber>>,
+    sketches: RefCell<sketch::Sketches>,
     /// A split has used a spare page.
     should_restock: Cell<bool>,
     /// A split has added to the map, under a latch that kept it from the metapage.
@@ -129,6 +131,7 @@ impl Connection {
             reader: Reader::new(Arc::clone(&tree.horizon)),
             random: RefCell::new(fastrand::Rng::with_seed(random_u64())),
             rightmost: Cell::new(None),
+            sketches: RefCell::default(),
             should_restock: Cell::new(false),
             should_summarise: Cell::new(false),
             tree,
@@ -138,6 +141,11 @@ impl Connection {
     #[cfg(feature = "internals")]
     pub(crate) fn reseed(&self, seed: u64) {
         self.random.borrow_mut().seed(seed);
+    }
+
+    #[cfg(feature = "internals")]
+    pub(crate) fn sketch_at_once(&self) {
+        self.sketches.borrow_mut().searches_per_copy = 0;
     }
 
     fn metapage<'a, Guard: Latched<'a>>(&'a self) -> Result<(Guard, Meta)> {

@@ -229,6 +229,11 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 
     /// The high key and then the other items.
     pub(super) fn tuples(&self) -> Result<Vec<Tuple>> {
-        (0..self.end()).map(|place| self.item(place).map(Item::to_tuple)).collect()
+        // With room for those that are about to go in.
+        let mut tuples = Vec::with_capacity(self.end() + 2);
+        for place in 0..self.end() {
+            tuples.push(self.item(place)?.to_tuple());
+        }
+        Ok(tuples)
     }
 }

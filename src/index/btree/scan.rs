@@ -14,10 +14,12 @@ use super::key::Key;
 use super::node::{FIRST, Node};
 use super::search::{Search, Seek};
 use super::tuple::{Bound, Item, head_of};
-use crate::buffer::PageRead;
+use crate::buffer::{Latched, PageRead};
+use crate::codec::ShortBytes;
 use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{LoopGuard, PageNumber};
+use crate::rank;
 use crate::txn::Reading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,24 +51,23 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    pub(crate) fn new(from: Vec<u8>, to: Option<Vec<u8>>) -> Self {
-        Self { from: Bound { key: from, row: 0 }, to: to.map(|key| Bound { key, row: 0 }) }
+    pub(crate) fn new(from: &[u8], to: Option<&[u8]>) -> Self {
+        Self { from: Bound::new(from, 0), to: to.map(|key| Bound::new(key, 0)) }
     }
 
-    pub(crate) fn of_key(key: Vec<u8>) -> Self {
-        let to = just_after(&key);
-        Self::new(key, Some(to))
+    #[inline]
+    pub(crate) fn of_key(key: &[u8]) -> Self {
+        Self { from: Bound::new(key, 0), to: Some(Bound { key: just_after(key), row: 0 }) }
     }
 
     pub(crate) fn of_entry(key: &[u8], row: u64) -> Self {
-        let bound = |row| Bound { key: key.to_vec(), row };
-        Self { from: bound(row), to: Some(bound(row.saturating_add(1))) }
+        Self { from: Bound::new(key, row), to: Some(Bound::new(key, row.saturating_add(1))) }
     }
 
-    pub(crate) fn starting_with(prefix: Vec<u8>) -> Self {
+    pub(crate) fn starting_with(prefix: &[u8]) -> Self {
         let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
         let to = last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
-        Self::new(prefix, to)
+        Self::new(prefix, to.as_deref())
     }
 
     fn is_empty(&self) -> bool {
@@ -74,8 +75,11 @@ impl Span {
     }
 }
 
-fn just_after(key: &[u8]) -> Vec<u8> {
-    [key, &[0]].concat()
+#[inline]
+fn just_after(key: &[u8]) -> ShortBytes {
+    let mut after = ShortBytes::from_slice(key);
+    after.push(0);
+    after
 }
 
 /// Is given each entry while its leaf is latched.
@@ -124,7 +128,7 @@ impl Connection {
         let mut visited = LoopGuard::default();
         let mut leaf: Node<PageRead<'_>> = match *next_leaf {
             Some(number) => self.node(number, 0, 0)?,
-            None => self.find(0, &mut Search::new(Seek::At(&span.from.key, span.from.row)))?,
+            None => self.leaf_to_read(&span.from)?,
         };
         loop {
             if leaf.is_dead() {
@@ -154,6 +158,19 @@ impl Connection {
         }
     }
 
+    #[inline]
+    fn leaf_to_read(&self, Bound { key, row }: &Bound) -> Result<Node<PageRead<'_>>> {
+        let hinted = self.sketched_leaf(key).and_then(|number| {
+            let id = self.tree.file.page(number);
+            self.session.prefetch(id, []);
+            PageRead::latch(&self.session, id, rank::TREE_NODE.at(0).then(0)).ok()
+        });
+        match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, *row))) {
+            Some(leaf) => Ok(leaf),
+            None => self.find(0, &mut Search::new(Seek::At(key, *row))),
+        }
+    }
+
     fn read_backward(&self, span: &mut Span, take: Take<'_>) -> Result<bool> {
         let mut search = Search::noting_low(
             span.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
@@ -177,7 +194,15 @@ impl Node<PageRead<'_>> {
     fn read(&self, from: &Bound, to: Option<&Bound>, take: Take<'_>) -> Result<LeafRead> {
         let first = (self.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
         let mut read = LeafRead { has_found: false, has_passed_end: false };
-        for place in first..self.end() {
+        let (slots, first_head) = (self.page.slots(), head_of(&from.key));
+        let last_head = to.map_or(u32::MAX, |to| head_of(&to.key));
+        for (place, slot) in slots.iter().enumerate().skip(first) {
+            // Asking the head first saves a cache miss at each end.
+            if slot.head() < first_head {
+                continue;
+            } else if slot.head() > last_head {
+                return Ok(LeafRead { has_passed_end: true, ..read });
+            }
             let item = self.item(place)?;
             let against =
                 |bound: &Bound| (item.compare_key(head_of(&bound.key), &bound.key), bound.row);
@@ -215,16 +240,16 @@ impl<'a> Cursor<'a> {
         direction: Direction,
     ) -> Self {
         let from = match range.start_bound() {
-            Included(key) => key.0.clone(),
+            Included(key) => key.0[..].into(),
             Excluded(key) => just_after(&key.0),
-            Unbounded => Vec::new(),
+            Unbounded => ShortBytes::new(),
         };
         let to = match range.end_bound() {
             Included(key) => Some(just_after(&key.0)),
-            Excluded(key) => Some(key.0.clone()),
+            Excluded(key) => Some(key.0[..].into()),
             Unbounded => None,
         };
-        let (span, reading) = (Span::new(from, to), Some(connection.reader.begin()));
+        let (span, reading) = (Span::new(&from, to.as_deref()), Some(connection.reader.begin()));
         Self { connection, direction, span, next_leaf: None, reading, ready: Vec::new() }
     }
 
@@ -232,7 +257,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn next_entry(&mut self) -> Result<Option<Entry>> {
         while self.ready.is_empty() && self.reading.is_some() {
             let take = &mut |item: &Item<'_>, row| {
-                self.ready.push(Entry::new(Key(item.key()), row, item.payload))
+                self.ready.push(Entry::new(Key(item.key().into_vec()), row, item.payload))
             };
             let has_more = self.connection.read_next(
                 &mut self.span,

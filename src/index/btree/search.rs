@@ -10,7 +10,7 @@ use super::tuple::{Bound, head_of};
 use crate::buffer::{Latched, PageRead, PageWrite};
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{LoopGuard, PageNumber};
+use crate::page::{LoopGuard, PageNumber, count_below};
 use crate::rank;
 
 pub(super) type Writable<'a> = Node<PageWrite<'a>>;
@@ -28,7 +28,7 @@ pub(super) enum Seek<'k> {
 impl<'a, Guard: Latched<'a>> Node<Guard> {
     /// Whether the item starts at or before the spot.
     #[inline]
-    fn precedes(&self, place: usize, seek: Seek<'_>) -> Result<bool> {
+    pub(super) fn precedes(&self, place: usize, seek: Seek<'_>) -> Result<bool> {
         let (Seek::At(key, row) | Seek::Before(key, row)) = seek else { return Ok(true) };
         let (head, own) = (head_of(key), self.page.slots()[place].head());
         if own != head {
@@ -41,8 +41,17 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 
     /// The place of the first item, from `low` on, that starts after the spot.
     #[inline]
-    pub(super) fn place_after(&self, mut low: usize, seek: Seek<'_>) -> Result<usize> {
-        let mut high = self.end();
+    pub(super) fn place_after(&self, low: usize, seek: Seek<'_>) -> Result<usize> {
+        let slots = self.page.slots();
+        let (Seek::At(key, _) | Seek::Before(key, _), Some(first)) = (seek, slots.get(low)) else {
+            return Ok(low.max(slots.len()));
+        };
+        // The high key's slot shares a cache line with the first, unlike the last.
+        let last = if self.header.right().is_some() { slots[0] } else { slots[slots.len() - 1] };
+        let head = head_of(key);
+        let mut low = low + count_below(&slots[low..], head, first.head()..=last.head());
+        let is_later = |place: &usize| slots.get(*place).is_none_or(|slot| slot.head() != head);
+        let mut high = (low..low + 4).find(is_later).unwrap_or(slots.len());
         while low < high {
             let middle = low.midpoint(high);
             if self.precedes(middle, seek)? { low = middle + 1 } else { high = middle }

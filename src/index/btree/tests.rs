@@ -13,7 +13,7 @@ const ROOT: u32 = 1;
 const LEAVES: [u32; 3] = [2, 3, 4];
 
 fn at(key: i64) -> Bound {
-    Bound { key: Key::new().integer(key).0, row: 0 }
+    Bound { key: Key::new().integer(key).0.into(), row: 0 }
 }
 
 /// The rules that the check finds broken after `edit`. Scans must end, whatever they return.

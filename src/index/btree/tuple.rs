@@ -5,25 +5,36 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
 use zerocopy::little_endian::U32;
 
-use crate::codec::{Fields, Put};
+use crate::codec::{Fields, Put, ShortBytes};
 use crate::page::{PageNumber, SLOT_BYTES};
 
 const HEAD_BYTES: usize = size_of::<u32>();
+/// Room for an item with a short key, as an edit carries it.
+const USUAL_BYTES: usize = 32;
 /// The most that an item of one row takes beyond its key and payload, even as a separator.
 pub(super) const MOST_OVERHEAD: usize = SLOT_BYTES + 3 + 3 + size_of::<u32>() + 10;
 
 /// A place in the order of entries. The default is before them all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Bound {
-    pub key: Vec<u8>,
+    pub key: ShortBytes,
     pub row: u64,
+}
+
+impl Bound {
+    #[inline]
+    pub(super) fn new(key: &[u8], row: u64) -> Self {
+        Self { key: ShortBytes::from_slice(key), row }
+    }
 }
 
 #[inline]
 pub(super) fn head_of(key: &[u8]) -> u32 {
-    u32::from_be_bytes(std::array::from_fn(|n| key.get(n).copied().unwrap_or(0)))
+    let padded = || key.iter().zip([24, 16, 8]).map(|(&byte, at)| u32::from(byte) << at).sum();
+    key.first_chunk().map_or_else(padded, |&head| u32::from_be_bytes(head))
 }
 
 /// An item where it lies.
@@ -63,8 +74,12 @@ impl<'a> Item<'a> {
         (self.head, self.suffix, self.key_length).cmp(&(head, suffix, key.len()))
     }
 
-    pub(crate) fn key(&self) -> Vec<u8> {
-        [&self.head.to_be_bytes()[..self.key_length.min(HEAD_BYTES)], self.suffix].concat()
+    pub(crate) fn key(&self) -> ShortBytes {
+        let mut key = ShortBytes::from_elem(0, HEAD_BYTES + self.suffix.len());
+        key[..HEAD_BYTES].copy_from_slice(&self.head.to_be_bytes());
+        key[HEAD_BYTES..].copy_from_slice(self.suffix);
+        key.truncate(self.key_length);
+        key
     }
 
     pub(super) fn bound(&self) -> Bound {
@@ -80,29 +95,41 @@ impl<'a> Item<'a> {
     }
 
     pub(super) fn to_tuple(self) -> Tuple {
-        Tuple { key: self.key(), payload: self.payload.to_vec(), rows: self.rows().collect() }
+        let rows = match self.more_rows {
+            [] => SmallVec::from_slice(&[self.first_row]),
+            _ => self.rows().collect(),
+        };
+        Tuple { key: self.key(), payload: ShortBytes::from_slice(self.payload), rows }
     }
 }
 
 /// An item that is being worked on. It has at least one row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tuple {
-    pub key: Vec<u8>,
-    pub rows: Vec<u64>,
-    pub payload: Vec<u8>,
+    pub key: ShortBytes,
+    pub rows: SmallVec<[u64; 2]>,
+    pub payload: ShortBytes,
 }
 
+#[inline]
 fn varint_bytes(value: u64) -> usize {
-    (u64::BITS - (value | 1).leading_zeros()).div_ceil(7) as usize
+    // For every count of bits up to 64, this is a division by seven that rounds up.
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
 }
 
 impl Tuple {
+    #[inline]
+    pub(super) fn new(key: &[u8], row: u64, payload: &[u8]) -> Self {
+        let (key, payload) = (ShortBytes::from_slice(key), ShortBytes::from_slice(payload));
+        Self { key, rows: SmallVec::from_slice(&[row]), payload }
+    }
+
     pub(super) fn of_bound(Bound { key, row }: Bound) -> Self {
-        Self { key, rows: vec![row], payload: Vec::new() }
+        Self::new(&key, row, &[])
     }
 
     pub(super) fn downlink(low: Bound, child: PageNumber) -> Self {
-        Self { payload: child.0.to_le_bytes().to_vec(), ..Self::of_bound(low) }
+        Self::new(&low.key, low.row, &child.0.to_le_bytes())
     }
 
     pub(super) fn bound(&self) -> Bound {
@@ -113,13 +140,14 @@ impl Tuple {
         self.rows[self.rows.len() - 1]
     }
 
-    fn numbers(&self) -> impl Iterator<Item = u64> {
-        [self.rows[0]]
-            .into_iter()
-            .chain(self.rows.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]).wrapping_sub(1)))
+    /// What is stored for each row after the first.
+    #[inline]
+    fn gaps(&self) -> impl Iterator<Item = u64> {
+        self.rows.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]).wrapping_sub(1))
     }
 
     /// With its slot.
+    #[inline]
     pub(super) fn bytes(&self) -> usize {
         let payload = if self.payload.is_empty() {
             0
@@ -128,7 +156,8 @@ impl Tuple {
         };
         let key =
             varint_bytes(2 * self.key.len() as u64) + self.key.len().saturating_sub(HEAD_BYTES);
-        SLOT_BYTES + key + payload + self.numbers().map(varint_bytes).sum::<usize>()
+        let rows = varint_bytes(self.rows[0]) + self.gaps().map(varint_bytes).sum::<usize>();
+        SLOT_BYTES + key + payload + rows
     }
 
     /// The shortest bound after this tuple that is not after `next`: suffix truncation.
@@ -138,7 +167,7 @@ impl Tuple {
         }
         let shared =
             self.key.iter().zip(&next.key).take_while(|(left, right)| left == right).count();
-        Bound { key: next.key[..next.key.len().min(shared + 1)].to_vec(), row: 0 }
+        Bound { key: ShortBytes::from_slice(&next.key[..next.key.len().min(shared + 1)]), row: 0 }
     }
 
     /// Takes in `next`'s rows if they can share an item of about `most_bytes`, or gives it back.
@@ -152,7 +181,7 @@ impl Tuple {
             self.key == next.key && self.payload == next.payload && self.last_row() < next.rows[0];
         let added = || {
             varint_bytes(next.rows[0] - self.last_row())
-                + next.numbers().skip(1).map(varint_bytes).sum::<usize>()
+                + next.gaps().map(varint_bytes).sum::<usize>()
         };
         let Some(total) =
             is_mergeable.then(|| *bytes + added()).filter(|&total| total <= most_bytes)
@@ -167,7 +196,8 @@ impl Tuple {
 
 /// Tuples as an edit carries them: each is its head and then its item.
 pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8> {
-    let mut out = Vec::with_capacity(64);
+    let tuples = tuples.into_iter();
+    let mut out = Vec::with_capacity(USUAL_BYTES * tuples.size_hint().0);
     for tuple in tuples {
         out.put(&U32::new(head_of(&tuple.key))).put_sized(|out| {
             out.put_varint(2 * tuple.key.len() as u64 + u64::from(!tuple.payload.is_empty()));
@@ -175,7 +205,8 @@ pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8>
             if !tuple.payload.is_empty() {
                 out.put_varint(tuple.payload.len() as u64).put(&tuple.payload[..]);
             }
-            tuple.numbers().for_each(|number| _ = out.put_varint(number));
+            out.put_varint(tuple.rows[0]);
+            tuple.gaps().for_each(|number| _ = out.put_varint(number));
         });
     }
     out
@@ -194,4 +225,11 @@ pub(super) fn deduplicate(tuples: Vec<Tuple>, most_bytes: usize) -> Vec<Tuple> {
         }
     }
     merged
+}
+
+#[test]
+fn a_varint_s_size_is_worked_out_right_at_every_width() {
+    for value in (0..u64::BITS).flat_map(|bit| [1 << bit, (1 << bit) - 1]) {
+        assert_eq!(varint_bytes(value), Vec::new().put_varint(value).len(), "{value}");
+    }
 }

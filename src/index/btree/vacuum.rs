@@ -67,7 +67,7 @@ impl Connection {
         let tuples = leaf.tuples()?;
         let runs = tuples[FIRST..].chunk_by(|a, b| a.key == b.key);
         let repeated =
-            runs.filter(|run| run.len() > 1 || run[0].rows.len() > 1 || run[0].key == key);
+            runs.filter(|run| run.len() > 1 || run[0].rows.len() > 1 || *run[0].key == *key);
         let mut rows = Vec::from_iter(repeated.flatten().flat_map(|tuple| &tuple.rows).copied());
         rows.sort_unstable();
         rows.dedup();
@@ -113,7 +113,7 @@ impl Connection {
         let mut has_changed = false;
         for tuple in &mut tuples[FIRST..] {
             let before = tuple.rows.len();
-            tuple.rows.retain(|&row| !is_dead(row));
+            tuple.rows.retain(|&mut row| !is_dead(row));
             has_changed |= tuple.rows.len() < before;
         }
         if has_changed {

@@ -1,6 +1,6 @@
 //! Insert and delete.
 
-use latchwork_facade::{mark, seeded_bug};
+use latchwork_facade::seeded_bug;
 
 use super::Connection;
 use super::node::{FIRST, Node, ROOT, State};
@@ -18,7 +18,9 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
     /// The place after the last item that starts at or before the entry, and that item if it has the key.
     fn locate(&self, key: &[u8], row: u64) -> Result<(usize, Option<Tuple>)> {
         let place = self.place_after(FIRST, Seek::At(key, row))?;
-        let item = (place > FIRST).then(|| self.item(place - 1)).transpose()?;
+        // Asking the head first saves a cache miss.
+        let may_have_key = place > FIRST && self.page.slots()[place - 1].head() == head_of(key);
+        let item = may_have_key.then(|| self.item(place - 1)).transpose()?;
         let holder = item.filter(|item| {
             item.compare_key(head_of(key), key).is_eq() && item.rows().any(|held| held >= row)
         });
@@ -54,33 +56,28 @@ impl Connection {
     ) -> Result<bool> {
         self.require_fit(key, payload)?;
         self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
-        let new = Tuple { key: key.to_vec(), rows: vec![row], payload: payload.to_vec() };
+        let new = Tuple::new(key, row, payload);
         let reading = self.reader.begin();
         let inserted = match advice.conflicts {
             Some(conflicts) => self.insert_unique(&new, conflicts, advice.dead_among),
-            None => self.insert_into(self.leaf_for(Seek::At(key, row))?, new, advice.dead_among),
+            None => self.insert_into(self.leaf_for(key, row)?, new, advice.dead_among),
         };
         drop(reading);
         self.restock();
         inserted
     }
 
-    /// Ascending keys skip the descent.
-    fn leaf_for(&self, seek: Seek<'_>) -> Result<Writable<'_>> {
+    #[inline]
+    fn leaf_for(&self, key: &[u8], row: u64) -> Result<Writable<'_>> {
         // The page may have become anything since, so it is only tried.
-        let cached = self.rightmost.take().map(|number| {
-            self.session.try_write(self.tree.file.page(number), rank::TREE_NODE.at(0).then(0))
+        let hinted = self.rightmost.take().or_else(|| self.sketched_leaf(key)).and_then(|number| {
+            let role = rank::TREE_NODE.at(0).then(0);
+            self.session.try_write(self.tree.file.page(number), role).ok()?
         });
-        if let Some(Ok(leaf)) = cached.transpose()?.flatten().map(|page| Node::of(page, 0))
-            && leaf.state == State::Live
-            && leaf.header.level == 0
-            && (leaf.header.right().is_none() || seeded_bug!("btree/fast-path-unchecked"))
-            && leaf.place_after(FIRST, seek)? > FIRST
-        {
-            mark!("fast path taken");
-            return Ok(leaf);
+        match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, row))) {
+            Some(leaf) => Ok(leaf),
+            None => self.find_for_write(0, &mut Search::new(Seek::At(key, row))),
         }
-        self.find_for_write(0, &mut Search::new(seek))
     }
 
     fn insert_into<'a>(
@@ -103,7 +100,7 @@ impl Connection {
         };
         let Err(cut) = before.rows.binary_search(&new.rows[0]) else { return Ok(false) };
         // The new entry falls within a list of rows, and may have another payload.
-        let after = Tuple { rows: before.rows.split_off(cut), ..before.clone() };
+        let after = Tuple { rows: before.rows.drain(cut..).collect(), ..before.clone() };
         self.splice(leaf, place - 1..place, &[before, new, after], None).map(|()| true)
     }
 
@@ -116,13 +113,13 @@ impl Connection {
     ) -> Result<bool> {
         let (key, own_place) = (&new.key[..], Seek::At(&new.key, new.rows[0]));
         loop {
-            let first = self.find_for_write(0, &mut Search::new(Seek::At(key, 0)))?;
+            let first = self.leaf_for(key, 0)?;
             if self.any_row_of(&first, key, conflicts)? {
                 return Ok(false);
             }
             if seeded_bug!("btree/unique-check-lets-go") {
                 drop(first);
-                return self.insert_into(self.leaf_for(own_place)?, new.clone(), dead_among);
+                return self.insert_into(self.leaf_for(key, new.rows[0])?, new.clone(), dead_among);
             }
             if !first.lies_left_of(own_place)? {
                 return self.insert_into(first, new.clone(), dead_among);
@@ -180,7 +177,7 @@ impl Connection {
         let Some(mut holder) = holder.filter(|holder| holder.rows.contains(&row)) else {
             return Ok(false);
         };
-        holder.rows.retain(|&held| held != row);
+        holder.rows.retain(|&mut held| held != row);
         let rest = Some(holder).filter(|holder| !holder.rows.is_empty());
         self.splice(leaf, place - 1..place, rest.as_slice(), None).map(|()| true)
     }

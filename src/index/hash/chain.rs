@@ -2,7 +2,7 @@
 //!
 //! An entry's code is its slot's head, and its row is the item. Slots are in order of code.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -11,10 +11,14 @@ use super::meta::{BucketNumber, OverflowSlot};
 use crate::buffer::{Latched, Session};
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{HEADER_BYTES, Kind, LoopGuard, Page, PageId, PageNumber, SLOT_BYTES};
+use crate::page::{
+    HEADER_BYTES, Kind, LoopGuard, Page, PageId, PageNumber, SLOT_BYTES, Slot, count_below,
+};
 use crate::rank;
 
 const ENTRY_BYTES: usize = SLOT_BYTES + size_of::<U64>();
+/// A bucket fixes only the low bits of its codes.
+const ALL_CODES: RangeInclusive<u32> = 0..=u32::MAX;
 /// The metapage is on no chain, so its number can stand for none.
 pub(super) const NO_PAGE: PageNumber = PageNumber(0);
 
@@ -58,9 +62,13 @@ impl Entry {
     }
 
     /// Goes after its equals, so that a run of duplicates moves nothing.
+    #[inline]
     pub(super) fn insert_into(self, page: &mut Page) -> Option<()> {
-        let place = page.slots().partition_point(|slot| slot.head() <= self.code.get());
-        page.insert(place, self.code.get(), self.row.as_bytes())
+        let (slots, code) = (page.slots(), self.code.get());
+        // A split brings entries in order. Other inserts are about to move the last slot anyway.
+        let is_last = slots.last().is_none_or(|last| last.head() <= code);
+        let place = if is_last { slots.len() } else { count_below(slots, code + 1, ALL_CODES) };
+        page.insert(place, code, self.row.as_bytes())
     }
 }
 
@@ -211,13 +219,17 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
     #[inline]
     pub(super) fn places_of(&self, code: HashCode) -> Range<usize> {
         let slots = self.0.slots();
-        let first = slots.partition_point(|slot| slot.head() < code.0);
+        let first = count_below(slots, code.0, ALL_CODES);
         first..first + slots[first..].iter().take_while(|slot| slot.head() == code.0).count()
     }
 
     #[inline]
     pub(super) fn entry(&self, place: usize) -> Result<Entry> {
-        let slot = &self.0.slots()[place];
+        self.entry_in(&self.0.slots()[place])
+    }
+
+    #[inline]
+    fn entry_in(&self, slot: &Slot) -> Result<Entry> {
         let misfit = |_| self.0.id().damage(Rule::PageLayout, "an entry has the wrong size");
         Ok(Entry {
             code: slot.head().into(),
@@ -232,11 +244,11 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
         mut is_wanted: impl FnMut(Entry) -> bool,
     ) -> Result<(Vec<U16>, Vec<Entry>)> {
         let (mut places, mut entries) = (Vec::new(), Vec::new());
-        for place in 0..self.len() {
+        for (place, slot) in self.0.slots().iter().enumerate() {
             if entries.len() == limit {
                 break;
             }
-            let entry = self.entry(place)?;
+            let entry = self.entry_in(slot)?;
             if is_wanted(entry) {
                 places.push(U16::new(place as u16));
                 entries.push(entry);

@@ -1,17 +1,19 @@
 //! Insert, lookup and delete.
 
+use std::ops::Range;
+
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 use zerocopy::little_endian::U16;
 
 use super::Index;
-use super::chain::{ChainPage, Entry, HashCode, RowId, Split, Walk};
+use super::chain::{ChainHeader, ChainPage, Entry, HashCode, RowId, Split, Walk};
 use super::count::Counter;
 use super::edit::HashEdit;
 use super::meta::Meta;
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::Lsn;
+use crate::page::{Lsn, PageId, REACH, bytes_of_slots};
 
 /// One thread's use of an index.
 pub(crate) struct Connection {
@@ -92,8 +94,41 @@ impl Connection {
     }
 
     /// Appends the row of every entry that has `code`.
+    #[inline]
     pub(crate) fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        let (page, _, near) = self.likely_place(code);
+        self.session.prefetch(page, [bytes_of_slots::<ChainHeader>(near)]);
         self.operation().lookup(code, found)
+    }
+
+    /// Lets the last of the next `changes` go to the metapage for them all.
+    pub(crate) fn count_together(&mut self, changes: usize) {
+        // Each visit pays for one split.
+        let most = self.state.meta.ffactor.get() as usize / 2;
+        self.state.counter.carried = changes.min(most).saturating_sub(1);
+    }
+
+    /// Starts fetching the slots that an insert will search and move, and where its row will go.
+    #[inline]
+    pub(crate) fn expect_insert(&self, code: HashCode) {
+        let (page, entries, near) = self.likely_place(code);
+        let rows = self.session.pool.shape.page_size.saturating_sub(entries * size_of::<RowId>());
+        let row =
+            rows.saturating_sub(REACH * size_of::<RowId>())..rows + REACH * size_of::<RowId>();
+        self.session
+            .prefetch(page, [bytes_of_slots::<ChainHeader>(near.start..entries + REACH), row]);
+    }
+
+    /// The code's page, about how many entries it has, and the slots that the code is likely among.
+    #[inline]
+    fn likely_place(&self, code: HashCode) -> (PageId, usize, Range<usize>) {
+        let meta = &self.state.meta;
+        let bucket = meta.bucket_of(code);
+        let entries = (meta.ntuples.get() >> meta.depth_of(bucket))
+            .clamp(0, meta.entries_per_page.get().into());
+        let place = ((entries * i64::from(code.0)) >> u32::BITS) as usize;
+        let near = place.saturating_sub(REACH)..place + REACH;
+        (self.index.file.page(meta.bucket_page(bucket)), entries as usize, near)
     }
 
     /// Removes one such entry. False if there is none.

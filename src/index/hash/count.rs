@@ -4,7 +4,7 @@
 //! that has written a lot and then meets contention starts *batching*, and only tries now and then.
 //! It waits for the latch once its pending count would reach the cap, so its lag stays below that.
 //! The only connection stops batching, and waits, since no writer can hold the latch. So alone, it
-//! makes the index split exactly as an exact count would.
+//! makes the index split exactly as an exact count would, except that a batch of rows is counted once.
 
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::{mark, seeded_bug};
@@ -117,6 +117,8 @@ impl CountPolicy for Adaptive {
 
 pub(crate) struct Counter {
     pub pending: i32,
+    /// How many of the next changes leave their count to a later one of the same statement.
+    pub carried: usize,
     #[cfg(not(feature = "internals"))]
     policy: Adaptive,
     #[cfg(feature = "internals")]
@@ -130,7 +132,7 @@ impl Counter {
         let policy = tuning
             .count_policy
             .map_or(Box::new(policy) as Box<dyn CountPolicy>, |new| new(tuning.count));
-        Self { pending: 0, policy }
+        Self { pending: 0, carried: 0, policy }
     }
 }
 
@@ -166,10 +168,16 @@ impl<'a> Operation<'a> {
 
     #[inline]
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
+        let (id, lag) = (self.page(METAPAGE), (self.state.counter.pending + delta).unsigned_abs());
+        if let Some(carried) = self.state.counter.carried.checked_sub(1) {
+            self.state.counter.carried = carried;
+            if lag < self.index.tuning.count.cap && !added_page {
+                return Ok(None);
+            }
+        }
         if self.state.counter.policy.is_avoiding_contention() && self.is_alone() {
             self.state.counter.policy.found_itself_alone();
         }
-        let (id, lag) = (self.page(METAPAGE), (self.state.counter.pending + delta).unsigned_abs());
         let metapage = match self.state.counter.policy.plan(lag, added_page) {
             Plan::Defer => return Ok(None),
             Plan::Wait => Some(PageWrite::latch(self.session, id, rank::METAPAGE)?),

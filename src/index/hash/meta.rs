@@ -187,6 +187,7 @@ impl Meta {
     }
 
     /// How many low bits of a code the bucket's entries share.
+    #[inline]
     pub(super) fn depth_of(&self, bucket: BucketNumber) -> u32 {
         let depth = self.last_bucket().first_depth();
         let sibling = BucketNumber(bucket.0 | 1 << depth.saturating_sub(1));

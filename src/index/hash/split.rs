@@ -10,7 +10,7 @@ use super::chain::{ChainHeader, ChainPage, Entry, Split, SplitState, Walk};
 use super::connection::Operation;
 use super::edit::HashEdit;
 use super::meta::{METAPAGE, Meta};
-use crate::buffer::{Latched, PageWrite};
+use crate::buffer::{Latched, PageWrite, most_pages_after};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::page::{Kind, PageId};
@@ -37,11 +37,11 @@ impl<'a> Operation<'a> {
         Ok(())
     }
 
-    /// Lengthens the file. A splitpoint at most doubles it, and a crash can take back the last one.
+    /// Lengthens the file.
     pub(super) fn reserve(&self, grown: &Meta) -> Result<()> {
         let (files, file) = (&self.session.pool.files, self.index.file);
         let (needed, present) = (grown.pages(), files.page_count(file)?.unwrap_or(0));
-        if needed > 4 * present + 1024 {
+        if needed > most_pages_after(present) {
             let detail = format!("it calls for {needed} pages, and the file has {present}");
             return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
         }

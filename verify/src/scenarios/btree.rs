@@ -110,11 +110,9 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&["fast path taken", "split begun"]),
         )
         .bug(
-            Bug::new(
-                "btree/fast-path-unchecked",
-                "The cached leaf is trusted to be the rightmost still",
-            )
-            .caught_by("btree/ascending-inserts", "entry-in-place"),
+            Bug::new("btree/fast-path-unchecked", "A remembered leaf is trusted not to have split")
+                .caught_by("btree/ascending-inserts", "entry-in-place")
+                .caught_by("btree/sketch-vs-split", "entry-in-place"),
         )
         .scenario(scenario(
             "btree/unique-inserts",

@@ -95,7 +95,7 @@ pub(super) fn add(suite: &mut Suite) {
     add(
         "txn/three-unique-inserts",
         "Three transactions insert one key of a unique hash index",
-        &["unique key", "bucket"],
+        &["unique key", "bucket", "transactions"],
         &["unique key is undecided"],
         || three(&Layout { by_id: IndexKind::Hash, ..Layout::TWO_ROWS }, [&[Insert(5)]; 3]),
     );

@@ -14,6 +14,7 @@ mod hash_split;
 mod heap;
 mod inspection;
 mod invalidation;
+mod kept_copies;
 mod maintenance;
 mod ordering;
 mod queries;
@@ -59,5 +60,6 @@ pub(crate) fn add_all(suite: &mut Suite) {
     btree_rivals::add(suite);
     maintenance::add(suite);
     table_replay::add(suite);
+    kept_copies::add(suite);
     crowds::add(suite);
 }

@@ -2,8 +2,8 @@
 
 use latchwork::internals::{self, Pages};
 use latchwork_harness::{
-    Bug, Cast, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, Weakening,
-    reached,
+    Bug, Cast, DATA_RACE, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors,
+    Weakening, reached,
 };
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened};
@@ -43,6 +43,10 @@ pub(super) fn add(suite: &mut Suite) {
                 "A sync takes credit for records appended during it",
             )
             .caught_by("wal/group-commit", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new("wal/waiters-not-woken", "A sync ends without waking those who wait for it")
+                .caught_by("wal/group-commit", DEADLOCK),
         )
         .bug(
             Bug::new("wal/length-trusted", "A record's length is used before it is validated")
@@ -103,7 +107,6 @@ pub(super) fn add(suite: &mut Suite) {
                 "wal/syncs-overlap",
                 "Two commits sync the log at once, and one hears of no failure",
             )
-            .weakens(Weakening::SkipLock("log sync"))
             .caught_by("wal/commit-vs-failing-sync", "acknowledged-work-survives"),
         )
         .scenario(

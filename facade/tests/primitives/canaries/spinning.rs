@@ -1,6 +1,6 @@
 use latchwork_facade::hint::spin_loop;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use latchwork_facade::sync::{AtomicBool, AtomicU32, Mutex, mpsc};
+use latchwork_facade::sync::{Arc, AtomicBool, AtomicU32, Mutex, mpsc};
 use latchwork_facade::{mark, seeded_bug, thread};
 
 use super::Mistake::{Breaks, WeaklyBreaks};
@@ -17,6 +17,7 @@ pub(super) fn add(canaries: &mut Canaries) {
     canaries.add("sync/yield-while-working", yield_while_working, &["saw 4"], &[]);
     canaries.add("sync/yield-between-sections", yield_between_sections, &["saw 4"], &[]);
     canaries.add("sync/yield-between-sends", yield_between_sends, &["saw 4"], &[]);
+    canaries.add("sync/yield-between-clones", yield_between_clones, &["saw 6"], &[]);
     let mistakes = &[WeaklyBreaks("sync/yield-trusted-to-order", "assertion")];
     canaries.add("sync/read-again-after-yield", read_again_after_yield, &[], mistakes);
 }
@@ -102,6 +103,14 @@ fn yield_between_sends() {
         mark!("saw 4");
     }
     assert_eq!(early + receiver.try_iter().count(), 6);
+}
+
+fn yield_between_clones() {
+    let shared = Arc::new(());
+    let work = || Vec::from_iter((0..6).map(|_| (shared.clone(), thread::yield_now())));
+    if beside(work, || Arc::strong_count(&shared)).1 == 6 {
+        mark!("saw 6");
+    }
 }
 
 fn read_again_after_yield() {

@@ -133,7 +133,7 @@ pub(crate) fn build(
     }
     let mut open: Option<(Tuple, usize)> = None;
     sorter.finish(&mut |(key, row, payload)| {
-        let next = Tuple { key: key.to_vec(), rows: vec![row], payload: payload.to_vec() };
+        let next = Tuple::new(key, row, payload);
         let unmerged = match &mut open {
             Some((last, _)) if last.key == next.key && last.last_row() == row => None,
             Some((last, bytes)) => last.absorb(bytes, next, capacity.posting_bytes()),

@@ -1,0 +1,95 @@
+//! Small writes in ascending order, without a system call for each.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+
+use super::File;
+
+/// A stretch of a file in memory. What is copied to it is with the operating system, exactly as
+/// after a write.
+pub struct Window {
+    start: u64,
+    bytes: MmapMut,
+}
+
+impl Window {
+    /// Only on Linux, which documents that a sync of the file covers its mappings.
+    #[cfg(target_os = "linux")]
+    pub(super) fn around(file: &std::fs::File, offset: u64) -> Option<Self> {
+        const BYTES: u64 = 256 << 10;
+        let (start, size) = (offset - offset % BYTES, file.metadata().ok()?.len());
+        let length = (offset < size).then(|| BYTES.min(size - start))?;
+        let mut options = memmap2::MmapOptions::new();
+        // SAFETY: the bytes are only ever copied to through a raw pointer, so other writers to the
+        // file break no assumption. If the file shrinks or the disk fails, a signal ends the process.
+        let bytes = unsafe { options.offset(start).len(length as usize).map_mut(file) }.ok()?;
+        // One call in place of a fault for each page. It returns the errors that a fault would raise.
+        bytes.advise(memmap2::Advice::PopulateWrite).ok()?;
+        Some(Self { start, bytes })
+    }
+
+    /// Copies as much as fits, and returns how much that was.
+    #[inline]
+    fn copy(&mut self, offset: u64, bytes: &[u8]) -> usize {
+        let place = offset.checked_sub(self.start).and_then(|place| usize::try_from(place).ok());
+        let Some(place) = place.filter(|&place| place < self.bytes.len()) else { return 0 };
+        let count = bytes.len().min(self.bytes.len() - place);
+        // SAFETY: both ranges are in bounds, and nothing else refers to the mapping.
+        unsafe {
+            self.bytes.as_mut_ptr().add(place).copy_from_nonoverlapping(bytes.as_ptr(), count)
+        }
+        count
+    }
+}
+
+/// Writes to a file through a window that follows the writes, or plainly where there can be none.
+pub struct Appender {
+    file: Arc<dyn File>,
+    may_map: bool,
+    window: Option<Window>,
+}
+
+impl Appender {
+    pub fn new(file: Arc<dyn File>, may_map: bool) -> Self {
+        Self { file, may_map, window: None }
+    }
+
+    /// As [`File::write_at`].
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn write_at(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while self.may_map {
+            let copied = self.window.as_mut().map_or(0, |window| window.copy(offset, bytes));
+            (offset, bytes) = (offset + copied as u64, &bytes[copied..]);
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.window = self.file.window(offset);
+            self.may_map = self.window.is_some();
+        }
+        self.file.write_at(offset, bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::{Directory, Disk, Mode};
+
+    #[test]
+    fn writes_cross_windows_and_the_end_of_the_file() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file: Arc<dyn File> = Directory::at(&scratch).open("log", Mode::Create).unwrap().into();
+        let expected = Vec::from_iter((0..700_000u32).map(|n| (n % 251) as u8));
+        file.allocate(600_000).unwrap();
+        let mut appender = Appender::new(Arc::clone(&file), true);
+        for (bytes, offset) in expected.chunks(1000).zip((0..).step_by(1000)) {
+            appender.write_at(offset, bytes).unwrap();
+            assert_eq!(appender.window.is_some(), cfg!(target_os = "linux") && offset < 600_000);
+        }
+        assert!(std::fs::read(scratch.path().join("log")).unwrap() == expected);
+    }
+}

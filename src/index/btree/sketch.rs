@@ -1,0 +1,182 @@
+//! A connection's own rough copies of the inner nodes, so that most searches latch only a leaf.
+//!
+//! Nobody keeps a *sketch* up to date, and nothing is kept from reuse for its sake. It only names a
+//! page, which is believed if, under its latch, it is a live leaf whose own keys show that it holds
+//! the spot (`btree/sketch-vs-reuse`). Otherwise the search starts again from the root.
+
+use std::collections::BTreeMap;
+
+use latchwork_facade::{mark, seeded_bug};
+
+use super::Connection;
+use super::node::{FIRST, Node, ROOT, State};
+use super::search::Seek;
+use super::tuple::head_of;
+use crate::buffer::{Latched, PageRead};
+use crate::codec::ShortBytes;
+use crate::page::PageNumber;
+use crate::rank;
+
+/// Copying a node takes about as long as ten searches, so it is done at most once in this many.
+const SEARCHES_PER_COPY: u32 = 256;
+/// A sketch that has misled this often is not used until it is copied again.
+const MOST_MISSES: u32 = 8;
+/// Of all of one connection's sketches of one tree. It covers some ten million short keys.
+const MOST_CHILDREN: usize = 1 << 16;
+
+#[derive(Default)]
+struct Sketch {
+    level: u8,
+    /// What all the separators start with.
+    prefix: ShortBytes,
+    /// The next four bytes of each separator but the first.
+    heads: Vec<u32>,
+    children: Vec<PageNumber>,
+    searches: u32,
+    misses: u32,
+}
+
+impl Sketch {
+    fn of(node: &Node<PageRead<'_>>) -> Option<Self> {
+        let level = Some(node.header.level).filter(|&level| level > 0 && !node.is_dead())?;
+        let key = |place| node.item(place).ok().map(|item| item.key());
+        let (mut prefix, last) = (key(FIRST + 1).unwrap_or_default(), key(node.end() - 1)?);
+        prefix.truncate(prefix.iter().zip(&last).take_while(|(a, b)| a == b).count());
+        let head = |place| Some(head_of(key(place)?.get(prefix.len()..)?));
+        let heads = (FIRST + 1..node.end()).map(head).collect::<Option<_>>()?;
+        let children = (FIRST..node.end()).map(|it| node.child(it).ok()).collect::<Option<_>>()?;
+        Some(Self { level, prefix, heads, children, searches: 0, misses: 0 })
+    }
+
+    #[inline]
+    fn is_useful(&self) -> bool {
+        !self.children.is_empty() && self.misses < MOST_MISSES
+    }
+
+    #[inline]
+    fn child_for(&self, key: &[u8]) -> Option<PageNumber> {
+        let shared = self.prefix.iter().zip(key).take_while(|(a, b)| a == b).count();
+        let place = match self.prefix.get(shared) {
+            None => {
+                let head = head_of(&key[shared..]);
+                self.heads.partition_point(|&separator| separator <= head)
+            }
+            Some(byte) if key.get(shared) < Some(byte) => 0,
+            Some(_) => self.heads.len(),
+        };
+        self.children.get(place).copied()
+    }
+}
+
+pub(super) struct Sketches {
+    nodes: BTreeMap<PageNumber, Sketch>,
+    pub searches_per_copy: u32,
+}
+
+impl Default for Sketches {
+    fn default() -> Self {
+        Self { nodes: BTreeMap::new(), searches_per_copy: SEARCHES_PER_COPY }
+    }
+}
+
+impl Sketches {
+    /// Follows the key down. `visit` may change each sketch before it is used.
+    #[inline]
+    fn leaf_for(
+        &mut self,
+        key: &[u8],
+        mut visit: impl FnMut(PageNumber, &mut Sketch),
+    ) -> Option<PageNumber> {
+        let (mut number, mut level_above) = (ROOT, u8::MAX);
+        while level_above > 1 {
+            let sketch = self.nodes.entry(number).or_default();
+            visit(number, sketch);
+            if !sketch.is_useful() || sketch.level >= level_above {
+                return None;
+            }
+            (number, level_above) = (sketch.child_for(key)?, sketch.level);
+        }
+        Some(number)
+    }
+
+    #[cold]
+    fn forget_if_large(&mut self) {
+        let sizes = self.nodes.values().map(|sketch| sketch.children.len());
+        if sizes.sum::<usize>() > MOST_CHILDREN {
+            self.nodes.clear();
+        }
+    }
+}
+
+impl Connection {
+    /// With no page held.
+    #[inline]
+    pub(super) fn sketched_leaf(&self, key: &[u8]) -> Option<PageNumber> {
+        let (sketches, mut has_copied) = (&mut *self.sketches.borrow_mut(), false);
+        let searches_per_copy = sketches.searches_per_copy;
+        let mut is_astray = false;
+        let leaf = sketches.leaf_for(key, |number, sketch| {
+            sketch.searches = sketch.searches.saturating_add(1);
+            if !sketch.is_useful() && sketch.searches >= searches_per_copy {
+                *sketch = self.sketch(number).unwrap_or_default();
+                (has_copied, is_astray) = (true, !sketch.is_useful());
+            }
+        });
+        // A page that is no inner node any more shows that those above it are out of date.
+        if is_astray {
+            sketches.nodes.clear();
+        } else if has_copied {
+            sketches.forget_if_large();
+        }
+        leaf
+    }
+
+    /// An error is left for the search from the root to report, if it matters to that.
+    #[cold]
+    fn sketch(&self, number: PageNumber) -> Option<Sketch> {
+        let page = PageRead::latch(
+            &self.session,
+            self.tree.file.page(number),
+            rank::TREE_NODE.at(1).then(0),
+        );
+        Sketch::of(&Node::of(page.ok()?, 0).ok()?)
+    }
+
+    /// `page` has been named by a sketch, or was the rightmost leaf. It may be anything by now.
+    #[inline]
+    pub(super) fn leaf_if_it_holds<'a, Guard: Latched<'a>>(
+        &self,
+        page: Guard,
+        (key, row): (&[u8], u64),
+    ) -> Option<Node<Guard>> {
+        let seek = Seek::At(key, row);
+        let holds = |leaf: &Node<Guard>| {
+            let is_past_low_end =
+                || leaf.end() > FIRST && leaf.precedes(FIRST, seek).unwrap_or(false);
+            leaf.state == State::Live
+                && leaf.header.level == 0
+                && (is_past_low_end() || seeded_bug!("btree/hinted-leaf-has-no-low-end"))
+                && (!leaf.lies_left_of(seek).unwrap_or(true)
+                    || seeded_bug!("btree/fast-path-unchecked"))
+        };
+        let leaf = Node::of(page, 0).ok().filter(holds);
+        if leaf.is_some() {
+            mark!("fast path taken");
+        } else {
+            mark!("hint was wrong");
+            self.sketches.borrow_mut().leaf_for(key, |_, sketch| sketch.misses += 1);
+        }
+        leaf
+    }
+
+    /// Starts fetching the slots of the likely leaf for an insert that is soon to come.
+    #[inline]
+    pub(crate) fn expect_insert(&self, key: &[u8]) {
+        if self.rightmost.get().is_none()
+            && let Some(leaf) = self.sketched_leaf(key)
+        {
+            let slots = 0..self.session.pool.shape.page_size * 3 / 10;
+            self.session.prefetch(self.tree.file.page(leaf), [slots]);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What a connection keeps to itself and trusts later: its last snapshot, and its sketches of a tree.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use latchwork::{Connection, internals};
+use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+
+use super::btree::{FULL, HOLLOW};
+use crate::fixture::isolation::Op::{Delete, Get, Increment, Scan};
+use crate::fixture::table::{BY_ID, Layout, TableWorld};
+use crate::fixture::tree::{Shape, TreeWorld};
+
+const HOLDS: &[&str] = &["held snapshot", "snapshot generation"];
+const HORIZON: &str = "horizon-holds-snapshots";
+
+pub(super) fn add(suite: &mut Suite) {
+    add_snapshots(suite);
+    let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).dfs(2).pct(100).focus(&["node", "root"])
+    };
+    suite
+        .scenario(
+            scenario("btree/sketch-vs-split", "A sketch names a leaf that is splitting", || {
+                sketching(&FULL, |world| world.insert(&[44]), 64)
+            })
+            .loom(2)
+            .threads(50)
+            .marks(&["fast path taken", "hint was wrong"]),
+        )
+        .scenario(
+            scenario(
+                "btree/sketch-vs-reuse",
+                "A sketch names a leaf that is deleted and reused",
+                || {
+                    sketching(
+                        &HOLLOW,
+                        |world| world.vacuum().and_then(|()| world.insert(&[84])),
+                        54,
+                    )
+                },
+            )
+            .marks(&["deleted page reused", "hint was wrong"]),
+        )
+        .bug(
+            Bug::new(
+                "btree/hinted-leaf-has-no-low-end",
+                "A leaf that a sketch names is believed, though its keys are all later",
+            )
+            .caught_by("btree/sketch-vs-reuse", "entry-in-place"),
+        );
+}
+
+fn add_snapshots(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "txn/snapshot-reuse-vs-commit",
+                "A connection begins again and again while another commits",
+                || {
+                    let (world, mut reader) = with_kept_snapshot()?;
+                    Play::new(world)
+                        .actor("reader", move |world| {
+                            world.commit_with(&mut reader, &[Get(1), Get(2)])?;
+                            world.commit_with(&mut reader, &[Scan])
+                        })
+                        .actor("writer", |world| world.commit(&[Increment(1), Delete(2)]))
+                        .check(TableWorld::check)
+                },
+            )
+            .loom(2)
+            .dfs(2)
+            .threads(50)
+            .focus(HOLDS)
+            .marks(&["snapshot reused"]),
+        )
+        .bug(
+            Bug::new(
+                "txn/generation-not-advanced",
+                "A commit leaves kept snapshots looking current",
+            )
+            .caught_by("txn/snapshot-reuse-vs-commit", "snapshot-isolation"),
+        )
+        .scenario(
+            Scenario::new(
+                "txn/snapshot-reuse-vs-horizon",
+                "A kept snapshot is held again as a writer ends and the horizon is worked out",
+                reuse_vs_horizon,
+            )
+            .loom(2)
+            .dfs(2)
+            .focus(HOLDS)
+            .marks(&["snapshot reused", "writer ended during a reuse"]),
+        )
+        .bug(
+            Bug::new(
+                "txn/reuse-checked-before-announced",
+                "A kept snapshot is found current only before it is announced",
+            )
+            .caught_by("txn/snapshot-reuse-vs-horizon", HORIZON),
+        );
+}
+
+/// A connection looks `entry` up and inserts it, by sketches from before `rival` began.
+fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Outcome<Cast> {
+    let world = TreeWorld::open(shape)?;
+    let mut connection = world.sketcher()?;
+    Play::new(world)
+        .actor("rival", rival)
+        .actor("sketcher", move |world| {
+            world.lookup_with(&mut connection, 60)?;
+            world.insert_with(&mut connection, entry, false)
+        })
+        .check(TreeWorld::check)
+}
+
+fn with_kept_snapshot() -> Outcome<(TableWorld, Connection)> {
+    let world = TableWorld::open(&Layout::TWO_ROWS)?;
+    let mut connection = world.database.connect();
+    world.commit_with(&mut connection, &[Scan])?;
+    Ok((world, connection))
+}
+
+struct Watched {
+    world: TableWorld,
+    /// Keeps the reader's snapshot held until the end.
+    reader: std::sync::Mutex<Option<Connection>>,
+    has_seen_row: AtomicBool,
+    horizon: AtomicU64,
+}
+
+fn reuse_vs_horizon() -> Outcome<Cast> {
+    let (world, mut reader) = with_kept_snapshot()?;
+    let deleter = internals::known_transactions(&world.database).end;
+    let (has_seen_row, horizon) = Default::default();
+    Play::new(Watched { world, reader: None.into(), has_seen_row, horizon })
+        .actor("reader", move |it| {
+            let transaction = reader.begin()?;
+            it.has_seen_row.store(transaction.get(BY_ID, 1)?.is_some(), Relaxed);
+            std::mem::forget(transaction);
+            *it.reader.lock().expect("a panic ends the job") = Some(reader);
+            Ok(())
+        })
+        .actor("writer", |it| {
+            it.world.commit(&[Delete(1)])?;
+            it.horizon.store(internals::snapshot_horizon(&it.world.database), Relaxed);
+            Ok(())
+        })
+        .check(move |Watched { world, reader, has_seen_row, horizon }| {
+            ensure!(
+                !has_seen_row.into_inner() || horizon.into_inner() <= deleter,
+                HORIZON,
+                "the reader still sees row 1, and the horizon has passed transaction {deleter}, \
+                 which deleted it"
+            );
+            drop(reader);
+            world.check()
+        })
+}
