@@ -8,8 +8,11 @@ use crate::error::{Error, Result};
 pub struct Damage {
     /// The name within the database's directory.
     pub file: String,
+    /// `None` if it is not in one page.
     pub page: Option<u32>,
+    /// What should have held.
     pub rule: Rule,
+    /// How it was broken, in words that may change.
     pub detail: String,
 }
 
@@ -48,6 +51,7 @@ macro_rules! rules {
         }
 
         impl Rule {
+            /// Such as `page-layout`.
             pub const fn name(self) -> &'static str {
                 match self {
                     $($(#[cfg($only)])? Self::$rule => $name,)*

@@ -2,6 +2,7 @@ use std::io;
 
 use crate::damage::Damage;
 
+/// What every call that can fail returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed write
@@ -13,60 +14,105 @@ pub enum Error {
     #[error("the transaction is rolled back, and can be tried again: {0}")]
     Conflict(Conflict),
 
+    /// Another row has the same key in a unique index.
     #[error("unique index {index:?} already has the key ({key})")]
     #[non_exhaustive]
-    DuplicateKey { index: String, key: String },
+    DuplicateKey {
+        /// The index's name.
+        index: String,
+        /// Its values as SQL literals, cut short if they are long.
+        key: String,
+    },
 
+    /// A required column was given null.
     #[error("{0} may not be null")]
     NullRefused(String),
 
     /// An earlier statement failed halfway, or met a conflict.
     #[error("the transaction was rolled back after an error: {cause}")]
     #[non_exhaustive]
-    RolledBack { cause: String },
+    RolledBack {
+        /// The first error's message.
+        cause: String,
+    },
 
+    /// The operating system refused something.
     #[error("cannot {action} {file}: {source}")]
     #[non_exhaustive]
-    Io { action: &'static str, file: String, source: io::Error },
+    Io {
+        /// Such as "write".
+        action: &'static str,
+        /// What it was done to.
+        file: String,
+        /// What the operating system said.
+        source: io::Error,
+    },
 
+    /// Reads go on working, and so do writes once there is room.
     #[error("the disk is full: cannot {action} {file}")]
     #[non_exhaustive]
-    DiskFull { action: &'static str, file: String, source: io::Error },
+    DiskFull {
+        /// Such as "write".
+        action: &'static str,
+        /// What it was done to.
+        file: String,
+        /// What the operating system said.
+        source: io::Error,
+    },
 
+    /// A file breaks one of its rules. The rest of the database may be usable.
     #[error("{0}")]
     Damaged(Box<Damage>),
 
+    /// Too many threads are at work for the size of the pool.
     #[error("all {frames} frames of the buffer pool are pinned: enlarge it or do less at once")]
     #[non_exhaustive]
-    PoolExhausted { frames: usize },
+    PoolExhausted {
+        /// How many pages the pool holds.
+        frames: usize,
+    },
 
     /// The change was made, but a crash may or may not undo it.
     #[error("the outcome is unknown until the database is reopened: {cause}")]
     #[non_exhaustive]
-    OutcomeUnknown { cause: String },
+    OutcomeUnknown {
+        /// The first error's message.
+        cause: String,
+    },
 
+    /// After a failure that cannot be tried again, no write is accepted.
     #[error("the database has halted and must be reopened: {cause}")]
     #[non_exhaustive]
-    Halted { cause: String },
+    Halted {
+        /// The first error's message.
+        cause: String,
+    },
 
+    /// Another process owns the database, or other handles keep it open.
     #[error("{0} is in use")]
     InUse(String),
 
+    /// There is no such database, table, index or column.
     #[error("{0} does not exist")]
     NotFound(String),
 
+    /// A name or a directory is taken.
     #[error("{0} already exists")]
     AlreadyExists(String),
 
+    /// An option, a definition or a call makes no sense as it is.
     #[error("{0}")]
     InvalidOption(String),
 
+    /// Something is too large, too deep or too many. The message gives the limit.
     #[error("{0}")]
     LimitReached(String),
 
+    /// An expression does not parse, or names what does not exist.
     #[error("{0}")]
     InvalidExpression(String),
 
+    /// A value is not of the type that its column, its operator or its reader needs.
     #[error("{0}")]
     TypeMismatch(String),
 
@@ -74,40 +120,58 @@ pub enum Error {
     #[error("{0}")]
     Arithmetic(String),
 
+    /// A later release wrote the database. Nothing has been changed.
     #[error("the database has format version {found}, and this release reads only {supported}")]
     #[non_exhaustive]
-    UnknownFormat { found: u32, supported: u32 },
+    UnknownFormat {
+        /// The database's version.
+        found: u32,
+        /// This release's version.
+        supported: u32,
+    },
 
+    /// A standby was written to, or opened as a primary.
     #[error("this is a standby, which takes no writes until it is promoted")]
     IsStandby,
 
+    /// Only on a standby. A new transaction is likely to succeed.
     #[error(
         "the primary has removed data that this snapshot on the standby might need: begin again"
     )]
     ReadTooOld,
 
+    /// See [`Database::open_read_only`](crate::Database::open_read_only).
     #[error("the database was opened only for reading")]
     ReadOnly,
 
+    /// A primary was opened as a standby.
     #[error("this is a primary, and cannot follow another database's log")]
     IsPrimary,
 
+    /// What the standby replayed before the refusal stands.
     #[error("the log stream is refused: {0}")]
     StreamRefused(Refusal),
 
+    /// See [`Options::retained_log_bytes`](crate::Options::retained_log_bytes).
     #[error("the log at position {position} is no longer kept: retain more, and take a new backup")]
     #[non_exhaustive]
-    LogGone { position: u64 },
+    LogGone {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
 }
 
 /// How a transaction has run into another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Conflict {
+    /// The other transaction committed first.
     #[error("another has changed the same row or unique key since it began")]
     RowChanged,
+    /// This one would have closed the cycle.
     #[error("it and another were waiting for each other")]
     Deadlock,
+    /// Its snapshot knows the table only as it was.
     #[error("a table or an index that it writes has been dropped or compacted since it began")]
     TableChanged,
 }
@@ -116,19 +180,35 @@ pub enum Conflict {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
+    /// It does not start as a [`LogSender`](crate::LogSender) of this release starts.
     #[error("it is not a log stream of this format version")]
     NotAStream,
+    /// The standby is not a backup of the sender.
     #[error("it comes from another database")]
     OtherDatabase,
+    /// It starts too late.
     #[error("it starts at position {start}, and the standby needs the log from {needed}")]
     #[non_exhaustive]
-    Gap { start: u64, needed: u64 },
+    Gap {
+        /// Where the stream starts.
+        start: u64,
+        /// Where the standby's log ends.
+        needed: u64,
+    },
+    /// One of the two has been promoted, and they have gone different ways.
     #[error("its history has diverged from the standby's, which has reached position {position}")]
     #[non_exhaustive]
-    Diverged { position: u64 },
+    Diverged {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
+    /// Its bytes do not continue the log.
     #[error("it has no valid record at position {position}: it is damaged, cut or has diverged")]
     #[non_exhaustive]
-    BadRecord { position: u64 },
+    BadRecord {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
 }
 
 impl From<Damage> for Error {

@@ -131,6 +131,7 @@ impl Options {
         self
     }
 
+    /// [`Durability::Synced`] by default.
     pub fn durability(mut self, durability: Durability) -> Self {
         self.durability = durability;
         self

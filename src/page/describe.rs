@@ -16,6 +16,7 @@ pub struct PageDescription {
     pub fields: Vec<(&'static str, String)>,
     /// A line for each slot. For a page that makes no sense, its bytes.
     pub items: Vec<String>,
+    /// What kept the page from being read whole.
     pub damage: Option<Damage>,
 }
 

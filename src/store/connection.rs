@@ -108,6 +108,7 @@ impl Connection {
         let _ = self.shared.tables.remove_unused_files();
     }
 
+    /// It starts with no rows and no indexes.
     pub fn create_table(&mut self, table: &Table) -> Result<()> {
         self.alter(|transaction| transaction.create_table(table))
     }
@@ -132,6 +133,7 @@ impl Connection {
         self.alter(|transaction| transaction.drop_table(name)).map(|()| self.release_files())
     }
 
+    /// Its file goes once no older transaction is open.
     pub fn drop_index(&mut self, name: &str) -> Result<()> {
         self.alter(|transaction| transaction.drop_index(name)).map(|()| self.release_files())
     }

@@ -35,6 +35,7 @@ impl Row {
         &self.values
     }
 
+    /// As [`values`](Self::values), without a borrow.
     pub fn into_values(self) -> Vec<Value> {
         self.values
     }

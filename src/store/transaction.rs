@@ -120,6 +120,7 @@ impl Transaction<'_> {
         })
     }
 
+    /// Which index [`query`](Self::query) would use, if any.
     pub fn explain(&self, query: &Query) -> Result<Plan> {
         Ok(query.prepare(&self.0.catalog)?.plan())
     }
@@ -129,6 +130,7 @@ impl Transaction<'_> {
         self.0.catalog.tables.iter().map(|table| table.stored.table.clone()).collect()
     }
 
+    /// The definition, as this transaction sees it.
     pub fn table(&self, name: &str) -> Result<Table> {
         Ok(self.0.catalog.table(name)?.stored.table.clone())
     }
@@ -204,6 +206,7 @@ impl Transaction<'_> {
         self.0.statement(|worker| worker.delete(index, key.into_values()))
     }
 
+    /// Deletes the rows that [`query`](Self::query) would give, and says how many.
     pub fn delete_where(&mut self, query: &Query) -> Result<u64> {
         self.0.statement(|worker| worker.delete_where(query))
     }
@@ -212,26 +215,32 @@ impl Transaction<'_> {
 /// Changing definitions, as [`Connection`](crate::Connection) does, together with other writes. The
 /// transaction must be [exclusive](crate::Connection::begin_exclusive).
 impl Transaction<'_> {
+    /// See [`Connection::create_table`](crate::Connection::create_table).
     pub fn create_table(&mut self, table: &Table) -> Result<()> {
         self.0.statement(|worker| worker.create_table(table))
     }
 
+    /// See [`Connection::create_index`](crate::Connection::create_index).
     pub fn create_index(&mut self, table: &str, index: &Index) -> Result<()> {
         self.0.statement(|worker| worker.create_index(table, index))
     }
 
+    /// See [`Connection::add_column`](crate::Connection::add_column).
     pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
         self.0.statement(|worker| worker.add_column(table, name, of))
     }
 
+    /// See [`Connection::rename`](crate::Connection::rename).
     pub fn rename(&mut self, name: &str, new_name: &str) -> Result<()> {
         self.0.statement(|worker| worker.rename(name, new_name))
     }
 
+    /// See [`Connection::drop_table`](crate::Connection::drop_table).
     pub fn drop_table(&mut self, name: &str) -> Result<()> {
         self.0.statement(|worker| worker.drop_table(name))
     }
 
+    /// See [`Connection::drop_index`](crate::Connection::drop_index).
     pub fn drop_index(&mut self, name: &str) -> Result<()> {
         self.0.statement(|worker| worker.drop_index(name))
     }

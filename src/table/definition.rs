@@ -12,8 +12,11 @@ pub(super) const MOST_INDEX_COLUMNS: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
+    /// Distinct within its table.
     pub name: String,
+    /// The type of its values.
     pub of: Type,
+    /// False if it is [required](Table::required).
     pub is_nullable: bool,
 }
 
@@ -28,8 +31,11 @@ pub struct Column {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Table {
+    /// No other table or index has it.
     pub name: String,
+    /// In the order of a row's values.
     pub columns: Vec<Column>,
+    /// See [`fillfactor`](Self::fillfactor()).
     pub fillfactor: u8,
 }
 
@@ -132,16 +138,24 @@ impl IndexKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Index {
+    /// No other table or index has it.
     pub name: String,
+    /// Which searches it serves.
     pub kind: IndexKind,
+    /// See [`on`](Self::on).
     pub keys: Vec<String>,
+    /// See [`filter`](Self::filter).
     pub predicate: Option<String>,
+    /// See [`include`](Self::include).
     pub included: Vec<String>,
+    /// See [`unique`](Self::unique).
     pub is_unique: bool,
+    /// See [`fillfactor`](Self::fillfactor()).
     pub fillfactor: u8,
 }
 
 impl Index {
+    /// It has no key until [`on`](Self::on) gives it one.
     pub fn new(name: impl Into<String>, kind: IndexKind) -> Self {
         Self {
             name: name.into(),
@@ -154,14 +168,17 @@ impl Index {
         }
     }
 
+    /// See [`IndexKind::BTree`].
     pub fn btree(name: impl Into<String>) -> Self {
         Self::new(name, IndexKind::BTree)
     }
 
+    /// See [`IndexKind::Hash`].
     pub fn hash(name: impl Into<String>) -> Self {
         Self::new(name, IndexKind::Hash)
     }
 
+    /// See [`IndexKind::Inverted`].
     pub fn inverted(name: impl Into<String>) -> Self {
         Self::new(name, IndexKind::Inverted)
     }

@@ -25,6 +25,7 @@ use crate::value::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Updated {
+    /// All that matched, whether or not their values changed.
     pub rows: u64,
     /// Those that needed no new entry in any index.
     pub heap_only: u64,

@@ -6,6 +6,7 @@ use crate::{Error, Result};
 /// A Rust type that a [`Value`] can be read as. Only `Option` and `Value` take null, and a number
 /// must fit exactly.
 pub trait FromValue: Sized {
+    /// Fails with [`Error::TypeMismatch`].
     fn from_value(value: &Value) -> Result<Self>;
 }
 
@@ -18,6 +19,7 @@ pub trait FromValue: Sized {
 /// assert_eq!(7.into_values(), [Value::Integer(7)]);
 /// ```
 pub trait IntoValues {
+    /// In the order of the columns.
     fn into_values(self) -> Vec<Value>;
 }
 

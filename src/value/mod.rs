@@ -33,19 +33,27 @@ pub(crate) type Json = serde_json::Value;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
+    /// No value, of any type.
     #[default]
     Null,
+    /// Of [`Type::Bool`].
     Bool(bool),
+    /// Of [`Type::Integer`].
     Integer(i64),
+    /// Of [`Type::Float`].
     Float(f64),
+    /// Of [`Type::Text`].
     Text(String),
+    /// Of [`Type::Bytes`].
     Bytes(Vec<u8>),
+    /// Of [`Type::Json`].
     Json(serde_json::Value),
     /// Its elements are of one type, or null.
     Array(Vec<Value>),
 }
 
 impl Value {
+    /// False for JSON's own null.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

@@ -18,14 +18,19 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Type {
+    /// False sorts first.
     Bool,
     /// Of 64 bits, with a sign.
     Integer,
     /// Of 64 bits.
     Float,
+    /// UTF-8, which sorts by code point.
     Text,
+    /// Any bytes.
     Bytes,
+    /// Any JSON value.
     Json,
+    /// A list of one type. Its elements may be null.
     Array(Box<Type>),
 }
 

@@ -16,9 +16,13 @@ use crate::rank;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BTreeStats {
+    /// With those that vacuum has yet to remove.
     pub entries: u64,
+    /// One if the root is a leaf.
     pub levels: u32,
+    /// The pages that hold entries.
     pub leaf_pages: u64,
+    /// The pages above them.
     pub inner_pages: u64,
     /// The bytes in use in all the leaves.
     pub leaf_bytes: u64,

@@ -18,6 +18,7 @@ pub struct HashStats {
     pub ntuples: i64,
     /// The index splits while `ntuples` is more than this many for each bucket.
     pub ffactor: u32,
+    /// Each has one page, and any overflow pages.
     pub buckets: u32,
     /// Those in use.
     pub overflow_pages: u32,
