@@ -1,11 +1,12 @@
 //! Opening a database as each kind of command needs, with errors that say what to do.
 
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
+use latchwork_facade::disk::{Directory, Disk};
 
 use crate::args::DatabaseArgs;
 use crate::names;
@@ -157,7 +158,8 @@ impl NewDirectory {
         if path.is_file() {
             bail!("{shown} is a file, and a database is a directory");
         }
-        if path.read_dir().is_ok_and(|mut entries| entries.any(|it| !is_left_by_mkfs(&it))) {
+        if Directory::at(path).list().is_ok_and(|names| !names.iter().all(|it| is_left_by_mkfs(it)))
+        {
             bail!("{shown} holds other files and no database: name a new or an empty directory");
         }
         let path = std::path::absolute(path).with_context(|| format!("cannot create {shown:?}"))?;
@@ -169,8 +171,8 @@ impl NewDirectory {
     }
 }
 
-fn is_left_by_mkfs(entry: &std::io::Result<fs::DirEntry>) -> bool {
-    entry.as_ref().is_ok_and(|entry| entry.file_name() == "lost+found")
+fn is_left_by_mkfs(name: &str) -> bool {
+    name == "lost+found"
 }
 
 impl Drop for NewDirectory {
@@ -180,18 +182,9 @@ impl Drop for NewDirectory {
         if has_tables.is_ok_and(|owners| !owners.is_empty()) {
             return;
         }
-        let Ok(directory) = fs::File::open(&self.path) else { return };
-        if directory.try_lock().is_err() {
-            return;
-        }
         let is_ours = |name: &str| {
             ["control", "durable", "log-", "data-"].iter().any(|start| name.starts_with(start))
         };
-        for entry in self.path.read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().to_str().is_some_and(is_ours) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-        let _ = self.path.ancestors().take(self.missing).try_for_each(fs::remove_dir);
+        let _ = Directory::at(&self.path).discard(is_ours, self.missing);
     }
 }

@@ -2,16 +2,16 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use latchwork::{Error, LogSender, Refusal};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::args::DatabaseArgs;
 use crate::open::{self, NewDirectory};
 use crate::output::{self, counted, progress, say};
 
-const FOLLOW_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 const START_AGAIN: &str = "take a new backup, and keep more log on the primary (--retain-log)";
 
 pub(crate) fn backup(source: &Path, target: &Path) -> Result<()> {
@@ -57,10 +57,20 @@ fn fallen_behind(position: u64) -> anyhow::Error {
 }
 
 /// False if it is still there after the interval. An idle sender would never learn it by writing.
+#[cfg(unix)]
 fn wait_for_reader_to_leave() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let interval = Timespec::try_from(FOLLOW_INTERVAL).expect("it is short");
     let stdout = io::stdout();
     let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-    poll(&mut watched, Some(&FOLLOW_INTERVAL)).is_ok_and(|events| events > 0)
+    poll(&mut watched, Some(&interval)).is_ok_and(|events| events > 0)
+}
+
+/// Windows polls only sockets, so the sender learns it at its next write.
+#[cfg(not(unix))]
+fn wait_for_reader_to_leave() -> bool {
+    std::thread::sleep(FOLLOW_INTERVAL);
+    false
 }
 
 pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Progress on standard error, drawn only on a terminal and cleared when it is dropped.
 
 use std::ops::Deref;
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -51,6 +50,5 @@ pub(crate) fn during<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// Only if standard output is a file: anything else may end up on the same screen.
 pub(crate) fn beside_output(doing: &'static str) -> Option<Progress> {
-    let output = std::io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
-    output.and_then(|it| it.metadata()).is_ok_and(|it| it.is_file()).then(|| spinner(doing))
+    latchwork_facade::disk::output_is_a_file().then(|| spinner(doing))
 }

@@ -1,11 +1,15 @@
-use std::fs::{self, OpenOptions, TryLockError};
+use std::fs::{self, TryLockError};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{Disk, File, Mode, Ownership};
+use super::platform::{self, LOCK_FILE};
+use super::real_file::RealFile;
+use super::{Disk, File, Mode, Ownership, check_house_rules};
 
 /// A directory of the real file system.
+///
+/// It is written for Linux, macOS and Windows, and tested only on Linux on x86-64. On Windows it
+/// keeps the name `lock` for itself.
 #[derive(Debug)]
 pub struct Directory {
     path: PathBuf,
@@ -24,37 +28,45 @@ impl Directory {
         let missing = absolute.ancestors().take_while(|ancestor| !ancestor.exists()).count();
         fs::create_dir_all(&absolute)?;
         for parent in absolute.ancestors().skip(1).take(missing) {
-            fs::File::open(parent)?.sync_all()?;
+            platform::sync_directory(parent)?;
         }
         Ok(Self { path: absolute })
     }
 
-    /// Locks the directory itself, so there is no lock file to leave behind or to delete.
-    pub(super) fn try_lock(
-        &self,
-        lock: fn(&fs::File) -> Result<(), TryLockError>,
-    ) -> io::Result<Option<Ownership>> {
+    /// For the `latchwork` command. Unless the directory is in use, removes the files that `is_ours`
+    /// picks, and then the last `levels` parts of its path for as long as they are empty.
+    #[cfg(feature = "kernel")]
+    #[doc(hidden)]
+    pub fn discard(&self, is_ours: impl Fn(&str) -> bool, levels: usize) -> io::Result<()> {
+        let ownership = self.try_own()?.ok_or(io::ErrorKind::ResourceBusy)?;
+        for name in self.list()?.iter().filter(|name| is_ours(name)) {
+            // One file that will not go is no reason to keep the others.
+            let _ = self.remove(name);
+        }
+        if let Some(name) = LOCK_FILE {
+            drop(ownership);
+            self.remove(name)?;
+        }
+        self.path.ancestors().take(levels).try_for_each(fs::remove_dir)
+    }
+
+    pub(super) fn try_lock(&self, is_shared: bool) -> io::Result<Option<Ownership>> {
         check_house_rules();
-        let directory = fs::File::open(&self.path)?;
-        match lock(&directory) {
-            Ok(()) => Ok(Some(Box::new(Locked(directory)))),
+        let Some(file) = platform::open_to_lock(&self.path, is_shared)? else {
+            return Ok(Some(Box::new(())));
+        };
+        match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
 }
 
-fn check_house_rules() {
-    #[cfg(feature = "model")]
-    crate::model::rules::before_io();
-}
-
 impl Disk for Directory {
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
         check_house_rules();
-        let mut options = OpenOptions::new();
-        options.read(true).write(mode != Mode::Read).create(mode == Mode::Create);
-        Ok(Box::new(RealFile(options.open(self.path.join(name))?)))
+        Ok(Box::new(RealFile::open(&self.path.join(name), mode)?))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -62,13 +74,14 @@ impl Disk for Directory {
         let mut names = fs::read_dir(&self.path)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
             .collect::<io::Result<Vec<_>>>()?;
+        names.retain(|name| Some(name.as_str()) != LOCK_FILE);
         names.sort();
         Ok(names)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         check_house_rules();
-        fs::rename(self.path.join(from), self.path.join(to))
+        platform::rename(&self.path.join(from), &self.path.join(to))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -78,11 +91,11 @@ impl Disk for Directory {
 
     fn sync_names(&self) -> io::Result<()> {
         check_house_rules();
-        fs::File::open(&self.path)?.sync_all()
+        platform::sync_directory(&self.path)
     }
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.try_lock(fs::File::try_lock)
+        self.try_lock(false)
     }
 
     fn location(&self) -> String {
@@ -93,57 +106,10 @@ impl Disk for Directory {
 struct Locked(fs::File);
 
 impl Drop for Locked {
-    /// Closing is not enough: a child that is between fork and exec shares the descriptor.
+    /// Closing is not enough: a child that is between fork and exec shares the descriptor, and
+    /// Windows takes its time over the locks of a closed file.
     fn drop(&mut self) {
         let _ = self.0.unlock();
-    }
-}
-
-struct RealFile(fs::File);
-
-impl File for RealFile {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        check_house_rules();
-        let mut filled = 0;
-        while filled < buffer.len() {
-            match self.0.read_at(&mut buffer[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(filled)
-    }
-
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        check_house_rules();
-        self.0.write_all_at(bytes, offset)
-    }
-
-    fn size(&self) -> io::Result<u64> {
-        check_house_rules();
-        Ok(self.0.metadata()?.len())
-    }
-
-    fn allocate(&self, size: u64) -> io::Result<()> {
-        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
-        for offset in (self.size()?..size).step_by(ZEROS.len()) {
-            let count = (size - offset).min(ZEROS.len() as u64);
-            self.write_at(offset, &ZEROS[..count as usize])?;
-        }
-        Ok(())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        check_house_rules();
-        self.0.sync_data()
-    }
-
-    #[cfg(all(feature = "kernel", target_os = "linux"))]
-    fn window(&self, offset: u64) -> Option<super::Window> {
-        check_house_rules();
-        super::Window::around(&self.0, offset)
     }
 }
 
@@ -162,6 +128,39 @@ mod tests {
         let mut buffer = [9; 8];
         assert_eq!(file.read_at(0, &mut buffer).unwrap(), 5);
         assert_eq!(&buffer[..5], b"abc\0\0");
+    }
+
+    #[test]
+    fn an_open_file_can_be_replaced_renamed_and_removed_and_a_reader_can_sync() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = Directory::at(scratch.path());
+        let _owner = disk.try_own().unwrap();
+        let [old, new] = ["old", "new"].map(|name| disk.open(name, Mode::Create).unwrap());
+        new.write_at(2, b"x").unwrap();
+        disk.rename("new", "old").unwrap();
+        assert_eq!(disk.list().unwrap(), ["old"]);
+        let reader = disk.open("old", Mode::Read).unwrap();
+        reader.sync().unwrap();
+        assert!(reader.write_at(0, b"y").is_err());
+        disk.remove("old").unwrap();
+        disk.sync_names().unwrap();
+        assert_eq!([old.size().unwrap(), reader.size().unwrap()], [0, 3]);
+        assert!(disk.list().unwrap().is_empty());
+    }
+
+    #[cfg(feature = "kernel")]
+    #[test]
+    fn discarding_spares_an_owned_directory_and_the_files_of_others() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = Directory::create(scratch.path().join("a/b")).unwrap();
+        drop(["ours", "theirs"].map(|name| disk.open(name, Mode::Create).unwrap()));
+        let owner = disk.try_own().unwrap();
+        assert!(disk.discard(|_| true, 2).is_err());
+        drop(owner);
+        assert!(disk.discard(|name| name == "ours", 2).is_err());
+        assert_eq!(disk.list().unwrap(), ["theirs"]);
+        disk.discard(|_| true, 2).unwrap();
+        assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
     }
 
     #[test]

@@ -6,7 +6,9 @@
 #[cfg(feature = "kernel")]
 mod appender;
 mod directory;
+mod platform;
 mod read_only;
+mod real_file;
 
 use std::io;
 
@@ -81,4 +83,16 @@ pub trait File: Send + Sync {
     fn window(&self, _offset: u64) -> Option<Window> {
         None
     }
+}
+
+fn check_house_rules() {
+    #[cfg(feature = "model")]
+    crate::model::rules::before_io();
+}
+
+/// For the `latchwork` command. False where the system does not say.
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub fn output_is_a_file() -> bool {
+    platform::output_is_a_file()
 }

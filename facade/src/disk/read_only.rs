@@ -68,7 +68,7 @@ impl Disk for ReadOnly {
     }
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.directory.try_lock(std::fs::File::try_lock_shared)
+        self.directory.try_lock(true)
     }
 
     fn location(&self) -> String {

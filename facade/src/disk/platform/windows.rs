@@ -1,0 +1,96 @@
+//! Windows. Win32 documents neither a lock nor a flush of a directory. So the lock is on a file,
+//! and each file that gets a name is flushed there and then, which stores its metadata.
+//!
+//! std opens files with every kind of sharing, so an open one can be renamed, replaced and removed.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle, RawHandle};
+use std::path::Path;
+
+use crate::disk::Mode;
+
+const GENERIC_WRITE: u32 = 0x4000_0000;
+const FILE_SHARE_READ: u32 = 1;
+const FILE_SHARE_WRITE: u32 = 2;
+const FILE_SHARE_DELETE: u32 = 4;
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    fn ReOpenFile(original: RawHandle, access: u32, sharing: u32, flags: u32) -> HandleOrInvalid;
+}
+
+/// It holds no data, since a lock on Windows also keeps others from reading.
+const LOCK: &str = "lock";
+pub(crate) const LOCK_FILE: Option<&str> = Some(LOCK);
+
+/// `None` if no owner can ever come.
+pub(crate) fn open_to_lock(directory: &Path, is_shared: bool) -> io::Result<Option<File>> {
+    let open = |writes| {
+        // If it could be deleted while held, a second owner could lock its successor.
+        let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE;
+        let mut options = OpenOptions::new();
+        options.read(true).write(writes).create(writes).share_mode(sharing);
+        options.open(directory.join(LOCK))
+    };
+    let opened = match open(!is_shared) {
+        // A copy from another system has none, and a reader must still keep an owner out.
+        Err(error) if is_shared && error.kind() == ErrorKind::NotFound => open(true),
+        opened => opened,
+    };
+    match opened {
+        Err(error) if is_shared && error.kind() == ErrorKind::ReadOnlyFilesystem => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+pub(crate) fn after_open(file: &File, mode: Mode) -> io::Result<()> {
+    let may_be_new = mode == Mode::Create && file.metadata()?.len() == 0;
+    if may_be_new { file.sync_all() } else { Ok(()) }
+}
+
+/// This and `write_some` move the file's cursor, which nothing uses.
+pub(crate) fn read_some(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    file.seek_read(buffer, offset)
+}
+
+pub(crate) fn write_some(file: &File, offset: u64, bytes: &[u8]) -> io::Result<usize> {
+    file.seek_write(bytes, offset)
+}
+
+/// A flush needs the right to write, which a backup's handle to the primary's log lacks.
+pub(crate) fn sync(file: &File, mode: Mode) -> io::Result<()> {
+    if mode != Mode::Read {
+        return file.sync_all();
+    }
+    match reopen_to_write(file) {
+        // Nothing is waiting to be written to such a volume.
+        Err(error) if error.kind() == ErrorKind::ReadOnlyFilesystem => Ok(()),
+        writable => writable?.sync_all(),
+    }
+}
+
+/// By handle, since the file may have been renamed.
+fn reopen_to_write(file: &File) -> io::Result<File> {
+    let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    // SAFETY: `file` keeps its handle open, and the result is a new handle or the invalid one.
+    let handle = unsafe { ReOpenFile(file.as_raw_handle(), GENERIC_WRITE, sharing, 0) };
+    OwnedHandle::try_from(handle).map(File::from).map_err(|_| io::Error::last_os_error())
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    OpenOptions::new().write(true).open(to)?.sync_all()
+}
+
+pub(crate) fn sync_directory(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Metadata does not tell a file from a pipe here.
+#[cfg(feature = "kernel")]
+pub(crate) fn output_is_a_file() -> bool {
+    false
+}

@@ -1,0 +1,74 @@
+use std::path::Path;
+use std::{fs, io};
+
+use super::{File, Mode, check_house_rules, platform};
+
+pub(super) struct RealFile {
+    file: fs::File,
+    mode: Mode,
+}
+
+impl RealFile {
+    pub(super) fn open(path: &Path, mode: Mode) -> io::Result<Self> {
+        let mut options = fs::OpenOptions::new();
+        options.read(true).write(mode != Mode::Read).create(mode == Mode::Create);
+        let file = options.open(path)?;
+        platform::after_open(&file, mode).map(|()| Self { file, mode })
+    }
+}
+
+/// Repeats `step`, which is told how much is done, until `length` is or it does nothing.
+fn transfer(length: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<usize> {
+    let mut done = 0;
+    while done < length {
+        match step(done) {
+            Ok(0) => break,
+            Ok(count) => done += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(done)
+}
+
+impl File for RealFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        check_house_rules();
+        transfer(buffer.len(), |done| {
+            platform::read_some(&self.file, offset + done as u64, &mut buffer[done..])
+        })
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        check_house_rules();
+        let write = |done| platform::write_some(&self.file, offset + done as u64, &bytes[done..]);
+        let is_whole = transfer(bytes.len(), write)? == bytes.len();
+        if is_whole { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        check_house_rules();
+        Ok(self.file.metadata()?.len())
+    }
+
+    /// Writes the zeros, since a file that is only given a length may be sparse.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
+        for offset in (self.size()?..size).step_by(ZEROS.len()) {
+            let count = (size - offset).min(ZEROS.len() as u64);
+            self.write_at(offset, &ZEROS[..count as usize])?;
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        check_house_rules();
+        platform::sync(&self.file, self.mode)
+    }
+
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
+    fn window(&self, offset: u64) -> Option<super::Window> {
+        check_house_rules();
+        super::Window::around(&self.file, offset)
+    }
+}
