@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use latchwork_facade::model::{self, Backend, Scheduler, Site};
+use latchwork_facade::model::{self, Unscheduled};
 
 thread_local! {
     static BUG: Cell<Option<&'static str>> = const { Cell::new(None) };
@@ -17,35 +17,7 @@ pub fn arm(bug: &'static str) {
 
 /// Starts the kernel's random numbers on this thread afresh. An armed bug stays armed.
 pub fn reseed(seed: u64) {
-    let random = RefCell::new(fastrand::Rng::with_seed(seed));
-    model::install(Some(Rc::new(Armed { bug: BUG.get(), random })));
-}
-
-struct Armed {
-    bug: Option<&'static str>,
-    random: RefCell<fastrand::Rng>,
-}
-
-impl Backend for Armed {
-    fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
-        None
-    }
-
-    fn actor(&self) -> usize {
-        0
-    }
-
-    fn is_armed(&self, bug: &str) -> bool {
-        self.bug == Some(bug)
-    }
-
-    fn mark(&self, _: &'static str, _: Site) {}
-
-    fn random(&self) -> u64 {
-        self.random.borrow_mut().u64(..)
-    }
-
-    fn house_rule_broken(&self, rule: &'static str, message: String) {
-        panic!("{rule}: {message}");
-    }
+    let series = RefCell::new(fastrand::Rng::with_seed(seed));
+    let random = Box::new(move || series.borrow_mut().u64(..));
+    model::install(Some(Rc::new(Unscheduled { who: "a property", bug: BUG.get(), random })));
 }

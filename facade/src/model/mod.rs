@@ -13,6 +13,7 @@ mod plain;
 pub mod rules;
 mod statics;
 mod ticket;
+mod unscheduled;
 
 use std::cell::RefCell;
 use std::panic::Location;
@@ -29,6 +30,7 @@ pub use object::Object;
 pub(crate) use object::short_type_name;
 pub use plain::Plain;
 pub(crate) use ticket::Ticket;
+pub use unscheduled::Unscheduled;
 
 thread_local! {
     static BACKEND: RefCell<Option<Rc<dyn Backend>>> = const { RefCell::new(None) };

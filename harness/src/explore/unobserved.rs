@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use latchwork_facade::model::{self, Backend, Scheduler, Site};
+use latchwork_facade::model::{self, Unscheduled};
 
 use super::execution::Execution;
 use super::run::Run;
@@ -13,8 +13,9 @@ use super::run::Run;
 ///
 /// Its random numbers are the same in every process, or a verdict and a replay would not be.
 pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
+    let unscheduled = Unscheduled { who: "a fixture", bug: None, random: Box::new(random) };
     let (backend, execution) =
-        (model::install(Some(Rc::new(Unobserved))), Execution::make_current(None));
+        (model::install(Some(Rc::new(unscheduled))), Execution::make_current(None));
     let run = Run::make_current(None);
     let result = work();
     Run::make_current(run);
@@ -23,30 +24,8 @@ pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-struct Unobserved;
-
-impl Backend for Unobserved {
-    fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
-        None
-    }
-
-    fn actor(&self) -> usize {
-        0
-    }
-
-    fn is_armed(&self, _: &str) -> bool {
-        false
-    }
-
-    fn mark(&self, _: &'static str, _: Site) {}
-
-    /// One series for the process, so that two fixtures get different identifiers.
-    fn random(&self) -> u64 {
-        static SERIES: Mutex<fastrand::Rng> = Mutex::new(fastrand::Rng::with_seed(0x00f1_c5ed));
-        SERIES.lock().expect("it cannot panic").u64(..)
-    }
-
-    fn house_rule_broken(&self, rule: &'static str, message: String) {
-        panic!("{rule}: a fixture {message}");
-    }
+/// One series for the process, so that two fixtures get different identifiers.
+fn random() -> u64 {
+    static SERIES: Mutex<fastrand::Rng> = Mutex::new(fastrand::Rng::with_seed(0x00f1_c5ed));
+    SERIES.lock().expect("it cannot panic").u64(..)
 }
