@@ -4,10 +4,8 @@
 
 mod minimise;
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -75,35 +73,6 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     });
     std::panic::set_hook(Box::new(move |panic| explore::report_panic(&failing, panic.to_string())));
     finish(explore::explore(&run))
-}
-
-/// Does `work` on `workers` items at a time, and hands over each result in order as soon as it can.
-pub(crate) fn in_parallel<Item: Sync, Done: Send>(
-    items: &[Item],
-    workers: usize,
-    work: impl Fn(&Item) -> Done + Sync,
-    mut on_result: impl FnMut(Done),
-) {
-    let (next, work) = (AtomicUsize::new(0), &work);
-    let (sender, finished) = mpsc::channel();
-    thread::scope(|scope| {
-        for sender in vec![sender; workers.min(items.len())] {
-            let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&n| n < items.len());
-            scope.spawn(move || {
-                while let Some(index) = claim() {
-                    let _ = sender.send((index, work(&items[index])));
-                }
-            });
-        }
-        let (mut early, mut handed_over) = (BTreeMap::new(), 0);
-        for (index, result) in finished {
-            early.insert(index, result);
-            while let Some(result) = early.remove(&handed_over) {
-                on_result(result);
-                handed_over += 1;
-            }
-        }
-    });
 }
 
 /// A failure that nobody planted is going to be read, so it is minimised.

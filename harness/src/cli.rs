@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::audit;
 use crate::job::{Checker, Job};
+use crate::parallel::{in_parallel, workers};
 use crate::report::Steps;
 use crate::report::github::Annotations;
 use crate::result::JobResult;
@@ -189,10 +190,6 @@ pub(crate) fn save(path: &Path, contents: &str) -> Result<(), String> {
     written.map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
-pub(crate) fn workers(asked: Option<NonZeroUsize>) -> usize {
-    asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
-}
-
 impl Suite {
     /// The `main` of a verifying program.
     pub fn main(self) -> ExitCode {
@@ -264,7 +261,7 @@ impl Suite {
             result
         };
         let (numbered, mut results) = (Vec::from_iter(jobs.iter().enumerate()), Vec::new());
-        child::in_parallel(&numbered, workers(batch.jobs), run, |result| {
+        in_parallel(&numbered, workers(batch.jobs), run, |result| {
             let text = match output.format {
                 Format::Text => table.row(&result),
                 Format::Mail => report::mail(&result, self, output.steps()),

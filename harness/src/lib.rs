@@ -30,6 +30,8 @@ mod here;
 mod history;
 mod job;
 pub mod linearizability;
+mod names;
+mod parallel;
 mod play;
 mod report;
 mod result;

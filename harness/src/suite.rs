@@ -9,6 +9,7 @@ use crate::audit::Sources;
 use crate::bug::Bug;
 use crate::explore::{DATA_RACE, Limit};
 use crate::job::{Checker, Job};
+use crate::names::{find, matching, plain_name};
 use crate::report;
 use crate::result::{About, JobResult, Verdict};
 use crate::scenario::Scenario;
@@ -283,40 +284,4 @@ impl Suite {
         result.verdict = if is_caught { Verdict::Caught } else { Verdict::Missed };
         result
     }
-}
-
-/// Names go into tokens, file names and shell commands as they are.
-fn plain_name(name: &'static str) -> &'static str {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_".contains(c);
-    assert!(name.chars().all(is_plain), "{name:?} may hold only letters, digits, '/', '-' and '_'");
-    name
-}
-
-fn find<'a, T>(
-    kind: &str,
-    name: &str,
-    items: &'a [T],
-    name_of: impl Fn(&T) -> &str,
-) -> Result<&'a T, String> {
-    let found = items.iter().find(|item| name_of(item) == name);
-    found.ok_or_else(|| format!("no {kind} is named {name:?}{}", nearest(name, items, name_of)))
-}
-
-pub(crate) fn matching<'a, T>(
-    kind: &str,
-    filter: &str,
-    items: &'a [T],
-    name_of: impl Fn(&T) -> &str,
-) -> Result<Vec<&'a T>, String> {
-    let found: Vec<_> = items.iter().filter(|item| name_of(item).contains(filter)).collect();
-    if found.is_empty() {
-        return Err(format!("no {kind} matches {filter:?}{}", nearest(filter, items, name_of)));
-    }
-    Ok(found)
-}
-
-fn nearest<T>(typed: &str, items: &[T], name_of: impl Fn(&T) -> &str) -> String {
-    let likeness = |name: &&str| strsim::sorensen_dice(typed, name);
-    let best = items.iter().map(name_of).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    best.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
 }

@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 pub use backend::{Access, AtomicOp, Backend, Body, Chance, Grant, Hold, Patience};
 pub use backend::{Scheduler, Site, Word};
-pub(crate) use locals::has_thread_locals;
-pub use locals::{LocalKey, drop_thread_locals};
+pub use locals::drop_thread_locals;
+pub(crate) use locals::{has_thread_locals, local_value};
 pub use memory::{LEAK, Memory, USE_AFTER_FREE};
 pub(crate) use monitor::Monitor;
 pub use object::Object;

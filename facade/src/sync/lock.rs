@@ -5,6 +5,8 @@
 mod mapped;
 #[cfg(feature = "parking_lot")]
 mod timed;
+#[cfg(not(feature = "model"))]
+mod unchecked;
 
 use std::cell::UnsafeCell;
 use std::fmt;
@@ -19,86 +21,6 @@ pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard
 use unchecked::{Hold, Object, Ticket};
 #[cfg(feature = "parking_lot")]
 pub use upgradable::RwLockUpgradableReadGuard;
-
-/// What is left of the model's bookkeeping in a build without it.
-#[cfg(not(feature = "model"))]
-mod unchecked {
-    use super::Label;
-
-    pub(super) enum Hold {
-        Shared,
-        #[cfg(feature = "parking_lot")]
-        Upgradable,
-        Exclusive,
-        Spinning,
-    }
-
-    pub(super) struct Object;
-
-    impl Object {
-        pub(super) const fn new(_: Label) -> Self {
-            Self
-        }
-
-        pub(super) const fn unlabelled(_: &'static str) -> Self {
-            Self
-        }
-
-        #[inline]
-        pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
-
-        pub(super) const fn label(&self) -> Label {
-            Label::new("")
-        }
-    }
-
-    pub(super) struct Ticket<'a, G>(G, std::marker::PhantomData<&'a ()>);
-
-    impl<'a, G> Ticket<'a, G> {
-        #[inline]
-        pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
-            Self(lock(), std::marker::PhantomData)
-        }
-
-        #[inline]
-        pub(super) fn attempt(
-            _: &'a Object,
-            _: Label,
-            _: Hold,
-            try_lock: impl FnOnce() -> Option<G>,
-        ) -> Option<Self> {
-            try_lock().map(|guard| Self(guard, std::marker::PhantomData))
-        }
-
-        #[cfg(feature = "parking_lot")]
-        #[inline]
-        pub(super) fn in_time(
-            object: &'a Object,
-            label: Label,
-            hold: Hold,
-            timed_lock: impl FnOnce() -> Option<G>,
-        ) -> Option<Self> {
-            Self::attempt(object, label, hold, timed_lock)
-        }
-
-        #[cfg(feature = "parking_lot")]
-        #[inline]
-        pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
-            Ticket(upgrade(self.0), self.1)
-        }
-
-        #[inline]
-        pub(super) fn real(&mut self) -> Option<&mut G> {
-            Some(&mut self.0)
-        }
-
-        #[inline]
-        pub(super) fn reads(&self) {}
-
-        #[inline]
-        pub(super) fn writes(&self) {}
-    }
-}
 
 macro_rules! lock {
     ($(#[$doc:meta])* $name:ident, $raw:ty, $new_raw:expr, $kind:literal, $($bounds:tt)+) => {

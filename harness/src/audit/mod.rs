@@ -14,10 +14,12 @@ use std::path::PathBuf;
 
 use latchwork_facade::model::rules;
 
-use crate::cli::{Passed, save, say, workers};
+use crate::cli::{Passed, save, say};
 use crate::job::{Checker, Job};
+use crate::names::matching;
+use crate::parallel::{in_parallel, workers};
 use crate::result::JobResult;
-use crate::suite::{Selection, Suite, TIME_LIMIT, matching};
+use crate::suite::{Selection, Suite, TIME_LIMIT};
 use crate::variant::Runs;
 use crate::{child, report};
 pub(crate) use change::{Change, Place, Reached, Surveyed, Weakened};
@@ -81,7 +83,7 @@ impl Suite {
         trials.retain(|trial| name(&trial.weakened.place, trial.call).contains(filter));
         let mut findings = Vec::new();
         let judge = |trial: &Trial<'_>| Finding::new(trial, self.attack(trial, sources), &notes);
-        child::in_parallel(&trials, workers(request.jobs), judge, |finding| {
+        in_parallel(&trials, workers(request.jobs), judge, |finding| {
             say(&finding.row());
             findings.push(finding);
         });
@@ -111,11 +113,9 @@ impl Suite {
         let run = |job: &Job| {
             (job.clone(), child::run(self, &Job { surveys: true, ..job.clone() }, TIME_LIMIT))
         };
-        child::in_parallel(&jobs, workers(request.jobs), run, |(job, result)| {
-            match result.survey {
-                Some(survey) => surveys.push((job, survey)),
-                None => failures.push(result),
-            }
+        in_parallel(&jobs, workers(request.jobs), run, |(job, result)| match result.survey {
+            Some(survey) => surveys.push((job, survey)),
+            None => failures.push(result),
         });
         if !failures.is_empty() {
             failures.iter().for_each(|it| say(&report::failure_text(it, self.command)));

@@ -1,8 +1,9 @@
 //! The sentences for the rules that the harness and the facade check.
 
 use latchwork_facade::model::rules::{LOCK_ORDER, LOCKS_RELEASED, NO_REENTRY, SHORT_SPINLOCK};
+use latchwork_facade::model::{LEAK, USE_AFTER_FREE};
 
-use crate::explore::{DATA_RACE, DEADLOCK};
+use crate::explore::{ASSERTION, DATA_RACE, DEADLOCK};
 
 const SENTENCES: &[(&str, &str)] = &[
     (DATA_RACE, "Two accesses to plain memory, one of them a write, are ordered."),
@@ -12,9 +13,9 @@ const SENTENCES: &[(&str, &str)] = &[
     (SHORT_SPINLOCK, "A spinlock covers a few accesses, and no other lock, walk or I/O."),
     (LOCKS_RELEASED, "An actor holds no lock when it ends."),
     ("panic", "Nothing panics."),
-    ("assertion", "The scenario's assertions hold."),
-    ("use-after-free", "Nothing uses memory that has been freed."),
-    ("leak", "Whatever is allocated is freed."),
+    (ASSERTION, "The scenario's assertions hold."),
+    (USE_AFTER_FREE, "Nothing uses memory that has been freed."),
+    (LEAK, "Whatever is allocated is freed."),
     ("abort", "The process neither aborts nor crashes."),
     ("unexpected-error", "No call returns an error that the scenario does not expect."),
     ("too-many-steps", "Every execution ends."),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::survivors::survivor_sets;
 use super::*;
 
 fn contents(disk: &SimDisk, name: &str) -> Option<Vec<u8>> {

@@ -3,6 +3,8 @@
 #[cfg(feature = "model")]
 mod handle;
 #[cfg(feature = "model")]
+mod local;
+#[cfg(feature = "model")]
 mod scoped;
 #[cfg(feature = "model")]
 mod spawned;
@@ -16,8 +18,8 @@ use std::time::Duration;
 
 #[cfg(feature = "model")]
 pub use {
-    crate::model::LocalKey,
     handle::{Thread, ThreadId},
+    local::LocalKey,
     scoped::{Scope, ScopedJoinHandle},
     spawned::{Builder, JoinHandle},
 };

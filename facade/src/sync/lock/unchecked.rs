@@ -1,0 +1,77 @@
+//! What is left of the model's bookkeeping in a build without it.
+
+use super::Label;
+
+pub(super) enum Hold {
+    Shared,
+    #[cfg(feature = "parking_lot")]
+    Upgradable,
+    Exclusive,
+    Spinning,
+}
+
+pub(super) struct Object;
+
+impl Object {
+    pub(super) const fn new(_: Label) -> Self {
+        Self
+    }
+
+    pub(super) const fn unlabelled(_: &'static str) -> Self {
+        Self
+    }
+
+    #[inline]
+    pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
+
+    pub(super) const fn label(&self) -> Label {
+        Label::new("")
+    }
+}
+
+pub(super) struct Ticket<'a, G>(G, std::marker::PhantomData<&'a ()>);
+
+impl<'a, G> Ticket<'a, G> {
+    #[inline]
+    pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
+        Self(lock(), std::marker::PhantomData)
+    }
+
+    #[inline]
+    pub(super) fn attempt(
+        _: &'a Object,
+        _: Label,
+        _: Hold,
+        try_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<Self> {
+        try_lock().map(|guard| Self(guard, std::marker::PhantomData))
+    }
+
+    #[cfg(feature = "parking_lot")]
+    #[inline]
+    pub(super) fn in_time(
+        object: &'a Object,
+        label: Label,
+        hold: Hold,
+        timed_lock: impl FnOnce() -> Option<G>,
+    ) -> Option<Self> {
+        Self::attempt(object, label, hold, timed_lock)
+    }
+
+    #[cfg(feature = "parking_lot")]
+    #[inline]
+    pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
+        Ticket(upgrade(self.0), self.1)
+    }
+
+    #[inline]
+    pub(super) fn real(&mut self) -> Option<&mut G> {
+        Some(&mut self.0)
+    }
+
+    #[inline]
+    pub(super) fn reads(&self) {}
+
+    #[inline]
+    pub(super) fn writes(&self) {}
+}
