@@ -15,6 +15,7 @@ pub struct UnsafeCell<T: ?Sized> {
 }
 
 impl<T> UnsafeCell<T> {
+    /// A cell that holds `value`.
     #[cfg_attr(feature = "model", track_caller)]
     pub const fn new(value: T) -> Self {
         Self {
@@ -24,6 +25,7 @@ impl<T> UnsafeCell<T> {
         }
     }
 
+    /// Names it in counterexamples, and for a focus or a seeded bug.
     #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
     pub const fn labelled(mut self, label: Label) -> Self {
         #[cfg(feature = "model")]
@@ -33,24 +35,28 @@ impl<T> UnsafeCell<T> {
         self
     }
 
+    /// The value.
     pub fn into_inner(self) -> T {
         self.real.into_inner()
     }
 }
 
 impl<T: ?Sized> UnsafeCell<T> {
+    /// Counts as a read for as long as `read` runs.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
         self.checked(false, || read(self.real.get()))
     }
 
+    /// Counts as a write for as long as `write` runs.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
         self.checked(true, || write(self.real.get()))
     }
 
+    /// Counts as a write.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn get_mut(&mut self) -> &mut T {

@@ -5,6 +5,17 @@
 //! to a backend chosen at run time, so the source that ships is the source that is explored.
 //!
 //! Paths and names follow std's, and the locks' signatures parking_lot's.
+//!
+//! | Feature | Effect |
+//! |---|---|
+//! | `parking_lot` | Builds the locks on parking_lot, and adds timed and upgradable holds |
+//! | `model` | Lets a checker take over. `latchwork-harness` turns it on |
+//! | `kernel` | Adds what only Latchwork's own crates need |
+//!
+//! Whatever these pages do not show is for Latchwork's own crates, and carries no promise. That
+//! includes the `model` module and all that `kernel` adds.
+
+#![deny(missing_docs)]
 
 pub mod alloc;
 pub mod cell;
@@ -18,6 +29,7 @@ pub mod hint;
 #[doc(hidden)]
 pub mod memory;
 #[cfg(feature = "model")]
+#[doc(hidden)]
 pub mod model;
 pub mod sync;
 

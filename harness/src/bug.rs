@@ -40,7 +40,7 @@ impl Bug {
         Self { name, about, catchers, weakening: None, variant: None, checkers, allowed_rules }
     }
 
-    /// May be given once for each of several scenarios.
+    /// With the bug armed, `scenario` must break `rule`. Repeat it for several scenarios.
     pub fn caught_by(mut self, scenario: &'static str, rule: &'static str) -> Self {
         self.catchers.push((scenario, rule));
         self
@@ -50,6 +50,7 @@ impl Bug {
         self.catchers.iter().find(|catcher| catcher.0 == scenario).map(|catcher| catcher.1)
     }
 
+    /// Arming the bug also does this to the checked code.
     pub fn weakens(mut self, weakening: Weakening) -> Self {
         self.weakening = Some(weakening);
         self

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::json;
 
@@ -65,7 +66,7 @@ struct RunArguments {
     /// Only the scenarios whose names contain this
     filter: Option<String>,
     /// Only this checker
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = checker_parser())]
     checker: Option<Checker>,
     /// Arm a seeded bug; with no filter, run the scenario that catches it
     #[arg(long, value_name = "NAME")]
@@ -132,6 +133,11 @@ enum Format {
     Text,
     /// Paragraphs of 72 columns, for a mailing list
     Mail,
+}
+
+fn checker_parser() -> impl TypedValueParser<Value = Checker> {
+    let names = Checker::ALL.map(|(_, name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).map(|name| Checker::named(&name).expect("it is listed"))
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), String> {

@@ -20,6 +20,7 @@ impl Scenario {
 
     /// For a fuzzer: one execution under shuttle, with no focus and no faults. Each pair of
     /// `choices` picks an actor and how many steps it takes. It panics on a failure.
+    #[doc(hidden)]
     pub fn run_schedule(&self, choices: &[u8]) -> JobResult {
         let (only, checker) = (Some(Position::Guided(choices.to_vec())), Checker::ShuttleDfs);
         let mut scenario = self.clone();

@@ -7,7 +7,9 @@ use crate::explore;
 use crate::linearizability::Timed;
 
 /// What a call turned out to be.
+#[non_exhaustive]
 pub enum Effect<Operation> {
+    /// It took effect before it returned.
     Done(Operation),
     /// It may take effect at any later time, or never.
     Unknown(Operation),
@@ -15,6 +17,7 @@ pub enum Effect<Operation> {
     None,
 }
 
+/// The calls that a scenario's actors made, for [`linearizability`](crate::linearizability) to judge.
 pub struct History<Operation> {
     calls: Mutex<Vec<Timed<Operation>>>,
     ticks: AtomicU64,
@@ -27,6 +30,8 @@ impl<Operation> Default for History<Operation> {
 }
 
 impl<Operation: Clone> History<Operation> {
+    /// Runs `call`, and records what `effect` makes of its result.
+    ///
     /// Under a scheduler a call lasts from its first step to its last. Counting the wait before its
     /// first step would make calls overlap that did not, and excuse stale results.
     pub fn record<T>(

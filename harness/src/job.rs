@@ -1,27 +1,44 @@
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Weakened;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+/// A way to explore a scenario. It displays as its name on the command line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Checker {
-    /// Schedules, weak-memory outcomes and data races
+    /// Schedules, weak-memory outcomes and data races.
     Loom,
-    /// Every schedule within a number of preemptions
+    /// Every schedule within a number of preemptions.
     ShuttleDfs,
-    /// Seeded samples of long schedules
+    /// Seeded samples of long schedules.
     ShuttlePct,
-    /// A power loss or an I/O error at each disk operation, inside each schedule
+    /// A power loss or an I/O error at each disk operation, inside each schedule.
     Crash,
-    /// Real threads and the production locks
+    /// Real threads and the production locks.
     Threads,
 }
 
 impl Checker {
+    /// Each with its name and its line of help. A derive would make clap part of the public API.
+    pub(crate) const ALL: [(Self, &str, &str); 5] = [
+        (Self::Loom, "loom", "Schedules, weak-memory outcomes and data races"),
+        (Self::ShuttleDfs, "shuttle-dfs", "Every schedule within a number of preemptions"),
+        (Self::ShuttlePct, "shuttle-pct", "Seeded samples of long schedules"),
+        (
+            Self::Crash,
+            "crash",
+            "A power loss or an I/O error at each disk operation, inside each schedule",
+        ),
+        (Self::Threads, "threads", "Real threads and the production locks"),
+    ];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|it| it.1 == name).map(|it| it.0)
+    }
+
     pub(crate) fn samples(self) -> bool {
         matches!(self, Self::ShuttlePct | Self::Threads)
     }
@@ -29,7 +46,7 @@ impl Checker {
 
 impl fmt::Display for Checker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.to_possible_value().expect("no checker is hidden").get_name())
+        f.pad(Self::ALL.iter().find(|it| it.0 == *self).expect("each is listed").1)
     }
 }
 

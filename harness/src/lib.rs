@@ -1,7 +1,8 @@
 //! Runs scenarios under loom, shuttle and real threads, and reports verdicts.
 //!
 //! The harness knows [`latchwork_facade`] and nothing of the code under test.
-//! Start from [`suite!`] and [`Scenario::of`], or from docs/tutorial.md.
+//! Start from [`suite!`] and [`Scenario::of`], or from docs/tutorial.md. Whatever these pages do
+//! not show is for Latchwork's own crates, and carries no promise.
 //!
 //! ```
 //! use latchwork_facade::sync::{AtomicU32, Ordering::Relaxed};
@@ -20,6 +21,8 @@
 //! });
 //! assert_eq!(scenario.loom_exhaustive().run_here(Checker::Loom).verdict, Verdict::Exhaustive);
 //! ```
+
+#![deny(missing_docs)]
 
 mod audit;
 mod bug;
@@ -45,11 +48,12 @@ mod variant;
 pub use audit::Sources;
 pub use bug::{Bug, Weakening};
 pub use explore::{ASSERTION, DATA_RACE, DEADLOCK, Limit};
-pub use explore::{
-    each_of, lock_waits, note, once_for, panic_breaks, reached, unobserved, variant,
-};
+#[doc(hidden)]
+pub use explore::{each_of, lock_waits, panic_breaks, reached, unobserved};
+pub use explore::{note, once_for, variant};
 pub use history::{Effect, History};
 pub use job::Checker;
+#[doc(inline)]
 pub use latchwork_facade::model::{LEAK, USE_AFTER_FREE};
 pub use play::{Broken, Cast, Outcome, Play};
 pub use result::{JobResult, Step, Verdict, Violation};

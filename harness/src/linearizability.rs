@@ -16,9 +16,12 @@ pub trait Model: Clone + Eq + Hash {
     fn step(&self, operation: &Self::Operation) -> Option<Self>;
 }
 
+/// An operation, with the times between which it took effect.
 #[derive(Clone, Debug)]
 pub struct Timed<Operation> {
+    /// What was done.
     pub operation: Operation,
+    /// When it began, on any clock that the whole history shares.
     pub called: u64,
     /// `None` if the outcome is unknown: it may take effect at any later time, or never.
     pub returned: Option<u64>,

@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 /// A broken rule.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Broken {
+    /// Its name, such as `count-matches`.
     pub rule: String,
+    /// The state that breaks it.
     pub message: String,
 }
 
 impl Broken {
+    /// [`ensure!`](crate::ensure) is the usual way to make one.
     pub fn new(rule: impl Into<String>, message: impl ToString) -> Self {
         Self { rule: rule.into(), message: message.to_string() }
     }
@@ -22,6 +26,7 @@ impl<E: std::error::Error> From<E> for Broken {
     }
 }
 
+/// What a set-up, an actor or a final check returns.
 pub type Outcome<T = ()> = Result<T, Broken>;
 
 /// Returns early with the named rule broken, unless the condition holds.
@@ -43,6 +48,7 @@ pub struct Cast {
     pub(crate) check: Part,
 }
 
+/// What a set-up builds for one execution: a world, its actors, and a final check.
 pub struct Play<World> {
     world: Arc<World>,
     names: Vec<&'static str>,
@@ -50,10 +56,12 @@ pub struct Play<World> {
 }
 
 impl<World: Send + Sync + 'static> Play<World> {
+    /// A play with no actors yet.
     pub fn new(world: World) -> Self {
         Self { world: Arc::new(world), names: Vec::new(), actors: Vec::new() }
     }
 
+    /// Adds an actor, whose steps go by `name` in a counterexample.
     pub fn actor(
         mut self,
         name: &'static str,

@@ -9,6 +9,7 @@ use crate::job::{Checker, Job};
 use crate::report::counted;
 use crate::scenario::{Extent, Scenario};
 
+/// What a job came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -19,15 +20,18 @@ pub enum Verdict {
     Bounded,
     /// The stated number of executions ran.
     Sampled,
+    /// A rule was broken, or the job aborted.
     Failed,
     /// The safety time limit ended the run before its bound.
     Incomplete,
     /// With a seeded bug armed, the rule expected for it was broken.
     Caught,
+    /// With a seeded bug armed, no rule or another rule was broken.
     Missed,
 }
 
 impl Verdict {
+    /// Whether a gate should let it through.
     pub fn passes(self) -> bool {
         matches!(self, Self::Exhaustive | Self::Bounded | Self::Sampled | Self::Caught)
     }
@@ -39,14 +43,21 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// The result of one scenario under one checker. It serialises as `--json` writes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobResult {
+    /// The scenario's name.
     pub scenario: String,
+    /// What explored it.
     pub checker: Checker,
+    /// The name of the design that ran, unless it was the default.
     pub variant: Option<String>,
+    /// The name of the seeded bug that was armed.
     pub bug: Option<String>,
+    /// What it came to.
     pub verdict: Verdict,
+    /// How many ran. Those that shortened a counterexample do not count.
     pub executions: u64,
     /// The most preemptions in any explored schedule; `None` if unbounded or sampled.
     pub bound: Option<u8>,
@@ -56,10 +67,13 @@ pub struct JobResult {
     pub limits: Vec<String>,
     /// The label names of the modelled objects that actors used.
     pub objects: Vec<String>,
+    /// Of the samples, and of the writes that survive a crash.
     pub seed: u64,
     /// The flags that tell this job from the gate's, with the same scenario and checker.
     pub flags: Vec<String>,
+    /// Wall time, for a job that ran in a process of its own.
     pub seconds: f64,
+    /// The counterexample, if a rule was broken.
     pub violation: Option<Violation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) survey: Option<Surveyed>,
@@ -77,9 +91,11 @@ pub(crate) struct About {
     pub allowed_rules: Vec<String>,
 }
 
+/// A broken rule, and the execution that broke it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Violation {
+    /// The rule's name.
     pub rule: String,
     /// The rule in one sentence.
     pub statement: String,
@@ -87,20 +103,27 @@ pub struct Violation {
     pub message: String,
     /// The token for the `replay` command.
     pub replay: String,
+    /// In order. Real threads record none.
     pub steps: Vec<Step>,
 }
 
+/// One line of a counterexample. Its wording may change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Step {
+    /// Who took the step.
     pub actor: String,
+    /// What they did.
     pub action: String,
+    /// What they did it to.
     pub object: String,
+    /// Where in the source.
     pub site: String,
     /// The action and the object as one phrase.
     pub text: String,
-    /// Why the step matters, and the number of the other step that this speaks of. The first is 1.
+    /// Why the step matters.
     pub remark: Option<String>,
+    /// The number of the other step that the remark speaks of. The first is 1.
     pub see: Option<usize>,
     /// For a step that takes a lock, the number of the one that releases it.
     pub until: Option<usize>,

@@ -87,26 +87,33 @@ impl Scenario {
         self.loom(LEAST_PREEMPTIONS).dfs(LEAST_PREEMPTIONS).pct(1000).threads(100)
     }
 
+    /// As it was given.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         self.name
     }
 
+    /// Runs under loom, with no bound.
     pub fn loom_exhaustive(self) -> Self {
         self.under(Checker::Loom, Extent::Everything)
     }
 
+    /// Runs under loom, with at most this many preemptions. It panics on fewer than two.
     pub fn loom(self, preemptions: u8) -> Self {
         self.under(Checker::Loom, Extent::Preemptions(preemptions))
     }
 
+    /// Runs every schedule under shuttle.
     pub fn dfs_exhaustive(self) -> Self {
         self.under(Checker::ShuttleDfs, Extent::Everything)
     }
 
+    /// Runs every schedule with at most this many preemptions. It panics on fewer than two.
     pub fn dfs(self, preemptions: u8) -> Self {
         self.under(Checker::ShuttleDfs, Extent::Preemptions(preemptions))
     }
 
+    /// Runs this many seeded samples of schedules under shuttle. It panics on none.
     pub fn pct(self, executions: u64) -> Self {
         self.under(Checker::ShuttlePct, Extent::Samples(executions))
     }
@@ -116,6 +123,7 @@ impl Scenario {
         self.under(Checker::Crash, Extent::Preemptions(preemptions))
     }
 
+    /// Runs this many times on real threads. It panics on none.
     pub fn threads(self, executions: u64) -> Self {
         self.under(Checker::Threads, Extent::Samples(executions))
     }
@@ -179,6 +187,7 @@ impl Scenario {
         if job.checker.samples() || job.ignores_focus { &[] } else { self.focus }
     }
 
+    #[doc(hidden)]
     pub fn runs_under(&self, checker: Checker) -> bool {
         self.checkers.iter().any(|(declared, _)| *declared == checker)
     }

@@ -19,6 +19,10 @@ use crate::variant::{Runs, Variant};
 /// Ends a runaway job. Verdicts never depend on it: reaching it is `incomplete`.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(900);
 
+/// Scenarios, seeded bugs and variants, which [`main`](Self::main) or
+/// [`test_main`](Self::test_main) runs.
+///
+/// Their names may hold letters, digits, `/`, `-` and `_`. Adding a bad or repeated one panics.
 #[derive(Clone)]
 pub struct Suite {
     pub(crate) command: &'static str,
@@ -79,6 +83,7 @@ impl Suite {
     }
 
     /// The rules that a seeded bug expects to break, and that have no sentence.
+    #[doc(hidden)]
     pub fn rules_without_a_sentence(&self) -> Vec<&'static str> {
         let expected = self.bugs.iter().flat_map(|bug| &bug.catchers).map(|catcher| catcher.1);
         let unstated = expected.filter(|rule| self.declared_sentence(rule).is_none());
@@ -123,15 +128,18 @@ impl Suite {
         self
     }
 
+    #[doc(hidden)]
     pub fn scenarios(&self) -> &[Scenario] {
         &self.scenarios
     }
 
     /// Why `replay` would refuse this text without running anything, if it would.
+    #[doc(hidden)]
     pub fn check_token(&self, text: &str) -> Result<(), String> {
         self.validate(&text.parse::<Token>()?.job)
     }
 
+    /// Adds a scenario, which must declare a checker.
     pub fn scenario(&mut self, scenario: Scenario) -> &mut Self {
         let name = plain_name(scenario.name);
         assert!(self.scenarios.iter().all(|it| it.name != name), "two scenarios are named {name}");
@@ -140,7 +148,7 @@ impl Suite {
         self
     }
 
-    /// The bug's first scenario and its variant must have been added.
+    /// Adds a seeded bug. Its first scenario and its variant must have been added.
     pub fn bug(&mut self, bug: Bug) -> &mut Self {
         let name = plain_name(bug.name);
         assert!(self.bugs.iter().all(|it| it.name != name), "two bugs are named {name}");
@@ -153,6 +161,7 @@ impl Suite {
         self
     }
 
+    /// Adds a design, to run through the scenarios that [cover](Scenario::covers) its interface.
     pub fn variant(&mut self, variant: Variant) -> &mut Self {
         let name = plain_name(variant.name);
         assert!(self.variants.iter().all(|it| it.name != name), "two variants are named {name}");
@@ -161,6 +170,7 @@ impl Suite {
     }
 
     /// The scenarios that no seeded bug shows to be able to fail.
+    #[doc(hidden)]
     pub fn scenarios_without_a_bug(&self) -> Vec<&'static str> {
         let jobs = self.bugs.iter().flat_map(|bug| self.jobs_to_catch(bug.name)).flatten();
         let catchers: Vec<_> = jobs.map(|job| job.scenario).collect();

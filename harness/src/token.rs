@@ -3,8 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use clap::ValueEnum;
-
 use crate::job::{Checker, Job, Position};
 use crate::report::{fold::fold, rules};
 use crate::result::{Step, Violation};
@@ -78,7 +76,7 @@ fn parse(text: &str) -> Option<Token> {
     }
     let mut fields = body.split(',');
     let fingerprint = u32::from_str_radix(fields.next_back()?, 16).ok()?;
-    let mut job = Job::new(fields.next()?, Checker::from_str(fields.next()?, false).ok()?);
+    let mut job = Job::new(fields.next()?, Checker::named(fields.next()?)?);
     for field in fields {
         match field.split_once('=')? {
             ("bug", name) => job.bug = Some(name.to_owned()),

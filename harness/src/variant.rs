@@ -10,9 +10,13 @@ pub struct Variant {
 
 /// When a variant's jobs run without `--variant`. Each level includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Runs {
+    /// Never.
     OnRequest,
+    /// Under [`Suite::test_main`](crate::Suite::test_main).
     InTests,
+    /// In the `run` command.
     InGate,
 }
 
@@ -28,6 +32,7 @@ impl Variant {
         self
     }
 
+    /// When its jobs run without being asked for.
     pub fn runs(mut self, runs: Runs) -> Self {
         self.runs = runs;
         self

@@ -1,4 +1,8 @@
 //! The kernel's scenarios and seeded bugs. Each file in `scenarios` adds those of one subject.
+//!
+//! It is a library only for its binary, the properties and the fuzzer, and promises nothing.
+
+#![doc(hidden)]
 
 mod fixture;
 mod rules;

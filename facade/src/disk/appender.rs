@@ -53,6 +53,7 @@ pub struct Appender {
 }
 
 impl Appender {
+    /// Without `may_map`, every write is a plain one.
     pub fn new(file: Arc<dyn File>, may_map: bool) -> Self {
         Self { file, may_map, window: None }
     }

@@ -7,6 +7,7 @@
 mod appender;
 mod directory;
 mod platform;
+#[cfg(feature = "kernel")]
 mod read_only;
 mod real_file;
 
@@ -16,10 +17,15 @@ use std::io;
 #[doc(hidden)]
 pub use appender::{Appender, Window};
 pub use directory::Directory;
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
 pub use read_only::ReadOnly;
 
+/// How a file is opened. A [`Disk`] refuses a mode that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
+    /// Reading a file that exists.
     Read,
     /// Reading and writing a file that exists.
     Write,
@@ -30,7 +36,9 @@ pub enum Mode {
 /// Held by the one process that may write to a disk. Dropping it, or dying, gives up the claim.
 pub type Ownership = Box<dyn Send + Sync>;
 
+/// A set of named files, with no folders.
 pub trait Disk: Send + Sync {
+    /// Fails with [`NotFound`](io::ErrorKind::NotFound) if the file is missing and is not to be made.
     #[cfg_attr(feature = "model", track_caller)]
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>>;
 
@@ -42,9 +50,11 @@ pub trait Disk: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
+    /// A [`File`] that is open stays usable, as it does after a renaming.
     #[cfg_attr(feature = "model", track_caller)]
     fn remove(&self, name: &str) -> io::Result<()>;
 
+    /// Makes every creation, renaming and removal so far durable.
     #[cfg_attr(feature = "model", track_caller)]
     fn sync_names(&self) -> io::Result<()>;
 
@@ -56,6 +66,7 @@ pub trait Disk: Send + Sync {
     fn location(&self) -> String;
 }
 
+/// An open file. It has no cursor, so threads can share it.
 pub trait File: Send + Sync {
     /// Fills `buffer`, unless the file ends first. Returns the number of bytes read.
     #[cfg_attr(feature = "model", track_caller)]
@@ -65,6 +76,7 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
+    /// In bytes.
     #[cfg_attr(feature = "model", track_caller)]
     fn size(&self) -> io::Result<u64>;
 
@@ -73,11 +85,13 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn allocate(&self, size: u64) -> io::Result<()>;
 
+    /// Makes the bytes and the length durable, whoever wrote them and whatever the [`Mode`].
+    ///
     /// After an error the unsynced writes may be gone for good, even if a second call succeeds.
     #[cfg_attr(feature = "model", track_caller)]
     fn sync(&self) -> io::Result<()>;
 
-    /// A stretch that includes `offset`, if the file can be mapped.
+    /// A stretch that includes `offset`, if the file can be mapped. It carries no promise.
     #[cfg(feature = "kernel")]
     #[doc(hidden)]
     fn window(&self, _offset: u64) -> Option<Window> {

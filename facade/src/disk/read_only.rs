@@ -16,6 +16,7 @@ pub struct ReadOnly {
 }
 
 impl ReadOnly {
+    /// Touches nothing.
     pub fn new(directory: Directory) -> Self {
         Self { directory, opened: Mutex::default() }
     }

@@ -1,4 +1,5 @@
-//! The seam between checked code and a checker. Only a harness needs this module.
+//! The seam between checked code and a checker. It is for Latchwork's own crates, and carries no
+//! promise.
 //!
 //! A [`Backend`] is installed on one OS thread. While it offers a [`Scheduler`], that decides when
 //! each operation happens and what it returns. Otherwise operations pass through to the real
@@ -74,12 +75,10 @@ pub(crate) fn current_actor() -> usize {
     backend().map_or(0, |backend| backend.actor())
 }
 
-#[doc(hidden)]
 pub fn is_armed(bug: &str) -> bool {
     backend().is_some_and(|backend| backend.is_armed(bug))
 }
 
-#[doc(hidden)]
 #[track_caller]
 pub fn mark(name: &'static str) {
     if let Some(backend) = backend() {

@@ -9,14 +9,14 @@ use crate::sync::Label;
 pub const LOCK_ORDER: &str = "lock-order";
 /// Nobody waits for a lock that they hold, even to share it: a queued writer would block them.
 pub const NO_REENTRY: &str = "no-reentry";
-/// A spinlock section is at most [`SPINLOCK_ACCESSES`] atomic operations, with no lock or I/O.
+/// A spinlock section is at most `SPINLOCK_ACCESSES` atomic operations, with no lock or I/O.
 pub const SHORT_SPINLOCK: &str = "short-spinlock";
 /// An actor holds nothing when it ends.
 pub const LOCKS_RELEASED: &str = "locks-released";
 
 pub const ALL: [&str; 4] = [LOCK_ORDER, NO_REENTRY, SHORT_SPINLOCK, LOCKS_RELEASED];
 
-pub const SPINLOCK_ACCESSES: u32 = 4;
+const SPINLOCK_ACCESSES: u32 = 4;
 
 #[derive(Clone, Copy)]
 struct Held {

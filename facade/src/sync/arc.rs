@@ -79,11 +79,13 @@ impl Step {
 }
 
 impl<T> Arc<T> {
+    /// See [`std::sync::Arc::new`].
     #[track_caller]
     pub fn new(value: T) -> Self {
         Self::fresh(real::Arc::new(value))
     }
 
+    /// See [`std::sync::Arc::new_cyclic`].
     #[track_caller]
     pub fn new_cyclic(make: impl FnOnce(&Weak<T>) -> T) -> Self {
         let site = Location::caller();
@@ -93,12 +95,14 @@ impl<T> Arc<T> {
         }))
     }
 
+    /// See [`std::sync::Arc::pin`].
     #[track_caller]
     pub fn pin(value: T) -> std::pin::Pin<Self> {
         // SAFETY: as in std: a pinned `Arc` gives no way to move its value.
         unsafe { std::pin::Pin::new_unchecked(Self::new(value)) }
     }
 
+    /// See [`std::sync::Arc::try_unwrap`].
     #[track_caller]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
         let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
@@ -107,6 +111,7 @@ impl<T> Arc<T> {
         result
     }
 
+    /// See [`std::sync::Arc::into_inner`].
     #[track_caller]
     pub fn into_inner(this: Self) -> Option<T> {
         let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
@@ -117,11 +122,13 @@ impl<T> Arc<T> {
 }
 
 impl<T: Clone> Arc<T> {
+    /// See [`std::sync::Arc::unwrap_or_clone`].
     #[track_caller]
     pub fn unwrap_or_clone(this: Self) -> T {
         Self::try_unwrap(this).unwrap_or_else(|shared| T::clone(&shared))
     }
 
+    /// See [`std::sync::Arc::make_mut`].
     #[track_caller]
     pub fn make_mut(this: &mut Self) -> &mut T {
         if Self::get_mut(this).is_none() {
@@ -144,18 +151,23 @@ impl<T: ?Sized> Arc<T> {
         unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(this).0) }
     }
 
+    /// See [`std::sync::Arc::as_ptr`].
     pub fn as_ptr(this: &Self) -> *const T {
         real::Arc::as_ptr(&this.0)
     }
 
+    /// See [`std::sync::Arc::ptr_eq`].
     pub fn ptr_eq(this: &Self, other: &Self) -> bool {
         real::Arc::ptr_eq(&this.0, &other.0)
     }
 
+    /// See [`std::sync::Arc::into_raw`].
     pub fn into_raw(this: Self) -> *const T {
         real::Arc::into_raw(Self::into_real(this))
     }
 
+    /// Undoes [`into_raw`](Self::into_raw).
+    ///
     /// # Safety
     ///
     /// As for [`std::sync::Arc::from_raw`].
@@ -164,6 +176,7 @@ impl<T: ?Sized> Arc<T> {
         Self(unsafe { real::Arc::from_raw(pointer) })
     }
 
+    /// See [`std::sync::Arc::downgrade`].
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
         let step = Step::arrive(Self::as_ptr(this), Purpose::Add);
@@ -171,16 +184,19 @@ impl<T: ?Sized> Arc<T> {
         Weak(real::Arc::downgrade(&this.0))
     }
 
+    /// See [`std::sync::Arc::strong_count`].
     #[track_caller]
     pub fn strong_count(this: &Self) -> usize {
         count(Self::as_ptr(this), || real::Arc::strong_count(&this.0))
     }
 
+    /// See [`std::sync::Arc::weak_count`].
     #[track_caller]
     pub fn weak_count(this: &Self) -> usize {
         count(Self::as_ptr(this), || real::Arc::weak_count(&this.0))
     }
 
+    /// See [`std::sync::Arc::get_mut`].
     #[track_caller]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
         let step = Step::arrive(Self::as_ptr(this), Purpose::Inspect);
@@ -276,12 +292,14 @@ impl<T: ?Sized + fmt::Display> fmt::Display for Arc<T> {
 }
 
 impl<T> Weak<T> {
+    /// See [`std::sync::Weak::new`].
     pub const fn new() -> Self {
         Self(real::Weak::new())
     }
 }
 
 impl<T: ?Sized> Weak<T> {
+    /// See [`std::sync::Weak::upgrade`].
     #[track_caller]
     pub fn upgrade(&self) -> Option<Arc<T>> {
         let (step, strong) = (Step::arrive(self.as_ptr(), Purpose::Inspect), self.0.upgrade());
@@ -289,20 +307,24 @@ impl<T: ?Sized> Weak<T> {
         strong.map(Arc)
     }
 
+    /// See [`std::sync::Weak::strong_count`].
     #[track_caller]
     pub fn strong_count(&self) -> usize {
         count(self.as_ptr(), || self.0.strong_count())
     }
 
+    /// See [`std::sync::Weak::weak_count`].
     #[track_caller]
     pub fn weak_count(&self) -> usize {
         count(self.as_ptr(), || self.0.weak_count())
     }
 
+    /// See [`std::sync::Weak::as_ptr`].
     pub fn as_ptr(&self) -> *const T {
         self.0.as_ptr()
     }
 
+    /// See [`std::sync::Weak::ptr_eq`].
     pub fn ptr_eq(&self, other: &Self) -> bool {
         self.0.ptr_eq(&other.0)
     }

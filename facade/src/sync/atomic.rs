@@ -20,6 +20,7 @@ pub fn fence(order: Ordering) {
 /// Defines a read-modify-write that always writes.
 macro_rules! modifier {
     ($method:ident, $value:ty, $combine:expr) => {
+        /// As in std. Returns the old value.
         #[inline]
         #[cfg_attr(feature = "model", track_caller)]
         pub fn $method(&self, operand: $value, order: Ordering) -> $value {
@@ -115,6 +116,7 @@ macro_rules! atomic {
         }
 
         impl$(<$pointee>)? $name$(<$pointee>)? {
+            /// An atomic that holds `value`.
             #[cfg_attr(feature = "model", track_caller)]
             pub const fn new(value: $value) -> Self {
                 Self {
@@ -124,6 +126,7 @@ macro_rules! atomic {
                 }
             }
 
+            /// Names it in counterexamples, and for a focus or a seeded bug.
             #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
             pub const fn labelled(mut self, label: Label) -> Self {
                 #[cfg(feature = "model")]
@@ -133,16 +136,19 @@ macro_rules! atomic {
                 self
             }
 
+            /// The value, with no step for a checker.
             #[inline]
             pub fn get_mut(&mut self) -> &mut $value {
                 self.real.get_mut()
             }
 
+            /// The value, with no step for a checker.
             #[inline]
             pub fn into_inner(self) -> $value {
                 self.real.into_inner()
             }
 
+            /// As in std. Under loom the value may be stale.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn load(&self, order: Ordering) -> $value {
@@ -153,6 +159,7 @@ macro_rules! atomic {
                 self.real.load(order)
             }
 
+            /// As in std.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn store(&self, value: $value, order: Ordering) {
@@ -163,6 +170,7 @@ macro_rules! atomic {
                 self.real.store(value, order);
             }
 
+            /// As in std. Under loom it may fail on a stale value.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn compare_exchange(
@@ -206,6 +214,7 @@ macro_rules! atomic {
                 self.real.compare_exchange_weak(current, new, success, failure)
             }
 
+            /// As in std. To a checker, the load and each attempt are separate steps.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn try_update(
@@ -325,6 +334,7 @@ atomic_integers!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, A
 impl AtomicBool {
     bitwise!(bool);
 
+    /// As in std. Returns the old value.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn fetch_not(&self, order: Ordering) -> bool {

@@ -12,16 +12,19 @@ pub struct Condvar {
     waiters: modelled::Waiters,
 }
 
+/// How a timed wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitTimeoutResult(bool);
 
 impl WaitTimeoutResult {
+    /// Whether the time ran out.
     pub fn timed_out(&self) -> bool {
         self.0
     }
 }
 
 impl Condvar {
+    /// One with no waiters.
     #[cfg_attr(feature = "model", track_caller)]
     pub const fn new() -> Self {
         Self {
@@ -31,6 +34,7 @@ impl Condvar {
         }
     }
 
+    /// Names it in counterexamples, and for a focus or a seeded bug.
     #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
     pub const fn labelled(mut self, label: Label) -> Self {
         #[cfg(feature = "model")]
@@ -40,6 +44,7 @@ impl Condvar {
         self
     }
 
+    /// Gives up the lock, waits to be woken, and takes the lock again.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
@@ -51,6 +56,7 @@ impl Condvar {
         self.raw.wait(guard.raw());
     }
 
+    /// As [`wait`](Self::wait), for at most `limit`.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait_for<T: ?Sized>(
@@ -65,6 +71,7 @@ impl Condvar {
         WaitTimeoutResult(self.raw.wait_for(guard.raw(), limit).timed_out())
     }
 
+    /// As [`wait`](Self::wait), until `deadline` at the latest.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait_until<T: ?Sized>(
         &self,
@@ -74,6 +81,7 @@ impl Condvar {
         self.wait_for(guard, deadline.saturating_duration_since(Instant::now()))
     }
 
+    /// Waits until `condition` is false.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait_while<T: ?Sized>(
         &self,
@@ -85,7 +93,8 @@ impl Condvar {
         }
     }
 
-    /// It has timed out only if `condition` still holds.
+    /// As [`wait_while`](Self::wait_while), for at most `limit`. It has timed out only
+    /// if `condition` still holds.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait_while_for<T: ?Sized>(
         &self,
@@ -102,6 +111,7 @@ impl Condvar {
         WaitTimeoutResult(false)
     }
 
+    /// Wakes a waiter, if there is one.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn notify_one(&self) {
@@ -110,6 +120,7 @@ impl Condvar {
         self.raw.notify_one();
     }
 
+    /// Wakes every waiter.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn notify_all(&self) {

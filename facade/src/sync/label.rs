@@ -85,6 +85,7 @@ impl Label {
     }
 
     /// Orders the locks of one rank and one position.
+    #[doc(hidden)]
     pub const fn then(mut self, step: u32) -> Self {
         #[cfg(feature = "model")]
         {
@@ -94,6 +95,7 @@ impl Label {
     }
 
     /// A lock on a page: steps say "latches", and counterexamples prefer them to other locks.
+    #[doc(hidden)]
     pub const fn latch(mut self) -> Self {
         #[cfg(feature = "model")]
         {
@@ -102,7 +104,7 @@ impl Label {
         self
     }
 
-    /// How steps name the object, given its [subject](Self::of) or else its position.
+    /// How steps name the object, given its [position](Self::at).
     pub const fn called(mut self, words: Words) -> Self {
         #[cfg(feature = "model")]
         {
@@ -111,7 +113,9 @@ impl Label {
         self
     }
 
-    /// What the object stands for now, such as the page under a latch. It orders nothing.
+    /// What the object stands for now, such as the page under a latch. It orders nothing, and
+    /// `called` is given it in place of the position.
+    #[doc(hidden)]
     pub const fn of(mut self, subject: u64) -> Self {
         #[cfg(feature = "model")]
         {
@@ -131,6 +135,7 @@ impl Label {
 }
 
 #[cfg(feature = "model")]
+#[doc(hidden)]
 impl Label {
     /// The name without its position: what a focus or a seeded bug selects by.
     pub const fn name(self) -> &'static str {
@@ -156,6 +161,7 @@ impl Label {
 }
 
 #[cfg(feature = "model")]
+#[doc(hidden)]
 impl std::fmt::Display for Label {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (Parts { name, subject, has_subject, called, .. }, position) =

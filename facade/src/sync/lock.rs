@@ -35,23 +35,27 @@ macro_rules! lock {
         unsafe impl<T: ?Sized + $($bounds)+> Sync for $name<T> {}
 
         impl<T> $name<T> {
+            /// A free lock around `value`.
             #[cfg_attr(feature = "model", track_caller)]
             pub const fn new(value: T) -> Self {
                 let object = Object::unlabelled($kind);
                 Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
             }
 
+            /// Names it in counterexamples, and may give it a place in the locking order.
             pub const fn labelled(mut self, label: Label) -> Self {
                 self.object = Object::new(label);
                 self
             }
 
+            /// The data.
             pub fn into_inner(self) -> T {
                 self.data.into_inner()
             }
         }
 
         impl<T: ?Sized> $name<T> {
+            /// The data, which needs no locking while it is borrowed exclusively.
             pub fn get_mut(&mut self) -> &mut T {
                 self.object();
                 self.data.get_mut()
@@ -89,6 +93,7 @@ macro_rules! lock {
 
 macro_rules! guard {
     ($name:ident, $lock:ident, $raw:ty) => {
+        #[doc = concat!("A hold on a [`", stringify!($lock), "`], and the way to its data.")]
         #[must_use = "the lock is released when the guard is dropped"]
         pub struct $name<'a, T: ?Sized> {
             ticket: Ticket<'a, $raw>,
@@ -157,6 +162,7 @@ guard!(mut RwLockWriteGuard, RwLock, raw::RwLockWriteGuard<'a, ()>);
 guard!(RwLockReadGuard, RwLock, raw::RwLockReadGuard<'a, ()>);
 
 impl<T: ?Sized> Mutex<T> {
+    /// Waits for the lock.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
@@ -166,6 +172,7 @@ impl<T: ?Sized> Mutex<T> {
         MutexGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
+    /// `None` if the lock is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
@@ -194,6 +201,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
 }
 
 impl<T: ?Sized> SpinLock<T> {
+    /// Spins until the lock is free.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> SpinLockGuard<'_, T> {
@@ -203,32 +211,39 @@ impl<T: ?Sized> SpinLock<T> {
     }
 }
 
-/// The `_as` methods label one acquisition, for a lock whose role changes over time.
 impl<T: ?Sized> RwLock<T> {
+    /// Waits for a shared hold. The caller must have none already.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
         self.read_as(self.object.label())
     }
 
+    /// Waits for the only hold.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.write_as(self.object.label())
     }
 
+    /// `None` if [`read`](Self::read) would wait.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         self.try_read_as(self.object.label())
     }
 
+    /// `None` if the lock is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
         self.try_write_as(self.object.label())
     }
+}
 
+/// These label one acquisition, for a lock whose role changes over time.
+#[doc(hidden)]
+impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {

@@ -1,7 +1,7 @@
 //! Atomics, locks, reference counts, once-cells, channels, threads and randomness.
 //!
 //! Locks do not poison. Under `model`, every acquisition is checked against the house rules, with
-//! or without a backend: see `model::rules`.
+//! or without a checker: `lock-order`, `no-reentry` and `short-spinlock`.
 
 #[cfg(feature = "model")]
 mod arc;
@@ -14,6 +14,7 @@ pub mod mpsc;
 mod once;
 pub mod poison;
 mod raw;
+#[cfg(feature = "kernel")]
 mod table;
 pub mod thread;
 
@@ -30,17 +31,24 @@ pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
 #[cfg(feature = "model")]
 pub use once::{LazyLock, Once, OnceLock};
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
 pub use table::{AtomicU32Table, AtomicU64Table};
 
 // Aliases, since clippy's ban on std's types would see through a re-export.
+/// See [`std::sync::Arc`].
 #[cfg(not(feature = "model"))]
 pub type Arc<T> = std::sync::Arc<T>;
+/// See [`std::sync::Weak`].
 #[cfg(not(feature = "model"))]
 pub type Weak<T> = std::sync::Weak<T>;
+/// See [`std::sync::LazyLock`].
 #[cfg(not(feature = "model"))]
 pub type LazyLock<T, F = fn() -> T> = std::sync::LazyLock<T, F>;
+/// See [`std::sync::Once`].
 #[cfg(not(feature = "model"))]
 pub type Once = std::sync::Once;
+/// See [`std::sync::OnceLock`].
 #[cfg(not(feature = "model"))]
 pub type OnceLock<T> = std::sync::OnceLock<T>;
 
@@ -51,7 +59,7 @@ pub mod unmodelled {
     pub type Arc<T> = std::sync::Arc<T>;
 }
 
-/// A number for identifiers, not for secrets. A backend supplies the same series in each execution.
+/// A number for identifiers, not for secrets. A checker supplies the same series in each execution.
 pub fn random_u64() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     #[cfg(feature = "model")]

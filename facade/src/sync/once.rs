@@ -42,6 +42,7 @@ impl Drop for Turn<'_> {
 }
 
 impl<T> OnceLock<T> {
+    /// See [`std::sync::OnceLock::new`].
     #[track_caller]
     pub const fn new() -> Self {
         Self::of_kind("OnceLock")
@@ -66,6 +67,7 @@ impl<T> OnceLock<T> {
         model::atomic(&self.monitor().object, &self.is_set, op)
     }
 
+    /// See [`std::sync::OnceLock::get`].
     #[track_caller]
     pub fn get(&self) -> Option<&T> {
         let is_set = self.perform(AtomicOp::Load(Ordering::Acquire)) != Some(0);
@@ -74,6 +76,7 @@ impl<T> OnceLock<T> {
         self.value.get().filter(|_| is_set)
     }
 
+    /// See [`std::sync::OnceLock::get_or_init`].
     #[track_caller]
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let (monitor, site) = (self.monitor(), Location::caller());
@@ -92,6 +95,7 @@ impl<T> OnceLock<T> {
         self.value.get_or_init(|| value)
     }
 
+    /// See [`std::sync::OnceLock::set`].
     #[track_caller]
     pub fn set(&self, value: T) -> Result<(), T> {
         let mut value = Some(value);
@@ -99,6 +103,7 @@ impl<T> OnceLock<T> {
         value.map_or(Ok(()), Err)
     }
 
+    /// See [`std::sync::OnceLock::wait`].
     #[track_caller]
     pub fn wait(&self) -> &T {
         let (monitor, site) = (self.monitor(), Location::caller());
@@ -108,15 +113,18 @@ impl<T> OnceLock<T> {
         value.expect("the wait has no limit")
     }
 
+    /// See [`std::sync::OnceLock::get_mut`].
     pub fn get_mut(&mut self) -> Option<&mut T> {
         self.value.get_mut()
     }
 
+    /// See [`std::sync::OnceLock::take`].
     #[track_caller]
     pub fn take(&mut self) -> Option<T> {
         std::mem::take(self).into_inner()
     }
 
+    /// See [`std::sync::OnceLock::into_inner`].
     pub fn into_inner(self) -> Option<T> {
         self.value.into_inner()
     }
@@ -140,17 +148,20 @@ impl<T: std::fmt::Debug> std::fmt::Debug for OnceLock<T> {
 pub struct Once(OnceLock<()>);
 
 impl Once {
+    /// See [`std::sync::Once::new`].
     #[track_caller]
     #[expect(clippy::new_without_default, reason = "std's has none")]
     pub const fn new() -> Self {
         Self(OnceLock::of_kind("Once"))
     }
 
+    /// See [`std::sync::Once::call_once`].
     #[track_caller]
     pub fn call_once(&self, work: impl FnOnce()) {
         self.0.get_or_init(work);
     }
 
+    /// See [`std::sync::Once::is_completed`].
     #[track_caller]
     pub fn is_completed(&self) -> bool {
         self.0.get().is_some()
@@ -164,11 +175,13 @@ pub struct LazyLock<T, F = fn() -> T> {
 }
 
 impl<T, F: FnOnce() -> T> LazyLock<T, F> {
+    /// See [`std::sync::T::new`].
     #[track_caller]
     pub const fn new(make: F) -> Self {
         Self { cell: OnceLock::of_kind("LazyLock"), make: Mutex::new(Some(make)) }
     }
 
+    /// See [`std::sync::T::force`].
     #[track_caller]
     pub fn force(this: &Self) -> &T {
         this.cell.is_being_set.object.belongs_to(this);

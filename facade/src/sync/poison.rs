@@ -10,8 +10,11 @@ pub use chosen::*;
 mod chosen {
     pub use std::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard, WaitTimeoutResult};
 
+    /// See [`std::sync::Condvar`].
     pub type Condvar = std::sync::Condvar;
+    /// See [`std::sync::Mutex`].
     pub type Mutex<T> = std::sync::Mutex<T>;
+    /// See [`std::sync::RwLock`].
     pub type RwLock<T> = std::sync::RwLock<T>;
 }
 
@@ -30,27 +33,32 @@ mod chosen {
             pub struct $name<T: ?Sized>(sync::$name<T>);
 
             impl<T> $name<T> {
+                /// A free lock around `value`.
                 #[track_caller]
                 pub const fn new(value: T) -> Self {
                     Self(sync::$name::new(value))
                 }
 
+                /// The data.
                 pub fn into_inner(self) -> LockResult<T> {
                     Ok(self.0.into_inner())
                 }
             }
 
             impl<T: ?Sized> $name<T> {
+                /// The data, which needs no locking while it is borrowed exclusively.
                 pub fn get_mut(&mut self) -> LockResult<&mut T> {
                     Ok(self.0.get_mut())
                 }
 
                 $(
+                    /// Waits for the lock.
                     #[track_caller]
                     pub fn $take(&self) -> LockResult<$guard<'_, T>> {
                         Ok(self.0.$take())
                     }
 
+                    /// Fails if it would have to wait.
                     #[track_caller]
                     pub fn $try_take(&self) -> TryLockResult<$guard<'_, T>> {
                         self.0.$try_take().ok_or(TryLockError::WouldBlock)
@@ -82,17 +90,20 @@ mod chosen {
     }
 
     impl Condvar {
+        /// See [`std::sync::Condvar::new`].
         #[track_caller]
         pub const fn new() -> Self {
             Self(sync::Condvar::new())
         }
 
+        /// See [`std::sync::Condvar::wait`].
         #[track_caller]
         pub fn wait<'a, T>(&self, mut guard: MutexGuard<'a, T>) -> LockResult<MutexGuard<'a, T>> {
             self.0.wait(&mut guard);
             Ok(guard)
         }
 
+        /// See [`std::sync::Condvar::wait_while`].
         #[track_caller]
         pub fn wait_while<'a, T>(
             &self,
@@ -103,6 +114,7 @@ mod chosen {
             Ok(guard)
         }
 
+        /// See [`std::sync::Condvar::wait_timeout`].
         #[track_caller]
         pub fn wait_timeout<'a, T>(
             &self,
@@ -113,6 +125,7 @@ mod chosen {
             Ok((guard, result))
         }
 
+        /// See [`std::sync::Condvar::wait_timeout_while`].
         #[track_caller]
         pub fn wait_timeout_while<'a, T>(
             &self,
@@ -124,11 +137,13 @@ mod chosen {
             Ok((guard, result))
         }
 
+        /// See [`std::sync::Condvar::notify_one`].
         #[track_caller]
         pub fn notify_one(&self) {
             self.0.notify_one();
         }
 
+        /// See [`std::sync::Condvar::notify_all`].
         #[track_caller]
         pub fn notify_all(&self) {
             self.0.notify_all();

@@ -1,4 +1,5 @@
-//! Large arrays of atomics that take up memory only where they have been written.
+//! Large arrays of atomics that take up memory only where they have been written. They are for
+//! the kernel, and carry no promise.
 #![allow(unsafe_code)]
 
 use super::{Label, Ordering};
@@ -37,6 +38,7 @@ macro_rules! table {
         }
 
         impl $name {
+            /// Steps name each element by `label` and its index.
             #[cfg_attr(not(feature = "model"), allow(unused_variables))]
             pub fn zeroed(length: usize, label: Label) -> Self {
                 Self {
@@ -59,6 +61,7 @@ macro_rules! table {
                 Some(word.load(order))
             }
 
+            /// It panics past the end.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn store(&self, index: usize, value: $value, order: Ordering) {

@@ -136,8 +136,8 @@ pub fn note(text: impl FnOnce() -> String) {
     }
 }
 
-/// The variant being run, for a set-up to build the design that it stands for. `None` while
-/// [`unobserved`], so that every variant starts from the same fixture.
+/// The variant being run, for a set-up to build the design that it stands for. `None` for the
+/// default design.
 pub fn variant() -> Option<String> {
     Run::current()?.job.variant.clone()
 }

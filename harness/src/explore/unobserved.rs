@@ -12,6 +12,7 @@ use super::run::Run;
 /// must not show in one execution and not in the next.
 ///
 /// Its random numbers are the same in every process, or a verdict and a replay would not be.
+/// It sees no variant, so that every variant starts from the same fixture.
 pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     let unscheduled = Unscheduled { who: "a fixture", bug: None, random: Box::new(random) };
     let (backend, execution) =

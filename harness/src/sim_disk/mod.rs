@@ -1,20 +1,4 @@
-//! A disk in memory that misbehaves as Linux allows a real one to. `docs/durability.md` gives the
-//! source of each rule.
-//!
-//! 1. A read sees every earlier write, as through a page cache.
-//! 2. `sync` makes a file's bytes and length durable, and `sync_names` the directory's names.
-//!    Neither does anything for the other.
-//! 3. At a power loss each 512-byte sector holds any one of the contents that it has had since it
-//!    was last synced, whatever other sectors hold. So writes are lost, reordered and torn.
-//! 4. A file then has any length that it has had since it was last synced. Bytes within that
-//!    length that never arrived are zeros.
-//! 5. Each unsynced creation, renaming and removal is kept or lost on its own. A renaming is
-//!    atomic.
-//! 6. Any operation can fail, once or from then on. A failed write may have written its first half.
-//! 7. A failed `sync` drops the unsynced sectors, and a later one succeeds without them. Reads
-//!    either still see them or go back to the durable contents.
-//! 8. A full disk fails whatever would make a file longer, and any new file.
-//! 9. A killed process loses nothing that it wrote, and makes nothing durable.
+//! The simulated disk, whose rules are on [`SimDisk`].
 
 mod event;
 mod state;
@@ -38,22 +22,25 @@ use state::{Inode, Origin, State};
 pub use survivors::Survivors;
 use survivors::choose_survivors;
 
+/// A way in which a [`SimDisk`] fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
     /// The operation and all later ones fail, as if the process had stopped there. Follow it with
     /// [`SimDisk::after_power_loss`] or [`SimDisk::after_restart`].
     Stop,
+    /// One operation fails. A write may be partial, and a sync drops the unsynced data.
     ErrorOnce,
     /// As `ErrorOnce` on a sync, and reads go back to the durable contents.
     SyncErrorEvicts,
-    /// Lasts until [`SimDisk::heal`].
+    /// Every operation fails, until [`SimDisk::heal`].
     ErrorForGood,
-    /// Lasts until [`SimDisk::heal`].
+    /// No file can grow or be made, until [`SimDisk::heal`].
     Full,
 }
 
 impl Fault {
+    /// Every fault. A later release may add to them.
     pub const ALL: &[Self] =
         &[Self::Stop, Self::ErrorOnce, Self::SyncErrorEvicts, Self::ErrorForGood, Self::Full];
 
@@ -104,7 +91,25 @@ struct Machine {
     origin: Origin,
 }
 
-/// A handle: clones share one disk.
+/// A disk in memory that misbehaves as Linux allows a real one to. `docs/durability.md` gives the
+/// source of each rule.
+///
+/// 1. A read sees every earlier write, as through a page cache.
+/// 2. `sync` makes a file's bytes and length durable, and `sync_names` the directory's names.
+///    Neither does anything for the other.
+/// 3. At a power loss each 512-byte sector holds any one of the contents that it has had since it
+///    was last synced, whatever other sectors hold. So writes are lost, reordered and torn.
+/// 4. A file then has any length that it has had since it was last synced. Bytes within that
+///    length that never arrived are zeros.
+/// 5. Each unsynced creation, renaming and removal is kept or lost on its own. A renaming is
+///    atomic.
+/// 6. Any operation can fail, once or from then on. A failed write may have written its first half.
+/// 7. A failed `sync` drops the unsynced sectors, and a later one succeeds without them. Reads
+///    either still see them or go back to the durable contents.
+/// 8. A full disk fails whatever would make a file longer, and any new file.
+/// 9. A killed process loses nothing that it wrote, and makes nothing durable.
+///
+/// This is a handle: clones share one disk.
 #[derive(Clone)]
 pub struct SimDisk(Arc<(Mutex<Machine>, Object)>);
 
@@ -159,11 +164,13 @@ impl SimDisk {
         self.machine().struck
     }
 
+    #[doc(hidden)]
     pub fn forget_faults(&self) {
         self.machine().struck = None;
     }
 
     /// Each operation that has failed, in the words of a step, such as "syncs data-1".
+    #[doc(hidden)]
     pub fn failed_operations(&self) -> Vec<String> {
         self.machine().failed.clone()
     }

@@ -4,8 +4,11 @@ use crate::explore;
 
 /// Which of the unsynced changes outlive a power loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Survivors {
+    /// Only what was synced is left.
     None,
+    /// Nothing is lost.
     All,
     /// Each one by the toss of a coin with this seed.
     Mixed(u64),

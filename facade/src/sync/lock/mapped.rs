@@ -11,6 +11,7 @@ use super::{MutexGuard, RwLockReadGuard, RwLockWriteGuard, Ticket, raw};
 macro_rules! mappable {
     ($from:ident, $to:ident $(, $mut:tt)?) => {
         impl<'a, T: ?Sized + 'a> $from<'a, T> {
+            /// Keeps the hold, and narrows the guard to a part of the data.
             #[cfg_attr(feature = "model", track_caller)]
             pub fn map<U: ?Sized>(
                 $($mut)? guard: Self,

@@ -8,6 +8,7 @@ use super::{Hold, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard, 
 macro_rules! timed {
     ($lock:ident, $guard:ident, $hold:ident, $($method:ident($limit:ident: $type:ty)),+) => {
         impl<T: ?Sized> $lock<T> {$(
+            /// `None` if the time runs out first. A checker tries both ends, whatever the length.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn $method(&self, $limit: $type) -> Option<$guard<'_, T>> {

@@ -21,6 +21,7 @@ impl<T: ?Sized> RwLock<T> {
         RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
+    /// `None` if [`upgradable_read`](Self::upgradable_read) would wait.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {

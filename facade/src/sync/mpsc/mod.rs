@@ -12,15 +12,20 @@ use modelled as chosen;
 #[cfg(feature = "model")]
 pub use modelled::{IntoIter, Receiver, Sender, SyncSender};
 
+/// See [`std::sync::mpsc::IntoIter`].
 #[cfg(not(feature = "model"))]
 pub type IntoIter<T> = chosen::IntoIter<T>;
+/// See [`std::sync::mpsc::Receiver`].
 #[cfg(not(feature = "model"))]
 pub type Receiver<T> = chosen::Receiver<T>;
+/// See [`std::sync::mpsc::Sender`].
 #[cfg(not(feature = "model"))]
 pub type Sender<T> = chosen::Sender<T>;
+/// See [`std::sync::mpsc::SyncSender`].
 #[cfg(not(feature = "model"))]
 pub type SyncSender<T> = chosen::SyncSender<T>;
 
+/// A channel with no bound, so that a send never waits.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {

@@ -27,10 +27,13 @@ struct Channel<T> {
     bound: Option<usize>,
 }
 
+/// See [`std::sync::mpsc::Sender`].
 pub struct Sender<T>(Arc<Channel<T>>);
 
+/// See [`std::sync::mpsc::SyncSender`].
 pub struct SyncSender<T>(Sender<T>);
 
+/// See [`std::sync::mpsc::Receiver`].
 pub struct Receiver<T>(Arc<Channel<T>>);
 
 #[track_caller]
@@ -119,6 +122,7 @@ impl<T> Channel<T> {
 }
 
 impl<T> Sender<T> {
+    /// See [`std::sync::mpsc::Sender::send`].
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         self.offer(value, Location::caller()).map(drop)
@@ -139,6 +143,7 @@ impl<T> Sender<T> {
 }
 
 impl<T> SyncSender<T> {
+    /// See [`std::sync::mpsc::SyncSender::send`].
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let (channel, site) = (&self.0.0, Location::caller());
@@ -157,6 +162,7 @@ impl<T> SyncSender<T> {
         taken.expect("the wait has no limit")
     }
 
+    /// See [`std::sync::mpsc::SyncSender::try_send`].
     #[track_caller]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
         let (channel, site) = (&self.0.0, Location::caller());
@@ -174,27 +180,32 @@ impl<T> SyncSender<T> {
 }
 
 impl<T> Receiver<T> {
+    /// See [`std::sync::mpsc::Receiver::try_recv`].
     #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         self.try_recv_at(Location::caller())
     }
 
+    /// See [`std::sync::mpsc::Receiver::recv`].
     #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
         self.recv_at(None, Location::caller()).map_err(|_| RecvError)
     }
 
+    /// See [`std::sync::mpsc::Receiver::recv_timeout`].
     #[track_caller]
     pub fn recv_timeout(&self, limit: Duration) -> Result<T, RecvTimeoutError> {
         self.recv_at(Some(limit), Location::caller())
     }
 
+    /// See [`std::sync::mpsc::Receiver::iter`].
     #[track_caller]
     pub fn iter(&self) -> impl Iterator<Item = T> {
         let site = Location::caller();
         std::iter::from_fn(move || self.recv_at(None, site).ok())
     }
 
+    /// See [`std::sync::mpsc::Receiver::try_iter`].
     #[track_caller]
     pub fn try_iter(&self) -> impl Iterator<Item = T> {
         let site = Location::caller();
@@ -227,6 +238,7 @@ impl<T> Receiver<T> {
     }
 }
 
+/// See [`std::sync::mpsc::IntoIter`].
 pub struct IntoIter<T>(Receiver<T>, Site);
 
 impl<T> Iterator for IntoIter<T> {

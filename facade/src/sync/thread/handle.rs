@@ -16,6 +16,7 @@ impl Thread {
         Self { real, actor }
     }
 
+    /// See [`std::thread::Thread::id`].
     pub fn id(&self) -> ThreadId {
         ThreadId(self.real.id(), self.actor)
     }
@@ -25,6 +26,7 @@ impl Thread {
         self.real.name()
     }
 
+    /// See [`std::thread::Thread::unpark`].
     #[track_caller]
     pub fn unpark(&self) {
         match model::scheduler() {

@@ -16,10 +16,12 @@ impl<T> LocalKey<T> {
         Self { real, make }
     }
 
+    /// See [`std::thread::LocalKey::with`].
     pub fn with<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
         self.try_with(work).expect("the thread-local has not been dropped")
     }
 
+    /// See [`std::thread::LocalKey::try_with`].
     pub fn try_with<R>(&'static self, work: impl FnOnce(&T) -> R) -> Result<R, AccessError> {
         let key = std::ptr::from_ref(self).addr();
         let Some(value) = model::local_value(key, || Rc::new((self.make)())) else {
@@ -30,6 +32,7 @@ impl<T> LocalKey<T> {
 }
 
 impl<T> LocalKey<Cell<T>> {
+    /// See [`std::thread::LocalKey::get`].
     pub fn get(&'static self) -> T
     where
         T: Copy,
@@ -37,14 +40,17 @@ impl<T> LocalKey<Cell<T>> {
         self.with(Cell::get)
     }
 
+    /// See [`std::thread::LocalKey::set`].
     pub fn set(&'static self, value: T) {
         self.with(|cell| cell.set(value));
     }
 
+    /// See [`std::thread::LocalKey::replace`].
     pub fn replace(&'static self, value: T) -> T {
         self.with(|cell| cell.replace(value))
     }
 
+    /// See [`std::thread::LocalKey::take`].
     pub fn take(&'static self) -> T
     where
         T: Default,
@@ -54,22 +60,27 @@ impl<T> LocalKey<Cell<T>> {
 }
 
 impl<T> LocalKey<RefCell<T>> {
+    /// See [`std::thread::LocalKey::with_borrow`].
     pub fn with_borrow<R>(&'static self, work: impl FnOnce(&T) -> R) -> R {
         self.with(|cell| work(&cell.borrow()))
     }
 
+    /// See [`std::thread::LocalKey::with_borrow_mut`].
     pub fn with_borrow_mut<R>(&'static self, work: impl FnOnce(&mut T) -> R) -> R {
         self.with(|cell| work(&mut cell.borrow_mut()))
     }
 
+    /// See [`std::thread::LocalKey::set`].
     pub fn set(&'static self, value: T) {
         self.with(|cell| cell.replace(value));
     }
 
+    /// See [`std::thread::LocalKey::replace`].
     pub fn replace(&'static self, value: T) -> T {
         self.with(|cell| cell.replace(value))
     }
 
+    /// See [`std::thread::LocalKey::take`].
     pub fn take(&'static self) -> T
     where
         T: Default,

@@ -27,11 +27,14 @@ pub use {
 #[cfg(feature = "model")]
 use crate::model::{self, Patience};
 
+/// See [`std::thread::Builder`].
 #[cfg(not(feature = "model"))]
 pub type Builder = std::thread::Builder;
+/// See [`std::thread::Thread`].
 #[cfg(not(feature = "model"))]
 pub type Thread = std::thread::Thread;
 
+/// The calling thread, or actor.
 #[inline]
 pub fn current() -> Thread {
     #[cfg(feature = "model")]
@@ -47,6 +50,7 @@ pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> Jo
     Builder::new().spawn(body).expect("failed to spawn thread")
 }
 
+/// See [`std::thread::scope`].
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {

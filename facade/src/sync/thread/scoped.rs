@@ -46,6 +46,7 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
 }
 
 impl<'scope> Scope<'scope, '_> {
+    /// See [`std::thread::Scope::spawn`].
     #[track_caller]
     pub fn spawn<T: Send + 'scope>(
         &'scope self,
@@ -56,6 +57,7 @@ impl<'scope> Scope<'scope, '_> {
 }
 
 impl Builder {
+    /// See [`std::thread::Builder::spawn_scoped`].
     #[track_caller]
     pub fn spawn_scoped<'scope, T: Send + 'scope>(
         self,
@@ -70,15 +72,18 @@ impl Builder {
 }
 
 impl<T> ScopedJoinHandle<'_, T> {
+    /// See [`std::thread::ScopedJoinHandle::thread`].
     pub fn thread(&self) -> &Thread {
         self.0.thread()
     }
 
+    /// See [`std::thread::ScopedJoinHandle::is_finished`].
     #[track_caller]
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
     }
 
+    /// See [`std::thread::ScopedJoinHandle::join`].
     #[track_caller]
     pub fn join(self) -> Result<T> {
         self.0.join()

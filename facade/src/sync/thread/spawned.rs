@@ -78,11 +78,13 @@ fn incidental_object(site: Site) -> Object {
 }
 
 impl Builder {
+    /// See [`std::thread::Builder::new`].
     #[expect(clippy::new_without_default, reason = "std's has none")]
     pub fn new() -> Self {
         Self { real: std::thread::Builder::new(), name: None }
     }
 
+    /// See [`std::thread::Builder::name`].
     pub fn name(self, name: String) -> Self {
         Self { real: self.real.name(name.clone()), name: Some(name) }
     }
@@ -92,6 +94,7 @@ impl Builder {
         Self { real: self.real.stack_size(bytes), ..self }
     }
 
+    /// See [`std::thread::Builder::spawn`].
     #[track_caller]
     pub fn spawn<T: Send + 'static>(
         self,
@@ -153,10 +156,12 @@ impl Builder {
 }
 
 impl<T> JoinHandle<T> {
+    /// See [`std::thread::JoinHandle::thread`].
     pub fn thread(&self) -> &Thread {
         &self.thread
     }
 
+    /// See [`std::thread::JoinHandle::is_finished`].
     #[track_caller]
     pub fn is_finished(&self) -> bool {
         let (monitor, site) = (&self.ending.stage, Location::caller());
@@ -165,6 +170,7 @@ impl<T> JoinHandle<T> {
         has_ended
     }
 
+    /// See [`std::thread::JoinHandle::join`].
     #[track_caller]
     pub fn join(self) -> Result<T> {
         match self.real {
