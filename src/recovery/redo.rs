@@ -1,7 +1,5 @@
 //! Hands each record, and each edit in it, to the layer that it belongs to.
 
-use std::fmt;
-
 use super::checkpoint::{Checkpointer, Phase};
 use super::control::Position;
 use super::record::{Event, Record};
@@ -20,16 +18,6 @@ pub(crate) enum AnyEdit<'a> {
     Hash(HashEdit<'a>),
     Tree(TreeEdit<'a>),
     Heap(HeapEdit<'a>),
-}
-
-impl fmt::Display for AnyEdit<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Hash(edit) => write!(f, "{edit:?}"),
-            Self::Tree(edit) => write!(f, "{edit:?}"),
-            Self::Heap(edit) => write!(f, "{edit:?}"),
-        }
-    }
 }
 
 pub(crate) fn decode_edit(bytes: &[u8]) -> Option<AnyEdit<'_>> {

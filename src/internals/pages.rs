@@ -1,0 +1,102 @@
+//! Single pages, through the pool and the log.
+
+use latchwork_facade::sync::{Label, unmodelled::Arc};
+
+use super::page_id;
+use crate::buffer::{Latched, PageRead, PageWrite, Session};
+use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
+use crate::page::FileId;
+use crate::{Result, Standby, Store, rank};
+
+/// Removes a file of [`Pages`], as [`Store::remove_index`] does an index's.
+pub fn remove_file(store: &Store, file: u32) -> Result<()> {
+    store.shared.engine.remove_file(FileId(file))
+}
+
+/// The buffer pool without an index on top. Pages are `(file, number)`, and hold lists of values.
+pub struct Pages(Session);
+
+fn role_of(page: (u32, u32)) -> Label {
+    rank::BUCKET.at(page.1).called(rank::any_page)
+}
+
+/// Gives any bytes the checksum of this page.
+pub fn seal_page(page: (u32, u32), bytes: &mut [u8]) {
+    let checksum = crate::page::checksum(page_id(page), bytes);
+    bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+}
+
+impl Pages {
+    pub fn of(store: &Store) -> Self {
+        Self(Session::new(Arc::clone(&store.shared.engine.pool)))
+    }
+
+    pub fn of_standby(standby: &Standby) -> Self {
+        Self(Session::new(Arc::clone(&standby.shared.engine.pool)))
+    }
+
+    pub fn create(&self, page: (u32, u32)) -> Result<()> {
+        let mut page = self.0.overwrite(page_id(page), role_of(page))?;
+        self.0
+            .change()
+            .edit(&mut page, &HashEdit::FormatBucket(ChainHeader::of_first_bucket()))
+            .commit()
+    }
+
+    /// A logged change that does not wait for the log.
+    pub fn append(&self, page: (u32, u32), value: u32) -> Result<()> {
+        let mut page = PageWrite::latch(&self.0, page_id(page), role_of(page))?;
+        let entries = [Entry::new(HashCode(value), RowId(0))];
+        self.0.change().edit(&mut page, &HashEdit::Insert(&entries)).commit()
+    }
+
+    /// Waits until this handle's changes are durable.
+    pub fn commit(&self) -> Result<()> {
+        let synced = self.0.pool.log.sync_through(self.0.last_record());
+        synced.map_err(|error| crate::Error::OutcomeUnknown { cause: error.to_string() })
+    }
+
+    /// Waits until this handle's changes are with the operating system.
+    pub fn write_out(&self) -> Result<()> {
+        self.0.pool.log.write_through(self.0.last_record()).map(drop)
+    }
+
+    /// Sorted.
+    pub fn values(&self, page: (u32, u32)) -> Result<Vec<u32>> {
+        Ok(self.latch(page)?.slots().iter().map(|slot| slot.head()).collect())
+    }
+
+    /// Makes `work`'s try-locks on a hash index's metapage fail. It must not wait for that page.
+    pub fn holding_metapage<T>(&self, index: u32, work: impl FnOnce() -> T) -> Result<T> {
+        let unranked = Label::new("held metapage").latch();
+        PageRead::latch(&self.0, page_id((index, 0)), unranked).map(|_held| work())
+    }
+
+    /// What would be written to the page's file.
+    pub fn bytes(&self, page: (u32, u32)) -> Result<Box<[u8]>> {
+        Ok(self.latch(page)?.sealed(page_id(page)))
+    }
+
+    fn latch(&self, page: (u32, u32)) -> Result<PageRead<'_>> {
+        PageRead::latch(&self.0, page_id(page), role_of(page))
+    }
+
+    /// Forgets the file's cached pages from this one on.
+    pub fn invalidate_from(&self, first: (u32, u32)) {
+        self.0.pool.invalidate_from(page_id(first));
+    }
+
+    pub fn read_ahead(&self, first: (u32, u32), count: u32) {
+        self.0.read_ahead(page_id(first), count);
+    }
+
+    /// Latches and releases the page, which is the least that a reader does.
+    #[inline]
+    pub fn touch(&self, page: (u32, u32)) -> Result<()> {
+        self.latch(page).map(drop)
+    }
+
+    pub fn pinned_frames(&self) -> usize {
+        self.0.pool.pinned_frames()
+    }
+}
