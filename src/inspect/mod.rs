@@ -98,9 +98,8 @@ impl Inspector {
 
     /// Each page of each data file that fails its checksum or its layout, whatever links to it.
     pub fn unsound_pages(&self) -> Result<Vec<Damage>> {
-        let (names, mut found) =
-            (self.disk.list().doing("list", self.disk.location())?, Vec::new());
-        for id in names.iter().filter_map(|name| FileId::from_name(name)) {
+        let mut found = Vec::new();
+        for id in FileId::all_on(&*self.disk)? {
             let file = self.disk.open(&id.to_string(), Mode::Read).doing("open", id)?;
             let mut page = Page::blank(self.page_size_of(id, &*file));
             let (size, length) = (page.size() as u64, file.size().doing("measure", id)?);

@@ -1,5 +1,6 @@
 //! Single pages, through the pool and the log.
 
+use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::{Label, unmodelled::Arc};
 
 use super::page_id;
@@ -7,6 +8,17 @@ use crate::buffer::{Latched, PageRead, PageWrite, Session};
 use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
 use crate::page::FileId;
 use crate::{Result, Standby, Store, rank};
+
+/// The numbers of the files that hold pages, in the order that they were made.
+pub fn data_files(disk: &dyn Disk) -> Result<Vec<u32>> {
+    let mut files = Vec::from_iter(FileId::all_on(disk)?.into_iter().map(|file| file.0));
+    files.sort_unstable();
+    Ok(files)
+}
+
+pub fn data_file_name(file: u32) -> String {
+    FileId(file).to_string()
+}
 
 /// Removes a file of [`Pages`], as [`Store::remove_index`] does an index's.
 pub fn remove_file(store: &Store, file: u32) -> Result<()> {

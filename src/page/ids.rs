@@ -1,6 +1,9 @@
 use std::fmt;
 
+use latchwork_facade::disk::Disk;
+
 use crate::damage::{Damage, Rule};
+use crate::error::{Doing, Result};
 
 /// A byte position in the log. A record is named by where it ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +23,12 @@ impl FileId {
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         let file = Self(name.strip_prefix("data-")?.parse().ok()?);
         (file.to_string() == name).then_some(file)
+    }
+
+    /// In the order of their names.
+    pub(crate) fn all_on(disk: &dyn Disk) -> Result<Vec<Self>> {
+        let names = disk.list().doing("list", disk.location())?;
+        Ok(names.iter().filter_map(|name| Self::from_name(name)).collect())
     }
 
     pub(crate) const fn page(self, number: PageNumber) -> PageId {

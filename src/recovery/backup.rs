@@ -27,8 +27,7 @@ pub(crate) fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
     let tail = LogTail { segments: control.segments(source), position: control.redo.lsn };
     let mut log = LogCopy { tail, target, open: None };
     log.catch_up()?;
-    let names = source.list().doing("list", source.location())?;
-    for file in names.iter().filter_map(|name| FileId::from_name(name)) {
+    for file in FileId::all_on(&**source)? {
         copy_file(&**source, target, file, &mut log)?;
     }
     log.catch_up()?;
