@@ -3,6 +3,7 @@
 mod armed;
 mod pair;
 mod steps;
+mod stored_page;
 mod subject;
 pub mod tables;
 
@@ -11,6 +12,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 pub use armed::{arm, reseed};
 pub use pair::{Pair, Redone};
 pub use steps::{CONNECTIONS, Setting, Step, hash_kind, tree_kind};
+pub use stored_page::StoredPage;
 pub use subject::Kind;
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` ask for others.

@@ -4,9 +4,8 @@
 use latchwork::internals::{self, open_store};
 use latchwork::serde_json::json;
 use latchwork::{Connection, Durability, Index, Options, Query, Table};
-use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::reseed;
+use latchwork_proptests::{StoredPage, reseed};
 
 const PAGE_BYTES: usize = 1024;
 
@@ -57,14 +56,10 @@ fn sound_database() -> latchwork::Result<SimDisk> {
 }
 
 fn damage(disk: &SimDisk, random: &mut fastrand::Rng) {
-    let files =
-        Vec::from_iter(disk.list().unwrap().into_iter().filter(|name| name.starts_with("data-")));
-    let name = random.choice(&files).unwrap();
-    let bytes = disk.peek(name).unwrap();
-    let written =
-        bytes.chunks(PAGE_BYTES).enumerate().filter(|page| page.1.iter().any(|&byte| byte != 0));
-    let (number, page) = random.choice(Vec::from_iter(written)).unwrap();
-    let mut page = page.to_vec();
+    let pages = StoredPage::all_on(disk, PAGE_BYTES);
+    let in_file = random.choice(Vec::from_iter(pages.chunk_by(|a, b| a.file == b.file))).unwrap();
+    let mut stored = random.choice(in_file).unwrap().clone();
+    let page = &mut stored.bytes;
     for _ in 0..random.usize(1..4) {
         // The gap is most of a page, and means nothing.
         let near_data = |&at: &usize| page[at.saturating_sub(6)..=at].iter().any(|&byte| byte != 0);
@@ -80,8 +75,7 @@ fn damage(disk: &SimDisk, random: &mut fastrand::Rng) {
         ];
         page[at] = random.choice(new).unwrap();
     }
-    internals::seal_page((name["data-".len()..].parse().unwrap(), number as u32), &mut page);
-    disk.open(name, Mode::Write).unwrap().write_at((number * PAGE_BYTES) as u64, &page).unwrap();
+    stored.seal_and_write(disk);
 }
 
 /// Returns how many operations failed or found damage.

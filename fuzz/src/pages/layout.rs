@@ -4,7 +4,6 @@
 use crate::database::PAGE_BYTES;
 
 const HEADER_BYTES: usize = 24;
-const KIND: usize = 12;
 /// Of the fixed area, the slots, the items' start and the holes.
 const SIZES: usize = 16;
 const SLOT_BYTES: usize = 8;
@@ -17,10 +16,6 @@ pub(crate) struct Parts {
     pub fixed: Vec<u8>,
     /// Each slot's head, followed by its item.
     pub slots: Vec<Vec<u8>>,
-}
-
-pub(crate) fn kind_of(page: &[u8]) -> u8 {
-    page[KIND]
 }
 
 impl Parts {

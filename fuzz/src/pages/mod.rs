@@ -6,16 +6,15 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use latchwork::internals::{self, decoders, open_store};
-use latchwork_facade::disk::Disk;
+use latchwork::internals::{data_file_name, decoders, open_store};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::reseed;
+use latchwork_proptests::{StoredPage, reseed};
 
 use crate::Seen;
 use crate::database::{self, Operation, PAGE_BYTES, fixture, options};
 use crate::patch::{Number, Patch, pick};
 use crate::small_disk::{SmallDisk, WhenFull};
-use layout::{Parts, kind_of};
+use layout::Parts;
 
 #[derive(Arbitrary, Debug)]
 pub(crate) struct Input {
@@ -91,14 +90,8 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
 
 fn groups_of(disk: &SimDisk) -> Vec<Vec<(u32, u32)>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for name in disk.list().expect("no fault is armed") {
-        let Some(file) = name.strip_prefix("data-").and_then(|it| it.parse().ok()) else {
-            continue;
-        };
-        let bytes = disk.peek(&name).expect("it was listed");
-        for (page, number) in bytes.chunks(PAGE_BYTES).zip(0..).filter(|it| kind_of(it.0) != 0) {
-            groups.entry((file, kind_of(page))).or_default().push((file, number));
-        }
+    for page in StoredPage::all_on(disk, PAGE_BYTES) {
+        groups.entry((page.file, page.kind())).or_default().push((page.file, page.number));
     }
     groups.into_values().collect()
 }
@@ -145,12 +138,12 @@ impl Harm {
     fn apply(&self, disk: &SmallDisk, seen: &mut Seen) -> Option<()> {
         let id @ (file, number) =
             *pick(pick(&FIXTURE.groups, self.page.group).as_slice(), self.page.page);
-        let (name, offset) = (format!("data-{file}"), number as usize * PAGE_BYTES);
+        let (name, offset) = (data_file_name(file), number as usize * PAGE_BYTES);
         let bytes = disk.files.peek(&name)?;
         let page_at = |bytes: &[u8], offset| Some(bytes.get(offset..offset + PAGE_BYTES)?.to_vec());
         let old = page_at(&bytes, offset)?;
-        seen.note(format_args!("harmed a page of kind {}", kind_of(&old)));
-        let mut page = match self.change {
+        seen.note(format_args!("harmed a page of kind {}", old[StoredPage::KIND]));
+        let bytes = match self.change {
             Change::CutFile => {
                 disk.replace(&name, &bytes[..offset]);
                 return Some(());
@@ -161,9 +154,9 @@ impl Harm {
             }
             change => change.of_page(old)?,
         };
-        internals::seal_page(id, &mut page);
-        disk.write(&name, offset as u64, &page);
-        let description = decoders::describe_page(id, &page, true);
+        let mut page = StoredPage { file, number, bytes };
+        page.seal_and_write(&disk.files);
+        let description = decoders::describe_page(id, &page.bytes, true);
         let mut words = description.fields.iter().map(|field| &field.1).chain(&description.items);
         assert!(!words.any(|text| text.contains(char::is_control)), "{description:?}");
         Some(())

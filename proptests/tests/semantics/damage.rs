@@ -2,15 +2,13 @@
 
 use latchwork::internals::{self, HashShape};
 use latchwork::{Connection, Index, Options, Query};
-use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::reseed;
+use latchwork_proptests::{StoredPage, reseed};
 
 use crate::support::{cases, fill, filter, ids, open, pick, quiet_options};
 
 const PAGE: usize = 1024;
-/// Where a page's kind and its fixed area are.
-const KIND: usize = 12;
+/// Where a page's fixed area is.
 const FIXED: usize = 24;
 const HASH_METAPAGE: u8 = 1;
 const TREE_METAPAGE: u8 = 5;
@@ -39,23 +37,9 @@ fn specimen() -> SimDisk {
     disk
 }
 
-/// The file, number and bytes of each page that has been written.
-fn pages(disk: &SimDisk) -> Vec<(u32, u32, Vec<u8>)> {
-    let mut pages = Vec::new();
-    for name in disk.list().unwrap() {
-        let Some(file) = name.strip_prefix("data-") else { continue };
-        let bytes = disk.peek(&name).unwrap();
-        let written = (0..).zip(bytes.chunks(PAGE)).filter(|(_, page)| page[KIND] != 0);
-        pages.extend(written.map(|(number, page)| (file.parse().unwrap(), number, page.to_vec())));
-    }
-    pages
-}
-
-fn with_page(disk: &SimDisk, (file, number, mut page): (u32, u32, Vec<u8>)) -> Connection {
+fn with_page(disk: &SimDisk, mut page: StoredPage) -> Connection {
     let disk = disk.copy();
-    internals::seal_page((file, number), &mut page);
-    let file = disk.open(&format!("data-{file}"), Mode::Write).unwrap();
-    file.write_at(u64::from(number) * PAGE as u64, &page).unwrap();
+    page.seal_and_write(&disk);
     open(&disk, &options()).connect()
 }
 
@@ -84,10 +68,11 @@ fn a_metapage_field_is_damage_exactly_when_it_is_out_of_range() {
         (HEAP_METAPAGE, "fillfactor", 4, vec![byte(9), byte(101)], vec![byte(10), byte(100)]),
     ];
     for (kind, field, offset, wrong, right) in fields {
-        let metapage = pages(&disk).into_iter().rfind(|page| page.2[KIND] == kind).unwrap();
+        let metapage =
+            StoredPage::all_on(&disk, PAGE).into_iter().rfind(|page| page.kind() == kind).unwrap();
         for value in wrong.iter().chain(&right) {
             let mut page = metapage.clone();
-            page.2[FIXED + offset..][..value.len()].copy_from_slice(value);
+            page.bytes[FIXED + offset..][..value.len()].copy_from_slice(value);
             let found = with_page(&disk, page).check().unwrap();
             let rules = Vec::from_iter(found.iter().map(|damage| damage.rule.name()));
             let expected = Vec::from_iter(wrong.contains(value).then_some("page-layout"));
@@ -99,16 +84,20 @@ fn a_metapage_field_is_damage_exactly_when_it_is_out_of_range() {
 #[test]
 fn an_index_that_passes_its_check_gives_the_right_rows_and_takes_writes() {
     let disk = specimen();
-    let mut in_indexes = pages(&disk);
-    in_indexes.retain(|page| page.2[KIND] < HEAP_METAPAGE);
+    let mut in_indexes = StoredPage::all_on(&disk, PAGE);
+    in_indexes.retain(|page| page.kind() < HEAP_METAPAGE);
     let seen = cases(2500, |rng, seen| {
         let mut page = pick(rng, &in_indexes);
         // The gap is most of a page, and means nothing.
-        let is_near_data = |&at: &usize| page.2[at - 3..=at].iter().any(|&byte| byte != 0);
-        let at = pick(rng, &Vec::from_iter((KIND..PAGE).filter(is_near_data)));
-        let (kind, old) = (page.2[KIND], page.2[at]);
-        page.2[at] = pick(rng, &[old.wrapping_add(1), old.wrapping_sub(1), old ^ 0x80, old ^ 2]);
-        let what = format!("byte {at} of page {} of kind {kind}, {old} to {}", page.1, page.2[at]);
+        let is_near_data = |&at: &usize| page.bytes[at - 3..=at].iter().any(|&byte| byte != 0);
+        let at = pick(rng, &Vec::from_iter((StoredPage::KIND..PAGE).filter(is_near_data)));
+        let (kind, old) = (page.kind(), page.bytes[at]);
+        page.bytes[at] =
+            pick(rng, &[old.wrapping_add(1), old.wrapping_sub(1), old ^ 0x80, old ^ 2]);
+        let what = format!(
+            "byte {at} of page {} of kind {kind}, {old} to {}",
+            page.number, page.bytes[at]
+        );
         let mut connection = with_page(&disk, page);
         let found = connection.check().unwrap();
         found.iter().for_each(|damage| seen.note(damage.rule.name()));
