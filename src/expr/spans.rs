@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::like::Pattern;
 use super::node::{Comparison, Constant, Node, Op};
-use crate::value::sortable::AFTER_ALL;
+use crate::value::sortable::{AFTER_ALL, after_prefix};
 use crate::value::{Type, Value, exact_float};
 
 /// Ranges of one column's keys: sorted, disjoint and none empty.
@@ -15,18 +15,12 @@ pub(super) struct Spans {
     pub is_exact: bool,
 }
 
-fn key(value: &Value) -> Vec<u8> {
-    let mut key = Vec::new();
-    value.push_key(&mut key);
-    key
-}
-
 pub(super) fn just_after(key: &[u8]) -> Vec<u8> {
     [key, &[AFTER_ALL]].concat()
 }
 
 fn point(value: &Value) -> Range<Vec<u8>> {
-    let key = key(value);
+    let key = value.key();
     let end = just_after(&key);
     key..end
 }
@@ -148,8 +142,7 @@ impl Spans {
     fn starting_with(prefix: &str) -> Option<Self> {
         let mut start = Vec::new();
         (!prefix.is_empty() && Value::from(prefix).push_key_prefix(&mut start)).then_some(())?;
-        let last = start.iter().rposition(|&byte| byte != u8::MAX)?;
-        let end = [&start[..last], &[start[last] + 1]].concat();
+        let end = after_prefix(&start)?;
         Some(Self::exactly([start..end]))
     }
 

@@ -65,9 +65,7 @@ pub fn value_of(of: &Type, body: &[u8]) -> Option<Value> {
 }
 
 pub fn key_of(value: &Value) -> Vec<u8> {
-    let mut key = Vec::new();
-    value.push_key(&mut key);
-    key
+    value.key()
 }
 
 pub fn columns_of_key(key: &[u8]) -> Vec<KeyColumn> {

@@ -58,9 +58,7 @@ pub fn hash_code(seed: u64, key: &[u8]) -> u32 {
 
 /// As [`hash_code`], for a table's index on one expression.
 pub fn hash_code_of(seed: u64, value: &crate::Value) -> u32 {
-    let mut key = Vec::new();
-    value.push_key(&mut key);
-    hash_code(seed, &key)
+    hash_code(seed, &value.key())
 }
 
 /// The most that the connection's way of counting says may be pending now.

@@ -38,6 +38,13 @@ impl Value {
         }
     }
 
+    /// The key whose one column is this value.
+    pub(crate) fn key(&self) -> Vec<u8> {
+        let mut key = Vec::new();
+        self.push_key(&mut key);
+        key
+    }
+
     /// For text and bytes, appends what the keys of all values that start with this one start with.
     pub(crate) fn push_key_prefix(&self, key: &mut impl Put) -> bool {
         match self {

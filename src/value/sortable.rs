@@ -51,6 +51,12 @@ pub(super) fn push_unterminated(key: &mut impl Put, prefix: &[u8]) {
     }
 }
 
+/// The least bytes that sort after all those that start with `prefix`, if there are any.
+pub(crate) fn after_prefix(prefix: &[u8]) -> Option<Vec<u8>> {
+    let last = prefix.iter().rposition(|&byte| byte < u8::MAX)?;
+    Some([&prefix[..last], &[prefix[last] + 1]].concat())
+}
+
 /// Cuts any bytes at all into non-empty pieces, which for a key are its columns.
 pub(crate) fn encoded_columns(mut key: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {

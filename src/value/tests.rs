@@ -53,12 +53,6 @@ fn random_type(rng: &mut Rng) -> Type {
     (name.to_owned() + pick(rng, &["", "", "[]", "[][]"])).parse().unwrap()
 }
 
-fn key(value: &Value) -> Vec<u8> {
-    let mut key = Vec::new();
-    value.push_key(&mut key);
-    key
-}
-
 #[test]
 fn keys_sort_as_values_do() {
     let rng = &mut Rng::with_seed(1);
@@ -66,8 +60,8 @@ fn keys_sort_as_values_do() {
         let of = random_type(rng);
         let (left, right) = (random_value(rng, &of), random_value(rng, &of));
         let order = right.is_null().cmp(&left.is_null()).then_with(|| left.compare(&right));
-        assert_eq!(key(&left).cmp(&key(&right)), order, "{left} and {right}");
-        let both = [key(&left), key(&right)];
+        assert_eq!(left.key().cmp(&right.key()), order, "{left} and {right}");
+        let both = [left.key(), right.key()];
         assert_eq!(encoded_columns(&both.concat()).collect::<Vec<_>>(), both);
     }
 }
@@ -86,9 +80,9 @@ fn the_order_is_postgresqls() {
             .into(),
     ];
     for list in lists {
-        assert!(list.is_sorted_by(|left, right| key(left) < key(right)), "{list:?}");
+        assert!(list.is_sorted_by(|left, right| left.key() < right.key()), "{list:?}");
     }
-    assert_eq!(key(&json!([1, 0]).into()), key(&json!([1.0, -0.0]).into()));
+    assert_eq!(Value::from(json!([1, 0])).key(), Value::from(json!([1.0, -0.0])).key());
 }
 
 #[test]
@@ -96,8 +90,8 @@ fn stored_bytes_never_change() {
     let json = Value::from(json!({"b": [-1, null], "a": "x"}));
     assert_eq!(*json.body(), *b"\x08\x02\x01a\x06\x01x\x01b\x07\x02\x03\x01\x00");
     assert_eq!(*Value::from([Some(true), None]).body(), [7, 2, 2, 0]);
-    assert_eq!(key(&"a\0".into()), b"\x05a\x00\xff\x00\x01");
-    assert_eq!(key(&[true].into()), [5, 2, 2, 1, 1, 0, 1]);
+    assert_eq!(Value::from("a\0").key(), b"\x05a\x00\xff\x00\x01");
+    assert_eq!(Value::from([true]).key(), [5, 2, 2, 1, 1, 0, 1]);
     assert_eq!(
         Value::from(json!({"a": true, "b": ["a", null]})).elements(),
         [&b"\x01"[..], b"\x10a", b"\x10b", b"\x11\x05a\x00\x01\x04\x01"]
