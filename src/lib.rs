@@ -20,7 +20,7 @@
 //!
 //! Start at [`Database`], [`Connection`] and [`Transaction`].
 
-#![cfg_attr(not(feature = "internals"), deny(missing_docs))]
+#![cfg_attr(not(feature = "internals"), deny(missing_docs, missing_debug_implementations))]
 #![cfg_attr(
     not(feature = "internals"),
     allow(unreachable_pub, reason = "`internals` exports them")

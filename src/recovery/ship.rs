@@ -83,6 +83,12 @@ pub struct LogSender {
     unsent_header: Option<StreamHeader>,
 }
 
+impl std::fmt::Debug for LogSender {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("LogSender").field("position", &self.position()).finish_non_exhaustive()
+    }
+}
+
 impl LogSender {
     /// Starts at `from`, which is usually the standby's [`position`](crate::Standby::position), or
     /// else at the oldest log that is kept.

@@ -47,6 +47,10 @@ impl Shared {
         }))
     }
 
+    fn location(&self) -> String {
+        self.engine.pool.log.segments.disk.location()
+    }
+
     fn close_last(self: Arc<Self>) -> Result<()> {
         let in_use = || {
             Error::InUse("the database, which closes with its last handle or connection,".into())
@@ -97,9 +101,7 @@ pub struct Database {
 
 impl std::fmt::Debug for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Database")
-            .field(&self.shared.engine.pool.log.segments.disk.location())
-            .finish()
+        f.debug_tuple("Database").field(&self.shared.location()).finish()
     }
 }
 

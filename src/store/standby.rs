@@ -15,6 +15,12 @@ pub struct Standby {
     was_stream_cut: bool,
 }
 
+impl std::fmt::Debug for Standby {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Standby").field(&self.shared.location()).finish()
+    }
+}
+
 impl Standby {
     /// Opens a backup, or a standby that has stopped or crashed.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
