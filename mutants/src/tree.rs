@@ -54,21 +54,18 @@ impl Tree {
 
     /// The first `count` of `candidates` that compile, which are left woven into the tree.
     pub(crate) fn take_viable(&self, candidates: &[Mutant], count: usize) -> Result<Vec<usize>> {
-        let mut viable = Vec::from_iter(0..candidates.len());
+        let (mut untried, mut sample) = (0..candidates.len(), Vec::new());
         loop {
-            // With some to spare, so that few rounds are needed.
-            let trying = &viable[..viable.len().min(count * 2)];
-            let (unviable, tried) = (self.check(candidates, trying)?, trying.len());
-            viable.truncate(if unviable.is_empty() || tried - unviable.len() >= count {
-                tried
-            } else {
-                viable.len()
-            });
-            viable.retain(|number| !unviable.contains(number));
-            if unviable.is_empty() {
-                viable.truncate(count);
-                return self.weave(candidates, &viable).map(|_| viable);
+            if sample.len() < count {
+                // With some to spare, so that few rounds are needed.
+                sample.extend(untried.by_ref().take(2 * count - sample.len()));
             }
+            let unviable = self.check(candidates, &sample)?;
+            if unviable.is_empty() {
+                sample.truncate(count);
+                return self.weave(candidates, &sample).map(|_| sample);
+            }
+            sample.retain(|number| !unviable.contains(number));
         }
     }
 
