@@ -5,7 +5,8 @@ use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, We
 
 use crate::fixture::OrBroken;
 use crate::fixture::isolation::Op::{Get, Insert};
-use crate::fixture::pair::{Pair, locked};
+use crate::fixture::locked;
+use crate::fixture::pair::Pair;
 use crate::fixture::table::{Layout, TABLE, audit, commit};
 
 pub(super) fn add(suite: &mut Suite) {
