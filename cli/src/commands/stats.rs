@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use latchwork::{HashStats, IndexStats, TableStats};
+use latchwork::{BTreeStats, HashStats, IndexStats, TableStats};
 use serde_json::{Value as Json, json};
 
 use crate::args::DatabaseArgs;
@@ -54,6 +54,10 @@ fn table_fill(table: &TableStats, page_size: u64) -> f64 {
     share(table.used_bytes, table.pages.saturating_sub(1) * page_size)
 }
 
+fn leaf_fill(tree: &BTreeStats, page_size: u64) -> f64 {
+    share(tree.leaf_bytes, tree.leaf_pages * page_size)
+}
+
 fn mean_chain_pages(hash: &HashStats) -> f64 {
     1.0 + share(hash.overflow_pages.into(), hash.buckets.into())
 }
@@ -83,7 +87,7 @@ fn index_json(index: &IndexStats, page_size: u64) -> Json {
     if let Some(tree) = index.tree {
         json["leaf_pages"] = tree.leaf_pages.into();
         json["levels"] = tree.levels.into();
-        json["fill"] = share(tree.leaf_bytes, tree.leaf_pages * page_size).into();
+        json["fill"] = leaf_fill(&tree, page_size).into();
     }
     json
 }
@@ -123,7 +127,7 @@ fn index_lines(index: &IndexStats, page_size: u64) -> Vec<Vec<String>> {
         lines.extend([
             line("levels", tree.levels),
             line("leaf pages", tree.leaf_pages),
-            line("fill", percent(share(tree.leaf_bytes, tree.leaf_pages * page_size))),
+            line("fill", percent(leaf_fill(&tree, page_size))),
         ]);
     }
     lines

@@ -47,7 +47,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(args: &ImportArgs, file: &[FileColumn], old: Option<Table>) -> Result<Self> {
-        let new = || Table::new(&args.table).fillfactor(args.fillfactor.unwrap_or(100));
+        let new = || args.fillfactor.into_iter().fold(Table::new(&args.table), Table::fillfactor);
         let mut plan = Self {
             is_new: old.is_none(),
             table: old.unwrap_or_else(new),

@@ -150,10 +150,10 @@ pub fn read_rows(
 fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result<(Plan, u64)> {
     let (args, mut connection) = (source.args, database.connect());
     let mut transaction = connection.begin_exclusive()?;
-    let existing = transaction.tables().into_iter().find(|table| table.name == args.table);
+    let tables = transaction.tables();
+    let existing = tables.iter().find(|table| table.name == args.table).cloned();
     let (plan, mut rows) = (Plan::new(args, &survey.columns, existing)?, 0);
     if plan.is_new {
-        let tables = transaction.tables();
         let hint = crate::names::nearest(&args.table, tables.iter().map(|table| &*table.name));
         if !hint.is_empty() {
             note(format!("table {:?} is new{hint}", args.table));

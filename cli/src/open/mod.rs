@@ -1,16 +1,18 @@
 //! Opening a database as each kind of command needs, with errors that say what to do.
 
-use std::path::{Path, PathBuf};
+mod new_directory;
+
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
-use latchwork_facade::disk::{Directory, Disk};
 
 use crate::args::DatabaseArgs;
 use crate::names;
 use crate::output::{note, progress};
+pub(crate) use new_directory::NewDirectory;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -108,12 +110,13 @@ pub(crate) fn for_import(
 ) -> Result<(Database, Option<NewDirectory>)> {
     if !is_database(&args.path) {
         let created = NewDirectory::at(&args.path)?;
-        let hint = crate::names::nearest_path(&args.path, is_database);
+        let hint = names::nearest_path(&args.path, is_database);
         if !hint.is_empty() {
             note(format!("database {:?} is new{hint}", args.path));
         }
         let options = options(args, Cache::Sequential).create_if_missing(true);
-        let database = Database::open(&args.path, &options.page_size(page_size.unwrap_or(8192)));
+        let options = page_size.into_iter().fold(options, Options::page_size);
+        let database = Database::open(&args.path, &options);
         return Ok((database.map_err(|error| explain(&args.path, error))?, Some(created)));
     }
     if let (Some(wanted), Some(size)) = (page_size, inspector(&args.path)?.page_size())
@@ -134,57 +137,5 @@ pub(crate) fn close(database: Database) {
     let _spinner = progress::spinner("Closing");
     if let Err(error) = database.close() {
         note(format!("the change is safe in the log, but closing failed: {error}"));
-    }
-}
-
-/// A place for a new database. Dropping it removes whatever has been made there.
-pub(crate) struct NewDirectory {
-    path: PathBuf,
-    /// How many of the path's last parts were missing.
-    missing: usize,
-}
-
-impl NewDirectory {
-    pub(crate) fn at(path: &Path) -> Result<Self> {
-        let shown = path.display();
-        if is_database(path) && !path.join("control").exists() {
-            bail!(
-                "{shown} holds an unfinished backup or a damaged database: remove it, or name another"
-            );
-        }
-        if is_database(path) {
-            bail!("there is already a database at {shown}");
-        }
-        if path.is_file() {
-            bail!("{shown} is a file, and a database is a directory");
-        }
-        if Directory::at(path).list().is_ok_and(|names| !names.iter().all(|it| is_left_by_mkfs(it)))
-        {
-            bail!("{shown} holds other files and no database: name a new or an empty directory");
-        }
-        let path = std::path::absolute(path).with_context(|| format!("cannot create {shown:?}"))?;
-        Ok(Self { missing: path.ancestors().take_while(|it| !it.exists()).count(), path })
-    }
-
-    pub(crate) fn keep(self) {
-        std::mem::forget(self);
-    }
-}
-
-fn is_left_by_mkfs(name: &str) -> bool {
-    name == "lost+found"
-}
-
-impl Drop for NewDirectory {
-    fn drop(&mut self) {
-        // Another process may have made a database here at the same moment.
-        let has_tables = Inspector::open(&self.path).and_then(|it| it.owners());
-        if has_tables.is_ok_and(|owners| !owners.is_empty()) {
-            return;
-        }
-        let is_ours = |name: &str| {
-            ["control", "durable", "log-", "data-"].iter().any(|start| name.starts_with(start))
-        };
-        let _ = Directory::at(&self.path).discard(is_ours, self.missing);
     }
 }
