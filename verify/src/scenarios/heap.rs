@@ -157,7 +157,7 @@ fn add_cleanup(suite: &mut Suite) {
             )
             .loom(2)
             .dfs(2)
-            .focus(&["transactions", "heap page"])
+            .focus(&["transactions", "held snapshot", "heap page"])
             .marks(&[
                 "pruned by a writer",
                 "no room for a heap-only version",
@@ -178,7 +178,7 @@ fn add_cleanup(suite: &mut Suite) {
                 },
             )
             .dfs(2)
-            .focus(&["transactions", "root"])
+            .focus(&["transactions", "held snapshot", "root"])
             .marks(&["old versions removed from a full leaf"]),
         )
         .bug(
@@ -201,7 +201,7 @@ fn add_cleanup(suite: &mut Suite) {
                 },
             )
             .dfs(2)
-            .focus(&["transactions"])
+            .focus(&["transactions", "held snapshot"])
             .marks(&["version pruned"]),
         )
         .bug(
@@ -308,7 +308,7 @@ fn add_definitions(suite: &mut Suite) {
             )
             .dfs(2)
             .pct(100)
-            .focus(&["transactions", "latest catalog"])
+            .focus(&["transactions", "held snapshot", "latest catalog"])
             .marks(&["definitions changed under a writer", "waited for a transaction"]),
         )
         .scenario(

@@ -7,7 +7,8 @@ use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure
 use super::heap::SHARED_KEY;
 use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
-use crate::fixture::pair::{Pair, locked};
+use crate::fixture::locked;
+use crate::fixture::pair::Pair;
 use crate::fixture::table::{self, Layout, Step, TABLE, TableWorld, audit, commit, perform};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
