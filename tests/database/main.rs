@@ -11,6 +11,7 @@ mod large_values;
 mod rows;
 mod space;
 mod standby;
+mod stored;
 mod writers;
 
 use std::path::Path;

@@ -1,0 +1,157 @@
+//! Databases that were written once and are never written again. Every later release must open them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use latchwork::serde_json::json;
+use latchwork::{Error, Inspector, IntoValues, Transaction};
+
+use super::*;
+
+const PAGE: usize = 1024;
+const TABLE: &str = "things";
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/version-1")
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+    }
+}
+
+fn copy_of_stored() -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    copy_files(&folder(), directory.path());
+    directory
+}
+
+/// A value of every type. One text in 50 is compressed, and one run of bytes is out of line.
+fn row(id: i64) -> Vec<Value> {
+    let text = format!("thing {id}").repeat(if id % 50 == 0 { 200 } else { 1 });
+    let noise = |n: i64| ((n + id).wrapping_mul(0x2545_f491_4f6c_dd1d) >> 56) as u8;
+    let bytes = Vec::from_iter((0..if id % 50 == 1 { 2500 } else { 3 }).map(|n| noise(n * n)));
+    let doc = json!({"id": id, "odd": id % 2 == 1});
+    let float = (id % 9 != 0).then_some(id as f64 / 4.0);
+    let tags = vec![id % 7, 100 + id % 3];
+    (id, id % 3, 0, float, id % 2 == 0, text, bytes, doc, tags).into_values()
+}
+
+fn is_deleted(id: i64) -> bool {
+    (100..220).contains(&id) || id % 100 == 33
+}
+
+fn expected() -> BTreeMap<i64, Vec<Value>> {
+    let visited = |id| {
+        let mut row = row(id);
+        row[2] = Value::Integer((id % 10 == 5).into());
+        (id, row)
+    };
+    (0..600).filter(|&id| !is_deleted(id)).map(visited).collect()
+}
+
+/// Inserts, updates, deletes, rolls back and vacuums, so that the log has each kind of record.
+fn work_on(connection: &mut Connection, ids: std::ops::Range<i64>) {
+    let work = |it: &mut Transaction<'_>| {
+        it.insert(TABLE, row(ids.start))?;
+        it.insert_all(TABLE, ids.clone().skip(1).map(row))
+    };
+    connection.retrying(work).unwrap();
+    connection.begin().unwrap().insert(TABLE, row(9000)).unwrap();
+    let mut doomed = ids.clone().filter(|&id| is_deleted(id));
+    connection.retrying(|it| doomed.try_for_each(|id| it.delete("by_id", id).map(drop))).unwrap();
+    connection.vacuum().unwrap();
+    for id in ids.filter(|id| id % 10 == 5) {
+        connection.retrying(|it| it.update("by_id", id, [("visits", 1)])).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "it writes the stored database, which is done once for each format version"]
+fn write_the_stored_database() {
+    std::fs::create_dir_all(folder().parent().unwrap()).unwrap();
+    std::fs::create_dir(folder()).expect("a stored database is never replaced");
+    let (directory, database) = open(&small().page_size(PAGE).consistency_checking(false));
+    let columns = [
+        ("group", Type::Integer),
+        ("visits", Type::Integer),
+        ("weight", Type::Float),
+        ("is_even", Type::Bool),
+        ("name", Type::Text),
+        ("bytes", Type::Bytes),
+        ("doc", Type::Json),
+        ("tags", Type::Array(Type::Integer.into())),
+    ];
+    let table = Table::new(TABLE).required("id", Type::Integer).fillfactor(80);
+    let table = columns.into_iter().fold(table, |table, (name, of)| table.column(name, of));
+    let mut connection = database.connect();
+    connection.create_table(&table).unwrap();
+    for index in [
+        Index::btree("by_id").on("id").unique().include("weight"),
+        Index::btree("heavy").on("is_even").on("weight * 4").filter("weight > 100"),
+        Index::hash("by_group").on("\"group\""),
+        Index::hash("by_name").on("name").unique(),
+        Index::inverted("by_tag").on("tags"),
+        Index::inverted("by_doc").on("doc"),
+    ] {
+        connection.create_index(TABLE, &index).unwrap();
+    }
+    work_on(&mut connection, 0..500);
+    database.checkpoint().unwrap();
+    work_on(&mut connection, 500..600);
+    let mut unfinished = connection.begin().unwrap();
+    unfinished.insert(TABLE, row(9001)).and_then(|()| unfinished.delete("by_id", 2)).unwrap();
+    database.sync().unwrap();
+    copy_files(directory.path(), &folder());
+}
+
+#[test]
+fn the_stored_database_has_every_kind_of_page_and_a_log_to_redo() {
+    const KIND: usize = 12;
+    let files = std::fs::read_dir(folder()).unwrap().map(Result::unwrap);
+    let data = files.filter(|file| file.file_name().to_string_lossy().starts_with("data-"));
+    let bytes = Vec::from_iter(data.flat_map(|file| std::fs::read(file.path()).unwrap()));
+    let kinds = BTreeSet::from_iter(bytes.chunks(PAGE).map(|page| page[KIND]));
+    assert!(kinds.is_superset(&(1..=8).collect()), "{kinds:?}");
+    assert!(Inspector::open(folder()).unwrap().is_left_open());
+}
+
+#[test]
+fn the_stored_database_opens_whole_and_takes_writes() {
+    let (directory, expected) = (copy_of_stored(), expected());
+    let mut connection = Database::open(&directory, &Options::default()).unwrap().connect();
+    assert_eq!(connection.check().unwrap(), []);
+    let mut transaction = connection.begin().unwrap();
+    let found = transaction.prefix("by_id", ()).unwrap().map(|row| row.unwrap().into_values());
+    assert!(found.eq(expected.values().cloned()));
+    let is_heavy_and_even = |id: i64| id > 400 && id % 9 != 0 && id % 2 == 0;
+    let lookups: [(_, _, &dyn Fn(i64) -> bool); 5] = [
+        ("heavy", "is_even = true AND weight > 100", &is_heavy_and_even),
+        ("by_group", "\"group\" = 1", &|id| id % 3 == 1),
+        ("by_name", "name = 'thing 555'", &|id| id == 555),
+        ("by_tag", "tags @> ARRAY[6]", &|id| id % 7 == 6),
+        ("by_doc", "doc @> '{\"id\": 7}'", &|id| id == 7),
+    ];
+    for (index, filter, passes) in lookups {
+        let query = Query::new(TABLE).filter(filter);
+        assert_eq!(transaction.explain(&query).unwrap().index(), Some(index));
+        let found = BTreeSet::from_iter(column(transaction.query(&query).unwrap(), "id"));
+        assert_eq!(found, expected.keys().copied().filter(|&id| passes(id)).collect(), "{index}");
+    }
+    transaction.insert(TABLE, row(9001)).and_then(|()| transaction.commit()).unwrap();
+    assert_eq!(connection.check().unwrap(), []);
+}
+
+#[test]
+fn a_later_format_is_refused_by_its_number() {
+    const VERSION: usize = 8;
+    let directory = copy_of_stored();
+    let path = directory.path().join("control");
+    let mut control = std::fs::read(&path).unwrap();
+    control[VERSION] = 200;
+    std::fs::write(&path, &control).unwrap();
+    let refusal = Database::open(&directory, &Options::default()).unwrap_err();
+    assert!(matches!(refusal, Error::UnknownFormat { found: 200, .. }), "{refusal}");
+    assert_eq!(std::fs::read(path).unwrap(), control);
+}
