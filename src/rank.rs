@@ -82,9 +82,11 @@ pub(crate) const NODE_SUPPLY: Label = Label::ranked("node supply", 30);
 pub(crate) const DATA_FILES: Label = Label::ranked("data files", 31);
 pub(crate) const FILE_LENGTH: Label = Label::ranked("file length", 32);
 
-pub(crate) const LOG_SPACE: Label = Label::ranked("log space", 33);
-pub(crate) const LOG_SYNC: Label = Label::ranked("log sync", 34);
-pub(crate) const LOG_WRITE: Label = Label::ranked("log write", 35);
-pub(crate) const LOG_TAIL: Label = Label::ranked("log tail", 36);
-pub(crate) const LOG_SEGMENTS: Label = Label::ranked("log segments", 37);
-pub(crate) const HALT_CAUSE: Label = Label::ranked("halt cause", 38);
+/// Held while the log's files are created, lengthened, renamed or removed.
+pub(crate) const LOG_GROWTH: Label = Label::ranked("log growth", 33);
+pub(crate) const LOG_SPACE: Label = Label::ranked("log space", 34);
+pub(crate) const LOG_SYNC: Label = Label::ranked("log sync", 35);
+pub(crate) const LOG_WRITE: Label = Label::ranked("log write", 36);
+pub(crate) const LOG_TAIL: Label = Label::ranked("log tail", 37);
+pub(crate) const LOG_SEGMENTS: Label = Label::ranked("log segments", 38);
+pub(crate) const HALT_CAUSE: Label = Label::ranked("halt cause", 39);

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use memmap2::{MmapMut, MmapOptions};
 
@@ -48,17 +49,36 @@ fn prefetch_addresses(range: Range<usize>) {
 }
 
 /// Where a run of blocks lies, for fetching part of one before its owner hands it over.
-#[derive(Clone, Copy)]
 pub struct Addresses {
     first: usize,
     stride: usize,
+    /// For each block, two places in units of `1 << unit_bits` bytes. No checker sees them, so they
+    /// may decide nothing but what to prefetch.
+    landmarks: Box<[AtomicU16]>,
+    unit_bits: u32,
 }
 
 impl Addresses {
     #[inline]
-    pub fn prefetch(self, block: usize, bytes: Range<usize>) {
+    pub fn prefetch(&self, block: usize, bytes: Range<usize>) {
         let start = self.first + block * self.stride;
         prefetch_addresses(start + bytes.start..start + bytes.end.min(self.stride));
+    }
+
+    /// Remembers roughly two places in the block, whose own bytes would take a cache miss to ask.
+    #[inline]
+    pub fn set_landmarks(&self, block: usize, places: [usize; 2]) {
+        let new = u16::from_le_bytes(places.map(|place| (place >> self.unit_bits) as u8));
+        if self.landmarks[block].load(Relaxed) != new {
+            self.landmarks[block].store(new, Relaxed);
+        }
+    }
+
+    /// Each is rounded down, to a cache line or to a 128th of the block.
+    #[inline]
+    pub fn landmarks(&self, block: usize) -> [usize; 2] {
+        let units = self.landmarks[block].load(Relaxed).to_le_bytes();
+        units.map(|units| usize::from(units) << self.unit_bits)
     }
 }
 
@@ -107,7 +127,10 @@ impl Block {
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
         let (start, region) = (region.start(), Arc::new(region));
         let block = move |place| Self::at(start.wrapping_add(place * stride), size, region.clone());
-        Ok((Addresses { first: start.addr(), stride }, (0..count).map(block)))
+        let landmarks = std::iter::repeat_with(AtomicU16::default).take(count).collect();
+        let unit_bits = (size.next_power_of_two() / 128).max(LINE_BYTES).ilog2();
+        let addresses = Addresses { first: start.addr(), stride, landmarks, unit_bits };
+        Ok((addresses, (0..count).map(block)))
     }
 
     pub fn zeroed(size: usize) -> Self {
@@ -147,6 +170,15 @@ mod tests {
     #[test]
     fn more_than_the_address_space_is_an_error() {
         assert!(Block::many(usize::MAX / 4, 1024).is_err());
+    }
+
+    #[test]
+    fn landmarks_come_back_rounded_down() {
+        for (size, rounded) in [(1024, 960), (32768, 768)] {
+            let (addresses, _) = Block::many(2, size).unwrap();
+            addresses.set_landmarks(1, [1000, size]);
+            assert_eq!([0, 1].map(|block| addresses.landmarks(block)), [[0, 0], [rounded, size]]);
+        }
     }
 
     #[test]

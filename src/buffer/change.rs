@@ -205,8 +205,8 @@ impl<'c, 'a> Change<'c, 'a> {
 impl PageWrite<'_> {
     /// The change is in the log, ending at `end`: others may see it.
     pub(super) fn finish_change(&mut self, end: Lsn) {
-        let (id, content) = (self.id(), &mut *self.latch);
+        let content = &mut *self.latch;
         content.page.set_lsn(end);
-        content.holds = Holds::Page(id);
+        self.claim.make_readable(content);
     }
 }

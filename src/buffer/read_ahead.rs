@@ -43,7 +43,7 @@ impl Session {
             };
             if content.page.load(id(n), copy).is_ok() {
                 mark!("page read ahead");
-                content.holds = Holds::Page(id(n));
+                page.claim.make_readable(content);
             }
         }
     }

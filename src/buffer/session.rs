@@ -1,9 +1,8 @@
 //! One connection's way into the pool. Page bytes are reachable only through its guards.
 
 use std::cell::{Cell, RefCell};
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 
-use latchwork_facade::memory::prefetch;
 use latchwork_facade::sync::{Label, RwLockReadGuard, RwLockWriteGuard, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 
@@ -13,10 +12,7 @@ use super::frame::{Content, Holds, Pin};
 use super::radix::Handles;
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{HEADER_BYTES, Lsn, Page, PageId};
-
-/// A smaller pool stays in the processor's caches.
-const LEAST_PREFETCHED_POOL: usize = 256 << 10;
+use crate::page::{Lsn, Page, PageId};
 
 /// Used by one thread at a time. Its guards borrow it, so no latch outlives a call.
 pub(crate) struct Session {
@@ -32,6 +28,15 @@ pub(super) struct Claim<'a> {
     session: &'a Session,
     id: PageId,
     pub pin: Pin<'a>,
+}
+
+impl Claim<'_> {
+    /// `content` is the frame's, and has just been read or changed.
+    #[inline]
+    pub(super) fn make_readable(&self, content: &mut Content) {
+        content.holds = Holds::Page(self.id);
+        self.session.pool.note_gap(self.pin.id, &content.page);
+    }
 }
 
 impl Drop for Claim<'_> {
@@ -95,7 +100,7 @@ impl<'a> Latched<'a> for PageWrite<'a> {
     #[inline]
     fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
         let mut page = session.latch_unread(id, role)?;
-        session.load(id, &mut page.latch)?;
+        session.load(&page.claim, &mut page.latch)?;
         Ok(page)
     }
 
@@ -134,26 +139,11 @@ impl Session {
             .secure(&mut self.scratch.borrow_mut().credit, pages * self.pool.shape.page_size);
     }
 
-    /// Starts fetching a page's frame, its header and these bytes of it, if it is in the pool. Their
-    /// cache misses then overlap with each other, and with whatever comes before the latch.
-    #[inline]
-    pub(crate) fn prefetch<const N: usize>(&self, id: PageId, parts: [Range<usize>; N]) {
-        let pool = &*self.pool;
-        if pool.frames.len() * pool.shape.page_size >= LEAST_PREFETCHED_POOL
-            && let Some(guess) = pool.radix.guess(&mut self.handles.borrow_mut(), id)
-            && let Some(frame) = pool.frames.get(guess.0 as usize)
-        {
-            prefetch(&frame.id);
-            pool.addresses.prefetch(guess.0 as usize, 0..HEADER_BYTES);
-            parts.into_iter().for_each(|part| pool.addresses.prefetch(guess.0 as usize, part));
-        }
-    }
-
     /// `None` if somebody holds the page's latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub(crate) fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
         let Some(mut page) = self.try_latch_unread(id, role)? else { return Ok(None) };
-        self.load(id, &mut page.latch)?;
+        self.load(&page.claim, &mut page.latch)?;
         Ok(Some(page))
     }
 
@@ -209,24 +199,24 @@ impl Session {
 
     #[cold]
     fn latch_to_load(&self, claim: &Claim<'_>, role: Label) -> Result<()> {
-        self.load(claim.id, &mut claim.pin.content.write_as(role))
+        self.load(claim, &mut claim.pin.content.write_as(role))
     }
 
     /// Takes the latch, not its content, so that to a checker a hit is only a read.
     #[inline]
-    fn load(&self, id: PageId, latch: &mut RwLockWriteGuard<'_, Content>) -> Result<()> {
-        if latch.holds == Holds::Page(id) { Ok(()) } else { self.read_in(id, latch) }
+    fn load(&self, claim: &Claim<'_>, latch: &mut RwLockWriteGuard<'_, Content>) -> Result<()> {
+        if latch.holds == Holds::Page(claim.id) { Ok(()) } else { self.read_in(claim, latch) }
     }
 
     #[cold]
-    fn read_in(&self, id: PageId, content: &mut Content) -> Result<()> {
+    fn read_in(&self, claim: &Claim<'_>, content: &mut Content) -> Result<()> {
         let pool = &self.pool;
         if content.holds == Holds::HalfChanged {
             return Err(pool.log.health.halted());
         }
         mark!("page read from disk");
-        pool.files.read(id, &mut content.page, &pool.log.health)?;
-        content.holds = Holds::Page(id);
+        pool.files.read(claim.id, &mut content.page, &pool.log.health)?;
+        claim.make_readable(content);
         Ok(())
     }
 }

@@ -6,8 +6,11 @@ use super::page::{Header, HeapPage, Prefix, Slot, Version};
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::{PageNumber, bytes_of_slots};
+use crate::page::{PageNumber, SLOT_BYTES, bytes_of_slots};
 use crate::txn::{Fate, Registry, Txn, Xid};
+
+/// The last slots of a page, which are where an updated row is likely to have gone.
+const LATEST_SLOTS: usize = 32;
 
 /// Where a version is, and the root that indexes know it by.
 #[derive(Clone, Copy, Debug)]
@@ -62,12 +65,17 @@ impl HeapPage<PageRead<'_>> {
 
 impl Heap {
     /// Starts fetching the row's slot, and where its version is if all have `data_bytes` of data.
+    /// A writer is likely to add a version, too.
     #[inline]
-    pub(crate) fn prefetch(&self, session: &Session, root: RowId, data_bytes: usize) {
+    pub(crate) fn prefetch(&self, session: &Session, txn: &Txn, root: RowId, data_bytes: usize) {
+        let Some(page) = session.prefetch(self.page_of(root)) else { return };
         let (slot, item) = (usize::from(root.slot()), size_of::<Prefix>() + data_bytes);
         let end = self.page_size.saturating_sub(slot * item);
-        let parts = [bytes_of_slots::<Header>(slot..slot + 1), end.saturating_sub(item)..end];
-        session.prefetch(self.page_of(root), parts);
+        page.fetch(bytes_of_slots::<Header>(slot..slot + 1)).fetch(end.saturating_sub(item)..end);
+        if txn.has_id() {
+            let gap = page.fetch_edges_of_gap().gap();
+            page.fetch(gap.start.saturating_sub(LATEST_SLOTS * SLOT_BYTES)..gap.start);
+        }
     }
 
     #[inline]

@@ -90,6 +90,16 @@ pub fn checkpoint_step(store: &Store) -> Result<()> {
     store.shared.engine.checkpoint_step()
 }
 
+/// What the log's background thread calls.
+pub fn grow_log_step(store: &Store) -> Result<()> {
+    store.shared.engine.grow_log_step()
+}
+
+/// What compaction ends with.
+pub fn remove_spare_log(store: &Store) -> Result<()> {
+    store.shared.engine.pool.log.remove_spare_segments()
+}
+
 /// What the background vacuum thread calls.
 pub fn vacuum_step(database: &Database) -> Result<()> {
     database.shared.tables.vacuum_step(&|| false)

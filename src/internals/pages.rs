@@ -2,10 +2,12 @@
 
 use latchwork_facade::disk::Disk;
 use latchwork_facade::sync::{Label, unmodelled::Arc};
+use zerocopy::FromZeros;
 
 use super::page_id;
 use crate::buffer::{Latched, PageRead, PageWrite, Session};
-use crate::index::hash::{ChainHeader, Entry, HashCode, HashEdit, RowId};
+use crate::codec::Put;
+use crate::index::btree::TreeEdit;
 use crate::page::FileId;
 use crate::{Result, Standby, Store, rank};
 
@@ -49,17 +51,18 @@ impl Pages {
 
     pub fn create(&self, page: (u32, u32)) -> Result<()> {
         let mut page = self.0.overwrite(page_id(page), role_of(page))?;
-        self.0
-            .change()
-            .edit(&mut page, &HashEdit::FormatBucket(ChainHeader::of_first_bucket()))
-            .commit()
+        let format = TreeEdit::WriteNode { header: FromZeros::new_zeroed(), items: &[] };
+        self.0.change().edit(&mut page, &format).commit()
     }
 
     /// A logged change that does not wait for the log.
     pub fn append(&self, page: (u32, u32), value: u32) -> Result<()> {
         let mut page = PageWrite::latch(&self.0, page_id(page), role_of(page))?;
-        let entries = [Entry::new(HashCode(value), RowId(0))];
-        self.0.change().edit(&mut page, &HashEdit::Insert(&entries)).commit()
+        let (place, mut items) =
+            (page.slots().partition_point(|it| it.head() <= value), Vec::new());
+        items.put(&value.to_le_bytes()).put_sized(|item| _ = item.put(&[0u8; 8]));
+        let insert = TreeEdit::Splice { place: place as u16, count: 0, items: &items };
+        self.0.change().edit(&mut page, &insert).commit()
     }
 
     /// Waits until this handle's changes are durable.

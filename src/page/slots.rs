@@ -86,6 +86,11 @@ impl Page {
         self.fixed_end()..self.slots_end()
     }
 
+    #[inline]
+    pub(crate) fn gap(&self) -> Range<usize> {
+        self.slots_end()..self.items_start()
+    }
+
     pub(crate) fn prefetch(&self) {
         prefetch(&*self.0);
     }
@@ -194,6 +199,44 @@ impl Page {
 
     #[cold]
     fn close_holes(&mut self) {
+        let start = self.items_start();
+        let end = start + usize::from(self.header().hole_bytes);
+        if self.fill_holes_from_front(end).is_none() {
+            self.pack_items();
+        }
+        self.0[start..end].fill(0);
+        self.header_mut().items_start.set(end as u16);
+        self.header_mut().hole_bytes.set(0);
+    }
+
+    /// Moves only the items that lie before `start`, so that the others stay where a reader
+    /// prefetches them. `None`, with the page unchanged, unless all have one size.
+    fn fill_holes_from_front(&mut self, start: usize) -> Option<()> {
+        let (size, mut items) = (self.size(), self.slots().iter().filter(|slot| !slot.is_empty()));
+        let length = usize::from(items.clone().next()?.length);
+        let mut is_hole = vec![true; (size - start) / length];
+        items.try_for_each(|slot| {
+            let behind = size - slot.place().end;
+            (slot.place().len() == length && behind % length == 0).then_some(())?;
+            is_hole.get_mut(behind / length).into_iter().for_each(|it| *it = false);
+            Some(())
+        })?;
+        let mut holes = (1..).zip(is_hole).filter(|it| it.1).map(|(nth, _)| size - nth * length);
+        let slots = self.slots_place();
+        let (front, items) = self.0.split_at_mut(slots.end);
+        for slot in <[Slot]>::mut_from_bytes(&mut front[slots.clone()]).expect("whole slots") {
+            if slot.place().start < start {
+                let to = if slot.is_empty() { size } else { holes.next().expect("they add up") };
+                let from = slot.place().start - slots.end;
+                items.copy_within(from..from + slot.place().len(), to - slots.end);
+                slot.offset.set(to as u16);
+            }
+        }
+        Some(())
+    }
+
+    /// In the order of their slots, from the page's end.
+    fn pack_items(&mut self) {
         let (start, size, slots) = (self.items_start(), self.size(), self.slots_place());
         let (front, items) = self.0.split_at_mut(start);
         let (before, mut end) = (items.to_vec(), size);
@@ -204,9 +247,6 @@ impl Page {
                 .copy_from_slice(&before[place.start - start..place.end - start]);
             slot.offset.set(end as u16);
         }
-        items[..end - start].fill(0);
-        self.header_mut().items_start.set(end as u16);
-        self.header_mut().hole_bytes.set(0);
     }
 
     /// If this finds nothing, no other method can go out of bounds.

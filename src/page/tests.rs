@@ -25,13 +25,16 @@ fn sample() -> Page {
 #[test]
 fn slots_behave_as_a_vector_and_images_restore_every_byte() {
     let mut random = fastrand::Rng::with_seed(1);
-    for size in PAGE_SIZES {
+    for (size, is_one_size) in PAGE_SIZES.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let (mut page, mut model) = (Page::blank(size), Vec::new());
         page.format(Kind::HashBucket, 24);
         let mut refusals = 0;
         for head in 0..2000 {
-            let (at, item) =
-                (random.usize(..=model.len()), vec![head as u8; random.usize(..size / 16)]);
+            let length = match is_one_size {
+                true => size / 20 * random.usize(..4).min(1),
+                false => random.usize(..size / 16),
+            };
+            let (at, item) = (random.usize(..=model.len()), vec![head as u8; length]);
             let used: usize =
                 model.iter().map(|(_, item): &(_, Vec<u8>)| SLOT_BYTES + item.len()).sum();
             let fits = HEADER_BYTES + 24 + used + SLOT_BYTES + item.len() <= size;
@@ -53,6 +56,17 @@ fn slots_behave_as_a_vector_and_images_restore_every_byte() {
         }
         assert!(refusals > 10);
     }
+}
+
+#[test]
+fn items_of_one_size_stay_in_place_when_a_hole_is_closed() {
+    let mut page = sample();
+    while page.insert(page.slots().len(), 0, &[1; 9]).is_some() {}
+    page.replace(3, 0, &[]).and_then(|()| page.replace(4, 0, &[])).unwrap();
+    let place_of_tenth = |page: &Page| page.item(&page.slots()[10]).as_ptr();
+    let before = place_of_tenth(&page);
+    while page.insert(page.slots().len(), 0, &[2; 9]).is_some() {}
+    assert_eq!((page.header().hole_bytes.get(), place_of_tenth(&page)), (0, before));
 }
 
 #[test]

@@ -93,6 +93,12 @@ impl Engine {
         self.pool.log.sync_through(self.pool.log.end())
     }
 
+    /// A step of background work: spares the writers the making of the log's files.
+    pub(crate) fn grow_log_step(&self) -> Result<()> {
+        let most_bytes = self.options.checkpoint_bytes / 4;
+        if self.is_writing() { self.pool.log.grow_ahead(most_bytes) } else { Ok(()) }
+    }
+
     /// A step of background work: a checkpoint, if the interval has passed.
     pub(crate) fn checkpoint_step(&self) -> Result<()> {
         if self.is_writing() { self.checkpoint_if_due(1) } else { Ok(()) }

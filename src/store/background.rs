@@ -23,6 +23,8 @@ impl Background {
         if tables.engine.options.tuning.background_threads {
             // A thread each, so that a long step does not stretch the sync window.
             background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
+            background
+                .repeat("latchwork-log", tables, |tables, _| tables.engine.grow_log_step())?;
             background.repeat("latchwork-checkpoint", tables, |tables, _| {
                 tables.engine.checkpoint_step()
             })?;

@@ -110,7 +110,7 @@ impl TableIo<'_> {
             (_, None) => {}
             (IndexIo::Tree(tree), Some((key, _))) => tree.expect_insert(key),
             (IndexIo::Hash(connection, shared), Some((key, _))) => {
-                connection.expect_insert(shared.index.code_of(key))
+                connection.expect(shared.index.code_of(key))
             }
         }
         Ok(entries)

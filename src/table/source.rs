@@ -258,7 +258,7 @@ impl TableIo<'_> {
     #[inline]
     pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
         let (heap, image_bytes) = (&self.open.rows.heap, &self.open.image_bytes);
-        heap.prefetch(self.session, root, image_bytes.get());
+        heap.prefetch(self.session, self.txn, root, image_bytes.get());
         heap.fetch(self.session, self.txn, root, |place, image| {
             image_bytes.set(image.len());
             StoredRow::new(place, image)

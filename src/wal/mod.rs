@@ -15,6 +15,7 @@
 
 mod flush;
 mod frame;
+mod growth;
 mod health;
 mod reader;
 mod segments;
@@ -33,6 +34,7 @@ use crate::page::Lsn;
 use crate::rank;
 use flush::Writing;
 pub(crate) use frame::{Epoch, Frame, FrameBuffer, HEADER_BYTES, NoFrame, Payload};
+use growth::Growth;
 pub(crate) use health::Health;
 pub(crate) use reader::Reader;
 use segments::DurableNote;
@@ -64,6 +66,7 @@ pub(crate) struct Log {
     pub segments: Segments,
     pub health: Health,
     tuning: LogTuning,
+    growth: Mutex<Growth>,
     secured: Mutex<Lsn>,
     /// Rises only under `secured`.
     promised: AtomicU64,
@@ -88,6 +91,7 @@ impl Log {
             segments,
             health: Health::new(),
             tuning,
+            growth: Mutex::new(Growth::from(end)).labelled(rank::LOG_GROWTH),
             secured: Mutex::new(end).labelled(rank::LOG_SPACE),
             promised: position("promised position"),
             tail: OwnLine(Mutex::new(tail).labelled(rank::LOG_TAIL)),

@@ -131,7 +131,13 @@ fn the_edits_listed_add_up_to_the_pages() {
         assert!(slots.len() > 10);
         for ((file, page), slots) in slots {
             let bytes = specimen.disk.peek(&format!("data-{file}")).unwrap();
-            assert_eq!(Raw(&bytes[page * PAGE + 18..]).number(2), slots, "{file}, {page}");
+            let mut raw = Raw(&bytes[page * PAGE + 16..]);
+            let (fixed, mut found) = (raw.number(2), raw.number(2));
+            if file == 5 {
+                raw.bytes(4 + 24);
+                found = raw.bytes(fixed / 97).iter().map(|bits| u64::from(bits.count_ones())).sum();
+            }
+            assert_eq!(found, slots, "{file}, {page}");
         }
         let stats = &specimen.stats;
         assert_eq!(count, stats.indexes[1].hash.as_ref().unwrap().ntuples);

@@ -100,11 +100,18 @@ fn expected(page: &[u8], seen: &mut Seen) -> (Vec<(&'static str, String)>, Vec<S
             fields.extend(
                 (kind == 2).then(|| ("split", format!("depth {}, not splitting", values[2]))),
             );
-            let entry = |(code, row): &(u64, &[u8])| {
-                format!("code {code:08x}, row {}", place(Raw(row).number(8)))
-            };
-            items.extend(slots.iter().map(entry));
-            if kind == 2 { "hash bucket" } else { "hash overflow page" }
+            fixed.bytes(15);
+            let bits = fixed.bytes(fixed.0.len() as u64 / 97);
+            for cell in 0..8 * bits.len() {
+                let (code, row) = (fixed.number(4), place(fixed.number(8)));
+                if bits[cell / 8] & (1 << (cell % 8)) != 0 {
+                    items.push(format!("cell {cell}: code {code:08x}, row {row}"));
+                }
+            }
+            let name = if kind == 2 { "hash bucket" } else { "hash overflow page" };
+            seen.note(name);
+            fields.extend([("kind", name.into()), ("entries", items.len().to_string())]);
+            return (fields, items);
         }
         4 => {
             let bits = fixed.0.iter().flat_map(|byte| (0..8).map(move |bit| byte & (1 << bit)));

@@ -118,6 +118,8 @@ pub(crate) struct Connection {
     /// Where the last insert went, if that was the rightmost leaf.
     rightmost: Cell<Option<PageNumber>>,
     sketches: RefCell<sketch::Sketches>,
+    /// The items of the last edit, kept for its memory.
+    encoded: RefCell<Vec<u8>>,
     /// A split has used a spare page.
     should_restock: Cell<bool>,
     /// A split has added to the map, under a latch that kept it from the metapage.
@@ -132,6 +134,7 @@ impl Connection {
             random: RefCell::new(fastrand::Rng::with_seed(random_u64())),
             rightmost: Cell::new(None),
             sketches: RefCell::default(),
+            encoded: RefCell::default(),
             should_restock: Cell::new(false),
             should_summarise: Cell::new(false),
             tree,

@@ -160,11 +160,9 @@ impl Connection {
 
     #[inline]
     fn leaf_to_read(&self, Bound { key, row }: &Bound) -> Result<Node<PageRead<'_>>> {
-        let hinted = self.sketched_leaf(key).and_then(|number| {
-            let id = self.tree.file.page(number);
-            self.session.prefetch(id, []);
-            PageRead::latch(&self.session, id, rank::TREE_NODE.at(0).then(0)).ok()
-        });
+        let hinted = self
+            .prefetched_leaf(key)
+            .and_then(|id| PageRead::latch(&self.session, id, rank::TREE_NODE.at(0).then(0)).ok());
         match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, *row))) {
             Some(leaf) => Ok(leaf),
             None => self.find(0, &mut Search::new(Seek::At(key, *row))),

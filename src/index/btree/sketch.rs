@@ -4,17 +4,19 @@
 //! page, which is believed if, under its latch, it is a live leaf whose own keys show that it holds
 //! the spot (`btree/sketch-vs-reuse`). Otherwise the search starts again from the root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use latchwork_facade::{mark, seeded_bug};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Connection;
 use super::node::{FIRST, Node, ROOT, State};
 use super::search::Seek;
 use super::tuple::head_of;
-use crate::buffer::{Latched, PageRead};
+use crate::buffer::{Latched, PageRead, Prefetch};
 use crate::codec::ShortBytes;
-use crate::page::PageNumber;
+use crate::page::{PageId, PageNumber, REACH, SLOT_BYTES};
 use crate::rank;
 
 /// Copying a node takes about as long as ten searches, so it is done at most once in this many.
@@ -23,6 +25,7 @@ const SEARCHES_PER_COPY: u32 = 256;
 const MOST_MISSES: u32 = 8;
 /// Of all of one connection's sketches of one tree. It covers some ten million short keys.
 const MOST_CHILDREN: usize = 1 << 16;
+const MOST_EXPECTED: usize = 16;
 
 #[derive(Default)]
 struct Sketch {
@@ -54,28 +57,53 @@ impl Sketch {
     }
 
     #[inline]
-    fn child_for(&self, key: &[u8]) -> Option<PageNumber> {
+    fn child_for(&self, key: &[u8]) -> Option<Guess> {
         let shared = self.prefix.iter().zip(key).take_while(|(a, b)| a == b).count();
+        let head = head_of(&key[shared..]);
         let place = match self.prefix.get(shared) {
-            None => {
-                let head = head_of(&key[shared..]);
-                self.heads.partition_point(|&separator| separator <= head)
-            }
+            None => self.heads.partition_point(|&separator| separator <= head),
             Some(byte) if key.get(shared) < Some(byte) => 0,
             Some(_) => self.heads.len(),
         };
-        self.children.get(place).copied()
+        let around = place.checked_sub(1).and_then(|before| self.heads.get(before..=place));
+        let within = around.map(|it| (head.saturating_sub(it[0]), it[1].saturating_sub(it[0])));
+        Some(Guess { page: *self.children.get(place)?, within })
+    }
+}
+
+/// A page that may hold a key.
+#[derive(Clone, Copy)]
+struct Guess {
+    page: PageNumber,
+    /// How far the key is into the page's range, and how wide that is.
+    within: Option<(u32, u32)>,
+}
+
+impl Guess {
+    /// Where the slots near the key are, if keys are spread evenly.
+    #[inline]
+    fn slots_in(self, page: Prefetch<'_>) -> Range<usize> {
+        let end = page.gap().start;
+        let Some((distance, width)) = self.within else { return 0..end };
+        let middle = (end as u64 * u64::from(distance) / (u64::from(width) + 1)) as usize;
+        middle.saturating_sub(REACH * SLOT_BYTES * 2 / 3)..middle + REACH * SLOT_BYTES
     }
 }
 
 pub(super) struct Sketches {
     nodes: BTreeMap<PageNumber, Sketch>,
     pub searches_per_copy: u32,
+    /// The guesses for the inserts that are soon to come, each with its key's hash.
+    expected: VecDeque<(u64, PageNumber)>,
 }
 
 impl Default for Sketches {
     fn default() -> Self {
-        Self { nodes: BTreeMap::new(), searches_per_copy: SEARCHES_PER_COPY }
+        Self {
+            nodes: BTreeMap::new(),
+            searches_per_copy: SEARCHES_PER_COPY,
+            expected: VecDeque::new(),
+        }
     }
 }
 
@@ -86,17 +114,33 @@ impl Sketches {
         &mut self,
         key: &[u8],
         mut visit: impl FnMut(PageNumber, &mut Sketch),
-    ) -> Option<PageNumber> {
-        let (mut number, mut level_above) = (ROOT, u8::MAX);
+    ) -> Option<Guess> {
+        let (mut guess, mut level_above) = (Guess { page: ROOT, within: None }, u8::MAX);
         while level_above > 1 {
-            let sketch = self.nodes.entry(number).or_default();
-            visit(number, sketch);
+            let sketch = self.nodes.entry(guess.page).or_default();
+            visit(guess.page, sketch);
             if !sketch.is_useful() || sketch.level >= level_above {
                 return None;
             }
-            (number, level_above) = (sketch.child_for(key)?, sketch.level);
+            (guess, level_above) = (sketch.child_for(key)?, sketch.level);
         }
-        Some(number)
+        Some(guess)
+    }
+
+    #[inline]
+    fn expect(&mut self, key: &[u8], leaf: PageNumber) {
+        if self.expected.len() == MOST_EXPECTED {
+            self.expected.pop_front();
+        }
+        self.expected.push_back((xxh3_64(key), leaf));
+    }
+
+    /// Inserts come in the order that they were expected in, but some never come.
+    #[inline]
+    fn take_expected(&mut self, key: &[u8]) -> Option<PageNumber> {
+        let hash = xxh3_64(key);
+        let place = self.expected.iter().position(|expected| expected.0 == hash)?;
+        self.expected.drain(..=place).next_back().map(|(_, leaf)| leaf)
     }
 
     #[cold]
@@ -112,6 +156,21 @@ impl Connection {
     /// With no page held.
     #[inline]
     pub(super) fn sketched_leaf(&self, key: &[u8]) -> Option<PageNumber> {
+        let expected = self.sketches.borrow_mut().take_expected(key);
+        expected.or_else(|| self.guess(key).map(|guess| guess.page))
+    }
+
+    /// The same, with the slots near the key on their way into the cache.
+    #[inline]
+    pub(super) fn prefetched_leaf(&self, key: &[u8]) -> Option<PageId> {
+        let guess = self.guess(key)?;
+        let id = self.tree.file.page(guess.page);
+        self.session.prefetch(id).map(|page| page.fetch(guess.slots_in(page)));
+        Some(id)
+    }
+
+    #[inline]
+    fn guess(&self, key: &[u8]) -> Option<Guess> {
         let (sketches, mut has_copied) = (&mut *self.sketches.borrow_mut(), false);
         let searches_per_copy = sketches.searches_per_copy;
         let mut is_astray = false;
@@ -169,14 +228,15 @@ impl Connection {
         leaf
     }
 
-    /// Starts fetching the slots of the likely leaf for an insert that is soon to come.
+    /// Starts fetching what an insert that is soon to come will search, move and write.
     #[inline]
     pub(crate) fn expect_insert(&self, key: &[u8]) {
         if self.rightmost.get().is_none()
-            && let Some(leaf) = self.sketched_leaf(key)
+            && let Some(guess) = self.guess(key)
+            && let Some(page) = self.session.prefetch(self.tree.file.page(guess.page))
         {
-            let slots = 0..self.session.pool.shape.page_size * 3 / 10;
-            self.session.prefetch(self.tree.file.page(leaf), [slots]);
+            page.fetch(guess.slots_in(page).start..page.gap().start).fetch_edges_of_gap();
+            self.sketches.borrow_mut().expect(key, guess.page);
         }
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn points(
         let separator =
             capacity.weigh(Tuple::of_bound(separator(level, &pair[0], &pair[1])).bytes());
         let penalty = match level {
-            0 if pair[0].key == pair[1].key => WITHIN_KEY,
+            0 if pair[0].has_key_of(&pair[1]) => WITHIN_KEY,
             0 => columns_to_separate(&pair[0].key, &pair[1].key),
             _ => separator as u32,
         };
@@ -82,19 +82,34 @@ impl Connection {
         let fits = new.iter().map(Tuple::bytes).sum::<usize>() <= node.page.free_bytes() + freed
             && node.end() + new.len() - places.len() <= self.tree.capacity.items;
         if fits {
-            let items = &tuple::encode(new);
+            let items = &mut *self.encoded.borrow_mut();
+            items.clear();
+            new.iter().for_each(|tuple| tuple.put(items));
             let splice =
                 TreeEdit::Splice { place: places.start as u16, count: places.len() as u16, items };
             return finishing(self.session.change(), &mut child)
                 .edit(&mut node.page, &splice)
                 .commit();
         }
+        self.overflow(node, places, new, child)
+    }
+
+    /// As `splice`, when the items do not fit as they are.
+    #[cold]
+    fn overflow<'a>(
+        &'a self,
+        mut node: Writable<'a>,
+        places: Range<usize>,
+        new: &[Tuple],
+        child: Option<(Writable<'a>, TreeEdit<'static>)>,
+    ) -> Result<()> {
+        node.page.prefetch();
         // Ascending keys from several threads arrive slightly out of order.
         let is_append = node.end() - places.end <= node.end() / 10;
         let mut tuples = node.tuples()?;
         tuples.splice(places, new.iter().cloned());
         let capacity = self.tree.capacity;
-        if node.header.level == 0 {
+        if node.header.level == 0 && tuples[FIRST..].windows(2).any(|it| it[0].has_key_of(&it[1])) {
             let entries = deduplicate(tuples.split_off(FIRST), capacity.posting_bytes());
             tuples.extend(entries);
             // Only if it makes some room, or every insert would rewrite the page.
@@ -115,7 +130,6 @@ impl Connection {
     }
 
     /// `tuples` are the node's high key and its items as they should be.
-    #[cold]
     fn split<'a>(
         &'a self,
         mut node: Writable<'a>,

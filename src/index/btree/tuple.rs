@@ -74,12 +74,14 @@ impl<'a> Item<'a> {
         (self.head, self.suffix, self.key_length).cmp(&(head, suffix, key.len()))
     }
 
+    #[inline]
     pub(crate) fn key(&self) -> ShortBytes {
-        let mut key = ShortBytes::from_elem(0, HEAD_BYTES + self.suffix.len());
-        key[..HEAD_BYTES].copy_from_slice(&self.head.to_be_bytes());
-        key[HEAD_BYTES..].copy_from_slice(self.suffix);
-        key.truncate(self.key_length);
-        key
+        // A split wants every key of a page, and a short one is put together fastest in a register.
+        let Some(spare) = size_of::<u128>().checked_sub(HEAD_BYTES + self.suffix.len()) else {
+            return [&self.head.to_be_bytes(), self.suffix].concat().into();
+        };
+        let key = self.suffix.iter().fold(self.head.into(), |key: u128, &it| key << 8 | it as u128);
+        ShortBytes::from_buf_and_len((key << (8 * spare)).to_be_bytes(), self.key_length)
     }
 
     pub(super) fn bound(&self) -> Bound {
@@ -94,12 +96,13 @@ impl<'a> Item<'a> {
         })
     }
 
+    #[inline]
     pub(super) fn to_tuple(self) -> Tuple {
         let rows = match self.more_rows {
-            [] => SmallVec::from_slice(&[self.first_row]),
+            [] => one_row(self.first_row),
             _ => self.rows().collect(),
         };
-        Tuple { key: self.key(), payload: ShortBytes::from_slice(self.payload), rows }
+        Tuple { key: self.key(), payload: owned(self.payload), rows }
     }
 }
 
@@ -112,6 +115,16 @@ pub(crate) struct Tuple {
 }
 
 #[inline]
+fn one_row(row: u64) -> SmallVec<[u64; 2]> {
+    SmallVec::from_buf_and_len([row, 0], 1)
+}
+
+#[inline]
+fn owned(payload: &[u8]) -> ShortBytes {
+    if payload.is_empty() { ShortBytes::new() } else { ShortBytes::from_slice(payload) }
+}
+
+#[inline]
 fn varint_bytes(value: u64) -> usize {
     // For every count of bits up to 64, this is a division by seven that rounds up.
     ((value | 1).ilog2() as usize * 9 + 73) / 64
@@ -120,12 +133,13 @@ fn varint_bytes(value: u64) -> usize {
 impl Tuple {
     #[inline]
     pub(super) fn new(key: &[u8], row: u64, payload: &[u8]) -> Self {
-        let (key, payload) = (ShortBytes::from_slice(key), ShortBytes::from_slice(payload));
-        Self { key, rows: SmallVec::from_slice(&[row]), payload }
+        let (key, payload) = (ShortBytes::from_slice(key), owned(payload));
+        Self { key, rows: one_row(row), payload }
     }
 
+    #[inline]
     pub(super) fn of_bound(Bound { key, row }: Bound) -> Self {
-        Self::new(&key, row, &[])
+        Self { key, rows: one_row(row), payload: ShortBytes::new() }
     }
 
     pub(super) fn downlink(low: Bound, child: PageNumber) -> Self {
@@ -160,14 +174,34 @@ impl Tuple {
         SLOT_BYTES + key + payload + rows
     }
 
+    #[inline]
+    pub(super) fn put(&self, out: &mut Vec<u8>) {
+        out.put(&U32::new(head_of(&self.key))).put_sized(|out| {
+            out.put_varint(2 * self.key.len() as u64 + u64::from(!self.payload.is_empty()));
+            out.put(self.key.get(HEAD_BYTES..).unwrap_or_default());
+            if !self.payload.is_empty() {
+                out.put_varint(self.payload.len() as u64).put(&self.payload[..]);
+            }
+            out.put_varint(self.rows[0]);
+            self.gaps().for_each(|number| _ = out.put_varint(number));
+        });
+    }
+
     /// The shortest bound after this tuple that is not after `next`: suffix truncation.
+    #[inline]
     pub(super) fn separator(&self, next: &Self) -> Bound {
-        if self.key == next.key {
-            return next.bound();
-        }
         let shared =
             self.key.iter().zip(&next.key).take_while(|(left, right)| left == right).count();
+        if shared == self.key.len() && shared == next.key.len() {
+            return next.bound();
+        }
         Bound { key: ShortBytes::from_slice(&next.key[..next.key.len().min(shared + 1)]), row: 0 }
+    }
+
+    /// The last bytes are the likeliest to differ between neighbours.
+    #[inline]
+    pub(super) fn has_key_of(&self, other: &Self) -> bool {
+        self.key.last() == other.key.last() && self.key == other.key
     }
 
     /// Takes in `next`'s rows if they can share an item of about `most_bytes`, or gives it back.
@@ -177,8 +211,9 @@ impl Tuple {
         next: Self,
         most_bytes: usize,
     ) -> Option<Self> {
-        let is_mergeable =
-            self.key == next.key && self.payload == next.payload && self.last_row() < next.rows[0];
+        let is_mergeable = self.has_key_of(&next)
+            && self.payload == next.payload
+            && self.last_row() < next.rows[0];
         let added = || {
             varint_bytes(next.rows[0] - self.last_row())
                 + next.gaps().map(varint_bytes).sum::<usize>()
@@ -198,17 +233,7 @@ impl Tuple {
 pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8> {
     let tuples = tuples.into_iter();
     let mut out = Vec::with_capacity(USUAL_BYTES * tuples.size_hint().0);
-    for tuple in tuples {
-        out.put(&U32::new(head_of(&tuple.key))).put_sized(|out| {
-            out.put_varint(2 * tuple.key.len() as u64 + u64::from(!tuple.payload.is_empty()));
-            out.put(tuple.key.get(HEAD_BYTES..).unwrap_or_default());
-            if !tuple.payload.is_empty() {
-                out.put_varint(tuple.payload.len() as u64).put(&tuple.payload[..]);
-            }
-            out.put_varint(tuple.rows[0]);
-            tuple.gaps().for_each(|number| _ = out.put_varint(number));
-        });
-    }
+    tuples.for_each(|tuple| tuple.put(&mut out));
     out
 }
 

@@ -11,6 +11,9 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::PageNumber;
 
+/// The search for free pages seldom logs anything, so it need not stop after each.
+const PAGES_PER_STEP: u32 = 64;
+
 /// One pass: over the leaves in key order, and then over the file for free pages.
 pub(crate) enum Vacuum {
     Leaves { from: Bound },
@@ -37,18 +40,14 @@ impl Vacuum {
             }
             Self::Pages { next } => {
                 let (file, session) = (connection.tree.file, &connection.session);
-                let left = session
-                    .pool
-                    .files
-                    .page_count(file)?
-                    .unwrap_or(0)
-                    .saturating_sub((*next).into());
-                if left == 0 {
-                    return Ok(false);
+                let pages = session.pool.files.page_count(file)?.unwrap_or(0);
+                let left = pages.saturating_sub((*next).into()) as u32;
+                for done in 0..left.min(PAGES_PER_STEP) {
+                    session.read_ahead(file.page(PageNumber(*next)), left - done);
+                    connection.rediscover(PageNumber(*next))?;
+                    *next += 1;
                 }
-                session.read_ahead(file.page(PageNumber(*next)), left as u32);
-                connection.rediscover(PageNumber(*next))?;
-                *next += 1;
+                return Ok(left > 0);
             }
         }
         Ok(true)

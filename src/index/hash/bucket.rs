@@ -2,7 +2,8 @@
 
 use latchwork_facade::{mark, seeded_bug};
 
-use super::chain::{ChainPage, HashCode, Split};
+use super::cells::HashCode;
+use super::chain::{ChainPage, Split};
 use super::connection::Operation;
 use super::meta::{BucketNumber, METAPAGE, Meta};
 use crate::buffer::{Latched, PageRead, PageWrite};

@@ -1,75 +1,51 @@
 //! The pages that hold entries: a bucket's primary page and its overflow pages.
-//!
-//! An entry's code is its slot's head, and its row is the item. Slots are in order of code.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::cells::{self, BYTES_PER_ENTRY, Cells, Entry, HashCode};
 use super::meta::{BucketNumber, OverflowSlot};
 use crate::buffer::{Latched, Session};
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{
-    HEADER_BYTES, Kind, LoopGuard, Page, PageId, PageNumber, SLOT_BYTES, Slot, count_below,
-};
+use crate::page::{HEADER_BYTES, Kind, LoopGuard, Page, PageId, PageNumber};
 use crate::rank;
 
-const ENTRY_BYTES: usize = SLOT_BYTES + size_of::<U64>();
-/// A bucket fixes only the low bits of its codes.
-const ALL_CODES: RangeInclusive<u32> = 0..=u32::MAX;
+/// The fixed area is a `ChainHeader`, and then the table.
+const TABLE_START: usize = HEADER_BYTES + size_of::<ChainHeader>();
 /// The metapage is on no chain, so its number can stand for none.
 pub(super) const NO_PAGE: PageNumber = PageNumber(0);
 
 pub(super) fn most_entries(page_size: usize) -> u32 {
-    ((page_size - HEADER_BYTES - size_of::<ChainHeader>()) / ENTRY_BYTES) as u32
+    ((page_size - TABLE_START) / BYTES_PER_ENTRY) as u32
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct HashCode(pub u32);
-
-impl HashCode {
-    /// The low half of XXH3-64, which its specification fixes for every platform and release.
-    #[inline]
-    pub(crate) fn of(seed: u64, key: &[u8]) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_64_with_seed(key, seed) as u32)
-    }
+/// The parts of a page for this many `entries` that a search for `code` is likely to read.
+#[inline]
+pub(super) fn likely_bytes(page_size: usize, entries: u16, code: HashCode) -> [Range<usize>; 2] {
+    cells::likely_bytes(cells::table_bytes(entries.into(), page_size - TABLE_START), code)
+        .map(|part| TABLE_START + part.start..TABLE_START + part.end)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RowId(pub u64);
-
-/// An entry as a record carries it.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(crate) struct Entry {
-    code: U32,
-    row: U64,
+pub(super) fn format(page: &mut Page, kind: Kind, header: ChainHeader, entries: u16) -> Option<()> {
+    let table_bytes = cells::table_bytes(entries.into(), page.size() - TABLE_START);
+    page.format(kind, size_of::<ChainHeader>() + table_bytes);
+    parts_mut(page).map(|(blank, _)| *blank = header)
 }
 
-impl Entry {
-    pub(crate) fn new(code: HashCode, row: RowId) -> Self {
-        Self { code: code.0.into(), row: row.0.into() }
-    }
+#[inline]
+pub(super) fn parts(page: &Page) -> Option<(&ChainHeader, Cells<'_>)> {
+    let (header, table) = ChainHeader::ref_from_prefix(page.fixed()?).ok()?;
+    Some((header, Cells::of(table)?))
+}
 
-    pub(crate) fn code(self) -> HashCode {
-        HashCode(self.code.get())
-    }
-
-    pub(crate) fn row(self) -> RowId {
-        RowId(self.row.get())
-    }
-
-    /// Goes after its equals, so that a run of duplicates moves nothing.
-    #[inline]
-    pub(super) fn insert_into(self, page: &mut Page) -> Option<()> {
-        let (slots, code) = (page.slots(), self.code.get());
-        // A split brings entries in order. Other inserts are about to move the last slot anyway.
-        let is_last = slots.last().is_none_or(|last| last.head() <= code);
-        let place = if is_last { slots.len() } else { count_below(slots, code + 1, ALL_CODES) };
-        page.insert(place, code, self.row.as_bytes())
-    }
+/// The header and the table.
+#[inline]
+pub(super) fn parts_mut(page: &mut Page) -> Option<(&mut ChainHeader, &mut [u8])> {
+    let is_chained = page.is(Kind::HashBucket) || page.is(Kind::HashOverflow);
+    ChainHeader::mut_from_prefix(page.fixed_mut().filter(|_| is_chained)?).ok()
 }
 
 /// A bucket's part in an unfinished split, with its partner's primary page.
@@ -114,7 +90,7 @@ pub(crate) struct ChainHeader {
 }
 
 impl ChainHeader {
-    pub(crate) fn of_first_bucket() -> Self {
+    pub(super) fn of_first_bucket() -> Self {
         Self::new_zeroed()
     }
 
@@ -181,7 +157,7 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
 
     #[inline]
     pub(super) fn checked(page: Guard, kind: Kind, bucket: BucketNumber) -> Result<Self> {
-        let header = page.fixed::<ChainHeader>().filter(|_| page.is(kind));
+        let header = parts(&page).map(|(header, _)| header).filter(|_| page.is(kind));
         let (rule, detail) = match header {
             Some(header) if header.bucket() != bucket => {
                 (Rule::OneOwner, format!("buckets {} and {} both own it", bucket.0, header.bucket))
@@ -200,41 +176,23 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
 
     #[inline]
     pub(super) fn header(&self) -> &ChainHeader {
-        self.0.fixed().expect("checked when it was latched")
+        ChainHeader::ref_from_prefix(self.0.fixed().unwrap_or_default()).expect("it was checked").0
+    }
+
+    #[inline]
+    pub(super) fn cells(&self) -> Cells<'_> {
+        parts(&self.0).expect("it was checked").1
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.slots().len()
+        self.cells().len()
     }
 
     /// How many more entries fit.
     #[inline]
-    pub(super) fn room(&self, entries_per_page: U32) -> usize {
-        (entries_per_page.get() as usize)
-            .saturating_sub(self.len())
-            .min(self.0.free_bytes() / ENTRY_BYTES)
-    }
-
-    /// The places of the entries that have `code`.
-    #[inline]
-    pub(super) fn places_of(&self, code: HashCode) -> Range<usize> {
-        let slots = self.0.slots();
-        let first = count_below(slots, code.0, ALL_CODES);
-        first..first + slots[first..].iter().take_while(|slot| slot.head() == code.0).count()
-    }
-
-    #[inline]
-    pub(super) fn entry(&self, place: usize) -> Result<Entry> {
-        self.entry_in(&self.0.slots()[place])
-    }
-
-    #[inline]
-    fn entry_in(&self, slot: &Slot) -> Result<Entry> {
-        let misfit = |_| self.0.id().damage(Rule::PageLayout, "an entry has the wrong size");
-        Ok(Entry {
-            code: slot.head().into(),
-            row: U64::read_from_bytes(self.0.item(slot)).map_err(misfit)?,
-        })
+    pub(super) fn room(&self, entries_per_page: u16) -> usize {
+        let cells = self.cells();
+        cells.capacity().min(entries_per_page.into()).saturating_sub(cells.len())
     }
 
     /// The first `limit` entries that `is_wanted`, and their places.
@@ -242,19 +200,9 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
         &self,
         limit: usize,
         mut is_wanted: impl FnMut(Entry) -> bool,
-    ) -> Result<(Vec<U16>, Vec<Entry>)> {
-        let (mut places, mut entries) = (Vec::new(), Vec::new());
-        for (place, slot) in self.0.slots().iter().enumerate() {
-            if entries.len() == limit {
-                break;
-            }
-            let entry = self.entry_in(slot)?;
-            if is_wanted(entry) {
-                places.push(U16::new(place as u16));
-                entries.push(entry);
-            }
-        }
-        Ok((places, entries))
+    ) -> (Vec<U16>, Vec<Entry>) {
+        let wanted = self.cells().iter().filter(|&(_, entry)| is_wanted(entry)).take(limit);
+        wanted.map(|(place, entry)| (U16::new(place), entry)).unzip()
     }
 }
 
@@ -278,6 +226,11 @@ impl Walk {
         }
     }
 
+    #[inline]
+    pub(super) fn has_ended(&self) -> bool {
+        self.next.number == NO_PAGE
+    }
+
     /// Latches the next page, or returns `None` at the chain's end.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
@@ -285,10 +238,10 @@ impl Walk {
         &mut self,
         session: &'a Session,
     ) -> Result<Option<ChainPage<Guard>>> {
-        let id = self.next;
-        if id.number == NO_PAGE {
+        if self.has_ended() {
             return Ok(None);
         }
+        let id = self.next;
         self.visited.visit(id)?;
         let page = Guard::latch(
             session,

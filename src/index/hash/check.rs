@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::cells::RowId;
 use super::census::Progress;
-use super::chain::{ChainHeader, ChainPage, RowId, Split, Walk};
+use super::chain::{ChainHeader, ChainPage, Split, Walk};
 use super::connection::{Connection, Operation};
 use super::meta::{BucketNumber, METAPAGE, OverflowSlot};
 use crate::buffer::{Latched, PageRead};
@@ -117,11 +118,11 @@ impl Check<'_> {
             let detail = format!("its depth is {}, not {}", header.depth(), meta.depth_of(bucket));
             self.found.push(primary.0.id().damage(Rule::SplitConsistent, detail));
         }
-        self.entries(&primary, &header)?;
+        self.entries(&primary, &header);
         let mut walk = Walk::after(&primary);
         while let Some(page) = walk.step(operation.session)? {
             self.overflow_page(operation, &page)?;
-            self.entries(&page, &header)?;
+            self.entries(&page, &header);
         }
         operation.relatch_with_partner(primary).map(drop)
     }
@@ -145,22 +146,22 @@ impl Check<'_> {
         }
     }
 
-    fn entries(&mut self, page: &Readable<'_>, primary: &ChainHeader) -> Result<()> {
-        let (_, entries) = page.select(usize::MAX, |_| true)?;
+    fn entries(&mut self, page: &Readable<'_>, primary: &ChainHeader) {
+        let (_, entries) = page.select(usize::MAX, |_| true);
         self.entries += entries.len() as i64;
         entries.iter().for_each(|entry| (self.visit)(entry.row()));
         let is_draining = matches!(primary.split(), Split::Draining { .. });
         let leaving = if is_draining { primary.split_pair()[1].0 ^ primary.bucket().0 } else { 0 };
         let mut codes = entries.iter().map(|entry| entry.code().0);
-        if !codes.clone().is_sorted() {
-            self.found.push(page.0.id().damage(Rule::EntryInPlace, "its entries are out of order"));
+        if let Some(entry) = page.cells().stranded() {
+            let detail = format!("a search for code {:08x} stops short of it", entry.code().0);
+            self.found.push(page.0.id().damage(Rule::EntryInPlace, detail));
         }
         if let Some(code) = codes.find(|code| !primary.owns(super::HashCode(code & !leaving))) {
             let detail =
                 format!("code {code:08x} does not belong in bucket {}", primary.bucket().0);
             self.found.push(page.0.id().damage(Rule::EntryInPlace, detail));
         }
-        Ok(())
     }
 
     fn bitmap(

@@ -1,19 +1,18 @@
 //! Insert, lookup and delete.
 
-use std::ops::Range;
-
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
 use zerocopy::little_endian::U16;
 
 use super::Index;
-use super::chain::{ChainHeader, ChainPage, Entry, HashCode, RowId, Split, Walk};
+use super::cells::{Entry, HashCode, RowId};
+use super::chain::{ChainPage, Split, Walk, likely_bytes};
 use super::count::Counter;
 use super::edit::HashEdit;
 use super::meta::Meta;
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::{Lsn, PageId, REACH, bytes_of_slots};
+use crate::page::{Lsn, PageId};
 
 /// One thread's use of an index.
 pub(crate) struct Connection {
@@ -96,8 +95,7 @@ impl Connection {
     /// Appends the row of every entry that has `code`.
     #[inline]
     pub(crate) fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
-        let (page, _, near) = self.likely_place(code);
-        self.session.prefetch(page, [bytes_of_slots::<ChainHeader>(near)]);
+        self.expect(code);
         self.operation().lookup(code, found)
     }
 
@@ -108,27 +106,12 @@ impl Connection {
         self.state.counter.carried = changes.min(most).saturating_sub(1);
     }
 
-    /// Starts fetching the slots that an insert will search and move, and where its row will go.
+    /// Starts fetching what an insert or a lookup of `code` will need.
     #[inline]
-    pub(crate) fn expect_insert(&self, code: HashCode) {
-        let (page, entries, near) = self.likely_place(code);
-        let rows = self.session.pool.shape.page_size.saturating_sub(entries * size_of::<RowId>());
-        let row =
-            rows.saturating_sub(REACH * size_of::<RowId>())..rows + REACH * size_of::<RowId>();
-        self.session
-            .prefetch(page, [bytes_of_slots::<ChainHeader>(near.start..entries + REACH), row]);
-    }
-
-    /// The code's page, about how many entries it has, and the slots that the code is likely among.
-    #[inline]
-    fn likely_place(&self, code: HashCode) -> (PageId, usize, Range<usize>) {
-        let meta = &self.state.meta;
-        let bucket = meta.bucket_of(code);
-        let entries = (meta.ntuples.get() >> meta.depth_of(bucket))
-            .clamp(0, meta.entries_per_page.get().into());
-        let place = ((entries * i64::from(code.0)) >> u32::BITS) as usize;
-        let near = place.saturating_sub(REACH)..place + REACH;
-        (self.index.file.page(meta.bucket_page(bucket)), entries as usize, near)
+    pub(crate) fn expect(&mut self, code: HashCode) {
+        let operation = self.operation();
+        let meta = &operation.state.meta;
+        operation.expect_in(operation.page(meta.bucket_page(meta.bucket_of(code))), code);
     }
 
     /// Removes one such entry. False if there is none.
@@ -184,6 +167,16 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
+    fn expect_in(&self, id: PageId, code: HashCode) {
+        if let Some(page) = self.session.prefetch(id) {
+            let (size, entries) =
+                (self.session.pool.shape.page_size, self.state.meta.page_entries());
+            let [bits, cells] = likely_bytes(size, entries, code);
+            page.fetch(bits).fetch(cells);
+        }
+    }
+
+    #[inline]
     fn insert(&mut self, entry: Entry) -> Result<()> {
         let mut primary = self.write_bucket_of(entry.code())?;
         let bucket = primary.header().bucket();
@@ -217,13 +210,15 @@ impl<'a> Operation<'a> {
         found: &mut impl FnMut(RowId),
     ) -> Result<()> {
         let mut search = |page: &ChainPage<PageRead<'a>>| {
-            page.places_of(code)
-                .try_for_each(|place| page.entry(place).map(|entry| found(entry.row())))
+            page.cells().find(code).for_each(|(_, row)| found(row));
         };
-        search(primary)?;
         let mut walk = Walk::after(primary);
+        if !walk.has_ended() {
+            self.expect_in(walk.next, code);
+        }
+        search(primary);
         while let Some(page) = walk.step(self.session)? {
-            search(&page)?;
+            search(&page);
         }
         Ok(())
     }
@@ -235,13 +230,12 @@ impl<'a> Operation<'a> {
             (primary.header().bucket(), Walk::after(&primary), None);
         loop {
             let page = overflow.as_mut().unwrap_or(&mut primary);
-            for place in page.places_of(code) {
-                if page.entry(place)?.row() == row {
-                    let remove = HashEdit::Remove(&[U16::new(place as u16)]);
-                    return self
-                        .change_and_count(bucket, &mut page.0, &remove, -1, false)
-                        .map(|()| true);
-                }
+            let found = page.cells().find(code).find(|&(_, other)| other == row);
+            if let Some((place, _)) = found {
+                let remove = HashEdit::Remove(&[U16::new(place)]);
+                return self
+                    .change_and_count(bucket, &mut page.0, &remove, -1, false)
+                    .map(|()| true);
             }
             overflow = walk.step(self.session)?;
             if overflow.is_none() {

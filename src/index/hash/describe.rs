@@ -1,9 +1,6 @@
 //! A hash index's pages and edits, in words.
 
-use zerocopy::FromBytes;
-use zerocopy::little_endian::U64;
-
-use super::chain::{ChainHeader, SplitState};
+use super::chain::{SplitState, parts};
 use super::{HashEdit, Meta};
 use crate::heap::describe_row;
 use crate::page::{Kind, Page, PageDescription};
@@ -41,7 +38,7 @@ pub(crate) fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()
         out.field("kind", "hash bitmap").field("bits", bytes.len() * 8).field("free bits", free);
         return Some(());
     }
-    let header: &ChainHeader = page.fixed()?;
+    let (header, cells) = parts(page)?;
     if page.is(Kind::HashBucket) {
         out.field("kind", "hash bucket").field("split", split(&header.state));
     } else if page.is(Kind::HashOverflow) {
@@ -53,10 +50,10 @@ pub(crate) fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()
     }
     let next = if header.next == 0 { "none".into() } else { header.next.to_string() };
     out.field("bucket", header.bucket).field("next page", next);
-    for (number, slot) in page.slots().iter().enumerate() {
-        let row = U64::read_from_bytes(page.item(slot));
-        let row = row.map_or_else(|_| "malformed".into(), |row| describe_row(row.get()));
-        out.items.push(format!("slot {number}: code {:08x}, row {row}", slot.head()));
+    out.field("cells", cells.capacity()).field("entries", cells.len());
+    for (place, entry) in cells.iter() {
+        let (code, row) = (entry.code().0, describe_row(entry.row().0));
+        out.items.push(format!("cell {place}: code {code:08x}, row {row}"));
     }
     Some(())
 }
@@ -69,10 +66,12 @@ impl HashEdit<'_> {
             Self::Recount { missing, at } => format!("recount by {missing:+}, as of {}", at.0),
             Self::AddBucket => "adds a bucket".into(),
             Self::AddSlots { count, .. } => format!("adds {count} overflow slots"),
-            Self::FormatBucket(header) => {
+            Self::FormatBucket(header, _) => {
                 format!("format of bucket {}, {}", header.bucket, split(&header.state))
             }
-            Self::FormatOverflow(header) => format!("overflow page for bucket {}", header.bucket),
+            Self::FormatOverflow(header, _) => {
+                format!("overflow page for bucket {}", header.bucket)
+            }
             Self::SetNext(page) => format!("link to page {}", page.0),
             Self::SetSplit(state) => format!("split state: {}", split(&state)),
             Self::Insert(&[entry]) => {

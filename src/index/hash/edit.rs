@@ -4,7 +4,8 @@ use latchwork_facade::seeded_bug;
 use zerocopy::little_endian::{I32, I64, U16, U32, U64};
 
 use super::bitmap;
-use super::chain::{ChainHeader, Entry, SplitState};
+use super::cells::{self, Entry};
+use super::chain::{self, ChainHeader, SplitState, parts_mut};
 use super::meta::Meta;
 use crate::buffer::Edit;
 use crate::codec::{Fields, Put};
@@ -26,12 +27,13 @@ pub(crate) enum HashEdit<'a> {
         count: u32,
         search_from: u32,
     },
-    FormatBucket(ChainHeader),
-    FormatOverflow(ChainHeader),
+    /// With cells for this many entries.
+    FormatBucket(ChainHeader, u16),
+    FormatOverflow(ChainHeader, u16),
     SetNext(PageNumber),
     SetSplit(SplitState),
     Insert(&'a [Entry]),
-    /// By place in the page, ascending.
+    /// By cell, ascending.
     Remove(&'a [U16]),
     FormatBitmap {
         bits: u32,
@@ -55,8 +57,8 @@ impl<'a> HashEdit<'a> {
             },
             3 => Self::AddBucket,
             4 => Self::AddSlots { count: fields.take_u32()?, search_from: fields.take_u32()? },
-            5 => Self::FormatBucket(fields.take()?),
-            6 => Self::FormatOverflow(fields.take()?),
+            5 => Self::FormatBucket(fields.take()?, fields.take::<U16>()?.get()),
+            6 => Self::FormatOverflow(fields.take()?, fields.take::<U16>()?.get()),
             7 => Self::SetNext(PageNumber(fields.take_u32()?)),
             8 => Self::SetSplit(fields.take()?),
             9 => Self::Insert(fields.take_rest()?),
@@ -72,10 +74,6 @@ impl<'a> HashEdit<'a> {
 
 fn meta(page: &mut Page) -> Option<&mut Meta> {
     page.is(Kind::HashMeta).then(|| page.fixed_mut())?
-}
-
-fn chain_header(page: &mut Page) -> Option<&mut ChainHeader> {
-    (page.is(Kind::HashBucket) || page.is(Kind::HashOverflow)).then(|| page.fixed_mut())?
 }
 
 fn add_count(meta: &mut Meta, delta: i64) {
@@ -98,8 +96,12 @@ impl Edit for HashEdit<'_> {
             Self::AddSlots { count, search_from } => {
                 out.put(&4u8).put(&[count, search_from].map(word))
             }
-            Self::FormatBucket(header) => out.put(&5u8).put(&header),
-            Self::FormatOverflow(header) => out.put(&6u8).put(&header),
+            Self::FormatBucket(header, entries) => {
+                out.put(&5u8).put(&header).put(&U16::new(entries))
+            }
+            Self::FormatOverflow(header, entries) => {
+                out.put(&6u8).put(&header).put(&U16::new(entries))
+            }
             Self::SetNext(next) => out.put(&7u8).put(&word(next.0)),
             Self::SetSplit(state) => out.put(&8u8).put(&state),
             Self::Insert(entries) => out.put(&9u8).put(entries),
@@ -112,7 +114,7 @@ impl Edit for HashEdit<'_> {
 
     fn formats(&self) -> bool {
         use HashEdit::{FormatBitmap, FormatBucket, FormatMeta, FormatOverflow};
-        matches!(self, FormatMeta(_) | FormatBucket(_) | FormatOverflow(_) | FormatBitmap { .. })
+        matches!(self, FormatMeta(_) | FormatBucket(..) | FormatOverflow(..) | FormatBitmap { .. })
     }
 
     fn apply(&self, page: &mut Page) -> Option<()> {
@@ -128,15 +130,19 @@ impl Edit for HashEdit<'_> {
                 meta(page)?.add_slots(count)?;
                 meta(page)?.search_from.set(search_from);
             }
-            Self::FormatBucket(header) => page.format_with(Kind::HashBucket, &header)?,
-            Self::FormatOverflow(header) => page.format_with(Kind::HashOverflow, &header)?,
-            Self::SetNext(next) => chain_header(page)?.next.set(next.0),
-            Self::SetSplit(state) => chain_header(page)?.state = state,
-            Self::Insert(entries) => {
-                chain_header(page)?;
-                entries.iter().try_for_each(|entry| entry.insert_into(page))?;
+            Self::FormatBucket(header, entries) => {
+                chain::format(page, Kind::HashBucket, header, entries)?
             }
-            Self::Remove(places) => page.remove(places)?,
+            Self::FormatOverflow(header, entries) => {
+                chain::format(page, Kind::HashOverflow, header, entries)?
+            }
+            Self::SetNext(next) => parts_mut(page)?.0.next.set(next.0),
+            Self::SetSplit(state) => parts_mut(page)?.0.state = state,
+            Self::Insert(entries) => {
+                let (_, table) = parts_mut(page)?;
+                entries.iter().try_for_each(|&entry| cells::insert(table, entry))?;
+            }
+            Self::Remove(places) => cells::remove(parts_mut(page)?.1, places)?,
             Self::FormatBitmap { bits } => bitmap::format(page, bits)?,
             Self::ClaimBit(bit) => bitmap::set(page, bit, true)?,
             Self::FreeBits { first, count } => {

@@ -5,7 +5,8 @@ use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::bitmap::most_bits;
-use super::chain::{HashCode, most_entries};
+use super::cells::HashCode;
+use super::chain::most_entries;
 use crate::buffer::Latched;
 use crate::damage::Rule;
 use crate::error::{Error, Result};
@@ -156,6 +157,12 @@ impl Meta {
             && self.pages() <= MOST_PAGES
             && self.allocated_splitpoints().iter().chain([&self.slots]).is_sorted()
             && self.slots_before[0] == 0
+    }
+
+    /// No page holds more than a `u16` can count.
+    #[inline]
+    pub(super) fn page_entries(&self) -> u16 {
+        self.entries_per_page.get() as u16
     }
 
     fn allocated_splitpoints(&self) -> &[U32] {

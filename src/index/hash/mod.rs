@@ -19,6 +19,7 @@
 
 mod bitmap;
 pub(crate) mod bucket;
+mod cells;
 mod census;
 mod chain;
 mod check;
@@ -39,10 +40,9 @@ use crate::buffer::{Pool, Session};
 use crate::error::Result;
 use crate::page::{FileId, Kind, Lsn};
 use crate::rank;
+pub(crate) use cells::{HashCode, RowId};
 use census::Census;
-#[cfg(feature = "internals")]
-pub(crate) use chain::Entry;
-pub(crate) use chain::{ChainHeader, HashCode, RowId};
+use chain::ChainHeader;
 pub use check::HashStats;
 pub(crate) use connection::Connection;
 pub use count::CountTuning;
@@ -82,7 +82,7 @@ impl Index {
         let first = BucketNumber(0);
         let mut bucket = session.overwrite(file.page(meta.bucket_page(first)), first.rank())?;
         let mut metapage = session.overwrite(file.page(METAPAGE), rank::METAPAGE)?;
-        let header = HashEdit::FormatBucket(ChainHeader::of_first_bucket());
+        let header = HashEdit::FormatBucket(ChainHeader::of_first_bucket(), meta.page_entries());
         session
             .change()
             .edit(&mut bucket, &header)

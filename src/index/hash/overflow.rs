@@ -59,7 +59,7 @@ impl<'a> Operation<'a> {
 
     #[inline]
     pub(super) fn room_in(&self, page: &Writable<'a>) -> usize {
-        page.room(self.state.meta.entries_per_page)
+        page.room(self.state.meta.page_entries())
     }
 
     #[cfg_attr(feature = "model", track_caller)]
@@ -196,7 +196,7 @@ impl<'a> Operation<'a> {
             .change()
             .edit(&mut primary.0, &HashEdit::SetNext(number))
             .edit(&mut bitmap.0, &HashEdit::ClaimBit(bit))
-            .edit(&mut page, &HashEdit::FormatOverflow(header))
+            .edit(&mut page, &HashEdit::FormatOverflow(header, self.state.meta.page_entries()))
             .commit()
     }
 

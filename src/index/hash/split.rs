@@ -6,7 +6,8 @@
 use latchwork_facade::{mark, seeded_bug};
 
 use super::bucket::Writable;
-use super::chain::{ChainHeader, ChainPage, Entry, Split, SplitState, Walk};
+use super::cells::Entry;
+use super::chain::{ChainHeader, ChainPage, Split, SplitState, Walk};
 use super::connection::Operation;
 use super::edit::HashEdit;
 use super::meta::{METAPAGE, Meta};
@@ -102,10 +103,8 @@ impl<'a> Operation<'a> {
         mark!("split begun");
         let state = |split| SplitState::new(new_bucket.first_depth(), split);
         let drain = HashEdit::SetSplit(state(Split::Draining { into }));
-        let fill = HashEdit::FormatBucket(ChainHeader::of_bucket(
-            new_bucket,
-            state(Split::Filling { from }),
-        ));
+        let filling = ChainHeader::of_bucket(new_bucket, state(Split::Filling { from }));
+        let fill = HashEdit::FormatBucket(filling, grown.page_entries());
         let change = self.session.change().edit(&mut old.0, &drain).edit(&mut new, &fill);
         if publishes_first { change } else { change.edit(&mut metapage, &HashEdit::AddBucket) }
             .commit()?;
@@ -152,7 +151,8 @@ impl<'a> Operation<'a> {
     ) -> Result<()> {
         let (new_header, primaries) = (*new.header(), [old_id, new.0.id()]);
         let belongs = |entry: Entry| new_header.owns(entry.code());
-        while !source.select(1, belongs)?.0.is_empty() {
+        source.0.prefetch();
+        while source.cells().iter().any(|(_, entry)| belongs(entry)) {
             let (mut overflow, _) = self.page_with_room(new)?;
             let moved =
                 self.move_entries(&primaries, source, overflow.as_mut().unwrap_or(new), belongs)?;
@@ -171,7 +171,7 @@ impl<'a> Operation<'a> {
         target: &mut Writable<'a>,
         is_wanted: impl FnMut(Entry) -> bool,
     ) -> Result<i32> {
-        let (places, entries) = source.select(self.room_in(target), is_wanted)?;
+        let (places, entries) = source.select(self.room_in(target), is_wanted);
         if !entries.is_empty() {
             let (remove, insert) = (HashEdit::Remove(&places), HashEdit::Insert(&entries));
             let change =

@@ -2,7 +2,8 @@
 
 use zerocopy::little_endian::U16;
 
-use super::chain::{ChainHeader, Entry, HashCode, RowId, Split, SplitState};
+use super::cells::{Entry, HashCode, RowId};
+use super::chain::{ChainHeader, Split, SplitState};
 use super::{HashEdit, HashShape};
 use crate::buffer::{Latched, PageWrite, Session};
 use crate::page::{FileId, PageNumber};
@@ -64,7 +65,7 @@ fn bad_links_are_errors_and_never_loops() {
     }
     assert_eq!(broken_by(BUCKET_1, HashEdit::SetNext(PageNumber(LAST))).0, [Rule::OneOwner]);
     assert_eq!(
-        broken_by(FRONT, HashEdit::FormatBucket(ChainHeader::of_first_bucket())).0,
+        broken_by(FRONT, HashEdit::FormatBucket(ChainHeader::of_first_bucket(), 1)).0,
         [Rule::OneOwner]
     );
 }

@@ -3,8 +3,9 @@
 use latchwork_facade::mark;
 
 use super::bucket::Writable;
+use super::cells::{HashCode, RowId};
 use super::census::Progress;
-use super::chain::{HashCode, RowId, Walk};
+use super::chain::Walk;
 use super::connection::{Connection, Operation};
 use super::edit::HashEdit;
 use super::meta::BucketNumber;
@@ -90,7 +91,7 @@ impl<'a> Operation<'a> {
         page: &mut Writable<'a>,
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<usize> {
-        let (dead, _) = page.select(usize::MAX, |entry| is_dead(entry.row()))?;
+        let (dead, _) = page.select(usize::MAX, |entry| is_dead(entry.row()));
         if !dead.is_empty() {
             let (bucket, delta) = (page.header().bucket(), -(dead.len() as i32));
             self.change_and_count(bucket, &mut page.0, &HashEdit::Remove(&dead), delta, false)?;

@@ -116,13 +116,42 @@ pub(super) fn add(suite: &mut Suite) {
                 growth_vs_recycling,
             )
             .dfs(2)
-            .focus(&["log space", "log segments"])
+            .focus(&["log growth", "log space", "log segments"])
             .marks(&["segment recycled"]),
         )
         .bug(
             Bug::new("wal/segments-unlocked", "The list of open segments has no lock")
                 .weakens(Weakening::SkipLock("log segments"))
                 .caught_by("wal/growth-vs-recycling", DATA_RACE),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/growth-ahead-vs-commits",
+                "The log's files are made ahead, and given up again, as a writer moves into them",
+                || growth_ahead(&[]),
+            )
+            .dfs(2)
+            .focus(&["log growth", "log space", "log segments"])
+            .marks(&["log grown ahead"]),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/growth-ahead-vs-disk-faults",
+                "Making the log's files ahead of a writer meets every fault of the disk",
+                || growth_ahead(Fault::ALL),
+            )
+            .crash(2)
+            .focus(&["log sync"])
+            .marks(&["log grown ahead", "carried on after an error"]),
+        )
+        .bug(
+            Bug::new("wal/growth-unlocked", "Two threads make the log's files at once")
+                .weakens(Weakening::SkipLock("log growth"))
+                .caught_by("wal/growth-ahead-vs-commits", "panic"),
+        )
+        .bug(
+            Bug::new("wal/removed-room-promised", "Room in a spare segment outlives the segment")
+                .caught_by("wal/growth-ahead-vs-commits", "panic"),
         )
         .scenario(
             Scenario::new(
@@ -146,6 +175,7 @@ pub(super) fn add(suite: &mut Suite) {
                 .weakens(Weakening::IgnoreNameSync)
                 .caught_by("wal/segment-recycling", "acknowledged-work-survives")
                 .caught_by("wal/commit-in-new-segment", "acknowledged-work-survives")
+                .caught_by("wal/growth-ahead-vs-disk-faults", "acknowledged-work-survives")
                 .caught_by("recovery/crash-in-creation", "acknowledged-work-survives"),
         )
         .scenario(
@@ -238,6 +268,36 @@ fn growth_vs_recycling() -> Outcome<Cast> {
     Play::new(world)
         .actor("writer", move |world| world.commit(&pages, WRITABLE[0], 7))
         .actor("checkpointer", PageWorld::checkpoint)
+        .check(PageWorld::check_recovery)
+}
+
+/// The writer's commit lies in the segment after the one in which the set-up ends.
+fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
+    let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(8 * SEGMENT);
+    internals::tuning(&mut options).log_credit_bytes = 0;
+    let world = PageWorld::open(options)?;
+    let filler = world.pages();
+    let is_far_enough = |end| end > SEGMENT && (2500..2700).contains(&(end % SEGMENT));
+    while !is_far_enough(internals::log_end(&world.store)) {
+        filler.create((2, 0))?;
+    }
+    drop(filler);
+    world.disk.explore_faults(faults);
+    Play::new(world)
+        .actor("background", |world| {
+            let grown = internals::grow_log_step(&world.store);
+            let removed = grown.and_then(|()| internals::remove_spare_log(&world.store));
+            unless_disk_failed(&world.disk, removed).map(drop)
+        })
+        .actor("writer", |world| {
+            let pages = world.pages();
+            let segment = || internals::log_end(&world.store) / SEGMENT;
+            let first = segment();
+            while segment() == first && world.disk.struck().is_none() {
+                unless_disk_failed(&world.disk, pages.create((2, 0)))?;
+            }
+            world.commit(&pages, WRITABLE[0], 7)
+        })
         .check(PageWorld::check_recovery)
 }
 
