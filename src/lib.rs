@@ -20,7 +20,10 @@
 //!
 //! Start at [`Database`], [`Connection`] and [`Transaction`].
 
-#![cfg_attr(not(feature = "internals"), deny(missing_docs, missing_debug_implementations))]
+#![cfg_attr(
+    not(any(test, feature = "internals")),
+    deny(missing_docs, missing_debug_implementations)
+)]
 #![cfg_attr(
     not(feature = "internals"),
     allow(unreachable_pub, reason = "`internals` exports them")
@@ -30,7 +33,6 @@
 mod codec;
 mod damage;
 mod error;
-mod rank;
 
 mod value;
 
@@ -38,18 +40,20 @@ mod expr;
 
 mod page;
 
+mod rank;
+
 mod wal;
 
-#[cfg_attr(not(feature = "internals"), allow(unused, reason = "`store::raw` uses the rest"))]
 mod buffer;
 
 mod txn;
 
 mod heap;
-#[cfg_attr(not(feature = "internals"), allow(unused, reason = "`store::raw` uses the rest"))]
+
 mod index;
 
 mod options;
+
 mod recovery;
 
 mod table;
@@ -80,8 +84,8 @@ pub use value::{FromValue, IntoValues, Type, Value};
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub use {
-    index::btree::{BTreeOptions, Direction, Entry, Fill, Key, KeyColumn},
-    store::raw::{BTree, BTreeConnection, HashConnection, HashIndex, Scan, Store},
+    index::btree::{BTreeOptions, Direction, Entry, Fill, Key},
+    store::raw::{BTree, BTreeConnection, HashConnection, HashIndex, KeyColumn, Scan, Store},
 };
 
 #[cfg(doctest)]

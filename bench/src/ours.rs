@@ -22,7 +22,8 @@ fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
         Survives::Kill => Durability::Written,
         Survives::PowerLoss => Durability::Synced,
     };
-    let options = Options::default().pool_bytes(setup.cache_bytes).durability(durability).mapped_log(true);
+    let options =
+        Options::default().pool_bytes(setup.cache_bytes).durability(durability).mapped_log(true);
     let database = Database::open(setup.directory, &options)?;
     let mut connection = database.connect();
     if connection.begin()?.tables().is_empty() {

@@ -27,7 +27,8 @@ impl Pool {
             }
         }
         for (frame, held) in self.frames.iter().zip(headers) {
-            if let Some(page) = held.or(frame.published()).filter(|_| frame.published() != held) {
+            let tag = frame.published();
+            if let Some(page) = held.or(tag).filter(|_| tag != held) {
                 found.push((
                     page,
                     format!("frame {} has a header and a tag that disagree", frame.id.0),

@@ -27,8 +27,10 @@ struct DataFile {
 }
 
 /// Tells a standby's reader that its file is gone, though another may have the same id by now.
+#[cfg(any(test, feature = "internals"))]
 pub(crate) struct Removal(Arc<AtomicBool>);
 
+#[cfg(any(test, feature = "internals"))]
 impl Removal {
     /// Ask after reading. The flag is set before the file's pages go, and the locks that a reader
     /// took to see them gone, or to see a new file's, have ordered it.
@@ -98,6 +100,7 @@ impl Files {
     }
 
     /// `None` if there is no such file.
+    #[cfg(any(test, feature = "internals"))]
     pub(crate) fn watch(&self, id: FileId) -> Result<Option<Removal>> {
         Ok(self.find(id, Mode::Write)?.map(|data| Removal(Arc::clone(&data.is_removed))))
     }

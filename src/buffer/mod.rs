@@ -36,7 +36,9 @@ use crate::page::{Page, PageId};
 use crate::wal::Log;
 pub(crate) use change::{Change, Edit};
 use files::Files;
-pub(crate) use files::{Removal, most_pages_after};
+#[cfg(any(test, feature = "internals"))]
+pub(crate) use files::Removal;
+pub(crate) use files::most_pages_after;
 use frame::{Frame, FrameId, Pin};
 pub(crate) use prefetch::Prefetch;
 use radix::{Handles, RadixTable};

@@ -130,6 +130,10 @@ pub fn log_end(store: &Store) -> u64 {
     store.shared.engine.pool.log.end().0
 }
 
+pub fn database_log_end(database: &Database) -> u64 {
+    database.shared.engine.pool.log.end().0
+}
+
 fn page_id((file, number): (u32, u32)) -> PageId {
     FileId(file).page(PageNumber(number))
 }

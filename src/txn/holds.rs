@@ -65,12 +65,11 @@ impl Generations {
         }
         hold.set(Some(kept.oldest));
         fence(SeqCst);
-        let is_reused = seeded_bug!("txn/reuse-checked-before-announced") || is_current();
-        if is_reused {
-            mark!("snapshot reused")
-        } else {
-            mark!("writer ended during a reuse")
+        if !seeded_bug!("txn/reuse-checked-before-announced") && !is_current() {
+            mark!("writer ended during a reuse");
+            return false;
         }
-        is_reused
+        mark!("snapshot reused");
+        true
     }
 }

@@ -28,7 +28,9 @@ use crate::error::{Error, Result};
 use crate::page::Lsn;
 use crate::wal::Credit;
 use holds::{Generation, Hold};
-pub(crate) use horizon::{Horizon, Reader, Reading};
+#[cfg(any(test, feature = "internals"))]
+pub(crate) use horizon::Reading;
+pub(crate) use horizon::{Horizon, Reader};
 pub(crate) use record::TxnRecord;
 pub(crate) use registry::Registry;
 pub(crate) use status::{RING_BITS, Summary};

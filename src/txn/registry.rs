@@ -328,3 +328,13 @@ impl Registry {
         self.generations.advance();
     }
 }
+
+#[test]
+fn one_writer_too_many_is_refused_until_another_ends() {
+    let registry = Registry::new(&Summary::default(), false, 20);
+    let assign = || registry.assign(&mut registry.state.lock());
+    let last = (0..MOST_RUNNING).fold(Xid::NONE, |_, _| assign().unwrap());
+    assert!(assign().unwrap_err().to_string().contains("at most 65536 transactions"));
+    registry.end(last, false);
+    assert_eq!(assign().unwrap(), Xid(last.0 + 1));
+}

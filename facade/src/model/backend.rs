@@ -22,6 +22,9 @@ pub trait Backend {
     /// A house rule was broken. Returns only if the run is to explore past it.
     fn house_rule_broken(&self, rule: &'static str, message: String);
 
+    /// Hears of each atomic operation and each acquisition that no scheduler has taken.
+    fn let_through(&self, _access: Access<'_>, _touch: Touch) {}
+
     /// Where this execution's statics and tracked allocations are accounted for.
     fn memory(&self) -> Option<&Arc<Memory>> {
         None
@@ -42,6 +45,13 @@ pub trait Backend {
     fn adopt(&self, body: Body) -> Body {
         body
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Load,
+    Write,
+    Lock(Hold),
 }
 
 /// All that a spawned thread does.

@@ -22,7 +22,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use backend::{Access, AtomicOp, Backend, Body, Chance, Grant, Hold, Patience};
-pub use backend::{Scheduler, Site, Word};
+pub use backend::{Scheduler, Site, Touch, Word};
 pub use locals::drop_thread_locals;
 pub(crate) use locals::{has_thread_locals, local_value};
 pub use memory::{LEAK, Memory, USE_AFTER_FREE};
@@ -52,6 +52,15 @@ pub(crate) fn backend() -> Option<Rc<dyn Backend>> {
 
 pub(crate) fn scheduler() -> Option<Rc<dyn Scheduler>> {
     backend()?.scheduler()
+}
+
+pub(crate) fn scheduler_for(access: Access<'_>, touch: Touch) -> Option<Rc<dyn Scheduler>> {
+    let backend = backend()?;
+    let scheduler = Rc::clone(&backend).scheduler();
+    if scheduler.is_none() {
+        backend.let_through(access, touch);
+    }
+    scheduler
 }
 
 pub(crate) fn scheduler_in_passing() -> Option<Rc<dyn Scheduler>> {
@@ -97,8 +106,9 @@ pub fn device_operation(object: &Object, describe: impl FnOnce() -> String) {
 
 #[track_caller]
 pub(crate) fn atomic(object: &Object, word: &dyn Word, op: AtomicOp<'_>) -> Option<u64> {
-    let site = Location::caller();
-    let value = scheduler().map(|scheduler| scheduler.atomic(object.access_at(site), word, op));
+    let access = object.access();
+    let touch = if matches!(op, AtomicOp::Load(_)) { Touch::Load } else { Touch::Write };
+    let value = scheduler_for(access, touch).map(|scheduler| scheduler.atomic(access, word, op));
     rules::after_shared_access(object.label());
     value
 }

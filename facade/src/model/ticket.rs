@@ -1,6 +1,6 @@
 use std::panic::Location;
 
-use super::{Access, Grant, Hold, Object, Scheduler, rules, scheduler};
+use super::{Access, Grant, Hold, Object, Scheduler, Touch, rules, scheduler, scheduler_for};
 use crate::sync::Label;
 
 /// One acquisition of a lock, from the request to the release. `G` is the production guard.
@@ -21,7 +21,8 @@ impl<'a, G> Ticket<'a, G> {
     ) -> Self {
         let access = Access { object, label, site: Location::caller() };
         rules::before_lock(access, hold, true);
-        let grant = scheduler().map_or(Grant::AsAsked, |scheduler| scheduler.lock(access, hold));
+        let grant = scheduler_for(access, Touch::Lock(hold))
+            .map_or(Grant::AsAsked, |scheduler| scheduler.lock(access, hold));
         Self::granted((grant == Grant::AsAsked).then(lock), access, hold)
     }
 
@@ -56,7 +57,7 @@ impl<'a, G> Ticket<'a, G> {
         try_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
         rules::before_lock(access, hold, false);
-        let grant = match scheduler() {
+        let grant = match scheduler_for(access, Touch::Lock(hold)) {
             Some(scheduler) => ask(&*scheduler)?,
             None => Grant::AsAsked,
         };

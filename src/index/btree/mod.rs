@@ -21,6 +21,8 @@
 mod build;
 mod check;
 pub(crate) mod choice;
+#[cfg(any(test, feature = "internals"))]
+mod cursor;
 mod delete_page;
 mod describe;
 mod edit;
@@ -43,19 +45,23 @@ use std::cell::{Cell, RefCell};
 
 use latchwork_facade::sync::{Mutex, random_u64, unmodelled::Arc};
 
-use crate::buffer::{Latched, PageRead, Pool, Session};
+use crate::buffer::{Latched, Pool, Session};
 use crate::error::Result;
 use crate::page::{FileId, Kind, PageNumber};
 use crate::rank;
 use crate::txn::{Horizon, Reader};
+pub use build::BTreeOptions;
+#[cfg(any(test, feature = "internals"))]
+pub use build::Fill;
 pub(crate) use build::build;
-pub use build::{BTreeOptions, Fill};
 pub use check::BTreeStats;
+#[cfg(any(test, feature = "internals"))]
+pub(crate) use cursor::Cursor;
 pub(crate) use describe::describe_page;
 pub(crate) use edit::TreeEdit;
-pub use key::{Key, KeyColumn};
+pub use key::Key;
 use node::{Capacity, METAPAGE, Meta};
-pub(crate) use scan::{Cursor, Span};
+pub(crate) use scan::Span;
 pub use scan::{Direction, Entry};
 use space::FreeSpace;
 pub(crate) use vacuum::Vacuum;
@@ -104,7 +110,8 @@ impl Tree {
     }
 
     /// Whether the page is the metapage of a tree whose build never ended.
-    pub(crate) fn is_unbuilt(page: &PageRead<'_>) -> bool {
+    #[cfg(any(test, feature = "internals"))]
+    pub(crate) fn is_unbuilt(page: &crate::buffer::PageRead<'_>) -> bool {
         page.is(Kind::TreeMeta) && Meta::read(page).is_ok_and(|meta| meta.is_building != 0)
     }
 }

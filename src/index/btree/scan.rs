@@ -4,8 +4,6 @@
 //! deletions do meanwhile, it returns entries in order and never twice.
 
 use std::cmp::Ordering;
-use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::ops::RangeBounds;
 
 use latchwork_facade::{mark, seeded_bug};
 
@@ -20,7 +18,6 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{LoopGuard, PageNumber};
 use crate::rank;
-use crate::txn::Reading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -76,7 +73,7 @@ impl Span {
 }
 
 #[inline]
-fn just_after(key: &[u8]) -> ShortBytes {
+pub(super) fn just_after(key: &[u8]) -> ShortBytes {
     let mut after = ShortBytes::from_slice(key);
     after.push(0);
     after
@@ -105,7 +102,7 @@ impl Connection {
     }
 
     /// `next_leaf` is a link saved from the last leaf, which the reader's horizon keeps from reuse.
-    fn read_next(
+    pub(super) fn read_next(
         &self,
         span: &mut Span,
         direction: Direction,
@@ -216,61 +213,5 @@ impl Node<PageRead<'_>> {
             }
         }
         Ok(read)
-    }
-}
-
-/// A scan that keeps its place as a link, and copies out each leaf's entries.
-pub(crate) struct Cursor<'a> {
-    connection: &'a Connection,
-    direction: Direction,
-    span: Span,
-    next_leaf: Option<PageNumber>,
-    /// `None` once the tree has no more.
-    reading: Option<Reading<'a>>,
-    /// The next to return is last.
-    ready: Vec<Entry>,
-}
-
-impl<'a> Cursor<'a> {
-    pub(crate) fn new(
-        connection: &'a Connection,
-        range: impl RangeBounds<Key>,
-        direction: Direction,
-    ) -> Self {
-        let from = match range.start_bound() {
-            Included(key) => key.0[..].into(),
-            Excluded(key) => just_after(&key.0),
-            Unbounded => ShortBytes::new(),
-        };
-        let to = match range.end_bound() {
-            Included(key) => Some(just_after(&key.0)),
-            Excluded(key) => Some(key.0[..].into()),
-            Unbounded => None,
-        };
-        let (span, reading) = (Span::new(&from, to.as_deref()), Some(connection.reader.begin()));
-        Self { connection, direction, span, next_leaf: None, reading, ready: Vec::new() }
-    }
-
-    /// After an error there are no more.
-    pub(crate) fn next_entry(&mut self) -> Result<Option<Entry>> {
-        while self.ready.is_empty() && self.reading.is_some() {
-            let take = &mut |item: &Item<'_>, row| {
-                self.ready.push(Entry::new(Key(item.key().into_vec()), row, item.payload))
-            };
-            let has_more = self.connection.read_next(
-                &mut self.span,
-                self.direction,
-                &mut self.next_leaf,
-                take,
-            );
-            if !matches!(has_more, Ok(true)) {
-                self.reading = None;
-            }
-            has_more.inspect_err(|_| self.ready.clear())?;
-            if self.direction == Direction::Forward {
-                self.ready.reverse();
-            }
-        }
-        Ok(self.ready.pop())
     }
 }

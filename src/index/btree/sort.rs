@@ -18,6 +18,7 @@ use crate::error::{Doing, Error, Result};
 const BLOCK_BYTES: usize = 16 << 10;
 /// What an open run may take: a block, and an entry as large as a tree allows on top of it.
 const BYTES_PER_RUN: usize = 2 * BLOCK_BYTES;
+#[cfg(any(test, feature = "internals"))]
 pub(super) const LEAST_BUDGET: usize = 4 * BYTES_PER_RUN;
 
 /// Entries in memory. Most comparisons are settled by the index alone.

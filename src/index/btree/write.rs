@@ -170,6 +170,7 @@ impl Connection {
     }
 
     /// False if there is no such entry. An emptied leaf stays until vacuum.
+    #[cfg(any(test, feature = "internals"))]
     pub(crate) fn delete(&self, key: &[u8], row: u64) -> Result<bool> {
         let _reading = self.reader.begin();
         let leaf = self.find_for_write(0, &mut Search::new(Seek::At(key, row)))?;

@@ -2,6 +2,7 @@
 
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
 use latchwork_facade::{mark, seeded_bug};
+#[cfg(any(test, feature = "internals"))]
 use zerocopy::little_endian::U16;
 
 use super::Index;
@@ -115,11 +116,13 @@ impl Connection {
     }
 
     /// Removes one such entry. False if there is none.
+    #[cfg(any(test, feature = "internals"))]
     pub(crate) fn delete(&mut self, code: HashCode, row: RowId) -> Result<bool> {
         self.operation().delete(code, row)
     }
 
     /// For a new index, which nobody else is using.
+    #[cfg(any(test, feature = "internals"))]
     pub(crate) fn grow_to(&mut self, buckets: u32) -> Result<()> {
         self.operation().split_while_due(buckets)
     }
@@ -224,6 +227,7 @@ impl<'a> Operation<'a> {
     }
 
     /// Leaves an emptied page in its chain, for vacuum to free.
+    #[cfg(any(test, feature = "internals"))]
     fn delete(&mut self, code: HashCode, row: RowId) -> Result<bool> {
         let mut primary = self.write_bucket_of(code)?;
         let (bucket, mut walk, mut overflow) =

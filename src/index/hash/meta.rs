@@ -66,6 +66,7 @@ pub struct HashShape {
     /// How full the average bucket's one page gets before the index splits, in percent.
     pub fillfactor: u8,
     pub seed: u64,
+    #[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "a table's starts with one"))]
     pub initial_buckets: u32,
     /// Capped by what a page holds.
     pub entries_per_page: u32,

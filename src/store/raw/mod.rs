@@ -5,6 +5,7 @@
 mod btree;
 mod handle;
 mod hash_index;
+mod key;
 
 use latchwork_facade::sync::{Mutex, random_u64, unmodelled::Arc};
 
@@ -18,6 +19,7 @@ use crate::index::hash::{HashShape, Index};
 use crate::page::FileId;
 pub use btree::{BTree, BTreeConnection, Scan};
 pub use hash_index::{HashConnection, HashIndex};
+pub use key::KeyColumn;
 
 /// A database, when it is used for its indexes alone.
 pub type Store = Database;

@@ -7,6 +7,7 @@
 /// How full a build leaves each page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "a table's are all varied"))]
 pub enum Fill {
     /// Spread within 10 points of the fillfactor, and less near either end of its range.
     Varied,

@@ -8,12 +8,12 @@ use super::choice::{Goal, choose};
 use super::edit::TreeEdit;
 use super::node::{Capacity, Header, METAPAGE, Meta, ROOT, State};
 use super::scan::Entry;
-use super::sort::{LEAST_BUDGET, Sorter};
+use super::sort::Sorter;
 use super::space::too_many_pages;
 use super::split::{NARROW_REACH, points, separator};
 use super::tuple::{self, Bound, Tuple};
 use crate::buffer::{Pool, Session};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::page::{FileId, Lsn, PageNumber};
 use crate::rank;
 pub use fill::Fill;
@@ -50,7 +50,10 @@ impl BTreeOptions {
         self.fillfactor = percent;
         self
     }
+}
 
+#[cfg(any(test, feature = "internals"))]
+impl BTreeOptions {
     pub fn fill(mut self, fill: Fill) -> Self {
         self.fill = fill;
         self
@@ -64,9 +67,10 @@ impl BTreeOptions {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
+        use super::sort::LEAST_BUDGET;
         crate::index::require_fillfactor(self.fillfactor)?;
         if self.sort_bytes < LEAST_BUDGET {
-            return Err(Error::InvalidOption(format!(
+            return Err(crate::Error::InvalidOption(format!(
                 "{} bytes for sorting are under {LEAST_BUDGET}",
                 self.sort_bytes
             )));
