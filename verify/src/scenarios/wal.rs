@@ -144,10 +144,21 @@ pub(super) fn add(suite: &mut Suite) {
             .focus(&["log sync"])
             .marks(&["log grown ahead", "carried on after an error"]),
         )
+        .scenario(
+            Scenario::new(
+                "wal/growth-ahead-vs-recycling",
+                "The log's files are made ahead while a checkpoint recycles old ones",
+                growth_ahead_vs_recycling,
+            )
+            .dfs(2)
+            .focus(&["log growth", "log space", "log segments"])
+            .marks(&["log grown ahead", "segment recycled"]),
+        )
         .bug(
             Bug::new("wal/growth-unlocked", "Two threads make the log's files at once")
                 .weakens(Weakening::SkipLock("log growth"))
-                .caught_by("wal/growth-ahead-vs-commits", "panic"),
+                .caught_by("wal/growth-ahead-vs-commits", "panic")
+                .caught_by("wal/growth-ahead-vs-recycling", DATA_RACE),
         )
         .bug(
             Bug::new("wal/removed-room-promised", "Room in a spare segment outlives the segment")
@@ -271,8 +282,8 @@ fn growth_vs_recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
-/// The writer's commit lies in the segment after the one in which the set-up ends.
-fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
+/// The log has left its first segment, and ends in the middle of another.
+fn past_first_segment() -> Outcome<PageWorld> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(8 * SEGMENT);
     internals::tuning(&mut options).log_credit_bytes = 0;
     let world = PageWorld::open(options)?;
@@ -282,6 +293,22 @@ fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
         filler.create((2, 0))?;
     }
     drop(filler);
+    Ok(world)
+}
+
+fn growth_ahead_vs_recycling() -> Outcome<Cast> {
+    Play::new(past_first_segment()?)
+        .actor("background", |world| Ok(internals::grow_log_step(&world.store)?))
+        .actor("checkpointer", |world| {
+            world.checkpoint()?;
+            world.commit(&world.pages(), WRITABLE[0], 7)
+        })
+        .check(PageWorld::check_recovery)
+}
+
+/// The writer's commit lies in the segment after the one in which the set-up ends.
+fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
+    let world = past_first_segment()?;
     world.disk.explore_faults(faults);
     Play::new(world)
         .actor("background", |world| {
