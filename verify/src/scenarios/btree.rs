@@ -112,7 +112,8 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("btree/fast-path-unchecked", "A remembered leaf is trusted not to have split")
                 .caught_by("btree/ascending-inserts", "entry-in-place")
-                .caught_by("btree/sketch-vs-split", "entry-in-place"),
+                .caught_by("btree/sketch-vs-split", "entry-in-place")
+                .caught_by("btree/sketch-made-during-split", "entry-in-place"),
         )
         .scenario(scenario(
             "btree/unique-inserts",

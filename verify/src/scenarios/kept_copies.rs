@@ -29,6 +29,14 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .scenario(
             scenario(
+                "btree/sketch-made-during-split",
+                "An inner node is sketched as it gains a child and splits",
+                sketch_made_during_split,
+            )
+            .marks(&["fast path taken", "root split"]),
+        )
+        .scenario(
+            scenario(
                 "btree/sketch-vs-reuse",
                 "A sketch names a leaf that is deleted and reused",
                 || {
@@ -109,6 +117,19 @@ fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Out
         .actor("sketcher", move |world| {
             world.lookup_with(&mut connection, 60)?;
             world.insert_with(&mut connection, entry, false)
+        })
+        .check(TreeWorld::check)
+}
+
+fn sketch_made_during_split() -> Outcome<Cast> {
+    let world = TreeWorld::open(&FULL)?;
+    let mut connection = world.connect();
+    internals::sketch_at_once(&connection);
+    Play::new(world)
+        .actor("splitter", |world| world.insert(&[44]))
+        .actor("sketcher", move |world| {
+            world.lookup_with(&mut connection, 60)?;
+            world.insert_with(&mut connection, 64, false)
         })
         .check(TreeWorld::check)
 }

@@ -249,7 +249,7 @@ fn hole() -> Outcome<Cast> {
         let is_synced = unless_disk_failed(&disk, standby.receive(shorter))?.is_some();
         let sent = recovered.max(shorter_end);
         let possible = if is_synced { sent } else { recovered }..=sent;
-        after_restart(&disk, &possible, |disk| {
+        let check = |disk| {
             let after = opened(open_standby(disk, &options))?.position();
             ensure!(
                 possible.contains(&after),
@@ -258,6 +258,13 @@ fn hole() -> Outcome<Cast> {
                  of which it had synced {}", possible.start()
             );
             Ok(())
-        })
+        };
+        // A stale record comes back only if several sectors meet certain fates, and `Explored` is
+        // sure only of pairs.
+        let seeds = if is_synced || recovered >= shorter_end { 1 } else { 200 };
+        match each_of(&Vec::from_iter(0..seeds)) {
+            0 => after_restart(&disk, &possible, check),
+            seed => check(disk.after_power_loss(Survivors::Mixed(seed))),
+        }
     })
 }
