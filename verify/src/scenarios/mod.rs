@@ -1,3 +1,4 @@
+mod batches;
 mod btree;
 mod btree_crash;
 mod btree_rivals;
@@ -45,6 +46,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     btree_crash::add(suite);
     btree_standby::add(suite);
     txn::add(suite);
+    batches::add(suite);
     heap::add(suite);
     queries::add(suite);
     inspection::add(suite);

@@ -160,7 +160,8 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/half-statement-kept",
                 "A transaction can commit after a statement has failed halfway",
             )
-            .caught_by("txn/crash-in-commit", "index-matches-table"),
+            .caught_by("txn/crash-in-commit", "index-matches-table")
+            .caught_by("txn/crash-in-batch", "index-matches-table"),
         )
         .scenario(
             Scenario::new(

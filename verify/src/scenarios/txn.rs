@@ -171,6 +171,7 @@ fn add_unique_keys(suite: &mut Suite) {
                 "The unique check passes over a row that is not committed yet",
             )
             .caught_by("txn/unique-inserts", "keys-unique")
+            .caught_by("txn/overlapping-batches", "keys-unique")
             .caught_by("txn/crash-in-unique-inserts", ISOLATION),
         )
         .scenario(

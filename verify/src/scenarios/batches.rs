@@ -1,0 +1,48 @@
+//! Statements that insert many rows.
+
+use latchwork::{Durability, Index};
+use latchwork_harness::{Cast, Fault, Outcome, Play, Scenario, Suite};
+
+use crate::fixture::isolation::Op::InsertAll;
+use crate::fixture::table::{BY_KEY, Layout, TableWorld, options};
+
+const WITH_HASH: Layout =
+    Layout { indexes: || vec![Index::hash(BY_KEY).on("key")], ..Layout::TWO_ROWS };
+/// A smaller pool is never prefetched from.
+const PREFETCHED_FRAMES: usize = 256;
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "txn/overlapping-batches",
+                "Two statements insert several rows each, and share one unique key",
+                overlapping,
+            )
+            .dfs(2)
+            .pct(100)
+            .focus(&["heap page", "root"])
+            .marks(&["batch stored", "unique key is undecided"]),
+        )
+        .scenario(
+            Scenario::new(
+                "txn/crash-in-batch",
+                "A statement's rows are all there or all gone, whichever fault it meets",
+                || {
+                    let faults = &[Fault::Stop, Fault::ErrorOnce, Fault::Full];
+                    Play::new(TableWorld::cramped(&WITH_HASH, faults)?)
+                        .actor("worker", |world| world.commit(&[InsertAll(3, 6)]))
+                        .check(TableWorld::check_recovery)
+                },
+            )
+            .crash(2)
+            .marks(&["batch stored", "carried on after an error"]),
+        );
+}
+
+fn overlapping() -> Outcome<Cast> {
+    Play::new(TableWorld::open_with(&WITH_HASH, options(PREFETCHED_FRAMES), Durability::Buffered)?)
+        .actor("left", |world| world.commit(&[InsertAll(3, 4)]))
+        .actor("right", |world| world.commit(&[InsertAll(4, 5)]))
+        .check(TableWorld::check)
+}
