@@ -1,8 +1,9 @@
 //! The standby, and the two threads that ship the primary's log to it over one unbroken stream.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use latchwork::{LogSender, Options, Standby};
 use latchwork_bench_job::Result;
@@ -10,10 +11,13 @@ use latchwork_bench_job::Result;
 use super::settings::Layout;
 
 const POLL: Duration = Duration::from_millis(20);
+/// The writer makes far less log in twice this time than the primary retains.
+const LONGEST_SENDING: Duration = Duration::from_millis(500);
 
 pub(super) struct Follower {
     /// Dropping it makes the next sending the last.
     keep_sending: Sender<()>,
+    sent_at: Arc<Mutex<Instant>>,
     sending: JoinHandle<latchwork::Result<()>>,
     receiving: JoinHandle<latchwork::Result<Standby>>,
 }
@@ -24,14 +28,22 @@ impl Follower {
         let mut sender = LogSender::open(&layout.primary, Some(standby.position()))?;
         let (incoming, mut outgoing) = std::io::pipe()?;
         let (keep_sending, stop) = mpsc::channel();
+        let sent_at = Arc::new(Mutex::new(Instant::now()));
+        let noted = Arc::clone(&sent_at);
         let sending = thread::spawn(move || {
             while stop.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
                 sender.send(&mut outgoing)?;
+                *noted.lock().expect("nothing panics under it") = Instant::now();
             }
             sender.send(&mut outgoing).map(drop)
         });
         let receiving = thread::spawn(move || standby.receive(incoming).map(|()| standby));
-        Ok(Self { keep_sending, sending, receiving })
+        Ok(Self { keep_sending, sent_at, sending, receiving })
+    }
+
+    /// The pipe holds little, so a sending lasts as long as its replay.
+    pub fn is_behind(&self) -> bool {
+        self.sent_at.lock().expect("nothing panics under it").elapsed() > LONGEST_SENDING
     }
 
     pub fn still_following(self) -> Result<Self> {

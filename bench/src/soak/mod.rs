@@ -58,12 +58,12 @@ fn soak(arguments: &Arguments, directory: &Path) -> Result {
     primary.close()?;
     let mut follower = Follower::start(&layout, &options)?;
 
-    let (started, mut kills) = (Instant::now(), 0);
+    let (started, mut kills, mut paused) = (Instant::now(), 0, Duration::ZERO);
     let mut sizes = Sizes::start(arguments.minutes);
     while started.elapsed() < arguments.minutes {
         let life = arguments.kill_seconds.mul_f64(2.0 * fastrand::f64());
         let left = arguments.minutes.saturating_sub(started.elapsed());
-        writer::run_and_kill(directory, settings, life.min(left))?;
+        paused += writer::run_and_kill(directory, settings, life.min(left), &follower)?;
         kills += 1;
         // This writes nothing, so the next writer still has the crash to recover from.
         let crashed = Database::open_read_only(&layout.primary, &options)?;
@@ -77,6 +77,7 @@ fn soak(arguments: &Arguments, directory: &Path) -> Result {
         return Err("the writer never lived long enough to commit".into());
     }
     println!("Nothing acknowledged was lost in {kills} kills");
+    println!("The writer waited {} s for the standby", paused.as_secs());
 
     let primary = Database::open(&layout.primary, &options)?;
     model.compare_and_check(&primary).map_err(|error| format!("the primary: {error}"))?;

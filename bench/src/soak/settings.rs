@@ -84,12 +84,14 @@ pub(super) struct Layout {
     pub primary: PathBuf,
     pub standby: PathBuf,
     pub acknowledged: PathBuf,
+    /// The writer waits while this file exists.
+    pub pause: PathBuf,
 }
 
 impl Layout {
     pub fn within(directory: &Path) -> Self {
-        let [primary, standby, acknowledged] =
-            ["primary", "standby", "acknowledged"].map(|name| directory.join(name));
-        Self { primary, standby, acknowledged }
+        let [primary, standby, acknowledged, pause] =
+            ["primary", "standby", "acknowledged", "pause"].map(|name| directory.join(name));
+        Self { primary, standby, acknowledged, pause }
     }
 }

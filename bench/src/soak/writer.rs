@@ -11,15 +11,25 @@ use latchwork::{Connection, Database};
 use latchwork_bench_job::Result;
 
 use super::acknowledged::Acknowledged;
+use super::follower::Follower;
 use super::script::Script;
 use super::settings::{Layout, Settings};
 use super::tables;
 
 /// One transaction in this many is rolled back once before it commits.
 const ROLLBACK_STRIDE: u64 = 16;
+/// A thread looks for a pause once in this many transactions.
+const PAUSE_STRIDE: u64 = 64;
+const POLL: Duration = Duration::from_millis(20);
 
-/// The kill may come at any point, even during recovery.
-pub(super) fn run_and_kill(directory: &Path, settings: &Settings, life: Duration) -> Result {
+/// The kill may come at any point, even during recovery. Several threads write faster than one
+/// replays, so the writer is paused while the standby is behind. Returns for how long.
+pub(super) fn run_and_kill(
+    directory: &Path,
+    settings: &Settings,
+    life: Duration,
+    follower: &Follower,
+) -> Result<Duration> {
     let mut child = Command::new(std::env::current_exe()?)
         .arg("soak-writer")
         .args(settings.to_arguments())
@@ -27,12 +37,26 @@ pub(super) fn run_and_kill(directory: &Path, settings: &Settings, life: Duration
         .arg(directory)
         .stdin(Stdio::piped())
         .spawn()?;
-    thread::sleep(life);
+    let (pause, started) = (Layout::within(directory).pause, Instant::now());
+    let mut paused = Duration::ZERO;
+    while let Some(left) = life.checked_sub(started.elapsed()) {
+        let (is_behind, since) = (follower.is_behind(), Instant::now());
+        match (is_behind, pause.exists()) {
+            (true, false) => std::fs::write(&pause, "")?,
+            (false, true) => std::fs::remove_file(&pause)?,
+            _ => {}
+        }
+        thread::sleep(left.min(POLL));
+        if is_behind {
+            paused += since.elapsed();
+        }
+    }
     if let Some(status) = child.try_wait()? {
         return Err(format!("the writer ended by itself: {status}").into());
     }
     child.kill()?;
-    Ok(child.wait().map(drop)?)
+    child.wait()?;
+    Ok(paused)
 }
 
 #[derive(clap::Args)]
@@ -52,8 +76,10 @@ impl Writer {
         let (ended, first_end) = mpsc::channel();
         for writer in 0..script.writers {
             let (connection, acknowledged) = (database.connect(), Arc::clone(&acknowledged));
-            let thread =
-                thread::spawn(move || write(connection, script, writer, &acknowledged, pace));
+            let pause = layout.pause.clone();
+            let thread = thread::spawn(move || {
+                write(connection, script, writer, &acknowledged, pace, &pause)
+            });
             let ended = ended.clone();
             thread::spawn(move || {
                 ended.send(thread.join().unwrap_or_else(|_| Err("a writer panicked".into())))
@@ -72,12 +98,16 @@ fn write(
     writer: u64,
     acknowledged: &Acknowledged,
     pace: Option<Duration>,
+    pause: &Path,
 ) -> Result {
     let mut commits = tables::commits(&connection.begin()?, writer)?;
     acknowledged.expect(writer, commits)?;
     let mut due = Instant::now();
     loop {
         acknowledged.set(writer, commits)?;
+        while commits.is_multiple_of(PAUSE_STRIDE) && pause.exists() {
+            thread::sleep(POLL);
+        }
         if let Some(pace) = pace {
             due += pace;
             thread::sleep(due.saturating_duration_since(Instant::now()));
