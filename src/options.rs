@@ -148,7 +148,8 @@ impl Options {
     }
 
     /// How much log is written between checkpoints; 128 MiB by default. Writers wait for the
-    /// checkpoint at twice this, which bounds the work of a recovery.
+    /// checkpoint at twice this, which bounds the work of a recovery. A page's first change after a
+    /// checkpoint logs all of it, so random writes are much faster if this exceeds the data's size.
     pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
         self.checkpoint_bytes = bytes;
         self
