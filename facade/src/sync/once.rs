@@ -175,13 +175,13 @@ pub struct LazyLock<T, F = fn() -> T> {
 }
 
 impl<T, F: FnOnce() -> T> LazyLock<T, F> {
-    /// See [`std::sync::T::new`].
+    /// See [`std::sync::LazyLock::new`].
     #[track_caller]
     pub const fn new(make: F) -> Self {
         Self { cell: OnceLock::of_kind("LazyLock"), make: Mutex::new(Some(make)) }
     }
 
-    /// See [`std::sync::T::force`].
+    /// See [`std::sync::LazyLock::force`].
     #[track_caller]
     pub fn force(this: &Self) -> &T {
         this.cell.is_being_set.object.belongs_to(this);
