@@ -20,9 +20,10 @@ pub enum Durability {
     /// It is on the disk, and survives a power loss.
     #[default]
     Synced,
-    /// The operating system has it, so it survives a killed process. It is synced within 100 ms.
+    /// The operating system has it, so it survives a killed process. The log is synced about every
+    /// 100 ms.
     Written,
-    /// It is in memory, and is written and synced within 100 ms.
+    /// It is in memory, and the log is written and synced about every 100 ms.
     Buffered,
 }
 
@@ -55,6 +56,8 @@ pub struct Tuning {
     pub log_buffer_bytes: u64,
     pub log_growth_bytes: u64,
     pub log_credit_bytes: u64,
+    /// Whether page images lengthen the checkpoint interval.
+    pub stretches_checkpoints: bool,
     pub hash: HashTuning,
     /// For the hash indexes of tables, in place of one from the fillfactor and a random seed.
     pub hash_shape: Option<HashShape>,
@@ -94,6 +97,7 @@ impl Default for Options {
                 log_buffer_bytes: 256 << 10,
                 log_growth_bytes: 256 << 10,
                 log_credit_bytes: 32 << 10,
+                stretches_checkpoints: true,
                 hash: HashTuning::default(),
                 hash_shape: None,
                 items_per_node: u16::MAX,
@@ -147,11 +151,14 @@ impl Options {
         self
     }
 
-    /// How much log is written between checkpoints; 128 MiB by default. Writers wait for the
-    /// checkpoint at twice this, which bounds the work of a recovery. A page's first change after a
-    /// checkpoint logs all of it, so random writes are much faster if this exceeds the data's size.
+    /// Fixes how much log is written between checkpoints. Writers wait for the checkpoint at twice
+    /// this, which bounds the work of a recovery.
+    ///
+    /// A page's first change after a checkpoint logs all of it, so random writes to a table much
+    /// larger than the interval are slow. By default it is 128 MiB, and stretches while such pages
+    /// are over half of the log, up to twice [`pool_bytes`](Self::pool_bytes).
     pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
-        self.checkpoint_bytes = bytes;
+        (self.checkpoint_bytes, self.tuning.stretches_checkpoints) = (bytes, false);
         self
     }
 

@@ -132,13 +132,19 @@ impl<'c, 'a> Change<'c, 'a> {
             self.fill_in_digests(&mut scratch.plain);
         }
         let end = loop {
-            let payload = if least_recent > scratch.redo_point {
-                Payload::new(&scratch.plain)
+            let record = if least_recent > scratch.redo_point {
+                &scratch.plain
             } else {
                 self.encode_full(scratch);
-                Payload::new(&scratch.full)
+                &scratch.full
             };
-            match pool.log.append_if_current(&mut scratch.credit, payload, scratch.redo_point) {
+            let (payload, images) = (Payload::new(record), record.len() - scratch.plain.len());
+            match pool.log.append_if_current(
+                &mut scratch.credit,
+                payload,
+                images,
+                scratch.redo_point,
+            ) {
                 Ok(end) => break end,
                 Err(RedoPointMoved(redo_point)) => scratch.redo_point = redo_point,
             }

@@ -108,13 +108,14 @@ impl Engine {
     fn is_checkpoint_due(&self, intervals: u64) -> bool {
         self.checkpointed_at().is_none_or(|last| {
             let since = self.pool.log.promised().0.saturating_sub(last);
-            since / intervals >= self.options.checkpoint_bytes
+            self.interval.is_filled_by(since / intervals)
         })
     }
 
     #[cold]
     fn checkpoint_if_due(&self, intervals: u64) -> Result<()> {
         let mut checkpointer = self.checkpointer.lock();
+        self.interval.follow_images(&self.pool.log);
         if self.is_checkpoint_due(intervals) {
             self.checkpoint_with(&mut checkpointer)
         } else {

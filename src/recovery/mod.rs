@@ -19,6 +19,7 @@ mod backup;
 mod checkpoint;
 mod control;
 mod growth;
+mod interval;
 mod log_end;
 mod open;
 mod record;
@@ -35,6 +36,7 @@ use crate::txn::{Horizon, Registry};
 pub(crate) use backup::backup;
 use checkpoint::Checkpointer;
 pub(crate) use control::{Control, Role, require_database};
+use interval::Interval;
 pub(crate) use record::{Event, Record};
 pub(crate) use redo::{AnyEdit, decode_edit};
 pub use ship::LogSender;
@@ -49,6 +51,7 @@ pub(crate) struct Engine {
     checkpointer: Mutex<Checkpointer>,
     /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.
     checkpointed_at: AtomicU64,
+    interval: Interval,
     /// The checkpointer's, for those who must not wait for it. Only promotion changes it.
     last_crash: AtomicU64,
     /// A connection could not log its pending count, so closing must leave a recount due.

@@ -5,6 +5,7 @@ use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Ar
 
 use super::checkpoint::Checkpointer;
 use super::control::{Control, Role, holds_a_database, missing_control};
+use super::interval::Interval;
 use super::log_end::{find_end, log_ends_early, secure_end};
 use super::record::Record;
 use super::{Engine, NOT_WRITING};
@@ -52,6 +53,7 @@ impl Engine {
         }
         checkpointer.growth.end_recovery()?;
         let engine = Self {
+            interval: Interval::new(options, &pool.shape),
             pool,
             horizon: Arc::new(Horizon::new(end)),
             registry: Arc::new(registry),

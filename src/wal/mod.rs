@@ -57,6 +57,8 @@ struct Tail {
     end: Lsn,
     epoch: Epoch,
     redo_point: Lsn,
+    /// How much of the log since the redo point is page images.
+    image_bytes: u64,
 }
 
 /// The record was built for an earlier redo point than this one.
@@ -86,7 +88,8 @@ impl Log {
         let note = DurableNote::open(&*segments.disk)?;
         note.write(end)?;
         let position = |name| AtomicU64::new(end.0).labelled(Label::new(name));
-        let tail = Tail { unwritten: Vec::new(), end, epoch: Epoch(0), redo_point: end };
+        let tail =
+            Tail { unwritten: Vec::new(), end, epoch: Epoch(0), redo_point: end, image_bytes: 0 };
         Ok(Self {
             segments,
             health: Health::new(),
@@ -113,6 +116,10 @@ impl Log {
         self.tail.lock().redo_point
     }
 
+    pub(crate) fn image_bytes(&self) -> u64 {
+        self.tail.lock().image_bytes
+    }
+
     pub(crate) fn set_epoch(&self, epoch: Epoch) {
         self.tail.lock().epoch = epoch;
     }
@@ -122,12 +129,14 @@ impl Log {
         &self,
         credit: &mut Credit,
         payload: Payload<'_>,
+        image_bytes: usize,
         built_for: Lsn,
     ) -> Result<Lsn, RedoPointMoved> {
         let mut tail = self.tail.lock();
         if tail.redo_point != built_for && !seeded_bug!("wal/redo-point-not-rechecked") {
             return Err(RedoPointMoved(tail.redo_point));
         }
+        tail.image_bytes += image_bytes as u64;
         Ok(self.push(&mut tail, credit, payload))
     }
 
@@ -139,6 +148,7 @@ impl Log {
     /// Appends a record whose end becomes the redo point.
     pub(crate) fn append_redo_point(&self, credit: &mut Credit, payload: Payload<'_>) -> Lsn {
         let mut tail = self.tail.lock();
+        tail.image_bytes = 0;
         tail.redo_point = self.push(&mut tail, credit, payload);
         tail.redo_point
     }

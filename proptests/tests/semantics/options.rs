@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use latchwork::internals::{self, open_store};
-use latchwork::{Database, Durability, Options, Query, Type};
+use latchwork::{Database, Durability, Options, Query, Type, Value};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::{SimDisk, Survivors};
 
@@ -130,6 +130,51 @@ fn a_checkpoint_falls_due_after_its_interval_of_log() {
     write(&database, 100);
     internals::checkpoint_step(&database).unwrap();
     assert_eq!(control(&disk)[2], redo, "by default it is far from due");
+}
+
+/// The KiB of log in an interval that changes each page of a 240 KiB table, and in the next, which
+/// only appends. Unstretched, an interval is 20 KiB.
+fn two_intervals(pool_bytes: usize, stretches: bool, has_checkpointer: bool) -> [u64; 2] {
+    const PAGES: usize = 60;
+    const ROWS_PER_PAGE: usize = 7;
+    let mut options = quiet_options().pool_bytes(pool_bytes).checkpoint_bytes(20 << 10);
+    let tuning = internals::tuning(&mut options);
+    tuning.stretches_checkpoints |= stretches;
+    tuning.log_credit_bytes = 0;
+    let text = Value::Text(noise(&mut fastrand::Rng::with_seed(0), 500));
+    let disk = SimDisk::default();
+    let database = open(&disk, &options);
+    let mut connection = database.connect();
+    fill(&mut connection, &[("text", Type::Text)], &vec![vec![text]; PAGES * ROWS_PER_PAGE]);
+    [1..PAGES, 0..0].map(|mut pages| {
+        database.checkpoint().unwrap();
+        let redo = control(&disk)[2];
+        while control(&disk)[2] == redo {
+            match pages.next().map(|page| filter(format!("id = {}", page * ROWS_PER_PAGE))) {
+                Some(row) => {
+                    assert_eq!(connection.retrying(|it| it.delete_where(&row)).unwrap(), 1)
+                }
+                None => write(&database, 1),
+            }
+            if has_checkpointer {
+                internals::checkpoint_step(&database).unwrap();
+            }
+        }
+        (control(&disk)[2] - redo) >> 10
+    })
+}
+
+#[test]
+fn page_images_stretch_the_default_interval_up_to_twice_the_pool() {
+    assert!(internals::tuning(&mut Options::default()).stretches_checkpoints);
+    let [stretched, next] = two_intervals(512 << 10, true, true);
+    assert!((410..480).contains(&stretched) && (10..25).contains(&next), "{stretched}, {next}");
+    let [writers_wait, _] = two_intervals(512 << 10, true, false);
+    assert!((820..960).contains(&writers_wait), "{writers_wait}");
+    let [limited, _] = two_intervals(64 << 10, true, true);
+    assert!((118..133).contains(&limited), "{limited}");
+    let [fixed, _] = two_intervals(512 << 10, false, true);
+    assert!((10..26).contains(&fixed), "one image may overshoot the interval: {fixed}");
 }
 
 #[test]

@@ -1,0 +1,42 @@
+//! How much log is written between checkpoints.
+//!
+//! Each checkpoint makes every page that is changed afterwards log its image again. With a fixed
+//! interval and a large table, random writes would log and write back a page each. So the default
+//! interval stretches until images are half of it. The pool's size limits that, since a page that
+//! is evicted is written anyway. It only times the checkpoints: any value is safe.
+
+use latchwork_facade::sync::{AtomicU64, Label, Ordering::Relaxed};
+
+use crate::buffer::PoolShape;
+use crate::options::Options;
+use crate::wal::Log;
+
+const LOG_BYTES_PER_IMAGE_BYTE: u64 = 2;
+
+pub(super) struct Interval {
+    least: u64,
+    most: u64,
+    /// What the page images called for, when the checkpointer last looked.
+    wanted: AtomicU64,
+}
+
+impl Interval {
+    pub(super) fn new(options: &Options, pool: &PoolShape) -> Self {
+        let least = options.checkpoint_bytes;
+        let stretch = if options.tuning.stretches_checkpoints { pool.frames } else { 0 };
+        let most = least.max(LOG_BYTES_PER_IMAGE_BYTE * (stretch * pool.page_size) as u64);
+        Self { least, most, wanted: AtomicU64::new(0).labelled(Label::new("checkpoint interval")) }
+    }
+
+    #[inline]
+    pub(super) fn is_filled_by(&self, bytes: u64) -> bool {
+        bytes >= self.least && (bytes >= self.most || bytes >= self.wanted.load(Relaxed))
+    }
+
+    /// Not during a checkpoint, which has started the count of images afresh.
+    pub(super) fn follow_images(&self, log: &Log) {
+        if self.most > self.least {
+            self.wanted.store(LOG_BYTES_PER_IMAGE_BYTE * log.image_bytes(), Relaxed);
+        }
+    }
+}
