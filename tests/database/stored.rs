@@ -10,6 +10,8 @@ use super::*;
 
 const PAGE: usize = 1024;
 const TABLE: &str = "things";
+const EACH_KIND_OF_KEY: [&str; 7] =
+    ["name", "bytes", "doc", "tags", "balance", "-weight", "is_even"];
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/version-1")
@@ -27,7 +29,8 @@ fn copy_of_stored() -> TempDir {
     directory
 }
 
-/// A value of every type. One text in 50 is compressed, and one run of bytes is out of line.
+/// A value of every type, and integers of every width. One text in 50 is compressed, and one run of
+/// bytes is out of line.
 fn row(id: i64) -> Vec<Value> {
     let text = format!("thing {id}").repeat(if id % 50 == 0 { 200 } else { 1 });
     let noise = |n: i64| ((n + id).wrapping_mul(0x2545_f491_4f6c_dd1d) >> 56) as u8;
@@ -35,7 +38,8 @@ fn row(id: i64) -> Vec<Value> {
     let doc = json!({"id": id, "odd": id % 2 == 1});
     let float = (id % 9 != 0).then_some(id as f64 / 4.0);
     let tags = vec![id % 7, 100 + id % 3];
-    (id, id % 3, 0, float, id % 2 == 0, text, bytes, doc, tags).into_values()
+    let balance = (id - 300) << (id % 7 * 8);
+    (id, id % 3, 0, float, id % 2 == 0, text, bytes, doc, tags, balance).into_values()
 }
 
 fn is_deleted(id: i64) -> bool {
@@ -51,7 +55,7 @@ fn expected() -> BTreeMap<i64, Vec<Value>> {
     (0..600).filter(|&id| !is_deleted(id)).map(visited).collect()
 }
 
-/// Inserts, updates, deletes, rolls back and vacuums, so that the log has each kind of record.
+/// Inserts, updates, deletes, rolls back and vacuums.
 fn work_on(connection: &mut Connection, ids: std::ops::Range<i64>) {
     let work = |it: &mut Transaction<'_>| {
         it.insert(TABLE, row(ids.start))?;
@@ -82,6 +86,7 @@ fn write_the_stored_database() {
         ("bytes", Type::Bytes),
         ("doc", Type::Json),
         ("tags", Type::Array(Type::Integer.into())),
+        ("balance", Type::Integer),
     ];
     let table = Table::new(TABLE).required("id", Type::Integer).fillfactor(80);
     let table = columns.into_iter().fold(table, |table, (name, of)| table.column(name, of));
@@ -94,11 +99,18 @@ fn write_the_stored_database() {
         Index::hash("by_name").on("name").unique(),
         Index::inverted("by_tag").on("tags"),
         Index::inverted("by_doc").on("doc"),
+        EACH_KIND_OF_KEY.into_iter().fold(Index::btree("by_all"), Index::on).filter("id % 10 = 2"),
+        EACH_KIND_OF_KEY.into_iter().fold(Index::hash("by_sum"), Index::on).filter("id % 10 = 2"),
+        Index::hash("dropped").on("id").filter("id < 3"),
     ] {
         connection.create_index(TABLE, &index).unwrap();
     }
     work_on(&mut connection, 0..500);
     database.checkpoint().unwrap();
+    connection.drop_index("dropped").unwrap();
+    connection
+        .create_index(TABLE, &Index::btree("late").on("balance").filter("id % 10 = 3"))
+        .unwrap();
     work_on(&mut connection, 500..600);
     let mut unfinished = connection.begin().unwrap();
     unfinished.insert(TABLE, row(9001)).and_then(|()| unfinished.delete("by_id", 2)).unwrap();
@@ -114,7 +126,19 @@ fn the_stored_database_has_every_kind_of_page_and_a_log_to_redo() {
     let bytes = Vec::from_iter(data.flat_map(|file| std::fs::read(file.path()).unwrap()));
     let kinds = BTreeSet::from_iter(bytes.chunks(PAGE).map(|page| page[KIND]));
     assert!(kinds.is_superset(&(1..=8).collect()), "{kinds:?}");
-    assert!(Inspector::open(folder()).unwrap().is_left_open());
+    let (inspector, mut log) = (Inspector::open(folder()).unwrap(), String::new());
+    assert!(inspector.is_left_open());
+    let read = inspector.read_log(|entry| {
+        log += &format!("{}\n", entry?);
+        Ok::<(), Error>(())
+    });
+    read.unwrap();
+    let (_, to_redo) = log.rsplit_once("\ncheckpoint\n").unwrap();
+    for record in
+        ["page image", "commit", "changes definitions", "abort", "clean up", "remove data"]
+    {
+        assert!(to_redo.contains(record), "{record}");
+    }
 }
 
 #[test]
@@ -126,7 +150,9 @@ fn the_stored_database_opens_whole_and_takes_writes() {
     let found = transaction.prefix("by_id", ()).unwrap().map(|row| row.unwrap().into_values());
     assert!(found.eq(expected.values().cloned()));
     let is_heavy_and_even = |id: i64| id > 400 && id % 9 != 0 && id % 2 == 0;
-    let lookups: [(_, _, &dyn Fn(i64) -> bool); 5] = [
+    let lookups: [(_, _, &dyn Fn(i64) -> bool); 7] = [
+        ("by_all", "name >= 'thing 9' AND id % 10 = 2", &|id| id == 92),
+        ("late", "balance < 0 AND id % 10 = 3", &|id| id < 300 && id % 10 == 3),
         ("heavy", "is_even = true AND weight > 100", &is_heavy_and_even),
         ("by_group", "\"group\" = 1", &|id| id % 3 == 1),
         ("by_name", "name = 'thing 555'", &|id| id == 555),
