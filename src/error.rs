@@ -6,7 +6,7 @@ use crate::damage::Damage;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed write
-/// or commit has not happened.
+/// or commit has not happened. Match on the variant: the wording of the texts may change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -78,7 +78,7 @@ pub use options::{Durability, Options};
 pub use page::PageDescription;
 pub use recovery::LogSender;
 pub use serde_json;
-pub use store::{Connection, Database, Row, Rows, Standby, Transaction, backup};
+pub use store::{Connection, Database, Received, Row, Rows, Standby, Transaction, backup};
 pub use table::{Column, Index, IndexKind, IndexStats, Plan, Query, Table, TableStats, Updated};
 pub use value::{FromValue, IntoValues, Type, Value};
 #[cfg(any(test, feature = "internals"))]

@@ -10,10 +10,10 @@
 //! |---|---|
 //! | `parking_lot` | Builds the locks on parking_lot, and adds timed and upgradable holds |
 //! | `model` | Lets a checker take over. `latchwork-harness` turns it on |
-//! | `kernel` | Adds what only Latchwork's own crates need |
+//! | `kernel`, `command` | Add what only Latchwork's own crates need |
 //!
 //! Whatever these pages do not show is for Latchwork's own crates, and carries no promise. That
-//! includes the `model` module and all that `kernel` adds.
+//! includes the `model` module and all that those two features add.
 
 #![deny(missing_docs)]
 

@@ -278,7 +278,7 @@ impl Pair {
             let end = open_sender(source.clone(), Some(start)).unwrap().send(&mut stream).unwrap();
             let received =
                 replica.standby.receive(&stream[..stream.len() - (end - record.end) as usize]);
-            if received.and_then(|()| self.check_standby(&replica.standby)).is_err()
+            if received.and_then(|_| self.check_standby(&replica.standby)).is_err()
                 || replica.disk.struck().is_some()
             {
                 assert!(replica.disk.struck().is_some(), "the standby failed at {record:?}");

@@ -128,6 +128,7 @@ impl LogSender {
 
     /// Sends only the stream's header, which is enough for a standby to tell that it has fallen
     /// behind. [`send`](Self::send) does this too.
+    #[doc(hidden)]
     pub fn announce(&mut self, stream: &mut impl Write) -> Result<()> {
         let Some(header) = self.unsent_header.take() else { return Ok(()) };
         stream.write_all(&sealed(&header)).doing("write", STREAM)

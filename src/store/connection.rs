@@ -170,13 +170,15 @@ impl Connection {
         self.worker.inspect(true).map(|(_, damage)| damage)
     }
 
-    /// Reads every page to count it. Writers, or a standby's replay, wait meanwhile. A table or an
-    /// index that is too damaged to open is left out.
+    /// Reads every page to count it. Writers, or a standby's replay, wait meanwhile. It fails on any
+    /// damage that it meets, which would make the counts wrong.
     pub fn stats(&mut self) -> Result<Vec<TableStats>> {
-        self.stats_and_damage().map(|(stats, _)| stats)
+        let (stats, damage) = self.stats_and_damage()?;
+        damage.into_iter().next().map_or(Ok(stats), |first| Err(first.into()))
     }
 
-    /// As [`stats`](Self::stats), with the damage that may have kept something from being counted.
+    /// For the `latchwork` command: what could be counted, and the damage that was in the way.
+    #[doc(hidden)]
     pub fn stats_and_damage(&mut self) -> Result<(Vec<TableStats>, Vec<Damage>)> {
         self.worker.inspect(false)
     }

@@ -20,7 +20,7 @@ use crate::table::Tables;
 use background::Background;
 pub use connection::Connection;
 pub use rows::{Row, Rows};
-pub use standby::Standby;
+pub use standby::{Received, Standby};
 pub use transaction::Transaction;
 
 /// What every handle keeps alive. The last one to go closes the database.

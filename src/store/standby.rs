@@ -12,7 +12,14 @@ use crate::recovery::{self, Receiver, Role};
 /// A [`backup`](crate::backup) that follows its primary's log, and serves reads meanwhile.
 pub struct Standby {
     pub(crate) shared: Arc<Shared>,
-    was_stream_cut: bool,
+}
+
+/// How a stream ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Received {
+    /// It ended inside a record, so the primary had more to send.
+    pub was_cut: bool,
 }
 
 impl std::fmt::Debug for Standby {
@@ -30,8 +37,7 @@ impl Standby {
     }
 
     pub(crate) fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
-        Shared::open(disk, options, Role::Standby)
-            .map(|shared| Self { shared, was_stream_cut: false })
+        Shared::open(disk, options, Role::Standby).map(|shared| Self { shared })
     }
 
     /// A handle for reading, which other threads can use during [`receive`](Self::receive). It takes
@@ -50,13 +56,13 @@ impl Standby {
 
     /// Replays what a [`LogSender`](crate::LogSender) sends, until the stream ends. What was
     /// replayed before an error stands, and another stream can carry on from there.
-    pub fn receive(&mut self, mut stream: impl Read) -> Result<()> {
+    pub fn receive(&mut self, mut stream: impl Read) -> Result<Received> {
         let (mut receiver, mut bytes) = (Receiver::new(&self.shared.engine), vec![0; 64 << 10]);
         loop {
             match stream.read(&mut bytes) {
                 Ok(0) => {
-                    self.was_stream_cut = receiver.finish()?;
-                    return self.shared.engine.sync();
+                    let was_cut = receiver.finish()?;
+                    return self.shared.engine.sync().map(|()| Received { was_cut });
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 read => receiver.push(&bytes[..read.doing("read", "the log stream")?]),
@@ -64,11 +70,6 @@ impl Standby {
             let _no_check = self.shared.tables.maintenance.lock();
             while receiver.step()? {}
         }
-    }
-
-    /// Whether the last stream ended inside a record, and so the primary had more to send.
-    pub fn was_stream_cut(&self) -> bool {
-        self.was_stream_cut
     }
 
     /// Ends the following, and starts a new timeline that takes writes. Transactions that the

@@ -189,7 +189,7 @@ impl Index {
         self
     }
 
-    /// Leaves out the rows for which `predicate` is not true.
+    /// Leaves out the rows for which `predicate` is not true. It replaces any earlier predicate.
     pub fn filter(mut self, predicate: impl Into<String>) -> Self {
         self.predicate = Some(predicate.into());
         self

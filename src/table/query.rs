@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::catalog::{Catalog, IndexDef, TableDef};
 use super::definition::IndexKind;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::expr::plan::{Access, Candidate, choose};
 use crate::value::Value;
@@ -18,7 +18,7 @@ use crate::value::Value;
 #[derive(Clone, Debug)]
 pub struct Query {
     table: String,
-    filter: Option<String>,
+    filters: Vec<String>,
     pub(super) parameters: Vec<Value>,
     uses_indexes: bool,
 }
@@ -26,12 +26,19 @@ pub struct Query {
 impl Query {
     /// Every row, until there is a filter.
     pub fn new(table: impl Into<String>) -> Self {
-        Self { table: table.into(), filter: None, parameters: Vec::new(), uses_indexes: true }
+        Self {
+            table: table.into(),
+            filters: Vec::new(),
+            parameters: Vec::new(),
+            uses_indexes: true,
+        }
     }
 
     /// Sets the filter, a SQL expression. A row passes if it is true, and not if it is false or null.
+    ///
+    /// A query that is given a second filter fails when it is run: join conditions with `AND`.
     pub fn filter(mut self, expression: impl Into<String>) -> Self {
-        self.filter = Some(expression.into());
+        self.filters.push(expression.into());
         self
     }
 
@@ -50,8 +57,14 @@ impl Query {
     pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
         let table = catalog.table(&self.table)?;
         let scope = table.scope(&self.parameters);
-        let filter =
-            self.filter.as_ref().map(|text| Expr::parse_predicate(text, &scope)).transpose()?;
+        let filter = match &self.filters[..] {
+            [] => None,
+            [text] => Some(Expr::parse_predicate(text, &scope)?),
+            _ => {
+                let advice = "a query takes one filter: join its conditions with AND";
+                return Err(Error::InvalidOption(advice.into()));
+            }
+        };
         let candidate = |index: &'c IndexDef| Candidate {
             method: index.index.kind.method(),
             keys: &index.keys,

@@ -10,7 +10,7 @@ pub trait FromValue: Sized {
     fn from_value(value: &Value) -> Result<Self>;
 }
 
-/// A row, a key or a list of parameters: a tuple, a list of [`Value`]s, or one scalar.
+/// A row or a key: a tuple, a list of [`Value`]s, or one scalar.
 ///
 /// ```
 /// use latchwork::{IntoValues, Value};

@@ -83,5 +83,6 @@ fn a_damaged_table_does_not_keep_another_from_its_vacuum() {
     connection.create_index("other", &Index::hash("other_id").on("id")).unwrap();
     connection.retrying(|it| it.insert("other", 1).and(it.delete("other_id", 1))).unwrap();
     assert!(matches!(connection.vacuum(), Err(Error::Damaged(_))));
-    assert_eq!(connection.stats().unwrap()[1].indexes[0].entries, 0);
+    assert!(matches!(connection.stats(), Err(Error::Damaged(_))));
+    assert_eq!(connection.stats_and_damage().unwrap().0[1].indexes[0].entries, 0);
 }

@@ -185,3 +185,13 @@ fn queries_use_the_index_that_applies() {
         assert_eq!(ids(&query), ids(&query.clone().without_index()));
     }
 }
+
+#[test]
+fn a_second_filter_is_refused_and_does_not_widen_a_delete() {
+    let (_directory, database) = open(&small());
+    let mut connection = pairs(&database, [(1, 0), (2, 0)]);
+    let query = all().filter("id = 1").filter("value = 0");
+    let refusal = connection.retrying(|it| it.delete_where(&query)).unwrap_err();
+    assert!(refusal.to_string().contains("one filter"), "{refusal}");
+    assert_eq!(connection.begin().unwrap().count(&all()).unwrap(), 2);
+}

@@ -37,7 +37,7 @@ impl Follower {
             }
             sender.send(&mut outgoing).map(drop)
         });
-        let receiving = thread::spawn(move || standby.receive(incoming).map(|()| standby));
+        let receiving = thread::spawn(move || standby.receive(incoming).map(|_| standby));
         Ok(Self { keep_sending, sent_at, sending, receiving })
     }
 

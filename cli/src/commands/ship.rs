@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use latchwork::{Error, LogSender, Refusal};
+use latchwork_facade::disk::output_closes_within;
 
 use crate::args::DatabaseArgs;
 use crate::open::{self, NewDirectory};
@@ -43,7 +44,8 @@ pub(crate) fn send(path: &Path, from: Option<u64>, follows: bool) -> Result<()> 
             Err(Error::LogGone { position, .. }) => return Err(fallen_behind(position)),
             sent => sent?,
         };
-        if !follows || wait_for_reader_to_leave() {
+        // An idle sender would never learn by writing that its reader has left.
+        if !follows || output_closes_within(FOLLOW_INTERVAL) {
             return Ok(());
         }
     }
@@ -54,23 +56,6 @@ fn fallen_behind(position: u64) -> anyhow::Error {
         "the standby has fallen behind: the log at position {position} is no longer retained: \
          {START_AGAIN}"
     )
-}
-
-/// False if it is still there after the interval. An idle sender would never learn it by writing.
-#[cfg(unix)]
-fn wait_for_reader_to_leave() -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let interval = Timespec::try_from(FOLLOW_INTERVAL).expect("it is short");
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-    poll(&mut watched, Some(&interval)).is_ok_and(|events| events > 0)
-}
-
-/// Windows polls only sockets, so the sender learns it at its next write.
-#[cfg(not(unix))]
-fn wait_for_reader_to_leave() -> bool {
-    std::thread::sleep(FOLLOW_INTERVAL);
-    false
 }
 
 pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {
@@ -84,7 +69,7 @@ pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {
     let received = standby.receive(bar.wrap_read(io::stdin().lock()));
     let (is_empty, end) = (bar.position() == 0, standby.position());
     drop(bar);
-    match received {
+    let received = match received {
         Err(Error::StreamRefused(Refusal::Gap { start, needed, .. })) => bail!(
             "this standby has fallen behind the retained log: it needs position {needed}, and \
              the stream starts at {start}: unless `--from` was too high, {START_AGAIN}"
@@ -93,11 +78,10 @@ pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {
             bail!("the log stream is empty: `latchwork wal send` has failed, or was not run")
         }
         received => received?,
-    }
-    let was_cut = standby.was_stream_cut();
+    };
     standby.close()?;
     ensure!(
-        !was_cut,
+        !received.was_cut,
         "the log stream was cut after position {end}: that much is kept, so send it again"
     );
     say(format!("Replayed {} of log, up to position {end}", counted(end - start, "byte")))

@@ -36,7 +36,8 @@ pub enum Mode {
 /// Held by the one process that may write to a disk. Dropping it, or dying, gives up the claim.
 pub type Ownership = Box<dyn Send + Sync>;
 
-/// A set of named files, with no folders.
+/// A set of named files, with no folders. A later release may add methods with defaults, here and
+/// to [`File`].
 pub trait Disk: Send + Sync {
     /// Fails with [`NotFound`](io::ErrorKind::NotFound) if the file is missing and is not to be made.
     #[cfg_attr(feature = "model", track_caller)]
@@ -104,9 +105,16 @@ fn check_house_rules() {
     crate::model::rules::before_io();
 }
 
-/// For the `latchwork` command. False where the system does not say.
-#[cfg(feature = "kernel")]
+/// False where the system does not say.
+#[cfg(feature = "command")]
 #[doc(hidden)]
 pub fn output_is_a_file() -> bool {
     platform::output_is_a_file()
+}
+
+/// Waits for the reader of standard output to leave. False where the system does not say.
+#[cfg(feature = "command")]
+#[doc(hidden)]
+pub fn output_closes_within(patience: std::time::Duration) -> bool {
+    platform::output_closes_within(patience)
 }

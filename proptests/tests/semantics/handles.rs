@@ -164,11 +164,11 @@ fn a_standby_follows_a_stream_in_any_pieces_and_knows_if_it_was_cut() {
         let cut = &stream[..stream.len() - rng.usize(1..16)];
         let broken = Trickle(cut, rng.fork(), Some(io::ErrorKind::BrokenPipe));
         assert_eq!(kind(&standby.receive(broken)), "Io");
-        standby.receive(Trickle(cut, rng.fork(), None)).unwrap();
-        assert!(standby.was_stream_cut() && standby.position() < end);
-        standby.receive(Trickle(&stream, rng.fork(), None)).unwrap();
+        let received = standby.receive(Trickle(cut, rng.fork(), None)).unwrap();
+        assert!(received.was_cut && standby.position() < end);
+        let received = standby.receive(Trickle(&stream, rng.fork(), None)).unwrap();
         assert_eq!(
-            (standby.was_stream_cut(), standby.position(), rows(&standby.database())),
+            (received.was_cut, standby.position(), rows(&standby.database())),
             (false, end, 2)
         );
         let _reader = standby.database();

@@ -17,6 +17,7 @@ use crate::rank;
 #[non_exhaustive]
 pub struct BTreeStats {
     /// With those that vacuum has yet to remove.
+    #[doc(hidden)]
     pub entries: u64,
     /// One if the root is a leaf.
     pub levels: u32,
@@ -27,6 +28,7 @@ pub struct BTreeStats {
     /// The bytes in use in all the leaves.
     pub leaf_bytes: u64,
     /// Splits that an error or a crash interrupted, and that no writer has met since.
+    #[doc(hidden)]
     pub unfinished_splits: u64,
 }
 

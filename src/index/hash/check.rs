@@ -24,6 +24,7 @@ pub struct HashStats {
     /// Those in use.
     pub overflow_pages: u32,
     /// The file's length.
+    #[doc(hidden)]
     pub pages: u64,
 }
 

@@ -138,7 +138,7 @@ fn scan_vs_redo(
     let mut tree = standby.btree(TREE)?;
     no_damage(&tree.check()?.1)?;
     Play::new(tree)
-        .actor("redo", move |_| { standby }.receive(&recording.stream[..]).or_broken())
+        .actor("redo", move |_| { standby }.receive(&recording.stream[..]).map(drop).or_broken())
         .actor("scan", move |tree| {
             let mut found = match scan(&mut tree.connect(), direction) {
                 Err(Error::ReadTooOld) => {

@@ -234,7 +234,7 @@ fn hole() -> Outcome<Cast> {
     static SHORTER_END: Built<u64> = Built::new();
     let &shorter_end = SHORTER_END.get(|| {
         let mut standby = open_standby(replica.backup.copy(), &options)?;
-        Ok(standby.receive(shorter).map(|()| standby.position())?)
+        Ok(standby.receive(shorter).map(|_| standby.position())?)
     })?;
     follower.disk.explore_faults(&[Fault::Stop]);
     let play = Play::new(follower).actor("redo", |follower| follower.receive(&replica.stream));

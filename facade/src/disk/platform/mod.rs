@@ -1,5 +1,5 @@
-//! All that differs between operating systems, but for the mapped writes that
-//! only Linux gets. `docs/durability.md` says what each is trusted to do.
+//! How files differ between operating systems, but for the mapped writes that only Linux gets.
+//! `docs/durability.md` says what each is trusted to do.
 
 #[cfg(unix)]
 mod unix;

@@ -40,9 +40,17 @@ pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
     File::open(directory)?.sync_all()
 }
 
-#[cfg(feature = "kernel")]
+#[cfg(feature = "command")]
 pub(crate) fn output_is_a_file() -> bool {
     use std::os::fd::AsFd;
     let output = io::stdout().as_fd().try_clone_to_owned().map(File::from);
     output.and_then(|it| it.metadata()).is_ok_and(|it| it.is_file())
+}
+
+#[cfg(feature = "command")]
+pub(crate) fn output_closes_within(patience: std::time::Duration) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Timespec::try_from(patience).ok().as_ref()).is_ok_and(|events| events > 0)
 }

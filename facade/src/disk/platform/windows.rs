@@ -90,7 +90,14 @@ pub(crate) fn sync_directory(_: &Path) -> io::Result<()> {
 }
 
 /// Metadata does not tell a file from a pipe here.
-#[cfg(feature = "kernel")]
+#[cfg(feature = "command")]
 pub(crate) fn output_is_a_file() -> bool {
+    false
+}
+
+/// Windows polls only sockets, so a writer learns it at its next write.
+#[cfg(feature = "command")]
+pub(crate) fn output_closes_within(patience: std::time::Duration) -> bool {
+    std::thread::sleep(patience);
     false
 }
