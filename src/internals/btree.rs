@@ -1,5 +1,5 @@
 use crate::page::PageNumber;
-use crate::{BTree, BTreeConnection, BTreeOptions, BTreeStats, Damage, Result};
+use crate::{BTree, BTreeConnection, BTreeOptions, BTreeStats, Damage, Key, Result};
 
 /// What only scenarios and experiments change in a tree.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,6 +29,11 @@ pub fn reseed(connection: &BTreeConnection, seed: u64) {
 /// Makes the connection copy each inner node on its first visit, as a busy one does later.
 pub fn sketch_at_once(connection: &BTreeConnection) {
     connection.connection.sketch_at_once();
+}
+
+/// The page that the connection's copies of the inner nodes name for the key.
+pub fn guessed_leaf(connection: &BTreeConnection, key: &Key) -> Option<u32> {
+    connection.connection.guessed_leaf(&key.0)
 }
 
 /// The structure check while connections are open but idle.

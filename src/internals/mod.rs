@@ -22,7 +22,9 @@ use crate::{
     Store,
 };
 pub(crate) use btree::SplitWatch;
-pub use btree::{TreeShape, check_btree, hint_free_page, reseed, sketch_at_once, watch_splits};
+pub use btree::{
+    TreeShape, check_btree, guessed_leaf, hint_free_page, reseed, sketch_at_once, watch_splits,
+};
 pub use mappings::{FlatMapping, RadixMapping, RadixReader, flat_chain_of, page_hash};
 pub use pages::{Pages, data_file_name, data_files, remove_file, seal_page};
 pub use records::{EditSummary, RecordSummary, records};

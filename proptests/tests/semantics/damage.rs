@@ -1,7 +1,8 @@
 //! Damage that gets past a page's checksum: the check finds it, or it does no harm.
 
 use latchwork::internals::{self, HashShape};
-use latchwork::{Connection, Index, Options, Query};
+use latchwork::{Connection, Direction, Error, Index, Key, Options, Query, Table, Type};
+use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
 use latchwork_proptests::{StoredPage, reseed};
 
@@ -11,6 +12,7 @@ const PAGE: usize = 1024;
 /// Where a page's fixed area is.
 const FIXED: usize = 24;
 const HASH_METAPAGE: u8 = 1;
+const HASH_BUCKET: u8 = 2;
 const TREE_METAPAGE: u8 = 5;
 const HEAP_METAPAGE: u8 = 7;
 
@@ -123,4 +125,97 @@ fn works(connection: &mut Connection) -> latchwork::Result<bool> {
     }
     drop(transaction);
     Ok(is_right && connection.check()?.is_empty())
+}
+
+#[test]
+fn a_hash_entry_is_damage_exactly_when_a_search_would_stop_short_of_it() {
+    const BITS: usize = FIXED + 24;
+    const CELL: usize = 12;
+    let disk = specimen();
+    let mut buckets = StoredPage::all_on(&disk, PAGE);
+    buckets.retain(|page| page.kind() == HASH_BUCKET && page.bytes[BITS] != 0);
+    let seen = cases(60, |rng, seen| {
+        let mut page = pick(rng, &buckets);
+        let (bits, cells) = page.bytes[BITS..].split_first_mut().unwrap();
+        let those = |bits: u8| Vec::from_iter((0..8).filter(|place| bits >> place & 1 == 1));
+        let from: usize = pick(rng, &those(*bits));
+        *bits &= !(1 << from);
+        let to = pick(rng, &those(!*bits));
+        *bits |= 1 << to;
+        cells.copy_within(from * CELL..(from + 1) * CELL, to * CELL);
+        let is_sound = those(*bits).into_iter().all(|place| {
+            let home = usize::from(cells[place * CELL + 3] >> 5);
+            (0..(place + 8 - home) % 8).all(|step| *bits >> ((home + step) % 8) & 1 == 1)
+        });
+        let found = with_page(&disk, page).check().unwrap();
+        assert_eq!(
+            found.iter().all(|it| it.rule.name() != "entry-in-place"),
+            is_sound,
+            "{found:?}"
+        );
+        seen.note(is_sound);
+    });
+    seen.expect(&["true", "false"]);
+}
+
+#[test]
+fn an_index_entry_that_no_row_calls_for_is_damage() {
+    let disk = specimen();
+    let mut tree = open(&disk, &options()).btree(4).unwrap().connect();
+    let row = tree.scan(.., Direction::Forward).next().unwrap().unwrap().row;
+    tree.insert(&Key::new().integer(99), row, &[]).unwrap();
+    drop(tree);
+    let found = open(&disk, &options()).connect().check().unwrap();
+    assert!(found.len() == 1 && found[0].to_string().contains("17 entries"), "{found:?}");
+}
+
+#[test]
+fn a_catalog_whose_file_is_lost_is_not_made_afresh() {
+    let disk = specimen();
+    disk.remove("data-0").unwrap();
+    let attempt = || {
+        let mut connection = internals::open_store(disk.clone(), &options())?.connect();
+        connection.create_table(&Table::new("other").column("id", Type::Integer))
+    };
+    assert!(matches!(attempt(), Err(Error::Damaged(_))));
+    assert!(disk.peek("data-0").is_none_or(|bytes| bytes.is_empty()));
+}
+
+#[test]
+fn a_control_file_with_a_field_out_of_range_is_refused() {
+    const STATUS: usize = 96;
+    let (disk, word, long) =
+        (specimen(), |it: u32| it.to_le_bytes().to_vec(), |it: u64| it.to_le_bytes().to_vec());
+    let control = disk.peek("control").unwrap();
+    let durable = u64::from_le_bytes(control[68..76].try_into().unwrap());
+    let open_with = |offset: usize, value: &[u8]| {
+        let (disk, mut bytes) = (disk.copy(), control.clone());
+        if offset == STATUS {
+            bytes.splice(STATUS.., value.iter().copied());
+            bytes[84..92]
+                .copy_from_slice(&[value.len() as u32, crc32c::crc32c(value)].map(word).concat());
+        } else {
+            bytes[offset..][..value.len()].copy_from_slice(value);
+        }
+        let checksum = crc32c::crc32c(&bytes[..92]);
+        bytes[92..STATUS].copy_from_slice(&word(checksum));
+        disk.open("control", Mode::Write).unwrap().write_at(0, &bytes).unwrap();
+        internals::open_store(disk, &options()).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(open_with(STATUS, &[2, 90, 1, 1, 87, 0]), Ok(()));
+    for (field, offset, value) in [
+        ("role", 12, word(3)),
+        ("page size", 16, word(3000)),
+        ("segment size", 52, long(1)),
+        ("redo point", 60, long(durable + 1)),
+        ("durable position", 68, long(1 << 62)),
+        ("first id", STATUS, vec![0, 90, 1, 0, 0]),
+        ("next id", STATUS, vec![9, 8, 1, 0, 0]),
+        ("aborted id", STATUS, vec![2, 90, 1, 1, 88, 0]),
+        ("running id", STATUS, vec![2, 90, 1, 0, 1, 88]),
+        ("length", STATUS, vec![2, 90, 1, 0, 0, 0]),
+    ] {
+        let refusal = open_with(offset, &value).expect_err(field);
+        assert!(refusal.contains("out of range"), "{field}: {refusal}");
+    }
 }

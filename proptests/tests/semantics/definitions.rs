@@ -258,3 +258,15 @@ fn a_writer_conflicts_only_if_its_table_lost_an_index_or_its_files() {
         assert_eq!(owner.check().unwrap(), []);
     }
 }
+
+#[test]
+fn rows_have_a_new_column_at_once_in_the_transaction_that_adds_it() {
+    let mut connection = filled(&[], &[Vec::new()]);
+    let mut transaction = connection.begin_exclusive().unwrap();
+    let new_value = |it: &latchwork::Transaction<'_>| {
+        it.query(&Query::new("t"))?.next().unwrap()?.get::<Option<i64>>("new")
+    };
+    assert_eq!(kind(&new_value(&transaction)), NOT_FOUND);
+    transaction.add_column("t", "new", Type::Integer).unwrap();
+    assert_eq!(new_value(&transaction).unwrap(), None);
+}

@@ -1,10 +1,12 @@
 //! Each documented limit holds exactly at its boundary.
 
 use latchwork::serde_json::{Value as Json, json};
-use latchwork::{Index, Table, Type, Value};
+use latchwork::{BTreeOptions, Index, Key, Table, Type, Value};
+use latchwork_harness::SimDisk;
 
 use crate::generate::array_of;
-use crate::support::{LIMIT, MISMATCH, MISUSE, OK, count, empty, filled, filter, kind};
+use crate::support::{LIMIT, MISMATCH, MISUSE, OK};
+use crate::support::{count, empty, filled, filter, kind, open, quiet_options};
 
 #[track_caller]
 fn ends_at<T>(most: usize, mut attempt: impl FnMut(usize) -> latchwork::Result<T>) {
@@ -166,4 +168,13 @@ fn a_table_has_256_indexes() {
     let mut add = |count: usize| it.create_index("t", &Index::btree(count.to_string()).on("id"));
     (1..256).try_for_each(&mut add).unwrap();
     ends_at(256, add);
+}
+
+#[test]
+fn a_tree_key_and_its_payload_have_about_a_quarter_of_a_page() {
+    for page_size in [1024, 8192] {
+        let store = open(&SimDisk::default(), &quiet_options().page_size(page_size));
+        let mut tree = store.create_btree(1, &BTreeOptions::default(), []).unwrap().connect();
+        ends_at((page_size - 30) / 4 - 28, |size| tree.insert(&Key::new(), 0, &vec![0; size]));
+    }
 }

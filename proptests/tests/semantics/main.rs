@@ -4,6 +4,7 @@ mod conditions;
 mod conversions;
 mod damage;
 mod definitions;
+mod effort;
 mod evaluation;
 mod generate;
 mod handles;

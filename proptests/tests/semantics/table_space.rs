@@ -148,3 +148,20 @@ fn a_database_that_cannot_begin_to_write_is_read_and_checked_and_writes_later() 
     let mut recovered = open(&disk.after_restart(), &options).connect();
     assert_eq!(count(&mut recovered, &Query::new("t")).unwrap(), 41);
 }
+
+#[test]
+fn buckets_get_their_pages_by_doublings_and_past_512_by_quarters() {
+    let shape = HashShape { ffactor: Some(1), extension: 1, ..HashShape::new(75, 1) };
+    let store = open(&SimDisk::default(), &quiet_options().page_size(1024));
+    let index = internals::create_hash_index(&store, 1, &shape).unwrap();
+    let mut rows = 0_u64;
+    for (buckets, allocated) in
+        [(3, 4), (512, 512), (513, 640), (1024, 1024), (1025, 1280), (1800, 2048)]
+    {
+        let mut connection = index.connect();
+        (rows..buckets).for_each(|row| connection.insert(&row.to_le_bytes(), row).unwrap());
+        connection.close().unwrap();
+        rows = buckets;
+        assert_eq!(index.stats().unwrap().pages, 1 + allocated, "{buckets} buckets");
+    }
+}

@@ -181,3 +181,31 @@ fn a_queue_reuses_its_pages_across_openings() {
         assert!(lengths[9] <= 2 * batch / 7 + 10 + 18, "{batch}: {lengths:?}");
     });
 }
+
+#[test]
+fn a_build_merges_any_number_of_runs() {
+    for (budget, rows) in [(192, 3000), (192, 9000), (320, 6000), (320, 40_000)] {
+        let mut rng = fastrand::Rng::with_seed(rows);
+        let mut entries = Vec::from_iter((0..rows).map(|row| entry(rng.u64(..), row, 0)));
+        let tree = built(BTreeOptions::default().sort_bytes(budget << 10), entries.iter().cloned());
+        entries.sort();
+        let scanned: Result<Vec<_>, _> = tree.connect().scan(.., Direction::Forward).collect();
+        assert!(scanned.unwrap() == entries, "{rows} rows in {budget} KiB");
+    }
+}
+
+/// The metapage's summary has a bit for each of 1,024 regions, so here they merge.
+#[test]
+fn a_large_tree_finds_its_free_pages_after_reopening() {
+    let (disk, freed) = (SimDisk::default(), |row| (1000..1400).contains(&row) || row >= 4600);
+    let options = TreeShape::default().install(BTreeOptions::default());
+    let tree = store(&disk).create_btree(1, &options, (0..5000).map(|n| entry(n, n, 200)));
+    tree.unwrap().connect().vacuum(freed).unwrap();
+    let before = disk.peek("data-1").unwrap().len();
+    assert!(before as u64 > 1100 * PAGE);
+    let mut connection = store(&disk).btree(1).unwrap().connect();
+    for Entry { key, row, payload, .. } in (5000..5500).map(|n| entry(n, n, 200)) {
+        connection.insert(&key, row, &payload).unwrap();
+    }
+    assert_eq!(disk.peek("data-1").unwrap().len(), before);
+}

@@ -158,6 +158,11 @@ impl Connection {
         self.sketches.borrow_mut().searches_per_copy = 0;
     }
 
+    #[cfg(feature = "internals")]
+    pub(crate) fn guessed_leaf(&self, key: &[u8]) -> Option<u32> {
+        self.sketched_leaf(key).map(|page| page.0)
+    }
+
     fn metapage<'a, Guard: Latched<'a>>(&'a self) -> Result<(Guard, Meta)> {
         let page = Guard::latch(&self.session, self.tree.file.page(METAPAGE), rank::TREE_METAPAGE)?;
         Meta::read(&page).map(|meta| (page, meta))

@@ -1,0 +1,183 @@
+//! What work costs in disk reads, log records and memory. A wrong answer here gives the right rows.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use latchwork::internals::{self, RadixMapping, RadixReader, open_store};
+use latchwork::{BTreeOptions, Connection, Entry, Fill, Index, Key, Query};
+use latchwork_facade::disk::{Disk, File, Mode, Ownership};
+use latchwork_harness::SimDisk;
+
+use crate::support::{cases, count, fill, filter, open, pick, quiet_options};
+
+/// Counts the reads of one file.
+struct Watched<T>(T, Option<(&'static str, Arc<AtomicU64>)>);
+
+impl Disk for Watched<SimDisk> {
+    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(Watched(self.0.open(name, mode)?, self.1.clone().filter(|it| it.0 == name))))
+    }
+    fn list(&self) -> io::Result<Vec<String>> {
+        self.0.list()
+    }
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.rename(from, to)
+    }
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.0.remove(name)
+    }
+    fn sync_names(&self) -> io::Result<()> {
+        self.0.sync_names()
+    }
+    fn try_own(&self) -> io::Result<Option<Ownership>> {
+        self.0.try_own()
+    }
+    fn location(&self) -> String {
+        self.0.location()
+    }
+}
+
+impl File for Watched<Box<dyn File>> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.as_ref().map(|(_, reads)| reads.fetch_add(1, Relaxed));
+        self.0.read_at(offset, buffer)
+    }
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_at(offset, bytes)
+    }
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.0.allocate(size)
+    }
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync()
+    }
+}
+
+#[test]
+fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
+    let (disk, options) = (SimDisk::default(), quiet_options().page_size(1024));
+    let mut connection = open(&disk, &options).connect();
+    fill(&mut connection, &[], &vec![Vec::new(); 2900]);
+    connection.create_index("t", &Index::hash("hash").on("id")).unwrap();
+    connection.retrying(|it| it.delete_where(&filter("id % 2 = 0"))).unwrap();
+    drop(connection);
+    type Pass = fn(&mut Connection);
+    let passes: [(_, Pass); 4] = [
+        ("data-2", |it| assert_eq!(count(it, &Query::new("t")).unwrap(), 1450)),
+        ("data-2", |it| it.vacuum().unwrap()),
+        ("data-4", |it| assert_eq!(it.check().unwrap(), [])),
+        ("data-4", |it| it.vacuum().unwrap()),
+    ];
+    for (number, (file, pass)) in passes.into_iter().enumerate() {
+        let reads = Arc::new(AtomicU64::new(0));
+        let watched = Watched(disk.copy(), Some((file, Arc::clone(&reads))));
+        pass(&mut open_store(watched, &options).unwrap().connect());
+        let (reads, pages) = (reads.load(Relaxed), disk.peek(file).unwrap().len() as u64 / 1024);
+        assert!((1..pages / 3).contains(&reads), "pass {number}: {reads} for {pages} pages");
+    }
+}
+
+#[test]
+fn rows_that_are_inserted_together_are_counted_together() {
+    cases(4, |rng, _| {
+        let database = open(&SimDisk::default(), &quiet_options());
+        let (mut connection, rows) = (database.connect(), rng.i64(2..16));
+        fill(&mut connection, &[], &[]);
+        connection.create_index("t", &Index::hash("hash").on("id")).unwrap();
+        let start = internals::log_end(&database);
+        connection.retrying(|it| it.insert_all("t", 0..rows)).unwrap();
+        database.sync().unwrap();
+        let edits =
+            internals::records(&database, start).unwrap().into_iter().flat_map(|it| it.edits);
+        let counts = edits.map(|it| it.description).filter(|it| it.starts_with("AddCount"));
+        assert_eq!(Vec::from_iter(counts), [format!("AddCount({rows})")]);
+    });
+}
+
+#[test]
+fn a_crash_makes_one_vacuum_due_and_no_more() {
+    let (disk, options) = (SimDisk::default(), quiet_options().auto_vacuum(true));
+    let database = open(&disk, &options);
+    fill(&mut database.connect(), &[], &vec![Vec::new(); 10]);
+    database.connect().create_index("t", &Index::btree("i").on("id")).unwrap();
+    database.sync().unwrap();
+    let disk = disk.after_restart();
+    let entries_after_deleting = |id: u8| {
+        let database = open(&disk, &options);
+        let mut connection = database.connect();
+        connection.retrying(|it| it.delete_where(&filter(format!("id = {id}")))).unwrap();
+        internals::vacuum_step(&database).unwrap();
+        connection.stats().unwrap()[0].indexes[0].entries
+    };
+    assert_eq!([0, 1].map(entries_after_deleting), [9, 9]);
+}
+
+#[test]
+fn transactions_are_forgotten_whenever_an_eighth_of_the_ring_has_piled_up() {
+    const EIGHTH: u64 = (1 << 12) / 8;
+    let database = open(&SimDisk::default(), &quiet_options().auto_vacuum(true));
+    let mut connection = database.connect();
+    fill(&mut connection, &[], &[]);
+    let known = Vec::from_iter((0..3 * EIGHTH as i64).map(|id| {
+        connection.retrying(|it| it.insert("t", id)).unwrap();
+        internals::vacuum_step(&database).unwrap();
+        internals::known_transactions(&database).count() as u64
+    }));
+    let peaks = known.windows(2).filter(|pair| pair[1] < pair[0]).map(|pair| pair[0]);
+    assert_eq!(Vec::from_iter(peaks), [EIGHTH - 1; 3]);
+}
+
+#[test]
+fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
+    const FRAMES: u32 = 24;
+    cases(4, |rng, _| {
+        let (table, mut reader) = (RadixMapping::new(FRAMES as usize), RadixReader::default());
+        let (mut cached, mut bytes) = (BTreeMap::new(), Vec::new());
+        let spread = pick(rng, &[40, 5000, 1 << 30]);
+        for _ in 0..20 {
+            while cached.len() < FRAMES as usize {
+                let (page, frame) = ((1, rng.u32(..spread)), cached.len() as u32);
+                cached.entry(page).or_insert_with(|| (table.insert(page, frame), frame).1);
+            }
+            while let Some((page, frame)) = cached.pop_last() {
+                assert_eq!(table.guess(&mut reader, page), Some(frame));
+                table.remove(page, frame);
+                let first = page.1 & !7;
+                let missing = (0..8).filter(|n| !cached.contains_key(&(1, first + n)));
+                let expected: u64 = missing.map(|n| 1 << n).sum();
+                assert_eq!(table.missing(&mut reader, (1, first), 8), expected);
+            }
+            bytes.push(table.bytes());
+        }
+        assert!(bytes[19] <= 2 * bytes[0], "{bytes:?}");
+    });
+}
+
+#[test]
+fn a_busy_connection_guesses_the_leaf_of_every_key() {
+    cases(6, |rng, _| {
+        let (first, step, rows) = (rng.i64(1 << 20..1 << 40), rng.i64(1..9), rng.i64(100..4000));
+        let key = |n: i64| Key::new().integer(first + n * step);
+        let store = open(&SimDisk::default(), &quiet_options().page_size(1024));
+        let entries = (0..rows).map(|n| Entry::new(key(n), n as u64, [0; 20]));
+        let options = BTreeOptions::default().fill(Fill::Even);
+        let mut tree = store.create_btree(1, &options, entries).unwrap();
+        let leaves = tree.check().unwrap().0.leaf_pages as usize;
+        let connection = tree.connect();
+        let guess = |key: Key| internals::guessed_leaf(&connection, &key);
+        assert_eq!(guess(key(0)), None, "one search is not worth a copy");
+        assert!((0..1000).any(|_| guess(key(0)).is_some()));
+        internals::sketch_at_once(&connection);
+        let guesses = Vec::from_iter((0..rows).map(|n| guess(key(n))));
+        let runs = Vec::from_iter(guesses.chunk_by(|a, b| a == b).map(<[_]>::len));
+        assert_eq!(runs.len(), leaves, "{runs:?}");
+        assert!(runs[..leaves - 1].iter().all(|run| run.abs_diff(runs[0]) <= 2), "{runs:?}");
+        let beyond = [0, i64::MAX].map(|it| guess(Key::new().integer(it)));
+        assert_eq!(beyond, [guesses[0], guesses[rows as usize - 1]]);
+    });
+}
