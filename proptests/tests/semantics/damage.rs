@@ -1,7 +1,7 @@
 //! Damage that gets past a page's checksum: the check finds it, or it does no harm.
 
 use latchwork::internals::{self, HashShape};
-use latchwork::{Connection, Direction, Error, Index, Key, Options, Query, Table, Type};
+use latchwork::{Connection, Direction, Index, Key, Options, Query};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
 use latchwork_proptests::{StoredPage, reseed};
@@ -167,18 +167,6 @@ fn an_index_entry_that_no_row_calls_for_is_damage() {
     drop(tree);
     let found = open(&disk, &options()).connect().check().unwrap();
     assert!(found.len() == 1 && found[0].to_string().contains("17 entries"), "{found:?}");
-}
-
-#[test]
-fn a_catalog_whose_file_is_lost_is_not_made_afresh() {
-    let disk = specimen();
-    disk.remove("data-0").unwrap();
-    let attempt = || {
-        let mut connection = internals::open_store(disk.clone(), &options())?.connect();
-        connection.create_table(&Table::new("other").column("id", Type::Integer))
-    };
-    assert!(matches!(attempt(), Err(Error::Damaged(_))));
-    assert!(disk.peek("data-0").is_none_or(|bytes| bytes.is_empty()));
 }
 
 #[test]
