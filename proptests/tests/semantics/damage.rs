@@ -13,6 +13,7 @@ const PAGE: usize = 1024;
 const FIXED: usize = 24;
 const HASH_METAPAGE: u8 = 1;
 const HASH_BUCKET: u8 = 2;
+const HASH_OVERFLOW: u8 = 3;
 const TREE_METAPAGE: u8 = 5;
 const HEAP_METAPAGE: u8 = 7;
 
@@ -160,13 +161,48 @@ fn a_hash_entry_is_damage_exactly_when_a_search_would_stop_short_of_it() {
 
 #[test]
 fn an_index_entry_that_no_row_calls_for_is_damage() {
+    for (slots_further, complaint) in [(0, "17 entries"), (1000, "where no row starts")] {
+        let disk = specimen();
+        let mut tree = open(&disk, &options()).btree(4).unwrap().connect();
+        let row = tree.scan(.., Direction::Forward).next().unwrap().unwrap().row;
+        tree.insert(&Key::new().integer(99), row + slots_further, &[]).unwrap();
+        drop(tree);
+        let found = open(&disk, &options()).connect().check().unwrap();
+        assert!(found.len() == 1 && found[0].to_string().contains(complaint), "{found:?}");
+    }
+}
+
+#[test]
+fn a_page_of_any_other_kind_than_its_place_calls_for_is_damage() {
     let disk = specimen();
-    let mut tree = open(&disk, &options()).btree(4).unwrap().connect();
-    let row = tree.scan(.., Direction::Forward).next().unwrap().unwrap().row;
-    tree.insert(&Key::new().integer(99), row, &[]).unwrap();
-    drop(tree);
-    let found = open(&disk, &options()).connect().check().unwrap();
-    assert!(found.len() == 1 && found[0].to_string().contains("17 entries"), "{found:?}");
+    let mut pages = StoredPage::all_on(&disk, PAGE);
+    // Nothing reads a free overflow page.
+    let buckets = pages.iter().filter(|page| page.kind() == HASH_BUCKET);
+    let linked = Vec::from_iter(buckets.map(|page| u32::from(page.bytes[FIXED + 4])));
+    pages.retain(|it| it.file > 1 && (it.kind() != HASH_OVERFLOW || linked.contains(&it.number)));
+    assert!(pages.iter().any(|page| page.kind() == HASH_OVERFLOW));
+    pages.dedup_by_key(|page| (page.file, page.kind()));
+    for page in pages {
+        for kind in (1..=9).filter(|&kind| kind != page.kind()) {
+            let mut changed = page.clone();
+            changed.bytes[StoredPage::KIND] = kind;
+            let found = with_page(&disk, changed).check().unwrap();
+            assert_ne!(found, [], "kind {} in data-{} became {kind}", page.kind(), page.file);
+        }
+    }
+}
+
+#[test]
+fn no_database_is_made_over_any_remnant_of_another() {
+    let disk = specimen();
+    for start in ["data-", "log-"] {
+        let remnant = disk.copy();
+        let others = disk.list().unwrap().into_iter().filter(|name| !name.starts_with(start));
+        others.for_each(|name| remnant.remove(&name).unwrap());
+        let refusal = internals::open_store(remnant.clone(), &options()).unwrap_err();
+        assert!(refusal.to_string().contains("it is missing"), "{refusal}");
+        assert!(internals::backup(disk.clone(), &remnant).is_err());
+    }
 }
 
 #[test]
