@@ -5,6 +5,7 @@
 //! interval stretches until images are half of it. The pool's size limits that, since a page that
 //! is evicted is written anyway. It only times the checkpoints: any value is safe.
 
+use latchwork_facade::mark;
 use latchwork_facade::sync::{AtomicU64, Label, Ordering::Relaxed};
 
 use crate::buffer::PoolShape;
@@ -36,7 +37,11 @@ impl Interval {
     /// Not during a checkpoint, which has started the count of images afresh.
     pub(super) fn follow_images(&self, log: &Log) {
         if self.most > self.least {
-            self.wanted.store(LOG_BYTES_PER_IMAGE_BYTE * log.image_bytes(), Relaxed);
+            let wanted = LOG_BYTES_PER_IMAGE_BYTE * log.image_bytes();
+            if wanted > self.least {
+                mark!("interval stretched");
+            }
+            self.wanted.store(wanted, Relaxed);
         }
     }
 }

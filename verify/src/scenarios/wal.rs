@@ -126,6 +126,21 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .scenario(
             Scenario::new(
+                "wal/interval-vs-writer",
+                "The checkpointer sizes its interval by the page images, while a writer logs one",
+                interval_vs_writer,
+            )
+            .dfs(2)
+            .focus(&["log tail", "checkpoint interval"])
+            .marks(&["interval stretched"]),
+        )
+        .bug(
+            Bug::new("wal/image-count-unlocked", "The count of page images has no lock")
+                .weakens(Weakening::SkipLock("log tail"))
+                .caught_by("wal/interval-vs-writer", DATA_RACE),
+        )
+        .scenario(
+            Scenario::new(
                 "wal/growth-ahead-vs-commits",
                 "The log's files are made ahead, and given up again, as a writer moves into them",
                 || growth_ahead(&[]),
@@ -279,6 +294,18 @@ fn growth_vs_recycling() -> Outcome<Cast> {
     Play::new(world)
         .actor("writer", move |world| world.commit(&pages, WRITABLE[0], 7))
         .actor("checkpointer", PageWorld::checkpoint)
+        .check(PageWorld::check_recovery)
+}
+
+fn interval_vs_writer() -> Outcome<Cast> {
+    let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(1);
+    let tuning = internals::tuning(&mut options);
+    (tuning.log_credit_bytes, tuning.stretches_checkpoints) = (0, true);
+    let world = PageWorld::open(options)?;
+    world.write(WRITABLE[0], 6)?;
+    Play::new(world)
+        .actor("writer", |world| world.commit(&world.pages(), WRITABLE[1], 7))
+        .actor("background", |world| Ok(internals::checkpoint_step(&world.store)?))
         .check(PageWorld::check_recovery)
 }
 
