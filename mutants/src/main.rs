@@ -1,10 +1,18 @@
-//! Mutation testing that fits two cores.
+//! Measures the gate, on wrong changes to the kernel that nobody wrote a scenario for.
 //!
-//! cargo-mutants chooses the mutants. On its own it would build the kernel once for each, and run
-//! every test. Here the whole sample is built once, each mutant behind a switch, and a mutant is
-//! given only the tests that reach it, quickest first, until one fails.
+//! | Module | Job |
+//! |---|---|
+//! | `expressions`, `logic`, `mistakes` | The three sources of mutants |
+//! | `mutant`, `places` | What a mutant is, and where one can stand |
+//! | `weave`, `tree` | Build many mutants at once, each behind a switch |
+//! | `trials`, `hunt` | Run the tests, and find which mutants they catch |
 
-mod list;
+mod expressions;
+mod hunt;
+mod logic;
+mod mistakes;
+mod mutant;
+mod places;
 mod tree;
 mod trials;
 mod weave;
@@ -13,15 +21,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 
-use list::Mutant;
+use hunt::Hunt;
+use mutant::Mutant;
 use tree::Tree;
-use trials::{Ending, Passed};
+use trials::{Kind, Test};
 
 /// Runs the gate and the properties on a seeded sample of the kernel's mutants.
 #[derive(Parser)]
@@ -29,18 +37,27 @@ use trials::{Ending, Passed};
 struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// How many viable mutants to take
-    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many viable mutants to take from cargo-mutants
+    #[arg(long, value_name = "N", default_value_t = 60)]
     count: u16,
+    /// How many viable logic mutations to take besides
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    logic: u16,
+    /// Take the mistakes in this list instead, and run only the jobs of `cargo verify`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "count", "logic"])]
+    mistakes: Vec<PathBuf>,
     /// Leave out the mutants in this earlier report
     #[arg(long, value_name = "FILE")]
     except: Vec<PathBuf>,
     /// Take only the mutants that this earlier report missed
     #[arg(long, value_name = "FILE")]
     missed_in: Option<PathBuf>,
-    /// Count a mutant as missed once it has passed this much testing
-    #[arg(long, value_name = "SECONDS")]
-    patience: Option<u64>,
+    /// Run only the tests whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    tests: Vec<String>,
+    /// Arm one mutant at a time, which is slower, so that none can mask another
+    #[arg(long)]
+    singly: bool,
     /// Also write a report
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -60,99 +77,104 @@ fn read_report(path: &Path) -> Result<Vec<Finding>> {
 }
 
 /// With one thread for each core.
-fn in_parallel<'a, Item: Sync, Done: Send>(
-    items: &'a [Item],
-    work: impl Fn(&'a Item) -> Result<Done> + Sync,
-) -> Result<Vec<Done>> {
+fn in_parallel<Item: Sync>(
+    items: &[Item],
+    work: impl Fn(&Item) -> Result<()> + Sync,
+) -> Result<()> {
     let queue = Mutex::new(items.iter());
     let next = || queue.lock().expect("it cannot panic").next();
     let give_up = |_: &anyhow::Error| while next().is_some() {};
     std::thread::scope(|scope| {
-        let worker =
-            || std::iter::from_fn(next).map(&work).collect::<Result<Vec<_>>>().inspect_err(give_up);
+        let worker = || std::iter::from_fn(next).try_for_each(&work).inspect_err(give_up);
         let cores = std::thread::available_parallelism()?.get();
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
-        let done = workers.into_iter().map(|worker| worker.join().expect("it does not panic"));
-        Ok(done.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        workers.into_iter().try_for_each(|worker| worker.join().expect("it does not panic"))
     })
 }
 
-fn candidates(tree: &Tree, arguments: &Arguments) -> Result<Vec<Mutant>> {
-    let (mut mutants, left_out) = list::list(&tree.path)?;
-    let count = mutants.len();
-    println!("{count} mutants, and {left_out} more in constants or `impl Trait` results left out");
-    fastrand::Rng::with_seed(arguments.seed).shuffle(&mut mutants);
-    for report in &arguments.except {
-        let keys = BTreeSet::from_iter(read_report(report)?.into_iter().map(|it| it.key));
-        mutants.retain(|mutant| !keys.contains(&mutant.key));
+impl Arguments {
+    /// Applies `--except` and `--missed-in`.
+    fn filter(&self, mut mutants: Vec<Mutant>) -> Result<Vec<Mutant>> {
+        for report in &self.except {
+            let keys = BTreeSet::from_iter(read_report(report)?.into_iter().map(|it| it.key));
+            mutants.retain(|mutant| !keys.contains(&mutant.key));
+        }
+        if let Some(report) = &self.missed_in {
+            let missed = read_report(report)?.into_iter().filter(|it| it.caught_by.is_none());
+            let keys = BTreeSet::from_iter(missed.map(|it| it.key));
+            mutants.retain(|mutant| keys.contains(&mutant.key));
+        }
+        Ok(mutants)
     }
-    if let Some(report) = &arguments.missed_in {
-        let missed = read_report(report)?.into_iter().filter(|it| it.caught_by.is_none());
-        let keys = BTreeSet::from_iter(missed.map(|it| it.key));
-        mutants.retain(|mutant| keys.contains(&mutant.key));
-    }
-    Ok(mutants)
-}
 
-fn hunt(
-    mutant: &Mutant,
-    number: usize,
-    tests: &[Passed<'_>],
-    patience: Duration,
-) -> Result<Finding> {
-    let (mut spent, mut tried, mut caught_by) = (Duration::ZERO, 0, None);
-    let reaching = Vec::from_iter(tests.iter().filter(|test| test.reaches.contains(&number)));
-    // A property tries far more inputs than a scenario does, so each kind gets its turn.
-    let (mut scenarios, mut properties): (Vec<&Passed<'_>>, Vec<_>) =
-        reaching.iter().rev().partition(|it| it.test.name.contains('/'));
-    let mut spent_on_properties = Duration::ZERO;
-    while caught_by.is_none() && spent < patience {
-        let is_their_turn = spent_on_properties * 2 < spent && !properties.is_empty();
-        let is_property = is_their_turn || scenarios.is_empty();
-        let Some(passed) = if is_property { &mut properties } else { &mut scenarios }.pop() else {
-            break;
+    fn mutants(&self, checkout: &Path, tree: &Tree) -> Result<Vec<Mutant>> {
+        let mut mutants = Vec::new();
+        for path in &self.mistakes {
+            let read = || mistakes::parse(&std::fs::read_to_string(path)?, &tree.sources);
+            mutants.extend(read().with_context(|| format!("cannot use {}", path.display()))?);
+        }
+        if !self.mistakes.is_empty() {
+            return self.filter(mutants);
+        }
+        let mut sample = |source: &str, mut all: Vec<Mutant>, count: u16| {
+            println!("drawing {count} of {} {source}", all.len());
+            fastrand::Rng::with_seed(self.seed).shuffle(&mut all);
+            mutants.extend(tree.viable(self.filter(all)?, count.into())?);
+            anyhow::Ok(())
         };
-        caught_by = match passed.run_armed(number)? {
-            Ending::Passed => None,
-            Ending::Failed => Some(passed.test.name.clone()),
-            Ending::Hung => Some(format!("{}, which hung", passed.test.name)),
-        };
-        (spent, tried) = (spent + passed.took, tried + 1);
-        spent_on_properties += passed.took * u32::from(is_property);
+        if self.count > 0 {
+            sample("mutants", expressions::list(checkout, &tree.sources)?, self.count)?;
+        }
+        if self.logic > 0 {
+            sample("logic mutations", logic::list(&tree.sources)?, self.logic)?;
+        }
+        Ok(mutants)
     }
-    match &caught_by {
-        Some(test) => println!("caught  {}  by {test}", mutant.name),
-        None => println!("missed  {}  by {tried} of {} that reach it", mutant.name, reaching.len()),
+
+    fn tests(&self, tree: &Tree) -> Result<Vec<Test>> {
+        let is_gate_alone = !self.mistakes.is_empty();
+        let mut tests = Vec::new();
+        for program in tree.build_tests(!is_gate_alone)? {
+            tests.extend(trials::tests_in(&program)?);
+        }
+        tests.retain(|test| !is_gate_alone || test.kind != Kind::SeededBug);
+        let is_named = |test: &Test| self.tests.iter().any(|text| test.name.contains(text));
+        tests.retain(|test| self.tests.is_empty() || is_named(test));
+        tests.sort_by_key(|test| test.kind);
+        Ok(tests)
     }
-    Ok(Finding { name: mutant.name.clone(), key: mutant.key.clone(), caught_by })
 }
 
 fn run(arguments: &Arguments) -> Result<bool> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("it is in the workspace");
     let tree = Tree::copy(checkout, &checkout.join("target/mutants"))?;
-    let mutants = candidates(&tree, arguments)?;
-    let sample = tree.take_viable(&mutants, arguments.count.into())?;
-    let drawn = sample.last().context("no viable mutant is left to try")? + 1;
-    println!("building {} viable mutants, of {drawn} drawn", sample.len());
-    let programs = tree.build_tests()?;
-    let tests = programs.iter().map(|program| trials::tests_in(program));
-    let tests = Vec::from_iter(tests.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+    let mutants = arguments.mutants(checkout, &tree)?;
+    ensure!(!mutants.is_empty(), "no mutant is left to try");
+    println!("building {} mutants", mutants.len());
+    tree.weave(&mutants)?;
+    let tests = arguments.tests(&tree)?;
     ensure!(!tests.is_empty(), "there are no tests");
-    println!("running {} tests with no mutant armed, to see which reach each", tests.len());
-    let mut passed = in_parallel(&tests, trials::Test::run_unarmed)?;
-    // A seeded bug can go missed for a slight reason, so those tests come last.
-    passed.sort_by_key(|passed| (passed.test.name.starts_with("bug::"), passed.took));
+    println!("running {} tests", tests.len());
 
-    let patience = arguments.patience.map_or(Duration::MAX, Duration::from_secs);
-    let findings =
-        in_parallel(&sample, |&number| hunt(&mutants[number], number, &passed, patience))?;
-    let caught = findings.iter().filter(|finding| finding.caught_by.is_some()).count();
-    println!("{caught} of {} caught, with seed {}", findings.len(), arguments.seed);
+    let hunt = Hunt::new(&mutants);
+    let numbers = Vec::from_iter(0..mutants.len());
+    in_parallel(&tests, |test| {
+        let mut groups = numbers.chunks(if arguments.singly { 1 } else { numbers.len() });
+        groups.try_for_each(|group| hunt.try_test(&test.name, group, &|armed| test.run(armed)))
+    })?;
+
+    let mut findings = Vec::new();
+    for (number, Mutant { name, key, .. }) in mutants.iter().cloned().enumerate() {
+        findings.push(Finding { name, key, caught_by: hunt.caught_by(number) });
+    }
+    let missed = Vec::from_iter(findings.iter().filter(|finding| finding.caught_by.is_none()));
+    missed.iter().for_each(|finding| println!("missed  {}", finding.name));
+    println!("{} of {} caught", findings.len() - missed.len(), findings.len());
     if let Some(path) = &arguments.json {
         std::fs::write(path, serde_json::to_string_pretty(&findings)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(caught == findings.len())
+    Ok(missed.is_empty())
 }
 
 fn main() -> ExitCode {

@@ -9,16 +9,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::list::Mutant;
+use crate::mutant::{Mutant, Sources};
 use crate::weave::{Region, SWITCHES, weave};
 
 const CRATE_ROOT: &str = "src/lib.rs";
 
 pub(crate) struct Tree {
-    pub path: PathBuf,
+    path: PathBuf,
     target: PathBuf,
-    /// The kernel's files as they are in the checkout.
-    originals: BTreeMap<String, String>,
+    /// As they are in the checkout. They are written to the copy when it is woven.
+    pub sources: Sources,
 }
 
 /// Cargo goes by the time of a change, so a file that is right is left alone.
@@ -34,7 +34,8 @@ impl Tree {
     pub(crate) fn copy(checkout: &Path, into: &Path) -> Result<Self> {
         let arguments = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"];
         let files = Command::new("git").args(arguments).current_dir(checkout).output()?.stdout;
-        let (path, mut originals) = (into.join("tree"), BTreeMap::new());
+        let path = into.join("tree");
+        let mut sources = Sources::new();
         for entry in WalkDir::new(&path).into_iter().flatten().filter(|it| it.file_type().is_file())
         {
             if !checkout.join(entry.path().strip_prefix(&path)?).exists() {
@@ -44,36 +45,43 @@ impl Tree {
         for file in String::from_utf8(files)?.split_terminator('\0') {
             // A file that has been deleted is still listed.
             let Ok(bytes) = fs::read(checkout.join(file)) else { continue };
-            write_if_changed(&path.join(file), &bytes)?;
             if file.starts_with("src/") {
-                originals.insert(file.to_owned(), String::from_utf8(bytes)?);
+                sources.insert(file.to_owned(), String::from_utf8(bytes)?);
+            } else {
+                write_if_changed(&path.join(file), &bytes)?;
             }
         }
-        Ok(Self { path, target: into.join("target"), originals })
+        Ok(Self { path, target: into.join("target"), sources })
     }
 
-    /// The first `count` of `candidates` that compile, which are left woven into the tree.
-    pub(crate) fn take_viable(&self, candidates: &[Mutant], count: usize) -> Result<Vec<usize>> {
-        let (mut untried, mut sample) = (0..candidates.len(), Vec::new());
+    /// The first `count` of `candidates` that compile.
+    pub(crate) fn viable(&self, candidates: Vec<Mutant>, count: usize) -> Result<Vec<Mutant>> {
+        let mut untried = candidates.into_iter();
+        let mut sample = Vec::new();
         loop {
             if sample.len() < count {
                 // With some to spare, so that few rounds are needed.
                 sample.extend(untried.by_ref().take(2 * count - sample.len()));
             }
-            let unviable = self.check(candidates, &sample)?;
+            let unviable = self.check(&sample)?;
             if unviable.is_empty() {
                 sample.truncate(count);
-                return self.weave(candidates, &sample).map(|_| sample);
+                return Ok(sample);
             }
-            sample.retain(|number| !unviable.contains(number));
+            unviable.into_iter().rev().for_each(|number| _ = sample.remove(number));
         }
     }
 
-    fn weave(&self, all: &[Mutant], numbers: &[usize]) -> Result<BTreeMap<&str, Vec<Region>>> {
+    /// Each mutant's switches get the number of its place in `mutants`.
+    pub(crate) fn weave(&self, mutants: &[Mutant]) -> Result<BTreeMap<&str, Vec<Region>>> {
         let mut regions = BTreeMap::new();
-        for (file, source) in &self.originals {
-            let here = numbers.iter().filter(|&&number| all[number].file == *file);
-            let woven = weave(source, here.map(|&number| (number, &all[number].switch)).collect());
+        for (file, source) in &self.sources {
+            let mut here = Vec::new();
+            for (number, mutant) in mutants.iter().enumerate() {
+                let in_file = mutant.switches.iter().filter(|(other, _)| other == file);
+                here.extend(in_file.map(|(_, switch)| (number, switch)));
+            }
+            let woven = weave(source, here);
             let text = woven.text + if file == CRATE_ROOT { SWITCHES } else { "" };
             write_if_changed(&self.path.join(file), text.as_bytes())?;
             regions.insert(file.as_str(), woven.regions);
@@ -81,9 +89,9 @@ impl Tree {
         Ok(regions)
     }
 
-    /// Those that the compiler complains of. Mending them may bring more to light.
-    fn check(&self, all: &[Mutant], numbers: &[usize]) -> Result<BTreeSet<usize>> {
-        let regions = self.weave(all, numbers)?;
+    /// The places of those that the compiler complains of. Mending them may bring more to light.
+    fn check(&self, mutants: &[Mutant]) -> Result<BTreeSet<usize>> {
+        let regions = self.weave(mutants)?;
         let messages = self.cargo(&["check", "--package", "latchwork", "--features", "model"])?;
         let blame = |error: &Value| {
             culprit(error, &regions)
@@ -92,8 +100,8 @@ impl Tree {
         errors(&messages).map(blame).collect()
     }
 
-    /// The test programs of the gate and of the properties.
-    pub(crate) fn build_tests(&self) -> Result<Vec<PathBuf>> {
+    /// The test program of the gate, and perhaps those of the properties.
+    pub(crate) fn build_tests(&self, with_properties: bool) -> Result<Vec<PathBuf>> {
         let mut arguments = vec!["test", "--no-run", "--test", "gate"];
         arguments.extend(["--package", "latchwork-verify", "--package", "latchwork-proptests"]);
         let mut names = Vec::new();
@@ -101,7 +109,7 @@ impl Tree {
             names.extend(entry?.path().file_stem().and_then(|it| it.to_str()).map(str::to_owned));
         }
         // That one is about the checkers, and runs no kernel code.
-        names.retain(|name| name != "checkers");
+        names.retain(|name| with_properties && name != "checkers");
         arguments.extend(names.iter().flat_map(|name| ["--test", name]));
         let messages = self.cargo(&arguments)?;
         let complaints: String = errors(&messages).map(rendered).collect();

@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::list::Switch;
+use crate::mutant::Switch;
 
-/// Added to the kernel. `MUTANT` arms one switch, and `MUTANT_LOG` names a file in which to list
-/// those that are reached.
+/// Added to the kernel. `MUTANTS` lists the switches to arm, and `MUTANT_LOG` names a file in which
+/// to list those that are reached.
 pub(crate) const SWITCHES: &str = r#"
 pub(crate) fn is_mutant(number: usize) -> bool {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-    static ARMED: std::sync::LazyLock<Option<usize>> =
-        std::sync::LazyLock::new(|| std::env::var("MUTANT").ok()?.parse().ok());
+    static ARMED: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
+        let list = std::env::var("MUTANTS").unwrap_or_default();
+        list.split_whitespace().map(|it| it.parse().unwrap()).collect()
+    });
     static REACHED: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; 1 << 16];
     if !REACHED[number].load(Relaxed) {
         REACHED[number].store(true, Relaxed);
@@ -20,7 +22,7 @@ pub(crate) fn is_mutant(number: usize) -> bool {
             std::io::Write::write_all(&mut log, format!("{number}\n").as_bytes()).unwrap();
         }
     }
-    *ARMED == Some(number)
+    ARMED.contains(&number)
 }
 "#;
 
@@ -61,13 +63,16 @@ impl Woven {
                 Switch::ReturnEarly { value, .. } => {
                     self.between(&format!("if crate::is_mutant({number}) {{ return "), value, "; }")
                 }
-                Switch::Replace { expression, with } => {
-                    // A `match` may stand as a statement, where brackets would need a semicolon.
-                    let [open, close] =
-                        if with.starts_with("match ") { [""; 2] } else { ["(", ")"] };
+                Switch::Expression { with, .. } | Switch::Block { with, .. } => {
+                    let [open, close] = match switch {
+                        Switch::Block { .. } => ["{", "}"],
+                        // A `match` may stand as a statement, where brackets would need a semicolon.
+                        _ if with.starts_with("match ") => [""; 2],
+                        _ => ["(", ")"],
+                    };
                     let test = format!("{open}match crate::is_mutant({number}) {{ true => ");
                     let mutated = self.between(&test, with, ", false => ");
-                    self.copy(source, expression.clone(), switches);
+                    self.copy(source, switch.range(), switches);
                     self.text += &format!(" }}{close}");
                     mutated
                 }
@@ -87,7 +92,7 @@ impl Woven {
 
 #[test]
 fn a_switch_inside_another_stays_out_of_its_mutated_branch() {
-    let replace = |expression, with: &str| Switch::Replace { expression, with: with.into() };
+    let replace = |expression, with: &str| Switch::Expression { expression, with: with.into() };
     let (inner, outer) = (replace(1..6, "a / b"), replace(1..10, "a * b - c"));
     let early = Switch::ReturnEarly { at: 1, value: "0".into() };
     let woven = weave("{a * b + c}", vec![(0, &inner), (1, &outer), (2, &early)]);

@@ -34,12 +34,16 @@ pub(crate) fn run(suite: &Suite, job: &Job, time_limit: Duration) -> JobResult {
 }
 
 /// The same result, with a counterexample of the same rule that is no harder to read.
+/// `LATCHWORK_NO_SHRINK` turns this off, for those who want only the verdict.
 pub(crate) fn minimised(
     suite: &Suite,
     job: &Job,
     mut result: JobResult,
     time_limit: Duration,
 ) -> JobResult {
+    if std::env::var_os("LATCHWORK_NO_SHRINK").is_some() {
+        return result;
+    }
     let job = &shrink_program(suite, job, &mut result, time_limit);
     let may_have_extra = result.may_have_extra_preemptions();
     if let Some(best) = result.violation.take_if(|it| may_have_extra && it.preemptions() > 0) {
