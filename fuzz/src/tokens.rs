@@ -8,7 +8,8 @@ use crate::Seen;
 use crate::patch::{Number, pick};
 use crate::schedules::SUITE;
 
-const CHECKERS: [&str; 5] = ["loom", "shuttle-dfs", "shuttle-pct", "crash", "threads"];
+const CHECKERS: [&str; 6] =
+    ["loom", "shuttle-dfs", "shuttle-pct", "crash", "threads", "shuttle-random"];
 const KEYS: [&str; 10] =
     ["bug", "variant", "k", "allow", "deep", "focus", "weaken", "seed", "run", "picks"];
 const WORDS: [&str; 6] = [

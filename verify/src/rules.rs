@@ -55,6 +55,12 @@ const BEHAVIOUR: &[(&str, &str)] = &[
         "Every answer, commit, conflict, copy and recovery fits one order of the transactions.",
     ),
     ("no-leaked-file", "Every data file belongs to a table or an index."),
+    ("background-work-happens", "Left alone, the background threads do whatever is due."),
+    ("stats-are-right", "The statistics count the rows that a scan finds."),
+    (
+        "vacuum-removes-garbage",
+        "A vacuum with no transaction open leaves no index entry of a dead row.",
+    ),
     ("no-stale-page", "A new file never shows a page of the removed file that had its id."),
     ("no-write-after-invalidation", "A page is not written once it has been invalidated."),
     ("nothing-invented", "Recovery brings back only what was written, and each thing once."),

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use latchwork_facade::model::{Memory, Site};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::edges::EdgeCounts;
 use super::limits::line_of;
 use super::search::Search;
 use super::survey::Survey;
@@ -62,6 +63,7 @@ pub(crate) struct JobState {
     objects: Mutex<Vec<(&'static str, Option<Site>)>>,
     /// The 128-bit hash of each state given to `once_for`.
     checked: Mutex<HashSet<u128>>,
+    edges: Mutex<EdgeCounts>,
     survey: Option<Mutex<Survey>>,
     /// The search in progress, which a panic on any thread of the process fails.
     search: Mutex<Weak<Search>>,
@@ -85,6 +87,7 @@ impl JobState {
             omissions: Mutex::default(),
             objects: Mutex::default(),
             checked: Mutex::default(),
+            edges: Mutex::default(),
             survey: job.surveys.then(Mutex::default),
             search: Mutex::default(),
         }
@@ -161,6 +164,10 @@ impl JobState {
         if !objects.iter().any(|it| std::ptr::eq(it.0, label) && address(it.1) == address(origin)) {
             objects.push((label, origin));
         }
+    }
+
+    pub(super) fn edges(&self) -> MutexGuard<'_, EdgeCounts> {
+        self.edges.lock().expect("a panic ends the job")
     }
 
     pub(super) fn is_armed(&self, bug: &str) -> bool {

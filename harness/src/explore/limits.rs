@@ -11,8 +11,10 @@ use crate::types::rules::{FALSE_ALARM_WARNING, NOT_DETERMINISTIC, TOO_MANY_STEPS
 /// As [`Limit::ManyTimeouts`](crate::Limit::ManyTimeouts) says.
 pub(super) const MAX_TIMEOUTS: usize = 2;
 
-/// Loom's clocks overflow at about three times this many steps.
-pub(super) const MAX_STEPS: usize = 20_000;
+/// The most steps in one execution. Loom's clocks overflow at about three times the lower limit.
+pub(super) fn max_steps(checker: Checker) -> usize {
+    if checker == Checker::ShuttleRandom { 1_000_000 } else { 20_000 }
+}
 
 pub(super) fn line_of(site: Site) -> String {
     format!("{}:{}", site.file(), site.line())
@@ -35,9 +37,10 @@ pub(super) fn too_many_actors(checker: Checker, max: usize) -> String {
     )
 }
 
-pub(super) fn too_many_steps() -> String {
+pub(super) fn too_many_steps(checker: Checker) -> String {
+    let max = max_steps(checker);
     format!(
-        "one execution took over {MAX_STEPS} steps. Put the facade's `spin_loop` or `yield_now` \
+        "one execution took over {max} steps. Put the facade's `spin_loop` or `yield_now` \
          in each loop that waits, make sure that it can end, or give the actors less to do"
     )
 }
@@ -48,7 +51,7 @@ pub(super) fn behind_loom_panic(panic: &str) -> Option<(&'static str, String)> {
         return Some((NOT_DETERMINISTIC, not_deterministic(None)));
     }
     let is_too_long = panic.contains("Model exceeded maximum number of branches");
-    is_too_long.then(|| (TOO_MANY_STEPS, too_many_steps()))
+    is_too_long.then(|| (TOO_MANY_STEPS, too_many_steps(Checker::Loom)))
 }
 
 /// To add to a failure's message. Our loom backend orders a `SeqCst` fence against `SeqCst`

@@ -8,6 +8,7 @@
 //! hangs, so the search's failure handler ends the process, or puts its thread to sleep.
 
 mod disk;
+mod edges;
 mod execution;
 mod history;
 mod hooks;
@@ -53,7 +54,9 @@ trait Explorer {
 fn explorer_for(checker: Checker) -> &'static dyn Explorer {
     match checker {
         Checker::Loom => &loom::Loom,
-        Checker::ShuttleDfs | Checker::ShuttlePct | Checker::Crash => &shuttle::Shuttle,
+        Checker::ShuttleDfs | Checker::ShuttlePct | Checker::ShuttleRandom | Checker::Crash => {
+            &shuttle::Shuttle
+        }
         Checker::Threads => &threads::Threads,
     }
 }

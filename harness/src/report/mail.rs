@@ -93,7 +93,7 @@ pub(super) fn assumptions(result: &JobResult, suite: &Suite) -> Vec<String> {
     const IN_ORDER: &str = "Atomics are sequentially consistent: no read is stale.";
     let model: &[&str] = match result.checker {
         Checker::Loom => &["Memory is as in C11, without load buffering or reordered stores."],
-        Checker::ShuttleDfs | Checker::ShuttlePct => &[IN_ORDER],
+        Checker::ShuttleDfs | Checker::ShuttlePct | Checker::ShuttleRandom => &[IN_ORDER],
         Checker::Crash => {
             &[IN_ORDER, "The disk keeps what it has synced. It may lose, tear or reorder the rest."]
         }

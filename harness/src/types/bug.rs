@@ -84,6 +84,7 @@ impl Bug {
     /// A scenario that has none of the bug's checkers must catch it in its seeded samples.
     pub(crate) fn is_sought_by(&self, scenario: &Scenario, checker: Checker) -> bool {
         let only_samples = !self.checkers.iter().any(|&own| scenario.runs_under(own));
-        self.checkers.contains(&checker) || only_samples && checker == Checker::ShuttlePct
+        self.checkers.contains(&checker)
+            || only_samples && matches!(checker, Checker::ShuttlePct | Checker::ShuttleRandom)
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 pub(crate) const DISK_LABEL: &str = "disk";
 
 /// A way in which a [`SimDisk`](crate::SimDisk) fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fault {
     /// The operation and all later ones fail, as if the process had stopped there. Follow it with

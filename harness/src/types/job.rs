@@ -20,14 +20,21 @@ pub enum Checker {
     Crash,
     /// Real threads and the production locks.
     Threads,
+    /// Seeded samples of very long schedules, with most preemptions in the code that runs least.
+    ShuttleRandom,
 }
 
 impl Checker {
     /// Each with its name and its line of help. A derive would make clap part of the public API.
-    pub(crate) const ALL: [(Self, &str, &str); 5] = [
+    pub(crate) const ALL: [(Self, &str, &str); 6] = [
         (Self::Loom, "loom", "Schedules, weak-memory outcomes and data races"),
         (Self::ShuttleDfs, "shuttle-dfs", "Every schedule within a number of preemptions"),
         (Self::ShuttlePct, "shuttle-pct", "Seeded samples of long schedules"),
+        (
+            Self::ShuttleRandom,
+            "shuttle-random",
+            "Seeded samples that preempt most in the code that runs least",
+        ),
         (
             Self::Crash,
             "crash",
@@ -41,7 +48,7 @@ impl Checker {
     }
 
     pub(crate) fn samples(self) -> bool {
-        matches!(self, Self::ShuttlePct | Self::Threads)
+        matches!(self, Self::ShuttlePct | Self::ShuttleRandom | Self::Threads)
     }
 }
 

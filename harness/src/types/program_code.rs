@@ -25,15 +25,19 @@ impl ProgramCode {
     }
 
     /// The programs that are one step simpler, in the order to try them: without an actor, without
-    /// an operation, in the plain world, and with one setting plain.
+    /// a run of operations from the longest down to one, in the plain world, and with one setting plain.
     pub(crate) fn simplifications(&self) -> Vec<Self> {
         let mut simpler = Vec::new();
         for actor in (0..self.actors.len()).rev() {
             simpler.extend(self.changed(|code| code.actors[actor].clear()));
         }
-        for (actor, operations) in self.actors.iter().enumerate().rev() {
-            for position in (0..operations.len()).rev() {
-                simpler.extend(self.changed(|code| _ = code.actors[actor].remove(position)));
+        let longest = self.actors.iter().map(Vec::len).max().unwrap_or(0);
+        for length in (0..=(longest / 2).max(1).ilog2()).rev().map(|power| 1 << power) {
+            for (actor, operations) in self.actors.iter().enumerate().rev() {
+                for start in (0..operations.len() / length).rev().map(|run| run * length) {
+                    let run = start..start + length;
+                    simpler.extend(self.changed(|code| _ = code.actors[actor].drain(run)));
+                }
             }
         }
         simpler.extend(self.changed(|code| code.world.fill(0)));
@@ -111,6 +115,11 @@ mod tests {
         let operations = ["1.2/2.0.1", "1-3/2.0.1", "2-3/2.0.1"];
         let worlds = ["1.2-3/0.0.0", "1.2-3/0.0.1", "1.2-3/2.0.0"];
         assert_eq!(simplifications("1.2-3/2.0.1"), [&actors[..], &operations, &worlds].concat());
+    }
+
+    #[test]
+    fn a_long_actor_loses_halves_before_single_operations() {
+        assert_eq!(simplifications("1.2.3.4"), ["1.2", "3.4", "1.2.3", "1.2.4", "1.3.4", "2.3.4"]);
     }
 
     #[test]

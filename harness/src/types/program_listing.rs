@@ -42,6 +42,7 @@ fn declaration(scenario: &Scenario, job: &Job) -> String {
         Checker::Loom => "loom",
         Checker::ShuttleDfs => "dfs",
         Checker::ShuttlePct => "pct",
+        Checker::ShuttleRandom => "random",
         Checker::Crash => "crash",
         Checker::Threads => "threads",
     };

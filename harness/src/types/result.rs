@@ -237,7 +237,8 @@ impl JobResult {
 
     /// Whether its checker does not try the fewest preemptions first.
     pub(crate) fn may_have_extra_preemptions(&self) -> bool {
-        matches!(self.checker, Checker::Loom | Checker::ShuttlePct) || self.crash_samples.is_some()
+        matches!(self.checker, Checker::Loom | Checker::ShuttlePct | Checker::ShuttleRandom)
+            || self.crash_samples.is_some()
     }
 
     pub(crate) fn title(&self) -> String {

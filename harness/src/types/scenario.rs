@@ -148,6 +148,12 @@ impl Scenario {
         self.under(Checker::ShuttlePct, Extent::Samples(executions))
     }
 
+    /// Runs this many seeded random schedules under shuttle, which preempt most often in the code
+    /// that runs least. It suits programs of thousands of steps. It panics on none.
+    pub fn random(self, executions: u64) -> Self {
+        self.under(Checker::ShuttleRandom, Extent::Samples(executions))
+    }
+
     /// As [`dfs`](Self::dfs), with every fault that a [`SimDisk`](crate::SimDisk) offers. A
     /// generated scenario may declare no preemption, since the faults alone are then a search.
     pub fn crash(self, preemptions: u8) -> Self {

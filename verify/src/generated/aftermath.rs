@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use latchwork::internals::{open_standby, open_store};
-use latchwork::{Connection, Database, Error, Query, Standby};
+use latchwork::internals::open_standby;
+use latchwork::{Connection, Database, Error, IndexStats, Query, Standby};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::{Broken, Fault, Outcome, SimDisk, Survivors};
 use latchwork_harness::{each_of, ensure, note, once_for, reached};
@@ -11,12 +11,13 @@ use latchwork_harness::{each_of, ensure, note, once_for, reached};
 use super::client::Client;
 use super::journal::Timeline;
 use super::model::{Call, Dump, Floor, Row, Sight, TransactionNumber, dump_in_words};
-use super::operations::{Change, Filter, NOTES, Op, Order, Read, Task, Write};
-use super::stage::{Company, Stage, Trouble};
+use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
+use super::panics::require_panics_leave_nothing;
+use super::stage::{Company, Copy, Stage, Trouble};
 use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
 use super::world::{Image, WRAPPING_RING_BITS};
-use crate::fixture::aftermath::{has_halted, open, opened, restarted};
+use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 
 /// The copy that a restarted standby is.
@@ -28,6 +29,7 @@ fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
         Ok(done) => Ok(done),
         Err(Failure::Kernel(error)) => Err(error).or_broken(),
         Err(Failure::Broken(broken)) => Err(broken),
+        Err(Failure::GaveUp) => unreachable!("only an actor gives up"),
     }
 }
 
@@ -56,9 +58,35 @@ impl Image {
         required(self.layout.dump(&connection.begin().or_broken()?))
     }
 
+    /// What a primary holds once it has recovered on this disk.
+    pub(super) fn audit_recovery(&self, disk: &SimDisk) -> Outcome<Dump> {
+        let database = opened(open(disk, &self.options))?;
+        let dump = self.audit(&mut database.connect())?;
+        discard(disk, database);
+        Ok(dump)
+    }
+
+    fn sight_of(&self, number: TransactionNumber, copy: Copy, disk: &SimDisk) -> Outcome<Sight> {
+        let (machine, exit) = match copy {
+            Copy::Backup => (Machine::Standby, Exit::PowerLoss),
+            Copy::Crash(machine, exit) => (machine, exit),
+        };
+        let disk = self.after_exit(machine, exit, disk, number)?;
+        if machine == Machine::Primary {
+            return self.audit_recovery(&disk).map(Sight::Recovered);
+        }
+        let promoted = opened(self.open_standby(&disk)?.promote())?;
+        let dump = self.audit(&mut promoted.connect())?;
+        discard(&disk, promoted);
+        Ok(Sight::Whole(dump))
+    }
+
     /// A database that has come back takes writes, and keeps them and all that it has shown.
     fn require_writable(&self, disk: &SimDisk, database: Database, shown: &Dump) -> Outcome {
         let mut connection = database.connect();
+        if self.is("past", "wrapping-ids") {
+            connection.vacuum().or_broken()?;
+        }
         let note = Row::new(2);
         let mut expected = shown.clone();
         for (schema, rows) in &mut expected {
@@ -80,9 +108,7 @@ impl Image {
         require_no_leaked_file(disk, &expected)?;
         let restarted = disk.after_power_loss(Survivors::None);
         drop((connection, database));
-        let database = opened(open(&restarted, &self.options))?;
-        let found = self.audit(&mut database.connect())?;
-        discard(&restarted, database);
+        let found = self.audit_recovery(&restarted)?;
         require_same("acknowledged-work-survives", "after a second crash, it", &found, &expected)
     }
 
@@ -99,9 +125,17 @@ impl Image {
     ) -> Outcome {
         let stream = match log_after(primary, standby) {
             Err(Error::LogGone { .. }) if self.is("log", "recycled") => return Ok(()),
+            Err(error @ Error::InvalidOption(_)) => {
+                return Err(Broken::new("only-durable-log-is-shipped", error));
+            }
             stream => stream.or_broken()?,
         };
-        standby.receive(&stream[..]).or_broken()?;
+        match standby.receive(&stream[..]) {
+            Err(error @ Error::StreamRefused(_)) => {
+                return Err(Broken::new("only-durable-log-is-shipped", error));
+            }
+            received => received.or_broken()?,
+        };
         let found = self.audit(&mut standby.database().connect())?;
         require_same("redo-matches-primary", "the standby", &found, expected)
     }
@@ -114,6 +148,30 @@ fn require_no_leaked_file(disk: &SimDisk, dump: &Dump) -> Outcome {
     // The catalog and each table have a file of rows, and one of large values.
     let expected = 2 + dump.iter().map(|(schema, _)| 2 + schema.indexes.len()).sum::<usize>();
     ensure!(files.len() == expected, "no-leaked-file", "{expected} files are in use, of {files:?}");
+    Ok(())
+}
+
+/// For a database that has been vacuumed with no transaction open.
+fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Outcome {
+    for (table, (_, rows)) in connection.stats().or_broken()?.iter().zip(dump) {
+        let count = rows.len() as u64;
+        ensure!(
+            table.rows == count,
+            "stats-are-right",
+            "{:?} has {count} rows, not {}",
+            table.name,
+            table.rows
+        );
+        for index in &table.indexes {
+            // No index here has more than one entry for a row.
+            let IndexStats { name, entries, .. } = index;
+            ensure!(
+                *entries <= count,
+                "vacuum-removes-garbage",
+                "{name:?} has {entries} entries for {count} rows"
+            );
+        }
+    }
     Ok(())
 }
 
@@ -136,12 +194,19 @@ impl Company {
             .iter()
             .chain(stage.replica.as_ref().map(|it| &it.database))
             .try_for_each(check_pool)?;
-        locked(&stage.backups)
-            .iter()
-            .try_for_each(|(copy, backup)| restore(&stage, *copy, backup))?;
+        if matches!(stage.trouble, Trouble::None) && stage.may_have_checkpointed() {
+            stage.copy_disks(&mut clients[0], Exit::PowerLoss);
+        }
+        open_copies(&stage)?;
         match (stage.trouble, database) {
             (Trouble::OnPrimary(_), database) => after_crash(stage, database, clients),
+            (_, None) if stage.disk.struck().is_some() => after_crash(stage, None, clients),
+            (_, Some(database)) if stage.has_halted_for_good(&database)? => {
+                after_crash(stage, Some(database), clients)
+            }
             (_, database) => {
+                stage.disk.heal();
+                stage.disk.forget_faults();
                 let database =
                     database.map_or_else(|| opened(open(&stage.disk, &stage.image.options)), Ok)?;
                 clients.iter_mut().for_each(|client| client.database = Some(database.clone()));
@@ -164,15 +229,20 @@ fn judge(timeline: &Timeline) -> Outcome {
     once_for(timeline, || timeline.check())
 }
 
-fn restore(stage: &Stage, copy: TransactionNumber, backup: &SimDisk) -> Outcome {
-    let mut timeline = stage.journal.timeline();
-    once_for((backup, timeline.clone()), || {
-        let restored = opened(stage.image.open_standby(backup)?.promote())?;
-        let dump = stage.image.audit(&mut restored.connect())?;
-        discard(backup, restored);
-        timeline.push(Call::Show(copy, Sight::Whole(dump)));
-        judge(&timeline)
-    })
+/// Notes what each backup and each crash copy holds.
+fn open_copies(stage: &Stage) -> Outcome {
+    let copies = std::mem::take(&mut *locked(&stage.copies));
+    let timeline = (!copies.is_empty()).then(|| stage.journal.timeline());
+    for (number, copy, disk) in copies {
+        // What this crash would lose makes no difference.
+        let loses_all = matches!(copy, Copy::Crash(_, Exit::PowerLoss));
+        let disk = if loses_all { disk.after_power_loss(Survivors::None) } else { disk };
+        once_for((number, copy, &disk, &timeline), || {
+            stage.journal.show(number, stage.image.sight_of(number, copy, &disk)?);
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 /// With no fault: each actor reads again on its own connection, and the model judges the history.
@@ -200,13 +270,13 @@ fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outco
 
 /// Commits with the id whose place in the ring a rollback had before it.
 fn go_round_the_ring(stage: &Stage, client: &mut Client) -> Outcome {
-    client.perform(stage, &[Write::Note.into(), Op::Rollback, Task::Vacuum.into()])?;
+    client.perform(stage, &[Write::Note(NOTES).into(), Op::Rollback, Task::Vacuum.into()])?;
     for _ in 1..1 << WRAPPING_RING_BITS {
         // It takes an id, and changes nothing.
         let no_rows = std::iter::empty::<i64>();
         client.connection().retrying(|it| it.insert_all(NOTES, no_rows.clone())).or_broken()?;
     }
-    client.perform(stage, &[Write::Note.into(), Op::Commit])
+    client.perform(stage, &[Write::Note(NOTES).into(), Op::Commit])
 }
 
 /// More writes on the actors' own connections, a vacuum, and then every way back from the disk.
@@ -214,6 +284,9 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
     let image = &stage.image;
     let mut own = database.connect();
     hold(stage, &mut own)?;
+    if stage.may_fill_the_ring() {
+        own.vacuum().or_broken()?;
+    }
     for (n, client) in clients.iter_mut().enumerate() {
         let write = [Write::Upsert(60), Write::Set(50, Change::Value(7))][n % 2];
         let range = Read::Range(30, 70, Order::Forward);
@@ -224,6 +297,7 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
     }
     own.vacuum().or_broken()?;
     let dump = hold(stage, &mut own)?;
+    require_no_garbage(&mut own, &dump)?;
     database.sync().or_broken()?;
 
     if let Some(replica) = &stage.replica {
@@ -242,10 +316,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         // A standby redoes all the log. Recovery differs only if it starts from a later checkpoint.
         if stage.may_have_checkpointed() {
             let killed = stage.disk.copy().after_power_loss(Survivors::None);
-            let redone = opened(open(&killed, &image.options))?;
-            let found = image.audit(&mut redone.connect())?;
+            let found = image.audit_recovery(&killed)?;
             require_same("redo-matches-primary", "after a crash, it", &found, &dump)?;
-            discard(&killed, redone);
         }
         if stage.replica.is_none() {
             let standby_disk = image.backup.copy();
@@ -256,13 +328,13 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         Ok(())
     })?;
 
+    if image.is("repeats", "examined") && image.is("limits", "tiny") {
+        require_panics_leave_nothing(image, &mut own, &mut database.connect())?;
+    }
     drop((own, clients));
     database.close().or_broken()?;
     once_for((&stage.disk, &dump), || {
-        let closed = stage.disk.after_power_loss(Survivors::None);
-        let reopened = opened(open_store(closed.clone(), &image.options))?;
-        let found = image.audit(&mut reopened.connect())?;
-        discard(&closed, reopened);
+        let found = image.audit_recovery(&stage.disk.after_power_loss(Survivors::None))?;
         require_same("acknowledged-work-survives", "after reopening, it", &found, &dump)
     })
 }
@@ -270,15 +342,11 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
 /// After an error, with no restart: the database works again, or says that it has halted.
 fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) -> Outcome {
     stage.disk.heal();
-    client.perform(stage, &[Write::Note.into(), Op::Do(Task::Sync)])?;
-    let mut connection = database.connect();
-    let probe = connection
-        .begin()
-        .and_then(|mut it| it.insert(NOTES, stage.image.layout.values_of(Row::new(1))));
-    if has_halted(&stage.disk, probe.and_then(|()| database.sync()))? {
+    client.perform(stage, &[Write::Note(NOTES).into(), Op::Do(Task::Sync)])?;
+    if stage.has_halted_for_good(database)? {
         return Ok(());
     }
-    hold(stage, &mut connection).map(drop)
+    hold(stage, &mut database.connect()).map(drop)
 }
 
 fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client>) -> Outcome {
@@ -296,7 +364,9 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
     let timeline = stage.journal.timeline();
     // A failed sync may drop what was with the operating system.
     let survives_a_kill = !image.is("durability", "buffered") && !has_survived;
-    let owed = (&timeline, survives_a_kill);
+    let standby = stage.replica.as_ref().filter(|replica| !replica.is_being_promoted());
+    let standby = standby.map(|replica| replica.disk.after_restart());
+    let owed = (&timeline, survives_a_kill, &standby);
     once_for((disk.after_restart(), owed), || {
         let (disk, floor) = if each_of(&[true, false]) {
             (disk.after_power_loss(Survivors::Explored), Floor::Durable)
@@ -304,16 +374,27 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
             note(|| "the process is restarted".into());
             (disk.after_restart(), if survives_a_kill { Floor::Committed } else { Floor::Durable })
         };
-        once_for((disk.clone(), owed, floor), || recover(image, &disk, timeline.clone(), floor))
+        let recover = || recover(image, &disk, standby.as_ref(), timeline.clone(), floor);
+        once_for((disk.clone(), owed, floor), recover)
     })
 }
 
-fn recover(image: &Image, disk: &SimDisk, mut timeline: Timeline, floor: Floor) -> Outcome {
+fn recover(
+    image: &Image,
+    disk: &SimDisk,
+    standby: Option<&SimDisk>,
+    mut timeline: Timeline,
+    floor: Floor,
+) -> Outcome {
     let crashed = disk.copy();
     let database = opened(open(disk, &image.options))?;
     let dump = image.audit(&mut database.connect())?;
     timeline.push(Call::Hold(floor, dump.clone()));
     judge(&timeline)?;
+    if let Some(standby) = standby {
+        database.sync().or_broken()?;
+        image.require_catches_up(&mut image.open_standby(standby)?, disk, &dump)?;
+    }
     once_for(crashed, || image.require_writable(disk, database, &dump))
 }
 

@@ -33,6 +33,12 @@ pub(super) fn add(suite: &mut Suite) {
         "durable-log-intact",
     );
     add(
+        "standby/sender-trusts-cache",
+        "A sender ships records that a failed sync has left only in the cache",
+        "generated/disk-errors",
+        "only-durable-log-is-shipped",
+    );
+    add(
         "txn/names-not-validated",
         "A commit overlooks that a name which it used has passed to another table",
         "generated/stale-reads",
@@ -47,7 +53,7 @@ pub(super) fn add(suite: &mut Suite) {
     add(
         "txn/ring-not-cleared",
         "An aborted bit stays set for the next id that has its place",
-        "generated/crowds",
+        "generated/histories-of-rows",
         MODEL,
     );
     add(

@@ -1,10 +1,10 @@
 //! One actor: it runs operations on its own connection, and notes what it is told in the journal.
 
-use latchwork::{Connection, Database, Error, Transaction};
-use latchwork_harness::{Effect, Outcome, note, unmodelled_access};
+use latchwork::{Connection, Database, Error, LogSender, Transaction};
+use latchwork_harness::{Effect, Fault, Outcome, note, unmodelled_access};
 
 use super::model::{Answer, Call, Ending, Ran, TransactionNumber};
-use super::operations::{Definition, Kind, Op, Statement};
+use super::operations::{Definition, Kind, Machine, Op, Statement};
 use super::stage::Stage;
 use super::statements::{Attempt, Failure};
 use super::transaction::OpenTransaction;
@@ -17,17 +17,25 @@ pub(super) struct Client {
     connection: Option<Connection>,
     standby_connection: Option<Connection>,
     open: Option<OpenTransaction>,
+    pub has_threads: bool,
+    /// It has set a fault, and has not yet ended it.
+    pub has_broken_disk: bool,
+    /// With all that it has sent.
+    pub sender: Option<(LogSender, Vec<u8>)>,
 }
 
 impl Client {
-    pub(super) fn new(actor: usize, database: &Database) -> Self {
+    pub(super) fn new(actor: usize, database: Database) -> Self {
         Self {
             // So that a transaction has the same number in every schedule.
-            last_number: TransactionNumber(100 * (actor + 1)),
-            database: Some(database.clone()),
+            last_number: TransactionNumber(1000 * (actor + 1)),
             connection: Some(database.connect()),
+            database: Some(database),
             standby_connection: None,
             open: None,
+            has_threads: false,
+            has_broken_disk: false,
+            sender: None,
         }
     }
 
@@ -50,8 +58,24 @@ impl Client {
         self.connection.get_or_insert_with(|| database.connect())
     }
 
+    /// With no transaction open.
+    pub(super) fn standby_connection(&mut self, stage: &Stage) -> &mut Connection {
+        self.standby_connection.get_or_insert_with(|| stage.replica().database.connect())
+    }
+
+    pub(super) fn leave_standby(&mut self) {
+        self.standby_connection = None;
+        self.sender = None;
+    }
+
+    pub(super) fn drop_connections(&mut self) {
+        self.connection = None;
+        self.leave_standby();
+    }
+
     pub(super) fn disconnect(&mut self) -> Option<Database> {
         self.connection = None;
+        self.sender = None;
         // Whoever lets go last closes the database, and the count of handles is not modelled.
         unmodelled_access();
         self.database.take()
@@ -63,7 +87,18 @@ impl Client {
             operations = rest;
             let is_exclusive = self.open.as_ref().is_some_and(|it| it.kind == Kind::Exclusive);
             match op {
-                Op::Ready => {}
+                Op::Ready | Op::Restart(..) | Op::Break(Machine::Standby, ..) => {}
+                Op::Break(Machine::Primary, fault, delay) => {
+                    self.has_broken_disk = true;
+                    stage.disk.inject(fault, delay.into());
+                }
+                // Nothing brings a stopped process back.
+                Op::Heal if stage.disk.struck() == Some(Fault::Stop) => {}
+                Op::Heal => {
+                    self.has_broken_disk = false;
+                    stage.disk.heal();
+                }
+                Op::CrashCopy(exit) => stage.copy_disks(self, exit),
                 Op::Commit => self.end(stage, true)?,
                 Op::Rollback => self.end(stage, false)?,
                 Op::Begin(kind) => self.begin(stage, kind)?,
@@ -79,7 +114,8 @@ impl Client {
                         _ => None,
                     }));
                     operations = &rest[statements.len()..];
-                    self.retry(stage, &statements)?;
+                    let gives_up = operations.first() == Some(&Op::Rollback);
+                    self.retry(stage, &statements, gives_up)?;
                 }
             }
         }
@@ -139,6 +175,7 @@ impl Client {
             vec![Call::Begin(number), Call::End(number, statements, Ending::Committed(kind))]
         };
         let connection = self.connection();
+        let _rival = stage.take_locks();
         let attempt = stage.journal.record(
             || call(connection),
             |attempt| match attempt {
@@ -170,7 +207,8 @@ impl Client {
         stage.unless_excused(attempt).map(drop)
     }
 
-    fn retry(&mut self, stage: &Stage, statements: &[Statement]) -> Outcome {
+    /// If it `gives_up`, the closure ends with an error of its own.
+    fn retry(&mut self, stage: &Stage, statements: &[Statement], gives_up: bool) -> Outcome {
         let last_attempt = std::cell::RefCell::new(Vec::new());
         let work = |transaction: &mut Transaction<'_>| {
             last_attempt.borrow_mut().clear();
@@ -178,7 +216,7 @@ impl Client {
                 let ran = stage.image.layout.run(transaction, statement)?;
                 last_attempt.borrow_mut().push(ran);
             }
-            Ok(last_attempt.borrow().clone())
+            if gives_up { Err(Failure::GaveUp) } else { Ok(last_attempt.borrow().clone()) }
         };
         let retrying = |connection: &mut Connection| connection.retrying(work);
         match self

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use latchwork_harness::linearizability::Timed;
 use latchwork_harness::{Effect, History, Outcome};
 
-use super::model::{Call, Sight, Store, TransactionNumber};
+use super::model::{Call, Floor, Sight, Store, TransactionNumber};
 use crate::fixture::{explain_history, locked};
 
 const RULE: &str = "matches-the-model";
@@ -43,12 +43,27 @@ impl Journal {
         )
     }
 
+    /// For what takes no time.
+    pub(super) fn record_now(&self, call: Call) {
+        self.record(|| (), |()| Effect::Done(vec![call]));
+    }
+
+    /// For a call that, if it succeeds, makes durable what was committed before it.
+    pub(super) fn record_sync<T, E>(
+        &self,
+        number: TransactionNumber,
+        sync: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.record_now(Call::Copy(number, Floor::Committed));
+        sync().inspect(|_| self.record_now(Call::Sync(number)))
+    }
+
     /// Notes what a [`Call::Copy`] turned out to hold.
     pub(super) fn show(&self, copy: TransactionNumber, sight: Sight) {
         locked(&self.sights).push((copy, sight));
     }
 
-    /// Everything so far, and then the sights.
+    /// Everything so far.
     pub(super) fn timeline(&self) -> Timeline {
         let recorded = self.history.calls();
         // Only the order of the times matters, and so histories that have the same order are equal.
@@ -66,7 +81,7 @@ impl Journal {
             Timeline { initial: self.initial.clone(), calls, now: times.len() as u64 };
         let mut sights = locked(&self.sights).clone();
         sights.sort_by_key(|(copy, _)| *copy);
-        sights.into_iter().for_each(|(copy, sight)| timeline.push(Call::Show(copy, sight)));
+        sights.into_iter().for_each(|(copy, sight)| timeline.show(copy, sight));
         timeline
     }
 }
@@ -90,6 +105,24 @@ impl Timeline {
     pub(super) fn push(&mut self, operation: Call) {
         self.calls.push(Timed { operation, called: self.now, returned: Some(self.now) });
         self.now += 1;
+    }
+
+    /// Puts the sight between its copy and the end of the calls that had begun by then.
+    fn show(&mut self, copy: TransactionNumber, sight: Sight) {
+        let is_copy =
+            |it: &&Timed<Call>| matches!(it.operation, Call::Copy(number, _) if number == copy);
+        let copied = self.calls.iter().find(is_copy).and_then(|it| it.returned);
+        let called = copied.expect("a sight is of a copy that was made");
+        // A commit whose outcome is unknown is settled by the next restart.
+        let restarts = self.calls.iter().filter(|it| matches!(it.operation, Call::Restart(..)));
+        let restarts = Vec::from_iter(restarts.map(|it| it.called));
+        let end_of = |call: &Timed<Call>| {
+            let settled = restarts.iter().copied().find(|&restart| restart > call.called);
+            call.returned.or(settled).unwrap_or(self.now)
+        };
+        let begun = self.calls.iter().filter(|it| it.called <= called);
+        let returned = begun.filter(|it| !matches!(it.operation, Call::Show(..))).map(end_of).max();
+        self.calls.push(Timed { operation: Call::Show(copy, sight), called, returned });
     }
 
     pub(super) fn check(&self) -> Outcome {

@@ -5,19 +5,24 @@
 //! | `operations` | What a program can do |
 //! | `scripts` | Which operations belong together |
 //! | `programs` | Which scripts meet in each scenario |
+//! | `histories` | How long random programs are drawn |
 //! | `world` | What it starts from |
 //! | `model` | What must hold |
-//! | `stage`, `client`, `transaction`, `statements`, `tasks`, `journal` | How it is run and recorded |
-//! | `aftermath`, `dump` | How each execution ends |
+//! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
+//! | `aftermath`, `dump`, `panics` | How each execution ends |
 
 mod aftermath;
 mod bugs;
 mod client;
 mod dump;
+mod histories;
 mod journal;
 mod model;
 mod operations;
+mod panics;
 mod programs;
+mod restarts;
+mod rivals;
 mod scripts;
 mod stage;
 mod statements;
@@ -27,6 +32,7 @@ mod world;
 
 use latchwork_harness::{Fault, Generator, Limit, Program, Scenario, Suite};
 
+use histories::{Theme, history};
 use operations::Op;
 use programs::{Meeting, across, alone, among, races, searches, writing_scripts};
 use scripts::{definitions, maintenance, reads, transactions, writes};
@@ -71,9 +77,24 @@ const RACES: &[Races] = &[
         || across(&scripts::replays(), &scripts::standby_reads())),
 ];
 
+/// Each scenario of histories: its name, what it is about, its theme, and how many it draws.
+#[rustfmt::skip]
+const HISTORIES: &[(&str, &str, Theme, usize)] = &[
+    ("generated/histories-of-rows", "Writers, readers and vacuum, at length", Theme::Rows, 300),
+    ("generated/histories-of-definitions", "Definitions change beside other work, at length", Theme::Definitions, 300),
+    ("generated/histories-of-the-log", "Checkpoints, syncs and backups beside writers, at length", Theme::Log, 300),
+    ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),
+    ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 300),
+    ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 100),
+];
+
 pub(crate) fn add(suite: &mut Suite) {
     let mut add = |scenario: Scenario| _ = suite.scenario(scenario.accepts(Limit::ManyTimeouts));
     let sound = generator(Trouble::None);
+    for &(name, about, theme, count) in HISTORIES {
+        let histories = move |draw: &mut _| (0..count).map(|_| history(draw, theme)).collect();
+        add(sound.scenario(name, about, histories).random(1));
+    }
     for &(name, about, meetings) in RACES {
         add(sound.scenario(name, about, move |draw| searches(draw, &meetings())).dfs(1));
     }
@@ -82,8 +103,6 @@ pub(crate) fn add(suite: &mut Suite) {
     let about = "Two writers want what a third has";
     let contenders = |draw: &mut _| races(draw, &programs::contenders(), 10);
     add(sound.scenario("generated/contenders", about, contenders).pct(12));
-    let about = "Three or four actors do anything";
-    add(sound.scenario("generated/crowds", about, |draw| programs::crowds(draw, 200)).pct(4));
     let about = "The background threads start, run their loops, and are stopped with work due";
     let with_threads = |draw: &mut _| alone(draw, &vec![scripts::with_threads(); 4].concat());
     add(sound.scenario("generated/background-threads", about, with_threads).pct(40));

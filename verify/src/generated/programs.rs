@@ -65,11 +65,6 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     meetings.iter().map(|meeting| program_of(draw, meeting)).collect()
 }
 
-pub(super) fn crowds(draw: &mut Draw<Op>, count: usize) -> Vec<Program<Op>> {
-    let scripts = [scripts::on_primary(), scripts::standby_reads()].concat().concat();
-    draw.samples(&scripts, count, 3..=4, 1..=2)
-}
-
 /// Each script by itself. Every pair of values of two settings occurs, if there are scripts enough.
 pub(super) fn alone(draw: &mut Draw<Op>, scripts: &[Script]) -> Vec<Program<Op>> {
     let worlds = draw.covering_worlds();

@@ -1,16 +1,13 @@
 //! The short sequences of operations that programs are made from.
 
-use super::operations::Definition::{
-    AddColumn, CreateIndex, CreateTable, DropIndex, DropTable, Rename,
-};
+use super::operations::Definition::{self, AddColumn, CreateIndex};
 use super::operations::Read::{
     Count, Describe, Find, FirstFrom, Get, LastUpTo, Notes, Query, Range, StartsWith,
 };
-use super::operations::Write::{
-    Delete, DeleteWhere, Increment, Insert, InsertAround, Note, Set, Upsert,
-};
+use super::operations::Write::{Delete, DeleteWhere, Increment, Insert, InsertAll, Set, Upsert};
 use super::operations::{
-    Change, Filter, IndexShape, Kind, Op, Order, READS, Statement, Task, WRITES,
+    BY_KEY, Change, Exit, Filter, IndexShape, Kind, NOTES, Op, Order, READS, RENAMED, Statement,
+    TABLE, Task, WRITES, Write,
 };
 
 pub(super) type Script = Vec<Op>;
@@ -23,6 +20,7 @@ pub(super) type Family = Vec<Script>;
 macro_rules! script {
     ($($op:expr),*) => { vec![$(Op::from($op)),*] };
 }
+pub(super) use script;
 
 fn singly<T: Copy + Into<Op>>(operations: &[T]) -> Family {
     operations.iter().map(|&op| vec![op.into()]).collect()
@@ -43,6 +41,12 @@ fn with_each_write(script: impl Fn(Op) -> Script) -> Family {
 const INCREMENT: Op = Op::Run(Statement::Write(Increment(Filter::Ids(50, 50))));
 const DELETE_MANY: Op = Op::Run(Statement::Write(DeleteWhere(Filter::Ids(30, 70))));
 const BUILD: Op = Op::Run(Statement::Define(CreateIndex(IndexShape::BTree)));
+const NOTE: Write = Write::Note(NOTES);
+const CREATE_TABLE: Definition = Definition::CreateTable(TABLE);
+const DROP_TABLE: Definition = Definition::DropTable(TABLE);
+const RENAME: Definition = Definition::Rename(TABLE, RENAMED);
+const DROP_INDEX: Definition = Definition::DropIndex(BY_KEY);
+const POWER_LOSS: Op = Op::CrashCopy(Exit::PowerLoss);
 const SNAPSHOT: Op = Op::Begin(Kind::Snapshot);
 const EXCLUSIVE: Op = Op::Begin(Kind::Exclusive);
 
@@ -76,8 +80,8 @@ pub(super) fn reads() -> Vec<Family> {
 pub(super) fn writes() -> Vec<Family> {
     vec![
         singly(&[Insert(60)]),
-        singly(&[Insert(50), Insert(95), Note]),
-        singly(&[InsertAround(60)]),
+        singly(&[Insert(50), Insert(95), NOTE]),
+        singly(&[InsertAll(59, 61)]),
         singly(&[Upsert(60), Upsert(50)]),
         singly(&[
             Set(50, Change::Value(7)),
@@ -122,28 +126,28 @@ pub(super) fn dependent_writes() -> Family {
     let reads = READS.iter().filter(|&&read| read != Notes).map(|&read| Op::from(read));
     let writes_that_read =
         script![Insert(50), DeleteWhere(Filter::Key(60)), Set(60, Change::Value(7))];
-    reads.chain(writes_that_read).map(|read| script![read, Op::Ready, Note]).collect()
+    reads.chain(writes_that_read).map(|read| script![read, Op::Ready, NOTE]).collect()
 }
 
 pub(super) fn definitions() -> Vec<Family> {
     let builds =
         [IndexShape::BTree, IndexShape::UniqueBTree, IndexShape::UniqueHash, IndexShape::Inverted];
     vec![
-        vec![script![DropTable], script![DropTable, CreateTable, Insert(60)]],
+        vec![script![DROP_TABLE], script![DROP_TABLE, CREATE_TABLE, Insert(60)]],
         vec![
-            script![Rename, Describe],
+            script![RENAME, Describe],
             script![AddColumn, Describe],
-            script![EXCLUSIVE, Rename, CreateTable, Insert(60)],
-            script![Rename, CreateTable, Insert(60)],
+            script![EXCLUSIVE, RENAME, CREATE_TABLE, Insert(60)],
+            script![RENAME, CREATE_TABLE, Insert(60)],
         ],
         // The rollback leaves a dead row that the new index names.
         Vec::from(builds.map(|shape| script![CreateIndex(shape), Insert(60), Op::Rollback])),
-        singly(&[DropIndex]),
+        singly(&[DROP_INDEX]),
         // The new index has an entry for a row that then dies, or is itself rolled back.
         vec![
             script![BUILD, DELETE_MANY, Op::Commit, Increment(Filter::All)],
             script![EXCLUSIVE, AddColumn, BUILD, Delete(50)],
-            script![EXCLUSIVE, Insert(60), BUILD, DropIndex, Op::Rollback],
+            script![EXCLUSIVE, Insert(60), BUILD, DROP_INDEX, Op::Rollback],
         ],
         singly(&[Task::Compact]),
     ]
@@ -160,18 +164,14 @@ pub(super) fn maintenance() -> Vec<Family> {
         ],
         singly(&[Task::Check, Task::Stats]),
         vec![
-            script![Increment(Filter::All), Commit, Ready, Task::Checkpoint],
-            script![InsertAround(60), Commit, Ready, Task::CheckpointStep],
+            script![Increment(Filter::All), Commit, Ready, Task::Checkpoint, POWER_LOSS],
+            script![InsertAll(59, 61), Commit, Ready, Task::CheckpointStep, POWER_LOSS],
         ],
-        vec![script![Insert(95), Commit, Ready, Task::Sync, Task::GrowLogStep]],
+        vec![script![Insert(95), Commit, Ready, Task::Sync, POWER_LOSS, Task::GrowLogStep]],
         vec![script![Insert(95), Commit, Ready, Task::Backup]],
         vec![script![Insert(95), Task::Sync, Ready, Task::Ship]],
         singly(&[Task::Reopen]),
     ]
-}
-
-pub(super) fn on_primary() -> Vec<Family> {
-    [reads(), writes(), transactions(), definitions(), maintenance()].concat()
 }
 
 /// Each write and each change of definition, committed in the set-up.
@@ -207,7 +207,7 @@ pub(super) fn replays() -> Vec<Family> {
         Vec::from_iter(families.into_iter().map(extend))
     };
     let checkpoint = vec![vec![
-        script![InsertAround(60), Task::Checkpoint, Delete(50)],
+        script![InsertAll(59, 61), Task::Checkpoint, Delete(50)],
         script![Delete(50), Task::Vacuum],
     ]];
     let work =
@@ -235,7 +235,7 @@ pub(super) fn movers() -> Family {
 
 /// They change rows and then a definition, so a reader can show that it has mixed two states.
 pub(super) fn migrations() -> Family {
-    let changes = [Rename, AddColumn, CreateIndex(IndexShape::BTree), DropIndex];
+    let changes = [RENAME, AddColumn, CreateIndex(IndexShape::BTree), DROP_INDEX];
     Vec::from(changes.map(|change| script![Delete(50), change, Describe]))
 }
 
@@ -272,8 +272,8 @@ pub(super) fn waiters() -> Vec<Family> {
 pub(super) fn with_threads() -> Family {
     let (open, close) = (Task::ReopenWithThreads, Task::Reopen);
     vec![
-        script![open, Increment(Filter::All), Op::Commit, InsertAround(60), close],
+        script![open, Increment(Filter::All), Op::Commit, InsertAll(59, 61), close],
         script![open, DELETE_MANY, Op::Commit, Insert(60), close],
-        script![open, Delete(50), DropIndex, close],
+        script![open, Delete(50), DROP_INDEX, close],
     ]
 }

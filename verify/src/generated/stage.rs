@@ -1,6 +1,6 @@
 //! What the actors of one execution share.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use latchwork::internals::{open_standby, open_store};
@@ -10,9 +10,11 @@ use latchwork_harness::{Cast, Fault, Outcome, Play, Program, SimDisk, actor_name
 use super::client::Client;
 use super::journal::Journal;
 use super::model::{Store, TransactionNumber};
-use super::operations::{Filter, Kind, Op, Read, Task, Write};
+use super::operations::{Exit, Filter, Kind, Machine, Op, Read, Task, Write};
+use super::rivals::{Member, Rivals};
 use super::statements::{Attempt, Failure};
-use super::world::Image;
+use super::world::{Image, WRAPPING_RING_BITS};
+use crate::fixture::aftermath::opened;
 use crate::fixture::{locked, unless_disk_failed};
 
 /// Which disk fails under the crash checker, and in which ways.
@@ -29,10 +31,19 @@ pub(super) struct Replica {
     pub database: Database,
     /// An actor takes it for as long as it replays, and for good if it promotes.
     pub standby: Mutex<Option<Standby>>,
+    /// It stays set once a promotion has begun.
+    pub is_promoting: AtomicBool,
     /// The copy that a successful promotion has made of the standby.
     pub promotion: Mutex<Option<TransactionNumber>>,
     /// Counts each start and each end of a replay or a promotion, so it is odd during one.
     pub replays: AtomicUsize,
+}
+
+/// What a disk that was set aside is to be opened as.
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Copy {
+    Backup,
+    Crash(Machine, Exit),
 }
 
 pub(super) struct Stage {
@@ -42,9 +53,11 @@ pub(super) struct Stage {
     pub trouble: Trouble,
     pub journal: Journal,
     pub replica: Option<Replica>,
-    pub backups: Mutex<Vec<(TransactionNumber, SimDisk)>>,
-    /// More than one actor takes locks, so one may meet a deadlock or a time limit.
-    pub has_rivals: bool,
+    pub copies: Mutex<Vec<(TransactionNumber, Copy, SimDisk)>>,
+    /// Those that may hold a lock, so that another may time out.
+    pub holders: Rivals,
+    /// Those in a call that may wait for a lock, so that another may meet a deadlock.
+    pub waiters: Rivals,
     /// The actors have the only handles, and give them up as they end.
     pub is_closing: bool,
 }
@@ -75,35 +88,40 @@ pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     let database = open_store(disk.clone(), &image.options)?;
     image.prepare(&mut database.connect())?;
     let operations = || program.actors.iter().flatten();
-    let replica =
-        operations().any(|op| op.needs_standby()).then(|| Replica::of(&image)).transpose()?;
-    let takes_locks = |actor: &&Vec<Op>| actor.iter().any(|op| op.takes_locks());
-    let stage = Stage {
-        journal: Journal::new(Store::new(
-            Arc::clone(&image.contents),
-            image.is("durability", "synced"),
-        )),
+    let has_standby = operations().any(|op| op.needs_standby());
+    let replica = has_standby.then(|| Replica::on(image.backup.copy(), &image)).transpose()?;
+    let is_synced = image.is("durability", "synced");
+    let mut stage = Stage {
+        journal: Journal::new(Store::new(Arc::clone(&image.contents), is_synced, has_standby)),
         image,
         program: program.actors.clone(),
         disk,
         trouble,
         replica,
-        backups: Mutex::default(),
-        has_rivals: program.actors.iter().filter(takes_locks).count() > 1,
+        copies: Mutex::default(),
+        holders: Rivals::default(),
+        waiters: Rivals::default(),
         is_closing: operations().any(|op| op.reopens()),
     };
 
+    let mut actors = Vec::from_iter(program.actors.iter().map(Vec::as_slice));
+    let mut clients = vec![Client::new(0, database)];
+    let solo = solo_length(actors[0]);
+    stage.perform_solo(&mut clients[0], &actors[0][..solo])?;
+    actors[0] = &actors[0][solo..];
+    let database = clients[0].primary().clone();
+    clients.extend((1..actors.len()).map(|n| Client::new(n, database.clone())));
+
     let mut bystander = None;
     if stage.image.is("snapshot", "held") && !stage.is_closing {
-        let client = bystander.insert(Client::new(program.actors.len(), &database));
+        let client = bystander.insert(Client::new(actors.len(), database.clone()));
         client.perform(&stage, &[Op::Begin(Kind::Snapshot)])?;
     }
-    let mut clients = Vec::from_iter((0..program.actors.len()).map(|n| Client::new(n, &database)));
     if stage.image.is("connections", "used") {
         clients.iter_mut().try_for_each(|client| client.perform(&stage, &earlier_use()))?;
     }
     let mut parts = Vec::new();
-    for (n, operations) in program.actors.iter().enumerate() {
+    for (n, operations) in actors.into_iter().enumerate() {
         let may_wait = clients.iter().any(Client::holds_locks);
         let (head, part) = operations.split_at(head_start(operations, may_wait));
         clients[n].perform(&stage, head)?;
@@ -131,6 +149,11 @@ pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     play.check(Company::check)
 }
 
+fn solo_length(operations: &[Op]) -> usize {
+    let head = &operations[..head_start(operations, false)];
+    head.iter().rposition(|op| op.is_solo()).map_or(0, |last| last + 1)
+}
+
 /// How many of the operations run in the set-up, where nobody could end a wait.
 fn head_start(operations: &[Op], may_wait: bool) -> usize {
     let ready = operations.iter().position(|&op| op == Op::Ready).unwrap_or(0);
@@ -139,16 +162,20 @@ fn head_start(operations: &[Op], may_wait: bool) -> usize {
 }
 
 impl Replica {
-    fn of(image: &Image) -> Outcome<Self> {
-        let disk = image.backup.copy();
-        let standby = open_standby(disk.clone(), &image.options)?;
+    pub(super) fn on(disk: SimDisk, image: &Image) -> Outcome<Self> {
+        let standby = opened(open_standby(disk.clone(), &image.options))?;
         Ok(Self {
             disk,
             database: standby.database(),
             standby: Mutex::new(Some(standby)),
+            is_promoting: AtomicBool::new(false),
             promotion: Mutex::default(),
             replays: AtomicUsize::new(0),
         })
+    }
+
+    pub(super) fn is_being_promoted(&self) -> bool {
+        self.is_promoting.load(Relaxed)
     }
 }
 
@@ -161,25 +188,39 @@ impl Stage {
         let checkpoints = |op: &Op| matches!(op, Op::Do(Task::Checkpoint | Task::Compact));
         self.is_closing
             || self.image.is("log", "recycled")
+            || self.image.is("log", "retained")
             || self.program.iter().flatten().any(checkpoints)
     }
 
-    pub(super) fn faulty_disk(&self) -> &SimDisk {
-        match (self.trouble, &self.replica) {
-            (Trouble::OnStandby(_), Some(replica)) => &replica.disk,
-            _ => &self.disk,
-        }
+    /// Counts the caller as a holder of locks and as a waiter for them.
+    pub(super) fn take_locks(&self) -> [Member; 2] {
+        [self.holders.join(), self.waiters.join()]
     }
 
-    /// `None` for an error that a fault of the disk explains. Any other breaks a rule.
+    /// `None` for an error that the world or a fault of a disk explains. Any other breaks a rule.
     pub(super) fn unless_excused<T>(&self, attempt: Attempt<T>) -> Outcome<Option<T>> {
-        match attempt {
-            Ok(done) => Ok(Some(done)),
-            Err(Failure::Broken(broken)) => Err(broken),
-            Err(Failure::Kernel(Error::LogGone { .. })) if self.image.is("log", "recycled") => {
-                Ok(None)
-            }
-            Err(Failure::Kernel(error)) => unless_disk_failed(self.faulty_disk(), Err(error)),
-        }
+        let error = match attempt {
+            Ok(done) => return Ok(Some(done)),
+            Err(Failure::Broken(broken)) => return Err(broken),
+            Err(Failure::GaveUp) => return Ok(None),
+            Err(Failure::Kernel(error)) => error,
+        };
+        let is_crowded = self.program.len() > 1 || self.is_closing;
+        let is_explained = match error {
+            Error::LogGone { .. } => self.image.is("log", "recycled"),
+            Error::LockTimeout { .. } => self.image.is("waits", "limited") && is_crowded,
+            Error::PoolExhausted { .. } => self.image.is("pool", "cramped") && is_crowded,
+            Error::LimitReached(_) => self.may_fill_the_ring(),
+            _ => false,
+        };
+        let standby_disk = self.replica.as_ref().map(|replica| &replica.disk);
+        let faulty_disk = standby_disk.filter(|disk| disk.struck().is_some()).unwrap_or(&self.disk);
+        if is_explained { Ok(None) } else { unless_disk_failed(faulty_disk, Err(error)) }
+    }
+
+    /// Whether the program can use up every transaction id before it vacuums.
+    pub(super) fn may_fill_the_ring(&self) -> bool {
+        let writes = self.program.iter().flatten().filter(|op| op.takes_locks()).count();
+        self.image.is("past", "wrapping-ids") && writes >= 1 << (WRAPPING_RING_BITS - 1)
     }
 }

@@ -6,7 +6,7 @@ use latchwork::{Connection, Error, Query, Rows, Transaction, Type, Value};
 use latchwork_harness::Broken;
 
 use super::model::{Answer, Padding, Ran, Row, Schema, UPSERTED};
-use super::operations::{BY_ID, BY_KEY, EXTRA, NOTES, RENAMED, TABLE};
+use super::operations::{BY_ID, BY_KEY, EXTRA, NOTE_ID, NOTES, TABLE};
 use super::operations::{Change, Definition, Filter, IndexShape, Order, Read, Statement, Write};
 use super::world::{Layout, index_named, key_text, table_named};
 
@@ -16,6 +16,8 @@ pub(super) enum Failure {
     Kernel(Error),
     /// It gave something that no state of the model could explain.
     Broken(Broken),
+    /// The actor has chosen to fail.
+    GaveUp,
 }
 
 impl From<Error> for Failure {
@@ -35,6 +37,7 @@ impl std::fmt::Display for Failure {
         match self {
             Self::Kernel(error) => error.fmt(f),
             Self::Broken(broken) => broken.message.fmt(f),
+            Self::GaveUp => f.write_str("it gave up"),
         }
     }
 }
@@ -49,14 +52,14 @@ pub(super) fn require(holds: bool, rule: &str, message: impl FnOnce() -> String)
 macro_rules! define {
     ($handle:expr, $definition:expr) => {
         match $definition {
-            Definition::CreateTable => $handle.create_table(&table_named(TABLE)),
-            Definition::DropTable => $handle.drop_table(TABLE),
-            Definition::Rename => $handle.rename(TABLE, RENAMED),
+            Definition::CreateTable(name) => $handle.create_table(&table_named(name)),
+            Definition::DropTable(name) => $handle.drop_table(name),
+            Definition::Rename(name, new_name) => $handle.rename(name, new_name),
             Definition::AddColumn => $handle.add_column(TABLE, "added", Type::Bool),
             Definition::CreateIndex(shape) => {
                 $handle.create_index(TABLE, &index_named(EXTRA, shape))
             }
-            Definition::DropIndex => $handle.drop_index(BY_KEY),
+            Definition::DropIndex(name) => $handle.drop_index(name),
         }
         .map(|()| Answer::Done(1))
         .map_err(Failure::from)
@@ -80,8 +83,14 @@ impl Layout {
             Statement::Write(Write::Upsert(_)) => by_id(IndexShape::is_unique),
             Statement::Read(Read::Find(_)) => by_key(IndexShape::finds_by_value),
             Statement::Read(Read::StartsWith(_)) => by_key(IndexShape::is_ordered),
-            Statement::Read(Read::Notes) | Statement::Write(Write::Note) => Some(NOTES),
-            Statement::Define(Definition::DropIndex) => Some(BY_KEY),
+            Statement::Read(Read::Notes) => Some(NOTES),
+            Statement::Write(Write::Note(name)) => Some(name),
+            Statement::Define(
+                Definition::CreateTable(name)
+                | Definition::DropTable(name)
+                | Definition::Rename(name, _)
+                | Definition::DropIndex(name),
+            ) => Some(name),
             Statement::Read(_) | Statement::Write(_) | Statement::Define(_) => None,
         };
         target.unwrap_or(TABLE)
@@ -105,7 +114,7 @@ impl Layout {
     /// Whether it may have changed something before it was refused, which rolls its transaction back.
     pub(super) fn may_be_half_done(&self, ran: &Ran) -> bool {
         let is_one_row = match ran.statement {
-            Statement::Write(Write::Insert(_)) => true,
+            Statement::Write(Write::Insert(_) | Write::Note(_)) => true,
             Statement::Write(Write::Set(..) | Write::Upsert(_)) => {
                 self.id_index.is_some_and(IndexShape::is_unique)
             }
@@ -247,6 +256,15 @@ impl Layout {
         Ok(Answer::Rows(rows))
     }
 
+    fn assignment(&self, change: Change) -> (&'static str, Value) {
+        match change {
+            Change::Value(value) => ("value", value.into()),
+            Change::Key(key) => ("key", key.map(key_text).into()),
+            Change::Id(id) => ("id", id.into()),
+            Change::Padding => ("padding", self.bytes_of(Padding::Grown).into()),
+        }
+    }
+
     fn write(
         &self,
         transaction: &mut Transaction<'_>,
@@ -254,20 +272,26 @@ impl Layout {
         target: &str,
     ) -> latchwork::Result<Answer> {
         let new_row = |id| self.values_of(Row::new(id));
-        let set = |transaction: &mut Transaction<'_>, id, columns: Vec<(&str, Value)>| {
-            let mut query = self.query(Filter::Ids(id, id));
+        let set = |transaction: &mut Transaction<'_>, filter, columns: Vec<(&str, Value)>| {
+            let mut query = self.query(filter);
+            let first_parameter = match filter {
+                Filter::All => 1,
+                Filter::Ids(first, last) if first != last => 3,
+                _ => 2,
+            };
             let mut assignments = Vec::new();
             for (column, value) in columns {
-                assignments.push(format!("{column} = ${}", assignments.len() + 2));
+                assignments.push(format!("{column} = ${}", first_parameter + assignments.len()));
                 query = query.bind(value);
             }
             transaction.update_where(&query, assignments).map(|updated| updated.rows)
         };
         let count = match (write, target != TABLE) {
             (Write::Insert(id), _) => transaction.insert(TABLE, new_row(id)).map(|()| 1)?,
-            (Write::Note, _) => transaction.insert(NOTES, new_row(1)).map(|()| 1)?,
-            (Write::InsertAround(id), _) => {
-                transaction.insert_all(TABLE, [id - 1, id, id + 1].map(new_row)).map(|()| 3)?
+            (Write::Note(table), _) => transaction.insert(table, new_row(NOTE_ID)).map(|()| 1)?,
+            (Write::InsertAll(first, last), _) => {
+                transaction.insert_all(TABLE, (first..=last).map(new_row))?;
+                (first..=last).count() as u64
             }
             (Write::Upsert(id), by_index) => {
                 let row = self.values_of(Row { value: UPSERTED, ..Row::new(id) });
@@ -275,24 +299,20 @@ impl Layout {
                     transaction.upsert(target, row).map(|_| 1)?
                 } else {
                     let columns = ["id", "key", "value", "padding"].into_iter().zip(row.clone());
-                    match set(transaction, id, columns.collect())? {
+                    match set(transaction, Filter::Ids(id, id), columns.collect())? {
                         0 => transaction.insert(TABLE, row).map(|()| 1)?,
                         updated => updated,
                     }
                 }
             }
-            (Write::Set(id, change), by_index) => {
-                let column: (_, Value) = match change {
-                    Change::Value(value) => ("value", value.into()),
-                    Change::Key(key) => ("key", key.map(key_text).into()),
-                    Change::Id(id) => ("id", id.into()),
-                    Change::Padding => ("padding", self.bytes_of(Padding::Grown).into()),
-                };
-                if by_index {
-                    transaction.update(target, id, [column])?.rows
-                } else {
-                    set(transaction, id, vec![column])?
-                }
+            (Write::Set(id, change), true) => {
+                transaction.update(target, id, [self.assignment(change)])?.rows
+            }
+            (Write::Set(id, change), false) => {
+                set(transaction, Filter::Ids(id, id), vec![self.assignment(change)])?
+            }
+            (Write::SetWhere(filter, change), _) => {
+                set(transaction, filter, vec![self.assignment(change)])?
             }
             (Write::Increment(filter), _) => {
                 transaction.update_where(&self.query(filter), ["value = value + 1"])?.rows

@@ -1,16 +1,19 @@
 //! What an actor does outside a transaction.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use latchwork::internals::{self, open_sender, open_store};
 use latchwork::{Error, Standby};
-use latchwork_harness::{Effect, Outcome, SimDisk, note, unmodelled_access};
+use latchwork_facade::sync::thread;
+use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
 
 use super::client::Client;
 use super::model::{Call, Floor};
 use super::operations::Task;
-use super::stage::Stage;
-use super::statements::Attempt;
+use super::stage::{Copy, Stage};
+use super::statements::{Attempt, require};
+use crate::fixture::aftermath::may_have_halted;
 use crate::fixture::{locked, no_damage};
 
 impl Client {
@@ -28,35 +31,48 @@ impl Client {
             Task::Vacuum => self.connection().vacuum()?,
             Task::Check => no_damage(&self.connection().check()?)?,
             Task::Stats => _ = self.connection().stats()?,
+            Task::CheckStandby => no_damage(&self.standby_connection(stage).check()?)?,
+            Task::Reconnect => self.drop_connections(),
             Task::Checkpoint => self.primary().checkpoint()?,
             Task::GrowLogStep => internals::grow_log_step(self.primary())?,
             Task::CheckpointStep => internals::checkpoint_step(self.primary())?,
             Task::VacuumStep => internals::vacuum_step(self.primary())?,
-            Task::Sync => stage.journal.record_success(Call::Sync, || self.primary().sync())?,
+            Task::Sync => {
+                stage.journal.record_sync(self.next_number(), || self.primary().sync())?
+            }
             Task::Compact => {
-                // It rewrites each table in a transaction of its own, and may fail between them.
-                let rewrites = |_: &_| Effect::Done(vec![Call::Rewrite; 3]);
-                stage.journal.record(|| self.connection().compact(), rewrites)?;
+                let _rival = stage.take_locks();
+                stage.journal.record_now(Call::CompactionBegins);
+                let compacted = self.connection().compact();
+                stage.journal.record_now(Call::CompactionEnds);
+                compacted?;
             }
             Task::Backup => {
                 let (copy, target) = (self.next_number(), SimDisk::default());
                 let backup = || internals::backup(stage.disk.clone(), &target);
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
-                locked(&stage.backups).push((copy, target));
+                locked(&stage.copies).push((copy, Copy::Backup, target));
             }
-            Task::Ship => with_standby(stage, |mut standby| {
-                let shipped = self.ship(stage, &mut standby);
+            Task::Ship | Task::ShipHalf | Task::Follow => with_standby(stage, |mut standby| {
+                let shipped = match task {
+                    Task::Ship => self.ship(stage, &mut standby),
+                    Task::Follow => self.follow(stage, &mut standby),
+                    _ => ship_half(stage, &mut standby),
+                };
                 *locked(&stage.replica().standby) = Some(standby);
                 shipped
             })?,
             Task::Promote => with_standby(stage, |standby| {
                 let copy = self.next_number();
+                stage.replica().is_promoting.store(true, Relaxed);
                 stage
                     .journal
                     .record_success(Call::Copy(copy, Floor::Replayed), || standby.promote())?;
                 *locked(&stage.replica().promotion) = Some(copy);
                 Ok(())
             })?,
+            Task::Idle if self.has_threads => self.idle(stage)?,
+            Task::Idle => {}
             Task::Reopen | Task::ReopenWithThreads => {
                 self.reopen(stage, task == Task::ReopenWithThreads)?
             }
@@ -64,7 +80,7 @@ impl Client {
         Ok(())
     }
 
-    pub(super) fn ship(&mut self, stage: &Stage, standby: &mut Standby) -> Attempt<()> {
+    fn ship(&mut self, stage: &Stage, standby: &mut Standby) -> Attempt<()> {
         let copy = self.next_number();
         let send = || log_after(&stage.disk, standby);
         let stream = stage.journal.record_success(Call::Copy(copy, Floor::Durable), send)?;
@@ -72,16 +88,51 @@ impl Client {
         Ok(())
     }
 
+    fn follow(&mut self, stage: &Stage, standby: &mut Standby) -> Attempt<()> {
+        let copy = self.next_number();
+        // After an error the next attempt starts afresh.
+        let (mut sender, mut stream) = match self.sender.take() {
+            Some(kept) => kept,
+            None => (open_sender(stage.disk.clone(), Some(standby.position()))?, Vec::new()),
+        };
+        stage
+            .journal
+            .record_success(Call::Copy(copy, Floor::Synced), || sender.send(&mut stream))?;
+        stage.journal.record_success(Call::Replay(copy), || standby.receive(&stream[..]))?;
+        self.sender = Some((sender, stream));
+        Ok(())
+    }
+
     fn reopen(&mut self, stage: &Stage, has_threads: bool) -> Attempt<()> {
+        let number = self.next_number();
         let close = || self.disconnect().expect("a client without one does nothing").close();
-        match stage.journal.record_success(Call::Sync, close) {
+        match stage.journal.record_sync(number, close) {
             Err(Error::InUse(_)) => return Ok(()),
             closed => closed?,
         }
         let mut options = stage.image.options.clone();
         internals::tuning(&mut options).background_threads = has_threads;
         self.database = Some(open_store(stage.disk.clone(), &options)?);
+        self.has_threads = has_threads;
         Ok(())
+    }
+
+    fn idle(&mut self, stage: &Stage) -> Attempt<()> {
+        // A checker ends the first few early. After that, time passes only when no thread can run.
+        const PAUSES: usize = 10;
+        (0..PAUSES).for_each(|_| thread::park_timeout(Duration::from_secs(1)));
+        if self.has_broken_disk || may_have_halted(&stage.disk) {
+            return Ok(());
+        }
+        stage.journal.record_sync(self.next_number(), || Attempt::Ok(()))?;
+        let database = self.primary();
+        let log_end = internals::database_log_end(database);
+        internals::checkpoint_step(database)?;
+        internals::vacuum_step(database)?;
+        let found_nothing = internals::database_log_end(database) == log_end;
+        require(found_nothing, "background-work-happens", || {
+            "a checkpoint or a vacuum is still due".into()
+        })
     }
 }
 
@@ -92,6 +143,14 @@ pub(super) fn log_after(primary: &SimDisk, standby: &Standby) -> latchwork::Resu
     let end = sender.send(&mut stream)?;
     assert_eq!(sender.position(), end);
     Ok(stream)
+}
+
+fn ship_half(stage: &Stage, standby: &mut Standby) -> Attempt<()> {
+    let mut sender = open_sender(stage.disk.clone(), Some(standby.position()))?;
+    let mut stream = Vec::new();
+    let log_bytes = sender.send(&mut stream)? - standby.position();
+    standby.receive(&stream[..stream.len() - log_bytes as usize / 2])?;
+    Ok(())
 }
 
 /// Does nothing if another actor has the standby, or has promoted it.

@@ -9,6 +9,7 @@ use self_cell::{MutBorrow, self_cell};
 
 use super::model::{Answer, Call, Ending, Floor, Ran, Sight, TransactionNumber};
 use super::operations::{Kind, Statement};
+use super::rivals::{Look, Member};
 use super::stage::Stage;
 use super::statements::Failure;
 
@@ -29,7 +30,8 @@ pub(super) struct OpenTransaction {
     pub kind: Kind,
     statements: Vec<Ran>,
     health: Health,
-    has_tried_to_write: bool,
+    /// It is among the stage's holders from its first attempt to write.
+    holding: Option<Member>,
     refuses_to_wait: bool,
     /// The standby's count of replays as the transaction began.
     replays: usize,
@@ -41,6 +43,13 @@ enum Health {
     /// A statement has failed, perhaps after it had changed something.
     MayBeRolledBack,
     RolledBack(Ending),
+}
+
+/// The holders and the waiters, as a statement that writes began.
+#[derive(Clone, Copy)]
+struct Company {
+    holders: Look,
+    waiters: Look,
 }
 
 /// Only then may a transaction on the standby be too old.
@@ -67,9 +76,12 @@ impl OpenTransaction {
             Kind::Snapshot => Connection::begin_snapshot,
             Kind::Exclusive => Connection::begin_exclusive,
         };
+        let holding = (kind == Kind::Exclusive).then(|| stage.holders.join());
+        let waiting = (kind == Kind::Exclusive).then(|| stage.waiters.join());
         let begun = stage.journal.record_success(call, || {
             Handles::try_new(MutBorrow::new(connection), |it| begin(it.borrow_mut()).map(Some))
         });
+        drop(waiting);
         let handles = match begun {
             // It has no transaction, so its reads are left out.
             Err(Error::ReadTooOld) if has_replayed_since(stage, replays) => {
@@ -83,7 +95,7 @@ impl OpenTransaction {
             kind,
             statements: Vec::new(),
             health: Health::Sound,
-            has_tried_to_write: false,
+            holding,
             refuses_to_wait: false,
             replays,
         }))
@@ -94,7 +106,7 @@ impl OpenTransaction {
     }
 
     pub(super) fn holds_locks(&self) -> bool {
-        self.has_tried_to_write || self.kind == Kind::Exclusive
+        self.holding.is_some()
     }
 
     pub(super) fn refuse_to_wait(&mut self) {
@@ -110,7 +122,11 @@ impl OpenTransaction {
         if writes && self.kind == Kind::OnStandby {
             return Ok(());
         }
-        self.has_tried_to_write |= writes;
+        let _waiting = writes.then(|| stage.waiters.join());
+        let company = writes.then(|| {
+            self.holding.get_or_insert_with(|| stage.holders.join());
+            Company { holders: stage.holders.look(), waiters: stage.waiters.look() }
+        });
         let layout = &stage.image.layout;
         let attempt = self
             .handles
@@ -133,18 +149,22 @@ impl OpenTransaction {
                 self.statements.extend((!is_over).then_some(ran));
                 Ok(())
             }
-            Err(Failure::Kernel(error)) => self.fail(stage, error),
-            Err(Failure::Broken(broken)) => Err(broken),
+            Err(Failure::Kernel(error)) => self.fail(stage, error, company),
+            failure => stage.unless_excused(failure).map(drop),
         }
     }
 
-    fn fail(&mut self, stage: &Stage, error: Error) -> Outcome {
+    /// `company` is `None` for a call that never waits.
+    fn fail(&mut self, stage: &Stage, error: Error, company: Option<Company>) -> Outcome {
         let may_conflict =
-            self.has_tried_to_write && matches!(self.kind, Kind::Serializable | Kind::Snapshot);
+            self.holds_locks() && matches!(self.kind, Kind::Serializable | Kind::Snapshot);
+        let met_holder = company.is_some_and(|it| stage.holders.has_had_company_since(it.holders));
+        let met_waiter = company.is_some_and(|it| stage.waiters.has_had_company_since(it.waiters));
+        let has_time_limit = self.refuses_to_wait || stage.image.is("waits", "limited");
         let ending = match (&error, self.health) {
             (Error::RolledBack { .. }, Health::RolledBack(ending)) => ending,
             (Error::RolledBack { .. }, Health::MayBeRolledBack) => Ending::RolledBack,
-            (Error::Conflict(Conflict::Deadlock), _) if may_conflict && stage.has_rivals => {
+            (Error::Conflict(Conflict::Deadlock), _) if may_conflict && met_waiter => {
                 Ending::RolledBack
             }
             (Error::Conflict(Conflict::RowChanged | Conflict::TableChanged), _) if may_conflict => {
@@ -155,9 +175,8 @@ impl OpenTransaction {
             {
                 Ending::Conflicted
             }
-            (Error::LockTimeout { .. }, _) if self.refuses_to_wait && stage.has_rivals => {
-                Ending::RolledBack
-            }
+            (Error::LockTimeout { .. }, _) if has_time_limit && met_holder => Ending::RolledBack,
+            (Error::LockTimeout { .. }, _) => return Err(error.into()),
             (Error::ReadTooOld, _)
                 if self.kind == Kind::OnStandby && has_replayed_since(stage, self.replays) =>
             {
@@ -217,7 +236,7 @@ impl OpenTransaction {
             Some(Err(error)) => format!("has failed to commit transaction {}: {error}", number.0),
         });
         match ended {
-            Some(Err(error)) => self.fail(stage, error),
+            Some(Err(error)) => self.fail(stage, error, None),
             Some(Ok(())) => {
                 let is_over = matches!(health, Health::RolledBack(_));
                 ensure!(!is_over, "failure-rolls-back", "it has committed after a failure");

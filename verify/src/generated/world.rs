@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use latchwork::internals::{self, HashShape, open_store};
 use latchwork::{Connection, Durability, Index, Options, Query, Table, Type, Value};
@@ -35,10 +36,11 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("durability", &["buffered", "synced", "written", "mapped"]),
     Setting::new("pool", &["warm", "cold", "cramped"]),
     Setting::new("page", &["1k", "2k"]),
-    Setting::new("log", &["roomy", "short-segments", "recycled"]),
+    Setting::new("log", &["roomy", "short-segments", "recycled", "retained"]),
     Setting::new("snapshot", &["none", "held"]),
     Setting::new("connections", &["new", "used"]),
     Setting::new("limits", &["usual", "tiny"]),
+    Setting::new("waits", &["endless", "limited"]),
     // Whether the aftermath examines a database again that has the same log as an earlier execution's.
     Setting::new("repeats", &["examined", "skipped"]),
 ];
@@ -78,7 +80,8 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
             world = needs.iter().fold(world, |world, (setting, value)| world.with(setting, value));
         }
     }
-    world.with("repeats", "skipped")
+    // A wait that can time out hides a lost wake-up, and multiplies the schedules.
+    world.with("waits", "endless").with("repeats", "skipped")
 }
 
 /// A ring of 32 aborted bits.
@@ -190,8 +193,17 @@ fn options_of(world: &World) -> Options {
     options = match world.get("log") {
         "roomy" => options.log_segment_bytes(64 << 10).retained_log_bytes(u64::MAX),
         "short-segments" => options.log_segment_bytes(4 << 10).retained_log_bytes(u64::MAX),
-        _ => options.log_segment_bytes(4 << 10).checkpoint_bytes(12 << 10),
+        kind => {
+            let retained = if kind == "retained" { u64::MAX } else { 0 };
+            options
+                .log_segment_bytes(4 << 10)
+                .checkpoint_bytes(12 << 10)
+                .retained_log_bytes(retained)
+        }
     };
+    if world.get("waits") == "limited" {
+        options = options.lock_timeout(Duration::from_secs(30));
+    }
     let tuning = internals::tuning(&mut options);
     // A bucket has two entries to a page and splits at three, so it overflows on the way.
     let shape = HashShape::new(75, 1);

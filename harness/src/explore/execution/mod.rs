@@ -55,6 +55,8 @@ pub(super) struct Execution {
     pub parkers: RefCell<Vec<Rc<Object>>>,
     /// Every engine call that may switch actors is followed by `resume`.
     pub actor: Cell<usize>,
+    /// Of the operation whose scheduling point the running actor has come to.
+    pub upcoming_site: Cell<Option<Site>>,
     spins: RefCell<Spins>,
     time: Time,
     /// Each chance that came about, with its actor and site.
@@ -96,6 +98,7 @@ impl Execution {
             names: RefCell::default(),
             parkers: RefCell::default(),
             actor: Cell::new(0),
+            upcoming_site: Cell::new(None),
             spins: RefCell::default(),
             time: Time::new(),
             chances: RefCell::default(),
@@ -157,6 +160,19 @@ impl Execution {
             model::install(None);
             Self::make_current(None);
         }
+    }
+
+    /// Whether `running` can go on, and the options of a decision on who runs next. The first option is
+    /// to go on, and the other actors follow in their order.
+    pub(super) fn runnable(
+        &self,
+        locks: &Locks,
+        running: Option<usize>,
+    ) -> (Option<usize>, impl Iterator<Item = usize> + Clone) {
+        let going_on = running.filter(|&actor| locks.can_run(actor));
+        let actors = 0..self.names.borrow().len();
+        let others = actors.filter(move |&actor| Some(actor) != running && locks.can_run(actor));
+        (going_on, going_on.into_iter().chain(others))
     }
 
     pub(super) fn resume(&self, actor: usize) {
@@ -250,8 +266,9 @@ impl Execution {
             return;
         }
         self.steps.borrow_mut().push(step);
-        if self.steps.borrow().len() > limits::MAX_STEPS {
-            self.fail(TOO_MANY_STEPS, limits::too_many_steps());
+        let checker = self.search.job.checker;
+        if self.steps.borrow().len() > limits::max_steps(checker) {
+            self.fail(TOO_MANY_STEPS, limits::too_many_steps(checker));
         }
     }
 

@@ -33,11 +33,17 @@ impl Execution {
         self.job_state.in_focus(access.label.name()) && !self.is_idling_at(access)
     }
 
+    /// Notes the operation that is about to reach a scheduling point, and says if it is in focus.
+    fn approach(&self, access: Access<'_>) -> bool {
+        self.upcoming_site.set(Some(access.site));
+        self.is_focused(access)
+    }
+
     /// A scheduling point, before an operation that reads the object and perhaps `writes` it.
     pub(super) fn point(&self, access: Access<'_>, writes: bool) -> (usize, ObjectId) {
         let me = self.actor.get();
         let object = self.identify(access.object);
-        self.engine.point(me, object, self.is_focused(access));
+        self.engine.point(me, object, self.approach(access));
         self.resume(me);
         self.uses(Resource::Object(object), writes);
         self.refuse_freed(access);
@@ -48,7 +54,7 @@ impl Execution {
     fn wait_for(&self, want: Want, access: Access<'_>) -> (usize, ObjectId) {
         let me = self.actor.get();
         let object = self.identify(access.object);
-        let focused = self.is_focused(access);
+        let focused = self.approach(access);
         self.locks.borrow_mut().begin_wait(me, want, Patience::Endless);
         // An actor that is about to block gives way anyway, so there is nothing to preempt.
         let can_run = self.locks.borrow().can_run(me);
@@ -113,7 +119,7 @@ impl Execution {
         let me = self.actor.get();
         let object = self.identify(access.object);
         // An idle loop is out of focus, so it sees the newest write, or it might never end.
-        let stale = self.engine.load(me, object, order, self.is_focused(access));
+        let stale = self.engine.load(me, object, order, self.approach(access));
         self.resume(me);
         self.reads(Resource::Object(object));
         stale.inspect(|&value| self.note_choice(Choice::ReadsStale(value)));

@@ -40,11 +40,7 @@ impl DepthFirst {
         running: Option<usize>,
     ) -> Result<usize, NotDeterministic> {
         let locks = execution.locks.borrow();
-        // The first option is to go on, and the other actors follow in their order.
-        let going_on = running.filter(|&actor| locks.can_run(actor));
-        let actors = 0..execution.names.borrow().len();
-        let others = actors.filter(|&actor| Some(actor) != running && locks.can_run(actor));
-        let mut options = going_on.into_iter().chain(others);
+        let (going_on, mut options) = execution.runnable(&locks, running);
         let (pick, preemption) = match (options.clone().count(), going_on) {
             (1, _) => (0, None),
             (count, None) => (decisions.pick(count, true)?, None),

@@ -1,13 +1,15 @@
 //! Shuttle, under a scheduler of our own that offers only actors who can go on.
 //!
 //! Shuttle's own search never ends on code that waits. Ours is in `depth_first`, and is bounded by
-//! preemptions. Unless the job says where to preempt, `focus` finds out.
+//! preemptions. Unless the job says where to preempt, `focus` finds out. The samplers are shuttle's
+//! PCT, and our `random_walk`.
 
 mod clocks;
 mod decisions;
 mod depth_first;
 mod focus;
 mod frontier;
+mod random_walk;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -28,6 +30,7 @@ use decisions::{Decisions, NotDeterministic};
 use depth_first::{DepthFirst, UNBOUNDED};
 use focus::Transitions;
 use frontier::Frontier;
+use random_walk::RandomWalk;
 
 /// Finds bugs that need up to this many orderings between actors.
 const PCT_DEPTH: usize = 4;
@@ -44,6 +47,7 @@ impl Explorer for Shuttle {
         let has_automatic_focus = search.job.focus != Focus::Everywhere
             && search.scenario.focus_in(&search.job).is_empty();
         let mut depth_first = None;
+        let mut random_walk = None;
         let mut search_within = |first_bound, last_bound| {
             depth_first = Some(DepthFirst::new(first_bound, last_bound, has_automatic_focus));
             Strategy::DepthFirst
@@ -52,6 +56,10 @@ impl Explorer for Shuttle {
             (Some(Position::Picks(picks)), _) => (Decisions::replaying(picks), Strategy::Replay),
             (Some(Position::Guided(bytes)), _) => {
                 (Decisions::default(), Strategy::Follow(bytes.clone().into_iter(), 0))
+            }
+            (_, Extent::Samples(count)) if search.job.checker == Checker::ShuttleRandom => {
+                random_walk = Some(RandomWalk::new(count, search.sampling_seed()));
+                (Decisions::default(), Strategy::RandomWalk)
             }
             (_, Extent::Samples(count)) => {
                 let pct =
@@ -74,12 +82,13 @@ impl Explorer for Shuttle {
         let decisions = RefCell::new(decisions);
         let clocks = RefCell::new(Clocks::new());
         let seed = match &strategy {
-            Strategy::Sample(_) => Some(search.sampling_seed()),
+            Strategy::Sample(_) | Strategy::RandomWalk => Some(search.sampling_seed()),
             Strategy::Follow(bytes, _) => Some(crc32c::crc32c(bytes.as_slice()).into()),
             Strategy::DepthFirst | Strategy::Replay => None,
         };
         let engine = Rc::new(ShuttleEngine {
             depth_first: depth_first.map(RefCell::new),
+            random_walk: random_walk.map(RefCell::new),
             chosen: Cell::new(None),
             search: Arc::clone(search),
             decisions,
@@ -113,7 +122,9 @@ struct ShuttleEngine {
     clocks: RefCell<Clocks>,
     /// Set if the strategy is a search.
     depth_first: Option<RefCell<DepthFirst>>,
-    /// The actor that the search has chosen, and that shuttle is yet to switch to.
+    /// Set if the strategy is a random walk.
+    random_walk: Option<RefCell<RandomWalk>>,
+    /// The actor that one of those two has chosen, and that shuttle is yet to switch to.
     chosen: Cell<Option<usize>>,
     /// A bit for each actor that has taken a step.
     started: Cell<u64>,
@@ -135,14 +146,16 @@ impl ShuttleEngine {
         self.deterministic(pick)
     }
 
-    /// Whom the search runs next. `None` under any other strategy.
-    fn next_in_search(&self, running: Option<usize>) -> Option<usize> {
-        let depth_first = self.depth_first.as_ref()?;
+    /// Whom the search or the random walk runs next. `None` under any other strategy.
+    fn next_actor(&self, running: Option<usize>) -> Option<usize> {
         let execution = Execution::current().expect("an actor has yet to end");
         let decisions = &mut *self.decisions.borrow_mut();
-        Some(
-            self.deterministic(depth_first.borrow_mut().next_actor(decisions, &execution, running)),
-        )
+        if let Some(walk) = &self.random_walk {
+            return Some(walk.borrow_mut().next_actor(decisions, &execution, running));
+        }
+        let next =
+            self.depth_first.as_ref()?.borrow_mut().next_actor(decisions, &execution, running);
+        Some(self.deterministic(next))
     }
 
     /// Does nothing unless the focus is automatic.
@@ -166,7 +179,7 @@ impl Engine for ShuttleEngine {
 
     fn block(&self, actor: usize, _: ObjectId, _: bool) {
         // A search nearly always goes on with the same actor, and need not involve shuttle then.
-        let next = self.next_in_search(Some(actor));
+        let next = self.next_actor(Some(actor));
         if next == Some(actor) {
             return;
         }
@@ -256,6 +269,8 @@ impl Engine for ShuttleEngine {
 enum Strategy {
     /// The engine's [`DepthFirst`] chooses.
     DepthFirst,
+    /// The engine's [`RandomWalk`] chooses.
+    RandomWalk,
     Sample(Box<PctScheduler>),
     Replay,
     /// The bytes of a [`Position::Guided`], and how long the running actor has yet to go on.
@@ -271,7 +286,9 @@ impl Schedules {
     /// `tasks[0]` is the running actor if `is_preemptive`.
     fn choose(&mut self, tasks: &[&Task], current: Option<TaskId>, is_preemptive: bool) -> usize {
         match &mut self.strategy {
-            Strategy::DepthFirst => unreachable!("it chooses among actors, not tasks"),
+            Strategy::DepthFirst | Strategy::RandomWalk => {
+                unreachable!("it chooses among actors, not tasks")
+            }
             Strategy::Sample(pct) => {
                 let chosen = pct.next_task(tasks, current, false);
                 let pick = tasks.iter().position(|task| Some(task.id()) == chosen).unwrap_or(0);
@@ -305,8 +322,9 @@ impl Scheduler for Schedules {
                 None => decisions.advance(),
             })
         };
-        match &mut self.strategy {
-            Strategy::Sample(pct) => pct.new_execution(),
+        match (&mut self.strategy, &engine.random_walk) {
+            (Strategy::Sample(pct), _) => pct.new_execution(),
+            (_, Some(walk)) => walk.borrow_mut().begin_execution().then(|| Schedule::new(0)),
             _ => has_more.then(|| Schedule::new(0)),
         }
     }
@@ -322,8 +340,7 @@ impl Scheduler for Schedules {
         if let Some(task) = tasks.iter().find(|t| actor_of(t).is_none_or(|a| locks.has_ended(a))) {
             return Some(task.id());
         }
-        if let Some(actor) = self.engine.chosen.take().or_else(|| self.engine.next_in_search(None))
-        {
+        if let Some(actor) = self.engine.chosen.take().or_else(|| self.engine.next_actor(None)) {
             return tasks.iter().find(|task| actor_of(task) == Some(actor)).map(|task| task.id());
         }
         let can_run = |task: &&Task| actor_of(task).is_some_and(|actor| locks.can_run(actor));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::super::operations::Statement;
-use super::super::operations::{BY_ID, BY_KEY, EXTRA, RENAMED, TABLE};
+use super::super::operations::{BY_ID, EXTRA, NOTE_ID};
 use super::super::operations::{Change, Definition, Filter, Id, IndexShape, Key, Read, Write};
 use super::TransactionNumber;
 
@@ -163,7 +163,10 @@ impl Table {
         };
         let inserted = match write {
             Write::Set(id, change) => {
-                return update(Filter::Ids(id, id), &|row| match change {
+                return self.write(Write::SetWhere(Filter::Ids(id, id), change), author);
+            }
+            Write::SetWhere(filter, change) => {
+                return update(filter, &|row| match change {
                     Change::Value(value) => row.value = value,
                     Change::Key(key) => row.key = key,
                     Change::Id(id) => row.id = id,
@@ -185,8 +188,8 @@ impl Table {
                 }
             }
             Write::Insert(id) => vec![Row::new(id)],
-            Write::InsertAround(id) => Vec::from([id - 1, id, id + 1].map(Row::new)),
-            Write::Note => vec![Row::new(1)],
+            Write::InsertAll(first, last) => (first..=last).map(Row::new).collect(),
+            Write::Note(_) => vec![Row::new(NOTE_ID)],
         };
         self.rows.extend(inserted.iter().map(|&row| (author.identity(), Version { row, writer })));
         inserted.len()
@@ -234,6 +237,10 @@ impl Contents {
 
     pub(crate) fn dump(&self) -> Dump {
         self.tables.iter().map(|table| (table.schema(), table.sorted_rows())).collect()
+    }
+
+    pub(super) fn has_same_indexes(&self, other: &Self) -> bool {
+        self.tables.iter().map(|it| &it.indexes).eq(other.tables.iter().map(|it| &it.indexes))
     }
 
     pub(super) fn table(&self, identity: Identity) -> Option<&Table> {
@@ -291,12 +298,10 @@ impl Contents {
         author: &mut Author,
     ) -> Answer {
         let Some(place) = place else {
-            if definition != Definition::CreateTable {
-                return Answer::NotFound;
-            }
+            let Definition::CreateTable(name) = definition else { return Answer::NotFound };
             self.tables.push(Table {
                 identity: author.identity(),
-                name: TABLE,
+                name,
                 columns: COLUMNS,
                 indexes: Vec::new(),
                 rows: BTreeMap::new(),
@@ -304,10 +309,12 @@ impl Contents {
             return Answer::Done(1);
         };
         match definition {
-            Definition::DropTable => _ = self.tables.remove(place),
-            Definition::DropIndex => self.tables[place].indexes.retain(|index| index.0 != BY_KEY),
-            Definition::Rename if self.place_of(RENAMED).is_none() => {
-                self.tables[place].name = RENAMED;
+            Definition::DropTable(_) => _ = self.tables.remove(place),
+            Definition::DropIndex(name) => {
+                self.tables[place].indexes.retain(|index| index.0 != name)
+            }
+            Definition::Rename(_, new_name) if self.place_of(new_name).is_none() => {
+                self.tables[place].name = new_name;
             }
             Definition::AddColumn if self.tables[place].columns == COLUMNS => {
                 self.tables[place].columns += 1;
@@ -318,8 +325,8 @@ impl Contents {
                     1
                 });
             }
-            Definition::CreateTable
-            | Definition::Rename
+            Definition::CreateTable(_)
+            | Definition::Rename(..)
             | Definition::AddColumn
             | Definition::CreateIndex(_) => return Answer::AlreadyExists,
         }

@@ -1,6 +1,6 @@
 //! One sequential model of the whole store. It knows what the manual promises, and no bug.
 //!
-//! The model keeps every state that the database has had, in the order of the commits. A history of
+//! The model keeps the states that the database has had, in the order of the commits. A history of
 //! [`Call`]s is right if it is linearizable: if each call could have happened at one moment between
 //! its start and its end, with these rules.
 //!
@@ -8,14 +8,16 @@
 //! 2. It commits only if no row that it changed has been changed since, and no unique key is then
 //!    held twice. A serializable one that writes must also be one that could have run alone at its
 //!    commit. An exclusive one must have had no commit since its beginning.
-//! 3. It may conflict only if it writes and is not exclusive, and there has been a commit since.
+//! 3. It may conflict only if it writes and is not exclusive, and there has been a commit or a compaction since.
 //! 4. A standby, a backup and a recovered database each show one of the states, which is no older than
 //!    they were promised. Whatever the first two have shown is durable.
+//! 5. After a restart, the states that recovery did not bring back are gone for good.
 
 mod contents;
 mod words;
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use latchwork_harness::linearizability::Model;
@@ -45,6 +47,9 @@ pub(crate) enum Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Floor {
     Committed,
+    /// The primary has said that it is durable.
+    Synced,
+    /// It is synced, or a standby or a backup has shown it.
     Durable,
     Replayed,
 }
@@ -53,70 +58,149 @@ pub(crate) enum Floor {
 pub(crate) enum Sight {
     Reads(Vec<Ran>),
     Whole(Dump),
+    /// A copy of a disk holds this. It may have kept writes that the disk itself could still lose.
+    Recovered(Dump),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Call {
     Begin(TransactionNumber),
     End(TransactionNumber, Vec<Ran>, Ending),
-    /// A table is compacted. Nothing changes, but it counts as a commit.
-    Rewrite,
-    Sync,
-    /// A copy is begun, or a transaction on the standby.
+    /// Nothing changes, but the transactions that overlap it may conflict.
+    CompactionBegins,
+    CompactionEnds,
+    /// All that was committed at the [`Call::Copy`] of this number is durable.
+    Sync(TransactionNumber),
+    /// A copy is begun, or a sync, or a transaction on the standby.
     Copy(TransactionNumber, Floor),
     /// The standby has replayed all of that copy of the log.
     Replay(TransactionNumber),
-    /// What a copy turned out to hold. It comes after every commit, since a copy may hold one that
-    /// is durable and not yet visible.
+    /// What a copy turned out to hold. It may have to wait for the commits that were in progress,
+    /// since a copy may hold one that is durable and not yet visible.
     Show(TransactionNumber, Sight),
     /// Everything that the primary holds, which after a crash may be an earlier state.
     Hold(Floor, Dump),
+    /// The same, for a primary that goes on from there. The transactions up to this number are over.
+    Restart(TransactionNumber, Floor, Dump),
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// How many commits came before a state.
+type Place = usize;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Snapshot {
+    place: Place,
+    overlaps_compaction: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Store {
     is_synced: bool,
-    states: Vec<Arc<Contents>>,
-    /// These are places in `states`. The truth may be later than either.
-    durable: usize,
-    replayed: usize,
-    /// The snapshot of each open transaction, and the floor of each copy.
-    starts: BTreeMap<TransactionNumber, usize>,
+    /// Only those that can still matter, so that two orders of commuting commits soon lead to equal
+    /// models. Otherwise the search for an order would take exponential time.
+    states: BTreeMap<Place, Arc<Contents>>,
+    /// The truth may be later than any of these.
+    synced: Place,
+    durable: Place,
+    /// `None` if there is no standby.
+    replayed: Option<Place>,
+    /// Of the open transactions.
+    snapshots: BTreeMap<TransactionNumber, Snapshot>,
+    /// The floor of each copy that has yet to be shown.
+    copies: BTreeMap<TransactionNumber, Place>,
+    compactions: usize,
+    last_before_restart: TransactionNumber,
+}
+
+/// It leaves out the contents, which are costly to hash and seldom the only difference.
+impl Hash for Store {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.latest(), self.durable, self.replayed, &self.snapshots, &self.copies).hash(hasher);
+    }
 }
 
 impl Store {
     /// `is_synced` says that a commit is durable before anybody sees it.
-    pub(crate) fn new(contents: Arc<Contents>, is_synced: bool) -> Self {
-        Self { is_synced, states: vec![contents], durable: 0, replayed: 0, starts: BTreeMap::new() }
-    }
-
-    fn latest(&self) -> usize {
-        self.states.len() - 1
-    }
-
-    fn place_of(&self, floor: Floor) -> usize {
-        match floor {
-            Floor::Committed => self.latest(),
-            Floor::Durable => self.durable,
-            Floor::Replayed => self.replayed,
+    pub(crate) fn new(contents: Arc<Contents>, is_synced: bool, has_standby: bool) -> Self {
+        Self {
+            is_synced,
+            states: BTreeMap::from([(0, contents)]),
+            synced: 0,
+            durable: 0,
+            replayed: has_standby.then_some(0),
+            snapshots: BTreeMap::new(),
+            copies: BTreeMap::new(),
+            compactions: 0,
+            last_before_restart: TransactionNumber::SET_UP,
         }
     }
 
-    fn first_state_from(&self, start: usize, fits: impl Fn(&Contents) -> bool) -> Option<usize> {
-        (start..self.states.len()).find(|&place| fits(&self.states[place]))
+    fn latest(&self) -> Place {
+        *self.states.keys().next_back().expect("the latest state is kept")
+    }
+
+    fn place_of(&self, floor: Floor) -> Place {
+        match floor {
+            Floor::Committed => self.latest(),
+            Floor::Synced => self.synced,
+            Floor::Durable => self.durable,
+            Floor::Replayed => self.replayed.expect("there is a standby"),
+        }
+    }
+
+    fn places_from(
+        &self,
+        start: Place,
+        fits: impl Fn(&Contents) -> bool,
+    ) -> impl DoubleEndedIterator<Item = Place> {
+        self.states.range(start..).filter(move |(_, state)| fits(state)).map(|(&place, _)| place)
+    }
+
+    fn sync_through(&mut self, place: Place) {
+        self.synced = self.synced.max(place);
+        self.durable = self.durable.max(place);
+    }
+
+    /// Keeps what a copy could show, each snapshot, and each state that brought new indexes.
+    fn forget_old_states(&mut self) {
+        let floors = self.copies.values().copied().chain(self.replayed);
+        let floor = floors.fold(self.synced, Place::min);
+        let mut previous: Option<Arc<Contents>> = None;
+        self.states.retain(|&place, state| {
+            let is_kept = place >= floor
+                || self.snapshots.values().any(|snapshot| snapshot.place == place)
+                || previous.as_ref().is_some_and(|previous| !previous.has_same_indexes(state));
+            if is_kept {
+                previous = Some(Arc::clone(state));
+            }
+            is_kept
+        });
+    }
+
+    /// Rule 5. If several states look the same, the last is taken, which a standby may have shown.
+    fn restart(&mut self, number: TransactionNumber, floor: Floor, dump: &Dump) -> Option<()> {
+        let kept =
+            self.places_from(self.place_of(floor), |state| state.dump() == *dump).next_back()?;
+        self.states.split_off(&(kept + 1));
+        self.sync_through(self.latest());
+        self.snapshots.clear();
+        self.last_before_restart = number;
+        Some(())
     }
 
     fn end(&mut self, number: TransactionNumber, statements: &[Ran], ending: Ending) -> Option<()> {
-        let start = self.starts.remove(&number)?;
-        let snapshot = &self.states[start];
-        let latest = &self.states[self.latest()];
+        let Snapshot { place: start, overlaps_compaction } = self.snapshots.remove(&number)?;
+        let snapshot = &self.states[&start];
+        let latest = &self.states[&self.latest()];
         let run_on = |contents: &Contents| contents.after(statements, Author::new(number));
         // A writer obeys a unique index that is newer than its snapshot.
-        let mut since = self.states[start..].iter();
+        let mut since = self.states.range(start..).map(|(_, state)| state);
         let written = since.find_map(|state| run_on(&with_indexes_of(state, snapshot)))?;
         let has_written = statements.iter().any(|ran| matches!(ran.answer, Answer::Done(1..)));
         let next = match ending {
-            Ending::Conflicted => return (start < self.latest()).then_some(()),
+            Ending::Conflicted => {
+                return (start < self.latest() || overlaps_compaction).then_some(());
+            }
             Ending::Committed(Kind::Exclusive) if start < self.latest() => return None,
             Ending::RolledBack => return Some(()),
             Ending::Committed(_) if !has_written => return Some(()),
@@ -146,9 +230,9 @@ impl Store {
                 next
             }
         };
-        self.states.push(Arc::new(next));
+        self.states.insert(self.latest() + 1, Arc::new(next));
         if self.is_synced {
-            self.durable = self.latest();
+            self.sync_through(self.latest());
         }
         Some(())
     }
@@ -197,24 +281,42 @@ impl Model for Store {
     fn step(&self, call: &Call) -> Option<Self> {
         let mut next = self.clone();
         match call {
-            Call::Begin(number) => _ = next.starts.insert(*number, self.latest()),
+            Call::Begin(number) if *number <= self.last_before_restart => return None,
+            Call::Begin(number) => {
+                let overlaps_compaction = self.compactions > 0;
+                next.snapshots
+                    .insert(*number, Snapshot { place: self.latest(), overlaps_compaction });
+            }
             Call::End(number, statements, ending) => next.end(*number, statements, *ending)?,
-            Call::Rewrite => next.states.push(Arc::clone(&self.states[self.latest()])),
-            Call::Sync => next.durable = self.latest(),
-            Call::Copy(number, floor) => _ = next.starts.insert(*number, self.place_of(*floor)),
-            Call::Replay(number) => next.replayed = self.replayed.max(next.starts.remove(number)?),
+            Call::CompactionBegins => {
+                next.compactions += 1;
+                next.snapshots.values_mut().for_each(|it| it.overlaps_compaction = true);
+            }
+            Call::CompactionEnds => next.compactions -= 1,
+            Call::Sync(number) => {
+                let place = next.copies.remove(number)?;
+                next.sync_through(place);
+            }
+            Call::Copy(number, floor) => _ = next.copies.insert(*number, self.place_of(*floor)),
+            Call::Replay(number) => {
+                next.replayed = self.replayed.max(Some(next.copies.remove(number)?));
+            }
             Call::Show(number, sight) => {
-                let shown =
-                    self.first_state_from(next.starts.remove(number)?, |state| match sight {
-                        Sight::Reads(reads) => state.after(reads, Author::new(*number)).is_some(),
-                        Sight::Whole(dump) => state.dump() == *dump,
-                    })?;
-                next.durable = self.durable.max(shown);
+                let fits = |state: &Contents| match sight {
+                    Sight::Reads(reads) => state.after(reads, Author::new(*number)).is_some(),
+                    Sight::Whole(dump) | Sight::Recovered(dump) => state.dump() == *dump,
+                };
+                let shown = self.places_from(next.copies.remove(number)?, fits).next()?;
+                if !matches!(sight, Sight::Recovered(_)) {
+                    next.durable = self.durable.max(shown);
+                }
             }
             Call::Hold(floor, dump) => {
-                self.first_state_from(self.place_of(*floor), |state| state.dump() == *dump)?;
+                self.places_from(self.place_of(*floor), |state| state.dump() == *dump).next()?;
             }
+            Call::Restart(number, floor, dump) => next.restart(*number, *floor, dump)?,
         }
+        next.forget_old_states();
         Some(next)
     }
 }

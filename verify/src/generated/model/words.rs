@@ -68,24 +68,26 @@ impl Display for Call {
                     joined(statements, "; ")
                 )
             }
-            Self::Rewrite => f.write_str("the compaction of a table"),
-            Self::Sync => f.write_str("a sync"),
+            Self::CompactionBegins => f.write_str("the start of a compaction"),
+            Self::CompactionEnds => f.write_str("the end of a compaction"),
+            Self::Sync(number) => write!(f, "the end of sync {}", number.0),
             Self::Copy(number, Floor::Replayed) => write!(f, "view {} of the standby", number.0),
-            Self::Copy(number, _) => write!(f, "the start of copy {}", number.0),
+            Self::Copy(number, _) => write!(f, "the start of copy or sync {}", number.0),
             Self::Replay(number) => write!(f, "the replay of copy {}", number.0),
             Self::Show(number, Sight::Reads(reads)) => {
                 write!(f, "view {}, which shows: {}", number.0, joined(reads, "; "))
             }
-            Self::Show(number, Sight::Whole(dump)) => {
+            Self::Show(number, Sight::Whole(dump) | Sight::Recovered(dump)) => {
                 write!(f, "copy {}, which holds {}", number.0, dump_in_words(dump))
             }
             Self::Hold(_, dump) => write!(f, "a database that holds {}", dump_in_words(dump)),
+            Self::Restart(_, _, dump) => write!(f, "a restart with {}", dump_in_words(dump)),
         }
     }
 }
 
 impl Display for Store {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "the database held {}", dump_in_words(&self.states[self.latest()].dump()))
+        write!(f, "the database held {}", dump_in_words(&self.states[&self.latest()].dump()))
     }
 }

@@ -4,9 +4,15 @@
 //! A statement begins a serializable transaction if none is open. Whatever cannot run inside a
 //! transaction first commits the open one, and so does the end of the program.
 
+mod lists;
 #[cfg(test)]
 mod tests;
 mod words;
+
+use latchwork_harness::Fault;
+
+pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, SHAPES};
+pub(crate) use lists::{IDS, READS, SPANS, WRITES, all, read_families, write_families};
 
 /// The column `id`. The table starts with the rows [`INITIAL_IDS`].
 pub(crate) type Id = i64;
@@ -15,6 +21,12 @@ pub(crate) type Id = i64;
 pub(crate) type Key = i64;
 
 pub(crate) const INITIAL_IDS: [Id; 5] = [10, 30, 50, 70, 90];
+
+/// Of a table or an index.
+pub(crate) type Name = &'static str;
+
+/// The row that [`Write::Note`] inserts.
+pub(crate) const NOTE_ID: Id = 99;
 
 pub(crate) const TABLE: &str = "table";
 /// A second table with the same columns, and no index.
@@ -28,7 +40,8 @@ pub(crate) const EXTRA: &str = "extra";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     Begin(Kind),
-    /// Runs the statements that follow through `Connection::retrying`.
+    /// Runs the statements that follow through `Connection::retrying`. If a rollback comes next, the
+    /// closure ends with an error.
     Retrying,
     /// Makes the open transaction fail rather than wait.
     NoWait,
@@ -36,9 +49,38 @@ pub(crate) enum Op {
     Commit,
     Rollback,
     Do(Task),
+    /// Copies each machine's disk as this kind of crash would leave it. The copies are recovered
+    /// and judged at the end.
+    CrashCopy(Exit),
+    /// The fault strikes after this many more disk operations. Only a [solo](Op::is_solo) breaks
+    /// the standby's disk.
+    Break(Machine, Fault, u8),
+    /// Ends any fault. In a solo it also restarts a machine that has halted.
+    Heal,
+    /// It needs the only handle, so it does nothing outside a solo.
+    Restart(Machine, Exit),
     /// What comes before this runs in the set-up. So a race can start with a transaction already
     /// open, which would otherwise take a preemption.
     Ready,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Machine {
+    Primary,
+    Standby,
+}
+
+/// How a process ends. Unless it closes, it leaves any open transaction unfinished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Exit {
+    Close,
+    Kill,
+    /// Only what was synced is left.
+    PowerLoss,
+    /// About half of the rest is left too.
+    PartialPowerLoss,
+    /// Two of those, the second during recovery.
+    PowerLossTwice,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,15 +141,16 @@ pub(crate) enum Filter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Write {
     Insert(Id),
-    /// Three rows in one call: this id, and those on either side of it.
-    InsertAround(Id),
+    /// Each id from the first to the second, in one call.
+    InsertAll(Id, Id),
     Upsert(Id),
     Set(Id, Change),
+    SetWhere(Filter, Change),
     Increment(Filter),
     Delete(Id),
     DeleteWhere(Filter),
-    /// Inserts into the second table.
-    Note,
+    /// Inserts a row into the table of this name.
+    Note(Name),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,12 +165,12 @@ pub(crate) enum Change {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Definition {
-    CreateTable,
-    DropTable,
-    Rename,
+    CreateTable(Name),
+    DropTable(Name),
+    Rename(Name, Name),
     AddColumn,
     CreateIndex(IndexShape),
-    DropIndex,
+    DropIndex(Name),
 }
 
 /// An index on `key`, or on `id`.
@@ -152,6 +195,8 @@ pub(crate) enum Task {
     Compact,
     Check,
     Stats,
+    /// Drops the actor's connections.
+    Reconnect,
     Sync,
     Checkpoint,
     /// One turn of each background thread that has work due: the log's, the checkpointer and vacuum.
@@ -161,11 +206,18 @@ pub(crate) enum Task {
     Backup,
     /// Sends the log, and has the standby replay it.
     Ship,
+    /// The same, but the stream is cut halfway.
+    ShipHalf,
+    /// Sends more with the actor's own long-lived sender. The standby gets all that it has ever sent.
+    Follow,
+    CheckStandby,
     Promote,
     /// Closes the database and opens it again. If another actor still has it, this one ends instead.
     Reopen,
     /// The same, with the background threads running their real loops.
     ReopenWithThreads,
+    /// Gives those threads several turns. The log must then be durable, and no work due.
+    Idle,
 }
 
 impl IndexShape {
@@ -190,7 +242,18 @@ impl Op {
     }
 
     pub(crate) fn needs_standby(self) -> bool {
-        matches!(self, Self::Begin(Kind::OnStandby) | Self::Do(Task::Ship | Task::Promote))
+        use Task::{CheckStandby, Follow, Promote, Ship, ShipHalf};
+        matches!(
+            self,
+            Self::Begin(Kind::OnStandby)
+                | Self::Do(Ship | ShipHalf | Follow | CheckStandby | Promote)
+        )
+    }
+
+    /// Whether it belongs in a *solo*: the part of the set-up in which the first actor is the only
+    /// one connected. That lasts up to its last such operation before [`Op::Ready`].
+    pub(crate) fn is_solo(self) -> bool {
+        matches!(self, Self::Break(..) | Self::Heal | Self::Restart(..))
     }
 
     /// Whether it could wait for another transaction, or make one wait.
@@ -200,95 +263,9 @@ impl Op {
             Self::Run(statement) => !matches!(statement, Statement::Read(_)),
             Self::Do(task) => task == Task::Compact,
             Self::Retrying | Self::NoWait | Self::Commit | Self::Rollback | Self::Ready => false,
+            Self::CrashCopy(_) | Self::Break(..) | Self::Heal | Self::Restart(..) => false,
         }
     }
-}
-
-/// The arguments are chosen to collide: on row 50, on its neighbour 70, and on the gap at 60.
-pub(crate) const READS: &[Read] = &[
-    Read::Get(50),
-    Read::Get(60),
-    Read::Get(70),
-    Read::Find(50),
-    Read::Find(60),
-    Read::Range(30, 70, Order::Forward),
-    Read::Range(30, 70, Order::Backward),
-    Read::Range(45, 65, Order::Backward),
-    Read::Range(10, 90, Order::Inward),
-    Read::FirstFrom(51),
-    Read::LastUpTo(69),
-    Read::StartsWith(6),
-    Read::Query(Filter::All),
-    Read::Query(Filter::Fresh(50)),
-    Read::Count(Filter::Ids(50, 60)),
-    Read::Describe,
-    Read::Notes,
-];
-
-pub(crate) const WRITES: &[Write] = &[
-    Write::Insert(60),
-    Write::Insert(50),
-    Write::Insert(95),
-    Write::InsertAround(60),
-    Write::Upsert(60),
-    Write::Upsert(50),
-    Write::Set(50, Change::Value(7)),
-    Write::Set(70, Change::Value(7)),
-    Write::Set(60, Change::Value(7)),
-    Write::Set(50, Change::Key(Some(60))),
-    Write::Set(70, Change::Key(Some(50))),
-    Write::Set(50, Change::Key(None)),
-    Write::Set(50, Change::Id(60)),
-    Write::Set(50, Change::Padding),
-    Write::Increment(Filter::Ids(50, 50)),
-    Write::Increment(Filter::All),
-    Write::Set(60, Change::Key(None)),
-    Write::Set(60, Change::Padding),
-    Write::Delete(50),
-    Write::Delete(60),
-    Write::DeleteWhere(Filter::Ids(30, 70)),
-    Write::DeleteWhere(Filter::Key(60)),
-    Write::Note,
-];
-
-pub(crate) const DEFINITIONS: &[Definition] = &[
-    Definition::CreateTable,
-    Definition::DropTable,
-    Definition::Rename,
-    Definition::AddColumn,
-    Definition::CreateIndex(IndexShape::BTree),
-    Definition::CreateIndex(IndexShape::UniqueBTree),
-    Definition::CreateIndex(IndexShape::UniqueHash),
-    Definition::CreateIndex(IndexShape::Inverted),
-    Definition::DropIndex,
-];
-
-pub(crate) const TASKS: &[Task] = &[
-    Task::Vacuum,
-    Task::Compact,
-    Task::Check,
-    Task::Stats,
-    Task::Sync,
-    Task::Checkpoint,
-    Task::GrowLogStep,
-    Task::CheckpointStep,
-    Task::VacuumStep,
-    Task::Backup,
-    Task::Ship,
-    Task::Promote,
-    Task::Reopen,
-    Task::ReopenWithThreads,
-];
-
-pub(crate) fn all() -> Vec<Op> {
-    let kinds = [Kind::Serializable, Kind::Snapshot, Kind::Exclusive, Kind::OnStandby];
-    let mut all = Vec::from(kinds.map(Op::Begin));
-    all.extend([Op::Retrying, Op::NoWait, Op::Commit, Op::Rollback, Op::Ready]);
-    all.extend(READS.iter().copied().map(Op::from));
-    all.extend(WRITES.iter().copied().map(Op::from));
-    all.extend(DEFINITIONS.iter().copied().map(Op::from));
-    all.extend(TASKS.iter().copied().map(Op::Do));
-    all
 }
 
 impl From<Read> for Op {

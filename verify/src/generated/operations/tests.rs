@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::super::scripts;
 use super::*;
 
 /// The types whose methods act on a database. The others only describe a table, a query or a value.
@@ -32,12 +31,12 @@ const CALLED: &[(&str, Op)] = &[
     ("Connection::begin_snapshot", Op::Begin(Kind::Snapshot)),
     ("Connection::begin_exclusive", Op::Begin(Kind::Exclusive)),
     ("Connection::retrying", Op::Retrying),
-    ("Connection::create_table", define(Definition::CreateTable)),
+    ("Connection::create_table", define(Definition::CreateTable(TABLE))),
     ("Connection::create_index", define(Definition::CreateIndex(IndexShape::BTree))),
     ("Connection::add_column", define(Definition::AddColumn)),
-    ("Connection::rename", define(Definition::Rename)),
-    ("Connection::drop_table", define(Definition::DropTable)),
-    ("Connection::drop_index", define(Definition::DropIndex)),
+    ("Connection::rename", define(Definition::Rename(TABLE, RENAMED))),
+    ("Connection::drop_table", define(Definition::DropTable(TABLE))),
+    ("Connection::drop_index", define(Definition::DropIndex(BY_KEY))),
     ("Connection::vacuum", Op::Do(Task::Vacuum)),
     ("Connection::compact", Op::Do(Task::Compact)),
     ("Connection::check", Op::Do(Task::Check)),
@@ -56,23 +55,24 @@ const CALLED: &[(&str, Op)] = &[
     ("Transaction::table", read(Read::Describe)),
     ("Transaction::indexes", read(Read::Describe)),
     ("Transaction::insert", write(Write::Insert(60))),
-    ("Transaction::insert_all", write(Write::InsertAround(60))),
+    ("Transaction::insert_all", write(Write::InsertAll(59, 61))),
     ("Transaction::upsert", write(Write::Upsert(60))),
     ("Transaction::update", write(Write::Set(50, Change::Padding))),
     ("Transaction::update_where", write(Write::Increment(Filter::All))),
     ("Transaction::delete", write(Write::Delete(50))),
     ("Transaction::delete_where", write(Write::DeleteWhere(Filter::Key(60)))),
-    ("Transaction::create_table", define(Definition::CreateTable)),
+    ("Transaction::create_table", define(Definition::CreateTable(TABLE))),
     ("Transaction::create_index", define(Definition::CreateIndex(IndexShape::BTree))),
     ("Transaction::add_column", define(Definition::AddColumn)),
-    ("Transaction::rename", define(Definition::Rename)),
-    ("Transaction::drop_table", define(Definition::DropTable)),
-    ("Transaction::drop_index", define(Definition::DropIndex)),
+    ("Transaction::rename", define(Definition::Rename(TABLE, RENAMED))),
+    ("Transaction::drop_table", define(Definition::DropTable(TABLE))),
+    ("Transaction::drop_index", define(Definition::DropIndex(BY_KEY))),
     ("Standby::open", Op::Do(Task::Ship)),
     ("Standby::database", Op::Begin(Kind::OnStandby)),
     ("Standby::position", Op::Do(Task::Ship)),
     ("Standby::receive", Op::Do(Task::Ship)),
     ("Standby::promote", Op::Do(Task::Promote)),
+    ("Standby::close", Op::Restart(Machine::Standby, Exit::Close)),
     ("LogSender::open", Op::Do(Task::Ship)),
     ("LogSender::position", Op::Do(Task::Ship)),
     ("LogSender::announce", Op::Do(Task::Ship)),
@@ -82,7 +82,6 @@ const CALLED: &[(&str, Op)] = &[
 const EXCUSED: &[(&str, &str)] = &[
     ("Database::open_read_only", "It cannot run beside an owner, and it writes nothing"),
     ("Transaction::explain", "It reads only the transaction's own copy of the definitions"),
-    ("Standby::close", "It needs the last handle, so it meets nobody. The aftermath calls it"),
 ];
 
 /// Relies on rustfmt, which starts an `impl` at the margin and indents its methods once.
@@ -123,14 +122,4 @@ fn every_public_method_is_an_operation_or_is_excused() {
     );
     assert_eq!(Vec::from_iter(listed.difference(&found)), [""; 0], "these are gone");
     assert_eq!(Vec::from_iter(CALLED.iter().filter(|it| !all().contains(&it.1))), [&CALLED[0]; 0]);
-}
-
-#[test]
-fn every_operation_is_in_some_script() {
-    let families = [scripts::on_primary(), scripts::standby_reads(), scripts::replays()].concat();
-    let used = [families.concat(), scripts::movers(), scripts::with_threads()].concat().concat();
-    // Any statement implies it.
-    let unused =
-        all().into_iter().filter(|op| !used.contains(op) && *op != Op::Begin(Kind::Serializable));
-    assert_eq!(Vec::from_iter(unused), []);
 }

@@ -2,8 +2,11 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use latchwork_harness::Fault;
+
 use super::{
-    Change, Definition, Filter, IndexShape, Kind, Op, Order, Read, Statement, Task, Write,
+    Change, Definition, Exit, Filter, IndexShape, Kind, Machine, Op, Order, Read, Statement, Task,
+    Write,
 };
 
 impl Display for Op {
@@ -16,8 +19,42 @@ impl Display for Op {
             Self::Commit => f.write_str("commit"),
             Self::Rollback => f.write_str("roll back"),
             Self::Do(task) => task.fmt(f),
+            Self::CrashCopy(exit) => write!(f, "copy the disks as {exit} would leave them"),
+            Self::Break(machine, fault, delay) => {
+                let fault = match fault {
+                    Fault::Stop => "stop",
+                    Fault::Full => "fill up",
+                    Fault::ErrorForGood => "fail for good",
+                    Fault::SyncErrorEvicts => "fail a sync",
+                    _ => "fail once",
+                };
+                write!(f, "have {machine}'s disk {fault} after {delay} operations")
+            }
+            Self::Heal => f.write_str("mend the disks"),
+            Self::Restart(machine, exit) => write!(f, "restart {machine} after {exit}"),
             Self::Ready => f.write_str("(the race starts here)"),
         }
+    }
+}
+
+impl Display for Machine {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::Primary => "the primary",
+            Self::Standby => "the standby",
+        })
+    }
+}
+
+impl Display for Exit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::Close => "closing",
+            Self::Kill => "a kill",
+            Self::PowerLoss => "a power loss",
+            Self::PartialPowerLoss => "a power loss that some writes survive",
+            Self::PowerLossTwice => "a power loss, and another in recovery",
+        })
     }
 }
 
@@ -82,17 +119,26 @@ impl Display for Write {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::Insert(id) => write!(f, "insert row {id}"),
-            Self::InsertAround(id) => write!(f, "insert rows {} to {}", id - 1, id + 1),
+            Self::InsertAll(first, last) => write!(f, "insert rows {first} to {last}"),
             Self::Upsert(id) => write!(f, "upsert row {id}"),
-            Self::Set(id, Change::Value(value)) => write!(f, "set row {id}'s value to {value}"),
-            Self::Set(id, Change::Key(Some(key))) => write!(f, "set row {id}'s key to k{key}"),
-            Self::Set(id, Change::Key(None)) => write!(f, "set row {id}'s key to null"),
-            Self::Set(id, Change::Id(new)) => write!(f, "change row {id}'s id to {new}"),
-            Self::Set(id, Change::Padding) => write!(f, "make row {id} larger"),
+            Self::Set(id, change) => write!(f, "give row {id} {change}"),
+            Self::SetWhere(filter, change) => write!(f, "give {filter} {change}"),
             Self::Increment(filter) => write!(f, "add one to {filter}"),
             Self::Delete(id) => write!(f, "delete row {id}"),
             Self::DeleteWhere(filter) => write!(f, "delete {filter}"),
-            Self::Note => f.write_str("insert a note"),
+            Self::Note(table) => write!(f, "insert a row into {table:?}"),
+        }
+    }
+}
+
+impl Display for Change {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Value(value) => write!(f, "the value {value}"),
+            Self::Key(Some(key)) => write!(f, "the key k{key}"),
+            Self::Key(None) => f.write_str("a null key"),
+            Self::Id(id) => write!(f, "the id {id}"),
+            Self::Padding => f.write_str("more padding"),
         }
     }
 }
@@ -100,12 +146,11 @@ impl Display for Write {
 impl Display for Definition {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
-            Self::CreateTable => f.write_str("create the table"),
-            Self::DropTable => f.write_str("drop the table"),
-            Self::Rename => f.write_str("rename the table"),
+            Self::CreateTable(name) => write!(f, "create {name:?}"),
+            Self::DropTable(name) | Self::DropIndex(name) => write!(f, "drop {name:?}"),
+            Self::Rename(name, new_name) => write!(f, "rename {name:?} to {new_name:?}"),
             Self::AddColumn => f.write_str("add a column"),
             Self::CreateIndex(shape) => write!(f, "build {shape} on key"),
-            Self::DropIndex => f.write_str("drop the index by key"),
         }
     }
 }
@@ -131,6 +176,7 @@ impl Display for Task {
             Self::Compact => "compact",
             Self::Check => "check",
             Self::Stats => "gather statistics",
+            Self::Reconnect => "reconnect",
             Self::Sync => "sync",
             Self::Checkpoint => "checkpoint",
             Self::GrowLogStep => "grow the log if that is due",
@@ -138,7 +184,11 @@ impl Display for Task {
             Self::VacuumStep => "vacuum if that is due",
             Self::Backup => "back up",
             Self::Ship => "ship the log to the standby",
+            Self::ShipHalf => "ship half of the new log",
+            Self::Follow => "ship more with the same sender",
+            Self::CheckStandby => "check the standby",
             Self::Promote => "promote the standby",
+            Self::Idle => "wait for the background threads",
             Self::Reopen => "close and reopen",
             Self::ReopenWithThreads => "close, and reopen with background threads",
         })

@@ -1,0 +1,361 @@
+//! Long random programs, which reach the states that no world starts in.
+//!
+//! A *history* has a solo, in which disks fail and machines restart, and then several actors with
+//! a role each. It follows swarm testing (Groce et al., 2012): each history uses only a few of the ways
+//! to read and write, and often only a few rows. Those then meet far more often than they would in
+//! an even mixture.
+
+use latchwork_harness::{Draw, Fault, Program, World};
+
+use super::operations::Definition::{
+    AddColumn, CreateIndex, CreateTable, DropIndex, DropTable, Rename,
+};
+use super::operations::{
+    BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, RENAMED, SHAPES, SPANS, TABLE,
+};
+use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
+use super::operations::{read_families, write_families};
+use super::scripts::{Script, script};
+
+/// Where a history spends its time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Theme {
+    /// Writers, readers and vacuum.
+    Rows,
+    Definitions,
+    /// Checkpoints, syncs and backups, with copies of the disk as crashes would leave it.
+    Log,
+    Standby,
+    /// A long solo of faults and restarts.
+    Faults,
+    /// One writer, beside the real background threads.
+    Threads,
+}
+
+/// Draws one script.
+type Habit = fn(&mut Drawer<'_>) -> Script;
+
+/// How many scripts an actor runs, and its habits.
+#[derive(Clone, Copy)]
+struct Role(usize, &'static [Habit]);
+
+const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry];
+const WRITER: Role = Role(12, WRITING);
+const READER: Role = Role(12, &[read, long_read]);
+const CLEANER: Role = Role(6, &[vacuum]);
+const INSPECTOR: Role = Role(3, &[inspect]);
+const DEFINER: Role = Role(6, &[define]);
+const LOG_KEEPER: Role = Role(10, &[checkpoint, sync, back_up]);
+const SHIPPER: Role = Role(12, &[ship]);
+const STANDBY_READER: Role = Role(10, &[read_standby]);
+
+/// What any actor does now and then, whatever its role.
+const ASIDES: &[Habit] = &[vacuum, vacuum, read, long_read, checkpoint, sync, reconnect, define];
+
+struct Drawer<'a> {
+    draw: &'a mut Draw<Op>,
+    reads: Vec<Vec<Op>>,
+    writes: Vec<Vec<Op>>,
+    spans: Vec<(Id, Id)>,
+}
+
+impl Drawer<'_> {
+    fn one_in(&mut self, odds: usize) -> bool {
+        self.draw.below(odds) == 0
+    }
+
+    fn any<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.draw.below(options.len())].clone()
+    }
+
+    /// With repeats, which make some likelier than others.
+    fn some<T: Clone>(&mut self, options: &[T], counts: &[usize]) -> Vec<T> {
+        (0..self.any(counts)).map(|_| self.any(options)).collect()
+    }
+
+    fn read(&mut self) -> Op {
+        let family = &self.reads[self.draw.below(self.reads.len())];
+        family[self.draw.below(family.len())]
+    }
+
+    fn write(&mut self) -> Op {
+        let family = &self.writes[self.draw.below(self.writes.len())];
+        family[self.draw.below(family.len())]
+    }
+
+    fn several(&mut self, counts: &[usize], each: fn(&mut Self) -> Op) -> Script {
+        (0..self.any(counts)).map(|_| each(self)).collect()
+    }
+
+    fn begin(&mut self) -> Script {
+        let kinds = [Kind::Serializable, Kind::Snapshot];
+        let kind = if self.one_in(12) { Kind::Exclusive } else { self.any(&kinds) };
+        [Op::Begin(kind)].into_iter().chain(self.one_in(8).then_some(Op::NoWait)).collect()
+    }
+
+    fn end(&mut self) -> Script {
+        vec![if self.one_in(4) { Op::Rollback } else { Op::Commit }]
+    }
+
+    fn fault(&mut self, machine: Machine) -> Op {
+        // The first two mostly leave the database running, which is when they can do latent damage.
+        let fault = if self.one_in(3) { self.any(&FAULTS) } else { self.any(&FAULTS[..2]) };
+        let longest = match fault {
+            Fault::Full | Fault::SyncErrorEvicts => self.any(&[2, 4]),
+            _ => self.any(&[4, 12, FAULT_DELAYS.end]),
+        };
+        Op::Break(machine, fault, self.draw.below(longest.into()) as u8)
+    }
+
+    fn actor(&mut self, Role(scripts, habits): Role) -> Script {
+        let habits = self.some(habits, &[2, 3, 6]);
+        let mut operations = Vec::new();
+        for _ in 0..scripts {
+            let habit = if self.one_in(10) { self.any(ASIDES) } else { self.any(&habits) };
+            operations.extend(habit(self));
+        }
+        operations
+    }
+
+    /// Work on one connection, with faults and restarts in one script out of `calm`.
+    fn solo(&mut self, scripts: usize, calm: usize, has_standby: bool) -> Script {
+        let mut habits = self.some(WRITING, &[4]);
+        habits
+            .extend(self.some(&[vacuum, vacuum, checkpoint, define, back_up, inspect, read], &[2]));
+        habits.extend(has_standby.then_some([ship as Habit; 2]).into_iter().flatten());
+        let mut operations = Vec::new();
+        for _ in 0..scripts {
+            let mut work = self.any(&habits)(self);
+            let is_shipping = work.iter().any(|op| op.needs_standby());
+            let machine =
+                if is_shipping && !self.one_in(3) { Machine::Standby } else { Machine::Primary };
+            if !self.one_in(calm) {
+                operations.extend(work);
+            } else if self.one_in(3) {
+                // The transaction may be left unfinished, with its changes on the disk.
+                if work.pop_if(|op| *op == Op::Commit && self.one_in(2)).is_some() {
+                    work.push(Op::CrashCopy(Exit::Kill));
+                }
+                operations.extend(work);
+                operations.push(Op::Restart(machine, self.any(&EXITS)));
+            } else {
+                operations.push(self.fault(machine));
+                operations.extend(work);
+                let restart = Op::Restart(machine, self.any(&EXITS));
+                operations.push(if self.one_in(4) { restart } else { Op::Heal });
+            }
+        }
+        operations
+    }
+
+    fn beside_threads(&mut self) -> Script {
+        let mut operations = script![Task::ReopenWithThreads];
+        for _ in 0..3 {
+            let fault = self.one_in(2).then(|| self.fault(Machine::Primary));
+            let work = self.actor(Role(5, WRITING));
+            match fault {
+                Some(fault) if self.one_in(2) => operations.extend([vec![fault], work].concat()),
+                _ => operations.extend(work.into_iter().chain(fault)),
+            }
+            operations.extend(script![Task::Idle, Op::Heal].into_iter().chain(crash_copy(self)));
+        }
+        // It closes with work due.
+        [operations, self.actor(Role(2, WRITING)), script![Task::Reopen]].concat()
+    }
+
+    fn roles(&mut self, theme: Theme) -> Vec<Role> {
+        let mut roles = match theme {
+            Theme::Threads => unreachable!("it has one actor"),
+            Theme::Rows => vec![self.any(&[WRITER, CLEANER]), self.any(&[WRITER, READER, CLEANER])],
+            Theme::Definitions => vec![DEFINER, self.any(&[WRITER, READER, CLEANER, DEFINER])],
+            Theme::Log => vec![LOG_KEEPER, self.any(&[WRITER, WRITER, LOG_KEEPER, DEFINER])],
+            Theme::Standby => {
+                vec![SHIPPER, STANDBY_READER, self.any(&[CLEANER, CLEANER, WRITER, DEFINER])]
+            }
+            Theme::Faults => {
+                return vec![Role(4, WRITING), self.any(&[Role(2, &[vacuum]), Role(4, WRITING)])];
+            }
+        };
+        if roles.len() < 3 && self.one_in(2) {
+            roles.push(self.any(&[WRITER, READER, READER, CLEANER, INSPECTOR]));
+        }
+        roles.insert(0, WRITER);
+        roles
+    }
+
+    fn world(&mut self, theme: Theme, has_standby: bool) -> World {
+        let mut world = self.draw.random_world().with("repeats", "examined");
+        let mut lean = |setting, in_four: usize, values: &[&'static str]| {
+            if self.draw.below(4) < in_four {
+                world = world.clone().with(setting, self.any(values));
+            }
+        };
+        lean("id-index", 2, &["unique-btree", "unique-hash"]);
+        lean("snapshot", 3, &["none"]);
+        lean("waits", 2, &["endless"]);
+        lean("values", 1, &["small", "page-filling"]);
+        if has_standby {
+            lean("log", 4, &["short-segments", "retained", "retained"]);
+        } else if matches!(theme, Theme::Log | Theme::Threads) {
+            lean("log", 3, &["recycled"]);
+        }
+        if matches!(theme, Theme::Faults | Theme::Threads) {
+            // A pool that misses makes work for the disk, and a solo does not vacuum when it must.
+            lean("pool", 2, &["cramped"]);
+            lean("past", 4, &["none", "garbage", "vacuumed", "rollbacks"]);
+        }
+        world
+    }
+}
+
+pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
+    let mut drawer = Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new() };
+    let ids = drawer.some(&IDS, &[2, 3, 4, 9]);
+    drawer.spans = drawer.some(&SPANS, &[1, 2, 6]);
+    drawer.reads = drawer.some(&read_families(&ids), &[2, 4, 8]);
+    drawer.writes = drawer.some(&write_families(&ids, &drawer.spans), &[3, 5, 10]);
+
+    let has_standby = theme == Theme::Standby || theme == Theme::Faults && drawer.one_in(2);
+    let world = drawer.world(theme, has_standby);
+    let may_fail = world.get("past") != "wrapping-ids";
+    let mut solo = Vec::new();
+    for (first, last) in drawer.some(&SPANS, &[0, 1, 2, 4]) {
+        solo.extend(script![Write::InsertAll(first, last), Op::Commit]);
+    }
+    match theme {
+        Theme::Threads => {
+            return Program {
+                world,
+                actors: vec![[solo, vec![Op::Ready], drawer.beside_threads()].concat()],
+            };
+        }
+        Theme::Faults => solo.extend(drawer.solo(40, 2, has_standby)),
+        _ if may_fail && drawer.one_in(2) => solo.extend(drawer.solo(8, 4, has_standby)),
+        _ => {}
+    }
+    let roles = drawer.roles(theme);
+    let mut actors = Vec::from_iter(roles.into_iter().map(|role| drawer.actor(role)));
+    if may_fail && drawer.one_in(4) {
+        let actor = drawer.draw.below(actors.len());
+        let place = drawer.draw.below(actors[actor].len());
+        let end = actors[actor].len().min(place + 4);
+        actors[actor].insert(end, Op::Heal);
+        actors[actor].insert(place, drawer.fault(Machine::Primary));
+    }
+    if theme == Theme::Standby && drawer.one_in(4) {
+        actors[1].push(Task::Promote.into());
+    }
+    actors[0].splice(..0, [solo, vec![Op::Ready]].concat());
+    Program { world, actors }
+}
+
+fn write(drawer: &mut Drawer<'_>) -> Script {
+    [drawer.begin(), vec![drawer.write(), Op::Commit]].concat()
+}
+
+fn rollback(drawer: &mut Drawer<'_>) -> Script {
+    [drawer.several(&[1, 2], Drawer::write), vec![Op::Rollback]].concat()
+}
+
+fn transaction(drawer: &mut Drawer<'_>) -> Script {
+    let statement = |it: &mut Drawer<'_>| if it.one_in(3) { it.read() } else { it.write() };
+    [drawer.begin(), drawer.several(&[2, 3, 5], statement), drawer.end()].concat()
+}
+
+/// Empties whole leaves and buckets, or fills them.
+fn refill(drawer: &mut Drawer<'_>) -> Script {
+    let (first, last) = drawer.any(&drawer.spans.clone());
+    let mut operations = script![Write::DeleteWhere(Filter::Ids(first, last))];
+    if drawer.one_in(2) {
+        operations.extend(drawer.one_in(2).then_some(Op::Commit));
+        operations.push(Write::InsertAll(first, last).into());
+    }
+    [operations, drawer.end()].concat()
+}
+
+fn retry(drawer: &mut Drawer<'_>) -> Script {
+    let reads = drawer.several(&[0, 1, 2], Drawer::read);
+    [vec![Op::Retrying], reads, drawer.several(&[1, 2], Drawer::write), drawer.end()].concat()
+}
+
+fn read(drawer: &mut Drawer<'_>) -> Script {
+    vec![drawer.read(), Op::Commit]
+}
+
+/// Its snapshot grows old. It may write in the middle, which is when it learns of new definitions.
+fn long_read(drawer: &mut Drawer<'_>) -> Script {
+    let mut operations = vec![Op::Begin(drawer.any(&[Kind::Serializable, Kind::Snapshot]))];
+    operations.extend(drawer.several(&[2, 4], Drawer::read));
+    operations.extend(drawer.several(&[0, 0, 1], Drawer::write));
+    operations.extend(drawer.several(&[2, 4], Drawer::read));
+    [operations, vec![Op::Commit]].concat()
+}
+
+fn vacuum(drawer: &mut Drawer<'_>) -> Script {
+    script![drawer.any(&[Task::Vacuum, Task::VacuumStep])]
+}
+
+fn inspect(drawer: &mut Drawer<'_>) -> Script {
+    script![drawer.any(&[Task::Check, Task::Check, Task::Stats])]
+}
+
+fn reconnect(_: &mut Drawer<'_>) -> Script {
+    script![Task::Reconnect]
+}
+
+/// Most leave the table and its own indexes in place, so that the others have work.
+fn define(drawer: &mut Drawer<'_>) -> Script {
+    let build = CreateIndex(drawer.any(&SHAPES));
+    let usual = [
+        script![DropIndex(EXTRA), build],
+        script![build],
+        script![DropIndex(EXTRA)],
+        script![CreateTable(RENAMED), Write::Note(RENAMED)],
+        script![DropTable(RENAMED), CreateTable(RENAMED), Write::Note(RENAMED)],
+        script![DropTable(RENAMED)],
+        script![Rename(TABLE, RENAMED), Read::Describe, Rename(RENAMED, TABLE)],
+        script![AddColumn],
+        script![Task::Compact],
+    ];
+    let drastic = [script![DropIndex(BY_KEY)], script![DropTable(TABLE), CreateTable(TABLE)]];
+    let change = if drawer.one_in(24) { drawer.any(&drastic) } else { drawer.any(&usual) };
+    if !drawer.one_in(3) {
+        return [change, vec![Op::Commit]].concat();
+    }
+    let mut writes = || drawer.several(&[0, 1], Drawer::write);
+    [vec![Op::Begin(Kind::Exclusive)], writes(), change, writes(), drawer.end()].concat()
+}
+
+fn crash_copy(drawer: &mut Drawer<'_>) -> Option<Op> {
+    let exit = drawer.any(&[Exit::PowerLoss, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::Kill]);
+    drawer.one_in(2).then_some(Op::CrashCopy(exit))
+}
+
+fn checkpoint(drawer: &mut Drawer<'_>) -> Script {
+    let task = drawer.any(&[Task::Checkpoint, Task::Checkpoint, Task::CheckpointStep]);
+    [task.into()].into_iter().chain(crash_copy(drawer)).collect()
+}
+
+fn sync(drawer: &mut Drawer<'_>) -> Script {
+    let task = drawer.any(&[Task::Sync, Task::Sync, Task::GrowLogStep]);
+    [task.into()].into_iter().chain(crash_copy(drawer)).collect()
+}
+
+fn back_up(_: &mut Drawer<'_>) -> Script {
+    script![Task::Backup]
+}
+
+fn ship(drawer: &mut Drawer<'_>) -> Script {
+    let mut operations = Vec::from_iter((!drawer.one_in(4)).then_some(Task::Sync.into()));
+    operations.push(drawer.any(&[Task::Ship, Task::Ship, Task::ShipHalf, Task::Follow]).into());
+    operations.extend(crash_copy(drawer).filter(|_| drawer.one_in(3)));
+    operations
+}
+
+fn read_standby(drawer: &mut Drawer<'_>) -> Script {
+    if drawer.one_in(10) {
+        return script![Task::CheckStandby];
+    }
+    let reads = drawer.several(&[1, 3, 8], Drawer::read);
+    [vec![Op::Begin(Kind::OnStandby)], reads, vec![Op::Commit]].concat()
+}

@@ -1,0 +1,196 @@
+//! The arguments that operations take.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use latchwork_harness::Fault;
+
+use super::{BY_KEY, EXTRA, NOTES, RENAMED, TABLE};
+use super::{
+    Change, Definition, Exit, Filter, Id, IndexShape, Kind, Machine, Op, Order, Read, Task, Write,
+};
+
+/// For races. The arguments are chosen to collide: on row 50, on its neighbour 70, and on the gap at 60.
+pub(crate) const READS: &[Read] = &[
+    Read::Get(50),
+    Read::Get(60),
+    Read::Get(70),
+    Read::Find(50),
+    Read::Find(60),
+    Read::Range(30, 70, Order::Forward),
+    Read::Range(30, 70, Order::Backward),
+    Read::Range(45, 65, Order::Backward),
+    Read::Range(10, 90, Order::Inward),
+    Read::FirstFrom(51),
+    Read::LastUpTo(69),
+    Read::StartsWith(6),
+    Read::Query(Filter::All),
+    Read::Query(Filter::Fresh(50)),
+    Read::Count(Filter::Ids(50, 60)),
+    Read::Describe,
+    Read::Notes,
+];
+
+pub(crate) const WRITES: &[Write] = &[
+    Write::Insert(60),
+    Write::Insert(50),
+    Write::Insert(95),
+    Write::InsertAll(59, 61),
+    Write::Upsert(60),
+    Write::Upsert(50),
+    Write::Set(50, Change::Value(7)),
+    Write::Set(70, Change::Value(7)),
+    Write::Set(60, Change::Value(7)),
+    Write::Set(50, Change::Key(Some(60))),
+    Write::Set(70, Change::Key(Some(50))),
+    Write::Set(50, Change::Key(None)),
+    Write::Set(50, Change::Id(60)),
+    Write::Set(50, Change::Padding),
+    Write::Increment(Filter::Ids(50, 50)),
+    Write::Increment(Filter::All),
+    Write::Set(60, Change::Key(None)),
+    Write::Set(60, Change::Padding),
+    Write::Delete(50),
+    Write::Delete(60),
+    Write::DeleteWhere(Filter::Ids(30, 70)),
+    Write::DeleteWhere(Filter::Key(60)),
+    Write::Note(NOTES),
+];
+
+pub(crate) const SHAPES: [IndexShape; 7] = [
+    IndexShape::BTree,
+    IndexShape::UniqueBTree,
+    IndexShape::Hash,
+    IndexShape::UniqueHash,
+    IndexShape::Inverted,
+    IndexShape::Partial,
+    IndexShape::Expression,
+];
+
+/// With [`Definition::CreateIndex`] for each shape besides.
+const DEFINITIONS: &[Definition] = &[
+    Definition::CreateTable(TABLE),
+    Definition::CreateTable(RENAMED),
+    Definition::DropTable(TABLE),
+    Definition::DropTable(RENAMED),
+    Definition::Rename(TABLE, RENAMED),
+    Definition::Rename(RENAMED, TABLE),
+    Definition::AddColumn,
+    Definition::DropIndex(BY_KEY),
+    Definition::DropIndex(EXTRA),
+];
+
+const TASKS: &[Task] = &[
+    Task::Vacuum,
+    Task::Compact,
+    Task::Check,
+    Task::Stats,
+    Task::Reconnect,
+    Task::Sync,
+    Task::Checkpoint,
+    Task::GrowLogStep,
+    Task::CheckpointStep,
+    Task::VacuumStep,
+    Task::Backup,
+    Task::Ship,
+    Task::ShipHalf,
+    Task::Follow,
+    Task::CheckStandby,
+    Task::Promote,
+    Task::Reopen,
+    Task::ReopenWithThreads,
+    Task::Idle,
+];
+
+pub(crate) const EXITS: [Exit; 5] =
+    [Exit::Close, Exit::Kill, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::PowerLossTwice];
+pub(crate) const FAULTS: [Fault; 5] =
+    [Fault::ErrorOnce, Fault::Full, Fault::Stop, Fault::ErrorForGood, Fault::SyncErrorEvicts];
+pub(crate) const FAULT_DELAYS: Range<u8> = 0..32;
+
+/// The ids and keys of a history's single rows. Some are there at first, and some lie in a span.
+pub(crate) const IDS: [Id; 9] = [15, 30, 41, 45, 50, 55, 60, 70, 90];
+/// The runs of ids that a history inserts and deletes at once. Each fills several leaves.
+pub(crate) const SPANS: [(Id, Id); 6] =
+    [(11, 18), (31, 36), (41, 48), (51, 58), (71, 76), (91, 98)];
+const WIDE_SPANS: [(Id, Id); 4] = [(10, 49), (30, 70), (50, 98), (10, 98)];
+
+fn family<T: Into<Op>>(operations: impl IntoIterator<Item = T>) -> Vec<Op> {
+    operations.into_iter().map(Into::into).collect()
+}
+
+/// Each way of reading, with each argument that these ids give it.
+pub(crate) fn read_families(ids: &[Id]) -> Vec<Vec<Op>> {
+    let each = |read: fn(Id) -> Read| family(ids.iter().copied().map(read));
+    let spans = || SPANS.into_iter().chain(WIDE_SPANS);
+    let ranges = |order| family(spans().map(|(first, last)| Read::Range(first, last, order)));
+    vec![
+        each(Read::Get),
+        each(Read::Find),
+        each(Read::FirstFrom),
+        each(Read::LastUpTo),
+        each(|key| Read::StartsWith(key / 10)),
+        each(|key| Read::Query(Filter::Fresh(key))),
+        ranges(Order::Forward),
+        ranges(Order::Backward),
+        ranges(Order::Inward),
+        family(spans().map(|(first, last)| Read::Count(Filter::Ids(first, last)))),
+        family([Read::Query(Filter::All)]),
+        family([Read::Describe, Read::Notes]),
+    ]
+}
+
+/// Each way of writing, with each argument that these ids and spans give it.
+pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
+    let each = |write: fn(Id) -> Write| family(ids.iter().copied().map(write));
+    let each_two = |write: fn(Id, Id) -> Write| {
+        family(ids.iter().flat_map(|&one| ids.iter().map(move |&other| write(one, other))))
+    };
+    let filters = || spans.iter().map(|&(first, last)| Filter::Ids(first, last));
+    let with_each_key =
+        |filter| ids.iter().map(move |&key| Write::SetWhere(filter, Change::Key(Some(key))));
+    vec![
+        each(Write::Insert),
+        each(Write::Upsert),
+        each(Write::Delete),
+        [each(|id| Write::Set(id, Change::Value(0))), each(|id| Write::Set(id, Change::Value(7)))]
+            .concat(),
+        each(|id| Write::Increment(Filter::Ids(id, id))),
+        [
+            each_two(|id, key| Write::Set(id, Change::Key(Some(key)))),
+            each(|id| Write::Set(id, Change::Key(None))),
+        ]
+        .concat(),
+        each_two(|id, new| Write::Set(id, Change::Id(new))),
+        each(|id| Write::Set(id, Change::Padding)),
+        each(|key| Write::DeleteWhere(Filter::Key(key))),
+        family(spans.iter().map(|&(first, last)| Write::InsertAll(first, last))),
+        family(filters().map(Write::DeleteWhere)),
+        family(filters().map(Write::Increment)),
+        family(filters().map(|filter| Write::SetWhere(filter, Change::Padding))),
+        family(filters().flat_map(with_each_key)),
+        family([NOTES, RENAMED].map(Write::Note)),
+    ]
+}
+
+pub(crate) fn all() -> Vec<Op> {
+    let kinds = [Kind::Serializable, Kind::Snapshot, Kind::Exclusive, Kind::OnStandby];
+    let mut all = Vec::from(kinds.map(Op::Begin));
+    all.extend([Op::Retrying, Op::NoWait, Op::Commit, Op::Rollback, Op::Ready, Op::Heal]);
+    all.extend(family(READS.iter().copied()));
+    all.extend(family(WRITES.iter().copied()));
+    all.extend(family(DEFINITIONS.iter().copied()));
+    all.extend(family(SHAPES.map(Definition::CreateIndex)));
+    all.extend(family(TASKS.iter().copied()));
+    all.extend(EXITS.map(Op::CrashCopy));
+    for machine in [Machine::Primary, Machine::Standby] {
+        all.extend(EXITS.map(|exit| Op::Restart(machine, exit)));
+        for fault in FAULTS {
+            all.extend(FAULT_DELAYS.map(|delay| Op::Break(machine, fault, delay)));
+        }
+    }
+    all.extend([read_families(&IDS), write_families(&IDS, &SPANS)].concat().concat());
+    let mut seen = HashSet::new();
+    all.retain(|&op| seen.insert(op));
+    all
+}
