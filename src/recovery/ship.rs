@@ -56,8 +56,27 @@ impl LogTail {
         let segments = &self.segments;
         let control = Control::read_existing(&*segments.disk)?;
         let start = self.durable()?.max(control.durable);
+        let mut end = self.end_of_records(&control, start)?;
+        if start < end {
+            for segment in segments.spanning(start, end) {
+                let Some(file) = segments.open(segment, Mode::Read)? else { continue };
+                file.sync().doing("sync", segment)?;
+                if !seeded_bug!("standby/sender-trusts-cache") {
+                    let base = segments.start_of(segment).0;
+                    file.evict(start.0.saturating_sub(base)..end.0 - base)
+                        .doing("evict", segment)?;
+                }
+            }
+            // If somebody else's sync has failed, the cache showed records that the disk lacks.
+            end = end.min(self.end_of_records(&control, start)?);
+        }
+        // The owner may have recycled that log, or reopened it, since the search began.
+        Ok(end.max(self.durable()?))
+    }
+
+    fn end_of_records(&self, control: &Control, start: Lsn) -> Result<Lsn> {
         let mut end = start;
-        Reader::new(segments, start).read_while(|frame| {
+        Reader::new(&self.segments, start).read_while(|frame| {
             let is_current = match control.role {
                 Role::Closed => false,
                 Role::Primary => frame.epoch == control.writing_epoch,
@@ -69,14 +88,7 @@ impl LogTail {
             }
             Ok(is_current)
         })?;
-        for segment in segments.spanning(start, end).filter(|_| start < end) {
-            segments
-                .open(segment, Mode::Read)?
-                .map_or(Ok(()), |file| file.sync())
-                .doing("sync", segment)?;
-        }
-        // The owner may have recycled that log, or reopened it, since the search began.
-        Ok(end.max(self.durable()?))
+        Ok(end)
     }
 
     /// Hands over each stretch up to `end`, which is durable.

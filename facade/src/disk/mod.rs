@@ -15,6 +15,7 @@ mod read_only;
 mod real_file;
 
 use std::io;
+use std::ops::Range;
 
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
@@ -94,6 +95,14 @@ pub trait File: Send + Sync {
     /// After an error the unsynced writes may be gone for good, even if a second call succeeds.
     #[cfg_attr(feature = "model", track_caller)]
     fn sync(&self) -> io::Result<()>;
+
+    /// Drops these bytes from the operating system's cache, as far as they are not waiting to be
+    /// written, so that reads show what the disk holds. After a failed sync that may be less than
+    /// the cache does. By default it does nothing.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn evict(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
 
     /// A stretch that includes `offset`, if the file can be mapped. It carries no promise.
     #[cfg(feature = "kernel")]

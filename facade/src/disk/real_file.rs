@@ -63,6 +63,16 @@ impl File for RealFile {
     }
 
     #[cfg(all(feature = "kernel", target_os = "linux"))]
+    fn evict(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
+        /// The cache keeps any folio that lies only partly in the range.
+        const LARGEST_FOLIO: u64 = 2 << 20;
+        check_house_rules();
+        let start = bytes.start - bytes.start % LARGEST_FOLIO;
+        let length = (bytes.end.next_multiple_of(LARGEST_FOLIO) - start).try_into().ok();
+        Ok(rustix::fs::fadvise(&self.file, start, length, rustix::fs::Advice::DontNeed)?)
+    }
+
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
     fn window(&self, offset: u64) -> Option<super::Window> {
         check_house_rules();
         super::Window::around(&self.file, offset)

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -94,8 +95,8 @@ struct Machine {
 ///    atomic.
 /// 6. Any operation can fail, once or from then on. A failed write may have written its first half.
 /// 7. A failed `sync` drops the unsynced sectors, and a later one succeeds without them. Reads
-///    either still see them or go back to the durable contents. Each other handle that was open
-///    then fails its own next `sync` too.
+///    either still see them, until `evict`, or go back to the durable contents. Each other handle
+///    that was open then fails its own next `sync` too.
 /// 8. A full disk fails whatever would make a file longer, and any new file.
 /// 9. A killed process loses nothing that it wrote, and makes nothing durable.
 ///
@@ -438,6 +439,17 @@ impl File for SimFile {
         let Machine { state, origin, .. } =
             &mut *self.disk.attempt(self.part(), self.kind_of_reaching(size)?, describe)?;
         state.file(self.inode).grow(size, *origin);
+        Ok(())
+    }
+
+    /// It evicts the whole file.
+    fn evict(&self, _: Range<u64>) -> io::Result<()> {
+        let describe = || format!("evicts {} from the cache", self.name);
+        self.disk
+            .attempt(self.part(), OperationKind::Changes, describe)?
+            .state
+            .file(self.inode)
+            .evict();
         Ok(())
     }
 

@@ -83,6 +83,13 @@ impl Contents {
         }
     }
 
+    /// Reads no longer see what a failed sync has dropped.
+    pub(super) fn evict(&mut self) {
+        let mut synced = self.clone();
+        synced.sync();
+        self.cached = synced.durable;
+    }
+
     /// Makes the chosen unsynced changes durable, and forgets the others.
     fn settle(&mut self, mut keeps: impl FnMut(&Unsynced, Origin) -> bool) {
         let mut length = self.durable.len();
