@@ -131,6 +131,11 @@ impl Writer {
         let mut ended = None;
         loop {
             let page: Writable<'a> = self.heap.latch(session, version.page())?;
+            if seeded_bug!("heap/waiter-does-not-look-again")
+                && ended.is_some_and(|rival| txn.registry.is_aborted(rival))
+            {
+                return Ok(page);
+            }
             let deleter = page.version(version.slot())?.deleter;
             let Some(rival) = deleter.filter(|&xid| !txn.registry.is_aborted(xid)) else {
                 if ended.is_some() {
@@ -155,9 +160,6 @@ impl Writer {
             }
             drop(page);
             txn.wait_for(rival, Awaited::Row)?;
-            if seeded_bug!("heap/waiter-does-not-look-again") && txn.registry.is_aborted(rival) {
-                return self.heap.latch(session, version.page());
-            }
             ended = Some(rival);
         }
     }

@@ -132,8 +132,14 @@ pub fn log_end(store: &Store) -> u64 {
     store.shared.engine.pool.log.end().0
 }
 
-pub fn database_log_end(database: &Database) -> u64 {
-    database.shared.engine.pool.log.end().0
+pub fn durable_log_end(database: &Database) -> u64 {
+    database.shared.engine.pool.log.durable().0
+}
+
+/// The bytes of log that writers have been promised, and have neither used nor given back.
+pub fn unspent_log_credit(database: &Database) -> u64 {
+    let log = &database.shared.engine.pool.log;
+    log.promised().0 - log.end().0
 }
 
 fn page_id((file, number): (u32, u32)) -> PageId {

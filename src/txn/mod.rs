@@ -42,8 +42,6 @@ pub(crate) use claims::Claim;
 pub(crate) use commit::Changes;
 use history::Position;
 use holds::{Generation, Hold};
-#[cfg(any(test, feature = "internals"))]
-pub(crate) use horizon::Reading;
 pub(crate) use horizon::{Horizon, Reader};
 pub(crate) use keys::{KeyRange, KeySet, Part};
 use progress::Progress;

@@ -114,7 +114,11 @@ impl Log {
     }
 
     #[inline]
+    pub(crate) fn durable(&self) -> Lsn {
+        Lsn(self.durable.load(Acquire))
+    }
+
     fn is_durable(&self, position: Lsn) -> bool {
-        self.durable.load(Acquire) >= position.0
+        self.durable() >= position
     }
 }

@@ -17,6 +17,7 @@ pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
     // A frame's state word takes a write for each pin.
     suite.accepts(Limit::LongHistory);
+    suite.checks_focus();
     rules::add_all(&mut suite);
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);

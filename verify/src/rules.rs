@@ -65,6 +65,11 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("no-write-after-invalidation", "A page is not written once it has been invalidated."),
     ("nothing-invented", "Recovery brings back only what was written, and each thing once."),
     ("only-durable-log-is-shipped", "A standby never has what the primary could lose in a crash."),
+    ("bad-stream-is-reported", "A standby never takes a broken or damaged stream for a whole one."),
+    (
+        "connections-leave-nothing",
+        "With no connection open, no log is promised and no reader is announced.",
+    ),
     ("pins-released", "No frame is pinned once every call has returned."),
     ("recovery-never-panics", "Recovery does not panic, whatever a crash left on the disk."),
     ("recovery-succeeds", "The database opens after any crash."),

@@ -21,8 +21,6 @@
 mod build;
 mod check;
 pub(crate) mod choice;
-#[cfg(any(test, feature = "internals"))]
-mod cursor;
 mod delete_page;
 mod describe;
 mod edit;
@@ -55,8 +53,6 @@ pub use build::BTreeOptions;
 pub use build::Fill;
 pub(crate) use build::build;
 pub use check::BTreeStats;
-#[cfg(any(test, feature = "internals"))]
-pub(crate) use cursor::Cursor;
 pub(crate) use describe::describe_page;
 pub(crate) use edit::TreeEdit;
 pub use key::Key;
@@ -122,7 +118,7 @@ impl Tree {
 pub(crate) struct Connection {
     tree: Arc<Tree>,
     pub session: Session,
-    reader: Reader,
+    pub reader: Reader,
     random: RefCell<fastrand::Rng>,
     /// Where the last insert went, if that was the rightmost leaf.
     rightmost: Cell<Option<PageNumber>>,

@@ -96,37 +96,29 @@ impl Connection {
         take: Take<'_>,
     ) -> Result<bool> {
         let _reading = self.reader.begin();
-        self.read_next(span, direction, &mut None, take)
+        match direction {
+            Direction::Forward => self.read_forward(span, &mut None, take),
+            Direction::Backward => self.read_backward(span, take),
+        }
     }
 
     pub(crate) fn read_all(&self, mut span: Span, take: Take<'_>) -> Result<()> {
         let (reading, mut next_leaf) = (self.reader.begin(), None);
         let _reading = (!seeded_bug!("inverted/scan-holds-nothing")).then_some(reading);
-        while self.read_next(&mut span, Direction::Forward, &mut next_leaf, take)? {}
+        while self.read_forward(&mut span, &mut next_leaf, take)? {}
         Ok(())
     }
 
     /// `next_leaf` is a link saved from the last leaf, which the reader's horizon keeps from reuse.
-    pub(super) fn read_next(
-        &self,
-        span: &mut Span,
-        direction: Direction,
-        next_leaf: &mut Option<PageNumber>,
-        take: Take<'_>,
-    ) -> Result<bool> {
-        match direction {
-            _ if span.is_empty() => Ok(false),
-            Direction::Forward => self.read_forward(span, next_leaf, take),
-            Direction::Backward => self.read_backward(span, take),
-        }
-    }
-
     fn read_forward(
         &self,
         span: &mut Span,
         next_leaf: &mut Option<PageNumber>,
         take: Take<'_>,
     ) -> Result<bool> {
+        if span.is_empty() {
+            return Ok(false);
+        }
         let mut visited = LoopGuard::default();
         let mut leaf: Node<PageRead<'_>> = match *next_leaf {
             Some(number) => self.node(number, 0, 0)?,
@@ -172,6 +164,9 @@ impl Connection {
     }
 
     fn read_backward(&self, span: &mut Span, take: Take<'_>) -> Result<bool> {
+        if span.is_empty() {
+            return Ok(false);
+        }
         let mut search = Search::noting_low(
             span.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
         );

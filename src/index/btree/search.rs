@@ -171,6 +171,9 @@ impl Connection {
         {
             if node.is_dead() {
                 mark!("moved right from a dead node");
+                if seeded_bug!("btree/low-bound-from-dead-node") {
+                    search.pass(&node, 0)?;
+                }
             } else {
                 mark!("moved right past a split");
                 search.pass(&node, 0)?;

@@ -1,3 +1,4 @@
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 
 use latchwork_facade::sync::unmodelled::Arc;
@@ -7,7 +8,7 @@ use super::{FileClaim, Shared};
 use crate::damage::Damage;
 use crate::error::Result;
 use crate::index::btree::{
-    Advice, BTreeStats, Connection, Cursor, Direction, Entry, Key, Tree, Vacuum,
+    Advice, BTreeStats, Connection, Direction, Entry, Key, Span, Tree, Vacuum,
 };
 use crate::page::FileId;
 
@@ -96,13 +97,29 @@ impl BTreeConnection {
 
     /// The entries with this key, by row. If they span several leaves, this is a scan of them.
     pub fn lookup(&mut self, key: &Key) -> Result<Vec<Entry>> {
-        self.scan(key..=key, Direction::Forward).collect()
+        self.read_all(key..=key)
+    }
+
+    /// As a forward [`scan`](Self::scan), but it follows the links from leaf to leaf, as a query on
+    /// an inverted index does. Until it ends, pages deleted meanwhile are not reused.
+    pub fn read_all(&mut self, range: impl RangeBounds<Key>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let read = self.connection.read_all(span_of(range), &mut |item, row| {
+            entries.push(Entry::new(Key(item.key().into_vec()), row, item.payload));
+        });
+        self.handle.unless_removed(read).map(|()| entries)
+    }
+
+    /// Runs `work` while this connection is announced as a reader.
+    pub fn while_reading<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _reading = self.connection.reader.begin();
+        work()
     }
 
     /// Returns, in order and once, every entry that is in the range throughout the scan, and none
-    /// that is absent throughout. Until it ends, pages deleted meanwhile are not reused.
+    /// that is absent throughout. It searches for each leaf afresh, as a table's range does.
     pub fn scan(&mut self, range: impl RangeBounds<Key>, direction: Direction) -> Scan<'_> {
-        Scan { cursor: Some(Cursor::new(&self.connection, range, direction)), handle: &self.handle }
+        Scan { connection: self, direction, span: Some(span_of(range)), ready: Vec::new() }
     }
 
     /// Removes the entries whose row `is_dead`, and deletes empty pages so that they can be reused.
@@ -122,17 +139,51 @@ impl BTreeConnection {
     }
 }
 
+fn span_of(range: impl RangeBounds<Key>) -> Span {
+    let just_after = |key: &Key| [&key.0[..], &[0]].concat();
+    let from = match range.start_bound() {
+        Included(key) => key.0.clone(),
+        Excluded(key) => just_after(key),
+        Unbounded => Vec::new(),
+    };
+    let to = match range.end_bound() {
+        Included(key) => Some(just_after(key)),
+        Excluded(key) => Some(key.0.clone()),
+        Unbounded => None,
+    };
+    Span::new(&from, to.as_deref())
+}
+
 /// See [`BTreeConnection::scan`]. It ends after an error.
 pub struct Scan<'a> {
-    cursor: Option<Cursor<'a>>,
-    handle: &'a Handle<Tree>,
+    connection: &'a BTreeConnection,
+    direction: Direction,
+    /// `None` once the tree has no more.
+    span: Option<Span>,
+    /// The rest of the last leaf. The next to return is last.
+    ready: Vec<Entry>,
 }
 
 impl Iterator for Scan<'_> {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.handle.unless_removed(self.cursor.as_mut()?.next_entry());
-        next.inspect_err(|_| self.cursor = None).transpose()
+        let BTreeConnection { connection, handle } = self.connection;
+        while self.ready.is_empty() {
+            let mut span = self.span.take()?;
+            let mut entries = Vec::new();
+            let has_more = connection.read_leaf(&mut span, self.direction, &mut |item, row| {
+                entries.push(Entry::new(Key(item.key().into_vec()), row, item.payload));
+            });
+            match handle.unless_removed(has_more) {
+                Ok(has_more) => self.span = has_more.then_some(span),
+                Err(error) => return Some(Err(error)),
+            }
+            if self.direction == Direction::Forward {
+                entries.reverse();
+            }
+            self.ready = entries;
+        }
+        self.ready.pop().map(Ok)
     }
 }

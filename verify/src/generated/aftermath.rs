@@ -3,13 +3,15 @@
 use std::sync::Mutex;
 
 use latchwork::internals::open_standby;
-use latchwork::{Connection, Database, Error, IndexStats, Query, Standby};
-use latchwork_facade::disk::Disk;
+use latchwork::{Connection, Database, Error, Query, Standby};
 use latchwork_harness::{Broken, Fault, Outcome, SimDisk, Survivors};
 use latchwork_harness::{each_of, ensure, note, once_for, reached};
 
 use super::client::Client;
 use super::journal::Timeline;
+use super::leaks::{
+    require_no_garbage, require_no_leaked_file, require_nothing_held, require_room_comes_back,
+};
 use super::model::{Call, Dump, Floor, Row, Sight, TransactionNumber, dump_in_words};
 use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
 use super::panics::require_panics_leave_nothing;
@@ -139,40 +141,6 @@ impl Image {
         let found = self.audit(&mut standby.database().connect())?;
         require_same("redo-matches-primary", "the standby", &found, expected)
     }
-}
-
-/// For a database that has been vacuumed with no transaction open.
-fn require_no_leaked_file(disk: &SimDisk, dump: &Dump) -> Outcome {
-    let mut files = disk.list()?;
-    files.retain(|name| name.starts_with("data-") || name.starts_with("sort-"));
-    // The catalog and each table have a file of rows, and one of large values.
-    let expected = 2 + dump.iter().map(|(schema, _)| 2 + schema.indexes.len()).sum::<usize>();
-    ensure!(files.len() == expected, "no-leaked-file", "{expected} files are in use, of {files:?}");
-    Ok(())
-}
-
-/// For a database that has been vacuumed with no transaction open.
-fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Outcome {
-    for (table, (_, rows)) in connection.stats().or_broken()?.iter().zip(dump) {
-        let count = rows.len() as u64;
-        ensure!(
-            table.rows == count,
-            "stats-are-right",
-            "{:?} has {count} rows, not {}",
-            table.name,
-            table.rows
-        );
-        for index in &table.indexes {
-            // No index here has more than one entry for a row.
-            let IndexStats { name, entries, .. } = index;
-            ensure!(
-                *entries <= count,
-                "vacuum-removes-garbage",
-                "{name:?} has {entries} entries for {count} rows"
-            );
-        }
-    }
-    Ok(())
 }
 
 impl Company {
@@ -332,10 +300,19 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         require_panics_leave_nothing(image, &mut own, &mut database.connect())?;
     }
     drop((own, clients));
+    require_nothing_held(&database)?;
+    stage.replica.iter().try_for_each(|replica| require_nothing_held(&replica.database))?;
     database.close().or_broken()?;
     once_for((&stage.disk, &dump), || {
         let found = image.audit_recovery(&stage.disk.after_power_loss(Survivors::None))?;
-        require_same("acknowledged-work-survives", "after reopening, it", &found, &dump)
+        require_same("acknowledged-work-survives", "after reopening, it", &found, &dump)?;
+        if image.is("repeats", "examined") {
+            let disk = stage.disk.copy();
+            let database = opened(open(&disk, &image.options))?;
+            require_room_comes_back(&mut database.connect(), &dump)?;
+            discard(&disk, database);
+        }
+        Ok(())
     })
 }
 

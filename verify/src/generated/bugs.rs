@@ -9,6 +9,12 @@ pub(super) fn add(suite: &mut Suite) {
         _ = suite.bug(Bug::new(name, about).caught_by(scenario, rule))
     };
     add(
+        "btree/low-bound-from-dead-node",
+        "A backward scan takes its low bound from a dead node that it passes",
+        "generated/calls-vs-tree-changes",
+        "scan-is-complete",
+    );
+    add(
         "btree/scratch-file-outlives-crash",
         "Opening keeps the file of a sort that a crash cut short",
         "generated/disk-errors",

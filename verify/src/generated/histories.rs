@@ -11,7 +11,7 @@ use super::operations::Definition::{
     AddColumn, CreateIndex, CreateTable, DropIndex, DropTable, Rename,
 };
 use super::operations::{
-    BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, RENAMED, SHAPES, SPANS, TABLE,
+    BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, MISHAPS, RENAMED, SHAPES, SPANS, TABLE,
 };
 use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
 use super::operations::{read_families, write_families};
@@ -28,6 +28,8 @@ pub(super) enum Theme {
     Standby,
     /// A long solo of faults and restarts.
     Faults,
+    /// A few writers start on a structure whose change was interrupted.
+    Interruptions,
     /// One writer, beside the real background threads.
     Threads,
 }
@@ -148,6 +150,19 @@ impl Drawer<'_> {
         operations
     }
 
+    /// Fills or empties some leaves and buckets, and loses power before that is durable.
+    fn interruption(&mut self) -> Script {
+        let (first, last) = self.any(&self.spans.clone());
+        let (fill, empty) =
+            (Write::InsertAll(first, last), Write::DeleteWhere(Filter::Ids(first, last)));
+        let work = if self.one_in(3) {
+            script![fill, Op::Commit, empty, Task::Sync, Task::VacuumStep]
+        } else {
+            script![empty, Task::Sync, fill]
+        };
+        [work, vec![Op::Restart(Machine::Primary, Exit::Interruption)]].concat()
+    }
+
     fn beside_threads(&mut self) -> Script {
         let mut operations = script![Task::ReopenWithThreads];
         for _ in 0..3 {
@@ -171,6 +186,11 @@ impl Drawer<'_> {
             Theme::Log => vec![LOG_KEEPER, self.any(&[WRITER, WRITER, LOG_KEEPER, DEFINER])],
             Theme::Standby => {
                 vec![SHIPPER, STANDBY_READER, self.any(&[CLEANER, CLEANER, WRITER, DEFINER])]
+            }
+            Theme::Interruptions => {
+                let filler = Role(2, &[fill, fill, refill]);
+                let third = self.any(&[filler, Role(1, &[vacuum]), Role(2, &[read, write])]);
+                return vec![filler, filler, third];
             }
             Theme::Faults => {
                 return vec![Role(4, WRITING), self.any(&[Role(2, &[vacuum]), Role(4, WRITING)])];
@@ -198,6 +218,14 @@ impl Drawer<'_> {
             lean("log", 4, &["short-segments", "retained", "retained"]);
         } else if matches!(theme, Theme::Log | Theme::Threads) {
             lean("log", 3, &["recycled"]);
+        }
+        if theme == Theme::Interruptions {
+            // Nothing may sync the log before the power fails.
+            lean("durability", 4, &["buffered"]);
+            lean("pool", 4, &["cold"]);
+            lean("log", 4, &["roomy", "short-segments"]);
+            lean("past", 4, &["none", "garbage", "vacuumed", "rollbacks"]);
+            lean("values", 4, &["small"]);
         }
         if matches!(theme, Theme::Faults | Theme::Threads) {
             // A pool that misses makes work for the disk, and a solo does not vacuum when it must.
@@ -230,6 +258,9 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
             };
         }
         Theme::Faults => solo.extend(drawer.solo(40, 2, has_standby)),
+        Theme::Interruptions => {
+            (0..drawer.any(&[1, 1, 2, 3])).for_each(|_| solo.extend(drawer.interruption()))
+        }
         _ if may_fail && drawer.one_in(2) => solo.extend(drawer.solo(8, 4, has_standby)),
         _ => {}
     }
@@ -260,6 +291,18 @@ fn rollback(drawer: &mut Drawer<'_>) -> Script {
 fn transaction(drawer: &mut Drawer<'_>) -> Script {
     let statement = |it: &mut Drawer<'_>| if it.one_in(3) { it.read() } else { it.write() };
     [drawer.begin(), drawer.several(&[2, 3, 5], statement), drawer.end()].concat()
+}
+
+/// Inserts some of a span, one row at a time, so that a rival who has one of them stops no other.
+fn fill(drawer: &mut Drawer<'_>) -> Script {
+    let (first, last) = drawer.any(&drawer.spans.clone());
+    let insert = |_| {
+        script![
+            Write::Insert(first + drawer.draw.below((last - first + 1) as usize) as Id),
+            Op::Commit
+        ]
+    };
+    (0..4).flat_map(insert).collect()
 }
 
 /// Empties whole leaves and buckets, or fills them.
@@ -347,7 +390,8 @@ fn back_up(_: &mut Drawer<'_>) -> Script {
 
 fn ship(drawer: &mut Drawer<'_>) -> Script {
     let mut operations = Vec::from_iter((!drawer.one_in(4)).then_some(Task::Sync.into()));
-    operations.push(drawer.any(&[Task::Ship, Task::Ship, Task::ShipHalf, Task::Follow]).into());
+    let half = Task::ShipHalf(drawer.any(&MISHAPS));
+    operations.push(drawer.any(&[Task::Ship, Task::Ship, half, Task::Follow]).into());
     operations.extend(crash_copy(drawer).filter(|_| drawer.one_in(3)));
     operations
 }

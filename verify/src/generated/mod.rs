@@ -9,7 +9,8 @@
 //! | `world` | What it starts from |
 //! | `model` | What must hold |
 //! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
-//! | `aftermath`, `dump`, `panics` | How each execution ends |
+//! | `aftermath`, `dump`, `leaks`, `panics` | How each execution ends |
+//! | `tree` | The same for a B-tree by itself |
 
 mod aftermath;
 mod bugs;
@@ -17,6 +18,7 @@ mod client;
 mod dump;
 mod histories;
 mod journal;
+mod leaks;
 mod model;
 mod operations;
 mod panics;
@@ -28,6 +30,7 @@ mod stage;
 mod statements;
 mod tasks;
 mod transaction;
+mod tree;
 mod world;
 
 use latchwork_harness::{Fault, Generator, Limit, Program, Scenario, Suite};
@@ -85,6 +88,7 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-the-log", "Checkpoints, syncs and backups beside writers, at length", Theme::Log, 300),
     ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),
     ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 300),
+    ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 400),
     ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 100),
 ];
 
@@ -125,5 +129,6 @@ pub(crate) fn add(suite: &mut Suite) {
         programs
     };
     add(on_standby.scenario("generated/standby-crashes", about, replays).crash_sampled(0, 60));
+    tree::scenarios().into_iter().for_each(add);
     bugs::add(suite);
 }

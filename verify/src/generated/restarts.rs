@@ -1,7 +1,8 @@
 //! Crashes and restarts in the middle of a program, and mending a disk that has failed.
 
 use latchwork::Database;
-use latchwork::internals::open_store;
+use latchwork::internals::{durable_log_end, open_store, records};
+use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 
 use super::client::Client;
@@ -27,7 +28,9 @@ fn after<T>(
     let some = Survivors::Mixed(seed as u64);
     Ok(match exit {
         Exit::Kill => disk.after_restart(),
-        Exit::Close | Exit::PowerLoss => disk.after_power_loss(Survivors::None),
+        Exit::Close | Exit::PowerLoss | Exit::Interruption => {
+            disk.after_power_loss(Survivors::None)
+        }
         Exit::PartialPowerLoss => disk.after_power_loss(some),
         Exit::PowerLossTwice => {
             let disk = disk.after_power_loss(some);
@@ -140,8 +143,12 @@ impl Stage {
             self.unless_excused(closed.map_err(Failure::from))?;
         }
         let floor = self.floor_after(exit);
-        let disk =
-            self.image.after_exit(Machine::Primary, exit, &self.disk, client.next_number())?;
+        let seed = client.next_number();
+        let disk = if exit == Exit::Interruption && self.disk.struck().is_none() {
+            self.interrupt(client.primary(), seed)?
+        } else {
+            self.image.after_exit(Machine::Primary, exit, &self.disk, seed)?
+        };
         client.perform(self, &[Op::Rollback])?;
         client.disconnect();
         // The audit is of a copy, so that the database itself starts with nothing cached.
@@ -150,6 +157,29 @@ impl Stage {
         client.database = Some(opened(open_store(disk.clone(), &self.image.options))?);
         self.disk = disk;
         Ok(())
+    }
+
+    /// Ends the process. The disk has what was durable, and the log up to a record drawn from `seed`.
+    fn interrupt(&self, database: &Database, seed: TransactionNumber) -> Outcome<SimDisk> {
+        self.disk.heal();
+        let disk = self.disk.copy().after_power_loss(Survivors::None);
+        let mut position = durable_log_end(database);
+        database.sync()?;
+        let mut candidates = records(database, position)?;
+        candidates.retain(|record| record.edits.len() > 1);
+        let chosen = fastrand::Rng::with_seed(seed.0 as u64 ^ position).choice(candidates);
+        let (end, size) = (chosen.map_or(position, |it| it.end), self.image.segment_bytes());
+        while position < end {
+            let (name, offset) = (format!("log-{:012x}", position / size), position % size);
+            let length = (end - position).min(size - offset);
+            let segment = self.disk.peek(&name).expect("it has just been synced");
+            let file = disk.open(&name, Mode::Create)?;
+            file.write_at(offset, &segment[offset as usize..][..length as usize])?;
+            file.sync()?;
+            position += length;
+        }
+        self.disk.after_restart();
+        Ok(disk)
     }
 
     fn restart_standby(&mut self, client: &mut Client, exit: Exit) -> Outcome {

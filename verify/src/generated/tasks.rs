@@ -1,5 +1,6 @@
 //! What an actor does outside a transaction.
 
+use std::io::{self, Read};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
 
 use super::client::Client;
 use super::model::{Call, Floor};
-use super::operations::Task;
+use super::operations::{Mishap, Task};
 use super::stage::{Copy, Stage};
 use super::statements::{Attempt, require};
 use crate::fixture::aftermath::may_have_halted;
@@ -53,11 +54,11 @@ impl Client {
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
                 locked(&stage.copies).push((copy, Copy::Backup, target));
             }
-            Task::Ship | Task::ShipHalf | Task::Follow => with_standby(stage, |mut standby| {
+            Task::Ship | Task::ShipHalf(_) | Task::Follow => with_standby(stage, |mut standby| {
                 let shipped = match task {
-                    Task::Ship => self.ship(stage, &mut standby),
+                    Task::ShipHalf(mishap) => ship_half(stage, &mut standby, mishap),
                     Task::Follow => self.follow(stage, &mut standby),
-                    _ => ship_half(stage, &mut standby),
+                    _ => self.ship(stage, &mut standby),
                 };
                 *locked(&stage.replica().standby) = Some(standby);
                 shipped
@@ -107,12 +108,15 @@ impl Client {
         let number = self.next_number();
         let close = || self.disconnect().expect("a client without one does nothing").close();
         match stage.journal.record_sync(number, close) {
-            Err(Error::InUse(_)) => return Ok(()),
+            Err(Error::InUse(_)) => {}
             closed => closed?,
         }
         let mut options = stage.image.options.clone();
         internals::tuning(&mut options).background_threads = has_threads;
-        self.database = Some(open_store(stage.disk.clone(), &options)?);
+        self.database = match open_store(stage.disk.clone(), &options) {
+            Err(Error::InUse(_)) if stage.program.len() > 1 => return Ok(()),
+            opened => Some(opened?),
+        };
         self.has_threads = has_threads;
         Ok(())
     }
@@ -126,10 +130,10 @@ impl Client {
         }
         stage.journal.record_sync(self.next_number(), || Attempt::Ok(()))?;
         let database = self.primary();
-        let log_end = internals::database_log_end(database);
+        let log_end = internals::log_end(database);
         internals::checkpoint_step(database)?;
         internals::vacuum_step(database)?;
-        let found_nothing = internals::database_log_end(database) == log_end;
+        let found_nothing = internals::log_end(database) == log_end;
         require(found_nothing, "background-work-happens", || {
             "a checkpoint or a vacuum is still due".into()
         })
@@ -145,12 +149,37 @@ pub(super) fn log_after(primary: &SimDisk, standby: &Standby) -> latchwork::Resu
     Ok(stream)
 }
 
-fn ship_half(stage: &Stage, standby: &mut Standby) -> Attempt<()> {
+struct LostConnection;
+
+impl Read for LostConnection {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::ErrorKind::ConnectionReset.into())
+    }
+}
+
+fn ship_half(stage: &Stage, standby: &mut Standby, mishap: Mishap) -> Attempt<()> {
     let mut sender = open_sender(stage.disk.clone(), Some(standby.position()))?;
     let mut stream = Vec::new();
     let log_bytes = sender.send(&mut stream)? - standby.position();
-    standby.receive(&stream[..stream.len() - log_bytes as usize / 2])?;
-    Ok(())
+    let middle = stream.len() - log_bytes as usize / 2;
+    let is_noticed = match mishap {
+        Mishap::Fails => match standby.receive(stream[..middle].chain(LostConnection)) {
+            Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::ConnectionReset => {
+                true
+            }
+            received => received.map(|_| false)?,
+        },
+        Mishap::IsGarbled if middle < stream.len() => {
+            stream[middle] ^= 1;
+            match standby.receive(&stream[..]) {
+                Err(Error::StreamRefused(_)) => true,
+                // A record that seems longer is awaited.
+                received => received?.was_cut,
+            }
+        }
+        _ => return Ok(standby.receive(&stream[..middle]).map(drop)?),
+    };
+    require(is_noticed, "bad-stream-is-reported", || "the standby took it for whole".into())
 }
 
 /// Does nothing if another actor has the standby, or has promoted it.

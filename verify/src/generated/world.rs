@@ -115,6 +115,11 @@ fn page_bytes(world: &World) -> usize {
     if world.get("page") == "1k" { 1024 } else { 2048 }
 }
 
+/// A statement logs a few pages, so it crosses the end of a short segment as often as not.
+fn segment_bytes(world: &World) -> u64 {
+    if world.get("log") == "roomy" { 64 << 10 } else { 4 << 10 }
+}
+
 impl Layout {
     fn of(world: &World) -> Self {
         let page = page_bytes(world);
@@ -189,18 +194,12 @@ fn options_of(world: &World) -> Options {
         "synced" => options.durability(Durability::Synced),
         level => options.durability(Durability::Written).mapped_log(level == "mapped"),
     };
-    // A statement logs a few pages, so it crosses the end of a short segment as often as not.
-    options = match world.get("log") {
-        "roomy" => options.log_segment_bytes(64 << 10).retained_log_bytes(u64::MAX),
-        "short-segments" => options.log_segment_bytes(4 << 10).retained_log_bytes(u64::MAX),
-        kind => {
-            let retained = if kind == "retained" { u64::MAX } else { 0 };
-            options
-                .log_segment_bytes(4 << 10)
-                .checkpoint_bytes(12 << 10)
-                .retained_log_bytes(retained)
-        }
-    };
+    let log = world.get("log");
+    let retained = if log == "recycled" { 0 } else { u64::MAX };
+    options = options.log_segment_bytes(segment_bytes(world)).retained_log_bytes(retained);
+    if matches!(log, "recycled" | "retained") {
+        options = options.checkpoint_bytes(12 << 10);
+    }
     if world.get("waits") == "limited" {
         options = options.lock_timeout(Duration::from_secs(30));
     }
@@ -287,6 +286,10 @@ impl Image {
 
     pub(super) fn is(&self, setting: &str, value: &str) -> bool {
         self.world.get(setting) == value
+    }
+
+    pub(super) fn segment_bytes(&self) -> u64 {
+        segment_bytes(&self.world)
     }
 
     /// What the image cannot hold, since it is in memory.

@@ -157,19 +157,19 @@ fn key_across_leaves() -> Outcome<Cast> {
 /// `links` stands for whatever a reader does with a page's number after it has let go of the page.
 fn end_of_read() -> Outcome<Cast> {
     let world = TreeWorld::open(&HOLLOW)?;
-    let (mut reader, first_read) = (world.tree.connect(), internals::log_end(&world.store));
+    let (reader, first_read) = (world.tree.connect(), internals::log_end(&world.store));
     // It tells the story, and orders nothing.
     let reads_begun = AtomicU32::new(0);
     Play::new((world, Plain::new("links", 0), reads_begun))
         .actor("reader", move |(_, links, reads_begun)| {
             for read in 1..=2 {
-                let mut scan = reader.scan(.., Forward);
-                scan.next().transpose().or_broken()?;
-                unmodelled_access();
-                reads_begun.store(read, Relaxed);
-                if read == 1 {
-                    links.set(1);
-                }
+                reader.while_reading(|| {
+                    unmodelled_access();
+                    reads_begun.store(read, Relaxed);
+                    if read == 1 {
+                        links.set(1);
+                    }
+                });
             }
             Ok(())
         })

@@ -7,7 +7,8 @@ use latchwork_harness::Fault;
 
 use super::{BY_KEY, EXTRA, NOTES, RENAMED, TABLE};
 use super::{
-    Change, Definition, Exit, Filter, Id, IndexShape, Kind, Machine, Op, Order, Read, Task, Write,
+    Change, Definition, Exit, Filter, Id, IndexShape, Kind, Machine, Mishap, Op, Order, Read, Task,
+    Write,
 };
 
 /// For races. The arguments are chosen to collide: on row 50, on its neighbour 70, and on the gap at 60.
@@ -93,7 +94,6 @@ const TASKS: &[Task] = &[
     Task::VacuumStep,
     Task::Backup,
     Task::Ship,
-    Task::ShipHalf,
     Task::Follow,
     Task::CheckStandby,
     Task::Promote,
@@ -104,6 +104,7 @@ const TASKS: &[Task] = &[
 
 pub(crate) const EXITS: [Exit; 5] =
     [Exit::Close, Exit::Kill, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::PowerLossTwice];
+pub(crate) const MISHAPS: [Mishap; 3] = [Mishap::Ends, Mishap::Fails, Mishap::IsGarbled];
 pub(crate) const FAULTS: [Fault; 5] =
     [Fault::ErrorOnce, Fault::Full, Fault::Stop, Fault::ErrorForGood, Fault::SyncErrorEvicts];
 pub(crate) const FAULT_DELAYS: Range<u8> = 0..32;
@@ -182,13 +183,16 @@ pub(crate) fn all() -> Vec<Op> {
     all.extend(family(DEFINITIONS.iter().copied()));
     all.extend(family(SHAPES.map(Definition::CreateIndex)));
     all.extend(family(TASKS.iter().copied()));
+    all.extend(family(MISHAPS.map(Task::ShipHalf)));
     all.extend(EXITS.map(Op::CrashCopy));
+    all.push(Op::Restart(Machine::Primary, Exit::Interruption));
     for machine in [Machine::Primary, Machine::Standby] {
         all.extend(EXITS.map(|exit| Op::Restart(machine, exit)));
         for fault in FAULTS {
             all.extend(FAULT_DELAYS.map(|delay| Op::Break(machine, fault, delay)));
         }
     }
+    all.extend(family(SPANS.into_iter().flat_map(|(first, last)| first..=last).map(Write::Insert)));
     all.extend([read_families(&IDS), write_families(&IDS, &SPANS)].concat().concat());
     let mut seen = HashSet::new();
     all.retain(|&op| seen.insert(op));

@@ -11,7 +11,7 @@ mod words;
 
 use latchwork_harness::Fault;
 
-pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, SHAPES};
+pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SHAPES};
 pub(crate) use lists::{IDS, READS, SPANS, WRITES, all, read_families, write_families};
 
 /// The column `id`. The table starts with the rows [`INITIAL_IDS`].
@@ -81,6 +81,9 @@ pub(crate) enum Exit {
     PartialPowerLoss,
     /// Two of those, the second during recovery.
     PowerLossTwice,
+    /// A power loss that ends the primary's log at a record which changes several pages. A split or
+    /// a page's deletion is then half done.
+    Interruption,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -206,18 +209,27 @@ pub(crate) enum Task {
     Backup,
     /// Sends the log, and has the standby replay it.
     Ship,
-    /// The same, but the stream is cut halfway.
-    ShipHalf,
+    /// The same, but something happens to the stream halfway.
+    ShipHalf(Mishap),
     /// Sends more with the actor's own long-lived sender. The standby gets all that it has ever sent.
     Follow,
     CheckStandby,
     Promote,
-    /// Closes the database and opens it again. If another actor still has it, this one ends instead.
+    /// Closes the database and opens it again. If another actor has it open, this one ends instead.
     Reopen,
     /// The same, with the background threads running their real loops.
     ReopenWithThreads,
     /// Gives those threads several turns. The log must then be durable, and no work due.
     Idle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mishap {
+    Ends,
+    /// Reading it gives an error.
+    Fails,
+    /// One byte is changed.
+    IsGarbled,
 }
 
 impl IndexShape {
@@ -246,7 +258,7 @@ impl Op {
         matches!(
             self,
             Self::Begin(Kind::OnStandby)
-                | Self::Do(Ship | ShipHalf | Follow | CheckStandby | Promote)
+                | Self::Do(Ship | ShipHalf(_) | Follow | CheckStandby | Promote)
         )
     }
 

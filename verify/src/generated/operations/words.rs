@@ -5,8 +5,8 @@ use std::fmt::{Display, Formatter, Result};
 use latchwork_harness::Fault;
 
 use super::{
-    Change, Definition, Exit, Filter, IndexShape, Kind, Machine, Op, Order, Read, Statement, Task,
-    Write,
+    Change, Definition, Exit, Filter, IndexShape, Kind, Machine, Mishap, Op, Order, Read,
+    Statement, Task, Write,
 };
 
 impl Display for Op {
@@ -54,6 +54,7 @@ impl Display for Exit {
             Self::PowerLoss => "a power loss",
             Self::PartialPowerLoss => "a power loss that some writes survive",
             Self::PowerLossTwice => "a power loss, and another in recovery",
+            Self::Interruption => "a power loss halfway through a change of structure",
         })
     }
 }
@@ -184,7 +185,9 @@ impl Display for Task {
             Self::VacuumStep => "vacuum if that is due",
             Self::Backup => "back up",
             Self::Ship => "ship the log to the standby",
-            Self::ShipHalf => "ship half of the new log",
+            Self::ShipHalf(Mishap::Ends) => "ship half of the new log",
+            Self::ShipHalf(Mishap::Fails) => "ship half of the new log, and lose the connection",
+            Self::ShipHalf(Mishap::IsGarbled) => "ship the new log with one byte changed",
             Self::Follow => "ship more with the same sender",
             Self::CheckStandby => "check the standby",
             Self::Promote => "promote the standby",

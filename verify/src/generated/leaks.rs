@@ -1,0 +1,69 @@
+//! What must be given back: files, index entries, room in pages, and whatever a connection held.
+
+use latchwork::{Connection, Database, IndexStats, Query, TableStats, internals};
+use latchwork_facade::disk::Disk;
+use latchwork_harness::{Outcome, SimDisk, ensure};
+
+use super::model::Dump;
+use crate::fixture::OrBroken;
+
+/// For a database that has been vacuumed with no transaction open.
+pub(super) fn require_no_leaked_file(disk: &SimDisk, dump: &Dump) -> Outcome {
+    let mut files = disk.list()?;
+    files.retain(|name| name.starts_with("data-") || name.starts_with("sort-"));
+    // The catalog and each table have a file of rows, and one of large values.
+    let expected = 2 + dump.iter().map(|(schema, _)| 2 + schema.indexes.len()).sum::<usize>();
+    ensure!(files.len() == expected, "no-leaked-file", "{expected} files are in use, of {files:?}");
+    Ok(())
+}
+
+/// For a database that has been vacuumed with no transaction open.
+pub(super) fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Outcome {
+    for (table, (_, rows)) in connection.stats().or_broken()?.iter().zip(dump) {
+        let count = rows.len() as u64;
+        ensure!(
+            table.rows == count,
+            "stats-are-right",
+            "{:?} has {count} rows, not {}",
+            table.name,
+            table.rows
+        );
+        for index in &table.indexes {
+            // No index here has more than one entry for a row.
+            let IndexStats { name, entries, .. } = index;
+            ensure!(
+                *entries <= count,
+                "vacuum-removes-garbage",
+                "{name:?} has {entries} entries for {count} rows"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Deletes every row, and vacuums.
+pub(super) fn require_room_comes_back(connection: &mut Connection, dump: &Dump) -> Outcome {
+    for (schema, _) in dump {
+        connection.vacuum().or_broken()?;
+        connection.retrying(|it| it.delete_where(&Query::new(&schema.name))).or_broken()?;
+    }
+    connection.vacuum().or_broken()?;
+    for TableStats { name, used_bytes, .. } in connection.stats().or_broken()? {
+        ensure!(
+            used_bytes == 0,
+            "vacuum-removes-garbage",
+            "{name:?} has no rows, and uses {used_bytes} bytes"
+        );
+    }
+    Ok(())
+}
+
+/// For a database with no connection.
+pub(super) fn require_nothing_held(database: &Database) -> Outcome {
+    const RULE: &str = "connections-leave-nothing";
+    let credit = internals::unspent_log_credit(database);
+    ensure!(credit == 0, RULE, "{credit} bytes of log are still promised");
+    let reader = internals::oldest_reader(database);
+    ensure!(reader == u64::MAX, RULE, "a reader still keeps the pages deleted since {reader}");
+    Ok(())
+}

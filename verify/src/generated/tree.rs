@@ -1,0 +1,171 @@
+//! Races and histories of a B-tree with no table.
+//!
+//! A table's snapshot hides every entry that is newer than its scan, and with those any fault that
+//! returns them out of range or twice. Here nothing is hidden, and an operation costs a tenth as much.
+
+use std::fmt;
+
+use latchwork_harness::{
+    Cast, Draw, Generator, Outcome, Play, Program, Scenario, Setting, actor_name,
+};
+
+use crate::fixture::tree::{Route, Shape, TreeWorld};
+
+const FULL: Shape = Shape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44], deleted: &[] };
+/// Entries are below this.
+const ENTRIES: u32 = 48;
+/// Of a run of entries that is inserted or deleted in turn, and of the shortest scan.
+const RUN_LENGTH: u32 = 4;
+const HISTORIES: usize = 600;
+
+const SETTINGS: &[Setting] = &[
+    Setting::new("sketches", &["none", "made"]),
+    // Which of the four leaves start with their entries deleted.
+    Setting::new("empty-leaves", &["none", "second", "two", "three"]),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Op {
+    Insert(u32),
+    /// It is refused if the other entry with its key is there.
+    InsertUnique(u32),
+    Delete(u32),
+    Lookup(u32),
+    /// From the first entry up to the second, which is left out.
+    Scan(u32, u32, Route),
+    Vacuum,
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Insert(entry) => write!(f, "insert {entry}"),
+            Self::InsertUnique(entry) => write!(f, "insert {entry} unless its key is taken"),
+            Self::Delete(entry) => write!(f, "delete {entry}"),
+            Self::Lookup(entry) => write!(f, "look up {entry}"),
+            Self::Scan(first, end, route) => {
+                let route = match route {
+                    Route::Forward => "forwards",
+                    Route::Backward => "backwards",
+                    Route::Links => "by the links",
+                };
+                write!(f, "scan {first} to {} {route}", end - 1)
+            }
+            Self::Vacuum => f.write_str("vacuum"),
+        }
+    }
+}
+
+const ROUTES: [Route; 3] = [Route::Forward, Route::Backward, Route::Links];
+const SINGLES: [fn(u32) -> Op; 4] = [Op::Insert, Op::InsertUnique, Op::Delete, Op::Lookup];
+
+fn operations() -> Vec<Op> {
+    let mut all = vec![Op::Vacuum];
+    all.extend(SINGLES.into_iter().flat_map(|single| (0..ENTRIES).map(single)));
+    for first in (0..ENTRIES).step_by(2) {
+        for end in (first + 2..=ENTRIES).step_by(2) {
+            all.extend(ROUTES.map(|route| Op::Scan(first, end, route)));
+        }
+    }
+    all
+}
+
+/// The actors work within one window of the entries, so that they meet.
+fn history(draw: &mut Draw<Op>) -> Program<Op> {
+    let world = draw.random_world();
+    let mut below = |bound: u32| draw.below(bound as usize) as u32;
+    let width = RUN_LENGTH * [2, 3, 6, 12][below(4) as usize];
+    let start = below((ENTRIES - width) / 2 + 1) * 2;
+    let mut actors = vec![Vec::new(); 2 + below(3) as usize];
+    let first_role = below(3) as usize;
+    for (role, operations) in (first_role..).zip(&mut actors) {
+        while operations.len() < 30 {
+            let entry = start + below(width);
+            let run = entry..(entry + RUN_LENGTH * (1 + below(3))).min(start + width);
+            match (role % 3, below(4)) {
+                (0, 0) => operations.push(SINGLES[below(4) as usize](entry)),
+                (0, _) => operations.extend(run.map(SINGLES[below(2) as usize])),
+                (1, 0) => operations.push(Op::Vacuum),
+                (1, 1) => operations.extend(run.map(Op::Delete).chain([Op::Vacuum])),
+                (1, _) => {
+                    operations.extend(run.clone().map(Op::Delete).chain([Op::Vacuum]));
+                    operations.extend(run.rev().take(RUN_LENGTH as usize).map(Op::Insert));
+                }
+                (_, 0) => operations.push(Op::Lookup(entry)),
+                _ => {
+                    let end = entry / 2 * 2 + 2;
+                    let first = below(end / 2) * 2;
+                    operations.push(Op::Scan(first, end, ROUTES[below(3) as usize]));
+                }
+            }
+        }
+    }
+    Program { world, actors }
+}
+
+/// One call about the second leaf, and a run of calls that deletes, reuses or splits that leaf. With
+/// one preemption, the call pauses at each of its steps while the whole run goes by.
+fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+    let mut calls = Vec::from(SINGLES.map(|single| single(16)));
+    calls.extend(ROUTES.into_iter().flat_map(|it| [Op::Scan(8, 18, it), Op::Scan(14, 40, it)]));
+    let vacuum_then = |entries: &[u32]| {
+        Vec::from_iter([Op::Vacuum].into_iter().chain(entries.iter().copied().map(Op::Insert)))
+    };
+    let runs = [
+        vacuum_then(&[22, 14]),
+        vacuum_then(&[45, 46, 47]),
+        Vec::from([13, 17, 18].map(Op::Insert)),
+    ];
+    let mut programs = Vec::new();
+    for (&call, run) in calls.iter().flat_map(|call| runs.iter().map(move |run| (call, run))) {
+        let emptied: &[_] = if run[0] == Op::Vacuum { &["second", "two"] } else { &["none"] };
+        for leaves in emptied {
+            let world = draw.random_world().with("empty-leaves", leaves);
+            programs.push(Program { world, actors: vec![vec![call], run.clone()] });
+        }
+    }
+    programs
+}
+
+fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+    let world = TreeWorld::open(&FULL)?;
+    let has_sketches = program.world.get("sketches") == "made";
+    let connect = |_| if has_sketches { world.sketcher() } else { Ok(world.connect()) };
+    let connections = program.actors.iter().map(connect).collect::<Outcome<Vec<_>>>()?;
+    let emptied = match program.world.get("empty-leaves") {
+        "none" => 0..0,
+        "second" => 3..6,
+        "two" => 0..6,
+        _ => 0..9,
+    };
+    FULL.built[emptied].iter().try_for_each(|&entry| world.delete(entry))?;
+    let mut play = Play::new(world);
+    for (n, (operations, mut connection)) in
+        program.actors.iter().cloned().zip(connections).enumerate()
+    {
+        play = play.actor(actor_name(n), move |world| {
+            operations.into_iter().try_for_each(|op| match op {
+                Op::Insert(entry) => world.insert_with(&mut connection, entry, false),
+                Op::InsertUnique(entry) => world.insert_with(&mut connection, entry, true),
+                Op::Delete(entry) => world.delete_with(&mut connection, entry),
+                Op::Lookup(entry) => world.lookup_with(&mut connection, entry),
+                Op::Scan(first, end, route) => {
+                    world.scan_with(&mut connection, first..=end - 1, route)
+                }
+                Op::Vacuum => world.vacuum(),
+            })
+        });
+    }
+    play.check(TreeWorld::check)
+}
+
+pub(super) fn scenarios() -> [Scenario; 2] {
+    let generator = Generator::new(operations(), SETTINGS, set_up);
+    let at_length = "Inserts, deletes, vacuum and bounded scans of a B-tree, at length";
+    let histories = |draw: &mut _| (0..HISTORIES).map(|_| history(draw)).collect();
+    let beside = "Each call on a B-tree, as its leaf is deleted, reused or split";
+    [
+        generator.scenario("generated/histories-of-a-tree", at_length, histories).random(1),
+        generator.scenario("generated/calls-vs-tree-changes", beside, races).dfs(1),
+    ]
+}
