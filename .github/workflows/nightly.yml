@@ -19,11 +19,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/rust
-      # Each night has new samples and new sets of lost writes.
       - run: >
-          cargo verify --deep --seed ${{ github.run_number }} --time-limit 7200
-          --shard ${{ matrix.shard }}/${{ strategy.job-total }}
+          .ci/nightly deep --shard ${{ matrix.shard }}/${{ strategy.job-total }}
           --junit reports/junit.xml --json reports/results.json --html reports
+        env:
+          SEED: ${{ github.run_number }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -51,7 +51,7 @@ jobs:
       - uses: ./.github/actions/rust
         with:
           cache: nightly
-      - run: .ci/nightly
+      - run: .ci/nightly features
 
   fuzz:
     runs-on: ubuntu-24.04

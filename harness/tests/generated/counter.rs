@@ -124,6 +124,12 @@ pub(crate) fn add(suite: &mut Suite) {
     let lost = ending_with(&[&[Read, Add(1), Read], &[Idle, Read], &[Read, Add(2), Idle]]);
     let idlers = |draw: &mut Draw<Op>| draw.pairs(&[vec![Idle]], |_, _| true);
     let samples = |draw: &mut Draw<Op>| draw.samples(&[vec![Add(1)], vec![Read]], 5, 2..=3, 1..=3);
+    let at_length = |adds| {
+        move |draw: &mut Draw<Op>| {
+            let actor = [vec![Read; 500], vec![Add(2)], vec![Read; 500]].concat();
+            vec![Program { world: draw.plain_world().with("adds", adds), actors: vec![actor; 2] }]
+        }
+    };
     let once = Generator::new(operations(), SETTINGS, checked_once);
     let forgetful = Generator::new(operations(), SETTINGS, casts_nobody_in_red);
     let idles_last = generator.scenario("idles-last", "", ending_with(&[&[Idle]]));
@@ -132,6 +138,8 @@ pub(crate) fn add(suite: &mut Suite) {
         .bug(Bug::new("unlocks-between", "").caught_by("sound", "sum-matches"))
         .scenario(generator.scenario("seeded", "", samples).dfs(1))
         .scenario(generator.scenario("loses", "", lost).loom(1).dfs(1).pct(50))
+        .scenario(generator.scenario("long-and-careful", "", at_length("careful")).random(40))
+        .scenario(generator.scenario("long-and-hasty", "", at_length("hasty")).random(40))
         .scenario(generator.one("pasted", &[("adds", "hasty")], &[&[Add(1)], &[Add(2)]]).dfs(1))
         .scenario(generator.scenario("aborts", "", ending_with(&[&[Read], &[Read, Abort]])).dfs(1))
         .scenario(generator.scenario("hangs", "", ending_with(&[&[Read], &[Hang]])).dfs(1))

@@ -142,6 +142,17 @@ fn a_failure_is_shrunk_told_and_replayed_under_each_checker() {
     ran.assert_prints("world: adds=hasty\nA: adds 1\nB: adds 2\n\nstep");
 }
 
+fn a_random_walk_finds_the_one_cold_race_in_a_long_program() {
+    let ran = passes("run long-and-careful");
+    let result = &ran.results()[0];
+    assert_eq!([&result["checker"], &result["verdict"]], ["shuttle-random", "sampled"]);
+    assert_eq!(result["executions"], 40);
+
+    let ran = fails("run long-and-hasty", "sum-matches");
+    assert_eq!(ran.results()[0]["program"]["actors"], json!([["adds 2"], ["adds 2"]]));
+    assert_replays(&ran.results()[0]);
+}
+
 /// Whether `source` has the scenario that `result` offers, under any name.
 fn is_pasted(result: &Value, source: &str) -> bool {
     let scenario = result["program"]["scenario"].as_str().unwrap();
@@ -348,6 +359,7 @@ fn main() -> ExitCode {
         a_pass_says_how_many_programs_ran_and_at_what_bound,
         the_deep_tier_adds_a_preemption_and_every_covering_world,
         a_seed_draws_new_programs,
+        a_random_walk_finds_the_one_cold_race_in_a_long_program,
         a_failure_is_shrunk_told_and_replayed_under_each_checker,
         the_scenario_that_a_failure_prints_fails_too,
         every_report_has_the_program,

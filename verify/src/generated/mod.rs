@@ -89,7 +89,7 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),
     ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 300),
     ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 400),
-    ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 100),
+    ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 200),
 ];
 
 pub(crate) fn add(suite: &mut Suite) {

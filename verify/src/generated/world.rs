@@ -80,6 +80,14 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
             world = needs.iter().fold(world, |world, (setting, value)| world.with(setting, value));
         }
     }
+    // A change of definition has many steps already. The histories run it in the other worlds.
+    let defines = |op: &Op| matches!(op, Op::Run(Statement::Define(_)) | Op::Do(Task::Compact));
+    if actors.iter().flatten().any(defines) {
+        world = world.with("pool", "warm").with("log", "roomy");
+        if world.get("values") == "large" {
+            world = world.with("values", "page-filling");
+        }
+    }
     // A wait that can time out hides a lost wake-up, and multiplies the schedules.
     world.with("waits", "endless").with("repeats", "skipped")
 }

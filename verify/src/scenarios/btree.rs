@@ -66,6 +66,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("btree/no-move-right", "A search does not look at the high key")
                 .caught_by("btree/split-vs-lookup", "linearizable")
+                .caught_by("generated/histories-of-a-tree", "linearizable")
                 .caught_by("btree/delete-subtree-vs-insert", "linearizable")
                 .caught_by("btree/everything-at-once", "scan-is-complete")
                 .caught_by("btree/reuse-vs-backward-scan", "scan-is-complete")

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use latchwork::Direction::Forward;
-use latchwork::internals::{self, TreeShape, open_store};
+use latchwork::internals::{self, Pages, TreeShape, open_store};
 use latchwork::{BTree, BTreeOptions, Durability, Entry, Fill, Key, Store};
 use latchwork_facade::model::Plain;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
@@ -156,20 +156,23 @@ fn key_across_leaves() -> Outcome<Cast> {
 
 /// `links` stands for whatever a reader does with a page's number after it has let go of the page.
 fn end_of_read() -> Outcome<Cast> {
+    const ROOT_PAGE: u32 = 1;
     let world = TreeWorld::open(&HOLLOW)?;
     let (reader, first_read) = (world.tree.connect(), internals::log_end(&world.store));
     // It tells the story, and orders nothing.
     let reads_begun = AtomicU32::new(0);
     Play::new((world, Plain::new("links", 0), reads_begun))
-        .actor("reader", move |(_, links, reads_begun)| {
+        .actor("reader", move |(world, links, reads_begun)| {
             for read in 1..=2 {
                 reader.while_reading(|| {
+                    Pages::of(&world.store).bytes((TREE, ROOT_PAGE))?;
                     unmodelled_access();
                     reads_begun.store(read, Relaxed);
                     if read == 1 {
                         links.set(1);
                     }
-                });
+                    Outcome::Ok(())
+                })?;
             }
             Ok(())
         })

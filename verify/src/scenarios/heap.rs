@@ -342,6 +342,7 @@ fn add_definitions(suite: &mut Suite) {
                 "A writer goes by the definitions in its snapshot",
             )
             .caught_by("heap/index-build-vs-writer", AGREEMENT)
+            .caught_by("generated/histories-of-definitions", "matches-the-model")
             .caught_by("heap/compact-vs-transaction", ISOLATION),
         )
         .bug(

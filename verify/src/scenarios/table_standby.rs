@@ -63,6 +63,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A snapshot reads a page that was pruned past it",
             )
             .caught_by("generated/replay-vs-reads", "matches-the-model")
+            .caught_by("generated/histories-of-a-standby", "matches-the-model")
             .caught_by("standby/snapshot-vs-pruning", ISOLATION),
         )
         .scenario(
