@@ -70,6 +70,10 @@ const BEHAVIOUR: &[(&str, &str)] = &[
         "connections-leave-nothing",
         "With no connection open, no log is promised and no reader is announced.",
     ),
+    (
+        "durable-end-is-published",
+        "Once every sync has returned, the file `durable` says how far they went.",
+    ),
     ("pins-released", "No frame is pinned once every call has returned."),
     ("recovery-never-panics", "Recovery does not panic, whatever a crash left on the disk."),
     ("recovery-succeeds", "The database opens after any crash."),

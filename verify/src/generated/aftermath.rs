@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use latchwork::internals::open_standby;
+use latchwork::internals::{durable_log_end, open_standby};
 use latchwork::{Connection, Database, Error, Query, Standby};
 use latchwork_harness::{Broken, Fault, Outcome, SimDisk, Survivors};
 use latchwork_harness::{each_of, ensure, note, once_for, reached};
@@ -15,6 +15,7 @@ use super::leaks::{
 use super::model::{Call, Dump, Floor, Row, Sight, TransactionNumber, dump_in_words};
 use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
 use super::panics::require_panics_leave_nothing;
+use super::playback::play_back;
 use super::stage::{Company, Copy, Stage, Trouble};
 use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
@@ -26,7 +27,7 @@ use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 const RESTARTED_STANDBY: TransactionNumber = TransactionNumber(1);
 
 /// For where nothing excuses an error.
-fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
+pub(super) fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
     match attempt {
         Ok(done) => Ok(done),
         Err(Failure::Kernel(error)) => Err(error).or_broken(),
@@ -35,7 +36,7 @@ fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
     }
 }
 
-fn require_same(rule: &str, what: &str, found: &Dump, expected: &Dump) -> Outcome {
+pub(super) fn require_same(rule: &str, what: &str, found: &Dump, expected: &Dump) -> Outcome {
     let [found_words, expected_words] = [found, expected].map(|dump| move || dump_in_words(dump));
     ensure!(
         found == expected,
@@ -48,14 +49,14 @@ fn require_same(rule: &str, what: &str, found: &Dump, expected: &Dump) -> Outcom
 }
 
 /// Drops a database without the work of closing it.
-fn discard<T>(disk: &SimDisk, handle: T) {
+pub(super) fn discard<T>(disk: &SimDisk, handle: T) {
     disk.after_restart();
     drop(handle);
 }
 
 impl Image {
     /// Everything in the database, once `check` has passed and each index has agreed with a scan.
-    fn audit(&self, connection: &mut Connection) -> Outcome<Dump> {
+    pub(super) fn audit(&self, connection: &mut Connection) -> Outcome<Dump> {
         no_damage(&connection.check().or_broken()?)?;
         required(self.layout.dump(&connection.begin().or_broken()?))
     }
@@ -107,14 +108,14 @@ impl Image {
         });
         let written = written.and_then(|()| connection.vacuum()).and_then(|()| database.sync());
         written.map_err(|error| Broken::new("further-writes-work", error))?;
-        require_no_leaked_file(disk, &expected)?;
+        require_no_leaked_file(disk, &expected, false)?;
         let restarted = disk.after_power_loss(Survivors::None);
         drop((connection, database));
         let found = self.audit_recovery(&restarted)?;
         require_same("acknowledged-work-survives", "after a second crash, it", &found, &expected)
     }
 
-    fn open_standby(&self, disk: &SimDisk) -> Outcome<Standby> {
+    pub(super) fn open_standby(&self, disk: &SimDisk) -> Outcome<Standby> {
         opened(open_standby(disk.clone(), &self.options))
     }
 
@@ -213,11 +214,25 @@ fn open_copies(stage: &Stage) -> Outcome {
     Ok(())
 }
 
+/// A sender that is running learns from the file `durable` how much it may send.
+fn require_durable_end_published(disk: &SimDisk, database: &Database) -> Outcome {
+    let file = disk.peek("durable").unwrap_or_default();
+    let published = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
+    let durable = durable_log_end(database);
+    ensure!(
+        published == durable,
+        "durable-end-is-published",
+        "it says {published}, and the log is durable to {durable}"
+    );
+    Ok(())
+}
+
 /// With no fault: each actor reads again on its own connection, and the model judges the history.
 fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
     let reads = [Read::Describe.into(), Read::Query(Filter::All).into(), Op::Commit];
     clients.iter_mut().try_for_each(|client| client.perform(&stage, &reads))?;
     judge(&stage.journal.timeline())?;
+    require_durable_end_published(&stage.disk, &database)?;
     database.sync().or_broken()?;
     let mut handles = Some((database, clients));
     let mut examine = || {
@@ -278,7 +293,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         }
     }
     judge(&stage.journal.timeline())?;
-    require_no_leaked_file(&stage.disk, &dump)?;
+    let may_have_failed = stage.program.iter().flatten().any(|op| matches!(op, Op::Break(..)));
+    require_no_leaked_file(&stage.disk, &dump, may_have_failed)?;
 
     once_for((&stage.disk, &dump), || {
         // A standby redoes all the log. Recovery differs only if it starts from a later checkpoint.
@@ -287,7 +303,9 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
             let found = image.audit_recovery(&killed)?;
             require_same("redo-matches-primary", "after a crash, it", &found, &dump)?;
         }
-        if stage.replica.is_none() {
+        if !image.is("playback", "whole") && !image.is("log", "recycled") {
+            play_back(stage, &database, &dump)?;
+        } else if stage.replica.is_none() {
             let standby_disk = image.backup.copy();
             let mut standby = image.open_standby(&standby_disk)?;
             image.require_catches_up(&mut standby, &stage.disk, &dump)?;
@@ -309,6 +327,7 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         if image.is("repeats", "examined") {
             let disk = stage.disk.copy();
             let database = opened(open(&disk, &image.options))?;
+            require_no_leaked_file(&disk, &dump, false)?;
             require_room_comes_back(&mut database.connect(), &dump)?;
             discard(&disk, database);
         }
@@ -319,6 +338,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
 /// After an error, with no restart: the database works again, or says that it has halted.
 fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) -> Outcome {
     stage.disk.heal();
+    // A database that has halted may still be read, and must show only what recovery will.
+    client.perform(stage, &[Read::Query(Filter::All).into(), Op::Commit])?;
     client.perform(stage, &[Write::Note(NOTES).into(), Op::Do(Task::Sync)])?;
     if stage.has_halted_for_good(database)? {
         return Ok(());

@@ -29,8 +29,8 @@ pub(super) fn add(suite: &mut Suite) {
     add(
         "heap/waiter-does-not-look-again",
         "A writer whose rival has aborted takes the row without another look",
-        "generated/contenders",
-        MODEL,
+        "generated/histories-of-contention",
+        "chain-intact",
     );
     add(
         "recovery/closed-before-threads-stop",

@@ -3,9 +3,9 @@
 use latchwork::{Index, IndexKind, Query, Transaction, Value};
 
 use super::model::{Dump, Row};
-use super::operations::BY_ID;
+use super::operations::{BY_ID, IndexShape};
 use super::statements::{Attempt, require, schemas};
-use super::world::{Layout, key_text};
+use super::world::{Layout, index_named, key_text};
 
 impl Layout {
     /// Scans every table, and requires that each index finds the same rows.
@@ -19,6 +19,33 @@ impl Layout {
             dump.push((schema, rows));
         }
         Ok(dump)
+    }
+
+    /// Requires that the index finds the row by its key, if it should.
+    pub(super) fn look_up(
+        &self,
+        transaction: &Transaction<'_>,
+        table: &str,
+        index: &Index,
+        row: Row,
+    ) -> Attempt<()> {
+        let name = index.name.as_str();
+        let rows = match row.key.map(key_text) {
+            _ if name == BY_ID => transaction.prefix(name, row.id)?,
+            None => return Ok(()),
+            Some(_) if index.predicate.is_some() && row.value != 0 => return Ok(()),
+            Some(key) if index.kind == IndexKind::Inverted => {
+                transaction.query(&Query::new(table).filter("ARRAY[key] @> $1").bind(vec![key]))?
+            }
+            Some(key) if *index == index_named(name, IndexShape::Expression) => {
+                transaction.prefix(name, key.to_uppercase())?
+            }
+            Some(key) => transaction.prefix(name, key)?,
+        };
+        let found = self.sorted(rows)?;
+        require(found.contains(&row), "index-matches-table", || {
+            format!("index {name:?} finds {found:?}, and not {row:?}")
+        })
     }
 
     fn compare(

@@ -22,6 +22,8 @@ use super::scripts::{Script, script};
 pub(super) enum Theme {
     /// Writers, readers and vacuum.
     Rows,
+    /// Short transactions that wait, time out, deadlock and fail validation.
+    Contention,
     Definitions,
     /// Checkpoints, syncs and backups, with copies of the disk as crashes would leave it.
     Log,
@@ -59,6 +61,8 @@ struct Drawer<'a> {
     reads: Vec<Vec<Op>>,
     writes: Vec<Vec<Op>>,
     spans: Vec<(Id, Id)>,
+    /// One transaction in this many refuses to wait.
+    patience: usize,
 }
 
 impl Drawer<'_> {
@@ -92,7 +96,10 @@ impl Drawer<'_> {
     fn begin(&mut self) -> Script {
         let kinds = [Kind::Serializable, Kind::Snapshot];
         let kind = if self.one_in(12) { Kind::Exclusive } else { self.any(&kinds) };
-        [Op::Begin(kind)].into_iter().chain(self.one_in(8).then_some(Op::NoWait)).collect()
+        [Op::Begin(kind)]
+            .into_iter()
+            .chain(self.one_in(self.patience).then_some(Op::NoWait))
+            .collect()
     }
 
     fn end(&mut self) -> Script {
@@ -187,6 +194,13 @@ impl Drawer<'_> {
             Theme::Standby => {
                 vec![SHIPPER, STANDBY_READER, self.any(&[CLEANER, CLEANER, WRITER, DEFINER])]
             }
+            Theme::Contention => {
+                let actors = self.any(&[2, 3]);
+                return vec![
+                    Role(15 / actors, &[transaction, transaction, write, retry, read]);
+                    actors
+                ];
+            }
             Theme::Interruptions => {
                 let filler = Role(2, &[fill, fill, refill]);
                 let third = self.any(&[filler, Role(1, &[vacuum]), Role(2, &[read, write])]);
@@ -219,6 +233,14 @@ impl Drawer<'_> {
         } else if matches!(theme, Theme::Log | Theme::Threads) {
             lean("log", 3, &["recycled"]);
         }
+        lean(
+            "playback",
+            if matches!(theme, Theme::Rows | Theme::Definitions) { 1 } else { 4 },
+            &["whole"],
+        );
+        if theme == Theme::Contention {
+            lean("durability", 2, &["synced"]);
+        }
         if theme == Theme::Interruptions {
             // Nothing may sync the log before the power fails.
             lean("durability", 4, &["buffered"]);
@@ -237,17 +259,25 @@ impl Drawer<'_> {
 }
 
 pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
-    let mut drawer = Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new() };
-    let ids = drawer.some(&IDS, &[2, 3, 4, 9]);
-    drawer.spans = drawer.some(&SPANS, &[1, 2, 6]);
+    let mut drawer =
+        Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new(), patience: 8 };
+    let (mut ids, mut spans) = (drawer.some(&IDS, &[2, 3, 4, 9]), drawer.some(&SPANS, &[1, 2, 6]));
+    if theme == Theme::Contention {
+        (ids, spans) = (drawer.any(&[vec![50, 70], vec![50, 60, 70]]), Vec::new());
+        drawer.patience = drawer.any(&[2, 4, 100]);
+    }
+    drawer.spans = spans;
     drawer.reads = drawer.some(&read_families(&ids), &[2, 4, 8]);
-    drawer.writes = drawer.some(&write_families(&ids, &drawer.spans), &[3, 5, 10]);
+    let mut writes = write_families(&ids, &drawer.spans);
+    writes.retain(|family| !family.is_empty());
+    drawer.writes = drawer.some(&writes, &[3, 5, 10]);
 
     let has_standby = theme == Theme::Standby || theme == Theme::Faults && drawer.one_in(2);
     let world = drawer.world(theme, has_standby);
     let may_fail = world.get("past") != "wrapping-ids";
     let mut solo = Vec::new();
-    for (first, last) in drawer.some(&SPANS, &[0, 1, 2, 4]) {
+    let counts: &[_] = if theme == Theme::Contention { &[0] } else { &[0, 1, 2, 4] };
+    for (first, last) in drawer.some(&SPANS, counts) {
         solo.extend(script![Write::InsertAll(first, last), Op::Commit]);
     }
     match theme {
@@ -261,12 +291,13 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
         Theme::Interruptions => {
             (0..drawer.any(&[1, 1, 2, 3])).for_each(|_| solo.extend(drawer.interruption()))
         }
+        Theme::Contention => {}
         _ if may_fail && drawer.one_in(2) => solo.extend(drawer.solo(8, 4, has_standby)),
         _ => {}
     }
     let roles = drawer.roles(theme);
     let mut actors = Vec::from_iter(roles.into_iter().map(|role| drawer.actor(role)));
-    if may_fail && drawer.one_in(4) {
+    if may_fail && drawer.one_in(if theme == Theme::Contention { 2 } else { 4 }) {
         let actor = drawer.draw.below(actors.len());
         let place = drawer.draw.below(actors[actor].len());
         let end = actors[actor].len().min(place + 4);

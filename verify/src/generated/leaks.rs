@@ -7,10 +7,19 @@ use latchwork_harness::{Outcome, SimDisk, ensure};
 use super::model::Dump;
 use crate::fixture::OrBroken;
 
-/// For a database that has been vacuumed with no transaction open.
-pub(super) fn require_no_leaked_file(disk: &SimDisk, dump: &Dump) -> Outcome {
+/// For a database that has been vacuumed with no transaction open. The disk `may_have_failed` since
+/// it was opened.
+pub(super) fn require_no_leaked_file(
+    disk: &SimDisk,
+    dump: &Dump,
+    may_have_failed: bool,
+) -> Outcome {
     let mut files = disk.list()?;
-    files.retain(|name| name.starts_with("data-") || name.starts_with("sort-"));
+    // A sort's file stays, empty, if the disk refuses to remove it. The next opening does.
+    let is_excused =
+        |name: &str| disk.peek(name).is_some_and(|it| it.is_empty()) && may_have_failed;
+    files
+        .retain(|name| name.starts_with("data-") || name.starts_with("sort-") && !is_excused(name));
     // The catalog and each table have a file of rows, and one of large values.
     let expected = 2 + dump.iter().map(|(schema, _)| 2 + schema.indexes.len()).sum::<usize>();
     ensure!(files.len() == expected, "no-leaked-file", "{expected} files are in use, of {files:?}");

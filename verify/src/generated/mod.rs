@@ -9,19 +9,21 @@
 //! | `world` | What it starts from |
 //! | `model` | What must hold |
 //! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
-//! | `aftermath`, `dump`, `leaks`, `panics` | How each execution ends |
-//! | `tree` | The same for a B-tree by itself |
+//! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | How each execution ends |
+//! | `tree`, `hash` | The same for each index by itself |
 
 mod aftermath;
 mod bugs;
 mod client;
 mod dump;
+mod hash;
 mod histories;
 mod journal;
 mod leaks;
 mod model;
 mod operations;
 mod panics;
+mod playback;
 mod programs;
 mod restarts;
 mod rivals;
@@ -37,7 +39,7 @@ use latchwork_harness::{Fault, Generator, Limit, Program, Scenario, Suite};
 
 use histories::{Theme, history};
 use operations::Op;
-use programs::{Meeting, across, alone, among, races, searches, writing_scripts};
+use programs::{Meeting, across, alone, among, merged, races, searches, writing_scripts};
 use scripts::{definitions, maintenance, reads, transactions, writes};
 use stage::Trouble;
 
@@ -67,7 +69,7 @@ const RACES: &[Races] = &[
     ("generated/definitions", "A change of definition, and another or a read",
         || [among(&definitions()), across(&definitions(), &reads())].concat()),
     ("generated/definitions-vs-writes", "A change of definition, and a write",
-        || across(&definitions(), &[writes(), transactions()].concat())),
+        || across(&definitions(), &merged([writes(), transactions()].concat(), 3))),
     ("generated/maintenance", "A step of maintenance, and another or a read",
         || [among(&maintenance()), across(&maintenance(), &reads())].concat()),
     ("generated/maintenance-vs-writes", "A step of maintenance, and a write",
@@ -84,11 +86,12 @@ const RACES: &[Races] = &[
 #[rustfmt::skip]
 const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-rows", "Writers, readers and vacuum, at length", Theme::Rows, 300),
+    ("generated/histories-of-contention", "Writers want the same two or three rows", Theme::Contention, 600),
     ("generated/histories-of-definitions", "Definitions change beside other work, at length", Theme::Definitions, 300),
     ("generated/histories-of-the-log", "Checkpoints, syncs and backups beside writers, at length", Theme::Log, 300),
     ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),
     ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 300),
-    ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 400),
+    ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 200),
     ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 200),
 ];
 
@@ -104,9 +107,6 @@ pub(crate) fn add(suite: &mut Suite) {
     }
     let about = "Each way of reading, and each change that commits before the reader does";
     add(sound.scenario("generated/stale-reads", about, programs::stale_reads).pct(1));
-    let about = "Two writers want what a third has";
-    let contenders = |draw: &mut _| races(draw, &programs::contenders(), 10);
-    add(sound.scenario("generated/contenders", about, contenders).pct(12));
     let about = "The background threads start, run their loops, and are stopped with work due";
     let with_threads = |draw: &mut _| alone(draw, &vec![scripts::with_threads(); 4].concat());
     add(sound.scenario("generated/background-threads", about, with_threads).pct(40));
@@ -121,6 +121,10 @@ pub(crate) fn add(suite: &mut Suite) {
     let errors = generator(Trouble::OnPrimary(&Fault::ALL[1..]));
     let about = "The disk fails in any way, at an operation of each script";
     add(errors.scenario("generated/disk-errors", about, each_script).crash_sampled(0, 100));
+    let about = "The disk fails in any way, as a transaction meets another's change";
+    add(errors
+        .scenario("generated/disk-errors-in-races", about, programs::meeting_faults)
+        .crash_sampled(1, 100));
     let on_standby = generator(Trouble::OnStandby(&[Fault::Stop]));
     let about = "A standby stops at a disk operation of a replay or a promotion";
     let replays = |draw: &mut _| {
@@ -129,6 +133,7 @@ pub(crate) fn add(suite: &mut Suite) {
         programs
     };
     add(on_standby.scenario("generated/standby-crashes", about, replays).crash_sampled(0, 60));
+    add(hash::scenario());
     tree::scenarios().into_iter().for_each(add);
     bugs::add(suite);
 }

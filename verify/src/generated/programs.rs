@@ -24,12 +24,9 @@ pub(super) fn among(families: &[Family]) -> Vec<Meeting> {
     (0..families.len()).flat_map(|n| across(&families[n..=n], &families[n..])).collect()
 }
 
-pub(super) fn contenders() -> Vec<Meeting> {
-    let waiters = among(&scripts::waiters());
-    let with_waiters = |holder: Family| {
-        Vec::from_iter(waiters.iter().map(|two| [std::slice::from_ref(&holder), two].concat()))
-    };
-    scripts::holders().into_iter().flat_map(with_waiters).collect()
+/// Makes one family of each run of `count` neighbours, for meetings that are costly and much alike.
+pub(super) fn merged(families: Vec<Family>, count: usize) -> Vec<Family> {
+    families.chunks(count).map(<[Family]>::concat).collect()
 }
 
 fn program_of(draw: &mut Draw<Op>, meeting: &Meeting) -> Program<Op> {
@@ -63,6 +60,18 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let meetings =
         across(&singly(scripts::dependent_writes()), &singly(scripts::earlier_commits()));
     meetings.iter().map(|meeting| program_of(draw, meeting)).collect()
+}
+
+/// For faults that need more than a script by itself. A write finds that its snapshot is old, and
+/// reads the news from the disk. Or two commits conflict, and both wait for the log.
+pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+    let mut with = |meetings: Vec<Meeting>, setting, value| {
+        let change = |it: Program<Op>| Program { world: it.world.with(setting, value), ..it };
+        Vec::from_iter(races(draw, &meetings, 2).into_iter().map(change))
+    };
+    let late = across(&[scripts::second_attempts()], &scripts::evicted_changes());
+    let conflicting = across(&scripts::writes(), &[scripts::dependent_writes()]);
+    [with(late, "pool", "cramped"), with(conflicting, "durability", "synced")].concat()
 }
 
 /// Each script by itself. Every pair of values of two settings occurs, if there are scripts enough.

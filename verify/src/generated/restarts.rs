@@ -1,8 +1,7 @@
 //! Crashes and restarts in the middle of a program, and mending a disk that has failed.
 
-use latchwork::Database;
-use latchwork::internals::{durable_log_end, open_store, records};
-use latchwork_facade::disk::{Disk, Mode};
+use latchwork::internals::open_store;
+use latchwork::{Database, Error};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 
 use super::client::Client;
@@ -12,6 +11,7 @@ use super::stage::{Copy, Replica, Stage};
 use super::statements::Failure;
 use super::world::Image;
 use crate::fixture::aftermath::{has_halted, may_have_halted, opened};
+use crate::fixture::interruption::interrupted;
 use crate::fixture::{locked, unless_disk_failed};
 
 /// The most disk operations that a recovery makes before the power fails again.
@@ -66,7 +66,13 @@ impl Stage {
         // A failed sync may drop what was with the operating system.
         let is_sound = matches!(self.disk.struck(), None | Some(Fault::Stop));
         let is_written = is_sound && !self.image.is("durability", "buffered");
-        if exit == Exit::Kill && is_written { Floor::Committed } else { Floor::Durable }
+        // The log has its room before anything is written, so a full disk cannot keep it from closing.
+        let is_only_full = self.disk.struck() == Some(Fault::Full) && !may_have_halted(&self.disk);
+        match exit {
+            Exit::Kill if is_written => Floor::Committed,
+            Exit::Close if is_only_full => Floor::Committed,
+            _ => Floor::Durable,
+        }
     }
 
     /// Keeps the disks as they are now, for the final check to crash and recover.
@@ -112,9 +118,16 @@ impl Stage {
             Some(Fault::Stop) => return Ok(true),
             Some(_) => {}
         }
-        let row = self.image.layout.values_of(Row::new(NOTE_ID));
-        let probe = database.connect().begin().and_then(|mut it| it.insert(NOTES, row));
-        has_halted(&self.disk, probe.and_then(|()| database.sync()))
+        let probe = || {
+            let row = self.image.layout.values_of(Row::new(NOTE_ID));
+            database.connect().begin()?.insert(NOTES, row).and_then(|()| database.sync())
+        };
+        let written = match probe() {
+            // A backup or a sender has met the failure, and the primary's next sync is told of it.
+            Err(Error::Io { action: "sync", .. }) if may_have_halted(&self.disk) => probe(),
+            written => written,
+        };
+        has_halted(&self.disk, written)
     }
 
     fn heal(&mut self, client: &mut Client) -> Outcome {
@@ -145,7 +158,8 @@ impl Stage {
         let floor = self.floor_after(exit);
         let seed = client.next_number();
         let disk = if exit == Exit::Interruption && self.disk.struck().is_none() {
-            self.interrupt(client.primary(), seed)?
+            self.disk.heal();
+            interrupted(&self.disk, client.primary(), self.image.segment_bytes(), seed.0 as u64)?
         } else {
             self.image.after_exit(Machine::Primary, exit, &self.disk, seed)?
         };
@@ -157,29 +171,6 @@ impl Stage {
         client.database = Some(opened(open_store(disk.clone(), &self.image.options))?);
         self.disk = disk;
         Ok(())
-    }
-
-    /// Ends the process. The disk has what was durable, and the log up to a record drawn from `seed`.
-    fn interrupt(&self, database: &Database, seed: TransactionNumber) -> Outcome<SimDisk> {
-        self.disk.heal();
-        let disk = self.disk.copy().after_power_loss(Survivors::None);
-        let mut position = durable_log_end(database);
-        database.sync()?;
-        let mut candidates = records(database, position)?;
-        candidates.retain(|record| record.edits.len() > 1);
-        let chosen = fastrand::Rng::with_seed(seed.0 as u64 ^ position).choice(candidates);
-        let (end, size) = (chosen.map_or(position, |it| it.end), self.image.segment_bytes());
-        while position < end {
-            let (name, offset) = (format!("log-{:012x}", position / size), position % size);
-            let length = (end - position).min(size - offset);
-            let segment = self.disk.peek(&name).expect("it has just been synced");
-            let file = disk.open(&name, Mode::Create)?;
-            file.write_at(offset, &segment[offset as usize..][..length as usize])?;
-            file.sync()?;
-            position += length;
-        }
-        self.disk.after_restart();
-        Ok(disk)
     }
 
     fn restart_standby(&mut self, client: &mut Client, exit: Exit) -> Outcome {

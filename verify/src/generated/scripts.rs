@@ -239,6 +239,18 @@ pub(super) fn migrations() -> Family {
     Vec::from(changes.map(|change| script![Delete(50), change, Describe]))
 }
 
+/// On a snapshot from before any of [`evicted_changes`], they write, and do so again in case it failed.
+pub(super) fn second_attempts() -> Family {
+    with_each_write(|write| script![Get(70), Op::Ready, write, write])
+}
+
+/// Each is committed in the set-up, and then pushed out of a cramped pool.
+pub(super) fn evicted_changes() -> Vec<Family> {
+    let changes = script![BUILD, AddColumn, DROP_INDEX, Task::Compact, INCREMENT];
+    let evicted = |change| vec![script![change, Op::Commit, Notes, Op::Commit, Op::Ready]];
+    changes.into_iter().map(evicted).collect()
+}
+
 pub(super) fn surveys() -> Family {
     vec![script![Describe, Get(50), Query(Filter::Fresh(50))]]
 }
@@ -249,23 +261,6 @@ pub(super) fn holders() -> Vec<Family> {
         [Op::Commit, Op::Rollback]
             .map(|end| with_each_write(|write| script![write, Op::Ready, end])),
     )
-}
-
-/// They want what a holder has.
-pub(super) fn waiters() -> Vec<Family> {
-    vec![
-        vec![
-            script![SNAPSHOT, INCREMENT],
-            script![SNAPSHOT, Delete(50)],
-            script![Op::Retrying, INCREMENT],
-        ],
-        vec![
-            script![SNAPSHOT, Insert(60)],
-            script![Upsert(60)],
-            script![SNAPSHOT, Set(50, Change::Id(60))],
-        ],
-        vec![script![EXCLUSIVE, INCREMENT], script![CreateIndex(IndexShape::UniqueBTree)]],
-    ]
 }
 
 /// Each leaves work due for the background threads, and ends by closing the database.

@@ -5,10 +5,12 @@
 
 use std::fmt;
 
+use latchwork::BTreeConnection;
 use latchwork_harness::{
     Cast, Draw, Generator, Outcome, Play, Program, Scenario, Setting, actor_name,
 };
 
+use crate::fixture::no_damage;
 use crate::fixture::tree::{Route, Shape, TreeWorld};
 
 const FULL: Shape = Shape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44], deleted: &[] };
@@ -16,7 +18,7 @@ const FULL: Shape = Shape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44
 const ENTRIES: u32 = 48;
 /// Of a run of entries that is inserted or deleted in turn, and of the shortest scan.
 const RUN_LENGTH: u32 = 4;
-const HISTORIES: usize = 600;
+const HISTORIES: usize = 3000;
 
 const SETTINGS: &[Setting] = &[
     Setting::new("sketches", &["none", "made"]),
@@ -34,6 +36,9 @@ enum Op {
     /// From the first entry up to the second, which is left out.
     Scan(u32, u32, Route),
     Vacuum,
+    /// The power fails halfway through some change. It does nothing but in the first actor, whose
+    /// operations up to here run in the set-up.
+    Interrupt,
 }
 
 impl fmt::Display for Op {
@@ -52,6 +57,7 @@ impl fmt::Display for Op {
                 write!(f, "scan {first} to {} {route}", end - 1)
             }
             Self::Vacuum => f.write_str("vacuum"),
+            Self::Interrupt => f.write_str("lose power halfway through a change"),
         }
     }
 }
@@ -60,7 +66,7 @@ const ROUTES: [Route; 3] = [Route::Forward, Route::Backward, Route::Links];
 const SINGLES: [fn(u32) -> Op; 4] = [Op::Insert, Op::InsertUnique, Op::Delete, Op::Lookup];
 
 fn operations() -> Vec<Op> {
-    let mut all = vec![Op::Vacuum];
+    let mut all = vec![Op::Vacuum, Op::Interrupt];
     all.extend(SINGLES.into_iter().flat_map(|single| (0..ENTRIES).map(single)));
     for first in (0..ENTRIES).step_by(2) {
         for end in (first + 2..=ENTRIES).step_by(2) {
@@ -77,9 +83,19 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     let width = RUN_LENGTH * [2, 3, 6, 12][below(4) as usize];
     let start = below((ENTRIES - width) / 2 + 1) * 2;
     let mut actors = vec![Vec::new(); 2 + below(3) as usize];
-    let first_role = below(3) as usize;
-    for (role, operations) in (first_role..).zip(&mut actors) {
-        while operations.len() < 30 {
+    let mut solo = Vec::new();
+    for _ in 0..[0, 1, 1, 2][below(4) as usize] {
+        let entries = Vec::from_iter((0..2 + below(8)).map(|_| start + below(width)));
+        solo.extend(entries.into_iter().map(Op::Insert));
+        if below(4) == 0 {
+            solo.extend((start..start + width).map(Op::Delete).chain([Op::Vacuum]));
+        }
+        solo.push(Op::Interrupt);
+    }
+    // What was interrupted is soon finished, so those histories are short, and mostly insert.
+    let (length, mut role) = if solo.is_empty() { (30, below(3)) } else { (4, 0) };
+    for operations in &mut actors {
+        while operations.len() < length {
             let entry = start + below(width);
             let run = entry..(entry + RUN_LENGTH * (1 + below(3))).min(start + width);
             match (role % 3, below(4)) {
@@ -99,7 +115,9 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
                 }
             }
         }
+        role += if solo.is_empty() { 1 } else { below(2) };
     }
+    actors[0].splice(..0, solo);
     Program { world, actors }
 }
 
@@ -127,11 +145,20 @@ fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     programs
 }
 
+fn perform(world: &TreeWorld, connection: &mut BTreeConnection, operations: &[Op]) -> Outcome {
+    operations.iter().try_for_each(|&op| match op {
+        Op::Insert(entry) => world.insert_with(connection, entry, false),
+        Op::InsertUnique(entry) => world.insert_with(connection, entry, true),
+        Op::Delete(entry) => world.delete_with(connection, entry),
+        Op::Lookup(entry) => world.lookup_with(connection, entry),
+        Op::Scan(first, end, route) => world.scan_with(connection, first..=end - 1, route),
+        Op::Vacuum => world.vacuum(),
+        Op::Interrupt => Ok(()),
+    })
+}
+
 fn set_up(program: &Program<Op>) -> Outcome<Cast> {
-    let world = TreeWorld::open(&FULL)?;
-    let has_sketches = program.world.get("sketches") == "made";
-    let connect = |_| if has_sketches { world.sketcher() } else { Ok(world.connect()) };
-    let connections = program.actors.iter().map(connect).collect::<Outcome<Vec<_>>>()?;
+    let mut world = TreeWorld::open(&FULL)?;
     let emptied = match program.world.get("empty-leaves") {
         "none" => 0..0,
         "second" => 3..6,
@@ -139,24 +166,28 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
         _ => 0..9,
     };
     FULL.built[emptied].iter().try_for_each(|&entry| world.delete(entry))?;
-    let mut play = Play::new(world);
-    for (n, (operations, mut connection)) in
-        program.actors.iter().cloned().zip(connections).enumerate()
-    {
-        play = play.actor(actor_name(n), move |world| {
-            operations.into_iter().try_for_each(|op| match op {
-                Op::Insert(entry) => world.insert_with(&mut connection, entry, false),
-                Op::InsertUnique(entry) => world.insert_with(&mut connection, entry, true),
-                Op::Delete(entry) => world.delete_with(&mut connection, entry),
-                Op::Lookup(entry) => world.lookup_with(&mut connection, entry),
-                Op::Scan(first, end, route) => {
-                    world.scan_with(&mut connection, first..=end - 1, route)
-                }
-                Op::Vacuum => world.vacuum(),
-            })
-        });
+    let mut actors = program.actors.clone();
+    while let Some(last) = actors[0].iter().position(|&op| op == Op::Interrupt) {
+        perform(&world, &mut world.connect(), &Vec::from_iter(actors[0].drain(..=last)))?;
+        world = world.interrupted(last as u64)?;
     }
-    play.check(TreeWorld::check)
+
+    let has_sketches = program.world.get("sketches") == "made";
+    let connect = |_| if has_sketches { world.sketcher() } else { Ok(world.connect()) };
+    let connections = actors.iter().map(connect).collect::<Outcome<Vec<_>>>()?;
+    let was_interrupted = actors != program.actors;
+    let mut play = Play::new(world);
+    for (n, (operations, mut connection)) in actors.into_iter().zip(connections).enumerate() {
+        play = play.actor(actor_name(n), move |world| perform(world, &mut connection, &operations));
+    }
+    play.check(move |mut world| {
+        if was_interrupted {
+            // No actor need have met what was interrupted.
+            no_damage(&world.tree.check()?.1)?;
+            world.vacuum()?;
+        }
+        world.check()
+    })
 }
 
 pub(super) fn scenarios() -> [Scenario; 2] {

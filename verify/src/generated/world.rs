@@ -41,6 +41,10 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("connections", &["new", "used"]),
     Setting::new("limits", &["usual", "tiny"]),
     Setting::new("waits", &["endless", "limited"]),
+    // What a writer is promised beyond its need. With none, the log's files are made at the last moment.
+    Setting::new("log-credit", &["ample", "none"]),
+    // How the aftermath gives the log to a new standby.
+    Setting::new("playback", &["whole", "beside-readers", "with-restarts"]),
     // Whether the aftermath examines a database again that has the same log as an earlier execution's.
     Setting::new("repeats", &["examined", "skipped"]),
 ];
@@ -88,8 +92,12 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
             world = world.with("values", "page-filling");
         }
     }
+    let checkpoints = |op: &Op| matches!(op, Op::Do(Task::Checkpoint | Task::CheckpointStep));
+    if !actors.iter().flatten().any(checkpoints) {
+        world = world.with("log-credit", "ample");
+    }
     // A wait that can time out hides a lost wake-up, and multiplies the schedules.
-    world.with("waits", "endless").with("repeats", "skipped")
+    world.with("waits", "endless").with("playback", "whole").with("repeats", "skipped")
 }
 
 /// A ring of 32 aborted bits.
@@ -217,6 +225,9 @@ fn options_of(world: &World) -> Options {
     tuning.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), extension: 1, ..shape });
     tuning.least_garbage = 1;
+    if world.get("log-credit") == "none" {
+        (tuning.log_credit_bytes, tuning.log_growth_bytes) = (0, 1 << 10);
+    }
     if world.get("past") == "wrapping-ids" {
         tuning.status_ring_bits = WRAPPING_RING_BITS;
     }

@@ -51,6 +51,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "hash/lookup-skips-old-bucket",
                 "A lookup in a half-filled bucket reads only that bucket",
             )
+            .caught_by("generated/histories-of-a-hash-index", "linearizable")
             .caught_by("hash/unfinished-split", "linearizable"),
         )
         .scenario(

@@ -232,6 +232,7 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/visible-before-durable",
                 "A commit stops running before its record is synced",
             )
+            .caught_by("generated/disk-errors-in-races", "matches-the-model")
             .caught_by("txn/crash-after-read", SURVIVAL),
         );
 }

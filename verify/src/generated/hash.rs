@@ -1,0 +1,133 @@
+//! Histories of a hash index with no table, whose operations cost a tenth as much as a table's.
+
+use std::fmt;
+
+use latchwork_harness::{Cast, Draw, Generator, Outcome, Play, Program, Scenario, actor_name};
+
+use crate::fixture::hash::{HashWorld, KEYS, Layout};
+use crate::fixture::no_damage;
+
+/// A bucket overflows before it splits, and a bitmap page is soon full.
+const LAYOUT: Layout = Layout {
+    buckets: 2,
+    entries_per_page: 2,
+    ffactor: 3,
+    slots_per_bitmap: 4,
+    extension: 1,
+    inserted: &[],
+    deleted: &[],
+};
+/// Entries are below this.
+const ENTRIES: u32 = 16 * KEYS;
+const HISTORIES: usize = 2500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Op {
+    /// No program inserts an entry twice.
+    Insert(u32),
+    Delete(u32),
+    Lookup(u32),
+    Vacuum,
+    Reconnect,
+    /// The power fails halfway through some change. It does nothing but in the first actor, whose
+    /// operations up to here run in the set-up.
+    Interrupt,
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Insert(entry) => write!(f, "insert {entry}"),
+            Self::Delete(entry) => write!(f, "delete {entry}"),
+            Self::Lookup(entry) => write!(f, "look up {entry}"),
+            Self::Vacuum => f.write_str("vacuum"),
+            Self::Reconnect => f.write_str("reconnect"),
+            Self::Interrupt => f.write_str("lose power halfway through a change"),
+        }
+    }
+}
+
+fn operations() -> Vec<Op> {
+    let singles = [Op::Insert, Op::Delete, Op::Lookup];
+    let singles = singles.into_iter().flat_map(|single| (0..ENTRIES).map(single));
+    [Op::Vacuum, Op::Reconnect, Op::Interrupt].into_iter().chain(singles).collect()
+}
+
+/// Each run keeps to the keys with some low bits, so that some buckets overflow and others lie idle.
+fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
+    let stride = [1, 2, 2, 4][draw.below(4)];
+    let mut fresh = Vec::from_iter((draw.below(stride) as u32..ENTRIES).step_by(stride));
+    fresh.retain(|entry| !inserted.contains(entry));
+    // Out of eight.
+    let inserts = [2, 5, 8][draw.below(3)];
+    let next = |_| {
+        if inserted.is_empty() || draw.below(8) < inserts && !fresh.is_empty() {
+            let entry = fresh.swap_remove(draw.below(fresh.len()));
+            inserted.push(entry);
+            return Op::Insert(entry);
+        }
+        let entry = inserted[draw.below(inserted.len())];
+        let [delete, lookup] = [Op::Delete(entry), Op::Lookup(entry)];
+        [delete, delete, lookup, lookup, Op::Vacuum, Op::Reconnect][draw.below(6)]
+    };
+    (0..length).map(next).collect()
+}
+
+fn history(draw: &mut Draw<Op>) -> Program<Op> {
+    let (mut inserted, mut solo) = (Vec::new(), Vec::new());
+    for _ in 0..[0, 1, 1, 2][draw.below(4)] {
+        let length = 7 + draw.below(8);
+        solo.extend(run(draw, &mut inserted, length));
+        solo.push(Op::Interrupt);
+    }
+    let length = if solo.is_empty() { 20 } else { 10 };
+    let mut actors =
+        Vec::from_iter((0..2 + draw.below(2)).map(|_| run(draw, &mut inserted, length)));
+    actors[0].splice(..0, solo);
+    Program { world: draw.plain_world(), actors }
+}
+
+fn perform(world: &HashWorld, operations: &[Op]) -> Outcome {
+    let mut client = world.client();
+    for &op in operations {
+        match op {
+            Op::Insert(entry) => client.insert(entry)?,
+            Op::Delete(entry) => client.delete(entry)?,
+            Op::Lookup(entry) => client.lookup(entry)?,
+            Op::Vacuum => client.vacuum()?,
+            Op::Reconnect => client = world.client(),
+            Op::Interrupt => {}
+        }
+    }
+    Ok(())
+}
+
+fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+    let mut world = HashWorld::open(&LAYOUT)?;
+    let mut actors = program.actors.clone();
+    while let Some(last) = actors[0].iter().position(|&op| op == Op::Interrupt) {
+        perform(&world, &Vec::from_iter(actors[0].drain(..=last)))?;
+        world = world.interrupted(last as u64)?;
+    }
+    let was_interrupted = actors != program.actors;
+    let mut play = Play::new(world);
+    for (n, operations) in actors.into_iter().enumerate() {
+        play = play.actor(actor_name(n), move |world| perform(world, &operations));
+    }
+    play.check(move |mut world| {
+        if was_interrupted {
+            // The count is exact again only after a vacuum.
+            no_damage(&world.index.check()?)?;
+            world.client().vacuum()?;
+        }
+        world.check()
+    })
+}
+
+pub(super) fn scenario() -> Scenario {
+    let about = "Inserts, deletes, lookups and vacuum of a hash index, at length";
+    let histories = |draw: &mut _| (0..HISTORIES).map(|_| history(draw)).collect();
+    Generator::new(operations(), &[], set_up)
+        .scenario("generated/histories-of-a-hash-index", about, histories)
+        .random(1)
+}

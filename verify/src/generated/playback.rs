@@ -1,0 +1,161 @@
+//! Gives a history's log to a new standby one record at a time.
+//!
+//! A standby that runs beside the actors is read and stopped at a few places that the schedule
+//! happens to choose. Here every boundary between two records is such a place.
+
+use std::io::{self, Read};
+
+use fastrand::Rng;
+use latchwork::internals::records;
+use latchwork::{Connection, Database, Error, Query, Standby, Transaction};
+use latchwork_harness::{Fault, Outcome, SimDisk, Survivors};
+
+use super::aftermath::{discard, require_same, required};
+use super::model::Dump;
+use super::stage::Stage;
+use super::statements::{Attempt, Failure, require};
+use super::tasks::log_after;
+use super::world::Layout;
+use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
+
+/// How many snapshots begin in one playback, and how many of them are open at once.
+const SNAPSHOTS: usize = 24;
+const OPEN_SNAPSHOTS: usize = 3;
+/// How many times a standby restarts in one playback, on average.
+const RESTARTS: usize = 12;
+/// The most disk operations that closing makes before the power fails.
+const CLOSING_OPERATIONS: u64 = 24;
+
+/// A stream that calls `between` before each of its pieces, and at its end.
+struct Pieces<'a, Between> {
+    rest: &'a [u8],
+    lengths: std::vec::IntoIter<usize>,
+    between: Between,
+    outcome: Outcome,
+}
+
+impl<Between: FnMut() -> Outcome> Read for Pieces<'_, Between> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.outcome = (self.between)();
+        let length = self.lengths.next().filter(|_| self.outcome.is_ok()).unwrap_or(0);
+        self.rest.read(&mut buffer[..length])
+    }
+}
+
+/// The log that the standby lacks, and the length of each record. The first has the stream's header.
+fn stream_for(
+    standby: &Standby,
+    stage: &Stage,
+    primary: &Database,
+) -> Outcome<(Vec<u8>, Vec<usize>)> {
+    let stream = log_after(&stage.disk, standby).or_broken()?;
+    let records = records(primary, standby.position()).or_broken()?;
+    let mut start = records.last().map_or(0, |last| last.end.wrapping_sub(stream.len() as u64));
+    let length = |end: u64| end.wrapping_sub(std::mem::replace(&mut start, end)) as usize;
+    Ok((stream, records.iter().map(|record| record.end).map(length).collect()))
+}
+
+/// `None` if replay has removed what the read needs.
+fn unless_too_old<T>(attempt: Attempt<T>) -> Outcome<Option<T>> {
+    match attempt {
+        Err(Failure::Kernel(Error::ReadTooOld)) => Ok(None),
+        attempt => required(attempt).map(Some),
+    }
+}
+
+/// A transaction on the standby, with all that it saw at first.
+struct Snapshot<'a>(Transaction<'a>, Dump);
+
+impl<'a> Snapshot<'a> {
+    fn begin(connection: &'a mut Connection, layout: &Layout) -> Attempt<Self> {
+        let transaction = connection.begin()?;
+        let dump = layout.dump(&transaction)?;
+        Ok(Self(transaction, dump))
+    }
+
+    /// Each read stands alone, since one that is refused says nothing of another.
+    fn read_again(&self, layout: &Layout, random: &mut Rng) -> Outcome {
+        let Self(transaction, dump) = self;
+        for (schema, rows) in dump {
+            let indexes = unless_too_old(transaction.indexes(&schema.name).map_err(Failure::from))?;
+            for index in indexes.iter().flatten() {
+                let Some(&row) = random.choice(rows) else { break };
+                unless_too_old(layout.look_up(transaction, &schema.name, index, row))?;
+            }
+            let scan = || {
+                let found = layout.sorted(transaction.query(&Query::new(&schema.name))?)?;
+                require(found == *rows, "matches-the-model", || {
+                    format!("a snapshot on the standby had {rows:?}, and now has {found:?}")
+                })
+            };
+            if random.u8(..8) == 0 {
+                unless_too_old(scan())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<Standby> {
+    let mut standby = stage.image.open_standby(disk)?;
+    let (stream, lengths) = stream_for(&standby, stage, primary)?;
+    let (layout, count) = (&stage.image.layout, lengths.len().max(1));
+    let mut random = Rng::with_seed(stream.len() as u64);
+    let mut checker = standby.database().connect();
+    let mut connections = Vec::from_iter((0..SNAPSHOTS).map(|_| standby.database().connect()));
+    let (mut unused, mut open) = (connections.iter_mut(), Vec::new());
+    let between = move || {
+        if random.usize(..count) < SNAPSHOTS
+            && let Some(connection) = unused.next()
+        {
+            no_damage(
+                &unless_too_old(checker.check().map_err(Failure::from))?.unwrap_or_default(),
+            )?;
+            if open.len() == OPEN_SNAPSHOTS {
+                open.swap_remove(random.usize(..OPEN_SNAPSHOTS));
+            }
+            open.extend(unless_too_old(Snapshot::begin(connection, layout))?);
+        }
+        open.iter().try_for_each(|snapshot| snapshot.read_again(layout, &mut random))
+    };
+    let mut pieces =
+        Pieces { rest: &stream, lengths: lengths.into_iter(), between, outcome: Ok(()) };
+    if pieces.lengths.len() > 0 {
+        let received = standby.receive(&mut pieces);
+        std::mem::replace(&mut pieces.outcome, Ok(())).and(received.or_broken())?;
+    }
+    Ok(standby)
+}
+
+fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outcome<Standby> {
+    let mut longest = None;
+    loop {
+        let mut standby = stage.image.open_standby(disk)?;
+        let (stream, lengths) = stream_for(&standby, stage, primary)?;
+        if lengths.is_empty() {
+            return Ok(standby);
+        }
+        let mut random = Rng::with_seed(standby.position() ^ stream.len() as u64);
+        let longest = *longest.get_or_insert(1 + 2 * lengths.len() / RESTARTS);
+        let bytes = lengths.iter().take(random.usize(1..=longest)).sum();
+        standby.receive(&stream[..bytes]).or_broken()?;
+        if random.bool() {
+            disk.inject(Fault::Stop, random.u64(..CLOSING_OPERATIONS));
+        }
+        unless_disk_failed(disk, standby.close())?;
+        *disk = disk.after_power_loss(Survivors::Mixed(random.u64(..)));
+    }
+}
+
+/// For a primary whose log is all durable, and all there.
+pub(super) fn play_back(stage: &Stage, primary: &Database, expected: &Dump) -> Outcome {
+    let mut disk = stage.image.backup.copy();
+    let standby = if stage.image.is("playback", "beside-readers") {
+        beside_readers(stage, primary, &disk)?
+    } else {
+        with_restarts(stage, primary, &mut disk)?
+    };
+    let found = stage.image.audit(&mut standby.database().connect())?;
+    discard(&disk, standby);
+    require_same("redo-matches-primary", "the standby", &found, expected)
+}
