@@ -14,6 +14,12 @@ pub trait Model: Clone + Eq + Hash {
 
     /// The next state, or `None` if the operation could not have returned that here.
     fn step(&self, operation: &Self::Operation) -> Option<Self>;
+
+    /// Whether the step to `next` can rule out no order of the other operations, as a read cannot.
+    /// The search then takes it at once, which spares it every subset of such steps.
+    fn is_harmless(&self, _operation: &Self::Operation, _next: &Self) -> bool {
+        false
+    }
 }
 
 /// An operation, with the times between which it took effect.
@@ -44,8 +50,16 @@ pub fn is_linearizable<M: Model>(initial: M, history: &[Timed<M::Operation>]) ->
             unplaced().take_while(|(_, call)| call.called <= deadline).collect();
         // The last pushed is tried first, and the earliest to return is the likeliest to be next.
         candidates.sort_by_key(|(_, call)| std::cmp::Reverse(call.returned.unwrap_or(u64::MAX)));
+        let mut steps = Vec::new();
         for (n, call) in candidates {
             let Some(next_state) = state.step(&call.operation) else { continue };
+            if state.is_harmless(&call.operation, &next_state) {
+                steps = vec![(n, next_state)];
+                break;
+            }
+            steps.push((n, next_state));
+        }
+        for (n, next_state) in steps {
             let mut next = (placed.clone(), next_state);
             next.0[n / 64] |= 1 << (n % 64);
             if seen.insert(next.clone()) {
@@ -99,6 +113,10 @@ mod tests {
                 Read(value) => (value == self.0).then_some(Self(value)),
             }
         }
+
+        fn is_harmless(&self, access: &Access, _: &Self) -> bool {
+            matches!(access, Read(_))
+        }
     }
 
     fn culprit(calls: &[(Access, u64, Option<u64>)]) -> Option<usize> {
@@ -134,6 +152,13 @@ mod tests {
         assert!(judge(&[(Write(1), 0, None), (Read(0), 1, Some(2))]));
         assert!(judge(&[(Write(1), 0, None), (Read(0), 1, Some(2)), (Read(1), 3, Some(4))]));
         assert!(!judge(&[(Read(1), 0, Some(1)), (Write(1), 2, None)]));
+    }
+
+    #[test]
+    fn many_overlapping_reads_are_not_tried_in_every_subset() {
+        let mut calls = vec![(Read(0), 0, Some(9)); 64];
+        calls.push((Read(1), 1, Some(2)));
+        assert_eq!(culprit(&calls), Some(64));
     }
 
     /// Tries every order, with no cache and no pruning.

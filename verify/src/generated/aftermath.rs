@@ -20,7 +20,7 @@ use super::stage::{Company, Copy, Stage, Trouble};
 use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
 use super::world::{Image, WRAPPING_RING_BITS};
-use crate::fixture::aftermath::{open, opened, restarted};
+use crate::fixture::aftermath::{has_failed_to_sync, open, opened, restarted};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 
 /// The copy that a restarted standby is.
@@ -361,7 +361,8 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
 
     let timeline = stage.journal.timeline();
     // A failed sync may drop what was with the operating system.
-    let survives_a_kill = !image.is("durability", "buffered") && !has_survived;
+    let survives_a_kill =
+        !image.is("durability", "buffered") && !(has_survived && has_failed_to_sync(disk));
     let standby = stage.replica.as_ref().filter(|replica| !replica.is_being_promoted());
     let standby = standby.map(|replica| replica.disk.after_restart());
     let owed = (&timeline, survives_a_kill, &standby);

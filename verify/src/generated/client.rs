@@ -87,7 +87,7 @@ impl Client {
             operations = rest;
             let is_exclusive = self.open.as_ref().is_some_and(|it| it.kind == Kind::Exclusive);
             match op {
-                Op::Ready | Op::Restart(..) | Op::Break(Machine::Standby, ..) => {}
+                Op::Ready | Op::Restart(..) | Op::FailOver | Op::Break(Machine::Standby, ..) => {}
                 Op::Break(Machine::Primary, fault, delay) => {
                     self.has_broken_disk = true;
                     stage.disk.inject(fault, delay.into());

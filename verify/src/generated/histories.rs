@@ -11,7 +11,7 @@ use super::operations::Definition::{
     AddColumn, CreateIndex, CreateTable, DropIndex, DropTable, Rename,
 };
 use super::operations::{
-    BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, MISHAPS, RENAMED, SHAPES, SPANS, TABLE,
+    BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, MISHAPS, NOTES, RENAMED, SHAPES, SPANS, TABLE,
 };
 use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
 use super::operations::{read_families, write_families};
@@ -43,7 +43,7 @@ type Habit = fn(&mut Drawer<'_>) -> Script;
 #[derive(Clone, Copy)]
 struct Role(usize, &'static [Habit]);
 
-const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry];
+const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry, survey];
 const WRITER: Role = Role(12, WRITING);
 const READER: Role = Role(12, &[read, long_read]);
 const CLEANER: Role = Role(6, &[vacuum]);
@@ -170,6 +170,12 @@ impl Drawer<'_> {
         [work, vec![Op::Restart(Machine::Primary, Exit::Interruption)]].concat()
     }
 
+    /// The standby has been read, so it has files and definitions cached as it takes over.
+    fn failover(&mut self) -> Script {
+        let before = [ship(self), read_standby(self), self.solo(3, 100, true)].concat();
+        [before, self.several(&[0, 1, 2], Self::write), vec![Op::FailOver]].concat()
+    }
+
     fn beside_threads(&mut self) -> Script {
         let mut operations = script![Task::ReopenWithThreads];
         for _ in 0..3 {
@@ -197,7 +203,7 @@ impl Drawer<'_> {
             Theme::Contention => {
                 let actors = self.any(&[2, 3]);
                 return vec![
-                    Role(15 / actors, &[transaction, transaction, write, retry, read]);
+                    Role(15 / actors, &[transaction, transaction, write, retry, survey]);
                     actors
                 ];
             }
@@ -295,6 +301,9 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
         _ if may_fail && drawer.one_in(2) => solo.extend(drawer.solo(8, 4, has_standby)),
         _ => {}
     }
+    if has_standby && may_fail && drawer.one_in(3) {
+        solo.extend(drawer.failover());
+    }
     let roles = drawer.roles(theme);
     let mut actors = Vec::from_iter(roles.into_iter().map(|role| drawer.actor(role)));
     if may_fail && drawer.one_in(if theme == Theme::Contention { 2 } else { 4 }) {
@@ -345,6 +354,11 @@ fn refill(drawer: &mut Drawer<'_>) -> Script {
         operations.push(Write::InsertAll(first, last).into());
     }
     [operations, drawer.end()].concat()
+}
+
+/// It writes where nobody else does, so only validation can refuse it.
+fn survey(drawer: &mut Drawer<'_>) -> Script {
+    [drawer.several(&[1, 2, 4], Drawer::read), script![Write::Note(NOTES), Op::Commit]].concat()
 }
 
 fn retry(drawer: &mut Drawer<'_>) -> Script {

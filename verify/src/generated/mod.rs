@@ -10,7 +10,7 @@
 //! | `model` | What must hold |
 //! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
 //! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | How each execution ends |
-//! | `tree`, `hash` | The same for each index by itself |
+//! | `tree`, `hash`, `pages` | The same for each index by itself, and for the pool and the log |
 
 mod aftermath;
 mod bugs;
@@ -22,6 +22,7 @@ mod journal;
 mod leaks;
 mod model;
 mod operations;
+mod pages;
 mod panics;
 mod playback;
 mod programs;
@@ -133,6 +134,7 @@ pub(crate) fn add(suite: &mut Suite) {
         programs
     };
     add(on_standby.scenario("generated/standby-crashes", about, replays).crash_sampled(0, 60));
+    add(pages::scenario());
     add(hash::scenario());
     tree::scenarios().into_iter().for_each(add);
     bugs::add(suite);

@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use fastrand::Rng;
-use latchwork::internals::records;
+use latchwork::internals::{log_end, records};
 use latchwork::{Connection, Database, Error, Query, Standby, Transaction};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors};
 
@@ -23,8 +23,8 @@ const SNAPSHOTS: usize = 24;
 const OPEN_SNAPSHOTS: usize = 3;
 /// How many times a standby restarts in one playback, on average.
 const RESTARTS: usize = 12;
-/// The most disk operations that closing makes before the power fails.
-const CLOSING_OPERATIONS: u64 = 24;
+/// The power fails within this many disk operations.
+const FAULT_DELAYS: u64 = 24;
 
 /// A stream that calls `between` before each of its pieces, and at its end.
 struct Pieces<'a, Between> {
@@ -128,19 +128,23 @@ fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<
 }
 
 fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outcome<Standby> {
-    let mut longest = None;
+    let (mut longest, mut random) = (None, Rng::with_seed(log_end(primary)));
     loop {
         let mut standby = stage.image.open_standby(disk)?;
         let (stream, lengths) = stream_for(&standby, stage, primary)?;
         if lengths.is_empty() {
             return Ok(standby);
         }
-        let mut random = Rng::with_seed(standby.position() ^ stream.len() as u64);
         let longest = *longest.get_or_insert(1 + 2 * lengths.len() / RESTARTS);
         let bytes = lengths.iter().take(random.usize(1..=longest)).sum();
-        standby.receive(&stream[..bytes]).or_broken()?;
-        if random.bool() {
-            disk.inject(Fault::Stop, random.u64(..CLOSING_OPERATIONS));
+        // The power fails in the replay, as it closes, or only afterwards.
+        let (moment, delay) = (random.usize(..3), random.u64(..FAULT_DELAYS));
+        if moment == 0 {
+            disk.inject(Fault::Stop, delay / 2);
+        }
+        unless_disk_failed(disk, standby.receive(&stream[..bytes]))?;
+        if moment == 1 {
+            disk.inject(Fault::Stop, delay);
         }
         unless_disk_failed(disk, standby.close())?;
         *disk = disk.after_power_loss(Survivors::Mixed(random.u64(..)));

@@ -57,8 +57,12 @@ pub(super) fn searches(draw: &mut Draw<Op>, meetings: &[Meeting]) -> Vec<Program
 /// Every way of reading, against every change that commits between the read and its commit.
 pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let singly = |family: Family| Vec::from_iter(family.into_iter().map(|script| vec![script]));
-    let meetings =
-        across(&singly(scripts::dependent_writes()), &singly(scripts::earlier_commits()));
+    let once = across(&singly(scripts::dependent_writes()), &singly(scripts::earlier_commits()));
+    let twice = across(
+        &singly(scripts::doubly_dependent_writes()),
+        &singly(scripts::neighbouring_commits()),
+    );
+    let meetings = [once, twice].concat();
     meetings.iter().map(|meeting| program_of(draw, meeting)).collect()
 }
 
@@ -69,7 +73,7 @@ pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
         let change = |it: Program<Op>| Program { world: it.world.with(setting, value), ..it };
         Vec::from_iter(races(draw, &meetings, 2).into_iter().map(change))
     };
-    let late = across(&[scripts::second_attempts()], &scripts::evicted_changes());
+    let late = across(&[scripts::second_attempts()], &scripts::later_changes());
     let conflicting = across(&scripts::writes(), &[scripts::dependent_writes()]);
     [with(late, "pool", "cramped"), with(conflicting, "durability", "synced")].concat()
 }

@@ -1,6 +1,6 @@
 //! Crashes and restarts in the middle of a program, and mending a disk that has failed.
 
-use latchwork::internals::open_store;
+use latchwork::internals::{self, open_store};
 use latchwork::{Database, Error};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 
@@ -9,10 +9,11 @@ use super::model::{Call, Floor, Row, TransactionNumber};
 use super::operations::{Exit, Machine, NOTE_ID, NOTES, Op};
 use super::stage::{Copy, Replica, Stage};
 use super::statements::Failure;
+use super::tasks::log_after;
 use super::world::Image;
-use crate::fixture::aftermath::{has_halted, may_have_halted, opened};
+use crate::fixture::aftermath::{has_failed_to_sync, has_halted, may_have_halted, opened};
 use crate::fixture::interruption::interrupted;
-use crate::fixture::{locked, unless_disk_failed};
+use crate::fixture::{OrBroken, locked, unless_disk_failed};
 
 /// The most disk operations that a recovery makes before the power fails again.
 const RECOVERY_OPERATIONS: u64 = 16;
@@ -54,7 +55,7 @@ impl Image {
         match machine {
             Machine::Primary => after(exit, disk, seed, |it| open_store(it, &self.options)),
             Machine::Standby => {
-                after(exit, disk, seed, |it| latchwork::internals::open_standby(it, &self.options))
+                after(exit, disk, seed, |it| internals::open_standby(it, &self.options))
             }
         }
     }
@@ -64,7 +65,7 @@ impl Stage {
     /// The oldest state that the primary may come back with.
     fn floor_after(&self, exit: Exit) -> Floor {
         // A failed sync may drop what was with the operating system.
-        let is_sound = matches!(self.disk.struck(), None | Some(Fault::Stop));
+        let is_sound = self.disk.struck() == Some(Fault::Stop) || !has_failed_to_sync(&self.disk);
         let is_written = is_sound && !self.image.is("durability", "buffered");
         // The log has its room before anything is written, so a full disk cannot keep it from closing.
         let is_only_full = self.disk.struck() == Some(Fault::Full) && !may_have_halted(&self.disk);
@@ -97,6 +98,7 @@ impl Stage {
             note(|| format!("is about to {last}"));
             match (*last, &self.replica) {
                 (Op::Heal, _) => self.heal(client)?,
+                (Op::FailOver, Some(_)) => self.fail_over(client)?,
                 (Op::Restart(Machine::Primary, exit), _) => self.restart_primary(client, exit)?,
                 (Op::Restart(Machine::Standby, exit), Some(_)) => {
                     self.restart_standby(client, exit)?
@@ -170,6 +172,36 @@ impl Stage {
         self.journal.record_now(Call::Restart(client.next_number(), floor, dump));
         client.database = Some(opened(open_store(disk.clone(), &self.image.options))?);
         self.disk = disk;
+        Ok(())
+    }
+
+    /// It does nothing while either disk is at fault, or if the primary has recycled the log.
+    fn fail_over(&mut self, client: &mut Client) -> Outcome {
+        let is_sound = |disk: &SimDisk| disk.struck().is_none();
+        let can_follow = is_sound(&self.disk) && !self.image.is("log", "recycled");
+        let can_lead =
+            |it: &mut Replica| can_follow && is_sound(&it.disk) && !it.is_being_promoted();
+        let Some(Replica { disk, standby, .. }) = self.replica.take_if(can_lead) else {
+            return Ok(());
+        };
+        let mut standby = locked(&standby).take().expect("a solo has no other actor");
+        self.disk.heal();
+        disk.heal();
+        client.primary().sync().or_broken()?;
+        let stream = log_after(&self.disk, &standby).or_broken()?;
+        standby.receive(&stream[..]).or_broken()?;
+        self.disk.after_restart();
+        client.perform(self, &[Op::Rollback])?;
+        client.leave_standby();
+        client.disconnect();
+
+        client.database = Some(opened(standby.promote())?);
+        self.disk = disk;
+        let dump = self.image.audit_recovery(&self.disk.copy())?;
+        self.journal.record_now(Call::Restart(client.next_number(), Floor::Committed, dump));
+        let backup = SimDisk::default();
+        internals::backup(self.disk.clone(), &backup).or_broken()?;
+        self.replica = Some(Replica::on(backup, &self.image)?);
         Ok(())
     }
 

@@ -239,16 +239,34 @@ pub(super) fn migrations() -> Family {
     Vec::from(changes.map(|change| script![Delete(50), change, Describe]))
 }
 
-/// On a snapshot from before any of [`evicted_changes`], they write, and do so again in case it failed.
+/// On an old snapshot they empty a cramped pool and write, and do so again in case it failed.
 pub(super) fn second_attempts() -> Family {
-    with_each_write(|write| script![Get(70), Op::Ready, write, write])
+    with_each_write(|write| script![Get(70), Op::Ready, Notes, write, write])
 }
 
-/// Each is committed in the set-up, and then pushed out of a cramped pool.
-pub(super) fn evicted_changes() -> Vec<Family> {
+/// Each is committed in the set-up, after [`second_attempts`] has its snapshot.
+pub(super) fn later_changes() -> Vec<Family> {
     let changes = script![BUILD, AddColumn, DROP_INDEX, Task::Compact, INCREMENT];
-    let evicted = |change| vec![script![change, Op::Commit, Notes, Op::Commit, Op::Ready]];
-    changes.into_iter().map(evicted).collect()
+    changes.into_iter().map(|change| vec![script![change, Op::Commit, Op::Ready]]).collect()
+}
+
+/// Two reads whose keys lie apart, overlap, or lie one within the other, and then a write elsewhere.
+pub(super) fn doubly_dependent_writes() -> Family {
+    let reads = [
+        Get(50),
+        Range(30, 70, Order::Forward),
+        Range(45, 65, Order::Backward),
+        FirstFrom(51),
+        LastUpTo(69),
+    ];
+    let after = |first| reads.map(|second| script![first, second, Op::Ready, NOTE]);
+    reads.into_iter().flat_map(after).collect()
+}
+
+/// Each changes one key around those, in the set-up.
+pub(super) fn neighbouring_commits() -> Family {
+    let writes = [Insert(41), Insert(55), Insert(60), Delete(30), Delete(70)];
+    Vec::from(writes.map(|write| script![write, Op::Commit, Op::Ready]))
 }
 
 pub(super) fn surveys() -> Family {

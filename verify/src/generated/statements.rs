@@ -189,9 +189,15 @@ impl Layout {
 
     pub(super) fn sorted(
         &self,
-        rows: impl Iterator<Item = latchwork::Result<latchwork::Row>>,
+        mut found: impl Iterator<Item = latchwork::Result<latchwork::Row>>,
     ) -> Attempt<Vec<Row>> {
-        let mut rows = rows.map(|row| self.decode(row)).collect::<Attempt<Vec<_>>>()?;
+        let rows = found.by_ref().map(|row| self.decode(row)).collect::<Attempt<Vec<_>>>();
+        if matches!(rows, Err(Failure::Kernel(_))) {
+            require(found.next().is_none(), "scan-is-complete", || {
+                "it went on after an error".into()
+            })?;
+        }
+        let mut rows = rows?;
         rows.sort();
         Ok(rows)
     }

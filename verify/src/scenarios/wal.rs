@@ -87,6 +87,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "wal/failure-tested-before-lock",
                 "A flusher tests for a halt only before taking the lock",
             )
+            .caught_by("generated/histories-of-pages", "recovery-succeeds")
             .caught_by("wal/commit-vs-disk-faults", "acknowledged-work-survives"),
         )
         .bug(

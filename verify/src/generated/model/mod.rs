@@ -319,4 +319,12 @@ impl Model for Store {
         next.forget_old_states();
         Some(next)
     }
+
+    fn is_harmless(&self, call: &Call, next: &Self) -> bool {
+        let only_looks = match call {
+            Call::End(_, _, ending) => !matches!(ending, Ending::Committed(_)),
+            call => matches!(call, Call::Show(..)),
+        };
+        only_looks && next.durable == self.durable
+    }
 }

@@ -177,7 +177,15 @@ pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
 pub(crate) fn all() -> Vec<Op> {
     let kinds = [Kind::Serializable, Kind::Snapshot, Kind::Exclusive, Kind::OnStandby];
     let mut all = Vec::from(kinds.map(Op::Begin));
-    all.extend([Op::Retrying, Op::NoWait, Op::Commit, Op::Rollback, Op::Ready, Op::Heal]);
+    all.extend([
+        Op::Retrying,
+        Op::NoWait,
+        Op::Commit,
+        Op::Rollback,
+        Op::Ready,
+        Op::Heal,
+        Op::FailOver,
+    ]);
     all.extend(family(READS.iter().copied()));
     all.extend(family(WRITES.iter().copied()));
     all.extend(family(DEFINITIONS.iter().copied()));

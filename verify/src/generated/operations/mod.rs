@@ -59,6 +59,9 @@ pub(crate) enum Op {
     Heal,
     /// It needs the only handle, so it does nothing outside a solo.
     Restart(Machine, Exit),
+    /// The standby catches up and is promoted, and a backup of it is the next standby. An open
+    /// transaction is left unfinished. It too does nothing outside a solo.
+    FailOver,
     /// What comes before this runs in the set-up. So a race can start with a transaction already
     /// open, which would otherwise take a preemption.
     Ready,
@@ -265,7 +268,7 @@ impl Op {
     /// Whether it belongs in a *solo*: the part of the set-up in which the first actor is the only
     /// one connected. That lasts up to its last such operation before [`Op::Ready`].
     pub(crate) fn is_solo(self) -> bool {
-        matches!(self, Self::Break(..) | Self::Heal | Self::Restart(..))
+        matches!(self, Self::Break(..) | Self::Heal | Self::Restart(..) | Self::FailOver)
     }
 
     /// Whether it could wait for another transaction, or make one wait.
@@ -275,7 +278,11 @@ impl Op {
             Self::Run(statement) => !matches!(statement, Statement::Read(_)),
             Self::Do(task) => task == Task::Compact,
             Self::Retrying | Self::NoWait | Self::Commit | Self::Rollback | Self::Ready => false,
-            Self::CrashCopy(_) | Self::Break(..) | Self::Heal | Self::Restart(..) => false,
+            Self::CrashCopy(_)
+            | Self::Break(..)
+            | Self::Heal
+            | Self::Restart(..)
+            | Self::FailOver => false,
         }
     }
 }

@@ -30,6 +30,7 @@ impl Display for Op {
                 };
                 write!(f, "have {machine}'s disk {fault} after {delay} operations")
             }
+            Self::FailOver => f.write_str("fail over to the standby"),
             Self::Heal => f.write_str("mend the disks"),
             Self::Restart(machine, exit) => write!(f, "restart {machine} after {exit}"),
             Self::Ready => f.write_str("(the race starts here)"),

@@ -1,0 +1,271 @@
+//! Histories of the pool and the log with no index, on a disk that fails.
+//!
+//! Some faults need a preemption in one short window, and a failure of the disk in another actor
+//! just then. Only very many executions meet both, so these are kept very short.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use latchwork::internals::{self, Pages, open_standby, open_store};
+use latchwork::{Error, Options, Store};
+use latchwork_harness::{Cast, Draw, Fault, Generator, Outcome, Play, Program, Scenario, Setting};
+use latchwork_harness::{SimDisk, Survivors, actor_name, ensure};
+
+use super::operations::FAULTS;
+use crate::fixture::aftermath::{has_failed_to_sync, open, opened};
+use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, appended};
+use crate::fixture::{OrBroken, check_pool, locked, small_options, unless_disk_failed};
+
+const HISTORIES: usize = 8000;
+/// One for each actor, and one to spare.
+const FRAMES: usize = 4;
+/// The actors append to this many pages of the first file.
+const PAGES: u32 = 3;
+/// About a third of a segment.
+const RECORDS_IN_A_FILL: usize = 24;
+const FAULT_DELAYS: u8 = 4;
+
+const SETTINGS: &[Setting] = &[
+    Setting::new("log-credit", &["ample", "none"]),
+    Setting::new("log", &["fresh", "segments-to-recycle"]),
+    Setting::new("ending", &["kill", "power-loss", "partial-power-loss"]),
+];
+
+/// How far a value is known to have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Buffered,
+    Written,
+    Synced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Op {
+    /// Appends a new value to this page, and waits for the log as far as the level says.
+    Append(u32, Level),
+    Read(u32),
+    /// Reads other pages, until none of those is in the pool.
+    Evict,
+    /// Lengthens the log.
+    Fill,
+    Checkpoint,
+    GrowLog,
+    RemoveSpareLog,
+    Backup,
+    /// The fault strikes after this many more disk operations.
+    Break(Fault, u8),
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Append(page, Level::Buffered) => write!(f, "append to page {page}"),
+            Self::Append(page, Level::Written) => {
+                write!(f, "append to page {page} and write the log")
+            }
+            Self::Append(page, Level::Synced) => write!(f, "append to page {page} and sync"),
+            Self::Read(page) => write!(f, "read page {page}"),
+            Self::Evict => f.write_str("read other pages"),
+            Self::Fill => f.write_str("lengthen the log"),
+            Self::Checkpoint => f.write_str("checkpoint"),
+            Self::GrowLog => f.write_str("grow the log"),
+            Self::RemoveSpareLog => f.write_str("remove the spare log"),
+            Self::Backup => f.write_str("back up"),
+            Self::Break(fault, delay) => {
+                write!(f, "have the disk meet {fault:?} after {delay} operations")
+            }
+        }
+    }
+}
+
+/// Each operation but the faults, with its arguments.
+fn families() -> Vec<Vec<Op>> {
+    let appends = [Level::Buffered, Level::Written, Level::Synced]
+        .map(|level| Vec::from_iter((0..PAGES).map(|page| Op::Append(page, level))));
+    let others = [Op::Evict, Op::Fill, Op::Checkpoint, Op::GrowLog, Op::RemoveSpareLog, Op::Backup];
+    let reads = Vec::from_iter((0..PAGES).map(Op::Read));
+    appends.into_iter().chain([reads]).chain(others.map(|op| vec![op])).collect()
+}
+
+fn faults() -> Vec<Op> {
+    let with_delays = |fault| (0..FAULT_DELAYS).map(move |delay| Op::Break(fault, delay));
+    FAULTS.into_iter().flat_map(with_delays).collect()
+}
+
+/// Each actor keeps to a few families, and the first two append.
+fn history(draw: &mut Draw<Op>) -> Program<Op> {
+    let (families, faults) = (families(), faults());
+    let appends = &families[draw.below(3)];
+    let mut actors = Vec::new();
+    for actor in 0..2 + draw.below(2) {
+        let mut habits =
+            Vec::from_iter((0..1 + draw.below(3)).map(|_| &families[draw.below(families.len())]));
+        habits.extend((actor < 2).then_some(appends));
+        let next = |_| {
+            let family = habits[draw.below(habits.len())];
+            family[draw.below(family.len())]
+        };
+        actors.push(Vec::from_iter((0..5).map(next)));
+    }
+    if draw.below(4) > 0 {
+        let (actor, place) = (draw.below(actors.len()), draw.below(5));
+        actors[actor].insert(place, faults[draw.below(faults.len())]);
+    }
+    Program { world: draw.random_world(), actors }
+}
+
+/// Each value is its place in the list. It has its page, and no level until the append has succeeded.
+type Ledger = Vec<(u32, Option<Level>)>;
+
+/// `found` is what one page holds, in some state that is no older than `ledger`.
+fn require_values(
+    rule: &str,
+    page: u32,
+    found: Vec<u32>,
+    ledger: &Ledger,
+    level: Level,
+) -> Outcome {
+    let found = appended((1, page), found)?;
+    for (value, &(own_page, reached)) in (0..).zip(ledger) {
+        let is_owed = own_page == page && reached >= Some(level);
+        ensure!(
+            !is_owed || found.contains(&value),
+            rule,
+            "page {page} has {found:?}, and lacks {value}"
+        );
+    }
+    Ok(())
+}
+
+fn require_recovered(pages: &Pages, ledger: &Ledger, level: Level) -> Outcome {
+    (0..PAGES).try_for_each(|page| {
+        let found = pages.values((1, page)).or_broken()?;
+        require_values("acknowledged-work-survives", page, found, ledger, level)
+    })
+}
+
+struct Stage {
+    disk: SimDisk,
+    store: Store,
+    options: Options,
+    ledger: Mutex<Ledger>,
+    /// Each with the ledger as the backup began.
+    backups: Mutex<Vec<(SimDisk, Ledger)>>,
+}
+
+impl Stage {
+    fn perform(&self, pages: &Pages, op: Op) -> Outcome {
+        let before = locked(&self.ledger).clone();
+        let attempt = match op {
+            Op::Append(page, level) => self.append(pages, page, level),
+            Op::Read(page) => match pages.values((1, page)) {
+                Ok(found) => {
+                    return require_values("write-is-kept", page, found, &before, Level::Buffered);
+                }
+                Err(error) => Err(error),
+            },
+            Op::Evict => (0..PAGES_PER_FILE - 1).try_for_each(|page| pages.touch((2, page))),
+            Op::Fill => {
+                (0..RECORDS_IN_A_FILL).try_for_each(|_| pages.create((2, PAGES_PER_FILE - 1)))
+            }
+            Op::Checkpoint => self.store.checkpoint().map(|()| {
+                for (now, then) in locked(&self.ledger).iter_mut().zip(&before) {
+                    now.1 = now.1.max(then.1.and(Some(Level::Synced)));
+                }
+            }),
+            Op::GrowLog => internals::grow_log_step(&self.store),
+            Op::RemoveSpareLog => internals::remove_spare_log(&self.store),
+            Op::Backup => {
+                let target = SimDisk::default();
+                match internals::backup(self.disk.clone(), &target) {
+                    Err(Error::LogGone { .. }) => Ok(()),
+                    made => made.map(|()| locked(&self.backups).push((target, before))),
+                }
+            }
+            Op::Break(fault, delay) => {
+                self.disk.inject(fault, delay.into());
+                Ok(())
+            }
+        };
+        unless_disk_failed(&self.disk, attempt).map(drop)
+    }
+
+    fn append(&self, pages: &Pages, page: u32, level: Level) -> latchwork::Result<()> {
+        let value = {
+            let mut ledger = locked(&self.ledger);
+            ledger.push((page, None));
+            ledger.len() - 1
+        };
+        let note = |level| {
+            let reached = &mut locked(&self.ledger)[value].1;
+            *reached = Some(level).max(*reached);
+        };
+        pages.append((1, page), value as u32).map(|()| note(Level::Buffered))?;
+        match level {
+            Level::Buffered => Ok(()),
+            Level::Written => pages.write_out().map(|()| note(level)),
+            Level::Synced => pages.commit().map(|()| note(level)),
+        }
+    }
+
+    fn check(self, ending: &str) -> Outcome {
+        check_pool(&self.store)?;
+        if self.disk.struck() != Some(Fault::Stop) {
+            self.disk.heal();
+            let mut reads = (0..PAGES).map(Op::Read);
+            reads.try_for_each(|op| self.perform(&Pages::of(&self.store), op))?;
+        }
+        let ledger = locked(&self.ledger).clone();
+        let (disk, level) = match ending {
+            // A failed sync may drop what was with the operating system.
+            "kill" if has_failed_to_sync(&self.disk) => (self.disk.after_restart(), Level::Synced),
+            "kill" => (self.disk.after_restart(), Level::Written),
+            "power-loss" => (self.disk.after_power_loss(Survivors::None), Level::Synced),
+            _ => {
+                let seed = internals::log_end(&self.store);
+                (self.disk.after_power_loss(Survivors::Mixed(seed)), Level::Synced)
+            }
+        };
+        let recovered = opened(open(&disk, &self.options))?;
+        require_recovered(&Pages::of(&recovered), &ledger, level)?;
+        disk.after_restart();
+        for (disk, ledger) in locked(&self.backups).iter() {
+            let standby = opened(open_standby(disk.clone(), &self.options))?;
+            require_recovered(&Pages::of_standby(&standby), ledger, Level::Synced)?;
+            disk.after_restart();
+        }
+        Ok(())
+    }
+}
+
+fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+    let mut options = small_options(FRAMES).log_segment_bytes(4 << 10).retained_log_bytes(0);
+    let disk = PageWorld::new_disk(&options)?;
+    if program.world.get("log-credit") == "none" {
+        let tuning = internals::tuning(&mut options);
+        (tuning.log_credit_bytes, tuning.log_growth_bytes) = (0, 1 << 10);
+    }
+    let store = open_store(disk.clone(), &options)?;
+    let stage = Stage { disk, store, options, ledger: Mutex::default(), backups: Mutex::default() };
+    if program.world.get("log") == "segments-to-recycle" {
+        let pages = Pages::of(&stage.store);
+        (0..4).try_for_each(|_| stage.perform(&pages, Op::Fill))?;
+    }
+    let mut play = Play::new(stage);
+    for (n, operations) in program.actors.iter().cloned().enumerate() {
+        play = play.actor(actor_name(n), move |stage| {
+            let pages = Pages::of(&stage.store);
+            operations.into_iter().try_for_each(|op| stage.perform(&pages, op))
+        });
+    }
+    let ending = program.world.get("ending");
+    play.check(move |stage| stage.check(ending))
+}
+
+pub(super) fn scenario() -> Scenario {
+    let about = "Commits, evictions, checkpoints and backups of bare pages, as the disk fails";
+    let histories = |draw: &mut _| (0..HISTORIES).map(|_| history(draw)).collect();
+    Generator::new([families().concat(), faults()].concat(), SETTINGS, set_up)
+        .scenario("generated/histories-of-pages", about, histories)
+        .random(1)
+}
