@@ -253,10 +253,10 @@ pub(super) fn later_changes() -> Vec<Family> {
 /// Two reads whose keys lie apart, overlap, or lie one within the other, and then a write elsewhere.
 pub(super) fn doubly_dependent_writes() -> Family {
     let reads = [
-        Get(50),
+        Get(55),
         Range(30, 70, Order::Forward),
         Range(45, 65, Order::Backward),
-        FirstFrom(51),
+        Count(Filter::Ids(30, 70)),
         LastUpTo(69),
     ];
     let after = |first| reads.map(|second| script![first, second, Op::Ready, NOTE]);
