@@ -30,7 +30,7 @@ pub(super) fn add(suite: &mut Suite) {
         "heap/waiter-does-not-look-again",
         "A writer whose rival has aborted takes the row without another look",
         "generated/histories-of-contention",
-        "chain-intact",
+        MODEL,
     );
     add(
         "recovery/closed-before-threads-stop",

@@ -68,19 +68,19 @@ const RACES: &[Races] = &[
     ("generated/migrations", "Rows and then definitions change, beside a reader of both",
         || vec![vec![scripts::migrations(), scripts::surveys()]; 6]),
     ("generated/definitions", "A change of definition, and another or a read",
-        || [among(&definitions()), across(&definitions(), &reads())].concat()),
+        || [among(&definitions()), across(&definitions(), &merged(reads(), 3))].concat()),
     ("generated/definitions-vs-writes", "A change of definition, and a write",
         || across(&definitions(), &merged([writes(), transactions()].concat(), 3))),
     ("generated/maintenance", "A step of maintenance, and another or a read",
         || [among(&maintenance()), across(&maintenance(), &reads())].concat()),
     ("generated/maintenance-vs-writes", "A step of maintenance, and a write",
-        || across(&maintenance(), &writes())),
+        || across(&maintenance(), &merged(writes(), 2))),
     ("generated/maintenance-vs-transactions", "A step of maintenance, and a transaction of any kind",
         || across(&maintenance(), &transactions())),
     ("generated/maintenance-vs-definitions", "A step of maintenance, and a change of definition",
         || across(&maintenance(), &definitions())),
     ("generated/replay-vs-reads", "A standby replays each kind of work, and is read",
-        || across(&scripts::replays(), &scripts::standby_reads())),
+        || across(&merged(scripts::replays(), 2), &scripts::standby_reads())),
 ];
 
 /// Each scenario of histories: its name, what it is about, its theme, and how many it draws.
@@ -109,8 +109,7 @@ pub(crate) fn add(suite: &mut Suite) {
     let about = "Each way of reading, and each change that commits before the reader does";
     add(sound.scenario("generated/stale-reads", about, programs::stale_reads).pct(1));
     let about = "The background threads start, run their loops, and are stopped with work due";
-    let with_threads = |draw: &mut _| alone(draw, &vec![scripts::with_threads(); 4].concat());
-    add(sound.scenario("generated/background-threads", about, with_threads).pct(40));
+    add(sound.scenario("generated/background-threads", about, programs::closings).random(12));
 
     let stops = generator(Trouble::OnPrimary(&[Fault::Stop]));
     let about = "The process or the power stops at a disk operation of each script";

@@ -74,8 +74,17 @@ pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
         Vec::from_iter(races(draw, &meetings, 2).into_iter().map(change))
     };
     let late = across(&[scripts::second_attempts()], &scripts::later_changes());
-    let conflicting = across(&scripts::writes(), &[scripts::dependent_writes()]);
+    let conflicting = across(&merged(scripts::writes(), 2), &[scripts::dependent_writes()]);
     [with(late, "pool", "cramped"), with(conflicting, "durability", "synced")].concat()
+}
+
+/// The background threads have a checkpoint to take, and garbage to remove, as the database closes.
+pub(super) fn closings(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+    let mut programs = races(draw, &[vec![scripts::with_threads()]], 60);
+    for Program { world, .. } in &mut programs {
+        *world = world.clone().with("log", "recycled").with("past", "garbage");
+    }
+    programs
 }
 
 /// Each script by itself. Every pair of values of two settings occurs, if there are scripts enough.

@@ -332,7 +332,6 @@ fn add_definitions(suite: &mut Suite) {
                 "txn/alter-does-not-wait",
                 "An index is built while a writer of its table is running",
             )
-            .caught_by("generated/definitions", "index-matches-table")
             .caught_by("generated/definitions-vs-writes", "matches-the-model")
             .caught_by("heap/index-build-vs-writer", AGREEMENT),
         )

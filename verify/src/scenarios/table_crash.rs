@@ -90,7 +90,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Recovery and promotion end unfinished transactions as commits",
             )
             .caught_by("generated/standby-crashes", "matches-the-model")
-            .caught_by("generated/crashes", "index-matches-table")
+            .caught_by("generated/crashes", "no-leaked-page")
             .caught_by("txn/crash-in-commit", SURVIVAL)
             .caught_by("heap/crash-in-update-vs-prune", SURVIVAL)
             .caught_by("heap/crash-in-index-build", "transactions-atomic")
@@ -163,7 +163,7 @@ fn add_transactions(suite: &mut Suite) {
                 "A transaction can commit after a statement has failed halfway",
             )
             .caught_by("txn/crash-in-commit", "index-matches-table")
-            .caught_by("generated/histories-of-faults", "no-leaked-page")
+            .caught_by("generated/histories-of-faults", "matches-the-model")
             .caught_by("txn/crash-in-batch", "index-matches-table"),
         )
         .scenario(

@@ -117,7 +117,7 @@ fn add_rows(suite: &mut Suite) {
         )
         .bug(
             Bug::new("txn/abort-taken-as-commit", "A transaction ends without its aborted bit")
-                .caught_by("generated/transactions", "no-leaked-page")
+                .caught_by("generated/transactions", "matches-the-model")
                 .caught_by("txn/update-vs-rollback", ISOLATION),
         )
         .scenario(

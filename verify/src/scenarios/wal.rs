@@ -58,7 +58,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/log-not-synced", "The disk ignores syncs of the log")
                 .weakens(Weakening::IgnoreSync("log-"))
-                .caught_by("generated/histories-with-threads", "recovery-succeeds")
+                .caught_by("generated/histories-with-threads", "acknowledged-work-survives")
                 .caught_by("wal/group-commit-of-four", "acknowledged-work-survives")
                 .caught_by("wal/group-commit", "acknowledged-work-survives"),
         )
