@@ -68,6 +68,13 @@ impl Client {
         self.sender = None;
     }
 
+    /// For when the standby has become the primary.
+    pub(super) fn move_to(&mut self, promoted: Database) {
+        self.connection = self.standby_connection.take();
+        self.sender = None;
+        self.database = Some(promoted);
+    }
+
     pub(super) fn drop_connections(&mut self) {
         self.connection = None;
         self.leave_standby();

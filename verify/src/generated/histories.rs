@@ -172,8 +172,12 @@ impl Drawer<'_> {
 
     /// The standby has been read, so it has files and definitions cached as it takes over.
     fn failover(&mut self) -> Script {
-        let before = [ship(self), read_standby(self), self.solo(3, 100, true)].concat();
-        [before, self.several(&[0, 1, 2], Self::write), vec![Op::FailOver]].concat()
+        let mut operations = [ship(self), read_standby(self)].concat();
+        if self.one_in(2) {
+            operations
+                .extend([self.solo(3, 100, true), self.several(&[0, 1, 2], Self::write)].concat());
+        }
+        [operations, vec![Op::FailOver]].concat()
     }
 
     fn beside_threads(&mut self) -> Script {
@@ -201,11 +205,12 @@ impl Drawer<'_> {
                 vec![SHIPPER, STANDBY_READER, self.any(&[CLEANER, CLEANER, WRITER, DEFINER])]
             }
             Theme::Contention => {
-                let actors = self.any(&[2, 3]);
-                return vec![
-                    Role(15 / actors, &[transaction, transaction, write, retry, survey]);
-                    actors
-                ];
+                let habits: &[Habit] =
+                    &[transaction, transaction, write, retry, survey, two_tables];
+                return match self.any(&[2, 3, 4]) {
+                    4 => vec![Role(5, habits), Role(5, habits), Role(5, &[redefine])],
+                    actors => vec![Role(15 / actors, habits); actors],
+                };
             }
             Theme::Interruptions => {
                 let filler = Role(2, &[fill, fill, refill]);
@@ -359,6 +364,19 @@ fn refill(drawer: &mut Drawer<'_>) -> Script {
 /// It writes where nobody else does, so only validation can refuse it.
 fn survey(drawer: &mut Drawer<'_>) -> Script {
     [drawer.several(&[1, 2, 4], Drawer::read), script![Write::Note(NOTES), Op::Commit]].concat()
+}
+
+/// It claims them in either order, and its snapshot ages in between.
+fn two_tables(drawer: &mut Drawer<'_>) -> Script {
+    let mut writes = [Write::Note(NOTES).into(), drawer.write()];
+    writes.rotate_left(drawer.draw.below(2));
+    [drawer.begin(), vec![drawer.read(), writes[0], drawer.read(), writes[1], Op::Commit]].concat()
+}
+
+/// The changes that are quick, and leave the writers their rows.
+fn redefine(drawer: &mut Drawer<'_>) -> Script {
+    let index = script![DropIndex(EXTRA), CreateIndex(drawer.any(&SHAPES))];
+    drawer.any(&[index.clone(), index, script![CreateTable(RENAMED), DropTable(RENAMED)]])
 }
 
 fn retry(drawer: &mut Drawer<'_>) -> Script {

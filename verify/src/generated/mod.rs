@@ -87,7 +87,7 @@ const RACES: &[Races] = &[
 #[rustfmt::skip]
 const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-rows", "Writers, readers and vacuum, at length", Theme::Rows, 300),
-    ("generated/histories-of-contention", "Writers want the same two or three rows", Theme::Contention, 600),
+    ("generated/histories-of-contention", "Writers want the same two or three rows", Theme::Contention, 900),
     ("generated/histories-of-definitions", "Definitions change beside other work, at length", Theme::Definitions, 300),
     ("generated/histories-of-the-log", "Checkpoints, syncs and backups beside writers, at length", Theme::Log, 300),
     ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),

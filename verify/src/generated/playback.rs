@@ -23,7 +23,7 @@ const SNAPSHOTS: usize = 24;
 const OPEN_SNAPSHOTS: usize = 3;
 /// How many times a standby restarts in one playback, on average.
 const RESTARTS: usize = 12;
-/// The power fails within this many disk operations.
+/// A fault strikes within this many disk operations.
 const FAULT_DELAYS: u64 = 24;
 
 /// A stream that calls `between` before each of its pieces, and at its end.
@@ -137,14 +137,19 @@ fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outco
         }
         let longest = *longest.get_or_insert(1 + 2 * lengths.len() / RESTARTS);
         let bytes = lengths.iter().take(random.usize(1..=longest)).sum();
-        // The power fails in the replay, as it closes, or only afterwards.
+        // The fault strikes in the replay, as it closes, or never. Then the power fails.
         let (moment, delay) = (random.usize(..3), random.u64(..FAULT_DELAYS));
+        let (fault, delay) = match random.u8(..4) {
+            0 => (Fault::ErrorOnce, delay),
+            1 => (Fault::SyncErrorEvicts, delay / 4),
+            _ => (Fault::Stop, delay),
+        };
         if moment == 0 {
-            disk.inject(Fault::Stop, delay / 2);
+            disk.inject(fault, delay / 2);
         }
         unless_disk_failed(disk, standby.receive(&stream[..bytes]))?;
         if moment == 1 {
-            disk.inject(Fault::Stop, delay);
+            disk.inject(fault, delay);
         }
         unless_disk_failed(disk, standby.close())?;
         *disk = disk.after_power_loss(Survivors::Mixed(random.u64(..)));

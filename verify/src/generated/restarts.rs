@@ -192,10 +192,7 @@ impl Stage {
         standby.receive(&stream[..]).or_broken()?;
         self.disk.after_restart();
         client.perform(self, &[Op::Rollback])?;
-        client.leave_standby();
-        client.disconnect();
-
-        client.database = Some(opened(standby.promote())?);
+        client.move_to(opened(standby.promote())?);
         self.disk = disk;
         let dump = self.image.audit_recovery(&self.disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), Floor::Committed, dump));
