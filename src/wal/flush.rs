@@ -118,6 +118,7 @@ impl Log {
         Lsn(self.durable.load(Acquire))
     }
 
+    #[inline]
     fn is_durable(&self, position: Lsn) -> bool {
         self.durable() >= position
     }

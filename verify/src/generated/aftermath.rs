@@ -16,7 +16,7 @@ use super::model::{Call, Dump, Floor, Row, Sight, TransactionNumber, dump_in_wor
 use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
 use super::panics::require_panics_leave_nothing;
 use super::playback::play_back;
-use super::stage::{Company, Copy, Stage, Trouble};
+use super::stage::{Company, SetAside, Stage, Trouble};
 use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
 use super::world::{Image, WRAPPING_RING_BITS};
@@ -69,10 +69,18 @@ impl Image {
         Ok(dump)
     }
 
-    fn sight_of(&self, number: TransactionNumber, copy: Copy, disk: &SimDisk) -> Outcome<Sight> {
+    fn sight_of(
+        &self,
+        number: TransactionNumber,
+        copy: SetAside,
+        disk: &SimDisk,
+    ) -> Outcome<Sight> {
         let (machine, exit) = match copy {
-            Copy::Backup => (Machine::Standby, Exit::PowerLoss),
-            Copy::Crash(machine, exit) => (machine, exit),
+            SetAside::Backup => {
+                reached("backup compared");
+                (Machine::Standby, Exit::PowerLoss)
+            }
+            SetAside::Crash(machine, exit) => (machine, exit),
         };
         let disk = self.after_exit(machine, exit, disk, number)?;
         if machine == Machine::Primary {
@@ -139,6 +147,7 @@ impl Image {
             }
             received => received.or_broken()?,
         };
+        reached("standby compared");
         let found = self.audit(&mut standby.database().connect())?;
         require_same("redo-matches-primary", "the standby", &found, expected)
     }
@@ -203,8 +212,8 @@ fn open_copies(stage: &Stage) -> Outcome {
     let copies = std::mem::take(&mut *locked(&stage.copies));
     let timeline = (!copies.is_empty()).then(|| stage.journal.timeline());
     for (number, copy, disk) in copies {
-        // What this crash would lose makes no difference.
-        let loses_all = matches!(copy, Copy::Crash(_, Exit::PowerLoss));
+        // Disks that differ only in what a power loss takes are recovered once.
+        let loses_all = matches!(copy, SetAside::Crash(_, Exit::PowerLoss));
         let disk = if loses_all { disk.after_power_loss(Survivors::None) } else { disk };
         once_for((number, copy, &disk, &timeline), || {
             stage.journal.show(number, stage.image.sight_of(number, copy, &disk)?);

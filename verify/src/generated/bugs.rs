@@ -63,15 +63,17 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
-        "txn/unchanged-key-skips-its-turn",
-        "A row that moves takes no lock on its unchanged unique key",
-        "generated/old-snapshots",
-        MODEL,
-    );
-    add(
         "wal/mapped-sync-skips-segments",
         "A sync of a mapped log covers only its last segment",
         "generated/crashes-in-races",
         "acknowledged-work-survives",
+    );
+    suite.bug(
+        Bug::new(
+            "txn/unchanged-key-skips-its-turn",
+            "A row that moves takes no lock on its unchanged unique key",
+        )
+        .caught_by("generated/old-snapshots", MODEL)
+        .caught_by("generated/old-snapshots-case", MODEL),
     );
 }

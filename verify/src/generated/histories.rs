@@ -36,6 +36,16 @@ pub(super) enum Theme {
     Threads,
 }
 
+impl Theme {
+    /// What shows that an excused error has not spared every copy its comparison.
+    pub(super) fn marks(self) -> &'static [&'static str] {
+        match self {
+            Self::Log => &["backup compared", "standby compared"],
+            _ => &["standby compared"],
+        }
+    }
+}
+
 /// Draws one script.
 type Habit = fn(&mut Drawer<'_>) -> Script;
 
@@ -261,7 +271,7 @@ impl Drawer<'_> {
             lean("values", 4, &["small"]);
         }
         if matches!(theme, Theme::Faults | Theme::Threads) {
-            // A pool that misses makes work for the disk, and a solo does not vacuum when it must.
+            // A cramped pool gives a fault more to strike. A long solo would use up a small ring of ids.
             lean("pool", 2, &["cramped"]);
             lean("past", 4, &["none", "garbage", "vacuumed", "rollbacks"]);
         }
@@ -366,7 +376,7 @@ fn survey(drawer: &mut Drawer<'_>) -> Script {
     [drawer.several(&[1, 2, 4], Drawer::read), script![Write::Note(NOTES), Op::Commit]].concat()
 }
 
-/// It claims them in either order, and its snapshot ages in between.
+/// Writes to both tables, in either order, and reads in between so that others get a turn.
 fn two_tables(drawer: &mut Drawer<'_>) -> Script {
     let mut writes = [Write::Note(NOTES).into(), drawer.write()];
     writes.rotate_left(drawer.draw.below(2));

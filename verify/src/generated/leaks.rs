@@ -15,7 +15,7 @@ pub(super) fn require_no_leaked_file(
     may_have_failed: bool,
 ) -> Outcome {
     let mut files = disk.list()?;
-    // A sort's file stays, empty, if the disk refuses to remove it. The next opening does.
+    // A sort's file stays, empty, until the next opening if the disk refuses to remove it.
     let is_excused =
         |name: &str| disk.peek(name).is_some_and(|it| it.is_empty()) && may_have_failed;
     files
@@ -28,7 +28,9 @@ pub(super) fn require_no_leaked_file(
 
 /// For a database that has been vacuumed with no transaction open.
 pub(super) fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Outcome {
-    for (table, (_, rows)) in connection.stats().or_broken()?.iter().zip(dump) {
+    let stats = connection.stats().or_broken()?;
+    ensure!(stats.len() == dump.len(), "stats-are-right", "they list {} tables", stats.len());
+    for (table, (_, rows)) in stats.iter().zip(dump) {
         let count = rows.len() as u64;
         ensure!(
             table.rows == count,

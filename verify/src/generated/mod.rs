@@ -10,6 +10,7 @@
 //! | `model` | What must hold |
 //! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
 //! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | How each execution ends |
+//! | `pasted` | Programs that have failed, kept as they were printed |
 //! | `tree`, `hash`, `pages` | The same for each index by itself, and for the pool and the log |
 
 mod aftermath;
@@ -24,6 +25,7 @@ mod model;
 mod operations;
 mod pages;
 mod panics;
+mod pasted;
 mod playback;
 mod programs;
 mod restarts;
@@ -44,7 +46,6 @@ use programs::{Meeting, across, alone, among, merged, races, searches, writing_s
 use scripts::{definitions, maintenance, reads, transactions, writes};
 use stage::Trouble;
 
-/// Paste a failure's scenario beside those of [`add`], with this as its `generator`.
 fn generator(trouble: Trouble) -> Generator<Op> {
     let set_up = move |program: &Program<Op>| stage::set_up(program, trouble);
     Generator::new(operations::all(), world::SETTINGS, set_up)
@@ -101,7 +102,7 @@ pub(crate) fn add(suite: &mut Suite) {
     let sound = generator(Trouble::None);
     for &(name, about, theme, count) in HISTORIES {
         let histories = move |draw: &mut _| (0..count).map(|_| history(draw, theme)).collect();
-        add(sound.scenario(name, about, histories).random(1));
+        add(sound.scenario(name, about, histories).random(1).marks(theme.marks()));
     }
     for &(name, about, meetings) in RACES {
         add(sound.scenario(name, about, move |draw| searches(draw, &meetings())).dfs(1));
@@ -115,8 +116,9 @@ pub(crate) fn add(suite: &mut Suite) {
     let about = "The process or the power stops at a disk operation of each script";
     let each_script = |draw: &mut _| alone(draw, &writing_scripts());
     add(stops.scenario("generated/crashes", about, each_script).crash_sampled(0, 100));
-    let about = "The process or the power stops in a race of two writers";
-    let writers = |draw: &mut _| races(draw, &across(&writes(), &maintenance()), 1);
+    let about = "The process or the power stops as a write races maintenance or another write";
+    let meetings = || [across(&writes(), &maintenance()), among(&merged(writes(), 2))].concat();
+    let writers = move |draw: &mut _| races(draw, &meetings(), 1);
     add(stops.scenario("generated/crashes-in-races", about, writers).crash_sampled(1, 40));
     let errors = generator(Trouble::OnPrimary(&Fault::ALL[1..]));
     let about = "The disk fails in any way, at an operation of each script";
@@ -132,7 +134,11 @@ pub(crate) fn add(suite: &mut Suite) {
         programs.extend(alone(draw, &scripts::replays().concat()));
         programs
     };
-    add(on_standby.scenario("generated/standby-crashes", about, replays).crash_sampled(0, 60));
+    add(on_standby
+        .scenario("generated/standby-crashes", about, replays)
+        .crash_sampled(0, 60)
+        .marks(&["still a standby", "promoted"]));
+    pasted::scenarios().into_iter().for_each(&mut add);
     add(pages::scenario());
     add(hash::scenario());
     tree::scenarios().into_iter().for_each(add);

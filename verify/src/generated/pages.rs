@@ -8,11 +8,11 @@ use std::sync::Mutex;
 
 use latchwork::internals::{self, Pages, open_standby, open_store};
 use latchwork::{Error, Options, Store};
+use latchwork_harness::{Broken, SimDisk, Survivors, actor_name, ensure, reached};
 use latchwork_harness::{Cast, Draw, Fault, Generator, Outcome, Play, Program, Scenario, Setting};
-use latchwork_harness::{SimDisk, Survivors, actor_name, ensure};
 
 use super::operations::FAULTS;
-use crate::fixture::aftermath::{has_failed_to_sync, open, opened};
+use crate::fixture::aftermath::{has_failed_to_sync, may_have_halted, open, opened};
 use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, appended};
 use crate::fixture::{OrBroken, check_pool, locked, small_options, unless_disk_failed};
 
@@ -114,7 +114,8 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     Program { world: draw.random_world(), actors }
 }
 
-/// Each value is its place in the list. It has its page, and no level until the append has succeeded.
+/// The page and the level of each value, which is its own place in this list. An append that is in
+/// progress, or has failed, has no level.
 type Ledger = Vec<(u32, Option<Level>)>;
 
 /// `found` is what one page holds, in some state that is no older than `ledger`.
@@ -137,9 +138,14 @@ fn require_values(
     Ok(())
 }
 
-fn require_recovered(pages: &Pages, ledger: &Ledger, level: Level) -> Outcome {
+/// The pages must have what had reached `level` in `ledger`, and only what `latest` has.
+fn require_recovered(pages: &Pages, [ledger, latest]: [&Ledger; 2], level: Level) -> Outcome {
     (0..PAGES).try_for_each(|page| {
         let found = pages.values((1, page)).or_broken()?;
+        let values = appended((1, page), found.clone())?;
+        let was_appended = |&value: &u32| matches!(latest.get(value as usize), Some(&(own, Some(_))) if own == page);
+        let is_possible = values.is_sorted_by(|a, b| a < b) && values.iter().all(was_appended);
+        ensure!(is_possible, "nothing-invented", "page {page} has {values:?}");
         require_values("acknowledged-work-survives", page, found, ledger, level)
     })
 }
@@ -212,8 +218,14 @@ impl Stage {
         check_pool(&self.store)?;
         if self.disk.struck() != Some(Fault::Stop) {
             self.disk.heal();
-            let mut reads = (0..PAGES).map(Op::Read);
-            reads.try_for_each(|op| self.perform(&Pages::of(&self.store), op))?;
+            let pages = Pages::of(&self.store);
+            (0..PAGES).try_for_each(|page| self.perform(&pages, Op::Read(page)))?;
+            if !may_have_halted(&self.disk) {
+                let mut appends = (0..PAGES).map(|page| self.append(&pages, page, Level::Buffered));
+                appends.try_for_each(|it| {
+                    it.map_err(|error| Broken::new("further-writes-work", error))
+                })?;
+            }
         }
         let ledger = locked(&self.ledger).clone();
         let (disk, level) = match ending {
@@ -227,11 +239,12 @@ impl Stage {
             }
         };
         let recovered = opened(open(&disk, &self.options))?;
-        require_recovered(&Pages::of(&recovered), &ledger, level)?;
+        require_recovered(&Pages::of(&recovered), [&ledger; 2], level)?;
         disk.after_restart();
-        for (disk, ledger) in locked(&self.backups).iter() {
+        for (disk, earlier) in locked(&self.backups).iter() {
             let standby = opened(open_standby(disk.clone(), &self.options))?;
-            require_recovered(&Pages::of_standby(&standby), ledger, Level::Synced)?;
+            require_recovered(&Pages::of_standby(&standby), [earlier, &ledger], Level::Synced)?;
+            reached("backup compared");
             disk.after_restart();
         }
         Ok(())
@@ -268,4 +281,5 @@ pub(super) fn scenario() -> Scenario {
     Generator::new([families().concat(), faults()].concat(), SETTINGS, set_up)
         .scenario("generated/histories-of-pages", about, histories)
         .random(1)
+        .marks(&["backup compared"])
 }

@@ -66,8 +66,8 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     meetings.iter().map(|meeting| program_of(draw, meeting)).collect()
 }
 
-/// For faults that need more than a script by itself. A write finds that its snapshot is old, and
-/// reads the news from the disk. Or two commits conflict, and both wait for the log.
+/// Pairs whose disk operations no script makes by itself: a writer reads definitions that are newer
+/// than its snapshot, or a commit that has failed validation waits for its rival's sync.
 pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let mut with = |meetings: Vec<Meeting>, setting, value| {
         let change = |it: Program<Op>| Program { world: it.world.with(setting, value), ..it };
@@ -99,7 +99,7 @@ pub(super) fn alone(draw: &mut Draw<Op>, scripts: &[Script]) -> Vec<Program<Op>>
         .collect()
 }
 
-/// They run whole in the actor, so that a fault can strike any part.
+/// Each script that writes, with nothing left to the set-up, so that a fault can strike any part.
 pub(super) fn writing_scripts() -> Vec<Script> {
     use scripts::{definitions, maintenance, transactions, writes};
     let mut transactions = transactions();

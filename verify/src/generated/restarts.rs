@@ -7,7 +7,7 @@ use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 use super::client::Client;
 use super::model::{Call, Floor, Row, TransactionNumber};
 use super::operations::{Exit, Machine, NOTE_ID, NOTES, Op};
-use super::stage::{Copy, Replica, Stage};
+use super::stage::{Replica, SetAside, Stage};
 use super::statements::Failure;
 use super::tasks::log_after;
 use super::world::Image;
@@ -81,7 +81,7 @@ impl Stage {
         let mut keep = |machine, disk: &SimDisk, floor| {
             let number = client.next_number();
             self.journal.record_now(Call::Copy(number, floor));
-            locked(&self.copies).push((number, Copy::Crash(machine, exit), disk.copy()));
+            locked(&self.copies).push((number, SetAside::Crash(machine, exit), disk.copy()));
         };
         keep(Machine::Primary, &self.disk, self.floor_after(exit));
         // A promotion may be under way while an actor has taken the standby.

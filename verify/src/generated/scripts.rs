@@ -114,7 +114,7 @@ pub(super) fn transactions() -> Vec<Family> {
             script![INCREMENT, Op::Ready, Set(70, Change::Value(7))],
             script![Set(70, Change::Value(7)), Op::Ready, INCREMENT],
             script![Delete(50), Op::Ready, Insert(50)],
-            script![Insert(60), Op::Ready, DeleteWhere(Filter::Key(60))],
+            script![Insert(60), Op::Ready, DeleteWhere(Filter::HasKey(60))],
             script![SNAPSHOT, Op::Ready, Upsert(60), Upsert(50)],
         ],
         dependent_writes(),
@@ -125,7 +125,7 @@ pub(super) fn transactions() -> Vec<Family> {
 pub(super) fn dependent_writes() -> Family {
     let reads = READS.iter().filter(|&&read| read != Notes).map(|&read| Op::from(read));
     let writes_that_read =
-        script![Insert(50), DeleteWhere(Filter::Key(60)), Set(60, Change::Value(7))];
+        script![Insert(50), DeleteWhere(Filter::HasKey(60)), Set(60, Change::Value(7))];
     reads.chain(writes_that_read).map(|read| script![read, Op::Ready, NOTE]).collect()
 }
 
@@ -239,7 +239,7 @@ pub(super) fn migrations() -> Family {
     Vec::from(changes.map(|change| script![Delete(50), change, Describe]))
 }
 
-/// On an old snapshot they empty a cramped pool and write, and do so again in case it failed.
+/// Each takes a snapshot early, evicts every page, and then tries one write twice.
 pub(super) fn second_attempts() -> Family {
     with_each_write(|write| script![Get(70), Op::Ready, Notes, write, write])
 }

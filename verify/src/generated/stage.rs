@@ -41,7 +41,7 @@ pub(super) struct Replica {
 
 /// What a disk that was set aside is to be opened as.
 #[derive(Clone, Copy, Hash)]
-pub(super) enum Copy {
+pub(super) enum SetAside {
     Backup,
     Crash(Machine, Exit),
 }
@@ -53,7 +53,7 @@ pub(super) struct Stage {
     pub trouble: Trouble,
     pub journal: Journal,
     pub replica: Option<Replica>,
-    pub copies: Mutex<Vec<(TransactionNumber, Copy, SimDisk)>>,
+    pub copies: Mutex<Vec<(TransactionNumber, SetAside, SimDisk)>>,
     /// Those that may hold a lock, so that another may time out.
     pub holders: Rivals,
     /// Those in a call that may wait for a lock, so that another may meet a deadlock.
@@ -76,7 +76,7 @@ pub(super) struct Company {
 fn earlier_use() -> [Op; 4] {
     [
         Read::Get(50).into(),
-        Read::Query(Filter::Key(50)).into(),
+        Read::Query(Filter::HasKey(50)).into(),
         Write::Delete(60).into(),
         Op::Commit,
     ]
@@ -185,7 +185,9 @@ impl Stage {
     }
 
     pub(super) fn may_have_checkpointed(&self) -> bool {
-        let checkpoints = |op: &Op| matches!(op, Op::Do(Task::Checkpoint | Task::Compact));
+        let checkpoints = |op: &Op| {
+            matches!(op, Op::Do(Task::Checkpoint | Task::Compact) | Op::Restart(..) | Op::FailOver)
+        };
         self.is_closing
             || self.image.is("log", "recycled")
             || self.image.is("log", "retained")

@@ -157,7 +157,7 @@ impl Layout {
             Filter::Ids(first, last) => {
                 return query.filter("id BETWEEN $1 AND $2").bind(first).bind(last);
             }
-            Filter::Key(key) => (key_text(key), ""),
+            Filter::HasKey(key) => (key_text(key), ""),
             Filter::Fresh(key) => (key_text(key), " AND value = 0"),
         };
         match self.key_index {
@@ -232,7 +232,7 @@ impl Layout {
             }
             (Read::Get(id), false) => queried(Filter::Ids(id, id))?.into_iter().take(1).collect(),
             (Read::Find(key), true) => self.sorted(transaction.prefix(target, key_text(key))?)?,
-            (Read::Find(key), false) => queried(Filter::Key(key))?,
+            (Read::Find(key), false) => queried(Filter::HasKey(key))?,
             (Read::Range(first, last, order), true) => {
                 self.in_order(transaction.range(target, first..=last)?, order)?
             }

@@ -12,7 +12,7 @@ use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
 use super::client::Client;
 use super::model::{Call, Floor};
 use super::operations::{Mishap, Task};
-use super::stage::{Copy, Stage};
+use super::stage::{SetAside, Stage};
 use super::statements::{Attempt, require};
 use crate::fixture::aftermath::may_have_halted;
 use crate::fixture::{locked, no_damage};
@@ -52,7 +52,7 @@ impl Client {
                 let (copy, target) = (self.next_number(), SimDisk::default());
                 let backup = || internals::backup(stage.disk.clone(), &target);
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
-                locked(&stage.copies).push((copy, Copy::Backup, target));
+                locked(&stage.copies).push((copy, SetAside::Backup, target));
             }
             Task::Ship | Task::ShipHalf(_) | Task::Follow => with_standby(stage, |mut standby| {
                 let shipped = match task {

@@ -47,7 +47,7 @@ enum Health {
 
 /// The holders and the waiters, as a statement that writes began.
 #[derive(Clone, Copy)]
-struct Company {
+struct Looks {
     holders: Look,
     waiters: Look,
 }
@@ -125,7 +125,7 @@ impl OpenTransaction {
         let _waiting = writes.then(|| stage.waiters.join());
         let company = writes.then(|| {
             self.holding.get_or_insert_with(|| stage.holders.join());
-            Company { holders: stage.holders.look(), waiters: stage.waiters.look() }
+            Looks { holders: stage.holders.look(), waiters: stage.waiters.look() }
         });
         let layout = &stage.image.layout;
         let attempt = self
@@ -155,7 +155,7 @@ impl OpenTransaction {
     }
 
     /// `company` is `None` for a call that never waits.
-    fn fail(&mut self, stage: &Stage, error: Error, company: Option<Company>) -> Outcome {
+    fn fail(&mut self, stage: &Stage, error: Error, company: Option<Looks>) -> Outcome {
         let may_conflict =
             self.holds_locks() && matches!(self.kind, Kind::Serializable | Kind::Snapshot);
         let met_holder = company.is_some_and(|it| stage.holders.has_had_company_since(it.holders));

@@ -46,6 +46,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     // How the aftermath gives the log to a new standby.
     Setting::new("playback", &["whole", "beside-readers", "with-restarts"]),
     // Whether the aftermath examines a database again that has the same log as an earlier execution's.
+    // If it does, it also makes its slower checks: of panics, and that room comes back.
     Setting::new("repeats", &["examined", "skipped"]),
 ];
 

@@ -38,7 +38,7 @@ impl Row {
         match filter {
             Filter::All => true,
             Filter::Ids(first, last) => (first..=last).contains(&self.id),
-            Filter::Key(key) => self.key == Some(key),
+            Filter::HasKey(key) => self.key == Some(key),
             Filter::Fresh(key) => self.key == Some(key) && self.value == 0,
         }
     }
@@ -141,7 +141,7 @@ impl Table {
             Read::Count(filter) => {
                 return *answer == Answer::Count(those(&|row| row.passes(filter)).len());
             }
-            Read::Find(key) => Filter::Key(key),
+            Read::Find(key) => Filter::HasKey(key),
             Read::Range(first, last, _) => Filter::Ids(first, last),
             Read::Query(filter) => filter,
             Read::Notes => Filter::All,

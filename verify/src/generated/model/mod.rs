@@ -99,7 +99,7 @@ pub(crate) struct Store {
     /// Only those that can still matter, so that two orders of commuting commits soon lead to equal
     /// models. Otherwise the search for an order would take exponential time.
     states: BTreeMap<Place, Arc<Contents>>,
-    /// The truth may be later than any of these.
+    /// These three are lower bounds: more may be synced, durable or replayed than anybody was told.
     synced: Place,
     durable: Place,
     /// `None` if there is no standby.

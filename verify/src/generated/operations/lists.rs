@@ -54,7 +54,7 @@ pub(crate) const WRITES: &[Write] = &[
     Write::Delete(50),
     Write::Delete(60),
     Write::DeleteWhere(Filter::Ids(30, 70)),
-    Write::DeleteWhere(Filter::Key(60)),
+    Write::DeleteWhere(Filter::HasKey(60)),
     Write::Note(NOTES),
 ];
 
@@ -164,7 +164,7 @@ pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
         .concat(),
         each_two(|id, new| Write::Set(id, Change::Id(new))),
         each(|id| Write::Set(id, Change::Padding)),
-        each(|key| Write::DeleteWhere(Filter::Key(key))),
+        each(|key| Write::DeleteWhere(Filter::HasKey(key))),
         family(spans.iter().map(|&(first, last)| Write::InsertAll(first, last))),
         family(filters().map(Write::DeleteWhere)),
         family(filters().map(Write::Increment)),

@@ -139,7 +139,7 @@ pub(crate) enum Order {
 pub(crate) enum Filter {
     All,
     Ids(Id, Id),
-    Key(Key),
+    HasKey(Key),
     /// The rows with this key whose value is zero, which is what a partial index holds.
     Fresh(Key),
 }

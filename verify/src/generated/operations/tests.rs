@@ -60,7 +60,7 @@ const CALLED: &[(&str, Op)] = &[
     ("Transaction::update", write(Write::Set(50, Change::Padding))),
     ("Transaction::update_where", write(Write::Increment(Filter::All))),
     ("Transaction::delete", write(Write::Delete(50))),
-    ("Transaction::delete_where", write(Write::DeleteWhere(Filter::Key(60)))),
+    ("Transaction::delete_where", write(Write::DeleteWhere(Filter::HasKey(60)))),
     ("Transaction::create_table", define(Definition::CreateTable(TABLE))),
     ("Transaction::create_index", define(Definition::CreateIndex(IndexShape::BTree))),
     ("Transaction::add_column", define(Definition::AddColumn)),

@@ -111,7 +111,7 @@ impl Display for Filter {
             Self::All => f.write_str("every row"),
             Self::Ids(first, last) if first == last => write!(f, "row {first}"),
             Self::Ids(first, last) => write!(f, "rows {first} to {last}"),
-            Self::Key(key) => write!(f, "the rows with key k{key}"),
+            Self::HasKey(key) => write!(f, "the rows with key k{key}"),
             Self::Fresh(key) => write!(f, "the rows with key k{key} and value 0"),
         }
     }
