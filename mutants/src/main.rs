@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use hunt::Hunt;
 use mutant::Mutant;
 use tree::Tree;
-use trials::{Kind, Test};
+use trials::Test;
 
 /// Runs the gate and the properties on a seeded sample of the kernel's mutants.
 #[derive(Parser)]
@@ -132,12 +132,10 @@ impl Arguments {
     }
 
     fn tests(&self, tree: &Tree) -> Result<Vec<Test>> {
-        let is_gate_alone = !self.mistakes.is_empty();
         let mut tests = Vec::new();
-        for program in tree.build_tests(!is_gate_alone)? {
+        for program in tree.build_tests(self.mistakes.is_empty())? {
             tests.extend(trials::tests_in(&program)?);
         }
-        tests.retain(|test| !is_gate_alone || test.kind != Kind::SeededBug);
         let is_named = |test: &Test| self.tests.iter().any(|text| test.name.contains(text));
         tests.retain(|test| self.tests.is_empty() || is_named(test));
         tests.sort_by_key(|test| test.kind);

@@ -9,14 +9,12 @@ use anyhow::Result;
 /// A mutant that allocates without end must not take the machine with it.
 const LIMIT_MEMORY: &str = r#"ulimit -v 6000000; exec "$@""#;
 
-/// The kinds of test, in the order that they are tried: the quickest first. A seeded bug can go
-/// missed for a slight reason, so those come last.
+/// The kinds of test, in the order that they are tried: the quickest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     Written,
     Property,
     Generated,
-    SeededBug,
 }
 
 pub(crate) struct Test {
@@ -39,6 +37,7 @@ pub(crate) struct Run {
 }
 
 /// Real threads are left out, so that a catch does not depend on luck, and so are other designs.
+/// So are the seeded bugs, since a harmless change can make one break another rule first.
 pub(crate) fn tests_in(program: &Path) -> Result<Vec<Test>> {
     let listed = Command::new(program).args(["--list", "--format", "terse"]).output()?.stdout;
     let is_gate = program.file_name().is_some_and(|it| it.to_string_lossy().starts_with("gate-"));
@@ -46,9 +45,9 @@ pub(crate) fn tests_in(program: &Path) -> Result<Vec<Test>> {
         let is_variant = name.trim_end_matches("::auto-focus").matches("::").count() > 1;
         let kind = match name {
             _ if !is_gate => Kind::Property,
-            _ if name.ends_with("::threads") => return None,
-            _ if name.starts_with("bug::") => Kind::SeededBug,
-            _ if is_variant => return None,
+            _ if name.ends_with("::threads") || name.starts_with("bug::") || is_variant => {
+                return None;
+            }
             _ if name.starts_with("generated/") => Kind::Generated,
             _ => Kind::Written,
         };

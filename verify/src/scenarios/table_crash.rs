@@ -163,7 +163,7 @@ fn add_transactions(suite: &mut Suite) {
                 "A transaction can commit after a statement has failed halfway",
             )
             .caught_by("txn/crash-in-commit", "index-matches-table")
-            .caught_by("generated/histories-of-faults", "matches-the-model")
+            .caught_by("generated/histories-of-faults", "index-matches-table")
             .caught_by("txn/crash-in-batch", "index-matches-table"),
         )
         .scenario(
