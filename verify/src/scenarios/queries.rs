@@ -52,7 +52,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "heap/parsed-definition-kept",
                 "A table's parsed definition is reused for as long as its name is the same",
             )
-            .caught_by("generated/definitions", "panic")
+            .caught_by("generated/definitions", "matches-the-model")
             .caught_by("heap/queries-vs-definitions", ISOLATION),
         );
 }
