@@ -370,8 +370,8 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
 
     let timeline = stage.journal.timeline();
     // A failed sync may drop what was with the operating system.
-    let survives_a_kill =
-        !image.is("durability", "buffered") && !(has_survived && has_failed_to_sync(disk));
+    let may_have_dropped = has_survived && has_failed_to_sync(disk);
+    let survives_a_kill = !image.is("durability", "buffered") && !may_have_dropped;
     let standby = stage.replica.as_ref().filter(|replica| !replica.is_being_promoted());
     let standby = standby.map(|replica| replica.disk.after_restart());
     let owed = (&timeline, survives_a_kill, &standby);
