@@ -138,7 +138,9 @@ pub(crate) fn add(suite: &mut Suite) {
         .scenario("generated/standby-crashes", about, replays)
         .crash_sampled(0, 60)
         .marks(&["still a standby", "promoted"]));
-    pasted::scenarios().into_iter().for_each(&mut add);
+    for scenario in pasted::scenarios() {
+        add(scenario.about("A program that once failed, as it was printed"));
+    }
     add(pages::scenario());
     add(hash::scenario());
     tree::scenarios().into_iter().for_each(add);
