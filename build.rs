@@ -23,7 +23,8 @@ fn main() -> io::Result<()> {
     let modules =
         paths.iter().map(|path| format!("#[path = {path:?}] pub(crate) mod {};\n", name(path)));
     let variants = paths.iter().map(|path| format!("{}::VARIANT,", name(path)));
-    let (modules, variants): (String, String) = (modules.collect(), variants.collect());
+    let modules: String = modules.collect();
+    let variants: String = variants.collect();
     fs::write(
         folder("OUT_DIR").join("variants.rs"),
         format!("{modules}pub const VARIANTS: &[Variant] = &[{variants}];"),

@@ -31,7 +31,8 @@ fn in_parallel(
 ) -> Outcome {
     std::thread::scope(|scope| {
         let share = |thread| {
-            let (mut rows, work) = (rows.clone().skip(thread).step_by(threads), &work);
+            let mut rows = rows.clone().skip(thread).step_by(threads);
+            let work = &work;
             scope.spawn(move || {
                 let mut connection = index.connect();
                 rows.try_for_each(|row| work(&mut connection, row))?;
@@ -51,7 +52,8 @@ fn run() -> Outcome {
         }
         None => Ok(default),
     };
-    let (keys, threads) = (number(0, 2_000_000u64)?, number(1, 8)? as usize);
+    let keys = number(0, 2_000_000u64)?;
+    let threads = number(1, 8)? as usize;
     let scratch = tempfile::tempdir()?;
     let path = arguments.get(2).map_or(scratch.path(), AsRef::as_ref);
     let options = Options::default().pool_bytes(POOL_BYTES).durability(Durability::Buffered);

@@ -112,7 +112,8 @@ pub(crate) const fn sealed_size<T>() -> usize {
 
 pub(crate) fn unseal<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     let mut fields = Fields(bytes);
-    let (value, checksum) = (fields.take()?, fields.take_u32()?);
+    let value = fields.take()?;
+    let checksum = fields.take_u32()?;
     fields.finish(value).filter(|_| checksum == crc32c::crc32c(&bytes[..size_of::<T>()]))
 }
 

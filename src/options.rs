@@ -177,7 +177,8 @@ impl Options {
     /// larger than the interval are slow. By default it is 128 MiB, and stretches while such pages
     /// are over half of the log, up to twice [`pool_bytes`](Self::pool_bytes).
     pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
-        (self.checkpoint_bytes, self.tuning.stretches_checkpoints) = (bytes, false);
+        self.checkpoint_bytes = bytes;
+        self.tuning.stretches_checkpoints = false;
         self
     }
 
@@ -221,7 +222,8 @@ impl Options {
 
     /// Before anything is created.
     pub(crate) fn validate(&self) -> Result<()> {
-        let (page_size, segment) = (self.page_size, self.segment_bytes);
+        let page_size = self.page_size;
+        let segment = self.segment_bytes;
         let mistake = if !PAGE_SIZES.contains(&page_size) {
             format!("page size {page_size} is not one of {PAGE_SIZES:?}")
         } else if !SEGMENT_BYTES.contains(&segment) {

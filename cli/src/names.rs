@@ -48,7 +48,8 @@ pub(crate) fn nearest_path(path: &Path, is_wanted: fn(&Path) -> bool) -> String 
     let mended = || {
         let missing = path.ancestors().take_while(|it| !it.exists() && it.file_name().is_some());
         let wrong = missing.last().unwrap_or(path);
-        let (parent, rest) = (wrong.parent()?, path.strip_prefix(wrong).ok()?);
+        let parent = wrong.parent()?;
+        let rest = path.strip_prefix(wrong).ok()?;
         let with =
             |name: &str| parent.join(name).join(rest).components().collect::<std::path::PathBuf>();
         let entries = Path::new(".").join(parent).read_dir().ok()?;

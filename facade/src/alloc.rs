@@ -62,7 +62,8 @@ mod tracked {
     #[track_caller]
     pub(super) fn begin<T>(pointer: *mut T) {
         let Some(memory) = model::memory().filter(|_| size_of::<T>() > 0) else { return };
-        let (address, site) = (pointer.expose_provenance(), Location::caller());
+        let address = pointer.expose_provenance();
+        let site = Location::caller();
         let object = memory.track(address, Layout::new::<T>(), short_type_name::<T>(), site);
         if let Some(scheduler) = model::scheduler() {
             scheduler.note(object.access(), "allocates".into());
@@ -75,7 +76,8 @@ mod tracked {
     pub(super) fn touch(address: usize, how: Use) -> bool {
         let Some(memory) = model::memory() else { return false };
         let Some((object, _)) = memory.allocation_at(address) else { return false };
-        let (access, scheduler) = (object.access(), model::scheduler());
+        let access = object.access();
+        let scheduler = model::scheduler();
         let verb = if how == Use::Free { "frees" } else { "reads" };
         if let Some(scheduler) = &scheduler {
             scheduler.arrive(access);
@@ -86,7 +88,9 @@ mod tracked {
             Use::Free => memory.free(address, access.site),
         };
         if let Some((site, backend)) = freed_at.zip(model::backend()) {
-            let (label, file, line) = (access.label, site.file(), site.line());
+            let label = access.label;
+            let file = site.file();
+            let line = site.line();
             let message = format!("{verb} {label}, which was freed at {file}:{line}");
             backend.house_rule_broken(USE_AFTER_FREE, message);
             panic!("no run can go on past a use after free");

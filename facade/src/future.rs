@@ -7,7 +7,8 @@ use std::task::{Context, Poll, Wake, Waker};
 /// Polls `future` again only once it has been woken, so under a checker a lost wake-up is a deadlock.
 #[cfg_attr(feature = "model", track_caller)]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
-    let (mut future, signal) = (pin!(future.into_future()), Arc::new(Signal::new()));
+    let mut future = pin!(future.into_future());
+    let signal = Arc::new(Signal::new());
     let waker = Waker::from(Arc::clone(&signal));
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -125,7 +125,8 @@ impl Block {
     pub fn many(count: usize, size: usize) -> io::Result<(Addresses, impl Iterator<Item = Self>)> {
         let stride = size.saturating_add(LINE_BYTES);
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
-        let (start, region) = (region.start(), Arc::new(region));
+        let start = region.start();
+        let region = Arc::new(region);
         let block = move |place| Self::at(start.wrapping_add(place * stride), size, region.clone());
         let landmarks = std::iter::repeat_with(AtomicU16::default).take(count).collect();
         let unit_bits = (size.next_power_of_two() / 128).max(LINE_BYTES).ilog2();

@@ -27,10 +27,16 @@ pub(crate) fn options() -> Options {
     let options = Options::default().page_size(PAGE_BYTES).pool_bytes(96 * PAGE_BYTES);
     let mut options = options.log_segment_bytes(SEGMENT_BYTES).durability(Durability::Buffered);
     let tuning = internals::tuning(&mut options);
-    (tuning.background_threads, tuning.items_per_node, tuning.status_ring_bits) = (false, 5, 10);
-    (tuning.least_garbage, tuning.dead_run, tuning.mapping_partitions) = (5, 2, 2);
-    (tuning.log_buffer_bytes, tuning.log_growth_bytes) = (8 << 10, SEGMENT_BYTES);
-    (tuning.log_credit_bytes, tuning.radix_bits) = (2 << 10, 4);
+    tuning.background_threads = false;
+    tuning.items_per_node = 5;
+    tuning.status_ring_bits = 10;
+    tuning.least_garbage = 5;
+    tuning.dead_run = 2;
+    tuning.mapping_partitions = 2;
+    tuning.log_buffer_bytes = 8 << 10;
+    tuning.log_growth_bytes = SEGMENT_BYTES;
+    tuning.log_credit_bytes = 2 << 10;
+    tuning.radix_bits = 4;
     let shape = HashShape::new(75, 1);
     tuning.hash_shape =
         Some(HashShape { entries_per_page: 4, slots_per_bitmap: 4, extension: 2, ..shape });

@@ -59,8 +59,10 @@ fn text(input: &mut Unstructured<'_>) -> Result<(usize, bool)> {
 }
 
 fn row(input: &mut Unstructured<'_>) -> Result<Row> {
-    let (id, a) = (input.int_in_range(IDS.start..=IDS.end - 1)?, input.int_in_range(0..=6)?);
-    let (b, tags) = (input.int_in_range(0..=9)?, input.arbitrary::<u8>()?);
+    let id = input.int_in_range(IDS.start..=IDS.end - 1)?;
+    let a = input.int_in_range(0..=6)?;
+    let b = input.int_in_range(0..=9)?;
+    let tags = input.arbitrary::<u8>()?;
     let tags = (0..5).filter(|tag| tags >> tag & 1 == 1).collect();
     Ok(Row { id, a: (a < 6).then_some(a), b, text: text(input)?, name: b % 3, size: 0, tags })
 }

@@ -23,7 +23,8 @@ impl Arbitrary<'_> for Number {
 
 impl Number {
     pub(crate) fn varint(self) -> Vec<u8> {
-        let (mut left, mut bytes) = (self.0, Vec::new());
+        let mut left = self.0;
+        let mut bytes = Vec::new();
         while left >= 0x80 {
             bytes.push(left as u8 | 0x80);
             left >>= 7;

@@ -36,7 +36,8 @@ impl SmallDisk {
 
 impl Disk for SmallDisk {
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        let (file, holds_pages) = (self.files.open(name, mode)?, name.starts_with("data-"));
+        let file = self.files.open(name, mode)?;
+        let holds_pages = name.starts_with("data-");
         Ok(Box::new(SmallFile { file, holds_pages, when_full: self.when_full }))
     }
 

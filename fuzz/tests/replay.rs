@@ -148,7 +148,8 @@ fn replay(
 }
 
 fn replay_corpus(target: &'static Target, expected: &[&str]) {
-    let (name, paths) = (target.name, files_in("corpus", target));
+    let name = target.name;
+    let paths = files_in("corpus", target);
     assert!(!paths.is_empty(), "{name} has no corpus");
     let seen = replay(target, &paths, None).unwrap();
     let missing = expected.iter().filter(|words| !seen.iter().any(|it| it.mentions(words)));

@@ -117,8 +117,8 @@ fn outcomes(program: [Vec<Op>; 2], checker: Checker) -> Outcomes {
 
 /// Two operations for each thread, but at most one wait on the condition variable, which is long.
 fn program(seed: u64) -> [Vec<Op>; 2] {
-    let (mut random, group) =
-        (fastrand::Rng::with_seed(seed), GROUPS[seed as usize % GROUPS.len()]);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let group = GROUPS[seed as usize % GROUPS.len()];
     loop {
         let program = [(); 2].map(|()| [(); 2].map(|()| group[random.usize(..group.len())]));
         if program.as_flattened().iter().filter(|op| matches!(op, Op::WaitForAMoment)).count() < 2 {

@@ -9,7 +9,8 @@ use latchwork_facade::thread;
 use latchwork_harness::{Checker, Scenario};
 
 fn opposite_orders() {
-    let (a, b) = (Mutex::new(()), Mutex::new(()));
+    let a = Mutex::new(());
+    let b = Mutex::new(());
     thread::scope(|scope| {
         scope.spawn(|| drop((a.lock(), b.lock())));
         drop((b.lock(), a.lock()));

@@ -93,7 +93,8 @@ impl Woven {
 #[test]
 fn a_switch_inside_another_stays_out_of_its_mutated_branch() {
     let replace = |expression, with: &str| Switch::Expression { expression, with: with.into() };
-    let (inner, outer) = (replace(1..6, "a / b"), replace(1..10, "a * b - c"));
+    let inner = replace(1..6, "a / b");
+    let outer = replace(1..10, "a * b - c");
     let early = Switch::ReturnEarly { at: 1, value: "0".into() };
     let woven = weave("{a * b + c}", vec![(0, &inner), (1, &outer), (2, &early)]);
     assert_eq!(

@@ -199,7 +199,8 @@ impl Pair {
     /// Does a write that leads to `after`, and copes with a fault that strikes during it.
     fn write(&mut self, after: Model, write: impl FnOnce(&mut Primary) -> latchwork::Result<()>) {
         let is_durable = self.setting.durability == Durability::Synced && after != *self.model();
-        let (outcome, fault) = (write(self.primary()), self.primary().disk.struck());
+        let outcome = write(self.primary());
+        let fault = self.primary().disk.struck();
         self.states.push(after);
         let present = self.states.len() - 1;
         match &outcome {
@@ -225,7 +226,8 @@ impl Pair {
         let found = self.contents(&self.primary.as_ref().expect("between steps").index);
         let earliest = if outcome.is_ok() { present } else { present - 1 };
         latest_match(&self.states[earliest..], &found);
-        (self.states[present], self.durable) = (found, present);
+        self.states[present] = found;
+        self.durable = present;
     }
 
     /// Cancels a fault that has not struck, for a step that is not about faults.
@@ -264,8 +266,8 @@ impl Pair {
     }
 
     fn ship(&mut self) {
-        let (source, mut replica) =
-            (self.calm(), self.replica.take().expect("this step needs a standby"));
+        let source = self.calm();
+        let mut replica = self.replica.take().expect("this step needs a standby");
         self.primary().store.sync().unwrap();
         let mut records = Vec::new().into_iter();
         while replica.standby.position() < internals::log_end(&self.primary().store) {
@@ -294,7 +296,8 @@ impl Pair {
             );
         }
         replica.disk.heal();
-        (self.states, self.durable) = (vec![self.model().clone()], 0);
+        self.states = vec![self.model().clone()];
+        self.durable = 0;
         self.check_primary();
         self.check_same_pages(&replica.standby);
         self.replica = Some(replica);
@@ -315,10 +318,8 @@ impl Pair {
     }
 
     fn check_same_pages(&self, standby: &Standby) {
-        let (primary, index) = (
-            self.primary.as_ref().expect("between steps"),
-            self.setting.kind.open_on(standby).unwrap(),
-        );
+        let primary = self.primary.as_ref().expect("between steps");
+        let index = self.setting.kind.open_on(standby).unwrap();
         assert_eq!(index.stats().unwrap(), primary.index.stats().unwrap());
         assert_eq!(self.contents(&index), *self.model());
         let sides = [Pages::of(&primary.store), Pages::of_standby(standby)];

@@ -63,10 +63,12 @@ impl Setting {
             .checkpoint_bytes(self.checkpoint_bytes)
             .consistency_checking(true);
         let tuning = internals::tuning(&mut options);
-        (tuning.frames, tuning.hash.count, tuning.background_threads) =
-            (Some(self.frames), COUNTING, false);
-        (tuning.log_growth_bytes, tuning.log_credit_bytes, tuning.log_buffer_bytes) =
-            (4096, 512, 1024);
+        tuning.frames = Some(self.frames);
+        tuning.hash.count = COUNTING;
+        tuning.background_threads = false;
+        tuning.log_growth_bytes = 4096;
+        tuning.log_credit_bytes = 512;
+        tuning.log_buffer_bytes = 1024;
         options
     }
 }

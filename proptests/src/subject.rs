@@ -121,7 +121,8 @@ impl Connection {
 
     /// The key and row of each entry that has one of `keys`, which ascend.
     pub(crate) fn entries(&mut self, keys: impl Iterator<Item = u32>) -> Result<Vec<(u32, u64)>> {
-        let (mut found, mut looked_up) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut looked_up = Vec::new();
         for key in keys {
             let rows = match self {
                 Self::Hash(connection) => connection.lookup(&key.to_le_bytes())?,

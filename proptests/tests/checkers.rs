@@ -88,7 +88,8 @@ type Program = Vec<Vec<Statement>>;
 
 fn outcomes(program: &Program, checker: Checker) -> BTreeSet<Vec<Vec<Option<u32>>>> {
     let found = Arc::new(std::sync::Mutex::new(BTreeSet::new()));
-    let (program, collected) = (program.clone(), Arc::clone(&found));
+    let program = program.clone();
+    let collected = Arc::clone(&found);
     let scenario = Scenario::new("sync/generated", "", move || {
         preempt_everywhere();
         let mut play = Play::new(World {
@@ -156,8 +157,8 @@ fn check(statement: impl Strategy<Value = Statement> + Clone) {
     let programs =
         prop_oneof![vec(vec(statement.clone(), 1..=3), 2), vec(vec(statement, 1..=1), 3)];
     let property = |program: Program| {
-        let (by_loom, by_shuttle) =
-            (outcomes(&program, Checker::Loom), outcomes(&program, Checker::ShuttleDfs));
+        let by_loom = outcomes(&program, Checker::Loom);
+        let by_shuttle = outcomes(&program, Checker::ShuttleDfs);
         prop_assert!(!by_shuttle.is_empty());
         prop_assert_eq!(by_shuttle.difference(&by_loom).next(), None, "loom missed an outcome");
         Ok(())

@@ -13,7 +13,9 @@ fn options() -> Options {
     let options = Options::default().page_size(PAGE_BYTES).pool_bytes(64 << 10);
     let mut options = options.log_segment_bytes(16 << 10).durability(Durability::Buffered);
     let tuning = internals::tuning(&mut options);
-    (tuning.background_threads, tuning.items_per_node, tuning.status_ring_bits) = (false, 8, 10);
+    tuning.background_threads = false;
+    tuning.items_per_node = 8;
+    tuning.status_ring_bits = 10;
     let shape = internals::HashShape::new(75, 1);
     tuning.hash_shape = Some(internals::HashShape { entries_per_page: 6, extension: 2, ..shape });
     options
@@ -105,7 +107,8 @@ fn no_damaged_page_causes_a_panic_or_a_hang() {
     let cases = std::env::var("PROPTEST_CASES").map_or(500, |cases| cases.parse().unwrap());
     let mut noticed = 0;
     for seed in 0..cases {
-        let (disk, (sender, outcome)) = (sound.copy(), std::sync::mpsc::channel());
+        let disk = sound.copy();
+        let (sender, outcome) = std::sync::mpsc::channel();
         damage(&disk, &mut fastrand::Rng::with_seed(seed));
         std::thread::spawn(move || sender.send(use_it(disk)));
         let failures = outcome.recv_timeout(std::time::Duration::from_secs(20));

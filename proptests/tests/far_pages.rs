@@ -46,7 +46,8 @@ fn a_far_page_is_no_damage_in_a_file_that_was_removed_afterwards() {
 
 #[test]
 fn a_standby_refuses_a_far_page_at_once() {
-    let (disk, copy) = (SimDisk::default(), SimDisk::default());
+    let disk = SimDisk::default();
+    let copy = SimDisk::default();
     let store = open_store(disk.clone(), &options()).unwrap();
     internals::backup(disk.clone(), &copy).unwrap();
     let mut standby = internals::open_standby(copy.clone(), &options()).unwrap();

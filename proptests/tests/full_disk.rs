@@ -9,8 +9,9 @@ use latchwork_proptests::seeded_runner;
 fn an_index_can_be_removed_from_a_full_disk() {
     let mut options = Options::default().page_size(1024).log_segment_bytes(16 << 10);
     let tuning = internals::tuning(&mut options);
-    (tuning.log_growth_bytes, tuning.log_credit_bytes, tuning.background_threads) =
-        (4096, 0, false);
+    tuning.log_growth_bytes = 4096;
+    tuning.log_credit_bytes = 0;
+    tuning.background_threads = false;
     let property = |(growths, is_killed): (u64, bool)| {
         let disk = SimDisk::default();
         let store = open_store(disk.clone(), &options).unwrap();

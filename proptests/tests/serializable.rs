@@ -261,7 +261,8 @@ fn a_heap_only_update_to_a_key_with_the_same_hash_code_is_a_write_of_that_key() 
     let mut options = Options::default().durability(Durability::Buffered);
     internals::tuning(&mut options).hash_shape = Some(internals::HashShape::new(75, SEED));
     let database = open_store(SimDisk::default(), &options).unwrap();
-    let (mut connection, mut other) = (database.connect(), database.connect());
+    let mut connection = database.connect();
+    let mut other = database.connect();
     other.create_table(&Table::new("t").column("key", Type::Integer)).unwrap();
     other.create_index("t", &Index::hash("by_key").on("key")).unwrap();
 

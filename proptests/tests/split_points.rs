@@ -56,8 +56,10 @@ fn without_randomness_it_is_the_nearest_of_the_best() {
 fn it_is_uniform_among_equals() {
     fn property(page: Page, seed: u64) -> TestResult {
         const EXPECTED: usize = 400;
-        let ((points, goal), mut random) = (describe(page), fastrand::Rng::with_seed(seed));
-        let (best, mut counts) = (best(&points, goal), vec![0usize; points.len()]);
+        let (points, goal) = describe(page);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let best = best(&points, goal);
+        let mut counts = vec![0usize; points.len()];
         if best.len() < 2 {
             return TestResult::discard();
         }

@@ -69,7 +69,8 @@ fn a_connection_that_has_batched_is_exact_again_once_it_is_alone() {
         open_store(SimDisk::default(), &Options::default().durability(Durability::Buffered))
             .unwrap();
     let index = store.create_hash_index(1, 75).unwrap();
-    let (mut connection, other) = (index.connect(), index.connect());
+    let mut connection = index.connect();
+    let other = index.connect();
     (0..1100u64).for_each(|row| connection.insert(&row.to_le_bytes(), row).unwrap());
     internals::Pages::of(&store)
         .holding_metapage(1, || connection.delete(&[0; 8], 0))

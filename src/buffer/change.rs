@@ -108,7 +108,8 @@ impl<'c, 'a> Change<'c, 'a> {
     }
 
     fn apply_and_log(&mut self) -> Result<()> {
-        let (session, pool) = (self.session, &*self.session.pool);
+        let session = self.session;
+        let pool = &*self.session.pool;
         let scratch = &mut *session.scratch.borrow_mut();
         let longest = self.encode_plain(&mut scratch.plain);
         pool.log.secure(&mut scratch.credit, longest)?;
@@ -120,7 +121,8 @@ impl<'c, 'a> Change<'c, 'a> {
             if !dirties_late {
                 page.claim.pin.mark_dirty();
             }
-            let (id, content) = (page.id(), &mut *page.latch);
+            let id = page.id();
+            let content = &mut *page.latch;
             content.holds = Holds::HalfChanged;
             let misfit = || id.damage(Rule::PageLayout, "it is not as its links describe it");
             if edit.apply(&mut content.page).is_none() {
@@ -138,7 +140,8 @@ impl<'c, 'a> Change<'c, 'a> {
                 self.encode_full(scratch);
                 &scratch.full
             };
-            let (payload, images) = (Payload::new(record), record.len() - scratch.plain.len());
+            let payload = Payload::new(record);
+            let images = record.len() - scratch.plain.len();
             match pool.log.append_if_current(
                 &mut scratch.credit,
                 payload,

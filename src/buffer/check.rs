@@ -14,7 +14,8 @@ impl Pool {
     }
 
     fn mismatches(&self, entries: &[Mapped]) -> Vec<Damage> {
-        let (mut frames, mut found) = (BTreeMap::new(), Vec::new());
+        let mut frames = BTreeMap::new();
+        let mut found = Vec::new();
         let headers = Vec::from_iter(self.frames.iter().map(|frame| *frame.header.lock()));
         for &(frame, page) in entries {
             if frames.insert(page, frame).is_some() {

@@ -131,8 +131,8 @@ impl Files {
 
     /// The unchecked bytes of `count` pages from `first`, or of as many as the file has.
     pub(super) fn read_run(&self, first: PageId, count: usize, health: &Health) -> Result<Vec<u8>> {
-        let (data, mut bytes) =
-            (self.require(first.file, Mode::Write)?, vec![0; count * self.page_size as usize]);
+        let data = self.require(first.file, Mode::Write)?;
+        let mut bytes = vec![0; count * self.page_size as usize];
         let length = data.file.read_at(self.offset(first), &mut bytes).doing("read", first)?;
         bytes.truncate(length);
         self.trust_reads(health).map(|()| bytes)

@@ -80,7 +80,8 @@ impl<'a> Latched<'a> for PageRead<'a> {
     #[inline]
     fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
         let claim = session.claim(id)?;
-        let (content, role) = (&claim.pin.frame().content, role.of(id.to_bits()));
+        let content = &claim.pin.frame().content;
+        let role = role.of(id.to_bits());
         loop {
             let latch = content.read_as(role);
             if latch.holds == Holds::Page(id) {
@@ -153,8 +154,8 @@ impl Session {
         self.reserve(id)?;
         if seeded_bug!("buffer/zeroed-frame-findable") {
             let content = &mut *self.latch_unread(id, role)?.latch;
-            (content.page, content.holds) =
-                (Page::blank(self.pool.shape.page_size), Holds::Page(id));
+            content.page = Page::blank(self.pool.shape.page_size);
+            content.holds = Holds::Page(id);
         }
         self.latch_unread(id, role)
     }
@@ -183,7 +184,8 @@ impl Session {
         id: PageId,
         role: Label,
     ) -> Result<Option<PageWrite<'_>>> {
-        let (claim, role) = (self.claim(id)?, role.of(id.to_bits()));
+        let claim = self.claim(id)?;
+        let role = role.of(id.to_bits());
         Ok(claim.pin.frame().content.try_write_as(role).map(|latch| Guard { latch, claim }))
     }
 

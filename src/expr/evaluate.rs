@@ -111,7 +111,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn test_two(&mut self, node: &'a Node) -> Result<Truth> {
-        let (left, right) = (self.value(&node.args[0])?, self.value(&node.args[1])?);
+        let left = self.value(&node.args[0])?;
+        let right = self.value(&node.args[1])?;
         match (&node.op, &*right) {
             (Op::Compare(comparison), _) => Ok(compare(*comparison, &left, &right)),
             (Op::Any(comparison), Value::Array(elements)) => {
@@ -159,7 +160,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn null_if(&mut self, args: &'a [Node]) -> Result<Cow<'a, Value>> {
-        let (left, right) = (self.value(&args[0])?, self.value(&args[1])?);
+        let left = self.value(&args[0])?;
+        let right = self.value(&args[1])?;
         Ok(if left.compare(&right).is_eq() { Cow::default() } else { left })
     }
 

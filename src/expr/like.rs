@@ -78,7 +78,8 @@ impl<'a> Pattern<'a> {
                 (Some(Piece::Exactly(wanted)), Some(found), _) if same(wanted, found) => {}
                 (.., Some((pattern, start))) => {
                     start.next();
-                    (self, text) = (pattern.clone(), start.clone());
+                    self = pattern.clone();
+                    text = start.clone();
                 }
                 (.., None) => return Ok(false),
             }

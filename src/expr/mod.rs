@@ -90,7 +90,8 @@ impl Expr {
     }
 
     fn new(root: Node) -> Self {
-        let (mut columns, mut rest) = (Vec::new(), vec![&root]);
+        let mut columns = Vec::new();
+        let mut rest = vec![&root];
         while let Some(node) = rest.pop() {
             if let Op::Column(column) = node.op {
                 columns.push(column);

@@ -153,7 +153,8 @@ fn search_elements(condition: &Node, subject: &Node) -> Option<Access> {
     let parts = condition.args.iter().map(|arg| search_elements(arg, subject));
     let mut access = match condition.op {
         Op::And => {
-            let (mut all, mut shortest_any) = (Vec::new(), None::<Vec<_>>);
+            let mut all = Vec::new();
+            let mut shortest_any = None::<Vec<_>>;
             for part in parts.flatten() {
                 match part {
                     Access::AllOf(elements) => all.extend(elements),

@@ -112,7 +112,8 @@ fn item(rest: &mut &str) -> Option<(String, bool)> {
         *rest = after;
         return (!text.is_empty()).then(|| (text.trim_ascii_end().into(), false));
     };
-    let (mut text, mut characters) = (String::new(), quoted.chars());
+    let mut text = String::new();
+    let mut characters = quoted.chars();
     loop {
         match characters.next()? {
             '"' => break,

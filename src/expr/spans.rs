@@ -128,7 +128,8 @@ impl Spans {
         if value.is_null() {
             return Some(Self::exactly([]));
         }
-        let (equal, all) = (place(value, of)?, not_null());
+        let equal = place(value, of)?;
+        let all = not_null();
         Some(match how {
             Comparison::Equal => Self::exactly([equal]),
             Comparison::Unequal => Self::exactly([all.start..equal.start, equal.end..all.end]),
@@ -206,7 +207,8 @@ impl Spans {
 fn overlap(mut left: &[Range<Vec<u8>>], mut right: &[Range<Vec<u8>>]) -> Vec<Range<Vec<u8>>> {
     let mut shared = Vec::new();
     while let ([l, ..], [r, ..]) = (left, right) {
-        let (start, end) = ((&l.start).max(&r.start), (&l.end).min(&r.end));
+        let start = (&l.start).max(&r.start);
+        let end = (&l.end).min(&r.end);
         if start < end {
             shared.push(start.clone()..end.clone());
         }

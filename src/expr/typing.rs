@@ -106,7 +106,9 @@ impl Node {
 
 /// The type that values share, and whether nothing but nulls and arrays decided it.
 fn type_of(values: &[&Value]) -> Result<(Option<Type>, bool)> {
-    let (mut shared, mut elements, mut has_arrays) = (None, Vec::new(), false);
+    let mut shared = None;
+    let mut elements = Vec::new();
+    let mut has_arrays = false;
     let mixed = || mismatch("the elements of an array must be of one type");
     for value in values {
         let of = match value {

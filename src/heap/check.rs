@@ -32,7 +32,8 @@ impl Heap {
         txn: &Txn,
         found: &mut Vec<Damage>,
     ) -> Result<Census> {
-        let (pages, files) = (self.pages(session)?, &session.pool.files);
+        let pages = self.pages(session)?;
+        let files = &session.pool.files;
         let mut census = Census { pages: pages.end.into(), ..Census::default() };
         let in_file = files.page_count(self.file)?.unwrap_or(0);
         // One page past the file's end speaks for the rest.
@@ -75,7 +76,8 @@ impl HeapPage<PageRead<'_>> {
     fn check(&self, txn: &Txn, census: &mut Census) -> Result<()> {
         let broken =
             |slot, what| Err(self.damage(Rule::ChainIntact, format!("slot {slot} {what}")));
-        let (mut is_chained, known) = (vec![false; self.slot_count().into()], txn.registry.known());
+        let mut is_chained = vec![false; self.slot_count().into()];
+        let known = txn.registry.known();
         for root in 0..self.slot_count() {
             let mut deleter_before = None;
             for version in self.chain(root) {

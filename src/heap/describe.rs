@@ -80,7 +80,8 @@ impl HeapEdit<'_> {
                 format!("heap insert in slot {slot}, {} bytes, transaction {}", data.len(), xid.0)
             }
             Self::InsertAll { slot, xid, images } => {
-                let (bytes, xid) = (images.len(), xid.0);
+                let bytes = images.len();
+                let xid = xid.0;
                 format!("heap insert in the slots from {slot}, {bytes} bytes, transaction {xid}")
             }
             Self::Delete { slot, xid } => {

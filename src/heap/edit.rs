@@ -178,7 +178,8 @@ impl Edit for HeapEdit<'_> {
                 delete(page, old, xid, Some(slot))
             }
             Self::Overwrite { slot, data } => {
-                let (prefix, slot) = (*prefix(page, slot)?, usize::from(slot));
+                let prefix = *prefix(page, slot)?;
+                let slot = usize::from(slot);
                 page.replace(slot, page.slots()[slot].head(), &[prefix.as_bytes(), data])
             }
             Self::Prune { through, oldest_deleter, fixes } => {
@@ -206,7 +207,8 @@ fn prefix(page: &mut Page, slot: u16) -> Option<&mut Prefix> {
 }
 
 fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<()> {
-    let (slot, prefix) = (usize::from(slot), Prefix { deleter: U32::ZERO, link: flags.into() });
+    let slot = usize::from(slot);
+    let prefix = Prefix { deleter: U32::ZERO, link: flags.into() };
     let is_new = slot == page.slots().len();
     if is_new {
         let item = page.insert_blank(slot, stamp(xid), size_of::<Prefix>() + data.len())?;

@@ -21,7 +21,8 @@ impl Writer {
         bytes: &[u8],
         between_chunks: &dyn Fn() -> Result<()>,
     ) -> Result<RowId> {
-        let (mut next, mut chunk) = (END, Vec::new());
+        let mut next = END;
+        let mut chunk = Vec::new();
         for piece in bytes.chunks(self.heap.most_data_bytes() - MOST_LINK_BYTES).rev() {
             between_chunks()?;
             chunk.clear();

@@ -163,13 +163,15 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
     /// Oldest first. There are none unless the slot is a root.
     #[inline]
     pub(super) fn chain(&self, root: u16) -> impl Iterator<Item = Result<Version<'_>>> {
-        let (mut next, mut steps) = (Some(root), 0);
+        let mut next = Some(root);
+        let mut steps = 0;
         std::iter::from_fn(move || {
             let mut slot = next.take()?;
             if steps == 0 {
                 match self.slot(root) {
                     Ok(Slot::Version(version)) if !version.is_heap_only => {
-                        (next, steps) = (version.next, 1);
+                        next = version.next;
+                        steps = 1;
                         return Some(Ok(version));
                     }
                     Ok(Slot::Redirect(target)) => slot = target,
@@ -191,7 +193,9 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
 
     /// The slots that may hold or lead to a version whose creator `is_aborted`, or that is deleted.
     pub(super) fn slots_with_garbage(&self, is_aborted: impl Fn(Xid) -> bool) -> Vec<u16> {
-        let (page, header, slots) = (&*self.0, self.header(), self.0.slots());
+        let page = &*self.0;
+        let header = self.header();
+        let slots = self.0.slots();
         page.prefetch();
         let is_live = |slot: &crate::page::Slot| {
             Prefix::ref_from_prefix(page.item(slot)).is_ok_and(|(prefix, _)| prefix.deleter == 0)
@@ -208,7 +212,8 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
     /// The slot for a new version, if there is room for it with `reserved` bytes to spare.
     #[inline]
     pub(super) fn slot_for(&self, data: &[u8], reserved: usize) -> Option<u16> {
-        let (header, slots) = (self.header(), self.0.slots());
+        let header = self.header();
+        let slots = self.0.slots();
         let unused = match header.unused_slots.get() {
             0 => None,
             _ => (header.first_unused.into()..slots.len()).find(|&slot| is_unused(&slots[slot])),

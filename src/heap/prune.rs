@@ -45,7 +45,8 @@ impl Plan<'_> {
         let mut kept = versions;
         for (place, version) in versions.iter().enumerate() {
             if let Some(deleter) = version.deleted_for_all(self.registry, self.horizon) {
-                (self.through, kept) = (self.through.max(deleter), &versions[place + 1..]);
+                self.through = self.through.max(deleter);
+                kept = &versions[place + 1..];
             }
         }
         // A later member's creator is judged as the deleter of the one before.

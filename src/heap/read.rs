@@ -69,7 +69,8 @@ impl Heap {
     #[inline]
     pub(crate) fn prefetch(&self, session: &Session, txn: &Txn, root: RowId, data_bytes: usize) {
         let Some(page) = session.prefetch(self.page_of(root)) else { return };
-        let (slot, item) = (usize::from(root.slot()), size_of::<Prefix>() + data_bytes);
+        let slot = usize::from(root.slot());
+        let item = size_of::<Prefix>() + data_bytes;
         let end = self.page_size.saturating_sub(slot * item);
         page.fetch(bytes_of_slots::<Header>(slot..slot + 1)).fetch(end.saturating_sub(item)..end);
         if txn.has_id() {
@@ -141,7 +142,8 @@ impl Heap {
         root: RowId,
         found: &mut Vec<Rival>,
     ) -> Result<()> {
-        let (page, first) = (self.latch::<PageRead<'_>>(session, root.page())?, found.len());
+        let page = self.latch::<PageRead<'_>>(session, root.page())?;
+        let first = found.len();
         for version in page.chain(root.slot()) {
             let Version { slot, creator, deleter, .. } = version?;
             let fate_of = |xid| txn.fate_of(xid).ok_or_else(|| page.unknown_status(slot, xid));
@@ -171,7 +173,9 @@ impl Heap {
         own: Option<Xid>,
         roots: &mut Vec<RowId>,
     ) -> Result<Xid> {
-        let (horizon, mut through, mut dead) = (registry.horizon(), Xid::NONE, Vec::new());
+        let horizon = registry.horizon();
+        let mut through = Xid::NONE;
+        let mut dead = Vec::new();
         for neighbours in roots.chunk_by(|a, b| a.page() == b.page()) {
             let page = self.latch::<PageRead<'_>>(session, neighbours[0].page())?;
             for &root in neighbours {

@@ -59,7 +59,8 @@ pub(super) struct Space {
 
 impl Space {
     pub(super) fn saved_in(meta: &Meta, pages_in_file: u64) -> Self {
-        let (mut roomy, width) = (RowSet::default(), u64::from(meta.pages_per_group.get()));
+        let mut roomy = RowSet::default();
+        let width = u64::from(meta.pages_per_group.get());
         let end = pages_in_file.min(meta.pages.get().into());
         for group in 0..u64::from(GROUPS).min(end.div_ceil(width.max(1))) {
             if meta.roomy_groups[group as usize / 8] >> (group % 8) & 1 != 0 {
@@ -136,7 +137,8 @@ impl Heap {
 
     fn extend<'a>(&self, session: &'a Session) -> Result<Writable<'a>> {
         let (mut metapage, meta) = self.metapage::<PageWrite<'_>>(session)?;
-        let (number, files) = (meta.pages.get(), &session.pool.files);
+        let number = meta.pages.get();
+        let files = &session.pool.files;
         let pages = number.checked_add(1).filter(|&pages| pages < u32::MAX).ok_or_else(|| {
             Error::LimitReached(format!("a table has at most {} pages", u32::MAX - 1))
         })?;
@@ -151,7 +153,8 @@ impl Heap {
         mark!("heap extended");
         let id = self.file.page(PageNumber(number));
         let mut page = session.overwrite(id, rank::HEAP_PAGE.at(number))?;
-        let (grow, format) = (HeapEdit::SetPages(pages), HeapEdit::Format);
+        let grow = HeapEdit::SetPages(pages);
+        let format = HeapEdit::Format;
         session.change().edit(&mut metapage, &grow).edit(&mut page, &format).commit()?;
         HeapPage::of(page)
     }

@@ -35,8 +35,8 @@ impl Heap {
         (horizon, freezes): (Xid, bool),
         between_pages: &dyn Fn() -> Result<()>,
     ) -> Result<Sweep> {
-        let (mut sweep, pages) =
-            (Sweep { tally: self.tally(), ..Sweep::default() }, self.pages(session)?);
+        let mut sweep = Sweep { tally: self.tally(), ..Sweep::default() };
+        let pages = self.pages(session)?;
         let freezing = if freezes { Freezing::Always } else { Freezing::IfChanged };
         for number in pages.clone() {
             between_pages()?;
@@ -84,7 +84,8 @@ impl Heap {
         let tally = &mut space.tally;
         tally.inserted = sweep.live + sweep.lingering + (tally.inserted - sweep.tally.inserted);
         tally.deleted = sweep.lingering + (tally.deleted - sweep.tally.deleted);
-        (space.counted_at, space.awaits_horizon) = (now, awaited);
+        space.counted_at = now;
+        space.awaits_horizon = awaited;
         drop(space);
         self.save_estimates(session)
     }

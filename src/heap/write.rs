@@ -53,7 +53,8 @@ impl Writer {
     ) -> Result<()> {
         while let Some(first) = Fields(images).take_sized() {
             let (mut page, slot) = self.page_with_room(session, txn, first)?;
-            let (mut rest, mut count) = (Fields(images), 1);
+            let mut rest = Fields(images);
+            let mut count = 1;
             rest.take_sized();
             // Only new slots are sure to be in a row.
             let mut room = if slot == page.slot_count() { page.0.free_bytes() } else { 0 };
@@ -62,7 +63,8 @@ impl Writer {
                 && let Some(left) = room.checked_sub(VERSION_OVERHEAD + next.len())
             {
                 rest.take_sized();
-                (room, count) = (left, count + 1);
+                room = left;
+                count += 1;
             }
             let taken = &images[..images.len() - rest.0.len()];
             page.apply(session, HeapEdit::InsertAll { slot, xid, images: taken })?;
@@ -109,7 +111,9 @@ impl Writer {
         version: RowId,
         data: &[u8],
     ) -> Result<Replaced> {
-        let (mut page, old, xid) = (self.win(session, txn, version)?, version.slot(), txn.id());
+        let mut page = self.win(session, txn, version)?;
+        let old = version.slot();
+        let xid = txn.id();
         let replaced = page.version(old)?;
         // Or a transaction that updates one row over and over would build an endless chain.
         if replaced.creator == Some(xid) && data.len() <= replaced.data.len() + page.0.free_bytes()

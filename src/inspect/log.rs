@@ -42,12 +42,15 @@ impl Inspector {
         mut visit: impl FnMut(Result<LogEntry<'_>, Damage>) -> Result<(), E>,
     ) -> Result<(), E> {
         let segments = self.segments()?;
-        let (control, existing) = (self.control.as_ref(), segments.list()?);
+        let control = self.control.as_ref();
+        let existing = segments.list()?;
         let noted = segments.read_durable_note()?.unwrap_or_default();
         let durable = control.map_or(noted, |control| control.durable.max(noted));
         let Some(&oldest) = existing.first() else { return Ok(()) };
         // The oldest segment may start inside a record, or in a backup with zeros.
-        let (mut from, mut expected, mut epoch) = (segments.start_of(oldest), None, None);
+        let mut from = segments.start_of(oldest);
+        let mut expected = None;
+        let mut epoch = None;
         loop {
             let mut reader = Reader::new(&segments, from);
             let next = reader.skip_to_record(durable)?;
@@ -75,9 +78,11 @@ impl Inspector {
                 if frame.start >= durable && entry.as_ref().is_ok_and(is_stale) {
                     return Ok(false);
                 }
-                let (position, bytes) = (frame.start.0, frame.bytes.len());
+                let position = frame.start.0;
+                let bytes = frame.bytes.len();
                 outcome = visit(entry.map(|record| LogEntry { position, bytes, record }));
-                (from, epoch) = (frame.end(), Some(frame.epoch));
+                from = frame.end();
+                epoch = Some(frame.epoch);
                 Ok(outcome.is_ok())
             })?;
             if outcome.is_err() || from >= durable {

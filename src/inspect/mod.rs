@@ -80,7 +80,8 @@ impl Inspector {
     /// the database does not open, and then shows the page without what the log would redo.
     pub fn page(&self, name: &str, number: u32) -> Result<PageDescription> {
         let database = self.database();
-        let (mut disk, mut holding_rows) = (Arc::clone(&self.disk), Vec::new());
+        let mut disk = Arc::clone(&self.disk);
+        let mut holding_rows = Vec::new();
         let named = database.and_then(|database| {
             let pool = &database.shared.engine.pool;
             pool.write_back_all()?;
@@ -102,7 +103,8 @@ impl Inspector {
         for id in FileId::all_on(&*self.disk)? {
             let file = self.disk.open(&id.to_string(), Mode::Read).doing("open", id)?;
             let mut page = Page::blank(self.page_size_of(id, &*file));
-            let (size, length) = (page.size() as u64, file.size().doing("measure", id)?);
+            let size = page.size() as u64;
+            let length = file.size().doing("measure", id)?;
             for number in 0..length / size {
                 let read = |bytes: &mut [u8]| file.read_at(number * size, bytes).doing("read", id);
                 Damage::collect(page.load(id.page(PageNumber(number as u32)), read), &mut found)?;

@@ -32,7 +32,8 @@ pub fn decode_row(
     image: &[u8],
     early: &[usize],
 ) -> Result<Vec<Value>> {
-    let (worker, nowhere) = (&mut connection.worker, RowId(0));
+    let worker = &mut connection.worker;
+    let nowhere = RowId(0);
     worker.begin(crate::table::Mode::Snapshot, None)?;
     let values = worker.catalog.table(table).and_then(|table| {
         worker.read(table, |table| {

@@ -58,8 +58,8 @@ impl Pages {
     /// A logged change that does not wait for the log.
     pub fn append(&self, page: (u32, u32), value: u32) -> Result<()> {
         let mut page = PageWrite::latch(&self.0, page_id(page), role_of(page))?;
-        let (place, mut items) =
-            (page.slots().partition_point(|it| it.head() <= value), Vec::new());
+        let place = page.slots().partition_point(|it| it.head() <= value);
+        let mut items = Vec::new();
         items.put(&value.to_le_bytes()).put_sized(|item| _ = item.put(&[0u8; 8]));
         let insert = TreeEdit::Splice { place: place as u16, count: 0, items: &items };
         self.0.change().edit(&mut page, &insert).commit()

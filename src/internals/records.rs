@@ -22,7 +22,8 @@ pub struct EditSummary {
 
 /// The records that have been written out, from the record boundary `from`.
 pub fn records(store: &Store, from: u64) -> Result<Vec<RecordSummary>> {
-    let (segments, mut records) = (&store.shared.engine.pool.log.segments, Vec::new());
+    let segments = &store.shared.engine.pool.log.segments;
+    let mut records = Vec::new();
     Reader::new(segments, Lsn(from)).read_while(|frame| {
         let edits = edits_of(Record::of(&frame, segments)?);
         records.push(RecordSummary { end: frame.end().0, edits });

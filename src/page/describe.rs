@@ -50,7 +50,8 @@ impl Page {
         bytes: &[u8],
         describe_kind: impl FnOnce(&Self, &mut PageDescription) -> Option<()>,
     ) -> PageDescription {
-        let (mut page, mut out) = (Self::blank(bytes.len()), PageDescription::default());
+        let mut page = Self::blank(bytes.len());
+        let mut out = PageDescription::default();
         page.0.copy_from_slice(bytes);
         out.field("file", id.file).field("page", id.number.0);
         if bytes.iter().all(|&byte| byte == 0) {

@@ -180,7 +180,8 @@ impl Page {
         if read(&mut self.0)? < self.size() {
             return Err(id.damage(Rule::PageExists, "the file ends before this page does").into());
         }
-        let (stored, computed) = (self.header().checksum.get(), checksum(id, &self.0));
+        let stored = self.header().checksum.get();
+        let computed = checksum(id, &self.0);
         if stored != computed {
             return Err(match self.0.iter().all(|&byte| byte == 0) {
                 true => id.damage(Rule::PageExists, "the page is all zeros"),

@@ -126,7 +126,8 @@ impl Page {
         head: u32,
         length: usize,
     ) -> Option<&mut [u8]> {
-        let (slots, needed) = (self.slots_place(), SLOT_BYTES + length);
+        let slots = self.slots_place();
+        let needed = SLOT_BYTES + length;
         let at = Some(slots.start + index * SLOT_BYTES).filter(|&at| at <= slots.end)?;
         if slots.end + needed > self.items_start() {
             (needed <= self.free_bytes()).then(|| self.close_holes())?;
@@ -151,7 +152,8 @@ impl Page {
         }
         let run_ends = indexes.iter().skip(1).map(|&next| usize::from(next)).chain([count]);
         for (removed, (&index, run_end)) in indexes.iter().zip(run_ends).enumerate() {
-            let (index, slots) = (usize::from(index), self.slots_mut());
+            let index = usize::from(index);
+            let slots = self.slots_mut();
             let slot = slots[index];
             slots.copy_within(index + 1..run_end, index - removed);
             self.0[slot.place()].fill(0);
@@ -174,8 +176,8 @@ impl Page {
     /// Gives a slot another head, and `parts` end to end as its item. `None`, with the page
     /// unchanged, if there is no room or no such slot.
     pub(crate) fn replace(&mut self, index: usize, head: u32, parts: &[&[u8]]) -> Option<()> {
-        let (old, length) =
-            (*self.slots().get(index)?, parts.iter().map(|part| part.len()).sum::<usize>());
+        let old = *self.slots().get(index)?;
+        let length = parts.iter().map(|part| part.len()).sum::<usize>();
         if length > self.free_bytes() + usize::from(old.length) {
             return None;
         }
@@ -212,12 +214,13 @@ impl Page {
     /// Moves only the items that lie before `start`, so that the others stay where a reader
     /// prefetches them. `None`, with the page unchanged, unless all have one size.
     fn fill_holes_from_front(&mut self, start: usize) -> Option<()> {
-        let (size, mut items) = (self.size(), self.slots().iter().filter(|slot| !slot.is_empty()));
+        let size = self.size();
+        let mut items = self.slots().iter().filter(|slot| !slot.is_empty());
         let length = usize::from(items.clone().next()?.length);
         let mut is_hole = vec![true; (size - start) / length];
         items.try_for_each(|slot| {
             let behind = size - slot.place().end;
-            (slot.place().len() == length && behind % length == 0).then_some(())?;
+            (slot.place().len() == length && behind.is_multiple_of(length)).then_some(())?;
             is_hole.get_mut(behind / length).into_iter().for_each(|it| *it = false);
             Some(())
         })?;
@@ -237,9 +240,12 @@ impl Page {
 
     /// In the order of their slots, from the page's end.
     fn pack_items(&mut self) {
-        let (start, size, slots) = (self.items_start(), self.size(), self.slots_place());
+        let start = self.items_start();
+        let size = self.size();
+        let slots = self.slots_place();
         let (front, items) = self.0.split_at_mut(start);
-        let (before, mut end) = (items.to_vec(), size);
+        let before = items.to_vec();
+        let mut end = size;
         for slot in <[Slot]>::mut_from_bytes(&mut front[slots]).expect("whole slots") {
             let place = slot.place();
             end -= place.len();

@@ -26,7 +26,8 @@ fn sample() -> Page {
 fn slots_behave_as_a_vector_and_images_restore_every_byte() {
     let mut random = fastrand::Rng::with_seed(1);
     for (size, is_one_size) in PAGE_SIZES.into_iter().flat_map(|it| [(it, false), (it, true)]) {
-        let (mut page, mut model) = (Page::blank(size), Vec::new());
+        let mut page = Page::blank(size);
+        let mut model = Vec::new();
         page.format(Kind::HashBucket, 24);
         let mut refusals = 0;
         for head in 0..2000 {
@@ -34,7 +35,8 @@ fn slots_behave_as_a_vector_and_images_restore_every_byte() {
                 true => size / 20 * random.usize(..4).min(1),
                 false => random.usize(..size / 16),
             };
-            let (at, item) = (random.usize(..=model.len()), vec![head as u8; length]);
+            let at = random.usize(..=model.len());
+            let item = vec![head as u8; length];
             let used: usize =
                 model.iter().map(|(_, item): &(_, Vec<u8>)| SLOT_BYTES + item.len()).sum();
             let fits = HEADER_BYTES + 24 + used + SLOT_BYTES + item.len() <= size;
@@ -91,7 +93,9 @@ fn a_short_or_zero_page_does_not_exist() {
 
 #[test]
 fn a_page_that_passes_validation_is_safe_to_change() {
-    let (mut random, mut accepted, mut refused) = (fastrand::Rng::with_seed(2), 0, 0);
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut accepted = 0;
+    let mut refused = 0;
     for _ in 0..20_000 {
         let mut page = sample();
         page.0[random.usize(12..200)] = random.u8(..);

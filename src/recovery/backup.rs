@@ -17,7 +17,8 @@ const COPY_BYTES: usize = 1 << 20;
 
 /// The copy is a standby. Its control file is written last, so an unfinished one never opens.
 pub(crate) fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
-    let (control, location) = (Control::read_existing(&**source)?, target.location());
+    let control = Control::read_existing(&**source)?;
+    let location = target.location();
     let _ownership =
         target.try_own().doing("lock", &location)?.ok_or_else(|| Error::InUse(location.clone()))?;
     if holds_a_database(target)? {
@@ -79,7 +80,8 @@ impl LogCopy<'_> {
         if self.open.is_some() && seeded_bug!("standby/backup-log-cut-short") {
             return Ok(());
         }
-        let (segments, open) = (self.tail.segments.clone(), &mut self.open);
+        let segments = self.tail.segments.clone();
+        let open = &mut self.open;
         self.tail.copy_through(end, |position, bytes| {
             let (segment, offset) = segments.locate(position);
             if let Some((finished, file)) = open.take_if(|(current, _)| *current != segment) {

@@ -52,7 +52,8 @@ fn with_room<T>(
     event: Event,
     append: impl FnOnce(&mut Credit, Payload<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (mut credit, bytes) = (Credit::default(), event.encode());
+    let mut credit = Credit::default();
+    let bytes = event.encode();
     log.secure_from_reserve(&mut credit, wal::HEADER_BYTES + bytes.len())?;
     let outcome = append(&mut credit, Payload::new(&bytes));
     log.refund(&mut credit);
@@ -145,7 +146,8 @@ impl Engine {
 
     /// Writers carry on meanwhile: what they change after the redo point is in the log.
     fn checkpoint_primary(&self, checkpointer: &mut Checkpointer, role: Role) -> Result<()> {
-        let (log, control) = (&self.pool.log, checkpointer.control.clone());
+        let log = &self.pool.log;
+        let control = checkpointer.control.clone();
         let lsn = with_room(log, Event::Checkpoint, |credit, payload| {
             Ok(log.append_redo_point(credit, payload))
         })?;
@@ -161,8 +163,9 @@ impl Engine {
     }
 
     fn begin_epoch(&self, checkpointer: &mut Checkpointer, timeline: Timeline) -> Result<()> {
-        let (log, redo, writing_epoch) =
-            (&self.pool.log, checkpointer.replayed, Epoch(random_u64() as u32));
+        let log = &self.pool.log;
+        let redo = checkpointer.replayed;
+        let writing_epoch = Epoch(random_u64() as u32);
         let last_crash = checkpointer.last_crash();
         let mut control = Control {
             role: Role::Primary,
@@ -194,7 +197,8 @@ impl Engine {
 
     /// Makes every page changed before `control`'s redo point durable, and then `control` itself.
     fn advance(&self, checkpointer: &mut Checkpointer, mut control: Control) -> Result<()> {
-        let (pool, log) = (&self.pool, &self.pool.log);
+        let pool = &self.pool;
+        let log = &self.pool.log;
         log.health.check()?;
         control.durable = log.end();
         log.sync_through(control.durable)?;
@@ -257,7 +261,8 @@ impl Engine {
 
     /// Nobody else may be using the engine. After an error, the next opening recovers.
     pub(crate) fn close(&self) -> Result<()> {
-        let (mut checkpointer, log) = (self.checkpointer.lock(), &self.pool.log);
+        let mut checkpointer = self.checkpointer.lock();
+        let log = &self.pool.log;
         let flushed = self.sync().and_then(|()| log.health.check());
         if flushed.is_err() && seeded_bug!("recovery/clean-mark-after-error") {
             let control = Control { role: Role::Closed, ..checkpointer.control.clone() };

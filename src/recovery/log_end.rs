@@ -11,7 +11,8 @@ use crate::page::Lsn;
 use crate::wal::{Reader, Segments};
 
 pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Error {
-    let ((segment, offset), more) = (segments.locate(end), durable.0 - end.0);
+    let (segment, offset) = segments.locate(end);
+    let more = durable.0 - end.0;
     let detail = format!(
         "no valid record is at offset {offset}, though the log was durable for {more} more bytes"
     );
@@ -20,7 +21,8 @@ pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Err
 
 /// The end of the records that follow on from the redo point, and a reader that has stopped there.
 fn last_record<'a>(segments: &'a Segments, control: &Control) -> Result<(Lsn, Reader<'a>)> {
-    let (mut end, mut reader) = (control.redo, Reader::new(segments, control.redo.lsn));
+    let mut end = control.redo;
+    let mut reader = Reader::new(segments, control.redo.lsn);
     if control.role != Role::Closed {
         reader.read_while(|frame| {
             let is_ours = control.role == Role::Standby || frame.epoch == control.writing_epoch;
@@ -80,7 +82,8 @@ fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
 /// A standby fills a hole with the very records that were there, so no epoch can shut out what
 /// lies beyond it.
 fn erase_from(segments: &Segments, end: Lsn) -> Result<()> {
-    let (disk, (last, _)) = (&segments.disk, segments.locate(end));
+    let disk = &segments.disk;
+    let (last, _) = segments.locate(end);
     for later in segments.list()?.into_iter().filter(|&segment| segment > last) {
         disk.remove(&later.to_string()).doing("remove", later)?;
     }

@@ -147,8 +147,8 @@ impl LogSender {
             Some(from) => Lsn(from),
             None => {
                 // Recycling can be cut short, so the oldest segments may have holes after them.
-                let (mut oldest, existing) =
-                    (segments.locate(control.redo.lsn).0, segments.list()?);
+                let mut oldest = segments.locate(control.redo.lsn).0;
+                let existing = segments.list()?;
                 for &segment in existing.iter().rev() {
                     oldest = if segment.0 + 1 == oldest.0 { segment } else { oldest };
                 }

@@ -47,7 +47,8 @@ impl<'a> Receiver<'a> {
 
     /// Redoes one record. False if it takes more bytes first.
     pub(crate) fn step(&mut self) -> Result<bool> {
-        let (log, mut checkpointer) = (&self.engine.pool.log, self.engine.checkpointer.lock());
+        let log = &self.engine.pool.log;
+        let mut checkpointer = self.engine.checkpointer.lock();
         if self.overlap.is_none() {
             self.overlap = self.read_header(&checkpointer).map_err(Error::StreamRefused)?;
         }
@@ -57,7 +58,8 @@ impl<'a> Receiver<'a> {
             let checked = overlap.check(self.buffer.unread(), log)?;
             self.buffer.skip(checked);
         }
-        let (position, refuse) = (replayed.lsn.0, |refusal| Err(Error::StreamRefused(refusal)));
+        let position = replayed.lsn.0;
+        let refuse = |refusal| Err(Error::StreamRefused(refusal));
         let frame = match self.buffer.peek() {
             Ok(frame) => frame,
             Err(NoFrame::Incomplete) => return Ok(false),
@@ -99,8 +101,9 @@ impl<'a> Receiver<'a> {
         if header.database_id != standby.control.database_id {
             return Err(Refusal::OtherDatabase);
         }
-        let (ours, theirs, position) =
-            (standby.control.timeline, header.timeline, standby.replayed.lsn.0);
+        let ours = standby.control.timeline;
+        let theirs = header.timeline;
+        let position = standby.replayed.lsn.0;
         // A later timeline is fine, if it branched off no earlier than here.
         if theirs != ours && (theirs.number <= ours.number || theirs.start < position) {
             return Err(Refusal::Diverged { position });

@@ -34,7 +34,8 @@ impl Background {
     }
 
     fn repeat(&mut self, name: &str, tables: &Arc<Tables>, step: Step) -> Result<()> {
-        let (tables, is_stopping) = (Arc::clone(tables), Arc::clone(&self.is_stopping));
+        let tables = Arc::clone(tables);
+        let is_stopping = Arc::clone(&self.is_stopping);
         let body = move || {
             while !is_stopping.load(Relaxed) {
                 // Writers hear of a failure: it halts the database, or they take over the checkpoint.

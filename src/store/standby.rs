@@ -59,7 +59,8 @@ impl Standby {
     /// Replays what a [`LogSender`](crate::LogSender) sends, until the stream ends. What was
     /// replayed before an error stands, and another stream can carry on from there.
     pub fn receive(&mut self, mut stream: impl Read) -> Result<Received> {
-        let (mut receiver, mut bytes) = (Receiver::new(&self.shared.engine), vec![0; 64 << 10]);
+        let mut receiver = Receiver::new(&self.shared.engine);
+        let mut bytes = vec![0; 64 << 10];
         loop {
             match stream.read(&mut bytes) {
                 Ok(0) => {

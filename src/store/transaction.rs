@@ -85,8 +85,8 @@ impl<'c> Transaction<'c> {
 impl Transaction<'_> {
     /// The first row that has this whole key in a B-tree or hash index.
     pub fn get(&self, index: &str, key: impl IntoValues) -> Result<Option<Row>> {
-        let ((table, index), key) =
-            (self.0.resolve(|catalog| catalog.index(index))?, key.into_values());
+        let (table, index) = self.0.resolve(|catalog| catalog.index(index))?;
+        let key = key.into_values();
         self.0.read(table, |table| {
             let row = Keyed::new(table, index, key)?.next(table)?;
             row.map(|row| Row::of(row, table)).transpose()
@@ -131,7 +131,8 @@ impl Transaction<'_> {
     pub fn count(&self, query: &Query) -> Result<u64> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
         self.0.read(prepared.table, |table| {
-            let (mut source, mut count) = (Source::querying(table, prepared)?, 0);
+            let mut source = Source::querying(table, prepared)?;
+            let mut count = 0;
             while source.next(table, Direction::Forward)?.is_some() {
                 count += 1;
             }

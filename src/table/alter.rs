@@ -55,7 +55,8 @@ impl Worker {
 
     /// Nothing is written if the schema is not valid.
     fn store(&mut self, schema: Schema) -> Result<()> {
-        let (bytes, io) = (Value::Bytes(schema.encode()), self.io.get_mut());
+        let bytes = Value::Bytes(schema.encode());
+        let io = self.io.get_mut();
         let catalog = Catalog::compile(schema, None, &self.catalog)?;
         let tables = Arc::clone(&io.tables);
         if !io.has_catalog_files()? {
@@ -96,7 +97,8 @@ impl Worker {
             )));
         }
         let heaps = Heaps(self.allocate(&mut schema, 2)?);
-        let (id, indexes) = (TableId(heaps.rows().0), Vec::new());
+        let id = TableId(heaps.rows().0);
+        let indexes = Vec::new();
         schema.tables.push(StoredTable { id, heaps, table: table.clone(), indexes });
         self.store(schema)?;
         self.note_new_name(&table.name);
@@ -179,7 +181,8 @@ impl Worker {
             index.0 = FileId(file);
         }
         self.store(schema)?;
-        let (new, io) = (&self.catalog.tables[place], self.io.get_mut());
+        let new = &self.catalog.tables[place];
+        let io = self.io.get_mut();
         io.create_heaps(heaps, new.stored.table.fillfactor)?;
         io.copy_rows(&old, new)?;
         new.indexes.iter().try_for_each(|index| io.table(new)?.build(index))

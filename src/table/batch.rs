@@ -90,7 +90,8 @@ impl TableIo<'_> {
             return Ok(());
         }
         mark!("batch stored");
-        let (indexes, xid) = (&self.def.indexes, self.txn.id());
+        let indexes = &self.def.indexes;
+        let xid = self.txn.id();
         self.give_way(None, indexes.iter().cycle().zip(&batch.entries))?;
         self.begin_change()?;
         self.open.rows.insert_all(self.session, self.txn, xid, &batch.images, &mut batch.roots)?;

@@ -73,7 +73,8 @@ impl TableIo<'_> {
     }
 
     fn build_tree(&mut self, index: &IndexDef) -> Result<()> {
-        let (engine, mut source) = (&self.tables.engine, Source::everything(self)?);
+        let engine = &self.tables.engine;
+        let mut source = Source::everything(self)?;
         let mut options = BTreeOptions::default().fillfactor(index.index.fillfactor);
         options.items_per_node = engine.options.tuning.items_per_node;
         options.sort_bytes = engine.options.tuning.sort_bytes;
@@ -108,8 +109,10 @@ impl TableIo<'_> {
 
     /// In a tree that has an entry for each visible row, and no others.
     fn find_duplicate(&mut self, index: &IndexDef) -> Result<Option<StoredRow>> {
-        let (mut span, mut last_key, mut run, mut has_more) =
-            (Span::new(&[], None), ShortBytes::new(), 0, true);
+        let mut span = Span::new(&[], None);
+        let mut last_key = ShortBytes::new();
+        let mut run = 0;
+        let mut has_more = true;
         while has_more {
             let IndexIo::Tree(tree) = self.open.indexes.get(self.tables, index)? else {
                 unreachable!("it was built as a tree");

@@ -91,7 +91,9 @@ impl TableDef {
     /// The table that holds the schema.
     pub(super) fn of_catalog() -> Self {
         let table = Table::new("catalog").required("schema", Type::Bytes);
-        let (id, heaps, indexes) = (TableId::CATALOG, Heaps::OF_CATALOG, Vec::new());
+        let id = TableId::CATALOG;
+        let heaps = Heaps::OF_CATALOG;
+        let indexes = Vec::new();
         Self::compile(StoredTable { id, heaps, table, indexes }).expect("it has no expressions")
     }
 

@@ -71,9 +71,12 @@ impl TableIo<'_> {
     fn inspect(&mut self, compares: bool, found: &mut Vec<Damage>) -> Result<TableStats> {
         let rows = self.open.rows.heap.check(self.session, self.txn, found)?;
         let large = self.open.large.heap.check(self.session, self.txn, found)?;
-        let (def, mut indexes, mut sound) = (self.def, Vec::new(), Vec::new());
+        let def = self.def;
+        let mut indexes = Vec::new();
+        let mut sound = Vec::new();
         for index in &def.indexes {
-            let (before, mut visible_entries) = (found.len(), 0);
+            let before = found.len();
+            let mut visible_entries = 0;
             let checked = self.inspect_index(index, (&rows, &mut visible_entries), found);
             indexes.extend(Damage::collect(checked, found)?);
             sound.extend((found.len() == before).then_some((index, visible_entries)));
@@ -114,7 +117,8 @@ impl TableIo<'_> {
                 unknown_rows.insert(row);
             }
         };
-        let (engine, is_on_standby) = (&self.tables.engine, self.txn.snapshot.is_on_standby);
+        let engine = &self.tables.engine;
+        let is_on_standby = self.txn.snapshot.is_on_standby;
         match self.open.indexes.get(self.tables, index)? {
             IndexIo::Hash(connection, shared) => {
                 let is_count_whole = || {
@@ -129,7 +133,8 @@ impl TableIo<'_> {
                 if damage.is_empty() {
                     tree.read_all(Span::new(&[], None), &mut |_, row| visit(row))?;
                 }
-                (stats.tree, stats.entries) = (Some(shape), shape.entries);
+                stats.tree = Some(shape);
+                stats.entries = shape.entries;
                 found.extend(damage);
             }
         }
@@ -147,7 +152,8 @@ impl TableIo<'_> {
             }
         }
         found.extend(dangling.into_iter().map(|row| {
-            let (slot, page) = (row.slot(), row.page().0);
+            let slot = row.slot();
+            let page = row.page().0;
             let detail = format!(
                 "index {:?} names slot {slot} of page {page}, where no row starts",
                 stats.name
@@ -165,7 +171,9 @@ impl TableIo<'_> {
         mut indexes: Vec<(&IndexDef, u64)>,
         found: &mut Vec<Damage>,
     ) -> Result<()> {
-        let (before, mut expected, mut chunks) = (found.len(), vec![0; indexes.len()], 0);
+        let before = found.len();
+        let mut expected = vec![0; indexes.len()];
+        let mut chunks = 0;
         for root in rows.visible.clone().map(RowId) {
             let mut row = self.fetch(root)?.ok_or_else(|| self.undecodable(root))?;
             let read = self.count_chunks(&mut row).and_then(|count| {
@@ -202,16 +210,19 @@ impl TableIo<'_> {
 
     fn count_chunks(&self, row: &mut StoredRow) -> Result<u64> {
         self.unspill(row)?;
-        let (fields, mut count) = (self.fields_of(&row.image, row.place.version)?, 0);
+        let fields = self.fields_of(&row.image, row.place.version)?;
+        let mut count = 0;
         for pointer in fields.iter().filter_map(|field| field.pointer()).chain(row.spill) {
-            let (heap, by) = (&self.open.large.heap, (self.session, self.txn));
+            let heap = &self.open.large.heap;
+            let by = (self.session, self.txn);
             heap.read_large(by, (pointer.first, pointer.stored), |_, _| count += 1)?;
         }
         Ok(count)
     }
 
     fn require_entries(&mut self, index: &IndexDef, root: RowId, entries: &Entries) -> Result<()> {
-        let (page, name) = (self.open.rows.heap.page_of(root), &index.index.name);
+        let page = self.open.rows.heap.page_of(root);
+        let name = &index.index.name;
         let broken = |rule, what| {
             Error::from(
                 page.damage(rule, format!("the row in slot {} {what} index {name:?}", root.slot())),

@@ -60,7 +60,8 @@ impl Misses<'_> {
         let TableIo { tables, session, txn, .. } = *table;
         let may_write = tables.engine.is_writing() && !txn.snapshot.is_on_standby;
         let (Some((index, key, row)), true) = (&self.near, may_write) else { return Ok(()) };
-        let (heap, id) = (&table.open.rows.heap, table.def.stored.id);
+        let heap = &table.open.rows.heap;
+        let id = table.def.stored.id;
         let judge = Judge { heap, session, txn, table: id, counts_own: true };
         self.rows.sort_unstable();
         let mut early =

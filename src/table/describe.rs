@@ -10,7 +10,8 @@ use crate::value::excerpt;
 
 /// A row's image says enough about its fields to do without the table's definition.
 pub(crate) fn describe_image(image: &[u8]) -> String {
-    let (mut fields, mut shown) = (Fields(image), Vec::new());
+    let mut fields = Fields(image);
+    let mut shown = Vec::new();
     while !fields.0.is_empty() {
         shown.push(match Field::take(&mut fields) {
             None => return format!("not a row: {}", describe_bytes(image)),

@@ -64,7 +64,8 @@ impl IndexDef {
                 Entries::Elements(elements.into_iter().map(ShortBytes::from).collect())
             });
         }
-        let (mut key, mut has_null) = (ShortBytes::new(), false);
+        let mut key = ShortBytes::new();
+        let mut has_null = false;
         for expression in &self.keys {
             let mut push = |value: &Value| {
                 has_null |= value.is_null();
@@ -170,7 +171,8 @@ impl TableIo<'_> {
         is_unchanged: bool,
         conflicts: Option<Conflicts<'_>>,
     ) -> Result<()> {
-        let (heap, table) = (&*self.open.rows.heap, self.def.stored.id);
+        let heap = &*self.open.rows.heap;
+        let table = self.def.stored.id;
         let judge = Judge { heap, session: self.session, txn: self.txn, table, counts_own: false };
         match self.open.indexes.get(self.tables, index)? {
             IndexIo::Hash(connection, shared) => {

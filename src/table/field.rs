@@ -115,7 +115,8 @@ impl<'a> Field<'a> {
         let bytes =
             |fields: &mut Fields<'a>, length| fields.0.split_off(..length).map(Cow::Borrowed);
         let pointer = |fields: &mut Fields<'_>| {
-            let (length, stored) = (take_length(fields)?, take_length(fields)?);
+            let length = take_length(fields)?;
+            let stored = take_length(fields)?;
             Some(Pointer { length, stored, first: RowId(fields.take_varint()?) })
         };
         Some(match fields.take().unwrap_or(NULL) {
@@ -126,7 +127,8 @@ impl<'a> Field<'a> {
             FLOAT => Self::Float(fields.take::<F64>()?.get()),
             PLAIN => Self::Plain(take_length(fields).and_then(|length| bytes(fields, length))?),
             COMPRESSED => {
-                let (length, stored) = (take_length(fields)?, take_length(fields)?);
+                let length = take_length(fields)?;
+                let stored = take_length(fields)?;
                 Self::Compressed { length, bytes: bytes(fields, stored)? }
             }
             OUT_OF_LINE => Self::OutOfLine(pointer(fields)?),

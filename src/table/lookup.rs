@@ -44,7 +44,8 @@ impl IndexDef {
     /// With `is_open`, the last value is only a start.
     #[inline]
     fn encode(&self, mut values: Vec<Value>, is_open: bool) -> Result<ShortBytes> {
-        let (mut key, given) = (ShortBytes::new(), values.len());
+        let mut key = ShortBytes::new();
+        let given = values.len();
         if given > self.keys.len() {
             return Err(self.wrong_length(given));
         }

@@ -69,8 +69,9 @@ impl Tables {
     }
 
     fn connect_index(&self, index: &IndexDef) -> Result<IndexIo> {
-        let (engine, file, is_hash) =
-            (&self.engine, index.file, index.index.kind == IndexKind::Hash);
+        let engine = &self.engine;
+        let file = index.file;
+        let is_hash = index.index.kind == IndexKind::Hash;
         let open = || {
             if !is_hash {
                 let tree = btree::Tree::open(&engine.pool, &engine.horizon, file)?;

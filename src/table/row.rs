@@ -61,7 +61,9 @@ impl TableIo<'_> {
             return Ok(());
         }
         self.unspill(row)?;
-        let (mut fields, mut passed, version) = (Fields(&row.image), 0, row.place.version);
+        let mut fields = Fields(&row.image);
+        let mut passed = 0;
+        let version = row.place.version;
         for &column in columns {
             let field = (passed..=column).try_fold(Field::Null, |_, _| Field::take(&mut fields));
             let field = field.ok_or_else(|| self.undecodable(version))?;
@@ -77,7 +79,8 @@ impl TableIo<'_> {
     #[inline]
     pub(super) fn decode_one(&self, row: &mut StoredRow, column: usize) -> Result<Value> {
         self.unspill(row)?;
-        let (mut fields, version) = (Fields(&row.image), row.place.version);
+        let mut fields = Fields(&row.image);
+        let version = row.place.version;
         let field = (0..column + 1).try_fold(Field::Null, |_, _| Field::take(&mut fields));
         self.value_of(field.ok_or_else(|| self.undecodable(version))?, column, version)
     }
@@ -85,7 +88,8 @@ impl TableIo<'_> {
     #[inline]
     pub(crate) fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
         self.unspill(&mut row)?;
-        let (mut fields, version) = (Fields(&row.image), row.place.version);
+        let mut fields = Fields(&row.image);
+        let version = row.place.version;
         let mut values = Vec::with_capacity(self.def.columns.len());
         for column in 0..self.def.columns.len() {
             let field = Field::take(&mut fields).ok_or_else(|| self.undecodable(version))?;
@@ -99,7 +103,8 @@ impl TableIo<'_> {
 
     /// One for each column.
     pub(super) fn fields_of<'r>(&self, image: &'r [u8], version: RowId) -> Result<FieldList<'r>> {
-        let (mut fields, mut all) = (Fields(image), FieldList::new());
+        let mut fields = Fields(image);
+        let mut all = FieldList::new();
         for _ in &self.def.columns {
             all.push(Field::take(&mut fields).ok_or_else(|| self.undecodable(version))?);
         }
@@ -212,13 +217,15 @@ impl TableIo<'_> {
             _ => unreachable!("no other field is large"),
         };
         mark!("value stored out of line");
-        let (engine, by) = (&self.tables.engine, (self.session, self.txn));
+        let engine = &self.tables.engine;
+        let by = (self.session, self.txn);
         let first = self.open.large.insert_large(by, xid, bytes, &|| engine.before_write())?;
         Ok(Pointer { length, stored: bytes.len(), first })
     }
 
     pub(super) fn delete_large(&mut self, pointers: &[Pointer]) -> Result<()> {
-        let (engine, by) = (&self.tables.engine, (self.session, self.txn));
+        let engine = &self.tables.engine;
+        let by = (self.session, self.txn);
         pointers.iter().try_for_each(|pointer| {
             self.open
                 .large
@@ -236,7 +243,8 @@ fn image_bytes(fields: &[Field<'_>]) -> usize {
 /// Only if that saves an eighth.
 fn compress(field: &mut Field<'_>) {
     if let Field::Plain(body) = field {
-        let (length, bytes) = (body.len(), lz4_flex::block::compress(body));
+        let length = body.len();
+        let bytes = lz4_flex::block::compress(body);
         if bytes.len() + 10 < length - length / 8 {
             *field = Field::Compressed { length, bytes: bytes.into() };
         }

@@ -117,11 +117,13 @@ impl Schema {
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let column = |f: &mut Fields<'_>| {
-            let (name, of) = (take_text(f)?, take_text(f)?.parse().ok()?);
+            let name = take_text(f)?;
+            let of = take_text(f)?.parse().ok()?;
             Some(Column { name, of, is_nullable: f.take::<u8>()? != 0 })
         };
         let index = |f: &mut Fields<'_>| {
-            let (file, name) = (FileId(take_number(f)?), take_text(f)?);
+            let file = FileId(take_number(f)?);
+            let name = take_text(f)?;
             let [kind, is_unique, fillfactor] = f.take::<[u8; 3]>()?;
             let index = Index {
                 name,
@@ -135,7 +137,8 @@ impl Schema {
             index.validate().ok().map(|()| (file, index))
         };
         let table = |f: &mut Fields<'_>| {
-            let (id, heaps) = (TableId(take_number(f)?), Heaps(FileId(take_number(f)?)));
+            let id = TableId(take_number(f)?);
+            let heaps = Heaps(FileId(take_number(f)?));
             let table = Table {
                 fillfactor: f.take()?,
                 name: take_text(f)?,

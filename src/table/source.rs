@@ -106,7 +106,8 @@ impl<'c> Source<'c> {
 
     fn of_code(table: &mut TableIo<'_>, index: &'c IndexDef, key: &[u8]) -> Result<Self> {
         table.note_key_read(index, key);
-        let (mut front, mut rest) = (VecDeque::new(), RowSet::default());
+        let mut front = VecDeque::new();
+        let mut rest = RowSet::default();
         table.roots_of(index, key, |root| match front.len() {
             ..ROOTS_AT_A_TIME => front.push_back(Pending::Root(root)),
             _ => rest.insert(root.0),
@@ -220,7 +221,8 @@ impl<'c> Ahead<'c> {
                 if pages.start < pages.end {
                     table.txn.note_progress();
                 }
-                let (heap, session) = (&table.open.rows.heap, table.session);
+                let heap = &table.open.rows.heap;
+                let session = table.session;
                 session.read_ahead(
                     heap.file.page(PageNumber(number)),
                     pages.end.saturating_sub(number),
@@ -279,7 +281,8 @@ impl Test<'_> {
 impl TableIo<'_> {
     #[inline]
     pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
-        let (heap, image_bytes) = (&self.open.rows.heap, &self.open.image_bytes);
+        let heap = &self.open.rows.heap;
+        let image_bytes = &self.open.image_bytes;
         heap.prefetch(self.session, self.txn, root, image_bytes.get());
         heap.fetch(self.session, self.txn, root, |place, image| {
             image_bytes.set(image.len());

@@ -62,7 +62,10 @@ impl TableIo<'_> {
         root: RowId,
         is_unchanged: bool,
     ) -> Result<Option<(RowId, Rival)>> {
-        let (session, txn, mut rivals, mut outcome) = (self.session, self.txn, Vec::new(), Ok(()));
+        let session = self.session;
+        let txn = self.txn;
+        let mut rivals = Vec::new();
+        let mut outcome = Ok(());
         let mut last_asked = root;
         let mut conflicts = |heap: &Heap, other| {
             last_asked = other;
@@ -86,7 +89,8 @@ impl TableIo<'_> {
         let IndexIo::Hash(connection, shared) = self.open.indexes.get(self.tables, index)? else {
             unreachable!("it is a hash index");
         };
-        let (shared, mut others) = (Arc::clone(shared), Vec::new());
+        let shared = Arc::clone(shared);
+        let mut others = Vec::new();
         let code = shared.index.code_of(key);
         let key_lock = &shared.key_locks[code.0 as usize % shared.key_locks.len()];
         let skips_turn = is_unchanged && seeded_bug!("txn/unchanged-key-skips-its-turn");
@@ -94,7 +98,8 @@ impl TableIo<'_> {
         if !is_unchanged {
             connection.lookup(code, &mut |row| others.push(RowId(row.0)))?;
         }
-        let (heap, mut rivals) = (&self.open.rows.heap, Vec::new());
+        let heap = &self.open.rows.heap;
+        let mut rivals = Vec::new();
         for other in others {
             let mut found = Vec::new();
             heap.rivals(self.session, self.txn, other, &mut found)?;

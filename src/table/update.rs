@@ -122,7 +122,8 @@ impl Worker {
         }
         let given = values.len();
         def.admit_row(&mut values)?;
-        let (mut table, entries) = (claimant.claim(def)?, index.entries(&values)?);
+        let mut table = claimant.claim(def)?;
+        let entries = index.entries(&values)?;
         let existing = match entries.unique_key(index) {
             Some(key) => Source::of_key(&mut table, index, key.into())?
                 .next(&mut table, Direction::Forward)?,
@@ -169,7 +170,8 @@ impl TableIo<'_> {
 
     /// Puts the changes into `row`.
     fn compare(&mut self, row: &mut StoredRow, changes: Assignments<Value>) -> Result<Touched> {
-        let (indexes, mut olds) = (&self.def.indexes, Vec::new());
+        let indexes = &self.def.indexes;
+        let mut olds = Vec::new();
         let is_null =
             |(column, new): &(usize, Value)| [new, &row.values[*column]].contains(&&Value::Null);
         let is_overlooked =
@@ -209,13 +211,14 @@ impl TableIo<'_> {
             self.def.admit(*column, value)?;
         }
         self.give_way(Some(&mut row), [])?;
-        let (changes, old) = (self.indexed_changes(&mut row, assignments)?, row.place.version);
+        let changes = self.indexed_changes(&mut row, assignments)?;
+        let old = row.place.version;
         let touched =
             if changes.is_empty() { Touched::new() } else { self.compare(&mut row, changes)? };
         self.give_way(None, touched.iter().map(|it| (&self.def.indexes[it.0], &it.1)))?;
 
-        let (mut fields, mut replaced) =
-            (self.fields_of(&row.image, old)?, Vec::from_iter(row.spill));
+        let mut fields = self.fields_of(&row.image, old)?;
+        let mut replaced = Vec::from_iter(row.spill);
         for &(column, ref value) in assignments.iter() {
             // A large value that is written back is not compressed or stored again.
             let field = &mut fields[column];
@@ -225,11 +228,13 @@ impl TableIo<'_> {
             }
         }
         self.require_fit(&fields)?;
-        let (had_changed, mut written) = (self.begin_change()?, Vec::new());
+        let had_changed = self.begin_change()?;
+        let mut written = Vec::new();
         let image = self.shrink(&mut fields, self.txn.id(), &mut written)?;
         drop(fields);
 
-        let (rows, tuning) = (&mut self.open.rows, &self.tables.engine.options.tuning);
+        let rows = &mut self.open.rows;
+        let tuning = &self.tables.engine.options.tuning;
         let is_heap_only = if tuning.heap_only_updates && touched.iter().all(|it| it.2) {
             rows.replace(self.session, self.txn, old, &image)? == Replaced::HeapOnly
         } else {

@@ -93,7 +93,8 @@ impl Tables {
             return Ok(());
         }
         let (mut schedule, mut pass) = self.begin_pass(should_stop);
-        let (registry, mut frozen) = (&self.engine.registry, Ok(()));
+        let registry = &self.engine.registry;
+        let mut frozen = Ok(());
         let may_freeze =
             self.engine.options.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
         if may_freeze && registry.is_freeze_due() {
@@ -133,13 +134,15 @@ impl Pass<'_> {
 
     /// One heap's failure does not keep the others from their turn, here or in freezing.
     fn catch_up(&mut self, schedule: &mut Schedule, urgency: Urgency) -> Result<()> {
-        let (engine, mut outcome) = (&self.tables.engine, Ok(()));
+        let engine = &self.tables.engine;
+        let mut outcome = Ok(());
         if self.tables.may_have_unused_files.load(Relaxed) {
             let horizon = engine.registry.horizon();
             outcome =
                 schedule.attempt(Job::Catalog, || self.clean_catalog(horizon, false).map(drop));
         }
-        let (least, last_crash) = (engine.options.tuning.least_garbage, engine.last_crash());
+        let least = engine.options.tuning.least_garbage;
+        let last_crash = engine.last_crash();
         for heap in
             self.tables.heaps_in_use().iter().flatten().filter(|_| engine.options.auto_vacuum)
         {
@@ -154,7 +157,8 @@ impl Pass<'_> {
     }
 
     fn freeze_everything(&mut self) -> Result<()> {
-        let (engine, mut outcome) = (&self.tables.engine, Ok(()));
+        let engine = &self.tables.engine;
+        let mut outcome = Ok(());
         let horizon = engine.registry.horizon();
         let mut all = self.clean_catalog(horizon, true)?;
         self.read_catalog()?;
@@ -171,7 +175,8 @@ impl Pass<'_> {
     }
 
     fn vacuum_heap(&mut self, heap: &crate::heap::Heap, how: (Xid, bool)) -> Result<()> {
-        let (engine, pause) = (&self.tables.engine, between_steps(self.tables, self.should_stop));
+        let engine = &self.tables.engine;
+        let pause = between_steps(self.tables, self.should_stop);
         let reads_early = seeded_bug!("heap/catalog-read-before-sweep");
         if reads_early {
             self.read_catalog()?;
@@ -218,7 +223,8 @@ impl Pass<'_> {
     /// Removes the files that no snapshot can know of, and vacuums the catalog's own table. Returns
     /// the heaps of the tables that were made before `horizon` and are still known.
     fn clean_catalog(&mut self, horizon: Xid, freezes: bool) -> Result<BTreeSet<Heaps>> {
-        let (tables, flag) = (self.tables, &self.tables.may_have_unused_files);
+        let tables = self.tables;
+        let flag = &self.tables.may_have_unused_files;
         flag.store(false, Relaxed);
         let mut clean = || {
             self.read_catalog()?;
@@ -237,11 +243,12 @@ impl Pass<'_> {
     }
 
     fn remove_unnamed_files(&mut self, horizon: Xid) -> Result<BTreeSet<Heaps>> {
-        let (tables, engine) = (self.tables, &self.tables.engine);
+        let tables = self.tables;
+        let engine = &self.tables.engine;
         // Listed first: a file that is created later has been named by then.
         let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
-        let (catalog, mut older) =
-            (self.worker.io.get_mut().table(&tables.catalog_table)?, BTreeSet::new());
+        let catalog = self.worker.io.get_mut().table(&tables.catalog_table)?;
+        let mut older = BTreeSet::new();
         let heap = &catalog.open.rows.heap;
         let versions = heap.undead_versions(catalog.session, &engine.registry, horizon)?;
         if versions.len() > 1 || versions.iter().any(|version| !version.1) {

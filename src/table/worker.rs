@@ -66,7 +66,8 @@ impl Worker {
     pub(crate) fn begin(&mut self, mode: Mode, confined_to: Option<ThreadId>) -> Result<()> {
         // A transaction that was forgotten and not dropped is still running.
         self.abort();
-        (self.mode, self.failure) = (mode, None);
+        self.mode = mode;
+        self.failure = None;
         self.io.get_mut().txn.begin(mode == Mode::Serializable, confined_to);
         let mut begin = || {
             self.catch_up()?;
@@ -98,7 +99,8 @@ impl Worker {
         let io = self.io.get_mut();
         let was_on_standby = io.txn.snapshot.is_on_standby;
         io.txn.take_snapshot();
-        let (version, is_on_standby) = (io.txn.snapshot.catalog, io.txn.snapshot.is_on_standby);
+        let version = io.txn.snapshot.catalog;
+        let is_on_standby = io.txn.snapshot.is_on_standby;
         if self.catalog.version != Some(version) || was_on_standby != is_on_standby {
             io.close_tables();
             self.catalog = io.catalog()?;
@@ -150,7 +152,8 @@ impl Worker {
         self.io.get_mut().effort.has_changed_rows = false;
         // A refused row changes nothing, and still leaves garbage to be counted.
         if std::mem::take(&mut self.has_written) || !self.claimed.is_empty() {
-            let (changes_catalog, io) = (self.changes_catalog(), self.io.get_mut());
+            let changes_catalog = self.changes_catalog();
+            let io = self.io.get_mut();
             io.writers().for_each(|writer| writer.end_transaction(has_committed));
             if changes_catalog {
                 io.tables.may_have_unused_files.store(true, Relaxed);
@@ -296,7 +299,8 @@ impl Io {
 
     /// As the snapshot sees it.
     fn catalog(&mut self) -> Result<Arc<Catalog>> {
-        let (tables, version) = (Arc::clone(&self.tables), self.txn.snapshot.catalog);
+        let tables = Arc::clone(&self.tables);
+        let version = self.txn.snapshot.catalog;
         let known = Arc::clone(&tables.latest_catalog.lock());
         let is_newer = known.version > Some(version);
         if known.version == Some(version) || is_newer && seeded_bug!("txn/newer-catalog-served") {
@@ -311,7 +315,8 @@ impl Io {
             let compiled = Catalog::compile(table.schema_in(row)?, Some(version), &known);
             compiled.map_err(|_| table.undecodable(place))?
         };
-        let (catalog, mut latest) = (Arc::new(catalog), tables.latest_catalog.lock());
+        let catalog = Arc::new(catalog);
+        let mut latest = tables.latest_catalog.lock();
         if latest.version < catalog.version {
             *latest = Arc::clone(&catalog);
         }

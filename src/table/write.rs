@@ -35,7 +35,8 @@ impl TableDef {
     /// Columns that are left off the end are null.
     #[inline]
     pub(super) fn admit_row(&self, values: &mut Vec<Value>) -> Result<()> {
-        let (given, columns) = (values.len(), self.columns.len());
+        let given = values.len();
+        let columns = self.columns.len();
         if given > columns {
             let name = self.name();
             return Err(Error::TypeMismatch(format!(
@@ -84,7 +85,8 @@ impl TableIo<'_> {
         mut change: impl FnMut(&mut Self, StoredRow) -> Result<()>,
     ) -> Result<u64> {
         let Some(first) = next(self)? else { return Ok(0) };
-        let (mut others, mut count) = (RowSet::default(), 1);
+        let mut others = RowSet::default();
+        let mut count = 1;
         while let Some(row) = next(self)? {
             others.insert(row.place.root.0);
         }
@@ -113,7 +115,8 @@ impl TableIo<'_> {
         for index in &def.indexes {
             entries.push((self.entries_for(index, &values)?, false));
         }
-        let (mut fields, mut written) = (FieldList::new(), Vec::new());
+        let mut fields = FieldList::new();
+        let mut written = Vec::new();
         values.iter().for_each(|value| fields.push(Field::of(value)));
         self.require_fit(&fields)?;
         self.give_way(None, def.indexes.iter().zip(entries.iter().map(|it| &it.0)))?;

@@ -85,8 +85,10 @@ impl State {
     fn fill(&self, snapshot: &mut Snapshot) {
         snapshot.running.clear();
         snapshot.running.extend(self.running.iter().map(|running| running.xid));
-        (snapshot.oldest, snapshot.next) = (self.oldest_running(), self.next);
-        (snapshot.catalog, snapshot.is_on_standby) = (self.catalog, self.is_standby);
+        snapshot.oldest = self.oldest_running();
+        snapshot.next = self.next;
+        snapshot.catalog = self.catalog;
+        snapshot.is_on_standby = self.is_standby;
         snapshot.commits = self.visible;
     }
 

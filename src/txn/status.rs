@@ -59,7 +59,8 @@ pub(crate) struct Summary {
 
 impl Default for Summary {
     fn default() -> Self {
-        let (aborted, running) = (Vec::new(), Vec::new());
+        let aborted = Vec::new();
+        let running = Vec::new();
         Self { frozen_before: Xid::FIRST, next: Xid::FIRST, has_catalog: false, aborted, running }
     }
 }
@@ -84,10 +85,12 @@ impl Summary {
     }
 
     pub(crate) fn decode(mut fields: Fields<'_>) -> Option<Self> {
-        let (frozen_before, next) = (Xid(fields.take_varint()?), Xid(fields.take_varint()?));
+        let frozen_before = Xid(fields.take_varint()?);
+        let next = Xid(fields.take_varint()?);
         let has_catalog = fields.take::<u8>()? != 0;
         let mut list = || {
-            let (count, mut least) = (fields.take_varint()?, frozen_before.0);
+            let count = fields.take_varint()?;
+            let mut least = frozen_before.0;
             let one = |_| {
                 let xid = least.checked_add(fields.take_varint()?).filter(|&xid| xid < next.0)?;
                 least = xid + 1;
@@ -95,7 +98,8 @@ impl Summary {
             };
             (0..count).map(one).collect::<Option<Vec<_>>>()
         };
-        let (aborted, running) = (list()?, list()?);
+        let aborted = list()?;
+        let running = list()?;
         let span = next.0.checked_sub(frozen_before.0)?;
         let is_sound = frozen_before >= Xid::FIRST && span <= 1 << RING_BITS && next.0 < 1 << 62;
         fields

@@ -74,7 +74,8 @@ pub(crate) fn compare_json(left: &Json, right: &Json) -> Ordering {
         (Json::String(left), Json::String(right)) => left.cmp(right),
         (Json::Bool(left), Json::Bool(right)) => left.cmp(right),
         (Json::Number(left), Json::Number(right)) => {
-            let (left, right) = (split_number(left), split_number(right));
+            let left = split_number(left);
+            let right = split_number(right);
             compare_floats(left.0, right.0).then(left.1.cmp(&right.1))
         }
         (Json::Array(left), Json::Array(right)) => left.len().cmp(&right.len()).then_with(|| {

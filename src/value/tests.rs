@@ -58,7 +58,8 @@ fn keys_sort_as_values_do() {
     let rng = &mut Rng::with_seed(1);
     for _ in 0..50_000 {
         let of = random_type(rng);
-        let (left, right) = (random_value(rng, &of), random_value(rng, &of));
+        let left = random_value(rng, &of);
+        let right = random_value(rng, &of);
         let order = right.is_null().cmp(&left.is_null()).then_with(|| left.compare(&right));
         assert_eq!(left.key().cmp(&right.key()), order, "{left} and {right}");
         let both = [left.key(), right.key()];
@@ -105,7 +106,8 @@ fn bodies_round_trip_and_damaged_ones_are_harmless() {
     let rng = &mut Rng::with_seed(2);
     for _ in 0..30_000 {
         let of = random_type(rng);
-        let (value, other) = (random_value(rng, &of), random_value(rng, &of));
+        let value = random_value(rng, &of);
+        let other = random_value(rng, &of);
         if value.is_null() || other.is_null() {
             continue;
         }

@@ -108,9 +108,11 @@ impl FromStr for Type {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (mut name, mut levels) = (text.trim(), 0);
+        let mut name = text.trim();
+        let mut levels = 0;
         while let Some(rest) = name.strip_suffix("[]") {
-            (name, levels) = (rest.trim_end(), levels + 1);
+            name = rest.trim_end();
+            levels += 1;
         }
         if levels > MOST_LEVELS {
             return Err(too_deep());

@@ -163,7 +163,8 @@ impl Entry for FlatEntry<'_> {
 
     #[inline]
     fn link(&mut self, frame: FrameId) {
-        let (head, entry) = (self.table.head(self.page), &self.table.entries[frame.0 as usize]);
+        let head = self.table.head(self.page);
+        let entry = &self.table.entries[frame.0 as usize];
         entry.page.store(self.page.to_bits(), Relaxed);
         entry.next.store(head.load(Relaxed), Relaxed);
         head.store(frame.0, Relaxed);
@@ -198,7 +199,8 @@ impl Table for FlatTable {
 
     fn check(&self, inspect: &mut dyn FnMut(&[Mapped])) -> Vec<Damage> {
         let _guards: Vec<_> = self.partitions.iter().map(|partition| partition.0.read()).collect();
-        let (mut entries, mut strays) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut strays = Vec::new();
         for (chain, head) in self.heads.iter().enumerate() {
             // A chain that loops shows as a page that is mapped twice.
             for (_, frame) in self.walk(head).take(self.entries.len() + 1) {

@@ -18,7 +18,8 @@ pub(super) const VARIANT: Variant = Variant {
 
 fn invalidate(pool: &Pool, frame: &Frame, page: PageId) {
     frame.discard_changes(page);
-    let (mut entry, mut header) = (pool.table().lock_entry(page), frame.header.lock());
+    let mut entry = pool.table().lock_entry(page);
+    let mut header = frame.header.lock();
     if *header != Some(page) {
         return mark!("evicted before it was invalidated");
     }

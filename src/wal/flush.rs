@@ -60,7 +60,8 @@ impl Log {
                 || (segment, Appender::new(self.secured_file(segment), self.tuning.is_mapped));
             let (_, appender) = current.get_or_insert_with(open);
             appender.write_at(offset, here).doing("write", segment)?;
-            (position, bytes) = (position.plus(here.len()), rest);
+            position = position.plus(here.len());
+            bytes = rest;
         }
         Ok(())
     }
@@ -75,7 +76,8 @@ impl Log {
             mark!("another's sync covered this commit");
             return Ok(());
         };
-        let (start, note) = (Lsn(self.durable.load(Relaxed)), &self.note);
+        let start = Lsn(self.durable.load(Relaxed));
+        let note = &self.note;
         if !seeded_bug!("wal/failure-tested-before-lock") {
             self.health.check()?;
         }

@@ -149,8 +149,8 @@ impl FrameBuffer {
         {
             return Err(NoFrame::Invalid);
         }
-        let (start, bytes) =
-            (self.position, self.unread().get(..length).ok_or(NoFrame::Incomplete)?);
+        let start = self.position;
+        let bytes = self.unread().get(..length).ok_or(NoFrame::Incomplete)?;
         if header.checksum != header.checksum(start, crc32c_append(0, &bytes[HEADER_BYTES..])) {
             return Err(NoFrame::Invalid);
         }

@@ -28,7 +28,8 @@ impl Growth {
 impl Log {
     /// A step of background work: makes room for twice the log that was written since the last.
     pub(crate) fn grow_ahead(&self, most_bytes: u64) -> Result<()> {
-        let (mut growth, promised) = (self.growth.lock(), self.promised());
+        let mut growth = self.growth.lock();
+        let promised = self.promised();
         let before = std::mem::replace(&mut growth.promised_at_last_step, promised);
         growth.ahead = most_bytes.min(2 * promised.0.saturating_sub(before.0));
         let wanted = Lsn(promised.0 + growth.ahead);
@@ -71,7 +72,8 @@ impl Log {
 
     /// Removes the segments that nobody has been promised.
     pub(crate) fn remove_spare_segments(&self) -> Result<()> {
-        let (mut growth, mut secured) = (self.growth.lock(), self.secured.lock());
+        let mut growth = self.growth.lock();
+        let mut secured = self.secured.lock();
         let promised = self.promised();
         let in_use = self.segments.locate(Lsn(promised.0 + RESERVE_BYTES).min(*secured)).0;
         if !seeded_bug!("wal/removed-room-promised") {
@@ -90,7 +92,8 @@ impl Log {
     /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for
     /// `spare_bytes` of future log are renamed to be overwritten, and the rest are removed.
     pub(crate) fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {
-        let (disk, (first_needed, _)) = (&self.segments.disk, self.segments.locate(needed_from));
+        let disk = &self.segments.disk;
+        let (first_needed, _) = self.segments.locate(needed_from);
         // Keeps `grow` from creating the name that is about to be given.
         let growth = self.growth.lock();
         let wanted_end = growth.end.0.saturating_sub(growth.ahead).saturating_add(spare_bytes);

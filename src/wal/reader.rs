@@ -59,7 +59,8 @@ impl<'a> Reader<'a> {
     /// The furthest durable position that any later record of `epoch` vouches for, however many
     /// holes lie in between.
     pub(crate) fn durable_according_to_later_records(mut self, epoch: Epoch) -> Result<Lsn> {
-        let (mut durable, segments) = (Lsn(0), self.segments);
+        let mut durable = Lsn(0);
+        let segments = self.segments;
         let mut starts = segments.list()?.into_iter().map(|segment| segments.start_of(segment));
         loop {
             self.buffer.skip_to_epoch(epoch);

@@ -12,7 +12,8 @@ fn a_batch_of_any_size_stores_what_single_inserts_would() {
         let (_directory, database) = open(&small());
         let mut connection = pairs(&database, []);
         connection.create_index("test", &Index::hash("by_value").on("value")).unwrap();
-        let (mut transaction, mut next) = (connection.begin().unwrap(), 0);
+        let mut transaction = connection.begin().unwrap();
+        let mut next = 0;
         for count in 0..70 {
             let mut rows = (next..next + count).map(|id| (id * 7919 % 10_007, id));
             match is_batched {

@@ -76,7 +76,8 @@ fn a_table_and_an_index_from_different_times_disagree() {
 
 #[test]
 fn a_row_stamped_by_no_transaction_is_damage_and_not_an_endless_conflict() {
-    let (earlier, later) = (closed(), closed());
+    let earlier = closed();
+    let later = closed();
     let mut connection = Database::open(&later, &small().auto_vacuum(false)).unwrap().connect();
     for _ in 0..1000 {
         connection.retrying(|it| it.delete("by_id", -1)).unwrap();

@@ -74,7 +74,8 @@ fn adding_a_column_rewrites_no_row() {
 #[test]
 fn an_older_transaction_keeps_its_definitions() {
     let (directory, database) = open(&small());
-    let (mut admin, mut other) = (pairs(&database, [(1, 10)]), database.connect());
+    let mut admin = pairs(&database, [(1, 10)]);
+    let mut other = database.connect();
     let mut older = other.begin().unwrap();
     admin.drop_table("test").unwrap();
     assert_eq!(values_of(older.get("by_id", 1)), [1.into(), 10.into()]);
@@ -89,7 +90,8 @@ fn an_older_transaction_keeps_its_definitions() {
 #[test]
 fn an_older_writer_maintains_a_newer_index() {
     let (_directory, database) = open(&small());
-    let (mut admin, mut other) = (pairs(&database, [(1, 10)]), database.connect());
+    let mut admin = pairs(&database, [(1, 10)]);
+    let mut other = database.connect();
     let mut older = other.begin().unwrap();
     admin.add_column("test", "extra", Type::Integer).unwrap();
     admin.create_index("test", &Index::btree("by_sum").on("value + coalesce(extra, 0)")).unwrap();

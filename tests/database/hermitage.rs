@@ -53,7 +53,8 @@ fn assert_invalid(commit: latchwork::Result<()>) {
 #[test]
 fn g0_write_cycles() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         set(&mut ann, 1, 11).unwrap();
         let finish = || set(&mut ann, 2, 21).and(ann.commit()).unwrap();
         assert_conflicts(waits_until(|| set(&mut bob, 1, 12), finish));
@@ -64,7 +65,8 @@ fn g0_write_cycles() {
 #[test]
 fn g1a_aborted_reads() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let bob = bob.begin().unwrap();
         set(&mut ann, 1, 101).unwrap();
         assert_eq!(read(&bob, 1), 10);
         ann.rollback();
@@ -89,7 +91,8 @@ fn g1b_intermediate_reads() {
 #[test]
 fn g1c_circular_information_flow() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         set(&mut ann, 1, 11).unwrap();
         set(&mut bob, 2, 22).unwrap();
         assert_eq!((read(&ann, 2), read(&bob, 1)), (20, 10));
@@ -104,7 +107,8 @@ fn otv_observed_transaction_vanishes() {
     let end = story(|[ann, bob, cat]| {
         let mut ann = ann.begin().unwrap();
         set(&mut ann, 1, 11).and(set(&mut ann, 2, 19)).and(ann.commit()).unwrap();
-        let (mut bob, cat) = (bob.begin().unwrap(), cat.begin().unwrap());
+        let mut bob = bob.begin().unwrap();
+        let cat = cat.begin().unwrap();
         set(&mut bob, 1, 12).unwrap();
         assert_eq!(read(&cat, 1), 11);
         set(&mut bob, 2, 18).and(bob.commit()).unwrap();
@@ -116,7 +120,8 @@ fn otv_observed_transaction_vanishes() {
 #[test]
 fn pmp_predicate_many_preceders() {
     let end = story(|[ann, bob, _]| {
-        let (ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         assert_eq!(matching(&ann, "value = 30"), []);
         bob.insert("test", (3, 30)).and(bob.commit()).unwrap();
         assert_eq!(matching(&ann, "value % 3 = 0"), []);
@@ -127,7 +132,8 @@ fn pmp_predicate_many_preceders() {
 #[test]
 fn pmp_with_a_write_predicate() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         ann.update_where(&all(), ["value = value + 10"]).unwrap();
         let delete = || bob.delete_where(&all().filter("value = 20"));
         assert_conflicts(waits_until(delete, || ann.commit().unwrap()));
@@ -138,8 +144,10 @@ fn pmp_with_a_write_predicate() {
 #[test]
 fn p4_lost_update() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
-        let (ann_read, bob_read) = (read(&ann, 1), read(&bob, 1));
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
+        let ann_read = read(&ann, 1);
+        let bob_read = read(&bob, 1);
         set(&mut ann, 1, ann_read + 1).unwrap();
         assert_conflicts(waits_until(|| set(&mut bob, 1, bob_read + 5), || ann.commit().unwrap()));
     });
@@ -149,7 +157,8 @@ fn p4_lost_update() {
 #[test]
 fn a_waiter_goes_on_if_the_first_writer_rolls_back() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         set(&mut ann, 1, 11).unwrap();
         waits_until(|| set(&mut bob, 1, 15), || ann.rollback()).and(bob.commit()).unwrap();
     });
@@ -159,7 +168,8 @@ fn a_waiter_goes_on_if_the_first_writer_rolls_back() {
 #[test]
 fn g_single_read_skew() {
     let end = story(|[ann, bob, _]| {
-        let (mut ann, mut bob) = (ann.begin().unwrap(), bob.begin().unwrap());
+        let mut ann = ann.begin().unwrap();
+        let mut bob = bob.begin().unwrap();
         assert_eq!(read(&ann, 1), 10);
         set(&mut bob, 1, 12).and(set(&mut bob, 2, 18)).and(bob.commit()).unwrap();
         assert_eq!(read(&ann, 2), 20);

@@ -9,10 +9,12 @@ use crate::{open, small};
 #[test]
 fn a_long_lived_reader_follows_a_tree_that_grows_empties_and_grows_elsewhere() {
     let (_directory, database) = open(&small().pool_bytes(4 << 20));
-    let (mut writer, mut reader) = (database.connect(), database.connect());
+    let mut writer = database.connect();
+    let mut reader = database.connect();
     writer.create_table(&Table::new("test").column("name", Type::Text)).unwrap();
     writer.create_index("test", &Index::btree("by_name").on("name").unique()).unwrap();
-    let (mut random, mut held) = (fastrand::Rng::with_seed(1), BTreeSet::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut held = BTreeSet::new();
     let prefixes = ["b", "a long prefix that many keys share ", "a long", "c"];
     for prefix in prefixes {
         let mut name = |prefix| format!("{prefix}{}", random.u16(..9000));

@@ -66,7 +66,8 @@ fn a_row_of_many_small_values_is_stored_out_of_line() {
 #[test]
 fn replaced_refused_and_rolled_back_values_are_reused() {
     let (_directory, database) = open(&small());
-    let (mut connection, mut other) = (blobs(&database), database.connect());
+    let mut connection = blobs(&database);
+    let mut other = database.connect();
     connection.retrying(|it| it.insert("test", (1, noise(0, 20_000)))).unwrap();
     let reader = other.begin().unwrap();
     connection.retrying(|it| it.update("by_id", 1, [("blob", noise(1, 20_000))])).unwrap();

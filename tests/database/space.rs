@@ -19,7 +19,8 @@ fn an_empty_database_fits_one_mib_with_its_log() {
 fn a_million_small_rows_and_an_index_fit_75_mb() {
     for kind in [IndexKind::BTree, IndexKind::Hash] {
         let (directory, database) = open(&quick().consistency_checking(false));
-        let (mut connection, mut random) = (database.connect(), fastrand::Rng::with_seed(0));
+        let mut connection = database.connect();
+        let mut random = fastrand::Rng::with_seed(0);
         connection
             .create_table(
                 &Table::new("test").column("key", Type::Integer).column("payload", Type::Bytes),
@@ -54,7 +55,8 @@ fn move_every_key(connection: &mut Connection) {
 #[test]
 fn a_table_under_steady_updates_stops_growing_by_itself() {
     let (directory, database) = open(&small().auto_vacuum(true));
-    let (mut connection, mut sizes) = (pairs(&database, (0..2000).map(|n| (n, 0))), Vec::new());
+    let mut connection = pairs(&database, (0..2000).map(|n| (n, 0)));
+    let mut sizes = Vec::new();
     for _ in 0..16 {
         move_every_key(&mut connection);
         let give_up = Instant::now() + Duration::from_secs(60);
@@ -95,10 +97,11 @@ fn heap_only_updates_need_no_vacuum() {
 #[test]
 fn compact_gives_space_back_and_an_older_reader_goes_on() {
     let (directory, database) = open(&small().checkpoint_bytes(1 << 20));
-    let (mut connection, mut other) =
-        (pairs(&database, (0..30_000).map(|n| (n, n))), database.connect());
+    let mut connection = pairs(&database, (0..30_000).map(|n| (n, n)));
+    let mut other = database.connect();
     connection.create_index("test", &Index::hash("by_value").on("value")).unwrap();
-    let (reader, before) = (other.begin().unwrap(), bytes_in(&directory, ""));
+    let reader = other.begin().unwrap();
+    let before = bytes_in(&directory, "");
     connection.retrying(|it| it.delete_where(&all().filter("id % 100 <> 0"))).unwrap();
     connection.compact().unwrap();
     assert_eq!(reader.prefix("by_id", ()).unwrap().filter(Result::is_ok).count(), 30_000);

@@ -12,8 +12,8 @@ struct Pair {
 
 impl Pair {
     fn new() -> (Self, Connection, Connection) {
-        let ((source, primary), copy) =
-            (open(&small().retained_log_bytes(1 << 30)), tempfile::tempdir().unwrap());
+        let (source, primary) = open(&small().retained_log_bytes(1 << 30));
+        let copy = tempfile::tempdir().unwrap();
         let writer = pairs(&primary, [(1, 10), (2, 20)]);
         primary.sync().and(latchwork::backup(&source, &copy)).unwrap();
         let standby = Standby::open(&copy, &small()).unwrap();

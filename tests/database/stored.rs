@@ -133,7 +133,8 @@ fn the_stored_database_has_every_kind_of_page_and_a_log_to_redo() {
     let bytes = Vec::from_iter(data.flat_map(|file| std::fs::read(file.path()).unwrap()));
     let kinds = BTreeSet::from_iter(bytes.chunks(PAGE).map(|page| page[KIND]));
     assert!(kinds.is_superset(&(1..=8).collect()), "{kinds:?}");
-    let (inspector, mut log) = (Inspector::open(folder(EVERYTHING)).unwrap(), String::new());
+    let inspector = Inspector::open(folder(EVERYTHING)).unwrap();
+    let mut log = String::new();
     assert!(inspector.is_left_open());
     let read = inspector.read_log(|entry| {
         log += &format!("{}\n", entry?);
@@ -150,7 +151,8 @@ fn the_stored_database_has_every_kind_of_page_and_a_log_to_redo() {
 
 #[test]
 fn the_stored_database_opens_whole_and_takes_writes() {
-    let (directory, expected) = (copy_of(EVERYTHING), expected());
+    let directory = copy_of(EVERYTHING);
+    let expected = expected();
     let mut connection = Database::open(&directory, &Options::default()).unwrap().connect();
     assert_eq!(connection.check().unwrap(), []);
     let mut transaction = connection.begin().unwrap();

@@ -31,7 +31,8 @@ where
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
         for number in 0..threads {
-            let (is_over, others) = (&is_over, &others);
+            let is_over = &is_over;
+            let others = &others;
             scope.spawn(move || {
                 let mut connection = database.connect();
                 while !is_over.load(Relaxed) {

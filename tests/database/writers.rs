@@ -10,8 +10,8 @@ use super::*;
 const ACCOUNTS: i64 = 12;
 
 fn transfer(connection: &mut Connection, random: &mut fastrand::Rng) {
-    let (accounts, amount) =
-        ([random.i64(0..ACCOUNTS), random.i64(0..ACCOUNTS)], random.i64(1..50));
+    let accounts = [random.i64(0..ACCOUNTS), random.i64(0..ACCOUNTS)];
+    let amount = random.i64(1..50);
     let moved = connection.retrying(|transaction| {
         accounts.iter().zip([-amount, amount]).try_for_each(|(&id, amount)| {
             let account = all().filter("id = $1").bind(id).bind(amount);
@@ -26,8 +26,8 @@ fn transfer(connection: &mut Connection, random: &mut fastrand::Rng) {
 #[test]
 fn transfers_keep_their_total_while_definitions_change() {
     let (_directory, database) = open(&small().pool_bytes(1 << 20).auto_vacuum(true));
-    let (mut admin, is_over) =
-        (pairs(&database, (0..ACCOUNTS).map(|id| (id, 100))), &AtomicBool::new(false));
+    let mut admin = pairs(&database, (0..ACCOUNTS).map(|id| (id, 100)));
+    let is_over = &AtomicBool::new(false);
     let audit = |connection: &mut Connection| {
         let transaction = connection.begin().unwrap();
         let rows = sorted_pairs(transaction.query(&all()));
@@ -37,7 +37,8 @@ fn transfers_keep_their_total_while_definitions_change() {
     };
     std::thread::scope(|threads| {
         for seed in 0..5 {
-            let (mut connection, mut random) = (database.connect(), fastrand::Rng::with_seed(seed));
+            let mut connection = database.connect();
+            let mut random = fastrand::Rng::with_seed(seed);
             threads.spawn(move || {
                 while !is_over.load(Relaxed) {
                     (0..5).for_each(|_| transfer(&mut connection, &mut random));
@@ -91,7 +92,8 @@ fn concurrent_upserts_leave_one_row_for_each_key() {
 #[test]
 fn one_side_of_a_deadlock_is_told_and_the_other_commits() {
     let (_directory, database) = open(&small());
-    let (mut admin, both_hold_one) = (pairs(&database, [(1, 0), (2, 0)]), Barrier::new(2));
+    let mut admin = pairs(&database, [(1, 0), (2, 0)]);
+    let both_hold_one = Barrier::new(2);
     let cross = |first: i64| {
         let mut connection = database.connect();
         let mut transaction = connection.begin()?;
@@ -113,7 +115,8 @@ fn one_side_of_a_deadlock_is_told_and_the_other_commits() {
 #[test]
 fn losing_a_race_for_a_unique_key_is_a_conflict() {
     let (_directory, database) = open(&small());
-    let (mut first, mut second) = (pairs(&database, []), database.connect());
+    let mut first = pairs(&database, []);
+    let mut second = database.connect();
     let mut late = second.begin().unwrap();
     first.retrying(|it| it.insert("test", (1, 10))).unwrap();
     assert!(matches!(late.insert("test", (1, 11)), Err(Error::Conflict(Conflict::RowChanged))));

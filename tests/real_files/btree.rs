@@ -53,7 +53,8 @@ fn keys_sort_as_their_columns_and_read_back() {
 
 #[test]
 fn a_build_sorts_on_disk_and_every_kind_of_range_matches() {
-    let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let directory = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let key = |n: i64| Key::new().integer(n / 10).bytes("x".repeat(n as usize % 10 * 20));
     let mut entries: Vec<_> = (0..30_000)
         .map(|row| Entry::new(key(random.i64(0..3000)), row, vec![7; row as usize % 50 / 48]))
@@ -82,7 +83,8 @@ fn a_build_sorts_on_disk_and_every_kind_of_range_matches() {
 #[test]
 fn the_largest_keys_work_and_larger_ones_are_refused_by_name() {
     for (page_size, limit) in [(1024, 220), (8192, 2012), (32768, 8156)] {
-        let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(2));
+        let directory = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(2);
         let store =
             Store::open(&directory, &small().page_size(page_size).pool_bytes(4 << 20)).unwrap();
         // They differ only at the end, so that no separator is short.
@@ -125,8 +127,8 @@ fn a_queue_reuses_its_pages_while_several_threads_write() {
     for first in (0..200_000u64).step_by(10_000) {
         std::thread::scope(|scope| {
             for writer in 0..4 {
-                let (mut connection, rows) =
-                    (tree.connect(), (first + writer..first + 10_000).step_by(4));
+                let mut connection = tree.connect();
+                let rows = (first + writer..first + 10_000).step_by(4);
                 scope.spawn(move || {
                     rows.for_each(|row| {
                         assert!(
@@ -209,14 +211,16 @@ fn ascending_keys_extend_the_file_once_in_15_pages_or_fewer() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(&directory, &small()).unwrap();
     let mut tree = store.create_btree(INDEX, &BTreeOptions::default(), []).unwrap();
-    let (mut connection, mut sizes) = (tree.connect(), Vec::new());
+    let mut connection = tree.connect();
+    let mut sizes = Vec::new();
     for row in 0..10_000 {
         assert!(connection.insert(&Key::new().integer(row), row as u64, &[0; 100]).unwrap());
         sizes.push(std::fs::metadata(directory.path().join("data-1")).unwrap().len());
     }
     drop(connection);
     sizes.dedup();
-    let (extensions, stats) = (sizes.len() as u64 - 1, sound(&mut tree));
+    let extensions = sizes.len() as u64 - 1;
+    let stats = sound(&mut tree);
     assert!(15 * extensions <= stats.leaf_pages + stats.inner_pages, "{extensions}: {stats:?}");
 }
 

@@ -29,7 +29,8 @@ fn writer_process() {
     let index = store.hash_index(INDEX).unwrap();
     std::thread::scope(|scope| {
         for writer in 0..WRITERS {
-            let (mut connection, first) = (index.connect(), first_row(round, writer));
+            let mut connection = index.connect();
+            let first = first_row(round, writer);
             scope.spawn(move || {
                 for row in first..first + ROWS_PER_WRITER {
                     connection.insert(&row.to_le_bytes(), row).unwrap();
@@ -68,8 +69,9 @@ fn new_database() -> tempfile::TempDir {
 
 #[test]
 fn no_acknowledged_write_is_lost() {
-    let (directory, mut random, mut kept) =
-        (new_database(), fastrand::Rng::with_seed(1), Vec::new());
+    let directory = new_database();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut kept = Vec::new();
     for round in 0..18 {
         let level = round as usize % LEVELS.len();
         let (mut child, mut rows) = start_writer(directory.path(), level, round);
@@ -106,7 +108,8 @@ fn no_acknowledged_write_is_lost() {
 
 #[test]
 fn another_process_may_back_up_and_ship_but_not_write() {
-    let (directory, copy) = (new_database(), tempfile::tempdir().unwrap());
+    let directory = new_database();
+    let copy = tempfile::tempdir().unwrap();
     let (mut child, mut rows) = start_writer(directory.path(), 0, 0);
     let mut acknowledged: Vec<_> = rows.by_ref().take(300).collect();
     let error = Store::open(&directory, &options()).err().unwrap();

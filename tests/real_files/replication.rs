@@ -70,8 +70,8 @@ fn refusal(standby: &mut Standby, stream: &[u8]) -> Refusal {
 fn a_standby_follows_through_a_pipe_while_it_is_read() {
     let primary = Primary::with_100_rows(&retaining().checkpoint_bytes(64 << 10));
     let (mut standby, directory) = primary.standby();
-    let (mut index, (reader, mut writer)) =
-        (standby.hash_index(INDEX).unwrap(), std::io::pipe().unwrap());
+    let mut index = standby.hash_index(INDEX).unwrap();
+    let (reader, mut writer) = std::io::pipe().unwrap();
     let mut sender = LogSender::open(&primary.directory, Some(standby.position())).unwrap();
     std::thread::scope(|scope| {
         scope.spawn(|| standby.receive(reader).unwrap());
@@ -108,8 +108,8 @@ fn a_stream_may_be_cut_anywhere_and_may_overlap() {
 
 #[test]
 fn wrong_streams_are_refused_and_do_no_harm() {
-    let (primary, other) =
-        (Primary::with_100_rows(&retaining()), Primary::with_100_rows(&retaining()));
+    let primary = Primary::with_100_rows(&retaining());
+    let other = Primary::with_100_rows(&retaining());
     let (mut standby, _directory) = primary.standby();
     primary.insert(100..200);
     assert_eq!(refusal(&mut standby, b""), Refusal::NotAStream);
@@ -128,7 +128,8 @@ fn wrong_streams_are_refused_and_do_no_harm() {
 fn a_standby_follows_a_promotion_unless_it_has_gone_further() {
     let old = Primary::with_100_rows(&retaining());
     let [chosen, rival, mut behind, mut ahead] = [(); 4].map(|()| old.standby());
-    let (new, rival) = (Primary::promoted(chosen), Primary::promoted(rival));
+    let new = Primary::promoted(chosen);
+    let rival = Primary::promoted(rival);
     old.insert(1000..1100);
     new.insert(100..300);
     rival.insert(2000..2400);

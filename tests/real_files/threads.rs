@@ -8,7 +8,8 @@ use crate::{INDEX, assert_holds, insert, small};
 fn eight_writers_and_a_vacuum_share_a_small_pool_and_a_bounded_log() {
     const ROWS: u64 = 10_000;
     const INTERVAL: u64 = 256 << 10;
-    let (directory, options) = (tempfile::tempdir().unwrap(), small().checkpoint_bytes(INTERVAL));
+    let directory = tempfile::tempdir().unwrap();
+    let options = small().checkpoint_bytes(INTERVAL);
     let log_bytes = || -> u64 {
         let files = std::fs::read_dir(&directory).unwrap().flatten();
         let segments = files.filter(|file| file.file_name().to_string_lossy().starts_with("log-"));

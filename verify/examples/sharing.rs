@@ -39,9 +39,11 @@ struct Counter {
 
 impl Backend for Counter {
     fn let_through(&self, access: Access<'_>, touch: Touch) {
-        let (mut all, transaction) = (self.by_address.borrow_mut(), self.transaction.get());
+        let mut all = self.by_address.borrow_mut();
+        let transaction = self.transaction.get();
         let uses = all.entry(std::ptr::from_ref(access.object).addr()).or_default();
-        (uses.name, uses.is_latch) = (access.label.name(), access.label.is_latch());
+        uses.name = access.label.name();
+        uses.is_latch = access.label.is_latch();
         uses.users |= 1 << (transaction % 2);
         uses.exclusive += u64::from(matches!(touch, Touch::Lock(hold) if hold.is_exclusive()));
         if touch != Touch::Load && uses.last_writer.replace(transaction) != Some(transaction) {
@@ -101,8 +103,8 @@ fn measure(name: &str, kind: IndexKind, work: Work) -> Result<()> {
     // With no checkpoint, the log has no page images.
     let options = Options::default().pool_bytes(1 << 30).checkpoint_bytes(1 << 40);
     let database = Database::open(&directory, &options.durability(Durability::Written))?;
-    let (mut connections, counter) =
-        ([(); 2].map(|()| database.connect()), Rc::<Counter>::default());
+    let mut connections = [(); 2].map(|()| database.connect());
+    let counter = Rc::<Counter>::default();
     let table = Table::new("job").required("key", Type::Integer).required("payload", Type::Bytes);
     connections[0].create_table(&table)?;
     connections[0].create_index("job", &Index::new("by_key", kind).on("key"))?;

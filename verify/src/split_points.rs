@@ -5,7 +5,8 @@ use latchwork_harness::{Outcome, ensure};
 
 /// The cuts between items of these sizes. Each item comes with the penalty of the cut after it.
 pub fn points(items: &[(usize, u32)]) -> Vec<Point> {
-    let (total, mut left) = (items.iter().map(|item| item.0).sum::<usize>(), 0);
+    let total = items.iter().map(|item| item.0).sum::<usize>();
+    let mut left = 0;
     let point = |&(size, penalty): &(usize, u32)| {
         left += size;
         Point { left, right: total - left, penalty }

@@ -85,8 +85,9 @@ fn flags_change_how_deep_it_looks() {
         .remove(0);
         (result["bound"].as_u64().unwrap(), result["executions"].as_u64().unwrap())
     };
-    let (normal, deep, deeper) =
-        (run(&[]), run(&["--deep"]), run(&["--preemptions", "4", "--jobs", "1"]));
+    let normal = run(&[]);
+    let deep = run(&["--deep"]);
+    let deeper = run(&["--preemptions", "4", "--jobs", "1"]);
     assert_eq!([normal.0, deep.0, deeper.0], [2, 3, 4]);
     assert!(normal.1 < deep.1 && deep.1 < deeper.1);
 }
@@ -208,8 +209,8 @@ fn shards_share_out_the_jobs() {
             .map(|result| format!("{} {}", result["scenario"], result["checker"]))
             .collect::<Vec<_>>()
     };
-    let (mut whole, mut shards) =
-        (jobs(&[]), [jobs(&["--shard", "1/2"]), jobs(&["--shard", "2/2"])].concat());
+    let mut whole = jobs(&[]);
+    let mut shards = [jobs(&["--shard", "1/2"]), jobs(&["--shard", "2/2"])].concat();
     whole.sort();
     shards.sort();
     assert_eq!(whole, shards);
@@ -219,7 +220,8 @@ fn shards_share_out_the_jobs() {
 fn a_failure_reaches_every_report() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name).to_str().unwrap().to_owned();
-    let (junit, html) = (path("junit.xml"), path("report"));
+    let junit = path("junit.xml");
+    let html = path("report");
     let run = verify(&[
         "--bug",
         "sync/flag-made-relaxed",

@@ -55,7 +55,8 @@ pub fn verify(engine: &dyn Engine, round: Round, acknowledged: &[u64]) -> Result
         (0..done * rows_per_insert).map(move |nth| Row::numbered(lane.inserted(nth), 0))
     });
 
-    let (mut expected, mut session) = (Digest::default(), engine.session()?);
+    let mut expected = Digest::default();
+    let mut session = engine.session()?;
     for (place, row) in preloaded.chain(inserted).enumerate() {
         expected.add_row(row);
         if place % LOOKUP_STRIDE == 0 {

@@ -41,7 +41,8 @@ pub fn copy_directory(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
-    let (mut source, mut target) = (File::open(source)?, File::create(target)?);
+    let mut source = File::open(source)?;
+    let mut target = File::create(target)?;
     target.set_len(source.metadata()?.len())?;
     let mut end = 0;
     loop {

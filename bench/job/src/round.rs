@@ -85,7 +85,8 @@ impl Round {
     }
 
     fn run_with(self, engine: &dyn Engine, edges: Option<&CheckpointEdges>) -> Result<Outcome> {
-        let (ready, start) = (Barrier::new(self.threads as usize + 1), OnceLock::new());
+        let ready = Barrier::new(self.threads as usize + 1);
+        let start = OnceLock::new();
         let start_together = || {
             ready.wait();
             *start.get_or_init(Instant::now)
@@ -110,7 +111,8 @@ impl Round {
                     edges.around(|| engine.settle())?;
                 }
             }
-            let (mut acknowledged, mut elapsed) = (Vec::new(), Duration::ZERO);
+            let mut acknowledged = Vec::new();
+            let mut elapsed = Duration::ZERO;
             let mut latency = Latency::default();
             for worker in workers {
                 let lane = worker.join().expect("a worker panicked")?;
@@ -129,13 +131,17 @@ impl Round {
         started: Instant,
         edges: Option<&CheckpointEdges>,
     ) -> Result<Outcome> {
-        let (operation, stride) = (self.work.operation(), self.work.sampling_stride());
+        let operation = self.work.operation();
+        let stride = self.work.sampling_stride();
         let mut batch = Vec::new();
         let mut operate = |nth| operate(session, operation, lane, nth, &mut batch);
-        let (mut done, mut latency) = (0, Latency::default());
-        let (mut now, deadline) = (Instant::now(), started + self.duration);
+        let mut done = 0;
+        let mut latency = Latency::default();
+        let mut now = Instant::now();
+        let deadline = started + self.duration;
         while now < deadline && done < self.most_operations {
-            let (stride_began, edges_before) = (now, edges.map_or(0, CheckpointEdges::count));
+            let stride_began = now;
+            let edges_before = edges.map_or(0, CheckpointEdges::count);
             (done..done + stride - 1).try_for_each(&mut operate)?;
             done += stride;
             let sample_began = Instant::now();

@@ -22,7 +22,8 @@ impl Row {
     #[inline]
     pub fn numbered(number: u64, version: u64) -> Self {
         let key = scramble(number);
-        let (low, high) = (scramble(key), scramble(!key ^ version));
+        let low = scramble(key);
+        let high = scramble(!key ^ version);
         let payload = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
         Self { key: key.cast_signed(), payload }
     }

@@ -34,7 +34,8 @@ fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
             .filter_block_pinning_policy(PinningPolicy::all(true))
             .expect_point_read_hits(true)
     };
-    let (rows, index) = (database.keyspace("rows", options)?, database.keyspace("index", options)?);
+    let rows = database.keyspace("rows", options)?;
+    let index = database.keyspace("index", options)?;
     let last = rows.last_key_value().map(|entry| number(&entry.key()?)).transpose()?;
     let persist = match setup.survives {
         Survives::Kill => PersistMode::Buffer,

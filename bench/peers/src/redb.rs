@@ -45,7 +45,8 @@ impl Engine for Redb {
 
     fn check(&self) -> Result {
         let transaction = self.database.begin_read()?;
-        let (rows, index) = (transaction.open_table(ROWS)?, transaction.open_table(INDEX)?);
+        let rows = transaction.open_table(ROWS)?;
+        let index = transaction.open_table(INDEX)?;
         let rows = rows.iter()?.map(|entry| {
             let (id, record) = entry?;
             Ok((decode(record.value())?.key, id.value()))
@@ -65,8 +66,8 @@ impl Engine for Redb {
 impl Session for &Redb {
     fn insert(&mut self, rows: &[Row]) -> Result {
         let transaction = self.database.begin_write()?;
-        let (mut table, mut index) =
-            (transaction.open_table(ROWS)?, transaction.open_table(INDEX)?);
+        let mut table = transaction.open_table(ROWS)?;
+        let mut index = transaction.open_table(INDEX)?;
         for (id, row) in self.ids.assign(rows) {
             table.insert(id, &encode(row))?;
             index.insert(row.key, id)?;

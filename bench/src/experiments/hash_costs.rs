@@ -28,7 +28,8 @@ pub fn run() -> Result<()> {
     }
     let rounds = (0..ROUNDS).map(|_| Ok((insert_500_000(1)?, insert_500_000(u64::MAX)?)));
     let (one_key, distinct): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
-    let (one_key, distinct) = (median(one_key), median(distinct));
+    let one_key = median(one_key);
+    let distinct = median(distinct);
     println!(
         "\n500,000 inserts: one key {one_key:.3} s, distinct keys {distinct:.3} s, ratio {:.2}",
         one_key / distinct
@@ -42,9 +43,12 @@ fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
     const INSERTS: u64 = 2_000_000;
     let (store, _directory) = scratch_store(policy, Options::default())?;
     let index = store.create_hash_index(1, 75)?;
-    let (trips, inserts, is_over) = (AtomicU64::new(0), AtomicU64::new(0), AtomicBool::new(false));
+    let trips = AtomicU64::new(0);
+    let inserts = AtomicU64::new(0);
+    let is_over = AtomicBool::new(false);
     let time = in_parallel(threads, |thread| {
-        let (mut connection, mut inserted) = (index.connect(), 0);
+        let mut connection = index.connect();
+        let mut inserted = 0;
         for row in (thread as u64..INSERTS).step_by(threads).take_while(|_| !is_over.load(Relaxed))
         {
             connection.insert(&row.to_le_bytes(), row).expect("the disk works");

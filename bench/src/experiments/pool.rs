@@ -21,7 +21,8 @@ pub fn run() -> Result<()> {
             table,
             Options::default().page_size(PAGE_SIZE).pool_bytes(frames as usize * PAGE_SIZE),
         )?;
-        let (pages, mut order) = (Pages::of(&store), Vec::from_iter(0..frames - DOOMED_PAGES));
+        let pages = Pages::of(&store);
+        let mut order = Vec::from_iter(0..frames - DOOMED_PAGES);
         order.iter().try_for_each(|&number| pages.create((1, number)))?;
         store.checkpoint()?;
         fastrand::Rng::with_seed(1).shuffle(&mut order);
@@ -35,8 +36,8 @@ pub fn run() -> Result<()> {
             for (threads, samples) in (1..).zip(hits) {
                 const HITS: usize = 100_000;
                 let time = in_parallel(threads, |thread| {
-                    let (pages, numbers) =
-                        (Pages::of(store), order.iter().cycle().skip(thread * order.len() / 2));
+                    let pages = Pages::of(store);
+                    let numbers = order.iter().cycle().skip(thread * order.len() / 2);
                     numbers
                         .take(HITS)
                         .for_each(|&number| pages.touch((1, number)).expect("the page is cached"));

@@ -30,7 +30,9 @@ impl Case {
             Operation::Insert { rows } => self.rows / 2 / rows,
             Operation::Lookup | Operation::Update => u64::MAX,
         };
-        let (work, preloaded, duration) = (self.work, self.rows, self.seconds);
+        let work = self.work;
+        let preloaded = self.rows;
+        let duration = self.seconds;
         Round { work, threads: 1, preloaded, duration, most_operations }
     }
 
@@ -57,7 +59,8 @@ impl Case {
         engine.warm()?;
         let outcome = self.round().run(&*engine)?;
         engine.close()?;
-        let (transactions, nanoseconds) = (outcome.acknowledged[0], outcome.elapsed.as_nanos());
+        let transactions = outcome.acknowledged[0];
+        let nanoseconds = outcome.elapsed.as_nanos();
         println!("{transactions} {nanoseconds} {}", peak_resident_bytes()?);
         Ok(())
     }

@@ -73,7 +73,8 @@ struct Original {
 }
 
 fn open(directory: &Path, index: IndexKind, cache_bytes: usize) -> Result<Box<dyn Engine>> {
-    let (survives, has_parallel_readers) = (Survives::Kill, false);
+    let survives = Survives::Kill;
+    let has_parallel_readers = false;
     (ours::CONTENDER.open)(Setup { directory, index, survives, cache_bytes, has_parallel_readers })
 }
 

@@ -13,7 +13,8 @@ const MOST_GROWTH_OF_OPENING: f64 = 2.0;
 pub(super) fn openings(originals: &[Original], seconds: &[f64]) {
     println!("\n{:6} {:>9} {:>8} {:>10} {:>6}", "index", "rows", "MB", "ms to open", "growth");
     for (Original { index, rows, data_bytes, .. }, taken) in originals.iter().zip(seconds) {
-        let (size, growth) = (megabytes(*data_bytes), taken / seconds[0]);
+        let size = megabytes(*data_bytes);
+        let growth = taken / seconds[0];
         let verdict = verdict(growth <= MOST_GROWTH_OF_OPENING);
         println!("{index:6} {rows:9} {size:8.1} {:10.2} {growth:6.2} {verdict}", taken * 1e3);
     }
@@ -43,7 +44,8 @@ pub(super) fn work(work: Work, pool: Pool, originals: &[Original], rounds: &[Vec
     for ((original, rounds), time) in originals.iter().zip(rounds).zip(&times) {
         let pool = mebibytes(pool.bytes(original.data_bytes) as u64);
         let peak = rounds.iter().map(|it| mebibytes(it.peak_resident_bytes)).fold(0.0, f64::max);
-        let (rows, growth) = (original.rows, time / times[0]);
+        let rows = original.rows;
+        let growth = time / times[0];
         let verdict = verdict(peak <= pool + MOST_MIB_BEYOND_POOL);
         println!(
             "{work:14} {name} {rows:9} {time:8.0} {growth:6.2} {pool:8.1} {peak:8.1} {verdict}"

@@ -47,8 +47,10 @@ pub fn run(arguments: &Arguments) -> Result {
 }
 
 fn soak(arguments: &Arguments, directory: &Path) -> Result {
-    let (settings, layout) = (&arguments.settings, Layout::within(directory));
-    let (script, options) = (settings.script(), settings.options());
+    let settings = &arguments.settings;
+    let layout = Layout::within(directory);
+    let script = settings.script();
+    let options = settings.options();
     let mut model = Model::new(script);
     let acknowledged = Acknowledged::create(&layout.acknowledged, script.writers)?;
     let primary = Database::open(&layout.primary, &options)?;
@@ -58,7 +60,9 @@ fn soak(arguments: &Arguments, directory: &Path) -> Result {
     primary.close()?;
     let mut follower = Follower::start(&layout, &options)?;
 
-    let (started, mut kills, mut paused) = (Instant::now(), 0, Duration::ZERO);
+    let started = Instant::now();
+    let mut kills = 0;
+    let mut paused = Duration::ZERO;
     let mut sizes = Sizes::start(arguments.minutes);
     while started.elapsed() < arguments.minutes {
         let life = arguments.kill_seconds.mul_f64(2.0 * fastrand::f64());

@@ -64,9 +64,10 @@ impl Sizes {
             };
             let [early, whole] =
                 [&self.samples[..halfway], &self.samples].map(|it| peak(it, |it| it.data_bytes));
-            let (log, most_log) =
-                (peak(&self.samples, |it| it.log_bytes), megabytes(most_log_bytes));
-            let (is_level, is_bounded) = (whole / early <= MOST_GROWTH, log <= most_log);
+            let log = peak(&self.samples, |it| it.log_bytes);
+            let most_log = megabytes(most_log_bytes);
+            let is_level = whole / early <= MOST_GROWTH;
+            let is_bounded = log <= most_log;
             println!(
                 "The {name}'s data grew {:.2} times in the second half, of at most {MOST_GROWTH}: {}",
                 whole / early,

@@ -37,10 +37,12 @@ pub(super) fn run_and_kill(
         .arg(directory)
         .stdin(Stdio::piped())
         .spawn()?;
-    let (pause, started) = (Layout::within(directory).pause, Instant::now());
+    let pause = Layout::within(directory).pause;
+    let started = Instant::now();
     let mut paused = Duration::ZERO;
     while let Some(left) = life.checked_sub(started.elapsed()) {
-        let (is_behind, since) = (follower.is_behind(), Instant::now());
+        let is_behind = follower.is_behind();
+        let since = Instant::now();
         match (is_behind, pause.exists()) {
             (true, false) => std::fs::write(&pause, "")?,
             (false, true) => std::fs::remove_file(&pause)?,
@@ -69,13 +71,15 @@ pub struct Writer {
 impl Writer {
     /// Returns only if a thread fails, or the supervisor has gone and so closed standard input.
     pub fn run(&self) -> Result {
-        let (layout, script) = (Layout::within(&self.directory), self.settings.script());
+        let layout = Layout::within(&self.directory);
+        let script = self.settings.script();
         let database = Database::open(&layout.primary, &self.settings.options())?;
         let acknowledged = Arc::new(Acknowledged::open(&layout.acknowledged)?);
         let pace = self.settings.rate.map(|rate| Duration::from_secs(script.writers) / rate.get());
         let (ended, first_end) = mpsc::channel();
         for writer in 0..script.writers {
-            let (connection, acknowledged) = (database.connect(), Arc::clone(&acknowledged));
+            let connection = database.connect();
+            let acknowledged = Arc::clone(&acknowledged);
             let pause = layout.pause.clone();
             let thread = thread::spawn(move || {
                 write(connection, script, writer, &acknowledged, pace, &pause)

@@ -62,7 +62,8 @@ pub(crate) fn update(args: &DatabaseArgs, query: &Query, set: &[String], json: b
     let updated = change(args, Cache::Random, "Updating", |connection| {
         Ok(connection.retrying(|transaction| transaction.update_where(query, set))?)
     })?;
-    let (rows, hot) = (updated.rows, updated.heap_only);
+    let rows = updated.rows;
+    let hot = updated.heap_only;
     match json {
         true => say(format!("{{\"updated\": {rows}, \"hot\": {hot}}}")),
         false => say(format!("Updated {}, {hot} heap-only", counted(rows, "row"))),
@@ -105,7 +106,8 @@ pub(crate) fn vacuum(args: &DatabaseArgs) -> Result<()> {
 pub(crate) fn compact(args: &DatabaseArgs) -> Result<()> {
     let before = bytes_in(&args.path, "data-");
     change(args, Cache::Random, "Compacting", |connection| Ok(connection.compact()?))?;
-    let (after, log) = (bytes_in(&args.path, "data-"), bytes_in(&args.path, "log-"));
+    let after = bytes_in(&args.path, "data-");
+    let log = bytes_in(&args.path, "log-");
     if args.retain_log > 0 && log > after {
         note(format!("the log takes {}: with no standby, pass --retain-log 0", HumanBytes(log)));
     }

@@ -71,7 +71,9 @@ pub(crate) fn page(args: &DatabaseArgs, name: &str, number: u32) -> Result<()> {
 }
 
 pub(crate) fn dump_log(path: &Path) -> Result<()> {
-    let (inspector, mut out, mut faults) = (open::inspector(path)?, output::stdout(), 0);
+    let inspector = open::inspector(path)?;
+    let mut out = output::stdout();
+    let mut faults = 0;
     if inspector.page_size().is_none() {
         note("the control file is damaged, so the size of the log's segments is a guess");
     }

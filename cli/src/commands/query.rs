@@ -25,7 +25,8 @@ pub(crate) fn run(args: &QueryArgs) -> Result<()> {
     if args.count {
         return say(progress::during("Counting", || transaction.count(&query))?);
     }
-    let (columns, mut out) = (transaction.table(&args.table)?.columns, output::stdout());
+    let columns = transaction.table(&args.table)?.columns;
+    let mut out = output::stdout();
     let is_for_terminal = io::stdout().is_terminal();
     let each_row = |write: &mut dyn FnMut(&[Value]) -> io::Result<()>| {
         transaction.query(&query)?.try_fold(0, |count, row| {

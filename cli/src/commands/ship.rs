@@ -29,7 +29,8 @@ pub(crate) fn backup(source: &Path, target: &Path) -> Result<()> {
 pub(crate) fn send(path: &Path, from: Option<u64>, follows: bool) -> Result<()> {
     open::inspector(path)?;
     ensure!(!io::stdout().is_terminal(), "the log is binary: pipe it to `latchwork standby`");
-    let (mut sender, mut out) = (LogSender::open(path, None)?, output::stdout());
+    let mut sender = LogSender::open(path, None)?;
+    let mut out = output::stdout();
     match from {
         Some(from) if from < sender.position() => {
             // From this, the standby at the other end learns the same.
@@ -68,7 +69,8 @@ pub(crate) fn standby(args: &DatabaseArgs) -> Result<()> {
     );
     let bar = progress::bytes("Replaying", None);
     let received = standby.receive(bar.wrap_read(io::stdin().lock()));
-    let (is_empty, end) = (bar.position() == 0, standby.position());
+    let is_empty = bar.position() == 0;
+    let end = standby.position();
     drop(bar);
     let received = match received {
         Err(Error::StreamRefused(Refusal::Gap { start, needed, .. })) => bail!(

@@ -102,7 +102,8 @@ fn size(pages: u64, page_size: u64) -> String {
 }
 
 fn table_lines(table: &TableStats, page_size: u64) -> Vec<Vec<String>> {
-    let (updates, hot) = (table.updates, table.heap_only_updates);
+    let updates = table.updates;
+    let hot = table.heap_only_updates;
     vec![
         line("rows", table.rows),
         line("size", size(table.pages, page_size)),
@@ -117,7 +118,8 @@ fn index_lines(index: &IndexStats, page_size: u64) -> Vec<Vec<String>> {
         vec![line("entries", index.entries), line("size", size(index.pages, page_size))];
     if let Some(hash) = &index.hash {
         let load = share(index.entries, u64::from(hash.buckets) * u64::from(hash.ffactor));
-        let (pages, mean) = (counted(hash.overflow_pages.into(), "page"), mean_chain_pages(hash));
+        let pages = counted(hash.overflow_pages.into(), "page");
+        let mean = mean_chain_pages(hash);
         lines.extend([
             line("buckets", hash.buckets),
             line("fill", format!("{} of {} entries a bucket", percent(load), hash.ffactor)),

@@ -81,7 +81,8 @@ impl Plan {
     fn names_for(&self, args: &ImportArgs, file: &[FileColumn]) -> Result<Vec<String>> {
         if !args.columns.is_empty() {
             let used = file.iter().rposition(|it| !it.is_empty || !it.name.is_empty());
-            let (given, used) = (args.columns.len(), used.map_or(0, |last| last + 1));
+            let given = args.columns.len();
+            let used = used.map_or(0, |last| last + 1);
             ensure!(
                 (used..=file.len()).contains(&given),
                 "--columns gives {given} names, and the file has {used} columns"

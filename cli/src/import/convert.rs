@@ -116,7 +116,10 @@ fn hex(digits: &str) -> Option<Value> {
 
 /// The first number in valid `json` that storing it would round. Fails if it nests too deeply.
 pub(super) fn inexact_number(json: &str) -> Result<Option<&str>> {
-    let (bytes, mut at, mut depth, mut inexact) = (json.as_bytes(), 0, 0, None);
+    let bytes = json.as_bytes();
+    let mut at = 0;
+    let mut depth = 0;
+    let mut inexact = None;
     while let Some(&byte) = bytes.get(at) {
         let start = at;
         at += 1;

@@ -41,7 +41,8 @@ impl<'a, R: Read> Delimited<'a, R> {
     /// Reads up to the first row.
     pub(super) fn start(mut lines: Lines<R>, layout: Layout, args: &'a ImportArgs) -> Result<Self> {
         while lines.number + 1 < layout.first_line && lines.append_to(&mut String::new())? {}
-        let (mut records, mut header) = (Records::new(lines, layout.dialect), Record::default());
+        let mut records = Records::new(lines, layout.dialect);
+        let mut header = Record::default();
         if !args.no_header && (!records.read(&mut header)? || header.filled_width() == 0) {
             bail!("line {}: there is no header: the file is empty from here", layout.first_line);
         }
@@ -105,7 +106,8 @@ impl<'a, R: Read> Delimited<'a, R> {
             self.width = record.width();
             self.records.names.resize(self.width, String::new());
         }
-        let (found, most) = (record.width(), self.records.names.len());
+        let found = record.width();
+        let most = self.records.names.len();
         let (column, advice) = if found > most && record.filled_width() > most {
             (most, "quote any cell that holds the separator")
         } else if found < self.width && !self.args.pad_rows {
@@ -147,7 +149,9 @@ impl<'a, R: Read> Delimited<'a, R> {
     }
 
     pub(super) fn survey(mut self) -> Result<Survey> {
-        let (mut record, mut evidence, mut guarded) = (Record::default(), Vec::new(), 0);
+        let mut record = Record::default();
+        let mut evidence = Vec::new();
+        let mut guarded = 0;
         let separator = char::from(self.layout.dialect.separator);
         while self.next(&mut record)? {
             evidence.resize(self.records.names.len(), Evidence::default());

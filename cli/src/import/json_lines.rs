@@ -153,7 +153,8 @@ impl Shape {
 }
 
 pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Survey> {
-    let (mut places, mut columns) = (HashMap::<String, usize>::new(), Vec::new());
+    let mut places = HashMap::<String, usize>::new();
+    let mut columns = Vec::new();
     // With the last line that had the key.
     let mut shapes = Vec::<(Shape, u64)>::new();
     each_object(&mut lines, skipped, |line, members| {
@@ -191,7 +192,8 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Su
         Ok(())
     })?;
     for (column, (shape, _)) in columns.iter_mut().zip(shapes) {
-        (column.of, column.is_empty) = (shape.column_type(), shape == Shape::Null);
+        column.of = shape.column_type();
+        column.is_empty = shape == Shape::Null;
     }
     Ok(Survey { columns, is_windows_1252: lines.has_guessed_windows_1252(), notes: Vec::new() })
 }

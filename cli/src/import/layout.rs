@@ -50,7 +50,8 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
         (it.agreement, is_tab(it) && (it.agreement > 0 || format == Some(Format::Tsv)), it.width)
     };
     readings.sort_by_key(|reading| std::cmp::Reverse(rank(reading)));
-    let (best, line) = (&readings[0], readings[0].layout.first_line);
+    let best = &readings[0];
+    let line = readings[0].layout.first_line;
     if let Some(rival) = readings.get(1).filter(|it| it.agreement > 0 && rank(it) == rank(best)) {
         let [one, other] = [best, rival].map(|it| char::from(it.layout.dialect.separator));
         bail!(
@@ -87,7 +88,9 @@ fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Read
     while reader.lines.number < skipped
         && reader.lines.append_to(&mut String::new()).unwrap_or(false)
     {}
-    let (mut records, mut record, mut first_fault) = (Vec::new(), Record::default(), None);
+    let mut records = Vec::new();
+    let mut record = Record::default();
+    let mut first_fault = None;
     loop {
         match reader.read(&mut record) {
             Ok(false) => break,
@@ -179,7 +182,8 @@ fn header_among(records: &[Record]) -> usize {
             |it| heads_groups(it) || reads_as_title(it) && (has_prose_commas(it) || follows_gap(1));
         return usize::from(is_above_header && widest > Some(1) && is_title(&records[0]));
     }
-    let (title, header) = (&records[..at], &records[at]);
+    let title = &records[..at];
+    let header = &records[at];
     // One that is padded to the full width heads groups of columns.
     let above = &records[at - 1];
     let is_lone = title.iter().all(|line| line.filled_width() == 1);

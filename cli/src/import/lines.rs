@@ -151,7 +151,8 @@ fn encoding_of_start(bytes: &[u8]) -> Result<Option<&'static Encoding>> {
 
 /// Windows-1252 text has a valid UTF-8 sequence only now and then, and hardly ever a whole line.
 fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    let (mut valid, mut invalid) = (0, 0);
+    let mut valid = 0;
+    let mut invalid = 0;
     for run in bytes.utf8_chunks() {
         valid += run.valid().chars().filter(|character| !character.is_ascii()).count();
         invalid += usize::from(!run.invalid().is_empty());
@@ -165,7 +166,9 @@ mod tests {
     use super::*;
 
     fn lines(bytes: &[u8]) -> Result<Vec<String>> {
-        let (mut lines, mut all, mut line) = (Lines::new(bytes, None), Vec::new(), String::new());
+        let mut lines = Lines::new(bytes, None);
+        let mut all = Vec::new();
+        let mut line = String::new();
         while lines.append_to(&mut line)? {
             all.push(std::mem::take(&mut line));
         }

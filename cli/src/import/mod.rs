@@ -56,7 +56,8 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     fn detect(args: &'a ImportArgs, mut input: Input) -> Result<Self> {
         let mut lines = Lines::new(input.rewound(&ProgressBar::hidden())?, args.encoding);
-        let (mut sample, mut line) = (String::new(), String::new());
+        let mut sample = String::new();
+        let mut line = String::new();
         let most_lines = SAMPLE_LINES.saturating_add(args.header_line.map_or(0, u64::from));
         while lines.number < most_lines && (sample.len() < SAMPLE_BYTES || lines.number < 2) {
             match lines.append_to(&mut line) {
@@ -140,7 +141,8 @@ pub fn read_rows(
     let parser = ImportArgs::augment_args(clap::Command::new("import"));
     let args = ImportArgs::from_arg_matches(&parser.try_get_matches_from(command)?)?;
     let mut source = Source::detect(&args, Input::of_file(file))?;
-    let (plan, mut rows) = (Plan::new(&args, &source.survey()?.columns, existing)?, Vec::new());
+    let plan = Plan::new(&args, &source.survey()?.columns, existing)?;
+    let mut rows = Vec::new();
     source.load(&plan, &mut |row| {
         rows.push(row.values);
         Ok(())
@@ -149,11 +151,13 @@ pub fn read_rows(
 }
 
 fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result<(Plan, u64)> {
-    let (args, mut connection) = (source.args, database.connect());
+    let args = source.args;
+    let mut connection = database.connect();
     let mut transaction = connection.begin_exclusive()?;
     let tables = transaction.tables();
     let existing = tables.iter().find(|table| table.name == args.table).cloned();
-    let (plan, mut rows) = (Plan::new(args, &survey.columns, existing)?, 0);
+    let plan = Plan::new(args, &survey.columns, existing)?;
+    let mut rows = 0;
     if plan.is_new {
         let hint = crate::names::nearest(&args.table, tables.iter().map(|table| &*table.name));
         if !hint.is_empty() {

@@ -80,7 +80,8 @@ fn read_short(text: &str) -> Option<Number> {
     if unsigned.len() > SAFE_DIGITS || !matches!(unsigned, [b'1'..=b'9', ..] | [b'0', b'.', ..]) {
         return None;
     }
-    let (mut digits, mut point) = (0, None);
+    let mut digits = 0;
+    let mut point = None;
     for (at, &byte) in unsigned.iter().enumerate() {
         match byte {
             b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
@@ -147,7 +148,8 @@ fn keeps(value: f64, whole: &str, fraction: &str) -> bool {
     let digits = written.trim_matches('0');
     let prints_so =
         |printed: String| printed.split('e').next().is_some_and(|it| it.replace('.', "") == digits);
-    let (value, places) = (value.abs(), digits.len().saturating_sub(1));
+    let value = value.abs();
+    let places = digits.len().saturating_sub(1);
     digits.is_empty()
         || prints_so(format!("{value:e}"))
         || places < 32 && prints_so(format!("{value:.places$e}"))

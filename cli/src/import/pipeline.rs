@@ -27,7 +27,8 @@ pub(super) fn run(
     let (sender, receiver) = sync_channel(WAITING_BATCHES);
     thread::scope(|threads| {
         let parser = thread::Builder::new().spawn_scoped(threads, move || {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             parse(&mut |row| {
                 bytes += row.bytes + size_of_val(&row.values[..]);
                 batch.push(row);

@@ -100,7 +100,8 @@ impl<R: Read> Records<R> {
     }
 
     fn split(&mut self, record: &mut Record) -> Result<()> {
-        let (separator, mut at) = (self.dialect.separator, 0);
+        let separator = self.dialect.separator;
+        let mut at = 0;
         let ends_cell = |&byte: &u8| byte == separator || byte == b'\n' || byte == b'\r';
         let past_spaces = |raw: &str, at: usize| {
             at + raw.as_bytes()[at..]

@@ -52,8 +52,8 @@ impl<'a> Grid<'a> {
         cells: impl Iterator<Item = Cow<'c, str>>,
     ) -> io::Result<()> {
         for (at, cell) in cells.enumerate() {
-            let (rule, padding) =
-                (if at == 0 { "" } else { " | " }, padding(&cell, self.widths[at]));
+            let rule = if at == 0 { "" } else { " | " };
+            let padding = padding(&cell, self.widths[at]);
             match self.columns[at].of {
                 Type::Integer | Type::Float => write!(out, "{rule}{padding}{cell}")?,
                 _ if at + 1 == self.columns.len() => write!(out, "{rule}{cell}")?,

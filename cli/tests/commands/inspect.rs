@@ -16,7 +16,8 @@ fn indexed() -> Scratch {
 #[test]
 fn every_kind_of_page_is_decoded() {
     let scratch = indexed();
-    let (stats, mut kinds) = (scratch.json("stats db --json"), BTreeSet::new());
+    let stats = scratch.json("stats db --json");
+    let mut kinds = BTreeSet::new();
     let table = &stats["tables"][0];
     for owner in [table, &table["indexes"][0], &table["indexes"][1]] {
         for number in 0..owner["pages"].as_u64().unwrap().min(20) {

@@ -55,7 +55,9 @@ fn updates_deletes_and_compaction_show_in_the_statistics() {
     scratch.run("vacuum db").ok();
 
     let stats = scratch.json("stats db --json");
-    let (table, hash, tree) = (&stats["tables"][0], 0, 1);
+    let table = &stats["tables"][0];
+    let hash = 0;
+    let tree = 1;
     assert_eq!(
         (&stats["page_size"], &table["name"], &table["rows"]),
         (&json!(1024), &json!("t"), &json!(100))

@@ -20,7 +20,8 @@ impl Window {
     #[cfg(target_os = "linux")]
     pub(super) fn around(file: &std::fs::File, offset: u64) -> Option<Self> {
         const BYTES: u64 = 256 << 10;
-        let (start, size) = (offset - offset % BYTES, file.metadata().ok()?.len());
+        let start = offset - offset % BYTES;
+        let size = file.metadata().ok()?.len();
         let length = (offset < size).then(|| BYTES.min(size - start))?;
         let mut options = memmap2::MmapOptions::new();
         // SAFETY: the bytes are only ever copied to through a raw pointer, so other writers to the
@@ -64,7 +65,8 @@ impl Appender {
     pub fn write_at(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         while self.may_map {
             let copied = self.window.as_mut().map_or(0, |window| window.copy(offset, bytes));
-            (offset, bytes) = (offset + copied as u64, &bytes[copied..]);
+            offset += copied as u64;
+            bytes = &bytes[copied..];
             if bytes.is_empty() {
                 return Ok(());
             }

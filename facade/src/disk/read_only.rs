@@ -48,7 +48,8 @@ impl Disk for ReadOnly {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        let (mut names, opened) = (self.directory.list()?, self.opened());
+        let mut names = self.directory.list()?;
+        let opened = self.opened();
         names.retain(|name| !opened.contains_key(name));
         names.extend(opened.iter().filter(|(_, file)| file.is_some()).map(|it| it.0.clone()));
         names.sort();
@@ -115,7 +116,8 @@ impl File for Overlaid {
         let mut layers = self.0.write().unwrap_or_else(PoisonError::into_inner);
         while !bytes.is_empty() {
             let within = offset % BLOCK_BYTES;
-            let (start, length) = (offset - within, bytes.len().min((BLOCK_BYTES - within) as _));
+            let start = offset - within;
+            let length = bytes.len().min((BLOCK_BYTES - within) as _);
             let mut block = layers.blocks.remove(&start).unwrap_or_default();
             if block.is_empty() {
                 block.resize(BLOCK_BYTES as usize, 0);
@@ -123,7 +125,8 @@ impl File for Overlaid {
             }
             block[within as usize..][..length].copy_from_slice(&bytes[..length]);
             layers.blocks.insert(start, block);
-            (offset, bytes) = (offset + length as u64, &bytes[length..]);
+            offset += length as u64;
+            bytes = &bytes[length..];
             layers.size = layers.size.max(offset);
         }
         Ok(())

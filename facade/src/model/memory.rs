@@ -125,7 +125,9 @@ impl Memory {
         let oldest_first = addresses.iter().filter_map(|address| allocations.get(address));
         let mut leaked = oldest_first.filter(|allocation| allocation.freed_at.is_none());
         let Allocation { object, made_at, .. } = leaked.next()?;
-        let (label, file, line) = (object.label(), made_at.file(), made_at.line());
+        let label = object.label();
+        let file = made_at.file();
+        let line = made_at.line();
         let first = format!("{label}, allocated at {file}:{line}, is never freed");
         Some(match leaked.count() {
             0 => first,

@@ -77,7 +77,8 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
 
 /// Returns the actor to name at the release, which may come while unwinding.
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
-    let (actor, Access { object, label, .. }) = (current_actor(), access);
+    let actor = current_actor();
+    let Access { object, label, .. } = access;
     with_held(|held| held.push(Held { actor, object, label, hold, shared_accesses: 0 }));
     actor
 }
@@ -129,13 +130,15 @@ mod tests {
     #[test]
     #[should_panic(expected = "lock-order: waits for page 1 while holding page 2")]
     fn positions_order_one_rank() {
-        let (first, second) = (page(1), page(2));
+        let first = page(1);
+        let second = page(2);
         let _held = (second.lock(), first.lock());
     }
 
     #[test]
     fn a_try_lock_may_go_against_the_order() {
-        let (first, second) = (page(1), page(2));
+        let first = page(1);
+        let second = page(2);
         let _held = second.lock();
         assert!(first.try_lock().is_some());
     }
@@ -150,14 +153,16 @@ mod tests {
     #[test]
     #[should_panic(expected = "short-spinlock: takes page 1")]
     fn no_lock_under_a_spinlock() {
-        let (spinlock, other) = (SpinLock::new(()), page(1));
+        let spinlock = SpinLock::new(());
+        let other = page(1);
         let _held = (spinlock.lock(), other.try_lock());
     }
 
     #[test]
     #[should_panic(expected = "short-spinlock: makes more than 4")]
     fn no_walk_under_a_spinlock() {
-        let (spinlock, next) = (SpinLock::new(()), AtomicU32::new(0));
+        let spinlock = SpinLock::new(());
+        let next = AtomicU32::new(0);
         let _held = spinlock.lock();
         while next.fetch_add(1, Ordering::Relaxed) < 4 {}
     }

@@ -64,10 +64,12 @@ impl Image {
         let (range, offset) = maps.lines().find_map(|line| {
             let mut fields = line.split(' ');
             let (start, end) = fields.next()?.split_once('-')?;
-            let (range, offset) = (hex(start)?..hex(end)?, hex(fields.nth(1)?)?);
+            let range = hex(start)?..hex(end)?;
+            let offset = hex(fields.nth(1)?)?;
             range.contains(&LANDMARK.as_ptr().addr()).then_some((range, offset))
         })?;
-        let (mut file, mut bytes) = (std::fs::File::open("/proc/self/exe").ok()?, Vec::new());
+        let mut file = std::fs::File::open("/proc/self/exe").ok()?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(offset as u64)).ok()?;
         file.take(range.len() as u64).read_to_end(&mut bytes).ok()?;
         Some(Self { start: range.start, bytes })

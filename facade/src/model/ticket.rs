@@ -78,7 +78,9 @@ impl<'a, G> Ticket<'a, G> {
         if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
             scheduler.upgrade(Access { site: Location::caller(), ..self.access });
         }
-        let (real, access, actor) = (self.real.take().map(upgrade), self.access, self.actor);
+        let real = self.real.take().map(upgrade);
+        let access = self.access;
+        let actor = self.actor;
         std::mem::forget(self);
         Ticket { real, access, hold: Hold::Exclusive, actor }
     }

@@ -141,7 +141,8 @@ impl<T: Clone> Arc<T> {
 impl<T: ?Sized> Arc<T> {
     #[track_caller]
     fn fresh(real: real::Arc<T>) -> Self {
-        let (address, site) = (real::Arc::as_ptr(&real).addr(), Location::caller());
+        let address = real::Arc::as_ptr(&real).addr();
+        let site = Location::caller();
         model::memory().map(|memory| memory.counts(address, true, site));
         Self(real)
     }
@@ -209,7 +210,8 @@ impl<T: ?Sized> Arc<T> {
 /// As in std, reading a count orders nothing.
 #[track_caller]
 fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
-    let (step, count) = (Step::arrive(value, Purpose::Inspect), read());
+    let step = Step::arrive(value, Purpose::Inspect);
+    let count = read();
     step.inspect(|step| step.note(format!("reads a count of {count} in")));
     count
 }
@@ -302,7 +304,8 @@ impl<T: ?Sized> Weak<T> {
     /// See [`std::sync::Weak::upgrade`].
     #[track_caller]
     pub fn upgrade(&self) -> Option<Arc<T>> {
-        let (step, strong) = (Step::arrive(self.as_ptr(), Purpose::Inspect), self.0.upgrade());
+        let step = Step::arrive(self.as_ptr(), Purpose::Inspect);
+        let strong = self.0.upgrade();
         step.inspect(|step| step.conclude(strong.is_some(), "upgrades", "fails to upgrade"));
         strong.map(Arc)
     }

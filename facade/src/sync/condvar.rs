@@ -173,7 +173,9 @@ mod modelled {
             guard: &mut MutexGuard<'_, T>,
             limit: Option<Duration>,
         ) -> Option<WaitTimeoutResult> {
-            let (scheduler, site, me) = (scheduler()?, Location::caller(), current_actor());
+            let scheduler = scheduler()?;
+            let site = Location::caller();
+            let me = current_actor();
             self.0.object.belongs_to(self);
             if scheduler.chances(Chance::Spurious, site) {
                 let wake = || self.0.note(site, || "wakes spuriously from".into());
@@ -193,7 +195,8 @@ mod modelled {
         pub(super) fn notify_one(&self) {
             let (Some(scheduler), site) = (scheduler(), Location::caller()) else { return };
             self.0.object.belongs_to(self);
-            let (mut count, mut choice) = (self.0.arrive(site).len(), 0);
+            let mut count = self.0.arrive(site).len();
+            let mut choice = 0;
             if count > 1 {
                 choice = scheduler.choose(count);
                 // Choosing may have let others run.

@@ -79,7 +79,8 @@ impl Label {
     pub const fn at(mut self, position: u32) -> Self {
         #[cfg(feature = "model")]
         {
-            (self.parts.position[0], self.parts.has_position[0]) = (position, true);
+            self.parts.position[0] = position;
+            self.parts.has_position[0] = true;
         }
         self
     }
@@ -89,7 +90,8 @@ impl Label {
     pub const fn then(mut self, step: u32) -> Self {
         #[cfg(feature = "model")]
         {
-            (self.parts.position[1], self.parts.has_position[1]) = (step, true);
+            self.parts.position[1] = step;
+            self.parts.has_position[1] = true;
         }
         self
     }
@@ -119,7 +121,8 @@ impl Label {
     pub const fn of(mut self, subject: u64) -> Self {
         #[cfg(feature = "model")]
         {
-            (self.parts.subject, self.parts.has_subject) = (subject, true);
+            self.parts.subject = subject;
+            self.parts.has_subject = true;
         }
         self
     }
@@ -164,8 +167,8 @@ impl Label {
 #[doc(hidden)]
 impl std::fmt::Display for Label {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Parts { name, subject, has_subject, called, .. }, position) =
-            (self.parts, self.position());
+        let Parts { name, subject, has_subject, called, .. } = self.parts;
+        let position = self.position();
         let number = has_subject.then_some(subject).or(position[0].map(u64::from));
         match (called.zip(number), position) {
             (Some((words, number)), _) => f.write_str(&words(number)),

@@ -79,7 +79,8 @@ impl<T> OnceLock<T> {
     /// See [`std::sync::OnceLock::get_or_init`].
     #[track_caller]
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
-        let (monitor, site) = (self.monitor(), Location::caller());
+        let monitor = self.monitor();
+        let site = Location::caller();
         let take_turn = |is_taken: &mut bool| (!std::mem::replace(is_taken, true)).then_some(());
         monitor.wait_for("for another to initialise", None, site, take_turn);
         let _turn = Turn(monitor);
@@ -106,7 +107,8 @@ impl<T> OnceLock<T> {
     /// See [`std::sync::OnceLock::wait`].
     #[track_caller]
     pub fn wait(&self) -> &T {
-        let (monitor, site) = (self.monitor(), Location::caller());
+        let monitor = self.monitor();
+        let site = Location::caller();
         let value = monitor.wait_for("for a value in", None, site, |_| self.value.get());
         monitor.object.acquire();
         monitor.note(site, || "reads".into());

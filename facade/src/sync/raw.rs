@@ -62,7 +62,8 @@ mod unpoisoned {
         }
 
         pub(crate) fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
-            let (held, abort) = (guard.0.take().expect("not in a wait"), AbortOnUnwind);
+            let held = guard.0.take().expect("not in a wait");
+            let abort = AbortOnUnwind;
             guard.0 = Some(self.0.wait(held).unwrap_or_else(PoisonError::into_inner));
             std::mem::forget(abort);
         }
@@ -72,7 +73,8 @@ mod unpoisoned {
             guard: &mut MutexGuard<'_, T>,
             limit: Duration,
         ) -> WaitTimeoutResult {
-            let (held, abort) = (guard.0.take().expect("not in a wait"), AbortOnUnwind);
+            let held = guard.0.take().expect("not in a wait");
+            let abort = AbortOnUnwind;
             let (held, result) =
                 self.0.wait_timeout(held, limit).unwrap_or_else(PoisonError::into_inner);
             guard.0 = Some(held);

@@ -90,7 +90,8 @@ fn expand(sort: char, depth: u32, input: &mut Unstructured<'_>) -> Result<String
     let (_, leaves, branches) = SORTS.iter().find(|it| it.0 == sort).expect("it is in the table");
     let branches_out = depth < MOST_DEPTH && sort != 'C' && input.arbitrary()?;
     let choices = Vec::from_iter(if branches_out { branches } else { leaves }.split(';'));
-    let (mut text, mut rest) = (String::new(), input.choose(&choices)?.chars().peekable());
+    let mut text = String::new();
+    let mut rest = input.choose(&choices)?.chars().peekable();
     while let Some(character) = rest.next() {
         let is_hole = |next: &char| branches_out && character == '%' && next.is_ascii_uppercase();
         match rest.next_if(is_hole) {

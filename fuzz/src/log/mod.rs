@@ -105,7 +105,8 @@ fn options() -> Options {
 
 static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     fixture(|| {
-        let (disk, standby) = (SimDisk::default(), SimDisk::default());
+        let disk = SimDisk::default();
+        let standby = SimDisk::default();
         let mut connection = open_store(disk.clone(), &options())?.connect();
         database::create_table(&mut connection)?;
         database::insert(&mut connection, 0..22)?;
@@ -115,7 +116,8 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
         let database = open_store(disk.clone(), &options())?;
         database.sync()?;
         internals::backup(disk.clone(), &standby)?;
-        let (primary, start) = (disk.copy(), internals::log_end(&database));
+        let primary = disk.copy();
+        let start = internals::log_end(&database);
         let disk = write_history(database, &disk)?;
         let mut stream = Vec::new();
         open_sender(disk, Some(start))?.send(&mut stream)?;
@@ -228,10 +230,12 @@ impl Harmed {
 fn write_log(disk: &SmallDisk, mut log: &[u8]) {
     let mut position = FIXTURE.start;
     while !log.is_empty() {
-        let (segment, offset) = (position / SEGMENT_BYTES, position % SEGMENT_BYTES);
+        let segment = position / SEGMENT_BYTES;
+        let offset = position % SEGMENT_BYTES;
         let length = log.len().min((SEGMENT_BYTES - offset) as usize);
         disk.write(&format!("log-{segment:012x}"), offset, &log[..length]);
-        (position, log) = (position + length as u64, &log[length..]);
+        position += length as u64;
+        log = &log[length..];
     }
 }
 

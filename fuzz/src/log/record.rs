@@ -40,7 +40,8 @@ impl Record {
     pub(super) fn split(mut log: &[u8]) -> Vec<Self> {
         let mut records = Vec::new();
         while !log.is_empty() {
-            let (length, _checksum) = (u32::from_le_bytes(take(&mut log)), take::<4>(&mut log));
+            let length = u32::from_le_bytes(take(&mut log));
+            let _checksum = take::<4>(&mut log);
             let header = take(&mut log);
             let payload = log.split_off(..length as usize - HEADER_BYTES).expect("it is whole");
             let (start, mut rest) =
@@ -77,7 +78,8 @@ impl Record {
 
 impl Block {
     fn take(bytes: &mut &[u8]) -> Self {
-        let ([flags], address) = (take(bytes), take(bytes));
+        let [flags] = take(bytes);
+        let address = take(bytes);
         let edit = if flags & HAS_EDIT == 0 { Vec::new() } else { take_sized(bytes) };
         let image = (flags & HAS_IMAGE != 0).then(|| [take_sized(bytes), take_sized(bytes)]);
         Self { flags, address, edit, image }

@@ -36,7 +36,8 @@ impl Parts {
     /// `None` if they no longer fit a page.
     pub(crate) fn join(&self) -> Option<Vec<u8>> {
         let word = |number: usize| (number as u16).to_le_bytes();
-        let (mut slots, mut items) = (Vec::new(), Vec::new());
+        let mut slots = Vec::new();
+        let mut items = Vec::new();
         for slot in &self.slots {
             let (head, item) = slot.split_at_checked(HEAD_BYTES)?;
             items.splice(..0, item.iter().copied());

@@ -138,7 +138,8 @@ impl Harm {
     fn apply(&self, disk: &SmallDisk, seen: &mut Seen) -> Option<()> {
         let id @ (file, number) =
             *pick(pick(&FIXTURE.groups, self.page.group).as_slice(), self.page.page);
-        let (name, offset) = (data_file_name(file), number as usize * PAGE_BYTES);
+        let name = data_file_name(file);
+        let offset = number as usize * PAGE_BYTES;
         let bytes = disk.files.peek(&name)?;
         let page_at = |bytes: &[u8], offset| Some(bytes.get(offset..offset + PAGE_BYTES)?.to_vec());
         let old = page_at(&bytes, offset)?;

@@ -59,7 +59,8 @@ fn audit(
     adjust: impl FnOnce(&mut Command) -> &mut Command,
 ) -> (i32, String, Vec<Value>) {
     let folder = tempfile::tempdir().unwrap();
-    let (notes_file, report) = (folder.path().join("notes"), folder.path().join("report"));
+    let notes_file = folder.path().join("notes");
+    let report = folder.path().join("report");
     std::fs::write(&notes_file, notes).unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.env("NOTES", notes_file).arg("audit").arg("--json").arg(&report);

@@ -26,8 +26,8 @@ impl Canaries {
         mistakes: &[Mistake],
     ) {
         let limits = ACCEPTED.iter().filter(|it| it.0 == name).map(|it| it.1);
-        let (whole, sampled) =
-            (Scenario::of(name, body), Scenario::of(format!("{name}-sampled").leak(), body));
+        let whole = Scenario::of(name, body);
+        let sampled = Scenario::of(format!("{name}-sampled").leak(), body);
         let [whole, sampled] =
             [whole, sampled].map(|it| limits.clone().fold(it, Scenario::accepts));
         self.0.scenario(whole.loom(2).dfs(2).marks(marks));

@@ -50,7 +50,8 @@ fn lock_until_deadline() {
 
 /// Opposite orders, which only the timeout keeps from being a deadlock.
 fn timed_locks_cross() {
-    let (a, b) = (RwLock::new(0), RwLock::new(0));
+    let a = RwLock::new(0);
+    let b = RwLock::new(0);
     let add_to_both = || {
         let mut b = b.write();
         a.try_write_until(std::time::Instant::now()).map(|mut a| (*a, *b) = (*a + 1, *b + 1))

@@ -74,7 +74,8 @@ fn compare(transaction: &Transaction<'_>, model: &Model, reached: &mut Reached) 
 impl<'r> Machine<'r> {
     pub fn new(setting: &Setting, reached: &'r mut Reached) -> Self {
         crate::reseed(0);
-        let (disk, options) = (SimDisk::default(), setting.options());
+        let disk = SimDisk::default();
+        let options = setting.options();
         let database = open_store(disk.clone(), &options).unwrap();
         let mut connection = database.connect();
         connection.create_table(&model::table().fillfactor(setting.fillfactor)).unwrap();
@@ -83,8 +84,10 @@ impl<'r> Machine<'r> {
         for index in chosen.chain([Index::btree(BY_ID).on("id").unique()]) {
             connection.create_index(TABLE, &index).unwrap();
         }
-        let ((standby_disk, standby), connection) = (standby_of(&disk, &options), Some(connection));
-        let (model, shipped) = (Model::new(), Model::new());
+        let (standby_disk, standby) = standby_of(&disk, &options);
+        let connection = Some(connection);
+        let model = Model::new();
+        let shipped = Model::new();
         Self {
             options,
             disk,
@@ -149,7 +152,8 @@ impl<'r> Machine<'r> {
 
     /// Drops the primary, and opens what `next` makes of its disk.
     fn restart(&mut self, next: impl FnOnce(&SimDisk) -> SimDisk) {
-        (self.connection, self.database) = (None, self.standby.database());
+        self.connection = None;
+        self.database = self.standby.database();
         self.disk = next(&self.disk);
         self.database = open_store(self.disk.clone(), &self.options).unwrap();
         self.restarts += 1;
@@ -177,9 +181,13 @@ impl<'r> Machine<'r> {
     }
 
     fn holding(&mut self, steps: &[Step]) {
-        let (mut here, mut there) = (self.database.connect(), self.standby.database().connect());
-        let (on_primary, on_standby) = (here.begin().unwrap(), there.begin().unwrap());
-        let (model, shipped, restarts) = (self.model.clone(), self.shipped.clone(), self.restarts);
+        let mut here = self.database.connect();
+        let mut there = self.standby.database().connect();
+        let on_primary = here.begin().unwrap();
+        let on_standby = there.begin().unwrap();
+        let model = self.model.clone();
+        let shipped = self.shipped.clone();
+        let restarts = self.restarts;
         steps.iter().for_each(|step| self.step(step));
         if self.restarts != restarts {
             return;
@@ -267,8 +275,8 @@ impl<'r> Machine<'r> {
                 }
             }
             Statement::Update(filter, change) => {
-                let ((filter, passes), step) =
-                    (FILTERS[filter], model.keys().last().map_or(0, |last| last + 1));
+                let (filter, passes) = FILTERS[filter];
+                let step = model.keys().last().map_or(0, |last| last + 1);
                 let query = Query::new(TABLE).filter(filter);
                 let query = match change {
                     Change::SetText(length, is_noise) => query.bind(text_of((length, is_noise))),

@@ -38,8 +38,11 @@ impl Setting {
         let options = options.log_segment_bytes(64 << 10).retained_log_bytes(u64::MAX);
         let mut options = options.durability(Durability::Synced).consistency_checking(true);
         let tuning = internals::tuning(&mut options);
-        (tuning.background_threads, tuning.heap_only_updates) = (false, self.heap_only_updates);
-        (tuning.least_garbage, tuning.status_ring_bits, tuning.log_growth_bytes) = (5, 9, 16 << 10);
+        tuning.background_threads = false;
+        tuning.heap_only_updates = self.heap_only_updates;
+        tuning.least_garbage = 5;
+        tuning.status_ring_bits = 9;
+        tuning.log_growth_bytes = 16 << 10;
         tuning.dead_run = 2;
         if self.has_tiny_nodes {
             tuning.items_per_node = 4;

@@ -49,7 +49,8 @@ impl Condition {
         if depth == 0 || rng.u8(..3) == 0 {
             return atom(rng);
         }
-        let (left, right) = (Self::tree(rng, depth - 1, atom), Self::tree(rng, depth - 1, atom));
+        let left = Self::tree(rng, depth - 1, atom);
+        let right = Self::tree(rng, depth - 1, atom);
         if rng.bool() { left.and(right) } else { left.or(right) }
     }
 }

@@ -60,8 +60,10 @@ fn a_value_reads_only_as_a_type_that_holds_it_exactly() {
 fn rust_values_become_the_values_that_they_spell() {
     use Value::{Array, Bytes, Integer, Null, Text};
     cases(20, |rng, _| {
-        let (n, bytes) = (rng.i64(..), [rng.u8(..), rng.u8(..)]);
-        let (one, list) = (vec![Integer(n)], [Integer(n), Null]);
+        let n = rng.i64(..);
+        let bytes = [rng.u8(..), rng.u8(..)];
+        let one = vec![Integer(n)];
+        let list = [Integer(n), Null];
         for values in [
             n.into_values(),
             Some(n).into_values(),

@@ -23,7 +23,8 @@ fn options() -> Options {
     let shape =
         HashShape { entries_per_page: 3, ffactor: Some(5), extension: 3, ..HashShape::new(75, 1) };
     let tuning = internals::tuning(&mut options);
-    (tuning.items_per_node, tuning.hash_shape) = (4, Some(shape));
+    tuning.items_per_node = 4;
+    tuning.hash_shape = Some(shape);
     options
 }
 
@@ -48,7 +49,9 @@ fn with_page(disk: &SimDisk, mut page: StoredPage) -> Connection {
 
 #[test]
 fn a_metapage_field_is_damage_exactly_when_it_is_out_of_range() {
-    let (disk, byte, word) = (specimen(), |it: u8| vec![it], |it: u32| it.to_le_bytes().to_vec());
+    let disk = specimen();
+    let byte = |it: u8| vec![it];
+    let word = |it: u32| it.to_le_bytes().to_vec();
     let fields = [
         (HASH_METAPAGE, "ffactor", 24, vec![word(0)], vec![word(1)]),
         (HASH_METAPAGE, "entries per page", 28, vec![word(0), word(62)], vec![word(61)]),
@@ -94,7 +97,8 @@ fn an_index_that_passes_its_check_gives_the_right_rows_and_takes_writes() {
         // The gap is most of a page, and means nothing.
         let is_near_data = |&at: &usize| page.bytes[at - 3..=at].iter().any(|&byte| byte != 0);
         let at = pick(rng, &Vec::from_iter((StoredPage::KIND..PAGE).filter(is_near_data)));
-        let (kind, old) = (page.kind(), page.bytes[at]);
+        let kind = page.kind();
+        let old = page.bytes[at];
         page.bytes[at] =
             pick(rng, &[old.wrapping_add(1), old.wrapping_sub(1), old ^ 0x80, old ^ 2]);
         let what = format!(
@@ -208,12 +212,14 @@ fn no_database_is_made_over_any_remnant_of_another() {
 #[test]
 fn a_control_file_with_a_field_out_of_range_is_refused() {
     const STATUS: usize = 96;
-    let (disk, word, long) =
-        (specimen(), |it: u32| it.to_le_bytes().to_vec(), |it: u64| it.to_le_bytes().to_vec());
+    let disk = specimen();
+    let word = |it: u32| it.to_le_bytes().to_vec();
+    let long = |it: u64| it.to_le_bytes().to_vec();
     let control = disk.peek("control").unwrap();
     let durable = u64::from_le_bytes(control[68..76].try_into().unwrap());
     let open_with = |offset: usize, value: &[u8]| {
-        let (disk, mut bytes) = (disk.copy(), control.clone());
+        let disk = disk.copy();
+        let mut bytes = control.clone();
         if offset == STATUS {
             bytes.splice(STATUS.., value.iter().copied());
             bytes[84..92]

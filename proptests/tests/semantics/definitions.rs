@@ -43,7 +43,8 @@ fn random_index(rng: &mut Rng, name: &str) -> Index {
 
 impl Change {
     fn random(rng: &mut Rng, model: &Model) -> Self {
-        let (name, other) = (pick(rng, &NAMES), pick(rng, &NAMES));
+        let name = pick(rng, &NAMES);
+        let other = pick(rng, &NAMES);
         let is_table = |name: &&str| model.0.iter().any(|it| it.0.name == *name);
         let table = (0..8).map(|_| pick(rng, &NAMES)).find(is_table).unwrap_or(other);
         match rng.u8(..12) {
@@ -108,7 +109,8 @@ impl Model {
 
     /// Makes the change, and returns each way in which it is wrong.
     fn apply(&mut self, change: &Change) -> Vec<Kind> {
-        let (before, mut mistakes) = (self.clone(), Vec::new());
+        let before = self.clone();
+        let mut mistakes = Vec::new();
         let mut is_found = true;
         match change {
             Change::CreateTable(table) => self.0.push((table.clone(), Vec::new())),
@@ -155,15 +157,18 @@ impl Model {
 #[test]
 fn the_catalog_matches_a_model_through_compaction_crashes_and_old_snapshots() {
     let seen = cases(10, |rng, seen| {
-        let (mut disk, mut model) = (SimDisk::default(), Model::default());
+        let mut disk = SimDisk::default();
+        let mut model = Model::default();
         for _ in 0..3 {
             let database = open(&disk, &quiet_options());
-            let (mut connection, mut reader) = (database.connect(), database.connect());
-            let (snapshot, at_first) = (reader.begin().unwrap(), model.clone());
+            let mut connection = database.connect();
+            let mut reader = database.connect();
+            let snapshot = reader.begin().unwrap();
+            let at_first = model.clone();
             for _ in 0..20 {
                 let change = Change::random(rng, &model);
-                let (mistakes, outcome) =
-                    (model.apply(&change), kind(&change.make(&mut connection)));
+                let mistakes = model.apply(&change);
+                let outcome = kind(&change.make(&mut connection));
                 assert!(
                     if outcome == OK { mistakes.is_empty() } else { mistakes.contains(&&*outcome) },
                     "{change:?} gave {outcome}, not {mistakes:?}"
@@ -241,7 +246,8 @@ fn a_writer_conflicts_only_if_its_table_lost_an_index_or_its_files() {
     ];
     for (place, (change, expected)) in changes.into_iter().enumerate() {
         let database = open(&SimDisk::default(), &quiet_options());
-        let (mut owner, mut writer) = (database.connect(), database.connect());
+        let mut owner = database.connect();
+        let mut writer = database.connect();
         for name in ["other", "t"] {
             owner.create_table(&Table::new(name).required("id", Type::Integer)).unwrap();
         }

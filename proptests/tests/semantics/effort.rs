@@ -60,7 +60,8 @@ impl File for Watched<Box<dyn File>> {
 
 #[test]
 fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
-    let (disk, options) = (SimDisk::default(), quiet_options().page_size(1024));
+    let disk = SimDisk::default();
+    let options = quiet_options().page_size(1024);
     let mut connection = open(&disk, &options).connect();
     fill(&mut connection, &[], &vec![Vec::new(); 2900]);
     connection.create_index("t", &Index::hash("hash").on("id")).unwrap();
@@ -77,7 +78,8 @@ fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
         let reads = Arc::new(AtomicU64::new(0));
         let watched = Watched(disk.copy(), Some((file, Arc::clone(&reads))));
         pass(&mut open_store(watched, &options).unwrap().connect());
-        let (reads, pages) = (reads.load(Relaxed), disk.peek(file).unwrap().len() as u64 / 1024);
+        let reads = reads.load(Relaxed);
+        let pages = disk.peek(file).unwrap().len() as u64 / 1024;
         assert!((1..pages / 3).contains(&reads), "pass {number}: {reads} for {pages} pages");
     }
 }
@@ -86,7 +88,8 @@ fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
 fn rows_that_are_inserted_together_are_counted_together() {
     cases(4, |rng, _| {
         let database = open(&SimDisk::default(), &quiet_options());
-        let (mut connection, rows) = (database.connect(), rng.i64(2..16));
+        let mut connection = database.connect();
+        let rows = rng.i64(2..16);
         fill(&mut connection, &[], &[]);
         connection.create_index("t", &Index::hash("hash").on("id")).unwrap();
         let start = internals::log_end(&database);
@@ -101,7 +104,8 @@ fn rows_that_are_inserted_together_are_counted_together() {
 
 #[test]
 fn a_crash_makes_one_vacuum_due_and_no_more() {
-    let (disk, options) = (SimDisk::default(), quiet_options().auto_vacuum(true));
+    let disk = SimDisk::default();
+    let options = quiet_options().auto_vacuum(true);
     let database = open(&disk, &options);
     fill(&mut database.connect(), &[], &vec![Vec::new(); 10]);
     database.connect().create_index("t", &Index::btree("i").on("id")).unwrap();
@@ -136,12 +140,15 @@ fn transactions_are_forgotten_whenever_an_eighth_of_the_ring_has_piled_up() {
 fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
     const FRAMES: u32 = 24;
     cases(4, |rng, _| {
-        let (table, mut reader) = (RadixMapping::new(FRAMES as usize), RadixReader::default());
-        let (mut cached, mut bytes) = (BTreeMap::new(), Vec::new());
+        let table = RadixMapping::new(FRAMES as usize);
+        let mut reader = RadixReader::default();
+        let mut cached = BTreeMap::new();
+        let mut bytes = Vec::new();
         let spread = pick(rng, &[40, 5000, 1 << 30]);
         for _ in 0..20 {
             while cached.len() < FRAMES as usize {
-                let (page, frame) = ((1, rng.u32(..spread)), cached.len() as u32);
+                let page = (1, rng.u32(..spread));
+                let frame = cached.len() as u32;
                 cached.entry(page).or_insert_with(|| (table.insert(page, frame), frame).1);
             }
             while let Some((page, frame)) = cached.pop_last() {
@@ -161,7 +168,9 @@ fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
 #[test]
 fn a_busy_connection_guesses_the_leaf_of_every_key() {
     cases(6, |rng, _| {
-        let (first, step, rows) = (rng.i64(1 << 20..1 << 40), rng.i64(1..9), rng.i64(100..4000));
+        let first = rng.i64(1 << 20..1 << 40);
+        let step = rng.i64(1..9);
+        let rows = rng.i64(100..4000);
         let key = |n: i64| Key::new().integer(first + n * step);
         let store = open(&SimDisk::default(), &quiet_options().page_size(1024));
         let entries = (0..rows).map(|n| Entry::new(key(n), n as u64, [0; 20]));

@@ -75,7 +75,8 @@ impl<'r> Case<'r> {
     }
 
     fn leaf(&mut self, letter: char, element: &Type, is_constant: bool) -> Term {
-        let (of, rng) = (type_of(letter, element), &mut *self.rng);
+        let of = type_of(letter, element);
+        let rng = &mut *self.rng;
         let mut draw = || match narrow_value(rng, letter) {
             Some(value) if rng.u8(..16) > 0 => value,
             Some(_) => Value::Null,
@@ -168,7 +169,8 @@ impl<'r> Case<'r> {
             panic!("{}: {error}", term.sql);
         }
         for row in transaction.query(&Query::new("t")).unwrap().map(Result::unwrap) {
-            let (id, found): (usize, Value) = (row.get("id").unwrap(), row.get("result").unwrap());
+            let id: usize = row.get("id").unwrap();
+            let found: Value = row.get("result").unwrap();
             match (&term.answers[id], &found) {
                 (Ok(Value::Float(expected)), Value::Float(found))
                     if !is_exact && (found / expected - 1.0).abs() < 1e-14 => {}
@@ -187,13 +189,15 @@ fn check_forms(forms: &[Form]) -> Seen {
     cases(1, |rng, seen| {
         for &(spellings, letters, meaning) in forms {
             let (takes, gives) = letters.split_once('>').unwrap();
-            let (is_generic, mut results) = (takes.contains(['E', 'A']), BTreeSet::new());
+            let is_generic = takes.contains(['E', 'A']);
+            let mut results = BTreeSet::new();
             let (elements, rows) = if is_generic { (6, 24) } else { (1, 150) };
             let spellings = Vec::from_iter(spellings.split("; "));
             let on_columns = (0..spellings.len().max(elements)).map(|turn| (turn, None, rows));
             let with_constant = (0..takes.len()).map(|at| (at + 1, Some(at), 20));
             for (turn, constant, rows) in on_columns.chain(with_constant) {
-                let (element, mut case) = (&types()[turn % elements], Case::new(rng, rows));
+                let element = &types()[turn % elements];
+                let mut case = Case::new(rng, rows);
                 let leaf = |(at, letter)| case.leaf(letter, element, constant == Some(at));
                 let operands = Vec::from_iter(takes.chars().enumerate().map(leaf));
                 let term = case.apply(spellings[turn % spellings.len()], meaning, &operands);
@@ -253,7 +257,8 @@ fn every_value_comes_back_from_its_text() {
     let seen = cases(1, |rng, seen| {
         for of in types() {
             let mut case = Case::new(rng, 80);
-            let (leaf, same) = (case.leaf('E', &of, false), Meaning::Lazy(|it| it[0].clone()));
+            let leaf = case.leaf('E', &of, false);
+            let same = Meaning::Lazy(|it| it[0].clone());
             let term = case.apply(&format!("{{0}}::text::{of}"), same, &[leaf]);
             case.check(&term, of, true, seen);
         }

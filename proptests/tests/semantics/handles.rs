@@ -58,10 +58,12 @@ fn statements_say_how_many_rows_they_changed() {
     cases(4, |rng, _| {
         let mut connection = counter(&SimDisk::default()).connect();
         connection.create_index("t", &Index::btree("n").on("n")).unwrap();
-        let (mut it, mut model) =
-            (connection.begin().unwrap(), std::collections::BTreeMap::from([(0, 0)]));
+        let mut it = connection.begin().unwrap();
+        let mut model = std::collections::BTreeMap::from([(0, 0)]);
         for _ in 0..60 {
-            let (id, n, choice) = (rng.i64(0..12), rng.i64(0..3), rng.u8(..10));
+            let id = rng.i64(0..12);
+            let n = rng.i64(0..3);
+            let choice = rng.u8(..10);
             let matching = model.values().filter(|&&it| it == n).count() as u64;
             match choice {
                 0 => assert_eq!(it.delete("n", n).unwrap(), matching),
@@ -121,13 +123,15 @@ fn a_full_disk_is_told_from_a_failing_one() {
 fn readers_and_backups_see_a_crashed_database_and_leave_it_as_it_is() {
     let disk = SimDisk::default();
     let _running = counter(&disk);
-    let (directory, options) = (dump(&disk), quiet_options());
+    let directory = dump(&disk);
+    let options = quiet_options();
     let copy = tempfile::tempdir().unwrap();
     assert_eq!(kind(&Standby::open(&copy, &options).map(drop)), NOT_FOUND);
     latchwork::backup(&directory, &copy).unwrap();
     for path in [&directory, &copy] {
         let control = || std::fs::read(path.path().join("control")).unwrap();
-        let (before, reader) = (control(), Database::open_read_only(path, &options).unwrap());
+        let before = control();
+        let reader = Database::open_read_only(path, &options).unwrap();
         let refusal = kind(&reader.connect().retrying(|it| it.insert("t", 1)));
         assert!(rows(&reader) == 1 && ["ReadOnly", "IsStandby"].contains(&&*refusal), "{refusal}");
         assert_eq!(kind(&reader.close()), OK);
@@ -154,7 +158,8 @@ impl Read for Trickle<'_> {
 #[test]
 fn a_standby_follows_a_stream_in_any_pieces_and_knows_if_it_was_cut() {
     cases(3, |rng, _| {
-        let (disk, copy) = (SimDisk::default(), SimDisk::default());
+        let disk = SimDisk::default();
+        let copy = SimDisk::default();
         let primary = counter(&disk);
         internals::backup(disk.clone(), &copy).unwrap();
         let mut standby = open_standby(copy.clone(), &quiet_options()).unwrap();

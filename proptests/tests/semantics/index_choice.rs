@@ -16,7 +16,8 @@ fn a_partial_index_applies_exactly_if_the_filter_is_narrower() {
     let seen = cases(40, |rng, seen| {
         let atom = |rng: &mut Rng| comparison(rng, "k", &constants);
         let predicate = Condition::tree(rng, 2, &atom);
-        let (held, index) = (passing(&values, &predicate), Index::btree("i").on("id"));
+        let held = passing(&values, &predicate);
+        let index = Index::btree("i").on("id");
         let mut connection = indexed(&Type::Float, &values, index.filter(&predicate.sql));
         let transaction = connection.begin().unwrap();
         for _ in 0..10 {
@@ -140,7 +141,8 @@ fn indexes_are_preferred_in_the_documented_order() {
         let names = ["a", "b", "c", "d", "e", "low", "span", "never"];
         let mut columns = Vec::from(names.map(|name| (name, Type::Integer)));
         columns.push(("list", array_of(Type::Integer)));
-        let (mut connection, mut shuffled) = (filled(&columns, &[]), best_first.clone());
+        let mut connection = filled(&columns, &[]);
+        let mut shuffled = best_first.clone();
         rng.shuffle(&mut shuffled);
         let mut transaction = connection.begin_exclusive().unwrap();
         for index in shuffled.iter().chain([&tree("id a")]) {
@@ -169,7 +171,8 @@ fn an_inverted_index_reads_the_shortest_list_or_what_every_part_needs() {
     let mut connection = indexed(&array_of(Type::Integer), &values, Index::inverted("i").on("k"));
     let transaction = connection.begin().unwrap();
     let with = |passes: fn(usize) -> bool| Vec::from_iter((0..32).filter(|&it| passes(it)));
-    let (rows, first) = (with(|it| it & 1 > 0 && it & 6 > 0), with(|it| it & 1 > 0));
+    let rows = with(|it| it & 1 > 0 && it & 6 > 0);
+    let first = with(|it| it & 1 > 0);
     for sql in [
         "k && '{0}' AND k && '{1,2}'",
         "k && '{1,2}' AND k && '{0}'",

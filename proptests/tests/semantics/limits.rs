@@ -132,8 +132,8 @@ fn definitions_have_their_documented_sizes() {
     let table = |name: &str, columns| {
         (0..columns).fold(Table::new(name), |it, at| it.column(format!("c{at}"), Type::Text))
     };
-    let (name, key) =
-        (|letter: &str, bytes| letter.repeat(bytes), |name: String| Index::btree(name).on("c0"));
+    let name = |letter: &str, bytes| letter.repeat(bytes);
+    let key = |name: String| Index::btree(name).on("c0");
     it.create_table(&table("t", 1)).unwrap();
     for (percent, expected) in [(9, MISUSE), (10, OK), (100, OK), (101, MISUSE)] {
         assert_eq!(

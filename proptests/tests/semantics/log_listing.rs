@@ -62,7 +62,8 @@ fn every_record_is_listed_as_its_bytes_read() {
     let seen = cases(2, |rng, seen| {
         let is_closed = rng.bool();
         let specimen = Specimen::new(rng, is_closed);
-        let (log, mut end) = (raw_log(&specimen), None);
+        let log = raw_log(&specimen);
+        let mut end = None;
         for (position, length, text) in listing(&specimen).into_iter().map(Result::unwrap) {
             assert!(end.replace(position + length).is_none_or(|end| end == position));
             let mut raw = Raw(&log[position..][..length]);
@@ -104,7 +105,9 @@ fn every_record_is_listed_as_its_bytes_read() {
 fn the_edits_listed_add_up_to_the_pages() {
     cases(2, |rng, _| {
         let specimen = Specimen::new(rng, true);
-        let (mut slots, mut count, mut inserts) = (BTreeMap::new(), 0, 0);
+        let mut slots = BTreeMap::new();
+        let mut count = 0;
+        let mut inserts = 0;
         let lines = Vec::from_iter(listing(&specimen).into_iter().map(|line| line.unwrap().2));
         for block in lines.iter().flat_map(|line| line.split("; ")) {
             let [file, page, values @ ..] = &numbers(block)[..] else { continue };
@@ -132,7 +135,8 @@ fn the_edits_listed_add_up_to_the_pages() {
         for ((file, page), slots) in slots {
             let bytes = specimen.disk.peek(&format!("data-{file}")).unwrap();
             let mut raw = Raw(&bytes[page * PAGE + 16..]);
-            let (fixed, mut found) = (raw.number(2), raw.number(2));
+            let fixed = raw.number(2);
+            let mut found = raw.number(2);
             if file == 5 {
                 raw.bytes(4 + 24);
                 found = raw.bytes(fixed / 97).iter().map(|bits| u64::from(bits.count_ones())).sum();

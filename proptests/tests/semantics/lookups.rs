@@ -28,7 +28,9 @@ fn row_order(left: &[Value], right: &[Value]) -> Option<Ordering> {
 
 /// Reads from either end at random.
 fn from_both_ends(rng: &mut Rng, mut rows: Rows<'_>) -> Vec<usize> {
-    let (mut front, mut back, bias) = (Vec::new(), Vec::new(), rng.u8(..=4));
+    let mut front = Vec::new();
+    let mut back = Vec::new();
+    let bias = rng.u8(..=4);
     loop {
         let is_forward = rng.u8(..4) < bias;
         let Some(row) = (if is_forward { rows.next() } else { rows.next_back() }) else { break };
@@ -59,8 +61,8 @@ fn ranges_and_prefixes_are_slices_of_the_order_of_values() {
                               rows: Rows<'_>,
                               what: &str,
                               is_in: &dyn Fn(&[Value]) -> bool| {
-                let (found, expected) =
-                    (from_both_ends(rng, rows), sorted.iter().filter(|&&id| is_in(&keys[id])));
+                let found = from_both_ends(rng, rows);
+                let expected = sorted.iter().filter(|&&id| is_in(&keys[id]));
                 let shown = |ids: &[usize]| Vec::from_iter(ids.iter().map(|&id| &keys[id]));
                 let mut expected = Vec::from_iter(expected.copied());
                 let is_sorted = found.is_sorted_by(|&l, &r| key_order(&keys[l], &keys[r]).is_le());
@@ -87,7 +89,8 @@ fn ranges_and_prefixes_are_slices_of_the_order_of_values() {
                     let key = pick(rng, &keys)[..rng.usize(1..=2)].to_vec();
                     pick(rng, &[Included(key.clone()), Excluded(key), Unbounded])
                 };
-                let (from, to) = (bound(), bound());
+                let from = bound();
+                let to = bound();
                 let admits = |bound: &Bound<Vec<Value>>, key: &[Value], side| match bound {
                     Included(bound) => {
                         row_order(key, bound).is_some_and(|order| order == side || order.is_eq())

@@ -84,7 +84,8 @@ fn each_durability_survives_what_it_promises() {
 fn background_threads_sync_checkpoint_and_vacuum() {
     let mut options = quiet_options().checkpoint_bytes(64 << 10).auto_vacuum(true);
     let tuning = internals::tuning(&mut options);
-    (tuning.background_threads, tuning.least_garbage) = (true, 10);
+    tuning.background_threads = true;
+    tuning.least_garbage = 10;
     // A checkpoint that finds log reserved starts the next interval that much later.
     tuning.log_credit_bytes = 0;
     let (disk, database) = with_table(&options);

@@ -24,8 +24,10 @@ fn heap_slot(head: u64, item: &[u8], seen: &mut Seen) -> String {
         let plain = ["unused", "dead"].get(head as usize);
         return plain.map_or_else(|| format!("redirect to slot {}", head - 2), |it| it.to_string());
     }
-    let (mut item, id) = (Raw(item), |stamp: u64| stamp - (1 << 31));
-    let (deleter, link) = (item.number(4), item.number(2));
+    let mut item = Raw(item);
+    let id = |stamp: u64| stamp - (1 << 31);
+    let deleter = item.number(4);
+    let link = item.number(2);
     let parts = [
         (head == 0).then(|| "frozen".into()),
         (head > 0).then(|| format!("created by {}", id(head))),
@@ -40,7 +42,8 @@ fn heap_slot(head: u64, item: &[u8], seen: &mut Seen) -> String {
 
 fn tree_slot(head: u64, item: &[u8], is_high_key: bool, level: u64) -> String {
     let mut item = Raw(item);
-    let (length, head) = (item.varint(), (head as u32).to_be_bytes());
+    let length = item.varint();
+    let head = (head as u32).to_be_bytes();
     let key =
         hex(&[&head[..4.min(length as usize / 2)], item.bytes((length / 2).saturating_sub(4))]
             .concat());
@@ -103,7 +106,8 @@ fn expected(page: &[u8], seen: &mut Seen) -> (Vec<(&'static str, String)>, Vec<S
             fixed.bytes(15);
             let bits = fixed.bytes(fixed.0.len() as u64 / 97);
             for cell in 0..8 * bits.len() {
-                let (code, row) = (fixed.number(4), place(fixed.number(8)));
+                let code = fixed.number(4);
+                let row = place(fixed.number(8));
                 if bits[cell / 8] & (1 << (cell % 8)) != 0 {
                     items.push(format!("cell {cell}: code {code:08x}, row {row}"));
                 }
@@ -171,7 +175,8 @@ fn field<'a>(page: &'a PageDescription, name: &str) -> &'a str {
 fn every_page_is_described_as_its_bytes_read() {
     let seen = cases(1, |rng, seen| {
         let specimen = Specimen::new(rng, true);
-        let (inspector, mut described) = (specimen.inspector(), Vec::new());
+        let inspector = specimen.inspector();
+        let mut described = Vec::new();
         assert_eq!((inspector.page_size(), inspector.is_left_open()), (Some(PAGE), false));
         let owners = [("data-2", "t"), ("data-3", "t"), ("data-4", "tree"), ("data-5", "hash")];
         assert_eq!(
@@ -179,8 +184,8 @@ fn every_page_is_described_as_its_bytes_read() {
             owners.map(|(file, name)| (file.into(), name.into()))
         );
         for (file, owner) in owners {
-            let (bytes, name) =
-                (specimen.disk.peek(file).unwrap(), if file == "data-3" { file } else { owner });
+            let bytes = specimen.disk.peek(file).unwrap();
+            let name = if file == "data-3" { file } else { owner };
             for (number, raw) in (0..).zip(bytes.chunks(PAGE)) {
                 let page = inspector.page(name, number).unwrap();
                 assert_eq!(
@@ -252,14 +257,16 @@ fn check_stats(Specimen { stats, disk, inserted, .. }: &Specimen, pages: &[PageD
     let length = |file| (disk.peek(file).unwrap().len() / PAGE) as u64;
     let [tree, hash] = &stats.indexes[..] else { panic!("{stats:?}") };
     // One row is deleted and one rolled back since the vacuum.
-    let (rows, entries) = (*inserted as u64 - 21, *inserted as u64 - 19);
+    let rows = *inserted as u64 - 21;
+    let entries = *inserted as u64 - 19;
     assert_eq!(
         (stats.rows, stats.updates, tree.entries, hash.entries),
         (rows, 3, entries, entries)
     );
     assert_eq!((tree.pages, hash.pages), (length("data-4"), length("data-5")));
     assert_eq!(stats.pages - 1 + stats.large_value_pages, count("heap page"));
-    let (tree, hash) = (tree.tree.unwrap(), hash.hash.unwrap());
+    let tree = tree.tree.unwrap();
+    let hash = hash.hash.unwrap();
     assert_eq!(
         (tree.leaf_pages, tree.inner_pages),
         (count("btree leaf"), count("btree inner node"))
@@ -272,7 +279,8 @@ fn damaged_pages_are_named_with_or_without_the_control_file() {
     cases(2, |rng, _| {
         let specimen = Specimen::new(rng, true);
         assert_eq!(specimen.inspector().unsound_pages().unwrap(), []);
-        let (flipped, malformed) = (rng.usize(..2), rng.usize(2..5));
+        let flipped = rng.usize(..2);
+        let malformed = rng.usize(2..5);
         specimen.change("data-4", |bytes| {
             bytes[flipped * PAGE + 4] ^= 1;
             let page = &mut bytes[malformed * PAGE..][..PAGE];
@@ -298,8 +306,8 @@ fn damaged_pages_are_named_with_or_without_the_control_file() {
             );
 
             // Its lines of bytes give the page back.
-            let (mut rebuilt, lines) =
-                ([0; PAGE], inspector.page("data-4", malformed as u32).unwrap().items);
+            let mut rebuilt = [0; PAGE];
+            let lines = inspector.page("data-4", malformed as u32).unwrap().items;
             for line in lines {
                 let (offset, digits) =
                     line.strip_prefix("offset").unwrap().split_once(": ").unwrap();

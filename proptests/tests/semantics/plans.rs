@@ -75,7 +75,8 @@ fn a_tree_reads_exactly_the_keys_that_pass() {
             };
             for _ in 0..if matches!(of, Type::Integer | Type::Float) { 120 } else { 25 } {
                 let condition = Condition::tree(rng, 2, &atom);
-                let (sql, rows) = (&condition.sql, passing(&values, &condition));
+                let sql = &condition.sql;
+                let rows = passing(&values, &condition);
                 let is_indexed = check(&transaction, sql, &rows, Some(&rows));
                 assert!(is_indexed || condition.cuts == [false; 2], "{sql} scans");
                 seen.note(format!("{is_indexed} {}", rows.is_empty()));
@@ -152,7 +153,8 @@ fn equalities_on_leading_keys_narrow_the_next() {
             connection.create_index("t", &index.clone().on("a").on("b + 0").on("c")).unwrap();
             let transaction = connection.begin().unwrap();
             for _ in 0..25 {
-                let (keys, count) = (["a", "b + 0", "c"], rng.usize(1..=3));
+                let keys = ["a", "b + 0", "c"];
+                let count = rng.usize(1..=3);
                 let mut parts =
                     Vec::from_iter((1..count).map(|at| equality(rng, keys[at - 1], &constants)));
                 parts.push(pick(rng, &[equality, comparison])(rng, keys[count - 1], &constants));
@@ -177,7 +179,9 @@ fn equalities_on_leading_keys_narrow_the_next() {
 fn about_elements(rng: &mut Rng, pool: &[Value]) -> (Condition, bool) {
     let list = |it: &Value| if let Value::Array(list) = it { Some(list.clone()) } else { None };
     let wanted = Vec::from_iter((0..rng.u8(1..3)).map(|_| pick(rng, pool)));
-    let (array, first, choice) = (Value::from(wanted.clone()), wanted[0].clone(), rng.usize(..6));
+    let array = Value::from(wanted.clone());
+    let first = wanted[0].clone();
+    let choice = rng.usize(..6);
     let sql = match choice {
         0 => format!("(k @> {array})"),
         1 => format!("({array} <@ k)"),
@@ -238,8 +242,9 @@ fn an_inverted_index_finds_the_arrays_with_an_element() {
 
 fn about_members(rng: &mut Rng, part: Json) -> Condition {
     let names = Vec::from_iter((0..rng.u8(1..3)).map(|_| Value::from(generate::key(rng))));
-    let (constant, list, choice) =
-        (Value::from(part.clone()), Value::from(names.clone()), rng.u8(..7));
+    let constant = Value::from(part.clone());
+    let list = Value::from(names.clone());
+    let choice = rng.u8(..7);
     let sql = match choice {
         0 => format!("(k ? {})", names[0]),
         1 => format!("(k ?| {list})"),
@@ -281,7 +286,8 @@ fn an_inverted_index_finds_the_json_with_a_member() {
                     let part = if rng.bool() { document(rng) } else { pick(rng, &documents) };
                     about_members(rng, part)
                 });
-                let (sql, rows) = (&condition.sql, passing(&values, &condition));
+                let sql = &condition.sql;
+                let rows = passing(&values, &condition);
                 let is_exact = is_flat && turn % 2 == 0;
                 let is_indexed = check(&transaction, sql, &rows, is_exact.then_some(&rows));
                 assert_eq!(is_indexed, condition.cuts[0], "{sql}");

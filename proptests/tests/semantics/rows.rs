@@ -87,8 +87,8 @@ fn a_small_row_is_stored_as_the_formats_say() {
             if of == Type::Text {
                 values.extend([239, 240, 241, 900].map(|length| "a".repeat(length).into()));
             }
-            let (disk, rows) =
-                (SimDisk::default(), Vec::from_iter(values.iter().map(|it| vec![it.clone()])));
+            let disk = SimDisk::default();
+            let rows = Vec::from_iter(values.iter().map(|it| vec![it.clone()]));
             fill(
                 &mut open(&disk, &quiet_options()).connect(),
                 &[("k", of), ("last", Type::Bool)],
@@ -124,18 +124,22 @@ fn sizeable(rng: &mut Rng, of: &Type, page: usize) -> Value {
 #[test]
 fn rows_of_any_width_and_size_survive_updates_and_reopening() {
     let seen = cases(12, |rng, seen| {
-        let (page, width) = (pick(rng, &[1024, 1024, 4096]), pick(rng, &[1, 5, 13, 100]));
+        let page = pick(rng, &[1024, 1024, 4096]);
+        let width = pick(rng, &[1, 5, 13, 100]);
         let names = Vec::from_iter((0..width).map(|at| format!("c{at}")));
         let columns = Vec::from_iter(names.iter().map(|name| (&**name, pick(rng, &types()))));
         let row =
             |rng: &mut Rng| Vec::from_iter(columns.iter().map(|it| sizeable(rng, &it.1, page)));
         let mut rows = Vec::from_iter((0..4).map(|_| row(rng)));
-        let (disk, options) = (SimDisk::default(), quiet_options().page_size(page));
+        let disk = SimDisk::default();
+        let options = quiet_options().page_size(page);
         let mut connection = open(&disk, &options).connect();
         fill(&mut connection, &columns, &rows);
         for _ in 0..8 {
-            let (id, at) = (rng.usize(..rows.len()), rng.usize(..width));
-            let (name, new) = (columns[at].0, sizeable(rng, &columns[at].1, page));
+            let id = rng.usize(..rows.len());
+            let at = rng.usize(..width);
+            let name = columns[at].0;
+            let new = sizeable(rng, &columns[at].1, page);
             let old = std::mem::replace(&mut rows[id][at], new.clone());
             let query =
                 filter(format!("id = {id} AND {name} IS NOT DISTINCT FROM $1")).bind(old).bind(new);
@@ -161,7 +165,8 @@ fn the_largest_values_are_compressed_and_then_moved_until_the_row_fits() {
     cases(1, |rng, _| {
         // A row of 4 KiB pages may have a little under 1,024 bytes.
         let mut random = |length| noise(rng, length);
-        let (easy, nearly) = (|length| "z".repeat(length), random(950) + &"z".repeat(100));
+        let easy = |length| "z".repeat(length);
+        let nearly = random(950) + &"z".repeat(100);
         let expectations = [
             (vec![easy(480), easy(480)], "pp"),
             (vec![easy(500), easy(520)], "pc"),
@@ -264,9 +269,10 @@ fn a_field_of_another_type_is_damage() {
                 &padded,
             );
             for other in &values {
-                let (copy, mut file) = (disk.copy(), disk.peek("data-2").unwrap());
-                let (page, stored) =
-                    (&mut file[4096..8192], [field(own), field(&padded[0][1])].concat());
+                let copy = disk.copy();
+                let mut file = disk.peek("data-2").unwrap();
+                let page = &mut file[4096..8192];
+                let stored = [field(own), field(&padded[0][1])].concat();
                 let at = page.windows(stored.len()).position(|it| it == stored).unwrap();
                 page[at..][..stored.len()].fill(0);
                 page[at..][..field(other).len()].copy_from_slice(&field(other));

@@ -38,8 +38,11 @@ impl Specimen {
         let shape = HashShape::new(75, rng.u64(..));
         let tuning = internals::tuning(&mut options);
         tuning.hash_shape = Some(HashShape { entries_per_page: 3, ffactor: Some(6), ..shape });
-        (tuning.items_per_node, tuning.log_growth_bytes, tuning.log_credit_bytes) = (6, 4096, 4096);
-        let (disk, inserted) = (SimDisk::default(), rng.usize(30..40));
+        tuning.items_per_node = 6;
+        tuning.log_growth_bytes = 4096;
+        tuning.log_credit_bytes = 4096;
+        let disk = SimDisk::default();
+        let inserted = rng.usize(30..40);
         let database = open(&disk, &options);
         let mut it = database.connect();
         let columns =

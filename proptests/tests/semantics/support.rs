@@ -73,8 +73,11 @@ pub(crate) fn quiet_options() -> Options {
         .durability(Durability::Buffered)
         .auto_vacuum(false);
     let tuning = internals::tuning(&mut options);
-    (tuning.background_threads, tuning.mapping_partitions, tuning.radix_bits) = (false, 2, 4);
-    (tuning.log_growth_bytes, tuning.status_ring_bits) = (32 << 10, 12);
+    tuning.background_threads = false;
+    tuning.mapping_partitions = 2;
+    tuning.radix_bits = 4;
+    tuning.log_growth_bytes = 32 << 10;
+    tuning.status_ring_bits = 12;
     options
 }
 

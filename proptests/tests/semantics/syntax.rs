@@ -88,7 +88,8 @@ fn a_slip_in_a_name_is_answered_with_the_nearest() {
 
 /// With no brackets or spaces. Also returns its value.
 fn sum_of_products(rng: &mut Rng, parameters: &mut Vec<i64>) -> (String, i64) {
-    let (mut sql, mut sum) = (String::new(), 0);
+    let mut sql = String::new();
+    let mut sum = 0;
     for term in 0..rng.u8(1..3) {
         let sign = if term == 0 { 1 } else { pick(rng, &[1, -1]) };
         sql += if term == 0 {

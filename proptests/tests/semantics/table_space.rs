@@ -18,8 +18,10 @@ fn delete(connection: &mut Connection, condition: String) {
 #[test]
 fn a_hash_index_has_the_buckets_and_the_file_that_its_count_calls_for() {
     cases(10, |rng, _| {
-        let (disk, ffactor) = (SimDisk::default(), rng.u32(1..6));
-        let (entries, keys) = (rng.u64(1..2000), pick(rng, &[3, u64::MAX]));
+        let disk = SimDisk::default();
+        let ffactor = rng.u32(1..6);
+        let entries = rng.u64(1..2000);
+        let keys = pick(rng, &[3, u64::MAX]);
         let shape = HashShape {
             entries_per_page: 4,
             extension: 3,
@@ -72,7 +74,8 @@ fn four_rows_of_the_largest_size_that_stays_in_line_fit_a_page() {
 fn vacuum_falls_due_at_five_hundred_versions_and_a_fifth_of_the_rows() {
     cases(3, |rng, _| {
         let database = open(&SimDisk::default(), &quiet_options().auto_vacuum(true));
-        let (mut connection, mut live) = (database.connect(), rng.i64(2200..3500));
+        let mut connection = database.connect();
+        let mut live = rng.i64(2200..3500);
         fill(&mut connection, &[], &vec![Vec::new(); live as usize]);
         connection.create_index("t", &Index::btree("i").on("id")).unwrap();
         let entries_after_a_step = |connection: &mut Connection| {
@@ -96,8 +99,11 @@ fn vacuum_falls_due_at_five_hundred_versions_and_a_fifth_of_the_rows() {
 #[test]
 fn a_table_reuses_the_room_that_vacuum_frees_even_after_reopening() {
     let seen = cases(8, |rng, seen| {
-        let (disk, reopens) = (SimDisk::default(), rng.bool());
-        let (rows, fillfactor, size) = (rng.i64(300..600), rng.u8(50..=100), pick(rng, &[20, 100]));
+        let disk = SimDisk::default();
+        let reopens = rng.bool();
+        let rows = rng.i64(300..600);
+        let fillfactor = rng.u8(50..=100);
+        let size = pick(rng, &[20, 100]);
         let mut connection = open(&disk, &quiet_options()).connect();
         let table = Table::new("t").column("id", Type::Integer).column("b", Type::Bytes);
         connection.create_table(&table.fillfactor(fillfactor)).unwrap();
@@ -126,7 +132,8 @@ fn a_table_reuses_the_room_that_vacuum_frees_even_after_reopening() {
 
 #[test]
 fn a_database_that_cannot_begin_to_write_is_read_and_checked_and_writes_later() {
-    let (disk, options) = (SimDisk::default(), quiet_options());
+    let disk = SimDisk::default();
+    let options = quiet_options();
     fill(&mut open(&disk, &options).connect(), &[], &vec![Vec::new(); 40]);
     // Without its spare control files, opening needs the disk to grow.
     let spare = disk

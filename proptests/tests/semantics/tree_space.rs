@@ -43,8 +43,8 @@ fn entry(key: u64, row: u64, payload: usize) -> Entry {
 #[test]
 fn a_build_fills_leaves_as_it_is_asked_to() {
     let seen = cases(18, |rng, seen| {
-        let (fill, asked) =
-            (pick(rng, &[Fill::Even, Fill::Varied, Fill::SteadyState]), rng.u8(50..=100));
+        let fill = pick(rng, &[Fill::Even, Fill::Varied, Fill::SteadyState]);
+        let asked = rng.u8(50..=100);
         let payload = pick(rng, &[0, 1, 9]);
         let options = BTreeOptions::default().fillfactor(asked).fill(fill);
         let stats = sound(built(options, (0..6000).map(|row| entry(row, row, payload))));
@@ -59,8 +59,9 @@ fn a_build_fills_leaves_as_it_is_asked_to() {
 #[test]
 fn a_lone_leaf_takes_entries_until_its_last_byte() {
     cases(12, |rng, _| {
-        let (key_bytes, payload, step) =
-            (rng.usize(0..70), rng.usize(0..140), pick(rng, &[1, 1 << 20]));
+        let key_bytes = rng.usize(0..70);
+        let payload = rng.usize(0..140);
+        let step = pick(rng, &[1, 1 << 20]);
         let mut tree = built(BTreeOptions::default(), std::iter::empty());
         let mut used = Vec::new();
         for n in 1..200 {
@@ -80,7 +81,8 @@ fn a_lone_leaf_takes_entries_until_its_last_byte() {
 #[test]
 fn ascending_inserts_leave_the_fillfactor_and_random_ones_about_seventy_percent() {
     cases(4, |rng, _| {
-        let (fillfactor, disorder) = (rng.u8(60..=95), pick(rng, &[0, 3]));
+        let fillfactor = rng.u8(60..=95);
+        let disorder = pick(rng, &[0, 3]);
         let options = || BTreeOptions::default().fillfactor(fillfactor);
         let stats = sound(inserted(options(), (0..4000).map(|row| entry(row ^ disorder, row, 0))));
         assert!(percent_full(&stats).abs_diff(fillfactor.into()) <= 6, "{fillfactor}: {stats:?}");
@@ -112,7 +114,8 @@ fn a_separator_has_only_the_columns_that_it_needs() {
     let seen = cases(8, |rng, seen| {
         let kind = pick(rng, &["integer", "float", "bytes"]);
         let entry = move |row: u64| {
-            let (key, pair) = (Key::new().bool(true).null(), row / 2 * 7919 % 1000);
+            let key = Key::new().bool(true).null();
+            let pair = row / 2 * 7919 % 1000;
             let key = match kind {
                 "integer" => key.integer(pair as i64),
                 "float" => key.float(pair as f64),
@@ -164,7 +167,8 @@ fn a_build_sorts_on_the_disk_only_what_does_not_fit_its_memory() {
 #[test]
 fn a_queue_reuses_its_pages_across_openings() {
     cases(3, |rng, _| {
-        let (disk, batch) = (SimDisk::default(), rng.u64(150..250));
+        let disk = SimDisk::default();
+        let batch = rng.u64(150..250);
         store(&disk).create_btree(1, &BTreeOptions::default(), []).unwrap();
         let mut lengths = Vec::new();
         for round in 0..10 {
@@ -197,7 +201,8 @@ fn a_build_merges_any_number_of_runs() {
 /// The metapage's summary has a bit for each of 1,024 regions, so here they merge.
 #[test]
 fn a_large_tree_finds_its_free_pages_after_reopening() {
-    let (disk, freed) = (SimDisk::default(), |row| (1000..1400).contains(&row) || row >= 4600);
+    let disk = SimDisk::default();
+    let freed = |row| (1000..1400).contains(&row) || row >= 4600;
     let options = TreeShape::default().install(BTreeOptions::default());
     let tree = store(&disk).create_btree(1, &options, (0..5000).map(|n| entry(n, n, 200)));
     tree.unwrap().connect().vacuum(freed).unwrap();

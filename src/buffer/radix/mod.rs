@@ -148,7 +148,9 @@ impl RadixTable {
     /// A hint: bit *n* is set if the *n*th of `count` pages from `first` is not mapped. `count` is
     /// from 1 to 64. It reads one word from each leaf, and no frame.
     pub(crate) fn missing(&self, handles: &mut Handles, first: PageId, count: u32) -> u64 {
-        let (root, mut mapped, mut done) = (self.cached_root(handles, first.file), 0, 0);
+        let root = self.cached_root(handles, first.file);
+        let mut mapped = 0;
+        let mut done = 0;
         while let Some(number) = first.number.0.checked_add(done).filter(|_| done < count) {
             let digit = number & ((1 << self.nodes.bits) - 1);
             if let Some(leaf) =
@@ -164,7 +166,8 @@ impl RadixTable {
     /// Collects, in order, the pages from `first` on under a node whose own first page is `base`.
     /// Returns how many nodes it visited.
     fn collect(&self, level: Level, base: u32, first: PageId, found: &mut Vec<Mapped>) -> usize {
-        let (mut digits, mut visited) = (self.nodes.occupied(level.node), 1);
+        let mut digits = self.nodes.occupied(level.node);
+        let mut visited = 1;
         while digits != 0 {
             let digit = digits.trailing_zeros();
             digits &= digits - 1;
@@ -184,7 +187,8 @@ impl RadixTable {
     }
 
     fn mapped_from(&self, first: PageId) -> Vec<Mapped> {
-        let (trees, mut found) = (self.shard(first.file).read(), Vec::new());
+        let trees = self.shard(first.file).read();
+        let mut found = Vec::new();
         if let Some(root) = trees.get(&first.file).and_then(|tree| tree.root()) {
             self.collect(root, 0, first, &mut found);
         }
@@ -227,7 +231,9 @@ impl Entry for RadixEntry<'_> {
     }
 
     fn link(&mut self, frame: FrameId) {
-        let (table, nodes, PageId { file, number }) = (self.table, &self.table.nodes, self.page);
+        let table = self.table;
+        let nodes = &self.table.nodes;
+        let PageId { file, number } = self.page;
         let new_tree =
             || Arc::new(Tree { file, root: AtomicU64::new(0).labelled(ROOT.at(file.0)) });
         let tree = self.trees.entry(file).or_insert_with(new_tree);
@@ -281,7 +287,8 @@ impl Table for RadixTable {
 
     fn check(&self, inspect: &mut dyn FnMut(&[Mapped])) -> Vec<Damage> {
         let shards: Vec<_> = self.shards.iter().map(|shard| shard.0.read()).collect();
-        let (mut entries, mut reachable) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut reachable = 0;
         for tree in shards.iter().flat_map(|trees| trees.values()) {
             let first = tree.file.page(PageNumber(0));
             reachable += tree.root().map_or(0, |root| self.collect(root, 0, first, &mut entries));

@@ -8,8 +8,10 @@ fn page(file: u32, number: u32) -> PageId {
 fn it_behaves_as_an_ordered_map() {
     const FRAMES: u32 = 200;
     for bits in 1..=6 {
-        let (table, mut model) = (RadixTable::new(FRAMES as usize, bits, 2), BTreeMap::new());
-        let (mut random, mut handles) = (fastrand::Rng::with_seed(bits.into()), Handles::default());
+        let table = RadixTable::new(FRAMES as usize, bits, 2);
+        let mut model = BTreeMap::new();
+        let mut random = fastrand::Rng::with_seed(bits.into());
+        let mut handles = Handles::default();
         let mut free: Vec<_> = (0..FRAMES).map(FrameId).collect();
         for _ in 0..5000 {
             let near = [0, 4000, 1 << 20, u32::MAX - 99][random.usize(..4)];

@@ -37,7 +37,8 @@ fn in_sorted(subject: Node, mut values: Vec<Value>) -> Result<Node> {
 impl Binder<'_> {
     /// Flattens a run of ANDs or of ORs, without recursion.
     pub(super) fn connective(&mut self, wanted: &BinaryOperator, run: &Syntax) -> Result<Node> {
-        let (mut args, mut rest) = (Vec::new(), vec![run]);
+        let mut args = Vec::new();
+        let mut rest = vec![run];
         while let Some(syntax) = rest.pop() {
             match syntax {
                 Syntax::Nested(inner) => rest.push(inner),
@@ -117,7 +118,8 @@ impl Binder<'_> {
 
     fn any(&mut self, left: &Syntax, how: Option<Comparison>, array: &Syntax) -> Result<Node> {
         let Some(how) = how else { return invalid("ANY and ALL take only =, <>, <, <=, > and >=") };
-        let (left, array) = (self.bind(left)?, self.bind(array)?);
+        let left = self.bind(left)?;
+        let array = self.bind(array)?;
         let array = array.resolved_as(&left.of.clone().unwrap_or(Type::Text).array())?;
         let Some(element) = array.of.as_ref().and_then(Type::element) else {
             return mismatch("ANY and ALL take an array");

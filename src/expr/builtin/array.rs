@@ -86,7 +86,8 @@ fn join(args: Args) -> Result<Value> {
 const PART_BYTES: usize = 32;
 
 fn split(args: Args) -> Result<Value> {
-    let (text, separator) = (args.text(0), args.text(1));
+    let text = args.text(0);
+    let separator = args.text(1);
     let most = match (text, separator) {
         ("", _) => 0,
         (_, "") => 1,

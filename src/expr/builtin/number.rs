@@ -77,7 +77,8 @@ fn sign(float: f64) -> f64 {
 
 /// Not `powf`, whose last digit differs between platforms.
 fn power(args: Args) -> Result<Value> {
-    let (base, exponent) = (args.float(0), args.float(1));
+    let base = args.float(0);
+    let exponent = args.float(1);
     if base == 0.0 && exponent < 0.0 || base < 0.0 && exponent.fract().abs() > 0.0 {
         return Err(out_of_range("the power is undefined"));
     }

@@ -107,18 +107,22 @@ fn part(args: Args) -> Result<Range<usize>> {
 }
 
 fn part_of_bytes(args: Args) -> Result<Value> {
-    let (bytes, part) = (args.bytes(0), part(args)?);
+    let bytes = args.bytes(0);
+    let part = part(args)?;
     Ok(bytes[part.start.min(bytes.len())..part.end.min(bytes.len())].into())
 }
 
 /// How many characters `left` and `right` keep, and out of how many.
 fn kept(args: Args) -> (usize, usize) {
-    let (length, wanted) = (args.text(0).chars().count(), args.integer(1));
+    let length = args.text(0).chars().count();
+    let wanted = args.integer(1);
     (clamped(if wanted < 0 { length as i64 + wanted } else { wanted }).min(length), length)
 }
 
 fn replace(args: Args) -> Result<Value> {
-    let (text, old, new) = (args.text(0), args.text(1), args.text(2));
+    let text = args.text(0);
+    let old = args.text(1);
+    let new = args.text(2);
     if old.is_empty() {
         return Ok(text.into());
     }
@@ -128,7 +132,8 @@ fn replace(args: Args) -> Result<Value> {
 }
 
 fn split_part(args: Args) -> Result<Value> {
-    let (text, separator) = (args.text(0), args.text(1));
+    let text = args.text(0);
+    let separator = args.text(1);
     let parts = || text.splitn(if separator.is_empty() { 1 } else { usize::MAX }, separator);
     let at = match args.integer(2) {
         0 => return Err(out_of_range("split_part counts from 1, or back from -1")),

@@ -93,7 +93,8 @@ fn nothing_grows_without_bound() {
 fn searches_of_many_in_many_are_quick_or_refused() {
     let list =
         |item: &str, last: &str| format!("('[' || repeat('{item},', 99999) || '{last}]')::json");
-    let (whole, names) = (list("1", r#""a""#), "string_to_array(repeat('a,', 99999) || 'a', ',')");
+    let whole = list("1", r#""a""#);
+    let names = "string_to_array(repeat('a,', 99999) || 'a', ',')";
     assert_eq!(exercise(&format!("{whole} ?& {names}")), "TRUE");
     assert_eq!(exercise(&format!("{} ?| {names}", list("1", "2"))), "FALSE");
     assert_eq!(exercise(&format!("{whole} @> {}", list(r#""a""#, "1.0"))), "TRUE");
@@ -111,7 +112,8 @@ fn damaged_expressions_fail_cleanly() {
     let odd =
         ["NULL ", "?", "'\u{7}'", "9223372036854775807", "-9223372036854775808", "ARRAY[]", ":"];
     for _ in 0..10_000 {
-        let (mut pieces, donor) = (pick(rng, &cases), pick(rng, &cases));
+        let mut pieces = pick(rng, &cases);
+        let donor = pick(rng, &cases);
         let at = rng.usize(..pieces.len());
         let piece = if rng.bool() { pick(rng, &donor) } else { pick(rng, &odd) };
         let end = &pieces[at][pieces[at].trim_end_matches([' ', ',', ')', ']']).len()..];

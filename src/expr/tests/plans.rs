@@ -208,12 +208,14 @@ fn finds(access: &Access, values: Vec<Value>) -> bool {
 
 #[test]
 fn an_access_finds_every_row_that_passes() {
-    let (rng, columns) = (&mut Rng::with_seed(5), columns());
+    let rng = &mut Rng::with_seed(5);
+    let columns = columns();
     let rows: Vec<Vec<_>> =
         (0..200).map(|_| columns.iter().map(|(_, of)| random_value(rng, of)).collect()).collect();
     let mut found = [[0; 2]; 3];
     for _ in 0..10_000 {
-        let (first, second) = (pick(rng, &columns), pick(rng, &columns));
+        let first = pick(rng, &columns);
+        let second = pick(rng, &columns);
         let mut constants = Vec::new();
         let mut text = random_condition(rng, &first, &mut constants, 2);
         if rng.bool() {
@@ -225,7 +227,8 @@ fn an_access_finds_every_row_that_passes() {
             _ => None,
         };
         let parse = |text: &str| parse_with(text, &constants).unwrap();
-        let (filter, predicate) = (parse(&text), partial.as_deref().map(parse));
+        let filter = parse(&text);
+        let predicate = partial.as_deref().map(parse);
         let method = pick(rng, &[Method::BTree, Method::Hash, Method::Inverted]);
         let is_single = method == Method::Inverted || rng.bool();
         let keys = &[parse(&first.0), parse(&second.0)][..if is_single { 1 } else { 2 }];

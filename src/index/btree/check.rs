@@ -57,7 +57,8 @@ impl Connection {
     /// Others may insert and remove entries meanwhile, but not delete pages.
     pub(crate) fn check(&self) -> Result<(BTreeStats, Vec<Damage>)> {
         let _reading = self.reader.begin();
-        let (stats, in_use) = (BTreeStats::default(), BTreeSet::from([METAPAGE, ROOT]));
+        let stats = BTreeStats::default();
+        let in_use = BTreeSet::from([METAPAGE, ROOT]);
         let mut check = Check {
             connection: self,
             began: self.session.pool.log.end(),
@@ -91,7 +92,8 @@ impl Check<'_> {
         self.dying =
             self.connection.dying_pages()?.0.into_iter().map(|(number, _)| number).collect();
         self.in_use.extend(&self.dying);
-        let (root, mut downlinks) = (self.connection.root::<PageRead<'_>>()?, Downlinks::new());
+        let root = self.connection.root::<PageRead<'_>>()?;
+        let mut downlinks = Downlinks::new();
         let height = root.header.level;
         self.stats.levels = u32::from(height) + 1;
         self.items(&root, &Bound::default(), &mut downlinks)?;
@@ -123,8 +125,10 @@ impl Check<'_> {
                 );
             }
             self.items(&node, &low, below)?;
-            let (mut right, high, id, state) =
-                (node.header.right(), node.high_key()?, node.page.id(), node.state);
+            let mut right = node.header.right();
+            let high = node.high_key()?;
+            let id = node.page.id();
+            let state = node.state;
             let has_split = self.has_split_meanwhile(&node, expected)?;
             drop(node);
             if let Some(dying) = right.filter(|right| self.dying.contains(right)) {
@@ -183,7 +187,8 @@ impl Check<'_> {
         low: &Bound,
         below: &mut Downlinks,
     ) -> Result<()> {
-        let (is_leaf, high) = (node.header.level == 0, node.high_key()?);
+        let is_leaf = node.header.level == 0;
+        let high = node.high_key()?;
         let mut previous = None;
         for place in FIRST..node.end() {
             let item = node.item(place)?;

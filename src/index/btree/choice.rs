@@ -42,7 +42,8 @@ pub fn choose(
         if seeded_bug!("btree/choice-stops-early") { points.len() / 5 + 1 } else { usize::MAX };
 
     // Reservoir sampling: the nth point of the least penalty so far wins with chance 1 in n.
-    let (mut best, mut equals) = (None::<(usize, &Point)>, 0);
+    let mut best = None::<(usize, &Point)>;
+    let mut equals = 0;
     for (place, point) in fitting().filter(|(_, point)| distance(point) <= reach) {
         let ignores_penalty = random.is_some() && seeded_bug!("btree/shift-ignores-penalty");
         match best {

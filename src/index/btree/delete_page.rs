@@ -23,7 +23,8 @@ impl Connection {
         seek: Seek<'_>,
         low: Bound,
     ) -> Result<()> {
-        let (mut top, mut top_header) = (leaf.number(), leaf.header);
+        let mut top = leaf.number();
+        let mut top_header = leaf.header;
         let (mut parent, place, heir) = loop {
             let level = top_header.level + 1;
             let was_not_last = seeded_bug!("btree/last-child-decided-early") && {
@@ -40,7 +41,8 @@ impl Connection {
                     break (parent, place, heir);
                 }
                 _ if parent.end() == FIRST + 1 && parent.header.right().is_some() => {
-                    (top, top_header) = (parent.number(), parent.header);
+                    top = parent.number();
+                    top_header = parent.header;
                 }
                 _ => {
                     mark!("last child kept");

@@ -100,7 +100,8 @@ impl Capacity {
     }
 
     pub(super) fn require_fit(self, key: &[u8], payload: &[u8]) -> Result<()> {
-        let (size, limit) = (key.len() + payload.len(), self.bytes / 4 - MOST_OVERHEAD);
+        let size = key.len() + payload.len();
+        let limit = self.bytes / 4 - MOST_OVERHEAD;
         if size <= limit {
             return Ok(());
         }

@@ -103,7 +103,8 @@ impl Connection {
     }
 
     pub(crate) fn read_all(&self, mut span: Span, take: Take<'_>) -> Result<()> {
-        let (reading, mut next_leaf) = (self.reader.begin(), None);
+        let reading = self.reader.begin();
+        let mut next_leaf = None;
         let _reading = (!seeded_bug!("inverted/scan-holds-nothing")).then_some(reading);
         while self.read_forward(&mut span, &mut next_leaf, take)? {}
         Ok(())
@@ -140,7 +141,8 @@ impl Connection {
                 let Some(high) = leaf.high_key()? else { return Ok(false) };
                 // A leaf that has inherited a range and split may end before where we are.
                 if high > span.from {
-                    (span.from, *next_leaf) = (high, leaf.header.right());
+                    span.from = high;
+                    *next_leaf = leaf.header.right();
                     if read.has_found || span.is_empty() {
                         return Ok(!span.is_empty());
                     }
@@ -189,7 +191,8 @@ impl Node<PageRead<'_>> {
     fn read(&self, from: &Bound, to: Option<&Bound>, take: Take<'_>) -> Result<LeafRead> {
         let first = (self.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
         let mut read = LeafRead { has_found: false, has_passed_end: false };
-        let (slots, first_head) = (self.page.slots(), head_of(&from.key));
+        let slots = self.page.slots();
+        let first_head = head_of(&from.key);
         let last_head = to.map_or(u32::MAX, |to| head_of(&to.key));
         for (place, slot) in slots.iter().enumerate().skip(first) {
             // Asking the head first saves a cache miss at each end.
@@ -203,7 +206,8 @@ impl Node<PageRead<'_>> {
                 |bound: &Bound| (item.compare_key(head_of(&bound.key), &bound.key), bound.row);
             let is_before =
                 |(key, bound): (Ordering, u64), row: u64| key.then(row.cmp(&bound)).is_lt();
-            let (start, end) = (against(from), to.map(against));
+            let start = against(from);
+            let end = to.map(against);
             for row in item.rows().filter(|&row| !is_before(start, row)) {
                 if end.is_some_and(|end| !is_before(end, row)) {
                     return Ok(LeafRead { has_passed_end: true, ..read });

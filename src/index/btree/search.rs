@@ -30,7 +30,8 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
     #[inline]
     pub(super) fn precedes(&self, place: usize, seek: Seek<'_>) -> Result<bool> {
         let (Seek::At(key, row) | Seek::Before(key, row)) = seek else { return Ok(true) };
-        let (head, own) = (head_of(key), self.page.slots()[place].head());
+        let head = head_of(key);
+        let own = self.page.slots()[place].head();
         if own != head {
             return Ok(own < head);
         }
@@ -153,7 +154,9 @@ impl Connection {
             return self.right_of(&node, visited);
         }
         // A standby's redo may be waiting to reuse this page, while holding the one to its right.
-        let (right, level, turn) = (right_link(&node, visited)?, node.header.level, node.turn);
+        let right = right_link(&node, visited)?;
+        let level = node.header.level;
+        let turn = node.turn;
         drop(node);
         self.node(right, level, turn)
     }

@@ -43,7 +43,8 @@ impl Sketch {
     fn of(node: &Node<PageRead<'_>>) -> Option<Self> {
         let level = Some(node.header.level).filter(|&level| level > 0 && !node.is_dead())?;
         let key = |place| node.item(place).ok().map(|item| item.key());
-        let (mut prefix, last) = (key(FIRST + 1).unwrap_or_default(), key(node.end() - 1)?);
+        let mut prefix = key(FIRST + 1).unwrap_or_default();
+        let last = key(node.end() - 1)?;
         prefix.truncate(prefix.iter().zip(&last).take_while(|(a, b)| a == b).count());
         let head = |place| Some(head_of(key(place)?.get(prefix.len()..)?));
         let heads = (FIRST + 1..node.end()).map(head).collect::<Option<_>>()?;
@@ -115,14 +116,16 @@ impl Sketches {
         key: &[u8],
         mut visit: impl FnMut(PageNumber, &mut Sketch),
     ) -> Option<Guess> {
-        let (mut guess, mut level_above) = (Guess { page: ROOT, within: None }, u8::MAX);
+        let mut guess = Guess { page: ROOT, within: None };
+        let mut level_above = u8::MAX;
         while level_above > 1 {
             let sketch = self.nodes.entry(guess.page).or_default();
             visit(guess.page, sketch);
             if !sketch.is_useful() || sketch.level >= level_above {
                 return None;
             }
-            (guess, level_above) = (sketch.child_for(key)?, sketch.level);
+            guess = sketch.child_for(key)?;
+            level_above = sketch.level;
         }
         Some(guess)
     }
@@ -171,14 +174,16 @@ impl Connection {
 
     #[inline]
     fn guess(&self, key: &[u8]) -> Option<Guess> {
-        let (sketches, mut has_copied) = (&mut *self.sketches.borrow_mut(), false);
+        let sketches = &mut *self.sketches.borrow_mut();
+        let mut has_copied = false;
         let searches_per_copy = sketches.searches_per_copy;
         let mut is_astray = false;
         let leaf = sketches.leaf_for(key, |number, sketch| {
             sketch.searches = sketch.searches.saturating_add(1);
             if !sketch.is_useful() && sketch.searches >= searches_per_copy {
                 *sketch = self.sketch(number).unwrap_or_default();
-                (has_copied, is_astray) = (true, !sketch.is_useful());
+                has_copied = true;
+                is_astray = !sketch.is_useful();
             }
         });
         // A page that is no inner node any more shows that those above it are out of date.

@@ -43,7 +43,8 @@ struct Indexed {
 /// Orders keys as far as their first 16 bytes do.
 #[inline]
 fn prefix_of(key: &[u8]) -> (u64, u64) {
-    let (mut bytes, length) = ([0; 16], key.len().min(16));
+    let mut bytes = [0; 16];
+    let length = key.len().min(16);
     bytes[..length].copy_from_slice(&key[..length]);
     let prefix = u128::from_be_bytes(bytes);
     ((prefix >> 64) as u64, prefix as u64)
@@ -63,8 +64,9 @@ impl Indexed {
 
 impl Held {
     fn push(&mut self, Entry { key: Key(key), row, payload }: Entry) {
-        let (start, key_bytes, payload_bytes) =
-            (self.bytes.len() as u32, key.len() as u16, payload.len() as u16);
+        let start = self.bytes.len() as u32;
+        let key_bytes = key.len() as u16;
+        let payload_bytes = payload.len() as u16;
         self.index.push(Indexed { prefix: prefix_of(&key), row, start, key_bytes, payload_bytes });
         self.bytes.put(&key[..]).put(&payload[..]);
     }
@@ -134,7 +136,8 @@ impl<'a> Sorter<'a> {
     }
 
     fn add_run(&mut self, fill: impl FnOnce(&Self, Take<'_>) -> Result<()>) -> Result<()> {
-        let (mut end, mut block) = (self.file_end, Vec::new());
+        let mut end = self.file_end;
+        let mut block = Vec::new();
         let mut flush = |block: &mut Vec<u8>| {
             let mut framed = Vec::with_capacity(8 + block.len());
             framed.put(&[block.len() as u32, crc32c::crc32c(block)].map(U32::new)).append(block);
@@ -233,13 +236,15 @@ impl Run {
             if header[1] != crc32c::crc32c(&self.block) {
                 return Err(damaged());
             }
-            (self.unread.start, self.used) = (self.unread.start + 8 + self.block.len() as u64, 0);
+            self.unread.start = self.unread.start + 8 + self.block.len() as u64;
+            self.used = 0;
         }
         let mut fields = Fields(&self.block[self.used..]);
         let mut parse =
             || Some((fields.take::<U64>()?, fields.take_sized()?, fields.take_sized()?));
         let (row, key, payload) = parse().ok_or_else(damaged)?;
-        (head.prefix, head.row) = (prefix_of(key), row.get());
+        head.prefix = prefix_of(key);
+        head.row = row.get();
         key.clone_into(&mut head.key);
         payload.clone_into(&mut head.payload);
         self.used = self.block.len() - fields.0.len();

@@ -30,7 +30,8 @@ pub(super) fn points(
     high_key: usize,
     capacity: Capacity,
 ) -> Vec<Point> {
-    let (total, mut left) = (capacity.weight_of(tuples), 0);
+    let total = capacity.weight_of(tuples);
+    let mut left = 0;
     let point = |pair: &[Tuple]| {
         left += capacity.weigh(pair[0].bytes());
         let separator =
@@ -200,7 +201,9 @@ impl Connection {
     }
 
     fn choose_cut(&self, node: &Writable<'_>, tuples: &[Tuple], is_append: bool) -> Result<usize> {
-        let (capacity, level, entries) = (self.tree.capacity, node.header.level, &tuples[FIRST..]);
+        let capacity = self.tree.capacity;
+        let level = node.header.level;
+        let entries = &tuples[FIRST..];
         let mut points = points(entries, level, capacity.weight_of(&tuples[..FIRST]), capacity);
         let percent = |share: usize| capacity.bytes * share / 100;
         let goal = |target, reach| Goal { capacity: capacity.bytes, target, reach };

@@ -28,8 +28,8 @@ fn broken_by(page: u32, edit: &TreeEdit<'_>) -> Vec<Rule> {
         .unwrap();
     assert_eq!(tree.check().unwrap().1, []);
 
-    let (session, id) =
-        (Session::new(store.shared.engine.pool.clone()), FileId(1).page(PageNumber(page)));
+    let session = Session::new(store.shared.engine.pool.clone());
+    let id = FileId(1).page(PageNumber(page));
     let page = if page > LEAVES[2] {
         session.overwrite(id, rank::NEW_PAGE)
     } else {

@@ -56,7 +56,8 @@ impl<'a> Item<'a> {
         let suffix = fields.0.split_off(..(flagged / 2).saturating_sub(HEAD_BYTES))?;
         let payload_length =
             if flagged % 2 == 1 { usize::try_from(fields.take_varint()?).ok()? } else { 0 };
-        let (payload, first_row) = (fields.0.split_off(..payload_length)?, fields.take_varint()?);
+        let payload = fields.0.split_off(..payload_length)?;
+        let first_row = fields.take_varint()?;
         Some(Self {
             head,
             key_length: flagged / 2,
@@ -133,7 +134,8 @@ fn varint_bytes(value: u64) -> usize {
 impl Tuple {
     #[inline]
     pub(super) fn new(key: &[u8], row: u64, payload: &[u8]) -> Self {
-        let (key, payload) = (ShortBytes::from_slice(key), owned(payload));
+        let key = ShortBytes::from_slice(key);
+        let payload = owned(payload);
         Self { key, rows: one_row(row), payload }
     }
 
@@ -238,7 +240,8 @@ pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8>
 }
 
 pub(super) fn deduplicate(tuples: Vec<Tuple>, most_bytes: usize) -> Vec<Tuple> {
-    let (mut merged, mut last_bytes) = (Vec::<Tuple>::with_capacity(tuples.len()), 0);
+    let mut merged = Vec::<Tuple>::with_capacity(tuples.len());
+    let mut last_bytes = 0;
     for tuple in tuples {
         let unmerged = match merged.last_mut() {
             Some(last) => last.absorb(&mut last_bytes, tuple, most_bytes),

@@ -39,7 +39,8 @@ impl Vacuum {
                 *self = next.map_or(Self::Pages { next: ROOT.0 + 1 }, |from| Self::Leaves { from });
             }
             Self::Pages { next } => {
-                let (file, session) = (connection.tree.file, &connection.session);
+                let file = connection.tree.file;
+                let session = &connection.session;
                 let pages = session.pool.files.page_count(file)?.unwrap_or(0);
                 let left = pages.saturating_sub((*next).into()) as u32;
                 for done in 0..left.min(PAGES_PER_STEP) {
@@ -128,12 +129,14 @@ impl Connection {
         from: &Bound,
         is_dead: &mut impl FnMut(u64) -> bool,
     ) -> Result<Option<Bound>> {
-        let (_only_vacuum, _reading) = (self.tree.vacuum.lock(), self.reader.begin());
+        let _only_vacuum = self.tree.vacuum.lock();
+        let _reading = self.reader.begin();
         self.unlink_dying()?;
         let seek = Seek::At(&from.key, from.row);
         let mut search = Search::noting_low(seek);
         let mut leaf = self.find_for_write(0, &mut search)?;
-        let (next, tuples) = (leaf.high_key()?, leaf.tuples()?);
+        let next = leaf.high_key()?;
+        let tuples = leaf.tuples()?;
         if next.as_ref().is_some_and(|next| next <= from) {
             return Err(leaf.damage(Rule::EntryInPlace, "its high key is before its range"));
         }

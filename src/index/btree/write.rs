@@ -111,7 +111,8 @@ impl Connection {
         conflicts: &mut dyn FnMut(u64) -> bool,
         dead_among: Option<DeadAmong<'_>>,
     ) -> Result<bool> {
-        let (key, own_place) = (&new.key[..], Seek::At(&new.key, new.rows[0]));
+        let key = &new.key[..];
+        let own_place = Seek::At(&new.key, new.rows[0]);
         loop {
             let first = self.leaf_for(key, 0)?;
             if self.any_row_of(&first, key, conflicts)? {
@@ -156,7 +157,8 @@ impl Connection {
             }
             Ok(false)
         }
-        let (last, mut visited) = (Seek::At(key, u64::MAX), LoopGuard::default());
+        let last = Seek::At(key, u64::MAX);
+        let mut visited = LoopGuard::default();
         let mut found = in_leaf(first, key, test)?;
         if !found && first.lies_left_of(last)? {
             let mut leaf: Node<PageRead<'_>> = self.right_of(first, &mut visited)?;

@@ -37,7 +37,8 @@ impl<'a, Guard: Latched<'a>> Bitmap<Guard> {
                 .damage(Rule::OneOwner, format!("it is not bitmap page {number}"))
                 .into());
         }
-        let (bitmap, needed) = (Self(page), bits.div_ceil(8) as usize);
+        let bitmap = Self(page);
+        let needed = bits.div_ceil(8) as usize;
         if bitmap.bytes().len() != needed {
             let detail = format!("its bitmap has {} bytes, not {needed}", bitmap.bytes().len());
             return Err(id.damage(Rule::PageLayout, detail).into());

@@ -106,7 +106,8 @@ impl<'a> Operation<'a> {
         &self,
         primary: ChainPage<Guard>,
     ) -> Result<Option<[ChainPage<Guard>; 2]>> {
-        let (here, [old_bucket, new_bucket]) = (primary.0.id(), primary.header().split_pair());
+        let here = primary.0.id();
+        let [old_bucket, new_bucket] = primary.header().split_pair();
         let (from, into) = match primary.header().split() {
             Split::None => return Ok(None),
             Split::Draining { into } => (here.number, into),

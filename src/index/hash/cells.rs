@@ -148,7 +148,8 @@ impl<'a> Cells<'a> {
     /// A byte at a time, so that a long run of one code costs little.
     #[inline]
     fn first_empty(self, from: usize) -> Option<usize> {
-        let (group, passed) = (from / 8, (1 << (from % 8)) - 1);
+        let group = from / 8;
+        let passed = (1 << (from % 8)) - 1;
         let later = (group + 1..self.bits.len()).chain(0..group + 1).map(|it| (it, self.bits[it]));
         let mut groups = std::iter::once((group, self.bits[group] | passed)).chain(later);
         let (group, byte) = groups.find(|&(_, byte)| byte != u8::MAX)?;
@@ -169,7 +170,8 @@ pub(super) fn insert(table: &mut [u8], entry: Entry) -> Option<()> {
 /// Lays out the other entries afresh, since an emptied cell would hide those after it. `None`, with
 /// the table unchanged, unless `places` are of entries and strictly ascending.
 pub(super) fn remove(table: &mut [u8], places: &[U16]) -> Option<()> {
-    let (cells, mut doomed) = (Cells::of(table)?, places.iter().peekable());
+    let cells = Cells::of(table)?;
+    let mut doomed = places.iter().peekable();
     let mut kept = Vec::with_capacity(cells.len());
     for (place, entry) in cells.iter() {
         if doomed.next_if(|next| next.get() == place).is_none() {
@@ -191,7 +193,8 @@ mod tests {
     fn a_table_behaves_as_a_list_of_entries_until_every_cell_is_used() {
         let mut random = fastrand::Rng::with_seed(1);
         for groups in [1, 2, 9] {
-            let (mut table, mut model) = (vec![0; groups * GROUP_BYTES], Vec::new());
+            let mut table = vec![0; groups * GROUP_BYTES];
+            let mut model = Vec::new();
             let codes = [0, 1, 1 << 31, u32::MAX, random.u32(..), random.u32(..)].map(HashCode);
             let mut refusals = 0;
             for row in (0..2000).map(RowId) {

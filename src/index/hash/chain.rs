@@ -100,7 +100,8 @@ impl ChainHeader {
 
     /// For a page that goes to the front of `primary`'s chain.
     pub(super) fn of_overflow(primary: &Self, slot: OverflowSlot, bitmap_page: PageNumber) -> Self {
-        let (slot, bitmap_page) = (slot.0.into(), bitmap_page.0.into());
+        let slot = slot.0.into();
+        let bitmap_page = bitmap_page.0.into();
         Self { slot, bitmap_page, state: SplitState::new_zeroed(), ..*primary }
     }
 
@@ -218,7 +219,8 @@ pub(super) struct Walk {
 impl Walk {
     #[inline]
     pub(super) fn after<'a>(primary: &ChainPage<impl Latched<'a>>) -> Self {
-        let (header, file) = (primary.header(), primary.0.id().file);
+        let header = primary.header();
+        let file = primary.0.id().file;
         Self {
             bucket: header.bucket(),
             next: file.page(header.next()),

@@ -53,8 +53,9 @@ impl Connection {
                 .count();
             overflow_pages = overflow_pages.saturating_sub(free as u32);
         }
-        let (ntuples, ffactor, buckets) =
-            (meta.ntuples.get(), meta.ffactor.get(), meta.buckets.get());
+        let ntuples = meta.ntuples.get();
+        let ffactor = meta.ffactor.get();
+        let buckets = meta.buckets.get();
         Ok(HashStats { ntuples, ffactor, buckets, overflow_pages, pages: meta.pages() })
     }
 
@@ -204,7 +205,9 @@ impl Check<'_> {
     }
 
     fn overflow_page(&mut self, operation: &Operation<'_>, page: &Readable<'_>) -> Result<()> {
-        let (meta, id, slot) = (&operation.state.meta, page.0.id(), page.header().slot());
+        let meta = &operation.state.meta;
+        let id = page.0.id();
+        let slot = page.header().slot();
         let first = meta.first_slot_of(meta.bit_of(slot).0);
         let is_in_place = slot.0 < meta.slots.get()
             && slot != first

@@ -129,7 +129,8 @@ impl Connection {
 
     #[cfg(feature = "internals")]
     pub(crate) fn abandon(&mut self) {
-        (self.state.counter.pending, self.settled_at) = (0, self.last_record());
+        self.state.counter.pending = 0;
+        self.settled_at = self.last_record();
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -172,8 +173,8 @@ impl<'a> Operation<'a> {
     #[inline]
     fn expect_in(&self, id: PageId, code: HashCode) {
         if let Some(page) = self.session.prefetch(id) {
-            let (size, entries) =
-                (self.session.pool.shape.page_size, self.state.meta.page_entries());
+            let size = self.session.pool.shape.page_size;
+            let entries = self.state.meta.page_entries();
             let [bits, cells] = likely_bytes(size, entries, code);
             page.fetch(bits).fetch(cells);
         }
@@ -230,8 +231,9 @@ impl<'a> Operation<'a> {
     #[cfg(any(test, feature = "internals"))]
     fn delete(&mut self, code: HashCode, row: RowId) -> Result<bool> {
         let mut primary = self.write_bucket_of(code)?;
-        let (bucket, mut walk, mut overflow) =
-            (primary.header().bucket(), Walk::after(&primary), None);
+        let bucket = primary.header().bucket();
+        let mut walk = Walk::after(&primary);
+        let mut overflow = None;
         loop {
             let page = overflow.as_mut().unwrap_or(&mut primary);
             let found = page.cells().find(code).find(|&(_, other)| other == row);

@@ -168,7 +168,8 @@ impl<'a> Operation<'a> {
 
     #[inline]
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
-        let (id, lag) = (self.page(METAPAGE), (self.state.counter.pending + delta).unsigned_abs());
+        let id = self.page(METAPAGE);
+        let lag = (self.state.counter.pending + delta).unsigned_abs();
         if let Some(carried) = self.state.counter.carried.checked_sub(1) {
             self.state.counter.carried = carried;
             if lag < self.index.tuning.count.cap && !added_page {

@@ -52,7 +52,8 @@ pub(crate) fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()
     out.field("bucket", header.bucket).field("next page", next);
     out.field("cells", cells.capacity()).field("entries", cells.len());
     for (place, entry) in cells.iter() {
-        let (code, row) = (entry.code().0, describe_row(entry.row().0));
+        let code = entry.code().0;
+        let row = describe_row(entry.row().0);
         out.items.push(format!("cell {place}: code {code:08x}, row {row}"));
     }
     Some(())

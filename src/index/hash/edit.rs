@@ -82,7 +82,8 @@ fn add_count(meta: &mut Meta, delta: i64) {
 
 impl Edit for HashEdit<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
-        let (word, out) = (U32::new, out.put(&HASH_EDIT));
+        let word = U32::new;
+        let out = out.put(&HASH_EDIT);
         match *self {
             Self::FormatMeta(meta) => out.put(&0u8).put(meta),
             Self::AddCount(delta) => {

@@ -80,7 +80,8 @@ pub struct HashShape {
 
 impl HashShape {
     pub fn new(fillfactor: u8, seed: u64) -> Self {
-        let (entries_per_page, slots_per_bitmap) = (u32::MAX, u32::MAX);
+        let entries_per_page = u32::MAX;
+        let slots_per_bitmap = u32::MAX;
         Self {
             fillfactor,
             seed,
@@ -182,7 +183,8 @@ impl Meta {
     /// A count far past what the pages can hold is wrong, and splitting for it would fill the disk.
     #[inline]
     pub(super) fn is_overfull(&self) -> bool {
-        let (count, buckets) = (i128::from(self.ntuples.get()), i128::from(self.buckets.get()));
+        let count = i128::from(self.ntuples.get());
+        let buckets = i128::from(self.buckets.get());
         let room =
             (buckets + i128::from(self.slots.get())) * i128::from(self.entries_per_page.get());
         count > i128::from(self.ffactor.get()) * buckets && count <= 2 * room
@@ -264,7 +266,8 @@ mod tests {
     #[test]
     fn buckets_and_slots_never_share_or_change_a_page() {
         let mut meta = Meta::new(&HashShape::new(75, 0), 8192, Lsn(0)).unwrap();
-        let (mut bucket_pages, mut slot_pages) = (vec![meta.bucket_page(BucketNumber(0))], vec![]);
+        let mut bucket_pages = vec![meta.bucket_page(BucketNumber(0))];
+        let mut slot_pages = vec![];
         let mut random = fastrand::Rng::with_seed(3);
         while meta.buckets < 5000 {
             if random.u8(..4) == 0 {

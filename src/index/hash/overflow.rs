@@ -153,7 +153,8 @@ impl<'a> Operation<'a> {
         }
         mark!("file extended");
         self.tally(|tally| &mut tally.extensions);
-        let (first, mut bitmap) = (next_slot(&self.state.meta), self.write_bitmap(number)?);
+        let first = next_slot(&self.state.meta);
+        let mut bitmap = self.write_bitmap(number)?;
         let bit = bit.max(1);
         let count = batch.min(bits - bit);
         let free = HashEdit::FreeBits { first: bit, count };
@@ -188,7 +189,8 @@ impl<'a> Operation<'a> {
         bitmap: &mut Bitmap<PageWrite<'a>>,
         slot: OverflowSlot,
     ) -> Result<()> {
-        let (number, (_, bit)) = (self.state.meta.slot_page(slot), self.state.meta.bit_of(slot));
+        let number = self.state.meta.slot_page(slot);
+        let (_, bit) = self.state.meta.bit_of(slot);
         self.tally(|tally| &mut tally.claims);
         let mut page = self.session.overwrite(self.page(number), rank::NEW_PAGE)?;
         let header = ChainHeader::of_overflow(primary.header(), slot, bitmap.0.id().number);
@@ -209,9 +211,11 @@ impl<'a> Operation<'a> {
     ) -> Result<()> {
         mark!("overflow page freed");
         self.tally(|tally| &mut tally.bitmap_exclusive);
-        let (header, primary_id) = (page.header(), primary.0.id());
+        let header = page.header();
+        let primary_id = primary.0.id();
         let (number, bit) = self.state.meta.bit_of(header.slot());
-        let (id, bits) = (self.page(header.bitmap_page()), self.state.meta.slots_per_bitmap.get());
+        let id = self.page(header.bitmap_page());
+        let bits = self.state.meta.slots_per_bitmap.get();
         let mut bitmap = Bitmap::<PageWrite<'_>>::latch(self.session, id, number, bits)?;
         self.session
             .change()

@@ -40,8 +40,10 @@ impl<'a> Operation<'a> {
 
     /// Lengthens the file.
     pub(super) fn reserve(&self, grown: &Meta) -> Result<()> {
-        let (files, file) = (&self.session.pool.files, self.index.file);
-        let (needed, present) = (grown.pages(), files.page_count(file)?.unwrap_or(0));
+        let files = &self.session.pool.files;
+        let file = self.index.file;
+        let needed = grown.pages();
+        let present = files.page_count(file)?.unwrap_or(0);
         if needed > most_pages_after(present) {
             let detail = format!("it calls for {needed} pages, and the file has {present}");
             return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
@@ -67,8 +69,10 @@ impl<'a> Operation<'a> {
             return Ok(false);
         }
         let grown = self.state.meta.grown(Meta::add_bucket)?;
-        let (old_bucket, new_bucket) = (grown.last_bucket().parent(), grown.last_bucket());
-        let (from, into) = (grown.bucket_page(old_bucket), grown.bucket_page(new_bucket));
+        let old_bucket = grown.last_bucket().parent();
+        let new_bucket = grown.last_bucket();
+        let from = grown.bucket_page(old_bucket);
+        let into = grown.bucket_page(new_bucket);
 
         let waited_for = waited_for.filter(|page| page.id() == self.page(from));
         if seeded_bug!("hash/meta-before-bucket") {
@@ -126,7 +130,8 @@ impl<'a> Operation<'a> {
         let old_id = old.0.id();
         self.drain(&mut old, old_id, &mut new)?;
         // Pages are freed as they empty, so that the new chain can be made of them.
-        let (mut walk, mut previous) = (Walk::after(&old), None);
+        let mut walk = Walk::after(&old);
+        let mut previous = None;
         while let Some(mut page) = walk.step(self.session)? {
             self.drain(&mut page, old_id, &mut new)?;
             if page.len() == 0 {
@@ -149,7 +154,8 @@ impl<'a> Operation<'a> {
         old_id: PageId,
         new: &mut Writable<'a>,
     ) -> Result<()> {
-        let (new_header, primaries) = (*new.header(), [old_id, new.0.id()]);
+        let new_header = *new.header();
+        let primaries = [old_id, new.0.id()];
         let belongs = |entry: Entry| new_header.owns(entry.code());
         source.0.prefetch();
         while source.cells().iter().any(|(_, entry)| belongs(entry)) {
@@ -173,7 +179,8 @@ impl<'a> Operation<'a> {
     ) -> Result<i32> {
         let (places, entries) = source.select(self.room_in(target), is_wanted);
         if !entries.is_empty() {
-            let (remove, insert) = (HashEdit::Remove(&places), HashEdit::Insert(&entries));
+            let remove = HashEdit::Remove(&places);
+            let insert = HashEdit::Insert(&entries);
             let change =
                 primaries.iter().fold(self.session.change(), |change, &id| change.hold(id));
             change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).commit()?;

@@ -79,7 +79,8 @@ impl<'a> Operation<'a> {
         primary: &mut Writable<'a>,
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<usize> {
-        let (mut entries, mut walk) = (self.remove_dead(primary, is_dead)?, Walk::after(primary));
+        let mut entries = self.remove_dead(primary, is_dead)?;
+        let mut walk = Walk::after(primary);
         while let Some(mut page) = walk.step(self.session)? {
             entries += self.remove_dead(&mut page, is_dead)?;
         }
@@ -93,7 +94,8 @@ impl<'a> Operation<'a> {
     ) -> Result<usize> {
         let (dead, _) = page.select(usize::MAX, |entry| is_dead(entry.row()));
         if !dead.is_empty() {
-            let (bucket, delta) = (page.header().bucket(), -(dead.len() as i32));
+            let bucket = page.header().bucket();
+            let delta = -(dead.len() as i32);
             self.change_and_count(bucket, &mut page.0, &HashEdit::Remove(&dead), delta, false)?;
         }
         Ok(page.len())
@@ -125,7 +127,8 @@ impl<'a> Operation<'a> {
 
     /// Also brings the copy of the metapage up to date.
     fn repair_count(&mut self) -> Result<()> {
-        let (mut metapage, census) = (self.write_meta()?, &self.index.census);
+        let mut metapage = self.write_meta()?;
+        let census = &self.index.census;
         if let Progress::Counted { missing } = census.progress(&self.state.meta) {
             mark!("count repaired");
             let recount = HashEdit::Recount { missing, at: census.last_crash };

@@ -127,8 +127,10 @@ impl BTreeConnection {
     ///
     /// `is_dead` runs while a leaf is latched, so it must not use this database.
     pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
-        let (mut vacuum, session) = (Vacuum::default(), &self.connection.session);
-        let (engine, mut logged) = (self.handle.engine_for_write()?, session.last_record());
+        let mut vacuum = Vacuum::default();
+        let session = &self.connection.session;
+        let engine = self.handle.engine_for_write()?;
+        let mut logged = session.last_record();
         while vacuum.step(&self.connection, &mut is_dead)? {
             // Only a step that has logged something can have made a checkpoint due.
             if std::mem::replace(&mut logged, session.last_record()) != logged {

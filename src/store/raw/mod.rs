@@ -51,7 +51,8 @@ impl Database {
     }
 
     pub(crate) fn create_shaped(&self, id: u32, shape: &HashShape) -> Result<HashIndex> {
-        let (engine, claim) = (&self.shared.engine, self.claim_vacant(id)?);
+        let engine = &self.shared.engine;
+        let claim = self.claim_vacant(id)?;
         engine.commit(Index::create(&engine.pool, claim.file, shape)?)?;
         let index = HashIndex::open(&self.shared, claim.file, Some(claim))?;
         index.inner_connection().grow_to(shape.initial_buckets).map(|()| index)
@@ -71,7 +72,8 @@ impl Database {
         entries: impl IntoIterator<Item = Entry>,
     ) -> Result<BTree> {
         options.validate()?;
-        let (engine, claim) = (&self.shared.engine, self.claim_vacant(id)?);
+        let engine = &self.shared.engine;
+        let claim = self.claim_vacant(id)?;
         engine.commit(index::btree::build(
             &engine.pool,
             claim.file,
@@ -89,7 +91,8 @@ impl Database {
 
     /// For creating an index. Clears away a tree whose build never ended.
     fn claim_vacant(&self, id: u32) -> Result<FileClaim> {
-        let (engine, claim) = (&self.shared.engine, self.claim(id)?);
+        let engine = &self.shared.engine;
+        let claim = self.claim(id)?;
         let session = Session::new(Arc::clone(&engine.pool));
         let is_unbuilt = index::metapage(&session, claim.file)?.map(|page| Tree::is_unbuilt(&page));
         match is_unbuilt {
@@ -102,7 +105,8 @@ impl Database {
 
     /// Removes the index numbered `id`, even a damaged one or on a full disk. It must not be open.
     pub fn remove_index(&self, id: u32) -> Result<()> {
-        let (engine, claim) = (&self.shared.engine, self.claim(id)?);
+        let engine = &self.shared.engine;
+        let claim = self.claim(id)?;
         if engine.pool.files.page_count(claim.file)?.is_none() {
             return Err(handle::not_found("index", claim.file));
         }

@@ -407,7 +407,8 @@ fn recover(
 }
 
 fn after_standby_crash(stage: Stage, primary: Database) -> Outcome {
-    let (image, replica) = (&stage.image, stage.replica());
+    let image = &stage.image;
+    let replica = stage.replica();
     let promotion = *locked(&replica.promotion);
     let was_promoted = promotion.is_some();
     if let (Some(copy), None) = (promotion, replica.disk.struck()) {

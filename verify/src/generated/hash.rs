@@ -74,7 +74,8 @@ fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
 }
 
 fn history(draw: &mut Draw<Op>) -> Program<Op> {
-    let (mut inserted, mut solo) = (Vec::new(), Vec::new());
+    let mut inserted = Vec::new();
+    let mut solo = Vec::new();
     for _ in 0..[0, 1, 1, 2][draw.below(4)] {
         let length = 7 + draw.below(8);
         solo.extend(run(draw, &mut inserted, length));

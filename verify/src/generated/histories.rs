@@ -170,8 +170,8 @@ impl Drawer<'_> {
     /// Fills or empties some leaves and buckets, and loses power before that is durable.
     fn interruption(&mut self) -> Script {
         let (first, last) = self.any(&self.spans.clone());
-        let (fill, empty) =
-            (Write::InsertAll(first, last), Write::DeleteWhere(Filter::Ids(first, last)));
+        let fill = Write::InsertAll(first, last);
+        let empty = Write::DeleteWhere(Filter::Ids(first, last));
         let work = if self.one_in(3) {
             script![fill, Op::Commit, empty, Task::Sync, Task::VacuumStep]
         } else {
@@ -282,9 +282,11 @@ impl Drawer<'_> {
 pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
     let mut drawer =
         Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new(), patience: 8 };
-    let (mut ids, mut spans) = (drawer.some(&IDS, &[2, 3, 4, 9]), drawer.some(&SPANS, &[1, 2, 6]));
+    let mut ids = drawer.some(&IDS, &[2, 3, 4, 9]);
+    let mut spans = drawer.some(&SPANS, &[1, 2, 6]);
     if theme == Theme::Contention {
-        (ids, spans) = (drawer.any(&[vec![50, 70], vec![50, 60, 70]]), Vec::new());
+        ids = drawer.any(&[vec![50, 70], vec![50, 60, 70]]);
+        spans = Vec::new();
         drawer.patience = drawer.any(&[2, 4, 100]);
     }
     drawer.spans = spans;

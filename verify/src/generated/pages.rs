@@ -94,7 +94,8 @@ fn faults() -> Vec<Op> {
 
 /// Each actor keeps to a few families, and the first two append.
 fn history(draw: &mut Draw<Op>) -> Program<Op> {
-    let (families, faults) = (families(), faults());
+    let families = families();
+    let faults = faults();
     let appends = &families[draw.below(3)];
     let mut actors = Vec::new();
     for actor in 0..2 + draw.below(2) {
@@ -108,7 +109,8 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
         actors.push(Vec::from_iter((0..5).map(next)));
     }
     if draw.below(4) > 0 {
-        let (actor, place) = (draw.below(actors.len()), draw.below(5));
+        let actor = draw.below(actors.len());
+        let place = draw.below(5);
         actors[actor].insert(place, faults[draw.below(faults.len())]);
     }
     Program { world: draw.random_world(), actors }
@@ -256,7 +258,8 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     let disk = PageWorld::new_disk(&options)?;
     if program.world.get("log-credit") == "none" {
         let tuning = internals::tuning(&mut options);
-        (tuning.log_credit_bytes, tuning.log_growth_bytes) = (0, 1 << 10);
+        tuning.log_credit_bytes = 0;
+        tuning.log_growth_bytes = 1 << 10;
     }
     let store = open_store(disk.clone(), &options)?;
     let stage = Stage { disk, store, options, ledger: Mutex::default(), backups: Mutex::default() };

@@ -99,11 +99,13 @@ impl<'a> Snapshot<'a> {
 fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<Standby> {
     let mut standby = stage.image.open_standby(disk)?;
     let (stream, lengths) = stream_for(&standby, stage, primary)?;
-    let (layout, count) = (&stage.image.layout, lengths.len().max(1));
+    let layout = &stage.image.layout;
+    let count = lengths.len().max(1);
     let mut random = Rng::with_seed(stream.len() as u64);
     let mut checker = standby.database().connect();
     let mut connections = Vec::from_iter((0..SNAPSHOTS).map(|_| standby.database().connect()));
-    let (mut unused, mut open) = (connections.iter_mut(), Vec::new());
+    let mut unused = connections.iter_mut();
+    let mut open = Vec::new();
     let between = move || {
         if random.usize(..count) < SNAPSHOTS
             && let Some(connection) = unused.next()
@@ -128,7 +130,8 @@ fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<
 }
 
 fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outcome<Standby> {
-    let (mut longest, mut random) = (None, Rng::with_seed(log_end(primary)));
+    let mut longest = None;
+    let mut random = Rng::with_seed(log_end(primary));
     loop {
         let mut standby = stage.image.open_standby(disk)?;
         let (stream, lengths) = stream_for(&standby, stage, primary)?;
@@ -138,7 +141,8 @@ fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outco
         let longest = *longest.get_or_insert(1 + 2 * lengths.len() / RESTARTS);
         let bytes = lengths.iter().take(random.usize(1..=longest)).sum();
         // The fault strikes in the replay, as it closes, or never. Then the power fails.
-        let (moment, delay) = (random.usize(..3), random.u64(..FAULT_DELAYS));
+        let moment = random.usize(..3);
+        let delay = random.u64(..FAULT_DELAYS);
         let (fault, delay) = match random.u8(..4) {
             0 => (Fault::ErrorOnce, delay),
             1 => (Fault::SyncErrorEvicts, delay / 4),

@@ -283,7 +283,8 @@ pub(super) fn holders() -> Vec<Family> {
 
 /// Each leaves work due for the background threads, and ends by closing the database.
 pub(super) fn with_threads() -> Family {
-    let (open, close) = (Task::ReopenWithThreads, Task::Reopen);
+    let open = Task::ReopenWithThreads;
+    let close = Task::Reopen;
     vec![
         script![open, Increment(Filter::All), Op::Commit, InsertAll(59, 61), close],
         script![open, DELETE_MANY, Op::Commit, Insert(60), close],

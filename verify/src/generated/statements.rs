@@ -204,7 +204,8 @@ impl Layout {
 
     /// Takes the rows from either end, and requires them to be in the order of their ids.
     fn in_order(&self, mut rows: Rows<'_>, order: Order) -> Attempt<Vec<Row>> {
-        let (mut front, mut back) = (Vec::new(), VecDeque::new());
+        let mut front = Vec::new();
+        let mut back = VecDeque::new();
         loop {
             let is_forward = match order {
                 Order::Forward => true,

@@ -49,7 +49,8 @@ impl Client {
                 compacted?;
             }
             Task::Backup => {
-                let (copy, target) = (self.next_number(), SimDisk::default());
+                let copy = self.next_number();
+                let target = SimDisk::default();
                 let backup = || internals::backup(stage.disk.clone(), &target);
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
                 locked(&stage.copies).push((copy, SetAside::Backup, target));

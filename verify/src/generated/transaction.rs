@@ -196,7 +196,9 @@ impl OpenTransaction {
     }
 
     pub(super) fn end(&mut self, stage: &Stage, commits: bool) -> Outcome {
-        let (number, kind, health) = (self.number, self.kind, self.health);
+        let number = self.number;
+        let kind = self.kind;
+        let health = self.health;
         let statements = std::mem::take(&mut self.statements);
         if kind == Kind::OnStandby {
             if self

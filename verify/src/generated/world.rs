@@ -227,7 +227,8 @@ fn options_of(world: &World) -> Options {
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), extension: 1, ..shape });
     tuning.least_garbage = 1;
     if world.get("log-credit") == "none" {
-        (tuning.log_credit_bytes, tuning.log_growth_bytes) = (0, 1 << 10);
+        tuning.log_credit_bytes = 0;
+        tuning.log_growth_bytes = 1 << 10;
     }
     if world.get("past") == "wrapping-ids" {
         tuning.status_ring_bits = WRAPPING_RING_BITS;

@@ -102,7 +102,8 @@ pub(super) fn add(suite: &mut Suite) {
 }
 
 fn build() -> Outcome<Cast> {
-    let (disk, options) = (SimDisk::default(), small_options(3).durability(Durability::Synced));
+    let disk = SimDisk::default();
+    let options = small_options(3).durability(Durability::Synced);
     let store = open_store(disk.clone(), &options)?;
     disk.explore_faults(Fault::ALL);
     Play::new((disk, store, OnceLock::new()))

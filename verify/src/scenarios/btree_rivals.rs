@@ -114,8 +114,8 @@ fn key_across_leaves() -> Outcome<Cast> {
     static IMAGE: Built<SimDisk> = Built::new();
     let key = || Key::new().integer(1);
     let image = IMAGE.get(|| {
-        let (disk, shape) =
-            (SimDisk::default(), TreeShape { items_per_node: Some(3), ..TreeShape::default() });
+        let disk = SimDisk::default();
+        let shape = TreeShape { items_per_node: Some(3), ..TreeShape::default() };
         let options = shape.install(BTreeOptions::default().fillfactor(100).fill(Fill::Even));
         let entries = FULL.built.iter().map(|&row| Entry::new(key(), row.into(), [row as u8]));
         let store = open_store(disk.clone(), &small_options(16))?;
@@ -158,7 +158,8 @@ fn key_across_leaves() -> Outcome<Cast> {
 fn end_of_read() -> Outcome<Cast> {
     const ROOT_PAGE: u32 = 1;
     let world = TreeWorld::open(&HOLLOW)?;
-    let (reader, first_read) = (world.tree.connect(), internals::log_end(&world.store));
+    let reader = world.tree.connect();
+    let first_read = internals::log_end(&world.store);
     // It tells the story, and orders nothing.
     let reads_begun = AtomicU32::new(0);
     Play::new((world, Plain::new("links", 0), reads_begun))

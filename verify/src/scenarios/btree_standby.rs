@@ -103,8 +103,8 @@ impl Recording {
 
     /// Each start of the stream that leaves a split unfinished, from the leaf's upwards.
     pub(super) fn streams_within_splits(&self) -> Outcome<Vec<&[u8]>> {
-        let (mut standby, mut found) =
-            (open_standby(self.backup.copy(), &small_options(16))?, vec![]);
+        let mut standby = open_standby(self.backup.copy(), &small_options(16))?;
+        let mut found = vec![];
         for stream in self.boundaries.iter().map(|&length| &self.stream[..length]) {
             standby.receive(stream)?;
             found.extend((standby.btree(TREE)?.check()?.0.unfinished_splits > 0).then_some(stream));
@@ -133,7 +133,8 @@ fn scan_vs_redo(
     direction: Direction,
 ) -> Outcome<Cast> {
     static RECORDING: Built<Recording> = Built::new();
-    let (recording, initial) = (RECORDING.get(|| Recording::of(shape, work))?, shape.entries());
+    let recording = RECORDING.get(|| Recording::of(shape, work))?;
+    let initial = shape.entries();
     let standby = open_standby(recording.backup.copy(), &small_options(32))?;
     let mut tree = standby.btree(TREE)?;
     no_damage(&tree.check()?.1)?;
@@ -166,7 +167,8 @@ fn promotion() -> Outcome<Cast> {
         let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
         Ok((recording.backup.copy(), recording.streams_within_splits()?[0].to_vec()))
     })?;
-    let (disk, options) = (backup.copy(), small_options(8).durability(Durability::Synced));
+    let disk = backup.copy();
+    let options = small_options(8).durability(Durability::Synced);
     let mut standby = open_standby(disk.clone(), &options)?;
     standby.receive(&stream[..])?;
     let store = standby.promote()?;

@@ -94,7 +94,8 @@ pub(super) fn add(suite: &mut Suite) {
 fn two_readers_miss() -> Outcome<Cast> {
     const WANTED: Page = (2, 0);
     let world = PageWorld::caching(&[(1, 0), (1, 1)])?;
-    let (left, right) = (world.pages(), world.pages());
+    let left = world.pages();
+    let right = world.pages();
     Play::new(world)
         .actor("left", move |world| world.read_with(&left, WANTED))
         .actor("right", move |world| world.read_with(&right, WANTED))
@@ -104,7 +105,8 @@ fn two_readers_miss() -> Outcome<Cast> {
 fn write_vs_reads(reads: &'static [Page]) -> Outcome<Cast> {
     const OTHER: Page = (2, 1);
     let world = PageWorld::caching(&[WRITABLE[0], OTHER])?;
-    let (writer, reader) = (world.pages(), world.pages());
+    let writer = world.pages();
+    let reader = world.pages();
     Play::new(world)
         .actor("writer", move |world| world.write_with(&writer, WRITABLE[0], 7))
         .actor("reader", move |world| {
@@ -119,7 +121,8 @@ fn read_ahead_vs_write() -> Outcome<Cast> {
     let mut options = small_options(4);
     internals::tuning(&mut options).read_ahead_pages = Some(2);
     let world = PageWorld::open(options)?;
-    let (writer, scan) = (world.pages(), world.pages());
+    let writer = world.pages();
+    let scan = world.pages();
     Play::new(world)
         .actor("writer", move |world| {
             world.write_with(&writer, WRITABLE[1], 7)?;

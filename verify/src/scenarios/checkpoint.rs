@@ -203,7 +203,8 @@ fn second_crash() -> Outcome<Cast> {
 
 fn second_crash_after_two_writers() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
-    let (first, second) = (world.pages(), world.pages());
+    let first = world.pages();
+    let second = world.pages();
     world.write_with(&first, WRITABLE[0], 1)?;
     world.write_with(&second, WRITABLE[1], 2)?;
     world.disk.explore_faults(&[Fault::Stop]);
@@ -247,8 +248,8 @@ fn removal() -> Outcome<Cast> {
 }
 
 fn creation() -> Outcome<Cast> {
-    let (disk, options) =
-        (latchwork_harness::SimDisk::default(), small_options(8).durability(Durability::Synced));
+    let disk = latchwork_harness::SimDisk::default();
+    let options = small_options(8).durability(Durability::Synced);
     disk.explore_faults(Fault::ALL);
     Play::new((disk, options, std::sync::OnceLock::new()))
         .actor("creator", |(disk, options, created)| {

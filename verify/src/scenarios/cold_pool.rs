@@ -129,8 +129,8 @@ fn checks_in_mid_deletion() -> Outcome<Cast> {
         recording.cut(recording.all_but_last_record())
     })?;
     let store = open_store(interrupted.copy(), &small_options(3))?;
-    let (tree, check) =
-        (store.btree(TREE)?, |(_, tree): &(_, _)| no_damage(&internals::check_btree(tree)?.1));
+    let tree = store.btree(TREE)?;
+    let check = |(_, tree): &(_, _)| no_damage(&internals::check_btree(tree)?.1);
     Play::new((store, tree))
         .actor("left", check)
         .actor("right", check)

@@ -49,7 +49,8 @@ pub(super) fn add(suite: &mut Suite) {
         &["metapage", "bitmap page"],
         &["free bit taken by another", "file extended"],
         || {
-            let (inserted, slots_per_bitmap) = (&[0, 1, 2, 16][..], 3);
+            let inserted = &[0, 1, 2, 16][..];
+            let slots_per_bitmap = 3;
             let layout =
                 hash::Layout { buckets: 3, slots_per_bitmap, inserted, ..hash::Layout::SPARSE };
             let insert = |entry| move |world: &HashWorld| world.insert(&[entry]);

@@ -125,8 +125,8 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
             let mut client = world.client();
             for &entry in *script {
                 client.insert(entry)?;
-                let (lag, bound) =
-                    (pending_count(&client.connection), internals::lag_bound(&client.connection));
+                let lag = pending_count(&client.connection);
+                let bound = internals::lag_bound(&client.connection);
                 ensure!(
                     lag <= bound,
                     "lag-is-bounded",
@@ -153,7 +153,8 @@ fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
         let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
         let store = open_store(disk.clone(), &small_options(8))?;
         let index = store.hash_index(INDEX)?;
-        let (mut connection, _not_alone) = (index.connect(), index.connect());
+        let mut connection = index.connect();
+        let _not_alone = index.connect();
         let insert = || {
             [2, 3].into_iter().try_for_each(|entry| connection.insert(&key_of(entry), entry.into()))
         };

@@ -127,7 +127,8 @@ pub(super) fn add(suite: &mut Suite) {
 fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<HashWorld> {
     let mut options = small_options(frames);
     let tuning = internals::tuning(&mut options);
-    (tuning.log_buffer_bytes, tuning.log_credit_bytes) = (0, 0);
+    tuning.log_buffer_bytes = 0;
+    tuning.log_credit_bytes = 0;
     let world = HashWorld::open_with(layout, options, Durability::Synced)?;
     world.disk.explore_faults(faults);
     Ok(world)

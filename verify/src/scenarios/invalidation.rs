@@ -109,13 +109,17 @@ pub(super) fn add(suite: &mut Suite) {
 /// chain, and the page that replaces it belongs to the other.
 fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     let world = PageWorld::open(small_options(4))?;
-    let (invalidator, reader) = (world.pages(), world.pages());
+    let invalidator = world.pages();
+    let reader = world.pages();
     let on_chain = |file, chain| -> Vec<Page> {
         let pages = (0..PAGES_PER_FILE).map(|number| (file, number));
         pages.filter(|&page| internals::flat_chain_of(page, 2) == chain).collect()
     };
-    let (doomed, same_chain, other_chain) = (on_chain(2, 0)[0], on_chain(1, 0), on_chain(1, 1));
-    let (kept, wanted) = ([same_chain[0], same_chain[1], other_chain[0]], other_chain[1]);
+    let doomed = on_chain(2, 0)[0];
+    let same_chain = on_chain(1, 0);
+    let other_chain = on_chain(1, 1);
+    let kept = [same_chain[0], same_chain[1], other_chain[0]];
+    let wanted = other_chain[1];
     [doomed].iter().chain(&kept).try_for_each(|&page| world.read(page))?;
 
     let third = world.pages();
@@ -140,7 +144,8 @@ fn invalidate_vs_write_back() -> Outcome<Cast> {
     world.write(DOOMED, 1)?;
     world.read((1, 0))?;
     world.store.sync()?;
-    let (invalidator, reader) = (world.pages(), world.pages());
+    let invalidator = world.pages();
+    let reader = world.pages();
     let file_bytes = |world: &PageWorld| world.disk.peek("data-2");
     let at_return = std::sync::Arc::new(std::sync::OnceLock::new());
     let noted = at_return.clone();
@@ -177,7 +182,8 @@ fn remove_dirty_file() -> Outcome<Cast> {
 /// The new file has only its second page, so its first must not be readable.
 fn file_id_reused() -> Outcome<Cast> {
     let world = PageWorld::caching(&[(1, 0), (1, 1), DOOMED, (1, 2)])?;
-    let (creator, reader) = (world.pages(), world.pages());
+    let creator = world.pages();
+    let reader = world.pages();
     Play::new(world)
         .actor("creator", move |world| {
             internals::remove_file(&world.store, DOOMED.0).or_broken()?;
@@ -200,7 +206,8 @@ fn hit_vs_truncation() -> Outcome<Cast> {
     const CUT: Page = (1, 5);
     let world = PageWorld::caching(&[(1, 0), CUT, (2, 0)])?;
     world.write((1, 0), 7)?;
-    let (truncator, reader) = (world.pages(), world.pages());
+    let truncator = world.pages();
+    let reader = world.pages();
     world.read_with(&reader, CUT)?;
     Play::new(world)
         .actor("truncator", move |_| {

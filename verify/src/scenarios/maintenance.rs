@@ -117,7 +117,8 @@ fn add_rows(suite: &mut Suite) {
 
 fn pending_count_vs_drop() -> Outcome<Cast> {
     let TableWorld { disk, database, .. } = TableWorld::open(&DEAD_ROW)?;
-    let (mut user, mut not_alone) = (database.connect(), database.connect());
+    let mut user = database.connect();
+    let mut not_alone = database.connect();
     commit(&mut not_alone, &[Get(2)]).and_then(|()| commit(&mut user, &[Get(2)]))?;
     let index = *data_files(&disk)?.last().expect("the index was made last");
     Pages::of(&database).holding_metapage(index, || commit(&mut user, &[Insert(5)]))??;

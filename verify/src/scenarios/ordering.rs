@@ -15,9 +15,11 @@ pub(super) fn add(suite: &mut Suite) {
         let scenario = Scenario::new(name, about, move || hand_over(send, receive));
         suite.scenario(scenario.loom_exhaustive().dfs_exhaustive().marks(marks));
     };
-    let (release, relaxed): (Send, Send) = (|it| it.store(1, Release), |it| it.store(1, Relaxed));
+    let release: Send = |it| it.store(1, Release);
+    let relaxed: Send = |it| it.store(1, Relaxed);
     let acquire: Receive = |flag| flag.load(Acquire) > 0;
-    let (ordered, racy) = (&[RECEIVED][..], &[RECEIVED, DATA_RACE][..]);
+    let ordered = &[RECEIVED][..];
+    let racy = &[RECEIVED, DATA_RACE][..];
     add("sync/release-acquire", "A release and an acquire order data", ordered, release, acquire);
     add("sync/acquire-alone", "An acquire needs a release", racy, relaxed, acquire);
     add("sync/release-alone", "A release needs an acquire", racy, release, |it| {

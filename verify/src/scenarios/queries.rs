@@ -88,7 +88,8 @@ fn against_revision(
 }
 
 fn refused_definitions(it: &mut Connection) -> Outcome {
-    let (tree, table) = (Index::btree("new"), Table::new("new").column("a", Type::Text));
+    let tree = Index::btree("new");
+    let table = Table::new("new").column("a", Type::Text);
     for (outcome, kind) in [
         (it.create_table(&Table::new("new")), "LimitReached"),
         (it.create_table(&table.column("a", Type::Bool)), "AlreadyExists"),
@@ -111,7 +112,8 @@ fn refused_definitions(it: &mut Connection) -> Outcome {
 fn read_definitions(database: &Database) -> Outcome<usize> {
     let mut connection = database.connect();
     let transaction = connection.begin()?;
-    let (view, table) = (View::of(&transaction)?, transaction.tables().remove(0));
+    let view = View::of(&transaction)?;
+    let table = transaction.tables().remove(0);
     let by_new = view.query("doc->>'s' = 'hi' OR doc->>'s' IS NULL AND flag");
     let by_old = view.query("tags @> '{y}'");
     let changes = [

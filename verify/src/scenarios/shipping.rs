@@ -172,10 +172,8 @@ fn backup() -> Outcome<Cast> {
 }
 
 fn ship_vs_commit() -> Outcome<Cast> {
-    let (world, backup) = (
-        HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?,
-        SimDisk::default(),
-    );
+    let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
+    let backup = SimDisk::default();
     internals::backup(world.disk.clone(), &backup)?;
     Play::new((world, OnceLock::new()))
         .actor("writer", |(world, _)| world.insert(&[1]))
@@ -311,10 +309,8 @@ fn diverged_overlap() -> Outcome<Cast> {
 }
 
 fn failing_target() -> Outcome<Cast> {
-    let (world, target) = (
-        HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?,
-        SimDisk::default(),
-    );
+    let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
+    let target = SimDisk::default();
     world.insert(&[1, 16])?;
     target.explore_faults(Fault::ALL);
     Play::new((world, target, OnceLock::new()))
@@ -345,8 +341,10 @@ fn failing_target() -> Outcome<Cast> {
 fn unsynced_log() -> Outcome<Cast> {
     const SEGMENT: u64 = 4096;
     let options = small_options(4).log_segment_bytes(SEGMENT);
-    let (world, target) = (PageWorld::open(options.clone())?, SimDisk::default());
-    let (pages, segment) = (world.pages(), internals::log_end(&world.store) / SEGMENT);
+    let world = PageWorld::open(options.clone())?;
+    let target = SimDisk::default();
+    let pages = world.pages();
+    let segment = internals::log_end(&world.store) / SEGMENT;
     while internals::log_end(&world.store) / SEGMENT == segment {
         pages.create((2, 0))?;
     }

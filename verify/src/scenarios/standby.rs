@@ -146,12 +146,13 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
         follower.receive(&stream[..if faults.is_empty() { each_of(&ends) } else { ends[0] }])
     };
     Play::new(follower).actor("redo", redo).check(move |follower| {
-        let (replica, live) = (follower.replica, follower.take_standby());
+        let replica = follower.replica;
+        let live = follower.take_standby();
         let owed = if follower.disk.struck().is_none() { live.position() } else { start };
         let reopen = |disk: &SimDisk| open_standby(disk.clone(), &small_options(5));
         after_recovery(&follower.disk, owed, second_faults, reopen, |_, mut standby| {
-            let (mut index, resumed_at) =
-                (standby.hash_index(INDEX).or_broken()?, standby.position());
+            let mut index = standby.hash_index(INDEX).or_broken()?;
+            let resumed_at = standby.position();
             ensure!(
                 resumed_at >= owed,
                 "acknowledged-work-survives",
@@ -190,7 +191,8 @@ fn promotion() -> Outcome<Cast> {
     })
     .actor("reader", |(follower, ..)| follower.look())
     .check(|(follower, promises, promoted)| {
-        let (was_promoted, options) = (promoted.get().is_some(), small_options(16));
+        let was_promoted = promoted.get().is_some();
+        let options = small_options(16);
         after_restart(&follower.disk, (&promises, was_promoted), |disk| {
             let store = match open(&disk, &options) {
                 Err(Error::IsStandby) => {
@@ -227,7 +229,8 @@ fn reader_vs_replacement() -> Outcome<Cast> {
 
 /// After the power loss, the stream is sent again without its last record, and may meet another.
 fn hole() -> Outcome<Cast> {
-    let (replica, options) = (Replica::of_many_inserts()?, small_options(8));
+    let replica = Replica::of_many_inserts()?;
+    let options = small_options(8);
     let follower = replica.start(8)?;
     let shorter = &replica.stream[..replica.boundaries[replica.boundaries.len() - 2]];
     static SHORTER_END: Built<u64> = Built::new();

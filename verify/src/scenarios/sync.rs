@@ -295,7 +295,8 @@ fn wait_gives_no_token() -> Outcome<Cast> {
             Ok(())
         })
         .actor("sleeper", |(room, has_unparked)| {
-            let (mut room, has_waited) = (room.lock(), lock_waits() > 0);
+            let mut room = room.lock();
+            let has_waited = lock_waits() > 0;
             if !room.is_closed {
                 room.sleeper = Some(thread::current());
                 drop(room);
@@ -323,7 +324,8 @@ fn readers_are_unordered() -> Outcome<Cast> {
         })
         .actor("second", |(lock, message, has_left)| {
             drop(lock.read());
-            let (came_later, _guard) = (has_left.load(SeqCst), lock.read());
+            let came_later = has_left.load(SeqCst);
+            let _guard = lock.read();
             if came_later && message.is_stale(Relaxed) {
                 reached("stale after the other reader");
             }

@@ -241,7 +241,8 @@ fn add_transactions(suite: &mut Suite) {
 const NAMES: [&[&str]; 4] = [&[], &[TABLE], &[BY_KEY], &[]];
 
 fn definitions() -> Outcome<Cast> {
-    let (disk, options) = (SimDisk::default(), table::options(6).durability(Durability::Synced));
+    let disk = SimDisk::default();
+    let options = table::options(6).durability(Durability::Synced);
     let database = open_store(disk.clone(), &options)?;
     disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
     Play::new((disk, database, std::sync::Mutex::new(0..=0)))

@@ -147,7 +147,8 @@ fn promotion() -> Outcome<Cast> {
         std::mem::forget(transaction);
         Ok(())
     };
-    let (pair, options) = (Pair::open(&Layout::TWO_ROWS)?, table::options(48));
+    let pair = Pair::open(&Layout::TWO_ROWS)?;
+    let options = table::options(48);
     pair.advance(&[unfinished])?;
     pair.standby_disk.explore_faults(&[Fault::Stop]);
     Play::new(pair)

@@ -281,7 +281,8 @@ fn growth_vs_recycling() -> Outcome<Cast> {
     let fill = |pages: &Pages| pages.create((2, 0));
     let &records = RECORDS.get(|| {
         let trial = PageWorld::open(options.clone())?;
-        let (pages, mut records) = (trial.pages(), 0);
+        let pages = trial.pages();
+        let mut records = 0;
         let third = format!("log-{:012x}", internals::log_end(&trial.store) / SEGMENT + 2);
         while fill(&pages).map(|()| trial.disk.peek(&third).is_none())? {
             records += 1;
@@ -299,7 +300,8 @@ fn growth_vs_recycling() -> Outcome<Cast> {
 fn interval_vs_writer() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(1);
     let tuning = internals::tuning(&mut options);
-    (tuning.log_credit_bytes, tuning.stretches_checkpoints) = (0, true);
+    tuning.log_credit_bytes = 0;
+    tuning.stretches_checkpoints = true;
     let world = PageWorld::open(options)?;
     world.write(WRITABLE[0], 6)?;
     Play::new(world)
@@ -376,8 +378,8 @@ fn hole() -> Outcome<Cast> {
             unless_disk_failed(&world.disk, world.store.sync()).map(drop)
         })
         .check(move |world| {
-            let (disk, options) =
-                (world.disk.after_power_loss(Survivors::Explored), small_options(3));
+            let disk = world.disk.after_power_loss(Survivors::Explored);
+            let options = small_options(3);
             let has_whole_tail =
                 last_sector(&disk) == last_sector(&world.disk) && last_sector(&disk) > before;
             let store = opened(open(&disk, &options))?;

@@ -32,7 +32,8 @@ pub(super) fn add(suite: &mut Suite) {
         HASH_PAGES,
         &["bitmap page added"],
         || {
-            let (inserted, slots_per_bitmap) = (&[0, 16, 32][..], 2);
+            let inserted = &[0, 16, 32][..];
+            let slots_per_bitmap = 2;
             let layout =
                 Layout { entries_per_page: 2, slots_per_bitmap, inserted, ..Layout::SPARSE };
             hash(HashWorld::open(&layout)?, |world| {

@@ -19,8 +19,10 @@ fn print_details(results: &Results) {
     for case in &results.cases {
         let label = format!("{:14} {:7}", case.work, case.threads);
         for engine in &case.engines {
-            let (spread, deferred) = (engine.spread() * 100.0, engine.deferred_seconds() * 1e3);
-            let (name, latency) = (engine.name, &engine.latency);
+            let spread = engine.spread() * 100.0;
+            let deferred = engine.deferred_seconds() * 1e3;
+            let name = engine.name;
+            let latency = &engine.latency;
             println!("{label} {name:14}{latency} {spread:6.0}% {deferred:5.0} ms");
             if let Some(latency) = case.across_checkpoints.as_ref().filter(|_| name == results.ours)
             {

@@ -49,7 +49,8 @@ unsafe impl Sync for Environment {}
 impl Environment {
     /// Also opens or creates the maps with these names.
     pub fn open(directory: &Path, flags: c_uint, names: [&CStr; 2]) -> Result<(Self, [Map; 2])> {
-        let (path, mut raw) = (CString::new(directory.as_os_str().as_bytes())?, null_mut());
+        let path = CString::new(directory.as_os_str().as_bytes())?;
+        let mut raw = null_mut();
         // SAFETY: the handle is used only once it has been made, and each string outlives its call.
         // Nothing else changes the directory while it is mapped.
         unsafe {
@@ -59,7 +60,8 @@ impl Environment {
             succeeded(ffi::mdb_env_set_maxdbs(raw, names.len() as c_uint))?;
             succeeded(ffi::mdb_env_set_maxreaders(raw, MOST_READERS))?;
             succeeded(ffi::mdb_env_open(raw, path.as_ptr(), flags, 0o600))?;
-            let (transaction, mut maps) = (environment.write()?, [Map(0); 2]);
+            let transaction = environment.write()?;
+            let mut maps = [Map(0); 2];
             for (name, map) in names.iter().zip(&mut maps) {
                 let flags = ffi::MDB_CREATE | ffi::MDB_INTEGERKEY;
                 succeeded(ffi::mdb_dbi_open(transaction.0, name.as_ptr(), flags, &mut map.0))?;
@@ -162,7 +164,8 @@ pub struct Entries<'t>(*mut ffi::MDB_cursor, PhantomData<&'t Transaction<'t>>);
 
 impl<'t> Entries<'t> {
     fn step(&mut self, operation: ffi::MDB_cursor_op) -> Result<Option<(u64, &'t [u8])>> {
-        let (mut key, mut value) = (NO_VALUE, NO_VALUE);
+        let mut key = NO_VALUE;
+        let mut value = NO_VALUE;
         // SAFETY: the cursor is open, and its transaction is borrowed for `'t`.
         unsafe {
             if !was_found(ffi::mdb_cursor_get(self.0, &mut key, &mut value, operation))? {

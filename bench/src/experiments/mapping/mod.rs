@@ -38,7 +38,8 @@ impl Workload {
     /// Nanoseconds for one operation of one thread, in each phase. Every answer is checked.
     fn run<M: Map>(&self, threads: usize) -> [f64; 4] {
         let frames = self.0[0].len();
-        let (map, share) = (M::new(frames), frames / threads);
+        let map = M::new(frames);
+        let share = frames / threads;
         let part = |phase: usize, thread| self.0[phase][thread * share..][..share].iter().copied();
         let look = |phase, are_hits: bool| {
             let seconds = in_parallel(threads, |thread| {
@@ -106,7 +107,8 @@ pub fn run() {
 }
 
 fn sizes(Workload([cached, _, absent, _]): &Workload) {
-    let (frames, mut reader) = (cached.len(), RadixReader::default());
+    let frames = cached.len();
+    let mut reader = RadixReader::default();
     let radix = RadixMapping::new(frames);
     cached.iter().for_each(|&(page, frame)| radix.insert(page, frame));
     let [flat_bytes, radix_bytes] =

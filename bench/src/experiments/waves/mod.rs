@@ -86,7 +86,9 @@ fn grow(design: &Design, page_size: usize, seed: u64) -> Result<(BTreeStats, Vec
         let (stats, damage) = internals::check_btree(&tree)?;
         damage.first().map_or(Ok(stats), |damage| Err(damage.to_string().into()))
     };
-    let (built, mut connection, mut batches) = (stats()?, tree.connect(), Vec::new());
+    let built = stats()?;
+    let mut connection = tree.connect();
+    let mut batches = Vec::new();
     internals::reseed(&connection, seed);
     take_counts();
     for _ in 0..BATCHES {
@@ -145,7 +147,8 @@ fn ascending() -> Result<()> {
     for row in 0..BUILT as u64 {
         connection.insert(&Key::new().integer(row as i64), row, &[])?;
     }
-    let (counts, (stats, _)) = (take_counts(), internals::check_btree(&tree)?);
+    let counts = take_counts();
+    let (stats, _) = internals::check_btree(&tree)?;
     let pages = stats.leaf_pages + stats.inner_pages;
     println!(
         "\nAscending keys: {} extensions for {pages} nodes, one in {:.1}. \

@@ -32,7 +32,8 @@ pub fn take_counts() -> Counts {
 }
 
 pub fn watch_split(is_beginning: bool) {
-    let (touched, mut counts) = (TOUCHED.take(), COUNTS.get());
+    let touched = TOUCHED.take();
+    let mut counts = COUNTS.get();
     if !is_beginning {
         counts.splits += 1;
         counts.splits_with_data_io += u64::from(touched.data);
@@ -45,7 +46,8 @@ pub struct WatchedDisk(pub Directory);
 
 impl Disk for WatchedDisk {
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        let (file, is_data) = (self.0.open(name, mode)?, name.starts_with("data-"));
+        let file = self.0.open(name, mode)?;
+        let is_data = name.starts_with("data-");
         Ok(Box::new(WatchedFile { file, is_data }))
     }
 

@@ -16,7 +16,8 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn upgradable_read(&self) -> RwLockUpgradableReadGuard<'_, T> {
-        let (label, real) = (self.object.label(), || self.raw.upgradable_read());
+        let label = self.object.label();
+        let real = || self.raw.upgradable_read();
         let ticket = Ticket::wait(self.object(), label, Hold::Upgradable, real);
         RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData }
     }
@@ -25,7 +26,8 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {
-        let (label, real) = (self.object.label(), || self.raw.try_upgradable_read());
+        let label = self.object.label();
+        let real = || self.raw.try_upgradable_read();
         let ticket = Ticket::attempt(self.object(), label, Hold::Upgradable, real)?;
         Some(RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData })
     }

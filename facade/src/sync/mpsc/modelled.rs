@@ -146,7 +146,8 @@ impl<T> SyncSender<T> {
     /// See [`std::sync::mpsc::SyncSender::send`].
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        let (channel, site) = (&self.0.0, Location::caller());
+        let channel = &self.0.0;
+        let site = Location::caller();
         let number = self.0.offer(value, site)?;
         if channel.bound != Some(0) {
             return Ok(());
@@ -165,7 +166,8 @@ impl<T> SyncSender<T> {
     /// See [`std::sync::mpsc::SyncSender::try_send`].
     #[track_caller]
     pub fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
-        let (channel, site) = (&self.0.0, Location::caller());
+        let channel = &self.0.0;
+        let site = Location::caller();
         let mut queue = channel.queue.arrive(site);
         let is_unmet = channel.bound == Some(0) && queue.has_receiver && !queue.is_receiver_waiting;
         let sent = match is_unmet {

@@ -113,7 +113,8 @@ impl Builder {
         body: impl FnOnce() -> T + Send + 'a,
     ) -> io::Result<JoinHandle<T>> {
         model::refuse_in_set_up("spawn a thread");
-        let (scheduler, site) = (model::scheduler_in_passing(), Location::caller());
+        let scheduler = model::scheduler_in_passing();
+        let site = Location::caller();
         let ending = Arc::new(Ending {
             stage: Monitor::new(incidental_object(site), Stage::Running),
             locals: OnceLock::new(),
@@ -121,7 +122,8 @@ impl Builder {
         });
         let is_actor = scheduler.is_some();
         let result = Arc::new(Mutex::new(None));
-        let (own_result, own_ending) = (Arc::clone(&result), Arc::clone(&ending));
+        let own_result = Arc::clone(&result);
+        let own_ending = Arc::clone(&ending);
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
             // An actor's panic is the scenario's failure, which the checker must see.
             let outcome = match is_actor {
@@ -164,7 +166,8 @@ impl<T> JoinHandle<T> {
     /// See [`std::thread::JoinHandle::is_finished`].
     #[track_caller]
     pub fn is_finished(&self) -> bool {
-        let (monitor, site) = (&self.ending.stage, Location::caller());
+        let monitor = &self.ending.stage;
+        let site = Location::caller();
         let has_ended = *monitor.arrive(site) != Stage::Running;
         monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
         has_ended

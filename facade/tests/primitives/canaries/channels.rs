@@ -36,7 +36,8 @@ fn two_senders() {
 
 /// The first message does not order what was done for the second.
 fn orders() {
-    let ((sender, receiver), data) = (channel(), [Data::default(), Data::default()]);
+    let (sender, receiver) = channel();
+    let data = [Data::default(), Data::default()];
     let send = || data.iter().for_each(|data| (data.set(1), sender.send(()).unwrap()).1);
     beside(send, || {
         receiver.recv().unwrap();
@@ -52,7 +53,8 @@ fn orders() {
 /// With no room, a send returns only after its receiver has arrived.
 fn rendezvous() {
     let room = usize::from(seeded_bug!("sync/buffered-for-rendezvous"));
-    let ((sender, receiver), data) = (sync_channel(room), &Data::default());
+    let (sender, receiver) = sync_channel(room);
+    let data = &Data::default();
     assert!(room > 0 || sender.try_send(()) == Err(TrySendError::Full(())));
     let receive = move || (data.set(1), receiver.recv().unwrap());
     let (_, seen) = beside(receive, || (sender.send(()).unwrap(), data.get()).1);

@@ -38,7 +38,8 @@ fn try_read_behind_writer() {
 
 /// A part keeps the whole locked.
 fn mapped_guards() {
-    let (lists, totals) = (Mutex::new((vec![0], ())), RwLock::new([0; 2]));
+    let lists = Mutex::new((vec![0], ()));
+    let totals = RwLock::new([0; 2]);
     let count = || {
         let list = MutexGuard::map(lists.lock(), |lists| &mut lists.0);
         let list = MappedMutexGuard::try_map(list, |list| list.get_mut(1)).unwrap_err();

@@ -30,7 +30,8 @@ pub(super) fn add(canaries: &mut Canaries) {
 }
 
 fn cell() {
-    let (data, is_ready) = (Data::default(), AtomicBool::new(false));
+    let data = Data::default();
+    let is_ready = AtomicBool::new(false);
     let order = relaxed_if(seeded_bug!("sync/cell-published-relaxed"), Release);
     let publish = || (data.set(1), is_ready.store(true, order));
     beside(publish, || assert!(!is_ready.load(Acquire) || data.get() == 1));
@@ -84,7 +85,8 @@ fn counted() {
 }
 
 fn weak_swap() {
-    let (balance, is_claimed) = (AtomicI8::new(0), AtomicBool::new(false));
+    let balance = AtomicI8::new(0);
+    let is_claimed = AtomicBool::new(false);
     let withdraw = || balance.fetch_update(Relaxed, Relaxed, |old| Some(old - 1)).unwrap();
     beside(withdraw, withdraw);
     while is_claimed.compare_exchange_weak(false, true, Relaxed, Relaxed).is_err()
@@ -95,7 +97,8 @@ fn weak_swap() {
 
 /// A compare-and-swap that fails is only a load, and may be as stale as one.
 fn failed_swap() {
-    let (stage, is_ready) = (AtomicU32::new(0), AtomicBool::new(false));
+    let stage = AtomicU32::new(0);
+    let is_ready = AtomicBool::new(false);
     let order = relaxed_if(seeded_bug!("sync/failed-swap-trusted"), Release);
     let advance = || stage.compare_exchange(1, 2, Relaxed, Relaxed).is_ok();
     beside(

@@ -47,7 +47,8 @@ pub(crate) fn beside<A: Send, B>(
     own: impl FnOnce() -> B,
 ) -> (A, B) {
     thread::scope(|scope| {
-        let (other, own) = (scope.spawn(other), own());
+        let other = scope.spawn(other);
+        let own = own();
         (other.join().unwrap(), own)
     })
 }

@@ -21,7 +21,8 @@ pub(super) fn add(canaries: &mut Canaries) {
 
 /// Independent reads of independent writes.
 fn readers_agree(write: Ordering) {
-    let (x, y) = (AtomicBool::new(false), AtomicBool::new(false));
+    let x = AtomicBool::new(false);
+    let y = AtomicBool::new(false);
     let read = if seeded_bug!("sync/readers-only-acquire") { Acquire } else { SeqCst };
     let came_first =
         |first: &AtomicBool, second: &AtomicBool| first.load(read) && !second.load(read);
@@ -32,7 +33,8 @@ fn readers_agree(write: Ordering) {
 }
 
 fn dekker() {
-    let (x, y) = (AtomicBool::new(false), AtomicBool::new(false));
+    let x = AtomicBool::new(false);
+    let y = AtomicBool::new(false);
     let write = if seeded_bug!("sync/dekker-only-acq-rel") { AcqRel } else { SeqCst };
     let enters =
         |own: &AtomicBool, other: &AtomicBool| !own.swap(true, write) && !other.load(SeqCst);
@@ -40,7 +42,8 @@ fn dekker() {
 }
 
 fn fence_and_access() {
-    let (x, y) = (AtomicBool::new(false), AtomicBool::new(false));
+    let x = AtomicBool::new(false);
+    let y = AtomicBool::new(false);
     let by_access = || (x.store(true, SeqCst), y.load(SeqCst)).1;
     let by_fence = || {
         y.store(true, Relaxed);
@@ -52,7 +55,8 @@ fn fence_and_access() {
 
 /// Read-to-write causality: the fence passes on a write that its thread only saw.
 fn fence_after_read() {
-    let (x, y) = (AtomicBool::new(false), AtomicBool::new(false));
+    let x = AtomicBool::new(false);
+    let y = AtomicBool::new(false);
     let x_then_y = || (x.load(Relaxed), fence(SeqCst)).0 && !y.load(Relaxed);
     let y_then_x = || (y.store(true, SeqCst), !x.load(SeqCst)).1;
     assert_ne!(beside(|| x.store(true, Relaxed), || beside(x_then_y, y_then_x)).1, (true, true));

@@ -23,7 +23,8 @@ pub(super) fn add(canaries: &mut Canaries) {
 }
 
 fn three_spinners() {
-    let (is_locked, data) = (AtomicBool::new(false), Data::default());
+    let is_locked = AtomicBool::new(false);
+    let data = Data::default();
     let add = || {
         while is_locked.swap(true, relaxed_if(seeded_bug!("sync/spin-relaxed"), Acquire)) {
             spin_loop();
@@ -37,7 +38,8 @@ fn three_spinners() {
 
 /// The mistake is past a hundred turns of the loop, and needs the other thread to run just then.
 fn spin_then_park() {
-    let (is_ready, is_parking) = (AtomicBool::new(false), AtomicBool::new(false));
+    let is_ready = AtomicBool::new(false);
+    let is_parking = AtomicBool::new(false);
     let sleeper = thread::current();
     let wake = || {
         is_ready.store(true, SeqCst);
@@ -114,7 +116,8 @@ fn yield_between_clones() {
 }
 
 fn read_again_after_yield() {
-    let (data, is_ready) = (AtomicU32::new(0), AtomicBool::new(false));
+    let data = AtomicU32::new(0);
+    let is_ready = AtomicBool::new(false);
     let order = relaxed_if(seeded_bug!("sync/yield-trusted-to-order"), Release);
     let look = || data.load(Relaxed);
     beside(

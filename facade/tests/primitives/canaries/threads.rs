@@ -64,7 +64,8 @@ fn scope() {
 }
 
 fn park() {
-    let (is_ready, sleeper) = (AtomicBool::new(false), thread::current());
+    let is_ready = AtomicBool::new(false);
+    let sleeper = thread::current();
     let wake = || {
         if seeded_bug!("sync/unpark-too-early") {
             sleeper.unpark();
@@ -82,7 +83,8 @@ fn park() {
 }
 
 fn park_timeout() {
-    let (is_ready, sleeper) = (AtomicBool::new(false), thread::current());
+    let is_ready = AtomicBool::new(false);
+    let sleeper = thread::current();
     let wake = || (is_ready.store(true, Release), sleeper.unpark());
     beside(wake, || {
         thread::park_timeout(Duration::from_micros(1));

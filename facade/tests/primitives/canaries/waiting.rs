@@ -29,7 +29,8 @@ pub(super) fn add(canaries: &mut Canaries) {
 }
 
 fn condvar() {
-    let (is_ready, changed) = (Mutex::new(false), Condvar::new());
+    let is_ready = Mutex::new(false);
+    let changed = Condvar::new();
     let announce = || {
         *is_ready.lock() = true;
         changed.notify_one();
@@ -48,13 +49,15 @@ fn condvar() {
 }
 
 fn timeout() {
-    let (is_ready, changed) = (Mutex::new(false), Condvar::new());
+    let is_ready = Mutex::new(false);
+    let changed = Condvar::new();
     let announce = || {
         *is_ready.lock() = true;
         changed.notify_one();
     };
     beside(announce, || {
-        let (mut is_ready, limit) = (is_ready.lock(), Duration::from_micros(1));
+        let mut is_ready = is_ready.lock();
+        let limit = Duration::from_micros(1);
         let was_ready = *is_ready;
         let result = changed.wait_while_for(&mut is_ready, |is_ready| !*is_ready, limit);
         if result.timed_out() && !seeded_bug!("sync/timeout-ignored") {
@@ -69,7 +72,8 @@ fn timeout() {
 
 /// Nobody notifies, so only timeouts end the wait.
 fn polls() {
-    let (is_ready, changed) = (Mutex::new(false), Condvar::new());
+    let is_ready = Mutex::new(false);
+    let changed = Condvar::new();
     beside(
         || *is_ready.lock() = true,
         || {
@@ -83,7 +87,9 @@ fn polls() {
 
 /// The mistake shows only if a waiter that came later, and waits for something else, is notified.
 fn notify_all() {
-    let (stage, changed, main) = (Mutex::new(0), Condvar::new(), thread::current());
+    let stage = Mutex::new(0);
+    let changed = Condvar::new();
+    let main = thread::current();
     let wait_for = |wanted: u32| {
         let mut stage = stage.lock();
         main.unpark();
@@ -106,7 +112,8 @@ fn notify_all() {
 }
 
 fn std_signatures() {
-    let (is_ready, changed) = (poison::Mutex::new(false), poison::Condvar::new());
+    let is_ready = poison::Mutex::new(false);
+    let changed = poison::Condvar::new();
     let data = poison::RwLock::new(0);
     let announce = || {
         *data.write().unwrap() = 1;
@@ -120,7 +127,9 @@ fn std_signatures() {
 }
 
 fn once() {
-    let (once, runs, data) = (Once::new(), AtomicU32::new(0), Data::default());
+    let once = Once::new();
+    let runs = AtomicU32::new(0);
+    let data = Data::default();
     let initialise = || {
         if seeded_bug!("sync/check-then-set") && !once.is_completed() {
             runs.fetch_add(1, Relaxed);
@@ -134,7 +143,9 @@ fn once() {
 }
 
 fn once_lock() {
-    let (cell, data, is_set) = (OnceLock::new(), Data::default(), AtomicBool::new(false));
+    let cell = OnceLock::new();
+    let data = Data::default();
+    let is_set = AtomicBool::new(false);
     let set = || {
         data.set(1);
         cell.set(2).unwrap();
@@ -151,7 +162,8 @@ fn once_lock() {
 }
 
 fn wakers() {
-    let (is_ready, waker) = (AtomicBool::new(false), Mutex::new(None::<Waker>));
+    let is_ready = AtomicBool::new(false);
+    let waker = Mutex::new(None::<Waker>);
     let finish = || {
         is_ready.store(true, Release);
         let waker = waker.lock().take();

@@ -79,7 +79,8 @@ fn sign(a: &Args) -> Answer {
 }
 
 fn power(a: &Args) -> Answer {
-    let (base, exponent) = (a.float(0), a.float(1));
+    let base = a.float(0);
+    let exponent = a.float(1);
     let is_complex = base < 0.0 && exponent.is_finite() && exponent != exponent.floor();
     unless(is_complex || base == 0.0 && exponent < 0.0, real(a, base.powf(exponent)))
 }

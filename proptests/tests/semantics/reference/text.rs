@@ -118,7 +118,8 @@ fn like_in_any_case(a: &Args) -> Answer {
 
 /// Keeps the set of the text's prefixes that the pattern so far matches.
 pub(crate) fn like(text: &str, pattern: &str, escape: Option<char>) -> Answer {
-    let (text, mut pattern) = (Vec::from_iter(text.chars()), pattern.chars());
+    let text = Vec::from_iter(text.chars());
+    let mut pattern = pattern.chars();
     let mut ends = vec![0];
     while let Some(mark) = pattern.next() {
         let wanted = if Some(mark) == escape { pattern.next().ok_or(INVALID)? } else { mark };
@@ -171,7 +172,8 @@ pub(super) fn split<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
 }
 
 fn position(a: &Args) -> Answer {
-    let (text, part) = (a.chars(0), a.chars(1));
+    let text = a.chars(0);
+    let part = a.chars(1);
     ok((0..=text.len()).find(|&at| text[at..].starts_with(&part)).map_or(0, |at| at as i64 + 1))
 }
 

@@ -35,7 +35,8 @@ impl Fill {
 
 /// The density is 1 / x^2, times the chance that a split leaves a node below x.
 fn steady_quantile(share: f64, reach: f64) -> f64 {
-    let (mut low, mut high) = (50.0 - reach, 100.0);
+    let mut low = 50.0 - reach;
+    let mut high = 100.0;
     let least = low;
     let mass_below = |fill: f64| {
         let ramp = fill.min(50.0 + reach);

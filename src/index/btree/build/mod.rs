@@ -190,7 +190,8 @@ impl Builder<'_> {
 
     /// Cuts a node off the front of a level that has more than one can hold.
     fn close_node(&mut self, level: usize) -> Result<()> {
-        let (bytes, target) = (self.capacity.bytes, self.next_fill(level));
+        let bytes = self.capacity.bytes;
+        let target = self.next_fill(level);
         let mut points = points(&self.levels[level].tuples, level as u8, 0, self.capacity);
         // What is left over stays for later nodes. An inner node keeps two children, so levels shrink.
         points.iter_mut().for_each(|point| point.right = 0);
@@ -205,7 +206,8 @@ impl Builder<'_> {
             + choose(&points[skipped..], goal, None).expect("two items and a high key fit");
 
         let number = self.levels[level].number.map_or_else(|| self.allocate(), Ok)?;
-        let (right, open) = (self.allocate()?, &mut self.levels[level]);
+        let right = self.allocate()?;
+        let open = &mut self.levels[level];
         let high_key = separator(level as u8, &open.tuples[cut - 1], &open.tuples[cut]);
         let tuples = open.tuples.split_off(cut);
         let next = Level {
