@@ -20,73 +20,42 @@
 //!
 //! Start at [`Database`], [`Connection`] and [`Transaction`].
 
-#![cfg_attr(
-    not(any(test, feature = "internals")),
-    deny(missing_docs, missing_debug_implementations)
-)]
-#![cfg_attr(
-    not(feature = "internals"),
-    allow(unreachable_pub, reason = "`internals` exports them")
-)]
+#![deny(missing_docs, missing_debug_implementations)]
 
-// Each layer uses only those listed before it.
-mod codec;
-mod damage;
-mod error;
-
+// Each layer uses only `latchwork-storage` and the layers before it, which tests/layers.rs checks.
+// The hidden ones are public for the fuzz targets and the scenarios, and carry no promise.
 mod value;
 
-mod expr;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod expr;
 
-mod page;
-
-mod rank;
-
-mod wal;
-
-mod buffer;
-
-mod txn;
-
-mod heap;
-
-mod index;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod table;
 
 mod options;
-
-mod recovery;
-
-mod table;
 
 mod store;
 
 mod inspect;
 
-#[cfg(feature = "internals")]
-mod variants;
-
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod internals;
-
-pub use damage::{Damage, Rule};
-pub use error::{Awaited, Conflict, Error, Refusal, Result};
-pub use index::btree::BTreeStats;
-pub use index::hash::HashStats;
 pub use inspect::{Inspector, LogEntry};
-pub use options::{Durability, Options};
-pub use page::PageDescription;
-pub use recovery::LogSender;
+#[doc(inline)]
+pub use latchwork_storage::{
+    config::Durability,
+    damage::{Damage, Rule},
+    error::{Awaited, Conflict, Error, Refusal, Result},
+    index::{btree::BTreeStats, hash::HashStats},
+    page::PageDescription,
+    recovery::LogSender,
+};
+pub use options::Options;
 pub use serde_json;
 pub use store::{Connection, Database, Received, Row, Rows, Standby, Transaction, backup};
+#[doc(inline)]
 pub use table::{Column, Index, IndexKind, IndexStats, Plan, Query, Table, TableStats, Updated};
 pub use value::{FromValue, IntoValues, Type, Value};
-#[cfg(any(test, feature = "internals"))]
-#[doc(hidden)]
-pub use {
-    index::btree::{BTreeOptions, Direction, Entry, Fill, Key},
-    store::raw::{BTree, BTreeConnection, HashConnection, HashIndex, KeyColumn, Scan, Store},
-};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -6,8 +6,8 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::mutant::{Keys, Mutant, Sources, Switch};
-use crate::places::{Places, innermost};
+use latchwork_mutants::mutant::{Keys, Mutant, Sources, Switch};
+use latchwork_mutants::places::{Places, innermost};
 
 #[derive(Deserialize)]
 struct Listed {
@@ -34,7 +34,7 @@ struct Position {
 /// Leaves out those that no switch can express.
 pub(crate) fn list(checkout: &Path, sources: &Sources) -> Result<Vec<Mutant>> {
     let mut command = Command::new("cargo");
-    let arguments = ["mutants", "--list", "--json", "--package", "latchwork"];
+    let arguments = ["mutants", "--list", "--json", "-p", "latchwork", "-p", "latchwork-storage"];
     let output = command.args(arguments).current_dir(checkout).output()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "is cargo-mutants installed? {complaint}");

@@ -10,8 +10,8 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 
-use crate::mutant::Mutant;
 use crate::trials::{Ending, Run};
+use latchwork_mutants::mutant::Mutant;
 
 /// Mutants go by their places in `mutants`.
 pub(crate) struct Hunt<'a> {
@@ -106,7 +106,7 @@ impl Attempt<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mutant::Switch;
+    use latchwork_mutants::mutant::Switch;
 
     /// Mutants 0 and 1 replace the same block. The test reaches the others in turn, up to mutant 7.
     fn caught(fails: impl Fn(&[usize]) -> bool) -> Result<Vec<usize>> {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use syn::spanned::Spanned;
 use syn::{Block, Expr, Pat, Stmt};
 
-use crate::mutant::{Keys, Mutant, Sources, Switch};
-use crate::places::Places;
+use latchwork_mutants::mutant::{Keys, Mutant, Sources, Switch};
+use latchwork_mutants::places::Places;
 
 /// Calls that return the guard of a lock or of a page.
 const LOCKS: [&str; 7] =
@@ -18,8 +18,6 @@ const WAITS: [&str; 3] = [".wait(", ".wait_", "park"];
 /// Each way to wake everybody, and the same for one.
 const WAKES: [(&str, &str); 2] =
     [(".notify_all()", ".notify_one()"), (".for_each(|waiter|", ".take(1).for_each(|waiter|")];
-/// As in `.cargo/mutants.toml`, with the unit tests besides.
-const NOT_SHIPPED: [&str; 4] = ["src/internals/", "src/store/raw/", "src/variants/", "/tests"];
 
 /// A new text for some statements of a block.
 struct Mutation {
@@ -31,8 +29,7 @@ struct Mutation {
 pub(crate) fn list(sources: &Sources) -> Result<Vec<Mutant>> {
     let mut mutants = Vec::new();
     let mut keys = Keys::default();
-    let ships =
-        |file: &str| file.ends_with(".rs") && !NOT_SHIPPED.iter().any(|it| file.contains(it));
+    let ships = |file: &str| file.ends_with(".rs") && !file.contains("/test");
     for (file, source) in sources.iter().filter(|(file, _)| ships(file)) {
         for (function, block) in Places::of(file, source)?.blocks {
             let whole = block.span().byte_range();
@@ -90,7 +87,7 @@ fn mutations(source: &str, block: &Block) -> Vec<Mutation> {
     let mut has_waited = false;
     for (n, statement) in block.stmts.iter().enumerate() {
         let own = text(statement);
-        if own.starts_with("#[") || own.contains("seeded_bug!") {
+        if own.starts_with("#[") {
             continue;
         }
         let range = statement.span().byte_range();

@@ -3,19 +3,15 @@
 //! | Module | Job |
 //! |---|---|
 //! | `expressions`, `logic`, `mistakes` | The three sources of mutants |
-//! | `mutant`, `places` | What a mutant is, and where one can stand |
-//! | `weave`, `tree` | Build many mutants at once, each behind a switch |
+//! | `builds` | Builds many mutants at once, each behind a switch |
 //! | `trials`, `hunt` | Run the tests, and find which mutants they catch |
 
+mod builds;
 mod expressions;
 mod hunt;
 mod logic;
 mod mistakes;
-mod mutant;
-mod places;
-mod tree;
 mod trials;
-mod weave;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,11 +20,11 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use latchwork_mutants::mutant::Mutant;
+use latchwork_mutants::tree::{Tree, checkout};
 use serde::{Deserialize, Serialize};
 
 use hunt::Hunt;
-use mutant::Mutant;
-use tree::Tree;
 use trials::Test;
 
 /// Runs the gate and the properties on a seeded sample of the kernel's mutants.
@@ -119,7 +115,7 @@ impl Arguments {
         let mut sample = |source: &str, mut all: Vec<Mutant>, count: u16| {
             println!("drawing {count} of {} {source}", all.len());
             fastrand::Rng::with_seed(self.seed).shuffle(&mut all);
-            mutants.extend(tree.viable(self.filter(all)?, count.into())?);
+            mutants.extend(builds::viable(tree, self.filter(all)?, count.into())?);
             anyhow::Ok(())
         };
         if self.count > 0 {
@@ -133,7 +129,7 @@ impl Arguments {
 
     fn tests(&self, tree: &Tree) -> Result<Vec<Test>> {
         let mut tests = Vec::new();
-        for program in tree.build_tests(self.mistakes.is_empty())? {
+        for program in builds::test_programs(tree, self.mistakes.is_empty())? {
             tests.extend(trials::tests_in(&program)?);
         }
         let is_named = |test: &Test| self.tests.iter().any(|text| test.name.contains(text));
@@ -144,12 +140,12 @@ impl Arguments {
 }
 
 fn run(arguments: &Arguments) -> Result<bool> {
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("it is in the workspace");
-    let tree = Tree::copy(checkout, &checkout.join("target/mutants"))?;
+    let checkout = checkout()?;
+    let tree = Tree::copy(checkout, "mutants")?;
     let mutants = arguments.mutants(checkout, &tree)?;
     ensure!(!mutants.is_empty(), "no mutant is left to try");
     println!("building {} mutants", mutants.len());
-    tree.weave(&mutants)?;
+    builds::weave(&tree, &mutants)?;
     let tests = arguments.tests(&tree)?;
     ensure!(!tests.is_empty(), "there are no tests");
     println!("running {} tests", tests.len());

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The text of each of the kernel's files, by its path in the checkout.
-pub(crate) type Sources = BTreeMap<String, String>;
+pub type Sources = BTreeMap<String, String>;
 
 #[derive(Clone)]
-pub(crate) struct Mutant {
+pub struct Mutant {
     pub name: String,
     /// The name without its line, so that it outlasts edits elsewhere in the file.
     pub key: String,
@@ -17,7 +17,7 @@ pub(crate) struct Mutant {
 
 /// Its places are in bytes of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Switch {
+pub enum Switch {
     /// At the start of a function's body.
     ReturnEarly {
         at: usize,
@@ -36,7 +36,7 @@ pub(crate) enum Switch {
 
 impl Switch {
     /// The text that it takes the place of.
-    pub(crate) fn range(&self) -> Range<usize> {
+    pub fn range(&self) -> Range<usize> {
         match self {
             Self::ReturnEarly { at, .. } => *at..*at,
             Self::Expression { expression: range, .. } | Self::Block { block: range, .. } => {
@@ -48,7 +48,7 @@ impl Switch {
 
 impl Mutant {
     /// Whether one could hide the other, because it replaces the code that holds the other's switch.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         self.switches.iter().any(|(file, switch)| {
             let own = switch.range();
             let in_file = other.switches.iter().filter(|(other_file, _)| other_file == file);
@@ -59,10 +59,10 @@ impl Mutant {
 
 /// Makes keys unique, by counting the mutants that make the same change in one file.
 #[derive(Default)]
-pub(crate) struct Keys(BTreeMap<String, u32>);
+pub struct Keys(BTreeMap<String, u32>);
 
 impl Keys {
-    pub(crate) fn next(&mut self, file: &str, change: &str) -> String {
+    pub fn next(&mut self, file: &str, change: &str) -> String {
         let key = format!("{file}: {change}");
         let count = self.0.entry(key.clone()).or_default();
         *count += 1;

@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 
 #[derive(Default)]
-pub(crate) struct Places {
+pub struct Places {
     pub expressions: Vec<Range<usize>>,
     /// Of the functions that could return another value of the same type.
     pub bodies: Vec<Range<usize>>,
@@ -17,12 +17,12 @@ pub(crate) struct Places {
 }
 
 /// The shortest of the ranges that holds all of `part`.
-pub(crate) fn innermost(ranges: &[Range<usize>], part: &Range<usize>) -> Option<Range<usize>> {
+pub fn innermost(ranges: &[Range<usize>], part: &Range<usize>) -> Option<Range<usize>> {
     let around = ranges.iter().filter(|it| it.start <= part.start && part.end <= it.end);
     around.min_by_key(|range| range.len()).cloned()
 }
 
-/// In the kernel, whatever is conditional is for tests or for the feature `internals`.
+/// In the kernel, whatever is conditional is for tests.
 fn is_conditional(node: &impl Spanned) -> bool {
     let text = node.span().source_text().unwrap_or_default();
     let mut preamble = text.lines().map(str::trim).take_while(|it| it.starts_with(['#', '/']));
@@ -30,7 +30,7 @@ fn is_conditional(node: &impl Spanned) -> bool {
 }
 
 impl Places {
-    pub(crate) fn of(file: &str, source: &str) -> Result<Self> {
+    pub fn of(file: &str, source: &str) -> Result<Self> {
         let mut places = Self::default();
         places.visit_file(&syn::parse_file(source).with_context(|| format!("in {file}"))?);
         Ok(places)

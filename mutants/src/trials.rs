@@ -44,6 +44,7 @@ pub(crate) fn tests_in(program: &Path) -> Result<Vec<Test>> {
     let test = |name: &str| {
         let is_variant = name.trim_end_matches("::auto-focus").matches("::").count() > 1;
         let kind = match name {
+            _ if name.ends_with("seeded_bugs") => return None,
             _ if !is_gate => Kind::Property,
             _ if name.ends_with("::threads") || name.starts_with("bug::") || is_variant => {
                 return None;

@@ -1,67 +1,74 @@
 //! Writes many mutants into one source file, each behind a switch.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::mutant::Switch;
+use crate::mutant::{Mutant, Sources, Switch};
 
-/// Added to the kernel. `MUTANTS` lists the switches to arm, and `MUTANT_LOG` names a file in which
-/// to list those that are reached.
-pub(crate) const SWITCHES: &str = r#"
-pub(crate) fn is_mutant(number: usize) -> bool {
-    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-    static ARMED: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
-        let list = std::env::var("MUTANTS").unwrap_or_default();
-        list.split_whitespace().map(|it| it.parse().unwrap()).collect()
-    });
-    static REACHED: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; 1 << 16];
-    if !REACHED[number].load(Relaxed) {
-        REACHED[number].store(true, Relaxed);
-        if let Some(log) = std::env::var_os("MUTANT_LOG") {
-            let mut log = std::fs::OpenOptions::new().append(true).open(log).unwrap();
-            std::io::Write::write_all(&mut log, format!("{number}\n").as_bytes()).unwrap();
-        }
-    }
-    ARMED.contains(&number)
-}
-"#;
+/// Gives the expression that says whether the mutant with this number is armed.
+pub type IsArmed<'a> = &'a dyn Fn(usize) -> String;
 
 #[derive(Default)]
-pub(crate) struct Woven {
+pub struct Woven {
     pub text: String,
     /// Where each mutant's switch lies in `text`, and the mutated code within it.
     pub regions: Vec<Region>,
 }
 
-pub(crate) struct Region {
+pub struct Region {
     pub number: usize,
     pub switch: Range<usize>,
     pub mutated: Range<usize>,
 }
 
-pub(crate) fn weave(source: &str, mut switches: Vec<(usize, &Switch)>) -> Woven {
+/// Every file of `sources`. Each mutant has the number of its place in `mutants`.
+pub fn weave_all(
+    sources: &Sources,
+    mutants: &[Mutant],
+    is_armed: IsArmed<'_>,
+) -> BTreeMap<String, Woven> {
+    let woven = |(file, source): (&String, &String)| {
+        let mut switches = Vec::new();
+        for (number, mutant) in mutants.iter().enumerate() {
+            let in_file = mutant.switches.iter().filter(|(other, _)| other == file);
+            switches.extend(in_file.map(|(_, switch)| (number, switch)));
+        }
+        (file.clone(), weave(source, switches, is_armed))
+    };
+    sources.iter().map(woven).collect()
+}
+
+fn weave(source: &str, mut switches: Vec<(usize, &Switch)>, is_armed: IsArmed<'_>) -> Woven {
     let order = |switch: &Switch| {
         let range = switch.range();
         (range.start, !range.is_empty(), Reverse(range.end))
     };
     switches.sort_by_key(|(_, switch)| order(switch));
     let mut woven = Woven::default();
-    woven.copy(source, 0..source.len(), &mut &switches[..]);
+    woven.copy(source, 0..source.len(), &mut &switches[..], is_armed);
     woven
 }
 
 impl Woven {
     /// Takes the switches that lie within `range` off the front of `switches`.
-    fn copy(&mut self, source: &str, mut range: Range<usize>, switches: &mut &[(usize, &Switch)]) {
+    fn copy(
+        &mut self,
+        source: &str,
+        mut range: Range<usize>,
+        switches: &mut &[(usize, &Switch)],
+        is_armed: IsArmed<'_>,
+    ) {
         while let Some(&(number, switch)) =
             switches.first().filter(|it| it.1.range().end <= range.end)
         {
             *switches = &switches[1..];
             self.text += &source[range.start..switch.range().start];
             let start = self.text.len();
+            let condition = is_armed(number);
             let mutated = match switch {
                 Switch::ReturnEarly { value, .. } => {
-                    self.between(&format!("if crate::is_mutant({number}) {{ return "), value, "; }")
+                    self.between(&format!("if {condition} {{ return "), value, "; }")
                 }
                 Switch::Expression { with, .. } | Switch::Block { with, .. } => {
                     let [open, close] = match switch {
@@ -70,9 +77,9 @@ impl Woven {
                         _ if with.starts_with("match ") => [""; 2],
                         _ => ["(", ")"],
                     };
-                    let test = format!("{open}match crate::is_mutant({number}) {{ true => ");
+                    let test = format!("{open}match {condition} {{ true => ");
                     let mutated = self.between(&test, with, ", false => ");
-                    self.copy(source, switch.range(), switches);
+                    self.copy(source, switch.range(), switches, is_armed);
                     self.text += &format!(" }}{close}");
                     mutated
                 }
@@ -96,11 +103,13 @@ fn a_switch_inside_another_stays_out_of_its_mutated_branch() {
     let inner = replace(1..6, "a / b");
     let outer = replace(1..10, "a * b - c");
     let early = Switch::ReturnEarly { at: 1, value: "0".into() };
-    let woven = weave("{a * b + c}", vec![(0, &inner), (1, &outer), (2, &early)]);
+    let woven = weave("{a * b + c}", vec![(0, &inner), (1, &outer), (2, &early)], &|number| {
+        format!("armed({number})")
+    });
     assert_eq!(
         woven.text,
-        "{if crate::is_mutant(2) { return 0; }(match crate::is_mutant(1) { true => a * b - c, \
-         false => (match crate::is_mutant(0) { true => a / b, false => a * b }) + c })}"
+        "{if armed(2) { return 0; }(match armed(1) { true => a * b - c, \
+         false => (match armed(0) { true => a / b, false => a * b }) + c })}"
     );
     let mutated = woven.regions.iter().map(|it| (it.number, &woven.text[it.mutated.clone()]));
     assert_eq!(Vec::from_iter(mutated), [(2, "0"), (0, "a / b"), (1, "a * b - c")]);

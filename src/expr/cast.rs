@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::{mismatch, out_of_range, read_text};
-use crate::Result;
-use crate::value::{Json, MOST_BYTES, Type, Value, excerpt, json_text, too_large};
+use crate::value::{Json, MAX_BYTES, Type, Value, excerpt, json_text, too_large};
+use latchwork_storage::error::Result;
 
 pub(super) fn exists(from: &Type, to: &Type) -> bool {
     match (from, to) {
@@ -77,7 +77,7 @@ pub(super) fn to_text(value: &Value) -> Result<String> {
 }
 
 pub(super) fn hex(bytes: &[u8]) -> Result<String> {
-    if bytes.len() > MOST_BYTES / 2 {
+    if bytes.len() > MAX_BYTES / 2 {
         return Err(too_large());
     }
     let mut text = String::with_capacity(2 * bytes.len());
@@ -109,7 +109,7 @@ fn array_text(elements: &[Value]) -> Result<String> {
         } else {
             text.push_str(&item);
         }
-        if text.len() > MOST_BYTES {
+        if text.len() > MAX_BYTES {
             return Err(too_large());
         }
     }

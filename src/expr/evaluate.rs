@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::builtin::{Args, Builtin, MOST_ARGUMENTS};
+use super::builtin::{Args, Builtin, MAX_ARGUMENTS};
 use super::cast;
-use super::node::{Comparison, Constant, Node, Op};
-use crate::value::{MOST_BYTES, Value};
-use crate::{Error, Result};
+use super::node::{Comparison, Constant, ExprNode, Op};
+use crate::value::{MAX_BYTES, Value};
+use latchwork_storage::error::{Error, Result};
 
 /// Of all the values that one evaluation makes, which bounds its memory.
-const MOST_BYTES_MADE: usize = 4 * MOST_BYTES;
+const MAX_BYTES_MADE: usize = 4 * MAX_BYTES;
 
 /// SQL's three truth values, with `None` for unknown.
 type Truth = Option<bool>;
@@ -23,8 +23,8 @@ pub(super) struct Evaluator<'a> {
 /// Counts a value that is about to be kept or copied.
 pub(super) fn charge(bytes_made: &mut usize, value: &Value) -> Result<()> {
     *bytes_made = bytes_made.saturating_add(value.measure()?);
-    if *bytes_made > MOST_BYTES_MADE {
-        let most = MOST_BYTES_MADE >> 30;
+    if *bytes_made > MAX_BYTES_MADE {
+        let most = MAX_BYTES_MADE >> 30;
         return Err(Error::LimitReached(format!("an expression may make {most} GiB of values")));
     }
     Ok(())
@@ -61,7 +61,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline]
-    pub(super) fn value(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+    pub(super) fn value(&mut self, node: &'a ExprNode) -> Result<Cow<'a, Value>> {
         match &node.op {
             Op::Constant(Constant(value)) => Ok(Cow::Borrowed(value)),
             Op::Column(column) => Ok(Cow::Borrowed(&self.row[*column])),
@@ -69,7 +69,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn compute(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+    fn compute(&mut self, node: &'a ExprNode) -> Result<Cow<'a, Value>> {
         let args = &node.args[..];
         let truth = match &node.op {
             Op::Constant(_) | Op::Column(_) => return self.value(node),
@@ -89,7 +89,7 @@ impl<'a> Evaluator<'a> {
         truth.map(|truth| Cow::Owned(truth.into()))
     }
 
-    fn truth(&mut self, node: &'a Node) -> Result<Truth> {
+    fn truth(&mut self, node: &'a ExprNode) -> Result<Truth> {
         self.value(node)
             .map(|value| if let Value::Bool(truth) = *value { Some(truth) } else { None })
     }
@@ -100,7 +100,7 @@ impl<'a> Evaluator<'a> {
         Ok(Cow::Owned(value))
     }
 
-    fn test_one(&mut self, node: &'a Node) -> Result<Truth> {
+    fn test_one(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let value = self.value(&node.args[0])?;
         Ok(match &node.op {
             Op::IsNull => Some(value.is_null()),
@@ -110,7 +110,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn test_two(&mut self, node: &'a Node) -> Result<Truth> {
+    fn test_two(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let left = self.value(&node.args[0])?;
         let right = self.value(&node.args[1])?;
         match (&node.op, &*right) {
@@ -123,7 +123,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn test_many(&mut self, node: &'a Node) -> Result<Truth> {
+    fn test_many(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let left = self.value(&node.args[0])?;
         let truths = node.args[1..].iter().enumerate().map(|(at, right)| {
             let comparison = match (&node.op, at) {
@@ -136,7 +136,11 @@ impl<'a> Evaluator<'a> {
         combine(node.op == Op::In, truths)
     }
 
-    fn case(&mut self, subject: Option<&'a Node>, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+    fn case(
+        &mut self,
+        subject: Option<&'a ExprNode>,
+        args: &'a [ExprNode],
+    ) -> Result<Cow<'a, Value>> {
         let subject = match subject {
             Some(subject) => self.value(subject)?,
             None => Cow::Owned(Value::Bool(true)),
@@ -149,7 +153,7 @@ impl<'a> Evaluator<'a> {
         self.value(&args[args.len() - 1])
     }
 
-    fn coalesce(&mut self, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+    fn coalesce(&mut self, args: &'a [ExprNode]) -> Result<Cow<'a, Value>> {
         for arg in args {
             let value = self.value(arg)?;
             if !value.is_null() {
@@ -159,13 +163,13 @@ impl<'a> Evaluator<'a> {
         Ok(Cow::default())
     }
 
-    fn null_if(&mut self, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+    fn null_if(&mut self, args: &'a [ExprNode]) -> Result<Cow<'a, Value>> {
         let left = self.value(&args[0])?;
         let right = self.value(&args[1])?;
         Ok(if left.compare(&right).is_eq() { Cow::default() } else { left })
     }
 
-    fn extreme(&mut self, wanted: Ordering, args: &'a [Node]) -> Result<Cow<'a, Value>> {
+    fn extreme(&mut self, wanted: Ordering, args: &'a [ExprNode]) -> Result<Cow<'a, Value>> {
         let mut best = Cow::<Value>::default();
         for arg in args {
             let value = self.value(arg)?;
@@ -176,7 +180,7 @@ impl<'a> Evaluator<'a> {
         Ok(best)
     }
 
-    fn gather(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+    fn gather(&mut self, node: &'a ExprNode) -> Result<Cow<'a, Value>> {
         let mut values = Vec::with_capacity(node.args.len());
         for arg in &node.args {
             values.push(self.value(arg)?);
@@ -186,7 +190,7 @@ impl<'a> Evaluator<'a> {
 
     fn join(&mut self, op: &Op, values: Vec<Cow<'a, Value>>) -> Result<Cow<'a, Value>> {
         let size = values.iter().map(|value| value.measure()).sum::<Result<usize>>()?;
-        self.made(if size > MOST_BYTES {
+        self.made(if size > MAX_BYTES {
             Err(crate::value::too_large())
         } else if *op == Op::Array {
             Ok(Value::Array(values.into_iter().map(Cow::into_owned).collect()))
@@ -196,7 +200,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn convert(&mut self, node: &'a Node) -> Result<Cow<'a, Value>> {
+    fn convert(&mut self, node: &'a ExprNode) -> Result<Cow<'a, Value>> {
         let value = self.value(&node.args[0])?;
         match &node.op {
             Op::Cast(to) => self.made(cast::apply(&value, to)),
@@ -205,8 +209,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn call(&mut self, builtin: &Builtin, args: &'a [Node]) -> Result<Cow<'a, Value>> {
-        let mut values: [Cow<Value>; MOST_ARGUMENTS] = Default::default();
+    fn call(&mut self, builtin: &Builtin, args: &'a [ExprNode]) -> Result<Cow<'a, Value>> {
+        let mut values: [Cow<Value>; MAX_ARGUMENTS] = Default::default();
         for (value, arg) in values.iter_mut().zip(args) {
             *value = self.value(arg)?;
         }

@@ -1,11 +1,11 @@
 //! Proves that a filter passes only rows that a partial index holds.
 
-use super::node::{Constant, Node, Op};
+use super::node::{Constant, ExprNode, Op};
 use super::spans::Spans;
 use crate::value::Value;
 
 /// Whether `goal` is true whenever `known` is. It may miss a proof, and never invents one.
-pub(super) fn implies(known: &Node, goal: &Node) -> bool {
+pub(super) fn implies(known: &ExprNode, goal: &ExprNode) -> bool {
     if goal.op == Op::And {
         return goal.args.iter().all(|goal| implies(known, goal));
     }
@@ -14,7 +14,7 @@ pub(super) fn implies(known: &Node, goal: &Node) -> bool {
     proves(goal) || goal.op == Op::Or && goal.args.iter().any(|goal| implies(known, goal))
 }
 
-fn follows(known: &Node, goal: &Node) -> bool {
+fn follows(known: &ExprNode, goal: &ExprNode) -> bool {
     match (&known.op, &goal.op, &goal.args[..]) {
         _ if known == goal || goal.as_constant() == Some(&Value::Bool(true)) => true,
         (Op::And, ..) => known.args.iter().any(|known| follows(known, goal)),
@@ -26,7 +26,7 @@ fn follows(known: &Node, goal: &Node) -> bool {
 }
 
 /// Whether both restrict one expression, and `known` to fewer values.
-fn is_narrower(known: &Node, goal: &Node) -> bool {
+fn is_narrower(known: &ExprNode, goal: &ExprNode) -> bool {
     let mut test = goal;
     while matches!(test.op, Op::And | Op::Or | Op::Not) {
         test = &test.args[0];
@@ -40,7 +40,7 @@ fn is_narrower(known: &Node, goal: &Node) -> bool {
 }
 
 /// Whether `known` cannot be true while `subject` is null.
-fn rules_out_null(known: &Node, subject: &Node) -> bool {
+fn rules_out_null(known: &ExprNode, subject: &ExprNode) -> bool {
     let spreads = |node| is_null_with(node, subject);
     match (&known.op, &known.args[..]) {
         (Op::Between | Op::Any(_) | Op::Is(_), args) => args.iter().any(spreads),
@@ -50,7 +50,7 @@ fn rules_out_null(known: &Node, subject: &Node) -> bool {
 }
 
 /// Whether `node` is null whenever `subject` is.
-fn is_null_with(node: &Node, subject: &Node) -> bool {
+fn is_null_with(node: &ExprNode, subject: &ExprNode) -> bool {
     let deciding = match &node.op {
         _ if node == subject => return true,
         Op::Not | Op::Compare(_) | Op::Cast(_) => &node.args[..],

@@ -4,7 +4,7 @@ use std::str::Chars;
 
 use super::invalid;
 use super::steps::Steps;
-use crate::Result;
+use latchwork_storage::error::Result;
 
 #[derive(Clone)]
 pub(super) struct Pattern<'a> {

@@ -29,29 +29,29 @@ use sqlparser::tokenizer::Word;
 use bind::Binder;
 use evaluate::Evaluator;
 pub(crate) use names::nearest;
-use node::{Node, Op};
-pub(crate) use statement::Statement;
+use node::{ExprNode, Op};
+pub use statement::Statement;
 pub(crate) use stored::respell_stored;
 use tokens::Tokens;
 
 use crate::value::{Type, Value, excerpt};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 /// What the names and the `$1`, `$2` of an expression mean.
-pub(crate) struct Scope<'a> {
+pub struct Scope<'a> {
     pub columns: &'a [(String, Type)],
     pub parameters: &'a [Value],
 }
 
 /// An expression whose types are checked, and whose parameters have become constants.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Expr {
-    root: Node,
+pub struct Expr {
+    root: ExprNode,
     columns: Vec<usize>,
 }
 
 impl Expr {
-    pub(crate) fn parse(text: &str, scope: &Scope) -> Result<Self> {
+    pub fn parse(text: &str, scope: &Scope) -> Result<Self> {
         Unbound::read(text, scope)?.bind(scope).map(Self::new)
     }
 
@@ -61,13 +61,6 @@ impl Expr {
 
     fn predicate(unbound: Unbound, scope: &Scope) -> Result<Self> {
         unbound.bind(scope)?.into_condition().map(Self::new)
-    }
-
-    /// Parses `COLUMN = EXPR` on its own, outside any statement.
-    #[cfg(any(test, feature = "internals"))]
-    pub(crate) fn parse_assignment(text: &str, scope: &Scope) -> Result<(usize, Self)> {
-        let (target, tokens) = Tokens::of_assignment(text)?;
-        Self::assignment(&target, tokens, scope)
     }
 
     /// The place of the column, and an expression that gives values which the column admits.
@@ -82,14 +75,14 @@ impl Expr {
                 return Err(Error::TypeMismatch(message));
             }
             Some(found) if found != of => {
-                Node::new(Op::Admit(of.clone()), vec![value], of.clone())?
+                ExprNode::new(Op::Admit(of.clone()), vec![value], of.clone())?
             }
             _ => value,
         };
         Ok((column, Self::new(value)))
     }
 
-    fn new(root: Node) -> Self {
+    fn new(root: ExprNode) -> Self {
         let mut columns = Vec::new();
         let mut rest = vec![&root];
         while let Some(node) = rest.pop() {
@@ -105,7 +98,7 @@ impl Expr {
 
     /// `row` has a value for each column in scope. Only those in [`Self::columns`] are read.
     #[inline]
-    pub(crate) fn evaluate<'a>(&'a self, row: &'a [Value]) -> Result<Cow<'a, Value>> {
+    pub fn evaluate<'a>(&'a self, row: &'a [Value]) -> Result<Cow<'a, Value>> {
         Evaluator::new(row).value(&self.root)
     }
 
@@ -125,7 +118,7 @@ impl Expr {
     }
 
     /// `None` for a bare null.
-    pub(crate) fn value_type(&self) -> Option<&Type> {
+    pub fn value_type(&self) -> Option<&Type> {
         self.root.of.as_ref()
     }
 }
@@ -145,15 +138,15 @@ impl Unbound {
         }
     }
 
-    fn bind(self, scope: &Scope) -> Result<Node> {
+    fn bind(self, scope: &Scope) -> Result<ExprNode> {
         match self {
-            Self::Column(column) => Ok(Node::column(column, scope)),
+            Self::Column(column) => Ok(ExprNode::column(column, scope)),
             Self::Tokens(tokens) => bind_tokens(tokens, scope),
         }
     }
 }
 
-fn bind_tokens(tokens: Tokens, scope: &Scope) -> Result<Node> {
+fn bind_tokens(tokens: Tokens, scope: &Scope) -> Result<ExprNode> {
     syntax::with_tree(tokens, |tree| Binder::new(scope).bind(tree))
 }
 

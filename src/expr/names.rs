@@ -1,8 +1,8 @@
 //! Finds what a name means, or what it was meant to be.
 
 use super::{Scope, invalid};
-use crate::Result;
 use crate::value::excerpt;
+use latchwork_storage::error::Result;
 
 /// Bounds the quadratic cost of a distance.
 const COMPARED_CHARACTERS: usize = 64;

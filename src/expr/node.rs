@@ -5,19 +5,19 @@ use std::cmp::Ordering;
 use super::Scope;
 use super::builtin::Builtin;
 use crate::value::{Type, Value};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 /// Bounds every recursion over a tree. A run of ANDs or of ORs is one level.
-pub(super) const MOST_DEPTH: usize = 500;
+pub(super) const MAX_DEPTH: usize = 500;
 
 pub(super) fn too_deep() -> Error {
-    Error::LimitReached(format!("an expression is limited to {MOST_DEPTH} levels of nesting"))
+    Error::LimitReached(format!("an expression is limited to {MAX_DEPTH} levels of nesting"))
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Node {
+pub(super) struct ExprNode {
     pub op: Op,
-    pub args: Vec<Node>,
+    pub args: Vec<ExprNode>,
     /// `None` for a bare null.
     pub of: Option<Type>,
     /// A string literal or an array with only nulls, whose type its context may yet change.
@@ -115,10 +115,10 @@ impl Comparison {
     }
 }
 
-impl Node {
+impl ExprNode {
     pub(super) fn new(op: Op, args: Vec<Self>, of: impl Into<Option<Type>>) -> Result<Self> {
         let depth = 1 + args.iter().map(|arg| arg.depth).max().unwrap_or(0);
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         Ok(Self { op, args, of: of.into(), is_untyped: false, depth })

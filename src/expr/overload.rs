@@ -1,16 +1,16 @@
 //! Picks the form of a function or an operator that fits its arguments.
 
-use super::builtin::{self, Builtin, Slot};
-use super::node::{Node, Op};
+use super::builtin::{self, ArgumentType, Builtin};
+use super::node::{ExprNode, Op};
 use super::{mismatch, names, typing};
-use crate::Result;
 use crate::value::Type;
+use latchwork_storage::error::Result;
 
 /// The functions that the binder knows by itself.
 pub(super) const SPECIAL_FORMS: [&str; 6] =
     ["coalesce", "ifnull", "nullif", "greatest", "least", "concat"];
 
-pub(super) fn call(name: &str, args: Vec<Node>) -> Result<Node> {
+pub(super) fn call(name: &str, args: Vec<ExprNode>) -> Result<ExprNode> {
     let forms = || builtin::all().filter(|form| form.is_named(name));
     if forms().next().is_none() {
         let known = builtin::all().flat_map(Builtin::names).chain(SPECIAL_FORMS);
@@ -31,7 +31,7 @@ pub(super) fn call(name: &str, args: Vec<Node>) -> Result<Node> {
             Ok(arg)
         }
     });
-    Node::new(Op::Call(form), args.collect::<Result<_>>()?, form.gives.type_given(&element))
+    ExprNode::new(Op::Call(form), args.collect::<Result<_>>()?, form.gives.type_given(&element))
 }
 
 fn is_word(name: &str) -> bool {
@@ -39,17 +39,17 @@ fn is_word(name: &str) -> bool {
 }
 
 /// How far the arguments are from what the form takes, if it takes them at all.
-fn cost(form: &Builtin, args: &[Node]) -> Option<u32> {
+fn cost(form: &Builtin, args: &[ExprNode]) -> Option<u32> {
     if form.takes.len() != args.len() {
         return None;
     }
     let element = element_type(form, args).ok()?;
-    let cost = |(slot, arg): (&Slot, &Node)| {
+    let cost = |(slot, arg): (&ArgumentType, &ExprNode)| {
         let Some(found) = &arg.of else { return Some(0) };
         let Some(wanted) = slot.type_given(&element) else {
-            return (*slot == Slot::Any || found.element().is_none()).then_some(3);
+            return (*slot == ArgumentType::Any || found.element().is_none()).then_some(3);
         };
-        if *found == wanted && (!arg.is_untyped || *slot != Slot::Element) {
+        if *found == wanted && (!arg.is_untyped || *slot != ArgumentType::Element) {
             Some(0)
         } else if arg.is_untyped {
             (*found == Type::Text || wanted.element().is_some()).then_some(1)
@@ -58,17 +58,17 @@ fn cost(form: &Builtin, args: &[Node]) -> Option<u32> {
         }
     };
     // `'row ' || 1` is text. A literal is an array only beside one, or if nothing else fits.
-    let is_array = |arg: &Node| matches!(arg.of, Some(Type::Array(_)));
-    let lacks_array = form.takes.contains(&Slot::Array) && !args.iter().any(is_array);
+    let is_array = |arg: &ExprNode| matches!(arg.of, Some(Type::Array(_)));
+    let lacks_array = form.takes.contains(&ArgumentType::Array) && !args.iter().any(is_array);
     form.takes.iter().zip(args).map(cost).chain(lacks_array.then_some(Some(4))).sum()
 }
 
-/// What [`Slot::Element`] stands for in this call.
-fn element_type(form: &Builtin, args: &[Node]) -> Result<Type> {
+/// What [`ArgumentType::Element`] stands for in this call.
+fn element_type(form: &Builtin, args: &[ExprNode]) -> Result<Type> {
     let typed = form.takes.iter().zip(args).filter(|(_, arg)| !arg.is_untyped);
     let mut elements = typed.filter_map(|(slot, arg)| match slot {
-        Slot::Element => arg.of.as_ref(),
-        Slot::Array => arg.of.as_ref()?.element(),
+        ArgumentType::Element => arg.of.as_ref(),
+        ArgumentType::Array => arg.of.as_ref()?.element(),
         _ => None,
     });
     let first = elements.next().unwrap_or(&Type::Text).clone();

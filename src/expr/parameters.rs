@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::invalid;
-use crate::Result;
+use latchwork_storage::error::Result;
 
 pub(super) const ADVICE: &str =
     "write $1 for the first bound value, $2 for the second, and so on through the whole statement";

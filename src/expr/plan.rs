@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use super::Expr;
 use super::implication::implies;
-use super::node::{Comparison, Node, Op};
+use super::node::{Comparison, ExprNode, Op};
 use super::spans::{Spans, just_after, same_as};
-use crate::value::sortable::AFTER_ALL;
 use crate::value::{Value, member_element};
+use latchwork_storage::sortable::AFTER_ALL;
 
 /// Of the keys made by combining the lists of several columns.
-const MOST_COMBINED_BYTES: usize = 4 << 20;
+const MAX_COMBINED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -80,7 +80,7 @@ struct Leading {
 }
 
 impl Leading {
-    fn of(filter: &Node, candidate: &Candidate) -> Self {
+    fn of(filter: &ExprNode, candidate: &Candidate) -> Self {
         let mut this = Self { prefixes: vec![Vec::new()], fixed: 0, has_null: false, next: None };
         for key in candidate.keys {
             let Some(spans) = Spans::of(&key.root, filter).filter(|spans| this.can_add(spans))
@@ -105,7 +105,7 @@ impl Leading {
         let added_bytes: usize = spans.ranges.iter().map(|range| range.start.len()).sum();
         let combined = (prefix_bytes.saturating_mul(spans.ranges.len()))
             .saturating_add(added_bytes.saturating_mul(self.prefixes.len()));
-        combined <= MOST_COMBINED_BYTES.max(2 * (prefix_bytes + added_bytes))
+        combined <= MAX_COMBINED_BYTES.max(2 * (prefix_bytes + added_bytes))
     }
 
     fn merit(&self, candidate: &Candidate) -> Option<Merit> {
@@ -126,7 +126,7 @@ impl Leading {
     }
 }
 
-fn search_tree(filter: &Node, candidate: &Candidate) -> Option<(Merit, Access)> {
+fn search_tree(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Access)> {
     let leading = Leading::of(filter, candidate);
     let merit = leading.merit(candidate)?;
     let mut ranges = Vec::new();
@@ -143,13 +143,13 @@ fn search_tree(filter: &Node, candidate: &Candidate) -> Option<(Merit, Access)> 
     Some((merit, Access::Ranges(ranges.into_iter().map(open_ended).collect())))
 }
 
-fn search_hash(filter: &Node, candidate: &Candidate) -> Option<(Merit, Access)> {
+fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Access)> {
     let leading = Leading::of(filter, candidate);
     (leading.fixed == candidate.keys.len() && !leading.has_null).then_some(())?;
     Some((leading.merit(candidate)?, Access::Keys(leading.prefixes)))
 }
 
-fn search_elements(condition: &Node, subject: &Node) -> Option<Access> {
+fn search_elements(condition: &ExprNode, subject: &ExprNode) -> Option<Access> {
     let parts = condition.args.iter().map(|arg| search_elements(arg, subject));
     let mut access = match condition.op {
         Op::And => {
@@ -196,7 +196,7 @@ fn all_of(elements: Vec<Vec<u8>>) -> Option<Access> {
     (!elements.is_empty()).then_some(Access::AllOf(elements))
 }
 
-fn elements_of_test(test: &Node, subject: &Node) -> Option<Access> {
+fn elements_of_test(test: &ExprNode, subject: &ExprNode) -> Option<Access> {
     let (is_on_left, constant) = match &test.args[..] {
         [left, right] if left == subject => (true, right.as_constant()?),
         [left, right] if right == subject => (false, left.as_constant()?),

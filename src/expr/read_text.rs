@@ -3,8 +3,8 @@
 use std::num::IntErrorKind;
 
 use super::{mismatch, out_of_range};
-use crate::Result;
 use crate::value::{Json, Type, Value, excerpt, parse_json};
+use latchwork_storage::error::Result;
 
 pub(super) fn value(text: &str, of: &Type) -> Result<Value> {
     let trimmed = text.trim_ascii();

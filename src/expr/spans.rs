@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::like::Pattern;
-use super::node::{Comparison, Constant, Node, Op};
-use crate::value::sortable::{AFTER_ALL, after_prefix};
+use super::node::{Comparison, Constant, ExprNode, Op};
 use crate::value::{Type, Value, exact_float};
+use latchwork_storage::sortable::{AFTER_ALL, after_prefix};
 
 /// Ranges of one column's keys: sorted, disjoint and none empty.
 #[derive(Debug, PartialEq)]
@@ -62,7 +62,7 @@ pub(super) fn same_as(value: &Value, of: &Type) -> Option<Value> {
 
 impl Spans {
     /// `None` if the condition says nothing about the subject.
-    pub(super) fn of(subject: &Node, condition: &Node) -> Option<Self> {
+    pub(super) fn of(subject: &ExprNode, condition: &ExprNode) -> Option<Self> {
         if condition == subject {
             return Some(Self::exactly([point(&true.into())]));
         }
@@ -77,7 +77,7 @@ impl Spans {
     }
 
     /// For a condition whose first argument is the subject.
-    fn of_test(condition: &Node) -> Option<Self> {
+    fn of_test(condition: &ExprNode) -> Option<Self> {
         let of = condition.args[0].of.as_ref()?;
         let constant = |at: usize| condition.args.get(at)?.as_constant();
         let compared = |how, at| Self::compared(of, how, constant(at)?);
@@ -106,7 +106,7 @@ impl Spans {
         }
     }
 
-    fn of_negation(subject: &Node, negated: &Node) -> Option<Self> {
+    fn of_negation(subject: &ExprNode, negated: &ExprNode) -> Option<Self> {
         let only = |value: &Value| Self::exactly([point(value)]);
         match (&negated.op, &negated.args[..]) {
             _ if negated == subject => Some(only(&false.into())),

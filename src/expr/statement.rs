@@ -3,9 +3,9 @@
 use super::parameters::Parameters;
 use super::tokens::Tokens;
 use super::{Expr, Scope, Unbound};
-use crate::Result;
+use latchwork_storage::error::Result;
 
-pub(crate) struct Statement {
+pub struct Statement {
     pub filter: Option<Expr>,
     /// The place of each column that is set, and its new value.
     pub assignments: Vec<(usize, Expr)>,
@@ -13,7 +13,7 @@ pub(crate) struct Statement {
 
 impl Statement {
     /// Each assignment is `COLUMN = EXPR`.
-    pub(crate) fn parse<'a>(
+    pub fn parse<'a>(
         filter: Option<&str>,
         assignments: impl Iterator<Item = &'a str>,
         scope: &Scope,

@@ -1,9 +1,9 @@
 //! A limit on searches whose cost is the product of two sizes. A short expression can make values
 //! large enough for that to take days.
 
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
-const MOST_STEPS: usize = 1 << 26;
+const MAX_STEPS: usize = 1 << 26;
 /// So that an ordinary search of a large value stays within the limit.
 const STEPS_FOR_A_BYTE: usize = 16;
 
@@ -14,7 +14,7 @@ pub(super) struct Steps {
 
 impl Steps {
     pub(super) fn for_bytes(bytes: usize, doing: &'static str) -> Self {
-        Self { left: MOST_STEPS.saturating_add(bytes.saturating_mul(STEPS_FOR_A_BYTE)), doing }
+        Self { left: MAX_STEPS.saturating_add(bytes.saturating_mul(STEPS_FOR_A_BYTE)), doing }
     }
 
     #[inline]

@@ -6,13 +6,13 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use super::invalid;
-use super::node::{MOST_DEPTH, too_deep};
+use super::node::{MAX_DEPTH, too_deep};
 use super::tokens::Tokens;
-use crate::Result;
 use crate::value::excerpt;
+use latchwork_storage::error::Result;
 
 /// A bracket and the operator before it each take a level, and the innermost operand two.
-const MOST_RECURSION: usize = 2 * MOST_DEPTH + 2;
+const MAX_RECURSION: usize = 2 * MAX_DEPTH + 2;
 // About twice what an unoptimised build takes.
 const STACK_AT_LEAST: usize = 256 << 10;
 const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;
@@ -24,11 +24,11 @@ pub(super) fn with_tree<T>(
     read: impl FnOnce(&ast::Expr) -> Result<T>,
 ) -> Result<T> {
     let stack = STACK_AT_LEAST
-        + STACK_TO_PARSE_A_LEVEL * tokens.height.min(MOST_RECURSION)
+        + STACK_TO_PARSE_A_LEVEL * tokens.height.min(MAX_RECURSION)
         + STACK_TO_DROP_A_LEVEL * tokens.height;
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MOST_RECURSION)
+            .with_recursion_limit(MAX_RECURSION)
             .with_tokens_with_locations(tokens.list);
         let tree = parser.parse_expr().and_then(|tree| match parser.peek_token_ref() {
             next if next.token == Token::EOF => Ok(tree),

@@ -11,15 +11,15 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::invalid;
-use super::node::{MOST_DEPTH, too_deep};
+use super::node::{MAX_DEPTH, too_deep};
 use super::parameters::{self, Parameters};
 use crate::value::{Type, excerpt};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
-const MOST_TEXT_BYTES: usize = 2 << 20;
-const MOST_CHAINED_OPERATORS: usize = 20_000;
+const MAX_TEXT_BYTES: usize = 2 << 20;
+const MAX_CHAINED_OPERATORS: usize = 20_000;
 /// Bounds the work of splitting operators that have no spaces between them.
-const MOST_GLUED_BYTES: usize = 32;
+const MAX_GLUED_BYTES: usize = 32;
 
 pub(super) struct Tokens {
     pub list: Vec<TokenWithSpan>,
@@ -45,10 +45,10 @@ impl Tokens {
 
 /// Last first, without white space.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
-    if text.len() > MOST_TEXT_BYTES {
+    if text.len() > MAX_TEXT_BYTES {
         return Err(Error::LimitReached(format!(
             "an expression is limited to {} MiB: pass large values as parameters",
-            MOST_TEXT_BYTES >> 20
+            MAX_TEXT_BYTES >> 20
         )));
     }
     let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
@@ -190,7 +190,7 @@ impl Preparer {
             parameter.or(text.strip_suffix(['+', '-']).map(str::len))
         };
         let is_plain =
-            text.len() <= MOST_GLUED_BYTES && !text.contains("--") && !text.contains("/*");
+            text.len() <= MAX_GLUED_BYTES && !text.contains("--") && !text.contains("/*");
         let Some(cut) = cut.filter(|&cut| is_plain && (1..text.len()).contains(&cut)) else {
             return unknown();
         };
@@ -295,13 +295,13 @@ impl Preparer {
                     followed_operand && matches!(word, Some(K::NOT | K::NOTNULL));
             }
         }
-        if self.outer.len() > MOST_DEPTH {
+        if self.outer.len() > MAX_DEPTH {
             return Err(too_deep());
         }
         // The height counts an operand too.
-        if self.group.height() - 1 > MOST_CHAINED_OPERATORS {
+        if self.group.height() - 1 > MAX_CHAINED_OPERATORS {
             return Err(Error::LimitReached(format!(
-                "an expression is limited to {MOST_CHAINED_OPERATORS} operators in a row: use IN"
+                "an expression is limited to {MAX_CHAINED_OPERATORS} operators in a row: use IN"
             )));
         }
         Ok(())

@@ -1,9 +1,9 @@
 //! Gives literals the types that their contexts need, and finds the type that operands share.
 
-use super::node::{Node, Op};
+use super::node::{ExprNode, Op};
 use super::{cast, mismatch};
-use crate::Result;
 use crate::value::{Type, Value};
+use latchwork_storage::error::Result;
 
 /// The type that holds both, where integers widen to floats.
 pub(super) fn common(left: &Type, right: &Type) -> Option<Type> {
@@ -16,7 +16,7 @@ pub(super) fn common(left: &Type, right: &Type) -> Option<Type> {
 
 /// What these share, or `None` if all are bare nulls. Untyped ones count only if all are so.
 pub(super) fn shared_type<'a>(
-    nodes: impl Iterator<Item = &'a Node> + Clone,
+    nodes: impl Iterator<Item = &'a ExprNode> + Clone,
 ) -> Result<Option<Type>> {
     let mut typed = nodes.clone().filter(|node| !node.is_untyped).filter_map(|n| n.of.as_ref());
     let Some(first) = typed.next() else {
@@ -34,20 +34,20 @@ pub(super) fn shared_type<'a>(
 }
 
 /// Leaves integers as they are, so that they compare exactly with floats.
-pub(super) fn comparable(nodes: Vec<Node>) -> Result<Vec<Node>> {
+pub(super) fn comparable(nodes: Vec<ExprNode>) -> Result<Vec<ExprNode>> {
     match shared_type(nodes.iter())? {
         Some(of) => nodes.into_iter().map(|node| node.resolved_as(&of)?.matching(&of)).collect(),
         None => Ok(nodes),
     }
 }
 
-pub(super) fn unified(nodes: Vec<Node>) -> Result<(Vec<Node>, Option<Type>)> {
+pub(super) fn unified(nodes: Vec<ExprNode>) -> Result<(Vec<ExprNode>, Option<Type>)> {
     let Some(of) = shared_type(nodes.iter())? else { return Ok((nodes, None)) };
     let nodes = nodes.into_iter().map(|node| node.widened_to(&of)).collect::<Result<_>>()?;
     Ok((nodes, Some(of)))
 }
 
-impl Node {
+impl ExprNode {
     /// A parameter has the type of its value. Only an array's elements may leave that open.
     pub(super) fn parameter(value: &Value) -> Result<Self> {
         let (of, is_open) = type_of(&[value])?;

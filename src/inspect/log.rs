@@ -6,14 +6,14 @@ use latchwork_facade::disk::Mode;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::Inspector;
-use crate::buffer::Block;
-use crate::damage::{Damage, Rule};
-use crate::error::{Doing, Error, Result};
 use crate::options::Options;
-use crate::page::Lsn;
-use crate::recovery::{AnyEdit, Event, Record, decode_edit};
-use crate::txn::TxnRecord;
-use crate::wal::{Reader, SEGMENT_BYTES, Segments};
+use latchwork_storage::buffer::BlockRef;
+use latchwork_storage::damage::{Damage, Rule};
+use latchwork_storage::error::{Error, IoContext, Result};
+use latchwork_storage::page::Lsn;
+use latchwork_storage::recovery::{AnyEdit, Event, Record, decode_edit};
+use latchwork_storage::txn::TxnRecord;
+use latchwork_storage::wal::{LogReader, SEGMENT_BYTES, Segments};
 
 /// A record of the log. It displays as one line, whose wording may change.
 pub struct LogEntry<'a> {
@@ -52,7 +52,7 @@ impl Inspector {
         let mut expected = None;
         let mut epoch = None;
         loop {
-            let mut reader = Reader::new(&segments, from);
+            let mut reader = LogReader::new(&segments, from);
             let next = reader.skip_to_record(durable)?;
             let redo = control.map(|control| control.redo.lsn);
             if let Some(hole) = expected.or(redo).filter(|&hole| hole < next) {
@@ -95,19 +95,19 @@ impl Inspector {
     /// Without a control file, a segment that has another after it gives their size.
     fn segments(&self) -> Result<Segments> {
         let known = self.control.as_ref().map(|control| control.segment_bytes);
-        let size = known.unwrap_or(Options::default().segment_bytes);
+        let size = known.unwrap_or(Options::default().storage.segment_bytes);
         let mut segments = Segments { disk: Arc::clone(&self.disk), size };
         if let (None, &[first, _, ..]) = (known, &segments.list()?[..])
             && let Some(file) = segments.open(first, Mode::Read)?
         {
-            let size = file.size().doing("measure", first)?;
+            let size = file.size().io_context("measure", first)?;
             segments.size = size.clamp(*SEGMENT_BYTES.start(), *SEGMENT_BYTES.end());
         }
         Ok(segments)
     }
 }
 
-fn write_block(f: &mut fmt::Formatter<'_>, block: &Block<'_>) -> fmt::Result {
+fn write_block(f: &mut fmt::Formatter<'_>, block: &BlockRef<'_>) -> fmt::Result {
     let edit = match block.edit.map(decode_edit) {
         None => "latched".into(),
         Some(None) => "an edit that does not decode".into(),

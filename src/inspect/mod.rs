@@ -7,14 +7,16 @@ use std::path::Path;
 use latchwork_facade::disk::{Directory, Disk, File, Mode};
 use latchwork_facade::sync::unmodelled::Arc;
 
-use crate::damage::{Damage, Rule};
-use crate::error::{Doing, Error, Result, if_found};
-use crate::index::{btree, hash};
 use crate::options::Options;
-use crate::page::{FileId, PAGE_SIZES, Page, PageDescription, PageId, PageNumber, describe_bytes};
-use crate::recovery::{self, Control, Role};
 use crate::store::Database;
 use crate::table::describe_image;
+use latchwork_storage::damage::{Damage, Rule};
+use latchwork_storage::error::{Error, IoContext, Result, collect_damage, if_found};
+use latchwork_storage::index::{btree, hash};
+use latchwork_storage::page::{
+    FileId, PAGE_SIZES, Page, PageDescription, PageId, PageNumber, describe_bytes,
+};
+use latchwork_storage::recovery::{self, Control, Role};
 pub use log::LogEntry;
 
 const POOL_PAGES: usize = 256;
@@ -50,7 +52,8 @@ impl Inspector {
     }
 
     /// Names are looked up in the database at `path`.
-    pub(crate) fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
         let control = match recovery::require_database(&*disk) {
             Err(Error::Damaged(_)) => None,
             control => Some(control?),
@@ -72,7 +75,7 @@ impl Inspector {
     pub fn owners(&self) -> Result<Vec<(String, String)>> {
         let mut connection = self.database()?.connect();
         connection.begin()?.rollback();
-        let files = connection.worker.named_files();
+        let files = connection.executor.catalog.named_files();
         Ok(files.into_iter().map(|(file, owner, _)| (file.to_string(), owner)).collect())
     }
 
@@ -83,31 +86,32 @@ impl Inspector {
         let mut disk = Arc::clone(&self.disk);
         let mut holding_rows = Vec::new();
         let named = database.and_then(|database| {
-            let pool = &database.shared.engine.pool;
+            let pool = &database.engine().pool;
             pool.write_back_all()?;
             disk = Arc::clone(&pool.log.segments.disk);
             let mut connection = database.connect();
             connection.begin()?.rollback();
-            let files = connection.worker.named_files().into_iter();
+            let files = connection.executor.catalog.named_files().into_iter();
             holding_rows.extend(files.filter_map(|(file, _, has_rows)| has_rows.then_some(file)));
-            connection.worker.file_named(name)
+            connection.executor.catalog.file_named(name)
         });
         let file = named.or_else(|error| FileId::from_name(name).ok_or(error))?;
         let bytes = self.read_page(&*disk, file, number)?;
-        Ok(describe_page(file.page(PageNumber(number)), &bytes, holding_rows.contains(&file)))
+        Ok(Self::describe_page(file.page(PageNumber(number)), &bytes, holding_rows.contains(&file)))
     }
 
     /// Each page of each data file that fails its checksum or its layout, whatever links to it.
     pub fn unsound_pages(&self) -> Result<Vec<Damage>> {
         let mut found = Vec::new();
         for id in FileId::all_on(&*self.disk)? {
-            let file = self.disk.open(&id.to_string(), Mode::Read).doing("open", id)?;
+            let file = self.disk.open(&id.to_string(), Mode::Read).io_context("open", id)?;
             let mut page = Page::blank(self.page_size_of(id, &*file));
             let size = page.size() as u64;
-            let length = file.size().doing("measure", id)?;
+            let length = file.size().io_context("measure", id)?;
             for number in 0..length / size {
-                let read = |bytes: &mut [u8]| file.read_at(number * size, bytes).doing("read", id);
-                Damage::collect(page.load(id.page(PageNumber(number as u32)), read), &mut found)?;
+                let read =
+                    |bytes: &mut [u8]| file.read_at(number * size, bytes).io_context("read", id);
+                collect_damage(page.load(id.page(PageNumber(number as u32)), read), &mut found)?;
                 // A page of zeros may never have been used.
                 found.pop_if(|damage| damage.rule == Rule::PageExists);
             }
@@ -125,21 +129,21 @@ impl Inspector {
     fn page_size_of(&self, id: FileId, file: &dyn File) -> usize {
         let is_sound = |size: usize, number: u32| {
             let offset = u64::from(number) * size as u64;
-            let read = |bytes: &mut [u8]| file.read_at(offset, bytes).doing("read", id);
+            let read = |bytes: &mut [u8]| file.read_at(offset, bytes).io_context("read", id);
             Page::blank(size).load(id.page(PageNumber(number)), read).is_ok()
         };
         let guess = || PAGE_SIZES.into_iter().find(|&size| is_sound(size, 0) || is_sound(size, 1));
-        self.page_size().or_else(guess).unwrap_or(Options::default().page_size)
+        self.page_size().or_else(guess).unwrap_or(Options::default().storage.page_size)
     }
 
     fn read_page(&self, disk: &dyn Disk, id: FileId, number: u32) -> Result<Vec<u8>> {
-        let file = if_found(disk.open(&id.to_string(), Mode::Read)).doing("open", id)?;
+        let file = if_found(disk.open(&id.to_string(), Mode::Read)).io_context("open", id)?;
         let file = file.ok_or_else(|| Error::NotFound(format!("the file {id}")))?;
         let size = self.page_size_of(id, &*file);
         let mut bytes = vec![0; size];
         // A page that is cut short is described with zeros for its end, and fails its checksum.
-        if file.read_at(u64::from(number) * size as u64, &mut bytes).doing("read", id)? == 0 {
-            let pages = file.size().doing("measure", id)?.div_ceil(size as u64);
+        if file.read_at(u64::from(number) * size as u64, &mut bytes).io_context("read", id)? == 0 {
+            let pages = file.size().io_context("measure", id)?.div_ceil(size as u64);
             return Err(Error::NotFound(format!(
                 "page {number} of {id}, which has {pages} pages from 0,"
             )));
@@ -148,11 +152,15 @@ impl Inspector {
     }
 }
 
-pub(crate) fn describe_page(id: PageId, bytes: &[u8], holds_rows: bool) -> PageDescription {
-    let data = if holds_rows { describe_image } else { describe_bytes };
-    Page::describe(id, bytes, |page, out| {
-        crate::heap::describe_page(page, out, data)
-            .or_else(|| btree::describe_page(page, out))
-            .or_else(|| hash::describe_page(page, out))
-    })
+impl Inspector {
+    /// Describes any bytes as a page. With `holds_rows`, a heap page's items are shown as rows.
+    #[doc(hidden)]
+    pub fn describe_page(id: PageId, bytes: &[u8], holds_rows: bool) -> PageDescription {
+        let data = if holds_rows { describe_image } else { describe_bytes };
+        Page::describe(id, bytes, |page, out| {
+            latchwork_storage::heap::describe_page(page, out, data)
+                .or_else(|| btree::describe_page(page, out))
+                .or_else(|| hash::describe_page(page, out))
+        })
+    }
 }

@@ -1,11 +1,15 @@
 //! The threads that call the step functions.
 
+use std::time::Duration;
+
 use latchwork_facade::sync::thread::{self, JoinHandle};
 use latchwork_facade::sync::{AtomicBool, Label, Ordering::Relaxed, unmodelled::Arc};
 
-use crate::error::{Doing, Result};
-use crate::options::SYNC_WINDOW;
 use crate::table::Tables;
+use latchwork_storage::error::{IoContext, Result};
+
+/// How often the log is synced at the durability levels that do not wait for it.
+const SYNC_WINDOW: Duration = Duration::from_millis(100);
 
 /// Its second argument says whether to give up.
 type Step = fn(&Arc<Tables>, &dyn Fn() -> bool) -> Result<()>;
@@ -17,10 +21,10 @@ pub(super) struct Background {
 }
 
 impl Background {
-    pub(super) fn start(tables: &Arc<Tables>) -> Result<Self> {
+    pub(super) fn start(tables: &Arc<Tables>, has_threads: bool) -> Result<Self> {
         let is_stopping = Arc::new(AtomicBool::new(false).labelled(Label::new("stop flag")));
         let mut background = Self { is_stopping, threads: Vec::new() };
-        if tables.engine.options.tuning.background_threads {
+        if has_threads {
             // A thread each, so that a long step does not stretch the sync window.
             background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
             background
@@ -44,7 +48,7 @@ impl Background {
             }
         };
         self.threads
-            .push(thread::Builder::new().name(name.into()).spawn(body).doing("start", name)?);
+            .push(thread::Builder::new().name(name.into()).spawn(body).io_context("start", name)?);
         Ok(())
     }
 }

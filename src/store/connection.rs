@@ -1,12 +1,14 @@
+//! A connection, which begins transactions and runs the changes that commit by themselves.
+
 use latchwork_facade::mark;
 use latchwork_facade::sync::thread;
 use latchwork_facade::sync::unmodelled::Arc;
 
-use super::{Shared, Transaction};
-use crate::damage::Damage;
-use crate::error::{Error, Result};
-use crate::table::{Index, Mode, Table, TableStats, Worker};
+use super::{OpenDatabase, Transaction};
+use crate::table::{Executor, Index, Table, TableStats, TxnMode, check};
 use crate::value::Type;
+use latchwork_storage::damage::Damage;
+use latchwork_storage::error::{Error, Result};
 
 /// One thread's way into a [`Database`](crate::Database). It runs one transaction at a time.
 ///
@@ -16,9 +18,10 @@ use crate::value::Type;
 /// Every wait ends: in success, in an error if it would be a deadlock, or at
 /// [`Options::lock_timeout`](crate::Options::lock_timeout).
 pub struct Connection {
-    pub(crate) worker: Worker,
-    /// Dropped after the worker, since it may close the database.
-    shared: Arc<Shared>,
+    #[doc(hidden)]
+    pub executor: Executor,
+    /// Dropped after the executor, since it may close the database.
+    shared: Arc<OpenDatabase>,
 }
 
 impl std::fmt::Debug for Connection {
@@ -28,18 +31,18 @@ impl std::fmt::Debug for Connection {
 }
 
 /// Gives up a reservation when the attempts are over, even if one of them panics.
-struct Retrying<'a>(&'a mut Worker);
+struct Retrying<'a>(&'a mut Executor);
 
 impl Drop for Retrying<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.unreserve();
+        self.0.state().txn.unreserve();
     }
 }
 
 impl Connection {
-    pub(super) fn new(shared: &Arc<Shared>) -> Self {
-        Self { worker: Worker::new(Arc::clone(&shared.tables)), shared: Arc::clone(shared) }
+    pub(super) fn new(shared: &Arc<OpenDatabase>) -> Self {
+        Self { executor: Executor::new(Arc::clone(&shared.tables)), shared: Arc::clone(shared) }
     }
 
     /// Begins a serializable transaction: those that commit behave as if they had run one at a time.
@@ -49,7 +52,7 @@ impl Connection {
     /// [`Error::Conflict`], and it should be run again. [`retrying`](Self::retrying) does that.
     /// A transaction that only reads never waits or conflicts.
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
-        Transaction::begin(&mut self.worker, Mode::Serializable, None)
+        Transaction::begin(&mut self.executor, TxnMode::Serializable, None)
     }
 
     /// Begins a transaction with snapshot isolation, which is weaker than [`begin`](Self::begin): it
@@ -58,14 +61,14 @@ impl Connection {
     /// So two of these can each change a row that the other has read, and both commit. That is
     /// *write skew*. Their writes still count against the reads of serializable transactions.
     pub fn begin_snapshot(&mut self) -> Result<Transaction<'_>> {
-        Transaction::begin(&mut self.worker, Mode::Snapshot, None)
+        Transaction::begin(&mut self.executor, TxnMode::Snapshot, None)
     }
 
     /// Waits for the writers in progress, and begins a transaction that is the only writer until
     /// it ends, as in a single-writer store. It is serializable, never conflicts, and may change
     /// definitions.
     pub fn begin_exclusive(&mut self) -> Result<Transaction<'_>> {
-        Transaction::begin(&mut self.worker, Mode::Exclusive, None)
+        Transaction::begin(&mut self.executor, TxnMode::Exclusive, None)
     }
 
     /// Runs `work` in a [serializable](Self::begin) transaction and commits it, starting again after
@@ -95,38 +98,38 @@ impl Connection {
         &mut self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.retry(Mode::Serializable, work)
+        self.retry(TxnMode::Serializable, work)
     }
 
     fn retry<T, E: From<Error>>(
         &mut self,
-        mode: Mode,
+        mode: TxnMode,
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let patience = self.shared.engine.options.tuning.conflicts_before_reserving;
+        let patience = self.shared.tables.config.conflicts_before_reserving;
         let confined_to = Some(thread::current().id());
-        let Retrying(worker) = &mut Retrying(&mut self.worker);
-        let mut attempt = |worker: &mut Worker| {
-            let mut transaction = Transaction::begin(worker, mode, confined_to)?;
+        let Retrying(executor) = &mut Retrying(&mut self.executor);
+        let mut attempt = |executor: &mut Executor| {
+            let mut transaction = Transaction::begin(executor, mode, confined_to)?;
             let done = work(&mut transaction)?;
             Ok(transaction.commit().map(|()| done)?)
         };
         let mut conflicts = 0u32;
         loop {
-            let outcome = attempt(worker);
-            if !worker.has_conflicted() {
+            let outcome = attempt(executor);
+            if !executor.has_conflicted() {
                 return outcome;
             }
             mark!("retried after a conflict");
             conflicts = conflicts.saturating_add(1);
             if conflicts >= patience {
-                worker.reserve_reads();
+                executor.state().txn.reserve_reads();
             }
         }
     }
 
     fn alter(&mut self, work: impl FnMut(&mut Transaction<'_>) -> Result<()>) -> Result<()> {
-        self.retry(Mode::Altering, work)
+        self.retry(TxnMode::Altering, work)
     }
 
     /// If this fails, the change stands, and a later vacuum removes the files.
@@ -167,7 +170,7 @@ impl Connection {
     /// Frees for reuse what no transaction can see any more, in every table. Others may read and
     /// write meanwhile. This also happens by itself.
     pub fn vacuum(&mut self) -> Result<()> {
-        self.worker.close_tables();
+        self.executor.close_tables();
         self.shared.tables.vacuum()
     }
 
@@ -193,7 +196,7 @@ impl Connection {
     /// Verifies every page and row, and that each index agrees with its table. Returns all the
     /// damage that it finds. Writers go on meanwhile, but vacuum and a standby's replay wait.
     pub fn check(&mut self) -> Result<Vec<Damage>> {
-        self.worker.inspect(true).map(|(_, damage)| damage)
+        check::inspect(&mut self.executor, true).map(|(_, damage)| damage)
     }
 
     /// Reads every page to count it. As for [`check`](Self::check), writers go on meanwhile. It fails
@@ -206,6 +209,6 @@ impl Connection {
     /// For the `latchwork` command: what could be counted, and the damage that was in the way.
     #[doc(hidden)]
     pub fn stats_and_damage(&mut self) -> Result<(Vec<TableStats>, Vec<Damage>)> {
-        self.worker.inspect(false)
+        check::inspect(&mut self.executor, false)
     }
 }

@@ -2,8 +2,6 @@
 
 mod background;
 mod connection;
-#[cfg(any(test, feature = "internals"))]
-pub(crate) mod raw;
 mod rows;
 mod standby;
 mod transaction;
@@ -11,40 +9,37 @@ mod transaction;
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk, ReadOnly};
-use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::unmodelled::Arc;
 
-use crate::error::{Doing, Error, Result};
 use crate::options::Options;
-use crate::recovery::{self, Engine, Role};
 use crate::table::Tables;
 use background::Background;
 pub use connection::Connection;
+use latchwork_storage::error::{Error, IoContext, Result};
+use latchwork_storage::recovery::{self, Engine, Role};
 pub use rows::{Row, Rows};
 pub use standby::{Received, Standby};
 pub use transaction::Transaction;
 
 /// What every handle keeps alive. The last one to go closes the database.
-pub(crate) struct Shared {
+pub(crate) struct OpenDatabase {
     pub engine: Arc<Engine>,
     pub tables: Arc<Tables>,
-    #[cfg(any(test, feature = "internals"))]
-    open_indexes: raw::OpenIndexes,
     /// `None` once closed, and for a reader, which has nothing to close.
     background: Option<Background>,
 }
 
-impl Shared {
+impl OpenDatabase {
     fn open(disk: Arc<dyn Disk>, options: &Options, role: Role) -> Result<Arc<Self>> {
-        options.validate()?;
-        let engine = Arc::new(Engine::open(disk, options, role)?);
-        let tables = Arc::new(Tables::new(Arc::clone(&engine)));
+        options.storage.validate()?;
+        let engine = Arc::new(Engine::open(disk, &options.storage, role)?);
+        let tables = Arc::new(Tables::new(Arc::clone(&engine), options.tables.clone()));
         Ok(Arc::new(Self {
-            background: (!options.is_read_only).then(|| Background::start(&tables)).transpose()?,
+            background: (!options.storage.is_read_only)
+                .then(|| Background::start(&tables, options.background_threads))
+                .transpose()?,
             engine,
             tables,
-            #[cfg(any(test, feature = "internals"))]
-            open_indexes: raw::no_open_indexes(),
         }))
     }
 
@@ -61,17 +56,14 @@ impl Shared {
 
     fn close(&mut self) -> Result<()> {
         let Some(background) = self.background.take() else { return Ok(()) };
-        let mut background = Some(background);
-        if !seeded_bug!("recovery/closed-before-threads-stop") {
-            drop(background.take());
-        }
+        drop(background);
         // Only housekeeping. An error that matters has halted the engine, which says so.
         let _ = self.tables.close();
         self.engine.close()
     }
 }
 
-impl Drop for Shared {
+impl Drop for OpenDatabase {
     fn drop(&mut self) {
         // Nothing acknowledged depends on this: if it fails, the next opening recovers.
         let _ = self.close();
@@ -100,7 +92,7 @@ impl Drop for Shared {
 /// ```
 #[derive(Clone)]
 pub struct Database {
-    pub(crate) shared: Arc<Shared>,
+    shared: Arc<OpenDatabase>,
 }
 
 impl std::fmt::Debug for Database {
@@ -112,7 +104,7 @@ impl std::fmt::Debug for Database {
 impl Database {
     /// Opens the database in the directory `path`, creating or recovering it as needed.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        options.validate()?;
+        options.storage.validate()?;
         let is_new = match recovery::require_database(&Directory::of_database(&path)) {
             Err(error @ Error::UnknownFormat { .. }) => return Err(error),
             Err(error) if !options.creates => return Err(error),
@@ -120,10 +112,10 @@ impl Database {
             found => matches!(found, Err(Error::NotFound(_))),
         };
         let directory =
-            Directory::create_for_database(&path).doing("create", path.as_ref().display())?;
+            Directory::create_for_database(&path).io_context("create", path.as_ref().display())?;
         if is_new {
             // Taking the lock leaves a file, which a refused creation should not.
-            options.pool_shape(options.page_size)?;
+            options.storage.pool_config(options.storage.page_size)?;
         }
         Self::on_disk(Arc::new(directory), options)
     }
@@ -135,14 +127,28 @@ impl Database {
     pub fn open_read_only(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let disk = ReadOnly::new(Directory::of_database(path));
         let mut options = options.clone();
-        options.is_read_only = true;
+        options.storage.is_read_only = true;
         let is_standby = recovery::require_database(&disk)?.role == Role::Standby;
         let role = if is_standby { Role::Standby } else { Role::Primary };
-        Shared::open(Arc::new(disk), &options, role).map(|shared| Self { shared })
+        OpenDatabase::open(Arc::new(disk), &options, role).map(|shared| Self { shared })
     }
 
-    pub(crate) fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
-        Shared::open(disk, options, Role::Primary).map(|shared| Self { shared })
+    /// As [`open`](Self::open), on any disk, such as a simulated one.
+    #[doc(hidden)]
+    pub fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
+        OpenDatabase::open(disk, options, Role::Primary).map(|shared| Self { shared })
+    }
+
+    /// With `engine`, the layers below this handle. A scenario calls their step functions in place of
+    /// the background threads.
+    #[doc(hidden)]
+    pub fn table_layer(&self) -> &Arc<Tables> {
+        &self.shared.tables
+    }
+
+    #[doc(hidden)]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.shared.engine
     }
 
     /// Each thread needs a connection of its own. One is cheap to make, and cheaper to keep.
@@ -173,6 +179,6 @@ impl Database {
 pub fn backup(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
     let source = Directory::of_database(source);
     recovery::require_database(&source)?;
-    let copy = source.create_for_backup(&target).doing("create", target.as_ref().display())?;
+    let copy = source.create_for_backup(&target).io_context("create", target.as_ref().display())?;
     recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), &copy)
 }

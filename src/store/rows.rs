@@ -1,11 +1,13 @@
+//! The rows that a read returns.
+
 use std::fmt;
 
 use latchwork_facade::sync::unmodelled::Arc;
 
-use crate::error::{Error, Result};
-use crate::index::btree::Direction;
-use crate::table::{Source, StoredRow, TableDef, TableIo, Worker, not_found};
+use crate::table::{Executor, RowReader, RowScan, StoredRow, TableDef, TableReader, not_found};
 use crate::value::{FromValue, Value};
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::index::btree::Direction;
 
 /// A copy of a row's values.
 #[derive(Clone, PartialEq)]
@@ -16,8 +18,8 @@ pub struct Row {
 
 impl Row {
     #[inline]
-    pub(super) fn of(row: StoredRow, table: &mut TableIo<'_>) -> Result<Self> {
-        Ok(Self { values: table.decode_all(row)?, columns: table.heading() })
+    pub(super) fn of(row: StoredRow, rows: RowReader<'_>) -> Result<Self> {
+        Ok(Self { values: rows.decode_all(row)?, columns: rows.column_names() })
     }
 
     /// A column's value as a Rust type. Ask for an `Option` if it may be null.
@@ -50,9 +52,9 @@ impl fmt::Debug for Row {
 /// Rows that are read as they are asked for, from either end: `rev` gives them backwards. It holds
 /// no lock in between, and several can be open at once. It ends after an error.
 pub struct Rows<'t> {
-    worker: &'t Worker,
+    executor: &'t Executor,
     table: &'t TableDef,
-    source: Option<Source<'t>>,
+    scan: Option<RowScan<'t>>,
 }
 
 impl fmt::Debug for Rows<'_> {
@@ -63,20 +65,20 @@ impl fmt::Debug for Rows<'_> {
 
 impl<'t> Rows<'t> {
     pub(super) fn new(
-        worker: &'t Worker,
+        executor: &'t Executor,
         table: &'t TableDef,
-        start: impl FnOnce(&mut TableIo<'_>) -> Result<Source<'t>>,
+        start: impl FnOnce(&mut TableReader<'_>) -> Result<RowScan<'t>>,
     ) -> Result<Self> {
-        Ok(Self { worker, table, source: Some(worker.read(table, start)?) })
+        Ok(Self { executor, table, scan: Some(executor.read(table, start)?) })
     }
 
     fn step(&mut self, direction: Direction) -> Option<Result<Row>> {
-        let source = self.source.as_mut()?;
-        let next = self.worker.read(self.table, |table| {
-            source.next(table, direction)?.map(|row| Row::of(row, table)).transpose()
+        let scan = self.scan.as_mut()?;
+        let next = self.executor.read(self.table, |table| {
+            scan.next(table, direction)?.map(|row| Row::of(row, table.rows)).transpose()
         });
         if !matches!(next, Ok(Some(_))) {
-            self.source = None;
+            self.scan = None;
         }
         next.transpose()
     }

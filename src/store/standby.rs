@@ -1,17 +1,19 @@
+//! The handle on a standby, which replays a log stream and can be promoted.
+
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::unmodelled::Arc;
 
-use super::{Database, Shared};
-use crate::error::{Doing, Result};
+use super::{Database, OpenDatabase};
 use crate::options::Options;
-use crate::recovery::{self, Receiver, Role};
+use latchwork_storage::error::{IoContext, Result};
+use latchwork_storage::recovery::{self, Receiver, Role};
 
 /// A [`backup`](crate::backup) that follows its primary's log, and serves reads meanwhile.
 pub struct Standby {
-    pub(crate) shared: Arc<Shared>,
+    shared: Arc<OpenDatabase>,
 }
 
 /// How a stream ended.
@@ -34,12 +36,14 @@ impl Standby {
         recovery::require_database(&Directory::of_database(&path))?;
         // The backup may have been moved here, under a name that is not yet durable.
         let directory =
-            Directory::create_for_database(&path).doing("sync", path.as_ref().display())?;
+            Directory::create_for_database(&path).io_context("sync", path.as_ref().display())?;
         Self::on_disk(Arc::new(directory), options)
     }
 
-    pub(crate) fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
-        Shared::open(disk, options, Role::Standby).map(|shared| Self { shared })
+    /// As [`open`](Self::open), on any disk, such as a simulated one.
+    #[doc(hidden)]
+    pub fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
+        OpenDatabase::open(disk, options, Role::Standby).map(|shared| Self { shared })
     }
 
     /// A handle for reading, which other threads can use during [`receive`](Self::receive). It takes
@@ -68,7 +72,7 @@ impl Standby {
                     return self.shared.engine.sync().map(|()| Received { was_cut });
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                read => receiver.push(&bytes[..read.doing("read", "the log stream")?]),
+                read => receiver.push(&bytes[..read.io_context("read", "the log stream")?]),
             }
             let _no_check = self.shared.tables.maintenance.lock();
             while receiver.step()? {}

@@ -1,13 +1,19 @@
+//! A transaction, whose methods are the statements. Each hands its work to the table layer.
+
 use std::ops::RangeBounds;
 use std::time::Duration;
 
 use latchwork_facade::sync::thread::ThreadId;
 
 use super::rows::{Row, Rows};
-use crate::error::Result;
-use crate::index::btree::Direction;
-use crate::table::{Index, Keyed, Lookup, Mode, Plan, Query, Source, Table, Updated, Worker};
+use crate::table::{
+    Executor, Index, KeyLookup, Lookup, Plan, Query, RowScan, Table, TxnMode, Updated,
+};
+use crate::table::{alter, batch, delete, insert, update};
 use crate::value::{IntoValues, Type, Value};
+use latchwork_storage::error::Result;
+use latchwork_storage::index::btree::Direction;
+use latchwork_storage::txn::Timeout;
 
 /// Reads from one snapshot, and writes that commit together. Dropping it rolls it back.
 ///
@@ -38,7 +44,7 @@ use crate::value::{IntoValues, Type, Value};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a transaction rolls it back"]
-pub struct Transaction<'c>(&'c mut Worker);
+pub struct Transaction<'c>(&'c mut Executor);
 
 impl std::fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -54,11 +60,11 @@ impl Drop for Transaction<'_> {
 
 impl<'c> Transaction<'c> {
     pub(super) fn begin(
-        worker: &'c mut Worker,
-        mode: Mode,
+        executor: &'c mut Executor,
+        mode: TxnMode,
         confined_to: Option<ThreadId>,
     ) -> Result<Self> {
-        worker.begin(mode, confined_to).map(|()| Self(worker))
+        executor.begin(mode, confined_to).map(|()| Self(executor))
     }
 
     /// Returns once the writes are as durable as the [`Durability`](crate::Durability) asks. Only
@@ -77,7 +83,7 @@ impl<'c> Transaction<'c> {
     /// [`Options::lock_timeout`](crate::Options::lock_timeout). This limit holds even while the other
     /// is making progress, and with zero a write fails rather than wait at all.
     pub fn set_lock_timeout(&mut self, timeout: Duration) {
-        self.0.set_lock_timeout(timeout);
+        self.0.state().txn.timeout = Timeout { length: timeout, restarts_on_progress: false };
     }
 }
 
@@ -88,8 +94,8 @@ impl Transaction<'_> {
         let (table, index) = self.0.resolve(|catalog| catalog.index(index))?;
         let key = key.into_values();
         self.0.read(table, |table| {
-            let row = Keyed::new(table, index, key)?.next(table)?;
-            row.map(|row| Row::of(row, table)).transpose()
+            let row = KeyLookup::new(table, index, key)?.next(table)?;
+            row.map(|row| Row::of(row, table.rows)).transpose()
         })
     }
 
@@ -118,22 +124,22 @@ impl Transaction<'_> {
 
     fn look_up(&self, index: &str, lookup: Lookup) -> Result<Rows<'_>> {
         let (table, index) = self.0.resolve(|catalog| catalog.index(index))?;
-        Rows::new(self.0, table, |table| Source::looking_up(table, index, lookup))
+        Rows::new(self.0, table, |table| RowScan::looking_up(table, index, lookup))
     }
 
     /// The rows that pass the query's filter, in no promised order. It uses an index if one applies.
     pub fn query(&self, query: &Query) -> Result<Rows<'_>> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
-        Rows::new(self.0, prepared.table, |table| Source::querying(table, prepared))
+        Rows::new(self.0, prepared.table, |table| RowScan::querying(table, prepared))
     }
 
     /// How many rows [`query`](Self::query) would give. It decodes only what the filter reads.
     pub fn count(&self, query: &Query) -> Result<u64> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
         self.0.read(prepared.table, |table| {
-            let mut source = Source::querying(table, prepared)?;
+            let mut scan = RowScan::querying(table, prepared)?;
             let mut count = 0;
-            while source.next(table, Direction::Forward)?.is_some() {
+            while scan.next(table, Direction::Forward)?.is_some() {
                 count += 1;
             }
             Ok(count)
@@ -172,7 +178,7 @@ impl Transaction<'_> {
 impl Transaction<'_> {
     /// The values are in the order of the columns. Any that are left off the end are null.
     pub fn insert(&mut self, table: &str, row: impl IntoValues) -> Result<()> {
-        self.0.statement(|worker| worker.insert(table, row.into_values()))
+        self.0.write(|catalog, state| insert::insert(catalog, state, table, row.into_values()))
     }
 
     /// Does what [`insert`](Self::insert) does for each row, in less time. It is one call, so after
@@ -183,13 +189,14 @@ impl Transaction<'_> {
         rows: impl IntoIterator<Item = impl IntoValues>,
     ) -> Result<()> {
         let rows = &mut rows.into_iter().map(IntoValues::into_values);
-        self.0.statement(|worker| worker.insert_all(table, rows))
+        self.0
+            .write_failing_on_panic(|catalog, state| batch::insert_all(catalog, state, table, rows))
     }
 
     /// Inserts the row, and returns true. If a row has its key in this unique index already, gives
     /// that one these values, and leaves its columns after them as they are.
     pub fn upsert(&mut self, index: &str, row: impl IntoValues) -> Result<bool> {
-        self.0.statement(|worker| worker.upsert(index, row.into_values()))
+        self.0.write(|catalog, state| update::upsert(catalog, state, index, row.into_values()))
     }
 
     /// Sets columns in every row that has this whole key in a B-tree or hash index.
@@ -214,7 +221,9 @@ impl Transaction<'_> {
         columns: impl IntoIterator<Item = (&'n str, V)>,
     ) -> Result<Updated> {
         let columns = columns.into_iter().map(|(name, value)| (name, value.into()));
-        self.0.statement(|worker| worker.update(index, key.into_values(), columns))
+        self.0.write(|catalog, state| {
+            update::update(catalog, state, index, key.into_values(), columns)
+        })
     }
 
     /// Each assignment is `COLUMN = EXPRESSION`. They all read the row as it was, and share the
@@ -225,17 +234,19 @@ impl Transaction<'_> {
         assignments: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Updated> {
         let assignments = Vec::from_iter(assignments);
-        self.0.statement(|worker| worker.update_where(query, assignments.iter().map(AsRef::as_ref)))
+        self.0.write(|catalog, state| {
+            update::update_where(catalog, state, query, assignments.iter().map(AsRef::as_ref))
+        })
     }
 
     /// Deletes every row that has this whole key in a B-tree or hash index, and says how many.
     pub fn delete(&mut self, index: &str, key: impl IntoValues) -> Result<u64> {
-        self.0.statement(|worker| worker.delete(index, key.into_values()))
+        self.0.write(|catalog, state| delete::delete(catalog, state, index, key.into_values()))
     }
 
     /// Deletes the rows that [`query`](Self::query) would give, and says how many.
     pub fn delete_where(&mut self, query: &Query) -> Result<u64> {
-        self.0.statement(|worker| worker.delete_where(query))
+        self.0.write(|catalog, state| delete::delete_where(catalog, state, query))
     }
 }
 
@@ -244,35 +255,35 @@ impl Transaction<'_> {
 impl Transaction<'_> {
     /// See [`Connection::create_table`](crate::Connection::create_table).
     pub fn create_table(&mut self, table: &Table) -> Result<()> {
-        self.0.statement(|worker| worker.create_table(table))
+        self.0.statement(|executor| alter::create_table(executor, table))
     }
 
     /// See [`Connection::create_index`](crate::Connection::create_index).
     pub fn create_index(&mut self, table: &str, index: &Index) -> Result<()> {
-        self.0.statement(|worker| worker.create_index(table, index))
+        self.0.statement(|executor| alter::create_index(executor, table, index))
     }
 
     /// See [`Connection::add_column`](crate::Connection::add_column).
     pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
-        self.0.statement(|worker| worker.add_column(table, name, of))
+        self.0.statement(|executor| alter::add_column(executor, table, name, of))
     }
 
     /// See [`Connection::rename`](crate::Connection::rename).
     pub fn rename(&mut self, name: &str, new_name: &str) -> Result<()> {
-        self.0.statement(|worker| worker.rename(name, new_name))
+        self.0.statement(|executor| alter::rename(executor, name, new_name))
     }
 
     /// See [`Connection::drop_table`](crate::Connection::drop_table).
     pub fn drop_table(&mut self, name: &str) -> Result<()> {
-        self.0.statement(|worker| worker.drop_table(name))
+        self.0.statement(|executor| alter::drop_table(executor, name))
     }
 
     /// See [`Connection::drop_index`](crate::Connection::drop_index).
     pub fn drop_index(&mut self, name: &str) -> Result<()> {
-        self.0.statement(|worker| worker.drop_index(name))
+        self.0.statement(|executor| alter::drop_index(executor, name))
     }
 
     pub(super) fn rewrite(&mut self, table: &str) -> Result<()> {
-        self.0.statement(|worker| worker.rewrite(table))
+        self.0.statement(|executor| alter::rewrite(executor, table))
     }
 }

@@ -1,115 +1,113 @@
 //! Inserting many rows in one statement. A few at a time go into the heap under one latch and in one
-//! record, while the pages for their entries come into the cache.
+//! record, while the pages for their entries come into the processor's cache.
 
 use latchwork_facade::mark;
+use latchwork_storage::codec::Put;
+use latchwork_storage::error::Result;
+use latchwork_storage::heap::RowId;
 
-use super::entries::Entries;
-use super::field::{Field, FieldList, put_image};
-use super::open::{IndexIo, TableIo};
-use super::worker::Worker;
-use crate::codec::Put;
-use crate::error::Result;
-use crate::heap::RowId;
+use super::catalog::Catalog;
+use super::entries::IndexEntries;
+use super::field::put_image;
+use super::indexes::IndexHandle;
+use super::insert::{add_entries, insert_row};
+use super::row_writer::fields_of_values;
+use super::state::{ConnectionState, TableWriter};
 use crate::value::Value;
 
 /// More would push the first rows' pages out of the cache again.
-const MOST_ROWS: usize = 16;
+const MAX_ROWS: usize = 16;
 
-/// Rows that are ready to be stored. A connection keeps one, for its memory.
+/// The statement `insert_all`.
+#[inline]
+pub(crate) fn insert_all(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    table: &str,
+    rows: &mut dyn Iterator<Item = Vec<Value>>,
+) -> Result<()> {
+    let mut batch = std::mem::take(&mut state.batch);
+    let mut table = state.lock_for_write(catalog.table(table)?)?;
+    for (count, values) in rows.enumerate() {
+        if count > 0 {
+            table.heaps.txn.note_progress();
+        }
+        batch.add(&mut table, values)?;
+    }
+    batch.store(&mut table)?;
+    state.batch = batch;
+    Ok(())
+}
+
+/// Rows that are ready to be stored.
 #[derive(Default)]
 pub(super) struct Batch {
     count: usize,
-    /// Each after its length.
+    /// Each row's image, after its length.
     images: Vec<u8>,
     /// By row, and then by index.
-    entries: Vec<Entries>,
-    /// Only if there is a unique index, whose refusal shows the key.
+    entries: Vec<IndexEntries>,
+    /// Kept only if there is a unique index, whose refusal shows the key.
     values: Vec<Vec<Value>>,
     roots: Vec<RowId>,
 }
 
 impl Batch {
+    /// Stores the batch if this fills it. A row with a large value is inserted by itself.
+    #[inline]
+    fn add(&mut self, table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
+        let def = table.reader.rows.def;
+        def.admit_row(&mut values)?;
+        let fields = fields_of_values(&values);
+        if !table.heaps.fits_as_it_is(&fields) {
+            drop(fields);
+            return self.store(table).and_then(|()| insert_row(table, values));
+        }
+        for index in &def.indexes {
+            self.entries.push(table.reader.indexes.prepare_entries(index, &values)?);
+        }
+        self.images.put_sized(|out| put_image(&fields, out));
+        drop(fields);
+        if def.indexes.iter().any(|index| index.index.is_unique) {
+            self.values.push(values);
+        }
+        self.count += 1;
+        if self.count < MAX_ROWS { Ok(()) } else { self.store(table) }
+    }
+
+    fn store(&mut self, table: &mut TableWriter<'_>) -> Result<()> {
+        if self.count == 0 {
+            return Ok(());
+        }
+        mark!("batch stored");
+        let TableWriter { reader, heaps } = table;
+        let indexes = &reader.rows.def.indexes;
+        reader.footprint.yield_before_adding(indexes.iter().cycle().zip(&self.entries))?;
+        heaps.begin_change()?;
+        heaps.insert_all(&self.images, &mut self.roots)?;
+        reader.footprint.note_new_rows();
+        for (place, index) in indexes.iter().enumerate() {
+            let entries = self.entries.iter().skip(place).step_by(indexes.len());
+            if let IndexHandle::Hash(hash, _) = reader.indexes.get(index)? {
+                hash.count_together(
+                    entries.clone().filter(|it| it.iter().next().is_some()).count(),
+                );
+            }
+            for (row, (&root, entries)) in self.roots.iter().zip(entries).enumerate() {
+                let values = self.values.get(row).map_or(&[][..], Vec::as_slice);
+                reader.footprint.note_new_entries(index, entries);
+                add_entries(reader, index, entries, root, values, false)?;
+            }
+        }
+        self.clear();
+        Ok(())
+    }
+
     fn clear(&mut self) {
         self.count = 0;
         self.images.clear();
         self.entries.clear();
         self.values.clear();
         self.roots.clear();
-    }
-}
-
-impl Worker {
-    #[inline]
-    pub(crate) fn insert_all(
-        &mut self,
-        table: &str,
-        rows: &mut dyn Iterator<Item = Vec<Value>>,
-    ) -> Result<()> {
-        self.failing_on_panic(|worker| {
-            let mut batch = std::mem::take(&mut worker.batch);
-            let (catalog, claimant) = worker.parts();
-            let table = &mut claimant.claim(catalog.table(table)?)?;
-            for (count, values) in rows.enumerate() {
-                if count > 0 {
-                    table.txn.note_progress();
-                }
-                table.add_to(&mut batch, values)?;
-            }
-            table.store(&mut batch)?;
-            worker.batch = batch;
-            Ok(())
-        })
-    }
-}
-
-impl TableIo<'_> {
-    #[inline]
-    fn add_to(&mut self, batch: &mut Batch, mut values: Vec<Value>) -> Result<()> {
-        let def = self.def;
-        def.admit_row(&mut values)?;
-        let mut fields = FieldList::new();
-        values.iter().for_each(|value| fields.push(Field::of(value)));
-        if !self.fits_as_it_is(&fields) {
-            drop(fields);
-            return self.store(batch).and_then(|()| self.insert(values));
-        }
-        for index in &def.indexes {
-            batch.entries.push(self.entries_for(index, &values)?);
-        }
-        batch.images.put_sized(|out| put_image(&fields, out));
-        drop(fields);
-        if def.indexes.iter().any(|index| index.index.is_unique) {
-            batch.values.push(values);
-        }
-        batch.count += 1;
-        if batch.count < MOST_ROWS { Ok(()) } else { self.store(batch) }
-    }
-
-    fn store(&mut self, batch: &mut Batch) -> Result<()> {
-        if batch.count == 0 {
-            return Ok(());
-        }
-        mark!("batch stored");
-        let indexes = &self.def.indexes;
-        let xid = self.txn.id();
-        self.give_way(None, indexes.iter().cycle().zip(&batch.entries))?;
-        self.begin_change()?;
-        self.open.rows.insert_all(self.session, self.txn, xid, &batch.images, &mut batch.roots)?;
-        self.note_new_rows();
-        for (place, index) in indexes.iter().enumerate() {
-            let entries = batch.entries.iter().skip(place).step_by(indexes.len());
-            if let IndexIo::Hash(connection, _) = self.open.indexes.get(self.tables, index)? {
-                connection.count_together(
-                    entries.clone().filter(|it| it.iter().next().is_some()).count(),
-                );
-            }
-            for (row, (&root, entries)) in batch.roots.iter().zip(entries).enumerate() {
-                let values = batch.values.get(row).map_or(&[][..], Vec::as_slice);
-                self.note_new_entries(index, entries);
-                self.add_entries(index, entries, (root, values), false)?;
-            }
-        }
-        batch.clear();
-        Ok(())
     }
 }

@@ -5,16 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::definition::{Index, IndexKind, Table};
 use super::schema::{Heaps, Schema, StoredTable};
-use crate::error::{Error, Result};
 use crate::expr::{Expr, Scope, nearest};
-use crate::page::FileId;
-use crate::txn::{CatalogVersion, TableId};
 use crate::value::{Type, Value, excerpt};
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::page::FileId;
+use latchwork_storage::txn::{CatalogVersion, TableId};
 
 pub(crate) struct IndexDef {
     pub file: FileId,
@@ -26,15 +25,15 @@ pub(crate) struct IndexDef {
     pub columns: Vec<usize>,
 }
 
-pub(crate) struct TableDef {
-    pub stored: StoredTable,
+pub struct TableDef {
+    pub(crate) stored: StoredTable,
     /// As expressions see them.
     pub columns: Vec<(String, Type)>,
-    pub indexes: Vec<IndexDef>,
+    pub(crate) indexes: Vec<IndexDef>,
 }
 
 #[derive(Default)]
-pub(crate) struct Catalog {
+pub struct Catalog {
     /// `None` for one that a transaction has changed and not yet committed.
     pub version: Option<CatalogVersion>,
     next_file: Option<u32>,
@@ -114,7 +113,7 @@ impl TableDef {
 
 impl Catalog {
     /// Parses again only the tables that differ from those in `earlier`.
-    pub(crate) fn compile(
+    pub fn compile(
         schema: Schema,
         version: Option<CatalogVersion>,
         earlier: &Self,
@@ -129,8 +128,7 @@ impl Catalog {
                 }
             }
             let known = earlier.names.get(&stored.table.name).map(|at| &earlier.tables[at.0]);
-            let is_trusted = seeded_bug!("heap/parsed-definition-kept");
-            catalog.tables.push(match known.filter(|known| is_trusted || known.stored == stored) {
+            catalog.tables.push(match known.filter(|known| known.stored == stored) {
                 Some(known) => Arc::clone(known),
                 None => Arc::new(TableDef::compile(stored)?),
             });
@@ -138,7 +136,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    pub(crate) fn schema(&self) -> Schema {
+    pub fn schema(&self) -> Schema {
         let tables = self.tables.iter().map(|table| table.stored.clone()).collect();
         self.next_file.map_or_else(Schema::default, |next_file| Schema { next_file, tables })
     }
@@ -151,7 +149,7 @@ impl Catalog {
     }
 
     #[inline]
-    pub(crate) fn table(&self, name: &str) -> Result<&TableDef> {
+    pub fn table(&self, name: &str) -> Result<&TableDef> {
         match self.names.get(name) {
             Some(&(place, None)) => Ok(&self.tables[place]),
             _ => Err(not_found("table", name, self.names_of(false))),

@@ -4,261 +4,261 @@
 //! out, so no slot that an index names is freed, and no page of a B-tree is deleted. What writers can
 //! still do is add: rows, entries and pages. Each structure's own check allows for that.
 
+use latchwork_facade::mark;
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
-use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;
 use super::catalog::IndexDef;
 use super::definition::IndexKind;
-use super::entries::Entries;
-use super::open::{IndexIo, TableIo};
+use super::entries::IndexEntries;
+use super::executor::{Executor, TxnMode};
+use super::indexes::IndexHandle;
+use super::key_lookup::has_key;
 use super::row::StoredRow;
+use super::state::TableReader;
 use super::stats::{IndexStats, TableStats};
-use super::worker::{Mode, Worker};
-use crate::damage::{Damage, Rule};
-use crate::error::{Error, Result};
-use crate::heap::{Census, RowId, RowSet};
-use crate::index::btree::Span;
+use latchwork_storage::damage::{Damage, Rule};
+use latchwork_storage::error::{Error, Result, collect_damage};
+use latchwork_storage::heap::{HeapSurvey, RowId, RowSet};
+use latchwork_storage::index::btree::Span;
 
 /// Past this many disagreements between one index and its table, more say nothing new.
-const MOST_MISMATCHES: usize = 100;
+const MAX_MISMATCHES: usize = 100;
 
-impl Worker {
-    /// With `compares`, also decodes every row and holds each index against its table.
-    pub(crate) fn inspect(&mut self, compares: bool) -> Result<(Vec<TableStats>, Vec<Damage>)> {
-        self.close_tables();
-        let tables = Arc::clone(&self.io.get_mut().tables);
-        tables.inspections.fetch_add(1, Relaxed);
-        let maintenance = tables.maintenance.lock();
-        let inspected = self.inspect_snapshot(&tables, compares);
-        drop(maintenance);
-        tables.inspections.fetch_sub(1, Relaxed);
-        inspected
-    }
-
-    fn inspect_snapshot(
-        &mut self,
-        tables: &Tables,
-        compares: bool,
-    ) -> Result<(Vec<TableStats>, Vec<Damage>)> {
-        let mut found = Vec::new();
-        if Damage::collect(self.begin(Mode::Snapshot, None), &mut found)?.is_none() {
-            return Ok((Vec::new(), found));
-        }
-        let catalog = Arc::clone(&self.catalog);
-        let has_own_table = self.io.get_mut().txn.snapshot.catalog.0 > 0;
-        let own_table = has_own_table.then_some(&tables.catalog_table);
-        let mut stats = Vec::new();
-        let outcome = own_table
-            .into_iter()
-            .chain(catalog.tables.iter().map(|it| &**it))
-            .try_for_each(|def| {
-                let table = self.io.get_mut().table(def);
-                let inspected = table.and_then(|mut table| table.inspect(compares, &mut found));
-                let is_users = def.stored.id != crate::txn::TableId::CATALOG;
-                Damage::collect(inspected, &mut found)
-                    .map(|it| stats.extend(it.filter(|_| is_users)))
-            });
-        self.abort();
-        if compares {
-            found.extend(tables.engine.pool.check());
-        }
-        outcome.map(|()| (stats, found))
-    }
+/// With `compares`, also decodes every row and holds each index against its table.
+pub(crate) fn inspect(
+    executor: &mut Executor,
+    compares: bool,
+) -> Result<(Vec<TableStats>, Vec<Damage>)> {
+    executor.close_tables();
+    let tables = Arc::clone(&executor.state().tables);
+    tables.inspections.fetch_add(1, Relaxed);
+    let maintenance = tables.maintenance.lock();
+    let inspected = inspect_snapshot(executor, &tables, compares);
+    drop(maintenance);
+    tables.inspections.fetch_sub(1, Relaxed);
+    inspected
 }
 
-impl TableIo<'_> {
-    fn inspect(&mut self, compares: bool, found: &mut Vec<Damage>) -> Result<TableStats> {
-        let rows = self.open.rows.heap.check(self.session, self.txn, found)?;
-        let large = self.open.large.heap.check(self.session, self.txn, found)?;
-        let def = self.def;
-        let mut indexes = Vec::new();
-        let mut sound = Vec::new();
-        for index in &def.indexes {
-            let before = found.len();
-            let mut visible_entries = 0;
-            let checked = self.inspect_index(index, (&rows, &mut visible_entries), found);
-            indexes.extend(Damage::collect(checked, found)?);
-            sound.extend((found.len() == before).then_some((index, visible_entries)));
-        }
-        if compares {
-            self.compare_with_rows(&rows, &large, sound, found)?;
-        }
-        let tally = self.open.rows.heap.tally();
-        Ok(TableStats {
-            name: def.name().into(),
-            rows: rows.visible_count,
-            pages: rows.pages,
-            used_bytes: rows.used_bytes,
-            large_value_pages: large.pages - 1,
-            updates: tally.updates,
-            heap_only_updates: tally.heap_only_updates,
-            indexes,
-        })
+fn inspect_snapshot(
+    executor: &mut Executor,
+    tables: &Tables,
+    compares: bool,
+) -> Result<(Vec<TableStats>, Vec<Damage>)> {
+    let mut found = Vec::new();
+    if collect_damage(executor.begin(TxnMode::Snapshot, None), &mut found)?.is_none() {
+        return Ok((Vec::new(), found));
     }
-
-    /// Counts the entries whose row is visible.
-    fn inspect_index(
-        &mut self,
-        index: &IndexDef,
-        (rows, visible_entries): (&Census, &mut u64),
-        found: &mut Vec<Damage>,
-    ) -> Result<IndexStats> {
-        let name = index.index.name.clone();
-        let kind = index.index.kind;
-        let mut unknown_rows = RowSet::default();
-        let pages = self.session.pool.files.page_count(index.file)?.unwrap_or(0);
-        let mut stats = IndexStats { name, kind, entries: 0, pages, tree: None, hash: None };
-        let mut visit = |row: u64| {
-            stats.entries += 1;
-            *visible_entries += u64::from(rows.visible.contains(row));
-            let is_known = !rows.damaged_pages.contains(RowId(row).page().0.into());
-            if is_known && !rows.roots.contains(row) {
-                unknown_rows.insert(row);
-            }
-        };
-        let engine = &self.tables.engine;
-        let is_on_standby = self.txn.snapshot.is_on_standby;
-        match self.open.indexes.get(self.tables, index)? {
-            IndexIo::Hash(connection, shared) => {
-                let is_count_whole = || {
-                    shared.index.has_one_connection() && !is_on_standby && !engine.has_lost_counts()
-                };
-                let pending = || is_count_whole().then_some(0);
-                found.extend(connection.check(pending, &mut |row| visit(row.0))?);
-                stats.hash = Damage::collect(connection.stats(), found)?;
-            }
-            IndexIo::Tree(tree) => {
-                let (shape, damage) = tree.check()?;
-                if damage.is_empty() {
-                    tree.read_all(Span::new(&[], None), &mut |_, row| visit(row))?;
-                }
-                stats.tree = Some(shape);
-                stats.entries = shape.entries;
-                found.extend(damage);
-            }
-        }
-        // A row goes into the heap before its entries, so one that is newer than the census is there.
-        let mut dangling = Vec::new();
-        for row in unknown_rows.map(RowId) {
-            if dangling.len() == MOST_MISMATCHES {
-                break;
-            } else if !seeded_bug!("heap/check-trusts-its-census")
-                && self.open.rows.heap.has_root(self.session, row)?
-            {
-                mark!("check met a newer row");
-            } else {
-                dangling.push(row);
-            }
-        }
-        found.extend(dangling.into_iter().map(|row| {
-            let slot = row.slot();
-            let page = row.page().0;
-            let detail = format!(
-                "index {:?} names slot {slot} of page {page}, where no row starts",
-                stats.name
-            );
-            Damage::in_file(index.file, Rule::IndexMatchesTable, detail)
-        }));
-        Ok(stats)
+    let catalog = Arc::clone(&executor.catalog);
+    let has_own_table = executor.state().txn.snapshot.catalog.0 > 0;
+    let own_table = has_own_table.then_some(&tables.catalog_table);
+    let mut stats = Vec::new();
+    let outcome =
+        own_table.into_iter().chain(catalog.tables.iter().map(|it| &**it)).try_for_each(|def| {
+            let table = executor.state().reader(def);
+            let inspected =
+                table.and_then(|mut table| inspect_table(&mut table, compares, &mut found));
+            let is_users = def.stored.id != latchwork_storage::txn::TableId::CATALOG;
+            collect_damage(inspected, &mut found).map(|it| stats.extend(it.filter(|_| is_users)))
+        });
+    executor.abort();
+    if compares {
+        found.extend(tables.engine.pool.check());
     }
+    outcome.map(|()| (stats, found))
+}
 
-    /// Each entry that a row calls for is there. If the counts agree too, there are no others.
-    fn compare_with_rows(
-        &mut self,
-        rows: &Census,
-        large: &Census,
-        mut indexes: Vec<(&IndexDef, u64)>,
-        found: &mut Vec<Damage>,
-    ) -> Result<()> {
+fn inspect_table(
+    table: &mut TableReader<'_>,
+    compares: bool,
+    found: &mut Vec<Damage>,
+) -> Result<TableStats> {
+    let rows = table.rows.heaps.rows.check(table.rows.session, table.rows.txn, found)?;
+    let large = table.rows.heaps.large_values.check(table.rows.session, table.rows.txn, found)?;
+    let def = table.rows.def;
+    let mut indexes = Vec::new();
+    let mut sound = Vec::new();
+    for index in &def.indexes {
         let before = found.len();
-        let mut expected = vec![0; indexes.len()];
-        let mut chunks = 0;
-        for root in rows.visible.clone().map(RowId) {
-            let mut row = self.fetch(root)?.ok_or_else(|| self.undecodable(root))?;
-            let read = self.count_chunks(&mut row).and_then(|count| {
-                chunks += count;
-                self.decode_all(row)
-            });
-            let Some(values) = Damage::collect(read, found)? else { continue };
-            for ((index, _), expected) in indexes.iter().zip(&mut expected) {
-                let entries = index.entries(&values).map_err(|_| self.undecodable(root))?;
-                *expected += entries.iter().count() as u64;
-                if found.len() < before + MOST_MISMATCHES {
-                    Damage::collect(self.require_entries(index, root, &entries), found)?;
-                }
+        let mut visible_entries = 0;
+        let checked = inspect_index(table, index, (&rows, &mut visible_entries), found);
+        indexes.extend(collect_damage(checked, found)?);
+        sound.extend((found.len() == before).then_some((index, visible_entries)));
+    }
+    if compares {
+        compare_with_rows(table, &rows, &large, sound, found)?;
+    }
+    let tally = table.rows.heaps.rows.tally();
+    Ok(TableStats {
+        name: def.name().into(),
+        rows: rows.visible_count,
+        pages: rows.pages,
+        used_bytes: rows.used_bytes,
+        large_value_pages: large.pages - 1,
+        updates: tally.updates,
+        heap_only_updates: tally.heap_only_updates,
+        indexes,
+    })
+}
+
+/// Counts the entries whose row is visible.
+fn inspect_index(
+    table: &mut TableReader<'_>,
+    index: &IndexDef,
+    (rows, visible_entries): (&HeapSurvey, &mut u64),
+    found: &mut Vec<Damage>,
+) -> Result<IndexStats> {
+    let name = index.index.name.clone();
+    let kind = index.index.kind;
+    let mut unknown_rows = RowSet::default();
+    let pages = table.rows.session.pool.files.page_count(index.file)?.unwrap_or(0);
+    let mut stats = IndexStats { name, kind, entries: 0, pages, tree: None, hash: None };
+    let mut visit = |row: u64| {
+        stats.entries += 1;
+        *visible_entries += u64::from(rows.visible.contains(row));
+        let is_known = !rows.damaged_pages.contains(RowId(row).page().0.into());
+        if is_known && !rows.roots.contains(row) {
+            unknown_rows.insert(row);
+        }
+    };
+    let engine = &table.indexes.tables.engine;
+    let is_on_standby = table.rows.txn.snapshot.is_on_standby;
+    match table.indexes.get(index)? {
+        IndexHandle::Hash(hash, shared) => {
+            let is_count_whole =
+                || shared.index.has_one_connection() && !is_on_standby && !engine.has_lost_counts();
+            let pending = || is_count_whole().then_some(0);
+            found.extend(hash.check(pending, &mut |row| visit(row.0))?);
+            stats.hash = collect_damage(hash.stats(), found)?;
+        }
+        IndexHandle::Tree(tree) => {
+            let (shape, damage) = tree.check()?;
+            if damage.is_empty() {
+                tree.read_all(Span::new(&[], None), &mut |_, row| visit(row))?;
+            }
+            stats.tree = Some(shape);
+            stats.entries = shape.entries;
+            found.extend(damage);
+        }
+    }
+    // A row goes into the heap before its entries, so one that is newer than the census is there.
+    let mut dangling = Vec::new();
+    for row in unknown_rows.map(RowId) {
+        if dangling.len() == MAX_MISMATCHES {
+            break;
+        } else if table.rows.heaps.rows.has_root(table.rows.session, row)? {
+            mark!("check met a newer row");
+        } else {
+            dangling.push(row);
+        }
+    }
+    found.extend(dangling.into_iter().map(|row| {
+        let slot = row.slot();
+        let page = row.page().0;
+        let detail =
+            format!("index {:?} names slot {slot} of page {page}, where no row starts", stats.name);
+        Damage::in_file(index.file, Rule::IndexMatchesTable, detail)
+    }));
+    Ok(stats)
+}
+
+/// Each entry that a row calls for is there. If the counts agree too, there are no others.
+fn compare_with_rows(
+    table: &mut TableReader<'_>,
+    rows: &HeapSurvey,
+    large: &HeapSurvey,
+    mut indexes: Vec<(&IndexDef, u64)>,
+    found: &mut Vec<Damage>,
+) -> Result<()> {
+    let before = found.len();
+    let mut expected = vec![0; indexes.len()];
+    let mut chunks = 0;
+    for root in rows.visible.clone().map(RowId) {
+        let mut row = table.rows.fetch(root)?.ok_or_else(|| table.rows.undecodable(root))?;
+        let read = count_chunks(table, &mut row).and_then(|count| {
+            chunks += count;
+            table.rows.decode_all(row)
+        });
+        let Some(values) = collect_damage(read, found)? else { continue };
+        for ((index, _), expected) in indexes.iter().zip(&mut expected) {
+            let entries = index.entries(&values).map_err(|_| table.rows.undecodable(root))?;
+            *expected += entries.iter().count() as u64;
+            if found.len() < before + MAX_MISMATCHES {
+                collect_damage(require_entries(table, index, root, &entries), found)?;
             }
         }
-        if found.len() > before {
-            return Ok(());
-        }
-        for ((index, present), expected) in indexes.drain(..).zip(expected) {
-            if present != expected {
-                let name = &index.index.name;
-                let detail =
-                    format!("index {name:?} has {present} entries for live rows, not {expected}");
-                found.push(Damage::in_file(index.file, Rule::IndexMatchesTable, detail));
-            }
-        }
-        if chunks != large.visible_count && rows.damaged_pages.is_empty() {
+    }
+    if found.len() > before {
+        return Ok(());
+    }
+    for ((index, present), expected) in indexes.drain(..).zip(expected) {
+        if present != expected {
+            let name = &index.index.name;
             let detail =
-                format!("it has {} chunks, and its rows use {chunks}", large.visible_count);
-            found.push(Damage::in_file(self.open.large.heap.file, Rule::NoLeakedPage, detail));
+                format!("index {name:?} has {present} entries for live rows, not {expected}");
+            found.push(Damage::in_file(index.file, Rule::IndexMatchesTable, detail));
         }
-        Ok(())
     }
+    if chunks != large.visible_count && rows.damaged_pages.is_empty() {
+        let detail = format!("it has {} chunks, and its rows use {chunks}", large.visible_count);
+        found.push(Damage::in_file(table.rows.heaps.large_values.file, Rule::NoLeakedPage, detail));
+    }
+    Ok(())
+}
 
-    fn count_chunks(&self, row: &mut StoredRow) -> Result<u64> {
-        self.unspill(row)?;
-        let fields = self.fields_of(&row.image, row.place.version)?;
-        let mut count = 0;
-        for pointer in fields.iter().filter_map(|field| field.pointer()).chain(row.spill) {
-            let heap = &self.open.large.heap;
-            let by = (self.session, self.txn);
-            heap.read_large(by, (pointer.first, pointer.stored), |_, _| count += 1)?;
-        }
-        Ok(count)
+fn count_chunks(table: &TableReader<'_>, row: &mut StoredRow) -> Result<u64> {
+    table.rows.unspill(row)?;
+    let fields = table.rows.fields_of(&row.image, row.place.version)?;
+    let mut count = 0;
+    for pointer in fields.iter().filter_map(|field| field.pointer()).chain(row.spill) {
+        let heap = &table.rows.heaps.large_values;
+        let by = (table.rows.session, table.rows.txn);
+        heap.read_large(by, (pointer.first, pointer.stored), |_, _| count += 1)?;
     }
+    Ok(count)
+}
 
-    fn require_entries(&mut self, index: &IndexDef, root: RowId, entries: &Entries) -> Result<()> {
-        let page = self.open.rows.heap.page_of(root);
-        let name = &index.index.name;
-        let broken = |rule, what| {
-            Error::from(
-                page.damage(rule, format!("the row in slot {} {what} index {name:?}", root.slot())),
-            )
-        };
-        for (key, payload) in entries.iter() {
-            let mut is_there = false;
-            match self.open.indexes.get(self.tables, index)? {
-                IndexIo::Hash(connection, shared) => {
-                    connection.lookup(shared.index.code_of(key), &mut |row| {
-                        is_there |= row.0 == root.0
-                    })?;
-                }
-                IndexIo::Tree(tree) => {
-                    tree.read_all(Span::of_entry(key, root.0), &mut |item, _| {
-                        is_there |= item.payload == payload
-                    })?;
-                }
+fn require_entries(
+    table: &mut TableReader<'_>,
+    index: &IndexDef,
+    root: RowId,
+    entries: &IndexEntries,
+) -> Result<()> {
+    let page = table.rows.heaps.rows.page_of(root);
+    let name = &index.index.name;
+    let broken = |rule, what| {
+        Error::from(
+            page.damage(rule, format!("the row in slot {} {what} index {name:?}", root.slot())),
+        )
+    };
+    for (key, payload) in entries.iter() {
+        let mut is_there = false;
+        match table.indexes.get(index)? {
+            IndexHandle::Hash(hash, shared) => {
+                hash.lookup(shared.index.code_of(key), &mut |row| is_there |= row.0 == root.0)?;
             }
-            if !is_there {
-                return Err(broken(Rule::IndexMatchesTable, "lacks its entry in"));
-            }
-        }
-        if let Some(key) = entries.unique_key(index) {
-            // A source would remove the dead entries that it passes, and a check writes nothing.
-            let mut holders = Vec::new();
-            self.roots_of(index, key, |other| holders.push(other))?;
-            for other in holders.into_iter().take_while(|&other| other != root) {
-                if let Some(mut row) = self.fetch(other)?
-                    && (index.index.kind != IndexKind::Hash
-                        || self.has_key(&mut row, index, key)?)
-                {
-                    return Err(broken(Rule::KeysUnique, "shares its key with another in"));
-                }
+            IndexHandle::Tree(tree) => {
+                tree.read_all(Span::of_entry(key, root.0), &mut |item, _| {
+                    is_there |= item.payload == payload
+                })?;
             }
         }
-        Ok(())
+        if !is_there {
+            return Err(broken(Rule::IndexMatchesTable, "lacks its entry in"));
+        }
     }
+    if let Some(key) = entries.unique_key(index) {
+        // A source would remove the dead entries that it passes, and a check writes nothing.
+        let mut holders = Vec::new();
+        table.indexes.get(index)?.for_each_root(key, |other| holders.push(other))?;
+        for other in holders.into_iter().take_while(|&other| other != root) {
+            if let Some(mut row) = table.rows.fetch(other)?
+                && (index.index.kind != IndexKind::Hash
+                    || has_key(table.rows, &mut row, index, key)?)
+            {
+                return Err(broken(Rule::KeysUnique, "shares its key with another in"));
+            }
+        }
+    }
+    Ok(())
 }

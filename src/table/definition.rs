@@ -1,12 +1,12 @@
 //! What a user says a table or an index should be.
 
-use crate::error::{Error, Result};
 use crate::expr::plan::Method;
 use crate::value::Type;
+use latchwork_storage::error::{Error, Result};
 
-pub(super) const MOST_NAME_BYTES: usize = 1024;
-pub(super) const MOST_COLUMNS: usize = 4096;
-pub(super) const MOST_INDEX_COLUMNS: usize = 32;
+pub(super) const MAX_NAME_BYTES: usize = 1024;
+pub(super) const MAX_COLUMNS: usize = 4096;
+pub(super) const MAX_INDEX_COLUMNS: usize = 32;
 
 /// A column of a [`Table`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +66,11 @@ impl Table {
 
     pub(super) fn validate(&self) -> Result<()> {
         require_name(&self.name)?;
-        crate::index::require_fillfactor(self.fillfactor)?;
-        if !(1..=MOST_COLUMNS).contains(&self.columns.len()) {
+        latchwork_storage::index::require_fillfactor(self.fillfactor)?;
+        if !(1..=MAX_COLUMNS).contains(&self.columns.len()) {
             let count = self.columns.len();
             return Err(Error::LimitReached(format!(
-                "a table has from 1 to {MOST_COLUMNS} columns, not {count}"
+                "a table has from 1 to {MAX_COLUMNS} columns, not {count}"
             )));
         }
         let mut names = std::collections::BTreeSet::new();
@@ -87,11 +87,11 @@ impl Table {
 }
 
 pub(super) fn require_name(name: &str) -> Result<()> {
-    if (1..=MOST_NAME_BYTES).contains(&name.len()) {
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Ok(());
     }
     Err(Error::LimitReached(format!(
-        "a name has from 1 to {MOST_NAME_BYTES} bytes, not {}",
+        "a name has from 1 to {MAX_NAME_BYTES} bytes, not {}",
         name.len()
     )))
 }
@@ -216,10 +216,10 @@ impl Index {
 
     pub(super) fn validate(&self) -> Result<()> {
         require_name(&self.name)?;
-        crate::index::require_fillfactor(self.fillfactor)?;
-        if self.keys.len() + self.included.len() > MOST_INDEX_COLUMNS {
+        latchwork_storage::index::require_fillfactor(self.fillfactor)?;
+        if self.keys.len() + self.included.len() > MAX_INDEX_COLUMNS {
             let limit =
-                format!("an index has at most {MOST_INDEX_COLUMNS} keys and included columns");
+                format!("an index has at most {MAX_INDEX_COLUMNS} keys and included columns");
             return Err(Error::LimitReached(limit));
         }
         let mistake = match self.kind {

@@ -1,15 +1,15 @@
 //! Rows and files, for those who look inside.
 
-use super::Worker;
+use super::catalog::Catalog;
 use super::field::Field;
-use crate::codec::Fields;
-use crate::error::Result;
-use crate::heap::describe_row;
-use crate::page::{FileId, describe_bytes};
 use crate::value::excerpt;
+use latchwork_storage::codec::Fields;
+use latchwork_storage::error::Result;
+use latchwork_storage::heap::describe_row;
+use latchwork_storage::page::{FileId, describe_bytes};
 
 /// A row's image says enough about its fields to do without the table's definition.
-pub(crate) fn describe_image(image: &[u8]) -> String {
+pub fn describe_image(image: &[u8]) -> String {
     let mut fields = Fields(image);
     let mut shown = Vec::new();
     while !fields.0.is_empty() {
@@ -35,17 +35,17 @@ pub(crate) fn describe_image(image: &[u8]) -> String {
     format!("({})", shown.join(", "))
 }
 
-impl Worker {
+impl Catalog {
     /// The file of an index, or of a table's rows.
     pub(crate) fn file_named(&self, name: &str) -> Result<FileId> {
-        let (table, index) = self.catalog.owner(name)?;
+        let (table, index) = self.owner(name)?;
         Ok(index.map_or(table.stored.heaps.rows(), |index| index.file))
     }
 
     /// Every file that the catalog names, with its owner's name and whether it holds rows.
     pub(crate) fn named_files(&self) -> Vec<(FileId, String, bool)> {
         let mut files = Vec::new();
-        for table in &self.catalog.tables {
+        for table in &self.tables {
             files.push((table.stored.heaps.rows(), table.name().into(), true));
             files.push((table.stored.heaps.large_values(), table.name().into(), false));
             files.extend(table.indexes.iter().map(|it| (it.file, it.index.name.clone(), false)));

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 
 use zerocopy::little_endian::{F64, I32, I64};
 
-use crate::codec::{Fields, Put, RowBytes};
-use crate::heap::RowId;
-use crate::value::{MOST_BYTES, Value};
+use crate::value::{MAX_BYTES, Value};
+use latchwork_storage::codec::{Fields, Put, RowBytes};
+use latchwork_storage::heap::RowId;
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -52,7 +52,7 @@ pub(super) enum Field<'a> {
 pub(super) type FieldList<'a> = smallvec::SmallVec<[Field<'a>; 4]>;
 
 fn take_length(fields: &mut Fields<'_>) -> Option<usize> {
-    usize::try_from(fields.take_varint()?).ok().filter(|&length| length <= MOST_BYTES)
+    usize::try_from(fields.take_varint()?).ok().filter(|&length| length <= MAX_BYTES)
 }
 
 impl<'a> Field<'a> {
@@ -69,7 +69,7 @@ impl<'a> Field<'a> {
 
     /// Never less than it takes.
     #[inline]
-    pub(super) fn most_bytes(&self) -> usize {
+    pub(super) fn max_bytes(&self) -> usize {
         1 + match self {
             Self::Null | Self::Bool(_) => 0,
             Self::Integer(value) if i32::try_from(*value).is_ok() => 4,

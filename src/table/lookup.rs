@@ -5,11 +5,11 @@ use std::ops::Bound;
 
 use super::catalog::IndexDef;
 use super::definition::IndexKind;
-use crate::codec::ShortBytes;
-use crate::error::{Error, Result};
-use crate::index::btree::Span;
 use crate::value::Value;
-use crate::value::sortable::{AFTER_ALL, NULL, encoded_columns};
+use latchwork_storage::codec::ShortBytes;
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::index::btree::Span;
+use latchwork_storage::sortable::{AFTER_ALL, NULL, encoded_columns};
 
 /// Which keys of an index. Each list is of the key's first values.
 pub(crate) enum Lookup {

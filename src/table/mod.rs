@@ -1,9 +1,26 @@
-//! Tables: the catalog, rows, their indexes, the decision on each update, and vacuum.
+//! Tables: the catalog, rows and their index entries, the decision on each update, and vacuum.
+//!
+//! # Who does what
+//!
+//! | Type | One for each | Job |
+//! |---|---|---|
+//! | `Tables` | database | Shares the open heaps and indexes, and the newest catalog |
+//! | `Executor` | connection | Begins, commits and rolls back, and makes each statement all or nothing |
+//! | `ConnectionState` | connection | Locks tables, keeps them open, and lends them to statements |
+//! | `RowReader` | statement | Fetches a table's rows and decodes them |
+//! | `RowWriter` | statement | Encodes rows and stores them in the table's heaps |
+//! | `Indexes` | statement | Gives the connection's handle on each of the table's indexes |
+//! | `Footprint` | statement | Notes the keys that are read and written, for validation at commit |
+//!
+//! A statement is a function that takes the last four, as a `TableReader` or a `TableWriter`: see
+//! `insert`, `update`, `delete` and `scan`.
+//!
+//! # Rules
 //!
 //! 1. A row goes into the heap first, and then into each index.
 //! 2. An update is heap-only if no index would store anything different, and the page has room.
-//! 3. A writer claims a table before its first change, and then writes by the table's latest
-//!    definition. A change of definition waits for those claims, and keeps new ones out.
+//! 3. A writer takes a shared lock on a table before its first change, and then writes by the table's
+//!    latest definition. A change of definition waits for those locks, and keeps new ones out.
 //! 4. An index is known only to snapshots that are newer than its build. So the build need cover
 //!    only the latest version of each row, whatever the older ones in its chain hold.
 //! 5. A file is named by a version of the catalog before it is created, and removed once no
@@ -12,64 +29,79 @@
 //! 7. A statement that fails halfway aborts its transaction. One that has changed nothing, or has
 //!    taken its change back, does not.
 
-mod alter;
-mod batch;
+mod admit;
+pub(crate) mod alter;
+pub(crate) mod batch;
 mod build;
 mod catalog;
-mod check;
+mod catalog_row;
+pub(crate) mod check;
 mod cleanup;
+mod config;
 mod definition;
+pub(crate) mod delete;
 mod describe;
 mod entries;
+mod executor;
 mod field;
 mod footprint;
-mod keyed;
+mod indexes;
+pub(crate) mod insert;
+mod key_lookup;
 mod lookup;
 mod open;
 mod query;
 mod row;
+mod row_writer;
+mod scan;
 mod schema;
-mod source;
+mod state;
 mod stats;
+mod targets;
 mod unique;
-mod update;
+pub(crate) mod update;
 mod vacuum;
-mod worker;
-mod write;
 
 use std::collections::BTreeMap;
 
 use latchwork_facade::sync::{AtomicBool, AtomicUsize, Label, Mutex, RwLock, unmodelled::Arc};
+use latchwork_storage::error::Result;
+use latchwork_storage::page::FileId;
+use latchwork_storage::rank;
+use latchwork_storage::recovery::Engine;
 
-use crate::page::FileId;
-use crate::rank;
-use crate::recovery::Engine;
+pub use catalog::Catalog;
 pub(crate) use catalog::{TableDef, not_found};
+pub use config::TableConfig;
 pub use definition::{Column, Index, IndexKind, Table};
-pub(crate) use describe::describe_image;
-pub(crate) use keyed::Keyed;
+pub use describe::describe_image;
+pub use executor::Executor;
+pub(crate) use executor::TxnMode;
+pub(crate) use key_lookup::KeyLookup;
 pub(crate) use lookup::Lookup;
 use open::OpenFile;
-pub(crate) use open::TableIo;
 pub use query::{Plan, Query};
-pub(crate) use row::StoredRow;
-pub(crate) use source::Source;
+pub use row::{RowReader, StoredRow};
+pub(crate) use scan::RowScan;
+pub use schema::Schema;
+pub use state::TableReader;
 pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
 use vacuum::Schedule;
-pub(crate) use worker::{Mode, Worker};
-#[cfg(feature = "internals")]
-pub(crate) use {catalog::Catalog, schema::Schema};
 
 /// What all of a database's connections share.
-pub(crate) struct Tables {
+pub struct Tables {
     pub engine: Arc<Engine>,
+    pub(crate) config: TableConfig,
+    /// The table whose one row is the schema.
     catalog_table: TableDef,
     /// The newest that anybody has loaded.
-    latest_catalog: Mutex<Arc<catalog::Catalog>>,
+    latest_catalog: Mutex<Arc<Catalog>>,
     files: Mutex<BTreeMap<FileId, OpenFile>>,
-    pub maintenance: Mutex<Schedule>,
-    /// Shared while a hash index's pending count is logged, which no snapshot keeps its file for.
+    /// Held by a vacuum, a check or a standby's replay, which must not overlap.
+    pub(crate) maintenance: Mutex<Schedule>,
+    /// Shared while a hash index's pending count is logged. That happens outside any transaction, so no
+    /// snapshot keeps the index's file from being removed meanwhile.
     settling: RwLock<()>,
     /// How many checks hold the maintenance lock, or are waiting for it. It orders nothing.
     inspections: AtomicUsize,
@@ -77,9 +109,10 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+    pub(crate) fn new(engine: Arc<Engine>, config: TableConfig) -> Self {
         Self {
             engine,
+            config,
             catalog_table: TableDef::of_catalog(),
             latest_catalog: Mutex::new(Arc::default()).labelled(rank::LATEST_CATALOG),
             files: Mutex::new(BTreeMap::new()).labelled(rank::OPEN_INDEXES),
@@ -90,9 +123,10 @@ impl Tables {
         }
     }
 
-    pub(crate) fn promote(&self) -> crate::error::Result<()> {
+    /// Turns a standby into a primary.
+    pub(crate) fn promote(&self) -> Result<()> {
         self.engine.promote()?;
-        // What was opened for reading has not followed the replay.
+        // The heaps and indexes that readers opened keep state in memory, which replay did not update.
         self.files.lock().clear();
         self.engine.registry.promote();
         Ok(())

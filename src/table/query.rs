@@ -4,10 +4,10 @@ use std::fmt;
 
 use super::catalog::{Catalog, IndexDef, TableDef};
 use super::definition::IndexKind;
-use crate::error::{Error, Result};
 use crate::expr::plan::{Access, Candidate, choose};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
+use latchwork_storage::error::{Error, Result};
 
 /// The rows of a table that pass a filter.
 ///

@@ -1,28 +1,27 @@
-//! Between values and what the heaps hold. While a row is too large, its largest value is
-//! compressed, and moved out of line if that is not enough.
+//! Fetching a table's rows from its heaps, and decoding their values as they are needed.
 
 use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
 
-use latchwork_facade::mark;
+use latchwork_facade::sync::unmodelled::Arc;
+use latchwork_storage::buffer::Session;
+use latchwork_storage::codec::{Fields, RowBytes};
+use latchwork_storage::damage::Rule;
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::heap::{Heap, RowId, RowLocation};
+use latchwork_storage::txn::Txn;
 use smallvec::SmallVec;
 
-use super::field::{Field, FieldList, Pointer, image_of, spill_of, without_last_nulls};
-use super::open::TableIo;
-use crate::codec::{Fields, RowBytes};
-use crate::damage::Rule;
-use crate::error::{Error, Result};
-use crate::heap::{Place, RowId};
-use crate::txn::Xid;
-use crate::value::{MOST_BYTES, Type, Value};
+use super::catalog::TableDef;
+use super::field::{Field, FieldList, Pointer, spill_of};
+use crate::value::{Type, Value};
 
-/// A shorter value takes hardly more than a pointer to it.
-const LEAST_MOVED_BYTES: usize = 32;
 /// LZ4 cannot do better, so a damaged length is refused before it is allocated.
 const BEST_RATIO: usize = 255;
 
 /// A version of a row, whose values are decoded as they are needed.
-pub(crate) struct StoredRow {
-    pub place: Place,
+pub struct StoredRow {
+    pub place: RowLocation,
     pub(super) image: RowBytes,
     /// Where `image` came from, once it has been fetched from out of line.
     pub(super) spill: Option<Pointer>,
@@ -33,7 +32,7 @@ pub(crate) struct StoredRow {
 
 impl StoredRow {
     #[inline]
-    pub(crate) fn new(place: Place, image: &[u8]) -> Self {
+    pub fn new(place: RowLocation, image: &[u8]) -> Self {
         Self {
             place,
             image: RowBytes::from_slice(image),
@@ -44,15 +43,66 @@ impl StoredRow {
     }
 }
 
-impl TableIo<'_> {
+/// A table's two heaps, with what one connection remembers from reading them.
+pub(super) struct OpenHeaps {
+    pub rows: Arc<Heap>,
+    pub large_values: Arc<Heap>,
+    /// The size of the row that was last fetched, as a guess at how much of the next to prefetch.
+    last_image_bytes: Cell<usize>,
+    /// Shared by the rows that are returned. Each connection has its own, so that threads do not contend
+    /// for one reference count.
+    pub column_names: OnceCell<Arc<[String]>>,
+}
+
+impl OpenHeaps {
+    pub(super) fn new(rows: Arc<Heap>, large_values: Arc<Heap>) -> Self {
+        Self { rows, large_values, last_image_bytes: Cell::new(0), column_names: OnceCell::new() }
+    }
+}
+
+/// Reads one table's rows, as one transaction sees them.
+#[derive(Clone, Copy)]
+pub struct RowReader<'a> {
+    pub(super) def: &'a TableDef,
+    pub(super) session: &'a Session,
+    pub(super) txn: &'a Txn,
+    pub(super) heaps: &'a OpenHeaps,
+}
+
+impl RowReader<'_> {
+    /// The version that the snapshot sees, if any, in the chain that starts at `root`.
+    #[inline]
+    pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
+        let OpenHeaps { rows, last_image_bytes, .. } = self.heaps;
+        rows.prefetch(self.session, self.txn, root, last_image_bytes.get());
+        rows.fetch(self.session, self.txn, root, |place, image| {
+            last_image_bytes.set(image.len());
+            StoredRow::new(place, image)
+        })
+    }
+
+    /// This very version, whether or not the snapshot sees it.
+    pub(super) fn read_version(&self, version: RowId) -> Result<StoredRow> {
+        let place = RowLocation { root: version, version };
+        self.heaps
+            .rows
+            .read_version(self.session, self.txn, version, |it| StoredRow::new(place, it))
+    }
+
+    #[inline]
+    pub(crate) fn column_names(&self) -> Arc<[String]> {
+        let names = || self.def.columns.iter().map(|column| column.0.clone()).collect();
+        Arc::clone(self.heaps.column_names.get_or_init(names))
+    }
+
     #[cold]
     pub(super) fn undecodable(&self, version: RowId) -> Error {
         let detail = format!("slot {} is not a row of {:?}", version.slot(), self.def.name());
-        self.open.rows.heap.page_of(version).damage(Rule::RowDecodes, detail).into()
+        self.heaps.rows.page_of(version).damage(Rule::RowDecodes, detail).into()
     }
 
     /// Makes sure of the values of `columns`, which are sorted.
-    pub(crate) fn decode(&self, row: &mut StoredRow, columns: &[usize]) -> Result<()> {
+    pub fn decode(&self, row: &mut StoredRow, columns: &[usize]) -> Result<()> {
         if row.values.is_empty() {
             row.values = self.def.columns.iter().map(|_| Value::Null).collect();
             row.is_decoded = SmallVec::from_elem(false, row.values.len());
@@ -86,7 +136,7 @@ impl TableIo<'_> {
     }
 
     #[inline]
-    pub(crate) fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
+    pub fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
         self.unspill(&mut row)?;
         let mut fields = Fields(&row.image);
         let version = row.place.version;
@@ -147,107 +197,8 @@ impl TableIo<'_> {
     fn read_large(&self, Pointer { length, stored, first }: Pointer) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         let take = |_, chunk: &[u8]| bytes.extend_from_slice(chunk);
-        self.open.large.heap.read_large((self.session, self.txn), (first, stored), take)?;
+        self.heaps.large_values.read_large((self.session, self.txn), (first, stored), take)?;
         Ok(if stored < length { decompress(&bytes, length) } else { Some(bytes) })
-    }
-
-    /// Before anything is written.
-    #[inline]
-    pub(super) fn require_fit(&self, fields: &[Field<'_>]) -> Result<()> {
-        for (field, (name, _)) in fields.iter().zip(&self.def.columns) {
-            if let Field::Plain(body) = field
-                && body.len() > MOST_BYTES
-            {
-                let size = body.len();
-                return Err(Error::LimitReached(format!(
-                    "column {name:?}: a value of {size} bytes is over the limit of {MOST_BYTES}"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn fits_as_it_is(&self, fields: &[Field<'_>]) -> bool {
-        image_bytes(fields) <= self.open.rows.heap.most_data_bytes()
-    }
-
-    /// Returns the image to store, and adds what it has put out of line to `written`.
-    #[inline]
-    pub(super) fn shrink(
-        &mut self,
-        fields: &mut [Field<'_>],
-        xid: Xid,
-        written: &mut Vec<Pointer>,
-    ) -> Result<RowBytes> {
-        let limit = self.open.rows.heap.most_data_bytes();
-        let mut total = image_bytes(fields);
-        if total <= limit {
-            return Ok(image_of(fields));
-        }
-        let mut largest_first: Vec<_> =
-            fields.iter_mut().filter(|it| it.most_bytes() > LEAST_MOVED_BYTES).collect();
-        largest_first.sort_by_key(|field| std::cmp::Reverse(field.most_bytes()));
-        for field in largest_first {
-            if total <= limit {
-                break;
-            }
-            total -= field.most_bytes();
-            compress(field);
-            if total + field.most_bytes() > limit {
-                written.push(self.write_large(field, xid)?);
-                *field = Field::OutOfLine(written[written.len() - 1]);
-            }
-            total += field.most_bytes();
-        }
-        if total <= limit {
-            return Ok(image_of(fields));
-        }
-        mark!("whole row stored out of line");
-        let mut whole = Field::Plain(image_of(fields).into_vec().into());
-        compress(&mut whole);
-        written.push(self.write_large(&whole, xid)?);
-        Ok(image_of(&[Field::WholeRow(written[written.len() - 1])]))
-    }
-
-    fn write_large(&mut self, field: &Field<'_>, xid: Xid) -> Result<Pointer> {
-        let (length, bytes) = match field {
-            Field::Plain(bytes) => (bytes.len(), bytes),
-            Field::Compressed { length, bytes } => (*length, bytes),
-            _ => unreachable!("no other field is large"),
-        };
-        mark!("value stored out of line");
-        let engine = &self.tables.engine;
-        let by = (self.session, self.txn);
-        let first = self.open.large.insert_large(by, xid, bytes, &|| engine.before_write())?;
-        Ok(Pointer { length, stored: bytes.len(), first })
-    }
-
-    pub(super) fn delete_large(&mut self, pointers: &[Pointer]) -> Result<()> {
-        let engine = &self.tables.engine;
-        let by = (self.session, self.txn);
-        pointers.iter().try_for_each(|pointer| {
-            self.open
-                .large
-                .delete_large(by, (pointer.first, pointer.stored), &|| engine.before_write())
-        })
-    }
-}
-
-/// Never less than the image takes.
-#[inline]
-fn image_bytes(fields: &[Field<'_>]) -> usize {
-    without_last_nulls(fields).iter().map(Field::most_bytes).sum()
-}
-
-/// Only if that saves an eighth.
-fn compress(field: &mut Field<'_>) {
-    if let Field::Plain(body) = field {
-        let length = body.len();
-        let bytes = lz4_flex::block::compress(body);
-        if bytes.len() + 10 < length - length / 8 {
-            *field = Field::Compressed { length, bytes: bytes.into() };
-        }
     }
 }
 

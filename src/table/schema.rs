@@ -1,11 +1,11 @@
 //! The definitions of all the tables and indexes, as the catalog's one row stores them.
 
 use super::definition::{Column, Index, IndexKind, Table};
-use crate::codec::{Fields, Put};
-use crate::error::{Error, Result};
 use crate::expr::respell_stored;
-use crate::page::FileId;
-use crate::txn::TableId;
+use latchwork_storage::codec::{Fields, Put};
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::page::FileId;
+use latchwork_storage::txn::TableId;
 
 const KINDS: [IndexKind; 3] = [IndexKind::BTree, IndexKind::Hash, IndexKind::Inverted];
 
@@ -45,10 +45,10 @@ impl StoredTable {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Schema {
+pub struct Schema {
     /// No committed file has had this number or a higher one.
     pub next_file: u32,
-    pub tables: Vec<StoredTable>,
+    pub(super) tables: Vec<StoredTable>,
 }
 
 impl Default for Schema {
@@ -93,7 +93,7 @@ impl Schema {
         Ok(FileId(first))
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_list(out.put_varint(self.next_file.into()), &self.tables, |out, stored| {
             let Table { name, columns, fillfactor } = &stored.table;
@@ -115,7 +115,7 @@ impl Schema {
         out
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
         let column = |f: &mut Fields<'_>| {
             let name = take_text(f)?;
             let of = take_text(f)?.parse().ok()?;

@@ -1,8 +1,8 @@
 //! The sizes of tables and indexes.
 
 use super::definition::IndexKind;
-use crate::index::btree::BTreeStats;
-use crate::index::hash::HashStats;
+use latchwork_storage::index::btree::BTreeStats;
+use latchwork_storage::index::hash::HashStats;
 
 /// A table's size. Where there is damage, it covers what can still be read.
 #[derive(Clone, Debug, PartialEq)]

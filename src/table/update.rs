@@ -2,24 +2,26 @@
 //!
 //! The decision starts from the values that changed, and not from the columns that were assigned.
 //! An index is *touched* if it reads a changed column, and only then are its expressions evaluated,
-//! for the old row and the new. If every touched index finds the two the same, the update is heap-only.
+//! for the old row and the new. If every touched index finds the two the same, the update is heap-only:
+//! the new version is chained to the old one in its page, and no index is written.
 
-use latchwork_facade::{mark, seeded_bug};
+use latchwork_facade::mark;
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::index::btree::Direction;
 
-use super::catalog::{IndexDef, TableDef, not_found};
+use super::catalog::{Catalog, IndexDef, TableDef, not_found};
 use super::definition::IndexKind;
-use super::entries::Entries;
+use super::entries::IndexEntries;
 use super::field::Field;
-use super::keyed::Keyed;
-use super::open::TableIo;
+use super::insert::{NewEntries, insert_row, insert_version};
+use super::key_lookup::KeyLookup;
 use super::query::Query;
-use super::row::StoredRow;
-use super::source::Source;
-use super::worker::Worker;
-use crate::error::{Error, Result};
+use super::row::{RowReader, StoredRow};
+use super::row_writer::require_fit;
+use super::scan::RowScan;
+use super::state::{ConnectionState, TableReader, TableWriter};
+use super::targets::for_each_target;
 use crate::expr::Expr;
-use crate::heap::Replaced;
-use crate::index::btree::Direction;
 use crate::value::Value;
 
 /// What an update did.
@@ -34,233 +36,237 @@ pub struct Updated {
 
 /// New values by column, in order of column.
 type Assignments<T> = Vec<(usize, T)>;
-/// The new entries of each touched index, and whether they are the same as the old.
-type Touched = Vec<(usize, Entries, bool)>;
 
-impl TableDef {
-    fn in_order<T>(&self, mut assignments: Assignments<T>) -> Result<Assignments<T>> {
-        assignments.sort_by_key(|assignment| assignment.0);
-        if let Some(pair) = assignments.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            let name = &self.columns[pair[0].0].0;
-            return Err(Error::InvalidExpression(format!("column {name:?} is assigned twice")));
-        }
-        Ok(assignments)
+/// The place among the table's indexes of each one that is touched, with its new entries.
+type TouchedIndexes = Vec<(usize, NewEntries)>;
+
+/// The statement `update`.
+pub(crate) fn update<'n>(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    index: &str,
+    key: Vec<Value>,
+    assignments: impl Iterator<Item = (&'n str, Value)>,
+) -> Result<Updated> {
+    let (def, index) = catalog.index(index)?;
+    let names = || def.columns.iter().map(|column| &*column.0);
+    let mut by_column = Vec::with_capacity(assignments.size_hint().0);
+    for (name, value) in assignments {
+        let column = names().position(|known| known == name);
+        by_column.push((column.ok_or_else(|| not_found("column", name, names()))?, value));
     }
+    let mut assignments = in_column_order(def, by_column)?;
+    let mut table = state.lock_for_write(def)?;
+    let mut lookup = KeyLookup::new(&mut table.reader, index, key)?;
+    update_each(
+        &mut table,
+        |table| lookup.next(table),
+        |table, row| update_row(table, row, &mut assignments),
+    )
 }
 
-impl IndexDef {
-    fn is_touched_by(&self, changes: &Assignments<Value>) -> bool {
-        let is_read = |column: &usize| {
-            let is_predicate_only = || {
-                !self.included.contains(column)
-                    && !self.keys.iter().any(|key| key.columns().contains(column))
+/// The statement `update_where`.
+pub(crate) fn update_where<'a>(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    query: &Query,
+    assignments: impl Iterator<Item = &'a str>,
+) -> Result<Updated> {
+    let (prepared, assignments) = query.prepare_update(catalog, assignments)?;
+    let assignments = in_column_order(prepared.table, assignments)?;
+    let mut table = state.lock_for_write(prepared.table)?;
+    let mut scan = RowScan::querying(&mut table.reader, prepared)?;
+    update_each(
+        &mut table,
+        |table| scan.next(table, Direction::Forward),
+        |table, mut row| {
+            let evaluate = |(column, expression): &(usize, Expr)| {
+                table.reader.rows.decode(&mut row, expression.columns())?;
+                Ok((*column, expression.evaluate(&row.values)?.into_owned()))
             };
-            self.columns.contains(column)
-                && !(seeded_bug!("heap/predicate-ignored") && is_predicate_only())
-        };
-        changes.iter().any(|change| is_read(&change.0))
-    }
+            let mut values = assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+            update_row(table, row, &mut values)
+        },
+    )
 }
 
-impl Worker {
-    pub(crate) fn update<'n>(
-        &mut self,
-        index: &str,
-        key: Vec<Value>,
-        assignments: impl Iterator<Item = (&'n str, Value)>,
-    ) -> Result<Updated> {
-        let (catalog, claimant) = self.parts();
-        let (def, index) = catalog.index(index)?;
-        let names = || def.columns.iter().map(|column| &*column.0);
-        let place = |(name, value)| match names().position(|known| known == name) {
-            Some(column) => Ok((column, value)),
-            None => Err(not_found("column", name, names())),
-        };
-        let mut placed = Vec::with_capacity(assignments.size_hint().0);
-        for assignment in assignments {
-            placed.push(place(assignment)?);
-        }
-        let mut assignments = def.in_order(placed)?;
-        let mut table = claimant.claim(def)?;
-        let mut rows = Keyed::new(&mut table, index, key)?;
-        table
-            .update_each(|table| rows.next(table), |table, row| table.update(row, &mut assignments))
+/// The statement `upsert`. True if it inserted.
+pub(crate) fn upsert(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    index: &str,
+    mut values: Vec<Value>,
+) -> Result<bool> {
+    let (def, index) = catalog.index(index)?;
+    let name = &index.index.name;
+    if !index.index.is_unique {
+        return Err(Error::InvalidOption(format!(
+            "an upsert needs a unique index, and {name:?} is not"
+        )));
     }
-
-    pub(crate) fn update_where<'a>(
-        &mut self,
-        query: &Query,
-        assignments: impl Iterator<Item = &'a str>,
-    ) -> Result<Updated> {
-        let (catalog, claimant) = self.parts();
-        let (prepared, assignments) = query.prepare_update(catalog, assignments)?;
-        let assignments = prepared.table.in_order(assignments)?;
-        let mut table = claimant.claim(prepared.table)?;
-        let mut source = Source::querying(&mut table, prepared)?;
-        table.update_each(
-            |table| source.next(table, Direction::Forward),
-            |table, mut row| {
-                let evaluate = |(column, expression): &(usize, Expr)| {
-                    table.decode(&mut row, expression.columns())?;
-                    Ok((*column, expression.evaluate(&row.values)?.into_owned()))
-                };
-                let mut values = assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
-                table.update(row, &mut values)
-            },
-        )
-    }
-
-    /// True if it inserted.
-    pub(crate) fn upsert(&mut self, index: &str, mut values: Vec<Value>) -> Result<bool> {
-        let (catalog, claimant) = self.parts();
-        let (def, index) = catalog.index(index)?;
-        let name = &index.index.name;
-        if !index.index.is_unique {
-            return Err(Error::InvalidOption(format!(
-                "an upsert needs a unique index, and {name:?} is not"
-            )));
+    let given = values.len();
+    def.admit_row(&mut values)?;
+    let mut table = state.lock_for_write(def)?;
+    if let Some(key) = index.entries(&values)?.unique_key(index) {
+        let mut scan = RowScan::of_key(&mut table.reader, index, key.into())?;
+        if let Some(row) = scan.next(&mut table.reader, Direction::Forward)? {
+            let mut assignments = Vec::from_iter((0..given).zip(values));
+            return update_row(&mut table, row, &mut assignments).map(|_| false);
         }
-        let given = values.len();
-        def.admit_row(&mut values)?;
-        let mut table = claimant.claim(def)?;
-        let entries = index.entries(&values)?;
-        let existing = match entries.unique_key(index) {
-            Some(key) => Source::of_key(&mut table, index, key.into())?
-                .next(&mut table, Direction::Forward)?,
-            None => None,
-        };
-        if let Some(row) = existing {
-            return table.update(row, &mut Vec::from_iter((0..given).zip(values))).map(|_| false);
-        }
-        table.insert(values).map(|()| true)
     }
+    insert_row(&mut table, values).map(|()| true)
 }
 
-impl TableIo<'_> {
-    fn update_each(
-        &mut self,
-        next: impl FnMut(&mut Self) -> Result<Option<StoredRow>>,
-        mut update: impl FnMut(&mut Self, StoredRow) -> Result<bool>,
-    ) -> Result<Updated> {
-        let mut heap_only = 0;
-        let rows = self.for_each(next, |table, row| {
-            update(table, row).map(|is_heap_only| heap_only += u64::from(is_heap_only))
-        })?;
-        Ok(Updated { rows, heap_only })
+fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Result<Assignments<T>> {
+    assignments.sort_by_key(|assignment| assignment.0);
+    if let Some(pair) = assignments.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        let name = &table.columns[pair[0].0].0;
+        return Err(Error::InvalidExpression(format!("column {name:?} is assigned twice")));
     }
+    Ok(assignments)
+}
 
-    /// Those of the assignments that change a value which an index reads, however that is stored.
-    #[inline]
-    fn indexed_changes(
-        &self,
-        row: &mut StoredRow,
-        assignments: &[(usize, Value)],
-    ) -> Result<Assignments<Value>> {
-        let mut changes = Vec::new();
-        for &(column, ref value) in assignments {
-            if self.def.indexes.iter().any(|index| index.columns.contains(&column)) {
-                self.decode(row, &[column])?;
-                if !value.is_identical(&row.values[column]) {
-                    changes.push((column, value.clone()));
-                }
+/// `update` changes one row, and says whether that was heap-only.
+fn update_each<'a>(
+    table: &mut TableWriter<'a>,
+    next: impl FnMut(&mut TableReader<'a>) -> Result<Option<StoredRow>>,
+    mut update: impl FnMut(&mut TableWriter<'a>, StoredRow) -> Result<bool>,
+) -> Result<Updated> {
+    let mut heap_only = 0;
+    let rows = for_each_target(table, next, |table, row| {
+        update(table, row).map(|is_heap_only| heap_only += u64::from(is_heap_only))
+    })?;
+    Ok(Updated { rows, heap_only })
+}
+
+/// Replaces `row` with a version that has the `assignments`. True if that was heap-only.
+pub(super) fn update_row(
+    table: &mut TableWriter<'_>,
+    mut row: StoredRow,
+    assignments: &mut [(usize, Value)],
+) -> Result<bool> {
+    let TableReader { rows, footprint, .. } = table.reader;
+    let def = rows.def;
+    let old = row.place.version;
+    rows.unspill(&mut row)?;
+    for (column, value) in assignments.iter_mut() {
+        def.admit(*column, value)?;
+    }
+    footprint.yield_before_changing(rows, &mut row)?;
+    let changes = indexed_changes(rows, &mut row, assignments)?;
+    let touched = match changes.is_empty() {
+        true => TouchedIndexes::new(),
+        false => compare_entries(&mut table.reader, &mut row, changes)?,
+    };
+    let new_keys = touched.iter().map(|(place, new)| (&def.indexes[*place], &new.entries));
+    footprint.yield_before_adding(new_keys)?;
+
+    let mut fields = rows.fields_of(&row.image, old)?;
+    let mut replaced_large_values = Vec::from_iter(row.spill);
+    for &(column, ref value) in assignments.iter() {
+        // A large value that is written back as it was is not compressed or stored again.
+        let field = &mut fields[column];
+        let is_large = matches!(field, Field::Compressed { .. } | Field::OutOfLine(_));
+        if !(is_large && rows.value_of(field.clone(), column, old)?.is_identical(value)) {
+            replaced_large_values.extend(std::mem::replace(field, Field::of(value)).pointer());
+        }
+    }
+    require_fit(def, &fields)?;
+    let had_changed = table.heaps.begin_change()?;
+    let encoded = table.heaps.encode(&mut fields, rows.txn.id())?;
+    drop(fields);
+
+    let may_be_heap_only = table.reader.indexes.tables.config.heap_only_updates
+        && touched.iter().all(|(_, new)| new.is_unchanged);
+    let is_heap_only = if may_be_heap_only {
+        table.heaps.replace_in_page(old, &encoded.image)?
+    } else {
+        table.heaps.delete(old).map(|()| false)?
+    };
+    if is_heap_only {
+        mark!("heap-only update");
+    } else {
+        let new_entries = entries_for_every_index(&mut table.reader, &mut row, touched)?;
+        let outcome = insert_version(table, &encoded, &row.values, &new_entries);
+        if let Err(Error::DuplicateKey { .. }) = outcome {
+            table.heaps.undelete(old)?;
+            table.heaps.take_back_change(had_changed);
+        }
+        outcome?;
+    }
+    footprint.note_changed_row(row.place.root);
+    table.heaps.count_update(is_heap_only);
+    table.heaps.delete_large_values(&replaced_large_values).map(|()| is_heap_only)
+}
+
+/// Those of the assignments that change a value which an index reads, however that is stored.
+#[inline]
+fn indexed_changes(
+    rows: RowReader<'_>,
+    row: &mut StoredRow,
+    assignments: &[(usize, Value)],
+) -> Result<Assignments<Value>> {
+    let mut changes = Vec::new();
+    for &(column, ref value) in assignments {
+        if rows.def.indexes.iter().any(|index| index.columns.contains(&column)) {
+            rows.decode(row, &[column])?;
+            if !value.is_identical(&row.values[column]) {
+                changes.push((column, value.clone()));
             }
         }
-        Ok(changes)
     }
+    Ok(changes)
+}
 
-    /// Puts the changes into `row`.
-    fn compare(&mut self, row: &mut StoredRow, changes: Assignments<Value>) -> Result<Touched> {
-        let indexes = &self.def.indexes;
-        let mut olds = Vec::new();
-        let is_null =
-            |(column, new): &(usize, Value)| [new, &row.values[*column]].contains(&&Value::Null);
-        let is_overlooked =
-            seeded_bug!("heap/null-taken-as-unchanged") && changes.iter().all(is_null);
-        for (place, index) in indexes.iter().enumerate() {
-            if index.is_touched_by(&changes) && !is_overlooked {
-                olds.push((place, self.entries_of(index, row)?));
-            }
+/// Works out each touched index's entries before and after the `changes`, which it puts into `row`.
+fn compare_entries(
+    table: &mut TableReader<'_>,
+    row: &mut StoredRow,
+    changes: Assignments<Value>,
+) -> Result<TouchedIndexes> {
+    let indexes = &table.rows.def.indexes;
+    let mut old_entries = Vec::new();
+    for (place, index) in indexes.iter().enumerate() {
+        if changes.iter().any(|(column, _)| index.columns.contains(column)) {
+            old_entries.push((place, entries_of(table, index, row)?));
         }
-        changes.into_iter().for_each(|(column, value)| row.values[column] = value);
-        let mut touched = Touched::new();
-        for (place, old) in olds {
-            let new = self.entries_for(&indexes[place], &row.values)?;
-            let is_same = self.are_same(&indexes[place], &old, &new)?;
-            // A hash index may find two keys the same, and a reader of the new one must not.
-            if is_same && indexes[place].index.kind == IndexKind::Hash {
-                self.note_new_entries(&indexes[place], &new);
-            }
-            touched.push((place, new, is_same));
-        }
-        Ok(touched)
     }
-
-    fn entries_of(&mut self, index: &IndexDef, row: &mut StoredRow) -> Result<Entries> {
-        self.decode(row, &index.columns)?;
-        self.entries_for(index, &row.values)
+    changes.into_iter().for_each(|(column, value)| row.values[column] = value);
+    let mut touched = TouchedIndexes::new();
+    for (place, old) in old_entries {
+        let index = &indexes[place];
+        let entries = table.indexes.prepare_entries(index, &row.values)?;
+        let is_unchanged = table.indexes.are_same(index, &old, &entries)?;
+        // Two keys with one code are the same to a hash index, but not to a transaction that has looked
+        // for the new key and found nothing.
+        if is_unchanged && index.index.kind == IndexKind::Hash {
+            table.footprint.note_new_entries(index, &entries);
+        }
+        touched.push((place, NewEntries { entries, is_unchanged }));
     }
+    Ok(touched)
+}
 
-    /// True if it was heap-only.
-    pub(super) fn update(
-        &mut self,
-        mut row: StoredRow,
-        assignments: &mut [(usize, Value)],
-    ) -> Result<bool> {
-        self.unspill(&mut row)?;
-        for (column, value) in assignments.iter_mut() {
-            self.def.admit(*column, value)?;
-        }
-        self.give_way(Some(&mut row), [])?;
-        let changes = self.indexed_changes(&mut row, assignments)?;
-        let old = row.place.version;
-        let touched =
-            if changes.is_empty() { Touched::new() } else { self.compare(&mut row, changes)? };
-        self.give_way(None, touched.iter().map(|it| (&self.def.indexes[it.0], &it.1)))?;
+/// For an update that is not heap-only, whose new version needs entries in the untouched indexes too.
+fn entries_for_every_index(
+    table: &mut TableReader<'_>,
+    row: &mut StoredRow,
+    touched: TouchedIndexes,
+) -> Result<Vec<NewEntries>> {
+    let indexes = &table.rows.def.indexes;
+    let mut touched = touched.into_iter().peekable();
+    let entries = |(place, index)| match touched.next_if(|it| it.0 == place) {
+        Some((_, new)) => Ok(new),
+        None => Ok(NewEntries { entries: entries_of(table, index, row)?, is_unchanged: true }),
+    };
+    indexes.iter().enumerate().map(entries).collect()
+}
 
-        let mut fields = self.fields_of(&row.image, old)?;
-        let mut replaced = Vec::from_iter(row.spill);
-        for &(column, ref value) in assignments.iter() {
-            // A large value that is written back is not compressed or stored again.
-            let field = &mut fields[column];
-            let is_large = matches!(field, Field::Compressed { .. } | Field::OutOfLine(_));
-            if !(is_large && self.value_of(field.clone(), column, old)?.is_identical(value)) {
-                replaced.extend(std::mem::replace(field, Field::of(value)).pointer());
-            }
-        }
-        self.require_fit(&fields)?;
-        let had_changed = self.begin_change()?;
-        let mut written = Vec::new();
-        let image = self.shrink(&mut fields, self.txn.id(), &mut written)?;
-        drop(fields);
-
-        let rows = &mut self.open.rows;
-        let tuning = &self.tables.engine.options.tuning;
-        let is_heap_only = if tuning.heap_only_updates && touched.iter().all(|it| it.2) {
-            rows.replace(self.session, self.txn, old, &image)? == Replaced::HeapOnly
-        } else {
-            rows.delete(self.session, self.txn, old).map(|()| false)?
-        };
-        if is_heap_only {
-            mark!("heap-only update");
-        } else {
-            let mut touched = touched.into_iter().peekable();
-            let entries = self.def.indexes.iter().enumerate().map(|(place, index)| {
-                match touched.next_if(|it| it.0 == place) {
-                    Some((_, entries, is_same)) => Ok((entries, is_same)),
-                    None => self.entries_of(index, &mut row).map(|entries| (entries, true)),
-                }
-            });
-            let entries = entries.collect::<Result<Vec<_>>>()?;
-            let outcome = self.add_root((&image, &row.values), &entries, &written);
-            if let Err(Error::DuplicateKey { .. }) = outcome {
-                self.open.rows.undelete(self.session, old)?;
-                self.effort.has_changed_rows = had_changed;
-            }
-            outcome?;
-        }
-        self.note_changed_row(row.place.root);
-        self.open.rows.current.updates += 1;
-        self.open.rows.current.heap_only_updates += u64::from(is_heap_only);
-        self.delete_large(&replaced).map(|()| is_heap_only)
-    }
+fn entries_of(
+    table: &mut TableReader<'_>,
+    index: &IndexDef,
+    row: &mut StoredRow,
+) -> Result<IndexEntries> {
+    table.rows.decode(row, &index.columns)?;
+    table.indexes.prepare_entries(index, &row.values)
 }

@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use latchwork_facade::mark;
 use latchwork_facade::sync::{MutexGuard, Ordering::Relaxed, unmodelled::Arc};
-use latchwork_facade::{mark, seeded_bug};
 
 use super::Tables;
 use super::catalog::{IndexDef, TableDef};
-use super::open::{IndexIo, OpenFile};
-use super::row::StoredRow;
+use super::catalog_row;
+use super::executor::{Executor, TxnMode};
+use super::indexes::IndexHandle;
+use super::open::OpenFile;
 use super::schema::Heaps;
-use super::worker::{Mode, Worker};
-use crate::error::{Error, Result};
-use crate::heap::{Place, RowSet, Urgency};
-use crate::index::{btree, hash};
-use crate::page::FileId;
-use crate::txn::{TableId, TxnRecord, Xid};
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::heap::{RowSet, Urgency};
+use latchwork_storage::index::{btree, hash};
+use latchwork_storage::page::FileId;
+use latchwork_storage::txn::{TableId, TxnRecord, Xid};
 
 /// About a minute, so that a damaged table is not read over and over.
 const STEPS_AFTER_FAILURE: u32 = 600;
@@ -47,9 +48,9 @@ impl Schedule {
 }
 
 /// Its owner holds the maintenance lock, so no file goes away under it.
-struct Pass<'a> {
+struct VacuumPass<'a> {
     tables: &'a Tables,
-    worker: Worker,
+    executor: Executor,
     should_stop: &'a dyn Fn() -> bool,
 }
 
@@ -61,9 +62,12 @@ impl Tables {
     fn begin_pass<'a>(
         self: &'a Arc<Self>,
         should_stop: &'a dyn Fn() -> bool,
-    ) -> (MutexGuard<'a, Schedule>, Pass<'a>) {
+    ) -> (MutexGuard<'a, Schedule>, VacuumPass<'a>) {
         let schedule = self.maintenance.lock();
-        (schedule, Pass { tables: self, worker: Worker::new(Arc::clone(self)), should_stop })
+        (
+            schedule,
+            VacuumPass { tables: self, executor: Executor::new(Arc::clone(self)), should_stop },
+        )
     }
 
     /// Vacuums and freezes every table, and drops the commit status that this makes needless.
@@ -88,15 +92,14 @@ impl Tables {
     }
 
     /// A step of background work: whatever is due.
-    pub(crate) fn vacuum_step(self: &Arc<Self>, should_stop: &dyn Fn() -> bool) -> Result<()> {
+    pub fn vacuum_step(self: &Arc<Self>, should_stop: &dyn Fn() -> bool) -> Result<()> {
         if !self.has_tables_to_maintain() {
             return Ok(());
         }
         let (mut schedule, mut pass) = self.begin_pass(should_stop);
         let registry = &self.engine.registry;
         let mut frozen = Ok(());
-        let may_freeze =
-            self.engine.options.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
+        let may_freeze = self.config.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
         if may_freeze && registry.is_freeze_due() {
             schedule.freeze_awaits = registry.next();
             frozen = schedule.attempt(Job::Freeze, || pass.freeze_everything());
@@ -113,12 +116,12 @@ impl Tables {
         let caught_up = pass.catch_up(&mut schedule, Urgency::Overdue);
         self.engine.before_write()?;
         for heap in self.heaps_in_use().iter().flatten() {
-            heap.save_estimates(&pass.worker.io.get_mut().session)?;
+            heap.save_estimates(&pass.executor.state().session)?;
         }
         caught_up
     }
 
-    fn heaps_in_use(&self) -> Vec<[Arc<crate::heap::Heap>; 2]> {
+    fn heaps_in_use(&self) -> Vec<[Arc<latchwork_storage::heap::Heap>; 2]> {
         let both = |file: &OpenFile| {
             if let OpenFile::Heaps(both) = file { Some(both.clone()) } else { None }
         };
@@ -126,10 +129,10 @@ impl Tables {
     }
 }
 
-impl Pass<'_> {
-    /// Brings the worker's catalog up to date, and holds nothing back afterwards.
+impl VacuumPass<'_> {
+    /// Brings the executor's catalog up to date, and holds nothing back afterwards.
     fn read_catalog(&mut self) -> Result<()> {
-        self.worker.begin(Mode::Snapshot, None).map(|()| self.worker.abort())
+        self.executor.begin(TxnMode::Snapshot, None).map(|()| self.executor.abort())
     }
 
     /// One heap's failure does not keep the others from their turn, here or in freezing.
@@ -141,10 +144,10 @@ impl Pass<'_> {
             outcome =
                 schedule.attempt(Job::Catalog, || self.clean_catalog(horizon, false).map(drop));
         }
-        let least = engine.options.tuning.least_garbage;
+        let least = self.tables.config.min_garbage;
         let last_crash = engine.last_crash();
         for heap in
-            self.tables.heaps_in_use().iter().flatten().filter(|_| engine.options.auto_vacuum)
+            self.tables.heaps_in_use().iter().flatten().filter(|_| self.tables.config.auto_vacuum)
         {
             let horizon = engine.registry.horizon();
             if heap.urgency(least, horizon, last_crash) >= urgency {
@@ -162,10 +165,10 @@ impl Pass<'_> {
         let horizon = engine.registry.horizon();
         let mut all = self.clean_catalog(horizon, true)?;
         self.read_catalog()?;
-        all.extend(self.worker.catalog.tables.iter().map(|table| table.stored.heaps));
-        let how = (horizon, !seeded_bug!("txn/status-dropped-before-freezing"));
+        all.extend(self.executor.catalog.tables.iter().map(|table| table.stored.heaps));
+        let how = (horizon, true);
         for heaps in all {
-            let both = self.tables.open_heaps(&self.worker.io.get_mut().session, heaps);
+            let both = self.tables.open_heaps(&self.executor.state().session, heaps);
             outcome = outcome.and(
                 both.and_then(|both| both.iter().try_for_each(|it| self.vacuum_heap(it, how))),
             );
@@ -174,19 +177,19 @@ impl Pass<'_> {
         engine.registry.truncate(&engine.pool.log, horizon)
     }
 
-    fn vacuum_heap(&mut self, heap: &crate::heap::Heap, how: (Xid, bool)) -> Result<()> {
+    fn vacuum_heap(
+        &mut self,
+        heap: &latchwork_storage::heap::Heap,
+        how: (Xid, bool),
+    ) -> Result<()> {
         let engine = &self.tables.engine;
         let pause = between_steps(self.tables, self.should_stop);
-        let reads_early = seeded_bug!("heap/catalog-read-before-sweep");
-        if reads_early {
-            self.read_catalog()?;
-        }
-        let sweep = heap.sweep(&self.worker.io.get_mut().session, &engine.registry, how, &pause)?;
+        let sweep = heap.sweep(&self.executor.state().session, &engine.registry, how, &pause)?;
         // Only now, so that it has every index that was built while one of the dead still lived.
-        if !reads_early {
-            self.read_catalog()?;
-        }
-        let catalog = Arc::clone(&self.worker.catalog);
+
+        self.read_catalog()?;
+
+        let catalog = Arc::clone(&self.executor.catalog);
         if let Some(table) =
             catalog.tables.iter().find(|table| table.stored.heaps.rows() == heap.file)
         {
@@ -199,21 +202,19 @@ impl Pass<'_> {
                 .iter()
                 .try_for_each(|index| self.vacuum_index(table, index, &sweep.dead))?;
         }
-        heap.finish_sweep(&self.worker.io.get_mut().session, &engine.registry, sweep, &pause)
+        heap.finish_sweep(&self.executor.state().session, &engine.registry, sweep, &pause)
     }
 
     fn vacuum_index(&mut self, table: &TableDef, index: &IndexDef, dead: &RowSet) -> Result<()> {
         let pause = between_steps(self.tables, self.should_stop);
-        match self.worker.io.get_mut().table(table)?.open.indexes.get(self.tables, index)? {
-            IndexIo::Tree(tree) => {
-                let mut vacuum = btree::Vacuum::default();
+        match self.executor.state().reader(table)?.indexes.get(index)? {
+            IndexHandle::Tree(tree) => {
+                let mut vacuum = btree::BTreeVacuum::default();
                 while pause().and_then(|()| vacuum.step(tree, &mut |row| dead.contains(row)))? {}
             }
-            IndexIo::Hash(connection, _) => {
-                let mut vacuum = hash::Vacuum::default();
-                while pause()
-                    .and_then(|()| vacuum.step(connection, &mut |row| dead.contains(row.0)))?
-                {
+            IndexHandle::Hash(handle, _) => {
+                let mut vacuum = hash::HashVacuum::default();
+                while pause().and_then(|()| vacuum.step(handle, &mut |row| dead.contains(row.0)))? {
                 }
             }
         }
@@ -228,11 +229,11 @@ impl Pass<'_> {
         flag.store(false, Relaxed);
         let mut clean = || {
             self.read_catalog()?;
-            if !self.worker.io.get_mut().has_catalog_files()? {
+            if !catalog_row::files_exist(self.executor.state())? {
                 return Ok(BTreeSet::new());
             }
             let older = self.remove_unnamed_files(horizon)?;
-            for heap in tables.open_heaps(&self.worker.io.get_mut().session, Heaps::OF_CATALOG)? {
+            for heap in tables.open_heaps(&self.executor.state().session, Heaps::OF_CATALOG)? {
                 if freezes || heap.tally().deleted > 0 {
                     self.vacuum_heap(&heap, (horizon, freezes))?;
                 }
@@ -247,19 +248,15 @@ impl Pass<'_> {
         let engine = &self.tables.engine;
         // Listed first: a file that is created later has been named by then.
         let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
-        let catalog = self.worker.io.get_mut().table(&tables.catalog_table)?;
+        let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
         let mut older = BTreeSet::new();
-        let heap = &catalog.open.rows.heap;
+        let heap = &catalog.heaps.rows;
         let versions = heap.undead_versions(catalog.session, &engine.registry, horizon)?;
         if versions.len() > 1 || versions.iter().any(|version| !version.1) {
             tables.may_have_unused_files.store(true, Relaxed);
         }
         for (version, is_older) in versions {
-            let read = |image: &[u8]| StoredRow::new(Place { root: version, version }, image);
-            for table in catalog
-                .schema_in(heap.read_version(catalog.session, catalog.txn, version, read)?)?
-                .tables
-            {
+            for table in catalog_row::decode(catalog, catalog.read_version(version)?)?.tables {
                 table.files().for_each(|file| _ = unnamed.remove(&file));
                 older.extend(is_older.then_some(table.heaps));
             }
@@ -284,7 +281,7 @@ fn between_steps<'a>(
     should_stop: &'a dyn Fn() -> bool,
 ) -> impl Fn() -> Result<()> + use<'a> {
     move || match should_stop() {
-        true => Err(Error::Halted { cause: "it is closing".into() }),
+        true => Err(Error::halted("it is closing")),
         false => tables.engine.before_write(),
     }
 }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::json::{Number, members};
-use super::limits::MOST_LEVELS;
-use super::{Json, MOST_BYTES, Type, Value};
-use crate::codec::{Fields, Put};
+use super::limits::MAX_LEVELS;
+use super::{Json, MAX_BYTES, Type, Value};
+use latchwork_storage::codec::{Fields, Put};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -22,7 +22,8 @@ const JSON: u8 = 9;
 impl Value {
     /// Text and bytes as they are, and anything else as a tag followed by its contents.
     #[inline]
-    pub(crate) fn body(&self) -> Cow<'_, [u8]> {
+    #[doc(hidden)]
+    pub fn body(&self) -> Cow<'_, [u8]> {
         let mut body = Vec::new();
         match self {
             Self::Text(text) => return text.as_bytes().into(),
@@ -35,16 +36,17 @@ impl Value {
 
     /// `None` if the bytes are not the body of a value of this type.
     #[inline]
-    pub(crate) fn from_body(of: &Type, body: Cow<'_, [u8]>) -> Option<Self> {
-        if body.len() > MOST_BYTES {
+    #[doc(hidden)]
+    pub fn from_body(of: &Type, body: Cow<'_, [u8]>) -> Option<Self> {
+        if body.len() > MAX_BYTES {
             return None;
         }
         let mut fields = Fields(&body);
         let value = match of {
             Type::Text => return String::from_utf8(body.into_owned()).ok().map(Self::Text),
             Type::Bytes => return Some(Self::Bytes(body.into_owned())),
-            Type::Json => Self::Json(take_json(&mut fields, MOST_LEVELS)?),
-            _ => take_value(&mut fields, of, MOST_LEVELS).filter(|value| !value.is_null())?,
+            Type::Json => Self::Json(take_json(&mut fields, MAX_LEVELS)?),
+            _ => take_value(&mut fields, of, MAX_LEVELS).filter(|value| !value.is_null())?,
         };
         fields.finish(value)
     }

@@ -1,7 +1,7 @@
 //! Between values and plain Rust types.
 
 use super::{Json, Value, exact_float};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 /// A Rust type that a [`Value`] can be read as. Only `Option` and `Value` take null, and a number
 /// must fit exactly.

@@ -2,8 +2,9 @@
 
 use super::json::members;
 use super::order::{json_rank, split_number};
-use super::{Json, Value, sortable};
-use crate::codec::Put;
+use super::{Json, Value};
+use latchwork_storage::codec::Put;
+use latchwork_storage::sortable;
 
 // Within an array's key.
 const END: u8 = 1;
@@ -14,7 +15,7 @@ const ABSENT: u8 = 3;
 const MEMBER: u8 = 0x10;
 const PAIR: u8 = 0x11;
 const HASHED: u8 = 0x12;
-const MOST_ELEMENT_BYTES: usize = 64;
+const MAX_ELEMENT_BYTES: usize = 64;
 
 /// One NaN for all, whose bits `f64::NAN` does not promise.
 const NAN: f64 = f64::from_bits(0x7ff8 << 48);
@@ -39,7 +40,8 @@ impl Value {
     }
 
     /// The key whose one column is this value.
-    pub(crate) fn key(&self) -> Vec<u8> {
+    #[doc(hidden)]
+    pub fn key(&self) -> Vec<u8> {
         let mut key = Vec::new();
         self.push_key(&mut key);
         key
@@ -71,7 +73,8 @@ impl Value {
 
     /// The keys of an inverted index, sorted and distinct. A value has all those of any that it
     /// contains. Null elements have none, since no search finds them.
-    pub(crate) fn elements(&self) -> Vec<Vec<u8>> {
+    #[doc(hidden)]
+    pub fn elements(&self) -> Vec<Vec<u8>> {
         let mut found = Vec::new();
         match self {
             Self::Json(json) => collect_json(&mut found, json),
@@ -121,7 +124,7 @@ fn push_json(key: &mut Vec<u8>, json: &Json) {
 fn element(fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut key = Vec::new();
     fill(&mut key);
-    if key.len() <= MOST_ELEMENT_BYTES {
+    if key.len() <= MAX_ELEMENT_BYTES {
         return key;
     }
     [&[HASHED][..], &xxhash_rust::xxh3::xxh3_128(&key).to_le_bytes()].concat()

@@ -1,28 +1,28 @@
 //! How large and how deep a value may be.
 
 use super::{Json, Value};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
-pub(crate) const MOST_BYTES: usize = 512 << 20;
+pub(crate) const MAX_BYTES: usize = 512 << 20;
 /// Of arrays and JSON together. It is as deep as serde_json parses.
-pub(super) const MOST_LEVELS: usize = 127;
+pub(super) const MAX_LEVELS: usize = 127;
 /// At least what a body spends on an element or a key, apart from its text.
 const ELEMENT_BYTES: usize = 11;
 
 pub(crate) fn too_large() -> Error {
-    Error::LimitReached(format!("a value is limited to {} MiB", MOST_BYTES >> 20))
+    Error::LimitReached(format!("a value is limited to {} MiB", MAX_BYTES >> 20))
 }
 
 pub(super) fn too_deep() -> Error {
-    Error::LimitReached(format!("arrays and JSON are limited to {MOST_LEVELS} levels of nesting"))
+    Error::LimitReached(format!("arrays and JSON are limited to {MAX_LEVELS} levels of nesting"))
 }
 
 impl Value {
     /// An upper bound on the length of the body, or an error if the value is past a limit.
     #[inline]
     pub(crate) fn measure(&self) -> Result<usize> {
-        let size = size(self, MOST_LEVELS)?;
-        if size > MOST_BYTES { Err(too_large()) } else { Ok(size) }
+        let size = size(self, MAX_LEVELS)?;
+        if size > MAX_BYTES { Err(too_large()) } else { Ok(size) }
     }
 
     /// Drops a value that may be too deep to drop by recursion.

@@ -7,7 +7,6 @@ mod key;
 mod limits;
 mod order;
 mod parse_json;
-pub(crate) mod sortable;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
@@ -16,7 +15,7 @@ mod types;
 pub use convert::{FromValue, IntoValues};
 pub(crate) use json::{json_text, members};
 pub(crate) use key::member_element;
-pub(crate) use limits::{MOST_BYTES, too_large};
+pub(crate) use limits::{MAX_BYTES, too_large};
 pub(crate) use order::{compare_json, exact_float};
 pub(crate) use parse_json::parse_json;
 pub(crate) use text::excerpt;
@@ -62,7 +61,8 @@ impl Value {
     }
 
     /// Whether the two are stored as the same bytes.
-    pub(crate) fn is_identical(&self, other: &Self) -> bool {
+    #[doc(hidden)]
+    pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Float(left), Self::Float(right)) => left.to_bits() == right.to_bits(),
             (Self::Json(left), Self::Json(right)) => json::is_identical(left, right),

@@ -12,7 +12,8 @@ pub(crate) fn exact_float(integer: i64) -> Option<f64> {
 impl Value {
     /// For values of one type, or numbers. Null comes last, as within PostgreSQL's arrays.
     #[inline]
-    pub(crate) fn compare(&self, other: &Self) -> Ordering {
+    #[doc(hidden)]
+    pub fn compare(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Bool(left), Self::Bool(right)) => left.cmp(right),
             (Self::Integer(left), Self::Integer(right)) => left.cmp(right),

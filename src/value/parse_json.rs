@@ -7,9 +7,9 @@
 
 use std::fmt::Display;
 
-use super::limits::{MOST_LEVELS, too_deep};
+use super::limits::{MAX_LEVELS, too_deep};
 use super::{Json, Value, excerpt};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 impl Value {
     /// Reads JSON text, as the cast `::json` does. Unlike that of `serde_json::from_str`, the result
@@ -27,19 +27,19 @@ impl Value {
 }
 
 pub(crate) fn parse_json(text: &str) -> Result<Json> {
-    let mut reader = Reader { text, rest: text };
-    let json = reader.value(MOST_LEVELS)?;
+    let mut reader = JsonParser { text, rest: text };
+    let json = reader.value(MAX_LEVELS)?;
     reader.skip_white_space();
     if reader.rest.is_empty() { Ok(json) } else { Err(reader.expected("the end")) }
 }
 
-struct Reader<'a> {
+struct JsonParser<'a> {
     text: &'a str,
     /// The end of `text`, which has not been read yet.
     rest: &'a str,
 }
 
-impl Reader<'_> {
+impl JsonParser<'_> {
     /// `levels` is how deeply the value may nest.
     fn value(&mut self, levels: usize) -> Result<Json> {
         let inner = || levels.checked_sub(1).ok_or_else(too_deep);

@@ -1,10 +1,10 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use super::limits::MOST_LEVELS;
-use super::sortable::encoded_columns;
+use super::limits::MAX_LEVELS;
 use super::*;
-use crate::Error;
+use latchwork_storage::error::Error;
+use latchwork_storage::sortable::encoded_columns;
 
 const INTEGERS: [i64; 9] = [i64::MIN, -1, 0, 1, 2, 3, 1 << 53, (1 << 53) + 1, i64::MAX];
 const FLOATS: [f64; 10] =
@@ -139,15 +139,15 @@ fn a_column_changes_nothing_silently() {
     assert_eq!(refusal("INT", 1.0.into()), "expected integer, found a float");
     assert_eq!(refusal("jsonb", "{}".into()), "expected json, found text");
     assert_eq!(refusal("text []", [1].into()), "expected text, found an integer");
-    assert_eq!(refusal("blob", vec![0u8; MOST_BYTES + 1].into()), "a value is limited to 512 MiB");
+    assert_eq!(refusal("blob", vec![0u8; MAX_BYTES + 1].into()), "a value is limited to 512 MiB");
 }
 
 #[test]
 fn whatever_depth_is_admitted_can_be_read() {
     let nested = |levels| Value::Json((0..levels).fold(Json::Null, |inner, _| vec![inner].into()));
-    let deepest = Type::Json.admit(nested(MOST_LEVELS)).unwrap();
+    let deepest = Type::Json.admit(nested(MAX_LEVELS)).unwrap();
     assert_eq!(Value::from_body(&Type::Json, deepest.body()), Some(deepest));
-    for levels in [MOST_LEVELS + 1, 200_000] {
+    for levels in [MAX_LEVELS + 1, 200_000] {
         assert!(matches!(Type::Json.admit(nested(levels)), Err(Error::LimitReached(_))));
     }
 }
@@ -169,7 +169,7 @@ fn rust_values_convert_exactly_or_not_at_all() {
 fn a_body_may_be_exactly_as_long_as_the_limit() {
     // Zeroed memory that is never touched costs nothing.
     let read = |length| Value::from_body(&Type::Bytes, vec![0; length].into()).is_some();
-    assert_eq!([super::MOST_BYTES, super::MOST_BYTES + 1].map(read), [true, false]);
+    assert_eq!([super::MAX_BYTES, super::MAX_BYTES + 1].map(read), [true, false]);
 }
 
 #[test]

@@ -6,10 +6,10 @@ use super::{Value, json_text};
 
 /// The start of `text`, safe to print on a terminal.
 pub(crate) fn excerpt(text: &str) -> String {
-    const MOST_CHARACTERS: usize = 120;
+    const MAX_CHARACTERS: usize = 120;
     let mut shown = String::new();
     let mut characters = text.chars();
-    for character in characters.by_ref().take(MOST_CHARACTERS) {
+    for character in characters.by_ref().take(MAX_CHARACTERS) {
         match character {
             '"' | '\'' | '\\' => shown.push(character),
             _ => shown.extend(character.escape_debug()),

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::limits::{MOST_BYTES, MOST_LEVELS, too_deep};
+use super::limits::{MAX_BYTES, MAX_LEVELS, too_deep};
 use super::{Value, exact_float, excerpt};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 /// SQL's names for a type that keeps decimal digits exactly, which no type here does.
 pub(crate) const EXACT_DECIMAL_NAMES: [&str; 2] = ["numeric", "decimal"];
@@ -47,7 +47,8 @@ impl Type {
     }
 
     /// What a column of this type stores for `value`.
-    pub(crate) fn admit(&self, mut value: Value) -> Result<Value> {
+    #[doc(hidden)]
+    pub fn admit(&self, mut value: Value) -> Result<Value> {
         self.admit_in_place(&mut value).map(|()| value)
     }
 
@@ -59,8 +60,8 @@ impl Type {
             | (Self::Bool, Value::Bool(_))
             | (Self::Integer, Value::Integer(_))
             | (Self::Float, Value::Float(_)) => Ok(()),
-            (Self::Text, Value::Text(text)) if text.len() <= MOST_BYTES => Ok(()),
-            (Self::Bytes, Value::Bytes(bytes)) if bytes.len() <= MOST_BYTES => Ok(()),
+            (Self::Text, Value::Text(text)) if text.len() <= MAX_BYTES => Ok(()),
+            (Self::Bytes, Value::Bytes(bytes)) if bytes.len() <= MAX_BYTES => Ok(()),
             _ => {
                 let admitted = value.measure().and_then(|_| self.conform(value));
                 admitted.inspect_err(|_| std::mem::take(value).dismantle())
@@ -114,7 +115,7 @@ impl FromStr for Type {
             name = rest.trim_end();
             levels += 1;
         }
-        if levels > MOST_LEVELS {
+        if levels > MAX_LEVELS {
             return Err(too_deep());
         }
         let element = match name.to_ascii_lowercase().as_str() {

@@ -9,10 +9,10 @@ use sqlparser::ast::{
 
 use super::conditions::comparison;
 use super::{Binder, unsupported};
-use crate::Result;
-use crate::expr::node::{Node, Op};
+use crate::expr::node::{ExprNode, Op};
 use crate::expr::{builtin, invalid, mismatch, overload, typing};
 use crate::value::{Type, excerpt};
+use latchwork_storage::error::Result;
 
 impl Binder<'_> {
     pub(super) fn binary(
@@ -20,7 +20,7 @@ impl Binder<'_> {
         left: &Syntax,
         op: &BinaryOperator,
         right: &Syntax,
-    ) -> Result<Node> {
+    ) -> Result<ExprNode> {
         match comparison(op) {
             Some(how) => self.compare(how, [left, right]),
             None => self.operator(&op.to_string(), [left, right]),
@@ -31,7 +31,7 @@ impl Binder<'_> {
         &mut self,
         name: &str,
         operands: [&Syntax; N],
-    ) -> Result<Node> {
+    ) -> Result<ExprNode> {
         if !builtin::all().any(|form| form.is_named(name) && form.takes.len() == N) {
             let place = if N == 1 { "before a value" } else { "between two values" };
             return invalid(format!("there is no operator {} {place}", excerpt(name)));
@@ -39,7 +39,7 @@ impl Binder<'_> {
         overload::call(name, self.bind_all(operands)?)
     }
 
-    pub(super) fn function(&mut self, function: &ast::Function) -> Result<Node> {
+    pub(super) fn function(&mut self, function: &ast::Function) -> Result<ExprNode> {
         let FunctionArguments::List(list) = &function.args else { return unsupported(function) };
         if !list.clauses.is_empty()
             || list.duplicate_treatment.is_some()
@@ -58,11 +58,11 @@ impl Binder<'_> {
             ("coalesce", 1..) | ("ifnull", 2) => Op::Coalesce,
             ("greatest", 1..) => Op::Extreme(Ordering::Greater),
             ("least", 1..) => Op::Extreme(Ordering::Less),
-            ("concat", 1..) => return Node::new(Op::Concat, args, Type::Text),
+            ("concat", 1..) => return ExprNode::new(Op::Concat, args, Type::Text),
             ("nullif", 2) => {
                 let args = typing::comparable(args)?;
                 let of = args[0].of.clone();
-                return Node::new(Op::NullIf, args, of);
+                return ExprNode::new(Op::NullIf, args, of);
             }
             (name, count) if overload::SPECIAL_FORMS.contains(&name) => {
                 return mismatch(format!("function {name} does not take {count} arguments"));
@@ -70,15 +70,15 @@ impl Binder<'_> {
             _ => return overload::call(&name, args),
         };
         let (args, of) = typing::unified(args)?;
-        Node::new(op, args, of)
+        ExprNode::new(op, args, of)
     }
 
-    pub(super) fn function_with_keywords(&mut self, syntax: &Syntax) -> Result<Node> {
+    pub(super) fn function_with_keywords(&mut self, syntax: &Syntax) -> Result<ExprNode> {
         match syntax {
             Syntax::Position { expr, r#in } => self.operator("strpos", [r#in, expr]),
             Syntax::Substring { expr, substring_from: from, substring_for: count, .. } => {
                 let mut args = self.bind_all([&**expr].into_iter().chain(from.as_deref()))?;
-                args.resize(2, Node::constant(1.into(), Type::Integer));
+                args.resize(2, ExprNode::constant(1.into(), Type::Integer));
                 args.extend(self.bind_all(count.as_deref())?);
                 overload::call("substr", args)
             }
@@ -96,7 +96,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn subscripts(&mut self, root: &Syntax, chain: &[AccessExpr]) -> Result<Node> {
+    pub(super) fn subscripts(&mut self, root: &Syntax, chain: &[AccessExpr]) -> Result<ExprNode> {
         let mut node = self.bind(root)?;
         for access in chain {
             let call = match access {
@@ -113,7 +113,7 @@ impl Binder<'_> {
                     for (bound, by_default) in [(lower_bound, 1), (upper_bound, i64::MAX)] {
                         args.push(match bound {
                             Some(bound) => self.bind(bound)?,
-                            None => Node::constant(by_default.into(), Type::Integer),
+                            None => ExprNode::constant(by_default.into(), Type::Integer),
                         });
                     }
                     overload::call("[:]", args)

@@ -3,10 +3,10 @@
 use sqlparser::ast::{BinaryOperator, Expr as Syntax, InTarget};
 
 use super::{Binder, unsupported};
-use crate::Result;
-use crate::expr::node::{Comparison, Constant, Node, Op};
+use crate::expr::node::{Comparison, Constant, ExprNode, Op};
 use crate::expr::{invalid, mismatch, overload, typing};
 use crate::value::{Type, Value};
+use latchwork_storage::error::Result;
 
 pub(super) fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     Some(match op {
@@ -20,23 +20,23 @@ pub(super) fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     })
 }
 
-pub(super) fn not(mut node: Node) -> Result<Node> {
+pub(super) fn not(mut node: ExprNode) -> Result<ExprNode> {
     let Op::Compare(comparison) = &mut node.op else {
-        return Node::new(Op::Not, vec![node], Type::Bool);
+        return ExprNode::new(Op::Not, vec![node], Type::Bool);
     };
     *comparison = comparison.negated();
     Ok(node)
 }
 
-fn in_sorted(subject: Node, mut values: Vec<Value>) -> Result<Node> {
+fn in_sorted(subject: ExprNode, mut values: Vec<Value>) -> Result<ExprNode> {
     values.sort_by(Value::compare);
     values.dedup_by(|left, right| left.compare(right).is_eq());
-    Node::new(Op::InSorted(Constant(values.into())), vec![subject], Type::Bool)
+    ExprNode::new(Op::InSorted(Constant(values.into())), vec![subject], Type::Bool)
 }
 
 impl Binder<'_> {
     /// Flattens a run of ANDs or of ORs, without recursion.
-    pub(super) fn connective(&mut self, wanted: &BinaryOperator, run: &Syntax) -> Result<Node> {
+    pub(super) fn connective(&mut self, wanted: &BinaryOperator, run: &Syntax) -> Result<ExprNode> {
         let mut args = Vec::new();
         let mut rest = vec![run];
         while let Some(syntax) = rest.pop() {
@@ -48,11 +48,15 @@ impl Binder<'_> {
                 _ => args.push(self.bind(syntax)?.into_condition()?),
             }
         }
-        Node::new(if *wanted == BinaryOperator::And { Op::And } else { Op::Or }, args, Type::Bool)
+        ExprNode::new(
+            if *wanted == BinaryOperator::And { Op::And } else { Op::Or },
+            args,
+            Type::Bool,
+        )
     }
 
     /// Puts a constant on the right, so that both spellings give one tree.
-    pub(super) fn compare(&mut self, how: Comparison, operands: [&Syntax; 2]) -> Result<Node> {
+    pub(super) fn compare(&mut self, how: Comparison, operands: [&Syntax; 2]) -> Result<ExprNode> {
         let mut node = self.test(Op::Compare(how), operands)?;
         if node.args[0].as_constant().is_some() {
             node.args.reverse();
@@ -61,7 +65,7 @@ impl Binder<'_> {
         Ok(node)
     }
 
-    pub(super) fn condition(&mut self, syntax: &Syntax) -> Result<Node> {
+    pub(super) fn condition(&mut self, syntax: &Syntax) -> Result<ExprNode> {
         use Syntax::*;
         let node = match syntax {
             IsNull(operand) | IsNotNull(operand) => self.test(Op::IsNull, [&**operand]),
@@ -100,15 +104,19 @@ impl Binder<'_> {
         }
     }
 
-    fn test<'s>(&mut self, op: Op, operands: impl IntoIterator<Item = &'s Syntax>) -> Result<Node> {
-        Node::new(op, typing::comparable(self.bind_all(operands)?)?, Type::Bool)
+    fn test<'s>(
+        &mut self,
+        op: Op,
+        operands: impl IntoIterator<Item = &'s Syntax>,
+    ) -> Result<ExprNode> {
+        ExprNode::new(op, typing::comparable(self.bind_all(operands)?)?, Type::Bool)
     }
 
-    fn test_truth(&mut self, op: Op, operand: &Syntax) -> Result<Node> {
-        Node::new(op, vec![self.bind(operand)?.into_condition()?], Type::Bool)
+    fn test_truth(&mut self, op: Op, operand: &Syntax) -> Result<ExprNode> {
+        ExprNode::new(op, vec![self.bind(operand)?.into_condition()?], Type::Bool)
     }
 
-    fn in_list(&mut self, subject: &Syntax, list: &[Syntax]) -> Result<Node> {
+    fn in_list(&mut self, subject: &Syntax, list: &[Syntax]) -> Result<ExprNode> {
         let mut node = self.test(Op::In, [subject].into_iter().chain(list))?;
         match node.args[1..].iter().map(|item| item.as_constant().cloned()).collect() {
             Some(values) => in_sorted(node.args.swap_remove(0), values),
@@ -116,7 +124,7 @@ impl Binder<'_> {
         }
     }
 
-    fn any(&mut self, left: &Syntax, how: Option<Comparison>, array: &Syntax) -> Result<Node> {
+    fn any(&mut self, left: &Syntax, how: Option<Comparison>, array: &Syntax) -> Result<ExprNode> {
         let Some(how) = how else { return invalid("ANY and ALL take only =, <>, <, <=, > and >=") };
         let left = self.bind(left)?;
         let array = self.bind(array)?;
@@ -127,7 +135,7 @@ impl Binder<'_> {
         let left = left.resolved_as(element)?.matching(element)?;
         match (how, array.as_constant()) {
             (Comparison::Equal, Some(Value::Array(values))) => in_sorted(left, values.clone()),
-            _ => Node::new(Op::Any(how), vec![left, array], Type::Bool),
+            _ => ExprNode::new(Op::Any(how), vec![left, array], Type::Bool),
         }
     }
 
@@ -136,9 +144,9 @@ impl Binder<'_> {
         name: &str,
         operands: [&Syntax; 2],
         escape: Option<&Syntax>,
-    ) -> Result<Node> {
+    ) -> Result<ExprNode> {
         let mut args = self.bind_all(operands.into_iter().chain(escape))?;
-        args.resize(3, Node::constant("\\".into(), Type::Text));
+        args.resize(3, ExprNode::constant("\\".into(), Type::Text));
         overload::call(name, args)
     }
 }

@@ -6,10 +6,10 @@ mod conditions;
 use sqlparser::ast::{self, BinaryOperator, Expr as Syntax, UnaryOperator};
 
 use super::evaluate::{Evaluator, charge};
-use super::node::{MOST_DEPTH, Node, Op, too_deep};
+use super::node::{ExprNode, MAX_DEPTH, Op, too_deep};
 use super::{Scope, invalid, names, parameters, read_text, typing};
 use crate::value::{Type, Value, excerpt};
-use crate::{Error, Result};
+use latchwork_storage::error::{Error, Result};
 
 pub(super) struct Binder<'a> {
     scope: &'a Scope<'a>,
@@ -26,11 +26,11 @@ impl<'a> Binder<'a> {
         Self { scope, depth: 0, bytes_made: 0 }
     }
 
-    pub(super) fn bind(&mut self, mut syntax: &Syntax) -> Result<Node> {
+    pub(super) fn bind(&mut self, mut syntax: &Syntax) -> Result<ExprNode> {
         while let Syntax::Nested(inner) = syntax {
             syntax = inner;
         }
-        if self.depth > MOST_DEPTH {
+        if self.depth > MAX_DEPTH {
             return Err(too_deep());
         }
         self.depth += 1;
@@ -39,18 +39,21 @@ impl<'a> Binder<'a> {
         self.fold(node)
     }
 
-    fn bind_all<'s>(&mut self, list: impl IntoIterator<Item = &'s Syntax>) -> Result<Vec<Node>> {
+    fn bind_all<'s>(
+        &mut self,
+        list: impl IntoIterator<Item = &'s Syntax>,
+    ) -> Result<Vec<ExprNode>> {
         list.into_iter().map(|syntax| self.bind(syntax)).collect()
     }
 
-    fn fold(&mut self, node: Node) -> Result<Node> {
+    fn fold(&mut self, node: ExprNode) -> Result<ExprNode> {
         if node.args.is_empty() || node.args.iter().any(|arg| arg.as_constant().is_none()) {
             return Ok(node);
         }
         match Evaluator::new(&[]).value(&node).map(|value| value.into_owned()) {
             Ok(value) => {
                 charge(&mut self.bytes_made, &value)?;
-                Ok(Node::constant(value, node.of))
+                Ok(ExprNode::constant(value, node.of))
             }
             Err(error @ Error::LimitReached(_)) => Err(error),
             // It may be in a branch that no row takes.
@@ -58,11 +61,11 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn translate(&mut self, syntax: &Syntax) -> Result<Node> {
+    fn translate(&mut self, syntax: &Syntax) -> Result<ExprNode> {
         match syntax {
             Syntax::Identifier(name) => {
                 let column = names::column(self.scope, &name.value, name.quote_style.is_some())?;
-                Ok(Node::column(column, self.scope))
+                Ok(ExprNode::column(column, self.scope))
             }
             Syntax::Value(literal) => self.literal(&literal.value),
             Syntax::UnaryOp { op, expr } => self.unary(op, expr),
@@ -92,19 +95,19 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn literal(&mut self, literal: &ast::Value) -> Result<Node> {
+    fn literal(&mut self, literal: &ast::Value) -> Result<ExprNode> {
         match literal {
-            ast::Value::Null => Ok(Node::constant(Value::Null, None)),
-            ast::Value::Boolean(bool) => Ok(Node::constant((*bool).into(), Type::Bool)),
+            ast::Value::Null => Ok(ExprNode::constant(Value::Null, None)),
+            ast::Value::Boolean(bool) => Ok(ExprNode::constant((*bool).into(), Type::Bool)),
             ast::Value::Placeholder(digits) if is_number(digits) => number(digits),
             ast::Value::SingleQuotedString(text)
             | ast::Value::EscapedStringLiteral(text)
             | ast::Value::UnicodeStringLiteral(text)
             | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                Ok(Node::untyped(text.into(), Type::Text))
+                Ok(ExprNode::untyped(text.into(), Type::Text))
             }
             ast::Value::HexStringLiteral(digits) => match read_text::hex(digits) {
-                Some(bytes) => Ok(Node::constant(bytes.into(), Type::Bytes)),
+                Some(bytes) => Ok(ExprNode::constant(bytes.into(), Type::Bytes)),
                 None => invalid(format!("'{}' is not pairs of hex digits", excerpt(digits))),
             },
             ast::Value::Placeholder(name) => self.parameter(name),
@@ -112,7 +115,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn parameter(&mut self, name: &str) -> Result<Node> {
+    fn parameter(&mut self, name: &str) -> Result<ExprNode> {
         let number = parameters::number_of(name);
         let given = self.scope.parameters;
         let Some(value) = number.and_then(|number| given.get(number.checked_sub(1)?)) else {
@@ -124,10 +127,10 @@ impl<'a> Binder<'a> {
             ));
         };
         charge(&mut self.bytes_made, value)?;
-        Node::parameter(value)
+        ExprNode::parameter(value)
     }
 
-    fn unary(&mut self, op: &UnaryOperator, operand: &Syntax) -> Result<Node> {
+    fn unary(&mut self, op: &UnaryOperator, operand: &Syntax) -> Result<ExprNode> {
         match (op, operand) {
             // The least integer has no positive counterpart.
             (
@@ -141,11 +144,11 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn array(&mut self, elements: &[Syntax]) -> Result<Node> {
+    fn array(&mut self, elements: &[Syntax]) -> Result<ExprNode> {
         match typing::unified(self.bind_all(elements)?)? {
-            (elements, Some(of)) => Node::new(Op::Array, elements, of.array()),
+            (elements, Some(of)) => ExprNode::new(Op::Array, elements, of.array()),
             (nulls, None) => {
-                Ok(Node::untyped(vec![Value::Null; nulls.len()].into(), Type::Text.array()))
+                Ok(ExprNode::untyped(vec![Value::Null; nulls.len()].into(), Type::Text.array()))
             }
         }
     }
@@ -155,15 +158,17 @@ impl<'a> Binder<'a> {
         subject: Option<&Syntax>,
         branches: &[ast::CaseWhen],
         otherwise: Option<&Syntax>,
-    ) -> Result<Node> {
+    ) -> Result<ExprNode> {
         let tests =
             self.bind_all(subject.into_iter().chain(branches.iter().map(|b| &b.condition)))?;
         let (op, tests) = match subject {
             Some(_) => (Op::Switch, typing::comparable(tests)?),
-            None => (Op::Case, tests.into_iter().map(Node::into_condition).collect::<Result<_>>()?),
+            None => {
+                (Op::Case, tests.into_iter().map(ExprNode::into_condition).collect::<Result<_>>()?)
+            }
         };
         let mut results = self.bind_all(branches.iter().map(|b| &b.result).chain(otherwise))?;
-        results.resize(branches.len() + 1, Node::constant(Value::Null, None));
+        results.resize(branches.len() + 1, ExprNode::constant(Value::Null, None));
         let (results, of) = typing::unified(results)?;
 
         let mut tests = tests.into_iter();
@@ -172,7 +177,7 @@ impl<'a> Binder<'a> {
             args.extend(tests.next());
             args.push(result);
         }
-        Node::new(op, args, of)
+        ExprNode::new(op, args, of)
     }
 }
 
@@ -181,7 +186,7 @@ fn is_number(placeholder: &str) -> bool {
     placeholder.starts_with(|first: char| first.is_ascii_digit() || first == '.')
 }
 
-fn number(digits: &str) -> Result<Node> {
+fn number(digits: &str) -> Result<ExprNode> {
     let of = if digits.contains(['.', 'e', 'E']) { Type::Float } else { Type::Integer };
-    Ok(Node::constant(read_text::value(&digits.replace('_', ""), &of)?, of))
+    Ok(ExprNode::constant(read_text::value(&digits.replace('_', ""), &of)?, of))
 }

@@ -2,12 +2,12 @@
 
 use std::slice;
 
-use super::Slot::{Array, Bool, Element, Integer, Text, Texts};
+use super::ArgumentType::{Array, Bool, Element, Integer, Text, Texts};
 use super::text::room_for;
 use super::{Args, Builtin, clamped, count, form};
-use crate::Result;
 use crate::expr::cast::to_text;
 use crate::value::Value;
+use latchwork_storage::error::Result;
 
 pub(super) const FORMS: &[Builtin] = &[
     form("[]", &[Array, Integer], Element, |a| {

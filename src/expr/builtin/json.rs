@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::Slot::{self, Any, Bool, Integer, Text, Texts};
+use super::ArgumentType::{self, Any, Bool, Integer, Text, Texts};
 use super::{Args, Builtin, count, form};
-use crate::Result;
 use crate::expr::cast::to_json;
 use crate::expr::mismatch;
 use crate::expr::steps::Steps;
 use crate::value::{Json, Value, compare_json, excerpt, json_text, members};
+use latchwork_storage::error::Result;
 
-const JSON: Slot = Slot::Json;
+const JSON: ArgumentType = ArgumentType::Json;
 /// Of text that is compared.
 const BYTES_IN_A_STEP: usize = 64;
-const MOST_UNSORTED_SEARCHES: usize = 8;
+const MAX_UNSORTED_SEARCHES: usize = 8;
 
 pub(super) const FORMS: &[Builtin] = &[
     form("->", &[JSON, Text], JSON, |a| Ok(a.json(0).get(a.text(1)).cloned().into())),
@@ -31,11 +31,11 @@ pub(super) const FORMS: &[Builtin] = &[
     form("-", &[JSON, Text], JSON, |a| without_names(a.json(0), [a.text(1)].into())),
     form("-", &[JSON, Texts], JSON, |a| without_names(a.json(0), names(a).collect())),
     form("-", &[JSON, Integer], JSON, without_element),
-    form("#-", &[JSON, Texts], JSON, |a| edit(a, Edit::Remove)),
-    form("jsonb_set", &[JSON, Texts, JSON], JSON, |a| edit(a, Edit::Put(a.json(2)))),
+    form("#-", &[JSON, Texts], JSON, |a| edit(a, JsonEdit::Remove)),
+    form("jsonb_set", &[JSON, Texts, JSON], JSON, |a| edit(a, JsonEdit::Put(a.json(2)))),
     form("jsonb_set", &[JSON, Texts, JSON, Bool], JSON, |a| match a.value(3) {
-        Value::Bool(true) => edit(a, Edit::Put(a.json(2))),
-        _ => edit(a, Edit::Replace(a.json(2))),
+        Value::Bool(true) => edit(a, JsonEdit::Put(a.json(2))),
+        _ => edit(a, JsonEdit::Replace(a.json(2))),
     }),
     form("jsonb_typeof json_typeof", &[JSON], Text, |a| Ok(kind(a.json(0)).into())),
     form("jsonb_array_length json_array_length", &[JSON], Integer, |a| match a.json(0) {
@@ -140,7 +140,7 @@ fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
 
 fn contains_each(whole: &[Json], parts: &[Json], steps: &mut Steps) -> Result<bool> {
     let mut scalars = Vec::new();
-    let sorts = parts.len() > MOST_UNSORTED_SEARCHES;
+    let sorts = parts.len() > MAX_UNSORTED_SEARCHES;
     if sorts {
         steps.take(whole.iter().map(steps_to_compare).sum())?;
         scalars.extend(whole.iter().filter(|element| is_scalar(element)));
@@ -197,14 +197,14 @@ fn without_element(args: Args) -> Result<Value> {
 }
 
 #[derive(Clone, Copy)]
-enum Edit<'a> {
+enum JsonEdit<'a> {
     Remove,
     Replace(&'a Json),
     /// Replaces, or adds if only the last step of the path is missing.
     Put(&'a Json),
 }
 
-fn edit(args: Args, edit: Edit) -> Result<Value> {
+fn edit(args: Args, edit: JsonEdit) -> Result<Value> {
     if is_scalar(args.json(0)) {
         return mismatch(format!("a JSON {} has no path to change", kind(args.json(0))));
     }
@@ -216,14 +216,14 @@ fn edit(args: Args, edit: Edit) -> Result<Value> {
     Ok(json.into())
 }
 
-fn edit_at(json: &mut Json, path: &[&str], edit: Edit) -> Result<()> {
+fn edit_at(json: &mut Json, path: &[&str], edit: JsonEdit) -> Result<()> {
     let Some((&step, rest)) = path.split_first() else { return Ok(()) };
     match json {
         Json::Object(object) => match (object.get_mut(step), rest, edit) {
             (Some(inner), [_, ..], _) => edit_at(inner, rest, edit)?,
-            (Some(_), [], Edit::Remove) => _ = object.remove(step),
-            (Some(old), [], Edit::Replace(new) | Edit::Put(new)) => *old = new.clone(),
-            (None, [], Edit::Put(new)) => _ = object.insert(step.into(), new.clone()),
+            (Some(_), [], JsonEdit::Remove) => _ = object.remove(step),
+            (Some(old), [], JsonEdit::Replace(new) | JsonEdit::Put(new)) => *old = new.clone(),
+            (None, [], JsonEdit::Put(new)) => _ = object.insert(step.into(), new.clone()),
             (None, ..) => {}
         },
         Json::Array(elements) => {
@@ -232,9 +232,11 @@ fn edit_at(json: &mut Json, path: &[&str], edit: Edit) -> Result<()> {
             };
             match (position(elements, index), rest, edit) {
                 (Some(at), [_, ..], _) => edit_at(&mut elements[at], rest, edit)?,
-                (Some(at), [], Edit::Remove) => _ = elements.remove(at),
-                (Some(at), [], Edit::Replace(new) | Edit::Put(new)) => elements[at] = new.clone(),
-                (None, [], Edit::Put(new)) => {
+                (Some(at), [], JsonEdit::Remove) => _ = elements.remove(at),
+                (Some(at), [], JsonEdit::Replace(new) | JsonEdit::Put(new)) => {
+                    elements[at] = new.clone()
+                }
+                (None, [], JsonEdit::Put(new)) => {
                     elements.insert(if index < 0 { 0 } else { elements.len() }, new.clone());
                 }
                 (None, ..) => {}

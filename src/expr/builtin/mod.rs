@@ -8,14 +8,14 @@ mod text;
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::Result;
 use crate::value::{Json, Type, Value};
+use latchwork_storage::error::Result;
 
-pub(super) const MOST_ARGUMENTS: usize = 4;
+pub(super) const MAX_ARGUMENTS: usize = 4;
 
 /// The type of an argument or a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Slot {
+pub(super) enum ArgumentType {
     Bool,
     Integer,
     Float,
@@ -31,7 +31,7 @@ pub(super) enum Slot {
     Any,
 }
 
-impl Slot {
+impl ArgumentType {
     /// `None` if it leaves an argument's type as it is.
     pub(super) fn type_given(self, element: &Type) -> Option<Type> {
         Some(match self {
@@ -53,8 +53,8 @@ impl Slot {
 pub(super) struct Builtin {
     /// With spaces between them.
     names: &'static str,
-    pub takes: &'static [Slot],
-    pub gives: Slot,
+    pub takes: &'static [ArgumentType],
+    pub gives: ArgumentType,
     /// Whether any null argument makes the result null.
     pub is_strict: bool,
     run: fn(Args) -> Result<Value>,
@@ -62,11 +62,11 @@ pub(super) struct Builtin {
 
 const fn form(
     names: &'static str,
-    takes: &'static [Slot],
-    gives: Slot,
+    takes: &'static [ArgumentType],
+    gives: ArgumentType,
     run: fn(Args) -> Result<Value>,
 ) -> Builtin {
-    assert!(takes.len() <= MOST_ARGUMENTS);
+    assert!(takes.len() <= MAX_ARGUMENTS);
     Builtin { names, takes, gives, is_strict: true, run }
 }
 

@@ -1,13 +1,13 @@
 //! Arithmetic.
 
-use super::Slot::{Float, Integer};
-use super::{Args, Builtin, Slot, form};
-use crate::Result;
+use super::ArgumentType::{Float, Integer};
+use super::{Args, ArgumentType, Builtin, form};
 use crate::expr::out_of_range;
 use crate::value::Value;
+use latchwork_storage::error::Result;
 
-const INTEGERS: &[Slot] = &[Integer, Integer];
-const FLOATS: &[Slot] = &[Float, Float];
+const INTEGERS: &[ArgumentType] = &[Integer, Integer];
+const FLOATS: &[ArgumentType] = &[Float, Float];
 
 pub(super) const FORMS: &[Builtin] = &[
     form("+", INTEGERS, Integer, |a| whole(a.integer(0).checked_add(a.integer(1)))),

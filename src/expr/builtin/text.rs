@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Slot::{Bool, Bytes, Integer, NoArray, Text};
+use super::ArgumentType::{Bool, Bytes, Integer, NoArray, Text};
 use super::{Args, Builtin, clamped, count, form};
-use crate::Result;
 use crate::expr::cast::{hex, to_text};
 use crate::expr::like::Pattern;
 use crate::expr::out_of_range;
-use crate::value::{MOST_BYTES, Value, too_large};
+use crate::value::{MAX_BYTES, Value, too_large};
+use latchwork_storage::error::Result;
 
 pub(super) const FORMS: &[Builtin] = &[
     form("||", &[Text, Text], Text, |a| concatenate(a.text(0), a.text(1))),
@@ -62,7 +62,7 @@ pub(super) const FORMS: &[Builtin] = &[
 ];
 
 pub(super) fn room_for(bytes: usize) -> Result<()> {
-    if bytes > MOST_BYTES { Err(too_large()) } else { Ok(()) }
+    if bytes > MAX_BYTES { Err(too_large()) } else { Ok(()) }
 }
 
 fn concatenate(left: &str, right: &str) -> Result<Value> {

@@ -4,7 +4,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::expr::node::MOST_DEPTH;
+use crate::expr::node::MAX_DEPTH;
 use crate::expr::plan::{Candidate, Method, choose};
 use crate::value::tests::pick;
 
@@ -51,7 +51,7 @@ fn nesting_works_up_to_the_limit_and_is_refused_past_it() {
     for (before, core, after) in NESTINGS {
         let nested = |core, levels| before.repeat(levels) + core + &after.repeat(levels);
         assert!(!exercise(&nested(core, 100)).contains(':'), "{before}{after}");
-        for levels in [MOST_DEPTH / 2 - 1, MOST_DEPTH - 1, 19_000] {
+        for levels in [MAX_DEPTH / 2 - 1, MAX_DEPTH - 1, 19_000] {
             exercise(&nested(core, levels));
         }
         assert!(exercise(&nested(core, 50_000)).starts_with("LimitReached"), "{before}{after}");

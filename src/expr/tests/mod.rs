@@ -5,8 +5,8 @@ mod plans;
 use serde_json::json;
 
 use super::{Expr, Scope};
-use crate::Result;
 use crate::value::{IntoValues, Type, Value};
+use latchwork_storage::error::Result;
 
 fn columns_of(list: &[(&str, &str)]) -> Vec<(String, Type)> {
     list.iter().map(|&(name, of)| (name.into(), of.parse().unwrap())).collect()

@@ -1,0 +1,157 @@
+//! One hash index, in any of its designs.
+
+use latchwork_facade::sync::unmodelled::Arc;
+use latchwork_storage::damage::Damage;
+use latchwork_storage::error::Result;
+use latchwork_storage::heap::RowId;
+use latchwork_storage::index::hash::{
+    HashEntry, HashHandle, HashIndex, HashShape, HashStats, HashVacuum,
+};
+use latchwork_storage::page::FileId;
+use latchwork_storage::recovery::Engine;
+
+use super::not_found;
+use crate::hash_design::{ChosenDesign, EventCounts, HashChoice};
+
+/// An open hash index, from which each thread makes a [`HashClient`].
+pub struct HashDriver {
+    engine: Arc<Engine>,
+    index: Arc<HashIndex>,
+    choice: HashChoice,
+}
+
+impl HashDriver {
+    /// Makes an empty index with at least this many buckets, in a file that does not exist.
+    pub fn create(
+        engine: &Arc<Engine>,
+        file: u32,
+        shape: &HashShape,
+        buckets: u32,
+    ) -> Result<Self> {
+        engine.before_write()?;
+        engine.commit(HashIndex::create(&engine.pool, FileId(file), shape)?)?;
+        let driver = Self::open(engine, file)?;
+        driver.handle().operation().split_while_due(buckets)?;
+        Ok(driver)
+    }
+
+    pub fn open(engine: &Arc<Engine>, file: u32) -> Result<Self> {
+        let tuning = engine.config.tuning.count;
+        let index = HashIndex::open(&engine.pool, FileId(file), tuning, engine.last_crash())?;
+        let index = Arc::new(index.ok_or_else(|| not_found("hash index", file))?);
+        Ok(Self { engine: Arc::clone(engine), index, choice: HashChoice::default() })
+    }
+
+    /// Has later clients use this design.
+    pub fn with_design(self, choice: HashChoice) -> Self {
+        Self { choice, ..self }
+    }
+
+    pub fn connect(&self) -> HashClient {
+        HashClient { engine: Arc::clone(&self.engine), handle: self.handle() }
+    }
+
+    fn handle(&self) -> HashHandle<ChosenDesign> {
+        let design = ChosenDesign::new(self.choice, self.index.tuning);
+        HashHandle::with_design(Arc::clone(&self.index), design)
+    }
+
+    pub fn stats(&self) -> Result<HashStats> {
+        self.handle().stats()
+    }
+
+    /// The structure check, for when no client is open. It checks the entry count too, unless this is a
+    /// standby or a client has failed to log its share.
+    pub fn check(&self) -> Result<Vec<Damage>> {
+        let is_count_known = !self.engine.registry.is_standby() && !self.engine.has_lost_counts();
+        self.check_with_pending(is_count_known.then_some(0))
+    }
+
+    /// The structure check while clients are open but idle, with this much pending between them.
+    pub fn check_with_pending(&self, pending: Option<i64>) -> Result<Vec<Damage>> {
+        self.handle().check(|| pending, &mut drop)
+    }
+}
+
+/// One thread's use of a hash index. Others may see a write just before it is durable.
+pub struct HashClient {
+    engine: Arc<Engine>,
+    handle: HashHandle<ChosenDesign>,
+}
+
+impl HashClient {
+    /// Adds an entry, even if an equal one is there.
+    pub fn insert(&mut self, key: &[u8], row: u64) -> Result<()> {
+        self.engine.before_write()?;
+        self.handle.insert(self.handle.index.code_of(key), RowId(row))?;
+        self.engine.commit(self.handle.last_record())
+    }
+
+    /// The row of each entry whose key has the same hash code as `key`, in no particular order.
+    pub fn lookup(&mut self, key: &[u8]) -> Result<Vec<u64>> {
+        let mut rows = Vec::new();
+        self.handle.lookup(self.handle.index.code_of(key), &mut |row| rows.push(row.0))?;
+        Ok(rows)
+    }
+
+    /// Removes one such entry, by the step that vacuum removes entries with. A page that this empties
+    /// stays in its chain. False if there is no such entry.
+    pub fn delete(&mut self, key: &[u8], row: u64) -> Result<bool> {
+        self.engine.before_write()?;
+        let code = self.handle.index.code_of(key);
+        let mut was_there = false;
+        let mut is_first_match = |entry: HashEntry| {
+            entry.code() == code && entry.row().0 == row && !std::mem::replace(&mut was_there, true)
+        };
+        let mut operation = self.handle.operation();
+        let mut primary = operation.write_bucket_of(code)?;
+        operation.remove_from_chain(&mut primary, &mut is_first_match)?;
+        drop(primary);
+        self.engine.commit(self.handle.last_record()).map(|()| was_there)
+    }
+
+    /// One whole pass of vacuum. `is_dead` runs while a bucket is latched.
+    pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
+        let mut vacuum = HashVacuum::default();
+        loop {
+            self.engine.before_write()?;
+            if !vacuum.step(&mut self.handle, &mut |row| is_dead(row.0))? {
+                return self.engine.commit(self.handle.last_record());
+            }
+        }
+    }
+
+    /// This client's share of the entry count that the metapage does not have yet.
+    pub fn pending_count(&self) -> i64 {
+        self.handle.pending_count().into()
+    }
+
+    /// The most that its way of counting says may be pending now.
+    pub fn lag_bound(&self) -> i64 {
+        self.handle.state.counter.policy.counting.lag_bound().into()
+    }
+
+    pub fn events(&self) -> EventCounts {
+        self.handle.state.counter.policy.events.get()
+    }
+
+    /// Does what dropping the client does, which is to log its pending count, and reports any error.
+    pub fn close(mut self) -> Result<()> {
+        self.handle.settle()
+    }
+
+    /// Ends as a PostgreSQL backend ends: its pending count is lost, and it makes no more splits.
+    pub fn abandon(mut self) -> EventCounts {
+        self.handle.state.counter.pending = 0;
+        self.handle.settled_at = self.handle.last_record();
+        self.events()
+    }
+}
+
+impl Drop for HashClient {
+    fn drop(&mut self) {
+        if self.handle.settle().is_err() && self.handle.pending_count() != 0 {
+            self.engine.note_lost_counts();
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! One B-tree.
+
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::RangeBounds;
+
+use latchwork_facade::sync::unmodelled::Arc;
+use latchwork_storage::damage::Damage;
+use latchwork_storage::error::Result;
+use latchwork_storage::index::btree::{
+    self, BTree, BTreeEntry, BTreeHandle, BTreeStats, BTreeVacuum, BuildOptions, Direction,
+    InsertHooks, Span,
+};
+use latchwork_storage::page::{FileId, Lsn, PageNumber};
+use latchwork_storage::recovery::Engine;
+
+use super::{Key, not_found};
+
+/// An open B-tree, from which each thread makes a [`TreeClient`].
+pub struct TreeDriver {
+    engine: Arc<Engine>,
+    tree: Arc<BTree>,
+}
+
+impl TreeDriver {
+    /// Builds a tree from `entries`, in any order and perhaps none, in a file that does not exist.
+    pub fn create(
+        engine: &Arc<Engine>,
+        file: u32,
+        options: &BuildOptions,
+        entries: impl IntoIterator<Item = BTreeEntry>,
+    ) -> Result<Self> {
+        let entries = entries.into_iter().map(Ok);
+        let before_write = || engine.before_write();
+        before_write()?;
+        engine.commit(btree::build(
+            &engine.pool,
+            FileId(file),
+            options,
+            entries,
+            &before_write,
+        )?)?;
+        Self::open(engine, file)
+    }
+
+    /// A tree whose build never ended is not found.
+    pub fn open(engine: &Arc<Engine>, file: u32) -> Result<Self> {
+        let tree = BTree::open(&engine.pool, &engine.horizon, FileId(file))?;
+        let tree = Arc::new(tree.ok_or_else(|| not_found("B-tree", file))?);
+        Ok(Self { engine: Arc::clone(engine), tree })
+    }
+
+    pub fn connect(&self) -> TreeClient {
+        let handle = BTreeHandle::new(Arc::clone(&self.tree));
+        TreeClient { engine: Arc::clone(&self.engine), handle }
+    }
+
+    /// The structure check, and the tree's size.
+    pub fn check(&self) -> Result<(BTreeStats, Vec<Damage>)> {
+        self.connect().handle.check()
+    }
+
+    /// Tells the free-space map that a page is free, whether or not it is.
+    pub fn hint_free_page(&self, number: u32) {
+        self.tree.free_space.hint(Lsn(0), PageNumber(number));
+    }
+}
+
+/// One thread's use of a B-tree. Others may see a write just before it is durable.
+pub struct TreeClient {
+    engine: Arc<Engine>,
+    pub handle: BTreeHandle,
+}
+
+impl TreeClient {
+    /// Fixes its choice of split points.
+    pub fn reseed(&self, seed: u64) {
+        self.handle.random.borrow_mut().seed(seed);
+    }
+
+    fn write(&self, write: impl FnOnce(&BTreeHandle) -> Result<bool>) -> Result<bool> {
+        self.engine.before_write()?;
+        let has_changed = write(&self.handle)?;
+        self.engine.commit(self.handle.session.last_record()).map(|()| has_changed)
+    }
+
+    /// False, with nothing changed, if there is an entry with this key and row already.
+    pub fn insert(&mut self, key: &Key, row: u64, payload: &[u8]) -> Result<bool> {
+        self.write(|handle| handle.insert(&key.0, row, payload, InsertHooks::default()))
+    }
+
+    /// As `insert`, but also false if `conflicts` is true for the row of any entry with this key.
+    /// `conflicts` runs while a leaf is latched.
+    pub fn insert_unique(
+        &mut self,
+        key: &Key,
+        row: u64,
+        payload: &[u8],
+        mut conflicts: impl FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        let hooks = InsertHooks { conflicts: Some(&mut conflicts), dead_among: None };
+        self.write(|handle| handle.insert(&key.0, row, payload, hooks))
+    }
+
+    /// Removes the entry as a lookup removes a dead one. That goes by the row, so no other entry of the
+    /// tree may have the same row. False if there is none. An emptied leaf stays until vacuum.
+    pub fn delete(&mut self, key: &Key, row: u64) -> Result<bool> {
+        self.write(|handle| handle.remove_near(&key.0, row, &mut || Ok(vec![row])))
+    }
+
+    /// The entries with this key, by row.
+    pub fn lookup(&mut self, key: &Key) -> Result<Vec<BTreeEntry>> {
+        self.read_all(key..=key)
+    }
+
+    /// Follows the links from leaf to leaf, as a query on an inverted index does.
+    pub fn read_all(&mut self, range: impl RangeBounds<Key>) -> Result<Vec<BTreeEntry>> {
+        let mut entries = Vec::new();
+        self.handle.read_all(span_of(range), &mut |item, row| {
+            entries.push(BTreeEntry::new(item.key().into_vec(), row, item.payload));
+        })?;
+        Ok(entries)
+    }
+
+    /// Searches for each leaf afresh, as a table's range does.
+    pub fn scan(
+        &mut self,
+        range: impl RangeBounds<Key>,
+        direction: Direction,
+    ) -> Result<Vec<BTreeEntry>> {
+        let mut span = span_of(range);
+        let mut entries = Vec::new();
+        while self.handle.read_leaf(&mut span, direction, &mut |item, row| {
+            entries.push(BTreeEntry::new(item.key().into_vec(), row, item.payload));
+        })? {}
+        Ok(entries)
+    }
+
+    /// One whole pass of vacuum. `is_dead` runs while a leaf is latched.
+    pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
+        let session = &self.handle.session;
+        let mut vacuum = BTreeVacuum::default();
+        self.engine.before_write()?;
+        let mut logged = session.last_record();
+        while vacuum.step(&self.handle, &mut is_dead)? {
+            // Only a step that has logged something can have made a checkpoint due.
+            if std::mem::replace(&mut logged, session.last_record()) != logged {
+                self.engine.before_write()?;
+            }
+        }
+        self.engine.commit(session.last_record())
+    }
+}
+
+fn span_of(range: impl RangeBounds<Key>) -> Span {
+    let just_after = |key: &Key| [&key.0[..], &[0]].concat();
+    let from = match range.start_bound() {
+        Included(key) => key.0.clone(),
+        Excluded(key) => just_after(key),
+        Unbounded => Vec::new(),
+    };
+    let to = match range.end_bound() {
+        Included(key) => Some(just_after(key)),
+        Excluded(key) => Some(key.0.clone()),
+        Unbounded => None,
+    };
+    Span::new(&from, to.as_deref())
+}

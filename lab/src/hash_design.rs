@@ -1,0 +1,124 @@
+//! A design of the hash index that is put together at run time, from a way of counting entries and a
+//! way of claiming overflow pages.
+
+use std::cell::Cell;
+
+use latchwork_storage::error::Result;
+use latchwork_storage::index::hash::{
+    AdaptiveCounting, CountAction, CountPolicy, CountTuning, HashDesign, HashEvent, HashOperation,
+    WritableChainPage,
+};
+
+/// A way of counting, with the promise that the scenarios hold it to.
+pub trait Counting: CountPolicy {
+    /// The most that may be pending now.
+    fn lag_bound(&self) -> u32;
+}
+
+impl Counting for AdaptiveCounting {
+    fn lag_bound(&self) -> u32 {
+        self.cap() - 1
+    }
+}
+
+pub type Operation<'a> = HashOperation<'a, ChosenDesign>;
+
+/// A way of claiming and freeing overflow pages. See [`HashDesign`] for the two functions.
+#[derive(Clone, Copy, Debug)]
+pub struct Claiming {
+    pub add_page: for<'a> fn(&mut Operation<'a>, &mut WritableChainPage<'a>) -> Result<()>,
+    pub after_free: fn(&mut Operation<'_>, u32) -> Result<()>,
+}
+
+/// The parts of a design. By default they are the ones that ship.
+#[derive(Clone, Copy, Debug)]
+pub struct HashChoice {
+    pub counting: fn(CountTuning) -> Box<dyn Counting>,
+    pub claiming: Claiming,
+}
+
+impl Default for HashChoice {
+    fn default() -> Self {
+        Self {
+            counting: |tuning| Box::new(AdaptiveCounting::new(tuning)),
+            claiming: Claiming {
+                add_page: |operation, primary| operation.add_page(primary),
+                after_free: |_, _| Ok(()),
+            },
+        }
+    }
+}
+
+/// How often one handle has seen each [`HashEvent`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventCounts {
+    pub metapage_for_count: u64,
+    pub metapage_for_split: u64,
+    pub metapage_exclusive: u64,
+    pub metapage_shared: u64,
+    pub bitmap_exclusive: u64,
+    pub claims: u64,
+    pub extensions: u64,
+}
+
+/// One handle's instance of a [`HashChoice`].
+pub struct ChosenDesign {
+    pub counting: Box<dyn Counting>,
+    claiming: Claiming,
+    pub events: Cell<EventCounts>,
+}
+
+impl ChosenDesign {
+    pub fn new(choice: HashChoice, tuning: CountTuning) -> Self {
+        Self {
+            counting: (choice.counting)(tuning),
+            claiming: choice.claiming,
+            events: Cell::default(),
+        }
+    }
+}
+
+impl CountPolicy for ChosenDesign {
+    fn plan(&mut self, lag: u32, added_page: bool) -> CountAction {
+        self.counting.plan(lag, added_page)
+    }
+
+    fn found_latch_taken(&mut self) {
+        self.counting.found_latch_taken();
+    }
+
+    fn is_avoiding_contention(&self) -> bool {
+        self.counting.is_avoiding_contention()
+    }
+
+    fn found_itself_alone(&mut self) {
+        self.counting.found_itself_alone();
+    }
+}
+
+impl HashDesign for ChosenDesign {
+    fn add_page<'a>(
+        operation: &mut Operation<'a>,
+        primary: &mut WritableChainPage<'a>,
+    ) -> Result<()> {
+        (operation.state.counter.policy.claiming.add_page)(operation, primary)
+    }
+
+    fn after_free(operation: &mut Operation<'_>, bitmap: u32) -> Result<()> {
+        (operation.state.counter.policy.claiming.after_free)(operation, bitmap)
+    }
+
+    fn observe(&self, event: HashEvent) {
+        let mut counts = self.events.get();
+        *match event {
+            HashEvent::MetapageForCount => &mut counts.metapage_for_count,
+            HashEvent::MetapageForSplit => &mut counts.metapage_for_split,
+            HashEvent::MetapageExclusive => &mut counts.metapage_exclusive,
+            HashEvent::MetapageShared => &mut counts.metapage_shared,
+            HashEvent::BitmapExclusive => &mut counts.bitmap_exclusive,
+            HashEvent::Claim => &mut counts.claims,
+            HashEvent::Extension => &mut counts.extensions,
+        } += 1;
+        self.events.set(counts);
+    }
+}

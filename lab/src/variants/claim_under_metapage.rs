@@ -1,0 +1,40 @@
+//! Allocation before v3: every claim and every free takes the metapage exclusively, bitmaps are
+//! searched under their exclusive latches, and the file grows by one page.
+//!
+//! PostgreSQL lets go of the metapage during the search, and takes it again while it holds the
+//! bitmap page. That is the opposite of our rank order, so this holds it throughout.
+
+use super::{Design, Variant};
+use crate::hash_design::{Claiming, Operation};
+use latchwork_storage::error::Result;
+use latchwork_storage::index::hash::WritableChainPage;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "claim-under-metapage",
+    about: "Latch the metapage for each claim and each free, and extend by one page",
+    lacks: &[
+        "free bit taken by another",
+        "free bit found under the metapage",
+        "metapage copy refreshed for a claim",
+    ],
+    design: Design::Claiming(Claiming { add_page, after_free }),
+};
+
+fn add_page<'a>(operation: &mut Operation<'a>, primary: &mut WritableChainPage<'a>) -> Result<()> {
+    let mut metapage = operation.write_meta()?;
+    for number in operation.state.meta.search_from.get()..operation.state.meta.bitmaps() {
+        let mut bitmap = operation.write_bitmap(number)?;
+        let Some(bit) = bitmap.free_bits().next() else { continue };
+        let slot = operation.require_claimable(number, bit)?;
+        operation.add_slots(&mut metapage, 0, number, None)?;
+        return operation.claim(primary, &mut bitmap, slot);
+    }
+    let (mut bitmap, slot) = operation.extend(&mut metapage, 1)?;
+    operation.claim(primary, &mut bitmap, slot)
+}
+
+fn after_free(operation: &mut Operation<'_>, bitmap: u32) -> Result<()> {
+    let mut metapage = operation.write_meta()?;
+    let lowest = operation.state.meta.search_from.get().min(bitmap);
+    operation.add_slots(&mut metapage, 0, lowest, None)
+}

@@ -1,0 +1,25 @@
+//! Lazy invalidation as proposed. A dirty page stays dirty, and is written to a file that is gone.
+
+use super::flat_table::FlatTable;
+use super::{Design, Variant};
+use latchwork_storage::buffer::frame::{Frame, FrameStatus};
+use latchwork_storage::page::PageId;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "lazy",
+    about: "Invalidation waits for I/O, and leaves the page for the clock sweep",
+    lacks: &["guess was wrong", "node reused", "tree grown", "evicted before it was invalidated"],
+    design: Design::Pool(|pool| Box::new(FlatTable::for_pool(pool, invalidate))),
+};
+
+fn invalidate(_: &FlatTable, frame: &Frame, page: PageId) {
+    let content = frame.content.write();
+    if content.holds == FrameStatus::Page(page) {
+        expire(frame);
+    }
+}
+
+/// Makes the frame the next victim that the clock hand meets, unless somebody has it pinned.
+pub(super) fn expire(frame: &Frame) {
+    drop(frame.pin_if_idle(true));
+}

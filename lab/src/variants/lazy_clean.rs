@@ -1,0 +1,22 @@
+//! Lazy invalidation that drops the changes. The old bytes still answer for a new file of that id.
+
+use super::flat_table::FlatTable;
+use super::lazy::expire;
+use super::{Design, Variant};
+use latchwork_storage::buffer::frame::{Frame, FrameStatus};
+use latchwork_storage::page::PageId;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "lazy-clean",
+    about: "As lazy, but the page is also marked clean",
+    lacks: &["guess was wrong", "node reused", "tree grown", "evicted before it was invalidated"],
+    design: Design::Pool(|pool| Box::new(FlatTable::for_pool(pool, invalidate))),
+};
+
+fn invalidate(_: &FlatTable, frame: &Frame, page: PageId) {
+    let content = frame.content.write();
+    if content.holds == FrameStatus::Page(page) {
+        expire(frame);
+        frame.mark_clean();
+    }
+}

@@ -1,0 +1,27 @@
+//! Two-step deletion: the walk happens before the spinlock, and one store inside it.
+
+use latchwork_facade::mark;
+
+use super::flat_table::{self, FlatTable};
+use super::{Design, Variant};
+use latchwork_storage::buffer::frame::Frame;
+use latchwork_storage::page::PageId;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "two-step",
+    about: "The flat table, where the entry is found first and only cut out under the spinlock",
+    lacks: flat_table::LACKS,
+    design: Design::Pool(|pool| Box::new(FlatTable::for_pool(pool, invalidate))),
+};
+
+fn invalidate(table: &FlatTable, frame: &Frame, page: PageId) {
+    frame.discard_changes(page);
+    let entry = table.lock(page);
+    let unlink = entry.prepare_unlink(frame.id);
+    let mut header = frame.header.lock();
+    if *header != Some(page) {
+        return mark!("evicted before it was invalidated");
+    }
+    frame.unmap(&mut header);
+    unlink();
+}

@@ -1,0 +1,29 @@
+//! PostgreSQL's order of steps, on the flat table. The clock sweep can see the empty header and
+//! overwrite an entry that is still on its old chain.
+
+use latchwork_facade::mark;
+
+use super::flat_table::{self, FlatTable};
+use super::{Design, Variant};
+use latchwork_storage::buffer::Mapping;
+use latchwork_storage::buffer::frame::Frame;
+use latchwork_storage::page::PageId;
+
+pub(super) const VARIANT: Variant = Variant {
+    name: "unlock-then-unlink",
+    about: "The flat table, where an unpinned frame's header is emptied and released before its entry is unlinked",
+    lacks: flat_table::LACKS,
+    design: Design::Pool(|pool| Box::new(FlatTable::for_pool(pool, invalidate))),
+};
+
+pub(super) fn invalidate(table: &impl Mapping, frame: &Frame, page: PageId) {
+    frame.discard_changes(page);
+    let mut entry = table.lock_entry(page);
+    let mut header = frame.header.lock();
+    if *header != Some(page) {
+        return mark!("evicted before it was invalidated");
+    }
+    frame.unmap(&mut header);
+    drop(header);
+    entry.unlink(frame.id);
+}

@@ -1,0 +1,43 @@
+//! Checking the values that are given for a row against its table's columns.
+
+use latchwork_storage::error::{Error, Result};
+
+use super::catalog::TableDef;
+use crate::value::Value;
+
+impl TableDef {
+    /// Turns `value` into what the column stores for it.
+    #[inline]
+    pub(super) fn admit(&self, column: usize, value: &mut Value) -> Result<()> {
+        let column = &self.stored.table.columns[column];
+        let place = || format!("column {:?} of {:?}", column.name, self.name());
+        if !column.is_nullable && matches!(value, Value::Null) {
+            return Err(Error::NullRefused(place()));
+        }
+        column.of.admit_in_place(value).map_err(|error| match error {
+            Error::TypeMismatch(what) => Error::TypeMismatch(format!("{}: {what}", place())),
+            Error::LimitReached(what) => Error::LimitReached(format!("{}: {what}", place())),
+            other => other,
+        })
+    }
+
+    /// Columns that are left off the end are null.
+    #[inline]
+    pub(super) fn admit_row(&self, values: &mut Vec<Value>) -> Result<()> {
+        let given = values.len();
+        let columns = self.columns.len();
+        if given > columns {
+            let name = self.name();
+            return Err(Error::TypeMismatch(format!(
+                "{name:?} has {columns} columns, not {given}"
+            )));
+        }
+        if given < columns {
+            values.resize(columns, Value::Null);
+        }
+        for (column, value) in values.iter_mut().enumerate() {
+            self.admit(column, value)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Deleting rows. Only the heap changes: a row's index entries stay until vacuum or a clean-up.
+
+use latchwork_storage::error::Result;
+use latchwork_storage::index::btree::Direction;
+
+use super::catalog::Catalog;
+use super::field::Field;
+use super::key_lookup::KeyLookup;
+use super::query::Query;
+use super::row::StoredRow;
+use super::scan::RowScan;
+use super::state::{ConnectionState, TableWriter};
+use super::targets::for_each_target;
+use crate::value::Value;
+
+/// The statement `delete`. Returns how many rows had the key.
+pub(crate) fn delete(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    index: &str,
+    key: Vec<Value>,
+) -> Result<u64> {
+    let (table, index) = catalog.index(index)?;
+    let mut table = state.lock_for_write(table)?;
+    let mut lookup = KeyLookup::new(&mut table.reader, index, key)?;
+    for_each_target(&mut table, |table| lookup.next(table), delete_row)
+}
+
+/// The statement `delete_where`.
+pub(crate) fn delete_where(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    query: &Query,
+) -> Result<u64> {
+    let prepared = query.prepare(catalog)?;
+    let mut table = state.lock_for_write(prepared.table)?;
+    let mut scan = RowScan::querying(&mut table.reader, prepared)?;
+    for_each_target(&mut table, |table| scan.next(table, Direction::Forward), delete_row)
+}
+
+fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
+    let rows = table.reader.rows;
+    rows.unspill(&mut row)?;
+    table.reader.footprint.yield_before_changing(rows, &mut row)?;
+    let fields = rows.fields_of(&row.image, row.place.version)?;
+    let large_values = Vec::from_iter(fields.iter().filter_map(Field::pointer).chain(row.spill));
+    table.heaps.begin_change()?;
+    table.heaps.delete(row.place.version)?;
+    table.reader.footprint.note_changed_row(row.place.root);
+    table.heaps.delete_large_values(&large_values)
+}

@@ -1,0 +1,135 @@
+//! Inserting a row: into the heap first, and then into each index (rule 1).
+
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::heap::RowId;
+use latchwork_storage::index::btree::InsertHooks;
+use smallvec::SmallVec;
+
+use super::catalog::{Catalog, IndexDef};
+use super::cleanup::DeadRowFinder;
+use super::entries::IndexEntries;
+use super::row_writer::{EncodedRow, fields_of_values, require_fit};
+use super::state::{ConnectionState, TableReader, TableWriter};
+use super::unique;
+use crate::value::Value;
+
+/// What one index is to store for a new version of a row.
+pub(super) struct NewEntries {
+    pub entries: IndexEntries,
+    /// An older version of the row has the same entries, so they bring no new key.
+    pub is_unchanged: bool,
+}
+
+/// One entry on its way into an index.
+#[derive(Clone, Copy)]
+pub(super) struct NewEntry<'a> {
+    pub index: &'a IndexDef,
+    pub key: &'a [u8],
+    pub payload: &'a [u8],
+    pub root: RowId,
+    pub is_unchanged: bool,
+}
+
+/// The statement `insert`.
+#[inline]
+pub(crate) fn insert(
+    catalog: &Catalog,
+    state: &mut ConnectionState,
+    table: &str,
+    values: Vec<Value>,
+) -> Result<()> {
+    let mut table = state.lock_for_write(catalog.table(table)?)?;
+    insert_row(&mut table, values)
+}
+
+#[inline]
+pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
+    // First comes all that can refuse the row without anything having changed.
+    let def = table.reader.rows.def;
+    def.admit_row(&mut values)?;
+    let mut new_entries = SmallVec::<[_; 2]>::new();
+    for index in &def.indexes {
+        let entries = table.reader.indexes.prepare_entries(index, &values)?;
+        new_entries.push(NewEntries { entries, is_unchanged: false });
+    }
+    let mut fields = fields_of_values(&values);
+    require_fit(def, &fields)?;
+    let keys = def.indexes.iter().zip(new_entries.iter().map(|new| &new.entries));
+    table.reader.footprint.yield_before_adding(keys)?;
+
+    let had_changed = table.heaps.begin_change()?;
+    let encoded = table.heaps.encode(&mut fields, table.heaps.txn.id())?;
+    let outcome = insert_version(table, &encoded, &values, &new_entries);
+    if let Err(Error::DuplicateKey { .. }) = outcome {
+        table.heaps.take_back_change(had_changed);
+    }
+    outcome
+}
+
+/// Stores a version that starts a chain of its own, and its entries for each of the table's indexes.
+/// After a duplicate key, the version and its large values are deleted again.
+#[inline]
+pub(super) fn insert_version(
+    table: &mut TableWriter<'_>,
+    encoded: &EncodedRow,
+    values: &[Value],
+    new_entries: &[NewEntries],
+) -> Result<()> {
+    let TableWriter { reader, heaps } = table;
+    let indexes = &reader.rows.def.indexes;
+    let root = heaps.insert(&encoded.image, heaps.txn.id())?;
+    let outcome = indexes.iter().zip(new_entries).try_for_each(|(index, new)| {
+        add_entries(reader, index, &new.entries, root, values, new.is_unchanged)
+    });
+    if let Err(Error::DuplicateKey { .. }) = outcome {
+        heaps.delete(root)?;
+        heaps.delete_large_values(&encoded.large_values)?;
+    }
+    outcome?;
+    reader.footprint.note_new_rows();
+    for (index, new) in indexes.iter().zip(new_entries) {
+        if !new.is_unchanged {
+            reader.footprint.note_new_entries(index, &new.entries);
+        }
+    }
+    Ok(())
+}
+
+/// Adds a row's entries to one index. `values` are only for the message about a duplicate key.
+#[inline]
+pub(super) fn add_entries(
+    table: &mut TableReader<'_>,
+    index: &IndexDef,
+    entries: &IndexEntries,
+    root: RowId,
+    values: &[Value],
+    is_unchanged: bool,
+) -> Result<()> {
+    let is_unique = entries.unique_key(index).is_some();
+    for (key, payload) in entries.iter() {
+        let entry = NewEntry { index, key, payload, root, is_unchanged };
+        if is_unique {
+            unique::add_entry(table, entry, values)?;
+        } else {
+            add_entry(table, entry, None)?;
+        }
+    }
+    Ok(())
+}
+
+/// A tree calls `conflicts` with each row that has the same key, and adds nothing if it returns true.
+#[inline]
+pub(super) fn add_entry(
+    table: &mut TableReader<'_>,
+    entry: NewEntry<'_>,
+    conflicts: Option<&mut dyn FnMut(u64) -> bool>,
+) -> Result<()> {
+    // An unchanged key suggests that a full leaf holds older versions, which could go to make room.
+    let finder = DeadRowFinder { rows: table.rows, counts_own: false };
+    let mut dead_among = |rows: &[u64]| finder.dead_among(rows);
+    let hooks = InsertHooks {
+        conflicts: conflicts.map(|it| it as _),
+        dead_among: entry.is_unchanged.then_some(&mut dead_among as _),
+    };
+    table.indexes.get(entry.index)?.insert(entry.key, entry.payload, entry.root, hooks)
+}

@@ -1,0 +1,100 @@
+//! The rows that have one whole key. Usually the index has an entry or two for it, and then they
+//! are read with none of a [`RowScan`]'s machinery.
+
+use smallvec::SmallVec;
+
+use super::catalog::IndexDef;
+use super::definition::IndexKind;
+use super::indexes::IndexHandle;
+use super::row::{RowReader, StoredRow};
+use super::scan::{RowScan, read_row};
+use super::state::TableReader;
+use crate::value::Value;
+use latchwork_storage::codec::ShortBytes;
+use latchwork_storage::error::Result;
+use latchwork_storage::heap::RowId;
+use latchwork_storage::index::btree::{Direction, Span};
+
+const FEW: usize = 4;
+
+pub(crate) struct KeyLookup<'c> {
+    index: &'c IndexDef,
+    key: ShortBytes,
+    /// The next is last.
+    few: SmallVec<[RowId; FEW]>,
+    many: Option<Box<RowScan<'c>>>,
+}
+
+impl<'c> KeyLookup<'c> {
+    #[inline]
+    pub(crate) fn new(
+        table: &mut TableReader<'_>,
+        index: &'c IndexDef,
+        key: Vec<Value>,
+    ) -> Result<Self> {
+        let mut lookup =
+            Self { index, key: index.whole_key(key)?, few: SmallVec::new(), many: None };
+        // A run that is long enough to be worth cleaning up is a scan's job.
+        let max_few = FEW.min(table.indexes.tables.config.dead_run.saturating_sub(1));
+        let mut count = 0;
+        let mut take = |root| {
+            count += 1;
+            if count <= max_few {
+                lookup.few.push(RowId(root));
+            }
+        };
+        let has_more = match table.indexes.get(index)? {
+            IndexHandle::Hash(hash, _) => {
+                hash.lookup(hash.index.code_of(&lookup.key), &mut |row| take(row.0))?;
+                false
+            }
+            IndexHandle::Tree(tree) => {
+                let mut span = Span::of_key(&lookup.key);
+                tree.read_leaf(&mut span, Direction::Forward, &mut |_, row| take(row))?
+            }
+        };
+        if has_more || count > max_few {
+            lookup.many = Some(Box::new(RowScan::of_key(table, index, lookup.key.clone())?));
+        } else {
+            table.footprint.note_key_read(index, &lookup.key);
+        }
+        lookup.few.reverse();
+        Ok(lookup)
+    }
+
+    #[inline]
+    pub(crate) fn next(&mut self, table: &mut TableReader<'_>) -> Result<Option<StoredRow>> {
+        if let Some(scan) = &mut self.many {
+            return scan.next(table, Direction::Forward);
+        }
+        while let Some(root) = self.few.pop() {
+            let mut found = read_row(table, root)?;
+            if let Some(row) = &mut found
+                && (self.index.index.kind != IndexKind::Hash
+                    || has_key(table.rows, row, self.index, &self.key)?)
+            {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// For a row that a hash index has found: it also finds the other keys of the same code.
+#[inline]
+pub(super) fn has_key(
+    rows: RowReader<'_>,
+    row: &mut StoredRow,
+    index: &IndexDef,
+    key: &[u8],
+) -> Result<bool> {
+    if let ([only], None) = (&index.keys[..], &index.predicate)
+        && let Some(column) = only.as_column()
+    {
+        let mut own = ShortBytes::new();
+        rows.decode_one(row, column)?.push_key(&mut own);
+        return Ok(*own == *key);
+    }
+    rows.decode(row, &index.columns)?;
+    Ok(index.entries(&row.values)?.iter().any(|entry| entry.0 == key))
+}

@@ -1,0 +1,191 @@
+//! Encoding rows, and storing them in a table's heaps.
+//!
+//! A row must fit a page. While it is too large, its largest value is compressed, and moved to the heap
+//! of large values if that is not enough. If many small values are still too much, the whole row moves.
+
+use latchwork_facade::mark;
+use latchwork_storage::buffer::Session;
+use latchwork_storage::codec::RowBytes;
+use latchwork_storage::error::{Error, Result};
+use latchwork_storage::heap::{HeapWriter, Replaced, RowId};
+use latchwork_storage::recovery::Engine;
+use latchwork_storage::txn::{Txn, Xid};
+
+use super::catalog::TableDef;
+use super::field::{Field, FieldList, Pointer, image_of, without_last_nulls};
+use crate::value::{MAX_BYTES, Value};
+
+/// A shorter value takes hardly more than a pointer to it.
+const MIN_MOVED_BYTES: usize = 32;
+
+/// A version of a row that is ready for the heap.
+pub(super) struct EncodedRow {
+    pub image: RowBytes,
+    /// The values that were stored out of line to make it fit.
+    pub large_values: Vec<Pointer>,
+}
+
+/// Changes one table's heaps, on behalf of one statement.
+pub(super) struct RowWriter<'a> {
+    pub engine: &'a Engine,
+    pub session: &'a Session,
+    pub txn: &'a Txn,
+    pub rows: &'a mut HeapWriter,
+    pub large_values: &'a mut HeapWriter,
+    /// Whether the statement has changed anything, so that its failure must roll back the transaction.
+    pub has_changed: &'a mut bool,
+}
+
+impl RowWriter<'_> {
+    /// Comes before each row's first change. Returns whether the statement had changed anything before.
+    #[inline]
+    pub(super) fn begin_change(&mut self) -> Result<bool> {
+        self.engine.before_write()?;
+        Ok(std::mem::replace(self.has_changed, true))
+    }
+
+    /// The row's changes have been undone. `had_changed` is what `begin_change` returned for it.
+    pub(super) fn take_back_change(&mut self, had_changed: bool) {
+        *self.has_changed = had_changed;
+    }
+
+    /// Adds a version that was created by `xid`.
+    #[inline]
+    pub(super) fn insert(&mut self, image: &[u8], xid: Xid) -> Result<RowId> {
+        self.rows.insert(self.session, self.txn, xid, image)
+    }
+
+    /// As `insert` for each of `images`, which each follow their length. Appends their ids to `roots`.
+    #[inline]
+    pub(super) fn insert_all(&mut self, images: &[u8], roots: &mut Vec<RowId>) -> Result<()> {
+        self.rows.insert_all(self.session, self.txn, self.txn.id(), images, roots)
+    }
+
+    /// Deletes `old`, and chains `image` to it if its page has room. False if the caller must insert it.
+    #[inline]
+    pub(super) fn replace_in_page(&mut self, old: RowId, image: &[u8]) -> Result<bool> {
+        Ok(self.rows.replace(self.session, self.txn, old, image)? == Replaced::HeapOnly)
+    }
+
+    pub(super) fn delete(&mut self, version: RowId) -> Result<()> {
+        self.rows.delete(self.session, self.txn, version)
+    }
+
+    pub(super) fn undelete(&mut self, version: RowId) -> Result<()> {
+        self.rows.undelete(self.session, version)
+    }
+
+    /// For the table's statistics.
+    #[inline]
+    pub(super) fn count_update(&mut self, is_heap_only: bool) {
+        self.rows.current.updates += 1;
+        self.rows.current.heap_only_updates += u64::from(is_heap_only);
+    }
+
+    #[inline]
+    pub(super) fn fits_as_it_is(&self, fields: &[Field<'_>]) -> bool {
+        image_bytes(fields) <= self.rows.heap.max_data_bytes()
+    }
+
+    /// Makes an image that fits a page. Any values that it stores out of line are created by `xid`.
+    #[inline]
+    pub(super) fn encode(&mut self, fields: &mut [Field<'_>], xid: Xid) -> Result<EncodedRow> {
+        if self.fits_as_it_is(fields) {
+            Ok(EncodedRow { image: image_of(fields), large_values: Vec::new() })
+        } else {
+            self.shrink(fields, xid)
+        }
+    }
+
+    fn shrink(&mut self, fields: &mut [Field<'_>], xid: Xid) -> Result<EncodedRow> {
+        let limit = self.rows.heap.max_data_bytes();
+        let mut total = image_bytes(fields);
+        let mut large_values = Vec::new();
+        let mut largest_first: Vec<_> =
+            fields.iter_mut().filter(|it| it.max_bytes() > MIN_MOVED_BYTES).collect();
+        largest_first.sort_by_key(|field| std::cmp::Reverse(field.max_bytes()));
+        for field in largest_first {
+            if total <= limit {
+                break;
+            }
+            total -= field.max_bytes();
+            compress(field);
+            if total + field.max_bytes() > limit {
+                let pointer = self.write_large_value(field, xid)?;
+                large_values.push(pointer);
+                *field = Field::OutOfLine(pointer);
+            }
+            total += field.max_bytes();
+        }
+        if total <= limit {
+            return Ok(EncodedRow { image: image_of(fields), large_values });
+        }
+        mark!("whole row stored out of line");
+        let mut whole = Field::Plain(image_of(fields).into_vec().into());
+        compress(&mut whole);
+        let pointer = self.write_large_value(&whole, xid)?;
+        large_values.push(pointer);
+        Ok(EncodedRow { image: image_of(&[Field::WholeRow(pointer)]), large_values })
+    }
+
+    fn write_large_value(&mut self, field: &Field<'_>, xid: Xid) -> Result<Pointer> {
+        let (length, bytes) = match field {
+            Field::Plain(bytes) => (bytes.len(), bytes),
+            Field::Compressed { length, bytes } => (*length, bytes),
+            _ => unreachable!("no other field is large"),
+        };
+        mark!("value stored out of line");
+        let before_chunk = || self.engine.before_write();
+        let by = (self.session, self.txn);
+        let first = self.large_values.insert_large(by, xid, bytes, &before_chunk)?;
+        Ok(Pointer { length, stored: bytes.len(), first })
+    }
+
+    pub(super) fn delete_large_values(&mut self, pointers: &[Pointer]) -> Result<()> {
+        let before_chunk = || self.engine.before_write();
+        let by = (self.session, self.txn);
+        pointers.iter().try_for_each(|pointer| {
+            self.large_values.delete_large(by, (pointer.first, pointer.stored), &before_chunk)
+        })
+    }
+}
+
+#[inline]
+pub(super) fn fields_of_values(values: &[Value]) -> FieldList<'_> {
+    let mut fields = FieldList::new();
+    values.iter().for_each(|value| fields.push(Field::of(value)));
+    fields
+}
+
+/// Refuses a value that is too large to store even out of line.
+#[inline]
+pub(super) fn require_fit(table: &TableDef, fields: &[Field<'_>]) -> Result<()> {
+    for (field, (name, _)) in fields.iter().zip(&table.columns) {
+        if let Field::Plain(body) = field
+            && body.len() > MAX_BYTES
+        {
+            let size = body.len();
+            return Err(Error::LimitReached(format!(
+                "column {name:?}: a value of {size} bytes is over the limit of {MAX_BYTES}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Never less than the image takes.
+#[inline]
+fn image_bytes(fields: &[Field<'_>]) -> usize {
+    without_last_nulls(fields).iter().map(Field::max_bytes).sum()
+}
+
+/// Leaves the field as it is unless compressing it saves an eighth.
+fn compress(field: &mut Field<'_>) {
+    if let Field::Plain(body) = field {
+        let length = body.len();
+        let bytes = lz4_flex::block::compress(body);
+        if bytes.len() + 10 < length - length / 8 {
+            *field = Field::Compressed { length, bytes: bytes.into() };
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What a connection keeps from one statement to the next, and what it lends to each.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use latchwork_facade::mark;
+use latchwork_facade::sync::unmodelled::Arc;
+use latchwork_storage::buffer::Session;
+use latchwork_storage::error::{Conflict, Error, Result};
+use latchwork_storage::heap::HeapWriter;
+use latchwork_storage::txn::{CatalogVersion, TableId, TableLock, Txn};
+
+use super::Tables;
+use super::batch::Batch;
+use super::catalog::{Catalog, TableDef};
+use super::catalog_row;
+use super::footprint::Footprint;
+use super::indexes::{IndexHandles, Indexes};
+use super::row::{OpenHeaps, RowReader};
+use super::row_writer::RowWriter;
+use super::schema::Heaps;
+
+/// What a statement needs to read one table.
+pub struct TableReader<'a> {
+    pub rows: RowReader<'a>,
+    pub(super) indexes: Indexes<'a>,
+    pub(super) footprint: Footprint<'a>,
+}
+
+/// What a statement needs to change one table.
+pub(crate) struct TableWriter<'a> {
+    pub reader: TableReader<'a>,
+    pub(super) heaps: RowWriter<'a>,
+}
+
+/// One connection's handles on a table's files.
+struct OpenTable {
+    heaps: OpenHeaps,
+    row_writer: HeapWriter,
+    large_value_writer: HeapWriter,
+    indexes: IndexHandles,
+}
+
+pub(crate) struct ConnectionState {
+    pub(super) tables: Arc<Tables>,
+    pub(super) session: Session,
+    pub txn: Txn,
+    open: BTreeMap<Heaps, OpenTable>,
+    /// The tables that the transaction has locked for writing.
+    pub(super) locked_tables: Vec<TableId>,
+    /// Set if, when the transaction last locked a table, the catalog was newer than its snapshot.
+    newer_catalog: Option<Arc<Catalog>>,
+    /// Whether the statement in progress has changed anything that it has not taken back.
+    pub(super) has_changed_rows: bool,
+    /// How often an index's expressions have been evaluated for a row that was written.
+    pub(super) evaluations: u64,
+    /// Empty between statements, and kept for its memory.
+    pub(super) batch: Batch,
+}
+
+impl ConnectionState {
+    pub(super) fn new(tables: Arc<Tables>) -> Self {
+        let engine = &tables.engine;
+        let limits = engine.config.transaction_limits();
+        Self {
+            session: Session::new(Arc::clone(&engine.pool)),
+            txn: Txn::new(Arc::clone(&engine.registry), Arc::clone(&engine.pool), limits),
+            tables,
+            open: BTreeMap::new(),
+            locked_tables: Vec::new(),
+            newer_catalog: None,
+            has_changed_rows: false,
+            evaluations: 0,
+            batch: Batch::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
+        self.writer(table).map(|writer| writer.reader)
+    }
+
+    /// Locks the table for writing, and lends it by its latest definition (rule 3).
+    #[inline]
+    pub(super) fn lock_for_write<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
+        let id = table.stored.id;
+        self.txn.subject.set(Some(id));
+        if !self.locked_tables.contains(&id) {
+            let version = self.lock_table(TableLock::Write(id))?;
+            if version != self.txn.snapshot.catalog {
+                self.load_newer_catalog()?;
+            }
+            self.locked_tables.push(id);
+        }
+        self.lend(|newer_catalog| {
+            let Some(catalog) = newer_catalog else { return Ok(table) };
+            let extended = catalog.by_id(id).filter(|latest| latest.extends(table));
+            extended.ok_or(Error::Conflict(Conflict::TableChanged))
+        })
+    }
+
+    /// For a transaction that keeps other writers off the table already, as a change of definition does.
+    #[inline]
+    pub(super) fn writer<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
+        self.lend(|_| Ok(table))
+    }
+
+    /// Waits for the lock, and returns the version that the catalog has by then.
+    pub(super) fn lock_table(&mut self, lock: TableLock) -> Result<CatalogVersion> {
+        // A writer waits for an overdue checkpoint before it holds anything. On a standby the lock is
+        // refused anyway.
+        if !self.txn.has_id() && !self.txn.snapshot.is_on_standby {
+            self.tables.engine.before_write()?;
+        }
+        self.txn.lock_table(lock)
+    }
+
+    #[cold]
+    fn load_newer_catalog(&mut self) -> Result<()> {
+        mark!("definitions changed under a writer");
+        let own_snapshot = self.txn.look_ahead();
+        let catalog = catalog_row::load(self);
+        self.txn.snapshot = own_snapshot;
+        self.newer_catalog = Some(catalog?);
+        Ok(())
+    }
+
+    /// Lends the table that `choose` picks, given `newer_catalog`. It is opened on first use.
+    #[inline]
+    fn lend<'a>(
+        &'a mut self,
+        choose: impl FnOnce(Option<&'a Catalog>) -> Result<&'a TableDef>,
+    ) -> Result<TableWriter<'a>> {
+        let Self { tables, session, txn, .. } = self;
+        let def = choose(self.newer_catalog.as_deref())?;
+        let open = match self.open.entry(def.stored.heaps) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(new) => new.insert(OpenTable::new(tables, session, txn, def)?),
+        };
+        let reader = TableReader {
+            rows: RowReader { def, session, txn, heaps: &open.heaps },
+            indexes: Indexes {
+                tables,
+                handles: &mut open.indexes,
+                evaluations: &mut self.evaluations,
+            },
+            footprint: Footprint { txn, table: def.stored.id },
+        };
+        let heaps = RowWriter {
+            engine: &tables.engine,
+            session,
+            txn,
+            rows: &mut open.row_writer,
+            large_values: &mut open.large_value_writer,
+            has_changed: &mut self.has_changed_rows,
+        };
+        Ok(TableWriter { reader, heaps })
+    }
+
+    /// As a transaction ends: tells each heap how many versions it has left dead there.
+    pub(super) fn count_garbage(&mut self, has_committed: bool) {
+        for table in self.open.values_mut() {
+            table.row_writer.end_transaction(has_committed);
+            table.large_value_writer.end_transaction(has_committed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget_transaction(&mut self) {
+        self.newer_catalog = None;
+        self.has_changed_rows = false;
+        self.locked_tables.clear();
+    }
+
+    /// After a change of definition, which may have added a column.
+    pub(super) fn forget_column_names(&mut self) {
+        self.open.values_mut().for_each(|table| _ = table.heaps.column_names.take());
+    }
+
+    /// Between transactions.
+    pub(super) fn close_tables(&mut self) {
+        for table in std::mem::take(&mut self.open).into_values() {
+            table.indexes.into_values().for_each(|index| self.tables.close_index(index));
+        }
+    }
+}
+
+impl OpenTable {
+    #[cold]
+    fn new(tables: &Tables, session: &Session, txn: &Txn, table: &TableDef) -> Result<Self> {
+        let opened = tables.open_heaps(session, table.stored.heaps);
+        let [rows, large_values] = txn.unless_cleaned_up(table.stored.id, opened)?;
+        Ok(Self {
+            row_writer: HeapWriter::new(Arc::clone(&rows)),
+            large_value_writer: HeapWriter::new(Arc::clone(&large_values)),
+            heaps: OpenHeaps::new(rows, large_values),
+            indexes: IndexHandles::new(),
+        })
+    }
+}

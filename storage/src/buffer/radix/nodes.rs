@@ -1,0 +1,101 @@
+//! The radix trees' nodes. They lie in one array that lasts as long as the pool, and a freed node
+//! is only ever reused as a node. So any number is safe to follow, however stale.
+
+use latchwork_facade::sync::Ordering::Relaxed;
+use latchwork_facade::sync::{AtomicU32Table, AtomicU64Table, Label, Mutex};
+
+use crate::rank;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct NodeId(pub u32);
+
+const SLOT: Label = Label::new("node slot")
+    .called(|n| format!("mapping slot {n}"))
+    .values(|slot| if slot == 0 { "empty".into() } else { slot.to_string() });
+const BITS: Label = Label::new("node bits")
+    .called(|n| format!("mapping node {n}'s used slots"))
+    .values(|bits| format!("{bits:#b}"));
+
+#[derive(Default)]
+struct NodePool {
+    free: Vec<NodeId>,
+    made: u32,
+}
+
+pub(super) struct Nodes {
+    /// A node has two to this power slots, and at most 64.
+    pub bits: u32,
+    /// A child node or, in a leaf, a frame's number plus one. Node 0 stays empty, so that a walk
+    /// which meets an empty slot can carry on without a branch.
+    slots: AtomicU32Table,
+    /// For each node, a bit for each slot that is not zero.
+    occupied: AtomicU64Table,
+    supply: Mutex<NodePool>,
+}
+
+impl Nodes {
+    /// There is address space for every frame to have a path of its own. Nodes are handed out from
+    /// its start, freed ones first, so the rest is never touched.
+    pub(super) fn new(frames: usize, bits: u32) -> Self {
+        let max_nodes = 1 + frames * u32::BITS.div_ceil(bits) as usize;
+        Self {
+            bits,
+            slots: AtomicU32Table::zeroed(max_nodes << bits, SLOT),
+            occupied: AtomicU64Table::zeroed(max_nodes, BITS),
+            supply: Mutex::new(NodePool::default()).labelled(rank::NODE_SUPPLY),
+        }
+    }
+
+    /// Zero for an empty slot. `bits` is `self.bits`, which the caller may know as a constant.
+    #[inline(always)]
+    pub(super) fn slot(&self, bits: u32, node: NodeId, digit: u32) -> u32 {
+        self.slots.load((node.0 as usize) << bits | digit as usize, Relaxed).unwrap_or(0)
+    }
+
+    pub(super) fn get(&self, node: NodeId, digit: u32) -> Option<u32> {
+        Some(self.slot(self.bits, node, digit)).filter(|&value| value != 0)
+    }
+
+    #[inline]
+    pub(super) fn occupied(&self, node: NodeId) -> u64 {
+        self.occupied.load(node.0 as usize, Relaxed).unwrap_or(0)
+    }
+
+    /// Under the lock of the node's tree. Returns whether the node is now empty.
+    pub(super) fn set(&self, node: NodeId, digit: u32, value: Option<u32>) -> bool {
+        self.slots.store(
+            (node.0 as usize) << self.bits | digit as usize,
+            value.unwrap_or(0),
+            Relaxed,
+        );
+        let occupied = self.occupied(node) & !(1 << digit) | u64::from(value.is_some()) << digit;
+        self.occupied.store(node.0 as usize, occupied, Relaxed);
+        occupied == 0
+    }
+
+    /// An empty node.
+    pub(super) fn allocate(&self) -> NodeId {
+        let mut supply = self.supply.lock();
+        if let Some(node) = supply.free.pop() {
+            latchwork_facade::mark!("node reused");
+            return node;
+        }
+        supply.made += 1;
+        NodeId(supply.made)
+    }
+
+    /// The node must be empty. Readers may still be in it.
+    pub(super) fn free(&self, node: NodeId) {
+        self.supply.lock().free.push(node);
+    }
+
+    /// The memory of every node that has ever been handed out.
+    pub(super) fn bytes(&self) -> usize {
+        self.supply.lock().made as usize * ((size_of::<u32>() << self.bits) + size_of::<u64>())
+    }
+
+    pub(super) fn in_use(&self) -> usize {
+        let supply = self.supply.lock();
+        supply.made as usize - supply.free.len()
+    }
+}

@@ -1,0 +1,47 @@
+//! Reads a scan's next pages with one call to the disk.
+
+use latchwork_facade::mark;
+
+use super::frame::FrameStatus;
+use super::session::{PageWrite, Session};
+use crate::page::{PageId, PageNumber};
+
+impl Session {
+    /// For a scan that holds no page, is about to read `first`, and will go on to the `count - 1`
+    /// after it. If `first` is not cached, reads it and the missing pages that follow it directly.
+    ///
+    /// It is only a hint, so it skips whatever is busy or unreadable: the scan itself will find out.
+    pub fn read_ahead(&self, first: PageId, count: u32) {
+        let pool = &*self.pool;
+        let count = count.min(pool.config.read_ahead_pages);
+        if count < 2 {
+            return;
+        }
+        let missing = self.roots.borrow_mut().missing(&*pool.mapping, first, count).trailing_ones();
+        if missing < 2 {
+            return;
+        }
+        let read = |pages| pool.files.read_run(first, pages, &pool.log.health).unwrap_or_default();
+
+        // The latches come first, or a page could change and be evicted after its old bytes were read.
+        let id = |n| first.file.page(PageNumber(first.number.0.saturating_add(n)));
+        let role = crate::rank::FRAME_CONTENT.latch().called(crate::rank::any_page);
+        let latch = |n| self.try_latch_unread(id(n), role).ok().flatten();
+        let is_unread = |page: &PageWrite<'_>| page.latch.holds == FrameStatus::Nothing;
+        let mut pages: Vec<_> = (0..missing).map_while(|n| latch(n).filter(is_unread)).collect();
+        let bytes = read(pages.len());
+        for ((n, page), bytes) in
+            (0..).zip(&mut pages).zip(bytes.chunks_exact(pool.config.page_size))
+        {
+            let content = &mut *page.latch;
+            let copy = |buffer: &mut [u8]| {
+                buffer.copy_from_slice(bytes);
+                Ok::<_, crate::damage::Damage>(bytes.len())
+            };
+            if content.page.load(id(n), copy).is_ok() {
+                mark!("page read ahead");
+                page.pinned.make_readable(content);
+            }
+        }
+    }
+}

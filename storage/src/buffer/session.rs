@@ -1,0 +1,234 @@
+//! One connection's way into the pool. Page bytes are reachable only through its guards.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+
+use latchwork_facade::mark;
+use latchwork_facade::sync::{Label, RwLockReadGuard, RwLockWriteGuard, unmodelled::Arc};
+
+use super::Pool;
+use super::change::{Change, Scratch};
+use super::frame::{FrameContent, FrameStatus, Pin};
+use super::radix::RootCache;
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::{Lsn, Page, PageId};
+
+/// Used by one thread at a time. Its guards borrow it, so no latch outlives a call.
+pub struct Session {
+    pub pool: Arc<Pool>,
+    pub(super) scratch: RefCell<Scratch>,
+    pub(super) last_record: Cell<Lsn>,
+    pub(super) roots: RefCell<RootCache>,
+    latched: RefCell<Vec<PageId>>,
+}
+
+/// A pin, noted so that a damaged link cannot make a session wait for itself.
+pub(super) struct PinnedPage<'a> {
+    session: &'a Session,
+    id: PageId,
+    pub pin: Pin<'a>,
+}
+
+impl PinnedPage<'_> {
+    /// `content` is the frame's, and has just been read or changed.
+    #[inline]
+    pub(super) fn make_readable(&self, content: &mut FrameContent) {
+        content.holds = FrameStatus::Page(self.id);
+        self.session.pool.note_gap(self.pin.id, &content.page);
+    }
+}
+
+impl Drop for PinnedPage<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut latched = self.session.latched.borrow_mut();
+        let place = latched.iter().position(|&id| id == self.id);
+        latched.swap_remove(place.expect("it was noted"));
+    }
+}
+
+/// A latched page. The latch is released before the pin.
+pub struct PageGuard<'a, Latch> {
+    pub(super) latch: Latch,
+    pub(super) pinned: PinnedPage<'a>,
+}
+
+pub type PageRead<'a> = PageGuard<'a, RwLockReadGuard<'a, FrameContent>>;
+/// Gives no mutable access: pass it to [`Change::edit`].
+pub type PageWrite<'a> = PageGuard<'a, RwLockWriteGuard<'a, FrameContent>>;
+
+impl<Latch: Deref<Target = FrameContent>> Deref for PageGuard<'_, Latch> {
+    type Target = Page;
+
+    #[inline]
+    fn deref(&self) -> &Page {
+        &self.latch.page
+    }
+}
+
+/// Either kind of guard, for code that is the same for readers and writers.
+pub trait Latched<'a>: Deref<Target = Page> + Sized {
+    /// `role` is the page's rank.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self>;
+
+    fn id(&self) -> PageId;
+}
+
+impl<'a> Latched<'a> for PageRead<'a> {
+    #[inline]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
+        let pinned = session.pin(id)?;
+        let content = &pinned.pin.frame().content;
+        let role = role.of(id.to_bits());
+        loop {
+            let latch = content.read_as(role);
+            if latch.holds == FrameStatus::Page(id) {
+                return Ok(Self { latch, pinned });
+            }
+            drop(latch);
+            session.latch_to_load(&pinned, role)?;
+        }
+    }
+
+    fn id(&self) -> PageId {
+        self.pinned.id
+    }
+}
+
+impl<'a> Latched<'a> for PageWrite<'a> {
+    #[inline]
+    fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self> {
+        let mut page = session.latch_unread(id, role)?;
+        session.load(&page.pinned, &mut page.latch)?;
+        Ok(page)
+    }
+
+    fn id(&self) -> PageId {
+        self.pinned.id
+    }
+}
+
+impl Session {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self {
+            scratch: RefCell::new(Scratch::new(pool.log.redo_point())),
+            pool,
+            last_record: Cell::default(),
+            roots: RefCell::default(),
+            latched: RefCell::default(),
+        }
+    }
+
+    /// The end of this session's last record: what a commit waits for.
+    pub fn last_record(&self) -> Lsn {
+        self.last_record.get()
+    }
+
+    pub fn change<'c, 'a>(&'a self) -> Change<'c, 'a> {
+        Change::new(self)
+    }
+
+    /// With no page held: secures log space for this many pages, so that the changes to come need no
+    /// I/O for it. If this fails, the change that needs the space will say why.
+    #[inline]
+    pub fn secure_ahead(&self, pages: usize) {
+        let _ = self
+            .pool
+            .log
+            .secure(&mut self.scratch.borrow_mut().credit, pages * self.pool.config.page_size);
+    }
+
+    /// `None` if somebody holds the page's latch.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+        let Some(mut page) = self.try_latch_unread(id, role)? else { return Ok(None) };
+        self.load(&page.pinned, &mut page.latch)?;
+        Ok(Some(page))
+    }
+
+    /// Latches a page that is about to be formatted, without reading it.
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn overwrite(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
+        self.reserve(id)?;
+
+        self.latch_unread(id, role)
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub fn try_overwrite(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+        self.reserve(id)?;
+        self.try_latch_unread(id, role)
+    }
+
+    /// A crash can take back the length that a file was given for pages not yet in use.
+    fn reserve(&self, id: PageId) -> Result<()> {
+        self.pool.files.reserve(id.file, u64::from(id.number.0) + 1)
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn latch_unread(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
+        let pinned = self.pin(id)?;
+        Ok(PageGuard { latch: pinned.pin.frame().content.write_as(role.of(id.to_bits())), pinned })
+    }
+
+    #[cfg_attr(feature = "model", track_caller)]
+    pub(super) fn try_latch_unread(
+        &self,
+        id: PageId,
+        role: Label,
+    ) -> Result<Option<PageWrite<'_>>> {
+        let pinned = self.pin(id)?;
+        let role = role.of(id.to_bits());
+        Ok(pinned.pin.frame().content.try_write_as(role).map(|latch| PageGuard { latch, pinned }))
+    }
+
+    #[inline(always)]
+    fn pin(&self, id: PageId) -> Result<PinnedPage<'_>> {
+        if self.latched.borrow().contains(&id) {
+            return Err(id.damage(Rule::OneOwner, "two links of one operation lead to it").into());
+        }
+        let pin = self.pool.pin(&mut self.roots.borrow_mut(), id)?;
+        self.latched.borrow_mut().push(id);
+        Ok(PinnedPage { session: self, id, pin })
+    }
+
+    #[cold]
+    fn latch_to_load(&self, pinned: &PinnedPage<'_>, role: Label) -> Result<()> {
+        self.load(pinned, &mut pinned.pin.content.write_as(role))
+    }
+
+    /// Takes the latch, not its content, so that to a checker a hit is only a read.
+    #[inline]
+    fn load(
+        &self,
+        pinned: &PinnedPage<'_>,
+        latch: &mut RwLockWriteGuard<'_, FrameContent>,
+    ) -> Result<()> {
+        if latch.holds == FrameStatus::Page(pinned.id) {
+            Ok(())
+        } else {
+            self.read_in(pinned, latch)
+        }
+    }
+
+    #[cold]
+    fn read_in(&self, pinned: &PinnedPage<'_>, content: &mut FrameContent) -> Result<()> {
+        let pool = &self.pool;
+        if content.holds == FrameStatus::HalfChanged {
+            return Err(pool.log.health.halted());
+        }
+        mark!("page read from disk");
+        pool.files.read(pinned.id, &mut content.page, &pool.log.health)?;
+        pinned.make_readable(content);
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.pool.log.refund(&mut self.scratch.get_mut().credit);
+    }
+}

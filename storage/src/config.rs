@@ -1,0 +1,169 @@
+//! The settings that an engine is opened with. Opening hands each layer its own part of them.
+
+use std::time::Duration;
+
+use crate::buffer::{MappingFactory, PoolConfig, RadixTable, radix};
+use crate::error::{Error, Result};
+use crate::index::hash::CountTuning;
+use crate::page::PAGE_SIZES;
+use crate::txn::{RING_BITS, TxnLimits};
+use crate::wal::{LogTuning, SEGMENT_BYTES};
+
+/// One operation pins up to seven pages.
+const MIN_FRAMES: usize = 16;
+const MAX_FRAMES: usize = 1 << 28;
+
+/// What a write has done by the time it returns. No level can leave a damaged database: a crash
+/// takes back at most the latest writes, each of them whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// It is on the disk, and survives a power loss.
+    #[default]
+    Synced,
+    /// The operating system has it, so it survives a killed process. The log is synced about every
+    /// 100 ms.
+    Written,
+    /// It is in memory, and the log is written and synced about every 100 ms.
+    Buffered,
+}
+
+/// How to open an [`Engine`](crate::recovery::Engine). The methods of `latchwork::Options` that set
+/// these fields describe them.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub page_size: usize,
+    pub segment_bytes: u64,
+    pub pool_bytes: usize,
+    pub durability: Durability,
+    pub checkpoint_bytes: u64,
+    /// Whether page images lengthen the checkpoint interval.
+    pub stretches_checkpoints: bool,
+    pub retained_log_bytes: u64,
+    pub maps_log: bool,
+    pub consistency_checking: bool,
+    pub lock_timeout: Duration,
+    pub is_read_only: bool,
+    pub tuning: Tuning,
+}
+
+/// Sizes and thresholds that users cannot set. They are values and not constants, so that a scenario
+/// can shrink them until a few operations reach every path.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// Overrides the number of frames that follows from the pool's size.
+    pub frames: Option<usize>,
+    /// Makes the pool's mapping from pages to frames.
+    pub mapping: MappingFactory,
+    /// A node of the mapping has two to this power slots.
+    pub radix_bits: u32,
+    /// How many locks the mapping is divided between.
+    pub mapping_partitions: usize,
+    /// Overrides the default of 16 pages, or an eighth of a smaller pool.
+    pub read_ahead_pages: Option<u32>,
+    /// See [`LogTuning`] for these three.
+    pub log_buffer_bytes: u64,
+    pub log_growth_bytes: u64,
+    pub log_credit_bytes: u64,
+    /// When a hash index's writers bring its entry count up to date.
+    pub count: CountTuning,
+    /// The ring of aborted bits has room for two to this power transactions.
+    pub status_ring_bits: u32,
+    /// A read set or a write set is coarsened at this size.
+    pub key_set_bytes: usize,
+    /// The write sets that are kept for validation are summarised at this size.
+    pub history_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            page_size: 8192,
+            segment_bytes: 16 << 20,
+            pool_bytes: 128 << 20,
+            durability: Durability::Synced,
+            checkpoint_bytes: 128 << 20,
+            stretches_checkpoints: true,
+            retained_log_bytes: 0,
+            maps_log: false,
+            consistency_checking: false,
+            lock_timeout: Duration::from_secs(30),
+            is_read_only: false,
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            frames: None,
+            mapping: RadixTable::for_pool,
+            radix_bits: radix::MAX_BITS,
+            mapping_partitions: 128,
+            read_ahead_pages: None,
+            log_buffer_bytes: 256 << 10,
+            log_growth_bytes: 256 << 10,
+            log_credit_bytes: 32 << 10,
+            count: CountTuning::default(),
+            status_ring_bits: RING_BITS,
+            key_set_bytes: 4 << 20,
+            history_bytes: 16 << 20,
+        }
+    }
+}
+
+impl Config {
+    /// Refuses settings that make no sense. Call it before anything is created.
+    pub fn validate(&self) -> Result<()> {
+        let Self { page_size, segment_bytes, .. } = self;
+        let mistake = if !PAGE_SIZES.contains(page_size) {
+            format!("page size {page_size} is not one of {PAGE_SIZES:?}")
+        } else if !SEGMENT_BYTES.contains(segment_bytes) {
+            format!("log segment size {segment_bytes} is not from 4 KiB to 1 GiB")
+        } else if self.checkpoint_bytes == 0 {
+            "the checkpoint interval is zero".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidOption(mistake))
+    }
+
+    /// `page_size` is the database's own, which differs from the configured one if it already exists.
+    pub fn pool_config(&self, page_size: usize) -> Result<PoolConfig> {
+        let frames = self.pool_bytes / page_size;
+        if !(MIN_FRAMES..=MAX_FRAMES).contains(&frames) {
+            return Err(Error::InvalidOption(format!(
+                "a pool of {} bytes holds {frames} pages, not from {MIN_FRAMES} to {MAX_FRAMES}",
+                self.pool_bytes
+            )));
+        }
+        let frames = self.tuning.frames.unwrap_or(frames);
+        Ok(PoolConfig {
+            page_size,
+            frames,
+            mapping: self.tuning.mapping,
+            radix_bits: self.tuning.radix_bits,
+            read_ahead_pages: self.tuning.read_ahead_pages.unwrap_or((frames / 8).min(16) as u32),
+            mapping_partitions: self.tuning.mapping_partitions,
+            logs_digests: self.consistency_checking,
+        })
+    }
+
+    pub fn transaction_limits(&self) -> TxnLimits {
+        TxnLimits {
+            lock_timeout: self.lock_timeout,
+            key_set_bytes: self.tuning.key_set_bytes,
+            history_bytes: self.tuning.history_bytes,
+        }
+    }
+
+    pub fn log_tuning(&self) -> LogTuning {
+        LogTuning {
+            buffer_bytes: self.tuning.log_buffer_bytes,
+            growth_bytes: self.tuning.log_growth_bytes,
+            credit_bytes: self.tuning.log_credit_bytes,
+            is_mapped: self.maps_log && self.durability == Durability::Written,
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! The one error type of both this crate and `latchwork`, which re-exports it.
+//!
+//! It has variants that only `latchwork` raises. A second enum there would need every variant of this
+//! one again, and a conversion in each call.
+
+use std::io;
+use std::time::Duration;
+
+use crate::damage::Damage;
+
+/// What every call that can fail returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed write
+/// or commit has not happened. Match on the variant: the wording of the texts may change.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The transaction has been rolled back, and is likely to succeed if it is run again.
+    #[error("the transaction is rolled back, and can be tried again: {0}")]
+    Conflict(Conflict),
+
+    /// A wait for another transaction has lasted too long, and this one has been rolled back. See
+    /// `Options::lock_timeout`.
+    #[error(
+        "gave up after waiting {timeout:?}{} for {awaited}{}",
+        on_table(table),
+        if *may_be_own { ", which this thread began to write through another connection" } else { "" }
+    )]
+    #[non_exhaustive]
+    LockTimeout {
+        /// `None` if neither transaction had come to a table yet.
+        table: Option<String>,
+        /// What stood in the way.
+        awaited: Awaited,
+        /// The limit that applied.
+        timeout: Duration,
+        /// The other transaction was last seen on this thread, which may have been waiting for itself.
+        may_be_own: bool,
+    },
+
+    /// The wait could never have ended, because it depends on a transaction that this thread holds
+    /// open through another connection. The transaction that would have waited has been rolled back.
+    #[error(
+        "this thread would wait for ever{} for {awaited}: it holds up the wait itself, with a \
+         transaction on another connection",
+        on_table(table)
+    )]
+    #[non_exhaustive]
+    SelfDeadlock {
+        /// `None` if neither transaction had come to a table yet.
+        table: Option<String>,
+        /// What stood in the way.
+        awaited: Awaited,
+    },
+
+    /// Another row has the same key in a unique index.
+    #[error("unique index {index:?} already has the key ({key})")]
+    #[non_exhaustive]
+    DuplicateKey {
+        /// The index's name.
+        index: String,
+        /// Its values as SQL literals, cut short if they are long.
+        key: String,
+    },
+
+    /// A required column was given null.
+    #[error("{0} may not be null")]
+    NullRefused(String),
+
+    /// An earlier statement failed halfway, or met a conflict.
+    #[error("the transaction was rolled back after an error: {cause}")]
+    #[non_exhaustive]
+    RolledBack {
+        /// The first error's message.
+        cause: String,
+    },
+
+    /// The operating system refused something.
+    #[error("cannot {action} {file}: {source}")]
+    #[non_exhaustive]
+    Io {
+        /// Such as "write".
+        action: &'static str,
+        /// What it was done to.
+        file: String,
+        /// What the operating system said.
+        source: io::Error,
+    },
+
+    /// Reads go on working, and so do writes once there is room.
+    #[error("the disk is full: cannot {action} {file}")]
+    #[non_exhaustive]
+    DiskFull {
+        /// Such as "write".
+        action: &'static str,
+        /// What it was done to.
+        file: String,
+        /// What the operating system said.
+        source: io::Error,
+    },
+
+    /// A file breaks one of its rules. The rest of the database may be usable.
+    #[error("{0}")]
+    Damaged(Box<Damage>),
+
+    /// Too many threads are at work for the size of the pool.
+    #[error("all {frames} frames of the buffer pool are pinned: enlarge it or do less at once")]
+    #[non_exhaustive]
+    PoolExhausted {
+        /// How many pages the pool holds.
+        frames: usize,
+    },
+
+    /// The change was made, but a crash may or may not undo it.
+    #[error("the outcome is unknown until the database is reopened: {cause}")]
+    #[non_exhaustive]
+    OutcomeUnknown {
+        /// The first error's message.
+        cause: String,
+    },
+
+    /// After a failure that cannot be tried again, no write is accepted.
+    #[error("the database has halted and must be reopened: {cause}")]
+    #[non_exhaustive]
+    Halted {
+        /// The first error's message.
+        cause: String,
+    },
+
+    /// Another process owns the database, or other handles keep it open.
+    #[error("{0} is in use")]
+    InUse(String),
+
+    /// There is no such database, table, index or column.
+    #[error("{0} does not exist")]
+    NotFound(String),
+
+    /// A name or a directory is taken.
+    #[error("{0} already exists")]
+    AlreadyExists(String),
+
+    /// An option, a definition or a call makes no sense as it is.
+    #[error("{0}")]
+    InvalidOption(String),
+
+    /// Something is too large, too deep or too many. The message gives the limit.
+    #[error("{0}")]
+    LimitReached(String),
+
+    /// An expression does not parse, or names what does not exist.
+    #[error("{0}")]
+    InvalidExpression(String),
+
+    /// A value is not of the type that its column, its operator or its reader needs.
+    #[error("{0}")]
+    TypeMismatch(String),
+
+    /// An overflow, a division by zero, or an argument outside a function's domain.
+    #[error("{0}")]
+    Arithmetic(String),
+
+    /// A later release wrote the database. Nothing has been changed.
+    #[error("the database has format version {found}, and this release reads only {supported}")]
+    #[non_exhaustive]
+    UnknownFormat {
+        /// The database's version.
+        found: u32,
+        /// This release's version.
+        supported: u32,
+    },
+
+    /// A standby was written to, or opened as a primary.
+    #[error("this is a standby, which takes no writes until it is promoted")]
+    IsStandby,
+
+    /// Only on a standby. A new transaction is likely to succeed.
+    #[error(
+        "the primary has removed data that this snapshot on the standby might need: begin again"
+    )]
+    ReadTooOld,
+
+    /// See `Database::open_read_only`.
+    #[error("the database was opened only for reading")]
+    ReadOnly,
+
+    /// A primary was opened as a standby.
+    #[error("this is a primary, and cannot follow another database's log")]
+    IsPrimary,
+
+    /// What the standby replayed before the refusal stands.
+    #[error("the log stream is refused: {0}")]
+    StreamRefused(Refusal),
+
+    /// See `Options::retained_log_bytes`.
+    #[error("the log at position {position} is no longer kept: retain more, and take a new backup")]
+    #[non_exhaustive]
+    LogGone {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
+}
+
+/// For Latchwork's other crates, which cannot construct the variants that are `non_exhaustive`.
+#[doc(hidden)]
+impl Error {
+    pub fn duplicate_key(index: String, key: String) -> Self {
+        Self::DuplicateKey { index, key }
+    }
+
+    pub fn rolled_back(cause: impl ToString) -> Self {
+        Self::RolledBack { cause: cause.to_string() }
+    }
+
+    pub fn outcome_unknown(cause: impl ToString) -> Self {
+        Self::OutcomeUnknown { cause: cause.to_string() }
+    }
+
+    pub fn halted(cause: impl ToString) -> Self {
+        Self::Halted { cause: cause.to_string() }
+    }
+}
+
+fn on_table(table: &Option<String>) -> String {
+    table.as_ref().map_or(String::new(), |name| format!(" on table {name:?}"))
+}
+
+/// What a transaction waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Awaited {
+    /// An update or a delete waits for this.
+    #[error("a transaction that is changing the same row")]
+    Row,
+    /// An insert or an update waits for this.
+    #[error("a transaction that is changing the same unique key")]
+    UniqueKey,
+    /// A change of definition or an exclusive transaction waits for this.
+    #[error("a transaction that is writing the table")]
+    Writer,
+    /// Such as an index build.
+    #[error("a change of definition")]
+    DefinitionChange,
+    /// See `Connection::begin_exclusive`.
+    #[error("an exclusive transaction")]
+    ExclusiveTransaction,
+    /// See `Connection::retrying`.
+    #[error("a transaction that has reserved what it reads, after repeated conflicts")]
+    RetriedTransaction,
+}
+
+/// How a transaction has run into another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Conflict {
+    /// The other transaction committed first.
+    #[error("another has changed the same row or unique key since it began")]
+    RowChanged,
+    /// This one would have closed the cycle.
+    #[error("it and another were waiting for each other")]
+    Deadlock,
+    /// Its snapshot knows the table only as it was.
+    #[error(
+        "a table or an index that it uses has been dropped, compacted or redefined since it began"
+    )]
+    TableChanged,
+    /// A serializable transaction could not commit, since its reads may no longer be true.
+    #[error("another has changed what it read since it began")]
+    ReadChanged,
+}
+
+/// Why a standby refuses a stream.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// It does not start as a `LogSender` of this release starts.
+    #[error("it is not a log stream of this format version")]
+    NotAStream,
+    /// The standby is not a backup of the sender.
+    #[error("it comes from another database")]
+    OtherDatabase,
+    /// It starts too late.
+    #[error("it starts at position {start}, and the standby needs the log from {needed}")]
+    #[non_exhaustive]
+    Gap {
+        /// Where the stream starts.
+        start: u64,
+        /// Where the standby's log ends.
+        needed: u64,
+    },
+    /// One of the two has been promoted, and they have gone different ways.
+    #[error("its history has diverged from the standby's, which has reached position {position}")]
+    #[non_exhaustive]
+    Diverged {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
+    /// Its bytes do not continue the log.
+    #[error("it has no valid record at position {position}: it is damaged, cut or has diverged")]
+    #[non_exhaustive]
+    BadRecord {
+        /// In bytes from the start of the log.
+        position: u64,
+    },
+}
+
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::Damaged(Box::new(damage))
+    }
+}
+
+/// Says what was being done to which file.
+pub trait IoContext<T> {
+    fn io_context(self, action: &'static str, file: impl ToString) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn io_context(self, action: &'static str, file: impl ToString) -> Result<T> {
+        self.map_err(|source| match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Error::DiskFull { action, file: file.to_string(), source }
+            }
+            _ => Error::Io { action, file: file.to_string(), source },
+        })
+    }
+}
+
+/// Turns a missing file into `None`.
+pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// For a check, in which damage stops one part and not the others: adds damage to `found` and returns
+/// `None`. Any other error is passed on.
+pub fn collect_damage<T>(outcome: Result<T>, found: &mut Vec<Damage>) -> Result<Option<T>> {
+    let Err(Error::Damaged(damage)) = outcome else { return outcome.map(Some) };
+    if found.last() != Some(&damage) {
+        found.push(*damage);
+    }
+    Ok(None)
+}

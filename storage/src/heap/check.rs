@@ -1,0 +1,130 @@
+//! The structure check of a heap's pages.
+
+use super::page::{HeapPage, Slot, capacity};
+use super::row_set::RowSet;
+use super::{Heap, RowId};
+use crate::buffer::{PageRead, Session};
+use crate::damage::{Damage, Rule};
+use crate::error::{Result, collect_damage};
+use crate::page::PageNumber;
+use crate::txn::Txn;
+
+/// What a heap's readable pages hold.
+#[derive(Default)]
+pub struct HeapSurvey {
+    /// With the metapage.
+    pub pages: u64,
+    pub used_bytes: u64,
+    /// The slots that an index may name.
+    pub roots: RowSet,
+    /// The roots that have a visible version.
+    pub visible: RowSet,
+    pub visible_count: u64,
+    /// The numbers of the pages of which nothing is known.
+    pub damaged_pages: RowSet,
+}
+
+impl Heap {
+    /// Each page is judged by itself, under its latch, so writers may go on.
+    pub fn check(
+        &self,
+        session: &Session,
+        txn: &Txn,
+        found: &mut Vec<Damage>,
+    ) -> Result<HeapSurvey> {
+        let pages = self.pages(session)?;
+        let files = &session.pool.files;
+        let mut census = HeapSurvey { pages: pages.end.into(), ..HeapSurvey::default() };
+        let in_file = files.page_count(self.file)?.unwrap_or(0);
+        // One page past the file's end speaks for the rest.
+        for number in pages.clone().take_while(|&number| u64::from(number) <= in_file) {
+            session.read_ahead(self.file.page(PageNumber(number)), pages.end - number);
+            let page = self.latch(session, PageNumber(number));
+            let checked = page.and_then(|page| page.check(txn, &mut census));
+            if collect_damage(checked, found)?.is_none() {
+                census.damaged_pages.insert(number.into());
+            }
+        }
+        Ok(census)
+    }
+
+    /// Whether a row starts there now. `row` may come from a damaged index.
+    pub fn has_root(&self, session: &Session, row: RowId) -> Result<bool> {
+        if !self.pages(session)?.contains(&row.page().0) {
+            return Ok(false);
+        }
+        let page = self.latch::<PageRead<'_>>(session, row.page());
+        let is_root = page.and_then(|page| {
+            Ok(row.slot() < page.slot_count() && page.slot(row.slot())?.is_root())
+        });
+        Ok(collect_damage(is_root, &mut Vec::new())?.unwrap_or(false))
+    }
+}
+
+impl Slot<'_> {
+    /// Whether an index may name it.
+    fn is_root(&self) -> bool {
+        match self {
+            Self::Unused => false,
+            Self::Dead | Self::Redirect(_) => true,
+            Self::Version(version) => !version.is_heap_only,
+        }
+    }
+}
+
+impl HeapPage<PageRead<'_>> {
+    fn check(&self, txn: &Txn, census: &mut HeapSurvey) -> Result<()> {
+        let broken =
+            |slot, what| Err(self.damage(Rule::ChainIntact, format!("slot {slot} {what}")));
+        let mut is_chained = vec![false; self.slot_count().into()];
+        let known = txn.registry.known();
+        for root in 0..self.slot_count() {
+            let mut deleter_before = None;
+            for version in self.chain(root) {
+                let version = version?;
+                if std::mem::replace(&mut is_chained[usize::from(version.slot)], true) {
+                    return broken(version.slot, "is on two chains");
+                }
+                let follows = |deleter| version.creator.is_none() || version.creator == deleter;
+                if !deleter_before
+                    .is_none_or(|deleter| Option::is_some(&deleter) && follows(deleter))
+                {
+                    return broken(
+                        version.slot,
+                        "was not created by the deleter of the one before",
+                    );
+                }
+                deleter_before = Some(version.deleter);
+            }
+        }
+        let mut unused = 0;
+        for slot in 0..self.slot_count() {
+            let content = self.slot(slot)?;
+            match &content {
+                Slot::Unused => unused += 1,
+                Slot::Dead | Slot::Redirect(_) => {}
+                Slot::Version(version) => {
+                    let mut ids = version.creator.into_iter().chain(version.deleter);
+                    if let Some(xid) = ids.find(|xid| !known.contains(xid)) {
+                        return Err(self.unknown_status(slot, xid));
+                    }
+                    if !is_chained[usize::from(slot)] && !version.is_aborted(&txn.registry) {
+                        return broken(slot, "is heap-only, and on no chain");
+                    }
+                }
+            }
+            if content.is_root() {
+                census.roots.insert(self.id_of(slot).0);
+            }
+            if self.visible(slot, txn)?.is_some() {
+                census.visible.insert(self.id_of(slot).0);
+                census.visible_count += 1;
+            }
+        }
+        if self.header().unused_slots != unused {
+            return Err(self.damage(Rule::PageLayout, "it miscounts its unused slots"));
+        }
+        census.used_bytes += (capacity(self.0.size()) - self.0.free_bytes()) as u64;
+        Ok(())
+    }
+}

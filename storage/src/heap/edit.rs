@@ -1,0 +1,265 @@
+//! Everything that can happen to a heap's page, as the log carries it. No edit asks what became of
+//! a transaction, so redo needs no commit status.
+
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::meta::HeapMeta;
+use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, Prefix, REDIRECT, UNUSED, is_unused, stamp};
+use crate::buffer::Edit;
+use crate::codec::{Fields, Put};
+use crate::page::{Page, PageKind};
+use crate::txn::Xid;
+
+/// The first byte of the edit. The indexes have 1 and 2.
+pub const HEAP_EDIT: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fix {
+    Free,
+    MakeDead,
+    Freeze,
+    /// Clears the deleter and the link.
+    Undelete,
+    Redirect(u16),
+}
+
+/// A [`Fix`] to one slot.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SlotFix {
+    slot: U16,
+    fix: U16,
+}
+
+const PLAIN_FIXES: [Fix; 4] = [Fix::Free, Fix::MakeDead, Fix::Freeze, Fix::Undelete];
+
+impl SlotFix {
+    pub(super) fn new(slot: u16, fix: Fix) -> Self {
+        let code = match fix {
+            Fix::Redirect(target) => PLAIN_FIXES.len() + usize::from(target),
+            plain => PLAIN_FIXES.iter().take_while(|&&other| other != plain).count(),
+        };
+        Self { slot: slot.into(), fix: U16::new(code as u16) }
+    }
+
+    fn fix(self) -> Fix {
+        let redirect = || Fix::Redirect(self.fix.get() - PLAIN_FIXES.len() as u16);
+        PLAIN_FIXES.get(usize::from(self.fix)).copied().unwrap_or_else(redirect)
+    }
+}
+
+impl std::fmt::Debug for SlotFix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {:?}", self.slot, self.fix())
+    }
+}
+
+#[derive(Debug)]
+pub enum HeapEdit<'a> {
+    WriteMeta(&'a HeapMeta),
+    SetPages(u32),
+    Format,
+    /// With no `xid` the version is frozen.
+    Insert {
+        slot: u16,
+        xid: Xid,
+        data: &'a [u8],
+    },
+    /// Into the slots from `slot` on. Each image follows its length.
+    InsertAll {
+        slot: u16,
+        xid: Xid,
+        images: &'a [u8],
+    },
+    Delete {
+        slot: u16,
+        xid: Xid,
+    },
+    /// A heap-only update of the version in `old`.
+    Update {
+        old: u16,
+        slot: u16,
+        xid: Xid,
+        data: &'a [u8],
+    },
+    /// Of a version that only its creator can see.
+    Overwrite {
+        slot: u16,
+        data: &'a [u8],
+    },
+    Prune {
+        through: Xid,
+        oldest_deleter: Xid,
+        fixes: &'a [SlotFix],
+    },
+}
+
+impl<'a> HeapEdit<'a> {
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        let slot = |fields: &mut Fields<'_>| fields.take().map(U16::get);
+        let xid = |fields: &mut Fields<'_>| fields.take_varint().map(Xid);
+        let f = &mut fields;
+        let edit = match f.take::<u8>()? {
+            0 => Self::WriteMeta(HeapMeta::ref_from_bytes(f.take_rest()?).ok()?),
+            1 => Self::SetPages(f.take_u32()?),
+            2 => Self::Format,
+            3 => Self::Insert { slot: slot(f)?, xid: xid(f)?, data: f.take_rest()? },
+            4 => Self::Delete { slot: slot(f)?, xid: xid(f)? },
+            5 => Self::Update { old: slot(f)?, slot: slot(f)?, xid: xid(f)?, data: f.take_rest()? },
+            6 => Self::Overwrite { slot: slot(f)?, data: f.take_rest()? },
+            7 => Self::Prune { through: xid(f)?, oldest_deleter: xid(f)?, fixes: f.take_rest()? },
+            8 => Self::InsertAll { slot: slot(f)?, xid: xid(f)?, images: f.take_rest()? },
+            _ => return None,
+        };
+        fields.finish(edit)
+    }
+
+    /// The transaction that it stamps on the page.
+    pub fn xid(&self) -> Option<Xid> {
+        match *self {
+            Self::Insert { xid, .. }
+            | Self::InsertAll { xid, .. }
+            | Self::Delete { xid, .. }
+            | Self::Update { xid, .. } => Some(xid),
+            _ => None,
+        }
+    }
+}
+
+impl Edit for HeapEdit<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let out = out.put(&HEAP_EDIT);
+        match *self {
+            Self::WriteMeta(meta) => out.put(&0u8).put(meta),
+            Self::SetPages(pages) => out.put(&1u8).put(&U32::new(pages)),
+            Self::Format => out.put(&2u8),
+            Self::Insert { slot, xid, data } => {
+                out.put(&3u8).put(&U16::new(slot)).put_varint(xid.0).put(data)
+            }
+            Self::InsertAll { slot, xid, images } => {
+                out.put(&8u8).put(&U16::new(slot)).put_varint(xid.0).put(images)
+            }
+            Self::Delete { slot, xid } => out.put(&4u8).put(&U16::new(slot)).put_varint(xid.0),
+            Self::Update { old, slot, xid, data } => {
+                out.put(&5u8).put(&[old, slot].map(U16::new)).put_varint(xid.0).put(data)
+            }
+            Self::Overwrite { slot, data } => out.put(&6u8).put(&U16::new(slot)).put(data),
+            Self::Prune { through, oldest_deleter, fixes } => {
+                out.put(&7u8).put_varint(through.0).put_varint(oldest_deleter.0).put(fixes)
+            }
+        };
+    }
+
+    fn formats(&self) -> bool {
+        matches!(self, Self::WriteMeta(_) | Self::Format)
+    }
+
+    fn apply(&self, page: &mut Page) -> Option<()> {
+        match *self {
+            Self::WriteMeta(meta) => page.format_with(PageKind::HeapMeta, meta),
+            Self::SetPages(pages) => page
+                .is(PageKind::HeapMeta)
+                .then(|| page.fixed_mut::<HeapMeta>().map(|it| it.pages.set(pages)))?,
+            Self::Format => page.format_with(PageKind::HeapPage, &HeapPageHeader::default()),
+            Self::Insert { slot, xid, data } => add(page, slot, xid, 0, data),
+            Self::InsertAll { mut slot, xid, images } => {
+                let mut images = Fields(images);
+                while !images.0.is_empty() {
+                    add(page, slot, xid, 0, images.take_sized()?)?;
+                    slot += 1;
+                }
+                Some(())
+            }
+            Self::Delete { slot, xid } => delete(page, slot, xid, None),
+            Self::Update { old, slot, xid, data } => {
+                add(page, slot, xid, HEAP_ONLY, data)?;
+                delete(page, old, xid, Some(slot))
+            }
+            Self::Overwrite { slot, data } => {
+                let prefix = *prefix(page, slot)?;
+                let slot = usize::from(slot);
+                page.replace(slot, page.slots()[slot].head(), &[prefix.as_bytes(), data])
+            }
+            Self::Prune { through, oldest_deleter, fixes } => {
+                fixes.iter().try_for_each(|fix| apply_fix(page, fix.slot.get(), fix.fix()))?;
+                trim_unused(page)?;
+                let header = header(page)?;
+                header.pruned_through = header.pruned_through.max(through.0.into());
+                header.oldest_deleter.set(oldest_deleter.0);
+                if oldest_deleter == Xid::NONE {
+                    header.deleted_bytes.set(0);
+                }
+                Some(())
+            }
+        }
+    }
+}
+
+fn header(page: &mut Page) -> Option<&mut HeapPageHeader> {
+    page.is(PageKind::HeapPage).then(|| page.fixed_mut())?
+}
+
+fn prefix(page: &mut Page, slot: u16) -> Option<&mut Prefix> {
+    header(page)?;
+    Some(Prefix::mut_from_prefix(page.item_mut(slot.into())?).ok()?.0)
+}
+
+fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<()> {
+    let slot = usize::from(slot);
+    let prefix = Prefix { deleter: U32::ZERO, link: flags.into() };
+    let is_new = slot == page.slots().len();
+    if is_new {
+        let item = page.insert_blank(slot, stamp(xid), size_of::<Prefix>() + data.len())?;
+        let (front, back) = item.split_at_mut(size_of::<Prefix>());
+        front.copy_from_slice(prefix.as_bytes());
+        back.copy_from_slice(data);
+    } else {
+        page.slots().get(slot).filter(|slot| is_unused(slot))?;
+        page.replace(slot, stamp(xid), &[prefix.as_bytes(), data])?;
+    }
+    let header = header(page)?;
+    header.unused_slots.set(header.unused_slots.get().checked_sub((!is_new).into())?);
+    header.first_unused.set(slot as u16 + 1);
+    header.newest = header.newest.max(xid.0.into());
+    Some(())
+}
+
+fn delete(page: &mut Page, slot: u16, xid: Xid, next: Option<u16>) -> Option<()> {
+    let prefix = prefix(page, slot)?;
+    prefix.deleter.set(stamp(xid));
+    prefix.link.set(prefix.link.get() & HEAP_ONLY | next.map_or(0, |next| next + 1));
+    let bytes = page.item_mut(slot.into())?.len() as u16;
+    let header = header(page)?;
+    header.deleted_bytes.set(header.deleted_bytes.get().saturating_add(bytes));
+    header.newest = header.newest.max(xid.0.into());
+    if xid != Xid::NONE && (header.oldest_deleter == 0 || xid.0 < header.oldest_deleter.get()) {
+        header.oldest_deleter.set(xid.0);
+    }
+    Some(())
+}
+
+fn apply_fix(page: &mut Page, slot: u16, fix: Fix) -> Option<()> {
+    match fix {
+        Fix::Free => page.replace(slot.into(), UNUSED, &[]),
+        Fix::MakeDead => page.replace(slot.into(), DEAD, &[]),
+        Fix::Redirect(target) => page.replace(slot.into(), REDIRECT + u32::from(target), &[]),
+        Fix::Freeze => prefix(page, slot).map(drop).map(|()| page.set_head(slot.into(), 0)),
+        Fix::Undelete => delete(page, slot, Xid::NONE, None),
+    }
+}
+
+/// Drops the unused slots at the end, and counts the others.
+fn trim_unused(page: &mut Page) -> Option<()> {
+    let used = page.slots().iter().rposition(|slot| !is_unused(slot)).map_or(0, |last| last + 1);
+    let trimmed = Vec::from_iter((used..page.slots().len()).map(|slot| U16::new(slot as u16)));
+    if !trimmed.is_empty() {
+        page.remove(&trimmed)?;
+    }
+    let unused = page.slots().iter().filter(|slot| is_unused(slot)).count();
+    let header = header(page)?;
+    header.unused_slots.set(unused as u16);
+    header.first_unused.set(0);
+    Some(())
+}

@@ -1,0 +1,50 @@
+//! A heap's metapage. Only `pages` and `fillfactor` are exact: the rest is saved now and then.
+
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::buffer::Latched;
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::{Lsn, PageKind, PageNumber};
+
+pub(super) const METAPAGE: PageNumber = PageNumber(0);
+pub(super) const GROUPS: u32 = 4096;
+
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct HeapMeta {
+    /// All of them are formatted, so a page of zeros among them is damage and not an empty page.
+    pub pages: U32,
+    pub fillfactor: u8,
+    pub live: U64,
+    pub garbage: U64,
+    pub updates: U64,
+    pub heap_only_updates: U64,
+    /// The counts may have missed something if the database has crashed since.
+    pub counted_at: U64,
+    pub pages_per_group: U32,
+    /// A bit for each group of pages, set if one of them had room.
+    pub roomy_groups: [u8; GROUPS as usize / 8],
+}
+
+impl std::fmt::Debug for HeapMeta {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { pages, fillfactor, live, garbage, .. } = self;
+        write!(f, "{pages} pages, fillfactor {fillfactor}, about {live} live and {garbage} dead")
+    }
+}
+
+impl HeapMeta {
+    pub(super) fn new(fillfactor: u8, now: Lsn) -> Self {
+        Self { pages: 1.into(), fillfactor, counted_at: now.0.into(), ..Self::new_zeroed() }
+    }
+
+    pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
+        let is_sound = |meta: &&Self| meta.pages > 0 && (10..=100).contains(&meta.fillfactor);
+        let meta = page.fixed().filter(|meta| page.is(PageKind::HeapMeta) && is_sound(meta));
+        meta.copied().ok_or_else(|| {
+            page.id().damage(Rule::PageLayout, "it is not a table's metapage").into()
+        })
+    }
+}

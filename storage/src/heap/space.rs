@@ -1,0 +1,217 @@
+//! Where there is room, and how much garbage there is. Both are only estimates, which live in
+//! memory and are saved in the metapage by vacuum and at closing.
+
+use latchwork_facade::mark;
+
+use super::edit::HeapEdit;
+use super::meta::{GROUPS, HeapMeta};
+use super::page::HeapPage;
+use super::row_set::RowSet;
+use super::write::WritableHeapPage;
+use super::{Heap, HeapWriter};
+use crate::buffer::{Latched, PageWrite, Session};
+use crate::damage::Rule;
+use crate::error::{Error, Result};
+use crate::page::{Lsn, PageNumber};
+use crate::rank;
+use crate::txn::{Txn, Xid};
+
+const LARGEST_EXTENSION: u64 = 64;
+/// A connection tells the heap of this many changes at a time.
+const REPORTED_TOGETHER: u64 = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HeapCounters {
+    /// Roots, and so not heap-only versions.
+    pub inserted: u64,
+    pub deleted: u64,
+    pub updates: u64,
+    pub heap_only_updates: u64,
+}
+
+impl HeapCounters {
+    fn add(&mut self, other: Self) {
+        self.inserted = self.inserted.saturating_add(other.inserted);
+        self.deleted = self.deleted.saturating_add(other.deleted);
+        self.updates = self.updates.saturating_add(other.updates);
+        self.heap_only_updates = self.heap_only_updates.saturating_add(other.heap_only_updates);
+    }
+}
+
+/// How much a heap needs vacuum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    None,
+    /// Garbage has reached a fifth of the live rows, or a crash has lost its count.
+    Due,
+    /// Twice that.
+    Overdue,
+}
+
+pub(super) struct Space {
+    pub roomy: RowSet,
+    /// Of what the heap holds: vacuum takes off what it removes.
+    pub tally: HeapCounters,
+    pub counted_at: Lsn,
+    /// What the last vacuum had to leave was deleted by ids before this.
+    pub awaits_horizon: Xid,
+}
+
+impl Space {
+    pub(super) fn saved_in(meta: &HeapMeta, pages_in_file: u64) -> Self {
+        let mut roomy = RowSet::default();
+        let width = u64::from(meta.pages_per_group.get());
+        let end = pages_in_file.min(meta.pages.get().into());
+        for group in 0..u64::from(GROUPS).min(end.div_ceil(width.max(1))) {
+            if meta.roomy_groups[group as usize / 8] >> (group % 8) & 1 != 0 {
+                ((group * width).max(1)..end.min((group + 1) * width))
+                    .for_each(|page| roomy.insert(page));
+            }
+        }
+        let tally = HeapCounters {
+            inserted: meta.live.get().saturating_add(meta.garbage.get()),
+            deleted: meta.garbage.get(),
+            updates: meta.updates.get(),
+            heap_only_updates: meta.heap_only_updates.get(),
+        };
+        Self { roomy, tally, counted_at: Lsn(meta.counted_at.get()), awaits_horizon: Xid::NONE }
+    }
+
+    fn live(&self) -> u64 {
+        self.tally.inserted.saturating_sub(self.tally.deleted)
+    }
+
+    fn save_in(&self, mut meta: HeapMeta) -> HeapMeta {
+        let width = meta.pages.get().div_ceil(GROUPS);
+        meta.roomy_groups.fill(0);
+        for group in self.roomy.clone().map(|page| (page / u64::from(width)) as usize) {
+            if let Some(byte) = meta.roomy_groups.get_mut(group / 8) {
+                *byte |= 1 << (group % 8);
+            }
+        }
+        HeapMeta {
+            live: self.live().into(),
+            garbage: self.tally.deleted.into(),
+            updates: self.tally.updates.into(),
+            heap_only_updates: self.tally.heap_only_updates.into(),
+            counted_at: self.counted_at.0.into(),
+            pages_per_group: width.into(),
+            ..meta
+        }
+    }
+}
+
+impl Heap {
+    pub fn tally(&self) -> HeapCounters {
+        self.space.lock().tally
+    }
+
+    /// Garbage of less than `least` versions is not worth a pass.
+    pub fn urgency(&self, least: u64, horizon: Xid, last_crash: Lsn) -> Urgency {
+        let space = self.space.lock();
+        match space.tally.deleted / (least + space.live() / 5) {
+            _ if horizon < space.awaits_horizon => Urgency::None,
+            0 if space.counted_at >= last_crash => Urgency::None,
+            0 | 1 => Urgency::Due,
+            _ => Urgency::Overdue,
+        }
+    }
+
+    /// Logs nothing if nothing has changed.
+    pub fn save_estimates(&self, session: &Session) -> Result<()> {
+        let (mut metapage, old) = self.metapage::<PageWrite<'_>>(session)?;
+        let new = self.space.lock().save_in(old);
+        if new == old {
+            return Ok(());
+        }
+        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).commit()
+    }
+
+    pub(super) fn offer_if_roomy(&self, page: &WritableHeapPage<'_>) {
+        let is_roomy =
+            page.0.free_bytes() >= self.reserved_bytes + (self.page_size - self.reserved_bytes) / 8;
+        if is_roomy || page.slot_count() == 0 {
+            self.space.lock().roomy.insert(page.id_of(0).page().0.into());
+        }
+    }
+
+    fn extend<'a>(&self, session: &'a Session) -> Result<WritableHeapPage<'a>> {
+        let (mut metapage, meta) = self.metapage::<PageWrite<'_>>(session)?;
+        let number = meta.pages.get();
+        let files = &session.pool.files;
+        let pages = number.checked_add(1).filter(|&pages| pages < u32::MAX).ok_or_else(|| {
+            Error::LimitReached(format!("a table has at most {} pages", u32::MAX - 1))
+        })?;
+        let in_file = files.page_count(self.file)?.unwrap_or(0);
+        if in_file < number.into() {
+            let detail = format!("it counts {number} pages, and the file has {in_file}");
+            return Err(metapage.id().damage(Rule::PageExists, detail).into());
+        }
+        if in_file < pages.into() {
+            files.reserve(self.file, in_file + (in_file / 16).clamp(1, LARGEST_EXTENSION))?;
+        }
+        mark!("heap extended");
+        let id = self.file.page(PageNumber(number));
+        let mut page = session.overwrite(id, rank::HEAP_PAGE.at(number))?;
+        let grow = HeapEdit::SetPages(pages);
+        let format = HeapEdit::Format;
+        session.change().edit(&mut metapage, &grow).edit(&mut page, &format).commit()?;
+        HeapPage::of(page)
+    }
+}
+
+impl HeapWriter {
+    #[inline]
+    pub(super) fn page_with_room<'a>(
+        &mut self,
+        session: &'a Session,
+        txn: &Txn,
+        data: &[u8],
+    ) -> Result<(WritableHeapPage<'a>, u16)> {
+        let heap = &*self.heap;
+        assert!(data.len() <= heap.max_data_bytes(), "the caller moves large values out of line");
+        loop {
+            let offered = || heap.space.lock().roomy.next().map(|page| PageNumber(page as u32));
+            let mut page = match self.target.take().or_else(offered) {
+                Some(number) => heap.latch(session, number)?,
+                None => heap.extend(session)?,
+            };
+            if let Some(slot) =
+                heap.make_room(session, txn, &mut page, data, heap.reserved_bytes)?
+            {
+                self.target = Some(page.id_of(slot).page());
+                return Ok((page, slot));
+            }
+        }
+    }
+
+    /// What an aborted transaction inserted is garbage, and what it deleted is not.
+    pub fn end_transaction(&mut self, has_committed: bool) {
+        let done = std::mem::take(&mut self.current);
+        let undone = HeapCounters {
+            inserted: done.inserted,
+            deleted: done.inserted,
+            ..HeapCounters::default()
+        };
+        self.unreported.add(if has_committed { done } else { undone });
+        let HeapCounters { inserted, deleted, updates, .. } = self.unreported;
+        if inserted + deleted + updates >= REPORTED_TOGETHER {
+            self.report();
+        }
+    }
+
+    pub fn report(&mut self) {
+        if self.unreported != HeapCounters::default() {
+            self.heap.space.lock().tally.add(std::mem::take(&mut self.unreported));
+        }
+    }
+}
+
+impl Drop for HeapWriter {
+    fn drop(&mut self) {
+        self.report();
+        if let Some(target) = self.target {
+            self.heap.space.lock().roomy.insert(target.0.into());
+        }
+    }
+}

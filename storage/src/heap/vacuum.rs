@@ -1,0 +1,92 @@
+//! A heap's two parts in a vacuum: pruning every page, and freeing the dead slots afterwards.
+
+use latchwork_facade::mark;
+
+use super::edit::{Fix, HeapEdit, SlotFix};
+use super::page::Slot;
+use super::prune::Freezing;
+use super::row_set::RowSet;
+use super::write::WritableHeapPage;
+use super::{Heap, RowId};
+use crate::buffer::Session;
+use crate::error::Result;
+use crate::page::PageNumber;
+use crate::txn::{Registry, Xid};
+
+/// What pruning every page has found.
+#[derive(Default)]
+pub struct Sweep {
+    pub dead: RowSet,
+    /// The newest id that may have deleted one of them.
+    pub through: Xid,
+    live: u64,
+    /// Versions that are deleted, but that some snapshot may still see.
+    lingering: u64,
+    /// As it was when the sweep began.
+    tally: super::HeapCounters,
+}
+
+impl Heap {
+    /// With `freezes`, no id before `horizon` is left. `between_pages` may end it with an error.
+    pub fn sweep(
+        &self,
+        session: &Session,
+        registry: &Registry,
+        (horizon, freezes): (Xid, bool),
+        between_pages: &dyn Fn() -> Result<()>,
+    ) -> Result<Sweep> {
+        let mut sweep = Sweep { tally: self.tally(), ..Sweep::default() };
+        let pages = self.pages(session)?;
+        let freezing = if freezes { Freezing::Always } else { Freezing::IfChanged };
+        for number in pages.clone() {
+            between_pages()?;
+            session.read_ahead(self.file.page(PageNumber(number)), pages.end - number);
+            let mut page: WritableHeapPage<'_> = self.latch(session, PageNumber(number))?;
+            self.prune(session, registry, &mut page, horizon, freezing)?;
+            for slot in 0..page.slot_count() {
+                match page.slot(slot)? {
+                    Slot::Dead => {
+                        sweep.dead.insert(page.id_of(slot).0);
+                        sweep.through = sweep.through.max(page.pruned_through());
+                    }
+                    Slot::Version(version) if version.deleter.is_none() => sweep.live += 1,
+                    Slot::Version(_) => sweep.lingering += 1,
+                    Slot::Unused | Slot::Redirect(_) => {}
+                }
+            }
+            self.offer_if_roomy(&page);
+        }
+        Ok(sweep)
+    }
+
+    /// No index may have an entry for any of the sweep's dead.
+    pub fn finish_sweep(
+        &self,
+        session: &Session,
+        registry: &Registry,
+        sweep: Sweep,
+        between_pages: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let mut dead = sweep.dead.map(RowId).peekable();
+        while let Some(number) = dead.peek().map(|row| row.page()) {
+            between_pages()?;
+            let in_page = std::iter::from_fn(|| dead.next_if(|row| row.page() == number));
+            let fixes = &Vec::from_iter(in_page.map(|row| SlotFix::new(row.slot(), Fix::Free)));
+            let mut page: WritableHeapPage<'_> = self.latch(session, number)?;
+            let oldest_deleter = Xid(page.header().oldest_deleter.get());
+            mark!("dead slot freed");
+            page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
+            self.offer_if_roomy(&page);
+        }
+        let awaited = if sweep.lingering > sweep.live / 10 { registry.next() } else { Xid::NONE };
+        let now = session.pool.log.end();
+        let mut space = self.space.lock();
+        let tally = &mut space.tally;
+        tally.inserted = sweep.live + sweep.lingering + (tally.inserted - sweep.tally.inserted);
+        tally.deleted = sweep.lingering + (tally.deleted - sweep.tally.deleted);
+        space.counted_at = now;
+        space.awaits_horizon = awaited;
+        drop(space);
+        self.save_estimates(session)
+    }
+}

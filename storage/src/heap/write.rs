@@ -1,0 +1,160 @@
+//! Creating and deleting versions.
+
+use latchwork_facade::mark;
+
+use super::edit::{Fix, HeapEdit, SlotFix};
+use super::page::{HeapPage, VERSION_OVERHEAD};
+use super::{HeapWriter, RowId};
+use crate::buffer::{PageWrite, Session};
+use crate::codec::Fields;
+use crate::damage::Rule;
+use crate::error::{Awaited, Conflict, Error, Result};
+use crate::txn::{Txn, Xid};
+
+pub(super) type WritableHeapPage<'a> = HeapPage<PageWrite<'a>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replaced {
+    HeapOnly,
+    /// The old version is deleted, and the new one is still to be inserted.
+    NoRoom,
+}
+
+impl<'a> WritableHeapPage<'a> {
+    #[inline]
+    pub(super) fn apply(&mut self, session: &'a Session, edit: HeapEdit<'_>) -> Result<()> {
+        session.change().edit(&mut self.0, &edit).commit()
+    }
+}
+
+impl HeapWriter {
+    /// With [`Xid::NONE`] the version is frozen, for a heap that no other snapshot knows of.
+    pub fn insert(&mut self, session: &Session, txn: &Txn, xid: Xid, data: &[u8]) -> Result<RowId> {
+        let (mut page, slot) = self.page_with_room(session, txn, data)?;
+        page.apply(session, HeapEdit::Insert { slot, xid, data })?;
+        self.current.inserted += 1;
+        Ok(page.id_of(slot))
+    }
+
+    /// Each of `images` follows its length. Adds where they went to `roots`.
+    pub fn insert_all(
+        &mut self,
+        session: &Session,
+        txn: &Txn,
+        xid: Xid,
+        mut images: &[u8],
+        roots: &mut Vec<RowId>,
+    ) -> Result<()> {
+        while let Some(first) = Fields(images).take_sized() {
+            let (mut page, slot) = self.page_with_room(session, txn, first)?;
+            let mut rest = Fields(images);
+            let mut count = 1;
+            rest.take_sized();
+            // Only new slots are sure to be in a row.
+            let mut room = if slot == page.slot_count() { page.0.free_bytes() } else { 0 };
+            room = room.saturating_sub(self.heap.reserved_bytes + VERSION_OVERHEAD + first.len());
+            while let Some(next) = Fields(rest.0).take_sized()
+                && let Some(left) = room.checked_sub(VERSION_OVERHEAD + next.len())
+            {
+                rest.take_sized();
+                room = left;
+                count += 1;
+            }
+            let taken = &images[..images.len() - rest.0.len()];
+            page.apply(session, HeapEdit::InsertAll { slot, xid, images: taken })?;
+            roots.extend((slot..slot + count).map(|slot| page.id_of(slot)));
+            self.current.inserted += u64::from(count);
+            images = rest.0;
+        }
+        Ok(())
+    }
+
+    /// The transaction must see the version.
+    pub fn delete(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
+        let page = self.latch_to_change(session, txn, version)?;
+        self.stamp_deleted(session, txn, page, version)
+    }
+
+    fn stamp_deleted<'a>(
+        &mut self,
+        session: &'a Session,
+        txn: &Txn,
+        mut page: WritableHeapPage<'a>,
+        version: RowId,
+    ) -> Result<()> {
+        page.apply(session, HeapEdit::Delete { slot: version.slot(), xid: txn.id() })?;
+        self.current.deleted += 1;
+        Ok(())
+    }
+
+    /// Takes back this transaction's [`delete`](Self::delete).
+    pub fn undelete(&mut self, session: &Session, version: RowId) -> Result<()> {
+        let mut page: WritableHeapPage<'_> = self.heap.latch(session, version.page())?;
+        let oldest_deleter = Xid(page.header().oldest_deleter.get());
+        let fixes = &[SlotFix::new(version.slot(), Fix::Undelete)];
+        page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
+        self.current.deleted -= 1;
+        Ok(())
+    }
+
+    /// For an update that changes nothing in any index.
+    pub fn replace(
+        &mut self,
+        session: &Session,
+        txn: &Txn,
+        version: RowId,
+        data: &[u8],
+    ) -> Result<Replaced> {
+        let mut page = self.latch_to_change(session, txn, version)?;
+        let old = version.slot();
+        let xid = txn.id();
+        let replaced = page.version(old)?;
+        // Or a transaction that updates one row over and over would build an endless chain.
+        if replaced.creator == Some(xid) && data.len() <= replaced.data.len() + page.0.free_bytes()
+        {
+            mark!("own version overwritten");
+            return page
+                .apply(session, HeapEdit::Overwrite { slot: old, data })
+                .map(|()| Replaced::HeapOnly);
+        }
+        let Some(slot) = self.heap.make_room(session, txn, &mut page, data, 0)? else {
+            mark!("no room for a heap-only version");
+            return self.stamp_deleted(session, txn, page, version).map(|()| Replaced::NoRoom);
+        };
+        page.apply(session, HeapEdit::Update { old, slot, xid, data }).map(|()| Replaced::HeapOnly)
+    }
+
+    /// Latches the version's page once nobody else has a hold on the version (rule 2).
+    fn latch_to_change<'a>(
+        &self,
+        session: &'a Session,
+        txn: &Txn,
+        version: RowId,
+    ) -> Result<WritableHeapPage<'a>> {
+        let mut ended = None;
+        loop {
+            let page: WritableHeapPage<'a> = self.heap.latch(session, version.page())?;
+
+            let deleter = page.version(version.slot())?.deleter;
+            let Some(rival) = deleter.filter(|&xid| !txn.registry.is_aborted(xid)) else {
+                if ended.is_some() {
+                    mark!("rival aborted");
+                }
+                return Ok(page);
+            };
+            // Damage must not pass for a conflict, which `retrying` would meet for ever.
+            if rival == txn.id() {
+                let detail = format!("slot {} is reached twice", version.slot());
+                return Err(page.damage(Rule::ChainIntact, detail));
+            }
+            if ended == Some(rival) {
+                txn.status_of(rival).ok_or_else(|| page.unknown_status(version.slot(), rival))?;
+                mark!("first writer won");
+                return Err(Error::Conflict(Conflict::RowChanged));
+            }
+            drop(page);
+            txn.wait_for(rival, Awaited::Row)?;
+            ended = Some(rival);
+        }
+    }
+}

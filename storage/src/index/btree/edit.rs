@@ -1,0 +1,102 @@
+//! Everything that can happen to a tree's page, as the log carries it.
+
+use zerocopy::little_endian::{U16, U64};
+
+use super::node::{BTreeMeta, NodeHeader};
+use crate::buffer::Edit;
+use crate::codec::{Fields, Put};
+use crate::index::TREE_EDIT;
+use crate::page::{Lsn, Page, PageKind};
+
+/// `items` are as `tuple::encode` gives them.
+#[derive(Debug)]
+pub enum TreeEdit<'a> {
+    WriteMeta(BTreeMeta),
+    WriteNode {
+        header: NodeHeader,
+        items: &'a [u8],
+    },
+    /// As `WriteNode`, on a page that was deleted at `deleted`. A standby fails older readers.
+    ReuseNode {
+        deleted: Lsn,
+        header: NodeHeader,
+        items: &'a [u8],
+    },
+    SetHeader(NodeHeader),
+    /// Puts `items` in place of the `count` from `place` on.
+    Splice {
+        place: u16,
+        count: u16,
+        items: &'a [u8],
+    },
+}
+
+impl<'a> TreeEdit<'a> {
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        let edit = match fields.take::<u8>()? {
+            0 => Self::WriteMeta(fields.take()?),
+            1 => Self::WriteNode { header: fields.take()?, items: fields.take_rest()? },
+            2 => Self::ReuseNode {
+                deleted: Lsn(fields.take::<U64>()?.get()),
+                header: fields.take()?,
+                items: fields.take_rest()?,
+            },
+            3 => Self::SetHeader(fields.take()?),
+            4 => Self::Splice {
+                place: fields.take::<U16>()?.get(),
+                count: fields.take::<U16>()?.get(),
+                items: fields.take_rest()?,
+            },
+            _ => return None,
+        };
+        fields.finish(edit)
+    }
+}
+
+fn insert_items(page: &mut Page, mut place: usize, items: &[u8]) -> Option<()> {
+    let mut fields = Fields(items);
+    while !fields.0.is_empty() {
+        page.insert(place, fields.take_u32()?, fields.take_sized()?)?;
+        place += 1;
+    }
+    Some(())
+}
+
+impl Edit for TreeEdit<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let out = out.put(&TREE_EDIT);
+        match *self {
+            Self::WriteMeta(meta) => out.put(&0u8).put(&meta),
+            Self::WriteNode { header, items } => out.put(&1u8).put(&header).put(items),
+            Self::ReuseNode { deleted, header, items } => {
+                out.put(&2u8).put(&U64::new(deleted.0)).put(&header).put(items)
+            }
+            Self::SetHeader(header) => out.put(&3u8).put(&header),
+            Self::Splice { place, count, items } => {
+                out.put(&4u8).put(&[place, count].map(U16::new)).put(items)
+            }
+        };
+    }
+
+    fn formats(&self) -> bool {
+        matches!(self, Self::WriteMeta(_) | Self::WriteNode { .. } | Self::ReuseNode { .. })
+    }
+
+    fn apply(&self, page: &mut Page) -> Option<()> {
+        match *self {
+            Self::WriteMeta(meta) => page.format_with(PageKind::TreeMeta, &meta),
+            Self::WriteNode { header, items } | Self::ReuseNode { header, items, .. } => {
+                page.format_with(PageKind::TreeNode, &header)?;
+                insert_items(page, 0, items)
+            }
+            Self::SetHeader(header) => {
+                page.is(PageKind::TreeNode).then(|| page.fixed_mut().map(|old| *old = header))?
+            }
+            Self::Splice { place, count, items } => {
+                (0..count).try_for_each(|_| page.remove(&[place.into()]))?;
+                insert_items(page, place.into(), items)
+            }
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The tree's pages. A node's first item is its high key, a blank one if it is the rightmost.
+
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::regions::Regions;
+use super::tuple::{Bound, Item, MAX_OVERHEAD, Tuple};
+use crate::buffer::Latched;
+use crate::damage::Rule;
+use crate::error::{Error, Result};
+use crate::page::{HEADER_BYTES, PageKind, PageNumber};
+
+pub(super) const METAPAGE: PageNumber = PageNumber(0);
+pub(super) const ROOT: PageNumber = PageNumber(1);
+/// The place of the first item after the high key.
+pub(super) const FIRST: usize = 1;
+
+fn link(number: U32) -> Option<PageNumber> {
+    Some(PageNumber(number.get())).filter(|&number| number != METAPAGE)
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct BTreeMeta {
+    pub is_building: u8,
+    pub fillfactor: u8,
+    /// How far from the middle an ordinary leaf may split, in percent of a page.
+    pub split_reach: u8,
+    pub dying_level: u8,
+    /// The top page that is cut off from its parent and still linked to its level.
+    pub dying: U32,
+    pub items_per_node: U16,
+    /// Where to look for free pages after opening. Only a hint.
+    pub free: Regions,
+}
+
+impl BTreeMeta {
+    pub(super) fn new(fillfactor: u8, split_reach: u8, items_per_node: u16) -> Self {
+        Self {
+            is_building: 1,
+            fillfactor,
+            split_reach,
+            dying_level: 0,
+            dying: U32::ZERO,
+            items_per_node: items_per_node.into(),
+            free: Regions::NONE,
+        }
+    }
+
+    pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
+        let is_sound = |meta: &Self| {
+            meta.items_per_node >= 3
+                && (10..=100).contains(&meta.fillfactor)
+                && meta.free.is_sound()
+        };
+        let meta =
+            page.fixed().copied().filter(|meta| page.is(PageKind::TreeMeta) && is_sound(meta));
+        meta.ok_or_else(|| {
+            page.id().damage(Rule::PageLayout, "it is not a B-tree's metapage").into()
+        })
+    }
+
+    pub(super) fn dying(&self) -> Option<(PageNumber, u8)> {
+        Some((link(self.dying)?, self.dying_level))
+    }
+
+    pub(super) fn with_dying(self, top: Option<(PageNumber, u8)>) -> Self {
+        let (page, dying_level) = top.unwrap_or((METAPAGE, 0));
+        Self { dying: page.0.into(), dying_level, ..self }
+    }
+}
+
+/// What a node holds. An item takes at most a quarter, so any overfull node splits in two.
+#[derive(Clone, Copy)]
+pub(super) struct Capacity {
+    pub bytes: usize,
+    /// With the high key.
+    pub items: usize,
+}
+
+impl Capacity {
+    pub(super) fn new(page_size: usize, meta: &BTreeMeta) -> Self {
+        Self {
+            bytes: page_size - HEADER_BYTES - size_of::<NodeHeader>(),
+            items: usize::from(meta.items_per_node) + 1,
+        }
+    }
+
+    /// Bytes, raised so that a scenario's limit on items is one more limit on bytes.
+    pub(super) fn weigh(self, bytes: usize) -> usize {
+        bytes.max(self.bytes / self.items)
+    }
+
+    pub(super) fn weight_of(self, tuples: &[Tuple]) -> usize {
+        tuples.iter().map(|tuple| self.weigh(tuple.bytes())).sum()
+    }
+
+    /// Short enough to cut a page finely, and to log cheaply when a row of it changes.
+    pub(super) fn posting_bytes(self) -> usize {
+        self.bytes / 16
+    }
+
+    pub(super) fn require_fit(self, key: &[u8], payload: &[u8]) -> Result<()> {
+        let size = key.len() + payload.len();
+        let limit = self.bytes / 4 - MAX_OVERHEAD;
+        if size <= limit {
+            return Ok(());
+        }
+        Err(Error::LimitReached(format!(
+            "a key and payload of {size} bytes are over this page size's limit of {limit}"
+        )))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum NodeState {
+    Live,
+    /// Its right sibling has no downlink yet.
+    Unfinished,
+    /// An empty leaf without a downlink. Its one item is its old lower bound.
+    Dying,
+    /// Unlinked, at the page's log position. Only its right link still means anything.
+    Deleted,
+    /// Never used.
+    Spare,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct NodeHeader {
+    right: U32,
+    /// Leaves are at zero.
+    pub level: u8,
+    state: u8,
+}
+
+impl NodeHeader {
+    pub(super) fn new(level: u8, right: Option<PageNumber>, state: NodeState) -> Self {
+        Self { right: right.unwrap_or(METAPAGE).0.into(), level, state: state as u8 }
+    }
+
+    #[inline]
+    pub(super) fn right(&self) -> Option<PageNumber> {
+        link(self.right)
+    }
+
+    /// `None` if the page is damaged.
+    #[inline]
+    pub(super) fn state(&self) -> Option<NodeState> {
+        use NodeState::{Deleted, Dying, Live, Spare, Unfinished};
+        [Live, Unfinished, Dying, Deleted, Spare].get(usize::from(self.state)).copied()
+    }
+
+    pub(super) fn with_state(self, state: NodeState) -> Self {
+        Self { state: state as u8, ..self }
+    }
+
+    pub(super) fn with_right(self, right: Option<PageNumber>) -> Self {
+        Self { right: right.unwrap_or(METAPAGE).0.into(), ..self }
+    }
+}
+
+/// A latched node. `header` and `state` are as they were when it was latched.
+pub(super) struct Node<Guard> {
+    pub page: Guard,
+    pub header: NodeHeader,
+    pub state: NodeState,
+    /// Its place among the latches that this operation has taken on its level.
+    pub turn: u32,
+}
+
+impl<'a, Guard: Latched<'a>> Node<Guard> {
+    #[inline]
+    pub(super) fn of(page: Guard, turn: u32) -> Result<Self> {
+        let header = page
+            .fixed::<NodeHeader>()
+            .copied()
+            .filter(|_| page.is(PageKind::TreeNode) && !page.slots().is_empty());
+        match header.and_then(|header| Some((header, header.state()?))) {
+            Some((header, state)) => Ok(Self { page, header, state, turn }),
+            None => Err(page
+                .id()
+                .damage(Rule::OneOwner, "a link leads to it, but it is no B-tree node")
+                .into()),
+        }
+    }
+
+    #[cold]
+    pub(super) fn damage(&self, rule: Rule, detail: impl ToString) -> Error {
+        self.page.id().damage(rule, detail).into()
+    }
+
+    pub(super) fn number(&self) -> PageNumber {
+        self.page.id().number
+    }
+
+    #[inline]
+    pub(super) fn is_dead(&self) -> bool {
+        !matches!(self.state, NodeState::Live | NodeState::Unfinished)
+    }
+
+    /// One past the last item's place.
+    #[inline]
+    pub(super) fn end(&self) -> usize {
+        self.page.slots().len()
+    }
+
+    #[inline]
+    pub(super) fn item(&self, place: usize) -> Result<Item<'_>> {
+        let item = self
+            .page
+            .slots()
+            .get(place)
+            .and_then(|slot| Item::parse(slot.head(), self.page.item(slot)));
+        item.ok_or_else(|| {
+            self.damage(Rule::PageLayout, format!("item {place} is missing or malformed"))
+        })
+    }
+
+    /// `None` for the rightmost node.
+    pub(super) fn high_key(&self) -> Result<Option<Bound>> {
+        self.header.right().map(|_| Ok(self.item(0)?.bound())).transpose()
+    }
+
+    #[inline]
+    pub(super) fn child(&self, place: usize) -> Result<PageNumber> {
+        let child = U32::read_from_bytes(self.item(place)?.payload).ok().and_then(link);
+        child.ok_or_else(|| self.damage(Rule::PageLayout, format!("item {place} has no downlink")))
+    }
+
+    /// The high key and then the other items.
+    pub(super) fn tuples(&self) -> Result<Vec<Tuple>> {
+        // With room for those that are about to go in.
+        let mut tuples = Vec::with_capacity(self.end() + 2);
+        for place in 0..self.end() {
+            tuples.push(self.item(place)?.to_tuple());
+        }
+        Ok(tuples)
+    }
+}

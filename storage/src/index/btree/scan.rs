@@ -1,0 +1,215 @@
+//! Range scans. A scan reads one leaf at a time, and holds no latch or pin in between.
+//!
+//! After each leaf it narrows its range to what lies beyond that leaf. So whatever splits and
+//! deletions do meanwhile, it returns entries in order and never twice.
+
+use std::cmp::Ordering;
+
+use latchwork_facade::mark;
+
+use super::BTreeHandle;
+use super::node::{FIRST, Node};
+use super::search::{Search, Seek};
+use super::tuple::{Bound, Item, head_of};
+use crate::buffer::{Latched, PageRead};
+use crate::codec::ShortBytes;
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::{CycleDetector, PageNumber};
+use crate::rank;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+/// An entry of a B-tree. They are ordered by key, and then by row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct BTreeEntry {
+    pub key: Vec<u8>,
+    pub row: u64,
+    /// Carried along, and not searched.
+    pub payload: Vec<u8>,
+}
+
+impl BTreeEntry {
+    pub fn new(key: Vec<u8>, row: u64, payload: impl Into<Vec<u8>>) -> Self {
+        Self { key, row, payload: payload.into() }
+    }
+}
+
+/// What is still to be read: from one bound up to another, or to the end.
+pub struct Span {
+    from: Bound,
+    to: Option<Bound>,
+}
+
+impl Span {
+    pub fn new(from: &[u8], to: Option<&[u8]>) -> Self {
+        Self { from: Bound::new(from, 0), to: to.map(|key| Bound::new(key, 0)) }
+    }
+
+    #[inline]
+    pub fn of_key(key: &[u8]) -> Self {
+        Self { from: Bound::new(key, 0), to: Some(Bound { key: just_after(key), row: 0 }) }
+    }
+
+    pub fn of_entry(key: &[u8], row: u64) -> Self {
+        Self { from: Bound::new(key, row), to: Some(Bound::new(key, row.saturating_add(1))) }
+    }
+
+    pub fn starting_with(prefix: &[u8]) -> Self {
+        let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
+        let to = last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
+        Self::new(prefix, to.as_deref())
+    }
+
+    /// The key that it starts at, and any that it ends before. Its bounds must name no rows.
+    pub fn keys(&self) -> (&[u8], Option<&[u8]>) {
+        (&self.from.key, self.to.as_ref().map(|to| &to.key[..]))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.to.as_ref().is_some_and(|to| *to <= self.from)
+    }
+}
+
+#[inline]
+pub(super) fn just_after(key: &[u8]) -> ShortBytes {
+    let mut after = ShortBytes::from_slice(key);
+    after.push(0);
+    after
+}
+
+/// Is given each entry while its leaf is latched.
+type EntryVisitor<'t> = &'t mut dyn FnMut(&Item<'_>, u64);
+
+impl BTreeHandle {
+    /// Reads, in ascending order, a leaf's worth from one end of the span. False if that was all.
+    pub fn read_leaf(
+        &self,
+        span: &mut Span,
+        direction: Direction,
+        take: EntryVisitor<'_>,
+    ) -> Result<bool> {
+        let _reading = self.reader.begin();
+        match direction {
+            Direction::Forward => self.read_forward(span, &mut None, take),
+            Direction::Backward => self.read_backward(span, take),
+        }
+    }
+
+    pub fn read_all(&self, mut span: Span, take: EntryVisitor<'_>) -> Result<()> {
+        let _reading = self.reader.begin();
+        let mut next_leaf = None;
+        while self.read_forward(&mut span, &mut next_leaf, take)? {}
+        Ok(())
+    }
+
+    /// `next_leaf` is a link saved from the last leaf, which the reader's horizon keeps from reuse.
+    fn read_forward(
+        &self,
+        span: &mut Span,
+        next_leaf: &mut Option<PageNumber>,
+        take: EntryVisitor<'_>,
+    ) -> Result<bool> {
+        if span.is_empty() {
+            return Ok(false);
+        }
+        let mut visited = CycleDetector::default();
+        let mut leaf: Node<PageRead<'_>> = match *next_leaf {
+            Some(number) => self.node(number, 0, 0)?,
+            None => self.leaf_to_read(&span.from)?,
+        };
+        loop {
+            if leaf.is_dead() {
+                mark!("scan met a dead leaf");
+            } else {
+                let read = leaf.read(&span.from, span.to.as_ref(), take)?;
+                if read.has_passed_end {
+                    return Ok(false);
+                }
+
+                let Some(high) = leaf.high_key()? else { return Ok(false) };
+                // A leaf that has inherited a range and split may end before where we are.
+                if high > span.from {
+                    span.from = high;
+                    *next_leaf = leaf.header.right();
+                    if read.has_found || span.is_empty() {
+                        return Ok(!span.is_empty());
+                    }
+                } else if read.has_found {
+                    return Err(leaf.damage(Rule::EntryInPlace, "it has entries past its high key"));
+                }
+            }
+            leaf = self.step_right(leaf, &mut visited)?;
+        }
+    }
+
+    #[inline]
+    fn leaf_to_read(&self, Bound { key, row }: &Bound) -> Result<Node<PageRead<'_>>> {
+        let hinted = self
+            .prefetched_leaf(key)
+            .and_then(|id| PageRead::latch(&self.session, id, rank::TREE_NODE.at(0).then(0)).ok());
+        match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, *row))) {
+            Some(leaf) => Ok(leaf),
+            None => self.find(0, &mut Search::new(Seek::At(key, *row))),
+        }
+    }
+
+    fn read_backward(&self, span: &mut Span, take: EntryVisitor<'_>) -> Result<bool> {
+        if span.is_empty() {
+            return Ok(false);
+        }
+        let mut search = Search::noting_low(
+            span.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
+        );
+        let leaf: Node<PageRead<'_>> = self.find(0, &mut search)?;
+        let low = search.low.unwrap_or_default();
+        leaf.read((&low).max(&span.from), span.to.as_ref(), take)?;
+        span.to = Some(low);
+        Ok(!span.is_empty())
+    }
+}
+
+struct LeafRead {
+    has_found: bool,
+    /// The leaf has entries beyond the span.
+    has_passed_end: bool,
+}
+
+impl Node<PageRead<'_>> {
+    /// The entries within `from..to`, in order.
+    fn read(&self, from: &Bound, to: Option<&Bound>, take: EntryVisitor<'_>) -> Result<LeafRead> {
+        let first = (self.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
+        let mut read = LeafRead { has_found: false, has_passed_end: false };
+        let slots = self.page.slots();
+        let first_head = head_of(&from.key);
+        let last_head = to.map_or(u32::MAX, |to| head_of(&to.key));
+        for (place, slot) in slots.iter().enumerate().skip(first) {
+            // Asking the head first saves a cache miss at each end.
+            if slot.head() < first_head {
+                continue;
+            } else if slot.head() > last_head {
+                return Ok(LeafRead { has_passed_end: true, ..read });
+            }
+            let item = self.item(place)?;
+            let against =
+                |bound: &Bound| (item.compare_key(head_of(&bound.key), &bound.key), bound.row);
+            let is_before =
+                |(key, bound): (Ordering, u64), row: u64| key.then(row.cmp(&bound)).is_lt();
+            let start = against(from);
+            let end = to.map(against);
+            for row in item.rows().filter(|&row| !is_before(start, row)) {
+                if end.is_some_and(|end| !is_before(end, row)) {
+                    return Ok(LeafRead { has_passed_end: true, ..read });
+                }
+                read.has_found = true;
+                take(&item, row);
+            }
+        }
+        Ok(read)
+    }
+}

@@ -1,0 +1,256 @@
+//! Putting items into a node, and what follows when they do not fit.
+
+use std::ops::Range;
+
+use latchwork_facade::mark;
+
+use super::BTreeHandle;
+use super::choice::{Goal, Point, choose};
+use super::edit::TreeEdit;
+use super::key::columns_to_separate;
+use super::node::{Capacity, FIRST, NodeHeader, NodeState, ROOT};
+use super::search::{Search, Seek, WritableNode};
+use super::tuple::{self, Bound, Tuple, deduplicate};
+use crate::buffer::Change;
+use crate::damage::Rule;
+use crate::error::Result;
+use crate::page::SLOT_BYTES;
+
+/// The penalty of a cut between equal keys, whose separator needs a row.
+const WITHIN_KEY: u32 = u32::MAX;
+/// How far, in percent of a page, a cut that is not random may stray to save a column.
+pub(super) const NARROW_REACH: usize = 3;
+/// How full to leave a page of one key when that key's later rows will go to its right.
+const ONE_KEY_FILL: usize = 96;
+
+/// The cut before each of `tuples` but the first, with `high_key` on the right.
+pub(super) fn points(
+    tuples: &[Tuple],
+    level: u8,
+    high_key: usize,
+    capacity: Capacity,
+) -> Vec<Point> {
+    let total = capacity.weight_of(tuples);
+    let mut left = 0;
+    let point = |pair: &[Tuple]| {
+        left += capacity.weigh(pair[0].bytes());
+        let separator =
+            capacity.weigh(Tuple::of_bound(separator(level, &pair[0], &pair[1])).bytes());
+        let penalty = match level {
+            0 if pair[0].has_key_of(&pair[1]) => WITHIN_KEY,
+            0 => columns_to_separate(&pair[0].key, &pair[1].key),
+            _ => separator as u32,
+        };
+        Point { left: left + separator, right: total - left + high_key, penalty }
+    };
+    tuples.windows(2).map(point).collect()
+}
+
+/// An inner node's separators are bounds already, and cannot be shortened.
+pub(super) fn separator(level: u8, before: &Tuple, after: &Tuple) -> Bound {
+    if level == 0 { before.separator(after) } else { after.bound() }
+}
+
+/// Starts a change that also clears the flag of the child whose downlink it adds.
+fn finishing<'c, 'a>(
+    change: Change<'c, 'a>,
+    child: &'c mut Option<(WritableNode<'a>, TreeEdit<'static>)>,
+) -> Change<'c, 'a> {
+    match child {
+        Some((child, finish)) => change.edit(&mut child.page, finish),
+        None => change,
+    }
+}
+
+impl BTreeHandle {
+    /// Puts `new` in place of the items at `places`. If they are `child`'s downlink, its split ends.
+    #[inline]
+    pub(super) fn splice<'a>(
+        &'a self,
+        mut node: WritableNode<'a>,
+        places: Range<usize>,
+        new: &[Tuple],
+        child: Option<WritableNode<'a>>,
+    ) -> Result<()> {
+        let finish = |child: &WritableNode<'_>| {
+            TreeEdit::SetHeader(child.header.with_state(NodeState::Live))
+        };
+        let mut child =
+            child.map(|child| (finish(&child), child)).map(|(finish, child)| (child, finish));
+        let freed: usize = node.page.slots()[places.clone()]
+            .iter()
+            .map(|slot| SLOT_BYTES + node.page.item(slot).len())
+            .sum();
+        let fits = new.iter().map(Tuple::bytes).sum::<usize>() <= node.page.free_bytes() + freed
+            && node.end() + new.len() - places.len() <= self.tree.capacity.items;
+        if fits {
+            let items = &mut *self.encoded.borrow_mut();
+            items.clear();
+            new.iter().for_each(|tuple| tuple.put(items));
+            let splice =
+                TreeEdit::Splice { place: places.start as u16, count: places.len() as u16, items };
+            return finishing(self.session.change(), &mut child)
+                .edit(&mut node.page, &splice)
+                .commit();
+        }
+        self.overflow(node, places, new, child)
+    }
+
+    /// As `splice`, when the items do not fit as they are.
+    #[cold]
+    fn overflow<'a>(
+        &'a self,
+        mut node: WritableNode<'a>,
+        places: Range<usize>,
+        new: &[Tuple],
+        child: Option<(WritableNode<'a>, TreeEdit<'static>)>,
+    ) -> Result<()> {
+        node.page.prefetch();
+        // Ascending keys from several threads arrive slightly out of order.
+        let is_append = node.end() - places.end <= node.end() / 10;
+        let mut tuples = node.tuples()?;
+        tuples.splice(places, new.iter().cloned());
+        let capacity = self.tree.capacity;
+        if node.header.level == 0 && tuples[FIRST..].windows(2).any(|it| it[0].has_key_of(&it[1])) {
+            let entries = deduplicate(tuples.split_off(FIRST), capacity.posting_bytes());
+            tuples.extend(entries);
+            // Only if it makes some room, or every insert would rewrite the page.
+            let bytes: usize = tuples.iter().map(Tuple::bytes).sum();
+            if bytes <= capacity.bytes * 49 / 50 && tuples.len() <= capacity.items {
+                mark!("deduplicated in place of a split");
+                return self.rewrite(&mut node, &tuples);
+            }
+        }
+        self.split(node, tuples, is_append, child)
+    }
+
+    pub(super) fn rewrite<'a>(
+        &'a self,
+        node: &mut WritableNode<'a>,
+        tuples: &[Tuple],
+    ) -> Result<()> {
+        let write = TreeEdit::WriteNode { header: node.header, items: &tuple::encode(tuples) };
+        self.session.change().edit(&mut node.page, &write).commit()
+    }
+
+    /// `tuples` are the node's high key and its items as they should be.
+    fn split<'a>(
+        &'a self,
+        mut node: WritableNode<'a>,
+        mut tuples: Vec<Tuple>,
+        is_append: bool,
+        mut child: Option<(WritableNode<'a>, TreeEdit<'static>)>,
+    ) -> Result<()> {
+        let level = node.header.level;
+        let cut = FIRST + 1 + self.choose_cut(&node, &tuples, is_append)?;
+        let high_key = separator(level, &tuples[cut - 1], &tuples[cut]);
+        let right_items = tuple::encode(tuples[..FIRST].iter().chain(&tuples[cut..]));
+        tuples[0] = Tuple::of_bound(high_key.clone());
+        let left_items = tuple::encode(&tuples[..cut]);
+
+        let mut right = self.take_free_page()?;
+        let write_right = right.write(node.header.with_state(NodeState::Live), &right_items);
+        if node.number() == ROOT {
+            mark!("root split");
+            let mut left = self.take_free_page()?;
+            let write_left = left
+                .write(NodeHeader::new(level, Some(right.number()), NodeState::Live), &left_items);
+            let downlinks = [
+                Tuple::downlink(Bound::default(), left.number()),
+                Tuple::downlink(high_key, right.number()),
+            ];
+            let items =
+                &tuple::encode([&Tuple::of_bound(Bound::default())].into_iter().chain(&downlinks));
+            let above = level
+                .checked_add(1)
+                .ok_or_else(|| node.damage(Rule::PageLayout, "its level is out of range"))?;
+            let write_root = TreeEdit::WriteNode {
+                header: NodeHeader::new(above, None, NodeState::Live),
+                items,
+            };
+            let change =
+                finishing(self.session.change(), &mut child).edit(&mut node.page, &write_root);
+            return change
+                .edit(&mut left.page, &write_left)
+                .edit(&mut right.page, &write_right)
+                .commit();
+        }
+        mark!("split begun");
+        if level > 0 {
+            mark!("inner node split");
+        }
+        node.header = NodeHeader::new(level, Some(right.number()), NodeState::Unfinished);
+        let write_left = TreeEdit::WriteNode { header: node.header, items: &left_items };
+        let change = finishing(self.session.change(), &mut child).edit(&mut node.page, &write_left);
+        change.edit(&mut right.page, &write_right).commit()?;
+        drop((child, right));
+        // The items are in, so this has succeeded. The next writer here meets the flag and the cause.
+        if self.finish_split(node).is_err() {
+            mark!("split interrupted");
+        }
+        Ok(())
+    }
+
+    /// Adds the downlink to an unfinished node's right sibling. The parent is found by key, from the
+    /// root, so it does not matter how the upper levels have changed since the descent.
+    pub(super) fn finish_split<'a>(&'a self, node: WritableNode<'a>) -> Result<()> {
+        let Some((low, right)) = node.high_key()?.zip(node.header.right()) else {
+            return Err(
+                node.damage(Rule::SiblingsLinked, "it is splitting, and has no right sibling")
+            );
+        };
+        let seek = Seek::At(&low.key, low.row);
+        let parent = self.find_for_write(node.header.level + 1, &mut Search::new(seek))?;
+        let place = parent.place_of_child(seek)? + 1;
+        self.splice(parent, place..place, &[Tuple::downlink(low, right)], Some(node))
+    }
+
+    fn choose_cut(
+        &self,
+        node: &WritableNode<'_>,
+        tuples: &[Tuple],
+        is_append: bool,
+    ) -> Result<usize> {
+        let capacity = self.tree.capacity;
+        let level = node.header.level;
+        let entries = &tuples[FIRST..];
+        let mut points = points(entries, level, capacity.weight_of(&tuples[..FIRST]), capacity);
+        let percent = |share: usize| capacity.bytes * share / 100;
+        let goal = |target, reach| Goal { capacity: capacity.bytes, target, reach };
+        let middle = points.first().map_or(0, |point| (point.left + point.right) / 2);
+        let is_rightmost = node.header.right().is_none();
+        let is_ascending = is_rightmost && is_append;
+        let target = if is_ascending { percent(self.tree.fillfactor) } else { middle };
+
+        let chosen = if is_ascending || level > 0 || self.tree.split_reach == 0 {
+            choose(&points, goal(target, percent(NARROW_REACH)), None)
+        } else {
+            choose(
+                &points,
+                goal(middle, percent(self.tree.split_reach)),
+                Some(&mut self.random.borrow_mut()),
+            )
+        };
+        let chosen = chosen
+            .ok_or_else(|| node.damage(Rule::PageLayout, "its items are too large to split"))?;
+        if points[chosen].penalty != WITHIN_KEY {
+            return Ok(chosen);
+        }
+        // Many duplicates: the nearest cut between two keys, however far.
+        points.iter_mut().for_each(|point| point.penalty = u32::from(point.penalty == WITHIN_KEY));
+        let between_keys =
+            choose(&points, goal(target, usize::MAX), None).filter(|&cut| points[cut].penalty == 0);
+        let is_last_of_key = is_rightmost || tuples[0].key != entries[0].key;
+        let one_key = || {
+            choose(
+                &points,
+                goal(if is_last_of_key { percent(ONE_KEY_FILL) } else { middle }, 0),
+                None,
+            )
+        };
+        // Unless that would shave off a sliver that ever smaller keys can never fill.
+        let is_useful =
+            |&cut: &usize| points[cut].left.min(points[cut].right) > percent(NARROW_REACH);
+        Ok(between_keys.filter(is_useful).or_else(one_key).unwrap_or(chosen))
+    }
+}

@@ -1,0 +1,168 @@
+//! Inserting an entry, with or without a check that its key is unique.
+
+use super::BTreeHandle;
+use super::node::{FIRST, Node, NodeState, ROOT};
+use super::search::{Search, Seek, WritableNode};
+use super::tuple::{Tuple, head_of};
+use crate::buffer::{Latched, PageRead};
+use crate::error::Result;
+use crate::page::CycleDetector;
+use crate::rank;
+
+/// A split's records hold at most this many pages between them, without a further split above.
+const PAGES_LOGGED_BY_A_SPLIT: usize = 5;
+
+impl<'a, Guard: Latched<'a>> Node<Guard> {
+    /// The place after the last item that starts at or before the entry, and that item if it has the key.
+    fn locate(&self, key: &[u8], row: u64) -> Result<(usize, Option<Tuple>)> {
+        let place = self.place_after(FIRST, Seek::At(key, row))?;
+        // Asking the head first saves a cache miss.
+        let may_have_key = place > FIRST && self.page.slots()[place - 1].head() == head_of(key);
+        let item = may_have_key.then(|| self.item(place - 1)).transpose()?;
+        let holder = item.filter(|item| {
+            item.compare_key(head_of(key), key).is_eq() && item.rows().any(|held| held >= row)
+        });
+        Ok((place, holder.map(|item| item.to_tuple())))
+    }
+}
+
+pub(super) type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
+
+/// What an insert may ask of the owner of the rows, while a leaf is latched.
+#[derive(Default)]
+pub struct InsertHooks<'a> {
+    /// Whether this row, which has the same key, stands in the way. Inserts of one key that have
+    /// this happen one at a time.
+    pub conflicts: Option<&'a mut dyn FnMut(u64) -> bool>,
+    /// Which of these sorted rows are dead. It is given when the new entry is for another version
+    /// of a row, which hints that a full leaf holds older versions too.
+    pub dead_among: Option<DeadAmong<'a>>,
+}
+
+impl BTreeHandle {
+    pub fn require_fit(&self, key: &[u8], payload: &[u8]) -> Result<()> {
+        self.tree.capacity.require_fit(key, payload)
+    }
+
+    /// False, with nothing changed, if the entry is there already or another conflicts with it.
+    pub fn insert(
+        &self,
+        key: &[u8],
+        row: u64,
+        payload: &[u8],
+        advice: InsertHooks<'_>,
+    ) -> Result<bool> {
+        self.require_fit(key, payload)?;
+        self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
+        let new = Tuple::new(key, row, payload);
+        let reading = self.reader.begin();
+        let inserted = match advice.conflicts {
+            Some(conflicts) => self.insert_unique(&new, conflicts, advice.dead_among),
+            None => self.insert_into(self.leaf_for(key, row)?, new, advice.dead_among),
+        };
+        drop(reading);
+        self.restock();
+        inserted
+    }
+
+    #[inline]
+    fn leaf_for(&self, key: &[u8], row: u64) -> Result<WritableNode<'_>> {
+        // The page may have become anything since, so it is only tried.
+        let hinted = self.rightmost.take().or_else(|| self.cached_leaf(key)).and_then(|number| {
+            let role = rank::TREE_NODE.at(0).then(0);
+            self.session.try_write(self.tree.file.page(number), role).ok()?
+        });
+        match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, row))) {
+            Some(leaf) => Ok(leaf),
+            None => self.find_for_write(0, &mut Search::new(Seek::At(key, row))),
+        }
+    }
+
+    fn insert_into<'a>(
+        &'a self,
+        mut leaf: WritableNode<'a>,
+        new: Tuple,
+        dead_among: Option<DeadAmong<'_>>,
+    ) -> Result<bool> {
+        if let Some(dead_among) = dead_among
+            && (new.bytes() > leaf.page.free_bytes() || leaf.end() >= self.tree.capacity.items)
+        {
+            self.remove_old_versions(&mut leaf, &new.key, dead_among)?;
+        }
+        if leaf.header.right().is_none() && leaf.number() != ROOT {
+            self.rightmost.set(Some(leaf.number()));
+        }
+        let (place, holder) = leaf.locate(&new.key, new.rows[0])?;
+        let Some(mut before) = holder else {
+            return self.splice(leaf, place..place, &[new], None).map(|()| true);
+        };
+        let Err(cut) = before.rows.binary_search(&new.rows[0]) else { return Ok(false) };
+        // The new entry falls within a list of rows, and may have another payload.
+        let after = Tuple { rows: before.rows.drain(cut..).collect(), ..before.clone() };
+        self.splice(leaf, place - 1..place, &[before, new, after], None).map(|()| true)
+    }
+
+    /// The first leaf that could hold the key stays latched throughout, and is what rivals wait for.
+    fn insert_unique(
+        &self,
+        new: &Tuple,
+        conflicts: &mut dyn FnMut(u64) -> bool,
+        dead_among: Option<DeadAmong<'_>>,
+    ) -> Result<bool> {
+        let key = &new.key[..];
+        let own_place = Seek::At(&new.key, new.rows[0]);
+        loop {
+            let first = self.leaf_for(key, 0)?;
+            if self.any_row_of(&first, key, conflicts)? {
+                return Ok(false);
+            }
+
+            if !first.lies_left_of(own_place)? {
+                return self.insert_into(first, new.clone(), dead_among);
+            }
+            let mut visited = CycleDetector::default();
+            let mut leaf: WritableNode<'_> = self.right_of(&first, &mut visited)?;
+            while leaf.state != NodeState::Unfinished && leaf.lies_left_of(own_place)? {
+                leaf = self.step_right(leaf, &mut visited)?;
+            }
+            if leaf.state != NodeState::Unfinished {
+                return self.insert_into(leaf, new.clone(), dead_among);
+            }
+            self.finish_split(leaf)?;
+        }
+    }
+
+    fn any_row_of<'a>(
+        &'a self,
+        first: &WritableNode<'a>,
+        key: &[u8],
+        test: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<bool> {
+        fn in_leaf<'a>(
+            leaf: &Node<impl Latched<'a>>,
+            key: &[u8],
+            test: &mut dyn FnMut(u64) -> bool,
+        ) -> Result<bool> {
+            let places = leaf.place_after(FIRST, Seek::Before(key, 0))?
+                ..leaf.place_after(FIRST, Seek::At(key, u64::MAX))?;
+            for place in places.filter(|_| !leaf.is_dead()) {
+                if leaf.item(place)?.rows().any(&mut *test) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        }
+        let last = Seek::At(key, u64::MAX);
+        let mut visited = CycleDetector::default();
+        let mut found = in_leaf(first, key, test)?;
+        if !found && first.lies_left_of(last)? {
+            let mut leaf: Node<PageRead<'_>> = self.right_of(first, &mut visited)?;
+            found = in_leaf(&leaf, key, test)?;
+            while !found && leaf.lies_left_of(last)? {
+                leaf = self.step_right(leaf, &mut visited)?;
+                found = in_leaf(&leaf, key, test)?;
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,225 @@
+//! Keeping the entry count without making every writer queue for the metapage.
+//!
+//! A connection tries the metapage's latch, and if that fails keeps the change as *pending*. One
+//! that has written a lot and then meets contention starts *batching*, and only tries now and then.
+//! It waits for the latch once its pending count would reach the cap, so its lag stays below that.
+//! The only connection stops batching, and waits, since no writer can hold the latch. So alone, it
+//! makes the index split exactly as an exact count would, except that a batch of rows is counted once.
+
+use latchwork_facade::mark;
+use latchwork_facade::sync::Ordering::Relaxed;
+
+use super::design::{HashDesign, HashEvent};
+use super::edit::HashEdit;
+use super::handle::HashOperation;
+use super::meta::{HashMeta, METAPAGE};
+use crate::buffer::{Latched, PageWrite};
+use crate::error::Result;
+use crate::rank;
+
+#[derive(Clone, Copy, Debug)]
+pub struct CountTuning {
+    /// Changes that a connection makes before it may batch. Short-lived ones stay nearly exact.
+    pub warm_up: u32,
+    /// A batching connection tries the latch once in this many changes.
+    pub batch: u32,
+    pub cap: u32,
+    pub batching_cap: u32,
+}
+
+impl Default for CountTuning {
+    fn default() -> Self {
+        Self { warm_up: 1024, batch: 32, cap: 32, batching_cap: 256 }
+    }
+}
+
+/// What a change does about the metapage.
+pub enum CountAction {
+    Defer,
+    Try,
+    Wait,
+}
+
+/// One connection's way of counting.
+pub trait CountPolicy: Send {
+    /// `lag` is the size of the pending count if this change is deferred too, and `added_page` is
+    /// whether the change needed a new overflow page.
+    fn plan(&mut self, lag: u32, added_page: bool) -> CountAction;
+
+    fn found_latch_taken(&mut self) {}
+
+    /// Whether `found_itself_alone` would change anything.
+    fn is_avoiding_contention(&self) -> bool {
+        false
+    }
+
+    fn found_itself_alone(&mut self) {}
+}
+
+pub struct AdaptiveCounting {
+    tuning: CountTuning,
+    changes: u32,
+    is_batching: bool,
+    since_last_try: u32,
+}
+
+impl AdaptiveCounting {
+    pub fn new(tuning: CountTuning) -> Self {
+        Self { tuning, changes: 0, is_batching: false, since_last_try: 0 }
+    }
+
+    /// The size of pending count at which the connection waits for the metapage.
+    pub fn cap(&self) -> u32 {
+        if self.is_batching { self.tuning.batching_cap } else { self.tuning.cap }
+    }
+}
+
+impl CountPolicy for AdaptiveCounting {
+    #[inline]
+    fn plan(&mut self, lag: u32, added_page: bool) -> CountAction {
+        self.changes = self.changes.saturating_add(1);
+        self.since_last_try += 1;
+        let plan = if lag >= self.cap() {
+            mark!("cap reached");
+            CountAction::Wait
+        } else if !self.is_batching {
+            // A new overflow page suggests that a split is due, which only the count can tell.
+            if added_page { CountAction::Wait } else { CountAction::Try }
+        } else if added_page || self.since_last_try >= self.tuning.batch {
+            CountAction::Try
+        } else {
+            mark!("count batched");
+            return CountAction::Defer;
+        };
+        self.since_last_try = 0;
+        plan
+    }
+
+    fn found_latch_taken(&mut self) {
+        self.is_batching |= self.changes > self.tuning.warm_up;
+    }
+
+    fn is_avoiding_contention(&self) -> bool {
+        self.is_batching
+    }
+
+    fn found_itself_alone(&mut self) {
+        self.is_batching = false;
+    }
+}
+
+pub struct Counter<D> {
+    pub pending: i32,
+    /// How many of the next changes leave their count to a later one of the same statement.
+    pub carried: usize,
+    pub policy: D,
+}
+
+impl<'a, D: HashDesign> HashOperation<'a, D> {
+    /// Applies an edit that adds `delta` entries to `page`, whose bucket is latched, and counts them.
+    #[inline]
+    pub(super) fn change_and_count(
+        &mut self,
+        bucket: super::BucketNumber,
+        page: &mut PageWrite<'a>,
+        edit: &HashEdit<'_>,
+        delta: i32,
+        added_page: bool,
+    ) -> Result<()> {
+        let mut metapage = self.latch_for_count(delta, added_page)?;
+        let total = self.state.counter.pending + delta;
+        let change = self.session.change().edit(page, edit);
+        match &mut metapage {
+            Some(metapage) => {
+                HashMeta::view(metapage)?;
+                change.edit(metapage, &HashEdit::AddCount(total)).commit()?;
+                self.state.counter.pending = 0;
+                self.state.owes_split = HashMeta::view(metapage)?.is_overfull();
+            }
+            None => {
+                change.commit()?;
+                self.state.counter.pending = total;
+            }
+        }
+        self.index.recount.note_change(bucket, delta);
+        Ok(())
+    }
+
+    #[inline]
+    fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
+        let id = self.page(METAPAGE);
+        let lag = (self.state.counter.pending + delta).unsigned_abs();
+        if let Some(carried) = self.state.counter.carried.checked_sub(1) {
+            self.state.counter.carried = carried;
+            if lag < self.index.tuning.cap && !added_page {
+                return Ok(None);
+            }
+        }
+        if self.state.counter.policy.is_avoiding_contention() && self.is_alone() {
+            self.state.counter.policy.found_itself_alone();
+        }
+        let metapage = match self.state.counter.policy.plan(lag, added_page) {
+            CountAction::Defer => return Ok(None),
+            CountAction::Wait => Some(PageWrite::latch(self.session, id, rank::METAPAGE)?),
+            CountAction::Try => self.session.try_write(id, rank::METAPAGE)?,
+        };
+        self.observe(HashEvent::MetapageForCount);
+        if metapage.is_none() {
+            if self.is_alone() {
+                mark!("waited as the only connection");
+                return PageWrite::latch(self.session, id, rank::METAPAGE).map(Some);
+            }
+            mark!("try-lock failed");
+            self.state.counter.policy.found_latch_taken();
+        }
+        Ok(metapage)
+    }
+
+    pub(super) fn is_alone(&self) -> bool {
+        self.index.connections.load(Relaxed) == 1
+    }
+
+    pub(super) fn flush_count(&mut self) -> Result<()> {
+        if self.state.counter.pending != 0 {
+            mark!("pending count flushed");
+            let mut metapage = self.write_meta()?;
+            let pending = HashEdit::AddCount(self.state.counter.pending);
+            self.session.change().edit(&mut metapage, &pending).commit()?;
+            self.state.counter.pending = 0;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Inserts while the latch is never free. Returns the inserts that tried it, and the one that waited.
+    fn under_contention(changes_before: u32) -> (Vec<u32>, u32) {
+        let mut policy = AdaptiveCounting {
+            changes: changes_before,
+            ..AdaptiveCounting::new(CountTuning::default())
+        };
+        let mut tries = Vec::new();
+        for lag in 1.. {
+            match policy.plan(lag, false) {
+                CountAction::Wait => return (tries, lag),
+                CountAction::Try => tries.push(lag),
+                CountAction::Defer => continue,
+            }
+            policy.found_latch_taken();
+        }
+        unreachable!()
+    }
+
+    #[test]
+    fn a_short_session_tries_every_time_and_waits_at_32() {
+        assert_eq!(under_contention(0), ((1..32).collect(), 32));
+    }
+
+    #[test]
+    fn after_1024_changes_it_tries_every_32nd_and_waits_at_256() {
+        assert_eq!(under_contention(1024), ((0..8).map(|n| 1 + n * 32).collect(), 256));
+    }
+}

@@ -1,0 +1,190 @@
+//! Insert, lookup and delete.
+
+use latchwork_facade::mark;
+use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
+
+use super::HashIndex;
+use super::cells::{HashCode, HashEntry};
+use super::chain::{ChainPage, Split, Walk, likely_bytes};
+use super::count::{AdaptiveCounting, Counter};
+use super::design::{HashDesign, HashEvent};
+use super::edit::HashEdit;
+use super::meta::HashMeta;
+use crate::buffer::{PageRead, Session};
+use crate::error::Result;
+use crate::heap::RowId;
+use crate::page::{Lsn, PageId};
+
+/// One thread's use of an index.
+pub struct HashHandle<D = AdaptiveCounting> {
+    pub index: Arc<HashIndex>,
+    session: Session,
+    pub state: HandleState<D>,
+    /// The last record as of the last `settle`.
+    pub settled_at: Lsn,
+}
+
+pub struct HandleState<D> {
+    /// Possibly out of date.
+    pub meta: HashMeta,
+    pub counter: Counter<D>,
+    /// The count, when this connection last saw it, called for another bucket.
+    pub owes_split: bool,
+}
+
+/// A connection for the length of one call, so that guards can borrow its session alone.
+pub struct HashOperation<'a, D> {
+    pub index: &'a HashIndex,
+    pub session: &'a Session,
+    pub state: &'a mut HandleState<D>,
+}
+
+impl HashHandle {
+    pub fn new(index: Arc<HashIndex>) -> Self {
+        let design = AdaptiveCounting::new(index.tuning);
+        Self::with_design(index, design)
+    }
+}
+
+impl<D: HashDesign> HashHandle<D> {
+    pub fn with_design(index: Arc<HashIndex>, design: D) -> Self {
+        index.connections.fetch_add(1, Relaxed);
+        let meta = index.meta_at_open.clone();
+        let state = HandleState {
+            meta,
+            counter: Counter { pending: 0, carried: 0, policy: design },
+            owes_split: false,
+        };
+        Self { session: Session::new(Arc::clone(&index.pool)), index, state, settled_at: Lsn(0) }
+    }
+
+    #[inline]
+    pub fn operation(&mut self) -> HashOperation<'_, D> {
+        HashOperation { index: &self.index, session: &self.session, state: &mut self.state }
+    }
+
+    pub fn last_record(&self) -> Lsn {
+        self.session.last_record()
+    }
+
+    pub fn pending_count(&self) -> i32 {
+        self.state.counter.pending
+    }
+
+    pub fn insert(&mut self, code: HashCode, row: RowId) -> Result<()> {
+        let mut operation = self.operation();
+        operation.split_if_owed()?;
+        operation.insert(HashEntry::new(code, row))?;
+        // The entry is in, so this call has succeeded. A split that fails stays owed, and the next
+        // insert reports why before it changes anything.
+        let _ = operation.split_if_owed();
+        Ok(())
+    }
+
+    /// Appends the row of every entry that has `code`.
+    #[inline]
+    pub fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        self.prefetch(code);
+        self.operation().lookup(code, found)
+    }
+
+    /// Lets the last of the next `changes` go to the metapage for them all.
+    pub fn count_together(&mut self, changes: usize) {
+        // Each visit pays for one split.
+        let most = self.state.meta.ffactor.get() as usize / 2;
+        self.state.counter.carried = changes.min(most).saturating_sub(1);
+    }
+
+    /// Starts fetching what an insert or a lookup of `code` will need.
+    #[inline]
+    pub fn prefetch(&mut self, code: HashCode) {
+        let operation = self.operation();
+        let meta = &operation.state.meta;
+        operation.prefetch_in(operation.page(meta.bucket_page(meta.bucket_of(code))), code);
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.last_record() == self.settled_at
+    }
+
+    /// Logs the pending count, and makes the splits that a lagging count has put off.
+    pub fn settle(&mut self) -> Result<()> {
+        if self.is_settled() {
+            return Ok(());
+        }
+
+        let mut operation = self.operation();
+        operation.flush_count()?;
+        operation.split_while_due(0)?;
+        self.settled_at = self.last_record();
+        Ok(())
+    }
+}
+
+impl<D> Drop for HashHandle<D> {
+    fn drop(&mut self) {
+        self.index.connections.fetch_sub(1, Relaxed);
+    }
+}
+
+impl<'a, D: HashDesign> HashOperation<'a, D> {
+    #[inline]
+    pub(super) fn observe(&self, event: HashEvent) {
+        self.state.counter.policy.observe(event);
+    }
+
+    #[inline]
+    fn prefetch_in(&self, id: PageId, code: HashCode) {
+        if let Some(page) = self.session.prefetch(id) {
+            let size = self.session.pool.config.page_size;
+            let entries = self.state.meta.page_entries();
+            let [bits, cells] = likely_bytes(size, entries, code);
+            page.fetch(bits).fetch(cells);
+        }
+    }
+
+    #[inline]
+    fn insert(&mut self, entry: HashEntry) -> Result<()> {
+        let mut primary = self.write_bucket_of(entry.code())?;
+        let bucket = primary.header().bucket();
+        let (mut overflow, added_page) = self.page_with_room(&mut primary)?;
+        let page = &mut overflow.as_mut().unwrap_or(&mut primary).0;
+        self.change_and_count(bucket, page, &HashEdit::Insert(&[entry]), 1, added_page)
+    }
+
+    #[inline]
+    fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        loop {
+            let primary: ChainPage<PageRead<'_>> = self.bucket_of(code)?;
+            if !matches!(primary.header().split(), Split::Filling { .. }) {
+                return self.scan(&primary, code, found);
+            }
+            mark!("lookup met an unfinished split");
+            if let Some([old, new]) = self.relatch_with_partner(primary)? {
+                self.scan(&old, code, found)?;
+                return self.scan(&new, code, found);
+            }
+        }
+    }
+
+    #[inline]
+    fn scan(
+        &self,
+        primary: &ChainPage<PageRead<'a>>,
+        code: HashCode,
+        found: &mut impl FnMut(RowId),
+    ) -> Result<()> {
+        let mut search = |page: &ChainPage<PageRead<'a>>| {
+            page.cells().find(code).for_each(|(_, row)| found(row));
+        };
+        let mut walk = Walk::after(primary);
+        if !walk.has_ended() {
+            self.prefetch_in(walk.next, code);
+        }
+        search(primary);
+        while let Some(page) = walk.step(self.session)? {
+            search(&page);
+        }
+        Ok(())
+    }
+}

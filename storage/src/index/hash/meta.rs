@@ -1,0 +1,301 @@
+//! The metapage, and the arithmetic that turns buckets and slots into page numbers.
+
+use latchwork_facade::sync::Label;
+use zerocopy::little_endian::{I64, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::bitmap::max_bits;
+use super::cells::HashCode;
+use super::chain::max_entries;
+use crate::buffer::Latched;
+use crate::damage::Rule;
+use crate::error::{Error, Result};
+use crate::page::{Lsn, Page, PageKind, PageNumber};
+use crate::rank;
+
+pub(super) const METAPAGE: PageNumber = PageNumber(0);
+/// Splitpoints double the buckets up to 512. After that each doubling is spread over four, so a
+/// file never grows by more than a quarter at once.
+const DOUBLINGS: u32 = 10;
+const MAX_BUCKETS: u32 = 1 << 31;
+const SPLITPOINTS: usize = BucketNumber(MAX_BUCKETS - 1).splitpoint() + 1;
+const MAX_PAGES: u64 = u32::MAX as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BucketNumber(pub u32);
+
+impl BucketNumber {
+    /// The depth at which the bucket is created.
+    pub(super) const fn first_depth(self) -> u32 {
+        u32::BITS - self.0.leading_zeros()
+    }
+
+    /// The bucket that this one is split from. Bucket 0 has none, and returns itself.
+    pub(super) const fn parent(self) -> Self {
+        Self(self.0 & !(1 << self.first_depth().saturating_sub(1)))
+    }
+
+    const fn splitpoint(self) -> usize {
+        match self.first_depth() {
+            depth if depth < DOUBLINGS => depth as usize,
+            depth => (DOUBLINGS + (depth - DOUBLINGS) * 4 + (self.0 >> (depth - 3) & 3)) as usize,
+        }
+    }
+
+    pub(super) const fn rank(self) -> Label {
+        rank::BUCKET.at(self.0)
+    }
+}
+
+/// How many buckets have pages once `splitpoint` is allocated.
+fn buckets_through(splitpoint: usize) -> u32 {
+    match (splitpoint as u32).checked_sub(DOUBLINGS) {
+        None => 1 << splitpoint,
+        Some(quarters) => (5 + quarters % 4) << (quarters / 4 + DOUBLINGS - 3),
+    }
+}
+
+/// An overflow or bitmap page's number among its own kind. Each bitmap page has the first of the
+/// slots that it describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OverflowSlot(pub u32);
+
+/// The sizes that an index is created with. Scenarios shrink them.
+#[derive(Clone, Debug)]
+pub struct HashShape {
+    /// How full the average bucket's one page gets before the index splits, in percent.
+    pub fillfactor: u8,
+    pub seed: u64,
+    /// Capped by what a page holds.
+    pub entries_per_page: u32,
+    /// Capped by what a page holds.
+    pub slots_per_bitmap: u32,
+    /// How many overflow pages the file grows by.
+    pub extension: u32,
+    /// In place of the one that follows from the fillfactor.
+    pub ffactor: Option<u32>,
+}
+
+impl HashShape {
+    pub fn new(fillfactor: u8, seed: u64) -> Self {
+        let entries_per_page = u32::MAX;
+        let slots_per_bitmap = u32::MAX;
+        Self { fillfactor, seed, entries_per_page, slots_per_bitmap, extension: 64, ffactor: None }
+    }
+}
+
+#[derive(Clone, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct HashMeta {
+    /// Negative if deletes were flushed ahead of the inserts that they undo.
+    pub ntuples: I64,
+    /// The log position at which `ntuples` was last known to have lost nothing.
+    pub counted_at: U64,
+    pub seed: U64,
+    /// The target number of entries in a bucket.
+    pub ffactor: U32,
+    pub entries_per_page: U32,
+    pub slots_per_bitmap: U32,
+    pub extension: U32,
+    pub buckets: U32,
+    pub slots: U32,
+    /// The bitmap page at which a search for a free slot starts. Only a hint.
+    pub search_from: U32,
+    /// For each splitpoint, how many slots lie before its buckets.
+    slots_before: [U32; SPLITPOINTS],
+}
+
+const _: () = assert!(size_of::<HashMeta>() == 444 && SPLITPOINTS == 98);
+
+impl HashMeta {
+    pub(super) fn new(shape: &HashShape, page_size: usize, now: Lsn) -> Result<Self> {
+        crate::index::require_fillfactor(shape.fillfactor)?;
+        let entries_per_page = shape.entries_per_page.min(max_entries(page_size));
+        let ffactor = entries_per_page * u32::from(shape.fillfactor) / 100;
+        Ok(Self {
+            counted_at: now.0.into(),
+            seed: shape.seed.into(),
+            ffactor: shape.ffactor.unwrap_or(ffactor).max(1).into(),
+            entries_per_page: entries_per_page.into(),
+            slots_per_bitmap: shape.slots_per_bitmap.min(max_bits(page_size)).into(),
+            extension: shape.extension.into(),
+            buckets: 1.into(),
+            ..Self::new_zeroed()
+        })
+    }
+
+    /// For the count and the split test, which cannot go wrong whatever the other fields hold.
+    #[inline]
+    pub(super) fn view<'g, 'a>(page: &'g impl Latched<'a>) -> Result<&'g Self> {
+        let meta = page.fixed().filter(|_| page.is(PageKind::HashMeta));
+        meta.ok_or_else(|| page.id().damage(Rule::OneOwner, "it is not a metapage").into())
+    }
+
+    /// A copy that is safe to compute page numbers from.
+    pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
+        let meta = Self::view(page)?;
+        if !meta.is_sound(page) {
+            return Err(page.id().damage(Rule::PageLayout, "its fields are out of range").into());
+        }
+        Ok(meta.clone())
+    }
+
+    fn is_sound(&self, page: &Page) -> bool {
+        (1..=MAX_BUCKETS).contains(&self.buckets.get())
+            && (1..=max_entries(page.size())).contains(&self.entries_per_page.get())
+            && (2..=max_bits(page.size())).contains(&self.slots_per_bitmap.get())
+            && self.ffactor > 0
+            && self.extension > 0
+            && self.pages() <= MAX_PAGES
+            && self.allocated_splitpoints().iter().chain([&self.slots]).is_sorted()
+            && self.slots_before[0] == 0
+    }
+
+    /// No page holds more than a `u16` can count.
+    #[inline]
+    pub(super) fn page_entries(&self) -> u16 {
+        self.entries_per_page.get() as u16
+    }
+
+    fn allocated_splitpoints(&self) -> &[U32] {
+        &self.slots_before[..=self.last_bucket().splitpoint()]
+    }
+
+    pub(super) fn last_bucket(&self) -> BucketNumber {
+        BucketNumber(self.buckets.get() - 1)
+    }
+
+    /// The length that the file needs.
+    pub(super) fn pages(&self) -> u64 {
+        1 + u64::from(buckets_through(self.last_bucket().splitpoint())) + u64::from(self.slots)
+    }
+
+    /// A count far past what the pages can hold is wrong, and splitting for it would fill the disk.
+    #[inline]
+    pub(super) fn is_overfull(&self) -> bool {
+        let count = i128::from(self.ntuples.get());
+        let buckets = i128::from(self.buckets.get());
+        let room =
+            (buckets + i128::from(self.slots.get())) * i128::from(self.entries_per_page.get());
+        count > i128::from(self.ffactor.get()) * buckets && count <= 2 * room
+    }
+
+    #[inline]
+    pub(super) fn bucket_of(&self, code: HashCode) -> BucketNumber {
+        let bucket = BucketNumber(code.0 & (self.buckets.get().next_power_of_two() - 1));
+        if bucket > self.last_bucket() { bucket.parent() } else { bucket }
+    }
+
+    /// How many low bits of a code the bucket's entries share.
+    #[inline]
+    pub(super) fn depth_of(&self, bucket: BucketNumber) -> u32 {
+        let depth = self.last_bucket().first_depth();
+        let sibling = BucketNumber(bucket.0 | 1 << depth.saturating_sub(1));
+        if sibling <= self.last_bucket() { depth } else { depth.saturating_sub(1) }
+    }
+
+    #[inline]
+    pub(super) fn bucket_page(&self, bucket: BucketNumber) -> PageNumber {
+        PageNumber(1 + bucket.0 + self.slots_before[bucket.splitpoint()].get())
+    }
+
+    /// How many buckets, from this one on, have consecutive pages.
+    pub(super) fn adjacent_buckets(&self, bucket: BucketNumber) -> u32 {
+        buckets_through(bucket.splitpoint()).min(self.buckets.get()) - bucket.0
+    }
+
+    /// Right only for slots that this copy knows: a later one may lie past another splitpoint.
+    pub(super) fn slot_page(&self, slot: OverflowSlot) -> PageNumber {
+        let splitpoint =
+            self.allocated_splitpoints().partition_point(|&before| before <= slot.0) - 1;
+        PageNumber(1 + buckets_through(splitpoint) + slot.0)
+    }
+
+    pub fn bitmaps(&self) -> u32 {
+        self.slots.get().div_ceil(self.slots_per_bitmap.get())
+    }
+
+    pub(super) fn first_slot_of(&self, bitmap: u32) -> OverflowSlot {
+        OverflowSlot(bitmap * self.slots_per_bitmap.get())
+    }
+
+    /// The bitmap that describes `slot`, and the bit within it.
+    pub(super) fn bit_of(&self, slot: OverflowSlot) -> (u32, u32) {
+        (slot.0 / self.slots_per_bitmap.get(), slot.0 % self.slots_per_bitmap.get())
+    }
+
+    /// `None` if the file cannot be that large.
+    pub(super) fn add_bucket(&mut self) -> Option<()> {
+        let new = BucketNumber(Some(self.buckets.get()).filter(|n| (1..MAX_BUCKETS).contains(n))?);
+        if new.splitpoint() != self.last_bucket().splitpoint() {
+            self.slots_before[new.splitpoint()] = self.slots;
+        }
+        self.buckets += 1;
+        (self.pages() <= MAX_PAGES).then_some(())
+    }
+
+    /// `None` if the file cannot be that large.
+    pub(super) fn add_slots(&mut self, count: u32) -> Option<()> {
+        self.slots = self.slots.get().checked_add(count)?.into();
+        ((1..=MAX_BUCKETS).contains(&self.buckets.get()) && self.pages() <= MAX_PAGES).then_some(())
+    }
+
+    /// A copy after `grow`, for finding the pages that the growth will need.
+    pub(super) fn grown(&self, grow: impl FnOnce(&mut Self) -> Option<()>) -> Result<Self> {
+        let mut grown = self.clone();
+        let limit = || Error::LimitReached(format!("a hash index has at most {MAX_PAGES} pages"));
+        grow(&mut grown).ok_or_else(limit).map(|()| grown)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_and_slots_never_share_or_change_a_page() {
+        let mut meta = HashMeta::new(&HashShape::new(75, 0), 8192, Lsn(0)).unwrap();
+        let mut bucket_pages = vec![meta.bucket_page(BucketNumber(0))];
+        let mut slot_pages = vec![];
+        let mut random = fastrand::Rng::with_seed(3);
+        while meta.buckets < 5000 {
+            if random.u8(..4) == 0 {
+                meta.add_slots(1).unwrap();
+                slot_pages.push(meta.slot_page(OverflowSlot(meta.slots.get() - 1)));
+            } else {
+                meta.add_bucket().unwrap();
+                bucket_pages.push(meta.bucket_page(meta.last_bucket()));
+            }
+        }
+        assert!(
+            (0..).zip(&bucket_pages).all(|(n, &page)| meta.bucket_page(BucketNumber(n)) == page)
+        );
+        assert!((0..).zip(&slot_pages).all(|(n, &page)| meta.slot_page(OverflowSlot(n)) == page));
+        let mut pages = [vec![METAPAGE], bucket_pages, slot_pages].concat();
+        pages.sort();
+        assert!(pages.is_sorted_by(|a, b| a < b));
+        assert_eq!(meta.pages(), pages.len() as u64 + 5120 - 5000);
+        assert!(u64::from(pages.last().unwrap().0) < meta.pages());
+    }
+
+    #[test]
+    fn a_code_leads_to_the_bucket_whose_depth_owns_it() {
+        let mut meta = HashMeta::new(&HashShape::new(75, 0), 8192, Lsn(0)).unwrap();
+        for _ in 0..70 {
+            for code in 0..256 {
+                let owns = |&n: &u32| code % (1 << meta.depth_of(BucketNumber(n))) == n;
+                let owners: Vec<_> = (0..meta.buckets.get()).filter(owns).collect();
+                assert_eq!(owners, [meta.bucket_of(HashCode(code)).0]);
+            }
+            meta.add_bucket().unwrap();
+        }
+    }
+
+    #[test]
+    fn growth_stops_at_the_page_limit() {
+        let meta = HashMeta::new(&HashShape::new(75, 0), 8192, Lsn(0)).unwrap();
+        let full = meta.grown(|meta| meta.add_slots(u32::MAX - 2)).unwrap();
+        assert!(matches!(full.grown(HashMeta::add_bucket), Err(Error::LimitReached(_))));
+        assert!(matches!(full.grown(|meta| meta.add_slots(1)), Err(Error::LimitReached(_))));
+    }
+}

@@ -1,0 +1,185 @@
+//! Splitting a bucket: one record adds the new bucket, others move entries, and one ends it.
+//!
+//! The splitter holds both buckets throughout. So others see an unfinished split only after an
+//! error or a crash, or on a standby.
+
+use latchwork_facade::mark;
+
+use super::bucket::WritableChainPage;
+use super::cells::HashEntry;
+use super::chain::{ChainHeader, ChainPage, Split, SplitState, Walk};
+use super::design::{HashDesign, HashEvent};
+use super::edit::HashEdit;
+use super::handle::HashOperation;
+use super::meta::{HashMeta, METAPAGE};
+use crate::buffer::{Latched, PageWrite, max_pages_after};
+use crate::damage::Rule;
+use crate::error::{Error, Result};
+use crate::page::{PageId, PageKind};
+
+impl<'a, D: HashDesign> HashOperation<'a, D> {
+    #[inline]
+    pub(super) fn split_if_owed(&mut self) -> Result<()> {
+        if self.state.owes_split {
+            match self.split_next_bucket(0, None) {
+                // These will not pass, and must not stop inserts into the buckets that there are.
+                Ok(_) | Err(Error::Damaged(_) | Error::LimitReached(_)) => {
+                    self.state.owes_split = false
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Splits until the count is satisfied and there are `min_buckets`, or a bucket is busy.
+    pub fn split_while_due(&mut self, min_buckets: u32) -> Result<()> {
+        self.refresh_meta()?;
+        while self.is_split_due(min_buckets) && self.split_next_bucket(min_buckets, None)? {}
+        Ok(())
+    }
+
+    /// Lengthens the file.
+    pub(super) fn reserve(&self, grown: &HashMeta) -> Result<()> {
+        let files = &self.session.pool.files;
+        let file = self.index.file;
+        let needed = grown.pages();
+        let present = files.page_count(file)?.unwrap_or(0);
+        if needed > max_pages_after(present) {
+            let detail = format!("it calls for {needed} pages, and the file has {present}");
+            return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
+        }
+        files.reserve(file, needed)
+    }
+
+    fn is_split_due(&self, min_buckets: u32) -> bool {
+        self.state.meta.is_overfull() || self.state.meta.buckets < min_buckets
+    }
+
+    /// False if no split is due, or the bucket is busy: the next change that is counted asks again.
+    /// `waited_for` is the bucket that was next a moment ago.
+    #[cold]
+    fn split_next_bucket(
+        &mut self,
+        min_buckets: u32,
+        waited_for: Option<PageWrite<'a>>,
+    ) -> Result<bool> {
+        let mut metapage = self.write_meta()?;
+        self.observe(HashEvent::MetapageForSplit);
+        if !self.is_split_due(min_buckets) {
+            return Ok(false);
+        }
+        let grown = self.state.meta.grown(HashMeta::add_bucket)?;
+        let old_bucket = grown.last_bucket().parent();
+        let new_bucket = grown.last_bucket();
+        let from = grown.bucket_page(old_bucket);
+        let into = grown.bucket_page(new_bucket);
+
+        let waited_for = waited_for.filter(|page| page.id() == self.page(from));
+
+        // Buckets rank before the metapage, so they may only be tried.
+        let attempt = || self.session.try_write(self.page(from), old_bucket.rank());
+        let Some(old) = waited_for.map_or_else(attempt, |page| Ok(Some(page)))? else {
+            if self.is_alone() {
+                drop(metapage);
+                let ChainPage(old) = self.bucket(old_bucket)?;
+                return self.split_next_bucket(min_buckets, Some(old));
+            }
+            mark!("split put off");
+            return Ok(false);
+        };
+        let mut old = ChainPage::checked(old, PageKind::HashBucket, old_bucket)?;
+        if old.header().split() != Split::None {
+            drop(metapage);
+            self.finish_split(old)?;
+            return self.split_next_bucket(min_buckets, None);
+        }
+
+        self.reserve(&grown)?;
+        let Some(mut new) = self.session.try_overwrite(self.page(into), new_bucket.rank())? else {
+            return Ok(false);
+        };
+
+        mark!("split begun");
+        let state = |split| SplitState::new(new_bucket.first_depth(), split);
+        let drain = HashEdit::SetSplit(state(Split::Draining { into }));
+        let filling = ChainHeader::of_bucket(new_bucket, state(Split::Filling { from }));
+        let fill = HashEdit::FormatBucket(filling, grown.page_entries());
+        let change = self.session.change().edit(&mut old.0, &drain).edit(&mut new, &fill);
+        change.edit(&mut metapage, &HashEdit::AddBucket).commit()?;
+        drop(metapage);
+        self.state.meta = grown;
+        self.move_and_finish([old, ChainPage(new)]).inspect_err(|_| mark!("split interrupted"))?;
+        Ok(true)
+    }
+
+    /// `primary` is either bucket of an unfinished split.
+    #[cold]
+    pub(super) fn finish_split(&mut self, primary: WritableChainPage<'a>) -> Result<()> {
+        let Some(pair) = self.relatch_with_partner(primary)? else { return Ok(()) };
+        mark!("unfinished split resumed");
+        self.move_and_finish(pair)
+    }
+
+    fn move_and_finish(&mut self, [mut old, mut new]: [WritableChainPage<'a>; 2]) -> Result<()> {
+        let old_id = old.0.id();
+        self.drain(&mut old, old_id, &mut new)?;
+        // Pages are freed as they empty, so that the new chain can be made of them.
+        let mut walk = Walk::after(&old);
+        let mut previous = None;
+        while let Some(mut page) = walk.step(self.session)? {
+            self.drain(&mut page, old_id, &mut new)?;
+            if page.len() == 0 {
+                self.free(&mut old, previous.as_mut(), page)?;
+            } else {
+                previous = Some(page);
+            }
+        }
+        drop(previous);
+        let done = HashEdit::SetSplit(SplitState::new(new.header().depth(), Split::None));
+        self.session.change().edit(&mut old.0, &done).edit(&mut new.0, &done).commit()?;
+        drop(new);
+        self.compact(&mut old)
+    }
+
+    /// Moves every entry of `source`, a page of the bucket at `old_id`, that belongs in `new`.
+    fn drain(
+        &mut self,
+        source: &mut WritableChainPage<'a>,
+        old_id: PageId,
+        new: &mut WritableChainPage<'a>,
+    ) -> Result<()> {
+        let new_header = *new.header();
+        let primaries = [old_id, new.0.id()];
+        let belongs = |entry: HashEntry| new_header.owns(entry.code());
+        source.0.prefetch();
+        while source.cells().iter().any(|(_, entry)| belongs(entry)) {
+            let (mut overflow, _) = self.page_with_room(new)?;
+            let moved =
+                self.move_entries(&primaries, source, overflow.as_mut().unwrap_or(new), belongs)?;
+            self.index.recount.note_change(source.header().bucket(), -moved);
+            self.index.recount.note_change(new_header.bucket(), moved);
+        }
+        Ok(())
+    }
+
+    /// Moves as many wanted entries as fit, in one record, and returns how many. Redo latches the
+    /// `primaries` too, or a reader on a standby could pass an entry as it moves.
+    pub(super) fn move_entries(
+        &self,
+        primaries: &[PageId],
+        source: &mut WritableChainPage<'a>,
+        target: &mut WritableChainPage<'a>,
+        is_wanted: impl FnMut(HashEntry) -> bool,
+    ) -> Result<i32> {
+        let (places, entries) = source.select(self.room_in(target), is_wanted);
+        if !entries.is_empty() {
+            let remove = HashEdit::Remove(&places);
+            let insert = HashEdit::Insert(&entries);
+            let change =
+                primaries.iter().fold(self.session.change(), |change, &id| change.hold(id));
+            change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).commit()?;
+        }
+        Ok(entries.len() as i32)
+    }
+}

@@ -1,0 +1,144 @@
+//! Vacuum: removes dead rows, finishes splits, compacts chains and repairs the count.
+
+use latchwork_facade::mark;
+
+use super::bucket::WritableChainPage;
+use super::cells::{HashCode, HashEntry};
+use super::chain::Walk;
+use super::design::HashDesign;
+use super::edit::HashEdit;
+use super::handle::{HashHandle, HashOperation};
+use super::meta::BucketNumber;
+use super::recount::RecountProgress;
+use crate::buffer::{Latched, PageWrite};
+use crate::error::Result;
+use crate::heap::RowId;
+
+/// One pass over an index, a bucket at a time. Splits only move entries to later buckets, so the
+/// pass meets every entry that is there throughout.
+#[derive(Default)]
+pub struct HashVacuum {
+    next_bucket: u32,
+}
+
+impl HashVacuum {
+    /// Holds nothing between steps. False once the pass is over.
+    pub fn step(
+        &mut self,
+        connection: &mut HashHandle<impl HashDesign>,
+        is_dead: &mut impl FnMut(RowId) -> bool,
+    ) -> Result<bool> {
+        let mut operation = connection.operation();
+        if self.next_bucket < operation.state.meta.buckets.get() {
+            operation.vacuum_bucket(BucketNumber(self.next_bucket), is_dead)?;
+            self.next_bucket += 1;
+            return Ok(true);
+        }
+        operation.repair_count()?;
+        if self.next_bucket < operation.state.meta.buckets.get() {
+            return Ok(true);
+        }
+        connection.settle().map(|()| false)
+    }
+}
+
+impl<D: HashDesign> HashHandle<D> {
+    /// Removes from this code's bucket the sorted rows that `dead` gives, once it is latched.
+    pub fn remove_near(
+        &mut self,
+        code: HashCode,
+        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
+    ) -> Result<()> {
+        let mut operation = self.operation();
+        let mut primary = operation.write_bucket_of(code)?;
+        let dead = dead()?;
+        if !dead.is_empty() {
+            mark!("dead entries removed by a lookup");
+            operation.remove_from_chain(&mut primary, &mut |entry| {
+                dead.binary_search(&entry.row().0).is_ok()
+            })?;
+            operation.compact(&mut primary)?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a, D: HashDesign> HashOperation<'a, D> {
+    fn vacuum_bucket(
+        &mut self,
+        bucket: BucketNumber,
+        is_dead: &mut impl FnMut(RowId) -> bool,
+    ) -> Result<()> {
+        self.read_buckets_ahead(bucket);
+        let mut primary = self.write_settled(|operation| operation.bucket(bucket))?;
+        let entries = self.remove_from_chain(&mut primary, &mut |entry| is_dead(entry.row()))?;
+        self.index.recount.count(bucket, entries);
+        self.compact(&mut primary)
+    }
+
+    /// Removes the entries that `is_dead` from a whole bucket, and returns how many are left. A page
+    /// that this empties stays in the chain.
+    pub fn remove_from_chain(
+        &mut self,
+        primary: &mut WritableChainPage<'a>,
+        is_dead: &mut impl FnMut(HashEntry) -> bool,
+    ) -> Result<usize> {
+        let mut entries = self.remove_dead(primary, is_dead)?;
+        let mut walk = Walk::after(primary);
+        while let Some(mut page) = walk.step(self.session)? {
+            entries += self.remove_dead(&mut page, is_dead)?;
+        }
+        Ok(entries)
+    }
+
+    fn remove_dead(
+        &mut self,
+        page: &mut WritableChainPage<'a>,
+        is_dead: &mut impl FnMut(HashEntry) -> bool,
+    ) -> Result<usize> {
+        let (dead, _) = page.select(usize::MAX, is_dead);
+        if !dead.is_empty() {
+            let bucket = page.header().bucket();
+            let delta = -(dead.len() as i32);
+            self.change_and_count(bucket, &mut page.0, &HashEdit::Remove(&dead), delta, false)?;
+        }
+        Ok(page.len())
+    }
+
+    /// Empties pages at the front of the chain into the gaps in the others, and frees them. What
+    /// room is left ends up where inserts look for it.
+    pub(super) fn compact(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
+        let held = [primary.0.id()];
+        let mut gaps = Walk::after(primary);
+        loop {
+            let mut rest = Walk::after(primary);
+            let Some(mut front) = rest.step::<PageWrite<'_>>(self.session)? else { return Ok(()) };
+            if gaps.next == front.0.id() {
+                gaps = rest;
+            }
+            self.move_entries(&held, &mut front, primary, |_| true)?;
+            while front.len() > 0 {
+                let mut onward = gaps;
+                let Some(mut target) = onward.step(self.session)? else { return Ok(()) };
+                self.move_entries(&held, &mut front, &mut target, |_| true)?;
+                if self.room_in(&target) == 0 {
+                    gaps = onward;
+                }
+            }
+            self.free(primary, None, front)?;
+        }
+    }
+
+    /// Also brings the copy of the metapage up to date.
+    fn repair_count(&mut self) -> Result<()> {
+        let mut metapage = self.write_meta()?;
+        let recount = &self.index.recount;
+        if let RecountProgress::Counted { missing } = recount.progress(&self.state.meta) {
+            mark!("count repaired");
+            let repair = HashEdit::Recount { missing, at: recount.last_crash };
+            self.session.change().edit(&mut metapage, &repair).commit()?;
+            recount.finish();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! An online backup: the data files as they happen to be, and the log that makes them whole.
+//!
+//! A page that changes during the copy may be read torn. It has then changed since the redo point,
+//! so the copied log replaces it.
+
+use latchwork_facade::disk::{Disk, File, Mode};
+use latchwork_facade::sync::unmodelled::Arc;
+
+use super::control::{Control, Role, holds_a_database};
+use super::ship::LogTail;
+use crate::error::{Error, IoContext, Result, if_found};
+use crate::page::{FileId, Lsn};
+use crate::wal::{Health, Segment};
+
+const COPY_BYTES: usize = 1 << 20;
+
+/// The copy is a standby. Its control file is written last, so an unfinished one never opens.
+pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
+    let control = Control::read_existing(&**source)?;
+    let location = target.location();
+    let _ownership = target
+        .try_own()
+        .io_context("lock", &location)?
+        .ok_or_else(|| Error::InUse(location.clone()))?;
+    if holds_a_database(target)? {
+        return Err(Error::AlreadyExists(format!("a database at {location}")));
+    }
+    let tail = LogTail { segments: control.segments(source), position: control.redo.lsn };
+    let mut log = LogCopy { tail, target, open: None };
+    log.catch_up()?;
+    for file in FileId::all_on(&**source)? {
+        copy_file(&**source, target, file, &mut log)?;
+    }
+    log.catch_up()?;
+    log.copy_through(log.tail.synced_end()?)?;
+    log.sync()?;
+    target.sync_names().io_context("sync", &location)?;
+    Control { role: Role::Standby, durable: log.tail.position, ..control }
+        .write(target, &Health::new())
+}
+
+fn copy_file(
+    source: &dyn Disk,
+    target: &dyn Disk,
+    id: FileId,
+    log: &mut LogCopy<'_>,
+) -> Result<()> {
+    // If the file has just been removed, the log says so.
+    let Some(from) = if_found(source.open(&id.to_string(), Mode::Read)).io_context("open", id)?
+    else {
+        return Ok(());
+    };
+    let to = target.open(&id.to_string(), Mode::Create).io_context("create", id)?;
+    // Pages past this length are first written after the redo point.
+    let size = from.size().io_context("measure", id)?;
+    let mut bytes = vec![0; COPY_BYTES.min(size as usize)];
+    for offset in (0..size).step_by(COPY_BYTES) {
+        let count = from.read_at(offset, &mut bytes).io_context("read", id)?;
+        to.write_at(offset, &bytes[..count]).io_context("write", id)?;
+        // Keeping up as we go lets a long backup outlast the source's checkpoints.
+        log.catch_up()?;
+    }
+    to.sync().io_context("sync", id)
+}
+
+struct LogCopy<'a> {
+    tail: LogTail,
+    target: &'a dyn Disk,
+    open: Option<(Segment, Box<dyn File>)>,
+}
+
+impl LogCopy<'_> {
+    fn catch_up(&mut self) -> Result<()> {
+        self.copy_through(self.tail.durable()?)
+    }
+
+    fn copy_through(&mut self, end: Lsn) -> Result<()> {
+        let segments = self.tail.segments.clone();
+        let open = &mut self.open;
+        self.tail.copy_through(end, |position, bytes| {
+            let (segment, offset) = segments.locate(position);
+            if let Some((finished, file)) = open.take_if(|(current, _)| *current != segment) {
+                file.sync().io_context("sync", finished)?;
+            }
+            let (_, file) = match open {
+                Some(open) => open,
+                None => {
+                    let file = self.target.open(&segment.to_string(), Mode::Create);
+                    open.insert((segment, file.io_context("create", segment)?))
+                }
+            };
+            file.write_at(offset, bytes).io_context("write", segment)
+        })
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.open.iter().try_for_each(|(segment, file)| file.sync().io_context("sync", segment))
+    }
+}

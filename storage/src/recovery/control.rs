@@ -1,0 +1,234 @@
+//! The control file: what the database is, and where recovery starts. It is only ever replaced
+//! whole, by renaming, so it is never torn.
+
+use latchwork_facade::disk::{Disk, Mode};
+use latchwork_facade::sync::{random_u64, unmodelled::Arc};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::history::EpochHistory;
+use crate::codec::{Fields, sealed, sealed_size, unseal};
+use crate::damage::{Damage, Rule};
+use crate::error::{Error, IoContext, Result, if_found};
+use crate::page::{FileId, Lsn, PAGE_SIZES};
+use crate::txn::StatusSummary;
+use crate::wal::{Epoch, Health, Segment, Segments};
+
+const CONTROL: &str = "control";
+const NEXT_CONTROL: &str = "control.next";
+const SPARE_CONTROL: &str = "control.spare";
+/// Room for more aborted transactions than the last control file listed.
+const STATUS_SLACK_BYTES: u64 = 256;
+const MAGIC: [u8; 8] = *b"LATCHWRK";
+pub(super) const FORMAT_VERSION: u32 = 1;
+/// A higher number is damage, and not a later release.
+const LAST_POSSIBLE_VERSION: u32 = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Closed cleanly: the log ends at the redo point.
+    Closed,
+    /// Open, or stopped without closing.
+    Primary,
+    Standby,
+}
+
+/// The history since the last promotion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Timeline {
+    pub number: U32,
+    /// Random, to tell apart two promotions from one parent.
+    pub id: U32,
+    pub start: U64,
+}
+
+/// A record boundary, with the epoch of the record that ends there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogPosition {
+    pub lsn: Lsn,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub database_id: u64,
+    pub page_size: usize,
+    pub segment_bytes: u64,
+    pub role: Role,
+    pub timeline: Timeline,
+    pub redo: LogPosition,
+    /// On a primary, the only epoch that records past the redo point may have.
+    pub writing_epoch: Epoch,
+    /// The log was durable at least this far.
+    pub durable: Lsn,
+    /// Where connections last stopped without flushing their pending counts.
+    pub last_crash: Lsn,
+    /// As of some time from the redo point up to `durable`.
+    pub status: StatusSummary,
+    pub(super) history: EpochHistory,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct StoredControl {
+    magic: [u8; 8],
+    version: U32,
+    role: U32,
+    page_size: U32,
+    timeline: Timeline,
+    epochs: [U32; 2],
+    database_id: U64,
+    segment_bytes: U64,
+    positions: [U64; 3],
+    /// The status follows.
+    status_bytes: U32,
+    status_checksum: U32,
+}
+
+const ROLES: [Role; 3] = [Role::Closed, Role::Primary, Role::Standby];
+
+pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
+    let is_ours = |name: &String| {
+        name == CONTROL || FileId::from_name(name).is_some() || Segment::from_name(name).is_some()
+    };
+    Ok(disk.list().io_context("list", disk.location())?.iter().any(is_ours))
+}
+
+pub(super) fn missing_control() -> Error {
+    let detail = "it is missing: the directory is damaged, or is an unfinished backup";
+    Damage::in_file(CONTROL, Rule::ControlExists, detail).into()
+}
+
+/// So that a mistyped path is refused before anything is created.
+pub fn require_database(disk: &dyn Disk) -> Result<Control> {
+    match Control::read_existing(disk) {
+        Err(Error::NotFound(_)) if holds_a_database(disk).unwrap_or(false) => {
+            Err(missing_control())
+        }
+        read => read,
+    }
+}
+
+impl Control {
+    pub(super) fn of_new_database(page_size: usize, segment_bytes: u64) -> Self {
+        Self {
+            database_id: random_u64(),
+            page_size,
+            segment_bytes,
+            role: Role::Closed,
+            timeline: Timeline { number: 1.into(), id: 0.into(), start: 0.into() },
+            redo: LogPosition { lsn: Lsn(0), epoch: Epoch(0) },
+            writing_epoch: Epoch(0),
+            durable: Lsn(0),
+            last_crash: Lsn(0),
+            status: StatusSummary::default(),
+            history: EpochHistory::default(),
+        }
+    }
+
+    pub(super) fn segments(&self, disk: &Arc<dyn Disk>) -> Segments {
+        Segments { disk: Arc::clone(disk), size: self.segment_bytes }
+    }
+
+    pub(super) fn read_existing(disk: &dyn Disk) -> Result<Self> {
+        Self::read(disk)?
+            .ok_or_else(|| Error::NotFound(format!("a database at {}", disk.location())))
+    }
+
+    pub(super) fn read(disk: &dyn Disk) -> Result<Option<Self>> {
+        let damage = |rule, detail| Error::from(Damage::in_file(CONTROL, rule, detail));
+        let Some(file) = if_found(disk.open(CONTROL, Mode::Read)).io_context("open", CONTROL)?
+        else {
+            return Ok(None);
+        };
+        let mut bytes = [0; sealed_size::<StoredControl>()];
+        file.read_at(0, &mut bytes).io_context("read", CONTROL)?;
+        // The magic and the version keep their places in every format.
+        let mut start = Fields(&bytes);
+        match (start.take(), start.take_u32()) {
+            (Some(MAGIC), Some(FORMAT_VERSION)) => {}
+            (Some(MAGIC), Some(found @ 1..=LAST_POSSIBLE_VERSION)) => {
+                return Err(Error::UnknownFormat { found, supported: FORMAT_VERSION });
+            }
+            _ => return Err(damage(Rule::Checksum, "it is not a Latchwork control file")),
+        }
+        let bad_checksum = || damage(Rule::Checksum, "its checksum is wrong");
+        let stored: StoredControl = unseal(&bytes).ok_or_else(bad_checksum)?;
+        let status_bytes = u64::from(stored.status_bytes.get());
+        let size = file.size().io_context("measure", CONTROL)?;
+        let mut rest = vec![0; size.min(status_bytes + EpochHistory::MAX_BYTES) as usize];
+        file.read_at(bytes.len() as u64, &mut rest).io_context("read", CONTROL)?;
+        let (status, history) =
+            rest.split_at_checked(status_bytes as usize).ok_or_else(bad_checksum)?;
+        if stored.status_checksum != crc32c::crc32c(status) {
+            return Err(bad_checksum());
+        }
+        Self::decode(&stored, status, history)
+            .map(Some)
+            .ok_or_else(|| damage(Rule::PageLayout, "its fields are out of range"))
+    }
+
+    fn decode(stored: &StoredControl, status: &[u8], history: &[u8]) -> Option<Self> {
+        let [redo_epoch, writing_epoch] = stored.epochs.map(|epoch| Epoch(epoch.get()));
+        let [redo, durable, last_crash] = stored.positions.map(|position| Lsn(position.get()));
+        let redo = LogPosition { lsn: redo, epoch: redo_epoch };
+        let control = Self {
+            database_id: stored.database_id.get(),
+            page_size: stored.page_size.get() as usize,
+            segment_bytes: stored.segment_bytes.get(),
+            role: *ROLES.get(stored.role.get() as usize)?,
+            timeline: stored.timeline,
+            redo,
+            writing_epoch,
+            durable,
+            last_crash,
+            status: StatusSummary::decode(Fields(status))?,
+            history: EpochHistory::decode(history, stored.as_bytes())
+                .unwrap_or_else(|| EpochHistory::ending_at(redo)),
+        };
+        let is_sound = PAGE_SIZES.contains(&control.page_size)
+            && crate::wal::SEGMENT_BYTES.contains(&control.segment_bytes)
+            && redo.lsn <= durable
+            && durable.0 < 1 << 62;
+        is_sound.then_some(control)
+    }
+
+    /// So that the file can be replaced twice on a full disk: at closing, and at the next opening.
+    pub(super) fn keep_room_for_next(&self, disk: &dyn Disk) -> std::io::Result<()> {
+        let bytes = self.encode().len() as u64 + STATUS_SLACK_BYTES;
+        let make_room = |name| disk.open(name, Mode::Create)?.allocate(bytes);
+        match make_room(NEXT_CONTROL) {
+            Ok(()) => make_room(SPARE_CONTROL),
+            Err(_) => disk.rename(SPARE_CONTROL, NEXT_CONTROL),
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut status = Vec::new();
+        self.status.encode(&mut status);
+        let stored = StoredControl {
+            magic: MAGIC,
+            version: FORMAT_VERSION.into(),
+            role: (self.role as u32).into(),
+            page_size: (self.page_size as u32).into(),
+            timeline: self.timeline,
+            epochs: [self.redo.epoch, self.writing_epoch].map(|epoch| epoch.0.into()),
+            database_id: self.database_id.into(),
+            segment_bytes: self.segment_bytes.into(),
+            positions: [self.redo.lsn, self.durable, self.last_crash].map(|lsn| lsn.0.into()),
+            status_bytes: (status.len() as u32).into(),
+            status_checksum: crc32c::crc32c(&status).into(),
+        };
+        [sealed(&stored), status, self.history.encode(stored.as_bytes())].concat()
+    }
+
+    /// After an error the file is either the old one or this one.
+    pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
+        let file = disk.open(NEXT_CONTROL, Mode::Create).io_context("create", NEXT_CONTROL)?;
+        file.write_at(0, &self.encode()).io_context("write", NEXT_CONTROL)?;
+        health.halt_on_error(file.sync().io_context("sync", NEXT_CONTROL))?;
+        disk.rename(NEXT_CONTROL, CONTROL).io_context("rename", NEXT_CONTROL)?;
+        health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))
+    }
+}

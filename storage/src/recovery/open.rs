@@ -1,0 +1,94 @@
+//! Opening a database.
+
+use latchwork_facade::disk::Disk;
+use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Arc};
+
+use super::checkpoint::Checkpointer;
+use super::control::{Control, Role, holds_a_database, missing_control};
+use super::interval::CheckpointInterval;
+use super::log_end::{find_end, log_ends_early, secure_end};
+use super::record::Record;
+use super::{Engine, NOT_WRITING};
+use crate::buffer::{Pool, Session};
+use crate::config::Config;
+use crate::error::{Error, IoContext, Result};
+use crate::index::btree;
+use crate::rank;
+use crate::txn::{Horizon, Registry};
+use crate::wal::{Health, Log, LogReader};
+
+impl Engine {
+    /// Recovers the database, or creates it if `role` is primary and there is none.
+    pub fn open(disk: Arc<dyn Disk>, config: &Config, role: Role) -> Result<Self> {
+        let location = disk.location();
+        let in_use =
+            || Error::InUse(format!("the database at {location}, which has one writer at a time,"));
+        let ownership = disk.try_own().io_context("lock", &location)?.ok_or_else(in_use)?;
+        let control = read_or_create_control(&*disk, config, role)?;
+        let pool_config = config.pool_config(control.page_size)?;
+        let segments = control.segments(&disk);
+        let (durable, end) = find_end(&segments, &control)?;
+        if !config.is_read_only {
+            secure_end(&segments, control.role, durable, end)?;
+            btree::remove_scratch_files(&*disk)?;
+        }
+
+        let pool = Arc::new(Pool::new(
+            Log::resume(segments.clone(), end, config.log_tuning())?,
+            pool_config,
+        )?);
+        let registry =
+            Registry::new(&control.status, role == Role::Standby, config.tuning.status_ring_bits);
+        let mut checkpointer = Checkpointer::new(control);
+        let session = Session::new(Arc::clone(&pool));
+        if checkpointer.replayed.lsn < end {
+            LogReader::new(&segments, checkpointer.replayed.lsn).read_while(|frame| {
+                checkpointer.redo(
+                    (&session, &registry),
+                    &frame,
+                    &Record::of(&frame, &segments)?,
+                    &mut || (),
+                )?;
+                Ok(frame.end() < end)
+            })?;
+        }
+        if checkpointer.replayed.lsn != end {
+            return Err(log_ends_early(&segments, checkpointer.replayed.lsn, end));
+        }
+        checkpointer.growth.end_recovery()?;
+        let engine = Self {
+            interval: CheckpointInterval::new(config, &pool.config),
+            pool,
+            horizon: Arc::new(Horizon::new(end)),
+            registry: Arc::new(registry),
+            config: config.clone(),
+            last_crash: AtomicU64::new(checkpointer.last_crash().0)
+                .labelled(Label::new("last crash")),
+            checkpointer: Mutex::new(checkpointer).labelled(rank::CHECKPOINT),
+            checkpointed_at: AtomicU64::new(NOT_WRITING)
+                .labelled(Label::new("checkpoint position")),
+            has_lost_counts: AtomicBool::new(false).labelled(Label::new("lost-counts flag")),
+            _ownership: ownership,
+        };
+        match engine.checkpoint() {
+            // A full disk can still be read, and each write tries this again.
+            Ok(()) | Err(Error::DiskFull { .. } | Error::ReadOnly) => Ok(engine),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn read_or_create_control(disk: &dyn Disk, config: &Config, role: Role) -> Result<Control> {
+    match (Control::read(disk)?, role == Role::Standby) {
+        (Some(control), true) if control.role != Role::Standby => Err(Error::IsPrimary),
+        (Some(control), false) if control.role == Role::Standby => Err(Error::IsStandby),
+        (Some(control), _) => Ok(control),
+        (None, _) if holds_a_database(disk)? => Err(missing_control()),
+        (None, true) => Err(Error::NotFound(format!("a backup at {}", disk.location()))),
+        (None, false) => {
+            config.pool_config(config.page_size)?;
+            let control = Control::of_new_database(config.page_size, config.segment_bytes);
+            control.write(disk, &Health::new()).map(|()| control)
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Hands each record, and each edit in it, to the layer that it belongs to.
+
+use super::checkpoint::{Checkpointer, Phase};
+use super::control::LogPosition;
+use super::record::{Event, Record};
+use crate::buffer::{Edit, Session};
+use crate::damage::{Damage, Rule};
+use crate::error::Result;
+use crate::heap::{HEAP_EDIT, HeapEdit};
+use crate::index::btree::TreeEdit;
+use crate::index::hash::HashEdit;
+use crate::index::{HASH_EDIT, TREE_EDIT};
+use crate::page::{Lsn, Page};
+use crate::txn::Registry;
+use crate::wal::LogFrame;
+
+pub enum AnyEdit<'a> {
+    Hash(HashEdit<'a>),
+    Tree(TreeEdit<'a>),
+    Heap(HeapEdit<'a>),
+}
+
+pub fn decode_edit(bytes: &[u8]) -> Option<AnyEdit<'_>> {
+    match bytes.split_first()? {
+        (&HASH_EDIT, rest) => HashEdit::decode(rest).map(AnyEdit::Hash),
+        (&TREE_EDIT, rest) => TreeEdit::decode(rest).map(AnyEdit::Tree),
+        (&HEAP_EDIT, rest) => HeapEdit::decode(rest).map(AnyEdit::Heap),
+        _ => None,
+    }
+}
+
+/// `None` if the bytes are no edit, or the edit does not fit the page.
+fn apply_edit(bytes: &[u8], page: &mut Page) -> Option<()> {
+    match decode_edit(bytes)? {
+        AnyEdit::Hash(edit) => edit.apply(page),
+        AnyEdit::Tree(edit) => edit.apply(page),
+        AnyEdit::Heap(edit) => edit.apply(page),
+    }
+}
+
+/// If the edit reuses a deleted page, when that was deleted.
+pub(super) fn reuse_horizon(bytes: &[u8]) -> Option<Lsn> {
+    let AnyEdit::Tree(TreeEdit::ReuseNode { deleted, .. }) = decode_edit(bytes)? else {
+        return None;
+    };
+    Some(deleted)
+}
+
+/// `None` if the record names a transaction that cannot exist.
+fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
+    match *record {
+        Record::Pages(ref blocks) => blocks.iter().try_for_each(|block| {
+            let Some(AnyEdit::Heap(edit)) = block.edit.and_then(decode_edit) else {
+                return Some(());
+            };
+            edit.xid().map_or(Some(()), |xid| registry.hear_of(xid))
+        }),
+        Record::Txn(record) => registry.redo(record),
+        Record::Event(Event::BeginEpoch { first_xid, .. }) => registry.abort_before(first_xid),
+        Record::Event(_) => Some(()),
+    }
+}
+
+impl Checkpointer {
+    /// Applies one record. `log_it` runs once it is sure to apply, before any page can be written.
+    pub(super) fn redo(
+        &mut self,
+        (session, registry): (&Session, &Registry),
+        frame: &LogFrame<'_>,
+        record: &Record<'_>,
+        log_it: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let position = LogPosition { lsn: frame.end(), epoch: frame.epoch };
+        redo_status(registry, record).ok_or_else(|| {
+            let segment = session.pool.log.segments.locate(frame.start).0;
+            let detail = format!("the record at {} names an impossible transaction", frame.start.0);
+            Damage::in_file(segment, Rule::RecordApplies, detail)
+        })?;
+        match *record {
+            Record::Pages(ref blocks) if self.growth.admits(&session.pool, blocks)? => {
+                session.redo(blocks, frame.end(), apply_edit, log_it)?
+            }
+            Record::Pages(_) | Record::Txn(_) => log_it(),
+            Record::Event(Event::RemoveFile(file)) => {
+                log_it();
+                session.pool.remove_file(file, frame.end())?;
+                self.growth.note_removal(file);
+            }
+            Record::Event(event) => {
+                log_it();
+                if let Event::BeginEpoch { timeline, .. } = event {
+                    self.control.timeline = timeline;
+                    self.control.history.begin(frame.start, frame.epoch);
+                }
+                if let Phase::Following { redo_point } = &mut self.phase {
+                    *redo_point = position;
+                }
+            }
+        }
+        self.replayed = position;
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Receives a log stream: checks that it continues this database, and redoes each record while
+//! copying it to the standby's own log. So a standby recovers from a crash as a primary does.
+
+use latchwork_facade::sync::unmodelled::Arc;
+
+use super::Engine;
+use super::checkpoint::Checkpointer;
+use super::control::FORMAT_VERSION;
+use super::overlap::Overlap;
+use super::record::{Event, Record};
+use super::redo::reuse_horizon;
+use super::ship::{STREAM_MAGIC, StreamHeader};
+use crate::buffer::Session;
+use crate::codec::{sealed_size, unseal};
+use crate::error::{Error, Refusal, Result};
+use crate::page::Lsn;
+use crate::wal::{FrameBuffer, FrameError, LogCredit};
+
+/// One stream, from its first byte.
+pub struct Receiver<'a> {
+    engine: &'a Engine,
+    session: Session,
+    credit: LogCredit,
+    /// `None` until the header is read.
+    overlap: Option<Overlap>,
+    /// Until the header is read, its positions mean nothing.
+    buffer: FrameBuffer,
+}
+
+impl Engine {
+    /// The end of the last record redone.
+    pub fn replayed(&self) -> Lsn {
+        self.checkpointer.lock().replayed.lsn
+    }
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(engine: &'a Engine) -> Self {
+        let session = Session::new(Arc::clone(&engine.pool));
+        let buffer = FrameBuffer::new(Lsn(0));
+        Self { engine, session, credit: LogCredit::default(), overlap: None, buffer }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.buffer.push(bytes);
+    }
+
+    /// Redoes one record. False if it takes more bytes first.
+    pub fn step(&mut self) -> Result<bool> {
+        let log = &self.engine.pool.log;
+        let mut checkpointer = self.engine.checkpointer.lock();
+        if self.overlap.is_none() {
+            self.overlap = self.read_header(&checkpointer).map_err(Error::StreamRefused)?;
+        }
+        let Some(overlap) = &mut self.overlap else { return Ok(false) };
+        let replayed = checkpointer.replayed;
+        if self.buffer.position() < replayed.lsn {
+            let checked = overlap.check(self.buffer.unread(), log)?;
+            self.buffer.skip(checked);
+        }
+        let position = replayed.lsn.0;
+        let refuse = |refusal| Err(Error::StreamRefused(refusal));
+        let frame = match self.buffer.peek() {
+            Ok(frame) => frame,
+            Err(FrameError::Incomplete) => return Ok(false),
+            Err(FrameError::Invalid) => return refuse(Refusal::BadRecord { position }),
+        };
+        let record = Record::of(&frame, &log.segments)?;
+        if !record.follows(frame.epoch, replayed.epoch) {
+            return refuse(Refusal::Diverged { position });
+        }
+        log.secure(&mut self.credit, frame.bytes.len())?;
+        if let Record::Pages(blocks) = &record {
+            let reused = blocks.iter().filter_map(|block| reuse_horizon(block.edit?));
+            reused.for_each(|deleted| self.engine.horizon.note_reuse(deleted));
+        }
+        checkpointer.redo((&self.session, &self.engine.registry), &frame, &record, &mut || {
+            log.append_copy(&mut self.credit, &frame)
+        })?;
+        self.engine.horizon.advance(frame.end());
+        let is_redo_point =
+            matches!(record, Record::Event(Event::Checkpoint | Event::BeginEpoch { .. }));
+        self.buffer.skip(frame.bytes.len());
+        if is_redo_point {
+            self.engine.checkpoint_with(&mut checkpointer)?;
+        }
+        Ok(true)
+    }
+
+    /// Returns `None` if it takes more bytes first.
+    fn read_header(&mut self, standby: &Checkpointer) -> Result<Option<Overlap>, Refusal> {
+        let Some((header, rest)) =
+            self.buffer.unread().split_at_checked(sealed_size::<StreamHeader>())
+        else {
+            return Ok(None);
+        };
+        let is_known = |header: &StreamHeader| {
+            header.magic == STREAM_MAGIC && header.version == FORMAT_VERSION
+        };
+        let header = unseal(header).filter(is_known).ok_or(Refusal::NotAStream)?;
+        if header.database_id != standby.control.database_id {
+            return Err(Refusal::OtherDatabase);
+        }
+        let ours = standby.control.timeline;
+        let theirs = header.timeline;
+        let position = standby.replayed.lsn.0;
+        // A later timeline is fine, if it branched off no earlier than here.
+        if theirs != ours && (theirs.number <= ours.number || theirs.start < position) {
+            return Err(Refusal::Diverged { position });
+        }
+        if header.start > position {
+            return Err(Refusal::Gap { start: header.start.get(), needed: position });
+        }
+        let start = Lsn(header.start.get());
+        let mut buffer = FrameBuffer::new(start);
+        buffer.push(rest);
+        self.buffer = buffer;
+        Ok(Some(Overlap::new(start, standby)))
+    }
+
+    /// True if the stream ended inside a record, which the next one sends again.
+    pub fn finish(mut self) -> Result<bool> {
+        let overlap = self.overlap.as_mut().ok_or(Error::StreamRefused(Refusal::NotAStream))?;
+        Ok(overlap.finish()? || !self.buffer.unread().is_empty())
+    }
+}
+
+impl Drop for Receiver<'_> {
+    fn drop(&mut self) {
+        self.engine.pool.log.refund(&mut self.credit);
+    }
+}

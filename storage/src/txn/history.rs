@@ -1,0 +1,176 @@
+//! The write sets of recent commits, in the order of the log. A serializable transaction's reads
+//! are validated against those that its snapshot does not include.
+//!
+//! The sets lie end to end in *chunks*. A full chunk is sealed, and can then be read without the
+//! registry's lock. It is dropped once every snapshot includes its commits. If an old snapshot keeps
+//! too many alive, the oldest are *summarised*: all that stays is which tables they wrote.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use latchwork_facade::mark;
+use latchwork_facade::sync::unmodelled::Arc;
+
+use super::keys::{KeyRange, KeySet, KeySpace, SortedKeys};
+use super::{TableId, Xid};
+use crate::error::Conflict;
+
+/// A chunk is sealed at this fraction of the history's limit.
+const CHUNKS: usize = 1024;
+
+/// A place between two commits: how many ranges had been written before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CommitNumber(u64);
+
+pub(super) type ReadSet<'a> = SortedKeys<&'a KeySet>;
+
+pub(super) struct Chunk {
+    start: CommitNumber,
+    writes: KeySet,
+    newest_writer: Xid,
+}
+
+impl Chunk {
+    fn starting_at(start: CommitNumber) -> Self {
+        Self { start, writes: KeySet::new(usize::MAX), newest_writer: Xid::NONE }
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> CommitNumber {
+        CommitNumber(self.start.0 + self.writes.len() as u64)
+    }
+
+    /// Fails if anything that was read has been written after `since`.
+    #[inline]
+    pub(super) fn validate(
+        &self,
+        reads: &ReadSet<'_>,
+        since: CommitNumber,
+    ) -> Result<(), Conflict> {
+        let skipped = since.0.saturating_sub(self.start.0) as usize;
+        let overlap = self.writes.ranges_after(skipped).find(|&write| reads.overlaps(write));
+        overlap.map_or(Ok(()), |write| Err(conflict_with(write)))
+    }
+}
+
+fn conflict_with(write: KeyRange<'_>) -> Conflict {
+    if write.table == TableId::CATALOG || write.part == KeySpace::Whole {
+        Conflict::TableChanged
+    } else {
+        Conflict::ReadChanged
+    }
+}
+
+pub(super) struct CommitHistory {
+    open: Chunk,
+    /// Oldest first.
+    sealed: VecDeque<Arc<Chunk>>,
+    sealed_bytes: usize,
+    /// For each table, the end of the last summarised chunk that wrote it.
+    summary: BTreeMap<TableId, CommitNumber>,
+    newest_summarised: Xid,
+}
+
+impl CommitHistory {
+    pub(super) fn new() -> Self {
+        Self {
+            open: Chunk::starting_at(CommitNumber::default()),
+            sealed: VecDeque::new(),
+            sealed_bytes: 0,
+            summary: BTreeMap::new(),
+            newest_summarised: Xid::NONE,
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> CommitNumber {
+        self.open.end()
+    }
+
+    /// True if it has sealed a chunk, so that it is time to [`trim`](Self::trim).
+    #[inline]
+    pub(super) fn append(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> bool {
+        self.open.writes.append(writes);
+        self.open.newest_writer = self.open.newest_writer.max(writer);
+        let is_full = self.open.writes.size() > max_bytes / CHUNKS;
+        if is_full {
+            let next = Chunk::starting_at(self.end());
+            self.sealed_bytes += self.open.writes.size();
+            self.sealed.push_back(Arc::new(std::mem::replace(&mut self.open, next)));
+        }
+        is_full
+    }
+
+    /// Every snapshot includes the commits of the transactions before `horizon`.
+    pub(super) fn trim(&mut self, horizon: Xid, max_bytes: usize) {
+        if self.newest_summarised < horizon {
+            self.summary.clear();
+        }
+        while let Some(oldest) = self.sealed.front() {
+            if oldest.newest_writer >= horizon {
+                if self.sealed_bytes <= max_bytes {
+                    break;
+                }
+                mark!("write sets summarised");
+                self.newest_summarised = self.newest_summarised.max(oldest.newest_writer);
+                self.summary.extend(oldest.writes.ranges().map(|it| (it.table, oldest.end())));
+            }
+            self.sealed_bytes -= oldest.writes.size();
+            self.sealed.pop_front();
+        }
+    }
+
+    /// The sealed chunks that end after `since`. Fails if a summarised one may have overlapped `reads`.
+    #[inline]
+    pub(super) fn sealed_after(
+        &self,
+        reads: &ReadSet<'_>,
+        since: CommitNumber,
+    ) -> Result<Vec<Arc<Chunk>>, Conflict> {
+        if since >= self.open.start {
+            return Ok(Vec::new());
+        }
+        if self.summary.iter().any(|(&table, &end)| end > since && reads.has_table(table)) {
+            return Err(Conflict::ReadChanged);
+        }
+        let first = self.sealed.partition_point(|chunk| chunk.end() <= since);
+        Ok(self.sealed.range(first..).cloned().collect())
+    }
+
+    /// Fails if anything that was read has been written after `since`.
+    #[inline]
+    pub(super) fn validate(
+        &self,
+        reads: &ReadSet<'_>,
+        since: CommitNumber,
+    ) -> Result<(), Conflict> {
+        let sealed = self.sealed_after(reads, since)?;
+        sealed.iter().try_for_each(|chunk| chunk.validate(reads, since))?;
+        self.open.validate(reads, since)
+    }
+}
+
+#[test]
+fn an_old_snapshot_does_not_make_the_history_outgrow_its_limit() {
+    const MAX_BYTES: usize = 1 << 16;
+    let set_of = |table, key: u64| {
+        let mut set = KeySet::new(MAX_BYTES);
+        set.add_key(TableId(table), KeySpace::Rows, &key.to_be_bytes());
+        set
+    };
+    let mut history = CommitHistory::new();
+    for id in 1..=50_000 {
+        if history.append(Xid(id), &set_of(1, id), MAX_BYTES) {
+            history.trim(Xid::FIRST, MAX_BYTES);
+        }
+        assert!(history.sealed_bytes <= MAX_BYTES);
+    }
+    let is_valid = |table, key, since| {
+        history.validate(&set_of(table, key).sort(), CommitNumber(since)).is_ok()
+    };
+    assert!(!is_valid(1, 5, 0), "the write is in the summary");
+    assert!(is_valid(2, 5, 0), "another table was never written");
+    assert!(!is_valid(1, 49_500, 49_499) && is_valid(1, 49_500, 49_500), "recent keys are exact");
+
+    history.trim(Xid(50_001), MAX_BYTES);
+    assert!(history.sealed.is_empty() && history.summary.is_empty());
+}

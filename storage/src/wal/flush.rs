@@ -1,0 +1,124 @@
+//! Handing the log to the operating system, and making it durable.
+
+use latchwork_facade::disk::Appender;
+use latchwork_facade::mark;
+use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
+
+use super::{Log, Segment};
+use crate::error::{IoContext, Result};
+use crate::page::Lsn;
+
+#[derive(Default)]
+pub(super) struct LogWriter {
+    /// What the tail's buffer is swapped with.
+    bytes: Vec<u8>,
+    /// The segment that was last written to.
+    current: Option<(Segment, Appender)>,
+}
+
+/// Marks this thread as the one that is syncing the log. Dropping it wakes the waiters.
+///
+/// Holding a mutex would not do: a committer whose record this sync covers must be able to return at
+/// once, without queueing behind the thread that starts the next sync.
+struct SyncLeader<'a>(&'a Log);
+
+impl Drop for SyncLeader<'_> {
+    fn drop(&mut self) {
+        *self.0.is_syncing.lock() = false;
+        self.0.sync_has_ended.notify_all();
+    }
+}
+
+impl Log {
+    /// Hands the log to the operating system, at least as far as `position`, and says how far.
+    pub fn write_through(&self, position: Lsn) -> Result<Lsn> {
+        let written = Lsn(self.written.load(Acquire));
+        if written >= position {
+            return Ok(written);
+        }
+        let writing = &mut *self.writing.lock();
+        let start = Lsn(self.written.load(Relaxed));
+        if start >= position {
+            return Ok(start);
+        }
+        self.health.check()?;
+        writing.bytes.clear();
+        std::mem::swap(&mut writing.bytes, &mut self.tail.lock().unwritten);
+        self.health.halt_on_error(self.write_at(start, writing))?;
+        let written = start.plus(writing.bytes.len());
+        self.written.store(written.0, Release);
+        Ok(written)
+    }
+
+    fn write_at(
+        &self,
+        mut position: Lsn,
+        LogWriter { bytes, current }: &mut LogWriter,
+    ) -> Result<()> {
+        let mut bytes = &bytes[..];
+        while !bytes.is_empty() {
+            let (segment, offset) = self.segments.locate(position);
+            let (here, rest) =
+                bytes.split_at(bytes.len().min((self.segments.size - offset) as usize));
+            current.take_if(|(last, _)| *last != segment);
+            let open =
+                || (segment, Appender::new(self.secured_file(segment), self.tuning.is_mapped));
+            let (_, appender) = current.get_or_insert_with(open);
+            appender.write_at(offset, here).io_context("write", segment)?;
+            position = position.plus(here.len());
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    /// Makes the log durable, at least as far as `position`.
+    ///
+    /// This is group commit: one thread leads a sync of everything appended so far, and those who wait
+    /// for it meanwhile find their records covered.
+    pub fn sync_through(&self, position: Lsn) -> Result<()> {
+        if self.is_durable(position) {
+            return Ok(());
+        }
+        self.health.check()?;
+        let Some(_leader) = self.wait_to_lead(position) else {
+            mark!("another's sync covered this commit");
+            return Ok(());
+        };
+        let start = Lsn(self.durable.load(Relaxed));
+        // Again, since the leader before us may have failed. A second sync could then succeed although
+        // the operating system has dropped the data.
+        self.health.check()?;
+        let end = self.write_through(self.end())?;
+        for segment in self.segments.spanning(start, end) {
+            let synced = self.secured_file(segment).sync().io_context("sync", segment);
+            self.health.halt_on_error(synced)?;
+        }
+        // The note comes first. Once `durable` has moved, pages may follow this log to the disk, and a
+        // backup that copies such a page reads the note to learn how much log it needs.
+        self.health.halt_on_error(self.note.write(end))?;
+        self.durable.store(end.0, Release);
+        Ok(())
+    }
+
+    /// `None` if another's sync has made the log durable as far as `position`.
+    fn wait_to_lead(&self, position: Lsn) -> Option<SyncLeader<'_>> {
+        let mut is_syncing = self.is_syncing.lock();
+        while !self.is_durable(position) {
+            if !std::mem::replace(&mut *is_syncing, true) {
+                return Some(SyncLeader(self));
+            }
+            self.sync_has_ended.wait(&mut is_syncing);
+        }
+        None
+    }
+
+    #[inline]
+    pub fn durable(&self) -> Lsn {
+        Lsn(self.durable.load(Acquire))
+    }
+
+    #[inline]
+    fn is_durable(&self, position: Lsn) -> bool {
+        self.durable() >= position
+    }
+}

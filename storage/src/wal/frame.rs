@@ -1,0 +1,206 @@
+//! How a record lies in the log: `length, checksum, epoch, durable lag, payload`.
+//!
+//! The checksum also covers the record's position, so the old contents of a recycled segment never
+//! pass for records.
+
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::codec::crc32c_append;
+use crate::page::Lsn;
+
+pub const HEADER_BYTES: usize = size_of::<FrameHeader>();
+/// Well above the largest record, which is five 32 KiB pages with their edits.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+
+/// A random name for one writer's stretch of the log, from opening the database to closing it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Epoch(pub u32);
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct FrameHeader {
+    length: U32,
+    checksum: U32,
+    epoch: U32,
+    /// How far before this record the log was known to be durable; the maximum claims nothing.
+    durable_lag: U32,
+}
+
+impl FrameHeader {
+    #[inline]
+    fn checksum(&self, start: Lsn, payload_checksum: u32) -> u32 {
+        let fields = [self.length, self.epoch, self.durable_lag];
+        let mut covered = [0; 20];
+        covered[..8].copy_from_slice(&start.0.to_le_bytes());
+        covered[8..].copy_from_slice(fields.as_bytes());
+        crc32c_append(payload_checksum, &covered)
+    }
+}
+
+/// A record's contents, summed before the log's lock is taken.
+#[derive(Clone, Copy)]
+pub struct Payload<'a> {
+    bytes: &'a [u8],
+    checksum: u32,
+}
+
+impl<'a> Payload<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        assert!(
+            HEADER_BYTES + bytes.len() <= MAX_RECORD_BYTES,
+            "no reader would accept this record"
+        );
+        Self { bytes, checksum: crc32c_append(0, bytes) }
+    }
+
+    pub(super) fn framed_bytes(self) -> usize {
+        HEADER_BYTES + self.bytes.len()
+    }
+
+    #[inline]
+    pub(super) fn frame(self, start: Lsn, epoch: Epoch, durable: Lsn, out: &mut Vec<u8>) {
+        let mut header = FrameHeader {
+            length: U32::new(self.framed_bytes() as u32),
+            checksum: U32::ZERO,
+            epoch: epoch.0.into(),
+            durable_lag: u32::try_from(start.0 - durable.0).unwrap_or(u32::MAX).into(),
+        };
+        header.checksum.set(header.checksum(start, self.checksum));
+        out.extend_from_slice(header.as_bytes());
+        out.extend_from_slice(self.bytes);
+    }
+}
+
+/// A record whose checksum is good.
+#[derive(Clone, Copy)]
+pub struct LogFrame<'a> {
+    pub start: Lsn,
+    pub epoch: Epoch,
+    pub known_durable: Lsn,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> LogFrame<'a> {
+    pub fn end(&self) -> Lsn {
+        self.start.plus(self.bytes.len())
+    }
+
+    pub fn payload(&self) -> &'a [u8] {
+        &self.bytes[HEADER_BYTES..]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameError {
+    /// More bytes could still make one.
+    Incomplete,
+    Invalid,
+}
+
+/// Log bytes as they arrive, cut into records.
+pub struct FrameBuffer {
+    bytes: Vec<u8>,
+    consumed: usize,
+    position: Lsn,
+}
+
+impl FrameBuffer {
+    pub fn new(position: Lsn) -> Self {
+        Self { bytes: Vec::new(), consumed: 0, position }
+    }
+
+    /// Where the next record should start.
+    pub fn position(&self) -> Lsn {
+        self.position
+    }
+
+    pub fn unread(&self) -> &[u8] {
+        &self.bytes[self.consumed..]
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.drain(..std::mem::take(&mut self.consumed));
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Skips at most `count` bytes.
+    pub fn skip(&mut self, count: usize) {
+        let count = count.min(self.unread().len());
+        self.consumed += count;
+        self.position = self.position.plus(count);
+    }
+
+    /// Skips to the next place whose epoch field matches, or as far as the bytes allow.
+    pub(super) fn skip_to_epoch(&mut self, epoch: Epoch) {
+        let fields =
+            self.unread().get(std::mem::offset_of!(FrameHeader, epoch)..).unwrap_or_default();
+        let found = fields.windows(4).position(|field| field == epoch.0.to_le_bytes());
+        self.skip(found.unwrap_or(fields.len().saturating_sub(3)));
+    }
+
+    pub fn peek(&self) -> Result<LogFrame<'_>, FrameError> {
+        let (header, _) =
+            FrameHeader::read_from_prefix(self.unread()).map_err(|_| FrameError::Incomplete)?;
+        let length = header.length.get() as usize;
+        if !(HEADER_BYTES..=MAX_RECORD_BYTES).contains(&length) {
+            return Err(FrameError::Invalid);
+        }
+        let start = self.position;
+        let bytes = self.unread().get(..length).ok_or(FrameError::Incomplete)?;
+        if header.checksum != header.checksum(start, crc32c_append(0, &bytes[HEADER_BYTES..])) {
+            return Err(FrameError::Invalid);
+        }
+        let known_durable = match header.durable_lag.get() {
+            u32::MAX => Lsn(0),
+            lag => Lsn(start.0.saturating_sub(lag.into())),
+        };
+        Ok(LogFrame { start, epoch: Epoch(header.epoch.get()), known_durable, bytes })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn framed() -> Vec<u8> {
+        let mut bytes = Vec::new();
+        Payload::new(b"payload").frame(Lsn(100), Epoch(7), Lsn(60), &mut bytes);
+        bytes
+    }
+
+    fn buffer(position: u64, bytes: &[u8]) -> FrameBuffer {
+        let mut buffer = FrameBuffer::new(Lsn(position));
+        buffer.push(bytes);
+        buffer
+    }
+
+    #[test]
+    fn a_record_reads_back_only_at_its_own_position() {
+        let here = buffer(100, &framed());
+        let frame = here.peek().unwrap();
+        assert_eq!((frame.payload(), frame.epoch), (&b"payload"[..], Epoch(7)));
+        assert_eq!((frame.known_durable, frame.end()), (Lsn(60), Lsn(123)));
+        assert_eq!(buffer(101, &framed()).peek().err(), Some(FrameError::Invalid));
+    }
+
+    #[test]
+    fn a_cut_or_changed_record_is_not_read() {
+        for at in 0..framed().len() {
+            assert_eq!(buffer(100, &framed()[..at]).peek().err(), Some(FrameError::Incomplete));
+            let mut changed = framed();
+            changed[at] ^= 0x10;
+            assert!(buffer(100, &changed).peek().is_err());
+        }
+    }
+
+    #[test]
+    fn a_zero_or_huge_length_is_refused_without_waiting_for_more() {
+        for length in [0, HEADER_BYTES as u32 - 1, MAX_RECORD_BYTES as u32 + 1, u32::MAX] {
+            let mut bytes = framed();
+            bytes[..4].copy_from_slice(&length.to_le_bytes());
+            assert_eq!(buffer(100, &bytes).peek().err(), Some(FrameError::Invalid));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The log's files: made ahead of the writers, and recycled behind the checkpoint.
+//!
+//! Their lock is not the one that promises are made under, so a writer waits for the disk only if
+//! it has caught up with the files' end (`wal/growth-ahead-vs-commits`).
+
+use latchwork_facade::disk::Mode;
+use latchwork_facade::mark;
+
+use super::space::RESERVE_BYTES;
+use super::{Log, Segment};
+use crate::error::{IoContext, Result};
+use crate::page::Lsn;
+
+pub(super) struct SegmentGrowth {
+    /// As far as there is room. `secured` is a copy of it.
+    end: Lsn,
+    promised_at_last_step: Lsn,
+    /// How far ahead of the writers that step aimed.
+    ahead: u64,
+}
+
+impl SegmentGrowth {
+    pub(super) fn from(end: Lsn) -> Self {
+        Self { end, promised_at_last_step: end, ahead: 0 }
+    }
+}
+
+impl Log {
+    /// A step of background work: makes room for twice the log that was written since the last.
+    pub fn grow_ahead(&self, max_bytes: u64) -> Result<()> {
+        let mut growth = self.growth.lock();
+        let promised = self.promised();
+        let before = std::mem::replace(&mut growth.promised_at_last_step, promised);
+        growth.ahead = max_bytes.min(2 * promised.0.saturating_sub(before.0));
+        let wanted = Lsn(promised.0 + growth.ahead);
+        drop(growth);
+        while self.health.check().and_then(|()| self.grow_towards(wanted))? {
+            mark!("log grown ahead");
+        }
+        Ok(())
+    }
+
+    /// By one step. False if there is room up to `wanted` already.
+    pub(super) fn grow_towards(&self, wanted: Lsn) -> Result<bool> {
+        let mut growth = self.growth.lock();
+        if growth.end >= wanted {
+            return Ok(false);
+        }
+        growth.end = self.grow(growth.end)?;
+        *self.secured.lock() = growth.end;
+        Ok(true)
+    }
+
+    /// Makes the next stretch after `end`, and returns where that ends.
+    fn grow(&self, end: Lsn) -> Result<Lsn> {
+        let (segment, offset) = self.segments.locate(end);
+        if self.file_if_open(segment).is_none() {
+            let disk = &self.segments.disk;
+            let file =
+                disk.open(&segment.to_string(), Mode::Create).io_context("create", segment)?;
+            // The name must be durable before a record in the file is said to be.
+            self.health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))?;
+            self.open_segments.lock().insert(segment, file.into());
+        }
+        let file = self.secured_file(segment);
+        let mut size = file.size().io_context("measure", segment)?;
+        if size <= offset {
+            size = (offset + self.tuning.growth_bytes).min(self.segments.size);
+            file.allocate(size).io_context("extend", segment)?;
+        }
+        Ok(Lsn(end.0 - offset + size.min(self.segments.size)))
+    }
+
+    /// Removes the segments that nobody has been promised.
+    pub fn remove_spare_segments(&self) -> Result<()> {
+        let mut growth = self.growth.lock();
+        let mut secured = self.secured.lock();
+        let promised = self.promised();
+        let in_use = self.segments.locate(Lsn(promised.0 + RESERVE_BYTES).min(*secured)).0;
+        *secured = self.segments.start_of(Segment(in_use.0 + 1)).min(*secured);
+        *growth = SegmentGrowth { end: *secured, promised_at_last_step: promised, ahead: 0 };
+        drop(secured);
+        let mut spare =
+            self.segments.list()?.into_iter().rev().take_while(|&segment| segment > in_use);
+        spare.try_for_each(|segment| {
+            self.open_segments.lock().remove(&segment);
+            self.segments.disk.remove(&segment.to_string()).io_context("remove", segment)
+        })
+    }
+
+    /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for
+    /// `spare_bytes` of future log are renamed to be overwritten, and the rest are removed.
+    pub fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {
+        let disk = &self.segments.disk;
+        let (first_needed, _) = self.segments.locate(needed_from);
+        // Keeps `grow` from creating the name that is about to be given.
+        let growth = self.growth.lock();
+        let wanted_end = growth.end.0.saturating_sub(growth.ahead).saturating_add(spare_bytes);
+        let existing = self.segments.list()?;
+        let in_use = self.segments.locate(growth.end).0;
+        let mut next = Segment(existing.last().map_or(0, |last| last.0 + 1).max(in_use.0));
+        for old in existing.into_iter().take_while(|&segment| segment < first_needed) {
+            self.open_segments.lock().remove(&old);
+            if self.segments.start_of(next).0 < wanted_end {
+                mark!("segment recycled");
+                disk.rename(&old.to_string(), &next.to_string()).io_context("rename", old)?;
+                next.0 += 1;
+            } else {
+                disk.remove(&old.to_string()).io_context("remove", old)?;
+            }
+        }
+        Ok(())
+    }
+}
