@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use memmap2::MmapMut;
+use memmap2::MmapRaw;
 
 use super::File;
 
@@ -12,7 +12,9 @@ use super::File;
 /// after a write.
 pub struct Window {
     start: u64,
-    bytes: MmapMut,
+    /// Backups, log senders and other processes use the same file while it is mapped, so no Rust
+    /// reference to these bytes may exist. A raw mapping hands out only pointers.
+    mapping: MmapRaw,
 }
 
 impl Window {
@@ -24,23 +26,25 @@ impl Window {
         let size = file.metadata().ok()?.len();
         let length = (offset < size).then(|| BYTES.min(size - start))?;
         let mut options = memmap2::MmapOptions::new();
-        // SAFETY: the bytes are only ever copied to through a raw pointer, so other writers to the
-        // file break no assumption. If the file shrinks or the disk fails, a signal ends the process.
-        let bytes = unsafe { options.offset(start).len(length as usize).map_mut(file) }.ok()?;
+        let mapping = options.offset(start).len(length as usize).map_raw(file).ok()?;
         // One call in place of a fault for each page. It returns the errors that a fault would raise.
-        bytes.advise(memmap2::Advice::PopulateWrite).ok()?;
-        Some(Self { start, bytes })
+        mapping.advise(memmap2::Advice::PopulateWrite).ok()?;
+        Some(Self { start, mapping })
     }
 
     /// Copies as much as fits, and returns how much that was.
     #[inline]
     fn copy(&mut self, offset: u64, bytes: &[u8]) -> usize {
         let place = offset.checked_sub(self.start).and_then(|place| usize::try_from(place).ok());
-        let Some(place) = place.filter(|&place| place < self.bytes.len()) else { return 0 };
-        let count = bytes.len().min(self.bytes.len() - place);
-        // SAFETY: both ranges are in bounds, and nothing else refers to the mapping.
+        let Some(place) = place.filter(|&place| place < self.mapping.len()) else { return 0 };
+        let count = bytes.len().min(self.mapping.len() - place);
+        // SAFETY: `place + count` is within the mapping, which is writable and lives as long as
+        // `self`. `bytes` cannot overlap it, because no reference into the mapping is ever made.
+        // Others may read or write these bytes through the file at the same time, but we only store
+        // to them, so nothing here depends on what they hold. If the file shrinks or the disk
+        // fails, the store raises SIGBUS, which ends the process.
         unsafe {
-            self.bytes.as_mut_ptr().add(place).copy_from_nonoverlapping(bytes.as_ptr(), count)
+            self.mapping.as_mut_ptr().add(place).copy_from_nonoverlapping(bytes.as_ptr(), count);
         }
         count
     }
