@@ -19,13 +19,14 @@ pub fn allocate<T>(value: T) -> *mut T {
 ///
 /// # Safety
 ///
-/// `pointer` came from [`allocate`], and is not freed while the reference lasts.
+/// `pointer` must have come from [`allocate`] and not have been freed. While the reference lasts,
+/// nobody may free the value, or change it except through its own atomics, locks and cells.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub unsafe fn deref<'a, T>(pointer: *const T) -> &'a T {
     #[cfg(feature = "model")]
-    tracked::touch(pointer.addr(), tracked::Use::Read);
-    // SAFETY: the caller's promise.
+    tracked::read(pointer.addr());
+    // SAFETY: the caller promises a live allocation that nobody changes or frees meanwhile.
     unsafe { &*pointer }
 }
 
@@ -33,16 +34,19 @@ pub unsafe fn deref<'a, T>(pointer: *const T) -> &'a T {
 ///
 /// # Safety
 ///
-/// `pointer` came from [`allocate`], and nobody uses it again.
+/// `pointer` must have come from [`allocate`] and not have been freed. Nobody may use it again, nor
+/// any reference that [`deref()`] has made from it.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub unsafe fn free<T>(pointer: *mut T) -> T {
     #[cfg(feature = "model")]
-    if tracked::touch(pointer.addr(), tracked::Use::Free) {
-        // SAFETY: the caller's promise. The memory itself is freed when the execution ends.
+    // SAFETY: the caller gives up an allocation from `allocate`, and this function leaves it
+    // allocated if the answer is true.
+    if unsafe { tracked::free(pointer) } {
+        // SAFETY: the value is still there, and the caller promises that nobody uses it again.
         return unsafe { pointer.read() };
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `allocate` made the pointer from a box, and the caller gives up its ownership.
     *unsafe { Box::from_raw(pointer) }
 }
 
@@ -51,13 +55,7 @@ mod tracked {
     use std::alloc::Layout;
     use std::panic::Location;
 
-    use crate::model::{self, USE_AFTER_FREE, short_type_name};
-
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub(super) enum Use {
-        Read,
-        Free,
-    }
+    use crate::model::{self, Object, Site, USE_AFTER_FREE, short_type_name};
 
     #[track_caller]
     pub(super) fn begin<T>(pointer: *mut T) {
@@ -71,23 +69,46 @@ mod tracked {
         }
     }
 
-    /// False if the allocation is not tracked.
+    /// Checks a read of `address`, if it lies in a tracked allocation.
     #[track_caller]
-    pub(super) fn touch(address: usize, how: Use) -> bool {
+    pub(super) fn read(address: usize) {
+        let Some(memory) = model::memory() else { return };
+        let Some((object, _)) = memory.allocation_at(address) else { return };
+        check(&object, "reads", false, || memory.allocation_at(address)?.1);
+    }
+
+    /// Checks the freeing of `pointer`, and hands its memory to the execution, which deallocates
+    /// it when it ends. Returns false, and does nothing, if the allocation is not tracked.
+    ///
+    /// # Safety
+    ///
+    /// `pointer` must have come from [`allocate`](super::allocate). If this returns true, nobody
+    /// else may deallocate it.
+    #[track_caller]
+    pub(super) unsafe fn free<T>(pointer: *mut T) -> bool {
         let Some(memory) = model::memory() else { return false };
-        let Some((object, _)) = memory.allocation_at(address) else { return false };
+        let address = pointer.expose_provenance();
+        let Some(object) = memory.exact_allocation(address, Layout::new::<T>()) else {
+            return false;
+        };
+        let site = Location::caller();
+        // SAFETY: the caller gives up this allocation, and the record has its address and layout.
+        check(&object, "frees", true, || unsafe { memory.free(address, site) });
+        true
+    }
+
+    /// Makes one use of an allocation a step, and checks it for a use after free and a data race.
+    ///
+    /// `freed_at` is called after the scheduling point, since another actor may free it there.
+    #[track_caller]
+    fn check(object: &Object, verb: &str, writes: bool, freed_at: impl FnOnce() -> Option<Site>) {
         let access = object.access();
         let scheduler = model::scheduler();
-        let verb = if how == Use::Free { "frees" } else { "reads" };
         if let Some(scheduler) = &scheduler {
             scheduler.arrive(access);
             scheduler.note(access, verb.into());
         }
-        let freed_at = match how {
-            Use::Read => memory.allocation_at(address).and_then(|(_, freed_at)| freed_at),
-            Use::Free => memory.free(address, access.site),
-        };
-        if let Some((site, backend)) = freed_at.zip(model::backend()) {
+        if let Some((site, backend)) = freed_at().zip(model::backend()) {
             let label = access.label;
             let file = site.file();
             let line = site.line();
@@ -95,7 +116,6 @@ mod tracked {
             backend.house_rule_broken(USE_AFTER_FREE, message);
             panic!("no run can go on past a use after free");
         }
-        scheduler.inspect(|scheduler| scheduler.guarded(access, how == Use::Free));
-        true
+        scheduler.inspect(|scheduler| scheduler.guarded(access, writes));
     }
 }

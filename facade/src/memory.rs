@@ -39,7 +39,7 @@ fn prefetch_addresses(range: Range<usize>) {
     let mut line = range.start & !(LINE_BYTES - 1);
     while cfg!(target_arch = "x86_64") && line < range.end {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 has SSE, and a prefetch of any address has no effect but on time.
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults, whatever the address.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(line));
@@ -114,9 +114,9 @@ pub struct Block {
     _region: Arc<Region>,
 }
 
-// SAFETY: a block owns its bytes, as a box does.
+// SAFETY: no other block overlaps this one's bytes, and any thread may drop the region.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared block gives only `&[u8]`.
 unsafe impl Sync for Block {}
 
 impl Block {
@@ -150,8 +150,8 @@ impl Deref for Block {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the bytes are initialised, no other block overlaps them, and the region, which
-        // is never read or written as a whole, lives as long as this block.
+        // SAFETY: the bytes lie within the region, which starts as zeros and lives as long as this
+        // block. No other block overlaps them, and nothing else refers to the region's bytes.
         unsafe { self.bytes.as_ref() }
     }
 }

@@ -22,6 +22,17 @@
 //! });
 //! assert_eq!(scenario.loom_exhaustive().run_here(Checker::Loom).verdict, Verdict::Exhaustive);
 //! ```
+//!
+//! # Undefined behaviour
+//!
+//! The harness is for test programs only. Two of its features break Rust's rules on purpose, and a
+//! suite runs each job in a process of its own to contain them.
+//!
+//! - A [`Weakening`] that skips or shares a lock, like the audit, lets two actors reach the lock's
+//!   data at once. The execution normally ends with `data-race` when the second one does.
+//! - A suite resets the facade's statics after each execution, by overwriting them. A scenario must
+//!   not keep a guard of such a static, or leave a thread using it, beyond an execution. Nor may it
+//!   replace one of the facade's objects inside a `static mut` or a static lock of std's.
 
 #![deny(missing_docs)]
 

@@ -1,3 +1,5 @@
+#![allow(unsafe_code)]
+
 use std::any::Any;
 use std::panic::Location;
 use std::rc::Rc;
@@ -51,9 +53,13 @@ pub trait Backend {
         self.scheduler()
     }
 
-    /// What a real thread that is spawned from this one runs in place of `body`.
-    fn adopt(&self, body: Body) -> Body {
-        body
+    /// Called before a real thread is spawned from this one. The new thread passes its body to the
+    /// function returned, which may install a backend around it.
+    ///
+    /// The body may borrow from a scope, so the backend gets it only once the thread has started
+    /// and the scope is certain to wait for it.
+    fn adopt(&self) -> Option<BodyRunner> {
+        None
     }
 }
 
@@ -67,8 +73,21 @@ pub enum Touch {
 /// All that a spawned thread does.
 pub type Body = Box<dyn FnOnce() + Send>;
 
+/// Runs a [`Body`] on a newly spawned real thread. See [`Backend::adopt`].
+pub type BodyRunner = Box<dyn FnOnce(Body) + Send>;
+
 /// A checker that runs every actor on this OS thread, and may switch between them in any method.
-pub trait Scheduler {
+///
+/// # Safety
+///
+/// The facade's locks and scoped threads rely on the following.
+///
+/// 1. [`Grant::Weakened`] gives a guard that excludes nobody. A scheduler may return it only in a
+///    process that exists to find the resulting race, and must check for it in
+///    [`guarded`](Self::guarded).
+/// 2. If [`spawn`](Self::spawn) does not return, its body must never run.
+/// 3. An actor's stack must stay in place for as long as any actor that it spawned can still run.
+pub unsafe trait Scheduler {
     /// Performs `op` on `word`, and returns the value read.
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64;
     fn fence(&self, order: Ordering, site: Site);

@@ -42,9 +42,19 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Dropping this one also puts back the statics that the execution used. It is only for a
-    /// process in which nothing else runs.
-    pub fn restoring_statics() -> Self {
+    /// Makes a record whose drop also resets each static that the execution used, by overwriting it
+    /// with the bytes that it had before its first use.
+    ///
+    /// # Safety
+    ///
+    /// For each lock, atomic or cell of this crate that is in a static and is used under it:
+    ///
+    /// 1. No other thread may be using the object when this is dropped, and no guard of it or
+    ///    reference into a lock's or cell's data may be used afterwards.
+    /// 2. Nobody may move, replace or mutably borrow the object from outside until this is dropped,
+    ///    except through another of this crate's locks or cells, which is then reset with it. A
+    ///    `static mut` or one of std's locks around the object would allow that.
+    pub unsafe fn restoring_statics() -> Self {
         let mut memory = Self::default();
         memory.restores_statics = true;
         memory
@@ -80,7 +90,7 @@ impl Memory {
         }))
     }
 
-    /// `address` must come from the global allocator, with this `layout`.
+    /// Records a new allocation, and returns its identity.
     pub(crate) fn track(
         &self,
         address: usize,
@@ -114,8 +124,25 @@ impl Memory {
         self.with_allocation(address, |it| (Arc::clone(&it.object), it.freed_at))
     }
 
-    /// Returns where it had been freed before, if it had.
-    pub(crate) fn free(&self, address: usize, site: Site) -> Option<Site> {
+    /// Returns the identity of the tracked allocation with exactly this address and layout.
+    ///
+    /// An address inside a record is not enough to free by. Code that runs with no backend frees a
+    /// tracked allocation without updating its record, and the allocator may then put an untracked
+    /// allocation of another size in the same place.
+    pub(crate) fn exact_allocation(&self, address: usize, layout: Layout) -> Option<Arc<Object>> {
+        let accounts = self.accounts();
+        let allocation = accounts.allocations.get(&address)?;
+        (allocation.layout == layout).then(|| Arc::clone(&allocation.object))
+    }
+
+    /// Marks an allocation as freed at `site`, to be deallocated when `self` is dropped. Returns
+    /// where it had been freed before, if it had.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be a live allocation of the global allocator that nobody else deallocates,
+    /// and [`exact_allocation`](Self::exact_allocation) must have found it by its layout.
+    pub(crate) unsafe fn free(&self, address: usize, site: Site) -> Option<Site> {
         self.with_allocation(address, |it| it.freed_at.replace(site))?
     }
 
@@ -144,7 +171,8 @@ impl Drop for Memory {
         for (&address, allocation) in &accounts.allocations {
             if allocation.freed_at.is_some() {
                 let pointer = std::ptr::with_exposed_provenance_mut(address);
-                // SAFETY: `track` was given this layout, and `free` left the memory to this.
+                // SAFETY: only `free` sets `freed_at`, and its caller handed over a live allocation
+                // with this address and layout.
                 unsafe { std::alloc::dealloc(pointer, allocation.layout) };
             }
         }

@@ -22,7 +22,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use backend::{Access, AtomicOp, Backend, Body, Chance, Grant, Hold, Patience};
+pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, Patience};
 pub use backend::{Scheduler, Site, Touch, Word};
 pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};

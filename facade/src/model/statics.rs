@@ -22,31 +22,43 @@ pub(super) struct Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         let target = std::ptr::with_exposed_provenance_mut(self.start);
-        // SAFETY: the place is a static with interior mutability, the bytes are a constant of its
-        // type, and the execution that used it, which was all that ran in this process, has ended.
-        // The value replaced is leaked, so whatever points into its heap stays valid.
+        // SAFETY: the place is in a static, and is writable because the object's tag is an atomic.
+        // Snapshots are taken only for `Memory::restoring_statics`, whose caller promises that
+        // nothing uses or borrows the object now, and that it has not been replaced. So the bytes
+        // are the compiler's constant for this very object, and own no memory. The value that they
+        // overwrite is leaked, so whatever points into its heap stays valid.
         unsafe { self.bytes.as_ptr().copy_to_nonoverlapping(target, self.bytes.len()) };
     }
 }
 
+/// Clears the tag of an object that is about to be used for the first time. If the object is in a
+/// static and the execution resets statics, takes a snapshot of `owner`, which contains it, first.
+///
+/// [`Object::belongs_to`](super::Object::belongs_to) is the only caller. It passes the exposed
+/// addresses of a value that it has a reference to.
 pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
     static COMPILED: LazyLock<Option<Image>> = LazyLock::new(Image::of_this_program);
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let address = std::ptr::from_ref(tag).addr();
-    let compiled = COMPILED.as_ref().filter(|it| it.is_untouched(address));
-    let Some(memory) = compiled.and_then(|_| super::memory()).filter(|it| it.restores_statics)
-    else {
+    if !COMPILED.as_ref().is_some_and(|it| it.is_untouched(address)) {
         return tag.store(0, Ordering::Release);
-    };
+    }
+    // A thread that takes no snapshot needs the lock too. Otherwise it could clear the tag and
+    // write to the object while another thread is copying it.
+    let memory = super::memory().filter(|it| it.restores_statics);
     let _alone = ONE_AT_A_TIME.lock().expect("it cannot panic");
-    if tag.load(Ordering::Acquire) == UNTOUCHED {
+    if tag.load(Ordering::Acquire) != UNTOUCHED {
+        return;
+    }
+    if let Some(memory) = memory {
         let source = std::ptr::with_exposed_provenance::<MaybeUninit<u8>>(owner.start);
-        // SAFETY: the caller has a reference to these bytes. Whoever would write them comes here
-        // first, and waits.
+        // SAFETY: the caller has a reference to these bytes, and `MaybeUninit` allows for padding.
+        // Nobody writes them meanwhile: every use of the owner begins with `belongs_to`, so while
+        // the tag is `UNTOUCHED` any other thread comes here first and waits for the lock.
         let bytes = unsafe { std::slice::from_raw_parts(source, owner.len()) }.into();
         memory.restore_at_end(Snapshot { start: owner.start, bytes });
-        tag.store(0, Ordering::Release);
     }
+    tag.store(0, Ordering::Release);
 }
 
 /// The program's writable data, as its file has it.

@@ -9,6 +9,9 @@ pub(crate) struct Ticket<'a, G> {
     access: Access<'a>,
     hold: Hold,
     actor: usize,
+    /// True while a condition variable has given the lock up. It stays true if that wait panics, so
+    /// that a caller who catches the panic cannot reach the data through a guard that holds nothing.
+    is_released: bool,
 }
 
 impl<'a, G> Ticket<'a, G> {
@@ -68,7 +71,7 @@ impl<'a, G> Ticket<'a, G> {
     }
 
     fn granted(real: Option<G>, access: Access<'a>, hold: Hold) -> Self {
-        Self { real, access, hold, actor: rules::after_lock(access, hold) }
+        Self { real, access, hold, actor: rules::after_lock(access, hold), is_released: false }
     }
 
     /// A hold that a seeded bug weakened stays as it is.
@@ -82,7 +85,7 @@ impl<'a, G> Ticket<'a, G> {
         let access = self.access;
         let actor = self.actor;
         std::mem::forget(self);
-        Ticket { real, access, hold: Hold::Exclusive, actor }
+        Ticket { real, access, hold: Hold::Exclusive, actor, is_released: false }
     }
 
     /// `None` if a seeded bug left the production lock alone.
@@ -101,9 +104,11 @@ impl<'a, G> Ticket<'a, G> {
         rules::after_unlock(self.actor, self.access.object);
         scheduler.unlock(self.access, self.hold);
         self.real = None;
+        self.is_released = true;
         let result = work();
         rules::before_lock(self.access, self.hold, true);
         self.real = (scheduler.lock(self.access, self.hold) == Grant::AsAsked).then(lock);
+        self.is_released = false;
         rules::after_lock(self.access, self.hold);
         result
     }
@@ -120,6 +125,7 @@ impl<'a, G> Ticket<'a, G> {
 
     #[track_caller]
     fn probe(&self, writes: bool) {
+        assert!(!self.is_released, "the guard lost its lock in a wait that panicked");
         if let Some(scheduler) = scheduler() {
             scheduler.guarded(Access { site: Location::caller(), ..self.access }, writes);
         }

@@ -98,7 +98,8 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::pin`].
     #[track_caller]
     pub fn pin(value: T) -> std::pin::Pin<Self> {
-        // SAFETY: as in std: a pinned `Arc` gives no way to move its value.
+        // SAFETY: the value is on the heap, and stays there until it is dropped. Moving it out takes
+        // an unpinned `Arc` or a `Weak`, and a `Pin<Arc<T>>` gives neither.
         unsafe { std::pin::Pin::new_unchecked(Self::new(value)) }
     }
 
@@ -148,7 +149,7 @@ impl<T: ?Sized> Arc<T> {
     }
 
     fn into_real(this: Self) -> real::Arc<T> {
-        // SAFETY: `this` is never dropped, so the field has one owner.
+        // SAFETY: `this` is never dropped or used again, so the copy is the field's only owner.
         unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(this).0) }
     }
 
@@ -173,7 +174,7 @@ impl<T: ?Sized> Arc<T> {
     ///
     /// As for [`std::sync::Arc::from_raw`].
     pub unsafe fn from_raw(pointer: *const T) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: `into_raw` returns std's pointer, and the caller meets std's conditions for it.
         Self(unsafe { real::Arc::from_raw(pointer) })
     }
 

@@ -31,7 +31,9 @@ macro_rules! lock {
             data: UnsafeCell<T>,
         }
 
-        // SAFETY: the data is reached only through guards, and the bounds are those of std's lock.
+        // SAFETY: a shared lock reaches its data only through a guard. An exclusive guard gives one
+        // thread at a time `&mut T`, which needs `T: Send`. `RwLock` also gives several threads `&T`
+        // at once, so it asks for `T: Sync` as well.
         unsafe impl<T: ?Sized + $($bounds)+> Sync for $name<T> {}
 
         impl<T> $name<T> {
@@ -102,7 +104,7 @@ macro_rules! guard {
             not_sync: PhantomData<&'a UnsafeCell<T>>,
         }
 
-        // SAFETY: a shared guard gives nothing but `&T`.
+        // SAFETY: a reference to a guard gives only `&T`, and cannot release the lock.
         unsafe impl<T: ?Sized + Sync> Sync for $name<'_, T> {}
 
         impl<T: ?Sized + fmt::Debug> fmt::Debug for $name<'_, T> {
@@ -118,8 +120,9 @@ macro_rules! guard {
             #[cfg_attr(feature = "model", track_caller)]
             fn deref(&self) -> &T {
                 self.ticket.reads();
-                // SAFETY: the ticket holds the production lock, so nobody else writes. (A seeded
-                // bug that weakens the lock breaks this on purpose, in a process of its own.)
+                // SAFETY: the guard holds the real lock, so no other guard can write. Under `model`
+                // there are two exceptions: `reads` has panicked if a wait lost the lock, and a
+                // scheduler that weakens the lock answers for that (see `Scheduler`).
                 unsafe { &*self.lock.data.get() }
             }
         }
@@ -132,7 +135,8 @@ macro_rules! guard {
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&mut self) -> &mut T {
                 self.ticket.writes();
-                // SAFETY: as for `deref`, and the lock is held exclusively.
+                // SAFETY: as for `deref`. This guard's hold is exclusive and the guard is borrowed
+                // mutably, so no other reference to the data exists.
                 unsafe { &mut *self.lock.data.get() }
             }
         }

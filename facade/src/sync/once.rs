@@ -26,7 +26,9 @@ impl Word for IsSet {
 
 /// See [`std::sync::OnceLock`].
 pub struct OnceLock<T> {
-    value: std::sync::OnceLock<T>,
+    /// Boxed, because a static cell hands out `&'static T` and is overwritten when the execution
+    /// ends. That leaks the box, so a reference that somebody has kept stays valid.
+    value: std::sync::OnceLock<Box<T>>,
     is_set: IsSet,
     is_being_set: Monitor<bool>,
 }
@@ -73,7 +75,7 @@ impl<T> OnceLock<T> {
         let is_set = self.perform(AtomicOp::Load(Ordering::Acquire)) != Some(0);
         let note = || if is_set { "reads" } else { "finds nothing in" }.into();
         self.monitor().note(Location::caller(), note);
-        self.value.get().filter(|_| is_set)
+        self.value.get().filter(|_| is_set).map(Box::as_ref)
     }
 
     /// See [`std::sync::OnceLock::get_or_init`].
@@ -93,7 +95,7 @@ impl<T> OnceLock<T> {
         self.perform(AtomicOp::Store(1, Ordering::Release));
         self.is_set.set(1);
         monitor.note(site, || "initialises".into());
-        self.value.get_or_init(|| value)
+        self.value.get_or_init(|| Box::new(value))
     }
 
     /// See [`std::sync::OnceLock::set`].
@@ -117,7 +119,7 @@ impl<T> OnceLock<T> {
 
     /// See [`std::sync::OnceLock::get_mut`].
     pub fn get_mut(&mut self) -> Option<&mut T> {
-        self.value.get_mut()
+        self.value.get_mut().map(Box::as_mut)
     }
 
     /// See [`std::sync::OnceLock::take`].
@@ -128,7 +130,7 @@ impl<T> OnceLock<T> {
 
     /// See [`std::sync::OnceLock::into_inner`].
     pub fn into_inner(self) -> Option<T> {
-        self.value.into_inner()
+        self.value.into_inner().map(|value| *value)
     }
 }
 

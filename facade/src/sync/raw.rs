@@ -11,12 +11,26 @@ pub(super) use unpoisoned::{
     Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
 };
 
+/// Aborts the process when it is dropped. It guards code that must not unwind, which forgets it at
+/// the end.
+#[cfg(any(feature = "model", not(feature = "parking_lot")))]
+pub(super) struct AbortOnUnwind;
+
+#[cfg(any(feature = "model", not(feature = "parking_lot")))]
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
 /// std's locks with parking_lot's signatures.
 #[cfg(not(feature = "parking_lot"))]
 mod unpoisoned {
     use std::sync::{PoisonError, TryLockError, TryLockResult, WaitTimeoutResult};
     pub(crate) use std::sync::{RwLockReadGuard, RwLockWriteGuard};
     use std::time::Duration;
+
+    use super::AbortOnUnwind;
 
     fn granted<G>(attempt: TryLockResult<G>) -> Option<G> {
         match attempt {
@@ -47,15 +61,8 @@ mod unpoisoned {
 
     pub(crate) struct Condvar(std::sync::Condvar);
 
-    /// std's wait may panic, and would drop the lock under a guard that still reaches the data.
-    struct AbortOnUnwind;
-
-    impl Drop for AbortOnUnwind {
-        fn drop(&mut self) {
-            std::process::abort();
-        }
-    }
-
+    /// std's waits may panic, and would then release the lock while the caller's guard can still
+    /// reach the data. So a panic in a wait aborts the process.
     impl Condvar {
         pub(crate) const fn new() -> Self {
             Self(std::sync::Condvar::new())

@@ -42,7 +42,7 @@ macro_rules! table {
             #[cfg_attr(not(feature = "model"), allow(unused_variables))]
             pub fn zeroed(length: usize, label: Label) -> Self {
                 Self {
-                    // SAFETY: an atomic integer has its integer's representation, so zeros are one.
+                    // SAFETY: an atomic integer is laid out as its integer, for which zero is valid.
                     real: unsafe { Box::new_zeroed_slice(length).assume_init() },
                     #[cfg(feature = "model")]
                     objects: Objects { label, made: Default::default() },

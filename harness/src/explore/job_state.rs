@@ -136,9 +136,13 @@ impl JobState {
     }
 
     /// The account of one execution's statics and allocations.
+    #[expect(unsafe_code)]
     pub(super) fn fresh_memory(&self) -> Arc<Memory> {
         Arc::new(match self.statics {
-            Statics::Restored => Memory::restoring_statics(),
+            // SAFETY: the job has the process to itself, and an execution's memory is dropped only
+            // after its actors, their threads and its final check have ended. The rest is up to the
+            // scenario, as the crate's documentation says under "Undefined behaviour".
+            Statics::Restored => unsafe { Memory::restoring_statics() },
             Statics::Kept => Memory::default(),
         })
     }

@@ -75,7 +75,8 @@ pub(crate) fn sync(file: &File, mode: Mode) -> io::Result<()> {
 /// By handle, since the file may have been renamed.
 fn reopen_to_write(file: &File) -> io::Result<File> {
     let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-    // SAFETY: `file` keeps its handle open, and the result is a new handle or the invalid one.
+    // SAFETY: `file` keeps its handle open during the call. The result is either a new handle that
+    // we own or `INVALID_HANDLE_VALUE`, which is what `HandleOrInvalid` stands for.
     let handle = unsafe { ReOpenFile(file.as_raw_handle(), GENERIC_WRITE, sharing, 0) };
     OwnedHandle::try_from(handle).map(File::from).map_err(|_| io::Error::last_os_error())
 }

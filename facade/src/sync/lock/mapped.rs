@@ -46,7 +46,7 @@ macro_rules! mapped_guard {
             borrow: PhantomData<&'a $($mut)? T>,
         }
 
-        // SAFETY: a shared guard gives nothing but `&T`.
+        // SAFETY: a reference to a guard gives only `&T`, and cannot release the lock.
         unsafe impl<T: ?Sized + Sync> Sync for $name<'_, T> {}
 
         impl<T: ?Sized + fmt::Debug> fmt::Debug for $name<'_, T> {
@@ -62,7 +62,8 @@ macro_rules! mapped_guard {
             #[cfg_attr(feature = "model", track_caller)]
             fn deref(&self) -> &T {
                 self.ticket.reads();
-                // SAFETY: it was borrowed from the lock's data, and the ticket still holds the lock.
+                // SAFETY: the pointer was a reference that is valid for as long as the lock's data is
+                // borrowed, and this guard has taken over the hold under which it was made.
                 unsafe { self.data.as_ref() }
             }
         }
@@ -72,7 +73,8 @@ macro_rules! mapped_guard {
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&$mut self) -> &mut T {
                 self.ticket.writes();
-                // SAFETY: as for `deref`, and the borrow and the hold are exclusive.
+                // SAFETY: as for `deref`. The pointer was a mutable reference, the hold is exclusive,
+                // and the guard is borrowed mutably.
                 unsafe { self.data.as_mut() }
             }
         })?

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::spawned::Ending;
 use super::{Builder, JoinHandle, Result, Thread};
 use crate::model;
+use crate::sync::raw::AbortOnUnwind;
 
 /// See [`std::thread::Scope`], whose variance this has.
 pub struct Scope<'scope, 'env: 'scope> {
@@ -30,11 +31,14 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
     let wait_for_all = || (0..).map_while(nth).for_each(|it: Arc<Ending>| it.wait_for_return(site));
     let whole = || (work(&scope), wait_for_all()).0;
     let result = panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
+        // If a second panic left this function, it would free what the running threads borrow.
+        let abort = AbortOnUnwind;
         // Actors borrow from the frames above, where the panic might be caught.
         if let Some(scheduler) = model::scheduler_in_passing() {
             scheduler.panicked(&*panic);
         }
         wait_for_all();
+        std::mem::forget(abort);
         panic::resume_unwind(panic)
     });
     let endings = scope.endings.lock().unwrap_or_else(PoisonError::into_inner);
@@ -64,7 +68,9 @@ impl Builder {
         scope: &'scope Scope<'scope, '_>,
         body: impl FnOnce() -> T + Send + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
-        // SAFETY: the scope waits for every ending on its list, before `'scope` is over.
+        // SAFETY: the next line puts the thread on the scope's list, and `scope` neither returns nor
+        // unwinds until every thread on the list has returned. It cannot finish between the two
+        // lines, because only its own closure and the threads that it waits for can get here.
         let handle = unsafe { self.spawn_borrowing(body) }?;
         scope.endings.lock().unwrap_or_else(PoisonError::into_inner).push(handle.ending.clone());
         Ok(ScopedJoinHandle(handle, PhantomData))

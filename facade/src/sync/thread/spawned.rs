@@ -100,13 +100,16 @@ impl Builder {
         self,
         body: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        // SAFETY: it borrows nothing.
+        // SAFETY: `body` and its result are `'static`, so they borrow nothing that could end.
         unsafe { self.spawn_borrowing(body) }
     }
 
+    /// Starts a thread whose body may borrow. If this fails or panics, the body never runs.
+    ///
     /// # Safety
     ///
-    /// What `body` and its result borrow must last until the handle's `ending` has been waited for.
+    /// Whatever `body` and its result borrow must stay valid until `wait_for_return` has returned
+    /// on the handle's `ending`.
     #[track_caller]
     pub(super) unsafe fn spawn_borrowing<'a, T: Send + 'a>(
         self,
@@ -133,7 +136,9 @@ impl Builder {
             own_ending.has_unseen_panic.store(outcome.is_err(), Relaxed);
             *own_result.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
         });
-        // SAFETY: `work` and all that it holds are dropped before the end is announced.
+        // SAFETY: only the lifetime changes. Calling `work` consumes it, and with it the body and
+        // this thread's share of the result, before the thread announces its return. The caller
+        // keeps what they borrow valid until then.
         let work = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'a>, Body>(work) };
         let own_ending = Arc::clone(&ending);
         let whole: Body = Box::new(move || {
@@ -147,10 +152,10 @@ impl Builder {
             let actor = scheduler.spawn(self.name.as_deref(), whole, site);
             (Thread::new(std::thread::current(), Some(actor)), None)
         } else {
-            let real = self.real.spawn(match model::backend() {
-                Some(backend) => backend.adopt(whole),
-                None => whole,
-            })?;
+            let real = match model::backend().and_then(|backend| backend.adopt()) {
+                Some(run) => self.real.spawn(move || run(whole))?,
+                None => self.real.spawn(whole)?,
+            };
             (Thread::new(real.thread().clone(), None), Some(real))
         };
         Ok(JoinHandle { thread, real, result, ending })

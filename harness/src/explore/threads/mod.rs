@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use latchwork_facade::model::{self, Backend, Body, LEAK, Memory, Scheduler, Site, rules};
+use latchwork_facade::model::{self, Backend, BodyRunner, LEAK, Memory, Scheduler, Site, rules};
 
 use super::{Explorer, Failure, Search};
 use crate::types::play::Outcome;
@@ -172,18 +172,18 @@ impl Backend for ThreadBackend {
         None
     }
 
-    fn adopt(&self, body: Body) -> Body {
+    fn adopt(&self) -> Option<BodyRunner> {
         if self.phase != Phase::Actor {
-            return body;
+            return None;
         }
         let shared = self.shared.clone();
         let random = self.random.borrow_mut().fork();
-        Box::new(move || {
+        Some(Box::new(move |body| {
             let _entered = shared.search.enter();
             perform(shared, Phase::Actor, random, || {
                 body();
                 Ok(())
             });
-        })
+        }))
     }
 }
