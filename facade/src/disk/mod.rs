@@ -8,6 +8,8 @@ mod appender;
 #[cfg(all(unix, feature = "kernel"))]
 mod database;
 mod directory;
+#[cfg(feature = "kernel")]
+mod hooked;
 mod lock;
 mod platform;
 #[cfg(feature = "kernel")]
@@ -21,6 +23,9 @@ use std::ops::Range;
 #[doc(hidden)]
 pub use appender::{Appender, Window};
 pub use directory::Directory;
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub use hooked::{DiskOperation, FileOperation, Hook, HookedDisk};
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 pub use read_only::ReadOnly;

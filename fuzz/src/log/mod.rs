@@ -270,7 +270,9 @@ pub(crate) fn run(input: Input, seen: &mut Seen) {
     }
     let outcome = match input.route {
         Route::Dump => dump(&disk, seen),
-        Route::Recovery => open_store(disk, &options()).and_then(|it| use_up(it, &input, seen)),
+        Route::Recovery => {
+            open_store(disk.limited(), &options()).and_then(|it| use_up(it, &input, seen))
+        }
         Route::StandbyRecovery => follow(disk, None, &input, seen),
         Route::Stream(cut) => {
             let stream = [harmed.stream_header, log].concat();
@@ -293,7 +295,7 @@ fn follow(
     input: &Input,
     seen: &mut Seen,
 ) -> Result<()> {
-    let mut standby = open_standby(disk, &options())?;
+    let mut standby = open_standby(disk.limited(), &options())?;
     if let Some(stream) = stream
         && seen.ok(standby.receive(stream)).is_some()
     {
@@ -304,7 +306,7 @@ fn follow(
 }
 
 fn dump(disk: &SmallDisk, seen: &mut Seen) -> Result<()> {
-    let inspector = decoders::inspector(disk.clone())?;
+    let inspector = decoders::inspector(disk.limited())?;
     inspector.read_log(|entry| {
         if let Some(line) = seen.ok(entry).map(|entry| entry.to_string()) {
             assert!(!line.contains(char::is_control), "{line:?}");
@@ -313,6 +315,6 @@ fn dump(disk: &SmallDisk, seen: &mut Seen) -> Result<()> {
     })?;
     seen.note("dumped the log");
     let copy = SmallDisk { files: SimDisk::default(), when_full: WhenFull::Refuse };
-    seen.ok(internals::backup(disk.clone(), &copy));
-    open_sender(disk.clone(), None)?.send(&mut std::io::sink()).map(drop)
+    seen.ok(internals::backup(disk.limited(), &copy.limited()));
+    open_sender(disk.limited(), None)?.send(&mut std::io::sink()).map(drop)
 }

@@ -171,7 +171,7 @@ pub(crate) fn run(input: Input, seen: &mut Seen) {
     if harms.filter_map(|harm| harm.apply(&disk, seen)).count() == 0 {
         return;
     }
-    let database = open_store(disk, &options()).expect("opening reads no page");
+    let database = open_store(disk.limited(), &options()).expect("opening reads no page");
     Operation::run_all(&input.operations, &database, seen);
     seen.ok(database.close());
 }

@@ -7,54 +7,25 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use latchwork::internals::{self, RadixMapping, RadixReader, open_store};
 use latchwork::{BTreeOptions, Connection, Entry, Fill, Index, Key, Query};
-use latchwork_facade::disk::{Disk, File, Mode, Ownership};
+use latchwork_facade::disk::{DiskOperation, FileOperation, Hook, HookedDisk};
 use latchwork_harness::SimDisk;
 
 use crate::support::{cases, count, fill, filter, open, pick, quiet_options};
 
 /// Counts the reads of one file.
-struct Watched<T>(T, Option<(&'static str, Arc<AtomicU64>)>);
-
-impl Disk for Watched<SimDisk> {
-    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(Watched(self.0.open(name, mode)?, self.1.clone().filter(|it| it.0 == name))))
-    }
-    fn list(&self) -> io::Result<Vec<String>> {
-        self.0.list()
-    }
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.0.rename(from, to)
-    }
-    fn remove(&self, name: &str) -> io::Result<()> {
-        self.0.remove(name)
-    }
-    fn sync_names(&self) -> io::Result<()> {
-        self.0.sync_names()
-    }
-    fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.0.try_own()
-    }
-    fn location(&self) -> String {
-        self.0.location()
-    }
+struct ReadCounter {
+    file: &'static str,
+    reads: Arc<AtomicU64>,
 }
 
-impl File for Watched<Box<dyn File>> {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.as_ref().map(|(_, reads)| reads.fetch_add(1, Relaxed));
-        self.0.read_at(offset, buffer)
-    }
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_at(offset, bytes)
-    }
-    fn size(&self) -> io::Result<u64> {
-        self.0.size()
-    }
-    fn allocate(&self, size: u64) -> io::Result<()> {
-        self.0.allocate(size)
-    }
-    fn sync(&self) -> io::Result<()> {
-        self.0.sync()
+impl Hook for ReadCounter {
+    fn before(&self, operation: &DiskOperation<'_>) -> io::Result<()> {
+        if let DiskOperation::File(name, FileOperation::Read(_)) = operation
+            && *name == self.file
+        {
+            self.reads.fetch_add(1, Relaxed);
+        }
+        Ok(())
     }
 }
 
@@ -76,7 +47,7 @@ fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
     ];
     for (number, (file, pass)) in passes.into_iter().enumerate() {
         let reads = Arc::new(AtomicU64::new(0));
-        let watched = Watched(disk.copy(), Some((file, Arc::clone(&reads))));
+        let watched = HookedDisk::new(disk.copy(), ReadCounter { file, reads: Arc::clone(&reads) });
         pass(&mut open_store(watched, &options).unwrap().connect());
         let reads = reads.load(Relaxed);
         let pages = disk.peek(file).unwrap().len() as u64 / 1024;

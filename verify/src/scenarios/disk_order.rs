@@ -85,8 +85,8 @@ pub(super) fn add(suite: &mut Suite) {
 
 fn witnessed(frames: usize) -> Outcome<(Witness, Store)> {
     let options = small_options(frames);
-    let witness = Witness::of(PageWorld::new_disk(&options)?);
-    let store = open_store(witness.clone(), &options)?;
+    let witness = Witness::default();
+    let store = open_store(witness.watch(PageWorld::new_disk(&options)?), &options)?;
     Ok((witness, store))
 }
 

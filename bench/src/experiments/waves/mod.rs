@@ -11,7 +11,7 @@ use latchwork::internals::{self, TreeShape};
 use latchwork::{BTreeOptions, BTreeStats, Durability, Entry, Fill, Key, Options, Store};
 use latchwork_facade::disk::Directory;
 use tempfile::TempDir;
-use watched_disk::{Counts, WatchedDisk, take_counts, watch_split};
+use watched_disk::{Counts, take_counts, watch_split, watched};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -64,7 +64,7 @@ pub fn run(page_sizes: &[usize], seed: u64, plot: Option<&Path>) -> Result<()> {
 fn watched_store(page_size: usize) -> Result<(Store, TempDir)> {
     let directory = tempfile::tempdir()?;
     let options = Options::default().durability(Durability::Buffered).page_size(page_size);
-    let disk = WatchedDisk(Directory::at(&directory));
+    let disk = watched(Directory::at(&directory));
     Ok((internals::open_store(disk, &options)?, directory))
 }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io;
 
-use latchwork_facade::disk::{Directory, Disk, File, Mode, Ownership};
+use latchwork_facade::disk::{Directory, DiskOperation, FileOperation, Hook, HookedDisk};
 
 /// What this thread has done.
 #[derive(Clone, Copy, Default)]
@@ -42,73 +42,28 @@ pub fn watch_split(is_beginning: bool) {
     }
 }
 
-pub struct WatchedDisk(pub Directory);
+/// Wraps `directory`, so that its I/O shows in the counts of the thread that does it.
+pub fn watched(directory: Directory) -> HookedDisk<Directory> {
+    HookedDisk::new(directory, IoCounter)
+}
 
-impl Disk for WatchedDisk {
-    fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        let file = self.0.open(name, mode)?;
+struct IoCounter;
+
+impl Hook for IoCounter {
+    fn before(&self, operation: &DiskOperation<'_>) -> io::Result<()> {
+        let DiskOperation::File(name, operation) = operation else { return Ok(()) };
         let is_data = name.starts_with("data-");
-        Ok(Box::new(WatchedFile { file, is_data }))
-    }
-
-    fn list(&self) -> io::Result<Vec<String>> {
-        self.0.list()
-    }
-
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.0.rename(from, to)
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        self.0.remove(name)
-    }
-
-    fn sync_names(&self) -> io::Result<()> {
-        self.0.sync_names()
-    }
-
-    fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.0.try_own()
-    }
-
-    fn location(&self) -> String {
-        self.0.location()
-    }
-}
-
-struct WatchedFile {
-    file: Box<dyn File>,
-    is_data: bool,
-}
-
-impl WatchedFile {
-    fn touch(&self) -> &dyn File {
+        match operation {
+            // Writes to a mapped log would not be counted.
+            FileOperation::Window(_) => return Err(io::ErrorKind::Unsupported.into()),
+            FileOperation::Allocate(_) if is_data => {
+                let counts = COUNTS.get();
+                COUNTS.set(Counts { extensions: counts.extensions + 1, ..counts });
+            }
+            _ => {}
+        }
         let Touched { data, log } = TOUCHED.get();
-        TOUCHED.set(Touched { data: data || self.is_data, log: log || !self.is_data });
-        &*self.file
-    }
-}
-
-impl File for WatchedFile {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        self.touch().read_at(offset, buffer)
-    }
-
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.touch().write_at(offset, bytes)
-    }
-
-    fn size(&self) -> io::Result<u64> {
-        self.touch().size()
-    }
-
-    fn allocate(&self, size: u64) -> io::Result<()> {
-        let counts = COUNTS.get();
-        COUNTS.set(Counts { extensions: counts.extensions + u64::from(self.is_data), ..counts });
-        self.touch().allocate(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.touch().sync()
+        TOUCHED.set(Touched { data: data || is_data, log: log || !is_data });
+        Ok(())
     }
 }
