@@ -1,37 +1,22 @@
 //! Finds what a name means, or what it was meant to be.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-/// Bounds the quadratic cost of a distance.
-const COMPARED_CHARACTERS: usize = 64;
-
-/// Without what people vary when they type a heading again.
-fn folded(name: &str) -> String {
-    let is_filler = |character: &char| character.is_whitespace() || "_-".contains(*character);
-    name.chars().filter(|it| !is_filler(it)).flat_map(char::to_lowercase).collect()
-}
+use latchwork_facade::suggest::{self, fold};
 
 /// The place of the name that is spelt so, or else of the only one that differs in case or spaces.
 pub(crate) fn find<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> Option<usize> {
     let among = Vec::from_iter(among);
     among.iter().position(|other| *other == name).or_else(|| {
-        let name = folded(name);
-        let mut alike = (0..among.len()).filter(|&at| folded(among[at]) == name);
+        let mut alike = (0..among.len()).filter(|&at| fold(among[at]).eq(fold(name)));
         alike.next().filter(|_| alike.next().is_none())
     })
 }
 
+/// Sorts the names first, so that a tie does not depend on the order in which they are listed.
 fn closest<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let start = |name: &str| folded(name).chars().take(COMPARED_CHARACTERS).collect::<String>();
-    let name = start(name);
-    let close = among.filter_map(|candidate| {
-        let other = start(candidate);
-        let distance = strsim::osa_distance(&name, &other);
-        let is_part = name.len().min(other.len()) > 1
-            && (other.starts_with(&name) || name.starts_with(&other));
-        (distance <= name.chars().count().div_ceil(3) || is_part).then_some((distance, candidate))
-    });
-    close.min().map(|(_, candidate)| candidate)
+    suggest::nearest(name, BTreeSet::from_iter(among))
 }
 
 fn hint(nearest: Option<impl std::fmt::Debug>) -> String {

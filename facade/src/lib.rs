@@ -10,10 +10,10 @@
 //! |---|---|
 //! | `parking_lot` | Builds the locks on parking_lot, and adds timed and upgradable holds |
 //! | `model` | Lets a checker take over. `latchwork-harness` turns it on |
-//! | `kernel`, `command` | Add what only Latchwork's own crates need |
+//! | `kernel`, `command`, `suggest` | Add what only Latchwork's own crates need |
 //!
 //! Whatever these pages do not show is for Latchwork's own crates, and carries no promise. That
-//! includes the `model` module and all that those two features add.
+//! includes the `model` module and all that those three features add.
 
 #![deny(missing_docs)]
 
@@ -31,6 +31,9 @@ pub mod memory;
 #[cfg(feature = "model")]
 #[doc(hidden)]
 pub mod model;
+#[cfg(feature = "suggest")]
+#[doc(hidden)]
+pub mod suggest;
 pub mod sync;
 pub mod time;
 

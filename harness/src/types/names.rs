@@ -1,5 +1,7 @@
 //! Names as users type and read them. A search for one that does not exist suggests the nearest.
 
+use latchwork_facade::suggest::nearest;
+
 /// Names go into tokens, file names and shell commands as they are.
 pub(crate) fn plain_name(name: &'static str) -> &'static str {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_".contains(c);
@@ -14,7 +16,10 @@ pub(crate) fn find<'a, T>(
     name_of: impl Fn(&T) -> &str,
 ) -> Result<&'a T, String> {
     let found = items.iter().find(|item| name_of(item) == name);
-    found.ok_or_else(|| format!("no {kind} is named {name:?}{}", nearest(name, items, name_of)))
+    found.ok_or_else(|| {
+        let meant = nearest(name, items.iter().map(name_of));
+        format!("no {kind} is named {name:?}{}", hint(meant))
+    })
 }
 
 pub(crate) fn matching<'a, T>(
@@ -25,15 +30,17 @@ pub(crate) fn matching<'a, T>(
 ) -> Result<Vec<&'a T>, String> {
     let found: Vec<_> = items.iter().filter(|item| name_of(item).contains(filter)).collect();
     if found.is_empty() {
-        return Err(format!("no {kind} matches {filter:?}{}", nearest(filter, items, name_of)));
+        // A filter may be meant for one part of a name, such as "buffer" in "buffer/evict".
+        let names = || items.iter().map(&name_of);
+        let parts = names().flat_map(|name| name.split('/'));
+        let meant = nearest(filter, names()).or_else(|| nearest(filter, parts));
+        return Err(format!("no {kind} matches {filter:?}{}", hint(meant)));
     }
     Ok(found)
 }
 
-fn nearest<T>(typed: &str, items: &[T], name_of: impl Fn(&T) -> &str) -> String {
-    let likeness = |name: &&str| strsim::sorensen_dice(typed, name);
-    let best = items.iter().map(name_of).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    best.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+fn hint(meant: Option<&str>) -> String {
+    meant.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
 }
 
 /// "1 step", "2 steps".
@@ -42,4 +49,13 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     }
+}
+
+#[test]
+fn a_mistyped_filter_is_answered_with_a_name_or_a_part_of_one() {
+    let names = ["buffer/invalidate-vs-victim", "hash/pending-count-lost"];
+    let error = |filter| matching("scenario", filter, &names, |name| name).unwrap_err();
+    assert!(error("buffer/invalidate-vs-victum").ends_with("is buffer/invalidate-vs-victim"));
+    assert!(error("bufer").ends_with("the nearest is buffer"));
+    assert_eq!(error("nothing-like-it"), r#"no scenario matches "nothing-like-it""#);
 }
