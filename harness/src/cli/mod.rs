@@ -309,6 +309,7 @@ impl Suite {
             progress.make_way(|| say(&text));
             results.push(result);
         });
+        drop(progress);
         let closing = match output.format {
             Format::Text => report::closing_text(&results, self.command, output.steps()),
             Format::Mail => report::tally(&results),

@@ -1,85 +1,82 @@
-//! What is running, on standard error: a line that a terminal redraws, or one now and then in a log.
+//! Shows on standard error which job is running.
+//!
+//! On a terminal, indicatif keeps one line up to date. Anywhere else it draws nothing, so the line
+//! is printed every 30 seconds, which shows the reader of a log that a long job is still alive.
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 use crate::types::job::Job;
 
-const BETWEEN_REDRAWS: Duration = Duration::from_millis(100);
 const BETWEEN_LOG_LINES: Duration = Duration::from_secs(30);
-/// A line that wraps cannot be redrawn.
-const COLUMNS: usize = 79;
-const ERASE_LINE: &str = "\r\x1b[K";
 
-pub(crate) struct Progress(Mutex<State>);
-
-struct State {
-    is_terminal: bool,
-    started: Instant,
-    shown: Instant,
-    jobs: usize,
-    ended: usize,
-    /// By the job's number, with its executions so far.
-    running: BTreeMap<usize, (String, u64)>,
+/// The progress of one batch of jobs. Dropping it takes the line off the terminal.
+pub(crate) struct Progress {
+    /// Counts the jobs that have ended, and times the batch.
+    bar: ProgressBar,
+    state: Mutex<State>,
 }
 
-impl State {
-    /// The oldest job is the one that the table waits for.
-    fn line(&self) -> Option<String> {
-        let (name, executions) = self.running.values().next()?;
-        let ended = self.ended;
-        let jobs = self.jobs;
-        let seconds = self.started.elapsed().as_secs();
-        Some(format!("[{ended}/{jobs}, {seconds} s] execution {executions} of {name}"))
-    }
-
-    fn show_if_due(&mut self) {
-        let pause = if self.is_terminal { BETWEEN_REDRAWS } else { BETWEEN_LOG_LINES };
-        let Some(line) = self.line().filter(|_| self.shown.elapsed() >= pause) else { return };
-        self.shown = Instant::now();
-        let _ = match self.is_terminal {
-            true => write!(io::stderr(), "{ERASE_LINE}{line:.COLUMNS$}"),
-            false => writeln!(io::stderr(), "{line}"),
-        };
-    }
+struct State {
+    last_logged: Instant,
+    /// The name of each running job and its executions so far, by the job's number.
+    running: BTreeMap<usize, (String, u64)>,
 }
 
 impl Progress {
     pub(crate) fn new(jobs: usize) -> Self {
-        let can_erase = std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        let is_terminal = io::stderr().is_terminal() && can_erase;
-        let now = Instant::now();
-        let running = BTreeMap::new();
-        Self(Mutex::new(State { is_terminal, started: now, shown: now, jobs, ended: 0, running }))
+        let style = ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
+        let bar = ProgressBar::new(jobs as u64).with_style(style);
+        let state = State { last_logged: Instant::now(), running: BTreeMap::new() };
+        Self { bar, state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("nothing panics while it is held")
+        self.state.lock().expect("nothing panics while it is held")
+    }
+
+    /// Describes the oldest running job, since that is the one whose row the table waits for.
+    fn line(&self, state: &State) -> Option<String> {
+        let (name, executions) = state.running.values().next()?;
+        let ended = self.bar.position();
+        let jobs = self.bar.length()?;
+        let seconds = self.bar.elapsed().as_secs();
+        Some(format!("[{ended}/{jobs}, {seconds} s] execution {executions} of {name}"))
+    }
+
+    fn show(&self, state: &mut State) {
+        let line = self.line(state);
+        if !self.bar.is_hidden() {
+            self.bar.set_message(line.unwrap_or_default());
+        } else if let Some(line) = line
+            && state.last_logged.elapsed() >= BETWEEN_LOG_LINES
+        {
+            state.last_logged = Instant::now();
+            let _ = writeln!(io::stderr(), "{line}");
+        }
     }
 
     pub(crate) fn running(&self, number: usize, job: &Job, executions: u64) {
+        let name = format!("{} under {}", job.scenario, job.checker);
         let mut state = self.state();
-        state
-            .running
-            .insert(number, (format!("{} under {}", job.scenario, job.checker), executions));
-        state.show_if_due();
+        state.running.insert(number, (name, executions));
+        self.show(&mut state);
     }
 
     pub(crate) fn ended(&self, number: usize) {
         let mut state = self.state();
         state.running.remove(&number);
-        state.ended += 1;
+        self.bar.inc(1);
+        self.show(&mut state);
     }
 
     /// Takes the line off the terminal, and keeps it off while `print` runs.
     pub(crate) fn make_way(&self, print: impl FnOnce()) {
-        let state = self.state();
-        if state.is_terminal {
-            let _ = write!(io::stderr(), "{ERASE_LINE}");
-        }
-        print();
+        self.bar.suspend(print);
     }
 }
 
@@ -90,7 +87,7 @@ fn the_line_counts_ended_jobs_and_names_the_oldest_that_runs() {
         progress.running(number, &Job::new(name, crate::types::job::Checker::Loom), 40);
     }
     progress.ended(0);
-    let line = progress.state().line().unwrap();
+    let line = progress.line(&progress.state()).unwrap();
     assert!(
         line.starts_with("[1/3, ") && line.ends_with("execution 40 of second under loom"),
         "{line}"
