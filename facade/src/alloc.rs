@@ -1,11 +1,23 @@
 //! Tracked allocations, for structures that own raw pointers. Without `model` they are boxes.
 //!
-//! Allocating and freeing count as writes, and [`deref()`] as a read, as does any operation on an
-//! atomic, lock or cell inside. The rules are `data-race`, `use-after-free` and `leak`. No address is
-//! reused within an execution, so an ABA mistake shows as the use after free that allows it.
+//! A checker counts allocating and freeing as writes. It counts [`deref()`] as a read, and so too
+//! any operation on an atomic, lock or cell inside the allocation. It reports a mistake as
+//! `data-race`, `use-after-free` or `leak`. No address is reused within an execution, so an ABA
+//! mistake shows as the use after free that makes it possible.
+//!
+//! ```
+//! use latchwork_facade::alloc::{allocate, deref, free};
+//!
+//! let pointer = allocate(7);
+//! // SAFETY: the pointer came from `allocate`, and is freed once, after its last use.
+//! unsafe {
+//!     assert_eq!(*deref(pointer), 7);
+//!     free(pointer);
+//! }
+//! ```
 #![allow(unsafe_code)]
 
-/// As `Box::into_raw(Box::new(value))`. Only [`free`] may free it.
+/// Moves `value` to the heap, as `Box::into_raw(Box::new(value))` does. Only [`free`] may free it.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn allocate<T>(value: T) -> *mut T {
@@ -15,7 +27,8 @@ pub fn allocate<T>(value: T) -> *mut T {
     pointer
 }
 
-/// As `&*pointer`. The check is made now, and not at later uses of the reference.
+/// Borrows the value, as `&*pointer` does. A checker examines this call, and not later uses of the
+/// reference.
 ///
 /// # Safety
 ///
@@ -30,7 +43,7 @@ pub unsafe fn deref<'a, T>(pointer: *const T) -> &'a T {
     unsafe { &*pointer }
 }
 
-/// As `*Box::from_raw(pointer)`.
+/// Frees the allocation and returns its value, as `*Box::from_raw(pointer)` does.
 ///
 /// # Safety
 ///
@@ -57,6 +70,7 @@ mod tracked {
 
     use crate::model::{self, Object, Site, USE_AFTER_FREE, short_type_name};
 
+    /// Starts tracking a new allocation, if an execution is running.
     #[track_caller]
     pub(super) fn begin<T>(pointer: *mut T) {
         let Some(memory) = model::memory().filter(|_| size_of::<T>() > 0) else { return };

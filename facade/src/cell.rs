@@ -1,11 +1,13 @@
-//! Shared memory with no lock of its own.
+//! Shared memory with no lock of its own, which a checker watches for data races.
 
 #[cfg(feature = "model")]
 use crate::model::{self, Object};
 use crate::sync::Label;
 
-/// A [`std::cell::UnsafeCell`] whose accesses say whether they write. Two that are unordered, one a
-/// write, break the rule `data-race`. A pointer that outlives its closure is not checked.
+/// A [`std::cell::UnsafeCell`] whose accesses say whether they read or write.
+///
+/// Two accesses break the rule `data-race` if one is a write and neither happens before the other.
+/// A checker does not see the use of a pointer after its closure has returned.
 #[cfg_attr(not(feature = "model"), repr(transparent))]
 #[derive(Debug)]
 pub struct UnsafeCell<T: ?Sized> {
@@ -25,7 +27,7 @@ impl<T> UnsafeCell<T> {
         }
     }
 
-    /// Names it in counterexamples, and for a focus or a seeded bug.
+    /// Gives the cell a name. Counterexamples show it, and a focus or a seeded bug selects by it.
     #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
     pub const fn labelled(mut self, label: Label) -> Self {
         #[cfg(feature = "model")]
@@ -35,28 +37,28 @@ impl<T> UnsafeCell<T> {
         self
     }
 
-    /// The value.
+    /// Consumes the cell and returns its value.
     pub fn into_inner(self) -> T {
         self.real.into_inner()
     }
 }
 
 impl<T: ?Sized> UnsafeCell<T> {
-    /// Counts as a read for as long as `read` runs.
+    /// Calls `read` with a pointer to the value. A checker counts the whole call as a read.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
         self.checked(false, || read(self.real.get()))
     }
 
-    /// Counts as a write for as long as `write` runs.
+    /// Calls `write` with a pointer to the value. A checker counts the whole call as a write.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
         self.checked(true, || write(self.real.get()))
     }
 
-    /// Counts as a write.
+    /// Borrows the value mutably. A checker counts this as a write.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn get_mut(&mut self) -> &mut T {
@@ -75,7 +77,7 @@ impl<T: ?Sized> UnsafeCell<T> {
                 let access = self.object.access();
                 scheduler.plain(access, writes);
                 let result = work();
-                // The access lasts as long as `work`, which may have synchronised.
+                // `work` may have let other actors run, so check for a race at its end too.
                 scheduler.guarded(access, writes);
                 return result;
             }

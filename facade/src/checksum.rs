@@ -1,11 +1,14 @@
-//! CRC32C of a few bytes. The `crc32c` crate is made for long inputs, and takes several times as
-//! long over a log record. It carries no promise.
+//! A fast CRC-32C for short inputs, such as log records.
+//!
+//! The `crc32c` crate is made for long inputs, and takes several times as long over short ones.
+//! This module carries no promise.
 #![allow(unsafe_code)]
 
-/// Beyond this, three interleaved streams are faster than one.
+/// Past this length the `crc32c` crate is faster, because it interleaves three streams.
 const MOST_BYTES: usize = 512;
 
-/// `crc` continued over `bytes`. `None` if they are many, or the processor has no such instruction.
+/// Continues the checksum `crc` over `bytes`. Returns `None` if the input is long, or if the
+/// processor has no CRC instruction.
 #[inline]
 pub fn crc32c_of_few(crc: u32, bytes: &[u8]) -> Option<u32> {
     #[cfg(target_arch = "x86_64")]

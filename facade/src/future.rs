@@ -1,10 +1,15 @@
-//! Runs a future on the calling thread.
+//! Runs a future on the calling thread, so that async code can be checked without a runtime.
+//!
+//! ```
+//! assert_eq!(latchwork_facade::future::block_on(async { 1 + 1 }), 2);
+//! ```
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-/// Polls `future` again only once it has been woken, so under a checker a lost wake-up is a deadlock.
+/// Runs `future` to its end. It is polled again only after it has been woken, so a checker reports
+/// a lost wake-up as a deadlock.
 #[cfg_attr(feature = "model", track_caller)]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let mut future = pin!(future.into_future());
@@ -37,7 +42,8 @@ use real::Signal;
 mod real {
     use crate::sync::{Condvar, Mutex};
 
-    /// Not the thread's park token, which the future may be using.
+    /// A flag that the waker raises and `block_on` waits for. Parking the thread would not do,
+    /// because the future may park too, and would consume the wake-up.
     pub(super) struct Signal {
         is_raised: Mutex<bool>,
         raised: Condvar,
@@ -65,6 +71,7 @@ mod modelled {
 
     use crate::model::{Monitor, Object, scheduler};
 
+    /// A flag that the waker raises and `block_on` waits for, in steps that a checker sees.
     pub(super) struct Signal(Monitor<bool>);
 
     impl Signal {
@@ -84,7 +91,8 @@ mod modelled {
         #[track_caller]
         pub(super) fn wait(&self) {
             let site = Location::caller();
-            // A future that wakes itself is polling.
+            // If the flag is already up, the future may be waking itself in a loop. Report that as
+            // spinning, so that the checker lets other actors run.
             if let Some(scheduler) = scheduler().filter(|_| *self.0.state()) {
                 scheduler.spin(site);
             }

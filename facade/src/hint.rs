@@ -1,8 +1,8 @@
-//! Hints to the processor.
+//! Hints to the processor, with the names of [`std::hint`].
 
-/// See [`std::hint::spin_loop`]. Every loop that waits for another thread needs this,
-/// [`yield_now`](crate::thread::yield_now) or [`sleep`](crate::thread::sleep), or no checker can
-/// finish it.
+/// See [`std::hint::spin_loop`]. Every loop that waits for another thread must call this,
+/// [`yield_now`](crate::thread::yield_now) or [`sleep`](crate::thread::sleep). Otherwise a checker
+/// cannot tell that the loop is waiting, and never finishes it.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn spin_loop() {

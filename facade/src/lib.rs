@@ -1,10 +1,35 @@
-//! What checked code imports: [`sync`] is its only door to atomics, locks, threads and
-//! randomness, [`time`] its only door to the clock, and [`disk`] its only door to files.
+//! Atomics, locks, threads, clocks and files that a model checker can take over at run time.
+//!
+//! Code that is to be checked imports them from here in place of std: [`sync`] has atomics, locks,
+//! threads and randomness, [`time`] has the clock, and [`disk`] has files. A checker sees only what
+//! goes through this crate.
+//!
+//! ```
+//! use latchwork_facade::sync::Mutex;
+//! use latchwork_facade::thread;
+//!
+//! let total = Mutex::new(0);
+//! thread::scope(|scope| {
+//!     scope.spawn(|| *total.lock() += 1);
+//!     *total.lock() += 2;
+//! });
+//! assert_eq!(total.into_inner(), 3);
+//! ```
 //!
 //! By default all are thin layers over the real thing. The `model` feature sends each operation
 //! to a backend chosen at run time, so the source that ships is the source that is explored.
 //!
-//! Paths and names follow std's, and the locks' signatures parking_lot's.
+//! Paths and names follow std's, and the locks' signatures follow parking_lot's. These pages use a
+//! few words for what a checker does:
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | Actor | A thread of the program that is being checked |
+//! | Execution | One run of that program, under one schedule |
+//! | Set-up, final check | The code that runs before and after the actors, outside the schedule |
+//! | Step | An operation that a checker records, and shows in a counterexample |
+//! | House rule | A rule about locks that is checked on every operation, such as `lock-order` |
+//! | Seeded bug | A mistake that is switched on, or *armed*, to show that a checker finds it |
 //!
 //! | Feature | Effect |
 //! |---|---|

@@ -1,4 +1,5 @@
-//! Where the kernel's bytes lie, and how they reach the processor's caches. It carries no promise.
+//! Memory for the kernel's page frames, and tools for using the processor's caches well: padding
+//! and prefetching. This module carries no promise.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -10,10 +11,12 @@ use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use memmap2::{MmapMut, MmapOptions};
 
 const LINE_BYTES: usize = 64;
-/// Two huge pages. A smaller region would not contain a whole one.
+/// A region of at least this size is mapped with huge pages. It is the size of two of them, since a
+/// smaller region might not contain an aligned one.
 const LEAST_MAPPED_BYTES: usize = 4 << 20;
 
-/// Shares no cache line with its neighbours, even on processors that fetch lines in pairs.
+/// Pads and aligns a value so that it shares no cache line with its neighbours. It uses 128 bytes,
+/// because some processors fetch lines in pairs.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct OwnLine<T>(pub T);
@@ -48,24 +51,28 @@ fn prefetch_addresses(range: Range<usize>) {
     }
 }
 
-/// Where a run of blocks lies, for fetching part of one before its owner hands it over.
+/// The addresses of the blocks from one call of [`Block::many`]. They let a thread prefetch part of
+/// a block before it has taken the lock that guards the block.
 pub struct Addresses {
     first: usize,
     stride: usize,
-    /// For each block, two places in units of `1 << unit_bits` bytes. No checker sees them, so they
-    /// may decide nothing but what to prefetch.
+    /// Two offsets for each block, a byte each, in units of `1 << unit_bits` bytes. These are std's
+    /// atomics, which no checker sees, so they must decide nothing except what to prefetch.
     landmarks: Box<[AtomicU16]>,
     unit_bits: u32,
 }
 
 impl Addresses {
+    /// Starts fetching a range of bytes of the block with this index.
     #[inline]
     pub fn prefetch(&self, block: usize, bytes: Range<usize>) {
         let start = self.first + block * self.stride;
         prefetch_addresses(start + bytes.start..start + bytes.end.min(self.stride));
     }
 
-    /// Remembers roughly two places in the block, whose own bytes would take a cache miss to ask.
+    /// Remembers two offsets in the block that are worth prefetching. They are kept outside the
+    /// block, because reading them from it would cost the very cache miss that prefetching is to
+    /// hide.
     #[inline]
     pub fn set_landmarks(&self, block: usize, places: [usize; 2]) {
         let new = u16::from_le_bytes(places.map(|place| (place >> self.unit_bits) as u8));
@@ -74,7 +81,8 @@ impl Addresses {
         }
     }
 
-    /// Each is rounded down, to a cache line or to a 128th of the block.
+    /// Returns the offsets last set for the block. Each is rounded down to a cache line or to a
+    /// 128th of the block, whichever is larger.
     #[inline]
     pub fn landmarks(&self, block: usize) -> [usize; 2] {
         let units = self.landmarks[block].load(Relaxed).to_le_bytes();
@@ -82,13 +90,14 @@ impl Addresses {
     }
 }
 
+/// The memory that blocks are cut from.
 enum Region {
     Allocated(Vec<u8>),
     Mapped(MmapMut),
 }
 
 impl Region {
-    /// Takes memory only where it is written.
+    /// Makes a region of zeros. A large one takes physical memory only where it is written.
     fn zeroed(bytes: usize) -> io::Result<Self> {
         if bytes < LEAST_MAPPED_BYTES {
             return Ok(Self::Allocated(vec![0; bytes]));
@@ -108,7 +117,8 @@ impl Region {
     }
 }
 
-/// Like a `Box<[u8]>`, but cut from a region that it shares with others.
+/// An owned run of bytes, like a `Box<[u8]>`, that is cut from a region which it shares with
+/// others.
 pub struct Block {
     bytes: NonNull<[u8]>,
     _region: Arc<Region>,
@@ -120,8 +130,10 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    /// `count` blocks of zeros. A spare line follows each, or their first lines would all compete
-    /// for the same few places in each cache.
+    /// Makes `count` blocks of `size` zeros in one region.
+    ///
+    /// A spare cache line follows each block. Without it, blocks whose size is a power of two would
+    /// all have their first lines in the same few cache sets, and would evict each other.
     pub fn many(count: usize, size: usize) -> io::Result<(Addresses, impl Iterator<Item = Self>)> {
         let stride = size.saturating_add(LINE_BYTES);
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
@@ -134,6 +146,7 @@ impl Block {
         Ok((addresses, (0..count).map(block)))
     }
 
+    /// Makes one block of `size` zeros, in a region of its own.
     pub fn zeroed(size: usize) -> Self {
         let mut region = Region::Allocated(vec![0; size]);
         Self::at(region.start(), size, Arc::new(region))

@@ -1,4 +1,4 @@
-//! Small writes in ascending order, without a system call for each.
+//! Appends to the log by copying into a memory mapping, which saves a system call for each write.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -8,8 +8,9 @@ use memmap2::MmapRaw;
 
 use super::File;
 
-/// A stretch of a file in memory. What is copied to it is with the operating system, exactly as
-/// after a write.
+/// A part of a file that is mapped into memory. Bytes copied to it are in the operating system's
+/// cache, exactly as after a write: they survive the death of the process, and a sync makes them
+/// durable.
 pub struct Window {
     start: u64,
     /// Backups, log senders and other processes use the same file while it is mapped, so no Rust
@@ -18,7 +19,10 @@ pub struct Window {
 }
 
 impl Window {
-    /// Only on Linux, which documents that a sync of the file covers its mappings.
+    /// Maps the part of `file` that contains `offset`. Returns `None` if `offset` is past the end
+    /// of the file, or if the mapping fails.
+    ///
+    /// This exists only on Linux, which documents that a sync of a file covers its mappings.
     #[cfg(target_os = "linux")]
     pub(super) fn around(file: &std::fs::File, offset: u64) -> Option<Self> {
         const BYTES: u64 = 256 << 10;
@@ -27,12 +31,14 @@ impl Window {
         let length = (offset < size).then(|| BYTES.min(size - start))?;
         let mut options = memmap2::MmapOptions::new();
         let mapping = options.offset(start).len(length as usize).map_raw(file).ok()?;
-        // One call in place of a fault for each page. It returns the errors that a fault would raise.
+        // Fault in all the pages with one call. This also turns what would have been a signal at
+        // the first store, such as a full disk, into an error.
         mapping.advise(memmap2::Advice::PopulateWrite).ok()?;
         Some(Self { start, mapping })
     }
 
-    /// Copies as much as fits, and returns how much that was.
+    /// Copies the start of `bytes` to `offset` in the file, as far as the window reaches. Returns
+    /// the number of bytes copied, which is zero if `offset` is outside the window.
     #[inline]
     fn copy(&mut self, offset: u64, bytes: &[u8]) -> usize {
         let place = offset.checked_sub(self.start).and_then(|place| usize::try_from(place).ok());
@@ -50,7 +56,8 @@ impl Window {
     }
 }
 
-/// Writes to a file through a window that follows the writes, or plainly where there can be none.
+/// Writes to a file in ascending order, through a [`Window`] that moves along with the writes. Once
+/// the file fails to give a window, it uses plain writes.
 pub struct Appender {
     file: Arc<dyn File>,
     may_map: bool,
@@ -58,7 +65,7 @@ pub struct Appender {
 }
 
 impl Appender {
-    /// Without `may_map`, every write is a plain one.
+    /// Makes an appender for `file`. If `may_map` is false, it uses only plain writes.
     pub fn new(file: Arc<dyn File>, may_map: bool) -> Self {
         Self { file, may_map, window: None }
     }

@@ -1,3 +1,5 @@
+//! The [`Disk`] that is a directory of the real file system.
+
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -7,20 +9,22 @@ use super::lock::{LOCK_FILE, Sharing};
 use super::real_file::RealFile;
 use super::{Disk, File, Mode, Ownership, check_house_rules, platform};
 
-/// A directory of the real file system. It keeps the name `lock` for itself.
+/// A directory of the real file system. The file name `lock` is reserved for [`Disk::try_own`].
 ///
 /// It is written for Linux, macOS and Windows, and tested only on Linux on x86-64.
 #[derive(Debug)]
 pub struct Directory {
     pub(super) path: PathBuf,
-    /// Without it, new files are the process's own, and the umask decides their permissions.
+    /// Decides the owner and permissions of new files. If it is `None`, they belong to the
+    /// process's user, and the umask decides their permissions.
     #[cfg(all(unix, feature = "kernel"))]
     inheritance: Option<Inheritance>,
 }
 
 impl Directory {
-    /// Touches nothing: a missing directory shows in the first operation. A relative path is
-    /// resolved now, so that a later change of the working directory does not move the files.
+    /// Refers to the directory at `path` without touching it, so a missing directory is reported by
+    /// the first operation. A relative path is resolved now, so that a later change of the working
+    /// directory does not move the files.
     pub fn at(path: impl AsRef<Path>) -> Self {
         Self {
             path: std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().to_owned()),
@@ -29,8 +33,9 @@ impl Directory {
         }
     }
 
-    /// Makes the directory and its parents where they are missing. Whoever made them, their names
-    /// are then durable, except in a parent that the process may not read.
+    /// Creates the directory and any missing parents, and makes every name on the path durable,
+    /// even one that somebody else created. A parent that the process may not read cannot be
+    /// synced, and is skipped.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let directory = Self::at(std::path::absolute(path)?);
         fs::create_dir_all(&directory.path)?;
@@ -54,7 +59,8 @@ impl Directory {
     }
 }
 
-/// For the kernel and its command. On Windows, whatever is new inherits from its parent directory.
+/// These methods are for the kernel and its command. Their rules for owners and permissions apply
+/// on Unix. On Windows, a new file or directory inherits from its parent directory.
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 impl Directory {
@@ -87,6 +93,7 @@ impl Directory {
         directory.sync_path().map(|()| directory)
     }
 
+    /// Makes every name on the directory's path durable.
     fn sync_path(&self) -> io::Result<()> {
         if !platform::sync_parents(&self.path)? {
             #[cfg(unix)]
@@ -95,16 +102,19 @@ impl Directory {
         Ok(())
     }
 
-    /// Unless the directory is in use, removes the files that `is_ours` picks, and then the last
-    /// `levels` parts of its path for as long as they are empty.
+    /// Removes the files that `is_ours` selects, and then up to `levels` directories, starting with
+    /// this one and going up. Fails if the directory has an owner, and at the first directory that
+    /// is not empty.
     pub fn discard(&self, is_ours: impl Fn(&str) -> bool, levels: usize) -> io::Result<()> {
         let ownership = self.try_own()?.ok_or(io::ErrorKind::ResourceBusy)?;
         for name in self.list()?.iter().filter(|name| is_ours(name)) {
-            // One file that will not go is no reason to keep the others.
+            // If one file cannot be removed, still remove the others.
             let _ = self.remove(name);
         }
-        // The lock's file goes while it is held, so that it is not taken from under the next owner.
-        // Windows refuses that, and refuses it to the next owner's file too.
+        // Remove the lock file while we still hold it. Otherwise another process could lock it
+        // first, and we would delete the file from under that owner. Windows refuses to remove a
+        // held lock file, so there we retry after unlocking, which for the same reason cannot harm
+        // a new owner.
         let removed = self.remove(LOCK_FILE);
         drop(ownership);
         if removed.is_err() {

@@ -1,9 +1,11 @@
-//! Advisory locks, which a process gives up when it dies.
+//! Advisory file locks, which keep a second writer out of a directory. The operating system
+//! releases them when their process dies.
 
 use std::fs::{File, TryLockError};
 use std::io;
 
-/// An empty file. It holds no data, since a lock on Windows or SMB also keeps others from reading.
+/// The name of the file that is locked. It is empty, because on Windows and SMB a lock also keeps
+/// others from reading the file.
 pub(super) const LOCK_FILE: &str = "lock";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,8 +36,9 @@ impl FileLock {
 }
 
 impl Drop for FileLock {
-    /// Closing is not enough: a child that is between fork and exec shares the descriptor, and
-    /// Windows takes its time over the locks of a closed file.
+    /// Unlocks explicitly, because closing the file may not release the lock at once. A child
+    /// process shares the descriptor between fork and exec, and Windows releases the locks of a
+    /// closed file only after a delay.
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }

@@ -2,6 +2,21 @@
 //!
 //! Nothing is durable until it is synced: a file's bytes and length by [`File::sync`], and the
 //! creation, renaming and removal of names by [`Disk::sync_names`].
+//!
+//! ```
+//! use latchwork_facade::disk::{Directory, Disk, Mode};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let path = scratch.path();
+//! // Replace a file so that a crash leaves either the old contents or the new.
+//! let disk = Directory::create(path)?;
+//! let file = disk.open("settings.new", Mode::Create)?;
+//! file.write_at(0, b"fast")?;
+//! file.sync()?;
+//! disk.rename("settings.new", "settings")?;
+//! disk.sync_names()?;
+//! # std::io::Result::Ok(())
+//! ```
 
 #[cfg(feature = "kernel")]
 mod appender;
@@ -42,25 +57,28 @@ pub enum Mode {
     Create,
 }
 
-/// Held by the one process that may write to a disk. Dropping it, or dying, gives up the claim.
+/// The exclusive right to write to a disk. It is given up when it is dropped, or when the process
+/// dies.
 pub type Ownership = Box<dyn Send + Sync>;
 
 /// A set of named files, with no folders. A later release may add methods with defaults, here and
 /// to [`File`].
 pub trait Disk: Send + Sync {
-    /// Fails with [`NotFound`](io::ErrorKind::NotFound) if the file is missing and is not to be made.
+    /// Opens a file. Fails with [`NotFound`](io::ErrorKind::NotFound) if it is missing, unless the
+    /// mode is [`Mode::Create`].
     #[cfg_attr(feature = "model", track_caller)]
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>>;
 
-    /// Every name, sorted.
+    /// Returns the names of all the files, sorted.
     #[cfg_attr(feature = "model", track_caller)]
     fn list(&self) -> io::Result<Vec<String>>;
 
-    /// Replaces `to` atomically if it exists.
+    /// Renames a file. If `to` exists, it is replaced atomically.
     #[cfg_attr(feature = "model", track_caller)]
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
-    /// A [`File`] that is open stays usable, as it does after a renaming.
+    /// Removes a file's name. A [`File`] that is already open stays usable, as it does after a
+    /// renaming.
     #[cfg_attr(feature = "model", track_caller)]
     fn remove(&self, name: &str) -> io::Result<()>;
 
@@ -68,11 +86,11 @@ pub trait Disk: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn sync_names(&self) -> io::Result<()>;
 
-    /// `None` if somebody else owns the disk.
+    /// Takes ownership of the disk without waiting. Returns `None` if somebody else owns it.
     #[cfg_attr(feature = "model", track_caller)]
     fn try_own(&self) -> io::Result<Option<Ownership>>;
 
-    /// Where the disk is, for messages.
+    /// Describes where the disk is, for messages.
     fn location(&self) -> String;
 }
 
@@ -86,12 +104,12 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
-    /// In bytes.
+    /// Returns the file's length in bytes.
     #[cfg_attr(feature = "model", track_caller)]
     fn size(&self) -> io::Result<u64>;
 
-    /// Grows the file to at least `size` with zeros that take up room, so that a full disk shows
-    /// now and not when they are overwritten. Nobody may be writing past the old end.
+    /// Grows the file to at least `size` bytes. The new zeros take up real space, so a full disk is
+    /// reported now and not when they are overwritten. Nobody may write past the old end meanwhile.
     #[cfg_attr(feature = "model", track_caller)]
     fn allocate(&self, size: u64) -> io::Result<()>;
 
@@ -101,15 +119,16 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn sync(&self) -> io::Result<()>;
 
-    /// Drops these bytes from the operating system's cache, as far as they are not waiting to be
-    /// written, so that reads show what the disk holds. After a failed sync that may be less than
-    /// the cache does. By default it does nothing.
+    /// Drops these bytes from the operating system's cache, except those still waiting to be
+    /// written, so that later reads show what the disk holds. This matters after a failed sync,
+    /// when the cache can hold bytes that never reached the disk. By default it does nothing.
     #[cfg_attr(feature = "model", track_caller)]
     fn evict(&self, _bytes: Range<u64>) -> io::Result<()> {
         Ok(())
     }
 
-    /// A stretch that includes `offset`, if the file can be mapped. It carries no promise.
+    /// Maps a part of the file that includes `offset`, if the file can be mapped. It carries no
+    /// promise.
     #[cfg(feature = "kernel")]
     #[doc(hidden)]
     fn window(&self, _offset: u64) -> Option<Window> {
@@ -117,19 +136,21 @@ pub trait File: Send + Sync {
     }
 }
 
+/// Under `model`, reports I/O that is done while a spinlock is held.
 fn check_house_rules() {
     #[cfg(feature = "model")]
     crate::model::rules::before_io();
 }
 
-/// False where the system does not say.
+/// Whether standard output is a regular file. It is false where the system cannot tell.
 #[cfg(feature = "command")]
 #[doc(hidden)]
 pub fn output_is_a_file() -> bool {
     platform::output_is_a_file()
 }
 
-/// Whether the reader of standard output has left. False where the system does not say.
+/// Whether standard output is a pipe or socket whose reader has closed it. It is false where the
+/// system cannot tell.
 #[cfg(feature = "command")]
 #[doc(hidden)]
 pub fn output_is_closed() -> bool {

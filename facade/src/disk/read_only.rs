@@ -1,4 +1,7 @@
-//! A directory that is only read. What a recovery writes stays in memory, over the real bytes.
+//! A disk for opening a database without changing its directory.
+//!
+//! Opening may need a recovery, which writes. Those writes go to an overlay in memory, and reads
+//! see the overlay on top of the real files.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,15 +12,16 @@ use super::{Directory, Disk, File, Mode, Ownership};
 
 const BLOCK_BYTES: u64 = 4096;
 
-/// Any number of these share a [`Directory`], and together keep an owner out. None changes it.
+/// A view of a [`Directory`] that never changes it. Its `try_own` takes a shared lock, so any
+/// number of these can use the directory at once, and a writer cannot.
 pub struct ReadOnly {
     directory: Directory,
-    /// `None` for a name that has been removed.
+    /// The files that have an overlay, by name. `None` marks a file that has been removed.
     opened: Mutex<BTreeMap<String, Option<Overlaid>>>,
 }
 
 impl ReadOnly {
-    /// Touches nothing.
+    /// Wraps `directory`, without touching it yet.
     pub fn new(directory: Directory) -> Self {
         Self { directory, opened: Mutex::default() }
     }
@@ -33,7 +37,8 @@ impl Disk for ReadOnly {
         let real = match opened.get(name) {
             Some(Some(file)) => return Ok(Box::new(file.clone())),
             Some(None) => Err(io::ErrorKind::NotFound.into()),
-            // Not remembered, so that reading a long log does not use up the descriptors.
+            // A file that is only read gets no overlay. Keeping every segment of a long log open
+            // would use up the process's file descriptors.
             None if mode == Mode::Read => return self.directory.open(name, Mode::Read),
             None => self.directory.open(name, Mode::Read),
         };
@@ -79,17 +84,20 @@ impl Disk for ReadOnly {
     }
 }
 
+/// A file whose writes stay in memory. All the handles to one name share an overlay.
 #[derive(Clone)]
 struct Overlaid(Arc<RwLock<Layers>>);
 
 struct Layers {
+    /// The file underneath, or `None` if the file was created in memory.
     real: Option<Box<dyn File>>,
     size: u64,
-    /// By their offsets.
+    /// The blocks that have been written to, by their offsets in the file.
     blocks: BTreeMap<u64, Vec<u8>>,
 }
 
 impl Layers {
+    /// Reads from the file underneath, and fills with zeros whatever lies past its end.
     fn read_real(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let count = self.real.as_ref().map_or(Ok(0), |file| file.read_at(offset, buffer))?;
         buffer[count..].fill(0);

@@ -1,3 +1,5 @@
+//! The [`File`] that a [`Directory`](super::Directory) opens: a file of the operating system.
+
 use std::{fs, io};
 
 use super::{File, Mode, check_house_rules, platform};
@@ -13,7 +15,8 @@ impl RealFile {
     }
 }
 
-/// Repeats `step`, which is told how much is done, until `length` is or it does nothing.
+/// Repeats a partial read or write until `length` bytes are done or a call transfers nothing, and
+/// returns the total. `step` is given the number of bytes done so far.
 fn transfer(length: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<usize> {
     let mut done = 0;
     while done < length {
@@ -64,7 +67,8 @@ impl File for RealFile {
 
     #[cfg(all(feature = "kernel", target_os = "linux"))]
     fn evict(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
-        /// The cache keeps any folio that lies only partly in the range.
+        /// The kernel's cache holds a file in folios of up to this size, and keeps any folio that
+        /// lies only partly in the range. So the range is widened to multiples of it.
         const LARGEST_FOLIO: u64 = 2 << 20;
         check_house_rules();
         let start = bytes.start - bytes.start % LARGEST_FOLIO;

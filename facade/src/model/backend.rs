@@ -1,3 +1,5 @@
+//! The traits that a checker implements, [`Backend`] and [`Scheduler`], and the types in which the
+//! facade describes an operation to them.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -14,41 +16,45 @@ pub type Site = &'static Location<'static>;
 
 /// What every checker provides, including the one that runs real threads.
 pub trait Backend {
-    /// Asked before each operation. `None` lets it through to the real atomic or lock.
+    /// Called before each operation. If it returns `None`, the operation goes to the real atomic or
+    /// lock.
     fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>>;
-    /// Tells apart the actors that share this OS thread.
+    /// Returns the number of the running actor, which tells apart the actors on this OS thread.
     fn actor(&self) -> usize;
     fn is_armed(&self, bug: &str) -> bool;
     fn mark(&self, name: &'static str, site: Site);
     fn random(&self) -> u64;
-    /// A house rule was broken. Returns only if the run is to explore past it.
+    /// Reports a broken house rule. It returns only if the run allows that rule to be broken.
     fn house_rule_broken(&self, rule: &'static str, message: String);
 
-    /// Hears of each atomic operation and each acquisition that no scheduler has taken.
+    /// Called for each atomic operation and lock acquisition that runs without a scheduler.
     fn let_through(&self, _access: Access<'_>, _touch: Touch) {}
 
-    /// Where this execution's statics and tracked allocations are accounted for.
+    /// Returns the record of this execution's statics and tracked allocations, if one is kept.
     fn memory(&self) -> Option<&Arc<Memory>> {
         None
     }
 
-    /// Whether the actors are yet to start, so that a thread would escape and a wait never end.
+    /// Whether the set-up is running. A thread spawned then would be outside the schedule, and a
+    /// wait would never end, so the facade refuses both.
     fn is_setting_up(&self) -> bool {
         false
     }
 
-    /// Whether a scheduler is running the actors. Unlike `scheduler`, asking counts as no operation.
+    /// Whether a scheduler is running the actors. Unlike a call of `scheduler`, this call does not
+    /// mean that an operation is about to happen.
     fn is_acting(&self) -> bool {
         false
     }
 
-    /// `None` leaves time real.
+    /// Returns the virtual clock, or `None` if the real one is to be used.
     fn clock(self: Rc<Self>) -> Option<Rc<dyn Clock>> {
         None
     }
 
-    /// Asked in place of `scheduler` for spawning, spinning and counting references, which alone do
-    /// not show that a scenario explores anything.
+    /// Called in place of `scheduler` for spawning, spinning and changing a reference count. A
+    /// checker refuses a scenario whose actors never interact, and these do not count as
+    /// interaction.
     fn scheduler_in_passing(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
         self.scheduler()
     }
@@ -63,6 +69,7 @@ pub trait Backend {
     }
 }
 
+/// The kind of operation that [`Backend::let_through`] is told of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
     Load,
@@ -70,7 +77,7 @@ pub enum Touch {
     Lock(Hold),
 }
 
-/// All that a spawned thread does.
+/// The code that a spawned thread runs.
 pub type Body = Box<dyn FnOnce() + Send>;
 
 /// Runs a [`Body`] on a newly spawned real thread. See [`Backend::adopt`].
@@ -91,51 +98,57 @@ pub unsafe trait Scheduler {
     /// Performs `op` on `word`, and returns the value read.
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64;
     fn fence(&self, order: Ordering, site: Site);
-    /// Notes a request that a house rule is about to refuse, so that the trace ends with it.
+    /// Records a request for a lock that a house rule is about to refuse, so that the trace ends
+    /// with it.
     fn refused(&self, access: Access<'_>, hold: Hold);
     fn lock(&self, access: Access<'_>, hold: Hold) -> Grant;
     fn try_lock(&self, access: Access<'_>, hold: Hold) -> Option<Grant>;
-    /// `None` if it timed out.
+    /// Waits for a lock with a timeout. Returns `None` if it timed out.
     fn lock_in_time(&self, access: Access<'_>, hold: Hold) -> Option<Grant>;
     /// Turns the actor's upgradable hold into an exclusive one.
     fn upgrade(&self, access: Access<'_>);
     fn unlock(&self, access: Access<'_>, hold: Hold);
-    /// A guard was dereferenced.
+    /// Checks for a data race on an access to data that is guarded by a lock, or is in a cell or a
+    /// tracked allocation.
     fn guarded(&self, access: Access<'_>, writes: bool);
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
+    /// Records an operation on a simulated device, such as a disk.
     fn device(&self, access: Access<'_>, action: String);
-    /// False if it timed out.
+    /// Parks the actor. Returns false if it timed out.
     fn park(&self, patience: Patience, reason: Option<String>, site: Site) -> bool;
     fn unpark(&self, actor: usize, site: Site);
     /// Starts another actor, and returns its number.
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
     /// Fails the execution. No actor runs again, and this one unwinds no further.
     fn panicked(&self, panic: &(dyn Any + Send)) -> !;
-    /// The actor may be in a loop that only another can end.
+    /// Reports that the actor may be in a loop which only another actor can end.
     fn spin(&self, site: Site);
-    /// As `spin`, just before the clock passes the end of a sleep.
+    /// As `spin`, for a sleep. The caller then moves the clock past the end of the sleep.
     fn sleep(&self, site: Site);
-    /// Each of `0..options` in turn.
+    /// Returns a number in `0..options`. The checker explores each of them.
     fn choose(&self, options: usize) -> usize;
-    /// Whether this happens now. Both answers are explored, the first few times at each site.
+    /// Decides whether `chance` happens now. The checker explores both answers, the first few times
+    /// that each site asks.
     fn chances(&self, chance: Chance, site: Site) -> bool;
 
-    // Channels, condition variables and the like are made of the rest. Only `arrive` and `wait`
-    // switch actors.
+    // Channels, condition variables and the like are built from the methods below. Of these, only
+    // `arrive` and `wait` may switch to another actor.
 
-    /// A scheduling point.
+    /// A scheduling point: other actors may run before this one goes on to use the object.
     fn arrive(&self, access: Access<'_>);
-    /// Records a step in these words.
+    /// Records a step, which `action` describes.
     fn note(&self, access: Access<'_>, action: String);
     /// Orders what the actor did so far before every later `acquire` of `object`.
     fn release(&self, object: &Object);
     fn acquire(&self, object: &Object);
-    /// Blocks until `wake`, and returns false if it timed out. `what` is as in "waits to receive from".
+    /// Blocks until `wake` is called on the object, and returns false if it timed out. `what` goes
+    /// between "waits" and the object's name in the step, as "to receive from" does.
     fn wait(&self, access: Access<'_>, what: &'static str, patience: Patience) -> bool;
     fn wake(&self, object: &Object);
 }
 
+/// Whether a wait can time out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patience {
     Endless,
@@ -143,7 +156,7 @@ pub enum Patience {
     Limited,
 }
 
-/// What may happen at any time, and must not be counted on either way.
+/// An event that may or may not happen, so that correct code must handle both cases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chance {
     /// A wait times out while others could still run.
@@ -154,7 +167,8 @@ pub enum Chance {
     Stale,
 }
 
-/// One operation's object, the role it has in that operation, and where it was asked for.
+/// Describes one operation: the object, the label that it has in this operation, and the line that
+/// asked for it.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub object: &'a Object,
@@ -162,43 +176,48 @@ pub struct Access<'a> {
     pub site: Site,
 }
 
-/// An atomic's newest value, whatever its type.
+/// Gives a scheduler an atomic's newest value as 64 bits, whatever the atomic's type.
 pub trait Word {
     fn get(&self) -> u64;
     fn set(&self, bits: u64);
 
-    /// The value as steps show it, which must be the same in every process.
+    /// Returns the number that steps show for `bits`. It must be the same in every process, so a
+    /// pointer is not shown as its address.
     fn shown(&self, bits: u64) -> u64 {
         bits
     }
 
-    /// True inside one of the facade's own types: it is never weakened, and notes its own steps.
+    /// Whether the atomic is a part of one of the facade's own types. Such an atomic is never
+    /// weakened, and its owner records the steps.
     fn is_internal(&self) -> bool {
         false
     }
 }
 
+/// An operation on an atomic, with its orderings.
 #[derive(Clone, Copy)]
 pub enum AtomicOp<'a> {
     Load(Ordering),
     Store(u64, Ordering),
-    /// `change` returns `None` where a compare-and-swap fails.
+    /// A read-modify-write. `change` maps the old value to the new one, or to `None` if a
+    /// compare-and-swap fails.
     Modify {
         success: Ordering,
         failure: Ordering,
-        /// What a compare-and-swap compares with.
+        /// The value that a compare-and-swap expects.
         expected: Option<u64>,
         change: &'a dyn Fn(u64) -> Option<u64>,
     },
 }
 
+/// The mode in which a lock is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
     Shared,
-    /// Shared, but not with another of its kind.
+    /// Compatible with shared holds, but not with another upgradable one.
     Upgradable,
     Exclusive,
-    /// Exclusive, and under the spinlock rule.
+    /// An exclusive hold on a spinlock, to which the rule `short-spinlock` applies.
     Spinning,
 }
 
@@ -208,10 +227,12 @@ impl Hold {
     }
 }
 
+/// A scheduler's answer to a request for a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grant {
-    /// The production lock is free, and is taken too.
+    /// The request is granted. The real lock is free, and the caller takes it too.
     AsAsked,
-    /// A seeded bug gave less than was asked for, so the production lock is left alone.
+    /// A seeded bug or the audit has skipped the lock or made it shared. The caller must not take
+    /// the real lock, which another actor may hold.
     Weakened,
 }

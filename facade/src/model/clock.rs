@@ -14,25 +14,26 @@ pub const fn nanos(length: Duration) -> Nanos {
 
 /// One execution's time, which starts at zero and never goes back. Only `read` switches actors.
 pub trait Clock {
-    /// The checked code asks for the time, which may leap first.
+    /// Returns the time to the checked code. The checker may first make it leap forward.
     fn read(&self, site: Site) -> Nanos;
-    /// The time as it stands.
+    /// Returns the time, without a leap or a step.
     fn peek(&self) -> Nanos;
-    /// A sleep or a wait has lasted until `end`.
+    /// Moves the clock past `end`, because a sleep or a wait has lasted until then.
     fn pass(&self, end: Nanos);
-    /// The checked code has computed this time, and may compare readings with it.
+    /// Reports a time that the checked code has computed, and may compare the clock with.
     fn note_deadline(&self, deadline: Nanos, site: Site);
-    /// The checked code has turned the time up to `end` into a `Duration`, whose comparisons no
-    /// checker sees.
+    /// Reports that the checked code has measured a `Duration` that ends at `end`. No checker can
+    /// see what it then compares that `Duration` with.
     fn note_measurement(&self, end: Nanos);
 }
 
-/// `None` where time is real.
+/// Returns the virtual clock, or `None` if the real one is in use.
 pub(crate) fn clock() -> Option<Rc<dyn Clock>> {
     backend()?.clock()
 }
 
-/// The end of a sleep or a timed wait on the virtual clock, if there is one.
+/// The virtual time at which a sleep or a timed wait ends. It does nothing if there is no virtual
+/// clock.
 pub(crate) struct Timer(Option<Nanos>);
 
 impl Timer {
@@ -40,14 +41,15 @@ impl Timer {
         Self(clock().map(|clock| clock.peek() + nanos(length)))
     }
 
-    /// The time has run out, and the clock must show it.
+    /// Moves the virtual clock past the end, because the time has run out.
     pub(crate) fn expire(self) {
         if let Some((clock, end)) = clock().zip(self.0) {
             clock.pass(end);
         }
     }
 
-    /// Runs a wait of at most `limit`, which gives `None` if it times out.
+    /// Runs `wait`, which returns `None` if it times out. In that case, moves the virtual clock on
+    /// by `limit`.
     pub(crate) fn around<T>(limit: Duration, wait: impl FnOnce() -> Option<T>) -> Option<T> {
         let timer = Self::start(limit);
         let answer = wait();

@@ -1,4 +1,7 @@
-//! Thread-locals for actors, which share one OS thread and outlast no execution.
+//! Thread-local values for actors.
+//!
+//! std's would not do: all the actors share one OS thread, and that thread lives on from one
+//! execution to the next.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -21,7 +24,8 @@ pub(crate) fn has_thread_locals() -> bool {
     LOCALS.with_borrow(|locals| locals.iter().any(|local| local.actor == actor))
 }
 
-/// For a harness to call as each actor, set-up and final check ends.
+/// Drops the current actor's values, newest first. A harness calls it at the end of each actor,
+/// set-up and final check.
 pub fn drop_thread_locals() {
     let actor = current_actor();
     let take_one = |locals: &mut Vec<Local>| {
@@ -32,7 +36,8 @@ pub fn drop_thread_locals() {
     }
 }
 
-/// The current actor's value for `key`. `None` with no backend, when a real thread-local will do.
+/// Returns the current actor's value for `key`, and makes it on first use. Returns `None` if no
+/// backend is installed, in which case the caller uses a real thread-local.
 pub(crate) fn local_value(key: usize, make: impl FnOnce() -> Rc<dyn Any>) -> Option<Rc<dyn Any>> {
     let actor = backend()?.actor();
     let known = LOCALS.with_borrow(|locals| {

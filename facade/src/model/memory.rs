@@ -1,4 +1,5 @@
-//! What one execution did to memory: its tracked allocations, reference counts and statics.
+//! The record of what one execution did to memory: its tracked allocations, its `Arc`s and the
+//! statics that it used.
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
@@ -19,7 +20,8 @@ struct Allocation {
     layout: Layout,
     object: Arc<Object>,
     made_at: Site,
-    /// Freed memory is kept until the execution ends, so its address means only one thing.
+    /// The line that freed it. The memory stays allocated until the execution ends, so that its
+    /// address is not reused and a later use can be recognised.
     freed_at: Option<Site>,
 }
 
@@ -28,12 +30,13 @@ struct Accounts {
     allocations: BTreeMap<usize, Allocation>,
     /// The identity of each `Arc`'s counts, by the address of its value.
     counts: BTreeMap<usize, Arc<Object>>,
-    /// In the order that they came up.
+    /// Every address that has been given a number, in the order of first appearance.
     addresses: Vec<usize>,
     statics: Vec<Snapshot>,
 }
 
-/// A harness makes one for each execution, and drops it once nothing of the execution runs.
+/// The record of one execution's memory. A harness makes one for each execution, and drops it when
+/// none of the execution's code is running any more.
 #[derive(Default)]
 pub struct Memory {
     accounts: Mutex<Accounts>,
@@ -64,7 +67,8 @@ impl Memory {
         self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What stands for an address in steps. Null is 0.
+    /// Returns the small number that steps show in place of `address`, which differs from run to
+    /// run. Null is 0.
     pub(crate) fn number(&self, address: usize) -> u32 {
         let addresses = &mut self.accounts().addresses;
         if address != 0 && !addresses.contains(&address) {
@@ -77,7 +81,8 @@ impl Memory {
         self.accounts().statics.push(snapshot);
     }
 
-    /// `is_new` forgets an earlier `Arc` at the same address.
+    /// Returns the identity of the reference counts of the `Arc` whose value is at `address`. If
+    /// `is_new`, it replaces that of any earlier `Arc` at the same address.
     pub(crate) fn counts(&self, address: usize, is_new: bool, site: Site) -> Arc<Object> {
         let counts = &mut self.accounts().counts;
         if is_new {
@@ -166,7 +171,8 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         let mut accounts = self.accounts();
-        // Newest first, since a static that holds another was saved before it.
+        // Restore the newest snapshot first. A lock is saved before an object in its data is, and
+        // its older bytes must be the ones that remain.
         accounts.statics.drain(..).rev().for_each(drop);
         for (&address, allocation) in &accounts.allocations {
             if allocation.freed_at.is_some() {

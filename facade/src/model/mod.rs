@@ -1,9 +1,19 @@
-//! The seam between checked code and a checker. It is for Latchwork's own crates, and carries no
-//! promise.
+//! The interface between checked code and a checker. It is for Latchwork's own crates, and carries
+//! no promise.
 //!
-//! A [`Backend`] is installed on one OS thread. While it offers a [`Scheduler`], that decides when
-//! each operation happens and what it returns. Otherwise operations pass through to the real
-//! atomics and locks, which is how set-up and final checks stay out of the explored schedule.
+//! A checker installs a [`Backend`] on an OS thread, and each operation of the facade asks that
+//! backend for a [`Scheduler`]. If there is one, it decides when the operation happens and what it
+//! returns. If there is none, the operation goes to the real atomic or lock. That is how a set-up
+//! and a final check stay out of the explored schedule.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `backend`, `clock` | The traits that a checker implements |
+//! | `object` | The identity by which a checker knows an atomic, a lock or a cell |
+//! | `acquisition`, `monitor` | What the facade's locks and waits are built from |
+//! | `rules` | The house rules about locks |
+//! | `memory`, `statics`, `locals` | State that must not outlast one execution |
+//! | `plain`, `unscheduled` | Aids for scenarios and fixtures |
 
 mod backend;
 mod clock;
@@ -45,7 +55,8 @@ pub fn install(backend: Option<Rc<dyn Backend>>) -> Option<Rc<dyn Backend>> {
     BACKEND.replace(backend)
 }
 
-/// None while unwinding: a guard that reached a failed checker would panic again and abort.
+/// Returns this thread's backend. It is `None` while the thread unwinds, because a guard that
+/// called into a failed checker as it dropped would panic again and abort the process.
 pub(crate) fn backend() -> Option<Rc<dyn Backend>> {
     if std::thread::panicking() {
         return None;
@@ -57,6 +68,7 @@ pub(crate) fn scheduler() -> Option<Rc<dyn Scheduler>> {
     backend()?.scheduler()
 }
 
+/// As [`scheduler`], but if there is none it tells the backend of the operation.
 pub(crate) fn scheduler_for(access: Access<'_>, touch: Touch) -> Option<Rc<dyn Scheduler>> {
     let backend = backend()?;
     let scheduler = Rc::clone(&backend).scheduler();
@@ -66,6 +78,7 @@ pub(crate) fn scheduler_for(access: Access<'_>, touch: Touch) -> Option<Rc<dyn S
     scheduler
 }
 
+/// See [`Backend::scheduler_in_passing`].
 pub(crate) fn scheduler_in_passing() -> Option<Rc<dyn Scheduler>> {
     backend()?.scheduler_in_passing()
 }
@@ -74,7 +87,7 @@ pub(crate) fn memory() -> Option<Arc<Memory>> {
     backend()?.memory().cloned()
 }
 
-/// `action` is as in "spawn a thread".
+/// Panics if a set-up is running. `action` completes the message "a set-up cannot ...".
 #[track_caller]
 pub(crate) fn refuse_in_set_up(action: &str) {
     assert!(
@@ -87,15 +100,18 @@ pub(crate) fn current_actor() -> usize {
     backend().map_or(0, |backend| backend.actor())
 }
 
-/// `None` on a real thread, and in a set-up or a final check.
+/// Returns the current actor's number if a scheduler is running it. It is `None` on a real thread,
+/// in a set-up and in a final check.
 pub(crate) fn scheduled_actor() -> Option<usize> {
     backend().filter(|backend| backend.is_acting()).map(|backend| backend.actor())
 }
 
+/// Implements [`seeded_bug!`](crate::seeded_bug).
 pub fn is_armed(bug: &str) -> bool {
     backend().is_some_and(|backend| backend.is_armed(bug))
 }
 
+/// Implements [`mark!`](crate::mark).
 #[track_caller]
 pub fn mark(name: &'static str) {
     if let Some(backend) = backend() {
@@ -112,6 +128,8 @@ pub fn device_operation(object: &Object, describe: impl FnOnce() -> String) {
     }
 }
 
+/// Has the scheduler perform `op`, and returns the value read. Returns `None` if there is no
+/// scheduler, in which case the caller performs it on the real atomic.
 #[track_caller]
 pub(crate) fn atomic(object: &Object, word: &dyn Word, op: AtomicOp<'_>) -> Option<u64> {
     let access = object.access();

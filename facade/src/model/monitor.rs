@@ -1,4 +1,5 @@
-//! State that threads wait on, whether they are real or a scheduler's actors.
+//! A mutex and a condition variable in one, which works both for real threads and for a scheduler's
+//! actors. The facade's channels, once-cells, joins and wakers are built on it.
 
 use std::rc::Rc;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -7,7 +8,10 @@ use std::time::{Duration, Instant};
 use super::{Chance, Object, Patience, Scheduler, Site, Timer};
 use super::{refuse_in_set_up, scheduler, scheduler_in_passing};
 
-/// It orders no memory under a scheduler, except as its user says with `release` and `acquire`.
+/// State that threads can change and wait on.
+///
+/// Under a scheduler, using it creates no happens-before order. Its user adds exactly the order
+/// that std's own type promises, with [`Object::release`] and [`Object::acquire`].
 pub(crate) struct Monitor<State> {
     pub object: Object,
     state: Mutex<State>,
@@ -19,12 +23,14 @@ impl<State> Monitor<State> {
         Self { object, state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    /// Not to be held across a scheduling point, which includes dropping a user's value.
+    /// Locks the state. The guard must not be held across a scheduling point, since the next actor
+    /// would block the OS thread that all of them share. Dropping a user's value may be such a
+    /// point.
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A scheduling point, and then the state.
+    /// Lets other actors run, and then locks the state.
     pub(crate) fn arrive(&self, site: Site) -> MutexGuard<'_, State> {
         self.object.scheduler().inspect(|scheduler| scheduler.arrive(self.object.access_at(site)));
         self.state()
@@ -36,7 +42,7 @@ impl<State> Monitor<State> {
             .inspect(|scheduler| scheduler.note(self.object.access_at(site), action()));
     }
 
-    /// Has every waiter look at the state again.
+    /// Wakes every waiter, so that it checks the state again.
     pub(crate) fn wake(&self) {
         match self.object.scheduler() {
             Some(scheduler) => scheduler.wake(&self.object),
@@ -44,8 +50,8 @@ impl<State> Monitor<State> {
         }
     }
 
-    /// A scheduling point that returns the first answer from `attempt`, or `None` after `limit`.
-    /// `what` is as in "waits to receive from".
+    /// Calls `attempt` now and after each wake-up, until it returns a value. Returns `None` if
+    /// `limit` passes first. This is a scheduling point. For `what`, see [`Scheduler::wait`].
     pub(crate) fn wait_for<T>(
         &self,
         what: &'static str,

@@ -1,3 +1,5 @@
+//! The identity by which a checker knows an atomic, a lock, a cell or anything else that is shared.
+
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -8,7 +10,7 @@ use crate::sync::Label;
 #[derive(Debug)]
 pub struct Object {
     label: Label,
-    /// `None` once it has a label of its own.
+    /// The line that made it, or `None` if it has been given a label.
     made_at: Option<Site>,
     is_incidental: AtomicBool,
     tag: AtomicU64,
@@ -21,7 +23,7 @@ impl Object {
         Self { label, made_at: None, is_incidental: AtomicBool::new(false), tag }
     }
 
-    /// It is known by its kind and the caller's line.
+    /// Makes an object with no label. Steps name it by its kind and the caller's line.
     #[inline]
     #[track_caller]
     pub(crate) const fn unlabelled(kind: &'static str) -> Self {
@@ -38,14 +40,14 @@ impl Object {
         self.label
     }
 
-    /// Where it was made, if its label says only what kind of thing it is.
+    /// Returns the line that made it, unless it has been given a label.
     #[inline]
     pub const fn origin(&self) -> Option<Site> {
         self.made_at
     }
 
-    /// Whether actors share it only because they are threads or owners, so that sharing it does
-    /// not show that a scenario explores anything.
+    /// Whether this only stands for a thread's end or an `Arc`'s counts. Sharing such an object
+    /// does not count as interaction between actors.
     #[inline]
     pub fn is_incidental(&self) -> bool {
         self.is_incidental.load(Ordering::Relaxed)
@@ -55,7 +57,8 @@ impl Object {
         self.is_incidental.store(is_incidental, Ordering::Relaxed);
     }
 
-    /// Until a backend sets it, it is zero or has its top bit set.
+    /// Returns the number that a backend has stored in the object. Until a backend stores one, it
+    /// is zero or has its top bit set.
     #[inline]
     pub fn tag(&self) -> u64 {
         self.tag.load(Ordering::Relaxed)
@@ -65,7 +68,8 @@ impl Object {
         self.tag.store(tag, Ordering::Relaxed);
     }
 
-    /// To be called before each use of `owner`, which holds this object, in case it is a static.
+    /// Must be called before each use of `owner`, the value that contains this object. If `owner`
+    /// is in a static, the first call saves its bytes, so that it can be reset after the execution.
     #[inline]
     pub(crate) fn belongs_to<T: ?Sized>(&self, owner: &T) {
         if self.tag.load(Ordering::Acquire) == statics::UNTOUCHED {
@@ -84,14 +88,15 @@ impl Object {
         Access { object: self, label: self.label(), site }
     }
 
-    /// For a destructor, which has no caller of its own to name.
+    /// Describes an access at the line that made the object. It is for destructors, which
+    /// `#[track_caller]` gives no useful line.
     #[track_caller]
     pub(crate) fn access_where_made(&self) -> Access<'_> {
         self.access_at(self.made_at.unwrap_or(Location::caller()))
     }
 }
 
-/// `Node` for `stack::Node<u32>`.
+/// Returns a type's name without its path or parameters, such as `Node` for `stack::Node<u32>`.
 pub(crate) fn short_type_name<T>() -> &'static str {
     let name = std::any::type_name::<T>();
     let is_path = name.starts_with(char::is_alphabetic);

@@ -1,9 +1,13 @@
+//! A number that stands for unsynchronised memory, with which a scenario checks that one actor's
+//! work happens before another's.
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Object, scheduler};
 use crate::sync::Label;
 
-/// Stands in for ordinary memory in a scenario: two unordered accesses, one a write, are a race.
+/// Stands for ordinary memory in a scenario. Two accesses are a data race if one is a write and
+/// neither happens before the other.
 #[derive(Debug)]
 pub struct Plain {
     value: AtomicU64,

@@ -1,17 +1,21 @@
-//! The house rules, checked on every operation. With no backend installed, breaking one panics.
+//! The house rules: how locks may be used. They are checked on every operation, against a list of
+//! the locks that each actor holds. If no backend is installed, breaking one panics.
 
 use std::cell::RefCell;
 
 use super::{Access, Hold, Object, backend, current_actor, scheduler};
 use crate::sync::Label;
 
-/// A ranked lock is waited for only after lower ones. Try-locks are exempt.
+/// An actor may wait for a ranked lock only if every ranked lock that it holds comes earlier in the
+/// order. Try-locks are exempt.
 pub const LOCK_ORDER: &str = "lock-order";
-/// Nobody waits for a lock that they hold, even to share it: a queued writer would block them.
+/// An actor may not wait for a lock that it holds, even for a second shared hold. A writer that
+/// queued between the two would wait for the first hold and block the second.
 pub const NO_REENTRY: &str = "no-reentry";
-/// A spinlock section is at most `SPINLOCK_ACCESSES` atomic operations, with no lock or I/O.
+/// While it holds a spinlock, an actor may do at most `SPINLOCK_ACCESSES` atomic operations, and
+/// may take no lock and do no I/O.
 pub const SHORT_SPINLOCK: &str = "short-spinlock";
-/// An actor holds nothing when it ends.
+/// An actor must hold no lock when it ends.
 pub const LOCKS_RELEASED: &str = "locks-released";
 
 pub const ALL: [&str; 4] = [LOCK_ORDER, NO_REENTRY, SHORT_SPINLOCK, LOCKS_RELEASED];
@@ -28,16 +32,17 @@ struct Held {
 }
 
 thread_local! {
-    /// Of every actor on this OS thread.
+    /// The locks held by all the actors on this OS thread.
     static HELD: RefCell<Vec<Held>> = const { RefCell::new(Vec::new()) };
 }
 
-/// `None` in the destructor of a thread-local that outlasts the list.
+/// Runs `work` on the list of held locks. Returns `None` if the list has been destroyed, as it may
+/// have been when another thread-local's destructor takes a lock.
 fn with_held<T>(work: impl FnOnce(&mut Vec<Held>) -> T) -> Option<T> {
     HELD.try_with(|held| work(&mut held.borrow_mut())).ok()
 }
 
-/// The first answer that `test` gives for a lock held by the current actor.
+/// Calls `test` on each lock that the current actor holds, and returns its first `Some`.
 fn find_held<T>(mut test: impl FnMut(&mut Held) -> Option<T>) -> Option<T> {
     with_held(|held| {
         let actor = if held.is_empty() { return None } else { current_actor() };
@@ -75,7 +80,8 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
     }
 }
 
-/// Returns the actor to name at the release, which may come while unwinding.
+/// Records that the current actor holds a lock, and returns that actor for `after_unlock`. The
+/// release may come during unwinding, when the backend cannot be asked who is running.
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
     let actor = current_actor();
     let Access { object, label, .. } = access;
@@ -112,7 +118,7 @@ pub(crate) fn before_io() {
     }
 }
 
-/// For a harness to call as each actor ends.
+/// Checks that the current actor holds no lock. A harness calls it as each actor ends.
 pub fn at_actor_end() {
     if let Some(lock) = find_held(|held| Some(held.label)) {
         report(LOCKS_RELEASED, format!("ends while holding {lock}"));

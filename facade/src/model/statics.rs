@@ -1,8 +1,12 @@
-//! Puts each static back as it was compiled, so that every execution starts afresh.
+//! Resets the facade's objects in statics after each execution, so that the next one starts afresh.
 //!
-//! A constant owns no memory, so a copy of its bytes is as good a value as the first. That is not
-//! true of what is built at run time, even inside a static. The two are told apart by looking in
-//! the program's file, which only Linux says how to find.
+//! An object's bytes are saved before its first use, and copied back when the execution ends. That
+//! is valid only for a value that the compiler built, since such a constant owns no heap memory. A
+//! value built at run time may own some, even if it is stored inside a static.
+//!
+//! To tell the two apart, every object starts with the tag [`UNTOUCHED`]. If the executable file
+//! has that tag at the object's address, the compiler put the object there. The file is found
+//! through `/proc`, so statics are reset only on Linux.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -10,7 +14,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-/// An object's first tag, which no other bytes are likely to match.
+/// The tag of an object that has never been used. It is a random number, so that other bytes in the
+/// executable are unlikely to match it.
 pub(super) const UNTOUCHED: u64 = 0x9e6c_63d0_676a_9a99;
 
 /// A static's bytes from before its first use. Dropping this puts them back.
@@ -32,7 +37,8 @@ impl Drop for Snapshot {
 }
 
 /// Clears the tag of an object that is about to be used for the first time. If the object is in a
-/// static and the execution resets statics, takes a snapshot of `owner`, which contains it, first.
+/// static and the execution resets statics, it first saves the bytes of `owner`, the value that
+/// contains the object.
 ///
 /// [`Object::belongs_to`](super::Object::belongs_to) is the only caller. It passes the exposed
 /// addresses of a value that it has a reference to.
@@ -61,7 +67,7 @@ pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
     tag.store(0, Ordering::Release);
 }
 
-/// The program's writable data, as its file has it.
+/// The initial contents of the program's writable statics, read from its executable file.
 struct Image {
     start: usize,
     bytes: Vec<u8>,

@@ -1,9 +1,14 @@
+//! Takes and releases a lock under `model`.
+//!
+//! Each acquisition checks the house rules, asks the scheduler if there is one, and then takes the
+//! real lock. A scheduler grants only a lock that is free, so the real lock never blocks an actor.
+
 use std::panic::Location;
 
 use super::{Access, Grant, Hold, Object, Scheduler, Touch, rules, scheduler, scheduler_for};
 use crate::sync::Label;
 
-/// One acquisition of a lock, from the request to the release. `G` is the production guard.
+/// One acquisition of a lock, from the request to the release. `G` is the real lock's guard.
 pub(crate) struct Ticket<'a, G> {
     real: Option<G>,
     access: Access<'a>,
@@ -40,7 +45,8 @@ impl<'a, G> Ticket<'a, G> {
         Self::if_granted(access, hold, |scheduler| scheduler.try_lock(access, hold), try_lock)
     }
 
-    /// To the house rules this is a try-lock, since it cannot wait for ever.
+    /// Waits for the lock for at most `limit`. The house rules treat this as a try-lock, since it
+    /// cannot wait for ever.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
     pub(crate) fn in_time(
@@ -74,7 +80,8 @@ impl<'a, G> Ticket<'a, G> {
         Self { real, access, hold, actor: rules::after_lock(access, hold), is_released: false }
     }
 
-    /// A hold that a seeded bug weakened stays as it is.
+    /// Turns an upgradable hold into an exclusive one. If a seeded bug weakened the hold, no real
+    /// lock was taken, and none is taken now.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
     pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
@@ -88,13 +95,13 @@ impl<'a, G> Ticket<'a, G> {
         Ticket { real, access, hold: Hold::Exclusive, actor, is_released: false }
     }
 
-    /// `None` if a seeded bug left the production lock alone.
+    /// Returns the real lock's guard, or `None` if a seeded bug weakened the hold.
     pub(crate) fn real(&mut self) -> Option<&mut G> {
         self.real.as_mut()
     }
 
-    /// Gives the lock up for `work`. It is retaken at its first site, so that what weakens one
-    /// acquisition weakens both.
+    /// Releases the lock, runs `work`, and takes the lock again. The second acquisition has the
+    /// site of the first, so that an audit which weakens that site weakens both.
     pub(crate) fn unlocked<T>(
         &mut self,
         scheduler: &dyn Scheduler,
@@ -123,6 +130,7 @@ impl<'a, G> Ticket<'a, G> {
         self.probe(true);
     }
 
+    /// Checks an access to the lock's data, before the guard makes a reference to it.
     #[track_caller]
     fn probe(&self, writes: bool) {
         assert!(!self.is_released, "the guard lost its lock in a wait that panicked");
@@ -133,7 +141,8 @@ impl<'a, G> Ticket<'a, G> {
 }
 
 impl<G> Drop for Ticket<'_, G> {
-    /// The production guard drops right after this, before any other actor can run.
+    /// Tells the scheduler of the release. The real guard is dropped right after this, before any
+    /// other actor can run.
     fn drop(&mut self) {
         rules::after_unlock(self.actor, self.access.object);
         if let Some(scheduler) = scheduler() {

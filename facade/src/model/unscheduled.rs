@@ -1,3 +1,5 @@
+//! A backend with no scheduler, for fixtures and property tests.
+
 use std::rc::Rc;
 
 use super::{Backend, Scheduler, Site};

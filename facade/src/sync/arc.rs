@@ -1,7 +1,8 @@
-//! Reference counts that a checker sees, for builds with `model`.
+//! The `Arc` and `Weak` of builds with `model`, whose reference counts a checker sees.
 //!
-//! The counts are std's. Each use is a scheduling point, and orders memory as std's does: giving up
-//! a reference releases, and finding that one is the last or the only acquires.
+//! They wrap std's, which keep the counts. Each use of a count is a scheduling point, and orders
+//! memory as std's does: dropping a reference is a release, and finding that a reference is the
+//! last or the only one is an acquire.
 #![allow(unsafe_code)]
 
 use std::fmt;
@@ -20,7 +21,7 @@ pub struct Arc<T: ?Sized>(real::Arc<T>);
 /// See [`std::sync::Weak`].
 pub struct Weak<T: ?Sized>(real::Weak<T>);
 
-/// One use of the counts, once the scheduler has let it go ahead.
+/// One operation on the reference counts, which the scheduler has allowed to go ahead.
 struct Step {
     scheduler: Rc<dyn Scheduler>,
     counts: real::Arc<Object>,
@@ -29,14 +30,17 @@ struct Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
+    /// A reference is added.
     Add,
-    /// It has no caller to name.
+    /// A reference is dropped. A destructor has no caller's line, so the step shows the line that
+    /// made the `Arc`.
     Drop,
-    /// What the actor does next depends on the count.
+    /// The count is examined, and what the actor does next depends on it.
     Inspect,
 }
 
 impl Step {
+    /// Lets other actors run before the operation. Returns `None` if no scheduler is running.
     #[track_caller]
     fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
         // A `Weak::new` has no counts, and no real address.
@@ -59,7 +63,7 @@ impl Step {
         self.scheduler.note(self.counts.access_at(self.site), action.into());
     }
 
-    /// Acquires if the attempt `succeeded`.
+    /// Records the outcome of an attempt, which is an acquire if it succeeded.
     fn conclude(&self, succeeded: bool, success: &str, failure: &str) {
         if succeeded {
             self.scheduler.acquire(&self.counts);
@@ -67,7 +71,8 @@ impl Step {
         self.note(if succeeded { success } else { failure });
     }
 
-    /// The count tells a loop that piles up references from one that only waits.
+    /// Records a change of the count. The step includes the count, so that a checker does not
+    /// mistake a loop that keeps adding references for one that only waits.
     fn note_change(&self, count: usize, action: &str) {
         self.note(format!("at a count of {count}, {action}"));
     }
@@ -208,7 +213,7 @@ impl<T: ?Sized> Arc<T> {
     }
 }
 
-/// As in std, reading a count orders nothing.
+/// Reads a count as a step. As in std, this orders no memory.
 #[track_caller]
 fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
     let step = Step::arrive(value, Purpose::Inspect);
@@ -227,7 +232,8 @@ impl<T: ?Sized> Clone for Arc<T> {
 }
 
 impl<T: ?Sized> Drop for Arc<T> {
-    /// The real count falls right after this, before any other actor can run.
+    /// Tells the scheduler of the drop. The real count falls right after this, before any other
+    /// actor can run.
     fn drop(&mut self) {
         if let Some(step) = Step::arrive(Self::as_ptr(self), Purpose::Drop) {
             match real::Arc::strong_count(&self.0) {

@@ -1,4 +1,7 @@
-//! Atomics with std's names.
+//! Atomics with the names of [`std::sync::atomic`].
+//!
+//! Without `model` each is std's atomic in a transparent wrapper. With it, each operation is first
+//! offered to the scheduler, and goes to std's atomic only if there is none.
 
 pub use std::sync::atomic::Ordering;
 
@@ -33,7 +36,7 @@ macro_rules! modifier {
     };
 }
 
-/// A value that an atomic holds, as a checker sees it.
+/// Converts an atomic's value to and from the 64 bits that a checker works with.
 #[cfg(feature = "model")]
 trait Bits: Copy {
     fn to_bits(self) -> u64;
@@ -126,7 +129,8 @@ macro_rules! atomic {
                 }
             }
 
-            /// Names it in counterexamples, and for a focus or a seeded bug.
+            /// Gives the atomic a name. Counterexamples show it, and a focus or a seeded bug
+            /// selects by it.
             #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
             pub const fn labelled(mut self, label: Label) -> Self {
                 #[cfg(feature = "model")]
@@ -136,13 +140,13 @@ macro_rules! atomic {
                 self
             }
 
-            /// The value, with no step for a checker.
+            /// As in std. A checker does not see this access.
             #[inline]
             pub fn get_mut(&mut self) -> &mut $value {
                 self.real.get_mut()
             }
 
-            /// The value, with no step for a checker.
+            /// As in std. A checker does not see this access.
             #[inline]
             pub fn into_inner(self) -> $value {
                 self.real.into_inner()
@@ -190,7 +194,8 @@ macro_rules! atomic {
                 self.real.compare_exchange(current, new, success, failure)
             }
 
-            /// A checker also has it fail spuriously, once for each actor at each site.
+            /// As in std. A checker also makes it fail spuriously, once for each actor at each call
+            /// site.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn compare_exchange_weak(
@@ -267,7 +272,8 @@ macro_rules! atomic {
 
             modifier!(swap, $value, |_, new| new);
 
-            /// The value read, or `None` when no scheduler is running this thread.
+            /// Has the scheduler perform `op`, and returns the value read. Returns `None` if no
+            /// scheduler is running this thread.
             #[cfg(feature = "model")]
             #[track_caller]
             fn perform(&self, op: AtomicOp<'_>) -> Option<$value> {

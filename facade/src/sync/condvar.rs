@@ -1,10 +1,13 @@
+//! A condition variable for the facade's `Mutex`. Under a scheduler it keeps its own list of
+//! waiting actors, and otherwise it uses the real one.
+
 use super::{Label, MutexGuard, raw};
 use crate::time::{Deadline, Duration, countdown};
 
 /// A condition variable with parking_lot's signatures. Like std's, it may wake spuriously.
 ///
-/// A checker tries each waiter for `notify_one`, a spurious wake-up, and both ends of a timed wait
-/// whatever its length.
+/// A checker tries each waiter that `notify_one` could wake, and a spurious wake-up. For a timed
+/// wait it tries both the notification and the timeout, whatever the limit.
 pub struct Condvar {
     raw: raw::Condvar,
     #[cfg(feature = "model")]
@@ -23,7 +26,7 @@ impl WaitTimeoutResult {
 }
 
 impl Condvar {
-    /// One with no waiters.
+    /// Makes a condition variable with no waiters.
     #[cfg_attr(feature = "model", track_caller)]
     pub const fn new() -> Self {
         Self {
@@ -33,7 +36,7 @@ impl Condvar {
         }
     }
 
-    /// Names it in counterexamples, and for a focus or a seeded bug.
+    /// Gives it a name. Counterexamples show the name, and a focus or a seeded bug selects by it.
     #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
     pub const fn labelled(mut self, label: Label) -> Self {
         #[cfg(feature = "model")]
@@ -166,7 +169,7 @@ mod modelled {
             Self(Monitor::new(Object::unlabelled("Condvar"), Vec::new()))
         }
 
-        /// `None` when no scheduler is running this thread.
+        /// Waits as an actor. Returns `None` at once if no scheduler is running this thread.
         #[track_caller]
         pub(super) fn wait<T: ?Sized>(
             &self,
@@ -199,7 +202,7 @@ mod modelled {
             let mut choice = 0;
             if count > 1 {
                 choice = scheduler.choose(count);
-                // Choosing may have let others run.
+                // `choose` may have let other actors run and change the list, so count again.
                 count = self.0.arrive(site).len();
             }
             if count > 0 {

@@ -1,3 +1,5 @@
+//! Names for atomics, locks and cells, and the ranks that define the locking order.
+
 /// Puts a number into words. It is called only to explain a failure.
 type Words = fn(u64) -> String;
 
@@ -29,7 +31,8 @@ pub struct Label {
 struct Parts {
     name: &'static str,
     rank: Option<u8>,
-    /// Apart from `has_position`, since two `Option`s would take twice the room.
+    /// The numbers from `at` and `then`. They have separate flags because two `Option`s would take
+    /// more room.
     position: [u32; 2],
     has_position: [bool; 2],
     subject: u64,
@@ -39,7 +42,7 @@ struct Parts {
     values: Option<Words>,
 }
 
-// Every recorded step holds a copy.
+// Every recorded step holds a label, so it must stay small.
 #[cfg(feature = "model")]
 const _: () = assert!(size_of::<Label>() <= 56);
 #[cfg(not(feature = "model"))]
@@ -47,7 +50,8 @@ const _: () = assert!(size_of::<Label>() == 0);
 
 #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
 impl Label {
-    /// A name alone. A lock with such a label is outside the locking order.
+    /// Makes a label that is only a name. A lock with such a label is exempt from the locking
+    /// order.
     pub const fn new(name: &'static str) -> Self {
         Self {
             #[cfg(feature = "model")]
@@ -65,7 +69,9 @@ impl Label {
         }
     }
 
-    /// A lock that may be waited for only while every ranked lock held comes before it.
+    /// Makes a label for a lock with a place in the locking order. A thread may wait for the lock
+    /// only if every ranked lock that it holds comes earlier: by rank, and then by
+    /// [position](Self::at).
     pub const fn ranked(name: &'static str, rank: u8) -> Self {
         let mut label = Self::new(name);
         #[cfg(feature = "model")]
@@ -75,7 +81,8 @@ impl Label {
         label
     }
 
-    /// Tells apart the objects of one name, and orders the locks of one rank.
+    /// Adds a position, which tells apart objects with the same name and orders locks of the same
+    /// rank.
     pub const fn at(mut self, position: u32) -> Self {
         #[cfg(feature = "model")]
         {
@@ -85,7 +92,7 @@ impl Label {
         self
     }
 
-    /// Orders the locks of one rank and one position.
+    /// Adds a second position, which orders locks that have the same rank and first position.
     #[doc(hidden)]
     pub const fn then(mut self, step: u32) -> Self {
         #[cfg(feature = "model")]
@@ -96,7 +103,8 @@ impl Label {
         self
     }
 
-    /// A lock on a page: steps say "latches", and counterexamples prefer them to other locks.
+    /// Marks the lock as a page latch. Steps then say "latches", and a counterexample shows them in
+    /// preference to steps on other locks.
     #[doc(hidden)]
     pub const fn latch(mut self) -> Self {
         #[cfg(feature = "model")]
@@ -106,7 +114,7 @@ impl Label {
         self
     }
 
-    /// How steps name the object, given its [position](Self::at).
+    /// Sets the function that names the object in steps, given its [position](Self::at).
     pub const fn called(mut self, words: Words) -> Self {
         #[cfg(feature = "model")]
         {
@@ -115,8 +123,8 @@ impl Label {
         self
     }
 
-    /// What the object stands for now, such as the page under a latch. It orders nothing, and
-    /// `called` is given it in place of the position.
+    /// Sets what the object currently stands for, such as the page in a frame. The function from
+    /// `called` gets this in place of the position. It has no effect on the locking order.
     #[doc(hidden)]
     pub const fn of(mut self, subject: u64) -> Self {
         #[cfg(feature = "model")]
@@ -127,7 +135,8 @@ impl Label {
         self
     }
 
-    /// How steps show an atomic's values. Of fields joined by ", ", a change shows those that differ.
+    /// Sets the function that shows an atomic's values in steps. If it returns fields joined by ",
+    /// ", a step that changes the value shows only the fields that differ.
     pub const fn values(mut self, words: Words) -> Self {
         #[cfg(feature = "model")]
         {
@@ -140,7 +149,7 @@ impl Label {
 #[cfg(feature = "model")]
 #[doc(hidden)]
 impl Label {
-    /// The name without its position: what a focus or a seeded bug selects by.
+    /// Returns the name without its position. A focus or a seeded bug selects objects by this.
     pub const fn name(self) -> &'static str {
         self.parts.name
     }
@@ -149,7 +158,7 @@ impl Label {
         self.parts.is_latch
     }
 
-    /// `None` unless the label has words for its [values](Self::values).
+    /// Puts `value` into words, if the label has a function for its [values](Self::values).
     pub fn describe(self, value: u64) -> Option<String> {
         self.parts.values.map(|words| words(value))
     }

@@ -1,5 +1,9 @@
-//! Locks with parking_lot's signatures: a production lock, its data, and under `model` a ticket
-//! that tells the backend of each acquisition, dereference and release.
+//! `Mutex`, `RwLock` and `SpinLock`, with parking_lot's signatures.
+//!
+//! Each is a real lock from `raw`, with the data beside it and not inside. That lets a seeded bug
+//! skip the real lock and still reach the data. Each guard holds an `Acquisition`, which under
+//! `model` tells the backend when the lock is taken, when the data is used and when the lock is
+//! released.
 #![allow(unsafe_code)]
 
 mod mapped;
@@ -44,20 +48,21 @@ macro_rules! lock {
                 Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
             }
 
-            /// Names it in counterexamples, and may give it a place in the locking order.
+            /// Gives the lock a name for counterexamples and, if the label is ranked, a place in
+            /// the locking order.
             pub const fn labelled(mut self, label: Label) -> Self {
                 self.object = Object::new(label);
                 self
             }
 
-            /// The data.
+            /// Consumes the lock and returns its data.
             pub fn into_inner(self) -> T {
                 self.data.into_inner()
             }
         }
 
         impl<T: ?Sized> $name<T> {
-            /// The data, which needs no locking while it is borrowed exclusively.
+            /// Borrows the data. No locking is needed, since the lock is borrowed exclusively.
             pub fn get_mut(&mut self) -> &mut T {
                 self.object();
                 self.data.get_mut()
@@ -84,7 +89,7 @@ macro_rules! lock {
             }
         }
 
-        /// Leaves out the data, since taking the lock would be a step.
+        /// Leaves out the data, since taking the lock to read it would add a step to the execution.
         impl<T: ?Sized> fmt::Debug for $name<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.debug_struct(stringify!($name)).finish_non_exhaustive()
@@ -100,7 +105,8 @@ macro_rules! guard {
         pub struct $name<'a, T: ?Sized> {
             ticket: Ticket<'a, $raw>,
             lock: &'a $lock<T>,
-            /// Keeps the guard from being `Sync` merely because its lock is.
+            /// Removes the automatic `Send` and `Sync`. A `Mutex<T>` is `Sync` when `T` is only
+            /// `Send`, but its guard must not be.
             not_sync: PhantomData<&'a UnsafeCell<T>>,
         }
 
@@ -143,7 +149,7 @@ macro_rules! guard {
     };
 }
 
-// Declared here, where `guard!` is in scope.
+// This module uses `guard!`, so it must be declared after the macro.
 #[cfg(feature = "parking_lot")]
 mod upgradable;
 
@@ -156,7 +162,8 @@ lock!(
     RwLock, raw::RwLock<()>, raw::RwLock::new(()), "rwlock", Send + Sync
 );
 lock!(
-    /// A lock for a fixed few shared accesses, with no other lock and no I/O inside.
+    /// A lock whose waiters spin. It is for sections of a few atomic operations, which take no
+    /// other lock and do no I/O.
     SpinLock, raw::Spin, raw::Spin::new(), "spinlock", Send
 );
 
@@ -176,7 +183,7 @@ impl<T: ?Sized> Mutex<T> {
         MutexGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
-    /// `None` if the lock is held.
+    /// Takes the lock without waiting. Returns `None` if it is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
@@ -188,11 +195,13 @@ impl<T: ?Sized> Mutex<T> {
 }
 
 impl<'a, T: ?Sized> MutexGuard<'a, T> {
-    /// For a real wait. Only a scheduler weakens a lock, and its waits are not real.
+    /// Returns the real guard, for a real condition variable to wait with. It is always there: only
+    /// a scheduler weakens a lock, and under a scheduler no real wait happens.
     pub(super) fn raw(&mut self) -> &mut raw::MutexGuard<'a, ()> {
         self.ticket.real().expect("the production lock is held")
     }
 
+    /// Releases the lock while `work` runs, for a condition variable's wait under a scheduler.
     #[cfg(feature = "model")]
     pub(super) fn unlocked<R>(
         &mut self,
@@ -216,28 +225,28 @@ impl<T: ?Sized> SpinLock<T> {
 }
 
 impl<T: ?Sized> RwLock<T> {
-    /// Waits for a shared hold. The caller must have none already.
+    /// Waits for a shared hold. The caller must not already hold the lock in any mode.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
         self.read_as(self.object.label())
     }
 
-    /// Waits for the only hold.
+    /// Waits for an exclusive hold.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.write_as(self.object.label())
     }
 
-    /// `None` if [`read`](Self::read) would wait.
+    /// Takes a shared hold without waiting. Returns `None` if [`read`](Self::read) would wait.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         self.try_read_as(self.object.label())
     }
 
-    /// `None` if the lock is held.
+    /// Takes the lock without waiting. Returns `None` if it is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
@@ -245,7 +254,8 @@ impl<T: ?Sized> RwLock<T> {
     }
 }
 
-/// These label one acquisition, for a lock whose role changes over time.
+/// These methods take a label for one acquisition, in place of the lock's own. They are for a lock
+/// whose role changes, such as a frame's latch, which guards different pages over time.
 #[doc(hidden)]
 impl<T: ?Sized> RwLock<T> {
     #[inline]

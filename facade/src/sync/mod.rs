@@ -35,7 +35,7 @@ pub use once::{LazyLock, Once, OnceLock};
 #[doc(hidden)]
 pub use table::{AtomicU32Table, AtomicU64Table};
 
-// Aliases, since clippy's ban on std's types would see through a re-export.
+// These are aliases and not re-exports, which clippy's ban on std's types would apply to as well.
 /// See [`std::sync::Arc`].
 #[cfg(not(feature = "model"))]
 pub type Arc<T> = std::sync::Arc<T>;
@@ -52,14 +52,15 @@ pub type Once = std::sync::Once;
 #[cfg(not(feature = "model"))]
 pub type OnceLock<T> = std::sync::OnceLock<T>;
 
-/// What no checker sees.
+/// Types that are std's even under `model`, so that no checker sees them.
 pub mod unmodelled {
-    /// For an owner whose count nothing depends on. It adds no schedules, and dropping it orders
-    /// nothing, so it hides no race.
+    /// An `Arc` for code whose behaviour never depends on the reference count. It adds no schedules
+    /// to explore. To a checker, dropping it orders nothing, so it cannot hide a data race.
     pub type Arc<T> = std::sync::Arc<T>;
 }
 
-/// A number for identifiers, not for secrets. A checker supplies the same series in each execution.
+/// Returns a random number that is fit for identifiers, but not for secrets. A checker supplies the
+/// same series in each execution.
 pub fn random_u64() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     #[cfg(feature = "model")]

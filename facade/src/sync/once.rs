@@ -1,4 +1,5 @@
-//! Once-cells with std's names, for builds with `model`.
+//! The `Once`, `OnceLock` and `LazyLock` of builds with `model`, whose initialisation a checker can
+//! interleave with other actors.
 
 use std::ops::Deref;
 use std::panic::Location;
@@ -7,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::model::{self, AtomicOp, Monitor, Object, Word};
 
-/// Whether the value is there. It is an atomic to the checker, so a `get` can be stale.
+/// Whether the cell has its value. A checker treats it as an atomic, so that `get` can miss a value
+/// that another actor has just set, as it can in std.
 struct IsSet(AtomicBool);
 
 impl Word for IsSet {
@@ -33,7 +35,8 @@ pub struct OnceLock<T> {
     is_being_set: Monitor<bool>,
 }
 
-/// Lets the next caller in, even after a panic.
+/// Marks this thread as the one that may initialise the cell. Dropping it lets the next caller in,
+/// even if the initialiser has panicked.
 struct Turn<'a>(&'a Monitor<bool>);
 
 impl Drop for Turn<'_> {

@@ -39,14 +39,14 @@ mod chosen {
                     Self(sync::$name::new(value))
                 }
 
-                /// The data.
+                /// Consumes the lock and returns its data.
                 pub fn into_inner(self) -> LockResult<T> {
                     Ok(self.0.into_inner())
                 }
             }
 
             impl<T: ?Sized> $name<T> {
-                /// The data, which needs no locking while it is borrowed exclusively.
+                /// Borrows the data. No locking is needed, since the lock is borrowed exclusively.
                 pub fn get_mut(&mut self) -> LockResult<&mut T> {
                     Ok(self.0.get_mut())
                 }
@@ -58,7 +58,7 @@ mod chosen {
                         Ok(self.0.$take())
                     }
 
-                    /// Fails if it would have to wait.
+                    /// Takes the lock, or fails if that would mean waiting.
                     #[track_caller]
                     pub fn $try_take(&self) -> TryLockResult<$guard<'_, T>> {
                         self.0.$try_take().ok_or(TryLockError::WouldBlock)

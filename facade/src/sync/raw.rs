@@ -1,4 +1,5 @@
-//! The production locks, guarding nothing: `lock` pairs them with their data.
+//! The real locks under the facade's: parking_lot's or std's, and a spinlock. They hold no data,
+//! which `lock` keeps beside them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -42,7 +43,8 @@ mod unpoisoned {
 
     pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
 
-    /// `None` only during a wait, which takes std's guard by value.
+    /// Holds std's guard. It is `None` only during a wait, since std's `Condvar` takes the guard by
+    /// value.
     pub(crate) struct MutexGuard<'a, T>(Option<std::sync::MutexGuard<'a, T>>);
 
     impl<T> Mutex<T> {
@@ -123,8 +125,10 @@ mod unpoisoned {
     }
 }
 
-/// Tries for about as long as a short critical section lasts before it lets `wait` give up the core.
-/// The locks' own spinning ends sooner, and a system call costs more than most sections do.
+/// Repeats `attempt` for about as long as a short critical section lasts, and then calls `wait`.
+///
+/// The locks spin by themselves too, but they give up sooner, and the system call that puts a
+/// thread to sleep costs more than most of our critical sections.
 #[inline]
 pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
     #[cold]
@@ -143,7 +147,8 @@ pub(super) struct Spin(AtomicBool);
 pub(super) struct SpinGuard<'a>(&'a AtomicBool);
 
 impl Spin {
-    /// Past this many spins the holder has probably lost its core.
+    /// After this many spins the holder has probably been descheduled, so the waiter yields its
+    /// core.
     const SPINS_BEFORE_YIELD: u32 = 100;
 
     pub(super) const fn new() -> Self {

@@ -6,7 +6,8 @@ use super::{Label, Ordering};
 #[cfg(feature = "model")]
 use crate::model::{self, AtomicOp, Object};
 
-/// An identity for each element, made when a scheduler first asks for it.
+/// The identities of a table's elements. Each is made when a scheduler first needs it, since a
+/// table is large and an execution uses little of it.
 #[cfg(feature = "model")]
 struct Objects {
     label: Label,
@@ -38,7 +39,7 @@ macro_rules! table {
         }
 
         impl $name {
-            /// Steps name each element by `label` and its index.
+            /// Makes a table of `length` zeros. Steps name each element by `label` and its index.
             #[cfg_attr(not(feature = "model"), allow(unused_variables))]
             pub fn zeroed(length: usize, label: Label) -> Self {
                 Self {
@@ -49,7 +50,7 @@ macro_rules! table {
                 }
             }
 
-            /// `None` past the end.
+            /// Loads an element. Returns `None` if `index` is out of bounds.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn load(&self, index: usize, order: Ordering) -> Option<$value> {
@@ -61,7 +62,7 @@ macro_rules! table {
                 Some(word.load(order))
             }
 
-            /// It panics past the end.
+            /// Stores to an element. Panics if `index` is out of bounds.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn store(&self, index: usize, value: $value, order: Ordering) {

@@ -1,4 +1,5 @@
-//! `Instant` under `model`, which a checker's clock may supply.
+//! The `Instant` of builds with `model`. It reads the checker's virtual clock if there is one, and
+//! the real clock otherwise.
 
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::panic::Location;
@@ -8,8 +9,8 @@ use super::Duration;
 use super::sealed::TimeLeft;
 use crate::model::{self, Nanos};
 
-/// A virtual clock starts at zero, and the real one a century before. So an instant that a fixture
-/// took before an execution is in that execution's past.
+/// The real clock's first reading. A virtual clock starts at zero, and this is a century earlier,
+/// so that an instant which a fixture took before an execution lies in that execution's past.
 const REAL_START: Nanos = -model::nanos(Duration::from_secs(100 * 365 * 24 * 60 * 60));
 
 /// See [`std::time::Instant`].
@@ -23,7 +24,8 @@ fn real_time() -> Nanos {
     REAL_START + model::nanos(START.elapsed())
 }
 
-/// `None` for a length that overflows std's `Instant`, which keeps its seconds in an `i64`.
+/// Converts `length` to nanoseconds. Returns `None` if it would overflow std's `Instant`, which
+/// keeps its seconds in an `i64`.
 fn offset(length: Duration) -> Option<Nanos> {
     (length.as_secs() < i64::MAX.cast_unsigned()).then(|| model::nanos(length))
 }
@@ -37,12 +39,13 @@ impl Instant {
         Self { nanos: model::clock().map_or_else(real_time, |clock| clock.read(site)) }
     }
 
-    /// The time, with no step and no leap of a virtual clock.
+    /// Returns the time without recording a step, and without letting a virtual clock leap.
     pub(super) fn peek() -> Self {
         Self { nanos: model::clock().map_or_else(real_time, |clock| clock.peek()) }
     }
 
-    /// It saturates, since a virtual clock can pass the end of a wait of `Duration::MAX`.
+    /// Returns the time from `self` to `later`, or `None` if `later` is earlier. The result
+    /// saturates, because a virtual clock can pass the end of a wait of `Duration::MAX`.
     pub(super) fn until(self, later: Self) -> Option<Duration> {
         let nanos = u128::try_from(later.nanos - self.nanos).ok()?;
         let Ok(seconds) = u64::try_from(nanos / 1_000_000_000) else { return Some(Duration::MAX) };
@@ -91,7 +94,8 @@ impl Instant {
     #[track_caller]
     pub fn checked_sub(&self, length: Duration) -> Option<Self> {
         let nanos = self.nanos.checked_sub(offset(length)?)?;
-        // A margin taken off a deadline makes another deadline.
+        // Code that subtracts a margin from a deadline may compare the clock with the result, so
+        // that counts as a deadline too.
         if let Some(clock) = model::clock() {
             clock.note_deadline(nanos, Location::caller());
         }

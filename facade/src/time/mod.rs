@@ -28,27 +28,28 @@ pub use std::time::Duration;
 #[cfg(feature = "model")]
 pub use instant::Instant;
 
-// An alias, since clippy's ban on std's type would see through a re-export.
+// This is an alias and not a re-export, which clippy's ban on std's type would apply to as well.
 /// See [`std::time::Instant`].
 #[cfg(not(feature = "model"))]
 pub type Instant = std::time::Instant;
 
-/// When a wait ends: the facade's [`Instant`], or std's.
+/// The time at which a wait gives up: either the facade's [`Instant`] or std's.
 pub trait Deadline: sealed::TimeLeft {}
 
 impl<T: sealed::TimeLeft> Deadline for T {}
 
 pub(crate) mod sealed {
     pub trait TimeLeft: Copy {
-        /// Zero once the deadline has passed.
+        /// Returns the time until the deadline, or zero once it has passed.
         fn time_left(self) -> super::Duration;
     }
 }
 
 impl sealed::TimeLeft for std::time::Instant {
     fn time_left(self) -> Duration {
-        // A scheduler tries both ends of a wait of any length. Real time must not move its clock,
-        // or no execution could be repeated.
+        // A scheduler tries both the timeout and the wake-up, whatever the wait's length. A length
+        // taken from real time would move the virtual clock differently in each run, and then no
+        // execution could be replayed.
         #[cfg(feature = "model")]
         if crate::model::scheduled_actor().is_some() {
             return Duration::ZERO;
@@ -57,8 +58,8 @@ impl sealed::TimeLeft for std::time::Instant {
     }
 }
 
-/// For the facade's own waits: a function that gives what is left of `limit`, counted from this
-/// call. A checker does not take it for a reading of the clock.
+/// Returns a function that tells how much of `limit` is left, counting from this call. It is for
+/// the facade's own waits: a checker does not treat it as a reading of the clock.
 pub(crate) fn countdown(limit: Duration) -> impl Fn() -> Duration {
     #[cfg(feature = "model")]
     let now = Instant::peek;

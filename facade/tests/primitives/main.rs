@@ -1,4 +1,5 @@
-//! The right version of each canary, with no checker. The harness runs both versions under its own.
+//! Runs each canary on real threads, with no checker and no mistake armed. The harness's tests run
+//! the same canaries under the checkers, with and without their mistakes.
 
 mod canaries;
 

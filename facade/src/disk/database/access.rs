@@ -1,4 +1,4 @@
-//! Who may use a file or a directory.
+//! Reads the owner, group and permissions of a file or directory, and gives them to another.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
@@ -6,13 +6,15 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
 pub(super) const ROOT: u32 = 0;
 
+/// Who may use a file or a directory.
 #[derive(Clone, Debug)]
 pub(super) struct Access {
     pub owner: u32,
     pub group: u32,
     pub mode: u32,
-    /// Linux's access control list, as it is stored. Where there is one, the group's part of `mode`
-    /// is only a cap on its entries, so the mode alone would give the group too much.
+    /// Linux's access control list, in its stored form. When a file has one, the group bits of
+    /// `mode` are only an upper limit on the list's entries. Copying the mode without the list
+    /// would therefore give the group too much.
     pub acl: Option<Vec<u8>>,
 }
 
@@ -27,7 +29,8 @@ impl Access {
         })
     }
 
-    /// Gives `file` as much of this as the process and the file system allow, and never more.
+    /// Applies this access to `file`, as far as the process and the file system allow. Where a part
+    /// cannot be applied, the file ends up less open than this, and never more.
     ///
     /// The group is set before the mode, so that the mode never applies to the creator's group. The
     /// owner is set last, since a process may be unable to change a file that it has given away.
@@ -42,20 +45,22 @@ impl Access {
         } else if self.acl.is_some() {
             self.mode & !0o077
         } else {
-            // In another group, anybody may count as a member or as a stranger.
+            // The file stays in a different group, so any user may have moved between the classes
+            // "group" and "other". Give both classes only the rights that both had.
             let common = self.mode & (self.mode >> 3) & 0o007;
             self.mode & !0o2077 | common << 3 | common
         };
         if_allowed(file.set_permissions(Permissions::from_mode(mode)))?;
         if before.uid() != self.owner && if_allowed(fchown(file, Some(self.owner), None))? {
-            // A later sync of the data need not cover the owner.
+            // Make the new owner durable now, since a later `fdatasync` need not.
             file.sync_all()?;
         }
         Ok(())
     }
 }
 
-/// False if the process may not make the change, or the file system has no place for it.
+/// Turns the result of a change into whether it was made. It is false, and no error, if the process
+/// lacks the right or the file system does not support the change.
 fn if_allowed(change: io::Result<()>) -> io::Result<bool> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     let is_refusal = |error: &io::Error| {
@@ -87,7 +92,7 @@ mod acl {
         }
     }
 
-    /// `None` removes the list that the file may have inherited from its directory.
+    /// Sets the file's list. `None` removes any list that it has inherited from its directory.
     pub(super) fn write(file: &File, acl: Option<&[u8]>) -> io::Result<()> {
         match acl {
             Some(acl) => Ok(fsetxattr(file, NAME, acl, XattrFlags::empty())?),
@@ -99,7 +104,8 @@ mod acl {
     }
 }
 
-/// Elsewhere the lists stand apart from the mode, and a new file inherits its directory's.
+/// On other systems the lists are independent of the mode, and a new file inherits its directory's.
+/// So there is nothing to copy.
 #[cfg(not(target_os = "linux"))]
 mod acl {
     use std::fs::File;

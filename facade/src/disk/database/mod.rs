@@ -1,12 +1,16 @@
-//! The owner and the permissions of a database's files, on Unix.
+//! Chooses the owner and the permissions of a database's new files, on Unix.
 //!
-//! 1. A new file takes the mode and the group of the control file, whatever the umask. It gives
-//!    nothing to a class of users that the directory shuts out.
-//! 2. It takes the directory's owner, if the process may give files away. In a directory of root's
-//!    it takes the control file's owner.
-//! 3. A database's first files have no control file to follow, so they follow the directory.
-//! 4. A backup's files follow the source's control file, and its new directories the source's.
-//! 5. A file or a directory starts private, and opens up only once it is in the right group.
+//! Several users, root among them, may write to one database. A file that one of them creates must
+//! stay usable by the others, and must not be open to anybody else. The rules are:
+//!
+//! 1. A new file takes the mode and the group of the control file, whatever the umask. It gives no
+//!    rights to a class of users (group or other) that may not enter the directory.
+//! 2. It takes the directory's owner, if the process may change a file's owner. If root owns the
+//!    directory, it takes the control file's owner.
+//! 3. A database's first files are made before its control file, so they follow the directory.
+//! 4. A backup's files follow the source's control file, and its new directories follow the
+//!    source's directory.
+//! 5. A new file or directory starts private, and is opened up only once it is in the right group.
 
 mod access;
 mod open_directory;
@@ -25,25 +29,29 @@ const CONTROL_FILE: &str = "control";
 /// Where a directory's new files get their owner and their permissions from.
 #[derive(Debug)]
 pub(super) struct Inheritance {
-    /// `None` for a database, which follows its own control file.
+    /// For a backup, its directory and the access that its files get. It is `None` for a database,
+    /// which follows its own control file.
     backup: Option<(OpenDirectory, Access)>,
 }
 
 impl Inheritance {
     pub(super) const OWN: Self = Self { backup: None };
 
-    /// Prepares `target` to take a backup of `source`, making the levels that are missing.
+    /// Prepares `target` to hold a backup of `source`, and creates any missing directories on its
+    /// path.
     pub(super) fn for_backup(source: &Path, target: &Path) -> io::Result<Self> {
         let source = OpenDirectory::at(source)?;
         let mut for_files = access_for_files(&source, &source.open(CONTROL_FILE, Mode::Read)?)?;
         let mut for_directories = Access::of(&source.file)?;
-        // A copy from read-only media must still be one that can be restored.
+        // The source may be read-only, but its owner must be able to write to the backup to restore
+        // it.
         for_directories.mode |= 0o700;
 
         let made = make_private_levels(target)?;
         let directory = OpenDirectory::at(target)?;
         if made.is_empty() && is_unused(target)? {
-            // Whoever made it chose its owner, and it must not become more open than they left it.
+            // The directory existed already. Keep the owner that its creator chose, and do not make
+            // it more open than it was.
             let owner = directory.metadata.uid();
             let mode = for_directories.mode & (directory.metadata.mode() | 0o7000);
             Access { owner, mode, ..for_directories.clone() }.give_to(&directory.file)?;
@@ -77,7 +85,9 @@ impl Inheritance {
         let access = match &self.backup {
             Some((_, access)) => access.clone(),
             None => {
-                // A guest who may not write the database must leave no file in its owner's way.
+                // In somebody else's directory, open the control file for writing. A user who may
+                // not write to the database then fails here, and leaves no file that its owner
+                // cannot use.
                 let mode = if directory.is_ours() { Mode::Read } else { Mode::Write };
                 match directory.open(CONTROL_FILE, mode) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -92,23 +102,29 @@ impl Inheritance {
     }
 }
 
+/// Returns the access for a new file in a database that has a control file (rules 1 and 2).
 fn access_for_files(directory: &OpenDirectory, control: &File) -> io::Result<Access> {
     let mut access = Access::of(control)?;
     if directory.metadata.uid() != ROOT {
         if access.owner == ROOT {
-            // The directory has been handed over without its files, whose group is still root's.
+            // Root has given the directory to a user but not the files in it, so the control file's
+            // group is still root's. Use the directory's group.
             access.group = directory.metadata.gid();
         }
         access.owner = directory.metadata.uid();
     }
-    // Each class's right to enter the directory becomes a mask of its rights to read and write.
+    // Turn the execute bits of group and other into read and write bits, so that a class keeps its
+    // rights only if it may enter the directory.
     let admitted = (directory.metadata.mode() & 0o011) * 0o6;
     access.mode = access.mode & admitted | 0o600;
     Ok(access)
 }
 
-/// A directory that gives its group more than strangers has been shared on purpose, so the group
-/// gets the same in the files. What it gives to everybody, as `/tmp` does, the umask still limits.
+/// Creates a file in a database that has no control file yet (rule 3).
+///
+/// If the directory gives its group more than it gives to others, it was shared on purpose, and the
+/// group gets the same rights in the file. Rights that the directory gives to everybody, as `/tmp`
+/// does, are still limited by the umask.
 fn create_first(directory: &OpenDirectory, name: &str) -> io::Result<File> {
     let mode = directory.metadata.mode();
     let for_everybody = (mode & (mode >> 3) & 0o006) * 0o011;
@@ -126,7 +142,8 @@ fn create_first(directory: &OpenDirectory, name: &str) -> io::Result<File> {
     keep_if_given(directory, name, file, &access)
 }
 
-/// A file that was left half-made would pass for a finished one at the next attempt.
+/// Applies `access` to a new file, and removes the file if that fails. Otherwise the next attempt
+/// would find the file and use it with the wrong owner or permissions.
 fn keep_if_given(
     directory: &OpenDirectory,
     name: &str,
@@ -136,7 +153,8 @@ fn keep_if_given(
     access.give_to(&file).map(|()| file).inspect_err(|_| drop(directory.remove(name)))
 }
 
-/// Returns the levels of `path` that it has made, outermost first.
+/// Creates each missing directory on `path`, open only to its owner. Returns those that it created,
+/// outermost first.
 fn make_private_levels(path: &Path) -> io::Result<Vec<OpenDirectory>> {
     let missing = Vec::from_iter(path.ancestors().take_while(|level| !level.exists()));
     let mut made = Vec::new();
@@ -150,7 +168,8 @@ fn make_private_levels(path: &Path) -> io::Result<Vec<OpenDirectory>> {
     Ok(made)
 }
 
-/// A directory that holds other people's files is not ours to change.
+/// Whether the directory is empty, apart from `lost+found` and the lock file. If it holds anything
+/// else, its permissions are not ours to change.
 fn is_unused(path: &Path) -> io::Result<bool> {
     for entry in path.read_dir()? {
         let name = entry?.file_name();
@@ -161,8 +180,8 @@ fn is_unused(path: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Stands in for the sync of a parent that cannot be read. It can take long, so it is done only
-/// for a directory that holds no database yet.
+/// Syncs the whole file system, for use when a parent directory cannot be opened to sync it. That
+/// can take long, so it is done only if `path` holds no database yet.
 pub(super) fn sync_file_system_if_new(path: &Path) -> io::Result<()> {
     if !path.join(CONTROL_FILE).exists() {
         #[cfg(target_os = "linux")]

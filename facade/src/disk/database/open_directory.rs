@@ -1,4 +1,4 @@
-//! Opening files in a directory that somebody else may be changing.
+//! Opens files safely in a directory that another user may be changing at the same time.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -12,8 +12,8 @@ use rustix::process::geteuid;
 use super::access::ROOT;
 use crate::disk::Mode;
 
-/// Names are looked up through the descriptor, so they are in the very directory that `metadata`
-/// describes, even if its path has come to mean another.
+/// An open directory. Names are looked up through its descriptor, so they are in the directory that
+/// `metadata` describes even if somebody has since put another at its path.
 #[derive(Debug)]
 pub(super) struct OpenDirectory {
     pub file: File,
@@ -25,7 +25,8 @@ impl OpenDirectory {
         Self::with_flags(path, OFlags::empty())
     }
 
-    /// For a directory that we have just made, in whose place there must be no link.
+    /// Opens a directory that we have just created. Fails if somebody has replaced it with a
+    /// symbolic link.
     pub(super) fn just_made(path: &Path) -> io::Result<Self> {
         Self::with_flags(path, OFlags::NOFOLLOW)
     }
@@ -40,8 +41,10 @@ impl OpenDirectory {
         self.metadata.uid() == geteuid().as_raw()
     }
 
-    /// Opens a file that exists. Where another user could have planted a link, to have us read or
-    /// overwrite a file that is closed to them, only a plain file will do.
+    /// Opens an existing file.
+    ///
+    /// If another user can change the directory, only a regular file is accepted. That user could
+    /// otherwise plant a link, and so make us read or overwrite a file that is closed to them.
     pub(super) fn open(&self, name: &str, mode: Mode) -> io::Result<File> {
         let flags =
             OFlags::CLOEXEC | if mode == Mode::Read { OFlags::RDONLY } else { OFlags::RDWR };
@@ -69,7 +72,8 @@ impl OpenDirectory {
         Ok(file)
     }
 
-    /// Fails if the name is taken, even by a link that leads nowhere. The umask applies to `mode`.
+    /// Creates a file. Fails if the name exists, even as a dangling link. The umask applies to
+    /// `mode`.
     pub(super) fn create_new(&self, name: &str, mode: u32) -> io::Result<File> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         Ok(openat(&self.file, name, flags, Bits::from_raw_mode(mode as _))?.into())

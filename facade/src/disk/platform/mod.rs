@@ -1,5 +1,7 @@
-//! How files differ between operating systems, but for the mapped writes that only Linux gets.
-//! `docs/durability.md` says what each is trusted to do.
+//! The file operations that differ between operating systems, with the same functions for each.
+//! `docs/durability.md` says what each system is trusted to do.
+//!
+//! Mapped writes, which only Linux gets, are in `appender`.
 
 #[cfg(unix)]
 mod unix;

@@ -1,5 +1,7 @@
-//! Linux and macOS. On macOS `fsync` leaves data in the drive's cache, so std makes both of its
-//! syncs an `F_FULLFSYNC` there.
+//! File operations on Linux and macOS.
+//!
+//! On macOS, `fsync` leaves data in the drive's cache. std uses `F_FULLFSYNC` there for both
+//! `sync_data` and `sync_all`, so no special case is needed.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -12,8 +14,9 @@ use crate::disk::{Directory, Mode, Ownership};
 
 /// Locks both the directory and a file in it, since neither is enough.
 ///
-/// NFS tells its server only of a lock on a plain file, which for an exclusive lock must be open
-/// for writing. But that file may be missing, and a reader or a full disk cannot make it.
+/// The directory's lock is not enough because NFS passes only locks on regular files to its server.
+/// The file's lock is not enough because the file may be missing, and it cannot be created by a
+/// reader or on a full disk. An exclusive lock on NFS needs the file to be open for writing.
 pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Option<Ownership>> {
     let Some(on_directory) = FileLock::try_new(File::open(&directory.path)?, sharing).transpose()
     else {
@@ -58,8 +61,8 @@ pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
     File::open(directory)?.sync_all()
 }
 
-/// Makes durable every name on the way to the absolute `path`. Returns false if it had to pass over
-/// a parent that the process may not read.
+/// Makes every name on the absolute `path` durable, by syncing the directory that holds it. Returns
+/// false if it had to skip a directory that the process may not read.
 pub(crate) fn sync_parents(path: &Path) -> io::Result<bool> {
     let mut parents = BTreeSet::new();
     find_parents(path, &mut parents)?;
@@ -68,7 +71,8 @@ pub(crate) fn sync_parents(path: &Path) -> io::Result<bool> {
         let Err(error) = sync_directory(&parent) else { continue };
         match error.kind() {
             ErrorKind::PermissionDenied => is_complete = false,
-            // The way may cross a file system that cannot be synced, such as a read-only root.
+            // The path may cross another file system that cannot be synced, such as a read-only
+            // root.
             _ if on_other_devices(&parent, path) => {}
             _ => return Err(error),
         }
@@ -83,7 +87,7 @@ fn on_other_devices(one: &Path, other: &Path) -> bool {
 
 /// Adds the directory that holds each part of `path`, and does the same for each link's target.
 fn find_parents(path: &Path, parents: &mut BTreeSet<PathBuf>) -> io::Result<()> {
-    // This drops a slash at the end, through which a link would not be seen as one.
+    // Remove any trailing slash, which would make `read_link` follow a link and not read it.
     let path = PathBuf::from_iter(path.components());
     for (part, parent) in path.ancestors().zip(path.ancestors().skip(1)) {
         let parent = parent.canonicalize()?;
@@ -107,8 +111,10 @@ pub(crate) fn output_is_a_file() -> bool {
     output_type().is_ok_and(|it| it.is_file())
 }
 
-/// On macOS, `poll` watches a descriptor only for the events that are asked for, and calls a device
-/// invalid. So this asks about writing, and only of the two kinds that have a reader to lose.
+/// Polls standard output for a hang-up.
+///
+/// On macOS, `poll` reports nothing unless some event is asked for, and reports a device as
+/// invalid. So this asks about writing, and polls only pipes and sockets.
 #[cfg(feature = "command")]
 pub(crate) fn output_is_closed() -> bool {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -1,5 +1,7 @@
-//! Windows. Win32 documents neither a lock nor a flush of a directory. So the lock is on a file,
-//! and each file that gets a name is flushed there and then, which stores its metadata.
+//! File operations on Windows.
+//!
+//! Win32 documents no way to lock or flush a directory. So only the lock file is locked, and a file
+//! is flushed as soon as it is created or renamed, which makes its name durable.
 //!
 //! std opens files with every kind of sharing, so an open one can be renamed, replaced and removed.
 #![allow(unsafe_code)]
@@ -26,19 +28,21 @@ unsafe extern "system" {
 pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Option<Ownership>> {
     let is_shared = sharing == Sharing::Shared;
     let open = |writes| {
-        // If it could be deleted while held, a second owner could lock its successor.
+        // Do not share deletion. If the file could be deleted while it is locked, a second owner
+        // could create and lock a new one.
         let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE;
         let mut options = OpenOptions::new();
         options.read(true).write(writes).create(writes).share_mode(sharing);
         options.open(directory.path.join(LOCK_FILE))
     };
     let opened = match open(!is_shared) {
-        // A copy from another system has none, and a reader must still keep an owner out.
+        // A database copied from another system may have no lock file. Create it, since a reader
+        // must still keep writers out.
         Err(error) if is_shared && error.kind() == ErrorKind::NotFound => open(true),
         opened => opened,
     };
     match opened {
-        // No owner can ever come.
+        // Nobody can write to a read-only volume, so a reader needs no lock.
         Err(error) if is_shared && error.kind() == ErrorKind::ReadOnlyFilesystem => {
             Ok(Some(Box::new(())))
         }
@@ -46,6 +50,7 @@ pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Op
     }
 }
 
+/// Flushes a file that may just have been created, to make its name durable.
 pub(crate) fn after_open(file: &File, mode: Mode) -> io::Result<()> {
     let may_be_new = mode == Mode::Create && file.metadata()?.len() == 0;
     if may_be_new { file.sync_all() } else { Ok(()) }
@@ -60,7 +65,8 @@ pub(crate) fn write_some(file: &File, offset: u64, bytes: &[u8]) -> io::Result<u
     file.seek_write(bytes, offset)
 }
 
-/// A flush needs the right to write, which a backup's handle to the primary's log lacks.
+/// Flushes the file. That needs a handle that may write, so a file opened for reading, as a backup
+/// opens the primary's log, is reopened first.
 pub(crate) fn sync(file: &File, mode: Mode) -> io::Result<()> {
     if mode != Mode::Read {
         return file.sync_all();
@@ -72,7 +78,7 @@ pub(crate) fn sync(file: &File, mode: Mode) -> io::Result<()> {
     }
 }
 
-/// By handle, since the file may have been renamed.
+/// Opens the same file again for writing. It goes by the handle, since the name may have changed.
 fn reopen_to_write(file: &File) -> io::Result<File> {
     let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
     // SAFETY: `file` keeps its handle open during the call. The result is either a new handle that
@@ -94,13 +100,13 @@ pub(crate) fn sync_parents(_: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Metadata does not tell a file from a pipe here.
+/// Always false, because metadata on Windows does not tell a file from a pipe.
 #[cfg(feature = "command")]
 pub(crate) fn output_is_a_file() -> bool {
     false
 }
 
-/// Windows polls only sockets, so a writer learns it at its next write.
+/// Always false, because Windows can poll only sockets. A writer finds out at its next write.
 #[cfg(feature = "command")]
 pub(crate) fn output_is_closed() -> bool {
     false

@@ -1,4 +1,4 @@
-//! Guards for a part of a lock's data.
+//! Guards that hold a whole lock but give access to only a part of its data.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -21,7 +21,7 @@ macro_rules! mappable {
                 $to { ticket: guard.ticket, data, borrow: PhantomData }
             }
 
-            /// Gives the guard back if there is no such part.
+            /// As [`map`](Self::map), but returns the original guard if `part` returns `None`.
             #[cfg_attr(feature = "model", track_caller)]
             pub fn try_map<U: ?Sized>(
                 $($mut)? guard: Self,

@@ -1,4 +1,4 @@
-//! Waits for a lock that give up, which std lacks. A checker tries both ends, whatever the length.
+//! Waits for a lock with a timeout. They need parking_lot, since std's locks have none.
 
 use std::marker::PhantomData;
 
@@ -8,7 +8,8 @@ use crate::time::{Deadline, Duration};
 macro_rules! timed {
     ($lock:ident, $guard:ident, $hold:ident, $try_for:ident, $try_until:ident) => {
         impl<T: ?Sized> $lock<T> {
-            /// `None` if the time runs out first. A checker tries both ends, whatever the length.
+            /// Waits for the lock for at most `limit`, and returns `None` if the time runs out. A
+            /// checker tries both outcomes, whatever the limit.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn $try_for(&self, limit: Duration) -> Option<$guard<'_, T>> {
@@ -18,7 +19,7 @@ macro_rules! timed {
                 Some($guard { ticket, lock: self, not_sync: PhantomData })
             }
 
-            /// `None` if the deadline passes first.
+            /// Waits for the lock until `deadline`, and returns `None` if that passes first.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn $try_until(&self, deadline: impl Deadline) -> Option<$guard<'_, T>> {

@@ -1,4 +1,5 @@
-//! What is left of the model's bookkeeping in a build without it.
+//! Stand-ins for the `model` module's types of the same names, for builds without that feature.
+//! They do nothing and take no space, so that the locks can be written once for both builds.
 
 use super::Label;
 

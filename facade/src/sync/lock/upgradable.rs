@@ -1,4 +1,5 @@
-//! A read that can become a write with no other writer between, which std lacks.
+//! A shared hold that can become exclusive with no other writer in between. It needs parking_lot,
+//! since std's `RwLock` has none.
 
 use std::cell::UnsafeCell;
 use std::fmt;
@@ -12,7 +13,8 @@ type Raw<'a> = parking_lot::RwLockUpgradableReadGuard<'a, ()>;
 guard!(RwLockUpgradableReadGuard, RwLock, Raw<'a>);
 
 impl<T: ?Sized> RwLock<T> {
-    /// Shares the lock with readers, but not with another upgradable one.
+    /// Waits for an upgradable hold, which shares the lock with readers but not with another
+    /// upgradable hold.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn upgradable_read(&self) -> RwLockUpgradableReadGuard<'_, T> {
@@ -22,7 +24,8 @@ impl<T: ?Sized> RwLock<T> {
         RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData }
     }
 
-    /// `None` if [`upgradable_read`](Self::upgradable_read) would wait.
+    /// Takes an upgradable hold without waiting. Returns `None` if
+    /// [`upgradable_read`](Self::upgradable_read) would wait.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {
@@ -34,7 +37,7 @@ impl<T: ?Sized> RwLock<T> {
 }
 
 impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
-    /// Waits for the readers to leave.
+    /// Waits for the readers to leave, and makes the hold exclusive.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn upgrade(guard: Self) -> RwLockWriteGuard<'a, T> {

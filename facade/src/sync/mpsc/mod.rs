@@ -1,4 +1,4 @@
-//! Channels with the names of [`std::sync::mpsc`], which they are without `model`.
+//! Channels with the names of [`std::sync::mpsc`]. Without `model` they are std's own.
 
 #[cfg(feature = "model")]
 mod modelled;
@@ -25,14 +25,15 @@ pub type Sender<T> = chosen::Sender<T>;
 #[cfg(not(feature = "model"))]
 pub type SyncSender<T> = chosen::SyncSender<T>;
 
-/// A channel with no bound, so that a send never waits.
+/// Makes a channel with no bound, so that a send never waits.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     chosen::channel()
 }
 
-/// With a `bound` of zero, each send waits for its receiver.
+/// Makes a channel that holds at most `bound` messages. If `bound` is zero, each send waits until
+/// its message is received.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {

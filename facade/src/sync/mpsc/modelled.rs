@@ -1,5 +1,10 @@
-//! A send is ordered before the receipt of that message, and of no other. On a bounded channel, a
-//! receipt is ordered before the send that takes the room it made.
+//! The channels of builds with `model`.
+//!
+//! They give a checker only the order that a channel promises, so that it finds code which relies
+//! on more:
+//!
+//! - Sending a message happens before receiving that message, and not before receiving any other.
+//! - On a bounded channel, receiving a message happens before the send that takes its place.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -11,9 +16,10 @@ use super::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 use crate::model::{Monitor, Object, Site};
 
 struct Queue<T> {
-    /// Each with what orders it.
+    /// Each message, with an object that its sender released and its receiver acquires.
     messages: VecDeque<(T, Object)>,
-    /// What orders each receipt whose room no send has taken yet.
+    /// An object for each free place in a bounded channel, which the receiver released when it took
+    /// a message. The send that fills the place acquires it.
     receipts: VecDeque<Object>,
     sent: usize,
     received: usize,
@@ -64,13 +70,15 @@ pub(super) fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {
 }
 
 impl<T> Channel<T> {
+    /// Makes an object and releases it, so that whoever acquires it is ordered after this point.
     fn released(&self) -> Object {
         let object = Object::made_at("channel", self.queue.object.access_where_made().site);
         object.release();
         object
     }
 
-    /// Returns the message's number. A channel with no room of its own holds one on offer.
+    /// Adds a message to the queue, and returns its number. A channel with a bound of zero holds
+    /// one message here while its sender waits for the receiver.
     fn put(&self, queue: &mut Queue<T>, value: T, site: Site) -> Result<usize, TrySendError<T>> {
         if !queue.has_receiver {
             self.queue.object.acquire();
@@ -109,7 +117,8 @@ impl<T> Channel<T> {
         Ok(value)
     }
 
-    /// `close` says whether that end is now gone.
+    /// Drops a sender or the receiver. `close` updates the queue, and returns whether that was the
+    /// last handle to its end of the channel.
     fn hang_up(&self, end: &str, close: impl FnOnce(&mut Queue<T>) -> bool) {
         let site = self.queue.object.access_where_made().site;
         let is_gone = close(&mut self.queue.arrive(site));
@@ -230,7 +239,8 @@ impl<T> Receiver<T> {
         };
         let received =
             self.0.queue.wait_for("to receive from", limit, site, attempt).or_else(|| {
-                // On real threads, a `try_send` may have found this waiting just now.
+                // On real threads, a `try_send` may have seen this receiver waiting and left a
+                // message just as the wait timed out. That send has succeeded, so look once more.
                 let mut queue = self.0.queue.state();
                 let late = attempt(&mut queue);
                 queue.is_receiver_waiting = false;
@@ -271,7 +281,7 @@ impl<'a, T> IntoIterator for &'a Receiver<T> {
     }
 }
 
-/// Not a step: while this sender lives, nobody can tell how many others do.
+/// Cloning is not a step. Others can see only whether any sender exists, and this one already does.
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
         self.0.queue.state().senders += 1;
@@ -299,7 +309,7 @@ impl<T> Drop for Receiver<T> {
         let mut unread = VecDeque::new();
         self.0.hang_up("the receiver", |queue| {
             queue.has_receiver = false;
-            // A message on offer goes back to its sender.
+            // With a bound of zero, leave the message for its waiting sender to take back.
             if self.0.bound != Some(0) {
                 unread = std::mem::take(&mut queue.messages);
             }

@@ -1,15 +1,18 @@
+//! The `Thread` and `ThreadId` of builds with `model`, which can stand for an actor as well as for
+//! a real thread.
+
 use crate::model;
 
 /// A handle for waking a thread, or an actor under a scheduler.
 #[derive(Clone, Debug)]
 pub struct Thread {
     real: std::thread::Thread,
-    /// `None` outside a schedule.
+    /// The actor's number, or `None` if no scheduler runs the thread.
     actor: Option<usize>,
 }
 
-/// Tells apart actors too, though they share an OS thread. A set-up and a final check have the
-/// identity of that thread, which is no actor's.
+/// See [`std::thread::ThreadId`]. Each actor has its own, although they share an OS thread. A
+/// set-up and a final check have that OS thread's, which differs from every actor's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId(std::thread::ThreadId, Option<usize>);
 
@@ -23,7 +26,8 @@ impl Thread {
         ThreadId(self.real.id(), self.actor)
     }
 
-    /// An actor has the name of the OS thread that it shares.
+    /// See [`std::thread::Thread::name`]. For an actor, it is the name of the OS thread that it
+    /// runs on.
     pub fn name(&self) -> Option<&str> {
         self.real.name()
     }

@@ -1,3 +1,6 @@
+//! The `LocalKey` that `thread_local!` declares in builds with `model`. It keeps a value for each
+//! actor if a backend is installed, and uses a real thread-local otherwise.
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::thread::AccessError;

@@ -34,7 +34,7 @@ pub type Builder = std::thread::Builder;
 #[cfg(not(feature = "model"))]
 pub type Thread = std::thread::Thread;
 
-/// The calling thread, or actor.
+/// Returns a handle to the calling thread or actor.
 #[inline]
 pub fn current() -> Thread {
     #[cfg(feature = "model")]
@@ -43,7 +43,8 @@ pub fn current() -> Thread {
     std::thread::current()
 }
 
-/// A scenario's threads must all end, and are spawned by its actors, not by its set-up.
+/// See [`std::thread::spawn`]. In a scenario, every thread must end, and the set-up may not spawn
+/// any.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
@@ -60,7 +61,7 @@ pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     std::thread::scope(work)
 }
 
-/// Waits for this thread's token. It may also wake for no reason, and a checker tries that.
+/// Blocks until this thread is unparked. It may also wake spuriously, and a checker tries that.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn park() {
@@ -72,7 +73,8 @@ pub fn park() {
     std::thread::park();
 }
 
-/// As [`park`]. If that ends in a deadlock, a checker gives `reason`, such as "it waits for job 3".
+/// As [`park`]. If the wait ends in a deadlock, a checker's report includes `reason`, such as "it
+/// waits for job 3".
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 #[cfg_attr(not(feature = "model"), allow(unused_variables))]
@@ -85,8 +87,8 @@ pub fn park_because(reason: impl FnOnce() -> String) {
     std::thread::park();
 }
 
-/// Waits for this thread's token, or for `limit` to pass. A checker tries both, and a wake-up for
-/// no reason.
+/// Blocks until this thread is unparked or `limit` has passed. A checker tries both, and a spurious
+/// wake-up too.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn park_timeout(limit: Duration) {
@@ -108,7 +110,7 @@ pub fn park_timeout(limit: Duration) {
     std::thread::park_timeout(limit);
 }
 
-/// To a checker, the same as [`spin_loop`](crate::hint::spin_loop).
+/// See [`std::thread::yield_now`]. A checker treats it as a [`spin_loop`](crate::hint::spin_loop).
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn yield_now() {
@@ -119,8 +121,9 @@ pub fn yield_now() {
     std::thread::yield_now();
 }
 
-/// To a checker, a [`spin_loop`](crate::hint::spin_loop) that moves the [clock](crate::time). No
-/// length of sleep orders anything.
+/// See [`std::thread::sleep`]. A checker treats it as a [`spin_loop`](crate::hint::spin_loop) that
+/// also moves the [clock](crate::time). However long the sleep, it does not ensure that another
+/// thread has run.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn sleep(length: Duration) {

@@ -1,4 +1,4 @@
-//! Threads that borrow from their spawner.
+//! The scoped threads of builds with `model`, which may borrow from the code that spawns them.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -12,7 +12,7 @@ use super::{Builder, JoinHandle, Result, Thread};
 use crate::model;
 use crate::sync::raw::AbortOnUnwind;
 
-/// See [`std::thread::Scope`], whose variance this has.
+/// See [`std::thread::Scope`]. Like std's, it is invariant in both lifetimes.
 pub struct Scope<'scope, 'env: 'scope> {
     endings: Mutex<Vec<Arc<Ending>>>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -33,7 +33,8 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
     let result = panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
         // If a second panic left this function, it would free what the running threads borrow.
         let abort = AbortOnUnwind;
-        // Actors borrow from the frames above, where the panic might be caught.
+        // Under a scheduler, fail the execution here. If the panic unwound and was caught, the
+        // actors could go on with borrows from frames that are gone.
         if let Some(scheduler) = model::scheduler_in_passing() {
             scheduler.panicked(&*panic);
         }

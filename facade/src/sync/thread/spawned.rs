@@ -1,4 +1,5 @@
-//! Starts an actor under a scheduler, and otherwise a real thread.
+//! Spawning and joining in builds with `model`. A new thread is an actor if a scheduler is running,
+//! and a real thread otherwise.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -27,16 +28,20 @@ pub struct JoinHandle<T> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Running,
-    /// Its thread-locals are yet to be dropped. As in std, a join waits for them and a scope does not.
+    /// The body has returned, but the thread-locals have not been dropped. As in std, a scope waits
+    /// only for this stage, and a join waits for the next.
     Returned,
     Ended,
 }
 
-/// All of a thread that may outlast what it borrows.
+/// How far a thread has got, for a join or a scope to wait on. It borrows nothing, so the thread
+/// may still hold it after its scope has ended.
 pub(super) struct Ending {
     stage: Monitor<Stage>,
-    /// Orders the destructors of its thread-locals, if it has any.
+    /// Released after the thread-locals' destructors have run, if there are any. A join acquires it
+    /// and a scope does not, so only a join is ordered after them.
     locals: OnceLock<Object>,
+    /// Whether the body panicked and nobody has joined the thread. Its scope then panics too.
     pub has_unseen_panic: AtomicBool,
 }
 
@@ -89,7 +94,7 @@ impl Builder {
         Self { real: self.real.name(name.clone()), name: Some(name) }
     }
 
-    /// An actor's stack is always 1 MiB.
+    /// See [`std::thread::Builder::stack_size`]. An actor ignores it, and always gets 1 MiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { real: self.real.stack_size(bytes), ..self }
     }
@@ -128,7 +133,7 @@ impl Builder {
         let own_result = Arc::clone(&result);
         let own_ending = Arc::clone(&ending);
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
-            // An actor's panic is the scenario's failure, which the checker must see.
+            // An actor's panic is not caught, because the checker must see it to fail the scenario.
             let outcome = match is_actor {
                 true => Ok(body()),
                 false => panic::catch_unwind(AssertUnwindSafe(body)),

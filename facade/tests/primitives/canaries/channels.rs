@@ -1,3 +1,5 @@
+//! Canaries for channels: what a message orders, bounds, timeouts and hanging up.
+
 use std::time::Duration;
 
 use latchwork_facade::sync::mpsc::{RecvTimeoutError, SendError, TryRecvError, TrySendError};
@@ -34,7 +36,7 @@ fn two_senders() {
     }
 }
 
-/// The first message does not order what was done for the second.
+/// Receiving the first message does not order the receiver after the work done for the second.
 fn orders() {
     let (sender, receiver) = channel();
     let data = [Data::default(), Data::default()];
@@ -50,7 +52,7 @@ fn orders() {
     });
 }
 
-/// With no room, a send returns only after its receiver has arrived.
+/// With a bound of zero, a send returns only after the receiver has arrived.
 fn rendezvous() {
     let room = usize::from(seeded_bug!("sync/buffered-for-rendezvous"));
     let (sender, receiver) = sync_channel(room);

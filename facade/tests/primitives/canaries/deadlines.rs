@@ -1,3 +1,5 @@
+//! Canaries for the clock: loops that wait until a deadline, and arithmetic on instants.
+
 use std::collections::HashSet;
 
 use latchwork_facade::hint::spin_loop;

@@ -1,3 +1,5 @@
+//! Canaries for locks: readers behind a queued writer, and mapped guards.
+
 use latchwork_facade::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use latchwork_facade::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use latchwork_facade::{mark, seeded_bug, thread};
@@ -36,7 +38,7 @@ fn try_read_behind_writer() {
     });
 }
 
-/// A part keeps the whole locked.
+/// A guard that is mapped to a part of the data keeps the whole lock held.
 fn mapped_guards() {
     let lists = Mutex::new((vec![0], ()));
     let totals = RwLock::new([0; 2]);

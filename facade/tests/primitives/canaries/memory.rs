@@ -1,3 +1,5 @@
+//! Canaries for cells, tracked allocations and compare-and-swap.
+
 use std::ptr;
 
 use latchwork_facade::alloc::{allocate, deref, free};
@@ -47,7 +49,9 @@ fn install() {
             return;
         };
         mark!("lost");
-        // SAFETY: the winner's is freed only after both threads, and nobody else has seen `own`.
+        // SAFETY: the winner's allocation is freed only after both threads have ended, and no other
+        // thread has seen `own`. The seeded mistakes are armed only under a checker, which stops
+        // them before they touch the memory.
         unsafe {
             assert_eq!(*deref(winner), 7);
             if !seeded_bug!("sync/loser-not-freed") {
@@ -66,14 +70,16 @@ fn install() {
     assert_eq!(unsafe { free(slot.into_inner()) }, 7);
 }
 
-/// The count is reached through a bare pointer, and is checked all the same.
+/// An atomic in a tracked allocation is checked even when it is reached without `deref`.
 fn counted() {
     let shared = AtomicPtr::new(allocate(AtomicU32::new(2)));
     let give_up = || {
         let count = shared.load(Relaxed);
         let order = relaxed_if(seeded_bug!("sync/count-released-relaxed"), Release);
         let last = if seeded_bug!("sync/count-freed-early") { 2 } else { 1 };
-        // SAFETY: each thread has one of the two references.
+        // SAFETY: each thread owns one of the two references, and only the last to give its own up
+        // frees the count. The seeded mistakes are armed only under a checker, which keeps freed
+        // memory.
         unsafe {
             if (*count).fetch_sub(1, order) == last {
                 fence(Acquire);

@@ -1,4 +1,5 @@
-//! Small programs that are right, each with seeded mistakes and the outcomes that it must reach.
+//! Canaries: small, correct programs that test the facade's primitives. Each lists the marks that a
+//! checker must reach in it, and the seeded mistakes that a checker must find.
 //!
 //! The program that includes this supplies `Canaries`, whose `add` takes a name, a body, its marks
 //! and its mistakes.
@@ -25,7 +26,7 @@ use crate::Canaries;
 #[derive(Clone, Copy)]
 pub(crate) enum Mistake {
     Breaks(&'static str, &'static str),
-    /// It takes a stale read, which only loom makes.
+    /// As `Breaks`, but the failure needs a stale read, which only loom produces.
     WeaklyBreaks(&'static str, &'static str),
 }
 
@@ -61,17 +62,18 @@ fn relaxed_if(is_mistaken: bool, order: Ordering) -> Ordering {
 #[derive(Default)]
 struct Data(UnsafeCell<u32>);
 
-// SAFETY: each canary orders its accesses, except where a checker is to stop it.
+// SAFETY: this type is private to the canaries, and each of them orders its accesses. A seeded
+// mistake removes that order only under a checker, which stops the execution at the race.
 unsafe impl Sync for Data {}
 
 impl Data {
     fn get(&self) -> u32 {
-        // SAFETY: as for `Sync`.
+        // SAFETY: the pointer is valid, and the canary orders this access, as for `Sync`.
         self.0.with(|data| unsafe { *data })
     }
 
     fn set(&self, value: u32) {
-        // SAFETY: as for `Sync`.
+        // SAFETY: the pointer is valid, and the canary orders this access, as for `Sync`.
         self.0.with_mut(|data| unsafe { *data = value });
     }
 }

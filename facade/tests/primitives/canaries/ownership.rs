@@ -1,3 +1,5 @@
+//! Canaries for `Arc` and `Weak`: which operations on the counts order memory.
+
 use latchwork_facade::sync::{Arc, Weak};
 use latchwork_facade::{mark, seeded_bug};
 
@@ -15,7 +17,8 @@ pub(super) fn add(canaries: &mut Canaries) {
     canaries.add("sync/arc-get-mut", get_mut, &["alone", "shared"], &[]);
 }
 
-/// Whoever drops it last is ordered after the other's write. Reading the count orders nothing.
+/// The thread that drops the last reference is ordered after the other's write. Merely reading the
+/// count orders nothing.
 fn last_owner() {
     struct Checked(Data);
 

@@ -1,4 +1,4 @@
-//! Shapes that are right only because of `SeqCst`. Each mistake weakens one part.
+//! Canaries that are correct only because of `SeqCst`. Each mistake weakens one operation or fence.
 
 use latchwork_facade::seeded_bug;
 use latchwork_facade::sync::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};

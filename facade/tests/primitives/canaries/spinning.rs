@@ -1,3 +1,6 @@
+//! Canaries for loops that spin or yield. A checker must cut short a loop that only waits, and
+//! still explore every turn of one that does work.
+
 use latchwork_facade::hint::spin_loop;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use latchwork_facade::sync::{Arc, AtomicBool, AtomicU32, Mutex, mpsc};
@@ -36,7 +39,8 @@ fn three_spinners() {
     assert_eq!(data.get(), 3);
 }
 
-/// The mistake is past a hundred turns of the loop, and needs the other thread to run just then.
+/// The mistake comes after a hundred turns of the loop, and shows only if the other thread runs
+/// just then.
 fn spin_then_park() {
     let is_ready = AtomicBool::new(false);
     let is_parking = AtomicBool::new(false);
@@ -77,7 +81,7 @@ fn poll_under_lock() {
     assert_eq!(beside(|| queue.lock().push(1), take).1, 1);
 }
 
-/// A loop that yields and gets somewhere can be preempted on any turn.
+/// A loop that yields but makes progress can be preempted on any turn.
 fn yield_while_working() {
     let count = AtomicU32::new(0);
     let work = || (0..5).for_each(|_| (count.fetch_add(1, Relaxed), thread::yield_now()).1);
@@ -87,7 +91,7 @@ fn yield_while_working() {
     assert_eq!(count.into_inner(), 5);
 }
 
-/// Its turns differ only in what they do under the lock.
+/// The loop's turns differ only in what they do under the lock, which still counts as progress.
 fn yield_between_sections() {
     let latest = Mutex::new(0);
     let work = || (0..6).for_each(|n| (*latest.lock() = n, thread::yield_now()).1);

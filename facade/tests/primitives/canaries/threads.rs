@@ -1,3 +1,5 @@
+//! Canaries for spawning, joining, scopes, parking, thread-locals and statics.
+
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -142,7 +144,7 @@ fn scope_and_locals() {
     assert!(HAS_LEFT.load(Relaxed));
 }
 
-/// It passes only from a fresh start.
+/// Passes only if each execution finds the statics at their initial values.
 fn statics() {
     static COUNT: AtomicU32 = AtomicU32::new(5);
     static LIST: Mutex<Vec<u32>> = Mutex::new(Vec::new());

@@ -1,3 +1,5 @@
+//! Canaries for condition variables, once-cells and futures.
+
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
