@@ -5,18 +5,18 @@
 #![allow(unsafe_code)]
 
 /// Past this length the `crc32c` crate is faster, because it interleaves three streams.
-const MOST_BYTES: usize = 512;
+const MAX_BYTES: usize = 512;
 
 /// Continues the checksum `crc` over `bytes`. Returns `None` if the input is long, or if the
 /// processor has no CRC instruction.
 #[inline]
 pub fn crc32c_of_few(crc: u32, bytes: &[u8]) -> Option<u32> {
     #[cfg(target_arch = "x86_64")]
-    if bytes.len() <= MOST_BYTES && is_x86_feature_detected!("sse4.2") {
+    if bytes.len() <= MAX_BYTES && is_x86_feature_detected!("sse4.2") {
         // SAFETY: the processor has SSE 4.2.
         return Some(unsafe { with_sse(crc, bytes) });
     }
-    let _ = (crc, bytes, MOST_BYTES);
+    let _ = (crc, bytes, MAX_BYTES);
     None
 }
 

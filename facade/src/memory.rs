@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use memmap2::{MmapMut, MmapOptions};
 
-const LINE_BYTES: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
 /// A region of at least this size is mapped with huge pages. It is the size of two of them, since a
 /// smaller region might not contain an aligned one.
-const LEAST_MAPPED_BYTES: usize = 4 << 20;
+const MIN_MAPPED_BYTES: usize = 4 << 20;
 
 /// Pads and aligns a value so that it shares no cache line with its neighbours. It uses 128 bytes,
 /// because some processors fetch lines in pairs.
@@ -39,15 +39,16 @@ pub fn prefetch<T: ?Sized>(value: &T) {
 
 #[inline]
 fn prefetch_addresses(range: Range<usize>) {
-    let mut line = range.start & !(LINE_BYTES - 1);
+    let mut line = range.start & !(CACHE_LINE_BYTES - 1);
     while cfg!(target_arch = "x86_64") && line < range.end {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults, whatever the address.
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults, whatever the
+        // address.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(line));
         }
-        line += LINE_BYTES;
+        line += CACHE_LINE_BYTES;
     }
 }
 
@@ -99,7 +100,7 @@ enum Region {
 impl Region {
     /// Makes a region of zeros. A large one takes physical memory only where it is written.
     fn zeroed(bytes: usize) -> io::Result<Self> {
-        if bytes < LEAST_MAPPED_BYTES {
+        if bytes < MIN_MAPPED_BYTES {
             return Ok(Self::Allocated(vec![0; bytes]));
         }
         let mapped = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
@@ -135,13 +136,13 @@ impl Block {
     /// A spare cache line follows each block. Without it, blocks whose size is a power of two would
     /// all have their first lines in the same few cache sets, and would evict each other.
     pub fn many(count: usize, size: usize) -> io::Result<(Addresses, impl Iterator<Item = Self>)> {
-        let stride = size.saturating_add(LINE_BYTES);
+        let stride = size.saturating_add(CACHE_LINE_BYTES);
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
         let start = region.start();
         let region = Arc::new(region);
         let block = move |place| Self::at(start.wrapping_add(place * stride), size, region.clone());
         let landmarks = std::iter::repeat_with(AtomicU16::default).take(count).collect();
-        let unit_bits = (size.next_power_of_two() / 128).max(LINE_BYTES).ilog2();
+        let unit_bits = (size.next_power_of_two() / 128).max(CACHE_LINE_BYTES).ilog2();
         let addresses = Addresses { first: start.addr(), stride, landmarks, unit_bits };
         Ok((addresses, (0..count).map(block)))
     }
@@ -197,7 +198,7 @@ mod tests {
 
     #[test]
     fn blocks_start_as_zeros_do_not_overlap_and_outlive_each_other() {
-        for size in [100, LEAST_MAPPED_BYTES / 2] {
+        for size in [100, MIN_MAPPED_BYTES / 2] {
             let mut blocks = Vec::from_iter(Block::many(3, size).unwrap().1);
             for (block, value) in blocks.iter_mut().zip(1..) {
                 assert!(block.len() == size && block.iter().all(|&byte| byte == 0));

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 #[cfg(all(unix, feature = "kernel"))]
 use super::database::{self, Inheritance};
-use super::lock::{LOCK_FILE, Sharing};
+use super::lock::{LOCK_FILE, LockMode};
 use super::real_file::RealFile;
 use super::{Disk, File, Mode, Ownership, check_house_rules, platform};
 
@@ -53,9 +53,9 @@ impl Directory {
         options.open(self.path.join(name))
     }
 
-    pub(super) fn try_lock(&self, sharing: Sharing) -> io::Result<Option<Ownership>> {
+    pub(super) fn try_lock(&self, lock_mode: LockMode) -> io::Result<Option<Ownership>> {
         check_house_rules();
-        platform::try_lock(self, sharing)
+        platform::try_lock(self, lock_mode)
     }
 }
 
@@ -80,7 +80,8 @@ impl Directory {
         directory.sync_path().map(|()| directory)
     }
 
-    /// As [`create`](Self::create), and whatever is new takes this database's owner and permissions.
+    /// As [`create`](Self::create), and whatever is new takes this database's owner and
+    /// permissions.
     pub fn create_for_backup(&self, target: impl AsRef<Path>) -> io::Result<Self> {
         let path = std::path::absolute(target)?;
         #[cfg(not(unix))]
@@ -156,7 +157,7 @@ impl Disk for Directory {
     }
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.try_lock(Sharing::Exclusive)
+        self.try_lock(LockMode::Exclusive)
     }
 
     fn location(&self) -> String {

@@ -9,7 +9,7 @@ use std::io;
 pub(super) const LOCK_FILE: &str = "lock";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sharing {
+pub(super) enum LockMode {
     Exclusive,
     Shared,
 }
@@ -19,10 +19,10 @@ pub(super) struct FileLock(File);
 
 impl FileLock {
     /// Returns `None` if somebody else holds a lock that conflicts.
-    pub(super) fn try_new(file: File, sharing: Sharing) -> io::Result<Option<Self>> {
-        let locked = match sharing {
-            Sharing::Exclusive => file.try_lock(),
-            Sharing::Shared => file.try_lock_shared(),
+    pub(super) fn try_new(file: File, lock_mode: LockMode) -> io::Result<Option<Self>> {
+        let locked = match lock_mode {
+            LockMode::Exclusive => file.try_lock(),
+            LockMode::Shared => file.try_lock_shared(),
         };
         match locked {
             Ok(()) => Ok(Some(Self(file))),

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use super::lock::Sharing;
+use super::lock::LockMode;
 use super::{Directory, Disk, File, Mode, Ownership};
 
 const BLOCK_BYTES: u64 = 4096;
@@ -17,7 +17,7 @@ const BLOCK_BYTES: u64 = 4096;
 pub struct ReadOnly {
     directory: Directory,
     /// The files that have an overlay, by name. `None` marks a file that has been removed.
-    opened: Mutex<BTreeMap<String, Option<Overlaid>>>,
+    opened: Mutex<BTreeMap<String, Option<OverlayFile>>>,
 }
 
 impl ReadOnly {
@@ -26,7 +26,7 @@ impl ReadOnly {
         Self { directory, opened: Mutex::default() }
     }
 
-    fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<Overlaid>>> {
+    fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<OverlayFile>>> {
         self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -47,7 +47,8 @@ impl Disk for ReadOnly {
             real => Some(real?),
         };
         let size = real.as_ref().map_or(Ok(0), |file| file.size())?;
-        let file = Overlaid(Arc::new(RwLock::new(Layers { real, size, blocks: BTreeMap::new() })));
+        let file =
+            OverlayFile(Arc::new(RwLock::new(Overlay { real, size, blocks: BTreeMap::new() })));
         opened.insert(name.into(), Some(file.clone()));
         Ok(Box::new(file))
     }
@@ -76,7 +77,7 @@ impl Disk for ReadOnly {
     }
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.directory.try_lock(Sharing::Shared)
+        self.directory.try_lock(LockMode::Shared)
     }
 
     fn location(&self) -> String {
@@ -86,9 +87,9 @@ impl Disk for ReadOnly {
 
 /// A file whose writes stay in memory. All the handles to one name share an overlay.
 #[derive(Clone)]
-struct Overlaid(Arc<RwLock<Layers>>);
+struct OverlayFile(Arc<RwLock<Overlay>>);
 
-struct Layers {
+struct Overlay {
     /// The file underneath, or `None` if the file was created in memory.
     real: Option<Box<dyn File>>,
     size: u64,
@@ -96,7 +97,7 @@ struct Layers {
     blocks: BTreeMap<u64, Vec<u8>>,
 }
 
-impl Layers {
+impl Overlay {
     /// Reads from the file underneath, and fills with zeros whatever lies past its end.
     fn read_real(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let count = self.real.as_ref().map_or(Ok(0), |file| file.read_at(offset, buffer))?;
@@ -105,13 +106,13 @@ impl Layers {
     }
 }
 
-impl File for Overlaid {
+impl File for OverlayFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let layers = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let count = layers.size.saturating_sub(offset).min(buffer.len() as u64);
-        layers.read_real(offset, &mut buffer[..count as usize])?;
+        let overlay = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let count = overlay.size.saturating_sub(offset).min(buffer.len() as u64);
+        overlay.read_real(offset, &mut buffer[..count as usize])?;
         let end = offset + count;
-        for (&start, block) in layers.blocks.range(offset - offset % BLOCK_BYTES..end) {
+        for (&start, block) in overlay.blocks.range(offset - offset % BLOCK_BYTES..end) {
             let from = start.max(offset);
             let length = (end.min(start + BLOCK_BYTES) - from) as usize;
             buffer[(from - offset) as usize..][..length]
@@ -121,21 +122,21 @@ impl File for Overlaid {
     }
 
     fn write_at(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
-        let mut layers = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut overlay = self.0.write().unwrap_or_else(PoisonError::into_inner);
         while !bytes.is_empty() {
             let within = offset % BLOCK_BYTES;
             let start = offset - within;
             let length = bytes.len().min((BLOCK_BYTES - within) as _);
-            let mut block = layers.blocks.remove(&start).unwrap_or_default();
+            let mut block = overlay.blocks.remove(&start).unwrap_or_default();
             if block.is_empty() {
                 block.resize(BLOCK_BYTES as usize, 0);
-                layers.read_real(start, &mut block)?;
+                overlay.read_real(start, &mut block)?;
             }
             block[within as usize..][..length].copy_from_slice(&bytes[..length]);
-            layers.blocks.insert(start, block);
+            overlay.blocks.insert(start, block);
             offset += length as u64;
             bytes = &bytes[length..];
-            layers.size = layers.size.max(offset);
+            overlay.size = overlay.size.max(offset);
         }
         Ok(())
     }
@@ -145,8 +146,8 @@ impl File for Overlaid {
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
-        let mut layers = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        layers.size = layers.size.max(size);
+        let mut overlay = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        overlay.size = overlay.size.max(size);
         Ok(())
     }
 

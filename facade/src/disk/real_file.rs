@@ -69,10 +69,10 @@ impl File for RealFile {
     fn evict(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
         /// The kernel's cache holds a file in folios of up to this size, and keeps any folio that
         /// lies only partly in the range. So the range is widened to multiples of it.
-        const LARGEST_FOLIO: u64 = 2 << 20;
+        const MAX_FOLIO_BYTES: u64 = 2 << 20;
         check_house_rules();
-        let start = bytes.start - bytes.start % LARGEST_FOLIO;
-        let length = (bytes.end.next_multiple_of(LARGEST_FOLIO) - start).try_into().ok();
+        let start = bytes.start - bytes.start % MAX_FOLIO_BYTES;
+        let length = (bytes.end.next_multiple_of(MAX_FOLIO_BYTES) - start).try_into().ok();
         Ok(rustix::fs::fadvise(&self.file, start, length, rustix::fs::Advice::DontNeed)?)
     }
 

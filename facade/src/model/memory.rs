@@ -26,7 +26,7 @@ struct Allocation {
 }
 
 #[derive(Default)]
-struct Accounts {
+struct Records {
     allocations: BTreeMap<usize, Allocation>,
     /// The identity of each `Arc`'s counts, by the address of its value.
     counts: BTreeMap<usize, Arc<Object>>,
@@ -39,7 +39,7 @@ struct Accounts {
 /// none of the execution's code is running any more.
 #[derive(Default)]
 pub struct Memory {
-    accounts: Mutex<Accounts>,
+    records: Mutex<Records>,
     has_allocations: AtomicBool,
     pub(super) restores_statics: bool,
 }
@@ -63,14 +63,14 @@ impl Memory {
         memory
     }
 
-    fn accounts(&self) -> MutexGuard<'_, Accounts> {
-        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns the small number that steps show in place of `address`, which differs from run to
     /// run. Null is 0.
     pub(crate) fn number(&self, address: usize) -> u32 {
-        let addresses = &mut self.accounts().addresses;
+        let addresses = &mut self.records().addresses;
         if address != 0 && !addresses.contains(&address) {
             addresses.push(address);
         }
@@ -78,13 +78,13 @@ impl Memory {
     }
 
     pub(super) fn restore_at_end(&self, snapshot: Snapshot) {
-        self.accounts().statics.push(snapshot);
+        self.records().statics.push(snapshot);
     }
 
     /// Returns the identity of the reference counts of the `Arc` whose value is at `address`. If
     /// `is_new`, it replaces that of any earlier `Arc` at the same address.
     pub(crate) fn counts(&self, address: usize, is_new: bool, site: Site) -> Arc<Object> {
-        let counts = &mut self.accounts().counts;
+        let counts = &mut self.records().counts;
         if is_new {
             counts.remove(&address);
         }
@@ -105,7 +105,7 @@ impl Memory {
     ) -> Arc<Object> {
         let object = Arc::new(Object::new(Label::new(kind).at(self.number(address))));
         let allocation = Allocation { layout, object: object.clone(), made_at, freed_at: None };
-        self.accounts().allocations.insert(address, allocation);
+        self.records().allocations.insert(address, allocation);
         self.has_allocations.store(true, Relaxed);
         object
     }
@@ -115,8 +115,8 @@ impl Memory {
         address: usize,
         work: impl FnOnce(&mut Allocation) -> T,
     ) -> Option<T> {
-        let mut accounts = self.accounts();
-        let (start, allocation) = accounts.allocations.range_mut(..=address).next_back()?;
+        let mut records = self.records();
+        let (start, allocation) = records.allocations.range_mut(..=address).next_back()?;
         (address - start < allocation.layout.size()).then(|| work(allocation))
     }
 
@@ -135,8 +135,8 @@ impl Memory {
     /// tracked allocation without updating its record, and the allocator may then put an untracked
     /// allocation of another size in the same place.
     pub(crate) fn exact_allocation(&self, address: usize, layout: Layout) -> Option<Arc<Object>> {
-        let accounts = self.accounts();
-        let allocation = accounts.allocations.get(&address)?;
+        let records = self.records();
+        let allocation = records.allocations.get(&address)?;
         (allocation.layout == layout).then(|| Arc::clone(&allocation.object))
     }
 
@@ -153,7 +153,7 @@ impl Memory {
 
     /// Describes the allocations that have not been freed, if there are any.
     pub fn leaks(&self) -> Option<String> {
-        let Accounts { allocations, addresses, .. } = &*self.accounts();
+        let Records { allocations, addresses, .. } = &*self.records();
         let oldest_first = addresses.iter().filter_map(|address| allocations.get(address));
         let mut leaked = oldest_first.filter(|allocation| allocation.freed_at.is_none());
         let Allocation { object, made_at, .. } = leaked.next()?;
@@ -170,11 +170,11 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let mut accounts = self.accounts();
+        let mut records = self.records();
         // Restore the newest snapshot first. A lock is saved before an object in its data is, and
         // its older bytes must be the ones that remain.
-        accounts.statics.drain(..).rev().for_each(drop);
-        for (&address, allocation) in &accounts.allocations {
+        records.statics.drain(..).rev().for_each(drop);
+        for (&address, allocation) in &records.allocations {
             if allocation.freed_at.is_some() {
                 let pointer = std::ptr::with_exposed_provenance_mut(address);
                 // SAFETY: only `free` sets `freed_at`, and its caller handed over a live allocation

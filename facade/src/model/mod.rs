@@ -15,6 +15,7 @@
 //! | `memory`, `statics`, `locals` | State that must not outlast one execution |
 //! | `plain`, `unscheduled` | Aids for scenarios and fixtures |
 
+mod acquisition;
 mod backend;
 mod clock;
 mod locals;
@@ -24,7 +25,6 @@ mod object;
 mod plain;
 pub mod rules;
 mod statics;
-mod ticket;
 mod unscheduled;
 
 use std::cell::RefCell;
@@ -32,6 +32,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use acquisition::Acquisition;
 pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, Patience};
 pub use backend::{Scheduler, Site, Touch, Word};
 pub use clock::{Clock, Nanos, nanos};
@@ -43,7 +44,6 @@ pub(crate) use monitor::Monitor;
 pub use object::Object;
 pub(crate) use object::short_type_name;
 pub use plain::Plain;
-pub(crate) use ticket::Ticket;
 pub use unscheduled::Unscheduled;
 
 thread_local! {

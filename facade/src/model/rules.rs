@@ -12,18 +12,18 @@ pub const LOCK_ORDER: &str = "lock-order";
 /// An actor may not wait for a lock that it holds, even for a second shared hold. A writer that
 /// queued between the two would wait for the first hold and block the second.
 pub const NO_REENTRY: &str = "no-reentry";
-/// While it holds a spinlock, an actor may do at most `SPINLOCK_ACCESSES` atomic operations, and
-/// may take no lock and do no I/O.
+/// While it holds a spinlock, an actor may do at most `MAX_SPINLOCK_ACCESSES` atomic operations,
+/// and may take no lock and do no I/O.
 pub const SHORT_SPINLOCK: &str = "short-spinlock";
 /// An actor must hold no lock when it ends.
 pub const LOCKS_RELEASED: &str = "locks-released";
 
 pub const ALL: [&str; 4] = [LOCK_ORDER, NO_REENTRY, SHORT_SPINLOCK, LOCKS_RELEASED];
 
-const SPINLOCK_ACCESSES: u32 = 4;
+const MAX_SPINLOCK_ACCESSES: u32 = 4;
 
 #[derive(Clone, Copy)]
-struct Held {
+struct HeldLock {
     actor: usize,
     object: *const Object,
     label: Label,
@@ -33,17 +33,17 @@ struct Held {
 
 thread_local! {
     /// The locks held by all the actors on this OS thread.
-    static HELD: RefCell<Vec<Held>> = const { RefCell::new(Vec::new()) };
+    static HELD: RefCell<Vec<HeldLock>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `work` on the list of held locks. Returns `None` if the list has been destroyed, as it may
 /// have been when another thread-local's destructor takes a lock.
-fn with_held<T>(work: impl FnOnce(&mut Vec<Held>) -> T) -> Option<T> {
+fn with_held<T>(work: impl FnOnce(&mut Vec<HeldLock>) -> T) -> Option<T> {
     HELD.try_with(|held| work(&mut held.borrow_mut())).ok()
 }
 
 /// Calls `test` on each lock that the current actor holds, and returns its first `Some`.
-fn find_held<T>(mut test: impl FnMut(&mut Held) -> Option<T>) -> Option<T> {
+fn find_held<T>(mut test: impl FnMut(&mut HeldLock) -> Option<T>) -> Option<T> {
     with_held(|held| {
         let actor = if held.is_empty() { return None } else { current_actor() };
         held.iter_mut().filter(|held| held.actor == actor).find_map(&mut test)
@@ -85,13 +85,13 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
     let actor = current_actor();
     let Access { object, label, .. } = access;
-    with_held(|held| held.push(Held { actor, object, label, hold, shared_accesses: 0 }));
+    with_held(|held| held.push(HeldLock { actor, object, label, hold, shared_accesses: 0 }));
     actor
 }
 
 pub(super) fn after_unlock(actor: usize, object: &Object) {
     with_held(|held| {
-        let released = |held: &Held| held.actor == actor && std::ptr::eq(held.object, object);
+        let released = |held: &HeldLock| held.actor == actor && std::ptr::eq(held.object, object);
         if let Some(index) = held.iter().rposition(released) {
             held.remove(index);
         }
@@ -101,12 +101,12 @@ pub(super) fn after_unlock(actor: usize, object: &Object) {
 pub(crate) fn after_shared_access(touched: Label) {
     let overrun = find_held(|held| {
         held.shared_accesses += u32::from(held.hold == Hold::Spinning);
-        (held.shared_accesses > SPINLOCK_ACCESSES).then_some(held.label)
+        (held.shared_accesses > MAX_SPINLOCK_ACCESSES).then_some(held.label)
     });
     if let Some(spinlock) = overrun {
         let message = format!(
-            "makes more than {SPINLOCK_ACCESSES} shared accesses under the spinlock {spinlock}, \
-             the last to {touched}"
+            "makes more than {MAX_SPINLOCK_ACCESSES} shared accesses under the spinlock \
+             {spinlock}, the last to {touched}"
         );
         report(SHORT_SPINLOCK, message);
     }

@@ -43,7 +43,7 @@ impl Drop for Snapshot {
 /// [`Object::belongs_to`](super::Object::belongs_to) is the only caller. It passes the exposed
 /// addresses of a value that it has a reference to.
 pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
-    static COMPILED: LazyLock<Option<Image>> = LazyLock::new(Image::of_this_program);
+    static COMPILED: LazyLock<Option<DataSegment>> = LazyLock::new(DataSegment::of_this_program);
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let address = std::ptr::from_ref(tag).addr();
     if !COMPILED.as_ref().is_some_and(|it| it.is_untouched(address)) {
@@ -68,12 +68,12 @@ pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
 }
 
 /// The initial contents of the program's writable statics, read from its executable file.
-struct Image {
+struct DataSegment {
     start: usize,
     bytes: Vec<u8>,
 }
 
-impl Image {
+impl DataSegment {
     fn of_this_program() -> Option<Self> {
         use std::io::{Read, Seek, SeekFrom};
         static LANDMARK: AtomicU64 = AtomicU64::new(1);

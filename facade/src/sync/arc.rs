@@ -22,7 +22,7 @@ pub struct Arc<T: ?Sized>(real::Arc<T>);
 pub struct Weak<T: ?Sized>(real::Weak<T>);
 
 /// One operation on the reference counts, which the scheduler has allowed to go ahead.
-struct Step {
+struct CountStep {
     scheduler: Rc<dyn Scheduler>,
     counts: real::Arc<Object>,
     site: Site,
@@ -39,7 +39,7 @@ enum Purpose {
     Inspect,
 }
 
-impl Step {
+impl CountStep {
     /// Lets other actors run before the operation. Returns `None` if no scheduler is running.
     #[track_caller]
     fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
@@ -103,15 +103,15 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::pin`].
     #[track_caller]
     pub fn pin(value: T) -> std::pin::Pin<Self> {
-        // SAFETY: the value is on the heap, and stays there until it is dropped. Moving it out takes
-        // an unpinned `Arc` or a `Weak`, and a `Pin<Arc<T>>` gives neither.
+        // SAFETY: the value is on the heap, and stays there until it is dropped. Moving it out
+        // takes an unpinned `Arc` or a `Weak`, and a `Pin<Arc<T>>` gives neither.
         unsafe { std::pin::Pin::new_unchecked(Self::new(value)) }
     }
 
     /// See [`std::sync::Arc::try_unwrap`].
     #[track_caller]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
-        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
         let result = real::Arc::try_unwrap(Self::into_real(this)).map_err(Self);
         step.inspect(|step| step.conclude(result.is_ok(), "unwraps", "fails to unwrap"));
         result
@@ -120,7 +120,7 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::into_inner`].
     #[track_caller]
     pub fn into_inner(this: Self) -> Option<T> {
-        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
         let value = real::Arc::into_inner(Self::into_real(this));
         step.inspect(|step| step.give_up(value.is_some()));
         value
@@ -186,7 +186,7 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::downgrade`].
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        let step = Step::arrive(Self::as_ptr(this), Purpose::Add);
+        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Add);
         step.inspect(|step| step.note_change(real::Arc::weak_count(&this.0), "downgrades"));
         Weak(real::Arc::downgrade(&this.0))
     }
@@ -206,7 +206,7 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::get_mut`].
     #[track_caller]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
-        let step = Step::arrive(Self::as_ptr(this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Inspect);
         let value = real::Arc::get_mut(&mut this.0);
         step.inspect(|step| step.conclude(value.is_some(), "alone owns", "does not alone own"));
         value
@@ -216,7 +216,7 @@ impl<T: ?Sized> Arc<T> {
 /// Reads a count as a step. As in std, this orders no memory.
 #[track_caller]
 fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
-    let step = Step::arrive(value, Purpose::Inspect);
+    let step = CountStep::arrive(value, Purpose::Inspect);
     let count = read();
     step.inspect(|step| step.note(format!("reads a count of {count} in")));
     count
@@ -225,7 +225,7 @@ fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
 impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = Step::arrive(Self::as_ptr(self), Purpose::Add);
+        let step = CountStep::arrive(Self::as_ptr(self), Purpose::Add);
         step.inspect(|step| step.note_change(real::Arc::strong_count(&self.0), "clones"));
         Self(self.0.clone())
     }
@@ -235,7 +235,7 @@ impl<T: ?Sized> Drop for Arc<T> {
     /// Tells the scheduler of the drop. The real count falls right after this, before any other
     /// actor can run.
     fn drop(&mut self) {
-        if let Some(step) = Step::arrive(Self::as_ptr(self), Purpose::Drop) {
+        if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Drop) {
             match real::Arc::strong_count(&self.0) {
                 1 => step.give_up(true),
                 count => {
@@ -311,7 +311,7 @@ impl<T: ?Sized> Weak<T> {
     /// See [`std::sync::Weak::upgrade`].
     #[track_caller]
     pub fn upgrade(&self) -> Option<Arc<T>> {
-        let step = Step::arrive(self.as_ptr(), Purpose::Inspect);
+        let step = CountStep::arrive(self.as_ptr(), Purpose::Inspect);
         let strong = self.0.upgrade();
         step.inspect(|step| step.conclude(strong.is_some(), "upgrades", "fails to upgrade"));
         strong.map(Arc)
@@ -343,7 +343,7 @@ impl<T: ?Sized> Weak<T> {
 impl<T: ?Sized> Clone for Weak<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = Step::arrive(self.as_ptr(), Purpose::Add);
+        let step = CountStep::arrive(self.as_ptr(), Purpose::Add);
         step.inspect(|step| step.note_change(self.0.weak_count(), "clones a weak reference to"));
         Self(self.0.clone())
     }
@@ -351,7 +351,7 @@ impl<T: ?Sized> Clone for Weak<T> {
 
 impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
-        if let Some(step) = Step::arrive(self.as_ptr(), Purpose::Drop) {
+        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::Drop) {
             step.scheduler.release(&step.counts);
             step.note_change(self.0.weak_count(), "drops a weak reference to");
         }

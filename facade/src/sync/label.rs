@@ -1,7 +1,7 @@
 //! Names for atomics, locks and cells, and the ranks that define the locking order.
 
 /// Puts a number into words. It is called only to explain a failure.
-type Words = fn(u64) -> String;
+type Describe = fn(u64) -> String;
 
 /// An object's name in counterexamples and, for a lock, its place in the locking order.
 ///
@@ -38,8 +38,8 @@ struct Parts {
     subject: u64,
     has_subject: bool,
     is_latch: bool,
-    called: Option<Words>,
-    values: Option<Words>,
+    called: Option<Describe>,
+    values: Option<Describe>,
 }
 
 // Every recorded step holds a label, so it must stay small.
@@ -115,7 +115,7 @@ impl Label {
     }
 
     /// Sets the function that names the object in steps, given its [position](Self::at).
-    pub const fn called(mut self, words: Words) -> Self {
+    pub const fn called(mut self, words: Describe) -> Self {
         #[cfg(feature = "model")]
         {
             self.parts.called = Some(words);
@@ -137,7 +137,7 @@ impl Label {
 
     /// Sets the function that shows an atomic's values in steps. If it returns fields joined by ",
     /// ", a step that changes the value shows only the fields that differ.
-    pub const fn values(mut self, words: Words) -> Self {
+    pub const fn values(mut self, words: Describe) -> Self {
         #[cfg(feature = "model")]
         {
             self.parts.values = Some(words);

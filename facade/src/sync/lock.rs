@@ -19,10 +19,10 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Label, raw};
 #[cfg(feature = "model")]
-use crate::model::{Hold, Object, Ticket};
+use crate::model::{Acquisition, Hold, Object};
 pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 #[cfg(not(feature = "model"))]
-use unchecked::{Hold, Object, Ticket};
+use unchecked::{Acquisition, Hold, Object};
 #[cfg(feature = "parking_lot")]
 pub use upgradable::RwLockUpgradableReadGuard;
 
@@ -36,8 +36,8 @@ macro_rules! lock {
         }
 
         // SAFETY: a shared lock reaches its data only through a guard. An exclusive guard gives one
-        // thread at a time `&mut T`, which needs `T: Send`. `RwLock` also gives several threads `&T`
-        // at once, so it asks for `T: Sync` as well.
+        // thread at a time `&mut T`, which needs `T: Send`. `RwLock` also gives several threads
+        // `&T` at once, so it asks for `T: Sync` as well.
         unsafe impl<T: ?Sized + $($bounds)+> Sync for $name<T> {}
 
         impl<T> $name<T> {
@@ -103,7 +103,7 @@ macro_rules! guard {
         #[doc = concat!("A hold on a [`", stringify!($lock), "`], and the way to its data.")]
         #[must_use = "the lock is released when the guard is dropped"]
         pub struct $name<'a, T: ?Sized> {
-            ticket: Ticket<'a, $raw>,
+            acquisition: Acquisition<'a, $raw>,
             lock: &'a $lock<T>,
             /// Removes the automatic `Send` and `Sync`. A `Mutex<T>` is `Sync` when `T` is only
             /// `Send`, but its guard must not be.
@@ -125,7 +125,7 @@ macro_rules! guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref(&self) -> &T {
-                self.ticket.reads();
+                self.acquisition.reads();
                 // SAFETY: the guard holds the real lock, so no other guard can write. Under `model`
                 // there are two exceptions: `reads` has panicked if a wait lost the lock, and a
                 // scheduler that weakens the lock answers for that (see `Scheduler`).
@@ -140,7 +140,7 @@ macro_rules! guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&mut self) -> &mut T {
-                self.ticket.writes();
+                self.acquisition.writes();
                 // SAFETY: as for `deref`. This guard's hold is exclusive and the guard is borrowed
                 // mutably, so no other reference to the data exists.
                 unsafe { &mut *self.lock.data.get() }
@@ -164,11 +164,11 @@ lock!(
 lock!(
     /// A lock whose waiters spin. It is for sections of a few atomic operations, which take no
     /// other lock and do no I/O.
-    SpinLock, raw::Spin, raw::Spin::new(), "spinlock", Send
+    SpinLock, raw::RawSpinLock, raw::RawSpinLock::new(), "spinlock", Send
 );
 
 guard!(mut MutexGuard, Mutex, raw::MutexGuard<'a, ()>);
-guard!(mut SpinLockGuard, SpinLock, raw::SpinGuard<'a>);
+guard!(mut SpinLockGuard, SpinLock, raw::RawSpinGuard<'a>);
 guard!(mut RwLockWriteGuard, RwLock, raw::RwLockWriteGuard<'a, ()>);
 guard!(RwLockReadGuard, RwLock, raw::RwLockReadGuard<'a, ()>);
 
@@ -178,9 +178,9 @@ impl<T: ?Sized> Mutex<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let label = self.object.label();
-        let lock = || raw::patiently(|| self.raw.try_lock(), || self.raw.lock());
-        let ticket = Ticket::wait(self.object(), label, Hold::Exclusive, lock);
-        MutexGuard { ticket, lock: self, not_sync: PhantomData }
+        let lock = || raw::spin_then_wait(|| self.raw.try_lock(), || self.raw.lock());
+        let acquisition = Acquisition::wait(self.object(), label, Hold::Exclusive, lock);
+        MutexGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     /// Takes the lock without waiting. Returns `None` if it is held.
@@ -188,9 +188,9 @@ impl<T: ?Sized> Mutex<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let label = self.object.label();
-        let ticket =
-            Ticket::attempt(self.object(), label, Hold::Exclusive, || self.raw.try_lock())?;
-        Some(MutexGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), label, Hold::Exclusive, || self.raw.try_lock())?;
+        Some(MutexGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 }
 
@@ -198,7 +198,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     /// Returns the real guard, for a real condition variable to wait with. It is always there: only
     /// a scheduler weakens a lock, and under a scheduler no real wait happens.
     pub(super) fn raw(&mut self) -> &mut raw::MutexGuard<'a, ()> {
-        self.ticket.real().expect("the production lock is held")
+        self.acquisition.real().expect("the real lock is held")
     }
 
     /// Releases the lock while `work` runs, for a condition variable's wait under a scheduler.
@@ -209,7 +209,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
         work: impl FnOnce() -> R,
     ) -> R {
         let raw = &self.lock.raw;
-        self.ticket.unlocked(scheduler, work, || raw.lock())
+        self.acquisition.unlocked(scheduler, work, || raw.lock())
     }
 }
 
@@ -219,8 +219,9 @@ impl<T: ?Sized> SpinLock<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> SpinLockGuard<'_, T> {
         let label = self.object.label();
-        let ticket = Ticket::wait(self.object(), label, Hold::Spinning, || self.raw.lock());
-        SpinLockGuard { ticket, lock: self, not_sync: PhantomData }
+        let acquisition =
+            Acquisition::wait(self.object(), label, Hold::Spinning, || self.raw.lock());
+        SpinLockGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 }
 
@@ -261,31 +262,32 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {
-        let read = || raw::patiently(|| self.raw.try_read(), || self.raw.read());
-        let ticket = Ticket::wait(self.object(), role, Hold::Shared, read);
-        RwLockReadGuard { ticket, lock: self, not_sync: PhantomData }
+        let read = || raw::spin_then_wait(|| self.raw.try_read(), || self.raw.read());
+        let acquisition = Acquisition::wait(self.object(), role, Hold::Shared, read);
+        RwLockReadGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write_as(&self, role: Label) -> RwLockWriteGuard<'_, T> {
-        let write = || raw::patiently(|| self.raw.try_write(), || self.raw.write());
-        let ticket = Ticket::wait(self.object(), role, Hold::Exclusive, write);
-        RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData }
+        let write = || raw::spin_then_wait(|| self.raw.try_write(), || self.raw.write());
+        let acquisition = Acquisition::wait(self.object(), role, Hold::Exclusive, write);
+        RwLockWriteGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read_as(&self, role: Label) -> Option<RwLockReadGuard<'_, T>> {
-        let ticket = Ticket::attempt(self.object(), role, Hold::Shared, || self.raw.try_read())?;
-        Some(RwLockReadGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), role, Hold::Shared, || self.raw.try_read())?;
+        Some(RwLockReadGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write_as(&self, role: Label) -> Option<RwLockWriteGuard<'_, T>> {
-        let ticket =
-            Ticket::attempt(self.object(), role, Hold::Exclusive, || self.raw.try_write())?;
-        Some(RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), role, Hold::Exclusive, || self.raw.try_write())?;
+        Some(RwLockWriteGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 }

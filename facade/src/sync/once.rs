@@ -37,9 +37,9 @@ pub struct OnceLock<T> {
 
 /// Marks this thread as the one that may initialise the cell. Dropping it lets the next caller in,
 /// even if the initialiser has panicked.
-struct Turn<'a>(&'a Monitor<bool>);
+struct InitGuard<'a>(&'a Monitor<bool>);
 
-impl Drop for Turn<'_> {
+impl Drop for InitGuard<'_> {
     fn drop(&mut self) {
         *self.0.state() = false;
         self.0.wake();
@@ -88,7 +88,7 @@ impl<T> OnceLock<T> {
         let site = Location::caller();
         let take_turn = |is_taken: &mut bool| (!std::mem::replace(is_taken, true)).then_some(());
         monitor.wait_for("for another to initialise", None, site, take_turn);
-        let _turn = Turn(monitor);
+        let _guard = InitGuard(monitor);
         if let Some(value) = self.value.get() {
             monitor.object.acquire();
             monitor.note(site, || "reads".into());

@@ -1,6 +1,7 @@
 //! The locks with std's signatures, for code that calls `lock().unwrap()`.
 //!
-//! Without `model` they are std's. With it they never poison, since a panic fails a scenario anyway.
+//! Without `model` they are std's. With it they never poison, since a panic fails a scenario
+//! anyway.
 
 pub use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 

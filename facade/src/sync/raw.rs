@@ -130,7 +130,7 @@ mod unpoisoned {
 /// The locks spin by themselves too, but they give up sooner, and the system call that puts a
 /// thread to sleep costs more than most of our critical sections.
 #[inline]
-pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
+pub(super) fn spin_then_wait<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
     #[cold]
     fn contend<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
         let spin = |_| {
@@ -142,11 +142,11 @@ pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() 
     attempt().unwrap_or_else(|| contend(attempt, wait))
 }
 
-pub(super) struct Spin(AtomicBool);
+pub(super) struct RawSpinLock(AtomicBool);
 
-pub(super) struct SpinGuard<'a>(&'a AtomicBool);
+pub(super) struct RawSpinGuard<'a>(&'a AtomicBool);
 
-impl Spin {
+impl RawSpinLock {
     /// After this many spins the holder has probably been descheduled, so the waiter yields its
     /// core.
     const SPINS_BEFORE_YIELD: u32 = 100;
@@ -156,12 +156,12 @@ impl Spin {
     }
 
     #[inline]
-    pub(super) fn try_lock(&self) -> Option<SpinGuard<'_>> {
-        (!self.0.swap(true, Ordering::Acquire)).then(|| SpinGuard(&self.0))
+    pub(super) fn try_lock(&self) -> Option<RawSpinGuard<'_>> {
+        (!self.0.swap(true, Ordering::Acquire)).then(|| RawSpinGuard(&self.0))
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> SpinGuard<'_> {
+    pub(super) fn lock(&self) -> RawSpinGuard<'_> {
         let mut spins = 0;
         loop {
             if let Some(guard) = self.try_lock() {
@@ -179,7 +179,7 @@ impl Spin {
     }
 }
 
-impl Drop for SpinGuard<'_> {
+impl Drop for RawSpinGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.store(false, Ordering::Release);

@@ -9,13 +9,13 @@ use crate::model::{self, AtomicOp, Object};
 /// The identities of a table's elements. Each is made when a scheduler first needs it, since a
 /// table is large and an execution uses little of it.
 #[cfg(feature = "model")]
-struct Objects {
+struct ElementObjects {
     label: Label,
     made: std::sync::Mutex<std::collections::BTreeMap<usize, std::sync::Arc<Object>>>,
 }
 
 #[cfg(feature = "model")]
-impl Objects {
+impl ElementObjects {
     #[track_caller]
     fn perform(&self, index: usize, word: &dyn model::Word, op: AtomicOp<'_>) -> Option<u64> {
         if model::scheduler().is_none() {
@@ -35,7 +35,7 @@ macro_rules! table {
         pub struct $name {
             real: Box<[std::sync::atomic::$atomic]>,
             #[cfg(feature = "model")]
-            objects: Objects,
+            objects: ElementObjects,
         }
 
         impl $name {
@@ -43,10 +43,11 @@ macro_rules! table {
             #[cfg_attr(not(feature = "model"), allow(unused_variables))]
             pub fn zeroed(length: usize, label: Label) -> Self {
                 Self {
-                    // SAFETY: an atomic integer is laid out as its integer, for which zero is valid.
+                    // SAFETY: an atomic integer is laid out as its integer, for which zero is
+                    // valid.
                     real: unsafe { Box::new_zeroed_slice(length).assume_init() },
                     #[cfg(feature = "model")]
-                    objects: Objects { label, made: Default::default() },
+                    objects: ElementObjects { label, made: Default::default() },
                 }
             }
 

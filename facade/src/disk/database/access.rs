@@ -8,7 +8,7 @@ pub(super) const ROOT: u32 = 0;
 
 /// Who may use a file or a directory.
 #[derive(Clone, Debug)]
-pub(super) struct Access {
+pub(super) struct FileAccess {
     pub owner: u32,
     pub group: u32,
     pub mode: u32,
@@ -18,7 +18,7 @@ pub(super) struct Access {
     pub acl: Option<Vec<u8>>,
 }
 
-impl Access {
+impl FileAccess {
     pub(super) fn of(file: &File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         Ok(Self {

@@ -21,7 +21,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use super::Mode;
-use access::{Access, ROOT};
+use access::{FileAccess, ROOT};
 use open_directory::OpenDirectory;
 
 const CONTROL_FILE: &str = "control";
@@ -31,7 +31,7 @@ const CONTROL_FILE: &str = "control";
 pub(super) struct Inheritance {
     /// For a backup, its directory and the access that its files get. It is `None` for a database,
     /// which follows its own control file.
-    backup: Option<(OpenDirectory, Access)>,
+    backup: Option<(OpenDirectory, FileAccess)>,
 }
 
 impl Inheritance {
@@ -42,7 +42,7 @@ impl Inheritance {
     pub(super) fn for_backup(source: &Path, target: &Path) -> io::Result<Self> {
         let source = OpenDirectory::at(source)?;
         let mut for_files = access_for_files(&source, &source.open(CONTROL_FILE, Mode::Read)?)?;
-        let mut for_directories = Access::of(&source.file)?;
+        let mut for_directories = FileAccess::of(&source.file)?;
         // The source may be read-only, but its owner must be able to write to the backup to restore
         // it.
         for_directories.mode |= 0o700;
@@ -54,7 +54,7 @@ impl Inheritance {
             // it more open than it was.
             let owner = directory.metadata.uid();
             let mode = for_directories.mode & (directory.metadata.mode() | 0o7000);
-            Access { owner, mode, ..for_directories.clone() }.give_to(&directory.file)?;
+            FileAccess { owner, mode, ..for_directories.clone() }.give_to(&directory.file)?;
         }
         for level in made.iter().rev() {
             for_directories.give_to(&level.file)?;
@@ -103,8 +103,8 @@ impl Inheritance {
 }
 
 /// Returns the access for a new file in a database that has a control file (rules 1 and 2).
-fn access_for_files(directory: &OpenDirectory, control: &File) -> io::Result<Access> {
-    let mut access = Access::of(control)?;
+fn access_for_files(directory: &OpenDirectory, control: &File) -> io::Result<FileAccess> {
+    let mut access = FileAccess::of(control)?;
     if directory.metadata.uid() != ROOT {
         if access.owner == ROOT {
             // Root has given the directory to a user but not the files in it, so the control file's
@@ -129,7 +129,7 @@ fn create_first(directory: &OpenDirectory, name: &str) -> io::Result<File> {
     let mode = directory.metadata.mode();
     let for_everybody = (mode & (mode >> 3) & 0o006) * 0o011;
     let file = directory.create_new(name, 0o600 | for_everybody)?;
-    let mut access = Access::of(&file)?;
+    let mut access = FileAccess::of(&file)?;
     access.owner = directory.metadata.uid();
     access.mode |= 0o600;
     let is_shared = mode & 0o060 & !for_everybody != 0;
@@ -148,7 +148,7 @@ fn keep_if_given(
     directory: &OpenDirectory,
     name: &str,
     file: File,
-    access: &Access,
+    access: &FileAccess,
 ) -> io::Result<File> {
     access.give_to(&file).map(|()| file).inspect_err(|_| drop(directory.remove(name)))
 }

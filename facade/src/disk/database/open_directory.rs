@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode as Bits, OFlags, openat, unlinkat};
+use rustix::fs::{AtFlags, Mode as FileMode, OFlags, openat, unlinkat};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
@@ -33,7 +33,7 @@ impl OpenDirectory {
 
     fn with_flags(path: &Path, flags: OFlags) -> io::Result<Self> {
         let flags = flags | OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Bits::empty())?);
+        let file = File::from(rustix::fs::open(path, flags, FileMode::empty())?);
         Ok(Self { metadata: file.metadata()?, file })
     }
 
@@ -50,7 +50,7 @@ impl OpenDirectory {
             OFlags::CLOEXEC | if mode == Mode::Read { OFlags::RDONLY } else { OFlags::RDWR };
         let has_trusted_owner = self.is_ours() || self.metadata.uid() == ROOT;
         if has_trusted_owner && self.metadata.mode() & 0o022 == 0 {
-            return Ok(openat(&self.file, name, flags, Bits::empty())?.into());
+            return Ok(openat(&self.file, name, flags, FileMode::empty())?.into());
         }
         let refusal = |what| {
             let message = format!("{name} is {what}, in a directory that another user can change");
@@ -58,7 +58,7 @@ impl OpenDirectory {
         };
         // Without `NONBLOCK`, opening a named pipe would wait for its other end.
         let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        let file = match openat(&self.file, name, flags, Bits::empty()) {
+        let file = match openat(&self.file, name, flags, FileMode::empty()) {
             Err(Errno::LOOP) => return refusal("a symbolic link"),
             file => File::from(file?),
         };
@@ -76,7 +76,7 @@ impl OpenDirectory {
     /// `mode`.
     pub(super) fn create_new(&self, name: &str, mode: u32) -> io::Result<File> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        Ok(openat(&self.file, name, flags, Bits::from_raw_mode(mode as _))?.into())
+        Ok(openat(&self.file, name, flags, FileMode::from_raw_mode(mode as _))?.into())
     }
 
     pub(super) fn remove(&self, name: &str) -> io::Result<()> {

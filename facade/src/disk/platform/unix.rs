@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::disk::lock::{FileLock, LOCK_FILE, Sharing};
+use crate::disk::lock::{FileLock, LOCK_FILE, LockMode};
 use crate::disk::{Directory, Mode, Ownership};
 
 /// Locks both the directory and a file in it, since neither is enough.
@@ -17,12 +17,15 @@ use crate::disk::{Directory, Mode, Ownership};
 /// The directory's lock is not enough because NFS passes only locks on regular files to its server.
 /// The file's lock is not enough because the file may be missing, and it cannot be created by a
 /// reader or on a full disk. An exclusive lock on NFS needs the file to be open for writing.
-pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Option<Ownership>> {
-    let Some(on_directory) = FileLock::try_new(File::open(&directory.path)?, sharing).transpose()
+pub(crate) fn try_lock(
+    directory: &Directory,
+    lock_mode: LockMode,
+) -> io::Result<Option<Ownership>> {
+    let Some(on_directory) = FileLock::try_new(File::open(&directory.path)?, lock_mode).transpose()
     else {
         return Ok(None);
     };
-    let mode = if sharing == Sharing::Shared { Mode::Read } else { Mode::Create };
+    let mode = if lock_mode == LockMode::Shared { Mode::Read } else { Mode::Create };
     let is_missing = |error: &io::Error| {
         use ErrorKind::{NotFound, QuotaExceeded, StorageFull};
         matches!(error.kind(), NotFound | StorageFull | QuotaExceeded)
@@ -30,7 +33,7 @@ pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Op
     match directory.open_file(LOCK_FILE, mode) {
         Err(error) if is_missing(&error) => Ok(Some(Box::new(on_directory?))),
         file => {
-            let on_file = FileLock::try_new(file?, sharing)?;
+            let on_file = FileLock::try_new(file?, lock_mode)?;
             // Some network file systems refuse to lock a directory at all.
             Ok(on_file.map(|on_file| Box::new((on_file, on_directory.ok())) as Ownership))
         }

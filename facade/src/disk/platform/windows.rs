@@ -12,7 +12,7 @@ use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle, RawHandle};
 use std::path::Path;
 
-use crate::disk::lock::{FileLock, LOCK_FILE, Sharing};
+use crate::disk::lock::{FileLock, LOCK_FILE, LockMode};
 use crate::disk::{Directory, Mode, Ownership};
 
 const GENERIC_WRITE: u32 = 0x4000_0000;
@@ -25,8 +25,11 @@ unsafe extern "system" {
     fn ReOpenFile(original: RawHandle, access: u32, sharing: u32, flags: u32) -> HandleOrInvalid;
 }
 
-pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Option<Ownership>> {
-    let is_shared = sharing == Sharing::Shared;
+pub(crate) fn try_lock(
+    directory: &Directory,
+    lock_mode: LockMode,
+) -> io::Result<Option<Ownership>> {
+    let is_shared = lock_mode == LockMode::Shared;
     let open = |writes| {
         // Do not share deletion. If the file could be deleted while it is locked, a second owner
         // could create and lock a new one.
@@ -46,7 +49,9 @@ pub(crate) fn try_lock(directory: &Directory, sharing: Sharing) -> io::Result<Op
         Err(error) if is_shared && error.kind() == ErrorKind::ReadOnlyFilesystem => {
             Ok(Some(Box::new(())))
         }
-        opened => Ok(FileLock::try_new(opened?, sharing)?.map(|lock| Box::new(lock) as Ownership)),
+        opened => {
+            Ok(FileLock::try_new(opened?, lock_mode)?.map(|lock| Box::new(lock) as Ownership))
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::{MutexGuard, RwLockReadGuard, RwLockWriteGuard, Ticket, raw};
+use super::{Acquisition, MutexGuard, RwLockReadGuard, RwLockWriteGuard, raw};
 
 /// Defines `map` and `try_map` on `$from`.
 macro_rules! mappable {
@@ -18,7 +18,7 @@ macro_rules! mappable {
                 part: impl FnOnce(&$($mut)? T) -> &$($mut)? U,
             ) -> $to<'a, U> {
                 let data = NonNull::from(part(&$($mut)? *guard));
-                $to { ticket: guard.ticket, data, borrow: PhantomData }
+                $to { acquisition: guard.acquisition, data, borrow: PhantomData }
             }
 
             /// As [`map`](Self::map), but returns the original guard if `part` returns `None`.
@@ -28,7 +28,9 @@ macro_rules! mappable {
                 part: impl FnOnce(&$($mut)? T) -> Option<&$($mut)? U>,
             ) -> Result<$to<'a, U>, Self> {
                 match part(&$($mut)? *guard).map(NonNull::from) {
-                    Some(data) => Ok($to { ticket: guard.ticket, data, borrow: PhantomData }),
+                    Some(data) => {
+                        Ok($to { acquisition: guard.acquisition, data, borrow: PhantomData })
+                    }
                     None => Err(guard),
                 }
             }
@@ -41,7 +43,7 @@ macro_rules! mapped_guard {
         #[doc = concat!("A part of what a [`", stringify!($whole), "`] guards.")]
         #[must_use = "the lock is released when the guard is dropped"]
         pub struct $name<'a, T: ?Sized> {
-            ticket: Ticket<'a, raw::$whole<'a, ()>>,
+            acquisition: Acquisition<'a, raw::$whole<'a, ()>>,
             data: NonNull<T>,
             borrow: PhantomData<&'a $($mut)? T>,
         }
@@ -61,9 +63,9 @@ macro_rules! mapped_guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref(&self) -> &T {
-                self.ticket.reads();
-                // SAFETY: the pointer was a reference that is valid for as long as the lock's data is
-                // borrowed, and this guard has taken over the hold under which it was made.
+                self.acquisition.reads();
+                // SAFETY: the pointer was a reference that is valid for as long as the lock's data
+                // is borrowed, and this guard has taken over the hold under which it was made.
                 unsafe { self.data.as_ref() }
             }
         }
@@ -72,9 +74,9 @@ macro_rules! mapped_guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&$mut self) -> &mut T {
-                self.ticket.writes();
-                // SAFETY: as for `deref`. The pointer was a mutable reference, the hold is exclusive,
-                // and the guard is borrowed mutably.
+                self.acquisition.writes();
+                // SAFETY: as for `deref`. The pointer was a mutable reference, the hold is
+                // exclusive, and the guard is borrowed mutably.
                 unsafe { self.data.as_mut() }
             }
         })?

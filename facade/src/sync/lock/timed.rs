@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Hold, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard, Ticket};
+use super::{Acquisition, Hold, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::time::{Deadline, Duration};
 
 macro_rules! timed {
@@ -15,8 +15,9 @@ macro_rules! timed {
             pub fn $try_for(&self, limit: Duration) -> Option<$guard<'_, T>> {
                 let label = self.object.label();
                 let real = || self.raw.$try_for(limit);
-                let ticket = Ticket::in_time(self.object(), label, Hold::$hold, limit, real)?;
-                Some($guard { ticket, lock: self, not_sync: PhantomData })
+                let acquisition =
+                    Acquisition::in_time(self.object(), label, Hold::$hold, limit, real)?;
+                Some($guard { acquisition, lock: self, not_sync: PhantomData })
             }
 
             /// Waits for the lock until `deadline`, and returns `None` if that passes first.

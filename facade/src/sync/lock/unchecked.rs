@@ -30,9 +30,9 @@ impl Object {
     }
 }
 
-pub(super) struct Ticket<'a, G>(G, std::marker::PhantomData<&'a ()>);
+pub(super) struct Acquisition<'a, G>(G, std::marker::PhantomData<&'a ()>);
 
-impl<'a, G> Ticket<'a, G> {
+impl<'a, G> Acquisition<'a, G> {
     #[inline]
     pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
         Self(lock(), std::marker::PhantomData)
@@ -62,8 +62,8 @@ impl<'a, G> Ticket<'a, G> {
 
     #[cfg(feature = "parking_lot")]
     #[inline]
-    pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
-        Ticket(upgrade(self.0), self.1)
+    pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+        Acquisition(upgrade(self.0), self.1)
     }
 
     #[inline]

@@ -6,11 +6,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::{Hold, RwLock, RwLockWriteGuard, Ticket};
+use super::{Acquisition, Hold, RwLock, RwLockWriteGuard};
 
-type Raw<'a> = parking_lot::RwLockUpgradableReadGuard<'a, ()>;
+type RawUpgradableGuard<'a> = parking_lot::RwLockUpgradableReadGuard<'a, ()>;
 
-guard!(RwLockUpgradableReadGuard, RwLock, Raw<'a>);
+guard!(RwLockUpgradableReadGuard, RwLock, RawUpgradableGuard<'a>);
 
 impl<T: ?Sized> RwLock<T> {
     /// Waits for an upgradable hold, which shares the lock with readers but not with another
@@ -20,8 +20,8 @@ impl<T: ?Sized> RwLock<T> {
     pub fn upgradable_read(&self) -> RwLockUpgradableReadGuard<'_, T> {
         let label = self.object.label();
         let real = || self.raw.upgradable_read();
-        let ticket = Ticket::wait(self.object(), label, Hold::Upgradable, real);
-        RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData }
+        let acquisition = Acquisition::wait(self.object(), label, Hold::Upgradable, real);
+        RwLockUpgradableReadGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     /// Takes an upgradable hold without waiting. Returns `None` if
@@ -31,8 +31,8 @@ impl<T: ?Sized> RwLock<T> {
     pub fn try_upgradable_read(&self) -> Option<RwLockUpgradableReadGuard<'_, T>> {
         let label = self.object.label();
         let real = || self.raw.try_upgradable_read();
-        let ticket = Ticket::attempt(self.object(), label, Hold::Upgradable, real)?;
-        Some(RwLockUpgradableReadGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition = Acquisition::attempt(self.object(), label, Hold::Upgradable, real)?;
+        Some(RwLockUpgradableReadGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 }
 
@@ -41,7 +41,7 @@ impl<'a, T: ?Sized> RwLockUpgradableReadGuard<'a, T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn upgrade(guard: Self) -> RwLockWriteGuard<'a, T> {
-        let ticket = guard.ticket.upgraded(Raw::upgrade);
-        RwLockWriteGuard { ticket, lock: guard.lock, not_sync: PhantomData }
+        let acquisition = guard.acquisition.upgraded(RawUpgradableGuard::upgrade);
+        RwLockWriteGuard { acquisition, lock: guard.lock, not_sync: PhantomData }
     }
 }

@@ -7,14 +7,14 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::spawned::Ending;
+use super::spawned::Completion;
 use super::{Builder, JoinHandle, Result, Thread};
 use crate::model;
 use crate::sync::raw::AbortOnUnwind;
 
 /// See [`std::thread::Scope`]. Like std's, it is invariant in both lifetimes.
 pub struct Scope<'scope, 'env: 'scope> {
-    endings: Mutex<Vec<Arc<Ending>>>,
+    completions: Mutex<Vec<Arc<Completion>>>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -24,11 +24,12 @@ pub struct ScopedJoinHandle<'scope, T>(JoinHandle<T>, PhantomData<&'scope ()>);
 
 #[track_caller]
 pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    let scope = Scope { endings: Mutex::default(), lifetimes: PhantomData };
+    let scope = Scope { completions: Mutex::default(), lifetimes: PhantomData };
     let site = Location::caller();
-    let nth = |n| scope.endings.lock().unwrap_or_else(PoisonError::into_inner).get(n).cloned();
+    let nth = |n| scope.completions.lock().unwrap_or_else(PoisonError::into_inner).get(n).cloned();
     // The list grows while a thread that is still running spawns more.
-    let wait_for_all = || (0..).map_while(nth).for_each(|it: Arc<Ending>| it.wait_for_return(site));
+    let wait_for_all =
+        || (0..).map_while(nth).for_each(|it: Arc<Completion>| it.wait_for_return(site));
     let whole = || (work(&scope), wait_for_all()).0;
     let result = panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
         // If a second panic left this function, it would free what the running threads borrow.
@@ -42,9 +43,9 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
         std::mem::forget(abort);
         panic::resume_unwind(panic)
     });
-    let endings = scope.endings.lock().unwrap_or_else(PoisonError::into_inner);
+    let completions = scope.completions.lock().unwrap_or_else(PoisonError::into_inner);
     assert!(
-        !endings.iter().any(|it| it.has_unseen_panic.load(Relaxed)),
+        !completions.iter().any(|it| it.has_unseen_panic.load(Relaxed)),
         "a scoped thread panicked"
     );
     result
@@ -69,11 +70,15 @@ impl Builder {
         scope: &'scope Scope<'scope, '_>,
         body: impl FnOnce() -> T + Send + 'scope,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
-        // SAFETY: the next line puts the thread on the scope's list, and `scope` neither returns nor
-        // unwinds until every thread on the list has returned. It cannot finish between the two
+        // SAFETY: the next line puts the thread on the scope's list, and `scope` neither returns
+        // nor unwinds until every thread on the list has returned. It cannot finish between the two
         // lines, because only its own closure and the threads that it waits for can get here.
         let handle = unsafe { self.spawn_borrowing(body) }?;
-        scope.endings.lock().unwrap_or_else(PoisonError::into_inner).push(handle.ending.clone());
+        scope
+            .completions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(handle.completion.clone());
         Ok(ScopedJoinHandle(handle, PhantomData))
     }
 }

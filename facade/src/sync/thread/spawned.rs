@@ -22,7 +22,7 @@ pub struct JoinHandle<T> {
     thread: Thread,
     real: Option<std::thread::JoinHandle<()>>,
     result: Arc<Mutex<Option<Result<T>>>>,
-    pub(super) ending: Arc<Ending>,
+    pub(super) completion: Arc<Completion>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ enum Stage {
 
 /// How far a thread has got, for a join or a scope to wait on. It borrows nothing, so the thread
 /// may still hold it after its scope has ended.
-pub(super) struct Ending {
+pub(super) struct Completion {
     stage: Monitor<Stage>,
     /// Released after the thread-locals' destructors have run, if there are any. A join acquires it
     /// and a scope does not, so only a join is ordered after them.
@@ -45,7 +45,7 @@ pub(super) struct Ending {
     pub has_unseen_panic: AtomicBool,
 }
 
-impl Ending {
+impl Completion {
     fn announce(&self, site: Site) {
         if model::has_thread_locals() {
             self.reach(Stage::Returned, &self.stage.object, "returns from", site);
@@ -114,7 +114,7 @@ impl Builder {
     /// # Safety
     ///
     /// Whatever `body` and its result borrow must stay valid until `wait_for_return` has returned
-    /// on the handle's `ending`.
+    /// on the handle's `completion`.
     #[track_caller]
     pub(super) unsafe fn spawn_borrowing<'a, T: Send + 'a>(
         self,
@@ -123,7 +123,7 @@ impl Builder {
         model::refuse_in_set_up("spawn a thread");
         let scheduler = model::scheduler_in_passing();
         let site = Location::caller();
-        let ending = Arc::new(Ending {
+        let completion = Arc::new(Completion {
             stage: Monitor::new(incidental_object(site), Stage::Running),
             locals: OnceLock::new(),
             has_unseen_panic: AtomicBool::new(false),
@@ -131,28 +131,28 @@ impl Builder {
         let is_actor = scheduler.is_some();
         let result = Arc::new(Mutex::new(None));
         let own_result = Arc::clone(&result);
-        let own_ending = Arc::clone(&ending);
+        let own_completion = Arc::clone(&completion);
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
             // An actor's panic is not caught, because the checker must see it to fail the scenario.
             let outcome = match is_actor {
                 true => Ok(body()),
                 false => panic::catch_unwind(AssertUnwindSafe(body)),
             };
-            own_ending.has_unseen_panic.store(outcome.is_err(), Relaxed);
+            own_completion.has_unseen_panic.store(outcome.is_err(), Relaxed);
             *own_result.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
         });
         // SAFETY: only the lifetime changes. Calling `work` consumes it, and with it the body and
         // this thread's share of the result, before the thread announces its return. The caller
         // keeps what they borrow valid until then.
         let work = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'a>, Body>(work) };
-        let own_ending = Arc::clone(&ending);
+        let own_completion = Arc::clone(&completion);
         let whole: Body = Box::new(move || {
             work();
-            own_ending.announce(site);
+            own_completion.announce(site);
         });
 
         let (thread, real) = if let Some(scheduler) = scheduler {
-            let access = ending.stage.object.access_at(site);
+            let access = completion.stage.object.access_at(site);
             scheduler.arrive(access);
             let actor = scheduler.spawn(self.name.as_deref(), whole, site);
             (Thread::new(std::thread::current(), Some(actor)), None)
@@ -163,7 +163,7 @@ impl Builder {
             };
             (Thread::new(real.thread().clone(), None), Some(real))
         };
-        Ok(JoinHandle { thread, real, result, ending })
+        Ok(JoinHandle { thread, real, result, completion })
     }
 }
 
@@ -176,7 +176,7 @@ impl<T> JoinHandle<T> {
     /// See [`std::thread::JoinHandle::is_finished`].
     #[track_caller]
     pub fn is_finished(&self) -> bool {
-        let monitor = &self.ending.stage;
+        let monitor = &self.completion.stage;
         let site = Location::caller();
         let has_ended = *monitor.arrive(site) != Stage::Running;
         monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
@@ -188,9 +188,9 @@ impl<T> JoinHandle<T> {
     pub fn join(self) -> Result<T> {
         match self.real {
             Some(real) => real.join()?,
-            None => self.ending.wait_for(Stage::Ended, Location::caller()),
+            None => self.completion.wait_for(Stage::Ended, Location::caller()),
         }
-        self.ending.has_unseen_panic.store(false, Relaxed);
+        self.completion.has_unseen_panic.store(false, Relaxed);
         let result = self.result.lock().unwrap_or_else(PoisonError::into_inner).take();
         result.expect("the thread has ended")
     }

@@ -232,8 +232,8 @@ impl Execution {
 }
 
 // SAFETY: a lock is weakened only by a seeded bug or the audit, whose jobs have a process each, and
-// `guarded` checks for the race. A failure, in `spawn` or elsewhere, never returns or unwinds, and no
-// actor runs after it. Otherwise a stack is given up only when its actor has ended.
+// `guarded` checks for the race. A failure, in `spawn` or elsewhere, never returns or unwinds, and
+// no actor runs after it. Otherwise a stack is given up only when its actor has ended.
 #[expect(unsafe_code)]
 unsafe impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {

@@ -9,17 +9,18 @@ use super::{Access, Grant, Hold, Object, Scheduler, Touch, rules, scheduler, sch
 use crate::sync::Label;
 
 /// One acquisition of a lock, from the request to the release. `G` is the real lock's guard.
-pub(crate) struct Ticket<'a, G> {
+pub(crate) struct Acquisition<'a, G> {
     real: Option<G>,
     access: Access<'a>,
     hold: Hold,
     actor: usize,
     /// True while a condition variable has given the lock up. It stays true if that wait panics, so
-    /// that a caller who catches the panic cannot reach the data through a guard that holds nothing.
+    /// that a caller who catches the panic cannot reach the data through a guard that holds
+    /// nothing.
     is_released: bool,
 }
 
-impl<'a, G> Ticket<'a, G> {
+impl<'a, G> Acquisition<'a, G> {
     #[track_caller]
     pub(crate) fn wait(
         object: &'a Object,
@@ -84,7 +85,7 @@ impl<'a, G> Ticket<'a, G> {
     /// lock was taken, and none is taken now.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
-    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
+    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
         if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
             scheduler.upgrade(Access { site: Location::caller(), ..self.access });
         }
@@ -92,7 +93,7 @@ impl<'a, G> Ticket<'a, G> {
         let access = self.access;
         let actor = self.actor;
         std::mem::forget(self);
-        Ticket { real, access, hold: Hold::Exclusive, actor, is_released: false }
+        Acquisition { real, access, hold: Hold::Exclusive, actor, is_released: false }
     }
 
     /// Returns the real lock's guard, or `None` if a seeded bug weakened the hold.
@@ -140,7 +141,7 @@ impl<'a, G> Ticket<'a, G> {
     }
 }
 
-impl<G> Drop for Ticket<'_, G> {
+impl<G> Drop for Acquisition<'_, G> {
     /// Tells the scheduler of the release. The real guard is dropped right after this, before any
     /// other actor can run.
     fn drop(&mut self) {
