@@ -1,4 +1,5 @@
-//! What one execution did to memory: its tracked allocations, reference counts and statics.
+//! The record of what one execution did to memory: its tracked allocations, its `Arc`s and the
+//! statics that it used.
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
@@ -19,44 +20,57 @@ struct Allocation {
     layout: Layout,
     object: Arc<Object>,
     made_at: Site,
-    /// Freed memory is kept until the execution ends, so its address means only one thing.
+    /// The line that freed it. The memory stays allocated until the execution ends, so that its
+    /// address is not reused and a later use can be recognised.
     freed_at: Option<Site>,
 }
 
 #[derive(Default)]
-struct Accounts {
+struct Records {
     allocations: BTreeMap<usize, Allocation>,
     /// The identity of each `Arc`'s counts, by the address of its value.
     counts: BTreeMap<usize, Arc<Object>>,
-    /// In the order that they came up.
+    /// Every address that has been given a number, in the order of first appearance.
     addresses: Vec<usize>,
     statics: Vec<Snapshot>,
 }
 
-/// A harness makes one for each execution, and drops it once nothing of the execution runs.
+/// The record of one execution's memory. A harness makes one for each execution, and drops it when
+/// none of the execution's code is running any more.
 #[derive(Default)]
 pub struct Memory {
-    accounts: Mutex<Accounts>,
+    records: Mutex<Records>,
     has_allocations: AtomicBool,
     pub(super) restores_statics: bool,
 }
 
 impl Memory {
-    /// Dropping this one also puts back the statics that the execution used. It is only for a
-    /// process in which nothing else runs.
-    pub fn restoring_statics() -> Self {
+    /// Makes a record whose drop also resets each static that the execution used, by overwriting it
+    /// with the bytes that it had before its first use.
+    ///
+    /// # Safety
+    ///
+    /// For each lock, atomic or cell of this crate that is in a static and is used under it:
+    ///
+    /// 1. No other thread may be using the object when this is dropped, and no guard of it or
+    ///    reference into a lock's or cell's data may be used afterwards.
+    /// 2. Nobody may move, replace or mutably borrow the object from outside until this is dropped,
+    ///    except through another of this crate's locks or cells, which is then reset with it. A
+    ///    `static mut` or one of std's locks around the object would allow that.
+    pub unsafe fn restoring_statics() -> Self {
         let mut memory = Self::default();
         memory.restores_statics = true;
         memory
     }
 
-    fn accounts(&self) -> MutexGuard<'_, Accounts> {
-        self.accounts.lock().unwrap_or_else(PoisonError::into_inner)
+    fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What stands for an address in steps. Null is 0.
+    /// Returns the small number that steps show in place of `address`, which differs from run to
+    /// run. Null is 0.
     pub(crate) fn number(&self, address: usize) -> u32 {
-        let addresses = &mut self.accounts().addresses;
+        let addresses = &mut self.records().addresses;
         if address != 0 && !addresses.contains(&address) {
             addresses.push(address);
         }
@@ -64,12 +78,13 @@ impl Memory {
     }
 
     pub(super) fn restore_at_end(&self, snapshot: Snapshot) {
-        self.accounts().statics.push(snapshot);
+        self.records().statics.push(snapshot);
     }
 
-    /// `is_new` forgets an earlier `Arc` at the same address.
+    /// Returns the identity of the reference counts of the `Arc` whose value is at `address`. If
+    /// `is_new`, it replaces that of any earlier `Arc` at the same address.
     pub(crate) fn counts(&self, address: usize, is_new: bool, site: Site) -> Arc<Object> {
-        let counts = &mut self.accounts().counts;
+        let counts = &mut self.records().counts;
         if is_new {
             counts.remove(&address);
         }
@@ -80,7 +95,7 @@ impl Memory {
         }))
     }
 
-    /// `address` must come from the global allocator, with this `layout`.
+    /// Records a new allocation, and returns its identity.
     pub(crate) fn track(
         &self,
         address: usize,
@@ -90,7 +105,7 @@ impl Memory {
     ) -> Arc<Object> {
         let object = Arc::new(Object::new(Label::new(kind).at(self.number(address))));
         let allocation = Allocation { layout, object: object.clone(), made_at, freed_at: None };
-        self.accounts().allocations.insert(address, allocation);
+        self.records().allocations.insert(address, allocation);
         self.has_allocations.store(true, Relaxed);
         object
     }
@@ -100,8 +115,8 @@ impl Memory {
         address: usize,
         work: impl FnOnce(&mut Allocation) -> T,
     ) -> Option<T> {
-        let mut accounts = self.accounts();
-        let (start, allocation) = accounts.allocations.range_mut(..=address).next_back()?;
+        let mut records = self.records();
+        let (start, allocation) = records.allocations.range_mut(..=address).next_back()?;
         (address - start < allocation.layout.size()).then(|| work(allocation))
     }
 
@@ -114,14 +129,31 @@ impl Memory {
         self.with_allocation(address, |it| (Arc::clone(&it.object), it.freed_at))
     }
 
-    /// Returns where it had been freed before, if it had.
-    pub(crate) fn free(&self, address: usize, site: Site) -> Option<Site> {
+    /// Returns the identity of the tracked allocation with exactly this address and layout.
+    ///
+    /// An address inside a record is not enough to free by. Code that runs with no backend frees a
+    /// tracked allocation without updating its record, and the allocator may then put an untracked
+    /// allocation of another size in the same place.
+    pub(crate) fn exact_allocation(&self, address: usize, layout: Layout) -> Option<Arc<Object>> {
+        let records = self.records();
+        let allocation = records.allocations.get(&address)?;
+        (allocation.layout == layout).then(|| Arc::clone(&allocation.object))
+    }
+
+    /// Marks an allocation as freed at `site`, to be deallocated when `self` is dropped. Returns
+    /// where it had been freed before, if it had.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be a live allocation of the global allocator that nobody else deallocates,
+    /// and [`exact_allocation`](Self::exact_allocation) must have found it by its layout.
+    pub(crate) unsafe fn free(&self, address: usize, site: Site) -> Option<Site> {
         self.with_allocation(address, |it| it.freed_at.replace(site))?
     }
 
     /// Describes the allocations that have not been freed, if there are any.
     pub fn leaks(&self) -> Option<String> {
-        let Accounts { allocations, addresses, .. } = &*self.accounts();
+        let Records { allocations, addresses, .. } = &*self.records();
         let oldest_first = addresses.iter().filter_map(|address| allocations.get(address));
         let mut leaked = oldest_first.filter(|allocation| allocation.freed_at.is_none());
         let Allocation { object, made_at, .. } = leaked.next()?;
@@ -138,13 +170,15 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let mut accounts = self.accounts();
-        // Newest first, since a static that holds another was saved before it.
-        accounts.statics.drain(..).rev().for_each(drop);
-        for (&address, allocation) in &accounts.allocations {
+        let mut records = self.records();
+        // Restore the newest snapshot first. A lock is saved before an object in its data is, and
+        // its older bytes must be the ones that remain.
+        records.statics.drain(..).rev().for_each(drop);
+        for (&address, allocation) in &records.allocations {
             if allocation.freed_at.is_some() {
                 let pointer = std::ptr::with_exposed_provenance_mut(address);
-                // SAFETY: `track` was given this layout, and `free` left the memory to this.
+                // SAFETY: only `free` sets `freed_at`, and its caller handed over a live allocation
+                // with this address and layout.
                 unsafe { std::alloc::dealloc(pointer, allocation.layout) };
             }
         }

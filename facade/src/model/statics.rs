@@ -1,8 +1,12 @@
-//! Puts each static back as it was compiled, so that every execution starts afresh.
+//! Resets the facade's objects in statics after each execution, so that the next one starts afresh.
 //!
-//! A constant owns no memory, so a copy of its bytes is as good a value as the first. That is not
-//! true of what is built at run time, even inside a static. The two are told apart by looking in
-//! the program's file, which only Linux says how to find.
+//! An object's bytes are saved before its first use, and copied back when the execution ends. That
+//! is valid only for a value that the compiler built, since such a constant owns no heap memory. A
+//! value built at run time may own some, even if it is stored inside a static.
+//!
+//! To tell the two apart, every object starts with the tag [`UNTOUCHED`]. If the executable file
+//! has that tag at the object's address, the compiler put the object there. The file is found
+//! through `/proc`, so statics are reset only on Linux.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -10,7 +14,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-/// An object's first tag, which no other bytes are likely to match.
+/// The tag of an object that has never been used. It is a random number, so that other bytes in the
+/// executable are unlikely to match it.
 pub(super) const UNTOUCHED: u64 = 0x9e6c_63d0_676a_9a99;
 
 /// A static's bytes from before its first use. Dropping this puts them back.
@@ -22,40 +27,53 @@ pub(super) struct Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         let target = std::ptr::with_exposed_provenance_mut(self.start);
-        // SAFETY: the place is a static with interior mutability, the bytes are a constant of its
-        // type, and the execution that used it, which was all that ran in this process, has ended.
-        // The value replaced is leaked, so whatever points into its heap stays valid.
+        // SAFETY: the place is in a static, and is writable because the object's tag is an atomic.
+        // Snapshots are taken only for `Memory::restoring_statics`, whose caller promises that
+        // nothing uses or borrows the object now, and that it has not been replaced. So the bytes
+        // are the compiler's constant for this very object, and own no memory. The value that they
+        // overwrite is leaked, so whatever points into its heap stays valid.
         unsafe { self.bytes.as_ptr().copy_to_nonoverlapping(target, self.bytes.len()) };
     }
 }
 
+/// Clears the tag of an object that is about to be used for the first time. If the object is in a
+/// static and the execution resets statics, it first saves the bytes of `owner`, the value that
+/// contains the object.
+///
+/// [`Object::belongs_to`](super::Object::belongs_to) is the only caller. It passes the exposed
+/// addresses of a value that it has a reference to.
 pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
-    static COMPILED: LazyLock<Option<Image>> = LazyLock::new(Image::of_this_program);
+    static COMPILED: LazyLock<Option<DataSegment>> = LazyLock::new(DataSegment::of_this_program);
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let address = std::ptr::from_ref(tag).addr();
-    let compiled = COMPILED.as_ref().filter(|it| it.is_untouched(address));
-    let Some(memory) = compiled.and_then(|_| super::memory()).filter(|it| it.restores_statics)
-    else {
+    if !COMPILED.as_ref().is_some_and(|it| it.is_untouched(address)) {
         return tag.store(0, Ordering::Release);
-    };
+    }
+    // A thread that takes no snapshot needs the lock too. Otherwise it could clear the tag and
+    // write to the object while another thread is copying it.
+    let memory = super::memory().filter(|it| it.restores_statics);
     let _alone = ONE_AT_A_TIME.lock().expect("it cannot panic");
-    if tag.load(Ordering::Acquire) == UNTOUCHED {
+    if tag.load(Ordering::Acquire) != UNTOUCHED {
+        return;
+    }
+    if let Some(memory) = memory {
         let source = std::ptr::with_exposed_provenance::<MaybeUninit<u8>>(owner.start);
-        // SAFETY: the caller has a reference to these bytes. Whoever would write them comes here
-        // first, and waits.
+        // SAFETY: the caller has a reference to these bytes, and `MaybeUninit` allows for padding.
+        // Nobody writes them meanwhile: every use of the owner begins with `belongs_to`, so while
+        // the tag is `UNTOUCHED` any other thread comes here first and waits for the lock.
         let bytes = unsafe { std::slice::from_raw_parts(source, owner.len()) }.into();
         memory.restore_at_end(Snapshot { start: owner.start, bytes });
-        tag.store(0, Ordering::Release);
     }
+    tag.store(0, Ordering::Release);
 }
 
-/// The program's writable data, as its file has it.
-struct Image {
+/// The initial contents of the program's writable statics, read from its executable file.
+struct DataSegment {
     start: usize,
     bytes: Vec<u8>,
 }
 
-impl Image {
+impl DataSegment {
     fn of_this_program() -> Option<Self> {
         use std::io::{Read, Seek, SeekFrom};
         static LANDMARK: AtomicU64 = AtomicU64::new(1);

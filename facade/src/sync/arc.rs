@@ -1,7 +1,8 @@
-//! Reference counts that a checker sees, for builds with `model`.
+//! The `Arc` and `Weak` of builds with `model`, whose reference counts a checker sees.
 //!
-//! The counts are std's. Each use is a scheduling point, and orders memory as std's does: giving up
-//! a reference releases, and finding that one is the last or the only acquires.
+//! They wrap std's, which keep the counts. Each use of a count is a scheduling point, and orders
+//! memory as std's does: dropping a reference is a release, and finding that a reference is the
+//! last or the only one is an acquire.
 #![allow(unsafe_code)]
 
 use std::fmt;
@@ -20,8 +21,8 @@ pub struct Arc<T: ?Sized>(real::Arc<T>);
 /// See [`std::sync::Weak`].
 pub struct Weak<T: ?Sized>(real::Weak<T>);
 
-/// One use of the counts, once the scheduler has let it go ahead.
-struct Step {
+/// One operation on the reference counts, which the scheduler has allowed to go ahead.
+struct CountStep {
     scheduler: Rc<dyn Scheduler>,
     counts: real::Arc<Object>,
     site: Site,
@@ -29,14 +30,17 @@ struct Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
+    /// A reference is added.
     Add,
-    /// It has no caller to name.
+    /// A reference is dropped. A destructor has no caller's line, so the step shows the line that
+    /// made the `Arc`.
     Drop,
-    /// What the actor does next depends on the count.
+    /// The count is examined, and what the actor does next depends on it.
     Inspect,
 }
 
-impl Step {
+impl CountStep {
+    /// Lets other actors run before the operation. Returns `None` if no scheduler is running.
     #[track_caller]
     fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
         // A `Weak::new` has no counts, and no real address.
@@ -59,7 +63,7 @@ impl Step {
         self.scheduler.note(self.counts.access_at(self.site), action.into());
     }
 
-    /// Acquires if the attempt `succeeded`.
+    /// Records the outcome of an attempt, which is an acquire if it succeeded.
     fn conclude(&self, succeeded: bool, success: &str, failure: &str) {
         if succeeded {
             self.scheduler.acquire(&self.counts);
@@ -67,7 +71,8 @@ impl Step {
         self.note(if succeeded { success } else { failure });
     }
 
-    /// The count tells a loop that piles up references from one that only waits.
+    /// Records a change of the count. The step includes the count, so that a checker does not
+    /// mistake a loop that keeps adding references for one that only waits.
     fn note_change(&self, count: usize, action: &str) {
         self.note(format!("at a count of {count}, {action}"));
     }
@@ -98,14 +103,15 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::pin`].
     #[track_caller]
     pub fn pin(value: T) -> std::pin::Pin<Self> {
-        // SAFETY: as in std: a pinned `Arc` gives no way to move its value.
+        // SAFETY: the value is on the heap, and stays there until it is dropped. Moving it out
+        // takes an unpinned `Arc` or a `Weak`, and a `Pin<Arc<T>>` gives neither.
         unsafe { std::pin::Pin::new_unchecked(Self::new(value)) }
     }
 
     /// See [`std::sync::Arc::try_unwrap`].
     #[track_caller]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
-        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
         let result = real::Arc::try_unwrap(Self::into_real(this)).map_err(Self);
         step.inspect(|step| step.conclude(result.is_ok(), "unwraps", "fails to unwrap"));
         result
@@ -114,7 +120,7 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::into_inner`].
     #[track_caller]
     pub fn into_inner(this: Self) -> Option<T> {
-        let step = Step::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
         let value = real::Arc::into_inner(Self::into_real(this));
         step.inspect(|step| step.give_up(value.is_some()));
         value
@@ -148,7 +154,7 @@ impl<T: ?Sized> Arc<T> {
     }
 
     fn into_real(this: Self) -> real::Arc<T> {
-        // SAFETY: `this` is never dropped, so the field has one owner.
+        // SAFETY: `this` is never dropped or used again, so the copy is the field's only owner.
         unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(this).0) }
     }
 
@@ -173,14 +179,14 @@ impl<T: ?Sized> Arc<T> {
     ///
     /// As for [`std::sync::Arc::from_raw`].
     pub unsafe fn from_raw(pointer: *const T) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: `into_raw` returns std's pointer, and the caller meets std's conditions for it.
         Self(unsafe { real::Arc::from_raw(pointer) })
     }
 
     /// See [`std::sync::Arc::downgrade`].
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        let step = Step::arrive(Self::as_ptr(this), Purpose::Add);
+        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Add);
         step.inspect(|step| step.note_change(real::Arc::weak_count(&this.0), "downgrades"));
         Weak(real::Arc::downgrade(&this.0))
     }
@@ -200,17 +206,17 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::get_mut`].
     #[track_caller]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
-        let step = Step::arrive(Self::as_ptr(this), Purpose::Inspect);
+        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Inspect);
         let value = real::Arc::get_mut(&mut this.0);
         step.inspect(|step| step.conclude(value.is_some(), "alone owns", "does not alone own"));
         value
     }
 }
 
-/// As in std, reading a count orders nothing.
+/// Reads a count as a step. As in std, this orders no memory.
 #[track_caller]
 fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
-    let step = Step::arrive(value, Purpose::Inspect);
+    let step = CountStep::arrive(value, Purpose::Inspect);
     let count = read();
     step.inspect(|step| step.note(format!("reads a count of {count} in")));
     count
@@ -219,16 +225,17 @@ fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
 impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = Step::arrive(Self::as_ptr(self), Purpose::Add);
+        let step = CountStep::arrive(Self::as_ptr(self), Purpose::Add);
         step.inspect(|step| step.note_change(real::Arc::strong_count(&self.0), "clones"));
         Self(self.0.clone())
     }
 }
 
 impl<T: ?Sized> Drop for Arc<T> {
-    /// The real count falls right after this, before any other actor can run.
+    /// Tells the scheduler of the drop. The real count falls right after this, before any other
+    /// actor can run.
     fn drop(&mut self) {
-        if let Some(step) = Step::arrive(Self::as_ptr(self), Purpose::Drop) {
+        if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Drop) {
             match real::Arc::strong_count(&self.0) {
                 1 => step.give_up(true),
                 count => {
@@ -304,7 +311,7 @@ impl<T: ?Sized> Weak<T> {
     /// See [`std::sync::Weak::upgrade`].
     #[track_caller]
     pub fn upgrade(&self) -> Option<Arc<T>> {
-        let step = Step::arrive(self.as_ptr(), Purpose::Inspect);
+        let step = CountStep::arrive(self.as_ptr(), Purpose::Inspect);
         let strong = self.0.upgrade();
         step.inspect(|step| step.conclude(strong.is_some(), "upgrades", "fails to upgrade"));
         strong.map(Arc)
@@ -336,7 +343,7 @@ impl<T: ?Sized> Weak<T> {
 impl<T: ?Sized> Clone for Weak<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = Step::arrive(self.as_ptr(), Purpose::Add);
+        let step = CountStep::arrive(self.as_ptr(), Purpose::Add);
         step.inspect(|step| step.note_change(self.0.weak_count(), "clones a weak reference to"));
         Self(self.0.clone())
     }
@@ -344,7 +351,7 @@ impl<T: ?Sized> Clone for Weak<T> {
 
 impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
-        if let Some(step) = Step::arrive(self.as_ptr(), Purpose::Drop) {
+        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::Drop) {
             step.scheduler.release(&step.counts);
             step.note_change(self.0.weak_count(), "drops a weak reference to");
         }

@@ -1,5 +1,9 @@
-//! Locks with parking_lot's signatures: a production lock, its data, and under `model` a ticket
-//! that tells the backend of each acquisition, dereference and release.
+//! `Mutex`, `RwLock` and `SpinLock`, with parking_lot's signatures.
+//!
+//! Each is a real lock from `raw`, with the data beside it and not inside. That lets a seeded bug
+//! skip the real lock and still reach the data. Each guard holds an `Acquisition`, which under
+//! `model` tells the backend when the lock is taken, when the data is used and when the lock is
+//! released.
 #![allow(unsafe_code)]
 
 mod mapped;
@@ -15,10 +19,10 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Label, raw};
 #[cfg(feature = "model")]
-use crate::model::{Hold, Object, Ticket};
+use crate::model::{Acquisition, Hold, Object};
 pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 #[cfg(not(feature = "model"))]
-use unchecked::{Hold, Object, Ticket};
+use unchecked::{Acquisition, Hold, Object};
 #[cfg(feature = "parking_lot")]
 pub use upgradable::RwLockUpgradableReadGuard;
 
@@ -31,7 +35,9 @@ macro_rules! lock {
             data: UnsafeCell<T>,
         }
 
-        // SAFETY: the data is reached only through guards, and the bounds are those of std's lock.
+        // SAFETY: a shared lock reaches its data only through a guard. An exclusive guard gives one
+        // thread at a time `&mut T`, which needs `T: Send`. `RwLock` also gives several threads
+        // `&T` at once, so it asks for `T: Sync` as well.
         unsafe impl<T: ?Sized + $($bounds)+> Sync for $name<T> {}
 
         impl<T> $name<T> {
@@ -42,20 +48,21 @@ macro_rules! lock {
                 Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
             }
 
-            /// Names it in counterexamples, and may give it a place in the locking order.
+            /// Gives the lock a name for counterexamples and, if the label is ranked, a place in
+            /// the locking order.
             pub const fn labelled(mut self, label: Label) -> Self {
                 self.object = Object::new(label);
                 self
             }
 
-            /// The data.
+            /// Consumes the lock and returns its data.
             pub fn into_inner(self) -> T {
                 self.data.into_inner()
             }
         }
 
         impl<T: ?Sized> $name<T> {
-            /// The data, which needs no locking while it is borrowed exclusively.
+            /// Borrows the data. No locking is needed, since the lock is borrowed exclusively.
             pub fn get_mut(&mut self) -> &mut T {
                 self.object();
                 self.data.get_mut()
@@ -82,7 +89,7 @@ macro_rules! lock {
             }
         }
 
-        /// Leaves out the data, since taking the lock would be a step.
+        /// Leaves out the data, since taking the lock to read it would add a step to the execution.
         impl<T: ?Sized> fmt::Debug for $name<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.debug_struct(stringify!($name)).finish_non_exhaustive()
@@ -96,13 +103,14 @@ macro_rules! guard {
         #[doc = concat!("A hold on a [`", stringify!($lock), "`], and the way to its data.")]
         #[must_use = "the lock is released when the guard is dropped"]
         pub struct $name<'a, T: ?Sized> {
-            ticket: Ticket<'a, $raw>,
+            acquisition: Acquisition<'a, $raw>,
             lock: &'a $lock<T>,
-            /// Keeps the guard from being `Sync` merely because its lock is.
+            /// Removes the automatic `Send` and `Sync`. A `Mutex<T>` is `Sync` when `T` is only
+            /// `Send`, but its guard must not be.
             not_sync: PhantomData<&'a UnsafeCell<T>>,
         }
 
-        // SAFETY: a shared guard gives nothing but `&T`.
+        // SAFETY: a reference to a guard gives only `&T`, and cannot release the lock.
         unsafe impl<T: ?Sized + Sync> Sync for $name<'_, T> {}
 
         impl<T: ?Sized + fmt::Debug> fmt::Debug for $name<'_, T> {
@@ -117,9 +125,10 @@ macro_rules! guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref(&self) -> &T {
-                self.ticket.reads();
-                // SAFETY: the ticket holds the production lock, so nobody else writes. (A seeded
-                // bug that weakens the lock breaks this on purpose, in a process of its own.)
+                self.acquisition.reads();
+                // SAFETY: the guard holds the real lock, so no other guard can write. Under `model`
+                // there are two exceptions: `reads` has panicked if a wait lost the lock, and a
+                // scheduler that weakens the lock answers for that (see `Scheduler`).
                 unsafe { &*self.lock.data.get() }
             }
         }
@@ -131,15 +140,16 @@ macro_rules! guard {
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             fn deref_mut(&mut self) -> &mut T {
-                self.ticket.writes();
-                // SAFETY: as for `deref`, and the lock is held exclusively.
+                self.acquisition.writes();
+                // SAFETY: as for `deref`. This guard's hold is exclusive and the guard is borrowed
+                // mutably, so no other reference to the data exists.
                 unsafe { &mut *self.lock.data.get() }
             }
         }
     };
 }
 
-// Declared here, where `guard!` is in scope.
+// This module uses `guard!`, so it must be declared after the macro.
 #[cfg(feature = "parking_lot")]
 mod upgradable;
 
@@ -152,12 +162,13 @@ lock!(
     RwLock, raw::RwLock<()>, raw::RwLock::new(()), "rwlock", Send + Sync
 );
 lock!(
-    /// A lock for a fixed few shared accesses, with no other lock and no I/O inside.
-    SpinLock, raw::Spin, raw::Spin::new(), "spinlock", Send
+    /// A lock whose waiters spin. It is for sections of a few atomic operations, which take no
+    /// other lock and do no I/O.
+    SpinLock, raw::RawSpinLock, raw::RawSpinLock::new(), "spinlock", Send
 );
 
 guard!(mut MutexGuard, Mutex, raw::MutexGuard<'a, ()>);
-guard!(mut SpinLockGuard, SpinLock, raw::SpinGuard<'a>);
+guard!(mut SpinLockGuard, SpinLock, raw::RawSpinGuard<'a>);
 guard!(mut RwLockWriteGuard, RwLock, raw::RwLockWriteGuard<'a, ()>);
 guard!(RwLockReadGuard, RwLock, raw::RwLockReadGuard<'a, ()>);
 
@@ -167,28 +178,30 @@ impl<T: ?Sized> Mutex<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let label = self.object.label();
-        let lock = || raw::patiently(|| self.raw.try_lock(), || self.raw.lock());
-        let ticket = Ticket::wait(self.object(), label, Hold::Exclusive, lock);
-        MutexGuard { ticket, lock: self, not_sync: PhantomData }
+        let lock = || raw::spin_then_wait(|| self.raw.try_lock(), || self.raw.lock());
+        let acquisition = Acquisition::wait(self.object(), label, Hold::Exclusive, lock);
+        MutexGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
-    /// `None` if the lock is held.
+    /// Takes the lock without waiting. Returns `None` if it is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let label = self.object.label();
-        let ticket =
-            Ticket::attempt(self.object(), label, Hold::Exclusive, || self.raw.try_lock())?;
-        Some(MutexGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), label, Hold::Exclusive, || self.raw.try_lock())?;
+        Some(MutexGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 }
 
 impl<'a, T: ?Sized> MutexGuard<'a, T> {
-    /// For a real wait. Only a scheduler weakens a lock, and its waits are not real.
+    /// Returns the real guard, for a real condition variable to wait with. It is always there: only
+    /// a scheduler weakens a lock, and under a scheduler no real wait happens.
     pub(super) fn raw(&mut self) -> &mut raw::MutexGuard<'a, ()> {
-        self.ticket.real().expect("the production lock is held")
+        self.acquisition.real().expect("the real lock is held")
     }
 
+    /// Releases the lock while `work` runs, for a condition variable's wait under a scheduler.
     #[cfg(feature = "model")]
     pub(super) fn unlocked<R>(
         &mut self,
@@ -196,7 +209,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
         work: impl FnOnce() -> R,
     ) -> R {
         let raw = &self.lock.raw;
-        self.ticket.unlocked(scheduler, work, || raw.lock())
+        self.acquisition.unlocked(scheduler, work, || raw.lock())
     }
 }
 
@@ -206,34 +219,35 @@ impl<T: ?Sized> SpinLock<T> {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self) -> SpinLockGuard<'_, T> {
         let label = self.object.label();
-        let ticket = Ticket::wait(self.object(), label, Hold::Spinning, || self.raw.lock());
-        SpinLockGuard { ticket, lock: self, not_sync: PhantomData }
+        let acquisition =
+            Acquisition::wait(self.object(), label, Hold::Spinning, || self.raw.lock());
+        SpinLockGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 }
 
 impl<T: ?Sized> RwLock<T> {
-    /// Waits for a shared hold. The caller must have none already.
+    /// Waits for a shared hold. The caller must not already hold the lock in any mode.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
         self.read_as(self.object.label())
     }
 
-    /// Waits for the only hold.
+    /// Waits for an exclusive hold.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         self.write_as(self.object.label())
     }
 
-    /// `None` if [`read`](Self::read) would wait.
+    /// Takes a shared hold without waiting. Returns `None` if [`read`](Self::read) would wait.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
         self.try_read_as(self.object.label())
     }
 
-    /// `None` if the lock is held.
+    /// Takes the lock without waiting. Returns `None` if it is held.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, T>> {
@@ -241,37 +255,39 @@ impl<T: ?Sized> RwLock<T> {
     }
 }
 
-/// These label one acquisition, for a lock whose role changes over time.
+/// These methods take a label for one acquisition, in place of the lock's own. They are for a lock
+/// whose role changes, such as a frame's latch, which guards different pages over time.
 #[doc(hidden)]
 impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn read_as(&self, role: Label) -> RwLockReadGuard<'_, T> {
-        let read = || raw::patiently(|| self.raw.try_read(), || self.raw.read());
-        let ticket = Ticket::wait(self.object(), role, Hold::Shared, read);
-        RwLockReadGuard { ticket, lock: self, not_sync: PhantomData }
+        let read = || raw::spin_then_wait(|| self.raw.try_read(), || self.raw.read());
+        let acquisition = Acquisition::wait(self.object(), role, Hold::Shared, read);
+        RwLockReadGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write_as(&self, role: Label) -> RwLockWriteGuard<'_, T> {
-        let write = || raw::patiently(|| self.raw.try_write(), || self.raw.write());
-        let ticket = Ticket::wait(self.object(), role, Hold::Exclusive, write);
-        RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData }
+        let write = || raw::spin_then_wait(|| self.raw.try_write(), || self.raw.write());
+        let acquisition = Acquisition::wait(self.object(), role, Hold::Exclusive, write);
+        RwLockWriteGuard { acquisition, lock: self, not_sync: PhantomData }
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_read_as(&self, role: Label) -> Option<RwLockReadGuard<'_, T>> {
-        let ticket = Ticket::attempt(self.object(), role, Hold::Shared, || self.raw.try_read())?;
-        Some(RwLockReadGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), role, Hold::Shared, || self.raw.try_read())?;
+        Some(RwLockReadGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write_as(&self, role: Label) -> Option<RwLockWriteGuard<'_, T>> {
-        let ticket =
-            Ticket::attempt(self.object(), role, Hold::Exclusive, || self.raw.try_write())?;
-        Some(RwLockWriteGuard { ticket, lock: self, not_sync: PhantomData })
+        let acquisition =
+            Acquisition::attempt(self.object(), role, Hold::Exclusive, || self.raw.try_write())?;
+        Some(RwLockWriteGuard { acquisition, lock: self, not_sync: PhantomData })
     }
 }

@@ -1,4 +1,5 @@
-//! Once-cells with std's names, for builds with `model`.
+//! The `Once`, `OnceLock` and `LazyLock` of builds with `model`, whose initialisation a checker can
+//! interleave with other actors.
 
 use std::ops::Deref;
 use std::panic::Location;
@@ -7,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::model::{self, AtomicOp, Monitor, Object, Word};
 
-/// Whether the value is there. It is an atomic to the checker, so a `get` can be stale.
+/// Whether the cell has its value. A checker treats it as an atomic, so that `get` can miss a value
+/// that another actor has just set, as it can in std.
 struct IsSet(AtomicBool);
 
 impl Word for IsSet {
@@ -26,15 +28,18 @@ impl Word for IsSet {
 
 /// See [`std::sync::OnceLock`].
 pub struct OnceLock<T> {
-    value: std::sync::OnceLock<T>,
+    /// Boxed, because a static cell hands out `&'static T` and is overwritten when the execution
+    /// ends. That leaks the box, so a reference that somebody has kept stays valid.
+    value: std::sync::OnceLock<Box<T>>,
     is_set: IsSet,
     is_being_set: Monitor<bool>,
 }
 
-/// Lets the next caller in, even after a panic.
-struct Turn<'a>(&'a Monitor<bool>);
+/// Marks this thread as the one that may initialise the cell. Dropping it lets the next caller in,
+/// even if the initialiser has panicked.
+struct InitGuard<'a>(&'a Monitor<bool>);
 
-impl Drop for Turn<'_> {
+impl Drop for InitGuard<'_> {
     fn drop(&mut self) {
         *self.0.state() = false;
         self.0.wake();
@@ -73,7 +78,7 @@ impl<T> OnceLock<T> {
         let is_set = self.perform(AtomicOp::Load(Ordering::Acquire)) != Some(0);
         let note = || if is_set { "reads" } else { "finds nothing in" }.into();
         self.monitor().note(Location::caller(), note);
-        self.value.get().filter(|_| is_set)
+        self.value.get().filter(|_| is_set).map(Box::as_ref)
     }
 
     /// See [`std::sync::OnceLock::get_or_init`].
@@ -83,7 +88,7 @@ impl<T> OnceLock<T> {
         let site = Location::caller();
         let take_turn = |is_taken: &mut bool| (!std::mem::replace(is_taken, true)).then_some(());
         monitor.wait_for("for another to initialise", None, site, take_turn);
-        let _turn = Turn(monitor);
+        let _guard = InitGuard(monitor);
         if let Some(value) = self.value.get() {
             monitor.object.acquire();
             monitor.note(site, || "reads".into());
@@ -93,7 +98,7 @@ impl<T> OnceLock<T> {
         self.perform(AtomicOp::Store(1, Ordering::Release));
         self.is_set.set(1);
         monitor.note(site, || "initialises".into());
-        self.value.get_or_init(|| value)
+        self.value.get_or_init(|| Box::new(value))
     }
 
     /// See [`std::sync::OnceLock::set`].
@@ -117,7 +122,7 @@ impl<T> OnceLock<T> {
 
     /// See [`std::sync::OnceLock::get_mut`].
     pub fn get_mut(&mut self) -> Option<&mut T> {
-        self.value.get_mut()
+        self.value.get_mut().map(Box::as_mut)
     }
 
     /// See [`std::sync::OnceLock::take`].
@@ -128,7 +133,7 @@ impl<T> OnceLock<T> {
 
     /// See [`std::sync::OnceLock::into_inner`].
     pub fn into_inner(self) -> Option<T> {
-        self.value.into_inner()
+        self.value.into_inner().map(|value| *value)
     }
 }
 

@@ -1,4 +1,5 @@
-//! The production locks, guarding nothing: `lock` pairs them with their data.
+//! The real locks under the facade's: parking_lot's or std's, and a spinlock. They hold no data,
+//! which `lock` keeps beside them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,12 +12,26 @@ pub(super) use unpoisoned::{
     Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
 };
 
+/// Aborts the process when it is dropped. It guards code that must not unwind, which forgets it at
+/// the end.
+#[cfg(any(feature = "model", not(feature = "parking_lot")))]
+pub(super) struct AbortOnUnwind;
+
+#[cfg(any(feature = "model", not(feature = "parking_lot")))]
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
 /// std's locks with parking_lot's signatures.
 #[cfg(not(feature = "parking_lot"))]
 mod unpoisoned {
     use std::sync::{PoisonError, TryLockError, TryLockResult, WaitTimeoutResult};
     pub(crate) use std::sync::{RwLockReadGuard, RwLockWriteGuard};
     use std::time::Duration;
+
+    use super::AbortOnUnwind;
 
     fn granted<G>(attempt: TryLockResult<G>) -> Option<G> {
         match attempt {
@@ -28,7 +43,8 @@ mod unpoisoned {
 
     pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
 
-    /// `None` only during a wait, which takes std's guard by value.
+    /// Holds std's guard. It is `None` only during a wait, since std's `Condvar` takes the guard by
+    /// value.
     pub(crate) struct MutexGuard<'a, T>(Option<std::sync::MutexGuard<'a, T>>);
 
     impl<T> Mutex<T> {
@@ -47,15 +63,8 @@ mod unpoisoned {
 
     pub(crate) struct Condvar(std::sync::Condvar);
 
-    /// std's wait may panic, and would drop the lock under a guard that still reaches the data.
-    struct AbortOnUnwind;
-
-    impl Drop for AbortOnUnwind {
-        fn drop(&mut self) {
-            std::process::abort();
-        }
-    }
-
+    /// std's waits may panic, and would then release the lock while the caller's guard can still
+    /// reach the data. So a panic in a wait aborts the process.
     impl Condvar {
         pub(crate) const fn new() -> Self {
             Self(std::sync::Condvar::new())
@@ -116,10 +125,12 @@ mod unpoisoned {
     }
 }
 
-/// Tries for about as long as a short critical section lasts before it lets `wait` give up the core.
-/// The locks' own spinning ends sooner, and a system call costs more than most sections do.
+/// Repeats `attempt` for about as long as a short critical section lasts, and then calls `wait`.
+///
+/// The locks spin by themselves too, but they give up sooner, and the system call that puts a
+/// thread to sleep costs more than most of our critical sections.
 #[inline]
-pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
+pub(super) fn spin_then_wait<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
     #[cold]
     fn contend<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() -> G) -> G {
         let spin = |_| {
@@ -131,12 +142,13 @@ pub(super) fn patiently<G>(attempt: impl Fn() -> Option<G>, wait: impl FnOnce() 
     attempt().unwrap_or_else(|| contend(attempt, wait))
 }
 
-pub(super) struct Spin(AtomicBool);
+pub(super) struct RawSpinLock(AtomicBool);
 
-pub(super) struct SpinGuard<'a>(&'a AtomicBool);
+pub(super) struct RawSpinGuard<'a>(&'a AtomicBool);
 
-impl Spin {
-    /// Past this many spins the holder has probably lost its core.
+impl RawSpinLock {
+    /// After this many spins the holder has probably been descheduled, so the waiter yields its
+    /// core.
     const SPINS_BEFORE_YIELD: u32 = 100;
 
     pub(super) const fn new() -> Self {
@@ -144,12 +156,12 @@ impl Spin {
     }
 
     #[inline]
-    pub(super) fn try_lock(&self) -> Option<SpinGuard<'_>> {
-        (!self.0.swap(true, Ordering::Acquire)).then(|| SpinGuard(&self.0))
+    pub(super) fn try_lock(&self) -> Option<RawSpinGuard<'_>> {
+        (!self.0.swap(true, Ordering::Acquire)).then(|| RawSpinGuard(&self.0))
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> SpinGuard<'_> {
+    pub(super) fn lock(&self) -> RawSpinGuard<'_> {
         let mut spins = 0;
         loop {
             if let Some(guard) = self.try_lock() {
@@ -167,7 +179,7 @@ impl Spin {
     }
 }
 
-impl Drop for SpinGuard<'_> {
+impl Drop for RawSpinGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.store(false, Ordering::Release);

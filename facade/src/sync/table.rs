@@ -6,15 +6,16 @@ use super::{Label, Ordering};
 #[cfg(feature = "model")]
 use crate::model::{self, AtomicOp, Object};
 
-/// An identity for each element, made when a scheduler first asks for it.
+/// The identities of a table's elements. Each is made when a scheduler first needs it, since a
+/// table is large and an execution uses little of it.
 #[cfg(feature = "model")]
-struct Objects {
+struct ElementObjects {
     label: Label,
     made: std::sync::Mutex<std::collections::BTreeMap<usize, std::sync::Arc<Object>>>,
 }
 
 #[cfg(feature = "model")]
-impl Objects {
+impl ElementObjects {
     #[track_caller]
     fn perform(&self, index: usize, word: &dyn model::Word, op: AtomicOp<'_>) -> Option<u64> {
         if model::scheduler().is_none() {
@@ -34,22 +35,23 @@ macro_rules! table {
         pub struct $name {
             real: Box<[std::sync::atomic::$atomic]>,
             #[cfg(feature = "model")]
-            objects: Objects,
+            objects: ElementObjects,
         }
 
         impl $name {
-            /// Steps name each element by `label` and its index.
+            /// Makes a table of `length` zeros. Steps name each element by `label` and its index.
             #[cfg_attr(not(feature = "model"), allow(unused_variables))]
             pub fn zeroed(length: usize, label: Label) -> Self {
                 Self {
-                    // SAFETY: an atomic integer has its integer's representation, so zeros are one.
+                    // SAFETY: an atomic integer is laid out as its integer, for which zero is
+                    // valid.
                     real: unsafe { Box::new_zeroed_slice(length).assume_init() },
                     #[cfg(feature = "model")]
-                    objects: Objects { label, made: Default::default() },
+                    objects: ElementObjects { label, made: Default::default() },
                 }
             }
 
-            /// `None` past the end.
+            /// Loads an element. Returns `None` if `index` is out of bounds.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn load(&self, index: usize, order: Ordering) -> Option<$value> {
@@ -61,7 +63,7 @@ macro_rules! table {
                 Some(word.load(order))
             }
 
-            /// It panics past the end.
+            /// Stores to an element. Panics if `index` is out of bounds.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn store(&self, index: usize, value: $value, order: Ordering) {

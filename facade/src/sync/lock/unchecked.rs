@@ -1,4 +1,5 @@
-//! What is left of the model's bookkeeping in a build without it.
+//! Stand-ins for the `model` module's types of the same names, for builds without that feature.
+//! They do nothing and take no space, so that the locks can be written once for both builds.
 
 use super::Label;
 
@@ -29,9 +30,9 @@ impl Object {
     }
 }
 
-pub(super) struct Ticket<'a, G>(G, std::marker::PhantomData<&'a ()>);
+pub(super) struct Acquisition<'a, G>(G, std::marker::PhantomData<&'a ()>);
 
-impl<'a, G> Ticket<'a, G> {
+impl<'a, G> Acquisition<'a, G> {
     #[inline]
     pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
         Self(lock(), std::marker::PhantomData)
@@ -61,8 +62,8 @@ impl<'a, G> Ticket<'a, G> {
 
     #[cfg(feature = "parking_lot")]
     #[inline]
-    pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
-        Ticket(upgrade(self.0), self.1)
+    pub(super) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+        Acquisition(upgrade(self.0), self.1)
     }
 
     #[inline]

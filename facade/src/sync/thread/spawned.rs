@@ -1,4 +1,5 @@
-//! Starts an actor under a scheduler, and otherwise a real thread.
+//! Spawning and joining in builds with `model`. A new thread is an actor if a scheduler is running,
+//! and a real thread otherwise.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -21,26 +22,30 @@ pub struct JoinHandle<T> {
     thread: Thread,
     real: Option<std::thread::JoinHandle<()>>,
     result: Arc<Mutex<Option<Result<T>>>>,
-    pub(super) ending: Arc<Ending>,
+    pub(super) completion: Arc<Completion>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Running,
-    /// Its thread-locals are yet to be dropped. As in std, a join waits for them and a scope does not.
+    /// The body has returned, but the thread-locals have not been dropped. As in std, a scope waits
+    /// only for this stage, and a join waits for the next.
     Returned,
     Ended,
 }
 
-/// All of a thread that may outlast what it borrows.
-pub(super) struct Ending {
+/// How far a thread has got, for a join or a scope to wait on. It borrows nothing, so the thread
+/// may still hold it after its scope has ended.
+pub(super) struct Completion {
     stage: Monitor<Stage>,
-    /// Orders the destructors of its thread-locals, if it has any.
+    /// Released after the thread-locals' destructors have run, if there are any. A join acquires it
+    /// and a scope does not, so only a join is ordered after them.
     locals: OnceLock<Object>,
+    /// Whether the body panicked and nobody has joined the thread. Its scope then panics too.
     pub has_unseen_panic: AtomicBool,
 }
 
-impl Ending {
+impl Completion {
     fn announce(&self, site: Site) {
         if model::has_thread_locals() {
             self.reach(Stage::Returned, &self.stage.object, "returns from", site);
@@ -89,7 +94,7 @@ impl Builder {
         Self { real: self.real.name(name.clone()), name: Some(name) }
     }
 
-    /// An actor's stack is always 1 MiB.
+    /// See [`std::thread::Builder::stack_size`]. An actor ignores it, and always gets 1 MiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { real: self.real.stack_size(bytes), ..self }
     }
@@ -100,13 +105,16 @@ impl Builder {
         self,
         body: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
-        // SAFETY: it borrows nothing.
+        // SAFETY: `body` and its result are `'static`, so they borrow nothing that could end.
         unsafe { self.spawn_borrowing(body) }
     }
 
+    /// Starts a thread whose body may borrow. If this fails or panics, the body never runs.
+    ///
     /// # Safety
     ///
-    /// What `body` and its result borrow must last until the handle's `ending` has been waited for.
+    /// Whatever `body` and its result borrow must stay valid until `wait_for_return` has returned
+    /// on the handle's `completion`.
     #[track_caller]
     pub(super) unsafe fn spawn_borrowing<'a, T: Send + 'a>(
         self,
@@ -115,7 +123,7 @@ impl Builder {
         model::refuse_in_set_up("spawn a thread");
         let scheduler = model::scheduler_in_passing();
         let site = Location::caller();
-        let ending = Arc::new(Ending {
+        let completion = Arc::new(Completion {
             stage: Monitor::new(incidental_object(site), Stage::Running),
             locals: OnceLock::new(),
             has_unseen_panic: AtomicBool::new(false),
@@ -123,37 +131,39 @@ impl Builder {
         let is_actor = scheduler.is_some();
         let result = Arc::new(Mutex::new(None));
         let own_result = Arc::clone(&result);
-        let own_ending = Arc::clone(&ending);
+        let own_completion = Arc::clone(&completion);
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
-            // An actor's panic is the scenario's failure, which the checker must see.
+            // An actor's panic is not caught, because the checker must see it to fail the scenario.
             let outcome = match is_actor {
                 true => Ok(body()),
                 false => panic::catch_unwind(AssertUnwindSafe(body)),
             };
-            own_ending.has_unseen_panic.store(outcome.is_err(), Relaxed);
+            own_completion.has_unseen_panic.store(outcome.is_err(), Relaxed);
             *own_result.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
         });
-        // SAFETY: `work` and all that it holds are dropped before the end is announced.
+        // SAFETY: only the lifetime changes. Calling `work` consumes it, and with it the body and
+        // this thread's share of the result, before the thread announces its return. The caller
+        // keeps what they borrow valid until then.
         let work = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + 'a>, Body>(work) };
-        let own_ending = Arc::clone(&ending);
+        let own_completion = Arc::clone(&completion);
         let whole: Body = Box::new(move || {
             work();
-            own_ending.announce(site);
+            own_completion.announce(site);
         });
 
         let (thread, real) = if let Some(scheduler) = scheduler {
-            let access = ending.stage.object.access_at(site);
+            let access = completion.stage.object.access_at(site);
             scheduler.arrive(access);
             let actor = scheduler.spawn(self.name.as_deref(), whole, site);
             (Thread::new(std::thread::current(), Some(actor)), None)
         } else {
-            let real = self.real.spawn(match model::backend() {
-                Some(backend) => backend.adopt(whole),
-                None => whole,
-            })?;
+            let real = match model::backend().and_then(|backend| backend.adopt()) {
+                Some(run) => self.real.spawn(move || run(whole))?,
+                None => self.real.spawn(whole)?,
+            };
             (Thread::new(real.thread().clone(), None), Some(real))
         };
-        Ok(JoinHandle { thread, real, result, ending })
+        Ok(JoinHandle { thread, real, result, completion })
     }
 }
 
@@ -166,7 +176,7 @@ impl<T> JoinHandle<T> {
     /// See [`std::thread::JoinHandle::is_finished`].
     #[track_caller]
     pub fn is_finished(&self) -> bool {
-        let monitor = &self.ending.stage;
+        let monitor = &self.completion.stage;
         let site = Location::caller();
         let has_ended = *monitor.arrive(site) != Stage::Running;
         monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
@@ -178,9 +188,9 @@ impl<T> JoinHandle<T> {
     pub fn join(self) -> Result<T> {
         match self.real {
             Some(real) => real.join()?,
-            None => self.ending.wait_for(Stage::Ended, Location::caller()),
+            None => self.completion.wait_for(Stage::Ended, Location::caller()),
         }
-        self.ending.has_unseen_panic.store(false, Relaxed);
+        self.completion.has_unseen_panic.store(false, Relaxed);
         let result = self.result.lock().unwrap_or_else(PoisonError::into_inner).take();
         result.expect("the thread has ended")
     }

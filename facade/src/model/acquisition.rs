@@ -1,17 +1,26 @@
+//! Takes and releases a lock under `model`.
+//!
+//! Each acquisition checks the house rules, asks the scheduler if there is one, and then takes the
+//! real lock. A scheduler grants only a lock that is free, so the real lock never blocks an actor.
+
 use std::panic::Location;
 
 use super::{Access, Grant, Hold, Object, Scheduler, Touch, rules, scheduler, scheduler_for};
 use crate::sync::Label;
 
-/// One acquisition of a lock, from the request to the release. `G` is the production guard.
-pub(crate) struct Ticket<'a, G> {
+/// One acquisition of a lock, from the request to the release. `G` is the real lock's guard.
+pub(crate) struct Acquisition<'a, G> {
     real: Option<G>,
     access: Access<'a>,
     hold: Hold,
     actor: usize,
+    /// True while a condition variable has given the lock up. It stays true if that wait panics, so
+    /// that a caller who catches the panic cannot reach the data through a guard that holds
+    /// nothing.
+    is_released: bool,
 }
 
-impl<'a, G> Ticket<'a, G> {
+impl<'a, G> Acquisition<'a, G> {
     #[track_caller]
     pub(crate) fn wait(
         object: &'a Object,
@@ -37,7 +46,8 @@ impl<'a, G> Ticket<'a, G> {
         Self::if_granted(access, hold, |scheduler| scheduler.try_lock(access, hold), try_lock)
     }
 
-    /// To the house rules this is a try-lock, since it cannot wait for ever.
+    /// Waits for the lock for at most `limit`. The house rules treat this as a try-lock, since it
+    /// cannot wait for ever.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
     pub(crate) fn in_time(
@@ -68,13 +78,14 @@ impl<'a, G> Ticket<'a, G> {
     }
 
     fn granted(real: Option<G>, access: Access<'a>, hold: Hold) -> Self {
-        Self { real, access, hold, actor: rules::after_lock(access, hold) }
+        Self { real, access, hold, actor: rules::after_lock(access, hold), is_released: false }
     }
 
-    /// A hold that a seeded bug weakened stays as it is.
+    /// Turns an upgradable hold into an exclusive one. If a seeded bug weakened the hold, no real
+    /// lock was taken, and none is taken now.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
-    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Ticket<'a, H> {
+    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
         if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
             scheduler.upgrade(Access { site: Location::caller(), ..self.access });
         }
@@ -82,16 +93,16 @@ impl<'a, G> Ticket<'a, G> {
         let access = self.access;
         let actor = self.actor;
         std::mem::forget(self);
-        Ticket { real, access, hold: Hold::Exclusive, actor }
+        Acquisition { real, access, hold: Hold::Exclusive, actor, is_released: false }
     }
 
-    /// `None` if a seeded bug left the production lock alone.
+    /// Returns the real lock's guard, or `None` if a seeded bug weakened the hold.
     pub(crate) fn real(&mut self) -> Option<&mut G> {
         self.real.as_mut()
     }
 
-    /// Gives the lock up for `work`. It is retaken at its first site, so that what weakens one
-    /// acquisition weakens both.
+    /// Releases the lock, runs `work`, and takes the lock again. The second acquisition has the
+    /// site of the first, so that an audit which weakens that site weakens both.
     pub(crate) fn unlocked<T>(
         &mut self,
         scheduler: &dyn Scheduler,
@@ -101,9 +112,11 @@ impl<'a, G> Ticket<'a, G> {
         rules::after_unlock(self.actor, self.access.object);
         scheduler.unlock(self.access, self.hold);
         self.real = None;
+        self.is_released = true;
         let result = work();
         rules::before_lock(self.access, self.hold, true);
         self.real = (scheduler.lock(self.access, self.hold) == Grant::AsAsked).then(lock);
+        self.is_released = false;
         rules::after_lock(self.access, self.hold);
         result
     }
@@ -118,16 +131,19 @@ impl<'a, G> Ticket<'a, G> {
         self.probe(true);
     }
 
+    /// Checks an access to the lock's data, before the guard makes a reference to it.
     #[track_caller]
     fn probe(&self, writes: bool) {
+        assert!(!self.is_released, "the guard lost its lock in a wait that panicked");
         if let Some(scheduler) = scheduler() {
             scheduler.guarded(Access { site: Location::caller(), ..self.access }, writes);
         }
     }
 }
 
-impl<G> Drop for Ticket<'_, G> {
-    /// The production guard drops right after this, before any other actor can run.
+impl<G> Drop for Acquisition<'_, G> {
+    /// Tells the scheduler of the release. The real guard is dropped right after this, before any
+    /// other actor can run.
     fn drop(&mut self) {
         rules::after_unlock(self.actor, self.access.object);
         if let Some(scheduler) = scheduler() {
