@@ -45,7 +45,7 @@ pub use inspect::{Inspector, LogEntry};
 pub use latchwork_storage::{
     config::Durability,
     damage::{Damage, Rule},
-    error::{Awaited, Conflict, Error, Refusal, Result},
+    error::{Awaited, Conflict, Details, Error, Refusal, Result},
     index::{btree::BTreeStats, hash::HashStats},
     page::PageDescription,
     recovery::LogSender,

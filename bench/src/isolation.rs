@@ -22,9 +22,9 @@ use crate::ours::{INDEX, Latchwork, insert, lookup, update};
 const SLICE: Duration = Duration::from_millis(25);
 const CACHE_BYTES: usize = 1 << 30;
 const ROOM_BYTES: u64 = 3 << 30;
-const LEAST_RATIO_OF_LOOKUPS: f64 = 0.9;
-const LEAST_RATIO_OF_WRITES: f64 = 0.85;
-const MOST_RETRIES: f64 = 0.01;
+const MIN_RATIO_OF_LOOKUPS: f64 = 0.9;
+const MIN_RATIO_OF_WRITES: f64 = 0.85;
+const MAX_RETRIES: f64 = 0.01;
 
 /// The kinds of transaction, by the numbers that the threads are told.
 const KINDS: [fn(&mut Connection) -> latchwork::Result<Transaction<'_>>; 2] =
@@ -187,13 +187,13 @@ pub fn run(arguments: &Arguments) -> Result {
             let retries = serializable.conflicts as f64 / serializable.commits as f64;
             let is_lookup =
                 matches!(job, Job::Plain(work) if work.operation() == Operation::Lookup);
-            let least = if is_lookup { LEAST_RATIO_OF_LOOKUPS } else { LEAST_RATIO_OF_WRITES };
+            let least = if is_lookup { MIN_RATIO_OF_LOOKUPS } else { MIN_RATIO_OF_WRITES };
             println!(
                 "{job:23} {threads:7} {:11.1} {:14.1} {ratio:6.2} {:7.3}%  {}",
                 serializable.rate() / 1e3,
                 snapshot.rate() / 1e3,
                 retries * 100.0,
-                verdict(ratio >= least && retries < MOST_RETRIES)
+                verdict(ratio >= least && retries < MAX_RETRIES)
             );
         }
     }

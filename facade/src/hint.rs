@@ -7,7 +7,7 @@
 #[cfg_attr(feature = "model", track_caller)]
 pub fn spin_loop() {
     #[cfg(feature = "model")]
-    if let Some(scheduler) = crate::model::scheduler_in_passing() {
+    if let Some(scheduler) = crate::model::incidental_scheduler() {
         return scheduler.spin(std::panic::Location::caller());
     }
     std::hint::spin_loop();

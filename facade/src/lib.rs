@@ -44,9 +44,6 @@
 
 pub mod alloc;
 pub mod cell;
-#[cfg(feature = "kernel")]
-#[doc(hidden)]
-pub mod checksum;
 pub mod disk;
 pub mod future;
 pub mod hint;

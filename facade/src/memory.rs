@@ -19,9 +19,9 @@ const MIN_MAPPED_BYTES: usize = 4 << 20;
 /// because some processors fetch lines in pairs.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct OwnLine<T>(pub T);
+pub struct CachePadded<T>(pub T);
 
-impl<T> Deref for OwnLine<T> {
+impl<T> Deref for CachePadded<T> {
     type Target = T;
 
     #[inline]
@@ -54,7 +54,7 @@ fn prefetch_addresses(range: Range<usize>) {
 
 /// The addresses of the blocks from one call of [`Block::many`]. They let a thread prefetch part of
 /// a block before it has taken the lock that guards the block.
-pub struct Addresses {
+pub struct BlockPrefetcher {
     first: usize,
     stride: usize,
     /// Two offsets for each block, a byte each, in units of `1 << unit_bits` bytes. These are std's
@@ -63,7 +63,7 @@ pub struct Addresses {
     unit_bits: u32,
 }
 
-impl Addresses {
+impl BlockPrefetcher {
     /// Starts fetching a range of bytes of the block with this index.
     #[inline]
     pub fn prefetch(&self, block: usize, bytes: Range<usize>) {
@@ -135,7 +135,10 @@ impl Block {
     ///
     /// A spare cache line follows each block. Without it, blocks whose size is a power of two would
     /// all have their first lines in the same few cache sets, and would evict each other.
-    pub fn many(count: usize, size: usize) -> io::Result<(Addresses, impl Iterator<Item = Self>)> {
+    pub fn many(
+        count: usize,
+        size: usize,
+    ) -> io::Result<(BlockPrefetcher, impl Iterator<Item = Self>)> {
         let stride = size.saturating_add(CACHE_LINE_BYTES);
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
         let start = region.start();
@@ -143,7 +146,7 @@ impl Block {
         let block = move |place| Self::at(start.wrapping_add(place * stride), size, region.clone());
         let landmarks = std::iter::repeat_with(AtomicU16::default).take(count).collect();
         let unit_bits = (size.next_power_of_two() / 128).max(CACHE_LINE_BYTES).ilog2();
-        let addresses = Addresses { first: start.addr(), stride, landmarks, unit_bits };
+        let addresses = BlockPrefetcher { first: start.addr(), stride, landmarks, unit_bits };
         Ok((addresses, (0..count).map(block)))
     }
 

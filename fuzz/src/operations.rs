@@ -11,7 +11,7 @@ use latchwork_proptests::{self as index, CONNECTIONS, Kind, Pair};
 
 use crate::Seen;
 
-const MOST_STEPS: usize = 40;
+const MAX_STEPS: usize = 40;
 
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -31,7 +31,7 @@ impl Arbitrary<'_> for Input {
 type Draw<T> = fn(&mut Unstructured<'_>) -> Result<T>;
 
 fn to_the_end<T>(input: &mut Unstructured<'_>, draw: Draw<T>) -> Result<Vec<T>> {
-    std::iter::from_fn(|| (!input.is_empty()).then(|| draw(input))).take(MOST_STEPS).collect()
+    std::iter::from_fn(|| (!input.is_empty()).then(|| draw(input))).take(MAX_STEPS).collect()
 }
 
 fn up_to<T>(most: usize, input: &mut Unstructured<'_>, draw: Draw<T>) -> Result<Vec<T>> {

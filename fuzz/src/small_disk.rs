@@ -5,9 +5,9 @@ use std::io;
 use latchwork_facade::disk::{Disk, DiskOperation, FileOperation, Hook, HookedDisk, Mode};
 use latchwork_harness::SimDisk;
 
-const MOST_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 /// What redo may make of a fixture's data file, if the control file claims the largest pages.
-const MOST_JUSTIFIED_BYTES: u64 = 128 << 20;
+const MAX_JUSTIFIED_BYTES: u64 = 128 << 20;
 
 pub(crate) struct SmallDisk {
     pub files: SimDisk,
@@ -47,8 +47,8 @@ impl Hook for WhenFull {
         };
         let holds_pages = name.starts_with("data-");
         match self {
-            _ if size <= MOST_FILE_BYTES => Ok(()),
-            Self::Refuse if !holds_pages || size <= MOST_JUSTIFIED_BYTES => {
+            _ if size <= MAX_FILE_BYTES => Ok(()),
+            Self::Refuse if !holds_pages || size <= MAX_JUSTIFIED_BYTES => {
                 Err(io::ErrorKind::StorageFull.into())
             }
             _ => panic!("a file would grow to {size} bytes"),

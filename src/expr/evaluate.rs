@@ -7,7 +7,7 @@ use super::builtin::{Args, Builtin, MAX_ARGUMENTS};
 use super::cast;
 use super::node::{Comparison, Constant, ExprNode, Op};
 use crate::value::{MAX_BYTES, Value};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// Of all the values that one evaluation makes, which bounds its memory.
 const MAX_BYTES_MADE: usize = 4 * MAX_BYTES;
@@ -25,7 +25,8 @@ pub(super) fn charge(bytes_made: &mut usize, value: &Value) -> Result<()> {
     *bytes_made = bytes_made.saturating_add(value.measure()?);
     if *bytes_made > MAX_BYTES_MADE {
         let most = MAX_BYTES_MADE >> 30;
-        return Err(Error::LimitReached(format!("an expression may make {most} GiB of values")));
+        let text = format!("an expression may make {most} GiB of values");
+        return Err(Error::LimitReached(Details::new(text).with_limit(MAX_BYTES_MADE)));
     }
     Ok(())
 }

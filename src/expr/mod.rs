@@ -28,14 +28,13 @@ use sqlparser::tokenizer::Word;
 
 use bind::Binder;
 use evaluate::Evaluator;
-pub(crate) use names::nearest;
 use node::{ExprNode, Op};
 pub use statement::Statement;
 pub(crate) use stored::respell_stored;
 use tokens::Tokens;
 
 use crate::value::{Type, Value, excerpt};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// What the names and the `$1`, `$2` of an expression mean.
 pub struct Scope<'a> {
@@ -72,7 +71,7 @@ impl Expr {
             Some(found) if typing::common(found, of).as_ref() != Some(of) => {
                 let name = excerpt(name);
                 let message = format!("column \"{name}\" is {of}, and cannot be set to {found}");
-                return Err(Error::TypeMismatch(message));
+                return Err(Error::TypeMismatch(Details::new(message)));
             }
             Some(found) if found != of => {
                 ExprNode::new(Op::Admit(of.clone()), vec![value], of.clone())?
@@ -151,13 +150,13 @@ fn bind_tokens(tokens: Tokens, scope: &Scope) -> Result<ExprNode> {
 }
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {
-    Err(Error::InvalidExpression(message.into()))
+    Err(Error::InvalidExpression(Details::new(message)))
 }
 
 fn mismatch<T>(message: impl Into<String>) -> Result<T> {
-    Err(Error::TypeMismatch(message.into()))
+    Err(Error::TypeMismatch(Details::new(message)))
 }
 
 fn out_of_range(message: impl Into<String>) -> Error {
-    Error::Arithmetic(message.into())
+    Error::Arithmetic(Details::new(message))
 }

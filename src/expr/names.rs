@@ -1,29 +1,12 @@
 //! Finds what a name means, or what it was meant to be.
 
-use super::{Scope, invalid};
+use super::Scope;
 use crate::value::excerpt;
-use latchwork_storage::error::Result;
-
-/// Bounds the quadratic cost of a distance.
-const COMPARED_CHARACTERS: usize = 64;
+use latchwork_facade::suggest::nearest;
+use latchwork_storage::error::{Details, Error, Result};
 
 fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().flat_map(char::to_lowercase)
-}
-
-/// The name that `name` is most likely a slip for, if any is close.
-pub(crate) fn nearest<'a>(name: &str, among: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let start = |name: &str| folded(name).take(COMPARED_CHARACTERS).collect::<String>();
-    let name = start(name);
-    let length = name.chars().count();
-    let close = among.into_iter().filter_map(|candidate| {
-        let other = start(candidate);
-        let distance = strsim::osa_distance(&name, &other);
-        let is_part =
-            length.min(other.len()) > 2 && (other.contains(&name) || name.contains(&other));
-        (distance <= length.div_ceil(3) || is_part).then_some((distance, candidate))
-    });
-    close.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
 }
 
 pub(super) fn unknown<'a, T>(
@@ -31,8 +14,10 @@ pub(super) fn unknown<'a, T>(
     name: &str,
     among: impl IntoIterator<Item = &'a str>,
 ) -> Result<T> {
-    let hint = nearest(name, among).map(|near| format!(": did you mean \"{}\"?", excerpt(near)));
-    invalid(format!("there is no {what} \"{}\"{}", excerpt(name), hint.unwrap_or_default()))
+    let near = nearest(name, among);
+    let hint = near.map(|near| format!(": did you mean \"{}\"?", excerpt(near)));
+    let text = format!("there is no {what} \"{}\"{}", excerpt(name), hint.unwrap_or_default());
+    Err(Error::InvalidExpression(Details::new(text).named(name).near(near)))
 }
 
 pub(super) fn column(scope: &Scope, name: &str, is_quoted: bool) -> Result<usize> {

@@ -5,13 +5,16 @@ use std::cmp::Ordering;
 use super::Scope;
 use super::builtin::Builtin;
 use crate::value::{Type, Value};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// Bounds every recursion over a tree. A run of ANDs or of ORs is one level.
 pub(super) const MAX_DEPTH: usize = 500;
 
 pub(super) fn too_deep() -> Error {
-    Error::LimitReached(format!("an expression is limited to {MAX_DEPTH} levels of nesting"))
+    Error::LimitReached(
+        Details::new(format!("an expression is limited to {MAX_DEPTH} levels of nesting"))
+            .with_limit(MAX_DEPTH),
+    )
 }
 
 #[derive(Clone, Debug, PartialEq)]

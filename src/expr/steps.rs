@@ -1,7 +1,7 @@
 //! A limit on searches whose cost is the product of two sizes. A short expression can make values
 //! large enough for that to take days.
 
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 const MAX_STEPS: usize = 1 << 26;
 /// So that an ordinary search of a large value stays within the limit.
@@ -20,7 +20,10 @@ impl Steps {
     #[inline]
     pub(super) fn take(&mut self, count: usize) -> Result<()> {
         self.left = self.left.checked_sub(count).ok_or_else(|| {
-            Error::LimitReached(format!("{} takes too many steps: search for less", self.doing))
+            Error::LimitReached(Details::new(format!(
+                "{} takes too many steps: search for less",
+                self.doing
+            )))
         })?;
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::invalid;
 use super::node::{MAX_DEPTH, too_deep};
 use super::parameters::{self, Parameters};
 use crate::value::{Type, excerpt};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 const MAX_TEXT_BYTES: usize = 2 << 20;
 const MAX_CHAINED_OPERATORS: usize = 20_000;
@@ -46,10 +46,13 @@ impl Tokens {
 /// Last first, without white space.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_TEXT_BYTES {
-        return Err(Error::LimitReached(format!(
+        let text = format!(
             "an expression is limited to {} MiB: pass large values as parameters",
             MAX_TEXT_BYTES >> 20
-        )));
+        );
+        return Err(Error::LimitReached(
+            Details::new(text).with_limit(MAX_TEXT_BYTES).with_actual(text.len()),
+        ));
     }
     let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
         .tokenize_with_location()
@@ -300,9 +303,10 @@ impl Preparer {
         }
         // The height counts an operand too.
         if self.group.height() - 1 > MAX_CHAINED_OPERATORS {
-            return Err(Error::LimitReached(format!(
+            let text = format!(
                 "an expression is limited to {MAX_CHAINED_OPERATORS} operators in a row: use IN"
-            )));
+            );
+            return Err(Error::LimitReached(Details::new(text).with_limit(MAX_CHAINED_OPERATORS)));
         }
         Ok(())
     }

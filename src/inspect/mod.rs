@@ -11,7 +11,7 @@ use crate::options::Options;
 use crate::store::Database;
 use crate::table::describe_image;
 use latchwork_storage::damage::{Damage, Rule};
-use latchwork_storage::error::{Error, IoContext, Result, collect_damage, if_found};
+use latchwork_storage::error::{Details, Error, IoContext, Result, collect_damage, if_found};
 use latchwork_storage::index::{btree, hash};
 use latchwork_storage::page::{
     FileId, PAGE_SIZES, Page, PageDescription, PageId, PageNumber, describe_bytes,
@@ -138,15 +138,16 @@ impl Inspector {
 
     fn read_page(&self, disk: &dyn Disk, id: FileId, number: u32) -> Result<Vec<u8>> {
         let file = if_found(disk.open(&id.to_string(), Mode::Read)).io_context("open", id)?;
-        let file = file.ok_or_else(|| Error::NotFound(format!("the file {id}")))?;
+        let file = file.ok_or_else(|| {
+            Error::NotFound(Details::new(format!("the file {id}")).named(&id.to_string()))
+        })?;
         let size = self.page_size_of(id, &*file);
         let mut bytes = vec![0; size];
         // A page that is cut short is described with zeros for its end, and fails its checksum.
         if file.read_at(u64::from(number) * size as u64, &mut bytes).io_context("read", id)? == 0 {
             let pages = file.size().io_context("measure", id)?.div_ceil(size as u64);
-            return Err(Error::NotFound(format!(
-                "page {number} of {id}, which has {pages} pages from 0,"
-            )));
+            let text = format!("page {number} of {id}, which has {pages} pages from 0,");
+            return Err(Error::NotFound(Details::new(text)));
         }
         Ok(bytes)
     }

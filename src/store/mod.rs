@@ -15,7 +15,7 @@ use crate::options::Options;
 use crate::table::Tables;
 use background::Background;
 pub use connection::Connection;
-use latchwork_storage::error::{Error, IoContext, Result};
+use latchwork_storage::error::{Details, Error, IoContext, Result};
 use latchwork_storage::recovery::{self, Engine, Role};
 pub use rows::{Row, Rows};
 pub use standby::{Received, Standby};
@@ -49,7 +49,9 @@ impl OpenDatabase {
 
     fn close_last(self: Arc<Self>) -> Result<()> {
         let in_use = || {
-            Error::InUse("the database, which closes with its last handle or connection,".into())
+            Error::InUse(Details::new(
+                "the database, which closes with its last handle or connection,",
+            ))
         };
         Arc::into_inner(self).ok_or_else(in_use)?.close()
     }

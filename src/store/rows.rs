@@ -27,7 +27,9 @@ impl Row {
         let missing = || not_found("column", column, self.columns.iter().map(String::as_str));
         let place = self.columns.iter().position(|name| name == column).ok_or_else(missing)?;
         T::from_value(&self.values[place]).map_err(|error| match error {
-            Error::TypeMismatch(what) => Error::TypeMismatch(format!("column {column:?}: {what}")),
+            Error::TypeMismatch(details) => Error::TypeMismatch(
+                details.prefixed(format_args!("column {column:?}")).in_column(column),
+            ),
             other => other,
         })
     }

@@ -1,6 +1,6 @@
 //! Checking the values that are given for a row against its table's columns.
 
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 use super::catalog::TableDef;
 use crate::value::Value;
@@ -12,11 +12,16 @@ impl TableDef {
         let column = &self.stored.table.columns[column];
         let place = || format!("column {:?} of {:?}", column.name, self.name());
         if !column.is_nullable && matches!(value, Value::Null) {
-            return Err(Error::NullRefused(place()));
+            return Err(Error::NullRefused(
+                Details::new(place()).in_table(self.name()).in_column(&column.name),
+            ));
         }
+        let placed = |details: Box<Details>| {
+            details.prefixed(place()).in_table(self.name()).in_column(&column.name)
+        };
         column.of.admit_in_place(value).map_err(|error| match error {
-            Error::TypeMismatch(what) => Error::TypeMismatch(format!("{}: {what}", place())),
-            Error::LimitReached(what) => Error::LimitReached(format!("{}: {what}", place())),
+            Error::TypeMismatch(details) => Error::TypeMismatch(placed(details)),
+            Error::LimitReached(details) => Error::LimitReached(placed(details)),
             other => other,
         })
     }
@@ -28,9 +33,10 @@ impl TableDef {
         let columns = self.columns.len();
         if given > columns {
             let name = self.name();
-            return Err(Error::TypeMismatch(format!(
-                "{name:?} has {columns} columns, not {given}"
-            )));
+            let text = format!("{name:?} has {columns} columns, not {given}");
+            return Err(Error::TypeMismatch(
+                Details::new(text).in_table(name).with_limit(columns).with_actual(given),
+            ));
         }
         if given < columns {
             values.resize(columns, Value::Null);

@@ -2,7 +2,7 @@
 //! files the new version names (rule 5).
 
 use latchwork_facade::sync::unmodelled::Arc;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{KeyRange, KeySpace, TableId, TableLock};
 
@@ -22,7 +22,8 @@ pub(crate) fn create_table(executor: &mut Executor, table: &Table) -> Result<()>
     table.validate()?;
     let (mut schema, _) = lock_schema(executor, |_| Ok(TableId::CATALOG))?;
     if schema.tables.len() >= MAX_TABLES {
-        return Err(Error::LimitReached(format!("a database has at most {MAX_TABLES} tables")));
+        let text = format!("a database has at most {MAX_TABLES} tables");
+        return Err(Error::LimitReached(Details::new(text).with_limit(MAX_TABLES)));
     }
     let heaps = Heaps(allocate_files(executor, &mut schema, 2)?);
     let id = TableId(heaps.rows().0);
@@ -36,9 +37,10 @@ pub(crate) fn create_index(executor: &mut Executor, table: &str, index: &Index) 
     index.validate()?;
     let (mut schema, place) = lock_schema_and_table(executor, table)?;
     if schema.tables[place].indexes.len() >= MAX_INDEXES_OF_A_TABLE {
-        return Err(Error::LimitReached(format!(
-            "a table has at most {MAX_INDEXES_OF_A_TABLE} indexes"
-        )));
+        let text = format!("a table has at most {MAX_INDEXES_OF_A_TABLE} indexes");
+        return Err(Error::LimitReached(
+            Details::new(text).in_table(table).with_limit(MAX_INDEXES_OF_A_TABLE),
+        ));
     }
     let file = allocate_files(executor, &mut schema, 1)?;
     schema.tables[place].indexes.push((file, index.clone()));
@@ -62,7 +64,9 @@ pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: T
         if old.keys != new.keys || old.predicate != new.predicate {
             let mistake =
                 format!("a column {name:?} would change what index {:?} means", old.index.name);
-            return Err(Error::InvalidOption(mistake));
+            return Err(Error::InvalidOption(
+                Details::new(mistake).in_index(&old.index.name).in_column(name),
+            ));
         }
     }
     store_schema(executor, schema)
@@ -125,7 +129,7 @@ fn lock_schema(
     if matches!(executor.mode, TxnMode::Serializable | TxnMode::Snapshot) {
         let mistake =
             "definitions change only in an exclusive transaction, or through the connection";
-        return Err(Error::InvalidOption(mistake.into()));
+        return Err(Error::InvalidOption(Details::new(mistake)));
     }
     lock_to_alter(executor, TableId::CATALOG)?;
     let id = choose(&executor.catalog)?;

@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use latchwork_facade::suggest::nearest;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::definition::{Index, IndexKind, Table};
 use super::schema::{Heaps, Schema, StoredTable};
-use crate::expr::{Expr, Scope, nearest};
+use crate::expr::{Expr, Scope};
 use crate::value::{Type, Value, excerpt};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{CatalogVersion, TableId};
 
@@ -49,10 +50,12 @@ pub(crate) fn not_found<'a>(
     among: impl IntoIterator<Item = &'a str>,
 ) -> Error {
     let shown = excerpt(name);
-    Error::NotFound(match nearest(&shown, among) {
+    let near = nearest(&shown, among);
+    let text = match near {
         Some(near) => format!("{kind} \"{shown}\" (the nearest name is {near:?})"),
         None => format!("{kind} \"{shown}\""),
-    })
+    };
+    Error::NotFound(Details::new(text).named(name).near(near))
 }
 
 impl IndexDef {
@@ -70,7 +73,7 @@ impl IndexDef {
         let has_elements = matches!(keys[0].value_type(), Some(Type::Array(_) | Type::Json));
         if index.kind == IndexKind::Inverted && !has_elements {
             let mistake = format!("inverted index {:?} needs an array or JSON", index.name);
-            return Err(Error::TypeMismatch(mistake));
+            return Err(Error::TypeMismatch(Details::new(mistake).in_index(&index.name)));
         }
         let read = keys.iter().chain(&predicate).flat_map(Expr::columns).chain(&included);
         let columns = Vec::from_iter(BTreeSet::from_iter(read.copied()));
@@ -124,7 +127,8 @@ impl Catalog {
                 stored.indexes.iter().zip(0..).map(|((_, index), n)| (&index.name, Some(n)));
             for (name, index) in indexes.chain([(&stored.table.name, None)]) {
                 if catalog.names.insert(name.clone(), (place, index)).is_some() {
-                    return Err(Error::AlreadyExists(format!("a table or index named {name:?}")));
+                    let text = format!("a table or index named {name:?}");
+                    return Err(Error::AlreadyExists(Details::new(text).named(name)));
                 }
             }
             let known = earlier.names.get(&stored.table.name).map(|at| &earlier.tables[at.0]);

@@ -2,7 +2,7 @@
 
 use crate::expr::plan::Method;
 use crate::value::Type;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
 pub(super) const MAX_COLUMNS: usize = 4096;
@@ -69,9 +69,10 @@ impl Table {
         latchwork_storage::index::require_fillfactor(self.fillfactor)?;
         if !(1..=MAX_COLUMNS).contains(&self.columns.len()) {
             let count = self.columns.len();
-            return Err(Error::LimitReached(format!(
-                "a table has from 1 to {MAX_COLUMNS} columns, not {count}"
-            )));
+            let text = format!("a table has from 1 to {MAX_COLUMNS} columns, not {count}");
+            return Err(Error::LimitReached(
+                Details::new(text).in_table(&self.name).with_limit(MAX_COLUMNS).with_actual(count),
+            ));
         }
         let mut names = std::collections::BTreeSet::new();
         for Column { name, of, .. } in &self.columns {
@@ -79,7 +80,10 @@ impl Table {
             // The catalog stores the type's name.
             of.to_string().parse::<Type>()?;
             if !names.insert(name) {
-                return Err(Error::AlreadyExists(format!("column {name:?}")));
+                let text = format!("column {name:?}");
+                return Err(Error::AlreadyExists(
+                    Details::new(text).in_table(&self.name).in_column(name).named(name),
+                ));
             }
         }
         Ok(())
@@ -90,10 +94,11 @@ pub(super) fn require_name(name: &str) -> Result<()> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Ok(());
     }
-    Err(Error::LimitReached(format!(
-        "a name has from 1 to {MAX_NAME_BYTES} bytes, not {}",
-        name.len()
-    )))
+    Err(Error::LimitReached(
+        Details::new(format!("a name has from 1 to {MAX_NAME_BYTES} bytes, not {}", name.len()))
+            .with_limit(MAX_NAME_BYTES)
+            .with_actual(name.len()),
+    ))
 }
 
 /// How an index finds rows.
@@ -220,7 +225,9 @@ impl Index {
         if self.keys.len() + self.included.len() > MAX_INDEX_COLUMNS {
             let limit =
                 format!("an index has at most {MAX_INDEX_COLUMNS} keys and included columns");
-            return Err(Error::LimitReached(limit));
+            return Err(Error::LimitReached(
+                Details::new(limit).in_index(&self.name).with_limit(MAX_INDEX_COLUMNS),
+            ));
         }
         let mistake = match self.kind {
             _ if self.keys.is_empty() => "it needs a column or an expression",
@@ -231,6 +238,8 @@ impl Index {
             }
             _ => return Ok(()),
         };
-        Err(Error::InvalidOption(format!("index {:?}: {mistake}", self.name)))
+        Err(Error::InvalidOption(
+            Details::new(format!("index {:?}: {mistake}", self.name)).in_index(&self.name),
+        ))
     }
 }

@@ -78,8 +78,9 @@ impl IndexDef {
 
     pub(super) fn too_large(&self, error: Error) -> Error {
         match error {
-            Error::LimitReached(limit) => {
-                Error::LimitReached(format!("index {:?}: {limit}", self.index.name))
+            Error::LimitReached(details) => {
+                let name = &self.index.name;
+                Error::LimitReached(details.prefixed(format_args!("index {name:?}")).in_index(name))
             }
             other => other,
         }

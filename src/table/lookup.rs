@@ -7,7 +7,7 @@ use super::catalog::IndexDef;
 use super::definition::IndexKind;
 use crate::value::Value;
 use latchwork_storage::codec::ShortBytes;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::index::btree::Span;
 use latchwork_storage::sortable::{AFTER_ALL, NULL, encoded_columns};
 
@@ -21,11 +21,14 @@ pub(crate) enum Lookup {
 
 impl IndexDef {
     pub(super) fn misuse(&self, mistake: impl std::fmt::Display) -> Error {
-        Error::InvalidOption(format!(
-            "{} index {:?} {mistake}",
-            self.index.kind.name(),
-            self.index.name
-        ))
+        Error::InvalidOption(
+            Details::new(format!(
+                "{} index {:?} {mistake}",
+                self.index.kind.name(),
+                self.index.name
+            ))
+            .in_index(&self.index.name),
+        )
     }
 
     pub(super) fn is_only_for_queries(&self) -> Error {

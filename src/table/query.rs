@@ -7,7 +7,7 @@ use super::definition::IndexKind;
 use crate::expr::plan::{Access, Candidate, choose};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// The rows of a table that pass a filter.
 ///
@@ -74,7 +74,7 @@ impl Query {
             [text] => Some(text.as_str()),
             _ => {
                 let advice = "a query takes one filter: join its conditions with AND";
-                return Err(Error::InvalidOption(advice.into()));
+                return Err(Error::InvalidOption(Details::new(advice).in_table(&self.table)));
             }
         };
         let Statement { filter, assignments } =

@@ -6,7 +6,7 @@
 use latchwork_facade::mark;
 use latchwork_storage::buffer::Session;
 use latchwork_storage::codec::RowBytes;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::heap::{HeapWriter, Replaced, RowId};
 use latchwork_storage::recovery::Engine;
 use latchwork_storage::txn::{Txn, Xid};
@@ -165,9 +165,16 @@ pub(super) fn require_fit(table: &TableDef, fields: &[Field<'_>]) -> Result<()> 
             && body.len() > MAX_BYTES
         {
             let size = body.len();
-            return Err(Error::LimitReached(format!(
+            let text = format!(
                 "column {name:?}: a value of {size} bytes is over the limit of {MAX_BYTES}"
-            )));
+            );
+            return Err(Error::LimitReached(
+                Details::new(text)
+                    .in_table(table.name())
+                    .in_column(name)
+                    .with_limit(MAX_BYTES)
+                    .with_actual(size),
+            ));
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use super::definition::{Column, Index, IndexKind, Table};
 use crate::expr::respell_stored;
 use latchwork_storage::codec::{Fields, Put};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::TableId;
 
@@ -88,7 +88,10 @@ impl Schema {
         let first =
             existing.iter().map(|file| file.0.saturating_add(1)).fold(self.next_file, u32::max);
         self.next_file = first.checked_add(count).ok_or_else(|| {
-            Error::LimitReached(format!("a database makes at most {} files", u32::MAX))
+            Error::LimitReached(
+                Details::new(format!("a database makes at most {} files", u32::MAX))
+                    .with_limit(u32::MAX),
+            )
         })?;
         Ok(FileId(first))
     }

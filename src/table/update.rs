@@ -6,7 +6,7 @@
 //! the new version is chained to the old one in its page, and no index is written.
 
 use latchwork_facade::mark;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::index::btree::Direction;
 
 use super::catalog::{Catalog, IndexDef, TableDef, not_found};
@@ -100,9 +100,8 @@ pub(crate) fn upsert(
     let (def, index) = catalog.index(index)?;
     let name = &index.index.name;
     if !index.index.is_unique {
-        return Err(Error::InvalidOption(format!(
-            "an upsert needs a unique index, and {name:?} is not"
-        )));
+        let text = format!("an upsert needs a unique index, and {name:?} is not");
+        return Err(Error::InvalidOption(Details::new(text).in_table(def.name()).in_index(name)));
     }
     let given = values.len();
     def.admit_row(&mut values)?;
@@ -121,7 +120,10 @@ fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Resu
     assignments.sort_by_key(|assignment| assignment.0);
     if let Some(pair) = assignments.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let name = &table.columns[pair[0].0].0;
-        return Err(Error::InvalidExpression(format!("column {name:?} is assigned twice")));
+        let text = format!("column {name:?} is assigned twice");
+        return Err(Error::InvalidExpression(
+            Details::new(text).in_table(table.name()).in_column(name),
+        ));
     }
     Ok(assignments)
 }

@@ -1,7 +1,7 @@
 //! Between values and plain Rust types.
 
 use super::{Json, Value, exact_float};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// A Rust type that a [`Value`] can be read as. Only `Option` and `Value` take null, and a number
 /// must fit exactly.
@@ -92,10 +92,10 @@ macro_rules! into_arrays {
 into_arrays!([] bool, [] i32, [] i64, [] f64, [] String, [] &str, [] Value, [T: Into<Value>] Option<T>);
 
 fn mismatch<T>(wanted: &str, found: &Value) -> Result<T> {
-    Err(Error::TypeMismatch(match found {
+    Err(Error::TypeMismatch(Details::new(match found {
         Value::Integer(_) | Value::Float(_) => format!("cannot read {found} as {wanted}"),
         _ => format!("cannot read {} as {wanted}", found.kind()),
-    }))
+    })))
 }
 
 macro_rules! from_values {
@@ -144,7 +144,10 @@ impl<const N: usize> FromValue for [u8; N] {
     fn from_value(value: &Value) -> Result<Self> {
         match value {
             Value::Bytes(bytes) => bytes[..].try_into().map_err(|_| {
-                Error::TypeMismatch(format!("cannot read {} bytes as [u8; {N}]", bytes.len()))
+                Error::TypeMismatch(Details::new(format!(
+                    "cannot read {} bytes as [u8; {N}]",
+                    bytes.len()
+                )))
             }),
             _ => mismatch("bytes", value),
         }

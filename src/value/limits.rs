@@ -1,7 +1,7 @@
 //! How large and how deep a value may be.
 
 use super::{Json, Value};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 pub(crate) const MAX_BYTES: usize = 512 << 20;
 /// Of arrays and JSON together. It is as deep as serde_json parses.
@@ -10,11 +10,17 @@ pub(super) const MAX_LEVELS: usize = 127;
 const ELEMENT_BYTES: usize = 11;
 
 pub(crate) fn too_large() -> Error {
-    Error::LimitReached(format!("a value is limited to {} MiB", MAX_BYTES >> 20))
+    Error::LimitReached(
+        Details::new(format!("a value is limited to {} MiB", MAX_BYTES >> 20))
+            .with_limit(MAX_BYTES),
+    )
 }
 
 pub(super) fn too_deep() -> Error {
-    Error::LimitReached(format!("arrays and JSON are limited to {MAX_LEVELS} levels of nesting"))
+    Error::LimitReached(
+        Details::new(format!("arrays and JSON are limited to {MAX_LEVELS} levels of nesting"))
+            .with_limit(MAX_LEVELS),
+    )
 }
 
 impl Value {
@@ -61,7 +67,7 @@ fn json_size(json: &Json, levels: usize) -> Result<usize> {
     match json {
         Json::String(text) => Ok(ELEMENT_BYTES + text.len()),
         Json::Number(number) if number.as_f64().is_none() => {
-            Err(Error::LimitReached("a JSON number is beyond the range of a float".into()))
+            Err(Error::LimitReached(Details::new("a JSON number is beyond the range of a float")))
         }
         Json::Array(elements) => {
             let levels = inner()?;

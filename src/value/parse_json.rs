@@ -9,7 +9,7 @@ use std::fmt::Display;
 
 use super::limits::{MAX_LEVELS, too_deep};
 use super::{Json, Value, excerpt};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 impl Value {
     /// Reads JSON text, as the cast `::json` does. Unlike that of `serde_json::from_str`, the result
@@ -132,6 +132,8 @@ impl JsonParser<'_> {
     fn expected(&self, what: impl Display) -> Error {
         let text = excerpt(self.text);
         let byte = self.text.len() - self.rest.len() + 1;
-        Error::TypeMismatch(format!("'{text}' is not valid JSON: expected {what} at byte {byte}"))
+        Error::TypeMismatch(Details::new(format!(
+            "'{text}' is not valid JSON: expected {what} at byte {byte}"
+        )))
     }
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::limits::{MAX_BYTES, MAX_LEVELS, too_deep};
 use super::{Value, exact_float, excerpt};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 
 /// SQL's names for a type that keeps decimal digits exactly, which no type here does.
 pub(crate) const EXACT_DECIMAL_NAMES: [&str; 2] = ["numeric", "decimal"];
@@ -79,14 +79,18 @@ impl Type {
             | (Self::Bytes, Value::Bytes(_))
             | (Self::Json, Value::Json(_)) => Ok(()),
             (Self::Float, &mut Value::Integer(integer)) => {
-                let inexact = || Error::TypeMismatch(format!("no float is exactly {integer}"));
+                let inexact =
+                    || Error::TypeMismatch(Details::new(format!("no float is exactly {integer}")));
                 *value = Value::Float(exact_float(integer).ok_or_else(inexact)?);
                 Ok(())
             }
             (Self::Array(of), Value::Array(elements)) => {
                 elements.iter_mut().try_for_each(|element| of.conform(element))
             }
-            _ => Err(Error::TypeMismatch(format!("expected {self}, found {}", value.kind()))),
+            _ => Err(Error::TypeMismatch(Details::new(format!(
+                "expected {self}, found {}",
+                value.kind()
+            )))),
         }
     }
 }
@@ -130,19 +134,21 @@ impl FromStr for Type {
                     .iter()
                     .any(|it| other.split(['(', ' ']).next() == Some(it)) =>
             {
-                return Err(Error::InvalidExpression(format!(
+                let text = format!(
                     "there is no exact decimal type \"{}\": write float if rounding will do, \
                      integer for a count of the smallest unit, such as cents, \
                      or text to keep the digits",
                     excerpt(name)
-                )));
+                );
+                return Err(Error::InvalidExpression(Details::new(text)));
             }
             _ => {
-                return Err(Error::InvalidExpression(format!(
+                let text = format!(
                     "there is no type \"{}\": use bool, integer, float, text, bytes or json, \
                      with [] for an array",
                     excerpt(name)
-                )));
+                );
+                return Err(Error::InvalidExpression(Details::new(text)));
             }
         };
         Ok((0..levels).fold(element, |element, _| element.array()))

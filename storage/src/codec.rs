@@ -1,6 +1,5 @@
 //! Reads and writes the little-endian fields of records. Reading never trusts its input.
 
-use latchwork_facade::checksum::crc32c_of_few;
 use smallvec::SmallVec;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -95,12 +94,6 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// `crc` continued over `bytes`, which are usually few.
-#[inline]
-pub fn crc32c_append(crc: u32, bytes: &[u8]) -> u32 {
-    crc32c_of_few(crc, bytes).unwrap_or_else(|| crc32c::crc32c_append(crc, bytes))
-}
-
 /// A fixed-size value followed by its checksum.
 pub fn sealed<T: IntoBytes + Immutable>(value: &T) -> Vec<u8> {
     [value.as_bytes(), &crc32c::crc32c(value.as_bytes()).to_le_bytes()].concat()
@@ -115,12 +108,4 @@ pub fn unseal<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     let value = fields.take()?;
     let checksum = fields.take_u32()?;
     fields.finish(value).filter(|_| checksum == crc32c::crc32c(&bytes[..size_of::<T>()]))
-}
-
-#[test]
-fn the_short_checksum_is_the_crate_s_at_every_length() {
-    let bytes = Vec::from_iter((0..600u32).map(|n| (n * 37) as u8));
-    for part in (0..bytes.len()).map(|start| &bytes[start..]) {
-        assert_eq!(crc32c_append(7, part), crc32c::crc32c_append(7, part));
-    }
 }

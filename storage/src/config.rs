@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::buffer::{MappingFactory, PoolConfig, RadixTable, radix};
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::index::hash::CountTuning;
 use crate::page::PAGE_SIZES;
 use crate::txn::{RING_BITS, TxnLimits};
@@ -117,26 +117,30 @@ impl Config {
     /// Refuses settings that make no sense. Call it before anything is created.
     pub fn validate(&self) -> Result<()> {
         let Self { page_size, segment_bytes, .. } = self;
-        let mistake = if !PAGE_SIZES.contains(page_size) {
-            format!("page size {page_size} is not one of {PAGE_SIZES:?}")
+        let (option, mistake) = if !PAGE_SIZES.contains(page_size) {
+            ("page_size", format!("page size {page_size} is not one of {PAGE_SIZES:?}"))
         } else if !SEGMENT_BYTES.contains(segment_bytes) {
-            format!("log segment size {segment_bytes} is not from 4 KiB to 1 GiB")
+            (
+                "log_segment_bytes",
+                format!("log segment size {segment_bytes} is not from 4 KiB to 1 GiB"),
+            )
         } else if self.checkpoint_bytes == 0 {
-            "the checkpoint interval is zero".into()
+            ("checkpoint_bytes", "the checkpoint interval is zero".into())
         } else {
             return Ok(());
         };
-        Err(Error::InvalidOption(mistake))
+        Err(Error::InvalidOption(Details::new(mistake).of_option(option)))
     }
 
     /// `page_size` is the database's own, which differs from the configured one if it already exists.
     pub fn pool_config(&self, page_size: usize) -> Result<PoolConfig> {
         let frames = self.pool_bytes / page_size;
         if !(MIN_FRAMES..=MAX_FRAMES).contains(&frames) {
-            return Err(Error::InvalidOption(format!(
+            let text = format!(
                 "a pool of {} bytes holds {frames} pages, not from {MIN_FRAMES} to {MAX_FRAMES}",
                 self.pool_bytes
-            )));
+            );
+            return Err(Error::InvalidOption(Details::new(text).of_option("pool_bytes")));
         }
         let frames = self.tuning.frames.unwrap_or(frames);
         Ok(PoolConfig {

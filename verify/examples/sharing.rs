@@ -11,7 +11,7 @@ use latchwork_facade::model::{self, Access, Backend, Scheduler, Site, Touch};
 const ROWS: u64 = 1_000_000;
 const TRANSACTIONS: u64 = 50_000;
 /// Rarer than this in a transaction is in the totals, and not listed.
-const LEAST_LISTED: f64 = 0.05;
+const MIN_LISTED: f64 = 0.05;
 
 #[derive(Default)]
 struct Uses {
@@ -81,7 +81,7 @@ impl Counter {
         for uses in self.by_address.borrow().values().filter(|uses| uses.users == 0b11) {
             *by_name.entry(uses.name).or_default() += count(uses) as f64 / TRANSACTIONS as f64;
         }
-        let listed = by_name.iter().filter(|part| *part.1 >= LEAST_LISTED);
+        let listed = by_name.iter().filter(|part| *part.1 >= MIN_LISTED);
         let parts = Vec::from_iter(listed.map(|(name, mean)| format!("{name} {mean:.1}")));
         format!("{:5.1}  {}", by_name.values().sum::<f64>(), parts.join(", "))
     }

@@ -54,13 +54,13 @@ enum Pool {
 
 impl Pool {
     fn bytes(self, data_bytes: u64) -> usize {
-        const LEAST_BYTES: u64 = 256 << 10;
+        const MIN_BYTES: u64 = 256 << 10;
         let bytes = match self {
             // With room for what a round inserts.
             Self::Whole => data_bytes * 2,
             Self::Tenth => data_bytes / 10,
         };
-        bytes.max(LEAST_BYTES) as usize
+        bytes.max(MIN_BYTES) as usize
     }
 }
 

@@ -6,23 +6,23 @@ use latchwork_bench_job::{median, verdict};
 
 use super::{Measured, Original, Pool};
 
-const MOST_MIB_BEYOND_POOL: f64 = 64.0;
+const MAX_MIB_BEYOND_POOL: f64 = 64.0;
 /// Constant time, with an allowance for noise.
-const MOST_GROWTH_OF_OPENING: f64 = 2.0;
+const MAX_GROWTH_OF_OPENING: f64 = 2.0;
 
 pub(super) fn openings(originals: &[Original], seconds: &[f64]) {
     println!("\n{:6} {:>9} {:>8} {:>10} {:>6}", "index", "rows", "MB", "ms to open", "growth");
     for (Original { index, rows, data_bytes, .. }, taken) in originals.iter().zip(seconds) {
         let size = megabytes(*data_bytes);
         let growth = taken / seconds[0];
-        let verdict = verdict(growth <= MOST_GROWTH_OF_OPENING);
+        let verdict = verdict(growth <= MAX_GROWTH_OF_OPENING);
         println!("{index:6} {rows:9} {size:8.1} {:10.2} {growth:6.2} {verdict}", taken * 1e3);
     }
 }
 
 pub(super) fn heading() {
     println!(
-        "\n{:14} {:5} {:>9} {:>8} {:>6} {:>8} {:>8} within pool + {MOST_MIB_BEYOND_POOL} MiB",
+        "\n{:14} {:5} {:>9} {:>8} {:>6} {:>8} {:>8} within pool + {MAX_MIB_BEYOND_POOL} MiB",
         "work", "pool", "rows", "ns a row", "growth", "pool MiB", "peak MiB"
     );
 }
@@ -46,7 +46,7 @@ pub(super) fn work(work: Work, pool: Pool, originals: &[Original], rounds: &[Vec
         let peak = rounds.iter().map(|it| mebibytes(it.peak_resident_bytes)).fold(0.0, f64::max);
         let rows = original.rows;
         let growth = time / times[0];
-        let verdict = verdict(peak <= pool + MOST_MIB_BEYOND_POOL);
+        let verdict = verdict(peak <= pool + MAX_MIB_BEYOND_POOL);
         println!(
             "{work:14} {name} {rows:9} {time:8.0} {growth:6.2} {pool:8.1} {peak:8.1} {verdict}"
         );

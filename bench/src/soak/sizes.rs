@@ -10,7 +10,7 @@ use crate::ours;
 
 const PRINTED_LINES: u32 = 20;
 /// Of the data's peak in the whole run to its peak in the first half.
-const MOST_GROWTH: f64 = 1.1;
+const MAX_GROWTH: f64 = 1.1;
 
 struct Sample {
     elapsed: Duration,
@@ -66,10 +66,10 @@ impl Sizes {
                 [&self.samples[..halfway], &self.samples].map(|it| peak(it, |it| it.data_bytes));
             let log = peak(&self.samples, |it| it.log_bytes);
             let most_log = megabytes(most_log_bytes);
-            let is_level = whole / early <= MOST_GROWTH;
+            let is_level = whole / early <= MAX_GROWTH;
             let is_bounded = log <= most_log;
             println!(
-                "The {name}'s data grew {:.2} times in the second half, of at most {MOST_GROWTH}: {}",
+                "The {name}'s data grew {:.2} times in the second half, of at most {MAX_GROWTH}: {}",
                 whole / early,
                 verdict(is_level)
             );

@@ -8,7 +8,7 @@ use super::number::{self, Mark, Number};
 use crate::output::excerpt;
 
 /// As deep as the kernel stores.
-const MOST_LEVELS: usize = 127;
+const MAX_LEVELS: usize = 127;
 
 /// A value that its type could hold, though not as it was written.
 #[derive(Debug, thiserror::Error)]
@@ -141,7 +141,7 @@ pub(super) fn inexact_number(json: &str) -> Result<Option<&str>> {
             }
             _ => {}
         }
-        ensure!(depth <= MOST_LEVELS, "JSON is limited to {MOST_LEVELS} levels of nesting");
+        ensure!(depth <= MAX_LEVELS, "JSON is limited to {MAX_LEVELS} levels of nesting");
     }
     Ok(inexact)
 }

@@ -15,7 +15,7 @@ use super::json_parts::parts;
 use super::lines::Lines;
 use super::number::{self, Mark, Number};
 use super::pipeline::{Emit, ParsedRow};
-use super::{MOST_COLUMNS, place};
+use super::{MAX_COLUMNS, place};
 use crate::output::excerpt;
 
 /// An object's members in their order, with each value as it was written.
@@ -40,8 +40,8 @@ impl<'a> Visitor<'a> for Keys {
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some((key, IgnoredAny)) = map.next_entry()? {
             self.0.push(key);
-            if self.0.len() > MOST_COLUMNS {
-                let limit = format!("a table is limited to {MOST_COLUMNS} columns");
+            if self.0.len() > MAX_COLUMNS {
+                let limit = format!("a table is limited to {MAX_COLUMNS} columns");
                 return Err(serde::de::Error::custom(limit));
             }
         }
@@ -163,8 +163,8 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Su
             let here = || place(line, at, &key);
             if at == columns.len() {
                 ensure!(
-                    at < MOST_COLUMNS,
-                    "{}: a table is limited to {MOST_COLUMNS} columns",
+                    at < MAX_COLUMNS,
+                    "{}: a table is limited to {MAX_COLUMNS} columns",
                     here()
                 );
                 places.insert(key.clone(), at);

@@ -7,7 +7,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, W
 
 const CHUNK_BYTES: u64 = 64 << 10;
 /// Of a row, and so of a field.
-const MOST_ROW_BYTES: usize = 128 << 20;
+const MAX_ROW_BYTES: usize = 128 << 20;
 
 const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "a workbook or a zip archive: save it as CSV"),
@@ -61,8 +61,8 @@ impl<R: Read> Lines<R> {
             let rest = &self.text[self.consumed..];
             let ending = memchr::memchr2(b'\n', b'\r', rest.as_bytes());
             let taken = ending.map_or(rest.len(), |at| at + 1);
-            if row.len() + taken > MOST_ROW_BYTES {
-                bail!("a field, and a whole row, is limited to {} MiB", MOST_ROW_BYTES >> 20);
+            if row.len() + taken > MAX_ROW_BYTES {
+                bail!("a field, and a whole row, is limited to {} MiB", MAX_ROW_BYTES >> 20);
             }
             row.push_str(&rest[..taken]);
             self.consumed += taken;

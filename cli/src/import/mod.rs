@@ -36,7 +36,7 @@ use lines::Lines;
 use pipeline::{Emit, ParsedRow};
 
 /// The kernel's limit, which is checked here so that a file is refused at its first line.
-const MOST_COLUMNS: usize = 4096;
+const MAX_COLUMNS: usize = 4096;
 const SAMPLE_LINES: u64 = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
 

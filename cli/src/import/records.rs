@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::MOST_COLUMNS;
+use super::MAX_COLUMNS;
 use super::lines::Lines;
 
 #[derive(Clone, Copy)]
@@ -110,8 +110,8 @@ impl<R: Read> Records<R> {
                 .count()
         };
         loop {
-            if record.width() == MOST_COLUMNS {
-                bail!("a table is limited to {MOST_COLUMNS} columns");
+            if record.width() == MAX_COLUMNS {
+                bail!("a table is limited to {MAX_COLUMNS} columns");
             }
             let first = past_spaces(&record.raw, at);
             if self.dialect.has_quotes && record.raw.as_bytes().get(first) == Some(&b'"') {

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{self, harmless};
 
 /// A longer value is shown whole, and pushes only its own row out of line.
-const MOST_WIDTH: usize = 512;
+const MAX_WIDTH: usize = 512;
 
 /// A table's rows under its columns' names.
 pub(crate) struct Grid<'a> {
@@ -32,7 +32,7 @@ impl<'a> Grid<'a> {
 
     pub(crate) fn make_room_for(&mut self, row: &[Value]) {
         for (width, value) in self.widths.iter_mut().zip(row) {
-            *width = shown(value).width().min(MOST_WIDTH).max(*width);
+            *width = shown(value).width().min(MAX_WIDTH).max(*width);
         }
     }
 

@@ -38,8 +38,8 @@ pub(crate) fn harmless_json(json: &str) -> Cow<'_, str> {
 
 /// The start of `text`, for a message.
 pub(crate) fn excerpt(text: &str) -> String {
-    const MOST_CHARACTERS: usize = 80;
-    match text.char_indices().nth(MOST_CHARACTERS) {
+    const MAX_CHARACTERS: usize = 80;
+    match text.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.into(),
     }

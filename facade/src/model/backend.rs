@@ -55,7 +55,7 @@ pub trait Backend {
     /// Called in place of `scheduler` for spawning, spinning and changing a reference count. A
     /// checker refuses a scenario whose actors never interact, and these do not count as
     /// interaction.
-    fn scheduler_in_passing(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
+    fn incidental_scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
         self.scheduler()
     }
 
@@ -116,7 +116,7 @@ pub unsafe trait Scheduler {
     /// Records an operation on a simulated device, such as a disk.
     fn device(&self, access: Access<'_>, action: String);
     /// Parks the actor. Returns false if it timed out.
-    fn park(&self, patience: Patience, reason: Option<String>, site: Site) -> bool;
+    fn park(&self, patience: WaitLimit, reason: Option<String>, site: Site) -> bool;
     fn unpark(&self, actor: usize, site: Site);
     /// Starts another actor, and returns its number.
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
@@ -144,13 +144,13 @@ pub unsafe trait Scheduler {
     fn acquire(&self, object: &Object);
     /// Blocks until `wake` is called on the object, and returns false if it timed out. `what` goes
     /// between "waits" and the object's name in the step, as "to receive from" does.
-    fn wait(&self, access: Access<'_>, what: &'static str, patience: Patience) -> bool;
+    fn wait(&self, access: Access<'_>, what: &'static str, patience: WaitLimit) -> bool;
     fn wake(&self, object: &Object);
 }
 
 /// Whether a wait can time out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum WaitLimit {
     Endless,
     /// The wait has a timeout, of whatever length.
     Limited,

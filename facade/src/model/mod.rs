@@ -33,7 +33,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use acquisition::Acquisition;
-pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, Patience};
+pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, WaitLimit};
 pub use backend::{Scheduler, Site, Touch, Word};
 pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};
@@ -78,9 +78,9 @@ pub(crate) fn scheduler_for(access: Access<'_>, touch: Touch) -> Option<Rc<dyn S
     scheduler
 }
 
-/// See [`Backend::scheduler_in_passing`].
-pub(crate) fn scheduler_in_passing() -> Option<Rc<dyn Scheduler>> {
-    backend()?.scheduler_in_passing()
+/// See [`Backend::incidental_scheduler`].
+pub(crate) fn incidental_scheduler() -> Option<Rc<dyn Scheduler>> {
+    backend()?.incidental_scheduler()
 }
 
 pub(crate) fn memory() -> Option<Arc<Memory>> {

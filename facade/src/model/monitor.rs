@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Chance, Object, Patience, Scheduler, Site, Timer};
-use super::{refuse_in_set_up, scheduler, scheduler_in_passing};
+use super::{Chance, Object, Scheduler, Site, Timer, WaitLimit};
+use super::{incidental_scheduler, refuse_in_set_up, scheduler};
 
 /// State that threads can change and wait on.
 ///
@@ -64,8 +64,8 @@ impl<State> Monitor<State> {
             None => self.really_wait_for(limit, attempt),
         };
         match limit {
-            Some(limit) => Timer::around(limit, || wait(Patience::Limited)),
-            None => wait(Patience::Endless),
+            Some(limit) => Timer::around(limit, || wait(WaitLimit::Limited)),
+            None => wait(WaitLimit::Endless),
         }
     }
 
@@ -73,12 +73,13 @@ impl<State> Monitor<State> {
         &self,
         scheduler: &dyn Scheduler,
         what: &'static str,
-        patience: Patience,
+        patience: WaitLimit,
         site: Site,
         mut attempt: impl FnMut(&mut State) -> Option<T>,
     ) -> Option<T> {
         let access = self.object.access_at(site);
-        let mut is_late = patience == Patience::Limited && scheduler.chances(Chance::Timeout, site);
+        let mut is_late =
+            patience == WaitLimit::Limited && scheduler.chances(Chance::Timeout, site);
         scheduler.arrive(access);
         loop {
             if let Some(answer) = attempt(&mut self.state()) {
@@ -116,7 +117,7 @@ impl<State> Monitor<State> {
 
 impl Object {
     fn scheduler(&self) -> Option<Rc<dyn Scheduler>> {
-        if self.is_incidental() { scheduler_in_passing() } else { scheduler() }
+        if self.is_incidental() { incidental_scheduler() } else { scheduler() }
     }
 
     /// See [`Scheduler::release`].

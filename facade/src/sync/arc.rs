@@ -46,7 +46,7 @@ impl CountStep {
         // A `Weak::new` has no counts, and no real address.
         let address = Some(value.addr()).filter(|&address| address != usize::MAX)?;
         let scheduler = match purpose {
-            Purpose::Add | Purpose::Drop => model::scheduler_in_passing()?,
+            Purpose::Add | Purpose::Drop => model::incidental_scheduler()?,
             Purpose::Inspect => model::scheduler()?,
         };
         let caller = Location::caller();

@@ -2,7 +2,7 @@
 
 use arbitrary::{Result, Unstructured};
 
-const MOST_DEPTH: u32 = 6;
+const MAX_DEPTH: u32 = 6;
 
 /// A capital after `%` stands for an expression of that sort. Alternatives are separated by `;`,
 /// the first string having those that end the recursion.
@@ -88,7 +88,7 @@ pub(super) fn assignment(input: &mut Unstructured<'_>) -> Result<String> {
 
 fn expand(sort: char, depth: u32, input: &mut Unstructured<'_>) -> Result<String> {
     let (_, leaves, branches) = SORTS.iter().find(|it| it.0 == sort).expect("it is in the table");
-    let branches_out = depth < MOST_DEPTH && sort != 'C' && input.arbitrary()?;
+    let branches_out = depth < MAX_DEPTH && sort != 'C' && input.arbitrary()?;
     let choices = Vec::from_iter(if branches_out { branches } else { leaves }.split(';'));
     let mut text = String::new();
     let mut rest = input.choose(&choices)?.chars().peekable();

@@ -28,7 +28,7 @@ const COLUMNS: [(&str, &str); 10] = [
     ("id", "integer"),
 ];
 /// Checking a longer value would cost more than making it did.
-const MOST_CHECKED_BYTES: usize = 4096;
+const MAX_CHECKED_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -117,7 +117,7 @@ impl Fixture {
         let mut values = Vec::new();
         for row in &self.rows {
             let value = seen.ok(expression.evaluate(row))?;
-            if !value.is_null() && decoders::body_of(&value).len() > MOST_CHECKED_BYTES {
+            if !value.is_null() && decoders::body_of(&value).len() > MAX_CHECKED_BYTES {
                 return None;
             }
             assert!(of.map_or(value.is_null(), |of| decoders::is_of_type(&value, of)), "{value}");

@@ -18,7 +18,8 @@ impl Sources {
     pub(super) fn scan(&self) -> Result<Vec<Call>, String> {
         let mut scanner = Scanner::default();
         scanner.hidden_feature = self.hidden_feature;
-        for entry in WalkDir::new(self.root.join(self.folder)).sort_by_file_name() {
+        let walk = |folder| WalkDir::new(self.root.join(folder)).sort_by_file_name();
+        for entry in self.folders.iter().flat_map(walk) {
             let entry = entry.map_err(|error| format!("the audit needs the source: {error}"))?;
             let file = entry.path().strip_prefix(&self.root).expect("the walk began below it");
             if file.extension().is_some_and(|it| it == "rs") && self.include(file) {

@@ -269,6 +269,8 @@ impl Suite {
         let output = &batch.output;
         let time_limit = Duration::from_secs(batch.time_limit);
         output.empty_files()?;
+        // A bug that cannot be armed must not pass for a job that has failed.
+        jobs.iter().try_for_each(|job| self.program_for(job).map(drop))?;
 
         let annotations = Annotations::begin(say);
         let table = report::Table::new(&jobs);
@@ -354,6 +356,7 @@ impl Suite {
         token.job.variant =
             token.job.variant.take().or(self.implied_variant(&token.job).map(str::to_owned));
         output.empty_files()?;
+        self.program_for(&token.job)?;
         let result = minimise::run(self, &token.job, TIME_LIMIT);
         let found = result.violation.as_ref().map(|found| fingerprint(&found.rule, &found.steps));
         if found != Some(token.fingerprint) {

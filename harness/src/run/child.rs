@@ -3,6 +3,7 @@
 //! The job travels in an environment variable, and the answers as marked lines of standard output.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -89,7 +90,8 @@ pub(crate) fn run_watched(
     let started = Instant::now();
     let scenario = suite.scenario_named(&job.scenario).expect("jobs name known scenarios");
     let mut heard = Heard::default();
-    let answer = supervise(job, time_limit, &mut heard, goes_on);
+    let program = suite.program_for(job).map_err(io::Error::other);
+    let answer = program.and_then(|it| supervise(&it, job, time_limit, &mut heard, goes_on));
     let blamed = Job { program: heard.program, ..job.clone() };
     let mut result = match answer {
         Ok(Some(result)) => result,
@@ -106,12 +108,13 @@ pub(crate) fn run_watched(
 
 /// `None` if the child ran out of time, and an error if it died.
 fn supervise(
+    program: &Path,
     job: &Job,
     limit: Duration,
     heard: &mut Heard,
     mut goes_on: impl FnMut(u64) -> bool,
 ) -> io::Result<Option<JobResult>> {
-    let mut command = Command::new(env::current_exe()?);
+    let mut command = Command::new(program);
     let steers_a_checker = |name: &str| name.starts_with("LOOM_") || name.starts_with("SHUTTLE_");
     for (name, _) in env::vars_os().filter(|(name, _)| steers_a_checker(&name.to_string_lossy())) {
         command.env_remove(name);

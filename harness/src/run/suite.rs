@@ -1,6 +1,7 @@
 //! A named collection of scenarios, seeded bugs and variants, and the jobs that follow from it.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use latchwork_facade::model::rules as house_rules;
@@ -35,7 +36,11 @@ pub struct Suite {
     pub(crate) assumptions: Vec<&'static str>,
     pub(crate) accepted_limits: Vec<Limit>,
     checks_focus: bool,
+    bug_program: Option<BugProgram>,
 }
+
+/// Given a bug's name, returns the program in which it can be armed, or says why there is none.
+type BugProgram = fn(&str) -> Result<PathBuf, String>;
 
 /// Which jobs `run` is asked for.
 #[derive(Default)]
@@ -60,6 +65,7 @@ impl Suite {
             assumptions: Vec::new(),
             accepted_limits: Vec::new(),
             checks_focus: false,
+            bug_program: None,
         }
     }
 
@@ -68,6 +74,32 @@ impl Suite {
         assert!(self.rules.iter().all(|rule| rule.0 != name), "two rules are named {name}");
         self.rules.push((name, sentence));
         self
+    }
+
+    /// For checked code that has no `seeded_bug!` of its own, because its bugs are written into a copy.
+    ///
+    /// Each job of a bug that is neither a weakening nor a variant then runs in the program that
+    /// `program` returns for the bug's name. That must be a build of this same suite. `program` is
+    /// called for every job, so it should build only once. Its error ends the command with status 2.
+    pub fn runs_bugs_in(&mut self, program: fn(&str) -> Result<PathBuf, String>) -> &mut Self {
+        self.bug_program = Some(program);
+        self
+    }
+
+    /// The seeded bugs that take effect through `seeded_bug!`, and not as a weakening or a variant.
+    pub fn switched_bugs(&self) -> impl Iterator<Item = &'static str> {
+        let is_switched = |bug: &&Bug| bug.weakening.is_none() && bug.variant.is_none();
+        self.bugs.iter().filter(is_switched).map(|bug| bug.name)
+    }
+
+    /// The program that runs the job in a child process.
+    pub(crate) fn program_for(&self, job: &Job) -> Result<PathBuf, String> {
+        let switched = self.switched_bugs().find(|&name| job.bug.as_deref() == Some(name));
+        match self.bug_program.zip(switched) {
+            Some((program, bug)) => program(bug).map_err(|why| format!("cannot arm {bug}: {why}")),
+            None => std::env::current_exe()
+                .map_err(|error| format!("cannot find this program: {error}")),
+        }
     }
 
     /// A sentence that qualifies every verdict, for the reports that travel without the code.

@@ -12,8 +12,11 @@ static ROOT: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     folders.find(|folder| folder.join("Cargo.lock").is_file()).map(Path::to_owned)
 });
 
-/// The compiler gives most paths from the workspace's root, but not those of `#[path]` modules.
+/// A site's file, from the workspace's root. The compiler gives most paths so, but not those of `#[path]`
+/// modules. A file named `NAME.rs@TAG` holds changed lines of `NAME.rs` at their own numbers, and is shown
+/// as that: see [`Suite::runs_bugs_in`](crate::Suite::runs_bugs_in).
 pub(crate) fn relative(file: &str) -> &str {
+    let file = file.find(".rs@").map_or(file, |at| &file[..at + ".rs".len()]);
     let within = ROOT.as_ref().and_then(|root| Path::new(file).strip_prefix(root).ok());
     within.and_then(Path::to_str).unwrap_or(file)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug)]
 pub struct Sources {
     pub(crate) root: PathBuf,
-    pub(crate) folder: &'static str,
+    pub(crate) folders: Vec<&'static str>,
     left_out: &'static [&'static str],
     pub(crate) hidden_feature: Option<&'static str>,
     pub(crate) notes: Option<&'static str>,
@@ -19,12 +19,18 @@ impl Sources {
     pub fn new(root: impl Into<PathBuf>, folder: &'static str) -> Self {
         Self {
             root: root.into(),
-            folder,
+            folders: vec![folder],
             left_out: &[],
             hidden_feature: None,
             notes: None,
             left_out_scenarios: &[],
         }
+    }
+
+    /// Another folder to audit, such as that of a second crate.
+    pub fn and_folder(mut self, folder: &'static str) -> Self {
+        self.folders.push(folder);
+        self
     }
 
     /// Files and folders that do not ship.
@@ -54,9 +60,8 @@ impl Sources {
 
     pub(crate) fn include(&self, file: impl AsRef<Path>) -> bool {
         let file = file.as_ref();
-        let mut within = file.strip_prefix(self.folder).into_iter().flat_map(Path::iter);
-        file.starts_with(self.folder)
+        let within = self.folders.iter().find_map(|folder| file.strip_prefix(folder).ok());
+        within.is_some_and(|it| !it.iter().any(|part| part == "tests" || part == "tests.rs"))
             && !self.left_out.iter().any(|path| file.starts_with(path))
-            && !within.any(|part| part == "tests" || part == "tests.rs")
     }
 }

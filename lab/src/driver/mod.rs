@@ -14,7 +14,7 @@ mod records;
 mod tree;
 
 use latchwork_facade::disk::Disk;
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::{FileId, PageId, PageNumber};
 
 pub use hash::{HashClient, HashDriver};
@@ -36,5 +36,5 @@ pub fn data_files(disk: &dyn Disk) -> Result<Vec<u32>> {
 }
 
 fn not_found(kind: &str, file: u32) -> Error {
-    Error::NotFound(format!("{kind} {file}"))
+    Error::NotFound(Details::new(format!("{kind} {file}")))
 }

@@ -28,7 +28,7 @@ mod session;
 mod tests;
 
 use latchwork_facade::mark;
-use latchwork_facade::memory::{Addresses, OwnLine};
+use latchwork_facade::memory::{BlockPrefetcher, CachePadded};
 use latchwork_facade::sync::{AtomicUsize, Label};
 
 use crate::error::{IoContext, Result};
@@ -63,23 +63,23 @@ pub struct Pool {
     pub files: Files,
     pub config: PoolConfig,
     pub frames: Box<[Frame]>,
-    addresses: Addresses,
+    prefetcher: BlockPrefetcher,
     mapping: Box<dyn Mapping>,
-    clock_hand: OwnLine<AtomicUsize>,
+    clock_hand: CachePadded<AtomicUsize>,
 }
 
 impl Pool {
     pub fn new(log: Log, config: PoolConfig) -> Result<Self> {
-        let (addresses, pages) = Page::many(config.frames, config.page_size)
+        let (prefetcher, pages) = Page::many(config.frames, config.page_size)
             .io_context("reserve address space for", "the buffer pool")?;
         Ok(Self {
             files: Files::new(log.segments.disk.clone(), config.page_size),
             log,
             config,
-            addresses,
+            prefetcher,
             frames: pages.zip(0..).map(|(page, id)| Frame::new(FrameId(id), page)).collect(),
             mapping: (config.mapping)(&config),
-            clock_hand: OwnLine(AtomicUsize::new(0).labelled(Label::new("clock hand"))),
+            clock_hand: CachePadded(AtomicUsize::new(0).labelled(Label::new("clock hand"))),
         })
     }
 

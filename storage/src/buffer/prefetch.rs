@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use latchwork_facade::memory::{Addresses, prefetch};
+use latchwork_facade::memory::{BlockPrefetcher, prefetch};
 
 use super::frame::FrameId;
 use super::{Pool, Session};
@@ -15,21 +15,21 @@ const MIN_PREFETCHED_POOL: usize = 256 << 10;
 /// The frame that probably holds a page.
 #[derive(Clone, Copy)]
 pub struct Prefetch<'a> {
-    addresses: &'a Addresses,
+    prefetcher: &'a BlockPrefetcher,
     frame: usize,
 }
 
 impl Prefetch<'_> {
     #[inline]
     pub fn fetch(self, bytes: Range<usize>) -> Self {
-        self.addresses.prefetch(self.frame, bytes);
+        self.prefetcher.prefetch(self.frame, bytes);
         self
     }
 
     /// Roughly where the slots end and the items start.
     #[inline]
     pub fn gap(self) -> Range<usize> {
-        let [start, end] = self.addresses.landmarks(self.frame);
+        let [start, end] = self.prefetcher.landmarks(self.frame);
         start..end
     }
 
@@ -46,7 +46,7 @@ impl Pool {
     #[inline]
     pub(super) fn note_gap(&self, frame: FrameId, page: &Page) {
         let gap = page.gap();
-        self.addresses.set_landmarks(frame.0 as usize, [gap.start, gap.end]);
+        self.prefetcher.set_landmarks(frame.0 as usize, [gap.start, gap.end]);
     }
 }
 
@@ -60,6 +60,6 @@ impl Session {
         }
         let frame = self.roots.borrow_mut().guess(&*pool.mapping, id)?.0 as usize;
         prefetch(&pool.frames.get(frame)?.id);
-        Some(Prefetch { addresses: &pool.addresses, frame }.fetch(0..HEADER_BYTES))
+        Some(Prefetch { prefetcher: &pool.prefetcher, frame }.fetch(0..HEADER_BYTES))
     }
 }

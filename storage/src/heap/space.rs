@@ -11,7 +11,7 @@ use super::write::WritableHeapPage;
 use super::{Heap, HeapWriter};
 use crate::buffer::{Latched, PageWrite, Session};
 use crate::damage::Rule;
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
 use crate::txn::{Txn, Xid};
@@ -140,7 +140,10 @@ impl Heap {
         let number = meta.pages.get();
         let files = &session.pool.files;
         let pages = number.checked_add(1).filter(|&pages| pages < u32::MAX).ok_or_else(|| {
-            Error::LimitReached(format!("a table has at most {} pages", u32::MAX - 1))
+            Error::LimitReached(
+                Details::new(format!("a table has at most {} pages", u32::MAX - 1))
+                    .with_limit(u32::MAX - 1),
+            )
         })?;
         let in_file = files.page_count(self.file)?.unwrap_or(0);
         if in_file < number.into() {

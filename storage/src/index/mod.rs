@@ -5,7 +5,7 @@ pub mod hash;
 
 use crate::buffer::{Latched, PageRead, Session};
 use crate::damage::Rule;
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::{FileId, PageNumber};
 use crate::rank;
 
@@ -31,5 +31,7 @@ pub fn require_fillfactor(percent: u8) -> Result<()> {
     if (10..=100).contains(&percent) {
         return Ok(());
     }
-    Err(Error::InvalidOption(format!("fillfactor {percent} is not from 10 to 100")))
+    Err(Error::InvalidOption(
+        Details::new(format!("fillfactor {percent} is not from 10 to 100")).of_option("fillfactor"),
+    ))
 }

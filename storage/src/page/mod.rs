@@ -17,7 +17,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
-use latchwork_facade::memory::{Addresses, Block};
+use latchwork_facade::memory::{Block, BlockPrefetcher};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -89,9 +89,9 @@ impl Page {
     pub fn many(
         count: usize,
         size: usize,
-    ) -> std::io::Result<(Addresses, impl Iterator<Item = Self>)> {
-        let (addresses, blocks) = Block::many(count, size)?;
-        Ok((addresses, blocks.map(Self)))
+    ) -> std::io::Result<(BlockPrefetcher, impl Iterator<Item = Self>)> {
+        let (prefetcher, blocks) = Block::many(count, size)?;
+        Ok((prefetcher, blocks.map(Self)))
     }
 
     pub fn size(&self) -> usize {

@@ -8,7 +8,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 
 use super::control::{Control, Role, holds_a_database};
 use super::ship::LogTail;
-use crate::error::{Error, IoContext, Result, if_found};
+use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::{FileId, Lsn};
 use crate::wal::{Health, Segment};
 
@@ -21,9 +21,10 @@ pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
     let _ownership = target
         .try_own()
         .io_context("lock", &location)?
-        .ok_or_else(|| Error::InUse(location.clone()))?;
+        .ok_or_else(|| Error::InUse(Details::new(location.clone()).at(&location)))?;
     if holds_a_database(target)? {
-        return Err(Error::AlreadyExists(format!("a database at {location}")));
+        let text = format!("a database at {location}");
+        return Err(Error::AlreadyExists(Details::new(text).at(&location)));
     }
     let tail = LogTail { segments: control.segments(source), position: control.redo.lsn };
     let mut log = LogCopy { tail, target, open: None };

@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::history::EpochHistory;
 use crate::codec::{Fields, sealed, sealed_size, unseal};
 use crate::damage::{Damage, Rule};
-use crate::error::{Error, IoContext, Result, if_found};
+use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::{FileId, Lsn, PAGE_SIZES};
 use crate::txn::StatusSummary;
 use crate::wal::{Epoch, Health, Segment, Segments};
@@ -132,8 +132,11 @@ impl Control {
     }
 
     pub(super) fn read_existing(disk: &dyn Disk) -> Result<Self> {
-        Self::read(disk)?
-            .ok_or_else(|| Error::NotFound(format!("a database at {}", disk.location())))
+        Self::read(disk)?.ok_or_else(|| {
+            Error::NotFound(
+                Details::new(format!("a database at {}", disk.location())).at(&disk.location()),
+            )
+        })
     }
 
     pub(super) fn read(disk: &dyn Disk) -> Result<Option<Self>> {

@@ -3,11 +3,12 @@
 //! Two copies of a database go different ways when one begins an epoch that the other does not. So
 //! this tells another copy's log from ours even after ours has been recycled.
 
+use crc32c::crc32c_append;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::LogPosition;
-use crate::codec::{Fields, Put, crc32c_append};
+use crate::codec::{Fields, Put};
 use crate::page::Lsn;
 use crate::wal::Epoch;
 

@@ -11,7 +11,7 @@ use super::record::Record;
 use super::{Engine, NOT_WRITING};
 use crate::buffer::{Pool, Session};
 use crate::config::Config;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Details, Error, IoContext, Result};
 use crate::index::btree;
 use crate::rank;
 use crate::txn::{Horizon, Registry};
@@ -21,8 +21,14 @@ impl Engine {
     /// Recovers the database, or creates it if `role` is primary and there is none.
     pub fn open(disk: Arc<dyn Disk>, config: &Config, role: Role) -> Result<Self> {
         let location = disk.location();
-        let in_use =
-            || Error::InUse(format!("the database at {location}, which has one writer at a time,"));
+        let in_use = || {
+            Error::InUse(
+                Details::new(format!(
+                    "the database at {location}, which has one writer at a time,"
+                ))
+                .at(&location),
+            )
+        };
         let ownership = disk.try_own().io_context("lock", &location)?.ok_or_else(in_use)?;
         let control = read_or_create_control(&*disk, config, role)?;
         let pool_config = config.pool_config(control.page_size)?;
@@ -84,7 +90,9 @@ fn read_or_create_control(disk: &dyn Disk, config: &Config, role: Role) -> Resul
         (Some(control), false) if control.role == Role::Standby => Err(Error::IsStandby),
         (Some(control), _) => Ok(control),
         (None, _) if holds_a_database(disk)? => Err(missing_control()),
-        (None, true) => Err(Error::NotFound(format!("a backup at {}", disk.location()))),
+        (None, true) => Err(Error::NotFound(
+            Details::new(format!("a backup at {}", disk.location())).at(&disk.location()),
+        )),
         (None, false) => {
             config.pool_config(config.page_size)?;
             let control = Control::of_new_database(config.page_size, config.segment_bytes);

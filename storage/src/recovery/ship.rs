@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::control::{Control, FORMAT_VERSION, Role, Timeline};
 use crate::codec::sealed;
 use crate::damage::{Damage, Rule};
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Details, Error, IoContext, Result};
 use crate::page::Lsn;
 use crate::wal::{LogReader, Segments};
 
@@ -156,11 +156,14 @@ impl LogSender {
         let tail = LogTail { segments, position };
         let end_at_opening = tail.synced_end()?;
         if position > end_at_opening {
-            return Err(Error::InvalidOption(format!(
+            let text = format!(
                 "position {} is past the end of the log, which is at {}: the position is wrong, \
                  or the standby has log that this database lacks",
                 position.0, end_at_opening.0
-            )));
+            );
+            return Err(Error::InvalidOption(
+                Details::new(text).with_limit(end_at_opening.0).with_actual(position.0),
+            ));
         }
         let header = StreamHeader {
             magic: STREAM_MAGIC,

@@ -6,7 +6,7 @@
 //! out of date, or the horizon sees the reader (`txn/snapshot-reuse-vs-horizon`).
 
 use latchwork_facade::mark;
-use latchwork_facade::memory::OwnLine;
+use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use latchwork_facade::sync::{AtomicU64, Label, fence};
 
@@ -16,11 +16,11 @@ const HELD: Label = Label::new("held snapshot")
     .values(|oldest| if oldest == 0 { "none".into() } else { format!("from id {oldest}") });
 
 /// One connection's announcement: the `oldest` of the snapshot that it holds.
-pub(super) struct SnapshotSlot(OwnLine<AtomicU64>);
+pub(super) struct SnapshotSlot(CachePadded<AtomicU64>);
 
 impl SnapshotSlot {
     pub(super) fn new() -> Self {
-        Self(OwnLine(AtomicU64::new(Xid::NONE.0).labelled(HELD)))
+        Self(CachePadded(AtomicU64::new(Xid::NONE.0).labelled(HELD)))
     }
 
     /// Whoever sees this comes after all that was read with the snapshot before it.

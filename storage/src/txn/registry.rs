@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork_facade::memory::OwnLine;
+use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::{Mutex, MutexGuard, unmodelled::Arc};
 
 use super::commit::Logged;
@@ -14,7 +14,7 @@ use super::status::{AbortedBits, StatusSummary};
 use super::table_locks::TableLocks;
 use super::waiting::{Blocker, Waits};
 use super::{CatalogVersion, Snapshot, TableId, Xid};
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::Lsn;
 use crate::rank;
 use crate::wal::{Log, LogCredit};
@@ -59,7 +59,7 @@ pub struct Registry {
     /// Whoever writes it has the lock, so it loses nothing by sharing the lock's cache line.
     generations: Generations,
     pub(super) state: Mutex<RegistryState>,
-    aborted: OwnLine<AbortedBits>,
+    aborted: CachePadded<AbortedBits>,
 }
 
 impl Running {
@@ -122,7 +122,7 @@ impl Registry {
             first_abandoned: None,
         };
         let state = Mutex::new(state).labelled(rank::TRANSACTIONS);
-        Self { generations: Generations::new(), state, aborted: OwnLine(aborted) }
+        Self { generations: Generations::new(), state, aborted: CachePadded(aborted) }
     }
 
     /// For a checkpoint, after its redo point: a commit that is logged may lie before that.
@@ -200,14 +200,15 @@ impl Registry {
 
     pub(super) fn assign(&self, state: &mut RegistryState) -> Result<Xid> {
         if state.next.0 - state.frozen_before.0 >= self.aborted.capacity {
-            return Err(Error::LimitReached(format!(
+            let text = format!(
                 "{} transactions have begun since the oldest that is not frozen: end it, and vacuum",
                 self.aborted.capacity
-            )));
+            );
+            return Err(Error::LimitReached(Details::new(text).with_limit(self.aborted.capacity)));
         }
         if state.running.len() >= MAX_RUNNING {
             let limit = format!("at most {MAX_RUNNING} transactions can be writing at once");
-            return Err(Error::LimitReached(limit));
+            return Err(Error::LimitReached(Details::new(limit).with_limit(MAX_RUNNING)));
         }
         let xid = state.next;
         state.running.push(Running::new(xid));

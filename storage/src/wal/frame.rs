@@ -3,10 +3,10 @@
 //! The checksum also covers the record's position, so the old contents of a recycled segment never
 //! pass for records.
 
+use crc32c::crc32c_append;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::codec::crc32c_append;
 use crate::page::Lsn;
 
 pub const HEADER_BYTES: usize = size_of::<FrameHeader>();

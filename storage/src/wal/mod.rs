@@ -24,7 +24,7 @@ mod space;
 use std::collections::BTreeMap;
 
 use latchwork_facade::disk::File;
-use latchwork_facade::memory::OwnLine;
+use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::sync::{AtomicU64, Condvar, Label, Mutex, unmodelled::Arc};
 
@@ -73,10 +73,10 @@ pub struct Log {
     secured: Mutex<Lsn>,
     /// Rises only under `secured`.
     promised: AtomicU64,
-    tail: OwnLine<Mutex<Tail>>,
-    writing: OwnLine<Mutex<LogWriter>>,
-    written: OwnLine<AtomicU64>,
-    is_syncing: OwnLine<Mutex<bool>>,
+    tail: CachePadded<Mutex<Tail>>,
+    writing: CachePadded<Mutex<LogWriter>>,
+    written: CachePadded<AtomicU64>,
+    is_syncing: CachePadded<Mutex<bool>>,
     sync_has_ended: Condvar,
     note: DurableNote,
     durable: AtomicU64,
@@ -98,10 +98,10 @@ impl Log {
             growth: Mutex::new(SegmentGrowth::from(end)).labelled(rank::LOG_GROWTH),
             secured: Mutex::new(end).labelled(rank::LOG_SPACE),
             promised: position("promised position"),
-            tail: OwnLine(Mutex::new(tail).labelled(rank::LOG_TAIL)),
-            writing: OwnLine(Mutex::new(LogWriter::default()).labelled(rank::LOG_WRITE)),
-            written: OwnLine(position("written position")),
-            is_syncing: OwnLine(Mutex::new(false).labelled(rank::LOG_SYNC)),
+            tail: CachePadded(Mutex::new(tail).labelled(rank::LOG_TAIL)),
+            writing: CachePadded(Mutex::new(LogWriter::default()).labelled(rank::LOG_WRITE)),
+            written: CachePadded(position("written position")),
+            is_syncing: CachePadded(Mutex::new(false).labelled(rank::LOG_SYNC)),
             sync_has_ended: Condvar::new().labelled(Label::new("end of a sync")),
             note,
             durable: position("durable position"),

@@ -5,9 +5,9 @@ use crate::files::megabytes;
 use crate::work::Work;
 
 pub(super) const SIZED_ROWS: u64 = 1_000_000;
-const MOST_MEGABYTES: f64 = 75.0;
-const LEAST_RATE_OF_16_TO_2: f64 = 0.9;
-const LEAST_RATE_OF_HASH_TO_BTREE: f64 = 1.0;
+const MAX_MEGABYTES: f64 = 75.0;
+const MIN_RATE_OF_16_TO_2: f64 = 0.9;
+const MIN_RATE_OF_HASH_TO_BTREE: f64 = 1.0;
 
 /// Thread counts, each with the least ratio of our rate to the fastest peer's.
 pub(super) fn ratios(work: Work) -> &'static [(u64, f64)] {
@@ -44,19 +44,19 @@ pub(super) fn own(results: &Results) -> Vec<OwnTarget> {
     };
     for case in results.cases.iter().filter(|case| case.threads == 16) {
         let what = format!("{}, 16 threads / 2", case.work);
-        compare(what, [(case.work, 16), (case.work, 2)], LEAST_RATE_OF_16_TO_2);
+        compare(what, [(case.work, 16), (case.work, 2)], MIN_RATE_OF_16_TO_2);
     }
     for case in results.cases.iter().filter(|case| case.work == Work::Insert10Hash) {
         let pair = [Work::Insert10Hash, Work::Insert10Btree].map(|work| (work, case.threads));
         let what = format!("insert10 x{}, hash / btree", case.threads);
-        compare(what, pair, LEAST_RATE_OF_HASH_TO_BTREE);
+        compare(what, pair, MIN_RATE_OF_HASH_TO_BTREE);
     }
     let is_judged = |engine| engine == results.ours && results.rows == SIZED_ROWS;
     for preloaded in results.sizes.iter().filter(|it| is_judged(it.engine)) {
         let value = megabytes(preloaded.size.data_bytes);
         let what = format!("MB of table and {} index", preloaded.index);
-        let is_met = value <= MOST_MEGABYTES;
-        targets.push(OwnTarget { what, value, target: MOST_MEGABYTES, is_met });
+        let is_met = value <= MAX_MEGABYTES;
+        targets.push(OwnTarget { what, value, target: MAX_MEGABYTES, is_met });
     }
     targets
 }

@@ -11,7 +11,7 @@ use latchwork_bench_job::Result;
 use lmdb_master_sys as ffi;
 
 const MAP_BYTES: usize = 16 << 30;
-const MOST_READERS: c_uint = 1024;
+const MAX_READERS: c_uint = 1024;
 const NO_VALUE: ffi::MDB_val = ffi::MDB_val { mv_size: 0, mv_data: null_mut() };
 
 fn succeeded(code: c_int) -> Result {
@@ -58,7 +58,7 @@ impl Environment {
             let environment = Self(raw);
             succeeded(ffi::mdb_env_set_mapsize(raw, MAP_BYTES))?;
             succeeded(ffi::mdb_env_set_maxdbs(raw, names.len() as c_uint))?;
-            succeeded(ffi::mdb_env_set_maxreaders(raw, MOST_READERS))?;
+            succeeded(ffi::mdb_env_set_maxreaders(raw, MAX_READERS))?;
             succeeded(ffi::mdb_env_open(raw, path.as_ptr(), flags, 0o600))?;
             let transaction = environment.write()?;
             let mut maps = [Map(0); 2];

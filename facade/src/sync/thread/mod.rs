@@ -25,7 +25,7 @@ pub use {
 };
 
 #[cfg(feature = "model")]
-use crate::model::{self, Patience, Timer};
+use crate::model::{self, Timer, WaitLimit};
 
 /// See [`std::thread::Builder`].
 #[cfg(not(feature = "model"))]
@@ -67,7 +67,7 @@ pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
 pub fn park() {
     #[cfg(feature = "model")]
     if let Some(scheduler) = model::scheduler() {
-        scheduler.park(Patience::Endless, None, Location::caller());
+        scheduler.park(WaitLimit::Endless, None, Location::caller());
         return;
     }
     std::thread::park();
@@ -81,7 +81,7 @@ pub fn park() {
 pub fn park_because(reason: impl FnOnce() -> String) {
     #[cfg(feature = "model")]
     if let Some(scheduler) = model::scheduler() {
-        scheduler.park(Patience::Endless, Some(reason()), Location::caller());
+        scheduler.park(WaitLimit::Endless, Some(reason()), Location::caller());
         return;
     }
     std::thread::park();
@@ -96,7 +96,7 @@ pub fn park_timeout(limit: Duration) {
     {
         let timer = Timer::start(limit);
         let timed_out = if let Some(scheduler) = model::scheduler() {
-            !scheduler.park(Patience::Limited, None, Location::caller())
+            !scheduler.park(WaitLimit::Limited, None, Location::caller())
         } else {
             let start = std::time::Instant::now();
             std::thread::park_timeout(limit);
@@ -115,7 +115,7 @@ pub fn park_timeout(limit: Duration) {
 #[cfg_attr(feature = "model", track_caller)]
 pub fn yield_now() {
     #[cfg(feature = "model")]
-    if let Some(scheduler) = model::scheduler_in_passing() {
+    if let Some(scheduler) = model::incidental_scheduler() {
         return scheduler.spin(Location::caller());
     }
     std::thread::yield_now();
@@ -130,7 +130,7 @@ pub fn sleep(length: Duration) {
     #[cfg(feature = "model")]
     {
         let timer = Timer::start(length);
-        match model::scheduler_in_passing() {
+        match model::incidental_scheduler() {
             Some(scheduler) => scheduler.sleep(Location::caller()),
             None => std::thread::sleep(length),
         }

@@ -36,7 +36,7 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
         let abort = AbortOnUnwind;
         // Under a scheduler, fail the execution here. If the panic unwound and was caught, the
         // actors could go on with borrows from frames that are gone.
-        if let Some(scheduler) = model::scheduler_in_passing() {
+        if let Some(scheduler) = model::incidental_scheduler() {
             scheduler.panicked(&*panic);
         }
         wait_for_all();

@@ -121,7 +121,7 @@ impl Builder {
         body: impl FnOnce() -> T + Send + 'a,
     ) -> io::Result<JoinHandle<T>> {
         model::refuse_in_set_up("spawn a thread");
-        let scheduler = model::scheduler_in_passing();
+        let scheduler = model::incidental_scheduler();
         let site = Location::caller();
         let completion = Arc::new(Completion {
             stage: Monitor::new(incidental_object(site), Stage::Running),

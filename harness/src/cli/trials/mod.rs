@@ -74,6 +74,7 @@ impl Suite {
             let suite = Arc::clone(&suite);
             let ended = Arc::clone(&ended);
             Trial::test(name, move || {
+                suite.program_for(&job)?;
                 let result = minimise::run(&suite, &job, TIME_LIMIT);
                 let result = if job.bug.is_some() { suite.judge_catch(result) } else { result };
                 let outcome = match result.verdict.passes() {

@@ -1,6 +1,6 @@
 //! Who holds and who wants each lock, in plain memory. Both engines share this one table.
 
-use latchwork_facade::model::{Hold, Patience, Site};
+use latchwork_facade::model::{Hold, Site, WaitLimit};
 use latchwork_facade::sync::Label;
 
 use super::{ObjectId, Resource, Use};
@@ -105,8 +105,8 @@ impl Locks {
         held.iter().rposition(|&(held, _)| held == lock).map(|at| held.remove(at)).is_some()
     }
 
-    pub(crate) fn begin_wait(&mut self, actor: usize, want: Want, patience: Patience) {
-        let timer = if patience == Patience::Limited { Timer::Running } else { Timer::None };
+    pub(crate) fn begin_wait(&mut self, actor: usize, want: Want, patience: WaitLimit) {
+        let timer = if patience == WaitLimit::Limited { Timer::Running } else { Timer::None };
         self.actors[actor].want = Some(want);
         self.actors[actor].timer = timer;
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use latchwork_facade::model::{Access, AtomicOp, Body, Chance, Grant, Hold, Object, Patience};
+use latchwork_facade::model::{Access, AtomicOp, Body, Chance, Grant, Hold, Object, WaitLimit};
 use latchwork_facade::model::{Scheduler, Site, USE_AFTER_FREE, Word};
 
 use super::locks::Want;
@@ -55,7 +55,7 @@ impl Execution {
         let me = self.actor.get();
         let object = self.identify(access.object);
         let focused = self.approach(access);
-        self.locks.borrow_mut().begin_wait(me, want, Patience::Endless);
+        self.locks.borrow_mut().begin_wait(me, want, WaitLimit::Endless);
         // An actor that is about to block gives way anyway, so there is nothing to preempt.
         let can_run = self.locks.borrow().can_run(me);
         self.engine.point(me, object, focused && can_run);
@@ -65,7 +65,7 @@ impl Execution {
     }
 
     /// Blocks with no scheduling point first, so that nothing changes unnoticed. False on a timeout.
-    pub(super) fn block_for(&self, want: Want, patience: Patience, access: Access<'_>) -> bool {
+    pub(super) fn block_for(&self, want: Want, patience: WaitLimit, access: Access<'_>) -> bool {
         self.locks.borrow_mut().begin_wait(self.actor.get(), want, patience);
         self.finish_wait(want, access, self.is_focused(access))
     }
@@ -309,11 +309,11 @@ unsafe impl Scheduler for Execution {
         let want = Want::Lock(self.identify(access.object), hold, access.label);
         let (_, object) = self.wait_for(want, access);
         if self.gives_way_to_writer(object, hold) {
-            self.block_for(Want::Turn(object, access.label), Patience::Endless, access);
+            self.block_for(Want::Turn(object, access.label), WaitLimit::Endless, access);
         }
         if !hold.is_exclusive() {
             // A writer may have got in during the choice.
-            self.block_for(want, Patience::Endless, access);
+            self.block_for(want, WaitLimit::Endless, access);
         }
         self.grant(access, object, hold, asked)
     }
@@ -339,7 +339,7 @@ unsafe impl Scheduler for Execution {
         let object = self.identify(access.object);
         if !self.chances(Chance::Timeout, access.site) {
             self.catch_up(object);
-            if self.block_for(Want::Lock(object, hold, access.label), Patience::Limited, access) {
+            if self.block_for(Want::Lock(object, hold, access.label), WaitLimit::Limited, access) {
                 return Some(self.grant(access, object, hold, asked));
             }
         }
@@ -390,20 +390,20 @@ unsafe impl Scheduler for Execution {
         self.step(Action::Note(action), access);
     }
 
-    fn park(&self, patience: Patience, reason: Option<String>, site: Site) -> bool {
+    fn park(&self, patience: WaitLimit, reason: Option<String>, site: Site) -> bool {
         let parker = self.parker(self.actor.get());
         self.record(Action::Parks, None, site);
         self.locks.borrow_mut().set_reason_to_park(self.actor.get(), reason);
         let access = Access { object: &parker, label: parker.label(), site };
-        let is_timed = patience == Patience::Limited;
+        let is_timed = patience == WaitLimit::Limited;
         // Only the clock can tell a spurious wake-up from a timeout.
         let is_spurious =
             (!is_timed || self.has_read_clock()) && self.chances(Chance::Spurious, site);
         let ends_early = is_spurious || (is_timed && self.chances(Chance::Timeout, site));
         let (me, object) = match (ends_early, patience) {
             (true, _) => self.point(access, true),
-            (false, Patience::Endless) => self.wait_for(Want::ParkToken, access),
-            (false, Patience::Limited) => {
+            (false, WaitLimit::Endless) => self.wait_for(Want::ParkToken, access),
+            (false, WaitLimit::Limited) => {
                 let place = self.point(access, true);
                 self.block_for(Want::ParkToken, patience, access);
                 place
@@ -510,7 +510,7 @@ unsafe impl Scheduler for Execution {
         self.engine.acquire(self.actor.get(), object, Hold::Shared);
     }
 
-    fn wait(&self, access: Access<'_>, what: &'static str, patience: Patience) -> bool {
+    fn wait(&self, access: Access<'_>, what: &'static str, patience: WaitLimit) -> bool {
         self.note(access, format!("waits {what}"));
         let want = Want::Wake(self.identify(access.object), what, access.label);
         self.block_for(want, patience, access)

@@ -12,7 +12,7 @@
 //! arrives later. They do not show the data under a lock or in a cell, so a lap that may change
 //! such data is explored for longer, and to cut it short is to exceed a limit.
 
-use latchwork_facade::model::{Access, Hold, Patience, Site};
+use latchwork_facade::model::{Access, Hold, Site, WaitLimit};
 
 use super::locks::Want;
 use super::{Execution, ObjectId};
@@ -211,7 +211,7 @@ impl Execution {
             // The engine needs some object to resume at.
             let parker = self.parker(me);
             let access = Access { object: &parker, label: parker.label(), site };
-            self.block_for(Want::Change(site), Patience::Limited, access);
+            self.block_for(Want::Change(site), WaitLimit::Limited, access);
         }
     }
 }

@@ -167,7 +167,7 @@ impl Backend for ThreadBackend {
         Some(&self.shared.memory)
     }
 
-    fn scheduler_in_passing(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
+    fn incidental_scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
         self.used.set(self.used.get().max(Use::InPassing));
         None
     }

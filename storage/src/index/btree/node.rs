@@ -7,7 +7,7 @@ use super::regions::Regions;
 use super::tuple::{Bound, Item, MAX_OVERHEAD, Tuple};
 use crate::buffer::Latched;
 use crate::damage::Rule;
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::{HEADER_BYTES, PageKind, PageNumber};
 
 pub(super) const METAPAGE: PageNumber = PageNumber(0);
@@ -106,9 +106,13 @@ impl Capacity {
         if size <= limit {
             return Ok(());
         }
-        Err(Error::LimitReached(format!(
-            "a key and payload of {size} bytes are over this page size's limit of {limit}"
-        )))
+        Err(Error::LimitReached(
+            Details::new(format!(
+                "a key and payload of {size} bytes are over this page size's limit of {limit}"
+            ))
+            .with_limit(limit)
+            .with_actual(size),
+        ))
     }
 }
 

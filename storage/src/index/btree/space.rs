@@ -16,7 +16,7 @@ use super::search::WritableNode;
 use super::tuple::{self, Bound, Tuple};
 use crate::buffer::{Latched, PageWrite};
 use crate::damage::Rule;
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
 
@@ -217,5 +217,7 @@ impl BTreeHandle {
 }
 
 pub(super) fn too_many_pages() -> Error {
-    Error::LimitReached(format!("a B-tree has at most {} pages", u32::MAX))
+    Error::LimitReached(
+        Details::new(format!("a B-tree has at most {} pages", u32::MAX)).with_limit(u32::MAX),
+    )
 }

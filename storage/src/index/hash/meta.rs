@@ -9,7 +9,7 @@ use super::cells::HashCode;
 use super::chain::max_entries;
 use crate::buffer::Latched;
 use crate::damage::Rule;
-use crate::error::{Error, Result};
+use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, Page, PageKind, PageNumber};
 use crate::rank;
 
@@ -243,7 +243,12 @@ impl HashMeta {
     /// A copy after `grow`, for finding the pages that the growth will need.
     pub(super) fn grown(&self, grow: impl FnOnce(&mut Self) -> Option<()>) -> Result<Self> {
         let mut grown = self.clone();
-        let limit = || Error::LimitReached(format!("a hash index has at most {MAX_PAGES} pages"));
+        let limit = || {
+            Error::LimitReached(
+                Details::new(format!("a hash index has at most {MAX_PAGES} pages"))
+                    .with_limit(MAX_PAGES),
+            )
+        };
         grow(&mut grown).ok_or_else(limit).map(|()| grown)
     }
 }

@@ -3,16 +3,20 @@
 //! It has variants that only `latchwork` raises. A second enum there would need every variant of this
 //! one again, and a conversion in each call.
 
+mod details;
+
 use std::io;
 use std::time::Duration;
 
 use crate::damage::Damage;
+pub use details::Details;
 
 /// What every call that can fail returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Except after [`OutcomeUnknown`](Self::OutcomeUnknown), a failed write
-/// or commit has not happened. Match on the variant: the wording of the texts may change.
+/// or commit has not happened. Match on the variant and its fields: the wording of the texts may
+/// change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -66,7 +70,7 @@ pub enum Error {
 
     /// A required column was given null.
     #[error("{0} may not be null")]
-    NullRefused(String),
+    NullRefused(Box<Details>),
 
     /// An earlier statement failed halfway, or met a conflict.
     #[error("the transaction was rolled back after an error: {cause}")]
@@ -130,35 +134,35 @@ pub enum Error {
 
     /// Another process owns the database, or other handles keep it open.
     #[error("{0} is in use")]
-    InUse(String),
+    InUse(Box<Details>),
 
     /// There is no such database, table, index or column.
     #[error("{0} does not exist")]
-    NotFound(String),
+    NotFound(Box<Details>),
 
     /// A name or a directory is taken.
     #[error("{0} already exists")]
-    AlreadyExists(String),
+    AlreadyExists(Box<Details>),
 
     /// An option, a definition or a call makes no sense as it is.
     #[error("{0}")]
-    InvalidOption(String),
+    InvalidOption(Box<Details>),
 
-    /// Something is too large, too deep or too many. The message gives the limit.
+    /// Something is too large, too deep or too many. [`Details::limit`] says how many are allowed.
     #[error("{0}")]
-    LimitReached(String),
+    LimitReached(Box<Details>),
 
     /// An expression does not parse, or names what does not exist.
     #[error("{0}")]
-    InvalidExpression(String),
+    InvalidExpression(Box<Details>),
 
     /// A value is not of the type that its column, its operator or its reader needs.
     #[error("{0}")]
-    TypeMismatch(String),
+    TypeMismatch(Box<Details>),
 
     /// An overflow, a division by zero, or an argument outside a function's domain.
     #[error("{0}")]
-    Arithmetic(String),
+    Arithmetic(Box<Details>),
 
     /// A later release wrote the database. Nothing has been changed.
     #[error("the database has format version {found}, and this release reads only {supported}")]
