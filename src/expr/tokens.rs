@@ -46,12 +46,12 @@ impl Tokens {
 /// Last first, without white space.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_TEXT_BYTES {
-        let text = format!(
+        let message = format!(
             "an expression is limited to {} MiB: pass large values as parameters",
             MAX_TEXT_BYTES >> 20
         );
         return Err(Error::LimitReached(
-            Details::new(text).with_limit(MAX_TEXT_BYTES).with_actual(text.len()),
+            Details::new(message).with_limit(MAX_TEXT_BYTES).with_actual(text.len()),
         ));
     }
     let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, text)
