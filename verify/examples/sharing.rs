@@ -110,14 +110,14 @@ fn measure(name: &str, kind: IndexKind, work: Work) -> Result<()> {
     connections[0].create_index("job", &Index::new("by_key", kind).on("key"))?;
     insert(&mut connections[0], 0..ROWS)?;
 
-    let log_start = latchwork::internals::log_end(&database);
+    let log_start = database.engine().pool.log.end().0;
     model::install(Some(counter.clone()));
     for nth in 0..TRANSACTIONS {
         counter.transaction.set(nth);
         work(&mut connections[nth as usize % 2], nth)?;
     }
     model::install(None);
-    let log_bytes = (latchwork::internals::log_end(&database) - log_start) / TRANSACTIONS;
+    let log_bytes = (database.engine().pool.log.end().0 - log_start) / TRANSACTIONS;
     println!("{name}, with {log_bytes} bytes of log");
     println!("  exclusive acquisitions {}", counter.mean(|uses| uses.exclusive));
     println!(

@@ -1,7 +1,7 @@
 //! What the B-tree's choice of a split point must satisfy, for the gate and for the properties.
 
-use latchwork::internals::{Goal, Point, choose};
 use latchwork_harness::{Outcome, ensure};
+use latchwork_storage::index::btree::choice::{Goal, Point, choose};
 
 /// The cuts between items of these sizes. Each item comes with the penalty of the cut after it.
 pub fn points(items: &[(usize, u32)]) -> Vec<Point> {

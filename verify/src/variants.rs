@@ -1,8 +1,7 @@
-//! Tells the harness of the kernel's variants, and of the interfaces that scenarios cover.
+//! Tells the harness of the lab's variants, and of the interfaces that scenarios cover.
 
-use latchwork::Options;
-use latchwork::internals::{self, Interface};
 use latchwork_harness::{Runs, Suite, Variant};
+use latchwork_lab::variants::{self as lab, Interface};
 
 pub(crate) const COUNTING: &str = "counting";
 pub(crate) const CLAIMING: &str = "claiming";
@@ -12,7 +11,7 @@ pub(crate) const POOL: &str = "pool";
 const IN_GATE: &str = "pin-first";
 
 pub(crate) fn add_all(suite: &mut Suite) {
-    for variant in internals::VARIANTS {
+    for variant in lab::VARIANTS {
         let interface = match variant.interface() {
             Interface::Counting => COUNTING,
             Interface::Claiming => CLAIMING,
@@ -29,7 +28,8 @@ pub(crate) fn add_all(suite: &mut Suite) {
     }
 }
 
-pub(crate) fn with_chosen_variant(options: Options) -> Options {
-    let Some(name) = latchwork_harness::variant() else { return options };
-    internals::Variant::named(&name).expect("the suite has only these").install(options)
+/// The variant that this job runs, if it runs one.
+pub(crate) fn chosen() -> Option<&'static lab::Variant> {
+    let name = latchwork_harness::variant()?;
+    Some(lab::Variant::named(&name).expect("the suite has only these"))
 }

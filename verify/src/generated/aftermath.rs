@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use latchwork::internals::{durable_log_end, open_standby};
 use latchwork::{Connection, Database, Error, Query, Standby};
 use latchwork_harness::{Broken, Fault, Outcome, SimDisk, Survivors};
 use latchwork_harness::{each_of, ensure, note, once_for, reached};
@@ -21,6 +20,7 @@ use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
 use super::world::{Image, WRAPPING_RING_BITS};
 use crate::fixture::aftermath::{has_failed_to_sync, open, opened, restarted};
+use crate::fixture::shorthand::{durable_log_end, open_standby};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 
 /// The copy that a restarted standby is.

@@ -115,7 +115,7 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     for (n, operations) in actors.into_iter().enumerate() {
         play = play.actor(actor_name(n), move |world| perform(world, &operations));
     }
-    play.check(move |mut world| {
+    play.check(move |world| {
         if was_interrupted {
             // The count is exact again only after a vacuum.
             no_damage(&world.index.check()?)?;

@@ -1,6 +1,6 @@
 //! What must be given back: files, index entries, room in pages, and whatever a connection held.
 
-use latchwork::{Connection, Database, IndexStats, Query, TableStats, internals};
+use latchwork::{Connection, Database, IndexStats, Query, TableStats};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::{Outcome, SimDisk, ensure};
 
@@ -72,9 +72,10 @@ pub(super) fn require_room_comes_back(connection: &mut Connection, dump: &Dump) 
 /// For a database with no connection.
 pub(super) fn require_nothing_held(database: &Database) -> Outcome {
     const RULE: &str = "connections-leave-nothing";
-    let credit = internals::unspent_log_credit(database);
+    let log = &database.engine().pool.log;
+    let credit = log.promised().0 - log.end().0;
     ensure!(credit == 0, RULE, "{credit} bytes of log are still promised");
-    let reader = internals::oldest_reader(database);
+    let reader = database.engine().horizon.oldest().0;
     ensure!(reader == u64::MAX, RULE, "a reader still keeps the pages deleted since {reader}");
     Ok(())
 }

@@ -6,14 +6,15 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use latchwork::internals::{self, Pages, open_standby, open_store};
-use latchwork::{Error, Options, Store};
+use latchwork::{Database, Error, Options};
 use latchwork_harness::{Broken, SimDisk, Survivors, actor_name, ensure, reached};
 use latchwork_harness::{Cast, Draw, Fault, Generator, Outcome, Play, Program, Scenario, Setting};
+use latchwork_lab::driver::PageClient;
 
 use super::operations::FAULTS;
 use crate::fixture::aftermath::{has_failed_to_sync, may_have_halted, open, opened};
 use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, appended};
+use crate::fixture::shorthand::{back_up, log_end, open_database, open_standby};
 use crate::fixture::{OrBroken, check_pool, locked, small_options, unless_disk_failed};
 
 const HISTORIES: usize = 8000;
@@ -141,7 +142,7 @@ fn require_values(
 }
 
 /// The pages must have what had reached `level` in `ledger`, and only what `latest` has.
-fn require_recovered(pages: &Pages, [ledger, latest]: [&Ledger; 2], level: Level) -> Outcome {
+fn require_recovered(pages: &PageClient, [ledger, latest]: [&Ledger; 2], level: Level) -> Outcome {
     (0..PAGES).try_for_each(|page| {
         let found = pages.values((1, page)).or_broken()?;
         let values = appended((1, page), found.clone())?;
@@ -154,7 +155,7 @@ fn require_recovered(pages: &Pages, [ledger, latest]: [&Ledger; 2], level: Level
 
 struct Stage {
     disk: SimDisk,
-    store: Store,
+    database: Database,
     options: Options,
     ledger: Mutex<Ledger>,
     /// Each with the ledger as the backup began.
@@ -162,7 +163,7 @@ struct Stage {
 }
 
 impl Stage {
-    fn perform(&self, pages: &Pages, op: Op) -> Outcome {
+    fn perform(&self, pages: &PageClient, op: Op) -> Outcome {
         let before = locked(&self.ledger).clone();
         let attempt = match op {
             Op::Append(page, level) => self.append(pages, page, level),
@@ -176,16 +177,16 @@ impl Stage {
             Op::Fill => {
                 (0..RECORDS_IN_A_FILL).try_for_each(|_| pages.create((2, PAGES_PER_FILE - 1)))
             }
-            Op::Checkpoint => self.store.checkpoint().map(|()| {
+            Op::Checkpoint => self.database.checkpoint().map(|()| {
                 for (now, then) in locked(&self.ledger).iter_mut().zip(&before) {
                     now.1 = now.1.max(then.1.and(Some(Level::Synced)));
                 }
             }),
-            Op::GrowLog => internals::grow_log_step(&self.store),
-            Op::RemoveSpareLog => internals::remove_spare_log(&self.store),
+            Op::GrowLog => self.database.engine().grow_log_step(),
+            Op::RemoveSpareLog => self.database.engine().pool.log.remove_spare_segments(),
             Op::Backup => {
                 let target = SimDisk::default();
-                match internals::backup(self.disk.clone(), &target) {
+                match back_up(self.disk.clone(), &target) {
                     Err(Error::LogGone { .. }) => Ok(()),
                     made => made.map(|()| locked(&self.backups).push((target, before))),
                 }
@@ -198,7 +199,7 @@ impl Stage {
         unless_disk_failed(&self.disk, attempt).map(drop)
     }
 
-    fn append(&self, pages: &Pages, page: u32, level: Level) -> latchwork::Result<()> {
+    fn append(&self, pages: &PageClient, page: u32, level: Level) -> latchwork::Result<()> {
         let value = {
             let mut ledger = locked(&self.ledger);
             ledger.push((page, None));
@@ -217,10 +218,10 @@ impl Stage {
     }
 
     fn check(self, ending: &str) -> Outcome {
-        check_pool(&self.store)?;
+        check_pool(&self.database)?;
         if self.disk.struck() != Some(Fault::Stop) {
             self.disk.heal();
-            let pages = Pages::of(&self.store);
+            let pages = PageClient::new(self.database.engine());
             (0..PAGES).try_for_each(|page| self.perform(&pages, Op::Read(page)))?;
             if !may_have_halted(&self.disk) {
                 let mut appends = (0..PAGES).map(|page| self.append(&pages, page, Level::Buffered));
@@ -236,16 +237,20 @@ impl Stage {
             "kill" => (self.disk.after_restart(), Level::Written),
             "power-loss" => (self.disk.after_power_loss(Survivors::None), Level::Synced),
             _ => {
-                let seed = internals::log_end(&self.store);
+                let seed = log_end(&self.database);
                 (self.disk.after_power_loss(Survivors::Mixed(seed)), Level::Synced)
             }
         };
         let recovered = opened(open(&disk, &self.options))?;
-        require_recovered(&Pages::of(&recovered), [&ledger; 2], level)?;
+        require_recovered(&PageClient::new(recovered.engine()), [&ledger; 2], level)?;
         disk.after_restart();
         for (disk, earlier) in locked(&self.backups).iter() {
             let standby = opened(open_standby(disk.clone(), &self.options))?;
-            require_recovered(&Pages::of_standby(&standby), [earlier, &ledger], Level::Synced)?;
+            require_recovered(
+                &PageClient::new(standby.database().engine()),
+                [earlier, &ledger],
+                Level::Synced,
+            )?;
             reached("backup compared");
             disk.after_restart();
         }
@@ -257,20 +262,21 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     let mut options = small_options(FRAMES).log_segment_bytes(4 << 10).retained_log_bytes(0);
     let disk = PageWorld::new_disk(&options)?;
     if program.world.get("log-credit") == "none" {
-        let tuning = internals::tuning(&mut options);
+        let tuning = &mut options.storage.tuning;
         tuning.log_credit_bytes = 0;
         tuning.log_growth_bytes = 1 << 10;
     }
-    let store = open_store(disk.clone(), &options)?;
-    let stage = Stage { disk, store, options, ledger: Mutex::default(), backups: Mutex::default() };
+    let database = open_database(disk.clone(), &options)?;
+    let stage =
+        Stage { disk, database, options, ledger: Mutex::default(), backups: Mutex::default() };
     if program.world.get("log") == "segments-to-recycle" {
-        let pages = Pages::of(&stage.store);
+        let pages = PageClient::new(stage.database.engine());
         (0..4).try_for_each(|_| stage.perform(&pages, Op::Fill))?;
     }
     let mut play = Play::new(stage);
     for (n, operations) in program.actors.iter().cloned().enumerate() {
         play = play.actor(actor_name(n), move |stage| {
-            let pages = Pages::of(&stage.store);
+            let pages = PageClient::new(stage.database.engine());
             operations.into_iter().try_for_each(|op| stage.perform(&pages, op))
         });
     }

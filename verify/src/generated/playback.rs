@@ -6,9 +6,9 @@
 use std::io::{self, Read};
 
 use fastrand::Rng;
-use latchwork::internals::{log_end, records};
 use latchwork::{Connection, Database, Error, Query, Standby, Transaction};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors};
+use latchwork_lab::driver::records;
 
 use super::aftermath::{discard, require_same, required};
 use super::model::Dump;
@@ -16,6 +16,7 @@ use super::stage::Stage;
 use super::statements::{Attempt, Failure, require};
 use super::tasks::log_after;
 use super::world::Layout;
+use crate::fixture::shorthand::log_end;
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 /// How many snapshots begin in one playback, and how many of them are open at once.
@@ -49,7 +50,7 @@ fn stream_for(
     primary: &Database,
 ) -> Outcome<(Vec<u8>, Vec<usize>)> {
     let stream = log_after(&stage.disk, standby).or_broken()?;
-    let records = records(primary, standby.position()).or_broken()?;
+    let records = records(primary.engine(), standby.position()).or_broken()?;
     let mut start = records.last().map_or(0, |last| last.end.wrapping_sub(stream.len() as u64));
     let length = |end: u64| end.wrapping_sub(std::mem::replace(&mut start, end)) as usize;
     Ok((stream, records.iter().map(|record| record.end).map(length).collect()))

@@ -1,6 +1,5 @@
 //! Crashes and restarts in the middle of a program, and mending a disk that has failed.
 
-use latchwork::internals::{self, open_store};
 use latchwork::{Database, Error};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 
@@ -13,6 +12,7 @@ use super::tasks::log_after;
 use super::world::Image;
 use crate::fixture::aftermath::{has_failed_to_sync, has_halted, may_have_halted, opened};
 use crate::fixture::interruption::interrupted;
+use crate::fixture::shorthand::{back_up, open_database, open_standby};
 use crate::fixture::{OrBroken, locked, unless_disk_failed};
 
 /// The most disk operations that a recovery makes before the power fails again.
@@ -53,10 +53,8 @@ impl Image {
         seed: TransactionNumber,
     ) -> Outcome<SimDisk> {
         match machine {
-            Machine::Primary => after(exit, disk, seed, |it| open_store(it, &self.options)),
-            Machine::Standby => {
-                after(exit, disk, seed, |it| internals::open_standby(it, &self.options))
-            }
+            Machine::Primary => after(exit, disk, seed, |it| open_database(it, &self.options)),
+            Machine::Standby => after(exit, disk, seed, |it| open_standby(it, &self.options)),
         }
     }
 }
@@ -170,7 +168,7 @@ impl Stage {
         // The audit is of a copy, so that the database itself starts with nothing cached.
         let dump = self.image.audit_recovery(&disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), floor, dump));
-        client.database = Some(opened(open_store(disk.clone(), &self.image.options))?);
+        client.database = Some(opened(open_database(disk.clone(), &self.image.options))?);
         self.disk = disk;
         Ok(())
     }
@@ -197,7 +195,7 @@ impl Stage {
         let dump = self.image.audit_recovery(&self.disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), Floor::Committed, dump));
         let backup = SimDisk::default();
-        internals::backup(self.disk.clone(), &backup).or_broken()?;
+        back_up(self.disk.clone(), &backup).or_broken()?;
         self.replica = Some(Replica::on(backup, &self.image)?);
         Ok(())
     }

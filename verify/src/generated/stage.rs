@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use latchwork::internals::{open_standby, open_store};
 use latchwork::{Database, Error, Standby};
 use latchwork_harness::{Cast, Fault, Outcome, Play, Program, SimDisk, actor_name};
 
@@ -15,6 +14,7 @@ use super::rivals::{Member, Rivals};
 use super::statements::{Attempt, Failure};
 use super::world::{Image, WRAPPING_RING_BITS};
 use crate::fixture::aftermath::opened;
+use crate::fixture::shorthand::{open_database, open_standby};
 use crate::fixture::{locked, unless_disk_failed};
 
 /// Which disk fails under the crash checker, and in which ways.
@@ -85,7 +85,7 @@ fn earlier_use() -> [Op; 4] {
 pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     let image = Image::of(&program.world)?;
     let disk = image.disk.copy();
-    let database = open_store(disk.clone(), &image.options)?;
+    let database = open_database(disk.clone(), &image.options)?;
     image.prepare(&mut database.connect())?;
     let operations = || program.actors.iter().flatten();
     let has_standby = operations().any(|op| op.needs_standby());

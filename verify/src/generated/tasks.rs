@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use latchwork::internals::{self, open_sender, open_store};
 use latchwork::{Error, Standby};
 use latchwork_facade::sync::thread;
 use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
@@ -15,6 +14,7 @@ use super::operations::{Mishap, Task};
 use super::stage::{SetAside, Stage};
 use super::statements::{Attempt, require};
 use crate::fixture::aftermath::may_have_halted;
+use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, vacuum_step};
 use crate::fixture::{locked, no_damage};
 
 impl Client {
@@ -35,9 +35,9 @@ impl Client {
             Task::CheckStandby => no_damage(&self.standby_connection(stage).check()?)?,
             Task::Reconnect => self.drop_connections(),
             Task::Checkpoint => self.primary().checkpoint()?,
-            Task::GrowLogStep => internals::grow_log_step(self.primary())?,
-            Task::CheckpointStep => internals::checkpoint_step(self.primary())?,
-            Task::VacuumStep => internals::vacuum_step(self.primary())?,
+            Task::GrowLogStep => self.primary().engine().grow_log_step()?,
+            Task::CheckpointStep => self.primary().engine().checkpoint_step()?,
+            Task::VacuumStep => vacuum_step(self.primary())?,
             Task::Sync => {
                 stage.journal.record_sync(self.next_number(), || self.primary().sync())?
             }
@@ -51,7 +51,7 @@ impl Client {
             Task::Backup => {
                 let copy = self.next_number();
                 let target = SimDisk::default();
-                let backup = || internals::backup(stage.disk.clone(), &target);
+                let backup = || back_up(stage.disk.clone(), &target);
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
                 locked(&stage.copies).push((copy, SetAside::Backup, target));
             }
@@ -113,8 +113,8 @@ impl Client {
             closed => closed?,
         }
         let mut options = stage.image.options.clone();
-        internals::tuning(&mut options).background_threads = has_threads;
-        self.database = match open_store(stage.disk.clone(), &options) {
+        options.background_threads = has_threads;
+        self.database = match open_database(stage.disk.clone(), &options) {
             Err(Error::InUse(_)) if stage.program.len() > 1 => return Ok(()),
             opened => Some(opened?),
         };
@@ -131,10 +131,10 @@ impl Client {
         }
         stage.journal.record_sync(self.next_number(), || Attempt::Ok(()))?;
         let database = self.primary();
-        let log_end = internals::log_end(database);
-        internals::checkpoint_step(database)?;
-        internals::vacuum_step(database)?;
-        let found_nothing = internals::log_end(database) == log_end;
+        let end_before = log_end(database);
+        database.engine().checkpoint_step()?;
+        vacuum_step(database)?;
+        let found_nothing = log_end(database) == end_before;
         require(found_nothing, "background-work-happens", || {
             "a checkpoint or a vacuum is still due".into()
         })

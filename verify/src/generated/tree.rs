@@ -5,10 +5,10 @@
 
 use std::fmt;
 
-use latchwork::BTreeConnection;
 use latchwork_harness::{
     Cast, Draw, Generator, Outcome, Play, Program, Scenario, Setting, actor_name,
 };
+use latchwork_lab::driver::TreeClient;
 
 use crate::fixture::no_damage;
 use crate::fixture::tree::{Route, Shape, TreeWorld};
@@ -145,7 +145,7 @@ fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     programs
 }
 
-fn perform(world: &TreeWorld, connection: &mut BTreeConnection, operations: &[Op]) -> Outcome {
+fn perform(world: &TreeWorld, connection: &mut TreeClient, operations: &[Op]) -> Outcome {
     operations.iter().try_for_each(|&op| match op {
         Op::Insert(entry) => world.insert_with(connection, entry, false),
         Op::InsertUnique(entry) => world.insert_with(connection, entry, true),
@@ -180,7 +180,7 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     for (n, (operations, mut connection)) in actors.into_iter().zip(connections).enumerate() {
         play = play.actor(actor_name(n), move |world| perform(world, &mut connection, &operations));
     }
-    play.check(move |mut world| {
+    play.check(move |world| {
         if was_interrupted {
             // No actor need have met what was interrupted.
             no_damage(&world.tree.check()?.1)?;

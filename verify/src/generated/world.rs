@@ -5,15 +5,16 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use latchwork::internals::{self, HashShape, open_store};
 use latchwork::{Connection, Durability, Index, Options, Query, Table, Type, Value};
 use latchwork_facade::model::{self, Unscheduled};
 use latchwork_harness::{Draw, Outcome, Setting, SimDisk, World, unobserved};
+use latchwork_storage::index::hash::HashShape;
 
 use super::model::{Contents, Padding, Row};
 use super::operations::{BY_ID, BY_KEY, INITIAL_IDS, Id, IndexShape, Key, NOTES, Op, TABLE};
 use super::operations::{Change, Read, Statement, Task, Write};
 use super::scripts::Script;
+use crate::fixture::shorthand::{back_up, open_database};
 use crate::fixture::{locked, small_options};
 
 pub(super) const SETTINGS: &[Setting] = &[
@@ -220,12 +221,13 @@ fn options_of(world: &World) -> Options {
     if world.get("waits") == "limited" {
         options = options.lock_timeout(Duration::from_secs(30));
     }
-    let tuning = internals::tuning(&mut options);
+    let tuning = &mut options.storage.tuning;
+    let tables = &mut options.tables;
     // A bucket has two entries to a page and splits at three, so it overflows on the way.
     let shape = HashShape::new(75, 1);
-    tuning.hash_shape =
+    tables.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), extension: 1, ..shape });
-    tuning.least_garbage = 1;
+    tables.min_garbage = 1;
     if world.get("log-credit") == "none" {
         tuning.log_credit_bytes = 0;
         tuning.log_growth_bytes = 1 << 10;
@@ -234,13 +236,13 @@ fn options_of(world: &World) -> Options {
         tuning.status_ring_bits = WRAPPING_RING_BITS;
     }
     if world.get("limits") == "tiny" {
-        tuning.sort_bytes = 0;
-        tuning.dead_run = 1;
+        tables.sort_bytes = 0;
+        tables.dead_run = 1;
         tuning.key_set_bytes = 0;
         tuning.history_bytes = 0;
-        tuning.conflicts_before_reserving = 1;
+        tables.conflicts_before_reserving = 1;
         tuning.log_buffer_bytes = 4 << 10;
-        tuning.searches_per_sketch = 0;
+        tables.searches_per_cached_node = 0;
     }
     options
 }
@@ -280,7 +282,7 @@ impl Image {
 
         let disk = SimDisk::default();
         let database =
-            open_store(disk.clone(), &options.clone().auto_vacuum(false).retained_log_bytes(0))?;
+            open_database(disk.clone(), &options.clone().auto_vacuum(false).retained_log_bytes(0))?;
         let mut connection = database.connect();
         let mut transaction = connection.begin_exclusive()?;
         transaction.create_table(&table_named(TABLE))?;
@@ -296,7 +298,7 @@ impl Image {
         database.close()?;
 
         let backup = SimDisk::default();
-        internals::backup(disk.clone(), &backup)?;
+        back_up(disk.clone(), &backup)?;
         let contents = Contents::default().with_table(TABLE, layout.indexes(), &rows).with_table(
             NOTES,
             Vec::new(),

@@ -1,11 +1,11 @@
 //! The B-tree's splits, scans, deletions and reuse, against each other.
 
-use latchwork::Direction::{self, Backward, Forward};
 use latchwork::Durability;
-use latchwork::internals::{self, Goal};
 use latchwork_harness::{
     Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
 };
+use latchwork_storage::index::btree::Direction::{self, Backward, Forward};
+use latchwork_storage::index::btree::choice::{Goal, Point};
 
 use crate::fixture::tree::{Shape, TreeWorld};
 use crate::fixture::{Built, small_options};
@@ -313,7 +313,7 @@ fn delete_vs_parent_split() -> Outcome<Cast> {
 
 fn stale_map() -> Outcome<Cast> {
     let world = TreeWorld::open(&Shape { built: &FULL.built[..6], deleted: &[] })?;
-    [0, 1, 2, 3, 99].into_iter().for_each(|number| internals::hint_free_page(&world.tree, number));
+    [0, 1, 2, 3, 99].into_iter().for_each(|number| world.tree.hint_free_page(number));
     Play::new(world)
         .actor("left", |world| world.insert(&[14]))
         .actor("right", |world| world.insert(&[44]))
@@ -326,7 +326,7 @@ pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
     let disk = VACUUMED.get(|| {
         let world = TreeWorld::open(&HOLLOW)?;
         world.vacuum()?;
-        world.store.sync()?;
+        world.database.sync()?;
         Ok(world.disk.copy())
     })?;
     TreeWorld::on(disk.copy(), HOLLOW.entries(), small_options(48), Durability::Buffered)
@@ -341,7 +341,7 @@ fn reuse_after_opening() -> Outcome<Cast> {
 
 /// Pages of equal items, where a cheap cut is rare: it is what a flawed chooser passes over.
 fn chooser() -> Outcome<Cast> {
-    static PAGES: Built<Vec<Vec<internals::Point>>> = Built::new();
+    static PAGES: Built<Vec<Vec<Point>>> = Built::new();
     let pages = PAGES.get(|| {
         let mut random = fastrand::Rng::with_seed(1);
         let mut page = || {

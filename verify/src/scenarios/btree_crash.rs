@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 
-use latchwork::internals::open_store;
 use latchwork::{Durability, Error};
 use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
@@ -11,7 +10,8 @@ use latchwork_harness::{
 use super::btree::{FULL, TALL_AND_HOLLOW};
 use super::btree_standby::Recording;
 use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
-use crate::fixture::tree::{self, TheTree, TreeWorld};
+use crate::fixture::shorthand::{open_database, remove_file};
+use crate::fixture::tree::{self, TheTree, TreeWorld, open_tree};
 use crate::fixture::{Built, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -104,28 +104,30 @@ pub(super) fn add(suite: &mut Suite) {
 fn build() -> Outcome<Cast> {
     let disk = SimDisk::default();
     let options = small_options(3).durability(Durability::Synced);
-    let store = open_store(disk.clone(), &options)?;
+    let database = open_database(disk.clone(), &options)?;
     disk.explore_faults(Fault::ALL);
-    Play::new((disk, store, OnceLock::new()))
-        .actor("builder", |(disk, store, was_built)| {
-            let outcome = unless_disk_failed(disk, tree::create(store, FULL.built))?;
+    Play::new((disk, database, OnceLock::new()))
+        .actor("builder", |(disk, database, was_built)| {
+            let outcome = unless_disk_failed(disk, tree::create(database, FULL.built))?;
             was_built.get_or_init(|| outcome.is_some());
             Ok(())
         })
-        .check(|(disk, _store, was_built)| {
-            let store = opened(open(&restarted(&disk), &small_options(8)))?;
-            match tree::create(&store, FULL.built) {
-                Err(Error::AlreadyExists(_)) => reached("tree is whole"),
-                again => {
+        .check(|(disk, _database, was_built)| {
+            let database = opened(open(&restarted(&disk), &small_options(8)))?;
+            match open_tree(&database) {
+                Err(Error::NotFound(_)) => {
                     ensure!(
                         was_built.get() == Some(&false),
                         "acknowledged-work-survives",
                         "the tree is gone"
                     );
-                    opened(again).map(|_| reached("tree is absent"))?;
+                    opened(remove_file(&database, tree::TREE))?;
+                    opened(tree::create(&database, FULL.built))
+                        .map(|_| reached("tree is absent"))?;
                 }
+                found => opened(found).map(|_| reached("tree is whole"))?,
             }
-            Promises::exactly(FULL.built).check(&TheTree.audit(&store)?)
+            Promises::exactly(FULL.built).check(&TheTree.audit(&database)?)
         })
 }
 

@@ -3,16 +3,18 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use latchwork::Direction::Forward;
-use latchwork::internals::{self, Pages, TreeShape, open_store};
-use latchwork::{BTree, BTreeOptions, Durability, Entry, Fill, Key, Store};
+use latchwork::{Database, Durability};
 use latchwork_facade::model::Plain;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 use latchwork_harness::{ensure, reached, unmodelled_access};
+use latchwork_lab::driver::{Key, PageClient, TreeDriver};
+use latchwork_storage::index::btree::BTreeEntry;
+use latchwork_storage::index::btree::Direction::Forward;
 
 use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
 use super::btree_standby::Recording;
-use crate::fixture::tree::{Shape, TREE, TreeWorld, scan};
+use crate::fixture::shorthand::{log_end, open_database};
+use crate::fixture::tree::{Shape, TREE, TreeWorld, create_from, open_tree, scan};
 use crate::fixture::{Built, OrBroken, check_pool, no_damage, small_options};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -115,18 +117,17 @@ fn key_across_leaves() -> Outcome<Cast> {
     let key = || Key::new().integer(1);
     let image = IMAGE.get(|| {
         let disk = SimDisk::default();
-        let shape = TreeShape { items_per_node: Some(3), ..TreeShape::default() };
-        let options = shape.install(BTreeOptions::default().fillfactor(100).fill(Fill::Even));
-        let entries = FULL.built.iter().map(|&row| Entry::new(key(), row.into(), [row as u8]));
-        let store = open_store(disk.clone(), &small_options(16))?;
-        let mut connection = store.create_btree(TREE, &options, entries)?.connect();
+        let entries =
+            FULL.built.iter().map(|&row| BTreeEntry::new(key().0, row.into(), [row as u8]));
+        let database = open_database(disk.clone(), &small_options(16))?;
+        let mut connection = create_from(&database, entries)?.connect();
         [50, 80].into_iter().try_for_each(|row| connection.delete(&key(), row).map(drop))?;
         Ok(disk)
     })?;
-    let store = open_store(image.copy(), &small_options(16))?;
-    let tree = store.btree(TREE)?;
-    Play::new((store, tree))
-        .actor("inserter", move |(_, tree): &(Store, BTree)| {
+    let database = open_database(image.copy(), &small_options(16))?;
+    let tree = open_tree(&database)?;
+    Play::new((database, tree))
+        .actor("inserter", move |(_, tree): &(Database, TreeDriver)| {
             let mut connection = tree.connect();
             let mut insert =
                 |row, live| connection.insert_unique(&key(), row, &[], |it| it == live);
@@ -142,8 +143,8 @@ fn key_across_leaves() -> Outcome<Cast> {
                 .try_for_each(|row| connection.delete(&key(), row).map(drop))
                 .or_broken()
         })
-        .check(|(store, mut tree)| {
-            check_pool(&store).and_then(|()| no_damage(&tree.check()?.1))?;
+        .check(|(database, tree)| {
+            check_pool(&database).and_then(|()| no_damage(&tree.check()?.1))?;
             let rows = scan(&mut tree.connect(), Forward).or_broken()?;
             ensure!(
                 rows == [10, 20, 30, 40, 45, 70, 85],
@@ -159,21 +160,19 @@ fn end_of_read() -> Outcome<Cast> {
     const ROOT_PAGE: u32 = 1;
     let world = TreeWorld::open(&HOLLOW)?;
     let reader = world.tree.connect();
-    let first_read = internals::log_end(&world.store);
+    let first_read = log_end(&world.database);
     // It tells the story, and orders nothing.
     let reads_begun = AtomicU32::new(0);
     Play::new((world, Plain::new("links", 0), reads_begun))
         .actor("reader", move |(world, links, reads_begun)| {
             for read in 1..=2 {
-                reader.while_reading(|| {
-                    Pages::of(&world.store).bytes((TREE, ROOT_PAGE))?;
-                    unmodelled_access();
-                    reads_begun.store(read, Relaxed);
-                    if read == 1 {
-                        links.set(1);
-                    }
-                    Outcome::Ok(())
-                })?;
+                let _reading = reader.handle.reader.begin();
+                PageClient::new(world.database.engine()).bytes((TREE, ROOT_PAGE))?;
+                unmodelled_access();
+                reads_begun.store(read, Relaxed);
+                if read == 1 {
+                    links.set(1);
+                }
             }
             Ok(())
         })
@@ -181,7 +180,7 @@ fn end_of_read() -> Outcome<Cast> {
             unmodelled_access();
             let predates_deletion = reads_begun.load(Relaxed) == 1;
             world.vacuum()?;
-            let oldest = internals::oldest_reader(&world.store);
+            let oldest = world.database.engine().horizon.oldest().0;
             if predates_deletion && oldest > first_read {
                 reached(if oldest == u64::MAX {
                     "read was over"

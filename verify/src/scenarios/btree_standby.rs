@@ -1,16 +1,16 @@
 //! Scans of a B-tree on a standby while redo changes it, and promotion.
 
-use latchwork::Direction::{self, Backward, Forward};
-use latchwork::internals::{self, open_standby};
 use latchwork::{Durability, Error};
 use latchwork_harness::{
     Bug, Cast, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
 };
+use latchwork_storage::index::btree::Direction::{self, Backward, Forward};
 
 use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
 use crate::fixture::aftermath::{Aftermath, Promises};
 use crate::fixture::replica::Recorder;
-use crate::fixture::tree::{Shape, TREE, TheTree, TreeWorld, check_scan, scan};
+use crate::fixture::shorthand::open_standby;
+use crate::fixture::tree::{Shape, TheTree, TreeWorld, check_scan, open_tree, scan};
 use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
 
 const TOO_OLD: &str = "told that the read is too old";
@@ -90,9 +90,9 @@ pub(super) struct Recording {
 impl Recording {
     pub(super) fn of(shape: &Shape, work: fn(&TreeWorld) -> Outcome) -> Outcome<Self> {
         let primary = TreeWorld::open(shape)?;
-        let recorder = Recorder::start(&primary.disk, &primary.store)?;
+        let recorder = Recorder::start(&primary.disk, &primary.database)?;
         work(&primary)?;
-        let (backup, stream, boundaries) = recorder.finish(&primary.disk, &primary.store)?;
+        let (backup, stream, boundaries) = recorder.finish(&primary.disk, &primary.database)?;
         Ok(Self {
             backup,
             stream,
@@ -107,7 +107,10 @@ impl Recording {
         let mut found = vec![];
         for stream in self.boundaries.iter().map(|&length| &self.stream[..length]) {
             standby.receive(stream)?;
-            found.extend((standby.btree(TREE)?.check()?.0.unfinished_splits > 0).then_some(stream));
+            found.extend(
+                (open_tree(&standby.database())?.check()?.0.unfinished_splits > 0)
+                    .then_some(stream),
+            );
         }
         ensure!(!found.is_empty(), "fixture-is-as-described", "the stream has no split");
         Ok(found)
@@ -136,11 +139,12 @@ fn scan_vs_redo(
     let recording = RECORDING.get(|| Recording::of(shape, work))?;
     let initial = shape.entries();
     let standby = open_standby(recording.backup.copy(), &small_options(32))?;
-    let mut tree = standby.btree(TREE)?;
+    let database = standby.database();
+    let tree = open_tree(&database)?;
     no_damage(&tree.check()?.1)?;
-    Play::new(tree)
+    Play::new((tree, database))
         .actor("redo", move |_| { standby }.receive(&recording.stream[..]).map(drop).or_broken())
-        .actor("scan", move |tree| {
+        .actor("scan", move |(tree, _)| {
             let mut found = match scan(&mut tree.connect(), direction) {
                 Err(Error::ReadTooOld) => {
                     reached(TOO_OLD);
@@ -153,7 +157,7 @@ fn scan_vs_redo(
             }
             check_scan(&found, &initial, |entry| recording.entries.contains(entry))
         })
-        .check(|mut tree| {
+        .check(|(tree, _database)| {
             no_damage(&tree.check()?.1)?;
             Promises::exactly(&recording.entries)
                 .check(&scan(&mut tree.connect(), Forward).or_broken()?)
@@ -171,9 +175,9 @@ fn promotion() -> Outcome<Cast> {
     let options = small_options(8).durability(Durability::Synced);
     let mut standby = open_standby(disk.clone(), &options)?;
     standby.receive(&stream[..])?;
-    let store = standby.promote()?;
-    let tree = store.btree(TREE)?;
-    [4, 5, 6, 40, 41].into_iter().for_each(|number| internals::hint_free_page(&tree, number));
+    let database = standby.promote()?;
+    let tree = open_tree(&database)?;
+    [4, 5, 6, 40, 41].into_iter().for_each(|number| tree.hint_free_page(number));
     disk.explore_faults(&[Fault::Stop, Fault::Full]);
     Play::new((disk, Promises::exactly(&[FULL.built, &[44]].concat())))
         .actor("writer", move |(disk, promises)| {
@@ -183,6 +187,6 @@ fn promotion() -> Outcome<Cast> {
         })
         .check(move |(disk, promises)| {
             Aftermath { disk, options: &options, promises: &promises, second_faults: &[] }
-                .run(store, &TheTree)
+                .run(database, &TheTree)
         })
 }

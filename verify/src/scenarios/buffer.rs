@@ -1,6 +1,5 @@
 //! Hits, misses and eviction. Without a focus, every lock and atomic is a preemption point.
 
-use latchwork::internals;
 use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite, Weakening, ensure};
 
 use crate::fixture::pages::{Page, PageWorld, WRITABLE};
@@ -119,7 +118,7 @@ fn write_vs_reads(reads: &'static [Page]) -> Outcome<Cast> {
 
 fn read_ahead_vs_write() -> Outcome<Cast> {
     let mut options = small_options(4);
-    internals::tuning(&mut options).read_ahead_pages = Some(2);
+    options.storage.tuning.read_ahead_pages = Some(2);
     let world = PageWorld::open(options)?;
     let writer = world.pages();
     let scan = world.pages();

@@ -1,8 +1,8 @@
 //! `check` finds nothing wrong with a sound database, whatever others do to it meanwhile.
 
-use latchwork::internals::{self, HashShape};
 use latchwork::{Durability, IndexKind, Options};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+use latchwork_storage::index::hash::HashShape;
 
 use super::maintenance::DEAD_ROW;
 use crate::fixture::isolation::Op::{Delete, Get, Insert, InsertAll};
@@ -26,7 +26,7 @@ fn check_beside(
 fn small_buckets(rows: i64) -> (Layout, Options) {
     let layout = Layout { rows, by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
     let mut options = table::options(48);
-    internals::tuning(&mut options).hash_shape =
+    options.tables.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), ..HashShape::new(75, HASH_SEED) });
     (layout, options)
 }
@@ -65,7 +65,7 @@ pub(super) fn add(suite: &mut Suite) {
                 &["bucket", "metapage"],
                 || {
                     let mut options = table::options(48);
-                    internals::tuning(&mut options).dead_run = 1;
+                    options.tables.dead_run = 1;
                     check_beside(&DEAD_ROW, options, |world| world.commit(&[Get(1)]))
                 },
             )

@@ -1,12 +1,14 @@
 //! Checkpoints against writers, eviction and the removal of a file; and recovery, interrupted.
 
-use latchwork::internals::open_store;
 use latchwork::{Durability, Error};
-use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening, reached};
+use latchwork_harness::{
+    Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening, ensure, reached,
+};
 
 use crate::fixture::aftermath::{Contents, open, opened, restarted};
-use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex};
+use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex, create_index, open_index};
 use crate::fixture::pages::{PageWorld, WRITABLE};
+use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::{small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -218,32 +220,28 @@ fn removal() -> Outcome<Cast> {
     let layout = Layout { entries_per_page: 4, inserted: &[0], ..Layout::SPARSE };
     let world = HashWorld::open_with(&layout, small_options(8), Durability::Synced)?;
     world.insert(&[1])?;
-    let HashWorld { disk, store, options, promises, .. } = { world };
+    let HashWorld { disk, database, options, promises, .. } = { world };
     disk.explore_faults(&[Fault::Stop]);
-    Play::new((disk, store, std::sync::OnceLock::new()))
-        .actor("remover", |(disk, store, removed)| {
-            Ok(unless_disk_failed(disk, store.remove_index(INDEX))?
+    Play::new((disk, database, std::sync::OnceLock::new()))
+        .actor("remover", |(disk, database, removed)| {
+            Ok(unless_disk_failed(disk, remove_file(database, INDEX))?
                 .into_iter()
                 .for_each(|()| _ = removed.set(())))
         })
-        .actor("checkpointer", |(disk, store, _)| {
-            unless_disk_failed(disk, store.checkpoint()).map(drop)
+        .actor("checkpointer", |(disk, database, _)| {
+            unless_disk_failed(disk, database.checkpoint()).map(drop)
         })
-        .check(move |(disk, _store, removed)| {
-            let store = opened(open(&restarted(&disk), &options))?;
-            if let Err(Error::NotFound(_)) = store.hash_index(INDEX) {
+        .check(move |(disk, _database, removed)| {
+            let database = opened(open(&restarted(&disk), &options))?;
+            if let Err(Error::NotFound(_)) = open_index(&database) {
                 return {
                     reached("index is gone");
                     Ok(())
                 };
             }
-            latchwork_harness::ensure!(
-                removed.get().is_none(),
-                "acknowledged-work-survives",
-                "the index is back"
-            );
+            ensure!(removed.get().is_none(), "acknowledged-work-survives", "the index is back");
             reached("index is whole");
-            promises.check(&TheIndex.audit(&store)?)
+            promises.check(&TheIndex.audit(&database)?)
         })
 }
 
@@ -253,23 +251,20 @@ fn creation() -> Outcome<Cast> {
     disk.explore_faults(Fault::ALL);
     Play::new((disk, options, std::sync::OnceLock::new()))
         .actor("creator", |(disk, options, created)| {
-            let create = open_store(disk.clone(), options)
-                .and_then(|store| store.create_hash_index(INDEX, 75));
-            Ok(unless_disk_failed(disk, create)?.into_iter().for_each(|_| _ = created.set(())))
+            let create = open_database(disk.clone(), options)
+                .and_then(|database| create_index(&database).map(drop));
+            Ok(unless_disk_failed(disk, create)?.into_iter().for_each(|()| _ = created.set(())))
         })
         .check(|(disk, options, created)| {
-            let store = opened(open(&restarted(&disk), &options))?;
-            match store.create_hash_index(INDEX, 75) {
-                Err(Error::AlreadyExists(_)) => reached("index is whole"),
-                Ok(_) if created.get().is_none() => reached("index is gone"),
-                Ok(_) => {
-                    return Err(latchwork_harness::Broken::new(
-                        "acknowledged-work-survives",
-                        "the index is gone",
-                    ));
+            let database = opened(open(&restarted(&disk), &options))?;
+            match open_index(&database) {
+                Err(Error::NotFound(_)) => {
+                    let was_created = created.get().is_some();
+                    ensure!(!was_created, "acknowledged-work-survives", "the index is gone");
+                    opened(create_index(&database)).map(|_| reached("index is gone"))?;
                 }
-                Err(error) => return opened(Err(error)),
+                found => opened(found).map(|_| reached("index is whole"))?,
             }
-            TheIndex.audit(&store).map(drop)
+            TheIndex.audit(&database).map(drop)
         })
 }

@@ -1,16 +1,17 @@
 //! Two actors want pages that are not cached. One reads a page in, and the other must wait for it.
 
-use latchwork::internals::{self, Pages, open_store};
 use latchwork_harness::ensure;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
+use latchwork_lab::driver::{PageClient, TreeDriver};
 
 use super::btree::{TALL_AND_HOLLOW, vacuumed_before_opening};
 use super::btree_standby::Recording;
 use crate::fixture::hash::{HashWorld, Layout};
 use crate::fixture::isolation::Op::Scan;
 use crate::fixture::pages::PageWorld;
+use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::table::{self, TableWorld, audit};
-use crate::fixture::tree::{Shape, TREE, TreeWorld};
+use crate::fixture::tree::{Shape, TREE, TreeWorld, open_tree};
 use crate::fixture::{Built, OrBroken, check_pool, chill, no_damage, small_options};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -36,7 +37,7 @@ pub(super) fn add(suite: &mut Suite) {
         "hash/cold-checks",
         "Two structure checks walk one index",
         ("hash/bitmap-unlatched", "bitmap page"),
-        || cold_hash(|world| no_damage(&internals::check_index(&world.index, None)?)),
+        || cold_hash(|world| no_damage(&world.index.check_with_pending(None)?)),
     );
     add(
         "btree/cold-checks",
@@ -50,11 +51,11 @@ pub(super) fn add(suite: &mut Suite) {
         ("btree/candidate-unlatched", "spare page"),
         || {
             let world = vacuumed_before_opening()?;
-            chill(&world.store, &world.disk)?;
+            chill(&world.database, &world.disk)?;
             Play::new(world)
                 .actor("splitter", |world| world.insert(&[84]))
                 .actor("reader", |world| {
-                    let pages = Pages::of(&world.store);
+                    let pages = PageClient::new(world.database.engine());
                     (0..5).try_for_each(|number| pages.touch((TREE, number))).or_broken()
                 })
                 .check(TreeWorld::check)
@@ -84,9 +85,9 @@ fn add_pool(suite: &mut Suite) {
                 let world = PageWorld::open(small_options(2))?;
                 world.read((1, 0))?;
                 Play::new(world)
-                    .actor("checker", |world| no_damage(&world.store.check_pool()))
+                    .actor("checker", |world| no_damage(&world.database.engine().pool.check()))
                     .actor("reader", |world| world.read((2, 0)).and_then(|()| world.read((2, 4))))
-                    .check(|world| check_pool(&world.store))
+                    .check(|world| check_pool(&world.database))
             })
             .dfs(2),
         )
@@ -100,7 +101,7 @@ fn add_pool(suite: &mut Suite) {
         .scenario(
             Scenario::new("buffer/remove-vs-open", about, || {
                 Play::new(PageWorld::caching(&[(2, 0), (2, 1)])?)
-                    .actor("remover", |world| internals::remove_file(&world.store, 2).or_broken())
+                    .actor("remover", |world| remove_file(&world.database, 2).or_broken())
                     .actor("reader", |world| world.read((1, 0)))
                     .check(|world| world.check_reading(&[(1, 0)]))
             })
@@ -115,7 +116,7 @@ fn add_pool(suite: &mut Suite) {
 
 fn cold_hash(part: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     let world = HashWorld::open(&Layout { inserted: &[0, 16], ..Layout::SPARSE })?;
-    chill(&world.store, &world.disk)?;
+    chill(&world.database, &world.disk)?;
     Play::new(world).actor("left", part).actor("right", part).check(HashWorld::check)
 }
 
@@ -128,10 +129,10 @@ fn checks_in_mid_deletion() -> Outcome<Cast> {
         let recording = Recording::of(&shape, TreeWorld::vacuum)?;
         recording.cut(recording.all_but_last_record())
     })?;
-    let store = open_store(interrupted.copy(), &small_options(3))?;
-    let tree = store.btree(TREE)?;
-    let check = |(_, tree): &(_, _)| no_damage(&internals::check_btree(tree)?.1);
-    Play::new((store, tree))
+    let database = open_database(interrupted.copy(), &small_options(3))?;
+    let tree = open_tree(&database)?;
+    let check = |(_, tree): &(_, TreeDriver)| no_damage(&tree.check()?.1);
+    Play::new((database, tree))
         .actor("left", check)
         .actor("right", check)
         .check(|it| check_pool(&it.0))

@@ -1,8 +1,8 @@
 //! For `--deep`: each protocol with one actor more than the gate can afford.
 
-use latchwork::Direction::Backward;
 use latchwork::IndexKind;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
+use latchwork_storage::index::btree::Direction::Backward;
 
 use super::btree::{FULL, HOLLOW};
 use super::heap::WITH_CHAIN;

@@ -1,10 +1,11 @@
 //! Whoever is told by an atomic that I/O has been done is ordered after that I/O.
 
-use latchwork::Store;
-use latchwork::internals::{self, Pages, open_store};
+use latchwork::Database;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+use latchwork_lab::driver::PageClient;
 
 use crate::fixture::pages::{Page, PageWorld, WRITABLE};
+use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::witness::Witness;
 use crate::fixture::{OrBroken, check_pool, small_options};
 
@@ -32,7 +33,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "buffer/removal-after-write-back",
                 "A file is removed after the write that cleaned its page",
                 || {
-                    let remove = |store: &Store| internals::remove_file(store, DIRTY.0).or_broken();
+                    let remove = |database: &Database| remove_file(database, DIRTY.0).or_broken();
                     dirty_page(2)?.actor("evictor", evict).actor("remover", remove).check(sound)
                 },
             )
@@ -44,7 +45,9 @@ pub(super) fn add(suite: &mut Suite) {
                 "buffer/read-after-write-back",
                 "One actor writes a page, a second evicts it, and a third reads it back",
                 || {
-                    let read = |store: &Store| Pages::of(store).touch(DIRTY).or_broken();
+                    let read = |database: &Database| {
+                        PageClient::new(database.engine()).touch(DIRTY).or_broken()
+                    };
                     let play = dirty_page(3)?.actor("checkpointer", checkpoint);
                     play.actor("evictor", evict).actor("reader", read).check(sound)
                 },
@@ -83,48 +86,48 @@ pub(super) fn add(suite: &mut Suite) {
     }
 }
 
-fn witnessed(frames: usize) -> Outcome<(Witness, Store)> {
+fn witnessed(frames: usize) -> Outcome<(Witness, Database)> {
     let options = small_options(frames);
     let witness = Witness::default();
-    let store = open_store(witness.watch(PageWorld::new_disk(&options)?), &options)?;
-    Ok((witness, store))
+    let database = open_database(witness.watch(PageWorld::new_disk(&options)?), &options)?;
+    Ok((witness, database))
 }
 
 /// The pool is full, and its one dirty page is the next victim.
-fn dirty_page(frames: usize) -> Outcome<Play<Store>> {
-    let (witness, store) = witnessed(frames)?;
-    let pages = Pages::of(&store);
+fn dirty_page(frames: usize) -> Outcome<Play<Database>> {
+    let (witness, database) = witnessed(frames)?;
+    let pages = PageClient::new(database.engine());
     pages.append(DIRTY, 1).and_then(|()| pages.commit())?;
     (1..frames as u32).try_for_each(|number| pages.touch((2, number)))?;
     witness.forget();
-    Ok(Play::new(store))
+    Ok(Play::new(database))
 }
 
-fn evict(store: &Store) -> Outcome {
-    Pages::of(store).touch((2, 0)).or_broken()
+fn evict(database: &Database) -> Outcome {
+    PageClient::new(database.engine()).touch((2, 0)).or_broken()
 }
 
-fn checkpoint(store: &Store) -> Outcome {
-    store.checkpoint().or_broken()
+fn checkpoint(database: &Database) -> Outcome {
+    database.checkpoint().or_broken()
 }
 
-fn sound(store: Store) -> Outcome {
-    check_pool(&store)
+fn sound(database: Database) -> Outcome {
+    check_pool(&database)
 }
 
 /// Both records are appended already, so the first flush covers them.
 fn two_commits(is_synced: bool) -> Outcome<Cast> {
-    let (witness, store) = witnessed(2)?;
-    let sessions = [Pages::of(&store), Pages::of(&store)];
+    let (witness, database) = witnessed(2)?;
+    let sessions = [PageClient::new(database.engine()), PageClient::new(database.engine())];
     sessions.iter().zip(WRITABLE).try_for_each(|(pages, page)| pages.append(page, 1))?;
     witness.forget();
     let [left, right] = sessions.map(|pages| {
         let witness = witness.clone();
-        move |_: &Store| {
+        move |_: &Database| {
             if is_synced { pages.commit() } else { pages.write_out() }?;
             witness.rely_on_log(is_synced);
             Ok(())
         }
     });
-    Play::new(store).actor("left", left).actor("right", right).check(sound)
+    Play::new(database).actor("left", left).actor("right", right).check(sound)
 }

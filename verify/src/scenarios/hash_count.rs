@@ -3,10 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use latchwork::Durability;
-use latchwork::internals::{self, CountTuning, Pages, open_store, pending_count};
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_lab::driver::{HashClient, PageClient};
+use latchwork_storage::index::hash::CountTuning;
 
-use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
+use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of, open_index};
+use crate::fixture::shorthand::open_database;
 use crate::fixture::{Built, no_damage, small_options};
 use crate::variants::COUNTING;
 
@@ -116,7 +118,7 @@ pub(super) fn add(suite: &mut Suite) {
 /// Each actor inserts into a bucket of its own, so that they meet only at the metapage.
 fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cast> {
     let mut options = small_options(8);
-    internals::tuning(&mut options).hash.count = tuning;
+    options.storage.tuning.count = tuning;
     let still_open = Arc::new(Mutex::new(Vec::new()));
     let mut play = Play::new(HashWorld::open_with(&ROOMY, options, Durability::Buffered)?);
     for (script, name) in scripts.iter().zip(["left", "right"]) {
@@ -125,8 +127,8 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
             let mut client = world.client();
             for &entry in *script {
                 client.insert(entry)?;
-                let lag = pending_count(&client.connection);
-                let bound = internals::lag_bound(&client.connection);
+                let lag = client.connection.pending_count();
+                let bound = client.connection.lag_bound();
                 ensure!(
                     lag <= bound,
                     "lag-is-bounded",
@@ -139,8 +141,8 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
     }
     play.check(move |world| {
         let connections = std::mem::take(&mut *still_open.lock().expect("a panic ends the job"));
-        let pending = connections.iter().map(pending_count).sum();
-        no_damage(&internals::check_index(&world.index, Some(pending))?)?;
+        let pending = connections.iter().map(HashClient::pending_count).sum();
+        no_damage(&world.index.check_with_pending(Some(pending))?)?;
         connections.into_iter().try_for_each(|connection| connection.close())?;
         world.check()
     })
@@ -151,17 +153,17 @@ fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     static CRASHED: Built<latchwork_harness::SimDisk> = Built::new();
     let crashed = CRASHED.get(|| {
         let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
-        let store = open_store(disk.clone(), &small_options(8))?;
-        let index = store.hash_index(INDEX)?;
+        let database = open_database(disk.clone(), &small_options(8))?;
+        let index = open_index(&database)?;
         let mut connection = index.connect();
         let _not_alone = index.connect();
         let insert = || {
             [2, 3].into_iter().try_for_each(|entry| connection.insert(&key_of(entry), entry.into()))
         };
-        Pages::of(&store).holding_metapage(INDEX, insert)??;
-        store.sync()?;
+        PageClient::new(database.engine()).holding_metapage(INDEX, insert)??;
+        database.sync()?;
         let disk = disk.after_restart();
-        open_store(disk.clone(), &small_options(8))?.close()?;
+        open_database(disk.clone(), &small_options(8))?.close()?;
         Ok(disk)
     })?;
     let world =

@@ -2,7 +2,6 @@
 //! pages are written, and the log synced, between one record and the next.
 
 use latchwork::Durability;
-use latchwork::internals;
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening};
 
 use crate::fixture::hash::{HashWorld, Layout};
@@ -126,7 +125,7 @@ pub(super) fn add(suite: &mut Suite) {
 
 fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<HashWorld> {
     let mut options = small_options(frames);
-    let tuning = internals::tuning(&mut options);
+    let tuning = &mut options.storage.tuning;
     tuning.log_buffer_bytes = 0;
     tuning.log_credit_bytes = 0;
     let world = HashWorld::open_with(layout, options, Durability::Synced)?;

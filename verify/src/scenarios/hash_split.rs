@@ -1,12 +1,12 @@
 //! Lookups and writes against a split, an unfinished split, and compaction.
 
 use latchwork::Durability;
-use latchwork::internals::{self, open_store};
 use latchwork_harness::{
     Bug, Cast, Checker, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
 };
 
-use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of};
+use crate::fixture::hash::{HashWorld, Layout, key_of, open_index};
+use crate::fixture::shorthand::open_database;
 use crate::fixture::{Built, small_options};
 use crate::variants::{CLAIMING, COUNTING};
 
@@ -92,13 +92,13 @@ fn unfinished_split() -> Outcome<Cast> {
         let layout = Layout { buckets: 3, inserted: &[3, 19, 1, 0, 16, 32], ..ABOUT_TO_SPLIT };
         let mut options = small_options(24).log_segment_bytes(64 << 10);
         // So that it is the index, and not the log, that runs out of room.
-        internals::tuning(&mut options).log_growth_bytes = 64 << 10;
+        options.storage.tuning.log_growth_bytes = 64 << 10;
         let disk = layout.build(&options)?;
-        let store = open_store(disk.clone(), &options)?;
+        let database = open_database(disk.clone(), &options)?;
         disk.inject(Fault::Full, 0);
-        store.hash_index(INDEX)?.connect().insert(&key_of(2), 2)?;
+        open_index(&database)?.connect().insert(&key_of(2), 2)?;
         disk.heal();
-        store.close()?;
+        database.close()?;
         Ok(disk)
     })?;
     let entries = vec![0, 1, 2, 3, 16, 19, 32];

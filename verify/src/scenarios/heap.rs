@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use latchwork::internals::{self, hash_code_of};
-use latchwork::{Connection, Durability, Index, IndexKind, Query};
+use latchwork::{Connection, Durability, Index, IndexKind, Query, Value};
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
+use latchwork_storage::index::hash::HashCode;
 
 use crate::fixture::Built;
 use crate::fixture::isolation::Op::{Delete, Find, Get, Increment, Insert, Scan, SetId, SetKey};
@@ -64,7 +64,7 @@ pub(super) fn add(suite: &mut Suite) {
 fn cleanup_by_lookup(by_id: IndexKind) -> Outcome<Cast> {
     let layout = Layout { by_id, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
     let mut options = table::options(48);
-    internals::tuning(&mut options).dead_run = 1;
+    options.tables.dead_run = 1;
     Play::new(TableWorld::open_with(&layout, options, Durability::Buffered)?)
         .actor("reader", |world| world.commit(&[Get(1)]))
         .actor("vacuum", |world| world.vacuum().and_then(|()| world.commit(&[Insert(1)])))
@@ -126,7 +126,9 @@ fn same_code() -> Outcome<Cast> {
     let &[one, other] = TWINS.get(|| {
         let mut by_code = BTreeMap::new();
         let twin_of = |key: i64| {
-            by_code.insert(hash_code_of(HASH_SEED, &key.into()), key).map(|twin| [twin, key])
+            by_code
+                .insert(HashCode::of(HASH_SEED, &Value::from(key).key()).0, key)
+                .map(|twin| [twin, key])
         };
         Ok((100..).find_map(twin_of).expect("there are more keys than codes"))
     })?;

@@ -2,14 +2,15 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use latchwork::internals::{self, HashShape, open_store};
 use latchwork::{Connection, Database, Durability, Index, Inspector, Options, Query, Standby};
 use latchwork::{Table, TableStats, Type};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 use latchwork_harness::{ensure, once_for, reached, unobserved};
+use latchwork_storage::index::hash::HashShape;
 
 use crate::fixture::aftermath::{after_restart, open, opened};
 use crate::fixture::inspection::{Dump, expect_count, log_lines, mentions, pages};
+use crate::fixture::shorthand::open_database;
 use crate::fixture::{Built, OrBroken, no_damage, table, unless_disk_failed};
 
 const SURVIVAL: &str = "acknowledged-work-survives";
@@ -37,7 +38,7 @@ fn options() -> Options {
     let mut options = table::options(48).retained_log_bytes(1 << 20).log_segment_bytes(8 << 10);
     let shape =
         HashShape { entries_per_page: 2, ffactor: Some(4), ..HashShape::new(75, table::HASH_SEED) };
-    internals::tuning(&mut options).hash_shape = Some(shape);
+    options.tables.hash_shape = Some(shape);
     options.durability(Durability::Synced)
 }
 
@@ -67,11 +68,11 @@ fn crash_in_commit() -> Outcome<Cast> {
     static IMAGE: Built<SimDisk> = Built::new();
     let image = IMAGE.get(|| {
         let disk = SimDisk::default();
-        past(&mut open_store(disk.clone(), &options())?.connect())?;
+        past(&mut open_database(disk.clone(), &options())?.connect())?;
         Ok(disk)
     })?;
     let disk = image.copy();
-    let database = open_store(disk.clone(), &options())?;
+    let database = open_database(disk.clone(), &options())?;
     disk.explore_faults(&[Fault::Stop]);
     Play::new((disk, database, AtomicBool::new(false)))
         .actor("writer", |(disk, database, is_owed)| {

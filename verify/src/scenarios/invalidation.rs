@@ -1,10 +1,12 @@
 //! Taking a file's pages out of the pool, and each design that has been proposed for it.
 
-use latchwork::internals;
 use latchwork::{Error, Rule};
 use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure, note};
+use latchwork_lab::driver::page_id;
+use latchwork_lab::variants::{Variant, flat_table};
 
 use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld};
+use crate::fixture::shorthand::remove_file;
 use crate::fixture::{OrBroken, small_options};
 use crate::variants::POOL;
 
@@ -85,7 +87,7 @@ pub(super) fn add(suite: &mut Suite) {
             .caught_by("buffer/hit-vs-truncation", "mapping-matches-frames"),
         );
     let design = |name, variant| {
-        let about = internals::Variant::named(variant).expect("it is in the kernel").about;
+        let about = Variant::named(variant).expect("it is in the lab").about;
         Bug::new(name, about).is_variant(variant)
     };
     let victim = "buffer/invalidate-vs-victim";
@@ -113,7 +115,7 @@ fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     let reader = world.pages();
     let on_chain = |file, chain| -> Vec<Page> {
         let pages = (0..PAGES_PER_FILE).map(|number| (file, number));
-        pages.filter(|&page| internals::flat_chain_of(page, 2) == chain).collect()
+        pages.filter(|&page| flat_table::chain_of(page_id(page), 2) == chain).collect()
     };
     let doomed = on_chain(2, 0)[0];
     let same_chain = on_chain(1, 0);
@@ -143,7 +145,7 @@ fn invalidate_vs_write_back() -> Outcome<Cast> {
     let world = PageWorld::open(small_options(2))?;
     world.write(DOOMED, 1)?;
     world.read((1, 0))?;
-    world.store.sync()?;
+    world.database.sync()?;
     let invalidator = world.pages();
     let reader = world.pages();
     let file_bytes = |world: &PageWorld| world.disk.peek("data-2");
@@ -167,12 +169,12 @@ fn invalidate_vs_write_back() -> Outcome<Cast> {
 fn remove_dirty_file() -> Outcome<Cast> {
     let world = PageWorld::caching(&[(1, 0), DOOMED])?;
     world.write(DOOMED, 1)?;
-    world.store.sync()?;
+    world.database.sync()?;
     // Used as often, so that the hand meets the doomed page's frame on its second turn.
     world.read((1, 0)).and_then(|()| world.read((1, 0)))?;
     let reader = world.pages();
     Play::new(world)
-        .actor("remover", |world| internals::remove_file(&world.store, DOOMED.0).or_broken())
+        .actor("remover", |world| remove_file(&world.database, DOOMED.0).or_broken())
         .actor("reader", move |world| world.read_with(&reader, (1, 1)))
         .check(|world| {
             world.checkpoint().and_then(|()| world.check_reading(&[(1, 0), (1, 1), (1, 2)]))
@@ -186,7 +188,7 @@ fn file_id_reused() -> Outcome<Cast> {
     let reader = world.pages();
     Play::new(world)
         .actor("creator", move |world| {
-            internals::remove_file(&world.store, DOOMED.0).or_broken()?;
+            remove_file(&world.database, DOOMED.0).or_broken()?;
             creator.create((DOOMED.0, 1)).or_broken()?;
             match creator.values(DOOMED) {
                 Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => Ok(()),

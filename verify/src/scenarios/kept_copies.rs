@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use latchwork::{Connection, internals};
+use latchwork::Connection;
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
 
 use super::btree::{FULL, HOLLOW};
@@ -124,7 +124,7 @@ fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Out
 fn sketch_made_during_split() -> Outcome<Cast> {
     let world = TreeWorld::open(&FULL)?;
     let mut connection = world.connect();
-    internals::sketch_at_once(&connection);
+    connection.handle.cache_every(0);
     Play::new(world)
         .actor("splitter", |world| world.insert(&[44]))
         .actor("sketcher", move |world| {
@@ -151,7 +151,7 @@ struct Watched {
 
 fn reuse_vs_horizon() -> Outcome<Cast> {
     let (world, mut reader) = with_kept_snapshot()?;
-    let deleter = internals::known_transactions(&world.database).end;
+    let deleter = world.database.engine().registry.known().end.0;
     let (has_seen_row, horizon) = Default::default();
     Play::new(Watched { world, reader: None.into(), has_seen_row, horizon })
         .actor("reader", move |it| {
@@ -163,7 +163,7 @@ fn reuse_vs_horizon() -> Outcome<Cast> {
         })
         .actor("writer", |it| {
             it.world.commit(&[Delete(1)])?;
-            it.horizon.store(internals::snapshot_horizon(&it.world.database), Relaxed);
+            it.horizon.store(it.world.database.engine().registry.horizon().0, Relaxed);
             Ok(())
         })
         .check(move |Watched { world, reader, has_seen_row, horizon }| {

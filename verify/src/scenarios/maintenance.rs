@@ -1,10 +1,11 @@
 //! Background steps and closing connections, beside a table's ordinary users.
 
-use latchwork::internals::{self, Pages};
 use latchwork::{Connection, Durability, IndexKind, Transaction, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
+use latchwork_lab::driver::PageClient;
 
 use crate::fixture::isolation::Op::{Delete, Get, Increment, Insert, SetId};
+use crate::fixture::shorthand::{open_database, vacuum_step};
 use crate::fixture::table::{self, BY_ID, Layout, TABLE, TableWorld, audit, commit};
 use crate::fixture::{OrBroken, data_files, no_damage};
 
@@ -121,7 +122,8 @@ fn pending_count_vs_drop() -> Outcome<Cast> {
     let mut not_alone = database.connect();
     commit(&mut not_alone, &[Get(2)]).and_then(|()| commit(&mut user, &[Get(2)]))?;
     let index = *data_files(&disk)?.last().expect("the index was made last");
-    Pages::of(&database).holding_metapage(index, || commit(&mut user, &[Insert(5)]))??;
+    PageClient::new(database.engine())
+        .holding_metapage(index, || commit(&mut user, &[Insert(5)]))??;
     drop(not_alone);
     Play::new((disk, database))
         .actor("user", move |_| {
@@ -131,7 +133,7 @@ fn pending_count_vs_drop() -> Outcome<Cast> {
         .actor("dropper", |(_, database)| database.connect().drop_table(TABLE).or_broken())
         .check(move |(disk, database)| {
             database.sync()?;
-            let redone = internals::open_store(disk.copy(), &table::options(48)).or_broken()?;
+            let redone = open_database(disk.copy(), &table::options(48)).or_broken()?;
             no_damage(&redone.connect().check()?)?;
             let files = data_files(&disk)?;
             ensure!(!files.contains(&index), "no-leaked-file", "the files are {files:?}");
@@ -141,12 +143,12 @@ fn pending_count_vs_drop() -> Outcome<Cast> {
 
 fn background_step() -> Outcome<Cast> {
     let mut options = table::options(48).auto_vacuum(true);
-    internals::tuning(&mut options).least_garbage = 1;
+    options.tables.min_garbage = 1;
     let world = TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?;
-    internals::vacuum_step(&world.database)?;
+    vacuum_step(&world.database)?;
     world.commit(&[Delete(1)])?;
     Play::new(world)
-        .actor("background", |world| internals::vacuum_step(&world.database).or_broken())
+        .actor("background", |world| vacuum_step(&world.database).or_broken())
         .actor("writer", |world| world.commit(&[Delete(2)]))
         .check(TableWorld::check)
 }

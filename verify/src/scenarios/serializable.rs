@@ -3,9 +3,9 @@
 //! Most of these are write skew. Each of two transactions reads what the other writes, so if they
 //! overlap, only one may commit.
 
-use latchwork::internals::{self, Tuning};
 use latchwork::{Connection, Durability, Index, Table, Type};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite};
+use latchwork_storage::config::Tuning;
 
 use super::heap::index_keys;
 use super::txn::race;
@@ -206,7 +206,7 @@ fn add_order(suite: &mut Suite) {
 /// The right side first commits something else, so that there is a history to look through.
 fn skew_within(limit: fn(&mut Tuning)) -> Outcome<Cast> {
     let mut options = table::options(48);
-    limit(internals::tuning(&mut options));
+    limit(&mut options.storage.tuning);
     Play::new(TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?.coarse())
         .actor("left", |world| world.commit(&[Get(0), Get(5), Increment(1)]))
         .actor("right", |world| {

@@ -2,14 +2,15 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use latchwork::internals::{self, Pages, open_sender, open_standby, open_store};
 use latchwork::{Durability, Error, Options, Refusal};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors};
 use latchwork_harness::{ensure, reached, unobserved};
+use latchwork_lab::driver::PageClient;
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
-use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex, entries_of};
+use crate::fixture::hash::{HashWorld, Layout, TheIndex, entries_of, open_index};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
+use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, open_standby};
 use crate::fixture::{Built, OrBroken, locked, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -155,18 +156,16 @@ fn backup() -> Outcome<Cast> {
     let owed = world.promises.snapshot();
     Play::new((world, SimDisk::default()))
         .actor("writer", |(world, _)| world.insert(&[16]).and_then(|()| world.checkpoint()))
-        .actor("backup", |(world, target)| {
-            internals::backup(world.disk.clone(), target).or_broken()
-        })
+        .actor("backup", |(world, target)| back_up(world.disk.clone(), target).or_broken())
         .check(|(world, target)| {
             let standby =
                 opened(open_standby(target.after_power_loss(Survivors::None), &world.options))?;
-            let index = standby.hash_index(INDEX).or_broken()?;
+            let index = open_index(&standby.database()).or_broken()?;
             let entries = entries_of(&index)?;
             if entries.contains(&16) {
                 reached("backup holds a concurrent insert");
             }
-            no_damage(&internals::check_index(&index, None)?)?;
+            no_damage(&index.check_with_pending(None)?)?;
             owed.until(&world.promises).check(&TheIndex.audit(&standby.promote()?)?)
         })
 }
@@ -174,7 +173,7 @@ fn backup() -> Outcome<Cast> {
 fn ship_vs_commit() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     let backup = SimDisk::default();
-    internals::backup(world.disk.clone(), &backup)?;
+    back_up(world.disk.clone(), &backup)?;
     Play::new((world, OnceLock::new()))
         .actor("writer", |(world, _)| world.insert(&[1]))
         .actor("sender", |(world, sent)| {
@@ -188,7 +187,7 @@ fn ship_vs_commit() -> Outcome<Cast> {
             let (stream, powerless) = sent.into_inner().expect("the sender has ended");
             let mut standby = opened(open_standby(backup, &world.options))?;
             standby.receive(&stream[..]).or_broken()?;
-            let shipped = entries_of(&standby.hash_index(INDEX)?)?;
+            let shipped = entries_of(&open_index(&standby.database())?)?;
             let kept = TheIndex.audit(&opened(open(&powerless, &world.options))?)?;
             if shipped.contains(&1) {
                 reached("the insert was shipped");
@@ -208,7 +207,7 @@ fn crashed_source() -> Outcome<Cast> {
     world.disk.explore_faults(&[Fault::Stop]);
     Play::new(world).actor("writer", |world| world.insert(&[1, 16])).check(|world| {
         let target = SimDisk::default();
-        internals::backup(restarted(&world.disk), &target).or_broken()?;
+        back_up(restarted(&world.disk), &target).or_broken()?;
         let restored = opened(open_standby(target, &small_options(8)))?.promote()?;
         world.promises.check(&TheIndex.audit(&restored)?)
     })
@@ -217,7 +216,7 @@ fn crashed_source() -> Outcome<Cast> {
 fn crashed_sender() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(4), Durability::Synced)?;
     let backup = SimDisk::default();
-    internals::backup(world.disk.clone(), &backup)?;
+    back_up(world.disk.clone(), &backup)?;
     world.disk.explore_faults(&[Fault::Stop]);
     Play::new(world).actor("writer", |world| world.insert(&[1, 16])).check(move |world| {
         let mut standby = opened(open_standby(backup, &small_options(8)))?;
@@ -251,16 +250,16 @@ impl Fork {
         let options = Self::options().retained_log_bytes(u64::MAX);
         let closed = PageWorld::new_disk(&options)?;
         let backup = SimDisk::default();
-        internals::backup(closed.clone(), &backup)?;
+        back_up(closed.clone(), &backup)?;
         let mut shared = Vec::new();
         let position = open_sender(closed.clone(), None)?.send(&mut shared)?;
         let stream_through = |end: u64| -> Outcome<Vec<u8>> {
             let disk = closed.copy();
-            let store = open_store(disk.clone(), &options)?;
-            while internals::log_end(&store) < end {
-                Pages::of(&store).create(WRITABLE[0])?;
+            let database = open_database(disk.clone(), &options)?;
+            while log_end(&database) < end {
+                PageClient::new(database.engine()).create(WRITABLE[0])?;
             }
-            store.close()?;
+            database.close()?;
             let mut stream = Vec::new();
             open_sender(disk, None)?.send(&mut stream)?;
             Ok(stream)
@@ -315,8 +314,7 @@ fn failing_target() -> Outcome<Cast> {
     target.explore_faults(Fault::ALL);
     Play::new((world, target, OnceLock::new()))
         .actor("backup", |(world, target, finished)| {
-            let outcome =
-                unless_disk_failed(target, internals::backup(world.disk.clone(), target))?;
+            let outcome = unless_disk_failed(target, back_up(world.disk.clone(), target))?;
             finished.get_or_init(|| outcome.is_some());
             Ok(())
         })
@@ -344,15 +342,15 @@ fn unsynced_log() -> Outcome<Cast> {
     let world = PageWorld::open(options.clone())?;
     let target = SimDisk::default();
     let pages = world.pages();
-    let segment = internals::log_end(&world.store) / SEGMENT;
-    while internals::log_end(&world.store) / SEGMENT == segment {
+    let segment = log_end(&world.database) / SEGMENT;
+    while log_end(&world.database) / SEGMENT == segment {
         pages.create((2, 0))?;
     }
     pages.append(WRITABLE[0], 7).and_then(|()| pages.write_out())?;
     target.explore_faults(&[Fault::Stop]);
     Play::new((world, target))
         .actor("backup", |(world, target)| {
-            unless_disk_failed(target, internals::backup(world.disk.clone(), target)).map(drop)
+            unless_disk_failed(target, back_up(world.disk.clone(), target)).map(drop)
         })
         .check(move |(world, target)| {
             if target.struck().is_some() {
@@ -373,12 +371,12 @@ fn unsynced_log() -> Outcome<Cast> {
 fn ship_vs_recycling() -> Outcome<Cast> {
     const SEGMENT: u64 = 4096;
     let mut options = small_options(4).log_segment_bytes(SEGMENT);
-    internals::tuning(&mut options).log_credit_bytes = 0;
+    options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options)?;
-    let start = internals::log_end(&world.store).next_multiple_of(SEGMENT);
+    let start = log_end(&world.database).next_multiple_of(SEGMENT);
     let fill_to = |world: &PageWorld, end: u64| -> Outcome {
         let pages = world.pages();
-        while internals::log_end(&world.store) < end {
+        while log_end(&world.database) < end {
             pages.create(WRITABLE[0])?;
         }
         Ok(pages.commit()?)

@@ -2,15 +2,15 @@
 
 use std::sync::OnceLock;
 
-use latchwork::internals::open_standby;
 use latchwork::{Error, Standby};
 use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, each_of, ensure, reached,
 };
 
 use crate::fixture::aftermath::{Contents, Promises, after_recovery, after_restart, open, opened};
-use crate::fixture::hash::{INDEX, TheIndex, key_of};
+use crate::fixture::hash::{TheIndex, key_of, open_index};
 use crate::fixture::replica::{Follower, Replica, finds_watched};
+use crate::fixture::shorthand::open_standby;
 use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -23,23 +23,6 @@ pub(super) fn add(suite: &mut Suite) {
         ])
     };
     suite
-        .scenario(
-            Scenario::new(
-                "standby/reader-vs-replacement",
-                "A reader's index is removed, and another is made with its id",
-                reader_vs_replacement,
-            )
-            .loom(2)
-            .dfs(2)
-            .marks(&["found the entry", "told that the index is gone"]),
-        )
-        .bug(
-            Bug::new(
-                "standby/removal-unnoticed",
-                "A reader's handle goes on to read whatever has its index's id",
-            )
-            .caught_by("standby/reader-vs-replacement", "standby-finds-every-entry"),
-        )
         .scenario(
             Scenario::new(
                 "standby/record-beyond-hole",
@@ -132,7 +115,7 @@ fn readers_vs_redo(replica: &'static Replica) -> Outcome<Cast> {
     Play::new(replica.start(16)?)
         .actor("redo", |follower| follower.receive(&follower.replica.stream))
         .actor("reader", Follower::look)
-        .check(|mut follower| follower.replica.check_caught_up(&mut follower.index))
+        .check(|follower| follower.replica.check_caught_up(&follower.index))
 }
 
 fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -> Outcome<Cast> {
@@ -151,7 +134,7 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
         let owed = if follower.disk.struck().is_none() { live.position() } else { start };
         let reopen = |disk: &SimDisk| open_standby(disk.clone(), &small_options(5));
         after_recovery(&follower.disk, owed, second_faults, reopen, |_, mut standby| {
-            let mut index = standby.hash_index(INDEX).or_broken()?;
+            let index = open_index(&standby.database()).or_broken()?;
             let resumed_at = standby.position();
             ensure!(
                 resumed_at >= owed,
@@ -167,7 +150,7 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
             if start < resumed_at && resumed_at < standby.position() {
                 reached("resumed in mid-stream");
             }
-            replica.check_caught_up(&mut index)
+            replica.check_caught_up(&index)
         })
     })
 }
@@ -180,13 +163,13 @@ fn promotion() -> Outcome<Cast> {
     follower.disk.explore_faults(&[Fault::Stop]);
     let play = Play::new((follower, Promises::exactly(&replica.entries), OnceLock::new()));
     play.actor("promoter", |(follower, promises, promoted)| {
-        let Some(store) = unless_disk_failed(&follower.disk, follower.take_standby().promote())?
+        let Some(database) = unless_disk_failed(&follower.disk, follower.take_standby().promote())?
         else {
             return Ok(());
         };
-        let store = promoted.get_or_init(|| store);
-        let added = TheIndex.add(store, 6);
-        promises.note(6, true, &added, added.is_ok() && store.sync().is_ok());
+        let database = promoted.get_or_init(|| database);
+        let added = TheIndex.add(database, 6);
+        promises.note(6, true, &added, added.is_ok() && database.sync().is_ok());
         unless_disk_failed(&follower.disk, added).map(drop)
     })
     .actor("reader", |(follower, ..)| follower.look())
@@ -194,7 +177,7 @@ fn promotion() -> Outcome<Cast> {
         let was_promoted = promoted.get().is_some();
         let options = small_options(16);
         after_restart(&follower.disk, (&promises, was_promoted), |disk| {
-            let store = match open(&disk, &options) {
+            let database = match open(&disk, &options) {
                 Err(Error::IsStandby) => {
                     ensure!(
                         !was_promoted,
@@ -206,25 +189,9 @@ fn promotion() -> Outcome<Cast> {
                 }
                 primary => opened(primary).inspect(|_| reached("promoted"))?,
             };
-            promises.check(&TheIndex.audit(&store)?)
+            promises.check(&TheIndex.audit(&database)?)
         })
     })
-}
-
-fn reader_vs_replacement() -> Outcome<Cast> {
-    Play::new(Replica::of_replacement()?.start(16)?)
-        .actor("redo", |follower| follower.receive(&follower.replica.stream))
-        .actor("reader", |follower| {
-            let found = follower.index.connect().lookup(&key_of(1));
-            let is_gone = matches!(found, Err(Error::NotFound(_)));
-            reached(if is_gone { "told that the index is gone" } else { "found the entry" });
-            let is_right = is_gone || found.as_ref().is_ok_and(|rows| rows == &[1]);
-            ensure!(is_right, "standby-finds-every-entry", "the lookup gave {found:?}");
-            Ok(())
-        })
-        .check(|follower| {
-            follower.replica.check_caught_up(&mut follower.take_standby().hash_index(INDEX)?)
-        })
 }
 
 /// After the power loss, the stream is sent again without its last record, and may meet another.

@@ -228,10 +228,10 @@ impl Message {
     }
 }
 
-fn publish(store: Ordering, load: Ordering) -> Outcome<Cast> {
+fn publish(database: Ordering, load: Ordering) -> Outcome<Cast> {
     Play::new(Message::new())
         .actor("sender", move |message| {
-            let _: () = message.send(store);
+            let _: () = message.send(database);
             Ok(())
         })
         .actor("receiver", move |message| {

@@ -1,6 +1,5 @@
 //! Crashes and disk faults inside transactions, vacuum and changes of definition.
 
-use latchwork::internals::open_store;
 use latchwork::{Connection, Durability, Error};
 use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure, reached,
@@ -9,6 +8,7 @@ use latchwork_harness::{
 use super::heap::{WITH_CHAIN, index_keys};
 use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Increment, Insert, SetKey};
+use crate::fixture::shorthand::open_database;
 use crate::fixture::table::{self, BY_KEY, Layout, Step, TABLE, TableWorld, commit};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
@@ -243,7 +243,7 @@ const NAMES: [&[&str]; 4] = [&[], &[TABLE], &[BY_KEY], &[]];
 fn definitions() -> Outcome<Cast> {
     let disk = SimDisk::default();
     let options = table::options(6).durability(Durability::Synced);
-    let database = open_store(disk.clone(), &options)?;
+    let database = open_database(disk.clone(), &options)?;
     disk.explore_faults(&[Fault::Stop, Fault::ErrorOnce]);
     Play::new((disk, database, std::sync::Mutex::new(0..=0)))
         .actor("owner", |(disk, database, possible)| {

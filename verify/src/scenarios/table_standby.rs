@@ -1,7 +1,6 @@
 //! A standby's snapshots against the replay of pruning, index cleanup and dropping.
 
-use latchwork::internals::open_standby;
-use latchwork::{Connection, Database, Error};
+use latchwork::{Connection, Database, Error, Index, IndexKind};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure, reached};
 
 use super::heap::SHARED_KEY;
@@ -9,7 +8,8 @@ use crate::fixture::aftermath::{open, opened, restarted};
 use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
 use crate::fixture::locked;
 use crate::fixture::pair::Pair;
-use crate::fixture::table::{self, Layout, Step, TABLE, TableWorld, audit, commit, perform};
+use crate::fixture::shorthand::open_standby;
+use crate::fixture::table::{self, BY_ID, Layout, Step, TABLE, TableWorld, audit, commit, perform};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const ISOLATION: &str = "snapshot-isolation";
@@ -115,6 +115,24 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .scenario(
             Scenario::new(
+                "standby/reader-vs-replacement",
+                "A snapshot reads through an index while it is dropped, and another takes its name",
+                reader_vs_replacement,
+            )
+            .loom(2)
+            .dfs(2)
+            .marks(OUTCOMES),
+        )
+        .bug(
+            Bug::new(
+                "standby/removal-unnoticed",
+                "A snapshot is not told that the files of its table or index were removed",
+            )
+            .caught_by("standby/snapshot-vs-drop", "page-exists")
+            .caught_by("standby/reader-vs-replacement", "page-exists"),
+        )
+        .scenario(
+            Scenario::new(
                 "standby/promotion-with-unfinished-work",
                 "A standby with half a transaction is promoted, and crashes",
                 promotion,
@@ -122,6 +140,18 @@ pub(super) fn add(suite: &mut Suite) {
             .crash(2)
             .marks(&["promoted", "still a standby"]),
         );
+}
+
+/// One transaction drops the index and makes the other, so every snapshot has an index of that name.
+fn reader_vs_replacement() -> Outcome<Cast> {
+    const REPLACE: Step = |connection| {
+        let mut transaction = connection.begin_exclusive()?;
+        transaction.drop_index(BY_ID)?;
+        transaction.create_index(TABLE, &Index::new(BY_ID, IndexKind::Hash).on("id").unique())?;
+        transaction.commit()
+    };
+    let layout = Layout { by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
+    read_during_replay(&layout, &[REPLACE], &[Get(1)])
 }
 
 /// If the backup takes the transaction for running, its snapshots stay older than all later pruning.

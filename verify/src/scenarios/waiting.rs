@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use latchwork::{Awaited, Database, Durability, Error, Options, Transaction, internals};
+use latchwork::{Awaited, Database, Durability, Error, Options, Transaction};
 use latchwork_facade::sync::mpsc;
 use latchwork_facade::time::Instant;
 use latchwork_harness::{
@@ -272,7 +272,7 @@ fn two_connections_vs_exclusive() -> Outcome<Cast> {
 
 fn reserving_at_once() -> Outcome<Database> {
     let mut options = table::options(48);
-    internals::tuning(&mut options).conflicts_before_reserving = 1;
+    options.tables.conflicts_before_reserving = 1;
     open(options)
 }
 
@@ -350,9 +350,8 @@ fn reservation_in_a_cycle() -> Outcome<Cast> {
 /// With no room for the history, a write to any row of a table spoils a read of any other.
 fn reservation_vs_coarsening() -> Outcome<Cast> {
     let mut options = table::options(48);
-    let tuning = internals::tuning(&mut options);
-    tuning.conflicts_before_reserving = 1;
-    tuning.history_bytes = 0;
+    options.tables.conflicts_before_reserving = 1;
+    options.storage.tuning.history_bytes = 0;
     Play::new(open(options)?)
         .actor("retrier", |database| {
             let mut attempts = 0;

@@ -1,13 +1,14 @@
 //! Appending, group commit, and the log's end.
 
-use latchwork::internals::{self, Pages};
 use latchwork_harness::{
     Bug, Cast, DATA_RACE, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors,
     Weakening, reached,
 };
+use latchwork_lab::driver::PageClient;
 
 use crate::fixture::aftermath::{Contents, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
+use crate::fixture::shorthand::log_end;
 use crate::fixture::{Built, small_options, unless_disk_failed};
 
 const SEGMENT: u64 = 4096;
@@ -232,9 +233,9 @@ fn commits(committers: usize, faults: &'static [Fault]) -> Outcome<Cast> {
 /// Each checkpoint makes the next commit log its page whole, so the log grows quickly.
 fn recycling() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(4096);
-    internals::tuning(&mut options).log_credit_bytes = 0;
+    options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options)?;
-    let room_in_segment = |world: &PageWorld| 4096 - internals::log_end(&world.store) % 4096;
+    let room_in_segment = |world: &PageWorld| 4096 - log_end(&world.database) % 4096;
     let mut values = 0..;
     let mut fill_segment = |world: &PageWorld| -> Outcome {
         while room_in_segment(world) > 500 || room_in_segment(world) < 100 {
@@ -257,7 +258,7 @@ fn recycling() -> Outcome<Cast> {
 
 fn new_segment() -> Outcome<Cast> {
     let world = PageWorld::open(small_options(4).log_segment_bytes(SEGMENT))?;
-    let segment = |world: &PageWorld| internals::log_end(&world.store) / SEGMENT;
+    let segment = |world: &PageWorld| log_end(&world.database) / SEGMENT;
     // The set-up has secured room in the segment after this one.
     let wanted = segment(&world) + 2;
     world.disk.explore_faults(&[Fault::Stop]);
@@ -274,16 +275,16 @@ fn new_segment() -> Outcome<Cast> {
 
 fn growth_vs_recycling() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT);
-    internals::tuning(&mut options).log_credit_bytes = 0;
+    options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options.clone())?;
     // Stops one record short of needing the third segment from here.
     static RECORDS: Built<usize> = Built::new();
-    let fill = |pages: &Pages| pages.create((2, 0));
+    let fill = |pages: &PageClient| pages.create((2, 0));
     let &records = RECORDS.get(|| {
         let trial = PageWorld::open(options.clone())?;
         let pages = trial.pages();
         let mut records = 0;
-        let third = format!("log-{:012x}", internals::log_end(&trial.store) / SEGMENT + 2);
+        let third = format!("log-{:012x}", log_end(&trial.database) / SEGMENT + 2);
         while fill(&pages).map(|()| trial.disk.peek(&third).is_none())? {
             records += 1;
         }
@@ -299,25 +300,24 @@ fn growth_vs_recycling() -> Outcome<Cast> {
 
 fn interval_vs_writer() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(1);
-    let tuning = internals::tuning(&mut options);
-    tuning.log_credit_bytes = 0;
-    tuning.stretches_checkpoints = true;
+    options.storage.tuning.log_credit_bytes = 0;
+    options.storage.stretches_checkpoints = true;
     let world = PageWorld::open(options)?;
     world.write(WRITABLE[0], 6)?;
     Play::new(world)
         .actor("writer", |world| world.commit(&world.pages(), WRITABLE[1], 7))
-        .actor("background", |world| Ok(internals::checkpoint_step(&world.store)?))
+        .actor("background", |world| Ok(world.database.engine().checkpoint_step()?))
         .check(PageWorld::check_recovery)
 }
 
 /// The log has left its first segment, and ends in the middle of another.
 fn past_first_segment() -> Outcome<PageWorld> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(8 * SEGMENT);
-    internals::tuning(&mut options).log_credit_bytes = 0;
+    options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options)?;
     let filler = world.pages();
     let is_far_enough = |end| end > SEGMENT && (2500..2700).contains(&(end % SEGMENT));
-    while !is_far_enough(internals::log_end(&world.store)) {
+    while !is_far_enough(log_end(&world.database)) {
         filler.create((2, 0))?;
     }
     drop(filler);
@@ -326,7 +326,7 @@ fn past_first_segment() -> Outcome<PageWorld> {
 
 fn growth_ahead_vs_recycling() -> Outcome<Cast> {
     Play::new(past_first_segment()?)
-        .actor("background", |world| Ok(internals::grow_log_step(&world.store)?))
+        .actor("background", |world| Ok(world.database.engine().grow_log_step()?))
         .actor("checkpointer", |world| {
             world.checkpoint()?;
             world.commit(&world.pages(), WRITABLE[0], 7)
@@ -340,13 +340,14 @@ fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
     world.disk.explore_faults(faults);
     Play::new(world)
         .actor("background", |world| {
-            let grown = internals::grow_log_step(&world.store);
-            let removed = grown.and_then(|()| internals::remove_spare_log(&world.store));
+            let grown = world.database.engine().grow_log_step();
+            let removed =
+                grown.and_then(|()| world.database.engine().pool.log.remove_spare_segments());
             unless_disk_failed(&world.disk, removed).map(drop)
         })
         .actor("writer", |world| {
             let pages = world.pages();
-            let segment = || internals::log_end(&world.store) / SEGMENT;
+            let segment = || log_end(&world.database) / SEGMENT;
             let first = segment();
             while segment() == first && world.disk.struck().is_none() {
                 unless_disk_failed(&world.disk, pages.create((2, 0)))?;
@@ -375,24 +376,24 @@ fn hole() -> Outcome<Cast> {
     Play::new(world)
         .actor("writer", |world| {
             (0..RECORDS).try_for_each(|value| world.write(WRITABLE[0], value))?;
-            unless_disk_failed(&world.disk, world.store.sync()).map(drop)
+            unless_disk_failed(&world.disk, world.database.sync()).map(drop)
         })
         .check(move |world| {
             let disk = world.disk.after_power_loss(Survivors::Explored);
             let options = small_options(3);
             let has_whole_tail =
                 last_sector(&disk) == last_sector(&world.disk) && last_sector(&disk) > before;
-            let store = opened(open(&disk, &options))?;
-            let mut values = WritablePages.audit(&store)?;
+            let database = opened(open(&disk, &options))?;
+            let mut values = WritablePages.audit(&database)?;
             if values.len() < RECORDS as usize - 1 && has_whole_tail {
                 reached("the last record survived beyond a hole");
             }
             for value in (values.len() as u32..RECORDS - 1).map(|n| n + 100) {
-                Pages::of(&store).append(WRITABLE[0], value)?;
+                PageClient::new(database.engine()).append(WRITABLE[0], value)?;
                 values.push(value);
             }
-            store.sync()?;
-            let store = opened(open(&disk.after_restart(), &options))?;
-            Promises::exactly(&values).check(&WritablePages.audit(&store)?)
+            database.sync()?;
+            let database = opened(open(&disk.after_restart(), &options))?;
+            Promises::exactly(&values).check(&WritablePages.audit(&database)?)
         })
 }

@@ -1,11 +1,11 @@
 //! Long schedules with no focus: every operation, eviction, checkpoints and recycling at once.
 
 use latchwork::Durability;
-use latchwork::internals;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::hash::{HashWorld, Layout};
 use crate::fixture::isolation::Op::{Delete, Find, Increment, Insert, Scan, SetKey};
+use crate::fixture::shorthand::vacuum_step;
 use crate::fixture::small_options;
 use crate::fixture::table::{self, TableWorld};
 use crate::variants::{CLAIMING, COUNTING, POOL};
@@ -69,7 +69,7 @@ fn everything() -> Outcome<Cast> {
             [12, 4, 13, 5, 14].into_iter().try_for_each(|key| client.lookup(key))
         })
         .actor("background", |world| {
-            (0..2).try_for_each(|_| Ok(internals::checkpoint_step(&world.store)?))
+            (0..2).try_for_each(|_| Ok(world.database.engine().checkpoint_step()?))
         })
         .check(HashWorld::check)
 }
@@ -94,8 +94,8 @@ fn every_transaction() -> Outcome<Cast> {
             world.alter(latchwork::Connection::compact)
         })
         .actor("background", |world| {
-            internals::checkpoint_step(&world.database)?;
-            internals::vacuum_step(&world.database)?;
+            world.database.engine().checkpoint_step()?;
+            vacuum_step(&world.database)?;
             world.vacuum()
         })
         .check(TableWorld::check)

@@ -1,14 +1,14 @@
 //! Each kind of change against a checkpoint that is writing pages back. For a page that is new, or
 //! lies behind another's latch, this is the only rival that its own latch has.
 
-use latchwork::internals::open_store;
 use latchwork::{Connection, Index, Table, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
 
 use super::btree::FULL;
 use super::hash_split::ABOUT_TO_SPLIT;
 use crate::fixture::aftermath::Contents;
-use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex};
+use crate::fixture::hash::{HashWorld, Layout, TheIndex, create_index};
+use crate::fixture::shorthand::open_database;
 use crate::fixture::table::{self, TableWorld};
 use crate::fixture::tree::TreeWorld;
 use crate::fixture::{OrBroken, small_options};
@@ -82,10 +82,10 @@ pub(super) fn add(suite: &mut Suite) {
         &[],
         &[],
         || {
-            Play::new(open_store(SimDisk::default(), &small_options(3))?)
-                .actor("creator", |store| store.create_hash_index(INDEX, 75).map(drop).or_broken())
-                .actor("checkpointer", |store| store.checkpoint().or_broken())
-                .check(|store| TheIndex.audit(&store).map(drop))
+            Play::new(open_database(SimDisk::default(), &small_options(3))?)
+                .actor("creator", |database| create_index(database).map(drop).or_broken())
+                .actor("checkpointer", |database| database.checkpoint().or_broken())
+                .check(|database| TheIndex.audit(&database).map(drop))
         },
     );
     add(

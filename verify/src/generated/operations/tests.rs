@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use latchwork_mutants::tree::{KERNEL_FOLDERS, checkout};
+
 use super::*;
 
 /// The types whose methods act on a database. The others only describe a table, a query or a value.
@@ -23,6 +25,7 @@ const fn define(definition: Definition) -> Op {
 const CALLED: &[(&str, Op)] = &[
     ("backup", Op::Do(Task::Backup)),
     ("Database::open", Op::Do(Task::Reopen)),
+    ("Database::on_disk", Op::Do(Task::Reopen)),
     ("Database::connect", Op::Begin(Kind::Serializable)),
     ("Database::sync", Op::Do(Task::Sync)),
     ("Database::checkpoint", Op::Do(Task::Checkpoint)),
@@ -68,12 +71,14 @@ const CALLED: &[(&str, Op)] = &[
     ("Transaction::drop_table", define(Definition::DropTable(TABLE))),
     ("Transaction::drop_index", define(Definition::DropIndex(BY_KEY))),
     ("Standby::open", Op::Do(Task::Ship)),
+    ("Standby::on_disk", Op::Do(Task::Ship)),
     ("Standby::database", Op::Begin(Kind::OnStandby)),
     ("Standby::position", Op::Do(Task::Ship)),
     ("Standby::receive", Op::Do(Task::Ship)),
     ("Standby::promote", Op::Do(Task::Promote)),
     ("Standby::close", Op::Restart(Machine::Standby, Exit::Close)),
     ("LogSender::open", Op::Do(Task::Ship)),
+    ("LogSender::on_disk", Op::Do(Task::Ship)),
     ("LogSender::position", Op::Do(Task::Ship)),
     ("LogSender::announce", Op::Do(Task::Ship)),
     ("LogSender::send", Op::Do(Task::Ship)),
@@ -81,6 +86,8 @@ const CALLED: &[(&str, Op)] = &[
 
 const EXCUSED: &[(&str, &str)] = &[
     ("Database::open_read_only", "It cannot run beside an owner, and it writes nothing"),
+    ("Database::engine", "It is hidden, and only returns a field"),
+    ("Database::table_layer", "It is hidden, and only returns a field"),
     ("Transaction::explain", "It reads only the transaction's own copy of the definitions"),
 ];
 
@@ -88,9 +95,7 @@ const EXCUSED: &[(&str, &str)] = &[
 fn public_methods(path: &Path, found: &mut BTreeSet<String>) {
     if path.is_dir() {
         let entries = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-        // These are behind the feature `internals`.
-        let shipped = entries.filter(|path| !path.ends_with("internals") && !path.ends_with("raw"));
-        return shipped.for_each(|path| public_methods(&path, found));
+        return entries.for_each(|path| public_methods(&path, found));
     }
     let name_in = |text: &str| {
         String::from_iter(text.chars().take_while(|c| c.is_alphanumeric() || *c == '_'))
@@ -112,7 +117,9 @@ fn public_methods(path: &Path, found: &mut BTreeSet<String>) {
 #[test]
 fn every_public_method_is_an_operation_or_is_excused() {
     let mut found = BTreeSet::new();
-    public_methods(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../src"), &mut found);
+    for folder in KERNEL_FOLDERS {
+        public_methods(&checkout().unwrap().join(folder), &mut found);
+    }
     let listed = CALLED.iter().map(|it| it.0).chain(EXCUSED.iter().map(|it| it.0));
     let listed = BTreeSet::from_iter(listed.map(str::to_owned));
     assert_eq!(
