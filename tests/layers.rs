@@ -1,14 +1,13 @@
-//! No import in the harness goes back up a layer, and no checker's folder is used by other code.
+//! The shape of the source: no import goes back up a layer, and the kernel holds no laboratory code.
+
+#![allow(clippy::disallowed_methods, reason = "not kernel code")]
 
 use std::path::{Path, PathBuf};
 
 use proc_macro2::{TokenStream, TokenTree};
 use walkdir::WalkDir;
 
-/// Each may use those before it.
-const LAYERS: [&str; 8] =
-    ["types", "linearizability", "explore", "generate", "run", "report", "audit", "cli"];
-/// The folders in `explore` that only `explore/mod.rs` may name.
+/// The folders in the harness's `explore` that only `explore/mod.rs` may name.
 const CHECKERS: [&str; 3] = ["loom", "shuttle", "threads"];
 
 /// A module or an item, as the names that lead to it from the crate's root.
@@ -59,8 +58,8 @@ fn follow_path(tokens: &[TokenTree], mut path: ItemPath, paths: &mut Vec<ItemPat
     paths.push(path);
 }
 
-fn layer_of(path: &[String]) -> Option<usize> {
-    LAYERS.iter().position(|layer| path.first().is_some_and(|first| first == layer))
+fn layer_of(layers: &[&str], path: &[String]) -> Option<usize> {
+    layers.iter().position(|layer| path.first().is_some_and(|first| first == layer))
 }
 
 fn checker_of(path: &[String]) -> Option<&String> {
@@ -68,8 +67,9 @@ fn checker_of(path: &[String]) -> Option<&String> {
 }
 
 /// A path to a re-export at the crate's root has no layer, and is refused: it could hide anything.
-fn may_use(module: &[String], path: &[String]) -> bool {
-    let goes_down = layer_of(path).is_some_and(|used| Some(used) <= layer_of(module));
+fn may_use(layers: &[&str], module: &[String], path: &[String]) -> bool {
+    let goes_down =
+        layer_of(layers, path).is_some_and(|used| Some(used) <= layer_of(layers, module));
     goes_down && checker_of(path).is_none_or(|checker| checker_of(module) == Some(checker))
 }
 
@@ -78,26 +78,68 @@ fn module_of(file: &Path) -> ItemPath {
     file.iter().map(|part| part.to_string_lossy().into_owned()).filter(|it| it != "mod").collect()
 }
 
-#[test]
-fn no_import_goes_back_up() {
-    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src");
+/// Each Rust file under `folder`, by its path from there, with its text.
+fn sources_in(folder: &str) -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    let paths =
+        WalkDir::new(&root).sort_by_file_name().into_iter().map(|it| it.unwrap().into_path());
+    let read = |path: PathBuf| {
+        (path.strip_prefix(&root).unwrap().to_owned(), std::fs::read_to_string(&path).unwrap())
+    };
+    paths.filter(|path| path.extension().is_some_and(|it| it == "rs")).map(read).collect()
+}
+
+/// Each of the `layers` may use those before it. A file of unit tests may use any.
+fn assert_layered(folder: &str, layers: &[&str]) {
     let mut imports = 0;
     let mut wrong = Vec::new();
-    for entry in WalkDir::new(&root).sort_by_file_name() {
-        let entry = entry.unwrap();
-        let file = entry.path().strip_prefix(&root).unwrap();
-        if file.extension().is_none_or(|it| it != "rs") || file == Path::new("lib.rs") {
+    for (file, source) in sources_in(folder) {
+        let module = module_of(&file);
+        if module.iter().any(|part| ["lib", "tests", "testing"].contains(&part.as_str())) {
             continue;
         }
-        let module = module_of(file);
-        assert!(layer_of(&module).is_some(), "{} is in no layer", file.display());
-        let source = std::fs::read_to_string(entry.path()).unwrap();
+        assert!(layer_of(layers, &module).is_some(), "{} is in no layer", file.display());
         let mut paths = Vec::new();
         collect_paths(source.parse().unwrap(), &module, &mut paths);
         imports += paths.len();
-        let refused = paths.iter().filter(|path| !may_use(&module, path));
+        let refused = paths.iter().filter(|path| !may_use(layers, &module, path));
         wrong.extend(refused.map(|path| format!("{} uses {}", file.display(), path.join("::"))));
     }
     assert!(imports > 100, "only {imports} imports were found, so the scan is broken");
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn no_import_goes_back_up_in_storage() {
+    let layers = [
+        "codec", "sortable", "damage", "error", "page", "rank", "wal", "buffer", "txn", "heap",
+        "index", "config", "recovery",
+    ];
+    assert_layered("storage/src", &layers);
+}
+
+#[test]
+fn no_import_goes_back_up_in_the_public_crate() {
+    assert_layered("src", &["value", "expr", "table", "options", "store", "inspect"]);
+}
+
+#[test]
+fn no_import_goes_back_up_in_the_harness() {
+    let layers =
+        ["types", "linearizability", "explore", "generate", "run", "report", "audit", "cli"];
+    assert_layered("harness/src", &layers);
+}
+
+/// So the code that is checked is the code that ships. The one attribute only moves a step's line in a
+/// counterexample from a helper to its caller.
+#[test]
+fn the_kernel_has_no_seeded_bug_and_no_feature_switch() {
+    const ALLOWED: &str = r#"#[cfg_attr(feature = "model", track_caller)]"#;
+    let mut wrong = Vec::new();
+    for (file, source) in [sources_in("storage/src"), sources_in("src")].concat() {
+        let is_switch = |line: &&str| line.contains("seeded_bug") || line.contains("feature =");
+        let switches = source.lines().map(str::trim).filter(is_switch).filter(|it| *it != ALLOWED);
+        wrong.extend(switches.map(|line| format!("{}: {line}", file.display())));
+    }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
