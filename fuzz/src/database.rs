@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use arbitrary::Arbitrary;
-use latchwork::internals::{self, HashShape};
 use latchwork::serde_json::json;
 use latchwork::{
     Connection, Database, Durability, Error, Index, Options, Query, Result, Table, Type,
 };
 use latchwork_proptests::reseed;
+use latchwork_storage::index::hash::HashShape;
 
 use crate::Seen;
 
@@ -26,19 +26,18 @@ pub(crate) fn fixture<T>(build: impl FnOnce() -> Result<T>) -> T {
 pub(crate) fn options() -> Options {
     let options = Options::default().page_size(PAGE_BYTES).pool_bytes(96 * PAGE_BYTES);
     let mut options = options.log_segment_bytes(SEGMENT_BYTES).durability(Durability::Buffered);
-    let tuning = internals::tuning(&mut options);
-    tuning.background_threads = false;
-    tuning.items_per_node = 5;
-    tuning.status_ring_bits = 10;
-    tuning.least_garbage = 5;
-    tuning.dead_run = 2;
-    tuning.mapping_partitions = 2;
-    tuning.log_buffer_bytes = 8 << 10;
-    tuning.log_growth_bytes = SEGMENT_BYTES;
-    tuning.log_credit_bytes = 2 << 10;
-    tuning.radix_bits = 4;
+    options.background_threads = false;
+    options.tables.items_per_node = 5;
+    options.storage.tuning.status_ring_bits = 10;
+    options.tables.min_garbage = 5;
+    options.tables.dead_run = 2;
+    options.storage.tuning.mapping_partitions = 2;
+    options.storage.tuning.log_buffer_bytes = 8 << 10;
+    options.storage.tuning.log_growth_bytes = SEGMENT_BYTES;
+    options.storage.tuning.log_credit_bytes = 2 << 10;
+    options.storage.tuning.radix_bits = 4;
     let shape = HashShape::new(75, 1);
-    tuning.hash_shape =
+    options.tables.hash_shape =
         Some(HashShape { entries_per_page: 4, slots_per_bitmap: 4, extension: 2, ..shape });
     options
 }
@@ -174,7 +173,7 @@ impl Operation {
                 _ = connection.begin()?.update("a", ids.range().start % 4, [("a", 9)])?;
             }
             Self::Vacuum => connection.vacuum()?,
-            Self::BackgroundStep => internals::vacuum_step(database)?,
+            Self::BackgroundStep => database.table_layer().vacuum_step(&|| false)?,
             Self::Compact => connection.compact()?,
             Self::CreateIndex { is_hash } => {
                 let index = if is_hash { Index::hash("new") } else { Index::btree("new") };

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use arbitrary::Arbitrary;
-use latchwork::internals::decoders::is_of_type;
 use latchwork::{Table, Type};
 
 use crate::Seen;
 use crate::patch::pick;
+use crate::rows::is_of_type;
 
 /// Each is chosen by one byte, and half of the bytes choose none.
 const FLAGS: [&str; 36] = [

@@ -3,11 +3,11 @@
 
 use arbitrary::{Arbitrary, Result, Unstructured};
 use latchwork::Durability;
-use latchwork::internals::{HashShape, TreeShape};
 use latchwork_harness::Fault;
 use latchwork_proptests::tables::{self, Change, Ending, FILTERS, IDS, INDEXES, Machine, Reached};
 use latchwork_proptests::tables::{Row, Statement};
 use latchwork_proptests::{self as index, CONNECTIONS, Kind, Pair};
+use latchwork_storage::index::hash::HashShape;
 
 use crate::Seen;
 
@@ -116,10 +116,7 @@ fn index_setting(input: &mut Unstructured<'_>) -> Result<index::Setting> {
             extension: input.int_in_range(1..=4)?,
             ..HashShape::new(input.int_in_range(50..=100)?, input.int_in_range(0..=3)?)
         }),
-        false => Kind::Tree(TreeShape {
-            items_per_node: Some(input.int_in_range(3..=4)?),
-            ..TreeShape::default()
-        }),
+        false => Kind::Tree { items_per_node: input.int_in_range(3..=4)? },
     };
     Ok(index::Setting {
         page_size: 1024,

@@ -1,14 +1,14 @@
 //! The decoders of rows, values, keys and the catalog, with no page around them. What decodes must
 //! encode to the same value, and to a key that sorts as the value does.
 
-use std::cell::RefCell;
-
 use arbitrary::Arbitrary;
-use latchwork::internals::decoders::{self, body_of, key_of, value_of};
-use latchwork::internals::open_store;
 use latchwork::serde_json::json;
+use latchwork::table::{Catalog, Schema, StoredRow, describe_image};
 use latchwork::{Connection, Index, IntoValues, Table, Type, Value};
 use latchwork_harness::SimDisk;
+use latchwork_proptests::open_database;
+use latchwork_storage::heap::{RowId, RowLocation};
+use latchwork_storage::sortable::encoded_columns;
 
 use crate::Seen;
 use crate::database::{PAGE_BYTES, fixture, options};
@@ -91,7 +91,7 @@ struct Fixture {
 
 thread_local! {
     /// Inputs only read it.
-    static FIXTURE: RefCell<Fixture> = RefCell::new(fixture(Fixture::new));
+    static FIXTURE: Fixture = fixture(Fixture::new);
 }
 
 impl Fixture {
@@ -109,7 +109,7 @@ impl Fixture {
         samples.extend((true, i64::MIN).into_values());
 
         let disk = SimDisk::default();
-        let database = open_store(disk.clone(), &options())?;
+        let database = open_database(disk.clone(), &options())?;
         let mut connection = database.connect();
         connection.create_table(&table)?;
         let mut random = fastrand::Rng::with_seed(0);
@@ -123,15 +123,28 @@ impl Fixture {
         let heap = disk.peek("data-2").expect("the first table's rows are there");
         let slots = heap.chunks(PAGE_BYTES).filter_map(Parts::of).flat_map(|page| page.slots);
         let images = slots.map(|slot| slot[HEAD_BYTES + VERSION_BYTES..].to_vec()).collect();
+        // A transaction borrows its connection, and decoding needs the connection's executor. One
+        // that is forgotten goes on running, so every input reads from this snapshot.
+        std::mem::forget(connection.begin_snapshot()?);
         Ok(Self { connection, types, samples, images, catalog: small_catalog()? })
     }
 
-    fn decode(&mut self, image: &[u8], early: u8, seen: &mut Seen) {
-        let words = decoders::describe_row(image);
+    /// Reads `image` as a row of the table: first the columns `early`, as a filter would, and then all.
+    fn decode_row(&self, image: &[u8], early: &[usize]) -> latchwork::Result<Vec<Value>> {
+        let executor = &self.connection.executor;
+        let nowhere = RowLocation { root: RowId(0), version: RowId(0) };
+        executor.read(executor.catalog.table("t")?, |table| {
+            let mut row = StoredRow::new(nowhere, image);
+            table.rows.decode(&mut row, early)?;
+            table.rows.decode_all(row)
+        })
+    }
+
+    fn decode(&self, image: &[u8], early: u8, seen: &mut Seen) {
+        let words = describe_image(image);
         assert!(!words.contains(char::is_control), "{words:?}");
         let early = Vec::from_iter((0..8).filter(|bit| early >> bit & 1 == 1).map(|bit| 2 * bit));
-        let Some(row) = seen.ok(decoders::decode_row(&mut self.connection, "t", image, &early))
-        else {
+        let Some(row) = seen.ok(self.decode_row(image, &early)) else {
             return;
         };
         assert_eq!(row.len(), self.types.len());
@@ -143,12 +156,18 @@ impl Fixture {
 }
 
 fn small_catalog() -> latchwork::Result<Vec<u8>> {
-    let mut connection = open_store(SimDisk::default(), &options())?.connect();
+    let mut connection = open_database(SimDisk::default(), &options())?.connect();
     crate::database::create_table(&mut connection)?;
     connection.create_index("t", &Index::btree("l").on("lower(text)").on("a").include("id"))?;
     connection.create_table(&Table::new("u").column("x", "float[]".parse()?))?;
     connection.begin()?.rollback();
-    Ok(decoders::stored_catalog(&connection))
+    Ok(connection.executor.catalog.schema().encode())
+}
+
+/// Decodes and compiles a catalog, and encodes it again. `None` if it does not decode.
+fn recode_catalog(bytes: &[u8]) -> Option<latchwork::Result<Vec<u8>>> {
+    let catalog = Catalog::compile(Schema::decode(bytes)?, None, &Catalog::default());
+    Some(catalog.map(|catalog| catalog.schema().encode()))
 }
 
 fn patched(mut bytes: Vec<u8>, patches: &Patches) -> Vec<u8> {
@@ -156,28 +175,35 @@ fn patched(mut bytes: Vec<u8>, patches: &Patches) -> Vec<u8> {
     bytes
 }
 
+/// Whether a column of this type would store the value unchanged.
+pub(crate) fn is_of_type(value: &Value, of: &Type) -> bool {
+    of.admit(value.clone()).is_ok_and(|admitted| admitted.is_identical(value))
+}
+
 fn check_value(value: &Value, of: &Type) {
-    assert!(decoders::is_of_type(value, of), "{value} is not {of}");
-    let again = value_of(of, &body_of(value));
-    assert!(again.is_some_and(|again| decoders::is_identical(&again, value)), "{value} changed");
-    assert_eq!(decoders::columns_of_key(&key_of(value)).len(), 1, "the key of {value}");
-    assert!(decoders::elements_of(value).is_sorted_by(|a, b| a < b), "the elements of {value}");
+    assert!(is_of_type(value, of), "{value} is not {of}");
+    let again = Value::from_body(of, value.body());
+    assert!(again.is_some_and(|again| again.is_identical(value)), "{value} changed");
+    // The key must end where its column does, even with another column after it.
+    let key = value.key();
+    assert!(encoded_columns(&key.repeat(2)).eq([&key[..]; 2]), "the key of {value}");
+    assert!(value.elements().is_sorted_by(|a, b| a < b), "the elements of {value}");
 }
 
 fn check_pair(of: &Type, bodies: [&[u8]; 2], seen: &mut Seen) {
-    let values = bodies.map(|body| value_of(of, body));
+    let values = bodies.map(|body| Value::from_body(of, body.into()));
     values.iter().flatten().for_each(|value| check_value(value, of));
     let [Some(left), Some(right)] = &values else { return seen.note("refused a body") };
-    let order = decoders::compare(left, right);
-    assert_eq!(key_of(left).cmp(&key_of(right)), order, "the keys of {left} and {right}");
-    assert!(order.is_ne() || decoders::elements_of(left) == decoders::elements_of(right));
+    let order = left.compare(right);
+    assert_eq!(left.key().cmp(&right.key()), order, "the keys of {left} and {right}");
+    assert!(order.is_ne() || left.elements() == right.elements());
     seen.note(format_args!("compared two of {of}"));
 }
 
 pub(crate) fn run(input: Input<'_>, seen: &mut Seen) {
     let place = |column: u8| usize::from(column) % TYPES.len();
     let varint = |number: usize| Number(number as u64).varint();
-    FIXTURE.with_borrow_mut(|fixture| match input {
+    FIXTURE.with(|fixture| match input {
         Input::Row { early, image } => fixture.decode(image, early, seen),
         Input::StoredRow { row, early, patches } => {
             fixture.decode(&patched(pick(&fixture.images, row).clone(), &patches), early, seen);
@@ -195,7 +221,7 @@ pub(crate) fn run(input: Input<'_>, seen: &mut Seen) {
         }
         Input::Bodies { column, bodies } => check_pair(&fixture.types[place(column)], bodies, seen),
         Input::StoredBody { column, patches } => {
-            let body = body_of(&fixture.samples[place(column)]);
+            let body = fixture.samples[place(column)].body();
             let bodies = [&*body, &patched(body.to_vec(), &patches)];
             check_pair(&fixture.types[place(column)], bodies, seen);
         }
@@ -204,11 +230,14 @@ pub(crate) fn run(input: Input<'_>, seen: &mut Seen) {
             let nested = [&[7, 1].repeat(levels), body].concat();
             check_pair(&fixture.types[place(column)], [&nested, body], seen);
         }
-        Input::Key(key) => assert!(decoders::columns_of_key(key).len() <= key.len()),
+        Input::Key(key) => {
+            let columns = Vec::from_iter(encoded_columns(key));
+            assert!(columns.iter().all(|column| !column.is_empty()) && columns.concat() == key);
+        }
         Input::Catalog(patches) => {
-            let recoded = decoders::recode_catalog(&patched(fixture.catalog.clone(), &patches));
+            let recoded = recode_catalog(&patched(fixture.catalog.clone(), &patches));
             if let Some(bytes) = recoded.and_then(|recoded| seen.ok(recoded)) {
-                assert_eq!(decoders::recode_catalog(&bytes).and_then(Result::ok), Some(bytes));
+                assert_eq!(recode_catalog(&bytes).and_then(Result::ok), Some(bytes));
                 seen.note("decoded a catalog");
             }
         }

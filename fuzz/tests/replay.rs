@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use latchwork_fuzz::{SCENARIO_VARIABLE, SCHEDULES, Seen, TARGETS, Target};
+use latchwork_mutants::seeded::test_in_copy;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -202,8 +203,9 @@ fn each_regression_input_still_meets_its_guard() {
 #[test]
 fn the_corpus_of_operations_catches_seeded_bugs() {
     let target = &latchwork_fuzz::OPERATIONS;
-    for bug in ["hash/count-delta-not-logged", "txn/unfinished-taken-as-committed"] {
+    let bugs = ["hash/count-delta-not-logged", "txn/unfinished-taken-as-committed"];
+    test_in_copy(env!("CARGO_CRATE_NAME"), &bugs, |bug| {
         let failure = replay(target, &files_in("corpus", target), Some(bug)).expect_err(bug);
         assert!(failure.ends_with("Disconnected"), "{failure}");
-    }
+    });
 }

@@ -1,6 +1,7 @@
 //! What the properties share: a seeded runner, and a primary and a standby checked against a model.
 
 mod armed;
+mod on_disk;
 mod pair;
 mod steps;
 mod stored_page;
@@ -10,6 +11,7 @@ pub mod tables;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 pub use armed::{arm, reseed};
+pub use on_disk::{backup, log_end, open_database, open_sender, open_standby};
 pub use pair::{Pair, Redone};
 pub use steps::{CONNECTIONS, Setting, Step, hash_kind, tree_kind};
 pub use stored_page::StoredPage;

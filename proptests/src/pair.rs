@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latchwork::internals::{self, Pages, open_sender, open_standby, open_store};
-use latchwork::{Durability, Error, Options, Standby, Store};
+use latchwork::{Database, Durability, Error, Options, Standby};
 use latchwork_harness::{Fault, SimDisk, Survivors};
+use latchwork_lab::driver::{self, PageClient};
+use latchwork_storage::page::FileId;
 
+use crate::on_disk::{backup, log_end, open_database, open_sender, open_standby};
 use crate::steps::{CONNECTIONS, COUNTING, Setting, Step};
 use crate::subject::{Connection, INDEX, Index};
 
@@ -15,26 +17,27 @@ type Model = BTreeMap<u64, u32>;
 /// The names of the edits and events that a standby has redone without a page image.
 pub type Redone = BTreeSet<String>;
 
+/// The fields drop in this order, so the connections log their counts before the database closes.
 struct Primary {
     connections: Vec<Connection>,
     index: Index,
-    store: Store,
+    database: Database,
     disk: SimDisk,
 }
 
 impl Primary {
-    fn new(disk: SimDisk, store: Store, setting: &Setting) -> Self {
-        let index = setting.kind.open(&store).unwrap();
+    fn new(disk: SimDisk, database: Database, setting: &Setting) -> Self {
+        let index = setting.kind.open(&database).unwrap();
         Self {
             connections: (0..CONNECTIONS).map(|_| index.connect()).collect(),
             index,
-            store,
+            database,
             disk,
         }
     }
 
     fn open(disk: SimDisk, options: &Options, setting: &Setting) -> Self {
-        Self::new(disk.clone(), open_store(disk, options).unwrap(), setting)
+        Self::new(disk.clone(), open_database(disk, options).unwrap(), setting)
     }
 }
 
@@ -66,7 +69,7 @@ impl Pair {
         let disk = SimDisk::default();
         let retained = if has_standby { u64::MAX } else { 0 };
         let options = setting.options().retained_log_bytes(retained);
-        setting.kind.create(&open_store(disk.clone(), &options).unwrap()).unwrap();
+        setting.kind.create(&open_database(disk.clone(), &options).unwrap()).unwrap();
         let mut pair = Self {
             setting: setting.clone(),
             primary: Some(Primary::open(disk, &options, setting)),
@@ -127,7 +130,7 @@ impl Pair {
                 primary.connections[connection] = primary.index.connect();
             }
             Step::Checkpoint => {
-                self.write(self.model().clone(), |primary| primary.store.checkpoint())
+                self.write(self.model().clone(), |primary| primary.database.checkpoint())
             }
             Step::RecreateIndex => self.recreate_index(),
             Step::Reopen => {
@@ -177,7 +180,7 @@ impl Pair {
         let Some((&row, &key)) = after.iter().cycle().nth(pick) else { return };
         after.remove(&row);
         let is_contended = is_contended && matches!(self.setting.kind, crate::Kind::Hash(_));
-        self.write(after, |Primary { connections, store, .. }| {
+        self.write(after, |Primary { connections, database, .. }| {
             let connection = &mut connections[connection];
             // This also finishes any split in the way, which would wait for the metapage.
             assert!(!connection.delete(key, u64::MAX)?);
@@ -186,8 +189,8 @@ impl Pair {
             let was_there = match is_contended && is_below_cap {
                 true => {
                     // Or the delete might take a checkpoint, which waits for every dirty page.
-                    internals::checkpoint_step(store)?;
-                    Pages::of(store).holding_metapage(INDEX, delete)??
+                    database.engine().checkpoint_step()?;
+                    PageClient::new(database.engine()).holding_metapage(INDEX, delete)??
                 }
                 false => delete()?,
             };
@@ -218,7 +221,7 @@ impl Pair {
         if fault != Fault::Stop {
             self.calm().forget_faults();
         }
-        if self.primary().store.checkpoint().is_err() {
+        if self.primary().database.checkpoint().is_err() {
             assert_ne!(fault, Fault::Full, "a full disk must leave the database usable");
             return self.crash_primary(self.fault_seed);
         }
@@ -249,18 +252,18 @@ impl Pair {
 
     fn recreate_index(&mut self) {
         self.ship();
-        let Primary { disk, store, .. } = { self.primary.take().expect("between steps") };
-        store.remove_index(INDEX).unwrap();
-        self.setting.kind.create(&store).unwrap();
-        self.primary = Some(Primary::new(disk, store, &self.setting));
+        let Primary { disk, database, .. } = { self.primary.take().expect("between steps") };
+        database.engine().remove_file(FileId(INDEX)).unwrap();
+        self.setting.kind.create(&database).unwrap();
+        self.primary = Some(Primary::new(disk, database, &self.setting));
         self.states = vec![Model::new()];
         self.ship();
     }
 
     fn start_standby(&mut self) {
         let disk = SimDisk::default();
-        self.primary().store.sync().unwrap();
-        internals::backup(self.calm(), &disk).unwrap();
+        self.primary().database.sync().unwrap();
+        backup(self.calm(), &disk).unwrap();
         let standby = open_standby(disk.clone(), &self.options).unwrap();
         self.replica = Some(Replica { standby, disk, crash_seed: 0 });
     }
@@ -268,12 +271,13 @@ impl Pair {
     fn ship(&mut self) {
         let source = self.calm();
         let mut replica = self.replica.take().expect("this step needs a standby");
-        self.primary().store.sync().unwrap();
+        self.primary().database.sync().unwrap();
         let mut records = Vec::new().into_iter();
-        while replica.standby.position() < internals::log_end(&self.primary().store) {
+        while replica.standby.position() < log_end(&self.primary().database) {
             let start = replica.standby.position();
             let Some(record) = records.next() else {
-                records = internals::records(&self.primary().store, start).unwrap().into_iter();
+                records =
+                    driver::records(self.primary().database.engine(), start).unwrap().into_iter();
                 continue;
             };
             let mut stream = Vec::new();
@@ -306,7 +310,7 @@ impl Pair {
     /// Redo has just compared the record's pages with the primary's. Here is the rest: the standby
     /// shares the primary's mistakes, so it must also be sound and hold a state of the model.
     fn check_standby(&self, standby: &Standby) -> latchwork::Result<()> {
-        let index = match self.setting.kind.open_on(standby) {
+        let index = match self.setting.kind.open(&standby.database()) {
             Err(Error::NotFound(_)) if self.model().is_empty() => return Ok(()),
             opened => opened?,
         };
@@ -319,10 +323,10 @@ impl Pair {
 
     fn check_same_pages(&self, standby: &Standby) {
         let primary = self.primary.as_ref().expect("between steps");
-        let index = self.setting.kind.open_on(standby).unwrap();
+        let index = self.setting.kind.open(&standby.database()).unwrap();
         assert_eq!(index.stats().unwrap(), primary.index.stats().unwrap());
         assert_eq!(self.contents(&index), *self.model());
-        let sides = [Pages::of(&primary.store), Pages::of_standby(standby)];
+        let sides = [&primary.database, &standby.database()].map(|it| PageClient::new(it.engine()));
         let pages = primary.disk.peek("data-1").expect("the index has a file").len()
             / self.setting.page_size;
         for number in 0..pages as u32 {
@@ -338,7 +342,7 @@ impl Pair {
         let primary = self.primary.as_ref().expect("between steps");
         let pending = primary.connections.iter().map(Connection::pending).sum();
         assert_eq!(primary.index.check(Some(pending)).unwrap(), []);
-        assert_eq!(primary.store.check_pool(), []);
+        assert_eq!(primary.database.engine().pool.check(), []);
         assert_eq!(self.contents(&primary.index), *self.model());
     }
 

@@ -1,8 +1,8 @@
 //! What is generated: a database's settings, and the steps done to it.
 
-use latchwork::internals::{self, CountTuning, HashShape, TreeShape};
 use latchwork::{Durability, Options};
 use latchwork_harness::Fault;
+use latchwork_storage::index::hash::{CountTuning, HashShape};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -36,9 +36,7 @@ pub fn hash_kind(entries_per_page: impl Strategy<Value = u32>) -> impl Strategy<
 }
 
 pub fn tree_kind(items_per_node: impl Strategy<Value = u16>) -> impl Strategy<Value = Kind> {
-    items_per_node.prop_map(|items| {
-        Kind::Tree(TreeShape { items_per_node: Some(items), ..TreeShape::default() })
-    })
+    items_per_node.prop_map(|items_per_node| Kind::Tree { items_per_node })
 }
 
 impl Setting {
@@ -62,13 +60,12 @@ impl Setting {
             .durability(self.durability)
             .checkpoint_bytes(self.checkpoint_bytes)
             .consistency_checking(true);
-        let tuning = internals::tuning(&mut options);
-        tuning.frames = Some(self.frames);
-        tuning.hash.count = COUNTING;
-        tuning.background_threads = false;
-        tuning.log_growth_bytes = 4096;
-        tuning.log_credit_bytes = 512;
-        tuning.log_buffer_bytes = 1024;
+        options.storage.tuning.frames = Some(self.frames);
+        options.storage.tuning.count = COUNTING;
+        options.background_threads = false;
+        options.storage.tuning.log_growth_bytes = 4096;
+        options.storage.tuning.log_credit_bytes = 512;
+        options.storage.tuning.log_buffer_bytes = 1024;
         options
     }
 }

@@ -1,8 +1,9 @@
 //! Pages as they lie on a disk, for tests that damage them and still want a good checksum.
 
-use latchwork::internals::{data_file_name, data_files, seal_page};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
+use latchwork_lab::driver::{data_files, seal_page};
+use latchwork_storage::page::FileId;
 
 #[derive(Clone)]
 pub struct StoredPage {
@@ -19,7 +20,7 @@ impl StoredPage {
     pub fn all_on(disk: &SimDisk, page_size: usize) -> Vec<Self> {
         let mut pages = Vec::new();
         for file in data_files(disk).expect("no fault is armed") {
-            let contents = disk.peek(&data_file_name(file)).expect("it was listed");
+            let contents = disk.peek(&FileId(file).to_string()).expect("it was listed");
             let page = |(bytes, number): (&[u8], u32)| Self { file, number, bytes: bytes.to_vec() };
             pages.extend(contents.chunks(page_size).zip(0..).map(page));
         }
@@ -34,7 +35,7 @@ impl StoredPage {
     pub fn seal_and_write(&mut self, disk: &SimDisk) {
         seal_page((self.file, self.number), &mut self.bytes);
         let offset = u64::from(self.number) * self.bytes.len() as u64;
-        let file = disk.open(&data_file_name(self.file), Mode::Write);
+        let file = disk.open(&FileId(self.file).to_string(), Mode::Write);
         file.and_then(|file| file.write_at(offset, &self.bytes)).expect("no fault is armed");
     }
 }

@@ -1,47 +1,42 @@
 //! Either kind of index, behind one interface. Keys and rows are numbers.
 
-use latchwork::internals::{self, HashShape, TreeShape};
-use latchwork::{
-    BTree, BTreeConnection, BTreeOptions, Damage, Direction, HashConnection, HashIndex,
-};
-use latchwork::{Key, Result, Standby, Store};
+use latchwork::{Damage, Database, Result};
+use latchwork_lab::driver::{HashClient, HashDriver, Key, TreeClient, TreeDriver};
+use latchwork_storage::index::btree::{BuildOptions, Direction};
+use latchwork_storage::index::hash::HashShape;
 
 pub(crate) const INDEX: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub enum Kind {
     Hash(HashShape),
-    Tree(TreeShape),
+    Tree { items_per_node: u16 },
 }
 
 impl Kind {
-    pub(crate) fn create(&self, store: &Store) -> Result<()> {
-        match self {
-            Self::Hash(shape) => internals::create_hash_index(store, INDEX, shape).map(drop),
-            Self::Tree(shape) => {
-                store.create_btree(INDEX, &shape.install(BTreeOptions::default()), []).map(drop)
+    pub(crate) fn create(&self, database: &Database) -> Result<()> {
+        let engine = database.engine();
+        match *self {
+            Self::Hash(ref shape) => HashDriver::create(engine, INDEX, shape, 1).map(drop),
+            Self::Tree { items_per_node } => {
+                let options =
+                    BuildOptions { items_per_node, seed: Some(0), ..BuildOptions::default() };
+                TreeDriver::create(engine, INDEX, &options, []).map(drop)
             }
         }
     }
 
-    pub(crate) fn open(&self, store: &Store) -> Result<Index> {
+    pub(crate) fn open(&self, database: &Database) -> Result<Index> {
         match self {
-            Self::Hash(_) => store.hash_index(INDEX).map(Index::Hash),
-            Self::Tree(_) => store.btree(INDEX).map(Index::Tree),
-        }
-    }
-
-    pub(crate) fn open_on(&self, standby: &Standby) -> Result<Index> {
-        match self {
-            Self::Hash(_) => standby.hash_index(INDEX).map(Index::Hash),
-            Self::Tree(_) => standby.btree(INDEX).map(Index::Tree),
+            Self::Hash(_) => HashDriver::open(database.engine(), INDEX).map(Index::Hash),
+            Self::Tree { .. } => TreeDriver::open(database.engine(), INDEX).map(Index::Tree),
         }
     }
 }
 
 pub(crate) enum Index {
-    Hash(HashIndex),
-    Tree(BTree),
+    Hash(HashDriver),
+    Tree(TreeDriver),
 }
 
 impl Index {
@@ -50,7 +45,7 @@ impl Index {
             Self::Hash(index) => Connection::Hash(Box::new(index.connect())),
             Self::Tree(tree) => {
                 let connection = Box::new(tree.connect());
-                internals::reseed(&connection, 0);
+                connection.reseed(0);
                 Connection::Tree(connection)
             }
         }
@@ -59,22 +54,22 @@ impl Index {
     /// `pending` is the sum of the connections' pending counts, if that is known.
     pub(crate) fn check(&self, pending: Option<i64>) -> Result<Vec<Damage>> {
         match self {
-            Self::Hash(index) => internals::check_index(index, pending),
-            Self::Tree(tree) => Ok(internals::check_btree(tree)?.1),
+            Self::Hash(index) => index.check_with_pending(pending),
+            Self::Tree(tree) => Ok(tree.check()?.1),
         }
     }
 
     pub(crate) fn stats(&self) -> Result<String> {
         match self {
             Self::Hash(index) => Ok(format!("{:?}", index.stats()?)),
-            Self::Tree(tree) => Ok(format!("{:?}", internals::check_btree(tree)?.0)),
+            Self::Tree(tree) => Ok(format!("{:?}", tree.check()?.0)),
         }
     }
 }
 
 pub(crate) enum Connection {
-    Hash(Box<HashConnection>),
-    Tree(Box<BTreeConnection>),
+    Hash(Box<HashClient>),
+    Tree(Box<TreeClient>),
 }
 
 /// Two columns, in the order of the numbers, and of several lengths.
@@ -116,7 +111,7 @@ impl Connection {
     }
 
     pub(crate) fn pending(&self) -> i64 {
-        if let Self::Hash(connection) = self { internals::pending_count(connection) } else { 0 }
+        if let Self::Hash(connection) = self { connection.pending_count() } else { 0 }
     }
 
     /// The key and row of each entry that has one of `keys`, which ascend.
@@ -137,15 +132,9 @@ impl Connection {
         }
         if let Self::Tree(connection) = self {
             assert!(looked_up.is_sorted());
-            assert_eq!(
-                connection.scan(.., Direction::Forward).collect::<Result<Vec<_>>>()?,
-                looked_up
-            );
+            assert_eq!(connection.scan(.., Direction::Forward)?, looked_up);
             looked_up.reverse();
-            assert_eq!(
-                connection.scan(.., Direction::Backward).collect::<Result<Vec<_>>>()?,
-                looked_up
-            );
+            assert_eq!(connection.scan(.., Direction::Backward)?, looked_up);
         }
         Ok(found)
     }

@@ -1,23 +1,22 @@
 //! Pages that are changed at random, and sealed again so that they get past their checksums. Any
 //! operation may then fail or give wrong rows, but none may panic or hang.
 
-use latchwork::internals::{self, open_store};
 use latchwork::serde_json::json;
 use latchwork::{Connection, Durability, Index, Options, Query, Table};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::{StoredPage, reseed};
+use latchwork_proptests::{StoredPage, open_database, reseed};
+use latchwork_storage::index::hash::HashShape;
 
 const PAGE_BYTES: usize = 1024;
 
 fn options() -> Options {
     let options = Options::default().page_size(PAGE_BYTES).pool_bytes(64 << 10);
     let mut options = options.log_segment_bytes(16 << 10).durability(Durability::Buffered);
-    let tuning = internals::tuning(&mut options);
-    tuning.background_threads = false;
-    tuning.items_per_node = 8;
-    tuning.status_ring_bits = 10;
-    let shape = internals::HashShape::new(75, 1);
-    tuning.hash_shape = Some(internals::HashShape { entries_per_page: 6, extension: 2, ..shape });
+    options.background_threads = false;
+    options.tables.items_per_node = 8;
+    options.storage.tuning.status_ring_bits = 10;
+    let shape = HashShape::new(75, 1);
+    options.tables.hash_shape = Some(HashShape { entries_per_page: 6, extension: 2, ..shape });
     options
 }
 
@@ -39,7 +38,7 @@ fn insert(connection: &mut Connection, ids: std::ops::Range<i64>) -> latchwork::
 fn sound_database() -> latchwork::Result<SimDisk> {
     reseed(1);
     let disk = SimDisk::default();
-    let mut connection = open_store(disk.clone(), &options())?.connect();
+    let mut connection = open_database(disk.clone(), &options())?.connect();
     let columns = [("id", "integer"), ("a", "integer"), ("text", "text"), ("doc", "json")];
     let table = columns
         .iter()
@@ -83,7 +82,7 @@ fn damage(disk: &SimDisk, random: &mut fastrand::Rng) {
 /// Returns how many operations failed or found damage.
 fn use_it(disk: SimDisk) -> usize {
     reseed(0);
-    let mut connection = open_store(disk, &options()).unwrap().connect();
+    let mut connection = open_database(disk, &options()).unwrap().connect();
     let operations: [fn(&mut Connection) -> latchwork::Result<bool>; 9] = [
         |it| it.check().map(|damage| damage.is_empty()),
         |it| Ok(it.begin()?.prefix("id", ())?.rev().all(|row| row.is_ok())),

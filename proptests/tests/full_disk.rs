@@ -1,21 +1,23 @@
 //! Whenever the disk fills, the database can be reopened and read, and room can be made.
 
-use latchwork::internals::{self, open_store};
 use latchwork::{Error, Options};
 use latchwork_harness::{Fault, SimDisk};
-use latchwork_proptests::seeded_runner;
+use latchwork_lab::driver::HashDriver;
+use latchwork_proptests::{open_database, seeded_runner};
+use latchwork_storage::index::hash::HashShape;
+use latchwork_storage::page::FileId;
 
 #[test]
 fn an_index_can_be_removed_from_a_full_disk() {
     let mut options = Options::default().page_size(1024).log_segment_bytes(16 << 10);
-    let tuning = internals::tuning(&mut options);
-    tuning.log_growth_bytes = 4096;
-    tuning.log_credit_bytes = 0;
-    tuning.background_threads = false;
+    options.storage.tuning.log_growth_bytes = 4096;
+    options.storage.tuning.log_credit_bytes = 0;
+    options.background_threads = false;
     let property = |(growths, is_killed): (u64, bool)| {
         let disk = SimDisk::default();
-        let store = open_store(disk.clone(), &options).unwrap();
-        let mut connection = store.create_hash_index(1, 75).unwrap().connect();
+        let database = open_database(disk.clone(), &options).unwrap();
+        let shape = HashShape::new(75, growths);
+        let mut connection = HashDriver::create(database.engine(), 1, &shape, 1).unwrap().connect();
         disk.inject(Fault::Full, growths);
         let failure =
             (0u64..).find_map(|row| Some((row, connection.insert(&row.to_le_bytes(), row).err()?)));
@@ -23,15 +25,15 @@ fn an_index_can_be_removed_from_a_full_disk() {
         assert!(matches!(error, Error::DiskFull { .. }), "{error}");
 
         let disk = if is_killed { disk.after_restart() } else { disk };
-        drop((connection, store));
+        drop((connection, database));
         disk.inject(Fault::Full, 0);
-        let store = open_store(disk, &options).unwrap();
-        let mut connection = store.hash_index(1).unwrap().connect();
+        let database = open_database(disk, &options).unwrap();
+        let mut connection = HashDriver::open(database.engine(), 1).unwrap().connect();
         assert!((0..=rows).all(
             |row| connection.lookup(&row.to_le_bytes()).unwrap().contains(&row) == (row < rows)
         ));
         drop(connection);
-        store.remove_index(1).unwrap();
+        database.engine().remove_file(FileId(1)).unwrap();
         Ok(())
     };
     seeded_runner(64).run(&(0..60u64, proptest::bool::ANY), property).unwrap();

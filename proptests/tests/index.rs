@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use latchwork_mutants::seeded::test_in_copy;
 use latchwork_proptests::{Kind, Pair, Redone, Setting, Step, hash_kind, seeded_runner, tree_kind};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -68,12 +69,13 @@ fn a_standby_of_a_tree_equals_its_primary_at_every_record() {
 }
 
 #[test]
-fn the_standby_property_catches_bugs_and_shrinks_them() {
-    for bug in ["hash/count-delta-not-logged", "hash/pending-count-lost", "wal/no-page-image"] {
+fn the_standby_property_catches_and_shrinks_seeded_bugs() {
+    let bugs = ["hash/count-delta-not-logged", "hash/pending-count-lost", "wal/no-page-image"];
+    test_in_copy(env!("CARGO_CRATE_NAME"), &bugs, |bug| {
         latchwork_proptests::arm(bug);
         let Err(TestError::Fail(_, (_, steps))) = check_with_standby(hash_kind(1..4u32)) else {
             panic!("{bug} was missed")
         };
         assert!(steps.len() <= 6, "{bug} shrank only to {steps:?}");
-    }
+    });
 }

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use latchwork::internals::{self, open_store};
 use latchwork::{Conflict, Connection, Database, Durability, Error, Index, Options, Query};
-use latchwork::{Row, Table, Transaction, Type};
+use latchwork::{Row, Table, Transaction, Type, Value};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::seeded_runner;
+use latchwork_proptests::{open_database, seeded_runner};
+use latchwork_storage::index::hash::{HashCode, HashShape};
 use proptest::prelude::{Strategy, any};
 
 const FILTERS: &[&str] = &[
@@ -116,16 +116,15 @@ fn open(limits: Option<(usize, usize)>) -> Database {
     // One thread runs all the transactions, so none of them can wait.
     let options = Options::default().lock_timeout(Duration::ZERO).durability(Durability::Buffered);
     let mut options = options.page_size(1024).pool_bytes(256 << 10).log_segment_bytes(256 << 10);
-    let tuning = internals::tuning(&mut options);
-    tuning.background_threads = false;
-    tuning.log_growth_bytes = 32 << 10;
-    tuning.status_ring_bits = 12;
-    tuning.items_per_node = 4;
-    tuning.dead_run = 2;
+    options.background_threads = false;
+    options.storage.tuning.log_growth_bytes = 32 << 10;
+    options.storage.tuning.status_ring_bits = 12;
+    options.tables.items_per_node = 4;
+    options.tables.dead_run = 2;
     if let Some(limits) = limits {
-        (tuning.key_set_bytes, tuning.history_bytes) = limits;
+        (options.storage.tuning.key_set_bytes, options.storage.tuning.history_bytes) = limits;
     }
-    let database = open_store(SimDisk::default(), &options).unwrap();
+    let database = open_database(SimDisk::default(), &options).unwrap();
     let mut connection = database.connect();
     let columns = ["id", "a", "b", "c"].into_iter();
     let table = columns.fold(Table::new("t"), |table, name| table.column(name, Type::Integer));
@@ -255,12 +254,12 @@ fn a_heap_only_update_to_a_key_with_the_same_hash_code_is_a_write_of_that_key() 
     const SEED: u64 = 1;
     let mut codes = std::collections::HashMap::new();
     let collision =
-        |key: i64| Some((codes.insert(internals::hash_code_of(SEED, &key.into()), key)?, key));
+        |key: i64| Some((codes.insert(HashCode::of(SEED, &Value::from(key).key()).0, key)?, key));
     let (first, second) = (0..).find_map(collision).unwrap();
 
     let mut options = Options::default().durability(Durability::Buffered);
-    internals::tuning(&mut options).hash_shape = Some(internals::HashShape::new(75, SEED));
-    let database = open_store(SimDisk::default(), &options).unwrap();
+    options.tables.hash_shape = Some(HashShape::new(75, SEED));
+    let database = open_database(SimDisk::default(), &options).unwrap();
     let mut connection = database.connect();
     let mut other = database.connect();
     other.create_table(&Table::new("t").column("key", Type::Integer)).unwrap();

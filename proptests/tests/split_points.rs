@@ -1,6 +1,6 @@
 //! The B-tree's choice of a split point.
 
-use latchwork::internals::{Goal, Point, choose};
+use latchwork_storage::index::btree::choice::{Goal, Point, choose};
 use latchwork_verify::split_points::{best, check_choice, points};
 use quickcheck::{Gen, QuickCheck, TestResult, Testable};
 

@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use latchwork::internals::{self, open_store};
 use latchwork::{Index, Options, Query, Table, Type};
 use latchwork_harness::SimDisk;
+use latchwork_mutants::seeded::test_in_copy;
 use latchwork_proptests::tables::{Machine, Reached, Setting, Step};
-use latchwork_proptests::{arm, seeded_runner};
+use latchwork_proptests::{arm, open_database, seeded_runner};
 use proptest::collection::vec;
 
 fn run(cases: u32) -> Result<Reached, String> {
@@ -37,14 +37,15 @@ fn every_query_agrees_by_index_by_scan_on_the_standby_and_in_the_model() {
 #[test]
 fn the_property_catches_seeded_bugs() {
     let strategy = (Setting::strategy(), vec(Step::strategy(), 0..50));
-    for bug in [
+    let bugs = [
         "heap/predicate-ignored",
         "heap/included-column-ignored",
         "heap/null-taken-as-unchanged",
         "txn/horizon-ignores-readers",
         "txn/unfinished-taken-as-committed",
         "standby/pruning-unnoticed",
-    ] {
+    ];
+    test_in_copy(env!("CARGO_CRATE_NAME"), &bugs, |bug| {
         arm(bug);
         let mut runner = seeded_runner(0);
         let is_caught = (0..400).any(|_| {
@@ -54,12 +55,12 @@ fn the_property_catches_seeded_bugs() {
                 .is_err()
         });
         assert!(is_caught, "{bug} was missed");
-    }
+    });
 }
 
 #[test]
 fn an_update_evaluates_only_the_indexes_that_read_a_changed_column() {
-    let mut connection = open_store(SimDisk::default(), &Options::default()).unwrap().connect();
+    let mut connection = open_database(SimDisk::default(), &Options::default()).unwrap().connect();
     let table = ('a'..='i').fold(Table::new("t"), |table, name| table.column(name, Type::Integer));
     connection.create_table(&table.fillfactor(10)).unwrap();
     for key in ["a", "b", "c", "d", "e / 10", "f / 10", "g / 10", "h / 10"] {
@@ -69,10 +70,10 @@ fn an_update_evaluates_only_the_indexes_that_read_a_changed_column() {
         .retrying(|it| (0..100).try_for_each(|_| it.insert("t", (0, 0, 0, 0, 0, 0, 0, 0, 0))))
         .unwrap();
     let mut evaluations_a_row = |assignments: &[&str]| {
-        let before = internals::index_evaluations(&connection);
+        let before = connection.executor.index_evaluations();
         let updated =
             connection.retrying(|it| it.update_where(&Query::new("t"), assignments)).unwrap();
-        ((internals::index_evaluations(&connection) - before) as f64 / 100.0, updated.heap_only)
+        ((connection.executor.index_evaluations() - before) as f64 / 100.0, updated.heap_only)
     };
     assert_eq!(evaluations_a_row(&["i = i + 1"]), (0.0, 100));
     assert_eq!(evaluations_a_row(&["a = a", "e = e", "f = f + 0"]), (0.0, 100));

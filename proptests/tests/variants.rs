@@ -1,23 +1,26 @@
 //! What the counting policies promise to one connection, in exact counts.
 
-use latchwork::internals::{self, HashShape, Variant, open_store};
-use latchwork::{Durability, HashIndex, Options};
+use latchwork::{Database, Durability, Options};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::seeded_runner;
+use latchwork_lab::driver::{HashDriver, PageClient};
+use latchwork_lab::variants::Variant;
+use latchwork_proptests::{open_database, seeded_runner};
+use latchwork_storage::index::hash::HashShape;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-fn index(policy: &str) -> HashIndex {
+/// The database must be kept for as long as the index is used.
+fn index(policy: &str) -> (Database, HashDriver) {
     let options =
         Options::default().page_size(1024).pool_bytes(1 << 20).durability(Durability::Buffered);
-    let store =
-        open_store(SimDisk::default(), &Variant::named(policy).unwrap().install(options)).unwrap();
-    internals::create_hash_index(&store, 1, &HashShape::new(75, 0)).unwrap()
+    let database = open_database(SimDisk::default(), &options).unwrap();
+    let index = HashDriver::create(database.engine(), 1, &HashShape::new(75, 0), 1).unwrap();
+    (database, index.with_design(Variant::named(policy).unwrap().hash_choice()))
 }
 
 /// The count, the buckets and the pages after each insert or delete.
 fn growth(policy: &str, changes: &[(bool, u8)]) -> Vec<latchwork::HashStats> {
-    let index = index(policy);
+    let (_database, index) = index(policy);
     let mut connection = index.connect();
     let change = |&(is_insert, key): &(bool, u8)| {
         if is_insert {
@@ -52,11 +55,11 @@ fn alone_v1_and_v2_split_exactly_as_the_exact_policy_does() {
 #[test]
 fn without_flushing_the_overflow_signal_starves_splits_and_v2_does_not() {
     let buckets = ["count-on-overflow", "count-v2"].map(|policy| {
-        let index = index(policy);
+        let (_database, index) = index(policy);
         for row in 0..4500u64 {
             let mut connection = index.connect();
             connection.insert(&row.to_le_bytes(), row).unwrap();
-            internals::abandon(connection);
+            connection.abandon();
         }
         index.stats().unwrap().buckets
     });
@@ -65,19 +68,19 @@ fn without_flushing_the_overflow_signal_starves_splits_and_v2_does_not() {
 
 #[test]
 fn a_connection_that_has_batched_is_exact_again_once_it_is_alone() {
-    let store =
-        open_store(SimDisk::default(), &Options::default().durability(Durability::Buffered))
+    let database =
+        open_database(SimDisk::default(), &Options::default().durability(Durability::Buffered))
             .unwrap();
-    let index = store.create_hash_index(1, 75).unwrap();
+    let index = HashDriver::create(database.engine(), 1, &HashShape::new(75, 0), 1).unwrap();
     let mut connection = index.connect();
     let other = index.connect();
     (0..1100u64).for_each(|row| connection.insert(&row.to_le_bytes(), row).unwrap());
-    internals::Pages::of(&store)
+    PageClient::new(database.engine())
         .holding_metapage(1, || connection.delete(&[0; 8], 0))
         .unwrap()
         .unwrap();
     connection.delete(&1u64.to_le_bytes(), 1).unwrap();
-    assert_eq!(internals::pending_count(&connection), -2, "it is batching");
+    assert_eq!(connection.pending_count(), -2, "it is batching");
     drop(other);
     connection.delete(&2u64.to_le_bytes(), 2).unwrap();
     assert_eq!(index.stats().unwrap().ntuples, 1097);

@@ -3,25 +3,24 @@
 use std::fs;
 use std::path::Path;
 
-use latchwork::{Durability, Error, Options, Rule, Standby, Store};
+use latchwork::{Database, Durability, Error, Index, Options, Rule, Standby};
 use tempfile::TempDir;
 
-use crate::{INDEX, assert_holds, copy_of, insert, small};
+use crate::{INDEX, TABLE, assert_holds, copy_of, create, hash_index, insert, insert_one, small};
+
+const INDEX_FILE: &str = "data-4";
 
 fn closed_database() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
-    insert(
-        &Store::open(&directory, &small()).unwrap().create_hash_index(INDEX, 75).unwrap(),
-        0..1000,
-    );
+    insert(&create(&directory, &small()), 0..1000);
     directory
 }
 
 /// The files of a database with 100 synced rows, as a crash would leave them.
 fn crashed_database() -> TempDir {
     let live = tempfile::tempdir().unwrap();
-    let store = Store::open(&live, &small().durability(Durability::Synced)).unwrap();
-    insert(&store.create_hash_index(INDEX, 75).unwrap(), 0..100);
+    let database = create(&live, &small().durability(Durability::Synced));
+    insert(&database, 0..100);
     copy_of(&live)
 }
 
@@ -33,7 +32,7 @@ fn flip(directory: &TempDir, name: &str, offset: usize) {
 }
 
 fn refusal(path: impl AsRef<Path>) -> Error {
-    Store::open(path, &small()).expect_err("it must not open")
+    Database::open(path, &small()).expect_err("it must not open")
 }
 
 #[track_caller]
@@ -47,37 +46,38 @@ fn assert_breaks(error: Error, file: &str, rule: Rule) {
 #[test]
 fn a_damaged_page_is_named_and_the_rest_is_readable() {
     let directory = closed_database();
-    flip(&directory, "data-1", 2 * 1024 + 500);
-    let mut index = Store::open(&directory, &small()).unwrap().hash_index(INDEX).unwrap();
-    let mut connection = index.connect();
-    let errors: Vec<_> =
-        (0..1000u64).filter_map(|row| connection.lookup(&row.to_le_bytes()).err()).collect();
+    flip(&directory, INDEX_FILE, 2 * 1024 + 500);
+    let mut connection = Database::open(&directory, &small()).unwrap().connect();
+    let transaction = connection.begin().unwrap();
+    let errors: Vec<_> = (0..1000).filter_map(|id| transaction.get(INDEX, id).err()).collect();
+    drop(transaction);
     assert!((1..200).contains(&errors.len()));
     let message = errors[0].to_string();
     assert!(
-        message.starts_with("damage in data-1, page 2: ") && message.ends_with("(rule checksum)"),
+        message.starts_with("damage in data-4, page 2: ") && message.ends_with("(rule checksum)"),
         "{message}"
     );
     // The index stops growing when that bucket's turn to split comes, and the others fill up.
-    let inserted =
-        (1000..5000u64).filter(|&row| connection.insert(&row.to_le_bytes(), row).is_ok());
-    assert!(inserted.filter(|&row| row >= 4000).count() > 800);
-    assert_breaks(connection.close().unwrap_err(), "data-1", Rule::Checksum);
+    let inserted = (1000..5000).filter(|&id| insert_one(&mut connection, id).is_ok());
+    assert!(inserted.filter(|&id| id >= 4000).count() > 800);
     let found: Vec<_> =
-        index.check().unwrap().iter().map(|damage| (damage.page, damage.rule)).collect();
+        connection.check().unwrap().iter().map(|damage| (damage.page, damage.rule)).collect();
     assert_eq!(found, [(Some(2), Rule::Checksum)]);
 }
 
 #[test]
 fn a_zeroed_metapage_is_damage_and_not_an_absent_index() {
     let directory = closed_database();
-    let mut bytes = fs::read(directory.path().join("data-1")).unwrap();
+    let mut bytes = fs::read(directory.path().join(INDEX_FILE)).unwrap();
     bytes[..1024].fill(0);
-    fs::write(directory.path().join("data-1"), bytes).unwrap();
-    let store = Store::open(&directory, &small()).unwrap();
-    assert_breaks(store.create_hash_index(INDEX, 75).err().unwrap(), "data-1", Rule::PageExists);
-    store.remove_index(INDEX).unwrap();
-    assert_holds(&mut store.create_hash_index(INDEX, 75).unwrap(), 0..0);
+    fs::write(directory.path().join(INDEX_FILE), bytes).unwrap();
+    let database = Database::open(&directory, &small()).unwrap();
+    let mut connection = database.connect();
+    let error = connection.begin().unwrap().get(INDEX, 0).unwrap_err();
+    assert_breaks(error, INDEX_FILE, Rule::PageExists);
+    connection.drop_index(INDEX).unwrap();
+    connection.create_index(TABLE, &hash_index()).unwrap();
+    assert_holds(&database, 0..1000);
 }
 
 #[test]
@@ -91,10 +91,7 @@ fn damage_to_the_durable_log_is_an_error_that_changes_nothing() {
         flip(&directory, "log-000000000000", 2000);
         assert_breaks(refusal(&directory), "log-000000000000", Rule::DurableLogIntact);
         flip(&directory, "log-000000000000", 2000);
-        assert_holds(
-            &mut Store::open(&directory, &small()).unwrap().hash_index(INDEX).unwrap(),
-            0..100,
-        );
+        assert_holds(&Database::open(&directory, &small()).unwrap(), 0..100);
     }
 }
 
@@ -118,7 +115,7 @@ fn bad_options_and_paths_create_nothing() {
         (Options::default().log_segment_bytes(10), "segment size 10"),
         (Options::default().checkpoint_bytes(0), "checkpoint interval"),
     ] {
-        let error = Store::open(&path, &options).err().unwrap();
+        let error = Database::open(&path, &options).err().unwrap();
         assert!(
             matches!(error, Error::InvalidOption(_)) && error.to_string().contains(cause),
             "{error}"
@@ -130,22 +127,22 @@ fn bad_options_and_paths_create_nothing() {
         Err(Error::NotFound(_))
     ));
     assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
-    assert!(matches!(Store::open(&path, &small().pool_bytes(1024)), Err(Error::InvalidOption(_))));
+    assert!(matches!(
+        Database::open(&path, &small().pool_bytes(1024)),
+        Err(Error::InvalidOption(_))
+    ));
     assert_eq!(fs::read_dir(&path).unwrap().count(), 0);
 }
 
 #[test]
-fn an_index_has_one_handle_and_must_exist() {
+fn mistaken_calls_are_refused_by_kind() {
     let directory = closed_database();
-    let store = Store::open(&directory, &small()).unwrap();
-    assert!(matches!(store.hash_index(2), Err(Error::NotFound(_))));
-    assert!(matches!(store.remove_index(2), Err(Error::NotFound(_))));
-    assert!(matches!(store.create_hash_index(2, 5), Err(Error::InvalidOption(_))));
-    assert!(matches!(store.create_hash_index(INDEX, 75), Err(Error::AlreadyExists(_))));
-    let mut index = store.hash_index(INDEX).unwrap();
-    assert!(matches!(store.hash_index(INDEX), Err(Error::InUse(_))));
-    assert!(matches!(store.remove_index(INDEX), Err(Error::InUse(_))));
-    let _connection = index.connect();
-    assert!(matches!(index.check(), Err(Error::InUse(_))));
-    assert!(matches!(store.close(), Err(Error::InUse(_))));
+    let database = Database::open(&directory, &small()).unwrap();
+    let mut connection = database.connect();
+    assert!(matches!(connection.begin().unwrap().get("other", 0), Err(Error::NotFound(_))));
+    assert!(matches!(connection.drop_index("other"), Err(Error::NotFound(_))));
+    let too_sparse = Index::hash("other").on("id").fillfactor(5);
+    assert!(matches!(connection.create_index(TABLE, &too_sparse), Err(Error::InvalidOption(_))));
+    assert!(matches!(connection.create_index(TABLE, &hash_index()), Err(Error::AlreadyExists(_))));
+    assert!(matches!(database.close(), Err(Error::InUse(_))));
 }

@@ -5,12 +5,12 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use latchwork::{Durability, Error, Options, Standby, Store};
+use latchwork::{Database, Durability, Error, Options, Standby};
 
-use crate::{INDEX, found, small};
+use crate::{create, found, index_stats, insert_one, small};
 
-const WRITERS: u64 = 4;
-const ROWS_PER_WRITER: u64 = 100_000;
+const WRITERS: i64 = 4;
+const ROWS_PER_WRITER: i64 = 100_000;
 const LEVELS: [Durability; 3] = [Durability::Synced, Durability::Written, Durability::Buffered];
 
 fn options() -> Options {
@@ -23,17 +23,16 @@ fn options() -> Options {
 fn writer_process() {
     let variable = |name| std::env::var(name).expect("started by another test");
     let [level, round] =
-        ["WRITER_LEVEL", "WRITER_ROUND"].map(|name| variable(name).parse::<u64>().unwrap());
+        ["WRITER_LEVEL", "WRITER_ROUND"].map(|name| variable(name).parse::<i64>().unwrap());
     let options = options().durability(LEVELS[level as usize]).mapped_log(round % 2 == 0);
-    let store = Store::open(variable("WRITER_PATH"), &options).unwrap();
-    let index = store.hash_index(INDEX).unwrap();
+    let database = Database::open(variable("WRITER_PATH"), &options).unwrap();
     std::thread::scope(|scope| {
         for writer in 0..WRITERS {
-            let mut connection = index.connect();
+            let mut connection = database.connect();
             let first = first_row(round, writer);
             scope.spawn(move || {
                 for row in first..first + ROWS_PER_WRITER {
-                    connection.insert(&row.to_le_bytes(), row).unwrap();
+                    insert_one(&mut connection, row).unwrap();
                     println!("acknowledged {row}");
                 }
             });
@@ -41,15 +40,15 @@ fn writer_process() {
     });
 }
 
-fn first_row(round: u64, writer: u64) -> u64 {
+fn first_row(round: i64, writer: i64) -> i64 {
     (round * WRITERS + writer) * ROWS_PER_WRITER
 }
 
 fn start_writer(
     path: &Path,
     level: usize,
-    round: u64,
-) -> (Child, impl Iterator<Item = u64> + use<>) {
+    round: i64,
+) -> (Child, impl Iterator<Item = i64> + use<>) {
     let mut child = Command::new(std::env::current_exe().unwrap())
         .args(["--ignored", "--nocapture", "--exact", "killed_writer::writer_process"])
         .env("WRITER_PATH", path)
@@ -63,7 +62,7 @@ fn start_writer(
 
 fn new_database() -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
-    Store::open(&directory, &options()).unwrap().create_hash_index(INDEX, 75).unwrap();
+    create(&directory, &options()).close().unwrap();
     directory
 }
 
@@ -82,12 +81,12 @@ fn no_acknowledged_write_is_lost() {
         child.wait().unwrap();
         acknowledged.extend(rows);
 
-        let mut index = Store::open(&directory, &options()).unwrap().hash_index(INDEX).unwrap();
-        assert_eq!(index.check().unwrap(), []);
+        let database = Database::open(&directory, &options()).unwrap();
+        assert_eq!(database.connect().check().unwrap(), []);
         for first in (0..WRITERS).map(|writer| first_row(round, writer)) {
             let own = first..first + ROWS_PER_WRITER;
             let promised = acknowledged.iter().filter(|row| own.contains(row)).count();
-            let survivors = found(&index, first..first + promised as u64 + 10);
+            let survivors = found(&database, first..first + promised as i64 + 10);
             // At any level a writer's survivors are its first rows, and at most one was in flight.
             assert!(
                 survivors.iter().copied().eq(own.take(survivors.len()))
@@ -97,12 +96,12 @@ fn no_acknowledged_write_is_lost() {
                 survivors.len() >= promised || LEVELS[level] == Durability::Buffered,
                 "round {round}"
             );
-            kept.push(first..first + survivors.len() as u64);
+            kept.push(first..first + survivors.len() as i64);
         }
-        index.connect().vacuum(|_| false).unwrap();
-        let total: usize = kept.iter().map(|rows| found(&index, rows.clone()).len()).sum();
+        database.connect().vacuum().unwrap();
+        let total: usize = kept.iter().map(|rows| found(&database, rows.clone()).len()).sum();
         assert_eq!(total, kept.iter().cloned().flatten().count());
-        assert_eq!(index.stats().unwrap().ntuples, total as i64);
+        assert_eq!(index_stats(&database).ntuples, total as i64);
     }
 }
 
@@ -112,7 +111,7 @@ fn another_process_may_back_up_and_ship_but_not_write() {
     let copy = tempfile::tempdir().unwrap();
     let (mut child, mut rows) = start_writer(directory.path(), 0, 0);
     let mut acknowledged: Vec<_> = rows.by_ref().take(300).collect();
-    let error = Store::open(&directory, &options()).err().unwrap();
+    let error = Database::open(&directory, &options()).err().unwrap();
     assert!(
         matches!(error, Error::InUse(_)) && error.to_string().contains("one writer at a time"),
         "{error}"
@@ -130,7 +129,7 @@ fn another_process_may_back_up_and_ship_but_not_write() {
     child.wait().unwrap();
 
     standby.receive(&stream[..]).unwrap();
-    let mut index = standby.hash_index(INDEX).unwrap();
-    assert_eq!(index.check().unwrap(), []);
-    assert!(acknowledged.iter().all(|&row| found(&index, row..row + 1) == [row]));
+    let database = standby.database();
+    assert_eq!(database.connect().check().unwrap(), []);
+    assert!(acknowledged.iter().all(|&row| found(&database, row..row + 1) == [row]));
 }

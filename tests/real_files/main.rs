@@ -1,21 +1,21 @@
 //! The public interface on real files. These also run without `model`, which is what ships.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
-mod btree;
 mod errors;
 mod killed_writer;
 #[cfg(unix)]
 mod permissions;
-mod reference_loads;
 mod replication;
 mod threads;
 
 use std::ops::Range;
+use std::path::Path;
 
-use latchwork::{Durability, HashIndex, Options};
+use latchwork::{Connection, Database, Durability, HashStats, Index, Options, Result, Table, Type};
 use tempfile::TempDir;
 
-const INDEX: u32 = 1;
+const TABLE: &str = "numbers";
+const INDEX: &str = "by_id";
 
 fn small() -> Options {
     let options = Options::default().page_size(1024).pool_bytes(64 << 10);
@@ -31,20 +31,44 @@ fn copy_of(directory: &TempDir) -> TempDir {
     copy
 }
 
-fn insert(index: &HashIndex, rows: Range<u64>) {
-    let mut connection = index.connect();
-    rows.for_each(|row| connection.insert(&row.to_le_bytes(), row).unwrap());
-    connection.close().unwrap();
+fn hash_index() -> Index {
+    Index::hash(INDEX).on("id")
 }
 
-/// Those of `rows` that a lookup finds.
-fn found(index: &HashIndex, rows: Range<u64>) -> Vec<u64> {
-    let mut connection = index.connect();
-    rows.filter(|row| connection.lookup(&row.to_le_bytes()).unwrap().contains(row)).collect()
+/// A new database with an empty table of one column, and a hash index on it.
+fn create(path: impl AsRef<Path>, options: &Options) -> Database {
+    let database = Database::open(path, options).unwrap();
+    let mut connection = database.connect();
+    connection.create_table(&Table::new(TABLE).required("id", Type::Integer)).unwrap();
+    connection.create_index(TABLE, &hash_index()).unwrap();
+    // Otherwise the background vacuum would tidy the catalog, and log that at a time of its own.
+    connection.vacuum().unwrap();
+    database
+}
+
+fn insert_one(connection: &mut Connection, id: i64) -> Result<()> {
+    connection.retrying(|it| it.insert(TABLE, id))
+}
+
+/// Commits each row by itself.
+fn insert(database: &Database, ids: Range<i64>) {
+    let mut connection = database.connect();
+    ids.for_each(|id| insert_one(&mut connection, id).unwrap());
+}
+
+/// Those of `ids` that a lookup in the index finds.
+fn found(database: &Database, ids: Range<i64>) -> Vec<i64> {
+    let mut connection = database.connect();
+    let transaction = connection.begin().unwrap();
+    ids.filter(|&id| transaction.get(INDEX, id).unwrap().is_some()).collect()
+}
+
+fn index_stats(database: &Database) -> HashStats {
+    database.connect().stats().unwrap().remove(0).indexes.remove(0).hash.unwrap()
 }
 
 #[track_caller]
-fn assert_holds(index: &mut HashIndex, rows: Range<u64>) {
-    assert_eq!(index.check().unwrap(), []);
-    assert!(found(index, rows.start..rows.end + 100).into_iter().eq(rows));
+fn assert_holds(database: &Database, ids: Range<i64>) {
+    assert_eq!(database.connect().check().unwrap(), []);
+    assert!(found(database, ids.start..ids.end + 100).into_iter().eq(ids));
 }

@@ -1,13 +1,12 @@
 //! Backup, standby and promotion, and the streams that a standby refuses.
 
-use latchwork::{Error, HashIndex, LogSender, Options, Refusal, Standby, Store};
+use latchwork::{Database, Error, LogSender, Options, Refusal, Standby};
 use tempfile::TempDir;
 
-use crate::{INDEX, assert_holds, copy_of, found, insert, small};
+use crate::{assert_holds, copy_of, create, found, index_stats, insert, insert_one, small};
 
 struct Primary {
-    store: Store,
-    index: HashIndex,
+    database: Database,
     directory: TempDir,
 }
 
@@ -18,31 +17,27 @@ fn retaining() -> Options {
 impl Primary {
     fn with_100_rows(options: &Options) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(&directory, options).unwrap();
-        let primary = Self { index: store.create_hash_index(INDEX, 75).unwrap(), store, directory };
+        let primary = Self { database: create(&directory, options), directory };
         primary.insert(0..100);
         primary
     }
 
     fn open(directory: TempDir) -> Self {
-        let store = Store::open(&directory, &retaining()).unwrap();
-        Self { index: store.hash_index(INDEX).unwrap(), store, directory }
+        Self { database: Database::open(&directory, &retaining()).unwrap(), directory }
     }
 
     fn close(self) -> TempDir {
-        drop(self.index);
-        self.store.close().unwrap();
+        self.database.close().unwrap();
         self.directory
     }
 
     fn promoted((standby, directory): (Standby, TempDir)) -> Self {
-        let store = standby.promote().unwrap();
-        Self { index: store.hash_index(INDEX).unwrap(), store, directory }
+        Self { database: standby.promote().unwrap(), directory }
     }
 
-    fn insert(&self, rows: std::ops::Range<u64>) {
-        insert(&self.index, rows);
-        self.store.sync().unwrap();
+    fn insert(&self, rows: std::ops::Range<i64>) {
+        insert(&self.database, rows);
+        self.database.sync().unwrap();
     }
 
     fn standby(&self) -> (Standby, TempDir) {
@@ -70,7 +65,7 @@ fn refusal(standby: &mut Standby, stream: &[u8]) -> Refusal {
 fn a_standby_follows_through_a_pipe_while_it_is_read() {
     let primary = Primary::with_100_rows(&retaining().checkpoint_bytes(64 << 10));
     let (mut standby, directory) = primary.standby();
-    let mut index = standby.hash_index(INDEX).unwrap();
+    let replica = standby.database();
     let (reader, mut writer) = std::io::pipe().unwrap();
     let mut sender = LogSender::open(&primary.directory, Some(standby.position())).unwrap();
     std::thread::scope(|scope| {
@@ -78,20 +73,20 @@ fn a_standby_follows_through_a_pipe_while_it_is_read() {
         for round in 1..50 {
             primary.insert(round * 100..(round + 1) * 100);
             sender.send(&mut writer).unwrap();
-            assert_eq!(found(&index, 0..100).len(), 100);
+            assert_eq!(found(&replica, 0..100).len(), 100);
         }
         drop(writer);
     });
-    assert_holds(&mut index, 0..5000);
-    assert_eq!(index.stats().unwrap(), primary.index.stats().unwrap());
-    assert!(matches!(index.connect().insert(b"key", 1), Err(Error::IsStandby)));
-    drop(index);
+    assert_holds(&replica, 0..5000);
+    assert_eq!(index_stats(&replica), index_stats(&primary.database));
+    assert!(matches!(insert_one(&mut replica.connect(), 1), Err(Error::IsStandby)));
+    drop(replica);
     standby.close().unwrap();
 
-    assert!(matches!(Store::open(&directory, &small()), Err(Error::IsStandby)));
-    let mut promoted = Primary::promoted((Standby::open(&directory, &small()).unwrap(), directory));
+    assert!(matches!(Database::open(&directory, &small()), Err(Error::IsStandby)));
+    let promoted = Primary::promoted((Standby::open(&directory, &small()).unwrap(), directory));
     promoted.insert(5000..5100);
-    assert_holds(&mut promoted.index, 0..5100);
+    assert_holds(&promoted.database, 0..5100);
 }
 
 #[test]
@@ -103,7 +98,7 @@ fn a_stream_may_be_cut_anywhere_and_may_overlap() {
     for length in (100..stream.len()).step_by(997).chain([stream.len()]) {
         standby.receive(&stream[..length]).unwrap();
     }
-    assert_holds(&mut standby.hash_index(INDEX).unwrap(), 0..400);
+    assert_holds(&standby.database(), 0..400);
 }
 
 #[test]
@@ -121,7 +116,7 @@ fn wrong_streams_are_refused_and_do_no_harm() {
     damaged[3000] ^= 1;
     assert!(matches!(refusal(&mut standby, &damaged), Refusal::BadRecord { .. }));
     standby.receive(&primary.stream(None)[..]).unwrap();
-    assert_holds(&mut standby.hash_index(INDEX).unwrap(), 0..200);
+    assert_holds(&standby.database(), 0..200);
 }
 
 #[test]
@@ -140,7 +135,7 @@ fn a_standby_follows_a_promotion_unless_it_has_gone_further() {
     for other in [&old, &rival] {
         assert!(matches!(refusal(&mut behind.0, &other.stream(None)), Refusal::Diverged { .. }));
     }
-    assert_holds(&mut behind.0.hash_index(INDEX).unwrap(), 0..300);
+    assert_holds(&behind.0.database(), 0..300);
 }
 
 /// A copied directory has the same identity and timeline, so only its log gives it away.
@@ -162,7 +157,7 @@ fn a_copy_of_the_primary_that_took_its_own_writes_has_diverged() {
             // It keeps no more log than it needs.
             let mut follower = Standby::open(&directory, &small()).unwrap();
             original.insert(1000..1000 + original_rows);
-            original.store.checkpoint().unwrap();
+            original.database.checkpoint().unwrap();
             follower.receive(&original.stream(None)[..]).unwrap();
             drop(follower);
             twin.insert(10_000..10_000 + twin_rows);
@@ -185,12 +180,12 @@ fn a_copy_of_the_primary_that_took_its_own_writes_has_diverged() {
 fn log_that_the_sender_never_had_is_no_divergence() {
     let old = Primary::with_100_rows(&retaining());
     let (mut standby, _directory) = old.standby();
-    old.store.checkpoint().unwrap();
+    old.database.checkpoint().unwrap();
     let new = Primary::promoted(old.standby());
     standby.receive(&old.stream(None)[..]).unwrap();
     new.insert(100..200);
     standby.receive(&new.stream(None)[..]).unwrap();
-    assert_holds(&mut standby.hash_index(INDEX).unwrap(), 0..200);
+    assert_holds(&standby.database(), 0..200);
 }
 
 #[test]
@@ -218,7 +213,7 @@ fn a_standby_behind_the_retained_log_is_told_so() {
     let primary = Primary::with_100_rows(&small());
     let (mut standby, _directory) = primary.standby();
     primary.insert(100..3000);
-    primary.store.checkpoint().unwrap();
+    primary.database.checkpoint().unwrap();
     let mut sender = LogSender::open(&primary.directory, Some(standby.position())).unwrap();
     assert!(matches!(sender.send(&mut Vec::new()), Err(Error::LogGone { .. })));
     assert!(matches!(refusal(&mut standby, &primary.stream(None)), Refusal::Gap { .. }));

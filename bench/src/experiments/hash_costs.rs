@@ -2,10 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use latchwork::internals;
 use latchwork::{Options, Result};
 
-use super::scratch_store;
+use super::Scratch;
 use super::timing::{in_parallel, median, seconds};
 
 const ROUNDS: usize = 5;
@@ -41,24 +40,24 @@ pub fn run() -> Result<()> {
 /// All threads stop with the first, since one that is left alone has no contention to avoid.
 fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
     const INSERTS: u64 = 2_000_000;
-    let (store, _directory) = scratch_store(policy, Options::default())?;
-    let index = store.create_hash_index(1, 75)?;
+    let scratch = Scratch::new(policy, Options::default())?;
+    let index = scratch.create_hash_index(fastrand::u64(..))?;
     let trips = AtomicU64::new(0);
     let inserts = AtomicU64::new(0);
     let is_over = AtomicBool::new(false);
     let time = in_parallel(threads, |thread| {
-        let mut connection = index.connect();
+        let mut client = index.connect();
         let mut inserted = 0;
         for row in (thread as u64..INSERTS).step_by(threads).take_while(|_| !is_over.load(Relaxed))
         {
-            connection.insert(&row.to_le_bytes(), row).expect("the disk works");
+            client.insert(&row.to_le_bytes(), row).expect("the disk works");
             inserted += 1;
         }
         is_over.store(true, Relaxed);
         inserts.fetch_add(inserted, Relaxed);
-        let tally = internals::tally(&connection);
+        let events = client.events();
         trips.fetch_add(
-            tally.metapage_for_count + tally.metapage_exclusive + tally.metapage_shared,
+            events.metapage_for_count + events.metapage_exclusive + events.metapage_shared,
             Relaxed,
         );
     });
@@ -68,10 +67,10 @@ fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
 }
 
 fn insert_500_000(keys: u64) -> Result<f64> {
-    let (store, _directory) = scratch_store("count-v2", Options::default())?;
-    let mut connection = store.create_hash_index(1, 75)?.connect();
+    let scratch = Scratch::new("count-v2", Options::default())?;
+    let mut client = scratch.create_hash_index(fastrand::u64(..))?.connect();
     let (time, inserted) = seconds(|| {
-        (0..500_000).try_for_each(|row| connection.insert(&(row % keys).to_le_bytes(), row))
+        (0..500_000).try_for_each(|row| client.insert(&(row % keys).to_le_bytes(), row))
     });
     inserted.map(|()| time)
 }

@@ -9,6 +9,12 @@ mod waves;
 
 use std::path::PathBuf;
 
+use latchwork::{Database, Durability, Options};
+use latchwork_lab::driver::HashDriver;
+use latchwork_lab::variants::Variant;
+use latchwork_storage::index::hash::HashShape;
+use tempfile::TempDir;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Insert, hit, miss and delete in the buffer mapping, against other maps
@@ -45,14 +51,27 @@ pub fn run(command: Command) -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// A database that is removed with the returned directory. It never waits for the disk.
-fn scratch_store(
-    variant: &str,
-    options: latchwork::Options,
-) -> latchwork::Result<(latchwork::Store, tempfile::TempDir)> {
-    let directory = tempfile::tempdir().expect("a temporary directory");
-    let variant =
-        latchwork::internals::Variant::named(variant).expect("the kernel has this variant");
-    let options = variant.install(options.durability(latchwork::Durability::Buffered));
-    Ok((latchwork::Store::open(&directory, &options)?, directory))
+/// A database in a temporary directory, under one variant. It never waits for the disk.
+///
+/// Dropping it closes the database, so it must outlive the drivers and clients that work on it.
+struct Scratch {
+    database: Database,
+    variant: &'static Variant,
+    _directory: TempDir,
+}
+
+impl Scratch {
+    fn new(variant: &str, options: Options) -> latchwork::Result<Self> {
+        let directory = tempfile::tempdir().expect("a temporary directory");
+        let variant = Variant::named(variant).expect("the lab has this variant");
+        let mut options = options.durability(Durability::Buffered);
+        variant.apply_to_pool(&mut options.storage);
+        Ok(Self { database: Database::open(&directory, &options)?, variant, _directory: directory })
+    }
+
+    /// Makes the database's one index, in the variant's design and at fillfactor 75.
+    fn create_hash_index(&self, seed: u64) -> latchwork::Result<HashDriver> {
+        let index = HashDriver::create(self.database.engine(), 1, &HashShape::new(75, seed), 1)?;
+        Ok(index.with_design(self.variant.hash_choice()))
+    }
 }

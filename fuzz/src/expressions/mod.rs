@@ -6,14 +6,15 @@ mod grammar;
 use std::cell::RefCell;
 
 use arbitrary::{Arbitrary, Unstructured};
-use latchwork::internals::decoders::{self, Expression};
-use latchwork::internals::open_store;
+use latchwork::expr::{Expr, Scope, Statement};
 use latchwork::serde_json::json;
 use latchwork::{Connection, Index, IntoValues, Query, Result, Table, Type, Value};
 use latchwork_harness::SimDisk;
+use latchwork_proptests::open_database;
 
 use crate::Seen;
 use crate::database::{fixture, options};
+use crate::rows::is_of_type;
 
 const COLUMNS: [(&str, &str); 10] = [
     ("i", "integer"),
@@ -80,7 +81,7 @@ impl Fixture {
             (1, -1, f64::NEG_INFINITY, "a", Value::Null, Value::Null, json!(1)).into_values(),
             Vec::new(),
         ];
-        let mut connection = open_store(SimDisk::default(), &options())?.connect();
+        let mut connection = open_database(SimDisk::default(), &options())?.connect();
         let table =
             columns.iter().fold(Table::new("t"), |it, (name, of)| it.column(name, of.clone()));
         connection.create_table(&table)?;
@@ -107,26 +108,46 @@ impl Fixture {
         Ok(Self { connection, columns, rows, parameters: (1, 2.5, "hi").into_values() })
     }
 
+    fn scope<'a>(&'a self, parameters: &'a [Value]) -> Scope<'a> {
+        Scope { columns: &self.columns, parameters }
+    }
+
+    /// The place of the column that is set, and its new value.
+    fn parse_assignment(&self, text: &str) -> Result<(usize, Expr)> {
+        let parse =
+            |filter, given| Statement::parse(filter, [text].into_iter(), &self.scope(given));
+        // A statement must use every value. This filter does, so the assignment may use any of them.
+        let mut statement = match parse(Some("$1 < $2 AND $3 = ''"), &self.parameters) {
+            // An assignment with `?` cannot stand beside it, and is given as many values as it takes.
+            Err(error) if error.to_string().contains("cannot mix ?") => (1..self.parameters.len())
+                .find_map(|count| parse(None, &self.parameters[..count]).ok())
+                .map_or_else(|| parse(None, &self.parameters), Ok),
+            parsed => parsed,
+        }?;
+        Ok(statement.assignments.remove(0))
+    }
+
     /// `None` if it fails for a row.
     fn evaluate(
         &self,
-        expression: &Expression,
+        expression: &Expr,
         of: Option<&Type>,
         seen: &mut Seen,
     ) -> Option<Vec<Value>> {
         let mut values = Vec::new();
         for row in &self.rows {
-            let value = seen.ok(expression.evaluate(row))?;
-            if !value.is_null() && decoders::body_of(&value).len() > MAX_CHECKED_BYTES {
+            let value = seen.ok(expression.evaluate(row))?.into_owned();
+            if !value.is_null() && value.body().len() > MAX_CHECKED_BYTES {
                 return None;
             }
-            assert!(of.map_or(value.is_null(), |of| decoders::is_of_type(&value, of)), "{value}");
+            assert!(of.map_or(value.is_null(), |of| is_of_type(&value, of)), "{value}");
             values.push(value);
         }
         if let Some(of) = of {
             let literal = format!("({})::{of}", values[0]);
-            let again = Expression::parse(&literal, &[], &[]).and_then(|it| it.evaluate(&[]));
-            let is_same = again.as_ref().is_ok_and(|it| decoders::compare(it, &values[0]).is_eq());
+            let again = Expr::parse(&literal, &Scope { columns: &[], parameters: &[] })
+                .and_then(|it| Ok(it.evaluate(&[])?.into_owned()));
+            let is_same = again.as_ref().is_ok_and(|it| it.compare(&values[0]).is_eq());
             assert!(is_same, "{literal} reads back as {again:?}");
             seen.note(format_args!("evaluated to {of}"));
         }
@@ -136,7 +157,7 @@ impl Fixture {
     fn query(&mut self, filter: &str, values: &[Value], seen: &mut Seen) -> Result<()> {
         // A statement must use every value, so this binds the fewest with which the filter parses.
         // If it skips one of those, it is rightly refused.
-        let parses = |given: &&[Value]| Expression::parse(filter, &self.columns, given).is_ok();
+        let parses = |given: &&[Value]| Expr::parse(filter, &self.scope(given)).is_ok();
         let mut starts = (0..self.parameters.len()).map(|count| &self.parameters[..count]);
         let given = starts.find(parses).unwrap_or(&self.parameters);
         let query = given.iter().fold(Query::new("t").filter(filter), Query::bind);
@@ -159,12 +180,11 @@ impl Fixture {
     fn try_out(&mut self, input: &Input, seen: &mut Seen) -> Result<()> {
         match input {
             Input::Assignment(text) => {
-                let (column, value) =
-                    Expression::parse_assignment(text, &self.columns, &self.parameters)?;
+                let (column, value) = self.parse_assignment(text)?;
                 self.evaluate(&value, Some(&self.columns[column].1), seen);
             }
             Input::Expression(text) => {
-                let expression = Expression::parse(text, &self.columns, &self.parameters)?;
+                let expression = Expr::parse(text, &self.scope(&self.parameters))?;
                 let values = self.evaluate(&expression, expression.value_type(), seen);
                 if let (Some(values), Some(Type::Bool)) = (values, expression.value_type()) {
                     let outcome = self.query(text, &values, seen);

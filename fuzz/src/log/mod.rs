@@ -6,13 +6,14 @@ mod sealed;
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use latchwork::internals::{self, decoders, open_sender, open_standby, open_store};
-use latchwork::{Database, Error, Index, Options, Result};
+use latchwork::{Database, Error, Index, Inspector, Options, Result};
+use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_harness::SimDisk;
-use latchwork_proptests::reseed;
+use latchwork_proptests::{backup, log_end, open_database, open_sender, open_standby, reseed};
 
 use crate::Seen;
 use crate::database::{self, Operation, PAGE_BYTES, SEGMENT_BYTES, fixture};
@@ -98,8 +99,7 @@ struct Fixture {
 /// The ring has its real size, since that bounds what a control file may say.
 fn options() -> Options {
     let mut options = database::options().retained_log_bytes(u64::MAX);
-    internals::tuning(&mut options).status_ring_bits =
-        internals::tuning(&mut Options::default()).status_ring_bits;
+    options.storage.tuning.status_ring_bits = Options::default().storage.tuning.status_ring_bits;
     options
 }
 
@@ -107,17 +107,17 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     fixture(|| {
         let disk = SimDisk::default();
         let standby = SimDisk::default();
-        let mut connection = open_store(disk.clone(), &options())?.connect();
+        let mut connection = open_database(disk.clone(), &options())?.connect();
         database::create_table(&mut connection)?;
         database::insert(&mut connection, 0..22)?;
         connection.begin()?.delete("id", 3)?;
         drop(connection);
 
-        let database = open_store(disk.clone(), &options())?;
+        let database = open_database(disk.clone(), &options())?;
         database.sync()?;
-        internals::backup(disk.clone(), &standby)?;
+        backup(disk.clone(), &standby)?;
         let primary = disk.copy();
-        let start = internals::log_end(&database);
+        let start = log_end(&database);
         let disk = write_history(database, &disk)?;
         let mut stream = Vec::new();
         open_sender(disk, Some(start))?.send(&mut stream)?;
@@ -150,7 +150,7 @@ fn write_history(database: Database, disk: &SimDisk) -> Result<SimDisk> {
     // After a crash, vacuum counts each hash index again.
     let survivor = disk.after_restart();
     drop((connection, database));
-    open_store(survivor.clone(), &options())?.connect().vacuum().map(|()| survivor)
+    open_database(survivor.clone(), &options())?.connect().vacuum().map(|()| survivor)
 }
 
 /// What an input has made of the fixture.
@@ -271,7 +271,7 @@ pub(crate) fn run(input: Input, seen: &mut Seen) {
     let outcome = match input.route {
         Route::Dump => dump(&disk, seen),
         Route::Recovery => {
-            open_store(disk.limited(), &options()).and_then(|it| use_up(it, &input, seen))
+            open_database(disk.limited(), &options()).and_then(|it| use_up(it, &input, seen))
         }
         Route::StandbyRecovery => follow(disk, None, &input, seen),
         Route::Stream(cut) => {
@@ -306,7 +306,7 @@ fn follow(
 }
 
 fn dump(disk: &SmallDisk, seen: &mut Seen) -> Result<()> {
-    let inspector = decoders::inspector(disk.limited())?;
+    let inspector = Inspector::on_disk(Arc::new(disk.limited()), Path::new(""))?;
     inspector.read_log(|entry| {
         if let Some(line) = seen.ok(entry).map(|entry| entry.to_string()) {
             assert!(!line.contains(char::is_control), "{line:?}");
@@ -315,6 +315,6 @@ fn dump(disk: &SmallDisk, seen: &mut Seen) -> Result<()> {
     })?;
     seen.note("dumped the log");
     let copy = SmallDisk { files: SimDisk::default(), when_full: WhenFull::Refuse };
-    seen.ok(internals::backup(disk.limited(), &copy.limited()));
+    seen.ok(backup(disk.limited(), &copy.limited()));
     open_sender(disk.limited(), None)?.send(&mut std::io::sink()).map(drop)
 }

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use latchwork::internals::{data_file_name, decoders, open_store};
+use latchwork::Inspector;
 use latchwork_harness::SimDisk;
-use latchwork_proptests::{StoredPage, reseed};
+use latchwork_lab::driver::page_id;
+use latchwork_proptests::{StoredPage, open_database, reseed};
+use latchwork_storage::page::FileId;
 
 use crate::Seen;
 use crate::database::{self, Operation, PAGE_BYTES, fixture, options};
@@ -74,7 +76,7 @@ struct Fixture {
 static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     fixture(|| {
         let disk = SimDisk::default();
-        let database = open_store(disk.clone(), &options())?;
+        let database = open_database(disk.clone(), &options())?;
         let mut connection = database.connect();
         database::create_table(&mut connection)?;
         database::insert(&mut connection, 0..36)?;
@@ -138,7 +140,7 @@ impl Harm {
     fn apply(&self, disk: &SmallDisk, seen: &mut Seen) -> Option<()> {
         let id @ (file, number) =
             *pick(pick(&FIXTURE.groups, self.page.group).as_slice(), self.page.page);
-        let name = data_file_name(file);
+        let name = FileId(file).to_string();
         let offset = number as usize * PAGE_BYTES;
         let bytes = disk.files.peek(&name)?;
         let page_at = |bytes: &[u8], offset| Some(bytes.get(offset..offset + PAGE_BYTES)?.to_vec());
@@ -157,7 +159,7 @@ impl Harm {
         };
         let mut page = StoredPage { file, number, bytes };
         page.seal_and_write(&disk.files);
-        let description = decoders::describe_page(id, &page.bytes, true);
+        let description = Inspector::describe_page(page_id(id), &page.bytes, true);
         let mut words = description.fields.iter().map(|field| &field.1).chain(&description.items);
         assert!(!words.any(|text| text.contains(char::is_control)), "{description:?}");
         Some(())
@@ -171,7 +173,7 @@ pub(crate) fn run(input: Input, seen: &mut Seen) {
     if harms.filter_map(|harm| harm.apply(&disk, seen)).count() == 0 {
         return;
     }
-    let database = open_store(disk.limited(), &options()).expect("opening reads no page");
+    let database = open_database(disk.limited(), &options()).expect("opening reads no page");
     Operation::run_all(&input.operations, &database, seen);
     seen.ok(database.close());
 }

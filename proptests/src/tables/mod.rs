@@ -6,12 +6,12 @@ mod steps;
 
 use std::collections::BTreeSet;
 
-use latchwork::internals::{self, open_sender, open_standby, open_store};
 use latchwork::{
     Connection, Database, Error, Index, Options, Query, Result, Standby, Transaction, Type,
 };
 use latchwork_harness::{Fault, SimDisk, Survivors};
 
+use crate::on_disk::{backup, open_database, open_sender, open_standby};
 use model::{BY_ID, Model, TABLE, text_of};
 pub use model::{Change, FILTERS, Filter, INDEXES, Row};
 pub use steps::{Ending, IDS, Setting, Statement, Step};
@@ -45,7 +45,7 @@ pub struct Machine<'r> {
 
 fn standby_of(disk: &SimDisk, options: &Options) -> (SimDisk, Standby) {
     let copy = SimDisk::default();
-    internals::backup(disk.clone(), &copy).unwrap();
+    backup(disk.clone(), &copy).unwrap();
     (copy.clone(), open_standby(copy, options).unwrap())
 }
 
@@ -76,7 +76,7 @@ impl<'r> Machine<'r> {
         crate::reseed(0);
         let disk = SimDisk::default();
         let options = setting.options();
-        let database = open_store(disk.clone(), &options).unwrap();
+        let database = open_database(disk.clone(), &options).unwrap();
         let mut connection = database.connect();
         connection.create_table(&model::table().fillfactor(setting.fillfactor)).unwrap();
         let chosen =
@@ -135,7 +135,7 @@ impl<'r> Machine<'r> {
                 self.connection().add_column(TABLE, &format!("extra{count}"), Type::Text).unwrap();
             }
             Step::Vacuum => self.connection().vacuum().unwrap(),
-            Step::BackgroundStep => internals::vacuum_step(&self.database).unwrap(),
+            Step::BackgroundStep => self.database.table_layer().vacuum_step(&|| false).unwrap(),
             Step::Compact => self.connection().compact().unwrap(),
             // It is closed, unless a held snapshot keeps it open.
             Step::Reopen => self.restart(SimDisk::after_restart),
@@ -155,7 +155,7 @@ impl<'r> Machine<'r> {
         self.connection = None;
         self.database = self.standby.database();
         self.disk = next(&self.disk);
-        self.database = open_store(self.disk.clone(), &self.options).unwrap();
+        self.database = open_database(self.disk.clone(), &self.options).unwrap();
         self.restarts += 1;
     }
 

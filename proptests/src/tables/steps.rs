@@ -1,6 +1,7 @@
 //! What can be done to a database of one table.
 
-use latchwork::{Durability, Options, internals};
+use latchwork::{Durability, Options};
+use latchwork_storage::index::hash::HashShape;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -37,18 +38,17 @@ impl Setting {
         let options = Options::default().page_size(self.page_size).pool_bytes(24 * self.page_size);
         let options = options.log_segment_bytes(64 << 10).retained_log_bytes(u64::MAX);
         let mut options = options.durability(Durability::Synced).consistency_checking(true);
-        let tuning = internals::tuning(&mut options);
-        tuning.background_threads = false;
-        tuning.heap_only_updates = self.heap_only_updates;
-        tuning.least_garbage = 5;
-        tuning.status_ring_bits = 9;
-        tuning.log_growth_bytes = 16 << 10;
-        tuning.dead_run = 2;
+        options.background_threads = false;
+        options.tables.heap_only_updates = self.heap_only_updates;
+        options.tables.min_garbage = 5;
+        options.storage.tuning.status_ring_bits = 9;
+        options.storage.tuning.log_growth_bytes = 16 << 10;
+        options.tables.dead_run = 2;
         if self.has_tiny_nodes {
-            tuning.items_per_node = 4;
-            let shape = internals::HashShape::new(75, 1);
-            tuning.hash_shape =
-                Some(internals::HashShape { entries_per_page: 4, extension: 2, ..shape });
+            options.tables.items_per_node = 4;
+            let shape = HashShape::new(75, 1);
+            options.tables.hash_shape =
+                Some(HashShape { entries_per_page: 4, extension: 2, ..shape });
         }
         options
     }

@@ -1,10 +1,12 @@
 //! Damage that gets past a page's checksum: the check finds it, or it does no harm.
 
-use latchwork::internals::{self, HashShape};
-use latchwork::{Connection, Direction, Index, Key, Options, Query};
+use latchwork::{Connection, Index, Options, Query};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::{StoredPage, reseed};
+use latchwork_lab::driver::{Key, TreeDriver};
+use latchwork_proptests::{StoredPage, backup, open_database, reseed};
+use latchwork_storage::index::btree::Direction;
+use latchwork_storage::index::hash::HashShape;
 
 use crate::support::{cases, fill, filter, ids, open, pick, quiet_options};
 
@@ -22,9 +24,8 @@ fn options() -> Options {
         quiet_options().page_size(PAGE).pool_bytes(64 << 10).log_segment_bytes(32 << 10);
     let shape =
         HashShape { entries_per_page: 3, ffactor: Some(5), extension: 3, ..HashShape::new(75, 1) };
-    let tuning = internals::tuning(&mut options);
-    tuning.items_per_node = 4;
-    tuning.hash_shape = Some(shape);
+    options.tables.items_per_node = 4;
+    options.tables.hash_shape = Some(shape);
     options
 }
 
@@ -167,10 +168,11 @@ fn a_hash_entry_is_damage_exactly_when_a_search_would_stop_short_of_it() {
 fn an_index_entry_that_no_row_calls_for_is_damage() {
     for (slots_further, complaint) in [(0, "17 entries"), (1000, "where no row starts")] {
         let disk = specimen();
-        let mut tree = open(&disk, &options()).btree(4).unwrap().connect();
-        let row = tree.scan(.., Direction::Forward).next().unwrap().unwrap().row;
+        let database = open(&disk, &options());
+        let mut tree = TreeDriver::open(database.engine(), 4).unwrap().connect();
+        let row = tree.scan(.., Direction::Forward).unwrap()[0].row;
         tree.insert(&Key::new().integer(99), row + slots_further, &[]).unwrap();
-        drop(tree);
+        drop((tree, database));
         let found = open(&disk, &options()).connect().check().unwrap();
         assert!(found.len() == 1 && found[0].to_string().contains(complaint), "{found:?}");
     }
@@ -203,9 +205,9 @@ fn no_database_is_made_over_any_remnant_of_another() {
         let remnant = disk.copy();
         let others = disk.list().unwrap().into_iter().filter(|name| !name.starts_with(start));
         others.for_each(|name| remnant.remove(&name).unwrap());
-        let refusal = internals::open_store(remnant.clone(), &options()).unwrap_err();
+        let refusal = open_database(remnant.clone(), &options()).unwrap_err();
         assert!(refusal.to_string().contains("it is missing"), "{refusal}");
-        assert!(internals::backup(disk.clone(), &remnant).is_err());
+        assert!(backup(disk.clone(), &remnant).is_err());
     }
 }
 
@@ -230,7 +232,7 @@ fn a_control_file_with_a_field_out_of_range_is_refused() {
         let checksum = crc32c::crc32c(&bytes[..92]);
         bytes[92..STATUS].copy_from_slice(&word(checksum));
         disk.open("control", Mode::Write).unwrap().write_at(0, &bytes).unwrap();
-        internals::open_store(disk, &options()).map(drop).map_err(|error| error.to_string())
+        open_database(disk, &options()).map(drop).map_err(|error| error.to_string())
     };
     assert_eq!(open_with(STATUS, &[2, 90, 1, 1, 87, 0]), Ok(()));
     for (field, offset, value) in [

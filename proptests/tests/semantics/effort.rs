@@ -5,10 +5,16 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use latchwork::internals::{self, RadixMapping, RadixReader, open_store};
-use latchwork::{BTreeOptions, Connection, Entry, Fill, Index, Key, Query};
+use latchwork::{Connection, Index, Query};
 use latchwork_facade::disk::{DiskOperation, FileOperation, Hook, HookedDisk};
 use latchwork_harness::SimDisk;
+use latchwork_lab::driver::{Key, TreeDriver, page_id, records};
+use latchwork_lab::fill::EvenFill;
+use latchwork_proptests::{log_end, open_database};
+use latchwork_storage::buffer::frame::FrameId;
+use latchwork_storage::buffer::{MappingEntry, RadixTable, RootCache};
+use latchwork_storage::config::Tuning;
+use latchwork_storage::index::btree::{BTreeEntry, BuildOptions};
 
 use crate::support::{cases, count, fill, filter, open, pick, quiet_options};
 
@@ -48,7 +54,7 @@ fn a_pass_over_a_cold_file_reads_many_pages_at_a_time() {
     for (number, (file, pass)) in passes.into_iter().enumerate() {
         let reads = Arc::new(AtomicU64::new(0));
         let watched = HookedDisk::new(disk.copy(), ReadCounter { file, reads: Arc::clone(&reads) });
-        pass(&mut open_store(watched, &options).unwrap().connect());
+        pass(&mut open_database(watched, &options).unwrap().connect());
         let reads = reads.load(Relaxed);
         let pages = disk.peek(file).unwrap().len() as u64 / 1024;
         assert!((1..pages / 3).contains(&reads), "pass {number}: {reads} for {pages} pages");
@@ -63,11 +69,10 @@ fn rows_that_are_inserted_together_are_counted_together() {
         let rows = rng.i64(2..16);
         fill(&mut connection, &[], &[]);
         connection.create_index("t", &Index::hash("hash").on("id")).unwrap();
-        let start = internals::log_end(&database);
+        let start = log_end(&database);
         connection.retrying(|it| it.insert_all("t", 0..rows)).unwrap();
         database.sync().unwrap();
-        let edits =
-            internals::records(&database, start).unwrap().into_iter().flat_map(|it| it.edits);
+        let edits = records(database.engine(), start).unwrap().into_iter().flat_map(|it| it.edits);
         let counts = edits.map(|it| it.description).filter(|it| it.starts_with("AddCount"));
         assert_eq!(Vec::from_iter(counts), [format!("AddCount({rows})")]);
     });
@@ -86,7 +91,7 @@ fn a_crash_makes_one_vacuum_due_and_no_more() {
         let database = open(&disk, &options);
         let mut connection = database.connect();
         connection.retrying(|it| it.delete_where(&filter(format!("id = {id}")))).unwrap();
-        internals::vacuum_step(&database).unwrap();
+        database.table_layer().vacuum_step(&|| false).unwrap();
         connection.stats().unwrap()[0].indexes[0].entries
     };
     assert_eq!([0, 1].map(entries_after_deleting), [9, 9]);
@@ -100,8 +105,9 @@ fn transactions_are_forgotten_whenever_an_eighth_of_the_ring_has_piled_up() {
     fill(&mut connection, &[], &[]);
     let known = Vec::from_iter((0..3 * EIGHTH as i64).map(|id| {
         connection.retrying(|it| it.insert("t", id)).unwrap();
-        internals::vacuum_step(&database).unwrap();
-        internals::known_transactions(&database).count() as u64
+        database.table_layer().vacuum_step(&|| false).unwrap();
+        let known = database.engine().registry.known();
+        known.end.0 - known.start.0
     }));
     let peaks = known.windows(2).filter(|pair| pair[1] < pair[0]).map(|pair| pair[0]);
     assert_eq!(Vec::from_iter(peaks), [EIGHTH - 1; 3]);
@@ -111,24 +117,28 @@ fn transactions_are_forgotten_whenever_an_eighth_of_the_ring_has_piled_up() {
 fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
     const FRAMES: u32 = 24;
     cases(4, |rng, _| {
-        let table = RadixMapping::new(FRAMES as usize);
-        let mut reader = RadixReader::default();
+        let tuning = Tuning::default();
+        let table = RadixTable::new(FRAMES as usize, tuning.radix_bits, tuning.mapping_partitions);
+        let mut roots = RootCache::default();
         let mut cached = BTreeMap::new();
         let mut bytes = Vec::new();
         let spread = pick(rng, &[40, 5000, 1 << 30]);
         for _ in 0..20 {
             while cached.len() < FRAMES as usize {
                 let page = (1, rng.u32(..spread));
-                let frame = cached.len() as u32;
-                cached.entry(page).or_insert_with(|| (table.insert(page, frame), frame).1);
+                let frame = FrameId(cached.len() as u32);
+                cached.entry(page).or_insert_with(|| {
+                    table.lock(page_id(page)).link(frame);
+                    frame
+                });
             }
             while let Some((page, frame)) = cached.pop_last() {
-                assert_eq!(table.guess(&mut reader, page), Some(frame));
-                table.remove(page, frame);
+                assert_eq!(roots.guess(&table, page_id(page)), Some(frame));
+                table.lock(page_id(page)).unlink(frame);
                 let first = page.1 & !7;
                 let missing = (0..8).filter(|n| !cached.contains_key(&(1, first + n)));
                 let expected: u64 = missing.map(|n| 1 << n).sum();
-                assert_eq!(table.missing(&mut reader, (1, first), 8), expected);
+                assert_eq!(roots.missing(&table, page_id((1, first)), 8), expected);
             }
             bytes.push(table.bytes());
         }
@@ -143,16 +153,16 @@ fn a_busy_connection_guesses_the_leaf_of_every_key() {
         let step = rng.i64(1..9);
         let rows = rng.i64(100..4000);
         let key = |n: i64| Key::new().integer(first + n * step);
-        let store = open(&SimDisk::default(), &quiet_options().page_size(1024));
-        let entries = (0..rows).map(|n| Entry::new(key(n), n as u64, [0; 20]));
-        let options = BTreeOptions::default().fill(Fill::Even);
-        let mut tree = store.create_btree(1, &options, entries).unwrap();
+        let database = open(&SimDisk::default(), &quiet_options().page_size(1024));
+        let entries = (0..rows).map(|n| BTreeEntry::new(key(n).0, n as u64, [0; 20]));
+        let options = BuildOptions { fill: &EvenFill, ..BuildOptions::default() };
+        let tree = TreeDriver::create(database.engine(), 1, &options, entries).unwrap();
         let leaves = tree.check().unwrap().0.leaf_pages as usize;
         let connection = tree.connect();
-        let guess = |key: Key| internals::guessed_leaf(&connection, &key);
+        let guess = |key: Key| connection.handle.cached_leaf(&key.0);
         assert_eq!(guess(key(0)), None, "one search is not worth a copy");
         assert!((0..1000).any(|_| guess(key(0)).is_some()));
-        internals::sketch_at_once(&connection);
+        connection.handle.cache_every(0);
         let guesses = Vec::from_iter((0..rows).map(|n| guess(key(n))));
         let runs = Vec::from_iter(guesses.chunk_by(|a, b| a == b).map(<[_]>::len));
         assert_eq!(runs.len(), leaves, "{runs:?}");

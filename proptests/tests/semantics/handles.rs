@@ -2,9 +2,9 @@
 
 use std::io::{self, Read};
 
-use latchwork::internals::{self, open_sender, open_standby};
 use latchwork::{Database, Durability, Error, Index, Query, Standby, Type};
 use latchwork_harness::{Fault, SimDisk};
+use latchwork_proptests::{backup, open_database, open_sender, open_standby};
 
 use crate::specimen::dump;
 use crate::support::{
@@ -115,7 +115,7 @@ fn a_full_disk_is_told_from_a_failing_one() {
     for (fault, expected) in [(Fault::Full, "DiskFull"), (Fault::ErrorForGood, "Io")] {
         let disk = SimDisk::default();
         disk.inject(fault, 0);
-        assert_eq!(kind(&internals::open_store(disk, &quiet_options())), expected);
+        assert_eq!(kind(&open_database(disk, &quiet_options())), expected);
     }
 }
 
@@ -161,7 +161,7 @@ fn a_standby_follows_a_stream_in_any_pieces_and_knows_if_it_was_cut() {
         let disk = SimDisk::default();
         let copy = SimDisk::default();
         let primary = counter(&disk);
-        internals::backup(disk.clone(), &copy).unwrap();
+        backup(disk.clone(), &copy).unwrap();
         let mut standby = open_standby(copy.clone(), &quiet_options()).unwrap();
         primary.connect().retrying(|it| it.insert("t", 1)).unwrap();
         primary.sync().unwrap();

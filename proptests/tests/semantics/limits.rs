@@ -1,8 +1,10 @@
 //! Each documented limit holds exactly at its boundary.
 
 use latchwork::serde_json::{Value as Json, json};
-use latchwork::{BTreeOptions, Index, Key, Table, Type, Value};
+use latchwork::{Index, Table, Type, Value};
 use latchwork_harness::SimDisk;
+use latchwork_lab::driver::{Key, TreeDriver};
+use latchwork_storage::index::btree::BuildOptions;
 
 use crate::generate::array_of;
 use crate::support::{LIMIT, MISMATCH, MISUSE, OK};
@@ -173,8 +175,10 @@ fn a_table_has_256_indexes() {
 #[test]
 fn a_tree_key_and_its_payload_have_about_a_quarter_of_a_page() {
     for page_size in [1024, 8192] {
-        let store = open(&SimDisk::default(), &quiet_options().page_size(page_size));
-        let mut tree = store.create_btree(1, &BTreeOptions::default(), []).unwrap().connect();
+        let database = open(&SimDisk::default(), &quiet_options().page_size(page_size));
+        let mut tree = TreeDriver::create(database.engine(), 1, &BuildOptions::default(), [])
+            .unwrap()
+            .connect();
         ends_at((page_size - 30) / 4 - 28, |size| tree.insert(&Key::new(), 0, &vec![0; size]));
     }
 }

@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use fastrand::Rng;
-use latchwork::internals;
 use latchwork::{Index, Query, Rows, Type, Value};
 use latchwork_harness::SimDisk;
 
@@ -49,7 +48,7 @@ fn ranges_and_prefixes_are_slices_of_the_order_of_values() {
                 |rng: &mut Rng| vec![generate::value(rng, &first), generate::value(rng, &second)];
             let keys = Vec::from_iter((0..120).map(|_| key(rng)));
             let mut options = quiet_options();
-            internals::tuning(&mut options).items_per_node = 8;
+            options.tables.items_per_node = 8;
             let mut connection = open(&SimDisk::default(), &options).connect();
             fill(&mut connection, &[("a", first.clone()), ("b", second.clone())], &keys);
             connection.create_index("t", &Index::btree("tree").on("a").on("b")).unwrap();

@@ -5,6 +5,7 @@ mod conversions;
 mod damage;
 mod definitions;
 mod effort;
+mod error_details;
 mod evaluation;
 mod generate;
 mod handles;

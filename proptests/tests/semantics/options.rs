@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use latchwork::internals::{self, open_store};
 use latchwork::{Database, Durability, Options, Query, Type, Value};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::{SimDisk, Survivors};
+use latchwork_proptests::{log_end, open_database};
 
 use crate::generate::noise;
 use crate::specimen::Raw;
@@ -40,7 +40,7 @@ fn rows_on(disk: &SimDisk) -> u64 {
 fn sizes_are_refused_outside_their_ranges_and_kept_for_good() {
     let attempt = |options: Options| {
         let disk = SimDisk::default();
-        let outcome = kind(&open_store(disk.clone(), &options));
+        let outcome = kind(&open_database(disk.clone(), &options));
         assert!([OK, MISUSE].contains(&&*outcome), "{outcome}");
         (outcome == OK).then(|| {
             drop(open(&disk, &quiet_options()));
@@ -83,11 +83,10 @@ fn each_durability_survives_what_it_promises() {
 #[test]
 fn background_threads_sync_checkpoint_and_vacuum() {
     let mut options = quiet_options().checkpoint_bytes(64 << 10).auto_vacuum(true);
-    let tuning = internals::tuning(&mut options);
-    tuning.background_threads = true;
-    tuning.least_garbage = 10;
+    options.background_threads = true;
+    options.tables.min_garbage = 10;
     // A checkpoint that finds log reserved starts the next interval that much later.
-    tuning.log_credit_bytes = 0;
+    options.storage.tuning.log_credit_bytes = 0;
     let (disk, database) = with_table(&options);
     let eventually = |what: &str, holds: &dyn Fn() -> bool| {
         let start = Instant::now();
@@ -115,23 +114,23 @@ fn a_checkpoint_falls_due_after_its_interval_of_log() {
         let interval = rng.u64(20_000..60_000);
         let mut options = quiet_options().checkpoint_bytes(interval);
         // Log that a connection has reserved counts as written.
-        internals::tuning(&mut options).log_credit_bytes = 0;
+        options.storage.tuning.log_credit_bytes = 0;
         let (disk, database) = with_table(&options);
         database.checkpoint().unwrap();
         let redo = control(&disk)[2];
         while control(&disk)[2] == redo {
-            assert!(internals::log_end(&database) < redo + interval + 1000, "it is overdue");
+            assert!(log_end(&database) < redo + interval + 1000, "it is overdue");
             write(&database, 1);
-            internals::checkpoint_step(&database).unwrap();
+            database.engine().checkpoint_step().unwrap();
         }
         assert!(control(&disk)[2] >= redo + interval - 10_000);
     });
     let mut options = Options::default().pool_bytes(4 << 20).durability(Durability::Buffered);
-    internals::tuning(&mut options).background_threads = false;
+    options.background_threads = false;
     let (disk, database) = with_table(&options);
     let redo = control(&disk)[2];
     write(&database, 100);
-    internals::checkpoint_step(&database).unwrap();
+    database.engine().checkpoint_step().unwrap();
     assert_eq!(control(&disk)[2], redo, "by default it is far from due");
 }
 
@@ -141,9 +140,8 @@ fn two_intervals(pool_bytes: usize, stretches: bool, has_checkpointer: bool) -> 
     const PAGES: usize = 60;
     const ROWS_PER_PAGE: usize = 7;
     let mut options = quiet_options().pool_bytes(pool_bytes).checkpoint_bytes(20 << 10);
-    let tuning = internals::tuning(&mut options);
-    tuning.stretches_checkpoints |= stretches;
-    tuning.log_credit_bytes = 0;
+    options.storage.stretches_checkpoints |= stretches;
+    options.storage.tuning.log_credit_bytes = 0;
     let text = Value::Text(noise(&mut fastrand::Rng::with_seed(0), 500));
     let disk = SimDisk::default();
     let database = open(&disk, &options);
@@ -160,7 +158,7 @@ fn two_intervals(pool_bytes: usize, stretches: bool, has_checkpointer: bool) -> 
                 None => write(&database, 1),
             }
             if has_checkpointer {
-                internals::checkpoint_step(&database).unwrap();
+                database.engine().checkpoint_step().unwrap();
             }
         }
         (control(&disk)[2] - redo) >> 10
@@ -169,7 +167,7 @@ fn two_intervals(pool_bytes: usize, stretches: bool, has_checkpointer: bool) -> 
 
 #[test]
 fn page_images_stretch_the_default_interval_up_to_twice_the_pool() {
-    assert!(internals::tuning(&mut Options::default()).stretches_checkpoints);
+    assert!(Options::default().storage.stretches_checkpoints);
     let [stretched, next] = two_intervals(512 << 10, true, true);
     assert!((410..480).contains(&stretched) && (10..25).contains(&next), "{stretched}, {next}");
     let [writers_wait, _] = two_intervals(512 << 10, true, false);
@@ -190,7 +188,7 @@ fn as_much_log_is_kept_as_is_asked_for() {
         let names = disk.list().unwrap();
         let oldest =
             names.iter().find_map(|it| u64::from_str_radix(it.strip_prefix("log-")?, 16).ok());
-        let kept = internals::log_end(&database) - oldest.unwrap() * 4096;
+        let kept = log_end(&database) - oldest.unwrap() * 4096;
         assert!((retained..retained + 2 * 4096).contains(&kept), "{kept} for {retained}");
     }
 }
@@ -200,9 +198,9 @@ fn consistency_checking_logs_four_bytes_for_a_changed_page() {
     let [plain, checked] = [false, true].map(|is_on| {
         let (_, database) = with_table(&quiet_options().consistency_checking(is_on));
         write(&database, 1);
-        let before = internals::log_end(&database);
+        let before = log_end(&database);
         write(&database, 1);
-        internals::log_end(&database) - before
+        log_end(&database) - before
     });
     assert_eq!(checked, plain + 4);
 }
@@ -216,7 +214,7 @@ fn vacuum_runs_by_itself_only_if_it_may_and_there_is_enough_garbage() {
         connection.create_index("t", &latchwork::Index::btree("i").on("id")).unwrap();
         connection.retrying(|it| it.delete_where(&filter("id + 0 < $1").bind(deleted))).unwrap();
         drop(connection);
-        internals::vacuum_step(&database).unwrap();
+        database.table_layer().vacuum_step(&|| false).unwrap();
         let entries = database.connect().stats().unwrap()[0].indexes[0].entries;
         assert_eq!(entries, if is_due { 600 - deleted as u64 } else { 600 }, "{is_on}, {deleted}");
     }

@@ -1,7 +1,7 @@
 //! The inspector says of each page what its bytes mean by the documented formats.
 
-use latchwork::internals::seal_page;
 use latchwork::{Inspector, PageDescription, Rule};
+use latchwork_lab::driver::seal_page;
 
 use crate::specimen::{PAGE, Raw, Specimen};
 use crate::support::{NOT_FOUND, Seen, cases, kind};

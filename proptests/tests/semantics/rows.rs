@@ -1,11 +1,11 @@
 //! Rows come back as they were written, and are stored as the formats say.
 
 use fastrand::Rng;
-use latchwork::internals::{self, seal_page};
 use latchwork::serde_json::{Value as Json, json};
 use latchwork::{Connection, Index, Inspector, Query, Type, Value};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::SimDisk;
+use latchwork_lab::driver::seal_page;
 
 use crate::generate::{self, array_of, noise, types};
 use crate::reference::order::same;
@@ -235,11 +235,11 @@ fn an_update_changes_what_is_not_identical_and_reindexes_what_is_not_equal() {
             );
             let mut old = Value::Null;
             for new in values.iter().flat_map(|value| [value; 2]) {
-                let before = internals::index_evaluations(&connection);
+                let before = connection.executor.index_evaluations();
                 let updated = connection.retrying(|it| it.update("id", 0, [("k", new)])).unwrap();
                 let is_identical = field(&old) == field(new);
                 assert_eq!(
-                    internals::index_evaluations(&connection) == before,
+                    connection.executor.index_evaluations() == before,
                     is_identical,
                     "{old} to {new}"
                 );

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use fastrand::Rng;
-use latchwork::internals::{self, HashShape};
 use latchwork::{Index, Inspector, Table, TableStats, Type, Value};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::SimDisk;
+use latchwork_storage::index::hash::HashShape;
 use tempfile::TempDir;
 
 use crate::generate::noise;
@@ -36,11 +36,11 @@ impl Specimen {
         let options = quiet_options().page_size(PAGE).log_segment_bytes(SEGMENT as u64);
         let mut options = options.retained_log_bytes(1 << 30);
         let shape = HashShape::new(75, rng.u64(..));
-        let tuning = internals::tuning(&mut options);
-        tuning.hash_shape = Some(HashShape { entries_per_page: 3, ffactor: Some(6), ..shape });
-        tuning.items_per_node = 6;
-        tuning.log_growth_bytes = 4096;
-        tuning.log_credit_bytes = 4096;
+        options.tables.hash_shape =
+            Some(HashShape { entries_per_page: 3, ffactor: Some(6), ..shape });
+        options.tables.items_per_node = 6;
+        options.storage.tuning.log_growth_bytes = 4096;
+        options.storage.tuning.log_credit_bytes = 4096;
         let disk = SimDisk::default();
         let inserted = rng.usize(30..40);
         let database = open(&disk, &options);

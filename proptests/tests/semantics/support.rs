@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use latchwork::internals::{self, open_store};
 use latchwork::{Connection, Database, Durability, Options, Query, Row, Table, Type, Value};
 use latchwork_harness::SimDisk;
-use latchwork_proptests::seeded_runner;
+use latchwork_proptests::{open_database, seeded_runner};
 use proptest::prelude::{Strategy, any};
 
 /// The name of a variant of `Error`.
@@ -72,17 +71,16 @@ pub(crate) fn quiet_options() -> Options {
         .log_segment_bytes(256 << 10)
         .durability(Durability::Buffered)
         .auto_vacuum(false);
-    let tuning = internals::tuning(&mut options);
-    tuning.background_threads = false;
-    tuning.mapping_partitions = 2;
-    tuning.radix_bits = 4;
-    tuning.log_growth_bytes = 32 << 10;
-    tuning.status_ring_bits = 12;
+    options.background_threads = false;
+    options.storage.tuning.mapping_partitions = 2;
+    options.storage.tuning.radix_bits = 4;
+    options.storage.tuning.log_growth_bytes = 32 << 10;
+    options.storage.tuning.status_ring_bits = 12;
     options
 }
 
 pub(crate) fn open(disk: &SimDisk, options: &Options) -> Database {
-    open_store(disk.clone(), options).unwrap()
+    open_database(disk.clone(), options).unwrap()
 }
 
 pub(crate) fn empty() -> Connection {

@@ -1,9 +1,10 @@
 //! How much room tables and hash indexes take, and when vacuum gives it back.
 
-use latchwork::internals::{self, HashShape};
 use latchwork::{Connection, Error, Index, Query, Table, TableStats, Type, Value};
 use latchwork_facade::disk::Disk;
 use latchwork_harness::{Fault, SimDisk};
+use latchwork_lab::driver::HashDriver;
+use latchwork_storage::index::hash::HashShape;
 
 use crate::support::{cases, count, fill, filter, open, pick, quiet_options};
 
@@ -28,8 +29,8 @@ fn a_hash_index_has_the_buckets_and_the_file_that_its_count_calls_for() {
             ffactor: Some(ffactor),
             ..HashShape::new(75, 1)
         };
-        let store = open(&disk, &quiet_options().page_size(1024));
-        let index = internals::create_hash_index(&store, 1, &shape).unwrap();
+        let database = open(&disk, &quiet_options().page_size(1024));
+        let index = HashDriver::create(database.engine(), 1, &shape, 1).unwrap();
         let load = || {
             let mut connection = index.connect();
             (0..entries)
@@ -81,7 +82,7 @@ fn vacuum_falls_due_at_five_hundred_versions_and_a_fifth_of_the_rows() {
         let entries_after_a_step = |connection: &mut Connection| {
             // Statistics have the connection report what it has counted.
             stats(connection);
-            internals::vacuum_step(&database).unwrap();
+            database.table_layer().vacuum_step(&|| false).unwrap();
             stats(connection).indexes[0].entries as i64
         };
         for _ in 0..2 {
@@ -147,7 +148,7 @@ fn a_database_that_cannot_begin_to_write_is_read_and_checked_and_writes_later() 
     let mut connection = database.connect();
     assert_eq!(count(&mut connection, &Query::new("t")).unwrap(), 40);
     assert_eq!(connection.check().unwrap(), []);
-    internals::checkpoint_step(&database).unwrap();
+    database.engine().checkpoint_step().unwrap();
     assert!(matches!(connection.retrying(|it| it.insert("t", 40)), Err(Error::DiskFull { .. })));
     disk.heal();
     connection.retrying(|it| it.insert("t", 40)).unwrap();
@@ -159,8 +160,8 @@ fn a_database_that_cannot_begin_to_write_is_read_and_checked_and_writes_later() 
 #[test]
 fn buckets_get_their_pages_by_doublings_and_past_512_by_quarters() {
     let shape = HashShape { ffactor: Some(1), extension: 1, ..HashShape::new(75, 1) };
-    let store = open(&SimDisk::default(), &quiet_options().page_size(1024));
-    let index = internals::create_hash_index(&store, 1, &shape).unwrap();
+    let database = open(&SimDisk::default(), &quiet_options().page_size(1024));
+    let index = HashDriver::create(database.engine(), 1, &shape, 1).unwrap();
     let mut rows = 0_u64;
     for (buckets, allocated) in
         [(3, 4), (512, 512), (513, 640), (1024, 1024), (1025, 1280), (1800, 2048)]

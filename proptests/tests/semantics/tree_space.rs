@@ -1,33 +1,68 @@
 //! How much room a B-tree takes: after a build, after inserts, and after a vacuum.
 
-use latchwork::internals::{self, TreeShape};
-use latchwork::{BTree, BTreeOptions, BTreeStats, Direction, Entry, Error, Fill, Key, Store};
+use latchwork::{BTreeStats, Database, Error, Result};
 use latchwork_harness::{Fault, SimDisk};
+use latchwork_lab::driver::{Key, TreeClient, TreeDriver};
+use latchwork_lab::fill::{EvenFill, SteadyStateFill};
+use latchwork_storage::index::btree::{
+    BTreeEntry, BuildOptions, Direction, FillPolicy, VariedFill,
+};
+use latchwork_storage::sortable;
 
 use crate::support::{cases, open, pick, quiet_options};
 
 const PAGE: u64 = 1024;
 
-fn store(disk: &SimDisk) -> Store {
+/// The tree in `data-1`, with the database that keeps it open.
+struct Tree {
+    driver: TreeDriver,
+    _database: Database,
+}
+
+impl Tree {
+    fn create(
+        disk: &SimDisk,
+        options: BuildOptions,
+        entries: impl IntoIterator<Item = BTreeEntry>,
+    ) -> Result<Self> {
+        let database = database(disk);
+        let options = BuildOptions { seed: Some(0), ..options };
+        let driver = TreeDriver::create(database.engine(), 1, &options, entries)?;
+        Ok(Self { driver, _database: database })
+    }
+
+    fn open(disk: &SimDisk) -> Self {
+        let database = database(disk);
+        Self { driver: TreeDriver::open(database.engine(), 1).unwrap(), _database: database }
+    }
+
+    fn connect(&self) -> TreeClient {
+        self.driver.connect()
+    }
+}
+
+fn database(disk: &SimDisk) -> Database {
     open(disk, &quiet_options().page_size(PAGE as usize))
 }
 
-fn built(options: BTreeOptions, entries: impl Iterator<Item = Entry>) -> BTree {
-    let options = TreeShape::default().install(options);
-    store(&SimDisk::default()).create_btree(1, &options, entries).unwrap()
+fn built(options: BuildOptions, entries: impl Iterator<Item = BTreeEntry>) -> Tree {
+    Tree::create(&SimDisk::default(), options, entries).unwrap()
 }
 
-fn inserted(options: BTreeOptions, entries: impl Iterator<Item = Entry>) -> BTree {
+fn insert_all(connection: &mut TreeClient, entries: impl Iterator<Item = BTreeEntry>) {
+    entries.for_each(|it| assert!(connection.insert(&Key(it.key), it.row, &it.payload).unwrap()));
+}
+
+fn inserted(options: BuildOptions, entries: impl Iterator<Item = BTreeEntry>) -> Tree {
     let tree = built(options, std::iter::empty());
     let mut connection = tree.connect();
-    internals::reseed(&connection, 1);
-    entries.for_each(|it| assert!(connection.insert(&it.key, it.row, &it.payload).unwrap()));
-    drop(connection);
+    connection.reseed(1);
+    insert_all(&mut connection, entries);
     tree
 }
 
-fn sound(mut tree: BTree) -> BTreeStats {
-    let (stats, damage) = tree.check().unwrap();
+fn sound(tree: Tree) -> BTreeStats {
+    let (stats, damage) = tree.driver.check().unwrap();
     assert_eq!(damage, []);
     stats
 }
@@ -36,21 +71,23 @@ fn percent_full(stats: &BTreeStats) -> u64 {
     100 * stats.leaf_bytes / (stats.leaf_pages * PAGE)
 }
 
-fn entry(key: u64, row: u64, payload: usize) -> Entry {
-    Entry::new(Key::new().integer(key as i64), row, vec![7; payload])
+fn entry(key: u64, row: u64, payload: usize) -> BTreeEntry {
+    BTreeEntry::new(Key::new().integer(key as i64).0, row, vec![7; payload])
 }
 
 #[test]
 fn a_build_fills_leaves_as_it_is_asked_to() {
+    let fills: [(_, &dyn FillPolicy); 3] =
+        [("Even", &EvenFill), ("Varied", &VariedFill), ("SteadyState", &SteadyStateFill)];
     let seen = cases(18, |rng, seen| {
-        let fill = pick(rng, &[Fill::Even, Fill::Varied, Fill::SteadyState]);
+        let (name, fill) = pick(rng, &fills);
         let asked = rng.u8(50..=100);
         let payload = pick(rng, &[0, 1, 9]);
-        let options = BTreeOptions::default().fillfactor(asked).fill(fill);
+        let options = BuildOptions { fillfactor: asked, fill, ..BuildOptions::default() };
         let stats = sound(built(options, (0..6000).map(|row| entry(row, row, payload))));
-        let expected = if fill == Fill::SteadyState { 70 } else { asked.into() };
-        assert!(percent_full(&stats).abs_diff(expected) <= 4, "{fill:?} at {asked}: {stats:?}");
-        seen.note(format!("{fill:?}"));
+        let expected = if name == "SteadyState" { 70 } else { asked.into() };
+        assert!(percent_full(&stats).abs_diff(expected) <= 4, "{name} at {asked}: {stats:?}");
+        seen.note(name);
     });
     seen.expect(&["Even", "Varied", "SteadyState"]);
 }
@@ -62,12 +99,12 @@ fn a_lone_leaf_takes_entries_until_its_last_byte() {
         let key_bytes = rng.usize(0..70);
         let payload = rng.usize(0..140);
         let step = pick(rng, &[1, 1 << 20]);
-        let mut tree = built(BTreeOptions::default(), std::iter::empty());
+        let tree = built(BuildOptions::default(), std::iter::empty());
         let mut used = Vec::new();
         for n in 1..200 {
             let key = Key::new().integer(n).bytes(vec![1; key_bytes]);
             tree.connect().insert(&key, (1 << 21) + n as u64 * step, &vec![7; payload]).unwrap();
-            let stats = tree.check().unwrap().0;
+            let stats = tree.driver.check().unwrap().0;
             if stats.leaf_pages > 1 {
                 break;
             }
@@ -83,7 +120,7 @@ fn ascending_inserts_leave_the_fillfactor_and_random_ones_about_seventy_percent(
     cases(4, |rng, _| {
         let fillfactor = rng.u8(60..=95);
         let disorder = pick(rng, &[0, 3]);
-        let options = || BTreeOptions::default().fillfactor(fillfactor);
+        let options = || BuildOptions { fillfactor, ..BuildOptions::default() };
         let stats = sound(inserted(options(), (0..4000).map(|row| entry(row ^ disorder, row, 0))));
         assert!(percent_full(&stats).abs_diff(fillfactor.into()) <= 6, "{fillfactor}: {stats:?}");
         let stats =
@@ -98,8 +135,8 @@ fn a_repeated_key_takes_a_few_bytes_for_each_row() {
         let keys = rng.u64(1..6);
         let entries = || (0..6000).map(move |row| entry(row % keys, row, 0));
         for tree in [
-            built(BTreeOptions::default(), entries()),
-            inserted(BTreeOptions::default(), entries()),
+            built(BuildOptions::default(), entries()),
+            inserted(BuildOptions::default(), entries()),
         ] {
             // A row that had an item to itself would take sixteen.
             let stats = sound(tree);
@@ -114,16 +151,20 @@ fn a_separator_has_only_the_columns_that_it_needs() {
     let seen = cases(8, |rng, seen| {
         let kind = pick(rng, &["integer", "float", "bytes"]);
         let entry = move |row: u64| {
-            let key = Key::new().bool(true).null();
+            let mut key = Vec::new();
+            sortable::push_bool(&mut key, true);
+            sortable::push_null(&mut key);
             let pair = row / 2 * 7919 % 1000;
-            let key = match kind {
-                "integer" => key.integer(pair as i64),
-                "float" => key.float(pair as f64),
-                _ => key.bytes(format!("{pair:04}")),
-            };
-            Entry::new(key.bytes([b'x'; 60]).bool(row % 2 == 1), row, [])
+            match kind {
+                "integer" => sortable::push_integer(&mut key, pair as i64),
+                "float" => sortable::push_float(&mut key, pair as f64),
+                _ => sortable::push_bytes(&mut key, format!("{pair:04}").as_bytes()),
+            }
+            sortable::push_bytes(&mut key, &[b'x'; 60]);
+            sortable::push_bool(&mut key, row % 2 == 1);
+            BTreeEntry::new(key, row, [])
         };
-        let options = BTreeOptions::default;
+        let options = BuildOptions::default;
         for tree in
             [built(options(), (0..2000).map(entry)), inserted(options(), (0..2000).map(entry))]
         {
@@ -142,22 +183,22 @@ fn a_build_sorts_on_the_disk_only_what_does_not_fit_its_memory() {
     let seen = cases(6, |rng, seen| {
         let (rows, payload) = pick(rng, &[(300, 0), (100, 100), (9000, 0), (2000, 100)]);
         let mut entries = Vec::from_iter((0..rows).map(|row| entry(rng.u64(..5000), row, payload)));
-        let options = BTreeOptions::default().sort_bytes(BUDGET);
-        let tree = built(options.clone(), entries.iter().cloned());
+        let options = BuildOptions { sort_bytes: BUDGET, ..BuildOptions::default() };
+        let tree = built(options, entries.iter().cloned());
 
         // The disk fills as the first entry is read, so whatever is made next fails.
         let disk = SimDisk::default();
-        let fill = |(n, entry): (usize, &Entry)| {
+        let fill = |(n, entry): (usize, &BTreeEntry)| {
             (n == 0).then(|| disk.inject(Fault::Full, 0));
             entry.clone()
         };
-        let refused = store(&disk).create_btree(1, &options, entries.iter().enumerate().map(fill));
+        let refused = Tree::create(&disk, options, entries.iter().enumerate().map(fill));
         assert!(matches!(refused, Err(Error::DiskFull { .. })));
         let has_spilled = disk.failed_operations()[0].contains("sort-");
         assert_eq!(has_spilled, rows as usize * (16 + payload) > BUDGET, "{rows} of {payload}");
 
         entries.sort();
-        let scanned: Result<Vec<_>, _> = tree.connect().scan(.., Direction::Forward).collect();
+        let scanned = tree.connect().scan(.., Direction::Forward);
         assert!(scanned.unwrap() == entries);
         seen.note(has_spilled);
     });
@@ -169,15 +210,13 @@ fn a_queue_reuses_its_pages_across_openings() {
     cases(3, |rng, _| {
         let disk = SimDisk::default();
         let batch = rng.u64(150..250);
-        store(&disk).create_btree(1, &BTreeOptions::default(), []).unwrap();
+        Tree::create(&disk, BuildOptions::default(), []).unwrap();
         let mut lengths = Vec::new();
         for round in 0..10 {
-            let mut connection = store(&disk).btree(1).unwrap().connect();
-            for Entry { key, row, payload, .. } in
-                (round * batch..).take(batch as usize).map(|n| entry(n, n, 100))
-            {
-                connection.insert(&key, row, &payload).unwrap();
-            }
+            let tree = Tree::open(&disk);
+            let mut connection = tree.connect();
+            let rows = (round * batch..).take(batch as usize);
+            insert_all(&mut connection, rows.map(|n| entry(n, n, 100)));
             connection.vacuum(|row| row < round * batch).unwrap();
             lengths.push(disk.peek("data-1").unwrap().len() as u64 / PAGE);
         }
@@ -191,9 +230,10 @@ fn a_build_merges_any_number_of_runs() {
     for (budget, rows) in [(192, 3000), (192, 9000), (320, 6000), (320, 40_000)] {
         let mut rng = fastrand::Rng::with_seed(rows);
         let mut entries = Vec::from_iter((0..rows).map(|row| entry(rng.u64(..), row, 0)));
-        let tree = built(BTreeOptions::default().sort_bytes(budget << 10), entries.iter().cloned());
+        let options = BuildOptions { sort_bytes: budget << 10, ..BuildOptions::default() };
+        let tree = built(options, entries.iter().cloned());
         entries.sort();
-        let scanned: Result<Vec<_>, _> = tree.connect().scan(.., Direction::Forward).collect();
+        let scanned = tree.connect().scan(.., Direction::Forward);
         assert!(scanned.unwrap() == entries, "{rows} rows in {budget} KiB");
     }
 }
@@ -203,14 +243,11 @@ fn a_build_merges_any_number_of_runs() {
 fn a_large_tree_finds_its_free_pages_after_reopening() {
     let disk = SimDisk::default();
     let freed = |row| (1000..1400).contains(&row) || row >= 4600;
-    let options = TreeShape::default().install(BTreeOptions::default());
-    let tree = store(&disk).create_btree(1, &options, (0..5000).map(|n| entry(n, n, 200)));
-    tree.unwrap().connect().vacuum(freed).unwrap();
+    let entries = (0..5000).map(|n| entry(n, n, 200));
+    Tree::create(&disk, BuildOptions::default(), entries).unwrap().connect().vacuum(freed).unwrap();
     let before = disk.peek("data-1").unwrap().len();
     assert!(before as u64 > 1100 * PAGE);
-    let mut connection = store(&disk).btree(1).unwrap().connect();
-    for Entry { key, row, payload, .. } in (5000..5500).map(|n| entry(n, n, 200)) {
-        connection.insert(&key, row, &payload).unwrap();
-    }
+    let tree = Tree::open(&disk);
+    insert_all(&mut tree.connect(), (5000..5500).map(|n| entry(n, n, 200)));
     assert_eq!(disk.peek("data-1").unwrap().len(), before);
 }

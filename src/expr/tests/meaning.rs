@@ -36,7 +36,9 @@ fn parameters_keep_their_own_types() {
 #[test]
 fn an_assignment_gives_what_its_column_stores() {
     let assign = |text| {
-        let parsed = Expr::parse_assignment(text, &Scope { columns: &columns(), parameters: &[] });
+        let scope = Scope { columns: &columns(), parameters: &[] };
+        let parsed = Statement::parse(None, [text].into_iter(), &scope)
+            .map(|mut statement| statement.assignments.remove(0));
         (parsed.as_ref().ok().map(|parsed| parsed.0), outcome(parsed.map(|parsed| parsed.1)))
     };
     assert_eq!(assign("F = i + 1"), (Some(2), "8.0".into()));

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use latchwork::internals::{FlatMapping, RadixMapping, RadixReader, page_hash};
+use latchwork_lab::variants::flat_table;
+use latchwork_storage::buffer::RootCache;
 use parking_lot::RwLock;
 
-pub type Page = (u32, u32);
+use super::bare::{FlatMapping, Page, RadixMapping};
 
 pub trait Map: Sync + Sized {
     const NAME: &str;
@@ -23,7 +24,7 @@ pub struct PageHasher(u64);
 
 impl Hasher for PageHasher {
     fn write_u64(&mut self, key: u64) {
-        self.0 = page_hash(key);
+        self.0 = flat_table::hash(key);
     }
 
     fn write(&mut self, _: &[u8]) {
@@ -60,10 +61,10 @@ impl<const CHECKS_GUESSES: bool> Map for Radix<CHECKS_GUESSES> {
     }
 
     fn reader(&self) -> impl FnMut(Page) -> Option<u32> {
-        let mut handles = RadixReader::default();
+        let mut roots = RootCache::default();
         move |page| match CHECKS_GUESSES {
-            true => self.0.get(&mut handles, page),
-            false => self.0.guess(&mut handles, page),
+            true => self.0.get(&mut roots, page),
+            false => self.0.guess(&mut roots, page),
         }
     }
 }
@@ -122,7 +123,7 @@ pub struct Partitioned([Partition; 128]);
 impl Partitioned {
     /// By bits that the maps do not use themselves.
     fn partition(&self, page: Page) -> &Single {
-        &self.0[(page_hash(key(page)) >> 50) as usize % self.0.len()].0
+        &self.0[(flat_table::hash(key(page)) >> 50) as usize % self.0.len()].0
     }
 }
 

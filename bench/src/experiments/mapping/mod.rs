@@ -3,14 +3,16 @@
 //! Each phase has a shuffle of its own. With one order for all, a chained table would find each
 //! entry at the same place in its chain every time, and delete always from the head.
 
+mod bare;
 mod maps;
 
 use std::hint::black_box;
 
-use latchwork::internals::{FlatMapping, RadixMapping, RadixReader};
+use latchwork_storage::buffer::RootCache;
 
 use super::timing::{in_parallel, median, seconds};
-use maps::{Dash, Flat, Map, Page, Papaya, Partitioned, Radix, Scc, Single};
+use bare::{FlatMapping, Page, RadixMapping};
+use maps::{Dash, Flat, Map, Papaya, Partitioned, Radix, Scc, Single};
 
 /// Pools of 128 MiB and 1 GiB, each with how many times larger the files are.
 const POOLS: [(usize, u32); 3] = [(1 << 14, 2), (1 << 17, 2), (1 << 14, 100)];
@@ -108,7 +110,7 @@ pub fn run() {
 
 fn sizes(Workload([cached, _, absent, _]): &Workload) {
     let frames = cached.len();
-    let mut reader = RadixReader::default();
+    let mut roots = RootCache::default();
     let radix = RadixMapping::new(frames);
     cached.iter().for_each(|&(page, frame)| radix.insert(page, frame));
     let [flat_bytes, radix_bytes] =
@@ -116,7 +118,7 @@ fn sizes(Workload([cached, _, absent, _]): &Workload) {
     println!("\nbytes for each frame: flat {flat_bytes:.1}, radix {radix_bytes:.1}");
     let (time, _) = seconds(|| {
         black_box(
-            absent.iter().fold(0, |all, &(page, _)| all ^ radix.missing(&mut reader, page, 64)),
+            absent.iter().fold(0, |all, &(page, _)| all ^ radix.missing(&mut roots, page, 64)),
         )
     });
     println!("which of the next 64 pages are missing: {:.1} ns", time * 1e9 / frames as f64);

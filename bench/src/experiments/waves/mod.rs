@@ -5,13 +5,16 @@ mod watched_disk;
 
 use std::error::Error;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use latchwork::internals::{self, TreeShape};
-use latchwork::{BTreeOptions, BTreeStats, Durability, Entry, Fill, Key, Options, Store};
+use latchwork::{BTreeStats, Database, Durability, Options};
 use latchwork_facade::disk::Directory;
+use latchwork_lab::driver::{Key, TreeDriver};
+use latchwork_lab::fill::{EvenFill, SteadyStateFill};
+use latchwork_storage::index::btree::{BTreeEntry, BuildOptions, FillPolicy, VariedFill};
 use tempfile::TempDir;
-use watched_disk::{Counts, take_counts, watch_split, watched};
+use watched_disk::{Counts, start_counting, take_counts, timed, watched};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -22,18 +25,19 @@ const DEFAULT_PAGE: usize = 8192;
 
 struct Design {
     name: &'static str,
-    fill: Fill,
+    fill: &'static dyn FillPolicy,
     split_reach: Option<u8>,
 }
 
 const DESIGNS: [Design; 4] = [
-    Design { name: "even fill, middle split", fill: Fill::Even, split_reach: Some(0) },
-    Design { name: "even fill, random split", fill: Fill::Even, split_reach: None },
-    Design { name: "default", fill: Fill::Varied, split_reach: None },
-    Design { name: "steady-state fill", fill: Fill::SteadyState, split_reach: None },
+    Design { name: "even fill, middle split", fill: &EvenFill, split_reach: Some(0) },
+    Design { name: "even fill, random split", fill: &EvenFill, split_reach: None },
+    Design { name: "default", fill: &VariedFill, split_reach: None },
+    Design { name: "steady-state fill", fill: &SteadyStateFill, split_reach: None },
 ];
 
 struct Batch {
+    splits: u64,
     counts: Counts,
     stats: BTreeStats,
     /// Sorted.
@@ -43,7 +47,7 @@ struct Batch {
 pub fn run(page_sizes: &[usize], seed: u64, plot: Option<&Path>) -> Result<()> {
     println!(
         "{:>6} {:24} variation peak/mean  leaves: built, last  full: least, mean  \
-         p99 and p99.9 us: all, worst batch  splits with I/O: data, log, of",
+         p99 and p99.9 us: all, worst batch  latched I/O: data, log; splits",
         "page", "design"
     );
     let mut lines = Vec::new();
@@ -53,7 +57,7 @@ pub fn run(page_sizes: &[usize], seed: u64, plot: Option<&Path>) -> Result<()> {
             print!("{page_size:6} {:24}", design.name);
             report(&built, &batches, page_size);
             if page_size == DEFAULT_PAGE {
-                lines.push((design.name, batches.iter().map(|it| it.counts.splits).collect()));
+                lines.push((design.name, batches.iter().map(|it| it.splits).collect()));
             }
         }
     }
@@ -61,11 +65,25 @@ pub fn run(page_sizes: &[usize], seed: u64, plot: Option<&Path>) -> Result<()> {
     plot.map_or(Ok(()), |path| plot::draw(path, &lines))
 }
 
-fn watched_store(page_size: usize) -> Result<(Store, TempDir)> {
+fn watched_database(page_size: usize) -> Result<(TempDir, Database)> {
     let directory = tempfile::tempdir()?;
     let options = Options::default().durability(Durability::Buffered).page_size(page_size);
     let disk = watched(Directory::at(&directory));
-    Ok((internals::open_store(disk, &options)?, directory))
+    Ok((directory, Database::on_disk(Arc::new(disk), &options)?))
+}
+
+fn checked_stats(tree: &TreeDriver) -> Result<BTreeStats> {
+    let (stats, damage) = tree.check()?;
+    damage.first().map_or(Ok(stats), |damage| Err(damage.to_string().into()))
+}
+
+fn nodes(stats: &BTreeStats) -> u64 {
+    stats.leaf_pages + stats.inner_pages
+}
+
+/// For a tree that has only had inserts. A split adds one node, and the root's adds two and a level.
+fn splits_between(before: &BTreeStats, after: &BTreeStats) -> u64 {
+    nodes(after) - nodes(before) - u64::from(after.levels - before.levels)
 }
 
 fn split_mix_64(n: u64) -> i64 {
@@ -76,30 +94,30 @@ fn split_mix_64(n: u64) -> i64 {
 }
 
 fn grow(design: &Design, page_size: usize, seed: u64) -> Result<(BTreeStats, Vec<Batch>)> {
-    let (store, _directory) = watched_store(page_size)?;
-    let mut entries = (1..).map(|row| Entry::new(Key::new().integer(split_mix_64(row)), row, []));
-    let shape = TreeShape { split_reach: design.split_reach, seed, ..TreeShape::default() };
-    let options = shape.install(BTreeOptions::default().fill(design.fill));
-    let mut tree = store.create_btree(1, &options, entries.by_ref().take(BUILT))?;
-    internals::watch_splits(&mut tree, watch_split);
-    let stats = || -> Result<BTreeStats> {
-        let (stats, damage) = internals::check_btree(&tree)?;
-        damage.first().map_or(Ok(stats), |damage| Err(damage.to_string().into()))
-    };
-    let built = stats()?;
-    let mut connection = tree.connect();
-    let mut batches = Vec::new();
-    internals::reseed(&connection, seed);
-    take_counts();
+    let (_directory, database) = watched_database(page_size)?;
+    let mut entries = (1..).map(|row| (Key::new().integer(split_mix_64(row)), row));
+    let mut options =
+        BuildOptions { fill: design.fill, seed: Some(seed), ..BuildOptions::default() };
+    options.split_reach = design.split_reach.unwrap_or(options.split_reach);
+    let first = entries.by_ref().take(BUILT).map(|(key, row)| BTreeEntry::new(key.0, row, []));
+    let tree = TreeDriver::create(database.engine(), 1, &options, first)?;
+    let built = checked_stats(&tree)?;
+    let mut client = tree.connect();
+    let mut batches = Vec::<Batch>::new();
+    client.reseed(seed);
+    start_counting(&database.engine().pool);
     for _ in 0..BATCHES {
         let mut latencies = Vec::with_capacity(BATCH);
-        for entry in entries.by_ref().take(BATCH) {
-            let started = Instant::now();
-            connection.insert(&entry.key, entry.row, &[])?;
-            latencies.push(started.elapsed());
+        for (key, row) in entries.by_ref().take(BATCH) {
+            let (latency, inserted) = timed(|| client.insert(&key, row, &[]));
+            inserted?;
+            latencies.push(latency);
         }
         latencies.sort();
-        batches.push(Batch { counts: take_counts(), stats: stats()?, latencies });
+        let counts = take_counts();
+        let stats = checked_stats(&tree)?;
+        let splits = splits_between(batches.last().map_or(&built, |it| &it.stats), &stats);
+        batches.push(Batch { splits, counts, stats, latencies });
     }
     Ok((built, batches))
 }
@@ -111,9 +129,9 @@ fn mean(values: &[f64]) -> f64 {
 fn report(built: &BTreeStats, batches: &[Batch], page_size: usize) {
     let each = |figure: &dyn Fn(&Batch) -> f64| batches.iter().map(figure).collect::<Vec<_>>();
     let most = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
-    let splits = each(&|batch| batch.counts.splits as f64);
+    let splits = each(&|batch| batch.splits as f64);
     let average = mean(&splits);
-    let deviation = mean(&each(&|batch| (batch.counts.splits as f64 - average).powi(2))).sqrt();
+    let deviation = mean(&each(&|batch| (batch.splits as f64 - average).powi(2))).sqrt();
     print!("{:10.2}{:10.2}", deviation / average, most(&splits) / average);
     print!("{:14}{:7}", built.leaf_pages, batches[BATCHES - 1].stats.leaf_pages);
 
@@ -129,35 +147,35 @@ fn report(built: &BTreeStats, batches: &[Batch], page_size: usize) {
             |sorted: &[Duration]| sorted[sorted.len() * thousandths / 1000].as_secs_f64() * 1e6;
         print!("{:8.1}{:8.1}", of(&all), most(&each(&|batch| of(&batch.latencies))));
     }
-    let total = |count: fn(Counts) -> u64| batches.iter().map(|it| count(it.counts)).sum::<u64>();
+    let total = |count: fn(&Batch) -> u64| batches.iter().map(count).sum::<u64>();
     println!(
         "{:18}{:7}{:7}",
-        total(|counts| counts.splits_with_data_io),
-        total(|counts| counts.splits_with_log_io),
-        total(|counts| counts.splits)
+        total(|batch| batch.counts.latched_data_io),
+        total(|batch| batch.counts.latched_log_io),
+        total(|batch| batch.splits)
     );
 }
 
 fn ascending() -> Result<()> {
-    let (store, _directory) = watched_store(DEFAULT_PAGE)?;
-    let mut tree = store.create_btree(1, &BTreeOptions::default(), [])?;
-    internals::watch_splits(&mut tree, watch_split);
-    take_counts();
-    let mut connection = tree.connect();
+    let (_directory, database) = watched_database(DEFAULT_PAGE)?;
+    let tree = TreeDriver::create(database.engine(), 1, &BuildOptions::default(), [])?;
+    let empty = checked_stats(&tree)?;
+    start_counting(&database.engine().pool);
+    let mut client = tree.connect();
     for row in 0..BUILT as u64 {
-        connection.insert(&Key::new().integer(row as i64), row, &[])?;
+        client.insert(&Key::new().integer(row as i64), row, &[])?;
     }
     let counts = take_counts();
-    let (stats, _) = internals::check_btree(&tree)?;
-    let pages = stats.leaf_pages + stats.inner_pages;
+    let stats = checked_stats(&tree)?;
+    let pages = nodes(&stats);
     println!(
         "\nAscending keys: {} extensions for {pages} nodes, one in {:.1}. \
-         Of {} splits, {} did data I/O and {} log I/O.",
+         Over {} splits, {} data and {} log operations were under a latch.",
         counts.extensions,
         pages as f64 / counts.extensions as f64,
-        counts.splits,
-        counts.splits_with_data_io,
-        counts.splits_with_log_io
+        splits_between(&empty, &stats),
+        counts.latched_data_io,
+        counts.latched_log_io
     );
     Ok(())
 }
