@@ -1,6 +1,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::expr::Statement;
 use crate::value::tests::random_value;
 
 #[test]
