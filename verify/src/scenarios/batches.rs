@@ -1,4 +1,4 @@
-//! Statements that insert many rows.
+//! Statements that insert many rows, racing with each other and meeting disk faults.
 
 use latchwork::{Durability, Index};
 use latchwork_harness::{Cast, Fault, Outcome, Play, Scenario, Suite};
@@ -8,7 +8,7 @@ use crate::fixture::table::{BY_KEY, Layout, TableWorld, options};
 
 const WITH_HASH: Layout =
     Layout { indexes: || vec![Index::hash(BY_KEY).on("key")], ..Layout::TWO_ROWS };
-/// A smaller pool is never prefetched from.
+/// The size of the smallest pool whose pages the kernel prefetches.
 const PREFETCHED_FRAMES: usize = 256;
 
 pub(super) fn add(suite: &mut Suite) {
@@ -40,6 +40,7 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Two statements insert two rows each, and both include row 4. At most one of them may commit.
 fn overlapping() -> Outcome<Cast> {
     Play::new(TableWorld::open_with(&WITH_HASH, options(PREFETCHED_FRAMES), Durability::Buffered)?)
         .actor("left", |world| world.commit(&[InsertAll(3, 4)]))

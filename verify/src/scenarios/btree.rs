@@ -1,4 +1,7 @@
-//! The B-tree's splits, scans, deletions and reuse, against each other.
+//! Races between the B-tree's splits, scans, page deletions and page reuse.
+//!
+//! A node holds three entries, so one insert into a full leaf splits it. The "map" in the
+//! descriptions is the free-space map, whose hints about free pages may be wrong.
 
 use latchwork::Durability;
 use latchwork_harness::{
@@ -15,13 +18,14 @@ use crate::split_points;
 const ONE_LEAF: Shape = Shape { built: &[10, 20, 30], deleted: &[] };
 /// Three full leaves under a full root.
 pub(super) const FULL: Shape = Shape { built: &[10, 20, 30, 40, 50, 60, 70, 80, 90], deleted: &[] };
-/// The middle leaf is empty.
+/// As [`FULL`], but the middle leaf is empty.
 pub(super) const HOLLOW: Shape = Shape { deleted: &[40, 50, 60], ..FULL };
 /// Three levels, and every leaf under the middle inner node is empty.
 pub(super) const TALL_AND_HOLLOW: Shape = Shape {
     built: &[4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 68, 72, 76, 80],
     deleted: &[40, 44, 48, 52, 56, 60, 64, 68, 72],
 };
+/// The labels of the latches on the tree's nodes.
 const NODES: &[&str] = &["node", "root"];
 
 pub(super) fn add(suite: &mut Suite) {
@@ -256,6 +260,7 @@ pub(super) fn add(suite: &mut Suite) {
     }
 }
 
+/// Two connections insert their entries at once. All of them must end up in a sound tree.
 fn two_inserters(shape: &Shape, left: &'static [u32], right: &'static [u32]) -> Outcome<Cast> {
     Play::new(TreeWorld::open(shape)?)
         .actor("left", |world| world.insert(left))
@@ -263,6 +268,8 @@ fn two_inserters(shape: &Shape, left: &'static [u32], right: &'static [u32]) -> 
         .check(TreeWorld::check)
 }
 
+/// Inserting 44 splits the middle leaf, and moves 60 to the new sibling. A lookup and a delete of
+/// 60 must find it wherever it is.
 fn split_vs_lookup() -> Outcome<Cast> {
     Play::new(TreeWorld::open(&FULL)?)
         .actor("splitter", |world| world.insert(&[44]).and_then(|()| world.lookup(60)))
@@ -270,6 +277,7 @@ fn split_vs_lookup() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
+/// The middle leaf splits during a scan, which must still return each of the old entries once.
 fn split_vs_scan(direction: Direction) -> Outcome<Cast> {
     Play::new(TreeWorld::open(&FULL)?)
         .actor("splitter", |world| world.insert(&[44]))
@@ -277,6 +285,7 @@ fn split_vs_scan(direction: Direction) -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
+/// Entries 44 and 45 share a key, and both are inserted as unique. Exactly one may go in.
 fn unique_inserts() -> Outcome<Cast> {
     Play::new(TreeWorld::open(&FULL)?)
         .actor("left", |world| world.insert_unique(44))
@@ -284,7 +293,9 @@ fn unique_inserts() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// The map is empty, so the rightmost leaf's split wants the page that vacuum has just deleted.
+/// A writer vacuums away the empty middle leaf, and then splits the rightmost one. No other page is
+/// free, so the split wants the page just deleted, which the scan may be about to visit. The scan
+/// must still be complete.
 fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
     Play::new(TreeWorld::open(&HOLLOW)?)
         .actor("writer", |world| world.vacuum().and_then(|()| world.insert(&[84])))
@@ -292,7 +303,8 @@ fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// The set-up leaves the middle inner node with one empty leaf.
+/// The set-up leaves the middle inner node with one child, an empty leaf. Vacuum deletes both nodes
+/// while an insert descends to that leaf. The entry must not be lost.
 fn subtree_vs_insert() -> Outcome<Cast> {
     let world =
         TreeWorld::open(&Shape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
@@ -303,7 +315,8 @@ fn subtree_vs_insert() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// The third leaf splits, and then its parent, which leaves the empty second leaf last in its half.
+/// Vacuum wants to delete the empty second leaf. Meanwhile the third leaf splits, and so does their
+/// parent, which can leave the empty leaf as its parent's last child. Vacuum must then keep it.
 fn delete_vs_parent_split() -> Outcome<Cast> {
     Play::new(TreeWorld::open(&Shape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
         .actor("vacuum", TreeWorld::vacuum)
@@ -311,6 +324,8 @@ fn delete_vs_parent_split() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
+/// The free-space map wrongly lists four pages that are in use, and one past the end of the file.
+/// Two leaves split, and neither split may take any of those pages.
 fn stale_map() -> Outcome<Cast> {
     let world = TreeWorld::open(&Shape { built: &FULL.built[..6], deleted: &[] })?;
     [0, 1, 2, 3, 99].into_iter().for_each(|number| world.tree.hint_free_page(number));
@@ -320,7 +335,8 @@ fn stale_map() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// The middle leaf was deleted before opening, so only the metapage knows that a page is free.
+/// Opens a tree whose middle leaf was deleted before the opening, so that only the metapage knows
+/// that a page is free.
 pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
     static VACUUMED: Built<SimDisk> = Built::new();
     let disk = VACUUMED.get(|| {
@@ -332,6 +348,7 @@ pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
     TreeWorld::on(disk.copy(), HOLLOW.entries(), small_options(48), Durability::Buffered)
 }
 
+/// Two splits both search for the one free page. They must end up with different pages.
 fn reuse_after_opening() -> Outcome<Cast> {
     Play::new(vacuumed_before_opening()?)
         .actor("left", |world| world.insert(&[14]))
@@ -339,7 +356,9 @@ fn reuse_after_opening() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// Pages of equal items, where a cheap cut is rare: it is what a flawed chooser passes over.
+/// Runs a split beside a lookup, and then checks the choice of split point on 300 generated pages.
+/// Their items are of equal size and few cuts have the low penalty, so a flawed chooser is likely
+/// to miss those.
 fn chooser() -> Outcome<Cast> {
     static PAGES: Built<Vec<Vec<Point>>> = Built::new();
     let pages = PAGES.get(|| {
@@ -363,6 +382,8 @@ fn chooser() -> Outcome<Cast> {
         })
 }
 
+/// Two writers, one of which also vacuums, and a reader share a pool so small that pages are
+/// evicted.
 fn everything() -> Outcome<Cast> {
     let options = small_options(18);
     Play::new(TreeWorld::open_with(&TALL_AND_HOLLOW, options, Durability::Written)?)

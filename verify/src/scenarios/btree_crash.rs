@@ -1,4 +1,4 @@
-//! Every fault of the disk inside the B-tree's splits, deletions and build.
+//! Disk faults and crashes at every step of the B-tree's splits, page deletions and build.
 
 use std::sync::OnceLock;
 
@@ -101,6 +101,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// A build meets a fault, and the machine restarts. The tree must be whole or, if the build had
+/// failed, absent. An absent tree can be built again.
 fn build() -> Outcome<Cast> {
     let disk = SimDisk::default();
     let options = small_options(3).durability(Durability::Synced);
@@ -131,7 +133,9 @@ fn build() -> Outcome<Cast> {
         })
 }
 
-/// A crash has cut the log between the two records of the middle leaf's split.
+/// A crash has cut the log between the two records of the middle leaf's split, so the new sibling
+/// has no downlink. Two writers delete an entry from each half, and the split must be finished when
+/// they are done.
 fn unfinished_split() -> Outcome<Cast> {
     static INTERRUPTED: Built<SimDisk> = Built::new();
     let interrupted = INTERRUPTED.get(|| {

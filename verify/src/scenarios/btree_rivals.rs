@@ -1,5 +1,5 @@
-//! The B-tree's rarer meetings: two vacuums, vacuum and a growing file, a key that spans leaves,
-//! and the end of a read.
+//! The B-tree's rarer races: between two vacuums, between vacuum and a growing file, on a key that
+//! spans several leaves, and at the end of a read.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -96,7 +96,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// A crash has cut the log between the first inner node's split and its downlink.
+/// A crash has cut the log after the first inner node's split, and before its downlink was added. A
+/// writer must finish the split while a reader looks up an entry below that node.
 fn unfinished_inner_split() -> Outcome<Cast> {
     const TALL: Shape = Shape { deleted: &[], ..TALL_AND_HOLLOW };
     static INTERRUPTED: Built<SimDisk> = Built::new();
@@ -111,7 +112,12 @@ fn unfinished_inner_split() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
-/// Rows 10 to 90 are dead, and have different payloads so that each takes an item.
+/// One key has rows 10 to 90, all dead. Their payloads differ, so each takes an item of its own,
+/// and they span three leaves.
+///
+/// One actor makes three unique inserts of that key while the other scans and deletes. The first
+/// two see only dead rows and must go in. The third is told that row 85 is live, so it must search
+/// as far as the last leaf and be refused.
 fn key_across_leaves() -> Outcome<Cast> {
     static IMAGE: Built<SimDisk> = Built::new();
     let key = || Key::new().integer(1);
@@ -155,13 +161,18 @@ fn key_across_leaves() -> Outcome<Cast> {
         })
 }
 
-/// `links` stands for whatever a reader does with a page's number after it has let go of the page.
+/// A reader makes two reads while vacuum deletes a page. If vacuum then sees from the horizon that
+/// the first read is over, it must be ordered after everything that the read did.
+///
+/// The plain cell `links` stands for whatever a reader does with a page's number after it has
+/// released the page. If the ordering is missing, vacuum's read of the cell is a data race.
 fn end_of_read() -> Outcome<Cast> {
     const ROOT_PAGE: u32 = 1;
     let world = TreeWorld::open(&HOLLOW)?;
     let reader = world.tree.connect();
     let first_read = log_end(&world.database);
-    // It tells the story, and orders nothing.
+    // This tells vacuum how far the reader has got. It is a std atomic, so the checker sees no
+    // ordering in it.
     let reads_begun = AtomicU32::new(0);
     Play::new((world, Plain::new("links", 0), reads_begun))
         .actor("reader", move |(world, links, reads_begun)| {

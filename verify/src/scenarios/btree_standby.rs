@@ -79,11 +79,13 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// A backup of a tree, and the stream of what its primary did next.
+/// A backup of a tree, and the log stream of what its primary did next.
 pub(super) struct Recording {
     pub backup: SimDisk,
     stream: Vec<u8>,
+    /// The stream's length at the end of each record.
     boundaries: Vec<usize>,
+    /// The entries that the tree holds at the end of the stream.
     entries: Vec<u32>,
 }
 
@@ -101,7 +103,8 @@ impl Recording {
         })
     }
 
-    /// Each start of the stream that leaves a split unfinished, from the leaf's upwards.
+    /// Returns each prefix of the stream that leaves a split unfinished. The leaf's split comes
+    /// first, and then those of the levels above.
     pub(super) fn streams_within_splits(&self) -> Outcome<Vec<&[u8]>> {
         let mut standby = open_standby(self.backup.copy(), &small_options(16))?;
         let mut found = vec![];
@@ -120,7 +123,8 @@ impl Recording {
         &self.stream[..self.boundaries[self.boundaries.len() - 2]]
     }
 
-    /// The primary's disk, as if a crash had cut its log where `stream` ends.
+    /// Returns a disk like the one that the primary would have if a crash had cut its log where
+    /// `stream` ends.
     pub(super) fn cut(&self, stream: &[u8]) -> Outcome<SimDisk> {
         let disk = self.backup.copy();
         let mut standby = open_standby(disk.clone(), &small_options(16))?;
@@ -130,6 +134,8 @@ impl Recording {
     }
 }
 
+/// A standby replays the primary's `work` during a scan. The scan must be complete or be told that
+/// it is too old, and the standby must end with the primary's entries.
 fn scan_vs_redo(
     shape: &Shape,
     work: fn(&TreeWorld) -> Outcome,
@@ -164,7 +170,9 @@ fn scan_vs_redo(
         })
 }
 
-/// The hints are those of a primary that has gone on: some are in use here, and some past the end.
+/// A standby is promoted in the middle of a split, and given the free-page hints of a primary that
+/// had got further: some of those pages are in use here, and some are past the end of the file. An
+/// insert then finishes the split while the disk stops or fills, and recovery must lose nothing.
 fn promotion() -> Outcome<Cast> {
     static BEGUN: Built<(SimDisk, Vec<u8>)> = Built::new();
     let (backup, stream) = BEGUN.get(|| {

@@ -1,4 +1,6 @@
-//! Hits, misses and eviction. Without a focus, every lock and atomic is a preemption point.
+//! Races between the buffer pool's hits, misses and eviction.
+//!
+//! Most of these have no focus, so any lock or atomic can be a preemption point.
 
 use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite, Weakening, ensure};
 
@@ -41,7 +43,8 @@ pub(super) fn add(suite: &mut Suite) {
             .caught_by("buffer/evict-vs-write", "write-is-kept"),
         )
         .scenario(
-            // The writer's page is the last of its file, and the other file's tree grows into its node.
+            // The writer's page is the only cached page of its file, so evicting it frees a node of
+            // that file's radix tree. The other file's tree then grows into the same node.
             Scenario::new(
                 "buffer/hit-vs-node-reuse",
                 "A lock-free hit is in a node while it is freed and reused",
@@ -90,6 +93,7 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Two readers ask for the same uncached page. Both must get it, and only one frame may hold it.
 fn two_readers_miss() -> Outcome<Cast> {
     const WANTED: Page = (2, 0);
     let world = PageWorld::caching(&[(1, 0), (1, 1)])?;
@@ -101,6 +105,8 @@ fn two_readers_miss() -> Outcome<Cast> {
         .check(|world| world.check_reading(&[WANTED]))
 }
 
+/// In a full pool of two frames, a writer changes a page while a reader's misses try to evict it.
+/// The change must not be lost.
 fn write_vs_reads(reads: &'static [Page]) -> Outcome<Cast> {
     const OTHER: Page = (2, 1);
     let world = PageWorld::caching(&[WRITABLE[0], OTHER])?;
@@ -116,6 +122,8 @@ fn write_vs_reads(reads: &'static [Page]) -> Outcome<Cast> {
         })
 }
 
+/// A writer changes a page and evicts it, while a scan reads that page ahead. The read-ahead must
+/// not put the old contents back in the pool.
 fn read_ahead_vs_write() -> Outcome<Cast> {
     let mut options = small_options(4);
     options.storage.tuning.read_ahead_pages = Some(2);
@@ -134,6 +142,7 @@ fn read_ahead_vs_write() -> Outcome<Cast> {
         .check(|world| keeps_write(&world))
 }
 
+/// Checks that the writer's value, 7, is the only one in the pages.
 fn keeps_write(world: &PageWorld) -> Outcome {
     let values = world.values()?;
     ensure!(values == [7], "write-is-kept", "the pages hold {values:?}, not [7]");

@@ -1,4 +1,5 @@
-//! `check` finds nothing wrong with a sound database, whatever others do to it meanwhile.
+//! Runs the database's structure check while others change the database. The database is sound
+//! throughout, so the check must never report damage.
 
 use latchwork::{Durability, IndexKind, Options};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
@@ -11,6 +12,7 @@ use crate::fixture::{OrBroken, no_damage};
 
 const AGREEMENT: &str = "index-matches-table";
 
+/// One actor checks the database while another runs `other`.
 fn check_beside(
     layout: &Layout,
     options: Options,
@@ -22,7 +24,8 @@ fn check_beside(
         .check(TableWorld::check)
 }
 
-/// A page holds two entries, and the index splits at three for each bucket.
+/// Returns a layout and options for a table whose `id` has a tiny hash index. A page holds two
+/// entries, and the index splits when it has more than three for each bucket.
 fn small_buckets(rows: i64) -> (Layout, Options) {
     let layout = Layout { rows, by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
     let mut options = table::options(48);
@@ -31,6 +34,7 @@ fn small_buckets(rows: i64) -> (Layout, Options) {
     (layout, options)
 }
 
+/// During a check, one writer's split frees an overflow page, and another's inserts take it again.
 fn overflow_page_reused() -> Outcome<Cast> {
     let (layout, options) = small_buckets(3);
     Play::new(TableWorld::open_with(&layout, options, Durability::Buffered)?)

@@ -1,4 +1,5 @@
-//! Checkpoints against writers, eviction and the removal of a file; and recovery, interrupted.
+//! Checkpoints that race with writers, with eviction and with the removal of a file, and crashes
+//! during recovery itself.
 
 use latchwork::{Durability, Error};
 use latchwork_harness::{
@@ -167,6 +168,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// A writer commits a change to a clean page during a checkpoint. The checkpoint must write the
+/// page, or leave its record to be redone.
 fn checkpoint_vs_writer(faults: &'static [Fault]) -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE[..2])?;
     let writer = world.pages();
@@ -178,7 +181,8 @@ fn checkpoint_vs_writer(faults: &'static [Fault]) -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
-/// The writer changes a page that is already dirty, and then reads others until it is evicted.
+/// During a checkpoint, a writer changes a page that is already dirty, and then reads other pages
+/// until that one is evicted. Recovery must bring back what was committed.
 fn checkpoint_vs_eviction(faults: &'static [Fault]) -> Outcome<Cast> {
     let world = PageWorld::open(small_options(2))?;
     let writer = world.pages();
@@ -193,6 +197,8 @@ fn checkpoint_vs_eviction(faults: &'static [Fault]) -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// A commit is stopped or fails, and so does the recovery after it. The next recovery must still
+/// bring back what was committed.
 fn second_crash() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
     let writer = world.pages();
@@ -203,6 +209,8 @@ fn second_crash() -> Outcome<Cast> {
         .check(|world| world.check_recovery_with(&[Fault::Stop, Fault::ErrorOnce]))
 }
 
+/// The process stops while two writers change different pages, and again during recovery. Only the
+/// first writer commits.
 fn second_crash_after_two_writers() -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
     let first = world.pages();
@@ -216,6 +224,8 @@ fn second_crash_after_two_writers() -> Outcome<Cast> {
         .check(|world| world.check_recovery_with(&[Fault::Stop]))
 }
 
+/// An index's file is removed during a checkpoint, and the process may stop anywhere. After
+/// recovery the index must be gone or whole, and it must be gone if the removal had returned.
 fn removal() -> Outcome<Cast> {
     let layout = Layout { entries_per_page: 4, inserted: &[0], ..Layout::SPARSE };
     let world = HashWorld::open_with(&layout, small_options(8), Durability::Synced)?;
@@ -245,6 +255,8 @@ fn removal() -> Outcome<Cast> {
         })
 }
 
+/// The creation of a database and an index meets a fault. The database must open afterwards, and
+/// the index may be missing only if its creation had failed.
 fn creation() -> Outcome<Cast> {
     let disk = latchwork_harness::SimDisk::default();
     let options = small_options(8).durability(Durability::Synced);

@@ -1,4 +1,7 @@
 //! Two actors want pages that are not cached. One reads a page in, and the other must wait for it.
+//!
+//! A frame is mapped before its page is read, so even an actor that only reads needs the page's
+//! latch. Most of the seeded bugs here skip one kind of latch, and are caught as data races.
 
 use latchwork_harness::ensure;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
@@ -77,6 +80,7 @@ pub(super) fn add(suite: &mut Suite) {
     add_pool(suite);
 }
 
+/// Adds the scenarios about the locks on a frame's header and on the list of open files.
 fn add_pool(suite: &mut Suite) {
     let about = "The pool's check finds nothing wrong while a miss takes a frame";
     suite
@@ -114,13 +118,16 @@ fn add_pool(suite: &mut Suite) {
         );
 }
 
+/// Two actors both run `part` on a hash index with one overflow page, starting from an empty pool.
 fn cold_hash(part: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     let world = HashWorld::open(&Layout { inserted: &[0, 16], ..Layout::SPARSE })?;
     chill(&world.database, &world.disk)?;
     Play::new(world).actor("left", part).actor("right", part).check(HashWorld::check)
 }
 
-/// One leaf has been deleted, and a crash has left another cut off but still linked.
+/// Two structure checks walk a tree through a pool of three frames, and must find no damage. One
+/// leaf has been deleted, and a crash has left another cut off from its parent but still linked to
+/// its siblings.
 fn checks_in_mid_deletion() -> Outcome<Cast> {
     static INTERRUPTED: Built<SimDisk> = Built::new();
     let interrupted = INTERRUPTED.get(|| {

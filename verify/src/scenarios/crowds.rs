@@ -1,4 +1,5 @@
-//! For `--deep`: each protocol with one actor more than the gate can afford.
+//! Scenarios for `--deep`. Each runs a protocol with one more actor than the ordinary run can
+//! afford.
 
 use latchwork::IndexKind;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
@@ -9,7 +10,7 @@ use super::heap::WITH_CHAIN;
 use crate::fixture::hash::{self, HashWorld};
 use crate::fixture::isolation::Op::{self, Delete, Get, Increment, Insert};
 use crate::fixture::pages::{PageWorld, WRITABLE};
-use crate::fixture::table::{Layout, TableWorld};
+use crate::fixture::table::{self, TableWorld};
 use crate::fixture::tree::TreeWorld;
 
 pub(super) fn add(suite: &mut Suite) {
@@ -90,7 +91,7 @@ pub(super) fn add(suite: &mut Suite) {
         || {
             let parts: [&[Op]; 3] =
                 [&[Delete(1), Delete(2)], &[Delete(2), Delete(3)], &[Delete(3), Delete(1)]];
-            three(&Layout { rows: 3, ..Layout::TWO_ROWS }, parts)
+            three(&table::Layout { rows: 3, ..table::Layout::TWO_ROWS }, parts)
         },
     );
     add(
@@ -98,7 +99,10 @@ pub(super) fn add(suite: &mut Suite) {
         "Three transactions insert one key of a unique hash index",
         &["unique key", "bucket", "transactions"],
         &["unique key is undecided"],
-        || three(&Layout { by_id: IndexKind::Hash, ..Layout::TWO_ROWS }, [&[Insert(5)]; 3]),
+        || {
+            let layout = table::Layout { by_id: IndexKind::Hash, ..table::Layout::TWO_ROWS };
+            three(&layout, [&[Insert(5)]; 3])
+        },
     );
     add(
         "heap/update-vs-vacuum-vs-reader",
@@ -115,7 +119,8 @@ pub(super) fn add(suite: &mut Suite) {
     );
 }
 
-fn three(layout: &Layout, [first, second, third]: [&'static [Op]; 3]) -> Outcome<Cast> {
+/// Three transactions each run their operations and try to commit.
+fn three(layout: &table::Layout, [first, second, third]: [&'static [Op]; 3]) -> Outcome<Cast> {
     Play::new(TableWorld::open(layout)?)
         .actor("first", move |world| world.commit(first))
         .actor("second", move |world| world.commit(second))

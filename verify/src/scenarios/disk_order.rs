@@ -1,4 +1,6 @@
-//! Whoever is told by an atomic that I/O has been done is ordered after that I/O.
+//! Checks that an actor who learns from an atomic that some I/O is done is ordered after that I/O.
+//!
+//! The disk is watched by a [`Witness`], which turns a missing ordering into a data race.
 
 use latchwork::Database;
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
@@ -86,6 +88,7 @@ pub(super) fn add(suite: &mut Suite) {
     }
 }
 
+/// Opens a database of bare pages on a disk that a witness watches.
 fn witnessed(frames: usize) -> Outcome<(Witness, Database)> {
     let options = small_options(frames);
     let witness = Witness::default();
@@ -93,7 +96,7 @@ fn witnessed(frames: usize) -> Outcome<(Witness, Database)> {
     Ok((witness, database))
 }
 
-/// The pool is full, and its one dirty page is the next victim.
+/// Sets up a full pool whose one dirty page, [`DIRTY`], is the next victim.
 fn dirty_page(frames: usize) -> Outcome<Play<Database>> {
     let (witness, database) = witnessed(frames)?;
     let pages = PageClient::new(database.engine());
@@ -103,6 +106,7 @@ fn dirty_page(frames: usize) -> Outcome<Play<Database>> {
     Ok(Play::new(database))
 }
 
+/// Reads an uncached page, which evicts the next victim.
 fn evict(database: &Database) -> Outcome {
     PageClient::new(database.engine()).touch((2, 0)).or_broken()
 }
@@ -115,7 +119,8 @@ fn sound(database: Database) -> Outcome {
     check_pool(&database)
 }
 
-/// Both records are appended already, so the first flush covers them.
+/// Two sessions commit records that are both in the log already, so the first flush covers both.
+/// Each commit must return ordered after that flush, whichever of them did it.
 fn two_commits(is_synced: bool) -> Outcome<Cast> {
     let (witness, database) = witnessed(2)?;
     let sessions = [PageClient::new(database.engine()), PageClient::new(database.engine())];

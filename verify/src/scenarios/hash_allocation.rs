@@ -1,4 +1,7 @@
-//! Claiming and freeing overflow pages, and the order of the index's latches.
+//! Claiming and freeing the hash index's overflow pages, and the order of its latches.
+//!
+//! Bitmap pages record which overflow pages are free. A page holds one entry here, so an insert
+//! into a bucket that has no empty page must claim one.
 
 use latchwork_harness::{Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
 
@@ -117,7 +120,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// The first bitmap has one slot left, so the second claim needs a new bitmap page.
+/// Two buckets each need an overflow page, and must get different ones. The first bitmap has one
+/// slot left, so the second claim needs a new bitmap page.
 fn last_free_page() -> Outcome<Cast> {
     let layout = Layout { slots_per_bitmap: 3, inserted: &[0, 1, 16], ..Layout::SPARSE };
     Play::new(HashWorld::open(&layout)?)
@@ -126,7 +130,8 @@ fn last_free_page() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// Both bitmaps are full, and the hint is at the second. Vacuum frees a page of the first.
+/// Both bitmaps are full, and the search hint points at the second. Vacuum frees a page of the
+/// first while two inserts each need one.
 fn claims_vs_free() -> Outcome<Cast> {
     let layout = Layout {
         buckets: 3,
@@ -142,7 +147,9 @@ fn claims_vs_free() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// The grower's first insert starts a splitpoint, and its second extends the file beyond it.
+/// The grower's first insert starts a new splitpoint, which is a group of bucket pages, and its
+/// second extends the file beyond those. The claimer may find a free page there while its copy of
+/// the metapage predates the splitpoint. It must not work out the page's number from that copy.
 fn stale_claim() -> Outcome<Cast> {
     let layout = Layout { ffactor: 2, extension: 3, inserted: &[0, 16, 32, 48], ..Layout::SPARSE };
     Play::new(HashWorld::open(&layout)?)
@@ -151,7 +158,9 @@ fn stale_claim() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// The insert needs a page and then splits bucket 0, whose chain has movers, stayers and a gap.
+/// An insert claims a page and then splits bucket 0, while vacuum runs. That bucket's chain has
+/// entries that move and a page that a delete has emptied. Between them the actors take every kind
+/// of latch, and must keep to the lock order.
 fn split_vs_vacuum() -> Outcome<Cast> {
     let layout = Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 1, 18], ..Layout::SPARSE };
     let world = HashWorld::open(&layout)?;
@@ -163,7 +172,9 @@ fn split_vs_vacuum() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// Nothing is free. Left extends the file, and its second connection has not seen the new pages.
+/// No page is free. The left actor extends the file, and then inserts through a second connection
+/// that has not seen the new pages. That one refreshes its copy of the metapage while the right
+/// actor may be extending the file too. Both must keep to the lock order.
 fn refresh_vs_extend() -> Outcome<Cast> {
     Play::new(HashWorld::open(&Layout { inserted: &[0, 1, 16, 17], ..Layout::SPARSE })?)
         .actor("left", |world| world.insert(&[32]).and_then(|()| world.insert(&[48])))

@@ -1,4 +1,8 @@
-//! The deferred count, and its repair after a crash.
+//! The hash index's deferred count of its entries, and the repair of that count after a crash.
+//!
+//! A connection need not update the count in the metapage at every change. What it has yet to add
+//! is its *pending* count, whose size is its *lag*. A crash loses the pending counts, and vacuum
+//! repairs the total.
 
 use std::sync::{Arc, Mutex};
 
@@ -115,7 +119,9 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// Each actor inserts into a bucket of its own, so that they meet only at the metapage.
+/// Two actors each insert into a bucket of their own, so that they meet only at the metapage. The
+/// lag must keep its bound after every insert. The connections stay open for the final check, in
+/// which the logged and pending counts must add up to the entries.
 fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cast> {
     let mut options = small_options(8);
     options.storage.tuning.count = tuning;
@@ -148,7 +154,8 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
     })
 }
 
-/// The crash loses the count of entries 2 and 3. The next insert but one splits bucket 0.
+/// A crash has lost the pending count of entries 2 and 3. Vacuum repairs the count while `inserter`
+/// adds two entries, the second of which splits bucket 0. The count must end at exactly five.
 fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     static CRASHED: Built<latchwork_harness::SimDisk> = Built::new();
     let crashed = CRASHED.get(|| {
@@ -187,6 +194,8 @@ fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
         })
 }
 
+/// The index's only connection inserts while a checkpoint latches its pages. It must wait for them
+/// rather than put anything off, so the count and the split are done when the insert returns.
 fn lone_connection() -> Outcome<Cast> {
     let world = HashWorld::open(&Layout { ffactor: 1, inserted: &[0], ..ROOMY })?;
     world.insert(&[2])?;

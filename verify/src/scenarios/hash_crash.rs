@@ -1,5 +1,7 @@
-//! Every fault of the disk inside the index's multi-record operations. The pools are so small that
-//! pages are written, and the log synced, between one record and the next.
+//! Disk faults and crashes inside those operations of the hash index that log several records.
+//!
+//! Most of the pools are so small that pages are written, and the log synced, between one record
+//! and the next.
 
 use latchwork::Durability;
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening};
@@ -8,8 +10,10 @@ use crate::fixture::hash::{HashWorld, Layout};
 use crate::fixture::small_options;
 use crate::variants::{CLAIMING, COUNTING};
 
+/// The marks for the two ways in which a database can go on after a disk error.
 const SURVIVES: [&str; 2] = ["carried on after an error", "halted"];
-/// The next insert splits bucket 0 into a new splitpoint, and the new bucket needs an overflow page.
+/// The next insert splits bucket 0. The new bucket starts a new splitpoint, which is a group of
+/// bucket pages, and needs an overflow page.
 const ABOUT_TO_SPLIT: Layout =
     Layout { ffactor: 2, extension: 1, inserted: &[2, 18, 0, 34], ..Layout::SPARSE };
 
@@ -123,6 +127,7 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Opens a world that explores `faults`, with a small pool and no buffering of the log.
 fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<HashWorld> {
     let mut options = small_options(frames);
     let tuning = &mut options.storage.tuning;
@@ -133,12 +138,15 @@ fn cramped(layout: &Layout, frames: usize, faults: &'static [Fault]) -> Outcome<
     Ok(world)
 }
 
+/// Opens a world that explores `faults`, with a pool that holds the whole index.
 fn roomy(layout: &Layout, faults: &'static [Fault]) -> Outcome<HashWorld> {
     let world = HashWorld::open_with(layout, small_options(16), Durability::Synced)?;
     world.disk.explore_faults(faults);
     Ok(world)
 }
 
+/// Two inserts race for the one free overflow page, and the loser extends the file. Wherever the
+/// disk stops or fills, recovery must give a sound index with every acknowledged entry.
 fn allocation() -> Outcome<Cast> {
     Play::new(roomy(
         &Layout { inserted: &[0, 1, 16], ..Layout::SPARSE },
@@ -149,6 +157,8 @@ fn allocation() -> Outcome<Cast> {
     .check(HashWorld::check_recovery)
 }
 
+/// A lookup wants entry 2, which a split is moving when the disk stops or fails. If the lookup
+/// succeeds, it must find the entry.
 fn split_vs_lookup() -> Outcome<Cast> {
     Play::new(roomy(&ABOUT_TO_SPLIT, &[Fault::Stop, Fault::ErrorOnce])?)
         .actor("splitter", |world| world.insert(&[1]))

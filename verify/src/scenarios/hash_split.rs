@@ -1,4 +1,4 @@
-//! Lookups and writes against a split, an unfinished split, and compaction.
+//! Lookups and writes on a hash index that race with a split, an unfinished split or a compaction.
 
 use latchwork::Durability;
 use latchwork_harness::{
@@ -10,7 +10,7 @@ use crate::fixture::shorthand::open_database;
 use crate::fixture::{Built, small_options};
 use crate::variants::{CLAIMING, COUNTING};
 
-/// The next insert splits bucket 0, and its entries 2 and 18 move.
+/// The next insert splits bucket 0, which moves entries 2 and 18 to the new bucket.
 pub(super) const ABOUT_TO_SPLIT: Layout =
     Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 18, 1], ..Layout::SPARSE };
 
@@ -75,6 +75,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// A split moves entries 2 and 18 while another actor looks up one and deletes the other. Both
+/// calls must find their entry.
 fn lookup_vs_split() -> Outcome<Cast> {
     Play::new(HashWorld::open(&ABOUT_TO_SPLIT)?)
         .actor("splitter", |world| world.insert(&[3]))
@@ -85,13 +87,14 @@ fn lookup_vs_split() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
-/// Bucket 1 was splitting into bucket 3, and had moved entry 3 and not 19, when the disk filled up.
+/// The disk filled up while bucket 1 was splitting into bucket 3, when entry 3 had moved and 19 had
+/// not. A writer on each side meets the unfinished split, while a reader must find entry 3.
 fn unfinished_split() -> Outcome<Cast> {
     static INTERRUPTED: Built<SimDisk> = Built::new();
     let interrupted = INTERRUPTED.get(|| {
         let layout = Layout { buckets: 3, inserted: &[3, 19, 1, 0, 16, 32], ..ABOUT_TO_SPLIT };
         let mut options = small_options(24).log_segment_bytes(64 << 10);
-        // So that it is the index, and not the log, that runs out of room.
+        // Make the log's room in advance, so that it is the index that finds the disk full.
         options.storage.tuning.log_growth_bytes = 64 << 10;
         let disk = layout.build(&options)?;
         let database = open_database(disk.clone(), &options)?;
@@ -109,6 +112,8 @@ fn unfinished_split() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
+/// Vacuum moves entries along a three-page chain to close a gap, while a lookup walks it. The
+/// lookup must find each entry once.
 fn lookup_vs_compaction() -> Outcome<Cast> {
     let layout = Layout { inserted: &[0, 16, 32], deleted: &[0], ..Layout::SPARSE };
     Play::new(HashWorld::open(&layout)?)

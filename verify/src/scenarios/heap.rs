@@ -1,4 +1,9 @@
-//! Heap-only updates, pruning, vacuum and index builds, against readers and writers.
+//! Heap-only updates, pruning, vacuum and index builds, racing with readers and writers.
+//!
+//! A *heap-only* update adds a row version on the same page, and no index entry. A row's versions
+//! on one page form a *chain*, and the indexes point at its first slot, the *root*. (In a focus,
+//! "root" is the latch of a B-tree's root.) *Pruning* removes the versions that no snapshot can
+//! see.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +22,7 @@ const AGREEMENT: &str = "index-matches-table";
 pub(super) const WITH_CHAIN: Layout =
     Layout { past: |it| commit(it, &[SetKey(1, Some(7))]), ..Layout::TWO_ROWS };
 
-/// Rows 1 and 2 share a key, in a full leaf.
+/// Rows 1 and 2 share a key, whose leaf is full. Row 1 has also had a heap-only update.
 pub(super) const SHARED_KEY: Layout = Layout {
     rows: 2,
     indexes: || vec![Index::btree(BY_KEY).on("key")],
@@ -25,6 +30,7 @@ pub(super) const SHARED_KEY: Layout = Layout {
     ..Layout::TWO_ROWS
 };
 
+/// Builds a B-tree on the `key` column.
 pub(super) fn index_keys(connection: &mut Connection) -> latchwork::Result<()> {
     connection.create_index(TABLE, &Index::btree(BY_KEY).on("key"))
 }
@@ -61,6 +67,8 @@ pub(super) fn add(suite: &mut Suite) {
     );
 }
 
+/// Row 1 is dead, and a lookup tries to remove its index entry. Meanwhile vacuum frees the row's
+/// slot, and a new row 1 takes it. The lookup must not remove the new row's entry.
 fn cleanup_by_lookup(by_id: IndexKind) -> Outcome<Cast> {
     let layout = Layout { by_id, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
     let mut options = table::options(48);
@@ -71,6 +79,7 @@ fn cleanup_by_lookup(by_id: IndexKind) -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Adds the scenarios about deciding whether an update can be heap-only.
 fn add_decisions(suite: &mut Suite) {
     let about = "Updates cross a predicate, change an included column and set a key to null";
     suite
@@ -105,7 +114,8 @@ fn add_decisions(suite: &mut Suite) {
     wrong("heap/null-taken-as-unchanged", "A change to or from null counts as none");
 }
 
-/// Row 1 enters the partial index, row 2 changes only what the other includes, and row 3 loses its key.
+/// Three updates that each look harmless must all reach an index. Row 1 enters the partial index,
+/// row 2 changes only a column that another index includes, and row 3's key becomes null.
 fn decisions() -> Outcome<Cast> {
     let indexes = || {
         let including = Index::btree("including").on("id").include("value").filter("id = 2");
@@ -121,6 +131,9 @@ fn decisions() -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Two different keys have the same hash code. One transaction sets row 1's key to the first and
+/// then to the second, while another sets row 2's key to the second. The unique index must tell the
+/// two keys apart, and must not let both rows have the second.
 fn same_code() -> Outcome<Cast> {
     static TWINS: Built<[i64; 2]> = Built::new();
     let &[one, other] = TWINS.get(|| {
@@ -142,6 +155,7 @@ fn same_code() -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Adds the scenarios about removing dead versions and their index entries.
 fn add_cleanup(suite: &mut Suite) {
     suite
         .scenario(
@@ -273,7 +287,9 @@ fn add_cleanup(suite: &mut Suite) {
         );
 }
 
-/// Element 1 has a row in each of three leaves, and the middle one is dead.
+/// In an inverted index, element 1 has a row in each of three leaves, and the middle row is dead.
+/// Vacuum deletes that leaf and inserts reuse its page, while a reader follows the links between
+/// the leaves. The reader must find both live rows.
 fn page_reuse() -> Outcome<Cast> {
     let past = |connection: &mut Connection| {
         connection.retrying(|it| it.update_where(&Query::new(TABLE), ["key = 1"]))?;
@@ -293,6 +309,7 @@ fn page_reuse() -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Adds the scenarios in which an index build or a compaction races with a transaction.
 fn add_definitions(suite: &mut Suite) {
     suite
         .scenario(

@@ -1,4 +1,4 @@
-//! What the tools that never write make of a database that has crashed.
+//! Checks that the tools that never write to a crashed database show what recovery will find in it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,6 +14,7 @@ use crate::fixture::shorthand::open_database;
 use crate::fixture::{Built, OrBroken, no_damage, table, unless_disk_failed};
 
 const SURVIVAL: &str = "acknowledged-work-survives";
+/// The number of rows that the set-up leaves in the table.
 const ROWS_BEFORE: u64 = 4;
 
 pub(super) fn add(suite: &mut Suite) {
@@ -42,7 +43,8 @@ fn options() -> Options {
     options.durability(Durability::Synced)
 }
 
-/// Leaves most kinds of record in the log, and of slot in the pages.
+/// Gives the database a history that leaves most kinds of record in the log, and most kinds of slot
+/// in the pages.
 fn past(it: &mut Connection) -> latchwork::Result<()> {
     let rows = |filter| Query::new("t").filter(filter);
     let columns = [("id", Type::Integer), ("x", Type::Float), ("ok", Type::Bool)];
@@ -64,6 +66,8 @@ fn past(it: &mut Connection) -> latchwork::Result<()> {
     it.vacuum()
 }
 
+/// The process stops somewhere in a transaction. Whether or not the commit survived, each tool must
+/// agree with a real recovery of the same disk.
 fn crash_in_commit() -> Outcome<Cast> {
     static IMAGE: Built<SimDisk> = Built::new();
     let image = IMAGE.get(|| {
@@ -93,17 +97,20 @@ fn crash_in_commit() -> Outcome<Cast> {
                 reached(if is_committed { "commit listed" } else { "commit not listed" });
                 let dump = unobserved(|| Dump::of(&disk))?;
                 unobserved(|| list_log(&dump, &recovered))?;
-                // These all start with a recovery, and so differ only as its outcome does.
+                // These tools all start with a recovery, so what they show depends only on its
+                // outcome.
                 once_for(is_committed, || unobserved(|| inspect(&dump, &recovered)))
             })
         })
 }
 
+/// Runs the structure check, and returns the table's statistics.
 fn stats(database: &Database) -> Outcome<TableStats> {
     no_damage(&database.connect().check().or_broken()?)?;
     Ok(database.connect().stats()?.remove(0))
 }
 
+/// Checks that the inspector notices the crash, and lists the commit exactly if recovery found it.
 fn list_log(dump: &Dump, recovered: &TableStats) -> Outcome {
     let inspector = Inspector::open(dump.path())?;
     ensure!(inspector.is_left_open(), "crash-noticed", "{inspector:?} takes it to be closed");
@@ -113,6 +120,7 @@ fn list_log(dump: &Dump, recovered: &TableStats) -> Outcome {
     expect_count("commits", commits as u64, recovered.rows - ROWS_BEFORE)
 }
 
+/// Checks the inspector's pages, a read-only opening and a restored backup against `recovered`.
 fn inspect(dump: &Dump, recovered: &TableStats) -> Outcome {
     let inspector = Inspector::open(dump.path())?;
     let log = log_lines(&inspector)?;
@@ -132,7 +140,8 @@ fn inspect(dump: &Dump, recovered: &TableStats) -> Outcome {
     let restored = Database::open(&copy, &options().create_if_missing(false))?;
     expect_count("rows in a backup", stats(&restored)?.rows, recovered.rows)?;
 
-    // The files themselves tell the sizes of pages and segments.
+    // With the control file ruined, the inspector must work out the sizes of pages and segments
+    // from the other files.
     std::fs::write(dump.path().join("control"), "LATCHWRK")?;
     let inspector = Inspector::open(dump.path())?;
     no_damage(&inspector.unsound_pages()?)?;

@@ -1,4 +1,6 @@
-//! Taking a file's pages out of the pool, and each design that has been proposed for it.
+//! Races with *invalidation*, which drops a file's pages from the buffer pool without writing them.
+//!
+//! The seeded bugs include the flawed designs for it that `lab/` keeps.
 
 use latchwork::{Error, Rule};
 use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure, note};
@@ -10,6 +12,7 @@ use crate::fixture::shorthand::remove_file;
 use crate::fixture::{OrBroken, small_options};
 use crate::variants::POOL;
 
+/// The page that is invalidated.
 const DOOMED: Page = (2, 0);
 const LOST_THE_RACE: &str = "evicted before it was invalidated";
 
@@ -107,8 +110,12 @@ pub(super) fn add(suite: &mut Suite) {
     }
 }
 
-/// Four frames and, in the flat table, two chains. Frame 0, the next victim, holds the doomed page at the end of one
-/// chain, and the page that replaces it belongs to the other.
+/// One actor invalidates a page while another's miss takes the same frame as its victim. Afterwards
+/// the mapping must be sound, and lead to the right frame for every page.
+///
+/// The pool has four frames, and the design with a flat hash table has two chains. Frame 0, the
+/// next victim, holds the doomed page at the end of one chain, and the page that replaces it
+/// belongs on the other. `with_lookup` adds an actor that looks up a page on the first chain.
 fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     let world = PageWorld::open(small_options(4))?;
     let invalidator = world.pages();
@@ -141,6 +148,8 @@ fn invalidate_vs_victim(with_lookup: bool) -> Outcome<Cast> {
     play.check(move |world| world.check_reading(&[kept[0], kept[1], kept[2], wanted, doomed]))
 }
 
+/// A dirty page is invalidated while a miss evicts it. Once the invalidation has returned, the
+/// page's file must not change.
 fn invalidate_vs_write_back() -> Outcome<Cast> {
     let world = PageWorld::open(small_options(2))?;
     world.write(DOOMED, 1)?;
@@ -166,11 +175,14 @@ fn invalidate_vs_write_back() -> Outcome<Cast> {
         })
 }
 
+/// A file with a dirty page is removed while a miss evicts that page. A later checkpoint must not
+/// try to write to the missing file.
 fn remove_dirty_file() -> Outcome<Cast> {
     let world = PageWorld::caching(&[(1, 0), DOOMED])?;
     world.write(DOOMED, 1)?;
     world.database.sync()?;
-    // Used as often, so that the hand meets the doomed page's frame on its second turn.
+    // Use the other page as often, so that the clock hand picks the doomed page's frame on its
+    // second turn.
     world.read((1, 0)).and_then(|()| world.read((1, 0)))?;
     let reader = world.pages();
     Play::new(world)
@@ -181,7 +193,8 @@ fn remove_dirty_file() -> Outcome<Cast> {
         })
 }
 
-/// The new file has only its second page, so its first must not be readable.
+/// A file is removed, and a new one with the same id is given only its second page. Reading its
+/// first page must fail, and not return the old file's cached page.
 fn file_id_reused() -> Outcome<Cast> {
     let world = PageWorld::caching(&[(1, 0), (1, 1), DOOMED, (1, 2)])?;
     let creator = world.pages();
@@ -204,6 +217,8 @@ fn file_id_reused() -> Outcome<Cast> {
         })
 }
 
+/// A file's pages from `CUT` on are invalidated while a reader looks `CUT` up without a lock. The
+/// mapping must stay sound, and a dirty page before the cut must keep its change.
 fn hit_vs_truncation() -> Outcome<Cast> {
     const CUT: Page = (1, 5);
     let world = PageWorld::caching(&[(1, 0), CUT, (2, 0)])?;

@@ -1,4 +1,5 @@
-//! What a connection keeps to itself and trusts later: its last snapshot, and its sketches of a tree.
+//! Races with the private copies that a connection keeps and trusts later: its last snapshot, and
+//! its cached copies of a B-tree's inner nodes, which the scenarios' names call *sketches*.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -108,7 +109,8 @@ fn add_snapshots(suite: &mut Suite) {
         );
 }
 
-/// A connection looks `entry` up and inserts it, by sketches from before `rival` began.
+/// A connection caches the tree's inner nodes before `rival` changes the tree. It then looks up 60
+/// and inserts `entry`, and must notice if its copies lead it to the wrong leaf.
 fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Outcome<Cast> {
     let world = TreeWorld::open(shape)?;
     let mut connection = world.sketcher()?;
@@ -121,6 +123,8 @@ fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Out
         .check(TreeWorld::check)
 }
 
+/// A connection copies the root while another's insert splits a leaf and then the root. Its next
+/// insert must still reach the right leaf.
 fn sketch_made_during_split() -> Outcome<Cast> {
     let world = TreeWorld::open(&FULL)?;
     let mut connection = world.connect();
@@ -134,6 +138,7 @@ fn sketch_made_during_split() -> Outcome<Cast> {
         .check(TreeWorld::check)
 }
 
+/// Opens a table, and a connection that has kept the snapshot of an earlier transaction.
 fn with_kept_snapshot() -> Outcome<(TableWorld, Connection)> {
     let world = TableWorld::open(&Layout::TWO_ROWS)?;
     let mut connection = world.database.connect();
@@ -141,6 +146,7 @@ fn with_kept_snapshot() -> Outcome<(TableWorld, Connection)> {
     Ok((world, connection))
 }
 
+/// The world of [`reuse_vs_horizon`], with what each actor observed.
 struct Watched {
     world: TableWorld,
     /// Keeps the reader's snapshot held until the end.
@@ -149,6 +155,9 @@ struct Watched {
     horizon: AtomicU64,
 }
 
+/// A reader reuses its kept snapshot, while a writer deletes row 1 and then computes the horizon,
+/// before which dead versions may be removed. If the reader still sees the row, the horizon must
+/// not have passed the deleting transaction.
 fn reuse_vs_horizon() -> Outcome<Cast> {
     let (world, mut reader) = with_kept_snapshot()?;
     let deleter = world.database.engine().registry.known().end.0;

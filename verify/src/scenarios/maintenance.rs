@@ -1,4 +1,4 @@
-//! Background steps and closing connections, beside a table's ordinary users.
+//! Background work and closing connections, racing with a table's ordinary users.
 
 use latchwork::{Connection, Durability, IndexKind, Transaction, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
@@ -9,6 +9,7 @@ use crate::fixture::shorthand::{open_database, vacuum_step};
 use crate::fixture::table::{self, BY_ID, Layout, TABLE, TableWorld, audit, commit};
 use crate::fixture::{OrBroken, data_files, no_damage};
 
+/// Row 1 has been deleted, and its entry is still in the hash index on `id`.
 pub(super) const DEAD_ROW: Layout =
     Layout { by_id: IndexKind::Hash, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
 
@@ -65,6 +66,7 @@ pub(super) fn add(suite: &mut Suite) {
     add_rows(suite);
 }
 
+/// Adds the scenarios in which two actors use different rows of one heap page.
 fn add_rows(suite: &mut Suite) {
     let about = "An update to a taken key is taken back, on a page that another is using";
     suite
@@ -116,6 +118,9 @@ fn add_rows(suite: &mut Suite) {
         );
 }
 
+/// A connection has yet to add an insert to a hash index's count, and does so as it closes.
+/// Meanwhile the table is dropped. The index's file must be gone, and redo and a checkpoint must
+/// still work.
 fn pending_count_vs_drop() -> Outcome<Cast> {
     let TableWorld { disk, database, .. } = TableWorld::open(&DEAD_ROW)?;
     let mut user = database.connect();
@@ -141,6 +146,7 @@ fn pending_count_vs_drop() -> Outcome<Cast> {
         })
 }
 
+/// One dead row makes a vacuum due. The background step runs it while a writer deletes another row.
 fn background_step() -> Outcome<Cast> {
     let mut options = table::options(48).auto_vacuum(true);
     options.tables.min_garbage = 1;
@@ -153,9 +159,11 @@ fn background_step() -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Two threads each read a row through one shared transaction, and each must find its own.
 fn shared_transaction() -> Outcome<Cast> {
     let world = TableWorld::open(&Layout::TWO_ROWS)?;
-    // An actor cannot borrow, so each of the few executions leaks its connection.
+    // An actor cannot borrow from the set-up, so the connection is leaked. There are few
+    // executions.
     let transaction = Box::leak(Box::new(world.database.connect())).begin()?;
     let get = |id: i64| {
         move |transaction: &Transaction<'_>| {

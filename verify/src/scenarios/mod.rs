@@ -1,3 +1,25 @@
+//! The kernel's written scenarios and seeded bugs, one subject to a file.
+//!
+//! A scenario is a function that tells a story in three parts. It sets up a *world*, usually one
+//! from [`crate::fixture`], and gives it to `Play::new`. Each `actor` is a thread that does
+//! something to the world. The final `check` says what must hold once all of them have ended.
+//!
+//! Each file's `add` registers its scenarios with the suite, and says how to explore them:
+//!
+//! - `loom(n)`, `dfs(n)` and `crash(n)` run that checker with up to `n` preemptions. `pct(n)` and
+//!   `threads(n)` sample `n` executions.
+//! - `focus` limits preemptions to the locks, latches and atomics with those labels. Without one,
+//!   `dfs` and `crash` preempt wherever the actors conflict.
+//! - `marks` names the rare branches that some execution must reach, or the run proves nothing.
+//! - `covers` names the interfaces whose other designs, in `lab/`, also run the scenario.
+//!
+//! A *seeded bug* is a deliberate mistake that shows that a scenario can fail. `caught_by` names
+//! the scenario and the rule that must break. The mistake is the `Weakening` given to `weakens`, a
+//! design given to `is_variant`, or else the edits in the file of the bug's name under
+//! `verify/bugs`.
+//!
+//! `docs/verifying.md` explains the checkers and their verdicts.
+
 mod batches;
 mod btree;
 mod btree_crash;

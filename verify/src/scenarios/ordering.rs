@@ -1,4 +1,8 @@
-//! Canaries for the memory model: what orders plain data, and what does not, under both checkers.
+//! Tests of the checkers' memory model: which atomics and fences order plain data, and which do
+//! not.
+//!
+//! No kernel code runs. A scenario that has [`DATA_RACE`] among its marks passes only if the
+//! checker finds a race.
 
 use latchwork_facade::model::Plain;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -52,6 +56,8 @@ pub(super) fn add(suite: &mut Suite) {
         .scenario(Scenario::new("sync/seq-cst-is-total", about, store_buffering).loom_exhaustive());
 }
 
+/// A sender writes plain data and sets a flag with `send`. A receiver that sees the flag with
+/// `receive` reads the data, which is a race unless those two order it.
 fn hand_over(send: Send, receive: Receive) -> Outcome<Cast> {
     Play::new((Plain::new("data", 0), AtomicU32::new(0)))
         .actor("sender", move |(data, flag)| {
@@ -68,6 +74,8 @@ fn hand_over(send: Send, receive: Receive) -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
+/// Each of two actors sets its own flag and loads the other's, all with `SeqCst`. At least one must
+/// see the other's store.
 fn store_buffering() -> Outcome<Cast> {
     let side = |own: usize| {
         move |(flags, seen): &([AtomicU32; 2], [Plain; 2])| {

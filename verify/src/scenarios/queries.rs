@@ -1,4 +1,6 @@
-//! Planned queries and expressions, against a writer, vacuum and changes of definition.
+//! Planned queries and expressions, racing with a writer and with changes of definition.
+//!
+//! [`assorted`] has the table, the transaction that revises it, and the expected answers.
 
 use latchwork::{Connection, Database, Index, Table, Type};
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure, reached};
@@ -57,6 +59,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// A writer runs `first` and then the revision, in one transaction. A reader runs `ask`, and its
+/// answers must all be from before the revision or all from after it.
 fn against_revision(
     ask: Questions,
     first: fn(&mut latchwork::Transaction<'_>) -> Outcome,
@@ -87,6 +91,7 @@ fn against_revision(
         })
 }
 
+/// Tries invalid changes of definition, and checks the error that each gives.
 fn refused_definitions(it: &mut Connection) -> Outcome {
     let tree = Index::btree("new");
     let table = Table::new("new").column("a", Type::Text);
@@ -108,7 +113,9 @@ fn refused_definitions(it: &mut Connection) -> Outcome {
     Ok(())
 }
 
-/// The changes commit one by one, so a snapshot has the first few.
+/// Returns how many of the four changes in [`against_definitions`] a new snapshot sees, and checks
+/// that its queries find the right rows. The changes commit one by one, so it must see the first
+/// few and none of the rest.
 fn read_definitions(database: &Database) -> Outcome<usize> {
     let mut connection = database.connect();
     let transaction = connection.begin()?;
@@ -132,6 +139,8 @@ fn read_definitions(database: &Database) -> Outcome<usize> {
     Ok(count)
 }
 
+/// An owner adds a column, builds an index, drops another and renames the table. A reader looks
+/// twice, and must not see fewer of those changes the second time.
 fn against_definitions() -> Outcome<Cast> {
     Play::new(assorted::open()?)
         .actor("owner", |database| {

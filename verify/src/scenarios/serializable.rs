@@ -1,6 +1,8 @@
-//! Validation at commit: against other commits, its own limits on memory, maintenance and crashes.
+//! Scenarios for the validation that makes transactions serializable: a commit is refused if
+//! another has changed what the transaction read. They test it against other commits, its own
+//! limits on memory, maintenance and crashes.
 //!
-//! Most of these are write skew. Each of two transactions reads what the other writes, so if they
+//! Most of them are write skew. Each of two transactions reads what the other writes, so if they
 //! overlap, only one may commit.
 
 use latchwork::{Connection, Durability, Index, Table, Type};
@@ -17,6 +19,7 @@ use crate::fixture::table::{self, BY_KEY, Layout, NOTES, TableWorld};
 const SERIALIZABLE: &str = "serializable";
 const FAILED: &str = "validation failed";
 
+/// With [`RIGHT`], the simplest write skew: each reads the row that the other increments.
 const LEFT: &[Op] = &[Get(2), Increment(1)];
 const RIGHT: &[Op] = &[Get(1), Increment(2)];
 const WITH_TREE: Layout =
@@ -26,7 +29,8 @@ fn scenario(name: &'static str, about: &'static str, set_up: fn() -> Outcome<Cas
     Scenario::new(name, about, set_up).dfs(2).focus(&["transactions"])
 }
 
-/// Each looks for a key that is not there, and inserts the one that the other looks for.
+/// Each of two transactions looks for a key that is not there, and inserts the key that the other
+/// looks for. If they overlap, only one may commit.
 fn phantoms(indexes: fn() -> Vec<Index>) -> Outcome<Cast> {
     race(&Layout { indexes, ..Layout::TWO_ROWS }, &[Find(5), Insert(6)], &[Find(6), Insert(5)])
 }
@@ -54,6 +58,7 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Adds a scenario for each way of reading that validation must take into account.
 fn add_ways_of_reading(suite: &mut Suite) {
     suite
         .scenario(
@@ -141,6 +146,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
         );
 }
 
+/// Adds the scenarios about the order in which commits are validated, synced and made visible.
 fn add_order(suite: &mut Suite) {
     let skew_with_faults = |faults| {
         let options = table::options(48);
@@ -203,7 +209,8 @@ fn add_order(suite: &mut Suite) {
         );
 }
 
-/// The right side first commits something else, so that there is a history to look through.
+/// Runs a write skew after `limit` has cut the memory for validation. The right actor first commits
+/// something else, so that there are earlier commits to look through.
 fn skew_within(limit: fn(&mut Tuning)) -> Outcome<Cast> {
     let mut options = table::options(48);
     limit(&mut options.storage.tuning);
@@ -215,6 +222,7 @@ fn skew_within(limit: fn(&mut Tuning)) -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Adds the scenarios in which read sets or write sets outgrow their memory.
 fn add_limits(suite: &mut Suite) {
     suite
         .scenario(
@@ -252,8 +260,11 @@ fn add_limits(suite: &mut Suite) {
         );
 }
 
-/// The reader misses a key, and writes only another table, so it keeps no change of definition out.
-/// A third inserts that key, perhaps in the middle of the maintenance.
+/// A reader looks for a key and misses it, while `maintenance` runs and a third actor inserts that
+/// key. If the insert commits between that miss and the reader's commit, the reader must be
+/// refused.
+///
+/// The reader writes only to another table, so it does not keep changes of definition waiting.
 fn miss_across(maintenance: table::Step) -> Outcome<Cast> {
     let notes =
         |it: &mut Connection| it.create_table(&Table::new(NOTES).column("n", Type::Integer));
@@ -264,6 +275,7 @@ fn miss_across(maintenance: table::Step) -> Outcome<Cast> {
         .check(TableWorld::check)
 }
 
+/// Adds the scenarios in which rows or indexes move between a read and its validation.
 fn add_maintenance(suite: &mut Suite) {
     suite
         .scenario(

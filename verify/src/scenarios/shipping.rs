@@ -1,4 +1,7 @@
-//! Reading a database from outside: backup, and sending the log.
+//! Reading a live or crashed database's files from outside: taking a backup, and shipping the log.
+//!
+//! The "note" in the seeded bugs is the file `durable`, which says how far the log has been synced.
+//! That file is not synced itself, so after a crash it may be behind.
 
 use std::sync::{Mutex, OnceLock};
 
@@ -150,6 +153,8 @@ pub(super) fn add(suite: &mut Suite) {
 
 const ONE_ENTRY: Layout = Layout { inserted: &[0], ..Layout::SPARSE };
 
+/// A backup is taken during an insert and a checkpoint, and its disk then loses power. It must hold
+/// all that was committed before it began, and may hold the concurrent insert.
 fn backup() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     world.insert(&[1])?;
@@ -170,6 +175,8 @@ fn backup() -> Outcome<Cast> {
         })
 }
 
+/// A sender ships the log during a commit, and then notes what a power loss would leave of the
+/// primary. The standby must have no entry that the primary would lose.
 fn ship_vs_commit() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     let backup = SimDisk::default();
@@ -202,6 +209,8 @@ fn ship_vs_commit() -> Outcome<Cast> {
         })
 }
 
+/// A writer stops at some disk operation, and its database is backed up without being recovered.
+/// The backup must hold every acknowledged insert.
 fn crashed_source() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(4), Durability::Synced)?;
     world.disk.explore_faults(&[Fault::Stop]);
@@ -213,6 +222,8 @@ fn crashed_source() -> Outcome<Cast> {
     })
 }
 
+/// A writer stops at some disk operation, and its log is shipped without being recovered. The
+/// standby must get every acknowledged insert.
 fn crashed_sender() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(4), Durability::Synced)?;
     let backup = SimDisk::default();
@@ -227,12 +238,13 @@ fn crashed_sender() -> Outcome<Cast> {
     })
 }
 
-/// A closed database is backed up and copied. Then the original writes much, and the copy little.
+/// Two histories that diverge. A closed database is backed up and copied, and then the original
+/// writes two segments of log, while the copy is only opened and closed.
 struct Fork {
     backup: SimDisk,
-    /// Where the two logs part.
+    /// The log position at which the two histories part.
     position: u64,
-    /// Each stream starts with the log that the two share.
+    /// The original's log stream. Like the copy's, it starts with the log that the two share.
     original: Vec<u8>,
     copy: Vec<u8>,
     /// The length of a stream that ends at `position`.
@@ -270,6 +282,9 @@ impl Fork {
     }
 }
 
+/// A standby crashes while replaying the original's log, and is then sent the copy's. If it had got
+/// past the fork it must refuse that stream, whether or not it still has the log to compare it
+/// with. It must still accept the original's.
 fn diverged_overlap() -> Outcome<Cast> {
     static FORK: Built<Fork> = Built::new();
     let fork = FORK.get(Fork::build)?;
@@ -289,7 +304,8 @@ fn diverged_overlap() -> Outcome<Cast> {
             let mut streams = vec![&fork.copy[..]];
             if disk.peek(&format!("log-{:012x}", fork.position / Fork::SEGMENT)).is_some() {
                 reached("the standby keeps that log");
-                // This ends inside the first record that differs, just after its epoch.
+                // This stream ends inside the first record that differs, just after that record's
+                // epoch.
                 streams.push(&fork.copy[..fork.shared_bytes + 12]);
             } else {
                 reached("the standby has recycled that log");
@@ -307,6 +323,8 @@ fn diverged_overlap() -> Outcome<Cast> {
         })
 }
 
+/// The disk that a backup is written to meets a fault. The backup must be whole, or refuse to open,
+/// and it must be whole if it was reported as finished.
 fn failing_target() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     let target = SimDisk::default();
@@ -336,6 +354,8 @@ fn failing_target() -> Outcome<Cast> {
         })
 }
 
+/// The source's log has been written into a new segment, but not synced. A backup that finishes
+/// must hold the last write after a crash. So must the source, or the backup would be ahead of it.
 fn unsynced_log() -> Outcome<Cast> {
     const SEGMENT: u64 = 4096;
     let options = small_options(4).log_segment_bytes(SEGMENT);
@@ -366,8 +386,8 @@ fn unsynced_log() -> Outcome<Cast> {
         })
 }
 
-/// The sender wants the start of a segment that the next checkpoint recycles, and that the commits
-/// after it reach.
+/// A sender wants the start of a segment that the next checkpoint recycles, and that later commits
+/// overwrite. It must send the original bytes, or say that the log is gone.
 fn ship_vs_recycling() -> Outcome<Cast> {
     const SEGMENT: u64 = 4096;
     let mut options = small_options(4).log_segment_bytes(SEGMENT);

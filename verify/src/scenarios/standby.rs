@@ -1,4 +1,4 @@
-//! Reads during redo, a standby's own crashes, and promotion.
+//! A standby with a hash index: lookups during redo, the standby's own crashes, and promotion.
 
 use std::sync::OnceLock;
 
@@ -111,6 +111,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// A standby replays a recording while a reader looks up the watched entries, and must find each
+/// once.
 fn readers_vs_redo(replica: &'static Replica) -> Outcome<Cast> {
     Play::new(replica.start(16)?)
         .actor("redo", |follower| follower.receive(&follower.replica.stream))
@@ -118,13 +120,17 @@ fn readers_vs_redo(replica: &'static Replica) -> Outcome<Cast> {
         .check(|follower| follower.replica.check_caught_up(&follower.index))
 }
 
+/// A standby meets `faults` while it replays a split, and `second_faults` while it recovers. It
+/// must keep the position that it had acknowledged, have a sound index, and catch up when it is
+/// sent the stream again.
 fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -> Outcome<Cast> {
     let follower = Replica::of_split()?.start(5)?;
     let start = open_standby(follower.disk.copy(), &small_options(5))?.position();
     follower.disk.explore_faults(faults);
     let redo = move |follower: &Follower| {
         let Replica { stream, boundaries, .. } = follower.replica;
-        // The stream ends with a checkpoint, which leaves recovery nothing to redo.
+        // The whole stream ends with a checkpoint, which leaves recovery nothing to redo. So if no
+        // fault will cut the replay short, shorter streams are tried too.
         let ends = [stream.len(), boundaries[2], boundaries[boundaries.len() - 2]];
         follower.receive(&stream[..if faults.is_empty() { each_of(&ends) } else { ends[0] }])
     };
@@ -155,7 +161,9 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
     })
 }
 
-/// The stream stops three records in: the insert, the split's start and its first move.
+/// A standby has replayed three records: an insert, the start of a split and its first move. It is
+/// promoted beside a reader and takes a write, and may stop at any point. After a restart it must
+/// hold every entry, and be a primary if the promotion had returned.
 fn promotion() -> Outcome<Cast> {
     let replica = Replica::of_split()?;
     let follower = replica.start(16)?;
@@ -194,7 +202,9 @@ fn promotion() -> Outcome<Cast> {
     })
 }
 
-/// After the power loss, the stream is sent again without its last record, and may meet another.
+/// A power loss during replay may leave a hole in the standby's log, with records beyond it. The
+/// stream is then sent again without its last record, and the power may fail again. The standby
+/// must not restart past what it was sent, as it would by reading on into a stale record.
 fn hole() -> Outcome<Cast> {
     let replica = Replica::of_many_inserts()?;
     let options = small_options(8);
@@ -228,8 +238,8 @@ fn hole() -> Outcome<Cast> {
             );
             Ok(())
         };
-        // A stale record comes back only if several sectors meet certain fates, and `Explored` is
-        // sure only of pairs.
+        // A stale record comes back only if several particular sectors are kept and others lost.
+        // `Explored` covers every combination only for pairs, so random sets are tried as well.
         let seeds = if is_synced || recovered >= shorter_end { 1 } else { 200 };
         match each_of(&Vec::from_iter(0..seeds)) {
             0 => after_restart(&disk, &possible, check),

@@ -1,5 +1,8 @@
-//! Canaries: scenarios about the checkers themselves. Most name, as a mark, an outcome that an
-//! unrepaired checker would miss.
+//! Scenarios that test the checkers themselves, and run no kernel code.
+//!
+//! Most have a mark for an outcome that is possible on real threads, and that a checker would miss
+//! without the harness's repairs. Such a scenario fails if no execution reaches its mark. The
+//! `unmodelled` atomics let actors see each other's progress without the checker ordering them.
 
 use std::sync::atomic as unmodelled;
 
@@ -138,6 +141,7 @@ fn tried(succeeded: bool) -> Outcome {
     Ok(())
 }
 
+/// One actor takes a mutex and releases it at once. Another's try-lock must be able to fail.
 fn try_lock() -> Outcome<Cast> {
     Play::new(Mutex::new(()))
         .actor("holder", |lock| {
@@ -158,6 +162,8 @@ fn try_write() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
+/// A writer loads a word and then stores to it. A reader's load must be tried both before and after
+/// the store.
 fn load_against_load_and_store() -> Outcome<Cast> {
     Play::new(AtomicU32::new(0))
         .actor("reader", |word| {
@@ -171,6 +177,8 @@ fn load_against_load_and_store() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
+/// An increment races with a store of 10. If the store could land between the increment's read and
+/// its write, the storer would read back 1.
 fn store_against_increment() -> Outcome<Cast> {
     Play::new(AtomicU32::new(0))
         .actor("adder", |word| Ok(_ = word.fetch_add(1, Relaxed)))
@@ -207,6 +215,7 @@ fn plain_writes() -> Outcome<Cast> {
     })
 }
 
+/// Data and a flag that announces it, for the message-passing test.
 struct Message {
     data: AtomicU32,
     flag: AtomicU32,
@@ -223,15 +232,18 @@ impl Message {
         self.flag.store(1, order);
     }
 
+    /// Whether the caller sees the flag set, but not the data that was stored before it.
     fn is_stale(&self, order: Ordering) -> bool {
         self.flag.load(order) == 1 && self.data.load(Relaxed) == 0
     }
 }
 
-fn publish(database: Ordering, load: Ordering) -> Outcome<Cast> {
+/// Sends a message with these orderings on its flag. It may arrive stale only if the load is
+/// relaxed.
+fn publish(store: Ordering, load: Ordering) -> Outcome<Cast> {
     Play::new(Message::new())
         .actor("sender", move |message| {
-            let _: () = message.send(database);
+            let _: () = message.send(store);
             Ok(())
         })
         .actor("receiver", move |message| {
@@ -256,7 +268,8 @@ fn locked_counter() -> Outcome<Cast> {
     })
 }
 
-/// If the wait took the token, the park deadlocks.
+/// The waiter unparks itself, waits for a lock and then parks. If the wait used up the park token,
+/// the park deadlocks.
 fn wait_keeps_token() -> Outcome<Cast> {
     preempt_everywhere();
     Play::new(Mutex::new(()))
@@ -277,6 +290,8 @@ fn wait_keeps_token() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
+/// The sleeper waits for a lock and then parks. The end of that wait must not leave a token that
+/// wakes it before the waker unparks it.
 fn wait_gives_no_token() -> Outcome<Cast> {
     #[derive(Default)]
     struct Room {
@@ -300,7 +315,8 @@ fn wait_gives_no_token() -> Outcome<Cast> {
             if !room.is_closed {
                 room.sleeper = Some(thread::current());
                 drop(room);
-                // A checker wakes one of the two spuriously, and only a stray token could end both.
+                // A checker may end one of the two parks spuriously. Only a stray token could end
+                // both.
                 let was_unparked = (0..2).any(|_| (thread::park(), has_unparked.load(SeqCst)).1);
                 ensure!(was_unparked, "park-needs-a-token", "woke twice before it was unparked");
                 if has_waited {
@@ -312,7 +328,8 @@ fn wait_gives_no_token() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
-/// The first reader has come and gone, and the second may still miss what it did before.
+/// The first reader sends a message, and then takes and releases a shared lock. A second reader
+/// that takes the lock later must still be able to find the message stale.
 fn readers_are_unordered() -> Outcome<Cast> {
     preempt_everywhere();
     Play::new((RwLock::new(()), Message::new(), unmodelled::AtomicBool::new(false)))
@@ -334,8 +351,9 @@ fn readers_are_unordered() -> Outcome<Cast> {
         .check(|_| Ok(()))
 }
 
-/// A bystander sends, and uses a lock of its own, all while the waiter is blocked. Only the holder's
-/// release orders the waiter, so it may still miss the bystander's data.
+/// While the waiter is blocked, a bystander sends a message and uses a lock of its own. The waiter
+/// is ordered only after the holder's release, so it must still be able to miss the bystander's
+/// data.
 fn wait_adds_no_ordering() -> Outcome<Cast> {
     const HELD: u8 = 1;
     const BLOCKED: u8 = 2;

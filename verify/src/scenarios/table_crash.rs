@@ -15,6 +15,8 @@ use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 const FAULTS: &[Fault] = &[Fault::Stop, Fault::ErrorOnce, Fault::Full];
 const SURVIVAL: &str = "acknowledged-work-survives";
 
+/// One actor does `work` through a tiny pool while the disk meets `faults`. Recovery must bring
+/// back whole transactions.
 fn alone(
     layout: &Layout,
     faults: &'static [Fault],
@@ -25,6 +27,8 @@ fn alone(
         .check(TableWorld::check_recovery)
 }
 
+/// Two transactions race, and the process may stop at any disk operation. Recovery must bring back
+/// whole transactions.
 fn together(left: &'static [Op], right: &'static [Op]) -> Outcome<Cast> {
     Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
         .actor("left", move |world| world.commit(left))
@@ -106,7 +110,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// The machine stops at each write to the disk, within each schedule.
+/// Adds races between two actors, in each schedule of which the process stops at each disk
+/// operation in turn.
 fn add_races(suite: &mut Suite) {
     type Part = fn(&TableWorld) -> Outcome;
     let mut add = |name, about, layout: Layout, focus, [left, right]: [(&'static str, Part); 2]| {
@@ -171,7 +176,8 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/crash-in-conflict",
                 "Two transactions want one row, and the machine stops",
                 || {
-                    // Validation would stop a second serializable writer, if the row's stamp did not.
+                    // The right actor is not serializable. If it were, validation would refuse it
+                    // even if the check for a second writer of the row were broken.
                     Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
                         .actor("left", |it| it.commit(&[Delete(1), Insert(5)]))
                         .actor("right", |it| it.commit_snapshot(&[Delete(1), Insert(6)]))
@@ -237,9 +243,12 @@ fn add_transactions(suite: &mut Suite) {
         );
 }
 
-/// After each step the database has these tables.
+/// The names of the database's tables after zero, one, two and three steps of [`definitions`].
 const NAMES: [&[&str]; 4] = [&[], &[TABLE], &[BY_KEY], &[]];
 
+/// A database's first table is created, renamed and dropped, and one of those steps may meet a
+/// fault. After recovery, the tables must be those of the last step that succeeded, or of one whose
+/// outcome is unknown. A table must be whole, and no file may be leaked.
 fn definitions() -> Outcome<Cast> {
     let disk = SimDisk::default();
     let options = table::options(6).durability(Durability::Synced);

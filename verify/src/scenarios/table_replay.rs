@@ -1,4 +1,5 @@
-//! A standby's replay and promotion, against everything else that its handle offers.
+//! A standby's replay and promotion, racing with the other calls that its handle offers: reads,
+//! checks, syncs and checkpoints.
 
 use latchwork::{Connection, IndexKind};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
@@ -86,7 +87,8 @@ pub(super) fn add(suite: &mut Suite) {
     );
 }
 
-/// Too much for the room that four padded rows leave in their page.
+/// Padding that does not fit in the room that four padded rows leave in their page, so that
+/// inserting it extends the heap.
 const PADDING: [u8; 150] = [0; 150];
 
 fn sound(pair: &Pair) -> Outcome {

@@ -1,4 +1,7 @@
-//! A standby's snapshots against the replay of pruning, index cleanup and dropping.
+//! Snapshots on a standby, racing with the replay of pruning, index cleanup and drops.
+//!
+//! Replay never waits for a reader. If it removes something that a snapshot needs, the reader must
+//! be told that its snapshot is too old, and never get a wrong answer.
 
 use latchwork::{Connection, Database, Error, Index, IndexKind};
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure, reached};
@@ -14,6 +17,8 @@ use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const ISOLATION: &str = "snapshot-isolation";
 
+/// The primary takes `steps` and the standby replays them, while one transaction on the standby
+/// runs `reads`.
 fn read_during_replay(
     layout: &Layout,
     steps: &'static [Step],
@@ -142,7 +147,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// One transaction drops the index and makes the other, so every snapshot has an index of that name.
+/// One transaction drops an index and builds another with the same name, so every snapshot has an
+/// index of that name. A reader of the old one must be served or be told that it is too old.
 fn reader_vs_replacement() -> Outcome<Cast> {
     const REPLACE: Step = |connection| {
         let mut transaction = connection.begin_exclusive()?;
@@ -154,7 +160,9 @@ fn reader_vs_replacement() -> Outcome<Cast> {
     read_during_replay(&layout, &[REPLACE], &[Get(1)])
 }
 
-/// If the backup takes the transaction for running, its snapshots stay older than all later pruning.
+/// A transaction rolls back during a checkpoint, and a standby starts from a backup taken
+/// afterwards. If the standby took that transaction to be still running, its snapshots would stay
+/// older than all later pruning, and even a new one would be refused.
 fn rollback_during_checkpoint() -> Outcome<Cast> {
     Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
         .actor("quitter", |world| world.roll_back(&[Delete(1)]))
@@ -168,6 +176,8 @@ fn rollback_during_checkpoint() -> Outcome<Cast> {
         })
 }
 
+/// A standby has replayed the writes of a transaction that never ends. It is promoted, and may stop
+/// at any point. The transaction must count as aborted, both before and after a restart.
 fn promotion() -> Outcome<Cast> {
     let unfinished: Step = |connection| {
         let mut transaction = connection.begin()?;
@@ -202,7 +212,8 @@ fn promotion() -> Outcome<Cast> {
                 primary => opened(primary).inspect(|_| reached("promoted")),
             }?;
             is_undone(&database)?;
-            // If the unfinished transaction's id were given again, its rows would come back with these.
+            // If the unfinished transaction's id were given out again, this commit would also make
+            // that transaction's writes visible.
             commit(&mut database.connect(), &[Increment(2)]).or_broken()?;
             let ids = Vec::from_iter(audit(&database)?.into_keys());
             ensure!(ids == [1, 2], "ids-never-reused", "the rows are {ids:?}");

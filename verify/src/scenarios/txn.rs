@@ -1,4 +1,5 @@
-//! Transactions against each other: snapshots, first writer wins, unique keys and waiting.
+//! Races between transactions: snapshots, the rule that a row's first writer wins, unique keys, and
+//! waiting for one another.
 
 use latchwork::IndexKind;
 use latchwork_harness::{Bug, Cast, DEADLOCK, Outcome, Play, Scenario, Suite, Weakening};
@@ -9,7 +10,8 @@ use crate::fixture::table::{self, Layout, TableWorld};
 const ROWS: &[&str] = &["transactions", "heap page"];
 const ISOLATION: &str = "snapshot-isolation";
 
-/// Two transactions that each ask to commit.
+/// Two serializable transactions each run their operations and try to commit. The model must
+/// explain every answer, commit and conflict.
 pub(super) fn race(layout: &Layout, left: &'static [Op], right: &'static [Op]) -> Outcome<Cast> {
     Play::new(TableWorld::open(layout)?)
         .actor("left", move |world| world.commit(left))
@@ -78,6 +80,7 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Adds the scenarios in which two transactions use the same rows.
 fn add_rows(suite: &mut Suite) {
     suite
         .scenario(
@@ -158,6 +161,7 @@ fn add_rows(suite: &mut Suite) {
         );
 }
 
+/// Adds the scenarios in which two transactions want the same unique key.
 fn add_unique_keys(suite: &mut Suite) {
     suite
         .scenario(

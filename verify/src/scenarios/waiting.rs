@@ -1,5 +1,9 @@
-//! Every wait ends, and `retrying` gets through: time limits, a thread with two connections, and
-//! reservations.
+//! Checks that every wait ends, and that `retrying` commits in the end. The scenarios cover time
+//! limits, a thread with two connections, and reservations.
+//!
+//! After repeated conflicts, `retrying` *reserves* what it reads, and later writers of those keys
+//! wait for it. A wait that exists only for fairness is *soft*: if it would close a cycle, it is
+//! cut short and is not reported as a deadlock.
 
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -27,7 +31,7 @@ fn run(transaction: &mut Transaction<'_>, ops: &[Op]) -> latchwork::Result<()> {
     ops.iter().try_for_each(|&op| perform(transaction, op).map(drop))
 }
 
-/// Of rows 1 and 2.
+/// Checks the database, and returns the values of rows 1 and 2.
 fn values(database: &Database) -> Outcome<[i64; 2]> {
     audit(database).map(|rows| [1, 2].map(|id| rows[&id].1))
 }
@@ -138,7 +142,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
-/// True if the write went through, and false if it timed out with an error that says where.
+/// Commits `op` and returns true, or returns false if it timed out. The error for a timeout must
+/// name the table, and say that a row was awaited.
 fn write_or_time_out(database: &Database, op: Op) -> Outcome<bool> {
     match commit(&mut database.connect(), &[op]) {
         Err(Error::LockTimeout { table, awaited, .. }) => {
@@ -150,6 +155,9 @@ fn write_or_time_out(database: &Database, op: Op) -> Outcome<bool> {
     }
 }
 
+/// A thread has changed row 1 in an open transaction, and writes the row again on another
+/// connection. That write must time out. A second writer, with no time limit, must get through once
+/// the first transaction rolls back.
 fn waiting_for_itself() -> Outcome<Cast> {
     let database = open(table::options(48).lock_timeout(TIMEOUT))?;
     let outer = holding_row_1(&database)?;
@@ -170,19 +178,24 @@ fn waiting_for_itself() -> Outcome<Cast> {
         .check(|database| expect_values(&database, [1, 0]))
 }
 
-/// An actor cannot borrow, so each execution leaks this transaction's connection.
+/// Returns an open transaction that has changed row 1. An actor cannot borrow from the set-up, so
+/// each execution leaks the transaction's connection.
 fn holding_row_1(database: &Database) -> Outcome<Transaction<'static>> {
     let mut transaction = Box::leak(Box::new(database.connect())).begin()?;
     run(&mut transaction, &[Increment(1)])?;
     Ok(transaction)
 }
 
+/// A writer waits for row 1, whose holder is inserting many rows in one statement. The waiter may
+/// give up only after a whole time limit in which that statement made no progress.
 fn behind_long_statement() -> Outcome<Cast> {
-    // A waiter looks at its blocker once a second, so it looks once in the middle of this.
+    // A waiter looks at its blocker's progress once a second, so it looks once in the middle of
+    // this limit.
     const TIMEOUT: Duration = Duration::from_secs(2);
     let database = open(table::options(48).lock_timeout(TIMEOUT))?;
     let mut holder = holding_row_1(&database)?;
-    // When the statement asked for its later rows, and when the waiter began and gave up.
+    // `asked` has the times at which the statement asked for its last two rows, and `waited` those
+    // at which the waiter began and gave up.
     let asked = std::sync::Mutex::new(Vec::new());
     let waited = std::sync::Mutex::new(None);
     let (has_begun, begun) = mpsc::channel();
@@ -208,7 +221,7 @@ fn behind_long_statement() -> Outcome<Cast> {
             holder.insert_all(TABLE, rows).and_then(|()| holder.commit()).or_broken()
         })
         .check(|(_, asked, waited)| {
-            // The fourth row counts as progress at some time between these two.
+            // The fourth row counts as progress at some time between `before` and `after`.
             let (&[before, after], Some((began, gave_up))) =
                 (&locked(&asked)[..], *locked(&waited))
             else {
@@ -225,6 +238,9 @@ fn behind_long_statement() -> Outcome<Cast> {
         })
 }
 
+/// Inside `retrying`, a thread holds row 1 and writes row 2 on a second connection. Another
+/// transaction holds row 2 and wants row 1. The cycle passes through the thread and not only
+/// through transactions, and must still be detected.
 fn deadlock_through_a_thread() -> Outcome<Cast> {
     Play::new((open(table::options(48))?, AtomicU32::new(0)))
         .actor("nested", |(database, inner_commits)| {
@@ -239,7 +255,7 @@ fn deadlock_through_a_thread() -> Outcome<Cast> {
             outer.or_broken()
         })
         .actor("other", |(database, _)| {
-            // One attempt, since each of the next could close the same cycle again.
+            // Make only one attempt, since every retry could close the same cycle again.
             let mut connection = database.connect();
             let mut transaction = connection.begin()?;
             match run(&mut transaction, &[Increment(2), Increment(1)]) {
@@ -252,6 +268,9 @@ fn deadlock_through_a_thread() -> Outcome<Cast> {
         })
 }
 
+/// A thread has written in one transaction and begins another, while an exclusive transaction waits
+/// for the first. If the inner one queued behind the exclusive one, none could go on. All three
+/// must commit.
 fn two_connections_vs_exclusive() -> Outcome<Cast> {
     Play::new(open(table::options(48))?)
         .actor("nested", |database| {
@@ -270,14 +289,18 @@ fn two_connections_vs_exclusive() -> Outcome<Cast> {
         .check(|database| expect_values(&database, [1, 2]))
 }
 
+/// Opens a database in which `retrying` reserves after a single conflict.
 fn reserving_at_once() -> Outcome<Database> {
     let mut options = table::options(48);
     options.tables.conflicts_before_reserving = 1;
     open(options)
 }
 
-/// Runs `ops` through `retrying`. Its first attempt only reads row 1 and is then made to conflict, so
-/// the next has that row reserved. `is_allowed` is told the number of each attempt.
+/// Runs `ops` through `retrying`, with row 1 reserved.
+///
+/// The first attempt reads row 1 and is then made to conflict on it, so the next attempt has that
+/// row reserved. `is_allowed` is given the number of each later attempt, and returns false if there
+/// have been too many.
 fn retry_with_reservation(
     database: &Database,
     ops: &[Op],
@@ -296,7 +319,7 @@ fn retry_with_reservation(
     })
 }
 
-/// Says how many of the transactions committed.
+/// Tries each of the transactions once, and returns how many committed.
 fn try_each_once(database: &Database, transactions: &[&[Op]]) -> Outcome<u32> {
     let mut connection = database.connect();
     let mut commits = 0;
@@ -310,6 +333,8 @@ fn try_each_once(database: &Database, transactions: &[&[Op]]) -> Outcome<u32> {
     Ok(commits)
 }
 
+/// A retry has reserved row 1, which another actor tries twice to change. The retry must commit at
+/// its second attempt, or at its third if a writer had already begun.
 fn reservation_vs_writers() -> Outcome<Cast> {
     Play::new((reserving_at_once()?, AtomicU32::new(0), AtomicBool::new(false)))
         .actor("retrier", |(database, _, have_writers_begun)| {
@@ -333,6 +358,8 @@ fn reservation_vs_writers() -> Outcome<Cast> {
         })
 }
 
+/// A retry has reserved row 1 and needs row 2, while a writer holds row 2 and waits to write row 1.
+/// The writer's wait must be cut, and the retry must commit within three attempts.
 fn reservation_in_a_cycle() -> Outcome<Cast> {
     Play::new((reserving_at_once()?, AtomicU32::new(0)))
         .actor("retrier", |(database, _)| {
@@ -347,7 +374,9 @@ fn reservation_in_a_cycle() -> Outcome<Cast> {
         })
 }
 
-/// With no room for the history, a write to any row of a table spoils a read of any other.
+/// With no memory for past write sets, a write to any row of a table invalidates a read of any
+/// other. Each attempt of a retry is beaten by a write to a row that it never read, so its
+/// reservation must widen until it keeps that writer out.
 fn reservation_vs_coarsening() -> Outcome<Cast> {
     let mut options = table::options(48);
     options.tables.conflicts_before_reserving = 1;
@@ -359,7 +388,8 @@ fn reservation_vs_coarsening() -> Outcome<Cast> {
                 attempts += 1;
                 ensure!(attempts <= 8, "retrying-gets-through", "it has begun attempt {attempts}");
                 run(transaction, &[Increment(1)])?;
-                // On this thread, a writer that is held up by the reservation is told so at once.
+                // This writer is on the retrier's own thread. If the reservation holds it up, it
+                // gets an error at once and does not wait.
                 match commit(&mut database.connect(), &[Increment(2)]) {
                     Err(Error::SelfDeadlock { .. }) => Ok(()),
                     other => other.or_broken(),

@@ -1,4 +1,5 @@
-//! Appending, group commit, and the log's end.
+//! The write-ahead log: group commit, growing and recycling its segment files, and finding its end
+//! after a crash.
 
 use latchwork_harness::{
     Bug, Cast, DATA_RACE, DEADLOCK, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors,
@@ -219,6 +220,8 @@ pub(super) fn add(suite: &mut Suite) {
         );
 }
 
+/// Each of `committers` actors appends to a page of its own and commits, while the disk meets
+/// `faults`. Every commit that was acknowledged must survive a crash.
 fn commits(committers: usize, faults: &'static [Fault]) -> Outcome<Cast> {
     let world = PageWorld::caching(&WRITABLE)?;
     let sessions: Vec<_> = (0..committers).map(|_| world.pages()).collect();
@@ -230,7 +233,9 @@ fn commits(committers: usize, faults: &'static [Fault]) -> Outcome<Cast> {
     play.check(PageWorld::check_recovery)
 }
 
-/// Each checkpoint makes the next commit log its page whole, so the log grows quickly.
+/// The log is near the end of a segment, and a writer alternates checkpoints and commits under
+/// every fault. After each checkpoint the next commit logs a full-page image, so the log quickly
+/// reaches new and recycled segments.
 fn recycling() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(4096);
     options.storage.tuning.log_credit_bytes = 0;
@@ -256,10 +261,12 @@ fn recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// A writer fills the log until it reaches a newly created segment, and commits there. No
+/// checkpoint follows, so the commit survives only if the log itself made the file's name durable.
 fn new_segment() -> Outcome<Cast> {
     let world = PageWorld::open(small_options(4).log_segment_bytes(SEGMENT))?;
     let segment = |world: &PageWorld| log_end(&world.database) / SEGMENT;
-    // The set-up has secured room in the segment after this one.
+    // The set-up has already secured room in the next segment, so aim for the one after that.
     let wanted = segment(&world) + 2;
     world.disk.explore_faults(&[Fault::Stop]);
     Play::new(world)
@@ -273,11 +280,12 @@ fn new_segment() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// A commit has to open a new segment while a checkpoint syncs the log and recycles old ones.
 fn growth_vs_recycling() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT);
     options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options.clone())?;
-    // Stops one record short of needing the third segment from here.
+    // A trial run counts the records that stop one short of needing the third segment from here.
     static RECORDS: Built<usize> = Built::new();
     let fill = |pages: &PageClient| pages.create((2, 0));
     let &records = RECORDS.get(|| {
@@ -298,6 +306,8 @@ fn growth_vs_recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// The background checkpointer reads the count of full-page images to size its interval, while a
+/// writer adds to that count.
 fn interval_vs_writer() -> Outcome<Cast> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(1);
     options.storage.tuning.log_credit_bytes = 0;
@@ -310,7 +320,7 @@ fn interval_vs_writer() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
-/// The log has left its first segment, and ends in the middle of another.
+/// Opens a world whose log has left its first segment, and ends in the middle of another.
 fn past_first_segment() -> Outcome<PageWorld> {
     let mut options = small_options(4).log_segment_bytes(SEGMENT).checkpoint_bytes(8 * SEGMENT);
     options.storage.tuning.log_credit_bytes = 0;
@@ -324,6 +334,8 @@ fn past_first_segment() -> Outcome<PageWorld> {
     Ok(world)
 }
 
+/// The background step makes segment files ahead of the writers while a checkpoint recycles old
+/// ones. A commit after the checkpoint must survive a crash.
 fn growth_ahead_vs_recycling() -> Outcome<Cast> {
     Play::new(past_first_segment()?)
         .actor("background", |world| Ok(world.database.engine().grow_log_step()?))
@@ -334,7 +346,8 @@ fn growth_ahead_vs_recycling() -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
-/// The writer's commit lies in the segment after the one in which the set-up ends.
+/// The background step makes segment files ahead and then removes the spare ones, while a writer
+/// moves into the next segment and commits there. The commit must survive a crash.
 fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
     let world = past_first_segment()?;
     world.disk.explore_faults(faults);
@@ -357,7 +370,7 @@ fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
-/// The last sector of the log that is not blank, and where it is.
+/// Returns the number and the bytes of the last sector of the first segment that is not blank.
 fn last_sector(disk: &SimDisk) -> Option<(usize, Vec<u8>)> {
     let log = disk.peek("log-000000000000")?;
     log.chunks(512)
@@ -366,8 +379,9 @@ fn last_sector(disk: &SimDisk) -> Option<(usize, Vec<u8>)> {
         .rfind(|(_, sector)| sector.iter().any(|&byte| byte != 0))
 }
 
-/// The second life writes records of the same sizes as the first, so its log ends exactly where a
-/// surviving record of the first life begins.
+/// A power loss leaves a hole in the log, with the last record intact beyond it. After recovery,
+/// the check fills the hole with records of the same sizes, so that the log ends exactly where that
+/// stale record begins. A second recovery must not replay it.
 fn hole() -> Outcome<Cast> {
     const RECORDS: u32 = 12;
     let world = PageWorld::caching(&WRITABLE)?;

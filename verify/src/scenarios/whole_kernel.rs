@@ -1,4 +1,5 @@
-//! Long schedules with no focus: every operation, eviction, checkpoints and recycling at once.
+//! Long sampled schedules with no focus, in which every kind of operation runs together with
+//! eviction, checkpoints and the recycling of log segments.
 
 use latchwork::Durability;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
@@ -41,7 +42,8 @@ pub(super) fn add(suite: &mut Suite) {
     );
 }
 
-/// The pool is smaller than the index, and as small as the actors together can need.
+/// Two writers, a reader and the checkpointer share a hash index. The pool is smaller than the
+/// index, and has only as many frames as the actors can need at once.
 fn everything() -> Outcome<Cast> {
     let layout = Layout {
         buckets: 12,
@@ -74,6 +76,8 @@ fn everything() -> Outcome<Cast> {
         .check(HashWorld::check)
 }
 
+/// Two actors run conflicting transactions, a third builds an index and compacts the table, and a
+/// fourth runs checkpoints and vacuum.
 fn every_transaction() -> Outcome<Cast> {
     let options = table::options(16).log_segment_bytes(4096).checkpoint_bytes(4096);
     Play::new(TableWorld::open_with(&table::Layout::TWO_FULL_PAGES, options, Durability::Written)?)

@@ -1,5 +1,8 @@
-//! Each kind of change against a checkpoint that is writing pages back. For a page that is new, or
-//! lies behind another's latch, this is the only rival that its own latch has.
+//! Each kind of change to a page, racing with a checkpoint that is writing pages back.
+//!
+//! Other actors cannot reach a page that is new, or that is guarded by another page's latch. For
+//! such a page only a checkpoint competes for its own latch, so only these scenarios show that the
+//! latch is needed.
 
 use latchwork::{Connection, Index, Table, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening};
@@ -13,7 +16,8 @@ use crate::fixture::table::{self, TableWorld};
 use crate::fixture::tree::TreeWorld;
 use crate::fixture::{OrBroken, small_options};
 
-/// The checkpoint can pause at the log's sync, which is between its start and its first page.
+/// The focus includes the log's sync so that the checkpoint can be preempted there, after it has
+/// begun and before it writes its first page.
 const HASH_PAGES: &[&str] = &["log sync", "overflow page", "new page"];
 
 pub(super) fn add(suite: &mut Suite) {
@@ -94,7 +98,8 @@ pub(super) fn add(suite: &mut Suite) {
         &["disk"],
         &[],
         || {
-            // Each bucket has a dirty overflow page, and bucket 2's has been freed.
+            // After this set-up, buckets 0 and 1 each have a dirty overflow page, and bucket 2's
+            // has been freed.
             let inserted = &[0, 16, 32, 48, 1, 17, 33, 49, 2, 18, 34, 3, 19];
             let layout = Layout { buckets: 4, entries_per_page: 2, inserted, ..Layout::SPARSE };
             let world = HashWorld::open(&layout)?;
@@ -131,6 +136,7 @@ pub(super) fn add(suite: &mut Suite) {
     suite.bug(bug);
 }
 
+/// Runs `writer` on a hash index during a checkpoint.
 fn hash(world: HashWorld, writer: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     let play = Play::new(world).actor("writer", writer);
     play.actor("checkpointer", HashWorld::checkpoint).check(HashWorld::check)
