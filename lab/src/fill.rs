@@ -1,8 +1,10 @@
-//! Other ways to fill the nodes of a new B-tree. The storage crate's `VariedFill` is the one that ships.
+//! Alternative policies for how full a B-tree's build leaves each node. The storage crate's
+//! `VariedFill` is the one that ships.
 
 use latchwork_storage::index::btree::FillPolicy;
 
-/// Every node at the fillfactor, as PostgreSQL builds them. They then all split at about the same time.
+/// Fills every node to the fillfactor, as PostgreSQL does. Under random inserts, the nodes then all
+/// split at about the same time.
 pub struct EvenFill;
 
 impl FillPolicy for EvenFill {
@@ -11,12 +13,14 @@ impl FillPolicy for EvenFill {
     }
 }
 
-/// As long use with random keys would leave the nodes: about 70% full on average, and splitting at a
-/// steady rate from the start.
+/// Fills the nodes as a long run of random inserts would leave them. They are about 70% full on
+/// average, and split at a steady rate from the start.
 pub struct SteadyStateFill;
 
 impl FillPolicy for SteadyStateFill {
-    /// The density of fills is 1 / x^2, times the chance that a split leaves a node below x.
+    /// Returns the fill that this `share` of the nodes are below. The density of a fill x is 1 /
+    /// x^2, times the chance that a split leaves a node less full than x. Splits fall within
+    /// `reach` of 50%. Unless that is zero, the quantile is found by bisection.
     fn quantile(&self, share: f64, _fillfactor: f64, reach: f64) -> f64 {
         if reach == 0.0 {
             return 1.0 / ((1.0 - share) / 50.0 + share / 100.0);
@@ -37,7 +41,8 @@ impl FillPolicy for SteadyStateFill {
     }
 }
 
-/// Those that come due soon are past the range that splits leave, where the density is 1 / x^2.
+/// Checks only the nodes that split soonest. They are fuller than any split leaves a node, so their
+/// density is exactly 1 / x^2, which spaces their splits evenly.
 #[test]
 fn steady_nodes_come_due_at_an_even_rate() {
     let mut due = [0; 40];

@@ -1,5 +1,8 @@
-//! A design of the hash index that is put together at run time, from a way of counting entries and a
-//! way of claiming overflow pages.
+//! A design of the hash index that is put together at run time, from two independent parts.
+//!
+//! - *Counting* decides when a connection adds its inserts and deletes to the entry count in the
+//!   metapage. Until it does, they are *pending*.
+//! - *Claiming* is the allocation of overflow pages.
 
 use std::cell::Cell;
 
@@ -9,9 +12,9 @@ use latchwork_storage::index::hash::{
     WritableChainPage,
 };
 
-/// A way of counting, with the promise that the scenarios hold it to.
+/// A counting policy that also states a bound on its pending count, which the scenarios check.
 pub trait Counting: CountPolicy {
-    /// The most that may be pending now.
+    /// Returns the most changes that the connection may have pending at this moment.
     fn lag_bound(&self) -> u32;
 }
 
@@ -23,14 +26,14 @@ impl Counting for AdaptiveCounting {
 
 pub type Operation<'a> = HashOperation<'a, ChosenDesign>;
 
-/// A way of claiming and freeing overflow pages. See [`HashDesign`] for the two functions.
+/// A way of allocating and freeing overflow pages. See [`HashDesign`] for the two functions.
 #[derive(Clone, Copy, Debug)]
 pub struct Claiming {
     pub add_page: for<'a> fn(&mut Operation<'a>, &mut WritableChainPage<'a>) -> Result<()>,
     pub after_free: fn(&mut Operation<'_>, u32) -> Result<()>,
 }
 
-/// The parts of a design. By default they are the ones that ship.
+/// The two parts of a design. The default is the pair that ships.
 #[derive(Clone, Copy, Debug)]
 pub struct HashChoice {
     pub counting: fn(CountTuning) -> Box<dyn Counting>,
@@ -61,7 +64,7 @@ pub struct EventCounts {
     pub extensions: u64,
 }
 
-/// One handle's instance of a [`HashChoice`].
+/// One handle's instance of a [`HashChoice`], with the counts of its events.
 pub struct ChosenDesign {
     pub counting: Box<dyn Counting>,
     claiming: Claiming,

@@ -1,4 +1,4 @@
-//! One hash index, in any of its designs.
+//! A driver for one hash index, in any of its designs.
 
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::damage::Damage;
@@ -42,7 +42,7 @@ impl HashDriver {
         Ok(Self { engine: Arc::clone(engine), index, choice: HashChoice::default() })
     }
 
-    /// Has later clients use this design.
+    /// Sets the design for the clients that connect afterwards.
     pub fn with_design(self, choice: HashChoice) -> Self {
         Self { choice, ..self }
     }
@@ -60,42 +60,45 @@ impl HashDriver {
         self.handle().stats()
     }
 
-    /// The structure check, for when no client is open. It checks the entry count too, unless this is a
-    /// standby or a client has failed to log its share.
+    /// Runs the structure check, and returns the damage found. No client may be open. The entry
+    /// count is checked too, unless this is a standby or a client has failed to log its pending
+    /// count.
     pub fn check(&self) -> Result<Vec<Damage>> {
         let is_count_known = !self.engine.registry.is_standby() && !self.engine.has_lost_counts();
         self.check_with_pending(is_count_known.then_some(0))
     }
 
-    /// The structure check while clients are open but idle, with this much pending between them.
+    /// Runs the structure check while clients are open but idle. `pending` is the sum of their
+    /// pending counts. With `None`, the entry count is not checked.
     pub fn check_with_pending(&self, pending: Option<i64>) -> Result<Vec<Damage>> {
         self.handle().check(|| pending, &mut drop)
     }
 }
 
-/// One thread's use of a hash index. Others may see a write just before it is durable.
+/// One thread's handle on a hash index. Other clients may see a write just before it is durable.
 pub struct HashClient {
     engine: Arc<Engine>,
     handle: HashHandle<ChosenDesign>,
 }
 
 impl HashClient {
-    /// Adds an entry, even if an equal one is there.
+    /// Adds an entry, even if an equal one exists.
     pub fn insert(&mut self, key: &[u8], row: u64) -> Result<()> {
         self.engine.before_write()?;
         self.handle.insert(self.handle.index.code_of(key), RowId(row))?;
         self.engine.commit(self.handle.last_record())
     }
 
-    /// The row of each entry whose key has the same hash code as `key`, in no particular order.
+    /// Returns the row of each entry whose key has the same hash code as `key`, in no particular
+    /// order.
     pub fn lookup(&mut self, key: &[u8]) -> Result<Vec<u64>> {
         let mut rows = Vec::new();
         self.handle.lookup(self.handle.index.code_of(key), &mut |row| rows.push(row.0))?;
         Ok(rows)
     }
 
-    /// Removes one such entry, by the step that vacuum removes entries with. A page that this empties
-    /// stays in its chain. False if there is no such entry.
+    /// Removes one entry with this row and this key's hash code, and returns whether there was one.
+    /// It uses the same step as vacuum, but a page that it empties stays in its chain.
     pub fn delete(&mut self, key: &[u8], row: u64) -> Result<bool> {
         self.engine.before_write()?;
         let code = self.handle.index.code_of(key);
@@ -110,7 +113,8 @@ impl HashClient {
         self.engine.commit(self.handle.last_record()).map(|()| was_there)
     }
 
-    /// One whole pass of vacuum. `is_dead` runs while a bucket is latched.
+    /// Runs one whole pass of vacuum, removing the entries whose row `is_dead`. That function is
+    /// called while a bucket is latched.
     pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
         let mut vacuum = HashVacuum::default();
         loop {
@@ -121,12 +125,13 @@ impl HashClient {
         }
     }
 
-    /// This client's share of the entry count that the metapage does not have yet.
+    /// Returns this client's change to the entry count that is not yet in the metapage.
     pub fn pending_count(&self) -> i64 {
         self.handle.pending_count().into()
     }
 
-    /// The most that its way of counting says may be pending now.
+    /// Returns the most changes that the client's counting policy allows to be pending at this
+    /// moment.
     pub fn lag_bound(&self) -> i64 {
         self.handle.state.counter.policy.counting.lag_bound().into()
     }
@@ -135,12 +140,13 @@ impl HashClient {
         self.handle.state.counter.policy.events.get()
     }
 
-    /// Does what dropping the client does, which is to log its pending count, and reports any error.
+    /// Logs the client's pending count, as dropping it would, but returns any error.
     pub fn close(mut self) -> Result<()> {
         self.handle.settle()
     }
 
-    /// Ends as a PostgreSQL backend ends: its pending count is lost, and it makes no more splits.
+    /// Ends the client as a PostgreSQL backend ends: its pending count is lost, and it makes no
+    /// more splits. Returns its event counts.
     pub fn abandon(mut self) -> EventCounts {
         self.handle.state.counter.pending = 0;
         self.handle.settled_at = self.handle.last_record();

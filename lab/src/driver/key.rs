@@ -11,13 +11,13 @@ impl Key {
         Self::default()
     }
 
-    /// Adds a column.
+    /// Appends an integer column.
     pub fn integer(mut self, value: i64) -> Self {
         sortable::push_integer(&mut self.0, value);
         self
     }
 
-    /// Adds a column.
+    /// Appends a column of bytes.
     pub fn bytes(mut self, value: impl AsRef<[u8]>) -> Self {
         sortable::push_bytes(&mut self.0, value.as_ref());
         self

@@ -1,11 +1,12 @@
-//! Works on one structure of an open engine, with no table or transaction on top.
+//! Drivers, which work on one structure of an open engine with no table or transaction on top.
 //!
-//! Scenarios, properties and benchmarks use these to reach one protocol in a few operations. Each write
-//! calls the code that a table would call, and then waits for the log as a commit does.
+//! Scenarios, property tests and benchmarks use them to exercise one protocol in a few operations.
+//! Each write to an index calls the code that a table would call, and then waits for the log as a
+//! commit does.
 //!
-//! They keep no catalog and guard against no misuse. The caller picks the file ids, keeps the database
-//! open, and opens a writable index once. It must not put tables in the same database, since their
-//! vacuum removes every file that the catalog does not name.
+//! Drivers keep no catalog, and do not guard against misuse. The caller must pick the file ids,
+//! keep the database open, and open a writable index only once. It must not put tables in the same
+//! database, because their vacuum removes every file that the catalog does not name.
 
 mod hash;
 mod key;

@@ -1,4 +1,4 @@
-//! The log's records, by the names that the code gives them.
+//! Lists the log's records in their `Debug` form, so that a test can check what was logged.
 
 use latchwork_storage::buffer::BlockRef;
 use latchwork_storage::error::Result;
@@ -9,18 +9,22 @@ use latchwork_storage::wal::LogReader;
 /// A record in an engine's log files.
 #[derive(Clone, Debug)]
 pub struct RecordSummary {
+    /// The LSN of the record's end.
     pub end: u64,
     pub edits: Vec<EditSummary>,
 }
 
+/// One edit to a page, or the contents of a record that changes no page.
 #[derive(Clone, Debug)]
 pub struct EditSummary {
-    /// Such as `AddCount(3)`.
+    /// The `Debug` form, such as `AddCount(3)`.
     pub description: String,
+    /// Whether the record has a full-page image of the page.
     pub has_image: bool,
 }
 
-/// The records that have been written out, from the record boundary `from`.
+/// Returns the records that have been written to the log's files, starting at the LSN `from`, which
+/// must be a record boundary.
 pub fn records(engine: &Engine, from: u64) -> Result<Vec<RecordSummary>> {
     let segments = &engine.pool.log.segments;
     let mut records = Vec::new();

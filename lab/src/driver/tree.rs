@@ -1,4 +1,4 @@
-//! One B-tree.
+//! A driver for one B-tree.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
@@ -22,7 +22,7 @@ pub struct TreeDriver {
 }
 
 impl TreeDriver {
-    /// Builds a tree from `entries`, in any order and perhaps none, in a file that does not exist.
+    /// Builds a tree in a file that does not exist yet. `entries` may be in any order, or empty.
     pub fn create(
         engine: &Arc<Engine>,
         file: u32,
@@ -42,7 +42,8 @@ impl TreeDriver {
         Self::open(engine, file)
     }
 
-    /// A tree whose build never ended is not found.
+    /// Opens the tree in `file`. Fails with `NotFound` if there is none, or if its build never
+    /// finished.
     pub fn open(engine: &Arc<Engine>, file: u32) -> Result<Self> {
         let tree = BTree::open(&engine.pool, &engine.horizon, FileId(file))?;
         let tree = Arc::new(tree.ok_or_else(|| not_found("B-tree", file))?);
@@ -54,7 +55,7 @@ impl TreeDriver {
         TreeClient { engine: Arc::clone(&self.engine), handle }
     }
 
-    /// The structure check, and the tree's size.
+    /// Runs the structure check, and returns the tree's statistics and the damage found.
     pub fn check(&self) -> Result<(BTreeStats, Vec<Damage>)> {
         self.connect().handle.check()
     }
@@ -65,14 +66,14 @@ impl TreeDriver {
     }
 }
 
-/// One thread's use of a B-tree. Others may see a write just before it is durable.
+/// One thread's handle on a B-tree. Other clients may see a write just before it is durable.
 pub struct TreeClient {
     engine: Arc<Engine>,
     pub handle: BTreeHandle,
 }
 
 impl TreeClient {
-    /// Fixes its choice of split points.
+    /// Seeds the client's random choice of split points, to make it repeatable.
     pub fn reseed(&self, seed: u64) {
         self.handle.random.borrow_mut().seed(seed);
     }
@@ -83,13 +84,13 @@ impl TreeClient {
         self.engine.commit(self.handle.session.last_record()).map(|()| has_changed)
     }
 
-    /// False, with nothing changed, if there is an entry with this key and row already.
+    /// Adds an entry. Returns false, and changes nothing, if one with this key and row exists.
     pub fn insert(&mut self, key: &Key, row: u64, payload: &[u8]) -> Result<bool> {
         self.write(|handle| handle.insert(&key.0, row, payload, InsertHooks::default()))
     }
 
-    /// As `insert`, but also false if `conflicts` is true for the row of any entry with this key.
-    /// `conflicts` runs while a leaf is latched.
+    /// Like `insert`, but also returns false if `conflicts` is true for the row of any entry with
+    /// this key. `conflicts` is called while a leaf is latched.
     pub fn insert_unique(
         &mut self,
         key: &Key,
@@ -101,18 +102,21 @@ impl TreeClient {
         self.write(|handle| handle.insert(&key.0, row, payload, hooks))
     }
 
-    /// Removes the entry as a lookup removes a dead one. That goes by the row, so no other entry of the
-    /// tree may have the same row. False if there is none. An emptied leaf stays until vacuum.
+    /// Removes an entry, and returns whether there was one. An emptied leaf stays until vacuum.
+    ///
+    /// It uses the code by which a lookup removes a dead entry. That code matches on the row alone,
+    /// so no other entry in the tree may have the same row.
     pub fn delete(&mut self, key: &Key, row: u64) -> Result<bool> {
         self.write(|handle| handle.remove_near(&key.0, row, &mut || Ok(vec![row])))
     }
 
-    /// The entries with this key, by row.
+    /// Returns the entries with this key, ordered by row.
     pub fn lookup(&mut self, key: &Key) -> Result<Vec<BTreeEntry>> {
         self.read_all(key..=key)
     }
 
-    /// Follows the links from leaf to leaf, as a query on an inverted index does.
+    /// Returns the entries in `range` by following the links from leaf to leaf, as a query on an
+    /// inverted index does.
     pub fn read_all(&mut self, range: impl RangeBounds<Key>) -> Result<Vec<BTreeEntry>> {
         let mut entries = Vec::new();
         self.handle.read_all(span_of(range), &mut |item, row| {
@@ -121,7 +125,8 @@ impl TreeClient {
         Ok(entries)
     }
 
-    /// Searches for each leaf afresh, as a table's range does.
+    /// Returns the entries in `range` by searching for each leaf afresh, as a table's range scan
+    /// does.
     pub fn scan(
         &mut self,
         range: impl RangeBounds<Key>,
@@ -135,7 +140,8 @@ impl TreeClient {
         Ok(entries)
     }
 
-    /// One whole pass of vacuum. `is_dead` runs while a leaf is latched.
+    /// Runs one whole pass of vacuum, removing the entries whose row `is_dead`. That function is
+    /// called while a leaf is latched.
     pub fn vacuum(&mut self, mut is_dead: impl FnMut(u64) -> bool) -> Result<()> {
         let session = &self.handle.session;
         let mut vacuum = BTreeVacuum::default();
@@ -151,6 +157,8 @@ impl TreeClient {
     }
 }
 
+/// Converts `range` to a half-open span. The successor of a key is that key with a zero byte
+/// appended.
 fn span_of(range: impl RangeBounds<Key>) -> Span {
     let just_after = |key: &Key| [&key.0[..], &[0]].concat();
     let from = match range.start_bound() {

@@ -1,5 +1,8 @@
-//! A table that allocates its entries, as PostgreSQL's does, with the invalidation that breaks the
-//! flat table. A frame's new entry cannot overwrite its old one.
+//! A buffer mapping that allocates its entries, as PostgreSQL's does.
+//!
+//! It invalidates in the order of `unlock_then_unlink`, which corrupts the flat table. Here that
+//! order is safe, because a frame's new entry is a separate object and cannot overwrite its old
+//! one.
 
 use std::collections::BTreeMap;
 

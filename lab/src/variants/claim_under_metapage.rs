@@ -1,8 +1,10 @@
-//! Allocation before v3: every claim and every free takes the metapage exclusively, bitmaps are
-//! searched under their exclusive latches, and the file grows by one page.
+//! The allocation of overflow pages that `claim_v3` is compared with. Every allocation and every
+//! free latches the metapage exclusively, bitmap pages are searched under exclusive latches, and
+//! the file grows by one page at a time.
 //!
-//! PostgreSQL lets go of the metapage during the search, and takes it again while it holds the
-//! bitmap page. That is the opposite of our rank order, so this holds it throughout.
+//! PostgreSQL releases the metapage during the search, and latches it again while it holds the
+//! bitmap page. That is the reverse of Latchwork's lock order, so this version holds the metapage
+//! throughout.
 
 use super::{Design, Variant};
 use crate::hash_design::{Claiming, Operation};
@@ -33,6 +35,7 @@ fn add_page<'a>(operation: &mut Operation<'a>, primary: &mut WritableChainPage<'
     operation.claim(primary, &mut bitmap, slot)
 }
 
+/// Lowers the metapage's search hint, so that the next search includes this bitmap page.
 fn after_free(operation: &mut Operation<'_>, bitmap: u32) -> Result<()> {
     let mut metapage = operation.write_meta()?;
     let lowest = operation.state.meta.search_from.get().min(bitmap);

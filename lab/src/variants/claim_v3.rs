@@ -1,4 +1,4 @@
-//! What ships: see `index::hash::overflow`.
+//! Names the allocation of overflow pages that ships. Its code is in `index::hash::overflow`.
 
 use super::{Design, Interface, Variant};
 

@@ -1,4 +1,5 @@
-//! A connection goes to the metapage once in 64 changes, contended or not.
+//! Counting in fixed batches: a connection waits for the metapage once in 64 changes, whether or
+//! not the latch is contended.
 
 use latchwork_facade::mark;
 
@@ -10,7 +11,7 @@ pub(super) const VARIANT: Variant = Variant {
     name: "count-batches",
     about: "Wait for the metapage once in 64 changes",
     lacks: &["try-lock failed"],
-    // From the tuning, so that scenarios shrink it.
+    // The size comes from the tuning, so that scenarios can shrink it.
     design: Design::Counting(|tuning| Box::new(Batches { size: 2 * tuning.cap })),
 };
 

@@ -1,4 +1,4 @@
-//! Every change waits for the metapage, as in PostgreSQL 18.
+//! Exact counting: every change waits for the metapage and updates the count, as in PostgreSQL 18.
 
 use super::{Design, Variant};
 use crate::hash_design::Counting;

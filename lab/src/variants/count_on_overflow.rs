@@ -1,4 +1,5 @@
-//! A connection goes to the metapage only when it has added an overflow page.
+//! Counting on overflow: a connection updates the count in the metapage only when it has added an
+//! overflow page.
 
 use latchwork_facade::mark;
 
@@ -26,7 +27,7 @@ impl CountPolicy for OnOverflow {
 }
 
 impl Counting for OnOverflow {
-    /// There is none: others may add every page that this connection fills.
+    /// There is no bound, since other connections may add every page that this one fills.
     fn lag_bound(&self) -> u32 {
         u32::MAX
     }

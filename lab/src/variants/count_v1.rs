@@ -1,4 +1,6 @@
-//! Every change tries the metapage, and waits only at the cap or after adding an overflow page.
+//! Counting by try-lock: every change tries to latch the metapage, and stays pending if that fails.
+//! A connection waits for the latch only when its pending count reaches the cap, or after it has
+//! added an overflow page.
 
 use latchwork_facade::mark;
 

@@ -1,4 +1,4 @@
-//! What ships: see `index::hash::count`.
+//! Names the counting policy that ships. Its code is in `index::hash::count`.
 
 use super::{Design, Interface, Variant};
 

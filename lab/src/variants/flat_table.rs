@@ -1,8 +1,12 @@
-//! The mapping as two flat arrays: chain heads, and one entry for each frame.
+//! The *flat table*: a buffer mapping that is a chained hash table in two fixed arrays. One has the
+//! heads of the chains, and the other has one entry for each frame.
 //!
 //! Entry *x* describes frame *x*, so a frame must not be reused until its old entry is unlinked.
-//! Each chain is guarded by one partition lock, and an entry by that of the chain it is on, so all
-//! the atomics here are relaxed.
+//! This file's variant ensures that by pinning the frame first. Other variants use the same table
+//! with other ways to invalidate.
+//!
+//! Each chain, with the entries on it, is guarded by one partition lock. So all the atomics here
+//! can be relaxed.
 
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::sync::{AtomicU32, AtomicU64, Label, RwLock, RwLockWriteGuard};
@@ -22,10 +26,10 @@ pub(super) const VARIANT: Variant = Variant {
     design: Design::Pool(|pool| Box::new(FlatTable::for_pool(pool, pin_first))),
 };
 
-/// What only the radix table has.
+/// The marks that only the radix table can reach.
 pub(super) const LACKS: &[&str] = &["guess was wrong", "node reused", "tree grown"];
 
-/// An entry is on the chain that its page hashes to.
+/// The rule that every entry is on the chain that its page hashes to.
 const CHAIN_STAYS_IN_BUCKET: Rule = Rule::Other("chain-stays-in-bucket");
 
 /// The link that ends a chain.
@@ -42,7 +46,8 @@ fn link_in_words(link: u64) -> String {
     if link == u64::from(END) { "none".into() } else { format!("frame {link}") }
 }
 
-/// Two for each frame, but only two in all for a scenario's pool, so that its pages collide.
+/// Returns the number of chains: two for each frame. A pool as small as a scenario's gets only two
+/// in all, so that its pages collide.
 fn chains_for(frames: usize) -> usize {
     if frames <= 8 { 2 } else { 2 * frames }
 }
@@ -53,12 +58,14 @@ pub fn hash(page: u64) -> u64 {
     page.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+/// Returns the chain, of `chains` in all, that the page hashes to.
 #[inline]
 pub fn chain_of(page: PageId, chains: usize) -> usize {
     (((hash(page.to_bits()) >> 32) * chains as u64) >> 32) as usize
 }
 
-/// A table without order has to look at every frame.
+/// Calls `visit` for each mapped page of `first`'s file, from `first` on. A hash table cannot list
+/// a range of pages, so this looks at every frame.
 pub(super) fn scan_frames(frames: &[Frame], first: PageId, visit: &mut dyn FnMut(MappedPage)) {
     for frame in frames {
         let mapped = *frame.header.lock();
@@ -76,10 +83,12 @@ struct FlatSlot {
 #[repr(align(64))]
 struct PartitionLock(RwLock<()>);
 
-/// One order of the steps by which a frame forgets a page. The variants of this table differ in it.
+/// A function that drops a page from its frame and from the table. The variants of this table
+/// differ only in that function.
 pub type Invalidate = fn(&FlatTable, &Frame, PageId);
 
-/// The order that ships with the radix table.
+/// Invalidates as the radix table that ships does: the frame is pinned first, so that eviction
+/// cannot reuse it before its entry is unlinked.
 pub fn pin_first(table: &FlatTable, frame: &Frame, page: PageId) {
     pin_and_unmap(table, frame, page);
 }
@@ -120,7 +129,7 @@ impl FlatTable {
         &self.partitions[chain_of(page, self.heads.len()) & (self.partitions.len() - 1)].0
     }
 
-    /// Each frame on a chain, with the link that leads to it.
+    /// Returns each frame on the chain that starts at `link`, with the link that points to it.
     #[inline]
     fn walk<'a>(
         &'a self,
@@ -138,7 +147,7 @@ impl FlatTable {
         PageId::from_bits(self.entries[frame.0 as usize].page.load(Relaxed))
     }
 
-    /// Under the page's partition lock.
+    /// Returns the page's frame, if it has one. The caller must hold the page's partition lock.
     #[inline]
     pub fn search(&self, page: PageId) -> Option<FrameId> {
         let mut frames = self.walk(self.head(page)).map(|(_, frame)| frame);
@@ -151,11 +160,13 @@ impl FlatTable {
         FlatEntry { table: self, page, _guard: self.partition(page).write() }
     }
 
+    /// Returns the memory that the table takes.
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.heads) + size_of_val(&*self.entries) + size_of_val(&*self.partitions)
     }
 }
 
+/// One page's place in the table, with its partition locked exclusively.
 pub struct FlatEntry<'a> {
     table: &'a FlatTable,
     page: PageId,
@@ -163,13 +174,15 @@ pub struct FlatEntry<'a> {
 }
 
 impl FlatEntry<'_> {
-    /// Does as much of `unlink` as can be done without changing anything, and returns the rest.
+    /// Splits `unlink` in two. This call walks the chain and changes nothing, and the closure that
+    /// it returns makes the one store that removes the entry.
     pub fn prepare_unlink(&self, frame: FrameId) -> impl FnOnce() {
         let bypass = self.bypass(frame);
         move || bypass.into_iter().for_each(|(link, next)| link.store(next, Relaxed))
     }
 
-    /// The link that leads to the frame, and what it must become to skip it.
+    /// Returns the link that points to `frame`, and the value that would make it skip the frame.
+    /// Returns `None` if the frame is not on this page's chain.
     #[inline]
     fn bypass(&self, frame: FrameId) -> Option<(&AtomicU32, u32)> {
         let (link, _) =
@@ -227,7 +240,8 @@ impl Mapping for FlatTable {
         let mut entries = Vec::new();
         let mut strays = Vec::new();
         for (chain, head) in self.heads.iter().enumerate() {
-            // A chain that loops shows as a page that is mapped twice.
+            // The bound ends the walk of a chain that loops, which then shows as a page that is
+            // mapped twice.
             for (_, frame) in self.walk(head).take(self.entries.len() + 1) {
                 let page = self.page_of(frame);
                 match chain_of(page, self.heads.len()) {

@@ -1,4 +1,7 @@
-//! Lazy invalidation as proposed. A dirty page stays dirty, and is written to a file that is gone.
+//! Lazy invalidation, as proposed on pgsql-hackers: the page stays mapped, and is left for the
+//! clock sweep to evict.
+//!
+//! This is unsafe. A dirty page stays dirty, and is later written to a file that has been removed.
 
 use super::flat_table::FlatTable;
 use super::{Design, Variant};

@@ -1,4 +1,7 @@
-//! Lazy invalidation that drops the changes. The old bytes still answer for a new file of that id.
+//! Lazy invalidation that also marks the page clean, so that it is never written back.
+//!
+//! This is still unsafe. The old bytes stay in the pool, and are returned as the page of a new file
+//! that gets the same id.
 
 use super::flat_table::FlatTable;
 use super::lazy::expire;

@@ -1,4 +1,5 @@
-//! Lazy invalidation that is safe: the entry stays, but the frame is as if it had not yet been read.
+//! A safe form of lazy invalidation. The page stays mapped, but its frame is marked clean and not
+//! yet read, so the old bytes are neither written back nor returned.
 
 use super::flat_table::FlatTable;
 use super::lazy::expire;

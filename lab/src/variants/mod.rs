@@ -1,7 +1,16 @@
-//! The designs that `cargo verify --variant NAME` can run in place of the ones that ship.
+//! The designs that `cargo verify --variant NAME` can run in place of the ones that ship. Some are
+//! deliberately unsafe, to show that the scenarios catch them. `docs/designs.md` has the verdicts.
 //!
-//! Each file here defines a `VARIANT`. To try a design, copy the nearest file, change it, and add its
-//! name to the list below. It inherits every scenario of its [`Interface`].
+//! There are three families, one for each [`Interface`]:
+//!
+//! - The `count_` files decide when a connection adds its *pending* inserts and deletes to the
+//!   entry count in a hash index's metapage.
+//! - The `claim_` files allocate a hash index's overflow pages.
+//! - The others implement the buffer mapping, from pages to frames, and *invalidation*, which drops
+//!   a page from the pool without writing it, as when its file is removed.
+//!
+//! Each file here defines a `VARIANT`. To try a design, copy the most similar file, change it, and
+//! add its name to the list below. It inherits every scenario of its [`Interface`].
 
 use latchwork_storage::buffer::MappingFactory;
 use latchwork_storage::config::Config;
@@ -36,18 +45,20 @@ variants! {
     unlock_then_unlink,
 }
 
+/// One named design of one part of the engine.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     pub name: &'static str,
     pub about: &'static str,
-    /// Marks and focus labels that scenarios ask for, and that this design has no place for.
+    /// The marks and focus labels that this design can never reach. A scenario normally fails if it
+    /// does not reach one that it asks for, but these are excused.
     pub lacks: &'static [&'static str],
     design: Design,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Design {
-    /// What ships, under a name of its own.
+    /// The design that ships, listed so that it can be chosen by name like the others.
     Shipped(Interface),
     Counting(fn(CountTuning) -> Box<dyn Counting>),
     Claiming(Claiming),
@@ -83,14 +94,15 @@ impl Variant {
         matches!(self.design, Design::Shipped(_))
     }
 
-    /// If this is a design of the pool, has the engine that is opened with `config` use it.
+    /// Sets `config` to use this variant's buffer mapping. Does nothing if it has none of its own.
     pub fn apply_to_pool(&self, config: &mut Config) {
         if let Design::Pool(mapping) = self.design {
             config.tuning.mapping = mapping;
         }
     }
 
-    /// The hash index's design under this variant, for a [`HashDriver`](crate::driver::HashDriver).
+    /// Returns the hash index's design under this variant, for a
+    /// [`HashDriver`](crate::driver::HashDriver).
     pub fn hash_choice(&self) -> HashChoice {
         match self.design {
             Design::Counting(counting) => HashChoice { counting, ..HashChoice::default() },

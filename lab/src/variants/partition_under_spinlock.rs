@@ -1,5 +1,8 @@
-//! Nobody proposed this. It is the nesting that `unlink-under-spinlock` was feared to have, and it
-//! does deadlock against eviction, which takes the two locks the other way round.
+//! Invalidation that takes the partition lock while it holds the frame header's spinlock. It
+//! deadlocks against eviction, which takes the two in the opposite order.
+//!
+//! Nobody proposed this design. It shows the deadlock that `unlink-under-spinlock` was feared to
+//! have.
 
 use latchwork_facade::mark;
 

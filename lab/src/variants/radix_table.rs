@@ -1,4 +1,4 @@
-//! What ships: see `buffer::radix`.
+//! Names the buffer mapping that ships. Its code is in `buffer::radix`.
 
 use super::{Design, Interface, Variant};
 

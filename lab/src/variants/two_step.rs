@@ -1,4 +1,6 @@
-//! Two-step deletion: the walk happens before the spinlock, and one store inside it.
+//! Invalidation that unlinks in two steps. It walks the chain before it takes the frame header's
+//! spinlock, and makes only the one store that removes the entry under it. So eviction never sees
+//! an empty header whose entry is still linked, and the spinlock is held only briefly.
 
 use latchwork_facade::mark;
 

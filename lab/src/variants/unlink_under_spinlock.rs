@@ -1,5 +1,7 @@
-//! The first fix that was proposed. It closes the race, and makes a spinlock section as long as a
-//! chain.
+//! Invalidation that unlinks the entry while it holds the frame header's spinlock.
+//!
+//! This was the first fix proposed for the race in `unlock_then_unlink`. It closes the race, but
+//! holds a spinlock for the walk of a whole chain.
 
 use latchwork_facade::mark;
 

@@ -1,5 +1,9 @@
-//! PostgreSQL's order of steps, on the flat table. The clock sweep can see the empty header and
-//! overwrite an entry that is still on its old chain.
+//! Invalidation in PostgreSQL's order of steps: empty the frame's header, release its spinlock, and
+//! then unlink the entry.
+//!
+//! This is unsafe on the flat table. Before the unlink, the clock sweep can see the empty header
+//! and reuse the frame. That overwrites an entry which is still on its old chain, so that chain
+//! runs into another.
 
 use latchwork_facade::mark;
 

@@ -1,4 +1,5 @@
-//! The structure check of a heap's pages.
+//! The structure check of a heap. It verifies each page's slots and chains, and collects the row
+//! ids that the indexes are then checked against.
 
 use super::page::{HeapPage, Slot, capacity};
 use super::row_set::RowSet;
@@ -9,23 +10,25 @@ use crate::error::{Result, collect_damage};
 use crate::page::PageNumber;
 use crate::txn::Txn;
 
-/// What a heap's readable pages hold.
+/// What the check has found in a heap's readable pages.
 #[derive(Default)]
 pub struct HeapSurvey {
-    /// With the metapage.
+    /// The number of pages, counting the metapage.
     pub pages: u64,
     pub used_bytes: u64,
-    /// The slots that an index may name.
+    /// The row ids that an index may point to.
     pub roots: RowSet,
-    /// The roots that have a visible version.
+    /// The roots that have a version which the checking transaction sees.
     pub visible: RowSet,
     pub visible_count: u64,
-    /// The numbers of the pages of which nothing is known.
+    /// The numbers of the pages that could not be read or failed the check. Nothing can be
+    /// concluded about their rows.
     pub damaged_pages: RowSet,
 }
 
 impl Heap {
-    /// Each page is judged by itself, under its latch, so writers may go on.
+    /// Checks every page, appends any damage to `found`, and returns what the pages hold. Each page
+    /// is checked by itself under its latch, so writers can run at the same time.
     pub fn check(
         &self,
         session: &Session,
@@ -36,7 +39,7 @@ impl Heap {
         let files = &session.pool.files;
         let mut census = HeapSurvey { pages: pages.end.into(), ..HeapSurvey::default() };
         let in_file = files.page_count(self.file)?.unwrap_or(0);
-        // One page past the file's end speaks for the rest.
+        // If the file is too short, report only the first missing page.
         for number in pages.clone().take_while(|&number| u64::from(number) <= in_file) {
             session.read_ahead(self.file.page(PageNumber(number)), pages.end - number);
             let page = self.latch(session, PageNumber(number));
@@ -48,7 +51,8 @@ impl Heap {
         Ok(census)
     }
 
-    /// Whether a row starts there now. `row` may come from a damaged index.
+    /// Whether `row` is a root slot at this moment. It may come from a damaged index, so a page
+    /// that is out of range or damaged gives false and not an error.
     pub fn has_root(&self, session: &Session, row: RowId) -> Result<bool> {
         if !self.pages(session)?.contains(&row.page().0) {
             return Ok(false);
@@ -62,7 +66,7 @@ impl Heap {
 }
 
 impl Slot<'_> {
-    /// Whether an index may name it.
+    /// Whether an index may point to this slot.
     fn is_root(&self) -> bool {
         match self {
             Self::Unused => false,
@@ -73,6 +77,8 @@ impl Slot<'_> {
 }
 
 impl HeapPage<PageRead<'_>> {
+    /// Checks the page's chains, transaction ids and count of unused slots, and adds its rows to
+    /// the survey. Stops at the first damage.
     fn check(&self, txn: &Txn, census: &mut HeapSurvey) -> Result<()> {
         let broken =
             |slot, what| Err(self.damage(Rule::ChainIntact, format!("slot {slot} {what}")));

@@ -1,4 +1,4 @@
-//! A heap's pages and edits, in words.
+//! Describes a heap's pages and log edits as text, for the inspection tools.
 
 use std::fmt::Write;
 
@@ -9,11 +9,13 @@ use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, Prefix, REDIRECT, STAMPED, UN
 use super::{HeapEdit, RowId};
 use crate::page::{Page, PageDescription, PageKind};
 
-/// As `(page,slot)`.
+/// Formats a row id as `(page,slot)`.
 pub fn describe_row(row: u64) -> String {
     format!("({},{})", RowId(row).page().0, RowId(row).slot())
 }
 
+/// Adds the page's header fields and slots to `out`, using `describe_data` for each version's data.
+/// Returns `None` if it is neither a heap page nor a heap's metapage.
 pub fn describe_page(
     page: &Page,
     out: &mut PageDescription,

@@ -1,5 +1,6 @@
-//! Everything that can happen to a heap's page, as the log carries it. No edit asks what became of
-//! a transaction, so redo needs no commit status.
+//! Every change that can be made to a heap's pages, in the form that the log carries. Normal
+//! operation and redo apply an edit with the same code. No edit looks up a transaction's status, so
+//! redo needs none.
 
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -11,20 +12,25 @@ use crate::codec::{Fields, Put};
 use crate::page::{Page, PageKind};
 use crate::txn::Xid;
 
-/// The first byte of the edit. The indexes have 1 and 2.
+/// The first byte of an encoded heap edit. The hash index uses 1, and the B-tree 2.
 pub const HEAP_EDIT: u8 = 3;
 
+/// A change that pruning or vacuum makes to one slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fix {
+    /// Makes the slot unused.
     Free,
+    /// Removes the slot's version or redirect, but keeps the slot from being reused.
     MakeDead,
+    /// Erases the version's creator.
     Freeze,
-    /// Clears the deleter and the link.
+    /// Erases the version's deleter, and its link to the next version.
     Undelete,
+    /// Makes the slot a redirect to this one.
     Redirect(u16),
 }
 
-/// A [`Fix`] to one slot.
+/// A slot number and a [`Fix`], as the log stores them.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct SlotFix {
@@ -32,6 +38,7 @@ pub struct SlotFix {
     fix: U16,
 }
 
+/// A fix is encoded as its index here. A redirect is this array's length plus its target.
 const PLAIN_FIXES: [Fix; 4] = [Fix::Free, Fix::MakeDead, Fix::Freeze, Fix::Undelete];
 
 impl SlotFix {
@@ -55,39 +62,48 @@ impl std::fmt::Debug for SlotFix {
     }
 }
 
+/// One logged change to one page of a heap.
 #[derive(Debug)]
 pub enum HeapEdit<'a> {
+    /// Formats the metapage with these contents.
     WriteMeta(&'a HeapMeta),
+    /// Sets the page count in the metapage.
     SetPages(u32),
+    /// Formats an empty page for versions.
     Format,
-    /// With no `xid` the version is frozen.
+    /// Adds a root version that is created by `xid`. With `Xid::NONE`, it is frozen from the start.
     Insert {
         slot: u16,
         xid: Xid,
         data: &'a [u8],
     },
-    /// Into the slots from `slot` on. Each image follows its length.
+    /// Adds root versions in consecutive slots, from `slot` on. `images` has the data of each,
+    /// preceded by its length.
     InsertAll {
         slot: u16,
         xid: Xid,
         images: &'a [u8],
     },
+    /// Marks a version as deleted by `xid`.
     Delete {
         slot: u16,
         xid: Xid,
     },
-    /// A heap-only update of the version in `old`.
+    /// Makes a heap-only update: adds a version in `slot`, and marks the one in `old` as deleted
+    /// and links it to the new one.
     Update {
         old: u16,
         slot: u16,
         xid: Xid,
         data: &'a [u8],
     },
-    /// Of a version that only its creator can see.
+    /// Replaces the data of a version that only its creator can see.
     Overwrite {
         slot: u16,
         data: &'a [u8],
     },
+    /// Applies `fixes` in order, raises the header's `pruned_through` to `through`, and sets its
+    /// `oldest_deleter`.
     Prune {
         through: Xid,
         oldest_deleter: Xid,
@@ -96,6 +112,7 @@ pub enum HeapEdit<'a> {
 }
 
 impl<'a> HeapEdit<'a> {
+    /// Decodes the bytes that follow [`HEAP_EDIT`]. Returns `None` if they are malformed.
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
         let slot = |fields: &mut Fields<'_>| fields.take().map(U16::get);
@@ -116,7 +133,7 @@ impl<'a> HeapEdit<'a> {
         fields.finish(edit)
     }
 
-    /// The transaction that it stamps on the page.
+    /// Returns the transaction id that the edit stamps on the page, if it stamps one.
     pub fn xid(&self) -> Option<Xid> {
         match *self {
             Self::Insert { xid, .. }
@@ -206,6 +223,8 @@ fn prefix(page: &mut Page, slot: u16) -> Option<&mut Prefix> {
     Some(Prefix::mut_from_prefix(page.item_mut(slot.into())?).ok()?.0)
 }
 
+/// Puts a new version in `slot`, which must be unused or just past the end of the slot array.
+/// Returns `None` if it is neither, or if the version does not fit.
 fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<()> {
     let slot = usize::from(slot);
     let prefix = Prefix { deleter: U32::ZERO, link: flags.into() };
@@ -226,6 +245,7 @@ fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<
     Some(())
 }
 
+/// Sets a version's deleter and link, and updates the page's header to match.
 fn delete(page: &mut Page, slot: u16, xid: Xid, next: Option<u16>) -> Option<()> {
     let prefix = prefix(page, slot)?;
     prefix.deleter.set(stamp(xid));
@@ -250,7 +270,7 @@ fn apply_fix(page: &mut Page, slot: u16, fix: Fix) -> Option<()> {
     }
 }
 
-/// Drops the unused slots at the end, and counts the others.
+/// Drops the unused slots at the end of the slot array, and recounts those that remain.
 fn trim_unused(page: &mut Page) -> Option<()> {
     let used = page.slots().iter().rposition(|slot| !is_unused(slot)).map_or(0, |last| last + 1);
     let trimmed = Vec::from_iter((used..page.slots().len()).map(|slot| U16::new(slot as u16)));

@@ -1,5 +1,8 @@
-//! Bytes that are too many for one version, as a list of versions in a heap of their own. A chunk
-//! is `next, bytes`. Chunks are created and deleted with their row, and pruned as it is.
+//! Values that are too large for one version, which are stored out of line in a second heap.
+//!
+//! Such a value is a linked list of *chunks*. Each chunk is an ordinary version, whose data is the
+//! next chunk's row id, as a varint, and then a piece of the value. Chunks are created and deleted
+//! along with their row, and are pruned by the same rules.
 
 use super::{Heap, HeapWriter, RowId};
 use crate::buffer::Session;
@@ -8,12 +11,15 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::txn::{Txn, Xid};
 
+/// The longest varint that a row id needs.
 const MAX_LINK_BYTES: usize = 7;
-/// The metapage holds no chunk.
+/// The link in the last chunk. It points into the metapage, where no chunk can be.
 const END: RowId = RowId(0);
 
 impl HeapWriter {
-    /// Returns the first chunk. `bytes` must not be empty.
+    /// Stores `bytes`, which must not be empty, and returns the row id of the first chunk. The
+    /// chunks are written from last to first, so that each knows the id of the next.
+    /// `between_chunks` can stop the work by returning an error.
     pub fn insert_large(
         &mut self,
         (session, txn): (&Session, &Txn),
@@ -31,6 +37,7 @@ impl HeapWriter {
         Ok(next)
     }
 
+    /// Marks as deleted every chunk of the value that starts at `first` and has `length` bytes.
     pub fn delete_large(
         &mut self,
         (session, txn): (&Session, &Txn),
@@ -47,7 +54,8 @@ impl HeapWriter {
 }
 
 impl Heap {
-    /// Gives `take` each chunk in turn, with its bytes.
+    /// Reads the value that starts at `chunk` and has `left` bytes, calling `take` with the id and
+    /// the bytes of each chunk in turn. Reports damage if the list loops or has another length.
     pub fn read_large(
         &self,
         (session, txn): (&Session, &Txn),

@@ -1,4 +1,5 @@
-//! A heap's metapage. Only `pages` and `fillfactor` are exact: the rest is saved now and then.
+//! A heap's metapage. Only `pages` and `fillfactor` are exact. The other fields are estimates,
+//! which are kept in memory and saved here from time to time: see `space`.
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -9,22 +10,26 @@ use crate::error::Result;
 use crate::page::{Lsn, PageKind, PageNumber};
 
 pub(super) const METAPAGE: PageNumber = PageNumber(0);
+/// The saved free-space map divides the heap into at most this many groups of consecutive pages.
 pub(super) const GROUPS: u32 = 4096;
 
 #[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct HeapMeta {
-    /// All of them are formatted, so a page of zeros among them is damage and not an empty page.
+    /// The number of pages in use, counting the metapage. All of them have been formatted, so a
+    /// page of zeros among them is damage and not an empty page.
     pub pages: U32,
     pub fillfactor: u8,
     pub live: U64,
+    /// The number of deleted or aborted rows that await vacuum.
     pub garbage: U64,
     pub updates: U64,
     pub heap_only_updates: U64,
-    /// The counts may have missed something if the database has crashed since.
+    /// The LSN at which vacuum last counted the rows, or at which the heap was created. If the
+    /// database has crashed since, the counts may have missed some changes.
     pub counted_at: U64,
     pub pages_per_group: U32,
-    /// A bit for each group of pages, set if one of them had room.
+    /// The saved free-space map: a bit for each group, set if any of its pages had room.
     pub roomy_groups: [u8; GROUPS as usize / 8],
 }
 
@@ -40,6 +45,7 @@ impl HeapMeta {
         Self { pages: 1.into(), fillfactor, counted_at: now.0.into(), ..Self::new_zeroed() }
     }
 
+    /// Copies the metadata out of a latched page. Reports damage if it is not a valid metapage.
     pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
         let is_sound = |meta: &&Self| meta.pages > 0 && (10..=100).contains(&meta.fillfactor);
         let meta = page.fixed().filter(|meta| page.is(PageKind::HeapMeta) && is_sound(meta));

@@ -1,17 +1,56 @@
-//! Row versions, in pages of slots. Page 0 is the metapage.
+//! The heap: a file of row versions (tuples), in slotted pages. Page 0 is the metapage. To the
+//! heap, a version's data is just bytes.
 //!
-//! A version names the transaction that *created* it and any that *deleted* it. An update deletes
-//! one version and creates another. If the new one is *heap-only*, it is in the same page, the old
-//! one links to it, and no index has an entry for it. Indexes know only the *root* of such a chain.
+//! # Words
 //!
-//! 1. An operation holds one page of a heap at a time, and never waits for a transaction under it.
-//! 2. The first to delete a version wins. A rival waits for it to end, and fails if it committed.
-//! 3. A version keeps its slot while any snapshot can see it.
-//! 4. Pruning judges each version once, and changes a page in one record. So a link always leads to
-//!    a version. It leaves a root as a *redirect* to what is left of its chain, or as *dead*.
-//! 5. Only vacuum frees a dead slot, once the indexes have no entries for it.
-//! 6. A page remembers the newest id whose work pruning has made permanent. A standby's snapshot
-//!    that is not newer than that cannot read the page.
+//! - A version names the transaction that *created* it, and the one that *deleted* it, if any. An
+//!   update deletes one version and creates another.
+//! - If an update changes nothing in any index and the page has room, the new version is
+//!   *heap-only*: it is in the same page, the old version links to it, and no index has an entry
+//!   for it.
+//! - Versions that are linked in this way form a *chain*. Its first slot is the *root*, and indexes
+//!   identify the row by that slot alone.
+//! - *Pruning* removes from one page the versions that no snapshot can see. It decides by the
+//!   *horizon*, an id such that all earlier ones have ended in every snapshot.
+//! - *Freezing* erases the creator's id from a version whose creation every snapshot sees.
+//!
+//! # Rules
+//!
+//! 1. An operation latches one page of versions at a time, and never waits for a transaction while
+//!    it holds the latch. The lock order is the metapage, a page of versions, the heap's estimates,
+//!    and then the transaction registry.
+//! 2. The first transaction to delete a version wins. A second waits for the first to end, and
+//!    fails with a conflict if it committed.
+//! 3. A version keeps its slot for as long as any snapshot can see it.
+//! 4. Pruning decides the fate of each version once, although transactions may end while it works,
+//!    and makes all its changes to a page in one log record. So a link always leads to a version.
+//!    If it removes a root's version, the root becomes a *redirect* to the rest of the chain, or
+//!    *dead* if nothing is left.
+//! 5. Only vacuum frees a dead slot, once the indexes have no entries for it. Otherwise an old
+//!    entry would lead to whichever row took the slot next.
+//! 6. A page records the newest id whose work pruning has made permanent, by removing what it
+//!    deleted or freezing what it created. On a standby, a snapshot that is not newer than that id
+//!    fails when it reads the page.
+//!
+//! # Example
+//!
+//! A row's life, with the index pointing at slot 0 until vacuum removes the entry:
+//!
+//! ```text
+//!                           slot 0                      slot 1
+//! id 5 inserts              created 5                   unused
+//! id 8 updates, heap-only   created 5, deleted 8, -> 1  created 8
+//! pruned, horizon past 8    redirect -> 1               created 8
+//! id 9 deletes              redirect -> 1               created 8, deleted 9
+//! pruned, horizon past 9    dead                        unused
+//! vacuum                    unused                      unused
+//! ```
+//!
+//! # After a crash
+//!
+//! Nothing is undone. The transactions that were running count as aborted, so their versions are
+//! invisible and their deletions are ignored, until pruning clears both away. Dead slots stay until
+//! the next vacuum. The estimates of free space and garbage may be out of date: see `space`.
 
 mod check;
 mod describe;
@@ -43,7 +82,7 @@ use space::Space;
 pub use space::{HeapCounters, Urgency};
 pub use write::Replaced;
 
-/// A slot in a page.
+/// The address of a slot: its page number, followed by 12 bits of slot number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RowId(pub u64);
 
@@ -54,7 +93,8 @@ impl RowId {
         Self(u64::from(page.0) << Self::SLOT_BITS | u64::from(slot))
     }
 
-    /// A number that is too large, from a damaged index, gives a page that no heap has.
+    /// Returns the page number. A damaged index may supply an id whose page number does not fit in
+    /// 32 bits. The result is then a page that no heap has.
     pub fn page(self) -> PageNumber {
         PageNumber((self.0 >> Self::SLOT_BITS).try_into().unwrap_or(u32::MAX))
     }
@@ -64,26 +104,29 @@ impl RowId {
     }
 }
 
-/// What a heap is for.
+/// Settings that depend on what the heap is used for.
 #[derive(Clone, Copy, Debug)]
 pub struct HeapOptions {
-    /// Indexes may point into it.
+    /// Whether indexes may point into the heap. If not, pruning frees a root at once, and does not
+    /// leave it dead.
     pub is_indexed: bool,
-    /// Writers prune it too, and not only vacuum.
+    /// Whether a writer that needs room may prune a page. If not, only vacuum prunes.
     pub writers_prune: bool,
 }
 
-/// What a heap's connections share. A writable file has only one.
+/// An open heap, which all connections share. A writable file must have only one.
 pub struct Heap {
     pub file: FileId,
     purpose: HeapOptions,
     page_size: usize,
-    /// What inserts leave free in a page, for updates.
+    /// The bytes that inserts leave free in each page for later updates, as set by the fillfactor.
     reserved_bytes: usize,
     space: Mutex<Space>,
 }
 
 impl Heap {
+    /// Writes the metapage of an empty heap. `fillfactor` is the percentage of each page that
+    /// inserts may fill.
     pub fn create(session: &Session, file: FileId, fillfactor: u8) -> Result<()> {
         let meta = HeapMeta::new(fillfactor, session.pool.log.end());
         let mut metapage = session.overwrite(file.page(METAPAGE), rank::HEAP_METAPAGE)?;
@@ -104,7 +147,7 @@ impl Heap {
         })
     }
 
-    /// The most that a version's data may take: four fit a page.
+    /// Returns the most data that one version may have. Four versions of that size fit in a page.
     #[inline]
     pub fn max_data_bytes(&self) -> usize {
         page::capacity(self.page_size) / 4 - page::VERSION_OVERHEAD
@@ -114,7 +157,7 @@ impl Heap {
         self.file.page(row.page())
     }
 
-    /// The numbers of the pages that hold versions.
+    /// Returns the numbers of the pages that hold versions, which is all but the metapage.
     pub fn pages(&self, session: &Session) -> Result<std::ops::Range<u32>> {
         Ok(METAPAGE.0 + 1..self.metapage::<PageRead<'_>>(session)?.1.pages.get())
     }
@@ -135,14 +178,15 @@ impl Heap {
     }
 }
 
-/// One connection's use of a heap.
+/// One connection's handle for changing a heap.
 pub struct HeapWriter {
     pub heap: Arc<Heap>,
-    /// Where inserts go. It is out of the free-space map, so that writers keep apart.
+    /// The page that this connection inserts into. It is taken out of the free-space map, so that
+    /// writers do not contend for one page.
     target: Option<PageNumber>,
-    /// By the transaction in progress.
+    /// The changes made by the transaction in progress.
     pub current: HeapCounters,
-    /// By those that have ended, and not yet added to the heap's.
+    /// The changes made by transactions that have ended, not yet added to the heap's counters.
     unreported: HeapCounters,
 }
 

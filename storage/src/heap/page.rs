@@ -1,5 +1,18 @@
-//! A page of versions. A version's slot has its creator as head, and `deleter, link, data` as item.
-//! Any other slot has an empty item, and its head says what it is.
+//! The layout of a heap page, and reading its slots and chains.
+//!
+//! Each slot of a slotted page has a 32-bit *head*, and points to an *item* of bytes. The heap uses
+//! them as follows:
+//!
+//! ```text
+//! slot       head                    item
+//! version    the creator's stamp     the deleter's stamp (4), link (2), data
+//! unused     UNUSED                  empty
+//! dead       DEAD                    empty
+//! redirect   REDIRECT + target slot  empty
+//! ```
+//!
+//! A *stamp* is a 64-bit transaction id cut down to 31 bits. The page's header has the newest whole
+//! id, from which the upper bits are recovered.
 
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -13,15 +26,18 @@ use crate::txn::{RING_BITS, Xid};
 
 pub(super) const UNUSED: u32 = 0;
 pub(super) const DEAD: u32 = 1;
-/// Plus the slot that it leads to.
+/// The head of a redirect is this plus the number of the slot that it leads to.
 pub(super) const REDIRECT: u32 = 2;
+/// The bit of a version's `link` that marks it as heap-only.
 pub(super) const HEAP_ONLY: u16 = 1 << 15;
+/// The bytes that a version takes besides its data.
 pub(super) const VERSION_OVERHEAD: usize = SLOT_BYTES + size_of::<Prefix>();
 
-/// A page stores an id as this bit and the id's lower bits, and no id as zero.
+/// The bit that is set in the stamp of every real id, so that zero can mean no id.
 pub(super) const STAMPED: u32 = 1 << 31;
 const _: () = assert!(1 << RING_BITS < STAMPED, "unfrozen ids differ in their lower bits");
 
+/// Returns the form in which a page stores `xid`.
 pub(super) fn stamp(xid: Xid) -> u32 {
     if xid == Xid::NONE { 0 } else { xid.0 as u32 | STAMPED }
 }
@@ -31,6 +47,7 @@ pub(super) fn is_unused(slot: &crate::page::Slot) -> bool {
     slot.head() == UNUSED && slot.is_empty()
 }
 
+/// Returns the bytes that an empty page has for slots and items.
 pub(super) fn capacity(page_size: usize) -> usize {
     page_size - HEADER_BYTES - size_of::<HeapPageHeader>()
 }
@@ -38,19 +55,24 @@ pub(super) fn capacity(page_size: usize) -> usize {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub(super) struct HeapPageHeader {
-    /// The highest id ever stamped here, which gives the stamps their upper bits.
+    /// The highest id that has ever been stamped on this page. It supplies the stamps' upper bits.
     pub newest: U64,
-    /// Or zero. Pruning gains nothing until the horizon has passed it.
+    /// The oldest id that has deleted a version here, or zero if there is none. Pruning can remove
+    /// no deleted version until the horizon has passed it.
     pub oldest_deleter: U64,
+    /// The newest id whose work pruning has made permanent (rule 6).
     pub pruned_through: U64,
     pub unused_slots: U16,
     /// Where the search for an unused slot starts.
     pub first_unused: U16,
-    /// Of the versions that have been deleted since pruning last left none.
+    /// The size of the versions that have been deleted since pruning last left the page with no
+    /// deleted version. Writers use it to judge whether pruning is worthwhile.
     pub deleted_bytes: U16,
 }
 
 impl HeapPageHeader {
+    /// Recovers the whole id from a stamp, or returns `None` for zero. It is the latest id, no
+    /// later than `newest`, that has those low 31 bits.
     #[inline]
     fn widen(&self, stamp: u32) -> Option<Xid> {
         let age = (self.newest.get() as u32).wrapping_sub(stamp) % STAMPED;
@@ -58,37 +80,47 @@ impl HeapPageHeader {
     }
 }
 
+/// The bytes of a version's item that come before its data.
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub(super) struct Prefix {
+    /// The deleter's stamp, or zero.
     pub deleter: U32,
-    /// The heap-only flag, and one more than the next version's slot.
+    /// The top bit is `HEAP_ONLY`. The rest is the next version's slot plus one, or zero if the
+    /// chain ends here.
     pub link: U16,
 }
 
+/// A decoded row version, which borrows its data from the page.
 #[derive(Clone, Copy)]
 pub(super) struct Version<'a> {
     pub slot: u16,
-    /// `None` once frozen.
+    /// The transaction that created it, or `None` if it is frozen.
     pub creator: Option<Xid>,
+    /// The transaction that deleted it, which may be running or may have aborted.
     pub deleter: Option<Xid>,
+    /// The slot of the next newer version in the chain.
     pub next: Option<u16>,
     pub is_heap_only: bool,
     pub data: &'a [u8],
 }
 
+/// What a slot holds.
 #[derive(Clone, Copy)]
 pub(super) enum Slot<'a> {
     Unused,
+    /// A root with no versions left, which indexes may still point to.
     Dead,
+    /// A root whose own version has been pruned. The chain continues in this slot.
     Redirect(u16),
     Version(Version<'a>),
 }
 
-/// A latched page.
+/// A latched heap page. `Guard` is a shared or an exclusive latch.
 pub(super) struct HeapPage<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
+    /// Wraps a latched page. Reports damage if it is not a heap page.
     #[inline]
     pub(super) fn of(page: Guard) -> Result<Self> {
         let is_sound = page.is(PageKind::HeapPage) && page.fixed::<HeapPageHeader>().is_some();
@@ -101,6 +133,7 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         self.0.id().damage(rule, detail).into()
     }
 
+    /// Returns the damage report for a version that names an id whose status is not known.
     #[cold]
     pub(super) fn unknown_status(&self, slot: u16, xid: Xid) -> Error {
         let detail = format!("slot {slot} names transaction {}, of no status", xid.0);
@@ -125,7 +158,7 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         self.0.slots().len() as u16
     }
 
-    /// Those past the end are unused.
+    /// Decodes a slot. A number past the end of the slot array counts as unused.
     #[inline]
     pub(super) fn slot(&self, number: u16) -> Result<Slot<'_>> {
         let Some(slot) = self.0.slots().get(usize::from(number)) else { return Ok(Slot::Unused) };
@@ -151,7 +184,7 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         }))
     }
 
-    /// For a slot that cannot have been pruned.
+    /// Returns the version in a slot that cannot have been pruned. Reports damage if there is none.
     #[inline]
     pub(super) fn version(&self, number: u16) -> Result<Version<'_>> {
         match self.slot(number)? {
@@ -160,7 +193,8 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         }
     }
 
-    /// Oldest first. There are none unless the slot is a root.
+    /// Returns the versions of the chain that starts at `root`, oldest first. There are none if the
+    /// slot is dead or is not a root. A broken or looping chain yields an error.
     #[inline]
     pub(super) fn chain(&self, root: u16) -> impl Iterator<Item = Result<Version<'_>>> {
         let mut next = Some(root);
@@ -191,7 +225,8 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         })
     }
 
-    /// The slots that may hold or lead to a version whose creator `is_aborted`, or that is deleted.
+    /// Returns the slots that pruning needs to examine: the versions that have a deleter or whose
+    /// creator `is_aborted`, and the redirects that lead to such a version.
     pub(super) fn slots_with_garbage(&self, is_aborted: impl Fn(Xid) -> bool) -> Vec<u16> {
         let page = &*self.0;
         let header = self.header();
@@ -209,7 +244,9 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         (0..).zip(slots).filter(|(_, slot)| !is_clean(slot)).map(|(number, _)| number).collect()
     }
 
-    /// The slot for a new version, if there is room for it with `reserved` bytes to spare.
+    /// Returns the slot for a new version with this data, or `None` if it would not leave
+    /// `reserved` bytes free. An unused slot is preferred to a new one. An empty page ignores
+    /// `reserved`, so that any version fits in it.
     #[inline]
     pub(super) fn slot_for(&self, data: &[u8], reserved: usize) -> Option<u16> {
         let header = self.header();

@@ -1,4 +1,6 @@
-//! Pruning: removing from one page the versions that no snapshot can see, and freezing the rest.
+//! Pruning: removing from one page the versions that no snapshot can see, and freezing those whose
+//! creation every snapshot sees. The changes are planned first, and then logged as one edit (rule
+//! 4).
 
 use latchwork_facade::mark;
 
@@ -10,28 +12,33 @@ use crate::buffer::Session;
 use crate::error::Result;
 use crate::txn::{Registry, Txn, Xid};
 
-/// Pruning reads the whole page, so a writer waits until this share of it is deleted. Meanwhile
-/// updated rows move out of a full page, which leaves it that much room for good.
+/// A writer prunes a page only once the deleted bytes reach the page size divided by this, because
+/// pruning reads the whole page. Until then, updated rows move out of a full page, which leaves it
+/// with that much room for later heap-only updates.
 const PRUNED_AT_ONE_IN: usize = 16;
 
+/// When pruning also freezes versions.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Freezing {
-    /// Freezing would fail a standby's readers for no gain in space.
+    /// For writers. Freezing gains them no space, and could make a standby's readers fail (rule 6).
     Never,
-    /// Only in a page that has to be logged anyway.
+    /// Only if the page has other changes, and so has to be logged anyway.
     IfChanged,
     Always,
 }
 
+/// The changes that pruning will make to one page.
 struct PrunePlan<'r> {
     registry: &'r Registry,
     horizon: Xid,
     fixes: Vec<SlotFix>,
-    /// The newest deleter of what is removed.
+    /// The newest id that deleted a removed version or created a frozen one.
     through: Xid,
+    /// The oldest deleter among the versions that stay.
     oldest_deleter: Option<Xid>,
-    /// The slots that stay on a chain.
+    /// For each slot, whether its version stays on a chain.
     is_kept: Vec<bool>,
+    /// The slot and the creator of each version that stays and was created before the horizon.
     freezable: Vec<(u16, Xid)>,
 }
 
@@ -40,7 +47,11 @@ impl PrunePlan<'_> {
         self.fixes.push(SlotFix::new(slot, fix));
     }
 
-    /// What is kept is one stretch: after the last version that is deleted, and before any aborted.
+    /// Plans the pruning of the chain at `root`. `when_empty` is applied to the root if no version
+    /// stays.
+    ///
+    /// The versions that stay are consecutive. They start after the last one that is deleted for
+    /// every snapshot, and end before the first whose creator has aborted.
     fn chain(&mut self, versions: &[Version<'_>], root: u16, when_empty: Fix) {
         let mut kept = versions;
         for (place, version) in versions.iter().enumerate() {
@@ -49,7 +60,9 @@ impl PrunePlan<'_> {
                 kept = &versions[place + 1..];
             }
         }
-        // A later member's creator is judged as the deleter of the one before.
+        // Only the first version's creator is checked here. Each later one's creator is the deleter
+        // of the one before, which `keep` checks. Asking twice could give two answers, if that
+        // transaction aborts in between.
         if kept.first().is_some_and(|first| first.is_aborted(self.registry)) {
             kept = &[];
         }
@@ -60,7 +73,8 @@ impl PrunePlan<'_> {
         kept.iter().all(|version| self.keep(version));
     }
 
-    /// False if the chain ends here, because the version's deleter has aborted.
+    /// Plans to keep `version`. Returns false if its deleter has aborted, in which case the
+    /// deletion is undone and the chain ends here.
     fn keep(&mut self, version: &Version<'_>) -> bool {
         self.is_kept[usize::from(version.slot)] = true;
         let creator = version.creator.filter(|&xid| xid < self.horizon);
@@ -76,7 +90,8 @@ impl PrunePlan<'_> {
 }
 
 impl Heap {
-    /// The slot for `data`, after pruning the page if it takes that.
+    /// Returns a slot for a version with this data that leaves `reserved` bytes free, or `None` if
+    /// there is no room. If the page is too full and has enough garbage, it is pruned first.
     #[inline]
     pub(super) fn make_room<'a>(
         &self,
@@ -95,6 +110,8 @@ impl Heap {
             reserved => (self.page_size / PRUNED_AT_ONE_IN).min(reserved / 2),
         };
         let is_worthwhile = usize::from(page.header().deleted_bytes) >= least;
+        // Computing the horizon takes the registry's lock. The horizon cannot be past this
+        // transaction's own snapshot, so test against that first.
         if self.purpose.writers_prune
             && is_worthwhile
             && (Xid::FIRST..txn.snapshot.oldest).contains(&deleter)
@@ -108,6 +125,7 @@ impl Heap {
         Ok(page.slot_for(data, reserved))
     }
 
+    /// Prunes the page up to `horizon`. Logs nothing if nothing would change.
     pub(super) fn prune<'a>(
         &self,
         session: &'a Session,
@@ -136,7 +154,9 @@ impl Heap {
             page.chain(root).try_for_each(|version| version.map(|it| versions.push(it)))?;
             plan.chain(&versions, root, if is_awaited { Fix::MakeDead } else { Fix::Free });
         }
-        // Not only those cut from a chain just now: an aborted one may have been replaced in it.
+        // Free every heap-only version that was not kept, and not only those cut from a chain
+        // above. An aborted update's version is on no chain once a later update or delete has
+        // overwritten the link to it.
         for slot in slots {
             let Slot::Version(version) = page.slot(slot)? else { continue };
 

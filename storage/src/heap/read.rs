@@ -1,4 +1,5 @@
-//! Finding the version of a row that a transaction sees, or that stands in its way.
+//! Reading the heap: finding the version of a row that a transaction sees, the versions that matter
+//! to a uniqueness check, and the rows that no snapshot can see.
 
 use latchwork_facade::mark;
 
@@ -9,23 +10,25 @@ use crate::error::Result;
 use crate::page::{PageNumber, SLOT_BYTES, bytes_of_slots};
 use crate::txn::{Registry, Txn, Xid, XidStatus};
 
-/// The last slots of a page, which are where an updated row is likely to have gone.
+/// How many slots at the end of the slot array a writer prefetches. The newest version of an
+/// updated row is likely to be among them.
 const LATEST_SLOTS: usize = 32;
 
-/// Where a version is, and the root that indexes know it by.
+/// The slot of a version, and the root slot by which indexes know its row.
 #[derive(Clone, Copy, Debug)]
 pub struct RowLocation {
     pub root: RowId,
     pub version: RowId,
 }
 
-/// A version that may keep a unique key from being inserted.
+/// A version that may prevent another row with the same unique key from being inserted.
 pub enum KeyHolder {
-    /// This transaction's end will tell.
+    /// This running transaction has created or deleted the version, so the answer depends on how it
+    /// ends.
     Undecided(Xid),
-    /// The asker sees it, and nobody has deleted it.
+    /// The inserting transaction sees the version, and nobody has deleted it.
     Live(RowId),
-    /// It has been created or deleted since the asker's snapshot.
+    /// The version has been created or deleted since the inserting transaction's snapshot.
     Changed(RowId),
 }
 
@@ -36,17 +39,21 @@ impl Version<'_> {
             && !self.deleter.is_some_and(|xid| txn.sees(xid))
     }
 
+    /// Whether the version's creator has aborted.
     pub(super) fn is_aborted(&self, registry: &Registry) -> bool {
         self.creator.is_some_and(|xid| registry.is_aborted(xid))
     }
 
-    /// The deleter, if no snapshot can see the version because of it.
+    /// Returns the deleter if it committed before `horizon`, so that no snapshot can see the
+    /// version.
     pub(super) fn deleted_for_all(&self, registry: &Registry, horizon: Xid) -> Option<Xid> {
         self.deleter.filter(|&xid| xid < horizon && !registry.is_aborted(xid))
     }
 }
 
 impl HeapPage<PageRead<'_>> {
+    /// Returns the location and the data of the version that `txn` sees in the chain at `root`, if
+    /// it sees one.
     #[inline]
     pub(super) fn visible(&self, root: u16, txn: &Txn) -> Result<Option<(RowLocation, &[u8])>> {
         for version in self.chain(root) {
@@ -65,8 +72,11 @@ impl HeapPage<PageRead<'_>> {
 }
 
 impl Heap {
-    /// Starts fetching the row's slot, and where its version is if all have `data_bytes` of data.
-    /// A writer is likely to add a version, too.
+    /// Prefetches into the CPU's cache the parts of the page that reading this row will need.
+    ///
+    /// Those are its slot, and the place where its version would be if every version had
+    /// `data_bytes` of data. A writer is likely to add a version, so it also fetches both edges of
+    /// the page's free gap, and the last slots.
     #[inline]
     pub fn prefetch(&self, session: &Session, txn: &Txn, root: RowId, data_bytes: usize) {
         let Some(page) = session.prefetch(self.page_of(root)) else { return };
@@ -81,6 +91,7 @@ impl Heap {
         }
     }
 
+    /// Latches a page for reading. Fails if it has been pruned past the snapshot (rule 6).
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     fn page_for<'a>(
@@ -94,8 +105,11 @@ impl Heap {
         Ok(page)
     }
 
-    /// Gives `take` the visible version of the row. An index that was read a moment ago may name a
-    /// slot that is free by now, or has been taken by a version that is too new to be seen.
+    /// Calls `take`, under the page's latch, with the version of the row that `txn` sees. Returns
+    /// `None` if it sees none.
+    ///
+    /// That is no error even if `root` came from an index a moment ago. Vacuum may have freed the
+    /// slot since, and a version that is too new for the snapshot may have taken it.
     #[inline]
     pub fn fetch<T>(
         &self,
@@ -108,7 +122,7 @@ impl Heap {
         Ok(page.visible(root.slot(), txn)?.map(|(place, data)| take(place, data)))
     }
 
-    /// Gives `take` each visible version in the page.
+    /// Calls `take`, under the page's latch, with each version in the page that `txn` sees.
     pub fn read_page(
         &self,
         session: &Session,
@@ -123,7 +137,8 @@ impl Heap {
         Ok(())
     }
 
-    /// For a version that the transaction's snapshot keeps from being pruned, seen or not.
+    /// Calls `take` with the data of one particular version, with no check of its visibility. The
+    /// transaction's snapshot must keep that version from being pruned.
     pub fn read_version<T>(
         &self,
         session: &Session,
@@ -134,7 +149,8 @@ impl Heap {
         Ok(take(self.page_for(session, txn, version.page())?.version(version.slot())?.data))
     }
 
-    /// Adds those of the row's versions that matter to a unique index, newest first.
+    /// Appends to `found` the versions of the row that a uniqueness check must consider, newest
+    /// first.
     pub fn key_holders(
         &self,
         session: &Session,
@@ -165,8 +181,12 @@ impl Heap {
         Ok(())
     }
 
-    /// Keeps those of the sorted `roots` of which no snapshot can see any version, and returns the
-    /// newest id that made it so. Nobody sees what `own` has both created and deleted.
+    /// Filters the sorted `roots` down to the rows of which no snapshot can see any version, so
+    /// that their index entries can be removed. Returns the newest id that may have deleted one of
+    /// them.
+    ///
+    /// A version that the transaction `own` has both created and deleted counts as visible to
+    /// nobody.
     pub fn retain_dead(
         &self,
         session: &Session,
@@ -190,8 +210,8 @@ impl Heap {
         Ok(through)
     }
 
-    /// Each version that some snapshot may see, now or later, and whether all agree that it was
-    /// created. Nobody else may be pruning.
+    /// Returns each version that a present or future snapshot may see, with a flag that is true if
+    /// every snapshot sees its creation. Nobody else may prune the heap during the call.
     pub fn undead_versions(
         &self,
         session: &Session,
@@ -215,6 +235,8 @@ impl Heap {
 }
 
 impl HeapPage<PageRead<'_>> {
+    /// If no snapshot can see any version of the row at `root`, returns the newest id that may have
+    /// deleted one. Returns `None` if some snapshot may, or if the slot is not a root.
     fn dead_since(
         &self,
         root: u16,
@@ -222,7 +244,7 @@ impl HeapPage<PageRead<'_>> {
         horizon: Xid,
         own: Option<Xid>,
     ) -> Result<Option<Xid>> {
-        // Earlier members of the chain may have been pruned.
+        // If earlier versions have been pruned, `pruned_through` stands in for their deleters.
         let mut since = match self.slot(root)? {
             Slot::Dead | Slot::Redirect(_) => self.pruned_through(),
             Slot::Version(version) if !version.is_heap_only => Xid::NONE,

@@ -1,7 +1,9 @@
-//! A set of numbers that lie close together, at about three bits each.
+//! A sparse bitmap, for sets of row ids or page numbers. Where the numbers lie close together, it
+//! takes about three bits for each.
 
 use std::collections::BTreeMap;
 
+/// A set of numbers. It maps `number / 64` to a word of 64 bits, and stores no word that is zero.
 #[derive(Clone, Default)]
 pub struct RowSet(BTreeMap<u64, u64>);
 
@@ -18,6 +20,7 @@ impl RowSet {
         self.0.is_empty()
     }
 
+    /// Keeps only the numbers that are also in `other`.
     pub fn intersect(&mut self, other: &Self) {
         self.0.retain(|word, bits| {
             *bits &= other.0.get(word).copied().unwrap_or(0);
@@ -25,6 +28,7 @@ impl RowSet {
         });
     }
 
+    /// Clears one bit, and returns the number that it stood for.
     fn remove(&mut self, word: u64, bit: u32) -> u64 {
         if self.0.entry(word).and_modify(|bits| *bits &= !(1 << bit)).or_default() == &0 {
             self.0.remove(&word);
@@ -33,7 +37,7 @@ impl RowSet {
     }
 }
 
-/// Takes the numbers out, in order.
+/// Iterating removes the numbers from the set, in ascending order.
 impl Iterator for RowSet {
     type Item = u64;
 

@@ -1,5 +1,8 @@
-//! Where there is room, and how much garbage there is. Both are only estimates, which live in
-//! memory and are saved in the metapage by vacuum and at closing.
+//! A heap's free-space map and its counts of rows and garbage, and the growth of its file.
+//!
+//! The map and the counts are only estimates. They live in memory, and are saved in the metapage by
+//! vacuum and when the database closes. So a crash loses their latest changes, which the next
+//! vacuum makes good.
 
 use latchwork_facade::mark;
 
@@ -16,13 +19,16 @@ use crate::page::{Lsn, PageNumber};
 use crate::rank;
 use crate::txn::{Txn, Xid};
 
+/// The file grows by a sixteenth of its size at a time, but by no more than this many pages.
 const LARGEST_EXTENSION: u64 = 64;
-/// A connection tells the heap of this many changes at a time.
+/// A connection adds its counts to the heap's once it has this many changes, so that it seldom
+/// takes the shared lock.
 const REPORTED_TOGETHER: u64 = 32;
 
+/// Counts of the changes to a heap, from which its live rows and its garbage are estimated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HeapCounters {
-    /// Roots, and so not heap-only versions.
+    /// The number of root versions inserted. Heap-only versions do not count.
     pub inserted: u64,
     pub deleted: u64,
     pub updates: u64,
@@ -42,22 +48,30 @@ impl HeapCounters {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     None,
-    /// Garbage has reached a fifth of the live rows, or a crash has lost its count.
+    /// Garbage has reached a minimum plus a fifth of the live rows, or a crash has made its count
+    /// unreliable.
     Due,
-    /// Twice that.
+    /// Garbage has reached twice that threshold.
     Overdue,
 }
 
+/// A heap's estimates, as they are kept in memory.
 pub(super) struct Space {
+    /// The free-space map: the numbers of the pages that probably have room for an insert.
     pub roomy: RowSet,
-    /// Of what the heap holds: vacuum takes off what it removes.
+    /// The heap's counters. Vacuum reduces `inserted` and `deleted` by what it removes, so they
+    /// describe what the heap holds.
     pub tally: HeapCounters,
+    /// The LSN at which vacuum last counted the rows, or at which the heap was created.
     pub counted_at: Lsn,
-    /// What the last vacuum had to leave was deleted by ids before this.
+    /// No vacuum is due until the horizon reaches this id. The last one had to leave much garbage,
+    /// which earlier ids had deleted and some snapshot could still see.
     pub awaits_horizon: Xid,
 }
 
 impl Space {
+    /// Loads the estimates from the metapage. Every page of a group that had room is assumed to
+    /// have room.
     pub(super) fn saved_in(meta: &HeapMeta, pages_in_file: u64) -> Self {
         let mut roomy = RowSet::default();
         let width = u64::from(meta.pages_per_group.get());
@@ -81,6 +95,7 @@ impl Space {
         self.tally.inserted.saturating_sub(self.tally.deleted)
     }
 
+    /// Returns `meta` with its estimates replaced by these.
     fn save_in(&self, mut meta: HeapMeta) -> HeapMeta {
         let width = meta.pages.get().div_ceil(GROUPS);
         meta.roomy_groups.fill(0);
@@ -102,11 +117,13 @@ impl Space {
 }
 
 impl Heap {
+    /// Returns the heap's counters, which lack what connections have not yet reported.
     pub fn tally(&self) -> HeapCounters {
         self.space.lock().tally
     }
 
-    /// Garbage of less than `least` versions is not worth a pass.
+    /// Returns how much the heap needs vacuum. Fewer than `least` versions of garbage are not worth
+    /// a pass.
     pub fn urgency(&self, least: u64, horizon: Xid, last_crash: Lsn) -> Urgency {
         let space = self.space.lock();
         match space.tally.deleted / (least + space.live() / 5) {
@@ -117,7 +134,7 @@ impl Heap {
         }
     }
 
-    /// Logs nothing if nothing has changed.
+    /// Writes the estimates to the metapage. Logs nothing if they have not changed.
     pub fn save_estimates(&self, session: &Session) -> Result<()> {
         let (mut metapage, old) = self.metapage::<PageWrite<'_>>(session)?;
         let new = self.space.lock().save_in(old);
@@ -127,6 +144,8 @@ impl Heap {
         session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).commit()
     }
 
+    /// Adds the page to the free-space map if it is empty, or if at least an eighth of the space
+    /// that inserts may fill is free.
     pub(super) fn offer_if_roomy(&self, page: &WritableHeapPage<'_>) {
         let is_roomy =
             page.0.free_bytes() >= self.reserved_bytes + (self.page_size - self.reserved_bytes) / 8;
@@ -135,6 +154,8 @@ impl Heap {
         }
     }
 
+    /// Adds an empty page to the heap, and returns it latched. One record both formats the page and
+    /// counts it in the metapage, so a crash cannot leave a counted page unformatted.
     fn extend<'a>(&self, session: &'a Session) -> Result<WritableHeapPage<'a>> {
         let (mut metapage, meta) = self.metapage::<PageWrite<'_>>(session)?;
         let number = meta.pages.get();
@@ -164,6 +185,8 @@ impl Heap {
 }
 
 impl HeapWriter {
+    /// Returns a latched page that has room for `data`, and the slot to use. Tries the connection's
+    /// target page, then the pages in the free-space map, and then extends the heap.
     #[inline]
     pub(super) fn page_with_room<'a>(
         &mut self,
@@ -188,7 +211,8 @@ impl HeapWriter {
         }
     }
 
-    /// What an aborted transaction inserted is garbage, and what it deleted is not.
+    /// Accounts for the changes of a transaction that has ended. If it aborted, what it inserted is
+    /// garbage, and what it deleted is not.
     pub fn end_transaction(&mut self, has_committed: bool) {
         let done = std::mem::take(&mut self.current);
         let undone = HeapCounters {
@@ -203,6 +227,7 @@ impl HeapWriter {
         }
     }
 
+    /// Adds the counts of this connection's ended transactions to the heap's.
     pub fn report(&mut self) {
         if self.unreported != HeapCounters::default() {
             self.heap.space.lock().tally.add(std::mem::take(&mut self.unreported));

@@ -1,4 +1,5 @@
-//! A heap's two parts in a vacuum: pruning every page, and freeing the dead slots afterwards.
+//! The heap's two passes in a vacuum. `sweep` prunes every page and collects the dead slots. The
+//! caller then removes the index entries that point to them, and `finish_sweep` frees the slots.
 
 use latchwork_facade::mark;
 
@@ -13,21 +14,25 @@ use crate::error::Result;
 use crate::page::PageNumber;
 use crate::txn::{Registry, Xid};
 
-/// What pruning every page has found.
+/// What the first pass has found.
 #[derive(Default)]
 pub struct Sweep {
+    /// The row ids of the dead slots.
     pub dead: RowSet,
-    /// The newest id that may have deleted one of them.
+    /// The newest id that may have deleted one of those rows.
     pub through: Xid,
     live: u64,
-    /// Versions that are deleted, but that some snapshot may still see.
+    /// The number of versions that are deleted, but that some snapshot may still see.
     lingering: u64,
-    /// As it was when the sweep began.
+    /// The heap's counters when the sweep began, so that changes made during it can be told apart.
     tally: super::HeapCounters,
 }
 
 impl Heap {
-    /// With `freezes`, no id before `horizon` is left. `between_pages` may end it with an error.
+    /// Prunes every page, and returns the dead slots.
+    ///
+    /// If `freezes` is set, no page mentions an id before `horizon` afterwards. `between_pages` is
+    /// called with no latch held, and can stop the sweep by returning an error.
     pub fn sweep(
         &self,
         session: &Session,
@@ -59,7 +64,8 @@ impl Heap {
         Ok(sweep)
     }
 
-    /// No index may have an entry for any of the sweep's dead.
+    /// Frees the dead slots that `sweep` found, and corrects and saves the heap's estimates. The
+    /// caller must first remove every index entry that points to one of those slots (rule 5).
     pub fn finish_sweep(
         &self,
         session: &Session,
@@ -78,10 +84,13 @@ impl Heap {
             page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
             self.offer_if_roomy(&page);
         }
+        // If old snapshots kept much garbage alive, put the next vacuum off until they are gone.
         let awaited = if sweep.lingering > sweep.live / 10 { registry.next() } else { Xid::NONE };
         let now = session.pool.log.end();
         let mut space = self.space.lock();
         let tally = &mut space.tally;
+        // Each counter becomes what the sweep counted, plus what writers have reported since it
+        // began.
         tally.inserted = sweep.live + sweep.lingering + (tally.inserted - sweep.tally.inserted);
         tally.deleted = sweep.lingering + (tally.deleted - sweep.tally.deleted);
         space.counted_at = now;

@@ -1,4 +1,5 @@
-//! Creating and deleting versions.
+//! Inserting, deleting and updating row versions, and resolving conflicts between the writers of
+//! one row.
 
 use latchwork_facade::mark;
 
@@ -13,14 +14,17 @@ use crate::txn::{Txn, Xid};
 
 pub(super) type WritableHeapPage<'a> = HeapPage<PageWrite<'a>>;
 
+/// The outcome of an attempt at a heap-only update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replaced {
+    /// The update is complete, and the row has kept its root.
     HeapOnly,
-    /// The old version is deleted, and the new one is still to be inserted.
+    /// The page had no room. The old version is deleted, and the caller must insert the new one.
     NoRoom,
 }
 
 impl<'a> WritableHeapPage<'a> {
+    /// Applies `edit` to the page, and logs it.
     #[inline]
     pub(super) fn apply(&mut self, session: &'a Session, edit: HeapEdit<'_>) -> Result<()> {
         session.change().edit(&mut self.0, &edit).commit()
@@ -28,7 +32,10 @@ impl<'a> WritableHeapPage<'a> {
 }
 
 impl HeapWriter {
-    /// With [`Xid::NONE`] the version is frozen, for a heap that no other snapshot knows of.
+    /// Inserts a root version that is created by `xid`, and returns its id.
+    ///
+    /// With [`Xid::NONE`] the version is frozen, and so visible to all. That is only for a heap
+    /// that no other snapshot knows of.
     pub fn insert(&mut self, session: &Session, txn: &Txn, xid: Xid, data: &[u8]) -> Result<RowId> {
         let (mut page, slot) = self.page_with_room(session, txn, data)?;
         page.apply(session, HeapEdit::Insert { slot, xid, data })?;
@@ -36,7 +43,8 @@ impl HeapWriter {
         Ok(page.id_of(slot))
     }
 
-    /// Each of `images` follows its length. Adds where they went to `roots`.
+    /// Inserts many root versions, several to a log record, and appends their ids to `roots`.
+    /// `images` has the data of each, preceded by its length.
     pub fn insert_all(
         &mut self,
         session: &Session,
@@ -50,7 +58,8 @@ impl HeapWriter {
             let mut rest = Fields(images);
             let mut count = 1;
             rest.take_sized();
-            // Only new slots are sure to be in a row.
+            // One record fills consecutive slots, and only those past the end of the slot array are
+            // sure to be free. So a version that reuses a slot gets a record to itself.
             let mut room = if slot == page.slot_count() { page.0.free_bytes() } else { 0 };
             room = room.saturating_sub(self.heap.reserved_bytes + VERSION_OVERHEAD + first.len());
             while let Some(next) = Fields(rest.0).take_sized()
@@ -69,7 +78,8 @@ impl HeapWriter {
         Ok(())
     }
 
-    /// The transaction must see the version.
+    /// Marks as deleted a version that the transaction sees. If another transaction has deleted it,
+    /// waits for that one to end, and fails with a conflict if it committed (rule 2).
     pub fn delete(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
         let page = self.latch_to_change(session, txn, version)?;
         self.stamp_deleted(session, txn, page, version)
@@ -87,7 +97,7 @@ impl HeapWriter {
         Ok(())
     }
 
-    /// Takes back this transaction's [`delete`](Self::delete).
+    /// Undoes this transaction's own [`delete`](Self::delete) of the version.
     pub fn undelete(&mut self, session: &Session, version: RowId) -> Result<()> {
         let mut page: WritableHeapPage<'_> = self.heap.latch(session, version.page())?;
         let oldest_deleter = Xid(page.header().oldest_deleter.get());
@@ -97,7 +107,8 @@ impl HeapWriter {
         Ok(())
     }
 
-    /// For an update that changes nothing in any index.
+    /// Tries to replace `version` by a heap-only version with this data. The update must change
+    /// nothing in any index. It waits and fails as [`delete`](Self::delete) does.
     pub fn replace(
         &mut self,
         session: &Session,
@@ -109,7 +120,8 @@ impl HeapWriter {
         let old = version.slot();
         let xid = txn.id();
         let replaced = page.version(old)?;
-        // Or a transaction that updates one row over and over would build an endless chain.
+        // Nobody else can see a version that this transaction created, so overwrite it if the data
+        // fits. Otherwise updating one row over and over would build a chain that cannot be pruned.
         if replaced.creator == Some(xid) && data.len() <= replaced.data.len() + page.0.free_bytes()
         {
             mark!("own version overwritten");
@@ -124,7 +136,9 @@ impl HeapWriter {
         page.apply(session, HeapEdit::Update { old, slot, xid, data }).map(|()| Replaced::HeapOnly)
     }
 
-    /// Latches the version's page once nobody else has a hold on the version (rule 2).
+    /// Returns the version's page, latched exclusively, once the version has no deleter or one that
+    /// has aborted. Waits for a running deleter with the latch released, and fails with a conflict
+    /// if the deleter has committed (rules 1 and 2).
     fn latch_to_change<'a>(
         &self,
         session: &'a Session,
@@ -142,7 +156,9 @@ impl HeapWriter {
                 }
                 return Ok(page);
             };
-            // Damage must not pass for a conflict, which `retrying` would meet for ever.
+            // A transaction does not see what it has deleted, so only damage can lead it here. That
+            // must not be reported as a conflict, which `retrying` would retry for ever. The same
+            // goes for a deleter of unknown status, below.
             if rival == txn.id() {
                 let detail = format!("slot {} is reached twice", version.slot());
                 return Err(page.damage(Rule::ChainIntact, detail));

@@ -1,16 +1,22 @@
 //! Committing: validation, the commit record, and making commits visible in order.
 //!
-//! Serializable transactions behave as if each ran alone at the moment of its commit record. This is
-//! backward optimistic validation (Kung and Robinson, 1981), over keys and ranges.
+//! Serializable transactions behave as if each ran alone at the moment of its commit record. The
+//! method is backward optimistic validation (Kung and Robinson, 1981), over keys and ranges.
 //!
-//! 1. A commit is *validated* if nothing that it read has been written by a commit which its snapshot
-//!    does not include. That covers the commits which are logged but still syncing.
-//! 2. The end of validation, the commit record and the entry in the history happen under one hold
-//!    of the registry's lock. So the log has the commits in their serial order, and a crash or a
-//!    standby cuts that order short without changing it.
-//! 3. Commits become visible in the same order, so a snapshot is a point in it, and a transaction
-//!    that only reads needs no validation. Nobody waits for this: a flush that has covered one commit
-//!    has covered all the earlier ones, so whoever returns from it makes them visible too.
+//! 1. A transaction passes *validation* if nothing that it read has been written by a commit that
+//!    its snapshot does not include. Those include the commits that are logged but still being
+//!    flushed.
+//! 2. The last part of validation, the commit record and the entry in the commit history share one
+//!    critical section of the registry's lock. So the log has the commits in their serial order,
+//!    and a crashed database or a lagging standby has a prefix of that order.
+//! 3. Commits become visible in the same order. So every snapshot is a prefix of it too, and a
+//!    transaction that only reads needs no validation. No committer has to wait for its turn: a
+//!    flush that covers one commit covers all the earlier ones, so the thread that returns from it
+//!    makes those visible as well.
+//!
+//! For example, A and B each read keys x and y under the same snapshot, and then A writes x and B
+//! writes y. A commits first, which adds x to the history. B's validation finds x there, after B's
+//! snapshot and in B's read set, so B fails with a conflict.
 
 use latchwork_facade::mark;
 
@@ -34,14 +40,20 @@ pub enum Changes {
 /// A commit that is in the log, and not yet visible.
 #[derive(Clone, Copy)]
 pub(super) struct Logged {
+    /// The LSN of the end of the commit record.
     record_end: Lsn,
+    /// The place in the commit history just after this commit's write set.
     history_end: CommitNumber,
     pub changes_catalog: bool,
 }
 
 impl Txn {
-    /// `flush` makes the log, up to a position, as durable as a commit should be. `note_names` adds to
-    /// the read set the names that the transaction relies on, if any definition has changed.
+    /// Validates the transaction, logs its commit, flushes the log and makes the commit visible.
+    /// The transaction has ended when this returns, whatever the result.
+    ///
+    /// `flush` must make the log, up to the given LSN, as durable as the user asked. `note_names`
+    /// must add to the read set the names of the tables and indexes that the transaction relies on.
+    /// It is called only if a definition has changed since the snapshot.
     pub fn commit(
         &mut self,
         changes: Changes,
@@ -75,6 +87,8 @@ impl Txn {
         flushed
     }
 
+    /// Validates the reads, adds the writes to the history and appends the commit record (rule 2).
+    /// Returns the LSN of the record's end.
     fn validate_and_log(
         &mut self,
         id: Xid,
@@ -99,8 +113,11 @@ impl Txn {
         Ok(record_end)
     }
 
-    /// The rival may still be syncing. This sees its commit through, or the next attempt would take
-    /// a snapshot without it, and fail in the same way.
+    /// Aborts after a failed validation, and returns the error to report.
+    ///
+    /// The commit that caused the conflict may still be flushing. This flushes every logged commit
+    /// and makes it visible. Otherwise a retry could take a snapshot without that commit, and fail
+    /// in the same way.
     #[cold]
     fn abort_after(&mut self, conflict: Conflict, flush: impl FnOnce(Lsn) -> Result<()>) -> Error {
         mark!("validation failed");
@@ -117,15 +134,18 @@ impl Txn {
 }
 
 impl RegistryState {
+    /// Returns the commits that are logged and not yet visible.
     fn logged(&self) -> impl Iterator<Item = (Xid, Logged)> {
         self.running.iter().filter_map(|running| Some((running.xid, running.commit?)))
     }
 
+    /// Whether a change to the catalog has been logged since `version`, visible or not.
     #[inline]
     fn has_newer_catalog_than(&self, version: CatalogVersion) -> bool {
         self.catalog != version || self.logged().any(|(_, it)| it.changes_catalog)
     }
 
+    /// Adds a commit's write set to the history, and returns the history's new end.
     fn retain_writes(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> CommitNumber {
         if self.history.append(writer, writes, max_bytes) {
             let horizon = self.horizon();
@@ -136,7 +156,8 @@ impl RegistryState {
 }
 
 impl Registry {
-    /// Takes the lock, if nothing that was read has been written since the snapshot.
+    /// Validates `reads` against the commits after `snapshot`. On success, returns with the
+    /// registry's lock held, so that no other commit can be logged before the caller's.
     #[inline]
     fn lock_validated(
         &self,
@@ -150,7 +171,8 @@ impl Registry {
         let mut validated = snapshot;
         let backlog = state.history.sealed_after(reads, snapshot)?;
         if let Some(last) = backlog.last() {
-            // A long transaction has much to look through, and others go on committing meanwhile.
+            // A long transaction may have many sealed chunks to check. Do that without the lock, so
+            // that others can go on committing, and then check what they added.
             mark!("validated without the lock");
             drop(state);
             backlog.iter().try_for_each(|chunk| chunk.validate(reads, snapshot))?;
@@ -161,7 +183,8 @@ impl Registry {
         state.history.validate(reads, validated).map(|()| state)
     }
 
-    /// It has no place in the serial order, and nothing to make durable.
+    /// Commits a transaction that has an id but has changed nothing. It has no place in the serial
+    /// order and nothing to make durable, so it needs neither validation nor a flush.
     fn commit_unchanged(&self, log: &Log, credit: &mut LogCredit, xid: Xid) {
         let mut state = self.state.lock();
         TxnRecord::Commit { xid, changes_catalog: false }.append(log, credit);
@@ -169,8 +192,8 @@ impl Registry {
         Self::unlock_and_wake(state);
     }
 
-    /// Makes the commits visible whose records end at or before `through`. False if one of them has
-    /// been abandoned: those after it then stay hidden too.
+    /// Makes visible every commit whose record ends at or before `through` (rule 3). Returns false
+    /// if one of them has been abandoned, in which case those after it stay hidden too.
     fn publish(&self, through: Lsn) -> bool {
         let mut state = self.state.lock();
         let abandoned = state.first_abandoned;
@@ -189,8 +212,10 @@ impl Registry {
         is_in_order(through)
     }
 
-    /// The database has halted, and only recovery can tell whether this commit stands. Until then it
-    /// counts as aborted, unless a later one has made it visible already.
+    /// Gives up on a logged commit, because its flush or an earlier commit's has failed.
+    ///
+    /// The database has halted, and only recovery can tell whether the commit stands. Until then it
+    /// counts as aborted, unless a later committer has already made it visible.
     #[cold]
     fn abandon(&self, xid: Xid, record_end: Lsn) {
         let mut state = self.state.lock();

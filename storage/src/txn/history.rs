@@ -1,9 +1,13 @@
-//! The write sets of recent commits, in the order of the log. A serializable transaction's reads
-//! are validated against those that its snapshot does not include.
+//! The commit history: the write sets of recent commits, in the order of the log. A serializable
+//! transaction's reads are validated against those that its snapshot does not include.
 //!
-//! The sets lie end to end in *chunks*. A full chunk is sealed, and can then be read without the
-//! registry's lock. It is dropped once every snapshot includes its commits. If an old snapshot keeps
-//! too many alive, the oldest are *summarised*: all that stays is which tables they wrote.
+//! The sets are appended one after another to a *chunk*. A full chunk is *sealed*: it never changes
+//! again, and so can be read without the registry's lock. A sealed chunk is dropped once every
+//! snapshot includes its commits.
+//!
+//! If an old snapshot keeps too many chunks alive, the oldest are *summarised*, which keeps only
+//! the ids of the tables that they wrote. A transaction that needs such a chunk then fails
+//! validation if it has read anything in one of those tables.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -14,18 +18,21 @@ use super::keys::{KeyRange, KeySet, KeySpace, SortedKeys};
 use super::{TableId, Xid};
 use crate::error::Conflict;
 
-/// A chunk is sealed at this fraction of the history's limit.
+/// A chunk is sealed once it outgrows the history's memory limit divided by this.
 const CHUNKS: usize = 1024;
 
-/// A place between two commits: how many ranges had been written before it.
+/// A place in the history, between two commits. It is the number of key ranges that had been
+/// written before that place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CommitNumber(u64);
 
 pub(super) type ReadSet<'a> = SortedKeys<&'a KeySet>;
 
+/// The write sets of a run of consecutive commits.
 pub(super) struct Chunk {
     start: CommitNumber,
     writes: KeySet,
+    /// The highest id among those commits.
     newest_writer: Xid,
 }
 
@@ -39,7 +46,7 @@ impl Chunk {
         CommitNumber(self.start.0 + self.writes.len() as u64)
     }
 
-    /// Fails if anything that was read has been written after `since`.
+    /// Fails if a write in this chunk, after `since`, overlaps `reads`.
     #[inline]
     pub(super) fn validate(
         &self,
@@ -61,12 +68,14 @@ fn conflict_with(write: KeyRange<'_>) -> Conflict {
 }
 
 pub(super) struct CommitHistory {
+    /// The chunk that new commits are appended to.
     open: Chunk,
-    /// Oldest first.
+    /// The sealed chunks, oldest first.
     sealed: VecDeque<Arc<Chunk>>,
     sealed_bytes: usize,
     /// For each table, the end of the last summarised chunk that wrote it.
     summary: BTreeMap<TableId, CommitNumber>,
+    /// The highest id among the summarised commits. The summary goes once the horizon passes it.
     newest_summarised: Xid,
 }
 
@@ -86,7 +95,8 @@ impl CommitHistory {
         self.open.end()
     }
 
-    /// True if it has sealed a chunk, so that it is time to [`trim`](Self::trim).
+    /// Adds a commit's write set. Returns true if that sealed a chunk, in which case the caller
+    /// should call [`trim`](Self::trim).
     #[inline]
     pub(super) fn append(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> bool {
         self.open.writes.append(writes);
@@ -100,7 +110,9 @@ impl CommitHistory {
         is_full
     }
 
-    /// Every snapshot includes the commits of the transactions before `horizon`.
+    /// Drops the chunks that no snapshot needs, and summarises the oldest of the others until the
+    /// rest fit in `max_bytes`. Every snapshot must include the commits of the ids before
+    /// `horizon`.
     pub(super) fn trim(&mut self, horizon: Xid, max_bytes: usize) {
         if self.newest_summarised < horizon {
             self.summary.clear();
@@ -119,7 +131,8 @@ impl CommitHistory {
         }
     }
 
-    /// The sealed chunks that end after `since`. Fails if a summarised one may have overlapped `reads`.
+    /// Returns the sealed chunks that end after `since`. Fails if a summarised chunk that ended
+    /// after `since` wrote to a table in `reads`, since an overlap can then not be ruled out.
     #[inline]
     pub(super) fn sealed_after(
         &self,
@@ -136,7 +149,7 @@ impl CommitHistory {
         Ok(self.sealed.range(first..).cloned().collect())
     }
 
-    /// Fails if anything that was read has been written after `since`.
+    /// Fails if any commit after `since` may have written a key in `reads`.
     #[inline]
     pub(super) fn validate(
         &self,

@@ -1,9 +1,19 @@
-//! Holding a snapshot again without the registry's lock.
+//! Reusing a connection's last snapshot without taking the registry's lock.
 //!
-//! A reader announces the snapshot that it kept, and only then checks that the *generation* is still
-//! that snapshot's. A writer raises the generation as it ends, before any horizon can pass it. Each
-//! has a fence between its write and what follows. So either the reader sees that its snapshot is
-//! out of date, or the horizon sees the reader (`txn/snapshot-reuse-vs-horizon`).
+//! The *generation* is a counter that rises whenever a writer ends. A snapshot is up to date for as
+//! long as the generation is the one that it was taken in. The danger is that a reader finds its
+//! snapshot up to date, a writer then ends, and pruning computes a horizon that overlooks the
+//! reader and removes versions that it can see. This order of steps prevents that:
+//!
+//! ```text
+//! reader                        a writer that ends, and then anyone
+//! announce the kept snapshot    raise the generation
+//! fence                         fence
+//! check the generation          read the announcements, to compute a horizon
+//! ```
+//!
+//! With both fences, either the reader sees the new generation and takes a new snapshot, or the
+//! horizon takes account of the reader (scenario `txn/snapshot-reuse-vs-horizon`).
 
 use latchwork_facade::mark;
 use latchwork_facade::memory::CachePadded;
@@ -15,7 +25,7 @@ use super::{Snapshot, Xid};
 const HELD: Label = Label::new("held snapshot")
     .values(|oldest| if oldest == 0 { "none".into() } else { format!("from id {oldest}") });
 
-/// One connection's announcement: the `oldest` of the snapshot that it holds.
+/// Where one connection announces the snapshot that it holds, by storing its `oldest` id.
 pub(super) struct SnapshotSlot(CachePadded<AtomicU64>);
 
 impl SnapshotSlot {
@@ -23,7 +33,8 @@ impl SnapshotSlot {
         Self(CachePadded(AtomicU64::new(Xid::NONE.0).labelled(HELD)))
     }
 
-    /// Whoever sees this comes after all that was read with the snapshot before it.
+    /// Announces a snapshot, or with `None` withdraws it. The store is a release, so a thread that
+    /// sees it, and then prunes, is ordered after every read under the previous snapshot.
     #[inline]
     pub(super) fn set(&self, oldest: Option<Xid>) {
         self.0.store(oldest.unwrap_or(Xid::NONE).0, Release);
@@ -38,6 +49,7 @@ impl SnapshotSlot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Generation(u64);
 
+/// The counter that holds the current generation.
 pub(super) struct Generations(AtomicU64);
 
 impl Generations {
@@ -50,13 +62,14 @@ impl Generations {
         Generation(self.0.load(Relaxed))
     }
 
-    /// Under the registry's lock.
+    /// Marks every kept snapshot as out of date. The caller must hold the registry's lock.
     pub(super) fn advance(&self) {
         self.0.store(self.current().0 + 1, Relaxed);
         fence(SeqCst);
     }
 
-    /// True if `kept` is as good as a new snapshot, and is held now.
+    /// Tries to hold `kept` again. Returns true if it is up to date, and has been announced in
+    /// `hold`. After false, `hold` may still announce it, and the caller must overwrite that.
     #[inline]
     pub(super) fn try_reuse(&self, kept: &Snapshot, hold: &SnapshotSlot) -> bool {
         let is_current = || kept.generation == Some(self.current());

@@ -1,10 +1,14 @@
-//! Who is reading, and since when. A deleted page is reused only once no reader predates its
-//! deletion, since such a reader may still hold a link to it.
+//! Delays the reuse of a deleted B-tree page until no reader can still hold a link to it.
 //!
-//! Time is the log position. A reader announces itself before it reads any link, and whoever removes
-//! that link takes the same latch afterwards. So the latches order the announcements, with no fence.
+//! A reader follows a link after releasing the latch of the page that it came from, and the target
+//! may be deleted in between. So each reader announces when it began, and a deleted page is reused
+//! only once no reader began before its deletion. Time is measured in LSNs.
 //!
-//! A standby cannot hold its primary back. There, a reuse makes the older readers fail.
+//! The announcement needs no fence. A reader makes it before it reads any link, and whoever removes
+//! that link takes the same latch afterwards, so the latch orders the two.
+//!
+//! A standby's readers cannot delay the primary. When a standby replays a reuse, the readers that
+//! began before the deletion fail with `ReadTooOld`.
 
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
 use latchwork_facade::sync::{AtomicU64, Label, Mutex, unmodelled::Arc};
@@ -13,18 +17,21 @@ use crate::error::{Error, Result};
 use crate::page::Lsn;
 use crate::rank;
 
+/// What a connection announces while it is not reading.
 const IDLE: u64 = u64::MAX;
 
 const SINCE: Label = Label::new("reader since")
     .values(|since| if since == IDLE { "idle".into() } else { since.to_string() });
 
+/// The LSN at which one connection's read began, on a cache line of its own.
 #[repr(align(64))]
 struct Since(AtomicU64);
 
+/// The clock and the list of readers, which all connections share.
 pub struct Horizon {
-    /// Every deletion up to here is complete.
+    /// The clock. Every page deletion up to this LSN is complete.
     now: AtomicU64,
-    /// On a standby, the latest deletion whose page has been reused.
+    /// On a standby, the LSN of the latest deletion whose page has been reused.
     reused: AtomicU64,
     readers: Mutex<Vec<Arc<Since>>>,
 }
@@ -38,29 +45,33 @@ impl Horizon {
         }
     }
 
+    /// Moves the clock forward to `now`, after a page deletion or a replayed record.
     pub fn advance(&self, now: Lsn) {
         self.now.fetch_max(now.0, Release);
     }
 
-    /// Before redo reuses a page that was deleted at `deleted`.
+    /// Makes the readers that began before `deleted` fail their next check. Redo calls it before it
+    /// reuses a page that was deleted at that LSN.
     pub fn note_reuse(&self, deleted: Lsn) {
         self.reused.fetch_max(deleted.0, Relaxed);
     }
 
-    /// Pages deleted up to this position are out of every present reader's reach.
+    /// Returns the LSN at which the oldest active reader began, or the highest LSN if there is
+    /// none. No active reader can reach a page that was deleted at or before it.
     pub fn oldest(&self) -> Lsn {
         Lsn(self.readers.lock().iter().map(|since| since.0.load(Acquire)).min().unwrap_or(IDLE))
     }
 }
 
-/// One connection's announcement.
+/// One connection's registration with the [`Horizon`].
 pub struct HorizonReader {
     pub horizon: Arc<Horizon>,
     announced: Arc<Since>,
+    /// A copy of `announced`, which the connection reads without an atomic operation.
     since: std::cell::Cell<u64>,
 }
 
-/// Lasts as long as links may be held.
+/// Marks a read as active. Keep it for as long as any link to a page is held.
 pub struct ReadGuard<'a>(&'a HorizonReader);
 
 impl HorizonReader {
@@ -70,6 +81,7 @@ impl HorizonReader {
         Self { horizon, announced, since: IDLE.into() }
     }
 
+    /// Announces a read, which lasts until the guard is dropped.
     #[inline]
     pub fn begin(&self) -> ReadGuard<'_> {
         self.since.set(self.horizon.now.load(Acquire));
@@ -77,7 +89,10 @@ impl HorizonReader {
         ReadGuard(self)
     }
 
-    /// After each latch, which orders it after the redo of that page's reuse.
+    /// Fails with `ReadTooOld` if a page that was deleted after this read began has been reused.
+    ///
+    /// Call it after taking each latch. If redo has reused the latched page, it called `note_reuse`
+    /// first, and the latch makes that store visible here.
     #[inline]
     pub fn check(&self) -> Result<()> {
         let is_too_old = self.since.get() < self.horizon.reused.load(Relaxed);

@@ -1,8 +1,9 @@
 //! Read sets and write sets: the keys and ranges that a transaction has read or written.
 //!
-//! A set has a limit on its memory. Past that it is *coarsened*: all its ranges in one part of a
-//! table become one range that covers them. So it may come to hold keys that were never added, but
-//! it never loses one. An extra key can only cause a conflict that was not needed.
+//! A set has a memory limit. Past it, the set is *coarsened*: all its ranges in one key space of a
+//! table are replaced by a single range that covers them. So a set may come to hold keys that were
+//! never added, but it never loses one. An extra key can cause a needless conflict, but cannot hide
+//! a real one.
 
 use std::collections::BTreeMap;
 
@@ -11,22 +12,26 @@ use latchwork_facade::mark;
 use super::TableId;
 use crate::page::FileId;
 
-/// Sorts after every key: no index key starts with this byte, nor does a row id or a name.
+/// A bound that sorts after every key. No index key, row id or name starts with this byte.
 const AFTER_ALL: &[u8] = &[u8::MAX];
-/// No B-tree holds a longer key. A hash index can, and then its start stands for it.
+/// The longest key that is stored whole. No B-tree holds a longer one. A hash index can, and such a
+/// key is stored as the range of all keys that share its first this many bytes.
 const MAX_KEY_BYTES: usize = 8 << 10;
 /// A set that has grown past this gives its memory back when it is cleared.
 const KEPT_BYTES: usize = 64 << 10;
 
-/// Which keys of a table are meant. Ranges overlap only within one part, except for `Whole`.
+/// One part of a table, with keys of its own. Ranges in different key spaces never overlap, except
+/// that `Whole` overlaps everything in its table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KeySpace {
     /// Everything in the table. A scan reads this, and dropping the table writes it.
     Whole,
-    /// An insert writes this, so that it meets a scan even if the table has no index.
+    /// The rows that are being added. An insert writes this, so that it conflicts with a scan even
+    /// if the table has no index.
     NewRows,
-    /// The rows that are there already, by the id of their root.
+    /// The existing rows. A row's key is the id of its root slot in the heap.
     Rows,
+    /// The keys of the index that is stored in this file.
     Index(FileId),
     /// In the catalog, the names of tables and indexes.
     Names,
@@ -42,7 +47,7 @@ pub struct KeyRange<'a> {
 }
 
 impl<'a> KeyRange<'a> {
-    /// With no `to`, the range has no upper end.
+    /// Makes a range. If `to` is `None`, it has no upper bound.
     #[inline]
     pub fn new(table: TableId, part: KeySpace, from: &'a [u8], to: Option<&'a [u8]>) -> Self {
         Self { table, part, from, to: to.unwrap_or(AFTER_ALL) }
@@ -58,13 +63,14 @@ impl<'a> KeyRange<'a> {
     }
 }
 
-/// Where some bytes lie in a set's buffer.
+/// The place of one key in a set's `bytes`.
 #[derive(Clone, Copy, Debug)]
 struct Slice {
     start: u32,
     end: u32,
 }
 
+/// A range as a set stores it.
 #[derive(Clone, Copy, Debug)]
 struct KeyEntry {
     table: TableId,
@@ -81,14 +87,16 @@ impl KeyEntry {
     }
 }
 
-/// Ranges in the order that they were added. Once it is warm, adding one allocates nothing.
+/// A set of key ranges, in the order in which they were added. All the keys share one buffer, so
+/// once that has grown, adding a range allocates nothing.
 #[derive(Clone, Debug)]
 pub struct KeySet {
     entries: Vec<KeyEntry>,
     bytes: Vec<u8>,
     max_bytes: usize,
-    /// The size at which it is next coarsened. It is over `max_bytes` only if one range for each
-    /// part takes more than half of that.
+    /// The size at which the set is next coarsened. It exceeds `max_bytes` only if the last
+    /// coarsening left the set more than half full, which keeps every later addition from
+    /// coarsening it again.
     coarsens_at: usize,
 }
 
@@ -112,13 +120,13 @@ impl KeySet {
         self.entries.len()
     }
 
-    /// In bytes.
+    /// Returns the memory that the ranges take, in bytes.
     #[inline]
     pub(super) fn size(&self) -> usize {
         self.entries.len() * size_of::<KeyEntry>() + self.bytes.len()
     }
 
-    /// All but the first `skipped`.
+    /// Returns all the ranges but the first `skipped`.
     #[inline]
     pub(super) fn ranges_after(&self, skipped: usize) -> impl Iterator<Item = KeyRange<'_>> {
         self.entries[skipped..].iter().map(|entry| entry.in_buffer(&self.bytes))
@@ -129,12 +137,14 @@ impl KeySet {
         self.ranges_after(0)
     }
 
+    /// Adds the range that holds just `key`.
     #[inline]
     pub fn add_key(&mut self, table: TableId, part: KeySpace, key: &[u8]) {
         if key.len() > MAX_KEY_BYTES {
             return self.add(KeyRange::new(table, part, key, Some(key)));
         }
-        // The next key after this one is itself with a zero added, so the two share their bytes.
+        // The range ends at the key's successor, which is the key with a zero byte appended. So the
+        // two bounds can share their bytes.
         let from = self.store(key);
         self.bytes.push(0);
         self.entries.push(KeyEntry { table, part, from, to: Slice { end: from.end + 1, ..from } });
@@ -147,7 +157,7 @@ impl KeySet {
         self.keep_to_limit();
     }
 
-    /// Adds each of the other's ranges as it is, whatever the limit.
+    /// Adds all of `other`'s ranges unchanged, ignoring the memory limit.
     #[inline]
     pub(super) fn append(&mut self, other: &Self) {
         let offset = self.bytes.len() as u32;
@@ -161,6 +171,8 @@ impl KeySet {
         self.bytes.extend_from_slice(&other.bytes);
     }
 
+    /// Adds a range without checking the memory limit. A bound that is too long is shortened in a
+    /// way that only widens the range.
     #[inline]
     fn push(&mut self, range: KeyRange<'_>) {
         let from = self.store(&range.from[..range.from.len().min(MAX_KEY_BYTES)]);
@@ -186,8 +198,9 @@ impl KeySet {
         }
     }
 
-    /// Parts that have few ranges keep them, so that a bulk job on one table does not blur the few
-    /// keys that it uses in another.
+    /// Replaces the ranges of each key space that takes more than its share of memory by one range
+    /// that covers them. The other key spaces stay exact, so that a bulk job on one table does not
+    /// lose precision on the few keys that it uses in another.
     #[cold]
     fn coarsen(&mut self) {
         mark!("key set coarsened");
@@ -230,15 +243,15 @@ impl KeySet {
     }
 }
 
-/// The least key that sorts after all that start with `prefix`.
+/// Returns the lowest key that sorts after every key that starts with `prefix`.
 #[cold]
 fn past_all_starting_with(prefix: &[u8]) -> Vec<u8> {
     let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
     last.map_or(AFTER_ALL.into(), |last| [&prefix[..last], &[prefix[last] + 1]].concat())
 }
 
-/// A set whose ranges are in order and do not touch. If it has the whole of a table, it has no other
-/// range of that table.
+/// A searchable set, whose ranges are in order and do not touch. If it has the `Whole` of a table,
+/// it has no other range of that table.
 pub(super) struct SortedKeys<Set>(Set);
 
 impl<Set: std::ops::Deref<Target = KeySet>> SortedKeys<Set> {
@@ -250,7 +263,7 @@ impl<Set: std::ops::Deref<Target = KeySet>> SortedKeys<Set> {
         self.0.entries.binary_search_by_key(&table, |entry| entry.table).is_ok()
     }
 
-    /// Whether some key is in both.
+    /// Whether any key of `range` is in the set.
     #[inline]
     pub(super) fn overlaps(&self, range: KeyRange<'_>) -> bool {
         if range.part == KeySpace::Whole {
@@ -261,7 +274,7 @@ impl<Set: std::ops::Deref<Target = KeySet>> SortedKeys<Set> {
         })
     }
 
-    /// Whether every key of `range` is here.
+    /// Whether every key of `range` is in the set.
     pub(super) fn covers(&self, range: KeyRange<'_>) -> bool {
         self.last_starting_within(range).is_some_and(|own| {
             own.part == KeySpace::Whole
@@ -269,7 +282,8 @@ impl<Set: std::ops::Deref<Target = KeySet>> SortedKeys<Set> {
         })
     }
 
-    /// The last range of the same table that starts before `range` ends.
+    /// Returns the last range of the same table that starts before `range` ends. As the ranges are
+    /// sorted and disjoint, it is the only one that a search needs to examine.
     #[inline]
     fn last_starting_within(&self, range: KeyRange<'_>) -> Option<KeyRange<'_>> {
         let KeySet { entries, bytes, .. } = &*self.0;

@@ -1,19 +1,62 @@
-//! Transactions: ids, snapshots, commit status, validation and waiting.
+//! Transactions: ids, snapshots, commit status, table locks, validation and waiting.
 //!
-//! 1. A transaction gets an id when it first writes, and is *running* until it has ended. One lock
-//!    covers the running set, so snapshots agree on the order of commits.
-//! 2. An id that has ended was committed unless its *aborted* bit is set. The bit is set before the
-//!    id stops running, and is read without a lock.
-//! 3. A commit is logged, made as durable as was asked, and only then stops running. Being logged
-//!    counts for checkpoints and for nothing else (`txn/delete-vs-unique-insert`).
-//! 4. Every id ends with a record, so a standby takes the ids that it has not heard of as running.
-//! 5. The control file holds the status as of its checkpoint. A new epoch aborts what was running.
-//! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status
-//!    is dropped.
+//! Each connection has a [`Txn`], which runs one transaction after another. They all share one
+//! [`Registry`].
+//!
+//! # Words
+//!
+//! - A transaction gets an id ([`Xid`]) when it first locks a table in order to write. It is
+//!   *running* from then until it *ends*, by committing or aborting. A transaction that only reads
+//!   has no id.
+//! - A *snapshot* records which ids had ended at one moment. A transaction sees the work of those
+//!   that committed, and its own.
+//! - The *horizon* is an id such that all earlier ids have ended in every snapshot, present or
+//!   future. ([`Horizon`] is a separate mechanism, which protects deleted B-tree pages.)
+//! - To *freeze* a row version is to erase its creator's id, once every snapshot sees that creator.
+//! - A *read set* and a *write set* hold the keys and ranges that a transaction has read and
+//!   written.
+//! - An *epoch* is the stretch of the log that is written by one opening of the database.
+//!
+//! # Rules
+//!
+//! 1. One mutex, the registry's, covers the set of running ids. So all snapshots agree on the order
+//!    of commits.
+//! 2. An id that has ended has committed, unless its *aborted* bit is set. The bit is set before
+//!    the id stops running, and is read without a lock.
+//! 3. A commit is first logged, then made as durable as the user asked, and only then stops
+//!    running. In between, only a checkpoint records it as committed. Snapshots and waiters still
+//!    treat it as running (scenario `txn/delete-vs-unique-insert`).
+//! 4. Every id ends with a commit or an abort record. So when a standby meets a new id in the log,
+//!    it can take the lower ids that it has not met as running, and wait for their records.
+//! 5. The control file holds the commit status as of its checkpoint, and redo brings that up to
+//!    date. A crash leaves ids with no final record: the start of the next epoch aborts them.
+//! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status is
+//!    dropped.
 //! 7. A connection keeps its last snapshot, and uses it again if no writer has ended since. That
-//!    takes no lock, and writes to nothing shared: see `holds`.
-//! 8. Every transaction notes the keys that it writes, and a serializable one those that it reads.
-//!    Its reads are validated as it commits: see `commit`.
+//!    takes no lock, and writes only to the connection's own slot: see `snapshot_slots`.
+//! 8. Every transaction keeps a write set, and a serializable one keeps a read set too. At commit,
+//!    the read set is validated against the write sets of the commits that its snapshot does not
+//!    include: see `commit`.
+//!
+//! # Lock order
+//!
+//! The registry's mutex comes after every page latch and before the log's locks. So a thread may
+//! ask for a transaction's status while it holds a latch, and may append a record while it holds
+//! the mutex. It must release its latches before it waits for another transaction.
+//!
+//! # Example
+//!
+//! Ids 5 and 7 are running, and 9 is the next to be given out. A snapshot that is taken then has
+//! `oldest = 5`, `next = 9` and `running = [5, 7]`:
+//!
+//! ```text
+//! id        ..5    5     6     7     8     9..
+//! ended?    yes    no    yes   no    yes   no
+//! ```
+//!
+//! It sees the work of 6, of 8 and of the ids before 5, except for any whose aborted bit is set. It
+//! never sees the work of 5 or 7, even after they commit. While it is held, the horizon cannot pass
+//! 5.
 
 mod commit;
 mod history;
@@ -50,17 +93,17 @@ pub use status::{RING_BITS, StatusSummary};
 pub use table_locks::TableLock;
 pub use waiting::Timeout;
 
-/// A transaction's id. They start at one, and are never used twice.
+/// A transaction's id. Ids start at one, and are never used twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Xid(pub u64);
 
 impl Xid {
-    /// Before every transaction.
+    /// Stands for no transaction, and sorts before every real id.
     pub const NONE: Self = Self(0);
     pub const FIRST: Self = Self(1);
 }
 
-/// A table, whatever its name and files become.
+/// A table's identity, which stays the same when its name or its files change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableId(pub u32);
 
@@ -68,23 +111,27 @@ impl TableId {
     pub const CATALOG: Self = Self(0);
 }
 
-/// Grows with each committed change to the catalog. Zero means that there has never been one.
+/// A counter that grows with each committed change to the catalog. Zero means that there has never
+/// been one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CatalogVersion(pub u64);
 
-/// Which transactions had ended at one moment.
+/// A record of which transactions had ended at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    /// Every id before this one had.
+    /// Every id before this one had ended.
     pub oldest: Xid,
+    /// The first id that had not been given out.
     next: Xid,
-    /// Sorted.
+    /// The ids that were running, in ascending order.
     running: Vec<Xid>,
     pub catalog: CatalogVersion,
-    /// Taken on a standby, where nothing holds back the removal of what it sees.
+    /// Whether it was taken on a standby. The primary does not know of such a snapshot, and may
+    /// remove data that it can see.
     pub is_on_standby: bool,
+    /// Tells whether the snapshot is still up to date (rule 7). With `None` it is never reused.
     generation: Option<Generation>,
-    /// It includes the commits before this place in the history.
+    /// The snapshot includes the commits before this place in the commit history.
     commits: CommitNumber,
 }
 
@@ -95,11 +142,12 @@ impl Snapshot {
     }
 }
 
-/// What has become of a transaction by now.
+/// The present status of a transaction, from the point of view of the one that asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum XidStatus {
-    /// It is the asker, or committed before the asker's snapshot.
+    /// It is the asking transaction itself, or it committed before that one's snapshot.
     Seen,
+    /// It committed after the asking transaction's snapshot was taken.
     CommittedSince,
     Running(Xid),
     Aborted,
@@ -109,43 +157,51 @@ pub enum XidStatus {
 #[derive(Clone, Copy, Debug)]
 pub struct TxnLimits {
     pub lock_timeout: Duration,
-    /// For a transaction's read set, and again for its write set.
+    /// The memory limit of a transaction's read set. Its write set has the same limit again.
     pub key_set_bytes: usize,
-    /// For the write sets of all the commits that some snapshot does not include.
+    /// The memory limit of the commit history, which keeps the write sets of the commits that some
+    /// snapshot does not include.
     pub history_bytes: usize,
 }
 
-/// One connection's transactions, one after another.
+/// One connection's transaction state. It is reused for each transaction in turn.
 pub struct Txn {
     pub registry: Arc<Registry>,
     pool: Arc<Pool>,
     pub limits: TxnLimits,
     pub snapshot: Snapshot,
+    /// Where the connection announces its snapshot, so that the horizon does not pass it.
     hold: Arc<SnapshotSlot>,
     holds_snapshot: bool,
     id: Option<Xid>,
-    /// For the record that ends the transaction, so that ending cannot meet a full disk.
+    /// Log space that is set aside for the commit or abort record, so that ending the transaction
+    /// cannot fail on a full disk.
     credit: LogCredit,
 
     is_serializable: bool,
+    /// Whether the transaction has asked for `TableLock::Everything`.
     is_exclusive: bool,
-    /// It outlasts a conflict, so that it can be reserved.
+    /// The read set. It is kept until the next `begin`, so that `reserve_reads` can use it after a
+    /// conflict.
     reads: RefCell<KeySet>,
     writes: RefCell<KeySet>,
 
     pub timeout: Timeout,
-    /// The table that the statement in progress writes or waits for, for an error to name.
+    /// The table that the current statement is writing or waiting for. The error of a failed wait
+    /// names it.
     pub subject: Cell<Option<TableId>>,
-    /// The thread inside whose call the transaction must end, if there is one.
+    /// Set if the transaction must end before a call on this thread returns, and so cannot move to
+    /// another thread. Deadlock detection uses it: see `waiting`.
     confined_to: Option<ThreadId>,
     progress: Arc<Progress>,
-    /// A call has begun that `progress` does not yet show.
+    /// Whether a call has begun that `progress` does not show yet.
     is_new_call: Cell<bool>,
-    /// This connection's own, which lasts from one attempt to the next.
+    /// This connection's reservation, which lasts from one attempt at a transaction to the next.
     reservation: Option<Reservation>,
-    /// How often it has failed with nothing to add to the reservation, and none before it in the queue.
+    /// How many attempts have failed although they gave the reservation no new key, and no other
+    /// reservation was ahead of it. See rule 4 in `reservation`.
     unexplained_conflicts: u32,
-    /// Those of others that the transaction must give way to.
+    /// The reservations of other connections that this transaction must give way to.
     heeded: RefCell<Vec<Reservation>>,
 }
 
@@ -175,7 +231,7 @@ impl Txn {
         }
     }
 
-    /// Before the first snapshot of a transaction.
+    /// Resets the state for a new transaction. Call it before taking the first snapshot.
     #[inline]
     pub fn begin(&mut self, is_serializable: bool, confined_to: Option<ThreadId>) {
         self.is_serializable = is_serializable;
@@ -186,7 +242,8 @@ impl Txn {
         self.reads.get_mut().clear();
     }
 
-    /// The read set, if it will be validated. A transaction on a standby never writes, so it needs none.
+    /// Returns the read set, or `None` if reads need not be recorded. Only a serializable
+    /// transaction's are validated, and not on a standby, where it never writes.
     #[inline]
     pub fn reads(&self) -> Option<RefMut<'_, KeySet>> {
         (self.is_serializable && !self.snapshot.is_on_standby).then(|| self.reads.borrow_mut())
@@ -203,8 +260,11 @@ impl Txn {
         self.registry.take_snapshot(&mut self.snapshot, &self.hold);
     }
 
-    /// Reads as of now, until the snapshot that is returned is put back. That one stays held, and
-    /// keeps what is read from going.
+    /// Switches to a snapshot of the present, and returns the transaction's own, which the caller
+    /// must put back in `self.snapshot`.
+    ///
+    /// The old snapshot stays announced meanwhile. It holds the horizon back, and so also protects
+    /// what the new one sees from being removed.
     pub fn look_ahead(&mut self) -> Snapshot {
         std::mem::replace(&mut self.snapshot, self.registry.peek())
     }
@@ -213,12 +273,14 @@ impl Txn {
         self.id.is_some()
     }
 
+    /// Returns the transaction's id. Panics unless `lock_table` has given it one.
     #[inline]
     pub fn id(&self) -> Xid {
         self.id.expect("a writer has made a claim")
     }
 
-    /// Whether what `xid` did is part of this transaction's view.
+    /// Whether the work of `xid` is visible: it committed before the snapshot, or it is this
+    /// transaction.
     #[inline]
     pub fn sees(&self, xid: Xid) -> bool {
         if self.snapshot.has_ended(xid) {
@@ -228,7 +290,8 @@ impl Txn {
         }
     }
 
-    /// `None` for an id that has not been given out, which only a damaged page can name.
+    /// Returns the present status of `xid`, or `None` if that id has not been given out. Only a
+    /// damaged page can name such an id.
     pub fn status_of(&self, xid: Xid) -> Option<XidStatus> {
         Some(if self.sees(xid) {
             XidStatus::Seen
@@ -241,15 +304,19 @@ impl Txn {
         })
     }
 
-    /// Fails if the work of ids up to `through` has been made permanent, and this snapshot may
-    /// have needed to tell it apart. Only a standby's can.
+    /// Fails with `ReadTooOld` unless every id up to `through` had ended in this snapshot.
+    ///
+    /// The caller has found that pruning, freezing or index clean-up has treated the work of those
+    /// ids as visible to all, which gives an older snapshot wrong answers. That can happen only on
+    /// a standby, since a primary's snapshots hold the horizon back.
     #[inline]
     pub fn require_newer_than(&self, through: Xid) -> Result<()> {
         let is_too_old = self.snapshot.is_on_standby && self.snapshot.oldest <= through;
         if is_too_old { Err(Error::ReadTooOld) } else { Ok(()) }
     }
 
-    /// After a read: replaces its outcome if index entries or files that it needed may be gone.
+    /// Returns `read`, the outcome of a finished read of `table`. On a standby, returns
+    /// `ReadTooOld` instead if replay may have removed index entries or files that the read needed.
     #[inline]
     pub fn unless_cleaned_up<T>(&self, table: TableId, read: Result<T>) -> Result<T> {
         if self.snapshot.is_on_standby {
@@ -258,7 +325,7 @@ impl Txn {
         read
     }
 
-    /// Does nothing if there is no transaction.
+    /// Aborts the transaction, if there is one, and releases its snapshot.
     #[inline]
     pub fn abort(&mut self) {
         if let Some(id) = self.forget() {
@@ -266,7 +333,8 @@ impl Txn {
         }
     }
 
-    /// The connection's part in ending a transaction. Returns the id that it had.
+    /// Releases the snapshot and clears the connection's own state for the transaction. Returns the
+    /// id, if there was one. Ending that id in the registry is the caller's job.
     #[inline]
     fn forget(&mut self) -> Option<Xid> {
         if std::mem::take(&mut self.holds_snapshot) {

@@ -1,4 +1,5 @@
-//! The records about transactions. They change no page.
+//! The log records that concern transactions. They change no page: redo applies them to the
+//! registry.
 
 use super::{TableId, Xid};
 use crate::codec::{Fields, Put, ShortBytes};
@@ -13,13 +14,14 @@ pub enum TxnRecord {
         changes_catalog: bool,
     },
     Abort(Xid),
-    /// Index entries of the table are about to go, whose rows were deleted by ids up to `through`.
-    /// For the catalog, it is whole files.
+    /// Warns a standby that index entries of `table` are about to be removed, whose rows were
+    /// deleted by ids up to `through`. If `table` is the catalog, whole files are about to be
+    /// removed. The standby's older snapshots then fail with `ReadTooOld`.
     Cleanup {
         table: TableId,
         through: Xid,
     },
-    /// No page mentions an id before this one.
+    /// No page mentions an id before this one, so the status of those ids can be dropped.
     Frozen(Xid),
 }
 
@@ -30,8 +32,11 @@ const CLEANUP: u8 = 7;
 const FROZEN: u8 = 8;
 
 impl TxnRecord {
+    /// The most log space that one of these records takes.
     pub(super) const MAX_BYTES: usize = wal::HEADER_BYTES + 16;
 
+    /// Decodes the fields that follow the byte `kind`. Returns `None` if they are malformed, or if
+    /// `kind` is not that of a transaction record.
     pub fn decode(kind: u8, fields: &mut Fields<'_>) -> Option<Self> {
         let xid = Xid(fields.take_varint()?);
         Some(match kind {
@@ -46,6 +51,8 @@ impl TxnRecord {
         })
     }
 
+    /// Appends the record, using log space that `credit` has already secured. Returns the LSN of
+    /// the record's end.
     pub(super) fn append(self, log: &Log, credit: &mut LogCredit) -> Lsn {
         let mut bytes = ShortBytes::new();
         match self {
@@ -61,7 +68,7 @@ impl TxnRecord {
         log.append(credit, Payload::new(&bytes))
     }
 
-    /// For a record that has no room set aside.
+    /// Secures log space for the record, which can fail, and appends it.
     pub fn log(self, log: &Log) -> Result<()> {
         let mut credit = LogCredit::default();
         log.secure(&mut credit, Self::MAX_BYTES)?;

@@ -1,4 +1,5 @@
-//! Which transactions are running, and which snapshots are held.
+//! The transaction state that all connections share: which ids are running, which have aborted, and
+//! which snapshots are held. Recovery and a standby rebuild it from the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,30 +20,35 @@ use crate::page::Lsn;
 use crate::rank;
 use crate::wal::{Log, LogCredit};
 
-/// A primary refuses more, so a jump in the log's ids that would need more is damage.
+/// The most ids that can be running at once. A primary refuses to exceed it, so if the ids in a log
+/// jump far enough to exceed it, that log is damaged.
 const MAX_RUNNING: usize = 1 << 16;
 
 pub(super) struct Running {
     pub xid: Xid,
+    /// Set once the commit record is in the log. The id still counts as running.
     pub commit: Option<Logged>,
 }
 
 pub(super) type Locked<'a> = MutexGuard<'a, RegistryState>;
 
+/// Everything that the registry's mutex protects.
 pub(super) struct RegistryState {
+    /// The next id to give out.
     pub next: Xid,
-    /// Sorted.
+    /// The running transactions, in ascending order of id.
     pub running: Vec<Running>,
-    /// One for each connection.
+    /// Each connection's announcement of the snapshot that it holds.
     holds: Vec<Arc<SnapshotSlot>>,
-    /// The latest that was worked out.
+    /// The horizon as it was last computed.
     horizon: Xid,
     pub catalog: CatalogVersion,
+    /// No page mentions an id before this one, and no status is kept for those ids.
     frozen_before: Xid,
-    /// The same as the bits, for summaries.
+    /// The ids whose aborted bit is set, in a form that a checkpoint can list.
     aborted: BTreeSet<Xid>,
     is_standby: bool,
-    /// The latest [`TxnRecord::Cleanup`] that was replayed for each table.
+    /// For each table, the highest id in a [`TxnRecord::Cleanup`] that has been replayed.
     cleanups: BTreeMap<TableId, Xid>,
     pub claims: TableLocks,
     pub reservations: Reservations,
@@ -50,13 +56,16 @@ pub(super) struct RegistryState {
     pub history: CommitHistory,
     /// The commits before this place in the history are visible, and none after it.
     pub visible: CommitNumber,
-    /// The end of the first commit record whose flush has failed.
+    /// The LSN of the end of the earliest commit record whose flush has failed. No later commit may
+    /// become visible.
     pub first_abandoned: Option<Lsn>,
 }
 
+/// The transaction state that all connections share.
 #[repr(C)]
 pub struct Registry {
-    /// Whoever writes it has the lock, so it loses nothing by sharing the lock's cache line.
+    /// It shares a cache line with the mutex. That costs its writers nothing, as they hold the
+    /// mutex anyway.
     generations: Generations,
     pub(super) state: Mutex<RegistryState>,
     aborted: CachePadded<AbortedBits>,
@@ -73,6 +82,7 @@ impl Running {
 }
 
 impl RegistryState {
+    /// Returns the index of `xid` in `running`, or `None` if it is not running.
     pub(super) fn place_of(&self, xid: Xid) -> Option<usize> {
         self.running.binary_search_by_key(&xid, |running| running.xid).ok()
     }
@@ -81,6 +91,7 @@ impl RegistryState {
         self.running.first().map_or(self.next, |running| running.xid)
     }
 
+    /// Overwrites `snapshot` with the present state, reusing its allocation.
     fn fill(&self, snapshot: &mut Snapshot) {
         snapshot.running.clear();
         snapshot.running.extend(self.running.iter().map(|running| running.xid));
@@ -91,10 +102,13 @@ impl RegistryState {
         snapshot.commits = self.visible;
     }
 
+    /// Computes the horizon: the oldest id that is running, either at present or in a snapshot that
+    /// is held.
     pub(super) fn horizon(&mut self) -> Xid {
         let holds = self.holds.iter();
         let oldest = holds.filter_map(|hold| hold.get()).fold(self.oldest_running(), Xid::min);
-        // A reader may announce an old snapshot that it is about to give up.
+        // Never move backwards. A reader that tries to reuse an outdated snapshot announces it for
+        // a moment, before it notices and takes a new one.
         self.horizon = self.horizon.max(oldest);
         self.horizon
     }
@@ -125,7 +139,10 @@ impl Registry {
         Self { generations: Generations::new(), state, aborted: CachePadded(aborted) }
     }
 
-    /// For a checkpoint, after its redo point: a commit that is logged may lie before that.
+    /// Returns the commit status for a checkpoint to save. Call it after fixing the redo point.
+    ///
+    /// A commit that is logged but not yet visible counts as committed here. Its record may lie
+    /// before the redo point, in which case recovery would never read it.
     pub fn summary(&self) -> StatusSummary {
         let state = self.state.lock();
 
@@ -146,7 +163,7 @@ impl Registry {
         self.aborted.get(xid)
     }
 
-    /// `None` if the id has not been given out.
+    /// Returns whether `xid` is running, or `None` if that id has not been given out.
     pub(super) fn is_running(&self, xid: Xid) -> Option<bool> {
         let state = self.state.lock();
         (xid < state.next).then(|| state.place_of(xid).is_some())
@@ -156,21 +173,24 @@ impl Registry {
         self.state.lock().is_standby
     }
 
+    /// Returns the next id to be given out.
     pub fn next(&self) -> Xid {
         self.state.lock().next
     }
 
-    /// The ids that a page may mention.
+    /// Returns the ids whose status is known, which are the only ones that a page may mention.
     pub fn known(&self) -> std::ops::Range<Xid> {
         let state = self.state.lock();
         state.frozen_before..state.next
     }
 
-    /// Every id before this has ended, as every snapshot that is or will be held agrees.
+    /// Returns the horizon. Every id before it has ended, in every snapshot that is held or will be
+    /// taken.
     pub fn horizon(&self) -> Xid {
         self.state.lock().horizon()
     }
 
+    /// Registers a new connection, and returns the slot in which it announces its snapshots.
     pub(super) fn connect(&self) -> Arc<SnapshotSlot> {
         let hold = Arc::new(SnapshotSlot::new());
         self.state.lock().holds.push(Arc::clone(&hold));
@@ -181,6 +201,8 @@ impl Registry {
         self.state.lock().holds.retain(|other| !Arc::ptr_eq(other, hold));
     }
 
+    /// Brings `snapshot` up to date and announces it in `hold`. Takes the lock only if the old
+    /// snapshot cannot be reused.
     #[inline]
     pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, hold: &SnapshotSlot) {
         if !self.generations.try_reuse(snapshot, hold) {
@@ -191,13 +213,16 @@ impl Registry {
         }
     }
 
-    /// A snapshot that holds nothing back.
+    /// Returns a snapshot of the present without announcing it, so it does not hold the horizon
+    /// back.
     pub(super) fn peek(&self) -> Snapshot {
         let mut snapshot = Snapshot::default();
         self.state.lock().fill(&mut snapshot);
         snapshot
     }
 
+    /// Gives out the next id, and marks it as running. Fails if the ring of aborted bits is full,
+    /// or if too many ids are running.
     pub(super) fn assign(&self, state: &mut RegistryState) -> Result<Xid> {
         if state.next.0 - state.frozen_before.0 >= self.aborted.capacity {
             let text = format!(
@@ -216,8 +241,11 @@ impl Registry {
         Ok(xid)
     }
 
-    /// The record and the end are under one hold of the lock. Otherwise a checkpoint after the record
-    /// could list the transaction as running, and its backup would wait for ever.
+    /// Logs the abort of `xid`, and ends it.
+    ///
+    /// Both happen in one critical section. Otherwise a checkpoint could fix its redo point after
+    /// the record and still list the id as running. A backup that starts from that checkpoint would
+    /// then wait for ever for a record that ends the id.
     pub(super) fn abort(&self, log: &Log, credit: &mut LogCredit, xid: Xid) {
         let mut state = self.state.lock();
         TxnRecord::Abort(xid).append(log, credit);
@@ -226,13 +254,16 @@ impl Registry {
         Self::unlock_and_wake(state);
     }
 
-    /// The caller wakes the waiters as it releases the lock.
+    /// Ends `xid`, and releases its table locks and its waiters. The caller must unlock with
+    /// `unlock_and_wake`, which is what wakes them.
     pub(super) fn end(&self, state: &mut RegistryState, xid: Xid, is_aborted: bool) {
         self.stop_running(state, xid, is_aborted);
         state.claims.release(xid);
         state.waits.release(Blocker::Transaction(xid));
     }
 
+    /// Removes `xid` from the running set, and records its outcome. Does nothing if it is not
+    /// running.
     fn stop_running(&self, state: &mut RegistryState, xid: Xid, is_aborted: bool) {
         let Some(place) = state.place_of(xid) else { return };
         let ended = state.running.remove(place);
@@ -245,7 +276,8 @@ impl Registry {
         self.generations.advance();
     }
 
-    /// Whether so much status has piled up that every table should be frozen.
+    /// Whether every table should be frozen, so that old status can be dropped. That is so once an
+    /// eighth of the ring is in use, or the list of aborted ids has grown long.
     pub fn is_freeze_due(&self) -> bool {
         let state = self.state.lock();
         let limit = self.aborted.capacity;
@@ -253,7 +285,8 @@ impl Registry {
             || state.aborted.len() as u64 >= (limit >> 12).max(limit.min(16))
     }
 
-    /// No page may mention an id before `before`.
+    /// Drops the status of the ids before `before`, and logs that. The caller must have made sure
+    /// that no page mentions any of them.
     pub fn truncate(&self, log: &Log, before: Xid) -> Result<()> {
         if self.state.lock().frozen_before < before {
             TxnRecord::Frozen(before).log(log)?;
@@ -262,6 +295,8 @@ impl Registry {
         Ok(())
     }
 
+    /// Drops the status of the ids before `before`, stopping at the oldest that is running. Their
+    /// bits are cleared, ready for the ids that will next use those places in the ring.
     fn forget(&self, state: &mut RegistryState, before: Xid) {
         let before = before.min(state.oldest_running());
         let kept = state.aborted.split_off(&before);
@@ -271,17 +306,22 @@ impl Registry {
         state.frozen_before = state.frozen_before.max(before);
     }
 
+    /// Returns the highest id in a replayed clean-up record that affects `table`. The catalog's
+    /// records affect every table, since they stand for the removal of files.
     pub(super) fn cleaned_through(&self, table: TableId) -> Xid {
         let state = self.state.lock();
         let of = |table| state.cleanups.get(&table).copied().unwrap_or_default();
         of(table).max(of(TableId::CATALOG))
     }
 
-    /// Before redo of a record that names `xid`. `None` if no primary could have given that id.
+    /// Notes that the log mentions `xid`, before redo applies the record that does so. Returns
+    /// `None` if no primary could have given out that id, which means that the log is damaged.
     pub fn hear_of(&self, xid: Xid) -> Option<()> {
         self.hear_through(&mut self.state.lock(), xid)
     }
 
+    /// Marks every id from `state.next` through `xid` as running (rule 4). Returns `None` if that
+    /// would exceed a limit that `assign` enforces.
     fn hear_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
         if xid >= state.next {
             let room = MAX_RUNNING.saturating_sub(state.running.len());
@@ -295,7 +335,10 @@ impl Registry {
         Some(())
     }
 
-    /// A record may be redone that the summary already accounts for.
+    /// Replays a transaction record. Returns `None` if its id is impossible.
+    ///
+    /// The checkpoint's summary was taken after its redo point, and so may already include the
+    /// record's effect. Replaying such a record is harmless.
     pub fn redo(&self, record: TxnRecord) -> Option<()> {
         let state = &mut *self.state.lock();
         match record {
@@ -303,7 +346,8 @@ impl Registry {
                 self.hear_through(state, xid)?;
                 state.catalog.0 += u64::from(changes_catalog);
                 self.stop_running(state, xid, false);
-                // The catalog's version may have moved though the id had ended already.
+                // If the id had already ended, `stop_running` did nothing. The catalog's version
+                // may still have changed, so kept snapshots must not be reused.
                 self.generations.advance();
             }
             TxnRecord::Abort(xid) => {
@@ -319,19 +363,20 @@ impl Registry {
         Some(())
     }
 
-    /// For an epoch whose ids start at `first`: whatever was unfinished before it never will be.
+    /// Starts an epoch whose first id is `first`, by aborting every earlier id that has not ended
+    /// (rule 5). Returns `None` if `first` is impossible.
     pub fn abort_before(&self, first: Xid) -> Option<()> {
         let state = &mut *self.state.lock();
         self.hear_through(state, Xid(first.0.checked_sub(1)?))?;
 
-        // Newest first, since removing the oldest moves all the others.
+        // Go from the newest to the oldest, since removing the oldest shifts all the others.
         for place in (0..state.running.partition_point(|running| running.xid < first)).rev() {
             self.stop_running(state, state.running[place].xid, true);
         }
         Some(())
     }
 
-    /// Lets transactions that begin from now on write.
+    /// Turns a standby's registry into a primary's. Transactions that begin afterwards can write.
     pub fn promote(&self) {
         let mut state = self.state.lock();
         state.is_standby = false;

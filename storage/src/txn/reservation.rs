@@ -1,21 +1,26 @@
-//! Reservations: how a transaction that keeps meeting conflicts gets through.
+//! Reservations, which keep a transaction that is retried after conflicts from starving.
 //!
-//! It reserves the keys and ranges that its last attempt read, and keeps them from one attempt to
-//! the next. Only its rivals, who want to write those keys, are held up.
+//! After a conflict, the connection *reserves* the keys and ranges that the failed attempt read,
+//! and keeps them reserved from one attempt to the next. Only the writers of those keys are held
+//! up. Reservations form a queue, in the order in which they were first made.
 //!
-//! 1. A writer *heeds* the reservations that there are when it claims a table. It waits for one to
-//!    end before it changes a row that has a reserved key, old or new.
-//! 2. A transaction that has a reservation heeds only the earlier ones.
-//! 3. If a failed attempt has read outside its reservation, that grows: first by the new keys, and
-//!    after that by their whole tables.
-//! 4. An attempt can also fail over a key that it never read, since key sets and the history are
-//!    coarsened at their limits. No reservation by key keeps that writer out. So if the earliest
-//!    reservation keeps failing with nothing to add, it grows to the whole tables too.
+//! 1. When a writer locks a table, it notes the reservations that cover any of that table. Before
+//!    it changes a row whose old or new key is in one of them, it waits for that reservation to
+//!    end.
+//! 2. A transaction that has a reservation of its own gives way only to the earlier ones.
+//! 3. If a failed attempt has read outside its reservation, the reservation grows: the first time
+//!    by the new keys, and after that by their whole tables.
+//! 4. An attempt can also fail over a key that it never read, because key sets and the commit
+//!    history lose precision at their memory limits. Reserving keys does not keep the writer of
+//!    such a key out. So if the earliest reservation keeps failing with no key to add, it too grows
+//!    to cover whole tables.
 //!
-//! So the earliest reservation can be defeated only by a writer that claimed its table before the
-//! reservation covered it. Each of those commits once, and a reservation can grow only so often.
+//! So the holder of the earliest reservation can lose only to a writer that locked its table before
+//! the reservation covered it. Each such writer commits only once, and a reservation can grow only
+//! a limited number of times, so the holder gets through in the end.
 //!
-//! Reservations decide who goes first, and nothing else. Every commit is validated all the same.
+//! Reservations only decide who goes first. Correctness does not depend on them, because every
+//! commit is still validated.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::unmodelled::Arc;
@@ -26,9 +31,11 @@ use super::waiting::{Blocker, Holder, Obstacle};
 use super::{TableId, Txn};
 use crate::error::{Awaited, Result};
 
-/// How often a reservation is made of keys, before it grows by tables.
+/// How many times keys are added to a reservation, counting its creation, before it grows by whole
+/// tables instead (rule 3).
 const TIMES_BY_KEY: u32 = 2;
-/// For rule 4. The first few are more likely the work of writers that began before the reservation.
+/// How many conflicts with no key to add it takes to apply rule 4. The first few are more likely
+/// caused by writers that began before the reservation was made.
 const MAX_UNEXPLAINED_CONFLICTS: u32 = 4;
 
 /// A reservation's place in the queue.
@@ -39,6 +46,7 @@ impl Ticket {
     pub(super) const LAST: Self = Self(u64::MAX);
 }
 
+/// The keys that one connection has reserved, and its place in the queue.
 #[derive(Clone)]
 pub(super) struct Reservation {
     pub ticket: Ticket,
@@ -52,6 +60,8 @@ impl Reservation {
         self.keys.has_table(table)
     }
 
+    /// Describes a wait for this reservation. An error from that wait names `table`, or else the
+    /// first reserved table.
     pub(super) fn obstacle(&self, table: Option<TableId>) -> Obstacle {
         Obstacle {
             blocker: Blocker::Reservation(self.ticket),
@@ -64,7 +74,7 @@ impl Reservation {
 
 #[derive(Default)]
 pub(super) struct Reservations {
-    /// Earliest first.
+    /// The reservations in force, earliest first.
     held: Vec<Reservation>,
     next_ticket: Ticket,
 }
@@ -75,18 +85,22 @@ impl Reservations {
         self.next_ticket
     }
 
+    /// Returns the reservations that are ahead of `ticket` in the queue.
     #[inline]
     pub(super) fn before(&self, ticket: Ticket) -> impl Iterator<Item = &Reservation> {
         self.held.iter().take_while(move |reservation| reservation.ticket < ticket)
     }
 
+    /// Returns the holder of a reservation, or `None` if the reservation has ended.
     pub(super) fn holder_of(&self, ticket: Ticket) -> Option<&Holder> {
         self.held.iter().find(|it| it.ticket == ticket).map(|reservation| &reservation.holder)
     }
 }
 
 impl Txn {
-    /// After a conflict: reserves what the failed transaction read, until [`unreserve`](Self::unreserve).
+    /// Reserves what the transaction read, after it has failed with a conflict. An existing
+    /// reservation grows, and keeps its place in the queue. It lasts until
+    /// [`unreserve`](Self::unreserve).
     pub fn reserve_reads(&mut self) {
         let added = self.unreserved_reads();
         if added.len() == 0 {
@@ -112,7 +126,7 @@ impl Txn {
         self.reservation = Some(reservation);
     }
 
-    /// Rules 3 and 4.
+    /// Returns the ranges to add to the reservation after a failed attempt (rules 3 and 4).
     fn unreserved_reads(&mut self) -> KeySet {
         let own = self.reservation.as_ref();
         let is_new = |range: &KeyRange<'_>| own.is_none_or(|own| !own.keys.covers(*range));
@@ -120,7 +134,8 @@ impl Txn {
         let is_by_key = own.is_none_or(|own| own.times_grown < TIMES_BY_KEY);
         let reads = self.reads.get_mut();
         let mut added = KeySet::new(self.limits.key_set_bytes);
-        // An update may give a row a new id, so rows are reserved by the keys that found them.
+        // Row ids are left out, since an update may give a row a new one. A row is reserved by the
+        // key that found it.
         for range in reads.ranges().filter(|range| range.part != KeySpace::Rows).filter(is_new) {
             added.add(if is_by_key { range } else { whole(range.table) });
         }
@@ -139,6 +154,7 @@ impl Txn {
         added
     }
 
+    /// Ends the connection's reservation, if it has one, and wakes those who wait for it.
     #[inline]
     pub fn unreserve(&mut self) {
         self.unexplained_conflicts = 0;
@@ -150,13 +166,15 @@ impl Txn {
         }
     }
 
-    /// Whether [`yield_to_reservations`](Self::yield_to_reservations) could have anything to wait for.
+    /// Whether [`yield_to_reservations`](Self::yield_to_reservations) could have anything to wait
+    /// for.
     #[inline]
     pub fn heeds_reservations(&self) -> bool {
         !self.heeded.borrow().is_empty()
     }
 
-    /// With no latch held: waits for the end of the reservations that have any of the `written` keys.
+    /// Waits for the end of each reservation that this transaction must give way to and that
+    /// overlaps `written` (rule 1). The caller must hold no latch.
     pub fn yield_to_reservations(&self, table: TableId, written: &KeySet) -> Result<()> {
         let mut heeded = self.heeded.borrow_mut();
         let is_rival = |it: &mut Reservation| written.ranges().any(|range| it.keys.overlaps(range));
@@ -166,7 +184,8 @@ impl Txn {
         }
         let state = self.registry.state.lock();
         let waited = self.wait_while(state, |state: &RegistryState, is_waived| {
-            // The latest first, so that the end of one reservation wakes only the next in the queue.
+            // Wait for the latest first. Each waiter then waits for the one just ahead of it, so
+            // the end of a reservation wakes only the next in the queue.
             let held =
                 rivals.iter().rev().filter(|it| state.reservations.holder_of(it.ticket).is_some());
             held.map(|it| it.obstacle(Some(table))).find(|it| !is_waived(it))

@@ -1,20 +1,27 @@
-//! Commit status: a ring of aborted bits in memory, and its summary in the control file.
+//! Commit status. In memory it is a ring with one *aborted* bit for each id. The control file holds
+//! a summary, which lists the aborted and the running ids.
 
 use latchwork_facade::sync::{AtomicU64Table, Label, Ordering::Relaxed};
 
 use super::Xid;
 use crate::codec::{Fields, Put};
 
-/// At most two to this power ids are unfrozen at once. The ring takes address space for them all,
-/// and memory only where there have been aborts.
+/// The base-two logarithm of the ring's size, which is the most ids that can be unfrozen at once.
+/// The ring takes address space for all of them, but memory only where there have been aborts.
 pub const RING_BITS: u32 = 30;
 
 const WORD: Label = Label::new("status")
     .called(|n| format!("aborted bits from id {}", n * 64))
     .values(|bits| format!("{bits:#b}"));
 
-/// Written under the registry's lock. A reader is ordered after the write by the snapshot or the
-/// horizon that told it of the end, and before the clearing by its latch, which vacuum takes first.
+/// One bit for each id, set if it has aborted. An id's place is its value modulo `capacity`.
+///
+/// Bits are written under the registry's lock and read without it. Relaxed ordering is enough:
+///
+/// - A reader asks about an id that a snapshot or a horizon has shown to have ended, and obtaining
+///   that ordered the reader after the setting of the bit.
+/// - A reader holds the latch of the page that mentions the id. Vacuum takes that latch to remove
+///   the mention before it clears the bit, which orders the reader before the clearing.
 pub(super) struct AbortedBits {
     words: AtomicU64Table,
     pub capacity: u64,
@@ -27,6 +34,7 @@ impl AbortedBits {
         Self { words, capacity }
     }
 
+    /// Returns the index of the word that has the id's bit, that word's value, and the bit's mask.
     #[inline]
     fn locate(&self, xid: Xid) -> (usize, u64, u64) {
         let place = xid.0 & (self.capacity - 1);
@@ -46,13 +54,15 @@ impl AbortedBits {
     }
 }
 
-/// The status of every id. Those from `frozen_before` up to `next` that are not listed committed.
+/// The status of every id, as the control file stores it. An id from `frozen_before` up to `next`
+/// has committed unless it is in one of the two lists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StatusSummary {
     pub frozen_before: Xid,
     pub next: Xid,
+    /// Whether any change to the catalog has ever committed.
     pub has_catalog: bool,
-    /// Sorted, as is `running`.
+    /// In ascending order, as is `running`.
     pub aborted: Vec<Xid>,
     pub running: Vec<Xid>,
 }
@@ -66,12 +76,14 @@ impl Default for StatusSummary {
 }
 
 impl StatusSummary {
+    /// Returns the summary for the start of a new epoch, in which the running ids have aborted.
     pub fn with_running_aborted(mut self) -> Self {
         self.aborted.append(&mut self.running);
         self.aborted.sort_unstable();
         self
     }
 
+    /// Appends the summary to `out`. Each list is its length, and then the gaps between its ids.
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.put_varint(self.frozen_before.0).put_varint(self.next.0).put(&self.has_catalog);
         for list in [&self.aborted, &self.running] {
@@ -84,6 +96,7 @@ impl StatusSummary {
         }
     }
 
+    /// Decodes what `encode` wrote. Returns `None` if it is malformed or its ids are out of range.
     pub fn decode(mut fields: Fields<'_>) -> Option<Self> {
         let frozen_before = Xid(fields.take_varint()?);
         let next = Xid(fields.take_varint()?);

@@ -1,8 +1,8 @@
-//! Claims: the locks that transactions hold on tables, and the queue for them.
+//! The locks that transactions hold on tables, and the queue for them. Readers take none.
 //!
-//! A request waits for the granted claims that it conflicts with. For fairness it also waits for
-//! earlier requests that it conflicts with, and for earlier reservations. Those are *soft* waits:
-//! see `waiting`.
+//! A request waits for the granted locks that it conflicts with. For fairness, it may also wait for
+//! earlier requests that it conflicts with, and for earlier reservations. Those waits are *soft*:
+//! the request skips one that would cause a deadlock. See `waiting`.
 
 use super::registry::RegistryState;
 use super::reservation::Ticket;
@@ -10,14 +10,14 @@ use super::waiting::{Blocker, Holder, Obstacle};
 use super::{CatalogVersion, TableId, Txn, TxnRecord, Xid};
 use crate::error::{Awaited, Error, Result};
 
-/// Held until the transaction ends.
+/// A lock on one table or on all of them. It is held until the transaction ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableLock {
-    /// To change rows, as others may.
+    /// Allows changes to the table's rows. Any number of transactions can hold it at once.
     Write(TableId),
-    /// To change the definition, while nobody else writes the table.
+    /// Allows changes to the table's definition, and keeps the table's other writers out.
     Alter(TableId),
-    /// To be the only writer. It must be a transaction's first claim.
+    /// Keeps every other writer out of the database. It must be a transaction's first lock.
     Everything,
 }
 
@@ -47,7 +47,7 @@ struct Request {
     is_granted: bool,
 }
 
-/// In the order that they were asked for.
+/// Every request, granted or waiting, in the order of arrival.
 #[derive(Default)]
 pub(super) struct TableLocks(Vec<Request>);
 
@@ -57,22 +57,25 @@ impl TableLocks {
         self.0.retain(|request| request.xid != ended);
     }
 
-    /// As of the transaction's latest request.
+    /// Returns the connection and thread of `xid`, as of its latest request.
     pub(super) fn holder_of(&self, xid: Xid) -> Option<&Holder> {
         self.0.iter().rfind(|request| request.xid == xid).map(|request| &request.holder)
     }
 
-    /// The transactions that keep the latest request of `own` from being granted.
+    /// Returns an obstacle for each request that keeps `lock`, the latest request of transaction
+    /// `own`, from being granted.
     #[inline]
     fn obstacles(&self, own: Xid, claim: TableLock) -> impl Iterator<Item = Obstacle> {
         let own_place = self.0.iter().rposition(|request| request.xid == own);
         let holds_a_claim = move || self.0.iter().any(|it| it.xid == own && it.is_granted);
         let is_in_the_way = move |&(place, other): &(usize, &Request)| {
+            // Whether `other`, if it came earlier and is still waiting, keeps its place ahead.
             let goes_first = || match other.claim {
-                // A stream of writers must not keep a change of definition out, so it passes them.
+                // An `Alter` overtakes waiting writers, so that a stream of them cannot starve it.
                 TableLock::Write(_) => claim == TableLock::Everything,
                 TableLock::Alter(_) => true,
-                // That request is waiting for whoever holds a claim.
+                // That request is waiting for every transaction that holds a lock. If this is one
+                // of them, queueing behind it would deadlock.
                 TableLock::Everything => !holds_a_claim(),
             };
             claim.conflicts_with(other.claim)
@@ -93,7 +96,11 @@ impl TableLocks {
 }
 
 impl RegistryState {
-    /// A writer heeds reservations key by key. Any other claim could spoil all that they are for.
+    /// Returns an obstacle for each reservation ahead of `before` that `lock` must wait for.
+    ///
+    /// A `Write` lock waits for none, because a writer gives way key by key, in
+    /// `yield_to_reservations`. The holder of any other lock could change all the reserved keys at
+    /// once, so it waits for every reservation on the tables that it locks.
     fn reservations_against(
         &self,
         claim: TableLock,
@@ -108,8 +115,8 @@ impl RegistryState {
 }
 
 impl Txn {
-    /// Gives the transaction an id if it has none, and waits until the claim is granted. Returns the
-    /// latest version of the catalog.
+    /// Waits until the lock is granted, and returns the latest version of the catalog. Gives the
+    /// transaction an id first, if it has none.
     pub fn lock_table(&mut self, claim: TableLock) -> Result<CatalogVersion> {
         if self.snapshot.is_on_standby {
             return Err(Error::IsStandby);
@@ -134,6 +141,7 @@ impl Txn {
         let request = state.claims.0.iter_mut().rfind(|request| request.xid == xid);
         request.expect("it was added").is_granted = true;
 
+        // Note the reservations that this writer must give way to (rules 1 and 2 in `reservation`).
         if let (TableLock::Write(table), false) = (claim, self.is_exclusive) {
             let earlier = state.reservations.before(own_ticket.unwrap_or(Ticket::LAST));
             self.heeded.borrow_mut().extend(earlier.filter(|it| it.has_table(table)).cloned());

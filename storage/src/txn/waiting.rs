@@ -1,15 +1,20 @@
-//! Waiting for another transaction. Every wait ends, in one of these ways:
+//! Waiting for another transaction, with deadlock detection and timeouts.
+//!
+//! What a connection waits for is its *blocker*: a transaction or a reservation. A wait is *soft*
+//! if it is only for fairness, so that the waiter could safely go ahead. To let it do so is to
+//! *waive* the wait. Every wait ends in one of these ways:
 //!
 //! 1. The blocker ends.
-//! 2. The wait would close a cycle. If the cycle has a *soft* wait, which is only for fairness, that
-//!    waiter goes ahead. Otherwise whoever would close it gets an error.
-//! 3. The time limit passes. It starts again while the blocker, or whatever that waits for, is
-//!    working through a long statement.
+//! 2. A new wait would close a cycle of waits. If the cycle has a soft wait, that one is waived.
+//!    Otherwise the connection that would close the cycle gets an error.
+//! 3. The timeout passes. It normally restarts while the blocker, or whatever the blocker is
+//!    waiting for, is working through a long statement: see `progress`.
 //!
-//! A cycle can also run through a thread, which holds a transaction on one connection while it waits
-//! on another. That is certain only for a *confined* transaction, which cannot end until a call on
-//! its thread returns. Any other may have been sent to another thread since it was last used. So a
-//! cycle through one of those is reason enough to cut a soft wait, but not to fail.
+//! A cycle can also run through a thread, which has a transaction open on one connection while it
+//! waits on another. Such a cycle is certain only if the open transaction is *confined*: it cannot
+//! end until a call on that thread returns. Any other transaction may have been sent to another
+//! thread since it was last used, and may yet end there. So an uncertain cycle is reason enough to
+//! waive a soft wait, but not to fail.
 
 use std::time::Duration;
 
@@ -24,22 +29,24 @@ use super::reservation::Ticket;
 use super::{TableId, Txn, Xid};
 use crate::error::{Awaited, Conflict, Error, Result};
 
-/// How often a waiter looks at its blocker's progress.
+/// The longest that a waiter with a timeout sleeps between checks of its blocker's progress.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long a transaction waits for another.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeout {
-    /// [`Duration::MAX`] is no limit.
+    /// The time limit. [`Duration::MAX`] means that there is none.
     pub length: Duration,
+    /// Whether the time starts again when the blocker makes progress or the queue moves up.
     pub restarts_on_progress: bool,
 }
 
-/// Who has a claim or a reservation.
+/// The connection and the thread that hold a table lock or a reservation.
 #[derive(Clone)]
 pub(super) struct Holder {
-    /// There is one for each connection, so it also tells them apart.
+    /// The connection's progress counter. Its address also identifies the connection.
     progress: Arc<Progress>,
+    /// The thread that asked for the lock or the reservation, or that it is confined to.
     thread: ThreadId,
     is_confined: bool,
 }
@@ -50,32 +57,35 @@ pub(super) enum Blocker {
     Reservation(Ticket),
 }
 
-/// A reason to wait.
+/// One reason why a connection must wait.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Obstacle {
     pub blocker: Blocker,
     pub is_soft: bool,
-    /// If it is not the table of the statement that waits.
+    /// The table for an error to name. With `None`, it names the waiting statement's own table.
     pub table: Option<TableId>,
+    /// How an error describes what was waited for.
     pub awaited: Awaited,
 }
 
+/// A waiting connection: one edge of the waits-for graph.
 struct Wait {
     connection: Arc<Progress>,
     thread: Thread,
     obstacle: Obstacle,
-    /// The waiter has been told to go ahead, and has not yet woken.
+    /// Set if the waiter has been told to go ahead, and has not woken yet.
     is_waived: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Waits {
     waits: Vec<Wait>,
-    /// To be unparked once the lock is released.
+    /// The threads to unpark once the registry's lock is released.
     woken: Vec<Thread>,
 }
 
 impl Waits {
+    /// Removes the waits for `ended`, and queues their threads for waking.
     #[inline]
     pub(super) fn release(&mut self, ended: Blocker) {
         if !self.waits.is_empty() {
@@ -89,11 +99,14 @@ impl Waits {
     }
 }
 
-/// The waits that lead from a blocker back to the one who is about to wait for it.
+/// The chain of waits that leads from a blocker back to the connection that is about to wait for
+/// it.
 struct Cycle {
+    /// The waits on the chain, as indexes into `Waits::waits`.
     places: Vec<usize>,
-    /// It comes back to the thread, and not to the connection.
+    /// Set if the chain ends at another connection of the same thread, and not at this connection.
     is_through_own_thread: bool,
+    /// False if the chain relies on an unconfined transaction still being on its last known thread.
     is_certain: bool,
 }
 
@@ -105,12 +118,15 @@ impl RegistryState {
         }
     }
 
+    /// Follows the waits from `blocker`, and returns the cycle if they lead back to the connection
+    /// `own` or to the current thread.
     fn find_cycle(&self, mut blocker: Blocker, own: &Arc<Progress>) -> Option<Cycle> {
         let waits = &self.waits.waits;
         let own_thread = thread::current().id();
         let mut cycle =
             Cycle { places: Vec::new(), is_through_own_thread: false, is_certain: true };
-        // Others may be in a cycle that is not certain, which this must not follow for ever.
+        // The bound is needed because other connections may form an uncertain cycle among
+        // themselves, which the walk would follow for ever.
         while cycle.places.len() <= waits.len() {
             let holder = self.holder_of(blocker)?;
             if Arc::ptr_eq(&holder.progress, own) {
@@ -118,6 +134,7 @@ impl RegistryState {
             }
             let mut place = self.waits.place_of(&holder.progress);
             if place.is_none() {
+                // The holder's connection is not waiting, but its thread may be, on another one.
                 cycle.is_certain &= holder.is_confined;
                 if holder.thread == own_thread {
                     return Some(Cycle { is_through_own_thread: true, ..cycle });
@@ -131,7 +148,8 @@ impl RegistryState {
         None
     }
 
-    /// What is being done by the blocker or, if that waits too, by the one at the front of the queue.
+    /// Reads the progress of the blocker or, if that is waiting too, of the connection at the end
+    /// of the chain of waits.
     fn activity_behind(&self, mut blocker: Blocker) -> Option<Activity> {
         let waits = &self.waits.waits;
         for _ in 0..=waits.len() {
@@ -146,6 +164,7 @@ impl RegistryState {
 }
 
 impl Registry {
+    /// Releases the registry's lock, and then unparks the waiters that were released under it.
     #[inline]
     pub(super) fn unlock_and_wake(mut state: Locked<'_>) {
         let woken = std::mem::take(&mut state.waits.woken);
@@ -156,16 +175,19 @@ impl Registry {
 
 /// What to do about an obstacle.
 enum Decision {
+    /// Sleep. `may_be_own` says that the blocker was last used on this very thread, for the error
+    /// to mention if the wait times out.
     Wait { may_be_own: bool },
     GoAhead,
     Fail(Error),
 }
 
-/// What a waiter remembers of its blocker.
+/// What a waiter remembers from one check of its blocker's progress to the next.
 #[derive(Default)]
 struct Watch {
     activity: Option<Activity>,
-    /// The time is up, and it is taking one more look at a call that had just begun.
+    /// Set if the time is up but the blocker had just begun a call. The waiter then checks once
+    /// more, to see whether that call is a long one.
     is_overdue: bool,
 }
 
@@ -186,7 +208,8 @@ impl Txn {
         }
     }
 
-    /// With no latch held: waits for `other` to end.
+    /// Waits for the transaction `other` to end. Fails on a deadlock or a timeout. The caller must
+    /// hold no latch.
     pub fn wait_for(&self, other: Xid, awaited: Awaited) -> Result<()> {
         let blocker = Blocker::Transaction(other);
         let obstacle = Obstacle { blocker, is_soft: false, table: None, awaited };
@@ -194,8 +217,11 @@ impl Txn {
         self.wait_while(state, |state, _| state.place_of(other).map(|_| obstacle)).map(drop)
     }
 
-    /// Waits for each obstacle in turn. `next_obstacle` must pass over those that its second
-    /// argument says are waived.
+    /// Waits for one obstacle after another, until `next_obstacle` finds none. The registry's lock
+    /// is released during each sleep, and is returned held.
+    ///
+    /// The second argument of `next_obstacle` tells whether an obstacle has been waived. It must
+    /// skip those.
     #[inline]
     pub(super) fn wait_while<'a>(
         &'a self,
@@ -229,7 +255,8 @@ impl Txn {
                 mark!("soft wait cut");
                 waived.push(obstacle.blocker);
             }
-            // The queue has moved up. Newcomers do not count, since there may be no end of them.
+            // One obstacle is gone, so the timeout restarts. It does not if the blocker got its id
+            // after this wait began, since an endless stream of those would defeat the timeout.
             let is_newcomer =
                 matches!(obstacle.blocker, Blocker::Transaction(xid) if xid >= first_newcomer);
             if self.timeout.restarts_on_progress && !is_newcomer {
@@ -239,20 +266,23 @@ impl Txn {
         Ok(state)
     }
 
+    /// Records the obstacle's table as the one that the error should name, and returns `error`.
     #[cold]
     fn failed_at(&self, obstacle: Obstacle, error: Error) -> Error {
         self.subject.set(obstacle.table.or(self.subject.get()));
         error
     }
 
-    /// Rule 2.
+    /// Looks for a deadlock, and decides whether to wait, go ahead or fail (rule 2). It may waive
+    /// another connection's soft wait to break the cycle.
     #[cold]
     fn decide(&self, state: &mut RegistryState, obstacle: Obstacle) -> Decision {
         let Some(cycle) = state.find_cycle(obstacle.blocker, &self.progress) else {
             return Decision::Wait { may_be_own: false };
         };
         let is_direct = cycle.is_through_own_thread && cycle.places.is_empty();
-        // To go ahead of its own thread's reservation would spoil each attempt, for ever.
+        // A wait for a reservation that this same thread holds is not waived. The write would make
+        // the reserving transaction fail, and would do so again on every retry.
         let is_own_reservation = is_direct && matches!(obstacle.blocker, Blocker::Reservation(_));
         if !is_own_reservation {
             if obstacle.is_soft {
@@ -276,7 +306,8 @@ impl Txn {
         })
     }
 
-    /// `since` is when the time limit started, if it has.
+    /// Registers the wait, and sleeps until the blocker ends, the wait is waived or the time is up.
+    /// `since` is when the timeout started, or `None` if it has yet to start.
     #[cold]
     fn sleep<'a>(
         &'a self,
@@ -303,7 +334,8 @@ impl Txn {
                 }
                 Err(wakening) => {
                     state.waits.waits.remove(place);
-                    // It may have just told another to go ahead.
+                    // `decide` may have just waived another connection's wait. Wake that one here,
+                    // since the caller unlocks without waking anybody.
                     state.waits.woken.drain(..).for_each(|waiter| waiter.unpark());
                     return (state, wakening);
                 }
@@ -312,7 +344,8 @@ impl Txn {
         (state, Wakening::Released)
     }
 
-    /// Rule 3. How long to sleep before looking again, or `None` to sleep until woken.
+    /// Applies rule 3. Returns how long to sleep before the next check, `None` to sleep until
+    /// woken, or an error if the time is up.
     fn next_pause(
         &self,
         state: &RegistryState,
@@ -323,8 +356,9 @@ impl Txn {
         if self.timeout.length == Duration::MAX {
             return Ok(None);
         }
-        // The time is read before the look at the blocker, and restarted after it. So if this thread
-        // is held up in between, that never counts against the blocker.
+        // The elapsed time is read before the blocker's progress is, and the timeout is restarted
+        // after. So if this thread is descheduled in between, the delay never counts against the
+        // blocker.
         let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
         let left = self.timeout.length.saturating_sub(waited);
         if self.timeout.restarts_on_progress {

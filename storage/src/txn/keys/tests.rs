@@ -1,18 +1,20 @@
+//! Tests that compare a key set with a plain list of the keys that were added to it.
+
 use super::*;
 
 const PARTS: [KeySpace; 3] =
     [KeySpace::Rows, KeySpace::Index(FileId(4)), KeySpace::Index(FileId(5))];
 
-type Key = (TableId, KeySpace, u8);
+type TestKey = (TableId, KeySpace, u8);
 
-fn all_keys() -> impl Iterator<Item = Key> {
+fn all_keys() -> impl Iterator<Item = TestKey> {
     (1..4)
         .flat_map(|table| PARTS.map(|part| (TableId(table), part)))
         .flat_map(|(table, part)| (0..60).map(move |key| (table, part, key)))
 }
 
-/// Returns the keys that were added, and those that the set then has.
-fn fill(seed: u64, max_bytes: usize) -> [Vec<Key>; 2] {
+/// Fills a set at random. Returns the keys that were added, and the keys that the set then holds.
+fn fill(seed: u64, max_bytes: usize) -> [Vec<TestKey>; 2] {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut set = KeySet::new(max_bytes);
     let mut added = Vec::new();
