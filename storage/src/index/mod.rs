@@ -1,4 +1,7 @@
-//! The index kinds. Each owns its pages, its edits and its structure check.
+//! The two kinds of index: a B-link tree and a linear hash index.
+//!
+//! Each kind has its own page layouts, its own *edits* (the page changes that the log records and
+//! redo replays) and its own structure check. This file holds the little that they share.
 
 pub mod btree;
 pub mod hash;
@@ -9,12 +12,15 @@ use crate::error::{Details, Error, Result};
 use crate::page::{FileId, PageNumber};
 use crate::rank;
 
-/// The first byte of an edit says which kind of page it belongs to.
+/// The first byte of a logged edit to a hash index's page. Redo picks the decoder by this byte.
 pub const HASH_EDIT: u8 = 1;
+/// The first byte of a logged edit to a B-tree's page.
 pub const TREE_EDIT: u8 = 2;
 
-/// Page 0 of an index of either kind. `None` if there is no file, or only what a creation leaves
-/// that was interrupted before its first record: at most two unwritten pages.
+/// Latches page 0 of an index of either kind, in shared mode.
+///
+/// Returns `None` if the file does not exist, or has at most two pages, none of them ever written.
+/// That is what remains if creating the index was interrupted before its first log record.
 pub fn metapage(session: &Session, file: FileId) -> Result<Option<PageRead<'_>>> {
     let Some(pages) = session.pool.files.page_count(file)? else { return Ok(None) };
     let read = |number| PageRead::latch(session, file.page(PageNumber(number)), rank::METAPAGE);
@@ -27,6 +33,7 @@ pub fn metapage(session: &Session, file: FileId) -> Result<Option<PageRead<'_>>>
     }
 }
 
+/// Returns an error unless `percent` is a valid fillfactor, from 10 to 100.
 pub fn require_fillfactor(percent: u8) -> Result<()> {
     if (10..=100).contains(&percent) {
         return Ok(());

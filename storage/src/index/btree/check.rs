@@ -1,8 +1,10 @@
 //! The structure check, which also gathers the statistics. It walks each level along its right
-//! links, and holds every node to the downlinks of the level above.
+//! links, from the top down, and compares the nodes with the downlinks collected from the level
+//! above. Finally it checks that every page outside the tree is free.
 //!
-//! Writers may split nodes meanwhile. A node that has changed since the check began may have a right
-//! sibling that the level above did not yet show, and then that downlink is looked up afresh.
+//! Writers may split nodes during the check. So a node that has changed since the check began may
+//! have a right sibling whose downlink was added after the level above was read. In that case the
+//! check looks the downlink up again.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -18,18 +20,18 @@ use crate::error::{Error, Result, collect_damage};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
 
-/// A B-tree's size.
+/// Statistics on the size of a B-tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BTreeStats {
-    /// With those that vacuum has yet to remove.
+    /// The number of entries, including those that vacuum has yet to remove.
     #[doc(hidden)]
     pub entries: u64,
-    /// One if the root is a leaf.
+    /// The height of the tree, which is one if the root is a leaf.
     pub levels: u32,
-    /// The pages that hold entries.
+    /// The number of leaves, which are the pages that hold entries.
     pub leaf_pages: u64,
-    /// The pages above them.
+    /// The number of pages in the levels above the leaves.
     pub inner_pages: u64,
     /// The bytes in use in all the leaves.
     pub leaf_bytes: u64,
@@ -38,7 +40,7 @@ pub struct BTreeStats {
     pub unfinished_splits: u64,
 }
 
-/// Each node that a level should have, with the bound that it starts at.
+/// The nodes that a level should have, from left to right, each with its lower bound.
 type Downlinks = VecDeque<(Bound, PageNumber)>;
 
 struct BTreeChecker<'a> {
@@ -47,14 +49,18 @@ struct BTreeChecker<'a> {
     began: Lsn,
     stats: BTreeStats,
     found: Vec<Damage>,
+    /// The pages accounted for so far.
     in_use: BTreeSet<PageNumber>,
+    /// The pages of an interrupted deletion, which are linked to their levels but not to the tree
+    /// above.
     dying: Vec<PageNumber>,
     /// False once damage has hidden part of the tree.
     has_seen_all: bool,
 }
 
 impl BTreeHandle {
-    /// Others may insert and remove entries meanwhile, but not delete pages.
+    /// Checks the whole tree, and returns its statistics and any damage found. Other threads may
+    /// insert and remove entries meanwhile, but must not delete pages.
     pub fn check(&self) -> Result<(BTreeStats, Vec<Damage>)> {
         let _reading = self.reader.begin();
         let stats = BTreeStats::default();
@@ -82,6 +88,8 @@ impl BTreeHandle {
 }
 
 impl BTreeChecker<'_> {
+    /// Records damage and returns `None` for it, so that the check can go on. Other errors are
+    /// passed up.
     fn collect<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
         let kept = collect_damage(outcome, &mut self.found)?;
         self.has_seen_all &= kept.is_some();
@@ -109,6 +117,9 @@ impl BTreeChecker<'_> {
         Ok(())
     }
 
+    /// Checks a level from the given node rightwards, until its end or the first damage. It
+    /// consumes the downlinks in `expected`, and appends those of the nodes that it visits to
+    /// `below`.
     fn walk(
         &mut self,
         level: u8,
@@ -160,8 +171,10 @@ impl BTreeChecker<'_> {
         }
     }
 
-    /// Whether the node's sibling has been given its downlink since the level above was read. A
-    /// splitter keeps the node latched until it has added that, or has flagged the split unfinished.
+    /// Returns whether the node's right sibling got its downlink after the level above was read.
+    ///
+    /// A thread that splits a node keeps it latched until the downlink is added, or else leaves it
+    /// flagged as unfinished. The caller holds that latch, so it cannot see a state in between.
     fn has_split_meanwhile(&self, node: &Node<PageRead<'_>>, expected: &Downlinks) -> Result<bool> {
         if node.page.lsn() <= self.began {
             return Ok(false);
@@ -180,7 +193,8 @@ impl BTreeChecker<'_> {
         Ok(child == right || self.dying.contains(&right))
     }
 
-    /// They are in order and within the node's range.
+    /// Checks that the node's items are in order and within its range, which starts at `low`. It
+    /// also adds the node to the statistics, and appends its downlinks to `below`.
     fn items(
         &mut self,
         node: &Node<PageRead<'_>>,
@@ -223,13 +237,14 @@ impl BTreeChecker<'_> {
         Ok(())
     }
 
+    /// Checks that a page which the walk did not reach is free, or was never written.
     fn unused_page(&self, number: PageNumber) -> Result<()> {
         let id = self.connection.tree.file.page(number);
         let node = match PageRead::latch(&self.connection.session, id, rank::SPARE_PAGE) {
             Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => return Ok(()),
             page => Node::of(page?, 0)?,
         };
-        // A split may have taken it after the walk had passed.
+        // A concurrent split may have put the page into a part of the tree that was already walked.
         let is_new = node.page.lsn() > self.began;
         if node.free_since().is_none() && !is_new && self.has_seen_all {
             return Err(node.damage(Rule::NoLeakedPage, "it is neither in the tree nor free"));

@@ -1,27 +1,36 @@
-//! Where to cut a run of items: a pure function of their sizes and of a random number generator.
+//! Chooses where to cut a sequence of items into two nodes, for both splits and builds.
+//!
+//! The choice depends only on the candidates' sizes and penalties and on a random number generator,
+//! so it can be tested without any pages.
 
-/// A cut between two neighbouring items.
+/// A candidate cut between two neighbouring items.
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
-    /// The bytes on each side, each with its high key.
+    /// The bytes that the left node would hold, including its high key.
     pub left: usize,
+    /// The bytes that the right node would hold, including its high key.
     pub right: usize,
-    /// How many columns the separator needs.
+    /// The cost of the separator that this cut needs, such as its number of columns. Lower is
+    /// better.
     pub penalty: u32,
 }
 
+/// What the caller wants of a cut.
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
     /// The most bytes on either side.
     pub capacity: usize,
     /// The bytes wanted on the left.
     pub target: usize,
-    /// The *interval* is the points within this of the target, or else the nearest ones.
+    /// How many bytes from the target a cut may be. The points within this distance form the
+    /// *interval*. If none of those fits, the interval is the nearest points that do.
     pub reach: usize,
 }
 
-/// The place of a point that fits, lies in the interval, and has the least penalty there. Among
-/// equals it is uniform if there is a generator, and otherwise the nearest to the target.
+/// Returns the index of the best point, or `None` if no point fits the capacity.
+///
+/// The best point fits, lies in the interval, and has the least penalty there. A tie is broken
+/// uniformly at random if there is a generator, and otherwise by nearness to the target.
 pub fn choose(
     points: &[Point],
     goal: Goal,
@@ -33,7 +42,8 @@ pub fn choose(
     };
     let reach = goal.reach.max(fitting().map(|(_, point)| distance(point)).min()?);
 
-    // Reservoir sampling: the nth point of the least penalty so far wins with chance 1 in n.
+    // Ties are broken by reservoir sampling: the nth point with the least penalty so far replaces
+    // the current choice with probability 1/n.
     let mut best = None::<(usize, &Point)>;
     let mut equals = 0;
     for (place, point) in fitting().filter(|(_, point)| distance(point) <= reach) {

@@ -1,5 +1,10 @@
-//! Deleting an empty leaf. Its range goes to its right sibling, so it must not be its parent's last
-//! child, unless it is the only one and the parent goes too. The caller holds the vacuum lock.
+//! Deleting an empty leaf (rule 5). The caller holds the tree's vacuum lock.
+//!
+//! The leaf's range passes to its right sibling, which must therefore have the same parent. So a
+//! parent's last child is not deleted, unless it is the only child and the parent is deleted too.
+//!
+//! `detach_from_parent` cuts the pages off from above, and `unlink_dying` takes each out of its
+//! level. The metapage records the progress, so that the work can resume after a crash.
 
 use latchwork_facade::mark;
 
@@ -14,9 +19,15 @@ use crate::error::Result;
 use crate::page::PageNumber;
 
 impl BTreeHandle {
-    /// Redirects the downlink, if the leaf can go. `seek` is within its range, which starts at `low`.
+    /// Begins to delete an empty leaf, or does nothing if it cannot be deleted. `seek` is a
+    /// position within the leaf's range, and `low` is the range's lower bound.
     ///
-    /// The leaf's latch keeps it from splitting, so an ancestor with no other child gains none.
+    /// This climbs to the topmost ancestor that has no other leaf below it, which may be the leaf
+    /// itself. One record then gives that node's range to its right sibling (the *heir*) in their
+    /// parent, marks the leaf as dying, and notes the top node in the metapage.
+    ///
+    /// The leaf stays latched, so it cannot split, and no ancestor on the way can gain a second
+    /// child.
     pub(super) fn cut_off<'a>(
         &'a self,
         mut leaf: WritableNode<'a>,
@@ -66,7 +77,9 @@ impl BTreeHandle {
             .commit()
     }
 
-    /// The pages that are cut off, top first with their levels, and the bound that they started at.
+    /// Returns the pages of the deletion in progress that are still linked to their levels, top
+    /// first and each with its level, and the lower bound of their old range. The list is empty if
+    /// no deletion is in progress.
     pub(super) fn dying_pages(&self) -> Result<(Vec<(PageNumber, u8)>, Bound)> {
         let mut pages = Vec::from_iter(self.metapage::<PageRead<'_>>()?.1.dying());
         while let Some(&(number, level)) = pages.last() {
@@ -86,6 +99,8 @@ impl BTreeHandle {
         Ok((pages, Bound::default()))
     }
 
+    /// Finishes the deletion in progress, if there is one. For each page, one record links the left
+    /// sibling past it, marks it deleted, and moves the metapage's note on to the page below.
     pub(super) fn unlink_dying(&self) -> Result<()> {
         let (pages, low) = self.dying_pages()?;
         for (n, &(number, level)) in pages.iter().enumerate() {
@@ -118,13 +133,17 @@ impl BTreeHandle {
             }
             mark!("page deleted");
             self.reader.horizon.advance(self.session.last_record());
-            // Under the metapage, or a summary of the map could leave the page out.
+            // Add the page to the map while the metapage is still latched. Otherwise `summarise`
+            // could rebuild the metapage's summary in between, from a map that lacks the page.
             self.tree.free_space.hint(self.session.last_record(), number);
         }
         Ok(())
     }
 
-    /// No other deletion can be in progress, so this is the node whose range ends at `low`.
+    /// Latches the left sibling of the dying node `number`, whose range started at `low`.
+    ///
+    /// There are no left links, so this searches for the node whose range ends at `low`. That must
+    /// be the sibling, because no other deletion can be in progress.
     fn left_of(&self, number: PageNumber, level: u8, low: &Bound) -> Result<WritableNode<'_>> {
         let left = self.find_for_write(level, &mut Search::new(Seek::Before(&low.key, low.row)))?;
         if left.header.right() != Some(number) {

@@ -1,4 +1,4 @@
-//! A tree's pages and edits, in words.
+//! Human-readable descriptions of a tree's pages and edits, for inspecting files and the log.
 
 use super::TreeEdit;
 use super::node::{BTreeMeta, FIRST, NodeHeader, NodeState};
@@ -22,6 +22,7 @@ fn right(header: &NodeHeader) -> String {
     header.right().map_or_else(|| "none".into(), |page| page.0.to_string())
 }
 
+/// Adds the page's fields and items to `out`. Returns `None` if it cannot be read as a tree's page.
 pub fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()> {
     if page.is(PageKind::TreeMeta) {
         let meta: &BTreeMeta = page.fixed()?;
@@ -50,6 +51,7 @@ pub fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()> {
     Some(())
 }
 
+/// Describes what an item points to: a child page, or rows.
 fn target(header: &NodeHeader, item: Item<'_>) -> String {
     if let (1.., Some(child)) = (header.level, Fields(item.payload).take_u32()) {
         return format!("child page {child}");

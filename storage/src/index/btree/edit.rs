@@ -1,4 +1,5 @@
-//! Everything that can happen to a tree's page, as the log carries it.
+//! The changes that can be made to a tree's page, and their encoding in the log. Normal operation
+//! and redo both make them through `apply`.
 
 use zerocopy::little_endian::{U16, U64};
 
@@ -8,30 +9,24 @@ use crate::codec::{Fields, Put};
 use crate::index::TREE_EDIT;
 use crate::page::{Lsn, Page, PageKind};
 
-/// `items` are as `tuple::encode` gives them.
+/// A change to one page. Each `items` field is in the form that `tuple::encode` produces.
 #[derive(Debug)]
 pub enum TreeEdit<'a> {
+    /// Formats the page as the metapage, with these contents.
     WriteMeta(BTreeMeta),
-    WriteNode {
-        header: NodeHeader,
-        items: &'a [u8],
-    },
-    /// As `WriteNode`, on a page that was deleted at `deleted`. A standby fails older readers.
-    ReuseNode {
-        deleted: Lsn,
-        header: NodeHeader,
-        items: &'a [u8],
-    },
+    /// Formats the page as a node. `items` start with the high key.
+    WriteNode { header: NodeHeader, items: &'a [u8] },
+    /// Like `WriteNode`, but for a page that was deleted at the LSN `deleted`. On a standby, reads
+    /// that began before that LSN then fail, since they may hold a link to the old node.
+    ReuseNode { deleted: Lsn, header: NodeHeader, items: &'a [u8] },
+    /// Replaces a node's header, and keeps its items.
     SetHeader(NodeHeader),
-    /// Puts `items` in place of the `count` from `place` on.
-    Splice {
-        place: u16,
-        count: u16,
-        items: &'a [u8],
-    },
+    /// Replaces `count` items, starting at `place`, with `items`.
+    Splice { place: u16, count: u16, items: &'a [u8] },
 }
 
 impl<'a> TreeEdit<'a> {
+    /// Decodes the bytes that follow the `TREE_EDIT` tag. Returns `None` if they are malformed.
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
         let edit = match fields.take::<u8>()? {

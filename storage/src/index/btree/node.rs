@@ -1,4 +1,8 @@
-//! The tree's pages. A node's first item is its high key, a blank one if it is the rightmost.
+//! The layout of the tree's pages: the metapage, and the nodes.
+//!
+//! A node is a slotted page whose fixed area is a `NodeHeader`. Its first item is its high key, and
+//! the others follow in order. The rightmost node of a level has no high key, and keeps a blank
+//! item in its place.
 
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -12,23 +16,30 @@ use crate::page::{HEADER_BYTES, PageKind, PageNumber};
 
 pub(super) const METAPAGE: PageNumber = PageNumber(0);
 pub(super) const ROOT: PageNumber = PageNumber(1);
-/// The place of the first item after the high key.
+/// The place (slot index) of the first item after the high key.
 pub(super) const FIRST: usize = 1;
 
+/// Decodes a stored page number. No node links to the metapage, so zero stands for no link.
 fn link(number: U32) -> Option<PageNumber> {
     Some(PageNumber(number.get())).filter(|&number| number != METAPAGE)
 }
 
+/// The contents of the metapage.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct BTreeMeta {
+    /// Nonzero until the build has written the whole tree.
     pub is_building: u8,
     pub fillfactor: u8,
     /// How far from the middle an ordinary leaf may split, in percent of a page.
     pub split_reach: u8,
+    /// The level of the page in `dying`.
     pub dying_level: u8,
-    /// The top page that is cut off from its parent and still linked to its level.
+    /// The topmost page of the deletion in progress that is still linked to its level, though it
+    /// has no downlink. Zero if no deletion is in progress.
     pub dying: U32,
+    /// The most items that a node may hold besides its high key. Scenarios lower it, so that a few
+    /// entries cause a split.
     pub items_per_node: U16,
     /// Where to look for free pages after opening. Only a hint.
     pub free: Regions,
@@ -47,6 +58,7 @@ impl BTreeMeta {
         }
     }
 
+    /// Copies the metapage's contents, or reports damage if its kind or a field is invalid.
     pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
         let is_sound = |meta: &Self| {
             meta.items_per_node >= 3
@@ -60,6 +72,7 @@ impl BTreeMeta {
         })
     }
 
+    /// Returns the page number and level at which the deletion in progress, if any, continues.
     pub(super) fn dying(&self) -> Option<(PageNumber, u8)> {
         Some((link(self.dying)?, self.dying_level))
     }
@@ -70,11 +83,12 @@ impl BTreeMeta {
     }
 }
 
-/// What a node holds. An item takes at most a quarter, so any overfull node splits in two.
+/// The limits on what one node holds. An item may take at most a quarter of the bytes, so an
+/// overfull node can always be split into two that fit.
 #[derive(Clone, Copy)]
 pub(super) struct Capacity {
     pub bytes: usize,
-    /// With the high key.
+    /// The most items, counting the high key.
     pub items: usize,
 }
 
@@ -86,7 +100,9 @@ impl Capacity {
         }
     }
 
-    /// Bytes, raised so that a scenario's limit on items is one more limit on bytes.
+    /// Returns the *weight* of an item of this size: its bytes, but at least an equal share of a
+    /// node that holds the most items allowed. Code that keeps a node's total weight within its
+    /// bytes thus respects a scenario's limit on items too.
     pub(super) fn weigh(self, bytes: usize) -> usize {
         bytes.max(self.bytes / self.items)
     }
@@ -95,11 +111,13 @@ impl Capacity {
         tuples.iter().map(|tuple| self.weigh(tuple.bytes())).sum()
     }
 
-    /// Short enough to cut a page finely, and to log cheaply when a row of it changes.
+    /// Returns the size limit of a posting list, which is an item with several rows. It is small
+    /// enough to leave a split many places to cut, and to log cheaply when one row changes.
     pub(super) fn posting_bytes(self) -> usize {
         self.bytes / 16
     }
 
+    /// Returns an error if an entry with this key and payload could exceed a quarter of a node.
     pub(super) fn require_fit(self, key: &[u8], payload: &[u8]) -> Result<()> {
         let size = key.len() + payload.len();
         let limit = self.bytes / 4 - MAX_OVERHEAD;
@@ -119,17 +137,21 @@ impl Capacity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum NodeState {
+    /// An ordinary node.
     Live,
-    /// Its right sibling has no downlink yet.
+    /// The node has split, and its new right sibling has no downlink yet.
     Unfinished,
-    /// An empty leaf without a downlink. Its one item is its old lower bound.
+    /// An empty leaf that has been detached from the tree above, but is still linked to its level.
+    /// Its one item records its old lower bound, by which the left sibling is found.
     Dying,
-    /// Unlinked, at the page's log position. Only its right link still means anything.
+    /// Unlinked from its level. The page's LSN is the time of the deletion. Only the right link is
+    /// still meaningful, for searches that were already on their way here.
     Deleted,
-    /// Never used.
+    /// Added when the file was extended, and never yet used as a node.
     Spare,
 }
 
+/// The fixed area of a node's page.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct NodeHeader {
@@ -149,7 +171,8 @@ impl NodeHeader {
         link(self.right)
     }
 
-    /// `None` if the page is damaged.
+    /// Decodes the state. Returns `None` for an unknown value, which means that the page is
+    /// damaged.
     #[inline]
     pub(super) fn state(&self) -> Option<NodeState> {
         use NodeState::{Deleted, Dying, Live, Spare, Unfinished};
@@ -170,11 +193,13 @@ pub(super) struct Node<Guard> {
     pub page: Guard,
     pub header: NodeHeader,
     pub state: NodeState,
-    /// Its place among the latches that this operation has taken on its level.
+    /// The node's position in the left-to-right sequence of latches that this operation has taken
+    /// on its level. It becomes part of the latch's rank, so that the lock order can be checked.
     pub turn: u32,
 }
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
+    /// Wraps a latched page, or reports damage if the page is not a B-tree node.
     #[inline]
     pub(super) fn of(page: Guard, turn: u32) -> Result<Self> {
         let header = page
@@ -199,12 +224,13 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
         self.page.id().number
     }
 
+    /// Returns whether the node covers no range, because it is being deleted, deleted or spare.
     #[inline]
     pub(super) fn is_dead(&self) -> bool {
         !matches!(self.state, NodeState::Live | NodeState::Unfinished)
     }
 
-    /// One past the last item's place.
+    /// Returns the place just past the last item.
     #[inline]
     pub(super) fn end(&self) -> usize {
         self.page.slots().len()
@@ -222,20 +248,22 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
         })
     }
 
-    /// `None` for the rightmost node.
+    /// Returns the exclusive upper bound of the node's range, or `None` for a level's rightmost
+    /// node.
     pub(super) fn high_key(&self) -> Result<Option<Bound>> {
         self.header.right().map(|_| Ok(self.item(0)?.bound())).transpose()
     }
 
+    /// Returns the page that the downlink at `place` points to.
     #[inline]
     pub(super) fn child(&self, place: usize) -> Result<PageNumber> {
         let child = U32::read_from_bytes(self.item(place)?.payload).ok().and_then(link);
         child.ok_or_else(|| self.damage(Rule::PageLayout, format!("item {place} has no downlink")))
     }
 
-    /// The high key and then the other items.
+    /// Decodes every item, starting with the high key.
     pub(super) fn tuples(&self) -> Result<Vec<Tuple>> {
-        // With room for those that are about to go in.
+        // Leave room for the items that an insert is about to add.
         let mut tuples = Vec::with_capacity(self.end() + 2);
         for place in 0..self.end() {
             tuples.push(self.item(place)?.to_tuple());

@@ -1,8 +1,10 @@
-//! A connection's own rough copies of the inner nodes, so that most searches latch only a leaf.
+//! Each handle's private cache of the inner nodes, which lets most searches latch only a leaf.
 //!
-//! Nobody keeps a *sketch* up to date, and nothing is kept from reuse for its sake. It only names a
-//! page, which is believed if, under its latch, it is a live leaf whose own keys show that it holds
-//! the spot (`btree/sketch-vs-reuse`). Otherwise the search starts again from the root.
+//! The cache holds *sketches*: approximate copies of inner nodes, with only four bytes of each
+//! separator beyond a common prefix. Writers do not update them, and they do not keep deleted pages
+//! from being reused. So a sketch only suggests a page. The suggestion is accepted if, under its
+//! latch, the page is a live leaf whose own first item and high key enclose the target. Otherwise
+//! the search starts again from the root. The scenario `btree/sketch-vs-reuse` checks this.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -19,27 +21,34 @@ use crate::codec::ShortBytes;
 use crate::page::{PageId, PageNumber, REACH, SLOT_BYTES};
 use crate::rank;
 
-/// Copying a node takes about as long as ten searches, so it is done at most once in this many.
+/// A node is copied at most once in this many searches through it, because copying takes about as
+/// long as ten searches.
 pub const SEARCHES_PER_COPY: u32 = 256;
-/// A sketch that has misled this often is not used until it is copied again.
+/// After this many wrong guesses, a sketch is not used until its node has been copied again.
 const MAX_MISSES: u32 = 8;
-/// Of all of one connection's sketches of one tree. It covers some ten million short keys.
+/// The most downlinks that one handle's sketches may hold in total before they are all discarded.
+/// This is enough for a tree of some ten million short keys.
 const MAX_CHILDREN: usize = 1 << 16;
+/// The most guesses that are remembered for upcoming inserts.
 const MAX_EXPECTED: usize = 16;
 
+/// The sketch of one inner node. It is empty until the node is first copied.
 #[derive(Default)]
 struct CachedNode {
     level: u8,
-    /// What all the separators start with.
+    /// The prefix shared by all the separators but the first, which searches ignore.
     prefix: ShortBytes,
-    /// The next four bytes of each separator but the first.
+    /// The four bytes after the prefix, for each separator but the first.
     heads: Vec<u32>,
     children: Vec<PageNumber>,
+    /// How many searches have come here since the node was last copied.
     searches: u32,
+    /// How many wrong guesses have passed through this sketch.
     misses: u32,
 }
 
 impl CachedNode {
+    /// Copies a node. Returns `None` if it is a leaf, dead or malformed.
     fn of(node: &Node<PageRead<'_>>) -> Option<Self> {
         let level = Some(node.header.level).filter(|&level| level > 0 && !node.is_dead())?;
         let key = |place| node.item(place).ok().map(|item| item.key());
@@ -57,6 +66,7 @@ impl CachedNode {
         !self.children.is_empty() && self.misses < MAX_MISSES
     }
 
+    /// Guesses which child covers `key`.
     #[inline]
     fn child_for(&self, key: &[u8]) -> Option<Guess> {
         let shared = self.prefix.iter().zip(key).take_while(|(a, b)| a == b).count();
@@ -76,12 +86,13 @@ impl CachedNode {
 #[derive(Clone, Copy)]
 struct Guess {
     page: PageNumber,
-    /// How far the key is into the page's range, and how wide that is.
+    /// The key's distance from the start of the page's range, and the width of that range, both as
+    /// differences of heads. `None` for a first or last child, as one end is then unknown.
     within: Option<(u32, u32)>,
 }
 
 impl Guess {
-    /// Where the slots near the key are, if keys are spread evenly.
+    /// Estimates which bytes of the page hold the slots near the key, assuming evenly spread keys.
     #[inline]
     fn slots_in(self, page: Prefetch<'_>) -> Range<usize> {
         let end = page.gap().start;
@@ -94,7 +105,8 @@ impl Guess {
 pub(super) struct NodeCache {
     nodes: BTreeMap<PageNumber, CachedNode>,
     pub searches_per_copy: u32,
-    /// The guesses for the inserts that are soon to come, each with its key's hash.
+    /// The leaves that `prefetch_insert` guessed for upcoming inserts, oldest first, each with the
+    /// hash of its key. The insert then need not search the sketches again.
     expected: VecDeque<(u64, PageNumber)>,
 }
 
@@ -109,7 +121,8 @@ impl Default for NodeCache {
 }
 
 impl NodeCache {
-    /// Follows the key down. `visit` may change each sketch before it is used.
+    /// Follows `key` down through the sketches to a leaf, or returns `None` if a sketch on the way
+    /// is unusable. `visit` is called on each sketch before it is used, and may change it.
     #[inline]
     fn leaf_for(
         &mut self,
@@ -138,7 +151,8 @@ impl NodeCache {
         self.expected.push_back((xxh3_64(key), leaf));
     }
 
-    /// Inserts come in the order that they were expected in, but some never come.
+    /// Removes and returns the guess remembered for `key`. Older guesses are dropped with it:
+    /// inserts come in the order in which they were prefetched, so those will never come.
     #[inline]
     fn take_expected(&mut self, key: &[u8]) -> Option<PageNumber> {
         let hash = xxh3_64(key);
@@ -156,14 +170,16 @@ impl NodeCache {
 }
 
 impl BTreeHandle {
-    /// With no page held.
+    /// Guesses which leaf covers `key`. The caller must hold no latch, since this may latch an
+    /// inner node to copy it.
     #[inline]
     pub fn cached_leaf(&self, key: &[u8]) -> Option<PageNumber> {
         let expected = self.node_cache.borrow_mut().take_expected(key);
         expected.or_else(|| self.guess(key).map(|guess| guess.page))
     }
 
-    /// The same, with the slots near the key on their way into the cache.
+    /// Guesses which leaf covers `key`, and prefetches its slots near the key into the CPU cache.
+    /// The caller must hold no latch.
     #[inline]
     pub(super) fn prefetched_leaf(&self, key: &[u8]) -> Option<PageId> {
         let guess = self.guess(key)?;
@@ -172,6 +188,8 @@ impl BTreeHandle {
         Some(id)
     }
 
+    /// Searches the sketches for `key`, copying any node on the way whose sketch is unusable and is
+    /// due for another copy.
     #[inline]
     fn guess(&self, key: &[u8]) -> Option<Guess> {
         let sketches = &mut *self.node_cache.borrow_mut();
@@ -186,7 +204,8 @@ impl BTreeHandle {
                 is_astray = !sketch.is_useful();
             }
         });
-        // A page that is no inner node any more shows that those above it are out of date.
+        // A sketch led to a page that could not be copied as an inner node, so the sketches above
+        // it are out of date too.
         if is_astray {
             sketches.nodes.clear();
         } else if has_copied {
@@ -195,7 +214,8 @@ impl BTreeHandle {
         leaf
     }
 
-    /// An error is left for the search from the root to report, if it matters to that.
+    /// Latches a node and copies it. Any error gives `None`: the search then descends from the
+    /// root, and reports the error if it meets it too.
     #[cold]
     fn sketch(&self, number: PageNumber) -> Option<CachedNode> {
         let page = PageRead::latch(
@@ -206,7 +226,12 @@ impl BTreeHandle {
         CachedNode::of(&Node::of(page.ok()?, 0).ok()?)
     }
 
-    /// `page` has been named by a sketch, or was the rightmost leaf. It may be anything by now.
+    /// Returns `page` as a node if it is a live leaf that certainly covers the key and row.
+    /// Otherwise it counts a miss against the sketches on the key's path.
+    ///
+    /// The page was suggested by a sketch or was once the rightmost leaf, so it may since have
+    /// become anything. A leaf does not store its lower bound, so its first item stands in for
+    /// that.
     #[inline]
     pub(super) fn leaf_if_it_holds<'a, Guard: Latched<'a>>(
         &self,
@@ -232,7 +257,8 @@ impl BTreeHandle {
         leaf
     }
 
-    /// Starts fetching what an insert that is soon to come will search, move and write.
+    /// Prefetches into the CPU cache the parts of a leaf that an upcoming insert of `key` will
+    /// search, shift and write, and remembers the guessed leaf for that insert.
     #[inline]
     pub fn prefetch_insert(&self, key: &[u8]) {
         if self.rightmost.get().is_none()

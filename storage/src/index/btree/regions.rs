@@ -1,4 +1,7 @@
-//! A set of pages in constant space, which may err on the side of too many: a bit for each region.
+//! A fixed-size, approximate set of pages, which the metapage uses to say where free pages may be.
+//!
+//! The file is divided into equal *regions* of consecutive pages, with one bit for each. Adding a
+//! page adds its whole region, so the set may include extra pages but never loses one.
 
 use std::ops::Range;
 
@@ -13,7 +16,7 @@ pub(super) const REGIONS: usize = 1024;
 )]
 #[repr(C)]
 pub struct Regions {
-    /// A region is two to this power of pages.
+    /// The base-2 logarithm of the number of pages in a region.
     shift: u8,
     bits: [u8; REGIONS / 8],
 }
@@ -21,6 +24,7 @@ pub struct Regions {
 impl Regions {
     pub(super) const NONE: Self = Self { shift: 0, bits: [0; REGIONS / 8] };
 
+    /// Returns whether `shift`, which may come from a damaged page, is in range.
     pub(super) fn is_sound(&self) -> bool {
         u32::from(self.shift) <= u32::BITS - REGIONS.ilog2()
     }
@@ -33,7 +37,8 @@ impl Regions {
         self.bits[region / 8] |= 1 << (region % 8);
     }
 
-    /// Regions merge in pairs until one reaches the page.
+    /// Returns the set with `page` added. If the page lies beyond the last region, neighbouring
+    /// regions are first merged in pairs until it is covered.
     pub(super) fn with(mut self, page: PageNumber) -> Self {
         while (page.0 >> self.shift) as usize >= REGIONS {
             let mut coarser = Self { shift: self.shift + 1, ..Self::NONE };

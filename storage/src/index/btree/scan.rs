@@ -1,7 +1,8 @@
 //! Range scans. A scan reads one leaf at a time, and holds no latch or pin in between.
 //!
-//! After each leaf it narrows its range to what lies beyond that leaf. So whatever splits and
-//! deletions do meanwhile, it returns entries in order and never twice.
+//! After each leaf, the scan narrows its remaining range to what lies beyond that leaf. Its
+//! position is thus a bound and not a slot, so it returns entries in order and never twice,
+//! whatever splits and deletions happen meanwhile.
 
 use std::cmp::Ordering;
 
@@ -24,13 +25,13 @@ pub enum Direction {
     Backward,
 }
 
-/// An entry of a B-tree. They are ordered by key, and then by row.
+/// An entry of a B-tree. Entries are ordered by key, and then by row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct BTreeEntry {
     pub key: Vec<u8>,
     pub row: u64,
-    /// Carried along, and not searched.
+    /// Bytes that are stored with the entry, but never searched.
     pub payload: Vec<u8>,
 }
 
@@ -40,33 +41,39 @@ impl BTreeEntry {
     }
 }
 
-/// What is still to be read: from one bound up to another, or to the end.
+/// The range that a scan has yet to read: from an inclusive bound up to an exclusive one, or to the
+/// end of the tree.
 pub struct Span {
     from: Bound,
     to: Option<Bound>,
 }
 
 impl Span {
+    /// Covers the keys from `from` up to, but not including, `to`.
     pub fn new(from: &[u8], to: Option<&[u8]>) -> Self {
         Self { from: Bound::new(from, 0), to: to.map(|key| Bound::new(key, 0)) }
     }
 
+    /// Covers all the entries with exactly this key.
     #[inline]
     pub fn of_key(key: &[u8]) -> Self {
         Self { from: Bound::new(key, 0), to: Some(Bound { key: just_after(key), row: 0 }) }
     }
 
+    /// Covers only the entry with this key and row.
     pub fn of_entry(key: &[u8], row: u64) -> Self {
         Self { from: Bound::new(key, row), to: Some(Bound::new(key, row.saturating_add(1))) }
     }
 
+    /// Covers all the keys that start with `prefix`.
     pub fn starting_with(prefix: &[u8]) -> Self {
         let last = prefix.iter().rposition(|&byte| byte < u8::MAX);
         let to = last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
         Self::new(prefix, to.as_deref())
     }
 
-    /// The key that it starts at, and any that it ends before. Its bounds must name no rows.
+    /// Returns the inclusive start key and the exclusive end key, if any. The bounds' rows are
+    /// dropped, so this is only right for a span whose bounds are plain keys.
     pub fn keys(&self) -> (&[u8], Option<&[u8]>) {
         (&self.from.key, self.to.as_ref().map(|to| &to.key[..]))
     }
@@ -76,6 +83,7 @@ impl Span {
     }
 }
 
+/// Returns the smallest key that is greater than `key`.
 #[inline]
 pub(super) fn just_after(key: &[u8]) -> ShortBytes {
     let mut after = ShortBytes::from_slice(key);
@@ -83,11 +91,14 @@ pub(super) fn just_after(key: &[u8]) -> ShortBytes {
     after
 }
 
-/// Is given each entry while its leaf is latched.
+/// A callback that is given each entry's item and row, while the leaf is latched.
 type EntryVisitor<'t> = &'t mut dyn FnMut(&Item<'_>, u64);
 
 impl BTreeHandle {
-    /// Reads, in ascending order, a leaf's worth from one end of the span. False if that was all.
+    /// Reads one leaf's entries from the start of the span, or from its end if going backward, and
+    /// shrinks the span accordingly. Returns false if nothing remains to be read.
+    ///
+    /// `take` is given the leaf's entries in ascending order, whatever the direction.
     pub fn read_leaf(
         &self,
         span: &mut Span,
@@ -101,6 +112,7 @@ impl BTreeHandle {
         }
     }
 
+    /// Passes every entry in the span to `take`, in ascending order.
     pub fn read_all(&self, mut span: Span, take: EntryVisitor<'_>) -> Result<()> {
         let _reading = self.reader.begin();
         let mut next_leaf = None;
@@ -108,7 +120,11 @@ impl BTreeHandle {
         Ok(())
     }
 
-    /// `next_leaf` is a link saved from the last leaf, which the reader's horizon keeps from reuse.
+    /// Reads the first leaf that has entries in the span, and returns whether more may remain.
+    ///
+    /// `next_leaf` carries the right link from one call to the next, which saves a descent. The
+    /// link is only safe while the caller stays registered with the horizon, which keeps the page
+    /// from being reused.
     fn read_forward(
         &self,
         span: &mut Span,
@@ -133,7 +149,8 @@ impl BTreeHandle {
                 }
 
                 let Some(high) = leaf.high_key()? else { return Ok(false) };
-                // A leaf that has inherited a range and split may end before where we are.
+                // Never move the scan backwards. A leaf that inherited a deleted sibling's range
+                // and then split can end before the scan's position.
                 if high > span.from {
                     span.from = high;
                     *next_leaf = leaf.header.right();
@@ -148,6 +165,7 @@ impl BTreeHandle {
         }
     }
 
+    /// Latches the leaf that covers a bound in shared mode, trying the node cache's guess first.
     #[inline]
     fn leaf_to_read(&self, Bound { key, row }: &Bound) -> Result<Node<PageRead<'_>>> {
         let hinted = self
@@ -159,6 +177,8 @@ impl BTreeHandle {
         }
     }
 
+    /// Descends to the leaf that covers the end of the span and reads it. The leaf's lower bound
+    /// becomes the span's new end. Returns whether more may remain.
     fn read_backward(&self, span: &mut Span, take: EntryVisitor<'_>) -> Result<bool> {
         if span.is_empty() {
             return Ok(false);
@@ -174,14 +194,16 @@ impl BTreeHandle {
     }
 }
 
+/// The outcome of reading one leaf.
 struct LeafRead {
+    /// The leaf has at least one entry within the span.
     has_found: bool,
     /// The leaf has entries beyond the span.
     has_passed_end: bool,
 }
 
 impl Node<PageRead<'_>> {
-    /// The entries within `from..to`, in order.
+    /// Passes the leaf's entries within `from..to` to `take`, in order.
     fn read(&self, from: &Bound, to: Option<&Bound>, take: EntryVisitor<'_>) -> Result<LeafRead> {
         let first = (self.place_after(FIRST, Seek::At(&from.key, from.row))? - 1).max(FIRST);
         let mut read = LeafRead { has_found: false, has_passed_end: false };
@@ -189,7 +211,8 @@ impl Node<PageRead<'_>> {
         let first_head = head_of(&from.key);
         let last_head = to.map_or(u32::MAX, |to| head_of(&to.key));
         for (place, slot) in slots.iter().enumerate().skip(first) {
-            // Asking the head first saves a cache miss at each end.
+            // Comparing the slot's head first avoids the cache miss of reading an item just outside
+            // either end of the range.
             if slot.head() < first_head {
                 continue;
             } else if slot.head() > last_head {

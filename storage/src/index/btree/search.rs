@@ -1,4 +1,5 @@
-//! Descending to a node, and moving right.
+//! Finding the node that covers a position: descending from the root, and moving right past
+//! concurrent splits and deletions (rule 1).
 
 use std::cmp::Ordering;
 
@@ -15,18 +16,20 @@ use crate::rank;
 
 pub(super) type WritableNode<'a> = Node<PageWrite<'a>>;
 
-/// The spot that a search is for.
+/// The *target* of a search: a position in the order of entries.
 #[derive(Clone, Copy)]
 pub(super) enum Seek<'k> {
-    /// In the range that holds this key and row.
+    /// The position of this key and row.
     At(&'k [u8], u64),
-    /// In the range that holds what comes just before them.
+    /// The position just before this key and row. If a node's range starts exactly there, this
+    /// finds the node to its left.
     Before(&'k [u8], u64),
+    /// The position after all entries.
     End,
 }
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
-    /// Whether the item starts at or before the spot.
+    /// Returns whether the item at `place` starts at or before the target.
     #[inline]
     pub(super) fn precedes(&self, place: usize, seek: Seek<'_>) -> Result<bool> {
         let (Seek::At(key, row) | Seek::Before(key, row)) = seek else { return Ok(true) };
@@ -40,17 +43,21 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
         Ok(order == Ordering::Less || order == Ordering::Equal && matches!(seek, Seek::At(..)))
     }
 
-    /// The place of the first item, from `low` on, that starts after the spot.
+    /// Returns the place of the first item, from `low` on, that starts after the target. That is
+    /// the end of the node if there is none.
     #[inline]
     pub(super) fn place_after(&self, low: usize, seek: Seek<'_>) -> Result<usize> {
         let slots = self.page.slots();
         let (Seek::At(key, _) | Seek::Before(key, _), Some(first)) = (seek, slots.get(low)) else {
             return Ok(low.max(slots.len()));
         };
-        // The high key's slot shares a cache line with the first, unlike the last.
+        // `count_below` needs an upper limit for the heads. Prefer the high key's, because its slot
+        // shares a cache line with the first slot, which the last slot does not.
         let last = if self.header.right().is_some() { slots[0] } else { slots[slots.len() - 1] };
         let head = head_of(key);
         let mut low = low + count_below(&slots[low..], head, first.head()..=last.head());
+        // Only items with the target's own head need their keys compared. If there are just a few,
+        // confine the binary search to them.
         let is_later = |place: &usize| slots.get(*place).is_none_or(|slot| slot.head() != head);
         let mut high = (low..low + 4).find(is_later).unwrap_or(slots.len());
         while low < high {
@@ -60,24 +67,30 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
         Ok(low)
     }
 
-    /// An inner node's first separator is not looked at: it takes whatever comes before the second.
+    /// Returns the place of the downlink to follow towards the target.
+    ///
+    /// The first separator is ignored: the first child takes everything before the second
+    /// separator.
     #[inline]
     pub(super) fn place_of_child(&self, seek: Seek<'_>) -> Result<usize> {
         Ok(self.place_after(FIRST + 1, seek)? - 1)
     }
 
+    /// Returns whether a search must move right from this node, because the node is dead or the
+    /// target is at or past its high key.
     #[inline]
     pub(super) fn lies_left_of(&self, seek: Seek<'_>) -> Result<bool> {
         Ok(self.is_dead() || self.header.right().is_some() && self.precedes(0, seek)?)
     }
 }
 
-/// One search.
+/// The state of one descent.
 pub(super) struct Search<'k> {
     seek: Seek<'k>,
-    /// If wanted, the lower bound of the node that is found.
+    /// The lower bound of the node reached so far, or `None` if the caller does not need it. Nodes
+    /// do not store their lower bounds, so it is taken from the separators and high keys passed.
     pub low: Option<Bound>,
-    /// A writer's search ends early at an unfinished split.
+    /// Whether to stop at a node with an unfinished split, which a writer must finish first.
     is_for_write: bool,
 }
 
@@ -86,10 +99,13 @@ impl<'k> Search<'k> {
         Self { seek, low: None, is_for_write: false }
     }
 
+    /// Starts a search that also works out the lower bound of the node that it finds.
     pub(super) fn noting_low(seek: Seek<'k>) -> Self {
         Self { low: Some(Bound::default()), ..Self::new(seek) }
     }
 
+    /// Records that the search has passed the separator or high key at `place`, which is therefore
+    /// the new lower bound.
     fn pass<'a>(&mut self, node: &Node<impl Latched<'a>>, place: usize) -> Result<()> {
         if let Some(low) = &mut self.low {
             *low = node.item(place)?.bound();
@@ -103,6 +119,11 @@ impl<'k> Search<'k> {
 }
 
 impl BTreeHandle {
+    /// Latches a node other than the root, and checks that it is on `level`. For `turn`, see
+    /// `Node::turn`.
+    ///
+    /// On a standby, this fails if redo has reused a page that was deleted after the operation
+    /// began.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn node<'a, Guard: Latched<'a>>(
@@ -121,6 +142,7 @@ impl BTreeHandle {
         Ok(node)
     }
 
+    /// Latches the root, and checks that it is live and has no sibling.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn root<'a, Guard: Latched<'a>>(&'a self) -> Result<Node<Guard>> {
@@ -132,7 +154,7 @@ impl BTreeHandle {
         Ok(root)
     }
 
-    /// The right sibling, latched while `node` still is.
+    /// Latches and returns the right sibling of `node`, which stays latched.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn right_of<'a, Guard: Latched<'a>>(
         &'a self,
@@ -142,6 +164,8 @@ impl BTreeHandle {
         self.node(right_link(node, visited)?, node.header.level, node.turn + 1)
     }
 
+    /// Exchanges `node` for its right sibling. The sibling is latched before `node` is released,
+    /// unless `node` is deleted.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn step_right<'a, Guard: Latched<'a>>(
         &'a self,
@@ -151,7 +175,8 @@ impl BTreeHandle {
         if node.state != NodeState::Deleted {
             return self.right_of(&node, visited);
         }
-        // A standby's redo may be waiting to reuse this page, while holding the one to its right.
+        // Release a deleted page first. On a standby, redo may hold the page to its right while it
+        // waits to reuse this one, so keeping this latch could deadlock.
         let right = right_link(&node, visited)?;
         let level = node.header.level;
         let turn = node.turn;
@@ -159,6 +184,7 @@ impl BTreeHandle {
         self.node(right, level, turn)
     }
 
+    /// Follows right links until the node covers the target, or is one that a writer stops at.
     #[inline]
     fn move_right<'a, Guard: Latched<'a>>(
         &'a self,
@@ -178,7 +204,11 @@ impl BTreeHandle {
         Ok(node)
     }
 
-    /// The node of `level` whose range holds the spot, or for a writer, an unfinished one on the way.
+    /// Descends to the node on `level` whose range holds the target, and returns it latched in the
+    /// mode of `Guard`. The nodes above are latched in shared mode, one at a time.
+    ///
+    /// A writer's search instead returns the first node with an unfinished split that it meets,
+    /// which may be on a higher level.
     #[inline]
     pub(super) fn find<'a, Guard: Latched<'a>>(
         &'a self,
@@ -190,6 +220,8 @@ impl BTreeHandle {
             if root.header.level != level {
                 break root;
             }
+            // The root itself is wanted, so latch it again in the caller's mode. It may split and
+            // gain a level in between.
             drop(root);
             let root = self.root::<Guard>()?;
             if root.header.level == level {
@@ -222,7 +254,8 @@ impl BTreeHandle {
         }
     }
 
-    /// As `find`, finishing each split that it meets.
+    /// Returns the node on `level` whose range holds the target, latched exclusively. Whenever the
+    /// descent meets an unfinished split, it finishes the split and starts again.
     #[inline]
     pub(super) fn find_for_write(
         &self,
@@ -243,6 +276,7 @@ impl BTreeHandle {
     }
 }
 
+/// Returns the node's right link, or reports damage if it has none or the links form a cycle.
 fn right_link<'a>(
     node: &Node<impl Latched<'a>>,
     visited: &mut CycleDetector,

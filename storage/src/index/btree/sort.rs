@@ -1,4 +1,8 @@
-//! An external merge sort of entries within a memory budget. Runs lie end to end in one scratch file.
+//! The external merge sort that feeds a tree's build.
+//!
+//! Entries collect in memory until they exceed a budget, and are then sorted and written out as a
+//! *run*. The runs lie end to end in one scratch file, and are merged at the end, in several passes
+//! if the budget cannot buffer all of them at once.
 
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
@@ -16,20 +20,24 @@ use crate::page::FileId;
 
 const SCRATCH_PREFIX: &str = "sort-";
 
-/// A block is `length, checksum, entries`, and ends with the entry that takes it past this.
+/// A run is stored as blocks of `length, checksum, entries`. A block ends with the entry that takes
+/// it to this size or beyond.
 const BLOCK_BYTES: usize = 16 << 10;
-/// What an open run may take: a block, and an entry as large as a tree allows on top of it.
+/// The memory that reading or writing one run may need: a block, plus the largest entry that a tree
+/// allows.
 const BYTES_PER_RUN: usize = 2 * BLOCK_BYTES;
 
-/// Entries in memory. Most comparisons are settled by the index alone.
+/// The entries that are in memory. Sorting moves only `index`, whose key prefixes settle most
+/// comparisons without touching `bytes`.
 #[derive(Default)]
-struct Held {
-    index: Vec<Indexed>,
+struct EntryBuffer {
+    index: Vec<BufferedEntry>,
     /// Each key, and then its payload.
     bytes: Vec<u8>,
 }
 
-struct Indexed {
+/// One buffered entry. Its key and payload are at offset `start` in the buffer's bytes.
+struct BufferedEntry {
     prefix: (u64, u64),
     row: u64,
     start: u32,
@@ -37,7 +45,7 @@ struct Indexed {
     payload_bytes: u16,
 }
 
-/// Orders keys as far as their first 16 bytes do.
+/// Returns the key's first 16 bytes, padded with zeros, as numbers that sort as those bytes do.
 #[inline]
 fn prefix_of(key: &[u8]) -> (u64, u64) {
     let mut bytes = [0; 16];
@@ -48,32 +56,38 @@ fn prefix_of(key: &[u8]) -> (u64, u64) {
 }
 
 /// A key, a row and a payload.
-type Borrowed<'e> = (&'e [u8], u64, &'e [u8]);
-type EntrySink<'t> = &'t mut dyn FnMut(Borrowed<'_>) -> Result<()>;
+type EntryRef<'e> = (&'e [u8], u64, &'e [u8]);
+type EntrySink<'t> = &'t mut dyn FnMut(EntryRef<'_>) -> Result<()>;
 
-impl Indexed {
+impl BufferedEntry {
     #[inline]
-    fn entry<'e>(&self, bytes: &'e [u8]) -> Borrowed<'e> {
+    fn entry<'e>(&self, bytes: &'e [u8]) -> EntryRef<'e> {
         let (key, rest) = bytes[self.start as usize..].split_at(self.key_bytes.into());
         (key, self.row, &rest[..self.payload_bytes.into()])
     }
 }
 
-impl Held {
+impl EntryBuffer {
     fn push(&mut self, BTreeEntry { key, row, payload }: BTreeEntry) {
         let start = self.bytes.len() as u32;
         let key_bytes = key.len() as u16;
         let payload_bytes = payload.len() as u16;
-        self.index.push(Indexed { prefix: prefix_of(&key), row, start, key_bytes, payload_bytes });
+        self.index.push(BufferedEntry {
+            prefix: prefix_of(&key),
+            row,
+            start,
+            key_bytes,
+            payload_bytes,
+        });
         self.bytes.put(&key[..]).put(&payload[..]);
     }
 
-    /// Twice what is used, for the vectors' slack.
+    /// Estimates the memory held as twice what is used, to allow for the vectors' spare capacity.
     fn memory(&self) -> usize {
         2 * (size_of_val(&self.index[..]) + self.bytes.len())
     }
 
-    fn drain_sorted(&mut self, mut take: impl FnMut(Borrowed<'_>) -> Result<()>) -> Result<()> {
+    fn drain_sorted(&mut self, mut take: impl FnMut(EntryRef<'_>) -> Result<()>) -> Result<()> {
         let Self { index, bytes } = self;
         index.sort_unstable_by(|a, b| {
             a.prefix.cmp(&b.prefix).then_with(|| a.entry(bytes).cmp(&b.entry(bytes)))
@@ -86,13 +100,15 @@ pub(super) struct Sorter<'a> {
     disk: &'a dyn Disk,
     name: String,
     budget: usize,
-    held: Held,
+    held: EntryBuffer,
     file: Option<Box<dyn File>>,
+    /// The byte range in the scratch file of each run that has yet to be merged.
     runs: VecDeque<Range<u64>>,
     file_end: u64,
 }
 
-/// A sort removes its file's name at once, but a crash may come first or undo that.
+/// Removes leftover scratch files. A sort unlinks its file right after creating it, but a crash can
+/// come before the unlink, or before the unlink is durable.
 pub fn remove_scratch_files(disk: &dyn Disk) -> Result<()> {
     let is_scratch = |name: &&String| {
         name.strip_prefix(SCRATCH_PREFIX).is_some_and(|it| it.parse::<u32>().is_ok())
@@ -105,13 +121,14 @@ pub fn remove_scratch_files(disk: &dyn Disk) -> Result<()> {
 }
 
 impl<'a> Sorter<'a> {
-    /// `tree` is the file that is being built.
+    /// Makes a sorter that uses about `budget` bytes of memory. `tree` is the file being built,
+    /// whose number names the scratch file.
     pub(super) fn new(disk: &'a dyn Disk, tree: FileId, budget: usize) -> Self {
         Self {
             disk,
             name: format!("{SCRATCH_PREFIX}{}", tree.0),
             budget: budget.min(u32::MAX as usize),
-            held: Held::default(),
+            held: EntryBuffer::default(),
             file: None,
             runs: VecDeque::new(),
             file_end: 0,
@@ -123,11 +140,13 @@ impl<'a> Sorter<'a> {
         if self.held.memory() + BYTES_PER_RUN > self.budget { self.spill() } else { Ok(()) }
     }
 
+    /// Sorts the entries in memory and writes them out as a run.
     fn spill(&mut self) -> Result<()> {
         if self.file.is_none() {
             self.file =
                 Some(self.disk.open(&self.name, Mode::Create).io_context("create", &self.name)?);
-            // It lives on through its handle, and goes with that however the sort ends.
+            // Unlink the file at once. It stays usable through the open handle, and disappears with
+            // that handle however the sort ends.
             self.disk.remove(&self.name).io_context("remove", &self.name)?;
         }
         let mut held = std::mem::take(&mut self.held);
@@ -136,6 +155,8 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
+    /// Appends a run to the scratch file. `fill` must pass the entries, in order, to the sink that
+    /// it is given.
     fn add_run(&mut self, fill: impl FnOnce(&Self, EntrySink<'_>) -> Result<()>) -> Result<()> {
         let mut end = self.file_end;
         let mut block = Vec::new();
@@ -163,13 +184,13 @@ impl<'a> Sorter<'a> {
         self.file.as_deref().expect("the first spill made it")
     }
 
-    /// Hands over every entry in order.
+    /// Passes every entry to `take`, in order.
     pub(super) fn finish(mut self, take: EntrySink<'_>) -> Result<()> {
         if self.runs.is_empty() {
             return self.held.drain_sorted(take);
         }
         self.spill()?;
-        self.held = Held::default();
+        self.held = EntryBuffer::default();
         let fan_in = (self.budget / BYTES_PER_RUN).max(4) - 2;
         while self.runs.len() > fan_in {
             let merged: Vec<_> = self.runs.drain(..fan_in).collect();
@@ -183,7 +204,7 @@ impl<'a> Sorter<'a> {
             runs.into_iter().map(|unread| Run { unread, block: Vec::new(), used: 0 }).collect();
         let mut heads = BinaryHeap::new();
         for (number, run) in runs.iter_mut().enumerate() {
-            let mut head = Head { run: number, ..Head::default() };
+            let mut head = RunHead { run: number, ..RunHead::default() };
             heads.extend(run.advance(self, &mut head)?.then_some(Reverse(head)));
         }
         while let Some(mut least) = heads.peek_mut() {
@@ -197,9 +218,9 @@ impl<'a> Sorter<'a> {
     }
 }
 
-/// A run's next entry.
+/// A run's next entry during a merge. The fields are in the order in which they are compared.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Head {
+struct RunHead {
     prefix: (u64, u64),
     key: Vec<u8>,
     row: u64,
@@ -207,15 +228,17 @@ struct Head {
     run: usize,
 }
 
+/// Reads one run back, a block at a time.
 struct Run {
     unread: Range<u64>,
     block: Vec<u8>,
+    /// How many bytes of `block` have been consumed.
     used: usize,
 }
 
 impl Run {
-    /// False if the run has ended.
-    fn advance(&mut self, sorter: &Sorter<'_>, head: &mut Head) -> Result<bool> {
+    /// Reads the run's next entry into `head`. Returns false if the run has ended.
+    fn advance(&mut self, sorter: &Sorter<'_>, head: &mut RunHead) -> Result<bool> {
         let damaged = || {
             Error::from(Damage::in_file(
                 &sorter.name,

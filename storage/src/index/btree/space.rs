@@ -1,7 +1,9 @@
-//! Pages for splits: a map of those believed to be free, and extension in batches.
+//! Supplies the pages that splits need, from a free-space map or by extending the file in batches.
 //!
-//! The map is in memory, and the metapage summarises it as the regions that may have a free page.
-//! After opening, those regions are searched one at a time, and all of them before the file grows.
+//! The map lists the pages believed to be free, and exists only in memory. The metapage keeps a
+//! summary of it: the regions of the file that may contain a free page. After the tree is opened,
+//! those regions are searched one at a time as pages are needed, and the file grows only when all
+//! of them have been searched.
 
 use std::collections::BTreeSet;
 
@@ -20,15 +22,21 @@ use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
 
+/// The most pages that one extension adds to the file.
 const LARGEST_BATCH: u64 = 16;
-/// Enough for a leaf's split and its parent's.
+/// The map is refilled when it has fewer usable pages than this, which is enough to split a leaf
+/// and its parent.
 const LOW_STOCK: usize = 2;
 
+/// A tree's free-space map.
 pub struct FreeSpace {
-    /// Each page with the position of its deletion, or zero if it was never used.
+    /// The pages believed to be free, each with the LSN of its deletion, or zero if it was never
+    /// used. The page that can be reused soonest thus sorts first.
     hints: Mutex<BTreeSet<(Lsn, PageNumber)>>,
-    /// Held from the file's growth until its new pages say that they are spare. It guards the
-    /// regions that have not been searched since opening.
+    /// The regions that have not been searched since the tree was opened.
+    ///
+    /// This lock is also held from extending the file until the new pages are formatted as spare,
+    /// so that vacuum does not take them for the remains of an interrupted extension.
     extension: Mutex<Regions>,
 }
 
@@ -40,13 +48,15 @@ impl FreeSpace {
         }
     }
 
+    /// Adds a page to the map. `deleted` is the LSN of its deletion, or zero if it was never used.
     pub fn hint(&self, deleted: Lsn, number: PageNumber) {
         self.hints.lock().insert((deleted, number));
     }
 }
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
-    /// `None` for a page that is in use.
+    /// Returns the LSN since which the page has been free (zero for a spare page), or `None` if it
+    /// is in use.
     pub(super) fn free_since(&self) -> Option<Lsn> {
         match self.state {
             NodeState::Spare => Some(Lsn(0)),
@@ -55,7 +65,7 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
         }
     }
 
-    /// The edit that makes a node of a free page.
+    /// Returns the edit that turns this free page into a node with the given contents.
     pub(super) fn write<'i>(&self, header: NodeHeader, items: &'i [u8]) -> TreeEdit<'i> {
         match self.state {
             NodeState::Deleted => TreeEdit::ReuseNode { deleted: self.page.lsn(), header, items },
@@ -65,6 +75,8 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 }
 
 impl BTreeHandle {
+    /// Returns a free page that no running operation can reach, latched exclusively (rules 6 and
+    /// 7). If the map has none, it is refilled on the spot, although the caller holds latches.
     pub(super) fn take_free_page(&self) -> Result<WritableNode<'_>> {
         self.should_restock.set(true);
         loop {
@@ -85,10 +97,12 @@ impl BTreeHandle {
             drop(hints);
             let id = self.tree.file.page(number);
 
-            // A hint may name any page: one in use, one that we hold, or one that is not there.
+            // A stale hint may name a page that is in use, that this thread has latched, or that
+            // does not exist. So the latch is only tried, and damage just discards the hint.
             let page = self.session.try_write(id, rank::NEW_NODE);
             match page.and_then(|page| page.map(|page| Node::of(page, 0)).transpose()) {
-                // The horizon is read again: it only counts once the latch has ordered the deletion.
+                // Read the horizon again under the latch. The page may have been deleted after the
+                // first reading, which could then miss a reader that began before the deletion.
                 Ok(Some(node))
                     if node
                         .free_since()
@@ -105,7 +119,8 @@ impl BTreeHandle {
         }
     }
 
-    /// With no page held, so that the next split need not do I/O under its latch.
+    /// Tops up the free-space map if a split has drawn on it. The caller must hold no latch. Doing
+    /// this between inserts spares the next split from doing I/O under its latches.
     #[inline]
     pub(super) fn restock(&self) {
         if self.should_restock.take() {
@@ -118,19 +133,21 @@ impl BTreeHandle {
                 .iter()
                 .nth(LOW_STOCK - 1)
                 .is_none_or(|hint| hint.0 > oldest);
-            // If this fails, the split that needs a page will say why.
+            // An error can be ignored: the split that needs a page will try again and report it.
             let _ = is_low.then(|| self.refill());
-            // If this fails, vacuum will find the pages.
+            // An error can be ignored: vacuum finds the free pages that the summary lacks.
             let _ = (self.should_summarise.take() || is_low).then(|| self.summarise());
         }
     }
 
-    /// Brings the metapage's summary up to date. No page may be held.
+    /// Updates the metapage's summary of the map. The caller must hold no latch.
     fn summarise(&self) -> Result<()> {
         let (mut metapage, meta) = self.metapage::<PageWrite<'_>>()?;
         let unsearched = *self.tree.free_space.extension.lock();
         let hints = self.tree.free_space.hints.lock();
-        // A long map is mostly deleted pages, which are there already. Spare ones sort first.
+        // To bound the work, a long map is not read to the end: its first entries are added to the
+        // old summary. Those include the spare pages, which sort first. The rest are mostly deleted
+        // pages, which their deletion has already put in the summary.
         let kept = if hints.len() > REGIONS { meta.free } else { unsearched };
         let free = hints.iter().take(REGIONS).fold(kept, |free, hint| free.with(hint.1));
         drop(hints);
@@ -149,7 +166,7 @@ impl BTreeHandle {
         self.session.change().edit(page, &TreeEdit::WriteMeta(BTreeMeta { free, ..meta })).commit()
     }
 
-    /// Adds to the map: pages that were free at opening if any are left, or else new ones.
+    /// Adds pages to the map: those found free in the unsearched regions, or else new ones.
     fn refill(&self) -> Result<()> {
         let mut unsearched = self.tree.free_space.extension.lock();
         let pages = self.session.pool.files.page_count(self.tree.file)?.unwrap_or(0);
@@ -171,7 +188,8 @@ impl BTreeHandle {
         self.extend(pages)
     }
 
-    /// Doubles a small file. The new pages are logged as spare, which also leaves them cached.
+    /// Extends a file of `first` pages, doubling it but adding at most `LARGEST_BATCH`. The new
+    /// pages are formatted and logged as spare, which also leaves them in the buffer pool.
     fn extend(&self, first: u64) -> Result<()> {
         let end =
             u32::try_from(first + first.clamp(1, LARGEST_BATCH)).map_err(|_| too_many_pages())?;
@@ -191,6 +209,8 @@ impl BTreeHandle {
         Ok(())
     }
 
+    /// Adds the page to the map if it is free, and returns whether it did. A page that is latched
+    /// by someone else is skipped.
     fn hint_if_free(&self, number: PageNumber) -> Result<bool> {
         let page = self.session.try_write(self.tree.file.page(number), rank::SPARE_PAGE)?;
         let node = page.map(|page| Node::of(page, 0)).transpose()?;
@@ -198,7 +218,8 @@ impl BTreeHandle {
         Ok(free_since.inspect(|&since| self.tree.free_space.hint(since, number)).is_some())
     }
 
-    /// Puts the page in the map if it is free. One that an interrupted extension left blank is.
+    /// Adds the page to the map and to the metapage's summary if it is free. A page that an
+    /// interrupted extension left blank is first formatted as spare.
     pub(super) fn rediscover(&self, number: PageNumber) -> Result<()> {
         let extension = self.tree.free_space.extension.lock();
         let is_free = match self.hint_if_free(number) {

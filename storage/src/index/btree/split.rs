@@ -1,4 +1,5 @@
-//! Putting items into a node, and what follows when they do not fit.
+//! Putting items into a node, and making room when they do not fit: first by merging duplicates
+//! into posting lists, and otherwise by splitting the node (rules 3 and 4).
 
 use std::ops::Range;
 
@@ -16,14 +17,18 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::SLOT_BYTES;
 
-/// The penalty of a cut between equal keys, whose separator needs a row.
+/// The penalty of a cut between equal keys. It is the worst, as the separator needs the whole key
+/// and a row.
 const WITHIN_KEY: u32 = u32::MAX;
-/// How far, in percent of a page, a cut that is not random may stray to save a column.
+/// How far, in percent of a page, a cut that is not randomised may move from its target to get a
+/// shorter separator.
 pub(super) const NARROW_REACH: usize = 3;
-/// How full to leave a page of one key when that key's later rows will go to its right.
+/// How full, in percent, to leave the left node when splitting the last leaf of a run of one key.
+/// Later rows of that key go to the right node, so the left one needs little spare room.
 const ONE_KEY_FILL: usize = 96;
 
-/// The cut before each of `tuples` but the first, with `high_key` on the right.
+/// Returns a candidate cut between each pair of neighbouring `tuples`. `high_key` is the weight of
+/// the high key that the right node will have.
 pub(super) fn points(
     tuples: &[Tuple],
     level: u8,
@@ -46,12 +51,14 @@ pub(super) fn points(
     tuples.windows(2).map(point).collect()
 }
 
-/// An inner node's separators are bounds already, and cannot be shortened.
+/// Returns the bound that separates two neighbouring items on `level`. Only a leaf's can be
+/// truncated: an inner node's items are already the bounds of its children.
 pub(super) fn separator(level: u8, before: &Tuple, after: &Tuple) -> Bound {
     if level == 0 { before.separator(after) } else { after.bound() }
 }
 
-/// Starts a change that also clears the flag of the child whose downlink it adds.
+/// Adds to `change` the edit that clears the unfinished flag of `child`, if there is one. The flag
+/// is thus cleared in the same record that adds the missing downlink.
 fn finishing<'c, 'a>(
     change: Change<'c, 'a>,
     child: &'c mut Option<(WritableNode<'a>, TreeEdit<'static>)>,
@@ -63,7 +70,10 @@ fn finishing<'c, 'a>(
 }
 
 impl BTreeHandle {
-    /// Puts `new` in place of the items at `places`. If they are `child`'s downlink, its split ends.
+    /// Replaces the items at `places` with `new`, splitting the node if they do not fit.
+    ///
+    /// When `new` is the downlink that completes a split, `child` is the node that split, and the
+    /// same record clears its unfinished flag.
     #[inline]
     pub(super) fn splice<'a>(
         &'a self,
@@ -96,7 +106,8 @@ impl BTreeHandle {
         self.overflow(node, places, new, child)
     }
 
-    /// As `splice`, when the items do not fit as they are.
+    /// The slow path of `splice`, for items that do not fit. It deduplicates a leaf if that makes
+    /// enough room, and otherwise splits the node.
     #[cold]
     fn overflow<'a>(
         &'a self,
@@ -106,7 +117,8 @@ impl BTreeHandle {
         child: Option<(WritableNode<'a>, TreeEdit<'static>)>,
     ) -> Result<()> {
         node.page.prefetch();
-        // Ascending keys from several threads arrive slightly out of order.
+        // Count an insert into the last tenth of the node as an append, because ascending keys from
+        // several threads arrive slightly out of order.
         let is_append = node.end() - places.end <= node.end() / 10;
         let mut tuples = node.tuples()?;
         tuples.splice(places, new.iter().cloned());
@@ -114,7 +126,8 @@ impl BTreeHandle {
         if node.header.level == 0 && tuples[FIRST..].windows(2).any(|it| it[0].has_key_of(&it[1])) {
             let entries = deduplicate(tuples.split_off(FIRST), capacity.posting_bytes());
             tuples.extend(entries);
-            // Only if it makes some room, or every insert would rewrite the page.
+            // Avoid the split only if 2% of the node ends up free. With less, nearly every later
+            // insert would rewrite the whole page.
             let bytes: usize = tuples.iter().map(Tuple::bytes).sum();
             if bytes <= capacity.bytes * 49 / 50 && tuples.len() <= capacity.items {
                 mark!("deduplicated in place of a split");
@@ -124,6 +137,7 @@ impl BTreeHandle {
         self.split(node, tuples, is_append, child)
     }
 
+    /// Replaces all of the node's items with `tuples`, which start with the high key.
     pub(super) fn rewrite<'a>(
         &'a self,
         node: &mut WritableNode<'a>,
@@ -133,7 +147,7 @@ impl BTreeHandle {
         self.session.change().edit(&mut node.page, &write).commit()
     }
 
-    /// `tuples` are the node's high key and its items as they should be.
+    /// Splits the node. `tuples` are its high key and all its items, including the new ones.
     fn split<'a>(
         &'a self,
         mut node: WritableNode<'a>,
@@ -184,15 +198,20 @@ impl BTreeHandle {
         let change = finishing(self.session.change(), &mut child).edit(&mut node.page, &write_left);
         change.edit(&mut right.page, &write_right).commit()?;
         drop((child, right));
-        // The items are in, so this has succeeded. The next writer here meets the flag and the cause.
+        // The new items are logged, so the insert has succeeded even if adding the downlink fails.
+        // The next writer to come here finds the flag, retries, and reports any error that
+        // persists.
         if self.finish_split(node).is_err() {
             mark!("split interrupted");
         }
         Ok(())
     }
 
-    /// Adds the downlink to an unfinished node's right sibling. The parent is found by key, from the
-    /// root, so it does not matter how the upper levels have changed since the descent.
+    /// Performs the second step of a split: adds the downlink to `node`'s right sibling, and clears
+    /// `node`'s unfinished flag.
+    ///
+    /// The parent is found by a new descent from the root, so it does not matter how the upper
+    /// levels have changed since `node` was reached.
     pub(super) fn finish_split<'a>(&'a self, node: WritableNode<'a>) -> Result<()> {
         let Some((low, right)) = node.high_key()?.zip(node.header.right()) else {
             return Err(
@@ -205,6 +224,12 @@ impl BTreeHandle {
         self.splice(parent, place..place, &[Tuple::downlink(low, right)], Some(node))
     }
 
+    /// Chooses where to split. `tuples` start with the high key, and a result of `n` leaves the
+    /// `n + 1` items after it in the left node.
+    ///
+    /// An append to the rightmost node fills the left node to the fillfactor. Other splits aim for
+    /// the middle. For a leaf the cut is random within the tree's split reach, so that leaves do
+    /// not all fill up and split again at the same time.
     fn choose_cut(
         &self,
         node: &WritableNode<'_>,
@@ -236,7 +261,8 @@ impl BTreeHandle {
         if points[chosen].penalty != WITHIN_KEY {
             return Ok(chosen);
         }
-        // Many duplicates: the nearest cut between two keys, however far.
+        // Every cut near the target falls among duplicates. Take the nearest cut between two
+        // different keys, however far away it is.
         points.iter_mut().for_each(|point| point.penalty = u32::from(point.penalty == WITHIN_KEY));
         let between_keys =
             choose(&points, goal(target, usize::MAX), None).filter(|&cut| points[cut].penalty == 0);
@@ -248,7 +274,8 @@ impl BTreeHandle {
                 None,
             )
         };
-        // Unless that would shave off a sliver that ever smaller keys can never fill.
+        // Reject that cut if it would leave one side almost empty. With descending keys, no later
+        // insert would ever fill such a node.
         let is_useful =
             |&cut: &usize| points[cut].left.min(points[cut].right) > percent(NARROW_REACH);
         Ok(between_keys.filter(is_useful).or_else(one_key).unwrap_or(chosen))

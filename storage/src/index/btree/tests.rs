@@ -1,5 +1,5 @@
-//! What needs the pages themselves: where a split falls, and each rule of the structure check,
-//! broken on purpose with a good checksum.
+//! Tests that need access to the pages themselves. They check where a split falls, and break each
+//! rule of the structure check on purpose, in pages whose checksums stay valid.
 
 use super::node::{FIRST, Node, NodeHeader, NodeState};
 use super::tuple::{self, Bound, Tuple};
@@ -14,7 +14,7 @@ use crate::recovery::Engine;
 use crate::sortable::push_integer;
 use crate::testing::open_engine;
 
-// Keys 0 to 8, three to a leaf.
+// The pages of the tree that `broken_by` builds, which has the keys 0 to 8, three to a leaf.
 const ROOT: u32 = 1;
 const LEAVES: [u32; 3] = [2, 3, 4];
 
@@ -28,14 +28,15 @@ fn at(key: i64) -> Bound {
     Bound { key: key_of(key).into(), row: 0 }
 }
 
-/// A new tree with the keys from 0 up to `count`.
+/// Builds a tree with the keys `0..count`.
 fn built(engine: &Engine, file: FileId, options: &BuildOptions, count: i64) -> BTreeHandle {
     let entries = (0..count).map(|n| Ok(BTreeEntry::new(key_of(n), 0, [])));
     build(&engine.pool, file, options, entries, &|| Ok(())).unwrap();
     BTreeHandle::new(BTree::open(&engine.pool, &engine.horizon, file).unwrap().unwrap().into())
 }
 
-/// The rules that the check finds broken after `edit`. Scans must end, whatever they return.
+/// Applies `edit` to one page of a sound tree, and returns the rules that the check finds broken.
+/// It also asserts that scans of the damaged tree terminate, whatever they return.
 fn broken_by(page: u32, edit: &TreeEdit<'_>) -> Vec<Rule> {
     let directory = tempfile::tempdir().unwrap();
     let engine = open_engine(&directory, Config::default());
@@ -114,7 +115,8 @@ fn a_page_outside_the_tree_must_be_free() {
     );
 }
 
-/// Both cuts between keys are outside the balance interval, and the later is a little nearer.
+/// Both cuts between different keys are too far from the middle for the random choice. The later
+/// cut is a little nearer, so it must be chosen every time.
 #[test]
 fn a_split_among_duplicates_is_not_random() {
     let directory = tempfile::tempdir().unwrap();

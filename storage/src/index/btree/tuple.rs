@@ -1,7 +1,20 @@
-//! A node's items: `length and flag, the key after its head, payload, rows`, with numbers as varints.
+//! The encoding of a node's items. `Item` reads one in place, and `Tuple` is an owned, editable
+//! copy.
 //!
-//! In a leaf, entries with one key and one payload can share an item, which lists their rows as
-//! differences. In an inner node the one row completes the separator, and the payload is the child.
+//! The first four bytes of the key, its *head*, are kept in the page's slot, so that a search can
+//! mostly compare slots alone. The item holds the rest, with all numbers as varints:
+//!
+//! ```text
+//! 2 * key length, plus 1 if there is a payload
+//! the bytes of the key after its head
+//! the payload's length and bytes, if there is a payload
+//! the first row
+//! for each further row, its difference from the row before, less 1
+//! ```
+//!
+//! In a leaf, entries with the same key and payload can share an item, called a *posting list*. In
+//! an inner node, the key and the single row form the separator, and the payload is the child's
+//! page number.
 
 use std::cmp::Ordering;
 
@@ -12,12 +25,13 @@ use crate::codec::{Fields, Put, ShortBytes};
 use crate::page::{PageNumber, SLOT_BYTES};
 
 const HEAD_BYTES: usize = size_of::<u32>();
-/// Room for an item with a short key, as an edit carries it.
+/// The encoded size of a typical item with a short key, for sizing buffers.
 const USUAL_BYTES: usize = 32;
-/// The most that an item of one row takes beyond its key and payload, even as a separator.
+/// The most bytes that an item of one row takes beyond its key and payload: the slot, two lengths,
+/// a child's page number if it becomes a separator, and the row.
 pub(super) const MAX_OVERHEAD: usize = SLOT_BYTES + 3 + 3 + size_of::<u32>() + 10;
 
-/// A place in the order of entries. The default is before them all.
+/// A position in the order of entries. The default value is at or before every entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bound {
     pub key: ShortBytes,
@@ -31,24 +45,28 @@ impl Bound {
     }
 }
 
+/// Returns the key's first four bytes as a big-endian number, padded with zeros if it is shorter.
 #[inline]
 pub(super) fn head_of(key: &[u8]) -> u32 {
     let padded = || key.iter().zip([24, 16, 8]).map(|(&byte, at)| u32::from(byte) << at).sum();
     key.first_chunk().map_or_else(padded, |&head| u32::from_be_bytes(head))
 }
 
-/// An item where it lies.
+/// A parsed item that borrows its bytes from the page.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
     head: u32,
     key_length: usize,
+    /// The key's bytes after its head.
     suffix: &'a [u8],
     pub payload: &'a [u8],
     pub first_row: u64,
+    /// The encoded differences of the rows after the first.
     more_rows: &'a [u8],
 }
 
 impl<'a> Item<'a> {
+    /// Parses an item, given the head from its slot. Returns `None` if it is malformed.
     #[inline]
     pub(super) fn parse(head: u32, bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
@@ -68,16 +86,18 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// `head` is that of `key`.
+    /// Compares this item's key with `key`. The caller passes `head_of(key)` as `head`.
     #[inline]
     pub(super) fn compare_key(&self, head: u32, key: &[u8]) -> Ordering {
         let suffix = key.get(HEAD_BYTES..).unwrap_or_default();
         (self.head, self.suffix, self.key_length).cmp(&(head, suffix, key.len()))
     }
 
+    /// Reassembles the whole key from the head and the suffix.
     #[inline]
     pub fn key(&self) -> ShortBytes {
-        // A split wants every key of a page, and a short one is put together fastest in a register.
+        // A split decodes every key of a page, so keys of up to 16 bytes take a fast path that
+        // assembles them in an integer.
         let Some(spare) = size_of::<u128>().checked_sub(HEAD_BYTES + self.suffix.len()) else {
             return [&self.head.to_be_bytes(), self.suffix].concat().into();
         };
@@ -89,7 +109,7 @@ impl<'a> Item<'a> {
         Bound { key: self.key(), row: self.first_row }
     }
 
-    /// Ascending, whatever the bytes.
+    /// Iterates over the item's rows. They are strictly ascending even if the bytes are damaged.
     pub(super) fn rows(&self) -> impl Iterator<Item = u64> + use<'a> {
         let mut fields = Fields(self.more_rows);
         std::iter::successors(Some(self.first_row), move |row| {
@@ -107,7 +127,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// An item that is being worked on. It has at least one row.
+/// An owned, decoded item. It has at least one row, and its rows are ascending.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tuple {
     pub key: ShortBytes,
@@ -125,6 +145,7 @@ fn owned(payload: &[u8]) -> ShortBytes {
     if payload.is_empty() { ShortBytes::new() } else { ShortBytes::from_slice(payload) }
 }
 
+/// Returns the length of `value` as a varint, which holds seven bits in each byte.
 #[inline]
 fn varint_bytes(value: u64) -> usize {
     // For every count of bits up to 64, this is a division by seven that rounds up.
@@ -144,6 +165,7 @@ impl Tuple {
         Self { key, rows: one_row(row), payload: ShortBytes::new() }
     }
 
+    /// Makes an inner node's item for `child`, whose range starts at `low`.
     pub(super) fn downlink(low: Bound, child: PageNumber) -> Self {
         Self::new(&low.key, low.row, &child.0.to_le_bytes())
     }
@@ -156,13 +178,13 @@ impl Tuple {
         self.rows[self.rows.len() - 1]
     }
 
-    /// What is stored for each row after the first.
+    /// Iterates over the numbers stored for the rows after the first: each difference, less one.
     #[inline]
     fn gaps(&self) -> impl Iterator<Item = u64> {
         self.rows.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]).wrapping_sub(1))
     }
 
-    /// With its slot.
+    /// Returns the space that the item takes in a page, including its slot.
     #[inline]
     pub(super) fn bytes(&self) -> usize {
         let payload = if self.payload.is_empty() {
@@ -176,6 +198,7 @@ impl Tuple {
         SLOT_BYTES + key + payload + rows
     }
 
+    /// Appends the tuple as an edit carries it: the head, and then the item preceded by its length.
     #[inline]
     pub(super) fn put(&self, out: &mut Vec<u8>) {
         out.put(&U32::new(head_of(&self.key))).put_sized(|out| {
@@ -189,7 +212,9 @@ impl Tuple {
         });
     }
 
-    /// The shortest bound after this tuple that is not after `next`: suffix truncation.
+    /// Returns the shortest bound that is after this tuple and not after `next`. This is suffix
+    /// truncation: the bound keeps the key only up to the first byte that differs, and needs a row
+    /// only if the keys are equal.
     #[inline]
     pub(super) fn separator(&self, next: &Self) -> Bound {
         let shared =
@@ -200,13 +225,18 @@ impl Tuple {
         Bound { key: ShortBytes::from_slice(&next.key[..next.key.len().min(shared + 1)]), row: 0 }
     }
 
-    /// The last bytes are the likeliest to differ between neighbours.
+    /// Returns whether the keys are equal. It compares the last bytes first, since neighbouring
+    /// keys are likeliest to differ there.
     #[inline]
     pub(super) fn has_key_of(&self, other: &Self) -> bool {
         self.key.last() == other.key.last() && self.key == other.key
     }
 
-    /// Takes in `next`'s rows if they can share an item of about `max_bytes`, or gives it back.
+    /// Tries to merge `next` into this posting list. Returns `None` on success, and otherwise gives
+    /// `next` back.
+    ///
+    /// The two must have the same key and payload, `next`'s rows must come later, and the result
+    /// must fit in about `max_bytes`. `bytes` is this tuple's size, which a merge updates.
     pub(super) fn absorb(
         &mut self,
         bytes: &mut usize,
@@ -231,7 +261,7 @@ impl Tuple {
     }
 }
 
-/// Tuples as an edit carries them: each is its head and then its item.
+/// Encodes tuples as an edit carries them: for each, its head and then its item.
 pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8> {
     let tuples = tuples.into_iter();
     let mut out = Vec::with_capacity(USUAL_BYTES * tuples.size_hint().0);
@@ -239,6 +269,8 @@ pub(super) fn encode<'t>(tuples: impl IntoIterator<Item = &'t Tuple>) -> Vec<u8>
     out
 }
 
+/// Merges neighbouring tuples with the same key and payload into posting lists of up to about
+/// `max_bytes`.
 pub(super) fn deduplicate(tuples: Vec<Tuple>, max_bytes: usize) -> Vec<Tuple> {
     let mut merged = Vec::<Tuple>::with_capacity(tuples.len());
     let mut last_bytes = 0;

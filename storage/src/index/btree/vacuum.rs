@@ -1,4 +1,5 @@
-//! Removing the entries of dead rows: from one leaf, or in a pass over the tree.
+//! Removing the entries of dead rows. Vacuum does so in a pass over the whole tree, and also
+//! deletes empty leaves. Inserts and lookups do so for a single leaf.
 
 use latchwork_facade::mark;
 
@@ -11,12 +12,15 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::PageNumber;
 
-/// The search for free pages seldom logs anything, so it need not stop after each.
+/// How many pages one step examines in the search for free pages. That search seldom logs anything,
+/// so it need not return to the caller after every page.
 const PAGES_PER_STEP: u32 = 64;
 
-/// One pass: over the leaves in key order, and then over the file for free pages.
+/// The progress of one vacuum pass over a tree.
 pub enum BTreeVacuum {
+    /// The first phase cleans the leaves in key order. The next one is the leaf that covers `from`.
     Leaves { from: Bound },
+    /// The second phase scans the file for free pages, and continues at page `next`.
     Pages { next: u32 },
 }
 
@@ -27,7 +31,8 @@ impl Default for BTreeVacuum {
 }
 
 impl BTreeVacuum {
-    /// Holds nothing between steps. False once the pass is over.
+    /// Cleans one leaf or examines a batch of pages, and returns false once the pass is over. No
+    /// latch or lock is held between steps.
     pub fn step(
         &mut self,
         connection: &BTreeHandle,
@@ -56,7 +61,10 @@ impl BTreeVacuum {
 }
 
 impl BTreeHandle {
-    /// Looks only at keys that have several rows, as all but one of them are likely to be dead.
+    /// Tries to make room in a full leaf, before an insert of `key`, by removing dead entries.
+    ///
+    /// It asks only about keys that have several rows, counting the one being inserted, since all
+    /// but one of those rows are likely to be old versions.
     #[cold]
     pub(super) fn remove_old_versions<'a>(
         &'a self,
@@ -77,8 +85,8 @@ impl BTreeHandle {
         Ok(())
     }
 
-    /// Removes from the leaf of this entry the sorted rows that `dead` gives, once it is latched.
-    /// False if the leaf has none of them.
+    /// Removes dead entries from the leaf that covers `key` and `row`, and returns whether there
+    /// were any. `dead` is called once the leaf is latched, and returns the dead rows, sorted.
     pub fn remove_near(
         &self,
         key: &[u8],
@@ -105,7 +113,8 @@ impl BTreeHandle {
         self.remove_if(leaf, tuples, &mut |row| dead.binary_search(&row).is_ok())
     }
 
-    /// `tuples` are the leaf's. False if none of their rows `is_dead`.
+    /// Rewrites the leaf without the rows for which `is_dead` holds, and returns whether there were
+    /// any. `tuples` must be the leaf's current items.
     fn remove_if<'a>(
         &'a self,
         leaf: &mut WritableNode<'a>,
@@ -125,7 +134,8 @@ impl BTreeHandle {
         Ok(has_changed)
     }
 
-    /// Returns where the next leaf starts.
+    /// Cleans the leaf that covers `from`, and tries to delete it if it is then empty. Returns the
+    /// bound at which the next leaf starts, or `None` after the last leaf.
     fn vacuum_leaf(
         &self,
         from: &Bound,
@@ -133,6 +143,7 @@ impl BTreeHandle {
     ) -> Result<Option<Bound>> {
         let _only_vacuum = self.tree.vacuum.lock();
         let _reading = self.reader.begin();
+        // First finish any deletion that a crash or an error interrupted.
         self.unlink_dying()?;
         let seek = Seek::At(&from.key, from.row);
         let mut search = Search::noting_low(seek);

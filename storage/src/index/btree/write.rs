@@ -9,14 +9,18 @@ use crate::error::Result;
 use crate::page::CycleDetector;
 use crate::rank;
 
-/// A split's records hold at most this many pages between them, without a further split above.
+/// The most pages that a split's two records log between them, provided that the parent does not
+/// split too. An insert reserves this much log space before it takes any latch.
 const PAGES_LOGGED_BY_A_SPLIT: usize = 5;
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
-    /// The place after the last item that starts at or before the entry, and that item if it has the key.
+    /// Returns the place just after the last item that starts at or before the entry.
+    ///
+    /// It also returns a copy of that item if the entry falls within it, that is, if the item has
+    /// the same key and its rows extend to `row` or beyond.
     fn locate(&self, key: &[u8], row: u64) -> Result<(usize, Option<Tuple>)> {
         let place = self.place_after(FIRST, Seek::At(key, row))?;
-        // Asking the head first saves a cache miss.
+        // Comparing the slot's head first usually avoids the cache miss of reading the item.
         let may_have_key = place > FIRST && self.page.slots()[place - 1].head() == head_of(key);
         let item = may_have_key.then(|| self.item(place - 1)).transpose()?;
         let holder = item.filter(|item| {
@@ -26,25 +30,30 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
     }
 }
 
+/// A callback that is given sorted rows, and returns those that are dead, also sorted.
 pub(super) type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
 
-/// What an insert may ask of the owner of the rows, while a leaf is latched.
+/// Callbacks by which an insert asks the owner of the rows about them. They run while a leaf is
+/// latched.
 #[derive(Default)]
 pub struct InsertHooks<'a> {
-    /// Whether this row, which has the same key, stands in the way. Inserts of one key that have
-    /// this happen one at a time.
+    /// Makes the insert a unique one. It is called for the existing rows with the same key, and
+    /// returns true if a row forbids the insert. Unique inserts of one key run one at a time.
     pub conflicts: Option<&'a mut dyn FnMut(u64) -> bool>,
-    /// Which of these sorted rows are dead. It is given when the new entry is for another version
-    /// of a row, which hints that a full leaf holds older versions too.
+    /// Returns which of the given sorted rows are dead, so that a full leaf can drop their entries
+    /// and avoid a split. Callers supply it when the new entry is for another version of an
+    /// existing row, which suggests that the leaf holds older versions too.
     pub dead_among: Option<DeadAmong<'a>>,
 }
 
 impl BTreeHandle {
+    /// Returns an error if an entry with this key and payload is too large for the tree.
     pub fn require_fit(&self, key: &[u8], payload: &[u8]) -> Result<()> {
         self.tree.capacity.require_fit(key, payload)
     }
 
-    /// False, with nothing changed, if the entry is there already or another conflicts with it.
+    /// Inserts an entry and returns true. Returns false, without inserting, if the tree already has
+    /// this key and row, or if the `conflicts` hook objects to an existing row.
     pub fn insert(
         &self,
         key: &[u8],
@@ -65,9 +74,12 @@ impl BTreeHandle {
         inserted
     }
 
+    /// Returns the leaf whose range holds the key and row, latched exclusively. It tries the
+    /// remembered rightmost leaf or the node cache's guess before descending from the root.
     #[inline]
     fn leaf_for(&self, key: &[u8], row: u64) -> Result<WritableNode<'_>> {
-        // The page may have become anything since, so it is only tried.
+        // The hinted page may since have been reused for anything, so its latch is only tried and
+        // never waited for.
         let hinted = self.rightmost.take().or_else(|| self.cached_leaf(key)).and_then(|number| {
             let role = rank::TREE_NODE.at(0).then(0);
             self.session.try_write(self.tree.file.page(number), role).ok()?
@@ -78,6 +90,8 @@ impl BTreeHandle {
         }
     }
 
+    /// Inserts `new` into the leaf that covers it, splitting the leaf if necessary. Returns false
+    /// if the entry is already there.
     fn insert_into<'a>(
         &'a self,
         mut leaf: WritableNode<'a>,
@@ -97,12 +111,17 @@ impl BTreeHandle {
             return self.splice(leaf, place..place, &[new], None).map(|()| true);
         };
         let Err(cut) = before.rows.binary_search(&new.rows[0]) else { return Ok(false) };
-        // The new entry falls within a list of rows, and may have another payload.
+        // The new entry falls inside a posting list, but may have a different payload. So cut the
+        // list in two, and put the entry between the halves.
         let after = Tuple { rows: before.rows.drain(cut..).collect(), ..before.clone() };
         self.splice(leaf, place - 1..place, &[before, new, after], None).map(|()| true)
     }
 
-    /// The first leaf that could hold the key stays latched throughout, and is what rivals wait for.
+    /// Inserts `new` unless an existing row with the same key conflicts.
+    ///
+    /// The first leaf that could hold the key stays latched from the check until the insert. Every
+    /// unique insert of this key needs that latch, so two of them cannot both pass the check before
+    /// either has inserted.
     fn insert_unique(
         &self,
         new: &Tuple,
@@ -132,6 +151,8 @@ impl BTreeHandle {
         }
     }
 
+    /// Returns whether `test` holds for any row with `key`, looking in `first` and in as many
+    /// leaves to its right as could hold the key.
     fn any_row_of<'a>(
         &'a self,
         first: &WritableNode<'a>,

@@ -1,5 +1,8 @@
-//! Bitmap pages. A bit is clear only for a free overflow page, so slots that the file does not
-//! have yet look used, and a search needs no metapage to know where to stop.
+//! Bitmap pages, which have one bit for each slot and say which overflow pages are free.
+//!
+//! A bit is clear only for a free overflow page. The bits of slots that the file does not have yet
+//! are set, as if in use, so a search for a clear bit does not need the metapage to know where to
+//! stop.
 
 use crate::buffer::{Latched, Session};
 use crate::damage::Rule;
@@ -11,6 +14,7 @@ pub(super) fn max_bits(page_size: usize) -> u32 {
     (page_size - HEADER_BYTES) as u32 * 8
 }
 
+/// Formats a bitmap page for `bits` slots, with every bit set. Returns `None` if they do not fit.
 pub(super) fn format(page: &mut Page, bits: u32) -> Option<()> {
     (bits <= max_bits(page.size()))
         .then(|| page.format(PageKind::HashBitmap, bits.div_ceil(8) as usize))?;
@@ -27,10 +31,12 @@ pub(super) fn set(page: &mut Page, bit: u32, is_used: bool) -> Option<()> {
     Some(())
 }
 
+/// A latched bitmap page whose kind and size have been checked.
 pub struct Bitmap<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> Bitmap<Guard> {
-    /// `number` is its place among the bitmap pages, each of which has `bits`.
+    /// Latches and checks a bitmap page. `number` is its index among the bitmap pages, and `bits`
+    /// is how many slots each of them describes.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn latch(session: &'a Session, id: PageId, number: u32, bits: u32) -> Result<Self> {
         let page = Guard::latch(session, id, rank::BITMAP_PAGE.at(number))?;

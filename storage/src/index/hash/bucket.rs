@@ -21,7 +21,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.index.file.page(number)
     }
 
-    /// Latches the metapage, and brings the copy up to date.
+    /// Latches the metapage, and refreshes the handle's copy from it.
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn latch_meta<Guard: Latched<'a>>(&mut self) -> Result<Guard> {
         let metapage = Guard::latch(self.session, self.page(METAPAGE), rank::METAPAGE)?;
@@ -29,18 +29,21 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(metapage)
     }
 
+    /// Latches the metapage exclusively, and refreshes the handle's copy from it.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn write_meta(&mut self) -> Result<PageWrite<'a>> {
         self.observe(HashEvent::MetapageExclusive);
         self.latch_meta()
     }
 
+    /// Refreshes the handle's copy of the metapage, under a brief shared latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn refresh_meta(&mut self) -> Result<()> {
         self.observe(HashEvent::MetapageShared);
         self.latch_meta::<PageRead<'_>>().map(drop)
     }
 
+    /// Latches a bucket's primary page.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn bucket<Guard: Latched<'a>>(
@@ -50,6 +53,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         ChainPage::primary(self.session, self.page(self.state.meta.bucket_page(bucket)), bucket)
     }
 
+    /// Latches the primary page of the bucket that owns `code`. If the handle's copy of the
+    /// metapage leads to a bucket that has since been split, it refreshes the copy and retries
+    /// (rule 3).
     #[inline]
     pub(super) fn bucket_of<Guard: Latched<'a>>(
         &mut self,
@@ -65,7 +71,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             let id = primary.0.id();
             drop(primary);
             self.refresh_meta()?;
-            // A depth and the metapage change in one record, so a fresh copy leads elsewhere.
+            // A split changes the bucket's depth and the metapage in one record. So the fresh copy
+            // must lead to another bucket, unless the index is damaged.
             if self.state.meta.bucket_of(code) == bucket {
                 return Err(id
                     .damage(Rule::SplitConsistent, "it is deeper than the metapage says")
@@ -74,19 +81,21 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
     }
 
-    /// For a scan of the buckets in order, which is about to latch `bucket`.
+    /// Reads ahead for a scan of the buckets in order that is about to latch `bucket`.
     pub(super) fn read_buckets_ahead(&self, bucket: BucketNumber) {
         let meta = &self.state.meta;
         self.session.read_ahead(self.page(meta.bucket_page(bucket)), meta.adjacent_buckets(bucket));
     }
 
-    /// The bucket that owns `code`, with no split unfinished.
+    /// Latches the bucket that owns `code` exclusively, first finishing any split that it is part
+    /// of.
     #[inline]
     pub fn write_bucket_of(&mut self, code: HashCode) -> Result<WritableChainPage<'a>> {
         self.write_settled(|operation| operation.bucket_of(code))
     }
 
-    /// Calls `latch` until it returns a bucket with no split unfinished.
+    /// Latches a bucket by calling `latch`. If the bucket is part of an unfinished split, this
+    /// finishes the split and calls `latch` again.
     #[inline]
     pub(super) fn write_settled(
         &mut self,
@@ -101,8 +110,11 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
     }
 
-    /// Trades one bucket of an unfinished split for both, latched in rank order. `None` if the
-    /// split was finished in between.
+    /// Given either bucket of an unfinished split, returns both latched, as `[old, new]`.
+    ///
+    /// `primary` is released first, because the lock order puts the old bucket before the new.
+    /// Returns `None` if the bucket is not being split, or if another thread finished the split in
+    /// between.
     pub(super) fn relatch_with_partner<Guard: Latched<'a>>(
         &self,
         primary: ChainPage<Guard>,

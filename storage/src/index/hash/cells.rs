@@ -1,7 +1,10 @@
-//! The table of entries in a chain page: a bit for each cell, and then the cells.
+//! The open-addressed hash table within a primary or overflow page.
 //!
-//! An entry lies in its code's *home* cell or after it, with no empty cell between, wrapping round.
-//! So a lookup knows which bytes it needs before it has read any, and an insert moves nothing.
+//! The table is a bitmap that says which cells are in use, followed by the cells, each with room
+//! for one entry. An entry's code determines its *home* cell. Collisions are resolved by linear
+//! probing: the entry lies at its home or after it, wrapping round, with no empty cell in between.
+//! So a lookup can prefetch the bytes that it needs before reading any, and an insert moves no
+//! other entry.
 
 use std::ops::Range;
 
@@ -10,24 +13,27 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::heap::RowId;
 
-/// Eight cells and their bits.
+/// The size of a *group*: eight cells, and their byte of the bitmap. A table has whole groups.
 const GROUP_BYTES: usize = 8 * size_of::<HashEntry>() + 1;
-/// What a page allows for each entry, so that about a quarter of its cells stay empty.
+/// The space budgeted for each entry. It is more than a cell takes, so that about a quarter of the
+/// cells stay empty even in a full page.
 pub(super) const BYTES_PER_ENTRY: usize = 16;
-/// How far from its home a search usually ends.
+/// How many cells, from the home cell on, a search usually reads at most. These are prefetched.
 const USUAL_PROBES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HashCode(pub u32);
 
 impl HashCode {
-    /// The low half of XXH3-64, which its specification fixes for every platform and release.
+    /// Hashes a key to the low 32 bits of XXH3-64. Codes are stored on disk, and that function's
+    /// specification fixes its result for every platform and release.
     #[inline]
     pub fn of(seed: u64, key: &[u8]) -> Self {
         Self(xxhash_rust::xxh3::xxh3_64_with_seed(key, seed) as u32)
     }
 
-    /// From the high bits, since a bucket fixes the low ones.
+    /// Returns the code's home cell in a table of `cells` cells. It is taken from the high bits,
+    /// because all the codes in a bucket have the same low bits.
     #[inline]
     fn home(self, cells: usize) -> usize {
         ((u64::from(self.0) * cells as u64) >> u32::BITS) as usize
@@ -55,13 +61,14 @@ impl HashEntry {
     }
 }
 
-/// The size of a table for this many entries, if it may take `max_bytes`.
+/// Returns the size in bytes of a table for this many entries, limited to `max_bytes`.
 #[inline]
 pub(super) fn table_bytes(entries: usize, max_bytes: usize) -> usize {
     (entries * BYTES_PER_ENTRY / GROUP_BYTES + 1).min(max_bytes / GROUP_BYTES) * GROUP_BYTES
 }
 
-/// The parts of a table of this size that a search for `code` is likely to read.
+/// Returns the byte ranges that a search for `code` is likely to read in a table of this size: the
+/// bitmap, and the first few cells from the code's home.
 #[inline]
 pub(super) fn likely_bytes(table_bytes: usize, code: HashCode) -> [Range<usize>; 2] {
     let groups = table_bytes / GROUP_BYTES;
@@ -74,6 +81,7 @@ fn groups_in(table: &[u8]) -> Option<usize> {
     Some(table.len() / GROUP_BYTES).filter(|&groups| groups > 0)
 }
 
+/// A read-only view of a table. A cell's *place* is its index.
 #[derive(Clone, Copy)]
 pub(super) struct Cells<'a> {
     bits: &'a [u8],
@@ -81,7 +89,7 @@ pub(super) struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    /// `None` if no table has this size.
+    /// Views `table` as a bitmap and cells. Returns `None` if its length is not that of a table.
     #[inline]
     pub(super) fn of(table: &'a [u8]) -> Option<Self> {
         let (bits, cells) = table.split_at(groups_in(table)?);
@@ -108,7 +116,7 @@ impl<'a> Cells<'a> {
         self.bits.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 != 0)
     }
 
-    /// Each entry with its place.
+    /// Iterates over the entries, each with its place, in order of place.
     pub(super) fn iter(self) -> impl Iterator<Item = (u16, HashEntry)> + use<'a> {
         let groups = self.bits.iter().zip((0..).step_by(8));
         let places = groups.flat_map(|(&byte, first): (_, u16)| {
@@ -122,7 +130,7 @@ impl<'a> Cells<'a> {
         places.map(move |place| (place, self.cells[usize::from(place)]))
     }
 
-    /// The place and the row of each entry that has `code`.
+    /// Iterates over the place and the row of each entry that has `code`.
     #[inline]
     pub(super) fn find(self, code: HashCode) -> impl Iterator<Item = (u16, RowId)> + use<'a> {
         let home = code.home(self.capacity());
@@ -131,7 +139,8 @@ impl<'a> Cells<'a> {
             .map(move |place| (place as u16, self.cells[place].row()))
     }
 
-    /// An entry that no search would reach.
+    /// Returns an entry that no search would reach, because an empty cell lies between its home and
+    /// its place. A sound table has none.
     pub(super) fn stranded(self) -> Option<HashEntry> {
         let cells = self.capacity();
         let start = (0..cells).find(|&place| !self.is_used(place))?;
@@ -144,7 +153,8 @@ impl<'a> Cells<'a> {
         })
     }
 
-    /// A byte at a time, so that a long run of one code costs little.
+    /// Returns the first empty cell at or after `from`, wrapping round. It tests eight cells at a
+    /// time, so that a long run of entries with one code costs little.
     #[inline]
     fn first_empty(self, from: usize) -> Option<usize> {
         let group = from / 8;
@@ -156,7 +166,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// `None` if the table is full.
+/// Puts `entry` in the first empty cell from its home on. Returns `None` if the table is full.
 #[inline]
 pub(super) fn insert(table: &mut [u8], entry: HashEntry) -> Option<()> {
     let cells = Cells::of(table)?;
@@ -166,8 +176,10 @@ pub(super) fn insert(table: &mut [u8], entry: HashEntry) -> Option<()> {
     entry.write_to_prefix(&mut table[start..]).ok()
 }
 
-/// Lays out the other entries afresh, since an emptied cell would hide those after it. `None`, with
-/// the table unchanged, unless `places` are of entries and strictly ascending.
+/// Removes the entries at `places`. All the other entries are inserted afresh, since simply
+/// emptying a cell would hide the entries that probed past it.
+///
+/// Returns `None`, with the table unchanged, unless `places` are strictly ascending and all in use.
 pub(super) fn remove(table: &mut [u8], places: &[U16]) -> Option<()> {
     let cells = Cells::of(table)?;
     let mut doomed = places.iter().peekable();

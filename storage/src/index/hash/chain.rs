@@ -13,22 +13,25 @@ use crate::error::Result;
 use crate::page::{CycleDetector, HEADER_BYTES, Page, PageId, PageKind, PageNumber};
 use crate::rank;
 
-/// The fixed area is a `ChainHeader`, and then the table.
+/// The offset in the page of the table of entries. The page's fixed area is a `ChainHeader`
+/// followed by that table.
 const TABLE_START: usize = HEADER_BYTES + size_of::<ChainHeader>();
-/// The metapage is on no chain, so its number can stand for none.
+/// The link that ends a chain. Page 0 is the metapage, which is never on a chain.
 pub(super) const NO_PAGE: PageNumber = PageNumber(0);
 
 pub(super) fn max_entries(page_size: usize) -> u32 {
     ((page_size - TABLE_START) / BYTES_PER_ENTRY) as u32
 }
 
-/// The parts of a page for this many `entries` that a search for `code` is likely to read.
+/// Returns the byte ranges that a search for `code` is likely to read, in a page that was formatted
+/// for this many `entries`.
 #[inline]
 pub(super) fn likely_bytes(page_size: usize, entries: u16, code: HashCode) -> [Range<usize>; 2] {
     cells::likely_bytes(cells::table_bytes(entries.into(), page_size - TABLE_START), code)
         .map(|part| TABLE_START + part.start..TABLE_START + part.end)
 }
 
+/// Formats an empty primary or overflow page, with a table sized for this many `entries`.
 pub(super) fn format(
     page: &mut Page,
     kind: PageKind,
@@ -40,32 +43,37 @@ pub(super) fn format(
     parts_mut(page).map(|(blank, _)| *blank = header)
 }
 
+/// Returns the page's header and table, without checking the page's kind.
 #[inline]
 pub(super) fn parts(page: &Page) -> Option<(&ChainHeader, Cells<'_>)> {
     let (header, table) = ChainHeader::ref_from_prefix(page.fixed()?).ok()?;
     Some((header, Cells::of(table)?))
 }
 
-/// The header and the table.
+/// Returns the header and the table's bytes, or `None` if this is not a primary or overflow page.
 #[inline]
 pub(super) fn parts_mut(page: &mut Page) -> Option<(&mut ChainHeader, &mut [u8])> {
     let is_chained = page.is(PageKind::HashBucket) || page.is(PageKind::HashOverflow);
     ChainHeader::mut_from_prefix(page.fixed_mut().filter(|_| is_chained)?).ok()
 }
 
-/// A bucket's part in an unfinished split, with its partner's primary page.
+/// A bucket's role in an unfinished split. The page number is the other bucket's primary page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Split {
+    /// The bucket is not being split.
     None,
+    /// This is the old bucket, which entries are leaving.
     Draining { into: PageNumber },
+    /// This is the new bucket. Some of its entries may still be in the old one.
     Filling { from: PageNumber },
 }
 
+/// A bucket's depth and its `Split`, as the primary page stores them.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct SplitState {
     pub(super) depth: u8,
-    /// 0 none, 1 draining, 2 filling.
+    /// 0 for no split, 1 for draining, and 2 for filling.
     pub(super) role: u8,
     reserved: [u8; 2],
     pub(super) partner: U32,
@@ -82,14 +90,17 @@ impl SplitState {
     }
 }
 
+/// The header of a primary or overflow page.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct ChainHeader {
     pub(super) bucket: U32,
+    /// The next overflow page in the chain, or `NO_PAGE`.
     pub(super) next: U32,
-    /// In a primary page.
+    /// Used only in a primary page.
     pub(super) state: SplitState,
-    /// In an overflow page: where its bit is, so that freeing it needs no metapage.
+    /// Used only in an overflow page. The slot and `bitmap_page` locate the page's bit, so that it
+    /// can be freed without latching the metapage.
     pub(super) slot: U32,
     pub(super) bitmap_page: U32,
 }
@@ -103,7 +114,7 @@ impl ChainHeader {
         Self { bucket: bucket.0.into(), state, ..Self::new_zeroed() }
     }
 
-    /// For a page that goes to the front of `primary`'s chain.
+    /// Makes the header of an overflow page that is to go to the front of `primary`'s chain.
     pub(super) fn of_overflow(primary: &Self, slot: OverflowSlot, bitmap_page: PageNumber) -> Self {
         let slot = slot.0.into();
         let bitmap_page = bitmap_page.0.into();
@@ -122,6 +133,8 @@ impl ChainHeader {
         self.state.depth.into()
     }
 
+    /// Returns whether the low `depth` bits of `code` equal the bucket's number. This is only
+    /// meaningful for a primary page.
     #[inline]
     pub(super) fn owns(&self, code: HashCode) -> bool {
         code.0 & ((1 << self.depth()) - 1) == self.bucket.get()
@@ -136,7 +149,7 @@ impl ChainHeader {
         }
     }
 
-    /// The old and the new bucket of the split that this bucket is or was last a part of.
+    /// Returns `[old, new]`, the two buckets of the latest split that this bucket took part in.
     pub(super) fn split_pair(&self) -> [BucketNumber; 2] {
         let bit = 1 << self.depth().saturating_sub(1);
         [BucketNumber(self.bucket.get() & !bit), BucketNumber(self.bucket.get() | bit)]
@@ -155,12 +168,14 @@ impl ChainHeader {
 pub struct ChainPage<Guard>(pub Guard);
 
 impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
+    /// Latches page `id`, and checks that it is the primary page of `bucket`.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn primary(session: &'a Session, id: PageId, bucket: BucketNumber) -> Result<Self> {
         Self::checked(Guard::latch(session, id, bucket.rank())?, PageKind::HashBucket, bucket)
     }
 
+    /// Wraps a latched page, or reports damage unless it is a valid page of this kind and bucket.
     #[inline]
     pub(super) fn checked(page: Guard, kind: PageKind, bucket: BucketNumber) -> Result<Self> {
         let header = parts(&page).map(|(header, _)| header).filter(|_| page.is(kind));
@@ -194,14 +209,14 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
         self.cells().len()
     }
 
-    /// How many more entries fit.
+    /// Returns how many more entries fit.
     #[inline]
     pub(super) fn room(&self, entries_per_page: u16) -> usize {
         let cells = self.cells();
         cells.capacity().min(entries_per_page.into()).saturating_sub(cells.len())
     }
 
-    /// The first `limit` entries that `is_wanted`, and their places.
+    /// Returns the places and the values of the first `limit` entries for which `is_wanted` holds.
     pub(super) fn select(
         &self,
         limit: usize,
@@ -212,7 +227,8 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
     }
 }
 
-/// A position in a bucket's overflow chain. It holds no latch, and notices a chain that loops.
+/// A cursor over a bucket's overflow pages. It holds no latch itself, and reports a chain that
+/// loops as damage. The caller keeps the primary page latched.
 #[derive(Clone, Copy)]
 pub(super) struct Walk {
     bucket: BucketNumber,
@@ -222,6 +238,7 @@ pub(super) struct Walk {
 }
 
 impl Walk {
+    /// Starts at the first overflow page of `primary`'s chain.
     #[inline]
     pub(super) fn after<'a>(primary: &ChainPage<impl Latched<'a>>) -> Self {
         let header = primary.header();

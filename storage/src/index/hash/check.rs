@@ -1,9 +1,11 @@
 //! The structure check and the statistics.
 //!
-//! Writers may go on meanwhile. Each bucket is judged under its latch, and entries that a split moves
-//! out of a bucket already read are not counted again. Two rules need the whole index to hold still.
-//! So the count is compared only if nothing has changed since the check began, and leaks are looked
-//! for only in the bitmap pages that have not.
+//! Writers may continue during the check. Each bucket is checked under its latch, and entries that
+//! a split moves out of a bucket that was already read are not counted again.
+//!
+//! Two checks are only valid if the index holds still. The count is compared with the entries only
+//! if no page read has changed since the check began, and leaked overflow pages are looked for only
+//! in the bitmap pages that have not changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,19 +22,21 @@ use crate::error::{Result, collect_damage};
 use crate::heap::RowId;
 use crate::page::Lsn;
 
-/// A hash index's size.
+/// Statistics on the size of a hash index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HashStats {
-    /// The logged count of entries, which leaves out what open connections have pending.
+    /// The number of entries as last logged. It leaves out the changes that open connections have
+    /// not yet added to the count.
     pub ntuples: i64,
-    /// The index splits while `ntuples` is more than this many for each bucket.
+    /// The target number of entries in a bucket. The index splits buckets while `ntuples` is more
+    /// than `ffactor` times `buckets`.
     pub ffactor: u32,
-    /// Each has one page, and any overflow pages.
+    /// The number of buckets. Each has one primary page, and possibly overflow pages.
     pub buckets: u32,
-    /// Those in use.
+    /// The number of overflow pages in use.
     pub overflow_pages: u32,
-    /// The file's length.
+    /// The file's length in pages.
     #[doc(hidden)]
     pub pages: u64,
 }
@@ -60,8 +64,11 @@ impl<D: HashDesign> HashHandle<D> {
         Ok(HashStats { ntuples, ffactor, buckets, overflow_pages, pages: meta.pages() })
     }
 
-    /// `pending` gives the sum of the open connections' pending counts, if that is known. `visit` is
-    /// given the row of each entry that is there throughout, once.
+    /// Checks the whole index, and returns any damage found.
+    ///
+    /// `pending` returns the sum of the open handles' pending counts, or `None` if that is unknown,
+    /// in which case the count is not checked. `visit` is called once with the row of each entry
+    /// that exists throughout the check.
     pub fn check(
         &mut self,
         pending: impl FnOnce() -> Option<i64>,
@@ -87,21 +94,24 @@ impl<D: HashDesign> HashHandle<D> {
 struct HashChecker<'v> {
     /// The end of the log when the check began.
     began: Lsn,
-    /// A page that it has read was changed after that.
+    /// Whether any page whose count or entries were read has changed since `began`.
     has_changed: bool,
     found: Vec<Damage>,
-    /// For each bucket so far, its depth when its entries were read.
+    /// For each bucket checked so far, its depth when its entries were read. This shows which later
+    /// buckets had already been split from it.
     depths: Vec<u8>,
-    /// The same for the new bucket of an unfinished split, which is read together with the old one.
+    /// The depth of each bucket that was read ahead of its turn. The new bucket of an unfinished
+    /// split is read together with the old one.
     read_early: BTreeMap<BucketNumber, u8>,
-    /// Each overflow page that was seen, with the bucket that had it.
+    /// Each overflow page seen so far, with the bucket whose chain it was on.
     chained: BTreeMap<OverflowSlot, BucketNumber>,
     entries: i64,
     visit: &'v mut dyn FnMut(RowId),
 }
 
 impl HashChecker<'_> {
-    /// Damage that stops one part of the check does not stop the others. True if there was none.
+    /// Records any damage in `outcome`, so that the other parts of the check can go on. Returns
+    /// true if there was none.
     fn collect(&mut self, outcome: Result<()>) -> Result<bool> {
         Ok(collect_damage(outcome, &mut self.found)?.is_some())
     }
@@ -121,8 +131,8 @@ impl HashChecker<'_> {
                 .into());
         }
         let mut saw_every_chain = true;
-        // The copy of the metapage is refreshed at each bucket that has changed, so it has every
-        // bucket that took entries from one not yet read.
+        // Reading a bucket that has changed refreshes the copy of the metapage. So the loop also
+        // reaches every new bucket that took entries from a bucket before that one was read.
         while self.depths.len() < operation.state.meta.buckets.get() as usize {
             let bucket = BucketNumber(self.depths.len() as u32);
             operation.read_buckets_ahead(bucket);
@@ -153,7 +163,8 @@ impl HashChecker<'_> {
         Ok(())
     }
 
-    /// Returns the depth that the bucket had, or zero if its entries were read in its parent.
+    /// Checks one bucket, and returns its depth. Returns zero without reading it if it was split
+    /// off after its parent was read, since its entries were then seen in the parent.
     fn bucket(
         &mut self,
         operation: &mut HashOperation<'_, impl HashDesign>,
@@ -174,7 +185,8 @@ impl HashChecker<'_> {
                 let depth = self.chain(operation, &primary)?;
                 return operation.relatch_with_partner(primary).map(|_| depth);
             }
-            // A writer could finish the split between the reading of one half and of the other.
+            // Read both buckets of an unfinished split under both latches. Otherwise a writer could
+            // finish the split in between, and the moved entries would be seen twice.
             if let Some([old, new]) = operation.relatch_with_partner(primary)? {
                 let depth = self.chain(operation, &old)?;
                 self.chain(operation, &new)?;
@@ -184,13 +196,14 @@ impl HashChecker<'_> {
         }
     }
 
-    /// Returns the bucket's depth, as the metapage has it.
+    /// Checks every page of a latched bucket, and returns the depth that the metapage gives it.
     fn chain<'a>(
         &mut self,
         operation: &mut HashOperation<'a, impl HashDesign>,
         primary: &ReadableChainPage<'a>,
     ) -> Result<u8> {
-        // A split and a new overflow page both change the primary page.
+        // A split or a new overflow page can make the copy of the metapage too old for this bucket.
+        // Both change the primary page, so its LSN shows when to refresh.
         if primary.0.lsn() > self.began {
             operation.refresh_meta()?;
         }
@@ -217,6 +230,7 @@ impl HashChecker<'_> {
         Ok(depth as u8)
     }
 
+    /// Checks that the page is where its slot says it should be, and records the slot as in use.
     fn overflow_page(
         &mut self,
         operation: &HashOperation<'_, impl HashDesign>,
@@ -239,6 +253,8 @@ impl HashChecker<'_> {
         Ok(())
     }
 
+    /// Counts and visits a page's entries, and checks that a search can reach each one and that the
+    /// bucket owns it. A draining bucket may also hold entries that the new bucket owns.
     fn entries(&mut self, page: &ReadableChainPage<'_>, primary: &ChainHeader) {
         self.has_changed |= page.0.lsn() > self.began;
         let (_, entries) = page.select(usize::MAX, |_| true);
@@ -258,6 +274,8 @@ impl HashChecker<'_> {
         }
     }
 
+    /// Checks one bitmap page against the overflow pages seen on chains. `can_tell_leaks` is false
+    /// if damage hid part of a chain, whose pages would then look leaked.
     fn bitmap(
         &mut self,
         operation: &HashOperation<'_, impl HashDesign>,
@@ -295,7 +313,10 @@ impl HashChecker<'_> {
         Ok(())
     }
 
-    /// A page that was on a chain may have been freed since. This looks at both under the bucket's latch.
+    /// Returns whether an overflow page is both on a chain and marked free.
+    ///
+    /// A page that was seen on a chain may have been properly freed since. So this reads the chain
+    /// and the bit again, both under the bucket's latch.
     fn is_chained_and_free(
         &self,
         operation: &HashOperation<'_, impl HashDesign>,

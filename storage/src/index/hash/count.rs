@@ -1,10 +1,15 @@
-//! Keeping the entry count without making every writer queue for the metapage.
+//! Maintains the entry count, which decides when to split, without making every writer queue for
+//! the metapage.
 //!
-//! A connection tries the metapage's latch, and if that fails keeps the change as *pending*. One
-//! that has written a lot and then meets contention starts *batching*, and only tries now and then.
-//! It waits for the latch once its pending count would reach the cap, so its lag stays below that.
-//! The only connection stops batching, and waits, since no writer can hold the latch. So alone, it
-//! makes the index split exactly as an exact count would, except that a batch of rows is counted once.
+//! - A handle that adds or removes entries tries the metapage's latch. If it gets the latch, the
+//!   same log record updates the count. If not, the difference goes into its *pending count*.
+//! - A handle that has made many changes and then finds the latch taken starts *batching*: it tries
+//!   the latch only once in so many changes.
+//! - A handle waits for the latch when its pending count would reach a cap, so the count never lags
+//!   by that much for any one handle.
+//! - A handle that is the only one open stops batching and waits for the latch, since no other
+//!   writer can be holding it. A lone writer thus splits the index exactly as an exact count would,
+//!   except that a batch of rows is counted once (see `combine_next_counts`).
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
@@ -17,13 +22,17 @@ use crate::buffer::{Latched, PageWrite};
 use crate::error::Result;
 use crate::rank;
 
+/// The thresholds of `AdaptiveCounting`.
 #[derive(Clone, Copy, Debug)]
 pub struct CountTuning {
-    /// Changes that a connection makes before it may batch. Short-lived ones stay nearly exact.
+    /// How many changes a handle makes before it may start batching. This keeps the count nearly
+    /// exact for short-lived handles.
     pub warm_up: u32,
-    /// A batching connection tries the latch once in this many changes.
+    /// A batching handle tries the latch once in this many changes.
     pub batch: u32,
+    /// The size of pending count at which a handle that is not batching waits for the latch.
     pub cap: u32,
+    /// The size of pending count at which a batching handle waits for the latch.
     pub batching_cap: u32,
 }
 
@@ -33,29 +42,37 @@ impl Default for CountTuning {
     }
 }
 
-/// What a change does about the metapage.
+/// How a change should get its entries counted.
 pub enum CountAction {
+    /// Add to the pending count, and leave the metapage alone.
     Defer,
+    /// Try the metapage's latch, and defer if it is taken.
     Try,
+    /// Wait for the metapage's latch.
     Wait,
 }
 
-/// One connection's way of counting.
+/// Decides, for one handle, when to update the count in the metapage.
 pub trait CountPolicy: Send {
-    /// `lag` is the size of the pending count if this change is deferred too, and `added_page` is
-    /// whether the change needed a new overflow page.
+    /// Decides how to count the next change. `lag` is the absolute value that the pending count
+    /// will have if this change is deferred too. `added_page` is whether the change needed a new
+    /// overflow page.
     fn plan(&mut self, lag: u32, added_page: bool) -> CountAction;
 
+    /// Called when a try of the metapage's latch has failed and other handles are open.
     fn found_latch_taken(&mut self) {}
 
-    /// Whether `found_itself_alone` would change anything.
+    /// Returns whether `found_itself_alone` would change anything. If not, the caller skips reading
+    /// the shared count of handles.
     fn is_avoiding_contention(&self) -> bool {
         false
     }
 
+    /// Called when the policy is avoiding contention, but this handle is the only one open.
     fn found_itself_alone(&mut self) {}
 }
 
+/// The policy that ships: try the latch at every change, and start batching under contention.
 pub struct AdaptiveCounting {
     tuning: CountTuning,
     changes: u32,
@@ -68,7 +85,7 @@ impl AdaptiveCounting {
         Self { tuning, changes: 0, is_batching: false, since_last_try: 0 }
     }
 
-    /// The size of pending count at which the connection waits for the metapage.
+    /// Returns the size of pending count at which the handle waits for the metapage.
     pub fn cap(&self) -> u32 {
         if self.is_batching { self.tuning.batching_cap } else { self.tuning.cap }
     }
@@ -108,15 +125,19 @@ impl CountPolicy for AdaptiveCounting {
     }
 }
 
+/// One handle's counting state.
 pub struct Counter<D> {
+    /// The entries added, less those removed, that the metapage's count does not include yet.
     pub pending: i32,
-    /// How many of the next changes leave their count to a later one of the same statement.
+    /// How many of the next changes may skip the metapage, because a later change of the same
+    /// statement will count them.
     pub carried: usize,
     pub policy: D,
 }
 
 impl<'a, D: HashDesign> HashOperation<'a, D> {
-    /// Applies an edit that adds `delta` entries to `page`, whose bucket is latched, and counts them.
+    /// Applies an edit that changes the number of entries in `page` by `delta`, and adds that to
+    /// the metapage's count or to the pending count. The caller holds `bucket` exclusively.
     #[inline]
     pub(super) fn change_and_count(
         &mut self,
@@ -145,6 +166,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(())
     }
 
+    /// Latches the metapage if this change is to update the count, and returns `None` if the update
+    /// is deferred.
     #[inline]
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
         let id = self.page(METAPAGE);
@@ -179,6 +202,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.index.connections.load(Relaxed) == 1
     }
 
+    /// Adds the pending count to the metapage, waiting for its latch.
     pub(super) fn flush_count(&mut self) -> Result<()> {
         if self.state.counter.pending != 0 {
             mark!("pending count flushed");
@@ -195,7 +219,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 mod tests {
     use super::*;
 
-    /// Inserts while the latch is never free. Returns the inserts that tried it, and the one that waited.
+    /// Simulates inserts while the latch is never free. Returns the numbers of the inserts that
+    /// tried the latch, and the number of the first that waited for it.
     fn under_contention(changes_before: u32) -> (Vec<u32>, u32) {
         let mut policy = AdaptiveCounting {
             changes: changes_before,

@@ -1,4 +1,4 @@
-//! A hash index's pages and edits, in words.
+//! Human-readable descriptions of a hash index's pages and edits, for inspecting files and the log.
 
 use super::chain::{SplitState, parts};
 use super::{HashEdit, HashMeta};
@@ -15,6 +15,8 @@ fn split(state: &SplitState) -> String {
     }
 }
 
+/// Adds the page's fields and entries to `out`. Returns `None` if it cannot be read as a hash
+/// index's page.
 pub fn describe_page(page: &Page, out: &mut PageDescription) -> Option<()> {
     if page.is(PageKind::HashMeta) {
         let meta: &HashMeta = page.fixed()?;

@@ -1,7 +1,7 @@
-//! The points at which another design of the index can differ from the one that ships.
+//! The hooks through which the comparison designs in `lab/` replace parts of the hash index.
 //!
-//! A [`HashHandle`](super::HashHandle) is generic over its design, so the shipped one, which is
-//! [`AdaptiveCounting`] with these defaults, pays for no indirect call and no test.
+//! A [`HashHandle`](super::HashHandle) is generic over its design, so the hooks cost no indirect
+//! call or branch. The design that ships is [`AdaptiveCounting`], with the default methods below.
 
 use super::bucket::WritableChainPage;
 use super::count::{AdaptiveCounting, CountPolicy};
@@ -18,12 +18,14 @@ pub trait HashDesign: CountPolicy + Sized {
         operation.add_page(primary)
     }
 
-    /// Runs after a bit of the bitmap page with this number has been cleared, and both pages released.
+    /// Called after an overflow page has been freed, with the number of the bitmap page whose bit
+    /// was cleared. The latches on both of those pages have been released.
     fn after_free(_operation: &mut HashOperation<'_, Self>, _bitmap: u32) -> Result<()> {
         Ok(())
     }
 
-    /// Hears of each visit to a page that all writers share. Designs are compared by these counts.
+    /// Called for each use of a page that all writers share. Designs are compared by counting these
+    /// events.
     #[inline]
     fn observe(&self, _event: HashEvent) {}
 }
@@ -39,7 +41,9 @@ pub enum HashEvent {
     MetapageForSplit,
     /// The metapage was latched exclusively for any reason but counting, splits included.
     MetapageExclusive,
+    /// The metapage was latched in shared mode, to refresh a handle's copy.
     MetapageShared,
+    /// A bitmap page was latched exclusively.
     BitmapExclusive,
     /// A free overflow page was put into a chain.
     Claim,

@@ -1,4 +1,5 @@
-//! Everything that can happen to a hash index's page, as the log carries it.
+//! The changes that can be made to a hash index's page, and their encoding in the log. Normal
+//! operation and redo both make them through `apply`.
 
 use zerocopy::little_endian::{I32, I64, U16, U32, U64};
 
@@ -11,33 +12,40 @@ use crate::codec::{Fields, Put};
 use crate::index::HASH_EDIT;
 use crate::page::{Lsn, Page, PageKind, PageNumber};
 
+/// A change to one page.
 #[derive(Debug)]
 pub enum HashEdit<'a> {
     FormatMeta(&'a HashMeta),
-    /// A connection's pending count, with the change that carries it.
+    /// Adds to the metapage's count: a handle's pending count, plus the entries that the same
+    /// record adds or removes.
     AddCount(i32),
-    /// What a crash lost, as the census found.
+    /// Corrects the metapage's count by `missing`, which a recount found, and records that the
+    /// crash at the LSN `at` is accounted for.
     Recount {
         missing: i64,
         at: Lsn,
     },
     AddBucket,
+    /// Adds `count` slots to the metapage, and sets the bitmap page at which searches start.
     AddSlots {
         count: u32,
         search_from: u32,
     },
-    /// With cells for this many entries.
+    /// Formats an empty primary page, with cells for the given number of entries.
     FormatBucket(ChainHeader, u16),
+    /// Formats an empty overflow page, with cells for the given number of entries.
     FormatOverflow(ChainHeader, u16),
     SetNext(PageNumber),
     SetSplit(SplitState),
     Insert(&'a [HashEntry]),
-    /// By cell, ascending.
+    /// Removes the entries in these cells, which are listed in ascending order.
     Remove(&'a [U16]),
     FormatBitmap {
         bits: u32,
     },
+    /// Marks an overflow page as in use, by setting its bit in a bitmap page.
     ClaimBit(u32),
+    /// Marks consecutive overflow pages as free, by clearing their bits in a bitmap page.
     FreeBits {
         first: u32,
         count: u32,
@@ -45,6 +53,7 @@ pub enum HashEdit<'a> {
 }
 
 impl<'a> HashEdit<'a> {
+    /// Decodes the bytes that follow the `HASH_EDIT` tag. Returns `None` if they are malformed.
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
         let edit = match fields.take::<u8>()? {

@@ -1,4 +1,4 @@
-//! Insert, lookup and delete.
+//! A thread's handle on a hash index, with insert and lookup. Entries are removed in `vacuum`.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
@@ -15,24 +15,27 @@ use crate::error::Result;
 use crate::heap::RowId;
 use crate::page::{Lsn, PageId};
 
-/// One thread's use of an index.
+/// One thread's access to an index, with that thread's buffer pool session and private state.
 pub struct HashHandle<D = AdaptiveCounting> {
     pub index: Arc<HashIndex>,
     session: Session,
     pub state: HandleState<D>,
-    /// The last record as of the last `settle`.
+    /// The value of `last_record` when `settle` last completed.
     pub settled_at: Lsn,
 }
 
+/// The part of a handle that operations change.
 pub struct HandleState<D> {
-    /// Possibly out of date.
+    /// The handle's copy of the metapage, which may be out of date.
     pub meta: HashMeta,
     pub counter: Counter<D>,
-    /// The count, when this connection last saw it, called for another bucket.
+    /// Whether the count called for another bucket when this handle last updated it. An insert then
+    /// attempts the split.
     pub owes_split: bool,
 }
 
-/// A connection for the length of one call, so that guards can borrow its session alone.
+/// A handle, borrowed field by field for the length of one call. Page guards can then borrow the
+/// session while the state is still being changed.
 pub struct HashOperation<'a, D> {
     pub index: &'a HashIndex,
     pub session: &'a Session,
@@ -63,6 +66,7 @@ impl<D: HashDesign> HashHandle<D> {
         HashOperation { index: &self.index, session: &self.session, state: &mut self.state }
     }
 
+    /// Returns the LSN at the end of the last record that this handle logged.
     pub fn last_record(&self) -> Lsn {
         self.session.last_record()
     }
@@ -71,31 +75,35 @@ impl<D: HashDesign> HashHandle<D> {
         self.state.counter.pending
     }
 
+    /// Adds an entry, and splits one bucket if the count calls for it.
     pub fn insert(&mut self, code: HashCode, row: RowId) -> Result<()> {
         let mut operation = self.operation();
         operation.split_if_owed()?;
         operation.insert(HashEntry::new(code, row))?;
-        // The entry is in, so this call has succeeded. A split that fails stays owed, and the next
-        // insert reports why before it changes anything.
+        // The entry is logged, so this call has succeeded even if the split fails. The split then
+        // stays owed: the next insert retries it, and reports the error before adding its own
+        // entry.
         let _ = operation.split_if_owed();
         Ok(())
     }
 
-    /// Appends the row of every entry that has `code`.
+    /// Calls `found` with the row of every entry that has `code`.
     #[inline]
     pub fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
         self.prefetch(code);
         self.operation().lookup(code, found)
     }
 
-    /// Lets the last of the next `changes` go to the metapage for them all.
+    /// Announces a batch of `changes`, so that the last of them can update the metapage's count for
+    /// all. The earlier ones normally just add to the pending count.
     pub fn count_together(&mut self, changes: usize) {
-        // Each visit pays for one split.
+        // Each update of the count leads to at most one split. Limit the batch to half of a
+        // bucket's target load, so that the splits keep up.
         let most = self.state.meta.ffactor.get() as usize / 2;
         self.state.counter.carried = changes.min(most).saturating_sub(1);
     }
 
-    /// Starts fetching what an insert or a lookup of `code` will need.
+    /// Prefetches into the CPU cache what an insert or a lookup of `code` will read.
     #[inline]
     pub fn prefetch(&mut self, code: HashCode) {
         let operation = self.operation();
@@ -103,11 +111,13 @@ impl<D: HashDesign> HashHandle<D> {
         operation.prefetch_in(operation.page(meta.bucket_page(meta.bucket_of(code))), code);
     }
 
+    /// Returns whether the handle has logged nothing since the last `settle`.
     pub fn is_settled(&self) -> bool {
         self.last_record() == self.settled_at
     }
 
-    /// Logs the pending count, and makes the splits that a lagging count has put off.
+    /// Adds the pending count to the metapage, and performs the splits that were put off while the
+    /// count lagged behind.
     pub fn settle(&mut self) -> Result<()> {
         if self.is_settled() {
             return Ok(());
@@ -152,6 +162,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.change_and_count(bucket, page, &HashEdit::Insert(&[entry]), 1, added_page)
     }
 
+    /// Searches the bucket that owns `code`, and also the old bucket if an unfinished split is
+    /// still filling this one (rule 4).
     #[inline]
     fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
         loop {
@@ -167,6 +179,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
     }
 
+    /// Searches every page of one bucket for `code`.
     #[inline]
     fn scan(
         &self,

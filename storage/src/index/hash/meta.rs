@@ -14,8 +14,8 @@ use crate::page::{Lsn, Page, PageKind, PageNumber};
 use crate::rank;
 
 pub(super) const METAPAGE: PageNumber = PageNumber(0);
-/// Splitpoints double the buckets up to 512. After that each doubling is spread over four, so a
-/// file never grows by more than a quarter at once.
+/// The number of splitpoints that each double the buckets, which takes them up to 512. Every later
+/// doubling is spread over four splitpoints, so the file then grows by at most a quarter at once.
 const DOUBLINGS: u32 = 10;
 const MAX_BUCKETS: u32 = 1 << 31;
 const SPLITPOINTS: usize = BucketNumber(MAX_BUCKETS - 1).splitpoint() + 1;
@@ -25,12 +25,13 @@ const MAX_PAGES: u64 = u32::MAX as u64;
 pub(crate) struct BucketNumber(pub u32);
 
 impl BucketNumber {
-    /// The depth at which the bucket is created.
+    /// Returns the depth that the bucket has when it is created: the number of bits in its number.
     pub(super) const fn first_depth(self) -> u32 {
         u32::BITS - self.0.leading_zeros()
     }
 
-    /// The bucket that this one is split from. Bucket 0 has none, and returns itself.
+    /// Returns the bucket that this one is split from, by clearing the highest set bit. Bucket 0
+    /// has no parent, and returns itself.
     pub(super) const fn parent(self) -> Self {
         Self(self.0 & !(1 << self.first_depth().saturating_sub(1)))
     }
@@ -42,12 +43,13 @@ impl BucketNumber {
         }
     }
 
+    /// Returns the rank of the bucket's primary page in the lock order.
     pub(super) const fn rank(self) -> Label {
         rank::BUCKET.at(self.0)
     }
 }
 
-/// How many buckets have pages once `splitpoint` is allocated.
+/// Returns how many buckets have pages once `splitpoint` is allocated.
 fn buckets_through(splitpoint: usize) -> u32 {
     match (splitpoint as u32).checked_sub(DOUBLINGS) {
         None => 1 << splitpoint,
@@ -55,24 +57,27 @@ fn buckets_through(splitpoint: usize) -> u32 {
     }
 }
 
-/// An overflow or bitmap page's number among its own kind. Each bitmap page has the first of the
-/// slots that it describes.
+/// The number of an overflow or bitmap page, counting only pages of those two kinds. Each bitmap
+/// page itself occupies the first of the slots that it describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OverflowSlot(pub u32);
 
-/// The sizes that an index is created with. Scenarios shrink them.
+/// The parameters that an index is created with. Scenarios shrink the sizes, so that a few entries
+/// cause overflows and splits.
 #[derive(Clone, Debug)]
 pub struct HashShape {
-    /// How full the average bucket's one page gets before the index splits, in percent.
+    /// The average load of a bucket above which the index splits, in percent of one page's entries.
     pub fillfactor: u8,
+    /// The seed of the hash function.
     pub seed: u64,
-    /// Capped by what a page holds.
+    /// The most entries in a page. It is lowered to what a page can hold.
     pub entries_per_page: u32,
-    /// Capped by what a page holds.
+    /// How many slots one bitmap page describes. It is lowered to what a page can hold.
     pub slots_per_bitmap: u32,
-    /// How many overflow pages the file grows by.
+    /// How many overflow pages the file grows by at a time.
     pub extension: u32,
-    /// In place of the one that follows from the fillfactor.
+    /// If set, the target number of entries in a bucket, in place of the one that follows from the
+    /// fillfactor.
     pub ffactor: Option<u32>,
 }
 
@@ -84,12 +89,15 @@ impl HashShape {
     }
 }
 
+/// The contents of the metapage.
 #[derive(Clone, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct HashMeta {
-    /// Negative if deletes were flushed ahead of the inserts that they undo.
+    /// The number of entries, apart from the handles' pending counts. It can be negative, if one
+    /// handle has counted its removals while another still has the inserts pending.
     pub ntuples: I64,
-    /// The log position at which `ntuples` was last known to have lost nothing.
+    /// The LSN up to which `ntuples` is known to have lost no pending counts. A crash after it
+    /// calls for a recount.
     pub counted_at: U64,
     pub seed: U64,
     /// The target number of entries in a bucket.
@@ -97,7 +105,9 @@ pub struct HashMeta {
     pub entries_per_page: U32,
     pub slots_per_bitmap: U32,
     pub extension: U32,
+    /// The number of buckets in use.
     pub buckets: U32,
+    /// The number of slots allocated, whether free or in use.
     pub slots: U32,
     /// The bitmap page at which a search for a free slot starts. Only a hint.
     pub search_from: U32,
@@ -124,14 +134,16 @@ impl HashMeta {
         })
     }
 
-    /// For the count and the split test, which cannot go wrong whatever the other fields hold.
+    /// Borrows the metapage's contents without validating the fields. That is enough for counting
+    /// and for `is_overfull`, which are safe whatever the other fields hold.
     #[inline]
     pub(super) fn view<'g, 'a>(page: &'g impl Latched<'a>) -> Result<&'g Self> {
         let meta = page.fixed().filter(|_| page.is(PageKind::HashMeta));
         meta.ok_or_else(|| page.id().damage(Rule::OneOwner, "it is not a metapage").into())
     }
 
-    /// A copy that is safe to compute page numbers from.
+    /// Returns a copy whose fields are validated, so that page numbers can safely be computed from
+    /// it.
     pub(super) fn read<'a>(page: &impl Latched<'a>) -> Result<Self> {
         let meta = Self::view(page)?;
         if !meta.is_sound(page) {
@@ -151,7 +163,7 @@ impl HashMeta {
             && self.slots_before[0] == 0
     }
 
-    /// No page holds more than a `u16` can count.
+    /// Returns `entries_per_page` as a `u16`, which is enough for the largest page size.
     #[inline]
     pub(super) fn page_entries(&self) -> u16 {
         self.entries_per_page.get() as u16
@@ -165,12 +177,16 @@ impl HashMeta {
         BucketNumber(self.buckets.get() - 1)
     }
 
-    /// The length that the file needs.
+    /// Returns how many pages the file needs, including those of unused buckets in the last
+    /// splitpoint.
     pub(super) fn pages(&self) -> u64 {
         1 + u64::from(buckets_through(self.last_bucket().splitpoint())) + u64::from(self.slots)
     }
 
-    /// A count far past what the pages can hold is wrong, and splitting for it would fill the disk.
+    /// Returns whether the count calls for another split.
+    ///
+    /// A count of more than twice what the pages can hold must be wrong. It is ignored, because
+    /// splitting until it was satisfied could fill the disk.
     #[inline]
     pub(super) fn is_overfull(&self) -> bool {
         let count = i128::from(self.ntuples.get());
@@ -180,13 +196,14 @@ impl HashMeta {
         count > i128::from(self.ffactor.get()) * buckets && count <= 2 * room
     }
 
+    /// Returns the bucket that owns `code`, according to this copy of the metapage.
     #[inline]
     pub(super) fn bucket_of(&self, code: HashCode) -> BucketNumber {
         let bucket = BucketNumber(code.0 & (self.buckets.get().next_power_of_two() - 1));
         if bucket > self.last_bucket() { bucket.parent() } else { bucket }
     }
 
-    /// How many low bits of a code the bucket's entries share.
+    /// Returns the depth that the bucket should have: how many low bits its entries' codes share.
     #[inline]
     pub(super) fn depth_of(&self, bucket: BucketNumber) -> u32 {
         let depth = self.last_bucket().first_depth();
@@ -199,32 +216,36 @@ impl HashMeta {
         PageNumber(1 + bucket.0 + self.slots_before[bucket.splitpoint()].get())
     }
 
-    /// How many buckets, from this one on, have consecutive pages.
+    /// Returns how many buckets, starting with this one, have consecutive pages.
     pub(super) fn adjacent_buckets(&self, bucket: BucketNumber) -> u32 {
         buckets_through(bucket.splitpoint()).min(self.buckets.get()) - bucket.0
     }
 
-    /// Right only for slots that this copy knows: a later one may lie past another splitpoint.
+    /// Returns the page of a slot. The slot must be one that this copy knows of, because a newer
+    /// slot may lie beyond a splitpoint that was allocated after the copy was made.
     pub(super) fn slot_page(&self, slot: OverflowSlot) -> PageNumber {
         let splitpoint =
             self.allocated_splitpoints().partition_point(|&before| before <= slot.0) - 1;
         PageNumber(1 + buckets_through(splitpoint) + slot.0)
     }
 
+    /// Returns the number of bitmap pages.
     pub fn bitmaps(&self) -> u32 {
         self.slots.get().div_ceil(self.slots_per_bitmap.get())
     }
 
+    /// Returns the first slot that a bitmap page describes, which is the bitmap page's own.
     pub(super) fn first_slot_of(&self, bitmap: u32) -> OverflowSlot {
         OverflowSlot(bitmap * self.slots_per_bitmap.get())
     }
 
-    /// The bitmap that describes `slot`, and the bit within it.
+    /// Returns the number of the bitmap page that describes `slot`, and the bit within it.
     pub(super) fn bit_of(&self, slot: OverflowSlot) -> (u32, u32) {
         (slot.0 / self.slots_per_bitmap.get(), slot.0 % self.slots_per_bitmap.get())
     }
 
-    /// `None` if the file cannot be that large.
+    /// Adds a bucket, and starts a new splitpoint if it needs one. Returns `None` if the index
+    /// would exceed its limit on buckets or pages.
     pub(super) fn add_bucket(&mut self) -> Option<()> {
         let new = BucketNumber(Some(self.buckets.get()).filter(|n| (1..MAX_BUCKETS).contains(n))?);
         if new.splitpoint() != self.last_bucket().splitpoint() {
@@ -234,13 +255,14 @@ impl HashMeta {
         (self.pages() <= MAX_PAGES).then_some(())
     }
 
-    /// `None` if the file cannot be that large.
+    /// Adds `count` slots at the end of the file. Returns `None` if the file would be too large.
     pub(super) fn add_slots(&mut self, count: u32) -> Option<()> {
         self.slots = self.slots.get().checked_add(count)?.into();
         ((1..=MAX_BUCKETS).contains(&self.buckets.get()) && self.pages() <= MAX_PAGES).then_some(())
     }
 
-    /// A copy after `grow`, for finding the pages that the growth will need.
+    /// Returns a copy with `grow` applied, or an error if that exceeds the limits. Callers use it
+    /// to find the pages that the growth needs before they log anything.
     pub(super) fn grown(&self, grow: impl FnOnce(&mut Self) -> Option<()>) -> Result<Self> {
         let mut grown = self.clone();
         let limit = || {

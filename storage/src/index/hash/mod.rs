@@ -1,21 +1,57 @@
 //! A linear hash index (Litwin, 1980) from 32-bit hash codes to rows, laid out as PostgreSQL's is.
 //!
-//! Page 0 is the *metapage*. A *bucket* is a primary page and a chain of *overflow pages*. Buckets
-//! are added one at a time, in groups of pages called *splitpoints*, and overflow pages lie between
-//! the groups. Overflow pages are numbered by *slot*, and *bitmap pages* say which slots are free.
+//! # Words
 //!
-//! 1. A bucket's primary page is the latch for its whole chain.
-//! 2. Latches are taken in this order: buckets, overflow pages, metapage, bitmap pages, new page.
-//! 3. A bucket's *depth* says which codes it owns. So a connection works from a copy of the
-//!    metapage, and refreshes the copy when it arrives at a bucket that does not own its code.
-//! 4. An entry is in exactly one page after every record. A split moves entries, so it can stop
-//!    anywhere: until a writer finishes it, a lookup in the new bucket reads the old one too.
-//! 5. A new overflow page goes to the front of its chain, and inserts look no further.
-//! 6. The metapage's count plus each connection's pending count is the number of entries, unless
-//!    a crash has lost some. See `count` and `recount`.
+//! - An *entry* is a hash code and a row. The key is not stored, so callers must recheck the rows
+//!   that a lookup returns.
+//! - A *bucket* is a *primary page* and a chain of *overflow pages*.
+//! - A bucket *owns* the codes whose low bits equal its number. Its *depth* is how many bits count.
+//! - A *split* adds one bucket, and moves into it the entries of one older bucket that have the
+//!   next bit set. A split is due when the average bucket has more than `ffactor` entries.
+//! - A *splitpoint* is a group of buckets whose primary pages are consecutive and are allocated
+//!   together.
+//! - A *slot* numbers an overflow page or a bitmap page. *Bitmap pages* say which slots are free.
+//! - A handle's *pending count* is the net number of entries that it has added, but has not yet
+//!   added to the count in the metapage.
+//!
+//! # Layout
+//!
+//! Page 0 is the metapage. The slots' pages lie between the splitpoints, wherever the file ended
+//! when they were needed. The metapage records how many slots precede each splitpoint, so page
+//! numbers can be computed. This index took four slots while it had two buckets, and then grew a
+//! third bucket:
+//!
+//! ```text
+//! page   0     1         2         3       4 to 6        7         8
+//!        meta  bucket 0  bucket 1  slot 0  slots 1 to 3  bucket 2  kept for bucket 3
+//!                                  bitmap  overflow
+//! ```
+//!
+//! Buckets 0 and 2 have depth 2, and own the codes that end in binary 00 and 10. Bucket 1 has depth
+//! 1, and owns all the odd codes. The next split adds bucket 3, which takes from bucket 1 the codes
+//! that end in 11.
+//!
+//! # Rules
+//!
+//! 1. The latch on a bucket's primary page protects its whole chain.
+//! 2. Latches are taken in this order: primary pages, overflow pages, the metapage, bitmap pages,
+//!    and last a new page that nothing links to yet.
+//! 3. A primary page stores its bucket's depth, and so shows which codes it owns. A handle can
+//!    therefore work from a private copy of the metapage. It refreshes the copy when it arrives at
+//!    a bucket that does not own its code.
+//! 4. After every log record, each entry is in exactly one page. A split moves entries rather than
+//!    copying them, so it can stop anywhere. Until a writer finishes it, a lookup in the new bucket
+//!    reads the old one too.
+//! 5. A new overflow page goes to the front of its chain. An insert looks for room only in the
+//!    primary page and the first overflow page.
+//! 6. The metapage's count plus every handle's pending count is the number of entries, unless a
+//!    crash has lost pending counts. See the modules `count` and `recount`.
+//!
+//! # What a crash can leave
 //!
 //! A crash or an error can leave an unfinished split, an empty overflow page, free slots that were
-//! never used, and a count that is off. None of them changes a lookup, and vacuum mends or reuses all.
+//! never used, and an inexact count. None of them changes the result of a lookup. Free slots are
+//! used later like any others, and vacuum repairs the rest.
 
 mod bitmap;
 mod bucket;
@@ -55,20 +91,23 @@ use meta::{BucketNumber, HashMeta, METAPAGE};
 use recount::Recount;
 pub use vacuum::HashVacuum;
 
-/// What an index's connections share. A writable file has only one, since it holds the recount.
+/// The state that all handles on one index share. A writable file must have only one `HashIndex`,
+/// because every writer has to report its changes to the same recount.
 pub struct HashIndex {
     pool: Arc<Pool>,
     pub file: FileId,
-    /// For new connections to start from.
+    /// The metapage as it was when the index was opened. Each new handle starts with a copy of it.
     meta_at_open: HashMeta,
     pub tuning: CountTuning,
     recount: Recount,
-    /// How many are open. It only chooses between waiting and deferring, so it orders nothing.
+    /// How many handles are open. It only decides whether a writer waits for a latch or puts its
+    /// work off, and either is correct, so relaxed ordering is enough.
     connections: AtomicU32,
 }
 
 impl HashIndex {
-    /// Writes the metapage and the first bucket in one record, and returns its end.
+    /// Creates an empty index by writing the metapage and the first bucket in one log record.
+    /// Returns the LSN at the end of that record.
     pub fn create(pool: &Arc<Pool>, file: FileId, shape: &HashShape) -> Result<Lsn> {
         let meta = HashMeta::new(shape, pool.config.page_size, pool.log.end())?;
         let session = Session::new(Arc::clone(pool));
@@ -84,7 +123,10 @@ impl HashIndex {
         Ok(session.last_record())
     }
 
-    /// `None` if the file holds no hash index. Pending counts may have been lost at `last_crash`.
+    /// Opens the index in `file`, or returns `None` if the file holds no hash index.
+    ///
+    /// `last_crash` is the latest LSN at which pending counts may have been lost. If the count has
+    /// not been repaired since then, the next vacuum recounts the entries.
     pub fn open(
         pool: &Arc<Pool>,
         file: FileId,
@@ -114,6 +156,7 @@ impl HashIndex {
         self.connections.load(Relaxed) == 1
     }
 
+    /// Hashes a key with this index's seed.
     #[inline]
     pub fn code_of(&self, key: &[u8]) -> HashCode {
         HashCode::of(self.meta_at_open.seed.get(), key)

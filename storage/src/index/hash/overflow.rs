@@ -1,7 +1,8 @@
-//! Claiming and freeing overflow pages, mostly without the metapage.
+//! Allocating (*claiming*) and freeing overflow pages, mostly without latching the metapage.
 //!
-//! A search reads the bitmaps under a shared latch, from the connection's copy of the metapage.
-//! Only when nothing is free is the metapage latched, to search again and then extend the file.
+//! A search for a free page finds the bitmap pages through the handle's copy of the metapage, and
+//! reads them under shared latches. Only if it finds nothing does it latch the metapage
+//! exclusively, search again, and extend the file if that fails too.
 
 use latchwork_facade::mark;
 
@@ -18,8 +19,10 @@ use crate::error::Result;
 use crate::rank;
 
 impl<'a, D: HashDesign> HashOperation<'a, D> {
-    /// `None` if the primary page has room, or else the first overflow page; and whether that was
-    /// added just now.
+    /// Finds room for an entry in a bucket, adding an overflow page if necessary (rule 5).
+    ///
+    /// Returns `None` if the primary page has room, and otherwise the first overflow page, latched.
+    /// The flag says whether that page was added by this call.
     #[inline]
     pub(super) fn page_with_room(
         &mut self,
@@ -46,6 +49,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         page.room(self.state.meta.page_entries())
     }
 
+    /// Latches the bitmap page with this index among the bitmap pages.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn bitmap<Guard: Latched<'a>>(&self, number: u32) -> Result<Bitmap<Guard>> {
         let meta = &self.state.meta;
@@ -59,7 +63,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.bitmap(number)
     }
 
-    /// False if nothing is free in the bitmaps that the copy knows, from its hint onwards.
+    /// Tries to add a free overflow page to the chain without the metapage's exclusive latch.
+    /// Returns false if the bitmap pages that the handle's copy knows of, from its `search_from`
+    /// hint on, have no free page.
     fn claim_without_metapage(&mut self, primary: &mut WritableChainPage<'a>) -> Result<bool> {
         let mut number = self.state.meta.search_from.get();
         while number < self.state.meta.bitmaps() {
@@ -68,9 +74,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
                 number += 1;
                 continue;
             };
-            // The metapage ranks before the bitmap pages, and may be needed next.
+            // Release the bitmap page, because the metapage may be needed next and comes before it
+            // in the lock order.
             drop(searched);
-            // A slot that the copy does not know may lie beyond a splitpoint that it does not know.
+            // If the slot is newer than the handle's copy, it may lie beyond a splitpoint that the
+            // copy lacks too. The copy would then give the wrong page number, and must be
+            // refreshed.
             let slot = self.state.meta.first_slot_of(number).0.saturating_add(bit);
             let is_stale = slot >= self.state.meta.slots.get();
             if is_stale {
@@ -88,7 +97,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(false)
     }
 
-    /// The slot of a bit that is clear, given a current copy of the metapage.
+    /// Returns the slot that a clear bit stands for, or reports damage if there is no such slot.
+    /// The handle's copy of the metapage must be current.
     pub fn require_claimable(&self, bitmap: u32, bit: u32) -> Result<OverflowSlot> {
         let meta = &self.state.meta;
         let first = meta.first_slot_of(bitmap);
@@ -99,7 +109,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Err(self.page(meta.slot_page(first)).damage(Rule::FreeMeansUnused, detail).into())
     }
 
-    /// Searches every bitmap, since a page freed before the hint does not move the hint.
+    /// Adds an overflow page to the chain under the metapage's exclusive latch, extending the file
+    /// if none is free. It searches every bitmap page, because freeing a page does not move the
+    /// `search_from` hint back.
     fn claim_or_extend(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
         let mut metapage = self.write_meta()?;
         for number in 0..self.state.meta.bitmaps() {
@@ -116,7 +128,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.claim(primary, &mut bitmap, first)
     }
 
-    /// Adds a batch of free slots, after a new bitmap page if the last is full.
+    /// Adds up to `batch` free slots, preceded by a new bitmap page if the last one is full.
+    /// Returns their bitmap page, latched, and the first of the new free slots.
     pub fn extend(
         &mut self,
         metapage: &mut PageWrite<'a>,
@@ -147,7 +160,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok((bitmap, first))
     }
 
-    /// Grows the file first: a free bit always stands for a page that there is room for.
+    /// Adds `count` slots to the metapage and sets its `search_from` hint, in one record with the
+    /// optional edit to a bitmap page. The file is extended first, so that a clear bit always
+    /// stands for a page that there is room for.
     pub fn add_slots(
         &mut self,
         metapage: &mut PageWrite<'a>,
@@ -167,7 +182,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(())
     }
 
-    /// Sets the bit, formats the page and links it, in one record.
+    /// Puts the free page at `slot` at the front of `primary`'s chain. One record sets its bit,
+    /// formats it and links it.
     pub fn claim(
         &self,
         primary: &mut WritableChainPage<'a>,
@@ -187,7 +203,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             .commit()
     }
 
-    /// Unlinks an empty page that comes after `previous`, or else after `primary`, and clears its bit.
+    /// Unlinks an empty overflow page from its chain and clears its bit, in one record. `previous`
+    /// is the overflow page before it, or `None` if it directly follows `primary`.
     pub(super) fn free(
         &mut self,
         primary: &mut WritableChainPage<'a>,
@@ -208,7 +225,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             .edit(&mut previous.unwrap_or(primary).0, &HashEdit::SetNext(header.next()))
             .edit(&mut bitmap.0, &HashEdit::FreeBits { first: bit, count: 1 })
             .commit()?;
-        // At once: a claimer may already be waiting for the freed page, with the metapage held.
+        // Release both pages before the hook, which may latch the metapage. A thread that claims
+        // the freed page may wait for it while holding the metapage, and the two would deadlock.
         drop((bitmap, page));
         D::after_free(self, number)
     }

@@ -1,7 +1,10 @@
-//! Splitting a bucket: one record adds the new bucket, others move entries, and one ends it.
+//! Splitting a bucket.
 //!
-//! The splitter holds both buckets throughout. So others see an unfinished split only after an
-//! error or a crash, or on a standby.
+//! The first log record adds the new bucket to the metapage, and marks the old bucket as draining
+//! and the new one as filling. Further records move the entries, and a last one clears both marks.
+//!
+//! The splitting thread holds both buckets' latches throughout. So other threads see an unfinished
+//! split only after an error or a crash, or on a standby.
 
 use latchwork_facade::mark;
 
@@ -18,11 +21,13 @@ use crate::error::{Error, Result};
 use crate::page::{PageId, PageKind};
 
 impl<'a, D: HashDesign> HashOperation<'a, D> {
+    /// Attempts one split, if this handle's last update of the count called for it.
     #[inline]
     pub(super) fn split_if_owed(&mut self) -> Result<()> {
         if self.state.owes_split {
             match self.split_next_bucket(0, None) {
-                // These will not pass, and must not stop inserts into the buckets that there are.
+                // Damage and the size limit are permanent, so retrying is useless. They must not
+                // block inserts into the existing buckets.
                 Ok(_) | Err(Error::Damaged(_) | Error::LimitReached(_)) => {
                     self.state.owes_split = false
                 }
@@ -32,14 +37,16 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(())
     }
 
-    /// Splits until the count is satisfied and there are `min_buckets`, or a bucket is busy.
+    /// Splits buckets until the count calls for no more and there are at least `min_buckets`. It
+    /// stops early if a bucket that it needs is latched by another thread.
     pub fn split_while_due(&mut self, min_buckets: u32) -> Result<()> {
         self.refresh_meta()?;
         while self.is_split_due(min_buckets) && self.split_next_bucket(min_buckets, None)? {}
         Ok(())
     }
 
-    /// Lengthens the file.
+    /// Extends the file to the length that `grown` needs. An implausibly large step is reported as
+    /// damage to the metapage.
     pub(super) fn reserve(&self, grown: &HashMeta) -> Result<()> {
         let files = &self.session.pool.files;
         let file = self.index.file;
@@ -56,8 +63,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.state.meta.is_overfull() || self.state.meta.buckets < min_buckets
     }
 
-    /// False if no split is due, or the bucket is busy: the next change that is counted asks again.
-    /// `waited_for` is the bucket that was next a moment ago.
+    /// Splits the next bucket in the linear order, and returns true. Returns false if no split is
+    /// due or a bucket is busy, in which case the next update of the count asks for the split
+    /// again.
+    ///
+    /// `waited_for` is the latched primary page of the bucket that was next to split a moment ago.
+    /// It is used if that bucket is still the next.
     #[cold]
     fn split_next_bucket(
         &mut self,
@@ -77,10 +88,13 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
         let waited_for = waited_for.filter(|page| page.id() == self.page(from));
 
-        // Buckets rank before the metapage, so they may only be tried.
+        // Buckets come before the metapage in the lock order, so with the metapage held a bucket's
+        // latch may only be tried.
         let attempt = || self.session.try_write(self.page(from), old_bucket.rank());
         let Some(old) = waited_for.map_or_else(attempt, |page| Ok(Some(page)))? else {
             if self.is_alone() {
+                // With no other handle to take over the split, release the metapage, wait for the
+                // bucket, and start again.
                 drop(metapage);
                 let ChainPage(old) = self.bucket(old_bucket)?;
                 return self.split_next_bucket(min_buckets, Some(old));
@@ -113,7 +127,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(true)
     }
 
-    /// `primary` is either bucket of an unfinished split.
+    /// Finishes an interrupted split, given either of its two buckets.
     #[cold]
     pub(super) fn finish_split(&mut self, primary: WritableChainPage<'a>) -> Result<()> {
         let Some(pair) = self.relatch_with_partner(primary)? else { return Ok(()) };
@@ -121,10 +135,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.move_and_finish(pair)
     }
 
+    /// Moves every entry that the new bucket owns out of the old one, clears both buckets' split
+    /// marks, and compacts the old chain.
     fn move_and_finish(&mut self, [mut old, mut new]: [WritableChainPage<'a>; 2]) -> Result<()> {
         let old_id = old.0.id();
         self.drain(&mut old, old_id, &mut new)?;
-        // Pages are freed as they empty, so that the new chain can be made of them.
+        // Free each page as soon as it is empty, so that the new bucket's chain can reuse it.
         let mut walk = Walk::after(&old);
         let mut previous = None;
         while let Some(mut page) = walk.step(self.session)? {
@@ -142,7 +158,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.compact(&mut old)
     }
 
-    /// Moves every entry of `source`, a page of the bucket at `old_id`, that belongs in `new`.
+    /// Moves the entries that `new` owns out of `source`, which is a page of the old bucket.
+    /// `old_id` is that bucket's primary page.
     fn drain(
         &mut self,
         source: &mut WritableChainPage<'a>,
@@ -163,8 +180,11 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(())
     }
 
-    /// Moves as many wanted entries as fit, in one record, and returns how many. Redo latches the
-    /// `primaries` too, or a reader on a standby could pass an entry as it moves.
+    /// Moves as many wanted entries as fit from `source` to `target`, in one record, and returns
+    /// how many it moved.
+    ///
+    /// The record makes redo latch the `primaries` too. Otherwise a reader on a standby could miss
+    /// an entry that moves from a page it has yet to read into one that it has already read.
     pub(super) fn move_entries(
         &self,
         primaries: &[PageId],

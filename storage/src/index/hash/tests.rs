@@ -1,4 +1,5 @@
-//! Each rule of the structure check, broken on purpose with a good checksum.
+//! Tests that break each rule of the structure check on purpose, in pages whose checksums stay
+//! valid.
 
 use zerocopy::little_endian::U16;
 
@@ -14,14 +15,16 @@ use crate::page::{FileId, PageNumber};
 use crate::rank;
 use crate::testing::open_engine;
 
-// Two buckets, a bitmap page, and a chain from bucket 0 through pages 5 and 4. Page 6 is free.
+// The pages of the index that `broken_by` builds: two buckets, a bitmap page, and a chain from
+// bucket 0 through pages 5 and 4. Page 6 is free.
 const BUCKET_0: u32 = 1;
 const BUCKET_1: u32 = 2;
 const BITMAP: u32 = 3;
 const LAST: u32 = 4;
 const FRONT: u32 = 5;
 
-/// The rules that the check finds broken after `edit`, and the one that a lookup runs into.
+/// Applies `edit` to one page of a sound index. Returns the rules that the check finds broken, and
+/// the broken rule that a lookup reports, if any.
 fn broken_by(page: u32, edit: HashEdit<'_>) -> (Vec<Rule>, Option<Rule>) {
     let directory = tempfile::tempdir().unwrap();
     let engine = open_engine(&directory, Config::default());
@@ -106,7 +109,7 @@ fn depths_and_split_states_must_agree() {
     assert_eq!(broken_by(BUCKET_0, too_deep), (vec![Rule::PageLayout], Some(Rule::PageLayout)));
 }
 
-/// The value that the xxHash specification's test vectors give for empty input.
+/// The expected value is the one that the xxHash specification's test vectors give for empty input.
 #[test]
 fn the_hash_function_is_xxh3() {
     assert_eq!(HashCode::of(0, b""), HashCode(0x2d06_8005_38d3_94c2_u64 as u32));

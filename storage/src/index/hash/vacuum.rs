@@ -14,15 +14,16 @@ use crate::buffer::{Latched, PageWrite};
 use crate::error::Result;
 use crate::heap::RowId;
 
-/// One pass over an index, a bucket at a time. Splits only move entries to later buckets, so the
-/// pass meets every entry that is there throughout.
+/// The progress of one vacuum pass, which visits the buckets in order. A split only moves entries
+/// to a later bucket, so the pass meets every entry that exists from its start to its end.
 #[derive(Default)]
 pub struct HashVacuum {
     next_bucket: u32,
 }
 
 impl HashVacuum {
-    /// Holds nothing between steps. False once the pass is over.
+    /// Vacuums one bucket, or repairs the count after the last one. Returns false once the pass is
+    /// over. No latch is held between steps.
     pub fn step(
         &mut self,
         connection: &mut HashHandle<impl HashDesign>,
@@ -35,6 +36,7 @@ impl HashVacuum {
             return Ok(true);
         }
         operation.repair_count()?;
+        // That refreshed the copy of the metapage, which may show buckets added during the pass.
         if self.next_bucket < operation.state.meta.buckets.get() {
             return Ok(true);
         }
@@ -43,7 +45,8 @@ impl HashVacuum {
 }
 
 impl<D: HashDesign> HashHandle<D> {
-    /// Removes from this code's bucket the sorted rows that `dead` gives, once it is latched.
+    /// Removes dead entries from the bucket that owns `code`. `dead` is called once the bucket is
+    /// latched, and returns the dead rows, sorted.
     pub fn remove_near(
         &mut self,
         code: HashCode,
@@ -76,8 +79,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         self.compact(&mut primary)
     }
 
-    /// Removes the entries that `is_dead` from a whole bucket, and returns how many are left. A page
-    /// that this empties stays in the chain.
+    /// Removes the entries for which `is_dead` holds from every page of a bucket, and returns how
+    /// many entries remain. A page that becomes empty stays in the chain.
     pub fn remove_from_chain(
         &mut self,
         primary: &mut WritableChainPage<'a>,
@@ -91,6 +94,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(entries)
     }
 
+    /// Removes the dead entries from one page, and returns how many entries remain in it.
     fn remove_dead(
         &mut self,
         page: &mut WritableChainPage<'a>,
@@ -105,10 +109,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(page.len())
     }
 
-    /// Empties pages at the front of the chain into the gaps in the others, and frees them. What
-    /// room is left ends up where inserts look for it.
+    /// Shortens a chain. It moves the first overflow page's entries into free cells of the other
+    /// pages, frees that page, and repeats until the other pages are full. Any remaining room thus
+    /// ends up at the front of the chain, where inserts look for it.
     pub(super) fn compact(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
         let held = [primary.0.id()];
+        // The next overflow page that may have room for entries from the front.
         let mut gaps = Walk::after(primary);
         loop {
             let mut rest = Walk::after(primary);
@@ -129,7 +135,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
     }
 
-    /// Also brings the copy of the metapage up to date.
+    /// Logs the correction to the count, if a recount has covered every bucket. In any case it
+    /// refreshes the handle's copy of the metapage.
     fn repair_count(&mut self) -> Result<()> {
         let mut metapage = self.write_meta()?;
         let recount = &self.index.recount;

@@ -1,17 +1,19 @@
-//! How full a build leaves each node.
+//! Decides how full a build leaves each node.
 //!
-//! Nodes that all start equally full also all split at the same time, in waves (Glombiewski, Seeger
-//! and Graefe, "Waves of Misery After Index Creation", 2019). A node that is x full splits once the
-//! tree has grown by 1 / x. So splits are evenly spaced if fills have a density of 1 / x^2.
+//! Nodes that all start equally full also all split at about the same time, in waves (Glombiewski,
+//! Seeger and Graefe, "Waves of Misery After Index Creation", 2019). Under evenly spread inserts, a
+//! node filled to the fraction x splits once the tree has grown by a factor of 1 / x. So the splits
+//! are evenly spaced if the fills are drawn with a density proportional to 1 / x^2.
 
 /// A distribution of fills, from which the build draws one for each node.
 pub trait FillPolicy: Sync {
-    /// The fill that this `share` of nodes are below. It, `fillfactor` and the `reach` of later
-    /// splits are in percent.
+    /// Returns the fill below which the fraction `share` of all nodes lie. `reach` is how far from
+    /// the middle later splits may cut. The result, `fillfactor` and `reach` are in percent.
     fn quantile(&self, share: f64, fillfactor: f64, reach: f64) -> f64;
 }
 
-/// Spreads fills within 10 points of the fillfactor, and less near either end of its range.
+/// The default policy. It spreads fills up to 10 percentage points either side of the fillfactor,
+/// and less if the fillfactor is near either end of its range.
 pub struct VariedFill;
 
 impl FillPolicy for VariedFill {
@@ -21,8 +23,10 @@ impl FillPolicy for VariedFill {
     }
 }
 
-/// Steps of the golden ratio cover 0 to 1 evenly, along any run of nodes. Independent draws would
-/// clump, and each clump would be a small wave.
+/// Returns the share, from 0 to 1, at which the fill of a level's `n`th node is drawn.
+///
+/// Stepping by the golden ratio covers that interval evenly over any sequence of consecutive nodes.
+/// Independent random draws would form clumps, and each clump would be a small wave of splits.
 pub(super) fn nth_share(start: f64, n: u64) -> f64 {
     (start + n as f64 * 0.618_033_988_749_895).fract()
 }

@@ -1,4 +1,9 @@
-//! Builds a tree bottom up from sorted entries. Its metapage says so until the root is written.
+//! Builds a tree from the bottom up, after sorting its entries.
+//!
+//! Each level has one *open* node, which collects items in memory. When they overflow, a node is
+//! cut off the front and written, and its downlink goes to the level above. The metapage is flagged
+//! as being built until the root has been written, so an interrupted build is never opened as a
+//! tree.
 
 mod fill;
 
@@ -24,16 +29,18 @@ pub use fill::{FillPolicy, VariedFill};
 pub struct BuildOptions {
     /// How full, from 10 to 100 percent, a build and ascending inserts leave a page.
     pub fillfactor: u8,
-    /// How the build spreads the fills of its nodes around that.
+    /// How the build spreads the fills of its nodes around the fillfactor.
     pub fill: &'static dyn FillPolicy,
-    /// Memory for sorting the entries. The rest goes to a scratch file in the database's directory.
+    /// The memory for sorting the entries. What does not fit goes to a scratch file in the
+    /// database's directory.
     pub sort_bytes: usize,
-    /// How far from the middle a leaf may split, in percent of a page. Zero splits at the middle, as
-    /// PostgreSQL does.
+    /// How far from the middle a leaf may split, in percent of a page. Zero splits at the middle,
+    /// as PostgreSQL does.
     pub split_reach: u8,
-    /// At least three, and capped by what a page holds.
+    /// The most items in a node, besides its high key. It must be at least three, and the page size
+    /// limits the items too.
     pub items_per_node: u16,
-    /// Fixes the fills, which are otherwise random.
+    /// A seed that makes the fills repeatable. Without one they are random.
     pub seed: Option<u64>,
 }
 
@@ -53,10 +60,13 @@ impl Default for BuildOptions {
 /// The node that a level is filling.
 #[derive(Default)]
 struct OpenNode {
+    /// The lower bound of the node's range.
     low: Bound,
-    /// Fixed once the left sibling links to it. The first node's is open, since it may be the root.
+    /// The node's page, which was allocated when its left sibling was written with a link to it. It
+    /// is `None` for a level's first node, which may turn out to be the root.
     number: Option<PageNumber>,
     tuples: Vec<Tuple>,
+    /// The total weight of `tuples`. See `NodeCapacity::weigh`.
     weight: usize,
     /// How many nodes are to its left.
     closed: u64,
@@ -67,14 +77,19 @@ struct Builder<'a> {
     file: FileId,
     options: &'a BuildOptions,
     capacity: Capacity,
+    /// The random start of the sequence from which the fills are drawn.
     first_share: f64,
     levels: Vec<OpenNode>,
+    /// How many pages have been allocated.
     pages: u32,
     before_write: &'a dyn Fn() -> Result<()>,
 }
 
-/// Returns the end of the record that completes the tree. An entry given twice is stored once.
-/// An error among the entries ends the build before it has written a page.
+/// Builds a tree in `file` from `entries`, which may come in any order. Returns the LSN at the end
+/// of the record that completes the tree.
+///
+/// An entry given twice is stored once. An error among the entries ends the build before it has
+/// written a page. `before_write` is called before each page is written, with no latch held.
 pub fn build(
     pool: &Arc<Pool>,
     file: FileId,
@@ -101,8 +116,10 @@ pub fn build(
         before_write,
     };
     builder.write(METAPAGE, &TreeEdit::WriteMeta(meta))?;
-    // Or a crash could leave a long file with a blank first page, which looks like damage.
+    // Make the metapage's record durable before the file grows. Otherwise a crash could leave a
+    // long file with a blank first page, which looks like damage.
     pool.log.sync_through(builder.session.last_record())?;
+    // The posting list that is being collected, and its size in bytes.
     let mut open: Option<(Tuple, usize)> = None;
     sorter.finish(&mut |(key, row, payload)| {
         let next = Tuple::new(key, row, payload);
@@ -134,6 +151,7 @@ impl Builder<'_> {
         Ok(PageNumber(std::mem::replace(&mut self.pages, next)))
     }
 
+    /// Adds an item to the open node of `level`, and writes out nodes while that overflows.
     fn push(&mut self, level: usize, tuple: Tuple) -> Result<()> {
         if level == self.levels.len() {
             self.levels.push(OpenNode::default());
@@ -147,7 +165,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// In percent.
+    /// Returns how full to make the next node of `level`, in percent.
     fn next_fill(&self, level: usize) -> f64 {
         let BuildOptions { fill, fillfactor, split_reach, .. } = *self.options;
         let share = nth_share(self.first_share, self.levels[level].closed);
@@ -157,13 +175,16 @@ impl Builder<'_> {
         }
     }
 
-    /// Cuts a node off the front of a level that has more than one can hold.
+    /// Cuts a node off the front of a level's pending items, which are too many for one, and writes
+    /// it.
     fn close_node(&mut self, level: usize) -> Result<()> {
         let bytes = self.capacity.bytes;
         let target = self.next_fill(level);
         let mut points = points(&self.levels[level].tuples, level as u8, 0, self.capacity);
-        // What is left over stays for later nodes. An inner node keeps two children, so levels shrink.
+        // The items right of the cut stay for later nodes, so their size does not matter.
         points.iter_mut().for_each(|point| point.right = 0);
+        // An inner node must keep at least two children, so that each level is smaller than the one
+        // below.
         let skipped = usize::from(level > 0);
         let goal = Goal {
             capacity: bytes,
@@ -190,6 +211,8 @@ impl Builder<'_> {
         self.write_node(level, number, Some((right, high_key)), closed)
     }
 
+    /// Writes a node and, unless it is the root, adds its downlink to the level above. `right` is
+    /// its right sibling and its high key, or `None` for the last node of a level.
     fn write_node(
         &mut self,
         level: usize,
@@ -215,6 +238,8 @@ impl Builder<'_> {
         }
     }
 
+    /// Writes the last node of each level, from the leaves up. The level with only one node is the
+    /// root's.
     fn finish(&mut self) -> Result<()> {
         let mut level = 0;
         while let Some(last) = self.levels.get_mut(level).map(std::mem::take) {
