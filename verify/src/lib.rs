@@ -1,6 +1,20 @@
-//! The kernel's scenarios and seeded bugs. Each file in `scenarios` adds those of one subject.
+//! The suite that model-checks the kernel: its scenarios, generated programs and seeded bugs.
 //!
-//! It is a library only for its binary, the properties and the fuzzer, and promises nothing.
+//! A *scenario* is a set-up, a few concurrent *actors* and a final check, all on real kernel code.
+//! A *seeded bug* is a deliberate mistake that some scenario must catch, which shows that the
+//! scenario is able to fail. `docs/verifying.md` explains how to run them and write more.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `scenarios` | The written scenarios and their seeded bugs, one subject to a file |
+//! | `fixture` | Small databases for scenarios, and the checks that they share |
+//! | `generated` | The scenarios whose programs are drawn from a list of operations |
+//! | `rules` | A sentence for each rule that a failure can name |
+//! | `variants` | The comparison designs of `lab/`, which run through the same scenarios |
+//! | `split_points` | An oracle for the B-tree's choice of a split point |
+//!
+//! This crate is a library only so that its binary, the property tests and the fuzzer can share it.
+//! It has no stable interface.
 
 #![doc(hidden)]
 
@@ -14,9 +28,12 @@ mod variants;
 use latchwork_harness::{Limit, Sources, Suite};
 use latchwork_mutants::seeded;
 
+/// Builds the whole suite: its rules, variants, scenarios and seeded bugs, and the list of sources
+/// whose synchronisation `cargo verify audit` weakens.
 pub fn suite() -> Suite {
     let mut suite = Suite::new("cargo verify");
-    // A frame's state word takes a write for each pin.
+    // Loom remembers only an atomic's last few writes. Every pin writes to the frame's state word,
+    // so the kernel exceeds that limit as a matter of course.
     suite.accepts(Limit::LongHistory);
     suite.checks_focus();
     rules::add_all(&mut suite);
@@ -28,7 +45,8 @@ pub fn suite() -> Suite {
     suite.audits(
         Sources::new(root, "storage/src")
             .and_folder("src")
-            // Each survivor would run them all again.
+            // The generated scenarios are the longest, and the audit would have to run all of them
+            // again for each weakening that nothing notices.
             .leaving_out_scenarios(&["generated/"])
             .notes("verify/audit.toml"),
     );

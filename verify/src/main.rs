@@ -1,5 +1,7 @@
-/// An execution makes and drops a whole database, and the system's allocator gives its memory back
-/// each time.
+//! The program behind `cargo verify`, which hands the command line to the kernel's suite.
+
+/// Every execution creates and drops a whole database. The system allocator would return that
+/// memory to the operating system each time, only to ask for it again.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,8 +1,12 @@
-//! Each of the kernel's rules in one sentence, for a reader who does not know the kernel.
+//! The name of each rule that a scenario can break, with one sentence that says what must hold.
+//!
+//! A failure report prints the sentence, so each is written for a reader who does not know the
+//! kernel.
 
 use latchwork_harness::Suite;
 
-/// What the kernel reports as damage, under the same names.
+/// Invariants of the kernel's data structures. The kernel reports a violation of one as `Damage`,
+/// under the same name.
 const STRUCTURES: &[(&str, &str)] = &[
     ("chain-ends", "Every chain of pages has an end."),
     ("chain-intact", "A row's links lead to its later versions, and each version is on one chain."),
@@ -33,7 +37,7 @@ const STRUCTURES: &[(&str, &str)] = &[
     ("status-known", "A row version names only transactions whose status is still kept."),
 ];
 
-/// What the scenarios require of results.
+/// What the scenarios require of the kernel's observable behaviour.
 const BEHAVIOUR: &[(&str, &str)] = &[
     ("acknowledged-work-survives", "Whatever was reported durable is still there after a crash."),
     ("alone-is-exact", "A hash index's only connection counts each entry at once."),
@@ -101,7 +105,8 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("writers-finish-splits", "A split that was cut short is finished by whoever next passes it."),
 ];
 
-/// Of the small programs that test the checkers.
+/// The rules of the `sync/` scenarios: small programs that run no kernel code, and test the
+/// checkers themselves.
 const CANARIES: &[(&str, &str)] = &[
     ("flag-publishes-data", "Whoever sees the flag set sees the data written before it."),
     ("increment-is-atomic", "No store falls between an increment's read and its write."),
@@ -109,6 +114,7 @@ const CANARIES: &[(&str, &str)] = &[
     ("park-needs-a-token", "A parked actor goes on only after it is unparked."),
 ];
 
+/// Registers every rule, and a caveat for the reader of a report.
 pub(crate) fn add_all(suite: &mut Suite) {
     for (name, sentence) in [STRUCTURES, BEHAVIOUR, CANARIES].concat() {
         suite.rule(name, sentence);

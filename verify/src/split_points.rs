@@ -1,9 +1,19 @@
-//! What the B-tree's choice of a split point must satisfy, for the gate and for the properties.
+//! An oracle for the B-tree's choice of where to split a page.
+//!
+//! The scenario `btree/split-points` and the property tests both use it. A *point* is a cut between
+//! two items, and its *penalty* is the number of columns that the separator key would need. The
+//! chosen point must satisfy three rules:
+//!
+//! 1. Both halves fit in a page.
+//! 2. It lies in the *interval*: the points that fit and whose left half is within `Goal::reach`
+//!    bytes of `Goal::target`, or if there are none, the nearest ones that fit.
+//! 3. No point in the interval has a lower penalty.
 
 use latchwork_harness::{Outcome, ensure};
 use latchwork_storage::index::btree::choice::{Goal, Point, choose};
 
-/// The cuts between items of these sizes. Each item comes with the penalty of the cut after it.
+/// Returns the point between each two neighbouring items. An item is given as its size in bytes and
+/// the penalty of a cut just after it.
 pub fn points(items: &[(usize, u32)]) -> Vec<Point> {
     let total = items.iter().map(|item| item.0).sum::<usize>();
     let mut left = 0;
@@ -18,7 +28,7 @@ fn fits(point: &Point, goal: Goal) -> bool {
     point.left <= goal.capacity && point.right <= goal.capacity
 }
 
-/// The places of the points that fit and lie in the interval.
+/// Returns the indexes of the points that satisfy rules 1 and 2.
 fn interval(points: &[Point], goal: Goal) -> Vec<usize> {
     let fitting = || (0..points.len()).filter(|&n| fits(&points[n], goal));
     let distance = |n: usize| points[n].left.abs_diff(goal.target);
@@ -29,7 +39,7 @@ fn interval(points: &[Point], goal: Goal) -> Vec<usize> {
         .collect()
 }
 
-/// The places of the points that may be chosen.
+/// Returns the indexes of the points that satisfy all three rules. Any of them may be chosen.
 pub fn best(points: &[Point], goal: Goal) -> Vec<usize> {
     let mut places = interval(points, goal);
     let least = places.iter().map(|&n| points[n].penalty).min();
@@ -37,6 +47,8 @@ pub fn best(points: &[Point], goal: Goal) -> Vec<usize> {
     places
 }
 
+/// Has the kernel choose a point, with `seed` to break ties, and checks its choice against the
+/// rules. It may choose nothing only if no point fits.
 pub fn check_choice(points: &[Point], goal: Goal, seed: u64) -> Outcome {
     let best = best(points, goal);
     let Some(chosen) = choose(points, goal, Some(&mut fastrand::Rng::with_seed(seed))) else {

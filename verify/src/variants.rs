@@ -1,13 +1,21 @@
-//! Tells the harness of the lab's variants, and of the interfaces that scenarios cover.
+//! Registers the comparison designs of `lab/` with the harness.
+//!
+//! A *variant* is another implementation of one part of the kernel, and that part is its
+//! *interface*. A scenario declares which interfaces it covers, and a variant can then be run
+//! through every scenario that covers its own.
 
 use latchwork_harness::{Runs, Suite, Variant};
 use latchwork_lab::variants::{self as lab, Interface};
 
+/// The interface of how the hash index counts its entries.
 pub(crate) const COUNTING: &str = "counting";
+/// The interface of how the hash index allocates overflow pages.
 pub(crate) const CLAIMING: &str = "claiming";
+/// The interface of the buffer mapping and its invalidation.
 pub(crate) const POOL: &str = "pool";
 
-/// The flat table is what the invalidation race is about, so the gate explores it too.
+/// The one variant that a plain `cargo verify` explores beside the shipped design. Its buffer
+/// mapping is a flat table, which is the design that the invalidation race concerns.
 const IN_GATE: &str = "pin-first";
 
 pub(crate) fn add_all(suite: &mut Suite) {
@@ -28,7 +36,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     }
 }
 
-/// The variant that this job runs, if it runs one.
+/// Returns the variant that the current job runs, or `None` if the job names none.
 pub(crate) fn chosen() -> Option<&'static lab::Variant> {
     let name = latchwork_harness::variant()?;
     Some(lab::Variant::named(&name).expect("the suite has only these"))

@@ -1,4 +1,19 @@
-//! The end of every execution, which makes latent damage show.
+//! The final check of every execution.
+//!
+//! A race can leave damage that none of the actors' own calls reveals. So besides having the model
+//! judge those calls, the final check uses the database further, and reads it back in every way.
+//!
+//! It first finishes the bystander's old snapshot, checks the buffer pool, and opens the backups
+//! and copies of disks that the actors made. What follows depends on how the execution went:
+//!
+//! | Case | Function | What must hold |
+//! |---|---|---|
+//! | The primary's faults are explored, or it has stopped or halted | `after_crash` | It recovers to a promised state, takes writes, and survives a second crash |
+//! | The standby's faults are explored | `after_standby_crash` | It restarts as a standby or as a primary, with all that it had replayed |
+//! | Otherwise | `after_no_crash` | It takes writes, leaks nothing, and agrees with a standby, a recovery and a reopening |
+//!
+//! Many schedules end in the same state, so the costly steps are wrapped in `once_for`, which skips
+//! a state that an earlier execution has checked.
 
 use std::sync::Mutex;
 
@@ -23,10 +38,10 @@ use crate::fixture::aftermath::{has_failed_to_sync, open, opened, restarted};
 use crate::fixture::shorthand::{durable_log_end, open_standby};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 
-/// The copy that a restarted standby is.
+/// The number of the copy that stands for a restarted standby in the model. No client uses it.
 const RESTARTED_STANDBY: TransactionNumber = TransactionNumber(1);
 
-/// For where nothing excuses an error.
+/// Returns the value of a call that nothing could excuse for failing. Any error breaks a rule.
 pub(super) fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
     match attempt {
         Ok(done) => Ok(done),
@@ -36,6 +51,7 @@ pub(super) fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
     }
 }
 
+/// Breaks `rule` unless the two dumps are equal. `what` names the database in the message.
 pub(super) fn require_same(rule: &str, what: &str, found: &Dump, expected: &Dump) -> Outcome {
     let [found_words, expected_words] = [found, expected].map(|dump| move || dump_in_words(dump));
     ensure!(
@@ -48,20 +64,23 @@ pub(super) fn require_same(rule: &str, what: &str, found: &Dump, expected: &Dump
     Ok(())
 }
 
-/// Drops a database without the work of closing it.
+/// Drops a database without the cost of closing it, by first making its disk refuse every
+/// operation.
 pub(super) fn discard<T>(disk: &SimDisk, handle: T) {
     disk.after_restart();
     drop(handle);
 }
 
 impl Image {
-    /// Everything in the database, once `check` has passed and each index has agreed with a scan.
+    /// Returns everything in the database, after requiring that `check` passes and that each index
+    /// agrees with a scan.
     pub(super) fn audit(&self, connection: &mut Connection) -> Outcome<Dump> {
         no_damage(&connection.check().or_broken()?)?;
         required(self.layout.dump(&connection.begin().or_broken()?))
     }
 
-    /// What a primary holds once it has recovered on this disk.
+    /// Recovers a primary on `disk`, checks it, and returns what it holds. The disk cannot be used
+    /// afterwards.
     pub(super) fn audit_recovery(&self, disk: &SimDisk) -> Outcome<Dump> {
         let database = opened(open(disk, &self.options))?;
         let dump = self.audit(&mut database.connect())?;
@@ -69,6 +88,8 @@ impl Image {
         Ok(dump)
     }
 
+    /// Crashes and opens a backup or a copy of a disk, and returns what it holds. A backup or a
+    /// standby's disk is promoted first.
     fn sight_of(
         &self,
         number: TransactionNumber,
@@ -92,7 +113,8 @@ impl Image {
         Ok(Sight::Whole(dump))
     }
 
-    /// A database that has come back takes writes, and keeps them and all that it has shown.
+    /// Requires that a recovered or promoted database, which holds `shown`, accepts writes. After a
+    /// sync and a power loss, it must still have both those writes and all that it had shown.
     fn require_writable(&self, disk: &SimDisk, database: Database, shown: &Dump) -> Outcome {
         let mut connection = database.connect();
         if self.is("past", "wrapping-ids") {
@@ -127,7 +149,8 @@ impl Image {
         opened(open_standby(disk.clone(), &self.options))
     }
 
-    /// Ships the rest of the log, unless the primary has recycled it.
+    /// Ships the rest of the log, and requires that the standby then holds `expected`. It checks
+    /// nothing if the primary has recycled the log that the standby needs.
     fn require_catches_up(
         &self,
         standby: &mut Standby,
@@ -154,6 +177,7 @@ impl Image {
 }
 
 impl Company {
+    /// Runs the final check, as the module's documentation describes.
     pub(super) fn check(self) -> Outcome {
         let Self { stage, database, actors, bystander } = self;
         let unwrap = |client: Mutex<Client>| client.into_inner().expect("a panic ends the job");
@@ -198,21 +222,25 @@ impl Company {
     }
 }
 
+/// Checks the primary and returns its contents. The journal records that they must be the latest
+/// committed state.
 fn hold(stage: &Stage, connection: &mut Connection) -> Outcome<Dump> {
     let dump = stage.image.audit(connection)?;
     stage.journal.record_success(Call::Hold(Floor::Committed, dump.clone()), || Ok(dump))
 }
 
+/// Has the model judge the timeline, unless it has already judged the same one.
 fn judge(timeline: &Timeline) -> Outcome {
     once_for(timeline, || timeline.check())
 }
 
-/// Notes what each backup and each crash copy holds.
+/// Opens each backup and each copy of a disk, and records in the journal what it holds.
 fn open_copies(stage: &Stage) -> Outcome {
     let copies = std::mem::take(&mut *locked(&stage.copies));
     let timeline = (!copies.is_empty()).then(|| stage.journal.timeline());
     for (number, copy, disk) in copies {
-        // Disks that differ only in what a power loss takes are recovered once.
+        // Apply a full power loss first, so that disks which differ only in their unsynced writes
+        // are recovered only once.
         let loses_all = matches!(copy, SetAside::Crash(_, Exit::PowerLoss));
         let disk = if loses_all { disk.after_power_loss(Survivors::None) } else { disk };
         once_for((number, copy, &disk, &timeline), || {
@@ -223,7 +251,8 @@ fn open_copies(stage: &Stage) -> Outcome {
     Ok(())
 }
 
-/// A sender that is running learns from the file `durable` how much it may send.
+/// Requires that the file `durable` holds the position up to which the log is durable. A running
+/// sender reads that file to learn how much it may send.
 fn require_durable_end_published(disk: &SimDisk, database: &Database) -> Outcome {
     let file = disk.peek("durable").unwrap_or_default();
     let published = file.first_chunk().copied().map_or(0, u64::from_le_bytes);
@@ -236,7 +265,8 @@ fn require_durable_end_published(disk: &SimDisk, database: &Database) -> Outcome
     Ok(())
 }
 
-/// With no fault: each actor reads again on its own connection, and the model judges the history.
+/// The final check of a database that is still running. Each actor reads again on its own
+/// connection, the model judges all the calls, and then the database is examined.
 fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
     let reads = [Read::Describe.into(), Read::Query(Filter::All).into(), Op::Commit];
     clients.iter_mut().try_for_each(|client| client.perform(&stage, &reads))?;
@@ -248,7 +278,8 @@ fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outco
         let (database, clients) = handles.take().expect("it is called once");
         examine(&stage, database, clients)
     };
-    // The log says what is in every page. Only hints and caches in memory can differ besides.
+    // The log determines what is in every page, so executions with the same disks can differ only
+    // in hints and caches in memory. The world says whether to examine such repeats.
     let standby_disk = stage.replica.as_ref().map(|replica| &replica.disk);
     if stage.image.is("repeats", "skipped") {
         once_for((&stage.program, &stage.disk, standby_disk), examine)?;
@@ -260,18 +291,24 @@ fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outco
     Ok(())
 }
 
-/// Commits with the id whose place in the ring a rollback had before it.
+/// Rolls a transaction back, and uses up ids until its place in the status ring comes round again.
+/// The transaction that then commits in that place must not be taken for aborted.
 fn go_round_the_ring(stage: &Stage, client: &mut Client) -> Outcome {
     client.perform(stage, &[Write::Note(NOTES).into(), Op::Rollback, Task::Vacuum.into()])?;
     for _ in 1..1 << WRAPPING_RING_BITS {
-        // It takes an id, and changes nothing.
+        // Inserting no rows takes a transaction id, and changes nothing.
         let no_rows = std::iter::empty::<i64>();
         client.connection().retrying(|it| it.insert_all(NOTES, no_rows.clone())).or_broken()?;
     }
     client.perform(stage, &[Write::Note(NOTES).into(), Op::Commit])
 }
 
-/// More writes on the actors' own connections, a vacuum, and then every way back from the disk.
+/// Looks for latent damage in a running database:
+///
+/// 1. It must pass `check`, and its indexes must agree with its tables.
+/// 2. The actors write again on their own connections, vacuum runs, and step 1 is repeated.
+/// 3. A standby, a recovery, and the database once closed and reopened must all hold the same.
+/// 4. Nothing may have leaked.
 fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
     let image = &stage.image;
     let mut own = database.connect();
@@ -306,7 +343,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
     require_no_leaked_file(&stage.disk, &dump, may_have_failed)?;
 
     once_for((&stage.disk, &dump), || {
-        // A standby redoes all the log. Recovery differs only if it starts from a later checkpoint.
+        // The standby below redoes the whole log. Crash recovery does something different only if
+        // it starts from a later checkpoint.
         if stage.may_have_checkpointed() {
             let killed = stage.disk.copy().after_power_loss(Survivors::None);
             let found = image.audit_recovery(&killed)?;
@@ -344,7 +382,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
     })
 }
 
-/// After an error, with no restart: the database works again, or says that it has halted.
+/// Heals the disk after an error, and uses the database without restarting it. It must either work
+/// again or report that it has halted.
 fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) -> Outcome {
     stage.disk.heal();
     // A database that has halted may still be read, and must show only what recovery will.
@@ -356,6 +395,8 @@ fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) ->
     hold(stage, &mut database.connect()).map(drop)
 }
 
+/// The final check of a primary whose disk may have failed. The crash checker tries each way to go
+/// on: closing or not, if the process survived, and then a power loss or a plain restart.
 fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client>) -> Outcome {
     let Stage { image, disk, .. } = &stage;
     let has_survived = !matches!(disk.struck(), None | Some(Fault::Stop));
@@ -369,7 +410,7 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
     drop((database, clients));
 
     let timeline = stage.journal.timeline();
-    // A failed sync may drop what was with the operating system.
+    // After a failed sync, the operating system may have dropped writes that it had accepted.
     let may_have_dropped = has_survived && has_failed_to_sync(disk);
     let survives_a_kill = !image.is("durability", "buffered") && !may_have_dropped;
     let standby = stage.replica.as_ref().filter(|replica| !replica.is_being_promoted());
@@ -387,6 +428,8 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
     })
 }
 
+/// Recovers the primary on `disk`. It must hold a state no older than `floor`, bring any standby up
+/// to date, and accept writes.
 fn recover(
     image: &Image,
     disk: &SimDisk,
@@ -406,6 +449,9 @@ fn recover(
     once_for(crashed, || image.require_writable(disk, database, &dump))
 }
 
+/// The final check of a standby whose disk may have failed. It must restart with all that it had
+/// replayed: either as a primary that accepts writes, or, unless a promotion had succeeded, as a
+/// standby that can catch up.
 fn after_standby_crash(stage: Stage, primary: Database) -> Outcome {
     let image = &stage.image;
     let replica = stage.replica();

@@ -1,4 +1,7 @@
 //! The seeded bugs that only generated programs catch.
+//!
+//! Each is given with its description, the scenario that must catch it, and the rule that must
+//! break. The edits that make each bug are in `verify/bugs`.
 
 use latchwork_harness::{Bug, Suite};
 

@@ -1,4 +1,4 @@
-//! One actor: it runs operations on its own connection, and notes what it is told in the journal.
+//! Runs one actor's operations on its own connections, and records their results in the journal.
 
 use latchwork::{Connection, Database, Error, LogSender, Transaction};
 use latchwork_harness::{Effect, Fault, Outcome, note, unmodelled_access};
@@ -9,25 +9,28 @@ use super::stage::Stage;
 use super::statements::{Attempt, Failure};
 use super::transaction::OpenTransaction;
 
+/// One actor's handles, and its open transaction if it has one.
 pub(super) struct Client {
     last_number: TransactionNumber,
-    /// `None` once the client has given it up.
+    /// The primary. It is `None` once the client has disconnected, and operations are then skipped.
     pub database: Option<Database>,
-    /// While a transaction is open, that has its connection.
+    /// The idle connection to the primary. An open transaction takes it, and returns it on ending.
     connection: Option<Connection>,
     standby_connection: Option<Connection>,
     open: Option<OpenTransaction>,
+    /// Whether this client has reopened the database with its background threads running.
     pub has_threads: bool,
-    /// It has set a fault, and has not yet ended it.
+    /// Whether this client has injected a fault into the primary's disk, and not yet healed it.
     pub has_broken_disk: bool,
-    /// With all that it has sent.
+    /// The sender that `Task::Follow` keeps, with all the bytes that it has sent.
     pub sender: Option<(LogSender, Vec<u8>)>,
 }
 
 impl Client {
     pub(super) fn new(actor: usize, database: Database) -> Self {
         Self {
-            // So that a transaction has the same number in every schedule.
+            // Each actor has its own range of numbers, so that a transaction has the same number in
+            // every schedule.
             last_number: TransactionNumber(1000 * (actor + 1)),
             connection: Some(database.connect()),
             database: Some(database),
@@ -52,13 +55,13 @@ impl Client {
         self.database.as_ref().expect("a client without one does nothing")
     }
 
-    /// With no transaction open.
+    /// Returns the connection to the primary, connecting if need be. No transaction may be open.
     pub(super) fn connection(&mut self) -> &mut Connection {
         let database = self.database.as_ref().expect("a client without one does nothing");
         self.connection.get_or_insert_with(|| database.connect())
     }
 
-    /// With no transaction open.
+    /// Returns the connection to the standby, connecting if need be. No transaction may be open.
     pub(super) fn standby_connection(&mut self, stage: &Stage) -> &mut Connection {
         self.standby_connection.get_or_insert_with(|| stage.replica().database.connect())
     }
@@ -68,7 +71,8 @@ impl Client {
         self.sender = None;
     }
 
-    /// For when the standby has become the primary.
+    /// Makes the promoted standby this client's primary. Its connection to the standby stays in
+    /// use.
     pub(super) fn move_to(&mut self, promoted: Database) {
         self.connection = self.standby_connection.take();
         self.sender = None;
@@ -80,26 +84,29 @@ impl Client {
         self.leave_standby();
     }
 
+    /// Drops the connection to the primary and the sender, and hands over the database handle.
     pub(super) fn disconnect(&mut self) -> Option<Database> {
         self.connection = None;
         self.sender = None;
-        // Whoever lets go last closes the database, and the count of handles is not modelled.
+        // Whoever drops the last handle closes the database. The checker cannot see the count of
+        // handles, so it must be told that the order matters here.
         unmodelled_access();
         self.database.take()
     }
 
-    /// A transaction may be left open.
+    /// Runs the operations in order. It may leave a transaction open, for a later call to continue.
     pub(super) fn perform(&mut self, stage: &Stage, mut operations: &[Op]) -> Outcome {
         while let (Some((&op, rest)), true) = (operations.split_first(), self.database.is_some()) {
             operations = rest;
             let is_exclusive = self.open.as_ref().is_some_and(|it| it.kind == Kind::Exclusive);
             match op {
+                // These have an effect only in the set-up, which handles them itself.
                 Op::Ready | Op::Restart(..) | Op::FailOver | Op::Break(Machine::Standby, ..) => {}
                 Op::Break(Machine::Primary, fault, delay) => {
                     self.has_broken_disk = true;
                     stage.disk.inject(fault, delay.into());
                 }
-                // Nothing brings a stopped process back.
+                // A stop simulates the death of the process, which healing the disk must not undo.
                 Op::Heal if stage.disk.struck() == Some(Fault::Stop) => {}
                 Op::Heal => {
                     self.has_broken_disk = false;
@@ -129,6 +136,8 @@ impl Client {
         Ok(())
     }
 
+    /// Ends the actor: commits any open transaction, and disconnects if the program reopens the
+    /// database.
     pub(super) fn finish(&mut self, stage: &Stage) -> Outcome {
         self.end(stage, true)?;
         if stage.is_closing {
@@ -160,6 +169,7 @@ impl Client {
         self.open.as_mut().map_or(Ok(()), |open| open.run(stage, statement))
     }
 
+    /// Commits or rolls back the open transaction, if there is one, and takes its connection back.
     fn end(&mut self, stage: &Stage, commits: bool) -> Outcome {
         let Some(mut open) = self.open.take() else { return Ok(()) };
         open.end(stage, commits)?;
@@ -168,7 +178,11 @@ impl Client {
         Ok(())
     }
 
-    /// Runs a whole transaction inside one call. `unanswered` is what it did if its outcome is unknown.
+    /// Commits any open transaction, and then runs and records `call`, which begins and commits a
+    /// transaction of its own.
+    ///
+    /// If that commit's outcome is unknown, `call` returns no statements, so `unanswered` supplies
+    /// the ones that may have taken effect.
     fn commit_in(
         &mut self,
         stage: &Stage,
@@ -205,6 +219,7 @@ impl Client {
         Ok(attempt)
     }
 
+    /// Makes a change of definition in a transaction of its own.
     fn define(&mut self, stage: &Stage, definition: Definition) -> Outcome {
         let layout = &stage.image.layout;
         let define =
@@ -214,7 +229,8 @@ impl Client {
         stage.unless_excused(attempt).map(drop)
     }
 
-    /// If it `gives_up`, the closure ends with an error of its own.
+    /// Runs the statements through `Connection::retrying`. If `gives_up` is set, the closure then
+    /// returns an error of its own, so that nothing commits.
     fn retry(&mut self, stage: &Stage, statements: &[Statement], gives_up: bool) -> Outcome {
         let last_attempt = std::cell::RefCell::new(Vec::new());
         let work = |transaction: &mut Transaction<'_>| {

@@ -1,4 +1,4 @@
-//! Reads a whole database, by every index and by none.
+//! Reads a whole database, and checks each index against a scan of its table.
 
 use latchwork::{Index, IndexKind, Query, Transaction, Value};
 
@@ -8,7 +8,7 @@ use super::statements::{Attempt, require, schemas};
 use super::world::{Layout, index_named, key_text};
 
 impl Layout {
-    /// Scans every table, and requires that each index finds the same rows.
+    /// Returns every table with its rows, found by a scan. Each index must find the same rows.
     pub(super) fn dump(&self, transaction: &Transaction<'_>) -> Attempt<Dump> {
         let mut dump = Vec::new();
         for schema in schemas(transaction)? {
@@ -21,7 +21,8 @@ impl Layout {
         Ok(dump)
     }
 
-    /// Requires that the index finds the row by its key, if it should.
+    /// Requires that a search of `index` for the key of `row` finds that row. It skips a row whose
+    /// key is null, or that a partial index leaves out.
     pub(super) fn look_up(
         &self,
         transaction: &Transaction<'_>,
@@ -48,6 +49,8 @@ impl Layout {
         })
     }
 
+    /// Requires that `index` finds exactly those of `rows` that it should hold. A B-tree is read
+    /// whole. The other kinds cannot be, so they are searched for each key in `rows`.
     fn compare(
         &self,
         transaction: &Transaction<'_>,

@@ -1,4 +1,7 @@
-//! Histories of a hash index with no table, whose operations cost a tenth as much as a table's.
+//! Histories of a hash index with no table above it.
+//!
+//! An operation here costs a tenth as much as one on a table, so many more histories can run. The
+//! fixture `HashWorld` records the calls and checks them.
 
 use std::fmt;
 
@@ -7,7 +10,7 @@ use latchwork_harness::{Cast, Draw, Generator, Outcome, Play, Program, Scenario,
 use crate::fixture::hash::{HashWorld, KEYS, Layout};
 use crate::fixture::no_damage;
 
-/// A bucket overflows before it splits, and a bitmap page is soon full.
+/// An index so small that a bucket overflows before it splits, and a bitmap page soon fills.
 const LAYOUT: Layout = Layout {
     buckets: 2,
     entries_per_page: 2,
@@ -17,20 +20,20 @@ const LAYOUT: Layout = Layout {
     inserted: &[],
     deleted: &[],
 };
-/// Entries are below this.
+/// An entry is a number below this.
 const ENTRIES: u32 = 16 * KEYS;
 const HISTORIES: usize = 2500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Op {
-    /// No program inserts an entry twice.
+    /// Inserts the entry. No program inserts the same one twice.
     Insert(u32),
     Delete(u32),
     Lookup(u32),
     Vacuum,
     Reconnect,
-    /// The power fails halfway through some change. It does nothing but in the first actor, whose
-    /// operations up to here run in the set-up.
+    /// Loses power halfway through some change, and recovers. It has an effect only in the first
+    /// actor, whose operations up to here run in the set-up.
     Interrupt,
 }
 
@@ -53,12 +56,16 @@ fn operations() -> Vec<Op> {
     [Op::Vacuum, Op::Reconnect, Op::Interrupt].into_iter().chain(singles).collect()
 }
 
-/// Each run keeps to the keys with some low bits, so that some buckets overflow and others lie idle.
+/// Draws `length` operations. `inserted` lists the entries that the program has inserted so far,
+/// and gains the new ones.
+///
+/// The new entries' keys all agree in some low bits, so that some buckets overflow while others
+/// stay idle.
 fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
     let stride = [1, 2, 2, 4][draw.below(4)];
     let mut fresh = Vec::from_iter((draw.below(stride) as u32..ENTRIES).step_by(stride));
     fresh.retain(|entry| !inserted.contains(entry));
-    // Out of eight.
+    // The chance, out of eight, that an operation is an insert.
     let inserts = [2, 5, 8][draw.below(3)];
     let next = |_| {
         if inserted.is_empty() || draw.below(8) < inserts && !fresh.is_empty() {
@@ -73,6 +80,7 @@ fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
     (0..length).map(next).collect()
 }
 
+/// Draws a program: up to two runs that each end in a power loss, and then two or three actors.
 fn history(draw: &mut Draw<Op>) -> Program<Op> {
     let mut inserted = Vec::new();
     let mut solo = Vec::new();
@@ -117,7 +125,7 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     }
     play.check(move |world| {
         if was_interrupted {
-            // The count is exact again only after a vacuum.
+            // After a crash, the index's count of entries is exact again only once it is vacuumed.
             no_damage(&world.index.check()?)?;
             world.client().vacuum()?;
         }

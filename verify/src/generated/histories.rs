@@ -1,9 +1,13 @@
-//! Long random programs, which reach the states that no world starts in.
+//! Draws long random programs, which reach states that no world starts in.
 //!
-//! A *history* has a solo, in which disks fail and machines restart, and then several actors with
-//! a role each. It follows swarm testing (Groce et al., 2012): each history uses only a few of the ways
-//! to read and write, and often only a few rows. Those then meet far more often than they would in
-//! an even mixture.
+//! A *history* may begin with a *solo*, in which one actor works alone while disks fail and
+//! machines restart. Several actors then run concurrently. Each has a *role*, such as writer or
+//! reader, which is a list of *habits*: functions that each draw one kind of script. The history's
+//! *theme* decides which roles take part.
+//!
+//! The design follows swarm testing (Groce et al., 2012). Each history uses only a few of the ways
+//! to read and write, and often only a few rows, so that those interact far more often than they
+//! would in an even mixture of everything.
 
 use latchwork_harness::{Draw, Fault, Program, World};
 
@@ -17,27 +21,31 @@ use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
 use super::operations::{read_families, write_families};
 use super::scripts::{Script, script};
 
-/// Where a history spends its time.
+/// The part of the kernel that a history concentrates on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Theme {
     /// Writers, readers and vacuum.
     Rows,
     /// Short transactions that wait, time out, deadlock and fail validation.
     Contention,
+    /// Changes of definition, beside other work.
     Definitions,
     /// Checkpoints, syncs and backups, with copies of the disk as crashes would leave it.
     Log,
+    /// Log shipping, and reads on the standby.
     Standby,
     /// A long solo of faults and restarts.
     Faults,
-    /// A few writers start on a structure whose change was interrupted.
+    /// A few writers start on an index in which a power loss has left a split or a deletion half
+    /// done.
     Interruptions,
     /// One writer, beside the real background threads.
     Threads,
 }
 
 impl Theme {
-    /// What shows that an excused error has not spared every copy its comparison.
+    /// Returns the marks that some history of this theme must reach. An excused error skips the
+    /// comparison of a backup or a standby, and the marks show that not all of them were skipped.
     pub(super) fn marks(self) -> &'static [&'static str] {
         match self {
             Self::Log => &["backup compared", "standby compared"],
@@ -46,10 +54,11 @@ impl Theme {
     }
 }
 
-/// Draws one script.
+/// A function that draws one script of some kind, such as a transaction or a checkpoint.
 type Habit = fn(&mut Drawer<'_>) -> Script;
 
-/// How many scripts an actor runs, and its habits.
+/// How many scripts an actor runs, and the habits that they are drawn from. A habit that is listed
+/// twice is twice as likely.
 #[derive(Clone, Copy)]
 struct Role(usize, &'static [Habit]);
 
@@ -63,13 +72,17 @@ const LOG_KEEPER: Role = Role(10, &[checkpoint, sync, back_up]);
 const SHIPPER: Role = Role(12, &[ship]);
 const STANDBY_READER: Role = Role(10, &[read_standby]);
 
-/// What any actor does now and then, whatever its role.
+/// The habits that any actor follows for one script in ten, whatever its role.
 const ASIDES: &[Habit] = &[vacuum, vacuum, read, long_read, checkpoint, sync, reconnect, define];
 
+/// Draws the parts of one history, from the few operations that have been chosen for it.
 struct Drawer<'a> {
     draw: &'a mut Draw<Op>,
+    /// The ways of reading that this history uses, each with all its arguments.
     reads: Vec<Vec<Op>>,
+    /// The ways of writing that this history uses, each with all its arguments.
     writes: Vec<Vec<Op>>,
+    /// The ranges of ids that this history fills and empties.
     spans: Vec<(Id, Id)>,
     /// One transaction in this many refuses to wait.
     patience: usize,
@@ -84,7 +97,8 @@ impl Drawer<'_> {
         options[self.draw.below(options.len())].clone()
     }
 
-    /// With repeats, which make some likelier than others.
+    /// Draws a count from `counts`, and then that many of `options`. An option may be drawn more
+    /// than once, which makes it likelier in later draws from the result.
     fn some<T: Clone>(&mut self, options: &[T], counts: &[usize]) -> Vec<T> {
         (0..self.any(counts)).map(|_| self.any(options)).collect()
     }
@@ -99,6 +113,7 @@ impl Drawer<'_> {
         family[self.draw.below(family.len())]
     }
 
+    /// Draws a count from `counts`, and then that many operations with `each`.
     fn several(&mut self, counts: &[usize], each: fn(&mut Self) -> Op) -> Script {
         (0..self.any(counts)).map(|_| each(self)).collect()
     }
@@ -116,8 +131,10 @@ impl Drawer<'_> {
         vec![if self.one_in(4) { Op::Rollback } else { Op::Commit }]
     }
 
+    /// Draws an operation that injects a fault into the machine's disk.
     fn fault(&mut self, machine: Machine) -> Op {
-        // The first two mostly leave the database running, which is when they can do latent damage.
+        // Favour the first two faults. They usually leave the database running, which is when a
+        // fault can do latent damage.
         let fault = if self.one_in(3) { self.any(&FAULTS) } else { self.any(&FAULTS[..2]) };
         let longest = match fault {
             Fault::Full | Fault::SyncErrorEvicts => self.any(&[2, 4]),
@@ -126,6 +143,7 @@ impl Drawer<'_> {
         Op::Break(machine, fault, self.draw.below(longest.into()) as u8)
     }
 
+    /// Draws an actor's operations, using only a few of its role's habits.
     fn actor(&mut self, Role(scripts, habits): Role) -> Script {
         let habits = self.some(habits, &[2, 3, 6]);
         let mut operations = Vec::new();
@@ -136,7 +154,8 @@ impl Drawer<'_> {
         operations
     }
 
-    /// Work on one connection, with faults and restarts in one script out of `calm`.
+    /// Draws a solo of `scripts` scripts. About one in `fault_one_in` of them comes with a disk
+    /// fault or is followed by a restart.
     fn solo(&mut self, scripts: usize, calm: usize, has_standby: bool) -> Script {
         let mut habits = self.some(WRITING, &[4]);
         habits
@@ -151,7 +170,8 @@ impl Drawer<'_> {
             if !self.one_in(calm) {
                 operations.extend(work);
             } else if self.one_in(3) {
-                // The transaction may be left unfinished, with its changes on the disk.
+                // Sometimes leave the transaction unfinished, so that the restart may find its
+                // changes on the disk.
                 if work.pop_if(|op| *op == Op::Commit && self.one_in(2)).is_some() {
                     work.push(Op::CrashCopy(Exit::Kill));
                 }
@@ -167,7 +187,8 @@ impl Drawer<'_> {
         operations
     }
 
-    /// Fills or empties some leaves and buckets, and loses power before that is durable.
+    /// Draws work that fills or empties some leaves and buckets, and loses power before it is
+    /// durable.
     fn interruption(&mut self) -> Script {
         let (first, last) = self.any(&self.spans.clone());
         let fill = Write::InsertAll(first, last);
@@ -180,7 +201,8 @@ impl Drawer<'_> {
         [work, vec![Op::Restart(Machine::Primary, Exit::Interruption)]].concat()
     }
 
-    /// The standby has been read, so it has files and definitions cached as it takes over.
+    /// Draws a failover. The standby is read first, so that it has files and definitions cached
+    /// when it takes over.
     fn failover(&mut self) -> Script {
         let mut operations = [ship(self), read_standby(self)].concat();
         if self.one_in(2) {
@@ -190,6 +212,8 @@ impl Drawer<'_> {
         [operations, vec![Op::FailOver]].concat()
     }
 
+    /// Draws the only actor of [`Theme::Threads`]. It starts the background threads, and three
+    /// times over it writes, perhaps with a disk fault, and then waits for them.
     fn beside_threads(&mut self) -> Script {
         let mut operations = script![Task::ReopenWithThreads];
         for _ in 0..3 {
@@ -201,10 +225,11 @@ impl Drawer<'_> {
             }
             operations.extend(script![Task::Idle, Op::Heal].into_iter().chain(crash_copy(self)));
         }
-        // It closes with work due.
+        // Write once more, so that the database closes while its threads have work due.
         [operations, self.actor(Role(2, WRITING)), script![Task::Reopen]].concat()
     }
 
+    /// Draws a role for each actor.
     fn roles(&mut self, theme: Theme) -> Vec<Role> {
         let mut roles = match theme {
             Theme::Threads => unreachable!("it has one actor"),
@@ -238,8 +263,10 @@ impl Drawer<'_> {
         roles
     }
 
+    /// Draws a world, favouring the values that the theme needs.
     fn world(&mut self, theme: Theme, has_standby: bool) -> World {
         let mut world = self.draw.random_world().with("repeats", "examined");
+        // With a chance of `in_four` out of four, this sets the setting to one of `values`.
         let mut lean = |setting, in_four: usize, values: &[&'static str]| {
             if self.draw.below(4) < in_four {
                 world = world.clone().with(setting, self.any(values));
@@ -271,7 +298,8 @@ impl Drawer<'_> {
             lean("values", 4, &["small"]);
         }
         if matches!(theme, Theme::Faults | Theme::Threads) {
-            // A cramped pool gives a fault more to strike. A long solo would use up a small ring of ids.
+            // A cramped pool makes more disk operations for a fault to strike. `wrapping-ids` is
+            // left out, because a long solo would use up its small ring of transaction ids.
             lean("pool", 2, &["cramped"]);
             lean("past", 4, &["none", "garbage", "vacuumed", "rollbacks"]);
         }
@@ -279,6 +307,7 @@ impl Drawer<'_> {
     }
 }
 
+/// Draws one history of the theme.
 pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
     let mut drawer =
         Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new(), patience: 8 };
@@ -350,7 +379,8 @@ fn transaction(drawer: &mut Drawer<'_>) -> Script {
     [drawer.begin(), drawer.several(&[2, 3, 5], statement), drawer.end()].concat()
 }
 
-/// Inserts some of a span, one row at a time, so that a rival who has one of them stops no other.
+/// Inserts some rows of a span, each in its own transaction. If another actor has inserted one of
+/// them, only that insert is refused.
 fn fill(drawer: &mut Drawer<'_>) -> Script {
     let (first, last) = drawer.any(&drawer.spans.clone());
     let insert = |_| {
@@ -362,7 +392,8 @@ fn fill(drawer: &mut Drawer<'_>) -> Script {
     (0..4).flat_map(insert).collect()
 }
 
-/// Empties whole leaves and buckets, or fills them.
+/// Deletes the rows of a span, which empties whole leaves and buckets, and half of the time inserts
+/// them again.
 fn refill(drawer: &mut Drawer<'_>) -> Script {
     let (first, last) = drawer.any(&drawer.spans.clone());
     let mut operations = script![Write::DeleteWhere(Filter::Ids(first, last))];
@@ -373,19 +404,20 @@ fn refill(drawer: &mut Drawer<'_>) -> Script {
     [operations, drawer.end()].concat()
 }
 
-/// It writes where nobody else does, so only validation can refuse it.
+/// Reads, and then inserts into the second table. That insert cannot collide with another write, so
+/// only the validation of its reads can make the transaction conflict.
 fn survey(drawer: &mut Drawer<'_>) -> Script {
     [drawer.several(&[1, 2, 4], Drawer::read), script![Write::Note(NOTES), Op::Commit]].concat()
 }
 
-/// Writes to both tables, in either order, and reads in between so that others get a turn.
+/// Writes to both tables, in either order. It reads in between, so that other actors get a turn.
 fn two_tables(drawer: &mut Drawer<'_>) -> Script {
     let mut writes = [Write::Note(NOTES).into(), drawer.write()];
     writes.rotate_left(drawer.draw.below(2));
     [drawer.begin(), vec![drawer.read(), writes[0], drawer.read(), writes[1], Op::Commit]].concat()
 }
 
-/// The changes that are quick, and leave the writers their rows.
+/// Makes one of the changes of definition that are quick, and leave the main table's rows in place.
 fn redefine(drawer: &mut Drawer<'_>) -> Script {
     let index = script![DropIndex(EXTRA), CreateIndex(drawer.any(&SHAPES))];
     drawer.any(&[index.clone(), index, script![CreateTable(RENAMED), DropTable(RENAMED)]])
@@ -400,7 +432,8 @@ fn read(drawer: &mut Drawer<'_>) -> Script {
     vec![drawer.read(), Op::Commit]
 }
 
-/// Its snapshot grows old. It may write in the middle, which is when it learns of new definitions.
+/// Reads several times in one transaction, so that its snapshot grows old. It may write in the
+/// middle, which is when a transaction learns of newer definitions.
 fn long_read(drawer: &mut Drawer<'_>) -> Script {
     let mut operations = vec![Op::Begin(drawer.any(&[Kind::Serializable, Kind::Snapshot]))];
     operations.extend(drawer.several(&[2, 4], Drawer::read));
@@ -421,7 +454,9 @@ fn reconnect(_: &mut Drawer<'_>) -> Script {
     script![Task::Reconnect]
 }
 
-/// Most leave the table and its own indexes in place, so that the others have work.
+/// Makes a change of definition, one time in three inside an exclusive transaction that may also
+/// write. Most of the changes leave the main table and its original indexes in place, so that the
+/// other actors still have work.
 fn define(drawer: &mut Drawer<'_>) -> Script {
     let build = CreateIndex(drawer.any(&SHAPES));
     let usual = [
@@ -444,6 +479,7 @@ fn define(drawer: &mut Drawer<'_>) -> Script {
     [vec![Op::Begin(Kind::Exclusive)], writes(), change, writes(), drawer.end()].concat()
 }
 
+/// Half of the time, returns an operation that copies the disks as a crash would leave them.
 fn crash_copy(drawer: &mut Drawer<'_>) -> Option<Op> {
     let exit = drawer.any(&[Exit::PowerLoss, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::Kill]);
     drawer.one_in(2).then_some(Op::CrashCopy(exit))

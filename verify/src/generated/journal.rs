@@ -1,4 +1,7 @@
-//! What the actors have asked and been told, for the model to judge.
+//! The record of the actors' calls and their results, which the model judges at the end.
+//!
+//! The [`Journal`] is written while the actors run. The final check takes a [`Timeline`] from it,
+//! and searches for an order of the calls that the model accepts.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
@@ -11,10 +14,14 @@ use crate::fixture::{explain_history, locked};
 
 const RULE: &str = "matches-the-model";
 
+/// The calls of one execution, each with the times at which it began and returned.
 pub(super) struct Journal {
     initial: Store,
-    /// One call of the kernel may be several of the model, such as a transaction's start and end.
+    /// Each entry is a list, because one call of the kernel may be several steps of the model.
+    /// `Connection::retrying`, for example, both begins and ends a transaction.
     history: History<Vec<Call>>,
+    /// What each copy held. That is often learnt long after the copy was made, so these are given
+    /// their times only when a timeline is built.
     sights: Mutex<Vec<(TransactionNumber, Sight)>>,
 }
 
@@ -23,6 +30,7 @@ impl Journal {
         Self { initial, history: History::default(), sights: Mutex::default() }
     }
 
+    /// Runs `call`, and records the steps of the model that `effect` derives from its result.
     pub(super) fn record<T>(
         &self,
         call: impl FnOnce() -> T,
@@ -31,7 +39,7 @@ impl Journal {
         self.history.record(call, effect)
     }
 
-    /// For a call that has no effect if it fails.
+    /// Runs `work`, and records `call` if it succeeds. A failure must have had no effect.
     pub(super) fn record_success<T, E>(
         &self,
         call: Call,
@@ -43,12 +51,12 @@ impl Journal {
         )
     }
 
-    /// For what takes no time.
+    /// Records a step that happens at this instant.
     pub(super) fn record_now(&self, call: Call) {
         self.record(|| (), |()| Effect::Done(vec![call]));
     }
 
-    /// For a call that, if it succeeds, makes durable what was committed before it.
+    /// Runs `sync`. If it succeeds, records that all that was committed before it began is durable.
     pub(super) fn record_sync<T, E>(
         &self,
         number: TransactionNumber,
@@ -63,10 +71,11 @@ impl Journal {
         locked(&self.sights).push((copy, sight));
     }
 
-    /// Everything so far.
+    /// Returns everything that has been recorded so far.
     pub(super) fn timeline(&self) -> Timeline {
         let recorded = self.history.calls();
-        // Only the order of the times matters, and so histories that have the same order are equal.
+        // Replace each time by its rank. Only their order matters, and executions with the same
+        // order then have the same hash, so that the model judges them only once.
         let mut times =
             Vec::from_iter(recorded.iter().flat_map(|it| [Some(it.called), it.returned]).flatten());
         times.sort_unstable();
@@ -86,10 +95,12 @@ impl Journal {
     }
 }
 
+/// The steps of the model with their times, ready to be judged.
 #[derive(Clone)]
 pub(super) struct Timeline {
     initial: Store,
     calls: Vec<Timed<Call>>,
+    /// A time later than that of every recorded call.
     now: u64,
 }
 
@@ -107,13 +118,16 @@ impl Timeline {
         self.now += 1;
     }
 
-    /// Puts the sight between its copy and the end of the calls that had begun by then.
+    /// Adds a [`Call::Show`] for the copy. It may take effect from the moment that the copy was
+    /// made until every call that had begun by then has ended, because the copy may hold a commit
+    /// that had not yet returned.
     fn show(&mut self, copy: TransactionNumber, sight: Sight) {
         let is_copy =
             |it: &&Timed<Call>| matches!(it.operation, Call::Copy(number, _) if number == copy);
         let copied = self.calls.iter().find(is_copy).and_then(|it| it.returned);
         let called = copied.expect("a sight is of a copy that was made");
-        // A commit whose outcome is unknown is settled by the next restart.
+        // A commit whose outcome is unknown has no time of return. It counts as ending at the next
+        // restart, which settles it.
         let restarts = self.calls.iter().filter(|it| matches!(it.operation, Call::Restart(..)));
         let restarts = Vec::from_iter(restarts.map(|it| it.called));
         let end_of = |call: &Timed<Call>| {
@@ -125,6 +139,7 @@ impl Timeline {
         self.calls.push(Timed { operation: Call::Show(copy, sight), called, returned });
     }
 
+    /// Fails unless the model accepts some order of the calls that agrees with their times.
     pub(super) fn check(&self) -> Outcome {
         explain_history(RULE, &self.initial, &self.calls)
     }

@@ -1,4 +1,5 @@
-//! What must be given back: files, index entries, room in pages, and whatever a connection held.
+//! Checks that nothing has leaked: files, index entries, space in pages, and whatever a connection
+//! had reserved.
 
 use latchwork::{Connection, Database, IndexStats, Query, TableStats};
 use latchwork_facade::disk::Disk;
@@ -7,15 +8,18 @@ use latchwork_harness::{Outcome, SimDisk, ensure};
 use super::model::Dump;
 use crate::fixture::OrBroken;
 
-/// For a database that has been vacuumed with no transaction open. The disk `may_have_failed` since
-/// it was opened.
+/// Requires that the disk has just as many data files as the tables and indexes in `dump` need, and
+/// no file left by a sort.
+///
+/// The database must have been vacuumed with no transaction open. `may_have_failed` says that the
+/// disk may have had a fault since the database was opened.
 pub(super) fn require_no_leaked_file(
     disk: &SimDisk,
     dump: &Dump,
     may_have_failed: bool,
 ) -> Outcome {
     let mut files = disk.list()?;
-    // A sort's file stays, empty, until the next opening if the disk refuses to remove it.
+    // If the disk refuses to remove a sort's file, it stays, empty, until the next opening.
     let is_excused =
         |name: &str| disk.peek(name).is_some_and(|it| it.is_empty()) && may_have_failed;
     files
@@ -26,7 +30,8 @@ pub(super) fn require_no_leaked_file(
     Ok(())
 }
 
-/// For a database that has been vacuumed with no transaction open.
+/// Requires that the statistics count the rows in `dump`, and that no index has more entries than
+/// its table has rows. The database must have been vacuumed with no transaction open.
 pub(super) fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Outcome {
     let stats = connection.stats().or_broken()?;
     ensure!(stats.len() == dump.len(), "stats-are-right", "they list {} tables", stats.len());
@@ -52,7 +57,7 @@ pub(super) fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Ou
     Ok(())
 }
 
-/// Deletes every row, and vacuums.
+/// Deletes every row and vacuums, and requires that no table then uses any space in its pages.
 pub(super) fn require_room_comes_back(connection: &mut Connection, dump: &Dump) -> Outcome {
     for (schema, _) in dump {
         connection.vacuum().or_broken()?;
@@ -69,7 +74,8 @@ pub(super) fn require_room_comes_back(connection: &mut Connection, dump: &Dump) 
     Ok(())
 }
 
-/// For a database with no connection.
+/// Requires that no log space is still reserved, and that no reader still holds back the reuse of
+/// deleted pages. The database must have no connection open.
 pub(super) fn require_nothing_held(database: &Database) -> Outcome {
     const RULE: &str = "connections-leave-nothing";
     let log = &database.engine().pool.log;

@@ -1,17 +1,63 @@
-//! The scenarios whose programs are generated.
+//! Scenarios whose programs are generated from a list of operations, and judged by one model.
 //!
-//! | Module | Says |
+//! A written scenario tests a race that somebody has thought of. These combine every public call
+//! and maintenance step, to find the others. `docs/generated.md` is the user's guide.
+//!
+//! # Words
+//!
+//! - An *operation* is one call with its arguments, such as "insert row 60".
+//! - A *script* is a short sequence of operations that belong together, such as a transaction. A
+//!   *family* is a set of scripts that do the same thing with different arguments.
+//! - A *world* is a value for each setting, such as the kinds of index and the size of the pool.
+//! - A *program* is a world, and a list of operations for each actor. An *execution* is one run of
+//!   a program, under one schedule and one choice of faults.
+//! - A *race* is a short program, usually of two actors, whose schedules are searched.
+//! - A *history* is a long random program, which is run once.
+//! - The *set-up* and the *final check* run before and after the actors, on one thread and outside
+//!   the checker's schedule.
+//! - A *solo* is the part of the set-up in which only the first actor is connected, so that it can
+//!   restart a machine or fail over.
+//!
+//! # One execution
+//!
+//! 1. `stage` copies the world's database and opens it. It runs the solo, and then each actor's
+//!    operations up to its `Op::Ready`.
+//! 2. The actors run the rest concurrently, each through its own `Client`. The journal records when
+//!    each call began, when it returned, and what it answered.
+//! 3. An error fails the execution at once, unless the world, a disk fault or another actor
+//!    explains it.
+//! 4. The final check asks the model for an order of the recorded calls that explains every answer.
+//!    It then looks for latent damage, by writing, vacuuming, recovering and replaying.
+//!
+//! For example, take this program:
+//!
+//! ```text
+//! A: Get(50), Ready, Note(NOTES)
+//! B: Delete(50)
+//! ```
+//!
+//! A begins a serializable transaction and reads row 50 in the set-up. Its insert into the other
+//! table then races B's delete, and each commits as its operations end. If B commits first, the
+//! model accepts a conflict for A, but not a commit: run alone at that moment, A would have found
+//! no row 50.
+//!
+//! # Modules
+//!
+//! | Module | Subject |
 //! |---|---|
 //! | `operations` | What a program can do |
-//! | `scripts` | Which operations belong together |
-//! | `programs` | Which scripts meet in each scenario |
+//! | `scripts` | The families of scripts that races are made from |
+//! | `programs` | How families are paired, and races drawn from the pairs |
 //! | `histories` | How long random programs are drawn |
-//! | `world` | What it starts from |
+//! | `world` | The settings, and the database that a program starts from |
 //! | `model` | What must hold |
-//! | `stage`, `client`, `transaction`, `statements`, `tasks`, `restarts`, `rivals`, `journal` | How it is run and recorded |
-//! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | How each execution ends |
+//! | `stage` | The set-up, and the state that the actors share |
+//! | `client`, `transaction`, `statements`, `tasks`, `restarts` | How operations are run |
+//! | `journal`, `contention` | What is recorded, in order to judge answers and errors |
+//! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | The final check |
+//! | `bugs` | The seeded bugs that only generated programs catch |
 //! | `pasted` | Programs that have failed, kept as they were printed |
-//! | `tree`, `hash`, `pages` | The same for each index by itself, and for the pool and the log |
+//! | `tree`, `hash`, `pages` | Separate generators for each index, and for the pool and the log |
 
 mod aftermath;
 mod bugs;
@@ -46,12 +92,15 @@ use programs::{Meeting, across, alone, among, merged, races, searches, writing_s
 use scripts::{definitions, maintenance, reads, transactions, writes};
 use stage::Trouble;
 
+/// Returns a generator of programs on a whole database. `explored_faults` says which disk faults
+/// the crash checker explores in them.
 fn generator(trouble: Trouble) -> Generator<Op> {
     let set_up = move |program: &Program<Op>| stage::set_up(program, trouble);
     Generator::new(operations::all(), world::SETTINGS, set_up)
 }
 
-/// Each scenario of races: its name, what it is about, and who meets whom.
+/// A scenario of races: its name, its description, and a function that lists the pairs of families
+/// to race.
 type Races = (&'static str, &'static str, fn() -> Vec<Meeting>);
 
 #[rustfmt::skip]
@@ -84,7 +133,8 @@ const RACES: &[Races] = &[
         || across(&merged(scripts::replays(), 2), &scripts::standby_reads())),
 ];
 
-/// Each scenario of histories: its name, what it is about, its theme, and how many it draws.
+/// The scenarios of histories. Each has a name, a description, a theme, and the number of histories
+/// to draw.
 #[rustfmt::skip]
 const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-rows", "Writers, readers and vacuum, at length", Theme::Rows, 240),
@@ -97,6 +147,7 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 200),
 ];
 
+/// Adds every generated scenario to the suite, with the seeded bugs that only they catch.
 pub(crate) fn add(suite: &mut Suite) {
     let mut add = |scenario: Scenario| _ = suite.scenario(scenario.accepts(Limit::ManyTimeouts));
     let sound = generator(Trouble::None);

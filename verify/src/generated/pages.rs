@@ -1,7 +1,11 @@
-//! Histories of the pool and the log with no index, on a disk that fails.
+//! Histories of the buffer pool and the log, with no index or table, on a disk that fails.
 //!
-//! Some faults need a preemption in one short window, and a failure of the disk in another actor
-//! just then. Only very many executions meet both, so these are kept very short.
+//! Some bugs need a preemption in one short window, and a disk failure in another actor at just
+//! that moment. It takes very many executions to hit both, so these programs are kept very short.
+//!
+//! The actors append distinct numbers to a few pages, and a ledger records how far the log of each
+//! append is known to have got. After a crash or in a backup, each page must hold every value that
+//! had got far enough, and none that was never appended.
 
 use std::fmt;
 use std::sync::Mutex;
@@ -18,11 +22,11 @@ use crate::fixture::shorthand::{back_up, log_end, open_database, open_standby};
 use crate::fixture::{OrBroken, check_pool, locked, small_options, unless_disk_failed};
 
 const HISTORIES: usize = 8000;
-/// One for each actor, and one to spare.
+/// One frame for each actor, and one to spare.
 const FRAMES: usize = 4;
 /// The actors append to this many pages of the first file.
 const PAGES: u32 = 3;
-/// About a third of a segment.
+/// This many records fill about a third of a log segment.
 const RECORDS_IN_A_FILL: usize = 24;
 const FAULT_DELAYS: u8 = 4;
 
@@ -32,7 +36,8 @@ const SETTINGS: &[Setting] = &[
     Setting::new("ending", &["kill", "power-loss", "partial-power-loss"]),
 ];
 
-/// How far a value is known to have come.
+/// How far an append's log record is known to have got: to the log's buffer, to the operating
+/// system, or to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
     Buffered,
@@ -42,18 +47,18 @@ enum Level {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Op {
-    /// Appends a new value to this page, and waits for the log as far as the level says.
+    /// Appends a new value to this page, and waits until its log record has reached the level.
     Append(u32, Level),
     Read(u32),
-    /// Reads other pages, until none of those is in the pool.
+    /// Reads pages of the second file, to evict those that the actors append to.
     Evict,
-    /// Lengthens the log.
+    /// Lengthens the log, by writing to a page that nobody checks.
     Fill,
     Checkpoint,
     GrowLog,
     RemoveSpareLog,
     Backup,
-    /// The fault strikes after this many more disk operations.
+    /// Makes the fault strike after this many more disk operations.
     Break(Fault, u8),
 }
 
@@ -79,7 +84,8 @@ impl fmt::Display for Op {
     }
 }
 
-/// Each operation but the faults, with its arguments.
+/// Returns a list for each kind of operation except `Break`, with every argument that it takes. The
+/// first three are the appends.
 fn families() -> Vec<Vec<Op>> {
     let appends = [Level::Buffered, Level::Written, Level::Synced]
         .map(|level| Vec::from_iter((0..PAGES).map(|page| Op::Append(page, level))));
@@ -93,7 +99,8 @@ fn faults() -> Vec<Op> {
     FAULTS.into_iter().flat_map(with_delays).collect()
 }
 
-/// Each actor keeps to a few families, and the first two append.
+/// Draws a program of two or three actors, each of which uses only a few families. The first two
+/// always have appends among theirs. Three programs in four also inject a fault.
 fn history(draw: &mut Draw<Op>) -> Program<Op> {
     let families = families();
     let faults = faults();
@@ -117,11 +124,12 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     Program { world: draw.random_world(), actors }
 }
 
-/// The page and the level of each value, which is its own place in this list. An append that is in
-/// progress, or has failed, has no level.
+/// The page and the level of each append, indexed by the value that it appended. An append that is
+/// in progress, or has failed, has no level.
 type Ledger = Vec<(u32, Option<Level>)>;
 
-/// `found` is what one page holds, in some state that is no older than `ledger`.
+/// Requires that `found`, the values on `page`, includes each one that had reached `level` in
+/// `ledger`. The page must have been read, or copied, after `ledger` was taken.
 fn require_values(
     rule: &str,
     page: u32,
@@ -141,7 +149,8 @@ fn require_values(
     Ok(())
 }
 
-/// The pages must have what had reached `level` in `ledger`, and only what `latest` has.
+/// Checks the pages of a recovered database or a backup. They must hold every value that had
+/// reached `level` in `ledger`, and only values that `latest` records as appended, each once.
 fn require_recovered(pages: &PageClient, [ledger, latest]: [&Ledger; 2], level: Level) -> Outcome {
     (0..PAGES).try_for_each(|page| {
         let found = pages.values((1, page)).or_broken()?;
@@ -153,12 +162,13 @@ fn require_recovered(pages: &PageClient, [ledger, latest]: [&Ledger; 2], level: 
     })
 }
 
+/// The state that the actors of one execution share.
 struct Stage {
     disk: SimDisk,
     database: Database,
     options: Options,
     ledger: Mutex<Ledger>,
-    /// Each with the ledger as the backup began.
+    /// Each backup, with the ledger as it stood when that backup began.
     backups: Mutex<Vec<(SimDisk, Ledger)>>,
 }
 
@@ -177,6 +187,7 @@ impl Stage {
             Op::Fill => {
                 (0..RECORDS_IN_A_FILL).try_for_each(|_| pages.create((2, PAGES_PER_FILE - 1)))
             }
+            // A checkpoint makes durable every append that had finished before it began.
             Op::Checkpoint => self.database.checkpoint().map(|()| {
                 for (now, then) in locked(&self.ledger).iter_mut().zip(&before) {
                     now.1 = now.1.max(then.1.and(Some(Level::Synced)));
@@ -217,6 +228,9 @@ impl Stage {
         }
     }
 
+    /// The final check. Unless the process has stopped, the pages must still be readable, and
+    /// writable too if the database cannot have halted. It then crashes as `ending` says, and
+    /// checks the recovered pages and every backup.
     fn check(self, ending: &str) -> Outcome {
         check_pool(&self.database)?;
         if self.disk.struck() != Some(Fault::Stop) {
@@ -232,7 +246,8 @@ impl Stage {
         }
         let ledger = locked(&self.ledger).clone();
         let (disk, level) = match ending {
-            // A failed sync may drop what was with the operating system.
+            // After a failed sync, the operating system may have dropped writes that it had
+            // accepted.
             "kill" if has_failed_to_sync(&self.disk) => (self.disk.after_restart(), Level::Synced),
             "kill" => (self.disk.after_restart(), Level::Written),
             "power-loss" => (self.disk.after_power_loss(Survivors::None), Level::Synced),

@@ -1,4 +1,5 @@
-//! Panics in the code that a caller hands to the kernel, which the caller then catches.
+//! Checks that the kernel survives a panic in code that a caller hands to it, such as an iterator
+//! of rows or the closure of `Connection::retrying`.
 //!
 //! A checker cannot schedule an actor that is unwinding, so this runs in the final check.
 
@@ -13,12 +14,16 @@ use super::operations::{NOTE_ID, NOTES};
 use super::world::Image;
 use crate::fixture::OrBroken;
 
-/// Unlike `panic!`, it does not call the hook that would fail the job.
+/// Starts to unwind. Unlike `panic!`, it does not call the panic hook, which would fail the job.
 fn unwind() -> ! {
     resume_unwind(Box::new(()))
 }
 
-/// For a world in which `retrying` reserves after one conflict. The rows end as they began.
+/// Panics twice on the connection `own`, and requires that `other` can then write without waiting.
+///
+/// The first panic is in the middle of a statement, whose transaction must then refuse to commit.
+/// The second is in a retry that has reserved its keys, so the world must be one in which
+/// `retrying` reserves them after a single conflict. The rows end as they began.
 pub(super) fn require_panics_leave_nothing(
     image: &Image,
     own: &mut Connection,

@@ -1,6 +1,8 @@
-//! Paste the scenario that a failure prints into the list below. Every name that it uses is in scope.
+//! Regression scenarios: generated programs that have failed, kept as they were printed.
 //!
-//! One that failed on a disk error or a crash needs the `Trouble` of the scenario that it came from.
+//! To add one, copy the text after `paste:` in a failure into the list below. Every name that it
+//! uses is in scope. A program that failed on a disk error or a crash needs a generator with the
+//! same `ExploredFaults` as the scenario that it came from.
 #![allow(unused_imports, reason = "they are for whatever is pasted")]
 
 use latchwork_harness::Fault::*;

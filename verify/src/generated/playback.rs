@@ -1,7 +1,8 @@
-//! Gives a history's log to a new standby one record at a time.
+//! Replays an execution's log on a new standby in small pieces, as part of the final check.
 //!
-//! A standby that runs beside the actors is read and stopped at a few places that the schedule
-//! happens to choose. Here every boundary between two records is such a place.
+//! A standby that runs beside the actors is read or stopped only at the few points that the
+//! schedule happens to choose. Here that can happen between any two records. The world's setting
+//! `playback` selects either reads between the records, or faults and restarts.
 
 use std::io::{self, Read};
 
@@ -19,15 +20,17 @@ use super::world::Layout;
 use crate::fixture::shorthand::log_end;
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
-/// How many snapshots begin in one playback, and how many of them are open at once.
+/// The most snapshots that begin in one playback.
 const SNAPSHOTS: usize = 24;
+/// The most snapshots that are open at once.
 const OPEN_SNAPSHOTS: usize = 3;
 /// How many times a standby restarts in one playback, on average.
 const RESTARTS: usize = 12;
 /// A fault strikes within this many disk operations.
 const FAULT_DELAYS: u64 = 24;
 
-/// A stream that calls `between` before each of its pieces, and at its end.
+/// A reader that yields `rest` in pieces of the given lengths. It calls `between` before each
+/// piece, and at the end. If that fails, the stream ends early and `outcome` keeps the failure.
 struct Pieces<'a, Between> {
     rest: &'a [u8],
     lengths: std::vec::IntoIter<usize>,
@@ -43,7 +46,8 @@ impl<Between: FnMut() -> Outcome> Read for Pieces<'_, Between> {
     }
 }
 
-/// The log that the standby lacks, and the length of each record. The first has the stream's header.
+/// Returns the stream of log that the standby lacks, and the length of each record in it. The first
+/// length includes the stream's header.
 fn stream_for(
     standby: &Standby,
     stage: &Stage,
@@ -56,7 +60,8 @@ fn stream_for(
     Ok((stream, records.iter().map(|record| record.end).map(length).collect()))
 }
 
-/// `None` if replay has removed what the read needs.
+/// Returns `None` if the read failed because replay has removed what it needs. Any other error
+/// breaks a rule.
 fn unless_too_old<T>(attempt: Attempt<T>) -> Outcome<Option<T>> {
     match attempt {
         Err(Failure::Kernel(Error::ReadTooOld)) => Ok(None),
@@ -64,7 +69,7 @@ fn unless_too_old<T>(attempt: Attempt<T>) -> Outcome<Option<T>> {
     }
 }
 
-/// A transaction on the standby, with all that it saw at first.
+/// A transaction on the standby, with the contents that it saw when it began.
 struct Snapshot<'a>(Transaction<'a>, Dump);
 
 impl<'a> Snapshot<'a> {
@@ -74,7 +79,11 @@ impl<'a> Snapshot<'a> {
         Ok(Self(transaction, dump))
     }
 
-    /// Each read stands alone, since one that is refused says nothing of another.
+    /// Requires that the snapshot still shows what it did. It looks up a random row in each index,
+    /// and now and then scans a whole table.
+    ///
+    /// Each read is judged separately: if one fails with `ReadTooOld`, the next may still succeed,
+    /// and must then be right.
     fn read_again(&self, layout: &Layout, random: &mut Rng) -> Outcome {
         let Self(transaction, dump) = self;
         for (schema, rows) in dump {
@@ -97,6 +106,8 @@ impl<'a> Snapshot<'a> {
     }
 }
 
+/// Replays the log one record at a time, and returns the standby. Snapshots begin at random points,
+/// and every open one reads again after each record.
 fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<Standby> {
     let mut standby = stage.image.open_standby(disk)?;
     let (stream, lengths) = stream_for(&standby, stage, primary)?;
@@ -130,6 +141,8 @@ fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<
     Ok(standby)
 }
 
+/// Replays the log a few records at a time, with a power loss after each batch and often a disk
+/// fault before it. Returns the standby once it has caught up.
 fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outcome<Standby> {
     let mut longest = None;
     let mut random = Rng::with_seed(log_end(primary));
@@ -141,7 +154,8 @@ fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outco
         }
         let longest = *longest.get_or_insert(1 + 2 * lengths.len() / RESTARTS);
         let bytes = lengths.iter().take(random.usize(1..=longest)).sum();
-        // The fault strikes in the replay, as it closes, or never. Then the power fails.
+        // The fault is injected before the replay (0), before the standby closes (1), or not at all
+        // (2). In each case the power then fails.
         let moment = random.usize(..3);
         let delay = random.u64(..FAULT_DELAYS);
         let (fault, delay) = match random.u8(..4) {
@@ -161,7 +175,8 @@ fn with_restarts(stage: &Stage, primary: &Database, disk: &mut SimDisk) -> Outco
     }
 }
 
-/// For a primary whose log is all durable, and all there.
+/// Replays the primary's log on a standby made from the world's backup, which must then hold
+/// `expected`. The whole log must be durable, and none of it recycled.
 pub(super) fn play_back(stage: &Stage, primary: &Database, expected: &Dump) -> Outcome {
     let mut disk = stage.image.backup.copy();
     let standby = if stage.image.is("playback", "beside-readers") {

@@ -1,4 +1,4 @@
-//! Which programs each scenario explores.
+//! Pairs the families of `scripts`, and draws the programs that each scenario of races explores.
 
 use latchwork_harness::{Draw, Program};
 
@@ -6,36 +6,40 @@ use super::operations::Op;
 use super::scripts::{self, Family, Script, changes_anything};
 use super::world::likely_world;
 
-/// At two preemptions a program takes a hundred times as long as at one, so `--deep` draws this many.
+/// How many programs a scenario keeps under `--deep`. That searches two preemptions, which takes a
+/// hundred times as long as one.
 const DEEP_SEARCHES: usize = 3;
 
-/// The families of each actor.
+/// A family for each actor, of which there are usually two. A race is made by drawing one script
+/// from each.
 pub(super) type Meeting = Vec<Family>;
 
-/// Each of the first with each of the second.
+/// Pairs each family of `first` with each of `second`.
 pub(super) fn across(first: &[Family], second: &[Family]) -> Vec<Meeting> {
     let with_each =
         |one: &Family| Vec::from_iter(second.iter().map(|other| vec![one.clone(), other.clone()]));
     first.iter().flat_map(with_each).collect()
 }
 
-/// Each with itself, and with each of the others.
+/// Pairs each family with itself, and once with each of the others.
 pub(super) fn among(families: &[Family]) -> Vec<Meeting> {
     (0..families.len()).flat_map(|n| across(&families[n..=n], &families[n..])).collect()
 }
 
-/// Makes one family of each run of `count` neighbours, for meetings that are costly and much alike.
+/// Joins every `count` consecutive families into one. That gives fewer pairs, where the races are
+/// costly and much alike.
 pub(super) fn merged(families: Vec<Family>, count: usize) -> Vec<Family> {
     families.chunks(count).map(<[Family]>::concat).collect()
 }
 
+/// Draws a script from each family, and a world that suits those scripts.
 fn program_of(draw: &mut Draw<Op>, meeting: &Meeting) -> Program<Op> {
     let actors =
         Vec::from_iter(meeting.iter().map(|family| family[draw.below(family.len())].clone()));
     Program { world: likely_world(draw, &actors), actors }
 }
 
-/// Each meeting `rounds` times, with members and a world drawn for it.
+/// Draws `rounds` programs for each pairing, and leaves out those in which every actor only reads.
 pub(super) fn races(draw: &mut Draw<Op>, meetings: &[Meeting], rounds: usize) -> Vec<Program<Op>> {
     let mut programs = Vec::new();
     for _ in 0..rounds {
@@ -45,7 +49,8 @@ pub(super) fn races(draw: &mut Draw<Op>, meetings: &[Meeting], rounds: usize) ->
     programs
 }
 
-/// The races for a search of every schedule within a bound.
+/// Draws the programs for a search of every schedule within a bound: one for each pairing, or under
+/// `--deep` a random few of those.
 pub(super) fn searches(draw: &mut Draw<Op>, meetings: &[Meeting]) -> Vec<Program<Op>> {
     let mut programs = races(draw, meetings, 1);
     while draw.is_deep() && programs.len() > DEEP_SEARCHES {
@@ -54,7 +59,8 @@ pub(super) fn searches(draw: &mut Draw<Op>, meetings: &[Meeting]) -> Vec<Program
     programs
 }
 
-/// Every way of reading, against every change that commits between the read and its commit.
+/// Returns programs that test validation at commit. They pair every way of reading with every
+/// change that can commit between that read and the reader's own commit.
 pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let singly = |family: Family| Vec::from_iter(family.into_iter().map(|script| vec![script]));
     let once = across(&singly(scripts::dependent_writes()), &singly(scripts::earlier_commits()));
@@ -66,8 +72,9 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     meetings.iter().map(|meeting| program_of(draw, meeting)).collect()
 }
 
-/// Pairs whose disk operations no script makes by itself: a writer reads definitions that are newer
-/// than its snapshot, or a commit that has failed validation waits for its rival's sync.
+/// Returns races that make disk operations which no script makes alone, so that faults can strike
+/// those too. In the first kind, a writer reads definitions that are newer than its snapshot. In
+/// the second, a commit that has failed validation waits for the winner's sync.
 pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let mut with = |meetings: Vec<Meeting>, setting, value| {
         let change = |it: Program<Op>| Program { world: it.world.with(setting, value), ..it };
@@ -78,7 +85,8 @@ pub(super) fn meeting_faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     [with(late, "pool", "cramped"), with(conflicting, "durability", "synced")].concat()
 }
 
-/// The background threads have a checkpoint to take, and garbage to remove, as the database closes.
+/// Returns programs that close the database while its background threads have a checkpoint to take
+/// and dead rows to remove.
 pub(super) fn closings(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let mut programs = races(draw, &[vec![scripts::with_threads()]], 60);
     for Program { world, .. } in &mut programs {
@@ -87,7 +95,8 @@ pub(super) fn closings(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     programs
 }
 
-/// Each script by itself. Every pair of values of two settings occurs, if there are scripts enough.
+/// Returns a program of one actor for each script. The programs cycle through the covering worlds,
+/// so with enough scripts every pair of values of two settings occurs.
 pub(super) fn alone(draw: &mut Draw<Op>, scripts: &[Script]) -> Vec<Program<Op>> {
     let worlds = draw.covering_worlds();
     let start = draw.below(worlds.len());
@@ -99,7 +108,8 @@ pub(super) fn alone(draw: &mut Draw<Op>, scripts: &[Script]) -> Vec<Program<Op>>
         .collect()
 }
 
-/// Each script that writes, with nothing left to the set-up, so that a fault can strike any part.
+/// Returns the scripts that change something, for the crash checker. Their `Op::Ready` is removed,
+/// so that nothing runs in the set-up and a fault can strike any part.
 pub(super) fn writing_scripts() -> Vec<Script> {
     use scripts::{definitions, maintenance, transactions, writes};
     let mut transactions = transactions();

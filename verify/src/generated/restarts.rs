@@ -1,4 +1,8 @@
-//! Crashes and restarts in the middle of a program, and mending a disk that has failed.
+//! Crashes, restarts and failovers in the middle of a program, and the repair of a failed disk.
+//!
+//! A restart replaces the machine's disk and its database handle, which no other actor may be
+//! using. So restarts happen only in a *solo*, the part of the set-up in which only the first actor
+//! is connected. While the actors race, a crash is simulated on copies of the disks instead.
 
 use latchwork::{Database, Error};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
@@ -15,11 +19,14 @@ use crate::fixture::interruption::interrupted;
 use crate::fixture::shorthand::{back_up, open_database, open_standby};
 use crate::fixture::{OrBroken, locked, unless_disk_failed};
 
-/// The most disk operations that a recovery makes before the power fails again.
+/// With [`Exit::PowerLossTwice`], the second power loss strikes within this many disk operations of
+/// the start of recovery.
 const RECOVERY_OPERATIONS: u64 = 16;
 
-/// Ends the process that uses `disk`, and returns the disk as the next finds it. `open` is for
-/// a recovery that is cut short.
+/// Ends the process that uses `disk`, and returns the disk as the next process finds it.
+///
+/// The transaction number seeds the choice of which unsynced writes survive. `open` is called only
+/// for [`Exit::PowerLossTwice`], to run the recovery that the second power loss cuts short.
 fn after<T>(
     exit: Exit,
     disk: &SimDisk,
@@ -45,6 +52,7 @@ fn after<T>(
 }
 
 impl Image {
+    /// Ends the process of `machine`, and returns its disk as the next process finds it.
     pub(super) fn after_exit(
         &self,
         machine: Machine,
@@ -60,12 +68,13 @@ impl Image {
 }
 
 impl Stage {
-    /// The oldest state that the primary may come back with.
+    /// Returns the oldest state that the primary may recover to, if it ends now in this way.
     fn floor_after(&self, exit: Exit) -> Floor {
-        // A failed sync may drop what was with the operating system.
+        // After a failed sync, the operating system may have dropped writes that it had accepted.
         let is_sound = self.disk.struck() == Some(Fault::Stop) || !has_failed_to_sync(&self.disk);
         let is_written = is_sound && !self.image.is("durability", "buffered");
-        // The log has its room before anything is written, so a full disk cannot keep it from closing.
+        // Log space is reserved before anything is written, so a full disk cannot prevent a clean
+        // close.
         let is_only_full = self.disk.struck() == Some(Fault::Full) && !may_have_halted(&self.disk);
         match exit {
             Exit::Kill if is_written => Floor::Committed,
@@ -74,7 +83,7 @@ impl Stage {
         }
     }
 
-    /// Keeps the disks as they are now, for the final check to crash and recover.
+    /// Copies each machine's disk as it is now, for the final check to crash and recover.
     pub(super) fn copy_disks(&self, client: &mut Client, exit: Exit) {
         let mut keep = |machine, disk: &SimDisk, floor| {
             let number = client.next_number();
@@ -82,13 +91,13 @@ impl Stage {
             locked(&self.copies).push((number, SetAside::Crash(machine, exit), disk.copy()));
         };
         keep(Machine::Primary, &self.disk, self.floor_after(exit));
-        // A promotion may be under way while an actor has taken the standby.
+        // Skip the standby once a promotion has begun, since its disk may already be a primary's.
         if let Some(replica) = self.replica.as_ref().filter(|it| !it.is_being_promoted()) {
             keep(Machine::Standby, &replica.disk, Floor::Replayed);
         }
     }
 
-    /// Runs a solo, and leaves both machines running on sound disks.
+    /// Runs the operations of a solo, and leaves both machines running on healthy disks.
     pub(super) fn perform_solo(&mut self, client: &mut Client, solo: &[Op]) -> Outcome {
         for part in solo.split_inclusive(|op| op.is_solo()) {
             let (last, others) = part.split_last().expect("no part is empty");
@@ -110,7 +119,10 @@ impl Stage {
         if solo.is_empty() { Ok(()) } else { self.heal(client) }
     }
 
-    /// Mends the primary's disk. If it has failed, the database must work again or say that it has halted.
+    /// Ends any fault of the primary's disk, and returns whether the database needs a restart.
+    ///
+    /// If a fault other than a stop has struck, this tries a write and a sync. They must either
+    /// succeed, or report a halt that the fault justifies.
     pub(super) fn has_halted_for_good(&self, database: &Database) -> Outcome<bool> {
         self.disk.heal();
         match self.disk.struck() {
@@ -123,13 +135,16 @@ impl Stage {
             database.connect().begin()?.insert(NOTES, row).and_then(|()| database.sync())
         };
         let written = match probe() {
-            // A backup or a sender has met the failure, and the primary's next sync is told of it.
+            // A backup or a sender met the failed sync, and the primary learns of it only at its
+            // own next sync. A second attempt shows whether it has then halted.
             Err(Error::Io { action: "sync", .. }) if may_have_halted(&self.disk) => probe(),
             written => written,
         };
         has_halted(&self.disk, written)
     }
 
+    /// Commits any open transaction, ends the faults of both disks, and restarts a machine that has
+    /// stopped or may have halted.
     fn heal(&mut self, client: &mut Client) -> Outcome {
         client.perform(self, &[Op::Commit])?;
         if self.has_halted_for_good(client.primary())? {
@@ -147,6 +162,8 @@ impl Stage {
         Ok(())
     }
 
+    /// Ends the primary's process and recovers it. The journal records what came back, for the
+    /// model to judge.
     fn restart_primary(&mut self, client: &mut Client, exit: Exit) -> Outcome {
         if exit == Exit::Close {
             client.perform(self, &[Op::Commit])?;
@@ -165,7 +182,7 @@ impl Stage {
         };
         client.perform(self, &[Op::Rollback])?;
         client.disconnect();
-        // The audit is of a copy, so that the database itself starts with nothing cached.
+        // Read the contents from a copy, so that the database itself starts with nothing cached.
         let dump = self.image.audit_recovery(&disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), floor, dump));
         client.database = Some(opened(open_database(disk.clone(), &self.image.options))?);
@@ -173,7 +190,11 @@ impl Stage {
         Ok(())
     }
 
-    /// It does nothing while either disk is at fault, or if the primary has recycled the log.
+    /// Ships the rest of the log, stops the primary, promotes the standby, and starts a new standby
+    /// from a backup of it.
+    ///
+    /// It does nothing if a fault has struck either disk, if a promotion has already begun, or in a
+    /// world whose primary recycles its log.
     fn fail_over(&mut self, client: &mut Client) -> Outcome {
         let is_sound = |disk: &SimDisk| disk.struck().is_none();
         let can_follow = is_sound(&self.disk) && !self.image.is("log", "recycled");
@@ -200,6 +221,8 @@ impl Stage {
         Ok(())
     }
 
+    /// Ends the standby's process and opens it again. It leaves alone a standby whose promotion has
+    /// begun.
     fn restart_standby(&mut self, client: &mut Client, exit: Exit) -> Outcome {
         client.perform(self, &[Op::Commit])?;
         client.leave_standby();

@@ -1,21 +1,29 @@
-//! Counts the actors that are doing some thing, to tell whether an error had a cause.
+//! Counts the actors that hold or await locks, to tell whether an error had a cause.
+//!
+//! A lock timeout is legitimate only if another actor held a lock at some moment during the call,
+//! and a deadlock only if another was waiting. So an actor takes a reading before a call, and if
+//! the call fails, asks whether anybody else has been counted since.
+//!
+//! The counters use `std` directly, so they add no steps to the checker's schedule.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// Counts the actors that are in some state, such as holding locks.
 #[derive(Default)]
 pub(super) struct Rivals {
-    /// Each member has a clone.
+    /// Each guard holds a clone, so the reference count is one more than the number of guards.
     members: Arc<()>,
+    /// How many guards have ever been made. It reveals an actor that came and went during a call.
     arrivals: AtomicUsize,
 }
 
-/// Its owner is counted until it is dropped.
+/// Keeps its owner counted until it is dropped.
 pub(super) struct Member {
     _share: Arc<()>,
 }
 
-/// One member's look at the others.
+/// The state of a counter at one moment, as seen by an actor that is itself counted.
 #[derive(Clone, Copy)]
 pub(super) struct Look {
     has_company: bool,
@@ -28,12 +36,13 @@ impl Rivals {
         Member { _share: Arc::clone(&self.members) }
     }
 
-    /// For a member.
+    /// Takes a reading. The caller must hold one guard of this counter.
     pub(super) fn look(&self) -> Look {
         let members = Arc::strong_count(&self.members) - 1;
         Look { has_company: members > 1, arrivals: self.arrivals.load(Relaxed) }
     }
 
+    /// Whether another actor was counted when the reading was taken, or has been at any time since.
     pub(super) fn has_had_company_since(&self, look: Look) -> bool {
         look.has_company || self.arrivals.load(Relaxed) > look.arrivals
     }

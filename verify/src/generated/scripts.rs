@@ -1,4 +1,9 @@
-//! The short sequences of operations that programs are made from.
+//! The short sequences of operations that races are made from, grouped into families.
+//!
+//! Whatever comes before `Op::Ready` in a script runs in the set-up, and the rest is raced. A
+//! transaction that is still open at the end of a script commits. For example,
+//! `script![Get(50), Op::Ready, Describe, Get(50)]` takes its snapshot before the race starts, and
+//! reads on it while the other actor runs.
 
 use super::operations::Definition::{self, AddColumn, CreateIndex};
 use super::operations::Read::{
@@ -10,23 +15,27 @@ use super::operations::{
     TABLE, Task, WRITES, Write,
 };
 
+/// A sequence of operations for one actor.
 pub(super) type Script = Vec<Op>;
 
-/// Scripts that do the same thing with different arguments. The gate races every family with every
-/// other, and draws a member each time.
+/// Scripts that do the same thing with different arguments. The scenarios race every family against
+/// every other, and draw one member of each for the race.
 pub(super) type Family = Vec<Script>;
 
-/// Each item is an [`Op`], or one of the things that become one.
+/// Builds a [`Script`]. Each item is an [`Op`], or a read, write, definition or task that converts
+/// into one.
 macro_rules! script {
     ($($op:expr),*) => { vec![$(Op::from($op)),*] };
 }
 pub(super) use script;
 
+/// Returns a family with a one-operation script for each of `operations`.
 fn singly<T: Copy + Into<Op>>(operations: &[T]) -> Family {
     operations.iter().map(|&op| vec![op.into()]).collect()
 }
 
-/// One write of each sort, for the families that would be too large with all of them.
+/// Builds a family by calling `script` with one write of each sort. Using every write would make
+/// these families too large.
 fn with_each_write(script: impl Fn(Op) -> Script) -> Family {
     let writes = [
         Insert(60),
@@ -50,6 +59,8 @@ const POWER_LOSS: Op = Op::CrashCopy(Exit::PowerLoss);
 const SNAPSHOT: Op = Op::Begin(Kind::Snapshot);
 const EXCLUSIVE: Op = Op::Begin(Kind::Exclusive);
 
+/// Returns the families that only read: lookups, forward scans, other scans, queries, and reads on
+/// an old snapshot.
 pub(super) fn reads() -> Vec<Family> {
     vec![
         singly(&[Get(50), Get(60), Get(70), Find(50), Find(60)]),
@@ -66,7 +77,8 @@ pub(super) fn reads() -> Vec<Family> {
             LastUpTo(69),
         ]),
         singly(&[Query(Filter::All), Query(Filter::Fresh(50)), Notes]),
-        // These read on a snapshot that has grown old, or on a connection that has had an older one.
+        // These read on a snapshot that has grown old, or on a connection that has had an older
+        // snapshot before.
         vec![
             script![Get(50), Op::Ready, Describe, Get(50)],
             script![Find(50), Op::Ready, Range(30, 70, Order::Backward), Find(50)],
@@ -76,7 +88,7 @@ pub(super) fn reads() -> Vec<Family> {
     ]
 }
 
-/// Each by itself, in a serializable transaction that commits.
+/// Returns the families of single writes. Each runs in a serializable transaction that commits.
 pub(super) fn writes() -> Vec<Family> {
     vec![
         singly(&[Insert(60)]),
@@ -99,7 +111,8 @@ pub(super) fn writes() -> Vec<Family> {
     ]
 }
 
-/// The other kinds of transaction, rollbacks, and transactions of several writes.
+/// Returns the families of other transactions: snapshot and exclusive ones, rollbacks, retries, and
+/// those with several statements.
 pub(super) fn transactions() -> Vec<Family> {
     vec![
         with_each_write(|write| script![SNAPSHOT, write]),
@@ -121,7 +134,9 @@ pub(super) fn transactions() -> Vec<Family> {
     ]
 }
 
-/// Each way of reading, and then a write elsewhere. Only validation keeps these serializable.
+/// Returns scripts that read in each possible way, and then write to the second table. They share
+/// no written row with a writer of what they read, so only validation at commit keeps them
+/// serializable.
 pub(super) fn dependent_writes() -> Family {
     let reads = READS.iter().filter(|&&read| read != Notes).map(|&read| Op::from(read));
     let writes_that_read =
@@ -129,6 +144,7 @@ pub(super) fn dependent_writes() -> Family {
     reads.chain(writes_that_read).map(|read| script![read, Op::Ready, NOTE]).collect()
 }
 
+/// Returns the families that change definitions, and compaction.
 pub(super) fn definitions() -> Vec<Family> {
     let builds =
         [IndexShape::BTree, IndexShape::UniqueBTree, IndexShape::UniqueHash, IndexShape::Inverted];
@@ -140,10 +156,10 @@ pub(super) fn definitions() -> Vec<Family> {
             script![EXCLUSIVE, RENAME, CREATE_TABLE, Insert(60)],
             script![RENAME, CREATE_TABLE, Insert(60)],
         ],
-        // The rollback leaves a dead row that the new index names.
+        // The rollback leaves a dead row that has an entry in the new index.
         Vec::from(builds.map(|shape| script![CreateIndex(shape), Insert(60), Op::Rollback])),
         singly(&[DROP_INDEX]),
-        // The new index has an entry for a row that then dies, or is itself rolled back.
+        // Either a row that the new index covers is then deleted, or the index is rolled back.
         vec![
             script![BUILD, DELETE_MANY, Op::Commit, Increment(Filter::All)],
             script![EXCLUSIVE, AddColumn, BUILD, Delete(50)],
@@ -153,9 +169,10 @@ pub(super) fn definitions() -> Vec<Family> {
     ]
 }
 
+/// Returns the families of vacuum, checks, checkpoints, syncs, backups, shipping and reopening.
 pub(super) fn maintenance() -> Vec<Family> {
     use Op::{Commit, Ready};
-    // Most have nothing to do until somebody has written.
+    // Most tasks have nothing to do until somebody has written, so their scripts write first.
     vec![
         vec![
             script![Task::Vacuum],
@@ -174,12 +191,13 @@ pub(super) fn maintenance() -> Vec<Family> {
     ]
 }
 
-/// Each write and each change of definition, committed in the set-up.
+/// Returns a script for each write and each change of definition, which commits it in the set-up.
 pub(super) fn earlier_commits() -> Family {
     let changes = [singly(WRITES), definitions().concat()].concat();
     changes.into_iter().map(|change| [change, script![Op::Commit, Op::Ready]].concat()).collect()
 }
 
+/// Whether the script does anything besides reading, checking and gathering statistics.
 pub(super) fn changes_anything(script: &[Op]) -> bool {
     use Op::{Commit, Do, Ready, Run};
     !script.iter().all(|op| {
@@ -198,7 +216,8 @@ pub(super) fn standby_reads() -> Vec<Family> {
     ]]
 }
 
-/// The primary does each thing in the set-up, and then the standby replays it.
+/// Returns families in which the primary does some work in the set-up, and the race begins as that
+/// work is shipped to the standby.
 pub(super) fn replays() -> Vec<Family> {
     let followed_by = |families: Vec<Family>, end: Script| {
         let extend = |family: Family| {
@@ -217,40 +236,48 @@ pub(super) fn replays() -> Vec<Family> {
     replays
 }
 
-/// The standby has all that the other actors did in the set-up, finished or not.
+/// Returns a script that promotes the standby. It first ships all that the earlier actors did in
+/// the set-up, including their unfinished transactions.
 pub(super) fn promotion() -> Family {
     vec![script![Task::Sync, Task::Ship, Op::Ready, Task::Promote]]
 }
 
-/// They want key 60, on a snapshot from before any of [`movers`] made that row.
+/// Returns scripts that try to give some row the id or key 60, on a snapshot taken before one of
+/// [`row_movers`] inserted row 60.
 pub(super) fn latecomers() -> Family {
     let writes = [Insert(60), Upsert(60), Set(50, Change::Id(60)), Set(50, Change::Key(Some(60)))];
     Vec::from(writes.map(|write| script![SNAPSHOT, Op::Ready, write]))
 }
 
+/// Returns scripts that insert row 60 in the set-up, and update or delete it in the race.
 pub(super) fn movers() -> Family {
     let writes = [Set(60, Change::Padding), Set(60, Change::Key(None)), Delete(60)];
     Vec::from(writes.map(|write| script![Insert(60), Op::Commit, Op::Ready, write]))
 }
 
-/// They change rows and then a definition, so a reader can show that it has mixed two states.
+/// Returns scripts that change rows and then a definition. A reader that sees the new definition
+/// with the old rows has mixed two states.
 pub(super) fn migrations() -> Family {
     let changes = [RENAME, AddColumn, CreateIndex(IndexShape::BTree), DROP_INDEX];
     Vec::from(changes.map(|change| script![Delete(50), change, Describe]))
 }
 
-/// Each takes a snapshot early, evicts every page, and then tries one write twice.
+/// Returns scripts that take a snapshot in the set-up, evict every page, and then try the same
+/// write twice. If a disk fault fails the first attempt, the second meets whatever that left
+/// behind.
 pub(super) fn second_attempts() -> Family {
     with_each_write(|write| script![Get(70), Op::Ready, Notes, write, write])
 }
 
-/// Each is committed in the set-up, after [`second_attempts`] has its snapshot.
+/// Returns changes that commit in the set-up, after a script of [`repeated_writes`] has taken its
+/// snapshot.
 pub(super) fn later_changes() -> Vec<Family> {
     let changes = script![BUILD, AddColumn, DROP_INDEX, Task::Compact, INCREMENT];
     changes.into_iter().map(|change| vec![script![change, Op::Commit, Op::Ready]]).collect()
 }
 
-/// Two reads whose keys lie apart, overlap, or lie one within the other, and then a write elsewhere.
+/// Returns scripts that read twice, and then write to the second table. The two ranges of keys that
+/// are read may be disjoint, overlapping or nested.
 pub(super) fn doubly_dependent_writes() -> Family {
     let reads = [
         Get(55),
@@ -263,17 +290,20 @@ pub(super) fn doubly_dependent_writes() -> Family {
     reads.into_iter().flat_map(after).collect()
 }
 
-/// Each changes one key around those, in the set-up.
+/// Returns scripts that each commit, in the set-up, a change to one key in or near the ranges that
+/// [`doubly_dependent_writes`] read.
 pub(super) fn neighbouring_commits() -> Family {
     let writes = [Insert(41), Insert(55), Insert(60), Delete(30), Delete(70)];
     Vec::from(writes.map(|write| script![write, Op::Commit, Op::Ready]))
 }
 
+/// Returns a script that reads both the definitions and the rows, to race against [`migrations`].
 pub(super) fn surveys() -> Family {
     vec![script![Describe, Get(50), Query(Filter::Fresh(50))]]
 }
 
-/// They have row 50, key 60 or the table when the race starts.
+/// Returns families that start the race with an uncommitted write to row 50 or key 60, and then
+/// commit it or roll it back.
 pub(super) fn holders() -> Vec<Family> {
     Vec::from(
         [Op::Commit, Op::Rollback]
@@ -281,7 +311,8 @@ pub(super) fn holders() -> Vec<Family> {
     )
 }
 
-/// Each leaves work due for the background threads, and ends by closing the database.
+/// Returns scripts that start the background threads, leave work due for them, and close the
+/// database.
 pub(super) fn with_threads() -> Family {
     let open = Task::ReopenWithThreads;
     let close = Task::Reopen;

@@ -1,4 +1,4 @@
-//! What the actors of one execution share.
+//! The set-up of one execution, and the state that its actors share.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ use crate::fixture::aftermath::opened;
 use crate::fixture::shorthand::{open_database, open_standby};
 use crate::fixture::{locked, unless_disk_failed};
 
-/// Which disk fails under the crash checker, and in which ways.
+/// Which disk the crash checker injects faults into, and which faults it tries.
 #[derive(Clone, Copy)]
 pub(super) enum Trouble {
     None,
@@ -25,54 +25,63 @@ pub(super) enum Trouble {
     OnStandby(&'static [Fault]),
 }
 
+/// The standby, with its disk and the progress of its replay or promotion.
 pub(super) struct Replica {
     pub disk: SimDisk,
-    /// For reading, before or after a promotion.
+    /// A handle for reading, which works both before and after a promotion.
     pub database: Database,
-    /// An actor takes it for as long as it replays, and for good if it promotes.
+    /// An actor takes the standby out for as long as it replays, and for good if it promotes it.
     pub standby: Mutex<Option<Standby>>,
-    /// It stays set once a promotion has begun.
+    /// Set when a promotion begins, and never cleared.
     pub is_promoting: AtomicBool,
-    /// The copy that a successful promotion has made of the standby.
+    /// After a successful promotion, the number of the copy that stands for it in the model.
     pub promotion: Mutex<Option<TransactionNumber>>,
     /// Counts each start and each end of a replay or a promotion, so it is odd during one.
     pub replays: AtomicUsize,
 }
 
-/// What a disk that was set aside is to be opened as.
+/// How a disk that has been kept for the final check was made, and so how to open it.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum SetAside {
     Backup,
+    /// A copy of this machine's disk, to which this kind of crash has yet to be applied.
     Crash(Machine, Exit),
 }
 
+/// The state that all the actors of one execution share.
 pub(super) struct Stage {
     pub image: Arc<Image>,
+    /// Each actor's operations, including those that run in the set-up.
     pub program: Vec<Vec<Op>>,
+    /// The primary's disk.
     pub disk: SimDisk,
     pub trouble: Trouble,
     pub journal: Journal,
+    /// The standby, if any operation of the program needs one.
     pub replica: Option<Replica>,
+    /// The backups and copies of disks that the final check will open.
     pub copies: Mutex<Vec<(TransactionNumber, SetAside, SimDisk)>>,
-    /// Those that may hold a lock, so that another may time out.
+    /// Counts the actors that may hold a lock, and so can make another's wait time out.
     pub holders: Rivals,
-    /// Those in a call that may wait for a lock, so that another may meet a deadlock.
+    /// Counts the actors in a call that may wait for a lock, and so can be part of a deadlock.
     pub waiters: Rivals,
-    /// The actors have the only handles, and give them up as they end.
+    /// Whether the program closes and reopens the database. If so, the actors hold the only handles
+    /// to it, and each drops its own when it ends.
     pub is_closing: bool,
 }
 
-/// A stage, and everybody who is on it.
+/// The stage and every client on it. The actors borrow this, and the final check consumes it.
 pub(super) struct Company {
     pub stage: Stage,
-    /// `None` if the actors may close it.
+    /// A handle for the final check. It is `None` if the actors may close the database.
     pub database: Option<Database>,
     pub actors: Vec<Mutex<Client>>,
-    /// It holds a snapshot throughout.
+    /// With `snapshot=held`, an extra client that keeps one snapshot open while the actors run.
     pub bystander: Option<Mutex<Client>>,
 }
 
-/// What a connection that has been in use has done, which leaves the rows as they were.
+/// Returns the operations that each connection runs first with `connections=used`. They read and
+/// attempt a write, but leave the initial rows as they were.
 fn earlier_use() -> [Op; 4] {
     [
         Read::Get(50).into(),
@@ -82,6 +91,8 @@ fn earlier_use() -> [Op; 4] {
     ]
 }
 
+/// Prepares one execution of `program`. It opens a copy of the world's database, runs the solo and
+/// each actor's operations before `Op::Ready`, and returns the actors with their final check.
 pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     let image = Image::of(&program.world)?;
     let disk = image.disk.copy();
@@ -149,12 +160,18 @@ pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     play.check(Company::check)
 }
 
+/// Returns how many of the first actor's operations make up the solo.
 fn solo_length(operations: &[Op]) -> usize {
     let head = &operations[..head_start(operations, false)];
     head.iter().rposition(|op| op.is_solo()).map_or(0, |last| last + 1)
 }
 
-/// How many of the operations run in the set-up, where nobody could end a wait.
+/// Returns how many of an actor's operations run in the set-up.
+///
+/// Those are the ones before `Op::Ready`, up to the first that needs the other actors to be
+/// running. Reopening needs them to drop their handles. And if `may_wait` says that some client
+/// holds locks, an operation that takes locks could wait for ever, since the set-up has only one
+/// thread.
 fn head_start(operations: &[Op], may_wait: bool) -> usize {
     let ready = operations.iter().position(|&op| op == Op::Ready).unwrap_or(0);
     let must_be_raced = |op: &Op| op.reopens() || may_wait && op.takes_locks();
@@ -162,6 +179,7 @@ fn head_start(operations: &[Op], may_wait: bool) -> usize {
 }
 
 impl Replica {
+    /// Opens a standby on `disk`.
     pub(super) fn on(disk: SimDisk, image: &Image) -> Outcome<Self> {
         let standby = opened(open_standby(disk.clone(), &image.options))?;
         Ok(Self {
@@ -184,6 +202,7 @@ impl Stage {
         self.replica.as_ref().expect("the set-up opens it for any program that needs it")
     }
 
+    /// Whether the program or its world can cause a checkpoint later than the image's own.
     pub(super) fn may_have_checkpointed(&self) -> bool {
         let checkpoints = |op: &Op| {
             matches!(op, Op::Do(Task::Checkpoint | Task::Compact) | Op::Restart(..) | Op::FailOver)
@@ -194,12 +213,15 @@ impl Stage {
             || self.program.iter().flatten().any(checkpoints)
     }
 
-    /// Counts the caller as a holder of locks and as a waiter for them.
+    /// Counts the caller as both a holder of locks and a waiter for them, until it drops the
+    /// guards.
     pub(super) fn take_locks(&self) -> [Member; 2] {
         [self.holders.join(), self.waiters.join()]
     }
 
-    /// `None` for an error that the world or a fault of a disk explains. Any other breaks a rule.
+    /// Judges the result of a call. Returns its value if it succeeded, and `None` if the actor gave
+    /// up or the error is one that the world or a disk fault explains. Any other error breaks a
+    /// rule.
     pub(super) fn unless_excused<T>(&self, attempt: Attempt<T>) -> Outcome<Option<T>> {
         let error = match attempt {
             Ok(done) => return Ok(Some(done)),
@@ -220,7 +242,8 @@ impl Stage {
         if is_explained { Ok(None) } else { unless_disk_failed(faulty_disk, Err(error)) }
     }
 
-    /// Whether the program can use up every transaction id before it vacuums.
+    /// Whether the program has enough writes that, without a vacuum, it might run out of places in
+    /// the transaction status ring.
     pub(super) fn may_fill_the_ring(&self) -> bool {
         let writes = self.program.iter().flatten().filter(|op| op.takes_locks()).count();
         self.image.is("past", "wrapping-ids") && writes >= 1 << (WRAPPING_RING_BITS - 1)

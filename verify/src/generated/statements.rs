@@ -1,4 +1,4 @@
-//! Runs each statement through the public interface, and puts its result in the model's terms.
+//! Runs each statement through the public interface, and translates its result for the model.
 
 use std::collections::VecDeque;
 
@@ -13,10 +13,12 @@ use super::world::{Layout, index_named, key_text, table_named};
 /// Why a statement has no answer.
 #[derive(Debug)]
 pub(super) enum Failure {
+    /// The kernel returned an error, which has yet to be judged.
     Kernel(Error),
-    /// It gave something that no state of the model could explain.
+    /// The kernel returned something that breaks a rule whatever the state, such as a row that
+    /// nobody wrote.
     Broken(Broken),
-    /// The actor has chosen to fail.
+    /// The actor's own closure returned an error, in order to roll back.
     GaveUp,
 }
 
@@ -42,13 +44,17 @@ impl std::fmt::Display for Failure {
     }
 }
 
+/// The result of a call whose error, if any, may still turn out to be legitimate.
 pub(super) type Attempt<T> = Result<T, Failure>;
 
+/// Breaks `rule` unless `holds` is true. It is `ensure!` for a function that returns an
+/// [`Attempt`].
 pub(super) fn require(holds: bool, rule: &str, message: impl FnOnce() -> String) -> Attempt<()> {
     if holds { Ok(()) } else { Err(Failure::Broken(Broken::new(rule, message()))) }
 }
 
-/// [`Connection`] and [`Transaction`] have these methods in common, and no trait.
+/// Makes a change of definition on a [`Connection`] or a [`Transaction`]. It is a macro because the
+/// two have these methods in common, but share no trait.
 macro_rules! define {
     ($handle:expr, $definition:expr) => {
         match $definition {
@@ -67,7 +73,8 @@ macro_rules! define {
 }
 
 impl Layout {
-    /// The index that the statement names, if the world has one that can serve it. Else its table.
+    /// Returns the name that the statement is run against: an index, if the world has one that can
+    /// serve it, and otherwise the table or index that it acts on.
     fn target_of(&self, statement: Statement) -> &'static str {
         let by_id =
             |serves: fn(IndexShape) -> bool| self.id_index.is_some_and(serves).then_some(BY_ID);
@@ -96,7 +103,8 @@ impl Layout {
         target.unwrap_or(TABLE)
     }
 
-    /// Errors that say something about the contents are answers.
+    /// Pairs a statement with its result. The errors that depend only on the contents, such as a
+    /// duplicate key, become answers for the model to check.
     fn ran(&self, statement: Statement, attempt: Attempt<Answer>) -> Attempt<Ran> {
         let answer = match attempt {
             Err(Failure::Kernel(Error::DuplicateKey { .. })) => Answer::Duplicate,
@@ -111,7 +119,8 @@ impl Layout {
         Ran { statement, target: self.target_of(statement), answer }
     }
 
-    /// Whether it may have changed something before it was refused, which rolls its transaction back.
+    /// Whether the statement was refused for a duplicate key, and may have changed other rows
+    /// before that. The kernel then rolls back the whole transaction.
     pub(super) fn may_be_half_done(&self, ran: &Ran) -> bool {
         let is_one_row = match ran.statement {
             Statement::Write(Write::Insert(_) | Write::Note(_)) => true,
@@ -147,6 +156,7 @@ impl Layout {
         self.ran(Statement::Define(definition), define!(connection, definition))
     }
 
+    /// Returns a query for `filter`, written so that the world's index on `key` can serve it.
     fn query(&self, filter: Filter) -> Query {
         let query = Query::new(TABLE);
         let (key, rest) = match filter {
@@ -171,6 +181,8 @@ impl Layout {
         }
     }
 
+    /// Converts a row of the kernel to one of the model. It breaks a rule if the key, the padding
+    /// or an added column holds something that no program writes.
     fn decode(&self, row: latchwork::Result<latchwork::Row>) -> Attempt<Row> {
         let row = row?;
         let key = row.get::<Option<String>>("key")?;
@@ -187,6 +199,8 @@ impl Layout {
         Ok(decoded.expect("it is as written"))
     }
 
+    /// Decodes and sorts the rows that `found` yields. After an error, the iterator must yield
+    /// nothing more.
     pub(super) fn sorted(
         &self,
         mut found: impl Iterator<Item = latchwork::Result<latchwork::Row>>,
@@ -202,7 +216,8 @@ impl Layout {
         Ok(rows)
     }
 
-    /// Takes the rows from either end, and requires them to be in the order of their ids.
+    /// Takes the rows from the end or ends that `order` says, and requires that they come in the
+    /// order of their ids. Returns them sorted.
     fn in_order(&self, mut rows: Rows<'_>, order: Order) -> Attempt<Vec<Row>> {
         let mut front = Vec::new();
         let mut back = VecDeque::new();
@@ -225,6 +240,7 @@ impl Layout {
         Ok(front)
     }
 
+    /// Runs a read on the index `target`, or as a query if `target` is the table.
     fn read(&self, transaction: &Transaction<'_>, read: Read, target: &str) -> Attempt<Answer> {
         let queried = |filter| self.sorted(transaction.query(&self.query(filter))?);
         let rows = match (read, target != TABLE) {
@@ -272,6 +288,8 @@ impl Layout {
         }
     }
 
+    /// Runs a write. Where it could go through an index but `target` is the table, it is made with
+    /// an equivalent query.
     fn write(
         &self,
         transaction: &mut Transaction<'_>,
@@ -281,6 +299,7 @@ impl Layout {
         let new_row = |id| self.values_of(Row::new(id));
         let set = |transaction: &mut Transaction<'_>, filter, columns: Vec<(&str, Value)>| {
             let mut query = self.query(filter);
+            // The assignments' parameters are numbered after those that the filter has bound.
             let first_parameter = match filter {
                 Filter::All => 1,
                 Filter::Ids(first, last) if first != last => 3,
@@ -334,6 +353,7 @@ impl Layout {
     }
 }
 
+/// Returns the definition of every table that the transaction sees.
 pub(super) fn schemas(transaction: &Transaction<'_>) -> latchwork::Result<Vec<Schema>> {
     let describe = |name: String| {
         let columns = transaction.table(&name)?.columns.len();

@@ -1,4 +1,5 @@
-//! What an actor does outside a transaction.
+//! Runs the operations that take place outside a transaction: maintenance, backups, log shipping,
+//! promotion and reopening.
 
 use std::io::{self, Read};
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +19,7 @@ use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, va
 use crate::fixture::{locked, no_damage};
 
 impl Client {
+    /// Runs the task. An error breaks a rule, unless the world or a disk fault explains it.
     pub(super) fn carry_out(&mut self, stage: &Stage, task: Task) -> Outcome {
         let attempt = self.attempt(stage, task);
         note(|| match &attempt {
@@ -82,6 +84,7 @@ impl Client {
         Ok(())
     }
 
+    /// Sends the log that the standby lacks with a new sender, and has the standby replay it.
     fn ship(&mut self, stage: &Stage, standby: &mut Standby) -> Attempt<()> {
         let copy = self.next_number();
         let send = || log_after(&stage.disk, standby);
@@ -90,9 +93,12 @@ impl Client {
         Ok(())
     }
 
+    /// Sends more log with the client's long-lived sender, and gives the standby the whole stream
+    /// from that sender's start.
     fn follow(&mut self, stage: &Stage, standby: &mut Standby) -> Attempt<()> {
         let copy = self.next_number();
-        // After an error the next attempt starts afresh.
+        // The sender is put back only on success, so after an error the next attempt opens a new
+        // one.
         let (mut sender, mut stream) = match self.sender.take() {
             Some(kept) => kept,
             None => (open_sender(stage.disk.clone(), Some(standby.position()))?, Vec::new()),
@@ -105,6 +111,8 @@ impl Client {
         Ok(())
     }
 
+    /// Closes the database and opens it again. If another actor still has it open, this client is
+    /// left disconnected.
     fn reopen(&mut self, stage: &Stage, has_threads: bool) -> Attempt<()> {
         let number = self.next_number();
         let close = || self.disconnect().expect("a client without one does nothing").close();
@@ -122,13 +130,17 @@ impl Client {
         Ok(())
     }
 
+    /// Sleeps while the background threads work, and then requires that they have left nothing due.
+    /// It checks nothing if a disk fault may have stopped them.
     fn idle(&mut self, stage: &Stage) -> Attempt<()> {
-        // A checker ends the first few early. After that, time passes only when no thread can run.
+        // A checker lets the first few sleeps time out early. After those, time passes only when no
+        // thread can run, which means that the background threads have finished their work.
         const PAUSES: usize = 10;
         (0..PAUSES).for_each(|_| thread::park_timeout(Duration::from_secs(1)));
         if self.has_broken_disk || may_have_halted(&stage.disk) {
             return Ok(());
         }
+        // The threads must have synced the log, so tell the model of a sync without making one.
         stage.journal.record_sync(self.next_number(), || Attempt::Ok(()))?;
         let database = self.primary();
         let end_before = log_end(database);
@@ -141,7 +153,7 @@ impl Client {
     }
 }
 
-/// The stream of the durable log that the standby lacks.
+/// Returns a stream of the primary's durable log, from the standby's position onwards.
 pub(super) fn log_after(primary: &SimDisk, standby: &Standby) -> latchwork::Result<Vec<u8>> {
     let mut stream = Vec::new();
     let mut sender = open_sender(primary.clone(), Some(standby.position()))?;
@@ -150,6 +162,7 @@ pub(super) fn log_after(primary: &SimDisk, standby: &Standby) -> latchwork::Resu
     Ok(stream)
 }
 
+/// A reader that always fails, as a connection that has been reset does.
 struct LostConnection;
 
 impl Read for LostConnection {
@@ -158,6 +171,8 @@ impl Read for LostConnection {
     }
 }
 
+/// Ships the new log with a mishap in its middle. The standby must report a read error or a changed
+/// byte, and must accept a stream that merely ends early.
 fn ship_half(stage: &Stage, standby: &mut Standby, mishap: Mishap) -> Attempt<()> {
     let mut sender = open_sender(stage.disk.clone(), Some(standby.position()))?;
     let mut stream = Vec::new();
@@ -174,7 +189,8 @@ fn ship_half(stage: &Stage, standby: &mut Standby, mishap: Mishap) -> Attempt<()
             stream[middle] ^= 1;
             match standby.receive(&stream[..]) {
                 Err(Error::StreamRefused(_)) => true,
-                // A record that seems longer is awaited.
+                // If the changed byte makes a record seem longer, the standby reports a cut stream
+                // instead.
                 received => received?.was_cut,
             }
         }
@@ -183,7 +199,8 @@ fn ship_half(stage: &Stage, standby: &mut Standby, mishap: Mishap) -> Attempt<()
     require(is_noticed, "bad-stream-is-reported", || "the standby took it for whole".into())
 }
 
-/// Does nothing if another actor has the standby, or has promoted it.
+/// Takes the standby out of the stage and gives it to `work`, which must put it back unless it
+/// promotes it. Does nothing if another actor has the standby, or has promoted it.
 fn with_standby(stage: &Stage, work: impl FnOnce(Standby) -> Attempt<()>) -> Attempt<()> {
     let replica = stage.replica();
     unmodelled_access();

@@ -1,4 +1,7 @@
-//! An actor's open transaction: what it has been told, and which errors it may meet.
+//! An actor's open transaction: the answers that it has had, and which errors it may meet.
+//!
+//! The model judges the answers once the execution is over. Errors are judged here as they occur,
+//! since whether one is legitimate depends on what the other actors were doing at the time.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -16,7 +19,8 @@ use super::statements::Failure;
 type Begun<'a> = Option<Transaction<'a>>;
 
 self_cell!(
-    /// A connection and its transaction, which may begin in the set-up and end in an actor.
+    /// A connection together with the transaction that borrows it. They are kept as one value
+    /// because a transaction may begin in the set-up and end in an actor.
     struct Handles {
         owner: MutBorrow<Connection>,
         #[covariant]
@@ -28,37 +32,44 @@ pub(super) struct OpenTransaction {
     handles: Handles,
     number: TransactionNumber,
     pub kind: Kind,
+    /// The statements so far with their answers, which go to the journal when the transaction ends.
     statements: Vec<Ran>,
     health: Health,
-    /// It is among the stage's holders from its first attempt to write.
+    /// Counts the transaction as a holder of locks, from its first attempt to write, or from its
+    /// start if it is exclusive.
     holding: Option<Member>,
     refuses_to_wait: bool,
-    /// The standby's count of replays as the transaction began.
+    /// For a transaction on the standby, the value of `Replica::replays` when it began.
     replays: usize,
 }
 
+/// Whether the kernel has rolled the transaction back because of an error.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Health {
     Sound,
-    /// A statement has failed, perhaps after it had changed something.
+    /// A statement has failed, perhaps after changing something. The kernel may either let the
+    /// transaction go on or refuse all further work.
     MayBeRolledBack,
+    /// The kernel must refuse all further work. The model will be told of this ending.
     RolledBack(Ending),
 }
 
-/// The holders and the waiters, as a statement that writes began.
+/// Readings of the stage's counts of lock holders and waiters, taken as a writing statement began.
 #[derive(Clone, Copy)]
 struct Looks {
     holders: Look,
     waiters: Look,
 }
 
-/// Only then may a transaction on the standby be too old.
+/// Whether a replay or a promotion has been in progress at any time since the standby's count was
+/// `replays`. Only then may a transaction on the standby fail with `ReadTooOld`.
 fn has_replayed_since(stage: &Stage, replays: usize) -> bool {
     stage.replica.as_ref().is_some_and(|it| replays % 2 == 1 || it.replays.load(Relaxed) > replays)
 }
 
 impl OpenTransaction {
-    /// `None` if a fault of the disk has kept it from beginning.
+    /// Begins a transaction on `connection`. Returns `None` if that fails with an excused error,
+    /// such as a disk fault.
     pub(super) fn begin(
         stage: &Stage,
         connection: Connection,
@@ -83,7 +94,8 @@ impl OpenTransaction {
         });
         drop(waiting);
         let handles = match begun {
-            // It has no transaction, so its reads are left out.
+            // Replay has overtaken the snapshot already. Go on with no kernel transaction, so that
+            // the reads which follow are skipped, and do not begin one on the primary.
             Err(Error::ReadTooOld) if has_replayed_since(stage, replays) => {
                 Some(Handles::new(MutBorrow::new(stage.replica().database.connect()), |_| None))
             }
@@ -116,7 +128,9 @@ impl OpenTransaction {
         });
     }
 
-    /// It goes on after a failure, as a careless program would.
+    /// Runs one statement, and keeps its answer or judges its error. It does so even after an
+    /// earlier failure, as a careless program would, to check that the kernel refuses the
+    /// statement.
     pub(super) fn run(&mut self, stage: &Stage, statement: Statement) -> Outcome {
         let writes = !matches!(statement, Statement::Read(_));
         if writes && self.kind == Kind::OnStandby {
@@ -139,7 +153,8 @@ impl OpenTransaction {
         match attempt {
             Ok(ran) => {
                 let is_over = matches!(self.health, Health::RolledBack(_));
-                // The definitions are read from memory, with no means to fail.
+                // A transaction that has been rolled back may still answer from its definitions,
+                // since it reads those from memory with no way to fail.
                 let is_allowed =
                     !is_over || matches!(ran.answer, Answer::Schemas(_) | Answer::NotFound);
                 ensure!(is_allowed, "failure-rolls-back", "after a failure: {ran}");
@@ -154,7 +169,8 @@ impl OpenTransaction {
         }
     }
 
-    /// `company` is `None` for a call that never waits.
+    /// Checks that `error` is legitimate, and notes what it means for the rest of the transaction.
+    /// `readings` is `None` for a call that never waits for a lock.
     fn fail(&mut self, stage: &Stage, error: Error, company: Option<Looks>) -> Outcome {
         let may_conflict =
             self.holds_locks() && matches!(self.kind, Kind::Serializable | Kind::Snapshot);
@@ -195,6 +211,8 @@ impl OpenTransaction {
         Ok(())
     }
 
+    /// Commits the transaction or rolls it back, and records it in the journal with its statements.
+    /// A transaction on the standby is always rolled back, and recorded as a copy that was read.
     pub(super) fn end(&mut self, stage: &Stage, commits: bool) -> Outcome {
         let number = self.number;
         let kind = self.kind;

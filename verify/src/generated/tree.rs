@@ -1,7 +1,10 @@
-//! Races and histories of a B-tree with no table.
+//! Races and histories of a B-tree with no table above it.
 //!
-//! A table's snapshot hides every entry that is newer than its scan, and with those any fault that
-//! returns them out of range or twice. Here nothing is hidden, and an operation costs a tenth as much.
+//! In a table, a scan's snapshot hides every newer entry, and so also hides a bug that returns such
+//! an entry twice or out of range. Here nothing is hidden, and an operation costs a tenth as much.
+//! The fixture `TreeWorld` records the calls and checks them.
+//!
+//! An entry is a small number. Entry `n` has the key `n / 2`, so two entries share each key.
 
 use std::fmt;
 
@@ -13,14 +16,17 @@ use latchwork_lab::driver::TreeClient;
 use crate::fixture::no_damage;
 use crate::fixture::tree::{Route, Shape, TreeWorld};
 
+/// The initial tree: four full leaves of three entries each.
 const FULL: Shape = Shape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44], deleted: &[] };
-/// Entries are below this.
+/// An entry is a number below this.
 const ENTRIES: u32 = 48;
-/// Of a run of entries that is inserted or deleted in turn, and of the shortest scan.
+/// The unit of length for a run of consecutive entries that is inserted or deleted, and for the
+/// window that a history works in.
 const RUN_LENGTH: u32 = 4;
 const HISTORIES: usize = 3000;
 
 const SETTINGS: &[Setting] = &[
+    // Whether each connection starts with cached copies of the tree's inner nodes.
     Setting::new("sketches", &["none", "made"]),
     // Which of the four leaves start with their entries deleted.
     Setting::new("empty-leaves", &["none", "second", "two", "three"]),
@@ -29,15 +35,15 @@ const SETTINGS: &[Setting] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Op {
     Insert(u32),
-    /// It is refused if the other entry with its key is there.
+    /// Inserts the entry, unless the other entry with the same key is present.
     InsertUnique(u32),
     Delete(u32),
     Lookup(u32),
-    /// From the first entry up to the second, which is left out.
+    /// Scans from the first entry up to, but not including, the second.
     Scan(u32, u32, Route),
     Vacuum,
-    /// The power fails halfway through some change. It does nothing but in the first actor, whose
-    /// operations up to here run in the set-up.
+    /// Loses power halfway through some change, and recovers. It has an effect only in the first
+    /// actor, whose operations up to here run in the set-up.
     Interrupt,
 }
 
@@ -63,6 +69,7 @@ impl fmt::Display for Op {
 }
 
 const ROUTES: [Route; 3] = [Route::Forward, Route::Backward, Route::Links];
+/// The operations that take a single entry.
 const SINGLES: [fn(u32) -> Op; 4] = [Op::Insert, Op::InsertUnique, Op::Delete, Op::Lookup];
 
 fn operations() -> Vec<Op> {
@@ -76,7 +83,8 @@ fn operations() -> Vec<Op> {
     all
 }
 
-/// The actors work within one window of the entries, so that they meet.
+/// Draws a program of two to four actors. They write within one window of the entries, so that they
+/// often touch the same leaves.
 fn history(draw: &mut Draw<Op>) -> Program<Op> {
     let world = draw.random_world();
     let mut below = |bound: u32| draw.below(bound as usize) as u32;
@@ -92,7 +100,8 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
         }
         solo.push(Op::Interrupt);
     }
-    // What was interrupted is soon finished, so those histories are short, and mostly insert.
+    // Role 0 mostly inserts, role 1 deletes and vacuums, and role 2 reads. Writers soon finish an
+    // interrupted change, so the histories that start with one are short, and mostly insert.
     let (length, mut role) = if solo.is_empty() { (30, below(3)) } else { (4, 0) };
     for operations in &mut actors {
         while operations.len() < length {
@@ -121,8 +130,9 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     Program { world, actors }
 }
 
-/// One call about the second leaf, and a run of calls that deletes, reuses or splits that leaf. With
-/// one preemption, the call pauses at each of its steps while the whole run goes by.
+/// Returns programs in which one actor makes a single call that involves the second leaf, while the
+/// other deletes, reuses or splits that leaf. One preemption is then enough to pause the call at
+/// any of its steps while the other actor does all its work.
 fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     let mut calls = Vec::from(SINGLES.map(|single| single(16)));
     calls.extend(ROUTES.into_iter().flat_map(|it| [Op::Scan(8, 18, it), Op::Scan(14, 40, it)]));
@@ -182,7 +192,8 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     }
     play.check(move |world| {
         if was_interrupted {
-            // No actor need have met what was interrupted.
+            // The actors may never have come across the interrupted change. The tree must be valid
+            // as it is, and a vacuum then finishes the change.
             no_damage(&world.tree.check()?.1)?;
             world.vacuum()?;
         }

@@ -1,4 +1,8 @@
-//! The worlds that programs start in: the options, the indexes, and what has happened before.
+//! The worlds that programs start in.
+//!
+//! A *world* is a value for each of [`SETTINGS`]. It decides the database's options, its indexes,
+//! the size of its rows, and its *past*: the earlier work whose dead rows or used transaction ids
+//! are still there. `docs/generated.md` lists what each value means.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,6 +21,7 @@ use super::scripts::Script;
 use crate::fixture::shorthand::{back_up, open_database};
 use crate::fixture::{locked, small_options};
 
+/// The first value of each setting is the plain one, to which a failing program is shrunk.
 pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("id-index", &["unique-btree", "unique-hash", "btree", "none"]),
     Setting::new(
@@ -42,19 +47,23 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("connections", &["new", "used"]),
     Setting::new("limits", &["usual", "tiny"]),
     Setting::new("waits", &["endless", "limited"]),
-    // What a writer is promised beyond its need. With none, the log's files are made at the last moment.
+    // How much log space a writer reserves beyond what it needs. With none, the log's files are
+    // made at the last moment.
     Setting::new("log-credit", &["ample", "none"]),
-    // How the aftermath gives the log to a new standby.
+    // How the final check gives the log to a new standby: all at once, or as `playback.rs` does.
     Setting::new("playback", &["whole", "beside-readers", "with-restarts"]),
-    // Whether the aftermath examines a database again that has the same log as an earlier execution's.
-    // If it does, it also makes its slower checks: of panics, and that room comes back.
+    // Whether the final check examines a database whose log is the same as in an earlier execution.
+    // With `examined` it also makes its slower checks: that a caught panic leaves nothing behind,
+    // and that deleting every row empties every page.
     Setting::new("repeats", &["examined", "skipped"]),
 ];
 
-/// A random world for a race. It leans to the values under which operations meet: a unique index,
-/// garbage that no snapshot holds, and full pages. It leans from those that only add steps.
+/// Draws a world for a race between `actors`. The draw favours the values under which operations
+/// interact: a unique index, dead rows that no snapshot protects, and full pages. It avoids those
+/// that only add steps to the search.
 pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
-    /// Each setting, the chance in four that it leans, and the values that it leans to.
+    /// Each entry is a setting, the chance out of four that it is overridden, and the values from
+    /// which the override is drawn.
     const LEANINGS: [(&str, usize, &[&str]); 6] = [
         ("id-index", 2, &["unique-btree", "unique-hash"]),
         ("past", 2, &["garbage"]),
@@ -69,7 +78,7 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
             world = world.with(setting, values[draw.below(values.len())]);
         }
     }
-    // Some operations have nothing to do in most worlds.
+    // Some operations have nothing to do in most worlds, so usually give them what they need.
     for op in actors.iter().flatten() {
         let needs: &[_] = match op {
             Op::Do(Task::Vacuum | Task::VacuumStep) => &[("past", "garbage"), ("snapshot", "none")],
@@ -86,7 +95,8 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
             world = needs.iter().fold(world, |world, (setting, value)| world.with(setting, value));
         }
     }
-    // A change of definition has many steps already. The histories run it in the other worlds.
+    // A change of definition already takes many steps, so leave out the values that add more. The
+    // histories run it in those worlds.
     let defines = |op: &Op| matches!(op, Op::Run(Statement::Define(_)) | Op::Do(Task::Compact));
     if actors.iter().flatten().any(defines) {
         world = world.with("pool", "warm").with("log", "roomy");
@@ -98,21 +108,24 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
     if !actors.iter().flatten().any(checkpoints) {
         world = world.with("log-credit", "ample");
     }
-    // A wait that can time out hides a lost wake-up, and multiplies the schedules.
+    // A wait that can time out would hide a lost wake-up, and would multiply the schedules.
     world.with("waits", "endless").with("playback", "whole").with("repeats", "skipped")
 }
 
-/// A ring of 32 aborted bits.
+/// With `past=wrapping-ids`, the ring that records which transactions aborted has only 2^5 = 32
+/// places, so that a program soon reuses them.
 pub(super) const WRAPPING_RING_BITS: u32 = 5;
-/// The rows that a past deletes or rolls back. They fill whole leaves on both sides of row 50.
+/// The rows that a world's past inserts, and then deletes or rolls back. Their index entries fill
+/// whole leaves on both sides of row 50.
 const FORMER_IDS: [Id; 10] = [41, 42, 43, 44, 52, 53, 54, 55, 60, 62];
 
-/// What a world's settings mean for statements.
+/// The main table's indexes and the sizes of rows in one world. It translates between the model's
+/// rows and statements and the kernel's; see also `statements.rs` and `dump.rs`.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub id_index: Option<IndexShape>,
     pub key_index: Option<IndexShape>,
-    /// The bytes of each kind of [`Padding`], in its order.
+    /// The length of each variant of [`Padding`], in the order of their declaration.
     padding_bytes: [usize; 3],
 }
 
@@ -133,7 +146,8 @@ fn page_bytes(world: &World) -> usize {
     if world.get("page") == "1k" { 1024 } else { 2048 }
 }
 
-/// A statement logs a few pages, so it crosses the end of a short segment as often as not.
+/// Returns the size of a log segment. A statement logs a few pages, so it crosses the end of a
+/// short segment about half of the time.
 fn segment_bytes(world: &World) -> u64 {
     if world.get("log") == "roomy" { 64 << 10 } else { 4 << 10 }
 }
@@ -141,7 +155,7 @@ fn segment_bytes(world: &World) -> u64 {
 impl Layout {
     fn of(world: &World) -> Self {
         let page = page_bytes(world);
-        // A row of over a quarter of a page goes out of line.
+        // A row that is longer than a quarter of a page is stored out of line.
         let (usual, grown) = match world.get("values") {
             "small" => (0, page / 5),
             "page-filling" => (page / 6, page / 5),
@@ -154,13 +168,15 @@ impl Layout {
         }
     }
 
-    /// They do not compress, and those of one length are the same.
+    /// Returns the bytes that stand for `padding`. They are pseudo-random, so that they do not
+    /// compress, and depend only on their length, so that a reader can verify them.
     pub(super) fn bytes_of(&self, padding: Padding) -> Vec<u8> {
         let mut bytes = vec![0; self.padding_bytes[padding as usize]];
         fastrand::Rng::with_seed(bytes.len() as u64).fill(&mut bytes);
         bytes
     }
 
+    /// The inverse of [`Self::bytes_of`]. Returns `None` for bytes that no program writes.
     pub(super) fn padding_of(&self, bytes: &[u8]) -> Option<Padding> {
         [Padding::Usual, Padding::Grown, Padding::Ballast].into_iter().find(|&padding| {
             self.padding_bytes[padding as usize] == bytes.len() && self.bytes_of(padding) == bytes
@@ -202,6 +218,7 @@ pub(super) fn index_named(name: &str, shape: IndexShape) -> Index {
     if shape.is_unique() { index.unique() } else { index }
 }
 
+/// The number of frames in the buffer pool with `pool=cramped`.
 const CRAMPED_FRAMES: usize = 12;
 
 fn options_of(world: &World) -> Options {
@@ -223,7 +240,8 @@ fn options_of(world: &World) -> Options {
     }
     let tuning = &mut options.storage.tuning;
     let tables = &mut options.tables;
-    // A bucket has two entries to a page and splits at three, so it overflows on the way.
+    // A page holds two entries and a split is due at three for each bucket, so a bucket gains an
+    // overflow page before it splits.
     let shape = HashShape::new(75, 1);
     tables.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), extension: 1, ..shape });
@@ -247,7 +265,8 @@ fn options_of(world: &World) -> Options {
     options
 }
 
-/// A world's database, closed. It is built once for a program, and copied for each execution.
+/// A world's initial database, closed. It is built once for a program, and its disk is copied for
+/// each execution.
 pub(super) struct Image {
     pub world: World,
     pub layout: Layout,
@@ -255,10 +274,13 @@ pub(super) struct Image {
     pub disk: SimDisk,
     /// A backup of `disk`, for standbys to start from.
     pub backup: SimDisk,
+    /// The model's state for what `disk` holds.
     pub contents: Arc<Contents>,
 }
 
 impl Image {
+    /// Returns the image of `world`. The latest one is cached, since a job runs all the executions
+    /// of one program before the next.
     pub(super) fn of(world: &World) -> Outcome<Arc<Self>> {
         static LATEST: Mutex<Option<Arc<Image>>> = Mutex::new(None);
         let mut latest = locked(&LATEST);
@@ -269,7 +291,8 @@ impl Image {
     }
 
     fn build(world: &World) -> Outcome<Self> {
-        // A replay builds no other world first, and must draw the same numbers all the same.
+        // Start the random numbers afresh for each image. A replay builds only the failing
+        // program's world, and must get the same image as the job that had built others first.
         let series = RefCell::new(fastrand::Rng::with_seed(0));
         let random = Box::new(move || series.borrow_mut().u64(..));
         model::install(Some(Rc::new(Unscheduled { who: "a fixture", bug: None, random })));
@@ -307,6 +330,7 @@ impl Image {
         Ok(Self { world: world.clone(), layout, options, disk, backup, contents: contents.into() })
     }
 
+    /// Whether the world has this value for the setting.
     pub(super) fn is(&self, setting: &str, value: &str) -> bool {
         self.world.get(setting) == value
     }
@@ -315,20 +339,23 @@ impl Image {
         segment_bytes(&self.world)
     }
 
-    /// What the image cannot hold, since it is in memory.
+    /// Sets up the part of the world that lives in memory, and so cannot be kept on the image's
+    /// disk. It is called on each execution's database, once that is open.
     pub(super) fn prepare(&self, connection: &mut Connection) -> latchwork::Result<()> {
         if self.is("past", "wrapping-ids") {
-            // This frees the ring, all of whose bits were set. The next ids take their places.
+            // The past has filled the status ring with aborted transactions. Vacuum frees their
+            // places, which the next transaction ids then reuse.
             connection.vacuum()?;
         }
         if self.is("pool", "warm") {
+            // Gathering statistics reads the pages into the pool.
             connection.stats()?;
         }
         Ok(())
     }
 }
 
-/// Each past leaves the same rows.
+/// Does the earlier work that the setting `past` names. Every past leaves the same visible rows.
 fn live_through(past: &str, layout: &Layout, connection: &mut Connection) -> latchwork::Result<()> {
     let former_rows = || FORMER_IDS.map(|id| layout.values_of(Row::new(id)));
     let row_50 = Query::new(TABLE).filter("id = 50");
@@ -345,6 +372,7 @@ fn live_through(past: &str, layout: &Layout, connection: &mut Connection) -> lat
             }
         }
         "rollbacks" => {
+            // Dropping the transaction rolls it back.
             let mut transaction = connection.begin()?;
             transaction.insert_all(TABLE, former_rows())?;
             transaction.update_where(&row_50, ["value = 1"])?;

@@ -1,4 +1,5 @@
-//! What a database holds, and what each statement does to that when it runs alone.
+//! One state of the model: the tables and rows of a database, and what each statement does to them
+//! when it runs alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +8,7 @@ use super::super::operations::{BY_ID, EXTRA, NOTE_ID};
 use super::super::operations::{Change, Definition, Filter, Id, IndexShape, Key, Read, Write};
 use super::TransactionNumber;
 
-/// Before [`Definition::AddColumn`].
+/// How many columns a table has before [`Definition::AddColumn`].
 pub(crate) const COLUMNS: usize = 4;
 /// What [`Write::Upsert`] gives the column `value`.
 pub(crate) const UPSERTED: i64 = 5;
@@ -20,10 +21,11 @@ pub(crate) struct Row {
     pub padding: Padding,
 }
 
-/// The world says how many bytes each stands for.
+/// The length of a row's column `padding`. The world decides how many bytes each stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Padding {
     Usual,
+    /// The length after [`Change::Padding`].
     Grown,
     /// Enough to fill a cramped pool.
     Ballast,
@@ -44,7 +46,7 @@ impl Row {
     }
 }
 
-/// A table as a user can tell it.
+/// A table's definition, as the public interface reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Schema {
     pub name: String,
@@ -52,35 +54,39 @@ pub(crate) struct Schema {
     pub indexes: Vec<String>,
 }
 
-/// Every table, oldest first, with its rows in order.
+/// All that a user can see of a database: every table, oldest first, with its rows sorted.
 pub(crate) type Dump = Vec<(Schema, Vec<Row>)>;
 
+/// The result of a statement. The errors that depend only on the contents count as answers too.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Answer {
-    /// In order.
+    /// The rows that a read found, sorted.
     Rows(Vec<Row>),
     Count(usize),
     Schemas(Vec<Schema>),
-    /// A write has changed this many rows, or a definition has been changed.
+    /// A write has changed this many rows. A change of definition counts as one.
     Done(usize),
     Duplicate,
     NotFound,
     AlreadyExists,
 }
 
-/// A statement that has run.
+/// A statement that the kernel has run, with the answer that it gave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Ran {
     pub statement: Statement,
-    /// The table or the index that it named.
+    /// The table or the index that the statement named.
     pub target: &'static str,
     pub answer: Answer,
 }
 
-/// A row or a table, whatever its contents and its name become: its maker, and a serial number.
+/// Identifies a row or a table across updates and renames. It consists of the transaction that
+/// created it, and a serial number within that transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Identity(TransactionNumber, usize);
 
+/// A row with its last writer, so that an update which leaves the values as they were still counts
+/// as a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Version {
     pub row: Row,
@@ -97,6 +103,7 @@ pub(super) struct Table {
 }
 
 impl Table {
+    /// Whether two rows have the same key in a unique index. Null keys never clash.
     pub(super) fn has_duplicates(&self) -> bool {
         self.indexes.iter().filter(|(_, shape)| shape.is_unique()).any(|&(name, shape)| {
             let rows = self.rows.values().map(|version| version.row);
@@ -119,11 +126,12 @@ impl Table {
         Schema { name: self.name.to_owned(), columns: self.columns, indexes }
     }
 
+    /// Whether `answer` is a correct result of `read` on this table.
     fn answers(&self, read: Read, answer: &Answer) -> bool {
         let those = |is_wanted: &dyn Fn(&Row) -> bool| {
             Vec::from_iter(self.sorted_rows().into_iter().filter(is_wanted))
         };
-        // Where ids need not be unique, any row with the id will do.
+        // These reads return at most one row. If several have the id, any of them is correct.
         let is_one_with = |id: Option<Id>| {
             let candidates = those(&|row| Some(row.id) == id);
             matches!(answer, Answer::Rows(rows) if rows.len() == candidates.len().min(1)
@@ -150,7 +158,7 @@ impl Table {
         *answer == Answer::Rows(those(&|row| row.passes(filter)))
     }
 
-    /// Returns how many rows it has changed.
+    /// Applies the write without checking unique keys, and returns how many rows it has changed.
     fn write(&mut self, write: Write, author: &mut Author) -> usize {
         let writer = author.transaction;
         let mut update = |filter, change: &dyn Fn(&mut Row)| {
@@ -196,7 +204,7 @@ impl Table {
     }
 }
 
-/// A transaction, as the maker of rows and tables.
+/// Gives identities to the rows and tables that one transaction creates.
 pub(super) struct Author {
     transaction: TransactionNumber,
     made: usize,
@@ -213,14 +221,14 @@ impl Author {
     }
 }
 
-/// Oldest table first.
+/// One state of the database: its tables, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Contents {
     pub(super) tables: Vec<Table>,
 }
 
 impl Contents {
-    /// For the state that a world starts in.
+    /// Adds a table to the state that a world starts in.
     pub(crate) fn with_table(
         mut self,
         name: &'static str,
@@ -247,22 +255,26 @@ impl Contents {
         self.tables.iter().find(|table| table.identity == identity)
     }
 
+    /// Returns the identity of the table that has this name, or has an index of this name.
     pub(super) fn owner_of(&self, name: &str) -> Option<Identity> {
         self.place_of(name).map(|place| self.tables[place].identity)
     }
 
-    /// The place of the table that has this name, or an index with it.
+    /// Returns the position in `tables` of the table that has this name, or has an index of this
+    /// name.
     fn place_of(&self, name: &str) -> Option<usize> {
         let has_name = |it: &Table| it.name == name || it.indexes.iter().any(|it| it.0 == name);
         self.tables.iter().position(has_name)
     }
 
-    /// Runs the statements. `None` if one of them would have given another answer.
+    /// Runs the statements on a copy of this state, and returns the result. Returns `None` if the
+    /// kernel's answer to one of them is not one that it could have had here.
     pub(super) fn after(&self, statements: &[Ran], mut author: Author) -> Option<Self> {
         let mut contents = self.clone();
         statements.iter().all(|ran| contents.run(ran, &mut author)).then_some(contents)
     }
 
+    /// Runs one statement, and returns whether the kernel's answer to it is correct.
     fn run(&mut self, ran: &Ran, author: &mut Author) -> bool {
         let answer = match (ran.statement, self.place_of(ran.target)) {
             (Statement::Read(Read::Describe), _) => {
@@ -280,7 +292,8 @@ impl Contents {
         answer == ran.answer
     }
 
-    /// A change that would leave a duplicate has no effect.
+    /// Applies `change` to the table at `place`, unless that would leave a duplicate in a unique
+    /// index.
     fn change(&mut self, place: usize, change: impl FnOnce(&mut Table) -> usize) -> Answer {
         let mut table = self.tables[place].clone();
         let count = change(&mut table);
@@ -291,6 +304,8 @@ impl Contents {
         Answer::Done(count)
     }
 
+    /// Applies a change of definition. `place` is the position of the table that it names, if that
+    /// exists.
     fn define(
         &mut self,
         definition: Definition,

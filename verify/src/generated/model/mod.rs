@@ -1,17 +1,31 @@
-//! One sequential model of the whole store. It knows what the manual promises, and no bug.
+//! A sequential model of the whole store. It encodes what the manual promises, and knows nothing of
+//! any particular bug.
 //!
-//! The model keeps the states that the database has had, in the order of the commits. A history of
-//! [`Call`]s is right if it is linearizable: if each call could have happened at one moment between
-//! its start and its end, with these rules.
+//! The model keeps the *states* that the database has had, one for each commit that wrote, in
+//! commit order. The recorded [`Call`]s are correct if they are linearizable: if each could have
+//! taken effect at one moment between its start and its return, under these rules.
 //!
-//! 1. A transaction reads the state at its beginning, and its own writes.
-//! 2. It commits only if no row that it changed has been changed since, and no unique key is then
-//!    held twice. A serializable one that writes must also be one that could have run alone at its
-//!    commit. An exclusive one must have had no commit since its beginning.
-//! 3. It may conflict only if it writes and is not exclusive, and there has been a commit or a compaction since.
-//! 4. A standby, a backup and a recovered database each show one of the states, which is no older than
-//!    they were promised. Whatever the first two have shown is durable.
+//! 1. A transaction reads the state that was latest when it began, and its own writes.
+//! 2. It commits only if nobody has since changed a row that it changed, and no unique key is then
+//!    held twice. If it is serializable and writes, running it alone at its commit must also give
+//!    the same answers and rows. If it is exclusive, nobody may have committed since it began.
+//! 3. It may fail with a conflict only if it writes and is not exclusive, and there has been a
+//!    commit or a compaction since it began. `transaction.rs` checks the first two conditions.
+//! 4. A standby, a backup and a recovered database each show one of the states, and none older than
+//!    they were promised. A state that a standby or a backup has shown is durable.
 //! 5. After a restart, the states that recovery did not bring back are gone for good.
+//!
+//! # Copies
+//!
+//! A *copy* is anything that may show an earlier state: a backup, a shipment of log, a copy of a
+//! disk, or a transaction on the standby. Rule 4 takes two calls for each. [`Call::Copy`] notes the
+//! copy's *floor*, which is the oldest state that it may show, and a later call with the same
+//! number says what became of it.
+//!
+//! For example, suppose that state 1 has been synced, and states 2 and 3 are committed but not
+//! synced. A backup that begins now has state 1 as its floor, so it may hold any of the three. If
+//! it holds state 2, then state 2 is durable, and a later recovery that brings back state 1 breaks
+//! rule 4.
 
 mod contents;
 mod words;
@@ -27,15 +41,17 @@ use contents::Author;
 pub(crate) use contents::{Answer, Contents, Dump, Padding, Ran, Row, Schema, UPSERTED};
 pub(crate) use words::dump_in_words;
 
-/// Also numbers the copies and the transactions on a standby, which look at an earlier state.
+/// Identifies a transaction in the model. It is unrelated to the kernel's transaction ids. Copies
+/// and syncs take their numbers from the same series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TransactionNumber(pub usize);
 
 impl TransactionNumber {
-    /// The writer of what a world starts with.
+    /// The writer of the tables and rows that a world starts with.
     const SET_UP: Self = Self(0);
 }
 
+/// How a transaction ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ending {
     Committed(Kind),
@@ -43,76 +59,100 @@ pub(crate) enum Ending {
     Conflicted,
 }
 
-/// The oldest state that something may show.
+/// Names the oldest state that a copy or a recovered database may show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Floor {
+    /// The latest committed state.
     Committed,
-    /// The primary has said that it is durable.
+    /// The latest state that the primary has reported to be durable.
     Synced,
-    /// It is synced, or a standby or a backup has shown it.
+    /// The latest state that is synced, or that a standby or a backup has shown.
     Durable,
+    /// The latest state that the standby is known to have replayed.
     Replayed,
 }
 
+/// What a copy was found to hold.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Sight {
+    /// The reads of a transaction on the standby, with their answers.
     Reads(Vec<Ran>),
+    /// The whole contents of a standby or a backup.
     Whole(Dump),
-    /// A copy of a disk holds this. It may have kept writes that the disk itself could still lose.
+    /// The whole contents of a copy of the primary's disk, after recovery. This does not show that
+    /// the state is durable, since the copy may have kept writes that the disk itself could still
+    /// lose.
     Recovered(Dump),
 }
 
+/// One step of the model, with the result that the kernel gave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Call {
+    /// A transaction on the primary takes its snapshot.
     Begin(TransactionNumber),
+    /// A transaction ends. Its statements are all checked at this step, against its snapshot.
     End(TransactionNumber, Vec<Ran>, Ending),
-    /// Nothing changes, but the transactions that overlap it may conflict.
+    /// A compaction changes no contents, but the transactions that overlap it may conflict.
     CompactionBegins,
     CompactionEnds,
-    /// All that was committed at the [`Call::Copy`] of this number is durable.
+    /// A sync has succeeded. All that was committed at the [`Call::Copy`] with this number is
+    /// durable.
     Sync(TransactionNumber),
-    /// A copy is begun, or a sync, or a transaction on the standby.
+    /// A copy or a sync begins. The model notes which state the floor stands for at this moment.
     Copy(TransactionNumber, Floor),
-    /// The standby has replayed all of that copy of the log.
+    /// The standby has replayed the whole shipment of log that has this number.
     Replay(TransactionNumber),
-    /// What a copy turned out to hold. It may have to wait for the commits that were in progress,
-    /// since a copy may hold one that is durable and not yet visible.
+    /// Says what a copy turned out to hold. This step may be ordered after the commits that were in
+    /// progress when the copy was made, since a copy can hold a commit that is durable but not yet
+    /// visible.
     Show(TransactionNumber, Sight),
-    /// Everything that the primary holds, which after a crash may be an earlier state.
+    /// The primary holds exactly this, which must be a state no older than the floor. After a crash
+    /// it need not be the latest.
     Hold(Floor, Dump),
-    /// The same, for a primary that goes on from there. The transactions up to this number are over.
+    /// As `Hold`, for a primary that has restarted and goes on from that state. No transaction with
+    /// this number or a lower one can begin or end afterwards.
     Restart(TransactionNumber, Floor, Dump),
 }
 
-/// How many commits came before a state.
+/// Identifies a state by the number of commits that came before it.
 type Place = usize;
 
+/// What the model keeps for an open transaction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Snapshot {
+    /// The state that the transaction reads.
     place: Place,
     overlaps_compaction: bool,
 }
 
+/// The model, at one point in a candidate order of the calls.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Store {
+    /// Whether every commit is durable before anybody sees it.
     is_synced: bool,
-    /// Only those that can still matter, so that two orders of commuting commits soon lead to equal
-    /// models. Otherwise the search for an order would take exponential time.
+    /// The states that a later call could still depend on. The others are dropped, so that two
+    /// orders of commuting commits soon lead to equal models. Otherwise the search for an order
+    /// would take exponential time.
     states: BTreeMap<Place, Arc<Contents>>,
-    /// These three are lower bounds: more may be synced, durable or replayed than anybody was told.
+    /// The state that [`Floor::Synced`] names. This and the next two fields are lower bounds: more
+    /// may be synced, durable or replayed than anybody has been told.
     synced: Place,
     durable: Place,
-    /// `None` if there is no standby.
+    /// This is `None` if the program has no standby.
     replayed: Option<Place>,
-    /// Of the open transactions.
+    /// The snapshot of each open transaction.
     snapshots: BTreeMap<TransactionNumber, Snapshot>,
-    /// The floor of each copy that has yet to be shown.
+    /// The floor of each copy or sync whose result has not yet been given.
     copies: BTreeMap<TransactionNumber, Place>,
+    /// How many compactions are in progress.
     compactions: usize,
+    /// No transaction up to this number may begin. That keeps a commit whose outcome was unknown
+    /// from being ordered after the restart which settled it.
     last_before_restart: TransactionNumber,
 }
 
-/// It leaves out the contents, which are costly to hash and seldom the only difference.
+/// The hash leaves out the states' contents, which are costly to hash and are seldom the only
+/// difference between two models.
 impl Hash for Store {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (self.latest(), self.durable, self.replayed, &self.snapshots, &self.copies).hash(hasher);
@@ -120,7 +160,8 @@ impl Hash for Store {
 }
 
 impl Store {
-    /// `is_synced` says that a commit is durable before anybody sees it.
+    /// Returns a model whose only state is `contents`. `is_synced` says that every commit is
+    /// durable before anybody sees it.
     pub(crate) fn new(contents: Arc<Contents>, is_synced: bool, has_standby: bool) -> Self {
         Self {
             is_synced,
@@ -148,6 +189,7 @@ impl Store {
         }
     }
 
+    /// Returns the states from `start` onwards that satisfy `fits`, oldest first.
     fn places_from(
         &self,
         start: Place,
@@ -161,7 +203,9 @@ impl Store {
         self.durable = self.durable.max(place);
     }
 
-    /// Keeps what a copy could show, each snapshot, and each state that brought new indexes.
+    /// Drops the states that no later call can depend on. It keeps those that a copy or a recovery
+    /// could show, those that open transactions read, and those that changed the indexes, which a
+    /// writer with an older snapshot must obey.
     fn forget_old_states(&mut self) {
         let floors = self.copies.values().copied().chain(self.replayed);
         let floor = floors.fold(self.synced, Place::min);
@@ -177,7 +221,10 @@ impl Store {
         });
     }
 
-    /// Rule 5. If several states look the same, the last is taken, which a standby may have shown.
+    /// Applies rule 5: finds the state that recovery brought back, and drops all later ones.
+    /// Returns `None` if no state from the floor onwards matches `dump`.
+    ///
+    /// If several match, it keeps the latest, since a standby may have shown that one.
     fn restart(&mut self, number: TransactionNumber, floor: Floor, dump: &Dump) -> Option<()> {
         let kept =
             self.places_from(self.place_of(floor), |state| state.dump() == *dump).next_back()?;
@@ -188,12 +235,15 @@ impl Store {
         Some(())
     }
 
+    /// Applies rules 1 to 3 to a transaction that ends, and adds a state if it commits a write.
+    /// Returns `None` if its answers or its ending are impossible at this point.
     fn end(&mut self, number: TransactionNumber, statements: &[Ran], ending: Ending) -> Option<()> {
         let Snapshot { place: start, overlaps_compaction } = self.snapshots.remove(&number)?;
         let snapshot = &self.states[&start];
         let latest = &self.states[&self.latest()];
         let run_on = |contents: &Contents| contents.after(statements, Author::new(number));
-        // A writer obeys a unique index that is newer than its snapshot.
+        // A writer obeys a unique index that is newer than its snapshot. So its answers may be
+        // explained by its snapshot together with the indexes of any state since.
         let mut since = self.states.range(start..).map(|(_, state)| state);
         let written = since.find_map(|state| run_on(&with_indexes_of(state, snapshot)))?;
         let has_written = statements.iter().any(|ran| matches!(ran.answer, Answer::Done(1..)));
@@ -214,8 +264,9 @@ impl Store {
                     };
                     alone.tables.iter().all(is_same)
                 };
-                // It keeps the names of its snapshot, unless it has asked what the names are, or
-                // another table has taken one.
+                // A table may have been renamed or dropped since the snapshot. The transaction may
+                // then be run on the latest rows under its snapshot's names, unless it has asked
+                // what the names are, or a name that it used has passed to another table.
                 let keeps_its_meaning = |ran: &Ran| {
                     let owner = latest.owner_of(ran.target);
                     !reads_definitions(ran)
@@ -238,10 +289,12 @@ impl Store {
     }
 }
 
+/// Whether the statement's answer tells the transaction which tables or indexes exist.
 fn reads_definitions(ran: &Ran) -> bool {
     ran.statement == Statement::Read(Read::Describe) || ran.answer == Answer::NotFound
 }
 
+/// Returns `snapshot`, with any further indexes that its tables have in `latest`.
 fn with_indexes_of(latest: &Contents, snapshot: &Contents) -> Contents {
     let mut contents = snapshot.clone();
     for table in &mut contents.tables {
@@ -252,6 +305,8 @@ fn with_indexes_of(latest: &Contents, snapshot: &Contents) -> Contents {
     contents
 }
 
+/// Returns the tables of `snapshot` under their names there, with the rows and any further indexes
+/// that they have in `latest`. A table that has been dropped is empty.
 fn with_rows_of(latest: &Contents, snapshot: &Contents) -> Contents {
     let mut contents = with_indexes_of(latest, snapshot);
     for table in &mut contents.tables {
@@ -260,7 +315,9 @@ fn with_rows_of(latest: &Contents, snapshot: &Contents) -> Contents {
     contents
 }
 
-/// Makes in `latest` the changes that led from `snapshot` to `written`. `None` if rule 2 forbids it.
+/// Applies to `latest` the changes of rows that led from `snapshot` to `written`. Returns `None` if
+/// rule 2 forbids that: one of those rows has changed since, its table is gone, or a unique key
+/// would be held twice.
 fn merge(snapshot: &Contents, written: &Contents, latest: &Contents) -> Option<Contents> {
     let mut next = latest.clone();
     for (before, after) in snapshot.tables.iter().zip(&written.tables) {
@@ -320,6 +377,8 @@ impl Model for Store {
         Some(next)
     }
 
+    /// A rollback, a conflict, or an observation that makes nothing newly durable cannot rule out
+    /// any order of the other calls. The search therefore takes such a step as soon as it fits.
     fn is_harmless(&self, call: &Call, next: &Self) -> bool {
         let only_looks = match call {
             Call::End(_, _, ending) => !matches!(ending, Ending::Committed(_)),

@@ -1,4 +1,4 @@
-//! The model's calls and states, as a counterexample tells them.
+//! How a counterexample prints the model's calls and states.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -8,6 +8,7 @@ fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> St
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
 }
 
+/// Prints the id, and only those other columns that differ from a new row's.
 impl Display for Row {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let mut unusual = Vec::new();

@@ -1,4 +1,6 @@
-//! The arguments that operations take.
+//! The arguments that operations are given, and the list of every operation with its arguments.
+//!
+//! There are few ids and keys, so that concurrent operations often touch the same row.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -11,7 +13,8 @@ use super::{
     Write,
 };
 
-/// For races. The arguments are chosen to collide: on row 50, on its neighbour 70, and on the gap at 60.
+/// The reads that races use. Their arguments are chosen to collide with those of [`WRITES`]: on row
+/// 50, on its neighbour 70, and on the gap between them at 60.
 pub(crate) const READS: &[Read] = &[
     Read::Get(50),
     Read::Get(60),
@@ -32,6 +35,7 @@ pub(crate) const READS: &[Read] = &[
     Read::Notes,
 ];
 
+/// The writes that races use.
 pub(crate) const WRITES: &[Write] = &[
     Write::Insert(60),
     Write::Insert(50),
@@ -68,7 +72,8 @@ pub(crate) const SHAPES: [IndexShape; 7] = [
     IndexShape::Expression,
 ];
 
-/// With [`Definition::CreateIndex`] for each shape besides.
+/// The changes of definition, apart from [`Definition::CreateIndex`], which [`all`] adds for each
+/// shape.
 const DEFINITIONS: &[Definition] = &[
     Definition::CreateTable(TABLE),
     Definition::CreateTable(RENAMED),
@@ -105,22 +110,28 @@ const TASKS: &[Task] = &[
 pub(crate) const EXITS: [Exit; 5] =
     [Exit::Close, Exit::Kill, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::PowerLossTwice];
 pub(crate) const MISHAPS: [Mishap; 3] = [Mishap::Ends, Mishap::Fails, Mishap::IsGarbled];
+/// The order matters: histories favour the first two, which the database usually survives.
 pub(crate) const FAULTS: [Fault; 5] =
     [Fault::ErrorOnce, Fault::Full, Fault::Stop, Fault::ErrorForGood, Fault::SyncErrorEvicts];
+/// How many disk operations may pass before an injected fault strikes.
 pub(crate) const FAULT_DELAYS: Range<u8> = 0..32;
 
-/// The ids and keys of a history's single rows. Some are there at first, and some lie in a span.
+/// The ids and keys that a history's single-row operations use. Some are among the table's initial
+/// rows, and some lie within one of [`SPANS`].
 pub(crate) const IDS: [Id; 9] = [15, 30, 41, 45, 50, 55, 60, 70, 90];
-/// The runs of ids that a history inserts and deletes at once. Each fills several leaves.
+/// The inclusive ranges of ids that a history inserts or deletes in one statement. Each fills
+/// several B-tree leaves.
 pub(crate) const SPANS: [(Id, Id); 6] =
     [(11, 18), (31, 36), (41, 48), (51, 58), (71, 76), (91, 98)];
+/// Further ranges for reads, each of which covers several of [`SPANS`].
 const WIDE_SPANS: [(Id, Id); 4] = [(10, 49), (30, 70), (50, 98), (10, 98)];
 
 fn family<T: Into<Op>>(operations: impl IntoIterator<Item = T>) -> Vec<Op> {
     operations.into_iter().map(Into::into).collect()
 }
 
-/// Each way of reading, with each argument that these ids give it.
+/// Returns a list for each way of reading, which holds that read with each of `ids`, or over each
+/// span.
 pub(crate) fn read_families(ids: &[Id]) -> Vec<Vec<Op>> {
     let each = |read: fn(Id) -> Read| family(ids.iter().copied().map(read));
     let spans = || SPANS.into_iter().chain(WIDE_SPANS);
@@ -141,7 +152,8 @@ pub(crate) fn read_families(ids: &[Id]) -> Vec<Vec<Op>> {
     ]
 }
 
-/// Each way of writing, with each argument that these ids and spans give it.
+/// Returns a list for each way of writing, which holds that write with each of `ids` or of `spans`.
+/// Some lists are empty if `spans` is.
 pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
     let each = |write: fn(Id) -> Write| family(ids.iter().copied().map(write));
     let each_two = |write: fn(Id, Id) -> Write| {
@@ -174,6 +186,8 @@ pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
     ]
 }
 
+/// Returns every operation that a program may contain, each once. A replay token names operations
+/// by their positions in this list, so reordering it invalidates earlier tokens.
 pub(crate) fn all() -> Vec<Op> {
     let kinds = [Kind::Serializable, Kind::Snapshot, Kind::Exclusive, Kind::OnStandby];
     let mut all = Vec::from(kinds.map(Op::Begin));

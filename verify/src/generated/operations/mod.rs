@@ -1,8 +1,17 @@
-//! The one list of what a generated program can do: every public call, and every maintenance step.
+//! What a generated program can do: every public call, and every step of maintenance.
 //!
-//! Any sequence of operations is a valid program, so a failing one can be shrunk by leaving some out.
-//! A statement begins a serializable transaction if none is open. Whatever cannot run inside a
-//! transaction first commits the open one, and so does the end of the program.
+//! Any sequence of operations is a valid program, so a failing one can be shrunk by leaving some
+//! out. Two conventions make that so:
+//!
+//! 1. A read or a write begins a serializable transaction if none is open.
+//! 2. An operation that cannot run inside a transaction first commits the open one. So does the end
+//!    of an actor's operations.
+//!
+//! The operations act on a table with the columns `id`, `key`, `value` and `padding`. The world
+//! decides which indexes it has on `id` and on `key`.
+//!
+//! A failure prints its program with `Debug`, for pasting into `pasted.rs`. Renaming a variant
+//! therefore breaks the programs that have been kept.
 
 mod lists;
 #[cfg(test)]
@@ -14,56 +23,61 @@ use latchwork_harness::Fault;
 pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SHAPES};
 pub(crate) use lists::{IDS, READS, SPANS, WRITES, all, read_families, write_families};
 
-/// The column `id`. The table starts with the rows [`INITIAL_IDS`].
+/// A value of the column `id`. The table starts with the rows [`INITIAL_IDS`].
 pub(crate) type Id = i64;
 
-/// The column `key`, which holds the text `k50` for 50. A new row's key is its id.
+/// A value of the text column `key`, in which 50 is stored as `k50`. A new row's key is its id.
 pub(crate) type Key = i64;
 
 pub(crate) const INITIAL_IDS: [Id; 5] = [10, 30, 50, 70, 90];
 
-/// Of a table or an index.
+/// The name of a table or an index.
 pub(crate) type Name = &'static str;
 
-/// The row that [`Write::Note`] inserts.
+/// The id of the row that [`Write::Note`] inserts.
 pub(crate) const NOTE_ID: Id = 99;
 
 pub(crate) const TABLE: &str = "table";
 /// A second table with the same columns, and no index.
 pub(crate) const NOTES: &str = "notes";
+/// The name to which the main table is renamed, and under which a third table is created.
 pub(crate) const RENAMED: &str = "renamed";
 pub(crate) const BY_ID: &str = "by id";
 pub(crate) const BY_KEY: &str = "by key";
 /// The index that [`Definition::CreateIndex`] makes.
 pub(crate) const EXTRA: &str = "extra";
 
+/// One step of an actor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     Begin(Kind),
-    /// Runs the statements that follow through `Connection::retrying`. If a rollback comes next, the
-    /// closure ends with an error.
+    /// Runs the reads and writes that follow in a closure given to `Connection::retrying`. If the
+    /// next operation after them is a rollback, the closure returns an error.
     Retrying,
-    /// Makes the open transaction fail rather than wait.
+    /// Gives the open transaction a lock timeout of zero, so that it fails rather than waits.
     NoWait,
     Run(Statement),
     Commit,
     Rollback,
     Do(Task),
-    /// Copies each machine's disk as this kind of crash would leave it. The copies are recovered
-    /// and judged at the end.
+    /// Copies each machine's disk, and lets the program go on. The final check applies this kind of
+    /// crash to the copies, recovers them, and has the model judge what they hold.
     CrashCopy(Exit),
-    /// The fault strikes after this many more disk operations. Only a [solo](Op::is_solo) breaks
-    /// the standby's disk.
+    /// Makes the fault strike the machine's disk after this many more disk operations. For the
+    /// standby, it does nothing outside a [solo](Op::is_solo).
     Break(Machine, Fault, u8),
-    /// Ends any fault. In a solo it also restarts a machine that has halted.
+    /// Ends a disk fault, or cancels one that has yet to strike. In a solo it also restarts a
+    /// machine that has halted.
     Heal,
-    /// It needs the only handle, so it does nothing outside a solo.
+    /// Ends the machine's process in the given way, and opens its database again. No other actor
+    /// may hold a handle, so it does nothing outside a solo.
     Restart(Machine, Exit),
-    /// The standby catches up and is promoted, and a backup of it is the next standby. An open
-    /// transaction is left unfinished. It too does nothing outside a solo.
+    /// Has the standby catch up, promotes it, and starts a new standby from a backup of it. An open
+    /// transaction is left unfinished. It does nothing outside a solo.
     FailOver,
-    /// What comes before this runs in the set-up. So a race can start with a transaction already
-    /// open, which would otherwise take a preemption.
+    /// Marks where the race starts: the actor's earlier operations run in the set-up. A race can
+    /// thus start with a transaction already open, which would otherwise use up one of the search's
+    /// few preemptions.
     Ready,
 }
 
@@ -77,24 +91,26 @@ pub(crate) enum Machine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Exit {
     Close,
+    /// The process dies, and the operating system keeps whatever had been written.
     Kill,
-    /// Only what was synced is left.
+    /// The power fails, and only what was synced survives.
     PowerLoss,
-    /// About half of the rest is left too.
+    /// The power fails, and about half of the unsynced writes survive too.
     PartialPowerLoss,
-    /// Two of those, the second during recovery.
+    /// A partial power loss, and then another during recovery.
     PowerLossTwice,
-    /// A power loss that ends the primary's log at a record which changes several pages. A split or
-    /// a page's deletion is then half done.
+    /// A power loss that cuts the primary's log just after a record which changes several pages.
+    /// That can leave a split or a page's deletion half done.
     Interruption,
 }
 
+/// The kind of a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Serializable,
     Snapshot,
     Exclusive,
-    /// It reads the standby, and leaves out any statement that writes.
+    /// A transaction that reads the standby. Its statements that write are skipped.
     OnStandby,
 }
 
@@ -102,73 +118,87 @@ pub(crate) enum Kind {
 pub(crate) enum Statement {
     Read(Read),
     Write(Write),
-    /// It joins an exclusive transaction if one is open, and otherwise commits by itself.
+    /// A change of definition (DDL). It is part of the open transaction if that is exclusive.
+    /// Otherwise any open transaction commits first, and the change commits by itself.
     Define(Definition),
 }
 
-/// Where the world has no index that could serve one of these, it is run as a query.
+/// A statement that only reads. If the world has no index that can serve it, it is run as a query
+/// with the equivalent filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Read {
+    /// Reads one row with this id.
     Get(Id),
+    /// Reads every row with this key.
     Find(Key),
-    /// From the first id to the second, both included.
+    /// Reads the rows from the first id to the second, both included.
     Range(Id, Id, Order),
-    /// Takes one row from the range that starts here, and drops the iterator.
+    /// Takes the first row of the range that starts at this id, and drops the iterator.
     FirstFrom(Id),
-    /// The same, backwards from this id.
+    /// Takes the last row of the range that ends at this id, and drops the iterator.
     LastUpTo(Id),
-    /// The rows whose key has this number of tens.
+    /// Searches the keys by a prefix of their text. `StartsWith(6)` finds `k60` to `k69`.
     StartsWith(Key),
     Query(Filter),
     Count(Filter),
-    /// The tables, their columns and their indexes.
+    /// Lists the tables, their columns and their indexes.
     Describe,
-    /// Scans the second table. In a cramped pool that is large enough to evict every other page.
+    /// Scans the second table. In a world with a cramped pool, that table is large enough for the
+    /// scan to evict every other page.
     Notes,
 }
 
+/// The order in which rows are taken from a range's iterator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Order {
     Forward,
     Backward,
-    /// From each end in turn.
+    /// From the front and the back in turn.
     Inward,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Filter {
     All,
+    /// The rows from the first id to the second, both included.
     Ids(Id, Id),
     HasKey(Key),
-    /// The rows with this key whose value is zero, which is what a partial index holds.
+    /// The rows with this key whose `value` is zero, as a new row's is. A partial index can serve
+    /// this filter.
     Fresh(Key),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Write {
     Insert(Id),
-    /// Each id from the first to the second, in one call.
+    /// Inserts a row for each id from the first to the second, in one call.
     InsertAll(Id, Id),
     Upsert(Id),
     Set(Id, Change),
     SetWhere(Filter, Change),
+    /// Adds one to the `value` of each row that passes the filter.
     Increment(Filter),
     Delete(Id),
     DeleteWhere(Filter),
-    /// Inserts a row into the table of this name.
+    /// Inserts the row [`NOTE_ID`] into the table of this name. Scripts use it to write without
+    /// touching the main table's rows.
     Note(Name),
 }
 
+/// What an update does to a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Change {
-    /// No index has it, apart from a partial one's predicate.
+    /// Sets `value`, which is no index's key. A partial index's predicate does read it, and an
+    /// expression index includes it.
     Value(i64),
     Key(Option<Key>),
     Id(Id),
-    /// The row grows by so much that it leaves a full page, with every key as it was.
+    /// Lengthens `padding`, so that a row on a full page must move to another with every key
+    /// unchanged.
     Padding,
 }
 
+/// A change of definition (DDL). `AddColumn` and `CreateIndex` act on the table named [`TABLE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Definition {
     CreateTable(Name),
@@ -179,7 +209,7 @@ pub(crate) enum Definition {
     DropIndex(Name),
 }
 
-/// An index on `key`, or on `id`.
+/// The kind of an index on `key` or on `id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum IndexShape {
     BTree,
@@ -196,7 +226,7 @@ pub(crate) enum IndexShape {
 /// Whatever runs outside a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Task {
-    /// It also freezes.
+    /// Calls `Connection::vacuum`, which also freezes rows.
     Vacuum,
     Compact,
     Check,
@@ -205,31 +235,38 @@ pub(crate) enum Task {
     Reconnect,
     Sync,
     Checkpoint,
-    /// One turn of each background thread that has work due: the log's, the checkpointer and vacuum.
+    /// Runs one step of the background thread that makes the log's files, if it has work due.
     GrowLogStep,
+    /// Runs one step of the checkpointer, if it has work due.
     CheckpointStep,
+    /// Runs one step of the background vacuum, if it has work due.
     VacuumStep,
     Backup,
-    /// Sends the log, and has the standby replay it.
+    /// Opens a new sender, sends the log that the standby lacks, and has the standby replay it.
     Ship,
-    /// The same, but something happens to the stream halfway.
+    /// As `Ship`, but the stream is cut or damaged halfway through the new log.
     ShipHalf(Mishap),
-    /// Sends more with the actor's own long-lived sender. The standby gets all that it has ever sent.
+    /// Sends more log with a sender that the actor keeps between calls. The standby is given all
+    /// that this sender has ever sent, including what it has already replayed.
     Follow,
     CheckStandby,
     Promote,
-    /// Closes the database and opens it again. If another actor has it open, this one ends instead.
+    /// Closes the database and opens it again. If another actor still has it open, this actor skips
+    /// its remaining operations instead.
     Reopen,
-    /// The same, with the background threads running their real loops.
+    /// As `Reopen`, but with the background threads running their real loops.
     ReopenWithThreads,
-    /// Gives those threads several turns. The log must then be durable, and no work due.
+    /// Sleeps while the background threads, if this actor has started them, take several turns. The
+    /// log must then be durable, with no checkpoint or vacuum still due.
     Idle,
 }
 
+/// What goes wrong halfway through a stream of log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Mishap {
+    /// The stream ends early.
     Ends,
-    /// Reading it gives an error.
+    /// Reading the stream returns an I/O error.
     Fails,
     /// One byte is changed.
     IsGarbled,
@@ -240,12 +277,12 @@ impl IndexShape {
         matches!(self, Self::UniqueBTree | Self::UniqueHash | Self::Partial)
     }
 
-    /// Whether `Transaction::range` on it agrees with a filter on its column.
+    /// Whether `Transaction::range` on such an index finds the same rows as a filter on its column.
     pub(crate) fn is_ordered(self) -> bool {
         matches!(self, Self::BTree | Self::UniqueBTree)
     }
 
-    /// Whether `Transaction::get` on it agrees with a filter on its column.
+    /// Whether `Transaction::get` on such an index finds the same rows as a filter on its column.
     pub(crate) fn finds_by_value(self) -> bool {
         self.is_ordered() || matches!(self, Self::Hash | Self::UniqueHash)
     }
@@ -265,13 +302,14 @@ impl Op {
         )
     }
 
-    /// Whether it belongs in a *solo*: the part of the set-up in which the first actor is the only
-    /// one connected. That lasts up to its last such operation before [`Op::Ready`].
+    /// Whether this operation belongs in a *solo*: the part of the set-up in which only the first
+    /// actor is connected. The solo lasts up to that actor's last such operation before
+    /// [`Op::Ready`].
     pub(crate) fn is_solo(self) -> bool {
         matches!(self, Self::Break(..) | Self::Heal | Self::Restart(..) | Self::FailOver)
     }
 
-    /// Whether it could wait for another transaction, or make one wait.
+    /// Whether this operation could wait for another transaction, or make one wait.
     pub(crate) fn takes_locks(self) -> bool {
         match self {
             Self::Begin(kind) => kind == Kind::Exclusive,

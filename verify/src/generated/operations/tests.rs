@@ -1,3 +1,8 @@
+//! Checks that the operations cover the public interface.
+//!
+//! The test finds the public methods in the kernel's source. Each must be listed here, either with
+//! an operation that calls it or with the reason why none does.
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -5,7 +10,8 @@ use latchwork_mutants::tree::{KERNEL_FOLDERS, checkout};
 
 use super::*;
 
-/// The types whose methods act on a database. The others only describe a table, a query or a value.
+/// The types whose methods act on a database. The other public types only describe a table, a query
+/// or a value.
 const HANDLES: [&str; 5] = ["Database", "Connection", "Transaction", "Standby", "LogSender"];
 
 const fn read(read: Read) -> Op {
@@ -20,8 +26,8 @@ const fn define(definition: Definition) -> Op {
     Op::Run(Statement::Define(definition))
 }
 
-/// Each public method, with an operation that calls it. Those that take a path are called through
-/// the function that they hand their opened directory to.
+/// Each public method, with an operation that calls it. A method that takes a path counts as called
+/// if the operation calls the function to which that method passes its opened directory.
 const CALLED: &[(&str, Op)] = &[
     ("backup", Op::Do(Task::Backup)),
     ("Database::open", Op::Do(Task::Reopen)),
@@ -84,6 +90,7 @@ const CALLED: &[(&str, Op)] = &[
     ("LogSender::send", Op::Do(Task::Ship)),
 ];
 
+/// The public methods that no operation calls, each with the reason.
 const EXCUSED: &[(&str, &str)] = &[
     ("Database::open_read_only", "It cannot run beside an owner, and it writes nothing"),
     ("Database::engine", "It is hidden, and only returns a field"),
@@ -91,7 +98,9 @@ const EXCUSED: &[(&str, &str)] = &[
     ("Transaction::explain", "It reads only the transaction's own copy of the definitions"),
 ];
 
-/// Relies on rustfmt, which starts an `impl` at the margin and indents its methods once.
+/// Adds to `found` the public methods of [`HANDLES`] in the sources under `path`, and the public
+/// free functions of `store`. It relies on rustfmt, which starts an `impl` at the margin and
+/// indents its methods once.
 fn public_methods(path: &Path, found: &mut BTreeSet<String>) {
     if path.is_dir() {
         let entries = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());

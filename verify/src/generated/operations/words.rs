@@ -1,4 +1,4 @@
-//! Operations as a counterexample tells them.
+//! How a counterexample prints each operation.
 
 use std::fmt::{Display, Formatter, Result};
 
