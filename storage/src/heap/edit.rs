@@ -72,43 +72,20 @@ pub enum HeapEdit<'a> {
     /// Formats an empty page for versions.
     Format,
     /// Adds a root version that is created by `xid`. With `Xid::NONE`, it is frozen from the start.
-    Insert {
-        slot: u16,
-        xid: Xid,
-        data: &'a [u8],
-    },
+    Insert { slot: u16, xid: Xid, data: &'a [u8] },
     /// Adds root versions in consecutive slots, from `slot` on. `images` has the data of each,
     /// preceded by its length.
-    InsertAll {
-        slot: u16,
-        xid: Xid,
-        images: &'a [u8],
-    },
+    InsertAll { slot: u16, xid: Xid, images: &'a [u8] },
     /// Marks a version as deleted by `xid`.
-    Delete {
-        slot: u16,
-        xid: Xid,
-    },
+    Delete { slot: u16, xid: Xid },
     /// Makes a heap-only update: adds a version in `slot`, and marks the one in `old` as deleted
     /// and links it to the new one.
-    Update {
-        old: u16,
-        slot: u16,
-        xid: Xid,
-        data: &'a [u8],
-    },
+    Update { old: u16, slot: u16, xid: Xid, data: &'a [u8] },
     /// Replaces the data of a version that only its creator can see.
-    Overwrite {
-        slot: u16,
-        data: &'a [u8],
-    },
+    Overwrite { slot: u16, data: &'a [u8] },
     /// Applies `fixes` in order, raises the header's `pruned_through` to `through`, and sets its
     /// `oldest_deleter`.
-    Prune {
-        through: Xid,
-        oldest_deleter: Xid,
-        fixes: &'a [SlotFix],
-    },
+    Prune { through: Xid, oldest_deleter: Xid, fixes: &'a [SlotFix] },
 }
 
 impl<'a> HeapEdit<'a> {

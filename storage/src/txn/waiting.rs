@@ -178,7 +178,9 @@ enum Decision {
     /// Sleep. `may_be_own` says that the blocker was last used on this very thread, for the error
     /// to mention if the wait times out.
     Wait { may_be_own: bool },
+    /// Skip a soft wait, which would have closed a cycle.
     GoAhead,
+    /// Give up, because waiting would certainly deadlock.
     Fail(Error),
 }
 
