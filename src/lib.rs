@@ -22,8 +22,9 @@
 
 #![deny(missing_docs, missing_debug_implementations)]
 
-// Each layer uses only `latchwork-storage` and the layers before it, which tests/layers.rs checks.
-// The hidden ones are public for the fuzz targets and the scenarios, and carry no promise.
+// Each layer uses only `latchwork-storage` and the layers declared before it, which tests/layers.rs
+// checks. The hidden modules are public only so that the fuzz targets and the model-checking
+// scenarios can reach them. They are not a stable interface.
 mod value;
 
 #[doc(hidden)]

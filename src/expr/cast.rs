@@ -6,6 +6,7 @@ use super::{mismatch, out_of_range, read_text};
 use crate::value::{Json, MAX_BYTES, Type, Value, excerpt, json_text, too_large};
 use latchwork_storage::error::Result;
 
+/// Whether there is a cast from one type to the other. It may still fail for a particular value.
 pub(super) fn exists(from: &Type, to: &Type) -> bool {
     match (from, to) {
         (Type::Array(from), Type::Array(to)) => exists(from, to),
@@ -35,6 +36,7 @@ pub(super) fn apply(value: &Value, to: &Type) -> Result<Value> {
     })
 }
 
+/// Rounds to the nearest integer, with halves going away from zero.
 fn to_integer(float: f64) -> Result<i64> {
     let whole = i64::try_from(float.round() as i128).ok().filter(|_| !float.is_nan());
     whole.ok_or_else(|| out_of_range(format!("{float:?} is out of range for an integer")))
@@ -62,7 +64,7 @@ pub(super) fn to_json(value: &Value) -> Result<Json> {
     })
 }
 
-/// As PostgreSQL prints it.
+/// Casts a value to text, in the format that PostgreSQL uses.
 pub(super) fn to_text(value: &Value) -> Result<String> {
     Ok(match value {
         Value::Null => "NULL".into(),

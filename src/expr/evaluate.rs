@@ -9,7 +9,7 @@ use super::node::{Comparison, Constant, ExprNode, Op};
 use crate::value::{MAX_BYTES, Value};
 use latchwork_storage::error::{Details, Error, Result};
 
-/// Of all the values that one evaluation makes, which bounds its memory.
+/// The limit on the total size of the values that one evaluation creates, which bounds its memory.
 const MAX_BYTES_MADE: usize = 4 * MAX_BYTES;
 
 /// SQL's three truth values, with `None` for unknown.
@@ -20,7 +20,8 @@ pub(super) struct Evaluator<'a> {
     bytes_made: usize,
 }
 
-/// Counts a value that is about to be kept or copied.
+/// Adds the size of `value`, which is about to be kept or copied, to the total in `bytes_made`.
+/// Fails if that passes the limit.
 pub(super) fn charge(bytes_made: &mut usize, value: &Value) -> Result<()> {
     *bytes_made = bytes_made.saturating_add(value.measure()?);
     if *bytes_made > MAX_BYTES_MADE {
@@ -35,7 +36,8 @@ fn compare(comparison: Comparison, left: &Value, right: &Value) -> Truth {
     (!left.is_null() && !right.is_null()).then(|| comparison.holds(left.compare(right)))
 }
 
-/// OR if `decisive` is true, and AND if it is false. It stops at the first that decides.
+/// Computes SQL's OR of `truths` if `decisive` is true, and their AND if it is false. It stops at
+/// the first truth that equals `decisive`.
 fn combine(decisive: bool, truths: impl Iterator<Item = Result<Truth>>) -> Result<Truth> {
     let mut outcome = Some(!decisive);
     for truth in truths {
@@ -48,6 +50,8 @@ fn combine(decisive: bool, truths: impl Iterator<Item = Result<Truth>>) -> Resul
     Ok(outcome)
 }
 
+/// Computes `wanted IN sorted` by binary search. Nulls sort last, so a miss is unknown instead of
+/// false if the last element is null.
 fn search(sorted: &Value, wanted: &Value) -> Truth {
     let Value::Array(sorted) = sorted else { return None };
     let Some(last) = sorted.last() else { return Some(false) };
@@ -55,7 +59,7 @@ fn search(sorted: &Value, wanted: &Value) -> Truth {
     (!wanted.is_null() && (is_found || !last.is_null())).then_some(is_found)
 }
 
-// Each operation has a function of its own, to keep the frames of the recursion small.
+// Each operation has a function of its own, to keep the recursion's stack frames small.
 impl<'a> Evaluator<'a> {
     pub(super) fn new(row: &'a [Value]) -> Self {
         Self { row, bytes_made: 0 }
@@ -95,12 +99,14 @@ impl<'a> Evaluator<'a> {
             .map(|value| if let Value::Bool(truth) = *value { Some(truth) } else { None })
     }
 
+    /// Counts a newly computed value against the memory limit, and returns it.
     fn made(&mut self, value: Result<Value>) -> Result<Cow<'a, Value>> {
         let value = value?;
         charge(&mut self.bytes_made, &value)?;
         Ok(Cow::Owned(value))
     }
 
+    /// Evaluates a condition with one operand: `NOT`, `IS ...`, or `IN` a constant list.
     fn test_one(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let value = self.value(&node.args[0])?;
         Ok(match &node.op {
@@ -111,6 +117,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
+    /// Evaluates a condition with two operands: a comparison, `ANY` or `IS DISTINCT FROM`.
     fn test_two(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let left = self.value(&node.args[0])?;
         let right = self.value(&node.args[1])?;
@@ -124,6 +131,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Evaluates `BETWEEN` or `IN`, which compare their first operand with each of the others.
     fn test_many(&mut self, node: &'a ExprNode) -> Result<Truth> {
         let left = self.value(&node.args[0])?;
         let truths = node.args[1..].iter().enumerate().map(|(at, right)| {
@@ -181,6 +189,7 @@ impl<'a> Evaluator<'a> {
         Ok(best)
     }
 
+    /// Evaluates `ARRAY[...]` or `concat(...)`.
     fn gather(&mut self, node: &'a ExprNode) -> Result<Cow<'a, Value>> {
         let mut values = Vec::with_capacity(node.args.len());
         for arg in &node.args {

@@ -4,7 +4,8 @@ use super::node::{Constant, ExprNode, Op};
 use super::spans::Spans;
 use crate::value::Value;
 
-/// Whether `goal` is true whenever `known` is. It may miss a proof, and never invents one.
+/// Whether `goal` is true for every row for which `known` is. It is conservative: it may return
+/// false for an implication that holds, but never true for one that does not.
 pub(super) fn implies(known: &ExprNode, goal: &ExprNode) -> bool {
     if goal.op == Op::And {
         return goal.args.iter().all(|goal| implies(known, goal));
@@ -14,6 +15,7 @@ pub(super) fn implies(known: &ExprNode, goal: &ExprNode) -> bool {
     proves(goal) || goal.op == Op::Or && goal.args.iter().any(|goal| implies(known, goal))
 }
 
+/// Tries to prove `goal` from the structure of the two conditions, without comparing constants.
 fn follows(known: &ExprNode, goal: &ExprNode) -> bool {
     match (&known.op, &goal.op, &goal.args[..]) {
         _ if known == goal || goal.as_constant() == Some(&Value::Bool(true)) => true,
@@ -25,7 +27,8 @@ fn follows(known: &ExprNode, goal: &ExprNode) -> bool {
     }
 }
 
-/// Whether both restrict one expression, and `known` to fewer values.
+/// Whether both conditions restrict the same expression, and every value that `known` allows
+/// satisfies `goal`. For example, `i > 9` is narrower than `i > 5`.
 fn is_narrower(known: &ExprNode, goal: &ExprNode) -> bool {
     let mut test = goal;
     while matches!(test.op, Op::And | Op::Or | Op::Not) {

@@ -1,4 +1,4 @@
-//! LIKE patterns.
+//! Parsing and matching of `LIKE` patterns.
 
 use std::str::Chars;
 
@@ -6,6 +6,7 @@ use super::invalid;
 use super::steps::Steps;
 use latchwork_storage::error::Result;
 
+/// The unread part of a pattern, as an iterator over its pieces.
 #[derive(Clone)]
 pub(super) struct Pattern<'a> {
     rest: Chars<'a>,
@@ -15,8 +16,11 @@ pub(super) struct Pattern<'a> {
 #[derive(PartialEq)]
 pub(super) enum Piece {
     Exactly(char),
+    /// `_`, which matches any one character.
     AnyOne,
+    /// `%`, which matches any number of characters.
     AnyRun,
+    /// An escape character with nothing after it, which makes the pattern invalid.
     DanglingEscape,
 }
 
@@ -47,7 +51,7 @@ impl<'a> Pattern<'a> {
         Ok(this)
     }
 
-    /// What every match starts with, and whether that is the only match.
+    /// Returns the literal text before the first wildcard, and whether that is the whole pattern.
     pub(super) fn prefix(self) -> (String, bool) {
         let mut prefix = String::new();
         for piece in self {
@@ -57,7 +61,8 @@ impl<'a> Pattern<'a> {
         (prefix, true)
     }
 
-    /// Only the last `%` is ever retried, so the steps are at most the product of the two lengths.
+    /// Whether `text` matches, comparing characters with `same`. After a mismatch it backtracks
+    /// only to the latest `%`, so the steps are at most the product of the two lengths.
     pub(super) fn matches(mut self, text: &str, same: impl Fn(char, char) -> bool) -> Result<bool> {
         let mut steps = Steps::for_bytes(text.len() + self.rest.as_str().len(), "this LIKE");
         let mut text = text.chars();

@@ -1,4 +1,35 @@
 //! SQL expressions over the columns of a row, and the choice of an index for a filter.
+//!
+//! # From text to value
+//!
+//! 1. `tokens` splits the text into tokens, and restricts them to the grammar of expressions.
+//! 2. `syntax` has sqlparser build a syntax tree.
+//! 3. `bind` resolves names and parameters, checks types and folds constants. The result is a tree
+//!    of `ExprNode`s. `typing` and `overload` hold its rules.
+//! 4. `evaluate` computes that tree's value for a row, calling the functions in `builtin`.
+//!
+//! `plan` chooses an index for a bound filter. It uses `spans` to find the keys that can match, and
+//! `implication` to decide whether a partial index applies.
+//!
+//! For example, with an integer column `age`, the filter `'17' + 1 <= age` is bound as `age >= 18`.
+//! A B-tree on `age` is then read from the key of 18 to its end.
+//!
+//! # Words
+//!
+//! - A *bare null* is a `NULL` that has not been given a type.
+//! - An *untyped* constant is a string literal, or an array with only nulls, that takes its type
+//!   from its context, as `'17'` does above.
+//! - A *form* is one overload of a function or an operator.
+//!
+//! # Rules
+//!
+//! 1. An expression's result for a row must never change, between platforms, builds or releases,
+//!    because indexes store those results.
+//! 2. The text may come from anyone. Its length, its depth, the size of the values that it computes
+//!    and the steps of its searches are all limited, so that it fails with an error instead of
+//!    exhausting the stack, memory or time.
+//! 3. A plan may find rows that do not pass the filter, but must never miss one that does. The
+//!    caller applies the filter to every row that is found.
 
 mod bind;
 mod builtin;
@@ -36,7 +67,8 @@ use tokens::Tokens;
 use crate::value::{Type, Value, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
 
-/// What the names and the `$1`, `$2` of an expression mean.
+/// The columns that an expression's names refer to, and the values of its parameters `$1`, `$2`,
+/// ...
 pub struct Scope<'a> {
     pub columns: &'a [(String, Type)],
     pub parameters: &'a [Value],
@@ -54,6 +86,7 @@ impl Expr {
         Unbound::read(text, scope)?.bind(scope).map(Self::new)
     }
 
+    /// Parses an expression whose type must be boolean.
     pub(crate) fn parse_predicate(text: &str, scope: &Scope) -> Result<Self> {
         Self::predicate(Unbound::read(text, scope)?, scope)
     }
@@ -62,7 +95,8 @@ impl Expr {
         unbound.bind(scope)?.into_condition().map(Self::new)
     }
 
-    /// The place of the column, and an expression that gives values which the column admits.
+    /// Binds the assignment `target = tokens`. Returns the column's position, and an expression
+    /// whose values are of the column's type.
     fn assignment(target: &Word, tokens: Tokens, scope: &Scope) -> Result<(usize, Self)> {
         let column = names::column(scope, &target.value, target.quote_style.is_some())?;
         let (name, of) = &scope.columns[column];
@@ -95,13 +129,14 @@ impl Expr {
         Self { root, columns }
     }
 
-    /// `row` has a value for each column in scope. Only those in [`Self::columns`] are read.
+    /// Computes the expression's value. `row` must have a value for each column in scope, but only
+    /// the columns that the expression names are read.
     #[inline]
     pub fn evaluate<'a>(&'a self, row: &'a [Value]) -> Result<Cow<'a, Value>> {
         Evaluator::new(row).value(&self.root)
     }
 
-    /// `None` unless it is a column and nothing more.
+    /// Returns the column's position, if the whole expression is just a column.
     #[inline]
     pub(crate) fn as_column(&self) -> Option<usize> {
         if let Op::Column(column) = self.root.op { Some(column) } else { None }
@@ -111,12 +146,12 @@ impl Expr {
         Ok(matches!(*self.evaluate(row)?, Value::Bool(true)))
     }
 
-    /// The columns that it reads, sorted and distinct.
+    /// Returns the positions of the columns that the expression reads, sorted and distinct.
     pub(crate) fn columns(&self) -> &[usize] {
         &self.columns
     }
 
-    /// `None` for a bare null.
+    /// Returns the type of the result, or `None` if the expression is a null with no type.
     pub fn value_type(&self) -> Option<&Type> {
         self.root.of.as_ref()
     }

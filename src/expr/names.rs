@@ -1,4 +1,4 @@
-//! Finds what a name means, or what it was meant to be.
+//! Resolves column names, and suggests a similar name when one is unknown.
 
 use super::Scope;
 use crate::value::excerpt;
@@ -9,6 +9,7 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().flat_map(char::to_lowercase)
 }
 
+/// Fails with an error for an unknown name, which suggests the closest one in `among`.
 pub(super) fn unknown<'a, T>(
     what: &str,
     name: &str,
@@ -20,6 +21,8 @@ pub(super) fn unknown<'a, T>(
     Err(Error::InvalidExpression(Details::new(text).named(name).near(near)))
 }
 
+/// Returns the position of the named column. An exact match wins. Failing that, a name that is not
+/// quoted matches in any letter case.
 pub(super) fn column(scope: &Scope, name: &str, is_quoted: bool) -> Result<usize> {
     let names = || scope.columns.iter().map(|(name, _)| name.as_str());
     let found = names()

@@ -7,7 +7,8 @@ use super::builtin::Builtin;
 use crate::value::{Type, Value};
 use latchwork_storage::error::{Details, Error, Result};
 
-/// Bounds every recursion over a tree. A run of ANDs or of ORs is one level.
+/// The greatest depth of a tree, which bounds every recursion over one. A run of ANDs or of ORs
+/// counts as one level.
 pub(super) const MAX_DEPTH: usize = 500;
 
 pub(super) fn too_deep() -> Error {
@@ -21,14 +22,18 @@ pub(super) fn too_deep() -> Error {
 pub(super) struct ExprNode {
     pub op: Op,
     pub args: Vec<ExprNode>,
-    /// `None` for a bare null.
+    /// The type of the node's value, or `None` for a bare null.
     pub of: Option<Type>,
-    /// A string literal or an array with only nulls, whose type its context may yet change.
+    /// Whether `of` is only a default that the context may change. That is so for a string literal,
+    /// and for an array with only nulls.
     pub is_untyped: bool,
     depth: usize,
 }
 
-/// No operand appears twice in a tree, or nesting could double its size at every level.
+/// What a node computes from its arguments.
+///
+/// `Between`, `In`, `Switch` and the like are not rewritten as comparisons. That would repeat an
+/// operand, and nesting could then double the tree's size at every level.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Op {
     Constant(Constant),
@@ -41,15 +46,17 @@ pub(super) enum Op {
     IsDistinct,
     Compare(Comparison),
     Between,
-    /// The first argument against each of the others.
+    /// Whether the first argument equals any of the others.
     In,
-    /// The argument against an array that is sorted and distinct.
+    /// Whether the argument is in a constant array, which is sorted and has no duplicates.
     InSorted(Constant),
-    /// The first argument against each element of the second.
+    /// Whether the comparison holds between the first argument and any element of the second.
     Any(Comparison),
-    /// Pairs of a condition and a result, and then the result if none holds.
+    /// `CASE WHEN`. The arguments are pairs of a condition and a result, and then the `ELSE`
+    /// result.
     Case,
-    /// The same, after a value to compare with the first of each pair.
+    /// `CASE x WHEN`. Like `Case`, but `x` comes first, and is compared with the first of each
+    /// pair.
     Switch,
     Coalesce,
     NullIf,
@@ -63,7 +70,8 @@ pub(super) enum Op {
     Call(&'static Builtin),
 }
 
-/// Equal only if identical, since a cast to text tells 0 from -0.
+/// A constant in a tree. Two are equal only if their values are identical, because values that SQL
+/// finds equal are not interchangeable: a cast to text tells 0 from -0.
 #[derive(Clone, Debug)]
 pub(super) struct Constant(pub Value);
 
@@ -95,7 +103,7 @@ impl Comparison {
         }
     }
 
-    /// With its operands swapped.
+    /// Returns the comparison that gives the same result when the operands are swapped.
     pub(super) fn mirrored(self) -> Self {
         match self {
             Self::Less => Self::Greater,

@@ -6,10 +6,11 @@ use super::{mismatch, names, typing};
 use crate::value::Type;
 use latchwork_storage::error::Result;
 
-/// The functions that the binder knows by itself.
+/// The functions that the binder handles itself, and that are not in the table of builtins.
 pub(super) const SPECIAL_FORMS: [&str; 6] =
     ["coalesce", "ifnull", "nullif", "greatest", "least", "concat"];
 
+/// Binds a call of `name` to its cheapest form, and converts the arguments to that form's types.
 pub(super) fn call(name: &str, args: Vec<ExprNode>) -> Result<ExprNode> {
     let forms = || builtin::all().filter(|form| form.is_named(name));
     if forms().next().is_none() {
@@ -38,7 +39,10 @@ fn is_word(name: &str) -> bool {
     name.starts_with(char::is_alphabetic)
 }
 
-/// How far the arguments are from what the form takes, if it takes them at all.
+/// Returns how much conversion the arguments need to fit `form`, or `None` if they cannot fit.
+///
+/// An argument costs 0 for an exact match, 1 for giving a type to an untyped constant, 2 for
+/// widening integers to floats, and 3 where the form takes any type.
 fn cost(form: &Builtin, args: &[ExprNode]) -> Option<u32> {
     if form.takes.len() != args.len() {
         return None;
@@ -57,7 +61,8 @@ fn cost(form: &Builtin, args: &[ExprNode]) -> Option<u32> {
             (typing::common(found, &wanted)? == wanted).then_some(2)
         }
     };
-    // `'row ' || 1` is text. A literal is an array only beside one, or if nothing else fits.
+    // Penalise an array form if no argument is an array, so that `'row ' || 1` is text. A string
+    // literal is read as an array only beside another array, or if no other form fits.
     let is_array = |arg: &ExprNode| matches!(arg.of, Some(Type::Array(_)));
     let lacks_array = form.takes.contains(&ArgumentType::Array) && !args.iter().any(is_array);
     form.takes.iter().zip(args).map(cost).chain(lacks_array.then_some(Some(4))).sum()

@@ -1,4 +1,4 @@
-//! Which bound values the expressions of a statement use.
+//! Tracks which of a statement's bound values its expressions use.
 //!
 //! A statement is refused unless each of its parameters can mean only one value, and each of its
 //! values is used. Both are judged from the text, before any constant is folded away.
@@ -16,7 +16,8 @@ pub(super) fn number_of(name: &str) -> Option<usize> {
     name.strip_prefix('$')?.parse().ok()
 }
 
-/// The parameters that are written in one or more expressions. JSON's `?` operator is not among them.
+/// The parameters that are written in one or more expressions. JSON's `?` operator is not among
+/// them.
 #[derive(Default)]
 pub(super) struct Parameters {
     /// How many are a bare `?`. These stand for the first values, in order.
@@ -26,7 +27,8 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    /// Adds those of another expression, unless a `?` could then be read in two ways.
+    /// Adds the parameters of another expression of the same statement. Fails if that makes it
+    /// ambiguous which value a `?` stands for.
     pub(super) fn merge(&mut self, other: &Self) -> Result<()> {
         if self.anonymous > 0 && other.anonymous > 0 {
             return invalid(format!(
@@ -45,6 +47,7 @@ impl Parameters {
         Ok(())
     }
 
+    /// Fails unless each of the `bound` values is used by some parameter.
     pub(super) fn require_all_used(&self, bound: usize) -> Result<()> {
         match (self.anonymous + 1..=bound).find(|number| !self.numbered.contains(number)) {
             Some(unused) => {

@@ -1,4 +1,7 @@
-//! Chooses an index for a filter. An access may find too many rows, and never too few.
+//! Chooses an index for a filter, and works out which of its keys to read.
+//!
+//! The choice goes by the shape of the filter alone, with no statistics. What is read may include
+//! rows that fail the filter, but never leaves out one that passes.
 
 use std::cmp::Reverse;
 
@@ -9,18 +12,21 @@ use super::spans::{Spans, just_after, same_as};
 use crate::value::{Value, member_element};
 use latchwork_storage::sortable::AFTER_ALL;
 
-/// Of the keys made by combining the lists of several columns.
+/// Limits the total size of the keys that are made by combining several columns' lists of values,
+/// as for `a IN (...) AND b IN (...)`.
 const MAX_COMBINED_BYTES: usize = 4 << 20;
 
+/// The kind of an index, as far as planning is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
     BTree,
-    /// Holds no row with a null in its key.
+    /// A hash index, which holds no row with a null in its key.
     Hash,
-    /// Has one expression.
+    /// An inverted index, which has exactly one key expression.
     Inverted,
 }
 
+/// An index that the planner may choose.
 pub(crate) struct Candidate<'a> {
     pub method: Method,
     pub keys: &'a [Expr],
@@ -31,16 +37,17 @@ pub(crate) struct Candidate<'a> {
 /// What to read from an index. An empty list means that no row passes the filter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
-    /// Of a B-tree: half-open, sorted and disjoint. `None` is unbounded.
+    /// Ranges of a B-tree's keys: half-open, sorted and disjoint. An end of `None` is unbounded.
     Ranges(Vec<(Vec<u8>, Option<Vec<u8>>)>),
-    /// Of a hash index: whole and distinct.
+    /// Complete, distinct keys of a hash index.
     Keys(Vec<Vec<u8>>),
-    /// Of an inverted index's elements. It is never empty.
+    /// The rows that have all of these elements in an inverted index. This list is never empty.
     AllOf(Vec<Vec<u8>>),
+    /// The rows that have any of these elements in an inverted index.
     AnyOf(Vec<Vec<u8>>),
 }
 
-/// How few rows an access is likely to find, from the most to the fewest.
+/// A rough rank of how selective an access is. Later variants are expected to find fewer rows.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Merit {
     WholePartialIndex,
@@ -51,7 +58,8 @@ enum Merit {
     NoRows,
 }
 
-/// The position of the best candidate that applies, and what to read from it.
+/// Returns the position of the best candidate that applies to `filter`, and what to read from it.
+/// Ties go to a partial index, then to a hash index, and then to the earlier candidate.
 pub(crate) fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, Access)> {
     let filter = &filter.root;
     let usable = candidates.iter().enumerate().filter_map(|(at, candidate)| {
@@ -69,13 +77,18 @@ pub(crate) fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, 
     usable.max_by(|left, right| left.0.cmp(&right.0)).map(|(_, at, access)| (at, access))
 }
 
-/// What a filter says of the leading columns of a key.
+/// What a filter says about the leading columns of an index's key.
+///
+/// For a key `(a, b)` and the filter `a IN (1, 2) AND b > 5`, one column is *fixed*, the prefixes
+/// are the encodings of 1 and 2, and `next` is the range above 5.
 struct Leading {
-    /// Each combination of values of the columns that it fixes, in order.
+    /// The encoding of each combination of values that the fixed columns can have, in key order.
     prefixes: Vec<Vec<u8>>,
+    /// How many leading columns the filter restricts to lists of single values.
     fixed: usize,
+    /// Whether any of those values is null.
     has_null: bool,
-    /// Of the column after those.
+    /// The ranges allowed for the first column that is not fixed, if the filter restricts it.
     next: Option<Spans>,
 }
 
@@ -100,6 +113,7 @@ impl Leading {
         this
     }
 
+    /// Whether combining the prefixes with another column's ranges keeps their size within bounds.
     fn can_add(&self, spans: &Spans) -> bool {
         let prefix_bytes: usize = self.prefixes.iter().map(Vec::len).sum();
         let added_bytes: usize = spans.ranges.iter().map(|range| range.start.len()).sum();
@@ -108,6 +122,7 @@ impl Leading {
         combined <= MAX_COMBINED_BYTES.max(2 * (prefix_bytes + added_bytes))
     }
 
+    /// Ranks the access, or returns `None` if it would be no better than scanning the table.
     fn merit(&self, candidate: &Candidate) -> Option<Merit> {
         let bounds = self.next.as_ref().map_or(0, Spans::bounds);
         Some(match self.fixed {
@@ -149,6 +164,8 @@ fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Acces
     Some((leading.merit(candidate)?, Access::Keys(leading.prefixes)))
 }
 
+/// Works out which elements to look up for `condition` in an inverted index on `subject`. Returns
+/// `None` if the index cannot find every row that passes.
 fn search_elements(condition: &ExprNode, subject: &ExprNode) -> Option<Access> {
     let parts = condition.args.iter().map(|arg| search_elements(arg, subject));
     let mut access = match condition.op {
@@ -172,7 +189,8 @@ fn search_elements(condition: &ExprNode, subject: &ExprNode) -> Option<Access> {
             let mut any = Vec::new();
             for part in parts {
                 match part? {
-                    // A row that has them all has this one, and a long one tends to be rare.
+                    // A row that has all these elements has any one of them, so one is enough. The
+                    // longest is likely to be the rarest.
                     Access::AllOf(elements) => {
                         any.extend(elements.into_iter().max_by_key(Vec::len))
                     }
@@ -191,11 +209,13 @@ fn search_elements(condition: &ExprNode, subject: &ExprNode) -> Option<Access> {
     Some(access)
 }
 
-/// Everything contains an empty array or object, even a row that the index does not list.
+/// Returns an `AllOf` access, or `None` if there are no elements. Every array or object contains an
+/// empty one, even in a row that has no entries, so the index cannot answer that search.
 fn all_of(elements: Vec<Vec<u8>>) -> Option<Access> {
     (!elements.is_empty()).then_some(Access::AllOf(elements))
 }
 
+/// Like `search_elements`, for a single operator between `subject` and a constant.
 fn elements_of_test(test: &ExprNode, subject: &ExprNode) -> Option<Access> {
     let (is_on_left, constant) = match &test.args[..] {
         [left, right] if left == subject => (true, right.as_constant()?),

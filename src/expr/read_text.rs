@@ -60,7 +60,8 @@ pub(super) fn hex(digits: &str) -> Option<Vec<u8>> {
     digits.as_bytes().chunks(2).map(byte).collect()
 }
 
-/// For an array written as JSON. The caller checks the types of its elements.
+/// Converts an array that was written as JSON to a SQL array. The caller checks the types of its
+/// elements.
 fn from_json(json: Json, of: &Type) -> Result<Value> {
     Ok(match (json, of) {
         (Json::Null, _) => Value::Null,
@@ -75,7 +76,8 @@ fn from_json(json: Json, of: &Type) -> Result<Value> {
     })
 }
 
-/// Takes PostgreSQL's `{1,"two",NULL}` off the front of `rest`.
+/// Parses an array in PostgreSQL's syntax, such as `{1,"two",NULL}`, from the front of `rest`. `of`
+/// is the type of its elements. Returns `None` if it is malformed.
 fn braces(rest: &mut &str, of: &Type) -> Result<Option<Value>> {
     if !skip(rest, '{') {
         return Ok(None);
@@ -99,13 +101,13 @@ fn braces(rest: &mut &str, of: &Type) -> Result<Option<Value>> {
     Ok(Some(Value::Array(elements)))
 }
 
-/// Takes `mark` and the white space around it.
+/// Consumes `mark` and the white space around it, if it comes next. Returns whether it did.
 fn skip(rest: &mut &str, mark: char) -> bool {
     let after = rest.trim_ascii_start().strip_prefix(mark);
     after.inspect(|after| *rest = after.trim_ascii_start()).is_some()
 }
 
-/// The text of an element, and whether it was quoted.
+/// Consumes one element of an array, and returns its text and whether it was quoted.
 fn item(rest: &mut &str) -> Option<(String, bool)> {
     let Some(quoted) = rest.strip_prefix('"') else {
         let (text, after) = rest.split_at(rest.find([',', '{', '}', '"', '\\'])?);

@@ -1,4 +1,9 @@
-//! The keys that one expression can have in the rows for which a condition holds.
+//! Works out which values an expression, the *subject*, can have in the rows for which a condition
+//! holds. The answer is a set of ranges of encoded keys, ready for an index on the subject.
+//!
+//! For example, with the subject `i`, the condition `i = 1 OR i > 5` gives two ranges. The
+//! condition `i > 5 AND b` gives one, which is not *exact*: a row can be in it and still fail the
+//! condition.
 
 use std::ops::Range;
 
@@ -7,18 +12,21 @@ use super::node::{Comparison, Constant, ExprNode, Op};
 use crate::value::{Type, Value, exact_float};
 use latchwork_storage::sortable::{AFTER_ALL, after_prefix};
 
-/// Ranges of one column's keys: sorted, disjoint and none empty.
+/// Half-open ranges of one column's encoded keys. They are sorted and disjoint, and none is empty.
 #[derive(Debug, PartialEq)]
 pub(super) struct Spans {
     pub ranges: Vec<Range<Vec<u8>>>,
-    /// Whether the condition also holds for every key in them.
+    /// Whether the condition is sure to hold for every key in the ranges.
     pub is_exact: bool,
 }
 
+/// Returns bytes that sort after `key` and any key that adds columns to it, and before all later
+/// keys.
 pub(super) fn just_after(key: &[u8]) -> Vec<u8> {
     [key, &[AFTER_ALL]].concat()
 }
 
+/// Returns the range that holds only the key of `value`.
 fn point(value: &Value) -> Range<Vec<u8>> {
     let key = value.key();
     let end = just_after(&key);
@@ -29,7 +37,8 @@ fn not_null() -> Range<Vec<u8>> {
     point(&Value::Null).end..vec![AFTER_ALL]
 }
 
-/// The keys of this type that equal `value`. If none does, it is empty and lies where they would.
+/// Returns the range of the keys of type `of` that equal `value`. If there are none, as for 2.5
+/// among the integers, the range is empty and lies where `value` would sort.
 fn place(value: &Value, of: &Type) -> Option<Range<Vec<u8>>> {
     let nearest = match (value, of) {
         (Value::Float(float), Type::Integer) if float.is_nan() => Value::Integer(i64::MAX),
@@ -61,7 +70,8 @@ pub(super) fn same_as(value: &Value, of: &Type) -> Option<Value> {
 }
 
 impl Spans {
-    /// `None` if the condition says nothing about the subject.
+    /// Returns the ranges that `subject` lies in whenever `condition` is true, or `None` if no
+    /// restriction can be derived.
     pub(super) fn of(subject: &ExprNode, condition: &ExprNode) -> Option<Self> {
         if condition == subject {
             return Some(Self::exactly([point(&true.into())]));
@@ -76,7 +86,7 @@ impl Spans {
         }
     }
 
-    /// For a condition whose first argument is the subject.
+    /// Like `of`, for a single test whose first argument is the subject.
     fn of_test(condition: &ExprNode) -> Option<Self> {
         let of = condition.args[0].of.as_ref()?;
         let constant = |at: usize| condition.args.get(at)?.as_constant();
@@ -106,6 +116,7 @@ impl Spans {
         }
     }
 
+    /// Like `of`, for the condition `NOT negated`.
     fn of_negation(subject: &ExprNode, negated: &ExprNode) -> Option<Self> {
         let only = |value: &Value| Self::exactly([point(value)]);
         match (&negated.op, &negated.args[..]) {
@@ -154,6 +165,7 @@ impl Spans {
         }
     }
 
+    /// Combines the operands of an OR. If any is unrestricted, so is the result.
     fn union(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
         let mut all = Self::exactly([]);
         for part in parts {
@@ -172,11 +184,13 @@ impl Spans {
         Some(all)
     }
 
+    /// Combines the operands of an AND. An unrestricted one is skipped, and makes the result
+    /// inexact.
     fn intersection(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
         let mut is_exact = true;
         let known = parts.inspect(|part| is_exact &= part.as_ref().is_some_and(|p| p.is_exact));
         let mut lists: Vec<_> = known.flatten().map(|part| part.ranges).collect();
-        // In pairs, or a long run of `<>` would take quadratic time.
+        // Merge in pairs. Merging one at a time would take quadratic time for a long run of `<>`.
         while lists.len() > 1 {
             lists = lists.chunks(2).map(|pair| overlap(&pair[0], &pair[pair.len() - 1])).collect();
         }
@@ -196,7 +210,8 @@ impl Spans {
         self.ranges.first().is_some_and(|first| first.start < not_null().start)
     }
 
-    /// How many of the two ends of the column's keys it cuts off, nulls aside.
+    /// Returns 2 if the ranges are bounded both below and above, 1 if on one side only, and
+    /// otherwise 0. Merely leaving out null does not count as a bound.
     pub(super) fn bounds(&self) -> u8 {
         let all = not_null();
         u8::from(self.ranges.first().is_none_or(|first| first.start > all.start))
@@ -204,6 +219,7 @@ impl Spans {
     }
 }
 
+/// Intersects two sorted lists of ranges.
 fn overlap(mut left: &[Range<Vec<u8>>], mut right: &[Range<Vec<u8>>]) -> Vec<Range<Vec<u8>>> {
     let mut shared = Vec::new();
     while let ([l, ..], [r, ..]) = (left, right) {

@@ -7,12 +7,13 @@ use latchwork_storage::error::Result;
 
 pub struct Statement {
     pub filter: Option<Expr>,
-    /// The place of each column that is set, and its new value.
+    /// The position of each column that is set, and the expression for its new value.
     pub assignments: Vec<(usize, Expr)>,
 }
 
 impl Statement {
-    /// Each assignment is `COLUMN = EXPR`.
+    /// Parses a statement's filter and its assignments, each of which is `COLUMN = EXPR`. Fails if
+    /// a parameter is ambiguous or a bound value is unused.
     pub fn parse<'a>(
         filter: Option<&str>,
         assignments: impl Iterator<Item = &'a str>,

@@ -1,14 +1,18 @@
-//! A limit on searches whose cost is the product of two sizes. A short expression can make values
-//! large enough for that to take days.
+//! A limit on the work of searches, such as `LIKE` and JSON containment, whose cost is the product
+//! of two sizes. Without it, a short expression could build values large enough to take days to
+//! search.
 
 use latchwork_storage::error::{Details, Error, Result};
 
 const MAX_STEPS: usize = 1 << 26;
-/// So that an ordinary search of a large value stays within the limit.
+/// The extra steps allowed for each byte of input, so that an ordinary search of a large value
+/// stays within the limit.
 const STEPS_FOR_A_BYTE: usize = 16;
 
+/// The steps that one search may still take.
 pub(super) struct Steps {
     left: usize,
+    /// Names the search, for the error message.
     doing: &'static str,
 }
 

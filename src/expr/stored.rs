@@ -1,7 +1,8 @@
-//! Reads the text of a stored index with the meaning that it was built with.
+//! Keeps the expressions of a stored index meaning what they meant when the index was built.
 //!
-//! A catalog may hold casts to `numeric` or `decimal`, which meant `float` when it was written and
-//! are refused now. They are respelt as the catalog is decoded, so nothing else meets them.
+//! The parser refuses casts to `numeric` and `decimal`, but a catalog written by an earlier release
+//! may hold them, with the meaning of `float`. They are rewritten as `float` when the catalog is
+//! decoded, so no other code meets them.
 
 use std::collections::BTreeSet;
 
@@ -11,9 +12,10 @@ use sqlparser::tokenizer::{Location, Token, Word};
 use super::tokens::tokenize;
 use crate::value::EXACT_DECIMAL_NAMES;
 
-/// Changes only the names of types: never a column, a string or a comment.
+/// Rewrites each cast to `numeric` or `decimal` in `text` as a cast to `float`. Only type names
+/// change: never a column's name, a string or a comment.
 pub(crate) fn respell_stored(text: &mut String, is_column: impl Fn(&str) -> bool) {
-    // The bare name of a column is not SQL, whatever it looks like.
+    // Text that is exactly a column's name is not parsed as SQL, whatever it looks like.
     if is_column(text) {
         return;
     }
@@ -32,14 +34,14 @@ pub(crate) fn respell_stored(text: &mut String, is_column: impl Fn(&str) -> bool
         copied = text.len() - rest.len();
     }
     respelt += &text[copied..];
-    // Nor may the new text be taken for the bare name of a column.
+    // Pad the new text if it would otherwise be mistaken for a column's name.
     while is_column(&respelt) {
         respelt.push(' ');
     }
     *text = respelt;
 }
 
-/// Where the name of the type starts, in each cast to `numeric` or `decimal` or an array of them.
+/// Returns where the type's name starts, in each cast to `numeric`, `decimal` or an array of them.
 fn exact_decimal_casts(text: &str) -> BTreeSet<Location> {
     let lowercase = text.to_ascii_lowercase();
     if !EXACT_DECIMAL_NAMES.iter().any(|name| lowercase.contains(name)) {

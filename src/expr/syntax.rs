@@ -11,14 +11,18 @@ use super::tokens::Tokens;
 use crate::value::excerpt;
 use latchwork_storage::error::Result;
 
-/// A bracket and the operator before it each take a level, and the innermost operand two.
+/// sqlparser's recursion limit, set so that it can parse an expression `MAX_DEPTH` deep. A bracket
+/// and the operator before it each take one of its levels, and the innermost operand takes two.
 const MAX_RECURSION: usize = 2 * MAX_DEPTH + 2;
-// About twice what an unoptimised build takes.
+// These stack sizes, in bytes, are about twice what an unoptimised build needs.
 const STACK_AT_LEAST: usize = 256 << 10;
 const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;
 const STACK_TO_DROP_A_LEVEL: usize = 512;
 
-/// Lends out the syntax tree, since even dropping it recurses as deep as `1 + 1 + ...` is long.
+/// Parses `tokens`, and calls `read` with the syntax tree, on a stack sized for that tree.
+///
+/// The tree is lent instead of returned because even dropping it needs the large stack: dropping
+/// the tree of `1 + 1 + ...` recurses once for each operator.
 pub(super) fn with_tree<T>(
     tokens: Tokens,
     read: impl FnOnce(&ast::Expr) -> Result<T>,

@@ -1,10 +1,13 @@
-//! Prepares the tokens for sqlparser, which knows far more SQL than expressions.
+//! Tokenizes an expression, and rewrites the tokens so that sqlparser, which knows all of SQL,
+//! accepts only our grammar. It also measures the nesting, so that the parser can be given enough
+//! stack.
 //!
 //! A word stays a keyword only where our grammar has one. So columns may be named like keywords,
-//! and no input reaches the parsers of queries or of types.
+//! and no input reaches sqlparser's parsers of queries or of types.
 //!
-//! A number is passed on as a placeholder whose name is its digits. sqlparser's own node for a number
-//! changes its type, and loses the spelling, if any crate in the build turns on `bigdecimal`.
+//! A number is passed on as a placeholder whose name is its digits. sqlparser's own node for a
+//! number cannot be used: if any crate in the build turns on its `bigdecimal` feature, that node
+//! changes its Rust type and loses the number's spelling.
 
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::keywords::Keyword as K;
@@ -18,12 +21,12 @@ use latchwork_storage::error::{Details, Error, Result};
 
 const MAX_TEXT_BYTES: usize = 2 << 20;
 const MAX_CHAINED_OPERATORS: usize = 20_000;
-/// Bounds the work of splitting operators that have no spaces between them.
+/// The longest run of operators with no spaces between them that is split. It bounds that work.
 const MAX_GLUED_BYTES: usize = 32;
 
 pub(super) struct Tokens {
     pub list: Vec<TokenWithSpan>,
-    /// At least the height of the syntax tree.
+    /// An upper bound on the height of the syntax tree.
     pub height: usize,
     pub parameters: Parameters,
 }
@@ -33,7 +36,7 @@ impl Tokens {
         prepare(tokenize(text)?)
     }
 
-    /// The column before the `=`, and what follows it.
+    /// Tokenizes `COLUMN = EXPRESSION`, and returns the column's name and the expression's tokens.
     pub(super) fn of_assignment(text: &str) -> Result<(Word, Self)> {
         let mut rest = tokenize(text)?;
         match [rest.pop(), rest.pop()].map(|token| token.map(|token| token.token)) {
@@ -43,7 +46,7 @@ impl Tokens {
     }
 }
 
-/// Last first, without white space.
+/// Returns the tokens of `text` without white space, in reverse order so that `pop` gives the next.
 pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_TEXT_BYTES {
         let message = format!(
@@ -62,12 +65,15 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
-/// What lies between two brackets, or between CASE and END.
+/// Estimates the height of the syntax tree between a pair of brackets, or between CASE and END.
+/// Commas, WHEN, THEN and ELSE divide such a group into items.
 #[derive(Default)]
 struct Group {
-    /// Since the last comma.
+    /// The number of operators in the current item, each of which may add a level.
     operators: usize,
+    /// The height of the tallest group nested in the current item.
     tallest_inner: usize,
+    /// The height of the tallest earlier item.
     tallest_item: usize,
 }
 
@@ -77,13 +83,17 @@ impl Group {
     }
 }
 
+/// Rewrites the tokens in one pass, moving them from `rest` to `list`.
 #[derive(Default)]
 struct Preparer {
-    /// Last first.
+    /// The tokens still to be read, in reverse order.
     rest: Vec<TokenWithSpan>,
     list: Vec<TokenWithSpan>,
+    /// Whether an operator is expected next. This tells JSON's `?` operator from a parameter, and a
+    /// keyword from a column of the same name.
     follows_operand: bool,
     group: Group,
+    /// The groups that enclose `group`, outermost first.
     outer: Vec<Group>,
     parameters: Parameters,
 }
@@ -113,7 +123,8 @@ fn keyword(token: Option<&TokenWithSpan>) -> K {
     }
 }
 
-/// Whether the token could not follow a column named `select`.
+/// Whether `next`, coming after the word `select`, shows that a subquery is starting, because it
+/// could not follow a column of that name.
 fn starts_select_list(next: &TokenWithSpan) -> bool {
     matches!(
         next.token,
@@ -131,6 +142,8 @@ impl Preparer {
         self.rest.last().is_some_and(|next| next.token == *token)
     }
 
+    /// Returns the token that the parser should see in place of this one. It may consume more
+    /// tokens from `rest`, or push some back.
     fn rewrite(&mut self, TokenWithSpan { token, span }: TokenWithSpan) -> Result<Token> {
         let mut then = |token| self.rest.push(TokenWithSpan { token, span });
         Ok(match token {
@@ -183,7 +196,8 @@ impl Preparer {
         })
     }
 
-    /// The tokenizer takes the `<-` of `a<-1`, and the `-?*` of `a-?*2`, for one operator.
+    /// Splits a run of symbols that the tokenizer took for one operator, such as the `<-` of `a<-1`
+    /// or the `-?*` of `a-?*2`. Returns the first part, and pushes the others back onto `rest`.
     fn split(&mut self, text: &str, span: Span) -> Result<Token> {
         let unknown = || invalid(format!("there is no operator {}", excerpt(text)));
         let cut = if text.starts_with('?') && !self.follows_operand {
@@ -214,7 +228,8 @@ impl Preparer {
         Token::Placeholder(name)
     }
 
-    /// For `trim(BOTH FROM text)`, where sqlparser needs the characters spelt out.
+    /// Whether the last token was the side of a `trim`. In `trim(BOTH FROM text)`, sqlparser needs
+    /// the characters to trim spelt out at that point, so `rewrite` inserts a space.
     fn follows_trim_side(&self) -> bool {
         matches!(self.behind(1), K::BOTH | K::LEADING | K::TRAILING)
     }
@@ -242,6 +257,7 @@ impl Preparer {
         Ok(Token::make_word(&name, Some('"')))
     }
 
+    /// Whether our grammar has `word` as a keyword at this point. If not, it is an ordinary name.
     fn is_keyword(&self, word: K) -> bool {
         let after_is =
             self.behind(1) == K::IS || [self.behind(2), self.behind(1)] == [K::IS, K::NOT];
@@ -261,6 +277,8 @@ impl Preparer {
         }
     }
 
+    /// Updates `follows_operand` and the height estimate for `token`, and fails if a limit is
+    /// passed.
     fn count(&mut self, token: &Token) -> Result<()> {
         let word = if let Token::Word(word) = token { Some(word.keyword) } else { None };
         let followed_operand = std::mem::replace(&mut self.follows_operand, false);

@@ -5,7 +5,7 @@ use super::{cast, mismatch};
 use crate::value::{Type, Value};
 use latchwork_storage::error::Result;
 
-/// The type that holds both, where integers widen to floats.
+/// Returns the type that can hold values of both types, if any. Integers widen to floats.
 pub(super) fn common(left: &Type, right: &Type) -> Option<Type> {
     match (left, right) {
         (Type::Integer, Type::Float) | (Type::Float, Type::Integer) => Some(Type::Float),
@@ -14,7 +14,8 @@ pub(super) fn common(left: &Type, right: &Type) -> Option<Type> {
     }
 }
 
-/// What these share, or `None` if all are bare nulls. Untyped ones count only if all are so.
+/// Returns the common type of `nodes`, or `None` if all are bare nulls. The default types of
+/// untyped constants count only if no node has a type of its own.
 pub(super) fn shared_type<'a>(
     nodes: impl Iterator<Item = &'a ExprNode> + Clone,
 ) -> Result<Option<Type>> {
@@ -33,7 +34,8 @@ pub(super) fn shared_type<'a>(
     typed.try_fold(first.clone(), widen).map(Some)
 }
 
-/// Leaves integers as they are, so that they compare exactly with floats.
+/// Gives types to the untyped `nodes`, and checks that all can be compared with each other.
+/// Integers are not widened, so that they compare exactly with floats.
 pub(super) fn comparable(nodes: Vec<ExprNode>) -> Result<Vec<ExprNode>> {
     match shared_type(nodes.iter())? {
         Some(of) => nodes.into_iter().map(|node| node.resolved_as(&of)?.matching(&of)).collect(),
@@ -41,6 +43,7 @@ pub(super) fn comparable(nodes: Vec<ExprNode>) -> Result<Vec<ExprNode>> {
     }
 }
 
+/// Converts all the `nodes` to their common type, and returns them with that type.
 pub(super) fn unified(nodes: Vec<ExprNode>) -> Result<(Vec<ExprNode>, Option<Type>)> {
     let Some(of) = shared_type(nodes.iter())? else { return Ok((nodes, None)) };
     let nodes = nodes.into_iter().map(|node| node.widened_to(&of)).collect::<Result<_>>()?;
@@ -48,7 +51,8 @@ pub(super) fn unified(nodes: Vec<ExprNode>) -> Result<(Vec<ExprNode>, Option<Typ
 }
 
 impl ExprNode {
-    /// A parameter has the type of its value. Only an array's elements may leave that open.
+    /// Makes the constant for a bound value. It has the value's own type, so text is never read as
+    /// a number. Only a null, or an array with no element that shows a type, leaves the type open.
     pub(super) fn parameter(value: &Value) -> Result<Self> {
         let (of, is_open) = type_of(&[value])?;
         Ok(match of {
@@ -58,7 +62,9 @@ impl ExprNode {
         })
     }
 
-    /// Gives this type to a node that has none yet, if it can take it.
+    /// Gives the type `of` to a bare null or an untyped constant, and fails if a string literal
+    /// does not parse as that type. An array that does not fit, like any other node, keeps its own
+    /// type.
     pub(super) fn resolved_as(mut self, of: &Type) -> Result<Self> {
         let is_untyped = std::mem::take(&mut self.is_untyped);
         Ok(match self.as_constant() {
@@ -74,6 +80,7 @@ impl ExprNode {
         })
     }
 
+    /// Returns the node unchanged, or fails if its type has no common type with `of`.
     pub(super) fn matching(self, of: &Type) -> Result<Self> {
         match &self.of {
             Some(found) if common(found, of).is_none() => {
@@ -83,10 +90,13 @@ impl ExprNode {
         }
     }
 
+    /// Converts the node to `of` implicitly, which is allowed only if their types have a common
+    /// type.
     pub(super) fn widened_to(self, of: &Type) -> Result<Self> {
         self.resolved_as(of)?.matching(of)?.cast_to(of)
     }
 
+    /// Converts the node as an explicit cast does. A constant is converted at once.
     pub(super) fn cast_to(self, to: &Type) -> Result<Self> {
         let node = self.resolved_as(to)?;
         match (&node.of, node.as_constant()) {
@@ -104,7 +114,8 @@ impl ExprNode {
     }
 }
 
-/// The type that values share, and whether nothing but nulls and arrays decided it.
+/// Returns the common type of `values`, and whether it is still open because they hold nothing but
+/// nulls and arrays of nulls.
 fn type_of(values: &[&Value]) -> Result<(Option<Type>, bool)> {
     let mut shared = None;
     let mut elements = Vec::new();

@@ -1,4 +1,4 @@
-//! The log in words, reading on past damage.
+//! Lists the records of the write-ahead log as text, skipping over any damage.
 
 use std::fmt;
 
@@ -23,20 +23,20 @@ pub struct LogEntry<'a> {
 }
 
 impl LogEntry<'_> {
-    /// Where it starts.
+    /// Returns the log position (LSN) at which the record starts.
     pub fn position(&self) -> u64 {
         self.position
     }
 
-    /// With its header.
+    /// Returns the record's length in bytes, including its header.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 }
 
 impl Inspector {
-    /// Visits each record that is kept, oldest first, and the damage between them. It stops at the
-    /// first error that `visit` returns.
+    /// Calls `visit` with each record that is still in the log, oldest first, and with any damage
+    /// found between them. It stops at the first error that `visit` returns.
     pub fn read_log<E: From<Error>>(
         &self,
         mut visit: impl FnMut(Result<LogEntry<'_>, Damage>) -> Result<(), E>,
@@ -45,10 +45,14 @@ impl Inspector {
         let control = self.control.as_ref();
         let existing = segments.list()?;
         let noted = segments.read_durable_note()?.unwrap_or_default();
+        // The log is known to have been synced this far. An invalid record before this position is
+        // damage, and one after it is just the end of the log.
         let durable = control.map_or(noted, |control| control.durable.max(noted));
         let Some(&oldest) = existing.first() else { return Ok(()) };
-        // The oldest segment may start inside a record, or in a backup with zeros.
+        // The oldest segment may start in the middle of a record or, in a backup, with zeros. So
+        // each round first searches for a record, and then reads until one is invalid.
         let mut from = segments.start_of(oldest);
+        // Where the next record should start, once some have been read.
         let mut expected = None;
         let mut epoch = None;
         loop {
@@ -57,7 +61,8 @@ impl Inspector {
             let redo = control.map(|control| control.redo.lsn);
             if let Some(hole) = expected.or(redo).filter(|&hole| hole < next) {
                 let (segment, offset) = segments.locate(hole);
-                // Or else its owner has recycled it since we began.
+                // A gap is damage only if its segment still exists. A process that has the database
+                // open may have recycled the segment since the listing above.
                 if segments.list()?.first().is_some_and(|&oldest| oldest <= segment) {
                     let length = next.0 - hole.0;
                     let detail =
@@ -72,6 +77,8 @@ impl Inspector {
                     Err(Error::Damaged(damage)) => Err(*damage),
                     record => Ok(record?),
                 };
+                // Past the durable position, a valid record may be left over from an earlier
+                // opening of the database. Its epoch gives it away.
                 let is_stale = |record: &Record<'_>| {
                     epoch.is_some_and(|before| !record.follows(frame.epoch, before))
                 };
@@ -92,7 +99,9 @@ impl Inspector {
         }
     }
 
-    /// Without a control file, a segment that has another after it gives their size.
+    /// Returns the log's segment files. Their size comes from the control file. If that is
+    /// unreadable, it is the length of the first segment, provided that a second follows it, and
+    /// otherwise the default.
     fn segments(&self) -> Result<Segments> {
         let known = self.control.as_ref().map(|control| control.segment_bytes);
         let size = known.unwrap_or(Options::default().storage.segment_bytes);
@@ -107,6 +116,7 @@ impl Inspector {
     }
 }
 
+/// Describes what a record does to one page.
 fn write_block(f: &mut fmt::Formatter<'_>, block: &BlockRef<'_>) -> fmt::Result {
     let edit = match block.edit.map(decode_edit) {
         None => "latched".into(),

@@ -1,4 +1,7 @@
-//! Looking at a database's files, whatever state they are in.
+//! Describes a database's pages and log records, even if its files are too damaged to open.
+//!
+//! The inspector reads the files directly and never writes. Only to look up the names of tables and
+//! indexes, and to see pages as they are after redo, does it open the database, read-only.
 
 mod log;
 
@@ -19,6 +22,7 @@ use latchwork_storage::page::{
 use latchwork_storage::recovery::{self, Control, Role};
 pub use log::LogEntry;
 
+/// The size of the buffer pool with which the inspector opens the database.
 const POOL_PAGES: usize = 256;
 
 /// Describes pages and log records as far as they can be read. It never writes.
@@ -35,7 +39,7 @@ const POOL_PAGES: usize = 256;
 pub struct Inspector {
     path: Box<Path>,
     disk: Arc<dyn Disk>,
-    /// `None` if it is damaged or missing.
+    /// The contents of the control file, or `None` if it is damaged or missing.
     control: Option<Control>,
 }
 
@@ -46,12 +50,14 @@ impl std::fmt::Debug for Inspector {
 }
 
 impl Inspector {
-    /// Takes no lock, so an owner may be running.
+    /// Opens the database at `path` for inspection. This takes no lock, so another process may have
+    /// the database open.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::on_disk(Arc::new(Directory::at(&path)), path.as_ref())
     }
 
-    /// Names are looked up in the database at `path`.
+    /// Like `open`, but reads the files from `disk`. The names of tables and indexes are still
+    /// looked up in the database at `path`.
     #[doc(hidden)]
     pub fn on_disk(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
         let control = match recovery::require_database(&*disk) {
@@ -61,17 +67,18 @@ impl Inspector {
         Ok(Self { path: path.into(), disk, control })
     }
 
-    /// `None` if the control file is damaged.
+    /// Returns the database's page size, or `None` if the control file is damaged.
     pub fn page_size(&self) -> Option<usize> {
         self.control.as_ref().map(|control| control.page_size)
     }
 
-    /// Whether it is a primary that has not been closed: its owner is running, or has crashed.
+    /// Whether the database is a primary that has not been closed: the process that opened it is
+    /// still running, or has crashed.
     pub fn is_left_open(&self) -> bool {
         self.control.as_ref().is_some_and(|control| control.role == Role::Primary)
     }
 
-    /// Each data file's name, with the name of the table or index that it belongs to.
+    /// Returns each data file's name, with the name of the table or index that it belongs to.
     pub fn owners(&self) -> Result<Vec<(String, String)>> {
         let mut connection = self.database()?.connect();
         connection.begin()?.rollback();
@@ -79,14 +86,18 @@ impl Inspector {
         Ok(files.into_iter().map(|(file, owner, _)| (file.to_string(), owner)).collect())
     }
 
-    /// `name` is a table's, an index's, or a file's such as `data-2`. A file's name works even if
-    /// the database does not open, and then shows the page without what the log would redo.
+    /// Describes page `number` of a table, an index, or a data file such as `data-2`.
+    ///
+    /// A file's name works even if the database cannot be opened. The page is then shown as it is
+    /// on disk, without the changes that recovery would redo.
     pub fn page(&self, name: &str, number: u32) -> Result<PageDescription> {
         let database = self.database();
         let mut disk = Arc::clone(&self.disk);
         let mut holding_rows = Vec::new();
         let named = database.and_then(|database| {
             let pool = &database.engine().pool;
+            // A read-only database writes back to an overlay in memory. Reading through that
+            // overlay shows the page as redo has left it.
             pool.write_back_all()?;
             disk = Arc::clone(&pool.log.segments.disk);
             let mut connection = database.connect();
@@ -100,7 +111,8 @@ impl Inspector {
         Ok(Self::describe_page(file.page(PageNumber(number)), &bytes, holding_rows.contains(&file)))
     }
 
-    /// Each page of each data file that fails its checksum or its layout, whatever links to it.
+    /// Reads every page of every data file, whether or not anything links to it, and returns those
+    /// with a bad checksum or layout.
     pub fn unsound_pages(&self) -> Result<Vec<Damage>> {
         let mut found = Vec::new();
         for id in FileId::all_on(&*self.disk)? {
@@ -112,20 +124,22 @@ impl Inspector {
                 let read =
                     |bytes: &mut [u8]| file.read_at(number * size, bytes).io_context("read", id);
                 collect_damage(page.load(id.page(PageNumber(number as u32)), read), &mut found)?;
-                // A page of zeros may never have been used.
+                // A page of zeros is not reported, since it may never have been used.
                 found.pop_if(|damage| damage.rule == Rule::PageExists);
             }
         }
         Ok(found)
     }
 
-    /// Each call opens it anew, so its pool is small: setting up a large one would take longest.
+    /// Opens the database read-only. Every call opens it again, so the pool is kept small: setting
+    /// up a large one would take most of the time.
     fn database(&self) -> Result<Database> {
         let page_size = self.page_size().unwrap_or(PAGE_SIZES[PAGE_SIZES.len() - 1]);
         Database::open_read_only(&self.path, &Options::default().pool_bytes(POOL_PAGES * page_size))
     }
 
-    /// Without the control file, the size at which one of the first two pages is sound.
+    /// Returns the page size from the control file. If that is unreadable, it guesses the size at
+    /// which one of the file's first two pages is valid, and falls back on the default.
     fn page_size_of(&self, id: FileId, file: &dyn File) -> usize {
         let is_sound = |size: usize, number: u32| {
             let offset = u64::from(number) * size as u64;
@@ -136,6 +150,7 @@ impl Inspector {
         self.page_size().or_else(guess).unwrap_or(Options::default().storage.page_size)
     }
 
+    /// Reads a page's bytes without validating them.
     fn read_page(&self, disk: &dyn Disk, id: FileId, number: u32) -> Result<Vec<u8>> {
         let file = if_found(disk.open(&id.to_string(), Mode::Read)).io_context("open", id)?;
         let file = file.ok_or_else(|| {
@@ -143,7 +158,7 @@ impl Inspector {
         })?;
         let size = self.page_size_of(id, &*file);
         let mut bytes = vec![0; size];
-        // A page that is cut short is described with zeros for its end, and fails its checksum.
+        // A page that is cut short is padded with zeros, and so fails its checksum when described.
         if file.read_at(u64::from(number) * size as u64, &mut bytes).io_context("read", id)? == 0 {
             let pages = file.size().io_context("measure", id)?.div_ceil(size as u64);
             let text = format!("page {number} of {id}, which has {pages} pages from 0,");

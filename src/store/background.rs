@@ -1,4 +1,8 @@
-//! The threads that call the step functions.
+//! The background threads, which sync the log, prepare log files, take checkpoints and vacuum.
+//!
+//! Each thread repeatedly calls one *step function*, which does whatever work is due and returns.
+//! The lower layers start no threads for this work, so a model-checking scenario can call the same
+//! functions from threads that it controls.
 
 use std::time::Duration;
 
@@ -8,24 +12,26 @@ use latchwork_facade::sync::{AtomicBool, Label, Ordering::Relaxed, unmodelled::A
 use crate::table::Tables;
 use latchwork_storage::error::{IoContext, Result};
 
-/// How often the log is synced at the durability levels that do not wait for it.
+/// The pause between a thread's steps. It is therefore how often the log is synced at the
+/// durability levels where a commit does not wait for a sync.
 const SYNC_WINDOW: Duration = Duration::from_millis(100);
 
-/// Its second argument says whether to give up.
+/// A step function. A long step polls its second argument, and gives up once that returns true.
 type Step = fn(&Arc<Tables>, &dyn Fn() -> bool) -> Result<()>;
 
-/// Dropping it stops the threads and waits for them.
+/// The running background threads. Dropping this stops and joins them.
 pub(super) struct Background {
     is_stopping: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Background {
+    /// Starts the threads, or none if `has_threads` is false.
     pub(super) fn start(tables: &Arc<Tables>, has_threads: bool) -> Result<Self> {
         let is_stopping = Arc::new(AtomicBool::new(false).labelled(Label::new("stop flag")));
         let mut background = Self { is_stopping, threads: Vec::new() };
         if has_threads {
-            // A thread each, so that a long step does not stretch the sync window.
+            // Each job has its own thread, so that a long vacuum or checkpoint cannot delay a sync.
             background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
             background
                 .repeat("latchwork-log", tables, |tables, _| tables.engine.grow_log_step())?;
@@ -37,12 +43,14 @@ impl Background {
         Ok(background)
     }
 
+    /// Spawns a thread that calls `step` until it is told to stop.
     fn repeat(&mut self, name: &str, tables: &Arc<Tables>, step: Step) -> Result<()> {
         let tables = Arc::clone(tables);
         let is_stopping = Arc::clone(&self.is_stopping);
         let body = move || {
             while !is_stopping.load(Relaxed) {
-                // Writers hear of a failure: it halts the database, or they take over the checkpoint.
+                // The error can be dropped, because writers find out by themselves: either the
+                // failure has halted the database, or they take over the overdue checkpoint.
                 let _ = step(&tables, &|| is_stopping.load(Relaxed));
                 thread::park_timeout(SYNC_WINDOW);
             }

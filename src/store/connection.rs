@@ -10,17 +10,19 @@ use crate::value::Type;
 use latchwork_storage::damage::Damage;
 use latchwork_storage::error::{Error, Result};
 
-/// One thread's way into a [`Database`](crate::Database). It runs one transaction at a time.
+/// One thread's session with a [`Database`](crate::Database). It runs one transaction at a time.
 ///
-/// Changes to definitions commit by themselves and are crash-safe. Each waits for the transactions
+/// The methods that change definitions, such as [`create_index`](Self::create_index), each run and
+/// commit a transaction of their own, and are crash-safe. Such a change waits for the transactions
 /// that have written to its table, and new writers of that table wait for it. Readers never wait.
 ///
-/// Every wait ends: in success, in an error if it would be a deadlock, or at
+/// No wait lasts for ever. It ends in success, in an error if it would be a deadlock, or at
 /// [`Options::lock_timeout`](crate::Options::lock_timeout).
 pub struct Connection {
     #[doc(hidden)]
     pub executor: Executor,
-    /// Dropped after the executor, since it may close the database.
+    /// Declared after the executor so that it is dropped after it, since dropping it may close the
+    /// database.
     shared: Arc<OpenDatabase>,
 }
 
@@ -30,7 +32,7 @@ impl std::fmt::Debug for Connection {
     }
 }
 
-/// Gives up a reservation when the attempts are over, even if one of them panics.
+/// Releases the keys that a retry loop has reserved when the loop ends, even by a panic.
 struct Retrying<'a>(&'a mut Executor);
 
 impl Drop for Retrying<'_> {
@@ -45,7 +47,8 @@ impl Connection {
         Self { executor: Executor::new(Arc::clone(&shared.tables)), shared: Arc::clone(shared) }
     }
 
-    /// Begins a serializable transaction: those that commit behave as if they had run one at a time.
+    /// Begins a serializable transaction: those that commit behave as if they had run one at a
+    /// time.
     ///
     /// It reads the database as it is now, and writes alongside others. If it writes anything, and
     /// another commits a change to what it has read, then a write or the commit fails with
@@ -55,8 +58,9 @@ impl Connection {
         Transaction::begin(&mut self.executor, TxnMode::Serializable, None)
     }
 
-    /// Begins a transaction with snapshot isolation, which is weaker than [`begin`](Self::begin): it
-    /// conflicts over the rows and unique keys that it writes, and never over what it only reads.
+    /// Begins a transaction with snapshot isolation, which is weaker than [`begin`](Self::begin):
+    /// it conflicts over the rows and unique keys that it writes, and never over what it only
+    /// reads.
     ///
     /// So two of these can each change a row that the other has read, and both commit. That is
     /// *write skew*. Their writes still count against the reads of serializable transactions.
@@ -71,12 +75,12 @@ impl Connection {
         Transaction::begin(&mut self.executor, TxnMode::Exclusive, None)
     }
 
-    /// Runs `work` in a [serializable](Self::begin) transaction and commits it, starting again after
-    /// each conflict. Any other error rolls back and is returned.
+    /// Runs `work` in a [serializable](Self::begin) transaction and commits it, starting again
+    /// after each conflict. Any other error rolls back and is returned.
     ///
-    /// It always gets through. After eight conflicts it reserves the keys that it reads, and those
-    /// who want to write them wait their turn. If that is not enough, as when it reads other keys each
-    /// time, it reserves their tables.
+    /// Other writers cannot starve it. After eight conflicts it reserves the keys that it reads,
+    /// and transactions that want to write those keys wait their turn. If that is not enough, as
+    /// when each attempt reads different keys, it reserves their whole tables.
     ///
     /// ```
     /// # use latchwork::*;
@@ -101,6 +105,7 @@ impl Connection {
         self.retry(TxnMode::Serializable, work)
     }
 
+    /// Runs `work` in transactions of the given mode until one ends without a conflict.
     fn retry<T, E: From<Error>>(
         &mut self,
         mode: TxnMode,
@@ -117,6 +122,7 @@ impl Connection {
         let mut conflicts = 0u32;
         loop {
             let outcome = attempt(executor);
+            // The executor is asked because `work` may have turned the conflict into its own error.
             if !executor.has_conflicted() {
                 return outcome;
             }
@@ -128,26 +134,30 @@ impl Connection {
         }
     }
 
+    /// Runs a change of definition in a transaction of its own, retrying after conflicts.
     fn alter(&mut self, work: impl FnMut(&mut Transaction<'_>) -> Result<()>) -> Result<()> {
         self.retry(TxnMode::Altering, work)
     }
 
-    /// If this fails, the change stands, and a later vacuum removes the files.
+    /// Removes the files of dropped tables and indexes that no snapshot can still use. An error is
+    /// ignored: the drop has committed, and a later vacuum removes the files.
     fn release_files(&mut self) {
         let _ = self.shared.tables.remove_unused_files();
     }
 
-    /// It starts with no rows and no indexes.
+    /// Creates a table, with no rows and no indexes.
     pub fn create_table(&mut self, table: &Table) -> Result<()> {
         self.alter(|transaction| transaction.create_table(table))
     }
 
-    /// Indexes the rows that the table has. It sorts in 32 MiB, and the rest in a scratch file.
+    /// Creates an index over the table's existing rows. The build sorts in 32 MiB of memory, and
+    /// uses a scratch file for what does not fit.
     pub fn create_index(&mut self, table: &str, index: &Index) -> Result<()> {
         self.alter(|transaction| transaction.create_index(table, index))
     }
 
-    /// Adds a last column, which is null in the rows there are. It rewrites none of them.
+    /// Adds a column after the table's last. It is null in the existing rows, none of which is
+    /// rewritten.
     pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
         self.alter(|transaction| transaction.add_column(table, name, of.clone()))
     }
@@ -157,18 +167,18 @@ impl Connection {
         self.alter(|transaction| transaction.rename(name, new_name))
     }
 
-    /// Drops its indexes too. The files go once no older transaction is open.
+    /// Drops a table and its indexes. Their files are removed once no older transaction is open.
     pub fn drop_table(&mut self, name: &str) -> Result<()> {
         self.alter(|transaction| transaction.drop_table(name)).map(|()| self.release_files())
     }
 
-    /// Its file goes once no older transaction is open.
+    /// Drops an index. Its file is removed once no older transaction is open.
     pub fn drop_index(&mut self, name: &str) -> Result<()> {
         self.alter(|transaction| transaction.drop_index(name)).map(|()| self.release_files())
     }
 
-    /// Frees for reuse what no transaction can see any more, in every table. Others may read and
-    /// write meanwhile. This also happens by itself.
+    /// Reclaims, in every table, the space of row versions that no transaction can see any more.
+    /// Others may read and write meanwhile. Vacuum also runs automatically.
     pub fn vacuum(&mut self) -> Result<()> {
         self.executor.close_tables();
         self.shared.tables.vacuum()
@@ -176,9 +186,9 @@ impl Connection {
 
     /// Gives free space back to the file system, by copying each table and its indexes in turn.
     ///
-    /// It needs room for one such copy. A table's writers wait meanwhile, and those that began
-    /// earlier then get a [`Conflict`](crate::Conflict). The old files go once no older transaction
-    /// is open.
+    /// It needs disk space for one such copy. A table's writers wait while it is copied, and those
+    /// whose transactions began earlier then get a [`Conflict`](crate::Conflict). The old files are
+    /// removed once no older transaction is open.
     pub fn compact(&mut self) -> Result<()> {
         let tables = self.begin()?.tables();
         for table in tables {
@@ -199,14 +209,16 @@ impl Connection {
         check::inspect(&mut self.executor, true).map(|(_, damage)| damage)
     }
 
-    /// Reads every page to count it. As for [`check`](Self::check), writers go on meanwhile. It fails
-    /// on any damage that it meets, which would make the counts wrong.
+    /// Returns the size of each table and its indexes, by reading every page. As with
+    /// [`check`](Self::check), writers go on meanwhile. It fails on any damage that it meets, since
+    /// that would make the counts wrong.
     pub fn stats(&mut self) -> Result<Vec<TableStats>> {
         let (stats, damage) = self.stats_and_damage()?;
         damage.into_iter().next().map_or(Ok(stats), |first| Err(first.into()))
     }
 
-    /// For the `latchwork` command: what could be counted, and the damage that was in the way.
+    /// Like `stats`, but returns whatever could be counted together with the damage that was found.
+    /// The `latchwork` command uses it.
     #[doc(hidden)]
     pub fn stats_and_damage(&mut self) -> Result<(Vec<TableStats>, Vec<Damage>)> {
         check::inspect(&mut self.executor, false)

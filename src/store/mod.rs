@@ -1,4 +1,17 @@
-//! The public handles.
+//! The public handles, which are thin wrappers around the `table` layer.
+//!
+//! | Handle | Is | Wraps |
+//! |---|---|---|
+//! | `Database`, `Standby` | An open database, shared between threads | `OpenDatabase` |
+//! | `Connection` | One thread's session | An `Executor` |
+//! | `Transaction` | The connection's current transaction | A mutable borrow of the executor |
+//! | `Rows` | An open scan | A shared borrow of the transaction |
+//!
+//! The borrows enforce two rules at compile time: a connection runs one transaction at a time, and
+//! a transaction cannot write while one of its scans is open.
+//!
+//! Every database, standby and connection handle holds a reference to the `OpenDatabase`. Dropping
+//! the last one stops the background threads, runs any overdue vacuum and closes the engine.
 
 mod background;
 mod connection;
@@ -21,11 +34,12 @@ pub use rows::{Row, Rows};
 pub use standby::{Received, Standby};
 pub use transaction::Transaction;
 
-/// What every handle keeps alive. The last one to go closes the database.
+/// The state that all handles on one database share. Dropping the last reference closes the
+/// database.
 pub(crate) struct OpenDatabase {
     pub engine: Arc<Engine>,
     pub tables: Arc<Tables>,
-    /// `None` once closed, and for a reader, which has nothing to close.
+    /// `None` once the database is closed, or if it is read-only and so has nothing to close.
     background: Option<Background>,
 }
 
@@ -47,6 +61,7 @@ impl OpenDatabase {
         self.engine.pool.log.segments.disk.location()
     }
 
+    /// Closes the database if this is the last reference to it, and otherwise fails with `InUse`.
     fn close_last(self: Arc<Self>) -> Result<()> {
         let in_use = || {
             Error::InUse(Details::new(
@@ -56,10 +71,12 @@ impl OpenDatabase {
         Arc::into_inner(self).ok_or_else(in_use)?.close()
     }
 
+    /// Stops the background threads and closes the engine. A second call does nothing.
     fn close(&mut self) -> Result<()> {
         let Some(background) = self.background.take() else { return Ok(()) };
         drop(background);
-        // Only housekeeping. An error that matters has halted the engine, which says so.
+        // This is only housekeeping, so its error is ignored. One that matters has halted the
+        // engine, and closing the engine reports that.
         let _ = self.tables.close();
         self.engine.close()
     }
@@ -67,7 +84,7 @@ impl OpenDatabase {
 
 impl Drop for OpenDatabase {
     fn drop(&mut self) {
-        // Nothing acknowledged depends on this: if it fails, the next opening recovers.
+        // No acknowledged commit depends on a clean close: if it fails, the next opening recovers.
         let _ = self.close();
     }
 }
@@ -110,20 +127,22 @@ impl Database {
         let is_new = match recovery::require_database(&Directory::of_database(&path)) {
             Err(error @ Error::UnknownFormat { .. }) => return Err(error),
             Err(error) if !options.creates => return Err(error),
-            // Any other error is met again under the lock, where no creation can be half done.
+            // Any other error may come from another process that is still creating the database. If
+            // it is real, it is met again once the directory's lock is held.
             found => matches!(found, Err(Error::NotFound(_))),
         };
         let directory =
             Directory::create_for_database(&path).io_context("create", path.as_ref().display())?;
         if is_new {
-            // Taking the lock leaves a file, which a refused creation should not.
+            // Check the pool's size first: taking the lock creates a file, and a creation that is
+            // refused should leave none behind.
             options.storage.pool_config(options.storage.page_size)?;
         }
         Self::on_disk(Arc::new(directory), options)
     }
 
-    /// Opens a database, a backup or a standby's directory without writing a byte. Any number of
-    /// processes can do so at once, but not beside an owner.
+    /// Opens a database, a backup or a standby's directory without writing to it. Any number of
+    /// processes can do so at once, but not while a process has it open for writing.
     ///
     /// If there is log to redo, as after a crash, the pages that it changes are held in memory.
     pub fn open_read_only(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
@@ -141,8 +160,8 @@ impl Database {
         OpenDatabase::open(disk, options, Role::Primary).map(|shared| Self { shared })
     }
 
-    /// With `engine`, the layers below this handle. A scenario calls their step functions in place of
-    /// the background threads.
+    /// Returns the table layer. Model-checking scenarios call its step functions, and those of the
+    /// `engine`, in place of the background threads.
     #[doc(hidden)]
     pub fn table_layer(&self) -> &Arc<Tables> {
         &self.shared.tables
@@ -153,7 +172,8 @@ impl Database {
         &self.shared.engine
     }
 
-    /// Each thread needs a connection of its own. One is cheap to make, and cheaper to keep.
+    /// Opens a connection. Each thread needs its own. A connection is cheap to make, but reusing
+    /// one is cheaper still.
     pub fn connect(&self) -> Connection {
         Connection::new(&self.shared)
     }
@@ -163,12 +183,13 @@ impl Database {
         self.shared.engine.sync()
     }
 
-    /// Takes a checkpoint now. They also happen by themselves.
+    /// Takes a checkpoint now. Checkpoints are also taken automatically.
     pub fn checkpoint(&self) -> Result<()> {
         self.shared.engine.checkpoint()
     }
 
-    /// Does what dropping the last handle does, and reports any error.
+    /// Closes the database as dropping the last handle does, but reports any error. It fails with
+    /// [`Error::InUse`] if another handle or a connection still exists.
     pub fn close(self) -> Result<()> {
         self.shared.close_last()
     }
@@ -176,8 +197,9 @@ impl Database {
 
 /// Copies the database at `source`, which may be open in this or another process, to `target`.
 ///
-/// The copy holds everything that was durable when the call began. It opens as a [`Standby`], and
-/// promoting that restores it. It is never open to more users than the database is.
+/// The copy holds everything that was durable when the call began. To restore it, open it as a
+/// [`Standby`] and promote that. The copy's permissions never let in more users than the original's
+/// do.
 pub fn backup(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
     let source = Directory::of_database(source);
     recovery::require_database(&source)?;

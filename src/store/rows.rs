@@ -17,12 +17,13 @@ pub struct Row {
 }
 
 impl Row {
+    /// Decodes all the columns of a stored row.
     #[inline]
     pub(super) fn of(row: StoredRow, rows: RowReader<'_>) -> Result<Self> {
         Ok(Self { values: rows.decode_all(row)?, columns: rows.column_names() })
     }
 
-    /// A column's value as a Rust type. Ask for an `Option` if it may be null.
+    /// Returns the named column's value as a Rust type. Ask for an `Option` if it may be null.
     pub fn get<T: FromValue>(&self, column: &str) -> Result<T> {
         let missing = || not_found("column", column, self.columns.iter().map(String::as_str));
         let place = self.columns.iter().position(|name| name == column).ok_or_else(missing)?;
@@ -34,12 +35,12 @@ impl Row {
         })
     }
 
-    /// In the order of the table's columns.
+    /// Returns the values, in the order of the table's columns.
     pub fn values(&self) -> &[Value] {
         &self.values
     }
 
-    /// As [`values`](Self::values), without a borrow.
+    /// Consumes the row, and returns its [`values`](Self::values).
     pub fn into_values(self) -> Vec<Value> {
         self.values
     }
@@ -51,11 +52,14 @@ impl fmt::Debug for Row {
     }
 }
 
-/// Rows that are read as they are asked for, from either end: `rev` gives them backwards. It holds
-/// no lock in between, and several can be open at once. It ends after an error.
+/// An iterator that reads rows lazily, from either end: `rev` gives them backwards.
+///
+/// It holds no lock between rows, and a transaction can have several open at once. After yielding
+/// an error, it yields nothing more.
 pub struct Rows<'t> {
     executor: &'t Executor,
     table: &'t TableDef,
+    /// `None` once the scan has finished or failed.
     scan: Option<RowScan<'t>>,
 }
 

@@ -16,11 +16,11 @@ pub struct Standby {
     shared: Arc<OpenDatabase>,
 }
 
-/// How a stream ended.
+/// How a log stream ended, as returned by [`Standby::receive`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Received {
-    /// It ended inside a record, so the primary had more to send.
+    /// Whether the stream ended inside a record, which means that the primary had more to send.
     pub was_cut: bool,
 }
 
@@ -46,16 +46,16 @@ impl Standby {
         OpenDatabase::open(disk, options, Role::Standby).map(|shared| Self { shared })
     }
 
-    /// A handle for reading, which other threads can use during [`receive`](Self::receive). It takes
-    /// writes once the standby is promoted.
+    /// Returns a handle for reading, which other threads can use during [`receive`](Self::receive).
+    /// It accepts writes once the standby is promoted.
     ///
-    /// A standby cannot hold its primary back, so a read fails with
+    /// A standby cannot make its primary keep old row versions, so a read fails with
     /// [`ReadTooOld`](crate::Error::ReadTooOld) if replay has removed what its snapshot may need.
     pub fn database(&self) -> Database {
         Database { shared: Arc::clone(&self.shared) }
     }
 
-    /// The log position from which the next stream is needed.
+    /// Returns the log position (LSN) that replay has reached, where the next stream must carry on.
     pub fn position(&self) -> u64 {
         self.shared.engine.replayed().0
     }
@@ -74,18 +74,19 @@ impl Standby {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 read => receiver.push(&bytes[..read.io_context("read", "the log stream")?]),
             }
+            // Replay repeats the primary's vacuums, so like them it must not overlap a check.
             let _no_check = self.shared.tables.maintenance.lock();
             while receiver.step()? {}
         }
     }
 
-    /// Ends the following, and starts a new timeline that takes writes. Transactions that the
-    /// primary had not finished are rolled back.
+    /// Stops following the primary, and starts a new timeline that accepts writes. Transactions
+    /// that the primary had not finished are rolled back.
     pub fn promote(self) -> Result<Database> {
         self.shared.tables.promote().map(|()| Database { shared: self.shared })
     }
 
-    /// Does what dropping the last handle does, and reports any error.
+    /// Closes the standby as dropping the last handle does, but reports any error.
     pub fn close(self) -> Result<()> {
         self.shared.close_last()
     }

@@ -15,14 +15,15 @@ use latchwork_storage::error::Result;
 use latchwork_storage::index::btree::Direction;
 use latchwork_storage::txn::Timeout;
 
-/// Reads from one snapshot, and writes that commit together. Dropping it rolls it back.
+/// A transaction, which reads from one snapshot and commits all its writes together. Dropping it
+/// rolls it back.
 ///
-/// A row or a key is a tuple, a `Vec<Value>`, or one plain value. A transaction's size is limited
-/// by the disk, and not by memory.
+/// A row or a key is passed as a tuple, a `Vec<Value>`, or one plain value. A transaction's size is
+/// limited by the disk, and not by memory.
 ///
-/// After an error the transaction can go on, unless it was a [`Conflict`](crate::Conflict), a wait
-/// that failed, or the call had already changed something. Then it is rolled back, and every later
-/// call says so.
+/// After most errors the transaction can go on. It is rolled back if the error is a
+/// [`Conflict`](crate::Conflict) or a failed wait, or if the failing call had already changed
+/// something. Every later call then returns an error that says so.
 ///
 /// ```
 /// # use latchwork::*;
@@ -67,21 +68,23 @@ impl<'c> Transaction<'c> {
         executor.begin(mode, confined_to).map(|()| Self(executor))
     }
 
-    /// Returns once the writes are as durable as the [`Durability`](crate::Durability) asks. Only
-    /// then do others see them.
+    /// Commits, and returns once the writes are as durable as the [`Durability`](crate::Durability)
+    /// asks. Only then do other transactions see them.
     ///
     /// A [serializable](crate::Connection::begin) transaction that has written something fails here
-    /// with a [`Conflict`](crate::Conflict) if another has changed what it read. No other kind does.
+    /// with a [`Conflict`](crate::Conflict) if another has changed what it read. No other kind of
+    /// transaction conflicts at commit.
     pub fn commit(self) -> Result<()> {
         self.0.commit()
     }
 
-    /// Does what dropping the transaction does.
+    /// Discards the transaction's writes, as dropping it does.
     pub fn rollback(self) {}
 
-    /// Limits each of this transaction's later waits for another, in place of
-    /// [`Options::lock_timeout`](crate::Options::lock_timeout). This limit holds even while the other
-    /// is making progress, and with zero a write fails rather than wait at all.
+    /// Sets how long this transaction waits for another from here on, in place of
+    /// [`Options::lock_timeout`](crate::Options::lock_timeout). This limit applies to each wait,
+    /// even while the other transaction is making progress. With zero, a write fails instead of
+    /// waiting.
     pub fn set_lock_timeout(&mut self, timeout: Duration) {
         self.0.state().txn.timeout = Timeout { length: timeout, restarts_on_progress: false };
     }
@@ -89,7 +92,7 @@ impl<'c> Transaction<'c> {
 
 /// Reading.
 impl Transaction<'_> {
-    /// The first row that has this whole key in a B-tree or hash index.
+    /// Returns the first row that has `key` in a B-tree or hash index. The key must be complete.
     pub fn get(&self, index: &str, key: impl IntoValues) -> Result<Option<Row>> {
         let (table, index) = self.0.resolve(|catalog| catalog.index(index))?;
         let key = key.into_values();
@@ -99,19 +102,20 @@ impl Transaction<'_> {
         })
     }
 
-    /// The rows whose key starts with these values, in the index's order, with nulls first. `()`
-    /// gives them all. A hash index needs the whole key.
+    /// Returns the rows whose key starts with `values`, in the index's order, with nulls first.
+    /// `()` matches every row. A hash index needs the whole key.
     pub fn prefix(&self, index: &str, values: impl IntoValues) -> Result<Rows<'_>> {
         self.look_up(index, Lookup::Prefix(values.into_values()))
     }
 
-    /// As [`prefix`](Self::prefix) on a B-tree, where the last value is only the start of a text
-    /// or of bytes.
+    /// Like [`prefix`](Self::prefix), but the last value matches any text or bytes that start with
+    /// it. The index must be a B-tree.
     pub fn starts_with(&self, index: &str, values: impl IntoValues) -> Result<Rows<'_>> {
         self.look_up(index, Lookup::StartsWith(values.into_values()))
     }
 
-    /// The rows of a B-tree within `keys`, in order. A bound may have only the key's first values.
+    /// Returns the rows whose key in a B-tree is within `keys`, in order. A bound may give only the
+    /// key's leading values.
     pub fn range<K: IntoValues + Clone>(
         &self,
         index: &str,
@@ -127,13 +131,15 @@ impl Transaction<'_> {
         Rows::new(self.0, table, |table| RowScan::looking_up(table, index, lookup))
     }
 
-    /// The rows that pass the query's filter, in no promised order. It uses an index if one applies.
+    /// Returns the rows that pass the query's filter, in no promised order. It uses an index if one
+    /// applies.
     pub fn query(&self, query: &Query) -> Result<Rows<'_>> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
         Rows::new(self.0, prepared.table, |table| RowScan::querying(table, prepared))
     }
 
-    /// How many rows [`query`](Self::query) would give. It decodes only what the filter reads.
+    /// Counts the rows that [`query`](Self::query) would return. It decodes only the columns that
+    /// the filter reads.
     pub fn count(&self, query: &Query) -> Result<u64> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
         self.0.read(prepared.table, |table| {
@@ -146,22 +152,22 @@ impl Transaction<'_> {
         })
     }
 
-    /// Which index [`query`](Self::query) would use, if any.
+    /// Returns which index [`query`](Self::query) would use, if any.
     pub fn explain(&self, query: &Query) -> Result<Plan> {
         Ok(self.0.resolve(|catalog| query.prepare(catalog))?.plan())
     }
 
-    /// Oldest first.
+    /// Returns the definitions of all the tables, oldest first.
     pub fn tables(&self) -> Vec<Table> {
         self.0.definitions().tables.iter().map(|table| table.stored.table.clone()).collect()
     }
 
-    /// The definition, as this transaction sees it.
+    /// Returns a table's definition, as this transaction sees it.
     pub fn table(&self, name: &str) -> Result<Table> {
         Ok(self.0.definitions().table(name)?.stored.table.clone())
     }
 
-    /// Oldest first.
+    /// Returns the definitions of a table's indexes, oldest first.
     pub fn indexes(&self, table: &str) -> Result<Vec<Index>> {
         Ok(self
             .0
@@ -174,15 +180,17 @@ impl Transaction<'_> {
     }
 }
 
-/// Writing. A write to a row or a unique key that another transaction is changing waits for its end.
+/// Writing. A write to a row or a unique key that another transaction is changing waits for that
+/// transaction to end.
 impl Transaction<'_> {
-    /// The values are in the order of the columns. Any that are left off the end are null.
+    /// Inserts a row, whose values are in the order of the columns. Columns left off the end are
+    /// null.
     pub fn insert(&mut self, table: &str, row: impl IntoValues) -> Result<()> {
         self.0.write(|catalog, state| insert::insert(catalog, state, table, row.into_values()))
     }
 
-    /// Does what [`insert`](Self::insert) does for each row, in less time. It is one call, so after
-    /// an error either no row is inserted or the transaction is rolled back.
+    /// Inserts many rows, faster than calling [`insert`](Self::insert) for each. It is all or
+    /// nothing: after an error, either no row was inserted or the transaction is rolled back.
     pub fn insert_all(
         &mut self,
         table: &str,
@@ -193,8 +201,9 @@ impl Transaction<'_> {
             .write_failing_on_panic(|catalog, state| batch::insert_all(catalog, state, table, rows))
     }
 
-    /// Inserts the row, and returns true. If a row has its key in this unique index already, gives
-    /// that one these values, and leaves its columns after them as they are.
+    /// Inserts the row and returns true, unless a row with the same key in the unique `index`
+    /// exists. In that case it updates that row with the given values, leaves any columns after
+    /// them unchanged, and returns false.
     pub fn upsert(&mut self, index: &str, row: impl IntoValues) -> Result<bool> {
         self.0.write(|catalog, state| update::upsert(catalog, state, index, row.into_values()))
     }
@@ -226,8 +235,11 @@ impl Transaction<'_> {
         })
     }
 
-    /// Each assignment is `COLUMN = EXPRESSION`. They all read the row as it was, and share the
-    /// query's parameters. A unique key is checked as each row changes.
+    /// Updates the rows that [`query`](Self::query) would return.
+    ///
+    /// Each assignment is `COLUMN = EXPRESSION`. All the expressions read the row as it was before
+    /// the update, and share the query's parameters. Unique keys are checked as each row changes,
+    /// and not at the end of the statement.
     pub fn update_where(
         &mut self,
         query: &Query,
@@ -283,6 +295,7 @@ impl Transaction<'_> {
         self.0.statement(|executor| alter::drop_index(executor, name))
     }
 
+    /// Copies one table and its indexes to new files, for `Connection::compact`.
     pub(super) fn rewrite(&mut self, table: &str) -> Result<()> {
         self.0.statement(|executor| alter::rewrite(executor, table))
     }

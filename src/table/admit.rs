@@ -6,7 +6,8 @@ use super::catalog::TableDef;
 use crate::value::Value;
 
 impl TableDef {
-    /// Turns `value` into what the column stores for it.
+    /// Checks that `column` can hold `value`, and converts the value in place to the column's type.
+    /// An error names the column and the table.
     #[inline]
     pub(super) fn admit(&self, column: usize, value: &mut Value) -> Result<()> {
         let column = &self.stored.table.columns[column];
@@ -26,7 +27,8 @@ impl TableDef {
         })
     }
 
-    /// Columns that are left off the end are null.
+    /// Checks and converts each value of a row, after padding it with nulls for any columns that
+    /// were left off the end.
     #[inline]
     pub(super) fn admit_row(&self, values: &mut Vec<Value>) -> Result<()> {
         let given = values.len();

@@ -1,5 +1,6 @@
-//! Changing definitions. Each statement locks the catalog, updates its row, and then makes whatever
-//! files the new version names (rule 5).
+//! The statements that change definitions (DDL). Each locks the catalog, edits a copy of the
+//! schema, stores that as a new version of the catalog's row, and only then creates any files that
+//! the new version names (rule 5).
 
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::{Details, Error, Result};
@@ -56,7 +57,8 @@ pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: T
     let table = &mut schema.tables[place].table;
     table.columns.push(Column { name: name.into(), of, is_nullable: true });
     table.validate()?;
-    // An index's text is parsed again at each opening, and must go on meaning the same.
+    // An index's expressions are stored as text and parsed again at each opening. A new column must
+    // not change what they mean, as it would by matching a name in them more exactly.
     let after = Catalog::compile(schema.clone(), None, &executor.catalog)?;
     for (old, new) in
         executor.catalog.tables[place].indexes.iter().zip(&after.tables[place].indexes)
@@ -78,7 +80,8 @@ pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Res
         lock_schema(executor, |catalog| Ok(catalog.owner(name)?.0.stored.id))?;
     let StoredTable { id, table, indexes, .. } = &mut schema.tables[place];
     note_new_name(executor, new_name);
-    // Together with other changes, a renaming may be how one table is replaced by another.
+    // An exclusive transaction can combine a rename with other changes to replace one table with
+    // another, so the table's readers must not commit.
     if executor.mode == TxnMode::Exclusive {
         invalidate_reads_of(executor, *id);
     }
@@ -87,6 +90,7 @@ pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Res
     store_schema(executor, schema)
 }
 
+/// Removes the table from the schema. Vacuum removes its files later (rule 5).
 pub(crate) fn drop_table(executor: &mut Executor, name: &str) -> Result<()> {
     let (mut schema, place) = lock_schema_and_table(executor, name)?;
     invalidate_reads_of(executor, schema.tables.remove(place).id);
@@ -120,8 +124,8 @@ pub(crate) fn rewrite(executor: &mut Executor, name: &str) -> Result<()> {
     new.indexes.iter().try_for_each(|index| build_index(&mut state.writer(&new)?, index))
 }
 
-/// Waits for the right to change the catalog, and the table that `choose` picks. Returns a copy of the
-/// schema, and the table's place in it.
+/// Locks the catalog, and then the table that `choose` picks from it. Returns a copy of the schema,
+/// and the table's position in it. To lock no table, `choose` returns `TableId::CATALOG`.
 fn lock_schema(
     executor: &mut Executor,
     choose: impl FnOnce(&Catalog) -> Result<TableId>,
@@ -145,8 +149,9 @@ fn lock_schema_and_table(executor: &mut Executor, name: &str) -> Result<(Schema,
     lock_schema(executor, |catalog| Ok(catalog.table(name)?.stored.id))
 }
 
-/// Afterwards the snapshot includes the work of every writer that it waited for. An exclusive
-/// transaction has locked everything already.
+/// Waits for the table's writers and keeps new ones out. It then takes a new snapshot, which
+/// includes the work of every writer that it waited for. An exclusive transaction has locked
+/// everything already, so for one of those this does nothing.
 fn lock_to_alter(executor: &mut Executor, table: TableId) -> Result<()> {
     if executor.mode == TxnMode::Altering {
         executor.state().lock_table(TableLock::Alter(table))?;
@@ -155,7 +160,8 @@ fn lock_to_alter(executor: &mut Executor, table: TableId) -> Result<()> {
     Ok(())
 }
 
-/// Makes `schema` the transaction's own. Nothing is written if it is not valid.
+/// Writes `schema` to the catalog's row, and makes it the catalog that this transaction uses from
+/// here on. Nothing is written if the schema is not valid.
 fn store_schema(executor: &mut Executor, schema: Schema) -> Result<()> {
     let encoded = schema.encode();
     let catalog = Catalog::compile(schema, None, &executor.catalog)?;
@@ -165,13 +171,17 @@ fn store_schema(executor: &mut Executor, schema: Schema) -> Result<()> {
     Ok(())
 }
 
-/// Makes the serializable transactions that have read the table fail at commit. Their read sets are
-/// no use any more: later writers will not note keys of a dropped index or rows of the old files, or
-/// will use the table's name for another.
+/// Records a write of the whole table, so that the serializable transactions that have read it fail
+/// validation at commit.
+///
+/// Their read sets could otherwise miss a conflict. Later writers do not record keys in a dropped
+/// index or row ids in the old files, and may use the table's name for a different table.
 fn invalidate_reads_of(executor: &mut Executor, table: TableId) {
     executor.state().txn.writes().add(KeyRange::all_of(table, KeySpace::Whole));
 }
 
+/// Adds `name` to the write set, to conflict with the transactions that knew another table or index
+/// by that name (see `footprint::note_names`).
 fn note_new_name(executor: &mut Executor, name: &str) {
     executor.state().txn.writes().add_key(TableId::CATALOG, KeySpace::Names, name.as_bytes());
 }

@@ -1,5 +1,8 @@
-//! Inserting many rows in one statement. A few at a time go into the heap under one latch and in one
-//! record, while the pages for their entries come into the processor's cache.
+//! Inserting many rows in one statement.
+//!
+//! Rows are collected into small batches. The rows of a batch go into the heap together, sharing a
+//! page latch and a log record. Meanwhile the index pages that their entries will need are
+//! prefetched into the processor's cache.
 
 use latchwork_facade::mark;
 use latchwork_storage::codec::Put;
@@ -15,10 +18,11 @@ use super::row_writer::fields_of_values;
 use super::state::{ConnectionState, TableWriter};
 use crate::value::Value;
 
-/// More would push the first rows' pages out of the cache again.
+/// The most rows in a batch. With more, the index pages prefetched for the first rows would be
+/// pushed out of the processor's cache before they were used.
 const MAX_ROWS: usize = 16;
 
-/// The statement `insert_all`.
+/// Runs the statement `insert_all`. An error drops the batch, with any rows not yet stored.
 #[inline]
 pub(crate) fn insert_all(
     catalog: &Catalog,
@@ -39,21 +43,24 @@ pub(crate) fn insert_all(
     Ok(())
 }
 
-/// Rows that are ready to be stored.
+/// Rows that have been checked and encoded, but not yet stored.
 #[derive(Default)]
 pub(super) struct Batch {
     count: usize,
-    /// Each row's image, after its length.
+    /// The rows' images end to end, each preceded by its length.
     images: Vec<u8>,
-    /// By row, and then by index.
+    /// The first row's entries for each index in turn, then the second row's, and so on.
     entries: Vec<IndexEntries>,
-    /// Kept only if there is a unique index, whose refusal shows the key.
+    /// The rows' values. They are kept only if the table has a unique index, so that a
+    /// duplicate-key error can show the key.
     values: Vec<Vec<Value>>,
+    /// The row ids that the heap assigns while the batch is stored.
     roots: Vec<RowId>,
 }
 
 impl Batch {
-    /// Stores the batch if this fills it. A row with a large value is inserted by itself.
+    /// Adds a row, and stores the batch if that fills it. A row too large for a page is inserted by
+    /// itself, after the rows before it.
     #[inline]
     fn add(&mut self, table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
         let def = table.reader.rows.def;
@@ -75,6 +82,8 @@ impl Batch {
         if self.count < MAX_ROWS { Ok(()) } else { self.store(table) }
     }
 
+    /// Writes the rows to the heap, then their entries to one index at a time, and empties the
+    /// batch.
     fn store(&mut self, table: &mut TableWriter<'_>) -> Result<()> {
         if self.count == 0 {
             return Ok(());
@@ -89,6 +98,7 @@ impl Batch {
         for (place, index) in indexes.iter().enumerate() {
             let entries = self.entries.iter().skip(place).step_by(indexes.len());
             if let IndexHandle::Hash(hash, _) = reader.indexes.get(index)? {
+                // Let one update of the metapage's entry count cover the whole batch.
                 hash.count_together(
                     entries.clone().filter(|it| it.iter().next().is_some()).count(),
                 );

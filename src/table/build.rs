@@ -1,4 +1,5 @@
-//! Filling new files from a table's rows, while nobody else writes it.
+//! Filling new files from a table's rows: building an index, and copying a table to compact it. The
+//! caller has locked the table against other writers.
 
 use latchwork_facade::sync::random_u64;
 use latchwork_storage::codec::ShortBytes;
@@ -19,7 +20,11 @@ use super::row_writer::fields_of_values;
 use super::scan::RowScan;
 use super::state::{ConnectionState, TableReader, TableWriter};
 
-/// The copies are frozen: whoever knows of the new files has seen this transaction commit.
+/// Copies the visible rows of `from` into the heaps of `to`.
+///
+/// The copies are written frozen, with no creating transaction, and so are visible to every
+/// snapshot. That is safe because a snapshot knows of the new files only if it sees this
+/// transaction's commit.
 pub(super) fn copy_rows(state: &mut ConnectionState, from: &TableDef, to: &TableDef) -> Result<()> {
     let mut scan = RowScan::everything(state.reader(from)?.rows)?;
     while let Some(row) = scan.next(&mut state.reader(from)?, Direction::Forward)? {
@@ -34,6 +39,7 @@ pub(super) fn copy_rows(state: &mut ConnectionState, from: &TableDef, to: &Table
 
 /// Creates the index's file, with entries for the latest version of each row (rule 4).
 pub(super) fn build_index(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
+    // Tells waiters that this transaction is making progress, which restarts their lock timeouts.
     let _building = table.heaps.txn.begin_building();
     if index.index.kind == IndexKind::Hash {
         build_hash(table, index)
@@ -42,6 +48,7 @@ pub(super) fn build_index(table: &mut TableWriter<'_>, index: &IndexDef) -> Resu
     }
 }
 
+/// Returns the scan's next row, with the entries that `index` should hold for it.
 fn next_with_entries(
     table: &mut TableReader<'_>,
     scan: &mut RowScan<'_>,
@@ -52,7 +59,7 @@ fn next_with_entries(
     index.entries(&row.values).map(|entries| Some((row, entries)))
 }
 
-/// Inserts the entries one by one, which also finds duplicate keys.
+/// Builds a hash index by inserting its entries one by one, which also finds duplicate keys.
 fn build_hash(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
     let TableWriter { reader, heaps } = table;
     let Tables { engine, config, .. } = reader.indexes.tables;
@@ -67,7 +74,8 @@ fn build_hash(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
     Ok(())
 }
 
-/// Sorts the entries and writes the tree bottom up. Duplicate keys are looked for afterwards.
+/// Builds a B-tree or an inverted index by sorting the entries and writing the tree bottom up. A
+/// unique index is checked for duplicate keys afterwards.
 fn build_tree(table: &mut TableReader<'_>, index: &IndexDef) -> Result<()> {
     let Tables { engine, config, .. } = table.indexes.tables;
     let mut scan = RowScan::everything(table.rows)?;
@@ -104,7 +112,8 @@ fn build_tree(table: &mut TableReader<'_>, index: &IndexDef) -> Result<()> {
     duplicate.map_or(Ok(()), |row| Err(index.duplicate(&row.values)))
 }
 
-/// A row whose key an earlier row has too, in a tree that has an entry for each visible row and no others.
+/// Returns a row that has the same key as an earlier one, if any does. The tree must be freshly
+/// built, with an entry for each visible row and no others.
 fn find_duplicate(table: &mut TableReader<'_>, index: &IndexDef) -> Result<Option<StoredRow>> {
     let rows = table.rows;
     let mut span = Span::new(&[], None);
@@ -122,7 +131,7 @@ fn find_duplicate(table: &mut TableReader<'_>, index: &IndexDef) -> Result<Optio
             second_of_their_key.extend((run == 2).then_some(RowId(row)));
             last_key = key;
         })?;
-        // Keys with a null in them are all different, so only the row can tell.
+        // Equal keys are not duplicates if they contain a null, so recompute the key from the row.
         for root in second_of_their_key {
             let mut row = rows.fetch(root)?.ok_or_else(|| rows.undecodable(root))?;
             rows.decode(&mut row, &index.columns)?;

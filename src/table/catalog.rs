@@ -1,7 +1,8 @@
-//! One version of the schema, with its expressions parsed.
+//! The catalog in memory: one version of the schema, with its expressions parsed.
 //!
-//! The schema is the one row of a table of its own. So a change to it commits, aborts, recovers and
-//! reaches a standby as any row does, and each snapshot sees the definitions that go with its rows.
+//! The schema is stored as the only row of an internal table. So a change to it commits, aborts,
+//! recovers and reaches a standby as any row does, and each snapshot sees the definitions that go
+//! with its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,34 +17,41 @@ use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{CatalogVersion, TableId};
 
+/// An index's definition, with its expressions parsed and its column names resolved to positions.
 pub(crate) struct IndexDef {
     pub file: FileId,
     pub index: Index,
     pub keys: Vec<Expr>,
     pub predicate: Option<Expr>,
     pub included: Vec<usize>,
-    /// Every column that the key, the predicate or the included columns read. Sorted.
+    /// The sorted positions of all the columns that the index reads: in its key, in its predicate
+    /// or as included columns.
     pub columns: Vec<usize>,
 }
 
+/// A table's definition, with those of its indexes.
 pub struct TableDef {
     pub(crate) stored: StoredTable,
-    /// As expressions see them.
+    /// Each column's name and type, in the form that expressions are parsed against.
     pub columns: Vec<(String, Type)>,
     pub(crate) indexes: Vec<IndexDef>,
 }
 
+/// The definitions of all the tables, as one snapshot sees them. It is immutable: a change of
+/// definition compiles a new one.
 #[derive(Default)]
 pub struct Catalog {
-    /// `None` for one that a transaction has changed and not yet committed.
+    /// `None` if a transaction has changed this catalog and not yet committed, or if none is
+    /// loaded.
     pub version: Option<CatalogVersion>,
+    /// The schema's `next_file`, or `None` if no schema is loaded.
     next_file: Option<u32>,
     pub tables: Vec<Arc<TableDef>>,
-    /// The place of a table, and of one of its indexes.
+    /// Maps each name to a position in `tables` and, for an index, to its position in that table.
     names: BTreeMap<String, (usize, Option<usize>)>,
 }
 
-/// Names the nearest of `among`, if one is near.
+/// Makes the error for an unknown name. It suggests the closest name in `among`, if any is close.
 pub(crate) fn not_found<'a>(
     kind: &str,
     name: &str,
@@ -90,7 +98,7 @@ impl TableDef {
         Ok(Self { stored, columns, indexes })
     }
 
-    /// The table that holds the schema.
+    /// Returns the definition of the internal table that holds the schema.
     pub(super) fn of_catalog() -> Self {
         let table = Table::new("catalog").required("schema", Type::Bytes);
         let id = TableId::CATALOG;
@@ -107,7 +115,8 @@ impl TableDef {
         Scope { columns: &self.columns, parameters }
     }
 
-    /// Whether rows written by this definition are right for a reader who knows only `earlier`.
+    /// Whether this definition has the same heaps as `earlier`, and all of its indexes. If so, a
+    /// transaction that reads by `earlier` finds the rows that are written by this one.
     pub(super) fn extends(&self, earlier: &Self) -> bool {
         let keeps = |old: &IndexDef| self.indexes.iter().any(|index| index.file == old.file);
         self.stored.heaps == earlier.stored.heaps && earlier.indexes.iter().all(keeps)
@@ -115,7 +124,9 @@ impl TableDef {
 }
 
 impl Catalog {
-    /// Parses again only the tables that differ from those in `earlier`.
+    /// Builds a catalog from `schema`, and fails if a name is used twice or an expression is
+    /// invalid. A table that is the same as in `earlier` is shared with it instead of being parsed
+    /// again.
     pub fn compile(
         schema: Schema,
         version: Option<CatalogVersion>,
@@ -140,6 +151,7 @@ impl Catalog {
         Ok(catalog)
     }
 
+    /// Returns a copy of the schema that this catalog was compiled from.
     pub fn schema(&self) -> Schema {
         let tables = self.tables.iter().map(|table| table.stored.clone()).collect();
         self.next_file.map_or_else(Schema::default, |next_file| Schema { next_file, tables })
@@ -170,7 +182,8 @@ impl Catalog {
         }
     }
 
-    /// The table of this name, or the one that has an index of this name.
+    /// Looks up a name that may be a table's or an index's. Returns the table, and also the index
+    /// if the name is an index's.
     pub(crate) fn owner(&self, name: &str) -> Result<(&TableDef, Option<&IndexDef>)> {
         let missing = || not_found("table or index", name, self.names.keys().map(String::as_str));
         let &(place, index) = self.names.get(name).ok_or_else(missing)?;

@@ -17,7 +17,8 @@ use super::state::{ConnectionState, TableReader};
 use super::update::update_row;
 use crate::value::Value;
 
-/// The catalog as the transaction's snapshot sees it.
+/// Returns the catalog that the transaction's snapshot sees. It is read from the row only if the
+/// shared cache holds another version, and replaces that one if it is newer.
 pub(super) fn load(state: &mut ConnectionState) -> Result<Arc<Catalog>> {
     let tables = Arc::clone(&state.tables);
     let version = state.txn.snapshot.catalog;
@@ -55,7 +56,10 @@ pub(super) fn store(state: &mut ConnectionState, schema: Vec<u8>) -> Result<()> 
     }
 }
 
-/// The catalog's heaps are made by the first change to a definition, and a crash can leave them blank.
+/// Whether the catalog's heaps have been created.
+///
+/// The first change of definition creates them, and a crash during it can leave them blank. So a
+/// missing page is damage only once some change of definition has committed.
 pub(super) fn files_exist(state: &ConnectionState) -> Result<bool> {
     let is_due = state.txn.snapshot.catalog > CatalogVersion(0);
     match state.tables.open_heaps(&state.session, Heaps::OF_CATALOG) {
@@ -64,7 +68,7 @@ pub(super) fn files_exist(state: &ConnectionState) -> Result<bool> {
     }
 }
 
-/// The schema in one version of the row.
+/// Decodes the schema in one version of the catalog's row.
 pub(super) fn decode(rows: RowReader<'_>, row: StoredRow) -> Result<Schema> {
     let version = row.place.version;
     let schema = match &rows.decode_all(row)?[..] {

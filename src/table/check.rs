@@ -1,8 +1,9 @@
-//! Reads every structure, for its size and for damage, while writers go on.
+//! Reads every heap and index, to measure it and to find damage, while writers go on.
 //!
-//! Rows are judged by one snapshot, whose rows and index entries nobody can remove. Vacuum is kept
-//! out, so no slot that an index names is freed, and no page of a B-tree is deleted. What writers can
-//! still do is add: rows, entries and pages. Each structure's own check allows for that.
+//! The check decides which rows are visible by one snapshot, and holding that snapshot keeps those
+//! rows and their index entries from being removed. It also holds the maintenance lock, which keeps
+//! vacuum out, so no slot that an index points to is freed and no B-tree page is deleted. Writers
+//! can still add rows, entries and pages, and each structure's own check allows for that.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
@@ -22,10 +23,13 @@ use latchwork_storage::error::{Error, Result, collect_damage};
 use latchwork_storage::heap::{HeapSurvey, RowId, RowSet};
 use latchwork_storage::index::btree::Span;
 
-/// Past this many disagreements between one index and its table, more say nothing new.
+/// Reporting stops after this many disagreements between an index and its table, since more would
+/// say nothing new.
 const MAX_MISMATCHES: usize = 100;
 
-/// With `compares`, also decodes every row and holds each index against its table.
+/// Checks the structure of every heap and index, and returns each table's statistics and all the
+/// damage found. If `compares` is set, it also decodes every row, compares each index with its
+/// table, and checks the buffer pool.
 pub(crate) fn inspect(
     executor: &mut Executor,
     compares: bool,
@@ -40,6 +44,8 @@ pub(crate) fn inspect(
     inspected
 }
 
+/// Does the work of `inspect`, in one snapshot. The catalog's own table is checked too, but left
+/// out of the statistics.
 fn inspect_snapshot(
     executor: &mut Executor,
     tables: &Tables,
@@ -77,6 +83,7 @@ fn inspect_table(
     let large = table.rows.heaps.large_values.check(table.rows.session, table.rows.txn, found)?;
     let def = table.rows.def;
     let mut indexes = Vec::new();
+    // Only the indexes with no damage of their own are compared with the rows.
     let mut sound = Vec::new();
     for index in &def.indexes {
         let before = found.len();
@@ -101,7 +108,8 @@ fn inspect_table(
     })
 }
 
-/// Counts the entries whose row is visible.
+/// Checks an index's structure, and that each entry points to a root in the heap. Adds to
+/// `visible_entries` the number of entries whose row is visible.
 fn inspect_index(
     table: &mut TableReader<'_>,
     index: &IndexDef,
@@ -125,6 +133,8 @@ fn inspect_index(
     let is_on_standby = table.rows.txn.snapshot.is_on_standby;
     match table.indexes.get(index)? {
         IndexHandle::Hash(hash, shared) => {
+            // The metapage's entry count can be verified only if no part of it is held elsewhere,
+            // by another connection or by the primary, and none has been lost.
             let is_count_whole =
                 || shared.index.has_one_connection() && !is_on_standby && !engine.has_lost_counts();
             let pending = || is_count_whole().then_some(0);
@@ -141,7 +151,8 @@ fn inspect_index(
             found.extend(damage);
         }
     }
-    // A row goes into the heap before its entries, so one that is newer than the census is there.
+    // An entry that points to no root in the survey may belong to a row inserted since. A row goes
+    // into the heap before its entries (rule 1), so such a row is found by looking again.
     let mut dangling = Vec::new();
     for row in unknown_rows.map(RowId) {
         if dangling.len() == MAX_MISMATCHES {
@@ -162,7 +173,11 @@ fn inspect_index(
     Ok(stats)
 }
 
-/// Each entry that a row calls for is there. If the counts agree too, there are no others.
+/// Checks that each index has exactly the entries that the visible rows call for, and that no chunk
+/// of a large value has leaked.
+///
+/// Each of `indexes` comes with its number of entries for visible rows. If every expected entry is
+/// found and the numbers agree, the index has no extra ones.
 fn compare_with_rows(
     table: &mut TableReader<'_>,
     rows: &HeapSurvey,
@@ -206,6 +221,7 @@ fn compare_with_rows(
     Ok(())
 }
 
+/// Returns how many chunks of the large-value heap the row uses.
 fn count_chunks(table: &TableReader<'_>, row: &mut StoredRow) -> Result<u64> {
     table.rows.unspill(row)?;
     let fields = table.rows.fields_of(&row.image, row.place.version)?;
@@ -218,6 +234,8 @@ fn count_chunks(table: &TableReader<'_>, row: &mut StoredRow) -> Result<u64> {
     Ok(count)
 }
 
+/// Fails if the index lacks any of the row's `entries`, or if an earlier visible row has the same
+/// unique key.
 fn require_entries(
     table: &mut TableReader<'_>,
     index: &IndexDef,
@@ -248,7 +266,8 @@ fn require_entries(
         }
     }
     if let Some(key) = entries.unique_key(index) {
-        // A source would remove the dead entries that it passes, and a check writes nothing.
+        // A `RowScan` is not used here: it would remove the dead entries that it passes, and a
+        // check must write nothing.
         let mut holders = Vec::new();
         table.indexes.get(index)?.for_each_root(key, |other| holders.push(other))?;
         for other in holders.into_iter().take_while(|&other| other != root) {

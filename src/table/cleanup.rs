@@ -1,9 +1,11 @@
-//! Removing dead index entries ahead of vacuum, where they get in the way: from a leaf that is full
-//! of old versions, and after a lookup has had to pass over a run of them.
+//! Removing dead index entries ahead of vacuum, in the two places where they get in the way: when
+//! an insert finds a leaf full of old versions, and when a lookup has had to skip a long run of
+//! them.
 //!
-//! A row is found to be dead only while its entry's page is latched. If that were decided earlier, vacuum
-//! could free the row's slot meanwhile, a new row with the same key could take the slot, and the new
-//! row's entry would be removed (`heap/cleanup-vs-slot-reuse`).
+//! A row is judged dead only while the index page with its entry is latched. If it were judged
+//! earlier, vacuum could free the row's slot in between, a new row with the same key could take the
+//! slot, and the new row's entry would be the one removed. The scenario
+//! `heap/cleanup-vs-slot-reuse` checks this.
 
 use latchwork_storage::codec::ShortBytes;
 use latchwork_storage::error::Result;
@@ -17,13 +19,16 @@ use super::state::TableReader;
 /// Tells an index which of its entries lead only to versions that no transaction can see.
 pub(super) struct DeadRowFinder<'a> {
     pub rows: RowReader<'a>,
-    /// Whether what the transaction has both created and deleted is dead. In mid-update it is not,
-    /// since a duplicate key takes the deletion back.
+    /// Whether a version that this transaction has both created and deleted counts as dead. It must
+    /// not during an update, because a duplicate key would undo the deletion.
     pub counts_own: bool,
 }
 
 impl DeadRowFinder<'_> {
-    /// Those of the sorted `roots` whose entries may go. It first logs a record that tells standbys so.
+    /// Returns those of the sorted `roots` whose entries can be removed.
+    ///
+    /// Before returning, it logs a `Cleanup` record. That makes reads on a standby fail if their
+    /// snapshots are old enough to need the entries.
     pub(super) fn dead_among(&self, roots: &[u64]) -> Result<Vec<u64>> {
         let RowReader { def, session, txn, heaps } = self.rows;
         let mut roots = roots.iter().copied().map(RowId).collect();
@@ -36,17 +41,19 @@ impl DeadRowFinder<'_> {
     }
 }
 
-/// The entries that a lookup has passed over since the last visible row.
+/// The consecutive entries that a lookup has skipped since its last visible row. Their rows are
+/// invisible to this snapshot, and so may be dead.
 #[derive(Default)]
 pub(super) struct DeadRun<'c> {
     pub roots: Vec<u64>,
-    /// The index, key and root of an entry in the same leaf, or with the same hash code.
+    /// Where to clean up: the index, key and root of an entry that is in the same leaf as the run,
+    /// or has the same hash code.
     pub near: Option<(&'c IndexDef, ShortBytes, u64)>,
 }
 
 impl DeadRun<'_> {
-    /// Removes the run's dead entries if it was long. An error is left for a writer or for vacuum to
-    /// report, since the lookup needs none of this.
+    /// Ends the run, and removes its dead entries if it was long enough. The lookup does not depend
+    /// on this, so an error is ignored, and left for a writer or vacuum to meet and report.
     #[inline]
     pub(super) fn end(&mut self, table: &mut TableReader<'_>) {
         if self.roots.len() >= table.indexes.tables.config.dead_run {

@@ -1,4 +1,5 @@
-//! The settings of the table layer. Users set only `auto_vacuum`, and scenarios shrink the rest.
+//! The settings of the table layer. Users can set only `auto_vacuum`. Model-checking scenarios
+//! shrink the others, to reach rare cases with only a few rows.
 
 use latchwork_storage::index::btree::{BuildOptions, SEARCHES_PER_COPY};
 use latchwork_storage::index::hash::HashShape;
@@ -14,12 +15,14 @@ pub struct TableConfig {
     pub sort_bytes: usize,
     /// A connection caches an inner node of a B-tree at most once in this many searches.
     pub searches_per_cached_node: u32,
+    /// If false, every update writes to every index.
     pub heap_only_updates: bool,
     /// Fewer dead versions than this are never worth a vacuum.
     pub min_garbage: u64,
-    /// A lookup that passes over this many dead entries in a row tries to remove them.
+    /// A lookup that skips this many consecutive dead entries tries to remove them.
     pub dead_run: usize,
-    /// After this many conflicts in a row, `retrying` reserves what it reads.
+    /// After this many consecutive conflicts, `Connection::retrying` reserves the keys that it
+    /// reads, so that other writers of those keys wait for it.
     pub conflicts_before_reserving: u32,
 }
 

@@ -1,4 +1,4 @@
-//! What a user says a table or an index should be.
+//! The definitions of tables and indexes as users write them, and the checks on those.
 
 use crate::expr::plan::Method;
 use crate::value::Type;
@@ -12,11 +12,11 @@ pub(super) const MAX_INDEX_COLUMNS: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
-    /// Distinct within its table.
+    /// The column's name, which is unique within its table.
     pub name: String,
     /// The type of its values.
     pub of: Type,
-    /// False if it is [required](Table::required).
+    /// Whether it accepts null. This is false for a [required](Table::required) column.
     pub is_nullable: bool,
 }
 
@@ -31,16 +31,17 @@ pub struct Column {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Table {
-    /// No other table or index has it.
+    /// The table's name, which no other table or index may have.
     pub name: String,
-    /// In the order of a row's values.
+    /// The columns, in the order of a row's values.
     pub columns: Vec<Column>,
     /// See [`fillfactor`](Self::fillfactor()).
     pub fillfactor: u8,
 }
 
 impl Table {
-    /// Tables and indexes share one set of names, in which letter case matters.
+    /// Starts the definition of a table, with no columns. Tables and indexes share one namespace,
+    /// and names are case-sensitive.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), columns: Vec::new(), fillfactor: 100 }
     }
@@ -57,8 +58,9 @@ impl Table {
         self
     }
 
-    /// How full, from 10 to 100 percent, inserts leave a page; 100 by default. The rest is room for
-    /// heap-only updates.
+    /// Sets how full inserts may make a page, from 10 to 100 percent; 100 by default. The rest is
+    /// kept for heap-only updates, which put a row's new version in the same page and write to no
+    /// index.
     pub fn fillfactor(mut self, percent: u8) -> Self {
         self.fillfactor = percent;
         self
@@ -77,7 +79,7 @@ impl Table {
         let mut names = std::collections::BTreeSet::new();
         for Column { name, of, .. } in &self.columns {
             require_name(name)?;
-            // The catalog stores the type's name.
+            // The catalog stores a type by its name, so the name must parse back.
             of.to_string().parse::<Type>()?;
             if !names.insert(name) {
                 let text = format!("column {name:?}");
@@ -105,16 +107,17 @@ pub(super) fn require_name(name: &str) -> Result<()> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IndexKind {
-    /// By equality, ranges and prefixes, in order.
+    /// Finds rows by equality, range or prefix, and returns them in key order.
     BTree,
-    /// By equality of the whole key, which may be of any length. It leaves out keys with a null.
+    /// Finds rows by equality of the whole key, which may be of any length. Rows with a null in
+    /// their key are not indexed.
     Hash,
-    /// By an array's elements, or a JSON value's keys and values.
+    /// Finds rows by the elements of an array, or by the keys and values within a JSON value.
     Inverted,
 }
 
 impl IndexKind {
-    /// `btree`, `hash` or `inverted`.
+    /// Returns `btree`, `hash` or `inverted`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::BTree => "btree",
@@ -143,7 +146,7 @@ impl IndexKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Index {
-    /// No other table or index has it.
+    /// The index's name, which no other table or index may have.
     pub name: String,
     /// Which searches it serves.
     pub kind: IndexKind,
@@ -160,7 +163,7 @@ pub struct Index {
 }
 
 impl Index {
-    /// It has no key until [`on`](Self::on) gives it one.
+    /// Starts the definition of an index. It has no key until [`on`](Self::on) gives it one.
     pub fn new(name: impl Into<String>, kind: IndexKind) -> Self {
         Self {
             name: name.into(),
@@ -206,14 +209,15 @@ impl Index {
         self
     }
 
-    /// Refuses two rows with one key, unless it has a null in it.
+    /// Makes the index refuse two rows with the same key. Keys that contain a null are exempt.
     pub fn unique(mut self) -> Self {
         self.is_unique = true;
         self
     }
 
-    /// From 10 to 100 percent. By default it is 75 for a hash index, and otherwise 85, which
-    /// leaves some leaves room for a second version of every row.
+    /// Sets how full the index aims to keep its pages, from 10 to 100 percent. The default is 75
+    /// for a hash index and otherwise 85, which gives some leaves room for a second version of
+    /// every row.
     pub fn fillfactor(mut self, percent: u8) -> Self {
         self.fillfactor = percent;
         self

@@ -1,4 +1,5 @@
-//! Deleting rows. Only the heap changes: a row's index entries stay until vacuum or a clean-up.
+//! Deleting rows. Only the heaps change: a deleted row's index entries stay until vacuum or
+//! `cleanup` removes them.
 
 use latchwork_storage::error::Result;
 use latchwork_storage::index::btree::Direction;
@@ -13,7 +14,7 @@ use super::state::{ConnectionState, TableWriter};
 use super::targets::for_each_target;
 use crate::value::Value;
 
-/// The statement `delete`. Returns how many rows had the key.
+/// Runs the statement `delete`, and returns how many rows had the key.
 pub(crate) fn delete(
     catalog: &Catalog,
     state: &mut ConnectionState,
@@ -26,7 +27,7 @@ pub(crate) fn delete(
     for_each_target(&mut table, |table| lookup.next(table), delete_row)
 }
 
-/// The statement `delete_where`.
+/// Runs the statement `delete_where`, and returns how many rows passed the filter.
 pub(crate) fn delete_where(
     catalog: &Catalog,
     state: &mut ConnectionState,
@@ -38,6 +39,7 @@ pub(crate) fn delete_where(
     for_each_target(&mut table, |table| scan.next(table, Direction::Forward), delete_row)
 }
 
+/// Marks the row's version as deleted, and with it any values that it stores out of line.
 fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
     let rows = table.reader.rows;
     rows.unspill(&mut row)?;

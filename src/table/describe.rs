@@ -1,4 +1,4 @@
-//! Rows and files, for those who look inside.
+//! Describes row images and data files for the `Inspector`.
 
 use super::catalog::Catalog;
 use super::field::Field;
@@ -8,7 +8,8 @@ use latchwork_storage::error::Result;
 use latchwork_storage::heap::describe_row;
 use latchwork_storage::page::{FileId, describe_bytes};
 
-/// A row's image says enough about its fields to do without the table's definition.
+/// Formats a row's image as a tuple of values. Each field starts with a tag, so this needs no table
+/// definition.
 pub fn describe_image(image: &[u8]) -> String {
     let mut fields = Fields(image);
     let mut shown = Vec::new();
@@ -20,7 +21,7 @@ pub fn describe_image(image: &[u8]) -> String {
             Some(Field::Integer(value)) => value.to_string(),
             Some(Field::Float(value)) => format!("{value:?}"),
             Some(Field::Plain(body)) => match str::from_utf8(&body) {
-                // JSON and arrays start with a small tag.
+                // JSON and arrays start with a tag that reads as a control character.
                 Ok(text) if !text.starts_with(char::is_control) => format!("'{}'", excerpt(text)),
                 _ => describe_bytes(&body),
             },
@@ -36,7 +37,7 @@ pub fn describe_image(image: &[u8]) -> String {
 }
 
 impl Catalog {
-    /// The file of an index, or of a table's rows.
+    /// Returns the file of the index with this name, or the row heap of the table with this name.
     pub(crate) fn file_named(&self, name: &str) -> Result<FileId> {
         let (table, index) = self.owner(name)?;
         Ok(index.map_or(table.stored.heaps.rows(), |index| index.file))

@@ -1,4 +1,4 @@
-//! What an index stores for a row.
+//! Computes the entries that an index stores for a row.
 
 use super::catalog::IndexDef;
 use super::definition::IndexKind;
@@ -7,21 +7,20 @@ use crate::value::Value;
 use latchwork_storage::codec::ShortBytes;
 use latchwork_storage::error::{Error, Result};
 
+/// The entries that one index stores for one row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum IndexEntries {
+    /// The row is not indexed: it fails the predicate, has no elements, or has a null in a hash
+    /// key.
     None,
-    /// `payload` is the image of the included columns.
-    Key {
-        key: ShortBytes,
-        payload: Vec<u8>,
-        has_null: bool,
-    },
-    /// Sorted, and not empty.
+    /// The one entry of a B-tree or hash index. `payload` is the image of the included columns.
+    Key { key: ShortBytes, payload: Vec<u8>, has_null: bool },
+    /// The keys of an inverted index's entries. The list is sorted and not empty.
     Elements(Vec<ShortBytes>),
 }
 
 impl IndexEntries {
-    /// Each key with its payload.
+    /// Yields each entry's key and payload.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let (keys, payload) = match self {
             Self::None => (&[][..], &[][..]),
@@ -31,7 +30,7 @@ impl IndexEntries {
         keys.iter().map(move |key| (&key[..], payload))
     }
 
-    /// The key that no other row may have.
+    /// Returns the key that no other row may have, if the index is unique and the key has no null.
     pub(super) fn unique_key(&self, index: &IndexDef) -> Option<&[u8]> {
         match self {
             Self::Key { key, has_null: false, .. } if index.index.is_unique => Some(key),
@@ -41,7 +40,8 @@ impl IndexEntries {
 }
 
 impl IndexDef {
-    /// `row` needs the values of the index's `columns`.
+    /// Evaluates the index's predicate and key for `row`, in which at least the index's `columns`
+    /// must have been decoded.
     #[inline]
     pub(super) fn entries(&self, row: &[Value]) -> Result<IndexEntries> {
         if !self.predicate.as_ref().map_or(Ok(true), |predicate| predicate.is_true(row))? {
@@ -76,6 +76,7 @@ impl IndexDef {
         Ok(IndexEntries::Key { key, payload, has_null })
     }
 
+    /// Adds the index's name to a `LimitReached` error, and passes any other error through.
     pub(super) fn too_large(&self, error: Error) -> Error {
         match error {
             Error::LimitReached(details) => {

@@ -14,13 +14,16 @@ use super::catalog_row;
 use super::footprint::note_names;
 use super::state::{ConnectionState, TableReader};
 
+/// The kind of a transaction, which decides how it is isolated from others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TxnMode {
+    /// Reads from one snapshot, and has its reads validated at commit.
     Serializable,
+    /// Reads from one snapshot, with no validation.
     Snapshot,
-    /// The only writer until it ends.
+    /// Locks every table, and so is the only writer until it ends.
     Exclusive,
-    /// It does nothing but change a definition, so it may take a newer snapshot after each wait.
+    /// Does nothing but change a definition, so it may take a newer snapshot after each wait.
     Altering,
 }
 
@@ -32,12 +35,16 @@ struct Failure {
 
 /// Runs one connection's transactions, one after another.
 pub struct Executor {
-    /// The catalog as the snapshot sees it. It is outside the lock, so that iterators can borrow from it.
+    /// The catalog as the snapshot sees it. It is kept outside the `state` mutex so that iterators
+    /// can borrow definitions from it.
     pub catalog: Arc<Catalog>,
     pub(super) mode: TxnMode,
+    /// Whether any statement of this transaction has changed something.
     has_written: bool,
+    /// Set if an error has rolled the transaction back. Later calls fail until the next `begin`.
     failure: Option<Failure>,
-    /// Reads lock it, since several iterators can be open at once. Writes have `&mut self`.
+    /// Reads have only `&self`, since several iterators can be open at once, and so lock this.
+    /// Writes have `&mut self` and need no lock.
     state: Mutex<ConnectionState>,
 }
 
@@ -57,9 +64,13 @@ impl Executor {
         self.state.get_mut()
     }
 
-    /// `confined_to` is the thread inside whose call the transaction must end, if there is one.
+    /// Begins a transaction and takes its snapshot.
+    ///
+    /// `confined_to` is given if the transaction must end within the current call on that thread,
+    /// as in `Connection::retrying`. It then cannot be handed to another thread, which matters to
+    /// the detection of a thread that waits for itself.
     pub(crate) fn begin(&mut self, mode: TxnMode, confined_to: Option<ThreadId>) -> Result<()> {
-        // A transaction that was forgotten and not dropped is still running.
+        // If the last `Transaction` was leaked instead of dropped, it is still running.
         self.abort();
         self.mode = mode;
         self.failure = None;
@@ -67,6 +78,7 @@ impl Executor {
         let mut begin = || {
             self.take_snapshot()?;
             if mode == TxnMode::Exclusive {
+                // The second snapshot includes the commits of the writers that the lock waited for.
                 self.state().lock_table(TableLock::Everything)?;
                 self.take_snapshot()?;
             }
@@ -75,7 +87,9 @@ impl Executor {
         begin().map_err(|error| self.fail(error))
     }
 
-    /// Takes a new snapshot and its catalog, for a transaction that has read and written nothing.
+    /// Takes a new snapshot, for a transaction that has read and written nothing. If the
+    /// definitions have changed or the standby has been promoted, it closes the connection's tables
+    /// and loads the catalog again.
     pub(super) fn take_snapshot(&mut self) -> Result<()> {
         let state = self.state.get_mut();
         let was_on_standby = state.txn.snapshot.is_on_standby;
@@ -90,7 +104,8 @@ impl Executor {
         Ok(())
     }
 
-    /// Runs one step of a read.
+    /// Runs one step of a read of `table`, such as fetching a scan's next row. On a standby, it
+    /// fails if replay may have removed index entries or files that the step needed.
     #[inline]
     pub fn read<T>(
         &self,
@@ -103,8 +118,8 @@ impl Executor {
         state.txn.unless_cleaned_up(table.stored.id, outcome)
     }
 
-    /// Runs one statement that changes rows. It gets the catalog to look its names up in, and the state
-    /// from which to borrow the table.
+    /// Runs one statement that changes rows. `run` is given the catalog, to look up names, and the
+    /// connection's state, from which to borrow the table.
     #[inline]
     pub(crate) fn write<T>(
         &mut self,
@@ -113,8 +128,9 @@ impl Executor {
         self.statement(|this| run(&this.catalog, this.state.get_mut()))
     }
 
-    /// As `write`, for a statement that runs the caller's code between its changes. If that panics and
-    /// is caught, the half-done statement cannot be committed.
+    /// Like `write`, for a statement that runs the user's code, such as an iterator, between its
+    /// changes. The transaction is marked as failed for the duration, so if that code panics and
+    /// the panic is caught, the half-done statement cannot be committed.
     #[inline]
     pub(crate) fn write_failing_on_panic<T>(
         &mut self,
@@ -129,7 +145,8 @@ impl Executor {
         })
     }
 
-    /// Runs one statement that writes, and rolls the transaction back if it fails halfway (rule 7).
+    /// Runs one statement that writes. The transaction is rolled back after a conflict, a failed
+    /// wait, or any error that comes after the statement has changed something (rule 7).
     #[inline]
     pub(crate) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.require_unfailed()?;
@@ -143,6 +160,7 @@ impl Executor {
             }
             _ if has_changed => self.fail(error),
             Error::NotFound(_) => {
+                // The caller has learnt that a name does not exist, which is a read of the catalog.
                 self.definitions();
                 error
             }
@@ -150,7 +168,8 @@ impl Executor {
         })
     }
 
-    /// The catalog, for a caller who may act on whatever is or is not in it. So this counts as a read.
+    /// Returns the catalog, and adds all of it to the read set, since the caller may act on what is
+    /// or is not defined.
     pub(crate) fn definitions(&self) -> &Catalog {
         if let Some(mut reads) = self.state.lock().txn.reads() {
             reads.add(KeyRange::all_of(TableId::CATALOG, KeySpace::Whole));
@@ -158,7 +177,8 @@ impl Executor {
         &self.catalog
     }
 
-    /// Looks names up. Finding that one is missing counts as a read of the catalog.
+    /// Calls `find` to look up names in the catalog. If it fails, the whole catalog is added to the
+    /// read set, because the caller has learnt that a name does not exist.
     #[inline]
     pub(crate) fn resolve<'a, T>(
         &'a self,
@@ -167,6 +187,7 @@ impl Executor {
         find(&self.catalog).inspect_err(|_| _ = self.definitions())
     }
 
+    /// Validates and commits the transaction, or rolls it back if that fails.
     pub(crate) fn commit(&mut self) -> Result<()> {
         self.require_unfailed()?;
         let changes = match self.has_written {
@@ -181,14 +202,15 @@ impl Executor {
         outcome.map_err(|error| self.fail(error))
     }
 
-    /// Does nothing if there is no transaction.
+    /// Rolls back the current transaction, if there is one.
     #[inline]
     pub(crate) fn abort(&mut self) {
         self.state().txn.abort();
         self.end_transaction(false);
     }
 
-    /// Rolls back, and remembers why. An error about a wait is given its table's name.
+    /// Rolls back, remembers `error` as the cause, and returns it. An error about a wait is first
+    /// given the name of the table concerned.
     #[cold]
     fn fail(&mut self, mut error: Error) -> Error {
         if let Error::LockTimeout { table, .. } | Error::SelfDeadlock { table, .. } = &mut error {
@@ -201,11 +223,13 @@ impl Executor {
         error
     }
 
+    /// Tells the heaps and vacuum what the transaction has left behind, and resets its state.
     #[inline]
     fn end_transaction(&mut self, has_committed: bool) {
         let changes_catalog = self.changes_catalog();
         let state = self.state.get_mut();
-        // A refused row changes nothing, and still leaves garbage to be counted.
+        // `has_written` alone is not enough. A row refused as a duplicate does not count as a
+        // change, but has still left a dead version in the heap.
         if std::mem::take(&mut self.has_written) || !state.locked_tables.is_empty() {
             state.count_garbage(has_committed);
             if changes_catalog {
@@ -215,6 +239,8 @@ impl Executor {
         state.forget_transaction();
     }
 
+    /// Whether the transaction has changed a definition, which leaves its catalog without a
+    /// version.
     fn changes_catalog(&self) -> bool {
         self.catalog.version.is_none()
     }
@@ -224,6 +250,7 @@ impl Executor {
         self.failure.as_ref().map_or(Ok(()), |failure| Err(Error::rolled_back(&failure.cause)))
     }
 
+    /// Whether the latest transaction was rolled back by a conflict, and so is worth retrying.
     pub(crate) fn has_conflicted(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.is_conflict)
     }
@@ -234,7 +261,8 @@ impl Executor {
         self.state().close_tables();
     }
 
-    /// How often the connection has worked out an index's entries for a row that it wrote.
+    /// Returns how many times this connection has computed an index's entries for a row that it
+    /// wrote. It lets a test check that an update evaluates no more indexes than it must.
     pub fn index_evaluations(&self) -> u64 {
         self.state.lock().evaluations
     }

@@ -1,5 +1,12 @@
-//! A row's image: its fields end to end, each starting with a tag. Nulls at the end are left out,
-//! which is why adding a column rewrites nothing.
+//! The encoding of a row, called its *image*: one field for each column, end to end.
+//!
+//! Each field starts with a tag byte. Trailing nulls are left out, and a field past the end reads
+//! as null, which is why adding a column rewrites no rows.
+//!
+//! ```text
+//! (7, 'hi', NULL)    03 07 00 00 00    12 68 69
+//!                    INTEGER_32, 7     SHORT + 2, "hi"
+//! ```
 
 use std::borrow::Cow;
 
@@ -12,7 +19,7 @@ use latchwork_storage::heap::RowId;
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
 const TRUE: u8 = 2;
-/// Only two widths, so that a counter seldom outgrows its place in the page.
+/// Integers have only two widths, so that an updated counter seldom outgrows its space in the page.
 const INTEGER_32: u8 = 3;
 const INTEGER_64: u8 = 4;
 const FLOAT: u8 = 5;
@@ -20,17 +27,22 @@ const PLAIN: u8 = 6;
 const COMPRESSED: u8 = 7;
 const OUT_OF_LINE: u8 = 8;
 const WHOLE_ROW: u8 = 9;
-/// Plus the length, for a plain body that is short enough.
+/// A plain body that is short enough has this plus its length as its tag, and no length field.
 const SHORT: u8 = 16;
 
-/// Bytes in the table's second heap. They are compressed if `stored` is less than `length`.
+/// Points to bytes that are stored out of line, as a chain of chunks in the table's large-value
+/// heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pointer {
+    /// The length before any compression.
     pub length: usize,
+    /// The length as stored. The bytes are compressed if this is less than `length`.
     pub stored: usize,
+    /// The first chunk.
     pub first: RowId,
 }
 
+/// One column's value, in the form in which it is stored.
 #[derive(Clone, Debug)]
 pub(super) enum Field<'a> {
     Null,
@@ -39,16 +51,19 @@ pub(super) enum Field<'a> {
     Float(f64),
     /// The body of text, bytes, JSON or an array.
     Plain(Cow<'a, [u8]>),
+    /// A body of `length` bytes, compressed with LZ4 and kept in the row.
     Compressed {
         length: usize,
         bytes: Cow<'a, [u8]>,
     },
+    /// A body that is stored in the large-value heap.
     OutOfLine(Pointer),
-    /// The only field of a row with too many to fit. It points to the real image.
+    /// The only field of a *spilled* row, which has too many fields to fit in a page. It points to
+    /// the real image, in the large-value heap.
     WholeRow(Pointer),
 }
 
-/// A row's fields. A narrow row needs no allocator.
+/// A row's fields. Up to four are held without allocating.
 pub(super) type FieldList<'a> = smallvec::SmallVec<[Field<'a>; 4]>;
 
 fn take_length(fields: &mut Fields<'_>) -> Option<usize> {
@@ -67,7 +82,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Never less than it takes.
+    /// Returns an upper bound on the field's encoded size.
     #[inline]
     pub(super) fn max_bytes(&self) -> usize {
         1 + match self {
@@ -109,7 +124,8 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A null if the image has ended, and `None` if it is malformed.
+    /// Decodes the next field. Returns `Field::Null` if the image has ended, and `None` if it is
+    /// malformed.
     #[inline(always)]
     pub(super) fn take(fields: &mut Fields<'a>) -> Option<Self> {
         let bytes =
@@ -145,7 +161,7 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Where the real image is, if this one only points to it.
+/// Returns the pointer to the real image, if `image` is only the stub of a spilled row.
 #[inline]
 pub(super) fn spill_of(image: &[u8]) -> Option<Pointer> {
     (image.first() == Some(&WHOLE_ROW)).then(|| Field::take(&mut Fields(image)))??.pointer()

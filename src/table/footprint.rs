@@ -1,17 +1,23 @@
-//! What a statement adds to its transaction's read set and write set.
+//! Records what a statement reads and writes, in its transaction's read set and write set. A
+//! serializable transaction that writes fails at commit if its read set overlaps the write set of
+//! one that committed after its snapshot.
 //!
-//! A read can be spoilt in two ways: a row that it saw is changed, or a row comes to match it. So a
-//! reader notes each row that it sees, and the keys that it looked for whether or not it found any. A
-//! writer notes each row that it updates or deletes, and the keys that it gives a row. It need not
-//! work out the keys that a row had, so a heap-only update still evaluates no index.
+//! A read can be invalidated in two ways: a row that it saw is changed, or another row comes to
+//! match it (a phantom). So a reader records each row that it sees, and the keys that it looked
+//! for, whether or not it found any. A writer records each row that it updates or deletes, and the
+//! new keys that it gives a row. It need not compute the keys that the row had before, so a
+//! heap-only update still evaluates no index.
 //!
-//! | Statement | Notes |
+//! | Statement | Records |
 //! |---|---|
 //! | A lookup by key | The key, and the rows seen |
-//! | A range or a prefix | The keys from its start to the last row that was taken, and the rows seen |
+//! | A range or a prefix | The keys from its start to the last row returned, and the rows seen |
 //! | A scan | The whole table |
 //! | An insert | That the table has new rows, and their keys |
-//! | An update or a delete | The row, and any keys that it did not have |
+//! | An update or a delete | The row, and any keys that it did not have before |
+//!
+//! A transaction that keeps conflicting *reserves* the keys that it reads. A writer *yields* to
+//! such a reservation, by waiting for it to end, before it writes any of those keys.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -24,7 +30,8 @@ use latchwork_storage::heap::RowId;
 use latchwork_storage::index::btree::{Direction, Span};
 use latchwork_storage::txn::{KeyRange, KeySet, KeySpace, TableId, Txn};
 
-/// Notes a statement's reads and writes of one table.
+/// Records a statement's reads and writes of one table. Reads are recorded only if the transaction
+/// keeps a read set.
 #[derive(Clone, Copy)]
 pub(super) struct Footprint<'a> {
     pub txn: &'a Txn,
@@ -57,6 +64,7 @@ impl Footprint<'_> {
         self.txn.writes().add_key(self.table, KeySpace::Rows, &root.0.to_be_bytes());
     }
 
+    /// Records that the table has gained rows, which conflicts with any scan of the whole table.
     #[inline]
     pub(super) fn note_new_rows(&self) {
         self.txn.writes().add_key(self.table, KeySpace::NewRows, &[]);
@@ -74,6 +82,7 @@ impl Footprint<'_> {
         }
     }
 
+    /// Records a read of the keys from `from` up to but not including `to`, unless there are none.
     #[inline]
     fn note_range_read(&self, part: KeySpace, from: &[u8], to: Option<&[u8]>) {
         if let Some(mut reads) = self.txn.reads().filter(|_| to.is_none_or(|to| from < to)) {
@@ -81,7 +90,8 @@ impl Footprint<'_> {
         }
     }
 
-    /// Before entries are added: waits for the retried transactions that have reserved any of their keys.
+    /// Waits for the transactions that have reserved any key of the `new` entries. Call it before
+    /// adding them, with no latch held.
     #[inline]
     pub(super) fn yield_before_adding<'e>(
         &self,
@@ -92,7 +102,8 @@ impl Footprint<'_> {
         self.txn.yield_to_reservations(self.table, &keys)
     }
 
-    /// The same before `row` is updated or deleted, for the keys that it has now.
+    /// Waits for the transactions that have reserved any of the keys that `row` has. Call it before
+    /// updating or deleting the row, with no latch held.
     #[inline]
     pub(super) fn yield_before_changing(
         &self,
@@ -107,20 +118,25 @@ impl Footprint<'_> {
         self.txn.yield_to_reservations(self.table, &keys)
     }
 
-    /// A set to which to add the keys of a write. `None` if there is no reservation to yield to.
+    /// Starts the set of keys that a write must check against reservations. Returns `None` if there
+    /// are no reservations, so that the caller need not compute any keys.
     #[inline]
     fn keys_to_yield(&self) -> Option<KeySet> {
         self.txn.heeds_reservations().then(|| {
             let mut keys = KeySet::new(self.txn.limits.key_set_bytes);
-            // Any write at all meets a reservation of the whole table.
+            // This key makes even a write with no index keys overlap a reservation of the whole
+            // table.
             keys.add_key(self.table, KeySpace::NewRows, &[]);
             keys
         })
     }
 }
 
-/// A transaction follows a table or an index through a renaming, but not if another takes the name.
-/// So it has read the names of the tables that it has read or written, and of their indexes.
+/// Adds to `reads` the names of the tables that the transaction has read or written, and the names
+/// of their indexes. It is called at commit, if any definition has changed.
+///
+/// The transaction can still commit if one of these was merely renamed, but conflicts if another
+/// table or index has taken the name.
 #[cold]
 pub(super) fn note_names(catalog: &Catalog, written: &[TableId], reads: &mut KeySet) {
     let used = reads.ranges().map(|range| range.table).chain(written.iter().copied());
@@ -132,16 +148,18 @@ pub(super) fn note_names(catalog: &Catalog, written: &[TableId], reads: &mut Key
     }
 }
 
-/// The ranges of a B-tree that an iterator has yet to pass. It may be dropped at any row, and what it
-/// never got to is no part of the read set.
+/// The key ranges of a B-tree that a scan has yet to pass.
+///
+/// A scan may be dropped at any row, and the keys that it never reached should cause no conflict.
+/// So ranges move from here to the read set only as the scan advances.
 pub(super) struct UnreadRanges {
     part: KeySpace,
-    /// In order. Each is from one key up to another, or to the end.
+    /// Half-open ranges, in key order. One with no upper bound runs to the end of the index.
     ranges: VecDeque<(RowBytes, Option<RowBytes>)>,
 }
 
 impl UnreadRanges {
-    /// `None` if the transaction keeps no read set.
+    /// Starts with all of `spans` unread. Returns `None` if the transaction keeps no read set.
     pub(super) fn new(
         footprint: Footprint<'_>,
         index: &IndexDef,
@@ -153,7 +171,7 @@ impl UnreadRanges {
         Some(Self { part: KeySpace::Index(index.file), ranges: ranges.collect() })
     }
 
-    /// Notes as read all that lies between one end and `key`, and that key too.
+    /// Records as read every key from the end at which the scan started, up to and including `key`.
     #[inline]
     pub(super) fn read_through(
         &mut self,
@@ -170,6 +188,7 @@ impl UnreadRanges {
                     footprint.note_range_read(part, &from, to.as_deref());
                 }
                 if let Some((from, _)) = self.ranges.front_mut().filter(|range| *range.0 <= *key) {
+                    // Appending a zero gives the smallest byte string that sorts after `key`.
                     let mut after_key = RowBytes::from_slice(key);
                     after_key.push(0);
                     footprint.note_range_read(part, from, Some(&after_key));
@@ -189,6 +208,7 @@ impl UnreadRanges {
         }
     }
 
+    /// Records all the remaining ranges as read, for a scan that has run out of rows.
     pub(super) fn read_to_end(self, footprint: Footprint<'_>) {
         for (from, to) in &self.ranges {
             footprint.note_range_read(self.part, from, to.as_deref());

@@ -1,4 +1,5 @@
-//! A connection's handles on a table's indexes, and what it can do with either kind.
+//! A connection's handles on a table's indexes, with the operations that B-trees and hash indexes
+//! have in common.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,7 +17,7 @@ use super::entries::IndexEntries;
 use super::open::HashFile;
 use crate::value::Value;
 
-/// One connection's use of an index. An inverted index is a tree.
+/// One connection's handle on an index. An inverted index is stored as a B-tree.
 #[expect(clippy::large_enum_variant, reason = "it is made once, and then used in place")]
 pub(super) enum IndexHandle {
     Tree(BTreeHandle),
@@ -29,6 +30,7 @@ pub(super) type IndexHandles = BTreeMap<FileId, IndexHandle>;
 pub(super) struct Indexes<'a> {
     pub tables: &'a Tables,
     pub handles: &'a mut IndexHandles,
+    /// Counts the calls of `prepare_entries`.
     pub evaluations: &'a mut u64,
 }
 
@@ -41,8 +43,8 @@ impl Indexes<'_> {
         })
     }
 
-    /// The entries for a row that is about to be written. It refuses any that the index has no room
-    /// for, so that the statement fails before it has changed anything.
+    /// Computes the entries for a row that is about to be written. It fails if any is too large for
+    /// the index, so that the statement is refused before it has changed anything.
     #[inline]
     pub(super) fn prepare_entries(
         &mut self,
@@ -56,14 +58,15 @@ impl Indexes<'_> {
             let fits = entries.iter().try_for_each(|(key, payload)| tree.require_fit(key, payload));
             fits.map_err(|error| index.too_large(error))?;
         }
-        // The index's page comes into the processor's cache while the heap's is written.
+        // Prefetch the index page, so that it reaches the processor's cache during the heap write.
         if let Some((key, _)) = entries.iter().next() {
             handle.prefetch_insert(key);
         }
         Ok(entries)
     }
 
-    /// Whether the index would store the same for both, and has nothing new to check.
+    /// Whether an update from `old` to `new` entries can leave the index alone: it would store the
+    /// same for both, and has no new key to check for uniqueness.
     pub(super) fn are_same(
         &mut self,
         index: &IndexDef,
@@ -72,7 +75,8 @@ impl Indexes<'_> {
     ) -> Result<bool> {
         use IndexEntries::Key;
         Ok(match (self.get(index)?, old, new) {
-            // A hash index stores only codes. A unique one must still check that a new key is free.
+            // A hash index stores only codes, so two keys with one code are the same to it. A
+            // unique index is excluded, because it must still check that the new key is free.
             (IndexHandle::Hash(hash, _), Key { key: old, .. }, Key { key: new, .. })
                 if !index.index.is_unique =>
             {
@@ -107,7 +111,8 @@ impl IndexHandle {
         }
     }
 
-    /// Visits the rows that have an entry for this key, or in a hash index for its code.
+    /// Calls `visit` with the root of each entry for `key`, whether or not its row is visible. A
+    /// hash index also gives the roots of other keys with the same code.
     pub(super) fn for_each_root(&mut self, key: &[u8], mut visit: impl FnMut(RowId)) -> Result<()> {
         match self {
             Self::Tree(tree) => tree.read_all(Span::of_key(key), &mut |_, row| visit(RowId(row))),
@@ -115,7 +120,8 @@ impl IndexHandle {
         }
     }
 
-    /// Latches the leaf or the bucket of this entry, and then removes from it the rows that `dead` gives.
+    /// Latches the leaf or bucket that holds the entry (`key`, `row`), calls `dead` under that
+    /// latch, and removes from the leaf or bucket the entries of the rows that it returns.
     pub(super) fn remove_near(
         &mut self,
         key: &[u8],

@@ -16,11 +16,11 @@ use crate::value::Value;
 /// What one index is to store for a new version of a row.
 pub(super) struct NewEntries {
     pub entries: IndexEntries,
-    /// An older version of the row has the same entries, so they bring no new key.
+    /// Whether the row's previous version has the same entries, so that these add no new key.
     pub is_unchanged: bool,
 }
 
-/// One entry on its way into an index.
+/// One entry that is about to be added to an index.
 #[derive(Clone, Copy)]
 pub(super) struct NewEntry<'a> {
     pub index: &'a IndexDef,
@@ -30,7 +30,7 @@ pub(super) struct NewEntry<'a> {
     pub is_unchanged: bool,
 }
 
-/// The statement `insert`.
+/// Runs the statement `insert`.
 #[inline]
 pub(crate) fn insert(
     catalog: &Catalog,
@@ -42,9 +42,11 @@ pub(crate) fn insert(
     insert_row(&mut table, values)
 }
 
+/// Checks, encodes and stores one row. A duplicate key is undone, and so does not abort the
+/// transaction (rule 7).
 #[inline]
 pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
-    // First comes all that can refuse the row without anything having changed.
+    // Every check that needs no write comes first, so that a refused row changes nothing.
     let def = table.reader.rows.def;
     def.admit_row(&mut values)?;
     let mut new_entries = SmallVec::<[_; 2]>::new();
@@ -66,8 +68,10 @@ pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) ->
     outcome
 }
 
-/// Stores a version that starts a chain of its own, and its entries for each of the table's indexes.
-/// After a duplicate key, the version and its large values are deleted again.
+/// Stores a version that starts a new chain, and adds its entries to each of the table's indexes.
+///
+/// If a unique index refuses the key, the version and its large values are deleted again. Entries
+/// already added to other indexes then point to a deleted version, and are left for vacuum.
 #[inline]
 pub(super) fn insert_version(
     table: &mut TableWriter<'_>,
@@ -95,7 +99,8 @@ pub(super) fn insert_version(
     Ok(())
 }
 
-/// Adds a row's entries to one index. `values` are only for the message about a duplicate key.
+/// Adds a row's entries to one index, checking uniqueness if the index asks for it. `values` is
+/// used only to show the key in a duplicate-key error.
 #[inline]
 pub(super) fn add_entries(
     table: &mut TableReader<'_>,
@@ -117,14 +122,16 @@ pub(super) fn add_entries(
     Ok(())
 }
 
-/// A tree calls `conflicts` with each row that has the same key, and adds nothing if it returns true.
+/// Adds one entry. If `conflicts` is given, a B-tree first calls it with the root of each entry
+/// that has the same key, and adds nothing if it returns true.
 #[inline]
 pub(super) fn add_entry(
     table: &mut TableReader<'_>,
     entry: NewEntry<'_>,
     conflicts: Option<&mut dyn FnMut(u64) -> bool>,
 ) -> Result<()> {
-    // An unchanged key suggests that a full leaf holds older versions, which could go to make room.
+    // An unchanged key suggests that the leaf holds entries for older versions. If the leaf is
+    // full, the tree tries to make room by removing the dead ones before it splits.
     let finder = DeadRowFinder { rows: table.rows, counts_own: false };
     let mut dead_among = |rows: &[u64]| finder.dead_among(rows);
     let hooks = InsertHooks {

@@ -1,5 +1,7 @@
-//! The rows that have one whole key. Usually the index has an entry or two for it, and then they
-//! are read with none of a [`RowScan`]'s machinery.
+//! Finds the rows that have one complete key.
+//!
+//! An index usually has only an entry or two for a key, and this fast path reads those without the
+//! queues of a [`RowScan`]. It falls back on a scan if there are more.
 
 use smallvec::SmallVec;
 
@@ -15,13 +17,16 @@ use latchwork_storage::error::Result;
 use latchwork_storage::heap::RowId;
 use latchwork_storage::index::btree::{Direction, Span};
 
+/// The most entries that the fast path handles.
 const FEW: usize = 4;
 
+/// A cursor over the visible rows that have one key.
 pub(crate) struct KeyLookup<'c> {
     index: &'c IndexDef,
     key: ShortBytes,
-    /// The next is last.
+    /// The roots that the fast path has yet to fetch, reversed so that `pop` gives the next.
     few: SmallVec<[RowId; FEW]>,
+    /// The scan that is used instead of `few`, if the fast path does not apply.
     many: Option<Box<RowScan<'c>>>,
 }
 
@@ -34,7 +39,7 @@ impl<'c> KeyLookup<'c> {
     ) -> Result<Self> {
         let mut lookup =
             Self { index, key: index.whole_key(key)?, few: SmallVec::new(), many: None };
-        // A run that is long enough to be worth cleaning up is a scan's job.
+        // Only a scan cleans up dead entries, so leave to it any run long enough for that.
         let max_few = FEW.min(table.indexes.tables.config.dead_run.saturating_sub(1));
         let mut count = 0;
         let mut take = |root| {
@@ -80,7 +85,8 @@ impl<'c> KeyLookup<'c> {
     }
 }
 
-/// For a row that a hash index has found: it also finds the other keys of the same code.
+/// Whether `row` has `key` in `index`. A row found through a hash index needs this recheck, since
+/// the index also finds other keys with the same code.
 #[inline]
 pub(super) fn has_key(
     rows: RowReader<'_>,

@@ -1,4 +1,4 @@
-//! From the values that a user looks for to the bytes that an index holds.
+//! Turns the values that a user looks up into encoded keys, and into spans of a B-tree.
 
 use std::collections::VecDeque;
 use std::ops::Bound;
@@ -11,15 +11,16 @@ use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::index::btree::Span;
 use latchwork_storage::sortable::{AFTER_ALL, NULL, encoded_columns};
 
-/// Which keys of an index. Each list is of the key's first values.
+/// The keys that a lookup asks for. Each list gives values for the key's leading columns.
 pub(crate) enum Lookup {
     Prefix(Vec<Value>),
-    /// The last value is the start of a text or of bytes.
+    /// Like `Prefix`, but the last value matches any text or bytes that start with it.
     StartsWith(Vec<Value>),
     Range(Bound<Vec<Value>>, Bound<Vec<Value>>),
 }
 
 impl IndexDef {
+    /// Makes the error for a lookup that this index cannot serve.
     pub(super) fn misuse(&self, mistake: impl std::fmt::Display) -> Error {
         Error::InvalidOption(
             Details::new(format!(
@@ -35,6 +36,7 @@ impl IndexDef {
         self.misuse("is used only by queries")
     }
 
+    /// Encodes a key that must have a value for every key column.
     #[inline]
     pub(super) fn whole_key(&self, values: Vec<Value>) -> Result<ShortBytes> {
         match values.len() {
@@ -44,7 +46,8 @@ impl IndexDef {
         }
     }
 
-    /// With `is_open`, the last value is only a start.
+    /// Encodes `values` as the leading columns of a key. If `is_open`, the last value is left
+    /// unterminated, so that the result is a prefix of the key of any value that starts with it.
     #[inline]
     fn encode(&self, mut values: Vec<Value>, is_open: bool) -> Result<ShortBytes> {
         let mut key = ShortBytes::new();
@@ -67,7 +70,7 @@ impl IndexDef {
         self.misuse(format_args!("has {} values in its key, not {given}", self.keys.len()))
     }
 
-    /// The parts of the index that hold the keys, in order and with no overlap.
+    /// Returns the spans of the B-tree that hold the keys asked for, in order and with no overlap.
     pub(super) fn spans(&self, lookup: Lookup) -> Result<VecDeque<Span>> {
         let start = match lookup {
             Lookup::Prefix(values) => self.encode(values, false)?,
@@ -79,8 +82,10 @@ impl IndexDef {
         Ok([Span::starting_with(&start)].into())
     }
 
-    /// A comparison that reaches a null is not true. So a key can pass a bound with a null in it
-    /// only by differing from the values before that null: `>= (1, NULL)` means `> 1`.
+    /// Encodes one end of a range, cutting it short at its first null.
+    ///
+    /// In SQL, a comparison that reaches a null is not true. So a key can pass such a bound only by
+    /// differing from the values before the null: `>= (1, NULL)` means `> 1`.
     fn encode_bound(&self, bound: Bound<Vec<Value>>) -> Result<Bound<ShortBytes>> {
         let is_included = matches!(bound, Bound::Included(_));
         let (Bound::Included(values) | Bound::Excluded(values)) = bound else {
@@ -93,18 +98,20 @@ impl IndexDef {
     }
 }
 
-/// Sorts after every key whose first columns are `columns`, and before any later key.
+/// Returns bytes that sort after every key that starts with `columns`, and before any later key.
 fn past(columns: &[u8]) -> ShortBytes {
     let mut key = ShortBytes::from_slice(columns);
     key.push(AFTER_ALL);
     key
 }
 
-/// The spans of the keys that pass SQL's comparison of rows with each bound. No bound has a null.
+/// Returns the spans of the keys that lie between the bounds, by SQL's comparison of row values.
+/// Neither bound may contain a null.
 ///
-/// Nulls sort first, so a lower bound already leaves out the keys that it cannot be compared with.
-/// Below an upper bound they form one gap for each of its columns: `..=(10, 5)` must skip the keys
-/// that start with `(NULL)` and with `(10, NULL)`, but not `(3, NULL)`, which its first column decides.
+/// Nulls sort first, so a lower bound already leaves out the keys whose comparison with it reaches
+/// a null. An upper bound does not, and needs one gap for each of its columns. For example,
+/// `..=(10, 5)` must skip the keys that start with `(NULL)` or `(10, NULL)`. It keeps `(3, NULL)`,
+/// because the first column decides that comparison.
 fn range_spans(from: Bound<ShortBytes>, to: Bound<ShortBytes>) -> VecDeque<Span> {
     let mut start = match from {
         Bound::Included(key) => key,

@@ -1,33 +1,81 @@
-//! Tables: the catalog, rows and their index entries, the decision on each update, and vacuum.
+//! Tables: the catalog, rows and their index entries, the statements that change them, and vacuum.
+//!
+//! This layer joins the heaps, indexes and transactions of `latchwork-storage` into tables with
+//! typed columns. A table is stored as two heaps, one for its rows and one for values too large to
+//! fit in a row, plus a file for each index.
+//!
+//! # Words
+//!
+//! - An *image* is the encoded bytes of a row (see `field`).
+//! - A *version* is one state of a row. An update deletes one version and creates another.
+//! - A *heap-only* update chains the new version to the old one within a page, and writes to no
+//!   index.
+//! - The *root* is the row id at which such a chain starts. Index entries point to roots.
+//! - An *entry* is what an index stores for a row: a key, a root and perhaps a payload. A hash
+//!   index stores only the key's hash *code*.
+//! - The *catalog* holds the definitions of all tables and indexes. It is stored as one row, so it
+//!   has versions too, and each snapshot sees one of them.
+//! - The *horizon* is the transaction id before which every snapshot agrees on what has committed.
+//!   A version deleted by a commit before the horizon is *dead*.
+//! - A *place* is a position in a list, such as that of a column in its table.
 //!
 //! # Who does what
 //!
 //! | Type | One for each | Job |
 //! |---|---|---|
 //! | `Tables` | database | Shares the open heaps and indexes, and the newest catalog |
-//! | `Executor` | connection | Begins, commits and rolls back, and makes each statement all or nothing |
+//! | `Executor` | connection | Begins, commits and rolls back; makes statements all or nothing |
 //! | `ConnectionState` | connection | Locks tables, keeps them open, and lends them to statements |
 //! | `RowReader` | statement | Fetches a table's rows and decodes them |
 //! | `RowWriter` | statement | Encodes rows and stores them in the table's heaps |
 //! | `Indexes` | statement | Gives the connection's handle on each of the table's indexes |
-//! | `Footprint` | statement | Notes the keys that are read and written, for validation at commit |
+//! | `Footprint` | statement | Records the keys read and written, for validation at commit |
 //!
-//! A statement is a function that takes the last four, as a `TableReader` or a `TableWriter`: see
-//! `insert`, `update`, `delete` and `scan`.
+//! A statement is a function that works on the last four, bundled as a `TableReader` or a
+//! `TableWriter`: see `insert`, `update`, `delete` and `scan`.
 //!
 //! # Rules
 //!
-//! 1. A row goes into the heap first, and then into each index.
+//! 1. A row goes into the heap first, and then into each index. So an entry never points to a row
+//!    that does not exist yet.
 //! 2. An update is heap-only if no index would store anything different, and the page has room.
-//! 3. A writer takes a shared lock on a table before its first change, and then writes by the table's
-//!    latest definition. A change of definition waits for those locks, and keeps new ones out.
+//! 3. A writer takes a shared lock on a table before its first change, and then writes according to
+//!    the table's latest definition, even if its snapshot sees an older one. A change of definition
+//!    waits for those locks, and keeps new ones out. So no writer can miss a new index.
 //! 4. An index is known only to snapshots that are newer than its build. So the build need cover
 //!    only the latest version of each row, whatever the older ones in its chain hold.
 //! 5. A file is named by a version of the catalog before it is created, and removed once no
-//!    snapshot can see a version that names it.
-//! 6. Vacuum prunes a heap, removes the index entries of the dead slots, and only then frees them.
+//!    snapshot can see a version that names it. So vacuum can safely remove any file that is not
+//!    named.
+//! 6. Vacuum prunes a heap, removes the index entries of the dead slots, and only then frees the
+//!    slots. Otherwise an old entry could lead to a new row that has reused the slot.
 //! 7. A statement that fails halfway aborts its transaction. One that has changed nothing, or has
-//!    taken its change back, does not.
+//!    undone its change, does not.
+//!
+//! # Example
+//!
+//! Take a table `people (id, email)` with an index on `lower(email)`, and commit after each step.
+//!
+//! ```text
+//! statement                 heap page                    index
+//! insert (1, 'Ann@x')       slot 0                       'ann@x' -> slot 0
+//! set email = 'ANN@x'       slot 0 -> slot 1             unchanged: the update is heap-only
+//! set email = 'bo@x'        slot 1 deleted; slot 2 new   'ann@x' -> slot 0, 'bo@x' -> slot 2
+//! vacuum                    slots 0 and 1 freed          'bo@x' -> slot 2
+//! ```
+//!
+//! # Lock order
+//!
+//! This layer's locks are taken in this order: the connection's state, `maintenance`, `settling`,
+//! `files`, `latest_catalog`, and a hash index's key lock. All come before any page latch.
+//! `latchwork_storage::rank` has the whole order.
+//!
+//! # What a crash can leave
+//!
+//! Recovery aborts the transactions that were running, and undoes nothing. They can leave row
+//! versions with only some of their index entries, which no snapshot sees, and files that no
+//! committed catalog names. Vacuum removes both. The catalog's own heaps can be left blank if the
+//! crash interrupts the first change of definition, and the next change creates them again.
 
 mod admit;
 pub(crate) mod alter;
@@ -89,22 +137,28 @@ pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
 use vacuum::Schedule;
 
-/// What all of a database's connections share.
+/// The state of the table layer that all of a database's connections share.
 pub struct Tables {
     pub engine: Arc<Engine>,
     pub(crate) config: TableConfig,
     /// The table whose one row is the schema.
     catalog_table: TableDef,
-    /// The newest that anybody has loaded.
+    /// The newest catalog that any connection has loaded, cached so that others need not parse it.
     latest_catalog: Mutex<Arc<Catalog>>,
+    /// The heaps and indexes that have been opened.
     files: Mutex<BTreeMap<FileId, OpenFile>>,
-    /// Held by a vacuum, a check or a standby's replay, which must not overlap.
+    /// Held by a vacuum, a check or a standby's replay, so that no two of them overlap.
     pub(crate) maintenance: Mutex<Schedule>,
-    /// Shared while a hash index's pending count is logged. That happens outside any transaction, so no
-    /// snapshot keeps the index's file from being removed meanwhile.
+    /// Keeps a hash index's file from being removed while a connection *settles* its handle, that
+    /// is, logs the change in the entry count that it has not yet added to the metapage. Settling
+    /// happens outside any transaction, so no snapshot protects the file. It takes this lock
+    /// shared, and vacuum takes it exclusively to drop files from `files`.
     settling: RwLock<()>,
-    /// How many checks hold the maintenance lock, or are waiting for it. It orders nothing.
+    /// How many checks hold the maintenance lock or are waiting for it. It is only a hint, and
+    /// orders no other memory access.
     inspections: AtomicUsize,
+    /// Tells vacuum to look for files that the catalog does not name. It starts out true, since a
+    /// crash may have left some.
     may_have_unused_files: AtomicBool,
 }
 
@@ -126,7 +180,8 @@ impl Tables {
     /// Turns a standby into a primary.
     pub(crate) fn promote(&self) -> Result<()> {
         self.engine.promote()?;
-        // The heaps and indexes that readers opened keep state in memory, which replay did not update.
+        // The heaps and indexes that readers opened keep state in memory, which replay did not
+        // update. Forget them, so that writers open them afresh.
         self.files.lock().clear();
         self.engine.registry.promote();
         Ok(())

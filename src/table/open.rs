@@ -1,5 +1,5 @@
-//! Opening the files of tables and indexes. Each is opened once for the database, since it keeps state
-//! in memory, and every connection then takes a handle of its own.
+//! Opening the files of tables and indexes. A heap or an index keeps shared state in memory, so it
+//! is opened only once for the whole database. Each connection then makes its own handle on it.
 
 use std::collections::btree_map::Entry;
 
@@ -21,16 +21,18 @@ use super::schema::Heaps;
 
 const KEY_LOCKS: usize = 32;
 
-/// A table's hash index.
+/// An open hash index, with the locks that enforce uniqueness in it.
 pub(super) struct HashFile {
     pub index: Arc<HashIndex>,
-    /// Held from the check that a unique key is free until its insert. The key's code picks one.
+    /// Striped locks, chosen by a key's hash code. A writer holds one from checking that a unique
+    /// key is free until it has inserted the key.
     pub key_locks: [Mutex<()>; KEY_LOCKS],
 }
 
+/// The in-memory state of a heap pair or an index, which all connections share.
 #[derive(Clone)]
 pub(super) enum OpenFile {
-    /// A table's rows and its large values, kept under the id of the first.
+    /// A table's row heap and its large-value heap, listed under the row heap's file id.
     Heaps([Arc<Heap>; 2]),
     Tree(Arc<BTree>),
     Hash(Arc<HashFile>),
@@ -47,7 +49,8 @@ fn not_as_catalogued(file: FileId) -> Error {
 }
 
 impl Tables {
-    /// Calls `open` unless the file is open already.
+    /// Returns the file's shared state, and calls `open` to create it on first use. `open` returns
+    /// `None` if the file is missing or of the wrong kind, which is reported as damage.
     fn open_file(
         &self,
         file: FileId,
@@ -61,9 +64,10 @@ impl Tables {
         })
     }
 
-    /// The heap of rows, and the heap of large values.
+    /// Returns a table's row heap and its large-value heap, in that order.
     pub(super) fn open_heaps(&self, session: &Session, heaps: Heaps) -> Result<[Arc<Heap>; 2]> {
-        // Vacuum reads the catalog's old versions, which no snapshot of its own protects.
+        // Writers must not prune the catalog's heaps. Vacuum reads the catalog's old versions to
+        // see which files they name, and holds no snapshot that would keep them from being pruned.
         let writers_prune = heaps != Heaps::OF_CATALOG;
         let open = |file, is_indexed| {
             Heap::open(session, file, HeapOptions { is_indexed, writers_prune }).map(Arc::new)
@@ -75,6 +79,7 @@ impl Tables {
         }
     }
 
+    /// Makes a new handle on the index, for one connection.
     pub(super) fn open_index(&self, index: &IndexDef) -> Result<IndexHandle> {
         let engine = &self.engine;
         let file = index.file;
@@ -104,7 +109,8 @@ impl Tables {
         }
     }
 
-    /// Logs a hash handle's pending count, unless its file is being removed.
+    /// Drops a connection's handle on an index. For a hash index, it first logs the change in the
+    /// entry count that the handle still holds, unless the file is being removed.
     pub(super) fn close_index(&self, handle: IndexHandle) {
         let IndexHandle::Hash(mut handle, shared) = handle else { return };
         if handle.is_settled() {

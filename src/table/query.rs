@@ -24,7 +24,7 @@ pub struct Query {
 }
 
 impl Query {
-    /// Every row, until there is a filter.
+    /// Starts a query that matches every row of `table`, until it is given a filter.
     pub fn new(table: impl Into<String>) -> Self {
         Self {
             table: table.into(),
@@ -34,7 +34,8 @@ impl Query {
         }
     }
 
-    /// Sets the filter, a SQL expression. A row passes if it is true, and not if it is false or null.
+    /// Sets the filter, a SQL expression. A row passes if it is true, and not if it is false or
+    /// null.
     ///
     /// A query that is given a second filter fails when it is run: join conditions with `AND`.
     pub fn filter(mut self, expression: impl Into<String>) -> Self {
@@ -58,11 +59,13 @@ impl Query {
         self
     }
 
+    /// Parses the filter against the catalog, and chooses an index for it.
     pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
         self.prepare_update(catalog, std::iter::empty()).map(|(prepared, _)| prepared)
     }
 
-    /// Also parses each `COLUMN = EXPRESSION`, into the column's place and the expression.
+    /// Like `prepare`, but also parses each `COLUMN = EXPRESSION` into the column's position and
+    /// the expression.
     pub(super) fn prepare_update<'c, 'a>(
         &self,
         catalog: &'c Catalog,
@@ -93,9 +96,11 @@ impl Query {
     }
 }
 
+/// A query that has been parsed and planned.
 pub(crate) struct Prepared<'c> {
     pub table: &'c TableDef,
     pub filter: Option<Expr>,
+    /// The chosen index and what to read from it, or `None` to scan the whole table.
     pub access: Option<(&'c IndexDef, Access)>,
 }
 
@@ -115,7 +120,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `None` if the whole table is read.
+    /// Returns the name of the index that is used, or `None` if the whole table is read.
     pub fn index(&self) -> Option<&str> {
         self.index.as_ref().map(|index| &*index.0)
     }

@@ -16,16 +16,18 @@ use super::catalog::TableDef;
 use super::field::{Field, FieldList, Pointer, spill_of};
 use crate::value::{Type, Value};
 
-/// LZ4 cannot do better, so a damaged length is refused before it is allocated.
+/// The best compression ratio that LZ4 can reach. A stored length that implies a better one is
+/// damage, and is refused before that much memory is allocated.
 const BEST_RATIO: usize = 255;
 
 /// A version of a row, whose values are decoded as they are needed.
 pub struct StoredRow {
     pub place: RowLocation,
     pub(super) image: RowBytes,
-    /// Where `image` came from, once it has been fetched from out of line.
+    /// For a spilled row whose real image has been loaded into `image`, where that is stored.
     pub(super) spill: Option<Pointer>,
-    /// Empty, or one for each column with null for those not decoded.
+    /// Empty until the first `decode`. After that it has a value for each column, with null
+    /// standing in for those not yet decoded.
     pub values: Vec<Value>,
     is_decoded: SmallVec<[bool; 16]>,
 }
@@ -47,10 +49,10 @@ impl StoredRow {
 pub(super) struct OpenHeaps {
     pub rows: Arc<Heap>,
     pub large_values: Arc<Heap>,
-    /// The size of the row that was last fetched, as a guess at how much of the next to prefetch.
+    /// The size of the last row fetched, used to guess how much of the next one to prefetch.
     last_image_bytes: Cell<usize>,
-    /// Shared by the rows that are returned. Each connection has its own, so that threads do not contend
-    /// for one reference count.
+    /// The column names, shared by all the rows that are returned to the user. Each connection has
+    /// its own copy, so that threads do not contend for one reference count.
     pub column_names: OnceCell<Arc<[String]>>,
 }
 
@@ -70,7 +72,8 @@ pub struct RowReader<'a> {
 }
 
 impl RowReader<'_> {
-    /// The version that the snapshot sees, if any, in the chain that starts at `root`.
+    /// Follows the chain that starts at `root`, and returns the version that the snapshot sees, if
+    /// any.
     #[inline]
     pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
         let OpenHeaps { rows, last_image_bytes, .. } = self.heaps;
@@ -81,7 +84,7 @@ impl RowReader<'_> {
         })
     }
 
-    /// This very version, whether or not the snapshot sees it.
+    /// Reads exactly this version, whether or not the snapshot sees it.
     pub(super) fn read_version(&self, version: RowId) -> Result<StoredRow> {
         let place = RowLocation { root: version, version };
         self.heaps
@@ -95,13 +98,15 @@ impl RowReader<'_> {
         Arc::clone(self.heaps.column_names.get_or_init(names))
     }
 
+    /// Makes the damage error for a slot that should hold a row of this table and does not.
     #[cold]
     pub(super) fn undecodable(&self, version: RowId) -> Error {
         let detail = format!("slot {} is not a row of {:?}", version.slot(), self.def.name());
         self.heaps.rows.page_of(version).damage(Rule::RowDecodes, detail).into()
     }
 
-    /// Makes sure of the values of `columns`, which are sorted.
+    /// Decodes into `row.values` those of `columns` that are not there yet. `columns` must be
+    /// sorted.
     pub fn decode(&self, row: &mut StoredRow, columns: &[usize]) -> Result<()> {
         if row.values.is_empty() {
             row.values = self.def.columns.iter().map(|_| Value::Null).collect();
@@ -125,7 +130,7 @@ impl RowReader<'_> {
         Ok(())
     }
 
-    /// Leaves the row's `values` as they are.
+    /// Decodes and returns one column, without storing it in `row.values`.
     #[inline]
     pub(super) fn decode_one(&self, row: &mut StoredRow, column: usize) -> Result<Value> {
         self.unspill(row)?;
@@ -135,6 +140,7 @@ impl RowReader<'_> {
         self.value_of(field.ok_or_else(|| self.undecodable(version))?, column, version)
     }
 
+    /// Returns the values of all the columns, reusing any that are already decoded.
     #[inline]
     pub fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
         self.unspill(&mut row)?;
@@ -151,7 +157,7 @@ impl RowReader<'_> {
         Ok(values)
     }
 
-    /// One for each column.
+    /// Splits an image into one field for each column, without decompressing or fetching any value.
     pub(super) fn fields_of<'r>(&self, image: &'r [u8], version: RowId) -> Result<FieldList<'r>> {
         let mut fields = Fields(image);
         let mut all = FieldList::new();
@@ -161,6 +167,8 @@ impl RowReader<'_> {
         Ok(all)
     }
 
+    /// If the whole row is stored out of line, replaces its stub in `row.image` with the real
+    /// image.
     #[inline]
     pub(super) fn unspill(&self, row: &mut StoredRow) -> Result<()> {
         if let (None, Some(pointer)) = (row.spill, spill_of(&row.image)) {
@@ -171,6 +179,8 @@ impl RowReader<'_> {
         Ok(())
     }
 
+    /// Turns a field into a value, fetching and decompressing it if need be. A field that is not of
+    /// the column's type is damage.
     #[inline(always)]
     pub(super) fn value_of(
         &self,
@@ -193,7 +203,7 @@ impl RowReader<'_> {
         value.ok_or_else(|| self.undecodable(version))
     }
 
-    /// `None` if it does not decompress.
+    /// Reads bytes that are stored out of line. Returns `None` if they fail to decompress.
     fn read_large(&self, Pointer { length, stored, first }: Pointer) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         let take = |_, chunk: &[u8]| bytes.extend_from_slice(chunk);

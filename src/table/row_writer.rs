@@ -1,7 +1,8 @@
 //! Encoding rows, and storing them in a table's heaps.
 //!
-//! A row must fit a page. While it is too large, its largest value is compressed, and moved to the heap
-//! of large values if that is not enough. If many small values are still too much, the whole row moves.
+//! A row must fit in a page. While it is too large, its largest remaining value is compressed, and
+//! is moved out of line, to the large-value heap, if that is not enough. If the row is still too
+//! large because it has many small values, its whole image is moved out of line: it is *spilled*.
 
 use latchwork_facade::mark;
 use latchwork_storage::buffer::Session;
@@ -15,7 +16,7 @@ use super::catalog::TableDef;
 use super::field::{Field, FieldList, Pointer, image_of, without_last_nulls};
 use crate::value::{MAX_BYTES, Value};
 
-/// A shorter value takes hardly more than a pointer to it.
+/// A field no longer than this stays in the row, since a pointer to it would be hardly smaller.
 const MIN_MOVED_BYTES: usize = 32;
 
 /// A version of a row that is ready for the heap.
@@ -32,36 +33,42 @@ pub(super) struct RowWriter<'a> {
     pub txn: &'a Txn,
     pub rows: &'a mut HeapWriter,
     pub large_values: &'a mut HeapWriter,
-    /// Whether the statement has changed anything, so that its failure must roll back the transaction.
+    /// Whether the statement has changed anything, so that its failure must roll back the
+    /// transaction.
     pub has_changed: &'a mut bool,
 }
 
 impl RowWriter<'_> {
-    /// Comes before each row's first change. Returns whether the statement had changed anything before.
+    /// Must be called before the first change to each row, with no latch held. It waits for a
+    /// checkpoint if one is overdue, and marks the statement as having changed something. Returns
+    /// the mark's previous value, for `take_back_change`.
     #[inline]
     pub(super) fn begin_change(&mut self) -> Result<bool> {
         self.engine.before_write()?;
         Ok(std::mem::replace(self.has_changed, true))
     }
 
-    /// The row's changes have been undone. `had_changed` is what `begin_change` returned for it.
+    /// Records that a row's changes have been undone, so that the error need not abort the
+    /// transaction. `had_changed` is what `begin_change` returned for that row.
     pub(super) fn take_back_change(&mut self, had_changed: bool) {
         *self.has_changed = had_changed;
     }
 
-    /// Adds a version that was created by `xid`.
+    /// Adds a version to the row heap, with `xid` as its creator, and returns its row id.
     #[inline]
     pub(super) fn insert(&mut self, image: &[u8], xid: Xid) -> Result<RowId> {
         self.rows.insert(self.session, self.txn, xid, image)
     }
 
-    /// As `insert` for each of `images`, which each follow their length. Appends their ids to `roots`.
+    /// Inserts each of the length-prefixed `images`, and appends their row ids to `roots`.
     #[inline]
     pub(super) fn insert_all(&mut self, images: &[u8], roots: &mut Vec<RowId>) -> Result<()> {
         self.rows.insert_all(self.session, self.txn, self.txn.id(), images, roots)
     }
 
-    /// Deletes `old`, and chains `image` to it if its page has room. False if the caller must insert it.
+    /// Tries a heap-only update: deletes `old` and, if its page has room, chains `image` to it and
+    /// returns true. After false, `old` is still deleted, and the caller must insert the new
+    /// version.
     #[inline]
     pub(super) fn replace_in_page(&mut self, old: RowId, image: &[u8]) -> Result<bool> {
         Ok(self.rows.replace(self.session, self.txn, old, image)? == Replaced::HeapOnly)
@@ -71,23 +78,26 @@ impl RowWriter<'_> {
         self.rows.delete(self.session, self.txn, version)
     }
 
+    /// Undoes this transaction's deletion of `version`.
     pub(super) fn undelete(&mut self, version: RowId) -> Result<()> {
         self.rows.undelete(self.session, version)
     }
 
-    /// For the table's statistics.
+    /// Counts an update in the table's statistics.
     #[inline]
     pub(super) fn count_update(&mut self, is_heap_only: bool) {
         self.rows.current.updates += 1;
         self.rows.current.heap_only_updates += u64::from(is_heap_only);
     }
 
+    /// Whether the row fits in a page with nothing compressed or moved out of line.
     #[inline]
     pub(super) fn fits_as_it_is(&self, fields: &[Field<'_>]) -> bool {
         image_bytes(fields) <= self.rows.heap.max_data_bytes()
     }
 
-    /// Makes an image that fits a page. Any values that it stores out of line are created by `xid`.
+    /// Encodes `fields` as an image that fits in a page. Any values that must go out of line are
+    /// written to the large-value heap, with `xid` as their creator.
     #[inline]
     pub(super) fn encode(&mut self, fields: &mut [Field<'_>], xid: Xid) -> Result<EncodedRow> {
         if self.fits_as_it_is(fields) {
@@ -97,6 +107,7 @@ impl RowWriter<'_> {
         }
     }
 
+    /// Encodes a row that is too large, by the steps in this module's header.
     fn shrink(&mut self, fields: &mut [Field<'_>], xid: Xid) -> Result<EncodedRow> {
         let limit = self.rows.heap.max_data_bytes();
         let mut total = image_bytes(fields);
@@ -180,13 +191,13 @@ pub(super) fn require_fit(table: &TableDef, fields: &[Field<'_>]) -> Result<()> 
     Ok(())
 }
 
-/// Never less than the image takes.
+/// Returns an upper bound on the size of the image.
 #[inline]
 fn image_bytes(fields: &[Field<'_>]) -> usize {
     without_last_nulls(fields).iter().map(Field::max_bytes).sum()
 }
 
-/// Leaves the field as it is unless compressing it saves an eighth.
+/// Compresses a plain field in place, if that saves more than an eighth of its size.
 fn compress(field: &mut Field<'_>) {
     if let Field::Plain(body) = field {
         let length = body.len();

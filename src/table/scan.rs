@@ -1,4 +1,9 @@
-//! Streams of visible rows, from either end. A scan holds no latch, pin or link between rows.
+//! Scans: streams of visible rows, from a heap or through an index, that can be read from either
+//! end.
+//!
+//! A scan reads a batch at a time (a heap page, a B-tree leaf or some row ids) into a queue, and
+//! returns rows from the queue. Between rows it holds no latch, no pin and no link to an index
+//! page, so the user can keep it open for any length of time without blocking writers.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -22,36 +27,46 @@ use latchwork_storage::heap::{RowId, RowSet};
 use latchwork_storage::index::btree::{Direction, Span};
 use latchwork_storage::page::PageNumber;
 
+/// The most roots that are moved from a `RowSet` into a queue at once.
 const ROOTS_AT_A_TIME: usize = 256;
 
-/// What has not been read yet.
+/// The part of a scan's input that has not been read into a queue yet.
 enum Remaining<'c> {
+    /// The heap pages of a full scan.
     Pages(Range<u32>),
+    /// Key ranges of a B-tree.
     Spans(&'c IndexDef, VecDeque<Span>),
+    /// Row ids already collected from a hash or inverted index.
     Roots(RowSet),
 }
 
+/// An item in a scan's queue.
 enum Pending {
+    /// The root of a row that is still to be fetched, and may turn out to be invisible.
     Root(RowId),
-    /// A root with its key, which is read only once the scan gets that far.
+    /// A root with its index key. The key joins the read set only once the scan gets that far.
     Entry(RowId, ShortBytes),
+    /// A visible row, copied from its heap page.
     Row(StoredRow),
 }
 
+/// The test that a fetched row must pass, since the scan's input may hold rows that are not wanted.
 enum Recheck<'c> {
     None,
     Filter(Expr),
     HasKey(&'c IndexDef, ShortBytes),
 }
 
+/// A cursor over visible rows.
 pub(crate) struct RowScan<'c> {
     remaining: Remaining<'c>,
-    /// Read from each end, and not yet returned. An index's are in its order.
+    /// The items that have been read from the front and from the back of `remaining`, and not yet
+    /// returned. Items from an index are in the index's order in both queues.
     front: VecDeque<Pending>,
     back: VecDeque<Pending>,
     recheck: Recheck<'c>,
     dead_entries: DeadRun<'c>,
-    /// For a serializable transaction: what is not yet in its read set.
+    /// For a serializable transaction's scan of a B-tree, the ranges not yet in its read set.
     unread: Option<UnreadRanges>,
 }
 
@@ -74,10 +89,12 @@ impl<'c> RowScan<'c> {
         }
     }
 
+    /// Scans the whole heap. This adds nothing to the read set.
     pub(super) fn everything(rows: RowReader<'_>) -> Result<Self> {
         Ok(Self::of(Remaining::Pages(rows.heaps.rows.pages(rows.session)?)))
     }
 
+    /// Scans the rows that a prefix or range lookup finds in `index`.
     pub(crate) fn looking_up(
         table: &mut TableReader<'_>,
         index: &'c IndexDef,
@@ -94,6 +111,7 @@ impl<'c> RowScan<'c> {
         }
     }
 
+    /// Scans the rows that have exactly this encoded key.
     pub(super) fn of_key(
         table: &mut TableReader<'_>,
         index: &'c IndexDef,
@@ -107,6 +125,8 @@ impl<'c> RowScan<'c> {
         Ok(Self { recheck: Recheck::HasKey(index, key), ..scan })
     }
 
+    /// Scans the rows of a hash index that have the same code as `key`. The caller must add a
+    /// recheck, since other keys may share the code.
     fn of_code(table: &mut TableReader<'_>, index: &'c IndexDef, key: &[u8]) -> Result<Self> {
         table.footprint.note_key_read(index, key);
         let mut front = VecDeque::new();
@@ -121,6 +141,7 @@ impl<'c> RowScan<'c> {
         Ok(Self { front, dead_entries, ..Self::of(Remaining::Roots(rest)) })
     }
 
+    /// Scans the rows that pass a query's filter, through the index that was chosen for it, if any.
     pub(crate) fn querying(table: &mut TableReader<'_>, query: Prepared<'c>) -> Result<Self> {
         table.rows.txn.begin_call();
         let scan = match query.access {
@@ -145,6 +166,8 @@ impl<'c> RowScan<'c> {
         Ok(Self { recheck: query.filter.map_or(Recheck::None, Recheck::Filter), ..scan })
     }
 
+    /// Returns the next visible row that passes the recheck, from the end that `direction` starts
+    /// at.
     pub(crate) fn next(
         &mut self,
         table: &mut TableReader<'_>,
@@ -178,6 +201,8 @@ impl<'c> RowScan<'c> {
         Ok(None)
     }
 
+    /// Pops the next item from this end's queue, refilling the queue if it is empty. Once the input
+    /// is exhausted, the two ends have met, and it takes what is left in the other end's queue.
     fn next_pending(
         &mut self,
         table: &mut TableReader<'_>,
@@ -204,7 +229,8 @@ fn from_end<I: DoubleEndedIterator>(items: &mut I, direction: Direction) -> Opti
 }
 
 impl<'c> Remaining<'c> {
-    /// Moves what lies at one end, which may be nothing, into `out`. False if that was all.
+    /// Moves the next batch, which may be empty, from one end into `out`. Returns false if there
+    /// was nothing left to read. With `wants_keys`, a B-tree's entries are queued with their keys.
     fn read(
         &mut self,
         table: &mut TableReader<'_>,
@@ -276,7 +302,7 @@ impl Recheck<'_> {
     }
 }
 
-/// Fetches a row, which the transaction then counts as having read.
+/// Fetches the row at `root` and, if it is visible, adds it to the read set.
 #[inline]
 pub(super) fn read_row(table: &TableReader<'_>, root: RowId) -> Result<Option<StoredRow>> {
     let row = table.rows.fetch(root)?;
@@ -286,6 +312,7 @@ pub(super) fn read_row(table: &TableReader<'_>, root: RowId) -> Result<Option<St
     Ok(row)
 }
 
+/// Returns the roots that have an entry for at least one of `keys`.
 fn roots_with_any(
     table: &mut TableReader<'_>,
     index: &IndexDef,
@@ -299,14 +326,18 @@ fn roots_with_any(
     Ok(roots)
 }
 
-/// A row that comes to have all the keys gets a new entry for each. So it is enough that one of
-/// them counts as read, and the rarest is the least likely to be written for another reason.
+/// Returns the roots that have an entry for every one of `keys`, which must not be empty.
+///
+/// Only one key need go into the read set, because a row that comes to have all the keys gets a new
+/// entry for each of them. The rarest is chosen, as the least likely to be written for another
+/// reason and cause a needless conflict.
 fn roots_with_all(
     table: &mut TableReader<'_>,
     index: &IndexDef,
     mut keys: Vec<Vec<u8>>,
 ) -> Result<RowSet> {
-    // A long element tends to be rare, and once no row is left the others need not be read.
+    // Start with the longest keys, which tend to be rare. Once the intersection is empty, the other
+    // keys need not be read.
     keys.sort_by_key(|key| Reverse(key.len()));
     let mut common: Option<RowSet> = None;
     let mut rarest = (usize::MAX, &keys[0]);

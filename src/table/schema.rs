@@ -7,9 +7,11 @@ use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::TableId;
 
+/// The index kinds, in the order of the numbers that are stored for them.
 const KINDS: [IndexKind; 3] = [IndexKind::BTree, IndexKind::Hash, IndexKind::Inverted];
 
-/// A table's two heaps, which have consecutive files.
+/// The files of a table's two heaps. It holds the row heap's id, and the large-value heap has the
+/// next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Heaps(pub FileId);
 
@@ -29,12 +31,14 @@ impl Heaps {
     }
 }
 
+/// A table's definition, with the files that hold its data.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StoredTable {
+    /// Stays the same when the table is renamed or compacted.
     pub id: TableId,
     pub heaps: Heaps,
     pub table: Table,
-    /// Oldest first.
+    /// Each index's file and definition, oldest first.
     pub indexes: Vec<(FileId, Index)>,
 }
 
@@ -46,7 +50,7 @@ impl StoredTable {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
-    /// No committed file has had this number or a higher one.
+    /// The next file number to allocate. No committed table or index has used it or a higher one.
     pub next_file: u32,
     pub(super) tables: Vec<StoredTable>,
 }
@@ -83,7 +87,9 @@ fn take_number(fields: &mut Fields<'_>) -> Option<u32> {
 }
 
 impl Schema {
-    /// Returns the first of `count` numbers that neither the schema nor `existing` has used.
+    /// Takes `count` consecutive file numbers, and returns the first. They are higher than those of
+    /// the `existing` files too, since an aborted transaction can leave files that the schema never
+    /// counted.
     pub(super) fn allocate(&mut self, count: u32, existing: &[FileId]) -> Result<FileId> {
         let first =
             existing.iter().map(|file| file.0.saturating_add(1)).fold(self.next_file, u32::max);
@@ -118,6 +124,7 @@ impl Schema {
         out
     }
 
+    /// Decodes what `encode` wrote. Returns `None` if it is malformed or a definition is invalid.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let column = |f: &mut Fields<'_>| {
             let name = take_text(f)?;

@@ -41,6 +41,7 @@ struct OpenTable {
     indexes: IndexHandles,
 }
 
+/// A connection's buffer-pool session, its transaction, and the tables that it has open.
 pub(crate) struct ConnectionState {
     pub(super) tables: Arc<Tables>,
     pub(super) session: Session,
@@ -48,13 +49,15 @@ pub(crate) struct ConnectionState {
     open: BTreeMap<Heaps, OpenTable>,
     /// The tables that the transaction has locked for writing.
     pub(super) locked_tables: Vec<TableId>,
-    /// Set if, when the transaction last locked a table, the catalog was newer than its snapshot.
+    /// The latest catalog, if it was found to be newer than the snapshot's when the transaction
+    /// locked a table. Writes then follow its definitions (rule 3).
     newer_catalog: Option<Arc<Catalog>>,
-    /// Whether the statement in progress has changed anything that it has not taken back.
+    /// Whether the statement in progress has made a change that it has not undone.
     pub(super) has_changed_rows: bool,
     /// How often an index's expressions have been evaluated for a row that was written.
     pub(super) evaluations: u64,
-    /// Empty between statements, and kept for its memory.
+    /// The buffers of `insert_all`. They are empty between statements, and kept to reuse their
+    /// memory.
     pub(super) batch: Batch,
 }
 
@@ -75,12 +78,16 @@ impl ConnectionState {
         }
     }
 
+    /// Lends the table for reading, which takes no table lock.
     #[inline]
     pub(super) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
         self.writer(table).map(|writer| writer.reader)
     }
 
-    /// Locks the table for writing, and lends it by its latest definition (rule 3).
+    /// Locks the table for writing, and lends it with its latest definition (rule 3).
+    ///
+    /// Fails with `Conflict::TableChanged` if, since the snapshot, the table has been dropped or
+    /// compacted, or has lost an index.
     #[inline]
     pub(super) fn lock_for_write<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
         let id = table.stored.id;
@@ -99,22 +106,24 @@ impl ConnectionState {
         })
     }
 
-    /// For a transaction that keeps other writers off the table already, as a change of definition does.
+    /// Lends the table for writing without locking it. The transaction must already be keeping
+    /// other writers out, as a change of definition does.
     #[inline]
     pub(super) fn writer<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
         self.lend(|_| Ok(table))
     }
 
-    /// Waits for the lock, and returns the version that the catalog has by then.
+    /// Waits for a table lock, and returns the latest version of the catalog once it is granted.
     pub(super) fn lock_table(&mut self, lock: TableLock) -> Result<CatalogVersion> {
-        // A writer waits for an overdue checkpoint before it holds anything. On a standby the lock is
-        // refused anyway.
+        // Wait for an overdue checkpoint before taking the first lock, while nobody can be waiting
+        // for this transaction. A standby skips the wait, since it refuses the lock anyway.
         if !self.txn.has_id() && !self.txn.snapshot.is_on_standby {
             self.tables.engine.before_write()?;
         }
         self.txn.lock_table(lock)
     }
 
+    /// Loads the latest catalog into `newer_catalog`, reading it with a temporary, newer snapshot.
     #[cold]
     fn load_newer_catalog(&mut self) -> Result<()> {
         mark!("definitions changed under a writer");
@@ -125,7 +134,8 @@ impl ConnectionState {
         Ok(())
     }
 
-    /// Lends the table that `choose` picks, given `newer_catalog`. It is opened on first use.
+    /// Lends out a table's handles, opening them on first use. `choose` is given `newer_catalog`,
+    /// and returns the definition to use.
     #[inline]
     fn lend<'a>(
         &'a mut self,
@@ -157,7 +167,8 @@ impl ConnectionState {
         Ok(TableWriter { reader, heaps })
     }
 
-    /// As a transaction ends: tells each heap how many versions it has left dead there.
+    /// Tells each heap how many dead versions the transaction that is ending has left in it. Vacuum
+    /// is scheduled by these counts.
     pub(super) fn count_garbage(&mut self, has_committed: bool) {
         for table in self.open.values_mut() {
             table.row_writer.end_transaction(has_committed);
@@ -172,12 +183,13 @@ impl ConnectionState {
         self.locked_tables.clear();
     }
 
-    /// After a change of definition, which may have added a column.
+    /// Drops the cached column names, since a change of definition may have added a column.
     pub(super) fn forget_column_names(&mut self) {
         self.open.values_mut().for_each(|table| _ = table.heaps.column_names.take());
     }
 
-    /// Between transactions.
+    /// Drops the connection's handles on all tables and indexes. It is called between transactions,
+    /// or before one has used any table.
     pub(super) fn close_tables(&mut self) {
         for table in std::mem::take(&mut self.open).into_values() {
             table.indexes.into_values().for_each(|index| self.tables.close_index(index));

@@ -8,39 +8,40 @@ use latchwork_storage::index::hash::HashStats;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TableStats {
-    /// The table's.
+    /// The table's name.
     pub name: String,
-    /// Those that a new transaction sees.
+    /// The number of rows that a new transaction sees.
     pub rows: u64,
-    /// Without its indexes and its large values.
+    /// The number of pages for rows, not counting indexes or large values.
     pub pages: u64,
     /// The bytes in use in those pages, by rows and by versions that are not yet pruned.
     pub used_bytes: u64,
-    /// Those that hold values out of line.
+    /// The number of pages that hold values too large to be stored in their rows.
     pub large_value_pages: u64,
-    /// Of rows, since the table was made or compacted. Other open connections may have a few more
-    /// to report, and a crash loses those since the last vacuum or closing.
+    /// The number of row updates since the table was created or compacted. Other open connections
+    /// may have a few more to report, and a crash loses those since the last vacuum or close.
     pub updates: u64,
-    /// Those of `updates` that wrote to no index.
+    /// How many of the `updates` wrote to no index.
     pub heap_only_updates: u64,
-    /// Oldest first.
+    /// The table's indexes, oldest first.
     pub indexes: Vec<IndexStats>,
 }
 
-/// One index of a [`TableStats`].
+/// The size of one index, within a [`TableStats`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexStats {
-    /// The index's.
+    /// The index's name.
     pub name: String,
     /// Which searches it serves.
     pub kind: IndexKind,
-    /// With those of dead versions that vacuum has not yet removed.
+    /// The number of entries, including those for dead row versions that vacuum has not yet
+    /// removed.
     pub entries: u64,
-    /// Its file's length.
+    /// The length of the index's file, in pages.
     pub pages: u64,
-    /// For a B-tree or an inverted index.
+    /// The shape of the tree, for a B-tree or an inverted index.
     pub tree: Option<BTreeStats>,
-    /// For a hash index.
+    /// The shape of the hash table, for a hash index.
     pub hash: Option<HashStats>,
 }

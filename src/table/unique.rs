@@ -1,12 +1,16 @@
-//! Adding a key that no other row may have.
+//! Adding an entry to a unique index.
 //!
-//! Writers of one key exclude each other: in a B-tree by latching the first leaf that could hold the key,
-//! and in a hash index by a lock that the key's code picks. Each then asks the heap about every entry
-//! that is there already, and adds its own only if none of those rows holds the key.
+//! Writers of one key exclude each other: in a B-tree by latching the first leaf that could hold
+//! the key, and in a hash index by a lock chosen by the key's code. An existing entry does not
+//! prove that the key is taken, since its row may be deleted or aborted. So the writer looks up
+//! each such entry's row in the heap, and adds its own entry only if none of them holds the key.
 //!
-//! An update that keeps its key has nothing to ask, but still takes the latch or the lock. Otherwise a
-//! rival could list the entries before the new one is added, then find the old version deleted, and
-//! conclude that the key is free.
+//! An update that keeps its key has nothing to look up, but still takes the latch or the lock.
+//! Otherwise this could happen:
+//!
+//! 1. An inserter of the same key lists the entries, and finds only the old version's.
+//! 2. The updater adds the new version's entry, and commits.
+//! 3. The inserter finds the old version deleted, and concludes that the key is free.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::unmodelled::Arc;
@@ -22,10 +26,11 @@ use super::state::TableReader;
 use crate::expr::Expr;
 use crate::value::{Value, excerpt};
 
-/// The root of a row that has the key or may come to have it, and how it stands.
+/// The root of another row that has the key or may come to have it, and that row's status.
 type Rival = (RowId, KeyHolder);
 
 impl IndexDef {
+    /// Makes the duplicate-key error for `row`, with its key shown as SQL literals.
     pub(super) fn duplicate(&self, row: &[Value]) -> Error {
         let shown = |key: &Expr| key.evaluate(row).map(|value| value.to_string());
         let key = self.keys.iter().filter_map(|key| shown(key).ok()).collect::<Vec<_>>().join(", ");
@@ -33,7 +38,11 @@ impl IndexDef {
     }
 }
 
-/// Adds the entry, after waiting for any running transaction whose end decides whether its key is free.
+/// Adds the entry if its key is free. If that depends on how a running transaction ends, it waits
+/// for that transaction and tries again.
+///
+/// Fails with `DuplicateKey` if a visible row has the key, and with a conflict if the row that has
+/// it was created or deleted since the snapshot.
 pub(super) fn add_entry(
     table: &mut TableReader<'_>,
     entry: NewEntry<'_>,
@@ -45,8 +54,8 @@ pub(super) fn add_entry(
             _ => try_tree(table, entry)?,
         };
         let Some((root, holder)) = rival else { return Ok(()) };
-        // That a key is free needs no validation, since the new entry keeps it so. That it is
-        // taken is a read like any other.
+        // Finding the key free needs no validation at commit, since the new entry keeps others from
+        // taking it. Finding it taken is a read like any other, and goes into the read set.
         table.footprint.note_key_read(entry.index, entry.key);
         table.footprint.note_row_read(root);
         match holder {
@@ -60,7 +69,7 @@ pub(super) fn add_entry(
     }
 }
 
-/// Adds the entry, or returns what stands in its way.
+/// Adds the entry to a B-tree and returns `None`, or returns the row that stands in its way.
 fn try_tree(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<Rival>> {
     let RowReader { heaps, session, txn, .. } = table.rows;
     let mut holders = Vec::new();
@@ -77,7 +86,8 @@ fn try_tree(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<R
     outcome.map(|()| holders.into_iter().next().map(|holder| (last_asked, holder)))
 }
 
-/// As `try_tree`. The index knows only codes, so each rival's key is worked out again from its row.
+/// Like `try_tree`, for a hash index. That stores only codes, so the key of each row with the same
+/// code is recomputed from the row.
 fn try_hash(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<Rival>> {
     let NewEntry { index, key, .. } = entry;
     let rows = table.rows;

@@ -1,9 +1,11 @@
-//! Updates, and the decision whether one is heap-only.
+//! Updates, and the decision whether one is heap-only (rule 2).
 //!
-//! The decision starts from the values that changed, and not from the columns that were assigned.
-//! An index is *touched* if it reads a changed column, and only then are its expressions evaluated,
-//! for the old row and the new. If every touched index finds the two the same, the update is heap-only:
-//! the new version is chained to the old one in its page, and no index is written.
+//! The decision starts from the values that actually changed, and not from the columns that were
+//! assigned. An index is *touched* if it reads a changed column, and only then are its expressions
+//! evaluated, for the old row and the new. If every touched index would store the same for both,
+//! and the page has room, the update is heap-only: the new version is chained to the old one, and
+//! no index is written. Otherwise the new version starts its own chain, and needs an entry in every
+//! index.
 
 use latchwork_facade::mark;
 use latchwork_storage::error::{Details, Error, Result};
@@ -28,19 +30,19 @@ use crate::value::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Updated {
-    /// All that matched, whether or not their values changed.
+    /// The number of rows that matched, whether or not their values changed.
     pub rows: u64,
-    /// Those that needed no new entry in any index.
+    /// How many of those rows needed no new entry in any index.
     pub heap_only: u64,
 }
 
-/// New values by column, in order of column.
+/// Pairs of a column's position and its new value, sorted by position.
 type Assignments<T> = Vec<(usize, T)>;
 
-/// The place among the table's indexes of each one that is touched, with its new entries.
+/// For each touched index, its position among the table's indexes and its new entries.
 type TouchedIndexes = Vec<(usize, NewEntries)>;
 
-/// The statement `update`.
+/// Runs the statement `update`, which sets columns in the rows that have `key`.
 pub(crate) fn update<'n>(
     catalog: &Catalog,
     state: &mut ConnectionState,
@@ -65,7 +67,7 @@ pub(crate) fn update<'n>(
     )
 }
 
-/// The statement `update_where`.
+/// Runs the statement `update_where`, which evaluates its assignments for each row that passes.
 pub(crate) fn update_where<'a>(
     catalog: &Catalog,
     state: &mut ConnectionState,
@@ -90,7 +92,7 @@ pub(crate) fn update_where<'a>(
     )
 }
 
-/// The statement `upsert`. True if it inserted.
+/// Runs the statement `upsert`. Returns true if it inserted a row, and false if it updated one.
 pub(crate) fn upsert(
     catalog: &Catalog,
     state: &mut ConnectionState,
@@ -116,6 +118,7 @@ pub(crate) fn upsert(
     insert_row(&mut table, values).map(|()| true)
 }
 
+/// Sorts the assignments by column, and fails if a column is assigned twice.
 fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Result<Assignments<T>> {
     assignments.sort_by_key(|assignment| assignment.0);
     if let Some(pair) = assignments.windows(2).find(|pair| pair[0].0 == pair[1].0) {
@@ -128,7 +131,8 @@ fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Resu
     Ok(assignments)
 }
 
-/// `update` changes one row, and says whether that was heap-only.
+/// Calls `update` for each row that `next` gives, and counts the results. `update` returns whether
+/// its change was heap-only.
 fn update_each<'a>(
     table: &mut TableWriter<'a>,
     next: impl FnMut(&mut TableReader<'a>) -> Result<Option<StoredRow>>,
@@ -141,7 +145,8 @@ fn update_each<'a>(
     Ok(Updated { rows, heap_only })
 }
 
-/// Replaces `row` with a version that has the `assignments`. True if that was heap-only.
+/// Replaces `row` with a new version that has the `assignments`, and returns whether the update was
+/// heap-only. After a duplicate key, the old version is restored (rule 7).
 pub(super) fn update_row(
     table: &mut TableWriter<'_>,
     mut row: StoredRow,
@@ -150,6 +155,7 @@ pub(super) fn update_row(
     let TableReader { rows, footprint, .. } = table.reader;
     let def = rows.def;
     let old = row.place.version;
+    // Check the new values and find the touched indexes, before anything is changed.
     rows.unspill(&mut row)?;
     for (column, value) in assignments.iter_mut() {
         def.admit(*column, value)?;
@@ -163,6 +169,7 @@ pub(super) fn update_row(
     let new_keys = touched.iter().map(|(place, new)| (&def.indexes[*place], &new.entries));
     footprint.yield_before_adding(new_keys)?;
 
+    // Build the new image from the old fields, so that unassigned values are not even decoded.
     let mut fields = rows.fields_of(&row.image, old)?;
     let mut replaced_large_values = Vec::from_iter(row.spill);
     for &(column, ref value) in assignments.iter() {
@@ -201,7 +208,8 @@ pub(super) fn update_row(
     table.heaps.delete_large_values(&replaced_large_values).map(|()| is_heap_only)
 }
 
-/// Those of the assignments that change a value which an index reads, however that is stored.
+/// Returns the assignments that change a column which some index reads. It compares decoded values,
+/// so it does not matter whether the old one is compressed or out of line.
 #[inline]
 fn indexed_changes(
     rows: RowReader<'_>,
@@ -220,7 +228,8 @@ fn indexed_changes(
     Ok(changes)
 }
 
-/// Works out each touched index's entries before and after the `changes`, which it puts into `row`.
+/// Applies `changes` to `row.values`, and returns the touched indexes, each with its new entries
+/// and whether those are the same as before.
 fn compare_entries(
     table: &mut TableReader<'_>,
     row: &mut StoredRow,
@@ -239,8 +248,9 @@ fn compare_entries(
         let index = &indexes[place];
         let entries = table.indexes.prepare_entries(index, &row.values)?;
         let is_unchanged = table.indexes.are_same(index, &old, &entries)?;
-        // Two keys with one code are the same to a hash index, but not to a transaction that has looked
-        // for the new key and found nothing.
+        // A hash index may find the entry unchanged because the new key has the same code as the
+        // old. The new key must still go into the write set, to conflict with a transaction that
+        // has looked for it and found nothing.
         if is_unchanged && index.index.kind == IndexKind::Hash {
             table.footprint.note_new_entries(index, &entries);
         }
@@ -249,7 +259,8 @@ fn compare_entries(
     Ok(touched)
 }
 
-/// For an update that is not heap-only, whose new version needs entries in the untouched indexes too.
+/// Returns new entries for all the table's indexes, computing those of the untouched ones. An
+/// update that is not heap-only needs them, since its new version has a new root.
 fn entries_for_every_index(
     table: &mut TableReader<'_>,
     row: &mut StoredRow,

@@ -1,4 +1,11 @@
-//! Vacuum: freeing dead rows (rule 6), removing unused files (rule 5), and freezing.
+//! Vacuum, which has three jobs:
+//!
+//! - It frees the slots of dead row versions, after removing their index entries (rule 6).
+//! - It removes the files that no visible version of the catalog names (rule 5).
+//! - It *freezes* old versions, by erasing the ids of the transactions that wrote them, so that the
+//!   commit status of those transactions can be dropped.
+//!
+//! All of it runs under the maintenance lock, while other connections go on reading and writing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,18 +25,21 @@ use latchwork_storage::index::{btree, hash};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{TableId, TxnRecord, Xid};
 
-/// About a minute, so that a damaged table is not read over and over.
+/// How many background steps skip a job after it fails. That is about a minute, so that a damaged
+/// table is not read over and over.
 const STEPS_AFTER_FAILURE: u32 = 600;
 
-/// What the background steps remember.
+/// What background vacuum remembers from one step to the next.
 #[derive(Default)]
 pub(crate) struct Schedule {
-    /// Freezing again gains little until the horizon has reached this.
+    /// The next transaction id as of the last freeze. Freezing again gains little until the horizon
+    /// has reached it.
     freeze_awaits: Xid,
     /// How many more times to skip each job that has failed.
     resting: BTreeMap<Job, u32>,
 }
 
+/// A piece of vacuum's work that can fail, and back off, independently of the others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Job {
     Freeze,
@@ -38,6 +48,7 @@ enum Job {
 }
 
 impl Schedule {
+    /// Runs `work`, unless `job` is still backing off after a failure.
     fn attempt(&mut self, job: Job, work: impl FnOnce() -> Result<()>) -> Result<()> {
         match self.resting.remove(&job).and_then(|steps| steps.checked_sub(1)) {
             Some(left) => _ = self.resting.insert(job, left),
@@ -47,7 +58,8 @@ impl Schedule {
     }
 }
 
-/// Its owner holds the maintenance lock, so no file goes away under it.
+/// One run of vacuum, with a connection of its own. Its owner holds the maintenance lock, so no
+/// file can be removed while the pass uses it.
 struct VacuumPass<'a> {
     tables: &'a Tables,
     executor: Executor,
@@ -55,6 +67,7 @@ struct VacuumPass<'a> {
 }
 
 impl Tables {
+    /// False on a standby, and for a database in which no transaction has ever written.
     fn has_tables_to_maintain(&self) -> bool {
         self.engine.registry.next() > Xid::FIRST && !self.engine.registry.is_standby()
     }
@@ -70,19 +83,21 @@ impl Tables {
         )
     }
 
-    /// Vacuums and freezes every table, and drops the commit status that this makes needless.
+    /// Vacuums and freezes every table, and drops the commit status that no row needs any more.
     pub(crate) fn vacuum(self: &Arc<Self>) -> Result<()> {
         if self.engine.registry.is_standby() {
             return Err(Error::IsStandby);
         }
         let (_maintenance, mut pass) = self.begin_pass(&|| false);
         pass.freeze_everything()?;
-        // Its connections log their pending counts as they close.
+        // Dropping the pass makes its hash index handles log their entry counts. Do that first, so
+        // that the flush below covers those records.
         drop(pass);
         self.engine.commit(self.engine.pool.log.end())
     }
 
-    /// Leaves them to a later step rather than wait for a check, whose snapshot is likely to keep them.
+    /// Removes the files that no snapshot can use. If a check is running, it leaves them to a later
+    /// step instead of waiting, since the check's snapshot would probably keep them anyway.
     pub(crate) fn remove_unused_files(self: &Arc<Self>) -> Result<()> {
         if self.inspections.load(Relaxed) > 0 {
             return Ok(());
@@ -91,7 +106,8 @@ impl Tables {
         pass.clean_catalog(self.engine.registry.horizon(), false).map(drop)
     }
 
-    /// A step of background work: whatever is due.
+    /// Does whatever vacuum work is due. The background thread calls it repeatedly, and it gives up
+    /// early once `should_stop` returns true.
     pub fn vacuum_step(self: &Arc<Self>, should_stop: &dyn Fn() -> bool) -> Result<()> {
         if !self.has_tables_to_maintain() {
             return Ok(());
@@ -107,7 +123,8 @@ impl Tables {
         frozen.and(pass.catch_up(&mut schedule, Urgency::Due))
     }
 
-    /// With no connection open. A program that lives only briefly gets no background steps.
+    /// Runs any overdue vacuum and saves the heaps' estimates, once no connection is open. Without
+    /// this, a program that exits before any background step would never vacuum.
     pub(crate) fn close(self: &Arc<Self>) -> Result<()> {
         if !self.has_tables_to_maintain() {
             return Ok(());
@@ -130,12 +147,15 @@ impl Tables {
 }
 
 impl VacuumPass<'_> {
-    /// Brings the executor's catalog up to date, and holds nothing back afterwards.
+    /// Brings the executor's catalog up to date. The snapshot is released at once, so that it does
+    /// not hold back the horizon.
     fn read_catalog(&mut self) -> Result<()> {
         self.executor.begin(TxnMode::Snapshot, None).map(|()| self.executor.abort())
     }
 
-    /// One heap's failure does not keep the others from their turn, here or in freezing.
+    /// Removes any unused files, and vacuums each open heap that is at least as urgent as
+    /// `urgency`. A failure does not keep the other heaps from their turn, and the first error is
+    /// returned.
     fn catch_up(&mut self, schedule: &mut Schedule, urgency: Urgency) -> Result<()> {
         let engine = &self.tables.engine;
         let mut outcome = Ok(());
@@ -159,10 +179,13 @@ impl VacuumPass<'_> {
         outcome
     }
 
+    /// Vacuums and freezes every heap, going on to the other tables if one fails. If all succeed,
+    /// it drops the commit status of the transactions before the horizon.
     fn freeze_everything(&mut self) -> Result<()> {
         let engine = &self.tables.engine;
         let mut outcome = Ok(());
         let horizon = engine.registry.horizon();
+        // This includes dropped tables and replaced heaps that an old snapshot can still read.
         let mut all = self.clean_catalog(horizon, true)?;
         self.read_catalog()?;
         all.extend(self.executor.catalog.tables.iter().map(|table| table.stored.heaps));
@@ -177,6 +200,7 @@ impl VacuumPass<'_> {
         engine.registry.truncate(&engine.pool.log, horizon)
     }
 
+    /// Vacuums one heap in the three phases of rule 6. `how` is the horizon, and whether to freeze.
     fn vacuum_heap(
         &mut self,
         heap: &latchwork_storage::heap::Heap,
@@ -185,14 +209,15 @@ impl VacuumPass<'_> {
         let engine = &self.tables.engine;
         let pause = between_steps(self.tables, self.should_stop);
         let sweep = heap.sweep(&self.executor.state().session, &engine.registry, how, &pause)?;
-        // Only now, so that it has every index that was built while one of the dead still lived.
-
+        // Read the catalog only after the sweep. An index that was built while one of the dead rows
+        // was still live has an entry for it, and a catalog read earlier could lack that index.
         self.read_catalog()?;
 
         let catalog = Arc::clone(&self.executor.catalog);
         if let Some(table) =
             catalog.tables.iter().find(|table| table.stored.heaps.rows() == heap.file)
         {
+            // Standbys must learn that entries are about to go, to fail the reads that need them.
             if sweep.through != Xid::NONE {
                 TxnRecord::Cleanup { table: table.stored.id, through: sweep.through }
                     .log(&engine.pool.log)?;
@@ -205,6 +230,7 @@ impl VacuumPass<'_> {
         heap.finish_sweep(&self.executor.state().session, &engine.registry, sweep, &pause)
     }
 
+    /// Scans the whole index, and removes the entries that point to `dead` slots.
     fn vacuum_index(&mut self, table: &TableDef, index: &IndexDef, dead: &RowSet) -> Result<()> {
         let pause = between_steps(self.tables, self.should_stop);
         match self.executor.state().reader(table)?.indexes.get(index)? {
@@ -222,10 +248,11 @@ impl VacuumPass<'_> {
     }
 
     /// Removes the files that no snapshot can know of, and vacuums the catalog's own table. Returns
-    /// the heaps of the tables that were made before `horizon` and are still known.
+    /// what `remove_unnamed_files` does.
     fn clean_catalog(&mut self, horizon: Xid, freezes: bool) -> Result<BTreeSet<Heaps>> {
         let tables = self.tables;
         let flag = &self.tables.may_have_unused_files;
+        // Clear the flag first, so that a change of definition during this pass sets it again.
         flag.store(false, Relaxed);
         let mut clean = || {
             self.read_catalog()?;
@@ -243,15 +270,21 @@ impl VacuumPass<'_> {
         clean().inspect_err(|_| flag.store(true, Relaxed))
     }
 
+    /// Removes each data file that is named by no version of the catalog that a snapshot can see,
+    /// now or later. Returns the heaps that are named by those of the versions created before
+    /// `horizon`.
     fn remove_unnamed_files(&mut self, horizon: Xid) -> Result<BTreeSet<Heaps>> {
         let tables = self.tables;
         let engine = &self.tables.engine;
-        // Listed first: a file that is created later has been named by then.
+        // List the files before reading the catalog. A file is named before it is created (rule 5),
+        // so each listed file's name is already there. In the other order, a file created in
+        // between would look unnamed, and be removed.
         let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
         let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
         let mut older = BTreeSet::new();
         let heap = &catalog.heaps.rows;
         let versions = heap.undead_versions(catalog.session, &engine.registry, horizon)?;
+        // A version that is superseded, or that may yet abort, can leave files for a later pass.
         if versions.len() > 1 || versions.iter().any(|version| !version.1) {
             tables.may_have_unused_files.store(true, Relaxed);
         }
@@ -276,6 +309,8 @@ impl VacuumPass<'_> {
     }
 }
 
+/// Returns the function that vacuum calls between pages, with no latch held. It fails if the
+/// database is closing, and otherwise waits for any overdue checkpoint.
 fn between_steps<'a>(
     tables: &'a Tables,
     should_stop: &'a dyn Fn() -> bool,

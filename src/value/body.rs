@@ -1,4 +1,8 @@
-//! The stored bytes of values whose length varies.
+//! The *body* of a variable-length value: the bytes that a row stores for it.
+//!
+//! Text and bytes are their own bodies. Arrays and JSON are stored as a tree, in which each node is
+//! a tag byte followed by its contents. Lengths and counts are varints, and signed integers are
+//! zigzag-encoded varints.
 
 use std::borrow::Cow;
 
@@ -16,11 +20,12 @@ const FLOAT: u8 = 5;
 const STRING: u8 = 6;
 const ARRAY: u8 = 7;
 const OBJECT: u8 = 8;
-/// Tells JSON's null in an array from SQL's.
+/// Precedes a JSON element of a SQL array, so that JSON's null can be told from SQL's.
 const JSON: u8 = 9;
 
 impl Value {
-    /// Text and bytes as they are, and anything else as a tag followed by its contents.
+    /// Returns the value's body. Text and bytes are borrowed as they are, and anything else is
+    /// encoded as a tag followed by its contents.
     #[inline]
     #[doc(hidden)]
     pub fn body(&self) -> Cow<'_, [u8]> {
@@ -34,7 +39,7 @@ impl Value {
         body.into()
     }
 
-    /// `None` if the bytes are not the body of a value of this type.
+    /// Decodes a body. Returns `None` if the bytes are not the body of a value of type `of`.
     #[inline]
     #[doc(hidden)]
     pub fn from_body(of: &Type, body: Cow<'_, [u8]>) -> Option<Self> {
@@ -117,7 +122,8 @@ fn take_text(fields: &mut Fields) -> Option<String> {
     str::from_utf8(take_counted(fields)?).ok().map(String::from)
 }
 
-/// Grows with what it reads, never with what the count claims.
+/// Reads a count, and then that many items one level deeper. Memory grows only as items are read,
+/// so a damaged count cannot cause a huge allocation.
 fn take_many<T, C: FromIterator<T>>(
     fields: &mut Fields,
     levels: usize,

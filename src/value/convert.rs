@@ -1,4 +1,4 @@
-//! Between values and plain Rust types.
+//! Conversions between `Value` and plain Rust types.
 
 use super::{Json, Value, exact_float};
 use latchwork_storage::error::{Details, Error, Result};
@@ -6,7 +6,7 @@ use latchwork_storage::error::{Details, Error, Result};
 /// A Rust type that a [`Value`] can be read as. Only `Option` and `Value` take null, and a number
 /// must fit exactly.
 pub trait FromValue: Sized {
-    /// Fails with [`Error::TypeMismatch`].
+    /// Converts `value`, or fails with [`Error::TypeMismatch`].
     fn from_value(value: &Value) -> Result<Self>;
 }
 
@@ -19,7 +19,7 @@ pub trait FromValue: Sized {
 /// assert_eq!(7.into_values(), [Value::Integer(7)]);
 /// ```
 pub trait IntoValues {
-    /// In the order of the columns.
+    /// Returns the values, in the order of the columns.
     fn into_values(self) -> Vec<Value>;
 }
 
@@ -72,7 +72,8 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
-/// Listed one by one, since a list of `u8` is bytes.
+/// Converts vectors and arrays to `Value::Array`. The element types are listed one by one, because
+/// a blanket implementation would also cover lists of `u8`, which convert to `Value::Bytes`.
 macro_rules! into_arrays {
     ($([$($generics:tt)*] $element:ty),+) => {$(
         impl<$($generics)*> From<Vec<$element>> for Value {

@@ -1,11 +1,15 @@
-//! Views of JSON that do not depend on which features of serde_json are on.
+//! Helpers that treat JSON the same way whichever features of serde_json are on.
+//!
+//! Any crate in the user's build can turn on `preserve_order` or `arbitrary_precision`. Stored
+//! bytes and index keys must not depend on that.
 
 use super::Json;
 
+/// A JSON number, as one of the three kinds that are stored.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Signed(i64),
-    /// Above [`i64::MAX`].
+    /// An integer above [`i64::MAX`].
     Unsigned(u64),
     Float(f64),
 }
@@ -23,13 +27,14 @@ impl From<&serde_json::Number> for Number {
     }
 }
 
-/// In the order of their keys, even under `preserve_order`.
+/// Returns an object's members sorted by key, even if `preserve_order` is on.
 pub(crate) fn members(object: &serde_json::Map<String, Json>) -> Vec<(&String, &Json)> {
     let mut members: Vec<_> = object.iter().collect();
     members.sort_unstable_by_key(|&(key, _)| key);
     members
 }
 
+/// Whether the two have the same body. Unlike SQL's equality, this tells `1` from `1.0`.
 pub(super) fn is_identical(left: &Json, right: &Json) -> bool {
     match (left, right) {
         (Json::Number(left), Json::Number(right)) => match (left.into(), right.into()) {
@@ -49,7 +54,8 @@ pub(super) fn is_identical(left: &Json, right: &Json) -> bool {
     }
 }
 
-/// Spaced as PostgreSQL does. Indexes may store it, so it must never change.
+/// Formats JSON with a space after each comma and colon, as PostgreSQL does. An index on an
+/// expression may store this text, so the format must never change.
 pub(crate) fn json_text(json: &Json) -> String {
     let mut text = String::new();
     push_text(&mut text, json);

@@ -1,4 +1,9 @@
-//! Values as the keys of indexes.
+//! Encodes values as index keys.
+//!
+//! A B-tree or hash key is its columns' encodings end to end, and compares bytewise as the values
+//! do. An inverted index instead stores several keys for one array or JSON value, called its
+//! *elements*. For example, `{"a": true, "b": ["c"]}` has four: the names `a` and `b`, the pair
+//! `a: true`, and the string `c`, which is encoded as a name is.
 
 use super::json::members;
 use super::order::{json_rank, split_number};
@@ -6,22 +11,25 @@ use super::{Json, Value};
 use latchwork_storage::codec::Put;
 use latchwork_storage::sortable;
 
-// Within an array's key.
+// Markers within an array's key: its end, and the start of a non-null or a null element. Their
+// order makes an array sort before its extensions, and a null element after any other.
 const END: u8 = 1;
 const PRESENT: u8 = 2;
 const ABSENT: u8 = 3;
 
-// The first bytes of inverted elements, apart from those of columns and of JSON scalars.
+// The first byte of an inverted index's element: a name, a name with its scalar value, or the hash
+// of a long element. They differ from the first bytes of encoded columns and of JSON scalars.
 const MEMBER: u8 = 0x10;
 const PAIR: u8 = 0x11;
 const HASHED: u8 = 0x12;
 const MAX_ELEMENT_BYTES: usize = 64;
 
-/// One NaN for all, whose bits `f64::NAN` does not promise.
+/// The one NaN that every NaN is encoded as. `f64::NAN` does not promise any particular bits.
 const NAN: f64 = f64::from_bits(0x7ff8 << 48);
 
 impl Value {
-    /// Appends a column that sorts as SQL sorts the values of one type, but with nulls first.
+    /// Appends the value to `key` as one column. Values of one type sort bytewise in SQL's order,
+    /// except that nulls come first.
     #[inline]
     pub(crate) fn push_key(&self, key: &mut impl Put) {
         match self {
@@ -39,7 +47,7 @@ impl Value {
         }
     }
 
-    /// The key whose one column is this value.
+    /// Returns the key that has this value as its only column.
     #[doc(hidden)]
     pub fn key(&self) -> Vec<u8> {
         let mut key = Vec::new();
@@ -47,7 +55,8 @@ impl Value {
         key
     }
 
-    /// For text and bytes, appends what the keys of all values that start with this one start with.
+    /// Appends the bytes that begin the key of every value that starts with this text or these
+    /// bytes. For any other type, it appends nothing and returns false.
     pub(crate) fn push_key_prefix(&self, key: &mut impl Put) -> bool {
         match self {
             Self::Text(text) => sortable::push_unterminated(key, text.as_bytes()),
@@ -71,8 +80,10 @@ impl Value {
         }
     }
 
-    /// The keys of an inverted index, sorted and distinct. A value has all those of any that it
-    /// contains. Null elements have none, since no search finds them.
+    /// Returns the keys that an inverted index stores for this value, sorted and distinct.
+    ///
+    /// If one value contains another (`@>`), its elements include all of the other's, which is what
+    /// lets the index find it. An array's nulls give no element, since no search matches them.
     #[doc(hidden)]
     pub fn elements(&self) -> Vec<Vec<u8>> {
         let mut found = Vec::new();
@@ -91,10 +102,11 @@ impl Value {
 }
 
 fn push_float(key: &mut impl Put, value: f64) {
-    // The sum turns -0 into 0.
+    // Adding zero turns -0.0 into 0.0, so that the two have the same key.
     sortable::push_float(key, if value.is_nan() { NAN } else { value + 0.0 });
 }
 
+/// Appends bytes that sort as `compare_json` orders JSON values.
 fn push_json(key: &mut Vec<u8>, json: &Json) {
     key.push(json_rank(json));
     match json {
@@ -104,7 +116,8 @@ fn push_json(key: &mut Vec<u8>, json: &Json) {
         Json::Number(number) => {
             let (nearest, miss) = split_number(number);
             push_float(key, nearest);
-            // A 64-bit integer is within 1,024 of a float.
+            // A 64-bit integer is within 1,024 of its nearest float, so with this bias the
+            // difference is positive and fits in 16 bits.
             key.extend(((miss + 0x4040) as u16).to_be_bytes());
         }
         Json::Array(elements) => {
@@ -121,6 +134,7 @@ fn push_json(key: &mut Vec<u8>, json: &Json) {
     }
 }
 
+/// Returns the element that `fill` writes, or its hash if it is longer than `MAX_ELEMENT_BYTES`.
 fn element(fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut key = Vec::new();
     fill(&mut key);
@@ -130,7 +144,7 @@ fn element(fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     [&[HASHED][..], &xxhash_rust::xxh3::xxh3_128(&key).to_le_bytes()].concat()
 }
 
-/// The element of all JSON for which `json ? name` holds.
+/// Returns the element that a JSON value is sure to have if `json ? name` is true of it.
 pub(crate) fn member_element(name: &str) -> Vec<u8> {
     element(|key| {
         key.push(MEMBER);
@@ -138,6 +152,7 @@ pub(crate) fn member_element(name: &str) -> Vec<u8> {
     })
 }
 
+/// Adds the elements of `json`, at every depth, to `found`.
 fn collect_json(found: &mut Vec<Vec<u8>>, json: &Json) {
     match json {
         Json::String(text) => found.push(member_element(text)),
@@ -148,7 +163,8 @@ fn collect_json(found: &mut Vec<Vec<u8>>, json: &Json) {
                 if value.is_array() || value.is_object() {
                     collect_json(found, value);
                 } else {
-                    // Together with its key, a common value such as `true` selects fewer rows.
+                    // A scalar is indexed together with its name, because a common value such as
+                    // `true` would by itself match too many rows.
                     found.push(element(|key| {
                         key.push(PAIR);
                         sortable::push_bytes(key, name.as_bytes());

@@ -4,9 +4,9 @@ use super::{Json, Value};
 use latchwork_storage::error::{Details, Error, Result};
 
 pub(crate) const MAX_BYTES: usize = 512 << 20;
-/// Of arrays and JSON together. It is as deep as serde_json parses.
+/// The deepest nesting of arrays and JSON, counted together. It matches serde_json's own limit.
 pub(super) const MAX_LEVELS: usize = 127;
-/// At least what a body spends on an element or a key, apart from its text.
+/// An upper bound on a body's overhead for one element or object key: a tag and a varint.
 const ELEMENT_BYTES: usize = 11;
 
 pub(crate) fn too_large() -> Error {
@@ -24,14 +24,16 @@ pub(super) fn too_deep() -> Error {
 }
 
 impl Value {
-    /// An upper bound on the length of the body, or an error if the value is past a limit.
+    /// Returns an upper bound on the length of a variable-length value's body, and zero for any
+    /// other value. Fails if the value is too large or too deeply nested.
     #[inline]
     pub(crate) fn measure(&self) -> Result<usize> {
         let size = size(self, MAX_LEVELS)?;
         if size > MAX_BYTES { Err(too_large()) } else { Ok(size) }
     }
 
-    /// Drops a value that may be too deep to drop by recursion.
+    /// Drops the value without recursion. The ordinary drop could overflow the stack on a value
+    /// that was refused for being too deep.
     #[cold]
     pub(super) fn dismantle(self) {
         let mut rest = vec![self];

@@ -1,4 +1,17 @@
 //! The values of columns: their types, their order, and their bytes in rows and in indexes.
+//!
+//! A value has up to three encodings. All are stored on disk, so none may ever change.
+//!
+//! | Encoding | Module | Used for | Property |
+//! |---|---|---|---|
+//! | *Body* | `body` | A row's variable-length fields | Decodes to an identical value |
+//! | *Key* | `key` | B-tree and hash indexes | Its bytes sort as the values do |
+//! | *Elements* | `key` | Inverted indexes | A value has the elements of all that it contains |
+//!
+//! Values are *equal* if SQL compares them so, and *identical* if they are stored as the same
+//! bytes. For example, `0.0` and `-0.0` are equal and have one key, but are not identical.
+//!
+//! A type *admits* a value if a column of that type can store it without loss (see `types`).
 
 mod body;
 mod convert;
@@ -35,27 +48,27 @@ pub(crate) type Json = serde_json::Value;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
-    /// No value, of any type.
+    /// SQL's null, which belongs to every type.
     #[default]
     Null,
-    /// Of [`Type::Bool`].
+    /// A value of [`Type::Bool`].
     Bool(bool),
-    /// Of [`Type::Integer`].
+    /// A value of [`Type::Integer`].
     Integer(i64),
-    /// Of [`Type::Float`].
+    /// A value of [`Type::Float`].
     Float(f64),
-    /// Of [`Type::Text`].
+    /// A value of [`Type::Text`].
     Text(String),
-    /// Of [`Type::Bytes`].
+    /// A value of [`Type::Bytes`].
     Bytes(Vec<u8>),
-    /// Of [`Type::Json`].
+    /// A value of [`Type::Json`].
     Json(serde_json::Value),
-    /// Its elements are of one type, or null.
+    /// A value of [`Type::Array`]. Its elements are all of one type, or null.
     Array(Vec<Value>),
 }
 
 impl Value {
-    /// False for JSON's own null.
+    /// Whether this is SQL's null. JSON's `null` is an ordinary value, and gives false.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -73,7 +86,8 @@ impl Value {
         }
     }
 
-    /// For messages, which leave out the value since it may be huge.
+    /// Names the kind of value, for error messages. They leave out the value itself, which may be
+    /// huge.
     fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",

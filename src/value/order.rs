@@ -5,12 +5,14 @@ use std::cmp::Ordering;
 use super::json::{Number, members};
 use super::{Json, Value};
 
+/// Converts an integer to a float, or returns `None` if that would round it.
 pub(crate) fn exact_float(integer: i64) -> Option<f64> {
     Some(integer as f64).filter(|&float| float as i128 == i128::from(integer))
 }
 
 impl Value {
-    /// For values of one type, or numbers. Null comes last, as within PostgreSQL's arrays.
+    /// Compares two values of the same type, or an integer with a float. Null equals itself and
+    /// sorts last, as it does within PostgreSQL's arrays.
     #[inline]
     #[doc(hidden)]
     pub fn compare(&self, other: &Self) -> Ordering {
@@ -38,16 +40,18 @@ fn first_difference(mut orders: impl Iterator<Item = Ordering>) -> Ordering {
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-/// NaN equals itself and is above all else.
+/// Orders floats totally: NaN equals itself, and is greater than every other value.
 fn compare_floats(left: f64, right: f64) -> Ordering {
     left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
 }
 
 fn compare_mixed(integer: i128, float: f64) -> Ordering {
-    // Rounding keeps the order, and after a tie the float is whole and in range.
+    // Rounding the integer cannot reverse the order, but can make a tie. The float is then a whole
+    // number that fits an `i128`, so comparing as integers breaks the tie exactly.
     compare_floats(integer as f64, float).then_with(|| integer.cmp(&(float as i128)))
 }
 
+/// Returns the number by which JSON values of different kinds are ordered.
 pub(super) fn json_rank(json: &Json) -> u8 {
     match json {
         Json::Null => 1,
@@ -59,7 +63,8 @@ pub(super) fn json_rank(json: &Json) -> u8 {
     }
 }
 
-/// The nearest float and what it misses by, which order any two numbers exactly.
+/// Splits a number into its nearest float and the remainder. Comparing these pairs orders any two
+/// numbers exactly, even integers that no float can hold.
 pub(super) fn split_number(number: &serde_json::Number) -> (f64, i64) {
     let whole = match number.into() {
         Number::Signed(whole) => i128::from(whole),
@@ -69,7 +74,7 @@ pub(super) fn split_number(number: &serde_json::Number) -> (f64, i64) {
     (whole as f64, (whole - whole as f64 as i128) as i64)
 }
 
-/// Arrays and objects compare by length first, as in PostgreSQL.
+/// Compares two JSON values. Arrays and objects compare by length first, as in PostgreSQL.
 pub(crate) fn compare_json(left: &Json, right: &Json) -> Ordering {
     match (left, right) {
         (Json::String(left), Json::String(right)) => left.cmp(right),

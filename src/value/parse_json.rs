@@ -1,9 +1,9 @@
-//! Text to JSON, with the same result whichever features of serde_json are on.
+//! Parses JSON text, with the same result whichever features of serde_json are on.
 //!
-//! serde_json's own reader of a `Value` cannot be used. Under `raw_value` or `arbitrary_precision`
-//! it takes an object whose first key is `$serde_json::private::RawValue` or
-//! `$serde_json::private::Number` for a message from itself, and any crate in the user's build can
-//! turn those on. So arrays and objects are put together here, and it reads strings and numbers.
+//! serde_json's own parser for a `Value` cannot be used. With `raw_value` or `arbitrary_precision`,
+//! it gives a special meaning to an object whose first key is `$serde_json::private::RawValue` or
+//! `$serde_json::private::Number`, and any crate in the user's build can turn those features on. So
+//! this module parses arrays and objects itself, and leaves only strings and numbers to serde_json.
 
 use std::fmt::Display;
 
@@ -12,8 +12,8 @@ use super::{Json, Value, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
 
 impl Value {
-    /// Reads JSON text, as the cast `::json` does. Unlike that of `serde_json::from_str`, the result
-    /// does not depend on which features of serde_json are on.
+    /// Reads JSON text, as the cast `::json` does. Unlike that of `serde_json::from_str`, the
+    /// result does not depend on which features of serde_json are on.
     ///
     /// ```
     /// use latchwork::{Value, serde_json::json};
@@ -40,7 +40,7 @@ struct JsonParser<'a> {
 }
 
 impl JsonParser<'_> {
-    /// `levels` is how deeply the value may nest.
+    /// Parses one value, which may nest at most `levels` deep.
     fn value(&mut self, levels: usize) -> Result<Json> {
         let inner = || levels.checked_sub(1).ok_or_else(too_deep);
         if self.take("[") {
@@ -100,7 +100,8 @@ impl JsonParser<'_> {
         Ok(string)
     }
 
-    /// A whole number that fits 64 bits is kept exactly, and any other becomes the nearest float.
+    /// Parses a number. An integer that fits 64 bits is kept exactly, and any other number becomes
+    /// the nearest float.
     fn number(&mut self) -> Result<Json> {
         let rest = self
             .rest

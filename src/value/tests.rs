@@ -1,3 +1,5 @@
+//! Tests of values' order, encodings and conversions, and random values for other tests to use.
+
 use fastrand::Rng;
 use serde_json::json;
 
@@ -33,7 +35,7 @@ fn random_json(rng: &mut Rng, levels: u8) -> Json {
     }
 }
 
-/// From few enough values that they often meet.
+/// Returns a random value of type `of`, drawn from so few that two are often equal.
 pub(crate) fn random_value(rng: &mut Rng, of: &Type) -> Value {
     match of {
         _ if rng.u8(..10) == 0 => Value::Null,

@@ -1,10 +1,11 @@
-//! Values as SQL literals, and users' text in messages.
+//! Formats values as SQL literals, and shortens users' text for error messages.
 
 use std::fmt::{self, Write};
 
 use super::{Value, json_text};
 
-/// The start of `text`, safe to print on a terminal.
+/// Returns the start of `text`, with control characters escaped so that it is safe to print on a
+/// terminal.
 pub(crate) fn excerpt(text: &str) -> String {
     const MAX_CHARACTERS: usize = 120;
     let mut shown = String::new();
@@ -19,9 +20,10 @@ pub(crate) fn excerpt(text: &str) -> String {
     shown
 }
 
+/// Writes `text` as a SQL string literal, using an escaped form if it has control characters.
 fn write_quoted(out: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     let has_escapes = text.contains(char::is_control);
-    // An E'' string cannot hold a zero.
+    // An `E'...'` string cannot hold a NUL character, so that needs the `U&'...'` form.
     let has_zero = text.contains('\0');
     out.write_str(if has_zero {
         "U&'"

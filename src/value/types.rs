@@ -7,7 +7,8 @@ use super::limits::{MAX_BYTES, MAX_LEVELS, too_deep};
 use super::{Value, exact_float, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
 
-/// SQL's names for a type that keeps decimal digits exactly, which no type here does.
+/// SQL's names for an exact decimal type. There is no such type here, so they are refused with
+/// advice.
 pub(crate) const EXACT_DECIMAL_NAMES: [&str; 2] = ["numeric", "decimal"];
 
 /// The type of a column. Every type has null.
@@ -21,11 +22,11 @@ pub(crate) const EXACT_DECIMAL_NAMES: [&str; 2] = ["numeric", "decimal"];
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Type {
-    /// False sorts first.
+    /// True or false. False sorts first.
     Bool,
-    /// Of 64 bits, with a sign.
+    /// A signed 64-bit integer.
     Integer,
-    /// Of 64 bits.
+    /// A 64-bit floating-point number.
     Float,
     /// UTF-8, which sorts by code point.
     Text,
@@ -46,13 +47,14 @@ impl Type {
         if let Self::Array(element) = self { Some(element) } else { None }
     }
 
-    /// What a column of this type stores for `value`.
+    /// Returns what a column of this type stores for `value`, or fails if it cannot store it. The
+    /// only conversion is from an integer to a float that equals it exactly.
     #[doc(hidden)]
     pub fn admit(&self, mut value: Value) -> Result<Value> {
         self.admit_in_place(&mut value).map(|()| value)
     }
 
-    /// After an error the value is null.
+    /// Like `admit`, but converts in place. After an error, `value` is null.
     #[inline]
     pub(crate) fn admit_in_place(&self, value: &mut Value) -> Result<()> {
         match (self, &*value) {
@@ -69,6 +71,7 @@ impl Type {
         }
     }
 
+    /// Checks and converts a value whose size and depth are already known to be within the limits.
     fn conform(&self, value: &mut Value) -> Result<()> {
         match (self, &mut *value) {
             (_, Value::Null)

@@ -73,6 +73,7 @@ impl Binder<'_> {
         ExprNode::new(op, args, of)
     }
 
+    /// Binds `position`, `substring` and `trim`, whose arguments can be separated by keywords.
     pub(super) fn function_with_keywords(&mut self, syntax: &Syntax) -> Result<ExprNode> {
         match syntax {
             Syntax::Position { expr, r#in } => self.operator("strpos", [r#in, expr]),

@@ -1,4 +1,5 @@
-//! Binds the syntax whose value is a truth.
+//! Binds conditions: comparisons, `AND`, `OR`, `NOT`, `IS`, `IN`, `BETWEEN`, `ANY`, `ALL` and
+//! `LIKE`.
 
 use sqlparser::ast::{BinaryOperator, Expr as Syntax, InTarget};
 
@@ -20,6 +21,8 @@ pub(super) fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     })
 }
 
+/// Negates a condition. A comparison becomes the opposite comparison, which the planner
+/// understands.
 pub(super) fn not(mut node: ExprNode) -> Result<ExprNode> {
     let Op::Compare(comparison) = &mut node.op else {
         return ExprNode::new(Op::Not, vec![node], Type::Bool);
@@ -55,7 +58,8 @@ impl Binder<'_> {
         )
     }
 
-    /// Puts a constant on the right, so that both spellings give one tree.
+    /// Binds a comparison, and puts any constant on the right, so that `1 < a` and `a > 1` give the
+    /// same tree.
     pub(super) fn compare(&mut self, how: Comparison, operands: [&Syntax; 2]) -> Result<ExprNode> {
         let mut node = self.test(Op::Compare(how), operands)?;
         if node.args[0].as_constant().is_some() {
@@ -65,6 +69,8 @@ impl Binder<'_> {
         Ok(node)
     }
 
+    /// Binds the remaining kinds of condition. A negative one becomes `NOT` of its positive form,
+    /// and `x < ALL (a)` becomes `NOT (x >= ANY (a))`.
     pub(super) fn condition(&mut self, syntax: &Syntax) -> Result<ExprNode> {
         use Syntax::*;
         let node = match syntax {

@@ -1,4 +1,5 @@
-//! Turns a syntax tree into a checked one, and computes whatever is constant.
+//! Binding: turns sqlparser's syntax tree into a tree of `ExprNode`s, by resolving names and
+//! parameters, checking types and folding constants.
 
 mod calls;
 mod conditions;
@@ -14,6 +15,7 @@ use latchwork_storage::error::{Error, Result};
 pub(super) struct Binder<'a> {
     scope: &'a Scope<'a>,
     depth: usize,
+    /// The total size of the parameters and folded constants so far, which is limited.
     bytes_made: usize,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Binder<'a> {
         list.into_iter().map(|syntax| self.bind(syntax)).collect()
     }
 
+    /// Replaces a node whose arguments are all constants with its value.
     fn fold(&mut self, node: ExprNode) -> Result<ExprNode> {
         if node.args.is_empty() || node.args.iter().any(|arg| arg.as_constant().is_none()) {
             return Ok(node);
@@ -56,7 +59,8 @@ impl<'a> Binder<'a> {
                 Ok(ExprNode::constant(value, node.of))
             }
             Err(error @ Error::LimitReached(_)) => Err(error),
-            // It may be in a branch that no row takes.
+            // Leave an error such as division by zero until the node is evaluated, since it may be
+            // in a branch that no row takes.
             Err(_) => Ok(node),
         }
     }
@@ -132,7 +136,7 @@ impl<'a> Binder<'a> {
 
     fn unary(&mut self, op: &UnaryOperator, operand: &Syntax) -> Result<ExprNode> {
         match (op, operand) {
-            // The least integer has no positive counterpart.
+            // Parse the sign with the digits, since `i64::MIN` has no positive counterpart.
             (
                 UnaryOperator::Minus,
                 Syntax::Value(ast::ValueWithSpan {

@@ -65,7 +65,7 @@ fn sorted(elements: &[Value]) -> Vec<&Value> {
     sorted
 }
 
-/// Whether a value equals an element, which null never does.
+/// Returns a test of whether a value equals one of `elements`. A null never does.
 fn among(elements: &[Value]) -> impl Fn(&Value) -> bool {
     let sorted = sorted(elements);
     move |wanted| !wanted.is_null() && sorted.binary_search_by(|e| e.compare(wanted)).is_ok()
@@ -81,8 +81,9 @@ fn join(args: Args) -> Result<Value> {
     Ok(text.into())
 }
 
-/// About the memory that a part takes besides its text. The true size of a [`Value`] depends on the
-/// features of serde_json, and whether an index's expression fails must not.
+/// Roughly the memory that each part of a split takes besides its text. It is a constant because
+/// the true size of a [`Value`] depends on the features of serde_json, and whether an index's
+/// expression fails must not depend on those.
 const PART_BYTES: usize = 32;
 
 fn split(args: Args) -> Result<Value> {

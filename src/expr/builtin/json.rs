@@ -11,8 +11,9 @@ use crate::value::{Json, Value, compare_json, excerpt, json_text, members};
 use latchwork_storage::error::Result;
 
 const JSON: ArgumentType = ArgumentType::Json;
-/// Of text that is compared.
+/// Comparing this many bytes of text counts as one step of a search.
 const BYTES_IN_A_STEP: usize = 64;
+/// To look for more elements than this in an array, its scalars are sorted first.
 const MAX_UNSORTED_SEARCHES: usize = 8;
 
 pub(super) const FORMS: &[Builtin] = &[
@@ -72,12 +73,13 @@ fn text(value: &Value) -> Option<&str> {
     if let Value::Text(text) = value { Some(text) } else { None }
 }
 
-/// The second argument, without its nulls.
+/// Yields the texts in the second argument, which is an array, skipping its nulls.
 fn names<'a>(args: Args<'a>) -> impl Iterator<Item = &'a str> {
     args.array(1).iter().filter_map(text)
 }
 
-/// A negative index counts from the end.
+/// Returns the position that `index` refers to, if it is in range. A negative index counts from the
+/// end.
 fn position(elements: &[Json], index: i64) -> Option<usize> {
     let from_start = if index < 0 { index + elements.len() as i64 } else { index };
     usize::try_from(from_start).ok().filter(|&at| at < elements.len())
@@ -94,6 +96,8 @@ fn follow<'a>(json: &'a Json, path: &[Value]) -> Option<&'a Json> {
     })
 }
 
+/// The `?` operator: whether `name` is a key of the object, a string in the array, or the string
+/// itself.
 fn has(json: &Json, name: &str) -> bool {
     match json {
         Json::Object(object) => object.contains_key(name),
@@ -102,19 +106,22 @@ fn has(json: &Json, name: &str) -> bool {
     }
 }
 
-/// As [`has`], for asking many times.
+/// Returns a test like [`has`] that is quick to call many times.
 fn has_each(json: &Json) -> impl Fn(&str) -> bool {
     let listed =
         json.as_array().map(|all| BTreeSet::from_iter(all.iter().filter_map(Json::as_str)));
     move |name| listed.as_ref().map_or_else(|| has(json, name), |listed| listed.contains(name))
 }
 
+/// The `@>` operator. Only at the top level does an array contain a bare scalar that is among its
+/// elements.
 fn contains_at_top(whole: &Json, part: &Json) -> Result<Value> {
     let found = match (whole, part) {
         (Json::Array(whole), part) if is_scalar(part) => {
             whole.iter().any(|element| compare_json(element, part).is_eq())
         }
-        // A value has too few elements for one pass over them to reach the limit.
+        // No extra steps are allowed for size: even the largest value has too few elements for one
+        // pass over them to reach the limit.
         (whole, part) => contains(whole, part, &mut Steps::for_bytes(0, "this JSON containment"))?,
     };
     Ok(found.into())
@@ -124,7 +131,8 @@ fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
     steps.take(steps_to_compare(part))?;
     match (whole, part) {
         (Json::Object(whole), Json::Object(part)) => {
-            // The order decides whether a missing key or the limit on steps is met first.
+            // Go in key order. The order decides whether a missing key or the step limit is met
+            // first, and that must not depend on the features of serde_json.
             for (key, part) in members(part) {
                 steps.take(key.len() / BYTES_IN_A_STEP)?;
                 if !whole.get(key).map_or(Ok(false), |whole| contains(whole, part, steps))? {
@@ -138,6 +146,7 @@ fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
     }
 }
 
+/// Whether each of `parts` is contained in some element of `whole`.
 fn contains_each(whole: &[Json], parts: &[Json], steps: &mut Steps) -> Result<bool> {
     let mut scalars = Vec::new();
     let sorts = parts.len() > MAX_UNSORTED_SEARCHES;

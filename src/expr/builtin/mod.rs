@@ -1,4 +1,7 @@
-//! The functions and operators. Indexes store their results, so none may ever change its answer.
+//! The built-in functions and operators, as tables of *forms*: one for each overload.
+//!
+//! An index on an expression stores the results of these functions. So none may ever change its
+//! answer, or existing indexes would disagree with their tables.
 
 mod array;
 mod json;
@@ -22,17 +25,20 @@ pub(super) enum ArgumentType {
     Text,
     Bytes,
     Json,
+    /// An array of text.
     Texts,
-    /// Any one type throughout a call.
+    /// A type variable: any type, but the same one throughout a call.
     Element,
-    /// Of [`Self::Element`].
+    /// An array of [`Self::Element`].
     Array,
+    /// Any type but an array.
     NoArray,
     Any,
 }
 
 impl ArgumentType {
-    /// `None` if it leaves an argument's type as it is.
+    /// Returns the concrete type, given what `Element` stands for in this call. Returns `None` for
+    /// `NoArray` and `Any`, which leave an argument's type as it is.
     pub(super) fn type_given(self, element: &Type) -> Option<Type> {
         Some(match self {
             Self::Bool => Type::Bool,
@@ -51,7 +57,7 @@ impl ArgumentType {
 
 /// One form of a function or an operator. Of two that fit equally well, the first is chosen.
 pub(super) struct Builtin {
-    /// With spaces between them.
+    /// The form's name and any aliases, separated by spaces.
     names: &'static str,
     pub takes: &'static [ArgumentType],
     pub gives: ArgumentType,
@@ -60,6 +66,7 @@ pub(super) struct Builtin {
     run: fn(Args) -> Result<Value>,
 }
 
+/// Defines a strict form: `run` is not called if any argument is null.
 const fn form(
     names: &'static str,
     takes: &'static [ArgumentType],
@@ -75,6 +82,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Builtin> {
 }
 
 impl Builtin {
+    /// Makes the form non-strict, so that `run` is called with null arguments too.
     const fn taking_nulls(self) -> Self {
         Self { is_strict: false, ..self }
     }
@@ -111,7 +119,8 @@ impl fmt::Debug for Builtin {
     }
 }
 
-/// The arguments of a call. Their types are already checked, so only a null reads as empty or zero.
+/// The arguments of a call. The typed accessors return zero or an empty value for an argument of
+/// another type. Types have been checked already, so that happens only for a null.
 #[derive(Clone, Copy)]
 pub(super) struct Args<'a>(pub &'a [Cow<'a, Value>]);
 
@@ -149,7 +158,7 @@ fn count(count: usize) -> Value {
     Value::Integer(count as i64)
 }
 
-/// A position or a length, where anything below zero is zero.
+/// Converts a position or a length to `usize`, treating a negative one as zero.
 fn clamped(integer: i64) -> usize {
     usize::try_from(integer.max(0)).unwrap_or(usize::MAX)
 }

@@ -1,4 +1,4 @@
-//! Arithmetic.
+//! Arithmetic operators and mathematical functions.
 
 use super::ArgumentType::{Float, Integer};
 use super::{Args, ArgumentType, Builtin, form};
@@ -51,15 +51,18 @@ pub(super) const FORMS: &[Builtin] = &[
     }),
 ];
 
+/// Turns the result of checked integer arithmetic into a value, or an overflow error.
 fn whole(result: Option<i64>) -> Result<Value> {
     result.map(Value::Integer).ok_or_else(|| out_of_range("integer overflow"))
 }
 
+/// Turns a float result into a value. An infinite result from finite arguments is an overflow
+/// error.
 fn real(args: Args, result: f64) -> Result<Value> {
     if result.is_infinite() && (0..args.0.len()).all(|at| args.float(at).is_finite()) {
         return Err(out_of_range("float overflow"));
     }
-    // Processors differ in which NaN they make.
+    // Processors differ in which NaN they produce, so always return the same one.
     Ok(Value::Float(if result.is_nan() { f64::NAN } else { result }))
 }
 
@@ -75,7 +78,7 @@ fn sign(float: f64) -> f64 {
     if float == 0.0 { 0.0 } else { float.signum() }
 }
 
-/// Not `powf`, whose last digit differs between platforms.
+/// Raises to a power. It uses `libm`, because the last digit of `powf` differs between platforms.
 fn power(args: Args) -> Result<Value> {
     let base = args.float(0);
     let exponent = args.float(1);

@@ -61,6 +61,7 @@ pub(super) const FORMS: &[Builtin] = &[
     form("hex", &[Bytes], Text, |a| Ok(hex(a.bytes(0))?.to_ascii_uppercase().into())),
 ];
 
+/// Fails if a result of this many bytes would be over the limit on a value's size.
 pub(super) fn room_for(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES { Err(too_large()) } else { Ok(()) }
 }
@@ -70,11 +71,12 @@ fn concatenate(left: &str, right: &str) -> Result<Value> {
     Ok([left, right].concat().into())
 }
 
-/// One character for one, so that a `_` of ILIKE matches what a `_` of LIKE does.
+/// Lowercases to exactly one character, so that `_` matches the same in ILIKE as it does in LIKE.
 fn lower(character: char) -> char {
     character.to_lowercase().next().unwrap_or(character)
 }
 
+/// Uppercases a character, unless that would take several, as it would for `ß`.
 fn upper(character: char) -> char {
     let mut upper = character.to_uppercase();
     upper.next().filter(|_| upper.len() == 0).unwrap_or(character)
@@ -84,7 +86,7 @@ fn like(args: Args, same: impl Fn(char, char) -> bool) -> Result<Value> {
     Ok(Pattern::new(args.text(1), args.text(2))?.matches(args.text(0), same)?.into())
 }
 
-/// Whether a character is in the second argument.
+/// Returns a test of whether a character is in the second argument.
 fn among(args: Args) -> impl Fn(char) -> bool {
     let mut set = BTreeSet::new();
     set.extend(args.text(1).chars());
@@ -95,7 +97,7 @@ fn characters(text: &str, range: Range<usize>) -> Value {
     Value::Text(text.chars().skip(range.start).take(range.len()).collect())
 }
 
-/// The positions that `substr` takes, counted from 0.
+/// Returns the range of positions that `substr` selects, counted from 0.
 fn part(args: Args) -> Result<Range<usize>> {
     let start = args.integer(1).saturating_sub(1);
     let end = match (args.0.len() > 2).then(|| args.integer(2)) {
@@ -112,7 +114,7 @@ fn part_of_bytes(args: Args) -> Result<Value> {
     Ok(bytes[part.start.min(bytes.len())..part.end.min(bytes.len())].into())
 }
 
-/// How many characters `left` and `right` keep, and out of how many.
+/// Returns how many characters `left` or `right` keeps, and the text's length in characters.
 fn kept(args: Args) -> (usize, usize) {
     let length = args.text(0).chars().count();
     let wanted = args.integer(1);

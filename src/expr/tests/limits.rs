@@ -1,5 +1,7 @@
-//! Tests run on 2 MiB stacks. Unoptimised frames are the largest, so after a change to a recursion,
-//! run these with `CARGO_PROFILE_DEV_OPT_LEVEL=0` too.
+//! Tests that huge, deeply nested or malformed expressions either work or fail cleanly.
+//!
+//! Tests run on 2 MiB stacks. Unoptimised frames are the largest, so after changing a recursive
+//! function, run these with `CARGO_PROFILE_DEV_OPT_LEVEL=0` too.
 
 use fastrand::Rng;
 
@@ -8,7 +10,8 @@ use crate::expr::node::MAX_DEPTH;
 use crate::expr::plan::{Candidate, Method, choose};
 use crate::value::tests::pick;
 
-/// Goes through every recursion that a tree has.
+/// Parses `text` and runs every recursive operation on its tree: cloning, comparing, planning and
+/// evaluating. Returns the outcome.
 fn exercise(text: &str) -> String {
     let parsed = parse_with(text, ());
     if let Ok(expr) = &parsed {
@@ -23,7 +26,8 @@ fn exercise(text: &str) -> String {
     outcome
 }
 
-/// What goes before and after a core, at every level.
+/// Ways to nest an expression, as (prefix, core, suffix). The prefix and suffix repeat at every
+/// level.
 const NESTINGS: [(&str, &str, &str); 19] = [
     ("(", "i", ")"),
     ("", "i", "+1"),

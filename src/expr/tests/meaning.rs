@@ -1,3 +1,5 @@
+//! Tests of what expressions evaluate to. Each line of `cases.txt` is `EXPRESSION => OUTCOME`.
+
 use fastrand::Rng;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! Tests of expressions, and the sample columns and row that they share.
+
 mod limits;
 mod meaning;
 mod plans;
@@ -36,7 +38,8 @@ fn parse_with(text: &str, parameters: impl IntoValues) -> Result<Expr> {
     Expr::parse(text, &Scope { columns: &columns(), parameters: &parameters.into_values() })
 }
 
-/// The value for [`row`] as a literal, or the error after its kind.
+/// Evaluates the expression for [`row`]. Returns its value as a SQL literal, or its error as
+/// `Kind: message`.
 fn outcome(expr: Result<Expr>) -> String {
     let value = expr.and_then(|expr| {
         let value = expr.evaluate(&row())?.into_owned();

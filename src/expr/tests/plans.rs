@@ -1,3 +1,6 @@
+//! Tests of the choice of an index, and that the keys chosen cover every row that passes the
+//! filter.
+
 use fastrand::Rng;
 
 use super::*;
@@ -14,7 +17,8 @@ fn after(values: impl IntoValues) -> Vec<u8> {
     [key(values), vec![0xff]].concat()
 }
 
-/// Each index is written `METHOD KEY;KEY [WHERE PREDICATE]`, and `unique` is a unique B-tree.
+/// Plans `filter` over `indexes`. Each is written `METHOD KEY;KEY [WHERE PREDICATE]`, where the
+/// method `unique` means a unique B-tree.
 fn plan(filter: &str, indexes: &[&str]) -> Option<(usize, Access)> {
     let parse = |text| parse_with(text, ()).unwrap();
     let parsed = indexes.iter().map(|index| {
@@ -122,7 +126,8 @@ fn a_partial_index_applies_to_narrower_filters() {
     }
 }
 
-/// With its constants as parameters.
+/// Returns a random condition on `column`. Its constants are written as parameters, and their
+/// values are appended to `constants`.
 fn random_condition(
     rng: &mut Rng,
     column: &(String, Type),
@@ -184,6 +189,7 @@ fn random_condition(
     format!("({})", template.split_inclusive([' ', '(']).map(fill).collect::<String>())
 }
 
+/// Whether `access` would find a row whose key expressions have these `values`.
 fn finds(access: &Access, values: Vec<Value>) -> bool {
     match access {
         Access::Ranges(ranges) => {
