@@ -9,22 +9,22 @@ use crate::page::PAGE_SIZES;
 use crate::txn::{RING_BITS, TxnLimits};
 use crate::wal::{LogTuning, SEGMENT_BYTES};
 
-/// One operation pins up to seven pages.
+/// The smallest pool allowed. A single operation can pin up to seven pages at once.
 const MIN_FRAMES: usize = 16;
 const MAX_FRAMES: usize = 1 << 28;
 
-/// What a write has done by the time it returns. No level can leave a damaged database: a crash
-/// takes back at most the latest writes, each of them whole.
+/// How durable a write is by the time it returns. No level can leave a damaged database: a crash
+/// loses at most the latest writes, and never only part of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Durability {
-    /// It is on the disk, and survives a power loss.
+    /// The write is on the disk, and survives a power loss.
     #[default]
     Synced,
-    /// The operating system has it, so it survives a killed process. The log is synced about every
-    /// 100 ms.
+    /// The write has been handed to the operating system, so it survives a killed process. The log
+    /// is synced about every 100 ms.
     Written,
-    /// It is in memory, and the log is written and synced about every 100 ms.
+    /// The write may be only in memory. The log is written and synced about every 100 ms.
     Buffered,
 }
 
@@ -37,7 +37,8 @@ pub struct Config {
     pub pool_bytes: usize,
     pub durability: Durability,
     pub checkpoint_bytes: u64,
-    /// Whether page images lengthen the checkpoint interval.
+    /// Whether the checkpoint interval may grow beyond `checkpoint_bytes` when much of the log is
+    /// full-page images.
     pub stretches_checkpoints: bool,
     pub retained_log_bytes: u64,
     pub maps_log: bool,
@@ -47,31 +48,36 @@ pub struct Config {
     pub tuning: Tuning,
 }
 
-/// Sizes and thresholds that users cannot set. They are values and not constants, so that a scenario
-/// can shrink them until a few operations reach every path.
+/// Sizes and thresholds that users cannot set. They are run-time values and not constants, so that
+/// a scenario of the verification suite can shrink them until a few operations reach every path.
 #[derive(Clone, Debug)]
 pub struct Tuning {
     /// Overrides the number of frames that follows from the pool's size.
     pub frames: Option<usize>,
     /// Makes the pool's mapping from pages to frames.
     pub mapping: MappingFactory,
-    /// A node of the mapping has two to this power slots.
+    /// How many bits of a page number each level of the mapping's radix tree uses. A node has
+    /// `1 << radix_bits` slots.
     pub radix_bits: u32,
     /// How many locks the mapping is divided between.
     pub mapping_partitions: usize,
-    /// Overrides the default of 16 pages, or an eighth of a smaller pool.
+    /// Overrides the most pages that a scan reads ahead at once. The default is 16, or an eighth of
+    /// the pool if that is less.
     pub read_ahead_pages: Option<u32>,
-    /// See [`LogTuning`] for these three.
+    /// See [`LogTuning::buffer_bytes`].
     pub log_buffer_bytes: u64,
+    /// See [`LogTuning::growth_bytes`].
     pub log_growth_bytes: u64,
+    /// See [`LogTuning::credit_bytes`].
     pub log_credit_bytes: u64,
     /// When a hash index's writers bring its entry count up to date.
     pub count: CountTuning,
-    /// The ring of aborted bits has room for two to this power transactions.
+    /// The ring that records which transactions aborted has room for `1 << status_ring_bits` of
+    /// them.
     pub status_ring_bits: u32,
-    /// A read set or a write set is coarsened at this size.
+    /// The size at which a transaction's read set or write set is made coarser to save memory.
     pub key_set_bytes: usize,
-    /// The write sets that are kept for validation are summarised at this size.
+    /// The size at which the write sets that are kept for validating commits are summarised.
     pub history_bytes: usize,
 }
 
@@ -114,7 +120,8 @@ impl Default for Tuning {
 }
 
 impl Config {
-    /// Refuses settings that make no sense. Call it before anything is created.
+    /// Checks the page size, the segment size and the checkpoint interval. Call it before any file
+    /// is created, so that a bad setting leaves nothing behind.
     pub fn validate(&self) -> Result<()> {
         let Self { page_size, segment_bytes, .. } = self;
         let (option, mistake) = if !PAGE_SIZES.contains(page_size) {
@@ -132,7 +139,11 @@ impl Config {
         Err(Error::InvalidOption(Details::new(mistake).of_option(option)))
     }
 
-    /// `page_size` is the database's own, which differs from the configured one if it already exists.
+    /// Returns the buffer pool's settings, or an error if the pool would have too few or too many
+    /// frames.
+    ///
+    /// `page_size` is the database's own. An existing database keeps the size that it was created
+    /// with, whatever `self.page_size` says.
     pub fn pool_config(&self, page_size: usize) -> Result<PoolConfig> {
         let frames = self.pool_bytes / page_size;
         if !(MIN_FRAMES..=MAX_FRAMES).contains(&frames) {

@@ -6,13 +6,13 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The name within the database's directory.
+    /// The name of the damaged file, within the database's directory.
     pub file: String,
-    /// `None` if it is not in one page.
+    /// The number of the damaged page, or `None` if the damage is not in one page.
     pub page: Option<u32>,
-    /// What should have held.
+    /// The rule that is broken.
     pub rule: Rule,
-    /// How it was broken, in words that may change.
+    /// How the rule is broken. The wording may change.
     pub detail: String,
 }
 
@@ -35,7 +35,8 @@ impl fmt::Display for Damage {
 
 macro_rules! rules {
     ($($(#[doc = $doc:literal])* $rule:ident = $name:literal,)*) => {
-        /// What must hold. The verification suite reports a broken rule by the same name.
+        /// A rule that the stored structures must keep. The verification suite reports a broken
+        /// rule by the same name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Rule {
@@ -46,7 +47,7 @@ macro_rules! rules {
         }
 
         impl Rule {
-            /// Such as `page-layout`.
+            /// Returns the rule's name as messages give it, such as `page-layout`.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$rule => $name,)*
@@ -82,17 +83,20 @@ rules! {
     ChainEnds = "chain-ends",
     /// An index's page is either linked to or free.
     NoLeakedPage = "no-leaked-page",
-    /// A bit is clear only for an overflow page that exists and that no chain holds.
+    /// A hash index's bitmap marks an overflow page as free only if the page exists and no chain
+    /// holds it.
     FreeMeansUnused = "free-means-unused",
     /// A page's entries are in order, and belong to its bucket or its range.
     EntryInPlace = "entry-in-place",
-    /// A bucket's depth and split state agree with the metapage and with its partner.
+    /// A hash bucket's depth and split state agree with the metapage and with the other bucket of
+    /// its split.
     SplitConsistent = "split-consistent",
     /// Each level of a B-tree is one chain of right links, from its first node to its last.
     SiblingsLinked = "siblings-linked",
     /// A B-tree's downlinks name the nodes of the level below, in order, with their bounds.
     DownlinksMatch = "downlinks-match",
-    /// With no connection open and no recount due, the metapage counts the entries exactly.
+    /// A hash index's metapage counts its entries exactly, provided that no connection is open and
+    /// no recount is due.
     CountMatches = "count-matches",
     /// A row's links lead to its later versions, in order, and each version is on one chain.
     ChainIntact = "chain-intact",

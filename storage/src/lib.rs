@@ -2,11 +2,11 @@
 //! transactions, the heap, two kinds of index, and recovery. It stores bytes, and knows nothing of
 //! tables, columns or expressions.
 //!
-//! Its items are public for Latchwork's own crates. **It promises nothing to anyone else**: to embed
-//! the store, depend on `latchwork`.
+//! Its items are public for Latchwork's own crates. **It promises nothing to anyone else**: to
+//! embed the store, depend on `latchwork`.
 //!
-//! Start at [`recovery::Engine`], which owns the log and the pool. This inserts an entry into a hash
-//! index, and finds it again after reopening:
+//! Start at [`recovery::Engine`], which owns the log and the pool. This inserts an entry into a
+//! hash index, and finds it again after reopening:
 //!
 //! ```
 //! use latchwork_facade::disk::Directory;

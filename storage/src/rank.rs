@@ -1,31 +1,38 @@
-//! The one locking order. A lock is waited for only while every lock held is earlier in this list,
-//! or has the same rank and a lower position. Try-locks are exempt.
+//! The global lock order, which prevents deadlock.
 //!
-//! A frame holds different pages over time, so its latch takes its rank from the page's role.
+//! Each lock has a *rank*: its number in this file. Locks of one rank can also have a *position*,
+//! such as a bucket number, which `Label::at` gives them. A thread may wait for a lock only if
+//! every lock that it holds has a lower rank, or the same rank and a lower position. Try-locks
+//! never wait, so they are exempt.
+//!
+//! A *latch* is the lock on a buffer frame's contents. A frame holds different pages over time, so
+//! its latch has no fixed rank: whoever latches a page passes the label for that page's *role*.
 
 use latchwork_facade::sync::Label;
 
 use crate::page::PageId;
 
-/// A latch's subject is its page. This and `page_of_file` name it in a counterexample.
+/// Names a latched page in a counterexample, by its role and number. `subject` is the page's id, as
+/// `PageId::to_bits` packs it.
 fn page(role: &str, subject: u64) -> String {
     format!("{role} page {}", PageId::from_bits(subject).number.0)
 }
 
+/// Names a latched page as `page` does, and its file too.
 fn page_of_file(role: &str, subject: u64) -> String {
     format!("{role} {}", PageId::from_bits(subject))
 }
 
-/// For a page whose role is not known.
+/// Names a page whose role is not known.
 pub fn any_page(subject: u64) -> String {
     PageId::from_bits(subject).to_string()
 }
 
-/// Held for one read. Writes have the connection to themselves.
+/// A connection's state, locked for the length of one read. A write has the connection to itself.
 pub const CONNECTION: Label = Label::ranked("connection", 1);
 /// Held by a vacuum, a check, or a standby's replay.
 pub const MAINTENANCE: Label = Label::ranked("maintenance", 2);
-/// Shared by those who log a pending count outside a transaction.
+/// Held in shared mode while a hash index's pending entry count is logged outside a transaction.
 pub const SETTLING: Label = Label::ranked("settling", 3);
 pub const OPEN_INDEXES: Label = Label::ranked("open indexes", 4);
 pub const LATEST_CATALOG: Label = Label::ranked("latest catalog", 5);
@@ -34,36 +41,43 @@ pub const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 /// Held from the check of a unique hash key until its insert.
 pub const UNIQUE_KEY: Label = Label::ranked("unique key", 7);
 pub const TREE_VACUUM: Label = Label::ranked("tree vacuum", 8);
-/// By level, so a child comes before its parent, and then from left to right.
+/// A B-tree node. Nodes are latched by level, a child before its parent, and from left to right
+/// within a level.
 pub const TREE_NODE: Label = Label::ranked("node", 9).latch().called(|id| page_of_file("tree", id));
 pub const TREE_ROOT: Label =
     Label::ranked("root", 10).latch().called(|id| page_of_file("root", id));
 pub const TREE_METAPAGE: Label = Label::ranked("tree metapage", 11).latch();
-/// A page from the free-space map. It may be anything, so it is only ever tried.
+/// A B-tree page that the free-space map offers for reuse. The map is only a hint and the page may
+/// be in use in any role, so this latch is only ever tried, never waited for.
 pub const NEW_NODE: Label =
     Label::ranked("new node", 12).latch().called(|id| page_of_file("new", id));
 pub const EXTENSION: Label = Label::ranked("extension", 13);
-/// A tree's page that nothing links to.
+/// A B-tree page that nothing links to.
 pub const SPARE_PAGE: Label =
     Label::ranked("spare page", 14).latch().called(|id| page_of_file("spare", id));
 
-/// By bucket number, so a split's old bucket comes before its new one.
+/// A hash bucket's primary page. Buckets are latched in order of number, so a split latches its old
+/// bucket before its new one.
 pub const BUCKET: Label = Label::ranked("bucket", 15).latch();
-/// By bucket number, and then in chain order.
+/// A hash overflow page. These are latched by bucket number, and in chain order within a bucket.
 pub const OVERFLOW_PAGE: Label =
     Label::ranked("overflow page", 16).latch().called(|id| page("overflow", id));
+/// A hash index's metapage.
 pub const METAPAGE: Label = Label::ranked("metapage", 17).latch();
-/// By its number among the bitmap pages.
+/// A hash index's bitmap page. Its position is its number among the bitmap pages.
 pub const BITMAP_PAGE: Label =
     Label::ranked("bitmap page", 18).latch().called(|id| page("bitmap", id));
-/// A page that nothing links to yet. Whoever else may hold it waits for no page.
+/// A page that nothing links to yet. Waiting for it is safe, because any other thread that holds it
+/// waits for no page.
 pub const NEW_PAGE: Label = Label::ranked("new page", 19).latch().called(|id| page("new", id));
 pub const HEAP_METAPAGE: Label = Label::ranked("heap metapage", 20).latch();
 pub const HEAP_PAGE: Label =
     Label::ranked("heap page", 21).latch().called(|id| page_of_file("heap", id));
-/// By its place in the record, which lists pages in the order above.
+/// A page that redo latches. Its position is its place in the log record, which lists its pages in
+/// the order of the ranks above.
 pub const REDONE_PAGE: Label = Label::ranked("redone page", 22).latch().called(any_page);
-/// Whatever a frame holds, to write it back or discard it. Waited for only with no other page held.
+/// A frame's contents, whatever page they are, latched to write them back or to discard them. A
+/// thread waits for this only while it holds no other page.
 pub const FRAME_CONTENT: Label =
     Label::ranked("frame content", 23).called(|n| format!("frame {n}'s contents"));
 
@@ -72,10 +86,11 @@ pub const HEAP_SPACE: Label = Label::ranked("heap space", 25);
 pub const TRANSACTIONS: Label = Label::ranked("transactions", 26);
 pub const READERS: Label = Label::ranked("readers", 27);
 
-/// The lock of a part of the mapping. Only its check holds more than one.
+/// One partition of the buffer mapping. Only the mapping's structure check holds more than one.
 pub const PARTITION: Label = Label::ranked("partition", 28);
 pub const FRAME_HEADER: Label =
     Label::ranked("frame header", 29).called(|n| format!("frame {n}'s header"));
+/// The allocator of the buffer mapping's radix tree nodes.
 pub const NODE_SUPPLY: Label = Label::ranked("node supply", 30);
 pub const DATA_FILES: Label = Label::ranked("data files", 31);
 pub const FILE_LENGTH: Label = Label::ranked("file length", 32);

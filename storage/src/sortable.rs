@@ -1,4 +1,16 @@
-//! Columns as self-delimiting bytes that sort as the columns do.
+//! An order-preserving encoding of keys: comparing two encoded keys byte by byte gives the same
+//! result as comparing their columns in turn.
+//!
+//! A key is its columns end to end. Each column starts with a tag for its type, and shows where it
+//! ends, so no lengths are stored.
+//!
+//! | Tag | What follows |
+//! |---|---|
+//! | `NULL` | Nothing |
+//! | `BOOL` | One byte, 0 or 1 |
+//! | `INTEGER` | Eight bytes, big-endian, with the sign bit flipped |
+//! | `FLOAT` | Eight bytes, big-endian, with the sign bit flipped, or every bit if it is negative |
+//! | `BYTES` | The bytes, with each `00` written as `00 ff`, and then `00 01` |
 
 use crate::codec::Put;
 
@@ -7,9 +19,10 @@ pub const BOOL: u8 = 2;
 pub const INTEGER: u8 = 3;
 pub const FLOAT: u8 = 4;
 pub const BYTES: u8 = 5;
-/// Starts no column, so a key followed by it sorts after all that extend the key.
+/// A byte above every tag. A key followed by it sorts after every key that has the same columns and
+/// then more, which makes it an upper bound for a range.
 pub const AFTER_ALL: u8 = 0xff;
-/// A zero within bytes is followed by this, and the zero that ends them by a 1.
+/// Follows each zero within a `BYTES` column, to tell it from the `00 01` that ends the column.
 const ESCAPED: u8 = 0xff;
 pub const SIGN: u64 = 1 << 63;
 
@@ -25,7 +38,7 @@ pub fn push_integer(key: &mut impl Put, value: i64) {
     push_word(key, INTEGER, value as u64 ^ SIGN);
 }
 
-/// In the order of [`f64::total_cmp`].
+/// Appends a float. Floats sort in the order of [`f64::total_cmp`].
 pub fn push_float(key: &mut impl Put, value: f64) {
     let bits = value.to_bits();
     push_word(key, FLOAT, if bits & SIGN == 0 { bits | SIGN } else { !bits });
@@ -43,7 +56,8 @@ pub fn push_bytes(key: &mut impl Put, value: &[u8]) {
     key.put(&[0u8, 1]);
 }
 
-/// What the columns of all bytes that start with `prefix` start with.
+/// Appends a `BYTES` column without its terminator. The result is a prefix of the encoding of every
+/// value that starts with `prefix`.
 pub fn push_unterminated(key: &mut impl Put, prefix: &[u8]) {
     key.put(&BYTES);
     for run in prefix.split_inclusive(|&byte| byte == 0) {
@@ -51,13 +65,15 @@ pub fn push_unterminated(key: &mut impl Put, prefix: &[u8]) {
     }
 }
 
-/// The least bytes that sort after all those that start with `prefix`, if there are any.
+/// Returns the smallest byte string that sorts after every string that starts with `prefix`. There
+/// is none if `prefix` is empty or all `ff`.
 pub fn after_prefix(prefix: &[u8]) -> Option<Vec<u8>> {
     let last = prefix.iter().rposition(|&byte| byte < u8::MAX)?;
     Some([&prefix[..last], &[prefix[last] + 1]].concat())
 }
 
-/// Cuts any bytes at all into non-empty pieces, which for a key are its columns.
+/// Splits an encoded key into its columns. Bytes that are not a valid key are still split into
+/// non-empty pieces, so it is safe on damaged data.
 pub fn encoded_columns(mut key: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let length = match *key.first()? {

@@ -1,4 +1,16 @@
-//! The logged-change guard: the only code that gets a page mutably, apart from its twin in `redo`.
+//! Changes pages and logs the change, as one atomic step.
+//!
+//! Apart from redo, [`Change`] is the only code that edits a cached page, so no edit can go
+//! unlogged. The caller latches up to five pages and gives an [`Edit`] for each. Committing then:
+//!
+//! 1. secures log space, which is the last step that can fail with nothing changed;
+//! 2. marks each frame dirty and half-changed, and applies its edit;
+//! 3. appends one record, with a full-page image of each page that has not changed since the redo
+//!    point, unless its edit formats it;
+//! 4. stamps each page with the record's LSN, and makes it readable again.
+//!
+//! If step 2 or 3 fails or panics, the frames stay half-changed, so nobody reads them or writes
+//! them back, and the database halts.
 
 use std::ops::Range;
 
@@ -14,22 +26,28 @@ use crate::wal::{self, Health, LogCredit, Payload, RedoPointMoved};
 
 /// One page's part of a change. Redo decodes the same value, and calls the same `apply`.
 pub trait Edit {
+    /// Appends the edit to `out`, as the log is to store it.
     fn encode(&self, out: &mut Vec<u8>);
 
-    /// Whether `apply` starts by formatting the page.
+    /// Returns whether `apply` starts by formatting the page. Such an edit does not depend on the
+    /// old contents, so it needs neither a read of the page nor a full-page image.
     fn formats(&self) -> bool;
 
-    /// `None` if the page is not one that the edit fits.
+    /// Makes the edit. Returns `None` if it does not fit the page, which means that something is
+    /// damaged.
     fn apply(&self, page: &mut Page) -> Option<()>;
 }
 
-/// What a session keeps between changes, so that one allocates nothing.
+/// The log credit and the buffers that a session keeps between changes, so that a change need not
+/// allocate.
 pub(super) struct Scratch {
     pub credit: LogCredit,
-    /// Possibly out of date: the log says so when it is.
+    /// The redo point as this session last saw it. If it is out of date, the log refuses the record
+    /// and gives the current one.
     redo_point: Lsn,
     /// The record without images, which is how most are logged.
     plain: Vec<u8>,
+    /// The record with the full-page images that are due.
     full: Vec<u8>,
 }
 
@@ -39,10 +57,12 @@ impl Scratch {
     }
 }
 
+/// One page of a `Change`.
 struct PageEdit<'c, 'a> {
     id: PageId,
-    /// `None` for a page that is only held.
+    /// The latched page and its edit, or `None` for a page that was named only by `Change::hold`.
     edit: Option<(&'c mut PageWrite<'a>, &'c dyn Edit)>,
+    /// Where the encoded edit is in `Scratch::plain`.
     encoded: Range<usize>,
 }
 
@@ -55,7 +75,8 @@ pub struct Change<'c, 'a> {
     parts: [Option<PageEdit<'c, 'a>>; MAX_BLOCKS],
 }
 
-/// Halts the database unless it is forgotten. It outlives an error or a panic in mid-change.
+/// Halts the database when it is dropped. A change that completes passes it to `mem::forget`, so it
+/// is dropped only if an error or a panic cuts the change short.
 pub(super) struct HaltOnDrop<'a>(pub &'a Health);
 
 impl Drop for HaltOnDrop<'_> {
@@ -69,12 +90,17 @@ impl<'c, 'a> Change<'c, 'a> {
         Self { session, parts: [const { None }; MAX_BLOCKS] }
     }
 
-    /// Makes redo latch a page that the caller holds, whether or not it is edited as well.
+    /// Names a page that the caller has latched, so that redo latches it too, whether or not it is
+    /// also edited.
+    ///
+    /// This gives readers on a standby the same protection as on the primary. For example, the
+    /// latch on a hash bucket's primary page covers its whole chain.
     pub fn hold(mut self, id: PageId) -> Self {
         self.part(id);
         self
     }
 
+    /// Adds an edit of `page`. Nothing is applied until `commit`.
     #[inline]
     pub fn edit(mut self, page: &'c mut PageWrite<'a>, edit: &'c dyn Edit) -> Self {
         assert!(
@@ -86,6 +112,7 @@ impl<'c, 'a> Change<'c, 'a> {
         self
     }
 
+    /// Returns the part for page `id`, adding one at the end if the page has not been named yet.
     #[inline]
     fn part(&mut self, id: PageId) -> &mut PageEdit<'c, 'a> {
         let place =
@@ -103,8 +130,11 @@ impl<'c, 'a> Change<'c, 'a> {
         edits.map(|(page, edit)| (&mut **page, *edit))
     }
 
-    /// After an error either nothing has changed, or the database has halted and nobody can read
-    /// the pages.
+    /// Applies the edits and appends their record to the log. It does not wait for the record to be
+    /// durable.
+    ///
+    /// After an error, either nothing has changed, or the database has halted and nobody can read
+    /// the pages that were touched.
     #[inline]
     pub fn commit(mut self) -> Result<()> {
         self.apply_and_log()
@@ -134,6 +164,8 @@ impl<'c, 'a> Change<'c, 'a> {
         if pool.config.logs_digests {
             self.fill_in_digests(&mut scratch.plain);
         }
+        // If every page has already changed since the redo point, no image is due. But a checkpoint
+        // may have moved that point, and then the record is rebuilt for the new one.
         let end = loop {
             let record = if least_recent > scratch.redo_point {
                 &scratch.plain
@@ -162,7 +194,8 @@ impl<'c, 'a> Change<'c, 'a> {
         Ok(())
     }
 
-    /// Returns the most that the record can take in the log.
+    /// Encodes the record without images into `record`. Returns the most log space that the change
+    /// can need, which is with an image of every edited page.
     #[inline]
     fn encode_plain(&mut self, record: &mut Vec<u8>) -> usize {
         record.clear();
@@ -180,6 +213,8 @@ impl<'c, 'a> Change<'c, 'a> {
         wal::HEADER_BYTES + record.len() + images
     }
 
+    /// Writes each edited page's digest into the record, which was encoded before the edits were
+    /// applied.
     #[cold]
     fn fill_in_digests(&self, plain: &mut [u8]) {
         for part in self.parts.iter().flatten() {
@@ -189,6 +224,7 @@ impl<'c, 'a> Change<'c, 'a> {
         }
     }
 
+    /// Encodes the record into `Scratch::full`, with an image of each page that needs one.
     #[cold]
     fn encode_full(&self, Scratch { full: record, plain, redo_point, .. }: &mut Scratch) {
         record.clear();
@@ -196,7 +232,8 @@ impl<'c, 'a> Change<'c, 'a> {
         for PageEdit { id, edit, encoded } in self.parts.iter().map_while(Option::as_ref) {
             let mut block = BlockRef::held(*id);
             if let Some((page, edit)) = edit {
-                // Recovery cannot trust a page on disk that may be written after the redo point.
+                // A crash can tear a page that is written back after the redo point. So the page's
+                // first record after that point must let redo rebuild it without reading it.
                 let is_image_due = !edit.formats() && page.lsn() <= *redo_point;
                 block.edit = Some(&plain[encoded.clone()]);
                 block.formats = edit.formats();
@@ -209,7 +246,8 @@ impl<'c, 'a> Change<'c, 'a> {
 }
 
 impl PageWrite<'_> {
-    /// The change is in the log, ending at `end`: others may see it.
+    /// Stamps the page with `end`, the LSN of the record that changed it, and makes it readable
+    /// again.
     pub(super) fn finish_change(&mut self, end: Lsn) {
         let content = &mut *self.latch;
         content.page.set_lsn(end);

@@ -15,6 +15,8 @@ impl Pool {
         found
     }
 
+    /// Reports each page that is mapped twice, or whose entry, frame header and tag do not all
+    /// agree.
     fn mismatches(&self, entries: &[MappedPage]) -> Vec<Damage> {
         let mut frames = BTreeMap::new();
         let mut found = Vec::new();

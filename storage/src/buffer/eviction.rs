@@ -9,16 +9,22 @@ use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn, PageId, PageNumber};
 
 impl Pool {
-    /// A frame that is unmapped, holds nothing, and is pinned for the caller.
+    /// Runs the clock sweep until it has evicted a victim. Returns that frame pinned, unmapped and
+    /// holding nothing.
+    ///
+    /// The sweep goes on long enough to bring any usage count down to zero. A last pass then takes
+    /// any unpinned frame. If that finds none, this returns the error of a failed write-back, if
+    /// there was one, or else `PoolExhausted`.
     pub(super) fn free_frame(&self) -> Result<Pin<'_>> {
         let frames = self.frames.len();
         let hand = || (&self.frames[self.clock_hand.fetch_add(1, Relaxed) % frames], false);
         let sweep = std::iter::repeat_with(hand).take(frames * (FrameState::MAX_USES as usize + 1));
-        // Others move the hand too, so only a pass of our own shows that every frame is pinned.
+        // Other threads move the hand too, so the sweep may skip frames. Only a pass over all of
+        // them shows that none can be had.
         let last_pass = self.frames.iter().map(|frame| (frame, true));
         let mut first_failure = None;
-        for (frame, desperate) in sweep.chain(last_pass) {
-            let Some(victim) = frame.pin_if_idle(desperate) else { continue };
+        for (frame, ignores_uses) in sweep.chain(last_pass) {
+            let Some(victim) = frame.pin_if_idle(ignores_uses) else { continue };
             // After one write has failed, only a clean frame is worth trying.
             match self.evict(&victim, first_failure.is_none()) {
                 Ok(true) => return Ok(victim),
@@ -29,14 +35,19 @@ impl Pool {
         Err(first_failure.unwrap_or(Error::PoolExhausted { frames }))
     }
 
-    /// False if somebody else has started to use the victim. Never waits for a latch: the caller
-    /// may hold pages of any rank.
+    /// Writes the victim back if it is dirty and `may_write` is set, and then unmaps and empties
+    /// it. Returns false if another thread has started to use it, or it is still dirty.
+    ///
+    /// It never waits for a latch. The caller may hold pages of any rank, so waiting could
+    /// deadlock.
     fn evict(&self, victim: &Pin<'_>, may_write: bool) -> Result<bool> {
         if may_write && victim.unordered_state().is_dirty() {
             let Some(content) = victim.content.try_read() else { return Ok(false) };
             mark!("dirty victim written");
             self.write_back(victim, &content)?;
         }
+        // The entry must be locked before the header, but only the header says which entry that is.
+        // So read the header, lock both in order, and check that it has not changed.
         let mapped = *victim.header.lock();
         let entry = mapped.map(|page| self.mapping.lock_entry(page));
         let mut header = victim.header.lock();
@@ -47,13 +58,15 @@ impl Pool {
         if let Some(mut entry) = entry {
             entry.unlink(victim.id);
         }
-        // The page may change in another frame and come back to this one, so forget its bytes.
+        // Forget the bytes. The page could be loaded into another frame, changed, evicted and
+        // mapped to this frame again, and these stale bytes would then pass for it.
         let Some(mut content) = victim.content.try_write() else { return Ok(false) };
         content.holds = FrameStatus::Nothing;
         Ok(true)
     }
 
-    /// The caller's latch keeps the page from changing until the frame is marked clean.
+    /// Writes the frame's page to its file and marks the frame clean, after making the log durable
+    /// up to the page's LSN. The caller's latch keeps the page from changing in between.
     fn write_back(&self, frame: &Frame, content: &FrameContent) -> Result<()> {
         match content.holds {
             FrameStatus::Nothing => {}
@@ -67,7 +80,8 @@ impl Pool {
         Ok(())
     }
 
-    /// Writes every page that was dirty when the call began. The caller holds no page.
+    /// Writes back every page that was dirty when the call began, without syncing the files. It
+    /// waits for latches, so the caller must hold no page.
     pub fn write_back_all(&self) -> Result<()> {
         for frame in self.frames.iter().filter(|frame| frame.state().is_dirty()) {
             let pin = frame.pin();
@@ -79,15 +93,19 @@ impl Pool {
         Ok(())
     }
 
-    /// Carries out the removal that the log records at `logged`. There is no way back from
-    /// discarding dirty pages, so a failure halts the database and recovery finishes the job.
+    /// Discards a file's cached pages and removes the file. `logged` is the LSN of the record of
+    /// the removal, which is made durable first.
+    ///
+    /// Discarding dirty pages cannot be undone. So if the file then cannot be removed, the database
+    /// halts, and recovery finishes the job.
     pub fn remove_file(&self, file: FileId, logged: Lsn) -> Result<()> {
         self.log.sync_through(logged)?;
         self.invalidate_from(file.page(PageNumber(0)));
         self.log.health.halt_on_error(self.files.remove(file))
     }
 
-    /// Forgets a file's pages from `first` on, dirty or not. Nobody may be changing them.
+    /// Drops a file's pages from `first` on from the pool without writing them, even if they are
+    /// dirty. No other thread may be changing them.
     pub fn invalidate_from(&self, first: PageId) {
         self.mapping.for_each_from(&self.frames, first, &mut |(frame, page)| {
             self.mapping.invalidate(self.frame(frame), page)
@@ -95,8 +113,8 @@ impl Pool {
     }
 }
 
-/// Invalidates `page`, which `frame` held a moment ago. The pin keeps an evictor from reusing the frame
-/// between the emptying of its header and the removal of its entry (rule 3).
+/// Invalidates `page`, which `frame` held a moment ago. The pin keeps an evictor from reusing the
+/// frame between the emptying of its header and the removal of its entry (rule 3).
 pub fn pin_and_unmap(mapping: &dyn Mapping, frame: &Frame, page: PageId) {
     let _pin = frame.pin();
     frame.discard_changes(page);
@@ -111,7 +129,8 @@ pub fn pin_and_unmap(mapping: &dyn Mapping, frame: &Frame, page: PageId) {
 }
 
 impl Frame {
-    /// The latch waits out a write-back, which must not land after the file is gone.
+    /// Discards the frame's contents if it is dirty and holds `page`. Taking the exclusive latch
+    /// waits for any write-back in progress, which must not land after the file has been removed.
     pub fn discard_changes(&self, page: PageId) {
         if self.state().is_dirty() {
             let mut content = self.content.write();

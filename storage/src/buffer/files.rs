@@ -13,23 +13,29 @@ use crate::page::{FileId, Page, PageId};
 use crate::rank;
 use crate::wal::Health;
 
-/// No sound file needs more in one step. A hash index's splitpoint at most doubles it, and a crash
-/// can take back the last one.
+/// Returns the most pages that a file of `present` pages can plausibly need after one step of
+/// growth. A request for more comes from damage, and must not be allowed to fill the disk.
+///
+/// The largest step is a hash index's new splitpoint, which at most doubles the file. A crash can
+/// undo the extension for the previous one, so the factor is four.
 pub fn max_pages_after(present: u64) -> u64 {
     4 * present + 1024
 }
 
 struct DataFile {
     file: Box<dyn File>,
-    /// Held while the file grows. No page past this count is in the pool, so none is being written.
+    /// The file's length in pages. The lock is held while the file grows. No page past this length
+    /// is in the pool, so the growth cannot race with the write-back of such a page.
     pages: Mutex<u64>,
 }
 
+/// The data files of one database, each opened when it is first used.
 pub struct Files {
     disk: Arc<dyn Disk>,
     page_size: u64,
     open: RwLock<BTreeMap<FileId, Arc<DataFile>>>,
-    /// After a failed sync, a read may return an older page with a good checksum.
+    /// Set once the sync of a data file has failed. The operating system may then have dropped our
+    /// writes, so a read could return an older version of a page with a good checksum.
     has_lost_writes: AtomicBool,
 }
 
@@ -43,6 +49,8 @@ impl Files {
         }
     }
 
+    /// Returns the file, opening it with `mode` if it is not open yet, or `None` if it does not
+    /// exist.
     fn find(&self, id: FileId, mode: Mode) -> Result<Option<Arc<DataFile>>> {
         if let Some(file) = self.open.read().get(&id) {
             return Ok(Some(Arc::clone(file)));
@@ -62,6 +70,7 @@ impl Files {
         Ok(Some(file))
     }
 
+    /// Returns the file as `find` does, but reports a missing one as damage.
     fn require(&self, id: FileId, mode: Mode) -> Result<Arc<DataFile>> {
         let missing = || Damage::in_file(id, Rule::PageExists, "the file is missing").into();
         self.find(id, mode)?.ok_or_else(missing)
@@ -76,7 +85,7 @@ impl Files {
         Ok(names.iter().filter_map(|name| FileId::from_name(name)).collect())
     }
 
-    /// `None` if there is no such file.
+    /// Returns the file's length in pages, or `None` if there is no such file.
     pub fn page_count(&self, id: FileId) -> Result<Option<u64>> {
         Ok(self.find(id, Mode::Write)?.map(|data| *data.pages.lock()))
     }
@@ -99,7 +108,7 @@ impl Files {
         self.trust_reads(health).and(loaded)
     }
 
-    /// The unchecked bytes of `count` pages from `first`, or of as many as the file has.
+    /// Reads `count` pages from `first`, or as many as the file has, without verifying them.
     pub(super) fn read_run(&self, first: PageId, count: usize, health: &Health) -> Result<Vec<u8>> {
         let data = self.require(first.file, Mode::Write)?;
         let mut bytes = vec![0; count * self.page_size as usize];
@@ -108,7 +117,8 @@ impl Files {
         self.trust_reads(health).map(|()| bytes)
     }
 
-    /// Asked after a read, so that a sync which failed during it is noticed.
+    /// Fails if a data file's sync has failed. It is called after a read and not before, so that it
+    /// also notices a sync that failed during the read.
     fn trust_reads(&self, health: &Health) -> Result<()> {
         if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
     }
@@ -118,7 +128,7 @@ impl Files {
         data.file.write_at(self.offset(id), &page.sealed(id)).io_context("write", id)
     }
 
-    /// Makes every write so far durable, and the files' names too.
+    /// Makes every write so far durable, and the files' names too. A failure halts the database.
     pub fn sync(&self, health: &Health) -> Result<()> {
         let open = self.open.read().clone();
         for (id, data) in open {
@@ -128,7 +138,7 @@ impl Files {
         health.halt_on_error(self.disk.sync_names().io_context("sync", self.disk.location()))
     }
 
-    /// The pool must hold none of the file's pages.
+    /// Closes and removes the file, if it exists. The pool must hold none of its pages.
     pub fn remove(&self, id: FileId) -> Result<()> {
         let mut open = self.open.write();
         open.remove(&id);

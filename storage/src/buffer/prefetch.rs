@@ -1,5 +1,6 @@
-//! Bringing parts of a page into the processor's cache before it is latched, so that the misses
-//! overlap with each other and with other work. Nothing here can change a result.
+//! Brings parts of a cached page into the CPU cache before the page is latched, so that the cache
+//! misses overlap with each other and with other work. These are only hints: nothing here can
+//! change a result.
 
 use std::ops::Range;
 
@@ -9,10 +10,11 @@ use super::frame::FrameId;
 use super::{Pool, Session};
 use crate::page::{HEADER_BYTES, Page, PageId};
 
-/// A smaller pool stays in the processor's caches.
+/// The smallest pool, in bytes, that is worth prefetching from. A smaller one stays in the CPU's
+/// caches anyway.
 const MIN_PREFETCHED_POOL: usize = 256 << 10;
 
-/// The frame that probably holds a page.
+/// A handle for prefetching from the frame that probably holds a page. It does not pin the frame.
 #[derive(Clone, Copy)]
 pub struct Prefetch<'a> {
     prefetcher: &'a BlockPrefetcher,
@@ -20,20 +22,21 @@ pub struct Prefetch<'a> {
 }
 
 impl Prefetch<'_> {
+    /// Prefetches a byte range of the page.
     #[inline]
     pub fn fetch(self, bytes: Range<usize>) -> Self {
         self.prefetcher.prefetch(self.frame, bytes);
         self
     }
 
-    /// Roughly where the slots end and the items start.
+    /// Returns roughly where the page's slots end and its items start, without touching the page.
     #[inline]
     pub fn gap(self) -> Range<usize> {
         let [start, end] = self.prefetcher.landmarks(self.frame);
         start..end
     }
 
-    /// The two places that a new item and its slot are written to.
+    /// Prefetches both ends of the gap, which is where an insert writes its slot and its item.
     #[inline]
     pub fn fetch_edges_of_gap(self) -> Self {
         let around = |place: usize| place.saturating_sub(64)..place + 64;
@@ -43,6 +46,7 @@ impl Prefetch<'_> {
 }
 
 impl Pool {
+    /// Records where the page's gap is, for `Prefetch::gap`.
     #[inline]
     pub(super) fn note_gap(&self, frame: FrameId, page: &Page) {
         let gap = page.gap();
@@ -51,7 +55,9 @@ impl Pool {
 }
 
 impl Session {
-    /// Starts with the frame and the page's header. `None` if the page is not in the pool.
+    /// Prefetches the page's frame and header, and returns a handle for fetching more. Returns
+    /// `None` if the page does not seem to be in the pool, or the pool is too small to gain from
+    /// it.
     #[inline]
     pub fn prefetch(&self, id: PageId) -> Option<Prefetch<'_>> {
         let pool = &*self.pool;

@@ -7,10 +7,12 @@ use super::session::{PageWrite, Session};
 use crate::page::{PageId, PageNumber};
 
 impl Session {
-    /// For a scan that holds no page, is about to read `first`, and will go on to the `count - 1`
-    /// after it. If `first` is not cached, reads it and the missing pages that follow it directly.
+    /// Reads `first` and the pages after it in one call, stopping at the first that is already
+    /// cached. It is for a scan that holds no page, and is about to read `count` pages from
+    /// `first`.
     ///
-    /// It is only a hint, so it skips whatever is busy or unreadable: the scan itself will find out.
+    /// It is only a hint, so it gives up on a page that is busy or unreadable. The scan will meet
+    /// any error when it reads that page itself.
     pub fn read_ahead(&self, first: PageId, count: u32) {
         let pool = &*self.pool;
         let count = count.min(pool.config.read_ahead_pages);
@@ -23,7 +25,8 @@ impl Session {
         }
         let read = |pages| pool.files.read_run(first, pages, &pool.log.health).unwrap_or_default();
 
-        // The latches come first, or a page could change and be evicted after its old bytes were read.
+        // Latch the frames before reading. Otherwise another thread could load a page, change it
+        // and have it evicted after our read, and we would then install its stale bytes.
         let id = |n| first.file.page(PageNumber(first.number.0.saturating_add(n)));
         let role = crate::rank::FRAME_CONTENT.latch().called(crate::rank::any_page);
         let latch = |n| self.try_latch_unread(id(n), role).ok().flatten();

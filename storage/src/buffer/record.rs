@@ -1,6 +1,13 @@
-//! The record that changes pages: a tag, and then one block for each page in latching order.
+//! The format of the log record that changes pages.
 //!
-//! A block is `flags, file, page`, and then by its flags an edit, an image and a digest.
+//! The payload is the tag [`PAGES_RECORD`], and then one *block* for each page, in the order in
+//! which redo is to latch them. A block's flags say which of its last three parts are present:
+//!
+//! ```text
+//! | flags | file | page number | edit | image: front, back | digest |
+//! ```
+//!
+//! The edit and each part of the image start with a 16-bit length.
 
 use std::ops::Range;
 
@@ -10,10 +17,11 @@ use super::Edit;
 use crate::codec::{Fields, Put};
 use crate::page::{FileId, PageId, PageImage, PageNumber};
 
-/// The first byte of the payload.
+/// The first byte of the payload of a record that changes pages.
 pub const PAGES_RECORD: u8 = 0;
+/// The most pages that one record can name.
 pub(super) const MAX_BLOCKS: usize = 5;
-/// Its two lengths.
+/// The bytes that an image takes beyond its contents: the lengths of its two parts.
 pub(super) const IMAGE_OVERHEAD: usize = 2 * 2;
 
 const HAS_EDIT: u8 = 1;
@@ -21,26 +29,31 @@ const FORMATS: u8 = 2;
 const HAS_IMAGE: u8 = 4;
 const HAS_DIGEST: u8 = 8;
 
+/// One page's block of a record, borrowing its bytes.
 #[derive(Clone, Copy)]
 pub struct BlockRef<'a> {
     pub page: PageId,
-    /// `None` for a page that redo only latches, to keep readers out of the others.
+    /// The encoded edit. It is `None` for a page that redo only latches, to keep readers away from
+    /// the record's other pages.
     pub edit: Option<&'a [u8]>,
-    /// The edit does not depend on what the page held.
+    /// Whether the edit formats the page, and so does not depend on what the page held.
     pub formats: bool,
-    /// The page after the edit. Redo uses it in place of the edit, since the page may be torn.
+    /// A full-page image, taken after the edit. Redo restores it instead of applying the edit,
+    /// since the page on disk may be torn.
     pub image: Option<PageImage<'a>>,
-    /// Of the page after the edit.
+    /// The page's digest after the edit, if consistency checking is on.
     pub digest: Option<u32>,
 }
 
 impl<'a> BlockRef<'a> {
+    /// Returns the block for a page that is latched but not edited.
     #[inline]
     pub(super) fn held(page: PageId) -> Self {
         Self { page, edit: None, formats: false, image: None, digest: None }
     }
 
-    /// A block with no image, and any digest left blank. Returns where in `out` the edit is.
+    /// Appends a block that has an edit and no image, and returns where in `out` the edit is. With
+    /// `has_digest`, it leaves room after the edit for `fill_in_digest`.
     #[inline]
     pub(super) fn encode_edit(
         page: PageId,
@@ -90,7 +103,8 @@ impl<'a> BlockRef<'a> {
         }
     }
 
-    /// Reads what follows the tag.
+    /// Decodes the blocks that follow the tag. Returns `None` if one is malformed or there are too
+    /// many.
     pub fn decode_all(mut fields: Fields<'a>) -> Option<Vec<Self>> {
         let mut blocks = Vec::new();
         while !fields.0.is_empty() && blocks.len() < MAX_BLOCKS {

@@ -1,4 +1,5 @@
-//! Applies a record's blocks again, in recovery or on a standby that is being read.
+//! Redoes a record that changes pages, during crash recovery or on a standby. A standby has readers
+//! meanwhile, so redo latches pages as the original change did.
 
 use latchwork_facade::sync::Label;
 
@@ -11,12 +12,18 @@ use crate::error::Result;
 use crate::page::{Lsn, Page};
 use crate::rank;
 
-/// Decodes an edit and applies it. `None` if it is no edit, or does not fit the page.
+/// A function that decodes an edit and applies it to a page. It returns `None` if the bytes are not
+/// an edit, or the edit does not fit the page.
 pub(crate) type ApplyEdit = fn(&[u8], &mut Page) -> Option<()>;
 
 impl Session {
-    /// Latches every page before changing any, so that a reader sees all of the record or none.
-    /// `log_it` runs once the record is sure to apply, while the pages are still latched.
+    /// Applies the blocks of the record that ends at `end`. It latches every page before changing
+    /// any, so that a reader sees all of the record or none. A failure after that halts the
+    /// database.
+    ///
+    /// `log_it` is called once every block has applied, while the pages are still latched. A
+    /// standby uses it to copy the record to its own log before any of the pages can be written
+    /// back.
     pub fn redo(
         &self,
         blocks: &[BlockRef<'_>],
@@ -42,7 +49,8 @@ impl Session {
         Ok(())
     }
 
-    /// A page's first record after the redo point replaces it whole, so a torn one is never read.
+    /// Latches a block's page, and reads it only if the edit depends on the old contents. A page's
+    /// first record after the redo point formats it or has an image, so a torn page is never read.
     fn latch_for_redo(&self, block: &BlockRef<'_>, role: Label) -> Result<PageWrite<'_>> {
         match block.edit {
             None => self.latch_unread(block.page, role),
@@ -51,6 +59,8 @@ impl Session {
         }
     }
 
+    /// Restores the block's image or applies its edit, and compares the result with any digest. The
+    /// frame is left half-changed, for the caller to finish.
     fn redo_block(
         &self,
         block: &BlockRef<'_>,
@@ -65,7 +75,8 @@ impl Session {
         let content = &mut *page.latch;
         content.holds = FrameStatus::HalfChanged;
         if block.formats {
-            // A record that only claims to format must not meet what the frame held before.
+            // A damaged record may have this flag with an edit that does not format. Clear the
+            // page, so that such an edit cannot work on whatever the frame held before.
             content.page.clear();
         } else if block.image.is_none() && content.page.lsn() >= end {
             return Err(damage(Rule::RecordApplies, "is older than the page").into());

@@ -1,4 +1,5 @@
-//! One connection's way into the pool. Page bytes are reachable only through its guards.
+//! A connection's handle on the buffer pool, and the guards that pin and latch a page. The bytes of
+//! a cached page can be reached only through these guards.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
@@ -14,16 +15,19 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{Lsn, Page, PageId};
 
-/// Used by one thread at a time. Its guards borrow it, so no latch outlives a call.
+/// One connection's handle on the pool, used by one thread at a time. Page guards borrow the
+/// session, so no latch outlives the call that uses it.
 pub struct Session {
     pub pool: Arc<Pool>,
     pub(super) scratch: RefCell<Scratch>,
     pub(super) last_record: Cell<Lsn>,
     pub(super) roots: RefCell<RootCache>,
+    /// The pages that this session has pinned, and so holds or is about to latch.
     latched: RefCell<Vec<PageId>>,
 }
 
-/// A pin, noted so that a damaged link cannot make a session wait for itself.
+/// A pin that is also listed in its session's `latched`. If a damaged link leads an operation back
+/// to a page that it already holds, the list turns a wait for its own latch into an error.
 pub(super) struct PinnedPage<'a> {
     session: &'a Session,
     id: PageId,
@@ -31,7 +35,8 @@ pub(super) struct PinnedPage<'a> {
 }
 
 impl PinnedPage<'_> {
-    /// `content` is the frame's, and has just been read or changed.
+    /// Marks the frame as holding this page, once the page has been read or changed. `content` is
+    /// the frame's own, under the exclusive latch.
     #[inline]
     pub(super) fn make_readable(&self, content: &mut FrameContent) {
         content.holds = FrameStatus::Page(self.id);
@@ -48,14 +53,16 @@ impl Drop for PinnedPage<'_> {
     }
 }
 
-/// A latched page. The latch is released before the pin.
+/// A pinned and latched page. The order of the fields releases the latch before the pin.
 pub struct PageGuard<'a, Latch> {
     pub(super) latch: Latch,
     pub(super) pinned: PinnedPage<'a>,
 }
 
+/// A page under the shared latch.
 pub type PageRead<'a> = PageGuard<'a, RwLockReadGuard<'a, FrameContent>>;
-/// Gives no mutable access: pass it to [`Change::edit`].
+/// A page under the exclusive latch. It gives no mutable access: to change the page, pass it to
+/// [`Change::edit`].
 pub type PageWrite<'a> = PageGuard<'a, RwLockWriteGuard<'a, FrameContent>>;
 
 impl<Latch: Deref<Target = FrameContent>> Deref for PageGuard<'_, Latch> {
@@ -69,7 +76,8 @@ impl<Latch: Deref<Target = FrameContent>> Deref for PageGuard<'_, Latch> {
 
 /// Either kind of guard, for code that is the same for readers and writers.
 pub trait Latched<'a>: Deref<Target = Page> + Sized {
-    /// `role` is the page's rank.
+    /// Pins and latches the page, reading it from disk if necessary. `role` is the label from
+    /// [`rank`](crate::rank) that gives the latch its place in the lock order.
     #[cfg_attr(feature = "model", track_caller)]
     fn latch(session: &'a Session, id: PageId, role: Label) -> Result<Self>;
 
@@ -121,17 +129,20 @@ impl Session {
         }
     }
 
-    /// The end of this session's last record: what a commit waits for.
+    /// Returns the LSN of this session's last change, which is how far a commit must flush the log.
     pub fn last_record(&self) -> Lsn {
         self.last_record.get()
     }
 
+    /// Starts an atomic, logged change to one or more pages.
     pub fn change<'c, 'a>(&'a self) -> Change<'c, 'a> {
         Change::new(self)
     }
 
-    /// With no page held: secures log space for this many pages, so that the changes to come need no
-    /// I/O for it. If this fails, the change that needs the space will say why.
+    /// Secures enough log credit for `pages` whole pages, so that the changes to come need not do
+    /// I/O for it while they hold latches. Call it with no page held.
+    ///
+    /// A failure is ignored here: the change that needs the space will report it.
     #[inline]
     pub fn secure_ahead(&self, pages: usize) {
         let _ = self
@@ -140,7 +151,8 @@ impl Session {
             .secure(&mut self.scratch.borrow_mut().credit, pages * self.pool.config.page_size);
     }
 
-    /// `None` if somebody holds the page's latch.
+    /// Latches the page exclusively without waiting for the latch, and reads it if necessary.
+    /// Returns `None` if another thread holds the latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
         let Some(mut page) = self.try_latch_unread(id, role)? else { return Ok(None) };
@@ -148,7 +160,8 @@ impl Session {
         Ok(Some(page))
     }
 
-    /// Latches a page that is about to be formatted, without reading it.
+    /// Latches a page exclusively without reading it, for a caller that is about to replace all of
+    /// it. The file is first extended to include the page.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn overwrite(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
         self.reserve(id)?;
@@ -156,17 +169,20 @@ impl Session {
         self.latch_unread(id, role)
     }
 
+    /// Does as `overwrite` does, but returns `None` if another thread holds the latch.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn try_overwrite(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
         self.reserve(id)?;
         self.try_latch_unread(id, role)
     }
 
-    /// A crash can take back the length that a file was given for pages not yet in use.
+    /// Makes sure that the page has room in its file. Even if the file was extended for it earlier,
+    /// a crash may have undone that while the page was not yet in use.
     fn reserve(&self, id: PageId) -> Result<()> {
         self.pool.files.reserve(id.file, u64::from(id.number.0) + 1)
     }
 
+    /// Pins the page and latches it exclusively, without reading it. The frame may hold nothing.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn latch_unread(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
@@ -195,12 +211,17 @@ impl Session {
         Ok(PinnedPage { session: self, id, pin })
     }
 
+    /// Takes the exclusive latch just long enough to read the page in, for a reader that found its
+    /// frame empty.
     #[cold]
     fn latch_to_load(&self, pinned: &PinnedPage<'_>, role: Label) -> Result<()> {
         self.load(pinned, &mut pinned.pin.content.write_as(role))
     }
 
-    /// Takes the latch, not its content, so that to a checker a hit is only a read.
+    /// Reads the page from disk unless the frame already holds it.
+    ///
+    /// It takes the guard, and not `&mut FrameContent`, because a model checker counts a mutable
+    /// dereference of the guard as a write. This way a hit is only a read.
     #[inline]
     fn load(
         &self,

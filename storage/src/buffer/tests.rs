@@ -1,3 +1,6 @@
+//! Single-threaded tests of the pool: exhaustion, the clock sweep, invalidation, read-ahead, and a
+//! panic in the middle of a change.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use latchwork_facade::sync::unmodelled::Arc;

@@ -5,8 +5,8 @@ use std::ops::Deref;
 
 /// What an error is about. A field is `None` where it does not apply.
 ///
-/// It also displays as, and dereferences to, the text that goes into the error's message. Match on the
-/// fields, since that wording may change.
+/// It also displays as, and dereferences to, the text that goes into the error's message. Match on
+/// the fields, since that wording may change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Details {
@@ -46,7 +46,7 @@ impl Details {
         Box::new(Self { text: text.into(), ..Self::default() })
     }
 
-    /// Starts the text with where it happened.
+    /// Puts `place`, which says where the error happened, at the start of the text.
     pub fn prefixed(mut self: Box<Self>, place: impl fmt::Display) -> Box<Self> {
         self.text = format!("{place}: {}", self.text);
         self

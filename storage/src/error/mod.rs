@@ -1,7 +1,7 @@
 //! The one error type of both this crate and `latchwork`, which re-exports it.
 //!
-//! It has variants that only `latchwork` raises. A second enum there would need every variant of this
-//! one again, and a conversion in each call.
+//! It includes variants that only `latchwork` raises. A second enum there would have to repeat
+//! every variant of this one, and every call would need a conversion.
 
 mod details;
 
@@ -20,7 +20,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The transaction has been rolled back, and is likely to succeed if it is run again.
+    /// The transaction conflicted with another and has been rolled back. It is likely to succeed if
+    /// it is run again.
     #[error("the transaction is rolled back, and can be tried again: {0}")]
     Conflict(Conflict),
 
@@ -33,18 +34,20 @@ pub enum Error {
     )]
     #[non_exhaustive]
     LockTimeout {
-        /// `None` if neither transaction had come to a table yet.
+        /// The table concerned, or `None` if neither transaction had used a table yet.
         table: Option<String>,
-        /// What stood in the way.
+        /// What the transaction was waiting for.
         awaited: Awaited,
         /// The limit that applied.
         timeout: Duration,
-        /// The other transaction was last seen on this thread, which may have been waiting for itself.
+        /// Whether the other transaction was last used on this thread. If so, the thread may have
+        /// been waiting for itself.
         may_be_own: bool,
     },
 
     /// The wait could never have ended, because it depends on a transaction that this thread holds
-    /// open through another connection. The transaction that would have waited has been rolled back.
+    /// open through another connection. The transaction that would have waited has been rolled
+    /// back.
     #[error(
         "this thread would wait for ever{} for {awaited}: it holds up the wait itself, with a \
          transaction on another connection",
@@ -52,9 +55,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     SelfDeadlock {
-        /// `None` if neither transaction had come to a table yet.
+        /// The table concerned, or `None` if neither transaction had used a table yet.
         table: Option<String>,
-        /// What stood in the way.
+        /// What the transaction would have waited for.
         awaited: Awaited,
     },
 
@@ -64,7 +67,7 @@ pub enum Error {
     DuplicateKey {
         /// The index's name.
         index: String,
-        /// Its values as SQL literals, cut short if they are long.
+        /// The key's values as SQL literals, cut short if they are long.
         key: String,
     },
 
@@ -72,7 +75,8 @@ pub enum Error {
     #[error("{0} may not be null")]
     NullRefused(Box<Details>),
 
-    /// An earlier statement failed halfway, or met a conflict.
+    /// The transaction has already been rolled back, because an earlier statement failed halfway or
+    /// met a conflict.
     #[error("the transaction was rolled back after an error: {cause}")]
     #[non_exhaustive]
     RolledBack {
@@ -80,25 +84,26 @@ pub enum Error {
         cause: String,
     },
 
-    /// The operating system refused something.
+    /// An operation on a file or a stream failed.
     #[error("cannot {action} {file}: {source}")]
     #[non_exhaustive]
     Io {
-        /// Such as "write".
+        /// The operation that failed, such as "write".
         action: &'static str,
-        /// What it was done to.
+        /// The file or other object of the operation.
         file: String,
         /// What the operating system said.
         source: io::Error,
     },
 
-    /// Reads go on working, and so do writes once there is room.
+    /// The disk is full, or a quota is used up. Reads go on working, and so do writes once there is
+    /// room.
     #[error("the disk is full: cannot {action} {file}")]
     #[non_exhaustive]
     DiskFull {
-        /// Such as "write".
+        /// The operation that failed, such as "write".
         action: &'static str,
-        /// What it was done to.
+        /// The file or other object of the operation.
         file: String,
         /// What the operating system said.
         source: io::Error,
@@ -108,7 +113,7 @@ pub enum Error {
     #[error("{0}")]
     Damaged(Box<Damage>),
 
-    /// Too many threads are at work for the size of the pool.
+    /// Every frame of the buffer pool is pinned: too many threads are at work for its size.
     #[error("all {frames} frames of the buffer pool are pinned: enlarge it or do less at once")]
     #[non_exhaustive]
     PoolExhausted {
@@ -124,7 +129,8 @@ pub enum Error {
         cause: String,
     },
 
-    /// After a failure that cannot be tried again, no write is accepted.
+    /// The database has halted after a failure that cannot be retried, such as a failed sync. It
+    /// accepts no write until it is reopened.
     #[error("the database has halted and must be reopened: {cause}")]
     #[non_exhaustive]
     Halted {
@@ -178,13 +184,14 @@ pub enum Error {
     #[error("this is a standby, which takes no writes until it is promoted")]
     IsStandby,
 
-    /// Only on a standby. A new transaction is likely to succeed.
+    /// A standby has replayed the removal of data that this transaction's snapshot might need. A
+    /// new transaction is likely to succeed.
     #[error(
         "the primary has removed data that this snapshot on the standby might need: begin again"
     )]
     ReadTooOld,
 
-    /// See `Database::open_read_only`.
+    /// A write was attempted on a database that `Database::open_read_only` opened.
     #[error("the database was opened only for reading")]
     ReadOnly,
 
@@ -192,11 +199,12 @@ pub enum Error {
     #[error("this is a primary, and cannot follow another database's log")]
     IsPrimary,
 
-    /// What the standby replayed before the refusal stands.
+    /// A standby refused a log stream. It keeps whatever it replayed before the refusal.
     #[error("the log stream is refused: {0}")]
     StreamRefused(Refusal),
 
-    /// See `Options::retained_log_bytes`.
+    /// The log that a backup or a `LogSender` needs has already been recycled. See
+    /// `Options::retained_log_bytes`.
     #[error("the log at position {position} is no longer kept: retain more, and take a new backup")]
     #[non_exhaustive]
     LogGone {
@@ -233,22 +241,24 @@ fn on_table(table: &Option<String>) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Awaited {
-    /// An update or a delete waits for this.
+    /// A transaction that is changing the same row. An update or a delete waits for it.
     #[error("a transaction that is changing the same row")]
     Row,
-    /// An insert or an update waits for this.
+    /// A transaction that is changing the same unique key. An insert or an update waits for it.
     #[error("a transaction that is changing the same unique key")]
     UniqueKey,
-    /// A change of definition or an exclusive transaction waits for this.
+    /// A transaction that is writing the table. A change of definition or an exclusive transaction
+    /// waits for it.
     #[error("a transaction that is writing the table")]
     Writer,
-    /// Such as an index build.
+    /// A change to the table's definition, such as an index build.
     #[error("a change of definition")]
     DefinitionChange,
-    /// See `Connection::begin_exclusive`.
+    /// An exclusive transaction. See `Connection::begin_exclusive`.
     #[error("an exclusive transaction")]
     ExclusiveTransaction,
-    /// See `Connection::retrying`.
+    /// A transaction that has reserved what it reads, after repeated conflicts. See
+    /// `Connection::retrying`.
     #[error("a transaction that has reserved what it reads, after repeated conflicts")]
     RetriedTransaction,
 }
@@ -257,13 +267,15 @@ pub enum Awaited {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Conflict {
-    /// The other transaction committed first.
+    /// Another transaction changed the same row or unique key, and committed first.
     #[error("another has changed the same row or unique key since it began")]
     RowChanged,
-    /// This one would have closed the cycle.
+    /// This transaction's wait would have completed a cycle of transactions that wait for each
+    /// other.
     #[error("it and another were waiting for each other")]
     Deadlock,
-    /// Its snapshot knows the table only as it was.
+    /// A table or an index has been dropped, compacted or redefined since this transaction took its
+    /// snapshot.
     #[error(
         "a table or an index that it uses has been dropped, compacted or redefined since it began"
     )]
@@ -277,13 +289,13 @@ pub enum Conflict {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// It does not start as a `LogSender` of this release starts.
+    /// The stream does not start with the header that a `LogSender` of this release writes.
     #[error("it is not a log stream of this format version")]
     NotAStream,
     /// The standby is not a backup of the sender.
     #[error("it comes from another database")]
     OtherDatabase,
-    /// It starts too late.
+    /// The stream starts after the end of the standby's log, so some records are missing.
     #[error("it starts at position {start}, and the standby needs the log from {needed}")]
     #[non_exhaustive]
     Gap {
@@ -292,14 +304,14 @@ pub enum Refusal {
         /// Where the standby's log ends.
         needed: u64,
     },
-    /// One of the two has been promoted, and they have gone different ways.
+    /// The sender's log and the standby's have diverged, for example because one was promoted.
     #[error("its history has diverged from the standby's, which has reached position {position}")]
     #[non_exhaustive]
     Diverged {
         /// In bytes from the start of the log.
         position: u64,
     },
-    /// Its bytes do not continue the log.
+    /// The stream has no valid record where the next one should be.
     #[error("it has no valid record at position {position}: it is damaged, cut or has diverged")]
     #[non_exhaustive]
     BadRecord {
@@ -314,7 +326,8 @@ impl From<Damage> for Error {
     }
 }
 
-/// Says what was being done to which file.
+/// Converts an I/O error into [`Error::DiskFull`] or [`Error::Io`], adding what was being done and
+/// to which file.
 pub trait IoContext<T> {
     fn io_context(self, action: &'static str, file: impl ToString) -> Result<T>;
 }
@@ -338,8 +351,10 @@ pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// For a check, in which damage stops one part and not the others: adds damage to `found` and returns
-/// `None`. Any other error is passed on.
+/// Lets a structure check carry on after it finds damage in one part.
+///
+/// If `outcome` is [`Error::Damaged`], this adds the damage to `found`, unless it repeats the last
+/// one there, and returns `Ok(None)`. A success or any other error is passed on.
 pub fn collect_damage<T>(outcome: Result<T>, found: &mut Vec<Damage>) -> Result<Option<T>> {
     let Err(Error::Damaged(damage)) = outcome else { return outcome.map(Some) };
     if found.last() != Some(&damage) {

@@ -1,4 +1,5 @@
-//! Pages in words. Each kind adds what it knows to a [`PageDescription`].
+//! Describes a page for people to read. This file covers the header, and the code for each kind of
+//! page adds its own fields and items to the [`PageDescription`].
 
 use std::fmt::Write;
 
@@ -14,9 +15,9 @@ const DUMP_LINE_BYTES: usize = 32;
 pub struct PageDescription {
     /// The header's fields and then the fixed area's, by name.
     pub fields: Vec<(&'static str, String)>,
-    /// A line for each slot. For a page that makes no sense, its bytes.
+    /// A line for each slot or, if the page does not decode, a hexadecimal dump of it.
     pub items: Vec<String>,
-    /// What kept the page from being read whole.
+    /// The damage that was found in reading the page, if any.
     pub damage: Option<Damage>,
 }
 
@@ -35,7 +36,7 @@ fn hex(bytes: &[u8]) -> String {
     })
 }
 
-/// The first few, in hexadecimal.
+/// Formats `bytes` in hexadecimal. If there are more than 32, it gives the first 32 and the length.
 pub fn describe_bytes(bytes: &[u8]) -> String {
     match bytes.split_at_checked(SHOWN_BYTES) {
         Some((start, [_, ..])) => format!("x{}... ({} bytes)", hex(start), bytes.len()),
@@ -44,8 +45,11 @@ pub fn describe_bytes(bytes: &[u8]) -> String {
 }
 
 impl Page {
-    /// `bytes` are a whole page, in any state. `describe_kind` sees it only if its layout is sound,
-    /// and returns `None` if it cannot tell what it is.
+    /// Describes a whole page from its `bytes`, which may be damaged in any way.
+    ///
+    /// `describe_kind` adds what is specific to the page's kind. It is called only if the layout is
+    /// sound. If it is not called, or returns `None` because it cannot decode the page, the
+    /// description gets a dump of the bytes.
     pub fn describe(
         id: PageId,
         bytes: &[u8],

@@ -1,15 +1,27 @@
-//! Checksummed slotted pages.
+//! Checksummed slotted pages: the layout that the heap and both indexes share.
 //!
 //! ```text
 //! | header | fixed area | slots ->      gap      <- items |
 //! ```
 //!
-//! The fixed area belongs to the page's kind. A slot holds an item's place and a 32-bit *head*,
-//! the start of its sort key, so that a search reads only the slots.
+//! - The *header* has the checksum, the page's LSN, its kind and the bounds of the other parts.
+//! - The *fixed area* holds whatever structure the page's kind defines, such as its links.
+//! - An *item* is a string of bytes, such as a row version. Items grow down from the page's end.
+//! - A *slot* holds an item's offset and length, and a 32-bit *head*. In an index the head is the
+//!   start of the sort key, so that a search reads only the slot array.
+//! - The *gap* is the free space between the slots and the items.
+//! - A *hole* is the space that a removed item leaves among the others. Holes are merged into the
+//!   gap only when the gap is too small for a new item.
 //!
-//! 1. The gap is always zeros. So a page image leaves it out, and equal pages are equal bytes.
-//! 2. The checksum covers the page's address as well, and is set only in the copy that is written.
-//! 3. Bytes from outside pass `validate` before any other method sees them.
+//! # Rules
+//!
+//! 1. The gap is always zeros. So a full-page image can leave it out, and a page that redo rebuilds
+//!    equals the original byte for byte.
+//! 2. The checksum covers the page's file and number as well as its bytes, so a page that is
+//!    written to the wrong place is detected. It is set only in the copy that is written to disk,
+//!    and is zero in memory.
+//! 3. Bytes from the disk or the log pass `validate` before any other method sees them. The other
+//!    methods rely on that to stay within the page.
 
 mod describe;
 mod ids;
@@ -30,7 +42,8 @@ pub use slots::{REACH, SLOT_BYTES, Slot, bytes_of_slots, count_below};
 pub const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
 pub const HEADER_BYTES: usize = size_of::<PageHeader>();
 
-/// A structure that can be viewed in place, whatever its bytes.
+/// A structure that can be viewed in place on a page: any bytes are a valid value of it, at any
+/// alignment.
 pub trait OnPage: FromBytes + IntoBytes + KnownLayout + Immutable + Unaligned {}
 impl<T: FromBytes + IntoBytes + KnownLayout + Immutable + Unaligned + ?Sized> OnPage for T {}
 
@@ -51,13 +64,15 @@ pub enum PageKind {
 #[repr(C)]
 struct PageHeader {
     checksum: U32,
+    /// The end of the last log record that changed the page.
     lsn: U64,
     kind: u8,
     reserved: [u8; 3],
     fixed_bytes: U16,
     slot_count: U16,
+    /// The offset at which the gap ends and the items begin.
     items_start: U16,
-    /// Space among the items that removals have left, until the next compaction.
+    /// The total size of the holes among the items. `close_holes` returns it to the gap.
     hole_bytes: U16,
 }
 
@@ -65,27 +80,30 @@ const _: () = assert!(HEADER_BYTES == 24);
 const AFTER_CHECKSUM: usize = std::mem::offset_of!(PageHeader, lsn);
 const AFTER_LSN: usize = std::mem::offset_of!(PageHeader, kind);
 
+/// Computes a page's checksum, over its id and all of its bytes after the checksum field.
 pub fn checksum(id: PageId, page: &[u8]) -> u32 {
     let address = crc32c::crc32c(&id.to_bits().to_le_bytes());
     crc32c::crc32c_append(address, &page[AFTER_CHECKSUM..])
 }
 
-/// The parts of a page on either side of its gap.
+/// A full-page image, as the log stores it: the parts of a page before and after its gap.
 #[derive(Clone, Copy)]
 pub struct PageImage<'a> {
     pub front: &'a [u8],
     pub back: &'a [u8],
 }
 
+/// The bytes of one page, in memory.
 pub struct Page(Block);
 
 impl Page {
-    /// Must be formatted, restored or loaded before it is used.
+    /// Returns a page of zeros. It must be formatted, restored or loaded before it is used.
     pub fn blank(size: usize) -> Self {
         Self(Block::zeroed(size))
     }
 
-    /// Blank pages that take memory only once they are used.
+    /// Allocates `count` blank pages in one region, and a prefetcher for that region. A page takes
+    /// physical memory only once it is used.
     pub fn many(
         count: usize,
         size: usize,
@@ -122,6 +140,7 @@ impl Page {
         self.header_mut().fixed_bytes.set(fixed_bytes as u16);
     }
 
+    /// Empties the page, and stores `fixed` as its fixed area.
     pub fn format_with<T: OnPage + Clone>(&mut self, kind: PageKind, fixed: &T) -> Option<()> {
         self.format(kind, size_of::<T>());
         self.fixed_mut::<T>()?.clone_from(fixed);
@@ -146,7 +165,7 @@ impl Page {
         HEADER_BYTES + usize::from(self.header().fixed_bytes)
     }
 
-    /// `None` if the fixed area is not the size of a `T`.
+    /// Views the fixed area as a `T`. Returns `None` if its size does not fit that type.
     #[inline]
     pub fn fixed<T: OnPage + ?Sized>(&self) -> Option<&T> {
         T::ref_from_bytes(&self.0[HEADER_BYTES..self.fixed_end()]).ok()
@@ -158,17 +177,21 @@ impl Page {
         T::mut_from_bytes(&mut self.0[HEADER_BYTES..end]).ok()
     }
 
-    /// A summary of the contents, apart from the log position.
+    /// Returns a CRC of the page without its checksum and LSN. With consistency checking, each log
+    /// record carries this, and redo compares its own result with it.
     pub fn digest(&self) -> u32 {
         crc32c::crc32c(&self.0[AFTER_LSN..])
     }
 
-    /// The bytes to write to the page's file.
+    /// Returns a copy of the page with its checksum set, ready to be written to its file.
     pub fn sealed(&self, id: PageId) -> Box<[u8]> {
         [&checksum(id, &self.0).to_le_bytes(), &self.0[AFTER_CHECKSUM..]].concat().into()
     }
 
-    /// `read` fills the buffer from the page's file, and returns how much of it there was.
+    /// Reads the page, and verifies its checksum and its layout.
+    ///
+    /// `read` fills the buffer from the page's file, and returns how many bytes it read. After an
+    /// error the page's contents must not be used.
     pub fn load<E: From<Damage>>(
         &mut self,
         id: PageId,
@@ -195,6 +218,7 @@ impl Page {
         PageImage { front: &self.0[..gap_start], back: &self.0[self.items_start()..] }
     }
 
+    /// Replaces the page with a full-page image from the log, and verifies its layout.
     pub fn restore(
         &mut self,
         id: PageId,

@@ -9,9 +9,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use super::{HEADER_BYTES, Page};
 
 pub const SLOT_BYTES: usize = size_of::<Slot>();
-/// Random heads lie within this many slots of where even ones would, 98 times in 100 at 8 KiB.
+/// How many slots on either side of a guessed position a search prefetches. On an 8 KiB page of
+/// random heads, a head is this close to where even spacing would put it 98 times in 100.
 pub const REACH: usize = 24;
 
+/// An entry of the slot array: where one item is, and its head.
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct Slot {
@@ -32,23 +34,25 @@ impl Slot {
         self.length == 0
     }
 
+    /// Returns the item's byte range within the page.
     #[inline]
     fn place(&self) -> Range<usize> {
         self.offset.into()..usize::from(self.offset) + usize::from(self.length)
     }
 }
 
-/// Where some slots of a page are, if its fixed area is a `T`.
+/// Returns the byte range that `slots` take up in a page whose fixed area is a `T`.
 #[inline]
 pub fn bytes_of_slots<T>(slots: Range<usize>) -> Range<usize> {
     let place = |slot| HEADER_BYTES + size_of::<T>() + slot * SLOT_BYTES;
     place(slots.start)..place(slots.end)
 }
 
-/// How many of `slots`, which are in order of head, have a head below `head`.
+/// Returns how many of `slots`, which are sorted by head, have a head below `head`.
 ///
-/// A binary search of a page that is not in the cache would wait for one miss after another. So it
-/// first fetches the slots around where `head` would be, if they were spread evenly over `range`.
+/// A plain binary search of a page that is not in the CPU cache would wait for one cache miss after
+/// another. So this guesses where `head` would be if the heads were spread evenly over `range`,
+/// prefetches the slots around there, and searches those first. A bad guess only costs time.
 #[inline]
 pub fn count_below(slots: &[Slot], head: u32, range: RangeInclusive<u32>) -> usize {
     let (low, high) = range.into_inner();
@@ -86,11 +90,13 @@ impl Page {
         self.fixed_end()..self.slots_end()
     }
 
+    /// Returns the byte range between the last slot and the first item.
     #[inline]
     pub fn gap(&self) -> Range<usize> {
         self.slots_end()..self.items_start()
     }
 
+    /// Starts to bring the whole page into the CPU cache.
     pub fn prefetch(&self) {
         prefetch(&*self.0);
     }
@@ -106,19 +112,20 @@ impl Page {
         &self.0[slot.place()]
     }
 
-    /// Room for new slots and their items together.
+    /// Returns the room for new slots and their items together: the gap plus the holes.
     #[inline]
     pub fn free_bytes(&self) -> usize {
         self.items_start() - self.slots_end() + usize::from(self.header().hole_bytes)
     }
 
-    /// `None`, with the page unchanged, if there is no room or no such place.
+    /// Inserts `item` with a new slot at `index`, moving the later slots up by one. Returns `None`,
+    /// with the page unchanged, if there is no room or `index` is past the end.
     #[inline]
     pub fn insert(&mut self, index: usize, head: u32, item: &[u8]) -> Option<()> {
         self.insert_blank(index, head, item.len()).map(|blank| blank.copy_from_slice(item))
     }
 
-    /// As `insert`, with an item for the caller to fill.
+    /// Inserts an item of `length` bytes as `insert` does, and returns it for the caller to fill.
     #[inline]
     pub fn insert_blank(&mut self, index: usize, head: u32, length: usize) -> Option<&mut [u8]> {
         let slots = self.slots_place();
@@ -139,7 +146,8 @@ impl Page {
         Some(&mut self.0[slot.place()])
     }
 
-    /// `None`, with the page unchanged, unless `indexes` are of slots and strictly ascending.
+    /// Removes the slots at `indexes` and their items, moving the later slots down. Returns `None`,
+    /// with the page unchanged, unless `indexes` is non-empty, strictly ascending and within range.
     pub fn remove(&mut self, indexes: &[U16]) -> Option<()> {
         let count = self.slots().len();
         if !indexes.is_sorted_by(|a, b| a < b) || usize::from(*indexes.last()?) >= count {
@@ -168,8 +176,8 @@ impl Page {
         self.slots_mut()[index].head.set(head);
     }
 
-    /// Gives a slot another head, and `parts` end to end as its item. `None`, with the page
-    /// unchanged, if there is no room or no such slot.
+    /// Replaces the head of the slot at `index`, and replaces its item with the concatenation of
+    /// `parts`. Returns `None`, with the page unchanged, if there is no room or no such slot.
     pub fn replace(&mut self, index: usize, head: u32, parts: &[&[u8]]) -> Option<()> {
         let old = *self.slots().get(index)?;
         let length = parts.iter().map(|part| part.len()).sum::<usize>();
@@ -194,6 +202,7 @@ impl Page {
         })
     }
 
+    /// Compacts the items, so that the space of every hole becomes part of the gap.
     #[cold]
     fn close_holes(&mut self) {
         let start = self.items_start();
@@ -206,8 +215,12 @@ impl Page {
         self.header_mut().hole_bytes.set(0);
     }
 
-    /// Moves only the items that lie before `start`, so that the others stay where a reader
-    /// prefetches them. `None`, with the page unchanged, unless all have one size.
+    /// Compacts items of equal size by moving those before `start` into the holes after it. `start`
+    /// is where the items will begin once there are no holes.
+    ///
+    /// The other items stay in place, which is where a reader prefetches them. Returns `None`, with
+    /// the page unchanged, unless the non-empty items all have one size and lie at multiples of it
+    /// from the page's end.
     fn fill_holes_from_front(&mut self, start: usize) -> Option<()> {
         let size = self.size();
         let mut items = self.slots().iter().filter(|slot| !slot.is_empty());
@@ -233,7 +246,7 @@ impl Page {
         Some(())
     }
 
-    /// In the order of their slots, from the page's end.
+    /// Compacts items of any size, by laying them out again in slot order from the page's end.
     fn pack_items(&mut self) {
         let start = self.items_start();
         let size = self.size();
@@ -250,7 +263,8 @@ impl Page {
         }
     }
 
-    /// If this finds nothing, no other method can go out of bounds.
+    /// Checks the header and the slots against the page's bounds, and describes the first fault. If
+    /// there is none, no other method can go out of bounds.
     pub(super) fn layout_fault(&self) -> Option<&'static str> {
         let items = self.items_start()..self.size();
         if self.slots_end() > items.start || items.start > items.end {

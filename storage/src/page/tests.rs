@@ -1,3 +1,5 @@
+//! Tests of the slot operations, full-page images, checksums and layout validation.
+
 use super::*;
 
 const ID: PageId = FileId(1).page(PageNumber(7));

@@ -1,7 +1,9 @@
-//! An online backup: the data files as they happen to be, and the log that makes them whole.
+//! Online backup: copies the data files while they are changing, together with the log that makes
+//! them consistent.
 //!
-//! A page that changes during the copy may be read torn. It has then changed since the redo point,
-//! so the copied log replaces it.
+//! The log is copied from the redo point that the source's control file named when the backup
+//! began. A page that is written during the copy may be read torn. But such a page has changed
+//! since that redo point, so the copied log replaces it whole when the backup is opened.
 
 use latchwork_facade::disk::{Disk, File, Mode};
 use latchwork_facade::sync::unmodelled::Arc;
@@ -14,7 +16,8 @@ use crate::wal::{Health, Segment};
 
 const COPY_BYTES: usize = 1 << 20;
 
-/// The copy is a standby. Its control file is written last, so an unfinished one never opens.
+/// Copies the database in `source`, which may be in use, to `target`. The copy opens as a standby.
+/// Its control file is written last, so an unfinished backup never opens.
 pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
     let control = Control::read_existing(&**source)?;
     let location = target.location();
@@ -40,37 +43,43 @@ pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
         .write(target, &Health::new())
 }
 
+/// Copies one data file and syncs the copy, keeping the copy of the log up to date meanwhile.
 fn copy_file(
     source: &dyn Disk,
     target: &dyn Disk,
     id: FileId,
     log: &mut LogCopy<'_>,
 ) -> Result<()> {
-    // If the file has just been removed, the log says so.
+    // A file that has been removed since it was listed can be skipped: the log records the removal.
     let Some(from) = if_found(source.open(&id.to_string(), Mode::Read)).io_context("open", id)?
     else {
         return Ok(());
     };
     let to = target.open(&id.to_string(), Mode::Create).io_context("create", id)?;
-    // Pages past this length are first written after the redo point.
+    // The file may grow during the copy. Pages past this length are first written after the redo
+    // point, so redo makes them from the log.
     let size = from.size().io_context("measure", id)?;
     let mut bytes = vec![0; COPY_BYTES.min(size as usize)];
     for offset in (0..size).step_by(COPY_BYTES) {
         let count = from.read_at(offset, &mut bytes).io_context("read", id)?;
         to.write_at(offset, &bytes[..count]).io_context("write", id)?;
-        // Keeping up as we go lets a long backup outlast the source's checkpoints.
+        // Copy the log as we go. Otherwise, during a long backup, the source's checkpoints would
+        // recycle log that has not been copied yet.
         log.catch_up()?;
     }
     to.sync().io_context("sync", id)
 }
 
+/// Copies the source's log into the backup's segment files.
 struct LogCopy<'a> {
     tail: LogTail,
     target: &'a dyn Disk,
+    /// The target's segment that is being written. It is synced when the copy moves on to the next.
     open: Option<(Segment, Box<dyn File>)>,
 }
 
 impl LogCopy<'_> {
+    /// Copies as much of the log as the source has reported durable.
     fn catch_up(&mut self) -> Result<()> {
         self.copy_through(self.tail.durable()?)
     }

@@ -1,4 +1,15 @@
-//! Everything that moves the control file on: checkpoints, a new epoch, promotion and closing.
+//! Checkpoints, and the other operations that replace the control file: beginning an epoch,
+//! promotion and closing.
+//!
+//! On a primary, a checkpoint runs while writers carry on. It:
+//!
+//! 1. appends a `Checkpoint` record, whose end is the new redo point;
+//! 2. syncs the log, writes back every dirty page, and syncs the data files;
+//! 3. replaces the control file with one that names the new redo point;
+//! 4. recycles the segments that are not needed any more.
+//!
+//! After a crash before step 3 is complete, recovery starts from the previous redo point. A standby
+//! does steps 2 to 4 when it has redone a record that made a redo point on its primary.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
@@ -13,19 +24,25 @@ use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn};
 use crate::wal::{self, Epoch, Log, LogCredit, Payload};
 
+/// What the engine is doing with its log, which decides what a checkpoint means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// A primary that has not begun its epoch, and so may not write.
+    /// A primary that has finished redo but has not begun its epoch, and so may not write.
     Recovered,
+    /// A primary that has begun its epoch.
     Writing,
-    /// A standby can only restart where its primary could, since page images follow those points.
+    /// A standby. Its own recovery can start only at one of its primary's redo points, because only
+    /// from there does the log have a fresh image of each page that it goes on to change.
     Following {
+        /// The latest of the primary's redo points that the standby has reached.
         redo_point: LogPosition,
     },
 }
 
+/// The state that checkpoints and redo share.
 pub(super) struct Checkpointer {
-    /// As last written, apart from `timeline`, `history` and `last_crash`, which may be ahead.
+    /// The control file as it was last written, except that `timeline`, `history` and `last_crash`
+    /// may be ahead of the file.
     pub control: Control,
     pub phase: Phase,
     /// The end of the last record redone.
@@ -40,13 +57,16 @@ impl Checkpointer {
         Self { replayed: control.redo, phase, control, growth: RedoGrowth::default() }
     }
 
+    /// Returns the log position of the last stop that may have lost pending entry counts. Until an
+    /// epoch has begun, that is the end of the redone log, unless the database was closed cleanly.
     pub(super) fn last_crash(&self) -> Lsn {
         let has_crashed = self.phase != Phase::Writing && self.control.role != Role::Closed;
         if has_crashed { self.replayed.lsn } else { self.control.last_crash }
     }
 }
 
-/// Secures room for `event`, and lets `append` log it.
+/// Secures log credit for `event`, from the reserve if necessary, and calls `append` with the
+/// credit and the encoded record. Any credit that is left is refunded.
 fn with_room<T>(
     log: &Log,
     event: Event,
@@ -61,18 +81,24 @@ fn with_room<T>(
 }
 
 impl Engine {
-    /// Called with no page held. Makes the writer wait for a checkpoint that is overdue.
+    /// Prepares for a write. The caller must hold no page.
+    ///
+    /// If two intervals of log have been written since the last checkpoint began, the writer runs a
+    /// checkpoint or waits for the one in progress, which bounds the work of recovery. If the epoch
+    /// could not be begun at opening, this tries again.
     #[inline]
     pub fn before_write(&self) -> Result<()> {
         if self.is_checkpoint_due(2) { self.checkpoint_if_due(2) } else { Ok(()) }
     }
 
-    /// False for a standby, and for a primary that has not yet found room to begin its epoch.
+    /// Returns whether this engine has begun an epoch, and so may write. It is false for a standby,
+    /// a read-only opening, and a primary that has not yet found the disk space to begin one.
     pub fn is_writing(&self) -> bool {
         self.checkpointed_at().is_some()
     }
 
-    /// Whoever gets an answer comes after the beginning of the epoch.
+    /// Returns the promised position at which the last checkpoint began, or `None` before the epoch
+    /// has begun. The load acquires, so a thread that gets `Some` sees all that `begin_epoch` did.
     #[inline]
     fn checkpointed_at(&self) -> Option<u64> {
         Some(self.checkpointed_at.load(Acquire)).filter(|&last| last != NOT_WRITING)
@@ -94,17 +120,19 @@ impl Engine {
         self.pool.log.sync_through(self.pool.log.end())
     }
 
-    /// A step of background work: spares the writers the making of the log's files.
+    /// A step of background work: allocates log files ahead of the writers, so that they need not.
     pub fn grow_log_step(&self) -> Result<()> {
         let max_bytes = self.config.checkpoint_bytes / 4;
         if self.is_writing() { self.pool.log.grow_ahead(max_bytes) } else { Ok(()) }
     }
 
-    /// A step of background work: a checkpoint, if the interval has passed.
+    /// A step of background work: runs a checkpoint if a whole interval of log has been written.
     pub fn checkpoint_step(&self) -> Result<()> {
         if self.is_writing() { self.checkpoint_if_due(1) } else { Ok(()) }
     }
 
+    /// Returns whether the log has grown by `intervals` checkpoint intervals since the last
+    /// checkpoint began, or the epoch has yet to begin.
     #[inline]
     fn is_checkpoint_due(&self, intervals: u64) -> bool {
         self.checkpointed_at().is_none_or(|last| {
@@ -113,6 +141,8 @@ impl Engine {
         })
     }
 
+    /// Runs a checkpoint if one is still due once the lock is held. Another thread may have
+    /// finished one during the wait.
     #[cold]
     fn checkpoint_if_due(&self, intervals: u64) -> Result<()> {
         let mut checkpointer = self.checkpointer.lock();
@@ -124,10 +154,13 @@ impl Engine {
         }
     }
 
+    /// Runs a checkpoint now, after waiting for any that is in progress.
     pub fn checkpoint(&self) -> Result<()> {
         self.checkpoint_with(&mut self.checkpointer.lock())
     }
 
+    /// Runs the kind of checkpoint that the phase calls for. A standby that has reached no new redo
+    /// point has nothing to do.
     pub(super) fn checkpoint_with(&self, checkpointer: &mut Checkpointer) -> Result<()> {
         if self.config.is_read_only {
             return Err(Error::ReadOnly);
@@ -144,7 +177,8 @@ impl Engine {
         }
     }
 
-    /// Writers carry on meanwhile: what they change after the redo point is in the log.
+    /// Runs a primary's checkpoint, and records `role` in the control file. Writers carry on
+    /// meanwhile, since recovery will redo whatever they change after the new redo point.
     fn checkpoint_primary(&self, checkpointer: &mut Checkpointer, role: Role) -> Result<()> {
         let log = &self.pool.log;
         let control = checkpointer.control.clone();
@@ -157,11 +191,18 @@ impl Engine {
             checkpointer,
             Control { redo, role, status: self.registry.summary(), ..control },
         )?;
-        // A swap, which carries on the release that began the epoch.
+        // This is a swap because a read-modify-write continues the release sequence of the store in
+        // `begin_epoch`. A relaxed store would end it, and a thread that loaded this value might
+        // then not see the epoch's beginning.
         self.checkpointed_at.swap(began_at.0, Relaxed);
         Ok(())
     }
 
+    /// Makes this engine a writing primary, under a new random epoch on `timeline`. Transactions
+    /// that the log leaves unfinished are aborted.
+    ///
+    /// The control file names the epoch before the epoch's first record is appended (rule 3). Room
+    /// for that record is secured earlier still, so that nothing can fail between the two.
     fn begin_epoch(&self, checkpointer: &mut Checkpointer, timeline: Timeline) -> Result<()> {
         let log = &self.pool.log;
         let redo = checkpointer.replayed;
@@ -195,7 +236,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes every page changed before `control`'s redo point durable, and then `control` itself.
+    /// Completes a checkpoint. Makes the log durable, then every page changed before `control`'s
+    /// redo point, and then `control` itself (rule 1).
     fn advance(&self, checkpointer: &mut Checkpointer, mut control: Control) -> Result<()> {
         let pool = &self.pool;
         let log = &self.pool.log;
@@ -210,7 +252,7 @@ impl Engine {
         let retained_from = Lsn(control.durable.0.saturating_sub(self.config.retained_log_bytes));
         let needed_from = control.redo.lsn.min(retained_from);
         checkpointer.control = control;
-        // The checkpoint stands without these, and the next one tries again.
+        // The checkpoint is complete even if these fail, and the next one tries them again.
         let _ = checkpointer.control.keep_room_for_next(&*log.segments.disk);
         let _ = log.recycle(needed_from, self.config.checkpoint_bytes);
         Ok(())
@@ -227,12 +269,15 @@ impl Engine {
         self.begin_epoch(&mut checkpointer, timeline)
     }
 
-    /// Nobody may be using the file. Returns once the removal is durable.
+    /// Logs the removal of a data file, and carries it out. No other thread may be using the file.
+    /// When this returns, the record is durable, so the removal survives a crash.
     pub fn remove_file(&self, file: FileId) -> Result<()> {
         if !self.is_writing() {
             self.before_write()?;
         }
-        // A checkpoint that skipped the discarded pages must not end before the file is gone.
+        // Keep checkpoints out. One that ran now would skip the discarded dirty pages, and could
+        // move the redo point past the record of the removal. A crash before the file was gone
+        // would then leave it in place, without those changes.
         let _no_checkpoint = self.checkpointer.lock();
         let log = &self.pool.log;
         let logged = with_room(log, Event::RemoveFile(file), |credit, payload| {
@@ -241,11 +286,14 @@ impl Engine {
         self.pool.remove_file(file, logged).map_err(Error::outcome_unknown)
     }
 
-    /// Indexes last counted before this position are due a recount.
+    /// Returns the log position of the last crash. Counts that were taken before it, such as a hash
+    /// index's count of entries, may be wrong and must be taken again.
     pub fn last_crash(&self) -> Lsn {
         Lsn(self.last_crash.load(Relaxed))
     }
 
+    /// Records that a connection could not log its pending change to an entry count. `close` then
+    /// does not mark the database as closed cleanly, so the next opening makes a recount due.
     pub fn note_lost_counts(&self) {
         self.has_lost_counts.store(true, Relaxed);
     }
@@ -254,7 +302,9 @@ impl Engine {
         self.has_lost_counts.load(Relaxed)
     }
 
-    /// Nobody else may be using the engine. After an error, the next opening recovers.
+    /// Syncs the log and runs a last checkpoint, which marks a primary as closed cleanly unless
+    /// counts were lost. No other thread may be using the engine. After an error, the next opening
+    /// recovers as from a crash.
     pub fn close(&self) -> Result<()> {
         let mut checkpointer = self.checkpointer.lock();
         self.sync()?;

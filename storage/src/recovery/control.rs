@@ -1,5 +1,8 @@
-//! The control file: what the database is, and where recovery starts. It is only ever replaced
-//! whole, by renaming, so it is never torn.
+//! The control file, which identifies the database and says where recovery starts.
+//!
+//! It has three parts, each with a checksum: a fixed header, the status of transactions, and the
+//! epoch history. A new version is written to `control.next`, synced and renamed over `control`, so
+//! a crash leaves either the old file or the new one, never a torn one.
 
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_facade::sync::{random_u64, unmodelled::Arc};
@@ -16,30 +19,35 @@ use crate::wal::{Epoch, Health, Segment, Segments};
 
 const CONTROL: &str = "control";
 const NEXT_CONTROL: &str = "control.next";
+/// A file that only holds disk space, to become `control.next` when the disk is full.
 const SPARE_CONTROL: &str = "control.spare";
-/// Room for more aborted transactions than the last control file listed.
+/// Extra room for the next control file, which may list more aborted transactions than this one.
 const STATUS_SLACK_BYTES: u64 = 256;
 const MAGIC: [u8; 8] = *b"LATCHWRK";
 pub(super) const FORMAT_VERSION: u32 = 1;
-/// A higher number is damage, and not a later release.
+/// A format version above this is reported as damage, and not as the work of a later release.
 const LAST_POSSIBLE_VERSION: u32 = 255;
 
+/// The state of a database, as its control file records it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Closed cleanly: the log ends at the redo point.
     Closed,
-    /// Open, or stopped without closing.
+    /// A primary that is open, or that stopped without closing.
     Primary,
+    /// A backup or a standby. It takes records only from a primary's log, until it is promoted.
     Standby,
 }
 
-/// The history since the last promotion.
+/// Identifies a branch of the database's history. Each promotion of a standby starts a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Timeline {
+    /// Starts at 1, and goes up by one at each promotion.
     pub number: U32,
-    /// Random, to tell apart two promotions from one parent.
+    /// A random number, which tells apart two promotions from the same parent timeline.
     pub id: U32,
+    /// The log position at which this timeline branched off.
     pub start: U64,
 }
 
@@ -50,25 +58,30 @@ pub struct LogPosition {
     pub epoch: Epoch,
 }
 
+/// The decoded contents of the control file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Control {
+    /// A random number that a database shares only with its copies.
     pub database_id: u64,
     pub page_size: usize,
     pub segment_bytes: u64,
     pub role: Role,
     pub timeline: Timeline,
+    /// The redo point, where recovery starts.
     pub redo: LogPosition,
     /// On a primary, the only epoch that records past the redo point may have.
     pub writing_epoch: Epoch,
     /// The log was durable at least this far.
     pub durable: Lsn,
-    /// Where connections last stopped without flushing their pending counts.
+    /// The log's end when connections last stopped without logging their pending counts, such as
+    /// changes to a hash index's count of entries. Counts taken before this must be taken again.
     pub last_crash: Lsn,
-    /// As of some time from the redo point up to `durable`.
+    /// The status of transactions, as it was at some moment between the redo point and `durable`.
     pub status: StatusSummary,
     pub(super) history: EpochHistory,
 }
 
+/// The control file's header, as it is stored.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct StoredControl {
@@ -77,17 +90,20 @@ struct StoredControl {
     role: U32,
     page_size: U32,
     timeline: Timeline,
+    /// The epoch at the redo point, and the writing epoch.
     epochs: [U32; 2],
     database_id: U64,
     segment_bytes: U64,
+    /// The redo point, the durable position and the last crash.
     positions: [U64; 3],
-    /// The status follows.
+    /// The length of the encoded transaction status, which follows the header's checksum.
     status_bytes: U32,
     status_checksum: U32,
 }
 
 const ROLES: [Role; 3] = [Role::Closed, Role::Primary, Role::Standby];
 
+/// Returns whether the directory has a control file, a data file or a log segment.
 pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
     let is_ours = |name: &String| {
         name == CONTROL || FileId::from_name(name).is_some() || Segment::from_name(name).is_some()
@@ -100,7 +116,8 @@ pub(super) fn missing_control() -> Error {
     Damage::in_file(CONTROL, Rule::ControlExists, detail).into()
 }
 
-/// So that a mistyped path is refused before anything is created.
+/// Reads the control file of a database that must already exist, so that a mistyped path is refused
+/// before anything is created. Data or log files without a control file are reported as damage.
 pub fn require_database(disk: &dyn Disk) -> Result<Control> {
     match Control::read_existing(disk) {
         Err(Error::NotFound(_)) if holds_a_database(disk).unwrap_or(false) => {
@@ -139,6 +156,7 @@ impl Control {
         })
     }
 
+    /// Reads and verifies the control file. Returns `None` if there is none.
     pub(super) fn read(disk: &dyn Disk) -> Result<Option<Self>> {
         let damage = |rule, detail| Error::from(Damage::in_file(CONTROL, rule, detail));
         let Some(file) = if_found(disk.open(CONTROL, Mode::Read)).io_context("open", CONTROL)?
@@ -197,7 +215,9 @@ impl Control {
         is_sound.then_some(control)
     }
 
-    /// So that the file can be replaced twice on a full disk: at closing, and at the next opening.
+    /// Allocates disk space for the next two control files, so that on a full disk the file can
+    /// still be replaced twice: at closing, and at the next opening. If there is no room for
+    /// `control.next`, the spare takes its place.
     pub(super) fn keep_room_for_next(&self, disk: &dyn Disk) -> std::io::Result<()> {
         let bytes = self.encode().len() as u64 + STATUS_SLACK_BYTES;
         let make_room = |name| disk.open(name, Mode::Create)?.allocate(bytes);
@@ -226,7 +246,8 @@ impl Control {
         [sealed(&stored), status, self.history.encode(stored.as_bytes())].concat()
     }
 
-    /// After an error the file is either the old one or this one.
+    /// Replaces the control file, atomically and durably. After an error the file is either the old
+    /// one or this one. A failed sync halts the database.
     pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
         let file = disk.open(NEXT_CONTROL, Mode::Create).io_context("create", NEXT_CONTROL)?;
         file.write_at(0, &self.encode()).io_context("write", NEXT_CONTROL)?;

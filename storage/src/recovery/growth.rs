@@ -1,8 +1,13 @@
-//! Keeps redo from lengthening a file by more than the log accounts for.
+//! Keeps a damaged record from making redo extend a file enormously.
 //!
-//! Redo must extend files, since a crash can take back their lengths. But pages are formatted in
-//! order, apart from a hash index's splitpoint, which at most doubles a file. So a page far beyond
-//! that is damage, unless the file was removed before the crash and the log goes on to say so.
+//! Redo must be able to extend files, since a crash can undo an extension. But a file's pages are
+//! formatted in order, except that a hash index reserves a whole splitpoint of buckets at once,
+//! which at most doubles the file. So a record that names a page far beyond the file's length is
+//! damage.
+//!
+//! There is one exception. If the file was removed before the crash, earlier records can name pages
+//! of a file that is now missing. So during recovery such records are skipped, and reported as
+//! damage only if the log ends without a record of the removal.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -14,10 +19,12 @@ use crate::page::{FileId, PageId};
 
 #[derive(Default)]
 pub(super) struct RedoGrowth {
-    /// Each file's length when redo first met it, plus the pages formatted since.
+    /// Each file's length in pages when redo first met it, plus the pages formatted since.
     accounted: BTreeMap<FileId, u64>,
-    /// The first page that was too far, of each file whose removal is still to come.
+    /// The files whose records are being skipped until the log removes them, each with the first
+    /// page that was too far out.
     awaiting_removal: BTreeMap<FileId, PageId>,
+    /// Whether recovery has ended, so that any further records come from a standby's stream.
     has_recovered: bool,
 }
 
@@ -26,7 +33,8 @@ fn too_far(page: PageId) -> Error {
 }
 
 impl RedoGrowth {
-    /// False if the record is to be skipped.
+    /// Returns whether a record with these blocks is to be redone. False means that it is to be
+    /// skipped, because the log is expected to remove one of its files later.
     pub(super) fn admits(&mut self, pool: &Pool, blocks: &[BlockRef<'_>]) -> Result<bool> {
         for &BlockRef { page, formats, image, .. } in blocks {
             if self.awaiting_removal.contains_key(&page.file) {
@@ -56,7 +64,9 @@ impl RedoGrowth {
         self.awaiting_removal.remove(&file);
     }
 
-    /// At the log's end. From then on, a standby's files are as long as its records need.
+    /// Marks the end of recovery, and reports damage if records were skipped for a removal that
+    /// never came. From here on, a standby's files are as long as its records need, so a page too
+    /// far out is reported at once.
     pub(super) fn end_recovery(&mut self) -> Result<()> {
         self.has_recovered = true;
         self.awaiting_removal.values().next().map_or(Ok(()), |&page| Err(too_far(page)))

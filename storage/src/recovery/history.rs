@@ -1,7 +1,9 @@
-//! Where the latest epochs began.
+//! The epoch history: the log positions at which the latest epochs began. It is kept in the control
+//! file.
 //!
-//! Two copies of a database go different ways when one begins an epoch that the other does not. So
-//! this tells another copy's log from ours even after ours has been recycled.
+//! Two copies of a database diverge when one begins an epoch that the other does not. So a standby
+//! can use the history to tell a diverged copy's log from its own, even at positions where its own
+//! log has been recycled.
 
 use crc32c::crc32c_append;
 use zerocopy::little_endian::{U32, U64};
@@ -12,7 +14,8 @@ use crate::codec::{Fields, Put};
 use crate::page::Lsn;
 use crate::wal::Epoch;
 
-/// With this many, the control file still fits one block of most file systems.
+/// How many epochs are remembered. With this many, the control file still fits in one block of most
+/// file systems.
 const MAX_EPOCHS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -22,15 +25,16 @@ struct EpochStart {
     epoch: U32,
 }
 
-/// Oldest first. Each epoch lasts until the next begins.
+/// The starts of the latest epochs, oldest first. Each epoch lasts until the next begins.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct EpochHistory(Vec<EpochStart>);
 
 impl EpochHistory {
-    /// Of its encoding: a count, the epochs and a checksum.
+    /// The greatest length of the encoding, which is a count, the epochs and a checksum.
     pub(super) const MAX_BYTES: u64 = (4 + MAX_EPOCHS * size_of::<EpochStart>() + 4) as u64;
 
-    /// A history that knows only of the record that ends at `end`.
+    /// Returns a history that knows only the epoch of the record that ends at `end`. It stands in
+    /// for a stored history that is missing or does not decode.
     pub(super) fn ending_at(end: LogPosition) -> Self {
         let mut history = Self::default();
         if let Some(last_byte) = end.lsn.0.checked_sub(1) {
@@ -39,7 +43,8 @@ impl EpochHistory {
         history
     }
 
-    /// Notes a new epoch. It replaces any that began there or later, whose records a crash has lost.
+    /// Records that `epoch` begins at `position`. It replaces any epoch that began there or later,
+    /// whose records a crash must have lost. A full history forgets its oldest epoch.
     pub(super) fn begin(&mut self, position: Lsn, epoch: Epoch) {
         self.0.retain(|start| start.position.get() < position.0);
         if self.0.len() == MAX_EPOCHS {
@@ -48,14 +53,16 @@ impl EpochHistory {
         self.0.push(EpochStart { position: position.0.into(), epoch: epoch.0.into() });
     }
 
-    /// The epoch that wrote the log up to `end`, unless that is too long ago.
+    /// Returns the epoch that wrote the byte just before `end`, or `None` if the history does not
+    /// go back that far.
     pub(super) fn epoch_before(&self, end: Lsn) -> Option<Epoch> {
         let start = self.0.iter().rfind(|start| start.position.get() < end.0)?;
         Some(Epoch(start.epoch.get()))
     }
 
-    /// The checksum also covers the control file's `header`. That file is written over whatever was
-    /// there, and the remains of an earlier history must not pass for this one.
+    /// Encodes the history, with a checksum that also covers the control file's `header`. A new
+    /// control file is written over whatever was in `control.next`, and the remains of an earlier
+    /// history there must not pass for this file's.
     pub(super) fn encode(&self, header: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
         out.put(&U32::new(self.0.len() as u32)).put(&self.0[..]);

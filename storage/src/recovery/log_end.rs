@@ -1,4 +1,4 @@
-//! Finding where the log ends, and making sure that it goes on ending there.
+//! Finds where the log ends at opening, and makes sure that a further crash cannot move that end.
 
 use latchwork_facade::disk::Mode;
 
@@ -9,6 +9,8 @@ use crate::error::{Error, IoContext, Result};
 use crate::page::Lsn;
 use crate::wal::{LogReader, Segments};
 
+/// Returns the error for a log whose valid records stop at `end`, although it was durable up to
+/// `durable`.
 pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Error {
     let (segment, offset) = segments.locate(end);
     let more = durable.0 - end.0;
@@ -18,7 +20,8 @@ pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Err
     Damage::in_file(segment, Rule::DurableLogIntact, detail).into()
 }
 
-/// The end of the records that follow on from the redo point, and a reader that has stopped there.
+/// Reads the unbroken run of records from the redo point. Returns where it ends, and a reader that
+/// has stopped there. A database that was closed cleanly has no such records.
 fn last_record<'a>(segments: &'a Segments, control: &Control) -> Result<(Lsn, LogReader<'a>)> {
     let mut end = control.redo;
     let mut reader = LogReader::new(segments, control.redo.lsn);
@@ -36,11 +39,15 @@ fn last_record<'a>(segments: &'a Segments, control: &Control) -> Result<(Lsn, Lo
     Ok((end.lsn, reader))
 }
 
-/// How far the log is known to be durable, and where it ends.
+/// Returns how far the log is known to have been durable, and then where its valid records end.
+///
+/// The first is the furthest that the control file, the `durable` file or any record beyond the end
+/// vouches for. If the records end before it, durable log has been lost, and this reports damage.
 pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, Lsn)> {
     let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
     let (end, reader) = last_record(segments, control)?;
-    // A standby's records tell how durable the primary's log was, not its own.
+    // Only a primary can use its records as evidence. A standby's are copies, which say how durable
+    // the primary's log was, not its own.
     if control.role == Role::Primary {
         durable = durable.max(reader.durable_according_to_later_records(control.writing_epoch)?);
     }
@@ -50,7 +57,8 @@ pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, L
     Ok((durable, end))
 }
 
-/// Makes the log durable up to its end, and no further.
+/// Makes the log from `durable` to `end` durable, since redo is about to change pages on the
+/// strength of it. On a standby, also erases whatever lies beyond `end`.
 pub(super) fn secure_end(segments: &Segments, role: Role, durable: Lsn, end: Lsn) -> Result<()> {
     make_durable(segments, durable, end)?;
     if role == Role::Standby {
@@ -59,8 +67,8 @@ pub(super) fn secure_end(segments: &Segments, role: Role, durable: Lsn, end: Lsn
     Ok(())
 }
 
-/// Writes the stretch again before syncing it. If an earlier sync failed, the operating system may
-/// be showing bytes that it has given up on writing.
+/// Writes the log in `from..to` again, and syncs it. A sync alone would not do: if an earlier sync
+/// failed, the operating system's cache may show bytes that it has given up on writing.
 fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
     while from < to {
         let (segment, offset) = segments.locate(from);
@@ -76,8 +84,11 @@ fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
     Ok(())
 }
 
-/// A standby fills a hole with the very records that were there, so no epoch can shut out what
-/// lies beyond it.
+/// Removes the segments after `end`, and fills the rest of `end`'s own segment with zeros.
+///
+/// A primary need not do this, because its new epoch rules out the stale records beyond a hole. A
+/// standby fills the hole with the very records that were there, of the same epoch, so nothing else
+/// would rule them out.
 fn erase_from(segments: &Segments, end: Lsn) -> Result<()> {
     let disk = &segments.disk;
     let (last, _) = segments.locate(end);

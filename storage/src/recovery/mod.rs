@@ -1,19 +1,45 @@
-//! Opening, checkpoints, backup and the standby.
+//! The [`Engine`]: opening and crash recovery, checkpoints, backup, log shipping and the standby.
 //!
-//! 1. The control file names a redo point only once every page changed before it is durable.
-//! 2. A page's first record after a redo point replaces it whole. So redo never depends on a page
-//!    that may have been torn or lost, and can be repeated any number of times.
-//! 3. A primary writes no record until the control file names a fresh epoch and a redo point at
-//!    the log's end. So a record left beyond a hole by an earlier epoch is never accepted.
-//! 4. Recovery changes the control file last, so a crash during it only repeats it.
-//! 5. A reader redoes the log in memory, and never begins an epoch, so it may not write.
+//! Recovery is redo only. It replays the log from the last checkpoint, and marks the transactions
+//! that were unfinished as aborted, which hides their row versions.
+//!
+//! # Words
+//!
+//! - The *control file* identifies the database, and says where recovery starts.
+//! - A *redo point* is a log position where recovery can start. Each checkpoint makes a new one.
+//! - An *epoch* is a random number that a primary picks each time it starts to write, and puts in
+//!   every record.
+//! - A *timeline* is the history since the last promotion of a standby to primary.
+//! - A *hole* is a part of the log that a crash lost, although later parts reached the disk.
+//!
+//! # Rules
+//!
+//! 1. The control file names a redo point only once every page that was changed before that point
+//!    is durable.
+//! 2. A page's first record after a redo point replaces it whole, by formatting it or with a
+//!    full-page image. So redo never depends on a page that may have been torn or lost, and can be
+//!    repeated any number of times.
+//! 3. A primary writes no record until the control file names a fresh epoch, and a redo point at
+//!    the log's end. So a record that an earlier epoch left beyond a hole is never accepted.
+//! 4. Recovery changes the control file last. After a crash during recovery, the next opening
+//!    simply does the same again.
+//! 5. A read-only opening redoes the log in memory. It never begins an epoch, so it may not write.
+//!
+//! For an example of rule 3, suppose that a crash keeps records A and C but loses B, which lay
+//! between them. Recovery ends the log after A. If new records then fill B's place exactly, C
+//! follows them, with a good checksum. After a second crash, only its old epoch shows that C must
+//! not be replayed.
+//!
+//! # Opening
 //!
 //! | The control file says | Opening |
 //! |---|---|
 //! | nothing, in a directory without data | creates a database |
 //! | closed | reads no log |
-//! | primary | redoes its epoch's records from the redo point |
-//! | standby | redoes the records that chain on from the redo point, of any epoch, and erases the rest |
+//! | primary | redoes the records of the control file's epoch, from the redo point |
+//! | standby | redoes the records that follow on from the redo point, of any epoch, and erases the rest |
+//!
+//! A log that ends before a position known to have been durable is damaged, and opening fails.
 
 mod backup;
 mod checkpoint;
@@ -44,20 +70,26 @@ pub use redo::{AnyEdit, decode_edit};
 pub use ship::LogSender;
 pub use standby::Receiver;
 
-/// An open database, primary or standby, below its public handles.
+/// An open database, primary or standby. It owns the pool, the log and the state of transactions,
+/// and the `latchwork` crate builds its public handles on it.
 pub struct Engine {
     pub pool: Arc<Pool>,
     pub horizon: Arc<Horizon>,
     pub registry: Arc<Registry>,
     pub config: Config,
+    /// Held for a whole checkpoint, and by a standby while it redoes a record.
     checkpointer: Mutex<Checkpointer>,
-    /// The promised position at which the last checkpoint began. `NOT_WRITING` before the first.
+    /// The log's promised position when the last checkpoint began, from which the next is timed. It
+    /// is `NOT_WRITING` until this engine has begun an epoch.
     checkpointed_at: AtomicU64,
     interval: CheckpointInterval,
-    /// The checkpointer's, for those who must not wait for it. Only promotion changes it.
+    /// A copy of `Checkpointer::last_crash`, for threads that must not wait for a checkpoint to
+    /// end. After opening, only promotion changes it.
     last_crash: AtomicU64,
-    /// A connection could not log its pending count, so closing must leave a recount due.
+    /// Set if a connection could not log its pending change to a hash index's entry count. Closing
+    /// must then not mark the database as closed cleanly, so that the entries are counted again.
     has_lost_counts: AtomicBool,
+    /// The lock on the database's directory, held until the engine is dropped.
     _ownership: Ownership,
 }
 

@@ -18,7 +18,11 @@ use crate::txn::{Horizon, Registry};
 use crate::wal::{Health, Log, LogReader};
 
 impl Engine {
-    /// Recovers the database, or creates it if `role` is primary and there is none.
+    /// Opens the database and recovers it, or creates it if `role` is primary and there is none.
+    ///
+    /// It locks the directory, reads the control file, finds the log's end and makes the log
+    /// durable that far. Then it redoes the records from the redo point, and ends with a
+    /// checkpoint, which on a primary begins a new epoch.
     pub fn open(disk: Arc<dyn Disk>, config: &Config, role: Role) -> Result<Self> {
         let location = disk.location();
         let in_use = || {
@@ -77,13 +81,16 @@ impl Engine {
             _ownership: ownership,
         };
         match engine.checkpoint() {
-            // A full disk can still be read, and each write tries this again.
+            // Without an epoch the database can still be read. On a full disk, each write tries
+            // again to begin one.
             Ok(()) | Err(Error::DiskFull { .. } | Error::ReadOnly) => Ok(engine),
             Err(error) => Err(error),
         }
     }
 }
 
+/// Reads the control file and checks that it suits `role`. If there is no database and `role` is
+/// not standby, writes the control file of a new one.
 fn read_or_create_control(disk: &dyn Disk, config: &Config, role: Role) -> Result<Control> {
     match (Control::read(disk)?, role == Role::Standby) {
         (Some(control), true) if control.role != Role::Standby => Err(Error::IsPrimary),
@@ -94,6 +101,7 @@ fn read_or_create_control(disk: &dyn Disk, config: &Config, role: Role) -> Resul
             Details::new(format!("a backup at {}", disk.location())).at(&disk.location()),
         )),
         (None, false) => {
+            // Refuse a bad pool size before anything is written.
             config.pool_config(config.page_size)?;
             let control = Control::of_new_database(config.page_size, config.segment_bytes);
             control.write(disk, &Health::new()).map(|()| control)

@@ -1,8 +1,11 @@
-//! Checks the *overlap*: the part of a stream that lies before the standby's position.
+//! Checks the *overlap*: the part of a stream that lies before the standby's position, and that the
+//! standby should therefore have already.
 //!
-//! A copy of the primary that has taken its own writes has the same identity and timeline, so only
-//! its log gives it away. Its stream may end before the standby's position, and then no record is
-//! ever tried against the standby's last. So the overlap must pass two tests:
+//! Suppose that the primary's directory is copied, and the copy is opened and written to. It has
+//! the same database id and timeline as the primary, so only its log shows that it has diverged.
+//! Normally the first new record would fail to follow on from the standby's last. But the stream
+//! may end before the standby's position, and then that test never runs. So the overlap must pass
+//! two tests of its own:
 //!
 //! 1. Each record is of the epoch that the standby's [`EpochHistory`] has for that position.
 //! 2. Each byte equals the standby's own, where the standby still keeps that log.
@@ -14,17 +17,20 @@ use crate::page::Lsn;
 use crate::wal::{FrameBuffer, FrameError, Log, MAX_RECORD_BYTES};
 
 pub(super) struct Overlap {
-    /// Where the stream's first byte of log is, once it has come. A backup's first segment has
-    /// zeros for the log before its redo point, and the sender may once have been a backup.
+    /// The position of the stream's first non-zero byte, once that has arrived. A stream can start
+    /// with zeros: the sender may once have been a backup, whose first segment has zeros for the
+    /// log before its redo point.
     start: Option<Lsn>,
     /// The standby's position when the stream began.
     end: Lsn,
-    /// Before this, the standby's log may be gone, or be zeros where it was never copied.
+    /// The standby's redo point. Its log before this may have been recycled, or may be zeros where
+    /// a backup never copied it.
     redo_point: Lsn,
     history: EpochHistory,
-    /// What has arrived and is not yet a whole record.
+    /// The bytes that have arrived and do not yet make a whole record.
     records: FrameBuffer,
-    /// A stream may start inside a record, so the first whole one has to be searched for.
+    /// Whether a whole record has been found yet. A stream may start inside a record, so the first
+    /// one has to be searched for.
     has_found_record: bool,
 }
 
@@ -40,7 +46,8 @@ impl Overlap {
         }
     }
 
-    /// Checks the stream's next `bytes` as far as they overlap, and returns how many do.
+    /// Checks as many of the stream's next `bytes` as lie within the overlap, and returns how many
+    /// that is.
     pub(super) fn check(&mut self, bytes: &[u8], log: &Log) -> Result<usize> {
         let from = self.records.position().plus(self.records.unread().len());
         let bytes = &bytes[..(self.end.0 - from.0).min(bytes.len() as u64) as usize];
@@ -54,16 +61,19 @@ impl Overlap {
         self.records.push(bytes);
         self.check_records()?;
         self.compare(from.plus(zeros), &bytes[zeros..], log)?;
-        // One of the standby's records ends here, so none of the stream's may run on.
+        // The standby's log has a record boundary at `end`. If the stream has a record that runs
+        // past it, the two logs differ.
         if from.plus(bytes.len()) == self.end && self.finish()? {
             return Err(self.diverged());
         }
         Ok(bytes.len())
     }
 
-    /// For when no more of the overlap will come. True if it ended inside a record.
+    /// Completes the check, once no more of the overlap will arrive. Returns true if the bytes
+    /// ended inside a record.
     pub(super) fn finish(&mut self) -> Result<bool> {
-        // The search may be waiting on bytes that only looked like the start of a long record.
+        // The search for the first record may be stuck at bytes that only look like the header of a
+        // long one. No more will come, so skip them and search the rest.
         while !self.has_found_record && !self.records.unread().is_empty() {
             self.records.skip(1);
             self.check_records()?;
@@ -71,6 +81,7 @@ impl Overlap {
         Ok(!self.records.unread().is_empty())
     }
 
+    /// Checks the epoch of each whole record that has arrived (test 1), and consumes those records.
     fn check_records(&mut self) -> Result<()> {
         loop {
             let position = self.records.position();
@@ -94,11 +105,15 @@ impl Overlap {
         }
     }
 
+    /// Returns whether invalid bytes at `position` can be excused, as leading zeros or as the rest
+    /// of a record that began before the stream did.
     fn may_be_before_first_record(&self, position: Lsn) -> bool {
         !self.has_found_record
             && self.start.is_none_or(|start| position < start.plus(MAX_RECORD_BYTES))
     }
 
+    /// Compares the stream's bytes at `from` with the standby's own log (test 2). It skips segments
+    /// that are gone, and the standby's zeros before its redo point.
     fn compare(&self, mut from: Lsn, mut theirs: &[u8], log: &Log) -> Result<()> {
         log.write_through(self.end)?;
         while !theirs.is_empty() {

@@ -11,23 +11,29 @@ use crate::page::FileId;
 use crate::txn::{TxnRecord, Xid};
 use crate::wal::{Epoch, LogFrame, Segments};
 
+/// A decoded log record.
 pub enum Record<'a> {
+    /// An atomic change to one or more pages.
     Pages(Vec<BlockRef<'a>>),
     Event(Event),
+    /// A record of the transaction layer, such as a commit.
     Txn(TxnRecord),
 }
 
-/// A record that changes no page.
+/// A record of the engine's own, which edits no page.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// Its end is a redo point.
+    /// The start of a checkpoint. The end of this record is a redo point.
     Checkpoint,
-    /// The first record of its epoch, and a redo point too.
+    /// The first record of an epoch. Its end is a redo point too.
     BeginEpoch {
+        /// The epoch of the record before this one.
         previous: Epoch,
         timeline: Timeline,
+        /// The epoch's first transaction id. Any earlier transaction that has not ended is aborted.
         first_xid: Xid,
     },
+    /// The removal of a data file.
     RemoveFile(FileId),
 }
 
@@ -46,6 +52,8 @@ impl Event {
 }
 
 impl<'a> Record<'a> {
+    /// Decodes a record's payload, and reports damage if it does not decode. `segments` serves only
+    /// to name the file in that report.
     pub fn of(frame: &LogFrame<'a>, segments: &Segments) -> Result<Self> {
         Self::decode(Fields(frame.payload())).ok_or_else(|| {
             let detail = format!("the record at position {} does not decode", frame.start.0);
@@ -71,7 +79,9 @@ impl<'a> Record<'a> {
         fields.finish(Self::Event(event))
     }
 
-    /// Whether this record, written in `epoch`, can come straight after one written in `before`.
+    /// Returns whether this record, written in `epoch`, can come straight after one written in
+    /// `before`. The epoch may change only at a `BeginEpoch` that names `before` as its
+    /// predecessor.
     pub fn follows(&self, epoch: Epoch, before: Epoch) -> bool {
         match self {
             Self::Event(Event::BeginEpoch { previous, .. }) => *previous == before,

@@ -14,12 +14,15 @@ use crate::page::{Lsn, Page};
 use crate::txn::Registry;
 use crate::wal::LogFrame;
 
+/// A decoded edit of any kind of page.
 pub enum AnyEdit<'a> {
     Hash(HashEdit<'a>),
     Tree(TreeEdit<'a>),
     Heap(HeapEdit<'a>),
 }
 
+/// Decodes an edit, whose first byte says which structure it belongs to. Returns `None` if it is
+/// malformed.
 pub fn decode_edit(bytes: &[u8]) -> Option<AnyEdit<'_>> {
     match bytes.split_first()? {
         (&HASH_EDIT, rest) => HashEdit::decode(rest).map(AnyEdit::Hash),
@@ -29,7 +32,8 @@ pub fn decode_edit(bytes: &[u8]) -> Option<AnyEdit<'_>> {
     }
 }
 
-/// `None` if the bytes are no edit, or the edit does not fit the page.
+/// Decodes an edit and applies it to `page`. Returns `None` if the bytes are not an edit, or the
+/// edit does not fit the page.
 fn apply_edit(bytes: &[u8], page: &mut Page) -> Option<()> {
     match decode_edit(bytes)? {
         AnyEdit::Hash(edit) => edit.apply(page),
@@ -38,7 +42,8 @@ fn apply_edit(bytes: &[u8], page: &mut Page) -> Option<()> {
     }
 }
 
-/// If the edit reuses a deleted page, when that was deleted.
+/// If the edit reuses a deleted B-tree page, returns the log position at which that page was
+/// deleted.
 pub(super) fn reuse_horizon(bytes: &[u8]) -> Option<Lsn> {
     let AnyEdit::Tree(TreeEdit::ReuseNode { deleted, .. }) = decode_edit(bytes)? else {
         return None;
@@ -46,7 +51,8 @@ pub(super) fn reuse_horizon(bytes: &[u8]) -> Option<Lsn> {
     Some(deleted)
 }
 
-/// `None` if the record names a transaction that cannot exist.
+/// Tells the registry what the record says about transactions: that one exists, has ended, or was
+/// cut off by a new epoch. Returns `None` if it names a transaction that cannot exist.
 fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
     match *record {
         Record::Pages(ref blocks) => blocks.iter().try_for_each(|block| {
@@ -62,7 +68,11 @@ fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
 }
 
 impl Checkpointer {
-    /// Applies one record. `log_it` runs once it is sure to apply, before any page can be written.
+    /// Redoes one record, and moves `replayed` to its end.
+    ///
+    /// `log_it` is called once the record is known to apply, and before any page that it changed
+    /// can be written back. A standby uses it to copy the record to its own log. In crash recovery
+    /// the record is in the log already, so it does nothing.
     pub(super) fn redo(
         &mut self,
         (session, registry): (&Session, &Registry),

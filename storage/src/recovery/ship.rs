@@ -1,7 +1,8 @@
-//! Reads a database's durable log from outside, while its owner runs, and sends it as a stream.
+//! The sending side of log shipping. It reads a database's durable log straight from the files, so
+//! it can run in another process than the database's *owner*, the one that has it open for writing.
 //!
-//! A stream is one header and then the log's bytes as they are. Records check themselves, so the
-//! sender does not parse them and may start anywhere.
+//! A stream is one header and then the log's bytes, unchanged. Each record has its own checksum, so
+//! the sender need not parse what it sends, and may start anywhere, even inside a record.
 
 use std::io::Write;
 use std::path::Path;
@@ -28,19 +29,26 @@ pub(super) struct StreamHeader {
     pub version: U32,
     pub database_id: U64,
     pub timeline: Timeline,
+    /// The log position of the first byte after the header.
     pub start: U64,
 }
 
-/// Follows a log that its owner is writing and recycling.
+/// Reads a log from outside while its owner is appending to it and recycling it. Backup and
+/// shipping both use it.
 pub(super) struct LogTail {
     pub segments: Segments,
+    /// The next position to copy.
     pub position: Lsn,
 }
 
 impl LogTail {
-    /// The owner updates the note before it writes any page that depends on that log.
+    /// Returns how far the log is durable according to the durable note, which is the `durable`
+    /// file, or else the control file. The owner updates the note before it writes back any page
+    /// that depends on that log, so the result covers every page that the running owner has
+    /// written.
     pub(super) fn durable(&self) -> Result<Lsn> {
-        // A read that overlaps the owner's write can be torn. A note torn by a crash stays so.
+        // A read that overlaps the owner's write can be torn, so try a few times. A note that a
+        // crash has torn stays torn, so do not try for ever.
         const READS: usize = 8;
         let note = (0..READS).find_map(|_| self.segments.read_durable_note().transpose());
         match note.transpose()? {
@@ -49,8 +57,9 @@ impl LogTail {
         }
     }
 
-    /// Finds the log's real end, and makes it durable that far. After a power loss the note can be
-    /// behind the commits and the pages, and there may be no owner to bring it up to date.
+    /// Finds where the log's records really end, makes the log durable that far, and returns that
+    /// position. The note alone is not enough: after a power loss it can be behind both the commits
+    /// and the pages on disk, and there may be no owner to bring it up to date.
     pub(super) fn synced_end(&self) -> Result<Lsn> {
         let segments = &self.segments;
         let control = Control::read_existing(&*segments.disk)?;
@@ -64,13 +73,16 @@ impl LogTail {
                 file.evict(start.0.saturating_sub(base)..end.0 - base)
                     .io_context("evict", segment)?;
             }
-            // If somebody else's sync has failed, the cache showed records that the disk lacks.
+            // Read the records again, now from the disk. If another process's sync has failed, the
+            // operating system's cache may have shown records that the disk lacks.
             end = end.min(self.end_of_records(&control, start)?);
         }
         // The owner may have recycled that log, or reopened it, since the search began.
         Ok(end.max(self.durable()?))
     }
 
+    /// Returns the end of the unbroken run of records from `start`, leaving out any stale ones from
+    /// an earlier epoch.
     fn end_of_records(&self, control: &Control, start: Lsn) -> Result<Lsn> {
         let mut end = start;
         LogReader::new(&self.segments, start).read_while(|frame| {
@@ -88,7 +100,9 @@ impl LogTail {
         Ok(end)
     }
 
-    /// Hands over each stretch up to `end`, which is durable.
+    /// Passes the log from the current position up to `end` to `take`, piece by piece, each with
+    /// its position. The log must be durable up to `end`. Fails with `LogGone` if the owner has
+    /// recycled a segment that is still needed.
     pub(super) fn copy_through(
         &mut self,
         end: Lsn,
@@ -97,8 +111,8 @@ impl LogTail {
         while self.position < end {
             let (segment, offset) = self.segments.locate(self.position);
             let bytes = self.segments.read(self.position, end)?;
-            // A segment is renamed before it is overwritten, so if its name is still there, these
-            // bytes are its own.
+            // Check the name after the read. A recycled segment is renamed before it is
+            // overwritten, so if the name is still there, the bytes just read were this segment's.
 
             if self.segments.open(segment, Mode::Read)?.is_none() {
                 return Err(Error::LogGone { position: self.position.0 });
@@ -118,7 +132,8 @@ impl LogTail {
 /// process beside the database's owner.
 pub struct LogSender {
     tail: LogTail,
-    /// The log is durable this far, even if the note never says so.
+    /// The log's real end when this sender was opened. The log is durable that far, even if the
+    /// durable note never says so.
     end_at_opening: Lsn,
     unsent_header: Option<StreamHeader>,
 }
@@ -144,7 +159,9 @@ impl LogSender {
         let position = match from {
             Some(from) => Lsn(from),
             None => {
-                // Recycling can be cut short, so the oldest segments may have holes after them.
+                // Walk back from the redo point's segment for as long as the numbers are
+                // consecutive. Recycling can be cut short, so a still older segment may have a gap
+                // after it.
                 let mut oldest = segments.locate(control.redo.lsn).0;
                 let existing = segments.list()?;
                 for &segment in existing.iter().rev() {

@@ -1,5 +1,8 @@
-//! Receives a log stream: checks that it continues this database, and redoes each record while
-//! copying it to the standby's own log. So a standby recovers from a crash as a primary does.
+//! The standby's side of log shipping.
+//!
+//! A [`Receiver`] checks that a stream continues this database's log. It then redoes each record,
+//! and copies it to the standby's own log at the same position. With that log, a standby recovers
+//! from a crash as a primary does.
 
 use latchwork_facade::sync::unmodelled::Arc;
 
@@ -16,14 +19,17 @@ use crate::error::{Error, Refusal, Result};
 use crate::page::Lsn;
 use crate::wal::{FrameBuffer, FrameError, LogCredit};
 
-/// One stream, from its first byte.
+/// Replays one log stream, from its first byte. Give it bytes with `push`, call `step` until that
+/// returns false, and call `finish` when the stream ends.
 pub struct Receiver<'a> {
     engine: &'a Engine,
     session: Session,
     credit: LogCredit,
-    /// `None` until the header is read.
+    /// The check of the part of the stream that the standby already has. It is `None` until the
+    /// stream's header has been read.
     overlap: Option<Overlap>,
-    /// Until the header is read, its positions mean nothing.
+    /// The bytes that have been received and not yet used. The buffer's log position means nothing
+    /// until the header has been read.
     buffer: FrameBuffer,
 }
 
@@ -45,7 +51,8 @@ impl<'a> Receiver<'a> {
         self.buffer.push(bytes);
     }
 
-    /// Redoes one record. False if it takes more bytes first.
+    /// Redoes the next record, and runs a checkpoint if that record is a redo point. Returns false
+    /// if more bytes are needed first.
     pub fn step(&mut self) -> Result<bool> {
         let log = &self.engine.pool.log;
         let mut checkpointer = self.engine.checkpointer.lock();
@@ -70,6 +77,8 @@ impl<'a> Receiver<'a> {
             return refuse(Refusal::Diverged { position });
         }
         log.secure(&mut self.credit, frame.bytes.len())?;
+        // Announce the reuse of a deleted B-tree page before it happens, so that a reader that may
+        // still have a link to the page fails instead of trusting its new contents.
         if let Record::Pages(blocks) = &record {
             let reused = blocks.iter().filter_map(|block| reuse_horizon(block.edit?));
             reused.for_each(|deleted| self.engine.horizon.note_reuse(deleted));
@@ -87,7 +96,9 @@ impl<'a> Receiver<'a> {
         Ok(true)
     }
 
-    /// Returns `None` if it takes more bytes first.
+    /// Reads the stream's header, and checks its format, database, timeline and starting position
+    /// against the standby's. Returns the check for the overlap, or `None` if more bytes are needed
+    /// first.
     fn read_header(&mut self, standby: &Checkpointer) -> Result<Option<Overlap>, Refusal> {
         let Some((header, rest)) =
             self.buffer.unread().split_at_checked(sealed_size::<StreamHeader>())
@@ -104,7 +115,8 @@ impl<'a> Receiver<'a> {
         let ours = standby.control.timeline;
         let theirs = header.timeline;
         let position = standby.replayed.lsn.0;
-        // A later timeline is fine, if it branched off no earlier than here.
+        // A different timeline is accepted only if it is a later one that branched off at or after
+        // the standby's position, so that all the standby's log is part of its history.
         if theirs != ours && (theirs.number <= ours.number || theirs.start < position) {
             return Err(Refusal::Diverged { position });
         }
@@ -118,7 +130,8 @@ impl<'a> Receiver<'a> {
         Ok(Some(Overlap::new(start, standby)))
     }
 
-    /// True if the stream ended inside a record, which the next one sends again.
+    /// Ends the stream. Returns true if it ended inside a record, which does no harm: the next
+    /// stream sends that record again.
     pub fn finish(mut self) -> Result<bool> {
         let overlap = self.overlap.as_mut().ok_or(Error::StreamRefused(Refusal::NotAStream))?;
         Ok(overlap.finish()? || !self.buffer.unread().is_empty())

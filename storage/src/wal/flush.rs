@@ -8,9 +8,11 @@ use super::{Log, Segment};
 use crate::error::{IoContext, Result};
 use crate::page::Lsn;
 
+/// The state of whichever thread is writing the log to its files.
 #[derive(Default)]
 pub(super) struct LogWriter {
-    /// What the tail's buffer is swapped with.
+    /// The bytes being written. This buffer is swapped with the tail's, so that other threads can
+    /// go on appending during the write.
     bytes: Vec<u8>,
     /// The segment that was last written to.
     current: Option<(Segment, Appender)>,
@@ -18,8 +20,8 @@ pub(super) struct LogWriter {
 
 /// Marks this thread as the one that is syncing the log. Dropping it wakes the waiters.
 ///
-/// Holding a mutex would not do: a committer whose record this sync covers must be able to return at
-/// once, without queueing behind the thread that starts the next sync.
+/// Holding a mutex would not do: a committer whose record this sync covers must be able to return
+/// at once, without queueing behind the thread that starts the next sync.
 struct SyncLeader<'a>(&'a Log);
 
 impl Drop for SyncLeader<'_> {
@@ -30,7 +32,8 @@ impl Drop for SyncLeader<'_> {
 }
 
 impl Log {
-    /// Hands the log to the operating system, at least as far as `position`, and says how far.
+    /// Hands the log to the operating system at least as far as `position`, without syncing it.
+    /// Returns how far it is now written.
     pub fn write_through(&self, position: Lsn) -> Result<Lsn> {
         let written = Lsn(self.written.load(Acquire));
         if written >= position {
@@ -50,6 +53,8 @@ impl Log {
         Ok(written)
     }
 
+    /// Writes the writer's buffer at `position`, splitting it where it crosses into another
+    /// segment.
     fn write_at(
         &self,
         mut position: Lsn,
@@ -73,8 +78,8 @@ impl Log {
 
     /// Makes the log durable, at least as far as `position`.
     ///
-    /// This is group commit: one thread leads a sync of everything appended so far, and those who wait
-    /// for it meanwhile find their records covered.
+    /// This is group commit: one thread leads a sync of everything appended so far, and each thread
+    /// whose record that covers returns without a sync of its own.
     pub fn sync_through(&self, position: Lsn) -> Result<()> {
         if self.is_durable(position) {
             return Ok(());
@@ -85,22 +90,24 @@ impl Log {
             return Ok(());
         };
         let start = Lsn(self.durable.load(Relaxed));
-        // Again, since the leader before us may have failed. A second sync could then succeed although
-        // the operating system has dropped the data.
+        // Check again, since the previous leader's sync may have failed while this thread waited. A
+        // second sync could then succeed although the operating system has dropped the data.
         self.health.check()?;
         let end = self.write_through(self.end())?;
         for segment in self.segments.spanning(start, end) {
             let synced = self.secured_file(segment).sync().io_context("sync", segment);
             self.health.halt_on_error(synced)?;
         }
-        // The note comes first. Once `durable` has moved, pages may follow this log to the disk, and a
-        // backup that copies such a page reads the note to learn how much log it needs.
+        // Write the `durable` file before moving `self.durable`. Once that has moved, pages that
+        // depend on this log may be written back, and a backup that copies such a page reads the
+        // file to learn how much log it needs.
         self.health.halt_on_error(self.note.write(end))?;
         self.durable.store(end.0, Release);
         Ok(())
     }
 
-    /// `None` if another's sync has made the log durable as far as `position`.
+    /// Waits until no other thread is syncing, and makes this one the leader. Returns `None`
+    /// instead if another thread's sync has made the log durable as far as `position`.
     fn wait_to_lead(&self, position: Lsn) -> Option<SyncLeader<'_>> {
         let mut is_syncing = self.is_syncing.lock();
         while !self.is_durable(position) {

@@ -1,7 +1,12 @@
-//! How a record lies in the log: `length, checksum, epoch, durable lag, payload`.
+//! The framing of log records. A *log frame* is a payload with its 16-byte header, and has nothing
+//! to do with the buffer pool's frames.
 //!
-//! The checksum also covers the record's position, so the old contents of a recycled segment never
-//! pass for records.
+//! ```text
+//! | length | checksum | epoch | durable lag | payload |
+//! ```
+//!
+//! The checksum also covers the record's position in the log. So the old records in a recycled
+//! segment, which were written for other positions, never pass for new ones.
 
 use crc32c::crc32c_append;
 use zerocopy::little_endian::U32;
@@ -10,24 +15,32 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::page::Lsn;
 
 pub const HEADER_BYTES: usize = size_of::<FrameHeader>();
-/// Well above the largest record, which is five 32 KiB pages with their edits.
+/// The limit on a record's length, with its header. It is well above the largest real record, which
+/// is five 32 KiB page images with their edits.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 
-/// A random name for one writer's stretch of the log, from opening the database to closing it.
+/// A random number that identifies one stretch of the log: all that a primary writes between
+/// opening the database, or being promoted, and stopping.
+///
+/// Every record carries its epoch. That tells current records from stale ones that a crash left
+/// beyond the log's end, and tells apart the logs of two copies that have diverged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Epoch(pub u32);
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct FrameHeader {
+    /// The length of the whole record, including this header.
     length: U32,
     checksum: U32,
     epoch: U32,
-    /// How far before this record the log was known to be durable; the maximum claims nothing.
+    /// How many bytes before this record's start the log was known to be durable when the record
+    /// was appended. `u32::MAX` means that the distance does not fit, and claims nothing.
     durable_lag: U32,
 }
 
 impl FrameHeader {
+    /// Extends the payload's checksum over the record's position and the header's other fields.
     #[inline]
     fn checksum(&self, start: Lsn, payload_checksum: u32) -> u32 {
         let fields = [self.length, self.epoch, self.durable_lag];
@@ -38,7 +51,8 @@ impl FrameHeader {
     }
 }
 
-/// A record's contents, summed before the log's lock is taken.
+/// A record's contents and their checksum. The checksum is computed here so that the work is done
+/// before the tail's lock is taken.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     bytes: &'a [u8],
@@ -59,6 +73,8 @@ impl<'a> Payload<'a> {
         HEADER_BYTES + self.bytes.len()
     }
 
+    /// Appends the header and the payload to `out`, as a record that starts at `start`. `durable`
+    /// is how far the log is durable at present.
     #[inline]
     pub(super) fn frame(self, start: Lsn, epoch: Epoch, durable: Lsn, out: &mut Vec<u8>) {
         let mut header = FrameHeader {
@@ -73,12 +89,14 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// A record whose checksum is good.
+/// A record that has been read back, and whose checksum is good.
 #[derive(Clone, Copy)]
 pub struct LogFrame<'a> {
     pub start: Lsn,
     pub epoch: Epoch,
+    /// How far the log was known to be durable when this record was appended.
     pub known_durable: Lsn,
+    /// The whole record, including its header.
     pub bytes: &'a [u8],
 }
 
@@ -92,14 +110,16 @@ impl<'a> LogFrame<'a> {
     }
 }
 
+/// Why there is no record at a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameError {
-    /// More bytes could still make one.
+    /// The bytes end too soon. With more of them, there may be a record.
     Incomplete,
+    /// The length is impossible or the checksum is wrong, so more bytes would not help.
     Invalid,
 }
 
-/// Log bytes as they arrive, cut into records.
+/// Collects log bytes as they arrive from a file or a stream, and parses them into records.
 pub struct FrameBuffer {
     bytes: Vec<u8>,
     consumed: usize,
@@ -111,7 +131,7 @@ impl FrameBuffer {
         Self { bytes: Vec::new(), consumed: 0, position }
     }
 
-    /// Where the next record should start.
+    /// Returns the log position of the first unread byte, where the next record should start.
     pub fn position(&self) -> Lsn {
         self.position
     }
@@ -125,14 +145,15 @@ impl FrameBuffer {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Skips at most `count` bytes.
+    /// Skips `count` bytes, or all the unread bytes if there are fewer.
     pub fn skip(&mut self, count: usize) {
         let count = count.min(self.unread().len());
         self.consumed += count;
         self.position = self.position.plus(count);
     }
 
-    /// Skips to the next place whose epoch field matches, or as far as the bytes allow.
+    /// Skips to the next position at which a header would have `epoch` in its epoch field. If there
+    /// is none, it keeps only the last few bytes, which may be the start of such a header.
     pub(super) fn skip_to_epoch(&mut self, epoch: Epoch) {
         let fields =
             self.unread().get(std::mem::offset_of!(FrameHeader, epoch)..).unwrap_or_default();
@@ -140,6 +161,7 @@ impl FrameBuffer {
         self.skip(found.unwrap_or(fields.len().saturating_sub(3)));
     }
 
+    /// Parses and verifies the record at the current position, without consuming it.
     pub fn peek(&self) -> Result<LogFrame<'_>, FrameError> {
         let (header, _) =
             FrameHeader::read_from_prefix(self.unread()).map_err(|_| FrameError::Incomplete)?;

@@ -1,7 +1,9 @@
-//! The log's files: made ahead of the writers, and recycled behind the checkpoint.
+//! Creates and lengthens segment files ahead of the writers, and recycles the segments that a
+//! checkpoint has made unnecessary.
 //!
-//! Their lock is not the one that promises are made under, so a writer waits for the disk only if
-//! it has caught up with the files' end (`wal/growth-ahead-vs-commits`).
+//! This I/O is done under the `growth` lock, and credit is promised under another, `secured`. So a
+//! writer waits for the disk only if it has caught up with the end of the allocated room
+//! (`wal/growth-ahead-vs-commits`).
 
 use latchwork_facade::disk::Mode;
 use latchwork_facade::mark;
@@ -12,10 +14,12 @@ use crate::error::{IoContext, Result};
 use crate::page::Lsn;
 
 pub(super) struct SegmentGrowth {
-    /// As far as there is room. `secured` is a copy of it.
+    /// The end of the allocated room. `Log::secured` is a copy, which writers can read while the
+    /// files grow.
     end: Lsn,
+    /// The promised position when `grow_ahead` last ran.
     promised_at_last_step: Lsn,
-    /// How far ahead of the writers that step aimed.
+    /// How many bytes beyond that position it set out to allocate.
     ahead: u64,
 }
 
@@ -26,7 +30,8 @@ impl SegmentGrowth {
 }
 
 impl Log {
-    /// A step of background work: makes room for twice the log that was written since the last.
+    /// Allocates room ahead of the writers, as a step of background work. It aims for twice as much
+    /// as they have taken since the last call, but at most `max_bytes`.
     pub fn grow_ahead(&self, max_bytes: u64) -> Result<()> {
         let mut growth = self.growth.lock();
         let promised = self.promised();
@@ -40,7 +45,8 @@ impl Log {
         Ok(())
     }
 
-    /// By one step. False if there is room up to `wanted` already.
+    /// Extends the allocated room by one step. Returns false, and does nothing, if there is already
+    /// room up to `wanted`.
     pub(super) fn grow_towards(&self, wanted: Lsn) -> Result<bool> {
         let mut growth = self.growth.lock();
         if growth.end >= wanted {
@@ -51,14 +57,16 @@ impl Log {
         Ok(true)
     }
 
-    /// Makes the next stretch after `end`, and returns where that ends.
+    /// Makes room after `end`, creating or lengthening its segment if necessary, and returns where
+    /// the room now ends. A recycled segment already has its length, so it is taken whole.
     fn grow(&self, end: Lsn) -> Result<Lsn> {
         let (segment, offset) = self.segments.locate(end);
         if self.file_if_open(segment).is_none() {
             let disk = &self.segments.disk;
             let file =
                 disk.open(&segment.to_string(), Mode::Create).io_context("create", segment)?;
-            // The name must be durable before a record in the file is said to be.
+            // Sync the directory now. Otherwise a crash could lose the file's name, and with it
+            // records that had been synced and reported durable.
             self.health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))?;
             self.open_segments.lock().insert(segment, file.into());
         }
@@ -71,7 +79,8 @@ impl Log {
         Ok(Lsn(end.0 - offset + size.min(self.segments.size)))
     }
 
-    /// Removes the segments that nobody has been promised.
+    /// Frees disk space by removing the future segments that lie wholly beyond the promised room
+    /// and the reserve.
     pub fn remove_spare_segments(&self) -> Result<()> {
         let mut growth = self.growth.lock();
         let mut secured = self.secured.lock();
@@ -88,12 +97,14 @@ impl Log {
         })
     }
 
-    /// Gives up the segments wholly before `needed_from`, which must be durable. Enough for
-    /// `spare_bytes` of future log are renamed to be overwritten, and the rest are removed.
+    /// Gets rid of the segments that lie wholly before `needed_from`, up to which the log must be
+    /// durable. Enough of them for `spare_bytes` of future log are renamed as future segments, to
+    /// be overwritten, and the rest are removed.
     pub fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {
         let disk = &self.segments.disk;
         let (first_needed, _) = self.segments.locate(needed_from);
-        // Keeps `grow` from creating the name that is about to be given.
+        // Holding this lock keeps `grow` from creating a segment whose name a rename below is about
+        // to take, which would replace a file that is in use.
         let growth = self.growth.lock();
         let wanted_end = growth.end.0.saturating_sub(growth.ahead).saturating_add(spare_bytes);
         let existing = self.segments.list()?;

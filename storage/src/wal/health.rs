@@ -1,11 +1,15 @@
+//! The halt flag, which stops all writing after a failure that cannot be retried safely.
+
 use latchwork_facade::sync::{AtomicBool, Label, Mutex, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
 use crate::rank;
 
-/// Whether the database may still be written. A halt lasts until it is reopened.
+/// Records whether the database has *halted*, and why. A halted database refuses every write until
+/// it is reopened, when recovery brings it back to a known state.
 pub struct Health {
-    /// Whoever must not miss a halt holds the lock that it was made under.
+    /// Relaxed ordering is enough. A thread that must not miss a halt first takes the lock or latch
+    /// under which the failure happened, and that orders its load after the store.
     is_halted: AtomicBool,
     cause: Mutex<Option<String>>,
 }
@@ -18,17 +22,19 @@ impl Health {
         }
     }
 
+    /// Fails with [`Error::Halted`] if the database has halted.
     #[inline]
     pub fn check(&self) -> Result<()> {
         if self.is_halted.load(Relaxed) { Err(self.halted()) } else { Ok(()) }
     }
 
+    /// Returns the error that reports the halt.
     #[cold]
     pub fn halted(&self) -> Error {
         Error::Halted { cause: self.cause.lock().clone().unwrap_or_default() }
     }
 
-    /// The first cause is the one remembered.
+    /// Halts the database. If it has already halted, the first cause is kept.
     #[cold]
     pub fn halt(&self, cause: impl ToString) {
         let mut first = self.cause.lock();
@@ -36,7 +42,9 @@ impl Health {
         self.is_halted.store(true, Relaxed);
     }
 
-    /// For steps that cannot be tried again, such as a sync: the retry may succeed with the data gone.
+    /// Halts the database if `result` is an error, and passes `result` on. Use it for a step that
+    /// must not be retried. A second sync, for example, may succeed although the first lost the
+    /// data.
     pub fn halt_on_error<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| self.halt(error))
     }

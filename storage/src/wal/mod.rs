@@ -1,17 +1,53 @@
-//! The write-ahead log: framing, appending, group flush and reading. It knows no record's meaning.
+//! The write-ahead log: framing, appending, group commit and reading. It treats each record's
+//! payload as opaque bytes.
+//!
+//! The log is one stream of bytes, stored in equal-sized files called *segments*. A position in it
+//! is an [`Lsn`].
+//!
+//! # Positions
 //!
 //! ```text
 //! durable <= written <= end <= promised <= secured
 //! ```
 //!
-//! 1. Appending cannot fail, since the pages have changed by then. It spends [`LogCredit`]: room in
-//!    the files that was allocated beforehand.
-//! 2. One flusher writes or syncs everything appended so far. Those who waited for it find
-//!    their records done, which is group commit.
-//! 3. A failed write or sync halts the database. The flag is tested in the flusher's turn, or a
-//!    waiter would retry a failed sync and believe it (`wal/commit-vs-disk-faults`).
-//! 4. The *redo point* is where recovery would start. It moves under the tail's lock, and a record
-//!    that was built for an earlier one is turned away, since it may lack page images.
+//! | Position | The log up to here |
+//! |---|---|
+//! | `durable` | has been synced, and survives a power loss |
+//! | `written` | has been handed to the operating system |
+//! | `end` | has been appended. What is not yet written is in a buffer, the *tail* |
+//! | `promised` | is appended, or has been promised to writers as [`LogCredit`] |
+//! | `secured` | has room allocated in the segment files |
+//!
+//! To log a change, a writer calls [`Log::secure`] for credit, changes its pages, and spends the
+//! credit on [`Log::append_if_current`]. To commit durably, it calls [`Log::sync_through`] with its
+//! last record's LSN.
+//!
+//! # Rules
+//!
+//! 1. Appending must not fail, because the pages have already changed by then. So it does no I/O,
+//!    and spends credit: room in the files that was allocated beforehand. A full disk is reported
+//!    when the credit is secured, before anything has changed.
+//! 2. One thread at a time syncs the log, and it covers everything appended so far. The threads
+//!    that waited meanwhile often find their records already durable. This is group commit. Writing
+//!    works the same way.
+//! 3. A failed write or sync halts the database (see [`Health`]). A thread tests the halt flag
+//!    after it has become the one to write or sync. Otherwise a waiter could repeat a failed sync,
+//!    see it succeed although the operating system had dropped the data, and acknowledge a lost
+//!    commit (`wal/commit-vs-disk-faults`).
+//! 4. The *redo point* is where the latest checkpoint began, and where recovery will start once
+//!    that checkpoint is complete. A page's first change after it must log a full-page image. The
+//!    redo point moves only under the tail's lock. A record that was built for an earlier redo
+//!    point may lack images, so it is refused, and its writer builds it again.
+//!
+//! # Lock order
+//!
+//! `growth`, `secured`, `is_syncing`, `writing`, `tail`, `open_segments`.
+//!
+//! # After a crash
+//!
+//! Everything before `durable` is intact. Beyond it, any part may be missing or torn, so valid
+//! records can lie after a *hole*. Recovery ends the log at the first invalid record, and uses each
+//! record's [`Epoch`] to make sure that those after the hole are never accepted later.
 
 mod flush;
 mod frame;
@@ -44,47 +80,58 @@ pub use space::LogCredit;
 
 #[derive(Clone, Copy, Debug)]
 pub struct LogTuning {
-    /// Appended bytes are written out once there are about this many.
+    /// The tail is written out once it holds about this many bytes.
     pub buffer_bytes: u64,
-    /// The least step by which a new segment grows.
+    /// The step by which a new segment file is lengthened.
     pub growth_bytes: u64,
-    /// What a writer takes beyond its need, so that it seldom comes back.
+    /// How much credit a writer takes beyond what it needs, so that it seldom has to ask again.
     pub credit_bytes: u64,
+    /// Whether to write the log through a memory mapping, where the platform allows it.
     pub is_mapped: bool,
 }
 
+/// The end of the log, where records are appended.
 struct Tail {
+    /// The records that have been appended, and that no thread has yet taken to write.
     unwritten: Vec<u8>,
     end: Lsn,
+    /// The epoch that new records are stamped with.
     epoch: Epoch,
     redo_point: Lsn,
-    /// How much of the log since the redo point is page images.
+    /// How many bytes of the log since the redo point are full-page images.
     image_bytes: u64,
 }
 
-/// The record was built for an earlier redo point than this one.
+/// Says that a record was refused because it was built for an earlier redo point. It carries the
+/// current one.
 pub struct RedoPointMoved(pub Lsn);
 
+/// The writing side of the log, shared by all threads. The module's documentation defines its
+/// positions.
 pub struct Log {
     pub segments: Segments,
     pub health: Health,
     tuning: LogTuning,
     growth: Mutex<SegmentGrowth>,
     secured: Mutex<Lsn>,
-    /// Rises only under `secured`.
+    /// Rises only under the lock of `secured`, so it never passes that. A refund lowers it without
+    /// the lock.
     promised: AtomicU64,
     tail: CachePadded<Mutex<Tail>>,
+    /// Held by the one thread that is writing the tail to the files.
     writing: CachePadded<Mutex<LogWriter>>,
     written: CachePadded<AtomicU64>,
+    /// True while some thread is leading a sync. The lock is not held during the sync itself.
     is_syncing: CachePadded<Mutex<bool>>,
     sync_has_ended: Condvar,
     note: DurableNote,
     durable: AtomicU64,
+    /// The open file of each segment that has secured room and has not been recycled.
     open_segments: Mutex<BTreeMap<Segment, Arc<dyn File>>>,
 }
 
 impl Log {
-    /// Continues a log that is durable up to its `end`.
+    /// Opens the log for appending at `end`. The log must already be durable that far.
     pub fn resume(segments: Segments, end: Lsn, tuning: LogTuning) -> Result<Self> {
         let note = DurableNote::open(&*segments.disk)?;
         note.write(end)?;
@@ -117,6 +164,7 @@ impl Log {
         self.tail.lock().redo_point
     }
 
+    /// Returns how many bytes of full-page images have been logged since the redo point.
     pub fn image_bytes(&self) -> u64 {
         self.tail.lock().image_bytes
     }
@@ -125,7 +173,11 @@ impl Log {
         self.tail.lock().epoch = epoch;
     }
 
-    /// Appends a record whose page images were chosen for the redo point `built_for`.
+    /// Appends a record that changes pages, and returns its LSN.
+    ///
+    /// `built_for` is the redo point by which the caller decided which pages need images. If it is
+    /// out of date, nothing is appended (rule 4). `image_bytes` is how much of the payload is
+    /// images.
     pub fn append_if_current(
         &self,
         credit: &mut LogCredit,
@@ -141,12 +193,12 @@ impl Log {
         Ok(self.push(&mut tail, credit, payload))
     }
 
-    /// Appends a record that changes no page.
+    /// Appends a record that changes no page, and returns its LSN.
     pub fn append(&self, credit: &mut LogCredit, payload: Payload<'_>) -> Lsn {
         self.push(&mut self.tail.lock(), credit, payload)
     }
 
-    /// Appends a record whose end becomes the redo point.
+    /// Appends a record, makes its end the new redo point, and returns that.
     pub fn append_redo_point(&self, credit: &mut LogCredit, payload: Payload<'_>) -> Lsn {
         let mut tail = self.tail.lock();
         tail.image_bytes = 0;
@@ -154,7 +206,8 @@ impl Log {
         tail.redo_point
     }
 
-    /// Appends a primary's record as it is.
+    /// Appends a record from the primary to a standby's log, byte for byte and at the same
+    /// position.
     pub fn append_copy(&self, credit: &mut LogCredit, frame: &LogFrame<'_>) {
         let mut tail = self.tail.lock();
         assert_eq!(tail.end, frame.start, "a copy of the log has the same positions");

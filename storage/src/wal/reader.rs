@@ -1,3 +1,5 @@
+//! Reads the log back from its files: in order for redo, or searching past holes and damage.
+
 use super::frame::{Epoch, FrameBuffer, FrameError, LogFrame};
 use super::segments::Segments;
 use crate::error::Result;
@@ -14,7 +16,8 @@ impl<'a> LogReader<'a> {
         Self { segments, buffer: FrameBuffer::new(from) }
     }
 
-    /// False if the files have no more.
+    /// Reads more of the log into the buffer. Returns false if the files have nothing at that
+    /// position.
     fn fill(&mut self) -> Result<bool> {
         let from = self.buffer.position().plus(self.buffer.unread().len());
         let bytes = self.segments.read(from, Lsn(u64::MAX))?;
@@ -22,7 +25,8 @@ impl<'a> LogReader<'a> {
         Ok(!bytes.is_empty())
     }
 
-    /// Hands over each record until there is none, or `visit` declines one.
+    /// Calls `visit` with each record in turn, until no valid record follows or `visit` returns
+    /// false. The reader then stays at the start of whatever stopped it.
     pub fn read_while(
         &mut self,
         mut visit: impl FnMut(LogFrame<'_>) -> Result<bool>,
@@ -37,8 +41,9 @@ impl<'a> LogReader<'a> {
         }
     }
 
-    /// Moves to the next record that starts before `limit`, and returns its position. If there is
-    /// none, it moves to `limit`.
+    /// Searches byte by byte for the next valid record that starts before `limit`, skipping damage
+    /// and missing segments. Moves there, or to `limit` if there is none, and returns the new
+    /// position.
     pub fn skip_to_record(&mut self, limit: Lsn) -> Result<Lsn> {
         while self.buffer.position() < limit {
             match self.buffer.peek().map(drop) {
@@ -56,8 +61,11 @@ impl<'a> LogReader<'a> {
         Ok(self.buffer.position())
     }
 
-    /// The furthest durable position that any later record of `epoch` vouches for, however many
-    /// holes lie in between.
+    /// Searches all the rest of the log, past any holes, for records of `epoch`. Each says how far
+    /// the log was durable when it was appended, and this returns the furthest such position.
+    ///
+    /// Recovery calls it from the first invalid record. If the result lies beyond that record, then
+    /// durable log has been damaged, and the log was not merely cut short by a crash.
     pub fn durable_according_to_later_records(mut self, epoch: Epoch) -> Result<Lsn> {
         let mut durable = Lsn(0);
         let segments = self.segments;

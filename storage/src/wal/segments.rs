@@ -1,4 +1,7 @@
-//! The log's files. It is one run of bytes cut into equal segments, which have no headers.
+//! The log's files: the segments, and the small file that says how much of the log is durable.
+//!
+//! The log is one stream of bytes cut into segments of equal size. A segment has no header, so a
+//! position's segment and offset follow by division, and a record may span segments.
 
 use std::fmt;
 
@@ -10,13 +13,16 @@ use crate::codec::{sealed, sealed_size, unseal};
 use crate::error::{IoContext, Result, if_found};
 use crate::page::Lsn;
 
-/// Tells other processes, and the next recovery, how much of the log is durable. It is written
-/// after each sync and never synced itself, so it may be behind but is never ahead.
+/// The file that holds the *durable note*, which tells other processes and the next recovery how
+/// much of the log is durable. It is written after each sync and never synced itself, so it may be
+/// behind the truth but is never ahead.
 const DURABLE_FILE: &str = "durable";
+/// The segment sizes that are allowed.
 pub const SEGMENT_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
+/// The most that one call of `Segments::read` returns.
 const READ_BYTES: u64 = 256 << 10;
 
-/// Displays as the file's name.
+/// A segment's number. It displays as the file's name, such as `log-00000000002a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Segment(pub u64);
 
@@ -33,9 +39,11 @@ impl fmt::Display for Segment {
     }
 }
 
+/// Locates and reads the segments in one database's directory.
 #[derive(Clone)]
 pub struct Segments {
     pub disk: Arc<dyn Disk>,
+    /// The size of a full segment, in bytes.
     pub size: u64,
 }
 
@@ -54,17 +62,19 @@ impl Segments {
         (from.0 / self.size..to.0.div_ceil(self.size)).map(Segment)
     }
 
-    /// Oldest first.
+    /// Lists the segments that exist, oldest first.
     pub fn list(&self) -> Result<Vec<Segment>> {
         let names = self.disk.list().io_context("list", self.disk.location())?;
         Ok(names.iter().filter_map(|name| Segment::from_name(name)).collect())
     }
 
+    /// Opens a segment's file. Returns `None` if it does not exist.
     pub fn open(&self, segment: Segment, mode: Mode) -> Result<Option<Box<dyn File>>> {
         if_found(self.disk.open(&segment.to_string(), mode)).io_context("open", segment)
     }
 
-    /// Some of `from..to`, from one segment. Empty if the segment is missing or ends there.
+    /// Reads the start of `from..to`, stopping at the segment's end or after 256 KiB. The result is
+    /// empty if the segment is missing or its file ends at or before `from`.
     pub fn read(&self, from: Lsn, to: Lsn) -> Result<Vec<u8>> {
         let (segment, offset) = self.locate(from);
         let Some(file) = self.open(segment, Mode::Read)? else { return Ok(Vec::new()) };
@@ -74,7 +84,8 @@ impl Segments {
         Ok(bytes)
     }
 
-    /// `None` if the note is missing, or is torn by a crash or by a write in progress.
+    /// Reads the position in the `durable` file. Returns `None` if the file is missing, or is torn
+    /// by a crash or by a write in progress.
     pub fn read_durable_note(&self) -> Result<Option<Lsn>> {
         let file =
             if_found(self.disk.open(DURABLE_FILE, Mode::Read)).io_context("open", DURABLE_FILE)?;
@@ -86,6 +97,7 @@ impl Segments {
     }
 }
 
+/// The `durable` file, open for writing.
 pub(super) struct DurableNote(Box<dyn File>);
 
 impl DurableNote {

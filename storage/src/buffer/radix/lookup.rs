@@ -14,21 +14,24 @@ pub struct TreeRef {
     pub(super) nodes: Arc<Nodes>,
 }
 
-/// The trees that one session has looked in lately, each in the place that its file's id picks.
+/// A session's cache of the trees that it has used lately, which spares a hit the shard's lock. It
+/// is direct-mapped by file id.
 #[derive(Default)]
 pub struct RootCache([Option<TreeRef>; 32]);
 
 impl RootCache {
-    /// The page's frame. It is right unless the mapping is changing meanwhile, and then it may be any
-    /// number at all, so the caller must ask the frame which page it holds.
+    /// Looks up the page's frame without a lock. The result is right unless the mapping changes
+    /// meanwhile. Then it may be any number at all, even one that is no frame's, so the caller must
+    /// check the bounds and then which page the frame holds.
     #[inline]
     pub fn guess(&mut self, mapping: &dyn Mapping, page: PageId) -> Option<FrameId> {
         let (nodes, root) = self.root(mapping, page.file)?;
         nodes.frame_under(root, page.number)
     }
 
-    /// A hint: bit *n* is set if the *n*th of `count` pages from `first` is not mapped. `count` is
-    /// from 1 to 64. It reads one word from each leaf, and no frame.
+    /// Returns a bitmap of the `count` pages from `first`, in which bit *n* is set if the *n*th is
+    /// not mapped. `count` is from 1 to 64. The result is only a hint. It comes from one word of
+    /// each leaf, without touching any frame.
     pub fn missing(&mut self, mapping: &dyn Mapping, first: PageId, count: u32) -> u64 {
         let mut mapped = 0;
         if let Some((nodes, root)) = self.root(mapping, first.file) {
@@ -43,7 +46,8 @@ impl RootCache {
         !mapped & u64::MAX >> (u64::BITS - count)
     }
 
-    /// `None` if no page of the file is mapped.
+    /// Returns the root of the file's tree, from the cache if possible. Returns `None` if no page
+    /// of the file is mapped.
     #[inline]
     fn root(&mut self, mapping: &dyn Mapping, file: FileId) -> Option<(&Nodes, RadixLevel)> {
         let place = &mut self.0[file.0 as usize % self.0.len()];
@@ -56,6 +60,7 @@ impl RootCache {
     }
 }
 
+/// Asks the mapping for the file's current tree, caches it in `place`, and returns its root.
 #[cold]
 fn renew(place: &mut Option<TreeRef>, mapping: &dyn Mapping, file: FileId) -> Option<RadixLevel> {
     *place = mapping.lock_free_tree(file);
@@ -63,7 +68,8 @@ fn renew(place: &mut Option<TreeRef>, mapping: &dyn Mapping, file: FileId) -> Op
 }
 
 impl Nodes {
-    /// The leaf under `root` that has the page's slot, or the empty node if there is none.
+    /// Returns the leaf under `root` that has the page's slot, or the empty node 0 if there is
+    /// none.
     #[inline(always)]
     fn leaf(&self, bits: u32, root: RadixLevel, number: PageNumber) -> NodeId {
         let RadixLevel { mut node, mut shift } = root;
@@ -77,6 +83,7 @@ impl Nodes {
         node
     }
 
+    /// Walks from `root` to the page's slot, and returns the frame that it names.
     #[inline(always)]
     pub(super) fn frame_under(&self, root: RadixLevel, number: PageNumber) -> Option<FrameId> {
         let walk =

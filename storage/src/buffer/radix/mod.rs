@@ -1,12 +1,24 @@
-//! The mapping from pages to frames: a radix tree over page numbers for each file.
+//! The mapping from pages to frames: for each file, a radix tree over page numbers.
 //!
-//! 1. A tree changes only under its shard's exclusive lock, and every node of it leads to a page.
-//! 2. A hit takes no lock. It may be led anywhere by nodes that were freed and reused under it, so
-//!    what it finds is a *guess*: the pool pins that frame and then asks it which page it holds
-//!    (`buffer/hit-vs-node-reuse`). A guess of "none" is checked under the lock.
-//! 3. So a freed node can be reused at once, with no epoch to announce, and all loads are relaxed.
-//! 4. An emptied tree is dropped from its shard and stays empty, which tells whoever has cached it
-//!    to ask again.
+//! Each level of a tree uses one *digit* of the page number, normally six bits, to pick a slot of a
+//! node. An inner node's slots lead to nodes, and a leaf's to frames. A tree gains levels as higher
+//! page numbers are mapped. For example, page 200 is 3 × 64 + 8, so in a tree of two levels its
+//! frame is in slot 8 of the leaf that slot 3 of the root leads to.
+//!
+//! Files are divided among *shards* by their ids, and each shard has one lock.
+//!
+//! # Rules
+//!
+//! 1. A tree changes only under its shard's exclusive lock. Every node in it leads to at least one
+//!    page: a node is freed as soon as it is empty.
+//! 2. A hit takes no lock. The nodes that it walks may be freed and reused meanwhile, which can
+//!    lead it anywhere, so its result is only a *guess*. The pool pins the guessed frame and then
+//!    checks which page that holds (`buffer/hit-vs-node-reuse`). If the guess is that the page is
+//!    not mapped, the pool looks again under the lock.
+//! 3. Since every guess is checked, a freed node can be reused at once, with no scheme for deferred
+//!    reclamation, and all loads can be relaxed.
+//! 4. A tree that becomes empty is removed from its shard and is never filled again. A session that
+//!    has cached it finds no root, and so knows to ask for the file's current tree.
 
 mod lookup;
 mod nodes;
@@ -27,10 +39,12 @@ use crate::rank;
 pub use lookup::{RootCache, TreeRef};
 use nodes::{NodeId, Nodes};
 
-/// A node has 64 slots, except in scenarios.
+/// The bits in a digit, which give a node 64 slots. Scenarios use fewer, to get tall trees from a
+/// few pages.
 pub const MAX_BITS: u32 = 6;
 
-/// A node, and how far to shift a page number for its digit. A leaf's shift is zero.
+/// A node, with how far to shift a page number right to get its digit for that node. A leaf's shift
+/// is zero.
 #[derive(Clone, Copy)]
 struct RadixLevel {
     node: NodeId,
@@ -43,7 +57,8 @@ const ROOT: Label = Label::new("tree root")
 
 struct RadixTree {
     file: FileId,
-    /// One word, so that a reader gets a node and its own shift. Zero if the tree is empty.
+    /// The root's shift in the upper half and its node in the lower, or zero if the tree is empty.
+    /// They share a word so that a lock-free reader cannot pair one root with another's shift.
     root: AtomicU64,
 }
 
@@ -64,16 +79,19 @@ impl RadixTree {
 
 type Trees = BTreeMap<FileId, Arc<RadixTree>>;
 
+/// The trees of some of the files, under one lock, in a cache line of their own.
 #[repr(align(64))]
 struct Shard(RwLock<Trees>);
 
+/// The [`Mapping`] that ships: a radix tree for each file that has pages in the pool.
 pub struct RadixTable {
     nodes: Arc<Nodes>,
     shards: Box<[Shard]>,
 }
 
 impl RadixTable {
-    /// A node has two to the power of `bits` slots, where `bits` is from 1 to 6.
+    /// Makes an empty mapping for a pool of `frames` frames. A node has `1 << bits` slots, where
+    /// `bits` is from 1 to 6.
     pub fn new(frames: usize, bits: u32, shards: usize) -> Self {
         let shard = |n| Shard(RwLock::new(Trees::new()).labelled(rank::PARTITION.at(n)));
         Self {
@@ -96,6 +114,7 @@ impl RadixTable {
         number.0 >> level.shift & ((1 << self.nodes.bits) - 1)
     }
 
+    /// Returns whether a tree with this root is tall enough to hold page `number`.
     fn covers(&self, root: RadixLevel, number: PageNumber) -> bool {
         number.0 >> root.shift >> self.nodes.bits == 0
     }
@@ -108,8 +127,8 @@ impl RadixTable {
         self.nodes.frame_under(trees.get(&page.file)?.root()?, page.number)
     }
 
-    /// Collects, in order, the pages from `first` on under a node whose own first page is `base`.
-    /// Returns how many nodes it visited.
+    /// Adds to `found`, in order, the mapped pages from `first` on in the subtree at `level`.
+    /// `base` is the lowest page number that the subtree covers. Returns how many nodes it visited.
     fn collect(
         &self,
         level: RadixLevel,
@@ -146,7 +165,8 @@ impl RadixTable {
         found
     }
 
-    /// Clears the page's slot and frees the nodes that this empties. True if `level`'s was one.
+    /// Clears the page's slot in the subtree at `level`, and frees each node that this empties.
+    /// Returns true if the subtree's own top node was freed.
     fn remove(&self, level: RadixLevel, number: PageNumber) -> bool {
         let digit = self.digit(level, number);
         let empties_child = |child| self.remove(self.below(level, child), number);
@@ -159,17 +179,20 @@ impl RadixTable {
         is_emptied
     }
 
+    /// Locks the page's entry, by taking the exclusive lock of its file's shard.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self, page: PageId) -> RadixEntry<'_> {
         RadixEntry { table: self, trees: self.shard(page.file).write(), page }
     }
 
-    /// The memory that it has touched.
+    /// Returns how many bytes of memory the shards and the nodes have used, not counting address
+    /// space that has never been touched.
     pub fn bytes(&self) -> usize {
         self.nodes.bytes() + size_of_val(&*self.shards)
     }
 }
 
+/// One page's entry in a [`RadixTable`]. It holds the shard's exclusive lock.
 pub struct RadixEntry<'a> {
     table: &'a RadixTable,
     trees: RwLockWriteGuard<'a, Trees>,
@@ -194,6 +217,8 @@ impl MappingEntry for RadixEntry<'_> {
             tree.set_root(Some(root));
             root
         });
+        // Add levels on top until the tree is tall enough. The old root covers the lowest page
+        // numbers, so it goes in slot 0 of the new one.
         while !table.covers(level, number) {
             latchwork_facade::mark!("tree grown");
             let above = RadixLevel { node: nodes.allocate(), shift: level.shift + nodes.bits };

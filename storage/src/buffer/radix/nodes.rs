@@ -1,5 +1,8 @@
-//! The radix trees' nodes. They lie in one array that lasts as long as the pool, and a freed node
-//! is only ever reused as a node. So any number is safe to follow, however stale.
+//! The storage for the radix trees' nodes.
+//!
+//! All nodes lie in one array that lasts as long as the pool, and a freed node is only ever reused
+//! as a node. So a lock-free reader can follow any node number, however stale, without touching
+//! invalid memory. A number beyond the array reads as an empty node.
 
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::sync::{AtomicU32Table, AtomicU64Table, Label, Mutex};
@@ -16,17 +19,20 @@ const BITS: Label = Label::new("node bits")
     .called(|n| format!("mapping node {n}'s used slots"))
     .values(|bits| format!("{bits:#b}"));
 
+/// The allocator's state.
 #[derive(Default)]
 struct NodePool {
     free: Vec<NodeId>,
+    /// How many distinct nodes have ever been handed out. They are numbered from 1.
     made: u32,
 }
 
 pub(super) struct Nodes {
-    /// A node has two to this power slots, and at most 64.
+    /// A node has `1 << bits` slots, and at most 64.
     pub bits: u32,
-    /// A child node or, in a leaf, a frame's number plus one. Node 0 stays empty, so that a walk
-    /// which meets an empty slot can carry on without a branch.
+    /// Every node's slots. A slot is zero if it is empty, and otherwise holds a child's node number
+    /// or, in a leaf, a frame's number plus one. Node 0 is always empty, so a walk that meets an
+    /// empty slot can carry on through node 0 without a branch.
     slots: AtomicU32Table,
     /// For each node, a bit for each slot that is not zero.
     occupied: AtomicU64Table,
@@ -34,8 +40,8 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    /// There is address space for every frame to have a path of its own. Nodes are handed out from
-    /// its start, freed ones first, so the rest is never touched.
+    /// Reserves address space for the worst case, in which every frame has a path of its own from a
+    /// root. Nodes are handed out from the start, freed ones first, so the rest is never touched.
     pub(super) fn new(frames: usize, bits: u32) -> Self {
         let max_nodes = 1 + frames * u32::BITS.div_ceil(bits) as usize;
         Self {
@@ -46,7 +52,8 @@ impl Nodes {
         }
     }
 
-    /// Zero for an empty slot. `bits` is `self.bits`, which the caller may know as a constant.
+    /// Returns a slot's value, which is zero if it is empty. `bits` must equal `self.bits`: it is a
+    /// parameter so that the caller can pass a constant.
     #[inline(always)]
     pub(super) fn slot(&self, bits: u32, node: NodeId, digit: u32) -> u32 {
         self.slots.load((node.0 as usize) << bits | digit as usize, Relaxed).unwrap_or(0)
@@ -61,7 +68,8 @@ impl Nodes {
         self.occupied.load(node.0 as usize, Relaxed).unwrap_or(0)
     }
 
-    /// Under the lock of the node's tree. Returns whether the node is now empty.
+    /// Fills or clears a slot, and returns whether the node is now empty. The caller holds the
+    /// exclusive lock of the node's tree.
     pub(super) fn set(&self, node: NodeId, digit: u32, value: Option<u32>) -> bool {
         self.slots.store(
             (node.0 as usize) << self.bits | digit as usize,
@@ -73,7 +81,7 @@ impl Nodes {
         occupied == 0
     }
 
-    /// An empty node.
+    /// Returns an empty node, reusing a freed one if there is any.
     pub(super) fn allocate(&self) -> NodeId {
         let mut supply = self.supply.lock();
         if let Some(node) = supply.free.pop() {
@@ -84,12 +92,12 @@ impl Nodes {
         NodeId(supply.made)
     }
 
-    /// The node must be empty. Readers may still be in it.
+    /// Makes an empty node available for reuse. Lock-free readers may still be walking through it.
     pub(super) fn free(&self, node: NodeId) {
         self.supply.lock().free.push(node);
     }
 
-    /// The memory of every node that has ever been handed out.
+    /// Returns the size in bytes of all the nodes that have ever been handed out.
     pub(super) fn bytes(&self) -> usize {
         self.supply.lock().made as usize * ((size_of::<u32>() << self.bits) + size_of::<u64>())
     }

@@ -1,3 +1,5 @@
+//! Single-threaded tests of the radix mapping, against an ordered map and for its use of memory.
+
 use super::*;
 
 fn page(file: u32, number: u32) -> PageId {
