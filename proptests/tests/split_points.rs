@@ -1,13 +1,13 @@
 //! The B-tree's choice of a split point.
 
-use latchwork_storage::index::btree::choice::{Goal, Point, choose};
+use latchwork_storage::index::btree::choice::{CutGoal, CutPoint, choose};
 use latchwork_verify::split_points::{best, check_choice, points};
 use quickcheck::{Gen, QuickCheck, TestResult, Testable};
 
 /// Each item's size and the penalty of the cut after it; and the goal, in 255ths of their total.
 type Page = (Vec<(u8, u8)>, (u8, u8, u8));
 
-fn describe((items, (capacity, target, reach)): Page) -> (Vec<Point>, Goal) {
+fn describe((items, (capacity, target, reach)): Page) -> (Vec<CutPoint>, CutGoal) {
     let items: Vec<_> = items
         .iter()
         .map(|&(size, penalty)| (1 + usize::from(size), u32::from(penalty % 3)))
@@ -16,7 +16,7 @@ fn describe((items, (capacity, target, reach)): Page) -> (Vec<Point>, Goal) {
     let share = |part: u8| total * usize::from(part) / 255;
     (
         points(&items),
-        Goal {
+        CutGoal {
             capacity: total / 3 + share(capacity),
             target: share(target),
             reach: share(reach) / 2,

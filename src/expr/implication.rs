@@ -1,7 +1,7 @@
 //! Proves that a filter passes only rows that a partial index holds.
 
 use super::node::{Constant, ExprNode, Op};
-use super::spans::Spans;
+use super::spans::KeyRanges;
 use crate::value::Value;
 
 /// Whether `goal` is true for every row for which `known` is. It is conservative: it may return
@@ -35,10 +35,10 @@ fn is_narrower(known: &ExprNode, goal: &ExprNode) -> bool {
         test = &test.args[0];
     }
     [test].into_iter().chain(test.args.first()).any(|subject| {
-        let Some(allowed) = Spans::of(subject, goal).filter(|spans| spans.is_exact) else {
+        let Some(allowed) = KeyRanges::of(subject, goal).filter(|spans| spans.is_exact) else {
             return false;
         };
-        Spans::of(subject, known).is_some_and(|spans| spans.is_within(&allowed))
+        KeyRanges::of(subject, known).is_some_and(|spans| spans.is_within(&allowed))
     })
 }
 

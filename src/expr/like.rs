@@ -3,7 +3,7 @@
 use std::str::Chars;
 
 use super::invalid;
-use super::steps::Steps;
+use super::steps::StepBudget;
 use latchwork_storage::error::Result;
 
 /// The unread part of a pattern, as an iterator over its pieces.
@@ -64,7 +64,7 @@ impl<'a> Pattern<'a> {
     /// Whether `text` matches, comparing characters with `same`. After a mismatch it backtracks
     /// only to the latest `%`, so the steps are at most the product of the two lengths.
     pub(super) fn matches(mut self, text: &str, same: impl Fn(char, char) -> bool) -> Result<bool> {
-        let mut steps = Steps::for_bytes(text.len() + self.rest.as_str().len(), "this LIKE");
+        let mut steps = StepBudget::for_bytes(text.len() + self.rest.as_str().len(), "this LIKE");
         let mut text = text.chars();
         let mut retry: Option<(Self, Chars)> = None;
         loop {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use super::Expr;
 use super::implication::implies;
 use super::node::{Comparison, ExprNode, Op};
-use super::spans::{Spans, just_after, same_as};
+use super::spans::{KeyRanges, just_after, same_as};
 use crate::value::{Value, member_element};
 use latchwork_storage::sortable::AFTER_ALL;
 
@@ -49,7 +49,7 @@ pub(crate) enum Access {
 
 /// A rough rank of how selective an access is. Later variants are expected to find fewer rows.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Merit {
+enum Selectivity {
     WholePartialIndex,
     Range { bounds: u8 },
     Elements,
@@ -63,14 +63,14 @@ enum Merit {
 pub(crate) fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, Access)> {
     let filter = &filter.root;
     let usable = candidates.iter().enumerate().filter_map(|(at, candidate)| {
-        let (merit, access) = match candidate.method {
+        let (selectivity, access) = match candidate.method {
             Method::BTree => search_tree(filter, candidate),
             Method::Hash => search_hash(filter, candidate),
             Method::Inverted => search_elements(filter, &candidate.keys.first()?.root)
-                .map(|access| (Merit::Elements, access)),
+                .map(|access| (Selectivity::Elements, access)),
         }?;
         let is_partial = candidate.predicate.is_some();
-        let rank = (merit, is_partial, candidate.method == Method::Hash, Reverse(at));
+        let rank = (selectivity, is_partial, candidate.method == Method::Hash, Reverse(at));
         let applies = candidate.predicate.is_none_or(|predicate| implies(filter, &predicate.root));
         applies.then_some((rank, at, access))
     });
@@ -81,7 +81,7 @@ pub(crate) fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, 
 ///
 /// For a key `(a, b)` and the filter `a IN (1, 2) AND b > 5`, one column is *fixed*, the prefixes
 /// are the encodings of 1 and 2, and `next` is the range above 5.
-struct Leading {
+struct LeadingColumns {
     /// The encoding of each combination of values that the fixed columns can have, in key order.
     prefixes: Vec<Vec<u8>>,
     /// How many leading columns the filter restricts to lists of single values.
@@ -89,14 +89,14 @@ struct Leading {
     /// Whether any of those values is null.
     has_null: bool,
     /// The ranges allowed for the first column that is not fixed, if the filter restricts it.
-    next: Option<Spans>,
+    next: Option<KeyRanges>,
 }
 
-impl Leading {
+impl LeadingColumns {
     fn of(filter: &ExprNode, candidate: &Candidate) -> Self {
         let mut this = Self { prefixes: vec![Vec::new()], fixed: 0, has_null: false, next: None };
         for key in candidate.keys {
-            let Some(spans) = Spans::of(&key.root, filter).filter(|spans| this.can_add(spans))
+            let Some(spans) = KeyRanges::of(&key.root, filter).filter(|spans| this.can_add(spans))
             else {
                 break;
             };
@@ -114,7 +114,7 @@ impl Leading {
     }
 
     /// Whether combining the prefixes with another column's ranges keeps their size within bounds.
-    fn can_add(&self, spans: &Spans) -> bool {
+    fn can_add(&self, spans: &KeyRanges) -> bool {
         let prefix_bytes: usize = self.prefixes.iter().map(Vec::len).sum();
         let added_bytes: usize = spans.ranges.iter().map(|range| range.start.len()).sum();
         let combined = (prefix_bytes.saturating_mul(spans.ranges.len()))
@@ -123,16 +123,16 @@ impl Leading {
     }
 
     /// Ranks the access, or returns `None` if it would be no better than scanning the table.
-    fn merit(&self, candidate: &Candidate) -> Option<Merit> {
-        let bounds = self.next.as_ref().map_or(0, Spans::bounds);
+    fn selectivity(&self, candidate: &Candidate) -> Option<Selectivity> {
+        let bounds = self.next.as_ref().map_or(0, KeyRanges::bounds);
         Some(match self.fixed {
-            _ if self.prefixes.is_empty() => Merit::NoRows,
-            0 if bounds > 0 => Merit::Range { bounds },
-            0 => candidate.predicate.map(|_| Merit::WholePartialIndex)?,
+            _ if self.prefixes.is_empty() => Selectivity::NoRows,
+            0 if bounds > 0 => Selectivity::Range { bounds },
+            0 => candidate.predicate.map(|_| Selectivity::WholePartialIndex)?,
             all if all == candidate.keys.len() && candidate.is_unique && !self.has_null => {
-                Merit::Unique
+                Selectivity::Unique
             }
-            columns => Merit::Equality {
+            columns => Selectivity::Equality {
                 columns,
                 then_bounds: bounds,
                 searches: Reverse(self.prefixes.len()),
@@ -141,9 +141,9 @@ impl Leading {
     }
 }
 
-fn search_tree(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Access)> {
-    let leading = Leading::of(filter, candidate);
-    let merit = leading.merit(candidate)?;
+fn search_tree(filter: &ExprNode, candidate: &Candidate) -> Option<(Selectivity, Access)> {
+    let leading = LeadingColumns::of(filter, candidate);
+    let selectivity = leading.selectivity(candidate)?;
     let mut ranges = Vec::new();
     for prefix in &leading.prefixes {
         let within = |bound: &[u8]| [prefix, bound].concat();
@@ -155,13 +155,13 @@ fn search_tree(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Acces
         }
     }
     let open_ended = |(start, end): (_, Vec<u8>)| (start, (end != [AFTER_ALL]).then_some(end));
-    Some((merit, Access::Ranges(ranges.into_iter().map(open_ended).collect())))
+    Some((selectivity, Access::Ranges(ranges.into_iter().map(open_ended).collect())))
 }
 
-fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Merit, Access)> {
-    let leading = Leading::of(filter, candidate);
+fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Selectivity, Access)> {
+    let leading = LeadingColumns::of(filter, candidate);
     (leading.fixed == candidate.keys.len() && !leading.has_null).then_some(())?;
-    Some((leading.merit(candidate)?, Access::Keys(leading.prefixes)))
+    Some((leading.selectivity(candidate)?, Access::Keys(leading.prefixes)))
 }
 
 /// Works out which elements to look up for `condition` in an inverted index on `subject`. Returns

@@ -14,7 +14,7 @@ use latchwork_storage::sortable::{AFTER_ALL, after_prefix};
 
 /// Half-open ranges of one column's encoded keys. They are sorted and disjoint, and none is empty.
 #[derive(Debug, PartialEq)]
-pub(super) struct Spans {
+pub(super) struct KeyRanges {
     pub ranges: Vec<Range<Vec<u8>>>,
     /// Whether the condition is sure to hold for every key in the ranges.
     pub is_exact: bool,
@@ -69,7 +69,7 @@ pub(super) fn same_as(value: &Value, of: &Type) -> Option<Value> {
     }
 }
 
-impl Spans {
+impl KeyRanges {
     /// Returns the ranges that `subject` lies in whenever `condition` is true, or `None` if no
     /// restriction can be derived.
     pub(super) fn of(subject: &ExprNode, condition: &ExprNode) -> Option<Self> {

@@ -10,13 +10,13 @@ const MAX_STEPS: usize = 1 << 26;
 const STEPS_FOR_A_BYTE: usize = 16;
 
 /// The steps that one search may still take.
-pub(super) struct Steps {
+pub(super) struct StepBudget {
     left: usize,
     /// Names the search, for the error message.
     doing: &'static str,
 }
 
-impl Steps {
+impl StepBudget {
     pub(super) fn for_bytes(bytes: usize, doing: &'static str) -> Self {
         Self { left: MAX_STEPS.saturating_add(bytes.saturating_mul(STEPS_FOR_A_BYTE)), doing }
     }

@@ -15,7 +15,7 @@ use latchwork_storage::error::Result;
 /// and the operator before it each take one of its levels, and the innermost operand takes two.
 const MAX_RECURSION: usize = 2 * MAX_DEPTH + 2;
 // These stack sizes, in bytes, are about twice what an unoptimised build needs.
-const STACK_AT_LEAST: usize = 256 << 10;
+const BASE_STACK_BYTES: usize = 256 << 10;
 const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;
 const STACK_TO_DROP_A_LEVEL: usize = 512;
 
@@ -27,7 +27,7 @@ pub(super) fn with_tree<T>(
     tokens: Tokens,
     read: impl FnOnce(&ast::Expr) -> Result<T>,
 ) -> Result<T> {
-    let stack = STACK_AT_LEAST
+    let stack = BASE_STACK_BYTES
         + STACK_TO_PARSE_A_LEVEL * tokens.height.min(MAX_RECURSION)
         + STACK_TO_DROP_A_LEVEL * tokens.height;
     stacker::maybe_grow(stack, stack, || {

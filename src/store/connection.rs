@@ -33,9 +33,9 @@ impl std::fmt::Debug for Connection {
 }
 
 /// Releases the keys that a retry loop has reserved when the loop ends, even by a panic.
-struct Retrying<'a>(&'a mut Executor);
+struct ReservationGuard<'a>(&'a mut Executor);
 
-impl Drop for Retrying<'_> {
+impl Drop for ReservationGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.state().txn.unreserve();
@@ -111,9 +111,9 @@ impl Connection {
         mode: TxnMode,
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let patience = self.shared.tables.config.conflicts_before_reserving;
+        let conflicts_before_reserving = self.shared.tables.config.conflicts_before_reserving;
         let confined_to = Some(thread::current().id());
-        let Retrying(executor) = &mut Retrying(&mut self.executor);
+        let ReservationGuard(executor) = &mut ReservationGuard(&mut self.executor);
         let mut attempt = |executor: &mut Executor| {
             let mut transaction = Transaction::begin(executor, mode, confined_to)?;
             let done = work(&mut transaction)?;
@@ -128,7 +128,7 @@ impl Connection {
             }
             mark!("retried after a conflict");
             conflicts = conflicts.saturating_add(1);
-            if conflicts >= patience {
+            if conflicts >= conflicts_before_reserving {
                 executor.state().txn.reserve_reads();
             }
         }

@@ -99,7 +99,7 @@ impl Batch {
             let entries = self.entries.iter().skip(place).step_by(indexes.len());
             if let IndexHandle::Hash(hash, _) = reader.indexes.get(index)? {
                 // Let one update of the metapage's entry count cover the whole batch.
-                hash.count_together(
+                hash.combine_next_counts(
                     entries.clone().filter(|it| it.iter().next().is_some()).count(),
                 );
             }

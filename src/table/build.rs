@@ -104,7 +104,7 @@ fn build_tree(table: &mut TableReader<'_>, index: &IndexDef) -> Result<()> {
     };
     let entries = std::iter::from_fn(|| next().transpose());
     btree::build(&engine.pool, index.file, &options, entries, &|| engine.before_write())
-        .map_err(|error| index.too_large(error))?;
+        .map_err(|error| index.name_in_limit_error(error))?;
     if !index.index.is_unique {
         return Ok(());
     }

@@ -36,11 +36,11 @@ pub(crate) fn inspect(
 ) -> Result<(Vec<TableStats>, Vec<Damage>)> {
     executor.close_tables();
     let tables = Arc::clone(&executor.state().tables);
-    tables.inspections.fetch_add(1, Relaxed);
+    tables.active_checks.fetch_add(1, Relaxed);
     let maintenance = tables.maintenance.lock();
     let inspected = inspect_snapshot(executor, &tables, compares);
     drop(maintenance);
-    tables.inspections.fetch_sub(1, Relaxed);
+    tables.active_checks.fetch_sub(1, Relaxed);
     inspected
 }
 
@@ -223,7 +223,7 @@ fn compare_with_rows(
 
 /// Returns how many chunks of the large-value heap the row uses.
 fn count_chunks(table: &TableReader<'_>, row: &mut StoredRow) -> Result<u64> {
-    table.rows.unspill(row)?;
+    table.rows.load_spilled_image(row)?;
     let fields = table.rows.fields_of(&row.image, row.place.version)?;
     let mut count = 0;
     for pointer in fields.iter().filter_map(|field| field.pointer()).chain(row.spill) {

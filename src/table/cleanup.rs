@@ -21,7 +21,7 @@ pub(super) struct DeadRowFinder<'a> {
     pub rows: RowReader<'a>,
     /// Whether a version that this transaction has both created and deleted counts as dead. It must
     /// not during an update, because a duplicate key would undo the deletion.
-    pub counts_own: bool,
+    pub includes_own_writes: bool,
 }
 
 impl DeadRowFinder<'_> {
@@ -32,7 +32,7 @@ impl DeadRowFinder<'_> {
     pub(super) fn dead_among(&self, roots: &[u64]) -> Result<Vec<u64>> {
         let RowReader { def, session, txn, heaps } = self.rows;
         let mut roots = roots.iter().copied().map(RowId).collect();
-        let own = (self.counts_own && txn.has_id()).then(|| txn.id());
+        let own = (self.includes_own_writes && txn.has_id()).then(|| txn.id());
         let through = heaps.rows.retain_dead(session, &txn.registry, own, &mut roots)?;
         if through != Xid::NONE {
             TxnRecord::Cleanup { table: def.stored.id, through }.log(&session.pool.log)?;
@@ -67,7 +67,7 @@ impl DeadRun<'_> {
         let may_write =
             table.indexes.tables.engine.is_writing() && !table.rows.txn.snapshot.is_on_standby;
         let (Some((index, key, root)), true) = (&self.near, may_write) else { return Ok(()) };
-        let finder = DeadRowFinder { rows: table.rows, counts_own: true };
+        let finder = DeadRowFinder { rows: table.rows, includes_own_writes: true };
         self.roots.sort_unstable();
         table.indexes.get(index)?.remove_near(key, *root, &mut || finder.dead_among(&self.roots))
     }

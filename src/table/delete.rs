@@ -42,7 +42,7 @@ pub(crate) fn delete_where(
 /// Marks the row's version as deleted, and with it any values that it stores out of line.
 fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
     let rows = table.reader.rows;
-    rows.unspill(&mut row)?;
+    rows.load_spilled_image(&mut row)?;
     table.reader.footprint.yield_before_changing(rows, &mut row)?;
     let fields = rows.fields_of(&row.image, row.place.version)?;
     let large_values = Vec::from_iter(fields.iter().filter_map(Field::pointer).chain(row.spill));

@@ -77,7 +77,7 @@ impl IndexDef {
     }
 
     /// Adds the index's name to a `LimitReached` error, and passes any other error through.
-    pub(super) fn too_large(&self, error: Error) -> Error {
+    pub(super) fn name_in_limit_error(&self, error: Error) -> Error {
         match error {
             Error::LimitReached(details) => {
                 let name = &self.index.name;

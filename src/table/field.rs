@@ -33,7 +33,7 @@ const SHORT: u8 = 16;
 /// Points to bytes that are stored out of line, as a chain of chunks in the table's large-value
 /// heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Pointer {
+pub(super) struct LargeValuePointer {
     /// The length before any compression.
     pub length: usize,
     /// The length as stored. The bytes are compressed if this is less than `length`.
@@ -57,10 +57,10 @@ pub(super) enum Field<'a> {
         bytes: Cow<'a, [u8]>,
     },
     /// A body that is stored in the large-value heap.
-    OutOfLine(Pointer),
+    OutOfLine(LargeValuePointer),
     /// The only field of a *spilled* row, which has too many fields to fit in a page. It points to
     /// the real image, in the large-value heap.
-    WholeRow(Pointer),
+    WholeRow(LargeValuePointer),
 }
 
 /// A row's fields. Up to four are held without allocating.
@@ -98,7 +98,7 @@ impl<'a> Field<'a> {
 
     #[inline]
     fn put<Out: Put>(&self, out: &mut Out) {
-        let pointer = |out: &mut Out, tag: u8, Pointer { length, stored, first }| {
+        let pointer = |out: &mut Out, tag: u8, LargeValuePointer { length, stored, first }| {
             out.put(&tag).put_varint(length as u64).put_varint(stored as u64).put_varint(first.0);
         };
         match *self {
@@ -133,7 +133,7 @@ impl<'a> Field<'a> {
         let pointer = |fields: &mut Fields<'_>| {
             let length = take_length(fields)?;
             let stored = take_length(fields)?;
-            Some(Pointer { length, stored, first: RowId(fields.take_varint()?) })
+            Some(LargeValuePointer { length, stored, first: RowId(fields.take_varint()?) })
         };
         Some(match fields.take().unwrap_or(NULL) {
             NULL => Self::Null,
@@ -153,7 +153,7 @@ impl<'a> Field<'a> {
         })
     }
 
-    pub(super) fn pointer(&self) -> Option<Pointer> {
+    pub(super) fn pointer(&self) -> Option<LargeValuePointer> {
         match *self {
             Self::OutOfLine(pointer) | Self::WholeRow(pointer) => Some(pointer),
             _ => None,
@@ -163,7 +163,7 @@ impl<'a> Field<'a> {
 
 /// Returns the pointer to the real image, if `image` is only the stub of a spilled row.
 #[inline]
-pub(super) fn spill_of(image: &[u8]) -> Option<Pointer> {
+pub(super) fn spill_of(image: &[u8]) -> Option<LargeValuePointer> {
     (image.first() == Some(&WHOLE_ROW)).then(|| Field::take(&mut Fields(image)))??.pointer()
 }
 

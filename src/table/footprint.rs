@@ -122,7 +122,7 @@ impl Footprint<'_> {
     /// are no reservations, so that the caller need not compute any keys.
     #[inline]
     fn keys_to_yield(&self) -> Option<KeySet> {
-        self.txn.heeds_reservations().then(|| {
+        self.txn.has_reservations_ahead().then(|| {
             let mut keys = KeySet::new(self.txn.limits.key_set_bytes);
             // This key makes even a write with no index keys overlap a reservation of the whole
             // table.

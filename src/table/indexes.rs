@@ -56,7 +56,7 @@ impl Indexes<'_> {
         let handle = self.get(index)?;
         if let IndexHandle::Tree(tree) = handle {
             let fits = entries.iter().try_for_each(|(key, payload)| tree.require_fit(key, payload));
-            fits.map_err(|error| index.too_large(error))?;
+            fits.map_err(|error| index.name_in_limit_error(error))?;
         }
         // Prefetch the index page, so that it reaches the processor's cache during the heap write.
         if let Some((key, _)) = entries.iter().next() {

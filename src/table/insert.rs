@@ -132,7 +132,7 @@ pub(super) fn add_entry(
 ) -> Result<()> {
     // An unchanged key suggests that the leaf holds entries for older versions. If the leaf is
     // full, the tree tries to make room by removing the dead ones before it splits.
-    let finder = DeadRowFinder { rows: table.rows, counts_own: false };
+    let finder = DeadRowFinder { rows: table.rows, includes_own_writes: false };
     let mut dead_among = |rows: &[u64]| finder.dead_among(rows);
     let hooks = InsertHooks {
         conflicts: conflicts.map(|it| it as _),

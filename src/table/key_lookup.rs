@@ -18,14 +18,14 @@ use latchwork_storage::heap::RowId;
 use latchwork_storage::index::btree::{Direction, Span};
 
 /// The most entries that the fast path handles.
-const FEW: usize = 4;
+const MAX_FAST_PATH_ENTRIES: usize = 4;
 
 /// A cursor over the visible rows that have one key.
 pub(crate) struct KeyLookup<'c> {
     index: &'c IndexDef,
     key: ShortBytes,
     /// The roots that the fast path has yet to fetch, reversed so that `pop` gives the next.
-    few: SmallVec<[RowId; FEW]>,
+    few: SmallVec<[RowId; MAX_FAST_PATH_ENTRIES]>,
     /// The scan that is used instead of `few`, if the fast path does not apply.
     many: Option<Box<RowScan<'c>>>,
 }
@@ -40,7 +40,8 @@ impl<'c> KeyLookup<'c> {
         let mut lookup =
             Self { index, key: index.whole_key(key)?, few: SmallVec::new(), many: None };
         // Only a scan cleans up dead entries, so leave to it any run long enough for that.
-        let max_few = FEW.min(table.indexes.tables.config.dead_run.saturating_sub(1));
+        let max_few =
+            MAX_FAST_PATH_ENTRIES.min(table.indexes.tables.config.dead_run.saturating_sub(1));
         let mut count = 0;
         let mut take = |root| {
             count += 1;

@@ -32,7 +32,7 @@ impl IndexDef {
         )
     }
 
-    pub(super) fn is_only_for_queries(&self) -> Error {
+    pub(super) fn queries_only_error(&self) -> Error {
         self.misuse("is used only by queries")
     }
 
@@ -40,7 +40,7 @@ impl IndexDef {
     #[inline]
     pub(super) fn whole_key(&self, values: Vec<Value>) -> Result<ShortBytes> {
         match values.len() {
-            _ if self.index.kind == IndexKind::Inverted => Err(self.is_only_for_queries()),
+            _ if self.index.kind == IndexKind::Inverted => Err(self.queries_only_error()),
             given if given != self.keys.len() => Err(self.wrong_length(given)),
             _ => self.encode(values, false),
         }

@@ -135,7 +135,7 @@ pub use schema::Schema;
 pub use state::TableReader;
 pub use stats::{IndexStats, TableStats};
 pub use update::Updated;
-use vacuum::Schedule;
+use vacuum::VacuumSchedule;
 
 /// The state of the table layer that all of a database's connections share.
 pub struct Tables {
@@ -148,7 +148,7 @@ pub struct Tables {
     /// The heaps and indexes that have been opened.
     files: Mutex<BTreeMap<FileId, OpenFile>>,
     /// Held by a vacuum, a check or a standby's replay, so that no two of them overlap.
-    pub(crate) maintenance: Mutex<Schedule>,
+    pub(crate) maintenance: Mutex<VacuumSchedule>,
     /// Keeps a hash index's file from being removed while a connection *settles* its handle, that
     /// is, logs the change in the entry count that it has not yet added to the metapage. Settling
     /// happens outside any transaction, so no snapshot protects the file. It takes this lock
@@ -156,7 +156,7 @@ pub struct Tables {
     settling: RwLock<()>,
     /// How many checks hold the maintenance lock or are waiting for it. It is only a hint, and
     /// orders no other memory access.
-    inspections: AtomicUsize,
+    active_checks: AtomicUsize,
     /// Tells vacuum to look for files that the catalog does not name. It starts out true, since a
     /// crash may have left some.
     may_have_unused_files: AtomicBool,
@@ -170,9 +170,9 @@ impl Tables {
             catalog_table: TableDef::of_catalog(),
             latest_catalog: Mutex::new(Arc::default()).labelled(rank::LATEST_CATALOG),
             files: Mutex::new(BTreeMap::new()).labelled(rank::OPEN_INDEXES),
-            maintenance: Mutex::new(Schedule::default()).labelled(rank::MAINTENANCE),
+            maintenance: Mutex::new(VacuumSchedule::default()).labelled(rank::MAINTENANCE),
             settling: RwLock::new(()).labelled(rank::SETTLING),
-            inspections: AtomicUsize::new(0).labelled(Label::new("inspection count")),
+            active_checks: AtomicUsize::new(0).labelled(Label::new("inspection count")),
             may_have_unused_files: AtomicBool::new(true).labelled(Label::new("unused-files flag")),
         }
     }

@@ -99,7 +99,7 @@ impl Tables {
         match self.open_file(file, open)? {
             OpenFile::Tree(tree) if !is_hash => {
                 let handle = BTreeHandle::new(tree);
-                handle.cache_every(self.config.searches_per_cached_node);
+                handle.set_searches_per_copy(self.config.searches_per_cached_node);
                 Ok(IndexHandle::Tree(handle))
             }
             OpenFile::Hash(shared) if is_hash => {

@@ -13,19 +13,19 @@ use latchwork_storage::txn::Txn;
 use smallvec::SmallVec;
 
 use super::catalog::TableDef;
-use super::field::{Field, FieldList, Pointer, spill_of};
+use super::field::{Field, FieldList, LargeValuePointer, spill_of};
 use crate::value::{Type, Value};
 
 /// The best compression ratio that LZ4 can reach. A stored length that implies a better one is
 /// damage, and is refused before that much memory is allocated.
-const BEST_RATIO: usize = 255;
+const MAX_COMPRESSION_RATIO: usize = 255;
 
 /// A version of a row, whose values are decoded as they are needed.
 pub struct StoredRow {
     pub place: RowLocation,
     pub(super) image: RowBytes,
     /// For a spilled row whose real image has been loaded into `image`, where that is stored.
-    pub(super) spill: Option<Pointer>,
+    pub(super) spill: Option<LargeValuePointer>,
     /// Empty until the first `decode`. After that it has a value for each column, with null
     /// standing in for those not yet decoded.
     pub values: Vec<Value>,
@@ -115,7 +115,7 @@ impl RowReader<'_> {
         if columns.iter().all(|&column| row.is_decoded[column]) {
             return Ok(());
         }
-        self.unspill(row)?;
+        self.load_spilled_image(row)?;
         let mut fields = Fields(&row.image);
         let mut passed = 0;
         let version = row.place.version;
@@ -133,7 +133,7 @@ impl RowReader<'_> {
     /// Decodes and returns one column, without storing it in `row.values`.
     #[inline]
     pub(super) fn decode_one(&self, row: &mut StoredRow, column: usize) -> Result<Value> {
-        self.unspill(row)?;
+        self.load_spilled_image(row)?;
         let mut fields = Fields(&row.image);
         let version = row.place.version;
         let field = (0..column + 1).try_fold(Field::Null, |_, _| Field::take(&mut fields));
@@ -143,7 +143,7 @@ impl RowReader<'_> {
     /// Returns the values of all the columns, reusing any that are already decoded.
     #[inline]
     pub fn decode_all(&self, mut row: StoredRow) -> Result<Vec<Value>> {
-        self.unspill(&mut row)?;
+        self.load_spilled_image(&mut row)?;
         let mut fields = Fields(&row.image);
         let version = row.place.version;
         let mut values = Vec::with_capacity(self.def.columns.len());
@@ -170,7 +170,7 @@ impl RowReader<'_> {
     /// If the whole row is stored out of line, replaces its stub in `row.image` with the real
     /// image.
     #[inline]
-    pub(super) fn unspill(&self, row: &mut StoredRow) -> Result<()> {
+    pub(super) fn load_spilled_image(&self, row: &mut StoredRow) -> Result<()> {
         if let (None, Some(pointer)) = (row.spill, spill_of(&row.image)) {
             let image = self.read_large(pointer)?;
             row.image = image.ok_or_else(|| self.undecodable(row.place.version))?.into();
@@ -204,7 +204,10 @@ impl RowReader<'_> {
     }
 
     /// Reads bytes that are stored out of line. Returns `None` if they fail to decompress.
-    fn read_large(&self, Pointer { length, stored, first }: Pointer) -> Result<Option<Vec<u8>>> {
+    fn read_large(
+        &self,
+        LargeValuePointer { length, stored, first }: LargeValuePointer,
+    ) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         let take = |_, chunk: &[u8]| bytes.extend_from_slice(chunk);
         self.heaps.large_values.read_large((self.session, self.txn), (first, stored), take)?;
@@ -213,7 +216,7 @@ impl RowReader<'_> {
 }
 
 fn decompress(bytes: &[u8], length: usize) -> Option<Vec<u8>> {
-    let is_possible = length / BEST_RATIO <= bytes.len();
+    let is_possible = length / MAX_COMPRESSION_RATIO <= bytes.len();
     is_possible
         .then(|| lz4_flex::block::decompress(bytes, length).ok())?
         .filter(|body| body.len() == length)

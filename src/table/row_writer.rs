@@ -13,7 +13,7 @@ use latchwork_storage::recovery::Engine;
 use latchwork_storage::txn::{Txn, Xid};
 
 use super::catalog::TableDef;
-use super::field::{Field, FieldList, Pointer, image_of, without_last_nulls};
+use super::field::{Field, FieldList, LargeValuePointer, image_of, without_last_nulls};
 use crate::value::{MAX_BYTES, Value};
 
 /// A field no longer than this stays in the row, since a pointer to it would be hardly smaller.
@@ -23,7 +23,7 @@ const MIN_MOVED_BYTES: usize = 32;
 pub(super) struct EncodedRow {
     pub image: RowBytes,
     /// The values that were stored out of line to make it fit.
-    pub large_values: Vec<Pointer>,
+    pub large_values: Vec<LargeValuePointer>,
 }
 
 /// Changes one table's heaps, on behalf of one statement.
@@ -139,7 +139,7 @@ impl RowWriter<'_> {
         Ok(EncodedRow { image: image_of(&[Field::WholeRow(pointer)]), large_values })
     }
 
-    fn write_large_value(&mut self, field: &Field<'_>, xid: Xid) -> Result<Pointer> {
+    fn write_large_value(&mut self, field: &Field<'_>, xid: Xid) -> Result<LargeValuePointer> {
         let (length, bytes) = match field {
             Field::Plain(bytes) => (bytes.len(), bytes),
             Field::Compressed { length, bytes } => (*length, bytes),
@@ -149,10 +149,10 @@ impl RowWriter<'_> {
         let before_chunk = || self.engine.before_write();
         let by = (self.session, self.txn);
         let first = self.large_values.insert_large(by, xid, bytes, &before_chunk)?;
-        Ok(Pointer { length, stored: bytes.len(), first })
+        Ok(LargeValuePointer { length, stored: bytes.len(), first })
     }
 
-    pub(super) fn delete_large_values(&mut self, pointers: &[Pointer]) -> Result<()> {
+    pub(super) fn delete_large_values(&mut self, pointers: &[LargeValuePointer]) -> Result<()> {
         let before_chunk = || self.engine.before_write();
         let by = (self.session, self.txn);
         pointers.iter().try_for_each(|pointer| {

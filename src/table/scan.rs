@@ -102,7 +102,7 @@ impl<'c> RowScan<'c> {
     ) -> Result<Self> {
         table.rows.txn.begin_call();
         match (index.index.kind, lookup) {
-            (IndexKind::Inverted, _) => Err(index.is_only_for_queries()),
+            (IndexKind::Inverted, _) => Err(index.queries_only_error()),
             (IndexKind::Hash, Lookup::Prefix(values)) => {
                 Self::of_key(table, index, index.whole_key(values)?)
             }

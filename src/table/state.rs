@@ -127,7 +127,7 @@ impl ConnectionState {
     #[cold]
     fn load_newer_catalog(&mut self) -> Result<()> {
         mark!("definitions changed under a writer");
-        let own_snapshot = self.txn.look_ahead();
+        let own_snapshot = self.txn.swap_in_latest_snapshot();
         let catalog = catalog_row::load(self);
         self.txn.snapshot = own_snapshot;
         self.newer_catalog = Some(catalog?);

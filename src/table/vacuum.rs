@@ -31,28 +31,28 @@ const STEPS_AFTER_FAILURE: u32 = 600;
 
 /// What background vacuum remembers from one step to the next.
 #[derive(Default)]
-pub(crate) struct Schedule {
+pub(crate) struct VacuumSchedule {
     /// The next transaction id as of the last freeze. Freezing again gains little until the horizon
     /// has reached it.
-    freeze_awaits: Xid,
+    next_freeze_horizon: Xid,
     /// How many more times to skip each job that has failed.
-    resting: BTreeMap<Job, u32>,
+    backoff: BTreeMap<VacuumJob, u32>,
 }
 
 /// A piece of vacuum's work that can fail, and back off, independently of the others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Job {
+enum VacuumJob {
     Freeze,
     Catalog,
     Heap(FileId),
 }
 
-impl Schedule {
+impl VacuumSchedule {
     /// Runs `work`, unless `job` is still backing off after a failure.
-    fn attempt(&mut self, job: Job, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        match self.resting.remove(&job).and_then(|steps| steps.checked_sub(1)) {
-            Some(left) => _ = self.resting.insert(job, left),
-            None => work().inspect_err(|_| _ = self.resting.insert(job, STEPS_AFTER_FAILURE))?,
+    fn attempt(&mut self, job: VacuumJob, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.backoff.remove(&job).and_then(|steps| steps.checked_sub(1)) {
+            Some(left) => _ = self.backoff.insert(job, left),
+            None => work().inspect_err(|_| _ = self.backoff.insert(job, STEPS_AFTER_FAILURE))?,
         }
         Ok(())
     }
@@ -75,7 +75,7 @@ impl Tables {
     fn begin_pass<'a>(
         self: &'a Arc<Self>,
         should_stop: &'a dyn Fn() -> bool,
-    ) -> (MutexGuard<'a, Schedule>, VacuumPass<'a>) {
+    ) -> (MutexGuard<'a, VacuumSchedule>, VacuumPass<'a>) {
         let schedule = self.maintenance.lock();
         (
             schedule,
@@ -99,7 +99,7 @@ impl Tables {
     /// Removes the files that no snapshot can use. If a check is running, it leaves them to a later
     /// step instead of waiting, since the check's snapshot would probably keep them anyway.
     pub(crate) fn remove_unused_files(self: &Arc<Self>) -> Result<()> {
-        if self.inspections.load(Relaxed) > 0 {
+        if self.active_checks.load(Relaxed) > 0 {
             return Ok(());
         }
         let (_maintenance, mut pass) = self.begin_pass(&|| false);
@@ -115,10 +115,11 @@ impl Tables {
         let (mut schedule, mut pass) = self.begin_pass(should_stop);
         let registry = &self.engine.registry;
         let mut frozen = Ok(());
-        let may_freeze = self.config.auto_vacuum && registry.horizon() >= schedule.freeze_awaits;
+        let may_freeze =
+            self.config.auto_vacuum && registry.horizon() >= schedule.next_freeze_horizon;
         if may_freeze && registry.is_freeze_due() {
-            schedule.freeze_awaits = registry.next();
-            frozen = schedule.attempt(Job::Freeze, || pass.freeze_everything());
+            schedule.next_freeze_horizon = registry.next();
+            frozen = schedule.attempt(VacuumJob::Freeze, || pass.freeze_everything());
         }
         frozen.and(pass.catch_up(&mut schedule, Urgency::Due))
     }
@@ -156,13 +157,13 @@ impl VacuumPass<'_> {
     /// Removes any unused files, and vacuums each open heap that is at least as urgent as
     /// `urgency`. A failure does not keep the other heaps from their turn, and the first error is
     /// returned.
-    fn catch_up(&mut self, schedule: &mut Schedule, urgency: Urgency) -> Result<()> {
+    fn catch_up(&mut self, schedule: &mut VacuumSchedule, urgency: Urgency) -> Result<()> {
         let engine = &self.tables.engine;
         let mut outcome = Ok(());
         if self.tables.may_have_unused_files.load(Relaxed) {
             let horizon = engine.registry.horizon();
-            outcome =
-                schedule.attempt(Job::Catalog, || self.clean_catalog(horizon, false).map(drop));
+            outcome = schedule
+                .attempt(VacuumJob::Catalog, || self.clean_catalog(horizon, false).map(drop));
         }
         let least = self.tables.config.min_garbage;
         let last_crash = engine.last_crash();
@@ -173,7 +174,7 @@ impl VacuumPass<'_> {
             if heap.urgency(least, horizon, last_crash) >= urgency {
                 mark!("vacuum fell due");
                 let vacuum = || self.vacuum_heap(heap, (horizon, false));
-                outcome = outcome.and(schedule.attempt(Job::Heap(heap.file), vacuum));
+                outcome = outcome.and(schedule.attempt(VacuumJob::Heap(heap.file), vacuum));
             }
         }
         outcome
@@ -283,7 +284,7 @@ impl VacuumPass<'_> {
         let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
         let mut older = BTreeSet::new();
         let heap = &catalog.heaps.rows;
-        let versions = heap.undead_versions(catalog.session, &engine.registry, horizon)?;
+        let versions = heap.surviving_versions(catalog.session, &engine.registry, horizon)?;
         // A version that is superseded, or that may yet abort, can leave files for a later pass.
         if versions.len() > 1 || versions.iter().any(|version| !version.1) {
             tables.may_have_unused_files.store(true, Relaxed);

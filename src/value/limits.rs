@@ -35,7 +35,7 @@ impl Value {
     /// Drops the value without recursion. The ordinary drop could overflow the stack on a value
     /// that was refused for being too deep.
     #[cold]
-    pub(super) fn dismantle(self) {
+    pub(super) fn drop_iteratively(self) {
         let mut rest = vec![self];
         while let Some(value) = rest.pop() {
             match value {

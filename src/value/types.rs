@@ -66,7 +66,7 @@ impl Type {
             (Self::Bytes, Value::Bytes(bytes)) if bytes.len() <= MAX_BYTES => Ok(()),
             _ => {
                 let admitted = value.measure().and_then(|_| self.conform(value));
-                admitted.inspect_err(|_| std::mem::take(value).dismantle())
+                admitted.inspect_err(|_| std::mem::take(value).drop_iteratively())
             }
         }
     }

@@ -46,7 +46,7 @@ impl Object {
         self.made_at
     }
 
-    /// Whether this only stands for a thread's end or an `Arc`'s counts. LockMode such an object
+    /// Whether this only stands for a thread's end or an `Arc`'s counts. Sharing such an object
     /// does not count as interaction between actors.
     #[inline]
     pub fn is_incidental(&self) -> bool {

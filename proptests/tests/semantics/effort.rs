@@ -162,7 +162,7 @@ fn a_busy_connection_guesses_the_leaf_of_every_key() {
         let guess = |key: Key| connection.handle.cached_leaf(&key.0);
         assert_eq!(guess(key(0)), None, "one search is not worth a copy");
         assert!((0..1000).any(|_| guess(key(0)).is_some()));
-        connection.handle.cache_every(0);
+        connection.handle.set_searches_per_copy(0);
         let guesses = Vec::from_iter((0..rows).map(|n| guess(key(n))));
         let runs = Vec::from_iter(guesses.chunk_by(|a, b| a == b).map(<[_]>::len));
         assert_eq!(runs.len(), leaves, "{runs:?}");

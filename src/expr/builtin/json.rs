@@ -6,7 +6,7 @@ use super::ArgumentType::{self, Any, Bool, Integer, Text, Texts};
 use super::{Args, Builtin, count, form};
 use crate::expr::cast::to_json;
 use crate::expr::mismatch;
-use crate::expr::steps::Steps;
+use crate::expr::steps::StepBudget;
 use crate::value::{Json, Value, compare_json, excerpt, json_text, members};
 use latchwork_storage::error::Result;
 
@@ -122,12 +122,14 @@ fn contains_at_top(whole: &Json, part: &Json) -> Result<Value> {
         }
         // No extra steps are allowed for size: even the largest value has too few elements for one
         // pass over them to reach the limit.
-        (whole, part) => contains(whole, part, &mut Steps::for_bytes(0, "this JSON containment"))?,
+        (whole, part) => {
+            contains(whole, part, &mut StepBudget::for_bytes(0, "this JSON containment"))?
+        }
     };
     Ok(found.into())
 }
 
-fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
+fn contains(whole: &Json, part: &Json, steps: &mut StepBudget) -> Result<bool> {
     steps.take(steps_to_compare(part))?;
     match (whole, part) {
         (Json::Object(whole), Json::Object(part)) => {
@@ -147,7 +149,7 @@ fn contains(whole: &Json, part: &Json, steps: &mut Steps) -> Result<bool> {
 }
 
 /// Whether each of `parts` is contained in some element of `whole`.
-fn contains_each(whole: &[Json], parts: &[Json], steps: &mut Steps) -> Result<bool> {
+fn contains_each(whole: &[Json], parts: &[Json], steps: &mut StepBudget) -> Result<bool> {
     let mut scalars = Vec::new();
     let sorts = parts.len() > MAX_UNSORTED_SEARCHES;
     if sorts {

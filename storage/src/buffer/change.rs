@@ -144,7 +144,7 @@ impl<'c, 'a> Change<'c, 'a> {
         let session = self.session;
         let pool = &*self.session.pool;
         let scratch = &mut *session.scratch.borrow_mut();
-        let longest = self.encode_plain(&mut scratch.plain);
+        let longest = self.encode_without_images(&mut scratch.plain);
         pool.log.secure(&mut scratch.credit, longest)?;
 
         let unfinished = HaltOnDrop(&pool.log.health);
@@ -170,7 +170,7 @@ impl<'c, 'a> Change<'c, 'a> {
             let record = if least_recent > scratch.redo_point {
                 &scratch.plain
             } else {
-                self.encode_full(scratch);
+                self.encode_with_images(scratch);
                 &scratch.full
             };
             let payload = Payload::new(record);
@@ -197,7 +197,7 @@ impl<'c, 'a> Change<'c, 'a> {
     /// Encodes the record without images into `record`. Returns the most log space that the change
     /// can need, which is with an image of every edited page.
     #[inline]
-    fn encode_plain(&mut self, record: &mut Vec<u8>) -> usize {
+    fn encode_without_images(&mut self, record: &mut Vec<u8>) -> usize {
         record.clear();
         record.push(PAGES_RECORD);
         let mut images = 0;
@@ -226,7 +226,7 @@ impl<'c, 'a> Change<'c, 'a> {
 
     /// Encodes the record into `Scratch::full`, with an image of each page that needs one.
     #[cold]
-    fn encode_full(&self, Scratch { full: record, plain, redo_point, .. }: &mut Scratch) {
+    fn encode_with_images(&self, Scratch { full: record, plain, redo_point, .. }: &mut Scratch) {
         record.clear();
         record.push(PAGES_RECORD);
         for PageEdit { id, edit, encoded } in self.parts.iter().map_while(Option::as_ref) {

@@ -32,7 +32,7 @@ impl Pool {
             }
         }
         for (frame, held) in self.frames.iter().zip(headers) {
-            let tag = frame.published();
+            let tag = frame.mapped_tag();
             if let Some(page) = held.or(tag).filter(|_| tag != held) {
                 found.push((
                     page,

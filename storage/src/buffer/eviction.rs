@@ -15,7 +15,7 @@ impl Pool {
     /// The sweep goes on long enough to bring any usage count down to zero. A last pass then takes
     /// any unpinned frame. If that finds none, this returns the error of a failed write-back, if
     /// there was one, or else `PoolExhausted`.
-    pub(super) fn free_frame(&self) -> Result<Pin<'_>> {
+    pub(super) fn claim_victim(&self) -> Result<Pin<'_>> {
         let frames = self.frames.len();
         let hand = || (&self.frames[self.clock_hand.fetch_add(1, Relaxed) % frames], false);
         let sweep = std::iter::repeat_with(hand).take(frames * (FrameState::MAX_USES as usize + 1));
@@ -41,7 +41,7 @@ impl Pool {
     /// It never waits for a latch. The caller may hold pages of any rank, so waiting could
     /// deadlock.
     fn evict(&self, victim: &Pin<'_>, may_write: bool) -> Result<bool> {
-        if may_write && victim.unordered_state().is_dirty() {
+        if may_write && victim.relaxed_state().is_dirty() {
             let Some(content) = victim.content.try_read() else { return Ok(false) };
             mark!("dirty victim written");
             self.write_back(victim, &content)?;
@@ -136,7 +136,7 @@ impl Frame {
             let mut content = self.content.write();
             if content.holds == FrameStatus::Page(page) {
                 content.holds = FrameStatus::Nothing;
-                self.forget_dirt();
+                self.clear_dirty_unwritten();
             }
         }
     }

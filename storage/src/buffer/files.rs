@@ -18,7 +18,7 @@ use crate::wal::Health;
 ///
 /// The largest step is a hash index's new splitpoint, which at most doubles the file. A crash can
 /// undo the extension for the previous one, so the factor is four.
-pub fn max_pages_after(present: u64) -> u64 {
+pub fn max_plausible_pages(present: u64) -> u64 {
     4 * present + 1024
 }
 
@@ -105,7 +105,7 @@ impl Files {
         let data = self.require(id.file, Mode::Write)?;
         let loaded =
             page.load(id, |bytes| data.file.read_at(self.offset(id), bytes).io_context("read", id));
-        self.trust_reads(health).and(loaded)
+        self.check_no_lost_writes(health).and(loaded)
     }
 
     /// Reads `count` pages from `first`, or as many as the file has, without verifying them.
@@ -114,12 +114,12 @@ impl Files {
         let mut bytes = vec![0; count * self.page_size as usize];
         let length = data.file.read_at(self.offset(first), &mut bytes).io_context("read", first)?;
         bytes.truncate(length);
-        self.trust_reads(health).map(|()| bytes)
+        self.check_no_lost_writes(health).map(|()| bytes)
     }
 
     /// Fails if a data file's sync has failed. It is called after a read and not before, so that it
     /// also notices a sync that failed during the read.
-    fn trust_reads(&self, health: &Health) -> Result<()> {
+    fn check_no_lost_writes(&self, health: &Health) -> Result<()> {
         if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
     }
 

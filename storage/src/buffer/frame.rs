@@ -141,7 +141,7 @@ impl Frame {
     /// of interest from changing.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn unordered_state(&self) -> FrameState {
+    pub(super) fn relaxed_state(&self) -> FrameState {
         FrameState(self.state.load(Relaxed))
     }
 
@@ -179,8 +179,8 @@ impl Frame {
 
     /// Returns the page that `pin_if_mapped_to` would accept this frame for, if any. The caller
     /// holds the lock of the frame's entry.
-    pub(super) fn published(&self) -> Option<PageId> {
-        (self.unordered_state().0 & FrameState::MAPPED != 0)
+    pub(super) fn mapped_tag(&self) -> Option<PageId> {
+        (self.relaxed_state().0 & FrameState::MAPPED != 0)
             .then(|| PageId::from_bits(self.tag.load(Relaxed)))
     }
 
@@ -232,7 +232,7 @@ impl Frame {
     pub(super) fn mark_dirty(&self) {
         // The flag is cleared only under the latch, which this thread holds, so a relaxed load
         // cannot be stale.
-        if !self.unordered_state().is_dirty() {
+        if !self.relaxed_state().is_dirty() {
             self.state.fetch_or(FrameState::DIRTY, Relaxed);
         }
     }
@@ -247,7 +247,7 @@ impl Frame {
     /// latch. Unlike `mark_clean` it needs no release, as there is no write for others to be
     /// ordered after.
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn forget_dirt(&self) {
+    pub(super) fn clear_dirty_unwritten(&self) {
         self.state.fetch_and(!FrameState::DIRTY, Relaxed);
     }
 }

@@ -72,7 +72,7 @@ use crate::wal::Log;
 pub use change::{Change, Edit};
 pub use eviction::pin_and_unmap;
 use files::Files;
-pub use files::max_pages_after;
+pub use files::max_plausible_pages;
 use frame::{Frame, FrameId, Pin};
 pub use mapping::{MappedPage, Mapping, MappingEntry, MappingFactory};
 pub use prefetch::Prefetch;
@@ -149,7 +149,7 @@ impl Pool {
         if let Some(pin) = pin {
             return Ok(pin);
         }
-        let victim = self.free_frame()?;
+        let victim = self.claim_victim()?;
         let mut entry = self.mapping.lock_entry(page);
         if let Some(frame) = entry.frame() {
             mark!("another reader mapped the page first");

@@ -21,7 +21,7 @@ impl Session {
     /// any, so that a reader sees all of the record or none. A failure after that halts the
     /// database.
     ///
-    /// `log_it` is called once every block has applied, while the pages are still latched. A
+    /// `append_to_log` is called once every block has applied, while the pages are still latched. A
     /// standby uses it to copy the record to its own log before any of the pages can be written
     /// back.
     pub fn redo(
@@ -29,7 +29,7 @@ impl Session {
         blocks: &[BlockRef<'_>],
         end: Lsn,
         apply: ApplyEdit,
-        log_it: &mut dyn FnMut(),
+        append_to_log: &mut dyn FnMut(),
     ) -> Result<()> {
         let latch = |(block, place)| self.latch_for_redo(block, rank::REDONE_PAGE.at(place));
         let mut pages = blocks.iter().zip(0..).map(latch).collect::<Result<Vec<_>>>()?;
@@ -42,7 +42,7 @@ impl Session {
                     .halt_on_error(self.redo_block(block, edit, page, end, apply))?;
             }
         }
-        log_it();
+        append_to_log();
         let edited = blocks.iter().zip(&mut pages).filter(|(block, _)| block.edit.is_some());
         edited.for_each(|(_, page)| page.finish_change(end));
         std::mem::forget(unfinished);

@@ -1,7 +1,7 @@
 //! The structure check of a heap. It verifies each page's slots and chains, and collects the row
 //! ids that the indexes are then checked against.
 
-use super::page::{HeapPage, Slot, capacity};
+use super::page::{HeapPage, SlotState, capacity};
 use super::row_set::RowSet;
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
@@ -37,18 +37,18 @@ impl Heap {
     ) -> Result<HeapSurvey> {
         let pages = self.pages(session)?;
         let files = &session.pool.files;
-        let mut census = HeapSurvey { pages: pages.end.into(), ..HeapSurvey::default() };
+        let mut survey = HeapSurvey { pages: pages.end.into(), ..HeapSurvey::default() };
         let in_file = files.page_count(self.file)?.unwrap_or(0);
         // If the file is too short, report only the first missing page.
         for number in pages.clone().take_while(|&number| u64::from(number) <= in_file) {
             session.read_ahead(self.file.page(PageNumber(number)), pages.end - number);
             let page = self.latch(session, PageNumber(number));
-            let checked = page.and_then(|page| page.check(txn, &mut census));
+            let checked = page.and_then(|page| page.check(txn, &mut survey));
             if collect_damage(checked, found)?.is_none() {
-                census.damaged_pages.insert(number.into());
+                survey.damaged_pages.insert(number.into());
             }
         }
-        Ok(census)
+        Ok(survey)
     }
 
     /// Whether `row` is a root slot at this moment. It may come from a damaged index, so a page
@@ -65,7 +65,7 @@ impl Heap {
     }
 }
 
-impl Slot<'_> {
+impl SlotState<'_> {
     /// Whether an index may point to this slot.
     fn is_root(&self) -> bool {
         match self {
@@ -79,7 +79,7 @@ impl Slot<'_> {
 impl HeapPage<PageRead<'_>> {
     /// Checks the page's chains, transaction ids and count of unused slots, and adds its rows to
     /// the survey. Stops at the first damage.
-    fn check(&self, txn: &Txn, census: &mut HeapSurvey) -> Result<()> {
+    fn check(&self, txn: &Txn, survey: &mut HeapSurvey) -> Result<()> {
         let broken =
             |slot, what| Err(self.damage(Rule::ChainIntact, format!("slot {slot} {what}")));
         let mut is_chained = vec![false; self.slot_count().into()];
@@ -107,9 +107,9 @@ impl HeapPage<PageRead<'_>> {
         for slot in 0..self.slot_count() {
             let content = self.slot(slot)?;
             match &content {
-                Slot::Unused => unused += 1,
-                Slot::Dead | Slot::Redirect(_) => {}
-                Slot::Version(version) => {
+                SlotState::Unused => unused += 1,
+                SlotState::Dead | SlotState::Redirect(_) => {}
+                SlotState::Version(version) => {
                     let mut ids = version.creator.into_iter().chain(version.deleter);
                     if let Some(xid) = ids.find(|xid| !known.contains(xid)) {
                         return Err(self.unknown_status(slot, xid));
@@ -120,17 +120,17 @@ impl HeapPage<PageRead<'_>> {
                 }
             }
             if content.is_root() {
-                census.roots.insert(self.id_of(slot).0);
+                survey.roots.insert(self.id_of(slot).0);
             }
             if self.visible(slot, txn)?.is_some() {
-                census.visible.insert(self.id_of(slot).0);
-                census.visible_count += 1;
+                survey.visible.insert(self.id_of(slot).0);
+                survey.visible_count += 1;
             }
         }
         if self.header().unused_slots != unused {
             return Err(self.damage(Rule::PageLayout, "it miscounts its unused slots"));
         }
-        census.used_bytes += (capacity(self.0.size()) - self.0.free_bytes()) as u64;
+        survey.used_bytes += (capacity(self.0.size()) - self.0.free_bytes()) as u64;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use zerocopy::FromBytes;
 
 use super::meta::HeapMeta;
-use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, Prefix, REDIRECT, STAMPED, UNUSED};
+use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, STAMPED, UNUSED, VersionHeader};
 use super::{HeapEdit, RowId};
 use crate::page::{Page, PageDescription, PageKind};
 
@@ -41,7 +41,7 @@ pub fn describe_page(
         .field("unused slots", header.unused_slots)
         .field("bytes deleted since pruning", header.deleted_bytes);
     for (number, slot) in page.slots().iter().enumerate() {
-        let what = match (Prefix::ref_from_prefix(page.item(slot)), slot.head()) {
+        let what = match (VersionHeader::ref_from_prefix(page.item(slot)), slot.head()) {
             (Ok((prefix, data)), creator) => {
                 format!("{}: {}", version(header, creator, prefix), describe_data(data))
             }
@@ -55,7 +55,7 @@ pub fn describe_page(
     Some(())
 }
 
-fn version(header: &HeapPageHeader, creator: u32, prefix: &Prefix) -> String {
+fn version(header: &HeapPageHeader, creator: u32, prefix: &VersionHeader) -> String {
     let newest = header.newest.get();
     let xid = |stamp| newest.wrapping_sub(((newest as u32).wrapping_sub(stamp) % STAMPED).into());
     let mut text =

@@ -6,7 +6,9 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::meta::HeapMeta;
-use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, Prefix, REDIRECT, UNUSED, is_unused, stamp};
+use super::page::{
+    DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, UNUSED, VersionHeader, is_unused, stamp,
+};
 use crate::buffer::Edit;
 use crate::codec::{Fields, Put};
 use crate::page::{Page, PageKind};
@@ -195,20 +197,20 @@ fn header(page: &mut Page) -> Option<&mut HeapPageHeader> {
     page.is(PageKind::HeapPage).then(|| page.fixed_mut())?
 }
 
-fn prefix(page: &mut Page, slot: u16) -> Option<&mut Prefix> {
+fn prefix(page: &mut Page, slot: u16) -> Option<&mut VersionHeader> {
     header(page)?;
-    Some(Prefix::mut_from_prefix(page.item_mut(slot.into())?).ok()?.0)
+    Some(VersionHeader::mut_from_prefix(page.item_mut(slot.into())?).ok()?.0)
 }
 
 /// Puts a new version in `slot`, which must be unused or just past the end of the slot array.
 /// Returns `None` if it is neither, or if the version does not fit.
 fn add(page: &mut Page, slot: u16, xid: Xid, flags: u16, data: &[u8]) -> Option<()> {
     let slot = usize::from(slot);
-    let prefix = Prefix { deleter: U32::ZERO, link: flags.into() };
+    let prefix = VersionHeader { deleter: U32::ZERO, link: flags.into() };
     let is_new = slot == page.slots().len();
     if is_new {
-        let item = page.insert_blank(slot, stamp(xid), size_of::<Prefix>() + data.len())?;
-        let (front, back) = item.split_at_mut(size_of::<Prefix>());
+        let item = page.insert_blank(slot, stamp(xid), size_of::<VersionHeader>() + data.len())?;
+        let (front, back) = item.split_at_mut(size_of::<VersionHeader>());
         front.copy_from_slice(prefix.as_bytes());
         back.copy_from_slice(data);
     } else {

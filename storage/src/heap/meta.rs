@@ -30,7 +30,7 @@ pub struct HeapMeta {
     pub counted_at: U64,
     pub pages_per_group: U32,
     /// The saved free-space map: a bit for each group, set if any of its pages had room.
-    pub roomy_groups: [u8; GROUPS as usize / 8],
+    pub groups_with_room: [u8; GROUPS as usize / 8],
 }
 
 impl std::fmt::Debug for HeapMeta {

@@ -78,7 +78,7 @@ use meta::{HeapMeta, METAPAGE};
 use page::HeapPage;
 pub use read::{KeyHolder, RowLocation};
 pub use row_set::RowSet;
-use space::Space;
+use space::HeapEstimates;
 pub use space::{HeapCounters, Urgency};
 pub use write::Replaced;
 
@@ -117,11 +117,11 @@ pub struct HeapOptions {
 /// An open heap, which all connections share. A writable file must have only one.
 pub struct Heap {
     pub file: FileId,
-    purpose: HeapOptions,
+    options: HeapOptions,
     page_size: usize,
     /// The bytes that inserts leave free in each page for later updates, as set by the fillfactor.
     reserved_bytes: usize,
-    space: Mutex<Space>,
+    space: Mutex<HeapEstimates>,
 }
 
 impl Heap {
@@ -133,17 +133,18 @@ impl Heap {
         session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&meta)).commit()
     }
 
-    pub fn open(session: &Session, file: FileId, purpose: HeapOptions) -> Result<Self> {
+    pub fn open(session: &Session, file: FileId, options: HeapOptions) -> Result<Self> {
         let meta =
             HeapMeta::read(&PageRead::latch(session, file.page(METAPAGE), rank::HEAP_METAPAGE)?)?;
         let page_size = session.pool.config.page_size;
         let pages_in_file = session.pool.files.page_count(file)?.unwrap_or(0);
         Ok(Self {
             file,
-            purpose,
+            options,
             page_size,
             reserved_bytes: page_size * usize::from(100 - meta.fillfactor) / 100,
-            space: Mutex::new(Space::saved_in(&meta, pages_in_file)).labelled(rank::HEAP_SPACE),
+            space: Mutex::new(HeapEstimates::saved_in(&meta, pages_in_file))
+                .labelled(rank::HEAP_SPACE),
         })
     }
 

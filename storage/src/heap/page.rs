@@ -31,7 +31,7 @@ pub(super) const REDIRECT: u32 = 2;
 /// The bit of a version's `link` that marks it as heap-only.
 pub(super) const HEAP_ONLY: u16 = 1 << 15;
 /// The bytes that a version takes besides its data.
-pub(super) const VERSION_OVERHEAD: usize = SLOT_BYTES + size_of::<Prefix>();
+pub(super) const VERSION_OVERHEAD: usize = SLOT_BYTES + size_of::<VersionHeader>();
 
 /// The bit that is set in the stamp of every real id, so that zero can mean no id.
 pub(super) const STAMPED: u32 = 1 << 31;
@@ -83,7 +83,7 @@ impl HeapPageHeader {
 /// The bytes of a version's item that come before its data.
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
-pub(super) struct Prefix {
+pub(super) struct VersionHeader {
     /// The deleter's stamp, or zero.
     pub deleter: U32,
     /// The top bit is `HEAP_ONLY`. The rest is the next version's slot plus one, or zero if the
@@ -107,7 +107,7 @@ pub(super) struct Version<'a> {
 
 /// What a slot holds.
 #[derive(Clone, Copy)]
-pub(super) enum Slot<'a> {
+pub(super) enum SlotState<'a> {
     Unused,
     /// A root with no versions left, which indexes may still point to.
     Dead,
@@ -160,21 +160,23 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
 
     /// Decodes a slot. A number past the end of the slot array counts as unused.
     #[inline]
-    pub(super) fn slot(&self, number: u16) -> Result<Slot<'_>> {
-        let Some(slot) = self.0.slots().get(usize::from(number)) else { return Ok(Slot::Unused) };
+    pub(super) fn slot(&self, number: u16) -> Result<SlotState<'_>> {
+        let Some(slot) = self.0.slots().get(usize::from(number)) else {
+            return Ok(SlotState::Unused);
+        };
         let item = self.0.item(slot);
-        let Ok((prefix, data)) = Prefix::ref_from_prefix(item) else {
+        let Ok((prefix, data)) = VersionHeader::ref_from_prefix(item) else {
             let other = match slot.head() {
                 _ if !item.is_empty() => None,
-                UNUSED => Some(Slot::Unused),
-                DEAD => Some(Slot::Dead),
-                head => u16::try_from(head - REDIRECT).ok().map(Slot::Redirect),
+                UNUSED => Some(SlotState::Unused),
+                DEAD => Some(SlotState::Dead),
+                head => u16::try_from(head - REDIRECT).ok().map(SlotState::Redirect),
             };
             let malformed = || self.damage(Rule::PageLayout, format!("slot {number} is malformed"));
             return other.ok_or_else(malformed);
         };
         let header = self.header();
-        Ok(Slot::Version(Version {
+        Ok(SlotState::Version(Version {
             slot: number,
             creator: header.widen(slot.head()),
             deleter: header.widen(prefix.deleter.get()),
@@ -188,7 +190,7 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
     #[inline]
     pub(super) fn version(&self, number: u16) -> Result<Version<'_>> {
         match self.slot(number)? {
-            Slot::Version(version) => Ok(version),
+            SlotState::Version(version) => Ok(version),
             _ => Err(self.damage(Rule::ChainIntact, format!("slot {number} has lost its version"))),
         }
     }
@@ -203,12 +205,12 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
             let mut slot = next.take()?;
             if steps == 0 {
                 match self.slot(root) {
-                    Ok(Slot::Version(version)) if !version.is_heap_only => {
+                    Ok(SlotState::Version(version)) if !version.is_heap_only => {
                         next = version.next;
                         steps = 1;
                         return Some(Ok(version));
                     }
-                    Ok(Slot::Redirect(target)) => slot = target,
+                    Ok(SlotState::Redirect(target)) => slot = target,
                     Ok(_) => return None,
                     Err(error) => return Some(Err(error)),
                 }
@@ -233,7 +235,8 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         let slots = self.0.slots();
         page.prefetch();
         let is_live = |slot: &crate::page::Slot| {
-            Prefix::ref_from_prefix(page.item(slot)).is_ok_and(|(prefix, _)| prefix.deleter == 0)
+            VersionHeader::ref_from_prefix(page.item(slot))
+                .is_ok_and(|(prefix, _)| prefix.deleter == 0)
                 && !header.widen(slot.head()).is_some_and(&is_aborted)
         };
         let is_clean = |slot: &crate::page::Slot| match slot.head().checked_sub(REDIRECT) {

@@ -6,7 +6,7 @@ use latchwork_facade::mark;
 
 use super::Heap;
 use super::edit::{Fix, HeapEdit, SlotFix};
-use super::page::{Slot, Version};
+use super::page::{SlotState, Version};
 use super::write::WritableHeapPage;
 use crate::buffer::Session;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::txn::{Registry, Txn, Xid};
 /// A writer prunes a page only once the deleted bytes reach the page size divided by this, because
 /// pruning reads the whole page. Until then, updated rows move out of a full page, which leaves it
 /// with that much room for later heap-only updates.
-const PRUNED_AT_ONE_IN: usize = 16;
+const PRUNE_THRESHOLD_DIVISOR: usize = 16;
 
 /// When pruning also freezes versions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,13 +106,13 @@ impl Heap {
         }
         let deleter = Xid(page.header().oldest_deleter.get());
         let least = match self.reserved_bytes {
-            0 => self.page_size / PRUNED_AT_ONE_IN,
-            reserved => (self.page_size / PRUNED_AT_ONE_IN).min(reserved / 2),
+            0 => self.page_size / PRUNE_THRESHOLD_DIVISOR,
+            reserved => (self.page_size / PRUNE_THRESHOLD_DIVISOR).min(reserved / 2),
         };
         let is_worthwhile = usize::from(page.header().deleted_bytes) >= least;
         // Computing the horizon takes the registry's lock. The horizon cannot be past this
         // transaction's own snapshot, so test against that first.
-        if self.purpose.writers_prune
+        if self.options.writers_prune
             && is_worthwhile
             && (Xid::FIRST..txn.snapshot.oldest).contains(&deleter)
         {
@@ -143,7 +143,7 @@ impl Heap {
             is_kept: vec![false; page.slot_count().into()],
             freezable: Vec::new(),
         };
-        let is_awaited = self.purpose.is_indexed;
+        let is_indexed = self.options.is_indexed;
         let mut versions = Vec::new();
         let slots = match freezing {
             Freezing::Never => page.slots_with_garbage(|xid| registry.is_aborted(xid)),
@@ -152,13 +152,13 @@ impl Heap {
         for &root in &slots {
             versions.clear();
             page.chain(root).try_for_each(|version| version.map(|it| versions.push(it)))?;
-            plan.chain(&versions, root, if is_awaited { Fix::MakeDead } else { Fix::Free });
+            plan.chain(&versions, root, if is_indexed { Fix::MakeDead } else { Fix::Free });
         }
         // Free every heap-only version that was not kept, and not only those cut from a chain
         // above. An aborted update's version is on no chain once a later update or delete has
         // overwritten the link to it.
         for slot in slots {
-            let Slot::Version(version) = page.slot(slot)? else { continue };
+            let SlotState::Version(version) = page.slot(slot)? else { continue };
 
             if version.is_heap_only && !plan.is_kept[usize::from(slot)] {
                 plan.fix(slot, Fix::Free);

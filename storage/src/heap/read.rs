@@ -3,11 +3,11 @@
 
 use latchwork_facade::mark;
 
-use super::page::{HeapPage, HeapPageHeader, Prefix, Slot, Version};
+use super::page::{HeapPage, HeapPageHeader, SlotState, Version, VersionHeader};
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::{PageNumber, SLOT_BYTES, bytes_of_slots};
+use crate::page::{PageNumber, SLOT_BYTES, slot_byte_range};
 use crate::txn::{Registry, Txn, Xid, XidStatus};
 
 /// How many slots at the end of the slot array a writer prefetches. The newest version of an
@@ -81,9 +81,9 @@ impl Heap {
     pub fn prefetch(&self, session: &Session, txn: &Txn, root: RowId, data_bytes: usize) {
         let Some(page) = session.prefetch(self.page_of(root)) else { return };
         let slot = usize::from(root.slot());
-        let item = size_of::<Prefix>() + data_bytes;
+        let item = size_of::<VersionHeader>() + data_bytes;
         let end = self.page_size.saturating_sub(slot * item);
-        page.fetch(bytes_of_slots::<HeapPageHeader>(slot..slot + 1))
+        page.fetch(slot_byte_range::<HeapPageHeader>(slot..slot + 1))
             .fetch(end.saturating_sub(item)..end);
         if txn.has_id() {
             let gap = page.fetch_edges_of_gap().gap();
@@ -212,7 +212,7 @@ impl Heap {
 
     /// Returns each version that a present or future snapshot may see, with a flag that is true if
     /// every snapshot sees its creation. Nobody else may prune the heap during the call.
-    pub fn undead_versions(
+    pub fn surviving_versions(
         &self,
         session: &Session,
         registry: &Registry,
@@ -222,7 +222,7 @@ impl Heap {
         for number in self.pages(session)? {
             let page = self.latch::<PageRead<'_>>(session, PageNumber(number))?;
             for slot in 0..page.slot_count() {
-                if let Slot::Version(version) = page.slot(slot)?
+                if let SlotState::Version(version) = page.slot(slot)?
                     && !version.is_aborted(registry)
                     && version.deleted_for_all(registry, horizon).is_none()
                 {
@@ -246,9 +246,9 @@ impl HeapPage<PageRead<'_>> {
     ) -> Result<Option<Xid>> {
         // If earlier versions have been pruned, `pruned_through` stands in for their deleters.
         let mut since = match self.slot(root)? {
-            Slot::Dead | Slot::Redirect(_) => self.pruned_through(),
-            Slot::Version(version) if !version.is_heap_only => Xid::NONE,
-            Slot::Version(_) | Slot::Unused => return Ok(None),
+            SlotState::Dead | SlotState::Redirect(_) => self.pruned_through(),
+            SlotState::Version(version) if !version.is_heap_only => Xid::NONE,
+            SlotState::Version(_) | SlotState::Unused => return Ok(None),
         };
         for version in self.chain(root) {
             let version = version?;

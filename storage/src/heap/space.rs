@@ -20,10 +20,10 @@ use crate::rank;
 use crate::txn::{Txn, Xid};
 
 /// The file grows by a sixteenth of its size at a time, but by no more than this many pages.
-const LARGEST_EXTENSION: u64 = 64;
+const MAX_EXTENSION_PAGES: u64 = 64;
 /// A connection adds its counts to the heap's once it has this many changes, so that it seldom
 /// takes the shared lock.
-const REPORTED_TOGETHER: u64 = 32;
+const REPORT_BATCH_SIZE: u64 = 32;
 
 /// Counts of the changes to a heap, from which its live rows and its garbage are estimated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,9 +56,9 @@ pub enum Urgency {
 }
 
 /// A heap's estimates, as they are kept in memory.
-pub(super) struct Space {
+pub(super) struct HeapEstimates {
     /// The free-space map: the numbers of the pages that probably have room for an insert.
-    pub roomy: RowSet,
+    pub pages_with_room: RowSet,
     /// The heap's counters. Vacuum reduces `inserted` and `deleted` by what it removes, so they
     /// describe what the heap holds.
     pub tally: HeapCounters,
@@ -69,17 +69,17 @@ pub(super) struct Space {
     pub awaits_horizon: Xid,
 }
 
-impl Space {
+impl HeapEstimates {
     /// Loads the estimates from the metapage. Every page of a group that had room is assumed to
     /// have room.
     pub(super) fn saved_in(meta: &HeapMeta, pages_in_file: u64) -> Self {
-        let mut roomy = RowSet::default();
+        let mut pages_with_room = RowSet::default();
         let width = u64::from(meta.pages_per_group.get());
         let end = pages_in_file.min(meta.pages.get().into());
         for group in 0..u64::from(GROUPS).min(end.div_ceil(width.max(1))) {
-            if meta.roomy_groups[group as usize / 8] >> (group % 8) & 1 != 0 {
+            if meta.groups_with_room[group as usize / 8] >> (group % 8) & 1 != 0 {
                 ((group * width).max(1)..end.min((group + 1) * width))
-                    .for_each(|page| roomy.insert(page));
+                    .for_each(|page| pages_with_room.insert(page));
             }
         }
         let tally = HeapCounters {
@@ -88,7 +88,12 @@ impl Space {
             updates: meta.updates.get(),
             heap_only_updates: meta.heap_only_updates.get(),
         };
-        Self { roomy, tally, counted_at: Lsn(meta.counted_at.get()), awaits_horizon: Xid::NONE }
+        Self {
+            pages_with_room,
+            tally,
+            counted_at: Lsn(meta.counted_at.get()),
+            awaits_horizon: Xid::NONE,
+        }
     }
 
     fn live(&self) -> u64 {
@@ -98,9 +103,9 @@ impl Space {
     /// Returns `meta` with its estimates replaced by these.
     fn save_in(&self, mut meta: HeapMeta) -> HeapMeta {
         let width = meta.pages.get().div_ceil(GROUPS);
-        meta.roomy_groups.fill(0);
-        for group in self.roomy.clone().map(|page| (page / u64::from(width)) as usize) {
-            if let Some(byte) = meta.roomy_groups.get_mut(group / 8) {
+        meta.groups_with_room.fill(0);
+        for group in self.pages_with_room.clone().map(|page| (page / u64::from(width)) as usize) {
+            if let Some(byte) = meta.groups_with_room.get_mut(group / 8) {
                 *byte |= 1 << (group % 8);
             }
         }
@@ -146,11 +151,11 @@ impl Heap {
 
     /// Adds the page to the free-space map if it is empty, or if at least an eighth of the space
     /// that inserts may fill is free.
-    pub(super) fn offer_if_roomy(&self, page: &WritableHeapPage<'_>) {
+    pub(super) fn note_free_space(&self, page: &WritableHeapPage<'_>) {
         let is_roomy =
             page.0.free_bytes() >= self.reserved_bytes + (self.page_size - self.reserved_bytes) / 8;
         if is_roomy || page.slot_count() == 0 {
-            self.space.lock().roomy.insert(page.id_of(0).page().0.into());
+            self.space.lock().pages_with_room.insert(page.id_of(0).page().0.into());
         }
     }
 
@@ -172,7 +177,7 @@ impl Heap {
             return Err(metapage.id().damage(Rule::PageExists, detail).into());
         }
         if in_file < pages.into() {
-            files.reserve(self.file, in_file + (in_file / 16).clamp(1, LARGEST_EXTENSION))?;
+            files.reserve(self.file, in_file + (in_file / 16).clamp(1, MAX_EXTENSION_PAGES))?;
         }
         mark!("heap extended");
         let id = self.file.page(PageNumber(number));
@@ -197,7 +202,8 @@ impl HeapWriter {
         let heap = &*self.heap;
         assert!(data.len() <= heap.max_data_bytes(), "the caller moves large values out of line");
         loop {
-            let offered = || heap.space.lock().roomy.next().map(|page| PageNumber(page as u32));
+            let offered =
+                || heap.space.lock().pages_with_room.next().map(|page| PageNumber(page as u32));
             let mut page = match self.target.take().or_else(offered) {
                 Some(number) => heap.latch(session, number)?,
                 None => heap.extend(session)?,
@@ -222,7 +228,7 @@ impl HeapWriter {
         };
         self.unreported.add(if has_committed { done } else { undone });
         let HeapCounters { inserted, deleted, updates, .. } = self.unreported;
-        if inserted + deleted + updates >= REPORTED_TOGETHER {
+        if inserted + deleted + updates >= REPORT_BATCH_SIZE {
             self.report();
         }
     }
@@ -239,7 +245,7 @@ impl Drop for HeapWriter {
     fn drop(&mut self) {
         self.report();
         if let Some(target) = self.target {
-            self.heap.space.lock().roomy.insert(target.0.into());
+            self.heap.space.lock().pages_with_room.insert(target.0.into());
         }
     }
 }

@@ -4,7 +4,7 @@
 use latchwork_facade::mark;
 
 use super::edit::{Fix, HeapEdit, SlotFix};
-use super::page::Slot;
+use super::page::SlotState;
 use super::prune::Freezing;
 use super::row_set::RowSet;
 use super::write::WritableHeapPage;
@@ -50,16 +50,16 @@ impl Heap {
             self.prune(session, registry, &mut page, horizon, freezing)?;
             for slot in 0..page.slot_count() {
                 match page.slot(slot)? {
-                    Slot::Dead => {
+                    SlotState::Dead => {
                         sweep.dead.insert(page.id_of(slot).0);
                         sweep.through = sweep.through.max(page.pruned_through());
                     }
-                    Slot::Version(version) if version.deleter.is_none() => sweep.live += 1,
-                    Slot::Version(_) => sweep.lingering += 1,
-                    Slot::Unused | Slot::Redirect(_) => {}
+                    SlotState::Version(version) if version.deleter.is_none() => sweep.live += 1,
+                    SlotState::Version(_) => sweep.lingering += 1,
+                    SlotState::Unused | SlotState::Redirect(_) => {}
                 }
             }
-            self.offer_if_roomy(&page);
+            self.note_free_space(&page);
         }
         Ok(sweep)
     }
@@ -82,7 +82,7 @@ impl Heap {
             let oldest_deleter = Xid(page.header().oldest_deleter.get());
             mark!("dead slot freed");
             page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
-            self.offer_if_roomy(&page);
+            self.note_free_space(&page);
         }
         // If old snapshots kept much garbage alive, put the next vacuum off until they are gone.
         let awaited = if sweep.lingering > sweep.live / 10 { registry.next() } else { Xid::NONE };

@@ -37,7 +37,7 @@ use crate::damage::{Damage, Rule};
 pub use describe::PageDescription;
 pub use describe::describe_bytes;
 pub use ids::{CycleDetector, FileId, Lsn, PageId, PageNumber};
-pub use slots::{REACH, SLOT_BYTES, Slot, bytes_of_slots, count_below};
+pub use slots::{SEARCH_RADIUS, SLOT_BYTES, Slot, count_below, slot_byte_range};
 
 pub const PAGE_SIZES: [usize; 6] = [1024, 2048, 4096, 8192, 16384, 32768];
 pub const HEADER_BYTES: usize = size_of::<PageHeader>();

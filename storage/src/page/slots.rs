@@ -11,7 +11,7 @@ use super::{HEADER_BYTES, Page};
 pub const SLOT_BYTES: usize = size_of::<Slot>();
 /// How many slots on either side of a guessed position a search prefetches. On an 8 KiB page of
 /// random heads, a head is this close to where even spacing would put it 98 times in 100.
-pub const REACH: usize = 24;
+pub const SEARCH_RADIUS: usize = 24;
 
 /// An entry of the slot array: where one item is, and its head.
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -43,7 +43,7 @@ impl Slot {
 
 /// Returns the byte range that `slots` take up in a page whose fixed area is a `T`.
 #[inline]
-pub fn bytes_of_slots<T>(slots: Range<usize>) -> Range<usize> {
+pub fn slot_byte_range<T>(slots: Range<usize>) -> Range<usize> {
     let place = |slot| HEADER_BYTES + size_of::<T>() + slot * SLOT_BYTES;
     place(slots.start)..place(slots.end)
 }
@@ -58,7 +58,8 @@ pub fn count_below(slots: &[Slot], head: u32, range: RangeInclusive<u32>) -> usi
     let (low, high) = range.into_inner();
     let guess = u64::from(head.min(high).saturating_sub(low)) * slots.len() as u64
         / (u64::from(high.saturating_sub(low)) + 1);
-    let near = (guess as usize).saturating_sub(REACH)..slots.len().min(guess as usize + REACH);
+    let near = (guess as usize).saturating_sub(SEARCH_RADIUS)
+        ..slots.len().min(guess as usize + SEARCH_RADIUS);
     prefetch(&slots[near.clone()]);
     let search =
         |part: Range<usize>| part.start + slots[part].partition_point(|slot| slot.head() < head);

@@ -9,7 +9,7 @@ use latchwork_facade::disk::{Disk, File, Mode};
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::control::{Control, Role, holds_a_database};
-use super::ship::LogTail;
+use super::ship::LogFollower;
 use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::{FileId, Lsn};
 use crate::wal::{Health, Segment};
@@ -29,7 +29,7 @@ pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
         let text = format!("a database at {location}");
         return Err(Error::AlreadyExists(Details::new(text).at(&location)));
     }
-    let tail = LogTail { segments: control.segments(source), position: control.redo.lsn };
+    let tail = LogFollower { segments: control.segments(source), position: control.redo.lsn };
     let mut log = LogCopy { tail, target, open: None };
     log.catch_up()?;
     for file in FileId::all_on(&**source)? {
@@ -72,7 +72,7 @@ fn copy_file(
 
 /// Copies the source's log into the backup's segment files.
 struct LogCopy<'a> {
-    tail: LogTail,
+    tail: LogFollower,
     target: &'a dyn Disk,
     /// The target's segment that is being written. It is synced when the copy moves on to the next.
     open: Option<(Segment, Box<dyn File>)>,

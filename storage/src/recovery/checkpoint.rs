@@ -16,7 +16,7 @@ use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
 use latchwork_facade::sync::random_u64;
 
 use super::control::{Control, LogPosition, Role, Timeline};
-use super::growth::RedoGrowth;
+use super::growth::RedoGrowthLimit;
 use super::record::Event;
 use super::{Engine, NOT_WRITING};
 use crate::config::Durability;
@@ -47,14 +47,14 @@ pub(super) struct Checkpointer {
     pub phase: Phase,
     /// The end of the last record redone.
     pub replayed: LogPosition,
-    pub growth: RedoGrowth,
+    pub growth: RedoGrowthLimit,
 }
 
 impl Checkpointer {
     pub(super) fn new(control: Control) -> Self {
         let following = Phase::Following { redo_point: control.redo };
         let phase = if control.role == Role::Standby { following } else { Phase::Recovered };
-        Self { replayed: control.redo, phase, control, growth: RedoGrowth::default() }
+        Self { replayed: control.redo, phase, control, growth: RedoGrowthLimit::default() }
     }
 
     /// Returns the log position of the last stop that may have lost pending entry counts. Until an
@@ -67,7 +67,7 @@ impl Checkpointer {
 
 /// Secures log credit for `event`, from the reserve if necessary, and calls `append` with the
 /// credit and the encoded record. Any credit that is left is refunded.
-fn with_room<T>(
+fn with_credit_for<T>(
     log: &Log,
     event: Event,
     append: impl FnOnce(&mut LogCredit, Payload<'_>) -> Result<T>,
@@ -137,7 +137,7 @@ impl Engine {
     fn is_checkpoint_due(&self, intervals: u64) -> bool {
         self.checkpointed_at().is_none_or(|last| {
             let since = self.pool.log.promised().0.saturating_sub(last);
-            self.interval.is_filled_by(since / intervals)
+            self.interval.is_reached_by(since / intervals)
         })
     }
 
@@ -146,7 +146,7 @@ impl Engine {
     #[cold]
     fn checkpoint_if_due(&self, intervals: u64) -> Result<()> {
         let mut checkpointer = self.checkpointer.lock();
-        self.interval.follow_images(&self.pool.log);
+        self.interval.adapt_to_images(&self.pool.log);
         if self.is_checkpoint_due(intervals) {
             self.checkpoint_with(&mut checkpointer)
         } else {
@@ -182,7 +182,7 @@ impl Engine {
     fn checkpoint_primary(&self, checkpointer: &mut Checkpointer, role: Role) -> Result<()> {
         let log = &self.pool.log;
         let control = checkpointer.control.clone();
-        let lsn = with_room(log, Event::Checkpoint, |credit, payload| {
+        let lsn = with_credit_for(log, Event::Checkpoint, |credit, payload| {
             Ok(log.append_redo_point(credit, payload))
         })?;
         let began_at = log.promised();
@@ -219,7 +219,7 @@ impl Engine {
         };
         control.history.begin(redo.lsn, writing_epoch);
         let first_xid = control.status.next;
-        with_room(
+        with_credit_for(
             log,
             Event::BeginEpoch { previous: redo.epoch, timeline, first_xid },
             |credit, payload| {
@@ -280,7 +280,7 @@ impl Engine {
         // would then leave it in place, without those changes.
         let _no_checkpoint = self.checkpointer.lock();
         let log = &self.pool.log;
-        let logged = with_room(log, Event::RemoveFile(file), |credit, payload| {
+        let logged = with_credit_for(log, Event::RemoveFile(file), |credit, payload| {
             Ok(log.append(credit, payload))
         })?;
         self.pool.remove_file(file, logged).map_err(Error::outcome_unknown)

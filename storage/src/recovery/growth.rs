@@ -12,13 +12,13 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::buffer::{BlockRef, Pool, max_pages_after};
+use crate::buffer::{BlockRef, Pool, max_plausible_pages};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::page::{FileId, PageId};
 
 #[derive(Default)]
-pub(super) struct RedoGrowth {
+pub(super) struct RedoGrowthLimit {
     /// Each file's length in pages when redo first met it, plus the pages formatted since.
     accounted: BTreeMap<FileId, u64>,
     /// The files whose records are being skipped until the log removes them, each with the first
@@ -32,7 +32,7 @@ fn too_far(page: PageId) -> Error {
     page.damage(Rule::RecordApplies, "the log names it, and it is far past the file's end").into()
 }
 
-impl RedoGrowth {
+impl RedoGrowthLimit {
     /// Returns whether a record with these blocks is to be redone. False means that it is to be
     /// skipped, because the log is expected to remove one of its files later.
     pub(super) fn admits(&mut self, pool: &Pool, blocks: &[BlockRef<'_>]) -> Result<bool> {
@@ -48,7 +48,7 @@ impl RedoGrowth {
                 Entry::Vacant(new) => new.insert(pool.files.page_count(page.file)?.unwrap_or(0)),
             };
             *pages += u64::from(formats);
-            if u64::from(page.number.0) > max_pages_after(*pages) {
+            if u64::from(page.number.0) > max_plausible_pages(*pages) {
                 if self.has_recovered {
                     return Err(too_far(page));
                 }

@@ -36,13 +36,13 @@ impl CheckpointInterval {
 
     /// Returns whether `bytes` of log make up a whole interval.
     #[inline]
-    pub(super) fn is_filled_by(&self, bytes: u64) -> bool {
+    pub(super) fn is_reached_by(&self, bytes: u64) -> bool {
         bytes >= self.least && (bytes >= self.most || bytes >= self.wanted.load(Relaxed))
     }
 
     /// Recomputes the interval from the images logged since the redo point. It must not be called
     /// during a checkpoint, which has just reset that count.
-    pub(super) fn follow_images(&self, log: &Log) {
+    pub(super) fn adapt_to_images(&self, log: &Log) {
         if self.most > self.least {
             let wanted = LOG_BYTES_PER_IMAGE_BYTE * log.image_bytes();
             if wanted > self.least {

@@ -59,7 +59,12 @@ pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, L
 
 /// Makes the log from `durable` to `end` durable, since redo is about to change pages on the
 /// strength of it. On a standby, also erases whatever lies beyond `end`.
-pub(super) fn secure_end(segments: &Segments, role: Role, durable: Lsn, end: Lsn) -> Result<()> {
+pub(super) fn make_end_durable(
+    segments: &Segments,
+    role: Role,
+    durable: Lsn,
+    end: Lsn,
+) -> Result<()> {
     make_durable(segments, durable, end)?;
     if role == Role::Standby {
         erase_from(segments, end)?;

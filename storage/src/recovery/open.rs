@@ -6,7 +6,7 @@ use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Ar
 use super::checkpoint::Checkpointer;
 use super::control::{Control, Role, holds_a_database, missing_control};
 use super::interval::CheckpointInterval;
-use super::log_end::{find_end, log_ends_early, secure_end};
+use super::log_end::{find_end, log_ends_early, make_end_durable};
 use super::record::Record;
 use super::{Engine, NOT_WRITING};
 use crate::buffer::{Pool, Session};
@@ -39,7 +39,7 @@ impl Engine {
         let segments = control.segments(&disk);
         let (durable, end) = find_end(&segments, &control)?;
         if !config.is_read_only {
-            secure_end(&segments, control.role, durable, end)?;
+            make_end_durable(&segments, control.role, durable, end)?;
             btree::remove_scratch_files(&*disk)?;
         }
 

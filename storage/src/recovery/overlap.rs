@@ -14,7 +14,7 @@ use super::checkpoint::Checkpointer;
 use super::history::EpochHistory;
 use crate::error::{Error, Refusal, Result};
 use crate::page::Lsn;
-use crate::wal::{FrameBuffer, FrameError, Log, MAX_RECORD_BYTES};
+use crate::wal::{Log, LogFrameBuffer, LogFrameError, MAX_RECORD_BYTES};
 
 pub(super) struct Overlap {
     /// The position of the stream's first non-zero byte, once that has arrived. A stream can start
@@ -28,7 +28,7 @@ pub(super) struct Overlap {
     redo_point: Lsn,
     history: EpochHistory,
     /// The bytes that have arrived and do not yet make a whole record.
-    records: FrameBuffer,
+    records: LogFrameBuffer,
     /// Whether a whole record has been found yet. A stream may start inside a record, so the first
     /// one has to be searched for.
     has_found_record: bool,
@@ -41,7 +41,7 @@ impl Overlap {
             end: standby.replayed.lsn,
             redo_point: standby.control.redo.lsn,
             history: standby.control.history.clone(),
-            records: FrameBuffer::new(start),
+            records: LogFrameBuffer::new(start),
             has_found_record: false,
         }
     }
@@ -87,12 +87,12 @@ impl Overlap {
             let position = self.records.position();
             let frame = match self.records.peek() {
                 Ok(frame) => frame,
-                Err(FrameError::Incomplete) => return Ok(()),
-                Err(FrameError::Invalid) if self.may_be_before_first_record(position) => {
+                Err(LogFrameError::Incomplete) => return Ok(()),
+                Err(LogFrameError::Invalid) if self.may_be_before_first_record(position) => {
                     self.records.skip(1);
                     continue;
                 }
-                Err(FrameError::Invalid) => {
+                Err(LogFrameError::Invalid) => {
                     return Err(Error::StreamRefused(Refusal::BadRecord { position: position.0 }));
                 }
             };

@@ -59,7 +59,7 @@ fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
             let Some(AnyEdit::Heap(edit)) = block.edit.and_then(decode_edit) else {
                 return Some(());
             };
-            edit.xid().map_or(Some(()), |xid| registry.hear_of(xid))
+            edit.xid().map_or(Some(()), |xid| registry.observe_xid(xid))
         }),
         Record::Txn(record) => registry.redo(record),
         Record::Event(Event::BeginEpoch { first_xid, .. }) => registry.abort_before(first_xid),
@@ -70,7 +70,7 @@ fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
 impl Checkpointer {
     /// Redoes one record, and moves `replayed` to its end.
     ///
-    /// `log_it` is called once the record is known to apply, and before any page that it changed
+    /// `append_to_log` is called once the record is known to apply, and before any page that it changed
     /// can be written back. A standby uses it to copy the record to its own log. In crash recovery
     /// the record is in the log already, so it does nothing.
     pub(super) fn redo(
@@ -78,7 +78,7 @@ impl Checkpointer {
         (session, registry): (&Session, &Registry),
         frame: &LogFrame<'_>,
         record: &Record<'_>,
-        log_it: &mut dyn FnMut(),
+        append_to_log: &mut dyn FnMut(),
     ) -> Result<()> {
         let position = LogPosition { lsn: frame.end(), epoch: frame.epoch };
         redo_status(registry, record).ok_or_else(|| {
@@ -88,16 +88,16 @@ impl Checkpointer {
         })?;
         match *record {
             Record::Pages(ref blocks) if self.growth.admits(&session.pool, blocks)? => {
-                session.redo(blocks, frame.end(), apply_edit, log_it)?
+                session.redo(blocks, frame.end(), apply_edit, append_to_log)?
             }
-            Record::Pages(_) | Record::Txn(_) => log_it(),
+            Record::Pages(_) | Record::Txn(_) => append_to_log(),
             Record::Event(Event::RemoveFile(file)) => {
-                log_it();
+                append_to_log();
                 session.pool.remove_file(file, frame.end())?;
                 self.growth.note_removal(file);
             }
             Record::Event(event) => {
-                log_it();
+                append_to_log();
                 if let Event::BeginEpoch { timeline, .. } = event {
                     self.control.timeline = timeline;
                     self.control.history.begin(frame.start, frame.epoch);

@@ -35,13 +35,13 @@ pub(super) struct StreamHeader {
 
 /// Reads a log from outside while its owner is appending to it and recycling it. Backup and
 /// shipping both use it.
-pub(super) struct LogTail {
+pub(super) struct LogFollower {
     pub segments: Segments,
     /// The next position to copy.
     pub position: Lsn,
 }
 
-impl LogTail {
+impl LogFollower {
     /// Returns how far the log is durable according to the durable note, which is the `durable`
     /// file, or else the control file. The owner updates the note before it writes back any page
     /// that depends on that log, so the result covers every page that the running owner has
@@ -131,7 +131,7 @@ impl LogTail {
 /// Sends a database's log to a [`Standby`](crate::Standby). It only reads, so it can run in another
 /// process beside the database's owner.
 pub struct LogSender {
-    tail: LogTail,
+    tail: LogFollower,
     /// The log's real end when this sender was opened. The log is durable that far, even if the
     /// durable note never says so.
     end_at_opening: Lsn,
@@ -170,7 +170,7 @@ impl LogSender {
                 segments.start_of(oldest)
             }
         };
-        let tail = LogTail { segments, position };
+        let tail = LogFollower { segments, position };
         let end_at_opening = tail.synced_end()?;
         if position > end_at_opening {
             let text = format!(

@@ -17,7 +17,7 @@ use crate::buffer::Session;
 use crate::codec::{sealed_size, unseal};
 use crate::error::{Error, Refusal, Result};
 use crate::page::Lsn;
-use crate::wal::{FrameBuffer, FrameError, LogCredit};
+use crate::wal::{LogCredit, LogFrameBuffer, LogFrameError};
 
 /// Replays one log stream, from its first byte. Give it bytes with `push`, call `step` until that
 /// returns false, and call `finish` when the stream ends.
@@ -30,7 +30,7 @@ pub struct Receiver<'a> {
     overlap: Option<Overlap>,
     /// The bytes that have been received and not yet used. The buffer's log position means nothing
     /// until the header has been read.
-    buffer: FrameBuffer,
+    buffer: LogFrameBuffer,
 }
 
 impl Engine {
@@ -43,7 +43,7 @@ impl Engine {
 impl<'a> Receiver<'a> {
     pub fn new(engine: &'a Engine) -> Self {
         let session = Session::new(Arc::clone(&engine.pool));
-        let buffer = FrameBuffer::new(Lsn(0));
+        let buffer = LogFrameBuffer::new(Lsn(0));
         Self { engine, session, credit: LogCredit::default(), overlap: None, buffer }
     }
 
@@ -69,8 +69,8 @@ impl<'a> Receiver<'a> {
         let refuse = |refusal| Err(Error::StreamRefused(refusal));
         let frame = match self.buffer.peek() {
             Ok(frame) => frame,
-            Err(FrameError::Incomplete) => return Ok(false),
-            Err(FrameError::Invalid) => return refuse(Refusal::BadRecord { position }),
+            Err(LogFrameError::Incomplete) => return Ok(false),
+            Err(LogFrameError::Invalid) => return refuse(Refusal::BadRecord { position }),
         };
         let record = Record::of(&frame, &log.segments)?;
         if !record.follows(frame.epoch, replayed.epoch) {
@@ -124,7 +124,7 @@ impl<'a> Receiver<'a> {
             return Err(Refusal::Gap { start: header.start.get(), needed: position });
         }
         let start = Lsn(header.start.get());
-        let mut buffer = FrameBuffer::new(start);
+        let mut buffer = LogFrameBuffer::new(start);
         buffer.push(rest);
         self.buffer = buffer;
         Ok(Some(Overlap::new(start, standby)))

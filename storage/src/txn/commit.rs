@@ -23,7 +23,7 @@ use latchwork_facade::mark;
 use super::history::{CommitNumber, ReadSet};
 use super::keys::KeySet;
 use super::record::TxnRecord;
-use super::registry::{Locked, Registry, RegistryState};
+use super::registry::{Registry, RegistryGuard, RegistryState};
 use super::{CatalogVersion, Txn, Xid};
 use crate::error::{Conflict, Error, Result};
 use crate::page::Lsn;
@@ -39,7 +39,7 @@ pub enum Changes {
 
 /// A commit that is in the log, and not yet visible.
 #[derive(Clone, Copy)]
-pub(super) struct Logged {
+pub(super) struct LoggedCommit {
     /// The LSN of the end of the commit record.
     record_end: Lsn,
     /// The place in the commit history just after this commit's write set.
@@ -109,7 +109,8 @@ impl Txn {
         let record = TxnRecord::Commit { xid: id, changes_catalog };
         let record_end = record.append(&self.pool.log, &mut self.credit);
         let place = state.place_of(id).expect("it is running");
-        state.running[place].commit = Some(Logged { record_end, history_end, changes_catalog });
+        state.running[place].commit =
+            Some(LoggedCommit { record_end, history_end, changes_catalog });
         Ok(record_end)
     }
 
@@ -135,7 +136,7 @@ impl Txn {
 
 impl RegistryState {
     /// Returns the commits that are logged and not yet visible.
-    fn logged(&self) -> impl Iterator<Item = (Xid, Logged)> {
+    fn logged(&self) -> impl Iterator<Item = (Xid, LoggedCommit)> {
         self.running.iter().filter_map(|running| Some((running.xid, running.commit?)))
     }
 
@@ -163,7 +164,7 @@ impl Registry {
         &self,
         reads: &ReadSet<'_>,
         snapshot: CommitNumber,
-    ) -> Result<Locked<'_>, Conflict> {
+    ) -> Result<RegistryGuard<'_>, Conflict> {
         let mut state = self.state.lock();
         if reads.keys().len() == 0 {
             return Ok(state);
@@ -198,7 +199,7 @@ impl Registry {
         let mut state = self.state.lock();
         let abandoned = state.first_abandoned;
         let is_in_order = |record_end| abandoned.is_none_or(|first| record_end < first);
-        let is_due = |(_, commit): &(Xid, Logged)| {
+        let is_due = |(_, commit): &(Xid, LoggedCommit)| {
             commit.record_end <= through && is_in_order(commit.record_end)
         };
         while let Some((xid, commit)) = { state.logged().find(is_due) } {

@@ -19,7 +19,7 @@ use super::{TableId, Xid};
 use crate::error::Conflict;
 
 /// A chunk is sealed once it outgrows the history's memory limit divided by this.
-const CHUNKS: usize = 1024;
+const CHUNKS_PER_HISTORY: usize = 1024;
 
 /// A place in the history, between two commits. It is the number of key ranges that had been
 /// written before that place.
@@ -101,7 +101,7 @@ impl CommitHistory {
     pub(super) fn append(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> bool {
         self.open.writes.append(writes);
         self.open.newest_writer = self.open.newest_writer.max(writer);
-        let is_full = self.open.writes.size() > max_bytes / CHUNKS;
+        let is_full = self.open.writes.size() > max_bytes / CHUNKS_PER_HISTORY;
         if is_full {
             let next = Chunk::starting_at(self.end());
             self.sealed_bytes += self.open.writes.size();

@@ -25,7 +25,7 @@ const SINCE: Label = Label::new("reader since")
 
 /// The LSN at which one connection's read began, on a cache line of its own.
 #[repr(align(64))]
-struct Since(AtomicU64);
+struct ReaderSlot(AtomicU64);
 
 /// The clock and the list of readers, which all connections share.
 pub struct Horizon {
@@ -33,7 +33,7 @@ pub struct Horizon {
     now: AtomicU64,
     /// On a standby, the LSN of the latest deletion whose page has been reused.
     reused: AtomicU64,
-    readers: Mutex<Vec<Arc<Since>>>,
+    readers: Mutex<Vec<Arc<ReaderSlot>>>,
 }
 
 impl Horizon {
@@ -66,7 +66,7 @@ impl Horizon {
 /// One connection's registration with the [`Horizon`].
 pub struct HorizonReader {
     pub horizon: Arc<Horizon>,
-    announced: Arc<Since>,
+    announced: Arc<ReaderSlot>,
     /// A copy of `announced`, which the connection reads without an atomic operation.
     since: std::cell::Cell<u64>,
 }
@@ -76,7 +76,7 @@ pub struct ReadGuard<'a>(&'a HorizonReader);
 
 impl HorizonReader {
     pub fn new(horizon: Arc<Horizon>) -> Self {
-        let announced = Arc::new(Since(AtomicU64::new(IDLE).labelled(SINCE)));
+        let announced = Arc::new(ReaderSlot(AtomicU64::new(IDLE).labelled(SINCE)));
         horizon.readers.lock().push(Arc::clone(&announced));
         Self { horizon, announced, since: IDLE.into() }
     }

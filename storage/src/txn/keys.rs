@@ -65,7 +65,7 @@ impl<'a> KeyRange<'a> {
 
 /// The place of one key in a set's `bytes`.
 #[derive(Clone, Copy, Debug)]
-struct Slice {
+struct KeyPosition {
     start: u32,
     end: u32,
 }
@@ -75,8 +75,8 @@ struct Slice {
 struct KeyEntry {
     table: TableId,
     part: KeySpace,
-    from: Slice,
-    to: Slice,
+    from: KeyPosition,
+    to: KeyPosition,
 }
 
 impl KeyEntry {
@@ -147,7 +147,12 @@ impl KeySet {
         // two bounds can share their bytes.
         let from = self.store(key);
         self.bytes.push(0);
-        self.entries.push(KeyEntry { table, part, from, to: Slice { end: from.end + 1, ..from } });
+        self.entries.push(KeyEntry {
+            table,
+            part,
+            from,
+            to: KeyPosition { end: from.end + 1, ..from },
+        });
         self.keep_to_limit();
     }
 
@@ -161,7 +166,8 @@ impl KeySet {
     #[inline]
     pub(super) fn append(&mut self, other: &Self) {
         let offset = self.bytes.len() as u32;
-        let moved = |it: Slice| Slice { start: it.start + offset, end: it.end + offset };
+        let moved =
+            |it: KeyPosition| KeyPosition { start: it.start + offset, end: it.end + offset };
         let entries = other.entries.iter();
         self.entries.extend(entries.map(|it| KeyEntry {
             from: moved(it.from),
@@ -185,10 +191,10 @@ impl KeySet {
     }
 
     #[inline]
-    fn store(&mut self, key: &[u8]) -> Slice {
+    fn store(&mut self, key: &[u8]) -> KeyPosition {
         let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(key);
-        Slice { start, end: self.bytes.len() as u32 }
+        KeyPosition { start, end: self.bytes.len() as u32 }
     }
 
     #[inline]

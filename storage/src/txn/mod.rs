@@ -60,13 +60,13 @@
 
 mod commit;
 mod history;
-mod holds;
 mod horizon;
 mod keys;
 mod progress;
 mod record;
 mod registry;
 mod reservation;
+mod snapshot_slots;
 mod status;
 mod table_locks;
 mod waiting;
@@ -82,13 +82,13 @@ use crate::error::{Error, Result};
 use crate::wal::LogCredit;
 pub use commit::Changes;
 use history::CommitNumber;
-use holds::{Generation, SnapshotSlot};
 pub use horizon::{Horizon, HorizonReader};
 pub use keys::{KeyRange, KeySet, KeySpace};
 use progress::Progress;
 pub use record::TxnRecord;
 pub use registry::Registry;
 use reservation::Reservation;
+use snapshot_slots::{Generation, SnapshotSlot};
 pub use status::{RING_BITS, StatusSummary};
 pub use table_locks::TableLock;
 pub use waiting::Timeout;
@@ -202,7 +202,7 @@ pub struct Txn {
     /// reservation was ahead of it. See rule 4 in `reservation`.
     unexplained_conflicts: u32,
     /// The reservations of other connections that this transaction must give way to.
-    heeded: RefCell<Vec<Reservation>>,
+    reservations_ahead: RefCell<Vec<Reservation>>,
 }
 
 impl Txn {
@@ -227,7 +227,7 @@ impl Txn {
             is_new_call: Cell::new(false),
             reservation: None,
             unexplained_conflicts: 0,
-            heeded: RefCell::default(),
+            reservations_ahead: RefCell::default(),
         }
     }
 
@@ -265,7 +265,7 @@ impl Txn {
     ///
     /// The old snapshot stays announced meanwhile. It holds the horizon back, and so also protects
     /// what the new one sees from being removed.
-    pub fn look_ahead(&mut self) -> Snapshot {
+    pub fn swap_in_latest_snapshot(&mut self) -> Snapshot {
         std::mem::replace(&mut self.snapshot, self.registry.peek())
     }
 
@@ -342,7 +342,7 @@ impl Txn {
         }
         let id = self.id.take()?;
         self.writes.get_mut().clear();
-        self.heeded.get_mut().clear();
+        self.reservations_ahead.get_mut().clear();
         Some(id)
     }
 }

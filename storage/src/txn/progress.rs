@@ -24,7 +24,7 @@ pub(super) struct Progress(AtomicU64);
 
 /// One reading of a connection's progress counter.
 #[derive(Clone, Copy)]
-pub(super) struct Activity {
+pub(super) struct ProgressReading {
     /// The counter's address, which tells one connection's readings from another's.
     connection: usize,
     count: u64,
@@ -45,8 +45,8 @@ impl Progress {
         Self(AtomicU64::new(0).labelled(Label::new("progress count")))
     }
 
-    pub(super) fn activity(&self) -> Activity {
-        Activity { connection: std::ptr::from_ref(self).addr(), count: self.0.load(Relaxed) }
+    pub(super) fn activity(&self) -> ProgressReading {
+        ProgressReading { connection: std::ptr::from_ref(self).addr(), count: self.0.load(Relaxed) }
     }
 
     #[inline]
@@ -55,7 +55,7 @@ impl Progress {
     }
 }
 
-impl Activity {
+impl ProgressReading {
     /// Compares this reading with an earlier one, which is ignored if it is of another connection.
     pub(super) fn since(self, before: Option<Self>) -> ProgressChange {
         match before.filter(|it| it.connection == self.connection && it.count != self.count) {
@@ -69,9 +69,9 @@ impl Activity {
 
 /// Makes the connection count as progressing until it is dropped. An index build needs this,
 /// because its sort runs for a long time with no row or page to report.
-pub struct Building<'a>(&'a Progress);
+pub struct IndexBuildGuard<'a>(&'a Progress);
 
-impl Drop for Building<'_> {
+impl Drop for IndexBuildGuard<'_> {
     fn drop(&mut self) {
         // The bit is set, so adding it again clears it and carries into the steps.
         self.0.add(BUILDING);
@@ -94,8 +94,8 @@ impl Txn {
         }
     }
 
-    pub fn begin_building(&self) -> Building<'_> {
+    pub fn begin_building(&self) -> IndexBuildGuard<'_> {
         self.progress.add(BUILDING);
-        Building(&self.progress)
+        IndexBuildGuard(&self.progress)
     }
 }

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::{Mutex, MutexGuard, unmodelled::Arc};
 
-use super::commit::Logged;
+use super::commit::LoggedCommit;
 use super::history::{CommitHistory, CommitNumber};
-use super::holds::{Generations, SnapshotSlot};
 use super::record::TxnRecord;
 use super::reservation::Reservations;
+use super::snapshot_slots::{Generations, SnapshotSlot};
 use super::status::{AbortedBits, StatusSummary};
 use super::table_locks::TableLocks;
 use super::waiting::{Blocker, Waits};
@@ -24,22 +24,22 @@ use crate::wal::{Log, LogCredit};
 /// jump far enough to exceed it, that log is damaged.
 const MAX_RUNNING: usize = 1 << 16;
 
-pub(super) struct Running {
+pub(super) struct RunningTxn {
     pub xid: Xid,
     /// Set once the commit record is in the log. The id still counts as running.
-    pub commit: Option<Logged>,
+    pub commit: Option<LoggedCommit>,
 }
 
-pub(super) type Locked<'a> = MutexGuard<'a, RegistryState>;
+pub(super) type RegistryGuard<'a> = MutexGuard<'a, RegistryState>;
 
 /// Everything that the registry's mutex protects.
 pub(super) struct RegistryState {
     /// The next id to give out.
     pub next: Xid,
     /// The running transactions, in ascending order of id.
-    pub running: Vec<Running>,
+    pub running: Vec<RunningTxn>,
     /// Each connection's announcement of the snapshot that it holds.
-    holds: Vec<Arc<SnapshotSlot>>,
+    snapshot_slots: Vec<Arc<SnapshotSlot>>,
     /// The horizon as it was last computed.
     horizon: Xid,
     pub catalog: CatalogVersion,
@@ -50,7 +50,7 @@ pub(super) struct RegistryState {
     is_standby: bool,
     /// For each table, the highest id in a [`TxnRecord::Cleanup`] that has been replayed.
     cleanups: BTreeMap<TableId, Xid>,
-    pub claims: TableLocks,
+    pub table_locks: TableLocks,
     pub reservations: Reservations,
     pub waits: Waits,
     pub history: CommitHistory,
@@ -71,7 +71,7 @@ pub struct Registry {
     aborted: CachePadded<AbortedBits>,
 }
 
-impl Running {
+impl RunningTxn {
     fn new(xid: Xid) -> Self {
         Self { xid, commit: None }
     }
@@ -105,8 +105,9 @@ impl RegistryState {
     /// Computes the horizon: the oldest id that is running, either at present or in a snapshot that
     /// is held.
     pub(super) fn horizon(&mut self) -> Xid {
-        let holds = self.holds.iter();
-        let oldest = holds.filter_map(|hold| hold.get()).fold(self.oldest_running(), Xid::min);
+        let snapshot_slots = self.snapshot_slots.iter();
+        let oldest =
+            snapshot_slots.filter_map(|hold| hold.get()).fold(self.oldest_running(), Xid::min);
         // Never move backwards. A reader that tries to reuse an outdated snapshot announces it for
         // a moment, before it notices and takes a new one.
         self.horizon = self.horizon.max(oldest);
@@ -120,15 +121,15 @@ impl Registry {
         summary.aborted.iter().for_each(|&xid| aborted.set(xid, true));
         let state = RegistryState {
             next: summary.next,
-            running: summary.running.iter().copied().map(Running::new).collect(),
-            holds: Vec::new(),
+            running: summary.running.iter().copied().map(RunningTxn::new).collect(),
+            snapshot_slots: Vec::new(),
             horizon: Xid::NONE,
             catalog: CatalogVersion(summary.has_catalog.into()),
             frozen_before: summary.frozen_before,
             aborted: summary.aborted.iter().copied().collect(),
             is_standby,
             cleanups: BTreeMap::new(),
-            claims: TableLocks::default(),
+            table_locks: TableLocks::default(),
             reservations: Reservations::default(),
             waits: Waits::default(),
             history: CommitHistory::new(),
@@ -193,12 +194,12 @@ impl Registry {
     /// Registers a new connection, and returns the slot in which it announces its snapshots.
     pub(super) fn connect(&self) -> Arc<SnapshotSlot> {
         let hold = Arc::new(SnapshotSlot::new());
-        self.state.lock().holds.push(Arc::clone(&hold));
+        self.state.lock().snapshot_slots.push(Arc::clone(&hold));
         hold
     }
 
     pub(super) fn disconnect(&self, hold: &Arc<SnapshotSlot>) {
-        self.state.lock().holds.retain(|other| !Arc::ptr_eq(other, hold));
+        self.state.lock().snapshot_slots.retain(|other| !Arc::ptr_eq(other, hold));
     }
 
     /// Brings `snapshot` up to date and announces it in `hold`. Takes the lock only if the old
@@ -236,7 +237,7 @@ impl Registry {
             return Err(Error::LimitReached(Details::new(limit).with_limit(MAX_RUNNING)));
         }
         let xid = state.next;
-        state.running.push(Running::new(xid));
+        state.running.push(RunningTxn::new(xid));
         state.next.0 += 1;
         Ok(xid)
     }
@@ -258,7 +259,7 @@ impl Registry {
     /// `unlock_and_wake`, which is what wakes them.
     pub(super) fn end(&self, state: &mut RegistryState, xid: Xid, is_aborted: bool) {
         self.stop_running(state, xid, is_aborted);
-        state.claims.release(xid);
+        state.table_locks.release(xid);
         state.waits.release(Blocker::Transaction(xid));
     }
 
@@ -316,19 +317,19 @@ impl Registry {
 
     /// Notes that the log mentions `xid`, before redo applies the record that does so. Returns
     /// `None` if no primary could have given out that id, which means that the log is damaged.
-    pub fn hear_of(&self, xid: Xid) -> Option<()> {
-        self.hear_through(&mut self.state.lock(), xid)
+    pub fn observe_xid(&self, xid: Xid) -> Option<()> {
+        self.observe_xids_through(&mut self.state.lock(), xid)
     }
 
     /// Marks every id from `state.next` through `xid` as running (rule 4). Returns `None` if that
     /// would exceed a limit that `assign` enforces.
-    fn hear_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
+    fn observe_xids_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
         if xid >= state.next {
             let room = MAX_RUNNING.saturating_sub(state.running.len());
             let is_plausible = xid.0 - state.next.0 < room as u64
                 && xid.0 - state.frozen_before.0 < self.aborted.capacity;
             is_plausible.then_some(())?;
-            let unheard_of = (state.next.0..=xid.0).map(Xid).map(Running::new);
+            let unheard_of = (state.next.0..=xid.0).map(Xid).map(RunningTxn::new);
             state.running.extend(unheard_of);
             state.next = Xid(xid.0 + 1);
         }
@@ -343,7 +344,7 @@ impl Registry {
         let state = &mut *self.state.lock();
         match record {
             TxnRecord::Commit { xid, changes_catalog } => {
-                self.hear_through(state, xid)?;
+                self.observe_xids_through(state, xid)?;
                 state.catalog.0 += u64::from(changes_catalog);
                 self.stop_running(state, xid, false);
                 // If the id had already ended, `stop_running` did nothing. The catalog's version
@@ -351,7 +352,7 @@ impl Registry {
                 self.generations.advance();
             }
             TxnRecord::Abort(xid) => {
-                self.hear_through(state, xid)?;
+                self.observe_xids_through(state, xid)?;
                 self.stop_running(state, xid, true);
             }
             TxnRecord::Cleanup { table, through } => {
@@ -367,7 +368,7 @@ impl Registry {
     /// (rule 5). Returns `None` if `first` is impossible.
     pub fn abort_before(&self, first: Xid) -> Option<()> {
         let state = &mut *self.state.lock();
-        self.hear_through(state, Xid(first.0.checked_sub(1)?))?;
+        self.observe_xids_through(state, Xid(first.0.checked_sub(1)?))?;
 
         // Go from the newest to the oldest, since removing the oldest shifts all the others.
         for place in (0..state.running.partition_point(|running| running.xid < first)).rev() {

@@ -33,7 +33,7 @@ use crate::error::{Awaited, Result};
 
 /// How many times keys are added to a reservation, counting its creation, before it grows by whole
 /// tables instead (rule 3).
-const TIMES_BY_KEY: u32 = 2;
+const MAX_GROWTHS_BY_KEY: u32 = 2;
 /// How many conflicts with no key to add it takes to apply rule 4. The first few are more likely
 /// caused by writers that began before the reservation was made.
 const MAX_UNEXPLAINED_CONFLICTS: u32 = 4;
@@ -131,7 +131,7 @@ impl Txn {
         let own = self.reservation.as_ref();
         let is_new = |range: &KeyRange<'_>| own.is_none_or(|own| !own.keys.covers(*range));
         let whole = |table| KeyRange::all_of(table, KeySpace::Whole);
-        let is_by_key = own.is_none_or(|own| own.times_grown < TIMES_BY_KEY);
+        let is_by_key = own.is_none_or(|own| own.times_grown < MAX_GROWTHS_BY_KEY);
         let reads = self.reads.get_mut();
         let mut added = KeySet::new(self.limits.key_set_bytes);
         // Row ids are left out, since an update may give a row a new one. A row is reserved by the
@@ -169,16 +169,16 @@ impl Txn {
     /// Whether [`yield_to_reservations`](Self::yield_to_reservations) could have anything to wait
     /// for.
     #[inline]
-    pub fn heeds_reservations(&self) -> bool {
-        !self.heeded.borrow().is_empty()
+    pub fn has_reservations_ahead(&self) -> bool {
+        !self.reservations_ahead.borrow().is_empty()
     }
 
     /// Waits for the end of each reservation that this transaction must give way to and that
     /// overlaps `written` (rule 1). The caller must hold no latch.
     pub fn yield_to_reservations(&self, table: TableId, written: &KeySet) -> Result<()> {
-        let mut heeded = self.heeded.borrow_mut();
+        let mut reservations_ahead = self.reservations_ahead.borrow_mut();
         let is_rival = |it: &mut Reservation| written.ranges().any(|range| it.keys.overlaps(range));
-        let rivals = Vec::from_iter(heeded.extract_if(.., is_rival));
+        let rivals = Vec::from_iter(reservations_ahead.extract_if(.., is_rival));
         if rivals.is_empty() {
             return Ok(());
         }

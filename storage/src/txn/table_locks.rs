@@ -43,7 +43,7 @@ impl TableLock {
 struct Request {
     xid: Xid,
     holder: Holder,
-    claim: TableLock,
+    lock: TableLock,
     is_granted: bool,
 }
 
@@ -65,28 +65,28 @@ impl TableLocks {
     /// Returns an obstacle for each request that keeps `lock`, the latest request of transaction
     /// `own`, from being granted.
     #[inline]
-    fn obstacles(&self, own: Xid, claim: TableLock) -> impl Iterator<Item = Obstacle> {
+    fn obstacles(&self, own: Xid, lock: TableLock) -> impl Iterator<Item = Obstacle> {
         let own_place = self.0.iter().rposition(|request| request.xid == own);
         let holds_a_claim = move || self.0.iter().any(|it| it.xid == own && it.is_granted);
         let is_in_the_way = move |&(place, other): &(usize, &Request)| {
             // Whether `other`, if it came earlier and is still waiting, keeps its place ahead.
-            let goes_first = || match other.claim {
+            let goes_first = || match other.lock {
                 // An `Alter` overtakes waiting writers, so that a stream of them cannot starve it.
-                TableLock::Write(_) => claim == TableLock::Everything,
+                TableLock::Write(_) => lock == TableLock::Everything,
                 TableLock::Alter(_) => true,
                 // That request is waiting for every transaction that holds a lock. If this is one
                 // of them, queueing behind it would deadlock.
                 TableLock::Everything => !holds_a_claim(),
             };
-            claim.conflicts_with(other.claim)
+            lock.conflicts_with(other.lock)
                 && other.xid != own
                 && (other.is_granted || Some(place) < own_place && goes_first())
         };
         self.0.iter().enumerate().filter(is_in_the_way).map(move |(_, other)| Obstacle {
             blocker: Blocker::Transaction(other.xid),
             is_soft: !other.is_granted,
-            table: claim.table().filter(|&it| it != TableId::CATALOG).or(other.claim.table()),
-            awaited: match other.claim {
+            table: lock.table().filter(|&it| it != TableId::CATALOG).or(other.lock.table()),
+            awaited: match other.lock {
                 TableLock::Write(_) => Awaited::Writer,
                 TableLock::Alter(_) => Awaited::DefinitionChange,
                 TableLock::Everything => Awaited::ExclusiveTransaction,
@@ -103,48 +103,50 @@ impl RegistryState {
     /// once, so it waits for every reservation on the tables that it locks.
     fn reservations_against(
         &self,
-        claim: TableLock,
+        lock: TableLock,
         before: Ticket,
     ) -> impl Iterator<Item = Obstacle> {
-        let is_writer = matches!(claim, TableLock::Write(_));
+        let is_writer = matches!(lock, TableLock::Write(_));
         let reservations = self.reservations.before(before).filter(move |reservation| {
-            !is_writer && claim.table().is_none_or(|table| reservation.has_table(table))
+            !is_writer && lock.table().is_none_or(|table| reservation.has_table(table))
         });
-        reservations.map(move |reservation| reservation.obstacle(claim.table()))
+        reservations.map(move |reservation| reservation.obstacle(lock.table()))
     }
 }
 
 impl Txn {
     /// Waits until the lock is granted, and returns the latest version of the catalog. Gives the
     /// transaction an id first, if it has none.
-    pub fn lock_table(&mut self, claim: TableLock) -> Result<CatalogVersion> {
+    pub fn lock_table(&mut self, lock: TableLock) -> Result<CatalogVersion> {
         if self.snapshot.is_on_standby {
             return Err(Error::IsStandby);
         }
         if self.id.is_none() {
             self.pool.log.secure(&mut self.credit, TxnRecord::MAX_BYTES)?;
         }
-        self.is_exclusive |= claim == TableLock::Everything;
+        self.is_exclusive |= lock == TableLock::Everything;
         let holder = self.holder();
         let mut state = self.registry.state.lock();
         let xid = match self.id {
             Some(xid) => xid,
             None => *self.id.insert(self.registry.assign(&mut state)?),
         };
-        state.claims.0.push(Request { xid, holder, claim, is_granted: false });
+        state.table_locks.0.push(Request { xid, holder, lock, is_granted: false });
         let own_ticket = self.reservation.as_ref().map(|own| own.ticket);
         let arrival = own_ticket.unwrap_or(state.reservations.next_ticket());
         let mut state = self.wait_while(state, |state, is_waived| {
-            let claims = state.claims.obstacles(xid, claim);
-            claims.chain(state.reservations_against(claim, arrival)).find(|it| !is_waived(it))
+            let table_locks = state.table_locks.obstacles(xid, lock);
+            table_locks.chain(state.reservations_against(lock, arrival)).find(|it| !is_waived(it))
         })?;
-        let request = state.claims.0.iter_mut().rfind(|request| request.xid == xid);
+        let request = state.table_locks.0.iter_mut().rfind(|request| request.xid == xid);
         request.expect("it was added").is_granted = true;
 
         // Note the reservations that this writer must give way to (rules 1 and 2 in `reservation`).
-        if let (TableLock::Write(table), false) = (claim, self.is_exclusive) {
+        if let (TableLock::Write(table), false) = (lock, self.is_exclusive) {
             let earlier = state.reservations.before(own_ticket.unwrap_or(Ticket::LAST));
-            self.heeded.borrow_mut().extend(earlier.filter(|it| it.has_table(table)).cloned());
+            self.reservations_ahead
+                .borrow_mut()
+                .extend(earlier.filter(|it| it.has_table(table)).cloned());
         }
         Ok(state.catalog)
     }

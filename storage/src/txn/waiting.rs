@@ -23,8 +23,8 @@ use latchwork_facade::sync::thread::{self, Thread, ThreadId};
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_facade::time::Instant;
 
-use super::progress::{Activity, Progress, ProgressChange};
-use super::registry::{Locked, Registry, RegistryState};
+use super::progress::{Progress, ProgressChange, ProgressReading};
+use super::registry::{Registry, RegistryGuard, RegistryState};
 use super::reservation::Ticket;
 use super::{TableId, Txn, Xid};
 use crate::error::{Awaited, Conflict, Error, Result};
@@ -113,7 +113,7 @@ struct Cycle {
 impl RegistryState {
     fn holder_of(&self, blocker: Blocker) -> Option<&Holder> {
         match blocker {
-            Blocker::Transaction(xid) => self.claims.holder_of(xid),
+            Blocker::Transaction(xid) => self.table_locks.holder_of(xid),
             Blocker::Reservation(ticket) => self.reservations.holder_of(ticket),
         }
     }
@@ -150,7 +150,7 @@ impl RegistryState {
 
     /// Reads the progress of the blocker or, if that is waiting too, of the connection at the end
     /// of the chain of waits.
-    fn activity_behind(&self, mut blocker: Blocker) -> Option<Activity> {
+    fn activity_behind(&self, mut blocker: Blocker) -> Option<ProgressReading> {
         let waits = &self.waits.waits;
         for _ in 0..=waits.len() {
             let progress = &self.holder_of(blocker)?.progress;
@@ -166,7 +166,7 @@ impl RegistryState {
 impl Registry {
     /// Releases the registry's lock, and then unparks the waiters that were released under it.
     #[inline]
-    pub(super) fn unlock_and_wake(mut state: Locked<'_>) {
+    pub(super) fn unlock_and_wake(mut state: RegistryGuard<'_>) {
         let woken = std::mem::take(&mut state.waits.woken);
         drop(state);
         woken.iter().for_each(|waiter| waiter.unpark());
@@ -186,15 +186,15 @@ enum Decision {
 
 /// What a waiter remembers from one check of its blocker's progress to the next.
 #[derive(Default)]
-struct Watch {
-    activity: Option<Activity>,
+struct BlockerWatch {
+    activity: Option<ProgressReading>,
     /// Set if the time is up but the blocker had just begun a call. The waiter then checks once
     /// more, to see whether that call is a long one.
     is_overdue: bool,
 }
 
 /// How a wait has ended.
-enum Wakening {
+enum WaitOutcome {
     Released,
     Waived,
     TimedOut,
@@ -227,9 +227,9 @@ impl Txn {
     #[inline]
     pub(super) fn wait_while<'a>(
         &'a self,
-        mut state: Locked<'a>,
+        mut state: RegistryGuard<'a>,
         next_obstacle: impl Fn(&RegistryState, &dyn Fn(&Obstacle) -> bool) -> Option<Obstacle>,
-    ) -> Result<Locked<'a>> {
+    ) -> Result<RegistryGuard<'a>> {
         let first_newcomer = state.next;
         let mut waived = Vec::new();
         let mut since = None;
@@ -237,12 +237,12 @@ impl Txn {
             next_obstacle(&state, &|it| it.is_soft && waived.contains(&it.blocker))
         {
             let wakening = match self.decide(&mut state, obstacle) {
-                Decision::GoAhead => Wakening::Waived,
+                Decision::GoAhead => WaitOutcome::Waived,
                 Decision::Fail(error) => return Err(self.failed_at(obstacle, error)),
                 Decision::Wait { may_be_own } => {
                     let wakening;
                     (state, wakening) = self.sleep(state, obstacle, &mut since);
-                    if matches!(wakening, Wakening::TimedOut) {
+                    if matches!(wakening, WaitOutcome::TimedOut) {
                         mark!("wait timed out");
                         let Obstacle { awaited, .. } = obstacle;
                         let timeout = self.timeout.length;
@@ -253,7 +253,7 @@ impl Txn {
                     wakening
                 }
             };
-            if matches!(wakening, Wakening::Waived) {
+            if matches!(wakening, WaitOutcome::Waived) {
                 mark!("soft wait cut");
                 waived.push(obstacle.blocker);
             }
@@ -313,18 +313,18 @@ impl Txn {
     #[cold]
     fn sleep<'a>(
         &'a self,
-        mut state: Locked<'a>,
+        mut state: RegistryGuard<'a>,
         obstacle: Obstacle,
         since: &mut Option<Instant>,
-    ) -> (Locked<'a>, Wakening) {
+    ) -> (RegistryGuard<'a>, WaitOutcome) {
         mark!("waited for a transaction");
         let connection = Arc::clone(&self.progress);
         let wait = Wait { connection, thread: thread::current(), obstacle, is_waived: false };
         state.waits.waits.push(wait);
-        let mut watch = Watch::default();
+        let mut watch = BlockerWatch::default();
         while let Some(place) = state.waits.place_of(&self.progress) {
             let pause = if state.waits.waits[place].is_waived {
-                Err(Wakening::Waived)
+                Err(WaitOutcome::Waived)
             } else {
                 self.next_pause(&state, obstacle.blocker, since, &mut watch)
             };
@@ -343,7 +343,7 @@ impl Txn {
                 }
             }
         }
-        (state, Wakening::Released)
+        (state, WaitOutcome::Released)
     }
 
     /// Applies rule 3. Returns how long to sleep before the next check, `None` to sleep until
@@ -353,8 +353,8 @@ impl Txn {
         state: &RegistryState,
         blocker: Blocker,
         since: &mut Option<Instant>,
-        watch: &mut Watch,
-    ) -> Result<Option<Duration>, Wakening> {
+        watch: &mut BlockerWatch,
+    ) -> Result<Option<Duration>, WaitOutcome> {
         if self.timeout.length == Duration::MAX {
             return Ok(None);
         }
@@ -382,7 +382,7 @@ impl Txn {
             }
         }
         since.get_or_insert_with(Instant::now);
-        if left.is_zero() { Err(Wakening::TimedOut) } else { Ok(Some(left.min(POLL_INTERVAL))) }
+        if left.is_zero() { Err(WaitOutcome::TimedOut) } else { Ok(Some(left.min(POLL_INTERVAL))) }
     }
 
     fn park(&self, pause: Option<Duration>, blocker: Blocker) {

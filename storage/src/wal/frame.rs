@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::page::Lsn;
 
-pub const HEADER_BYTES: usize = size_of::<FrameHeader>();
+pub const HEADER_BYTES: usize = size_of::<LogFrameHeader>();
 /// The limit on a record's length, with its header. It is well above the largest real record, which
 /// is five 32 KiB page images with their edits.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
@@ -29,7 +29,7 @@ pub struct Epoch(pub u32);
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct FrameHeader {
+struct LogFrameHeader {
     /// The length of the whole record, including this header.
     length: U32,
     checksum: U32,
@@ -39,7 +39,7 @@ struct FrameHeader {
     durable_lag: U32,
 }
 
-impl FrameHeader {
+impl LogFrameHeader {
     /// Extends the payload's checksum over the record's position and the header's other fields.
     #[inline]
     fn checksum(&self, start: Lsn, payload_checksum: u32) -> u32 {
@@ -77,7 +77,7 @@ impl<'a> Payload<'a> {
     /// is how far the log is durable at present.
     #[inline]
     pub(super) fn frame(self, start: Lsn, epoch: Epoch, durable: Lsn, out: &mut Vec<u8>) {
-        let mut header = FrameHeader {
+        let mut header = LogFrameHeader {
             length: U32::new(self.framed_bytes() as u32),
             checksum: U32::ZERO,
             epoch: epoch.0.into(),
@@ -112,7 +112,7 @@ impl<'a> LogFrame<'a> {
 
 /// Why there is no record at a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameError {
+pub enum LogFrameError {
     /// The bytes end too soon. With more of them, there may be a record.
     Incomplete,
     /// The length is impossible or the checksum is wrong, so more bytes would not help.
@@ -120,13 +120,13 @@ pub enum FrameError {
 }
 
 /// Collects log bytes as they arrive from a file or a stream, and parses them into records.
-pub struct FrameBuffer {
+pub struct LogFrameBuffer {
     bytes: Vec<u8>,
     consumed: usize,
     position: Lsn,
 }
 
-impl FrameBuffer {
+impl LogFrameBuffer {
     pub fn new(position: Lsn) -> Self {
         Self { bytes: Vec::new(), consumed: 0, position }
     }
@@ -156,23 +156,23 @@ impl FrameBuffer {
     /// is none, it keeps only the last few bytes, which may be the start of such a header.
     pub(super) fn skip_to_epoch(&mut self, epoch: Epoch) {
         let fields =
-            self.unread().get(std::mem::offset_of!(FrameHeader, epoch)..).unwrap_or_default();
+            self.unread().get(std::mem::offset_of!(LogFrameHeader, epoch)..).unwrap_or_default();
         let found = fields.windows(4).position(|field| field == epoch.0.to_le_bytes());
         self.skip(found.unwrap_or(fields.len().saturating_sub(3)));
     }
 
     /// Parses and verifies the record at the current position, without consuming it.
-    pub fn peek(&self) -> Result<LogFrame<'_>, FrameError> {
-        let (header, _) =
-            FrameHeader::read_from_prefix(self.unread()).map_err(|_| FrameError::Incomplete)?;
+    pub fn peek(&self) -> Result<LogFrame<'_>, LogFrameError> {
+        let (header, _) = LogFrameHeader::read_from_prefix(self.unread())
+            .map_err(|_| LogFrameError::Incomplete)?;
         let length = header.length.get() as usize;
         if !(HEADER_BYTES..=MAX_RECORD_BYTES).contains(&length) {
-            return Err(FrameError::Invalid);
+            return Err(LogFrameError::Invalid);
         }
         let start = self.position;
-        let bytes = self.unread().get(..length).ok_or(FrameError::Incomplete)?;
+        let bytes = self.unread().get(..length).ok_or(LogFrameError::Incomplete)?;
         if header.checksum != header.checksum(start, crc32c_append(0, &bytes[HEADER_BYTES..])) {
-            return Err(FrameError::Invalid);
+            return Err(LogFrameError::Invalid);
         }
         let known_durable = match header.durable_lag.get() {
             u32::MAX => Lsn(0),
@@ -192,8 +192,8 @@ mod tests {
         bytes
     }
 
-    fn buffer(position: u64, bytes: &[u8]) -> FrameBuffer {
-        let mut buffer = FrameBuffer::new(Lsn(position));
+    fn buffer(position: u64, bytes: &[u8]) -> LogFrameBuffer {
+        let mut buffer = LogFrameBuffer::new(Lsn(position));
         buffer.push(bytes);
         buffer
     }
@@ -204,13 +204,13 @@ mod tests {
         let frame = here.peek().unwrap();
         assert_eq!((frame.payload(), frame.epoch), (&b"payload"[..], Epoch(7)));
         assert_eq!((frame.known_durable, frame.end()), (Lsn(60), Lsn(123)));
-        assert_eq!(buffer(101, &framed()).peek().err(), Some(FrameError::Invalid));
+        assert_eq!(buffer(101, &framed()).peek().err(), Some(LogFrameError::Invalid));
     }
 
     #[test]
     fn a_cut_or_changed_record_is_not_read() {
         for at in 0..framed().len() {
-            assert_eq!(buffer(100, &framed()[..at]).peek().err(), Some(FrameError::Incomplete));
+            assert_eq!(buffer(100, &framed()[..at]).peek().err(), Some(LogFrameError::Incomplete));
             let mut changed = framed();
             changed[at] ^= 0x10;
             assert!(buffer(100, &changed).peek().is_err());
@@ -222,7 +222,7 @@ mod tests {
         for length in [0, HEADER_BYTES as u32 - 1, MAX_RECORD_BYTES as u32 + 1, u32::MAX] {
             let mut bytes = framed();
             bytes[..4].copy_from_slice(&length.to_le_bytes());
-            assert_eq!(buffer(100, &bytes).peek().err(), Some(FrameError::Invalid));
+            assert_eq!(buffer(100, &bytes).peek().err(), Some(LogFrameError::Invalid));
         }
     }
 }

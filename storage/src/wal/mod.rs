@@ -69,7 +69,7 @@ use crate::page::Lsn;
 use crate::rank;
 use flush::LogWriter;
 pub use frame::{
-    Epoch, FrameBuffer, FrameError, HEADER_BYTES, LogFrame, MAX_RECORD_BYTES, Payload,
+    Epoch, HEADER_BYTES, LogFrame, LogFrameBuffer, LogFrameError, MAX_RECORD_BYTES, Payload,
 };
 use growth::SegmentGrowth;
 pub use health::Health;

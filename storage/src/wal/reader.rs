@@ -1,6 +1,6 @@
 //! Reads the log back from its files: in order for redo, or searching past holes and damage.
 
-use super::frame::{Epoch, FrameBuffer, FrameError, LogFrame};
+use super::frame::{Epoch, LogFrame, LogFrameBuffer, LogFrameError};
 use super::segments::Segments;
 use crate::error::Result;
 use crate::page::Lsn;
@@ -8,12 +8,12 @@ use crate::page::Lsn;
 /// Reads records from the segment files.
 pub struct LogReader<'a> {
     segments: &'a Segments,
-    buffer: FrameBuffer,
+    buffer: LogFrameBuffer,
 }
 
 impl<'a> LogReader<'a> {
     pub fn new(segments: &'a Segments, from: Lsn) -> Self {
-        Self { segments, buffer: FrameBuffer::new(from) }
+        Self { segments, buffer: LogFrameBuffer::new(from) }
     }
 
     /// Reads more of the log into the buffer. Returns false if the files have nothing at that
@@ -35,7 +35,7 @@ impl<'a> LogReader<'a> {
             match self.buffer.peek().map(|frame| (frame.bytes.len(), visit(frame))) {
                 Ok((length, Ok(true))) => self.buffer.skip(length),
                 Ok((_, declined)) => return declined.map(drop),
-                Err(FrameError::Incomplete) if self.fill()? => {}
+                Err(LogFrameError::Incomplete) if self.fill()? => {}
                 Err(_) => return Ok(()),
             }
         }
@@ -48,13 +48,13 @@ impl<'a> LogReader<'a> {
         while self.buffer.position() < limit {
             match self.buffer.peek().map(drop) {
                 Ok(()) => return Ok(self.buffer.position()),
-                Err(FrameError::Incomplete) if self.fill()? => {}
+                Err(LogFrameError::Incomplete) if self.fill()? => {}
                 Err(_) if !self.buffer.unread().is_empty() => self.buffer.skip(1),
                 Err(_) => {
                     let starts = self.segments.list()?.into_iter();
                     let mut starts = starts.map(|segment| self.segments.start_of(segment));
                     let next = starts.find(|&start| start > self.buffer.position());
-                    self.buffer = FrameBuffer::new(next.map_or(limit, |next| next.min(limit)));
+                    self.buffer = LogFrameBuffer::new(next.map_or(limit, |next| next.min(limit)));
                 }
             }
         }
@@ -78,10 +78,10 @@ impl<'a> LogReader<'a> {
                     durable = durable.max(vouched);
                     self.buffer.skip(length);
                 }
-                Err(FrameError::Incomplete) if self.fill()? => {}
+                Err(LogFrameError::Incomplete) if self.fill()? => {}
                 Err(_) if !self.buffer.unread().is_empty() => self.buffer.skip(1),
                 Err(_) => match starts.find(|&start| start > self.buffer.position()) {
-                    Some(start) => self.buffer = FrameBuffer::new(start),
+                    Some(start) => self.buffer = LogFrameBuffer::new(start),
                     None => return Ok(durable),
                 },
             }

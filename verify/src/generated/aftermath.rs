@@ -24,16 +24,16 @@ use latchwork_harness::{each_of, ensure, note, once_for, reached};
 use super::client::Client;
 use super::journal::Timeline;
 use super::leaks::{
-    require_no_garbage, require_no_leaked_file, require_nothing_held, require_room_comes_back,
+    require_no_garbage, require_no_leaked_file, require_nothing_held, require_space_reclaimed,
 };
-use super::model::{Call, Dump, Floor, Row, Sight, TransactionNumber, dump_in_words};
+use super::model::{Call, Dump, Floor, Observation, Row, TransactionNumber, dump_in_words};
 use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
 use super::panics::require_panics_leave_nothing;
 use super::playback::play_back;
-use super::stage::{Company, SetAside, Stage, Trouble};
+use super::stage::{CopyKind, ExploredFaults, Participants, Stage};
 use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
-use super::world::{Image, WRAPPING_RING_BITS};
+use super::world::{WRAPPING_RING_BITS, WorldImage};
 use crate::fixture::aftermath::{has_failed_to_sync, open, opened, restarted};
 use crate::fixture::shorthand::{durable_log_end, open_standby};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
@@ -42,7 +42,7 @@ use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 const RESTARTED_STANDBY: TransactionNumber = TransactionNumber(1);
 
 /// Returns the value of a call that nothing could excuse for failing. Any error breaks a rule.
-pub(super) fn required<T>(attempt: Attempt<T>) -> Outcome<T> {
+pub(super) fn require_success<T>(attempt: Attempt<T>) -> Outcome<T> {
     match attempt {
         Ok(done) => Ok(done),
         Err(Failure::Kernel(error)) => Err(error).or_broken(),
@@ -71,46 +71,46 @@ pub(super) fn discard<T>(disk: &SimDisk, handle: T) {
     drop(handle);
 }
 
-impl Image {
+impl WorldImage {
     /// Returns everything in the database, after requiring that `check` passes and that each index
     /// agrees with a scan.
-    pub(super) fn audit(&self, connection: &mut Connection) -> Outcome<Dump> {
+    pub(super) fn check_and_dump(&self, connection: &mut Connection) -> Outcome<Dump> {
         no_damage(&connection.check().or_broken()?)?;
-        required(self.layout.dump(&connection.begin().or_broken()?))
+        require_success(self.layout.dump(&connection.begin().or_broken()?))
     }
 
     /// Recovers a primary on `disk`, checks it, and returns what it holds. The disk cannot be used
     /// afterwards.
-    pub(super) fn audit_recovery(&self, disk: &SimDisk) -> Outcome<Dump> {
+    pub(super) fn recover_and_dump(&self, disk: &SimDisk) -> Outcome<Dump> {
         let database = opened(open(disk, &self.options))?;
-        let dump = self.audit(&mut database.connect())?;
+        let dump = self.check_and_dump(&mut database.connect())?;
         discard(disk, database);
         Ok(dump)
     }
 
     /// Crashes and opens a backup or a copy of a disk, and returns what it holds. A backup or a
     /// standby's disk is promoted first.
-    fn sight_of(
+    fn observe_copy(
         &self,
         number: TransactionNumber,
-        copy: SetAside,
+        copy: CopyKind,
         disk: &SimDisk,
-    ) -> Outcome<Sight> {
+    ) -> Outcome<Observation> {
         let (machine, exit) = match copy {
-            SetAside::Backup => {
+            CopyKind::Backup => {
                 reached("backup compared");
                 (Machine::Standby, Exit::PowerLoss)
             }
-            SetAside::Crash(machine, exit) => (machine, exit),
+            CopyKind::Crash(machine, exit) => (machine, exit),
         };
         let disk = self.after_exit(machine, exit, disk, number)?;
         if machine == Machine::Primary {
-            return self.audit_recovery(&disk).map(Sight::Recovered);
+            return self.recover_and_dump(&disk).map(Observation::Recovered);
         }
         let promoted = opened(self.open_standby(&disk)?.promote())?;
-        let dump = self.audit(&mut promoted.connect())?;
+        let dump = self.check_and_dump(&mut promoted.connect())?;
         discard(&disk, promoted);
-        Ok(Sight::Whole(dump))
+        Ok(Observation::Whole(dump))
     }
 
     /// Requires that a recovered or promoted database, which holds `shown`, accepts writes. After a
@@ -141,7 +141,7 @@ impl Image {
         require_no_leaked_file(disk, &expected, false)?;
         let restarted = disk.after_power_loss(Survivors::None);
         drop((connection, database));
-        let found = self.audit_recovery(&restarted)?;
+        let found = self.recover_and_dump(&restarted)?;
         require_same("acknowledged-work-survives", "after a second crash, it", &found, &expected)
     }
 
@@ -171,12 +171,12 @@ impl Image {
             received => received.or_broken()?,
         };
         reached("standby compared");
-        let found = self.audit(&mut standby.database().connect())?;
+        let found = self.check_and_dump(&mut standby.database().connect())?;
         require_same("redo-matches-primary", "the standby", &found, expected)
     }
 }
 
-impl Company {
+impl Participants {
     /// Runs the final check, as the module's documentation describes.
     pub(super) fn check(self) -> Outcome {
         let Self { stage, database, actors, bystander } = self;
@@ -196,14 +196,14 @@ impl Company {
             .iter()
             .chain(stage.replica.as_ref().map(|it| &it.database))
             .try_for_each(check_pool)?;
-        if matches!(stage.trouble, Trouble::None) && stage.may_have_checkpointed() {
+        if matches!(stage.explored_faults, ExploredFaults::None) && stage.may_have_checkpointed() {
             stage.copy_disks(&mut clients[0], Exit::PowerLoss);
         }
         open_copies(&stage)?;
-        match (stage.trouble, database) {
-            (Trouble::OnPrimary(_), database) => after_crash(stage, database, clients),
+        match (stage.explored_faults, database) {
+            (ExploredFaults::OnPrimary(_), database) => after_crash(stage, database, clients),
             (_, None) if stage.disk.struck().is_some() => after_crash(stage, None, clients),
-            (_, Some(database)) if stage.has_halted_for_good(&database)? => {
+            (_, Some(database)) if stage.heal_and_check_halted(&database)? => {
                 after_crash(stage, Some(database), clients)
             }
             (_, database) => {
@@ -212,10 +212,12 @@ impl Company {
                 let database =
                     database.map_or_else(|| opened(open(&stage.disk, &stage.image.options)), Ok)?;
                 clients.iter_mut().for_each(|client| client.database = Some(database.clone()));
-                if matches!(stage.trouble, Trouble::OnStandby(_)) && stage.replica.is_some() {
+                if matches!(stage.explored_faults, ExploredFaults::OnStandby(_))
+                    && stage.replica.is_some()
+                {
                     after_standby_crash(stage, database)
                 } else {
-                    carry_on(stage, database, clients)
+                    after_no_crash(stage, database, clients)
                 }
             }
         }
@@ -224,8 +226,8 @@ impl Company {
 
 /// Checks the primary and returns its contents. The journal records that they must be the latest
 /// committed state.
-fn hold(stage: &Stage, connection: &mut Connection) -> Outcome<Dump> {
-    let dump = stage.image.audit(connection)?;
+fn check_and_record(stage: &Stage, connection: &mut Connection) -> Outcome<Dump> {
+    let dump = stage.image.check_and_dump(connection)?;
     stage.journal.record_success(Call::Hold(Floor::Committed, dump.clone()), || Ok(dump))
 }
 
@@ -241,10 +243,10 @@ fn open_copies(stage: &Stage) -> Outcome {
     for (number, copy, disk) in copies {
         // Apply a full power loss first, so that disks which differ only in their unsynced writes
         // are recovered only once.
-        let loses_all = matches!(copy, SetAside::Crash(_, Exit::PowerLoss));
+        let loses_all = matches!(copy, CopyKind::Crash(_, Exit::PowerLoss));
         let disk = if loses_all { disk.after_power_loss(Survivors::None) } else { disk };
         once_for((number, copy, &disk, &timeline), || {
-            stage.journal.show(number, stage.image.sight_of(number, copy, &disk)?);
+            stage.journal.show(number, stage.image.observe_copy(number, copy, &disk)?);
             Ok(())
         })?;
     }
@@ -267,7 +269,7 @@ fn require_durable_end_published(disk: &SimDisk, database: &Database) -> Outcome
 
 /// The final check of a database that is still running. Each actor reads again on its own
 /// connection, the model judges all the calls, and then the database is examined.
-fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
+fn after_no_crash(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
     let reads = [Read::Describe.into(), Read::Query(Filter::All).into(), Op::Commit];
     clients.iter_mut().try_for_each(|client| client.perform(&stage, &reads))?;
     judge(&stage.journal.timeline())?;
@@ -293,7 +295,7 @@ fn carry_on(stage: Stage, database: Database, mut clients: Vec<Client>) -> Outco
 
 /// Rolls a transaction back, and uses up ids until its place in the status ring comes round again.
 /// The transaction that then commits in that place must not be taken for aborted.
-fn go_round_the_ring(stage: &Stage, client: &mut Client) -> Outcome {
+fn wrap_status_ring(stage: &Stage, client: &mut Client) -> Outcome {
     client.perform(stage, &[Write::Note(NOTES).into(), Op::Rollback, Task::Vacuum.into()])?;
     for _ in 1..1 << WRAPPING_RING_BITS {
         // Inserting no rows takes a transaction id, and changes nothing.
@@ -312,7 +314,7 @@ fn go_round_the_ring(stage: &Stage, client: &mut Client) -> Outcome {
 fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outcome {
     let image = &stage.image;
     let mut own = database.connect();
-    hold(stage, &mut own)?;
+    check_and_record(stage, &mut own)?;
     if stage.may_fill_the_ring() {
         own.vacuum().or_broken()?;
     }
@@ -322,10 +324,10 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         client.perform(stage, &[Read::Find(50).into(), range.into(), write.into(), Op::Commit])?;
     }
     if let (true, Some(client)) = (image.is("past", "wrapping-ids"), clients.first_mut()) {
-        go_round_the_ring(stage, client)?;
+        wrap_status_ring(stage, client)?;
     }
     own.vacuum().or_broken()?;
-    let dump = hold(stage, &mut own)?;
+    let dump = check_and_record(stage, &mut own)?;
     require_no_garbage(&mut own, &dump)?;
     database.sync().or_broken()?;
 
@@ -333,9 +335,9 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         if let Some(mut standby) = locked(&replica.standby).take() {
             image.require_catches_up(&mut standby, &stage.disk, &dump)?;
         } else if let Some(copy) = *locked(&replica.promotion) {
-            let shown = image.audit(&mut replica.database.connect())?;
+            let shown = image.check_and_dump(&mut replica.database.connect())?;
             image.require_writable(&replica.disk, replica.database.clone(), &shown)?;
-            stage.journal.show(copy, Sight::Whole(shown));
+            stage.journal.show(copy, Observation::Whole(shown));
         }
     }
     judge(&stage.journal.timeline())?;
@@ -347,7 +349,7 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         // it starts from a later checkpoint.
         if stage.may_have_checkpointed() {
             let killed = stage.disk.copy().after_power_loss(Survivors::None);
-            let found = image.audit_recovery(&killed)?;
+            let found = image.recover_and_dump(&killed)?;
             require_same("redo-matches-primary", "after a crash, it", &found, &dump)?;
         }
         if !image.is("playback", "whole") && !image.is("log", "recycled") {
@@ -369,13 +371,13 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
     stage.replica.iter().try_for_each(|replica| require_nothing_held(&replica.database))?;
     database.close().or_broken()?;
     once_for((&stage.disk, &dump), || {
-        let found = image.audit_recovery(&stage.disk.after_power_loss(Survivors::None))?;
+        let found = image.recover_and_dump(&stage.disk.after_power_loss(Survivors::None))?;
         require_same("acknowledged-work-survives", "after reopening, it", &found, &dump)?;
         if image.is("repeats", "examined") {
             let disk = stage.disk.copy();
             let database = opened(open(&disk, &image.options))?;
             require_no_leaked_file(&disk, &dump, false)?;
-            require_room_comes_back(&mut database.connect(), &dump)?;
+            require_space_reclaimed(&mut database.connect(), &dump)?;
             discard(&disk, database);
         }
         Ok(())
@@ -389,10 +391,10 @@ fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) ->
     // A database that has halted may still be read, and must show only what recovery will.
     client.perform(stage, &[Read::Query(Filter::All).into(), Op::Commit])?;
     client.perform(stage, &[Write::Note(NOTES).into(), Op::Do(Task::Sync)])?;
-    if stage.has_halted_for_good(database)? {
+    if stage.heal_and_check_halted(database)? {
         return Ok(());
     }
-    hold(stage, &mut database.connect()).map(drop)
+    check_and_record(stage, &mut database.connect()).map(drop)
 }
 
 /// The final check of a primary whose disk may have failed. The crash checker tries each way to go
@@ -431,7 +433,7 @@ fn after_crash(stage: Stage, database: Option<Database>, mut clients: Vec<Client
 /// Recovers the primary on `disk`. It must hold a state no older than `floor`, bring any standby up
 /// to date, and accept writes.
 fn recover(
-    image: &Image,
+    image: &WorldImage,
     disk: &SimDisk,
     standby: Option<&SimDisk>,
     mut timeline: Timeline,
@@ -439,7 +441,7 @@ fn recover(
 ) -> Outcome {
     let crashed = disk.copy();
     let database = opened(open(disk, &image.options))?;
-    let dump = image.audit(&mut database.connect())?;
+    let dump = image.check_and_dump(&mut database.connect())?;
     timeline.push(Call::Hold(floor, dump.clone()));
     judge(&timeline)?;
     if let Some(standby) = standby {
@@ -459,30 +461,32 @@ fn after_standby_crash(stage: Stage, primary: Database) -> Outcome {
     let was_promoted = promotion.is_some();
     if let (Some(copy), None) = (promotion, replica.disk.struck()) {
         replica.disk.heal();
-        stage.journal.show(copy, Sight::Whole(image.audit(&mut replica.database.connect())?));
+        stage
+            .journal
+            .show(copy, Observation::Whole(image.check_and_dump(&mut replica.database.connect())?));
     }
-    let latest = hold(&stage, &mut primary.connect())?;
+    let latest = check_and_record(&stage, &mut primary.connect())?;
     primary.sync().or_broken()?;
     let mut timeline = stage.journal.timeline();
     let disk = restarted(&replica.disk);
     once_for((disk.clone(), &timeline.clone(), was_promoted), || {
         timeline.push(Call::Copy(RESTARTED_STANDBY, Floor::Replayed));
         let mut judge = |dump: &Dump| {
-            timeline.push(Call::Show(RESTARTED_STANDBY, Sight::Whole(dump.clone())));
+            timeline.push(Call::Show(RESTARTED_STANDBY, Observation::Whole(dump.clone())));
             timeline.check()
         };
         match open(&disk, &image.options) {
             Err(Error::IsStandby) if !was_promoted => {
                 reached("still a standby");
                 let mut standby = image.open_standby(&disk)?;
-                judge(&image.audit(&mut standby.database().connect())?)?;
+                judge(&image.check_and_dump(&mut standby.database().connect())?)?;
                 image.require_catches_up(&mut standby, &stage.disk, &latest)?;
                 opened(standby.close())
             }
             promoted => {
                 reached("promoted");
                 let database = opened(promoted)?;
-                let dump = image.audit(&mut database.connect())?;
+                let dump = image.check_and_dump(&mut database.connect())?;
                 judge(&dump)?;
                 image.require_writable(&disk, database, &dump)
             }

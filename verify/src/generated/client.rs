@@ -3,7 +3,7 @@
 use latchwork::{Connection, Database, Error, LogSender, Transaction};
 use latchwork_harness::{Effect, Fault, Outcome, note, unmodelled_access};
 
-use super::model::{Answer, Call, Ending, Ran, TransactionNumber};
+use super::model::{Answer, AnsweredStatement, Call, Ending, TransactionNumber};
 use super::operations::{Definition, Kind, Machine, Op, Statement};
 use super::stage::Stage;
 use super::statements::{Attempt, Failure};
@@ -117,7 +117,7 @@ impl Client {
                 Op::Rollback => self.end(stage, false)?,
                 Op::Begin(kind) => self.begin(stage, kind)?,
                 Op::NoWait => self.open.iter_mut().for_each(OpenTransaction::refuse_to_wait),
-                Op::Do(task) => self.end(stage, true).and_then(|()| self.carry_out(stage, task))?,
+                Op::Do(task) => self.end(stage, true).and_then(|()| self.run_task(stage, task))?,
                 Op::Run(Statement::Define(definition)) if !is_exclusive => {
                     self.define(stage, definition)?
                 }
@@ -187,16 +187,16 @@ impl Client {
         &mut self,
         stage: &Stage,
         kind: Kind,
-        call: impl FnOnce(&mut Connection) -> Attempt<Vec<Ran>>,
-        unanswered: impl FnOnce() -> Vec<Ran>,
-    ) -> Outcome<Attempt<Vec<Ran>>> {
+        call: impl FnOnce(&mut Connection) -> Attempt<Vec<AnsweredStatement>>,
+        unanswered: impl FnOnce() -> Vec<AnsweredStatement>,
+    ) -> Outcome<Attempt<Vec<AnsweredStatement>>> {
         self.end(stage, true)?;
         let number = self.next_number();
         let calls = |statements| {
             vec![Call::Begin(number), Call::End(number, statements, Ending::Committed(kind))]
         };
         let connection = self.connection();
-        let _rival = stage.take_locks();
+        let _counted = stage.count_as_locking();
         let attempt = stage.journal.record(
             || call(connection),
             |attempt| match attempt {
@@ -211,7 +211,7 @@ impl Client {
             Ok(statements) => {
                 format!(
                     "has committed: {}",
-                    Vec::from_iter(statements.iter().map(Ran::to_string)).join("; ")
+                    Vec::from_iter(statements.iter().map(AnsweredStatement::to_string)).join("; ")
                 )
             }
             Err(failure) => format!("has failed: {failure}"),

@@ -5,9 +5,9 @@ use latchwork::{Index, IndexKind, Query, Transaction, Value};
 use super::model::{Dump, Row};
 use super::operations::{BY_ID, IndexShape};
 use super::statements::{Attempt, require, schemas};
-use super::world::{Layout, index_named, key_text};
+use super::world::{WorldLayout, index_named, key_text};
 
-impl Layout {
+impl WorldLayout {
     /// Returns every table with its rows, found by a scan. Each index must find the same rows.
     pub(super) fn dump(&self, transaction: &Transaction<'_>) -> Attempt<Dump> {
         let mut dump = Vec::new();

@@ -25,7 +25,7 @@ const ENTRIES: u32 = 16 * KEYS;
 const HISTORIES: usize = 2500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Op {
+enum HashOp {
     /// Inserts the entry. No program inserts the same one twice.
     Insert(u32),
     Delete(u32),
@@ -37,7 +37,7 @@ enum Op {
     Interrupt,
 }
 
-impl fmt::Display for Op {
+impl fmt::Display for HashOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Insert(entry) => write!(f, "insert {entry}"),
@@ -50,10 +50,10 @@ impl fmt::Display for Op {
     }
 }
 
-fn operations() -> Vec<Op> {
-    let singles = [Op::Insert, Op::Delete, Op::Lookup];
+fn operations() -> Vec<HashOp> {
+    let singles = [HashOp::Insert, HashOp::Delete, HashOp::Lookup];
     let singles = singles.into_iter().flat_map(|single| (0..ENTRIES).map(single));
-    [Op::Vacuum, Op::Reconnect, Op::Interrupt].into_iter().chain(singles).collect()
+    [HashOp::Vacuum, HashOp::Reconnect, HashOp::Interrupt].into_iter().chain(singles).collect()
 }
 
 /// Draws `length` operations. `inserted` lists the entries that the program has inserted so far,
@@ -61,7 +61,7 @@ fn operations() -> Vec<Op> {
 ///
 /// The new entries' keys all agree in some low bits, so that some buckets overflow while others
 /// stay idle.
-fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
+fn run(draw: &mut Draw<HashOp>, inserted: &mut Vec<u32>, length: usize) -> Vec<HashOp> {
     let stride = [1, 2, 2, 4][draw.below(4)];
     let mut fresh = Vec::from_iter((draw.below(stride) as u32..ENTRIES).step_by(stride));
     fresh.retain(|entry| !inserted.contains(entry));
@@ -71,23 +71,23 @@ fn run(draw: &mut Draw<Op>, inserted: &mut Vec<u32>, length: usize) -> Vec<Op> {
         if inserted.is_empty() || draw.below(8) < inserts && !fresh.is_empty() {
             let entry = fresh.swap_remove(draw.below(fresh.len()));
             inserted.push(entry);
-            return Op::Insert(entry);
+            return HashOp::Insert(entry);
         }
         let entry = inserted[draw.below(inserted.len())];
-        let [delete, lookup] = [Op::Delete(entry), Op::Lookup(entry)];
-        [delete, delete, lookup, lookup, Op::Vacuum, Op::Reconnect][draw.below(6)]
+        let [delete, lookup] = [HashOp::Delete(entry), HashOp::Lookup(entry)];
+        [delete, delete, lookup, lookup, HashOp::Vacuum, HashOp::Reconnect][draw.below(6)]
     };
     (0..length).map(next).collect()
 }
 
 /// Draws a program: up to two runs that each end in a power loss, and then two or three actors.
-fn history(draw: &mut Draw<Op>) -> Program<Op> {
+fn history(draw: &mut Draw<HashOp>) -> Program<HashOp> {
     let mut inserted = Vec::new();
     let mut solo = Vec::new();
     for _ in 0..[0, 1, 1, 2][draw.below(4)] {
         let length = 7 + draw.below(8);
         solo.extend(run(draw, &mut inserted, length));
-        solo.push(Op::Interrupt);
+        solo.push(HashOp::Interrupt);
     }
     let length = if solo.is_empty() { 20 } else { 10 };
     let mut actors =
@@ -96,25 +96,25 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     Program { world: draw.plain_world(), actors }
 }
 
-fn perform(world: &HashWorld, operations: &[Op]) -> Outcome {
+fn perform(world: &HashWorld, operations: &[HashOp]) -> Outcome {
     let mut client = world.client();
     for &op in operations {
         match op {
-            Op::Insert(entry) => client.insert(entry)?,
-            Op::Delete(entry) => client.delete(entry)?,
-            Op::Lookup(entry) => client.lookup(entry)?,
-            Op::Vacuum => client.vacuum()?,
-            Op::Reconnect => client = world.client(),
-            Op::Interrupt => {}
+            HashOp::Insert(entry) => client.insert(entry)?,
+            HashOp::Delete(entry) => client.delete(entry)?,
+            HashOp::Lookup(entry) => client.lookup(entry)?,
+            HashOp::Vacuum => client.vacuum()?,
+            HashOp::Reconnect => client = world.client(),
+            HashOp::Interrupt => {}
         }
     }
     Ok(())
 }
 
-fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+fn set_up(program: &Program<HashOp>) -> Outcome<Cast> {
     let mut world = HashWorld::open(&LAYOUT)?;
     let mut actors = program.actors.clone();
-    while let Some(last) = actors[0].iter().position(|&op| op == Op::Interrupt) {
+    while let Some(last) = actors[0].iter().position(|&op| op == HashOp::Interrupt) {
         perform(&world, &Vec::from_iter(actors[0].drain(..=last)))?;
         world = world.interrupted(last as u64)?;
     }

@@ -55,14 +55,14 @@ impl Theme {
 }
 
 /// A function that draws one script of some kind, such as a transaction or a checkpoint.
-type Habit = fn(&mut Drawer<'_>) -> Script;
+type Habit = fn(&mut HistoryBuilder<'_>) -> Script;
 
 /// How many scripts an actor runs, and the habits that they are drawn from. A habit that is listed
 /// twice is twice as likely.
 #[derive(Clone, Copy)]
 struct Role(usize, &'static [Habit]);
 
-const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry, survey];
+const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry, dependent_write];
 const WRITER: Role = Role(12, WRITING);
 const READER: Role = Role(12, &[read, long_read]);
 const CLEANER: Role = Role(6, &[vacuum]);
@@ -73,10 +73,11 @@ const SHIPPER: Role = Role(12, &[ship]);
 const STANDBY_READER: Role = Role(10, &[read_standby]);
 
 /// The habits that any actor follows for one script in ten, whatever its role.
-const ASIDES: &[Habit] = &[vacuum, vacuum, read, long_read, checkpoint, sync, reconnect, define];
+const OCCASIONAL_HABITS: &[Habit] =
+    &[vacuum, vacuum, read, long_read, checkpoint, sync, reconnect, define];
 
 /// Draws the parts of one history, from the few operations that have been chosen for it.
-struct Drawer<'a> {
+struct HistoryBuilder<'a> {
     draw: &'a mut Draw<Op>,
     /// The ways of reading that this history uses, each with all its arguments.
     reads: Vec<Vec<Op>>,
@@ -85,10 +86,10 @@ struct Drawer<'a> {
     /// The ranges of ids that this history fills and empties.
     spans: Vec<(Id, Id)>,
     /// One transaction in this many refuses to wait.
-    patience: usize,
+    no_wait_one_in: usize,
 }
 
-impl Drawer<'_> {
+impl HistoryBuilder<'_> {
     fn one_in(&mut self, odds: usize) -> bool {
         self.draw.below(odds) == 0
     }
@@ -123,7 +124,7 @@ impl Drawer<'_> {
         let kind = if self.one_in(12) { Kind::Exclusive } else { self.any(&kinds) };
         [Op::Begin(kind)]
             .into_iter()
-            .chain(self.one_in(self.patience).then_some(Op::NoWait))
+            .chain(self.one_in(self.no_wait_one_in).then_some(Op::NoWait))
             .collect()
     }
 
@@ -148,7 +149,8 @@ impl Drawer<'_> {
         let habits = self.some(habits, &[2, 3, 6]);
         let mut operations = Vec::new();
         for _ in 0..scripts {
-            let habit = if self.one_in(10) { self.any(ASIDES) } else { self.any(&habits) };
+            let habit =
+                if self.one_in(10) { self.any(OCCASIONAL_HABITS) } else { self.any(&habits) };
             operations.extend(habit(self));
         }
         operations
@@ -156,7 +158,7 @@ impl Drawer<'_> {
 
     /// Draws a solo of `scripts` scripts. About one in `fault_one_in` of them comes with a disk
     /// fault or is followed by a restart.
-    fn solo(&mut self, scripts: usize, calm: usize, has_standby: bool) -> Script {
+    fn solo(&mut self, scripts: usize, fault_one_in: usize, has_standby: bool) -> Script {
         let mut habits = self.some(WRITING, &[4]);
         habits
             .extend(self.some(&[vacuum, vacuum, checkpoint, define, back_up, inspect, read], &[2]));
@@ -167,7 +169,7 @@ impl Drawer<'_> {
             let is_shipping = work.iter().any(|op| op.needs_standby());
             let machine =
                 if is_shipping && !self.one_in(3) { Machine::Standby } else { Machine::Primary };
-            if !self.one_in(calm) {
+            if !self.one_in(fault_one_in) {
                 operations.extend(work);
             } else if self.one_in(3) {
                 // Sometimes leave the transaction unfinished, so that the restart may find its
@@ -241,7 +243,7 @@ impl Drawer<'_> {
             }
             Theme::Contention => {
                 let habits: &[Habit] =
-                    &[transaction, transaction, write, retry, survey, two_tables];
+                    &[transaction, transaction, write, retry, dependent_write, two_tables];
                 return match self.any(&[2, 3, 4]) {
                     4 => vec![Role(5, habits), Role(5, habits), Role(5, &[redefine])],
                     actors => vec![Role(15 / actors, habits); actors],
@@ -309,83 +311,88 @@ impl Drawer<'_> {
 
 /// Draws one history of the theme.
 pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
-    let mut drawer =
-        Drawer { draw, reads: Vec::new(), writes: Vec::new(), spans: Vec::new(), patience: 8 };
-    let mut ids = drawer.some(&IDS, &[2, 3, 4, 9]);
-    let mut spans = drawer.some(&SPANS, &[1, 2, 6]);
+    let mut builder = HistoryBuilder {
+        draw,
+        reads: Vec::new(),
+        writes: Vec::new(),
+        spans: Vec::new(),
+        no_wait_one_in: 8,
+    };
+    let mut ids = builder.some(&IDS, &[2, 3, 4, 9]);
+    let mut spans = builder.some(&SPANS, &[1, 2, 6]);
     if theme == Theme::Contention {
-        ids = drawer.any(&[vec![50, 70], vec![50, 60, 70]]);
+        ids = builder.any(&[vec![50, 70], vec![50, 60, 70]]);
         spans = Vec::new();
-        drawer.patience = drawer.any(&[2, 4, 100]);
+        builder.no_wait_one_in = builder.any(&[2, 4, 100]);
     }
-    drawer.spans = spans;
-    drawer.reads = drawer.some(&read_families(&ids), &[2, 4, 8]);
-    let mut writes = write_families(&ids, &drawer.spans);
+    builder.spans = spans;
+    builder.reads = builder.some(&read_families(&ids), &[2, 4, 8]);
+    let mut writes = write_families(&ids, &builder.spans);
     writes.retain(|family| !family.is_empty());
-    drawer.writes = drawer.some(&writes, &[3, 5, 10]);
+    builder.writes = builder.some(&writes, &[3, 5, 10]);
 
-    let has_standby = theme == Theme::Standby || theme == Theme::Faults && drawer.one_in(2);
-    let world = drawer.world(theme, has_standby);
+    let has_standby = theme == Theme::Standby || theme == Theme::Faults && builder.one_in(2);
+    let world = builder.world(theme, has_standby);
     let may_fail = world.get("past") != "wrapping-ids";
     let mut solo = Vec::new();
     let counts: &[_] = if theme == Theme::Contention { &[0] } else { &[0, 1, 2, 4] };
-    for (first, last) in drawer.some(&SPANS, counts) {
+    for (first, last) in builder.some(&SPANS, counts) {
         solo.extend(script![Write::InsertAll(first, last), Op::Commit]);
     }
     match theme {
         Theme::Threads => {
             return Program {
                 world,
-                actors: vec![[solo, vec![Op::Ready], drawer.beside_threads()].concat()],
+                actors: vec![[solo, vec![Op::Ready], builder.beside_threads()].concat()],
             };
         }
-        Theme::Faults => solo.extend(drawer.solo(40, 2, has_standby)),
+        Theme::Faults => solo.extend(builder.solo(40, 2, has_standby)),
         Theme::Interruptions => {
-            (0..drawer.any(&[1, 1, 2, 3])).for_each(|_| solo.extend(drawer.interruption()))
+            (0..builder.any(&[1, 1, 2, 3])).for_each(|_| solo.extend(builder.interruption()))
         }
         Theme::Contention => {}
-        _ if may_fail && drawer.one_in(2) => solo.extend(drawer.solo(8, 4, has_standby)),
+        _ if may_fail && builder.one_in(2) => solo.extend(builder.solo(8, 4, has_standby)),
         _ => {}
     }
-    if has_standby && may_fail && drawer.one_in(3) {
-        solo.extend(drawer.failover());
+    if has_standby && may_fail && builder.one_in(3) {
+        solo.extend(builder.failover());
     }
-    let roles = drawer.roles(theme);
-    let mut actors = Vec::from_iter(roles.into_iter().map(|role| drawer.actor(role)));
-    if may_fail && drawer.one_in(if theme == Theme::Contention { 2 } else { 4 }) {
-        let actor = drawer.draw.below(actors.len());
-        let place = drawer.draw.below(actors[actor].len());
+    let roles = builder.roles(theme);
+    let mut actors = Vec::from_iter(roles.into_iter().map(|role| builder.actor(role)));
+    if may_fail && builder.one_in(if theme == Theme::Contention { 2 } else { 4 }) {
+        let actor = builder.draw.below(actors.len());
+        let place = builder.draw.below(actors[actor].len());
         let end = actors[actor].len().min(place + 4);
         actors[actor].insert(end, Op::Heal);
-        actors[actor].insert(place, drawer.fault(Machine::Primary));
+        actors[actor].insert(place, builder.fault(Machine::Primary));
     }
-    if theme == Theme::Standby && drawer.one_in(4) {
+    if theme == Theme::Standby && builder.one_in(4) {
         actors[1].push(Task::Promote.into());
     }
     actors[0].splice(..0, [solo, vec![Op::Ready]].concat());
     Program { world, actors }
 }
 
-fn write(drawer: &mut Drawer<'_>) -> Script {
-    [drawer.begin(), vec![drawer.write(), Op::Commit]].concat()
+fn write(builder: &mut HistoryBuilder<'_>) -> Script {
+    [builder.begin(), vec![builder.write(), Op::Commit]].concat()
 }
 
-fn rollback(drawer: &mut Drawer<'_>) -> Script {
-    [drawer.several(&[1, 2], Drawer::write), vec![Op::Rollback]].concat()
+fn rollback(builder: &mut HistoryBuilder<'_>) -> Script {
+    [builder.several(&[1, 2], HistoryBuilder::write), vec![Op::Rollback]].concat()
 }
 
-fn transaction(drawer: &mut Drawer<'_>) -> Script {
-    let statement = |it: &mut Drawer<'_>| if it.one_in(3) { it.read() } else { it.write() };
-    [drawer.begin(), drawer.several(&[2, 3, 5], statement), drawer.end()].concat()
+fn transaction(builder: &mut HistoryBuilder<'_>) -> Script {
+    let statement = |it: &mut HistoryBuilder<'_>| if it.one_in(3) { it.read() } else { it.write() };
+    [builder.begin(), builder.several(&[2, 3, 5], statement), builder.end()].concat()
 }
 
 /// Inserts some rows of a span, each in its own transaction. If another actor has inserted one of
 /// them, only that insert is refused.
-fn fill(drawer: &mut Drawer<'_>) -> Script {
-    let (first, last) = drawer.any(&drawer.spans.clone());
+fn fill(builder: &mut HistoryBuilder<'_>) -> Script {
+    let (first, last) = builder.any(&builder.spans.clone());
     let insert = |_| {
         script![
-            Write::Insert(first + drawer.draw.below((last - first + 1) as usize) as Id),
+            Write::Insert(first + builder.draw.below((last - first + 1) as usize) as Id),
             Op::Commit
         ]
     };
@@ -394,71 +401,74 @@ fn fill(drawer: &mut Drawer<'_>) -> Script {
 
 /// Deletes the rows of a span, which empties whole leaves and buckets, and half of the time inserts
 /// them again.
-fn refill(drawer: &mut Drawer<'_>) -> Script {
-    let (first, last) = drawer.any(&drawer.spans.clone());
+fn refill(builder: &mut HistoryBuilder<'_>) -> Script {
+    let (first, last) = builder.any(&builder.spans.clone());
     let mut operations = script![Write::DeleteWhere(Filter::Ids(first, last))];
-    if drawer.one_in(2) {
-        operations.extend(drawer.one_in(2).then_some(Op::Commit));
+    if builder.one_in(2) {
+        operations.extend(builder.one_in(2).then_some(Op::Commit));
         operations.push(Write::InsertAll(first, last).into());
     }
-    [operations, drawer.end()].concat()
+    [operations, builder.end()].concat()
 }
 
 /// Reads, and then inserts into the second table. That insert cannot collide with another write, so
 /// only the validation of its reads can make the transaction conflict.
-fn survey(drawer: &mut Drawer<'_>) -> Script {
-    [drawer.several(&[1, 2, 4], Drawer::read), script![Write::Note(NOTES), Op::Commit]].concat()
+fn dependent_write(builder: &mut HistoryBuilder<'_>) -> Script {
+    [builder.several(&[1, 2, 4], HistoryBuilder::read), script![Write::Note(NOTES), Op::Commit]]
+        .concat()
 }
 
 /// Writes to both tables, in either order. It reads in between, so that other actors get a turn.
-fn two_tables(drawer: &mut Drawer<'_>) -> Script {
-    let mut writes = [Write::Note(NOTES).into(), drawer.write()];
-    writes.rotate_left(drawer.draw.below(2));
-    [drawer.begin(), vec![drawer.read(), writes[0], drawer.read(), writes[1], Op::Commit]].concat()
+fn two_tables(builder: &mut HistoryBuilder<'_>) -> Script {
+    let mut writes = [Write::Note(NOTES).into(), builder.write()];
+    writes.rotate_left(builder.draw.below(2));
+    [builder.begin(), vec![builder.read(), writes[0], builder.read(), writes[1], Op::Commit]]
+        .concat()
 }
 
 /// Makes one of the changes of definition that are quick, and leave the main table's rows in place.
-fn redefine(drawer: &mut Drawer<'_>) -> Script {
-    let index = script![DropIndex(EXTRA), CreateIndex(drawer.any(&SHAPES))];
-    drawer.any(&[index.clone(), index, script![CreateTable(RENAMED), DropTable(RENAMED)]])
+fn redefine(builder: &mut HistoryBuilder<'_>) -> Script {
+    let index = script![DropIndex(EXTRA), CreateIndex(builder.any(&SHAPES))];
+    builder.any(&[index.clone(), index, script![CreateTable(RENAMED), DropTable(RENAMED)]])
 }
 
-fn retry(drawer: &mut Drawer<'_>) -> Script {
-    let reads = drawer.several(&[0, 1, 2], Drawer::read);
-    [vec![Op::Retrying], reads, drawer.several(&[1, 2], Drawer::write), drawer.end()].concat()
+fn retry(builder: &mut HistoryBuilder<'_>) -> Script {
+    let reads = builder.several(&[0, 1, 2], HistoryBuilder::read);
+    [vec![Op::Retrying], reads, builder.several(&[1, 2], HistoryBuilder::write), builder.end()]
+        .concat()
 }
 
-fn read(drawer: &mut Drawer<'_>) -> Script {
-    vec![drawer.read(), Op::Commit]
+fn read(builder: &mut HistoryBuilder<'_>) -> Script {
+    vec![builder.read(), Op::Commit]
 }
 
 /// Reads several times in one transaction, so that its snapshot grows old. It may write in the
 /// middle, which is when a transaction learns of newer definitions.
-fn long_read(drawer: &mut Drawer<'_>) -> Script {
-    let mut operations = vec![Op::Begin(drawer.any(&[Kind::Serializable, Kind::Snapshot]))];
-    operations.extend(drawer.several(&[2, 4], Drawer::read));
-    operations.extend(drawer.several(&[0, 0, 1], Drawer::write));
-    operations.extend(drawer.several(&[2, 4], Drawer::read));
+fn long_read(builder: &mut HistoryBuilder<'_>) -> Script {
+    let mut operations = vec![Op::Begin(builder.any(&[Kind::Serializable, Kind::Snapshot]))];
+    operations.extend(builder.several(&[2, 4], HistoryBuilder::read));
+    operations.extend(builder.several(&[0, 0, 1], HistoryBuilder::write));
+    operations.extend(builder.several(&[2, 4], HistoryBuilder::read));
     [operations, vec![Op::Commit]].concat()
 }
 
-fn vacuum(drawer: &mut Drawer<'_>) -> Script {
-    script![drawer.any(&[Task::Vacuum, Task::VacuumStep])]
+fn vacuum(builder: &mut HistoryBuilder<'_>) -> Script {
+    script![builder.any(&[Task::Vacuum, Task::VacuumStep])]
 }
 
-fn inspect(drawer: &mut Drawer<'_>) -> Script {
-    script![drawer.any(&[Task::Check, Task::Check, Task::Stats])]
+fn inspect(builder: &mut HistoryBuilder<'_>) -> Script {
+    script![builder.any(&[Task::Check, Task::Check, Task::Stats])]
 }
 
-fn reconnect(_: &mut Drawer<'_>) -> Script {
+fn reconnect(_: &mut HistoryBuilder<'_>) -> Script {
     script![Task::Reconnect]
 }
 
 /// Makes a change of definition, one time in three inside an exclusive transaction that may also
 /// write. Most of the changes leave the main table and its original indexes in place, so that the
 /// other actors still have work.
-fn define(drawer: &mut Drawer<'_>) -> Script {
-    let build = CreateIndex(drawer.any(&SHAPES));
+fn define(builder: &mut HistoryBuilder<'_>) -> Script {
+    let build = CreateIndex(builder.any(&SHAPES));
     let usual = [
         script![DropIndex(EXTRA), build],
         script![build],
@@ -471,46 +481,46 @@ fn define(drawer: &mut Drawer<'_>) -> Script {
         script![Task::Compact],
     ];
     let drastic = [script![DropIndex(BY_KEY)], script![DropTable(TABLE), CreateTable(TABLE)]];
-    let change = if drawer.one_in(24) { drawer.any(&drastic) } else { drawer.any(&usual) };
-    if !drawer.one_in(3) {
+    let change = if builder.one_in(24) { builder.any(&drastic) } else { builder.any(&usual) };
+    if !builder.one_in(3) {
         return [change, vec![Op::Commit]].concat();
     }
-    let mut writes = || drawer.several(&[0, 1], Drawer::write);
-    [vec![Op::Begin(Kind::Exclusive)], writes(), change, writes(), drawer.end()].concat()
+    let mut writes = || builder.several(&[0, 1], HistoryBuilder::write);
+    [vec![Op::Begin(Kind::Exclusive)], writes(), change, writes(), builder.end()].concat()
 }
 
 /// Half of the time, returns an operation that copies the disks as a crash would leave them.
-fn crash_copy(drawer: &mut Drawer<'_>) -> Option<Op> {
-    let exit = drawer.any(&[Exit::PowerLoss, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::Kill]);
-    drawer.one_in(2).then_some(Op::CrashCopy(exit))
+fn crash_copy(builder: &mut HistoryBuilder<'_>) -> Option<Op> {
+    let exit = builder.any(&[Exit::PowerLoss, Exit::PowerLoss, Exit::PartialPowerLoss, Exit::Kill]);
+    builder.one_in(2).then_some(Op::CrashCopy(exit))
 }
 
-fn checkpoint(drawer: &mut Drawer<'_>) -> Script {
-    let task = drawer.any(&[Task::Checkpoint, Task::Checkpoint, Task::CheckpointStep]);
-    [task.into()].into_iter().chain(crash_copy(drawer)).collect()
+fn checkpoint(builder: &mut HistoryBuilder<'_>) -> Script {
+    let task = builder.any(&[Task::Checkpoint, Task::Checkpoint, Task::CheckpointStep]);
+    [task.into()].into_iter().chain(crash_copy(builder)).collect()
 }
 
-fn sync(drawer: &mut Drawer<'_>) -> Script {
-    let task = drawer.any(&[Task::Sync, Task::Sync, Task::GrowLogStep]);
-    [task.into()].into_iter().chain(crash_copy(drawer)).collect()
+fn sync(builder: &mut HistoryBuilder<'_>) -> Script {
+    let task = builder.any(&[Task::Sync, Task::Sync, Task::GrowLogStep]);
+    [task.into()].into_iter().chain(crash_copy(builder)).collect()
 }
 
-fn back_up(_: &mut Drawer<'_>) -> Script {
+fn back_up(_: &mut HistoryBuilder<'_>) -> Script {
     script![Task::Backup]
 }
 
-fn ship(drawer: &mut Drawer<'_>) -> Script {
-    let mut operations = Vec::from_iter((!drawer.one_in(4)).then_some(Task::Sync.into()));
-    let half = Task::ShipHalf(drawer.any(&MISHAPS));
-    operations.push(drawer.any(&[Task::Ship, Task::Ship, half, Task::Follow]).into());
-    operations.extend(crash_copy(drawer).filter(|_| drawer.one_in(3)));
+fn ship(builder: &mut HistoryBuilder<'_>) -> Script {
+    let mut operations = Vec::from_iter((!builder.one_in(4)).then_some(Task::Sync.into()));
+    let half = Task::ShipHalf(builder.any(&MISHAPS));
+    operations.push(builder.any(&[Task::Ship, Task::Ship, half, Task::Follow]).into());
+    operations.extend(crash_copy(builder).filter(|_| builder.one_in(3)));
     operations
 }
 
-fn read_standby(drawer: &mut Drawer<'_>) -> Script {
-    if drawer.one_in(10) {
+fn read_standby(builder: &mut HistoryBuilder<'_>) -> Script {
+    if builder.one_in(10) {
         return script![Task::CheckStandby];
     }
-    let reads = drawer.several(&[1, 3, 8], Drawer::read);
+    let reads = builder.several(&[1, 3, 8], HistoryBuilder::read);
     [vec![Op::Begin(Kind::OnStandby)], reads, vec![Op::Commit]].concat()
 }

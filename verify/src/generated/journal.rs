@@ -9,25 +9,25 @@ use std::sync::Mutex;
 use latchwork_harness::linearizability::Timed;
 use latchwork_harness::{Effect, History, Outcome};
 
-use super::model::{Call, Floor, Sight, Store, TransactionNumber};
+use super::model::{Call, Floor, Observation, StoreModel, TransactionNumber};
 use crate::fixture::{explain_history, locked};
 
 const RULE: &str = "matches-the-model";
 
 /// The calls of one execution, each with the times at which it began and returned.
 pub(super) struct Journal {
-    initial: Store,
+    initial: StoreModel,
     /// Each entry is a list, because one call of the kernel may be several steps of the model.
     /// `Connection::retrying`, for example, both begins and ends a transaction.
     history: History<Vec<Call>>,
     /// What each copy held. That is often learnt long after the copy was made, so these are given
     /// their times only when a timeline is built.
-    sights: Mutex<Vec<(TransactionNumber, Sight)>>,
+    observations: Mutex<Vec<(TransactionNumber, Observation)>>,
 }
 
 impl Journal {
-    pub(super) fn new(initial: Store) -> Self {
-        Self { initial, history: History::default(), sights: Mutex::default() }
+    pub(super) fn new(initial: StoreModel) -> Self {
+        Self { initial, history: History::default(), observations: Mutex::default() }
     }
 
     /// Runs `call`, and records the steps of the model that `effect` derives from its result.
@@ -67,8 +67,8 @@ impl Journal {
     }
 
     /// Notes what a [`Call::Copy`] turned out to hold.
-    pub(super) fn show(&self, copy: TransactionNumber, sight: Sight) {
-        locked(&self.sights).push((copy, sight));
+    pub(super) fn show(&self, copy: TransactionNumber, observation: Observation) {
+        locked(&self.observations).push((copy, observation));
     }
 
     /// Returns everything that has been recorded so far.
@@ -88,9 +88,9 @@ impl Journal {
         }
         let mut timeline =
             Timeline { initial: self.initial.clone(), calls, now: times.len() as u64 };
-        let mut sights = locked(&self.sights).clone();
-        sights.sort_by_key(|(copy, _)| *copy);
-        sights.into_iter().for_each(|(copy, sight)| timeline.show(copy, sight));
+        let mut observations = locked(&self.observations).clone();
+        observations.sort_by_key(|(copy, _)| *copy);
+        observations.into_iter().for_each(|(copy, observation)| timeline.show(copy, observation));
         timeline
     }
 }
@@ -98,7 +98,7 @@ impl Journal {
 /// The steps of the model with their times, ready to be judged.
 #[derive(Clone)]
 pub(super) struct Timeline {
-    initial: Store,
+    initial: StoreModel,
     calls: Vec<Timed<Call>>,
     /// A time later than that of every recorded call.
     now: u64,
@@ -121,7 +121,7 @@ impl Timeline {
     /// Adds a [`Call::Show`] for the copy. It may take effect from the moment that the copy was
     /// made until every call that had begun by then has ended, because the copy may hold a commit
     /// that had not yet returned.
-    fn show(&mut self, copy: TransactionNumber, sight: Sight) {
+    fn show(&mut self, copy: TransactionNumber, observation: Observation) {
         let is_copy =
             |it: &&Timed<Call>| matches!(it.operation, Call::Copy(number, _) if number == copy);
         let copied = self.calls.iter().find(is_copy).and_then(|it| it.returned);
@@ -136,7 +136,7 @@ impl Timeline {
         };
         let begun = self.calls.iter().filter(|it| it.called <= called);
         let returned = begun.filter(|it| !matches!(it.operation, Call::Show(..))).map(end_of).max();
-        self.calls.push(Timed { operation: Call::Show(copy, sight), called, returned });
+        self.calls.push(Timed { operation: Call::Show(copy, observation), called, returned });
     }
 
     /// Fails unless the model accepts some order of the calls that agrees with their times.

@@ -58,7 +58,7 @@ pub(super) fn require_no_garbage(connection: &mut Connection, dump: &Dump) -> Ou
 }
 
 /// Deletes every row and vacuums, and requires that no table then uses any space in its pages.
-pub(super) fn require_room_comes_back(connection: &mut Connection, dump: &Dump) -> Outcome {
+pub(super) fn require_space_reclaimed(connection: &mut Connection, dump: &Dump) -> Outcome {
     for (schema, _) in dump {
         connection.vacuum().or_broken()?;
         connection.retrying(|it| it.delete_where(&Query::new(&schema.name))).or_broken()?;

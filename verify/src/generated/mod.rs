@@ -62,6 +62,7 @@
 mod aftermath;
 mod bugs;
 mod client;
+mod contention;
 mod dump;
 mod hash;
 mod histories;
@@ -75,7 +76,6 @@ mod pasted;
 mod playback;
 mod programs;
 mod restarts;
-mod rivals;
 mod scripts;
 mod stage;
 mod statements;
@@ -88,49 +88,51 @@ use latchwork_harness::{Fault, Generator, Limit, Program, Scenario, Suite};
 
 use histories::{Theme, history};
 use operations::Op;
-use programs::{Meeting, across, alone, among, merged, races, searches, writing_scripts};
+use programs::{
+    Pairing, each_alone, merged, pairs_across, pairs_among, races, races_to_search, writing_scripts,
+};
 use scripts::{definitions, maintenance, reads, transactions, writes};
-use stage::Trouble;
+use stage::ExploredFaults;
 
 /// Returns a generator of programs on a whole database. `explored_faults` says which disk faults
 /// the crash checker explores in them.
-fn generator(trouble: Trouble) -> Generator<Op> {
-    let set_up = move |program: &Program<Op>| stage::set_up(program, trouble);
+fn generator(explored_faults: ExploredFaults) -> Generator<Op> {
+    let set_up = move |program: &Program<Op>| stage::set_up(program, explored_faults);
     Generator::new(operations::all(), world::SETTINGS, set_up)
 }
 
 /// A scenario of races: its name, its description, and a function that lists the pairs of families
 /// to race.
-type Races = (&'static str, &'static str, fn() -> Vec<Meeting>);
+type RaceScenario = (&'static str, &'static str, fn() -> Vec<Pairing>);
 
 #[rustfmt::skip]
-const RACES: &[Races] = &[
+const RACES: &[RaceScenario] = &[
     ("generated/writes", "Two writes",
-        || among(&writes())),
+        || pairs_among(&writes())),
     ("generated/writes-vs-reads", "A write and a read",
-        || across(&writes(), &reads())),
+        || pairs_across(&writes(), &reads())),
     ("generated/transactions", "A transaction of any kind, and another or a read",
-        || [among(&transactions()), across(&transactions(), &reads())].concat()),
+        || [pairs_among(&transactions()), pairs_across(&transactions(), &reads())].concat()),
     ("generated/transactions-vs-writes", "A transaction of any kind, and a write",
-        || across(&transactions(), &merged(writes(), 2))),
+        || pairs_across(&transactions(), &merged(writes(), 2))),
     ("generated/old-snapshots", "A write to a key that is newer than its snapshot, as that key's row moves",
-        || vec![vec![scripts::latecomers(), scripts::movers()]; 16]),
+        || vec![vec![scripts::old_snapshot_writers(), scripts::row_movers()]; 16]),
     ("generated/migrations", "Rows and then definitions change, beside a reader of both",
-        || vec![vec![scripts::migrations(), scripts::surveys()]; 6]),
+        || vec![vec![scripts::migrations(), scripts::migration_readers()]; 6]),
     ("generated/definitions", "A change of definition, and another or a read",
-        || [among(&merged(definitions(), 2)), across(&definitions(), &merged(reads(), 3))].concat()),
+        || [pairs_among(&merged(definitions(), 2)), pairs_across(&definitions(), &merged(reads(), 3))].concat()),
     ("generated/definitions-vs-writes", "A change of definition, and a write",
-        || across(&definitions(), &merged([writes(), transactions()].concat(), 3))),
+        || pairs_across(&definitions(), &merged([writes(), transactions()].concat(), 3))),
     ("generated/maintenance", "A step of maintenance, and another or a read",
-        || [among(&maintenance()), across(&maintenance(), &reads())].concat()),
+        || [pairs_among(&maintenance()), pairs_across(&maintenance(), &reads())].concat()),
     ("generated/maintenance-vs-writes", "A step of maintenance, and a write",
-        || across(&maintenance(), &merged(writes(), 3))),
+        || pairs_across(&maintenance(), &merged(writes(), 3))),
     ("generated/maintenance-vs-transactions", "A step of maintenance, and a transaction of any kind",
-        || across(&maintenance(), &transactions())),
+        || pairs_across(&maintenance(), &transactions())),
     ("generated/maintenance-vs-definitions", "A step of maintenance, and a change of definition",
-        || across(&maintenance(), &definitions())),
+        || pairs_across(&maintenance(), &definitions())),
     ("generated/replay-vs-reads", "A standby replays each kind of work, and is read",
-        || across(&merged(scripts::replays(), 2), &scripts::standby_reads())),
+        || pairs_across(&merged(scripts::replays(), 2), &scripts::standby_reads())),
 ];
 
 /// The scenarios of histories. Each has a name, a description, a theme, and the number of histories
@@ -150,39 +152,43 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
 /// Adds every generated scenario to the suite, with the seeded bugs that only they catch.
 pub(crate) fn add(suite: &mut Suite) {
     let mut add = |scenario: Scenario| _ = suite.scenario(scenario.accepts(Limit::ManyTimeouts));
-    let sound = generator(Trouble::None);
+    let sound = generator(ExploredFaults::None);
     for &(name, about, theme, count) in HISTORIES {
         let histories = move |draw: &mut _| (0..count).map(|_| history(draw, theme)).collect();
         add(sound.scenario(name, about, histories).random(1).marks(theme.marks()));
     }
-    for &(name, about, meetings) in RACES {
-        add(sound.scenario(name, about, move |draw| searches(draw, &meetings())).dfs(1));
+    for &(name, about, pairings) in RACES {
+        add(sound.scenario(name, about, move |draw| races_to_search(draw, &pairings())).dfs(1));
     }
     let about = "Each way of reading, and each change that commits before the reader does";
     add(sound.scenario("generated/stale-reads", about, programs::stale_reads).pct(1));
     let about = "The background threads start, run their loops, and are stopped with work due";
-    add(sound.scenario("generated/background-threads", about, programs::closings).random(12));
+    add(sound
+        .scenario("generated/background-threads", about, programs::closes_with_work_due)
+        .random(12));
 
-    let stops = generator(Trouble::OnPrimary(&[Fault::Stop]));
+    let stops = generator(ExploredFaults::OnPrimary(&[Fault::Stop]));
     let about = "The process or the power stops at a disk operation of each script";
-    let each_script = |draw: &mut _| alone(draw, &writing_scripts());
+    let each_script = |draw: &mut _| each_alone(draw, &writing_scripts());
     add(stops.scenario("generated/crashes", about, each_script).crash_sampled(0, 100));
     let about = "The process or the power stops as a write races maintenance or another write";
-    let meetings = || [across(&writes(), &maintenance()), among(&merged(writes(), 2))].concat();
-    let writers = move |draw: &mut _| races(draw, &meetings(), 1);
+    let pairings =
+        || [pairs_across(&writes(), &maintenance()), pairs_among(&merged(writes(), 2))].concat();
+    let writers = move |draw: &mut _| races(draw, &pairings(), 1);
     add(stops.scenario("generated/crashes-in-races", about, writers).crash_sampled(1, 40));
-    let errors = generator(Trouble::OnPrimary(&Fault::ALL[1..]));
+    let errors = generator(ExploredFaults::OnPrimary(&Fault::ALL[1..]));
     let about = "The disk fails in any way, at an operation of each script";
     add(errors.scenario("generated/disk-errors", about, each_script).crash_sampled(0, 100));
     let about = "The disk fails in any way, as a transaction meets another's change";
     add(errors
-        .scenario("generated/disk-errors-in-races", about, programs::meeting_faults)
+        .scenario("generated/disk-errors-in-races", about, programs::races_for_disk_errors)
         .crash_sampled(1, 100));
-    let on_standby = generator(Trouble::OnStandby(&[Fault::Stop]));
+    let on_standby = generator(ExploredFaults::OnStandby(&[Fault::Stop]));
     let about = "A standby stops at a disk operation of a replay or a promotion";
     let replays = |draw: &mut _| {
-        let mut programs = races(draw, &across(&scripts::holders(), &[scripts::promotion()]), 2);
-        programs.extend(alone(draw, &scripts::replays().concat()));
+        let mut programs =
+            races(draw, &pairs_across(&scripts::uncommitted_writers(), &[scripts::promotion()]), 2);
+        programs.extend(each_alone(draw, &scripts::replays().concat()));
         programs
     };
     add(on_standby

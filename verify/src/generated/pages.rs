@@ -39,16 +39,16 @@ const SETTINGS: &[Setting] = &[
 /// How far an append's log record is known to have got: to the log's buffer, to the operating
 /// system, or to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Level {
+enum LogProgress {
     Buffered,
     Written,
     Synced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Op {
+enum PageOp {
     /// Appends a new value to this page, and waits until its log record has reached the level.
-    Append(u32, Level),
+    Append(u32, LogProgress),
     Read(u32),
     /// Reads pages of the second file, to evict those that the actors append to.
     Evict,
@@ -62,14 +62,14 @@ enum Op {
     Break(Fault, u8),
 }
 
-impl fmt::Display for Op {
+impl fmt::Display for PageOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Append(page, Level::Buffered) => write!(f, "append to page {page}"),
-            Self::Append(page, Level::Written) => {
+            Self::Append(page, LogProgress::Buffered) => write!(f, "append to page {page}"),
+            Self::Append(page, LogProgress::Written) => {
                 write!(f, "append to page {page} and write the log")
             }
-            Self::Append(page, Level::Synced) => write!(f, "append to page {page} and sync"),
+            Self::Append(page, LogProgress::Synced) => write!(f, "append to page {page} and sync"),
             Self::Read(page) => write!(f, "read page {page}"),
             Self::Evict => f.write_str("read other pages"),
             Self::Fill => f.write_str("lengthen the log"),
@@ -86,22 +86,29 @@ impl fmt::Display for Op {
 
 /// Returns a list for each kind of operation except `Break`, with every argument that it takes. The
 /// first three are the appends.
-fn families() -> Vec<Vec<Op>> {
-    let appends = [Level::Buffered, Level::Written, Level::Synced]
-        .map(|level| Vec::from_iter((0..PAGES).map(|page| Op::Append(page, level))));
-    let others = [Op::Evict, Op::Fill, Op::Checkpoint, Op::GrowLog, Op::RemoveSpareLog, Op::Backup];
-    let reads = Vec::from_iter((0..PAGES).map(Op::Read));
+fn families() -> Vec<Vec<PageOp>> {
+    let appends = [LogProgress::Buffered, LogProgress::Written, LogProgress::Synced]
+        .map(|level| Vec::from_iter((0..PAGES).map(|page| PageOp::Append(page, level))));
+    let others = [
+        PageOp::Evict,
+        PageOp::Fill,
+        PageOp::Checkpoint,
+        PageOp::GrowLog,
+        PageOp::RemoveSpareLog,
+        PageOp::Backup,
+    ];
+    let reads = Vec::from_iter((0..PAGES).map(PageOp::Read));
     appends.into_iter().chain([reads]).chain(others.map(|op| vec![op])).collect()
 }
 
-fn faults() -> Vec<Op> {
-    let with_delays = |fault| (0..FAULT_DELAYS).map(move |delay| Op::Break(fault, delay));
+fn faults() -> Vec<PageOp> {
+    let with_delays = |fault| (0..FAULT_DELAYS).map(move |delay| PageOp::Break(fault, delay));
     FAULTS.into_iter().flat_map(with_delays).collect()
 }
 
 /// Draws a program of two or three actors, each of which uses only a few families. The first two
 /// always have appends among theirs. Three programs in four also inject a fault.
-fn history(draw: &mut Draw<Op>) -> Program<Op> {
+fn history(draw: &mut Draw<PageOp>) -> Program<PageOp> {
     let families = families();
     let faults = faults();
     let appends = &families[draw.below(3)];
@@ -126,7 +133,7 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
 
 /// The page and the level of each append, indexed by the value that it appended. An append that is
 /// in progress, or has failed, has no level.
-type Ledger = Vec<(u32, Option<Level>)>;
+type Ledger = Vec<(u32, Option<LogProgress>)>;
 
 /// Requires that `found`, the values on `page`, includes each one that had reached `level` in
 /// `ledger`. The page must have been read, or copied, after `ledger` was taken.
@@ -135,7 +142,7 @@ fn require_values(
     page: u32,
     found: Vec<u32>,
     ledger: &Ledger,
-    level: Level,
+    level: LogProgress,
 ) -> Outcome {
     let found = appended((1, page), found)?;
     for (value, &(own_page, reached)) in (0..).zip(ledger) {
@@ -151,7 +158,11 @@ fn require_values(
 
 /// Checks the pages of a recovered database or a backup. They must hold every value that had
 /// reached `level` in `ledger`, and only values that `latest` records as appended, each once.
-fn require_recovered(pages: &PageClient, [ledger, latest]: [&Ledger; 2], level: Level) -> Outcome {
+fn require_recovered(
+    pages: &PageClient,
+    [ledger, latest]: [&Ledger; 2],
+    level: LogProgress,
+) -> Outcome {
     (0..PAGES).try_for_each(|page| {
         let found = pages.values((1, page)).or_broken()?;
         let values = appended((1, page), found.clone())?;
@@ -163,7 +174,7 @@ fn require_recovered(pages: &PageClient, [ledger, latest]: [&Ledger; 2], level: 
 }
 
 /// The state that the actors of one execution share.
-struct Stage {
+struct PageStage {
     disk: SimDisk,
     database: Database,
     options: Options,
@@ -172,37 +183,43 @@ struct Stage {
     backups: Mutex<Vec<(SimDisk, Ledger)>>,
 }
 
-impl Stage {
-    fn perform(&self, pages: &PageClient, op: Op) -> Outcome {
+impl PageStage {
+    fn perform(&self, pages: &PageClient, op: PageOp) -> Outcome {
         let before = locked(&self.ledger).clone();
         let attempt = match op {
-            Op::Append(page, level) => self.append(pages, page, level),
-            Op::Read(page) => match pages.values((1, page)) {
+            PageOp::Append(page, level) => self.append(pages, page, level),
+            PageOp::Read(page) => match pages.values((1, page)) {
                 Ok(found) => {
-                    return require_values("write-is-kept", page, found, &before, Level::Buffered);
+                    return require_values(
+                        "write-is-kept",
+                        page,
+                        found,
+                        &before,
+                        LogProgress::Buffered,
+                    );
                 }
                 Err(error) => Err(error),
             },
-            Op::Evict => (0..PAGES_PER_FILE - 1).try_for_each(|page| pages.touch((2, page))),
-            Op::Fill => {
+            PageOp::Evict => (0..PAGES_PER_FILE - 1).try_for_each(|page| pages.touch((2, page))),
+            PageOp::Fill => {
                 (0..RECORDS_IN_A_FILL).try_for_each(|_| pages.create((2, PAGES_PER_FILE - 1)))
             }
             // A checkpoint makes durable every append that had finished before it began.
-            Op::Checkpoint => self.database.checkpoint().map(|()| {
+            PageOp::Checkpoint => self.database.checkpoint().map(|()| {
                 for (now, then) in locked(&self.ledger).iter_mut().zip(&before) {
-                    now.1 = now.1.max(then.1.and(Some(Level::Synced)));
+                    now.1 = now.1.max(then.1.and(Some(LogProgress::Synced)));
                 }
             }),
-            Op::GrowLog => self.database.engine().grow_log_step(),
-            Op::RemoveSpareLog => self.database.engine().pool.log.remove_spare_segments(),
-            Op::Backup => {
+            PageOp::GrowLog => self.database.engine().grow_log_step(),
+            PageOp::RemoveSpareLog => self.database.engine().pool.log.remove_spare_segments(),
+            PageOp::Backup => {
                 let target = SimDisk::default();
                 match back_up(self.disk.clone(), &target) {
                     Err(Error::LogGone { .. }) => Ok(()),
                     made => made.map(|()| locked(&self.backups).push((target, before))),
                 }
             }
-            Op::Break(fault, delay) => {
+            PageOp::Break(fault, delay) => {
                 self.disk.inject(fault, delay.into());
                 Ok(())
             }
@@ -210,7 +227,7 @@ impl Stage {
         unless_disk_failed(&self.disk, attempt).map(drop)
     }
 
-    fn append(&self, pages: &PageClient, page: u32, level: Level) -> latchwork::Result<()> {
+    fn append(&self, pages: &PageClient, page: u32, level: LogProgress) -> latchwork::Result<()> {
         let value = {
             let mut ledger = locked(&self.ledger);
             ledger.push((page, None));
@@ -220,11 +237,11 @@ impl Stage {
             let reached = &mut locked(&self.ledger)[value].1;
             *reached = Some(level).max(*reached);
         };
-        pages.append((1, page), value as u32).map(|()| note(Level::Buffered))?;
+        pages.append((1, page), value as u32).map(|()| note(LogProgress::Buffered))?;
         match level {
-            Level::Buffered => Ok(()),
-            Level::Written => pages.write_out().map(|()| note(level)),
-            Level::Synced => pages.commit().map(|()| note(level)),
+            LogProgress::Buffered => Ok(()),
+            LogProgress::Written => pages.write_out().map(|()| note(level)),
+            LogProgress::Synced => pages.commit().map(|()| note(level)),
         }
     }
 
@@ -236,9 +253,10 @@ impl Stage {
         if self.disk.struck() != Some(Fault::Stop) {
             self.disk.heal();
             let pages = PageClient::new(self.database.engine());
-            (0..PAGES).try_for_each(|page| self.perform(&pages, Op::Read(page)))?;
+            (0..PAGES).try_for_each(|page| self.perform(&pages, PageOp::Read(page)))?;
             if !may_have_halted(&self.disk) {
-                let mut appends = (0..PAGES).map(|page| self.append(&pages, page, Level::Buffered));
+                let mut appends =
+                    (0..PAGES).map(|page| self.append(&pages, page, LogProgress::Buffered));
                 appends.try_for_each(|it| {
                     it.map_err(|error| Broken::new("further-writes-work", error))
                 })?;
@@ -248,12 +266,14 @@ impl Stage {
         let (disk, level) = match ending {
             // After a failed sync, the operating system may have dropped writes that it had
             // accepted.
-            "kill" if has_failed_to_sync(&self.disk) => (self.disk.after_restart(), Level::Synced),
-            "kill" => (self.disk.after_restart(), Level::Written),
-            "power-loss" => (self.disk.after_power_loss(Survivors::None), Level::Synced),
+            "kill" if has_failed_to_sync(&self.disk) => {
+                (self.disk.after_restart(), LogProgress::Synced)
+            }
+            "kill" => (self.disk.after_restart(), LogProgress::Written),
+            "power-loss" => (self.disk.after_power_loss(Survivors::None), LogProgress::Synced),
             _ => {
                 let seed = log_end(&self.database);
-                (self.disk.after_power_loss(Survivors::Mixed(seed)), Level::Synced)
+                (self.disk.after_power_loss(Survivors::Mixed(seed)), LogProgress::Synced)
             }
         };
         let recovered = opened(open(&disk, &self.options))?;
@@ -264,7 +284,7 @@ impl Stage {
             require_recovered(
                 &PageClient::new(standby.database().engine()),
                 [earlier, &ledger],
-                Level::Synced,
+                LogProgress::Synced,
             )?;
             reached("backup compared");
             disk.after_restart();
@@ -273,7 +293,7 @@ impl Stage {
     }
 }
 
-fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+fn set_up(program: &Program<PageOp>) -> Outcome<Cast> {
     let mut options = small_options(FRAMES).log_segment_bytes(4 << 10).retained_log_bytes(0);
     let disk = PageWorld::new_disk(&options)?;
     if program.world.get("log-credit") == "none" {
@@ -283,10 +303,10 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     }
     let database = open_database(disk.clone(), &options)?;
     let stage =
-        Stage { disk, database, options, ledger: Mutex::default(), backups: Mutex::default() };
+        PageStage { disk, database, options, ledger: Mutex::default(), backups: Mutex::default() };
     if program.world.get("log") == "segments-to-recycle" {
         let pages = PageClient::new(stage.database.engine());
-        (0..4).try_for_each(|_| stage.perform(&pages, Op::Fill))?;
+        (0..4).try_for_each(|_| stage.perform(&pages, PageOp::Fill))?;
     }
     let mut play = Play::new(stage);
     for (n, operations) in program.actors.iter().cloned().enumerate() {

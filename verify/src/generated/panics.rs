@@ -11,7 +11,7 @@ use latchwork_harness::{Broken, Outcome, ensure};
 
 use super::model::Row;
 use super::operations::{NOTE_ID, NOTES};
-use super::world::Image;
+use super::world::WorldImage;
 use crate::fixture::OrBroken;
 
 /// Starts to unwind. Unlike `panic!`, it does not call the panic hook, which would fail the job.
@@ -25,7 +25,7 @@ fn unwind() -> ! {
 /// The second is in a retry that has reserved its keys, so the world must be one in which
 /// `retrying` reserves them after a single conflict. The rows end as they began.
 pub(super) fn require_panics_leave_nothing(
-    image: &Image,
+    image: &WorldImage,
     own: &mut Connection,
     other: &mut Connection,
 ) -> Outcome {

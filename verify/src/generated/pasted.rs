@@ -11,11 +11,11 @@ use latchwork_harness::Scenario;
 use super::operations::{Change::*, Definition::*, Exit::*, Filter::*, IndexShape::*, Kind::*};
 use super::operations::{Machine::*, Mishap::*, Op::*, Order::*, Read::*, Statement::*};
 use super::operations::{Task::*, Write::*};
-use super::stage::Trouble;
+use super::stage::ExploredFaults;
 
 #[rustfmt::skip]
 pub(super) fn scenarios() -> Vec<Scenario> {
-    let generator = super::generator(Trouble::None);
+    let generator = super::generator(ExploredFaults::None);
     vec![
         generator.one("generated/old-snapshots-case", &[("id-index", "unique-hash"), ("key-index", "hash")], &[&[Run(Write(Set(50, Id(60))))], &[Run(Write(Insert(60))), Ready, Run(Write(Set(60, Key(None))))]]).dfs(1),
     ]

@@ -11,12 +11,12 @@ use latchwork::{Connection, Database, Error, Query, Standby, Transaction};
 use latchwork_harness::{Fault, Outcome, SimDisk, Survivors};
 use latchwork_lab::driver::records;
 
-use super::aftermath::{discard, require_same, required};
+use super::aftermath::{discard, require_same, require_success};
 use super::model::Dump;
 use super::stage::Stage;
 use super::statements::{Attempt, Failure, require};
 use super::tasks::log_after;
-use super::world::Layout;
+use super::world::WorldLayout;
 use crate::fixture::shorthand::log_end;
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
@@ -31,14 +31,14 @@ const FAULT_DELAYS: u64 = 24;
 
 /// A reader that yields `rest` in pieces of the given lengths. It calls `between` before each
 /// piece, and at the end. If that fails, the stream ends early and `outcome` keeps the failure.
-struct Pieces<'a, Between> {
+struct PiecewiseReader<'a, Between> {
     rest: &'a [u8],
     lengths: std::vec::IntoIter<usize>,
     between: Between,
     outcome: Outcome,
 }
 
-impl<Between: FnMut() -> Outcome> Read for Pieces<'_, Between> {
+impl<Between: FnMut() -> Outcome> Read for PiecewiseReader<'_, Between> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.outcome = (self.between)();
         let length = self.lengths.next().filter(|_| self.outcome.is_ok()).unwrap_or(0);
@@ -65,15 +65,15 @@ fn stream_for(
 fn unless_too_old<T>(attempt: Attempt<T>) -> Outcome<Option<T>> {
     match attempt {
         Err(Failure::Kernel(Error::ReadTooOld)) => Ok(None),
-        attempt => required(attempt).map(Some),
+        attempt => require_success(attempt).map(Some),
     }
 }
 
 /// A transaction on the standby, with the contents that it saw when it began.
-struct Snapshot<'a>(Transaction<'a>, Dump);
+struct StandbySnapshot<'a>(Transaction<'a>, Dump);
 
-impl<'a> Snapshot<'a> {
-    fn begin(connection: &'a mut Connection, layout: &Layout) -> Attempt<Self> {
+impl<'a> StandbySnapshot<'a> {
+    fn begin(connection: &'a mut Connection, layout: &WorldLayout) -> Attempt<Self> {
         let transaction = connection.begin()?;
         let dump = layout.dump(&transaction)?;
         Ok(Self(transaction, dump))
@@ -84,7 +84,7 @@ impl<'a> Snapshot<'a> {
     ///
     /// Each read is judged separately: if one fails with `ReadTooOld`, the next may still succeed,
     /// and must then be right.
-    fn read_again(&self, layout: &Layout, random: &mut Rng) -> Outcome {
+    fn read_again(&self, layout: &WorldLayout, random: &mut Rng) -> Outcome {
         let Self(transaction, dump) = self;
         for (schema, rows) in dump {
             let indexes = unless_too_old(transaction.indexes(&schema.name).map_err(Failure::from))?;
@@ -128,12 +128,12 @@ fn beside_readers(stage: &Stage, primary: &Database, disk: &SimDisk) -> Outcome<
             if open.len() == OPEN_SNAPSHOTS {
                 open.swap_remove(random.usize(..OPEN_SNAPSHOTS));
             }
-            open.extend(unless_too_old(Snapshot::begin(connection, layout))?);
+            open.extend(unless_too_old(StandbySnapshot::begin(connection, layout))?);
         }
         open.iter().try_for_each(|snapshot| snapshot.read_again(layout, &mut random))
     };
     let mut pieces =
-        Pieces { rest: &stream, lengths: lengths.into_iter(), between, outcome: Ok(()) };
+        PiecewiseReader { rest: &stream, lengths: lengths.into_iter(), between, outcome: Ok(()) };
     if pieces.lengths.len() > 0 {
         let received = standby.receive(&mut pieces);
         std::mem::replace(&mut pieces.outcome, Ok(())).and(received.or_broken())?;
@@ -184,7 +184,7 @@ pub(super) fn play_back(stage: &Stage, primary: &Database, expected: &Dump) -> O
     } else {
         with_restarts(stage, primary, &mut disk)?
     };
-    let found = stage.image.audit(&mut standby.database().connect())?;
+    let found = stage.image.check_and_dump(&mut standby.database().connect())?;
     discard(&disk, standby);
     require_same("redo-matches-primary", "the standby", &found, expected)
 }

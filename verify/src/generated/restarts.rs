@@ -10,10 +10,10 @@ use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 use super::client::Client;
 use super::model::{Call, Floor, Row, TransactionNumber};
 use super::operations::{Exit, Machine, NOTE_ID, NOTES, Op};
-use super::stage::{Replica, SetAside, Stage};
+use super::stage::{CopyKind, Replica, Stage};
 use super::statements::Failure;
 use super::tasks::log_after;
-use super::world::Image;
+use super::world::WorldImage;
 use crate::fixture::aftermath::{has_failed_to_sync, has_halted, may_have_halted, opened};
 use crate::fixture::interruption::interrupted;
 use crate::fixture::shorthand::{back_up, open_database, open_standby};
@@ -27,7 +27,7 @@ const RECOVERY_OPERATIONS: u64 = 16;
 ///
 /// The transaction number seeds the choice of which unsynced writes survive. `open` is called only
 /// for [`Exit::PowerLossTwice`], to run the recovery that the second power loss cuts short.
-fn after<T>(
+fn disk_after<T>(
     exit: Exit,
     disk: &SimDisk,
     TransactionNumber(seed): TransactionNumber,
@@ -51,7 +51,7 @@ fn after<T>(
     })
 }
 
-impl Image {
+impl WorldImage {
     /// Ends the process of `machine`, and returns its disk as the next process finds it.
     pub(super) fn after_exit(
         &self,
@@ -61,8 +61,8 @@ impl Image {
         seed: TransactionNumber,
     ) -> Outcome<SimDisk> {
         match machine {
-            Machine::Primary => after(exit, disk, seed, |it| open_database(it, &self.options)),
-            Machine::Standby => after(exit, disk, seed, |it| open_standby(it, &self.options)),
+            Machine::Primary => disk_after(exit, disk, seed, |it| open_database(it, &self.options)),
+            Machine::Standby => disk_after(exit, disk, seed, |it| open_standby(it, &self.options)),
         }
     }
 }
@@ -88,7 +88,7 @@ impl Stage {
         let mut keep = |machine, disk: &SimDisk, floor| {
             let number = client.next_number();
             self.journal.record_now(Call::Copy(number, floor));
-            locked(&self.copies).push((number, SetAside::Crash(machine, exit), disk.copy()));
+            locked(&self.copies).push((number, CopyKind::Crash(machine, exit), disk.copy()));
         };
         keep(Machine::Primary, &self.disk, self.floor_after(exit));
         // Skip the standby once a promotion has begun, since its disk may already be a primary's.
@@ -123,7 +123,7 @@ impl Stage {
     ///
     /// If a fault other than a stop has struck, this tries a write and a sync. They must either
     /// succeed, or report a halt that the fault justifies.
-    pub(super) fn has_halted_for_good(&self, database: &Database) -> Outcome<bool> {
+    pub(super) fn heal_and_check_halted(&self, database: &Database) -> Outcome<bool> {
         self.disk.heal();
         match self.disk.struck() {
             None => return Ok(false),
@@ -147,7 +147,7 @@ impl Stage {
     /// stopped or may have halted.
     fn heal(&mut self, client: &mut Client) -> Outcome {
         client.perform(self, &[Op::Commit])?;
-        if self.has_halted_for_good(client.primary())? {
+        if self.heal_and_check_halted(client.primary())? {
             let exits = [Exit::Kill, Exit::PartialPowerLoss];
             let exit = exits[client.next_number().0 % exits.len()];
             self.restart_primary(client, exit)?;
@@ -183,7 +183,7 @@ impl Stage {
         client.perform(self, &[Op::Rollback])?;
         client.disconnect();
         // Read the contents from a copy, so that the database itself starts with nothing cached.
-        let dump = self.image.audit_recovery(&disk.copy())?;
+        let dump = self.image.recover_and_dump(&disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), floor, dump));
         client.database = Some(opened(open_database(disk.clone(), &self.image.options))?);
         self.disk = disk;
@@ -213,7 +213,7 @@ impl Stage {
         client.perform(self, &[Op::Rollback])?;
         client.move_to(opened(standby.promote())?);
         self.disk = disk;
-        let dump = self.image.audit_recovery(&self.disk.copy())?;
+        let dump = self.image.recover_and_dump(&self.disk.copy())?;
         self.journal.record_now(Call::Restart(client.next_number(), Floor::Committed, dump));
         let backup = SimDisk::default();
         back_up(self.disk.clone(), &backup).or_broken()?;

@@ -244,13 +244,13 @@ pub(super) fn promotion() -> Family {
 
 /// Returns scripts that try to give some row the id or key 60, on a snapshot taken before one of
 /// [`row_movers`] inserted row 60.
-pub(super) fn latecomers() -> Family {
+pub(super) fn old_snapshot_writers() -> Family {
     let writes = [Insert(60), Upsert(60), Set(50, Change::Id(60)), Set(50, Change::Key(Some(60)))];
     Vec::from(writes.map(|write| script![SNAPSHOT, Op::Ready, write]))
 }
 
 /// Returns scripts that insert row 60 in the set-up, and update or delete it in the race.
-pub(super) fn movers() -> Family {
+pub(super) fn row_movers() -> Family {
     let writes = [Set(60, Change::Padding), Set(60, Change::Key(None)), Delete(60)];
     Vec::from(writes.map(|write| script![Insert(60), Op::Commit, Op::Ready, write]))
 }
@@ -265,7 +265,7 @@ pub(super) fn migrations() -> Family {
 /// Returns scripts that take a snapshot in the set-up, evict every page, and then try the same
 /// write twice. If a disk fault fails the first attempt, the second meets whatever that left
 /// behind.
-pub(super) fn second_attempts() -> Family {
+pub(super) fn repeated_writes() -> Family {
     with_each_write(|write| script![Get(70), Op::Ready, Notes, write, write])
 }
 
@@ -298,13 +298,13 @@ pub(super) fn neighbouring_commits() -> Family {
 }
 
 /// Returns a script that reads both the definitions and the rows, to race against [`migrations`].
-pub(super) fn surveys() -> Family {
+pub(super) fn migration_readers() -> Family {
     vec![script![Describe, Get(50), Query(Filter::Fresh(50))]]
 }
 
 /// Returns families that start the race with an uncommitted write to row 50 or key 60, and then
 /// commit it or roll it back.
-pub(super) fn holders() -> Vec<Family> {
+pub(super) fn uncommitted_writers() -> Vec<Family> {
     Vec::from(
         [Op::Commit, Op::Rollback]
             .map(|end| with_each_write(|write| script![write, Op::Ready, end])),

@@ -7,19 +7,19 @@ use latchwork::{Database, Error, Standby};
 use latchwork_harness::{Cast, Fault, Outcome, Play, Program, SimDisk, actor_name};
 
 use super::client::Client;
+use super::contention::{ActorCounter, CounterGuard};
 use super::journal::Journal;
-use super::model::{Store, TransactionNumber};
+use super::model::{StoreModel, TransactionNumber};
 use super::operations::{Exit, Filter, Kind, Machine, Op, Read, Task, Write};
-use super::rivals::{Member, Rivals};
 use super::statements::{Attempt, Failure};
-use super::world::{Image, WRAPPING_RING_BITS};
+use super::world::{WRAPPING_RING_BITS, WorldImage};
 use crate::fixture::aftermath::opened;
 use crate::fixture::shorthand::{open_database, open_standby};
 use crate::fixture::{locked, unless_disk_failed};
 
 /// Which disk the crash checker injects faults into, and which faults it tries.
 #[derive(Clone, Copy)]
-pub(super) enum Trouble {
+pub(super) enum ExploredFaults {
     None,
     OnPrimary(&'static [Fault]),
     OnStandby(&'static [Fault]),
@@ -42,7 +42,7 @@ pub(super) struct Replica {
 
 /// How a disk that has been kept for the final check was made, and so how to open it.
 #[derive(Clone, Copy, Hash)]
-pub(super) enum SetAside {
+pub(super) enum CopyKind {
     Backup,
     /// A copy of this machine's disk, to which this kind of crash has yet to be applied.
     Crash(Machine, Exit),
@@ -50,28 +50,28 @@ pub(super) enum SetAside {
 
 /// The state that all the actors of one execution share.
 pub(super) struct Stage {
-    pub image: Arc<Image>,
+    pub image: Arc<WorldImage>,
     /// Each actor's operations, including those that run in the set-up.
     pub program: Vec<Vec<Op>>,
     /// The primary's disk.
     pub disk: SimDisk,
-    pub trouble: Trouble,
+    pub explored_faults: ExploredFaults,
     pub journal: Journal,
     /// The standby, if any operation of the program needs one.
     pub replica: Option<Replica>,
     /// The backups and copies of disks that the final check will open.
-    pub copies: Mutex<Vec<(TransactionNumber, SetAside, SimDisk)>>,
+    pub copies: Mutex<Vec<(TransactionNumber, CopyKind, SimDisk)>>,
     /// Counts the actors that may hold a lock, and so can make another's wait time out.
-    pub holders: Rivals,
+    pub holders: ActorCounter,
     /// Counts the actors in a call that may wait for a lock, and so can be part of a deadlock.
-    pub waiters: Rivals,
+    pub waiters: ActorCounter,
     /// Whether the program closes and reopens the database. If so, the actors hold the only handles
     /// to it, and each drops its own when it ends.
     pub is_closing: bool,
 }
 
 /// The stage and every client on it. The actors borrow this, and the final check consumes it.
-pub(super) struct Company {
+pub(super) struct Participants {
     pub stage: Stage,
     /// A handle for the final check. It is `None` if the actors may close the database.
     pub database: Option<Database>,
@@ -93,8 +93,8 @@ fn earlier_use() -> [Op; 4] {
 
 /// Prepares one execution of `program`. It opens a copy of the world's database, runs the solo and
 /// each actor's operations before `Op::Ready`, and returns the actors with their final check.
-pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
-    let image = Image::of(&program.world)?;
+pub(super) fn set_up(program: &Program<Op>, explored_faults: ExploredFaults) -> Outcome<Cast> {
+    let image = WorldImage::of(&program.world)?;
     let disk = image.disk.copy();
     let database = open_database(disk.clone(), &image.options)?;
     image.prepare(&mut database.connect())?;
@@ -103,15 +103,15 @@ pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     let replica = has_standby.then(|| Replica::on(image.backup.copy(), &image)).transpose()?;
     let is_synced = image.is("durability", "synced");
     let mut stage = Stage {
-        journal: Journal::new(Store::new(Arc::clone(&image.contents), is_synced, has_standby)),
+        journal: Journal::new(StoreModel::new(Arc::clone(&image.contents), is_synced, has_standby)),
         image,
         program: program.actors.clone(),
         disk,
-        trouble,
+        explored_faults,
         replica,
         copies: Mutex::default(),
-        holders: Rivals::default(),
-        waiters: Rivals::default(),
+        holders: ActorCounter::default(),
+        waiters: ActorCounter::default(),
         is_closing: operations().any(|op| op.reopens()),
     };
 
@@ -134,35 +134,35 @@ pub(super) fn set_up(program: &Program<Op>, trouble: Trouble) -> Outcome<Cast> {
     let mut parts = Vec::new();
     for (n, operations) in actors.into_iter().enumerate() {
         let may_wait = clients.iter().any(Client::holds_locks);
-        let (head, part) = operations.split_at(head_start(operations, may_wait));
+        let (head, part) = operations.split_at(set_up_length(operations, may_wait));
         clients[n].perform(&stage, head)?;
         parts.push(part.to_vec());
     }
 
-    match (trouble, &stage.replica) {
-        (Trouble::OnPrimary(faults), _) => stage.disk.explore_faults(faults),
-        (Trouble::OnStandby(faults), Some(replica)) => replica.disk.explore_faults(faults),
+    match (explored_faults, &stage.replica) {
+        (ExploredFaults::OnPrimary(faults), _) => stage.disk.explore_faults(faults),
+        (ExploredFaults::OnStandby(faults), Some(replica)) => replica.disk.explore_faults(faults),
         _ => {}
     }
-    let mut play = Play::new(Company {
+    let mut play = Play::new(Participants {
         database: (!stage.is_closing).then_some(database),
         stage,
         actors: clients.into_iter().map(Mutex::new).collect(),
         bystander: bystander.map(Mutex::new),
     });
     for (n, part) in parts.into_iter().enumerate() {
-        play = play.actor(actor_name(n), move |Company { stage, actors, .. }| {
+        play = play.actor(actor_name(n), move |Participants { stage, actors, .. }| {
             let mut client = locked(&actors[n]);
             client.perform(stage, &part)?;
             client.finish(stage)
         });
     }
-    play.check(Company::check)
+    play.check(Participants::check)
 }
 
 /// Returns how many of the first actor's operations make up the solo.
 fn solo_length(operations: &[Op]) -> usize {
-    let head = &operations[..head_start(operations, false)];
+    let head = &operations[..set_up_length(operations, false)];
     head.iter().rposition(|op| op.is_solo()).map_or(0, |last| last + 1)
 }
 
@@ -172,7 +172,7 @@ fn solo_length(operations: &[Op]) -> usize {
 /// running. Reopening needs them to drop their handles. And if `may_wait` says that some client
 /// holds locks, an operation that takes locks could wait for ever, since the set-up has only one
 /// thread.
-fn head_start(operations: &[Op], may_wait: bool) -> usize {
+fn set_up_length(operations: &[Op], may_wait: bool) -> usize {
     let ready = operations.iter().position(|&op| op == Op::Ready).unwrap_or(0);
     let must_be_raced = |op: &Op| op.reopens() || may_wait && op.takes_locks();
     operations[..ready].iter().position(must_be_raced).unwrap_or(ready)
@@ -180,7 +180,7 @@ fn head_start(operations: &[Op], may_wait: bool) -> usize {
 
 impl Replica {
     /// Opens a standby on `disk`.
-    pub(super) fn on(disk: SimDisk, image: &Image) -> Outcome<Self> {
+    pub(super) fn on(disk: SimDisk, image: &WorldImage) -> Outcome<Self> {
         let standby = opened(open_standby(disk.clone(), &image.options))?;
         Ok(Self {
             disk,
@@ -215,8 +215,8 @@ impl Stage {
 
     /// Counts the caller as both a holder of locks and a waiter for them, until it drops the
     /// guards.
-    pub(super) fn take_locks(&self) -> [Member; 2] {
-        [self.holders.join(), self.waiters.join()]
+    pub(super) fn count_as_locking(&self) -> [CounterGuard; 2] {
+        [self.holders.enter(), self.waiters.enter()]
     }
 
     /// Judges the result of a call. Returns its value if it succeeded, and `None` if the actor gave

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use latchwork::{Connection, Error, Query, Rows, Transaction, Type, Value};
 use latchwork_harness::Broken;
 
-use super::model::{Answer, Padding, Ran, Row, Schema, UPSERTED};
+use super::model::{Answer, AnsweredStatement, Padding, Row, Schema, UPSERTED};
 use super::operations::{BY_ID, BY_KEY, EXTRA, NOTE_ID, NOTES, TABLE};
 use super::operations::{Change, Definition, Filter, IndexShape, Order, Read, Statement, Write};
-use super::world::{Layout, index_named, key_text, table_named};
+use super::world::{WorldLayout, index_named, key_text, table_named};
 
 /// Why a statement has no answer.
 #[derive(Debug)]
@@ -72,7 +72,7 @@ macro_rules! define {
     };
 }
 
-impl Layout {
+impl WorldLayout {
     /// Returns the name that the statement is run against: an index, if the world has one that can
     /// serve it, and otherwise the table or index that it acts on.
     fn target_of(&self, statement: Statement) -> &'static str {
@@ -105,7 +105,7 @@ impl Layout {
 
     /// Pairs a statement with its result. The errors that depend only on the contents, such as a
     /// duplicate key, become answers for the model to check.
-    fn ran(&self, statement: Statement, attempt: Attempt<Answer>) -> Attempt<Ran> {
+    fn ran(&self, statement: Statement, attempt: Attempt<Answer>) -> Attempt<AnsweredStatement> {
         let answer = match attempt {
             Err(Failure::Kernel(Error::DuplicateKey { .. })) => Answer::Duplicate,
             Err(Failure::Kernel(Error::NotFound(_))) => Answer::NotFound,
@@ -115,13 +115,13 @@ impl Layout {
         Ok(self.answered(statement, answer))
     }
 
-    pub(super) fn answered(&self, statement: Statement, answer: Answer) -> Ran {
-        Ran { statement, target: self.target_of(statement), answer }
+    pub(super) fn answered(&self, statement: Statement, answer: Answer) -> AnsweredStatement {
+        AnsweredStatement { statement, target: self.target_of(statement), answer }
     }
 
     /// Whether the statement was refused for a duplicate key, and may have changed other rows
     /// before that. The kernel then rolls back the whole transaction.
-    pub(super) fn may_be_half_done(&self, ran: &Ran) -> bool {
+    pub(super) fn may_be_half_done(&self, ran: &AnsweredStatement) -> bool {
         let is_one_row = match ran.statement {
             Statement::Write(Write::Insert(_) | Write::Note(_)) => true,
             Statement::Write(Write::Set(..) | Write::Upsert(_)) => {
@@ -136,7 +136,7 @@ impl Layout {
         &self,
         transaction: &mut Transaction<'_>,
         statement: Statement,
-    ) -> Attempt<Ran> {
+    ) -> Attempt<AnsweredStatement> {
         let target = self.target_of(statement);
         let attempt = match statement {
             Statement::Read(read) => self.read(transaction, read, target),
@@ -152,7 +152,7 @@ impl Layout {
         &self,
         connection: &mut Connection,
         definition: Definition,
-    ) -> Attempt<Ran> {
+    ) -> Attempt<AnsweredStatement> {
         self.ran(Statement::Define(definition), define!(connection, definition))
     }
 

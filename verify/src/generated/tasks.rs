@@ -12,7 +12,7 @@ use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
 use super::client::Client;
 use super::model::{Call, Floor};
 use super::operations::{Mishap, Task};
-use super::stage::{SetAside, Stage};
+use super::stage::{CopyKind, Stage};
 use super::statements::{Attempt, require};
 use crate::fixture::aftermath::may_have_halted;
 use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, vacuum_step};
@@ -20,7 +20,7 @@ use crate::fixture::{locked, no_damage};
 
 impl Client {
     /// Runs the task. An error breaks a rule, unless the world or a disk fault explains it.
-    pub(super) fn carry_out(&mut self, stage: &Stage, task: Task) -> Outcome {
+    pub(super) fn run_task(&mut self, stage: &Stage, task: Task) -> Outcome {
         let attempt = self.attempt(stage, task);
         note(|| match &attempt {
             Ok(()) => format!("has done: {task}"),
@@ -44,7 +44,7 @@ impl Client {
                 stage.journal.record_sync(self.next_number(), || self.primary().sync())?
             }
             Task::Compact => {
-                let _rival = stage.take_locks();
+                let _counted = stage.count_as_locking();
                 stage.journal.record_now(Call::CompactionBegins);
                 let compacted = self.connection().compact();
                 stage.journal.record_now(Call::CompactionEnds);
@@ -55,7 +55,7 @@ impl Client {
                 let target = SimDisk::default();
                 let backup = || back_up(stage.disk.clone(), &target);
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
-                locked(&stage.copies).push((copy, SetAside::Backup, target));
+                locked(&stage.copies).push((copy, CopyKind::Backup, target));
             }
             Task::Ship | Task::ShipHalf(_) | Task::Follow => with_standby(stage, |mut standby| {
                 let shipped = match task {

@@ -10,9 +10,11 @@ use latchwork::{Conflict, Connection, Error, Transaction};
 use latchwork_harness::{Effect, Outcome, ensure, note};
 use self_cell::{MutBorrow, self_cell};
 
-use super::model::{Answer, Call, Ending, Floor, Ran, Sight, TransactionNumber};
+use super::contention::{CounterGuard, CounterReading};
+use super::model::{
+    Answer, AnsweredStatement, Call, Ending, Floor, Observation, TransactionNumber,
+};
 use super::operations::{Kind, Statement};
-use super::rivals::{Look, Member};
 use super::stage::Stage;
 use super::statements::Failure;
 
@@ -33,11 +35,11 @@ pub(super) struct OpenTransaction {
     number: TransactionNumber,
     pub kind: Kind,
     /// The statements so far with their answers, which go to the journal when the transaction ends.
-    statements: Vec<Ran>,
+    statements: Vec<AnsweredStatement>,
     health: Health,
     /// Counts the transaction as a holder of locks, from its first attempt to write, or from its
     /// start if it is exclusive.
-    holding: Option<Member>,
+    holding: Option<CounterGuard>,
     refuses_to_wait: bool,
     /// For a transaction on the standby, the value of `Replica::replays` when it began.
     replays: usize,
@@ -56,9 +58,9 @@ enum Health {
 
 /// Readings of the stage's counts of lock holders and waiters, taken as a writing statement began.
 #[derive(Clone, Copy)]
-struct Looks {
-    holders: Look,
-    waiters: Look,
+struct LockReadings {
+    holders: CounterReading,
+    waiters: CounterReading,
 }
 
 /// Whether a replay or a promotion has been in progress at any time since the standby's count was
@@ -87,8 +89,8 @@ impl OpenTransaction {
             Kind::Snapshot => Connection::begin_snapshot,
             Kind::Exclusive => Connection::begin_exclusive,
         };
-        let holding = (kind == Kind::Exclusive).then(|| stage.holders.join());
-        let waiting = (kind == Kind::Exclusive).then(|| stage.waiters.join());
+        let holding = (kind == Kind::Exclusive).then(|| stage.holders.enter());
+        let waiting = (kind == Kind::Exclusive).then(|| stage.waiters.enter());
         let begun = stage.journal.record_success(call, || {
             Handles::try_new(MutBorrow::new(connection), |it| begin(it.borrow_mut()).map(Some))
         });
@@ -136,10 +138,10 @@ impl OpenTransaction {
         if writes && self.kind == Kind::OnStandby {
             return Ok(());
         }
-        let _waiting = writes.then(|| stage.waiters.join());
-        let company = writes.then(|| {
-            self.holding.get_or_insert_with(|| stage.holders.join());
-            Looks { holders: stage.holders.look(), waiters: stage.waiters.look() }
+        let _waiting = writes.then(|| stage.waiters.enter());
+        let readings = writes.then(|| {
+            self.holding.get_or_insert_with(|| stage.holders.enter());
+            LockReadings { holders: stage.holders.reading(), waiters: stage.waiters.reading() }
         });
         let layout = &stage.image.layout;
         let attempt = self
@@ -164,18 +166,18 @@ impl OpenTransaction {
                 self.statements.extend((!is_over).then_some(ran));
                 Ok(())
             }
-            Err(Failure::Kernel(error)) => self.fail(stage, error, company),
+            Err(Failure::Kernel(error)) => self.fail(stage, error, readings),
             failure => stage.unless_excused(failure).map(drop),
         }
     }
 
     /// Checks that `error` is legitimate, and notes what it means for the rest of the transaction.
     /// `readings` is `None` for a call that never waits for a lock.
-    fn fail(&mut self, stage: &Stage, error: Error, company: Option<Looks>) -> Outcome {
+    fn fail(&mut self, stage: &Stage, error: Error, readings: Option<LockReadings>) -> Outcome {
         let may_conflict =
             self.holds_locks() && matches!(self.kind, Kind::Serializable | Kind::Snapshot);
-        let met_holder = company.is_some_and(|it| stage.holders.has_had_company_since(it.holders));
-        let met_waiter = company.is_some_and(|it| stage.waiters.has_had_company_since(it.waiters));
+        let met_holder = readings.is_some_and(|it| stage.holders.has_overlapped_since(it.holders));
+        let met_waiter = readings.is_some_and(|it| stage.waiters.has_overlapped_since(it.waiters));
         let has_time_limit = self.refuses_to_wait || stage.image.is("waits", "limited");
         let ending = match (&error, self.health) {
             (Error::RolledBack { .. }, Health::RolledBack(ending)) => ending,
@@ -224,7 +226,7 @@ impl OpenTransaction {
                 .with_dependent_mut(|_, begun| begun.take().map(Transaction::rollback))
                 .is_some()
             {
-                stage.journal.show(number, Sight::Reads(statements));
+                stage.journal.show(number, Observation::Reads(statements));
             }
             return Ok(());
         }

@@ -14,10 +14,11 @@ use latchwork_harness::{
 use latchwork_lab::driver::TreeClient;
 
 use crate::fixture::no_damage;
-use crate::fixture::tree::{Route, Shape, TreeWorld};
+use crate::fixture::tree::{Route, TreeShape, TreeWorld};
 
 /// The initial tree: four full leaves of three entries each.
-const FULL: Shape = Shape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44], deleted: &[] };
+const FULL: TreeShape =
+    TreeShape { built: &[0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44], deleted: &[] };
 /// An entry is a number below this.
 const ENTRIES: u32 = 48;
 /// The unit of length for a run of consecutive entries that is inserted or deleted, and for the
@@ -33,7 +34,7 @@ const SETTINGS: &[Setting] = &[
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Op {
+enum TreeOp {
     Insert(u32),
     /// Inserts the entry, unless the other entry with the same key is present.
     InsertUnique(u32),
@@ -47,7 +48,7 @@ enum Op {
     Interrupt,
 }
 
-impl fmt::Display for Op {
+impl fmt::Display for TreeOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Insert(entry) => write!(f, "insert {entry}"),
@@ -70,14 +71,15 @@ impl fmt::Display for Op {
 
 const ROUTES: [Route; 3] = [Route::Forward, Route::Backward, Route::Links];
 /// The operations that take a single entry.
-const SINGLES: [fn(u32) -> Op; 4] = [Op::Insert, Op::InsertUnique, Op::Delete, Op::Lookup];
+const SINGLES: [fn(u32) -> TreeOp; 4] =
+    [TreeOp::Insert, TreeOp::InsertUnique, TreeOp::Delete, TreeOp::Lookup];
 
-fn operations() -> Vec<Op> {
-    let mut all = vec![Op::Vacuum, Op::Interrupt];
+fn operations() -> Vec<TreeOp> {
+    let mut all = vec![TreeOp::Vacuum, TreeOp::Interrupt];
     all.extend(SINGLES.into_iter().flat_map(|single| (0..ENTRIES).map(single)));
     for first in (0..ENTRIES).step_by(2) {
         for end in (first + 2..=ENTRIES).step_by(2) {
-            all.extend(ROUTES.map(|route| Op::Scan(first, end, route)));
+            all.extend(ROUTES.map(|route| TreeOp::Scan(first, end, route)));
         }
     }
     all
@@ -85,7 +87,7 @@ fn operations() -> Vec<Op> {
 
 /// Draws a program of two to four actors. They write within one window of the entries, so that they
 /// often touch the same leaves.
-fn history(draw: &mut Draw<Op>) -> Program<Op> {
+fn history(draw: &mut Draw<TreeOp>) -> Program<TreeOp> {
     let world = draw.random_world();
     let mut below = |bound: u32| draw.below(bound as usize) as u32;
     let width = RUN_LENGTH * [2, 3, 6, 12][below(4) as usize];
@@ -94,11 +96,11 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
     let mut solo = Vec::new();
     for _ in 0..[0, 1, 1, 2][below(4) as usize] {
         let entries = Vec::from_iter((0..2 + below(8)).map(|_| start + below(width)));
-        solo.extend(entries.into_iter().map(Op::Insert));
+        solo.extend(entries.into_iter().map(TreeOp::Insert));
         if below(4) == 0 {
-            solo.extend((start..start + width).map(Op::Delete).chain([Op::Vacuum]));
+            solo.extend((start..start + width).map(TreeOp::Delete).chain([TreeOp::Vacuum]));
         }
-        solo.push(Op::Interrupt);
+        solo.push(TreeOp::Interrupt);
     }
     // Role 0 mostly inserts, role 1 deletes and vacuums, and role 2 reads. Writers soon finish an
     // interrupted change, so the histories that start with one are short, and mostly insert.
@@ -110,17 +112,17 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
             match (role % 3, below(4)) {
                 (0, 0) => operations.push(SINGLES[below(4) as usize](entry)),
                 (0, _) => operations.extend(run.map(SINGLES[below(2) as usize])),
-                (1, 0) => operations.push(Op::Vacuum),
-                (1, 1) => operations.extend(run.map(Op::Delete).chain([Op::Vacuum])),
+                (1, 0) => operations.push(TreeOp::Vacuum),
+                (1, 1) => operations.extend(run.map(TreeOp::Delete).chain([TreeOp::Vacuum])),
                 (1, _) => {
-                    operations.extend(run.clone().map(Op::Delete).chain([Op::Vacuum]));
-                    operations.extend(run.rev().take(RUN_LENGTH as usize).map(Op::Insert));
+                    operations.extend(run.clone().map(TreeOp::Delete).chain([TreeOp::Vacuum]));
+                    operations.extend(run.rev().take(RUN_LENGTH as usize).map(TreeOp::Insert));
                 }
-                (_, 0) => operations.push(Op::Lookup(entry)),
+                (_, 0) => operations.push(TreeOp::Lookup(entry)),
                 _ => {
                     let end = entry / 2 * 2 + 2;
                     let first = below(end / 2) * 2;
-                    operations.push(Op::Scan(first, end, ROUTES[below(3) as usize]));
+                    operations.push(TreeOp::Scan(first, end, ROUTES[below(3) as usize]));
                 }
             }
         }
@@ -133,20 +135,24 @@ fn history(draw: &mut Draw<Op>) -> Program<Op> {
 /// Returns programs in which one actor makes a single call that involves the second leaf, while the
 /// other deletes, reuses or splits that leaf. One preemption is then enough to pause the call at
 /// any of its steps while the other actor does all its work.
-fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+fn races(draw: &mut Draw<TreeOp>) -> Vec<Program<TreeOp>> {
     let mut calls = Vec::from(SINGLES.map(|single| single(16)));
-    calls.extend(ROUTES.into_iter().flat_map(|it| [Op::Scan(8, 18, it), Op::Scan(14, 40, it)]));
+    calls.extend(
+        ROUTES.into_iter().flat_map(|it| [TreeOp::Scan(8, 18, it), TreeOp::Scan(14, 40, it)]),
+    );
     let vacuum_then = |entries: &[u32]| {
-        Vec::from_iter([Op::Vacuum].into_iter().chain(entries.iter().copied().map(Op::Insert)))
+        Vec::from_iter(
+            [TreeOp::Vacuum].into_iter().chain(entries.iter().copied().map(TreeOp::Insert)),
+        )
     };
     let runs = [
         vacuum_then(&[22, 14]),
         vacuum_then(&[45, 46, 47]),
-        Vec::from([13, 17, 18].map(Op::Insert)),
+        Vec::from([13, 17, 18].map(TreeOp::Insert)),
     ];
     let mut programs = Vec::new();
     for (&call, run) in calls.iter().flat_map(|call| runs.iter().map(move |run| (call, run))) {
-        let emptied: &[_] = if run[0] == Op::Vacuum { &["second", "two"] } else { &["none"] };
+        let emptied: &[_] = if run[0] == TreeOp::Vacuum { &["second", "two"] } else { &["none"] };
         for leaves in emptied {
             let world = draw.random_world().with("empty-leaves", leaves);
             programs.push(Program { world, actors: vec![vec![call], run.clone()] });
@@ -155,19 +161,19 @@ fn races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     programs
 }
 
-fn perform(world: &TreeWorld, connection: &mut TreeClient, operations: &[Op]) -> Outcome {
+fn perform(world: &TreeWorld, connection: &mut TreeClient, operations: &[TreeOp]) -> Outcome {
     operations.iter().try_for_each(|&op| match op {
-        Op::Insert(entry) => world.insert_with(connection, entry, false),
-        Op::InsertUnique(entry) => world.insert_with(connection, entry, true),
-        Op::Delete(entry) => world.delete_with(connection, entry),
-        Op::Lookup(entry) => world.lookup_with(connection, entry),
-        Op::Scan(first, end, route) => world.scan_with(connection, first..=end - 1, route),
-        Op::Vacuum => world.vacuum(),
-        Op::Interrupt => Ok(()),
+        TreeOp::Insert(entry) => world.insert_with(connection, entry, false),
+        TreeOp::InsertUnique(entry) => world.insert_with(connection, entry, true),
+        TreeOp::Delete(entry) => world.delete_with(connection, entry),
+        TreeOp::Lookup(entry) => world.lookup_with(connection, entry),
+        TreeOp::Scan(first, end, route) => world.scan_with(connection, first..=end - 1, route),
+        TreeOp::Vacuum => world.vacuum(),
+        TreeOp::Interrupt => Ok(()),
     })
 }
 
-fn set_up(program: &Program<Op>) -> Outcome<Cast> {
+fn set_up(program: &Program<TreeOp>) -> Outcome<Cast> {
     let mut world = TreeWorld::open(&FULL)?;
     let emptied = match program.world.get("empty-leaves") {
         "none" => 0..0,
@@ -177,13 +183,14 @@ fn set_up(program: &Program<Op>) -> Outcome<Cast> {
     };
     FULL.built[emptied].iter().try_for_each(|&entry| world.delete(entry))?;
     let mut actors = program.actors.clone();
-    while let Some(last) = actors[0].iter().position(|&op| op == Op::Interrupt) {
+    while let Some(last) = actors[0].iter().position(|&op| op == TreeOp::Interrupt) {
         perform(&world, &mut world.connect(), &Vec::from_iter(actors[0].drain(..=last)))?;
         world = world.interrupted(last as u64)?;
     }
 
     let has_sketches = program.world.get("sketches") == "made";
-    let connect = |_| if has_sketches { world.sketcher() } else { Ok(world.connect()) };
+    let connect =
+        |_| if has_sketches { world.connect_with_cached_nodes() } else { Ok(world.connect()) };
     let connections = actors.iter().map(connect).collect::<Outcome<Vec<_>>>()?;
     let was_interrupted = actors != program.actors;
     let mut play = Play::new(world);

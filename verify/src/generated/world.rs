@@ -122,7 +122,7 @@ const FORMER_IDS: [Id; 10] = [41, 42, 43, 44, 52, 53, 54, 55, 60, 62];
 /// The main table's indexes and the sizes of rows in one world. It translates between the model's
 /// rows and statements and the kernel's; see also `statements.rs` and `dump.rs`.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(super) struct WorldLayout {
     pub id_index: Option<IndexShape>,
     pub key_index: Option<IndexShape>,
     /// The length of each variant of [`Padding`], in the order of their declaration.
@@ -152,7 +152,7 @@ fn segment_bytes(world: &World) -> u64 {
     if world.get("log") == "roomy" { 64 << 10 } else { 4 << 10 }
 }
 
-impl Layout {
+impl WorldLayout {
     fn of(world: &World) -> Self {
         let page = page_bytes(world);
         // A row that is longer than a quarter of a page is stored out of line.
@@ -267,9 +267,9 @@ fn options_of(world: &World) -> Options {
 
 /// A world's initial database, closed. It is built once for a program, and its disk is copied for
 /// each execution.
-pub(super) struct Image {
+pub(super) struct WorldImage {
     pub world: World,
-    pub layout: Layout,
+    pub layout: WorldLayout,
     pub options: Options,
     pub disk: SimDisk,
     /// A backup of `disk`, for standbys to start from.
@@ -278,11 +278,11 @@ pub(super) struct Image {
     pub contents: Arc<Contents>,
 }
 
-impl Image {
+impl WorldImage {
     /// Returns the image of `world`. The latest one is cached, since a job runs all the executions
     /// of one program before the next.
     pub(super) fn of(world: &World) -> Outcome<Arc<Self>> {
-        static LATEST: Mutex<Option<Arc<Image>>> = Mutex::new(None);
+        static LATEST: Mutex<Option<Arc<WorldImage>>> = Mutex::new(None);
         let mut latest = locked(&LATEST);
         if let Some(image) = latest.as_ref().filter(|image| image.world == *world) {
             return Ok(Arc::clone(image));
@@ -297,7 +297,7 @@ impl Image {
         let random = Box::new(move || series.borrow_mut().u64(..));
         model::install(Some(Rc::new(Unscheduled { who: "a fixture", bug: None, random })));
 
-        let layout = Layout::of(world);
+        let layout = WorldLayout::of(world);
         let options = options_of(world);
         let rows = INITIAL_IDS.map(Row::new);
         let ballast = Row { padding: Padding::Ballast, ..Row::new(0) };
@@ -316,7 +316,7 @@ impl Image {
         transaction.create_table(&table_named(NOTES))?;
         transaction.insert_all(NOTES, notes.iter().map(|&row| layout.values_of(row)))?;
         transaction.commit()?;
-        live_through(world.get("past"), &layout, &mut connection)?;
+        create_past(world.get("past"), &layout, &mut connection)?;
         drop(connection);
         database.close()?;
 
@@ -356,7 +356,11 @@ impl Image {
 }
 
 /// Does the earlier work that the setting `past` names. Every past leaves the same visible rows.
-fn live_through(past: &str, layout: &Layout, connection: &mut Connection) -> latchwork::Result<()> {
+fn create_past(
+    past: &str,
+    layout: &WorldLayout,
+    connection: &mut Connection,
+) -> latchwork::Result<()> {
     let former_rows = || FORMER_IDS.map(|id| layout.values_of(Row::new(id)));
     let row_50 = Query::new(TABLE).filter("id = 50");
     match past {

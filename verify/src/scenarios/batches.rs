@@ -3,11 +3,11 @@
 use latchwork::{Durability, Index};
 use latchwork_harness::{Cast, Fault, Outcome, Play, Scenario, Suite};
 
-use crate::fixture::isolation::Op::InsertAll;
-use crate::fixture::table::{BY_KEY, Layout, TableWorld, options};
+use crate::fixture::isolation::TableOp::InsertAll;
+use crate::fixture::table::{BY_KEY, TableLayout, TableWorld, options};
 
-const WITH_HASH: Layout =
-    Layout { indexes: || vec![Index::hash(BY_KEY).on("key")], ..Layout::TWO_ROWS };
+const WITH_HASH: TableLayout =
+    TableLayout { indexes: || vec![Index::hash(BY_KEY).on("key")], ..TableLayout::TWO_ROWS };
 /// The size of the smallest pool whose pages the kernel prefetches.
 const PREFETCHED_FRAMES: usize = 256;
 

@@ -8,20 +8,21 @@ use latchwork_harness::{
     Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
 };
 use latchwork_storage::index::btree::Direction::{self, Backward, Forward};
-use latchwork_storage::index::btree::choice::{Goal, Point};
+use latchwork_storage::index::btree::choice::{CutGoal, CutPoint};
 
-use crate::fixture::tree::{Shape, TreeWorld};
-use crate::fixture::{Built, small_options};
+use crate::fixture::tree::{TreeShape, TreeWorld};
+use crate::fixture::{BuiltOnce, small_options};
 use crate::split_points;
 
 /// One full leaf, which is the root.
-const ONE_LEAF: Shape = Shape { built: &[10, 20, 30], deleted: &[] };
+const ONE_LEAF: TreeShape = TreeShape { built: &[10, 20, 30], deleted: &[] };
 /// Three full leaves under a full root.
-pub(super) const FULL: Shape = Shape { built: &[10, 20, 30, 40, 50, 60, 70, 80, 90], deleted: &[] };
+pub(super) const FULL: TreeShape =
+    TreeShape { built: &[10, 20, 30, 40, 50, 60, 70, 80, 90], deleted: &[] };
 /// As [`FULL`], but the middle leaf is empty.
-pub(super) const HOLLOW: Shape = Shape { deleted: &[40, 50, 60], ..FULL };
+pub(super) const HOLLOW: TreeShape = TreeShape { deleted: &[40, 50, 60], ..FULL };
 /// Three levels, and every leaf under the middle inner node is empty.
-pub(super) const TALL_AND_HOLLOW: Shape = Shape {
+pub(super) const TALL_AND_HOLLOW: TreeShape = TreeShape {
     built: &[4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 68, 72, 76, 80],
     deleted: &[40, 44, 48, 52, 56, 60, 64, 68, 72],
 };
@@ -106,7 +107,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "The cached rightmost leaf is split by another connection",
                 || {
                     two_inserters(
-                        &Shape { built: &[10, 20, 30, 40], deleted: &[] },
+                        &TreeShape { built: &[10, 20, 30, 40], deleted: &[] },
                         &[50, 90],
                         &[60, 70],
                     )
@@ -261,7 +262,7 @@ pub(super) fn add(suite: &mut Suite) {
 }
 
 /// Two connections insert their entries at once. All of them must end up in a sound tree.
-fn two_inserters(shape: &Shape, left: &'static [u32], right: &'static [u32]) -> Outcome<Cast> {
+fn two_inserters(shape: &TreeShape, left: &'static [u32], right: &'static [u32]) -> Outcome<Cast> {
     Play::new(TreeWorld::open(shape)?)
         .actor("left", |world| world.insert(left))
         .actor("right", |world| world.insert(right))
@@ -307,7 +308,7 @@ fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
 /// while an insert descends to that leaf. The entry must not be lost.
 fn subtree_vs_insert() -> Outcome<Cast> {
     let world =
-        TreeWorld::open(&Shape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
+        TreeWorld::open(&TreeShape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
     world.vacuum().and_then(|()| world.delete(72))?;
     Play::new(world)
         .actor("vacuum", TreeWorld::vacuum)
@@ -318,7 +319,7 @@ fn subtree_vs_insert() -> Outcome<Cast> {
 /// Vacuum wants to delete the empty second leaf. Meanwhile the third leaf splits, and so does their
 /// parent, which can leave the empty leaf as its parent's last child. Vacuum must then keep it.
 fn delete_vs_parent_split() -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&Shape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
+    Play::new(TreeWorld::open(&TreeShape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
         .actor("vacuum", TreeWorld::vacuum)
         .actor("splitter", |world| world.insert(&[30]))
         .check(TreeWorld::check)
@@ -327,7 +328,7 @@ fn delete_vs_parent_split() -> Outcome<Cast> {
 /// The free-space map wrongly lists four pages that are in use, and one past the end of the file.
 /// Two leaves split, and neither split may take any of those pages.
 fn stale_map() -> Outcome<Cast> {
-    let world = TreeWorld::open(&Shape { built: &FULL.built[..6], deleted: &[] })?;
+    let world = TreeWorld::open(&TreeShape { built: &FULL.built[..6], deleted: &[] })?;
     [0, 1, 2, 3, 99].into_iter().for_each(|number| world.tree.hint_free_page(number));
     Play::new(world)
         .actor("left", |world| world.insert(&[14]))
@@ -338,7 +339,7 @@ fn stale_map() -> Outcome<Cast> {
 /// Opens a tree whose middle leaf was deleted before the opening, so that only the metapage knows
 /// that a page is free.
 pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
-    static VACUUMED: Built<SimDisk> = Built::new();
+    static VACUUMED: BuiltOnce<SimDisk> = BuiltOnce::new();
     let disk = VACUUMED.get(|| {
         let world = TreeWorld::open(&HOLLOW)?;
         world.vacuum()?;
@@ -360,7 +361,7 @@ fn reuse_after_opening() -> Outcome<Cast> {
 /// Their items are of equal size and few cuts have the low penalty, so a flawed chooser is likely
 /// to miss those.
 fn chooser() -> Outcome<Cast> {
-    static PAGES: Built<Vec<Vec<Point>>> = Built::new();
+    static PAGES: BuiltOnce<Vec<Vec<CutPoint>>> = BuiltOnce::new();
     let pages = PAGES.get(|| {
         let mut random = fastrand::Rng::with_seed(1);
         let mut page = || {
@@ -374,7 +375,7 @@ fn chooser() -> Outcome<Cast> {
         .actor("left", |world| world.insert(&[14]))
         .actor("right", |world| world.lookup(60))
         .check(|world| {
-            let goal = Goal { capacity: 390, target: 200, reach: 80 };
+            let goal = CutGoal { capacity: 390, target: 200, reach: 80 };
             (0..)
                 .zip(pages.iter())
                 .try_for_each(|(seed, page)| split_points::check_choice(page, goal, seed))?;

@@ -8,11 +8,11 @@ use latchwork_harness::{
 };
 
 use super::btree::{FULL, TALL_AND_HOLLOW};
-use super::btree_standby::Recording;
-use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
+use super::btree_standby::TreeRecording;
+use crate::fixture::aftermath::{ContentsChecker, Promises, open, opened, restarted};
 use crate::fixture::shorthand::{open_database, remove_file};
-use crate::fixture::tree::{self, TheTree, TreeWorld, open_tree};
-use crate::fixture::{Built, small_options, unless_disk_failed};
+use crate::fixture::tree::{self, TreeContents, TreeWorld, open_tree};
+use crate::fixture::{BuiltOnce, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
     suite
@@ -129,7 +129,7 @@ fn build() -> Outcome<Cast> {
                 }
                 found => opened(found).map(|_| reached("tree is whole"))?,
             }
-            Promises::exactly(FULL.built).check(&TheTree.audit(&database)?)
+            Promises::exactly(FULL.built).check(&TreeContents.audit(&database)?)
         })
 }
 
@@ -137,9 +137,9 @@ fn build() -> Outcome<Cast> {
 /// has no downlink. Two writers delete an entry from each half, and the split must be finished when
 /// they are done.
 fn unfinished_split() -> Outcome<Cast> {
-    static INTERRUPTED: Built<SimDisk> = Built::new();
+    static INTERRUPTED: BuiltOnce<SimDisk> = BuiltOnce::new();
     let interrupted = INTERRUPTED.get(|| {
-        let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
+        let recording = TreeRecording::of(&FULL, |primary| primary.insert(&[44]))?;
         recording.cut(recording.streams_within_splits()?[0])
     })?;
     let entries = [FULL.built, &[44]].concat();

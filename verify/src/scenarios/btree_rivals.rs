@@ -12,16 +12,16 @@ use latchwork_storage::index::btree::BTreeEntry;
 use latchwork_storage::index::btree::Direction::Forward;
 
 use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
-use super::btree_standby::Recording;
+use super::btree_standby::TreeRecording;
 use crate::fixture::shorthand::{log_end, open_database};
-use crate::fixture::tree::{Shape, TREE, TreeWorld, create_from, open_tree, scan};
-use crate::fixture::{Built, OrBroken, check_pool, no_damage, small_options};
+use crate::fixture::tree::{TREE, TreeShape, TreeWorld, create_from, open_tree, scan};
+use crate::fixture::{BuiltOnce, OrBroken, check_pool, no_damage, small_options};
 
 pub(super) fn add(suite: &mut Suite) {
     suite
         .scenario(
             Scenario::new("btree/two-vacuums", "Two vacuums find the same leaves empty", || {
-                Play::new(TreeWorld::open(&Shape { deleted: &FULL.built[..6], ..FULL })?)
+                Play::new(TreeWorld::open(&TreeShape { deleted: &FULL.built[..6], ..FULL })?)
                     .actor("left", TreeWorld::vacuum)
                     .actor("right", TreeWorld::vacuum)
                     .check(TreeWorld::check)
@@ -39,7 +39,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "btree/vacuum-vs-extension",
                 "Vacuum looks for free pages while a split is adding blank ones",
                 || {
-                    Play::new(TreeWorld::open(&Shape { built: &FULL.built[..3], deleted: &[] })?)
+                    Play::new(TreeWorld::open(&TreeShape { built: &FULL.built[..3], deleted: &[] })?)
                         .actor("vacuum", TreeWorld::vacuum)
                         .actor("splitter", |world| world.insert(&[14, 16, 18]))
                         .check(TreeWorld::check)
@@ -99,10 +99,10 @@ pub(super) fn add(suite: &mut Suite) {
 /// A crash has cut the log after the first inner node's split, and before its downlink was added. A
 /// writer must finish the split while a reader looks up an entry below that node.
 fn unfinished_inner_split() -> Outcome<Cast> {
-    const TALL: Shape = Shape { deleted: &[], ..TALL_AND_HOLLOW };
-    static INTERRUPTED: Built<SimDisk> = Built::new();
+    const TALL: TreeShape = TreeShape { deleted: &[], ..TALL_AND_HOLLOW };
+    static INTERRUPTED: BuiltOnce<SimDisk> = BuiltOnce::new();
     let interrupted = INTERRUPTED.get(|| {
-        let recording = Recording::of(&TALL, |primary| primary.insert(&[6]))?;
+        let recording = TreeRecording::of(&TALL, |primary| primary.insert(&[6]))?;
         recording.cut(recording.streams_within_splits()?.last().expect("there is one"))
     })?;
     let entries = [TALL.built, &[6]].concat();
@@ -119,7 +119,7 @@ fn unfinished_inner_split() -> Outcome<Cast> {
 /// two see only dead rows and must go in. The third is told that row 85 is live, so it must search
 /// as far as the last leaf and be refused.
 fn key_across_leaves() -> Outcome<Cast> {
-    static IMAGE: Built<SimDisk> = Built::new();
+    static IMAGE: BuiltOnce<SimDisk> = BuiltOnce::new();
     let key = || Key::new().integer(1);
     let image = IMAGE.get(|| {
         let disk = SimDisk::default();

@@ -10,8 +10,8 @@ use super::btree::{FULL, HOLLOW, TALL_AND_HOLLOW};
 use crate::fixture::aftermath::{Aftermath, Promises};
 use crate::fixture::replica::Recorder;
 use crate::fixture::shorthand::open_standby;
-use crate::fixture::tree::{Shape, TheTree, TreeWorld, check_scan, open_tree, scan};
-use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
+use crate::fixture::tree::{TreeContents, TreeShape, TreeWorld, check_scan, open_tree, scan};
+use crate::fixture::{BuiltOnce, OrBroken, no_damage, small_options, unless_disk_failed};
 
 const TOO_OLD: &str = "told that the read is too old";
 
@@ -55,7 +55,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A scan steps from an empty leaf onto the one that redo is unlinking",
                 || {
                     // The first empty leaf is its parent's last child, so it stays.
-                    let shape = Shape { deleted: &[28, 32, 36, 40, 44, 48], ..TALL_AND_HOLLOW };
+                    let shape = TreeShape { deleted: &[28, 32, 36, 40, 44, 48], ..TALL_AND_HOLLOW };
                     scan_vs_redo(&shape, TreeWorld::vacuum, Forward)
                 },
             )
@@ -80,7 +80,7 @@ pub(super) fn add(suite: &mut Suite) {
 }
 
 /// A backup of a tree, and the log stream of what its primary did next.
-pub(super) struct Recording {
+pub(super) struct TreeRecording {
     pub backup: SimDisk,
     stream: Vec<u8>,
     /// The stream's length at the end of each record.
@@ -89,8 +89,8 @@ pub(super) struct Recording {
     entries: Vec<u32>,
 }
 
-impl Recording {
-    pub(super) fn of(shape: &Shape, work: fn(&TreeWorld) -> Outcome) -> Outcome<Self> {
+impl TreeRecording {
+    pub(super) fn of(shape: &TreeShape, work: fn(&TreeWorld) -> Outcome) -> Outcome<Self> {
         let primary = TreeWorld::open(shape)?;
         let recorder = Recorder::start(&primary.disk, &primary.database)?;
         work(&primary)?;
@@ -137,12 +137,12 @@ impl Recording {
 /// A standby replays the primary's `work` during a scan. The scan must be complete or be told that
 /// it is too old, and the standby must end with the primary's entries.
 fn scan_vs_redo(
-    shape: &Shape,
+    shape: &TreeShape,
     work: fn(&TreeWorld) -> Outcome,
     direction: Direction,
 ) -> Outcome<Cast> {
-    static RECORDING: Built<Recording> = Built::new();
-    let recording = RECORDING.get(|| Recording::of(shape, work))?;
+    static RECORDING: BuiltOnce<TreeRecording> = BuiltOnce::new();
+    let recording = RECORDING.get(|| TreeRecording::of(shape, work))?;
     let initial = shape.entries();
     let standby = open_standby(recording.backup.copy(), &small_options(32))?;
     let database = standby.database();
@@ -174,9 +174,9 @@ fn scan_vs_redo(
 /// had got further: some of those pages are in use here, and some are past the end of the file. An
 /// insert then finishes the split while the disk stops or fills, and recovery must lose nothing.
 fn promotion() -> Outcome<Cast> {
-    static BEGUN: Built<(SimDisk, Vec<u8>)> = Built::new();
+    static BEGUN: BuiltOnce<(SimDisk, Vec<u8>)> = BuiltOnce::new();
     let (backup, stream) = BEGUN.get(|| {
-        let recording = Recording::of(&FULL, |primary| primary.insert(&[44]))?;
+        let recording = TreeRecording::of(&FULL, |primary| primary.insert(&[44]))?;
         Ok((recording.backup.copy(), recording.streams_within_splits()?[0].to_vec()))
     })?;
     let disk = backup.copy();
@@ -195,6 +195,6 @@ fn promotion() -> Outcome<Cast> {
         })
         .check(move |(disk, promises)| {
             Aftermath { disk, options: &options, promises: &promises, second_faults: &[] }
-                .run(database, &TheTree)
+                .run(database, &TreeContents)
         })
 }

@@ -6,15 +6,15 @@ use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, We
 use latchwork_storage::index::hash::HashShape;
 
 use super::maintenance::DEAD_ROW;
-use crate::fixture::isolation::Op::{Delete, Get, Insert, InsertAll};
-use crate::fixture::table::{self, HASH_SEED, Layout, Step, TableWorld, commit};
+use crate::fixture::isolation::TableOp::{Delete, Get, Insert, InsertAll};
+use crate::fixture::table::{self, HASH_SEED, Step, TableLayout, TableWorld, commit};
 use crate::fixture::{OrBroken, no_damage};
 
 const AGREEMENT: &str = "index-matches-table";
 
 /// One actor checks the database while another runs `other`.
 fn check_beside(
-    layout: &Layout,
+    layout: &TableLayout,
     options: Options,
     other: fn(&TableWorld) -> Outcome,
 ) -> Outcome<Cast> {
@@ -26,8 +26,8 @@ fn check_beside(
 
 /// Returns a layout and options for a table whose `id` has a tiny hash index. A page holds two
 /// entries, and the index splits when it has more than three for each bucket.
-fn small_buckets(rows: i64) -> (Layout, Options) {
-    let layout = Layout { rows, by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
+fn small_buckets(rows: i64) -> (TableLayout, Options) {
+    let layout = TableLayout { rows, by_id: IndexKind::Hash, ..TableLayout::TWO_ROWS };
     let mut options = table::options(48);
     options.tables.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), ..HashShape::new(75, HASH_SEED) });
@@ -56,7 +56,7 @@ pub(super) fn add(suite: &mut Suite) {
                 &[],
                 || {
                     let past: Step = |it| commit(it, &[Delete(1), Delete(2), Delete(3)]);
-                    let layout = Layout { rows: 4, past, ..Layout::TWO_ROWS };
+                    let layout = TableLayout { rows: 4, past, ..TableLayout::TWO_ROWS };
                     check_beside(&layout, table::options(48), TableWorld::vacuum)
                 },
             )
@@ -81,7 +81,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A check reads a tree whose nodes are being split",
                 &["node"],
                 || {
-                    let layout = Layout { rows: 4, ..Layout::TWO_ROWS };
+                    let layout = TableLayout { rows: 4, ..TableLayout::TWO_ROWS };
                     check_beside(&layout, table::options(48), |it| it.commit(&[InsertAll(5, 7)]))
                 },
             )
@@ -108,7 +108,7 @@ pub(super) fn add(suite: &mut Suite) {
                 &["root", "heap page"],
                 || {
                     let write = |world: &TableWorld| world.commit(&[Insert(5), Insert(6)]);
-                    check_beside(&Layout::TWO_ROWS, table::options(48), write)
+                    check_beside(&TableLayout::TWO_ROWS, table::options(48), write)
                 },
             )
             .marks(&["check met a newer row"]),

@@ -6,8 +6,8 @@ use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, Suite, Weakening, ensure, reached,
 };
 
-use crate::fixture::aftermath::{Contents, open, opened, restarted};
-use crate::fixture::hash::{HashWorld, INDEX, Layout, TheIndex, create_index, open_index};
+use crate::fixture::aftermath::{ContentsChecker, open, opened, restarted};
+use crate::fixture::hash::{HashContents, HashWorld, INDEX, Layout, create_index, open_index};
 use crate::fixture::pages::{PageWorld, WRITABLE};
 use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::{small_options, unless_disk_failed};
@@ -251,7 +251,7 @@ fn removal() -> Outcome<Cast> {
             }
             ensure!(removed.get().is_none(), "acknowledged-work-survives", "the index is back");
             reached("index is whole");
-            promises.check(&TheIndex.audit(&database)?)
+            promises.check(&HashContents.audit(&database)?)
         })
 }
 
@@ -277,6 +277,6 @@ fn creation() -> Outcome<Cast> {
                 }
                 found => opened(found).map(|_| reached("index is whole"))?,
             }
-            TheIndex.audit(&database).map(drop)
+            HashContents.audit(&database).map(drop)
         })
 }

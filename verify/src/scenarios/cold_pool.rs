@@ -8,14 +8,14 @@ use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, 
 use latchwork_lab::driver::{PageClient, TreeDriver};
 
 use super::btree::{TALL_AND_HOLLOW, vacuumed_before_opening};
-use super::btree_standby::Recording;
+use super::btree_standby::TreeRecording;
 use crate::fixture::hash::{HashWorld, Layout};
-use crate::fixture::isolation::Op::Scan;
+use crate::fixture::isolation::TableOp::Scan;
 use crate::fixture::pages::PageWorld;
 use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::table::{self, TableWorld, audit};
-use crate::fixture::tree::{Shape, TREE, TreeWorld, open_tree};
-use crate::fixture::{Built, OrBroken, check_pool, chill, no_damage, small_options};
+use crate::fixture::tree::{TREE, TreeShape, TreeWorld, open_tree};
+use crate::fixture::{BuiltOnce, OrBroken, check_pool, empty_pool, no_damage, small_options};
 
 pub(super) fn add(suite: &mut Suite) {
     let mut add = |name, about, (bug, latch), set_up: fn() -> Outcome<Cast>| {
@@ -54,7 +54,7 @@ pub(super) fn add(suite: &mut Suite) {
         ("btree/candidate-unlatched", "spare page"),
         || {
             let world = vacuumed_before_opening()?;
-            chill(&world.database, &world.disk)?;
+            empty_pool(&world.database, &world.disk)?;
             Play::new(world)
                 .actor("splitter", |world| world.insert(&[84]))
                 .actor("reader", |world| {
@@ -69,8 +69,8 @@ pub(super) fn add(suite: &mut Suite) {
         "A check and a scan read one table",
         ("heap/page-unlatched", "heap page"),
         || {
-            let world = TableWorld::open(&table::Layout::TWO_ROWS)?;
-            chill(&world.database, &world.disk)?;
+            let world = TableWorld::open(&table::TableLayout::TWO_ROWS)?;
+            empty_pool(&world.database, &world.disk)?;
             Play::new(world)
                 .actor("checker", |world| audit(&world.database).map(drop))
                 .actor("reader", |world| world.commit(&[Scan]))
@@ -121,7 +121,7 @@ fn add_pool(suite: &mut Suite) {
 /// Two actors both run `part` on a hash index with one overflow page, starting from an empty pool.
 fn cold_hash(part: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
     let world = HashWorld::open(&Layout { inserted: &[0, 16], ..Layout::SPARSE })?;
-    chill(&world.database, &world.disk)?;
+    empty_pool(&world.database, &world.disk)?;
     Play::new(world).actor("left", part).actor("right", part).check(HashWorld::check)
 }
 
@@ -129,11 +129,11 @@ fn cold_hash(part: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
 /// leaf has been deleted, and a crash has left another cut off from its parent but still linked to
 /// its siblings.
 fn checks_in_mid_deletion() -> Outcome<Cast> {
-    static INTERRUPTED: Built<SimDisk> = Built::new();
+    static INTERRUPTED: BuiltOnce<SimDisk> = BuiltOnce::new();
     let interrupted = INTERRUPTED.get(|| {
         let shape =
-            Shape { built: &TALL_AND_HOLLOW.built[..15], deleted: &[16, 20, 24, 40, 44, 48] };
-        let recording = Recording::of(&shape, TreeWorld::vacuum)?;
+            TreeShape { built: &TALL_AND_HOLLOW.built[..15], deleted: &[16, 20, 24, 40, 44, 48] };
+        let recording = TreeRecording::of(&shape, TreeWorld::vacuum)?;
         recording.cut(recording.all_but_last_record())
     })?;
     let database = open_database(interrupted.copy(), &small_options(3))?;

@@ -8,7 +8,7 @@ use latchwork_storage::index::btree::Direction::Backward;
 use super::btree::{FULL, HOLLOW};
 use super::heap::WITH_CHAIN;
 use crate::fixture::hash::{self, HashWorld};
-use crate::fixture::isolation::Op::{self, Delete, Get, Increment, Insert};
+use crate::fixture::isolation::TableOp::{self, Delete, Get, Increment, Insert};
 use crate::fixture::pages::{PageWorld, WRITABLE};
 use crate::fixture::table::{self, TableWorld};
 use crate::fixture::tree::TreeWorld;
@@ -89,9 +89,9 @@ pub(super) fn add(suite: &mut Suite) {
         &["heap page"],
         &["deadlock detected"],
         || {
-            let parts: [&[Op]; 3] =
+            let parts: [&[TableOp]; 3] =
                 [&[Delete(1), Delete(2)], &[Delete(2), Delete(3)], &[Delete(3), Delete(1)]];
-            three(&table::Layout { rows: 3, ..table::Layout::TWO_ROWS }, parts)
+            three(&table::TableLayout { rows: 3, ..table::TableLayout::TWO_ROWS }, parts)
         },
     );
     add(
@@ -100,7 +100,8 @@ pub(super) fn add(suite: &mut Suite) {
         &["unique key", "bucket", "transactions"],
         &["unique key is undecided"],
         || {
-            let layout = table::Layout { by_id: IndexKind::Hash, ..table::Layout::TWO_ROWS };
+            let layout =
+                table::TableLayout { by_id: IndexKind::Hash, ..table::TableLayout::TWO_ROWS };
             three(&layout, [&[Insert(5)]; 3])
         },
     );
@@ -120,7 +121,10 @@ pub(super) fn add(suite: &mut Suite) {
 }
 
 /// Three transactions each run their operations and try to commit.
-fn three(layout: &table::Layout, [first, second, third]: [&'static [Op]; 3]) -> Outcome<Cast> {
+fn three(
+    layout: &table::TableLayout,
+    [first, second, third]: [&'static [TableOp]; 3],
+) -> Outcome<Cast> {
     Play::new(TableWorld::open(layout)?)
         .actor("first", move |world| world.commit(first))
         .actor("second", move |world| world.commit(second))

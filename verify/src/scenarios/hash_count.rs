@@ -13,7 +13,7 @@ use latchwork_storage::index::hash::CountTuning;
 
 use crate::fixture::hash::{HashWorld, INDEX, Layout, key_of, open_index};
 use crate::fixture::shorthand::open_database;
-use crate::fixture::{Built, no_damage, small_options};
+use crate::fixture::{BuiltOnce, no_damage, small_options};
 use crate::variants::COUNTING;
 
 const ROOMY: Layout = Layout { entries_per_page: 4, ..Layout::SPARSE };
@@ -157,7 +157,7 @@ fn count(tuning: CountTuning, scripts: &'static [&'static [u32]]) -> Outcome<Cas
 /// A crash has lost the pending count of entries 2 and 3. Vacuum repairs the count while `inserter`
 /// adds two entries, the second of which splits bucket 0. The count must end at exactly five.
 fn recount(inserter: fn(&HashWorld) -> Outcome) -> Outcome<Cast> {
-    static CRASHED: Built<latchwork_harness::SimDisk> = Built::new();
+    static CRASHED: BuiltOnce<latchwork_harness::SimDisk> = BuiltOnce::new();
     let crashed = CRASHED.get(|| {
         let disk = Layout { ffactor: 1, inserted: &[0], ..ROOMY }.build(&small_options(8))?;
         let database = open_database(disk.clone(), &small_options(8))?;

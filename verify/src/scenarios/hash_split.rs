@@ -7,7 +7,7 @@ use latchwork_harness::{
 
 use crate::fixture::hash::{HashWorld, Layout, key_of, open_index};
 use crate::fixture::shorthand::open_database;
-use crate::fixture::{Built, small_options};
+use crate::fixture::{BuiltOnce, small_options};
 use crate::variants::{CLAIMING, COUNTING};
 
 /// The next insert splits bucket 0, which moves entries 2 and 18 to the new bucket.
@@ -90,7 +90,7 @@ fn lookup_vs_split() -> Outcome<Cast> {
 /// The disk filled up while bucket 1 was splitting into bucket 3, when entry 3 had moved and 19 had
 /// not. A writer on each side meets the unfinished split, while a reader must find entry 3.
 fn unfinished_split() -> Outcome<Cast> {
-    static INTERRUPTED: Built<SimDisk> = Built::new();
+    static INTERRUPTED: BuiltOnce<SimDisk> = BuiltOnce::new();
     let interrupted = INTERRUPTED.get(|| {
         let layout = Layout { buckets: 3, inserted: &[3, 19, 1, 0, 16, 32], ..ABOUT_TO_SPLIT };
         let mut options = small_options(24).log_segment_bytes(64 << 10);

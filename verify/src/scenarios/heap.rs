@@ -11,23 +11,25 @@ use latchwork::{Connection, Durability, Index, IndexKind, Query, Value};
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite};
 use latchwork_storage::index::hash::HashCode;
 
-use crate::fixture::Built;
-use crate::fixture::isolation::Op::{Delete, Find, Get, Increment, Insert, Scan, SetId, SetKey};
-use crate::fixture::table::{self, BY_KEY, HASH_SEED, Layout, TABLE, TableWorld, commit};
+use crate::fixture::BuiltOnce;
+use crate::fixture::isolation::TableOp::{
+    Delete, Find, Get, Increment, Insert, Scan, SetId, SetKey,
+};
+use crate::fixture::table::{self, BY_KEY, HASH_SEED, TABLE, TableLayout, TableWorld, commit};
 
 const ISOLATION: &str = "snapshot-isolation";
 const AGREEMENT: &str = "index-matches-table";
 
 /// Row 1 has had a heap-only update, which changed its key while that had no index.
-pub(super) const WITH_CHAIN: Layout =
-    Layout { past: |it| commit(it, &[SetKey(1, Some(7))]), ..Layout::TWO_ROWS };
+pub(super) const WITH_CHAIN: TableLayout =
+    TableLayout { past: |it| commit(it, &[SetKey(1, Some(7))]), ..TableLayout::TWO_ROWS };
 
 /// Rows 1 and 2 share a key, whose leaf is full. Row 1 has also had a heap-only update.
-pub(super) const SHARED_KEY: Layout = Layout {
+pub(super) const SHARED_KEY: TableLayout = TableLayout {
     rows: 2,
     indexes: || vec![Index::btree(BY_KEY).on("key")],
     past: |it| commit(it, &[SetKey(2, Some(1)), Increment(1)]),
-    ..Layout::TWO_ROWS
+    ..TableLayout::TWO_ROWS
 };
 
 /// Builds a B-tree on the `key` column.
@@ -70,7 +72,8 @@ pub(super) fn add(suite: &mut Suite) {
 /// Row 1 is dead, and a lookup tries to remove its index entry. Meanwhile vacuum frees the row's
 /// slot, and a new row 1 takes it. The lookup must not remove the new row's entry.
 fn cleanup_by_lookup(by_id: IndexKind) -> Outcome<Cast> {
-    let layout = Layout { by_id, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+    let layout =
+        TableLayout { by_id, past: |it| commit(it, &[Delete(1)]), ..TableLayout::TWO_ROWS };
     let mut options = table::options(48);
     options.tables.dead_run = 1;
     Play::new(TableWorld::open_with(&layout, options, Durability::Buffered)?)
@@ -125,7 +128,7 @@ fn decisions() -> Outcome<Cast> {
             including,
         ]
     };
-    Play::new(TableWorld::open(&Layout { rows: 3, indexes, ..Layout::TWO_ROWS })?)
+    Play::new(TableWorld::open(&TableLayout { rows: 3, indexes, ..TableLayout::TWO_ROWS })?)
         .actor("writer", |world| world.commit(&[Increment(1), Increment(2), SetKey(3, None)]))
         .actor("reader", |world| world.commit(&[Find(3), Scan]))
         .check(TableWorld::check)
@@ -135,7 +138,7 @@ fn decisions() -> Outcome<Cast> {
 /// then to the second, while another sets row 2's key to the second. The unique index must tell the
 /// two keys apart, and must not let both rows have the second.
 fn same_code() -> Outcome<Cast> {
-    static TWINS: Built<[i64; 2]> = Built::new();
+    static TWINS: BuiltOnce<[i64; 2]> = BuiltOnce::new();
     let &[one, other] = TWINS.get(|| {
         let mut by_code = BTreeMap::new();
         let twin_of = |key: i64| {
@@ -145,8 +148,10 @@ fn same_code() -> Outcome<Cast> {
         };
         Ok((100..).find_map(twin_of).expect("there are more keys than codes"))
     })?;
-    let layout =
-        Layout { indexes: || vec![Index::hash(BY_KEY).on("key").unique()], ..Layout::TWO_ROWS };
+    let layout = TableLayout {
+        indexes: || vec![Index::hash(BY_KEY).on("key").unique()],
+        ..TableLayout::TWO_ROWS
+    };
     Play::new(TableWorld::open(&layout)?)
         .actor("left", move |world| {
             world.commit(&[SetKey(1, Some(one)), Find(other), SetKey(1, Some(other))])
@@ -163,12 +168,13 @@ fn add_cleanup(suite: &mut Suite) {
                 "heap/update-vs-scan",
                 "Updates fill a page, prune it and move to another, under a reader",
                 || {
-                    Play::new(TableWorld::open(&Layout { rows: 3, ..Layout::TWO_FULL_PAGES })?)
-                        .actor("reader", |world| world.commit(&[Find(1), Scan]))
-                        .actor("writer", |world| {
-                            (0..2).try_for_each(|_| world.commit(&[Increment(1)]))
-                        })
-                        .check(TableWorld::check)
+                    Play::new(TableWorld::open(&TableLayout {
+                        rows: 3,
+                        ..TableLayout::TWO_FULL_PAGES
+                    })?)
+                    .actor("reader", |world| world.commit(&[Find(1), Scan]))
+                    .actor("writer", |world| (0..2).try_for_each(|_| world.commit(&[Increment(1)])))
+                    .check(TableWorld::check)
                 },
             )
             .loom(2)
@@ -229,7 +235,10 @@ fn add_cleanup(suite: &mut Suite) {
                 "heap/vacuum-vs-scan",
                 "A dead row's slot is freed and reused while its entry is being followed",
                 || {
-                    let layout = Layout { past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+                    let layout = TableLayout {
+                        past: |it| commit(it, &[Delete(1)]),
+                        ..TableLayout::TWO_ROWS
+                    };
                     Play::new(TableWorld::open(&layout)?)
                         .actor("reader", |world| world.commit(&[Get(1), Scan]))
                         .actor("vacuum", |world| {
@@ -248,7 +257,10 @@ fn add_cleanup(suite: &mut Suite) {
                 "heap/vacuum-vs-writer",
                 "A writer deletes a row and inserts its key again during a vacuum",
                 || {
-                    let layout = Layout { past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+                    let layout = TableLayout {
+                        past: |it| commit(it, &[Delete(1)]),
+                        ..TableLayout::TWO_ROWS
+                    };
                     Play::new(TableWorld::open(&layout)?)
                         .actor("writer", |world| world.commit(&[Insert(1), Increment(2)]))
                         .actor("vacuum", TableWorld::vacuum)
@@ -300,7 +312,7 @@ fn page_reuse() -> Outcome<Cast> {
         connection.vacuum()?;
         commit(connection, &[Delete(150)])
     };
-    let layout = Layout { rows: 300, by_id: IndexKind::Hash, past, ..Layout::TWO_ROWS };
+    let layout = TableLayout { rows: 300, by_id: IndexKind::Hash, past, ..TableLayout::TWO_ROWS };
     Play::new(TableWorld::open(&layout)?)
         .actor("reader", |world| world.commit(&[Find(1)]))
         .actor("vacuum", |world| {
@@ -335,10 +347,13 @@ fn add_definitions(suite: &mut Suite) {
                 "heap/compact-vs-transaction",
                 "A table moves to new files under a transaction that reads and then writes",
                 || {
-                    Play::new(TableWorld::open(&Layout { by_id: IndexKind::Hash, ..WITH_CHAIN })?)
-                        .actor("compactor", |world| world.alter(Connection::compact))
-                        .actor("user", |world| world.commit_snapshot(&[Get(1), Insert(5)]))
-                        .check(TableWorld::check)
+                    Play::new(TableWorld::open(&TableLayout {
+                        by_id: IndexKind::Hash,
+                        ..WITH_CHAIN
+                    })?)
+                    .actor("compactor", |world| world.alter(Connection::compact))
+                    .actor("user", |world| world.commit_snapshot(&[Get(1), Insert(5)]))
+                    .check(TableWorld::check)
                 },
             )
             .dfs(2)

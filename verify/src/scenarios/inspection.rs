@@ -9,9 +9,9 @@ use latchwork_harness::{ensure, once_for, reached, unobserved};
 use latchwork_storage::index::hash::HashShape;
 
 use crate::fixture::aftermath::{after_restart, open, opened};
-use crate::fixture::inspection::{Dump, expect_count, log_lines, mentions, pages};
+use crate::fixture::inspection::{DiskDump, expect_count, log_lines, mentions, pages};
 use crate::fixture::shorthand::open_database;
-use crate::fixture::{Built, OrBroken, no_damage, table, unless_disk_failed};
+use crate::fixture::{BuiltOnce, OrBroken, no_damage, table, unless_disk_failed};
 
 const SURVIVAL: &str = "acknowledged-work-survives";
 /// The number of rows that the set-up leaves in the table.
@@ -69,7 +69,7 @@ fn past(it: &mut Connection) -> latchwork::Result<()> {
 /// The process stops somewhere in a transaction. Whether or not the commit survived, each tool must
 /// agree with a real recovery of the same disk.
 fn crash_in_commit() -> Outcome<Cast> {
-    static IMAGE: Built<SimDisk> = Built::new();
+    static IMAGE: BuiltOnce<SimDisk> = BuiltOnce::new();
     let image = IMAGE.get(|| {
         let disk = SimDisk::default();
         past(&mut open_database(disk.clone(), &options())?.connect())?;
@@ -95,7 +95,7 @@ fn crash_in_commit() -> Outcome<Cast> {
                 let is_committed = recovered.rows > ROWS_BEFORE;
                 ensure!(is_committed || !is_owed, SURVIVAL, "the table is {recovered:?}");
                 reached(if is_committed { "commit listed" } else { "commit not listed" });
-                let dump = unobserved(|| Dump::of(&disk))?;
+                let dump = unobserved(|| DiskDump::of(&disk))?;
                 unobserved(|| list_log(&dump, &recovered))?;
                 // These tools all start with a recovery, so what they show depends only on its
                 // outcome.
@@ -111,7 +111,7 @@ fn stats(database: &Database) -> Outcome<TableStats> {
 }
 
 /// Checks that the inspector notices the crash, and lists the commit exactly if recovery found it.
-fn list_log(dump: &Dump, recovered: &TableStats) -> Outcome {
+fn list_log(dump: &DiskDump, recovered: &TableStats) -> Outcome {
     let inspector = Inspector::open(dump.path())?;
     ensure!(inspector.is_left_open(), "crash-noticed", "{inspector:?} takes it to be closed");
     let log = log_lines(&inspector)?;
@@ -121,7 +121,7 @@ fn list_log(dump: &Dump, recovered: &TableStats) -> Outcome {
 }
 
 /// Checks the inspector's pages, a read-only opening and a restored backup against `recovered`.
-fn inspect(dump: &Dump, recovered: &TableStats) -> Outcome {
+fn inspect(dump: &DiskDump, recovered: &TableStats) -> Outcome {
     let inspector = Inspector::open(dump.path())?;
     let log = log_lines(&inspector)?;
     expect_count("files", inspector.owners()?.len() as u64, 4)?;

@@ -7,9 +7,9 @@ use latchwork::Connection;
 use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
 
 use super::btree::{FULL, HOLLOW};
-use crate::fixture::isolation::Op::{Delete, Get, Increment, Scan};
-use crate::fixture::table::{BY_ID, Layout, TableWorld};
-use crate::fixture::tree::{Shape, TreeWorld};
+use crate::fixture::isolation::TableOp::{Delete, Get, Increment, Scan};
+use crate::fixture::table::{BY_ID, TableLayout, TableWorld};
+use crate::fixture::tree::{TreeShape, TreeWorld};
 
 const HOLDS: &[&str] = &["held snapshot", "snapshot generation"];
 const HORIZON: &str = "horizon-holds-snapshots";
@@ -111,9 +111,9 @@ fn add_snapshots(suite: &mut Suite) {
 
 /// A connection caches the tree's inner nodes before `rival` changes the tree. It then looks up 60
 /// and inserts `entry`, and must notice if its copies lead it to the wrong leaf.
-fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Outcome<Cast> {
+fn sketching(shape: &TreeShape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Outcome<Cast> {
     let world = TreeWorld::open(shape)?;
-    let mut connection = world.sketcher()?;
+    let mut connection = world.connect_with_cached_nodes()?;
     Play::new(world)
         .actor("rival", rival)
         .actor("sketcher", move |world| {
@@ -128,7 +128,7 @@ fn sketching(shape: &Shape, rival: fn(&TreeWorld) -> Outcome, entry: u32) -> Out
 fn sketch_made_during_split() -> Outcome<Cast> {
     let world = TreeWorld::open(&FULL)?;
     let mut connection = world.connect();
-    connection.handle.cache_every(0);
+    connection.handle.set_searches_per_copy(0);
     Play::new(world)
         .actor("splitter", |world| world.insert(&[44]))
         .actor("sketcher", move |world| {
@@ -140,7 +140,7 @@ fn sketch_made_during_split() -> Outcome<Cast> {
 
 /// Opens a table, and a connection that has kept the snapshot of an earlier transaction.
 fn with_kept_snapshot() -> Outcome<(TableWorld, Connection)> {
-    let world = TableWorld::open(&Layout::TWO_ROWS)?;
+    let world = TableWorld::open(&TableLayout::TWO_ROWS)?;
     let mut connection = world.database.connect();
     world.commit_with(&mut connection, &[Scan])?;
     Ok((world, connection))

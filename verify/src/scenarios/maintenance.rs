@@ -4,14 +4,17 @@ use latchwork::{Connection, Durability, IndexKind, Transaction, Type};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
 use latchwork_lab::driver::PageClient;
 
-use crate::fixture::isolation::Op::{Delete, Get, Increment, Insert, SetId};
+use crate::fixture::isolation::TableOp::{Delete, Get, Increment, Insert, SetId};
 use crate::fixture::shorthand::{open_database, vacuum_step};
-use crate::fixture::table::{self, BY_ID, Layout, TABLE, TableWorld, audit, commit};
+use crate::fixture::table::{self, BY_ID, TABLE, TableLayout, TableWorld, audit, commit};
 use crate::fixture::{OrBroken, data_files, no_damage};
 
 /// Row 1 has been deleted, and its entry is still in the hash index on `id`.
-pub(super) const DEAD_ROW: Layout =
-    Layout { by_id: IndexKind::Hash, past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS };
+pub(super) const DEAD_ROW: TableLayout = TableLayout {
+    by_id: IndexKind::Hash,
+    past: |it| commit(it, &[Delete(1)]),
+    ..TableLayout::TWO_ROWS
+};
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, focus, set_up: fn() -> Outcome<Cast>| {
@@ -72,7 +75,7 @@ fn add_rows(suite: &mut Suite) {
     suite
         .scenario(
             Scenario::new("heap/refused-update-vs-writer", about, || {
-                let layout = Layout { rows: 3, ..Layout::TWO_ROWS };
+                let layout = TableLayout { rows: 3, ..TableLayout::TWO_ROWS };
                 super::txn::race(&layout, &[SetId(1, 2)], &[Increment(3)])
             })
             .dfs(2)
@@ -84,7 +87,7 @@ fn add_rows(suite: &mut Suite) {
                 "A value is read from a page on which another's is being deleted",
                 || {
                     super::txn::race(
-                        &Layout { padding: 300, ..Layout::TWO_ROWS },
+                        &TableLayout { padding: 300, ..TableLayout::TWO_ROWS },
                         &[Get(1)],
                         &[Delete(2)],
                     )
@@ -98,7 +101,7 @@ fn add_rows(suite: &mut Suite) {
                 "heap/vacuum-vs-definition",
                 "Vacuum looks through the catalog's versions as another is added",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("vacuum", TableWorld::vacuum)
                         .actor("admin", |world| {
                             world.alter(|it| it.add_column(TABLE, "more", Type::Bool))
@@ -150,7 +153,7 @@ fn pending_count_vs_drop() -> Outcome<Cast> {
 fn background_step() -> Outcome<Cast> {
     let mut options = table::options(48).auto_vacuum(true);
     options.tables.min_garbage = 1;
-    let world = TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?;
+    let world = TableWorld::open_with(&TableLayout::TWO_ROWS, options, Durability::Buffered)?;
     vacuum_step(&world.database)?;
     world.commit(&[Delete(1)])?;
     Play::new(world)
@@ -161,7 +164,7 @@ fn background_step() -> Outcome<Cast> {
 
 /// Two threads each read a row through one shared transaction, and each must find its own.
 fn shared_transaction() -> Outcome<Cast> {
-    let world = TableWorld::open(&Layout::TWO_ROWS)?;
+    let world = TableWorld::open(&TableLayout::TWO_ROWS)?;
     // An actor cannot borrow from the set-up, so the connection is leaked. There are few
     // executions.
     let transaction = Box::leak(Box::new(world.database.connect())).begin()?;

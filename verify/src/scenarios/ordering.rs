@@ -11,17 +11,17 @@ use latchwork_harness::{Cast, DATA_RACE, Outcome, Play, Scenario, Suite, ensure,
 
 const RECEIVED: &str = "received";
 
-type Send = fn(&AtomicU32);
-type Receive = fn(&AtomicU32) -> bool;
+type SetFlag = fn(&AtomicU32);
+type ReadFlag = fn(&AtomicU32) -> bool;
 
 pub(super) fn add(suite: &mut Suite) {
-    let mut add = |name, about, marks, send: Send, receive: Receive| {
+    let mut add = |name, about, marks, send: SetFlag, receive: ReadFlag| {
         let scenario = Scenario::new(name, about, move || hand_over(send, receive));
         suite.scenario(scenario.loom_exhaustive().dfs_exhaustive().marks(marks));
     };
-    let release: Send = |it| it.store(1, Release);
-    let relaxed: Send = |it| it.store(1, Relaxed);
-    let acquire: Receive = |flag| flag.load(Acquire) > 0;
+    let release: SetFlag = |it| it.store(1, Release);
+    let relaxed: SetFlag = |it| it.store(1, Relaxed);
+    let acquire: ReadFlag = |flag| flag.load(Acquire) > 0;
     let ordered = &[RECEIVED][..];
     let racy = &[RECEIVED, DATA_RACE][..];
     add("sync/release-acquire", "A release and an acquire order data", ordered, release, acquire);
@@ -36,7 +36,7 @@ pub(super) fn add(suite: &mut Suite) {
         |flag| _ = (flag.store(1, Release), flag.fetch_add(1, Relaxed)),
         |flag| flag.load(Acquire) == 2,
     );
-    let acquire_by_fence: Receive = |flag| (flag.load(Relaxed) > 0, fence(Acquire)).0;
+    let acquire_by_fence: ReadFlag = |flag| (flag.load(Relaxed) > 0, fence(Acquire)).0;
     add(
         "sync/fences",
         "Fences order data around relaxed accesses",
@@ -58,7 +58,7 @@ pub(super) fn add(suite: &mut Suite) {
 
 /// A sender writes plain data and sets a flag with `send`. A receiver that sees the flag with
 /// `receive` reads the data, which is a race unless those two order it.
-fn hand_over(send: Send, receive: Receive) -> Outcome<Cast> {
+fn hand_over(send: SetFlag, receive: ReadFlag) -> Outcome<Cast> {
     Play::new((Plain::new("data", 0), AtomicU32::new(0)))
         .actor("sender", move |(data, flag)| {
             data.set(1);

@@ -11,19 +11,19 @@ use latchwork_storage::config::Tuning;
 
 use super::heap::index_keys;
 use super::txn::race;
-use crate::fixture::isolation::Op::{
+use crate::fixture::isolation::TableOp::{
     self, Delete, DeleteKey, Find, FirstFrom, Get, Increment, Insert, LastUpTo, Note, Scan, SetKey,
 };
-use crate::fixture::table::{self, BY_KEY, Layout, NOTES, TableWorld};
+use crate::fixture::table::{self, BY_KEY, NOTES, TableLayout, TableWorld};
 
 const SERIALIZABLE: &str = "serializable";
 const FAILED: &str = "validation failed";
 
 /// With [`RIGHT`], the simplest write skew: each reads the row that the other increments.
-const LEFT: &[Op] = &[Get(2), Increment(1)];
-const RIGHT: &[Op] = &[Get(1), Increment(2)];
-const WITH_TREE: Layout =
-    Layout { indexes: || vec![Index::btree(BY_KEY).on("key")], ..Layout::TWO_ROWS };
+const LEFT: &[TableOp] = &[Get(2), Increment(1)];
+const RIGHT: &[TableOp] = &[Get(1), Increment(2)];
+const WITH_TREE: TableLayout =
+    TableLayout { indexes: || vec![Index::btree(BY_KEY).on("key")], ..TableLayout::TWO_ROWS };
 
 fn scenario(name: &'static str, about: &'static str, set_up: fn() -> Outcome<Cast>) -> Scenario {
     Scenario::new(name, about, set_up).dfs(2).focus(&["transactions"])
@@ -32,7 +32,11 @@ fn scenario(name: &'static str, about: &'static str, set_up: fn() -> Outcome<Cas
 /// Each of two transactions looks for a key that is not there, and inserts the key that the other
 /// looks for. If they overlap, only one may commit.
 fn phantoms(indexes: fn() -> Vec<Index>) -> Outcome<Cast> {
-    race(&Layout { indexes, ..Layout::TWO_ROWS }, &[Find(5), Insert(6)], &[Find(6), Insert(5)])
+    race(
+        &TableLayout { indexes, ..TableLayout::TWO_ROWS },
+        &[Find(5), Insert(6)],
+        &[Find(6), Insert(5)],
+    )
 }
 
 pub(super) fn add(suite: &mut Suite) {
@@ -63,7 +67,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
     suite
         .scenario(
             scenario("txn/write-skew", "Each of two reads the row that the other changes", || {
-                race(&Layout::TWO_ROWS, LEFT, RIGHT)
+                race(&TableLayout::TWO_ROWS, LEFT, RIGHT)
             })
             .loom(2)
             .threads(50)
@@ -99,7 +103,13 @@ fn add_ways_of_reading(suite: &mut Suite) {
             scenario(
                 "txn/dropped-iterators",
                 "Each takes one row from an end of a range, and inserts at the other's end",
-                || race(&Layout::TWO_ROWS, &[FirstFrom(0), Insert(3)], &[LastUpTo(9), Insert(0)]),
+                || {
+                    race(
+                        &TableLayout::TWO_ROWS,
+                        &[FirstFrom(0), Insert(3)],
+                        &[LastUpTo(9), Insert(0)],
+                    )
+                },
             )
             .marks(&[FAILED]),
         )
@@ -110,7 +120,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
         .scenario(scenario(
             "txn/disjoint-keys",
             "Two take rows from opposite ends of one leaf, and both commit",
-            || race(&Layout::TWO_ROWS, &[FirstFrom(0), Insert(0)], &[LastUpTo(9), Insert(3)]),
+            || race(&TableLayout::TWO_ROWS, &[FirstFrom(0), Insert(0)], &[LastUpTo(9), Insert(3)]),
         ))
         .bug(
             Bug::new("txn/unread-range-noted", "A range is noted whole, however little is taken")
@@ -132,7 +142,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
             scenario(
                 "txn/refused-duplicates",
                 "Each is refused a key, and deletes the row that refused the other",
-                || race(&Layout::TWO_ROWS, &[Insert(2), Delete(1)], &[Insert(1), Delete(2)]),
+                || race(&TableLayout::TWO_ROWS, &[Insert(2), Delete(1)], &[Insert(1), Delete(2)]),
             )
             .focus(&["root"])
             .marks(&[FAILED]),
@@ -150,7 +160,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
 fn add_order(suite: &mut Suite) {
     let skew_with_faults = |faults| {
         let options = table::options(48);
-        let world = TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Synced)?;
+        let world = TableWorld::open_with(&TableLayout::TWO_ROWS, options, Durability::Synced)?;
         Play::new(world.exploring(faults))
             .actor("left", |world| world.commit(LEFT))
             .actor("right", |world| world.commit(RIGHT))
@@ -176,7 +186,7 @@ fn add_order(suite: &mut Suite) {
                 "txn/read-only-anomaly",
                 "One commit overwrites what an earlier one read, and a reader sees them in that order",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("earlier", |world| world.commit(LEFT))
                         .actor("later", |world| {
                             world.commit(&[Increment(2)]).and_then(|()| world.commit(&[Scan]))
@@ -196,7 +206,7 @@ fn add_order(suite: &mut Suite) {
                 "txn/serializable-vs-other-kinds",
                 "What is read is changed by a snapshot transaction, or by an exclusive one",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("serializable", |world| world.commit(&[Get(2), Get(5), Increment(1)]))
                         .actor("others", |world| {
                             world.commit_snapshot(RIGHT)?;
@@ -214,12 +224,14 @@ fn add_order(suite: &mut Suite) {
 fn skew_within(limit: fn(&mut Tuning)) -> Outcome<Cast> {
     let mut options = table::options(48);
     limit(&mut options.storage.tuning);
-    Play::new(TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?.coarse())
-        .actor("left", |world| world.commit(&[Get(0), Get(5), Increment(1)]))
-        .actor("right", |world| {
-            world.commit(&[Insert(9)]).and_then(|()| world.commit(&[Get(1), Insert(5)]))
-        })
-        .check(TableWorld::check)
+    Play::new(
+        TableWorld::open_with(&TableLayout::TWO_ROWS, options, Durability::Buffered)?.coarse(),
+    )
+    .actor("left", |world| world.commit(&[Get(0), Get(5), Increment(1)]))
+    .actor("right", |world| {
+        world.commit(&[Insert(9)]).and_then(|()| world.commit(&[Get(1), Insert(5)]))
+    })
+    .check(TableWorld::check)
 }
 
 /// Adds the scenarios in which read sets or write sets outgrow their memory.
@@ -268,8 +280,8 @@ fn add_limits(suite: &mut Suite) {
 fn miss_across(maintenance: table::Step) -> Outcome<Cast> {
     let notes =
         |it: &mut Connection| it.create_table(&Table::new(NOTES).column("n", Type::Integer));
-    Play::new(TableWorld::open(&Layout { past: notes, ..WITH_TREE })?)
-        .actor("reader", |world| world.commit(&[Op::Filter(5), Note]))
+    Play::new(TableWorld::open(&TableLayout { past: notes, ..WITH_TREE })?)
+        .actor("reader", |world| world.commit(&[TableOp::Filter(5), Note]))
         .actor("maintainer", move |world| world.alter(maintenance))
         .actor("inserter", |world| world.commit(&[Insert(5)]))
         .check(TableWorld::check)
@@ -301,7 +313,7 @@ fn add_maintenance(suite: &mut Suite) {
                 "txn/validation-vs-index-build",
                 "One reads from before an index was built, and the other through that index",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("older", |world| world.commit(&[DeleteKey(5), Insert(6)]))
                         .actor("builder", |world| {
                             world.alter(index_keys)?;

@@ -10,11 +10,11 @@ use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suit
 use latchwork_harness::{ensure, reached, unobserved};
 use latchwork_lab::driver::PageClient;
 
-use crate::fixture::aftermath::{Contents, Promises, open, opened, restarted};
-use crate::fixture::hash::{HashWorld, Layout, TheIndex, entries_of, open_index};
+use crate::fixture::aftermath::{ContentsChecker, Promises, open, opened, restarted};
+use crate::fixture::hash::{HashContents, HashWorld, Layout, entries_of, open_index};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
 use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, open_standby};
-use crate::fixture::{Built, OrBroken, locked, no_damage, small_options, unless_disk_failed};
+use crate::fixture::{BuiltOnce, OrBroken, locked, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
     suite
@@ -171,7 +171,7 @@ fn backup() -> Outcome<Cast> {
                 reached("backup holds a concurrent insert");
             }
             no_damage(&index.check_with_pending(None)?)?;
-            owed.until(&world.promises).check(&TheIndex.audit(&standby.promote()?)?)
+            owed.until(&world.promises).check(&HashContents.audit(&standby.promote()?)?)
         })
 }
 
@@ -195,7 +195,7 @@ fn ship_vs_commit() -> Outcome<Cast> {
             let mut standby = opened(open_standby(backup, &world.options))?;
             standby.receive(&stream[..]).or_broken()?;
             let shipped = entries_of(&open_index(&standby.database())?)?;
-            let kept = TheIndex.audit(&opened(open(&powerless, &world.options))?)?;
+            let kept = HashContents.audit(&opened(open(&powerless, &world.options))?)?;
             if shipped.contains(&1) {
                 reached("the insert was shipped");
             }
@@ -218,7 +218,7 @@ fn crashed_source() -> Outcome<Cast> {
         let target = SimDisk::default();
         back_up(restarted(&world.disk), &target).or_broken()?;
         let restored = opened(open_standby(target, &small_options(8)))?.promote()?;
-        world.promises.check(&TheIndex.audit(&restored)?)
+        world.promises.check(&HashContents.audit(&restored)?)
     })
 }
 
@@ -234,7 +234,7 @@ fn crashed_sender() -> Outcome<Cast> {
         let mut stream = Vec::new();
         open_sender(restarted(&world.disk), Some(standby.position()))?.send(&mut stream)?;
         standby.receive(&stream[..]).or_broken()?;
-        world.promises.check(&TheIndex.audit(&standby.promote()?)?)
+        world.promises.check(&HashContents.audit(&standby.promote()?)?)
     })
 }
 
@@ -286,7 +286,7 @@ impl Fork {
 /// past the fork it must refuse that stream, whether or not it still has the log to compare it
 /// with. It must still accept the original's.
 fn diverged_overlap() -> Outcome<Cast> {
-    static FORK: Built<Fork> = Built::new();
+    static FORK: BuiltOnce<Fork> = BuiltOnce::new();
     let fork = FORK.get(Fork::build)?;
     let disk = fork.backup.copy();
     let standby = Mutex::new(open_standby(disk.clone(), &Fork::options())?);
@@ -349,7 +349,7 @@ fn failing_target() -> Outcome<Cast> {
             }
             standby => {
                 reached("backup is whole");
-                world.promises.check(&TheIndex.audit(&opened(standby)?.promote()?)?)
+                world.promises.check(&HashContents.audit(&opened(standby)?.promote()?)?)
             }
         })
 }

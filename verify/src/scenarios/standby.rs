@@ -7,14 +7,16 @@ use latchwork_harness::{
     Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors, each_of, ensure, reached,
 };
 
-use crate::fixture::aftermath::{Contents, Promises, after_recovery, after_restart, open, opened};
-use crate::fixture::hash::{TheIndex, key_of, open_index};
-use crate::fixture::replica::{Follower, Replica, finds_watched};
+use crate::fixture::aftermath::{
+    ContentsChecker, Promises, after_recovery, after_restart, open, opened,
+};
+use crate::fixture::hash::{HashContents, key_of, open_index};
+use crate::fixture::replica::{HashRecording, HashStandby, finds_watched};
 use crate::fixture::shorthand::open_standby;
-use crate::fixture::{Built, OrBroken, no_damage, small_options, unless_disk_failed};
+use crate::fixture::{BuiltOnce, OrBroken, no_damage, small_options, unless_disk_failed};
 
 pub(super) fn add(suite: &mut Suite) {
-    let readers = |name, about, replica: fn() -> Outcome<&'static Replica>| {
+    let readers = |name, about, replica: fn() -> Outcome<&'static HashRecording>| {
         let scenario = Scenario::new(name, about, move || readers_vs_redo(replica()?));
         scenario.loom(2).dfs(2).pct(300).threads(100).focus(&[
             "redone page",
@@ -59,14 +61,14 @@ pub(super) fn add(suite: &mut Suite) {
             readers(
                 "standby/readers-vs-split",
                 "Lookups run while a split is redone",
-                Replica::of_split,
+                HashRecording::of_split,
             )
             .marks(&["lookup met an unfinished split", "bucket had been split"]),
         )
         .scenario(readers(
             "standby/readers-vs-compaction",
             "Lookups run while a compaction is redone",
-            Replica::of_compaction,
+            HashRecording::of_compaction,
         ))
         .bug(
             Bug::new(
@@ -113,10 +115,10 @@ pub(super) fn add(suite: &mut Suite) {
 
 /// A standby replays a recording while a reader looks up the watched entries, and must find each
 /// once.
-fn readers_vs_redo(replica: &'static Replica) -> Outcome<Cast> {
+fn readers_vs_redo(replica: &'static HashRecording) -> Outcome<Cast> {
     Play::new(replica.start(16)?)
         .actor("redo", |follower| follower.receive(&follower.replica.stream))
-        .actor("reader", Follower::look)
+        .actor("reader", HashStandby::look)
         .check(|follower| follower.replica.check_caught_up(&follower.index))
 }
 
@@ -124,11 +126,11 @@ fn readers_vs_redo(replica: &'static Replica) -> Outcome<Cast> {
 /// must keep the position that it had acknowledged, have a sound index, and catch up when it is
 /// sent the stream again.
 fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -> Outcome<Cast> {
-    let follower = Replica::of_split()?.start(5)?;
+    let follower = HashRecording::of_split()?.start(5)?;
     let start = open_standby(follower.disk.copy(), &small_options(5))?.position();
     follower.disk.explore_faults(faults);
-    let redo = move |follower: &Follower| {
-        let Replica { stream, boundaries, .. } = follower.replica;
+    let redo = move |follower: &HashStandby| {
+        let HashRecording { stream, boundaries, .. } = follower.replica;
         // The whole stream ends with a checkpoint, which leaves recovery nothing to redo. So if no
         // fault will cut the replay short, shorter streams are tried too.
         let ends = [stream.len(), boundaries[2], boundaries[boundaries.len() - 2]];
@@ -165,7 +167,7 @@ fn crash_and_resume(faults: &'static [Fault], second_faults: &'static [Fault]) -
 /// promoted beside a reader and takes a write, and may stop at any point. After a restart it must
 /// hold every entry, and be a primary if the promotion had returned.
 fn promotion() -> Outcome<Cast> {
-    let replica = Replica::of_split()?;
+    let replica = HashRecording::of_split()?;
     let follower = replica.start(16)?;
     follower.receive(&replica.stream[..replica.boundaries[2]])?;
     follower.disk.explore_faults(&[Fault::Stop]);
@@ -176,7 +178,7 @@ fn promotion() -> Outcome<Cast> {
             return Ok(());
         };
         let database = promoted.get_or_init(|| database);
-        let added = TheIndex.add(database, 6);
+        let added = HashContents.add(database, 6);
         promises.note(6, true, &added, added.is_ok() && database.sync().is_ok());
         unless_disk_failed(&follower.disk, added).map(drop)
     })
@@ -197,7 +199,7 @@ fn promotion() -> Outcome<Cast> {
                 }
                 primary => opened(primary).inspect(|_| reached("promoted"))?,
             };
-            promises.check(&TheIndex.audit(&database)?)
+            promises.check(&HashContents.audit(&database)?)
         })
     })
 }
@@ -206,11 +208,11 @@ fn promotion() -> Outcome<Cast> {
 /// stream is then sent again without its last record, and the power may fail again. The standby
 /// must not restart past what it was sent, as it would by reading on into a stale record.
 fn hole() -> Outcome<Cast> {
-    let replica = Replica::of_many_inserts()?;
+    let replica = HashRecording::of_many_inserts()?;
     let options = small_options(8);
     let follower = replica.start(8)?;
     let shorter = &replica.stream[..replica.boundaries[replica.boundaries.len() - 2]];
-    static SHORTER_END: Built<u64> = Built::new();
+    static SHORTER_END: BuiltOnce<u64> = BuiltOnce::new();
     let &shorter_end = SHORTER_END.get(|| {
         let mut standby = open_standby(replica.backup.copy(), &options)?;
         Ok(standby.receive(shorter).map(|_| standby.position())?)

@@ -7,9 +7,9 @@ use latchwork_harness::{
 
 use super::heap::{WITH_CHAIN, index_keys};
 use crate::fixture::aftermath::{open, opened, restarted};
-use crate::fixture::isolation::Op::{self, Delete, Increment, Insert, SetKey};
+use crate::fixture::isolation::TableOp::{self, Delete, Increment, Insert, SetKey};
 use crate::fixture::shorthand::open_database;
-use crate::fixture::table::{self, BY_KEY, Layout, Step, TABLE, TableWorld, commit};
+use crate::fixture::table::{self, BY_KEY, Step, TABLE, TableLayout, TableWorld, commit};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const FAULTS: &[Fault] = &[Fault::Stop, Fault::ErrorOnce, Fault::Full];
@@ -18,7 +18,7 @@ const SURVIVAL: &str = "acknowledged-work-survives";
 /// One actor does `work` through a tiny pool while the disk meets `faults`. Recovery must bring
 /// back whole transactions.
 fn alone(
-    layout: &Layout,
+    layout: &TableLayout,
     faults: &'static [Fault],
     work: fn(&TableWorld) -> Outcome,
 ) -> Outcome<Cast> {
@@ -29,8 +29,8 @@ fn alone(
 
 /// Two transactions race, and the process may stop at any disk operation. Recovery must bring back
 /// whole transactions.
-fn together(left: &'static [Op], right: &'static [Op]) -> Outcome<Cast> {
-    Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
+fn together(left: &'static [TableOp], right: &'static [TableOp]) -> Outcome<Cast> {
+    Play::new(TableWorld::synced(&TableLayout::TWO_ROWS)?)
         .actor("left", move |world| world.commit(left))
         .actor("right", move |world| world.commit(right))
         .check(TableWorld::check_recovery)
@@ -51,7 +51,11 @@ pub(super) fn add(suite: &mut Suite) {
                         commit(it, &[Delete(1), Increment(2)])?;
                         table::perform(&mut it.begin()?, Insert(9)).map(drop)
                     };
-                    alone(&Layout { past, ..Layout::TWO_FULL_PAGES }, FAULTS, TableWorld::vacuum)
+                    alone(
+                        &TableLayout { past, ..TableLayout::TWO_FULL_PAGES },
+                        FAULTS,
+                        TableWorld::vacuum,
+                    )
                 },
             )
             .marks(&["dead slot freed", "version frozen", "carried on after an error"]),
@@ -73,7 +77,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "heap/crash-in-compact",
                 "A table with large values is copied, and its old files removed",
                 || {
-                    alone(&Layout { padding: 300, ..WITH_CHAIN }, FAULTS, |world| {
+                    alone(&TableLayout { padding: 300, ..WITH_CHAIN }, FAULTS, |world| {
                         world.alter(Connection::compact)
                     })
                 },
@@ -114,17 +118,18 @@ pub(super) fn add(suite: &mut Suite) {
 /// operation in turn.
 fn add_races(suite: &mut Suite) {
     type Part = fn(&TableWorld) -> Outcome;
-    let mut add = |name, about, layout: Layout, focus, [left, right]: [(&'static str, Part); 2]| {
-        let set_up = move || {
-            let play = Play::new(TableWorld::synced(&layout)?);
-            play.actor(left.0, left.1).actor(right.0, right.1).check(TableWorld::check_recovery)
+    let mut add =
+        |name, about, layout: TableLayout, focus, [left, right]: [(&'static str, Part); 2]| {
+            let set_up = move || {
+                let play = Play::new(TableWorld::synced(&layout)?);
+                play.actor(left.0, left.1).actor(right.0, right.1).check(TableWorld::check_recovery)
+            };
+            suite.scenario(Scenario::new(name, about, set_up).crash(2).focus(focus));
         };
-        suite.scenario(Scenario::new(name, about, set_up).crash(2).focus(focus));
-    };
     add(
         "heap/crash-in-update-vs-prune",
         "Two writers prune a full page and update in it, and the machine stops",
-        Layout { rows: 3, padding: 200, ..WITH_CHAIN },
+        TableLayout { rows: 3, padding: 200, ..WITH_CHAIN },
         &["heap page"],
         [
             ("left", |it| it.commit(&[SetKey(1, None)])),
@@ -134,9 +139,12 @@ fn add_races(suite: &mut Suite) {
     add(
         "heap/crash-in-vacuum-vs-scan",
         "A dead row is vacuumed under a reader, and the machine stops",
-        Layout { past: |it| commit(it, &[Delete(1)]), ..Layout::TWO_ROWS },
+        TableLayout { past: |it| commit(it, &[Delete(1)]), ..TableLayout::TWO_ROWS },
         &["root"],
-        [("reader", |it| it.commit(&[Op::Get(1), Op::Scan])), ("vacuum", TableWorld::vacuum)],
+        [
+            ("reader", |it| it.commit(&[TableOp::Get(1), TableOp::Scan])),
+            ("vacuum", TableWorld::vacuum),
+        ],
     );
     add(
         "heap/crash-in-build-vs-writer",
@@ -154,7 +162,7 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/crash-in-commit",
                 "A transaction across several pages and indexes meets every fault",
                 || {
-                    alone(&Layout::TWO_FULL_PAGES, Fault::ALL, |world| {
+                    alone(&TableLayout::TWO_FULL_PAGES, Fault::ALL, |world| {
                         world.commit(&[Increment(1), Delete(8), Insert(9)])
                     })
                 },
@@ -178,7 +186,7 @@ fn add_transactions(suite: &mut Suite) {
                 || {
                     // The right actor is not serializable. If it were, validation would refuse it
                     // even if the check for a second writer of the row were broken.
-                    Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::synced(&TableLayout::TWO_ROWS)?)
                         .actor("left", |it| it.commit(&[Delete(1), Insert(5)]))
                         .actor("right", |it| it.commit_snapshot(&[Delete(1), Insert(6)]))
                         .check(TableWorld::check_recovery)
@@ -203,7 +211,7 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/commit-vs-checkpoint",
                 "A checkpoint falls between a commit's record and its end",
                 || {
-                    Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::synced(&TableLayout::TWO_ROWS)?)
                         .actor("writer", |world| world.commit(&[Increment(1)]))
                         .actor("checkpointer", TableWorld::checkpoint)
                         .check(TableWorld::check_recovery)
@@ -224,7 +232,7 @@ fn add_transactions(suite: &mut Suite) {
                 "txn/crash-after-read",
                 "What a reader has seen of a commit survives a crash",
                 || {
-                    Play::new(TableWorld::synced(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::synced(&TableLayout::TWO_ROWS)?)
                         .actor("writer", |world| world.commit(&[Increment(1)]))
                         .actor("reader", TableWorld::observe)
                         .check(TableWorld::check_recovery)
@@ -257,7 +265,7 @@ fn definitions() -> Outcome<Cast> {
     Play::new((disk, database, std::sync::Mutex::new(0..=0)))
         .actor("owner", |(disk, database, possible)| {
             let steps: [Step; 3] = [
-                |it| Layout::TWO_ROWS.create(it),
+                |it| TableLayout::TWO_ROWS.create(it),
                 |it| it.rename(TABLE, BY_KEY),
                 |it| it.drop_table(BY_KEY),
             ];
@@ -304,7 +312,7 @@ fn definitions() -> Outcome<Cast> {
                 "there are {files} data files"
             );
             if names.is_empty() {
-                Layout::TWO_ROWS
+                TableLayout::TWO_ROWS
                     .create(&mut connection)
                     .and_then(|()| connection.vacuum())
                     .or_broken()?;

@@ -5,9 +5,9 @@ use latchwork::{Connection, IndexKind};
 use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
 
 use crate::fixture::OrBroken;
-use crate::fixture::isolation::Op::{Delete, Get, Insert, Scan};
-use crate::fixture::pair::Pair;
-use crate::fixture::table::{Layout, TABLE, audit, commit};
+use crate::fixture::isolation::TableOp::{Delete, Get, Insert, Scan};
+use crate::fixture::pair::StandbyPair;
+use crate::fixture::table::{TABLE, TableLayout, audit, commit};
 use crate::fixture::{locked, no_damage};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -23,7 +23,7 @@ pub(super) fn add(suite: &mut Suite) {
         unlocked("standby/check-during-replay", "A check does not keep replay out", "maintenance"),
         "unexpected-error",
         || {
-            Play::new(Pair::open(&Layout::TWO_ROWS)?)
+            Play::new(StandbyPair::open(&TableLayout::TWO_ROWS)?)
                 .actor("primary and replay", |pair| {
                     pair.advance(&[|it| commit(it, &[Delete(1), Insert(5)]), Connection::vacuum])
                 })
@@ -47,9 +47,13 @@ pub(super) fn add(suite: &mut Suite) {
         ),
         DATA_RACE,
         || {
-            let layout =
-                Layout { rows: 4, padding: 200, by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
-            Play::new(Pair::unread(&layout)?)
+            let layout = TableLayout {
+                rows: 4,
+                padding: 200,
+                by_id: IndexKind::Hash,
+                ..TableLayout::TWO_ROWS
+            };
+            Play::new(StandbyPair::unread(&layout)?)
                 .actor("primary and replay", |pair| {
                     pair.advance(&[|it| {
                         it.retrying(|it| it.insert(TABLE, (5, 5, 0, &PADDING[..])))
@@ -70,7 +74,7 @@ pub(super) fn add(suite: &mut Suite) {
         ),
         DATA_RACE,
         || {
-            Play::new(Pair::open(&Layout::TWO_ROWS)?)
+            Play::new(StandbyPair::open(&TableLayout::TWO_ROWS)?)
                 .actor("promoter", |pair| {
                     let standby = locked(&pair.standby).take().expect("one actor has it");
                     standby.promote().map(drop).or_broken()
@@ -91,6 +95,6 @@ pub(super) fn add(suite: &mut Suite) {
 /// inserting it extends the heap.
 const PADDING: [u8; 150] = [0; 150];
 
-fn sound(pair: &Pair) -> Outcome {
+fn sound(pair: &StandbyPair) -> Outcome {
     audit(&pair.replica).map(drop)
 }

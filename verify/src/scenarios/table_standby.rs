@@ -8,11 +8,13 @@ use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure
 
 use super::heap::SHARED_KEY;
 use crate::fixture::aftermath::{open, opened, restarted};
-use crate::fixture::isolation::Op::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
+use crate::fixture::isolation::TableOp::{self, Delete, Find, Get, Increment, Insert, Scan, SetId};
 use crate::fixture::locked;
-use crate::fixture::pair::Pair;
+use crate::fixture::pair::StandbyPair;
 use crate::fixture::shorthand::open_standby;
-use crate::fixture::table::{self, BY_ID, Layout, Step, TABLE, TableWorld, audit, commit, perform};
+use crate::fixture::table::{
+    self, BY_ID, Step, TABLE, TableLayout, TableWorld, audit, commit, perform,
+};
 use crate::fixture::{OrBroken, no_damage, unless_disk_failed};
 
 const ISOLATION: &str = "snapshot-isolation";
@@ -20,11 +22,11 @@ const ISOLATION: &str = "snapshot-isolation";
 /// The primary takes `steps` and the standby replays them, while one transaction on the standby
 /// runs `reads`.
 fn read_during_replay(
-    layout: &Layout,
+    layout: &TableLayout,
     steps: &'static [Step],
-    reads: &'static [Op],
+    reads: &'static [TableOp],
 ) -> Outcome<Cast> {
-    Play::new(Pair::open(layout)?)
+    Play::new(StandbyPair::open(layout)?)
         .actor("reader", move |pair| pair.read(reads))
         .actor("primary and replay", move |pair| pair.advance(steps))
         .check(|pair| no_damage(&pair.replica.connect().check().or_broken()?))
@@ -53,7 +55,7 @@ pub(super) fn add(suite: &mut Suite) {
                 || {
                     const STEPS: &[Step] =
                         &[|it| commit(it, &[Increment(1), Increment(2)]), Connection::vacuum];
-                    read_during_replay(&Layout::TWO_ROWS, STEPS, &[Get(1), Get(2)])
+                    read_during_replay(&TableLayout::TWO_ROWS, STEPS, &[Get(1), Get(2)])
                 },
             )
             .loom(2)
@@ -100,7 +102,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A snapshot reads a table while its files are removed",
                 || {
                     read_during_replay(
-                        &Layout::TWO_ROWS,
+                        &TableLayout::TWO_ROWS,
                         &[|it| it.drop_table(TABLE)],
                         &[Get(1), Scan],
                     )
@@ -156,7 +158,7 @@ fn reader_vs_replacement() -> Outcome<Cast> {
         transaction.create_index(TABLE, &Index::new(BY_ID, IndexKind::Hash).on("id").unique())?;
         transaction.commit()
     };
-    let layout = Layout { by_id: IndexKind::Hash, ..Layout::TWO_ROWS };
+    let layout = TableLayout { by_id: IndexKind::Hash, ..TableLayout::TWO_ROWS };
     read_during_replay(&layout, &[REPLACE], &[Get(1)])
 }
 
@@ -164,11 +166,11 @@ fn reader_vs_replacement() -> Outcome<Cast> {
 /// afterwards. If the standby took that transaction to be still running, its snapshots would stay
 /// older than all later pruning, and even a new one would be refused.
 fn rollback_during_checkpoint() -> Outcome<Cast> {
-    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
         .actor("quitter", |world| world.roll_back(&[Delete(1)]))
         .actor("checkpointer", |world| Ok(world.database.checkpoint()?))
         .check(|world| {
-            let pair = Pair::of(world)?;
+            let pair = StandbyPair::of(world)?;
             pair.advance(&[|it| commit(it, &[Increment(2)]), Connection::vacuum])?;
             let read = perform(&mut pair.replica.connect().begin()?, Scan);
             ensure!(read.is_ok(), "fresh-snapshot-served", "with the replay over, {read:?}");
@@ -187,7 +189,7 @@ fn promotion() -> Outcome<Cast> {
         std::mem::forget(transaction);
         Ok(())
     };
-    let pair = Pair::open(&Layout::TWO_ROWS)?;
+    let pair = StandbyPair::open(&TableLayout::TWO_ROWS)?;
     let options = table::options(48);
     pair.advance(&[unfinished])?;
     pair.standby_disk.explore_faults(&[Fault::Stop]);
@@ -196,7 +198,7 @@ fn promotion() -> Outcome<Cast> {
             let standby = locked(&pair.standby).take().expect("one actor has it");
             unless_disk_failed(&pair.standby_disk, standby.promote()).map(drop)
         })
-        .check(move |Pair { standby_disk: disk, replica: before, states, .. }| {
+        .check(move |StandbyPair { standby_disk: disk, replica: before, states, .. }| {
             let is_undone = |database: &Database| {
                 let rows = audit(database)?;
                 ensure!(rows == locked(&states)[0], "transactions-atomic", "the rows are {rows:?}");

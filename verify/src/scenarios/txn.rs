@@ -4,15 +4,19 @@
 use latchwork::IndexKind;
 use latchwork_harness::{Bug, Cast, DEADLOCK, Outcome, Play, Scenario, Suite, Weakening};
 
-use crate::fixture::isolation::Op::{self, Delete, Get, Increment, Insert, Scan};
-use crate::fixture::table::{self, Layout, TableWorld};
+use crate::fixture::isolation::TableOp::{self, Delete, Get, Increment, Insert, Scan};
+use crate::fixture::table::{self, TableLayout, TableWorld};
 
 const ROWS: &[&str] = &["transactions", "heap page"];
 const ISOLATION: &str = "snapshot-isolation";
 
 /// Two serializable transactions each run their operations and try to commit. The model must
 /// explain every answer, commit and conflict.
-pub(super) fn race(layout: &Layout, left: &'static [Op], right: &'static [Op]) -> Outcome<Cast> {
+pub(super) fn race(
+    layout: &TableLayout,
+    left: &'static [TableOp],
+    right: &'static [TableOp],
+) -> Outcome<Cast> {
     Play::new(TableWorld::open(layout)?)
         .actor("left", move |world| world.commit(left))
         .actor("right", move |world| world.commit(right))
@@ -28,7 +32,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "txn/exclusive-vs-writers",
                 "Two exclusive transactions read what the other writes, beside an ordinary one",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("left", |world| world.commit_exclusive(&[Get(2), Increment(1)]))
                         .actor("right", |world| world.commit_exclusive(&[Get(1), Increment(2)]))
                         .actor("ordinary", |world| world.commit(&[Delete(1)]))
@@ -52,9 +56,9 @@ pub(super) fn add(suite: &mut Suite) {
                 "txn/freeze-vs-reader",
                 "Vacuum freezes rows and drops their status while they are read",
                 || {
-                    let layout = Layout {
+                    let layout = TableLayout {
                         past: |it| table::perform(&mut it.begin()?, Delete(1)).map(drop),
-                        ..Layout::TWO_FULL_PAGES
+                        ..TableLayout::TWO_FULL_PAGES
                     };
                     Play::new(TableWorld::open(&layout)?)
                         .actor("vacuum", TableWorld::vacuum)
@@ -85,7 +89,7 @@ fn add_rows(suite: &mut Suite) {
     suite
         .scenario(
             Scenario::new("txn/update-vs-update", "Two transactions increment one row", || {
-                race(&Layout::TWO_ROWS, &[Increment(1)], &[Increment(1)])
+                race(&TableLayout::TWO_ROWS, &[Increment(1)], &[Increment(1)])
             })
             .loom(2)
             .dfs(2)
@@ -107,7 +111,7 @@ fn add_rows(suite: &mut Suite) {
                 "txn/update-vs-rollback",
                 "A writer waits for one that rolls back, and takes its place in the chain",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("quitter", |world| world.roll_back(&[Increment(1), Increment(1)]))
                         .actor("writer", |world| world.commit(&[Increment(1)]))
                         .check(TableWorld::check)
@@ -127,7 +131,13 @@ fn add_rows(suite: &mut Suite) {
             Scenario::new(
                 "txn/commit-vs-snapshot",
                 "A reader sees both of a transaction's rows change, or neither",
-                || race(&Layout::TWO_ROWS, &[Increment(1), Delete(2)], &[Get(1), Get(2), Scan]),
+                || {
+                    race(
+                        &TableLayout::TWO_ROWS,
+                        &[Increment(1), Delete(2)],
+                        &[Get(1), Get(2), Scan],
+                    )
+                },
             )
             .loom(2)
             .dfs(2)
@@ -147,7 +157,7 @@ fn add_rows(suite: &mut Suite) {
             Scenario::new(
                 "txn/deadlock",
                 "Two transactions change two rows in opposite orders",
-                || race(&Layout::TWO_ROWS, &[Delete(1), Delete(2)], &[Delete(2), Delete(1)]),
+                || race(&TableLayout::TWO_ROWS, &[Delete(1), Delete(2)], &[Delete(2), Delete(1)]),
             )
             .loom(2)
             .dfs(2)
@@ -168,7 +178,7 @@ fn add_unique_keys(suite: &mut Suite) {
             Scenario::new(
                 "txn/unique-inserts",
                 "Two transactions insert one key of a unique B-tree",
-                || race(&Layout::TWO_ROWS, &[Insert(5)], &[Insert(5)]),
+                || race(&TableLayout::TWO_ROWS, &[Insert(5)], &[Insert(5)]),
             )
             .loom(2)
             .dfs(2)
@@ -191,7 +201,7 @@ fn add_unique_keys(suite: &mut Suite) {
                 "Two transactions insert one key of a unique hash index",
                 || {
                     race(
-                        &Layout { by_id: IndexKind::Hash, ..Layout::TWO_ROWS },
+                        &TableLayout { by_id: IndexKind::Hash, ..TableLayout::TWO_ROWS },
                         &[Insert(5)],
                         &[Insert(5)],
                     )
@@ -216,7 +226,7 @@ fn add_unique_keys(suite: &mut Suite) {
                 "txn/delete-vs-unique-insert",
                 "A key is inserted again while its deletion is committing",
                 || {
-                    Play::new(TableWorld::open(&Layout::TWO_ROWS)?)
+                    Play::new(TableWorld::open(&TableLayout::TWO_ROWS)?)
                         .actor("inserter", |world| {
                             world.commit(&[Insert(5)]).and_then(|()| world.commit(&[Scan]))
                         })

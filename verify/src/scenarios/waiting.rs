@@ -16,18 +16,18 @@ use latchwork_harness::{
     Bug, Cast, DEADLOCK, Limit, Outcome, Play, Scenario, Suite, ensure, reached,
 };
 
-use crate::fixture::isolation::Op::{self, Get, Increment, Insert};
-use crate::fixture::table::{self, Layout, TABLE, TableWorld, audit, commit, perform};
+use crate::fixture::isolation::TableOp::{self, Get, Increment, Insert};
+use crate::fixture::table::{self, TABLE, TableLayout, TableWorld, audit, commit, perform};
 use crate::fixture::{OrBroken, locked};
 
 const RIGHT_ENDING: &str = "waits-end-rightly";
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 fn open(options: Options) -> Outcome<Database> {
-    Ok(TableWorld::open_with(&Layout::TWO_ROWS, options, Durability::Buffered)?.database)
+    Ok(TableWorld::open_with(&TableLayout::TWO_ROWS, options, Durability::Buffered)?.database)
 }
 
-fn run(transaction: &mut Transaction<'_>, ops: &[Op]) -> latchwork::Result<()> {
+fn run(transaction: &mut Transaction<'_>, ops: &[TableOp]) -> latchwork::Result<()> {
     ops.iter().try_for_each(|&op| perform(transaction, op).map(drop))
 }
 
@@ -144,7 +144,7 @@ pub(super) fn add(suite: &mut Suite) {
 
 /// Commits `op` and returns true, or returns false if it timed out. The error for a timeout must
 /// name the table, and say that a row was awaited.
-fn write_or_time_out(database: &Database, op: Op) -> Outcome<bool> {
+fn write_or_time_out(database: &Database, op: TableOp) -> Outcome<bool> {
     match commit(&mut database.connect(), &[op]) {
         Err(Error::LockTimeout { table, awaited, .. }) => {
             let is_told = table.as_deref() == Some(TABLE) && awaited == Awaited::Row;
@@ -303,7 +303,7 @@ fn reserving_at_once() -> Outcome<Database> {
 /// have been too many.
 fn retry_with_reservation(
     database: &Database,
-    ops: &[Op],
+    ops: &[TableOp],
     is_allowed: impl Fn(u32) -> bool,
 ) -> Outcome {
     let mut attempts = 0;
@@ -320,7 +320,7 @@ fn retry_with_reservation(
 }
 
 /// Tries each of the transactions once, and returns how many committed.
-fn try_each_once(database: &Database, transactions: &[&[Op]]) -> Outcome<u32> {
+fn try_each_once(database: &Database, transactions: &[&[TableOp]]) -> Outcome<u32> {
     let mut connection = database.connect();
     let mut commits = 0;
     for ops in transactions {

@@ -7,10 +7,10 @@ use latchwork_harness::{
 };
 use latchwork_lab::driver::PageClient;
 
-use crate::fixture::aftermath::{Contents, Promises, open, opened};
+use crate::fixture::aftermath::{ContentsChecker, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
 use crate::fixture::shorthand::log_end;
-use crate::fixture::{Built, small_options, unless_disk_failed};
+use crate::fixture::{BuiltOnce, small_options, unless_disk_failed};
 
 const SEGMENT: u64 = 4096;
 const SHARED_SYNC: &str = "another's sync covered this commit";
@@ -286,7 +286,7 @@ fn growth_vs_recycling() -> Outcome<Cast> {
     options.storage.tuning.log_credit_bytes = 0;
     let world = PageWorld::open(options.clone())?;
     // A trial run counts the records that stop one short of needing the third segment from here.
-    static RECORDS: Built<usize> = Built::new();
+    static RECORDS: BuiltOnce<usize> = BuiltOnce::new();
     let fill = |pages: &PageClient| pages.create((2, 0));
     let &records = RECORDS.get(|| {
         let trial = PageWorld::open(options.clone())?;

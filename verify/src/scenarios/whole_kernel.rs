@@ -5,7 +5,7 @@ use latchwork::Durability;
 use latchwork_harness::{Cast, Outcome, Play, Scenario, Suite};
 
 use crate::fixture::hash::{HashWorld, Layout};
-use crate::fixture::isolation::Op::{Delete, Find, Increment, Insert, Scan, SetKey};
+use crate::fixture::isolation::TableOp::{Delete, Find, Increment, Insert, Scan, SetKey};
 use crate::fixture::shorthand::vacuum_step;
 use crate::fixture::small_options;
 use crate::fixture::table::{self, TableWorld};
@@ -80,27 +80,31 @@ fn everything() -> Outcome<Cast> {
 /// fourth runs checkpoints and vacuum.
 fn every_transaction() -> Outcome<Cast> {
     let options = table::options(16).log_segment_bytes(4096).checkpoint_bytes(4096);
-    Play::new(TableWorld::open_with(&table::Layout::TWO_FULL_PAGES, options, Durability::Written)?)
-        .actor("left", |world| {
-            world.commit(&[Increment(1), SetKey(2, Some(7)), Insert(20)])?;
-            world.commit(&[Increment(8), Delete(3), Scan])
-        })
-        .actor("right", |world| {
-            world.commit(&[Increment(8), Increment(1)])?;
-            world.roll_back(&[Insert(20), Delete(4)])?;
-            world.commit_exclusive(&[Find(7), Increment(1)])
-        })
-        .actor("admin", |world| {
-            world.alter(|it| {
-                it.create_index(table::TABLE, &latchwork::Index::hash("extra").on("value"))
-            })?;
-            world.commit(&[Scan, Find(2)])?;
-            world.alter(latchwork::Connection::compact)
-        })
-        .actor("background", |world| {
-            world.database.engine().checkpoint_step()?;
-            vacuum_step(&world.database)?;
-            world.vacuum()
-        })
-        .check(TableWorld::check)
+    Play::new(TableWorld::open_with(
+        &table::TableLayout::TWO_FULL_PAGES,
+        options,
+        Durability::Written,
+    )?)
+    .actor("left", |world| {
+        world.commit(&[Increment(1), SetKey(2, Some(7)), Insert(20)])?;
+        world.commit(&[Increment(8), Delete(3), Scan])
+    })
+    .actor("right", |world| {
+        world.commit(&[Increment(8), Increment(1)])?;
+        world.roll_back(&[Insert(20), Delete(4)])?;
+        world.commit_exclusive(&[Find(7), Increment(1)])
+    })
+    .actor("admin", |world| {
+        world.alter(|it| {
+            it.create_index(table::TABLE, &latchwork::Index::hash("extra").on("value"))
+        })?;
+        world.commit(&[Scan, Find(2)])?;
+        world.alter(latchwork::Connection::compact)
+    })
+    .actor("background", |world| {
+        world.database.engine().checkpoint_step()?;
+        vacuum_step(&world.database)?;
+        world.vacuum()
+    })
+    .check(TableWorld::check)
 }

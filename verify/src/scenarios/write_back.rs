@@ -9,8 +9,8 @@ use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, SimDisk, 
 
 use super::btree::FULL;
 use super::hash_split::ABOUT_TO_SPLIT;
-use crate::fixture::aftermath::Contents;
-use crate::fixture::hash::{HashWorld, Layout, TheIndex, create_index};
+use crate::fixture::aftermath::ContentsChecker;
+use crate::fixture::hash::{HashContents, HashWorld, Layout, create_index};
 use crate::fixture::shorthand::open_database;
 use crate::fixture::table::{self, TableWorld};
 use crate::fixture::tree::TreeWorld;
@@ -89,7 +89,7 @@ pub(super) fn add(suite: &mut Suite) {
             Play::new(open_database(SimDisk::default(), &small_options(3))?)
                 .actor("creator", |database| create_index(database).map(drop).or_broken())
                 .actor("checkpointer", |database| database.checkpoint().or_broken())
-                .check(|database| TheIndex.audit(&database).map(drop))
+                .check(|database| HashContents.audit(&database).map(drop))
         },
     );
     add(
@@ -127,7 +127,7 @@ pub(super) fn add(suite: &mut Suite) {
         &["log sync", "heap metapage", "heap page", "spare page", "bucket", "metapage"],
         &["heap extended"],
         || {
-            Play::new(TableWorld::open(&table::Layout::TWO_ROWS)?)
+            Play::new(TableWorld::open(&table::TableLayout::TWO_ROWS)?)
                 .actor("creator", |world| world.alter(create_another_table))
                 .actor("checkpointer", TableWorld::checkpoint)
                 .check(TableWorld::check)

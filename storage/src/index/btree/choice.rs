@@ -5,7 +5,7 @@
 
 /// A candidate cut between two neighbouring items.
 #[derive(Clone, Copy, Debug)]
-pub struct Point {
+pub struct CutPoint {
     /// The bytes that the left node would hold, including its high key.
     pub left: usize,
     /// The bytes that the right node would hold, including its high key.
@@ -17,7 +17,7 @@ pub struct Point {
 
 /// What the caller wants of a cut.
 #[derive(Clone, Copy, Debug)]
-pub struct Goal {
+pub struct CutGoal {
     /// The most bytes on either side.
     pub capacity: usize,
     /// The bytes wanted on the left.
@@ -32,11 +32,11 @@ pub struct Goal {
 /// The best point fits, lies in the interval, and has the least penalty there. A tie is broken
 /// uniformly at random if there is a generator, and otherwise by nearness to the target.
 pub fn choose(
-    points: &[Point],
-    goal: Goal,
+    points: &[CutPoint],
+    goal: CutGoal,
     mut random: Option<&mut fastrand::Rng>,
 ) -> Option<usize> {
-    let distance = |point: &Point| point.left.abs_diff(goal.target);
+    let distance = |point: &CutPoint| point.left.abs_diff(goal.target);
     let fitting = || {
         points.iter().enumerate().filter(|(_, point)| point.left.max(point.right) <= goal.capacity)
     };
@@ -44,7 +44,7 @@ pub fn choose(
 
     // Ties are broken by reservoir sampling: the nth point with the least penalty so far replaces
     // the current choice with probability 1/n.
-    let mut best = None::<(usize, &Point)>;
+    let mut best = None::<(usize, &CutPoint)>;
     let mut equals = 0;
     for (place, point) in fitting().filter(|(_, point)| distance(point) <= reach) {
         match best {

@@ -28,7 +28,7 @@ impl BTreeHandle {
     ///
     /// The leaf stays latched, so it cannot split, and no ancestor on the way can gain a second
     /// child.
-    pub(super) fn cut_off<'a>(
+    pub(super) fn detach_from_parent<'a>(
         &'a self,
         mut leaf: WritableNode<'a>,
         seek: Seek<'_>,

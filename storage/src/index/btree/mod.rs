@@ -102,7 +102,7 @@ pub use build::{FillPolicy, VariedFill};
 pub use check::BTreeStats;
 pub use describe::describe_page;
 pub use edit::TreeEdit;
-use node::{BTreeMeta, Capacity, METAPAGE};
+use node::{BTreeMeta, METAPAGE, NodeCapacity};
 pub use node_cache::SEARCHES_PER_COPY;
 pub use scan::Span;
 pub use scan::{BTreeEntry, Direction};
@@ -116,7 +116,7 @@ pub struct BTree {
     pool: Arc<Pool>,
     horizon: Arc<Horizon>,
     pub file: FileId,
-    capacity: Capacity,
+    capacity: NodeCapacity,
     /// How full, in percent, a split caused by ascending inserts leaves the left node.
     fillfactor: usize,
     /// How far from the middle an ordinary leaf may split, in percent of a page.
@@ -141,7 +141,7 @@ impl BTree {
             pool: Arc::clone(pool),
             horizon: Arc::clone(horizon),
             file,
-            capacity: Capacity::new(pool.config.page_size, &meta),
+            capacity: NodeCapacity::new(pool.config.page_size, &meta),
             fillfactor: meta.fillfactor.into(),
             split_reach: meta.split_reach.into(),
             free_space: FreeSpace::new(meta.free),
@@ -188,7 +188,7 @@ impl BTreeHandle {
     }
 
     /// Makes this handle copy an inner node into its cache at most once in this many searches.
-    pub fn cache_every(&self, searches: u32) {
+    pub fn set_searches_per_copy(&self, searches: u32) {
         self.node_cache.borrow_mut().searches_per_copy = searches;
     }
 

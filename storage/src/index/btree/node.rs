@@ -86,13 +86,13 @@ impl BTreeMeta {
 /// The limits on what one node holds. An item may take at most a quarter of the bytes, so an
 /// overfull node can always be split into two that fit.
 #[derive(Clone, Copy)]
-pub(super) struct Capacity {
+pub(super) struct NodeCapacity {
     pub bytes: usize,
     /// The most items, counting the high key.
     pub items: usize,
 }
 
-impl Capacity {
+impl NodeCapacity {
     pub(super) fn new(page_size: usize, meta: &BTreeMeta) -> Self {
         Self {
             bytes: page_size - HEADER_BYTES - size_of::<NodeHeader>(),

@@ -18,7 +18,7 @@ use super::search::Seek;
 use super::tuple::head_of;
 use crate::buffer::{Latched, PageRead, Prefetch};
 use crate::codec::ShortBytes;
-use crate::page::{PageId, PageNumber, REACH, SLOT_BYTES};
+use crate::page::{PageId, PageNumber, SEARCH_RADIUS, SLOT_BYTES};
 use crate::rank;
 
 /// A node is copied at most once in this many searches through it, because copying takes about as
@@ -98,7 +98,8 @@ impl Guess {
         let end = page.gap().start;
         let Some((distance, width)) = self.within else { return 0..end };
         let middle = (end as u64 * u64::from(distance) / (u64::from(width) + 1)) as usize;
-        middle.saturating_sub(REACH * SLOT_BYTES * 2 / 3)..middle + REACH * SLOT_BYTES
+        middle.saturating_sub(SEARCH_RADIUS * SLOT_BYTES * 2 / 3)
+            ..middle + SEARCH_RADIUS * SLOT_BYTES
     }
 }
 

@@ -183,7 +183,7 @@ impl BTreeHandle {
         if span.is_empty() {
             return Ok(false);
         }
-        let mut search = Search::noting_low(
+        let mut search = Search::tracking_low_bound(
             span.to.as_ref().map_or(Seek::End, |to| Seek::Before(&to.key, to.row)),
         );
         let leaf: Node<PageRead<'_>> = self.find(0, &mut search)?;

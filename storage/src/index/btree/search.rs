@@ -100,7 +100,7 @@ impl<'k> Search<'k> {
     }
 
     /// Starts a search that also works out the lower bound of the node that it finds.
-    pub(super) fn noting_low(seek: Seek<'k>) -> Self {
+    pub(super) fn tracking_low_bound(seek: Seek<'k>) -> Self {
         Self { low: Some(Bound::default()), ..Self::new(seek) }
     }
 

@@ -220,7 +220,7 @@ impl BTreeHandle {
 
     /// Adds the page to the map and to the metapage's summary if it is free. A page that an
     /// interrupted extension left blank is first formatted as spare.
-    pub(super) fn rediscover(&self, number: PageNumber) -> Result<()> {
+    pub(super) fn record_if_free(&self, number: PageNumber) -> Result<()> {
         let extension = self.tree.free_space.extension.lock();
         let is_free = match self.hint_if_free(number) {
             Err(Error::Damaged(damage)) if damage.rule == Rule::PageExists => {

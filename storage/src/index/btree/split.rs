@@ -6,10 +6,10 @@ use std::ops::Range;
 use latchwork_facade::mark;
 
 use super::BTreeHandle;
-use super::choice::{Goal, Point, choose};
+use super::choice::{CutGoal, CutPoint, choose};
 use super::edit::TreeEdit;
 use super::key::columns_to_separate;
-use super::node::{Capacity, FIRST, NodeHeader, NodeState, ROOT};
+use super::node::{FIRST, NodeCapacity, NodeHeader, NodeState, ROOT};
 use super::search::{Search, Seek, WritableNode};
 use super::tuple::{self, Bound, Tuple, deduplicate};
 use crate::buffer::Change;
@@ -33,8 +33,8 @@ pub(super) fn points(
     tuples: &[Tuple],
     level: u8,
     high_key: usize,
-    capacity: Capacity,
-) -> Vec<Point> {
+    capacity: NodeCapacity,
+) -> Vec<CutPoint> {
     let total = capacity.weight_of(tuples);
     let mut left = 0;
     let point = |pair: &[Tuple]| {
@@ -46,7 +46,7 @@ pub(super) fn points(
             0 => columns_to_separate(&pair[0].key, &pair[1].key),
             _ => separator as u32,
         };
-        Point { left: left + separator, right: total - left + high_key, penalty }
+        CutPoint { left: left + separator, right: total - left + high_key, penalty }
     };
     tuples.windows(2).map(point).collect()
 }
@@ -241,7 +241,7 @@ impl BTreeHandle {
         let entries = &tuples[FIRST..];
         let mut points = points(entries, level, capacity.weight_of(&tuples[..FIRST]), capacity);
         let percent = |share: usize| capacity.bytes * share / 100;
-        let goal = |target, reach| Goal { capacity: capacity.bytes, target, reach };
+        let goal = |target, reach| CutGoal { capacity: capacity.bytes, target, reach };
         let middle = points.first().map_or(0, |point| (point.left + point.right) / 2);
         let is_rightmost = node.header.right().is_none();
         let is_ascending = is_rightmost && is_append;

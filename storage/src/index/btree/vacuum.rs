@@ -50,7 +50,7 @@ impl BTreeVacuum {
                 let left = pages.saturating_sub((*next).into()) as u32;
                 for done in 0..left.min(PAGES_PER_STEP) {
                     session.read_ahead(file.page(PageNumber(*next)), left - done);
-                    connection.rediscover(PageNumber(*next))?;
+                    connection.record_if_free(PageNumber(*next))?;
                     *next += 1;
                 }
                 return Ok(left > 0);
@@ -146,7 +146,7 @@ impl BTreeHandle {
         // First finish any deletion that a crash or an error interrupted.
         self.unlink_dying()?;
         let seek = Seek::At(&from.key, from.row);
-        let mut search = Search::noting_low(seek);
+        let mut search = Search::tracking_low_bound(seek);
         let mut leaf = self.find_for_write(0, &mut search)?;
         let next = leaf.high_key()?;
         let tuples = leaf.tuples()?;
@@ -155,7 +155,7 @@ impl BTreeHandle {
         }
         self.remove_if(&mut leaf, tuples, is_dead)?;
         if leaf.end() == FIRST && next.is_some() {
-            self.cut_off(leaf, seek, search.low.unwrap_or_default())?;
+            self.detach_from_parent(leaf, seek, search.low.unwrap_or_default())?;
             self.unlink_dying()?;
         }
         Ok(next)

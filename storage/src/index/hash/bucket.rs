@@ -91,13 +91,13 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     /// of.
     #[inline]
     pub fn write_bucket_of(&mut self, code: HashCode) -> Result<WritableChainPage<'a>> {
-        self.write_settled(|operation| operation.bucket_of(code))
+        self.write_bucket_with(|operation| operation.bucket_of(code))
     }
 
     /// Latches a bucket by calling `latch`. If the bucket is part of an unfinished split, this
     /// finishes the split and calls `latch` again.
     #[inline]
-    pub(super) fn write_settled(
+    pub(super) fn write_bucket_with(
         &mut self,
         latch: impl Fn(&mut Self) -> Result<WritableChainPage<'a>>,
     ) -> Result<WritableChainPage<'a>> {

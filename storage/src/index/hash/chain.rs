@@ -230,14 +230,14 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
 /// A cursor over a bucket's overflow pages. It holds no latch itself, and reports a chain that
 /// loops as damage. The caller keeps the primary page latched.
 #[derive(Clone, Copy)]
-pub(super) struct Walk {
+pub(super) struct ChainCursor {
     bucket: BucketNumber,
     /// The page to visit next.
     pub next: PageId,
     visited: CycleDetector,
 }
 
-impl Walk {
+impl ChainCursor {
     /// Starts at the first overflow page of `primary`'s chain.
     #[inline]
     pub(super) fn after<'a>(primary: &ChainPage<impl Latched<'a>>) -> Self {

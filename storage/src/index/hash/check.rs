@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use latchwork_facade::mark;
 
-use super::chain::{ChainHeader, ChainPage, Split, Walk};
+use super::chain::{ChainCursor, ChainHeader, ChainPage, Split};
 use super::design::HashDesign;
 use super::handle::{HashHandle, HashOperation};
 use super::meta::{BucketNumber, METAPAGE, OverflowSlot};
@@ -214,7 +214,7 @@ impl HashChecker<'_> {
             self.found.push(primary.0.id().damage(Rule::SplitConsistent, detail));
         }
         self.entries(primary, &header);
-        let mut walk = Walk::after(primary);
+        let mut walk = ChainCursor::after(primary);
         let mut slots = BTreeSet::new();
         while let Some(page) = walk.step(operation.session)? {
             self.overflow_page(operation, &page)?;
@@ -324,7 +324,7 @@ impl HashChecker<'_> {
     ) -> Result<bool> {
         let Some(&bucket) = self.chained.get(&slot) else { return Ok(false) };
         let primary = operation.bucket::<PageRead<'_>>(bucket)?;
-        let mut walk = Walk::after(&primary);
+        let mut walk = ChainCursor::after(&primary);
         while let Some(page) = walk.step::<PageRead<'_>>(operation.session)? {
             if page.header().slot() == slot {
                 let (number, bit) = operation.state.meta.bit_of(slot);

@@ -5,7 +5,7 @@ use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
 
 use super::HashIndex;
 use super::cells::{HashCode, HashEntry};
-use super::chain::{ChainPage, Split, Walk, likely_bytes};
+use super::chain::{ChainCursor, ChainPage, Split, likely_bytes};
 use super::count::{AdaptiveCounting, Counter};
 use super::design::{HashDesign, HashEvent};
 use super::edit::HashEdit;
@@ -96,7 +96,7 @@ impl<D: HashDesign> HashHandle<D> {
 
     /// Announces a batch of `changes`, so that the last of them can update the metapage's count for
     /// all. The earlier ones normally just add to the pending count.
-    pub fn count_together(&mut self, changes: usize) {
+    pub fn combine_next_counts(&mut self, changes: usize) {
         // Each update of the count leads to at most one split. Limit the batch to half of a
         // bucket's target load, so that the splits keep up.
         let most = self.state.meta.ffactor.get() as usize / 2;
@@ -190,7 +190,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let mut search = |page: &ChainPage<PageRead<'a>>| {
             page.cells().find(code).for_each(|(_, row)| found(row));
         };
-        let mut walk = Walk::after(primary);
+        let mut walk = ChainCursor::after(primary);
         if !walk.has_ended() {
             self.prefetch_in(walk.next, code);
         }

@@ -8,7 +8,7 @@ use latchwork_facade::mark;
 
 use super::bitmap::Bitmap;
 use super::bucket::WritableChainPage;
-use super::chain::{ChainHeader, Walk};
+use super::chain::{ChainCursor, ChainHeader};
 use super::design::{HashDesign, HashEvent};
 use super::edit::HashEdit;
 use super::handle::HashOperation;
@@ -31,12 +31,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         if self.room_in(primary) > 0 {
             return Ok((None, false));
         }
-        let first = Walk::after(primary).step(self.session)?;
+        let first = ChainCursor::after(primary).step(self.session)?;
         if let Some(first) = first.filter(|first| self.room_in(first) > 0) {
             return Ok((Some(first), false));
         }
         D::add_page(self, primary)?;
-        Ok((Walk::after(primary).step(self.session)?, true))
+        Ok((ChainCursor::after(primary).step(self.session)?, true))
     }
 
     /// Puts an empty overflow page at the front of the chain.

@@ -10,12 +10,12 @@ use latchwork_facade::mark;
 
 use super::bucket::WritableChainPage;
 use super::cells::HashEntry;
-use super::chain::{ChainHeader, ChainPage, Split, SplitState, Walk};
+use super::chain::{ChainCursor, ChainHeader, ChainPage, Split, SplitState};
 use super::design::{HashDesign, HashEvent};
 use super::edit::HashEdit;
 use super::handle::HashOperation;
 use super::meta::{HashMeta, METAPAGE};
-use crate::buffer::{Latched, PageWrite, max_pages_after};
+use crate::buffer::{Latched, PageWrite, max_plausible_pages};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
 use crate::page::{PageId, PageKind};
@@ -52,7 +52,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let file = self.index.file;
         let needed = grown.pages();
         let present = files.page_count(file)?.unwrap_or(0);
-        if needed > max_pages_after(present) {
+        if needed > max_plausible_pages(present) {
             let detail = format!("it calls for {needed} pages, and the file has {present}");
             return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
         }
@@ -141,7 +141,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let old_id = old.0.id();
         self.drain(&mut old, old_id, &mut new)?;
         // Free each page as soon as it is empty, so that the new bucket's chain can reuse it.
-        let mut walk = Walk::after(&old);
+        let mut walk = ChainCursor::after(&old);
         let mut previous = None;
         while let Some(mut page) = walk.step(self.session)? {
             self.drain(&mut page, old_id, &mut new)?;

@@ -4,7 +4,7 @@ use latchwork_facade::mark;
 
 use super::bucket::WritableChainPage;
 use super::cells::{HashCode, HashEntry};
-use super::chain::Walk;
+use super::chain::ChainCursor;
 use super::design::HashDesign;
 use super::edit::HashEdit;
 use super::handle::{HashHandle, HashOperation};
@@ -73,7 +73,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<()> {
         self.read_buckets_ahead(bucket);
-        let mut primary = self.write_settled(|operation| operation.bucket(bucket))?;
+        let mut primary = self.write_bucket_with(|operation| operation.bucket(bucket))?;
         let entries = self.remove_from_chain(&mut primary, &mut |entry| is_dead(entry.row()))?;
         self.index.recount.count(bucket, entries);
         self.compact(&mut primary)
@@ -87,7 +87,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         is_dead: &mut impl FnMut(HashEntry) -> bool,
     ) -> Result<usize> {
         let mut entries = self.remove_dead(primary, is_dead)?;
-        let mut walk = Walk::after(primary);
+        let mut walk = ChainCursor::after(primary);
         while let Some(mut page) = walk.step(self.session)? {
             entries += self.remove_dead(&mut page, is_dead)?;
         }
@@ -115,9 +115,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     pub(super) fn compact(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
         let held = [primary.0.id()];
         // The next overflow page that may have room for entries from the front.
-        let mut gaps = Walk::after(primary);
+        let mut gaps = ChainCursor::after(primary);
         loop {
-            let mut rest = Walk::after(primary);
+            let mut rest = ChainCursor::after(primary);
             let Some(mut front) = rest.step::<PageWrite<'_>>(self.session)? else { return Ok(()) };
             if gaps.next == front.0.id() {
                 gaps = rest;

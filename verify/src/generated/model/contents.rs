@@ -73,7 +73,7 @@ pub(crate) enum Answer {
 
 /// A statement that the kernel has run, with the answer that it gave.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Ran {
+pub(crate) struct AnsweredStatement {
     pub statement: Statement,
     /// The table or the index that the statement named.
     pub target: &'static str,
@@ -159,8 +159,8 @@ impl Table {
     }
 
     /// Applies the write without checking unique keys, and returns how many rows it has changed.
-    fn write(&mut self, write: Write, author: &mut Author) -> usize {
-        let writer = author.transaction;
+    fn write(&mut self, write: Write, identities: &mut IdentitySource) -> usize {
+        let writer = identities.transaction;
         let mut update = |filter, change: &dyn Fn(&mut Row)| {
             let versions = self.rows.values_mut().filter(|version| version.row.passes(filter));
             let rewrite = |version: &mut Version| {
@@ -171,7 +171,7 @@ impl Table {
         };
         let inserted = match write {
             Write::Set(id, change) => {
-                return self.write(Write::SetWhere(Filter::Ids(id, id), change), author);
+                return self.write(Write::SetWhere(Filter::Ids(id, id), change), identities);
             }
             Write::SetWhere(filter, change) => {
                 return update(filter, &|row| match change {
@@ -183,7 +183,7 @@ impl Table {
             }
             Write::Increment(filter) => return update(filter, &|row| row.value += 1),
             Write::Delete(id) => {
-                return self.write(Write::DeleteWhere(Filter::Ids(id, id)), author);
+                return self.write(Write::DeleteWhere(Filter::Ids(id, id)), identities);
             }
             Write::DeleteWhere(filter) => {
                 return self.rows.extract_if(.., |_, version| version.row.passes(filter)).count();
@@ -199,18 +199,19 @@ impl Table {
             Write::InsertAll(first, last) => (first..=last).map(Row::new).collect(),
             Write::Note(_) => vec![Row::new(NOTE_ID)],
         };
-        self.rows.extend(inserted.iter().map(|&row| (author.identity(), Version { row, writer })));
+        self.rows
+            .extend(inserted.iter().map(|&row| (identities.identity(), Version { row, writer })));
         inserted.len()
     }
 }
 
 /// Gives identities to the rows and tables that one transaction creates.
-pub(super) struct Author {
+pub(super) struct IdentitySource {
     transaction: TransactionNumber,
     made: usize,
 }
 
-impl Author {
+impl IdentitySource {
     pub(super) fn new(transaction: TransactionNumber) -> Self {
         Self { transaction, made: 0 }
     }
@@ -269,24 +270,28 @@ impl Contents {
 
     /// Runs the statements on a copy of this state, and returns the result. Returns `None` if the
     /// kernel's answer to one of them is not one that it could have had here.
-    pub(super) fn after(&self, statements: &[Ran], mut author: Author) -> Option<Self> {
+    pub(super) fn after(
+        &self,
+        statements: &[AnsweredStatement],
+        mut identities: IdentitySource,
+    ) -> Option<Self> {
         let mut contents = self.clone();
-        statements.iter().all(|ran| contents.run(ran, &mut author)).then_some(contents)
+        statements.iter().all(|ran| contents.run(ran, &mut identities)).then_some(contents)
     }
 
     /// Runs one statement, and returns whether the kernel's answer to it is correct.
-    fn run(&mut self, ran: &Ran, author: &mut Author) -> bool {
+    fn run(&mut self, ran: &AnsweredStatement, identities: &mut IdentitySource) -> bool {
         let answer = match (ran.statement, self.place_of(ran.target)) {
             (Statement::Read(Read::Describe), _) => {
                 Answer::Schemas(self.tables.iter().map(Table::schema).collect())
             }
-            (Statement::Define(definition), place) => self.define(definition, place, author),
+            (Statement::Define(definition), place) => self.define(definition, place, identities),
             (_, None) => Answer::NotFound,
             (Statement::Read(read), Some(place)) => {
                 return self.tables[place].answers(read, &ran.answer);
             }
             (Statement::Write(write), Some(place)) => {
-                self.change(place, |table| table.write(write, author))
+                self.change(place, |table| table.write(write, identities))
             }
         };
         answer == ran.answer
@@ -310,12 +315,12 @@ impl Contents {
         &mut self,
         definition: Definition,
         place: Option<usize>,
-        author: &mut Author,
+        identities: &mut IdentitySource,
     ) -> Answer {
         let Some(place) = place else {
             let Definition::CreateTable(name) = definition else { return Answer::NotFound };
             self.tables.push(Table {
-                identity: author.identity(),
+                identity: identities.identity(),
                 name,
                 columns: COLUMNS,
                 indexes: Vec::new(),

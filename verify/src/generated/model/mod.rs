@@ -28,7 +28,7 @@
 //! rule 4.
 
 mod contents;
-mod words;
+mod display;
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
@@ -37,9 +37,11 @@ use std::sync::Arc;
 use latchwork_harness::linearizability::Model;
 
 use super::operations::{Kind, Read, Statement};
-use contents::Author;
-pub(crate) use contents::{Answer, Contents, Dump, Padding, Ran, Row, Schema, UPSERTED};
-pub(crate) use words::dump_in_words;
+use contents::IdentitySource;
+pub(crate) use contents::{
+    Answer, AnsweredStatement, Contents, Dump, Padding, Row, Schema, UPSERTED,
+};
+pub(crate) use display::dump_in_words;
 
 /// Identifies a transaction in the model. It is unrelated to the kernel's transaction ids. Copies
 /// and syncs take their numbers from the same series.
@@ -74,9 +76,9 @@ pub(crate) enum Floor {
 
 /// What a copy was found to hold.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Sight {
+pub(crate) enum Observation {
     /// The reads of a transaction on the standby, with their answers.
-    Reads(Vec<Ran>),
+    Reads(Vec<AnsweredStatement>),
     /// The whole contents of a standby or a backup.
     Whole(Dump),
     /// The whole contents of a copy of the primary's disk, after recovery. This does not show that
@@ -91,7 +93,7 @@ pub(crate) enum Call {
     /// A transaction on the primary takes its snapshot.
     Begin(TransactionNumber),
     /// A transaction ends. Its statements are all checked at this step, against its snapshot.
-    End(TransactionNumber, Vec<Ran>, Ending),
+    End(TransactionNumber, Vec<AnsweredStatement>, Ending),
     /// A compaction changes no contents, but the transactions that overlap it may conflict.
     CompactionBegins,
     CompactionEnds,
@@ -105,7 +107,7 @@ pub(crate) enum Call {
     /// Says what a copy turned out to hold. This step may be ordered after the commits that were in
     /// progress when the copy was made, since a copy can hold a commit that is durable but not yet
     /// visible.
-    Show(TransactionNumber, Sight),
+    Show(TransactionNumber, Observation),
     /// The primary holds exactly this, which must be a state no older than the floor. After a crash
     /// it need not be the latest.
     Hold(Floor, Dump),
@@ -115,35 +117,35 @@ pub(crate) enum Call {
 }
 
 /// Identifies a state by the number of commits that came before it.
-type Place = usize;
+type StateNumber = usize;
 
 /// What the model keeps for an open transaction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Snapshot {
     /// The state that the transaction reads.
-    place: Place,
+    place: StateNumber,
     overlaps_compaction: bool,
 }
 
 /// The model, at one point in a candidate order of the calls.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Store {
+pub(crate) struct StoreModel {
     /// Whether every commit is durable before anybody sees it.
     is_synced: bool,
     /// The states that a later call could still depend on. The others are dropped, so that two
     /// orders of commuting commits soon lead to equal models. Otherwise the search for an order
     /// would take exponential time.
-    states: BTreeMap<Place, Arc<Contents>>,
+    states: BTreeMap<StateNumber, Arc<Contents>>,
     /// The state that [`Floor::Synced`] names. This and the next two fields are lower bounds: more
     /// may be synced, durable or replayed than anybody has been told.
-    synced: Place,
-    durable: Place,
+    synced: StateNumber,
+    durable: StateNumber,
     /// This is `None` if the program has no standby.
-    replayed: Option<Place>,
+    replayed: Option<StateNumber>,
     /// The snapshot of each open transaction.
     snapshots: BTreeMap<TransactionNumber, Snapshot>,
     /// The floor of each copy or sync whose result has not yet been given.
-    copies: BTreeMap<TransactionNumber, Place>,
+    copies: BTreeMap<TransactionNumber, StateNumber>,
     /// How many compactions are in progress.
     compactions: usize,
     /// No transaction up to this number may begin. That keeps a commit whose outcome was unknown
@@ -153,13 +155,13 @@ pub(crate) struct Store {
 
 /// The hash leaves out the states' contents, which are costly to hash and are seldom the only
 /// difference between two models.
-impl Hash for Store {
+impl Hash for StoreModel {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (self.latest(), self.durable, self.replayed, &self.snapshots, &self.copies).hash(hasher);
     }
 }
 
-impl Store {
+impl StoreModel {
     /// Returns a model whose only state is `contents`. `is_synced` says that every commit is
     /// durable before anybody sees it.
     pub(crate) fn new(contents: Arc<Contents>, is_synced: bool, has_standby: bool) -> Self {
@@ -176,11 +178,11 @@ impl Store {
         }
     }
 
-    fn latest(&self) -> Place {
+    fn latest(&self) -> StateNumber {
         *self.states.keys().next_back().expect("the latest state is kept")
     }
 
-    fn place_of(&self, floor: Floor) -> Place {
+    fn place_of(&self, floor: Floor) -> StateNumber {
         match floor {
             Floor::Committed => self.latest(),
             Floor::Synced => self.synced,
@@ -192,13 +194,13 @@ impl Store {
     /// Returns the states from `start` onwards that satisfy `fits`, oldest first.
     fn places_from(
         &self,
-        start: Place,
+        start: StateNumber,
         fits: impl Fn(&Contents) -> bool,
-    ) -> impl DoubleEndedIterator<Item = Place> {
+    ) -> impl DoubleEndedIterator<Item = StateNumber> {
         self.states.range(start..).filter(move |(_, state)| fits(state)).map(|(&place, _)| place)
     }
 
-    fn sync_through(&mut self, place: Place) {
+    fn sync_through(&mut self, place: StateNumber) {
         self.synced = self.synced.max(place);
         self.durable = self.durable.max(place);
     }
@@ -208,7 +210,7 @@ impl Store {
     /// writer with an older snapshot must obey.
     fn forget_old_states(&mut self) {
         let floors = self.copies.values().copied().chain(self.replayed);
-        let floor = floors.fold(self.synced, Place::min);
+        let floor = floors.fold(self.synced, StateNumber::min);
         let mut previous: Option<Arc<Contents>> = None;
         self.states.retain(|&place, state| {
             let is_kept = place >= floor
@@ -237,11 +239,16 @@ impl Store {
 
     /// Applies rules 1 to 3 to a transaction that ends, and adds a state if it commits a write.
     /// Returns `None` if its answers or its ending are impossible at this point.
-    fn end(&mut self, number: TransactionNumber, statements: &[Ran], ending: Ending) -> Option<()> {
+    fn end(
+        &mut self,
+        number: TransactionNumber,
+        statements: &[AnsweredStatement],
+        ending: Ending,
+    ) -> Option<()> {
         let Snapshot { place: start, overlaps_compaction } = self.snapshots.remove(&number)?;
         let snapshot = &self.states[&start];
         let latest = &self.states[&self.latest()];
-        let run_on = |contents: &Contents| contents.after(statements, Author::new(number));
+        let run_on = |contents: &Contents| contents.after(statements, IdentitySource::new(number));
         // A writer obeys a unique index that is newer than its snapshot. So its answers may be
         // explained by its snapshot together with the indexes of any state since.
         let mut since = self.states.range(start..).map(|(_, state)| state);
@@ -267,7 +274,7 @@ impl Store {
                 // A table may have been renamed or dropped since the snapshot. The transaction may
                 // then be run on the latest rows under its snapshot's names, unless it has asked
                 // what the names are, or a name that it used has passed to another table.
-                let keeps_its_meaning = |ran: &Ran| {
+                let keeps_its_meaning = |ran: &AnsweredStatement| {
                     let owner = latest.owner_of(ran.target);
                     !reads_definitions(ran)
                         && (owner.is_none() || owner == snapshot.owner_of(ran.target))
@@ -290,7 +297,7 @@ impl Store {
 }
 
 /// Whether the statement's answer tells the transaction which tables or indexes exist.
-fn reads_definitions(ran: &Ran) -> bool {
+fn reads_definitions(ran: &AnsweredStatement) -> bool {
     ran.statement == Statement::Read(Read::Describe) || ran.answer == Answer::NotFound
 }
 
@@ -332,7 +339,7 @@ fn merge(snapshot: &Contents, written: &Contents, latest: &Contents) -> Option<C
     (!next.tables.iter().any(contents::Table::has_duplicates)).then_some(next)
 }
 
-impl Model for Store {
+impl Model for StoreModel {
     type Operation = Call;
 
     fn step(&self, call: &Call) -> Option<Self> {
@@ -358,13 +365,17 @@ impl Model for Store {
             Call::Replay(number) => {
                 next.replayed = self.replayed.max(Some(next.copies.remove(number)?));
             }
-            Call::Show(number, sight) => {
-                let fits = |state: &Contents| match sight {
-                    Sight::Reads(reads) => state.after(reads, Author::new(*number)).is_some(),
-                    Sight::Whole(dump) | Sight::Recovered(dump) => state.dump() == *dump,
+            Call::Show(number, observation) => {
+                let fits = |state: &Contents| match observation {
+                    Observation::Reads(reads) => {
+                        state.after(reads, IdentitySource::new(*number)).is_some()
+                    }
+                    Observation::Whole(dump) | Observation::Recovered(dump) => {
+                        state.dump() == *dump
+                    }
                 };
                 let shown = self.places_from(next.copies.remove(number)?, fits).next()?;
-                if !matches!(sight, Sight::Recovered(_)) {
+                if !matches!(observation, Observation::Recovered(_)) {
                     next.durable = self.durable.max(shown);
                 }
             }

@@ -13,10 +13,10 @@
 //! A failure prints its program with `Debug`, for pasting into `pasted.rs`. Renaming a variant
 //! therefore breaks the programs that have been kept.
 
+mod display;
 mod lists;
 #[cfg(test)]
 mod tests;
-mod words;
 
 use latchwork_harness::Fault;
 

@@ -9,9 +9,9 @@ mod fill;
 
 use latchwork_facade::sync::{random_u64, unmodelled::Arc};
 
-use super::choice::{Goal, choose};
+use super::choice::{CutGoal, choose};
 use super::edit::TreeEdit;
-use super::node::{BTreeMeta, Capacity, METAPAGE, NodeHeader, NodeState, ROOT};
+use super::node::{BTreeMeta, METAPAGE, NodeCapacity, NodeHeader, NodeState, ROOT};
 use super::scan::BTreeEntry;
 use super::sort::Sorter;
 use super::space::too_many_pages;
@@ -76,7 +76,7 @@ struct Builder<'a> {
     session: Session,
     file: FileId,
     options: &'a BuildOptions,
-    capacity: Capacity,
+    capacity: NodeCapacity,
     /// The random start of the sequence from which the fills are drawn.
     first_share: f64,
     levels: Vec<OpenNode>,
@@ -98,7 +98,7 @@ pub fn build(
     before_write: &dyn Fn() -> Result<()>,
 ) -> Result<Lsn> {
     let meta = BTreeMeta::new(options.fillfactor, options.split_reach, options.items_per_node);
-    let capacity = Capacity::new(pool.config.page_size, &meta);
+    let capacity = NodeCapacity::new(pool.config.page_size, &meta);
     let mut sorter = Sorter::new(&*pool.log.segments.disk, file, options.sort_bytes);
     for entry in entries {
         let entry = entry?;
@@ -186,7 +186,7 @@ impl Builder<'_> {
         // An inner node must keep at least two children, so that each level is smaller than the one
         // below.
         let skipped = usize::from(level > 0);
-        let goal = Goal {
+        let goal = CutGoal {
             capacity: bytes,
             target: (bytes as f64 * target / 100.0) as usize,
             reach: bytes * NARROW_REACH / 100,

@@ -11,39 +11,39 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Counts the actors that are in some state, such as holding locks.
 #[derive(Default)]
-pub(super) struct Rivals {
+pub(super) struct ActorCounter {
     /// Each guard holds a clone, so the reference count is one more than the number of guards.
-    members: Arc<()>,
+    guards: Arc<()>,
     /// How many guards have ever been made. It reveals an actor that came and went during a call.
     arrivals: AtomicUsize,
 }
 
 /// Keeps its owner counted until it is dropped.
-pub(super) struct Member {
+pub(super) struct CounterGuard {
     _share: Arc<()>,
 }
 
 /// The state of a counter at one moment, as seen by an actor that is itself counted.
 #[derive(Clone, Copy)]
-pub(super) struct Look {
-    has_company: bool,
+pub(super) struct CounterReading {
+    has_others: bool,
     arrivals: usize,
 }
 
-impl Rivals {
-    pub(super) fn join(&self) -> Member {
+impl ActorCounter {
+    pub(super) fn enter(&self) -> CounterGuard {
         self.arrivals.fetch_add(1, Relaxed);
-        Member { _share: Arc::clone(&self.members) }
+        CounterGuard { _share: Arc::clone(&self.guards) }
     }
 
     /// Takes a reading. The caller must hold one guard of this counter.
-    pub(super) fn look(&self) -> Look {
-        let members = Arc::strong_count(&self.members) - 1;
-        Look { has_company: members > 1, arrivals: self.arrivals.load(Relaxed) }
+    pub(super) fn reading(&self) -> CounterReading {
+        let guards = Arc::strong_count(&self.guards) - 1;
+        CounterReading { has_others: guards > 1, arrivals: self.arrivals.load(Relaxed) }
     }
 
     /// Whether another actor was counted when the reading was taken, or has been at any time since.
-    pub(super) fn has_had_company_since(&self, look: Look) -> bool {
-        look.has_company || self.arrivals.load(Relaxed) > look.arrivals
+    pub(super) fn has_overlapped_since(&self, reading: CounterReading) -> bool {
+        reading.has_others || self.arrivals.load(Relaxed) > reading.arrivals
     }
 }

@@ -2,7 +2,10 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Answer, Call, Dump, Ending, Floor, Padding, Ran, Row, Schema, Sight, Store};
+use super::{
+    Answer, AnsweredStatement, Call, Dump, Ending, Floor, Observation, Padding, Row, Schema,
+    StoreModel,
+};
 
 fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
@@ -37,7 +40,7 @@ pub(crate) fn dump_in_words(dump: &Dump) -> String {
     joined(dump.iter().map(|(schema, rows)| format!("{schema}: [{}]", joined(rows, ", "))), "; ")
 }
 
-impl Display for Ran {
+impl Display for AnsweredStatement {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "{} -> ", self.statement)?;
         match &self.answer {
@@ -75,10 +78,10 @@ impl Display for Call {
             Self::Copy(number, Floor::Replayed) => write!(f, "view {} of the standby", number.0),
             Self::Copy(number, _) => write!(f, "the start of copy or sync {}", number.0),
             Self::Replay(number) => write!(f, "the replay of copy {}", number.0),
-            Self::Show(number, Sight::Reads(reads)) => {
+            Self::Show(number, Observation::Reads(reads)) => {
                 write!(f, "view {}, which shows: {}", number.0, joined(reads, "; "))
             }
-            Self::Show(number, Sight::Whole(dump) | Sight::Recovered(dump)) => {
+            Self::Show(number, Observation::Whole(dump) | Observation::Recovered(dump)) => {
                 write!(f, "copy {}, which holds {}", number.0, dump_in_words(dump))
             }
             Self::Hold(_, dump) => write!(f, "a database that holds {}", dump_in_words(dump)),
@@ -87,7 +90,7 @@ impl Display for Call {
     }
 }
 
-impl Display for Store {
+impl Display for StoreModel {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "the database held {}", dump_in_words(&self.states[&self.latest()].dump()))
     }
