@@ -40,7 +40,7 @@ pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
     log.sync()?;
     target.sync_names().io_context("sync", &location)?;
     Control { role: Role::Standby, durable: log.tail.position, ..control }
-        .write(target, &Health::new())
+        .write(target, &Health::default())
 }
 
 /// Copies one data file and syncs the copy, keeping the copy of the log up to date meanwhile.

@@ -104,7 +104,7 @@ fn read_or_create_control(disk: &dyn Disk, config: &Config, role: Role) -> Resul
             // Refuse a bad pool size before anything is written.
             config.pool_config(config.page_size)?;
             let control = Control::of_new_database(config.page_size, config.segment_bytes);
-            control.write(disk, &Health::new()).map(|()| control)
+            control.write(disk, &Health::default()).map(|()| control)
         }
     }
 }

@@ -14,14 +14,16 @@ pub struct Health {
     cause: Mutex<Option<String>>,
 }
 
-impl Health {
-    pub fn new() -> Self {
+impl Default for Health {
+    fn default() -> Self {
         Self {
             is_halted: AtomicBool::new(false).labelled(Label::new("halt flag")),
             cause: Mutex::new(None).labelled(rank::HALT_CAUSE),
         }
     }
+}
 
+impl Health {
     /// Fails with [`Error::Halted`] if the database has halted.
     #[inline]
     pub fn check(&self) -> Result<()> {

@@ -140,7 +140,7 @@ impl Log {
             Tail { unwritten: Vec::new(), end, epoch: Epoch(0), redo_point: end, image_bytes: 0 };
         Ok(Self {
             segments,
-            health: Health::new(),
+            health: Health::default(),
             tuning,
             growth: Mutex::new(SegmentGrowth::from(end)).labelled(rank::LOG_GROWTH),
             secured: Mutex::new(end).labelled(rank::LOG_SPACE),

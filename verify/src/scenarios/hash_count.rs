@@ -95,7 +95,7 @@ pub(super) fn add(suite: &mut Suite) {
             .pct(200)
             .threads(100)
             .covers(&[COUNTING])
-            .focus(&["bucket", "metapage", "census position", "census sum"])
+            .focus(&["bucket", "metapage", "recount position", "recount sum"])
             .marks(&["count repaired", "try-lock failed", "split begun"]),
         )
         .scenario(
@@ -106,7 +106,7 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .loom(2)
             .dfs(2)
-            .focus(&["metapage", "census position", "census sum"])
+            .focus(&["metapage", "recount position", "recount sum"])
             .marks(&["count repaired", "split begun"]),
         )
         .bug(

@@ -18,7 +18,7 @@ use crate::page::Lsn;
 
 /// The value of `next_bucket` when no recount is needed, or it has been completed.
 const FINISHED: u32 = u32::MAX;
-const POSITION: Label = Label::new("census position").values(|next| {
+const POSITION: Label = Label::new("recount position").values(|next| {
     if next == u64::from(FINISHED) { "finished".into() } else { format!("bucket {next}") }
 });
 
@@ -44,7 +44,7 @@ impl Recount {
         Self {
             next_bucket: AtomicU32::new(next_bucket).labelled(POSITION),
             missing: AtomicI64::new(meta.ntuples.get().wrapping_neg())
-                .labelled(Label::new("census sum")),
+                .labelled(Label::new("recount sum")),
             last_crash,
         }
     }
