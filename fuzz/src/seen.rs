@@ -1,3 +1,5 @@
+//! A record of what a fuzz target reached, for the tests that replay its inputs.
+
 use std::collections::BTreeSet;
 use std::fmt::Display;
 

@@ -1,3 +1,5 @@
+//! Helpers that time work on one thread or several, and take the median of samples.
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 

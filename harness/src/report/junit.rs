@@ -1,3 +1,5 @@
+//! The JUnit XML report, with one test case for each job.
+
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};

@@ -1,3 +1,5 @@
+//! Seeded bugs: known mistakes that are armed on purpose, to show that scenarios catch them.
+
 use crate::types::job::Checker;
 use crate::types::scenario::Scenario;
 

@@ -1,3 +1,5 @@
+//! The checkers, and jobs. A job is one scenario under one checker, run in a child process.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

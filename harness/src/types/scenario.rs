@@ -1,3 +1,5 @@
+//! How a scenario is declared: its set-up, its checkers, and how much each of them explores.
+
 use std::sync::Arc;
 
 use crate::types::job::{Checker, Focus, Job};

@@ -1,3 +1,5 @@
+//! Variants: other designs behind an interface, checked by the scenarios that cover it.
+
 /// Another design behind an interface. It inherits the scenarios that cover that interface.
 #[derive(Clone, Debug)]
 pub struct Variant {

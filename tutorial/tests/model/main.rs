@@ -1,3 +1,5 @@
+//! Runs the scenarios of the tutorial's two larger examples, the stack and the checkpointer.
+
 mod checkpointer;
 mod stack;
 

@@ -1,3 +1,5 @@
+//! Draws the splits in each batch of inserts as an SVG line chart.
+
 use std::error::Error;
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! The reference implementation of the operators and functions on arrays.
+
 use latchwork::Value;
 
 use super::Meaning::{Strict, TakingNulls};

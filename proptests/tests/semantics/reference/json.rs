@@ -1,3 +1,5 @@
+//! The reference implementation of the operators, functions and casts on JSON.
+
 use latchwork::Value;
 use latchwork::serde_json::{Value as Json, json};
 

@@ -1,3 +1,5 @@
+//! The reference implementation of comparisons, three-valued logic and choices such as `CASE`.
+
 use std::cmp::Ordering;
 
 use latchwork::Value;

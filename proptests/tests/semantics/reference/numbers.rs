@@ -1,3 +1,5 @@
+//! The reference implementation of the operators and functions on integers and floats.
+
 use latchwork::Value;
 
 use super::Meaning::{Approximate, Strict};

@@ -1,3 +1,6 @@
+//! The reference implementation of the operators and functions on text and bytes, and of how
+//! values are shown as text.
+
 use latchwork::Value;
 
 use super::Meaning::{Strict, TakingNulls};
