@@ -43,7 +43,8 @@ fn read<const N: usize>(file: &dyn File, offset: u64) -> io::Result<[u8; N]> {
 
 impl Store {
     pub fn open(disk: &dyn Disk) -> io::Result<Self> {
-        let (log, data) = (disk.open("log", Mode::Create)?, disk.open("data", Mode::Create)?);
+        let log = disk.open("log", Mode::Create)?;
+        let data = disk.open("data", Mode::Create)?;
         disk.sync_names()?;
         let mut header = Header { salt: read::<1>(&*log, 0)?[0].max(1), frames: 0 };
         while read::<1>(&*log, offset(header.frames))? == [header.salt] {
@@ -62,7 +63,8 @@ impl Store {
             && header.frames > 0
         {
             mark!("log restarted");
-            (*header, *copied) = (Header { salt: header.salt % u8::MAX + 1, frames: 0 }, 0);
+            *header = Header { salt: header.salt % u8::MAX + 1, frames: 0 };
+            *copied = 0;
             self.log.write_at(0, &[header.salt])?;
         }
         self.log.write_at(offset(header.frames), &[header.salt, page, value])?;

@@ -56,7 +56,8 @@ impl<T> Stack<T> {
 
     /// Newest first.
     pub fn take_all(&self) -> Vec<T> {
-        let (mut node, mut values) = (self.top.swap(ptr::null_mut(), Acquire), Vec::new());
+        let mut node = self.top.swap(ptr::null_mut(), Acquire);
+        let mut values = Vec::new();
         while !node.is_null() {
             // SAFETY: the swap made every node on the list ours alone.
             let Node { value, next } = unsafe { free(node) };

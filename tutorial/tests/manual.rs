@@ -34,7 +34,8 @@ fn patched(file: &Path, diff: &str) -> String {
         let lines = diff.lines().filter(|line| !line.starts_with(sign));
         lines.map(|line| format!("{}\n", line.get(1..).unwrap_or(""))).collect::<String>()
     };
-    let (source, old) = (fs::read_to_string(file).unwrap(), without('+'));
+    let source = fs::read_to_string(file).unwrap();
+    let old = without('+');
     assert_eq!(source.matches(&old).count(), 1, "{} must have, once:\n{old}", file.display());
     source.replace(&old, &without('-'))
 }

@@ -12,8 +12,10 @@ type Describe = fn(u64) -> String;
 ///
 /// const ACCOUNT: Label = Label::ranked("account", 1);
 /// let accounts = [0, 1].map(|n| Mutex::new(100).labelled(ACCOUNT.at(n)));
-/// let (mut from, mut to) = (accounts[0].lock(), accounts[1].lock());
-/// (*from, *to) = (*from - 10, *to + 10);
+/// let mut from = accounts[0].lock();
+/// let mut to = accounts[1].lock();
+/// *from -= 10;
+/// *to += 10;
 ///
 /// // A step on this reads "sets node 2's next = node 5".
 /// const NEXT: Label =

@@ -8,7 +8,8 @@ use latchwork_tutorial::checkpointer::Store;
 const WRITES_SURVIVE: &str = "writes-survive";
 
 pub fn add(suite: &mut Suite) {
-    let (race, crash) = ("checkpointer/restart-vs-checkpoint", "checkpointer/power-loss");
+    let race = "checkpointer/restart-vs-checkpoint";
+    let crash = "checkpointer/power-loss";
     suite
         .rule(WRITES_SURVIVE, "A page holds the last value that was written and acknowledged.")
         .scenario(
