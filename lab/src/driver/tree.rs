@@ -134,10 +134,18 @@ impl TreeClient {
     ) -> Result<Vec<BTreeEntry>> {
         let mut span = span_of(range);
         let mut entries = Vec::new();
-        while self.handle.read_leaf(&mut span, direction, &mut |item, row| {
-            entries.push(BTreeEntry::new(item.key().into_vec(), row, item.payload));
-        })? {}
-        Ok(entries)
+        loop {
+            let leaf_start = entries.len();
+            let has_more = self.handle.read_leaf(&mut span, direction, &mut |item, row| {
+                entries.push(BTreeEntry::new(item.key().into_vec(), row, item.payload));
+            })?;
+            if direction == Direction::Backward {
+                entries[leaf_start..].reverse();
+            }
+            if !has_more {
+                return Ok(entries);
+            }
+        }
     }
 
     /// Runs one whole pass of vacuum, removing the entries whose row `is_dead`. That function is

@@ -117,8 +117,11 @@ impl Files {
         self.check_no_lost_writes(health).map(|()| bytes)
     }
 
-    /// Fails if a data file's sync has failed. It is called after a read and not before, so that it
-    /// also notices a sync that failed during the read.
+    /// Fails if a data file's sync has failed, since the system may then have dropped pages that were
+    /// written, and a read would return their old contents.
+    ///
+    /// It is called after a read and not before, so that it also notices a failure that was reported
+    /// during the read. It cannot notice one whose sync call has yet to return.
     fn check_no_lost_writes(&self, health: &Health) -> Result<()> {
         if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
     }

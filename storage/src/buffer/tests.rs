@@ -123,5 +123,6 @@ fn a_panic_in_mid_change_hides_both_pages_and_reopening_restores_them() {
     }
     assert!((2..=FRAMES).all(|number| read(&other, number).is_ok()));
     assert!(matches!(engine.close(), Err(Error::Halted { .. })));
+    drop((engine, session, other));
     assert!(read(&open(&directory).1, 1).unwrap().slots().is_empty());
 }

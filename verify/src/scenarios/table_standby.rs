@@ -159,7 +159,7 @@ fn reader_vs_replacement() -> Outcome<Cast> {
         transaction.commit()
     };
     let layout = TableLayout { by_id: IndexKind::Hash, ..TableLayout::TWO_ROWS };
-    read_during_replay(&layout, &[REPLACE], &[Get(1)])
+    read_during_replay(&layout, &[REPLACE, Connection::vacuum], &[Get(1)])
 }
 
 /// A transaction rolls back during a checkpoint, and a standby starts from a backup taken
