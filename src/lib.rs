@@ -24,7 +24,8 @@
 
 // Each layer uses only `latchwork-storage` and the layers declared before it, which tests/layers.rs
 // checks. The hidden modules are public only so that the fuzz targets and the model-checking
-// scenarios can reach them. They are not a stable interface.
+// scenarios can reach them. They are not a stable interface. A scenario is a test that runs under a
+// model checker: see verify/src/scenarios.
 mod value;
 
 #[doc(hidden)]

@@ -12,8 +12,16 @@ use latchwork_mutants::mutant::{Keys, Mutant, Sources, Switch};
 use latchwork_mutants::places::Places;
 
 /// Calls that return the guard of a lock or of a page.
-const LOCKS: [&str; 7] =
-    [".lock()", ".read()", ".write()", ".latch(", "::latch(", ".try_write(", ".overwrite("];
+const LOCKS: [&str; 8] = [
+    ".lock()",
+    ".read()",
+    ".write()",
+    ".latch(",
+    "::latch(",
+    ".try_write(",
+    ".try_latch_exclusive(",
+    ".latch_for_overwrite(",
+];
 const WAITS: [&str; 3] = [".wait(", ".wait_", "park"];
 /// Each way to wake everybody, and the same for one.
 const WAKES: [(&str, &str); 2] =

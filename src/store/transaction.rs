@@ -74,6 +74,10 @@ impl<'c> Transaction<'c> {
     /// A [serializable](crate::Connection::begin) transaction that has written something fails here
     /// with a [`Conflict`](crate::Conflict) if another has changed what it read. No other kind of
     /// transaction conflicts at commit.
+    ///
+    /// If the log cannot be written or synced, this fails with
+    /// [`OutcomeUnknown`](crate::Error::OutcomeUnknown) and the database halts. Only reopening it
+    /// shows whether the transaction has committed. After any other error, it has not.
     pub fn commit(self) -> Result<()> {
         self.0.commit()
     }

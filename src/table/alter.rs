@@ -1,6 +1,6 @@
 //! The statements that change definitions (DDL). Each locks the catalog, edits a copy of the
 //! schema, stores that as a new version of the catalog's row, and only then creates any files that
-//! the new version names (rule 5).
+//! the new version names (rule 5 in `table`).
 
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::{Details, Error, Result};
@@ -90,7 +90,7 @@ pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Res
     store_schema(executor, schema)
 }
 
-/// Removes the table from the schema. Vacuum removes its files later (rule 5).
+/// Removes the table from the schema. Vacuum removes its files later (rule 5 in `table`).
 pub(crate) fn drop_table(executor: &mut Executor, name: &str) -> Result<()> {
     let (mut schema, place) = lock_schema_and_table(executor, name)?;
     invalidate_reads_of(executor, schema.tables.remove(place).id);

@@ -34,7 +34,7 @@ pub(crate) fn insert_all(
     let mut table = state.lock_for_write(catalog.table(table)?)?;
     for (count, values) in rows.enumerate() {
         if count > 0 {
-            table.heaps.txn.note_progress();
+            table.row_writer.txn.note_progress();
         }
         batch.add(&mut table, values)?;
     }
@@ -66,7 +66,7 @@ impl Batch {
         let def = table.reader.rows.def;
         def.admit_row(&mut values)?;
         let fields = fields_of_values(&values);
-        if !table.heaps.fits_as_it_is(&fields) {
+        if !table.row_writer.fits_as_it_is(&fields) {
             drop(fields);
             return self.store(table).and_then(|()| insert_row(table, values));
         }
@@ -89,11 +89,11 @@ impl Batch {
             return Ok(());
         }
         mark!("batch stored");
-        let TableWriter { reader, heaps } = table;
+        let TableWriter { reader, row_writer } = table;
         let indexes = &reader.rows.def.indexes;
         reader.footprint.yield_before_adding(indexes.iter().cycle().zip(&self.entries))?;
-        heaps.begin_change()?;
-        heaps.insert_all(&self.images, &mut self.roots)?;
+        row_writer.begin_change()?;
+        row_writer.insert_all(&self.images, &mut self.roots)?;
         reader.footprint.note_new_rows();
         for (place, index) in indexes.iter().enumerate() {
             let entries = self.entries.iter().skip(place).step_by(indexes.len());

@@ -29,18 +29,18 @@ pub(super) fn copy_rows(state: &mut ConnectionState, from: &TableDef, to: &Table
     let mut scan = RowScan::everything(state.reader(from)?.rows)?;
     while let Some(row) = scan.next(&mut state.reader(from)?, Direction::Forward)? {
         let values = state.reader(from)?.rows.decode_all(row)?;
-        let mut heaps = state.writer(to)?.heaps;
-        heaps.begin_change()?;
-        let encoded = heaps.encode(&mut fields_of_values(&values), Xid::NONE)?;
-        heaps.insert(&encoded.image, Xid::NONE)?;
+        let mut row_writer = state.writer(to)?.row_writer;
+        row_writer.begin_change()?;
+        let encoded = row_writer.encode(&mut fields_of_values(&values), Xid::NONE)?;
+        row_writer.insert(&encoded.image, Xid::NONE)?;
     }
     Ok(())
 }
 
-/// Creates the index's file, with entries for the latest version of each row (rule 4).
+/// Creates the index's file, with entries for the latest version of each row (rule 4 in `table`).
 pub(super) fn build_index(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
     // Tells waiters that this transaction is making progress, which restarts their lock timeouts.
-    let _building = table.heaps.txn.begin_building();
+    let _building = table.row_writer.txn.begin_building();
     if index.index.kind == IndexKind::Hash {
         build_hash(table, index)
     } else {
@@ -61,14 +61,14 @@ fn next_with_entries(
 
 /// Builds a hash index by inserting its entries one by one, which also finds duplicate keys.
 fn build_hash(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
-    let TableWriter { reader, heaps } = table;
+    let TableWriter { reader, row_writer } = table;
     let Tables { engine, config, .. } = reader.indexes.tables;
     let shape = config.hash_shape.clone();
     let shape = shape.unwrap_or_else(|| HashShape::new(index.index.fillfactor, random_u64()));
     HashIndex::create(&engine.pool, index.file, &shape)?;
     let mut scan = RowScan::everything(reader.rows)?;
     while let Some((row, entries)) = next_with_entries(reader, &mut scan, index)? {
-        heaps.begin_change()?;
+        row_writer.begin_change()?;
         add_entries(reader, index, &entries, row.place.root, &row.values, false)?;
     }
     Ok(())

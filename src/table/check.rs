@@ -136,7 +136,7 @@ fn inspect_index(
             // The metapage's entry count can be verified only if no part of it is held elsewhere,
             // by another connection or by the primary, and none has been lost.
             let is_count_whole =
-                || shared.index.has_one_connection() && !is_on_standby && !engine.has_lost_counts();
+                || shared.index.has_one_handle() && !is_on_standby && !engine.has_lost_counts();
             let pending = || is_count_whole().then_some(0);
             found.extend(hash.check(pending, &mut |row| visit(row.0))?);
             stats.hash = collect_damage(hash.stats(), found)?;
@@ -152,7 +152,8 @@ fn inspect_index(
         }
     }
     // An entry that points to no root in the survey may belong to a row inserted since. A row goes
-    // into the heap before its entries (rule 1), so such a row is found by looking again.
+    // into the heap before its entries (rule 1 in `table`), so such a row is found by looking
+    // again.
     let mut dangling = Vec::new();
     for row in unknown_rows.map(RowId) {
         if dangling.len() == MAX_MISMATCHES {

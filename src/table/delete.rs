@@ -46,8 +46,8 @@ fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
     table.reader.footprint.yield_before_changing(rows, &mut row)?;
     let fields = rows.fields_of(&row.image, row.place.version)?;
     let large_values = Vec::from_iter(fields.iter().filter_map(Field::pointer).chain(row.spill));
-    table.heaps.begin_change()?;
-    table.heaps.delete(row.place.version)?;
+    table.row_writer.begin_change()?;
+    table.row_writer.delete(row.place.version)?;
     table.reader.footprint.note_changed_row(row.place.root);
-    table.heaps.delete_large_values(&large_values)
+    table.row_writer.delete_large_values(&large_values)
 }

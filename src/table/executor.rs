@@ -6,7 +6,7 @@ use latchwork_facade::sync::thread::ThreadId;
 use latchwork_facade::sync::{Mutex, Ordering::Relaxed, unmodelled::Arc};
 use latchwork_storage::error::{Error, Result};
 use latchwork_storage::rank;
-use latchwork_storage::txn::{Changes, KeyRange, KeySpace, TableId, TableLock};
+use latchwork_storage::txn::{Changes, KeyRange, KeySpace, TableId, TableLock, TxnOutcome};
 
 use super::Tables;
 use super::catalog::{Catalog, TableDef};
@@ -146,7 +146,7 @@ impl Executor {
     }
 
     /// Runs one statement that writes. The transaction is rolled back after a conflict, a failed
-    /// wait, or any error that comes after the statement has changed something (rule 7).
+    /// wait, or any error that comes after the statement has changed something (rule 7 in `table`).
     #[inline]
     pub(crate) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.require_unfailed()?;
@@ -187,7 +187,9 @@ impl Executor {
         find(&self.catalog).inspect_err(|_| _ = self.definitions())
     }
 
-    /// Validates and commits the transaction, or rolls it back if that fails.
+    /// Validates and commits the transaction, which has ended when this returns. If the log cannot
+    /// be written or synced, it returns `OutcomeUnknown`, and recovery decides whether the commit
+    /// stands. After any other error, the transaction has been rolled back.
     pub(crate) fn commit(&mut self) -> Result<()> {
         self.require_unfailed()?;
         let changes = match self.has_written {
@@ -197,16 +199,17 @@ impl Executor {
         };
         let ConnectionState { tables, txn, locked_tables, .. } = self.state.get_mut();
         let note_names = |reads: &mut _| note_names(&self.catalog, locked_tables, reads);
-        let outcome = txn.commit(changes, note_names, |end| tables.engine.commit(end));
-        self.end_transaction(outcome.is_ok());
-        outcome.map_err(|error| self.fail(error))
+        let result = txn.commit(changes, note_names, |end| tables.engine.flush_as_configured(end));
+        let outcome = if result.is_ok() { TxnOutcome::Committed } else { TxnOutcome::Aborted };
+        self.end_transaction(outcome);
+        result.map_err(|error| self.fail(error))
     }
 
     /// Rolls back the current transaction, if there is one.
     #[inline]
     pub(crate) fn abort(&mut self) {
         self.state().txn.abort();
-        self.end_transaction(false);
+        self.end_transaction(TxnOutcome::Aborted);
     }
 
     /// Rolls back, remembers `error` as the cause, and returns it. An error about a wait is first
@@ -225,13 +228,13 @@ impl Executor {
 
     /// Tells the heaps and vacuum what the transaction has left behind, and resets its state.
     #[inline]
-    fn end_transaction(&mut self, has_committed: bool) {
+    fn end_transaction(&mut self, outcome: TxnOutcome) {
         let changes_catalog = self.changes_catalog();
         let state = self.state.get_mut();
         // `has_written` alone is not enough. A row refused as a duplicate does not count as a
         // change, but has still left a dead version in the heap.
         if std::mem::take(&mut self.has_written) || !state.locked_tables.is_empty() {
-            state.count_garbage(has_committed);
+            state.count_garbage(outcome);
             if changes_catalog {
                 state.tables.may_have_unused_files.store(true, Relaxed);
             }

@@ -96,7 +96,8 @@ impl IndexHandle {
         }
     }
 
-    /// Adds one entry. Only a tree stores `payload` and calls the `hooks`.
+    /// Adds one entry. Only a tree stores `payload` and calls the `hooks`. If the `conflicts` hook
+    /// refuses the entry, this still returns `Ok`, since the hook's owner knows of the refusal.
     #[inline]
     pub(super) fn insert(
         &mut self,

@@ -1,4 +1,4 @@
-//! Inserting a row: into the heap first, and then into each index (rule 1).
+//! Inserting a row: into the heap first, and then into each index (rule 1 in `table`).
 
 use latchwork_storage::error::{Error, Result};
 use latchwork_storage::heap::RowId;
@@ -43,7 +43,7 @@ pub(crate) fn insert(
 }
 
 /// Checks, encodes and stores one row. A duplicate key is undone, and so does not abort the
-/// transaction (rule 7).
+/// transaction (rule 7 in `table`).
 #[inline]
 pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
     // Every check that needs no write comes first, so that a refused row changes nothing.
@@ -59,11 +59,11 @@ pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) ->
     let keys = def.indexes.iter().zip(new_entries.iter().map(|new| &new.entries));
     table.reader.footprint.yield_before_adding(keys)?;
 
-    let had_changed = table.heaps.begin_change()?;
-    let encoded = table.heaps.encode(&mut fields, table.heaps.txn.id())?;
+    let had_changed = table.row_writer.begin_change()?;
+    let encoded = table.row_writer.encode(&mut fields, table.row_writer.txn.id())?;
     let outcome = insert_version(table, &encoded, &values, &new_entries);
     if let Err(Error::DuplicateKey { .. }) = outcome {
-        table.heaps.take_back_change(had_changed);
+        table.row_writer.take_back_change(had_changed);
     }
     outcome
 }
@@ -79,15 +79,15 @@ pub(super) fn insert_version(
     values: &[Value],
     new_entries: &[NewEntries],
 ) -> Result<()> {
-    let TableWriter { reader, heaps } = table;
+    let TableWriter { reader, row_writer } = table;
     let indexes = &reader.rows.def.indexes;
-    let root = heaps.insert(&encoded.image, heaps.txn.id())?;
+    let root = row_writer.insert(&encoded.image, row_writer.txn.id())?;
     let outcome = indexes.iter().zip(new_entries).try_for_each(|(index, new)| {
         add_entries(reader, index, &new.entries, root, values, new.is_unchanged)
     });
     if let Err(Error::DuplicateKey { .. }) = outcome {
-        heaps.delete(root)?;
-        heaps.delete_large_values(&encoded.large_values)?;
+        row_writer.delete(root)?;
+        row_writer.delete_large_values(&encoded.large_values)?;
     }
     outcome?;
     reader.footprint.note_new_rows();
@@ -114,7 +114,7 @@ pub(super) fn add_entries(
     for (key, payload) in entries.iter() {
         let entry = NewEntry { index, key, payload, root, is_unchanged };
         if is_unique {
-            unique::add_entry(table, entry, values)?;
+            unique::add_unique_entry(table, entry, values)?;
         } else {
             add_entry(table, entry, None)?;
         }

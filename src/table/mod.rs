@@ -6,7 +6,8 @@
 //!
 //! # Words
 //!
-//! - An *image* is the encoded bytes of a row (see `field`).
+//! - A row's *image* is its encoded bytes (see `field`). It has nothing to do with the log's
+//!   full-page images.
 //! - A *version* is one state of a row. An update deletes one version and creates another.
 //! - A *heap-only* update chains the new version to the old one within a page, and writes to no
 //!   index.
@@ -39,9 +40,10 @@
 //! 1. A row goes into the heap first, and then into each index. So an entry never points to a row
 //!    that does not exist yet.
 //! 2. An update is heap-only if no index would store anything different, and the page has room.
-//! 3. A writer takes a shared lock on a table before its first change, and then writes according to
-//!    the table's latest definition, even if its snapshot sees an older one. A change of definition
-//!    waits for those locks, and keeps new ones out. So no writer can miss a new index.
+//! 3. A writer takes a shared lock on a table, `TableLock::Write`, before its first change, and
+//!    then writes according to the table's latest definition, even if its snapshot sees an older
+//!    one. A change of definition waits for those locks, and keeps new ones out. So no writer can
+//!    miss a new index.
 //! 4. An index is known only to snapshots that are newer than its build. So the build need cover
 //!    only the latest version of each row, whatever the older ones in its chain hold.
 //! 5. A file is named by a version of the catalog before it is created, and removed once no
@@ -169,7 +171,7 @@ impl Tables {
             config,
             catalog_table: TableDef::of_catalog(),
             latest_catalog: Mutex::new(Arc::default()).labelled(rank::LATEST_CATALOG),
-            files: Mutex::new(BTreeMap::new()).labelled(rank::OPEN_INDEXES),
+            files: Mutex::new(BTreeMap::new()).labelled(rank::OPEN_FILES),
             maintenance: Mutex::new(VacuumSchedule::default()).labelled(rank::MAINTENANCE),
             settling: RwLock::new(()).labelled(rank::SETTLING),
             active_checks: AtomicUsize::new(0).labelled(Label::new("inspection count")),

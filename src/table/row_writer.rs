@@ -39,9 +39,9 @@ pub(super) struct RowWriter<'a> {
 }
 
 impl RowWriter<'_> {
-    /// Must be called before the first change to each row, with no latch held. It waits for a
-    /// checkpoint if one is overdue, and marks the statement as having changed something. Returns
-    /// the mark's previous value, for `take_back_change`.
+    /// Must be called before the first change to each row, with no latch held. If a checkpoint is
+    /// overdue, this thread runs it, or waits for the one in progress. It then marks the statement
+    /// as having changed something. Returns the mark's previous value, for `take_back_change`.
     #[inline]
     pub(super) fn begin_change(&mut self) -> Result<bool> {
         self.engine.before_write()?;

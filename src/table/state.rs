@@ -8,7 +8,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::buffer::Session;
 use latchwork_storage::error::{Conflict, Error, Result};
 use latchwork_storage::heap::HeapWriter;
-use latchwork_storage::txn::{CatalogVersion, TableId, TableLock, Txn};
+use latchwork_storage::txn::{CatalogVersion, TableId, TableLock, Txn, TxnOutcome};
 
 use super::Tables;
 use super::batch::Batch;
@@ -20,7 +20,9 @@ use super::row::{OpenHeaps, RowReader};
 use super::row_writer::RowWriter;
 use super::schema::Heaps;
 
-/// What a statement needs to read one table.
+/// What a statement needs to read one table. Its index handles and its footprint serve for writing
+/// too, so index entries are added and removed through it. A `TableWriter` adds only the means to
+/// change the heaps.
 pub struct TableReader<'a> {
     pub rows: RowReader<'a>,
     pub(super) indexes: Indexes<'a>,
@@ -30,18 +32,19 @@ pub struct TableReader<'a> {
 /// What a statement needs to change one table.
 pub(crate) struct TableWriter<'a> {
     pub reader: TableReader<'a>,
-    pub(super) heaps: RowWriter<'a>,
+    pub(super) row_writer: RowWriter<'a>,
 }
 
 /// One connection's handles on a table's files.
 struct OpenTable {
     heaps: OpenHeaps,
-    row_writer: HeapWriter,
-    large_value_writer: HeapWriter,
+    row_heap_writer: HeapWriter,
+    large_value_heap_writer: HeapWriter,
     indexes: IndexHandles,
 }
 
-/// A connection's buffer-pool session, its transaction, and the tables that it has open.
+/// A connection's transaction, the tables that it has open, and its buffer-pool session for their
+/// heaps. Each index handle has a session of its own.
 pub(crate) struct ConnectionState {
     pub(super) tables: Arc<Tables>,
     pub(super) session: Session,
@@ -50,7 +53,7 @@ pub(crate) struct ConnectionState {
     /// The tables that the transaction has locked for writing.
     pub(super) locked_tables: Vec<TableId>,
     /// The latest catalog, if it was found to be newer than the snapshot's when the transaction
-    /// locked a table. Writes then follow its definitions (rule 3).
+    /// locked a table. Writes then follow its definitions (rule 3 in `table`).
     newer_catalog: Option<Arc<Catalog>>,
     /// Whether the statement in progress has made a change that it has not undone.
     pub(super) has_changed_rows: bool,
@@ -78,13 +81,14 @@ impl ConnectionState {
         }
     }
 
-    /// Lends the table for reading, which takes no table lock.
+    /// Lends the table for reading, which takes no table lock. The handles are those that a writer
+    /// gets, less the `RowWriter`.
     #[inline]
     pub(super) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
         self.writer(table).map(|writer| writer.reader)
     }
 
-    /// Locks the table for writing, and lends it with its latest definition (rule 3).
+    /// Locks the table for writing, and lends it with its latest definition (rule 3 in `table`).
     ///
     /// Fails with `Conflict::TableChanged` if, since the snapshot, the table has been dropped or
     /// compacted, or has lost an index.
@@ -115,8 +119,10 @@ impl ConnectionState {
 
     /// Waits for a table lock, and returns the latest version of the catalog once it is granted.
     pub(super) fn lock_table(&mut self, lock: TableLock) -> Result<CatalogVersion> {
-        // Wait for an overdue checkpoint before taking the first lock, while nobody can be waiting
-        // for this transaction. A standby skips the wait, since it refuses the lock anyway.
+        // An overdue checkpoint is best run or waited for here, before the first lock, while nobody
+        // can be waiting for this transaction. One that falls due later is run or waited for with
+        // the locks held, in `RowWriter::begin_change`. A standby skips the wait, since it refuses
+        // the lock anyway.
         if !self.txn.has_id() && !self.txn.snapshot.is_on_standby {
             self.tables.engine.before_write()?;
         }
@@ -156,23 +162,23 @@ impl ConnectionState {
             },
             footprint: Footprint { txn, table: def.stored.id },
         };
-        let heaps = RowWriter {
+        let row_writer = RowWriter {
             engine: &tables.engine,
             session,
             txn,
-            rows: &mut open.row_writer,
-            large_values: &mut open.large_value_writer,
+            rows: &mut open.row_heap_writer,
+            large_values: &mut open.large_value_heap_writer,
             has_changed: &mut self.has_changed_rows,
         };
-        Ok(TableWriter { reader, heaps })
+        Ok(TableWriter { reader, row_writer })
     }
 
     /// Tells each heap how many dead versions the transaction that is ending has left in it. Vacuum
     /// is scheduled by these counts.
-    pub(super) fn count_garbage(&mut self, has_committed: bool) {
+    pub(super) fn count_garbage(&mut self, outcome: TxnOutcome) {
         for table in self.open.values_mut() {
-            table.row_writer.end_transaction(has_committed);
-            table.large_value_writer.end_transaction(has_committed);
+            table.row_heap_writer.end_transaction(outcome);
+            table.large_value_heap_writer.end_transaction(outcome);
         }
     }
 
@@ -203,8 +209,8 @@ impl OpenTable {
         let opened = tables.open_heaps(session, table.stored.heaps);
         let [rows, large_values] = txn.unless_cleaned_up(table.stored.id, opened)?;
         Ok(Self {
-            row_writer: HeapWriter::new(Arc::clone(&rows)),
-            large_value_writer: HeapWriter::new(Arc::clone(&large_values)),
+            row_heap_writer: HeapWriter::new(Arc::clone(&rows)),
+            large_value_heap_writer: HeapWriter::new(Arc::clone(&large_values)),
             heaps: OpenHeaps::new(rows, large_values),
             indexes: IndexHandles::new(),
         })

@@ -43,7 +43,7 @@ impl IndexDef {
 ///
 /// Fails with `DuplicateKey` if a visible row has the key, and with a conflict if the row that has
 /// it was created or deleted since the snapshot.
-pub(super) fn add_entry(
+pub(super) fn add_unique_entry(
     table: &mut TableReader<'_>,
     entry: NewEntry<'_>,
     row: &[Value],

@@ -1,4 +1,4 @@
-//! Updates, and the decision whether one is heap-only (rule 2).
+//! Updates, and the decision whether one is heap-only (rule 2 in `table`).
 //!
 //! The decision starts from the values that actually changed, and not from the columns that were
 //! assigned. An index is *touched* if it reads a changed column, and only then are its expressions
@@ -146,7 +146,7 @@ fn update_each<'a>(
 }
 
 /// Replaces `row` with a new version that has the `assignments`, and returns whether the update was
-/// heap-only. After a duplicate key, the old version is restored (rule 7).
+/// heap-only. After a duplicate key, the old version is restored (rule 7 in `table`).
 pub(super) fn update_row(
     table: &mut TableWriter<'_>,
     mut row: StoredRow,
@@ -181,16 +181,16 @@ pub(super) fn update_row(
         }
     }
     require_fit(def, &fields)?;
-    let had_changed = table.heaps.begin_change()?;
-    let encoded = table.heaps.encode(&mut fields, rows.txn.id())?;
+    let had_changed = table.row_writer.begin_change()?;
+    let encoded = table.row_writer.encode(&mut fields, rows.txn.id())?;
     drop(fields);
 
     let may_be_heap_only = table.reader.indexes.tables.config.heap_only_updates
         && touched.iter().all(|(_, new)| new.is_unchanged);
     let is_heap_only = if may_be_heap_only {
-        table.heaps.replace_in_page(old, &encoded.image)?
+        table.row_writer.replace_in_page(old, &encoded.image)?
     } else {
-        table.heaps.delete(old).map(|()| false)?
+        table.row_writer.delete(old).map(|()| false)?
     };
     if is_heap_only {
         mark!("heap-only update");
@@ -198,14 +198,14 @@ pub(super) fn update_row(
         let new_entries = entries_for_every_index(&mut table.reader, &mut row, touched)?;
         let outcome = insert_version(table, &encoded, &row.values, &new_entries);
         if let Err(Error::DuplicateKey { .. }) = outcome {
-            table.heaps.undelete(old)?;
-            table.heaps.take_back_change(had_changed);
+            table.row_writer.undelete(old)?;
+            table.row_writer.take_back_change(had_changed);
         }
         outcome?;
     }
     footprint.note_changed_row(row.place.root);
-    table.heaps.count_update(is_heap_only);
-    table.heaps.delete_large_values(&replaced_large_values).map(|()| is_heap_only)
+    table.row_writer.count_update(is_heap_only);
+    table.row_writer.delete_large_values(&replaced_large_values).map(|()| is_heap_only)
 }
 
 /// Returns the assignments that change a column which some index reads. It compares decoded values,

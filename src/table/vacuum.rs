@@ -1,7 +1,8 @@
 //! Vacuum, which has three jobs:
 //!
-//! - It frees the slots of dead row versions, after removing their index entries (rule 6).
-//! - It removes the files that no visible version of the catalog names (rule 5).
+//! - It frees the slots of dead row versions, after removing their index entries (rule 6 in
+//!   `table`).
+//! - It removes the files that no visible version of the catalog names (rule 5 in `table`).
 //! - It *freezes* old versions, by erasing the ids of the transactions that wrote them, so that the
 //!   commit status of those transactions can be dropped.
 //!
@@ -93,7 +94,7 @@ impl Tables {
         // Dropping the pass makes its hash index handles log their entry counts. Do that first, so
         // that the flush below covers those records.
         drop(pass);
-        self.engine.commit(self.engine.pool.log.end())
+        self.engine.flush_as_configured(self.engine.pool.log.end())
     }
 
     /// Removes the files that no snapshot can use. If a check is running, it leaves them to a later
@@ -198,10 +199,11 @@ impl VacuumPass<'_> {
             );
         }
         outcome.and_then(|()| engine.before_write())?;
-        engine.registry.truncate(&engine.pool.log, horizon)
+        engine.registry.drop_status_before(&engine.pool.log, horizon)
     }
 
-    /// Vacuums one heap in the three phases of rule 6. `how` is the horizon, and whether to freeze.
+    /// Vacuums one heap in the three phases of rule 6 in `table`. `how` is the horizon, and whether
+    /// to freeze.
     fn vacuum_heap(
         &mut self,
         heap: &latchwork_storage::heap::Heap,
@@ -277,9 +279,9 @@ impl VacuumPass<'_> {
     fn remove_unnamed_files(&mut self, horizon: Xid) -> Result<BTreeSet<Heaps>> {
         let tables = self.tables;
         let engine = &self.tables.engine;
-        // List the files before reading the catalog. A file is named before it is created (rule 5),
-        // so each listed file's name is already there. In the other order, a file created in
-        // between would look unnamed, and be removed.
+        // List the files before reading the catalog. A file is named before it is created (rule 5
+        // in `table`), so each listed file's name is already there. In the other order, a file
+        // created in between would look unnamed, and be removed.
         let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
         let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
         let mut older = BTreeSet::new();
@@ -311,12 +313,13 @@ impl VacuumPass<'_> {
 }
 
 /// Returns the function that vacuum calls between pages, with no latch held. It fails if the
-/// database is closing, and otherwise waits for any overdue checkpoint.
+/// database is closing, and otherwise runs or waits for any overdue checkpoint.
 fn between_steps<'a>(
     tables: &'a Tables,
     should_stop: &'a dyn Fn() -> bool,
 ) -> impl Fn() -> Result<()> + use<'a> {
     move || match should_stop() {
+        // Nothing has halted. The error only ends the pass, and the background thread drops it.
         true => Err(Error::halted("it is closing")),
         false => tables.engine.before_write(),
     }

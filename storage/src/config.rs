@@ -13,18 +13,18 @@ use crate::wal::{LogTuning, SEGMENT_BYTES};
 const MIN_FRAMES: usize = 16;
 const MAX_FRAMES: usize = 1 << 28;
 
-/// How durable a write is by the time it returns. No level can leave a damaged database: a crash
-/// loses at most the latest writes, and never only part of one.
+/// How durable a commit is by the time it returns. No level can leave a damaged database: a crash
+/// loses at most the latest commits, and never only part of a transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Durability {
-    /// The write is on the disk, and survives a power loss.
+    /// The commit is on the disk, and survives a power loss.
     #[default]
     Synced,
-    /// The write has been handed to the operating system, so it survives a killed process. The log
+    /// The commit has been handed to the operating system, so it survives a killed process. The log
     /// is synced about every 100 ms.
     Written,
-    /// The write may be only in memory. The log is written and synced about every 100 ms.
+    /// The commit may be only in memory. The log is written and synced about every 100 ms.
     Buffered,
 }
 

@@ -5,8 +5,26 @@
 //! Its items are public for Latchwork's own crates. **It promises nothing to anyone else**: to
 //! embed the store, depend on `latchwork`.
 //!
+//! # Reading the source
+//!
+//! - Each layer's module opens with its *words* and its numbered *rules*. "Rule 3 in `hash`" refers
+//!   to that module's list, and a plain "rule 3" to the list in the same file.
+//! - The *facade*, `latchwork_facade`, supplies every atomic, lock and file. Normally they are thin
+//!   layers over the real thing. With the `model` feature, a model checker can take them over. The
+//!   types in `unmodelled`, such as its `Arc`, are std's even then.
+//! - A *scenario* is a test that runs under a model checker. Scenarios are in
+//!   `verify/src/scenarios`, and have names such as `wal/commit-vs-disk-faults`, which are not
+//!   paths. A *counterexample* is the trace of a scenario's failure.
+//! - `mark!` names a rare branch, so that a scenario can require that it is reached. It has no
+//!   other effect, and its value is `()`.
+//! - `.labelled` gives a lock or an atomic a `Label`, which holds its name in counterexamples and,
+//!   for a lock, its place in the [lock order](rank). `.called`, `.values`, `.latch` and `.of`
+//!   affect only what a counterexample shows. Without `model`, labels are compiled away.
+//!
+//! # Example
+//!
 //! Start at [`recovery::Engine`], which owns the log and the pool. This inserts an entry into a
-//! hash index, and finds it again after reopening:
+//! hash index, outside any transaction, flushes the log, and finds the entry again after reopening:
 //!
 //! ```
 //! use latchwork_facade::disk::Directory;
@@ -30,7 +48,7 @@
 //! let mut handle = connect(&engine)?;
 //! let code = handle.index.code_of(b"apple");
 //! handle.insert(code, RowId(7))?;
-//! engine.commit(handle.last_record())?;
+//! engine.flush_as_configured(handle.last_record())?;
 //! // No page has been written, so only the log has the entry.
 //! drop((handle, engine));
 //!

@@ -1,19 +1,28 @@
 //! The global lock order, which prevents deadlock.
 //!
 //! Each lock has a *rank*: its number in this file. Locks of one rank can also have a *position*,
-//! such as a bucket number, which `Label::at` gives them. A thread may wait for a lock only if
-//! every lock that it holds has a lower rank, or the same rank and a lower position. Try-locks
-//! never wait, so they are exempt.
+//! such as a bucket number, which `Label::at` gives them. `Label::then` adds a second position,
+//! which breaks ties in the first. A thread may wait for a lock only if every lock that it holds
+//! has a lower rank, or the same rank and a lower position. Try-locks never wait, so they are
+//! exempt.
+//!
+//! The order is checked at each acquisition in a build with the `model` feature, whether or not a
+//! model checker is running. No other build checks it, debug or release.
 //!
 //! A *latch* is the lock on a buffer frame's contents. A frame holds different pages over time, so
 //! its latch has no fixed rank: whoever latches a page passes the label for that page's *role*.
+//!
+//! The comments here use the words of the layers that own the locks. See [`buffer`](crate::buffer)
+//! for frames and partitions, [`hash`](crate::index::hash) for buckets, the metapage, pending
+//! counts and settling, [`txn`](crate::txn) for vacuum, and [`recovery`](crate::recovery) for redo
+//! and standbys.
 
 use latchwork_facade::sync::Label;
 
 use crate::page::PageId;
 
-/// Names a latched page in a counterexample, by its role and number. `subject` is the page's id, as
-/// `PageId::to_bits` packs it.
+/// Names a latched page by its role and number, for a model checker's trace of a failure. `subject`
+/// is the page's id, as `PageId::to_bits` packs it.
 fn page(role: &str, subject: u64) -> String {
     format!("{role} page {}", PageId::from_bits(subject).number.0)
 }
@@ -34,7 +43,8 @@ pub const CONNECTION: Label = Label::ranked("connection", 1);
 pub const MAINTENANCE: Label = Label::ranked("maintenance", 2);
 /// Held in shared mode while a hash index's pending entry count is logged outside a transaction.
 pub const SETTLING: Label = Label::ranked("settling", 3);
-pub const OPEN_INDEXES: Label = Label::ranked("open indexes", 4);
+/// The list of the heaps and indexes that the table layer has opened.
+pub const OPEN_FILES: Label = Label::ranked("open indexes", 4);
 pub const LATEST_CATALOG: Label = Label::ranked("latest catalog", 5);
 pub const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 
@@ -62,7 +72,8 @@ pub const BUCKET: Label = Label::ranked("bucket", 15).latch();
 /// A hash overflow page. These are latched by bucket number, and in chain order within a bucket.
 pub const OVERFLOW_PAGE: Label =
     Label::ranked("overflow page", 16).latch().called(|id| page("overflow", id));
-/// A hash index's metapage.
+/// A hash index's metapage. `index::metapage` uses it for page 0 of either kind of index, since it
+/// latches the page before the kind is known.
 pub const METAPAGE: Label = Label::ranked("metapage", 17).latch();
 /// A hash index's bitmap page. Its position is its number among the bitmap pages.
 pub const BITMAP_PAGE: Label =
@@ -76,8 +87,11 @@ pub const HEAP_PAGE: Label =
 /// A page that redo latches. Its position is its place in the log record, which lists its pages in
 /// the order of the ranks above.
 pub const REDONE_PAGE: Label = Label::ranked("redone page", 22).latch().called(any_page);
-/// A frame's contents, whatever page they are, latched to write them back or to discard them. A
-/// thread waits for this only while it holds no other page.
+/// The label of a latch that is taken without a role: to write a frame back, to discard its
+/// contents, or to read a page ahead.
+///
+/// A thread must hold no page when it waits for this, since the frame may hold a page of any role.
+/// The rank does not enforce that.
 pub const FRAME_CONTENT: Label =
     Label::ranked("frame content", 23).called(|n| format!("frame {n}'s contents"));
 

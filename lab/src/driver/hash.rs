@@ -29,7 +29,7 @@ impl HashDriver {
         buckets: u32,
     ) -> Result<Self> {
         engine.before_write()?;
-        engine.commit(HashIndex::create(&engine.pool, FileId(file), shape)?)?;
+        engine.flush_as_configured(HashIndex::create(&engine.pool, FileId(file), shape)?)?;
         let driver = Self::open(engine, file)?;
         driver.handle().operation().split_while_due(buckets)?;
         Ok(driver)
@@ -86,7 +86,7 @@ impl HashClient {
     pub fn insert(&mut self, key: &[u8], row: u64) -> Result<()> {
         self.engine.before_write()?;
         self.handle.insert(self.handle.index.code_of(key), RowId(row))?;
-        self.engine.commit(self.handle.last_record())
+        self.engine.flush_as_configured(self.handle.last_record())
     }
 
     /// Returns the row of each entry whose key has the same hash code as `key`, in no particular
@@ -107,10 +107,10 @@ impl HashClient {
             entry.code() == code && entry.row().0 == row && !std::mem::replace(&mut was_there, true)
         };
         let mut operation = self.handle.operation();
-        let mut primary = operation.write_bucket_of(code)?;
+        let mut primary = operation.latch_bucket_exclusive(code)?;
         operation.remove_from_chain(&mut primary, &mut is_first_match)?;
         drop(primary);
-        self.engine.commit(self.handle.last_record()).map(|()| was_there)
+        self.engine.flush_as_configured(self.handle.last_record()).map(|()| was_there)
     }
 
     /// Runs one whole pass of vacuum, removing the entries whose row `is_dead`. That function is
@@ -120,7 +120,7 @@ impl HashClient {
         loop {
             self.engine.before_write()?;
             if !vacuum.step(&mut self.handle, &mut |row| is_dead(row.0))? {
-                return self.engine.commit(self.handle.last_record());
+                return self.engine.flush_as_configured(self.handle.last_record());
             }
         }
     }

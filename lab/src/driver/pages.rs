@@ -34,9 +34,9 @@ impl PageClient {
 
     /// Formats the page as an empty list. The change is logged, but not flushed.
     pub fn create(&self, page: (u32, u32)) -> Result<()> {
-        let mut page = self.0.overwrite(page_id(page), role_of(page))?;
+        let mut page = self.0.latch_for_overwrite(page_id(page), role_of(page))?;
         let format = TreeEdit::WriteNode { header: FromZeros::new_zeroed(), items: &[] };
-        self.0.change().edit(&mut page, &format).commit()
+        self.0.change().edit(&mut page, &format).apply_and_log()
     }
 
     /// Adds `value` to the page's list. The change is logged, but not flushed.
@@ -46,19 +46,19 @@ impl PageClient {
         let mut items = Vec::new();
         items.put(&value.to_le_bytes()).put_sized(|item| _ = item.put(&[0u8; 8]));
         let insert = TreeEdit::Splice { place: place as u16, count: 0, items: &items };
-        self.0.change().edit(&mut page, &insert).commit()
+        self.0.change().edit(&mut page, &insert).apply_and_log()
     }
 
     /// Waits until this handle's changes are durable.
     pub fn commit(&self) -> Result<()> {
-        let synced = self.0.pool.log.sync_through(self.0.last_record());
+        let synced = self.0.pool.log.sync_up_to(self.0.last_record());
         synced.map_err(Error::outcome_unknown)
     }
 
     /// Waits until this handle's log records have been written to the operating system, without
     /// syncing them.
     pub fn write_out(&self) -> Result<()> {
-        self.0.pool.log.write_through(self.0.last_record()).map(drop)
+        self.0.pool.log.write_up_to(self.0.last_record()).map(drop)
     }
 
     /// Returns the page's values in ascending order.

@@ -32,7 +32,7 @@ impl TreeDriver {
         let entries = entries.into_iter().map(Ok);
         let before_write = || engine.before_write();
         before_write()?;
-        engine.commit(btree::build(
+        engine.flush_as_configured(btree::build(
             &engine.pool,
             FileId(file),
             options,
@@ -81,7 +81,7 @@ impl TreeClient {
     fn write(&self, write: impl FnOnce(&BTreeHandle) -> Result<bool>) -> Result<bool> {
         self.engine.before_write()?;
         let has_changed = write(&self.handle)?;
-        self.engine.commit(self.handle.session.last_record()).map(|()| has_changed)
+        self.engine.flush_as_configured(self.handle.session.last_record()).map(|()| has_changed)
     }
 
     /// Adds an entry. Returns false, and changes nothing, if one with this key and row exists.
@@ -161,7 +161,7 @@ impl TreeClient {
                 self.engine.before_write()?;
             }
         }
-        self.engine.commit(session.last_record())
+        self.engine.flush_as_configured(session.last_record())
     }
 }
 

@@ -39,7 +39,7 @@ impl AllocatingTable {
 }
 
 impl Mapping for AllocatingTable {
-    fn lock_free_tree(&self, _: FileId) -> Option<TreeRef> {
+    fn tree_of(&self, _: FileId) -> Option<TreeRef> {
         None
     }
 

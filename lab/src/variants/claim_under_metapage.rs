@@ -23,9 +23,9 @@ pub(super) const VARIANT: Variant = Variant {
 };
 
 fn add_page<'a>(operation: &mut Operation<'a>, primary: &mut WritableChainPage<'a>) -> Result<()> {
-    let mut metapage = operation.write_meta()?;
+    let mut metapage = operation.latch_meta_exclusive()?;
     for number in operation.state.meta.search_from.get()..operation.state.meta.bitmaps() {
-        let mut bitmap = operation.write_bitmap(number)?;
+        let mut bitmap = operation.latch_bitmap_exclusive(number)?;
         let Some(bit) = bitmap.free_bits().next() else { continue };
         let slot = operation.require_claimable(number, bit)?;
         operation.add_slots(&mut metapage, 0, number, None)?;
@@ -37,7 +37,7 @@ fn add_page<'a>(operation: &mut Operation<'a>, primary: &mut WritableChainPage<'
 
 /// Lowers the metapage's search hint, so that the next search includes this bitmap page.
 fn after_free(operation: &mut Operation<'_>, bitmap: u32) -> Result<()> {
-    let mut metapage = operation.write_meta()?;
+    let mut metapage = operation.latch_meta_exclusive()?;
     let lowest = operation.state.meta.search_from.get().min(bitmap);
     operation.add_slots(&mut metapage, 0, lowest, None)
 }

@@ -214,7 +214,7 @@ impl MappingEntry for FlatEntry<'_> {
 }
 
 impl Mapping for FlatTable {
-    fn lock_free_tree(&self, _: FileId) -> Option<TreeRef> {
+    fn tree_of(&self, _: FileId) -> Option<TreeRef> {
         None
     }
 

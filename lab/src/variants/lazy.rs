@@ -5,7 +5,7 @@
 
 use super::flat_table::FlatTable;
 use super::{Design, Variant};
-use latchwork_storage::buffer::frame::{Frame, FrameStatus};
+use latchwork_storage::buffer::frame::{Frame, Holds};
 use latchwork_storage::page::PageId;
 
 pub(super) const VARIANT: Variant = Variant {
@@ -17,12 +17,12 @@ pub(super) const VARIANT: Variant = Variant {
 
 fn invalidate(_: &FlatTable, frame: &Frame, page: PageId) {
     let content = frame.content.write();
-    if content.holds == FrameStatus::Page(page) {
+    if content.holds == Holds::Page(page) {
         expire(frame);
     }
 }
 
 /// Makes the frame the next victim that the clock hand meets, unless somebody has it pinned.
 pub(super) fn expire(frame: &Frame) {
-    drop(frame.pin_if_idle(true));
+    drop(frame.visit_for_clock(true));
 }

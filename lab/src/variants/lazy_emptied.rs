@@ -4,7 +4,7 @@
 use super::flat_table::FlatTable;
 use super::lazy::expire;
 use super::{Design, Variant};
-use latchwork_storage::buffer::frame::{Frame, FrameStatus};
+use latchwork_storage::buffer::frame::{Frame, Holds};
 use latchwork_storage::page::PageId;
 
 pub(super) const VARIANT: Variant = Variant {
@@ -16,9 +16,9 @@ pub(super) const VARIANT: Variant = Variant {
 
 fn invalidate(_: &FlatTable, frame: &Frame, page: PageId) {
     let mut content = frame.content.write();
-    if content.holds == FrameStatus::Page(page) {
+    if content.holds == Holds::Page(page) {
         expire(frame);
         frame.mark_clean();
-        content.holds = FrameStatus::Nothing;
+        content.holds = Holds::Nothing;
     }
 }

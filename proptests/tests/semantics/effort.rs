@@ -12,7 +12,7 @@ use latchwork_lab::driver::{Key, TreeDriver, page_id, records};
 use latchwork_lab::fill::EvenFill;
 use latchwork_proptests::{log_end, open_database};
 use latchwork_storage::buffer::frame::FrameId;
-use latchwork_storage::buffer::{MappingEntry, RadixTable, RootCache};
+use latchwork_storage::buffer::{MappingEntry, RadixTable, TreeCache};
 use latchwork_storage::config::Tuning;
 use latchwork_storage::index::btree::{BTreeEntry, BuildOptions};
 
@@ -119,7 +119,7 @@ fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
     cases(4, |rng, _| {
         let tuning = Tuning::default();
         let table = RadixTable::new(FRAMES as usize, tuning.radix_bits, tuning.mapping_partitions);
-        let mut roots = RootCache::default();
+        let mut trees = TreeCache::default();
         let mut cached = BTreeMap::new();
         let mut bytes = Vec::new();
         let spread = pick(rng, &[40, 5000, 1 << 30]);
@@ -133,12 +133,12 @@ fn the_page_table_knows_what_is_missing_and_reuses_its_nodes() {
                 });
             }
             while let Some((page, frame)) = cached.pop_last() {
-                assert_eq!(roots.guess(&table, page_id(page)), Some(frame));
+                assert_eq!(trees.guess(&table, page_id(page)), Some(frame));
                 table.lock(page_id(page)).unlink(frame);
                 let first = page.1 & !7;
                 let missing = (0..8).filter(|n| !cached.contains_key(&(1, first + n)));
                 let expected: u64 = missing.map(|n| 1 << n).sum();
-                assert_eq!(roots.missing(&table, page_id((1, first)), 8), expected);
+                assert_eq!(trees.missing(&table, page_id((1, first)), 8), expected);
             }
             bytes.push(table.bytes());
         }

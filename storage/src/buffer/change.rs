@@ -1,7 +1,8 @@
 //! Changes pages and logs the change, as one atomic step.
 //!
 //! Apart from redo, [`Change`] is the only code that edits a cached page, so no edit can go
-//! unlogged. The caller latches up to five pages and gives an [`Edit`] for each. Committing then:
+//! unlogged. The caller latches and names up to five pages, each either to be changed by an
+//! [`Edit`] or only to be held. [`Change::apply_and_log`] then:
 //!
 //! 1. secures log space, which is the last step that can fail with nothing changed;
 //! 2. marks each frame dirty and half-changed, and applies its edit;
@@ -16,7 +17,7 @@ use std::ops::Range;
 
 use latchwork_facade::mark;
 
-use super::frame::FrameStatus;
+use super::frame::Holds;
 use super::record::{BlockRef, IMAGE_OVERHEAD, MAX_BLOCKS, PAGES_RECORD};
 use super::session::{Latched, PageWrite, Session};
 use crate::damage::Rule;
@@ -69,7 +70,7 @@ struct PageEdit<'c, 'a> {
 /// Edits to several pages that happen, in memory and in the log, all together or not at all.
 ///
 /// Name the pages in rank order: redo latches them in the order given.
-#[must_use = "nothing happens until `commit`"]
+#[must_use = "nothing happens until `apply_and_log`"]
 pub struct Change<'c, 'a> {
     session: &'a Session,
     parts: [Option<PageEdit<'c, 'a>>; MAX_BLOCKS],
@@ -93,20 +94,20 @@ impl<'c, 'a> Change<'c, 'a> {
     /// Names a page that the caller has latched, so that redo latches it too, whether or not it is
     /// also edited.
     ///
-    /// This gives readers on a standby the same protection as on the primary. For example, the
-    /// latch on a hash bucket's primary page covers its whole chain.
+    /// This gives readers on a standby the same protection as readers have where the change was
+    /// made. For example, the latch on a hash bucket's primary page covers its whole chain.
     pub fn hold(mut self, id: PageId) -> Self {
         self.part(id);
         self
     }
 
-    /// Adds an edit of `page`. Nothing is applied until `commit`.
+    /// Adds an edit of `page`. Nothing is applied until `apply_and_log`.
+    ///
+    /// Panics if the edit does not format the page and the page has not been read, as after
+    /// `Session::latch_for_overwrite`.
     #[inline]
     pub fn edit(mut self, page: &'c mut PageWrite<'a>, edit: &'c dyn Edit) -> Self {
-        assert!(
-            edit.formats() || page.latch.holds == FrameStatus::Page(page.id()),
-            "the page was read"
-        );
+        assert!(edit.formats() || page.latch.holds == Holds::Page(page.id()), "the page was read");
         let part = self.part(page.id());
         part.edit = Some((page, edit));
         self
@@ -136,11 +137,12 @@ impl<'c, 'a> Change<'c, 'a> {
     /// After an error, either nothing has changed, or the database has halted and nobody can read
     /// the pages that were touched.
     #[inline]
-    pub fn commit(mut self) -> Result<()> {
-        self.apply_and_log()
+    pub fn apply_and_log(mut self) -> Result<()> {
+        self.run_steps()
     }
 
-    fn apply_and_log(&mut self) -> Result<()> {
+    /// Runs the steps that the module's documentation lists.
+    fn run_steps(&mut self) -> Result<()> {
         let session = self.session;
         let pool = &*self.session.pool;
         let scratch = &mut *session.scratch.borrow_mut();
@@ -149,17 +151,19 @@ impl<'c, 'a> Change<'c, 'a> {
 
         let unfinished = HaltOnDrop(&pool.log.health);
 
-        let mut least_recent = Lsn(u64::MAX);
+        let mut oldest_previous_lsn = Lsn(u64::MAX);
         for (page, edit) in self.edited() {
             page.pinned.pin.mark_dirty();
             let id = page.id();
             let content = &mut *page.latch;
-            content.holds = FrameStatus::HalfChanged;
+            content.holds = Holds::HalfChanged;
             let misfit = || id.damage(Rule::PageLayout, "it is not as its links describe it");
             if edit.apply(&mut content.page).is_none() {
                 return pool.log.health.halt_on_error(Err(misfit().into()));
             }
-            least_recent = least_recent.min(content.page.lsn());
+            // An edit leaves the page's LSN as it was, except that formatting zeroes it. A format
+            // therefore goes through `encode_with_images` below, which gives it no image.
+            oldest_previous_lsn = oldest_previous_lsn.min(content.page.lsn());
         }
         if pool.config.logs_digests {
             self.fill_in_digests(&mut scratch.plain);
@@ -167,7 +171,7 @@ impl<'c, 'a> Change<'c, 'a> {
         // If every page has already changed since the redo point, no image is due. But a checkpoint
         // may have moved that point, and then the record is rebuilt for the new one.
         let end = loop {
-            let record = if least_recent > scratch.redo_point {
+            let record = if oldest_previous_lsn > scratch.redo_point {
                 &scratch.plain
             } else {
                 self.encode_with_images(scratch);

@@ -3,7 +3,7 @@
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
 
-use super::frame::{Frame, FrameContent, FrameState, FrameStatus, Pin};
+use super::frame::{Frame, FrameContent, FrameState, Holds, Pin};
 use super::{Mapping, Pool};
 use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn, PageId, PageNumber};
@@ -24,7 +24,7 @@ impl Pool {
         let last_pass = self.frames.iter().map(|frame| (frame, true));
         let mut first_failure = None;
         for (frame, ignores_uses) in sweep.chain(last_pass) {
-            let Some(victim) = frame.pin_if_idle(ignores_uses) else { continue };
+            let Some(victim) = frame.visit_for_clock(ignores_uses) else { continue };
             // After one write has failed, only a clean frame is worth trying.
             match self.evict(&victim, first_failure.is_none()) {
                 Ok(true) => return Ok(victim),
@@ -39,7 +39,8 @@ impl Pool {
     /// it. Returns false if another thread has started to use it, or it is still dirty.
     ///
     /// It never waits for a latch. The caller may hold pages of any rank, so waiting could
-    /// deadlock.
+    /// deadlock. It can still block, on a sync of the log and the write of a page. That is so even
+    /// if the caller only reads, and at any level of `Durability`.
     fn evict(&self, victim: &Pin<'_>, may_write: bool) -> Result<bool> {
         if may_write && victim.relaxed_state().is_dirty() {
             let Some(content) = victim.content.try_read() else { return Ok(false) };
@@ -60,19 +61,28 @@ impl Pool {
         }
         // Forget the bytes. The page could be loaded into another frame, changed, evicted and
         // mapped to this frame again, and these stale bytes would then pass for it.
+        //
+        // A checkpoint or an invalidation that saw the frame dirty may have pinned and latched it
+        // since it was unmapped. The frame then stays unmapped with its stale bytes. That is safe,
+        // because it cannot be mapped again until another evictor has come through here and emptied
+        // it.
         let Some(mut content) = victim.content.try_write() else { return Ok(false) };
-        content.holds = FrameStatus::Nothing;
+        content.holds = Holds::Nothing;
         Ok(true)
     }
 
     /// Writes the frame's page to its file and marks the frame clean, after making the log durable
     /// up to the page's LSN. The caller's latch keeps the page from changing in between.
+    ///
+    /// An evictor and a checkpoint can be here at once, under shared latches, and then both write
+    /// the same bytes. A checkpoint's frame may also have been reused since it was seen dirty. So
+    /// it is `holds`, which the latch protects, that says which page to write.
     fn write_back(&self, frame: &Frame, content: &FrameContent) -> Result<()> {
         match content.holds {
-            FrameStatus::Nothing => {}
-            FrameStatus::HalfChanged => return Err(self.log.health.halted()),
-            FrameStatus::Page(id) => {
-                self.log.sync_through(content.page.lsn())?;
+            Holds::Nothing => {}
+            Holds::HalfChanged => return Err(self.log.health.halted()),
+            Holds::Page(id) => {
+                self.log.sync_up_to(content.page.lsn())?;
                 self.files.write(id, &content.page)?;
             }
         }
@@ -99,7 +109,7 @@ impl Pool {
     /// Discarding dirty pages cannot be undone. So if the file then cannot be removed, the database
     /// halts, and recovery finishes the job.
     pub fn remove_file(&self, file: FileId, logged: Lsn) -> Result<()> {
-        self.log.sync_through(logged)?;
+        self.log.sync_up_to(logged)?;
         self.invalidate_from(file.page(PageNumber(0)));
         self.log.health.halt_on_error(self.files.remove(file))
     }
@@ -114,7 +124,7 @@ impl Pool {
 }
 
 /// Invalidates `page`, which `frame` held a moment ago. The pin keeps an evictor from reusing the
-/// frame between the emptying of its header and the removal of its entry (rule 3).
+/// frame between the emptying of its header and the removal of its entry (rule 3 in `buffer`).
 pub fn pin_and_unmap(mapping: &dyn Mapping, frame: &Frame, page: PageId) {
     let _pin = frame.pin();
     frame.discard_changes(page);
@@ -134,8 +144,8 @@ impl Frame {
     pub fn discard_changes(&self, page: PageId) {
         if self.state().is_dirty() {
             let mut content = self.content.write();
-            if content.holds == FrameStatus::Page(page) {
-                content.holds = FrameStatus::Nothing;
+            if content.holds == Holds::Page(page) {
+                content.holds = Holds::Nothing;
                 self.clear_dirty_unwritten();
             }
         }

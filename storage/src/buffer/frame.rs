@@ -59,9 +59,9 @@ const STATE: Label = Label::new("frame state")
 const TAG: Label =
     Label::new("frame tag").called(|n| format!("frame {n}'s tag")).values(rank::any_page);
 
-/// What a frame's bytes are at present.
+/// What a frame's bytes hold at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameStatus {
+pub enum Holds {
     /// The bytes mean nothing: the page has not been read yet, or has been discarded.
     Nothing,
     /// The bytes are the current contents of this page.
@@ -73,7 +73,7 @@ pub enum FrameStatus {
 
 /// The part of a frame that its latch protects.
 pub struct FrameContent {
-    pub holds: FrameStatus,
+    pub holds: Holds,
     pub(super) page: Page,
 }
 
@@ -86,7 +86,8 @@ pub struct Frame {
     /// A copy of the page id in `header`, for threads that hold a pin but no lock. It is valid only
     /// while the `MAPPED` flag is set.
     tag: AtomicU64,
-    /// The page's bytes. This lock is the *latch*.
+    /// The page's bytes. This lock is the *latch*. Its label, `FRAME_CONTENT`, applies only when it
+    /// is taken without a role.
     pub content: RwLock<FrameContent>,
     /// The page that the frame is mapped to.
     pub header: SpinLock<Option<PageId>>,
@@ -120,7 +121,7 @@ impl Drop for Pin<'_> {
 
 impl Frame {
     pub(super) fn new(id: FrameId, page: Page) -> Self {
-        let content = FrameContent { holds: FrameStatus::Nothing, page };
+        let content = FrameContent { holds: Holds::Nothing, page };
         Self {
             id,
             state: AtomicU32::new(0).labelled(STATE.at(id.0)),
@@ -156,7 +157,7 @@ impl Frame {
     /// Pins the frame and counts a use. The caller holds the lock of the frame's entry, so the
     /// frame cannot be unmapped meanwhile.
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn pin_for_use(&self) -> Pin<'_> {
+    pub(super) fn pin_counting_use(&self) -> Pin<'_> {
         self.state.update(Relaxed, Relaxed, |word| FrameState(word).used_and_pinned());
         Pin(self)
     }
@@ -201,9 +202,9 @@ impl Frame {
         *header = None;
     }
 
-    /// Unmaps the frame for eviction, if it is clean and the caller has the only pin (rule 1).
-    /// Returns false, and changes nothing, otherwise. `header` is the frame's own, which the caller
-    /// has locked.
+    /// Unmaps the frame for eviction, if it is clean and the caller has the only pin (rule 1 in
+    /// `buffer`). Returns false, and changes nothing, otherwise. `header` is the frame's own, which
+    /// the caller has locked.
     pub(super) fn unmap_if_unused(&self, header: &mut Option<PageId>) -> bool {
         let is_unused = |word| FrameState(word).pins() == 1 && !FrameState(word).is_dirty();
         let unmapped = |word| if is_unused(word) { word & !FrameState::MAPPED } else { word };
@@ -216,7 +217,7 @@ impl Frame {
     ///
     /// A pinned frame is left alone. An unpinned frame is taken if its usage count is zero, or if
     /// `ignores_uses` is set. Otherwise its usage count goes down by one.
-    pub fn pin_if_idle(&self, ignores_uses: bool) -> Option<Pin<'_>> {
+    pub fn visit_for_clock(&self, ignores_uses: bool) -> Option<Pin<'_>> {
         let is_idle = |state: FrameState| state.pins() == 0 && (ignores_uses || state.uses() == 0);
         let before = self.state.update(Relaxed, Relaxed, |word| match FrameState(word) {
             state if is_idle(state) => (word & !FrameState::USES) + 1,
@@ -226,7 +227,8 @@ impl Frame {
         is_idle(FrameState(before)).then(|| Pin(self))
     }
 
-    /// Sets the dirty flag. The caller holds the exclusive latch.
+    /// Sets the dirty flag. The caller holds the exclusive latch. Relaxed ordering is enough for a
+    /// checkpoint to see it (rule 6 in `buffer`).
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub(super) fn mark_dirty(&self) {

@@ -1,8 +1,9 @@
 //! The interface between the pool and its mapping from pages to frames.
 //!
 //! [`RadixTable`](super::RadixTable) is the mapping that ships, and the trait lets other designs be
-//! compared with it. The pool calls through the trait only on a miss, an eviction or an
-//! invalidation. A hit walks a [`TreeRef`] that the session has cached, with no dynamic call.
+//! compared with it. The pool calls through the trait on a miss, an eviction or an invalidation,
+//! and when a session has not cached the file's tree. Once it has, a hit walks that [`TreeRef`],
+//! with no lock and no dynamic call.
 
 use super::PoolConfig;
 use super::frame::{Frame, FrameId};
@@ -18,15 +19,16 @@ pub type MappingFactory = fn(&PoolConfig) -> Box<dyn Mapping>;
 
 /// A concurrent map from each cached page to its frame.
 pub trait Mapping: Send + Sync {
-    /// Returns the file's radix tree, for lookups that take no lock. If there is none, the pool
-    /// falls back on `find`.
-    fn lock_free_tree(&self, file: FileId) -> Option<TreeRef>;
+    /// Returns the file's radix tree, for later lookups that take no lock. If there is none, the
+    /// pool falls back on `find`. This call itself locks the file's partition.
+    fn tree_of(&self, file: FileId) -> Option<TreeRef>;
 
     /// Calls `found` with the page's frame, if it has one. The page cannot be unmapped during that
     /// call, so `found` can pin the frame safely.
     fn find(&self, page: PageId, found: &mut dyn FnMut(FrameId));
 
-    /// Locks the page's entry exclusively, whether or not the page is mapped.
+    /// Locks the page's entry exclusively, whether or not the page is mapped. The lock is that of
+    /// its whole partition.
     #[cfg_attr(feature = "model", track_caller)]
     fn lock_entry(&self, page: PageId) -> Box<dyn MappingEntry + '_>;
 

@@ -64,7 +64,7 @@ impl Session {
         if pool.frames.len() * pool.config.page_size < MIN_PREFETCHED_POOL {
             return None;
         }
-        let frame = self.roots.borrow_mut().guess(&*pool.mapping, id)?.0 as usize;
+        let frame = self.trees.borrow_mut().guess(&*pool.mapping, id)?.0 as usize;
         prefetch(&pool.frames.get(frame)?.id);
         Some(Prefetch { prefetcher: &pool.prefetcher, frame }.fetch(0..HEADER_BYTES))
     }

@@ -2,7 +2,7 @@
 
 use latchwork_facade::mark;
 
-use super::frame::FrameStatus;
+use super::frame::Holds;
 use super::session::{PageWrite, Session};
 use crate::page::{PageId, PageNumber};
 
@@ -19,7 +19,7 @@ impl Session {
         if count < 2 {
             return;
         }
-        let missing = self.roots.borrow_mut().missing(&*pool.mapping, first, count).trailing_ones();
+        let missing = self.trees.borrow_mut().missing(&*pool.mapping, first, count).trailing_ones();
         if missing < 2 {
             return;
         }
@@ -30,7 +30,7 @@ impl Session {
         let id = |n| first.file.page(PageNumber(first.number.0.saturating_add(n)));
         let role = crate::rank::FRAME_CONTENT.latch().called(crate::rank::any_page);
         let latch = |n| self.try_latch_unread(id(n), role).ok().flatten();
-        let is_unread = |page: &PageWrite<'_>| page.latch.holds == FrameStatus::Nothing;
+        let is_unread = |page: &PageWrite<'_>| page.latch.holds == Holds::Nothing;
         let mut pages: Vec<_> = (0..missing).map_while(|n| latch(n).filter(is_unread)).collect();
         let bytes = read(pages.len());
         for ((n, page), bytes) in

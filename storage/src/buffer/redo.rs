@@ -4,7 +4,7 @@
 use latchwork_facade::sync::Label;
 
 use super::change::HaltOnDrop;
-use super::frame::FrameStatus;
+use super::frame::Holds;
 use super::record::BlockRef;
 use super::session::{Latched, PageWrite, Session};
 use crate::damage::Rule;
@@ -54,7 +54,9 @@ impl Session {
     fn latch_for_redo(&self, block: &BlockRef<'_>, role: Label) -> Result<PageWrite<'_>> {
         match block.edit {
             None => self.latch_unread(block.page, role),
-            Some(_) if block.formats || block.image.is_some() => self.overwrite(block.page, role),
+            Some(_) if block.formats || block.image.is_some() => {
+                self.latch_for_overwrite(block.page, role)
+            }
             Some(_) => PageWrite::latch(self, block.page, role),
         }
     }
@@ -73,12 +75,14 @@ impl Session {
             |rule, what| block.page.damage(rule, format!("the record ending at {} {what}", end.0));
         page.pinned.pin.mark_dirty();
         let content = &mut *page.latch;
-        content.holds = FrameStatus::HalfChanged;
+        content.holds = Holds::HalfChanged;
         if block.formats {
             // A damaged record may have this flag with an edit that does not format. Clear the
             // page, so that such an edit cannot work on whatever the frame held before.
             content.page.clear();
         } else if block.image.is_none() && content.page.lsn() >= end {
+            // Redo never skips a record by comparing LSNs. It has already replaced this page whole
+            // (rule 2 in `recovery`), so the page cannot be ahead of the log that it has replayed.
             return Err(damage(Rule::RecordApplies, "is older than the page").into());
         }
         match block.image {

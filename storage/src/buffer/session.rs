@@ -1,5 +1,5 @@
-//! A connection's handle on the buffer pool, and the guards that pin and latch a page. The bytes of
-//! a cached page can be reached only through these guards.
+//! Sessions, which are handles on the buffer pool, and the guards that pin and latch a page. The
+//! bytes of a cached page can be reached only through these guards.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
@@ -9,25 +9,28 @@ use latchwork_facade::sync::{Label, RwLockReadGuard, RwLockWriteGuard, unmodelle
 
 use super::Pool;
 use super::change::{Change, Scratch};
-use super::frame::{FrameContent, FrameStatus, Pin};
-use super::radix::RootCache;
+use super::frame::{FrameContent, Holds, Pin};
+use super::radix::TreeCache;
 use crate::damage::Rule;
 use crate::error::Result;
 use crate::page::{Lsn, Page, PageId};
 
-/// One connection's handle on the pool, used by one thread at a time. Page guards borrow the
-/// session, so no latch outlives the call that uses it.
+/// A handle on the pool, used by one thread at a time. Page guards borrow the session, so no latch
+/// outlives the call that uses it.
+///
+/// A connection has one session for its heaps, and one for each open index. Each has its own log
+/// credit, and its own guard against latching a page twice.
 pub struct Session {
     pub pool: Arc<Pool>,
     pub(super) scratch: RefCell<Scratch>,
     pub(super) last_record: Cell<Lsn>,
-    pub(super) roots: RefCell<RootCache>,
+    pub(super) trees: RefCell<TreeCache>,
     /// The pages that this session has pinned, and so holds or is about to latch.
-    latched: RefCell<Vec<PageId>>,
+    pinned_pages: RefCell<Vec<PageId>>,
 }
 
-/// A pin that is also listed in its session's `latched`. If a damaged link leads an operation back
-/// to a page that it already holds, the list turns a wait for its own latch into an error.
+/// A pin that is also listed in its session's `pinned_pages`. If a damaged link leads an operation
+/// back to a page that it already holds, the list turns a wait for its own latch into an error.
 pub(super) struct PinnedPage<'a> {
     session: &'a Session,
     id: PageId,
@@ -39,7 +42,7 @@ impl PinnedPage<'_> {
     /// the frame's own, under the exclusive latch.
     #[inline]
     pub(super) fn make_readable(&self, content: &mut FrameContent) {
-        content.holds = FrameStatus::Page(self.id);
+        content.holds = Holds::Page(self.id);
         self.session.pool.note_gap(self.pin.id, &content.page);
     }
 }
@@ -47,9 +50,9 @@ impl PinnedPage<'_> {
 impl Drop for PinnedPage<'_> {
     #[inline]
     fn drop(&mut self) {
-        let mut latched = self.session.latched.borrow_mut();
-        let place = latched.iter().position(|&id| id == self.id);
-        latched.swap_remove(place.expect("it was noted"));
+        let mut pinned_pages = self.session.pinned_pages.borrow_mut();
+        let place = pinned_pages.iter().position(|&id| id == self.id);
+        pinned_pages.swap_remove(place.expect("it was noted"));
     }
 }
 
@@ -92,7 +95,7 @@ impl<'a> Latched<'a> for PageRead<'a> {
         let role = role.of(id.to_bits());
         loop {
             let latch = content.read_as(role);
-            if latch.holds == FrameStatus::Page(id) {
+            if latch.holds == Holds::Page(id) {
                 return Ok(Self { latch, pinned });
             }
             drop(latch);
@@ -124,12 +127,13 @@ impl Session {
             scratch: RefCell::new(Scratch::new(pool.log.redo_point())),
             pool,
             last_record: Cell::default(),
-            roots: RefCell::default(),
-            latched: RefCell::default(),
+            trees: RefCell::default(),
+            pinned_pages: RefCell::default(),
         }
     }
 
-    /// Returns the LSN of this session's last change, which is how far a commit must flush the log.
+    /// Returns the LSN of this session's last record. Code that works outside a transaction flushes
+    /// the log to here. A transaction flushes to its commit record instead.
     pub fn last_record(&self) -> Lsn {
         self.last_record.get()
     }
@@ -154,7 +158,7 @@ impl Session {
     /// Latches the page exclusively without waiting for the latch, and reads it if necessary.
     /// Returns `None` if another thread holds the latch.
     #[cfg_attr(feature = "model", track_caller)]
-    pub fn try_write(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+    pub fn try_latch_exclusive(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
         let Some(mut page) = self.try_latch_unread(id, role)? else { return Ok(None) };
         self.load(&page.pinned, &mut page.latch)?;
         Ok(Some(page))
@@ -163,21 +167,25 @@ impl Session {
     /// Latches a page exclusively without reading it, for a caller that is about to replace all of
     /// it. The file is first extended to include the page.
     #[cfg_attr(feature = "model", track_caller)]
-    pub fn overwrite(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
+    pub fn latch_for_overwrite(&self, id: PageId, role: Label) -> Result<PageWrite<'_>> {
         self.reserve(id)?;
 
         self.latch_unread(id, role)
     }
 
-    /// Does as `overwrite` does, but returns `None` if another thread holds the latch.
+    /// Does as `latch_for_overwrite` does, but returns `None` if another thread holds the latch.
     #[cfg_attr(feature = "model", track_caller)]
-    pub fn try_overwrite(&self, id: PageId, role: Label) -> Result<Option<PageWrite<'_>>> {
+    pub fn try_latch_for_overwrite(
+        &self,
+        id: PageId,
+        role: Label,
+    ) -> Result<Option<PageWrite<'_>>> {
         self.reserve(id)?;
         self.try_latch_unread(id, role)
     }
 
-    /// Makes sure that the page has room in its file. Even if the file was extended for it earlier,
-    /// a crash may have undone that while the page was not yet in use.
+    /// Extends the page's file, if necessary, to include the page. Even if the file was extended
+    /// for it earlier, a crash may have undone that while the page was not yet in use.
     fn reserve(&self, id: PageId) -> Result<()> {
         self.pool.files.reserve(id.file, u64::from(id.number.0) + 1)
     }
@@ -203,11 +211,11 @@ impl Session {
 
     #[inline(always)]
     fn pin(&self, id: PageId) -> Result<PinnedPage<'_>> {
-        if self.latched.borrow().contains(&id) {
+        if self.pinned_pages.borrow().contains(&id) {
             return Err(id.damage(Rule::OneOwner, "two links of one operation lead to it").into());
         }
-        let pin = self.pool.pin(&mut self.roots.borrow_mut(), id)?;
-        self.latched.borrow_mut().push(id);
+        let pin = self.pool.pin(&mut self.trees.borrow_mut(), id)?;
+        self.pinned_pages.borrow_mut().push(id);
         Ok(PinnedPage { session: self, id, pin })
     }
 
@@ -228,17 +236,13 @@ impl Session {
         pinned: &PinnedPage<'_>,
         latch: &mut RwLockWriteGuard<'_, FrameContent>,
     ) -> Result<()> {
-        if latch.holds == FrameStatus::Page(pinned.id) {
-            Ok(())
-        } else {
-            self.read_in(pinned, latch)
-        }
+        if latch.holds == Holds::Page(pinned.id) { Ok(()) } else { self.read_in(pinned, latch) }
     }
 
     #[cold]
     fn read_in(&self, pinned: &PinnedPage<'_>, content: &mut FrameContent) -> Result<()> {
         let pool = &self.pool;
-        if content.holds == FrameStatus::HalfChanged {
+        if content.holds == Holds::HalfChanged {
             return Err(pool.log.health.halted());
         }
         mark!("page read from disk");

@@ -51,8 +51,8 @@ fn open(directory: &tempfile::TempDir) -> (Engine, Session) {
 fn with_pages(directory: &tempfile::TempDir) -> (Engine, Session) {
     let (engine, session) = open(directory);
     for number in 0..=FRAMES {
-        let mut page = session.overwrite(id(number), rank::NEW_PAGE).unwrap();
-        session.change().edit(&mut page, &TestEdit::Format).commit().unwrap();
+        let mut page = session.latch_for_overwrite(id(number), rank::NEW_PAGE).unwrap();
+        session.change().edit(&mut page, &TestEdit::Format).apply_and_log().unwrap();
     }
     engine.checkpoint().unwrap();
     (engine, session)
@@ -93,7 +93,7 @@ fn the_sweep_spares_a_page_that_is_in_use() {
 fn invalidation_from_a_page_on_keeps_the_earlier_ones_and_read_ahead_brings_the_rest_back() {
     let directory = tempfile::tempdir().unwrap();
     let (_engine, session) = with_pages(&directory);
-    let missing = || session.roots.borrow_mut().missing(&*session.pool.mapping, id(2), 8);
+    let missing = || session.trees.borrow_mut().missing(&*session.pool.mapping, id(2), 8);
     assert_eq!(missing(), 0);
     session.pool.invalidate_from(id(5));
     assert_eq!(missing(), 0b1111_1000);
@@ -113,7 +113,7 @@ fn a_panic_in_mid_change_hides_both_pages_and_reopening_restores_them() {
             .change()
             .edit(&mut first, &TestEdit::Format)
             .edit(&mut second, &TestEdit::PanicHalfway)
-            .commit()
+            .apply_and_log()
     };
     assert!(catch_unwind(AssertUnwindSafe(change)).is_err());
 

@@ -121,7 +121,9 @@ pub enum Error {
         frames: usize,
     },
 
-    /// The change was made, but a crash may or may not undo it.
+    /// The change may or may not have taken effect, and the database has halted. Reads before
+    /// reopening do not tell which: a commit that they do not see can still appear afterwards.
+    /// Reopen the database, and check before repeating the change.
     #[error("the outcome is unknown until the database is reopened: {cause}")]
     #[non_exhaustive]
     OutcomeUnknown {

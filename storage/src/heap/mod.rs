@@ -129,8 +129,8 @@ impl Heap {
     /// inserts may fill.
     pub fn create(session: &Session, file: FileId, fillfactor: u8) -> Result<()> {
         let meta = HeapMeta::new(fillfactor, session.pool.log.end());
-        let mut metapage = session.overwrite(file.page(METAPAGE), rank::HEAP_METAPAGE)?;
-        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&meta)).commit()
+        let mut metapage = session.latch_for_overwrite(file.page(METAPAGE), rank::HEAP_METAPAGE)?;
+        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&meta)).apply_and_log()
     }
 
     pub fn open(session: &Session, file: FileId, options: HeapOptions) -> Result<Self> {

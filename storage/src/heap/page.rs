@@ -60,7 +60,7 @@ pub(super) struct HeapPageHeader {
     /// The oldest id that has deleted a version here, or zero if there is none. Pruning can remove
     /// no deleted version until the horizon has passed it.
     pub oldest_deleter: U64,
-    /// The newest id whose work pruning has made permanent (rule 6).
+    /// The newest id whose work pruning has made permanent (rule 6 in `heap`).
     pub pruned_through: U64,
     pub unused_slots: U16,
     /// Where the search for an unused slot starts.

@@ -1,6 +1,6 @@
 //! Pruning: removing from one page the versions that no snapshot can see, and freezing those whose
-//! creation every snapshot sees. The changes are planned first, and then logged as one edit (rule
-//! 4).
+//! creation every snapshot sees. The changes are planned first, and then logged as one edit (rule 4
+//! in `heap`).
 
 use latchwork_facade::mark;
 
@@ -20,7 +20,8 @@ const PRUNE_THRESHOLD_DIVISOR: usize = 16;
 /// When pruning also freezes versions.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Freezing {
-    /// For writers. Freezing gains them no space, and could make a standby's readers fail (rule 6).
+    /// For writers. Freezing gains them no space, and could make a standby's readers fail (rule 6
+    /// in `heap`).
     Never,
     /// Only if the page has other changes, and so has to be logged anyway.
     IfChanged,

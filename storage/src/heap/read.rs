@@ -91,7 +91,8 @@ impl Heap {
         }
     }
 
-    /// Latches a page for reading. Fails if it has been pruned past the snapshot (rule 6).
+    /// Latches a page for reading. Fails if it has been pruned past the snapshot (rule 6 in
+    /// `heap`).
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     fn page_for<'a>(

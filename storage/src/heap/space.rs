@@ -17,7 +17,7 @@ use crate::damage::Rule;
 use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, PageNumber};
 use crate::rank;
-use crate::txn::{Txn, Xid};
+use crate::txn::{Txn, TxnOutcome, Xid};
 
 /// The file grows by a sixteenth of its size at a time, but by no more than this many pages.
 const MAX_EXTENSION_PAGES: u64 = 64;
@@ -146,7 +146,7 @@ impl Heap {
         if new == old {
             return Ok(());
         }
-        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).commit()
+        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).apply_and_log()
     }
 
     /// Adds the page to the free-space map if it is empty, or if at least an eighth of the space
@@ -181,10 +181,10 @@ impl Heap {
         }
         mark!("heap extended");
         let id = self.file.page(PageNumber(number));
-        let mut page = session.overwrite(id, rank::HEAP_PAGE.at(number))?;
+        let mut page = session.latch_for_overwrite(id, rank::HEAP_PAGE.at(number))?;
         let grow = HeapEdit::SetPages(pages);
         let format = HeapEdit::Format;
-        session.change().edit(&mut metapage, &grow).edit(&mut page, &format).commit()?;
+        session.change().edit(&mut metapage, &grow).edit(&mut page, &format).apply_and_log()?;
         HeapPage::of(page)
     }
 }
@@ -219,14 +219,14 @@ impl HeapWriter {
 
     /// Accounts for the changes of a transaction that has ended. If it aborted, what it inserted is
     /// garbage, and what it deleted is not.
-    pub fn end_transaction(&mut self, has_committed: bool) {
+    pub fn end_transaction(&mut self, outcome: TxnOutcome) {
         let done = std::mem::take(&mut self.current);
         let undone = HeapCounters {
             inserted: done.inserted,
             deleted: done.inserted,
             ..HeapCounters::default()
         };
-        self.unreported.add(if has_committed { done } else { undone });
+        self.unreported.add(if outcome == TxnOutcome::Committed { done } else { undone });
         let HeapCounters { inserted, deleted, updates, .. } = self.unreported;
         if inserted + deleted + updates >= REPORT_BATCH_SIZE {
             self.report();

@@ -65,7 +65,8 @@ impl Heap {
     }
 
     /// Frees the dead slots that `sweep` found, and corrects and saves the heap's estimates. The
-    /// caller must first remove every index entry that points to one of those slots (rule 5).
+    /// caller must first remove every index entry that points to one of those slots (rule 5 in
+    /// `heap`).
     pub fn finish_sweep(
         &self,
         session: &Session,

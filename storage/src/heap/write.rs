@@ -27,7 +27,7 @@ impl<'a> WritableHeapPage<'a> {
     /// Applies `edit` to the page, and logs it.
     #[inline]
     pub(super) fn apply(&mut self, session: &'a Session, edit: HeapEdit<'_>) -> Result<()> {
-        session.change().edit(&mut self.0, &edit).commit()
+        session.change().edit(&mut self.0, &edit).apply_and_log()
     }
 }
 
@@ -44,7 +44,7 @@ impl HeapWriter {
     }
 
     /// Inserts many root versions, several to a log record, and appends their ids to `roots`.
-    /// `images` has the data of each, preceded by its length.
+    /// `images` has the bytes of each row, preceded by their length.
     pub fn insert_all(
         &mut self,
         session: &Session,
@@ -79,7 +79,7 @@ impl HeapWriter {
     }
 
     /// Marks as deleted a version that the transaction sees. If another transaction has deleted it,
-    /// waits for that one to end, and fails with a conflict if it committed (rule 2).
+    /// waits for that one to end, and fails with a conflict if it committed (rule 2 in `heap`).
     pub fn delete(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
         let page = self.latch_to_change(session, txn, version)?;
         self.stamp_deleted(session, txn, page, version)
@@ -138,7 +138,7 @@ impl HeapWriter {
 
     /// Returns the version's page, latched exclusively, once the version has no deleter or one that
     /// has aborted. Waits for a running deleter with the latch released, and fails with a conflict
-    /// if the deleter has committed (rules 1 and 2).
+    /// if the deleter has committed (rules 1 and 2 in `heap`).
     fn latch_to_change<'a>(
         &self,
         session: &'a Session,

@@ -10,8 +10,8 @@
 //! - A *slot* holds an item's offset and length, and a 32-bit *head*. In an index the head is the
 //!   start of the sort key, so that a search reads only the slot array.
 //! - The *gap* is the free space between the slots and the items.
-//! - A *hole* is the space that a removed item leaves among the others. Holes are merged into the
-//!   gap only when the gap is too small for a new item.
+//! - A *hole* in a page is the space that a removed item leaves among the others. Holes are merged
+//!   into the gap only when the gap is too small for a new item.
 //!
 //! # Rules
 //!

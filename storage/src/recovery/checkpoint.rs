@@ -4,12 +4,13 @@
 //! On a primary, a checkpoint runs while writers carry on. It:
 //!
 //! 1. appends a `Checkpoint` record, whose end is the new redo point;
-//! 2. syncs the log, writes back every dirty page, and syncs the data files;
-//! 3. replaces the control file with one that names the new redo point;
-//! 4. recycles the segments that are not needed any more.
+//! 2. takes a summary of the status of transactions;
+//! 3. syncs the log to its end, writes back every dirty page, and syncs the data files;
+//! 4. replaces the control file with one that has the new redo point and the summary;
+//! 5. recycles the segments that are not needed any more.
 //!
-//! After a crash before step 3 is complete, recovery starts from the previous redo point. A standby
-//! does steps 2 to 4 when it has redone a record that made a redo point on its primary.
+//! After a crash before step 4 is complete, recovery starts from the previous redo point. A standby
+//! does steps 2 to 5 when it has redone a record that made a redo point on its primary.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
@@ -39,7 +40,8 @@ pub(super) enum Phase {
     },
 }
 
-/// The state that checkpoints and redo share.
+/// The state that checkpoints and redo share. Redo is a method of it because it moves `replayed`
+/// and a standby's redo point, from which the next checkpoint starts.
 pub(super) struct Checkpointer {
     /// The control file as it was last written, except that `timeline`, `history` and `last_crash`
     /// may be ahead of the file.
@@ -104,12 +106,13 @@ impl Engine {
         Some(self.checkpointed_at.load(Acquire)).filter(|&last| last != NOT_WRITING)
     }
 
-    /// Waits until the record that ends at `end` is as durable as the options ask.
+    /// Makes the log up to `end` as durable as the options ask: it syncs it, writes it, or does
+    /// nothing. After an error, the database has halted.
     #[inline]
-    pub fn commit(&self, end: Lsn) -> Result<()> {
+    pub fn flush_as_configured(&self, end: Lsn) -> Result<()> {
         let flushed = match self.config.durability {
-            Durability::Synced => self.pool.log.sync_through(end),
-            Durability::Written => self.pool.log.write_through(end).map(drop),
+            Durability::Synced => self.pool.log.sync_up_to(end),
+            Durability::Written => self.pool.log.write_up_to(end).map(drop),
             Durability::Buffered => Ok(()),
         };
         flushed.map_err(Error::outcome_unknown)
@@ -117,7 +120,7 @@ impl Engine {
 
     /// A step of background work: syncs the log.
     pub fn sync(&self) -> Result<()> {
-        self.pool.log.sync_through(self.pool.log.end())
+        self.pool.log.sync_up_to(self.pool.log.end())
     }
 
     /// A step of background work: allocates log files ahead of the writers, so that they need not.
@@ -170,7 +173,7 @@ impl Engine {
             Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),
             Phase::Writing => self.checkpoint_primary(checkpointer, Role::Primary),
             Phase::Following { redo_point } if redo_point == control.redo => Ok(()),
-            Phase::Following { redo_point } => self.advance(
+            Phase::Following { redo_point } => self.complete_checkpoint(
                 checkpointer,
                 Control { redo: redo_point, status: self.registry.summary(), ..control },
             ),
@@ -187,7 +190,7 @@ impl Engine {
         })?;
         let began_at = log.promised();
         let redo = LogPosition { lsn, epoch: control.writing_epoch };
-        self.advance(
+        self.complete_checkpoint(
             checkpointer,
             Control { redo, role, status: self.registry.summary(), ..control },
         )?;
@@ -201,8 +204,9 @@ impl Engine {
     /// Makes this engine a writing primary, under a new random epoch on `timeline`. Transactions
     /// that the log leaves unfinished are aborted.
     ///
-    /// The control file names the epoch before the epoch's first record is appended (rule 3). Room
-    /// for that record is secured earlier still, so that nothing can fail between the two.
+    /// The control file names the epoch before the epoch's first record is appended (rule 3 in
+    /// `recovery`). Room for that record is secured earlier still, so that nothing can fail between
+    /// the two.
     fn begin_epoch(&self, checkpointer: &mut Checkpointer, timeline: Timeline) -> Result<()> {
         let log = &self.pool.log;
         let redo = checkpointer.replayed;
@@ -223,7 +227,7 @@ impl Engine {
             log,
             Event::BeginEpoch { previous: redo.epoch, timeline, first_xid },
             |credit, payload| {
-                self.advance(checkpointer, control)?;
+                self.complete_checkpoint(checkpointer, control)?;
                 log.set_epoch(writing_epoch);
                 log.append_redo_point(credit, payload);
                 Ok(())
@@ -237,13 +241,21 @@ impl Engine {
     }
 
     /// Completes a checkpoint. Makes the log durable, then every page changed before `control`'s
-    /// redo point, and then `control` itself (rule 1).
-    fn advance(&self, checkpointer: &mut Checkpointer, mut control: Control) -> Result<()> {
+    /// redo point, and then `control` itself (rule 1 in `recovery`).
+    fn complete_checkpoint(
+        &self,
+        checkpointer: &mut Checkpointer,
+        mut control: Control,
+    ) -> Result<()> {
         let pool = &self.pool;
         let log = &self.pool.log;
+        // Both the check and the sync must come after the summary in `control` was taken. After a
+        // halt, the summary may list an abandoned commit as aborted, although the log has its
+        // commit record. And it counts logged commits as committed, so the sync must reach the
+        // log's end, and not just the redo point.
         log.health.check()?;
         control.durable = log.end();
-        log.sync_through(control.durable)?;
+        log.sync_up_to(control.durable)?;
 
         pool.write_back_all()?;
         pool.files.sync(&log.health)?;

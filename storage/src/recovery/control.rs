@@ -67,7 +67,7 @@ pub struct Control {
     pub segment_bytes: u64,
     pub role: Role,
     pub timeline: Timeline,
-    /// The redo point, where recovery starts.
+    /// The redo point of the last completed checkpoint, where recovery starts.
     pub redo: LogPosition,
     /// On a primary, the only epoch that records past the redo point may have.
     pub writing_epoch: Epoch,

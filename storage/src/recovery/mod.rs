@@ -1,16 +1,23 @@
 //! The [`Engine`]: opening and crash recovery, checkpoints, backup, log shipping and the standby.
 //!
-//! Recovery is redo only. It replays the log from the last checkpoint, and marks the transactions
-//! that were unfinished as aborted, which hides their row versions.
+//! Recovery is redo only. It replays the log from the last completed checkpoint, and undoes
+//! nothing. Beginning the next epoch then aborts the transactions that were unfinished, which hides
+//! their row versions. Until then, as on a read-only opening or a full disk, they count as running,
+//! which hides them too.
 //!
 //! # Words
 //!
+//! - To *redo* a record is to apply it again, from the log.
+//! - A *primary* is a database that accepts writes. A *standby* is a copy that redoes a primary's
+//!   log, and can only be read until it is *promoted*.
 //! - The *control file* identifies the database, and says where recovery starts.
 //! - A *redo point* is a log position where recovery can start. Each checkpoint makes a new one.
-//! - An *epoch* is a random number that a primary picks each time it starts to write, and puts in
-//!   every record.
+//!   The log knows the *latest*, and the control file names the last *completed* one. They differ
+//!   during a checkpoint.
+//! - An *epoch* is the stretch of the log that a primary writes between opening or promotion and
+//!   stopping. It has a random id, which is in each of its records.
 //! - A *timeline* is the history since the last promotion of a standby to primary.
-//! - A *hole* is a part of the log that a crash lost, although later parts reached the disk.
+//! - A *hole* in the log is a part that a crash lost, although later parts reached the disk.
 //!
 //! # Rules
 //!
@@ -60,7 +67,7 @@ use latchwork_facade::sync::{AtomicBool, AtomicU64, Mutex, unmodelled::Arc};
 
 use crate::buffer::Pool;
 use crate::config::Config;
-use crate::txn::{Horizon, Registry};
+use crate::txn::{PageReuseHorizon, Registry};
 pub use backup::backup;
 use checkpoint::Checkpointer;
 pub use control::{Control, Role, require_database};
@@ -74,7 +81,8 @@ pub use standby::Receiver;
 /// and the `latchwork` crate builds its public handles on it.
 pub struct Engine {
     pub pool: Arc<Pool>,
-    pub horizon: Arc<Horizon>,
+    /// Delays the reuse of deleted B-tree pages. The horizon of transaction ids is the registry's.
+    pub horizon: Arc<PageReuseHorizon>,
     pub registry: Arc<Registry>,
     pub config: Config,
     /// Held for a whole checkpoint, and by a standby while it redoes a record.

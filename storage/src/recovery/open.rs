@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::error::{Details, Error, IoContext, Result};
 use crate::index::btree;
 use crate::rank;
-use crate::txn::{Horizon, Registry};
+use crate::txn::{PageReuseHorizon, Registry};
 use crate::wal::{Health, Log, LogReader};
 
 impl Engine {
@@ -69,7 +69,7 @@ impl Engine {
         let engine = Self {
             interval: CheckpointInterval::new(config, &pool.config),
             pool,
-            horizon: Arc::new(Horizon::new(end)),
+            horizon: Arc::new(PageReuseHorizon::new(end)),
             registry: Arc::new(registry),
             config: config.clone(),
             last_crash: AtomicU64::new(checkpointer.last_crash().0)

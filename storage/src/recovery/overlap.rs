@@ -115,7 +115,7 @@ impl Overlap {
     /// Compares the stream's bytes at `from` with the standby's own log (test 2). It skips segments
     /// that are gone, and the standby's zeros before its redo point.
     fn compare(&self, mut from: Lsn, mut theirs: &[u8], log: &Log) -> Result<()> {
-        log.write_through(self.end)?;
+        log.write_up_to(self.end)?;
         while !theirs.is_empty() {
             let rest_of_segment = log.segments.size - log.segments.locate(from).1;
             let ours = log.segments.read(from, from.plus(theirs.len()))?;

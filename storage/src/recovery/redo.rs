@@ -70,9 +70,9 @@ fn redo_status(registry: &Registry, record: &Record<'_>) -> Option<()> {
 impl Checkpointer {
     /// Redoes one record, and moves `replayed` to its end.
     ///
-    /// `append_to_log` is called once the record is known to apply, and before any page that it changed
-    /// can be written back. A standby uses it to copy the record to its own log. In crash recovery
-    /// the record is in the log already, so it does nothing.
+    /// `append_to_log` is called once the record is known to apply, and before any page that it
+    /// changed can be written back. A standby uses it to copy the record to its own log. In crash
+    /// recovery the record is in the log already, so it does nothing.
     pub(super) fn redo(
         &mut self,
         (session, registry): (&Session, &Registry),
@@ -90,13 +90,17 @@ impl Checkpointer {
             Record::Pages(ref blocks) if self.growth.admits(&session.pool, blocks)? => {
                 session.redo(blocks, frame.end(), apply_edit, append_to_log)?
             }
-            Record::Pages(_) | Record::Txn(_) => append_to_log(),
+            // The edits are skipped, since the log is expected to remove their file: see `growth`.
+            Record::Pages(_) => append_to_log(),
+            // `redo_status` has applied it.
+            Record::Txn(_) => append_to_log(),
             Record::Event(Event::RemoveFile(file)) => {
                 append_to_log();
                 session.pool.remove_file(file, frame.end())?;
                 self.growth.note_removal(file);
             }
-            Record::Event(event) => {
+            // The end of either event is a redo point.
+            Record::Event(event @ (Event::Checkpoint | Event::BeginEpoch { .. })) => {
                 append_to_log();
                 if let Event::BeginEpoch { timeline, .. } = event {
                     self.control.timeline = timeline;

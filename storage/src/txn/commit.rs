@@ -6,13 +6,20 @@
 //! 1. A transaction passes *validation* if nothing that it read has been written by a commit that
 //!    its snapshot does not include. Those include the commits that are logged but still being
 //!    flushed.
-//! 2. The last part of validation, the commit record and the entry in the commit history share one
-//!    critical section of the registry's lock. So the log has the commits in their serial order,
-//!    and a crashed database or a lagging standby has a prefix of that order.
+//! 2. The last part of validation, the commit record and the addition to the commit history share
+//!    one critical section of the registry's lock. So the log has the commits in their serial
+//!    order, and a crashed database or a lagging standby has a prefix of that order.
 //! 3. Commits become visible in the same order. So every snapshot is a prefix of it too, and a
 //!    transaction that only reads needs no validation. No committer has to wait for its turn: a
 //!    flush that covers one commit covers all the earlier ones, so the thread that returns from it
 //!    makes those visible as well.
+//! 4. If a flush fails, the database has halted and the committer gets `OutcomeUnknown`. Unless
+//!    another thread has already published the commit, it is abandoned: it counts as aborted, and
+//!    no later commit may be published. Recovery then finds its record or does not, and that
+//!    decides whether it stands.
+//!
+//! Validation is only about reads. Two writers of one row, or of one unique key, conflict earlier,
+//! in their statements: see `heap::write`, and `table::unique` in the `latchwork` crate.
 //!
 //! For example, A and B each read keys x and y under the same snapshot, and then A writes x and B
 //! writes y. A commits first, which adds x to the history. B's validation finds x there, after B's
@@ -20,11 +27,11 @@
 
 use latchwork_facade::mark;
 
-use super::history::{CommitNumber, ReadSet};
+use super::history::{HistoryPosition, ReadSet};
 use super::keys::KeySet;
 use super::record::TxnRecord;
 use super::registry::{Registry, RegistryGuard, RegistryState};
-use super::{CatalogVersion, Txn, Xid};
+use super::{CatalogVersion, Txn, TxnOutcome, Xid};
 use crate::error::{Conflict, Error, Result};
 use crate::page::Lsn;
 use crate::wal::{Log, LogCredit};
@@ -32,6 +39,8 @@ use crate::wal::{Log, LogCredit};
 /// What a transaction has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Changes {
+    /// The transaction has no net effect on any row. It may still have changed pages: a row that is
+    /// refused as a duplicate has been inserted and deleted again.
     Nothing,
     Rows,
     Definitions,
@@ -43,7 +52,7 @@ pub(super) struct LoggedCommit {
     /// The LSN of the end of the commit record.
     record_end: Lsn,
     /// The place in the commit history just after this commit's write set.
-    history_end: CommitNumber,
+    history_end: HistoryPosition,
     pub changes_catalog: bool,
 }
 
@@ -67,20 +76,26 @@ impl Txn {
         self.pool.log.health.check().inspect_err(|_| self.abort())?;
         if changes == Changes::Nothing {
             self.registry.commit_unchanged(&self.pool.log, &mut self.credit, id);
-            self.forget();
+            self.reset();
             return Ok(());
         }
         let record_end =
             match self.validate_and_log(id, changes == Changes::Definitions, note_names) {
                 Ok(record_end) => record_end,
-                Err(conflict) => return Err(self.abort_after(conflict, flush)),
+                Err(conflict) => return Err(self.abort_and_publish_logged(conflict, flush)),
             };
 
         let flushed = flush(record_end);
-        self.forget();
+        // The transaction reads nothing more, so its snapshot can go. Its id is still running, and
+        // holds the horizon back until the commit is published.
+        self.reset();
         if flushed.is_err() {
             self.registry.abandon(id, record_end);
         } else if !self.registry.publish(record_end) {
+            // This flush succeeded, yet an earlier commit's failed. That committer found its record
+            // not yet durable, and then gave up because something else had halted the database,
+            // although a sync that was under way covered both. Publishing this commit without that
+            // one would break rule 3.
             self.registry.abandon(id, record_end);
             return Err(Error::OutcomeUnknown { cause: "an earlier commit has failed".into() });
         }
@@ -97,16 +112,18 @@ impl Txn {
     ) -> Result<Lsn, Conflict> {
         let registry = &*self.registry;
         let reads = self.reads.get_mut();
-        let mut state = registry.lock_validated(&reads.sort(), self.snapshot.commits)?;
+        let mut state = registry.lock_validated(&reads.sort(), self.snapshot.history_end)?;
         if self.is_serializable && state.has_newer_catalog_than(self.snapshot.catalog) {
             drop(state);
             mark!("names validated");
             note_names(reads);
-            state = registry.lock_validated(&reads.sort(), self.snapshot.commits)?;
+            state = registry.lock_validated(&reads.sort(), self.snapshot.history_end)?;
         }
 
-        let history_end = state.retain_writes(id, self.writes.get_mut(), self.limits.history_bytes);
+        let history_end =
+            state.add_to_history(id, self.writes.get_mut(), self.limits.history_bytes);
         let record = TxnRecord::Commit { xid: id, changes_catalog };
+        // This cannot fail: `lock_table` secured the credit before it gave out the id.
         let record_end = record.append(&self.pool.log, &mut self.credit);
         let place = state.place_of(id).expect("it is running");
         state.running[place].commit =
@@ -120,7 +137,11 @@ impl Txn {
     /// and makes it visible. Otherwise a retry could take a snapshot without that commit, and fail
     /// in the same way.
     #[cold]
-    fn abort_after(&mut self, conflict: Conflict, flush: impl FnOnce(Lsn) -> Result<()>) -> Error {
+    fn abort_and_publish_logged(
+        &mut self,
+        conflict: Conflict,
+        flush: impl FnOnce(Lsn) -> Result<()>,
+    ) -> Error {
         mark!("validation failed");
         self.abort();
         let last_logged = self.registry.state.lock().logged().map(|(_, it)| it.record_end).max();
@@ -147,7 +168,12 @@ impl RegistryState {
     }
 
     /// Adds a commit's write set to the history, and returns the history's new end.
-    fn retain_writes(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> CommitNumber {
+    fn add_to_history(
+        &mut self,
+        writer: Xid,
+        writes: &KeySet,
+        max_bytes: usize,
+    ) -> HistoryPosition {
         if self.history.append(writer, writes, max_bytes) {
             let horizon = self.horizon();
             self.history.trim(horizon, max_bytes);
@@ -157,26 +183,28 @@ impl RegistryState {
 }
 
 impl Registry {
-    /// Validates `reads` against the commits after `snapshot`. On success, returns with the
+    /// Validates `reads` against the commits after `since`. On success, returns with the
     /// registry's lock held, so that no other commit can be logged before the caller's.
     #[inline]
     fn lock_validated(
         &self,
         reads: &ReadSet<'_>,
-        snapshot: CommitNumber,
+        since: HistoryPosition,
     ) -> Result<RegistryGuard<'_>, Conflict> {
         let mut state = self.state.lock();
+        // Only a serializable transaction records its reads, so this is how the others skip
+        // validation.
         if reads.keys().len() == 0 {
             return Ok(state);
         }
-        let mut validated = snapshot;
-        let backlog = state.history.sealed_after(reads, snapshot)?;
+        let mut validated = since;
+        let backlog = state.history.sealed_after(reads, since)?;
         if let Some(last) = backlog.last() {
             // A long transaction may have many sealed chunks to check. Do that without the lock, so
             // that others can go on committing, and then check what they added.
             mark!("validated without the lock");
             drop(state);
-            backlog.iter().try_for_each(|chunk| chunk.validate(reads, snapshot))?;
+            backlog.iter().try_for_each(|chunk| chunk.validate(reads, since))?;
             validated = last.end();
             state = self.state.lock();
         }
@@ -184,12 +212,12 @@ impl Registry {
         state.history.validate(reads, validated).map(|()| state)
     }
 
-    /// Commits a transaction that has an id but has changed nothing. It has no place in the serial
-    /// order and nothing to make durable, so it needs neither validation nor a flush.
+    /// Commits a transaction that has an id but has no net effect on any row. It has no place in
+    /// the serial order and nothing to make durable, so it needs neither validation nor a flush.
     fn commit_unchanged(&self, log: &Log, credit: &mut LogCredit, xid: Xid) {
         let mut state = self.state.lock();
         TxnRecord::Commit { xid, changes_catalog: false }.append(log, credit);
-        self.end(&mut state, xid, false);
+        self.end(&mut state, xid, TxnOutcome::Committed);
         Self::unlock_and_wake(state);
     }
 
@@ -202,12 +230,14 @@ impl Registry {
         let is_due = |(_, commit): &(Xid, LoggedCommit)| {
             commit.record_end <= through && is_in_order(commit.record_end)
         };
+        // This goes in the order of the ids, and not of the log. That does not matter, since no new
+        // snapshot can be taken while the lock is held.
         while let Some((xid, commit)) = { state.logged().find(is_due) } {
             if commit.record_end < through {
                 mark!("earlier commit made visible");
             }
             state.visible = state.visible.max(commit.history_end);
-            self.end(&mut state, xid, false);
+            self.end(&mut state, xid, TxnOutcome::Committed);
         }
         Self::unlock_and_wake(state);
         is_in_order(through)
@@ -222,7 +252,7 @@ impl Registry {
         let mut state = self.state.lock();
         if state.place_of(xid).is_some() {
             state.first_abandoned = state.first_abandoned.into_iter().chain([record_end]).min();
-            self.end(&mut state, xid, true);
+            self.end(&mut state, xid, TxnOutcome::Aborted);
         }
         Self::unlock_and_wake(state);
     }

@@ -24,26 +24,26 @@ const CHUNKS_PER_HISTORY: usize = 1024;
 /// A place in the history, between two commits. It is the number of key ranges that had been
 /// written before that place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct CommitNumber(u64);
+pub(super) struct HistoryPosition(u64);
 
 pub(super) type ReadSet<'a> = SortedKeys<&'a KeySet>;
 
 /// The write sets of a run of consecutive commits.
 pub(super) struct Chunk {
-    start: CommitNumber,
+    start: HistoryPosition,
     writes: KeySet,
     /// The highest id among those commits.
     newest_writer: Xid,
 }
 
 impl Chunk {
-    fn starting_at(start: CommitNumber) -> Self {
+    fn starting_at(start: HistoryPosition) -> Self {
         Self { start, writes: KeySet::new(usize::MAX), newest_writer: Xid::NONE }
     }
 
     #[inline]
-    pub(super) fn end(&self) -> CommitNumber {
-        CommitNumber(self.start.0 + self.writes.len() as u64)
+    pub(super) fn end(&self) -> HistoryPosition {
+        HistoryPosition(self.start.0 + self.writes.len() as u64)
     }
 
     /// Fails if a write in this chunk, after `since`, overlaps `reads`.
@@ -51,7 +51,7 @@ impl Chunk {
     pub(super) fn validate(
         &self,
         reads: &ReadSet<'_>,
-        since: CommitNumber,
+        since: HistoryPosition,
     ) -> Result<(), Conflict> {
         let skipped = since.0.saturating_sub(self.start.0) as usize;
         let overlap = self.writes.ranges_after(skipped).find(|&write| reads.overlaps(write));
@@ -74,7 +74,7 @@ pub(super) struct CommitHistory {
     sealed: VecDeque<Arc<Chunk>>,
     sealed_bytes: usize,
     /// For each table, the end of the last summarised chunk that wrote it.
-    summary: BTreeMap<TableId, CommitNumber>,
+    summary: BTreeMap<TableId, HistoryPosition>,
     /// The highest id among the summarised commits. The summary goes once the horizon passes it.
     newest_summarised: Xid,
 }
@@ -82,7 +82,7 @@ pub(super) struct CommitHistory {
 impl CommitHistory {
     pub(super) fn new() -> Self {
         Self {
-            open: Chunk::starting_at(CommitNumber::default()),
+            open: Chunk::starting_at(HistoryPosition::default()),
             sealed: VecDeque::new(),
             sealed_bytes: 0,
             summary: BTreeMap::new(),
@@ -91,7 +91,7 @@ impl CommitHistory {
     }
 
     #[inline]
-    pub(super) fn end(&self) -> CommitNumber {
+    pub(super) fn end(&self) -> HistoryPosition {
         self.open.end()
     }
 
@@ -137,7 +137,7 @@ impl CommitHistory {
     pub(super) fn sealed_after(
         &self,
         reads: &ReadSet<'_>,
-        since: CommitNumber,
+        since: HistoryPosition,
     ) -> Result<Vec<Arc<Chunk>>, Conflict> {
         if since >= self.open.start {
             return Ok(Vec::new());
@@ -154,7 +154,7 @@ impl CommitHistory {
     pub(super) fn validate(
         &self,
         reads: &ReadSet<'_>,
-        since: CommitNumber,
+        since: HistoryPosition,
     ) -> Result<(), Conflict> {
         let sealed = self.sealed_after(reads, since)?;
         sealed.iter().try_for_each(|chunk| chunk.validate(reads, since))?;
@@ -178,7 +178,7 @@ fn an_old_snapshot_does_not_make_the_history_outgrow_its_limit() {
         assert!(history.sealed_bytes <= MAX_BYTES);
     }
     let is_valid = |table, key, since| {
-        history.validate(&set_of(table, key).sort(), CommitNumber(since)).is_ok()
+        history.validate(&set_of(table, key).sort(), HistoryPosition(since)).is_ok()
     };
     assert!(!is_valid(1, 5, 0), "the write is in the summary");
     assert!(is_valid(2, 5, 0), "another table was never written");

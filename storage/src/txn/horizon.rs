@@ -27,8 +27,9 @@ const SINCE: Label = Label::new("reader since")
 #[repr(align(64))]
 struct ReaderSlot(AtomicU64);
 
-/// The clock and the list of readers, which all connections share.
-pub struct Horizon {
+/// The clock and the list of readers, which all connections share. It has nothing to do with the
+/// registry's horizon, which is a transaction id.
+pub struct PageReuseHorizon {
     /// The clock. Every page deletion up to this LSN is complete.
     now: AtomicU64,
     /// On a standby, the LSN of the latest deletion whose page has been reused.
@@ -36,7 +37,7 @@ pub struct Horizon {
     readers: Mutex<Vec<Arc<ReaderSlot>>>,
 }
 
-impl Horizon {
+impl PageReuseHorizon {
     pub fn new(now: Lsn) -> Self {
         Self {
             now: AtomicU64::new(now.0).labelled(Label::new("horizon clock")),
@@ -63,9 +64,9 @@ impl Horizon {
     }
 }
 
-/// One connection's registration with the [`Horizon`].
+/// One connection's registration with the [`PageReuseHorizon`].
 pub struct HorizonReader {
-    pub horizon: Arc<Horizon>,
+    pub horizon: Arc<PageReuseHorizon>,
     announced: Arc<ReaderSlot>,
     /// A copy of `announced`, which the connection reads without an atomic operation.
     since: std::cell::Cell<u64>,
@@ -75,7 +76,7 @@ pub struct HorizonReader {
 pub struct ReadGuard<'a>(&'a HorizonReader);
 
 impl HorizonReader {
-    pub fn new(horizon: Arc<Horizon>) -> Self {
+    pub fn new(horizon: Arc<PageReuseHorizon>) -> Self {
         let announced = Arc::new(ReaderSlot(AtomicU64::new(IDLE).labelled(SINCE)));
         horizon.readers.lock().push(Arc::clone(&announced));
         Self { horizon, announced, since: IDLE.into() }

@@ -5,29 +5,42 @@
 //!
 //! # Words
 //!
-//! - A transaction gets an id ([`Xid`]) when it first locks a table in order to write. It is
-//!   *running* from then until it *ends*, by committing or aborting. A transaction that only reads
-//!   has no id.
+//! - A transaction gets an id ([`Xid`]) when it takes its first table lock, which it does in order
+//!   to write, or as it begins if it is exclusive. It is *running* from then until it *ends*, by
+//!   committing or aborting. A transaction that takes no table lock has no id.
 //! - A *snapshot* records which ids had ended at one moment. A transaction sees the work of those
 //!   that committed, and its own.
 //! - The *horizon* is an id such that all earlier ids have ended in every snapshot, present or
-//!   future. ([`Horizon`] is a separate mechanism, which protects deleted B-tree pages.)
+//!   future. ([`PageReuseHorizon`] is a separate mechanism, which protects deleted B-tree pages.)
+//! - *Vacuum* is the table layer's pass that removes the row versions that no snapshot can see, and
+//!   freezes others.
 //! - To *freeze* a row version is to erase its creator's id, once every snapshot sees that creator.
 //! - A *read set* and a *write set* hold the keys and ranges that a transaction has read and
 //!   written.
-//! - An *epoch* is the stretch of the log that is written by one opening of the database.
+//! - To *flush* the log is to sync it, write it or do nothing, as the user's `Durability` says.
+//! - To *publish* a logged commit is to end its id, so that new snapshots see it. To *abandon* one,
+//!   after a failed flush, is to end its id as aborted in memory, although its record may survive.
+//! - The *ring* holds one *aborted* bit for each id whose status is kept, and reuses the places of
+//!   older ids.
+//! - The *catalog* is the table layer's list of definitions. This layer tracks only its version.
+//! - A *reservation* holds up the writers of the keys that a retried transaction needs, so that it
+//!   does not starve: see `reservation`.
+//! - An *epoch* is the stretch of the log that a primary writes between opening or promotion and
+//!   stopping: see [`Epoch`](crate::wal::Epoch).
 //!
 //! # Rules
 //!
 //! 1. One mutex, the registry's, covers the set of running ids. So all snapshots agree on the order
 //!    of commits.
-//! 2. An id that has ended has committed, unless its *aborted* bit is set. The bit is set before
-//!    the id stops running, and is read without a lock.
-//! 3. A commit is first logged, then made as durable as the user asked, and only then stops
-//!    running. In between, only a checkpoint records it as committed. Snapshots and waiters still
-//!    treat it as running (scenario `txn/delete-vs-unique-insert`).
-//! 4. Every id ends with a commit or an abort record. So when a standby meets a new id in the log,
-//!    it can take the lower ids that it has not met as running, and wait for their records.
+//! 2. An id that has ended has committed, unless its aborted bit is set. The bit is set in the
+//!    critical section that ends the id, before any snapshot can show that it has ended, and is
+//!    read without a lock.
+//! 3. A commit is first logged, then flushed, and only then published. In between, validation and
+//!    checkpoints count it as committed, while snapshots and waiters count it as running (scenario
+//!    `txn/delete-vs-unique-insert`). A commit with no changes skips the flush.
+//! 4. Unless the database crashes or halts, every id ends with a commit or an abort record, which
+//!    gives its outcome. So when a standby meets a new id in the log, it can take the lower ids
+//!    that it has not met as running, and wait for their records.
 //! 5. The control file holds the commit status as of its checkpoint, and redo brings that up to
 //!    date. A crash leaves ids with no final record: the start of the next epoch aborts them.
 //! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status is
@@ -81,8 +94,8 @@ use crate::buffer::Pool;
 use crate::error::{Error, Result};
 use crate::wal::LogCredit;
 pub use commit::Changes;
-use history::CommitNumber;
-pub use horizon::{Horizon, HorizonReader};
+use history::HistoryPosition;
+pub use horizon::{HorizonReader, PageReuseHorizon};
 pub use keys::{KeyRange, KeySet, KeySpace};
 use progress::Progress;
 pub use record::TxnRecord;
@@ -132,7 +145,7 @@ pub struct Snapshot {
     /// Tells whether the snapshot is still up to date (rule 7). With `None` it is never reused.
     generation: Option<Generation>,
     /// The snapshot includes the commits before this place in the commit history.
-    commits: CommitNumber,
+    history_end: HistoryPosition,
 }
 
 impl Snapshot {
@@ -150,6 +163,13 @@ pub enum XidStatus {
     /// It committed after the asking transaction's snapshot was taken.
     CommittedSince,
     Running(Xid),
+    Aborted,
+}
+
+/// How a transaction has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TxnOutcome {
+    Committed,
     Aborted,
 }
 
@@ -171,7 +191,7 @@ pub struct Txn {
     pub limits: TxnLimits,
     pub snapshot: Snapshot,
     /// Where the connection announces its snapshot, so that the horizon does not pass it.
-    hold: Arc<SnapshotSlot>,
+    snapshot_slot: Arc<SnapshotSlot>,
     holds_snapshot: bool,
     id: Option<Xid>,
     /// Log space that is set aside for the commit or abort record, so that ending the transaction
@@ -208,7 +228,7 @@ pub struct Txn {
 impl Txn {
     pub fn new(registry: Arc<Registry>, pool: Arc<Pool>, limits: TxnLimits) -> Self {
         Self {
-            hold: registry.connect(),
+            snapshot_slot: registry.connect(),
             registry,
             pool,
             limits,
@@ -257,7 +277,7 @@ impl Txn {
     /// Takes a snapshot, in place of any that is held.
     pub fn take_snapshot(&mut self) {
         self.holds_snapshot = true;
-        self.registry.take_snapshot(&mut self.snapshot, &self.hold);
+        self.registry.take_snapshot(&mut self.snapshot, &self.snapshot_slot);
     }
 
     /// Switches to a snapshot of the present, and returns the transaction's own, which the caller
@@ -273,7 +293,8 @@ impl Txn {
         self.id.is_some()
     }
 
-    /// Returns the transaction's id. Panics unless `lock_table` has given it one.
+    /// Returns the transaction's id. Panics unless the transaction has locked a table, which is
+    /// what gives it one.
     #[inline]
     pub fn id(&self) -> Xid {
         self.id.expect("a writer has made a claim")
@@ -328,7 +349,7 @@ impl Txn {
     /// Aborts the transaction, if there is one, and releases its snapshot.
     #[inline]
     pub fn abort(&mut self) {
-        if let Some(id) = self.forget() {
+        if let Some(id) = self.reset() {
             self.registry.abort(&self.pool.log, &mut self.credit, id);
         }
     }
@@ -336,9 +357,9 @@ impl Txn {
     /// Releases the snapshot and clears the connection's own state for the transaction. Returns the
     /// id, if there was one. Ending that id in the registry is the caller's job.
     #[inline]
-    fn forget(&mut self) -> Option<Xid> {
+    fn reset(&mut self) -> Option<Xid> {
         if std::mem::take(&mut self.holds_snapshot) {
-            self.hold.set(None);
+            self.snapshot_slot.set(None);
         }
         let id = self.id.take()?;
         self.writes.get_mut().clear();
@@ -350,7 +371,7 @@ impl Txn {
 impl Drop for Txn {
     fn drop(&mut self) {
         self.abort();
-        self.registry.disconnect(&self.hold);
+        self.registry.disconnect(&self.snapshot_slot);
         self.pool.log.refund(&mut self.credit);
     }
 }

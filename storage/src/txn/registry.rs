@@ -7,14 +7,14 @@ use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::{Mutex, MutexGuard, unmodelled::Arc};
 
 use super::commit::LoggedCommit;
-use super::history::{CommitHistory, CommitNumber};
+use super::history::{CommitHistory, HistoryPosition};
 use super::record::TxnRecord;
 use super::reservation::Reservations;
 use super::snapshot_slots::{Generations, SnapshotSlot};
 use super::status::{AbortedBits, StatusSummary};
 use super::table_locks::TableLocks;
 use super::waiting::{Blocker, Waits};
-use super::{CatalogVersion, Snapshot, TableId, Xid};
+use super::{CatalogVersion, Snapshot, TableId, TxnOutcome, Xid};
 use crate::error::{Details, Error, Result};
 use crate::page::Lsn;
 use crate::rank;
@@ -55,7 +55,7 @@ pub(super) struct RegistryState {
     pub waits: Waits,
     pub history: CommitHistory,
     /// The commits before this place in the history are visible, and none after it.
-    pub visible: CommitNumber,
+    pub visible: HistoryPosition,
     /// The LSN of the end of the earliest commit record whose flush has failed. No later commit may
     /// become visible.
     pub first_abandoned: Option<Lsn>,
@@ -99,7 +99,7 @@ impl RegistryState {
         snapshot.next = self.next;
         snapshot.catalog = self.catalog;
         snapshot.is_on_standby = self.is_standby;
-        snapshot.commits = self.visible;
+        snapshot.history_end = self.visible;
     }
 
     /// Computes the horizon: the oldest id that is running, either at present or in a snapshot that
@@ -107,7 +107,7 @@ impl RegistryState {
     pub(super) fn horizon(&mut self) -> Xid {
         let snapshot_slots = self.snapshot_slots.iter();
         let oldest =
-            snapshot_slots.filter_map(|hold| hold.get()).fold(self.oldest_running(), Xid::min);
+            snapshot_slots.filter_map(|slot| slot.get()).fold(self.oldest_running(), Xid::min);
         // Never move backwards. A reader that tries to reuse an outdated snapshot announces it for
         // a moment, before it notices and takes a new one.
         self.horizon = self.horizon.max(oldest);
@@ -133,7 +133,7 @@ impl Registry {
             reservations: Reservations::default(),
             waits: Waits::default(),
             history: CommitHistory::new(),
-            visible: CommitNumber::default(),
+            visible: HistoryPosition::default(),
             first_abandoned: None,
         };
         let state = Mutex::new(state).labelled(rank::TRANSACTIONS);
@@ -193,24 +193,24 @@ impl Registry {
 
     /// Registers a new connection, and returns the slot in which it announces its snapshots.
     pub(super) fn connect(&self) -> Arc<SnapshotSlot> {
-        let hold = Arc::new(SnapshotSlot::new());
-        self.state.lock().snapshot_slots.push(Arc::clone(&hold));
-        hold
+        let slot = Arc::new(SnapshotSlot::new());
+        self.state.lock().snapshot_slots.push(Arc::clone(&slot));
+        slot
     }
 
-    pub(super) fn disconnect(&self, hold: &Arc<SnapshotSlot>) {
-        self.state.lock().snapshot_slots.retain(|other| !Arc::ptr_eq(other, hold));
+    pub(super) fn disconnect(&self, slot: &Arc<SnapshotSlot>) {
+        self.state.lock().snapshot_slots.retain(|other| !Arc::ptr_eq(other, slot));
     }
 
-    /// Brings `snapshot` up to date and announces it in `hold`. Takes the lock only if the old
+    /// Brings `snapshot` up to date and announces it in `slot`. Takes the lock only if the old
     /// snapshot cannot be reused.
     #[inline]
-    pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, hold: &SnapshotSlot) {
-        if !self.generations.try_reuse(snapshot, hold) {
+    pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, slot: &SnapshotSlot) {
+        if !self.generations.try_reuse(snapshot, slot) {
             let state = self.state.lock();
             state.fill(snapshot);
             snapshot.generation = Some(self.generations.current());
-            hold.set(Some(snapshot.oldest));
+            slot.set(Some(snapshot.oldest));
         }
     }
 
@@ -251,24 +251,24 @@ impl Registry {
         let mut state = self.state.lock();
         TxnRecord::Abort(xid).append(log, credit);
 
-        self.end(&mut state, xid, true);
+        self.end(&mut state, xid, TxnOutcome::Aborted);
         Self::unlock_and_wake(state);
     }
 
     /// Ends `xid`, and releases its table locks and its waiters. The caller must unlock with
     /// `unlock_and_wake`, which is what wakes them.
-    pub(super) fn end(&self, state: &mut RegistryState, xid: Xid, is_aborted: bool) {
-        self.stop_running(state, xid, is_aborted);
+    pub(super) fn end(&self, state: &mut RegistryState, xid: Xid, outcome: TxnOutcome) {
+        self.stop_running(state, xid, outcome);
         state.table_locks.release(xid);
         state.waits.release(Blocker::Transaction(xid));
     }
 
     /// Removes `xid` from the running set, and records its outcome. Does nothing if it is not
     /// running.
-    fn stop_running(&self, state: &mut RegistryState, xid: Xid, is_aborted: bool) {
+    fn stop_running(&self, state: &mut RegistryState, xid: Xid, outcome: TxnOutcome) {
         let Some(place) = state.place_of(xid) else { return };
         let ended = state.running.remove(place);
-        if is_aborted {
+        if outcome == TxnOutcome::Aborted {
             self.aborted.set(xid, true);
             state.aborted.insert(xid);
         } else if ended.changes_catalog() {
@@ -288,17 +288,17 @@ impl Registry {
 
     /// Drops the status of the ids before `before`, and logs that. The caller must have made sure
     /// that no page mentions any of them.
-    pub fn truncate(&self, log: &Log, before: Xid) -> Result<()> {
+    pub fn drop_status_before(&self, log: &Log, before: Xid) -> Result<()> {
         if self.state.lock().frozen_before < before {
             TxnRecord::Frozen(before).log(log)?;
-            self.forget(&mut self.state.lock(), before);
+            self.clear_status_before(&mut self.state.lock(), before);
         }
         Ok(())
     }
 
     /// Drops the status of the ids before `before`, stopping at the oldest that is running. Their
     /// bits are cleared, ready for the ids that will next use those places in the ring.
-    fn forget(&self, state: &mut RegistryState, before: Xid) {
+    fn clear_status_before(&self, state: &mut RegistryState, before: Xid) {
         let before = before.min(state.oldest_running());
         let kept = state.aborted.split_off(&before);
         for xid in std::mem::replace(&mut state.aborted, kept) {
@@ -321,8 +321,8 @@ impl Registry {
         self.observe_xids_through(&mut self.state.lock(), xid)
     }
 
-    /// Marks every id from `state.next` through `xid` as running (rule 4). Returns `None` if that
-    /// would exceed a limit that `assign` enforces.
+    /// Marks every id from `state.next` through `xid` as running (rule 4 in `txn`). Returns `None`
+    /// if that would exceed a limit that `assign` enforces.
     fn observe_xids_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
         if xid >= state.next {
             let room = MAX_RUNNING.saturating_sub(state.running.len());
@@ -346,33 +346,33 @@ impl Registry {
             TxnRecord::Commit { xid, changes_catalog } => {
                 self.observe_xids_through(state, xid)?;
                 state.catalog.0 += u64::from(changes_catalog);
-                self.stop_running(state, xid, false);
+                self.stop_running(state, xid, TxnOutcome::Committed);
                 // If the id had already ended, `stop_running` did nothing. The catalog's version
                 // may still have changed, so kept snapshots must not be reused.
                 self.generations.advance();
             }
             TxnRecord::Abort(xid) => {
                 self.observe_xids_through(state, xid)?;
-                self.stop_running(state, xid, true);
+                self.stop_running(state, xid, TxnOutcome::Aborted);
             }
             TxnRecord::Cleanup { table, through } => {
                 let latest = state.cleanups.entry(table).or_default();
                 *latest = through.max(*latest);
             }
-            TxnRecord::Frozen(before) => self.forget(state, before),
+            TxnRecord::Frozen(before) => self.clear_status_before(state, before),
         }
         Some(())
     }
 
     /// Starts an epoch whose first id is `first`, by aborting every earlier id that has not ended
-    /// (rule 5). Returns `None` if `first` is impossible.
+    /// (rule 5 in `txn`). Returns `None` if `first` is impossible.
     pub fn abort_before(&self, first: Xid) -> Option<()> {
         let state = &mut *self.state.lock();
         self.observe_xids_through(state, Xid(first.0.checked_sub(1)?))?;
 
         // Go from the newest to the oldest, since removing the oldest shifts all the others.
         for place in (0..state.running.partition_point(|running| running.xid < first)).rev() {
-            self.stop_running(state, state.running[place].xid, true);
+            self.stop_running(state, state.running[place].xid, TxnOutcome::Aborted);
         }
         Some(())
     }
@@ -391,6 +391,6 @@ fn one_writer_too_many_is_refused_until_another_ends() {
     let assign = || registry.assign(&mut registry.state.lock());
     let last = (0..MAX_RUNNING).fold(Xid::NONE, |_, _| assign().unwrap());
     assert!(assign().unwrap_err().to_string().contains("at most 65536 transactions"));
-    registry.end(&mut registry.state.lock(), last, false);
+    registry.end(&mut registry.state.lock(), last, TxnOutcome::Committed);
     assert_eq!(assign().unwrap(), Xid(last.0 + 1));
 }

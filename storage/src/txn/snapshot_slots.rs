@@ -69,14 +69,14 @@ impl Generations {
     }
 
     /// Tries to hold `kept` again. Returns true if it is up to date, and has been announced in
-    /// `hold`. After false, `hold` may still announce it, and the caller must overwrite that.
+    /// `slot`. After false, `slot` may still announce it, and the caller must overwrite that.
     #[inline]
-    pub(super) fn try_reuse(&self, kept: &Snapshot, hold: &SnapshotSlot) -> bool {
+    pub(super) fn try_reuse(&self, kept: &Snapshot, slot: &SnapshotSlot) -> bool {
         let is_current = || kept.generation == Some(self.current());
         if !is_current() {
             return false;
         }
-        hold.set(Some(kept.oldest));
+        slot.set(Some(kept.oldest));
         fence(SeqCst);
         if !is_current() {
             mark!("writer ended during a reuse");

@@ -13,7 +13,8 @@ use crate::error::{Awaited, Error, Result};
 /// A lock on one table or on all of them. It is held until the transaction ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableLock {
-    /// Allows changes to the table's rows. Any number of transactions can hold it at once.
+    /// Allows changes to the table's rows. It is the shared lock: any number of transactions can
+    /// hold it at once.
     Write(TableId),
     /// Allows changes to the table's definition, and keeps the table's other writers out.
     Alter(TableId),
@@ -67,7 +68,7 @@ impl TableLocks {
     #[inline]
     fn obstacles(&self, own: Xid, lock: TableLock) -> impl Iterator<Item = Obstacle> {
         let own_place = self.0.iter().rposition(|request| request.xid == own);
-        let holds_a_claim = move || self.0.iter().any(|it| it.xid == own && it.is_granted);
+        let holds_a_lock = move || self.0.iter().any(|it| it.xid == own && it.is_granted);
         let is_in_the_way = move |&(place, other): &(usize, &Request)| {
             // Whether `other`, if it came earlier and is still waiting, keeps its place ahead.
             let goes_first = || match other.lock {
@@ -76,7 +77,7 @@ impl TableLocks {
                 TableLock::Alter(_) => true,
                 // That request is waiting for every transaction that holds a lock. If this is one
                 // of them, queueing behind it would deadlock.
-                TableLock::Everything => !holds_a_claim(),
+                TableLock::Everything => !holds_a_lock(),
             };
             lock.conflicts_with(other.lock)
                 && other.xid != own
@@ -122,6 +123,8 @@ impl Txn {
             return Err(Error::IsStandby);
         }
         if self.id.is_none() {
+            // Secure room for the commit or abort record before there is an id, so that ending the
+            // transaction cannot fail on a full disk.
             self.pool.log.secure(&mut self.credit, TxnRecord::MAX_BYTES)?;
         }
         self.is_exclusive |= lock == TableLock::Everything;

@@ -34,7 +34,7 @@ impl Drop for SyncLeader<'_> {
 impl Log {
     /// Hands the log to the operating system at least as far as `position`, without syncing it.
     /// Returns how far it is now written.
-    pub fn write_through(&self, position: Lsn) -> Result<Lsn> {
+    pub fn write_up_to(&self, position: Lsn) -> Result<Lsn> {
         let written = Lsn(self.written.load(Acquire));
         if written >= position {
             return Ok(written);
@@ -67,7 +67,7 @@ impl Log {
                 bytes.split_at(bytes.len().min((self.segments.size - offset) as usize));
             current.take_if(|(last, _)| *last != segment);
             let open =
-                || (segment, Appender::new(self.secured_file(segment), self.tuning.is_mapped));
+                || (segment, Appender::new(self.allocated_file(segment), self.tuning.is_mapped));
             let (_, appender) = current.get_or_insert_with(open);
             appender.write_at(offset, here).io_context("write", segment)?;
             position = position.plus(here.len());
@@ -80,7 +80,7 @@ impl Log {
     ///
     /// This is group commit: one thread leads a sync of everything appended so far, and each thread
     /// whose record that covers returns without a sync of its own.
-    pub fn sync_through(&self, position: Lsn) -> Result<()> {
+    pub fn sync_up_to(&self, position: Lsn) -> Result<()> {
         if self.is_durable(position) {
             return Ok(());
         }
@@ -93,9 +93,9 @@ impl Log {
         // Check again, since the previous leader's sync may have failed while this thread waited. A
         // second sync could then succeed although the operating system has dropped the data.
         self.health.check()?;
-        let end = self.write_through(self.end())?;
+        let end = self.write_up_to(self.end())?;
         for segment in self.segments.spanning(start, end) {
-            let synced = self.secured_file(segment).sync().io_context("sync", segment);
+            let synced = self.allocated_file(segment).sync().io_context("sync", segment);
             self.health.halt_on_error(synced)?;
         }
         // Write the `durable` file before moving `self.durable`. Once that has moved, pages that

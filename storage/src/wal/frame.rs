@@ -19,11 +19,11 @@ pub const HEADER_BYTES: usize = size_of::<LogFrameHeader>();
 /// is five 32 KiB page images with their edits.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 
-/// A random number that identifies one stretch of the log: all that a primary writes between
+/// The random id of an *epoch*, which is one stretch of the log: all that a primary writes between
 /// opening the database, or being promoted, and stopping.
 ///
-/// Every record carries its epoch. That tells current records from stale ones that a crash left
-/// beyond the log's end, and tells apart the logs of two copies that have diverged.
+/// Every record carries its epoch's id. That tells current records from stale ones that a crash
+/// left beyond the log's end, and tells apart the logs of two copies that have diverged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Epoch(pub u32);
 

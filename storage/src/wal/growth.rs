@@ -1,9 +1,9 @@
 //! Creates and lengthens segment files ahead of the writers, and recycles the segments that a
 //! checkpoint has made unnecessary.
 //!
-//! This I/O is done under the `growth` lock, and credit is promised under another, `secured`. So a
-//! writer waits for the disk only if it has caught up with the end of the allocated room
-//! (`wal/growth-ahead-vs-commits`).
+//! This I/O is done under the `growth` lock, and credit is promised under another, `allocated`. So
+//! a writer waits for the disk only if it has caught up with the end of the allocated room
+//! (scenario `wal/growth-ahead-vs-commits`).
 
 use latchwork_facade::disk::Mode;
 use latchwork_facade::mark;
@@ -14,7 +14,7 @@ use crate::error::{IoContext, Result};
 use crate::page::Lsn;
 
 pub(super) struct SegmentGrowth {
-    /// The end of the allocated room. `Log::secured` is a copy, which writers can read while the
+    /// The end of the allocated room. `Log::allocated` is a copy, which writers can read while the
     /// files grow.
     end: Lsn,
     /// The promised position when `grow_ahead` last ran.
@@ -53,7 +53,7 @@ impl Log {
             return Ok(false);
         }
         growth.end = self.grow(growth.end)?;
-        *self.secured.lock() = growth.end;
+        *self.allocated.lock() = growth.end;
         Ok(true)
     }
 
@@ -70,7 +70,7 @@ impl Log {
             self.health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))?;
             self.open_segments.lock().insert(segment, file.into());
         }
-        let file = self.secured_file(segment);
+        let file = self.allocated_file(segment);
         let mut size = file.size().io_context("measure", segment)?;
         if size <= offset {
             size = (offset + self.tuning.growth_bytes).min(self.segments.size);
@@ -83,12 +83,12 @@ impl Log {
     /// and the reserve.
     pub fn remove_spare_segments(&self) -> Result<()> {
         let mut growth = self.growth.lock();
-        let mut secured = self.secured.lock();
+        let mut allocated = self.allocated.lock();
         let promised = self.promised();
-        let in_use = self.segments.locate(Lsn(promised.0 + RESERVE_BYTES).min(*secured)).0;
-        *secured = self.segments.start_of(Segment(in_use.0 + 1)).min(*secured);
-        *growth = SegmentGrowth { end: *secured, promised_at_last_step: promised, ahead: 0 };
-        drop(secured);
+        let in_use = self.segments.locate(Lsn(promised.0 + RESERVE_BYTES).min(*allocated)).0;
+        *allocated = self.segments.start_of(Segment(in_use.0 + 1)).min(*allocated);
+        *growth = SegmentGrowth { end: *allocated, promised_at_last_step: promised, ahead: 0 };
+        drop(allocated);
         let mut spare =
             self.segments.list()?.into_iter().rev().take_while(|&segment| segment > in_use);
         spare.try_for_each(|segment| {

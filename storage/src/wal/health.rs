@@ -1,4 +1,4 @@
-//! The halt flag, which stops all writing after a failure that cannot be retried safely.
+//! The halt flag, which stops all further changes after a failure that cannot be retried safely.
 
 use latchwork_facade::sync::{AtomicBool, Label, Mutex, Ordering::Relaxed};
 
@@ -7,9 +7,15 @@ use crate::rank;
 
 /// Records whether the database has *halted*, and why. A halted database refuses every write until
 /// it is reopened, when recovery brings it back to a known state.
+///
+/// After a halt, no change to a page, write or sync of the log, or checkpoint can begin. Two
+/// harmless things go on: eviction writes back pages whose log is already durable, and aborts
+/// append their records to the tail, which is never written.
 pub struct Health {
     /// Relaxed ordering is enough. A thread that must not miss a halt first takes the lock or latch
-    /// under which the failure happened, and that orders its load after the store.
+    /// under which the failure happened, and that orders its load after the store. A sync of the
+    /// log holds no lock, but its leader sets the flag before `SyncLeader::drop` takes
+    /// `is_syncing`, which the next leader takes too.
     is_halted: AtomicBool,
     cause: Mutex<Option<String>>,
 }

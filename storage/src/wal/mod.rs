@@ -2,12 +2,13 @@
 //! payload as opaque bytes.
 //!
 //! The log is one stream of bytes, stored in equal-sized files called *segments*. A position in it
-//! is an [`Lsn`].
+//! is an [`Lsn`]. A record's LSN is the position where it *ends*, so the record is durable once
+//! `durable` is at least its LSN.
 //!
 //! # Positions
 //!
 //! ```text
-//! durable <= written <= end <= promised <= secured
+//! durable <= written <= end <= promised <= allocated
 //! ```
 //!
 //! | Position | The log up to here |
@@ -16,38 +17,48 @@
 //! | `written` | has been handed to the operating system |
 //! | `end` | has been appended. What is not yet written is in a buffer, the *tail* |
 //! | `promised` | is appended, or has been promised to writers as [`LogCredit`] |
-//! | `secured` | has room allocated in the segment files |
+//! | `allocated` | has room allocated in the segment files |
 //!
 //! To log a change, a writer calls [`Log::secure`] for credit, changes its pages, and spends the
-//! credit on [`Log::append_if_current`]. To commit durably, it calls [`Log::sync_through`] with its
-//! last record's LSN.
+//! credit on [`Log::append_if_current`]. To make a record durable, it calls [`Log::sync_up_to`]
+//! with that record's LSN. For a transaction, that record is its commit record.
+//!
+//! After each sync, the `durable` position is also written to a small file of the same name.
+//! Recovery reads it to tell a damaged log from a torn end, and backup and log shipping to learn
+//! how much they may copy. The file is not synced, so after a crash it is only a lower bound.
 //!
 //! # Rules
 //!
 //! 1. Appending must not fail, because the pages have already changed by then. So it does no I/O,
 //!    and spends credit: room in the files that was allocated beforehand. A full disk is reported
-//!    when the credit is secured, before anything has changed.
+//!    when the credit is secured, before anything has changed. Securing credit can do I/O, even
+//!    while the writer holds latches: it may write out the tail, or grow the files.
 //! 2. One thread at a time syncs the log, and it covers everything appended so far. The threads
-//!    that waited meanwhile often find their records already durable. This is group commit. Writing
-//!    works the same way.
-//! 3. A failed write or sync halts the database (see [`Health`]). A thread tests the halt flag
-//!    after it has become the one to write or sync. Otherwise a waiter could repeat a failed sync,
-//!    see it succeed although the operating system had dropped the data, and acknowledge a lost
-//!    commit (`wal/commit-vs-disk-faults`).
-//! 4. The *redo point* is where the latest checkpoint began, and where recovery will start once
-//!    that checkpoint is complete. A page's first change after it must log a full-page image. The
-//!    redo point moves only under the tail's lock. A record that was built for an earlier redo
-//!    point may lack images, so it is refused, and its writer builds it again.
+//!    that waited meanwhile often find their records already durable. This is group commit. Writes
+//!    are batched too, under an ordinary mutex.
+//! 3. A failed write or sync of the log halts the database (see [`Health`]). So does a failed write
+//!    of the `durable` file, which fails the waiting commits although their sync succeeded. A
+//!    thread tests the halt flag after it has become the one to write or sync. Otherwise a waiter
+//!    could repeat a failed sync, see it succeed although the operating system had dropped the
+//!    data, and acknowledge a lost commit (scenario `wal/commit-vs-disk-faults`).
+//! 4. A *checkpoint* writes the changed pages to their files, so that recovery can start later in
+//!    the log. The log's *redo point* is where the latest checkpoint began, and where recovery will
+//!    start once that checkpoint is complete. A crash can tear a page that is being written. So a
+//!    page's first change after the redo point must log a *full-page image*: a copy of the page as
+//!    that change leaves it. The redo point moves only under the tail's lock. A record that was
+//!    built for an earlier redo point may lack images, so it is refused, and its writer builds it
+//!    again.
 //!
 //! # Lock order
 //!
-//! `growth`, `secured`, `is_syncing`, `writing`, `tail`, `open_segments`.
+//! `growth`, `allocated`, `is_syncing`, `writing`, `tail`, `open_segments`.
 //!
 //! # After a crash
 //!
 //! Everything before `durable` is intact. Beyond it, any part may be missing or torn, so valid
-//! records can lie after a *hole*. Recovery ends the log at the first invalid record, and uses each
-//! record's [`Epoch`] to make sure that those after the hole are never accepted later.
+//! records can lie after a *hole* in the log. Recovery ends the log at the first invalid record,
+//! and uses each record's [`Epoch`] to make sure that those after the hole are never accepted
+//! later.
 
 mod flush;
 mod frame;
@@ -113,9 +124,9 @@ pub struct Log {
     pub health: Health,
     tuning: LogTuning,
     growth: Mutex<SegmentGrowth>,
-    secured: Mutex<Lsn>,
-    /// Rises only under the lock of `secured`, so it never passes that. A refund lowers it without
-    /// the lock.
+    allocated: Mutex<Lsn>,
+    /// Rises only under the lock of `allocated`, so it never passes that. A refund lowers it
+    /// without the lock.
     promised: AtomicU64,
     tail: CachePadded<Mutex<Tail>>,
     /// Held by the one thread that is writing the tail to the files.
@@ -124,9 +135,10 @@ pub struct Log {
     /// True while some thread is leading a sync. The lock is not held during the sync itself.
     is_syncing: CachePadded<Mutex<bool>>,
     sync_has_ended: Condvar,
+    /// The `durable` file.
     note: DurableNote,
     durable: AtomicU64,
-    /// The open file of each segment that has secured room and has not been recycled.
+    /// The open file of each segment that has allocated room and has not been recycled.
     open_segments: Mutex<BTreeMap<Segment, Arc<dyn File>>>,
 }
 
@@ -143,7 +155,7 @@ impl Log {
             health: Health::default(),
             tuning,
             growth: Mutex::new(SegmentGrowth::from(end)).labelled(rank::LOG_GROWTH),
-            secured: Mutex::new(end).labelled(rank::LOG_SPACE),
+            allocated: Mutex::new(end).labelled(rank::LOG_SPACE),
             promised: position("promised position"),
             tail: CachePadded(Mutex::new(tail).labelled(rank::LOG_TAIL)),
             writing: CachePadded(Mutex::new(LogWriter::default()).labelled(rank::LOG_WRITE)),
@@ -223,7 +235,7 @@ impl Log {
         tail.end
     }
 
-    fn secured_file(&self, segment: Segment) -> Arc<dyn File> {
+    fn allocated_file(&self, segment: Segment) -> Arc<dyn File> {
         self.file_if_open(segment).expect("secured segments are open")
     }
 

@@ -37,11 +37,13 @@ impl Log {
         if credit.0 >= bytes as u64 { Ok(()) } else { self.top_up(credit, bytes as u64) }
     }
 
-    /// The slow path of `secure`. Appending does no I/O, so this is also where a tail that has
-    /// outgrown `buffer_bytes` is written out.
+    /// The slow path of `secure`. Appending does no I/O, so this is also where the tail is written
+    /// out. The caller may hold latches.
     #[cold]
     fn top_up(&self, credit: &mut LogCredit, needed: u64) -> Result<()> {
-        self.write_through(Lsn(self.end().0.saturating_sub(self.tuning.buffer_bytes)))?;
+        // The position is only a threshold. If more than `buffer_bytes` is unwritten, this writes
+        // all of it.
+        self.write_up_to(Lsn(self.end().0.saturating_sub(self.tuning.buffer_bytes)))?;
         self.promise(credit, needed + self.tuning.credit_bytes - credit.0, RESERVE_BYTES)
     }
 
@@ -57,14 +59,14 @@ impl Log {
     /// of their room unpromised.
     fn promise(&self, credit: &mut LogCredit, bytes: u64, leaving: u64) -> Result<()> {
         loop {
-            let secured = self.secured.lock();
+            let allocated = self.allocated.lock();
             let needed = Lsn(self.promised.load(Relaxed) + bytes + leaving);
-            if *secured >= needed {
+            if *allocated >= needed {
                 self.promised.fetch_add(bytes, Relaxed);
                 credit.0 += bytes;
                 return Ok(());
             }
-            drop(secured);
+            drop(allocated);
             self.grow_towards(needed)?;
         }
     }

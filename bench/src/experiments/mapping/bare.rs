@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use latchwork_lab::driver::page_id;
 use latchwork_lab::variants::flat_table::{FlatTable, pin_first};
 use latchwork_storage::buffer::frame::FrameId;
-use latchwork_storage::buffer::{Mapping, MappingEntry, RadixTable, RootCache};
+use latchwork_storage::buffer::{Mapping, MappingEntry, RadixTable, TreeCache};
 use latchwork_storage::config::Tuning;
 use latchwork_storage::page::PageId;
 
@@ -68,19 +68,19 @@ impl RadixMapping {
 
     /// A miss is confirmed under the lock, as in the pool.
     #[inline]
-    pub fn get(&self, roots: &mut RootCache, page: Page) -> Option<u32> {
+    pub fn get(&self, trees: &mut TreeCache, page: Page) -> Option<u32> {
         let page = page_id(page);
         let is_right = |frame: &FrameId| {
             self.tags.get(frame.0 as usize).is_some_and(|tag| tag.load(Relaxed) == page.to_bits())
         };
-        let found = roots.guess(&self.table, page).filter(is_right);
+        let found = trees.guess(&self.table, page).filter(is_right);
         found.or_else(|| self.find_under_lock(page)).map(|frame| frame.0)
     }
 
     /// Without the check, which in the pool reads a cache line that the pin has just written.
     #[inline]
-    pub fn guess(&self, roots: &mut RootCache, page: Page) -> Option<u32> {
-        roots.guess(&self.table, page_id(page)).map(|frame| frame.0)
+    pub fn guess(&self, trees: &mut TreeCache, page: Page) -> Option<u32> {
+        trees.guess(&self.table, page_id(page)).map(|frame| frame.0)
     }
 
     #[cold]
@@ -91,8 +91,8 @@ impl RadixMapping {
     }
 
     #[inline]
-    pub fn missing(&self, roots: &mut RootCache, first: Page, count: u32) -> u64 {
-        roots.missing(&self.table, page_id(first), count)
+    pub fn missing(&self, trees: &mut TreeCache, first: Page, count: u32) -> u64 {
+        trees.missing(&self.table, page_id(first), count)
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
 use latchwork_lab::variants::flat_table;
-use latchwork_storage::buffer::RootCache;
+use latchwork_storage::buffer::TreeCache;
 use parking_lot::RwLock;
 
 use super::bare::{FlatMapping, Page, RadixMapping};
@@ -61,10 +61,10 @@ impl<const CHECKS_GUESSES: bool> Map for Radix<CHECKS_GUESSES> {
     }
 
     fn reader(&self) -> impl FnMut(Page) -> Option<u32> {
-        let mut roots = RootCache::default();
+        let mut trees = TreeCache::default();
         move |page| match CHECKS_GUESSES {
-            true => self.0.get(&mut roots, page),
-            false => self.0.guess(&mut roots, page),
+            true => self.0.get(&mut trees, page),
+            false => self.0.guess(&mut trees, page),
         }
     }
 }

@@ -8,7 +8,7 @@ mod maps;
 
 use std::hint::black_box;
 
-use latchwork_storage::buffer::RootCache;
+use latchwork_storage::buffer::TreeCache;
 
 use super::timing::{in_parallel, median, seconds};
 use bare::{FlatMapping, Page, RadixMapping};
@@ -110,7 +110,7 @@ pub fn run() {
 
 fn sizes(Workload([cached, _, absent, _]): &Workload) {
     let frames = cached.len();
-    let mut roots = RootCache::default();
+    let mut trees = TreeCache::default();
     let radix = RadixMapping::new(frames);
     cached.iter().for_each(|&(page, frame)| radix.insert(page, frame));
     let [flat_bytes, radix_bytes] =
@@ -118,7 +118,7 @@ fn sizes(Workload([cached, _, absent, _]): &Workload) {
     println!("\nbytes for each frame: flat {flat_bytes:.1}, radix {radix_bytes:.1}");
     let (time, _) = seconds(|| {
         black_box(
-            absent.iter().fold(0, |all, &(page, _)| all ^ radix.missing(&mut roots, page, 64)),
+            absent.iter().fold(0, |all, &(page, _)| all ^ radix.missing(&mut trees, page, 64)),
         )
     });
     println!("which of the next 64 pages are missing: {:.1} ns", time * 1e9 / frames as f64);

@@ -14,12 +14,12 @@ pub struct TreeRef {
     pub(super) nodes: Arc<Nodes>,
 }
 
-/// A session's cache of the trees that it has used lately, which spares a hit the shard's lock. It
-/// is direct-mapped by file id.
+/// A session's cache of the trees that it has used lately, which spares a hit the partition's lock.
+/// It is direct-mapped by file id.
 #[derive(Default)]
-pub struct RootCache([Option<TreeRef>; 32]);
+pub struct TreeCache([Option<TreeRef>; 32]);
 
-impl RootCache {
+impl TreeCache {
     /// Looks up the page's frame without a lock. The result is right unless the mapping changes
     /// meanwhile. Then it may be any number at all, even one that is no frame's, so the caller must
     /// check the bounds and then which page the frame holds.
@@ -63,7 +63,7 @@ impl RootCache {
 /// Asks the mapping for the file's current tree, caches it in `place`, and returns its root.
 #[cold]
 fn renew(place: &mut Option<TreeRef>, mapping: &dyn Mapping, file: FileId) -> Option<RadixLevel> {
-    *place = mapping.lock_free_tree(file);
+    *place = mapping.tree_of(file);
     place.as_ref()?.tree.root()
 }
 

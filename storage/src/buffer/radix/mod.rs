@@ -5,20 +5,22 @@
 //! page numbers are mapped. For example, page 200 is 3 × 64 + 8, so in a tree of two levels its
 //! frame is in slot 8 of the leaf that slot 3 of the root leads to.
 //!
-//! Files are divided among *shards* by their ids, and each shard has one lock.
+//! Files are divided among *partitions* by their ids, and each partition has one lock, which covers
+//! every page of its files.
 //!
 //! # Rules
 //!
-//! 1. A tree changes only under its shard's exclusive lock. Every node in it leads to at least one
-//!    page: a node is freed as soon as it is empty.
-//! 2. A hit takes no lock. The nodes that it walks may be freed and reused meanwhile, which can
-//!    lead it anywhere, so its result is only a *guess*. The pool pins the guessed frame and then
-//!    checks which page that holds (`buffer/hit-vs-node-reuse`). If the guess is that the page is
-//!    not mapped, the pool looks again under the lock.
+//! 1. A tree changes only under its partition's exclusive lock. Every node in it leads to at least
+//!    one page: a node is freed as soon as it is empty.
+//! 2. A hit takes no lock, once the session has cached the file's tree. The nodes that it walks may
+//!    be freed and reused meanwhile, which can lead it anywhere, so its result is only a *guess*.
+//!    The pool pins the guessed frame and then checks which page that holds (scenario
+//!    `buffer/hit-vs-node-reuse`). If the guess is that the page is not mapped, the pool looks
+//!    again under the lock.
 //! 3. Since every guess is checked, a freed node can be reused at once, with no scheme for deferred
 //!    reclamation, and all loads can be relaxed.
-//! 4. A tree that becomes empty is removed from its shard and is never filled again. A session that
-//!    has cached it finds no root, and so knows to ask for the file's current tree.
+//! 4. A tree that becomes empty is removed from its partition and is never filled again. A session
+//!    that has cached it finds no root, and so knows to ask for the file's current tree.
 
 mod lookup;
 mod nodes;
@@ -36,7 +38,7 @@ use super::{PoolConfig, pin_and_unmap};
 use crate::damage::{Damage, Rule};
 use crate::page::{FileId, PageId, PageNumber};
 use crate::rank;
-pub use lookup::{RootCache, TreeRef};
+pub use lookup::{TreeCache, TreeRef};
 use nodes::{NodeId, Nodes};
 
 /// The bits in a digit, which give a node 64 slots. Scenarios use fewer, to get tall trees from a
@@ -81,22 +83,22 @@ type Trees = BTreeMap<FileId, Arc<RadixTree>>;
 
 /// The trees of some of the files, under one lock, in a cache line of their own.
 #[repr(align(64))]
-struct Shard(RwLock<Trees>);
+struct Partition(RwLock<Trees>);
 
 /// The [`Mapping`] that ships: a radix tree for each file that has pages in the pool.
 pub struct RadixTable {
     nodes: Arc<Nodes>,
-    shards: Box<[Shard]>,
+    partitions: Box<[Partition]>,
 }
 
 impl RadixTable {
     /// Makes an empty mapping for a pool of `frames` frames. A node has `1 << bits` slots, where
     /// `bits` is from 1 to 6.
-    pub fn new(frames: usize, bits: u32, shards: usize) -> Self {
-        let shard = |n| Shard(RwLock::new(Trees::new()).labelled(rank::PARTITION.at(n)));
+    pub fn new(frames: usize, bits: u32, partitions: usize) -> Self {
+        let partition = |n| Partition(RwLock::new(Trees::new()).labelled(rank::PARTITION.at(n)));
         Self {
             nodes: Arc::new(Nodes::new(frames, bits)),
-            shards: (0..shards as u32).map(shard).collect(),
+            partitions: (0..partitions as u32).map(partition).collect(),
         }
     }
 
@@ -105,8 +107,8 @@ impl RadixTable {
         Box::new(Self::new(pool.frames, pool.radix_bits, pool.mapping_partitions))
     }
 
-    fn shard(&self, file: FileId) -> &RwLock<Trees> {
-        &self.shards[file.0 as usize % self.shards.len()].0
+    fn partition(&self, file: FileId) -> &RwLock<Trees> {
+        &self.partitions[file.0 as usize % self.partitions.len()].0
     }
 
     #[inline]
@@ -157,7 +159,7 @@ impl RadixTable {
     }
 
     fn mapped_from(&self, first: PageId) -> Vec<MappedPage> {
-        let trees = self.shard(first.file).read();
+        let trees = self.partition(first.file).read();
         let mut found = Vec::new();
         if let Some(root) = trees.get(&first.file).and_then(|tree| tree.root()) {
             self.collect(root, 0, first, &mut found);
@@ -179,20 +181,20 @@ impl RadixTable {
         is_emptied
     }
 
-    /// Locks the page's entry, by taking the exclusive lock of its file's shard.
+    /// Locks the page's entry, by taking the exclusive lock of its file's partition.
     #[cfg_attr(feature = "model", track_caller)]
     pub fn lock(&self, page: PageId) -> RadixEntry<'_> {
-        RadixEntry { table: self, trees: self.shard(page.file).write(), page }
+        RadixEntry { table: self, trees: self.partition(page.file).write(), page }
     }
 
-    /// Returns how many bytes of memory the shards and the nodes have used, not counting address
-    /// space that has never been touched.
+    /// Returns how many bytes of memory the partitions and the nodes have used, not counting
+    /// address space that has never been touched.
     pub fn bytes(&self) -> usize {
-        self.nodes.bytes() + size_of_val(&*self.shards)
+        self.nodes.bytes() + size_of_val(&*self.partitions)
     }
 }
 
-/// One page's entry in a [`RadixTable`]. It holds the shard's exclusive lock.
+/// One page's entry in a [`RadixTable`]. It holds the partition's exclusive lock.
 pub struct RadixEntry<'a> {
     table: &'a RadixTable,
     trees: RwLockWriteGuard<'a, Trees>,
@@ -248,13 +250,13 @@ impl MappingEntry for RadixEntry<'_> {
 }
 
 impl Mapping for RadixTable {
-    fn lock_free_tree(&self, file: FileId) -> Option<TreeRef> {
-        let tree = Arc::clone(self.shard(file).read().get(&file)?);
+    fn tree_of(&self, file: FileId) -> Option<TreeRef> {
+        let tree = Arc::clone(self.partition(file).read().get(&file)?);
         Some(TreeRef { tree, nodes: Arc::clone(&self.nodes) })
     }
 
     fn find(&self, page: PageId, found: &mut dyn FnMut(FrameId)) {
-        let trees = self.shard(page.file).read();
+        let trees = self.partition(page.file).read();
         self.frame_in(&trees, page).map(found);
     }
 
@@ -271,10 +273,11 @@ impl Mapping for RadixTable {
     }
 
     fn check(&self, inspect: &mut dyn FnMut(&[MappedPage])) -> Vec<Damage> {
-        let shards: Vec<_> = self.shards.iter().map(|shard| shard.0.read()).collect();
+        let partitions: Vec<_> =
+            self.partitions.iter().map(|partition| partition.0.read()).collect();
         let mut entries = Vec::new();
         let mut reachable = 0;
-        for tree in shards.iter().flat_map(|trees| trees.values()) {
+        for tree in partitions.iter().flat_map(|trees| trees.values()) {
             let first = tree.file.page(PageNumber(0));
             reachable += tree.root().map_or(0, |root| self.collect(root, 0, first, &mut entries));
         }

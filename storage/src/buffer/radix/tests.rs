@@ -13,7 +13,7 @@ fn it_behaves_as_an_ordered_map() {
         let table = RadixTable::new(FRAMES as usize, bits, 2);
         let mut model = BTreeMap::new();
         let mut random = fastrand::Rng::with_seed(bits.into());
-        let mut roots = RootCache::default();
+        let mut trees = TreeCache::default();
         let mut free: Vec<_> = (0..FRAMES).map(FrameId).collect();
         for _ in 0..5000 {
             let near = [0, 4000, 1 << 20, u32::MAX - 99][random.usize(..4)];
@@ -28,13 +28,13 @@ fn it_behaves_as_an_ordered_map() {
                 model.insert(id, frame);
             }
             drop(entry);
-            assert_eq!(roots.guess(&table, id), model.get(&id).copied());
+            assert_eq!(trees.guess(&table, id), model.get(&id).copied());
             let count = random.u32(1..=64);
             let is_missing = |&n: &u32| {
                 id.number.0.checked_add(n).is_none_or(|n| !model.contains_key(&page(id.file.0, n)))
             };
             assert_eq!(
-                roots.missing(&table, id, count),
+                trees.missing(&table, id, count),
                 (0..count).filter(is_missing).map(|n| 1 << n).sum::<u64>()
             );
             let rest =

@@ -1,4 +1,4 @@
-//! Deleting an empty leaf (rule 5). The caller holds the tree's vacuum lock.
+//! Deleting an empty leaf (rule 5 in `btree`). The caller holds the tree's vacuum lock.
 //!
 //! The leaf's range passes to its right sibling, which must therefore have the same parent. So a
 //! parent's last child is not deleted, unless it is the only child and the parent is deleted too.
@@ -74,7 +74,7 @@ impl BTreeHandle {
                 &mut metapage,
                 &TreeEdit::WriteMeta(meta.with_dying(Some((top, top_header.level)))),
             )
-            .commit()
+            .apply_and_log()
     }
 
     /// Returns the pages of the deletion in progress that are still linked to their levels, top
@@ -126,7 +126,7 @@ impl BTreeHandle {
                     &TreeEdit::SetHeader(node.header.with_state(NodeState::Deleted)),
                 )
                 .edit(&mut metapage, &TreeEdit::WriteMeta(meta))
-                .commit()?;
+                .apply_and_log()?;
             drop((left, node));
             if level > 0 {
                 mark!("inner node deleted");

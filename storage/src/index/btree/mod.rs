@@ -95,7 +95,7 @@ use crate::buffer::{Latched, Pool, Session};
 use crate::error::Result;
 use crate::page::{FileId, PageKind, PageNumber};
 use crate::rank;
-use crate::txn::{Horizon, HorizonReader};
+use crate::txn::{HorizonReader, PageReuseHorizon};
 pub use build::BuildOptions;
 pub use build::build;
 pub use build::{FillPolicy, VariedFill};
@@ -114,7 +114,7 @@ pub use write::InsertHooks;
 /// The state that all handles on one tree share. A writable file must have only one `BTree`.
 pub struct BTree {
     pool: Arc<Pool>,
-    horizon: Arc<Horizon>,
+    horizon: Arc<PageReuseHorizon>,
     pub file: FileId,
     capacity: NodeCapacity,
     /// How full, in percent, a split caused by ascending inserts leaves the left node.
@@ -129,7 +129,11 @@ pub struct BTree {
 impl BTree {
     /// Opens the tree in `file`. Returns `None` if the file holds no tree, or one whose build never
     /// finished.
-    pub fn open(pool: &Arc<Pool>, horizon: &Arc<Horizon>, file: FileId) -> Result<Option<Self>> {
+    pub fn open(
+        pool: &Arc<Pool>,
+        horizon: &Arc<PageReuseHorizon>,
+        file: FileId,
+    ) -> Result<Option<Self>> {
         let session = Session::new(Arc::clone(pool));
         let Some(page) =
             super::metapage(&session, file)?.filter(|page| page.is(PageKind::TreeMeta))

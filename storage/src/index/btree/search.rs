@@ -1,5 +1,5 @@
 //! Finding the node that covers a position: descending from the root, and moving right past
-//! concurrent splits and deletions (rule 1).
+//! concurrent splits and deletions (rule 1 in `btree`).
 
 use std::cmp::Ordering;
 

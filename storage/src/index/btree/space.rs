@@ -75,8 +75,9 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 }
 
 impl BTreeHandle {
-    /// Returns a free page that no running operation can reach, latched exclusively (rules 6 and
-    /// 7). If the map has none, it is refilled on the spot, although the caller holds latches.
+    /// Returns a free page that no running operation can reach, latched exclusively (rules 6 and 7
+    /// in `btree`). If the map has none, it is refilled on the spot, although the caller holds
+    /// latches.
     pub(super) fn take_free_page(&self) -> Result<WritableNode<'_>> {
         self.should_restock.set(true);
         loop {
@@ -99,7 +100,7 @@ impl BTreeHandle {
 
             // A stale hint may name a page that is in use, that this thread has latched, or that
             // does not exist. So the latch is only tried, and damage just discards the hint.
-            let page = self.session.try_write(id, rank::NEW_NODE);
+            let page = self.session.try_latch_exclusive(id, rank::NEW_NODE);
             match page.and_then(|page| page.map(|page| Node::of(page, 0)).transpose()) {
                 // Read the horizon again under the latch. The page may have been deleted after the
                 // first reading, which could then miss a reader that began before the deletion.
@@ -163,7 +164,10 @@ impl BTreeHandle {
         if free == meta.free {
             return Ok(());
         }
-        self.session.change().edit(page, &TreeEdit::WriteMeta(BTreeMeta { free, ..meta })).commit()
+        self.session
+            .change()
+            .edit(page, &TreeEdit::WriteMeta(BTreeMeta { free, ..meta }))
+            .apply_and_log()
     }
 
     /// Adds pages to the map: those found free in the unsearched regions, or else new ones.
@@ -199,11 +203,12 @@ impl BTreeHandle {
     }
 
     fn make_spare(&self, number: PageNumber) -> Result<()> {
-        let mut page = self.session.overwrite(self.tree.file.page(number), rank::SPARE_PAGE)?;
+        let mut page =
+            self.session.latch_for_overwrite(self.tree.file.page(number), rank::SPARE_PAGE)?;
         let items = &tuple::encode([&Tuple::of_bound(Bound::default())]);
         let spare =
             TreeEdit::WriteNode { header: NodeHeader::new(0, None, NodeState::Spare), items };
-        self.session.change().edit(&mut page, &spare).commit()?;
+        self.session.change().edit(&mut page, &spare).apply_and_log()?;
         drop(page);
         self.tree.free_space.hint(Lsn(0), number);
         Ok(())
@@ -212,7 +217,8 @@ impl BTreeHandle {
     /// Adds the page to the map if it is free, and returns whether it did. A page that is latched
     /// by someone else is skipped.
     fn hint_if_free(&self, number: PageNumber) -> Result<bool> {
-        let page = self.session.try_write(self.tree.file.page(number), rank::SPARE_PAGE)?;
+        let page =
+            self.session.try_latch_exclusive(self.tree.file.page(number), rank::SPARE_PAGE)?;
         let node = page.map(|page| Node::of(page, 0)).transpose()?;
         let free_since = node.and_then(|node| node.free_since());
         Ok(free_since.inspect(|&since| self.tree.free_space.hint(since, number)).is_some())

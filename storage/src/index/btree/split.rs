@@ -1,5 +1,5 @@
 //! Putting items into a node, and making room when they do not fit: first by merging duplicates
-//! into posting lists, and otherwise by splitting the node (rules 3 and 4).
+//! into posting lists, and otherwise by splitting the node (rules 3 and 4 in `btree`).
 
 use std::ops::Range;
 
@@ -101,7 +101,7 @@ impl BTreeHandle {
                 TreeEdit::Splice { place: places.start as u16, count: places.len() as u16, items };
             return finishing(self.session.change(), &mut child)
                 .edit(&mut node.page, &splice)
-                .commit();
+                .apply_and_log();
         }
         self.overflow(node, places, new, child)
     }
@@ -144,7 +144,7 @@ impl BTreeHandle {
         tuples: &[Tuple],
     ) -> Result<()> {
         let write = TreeEdit::WriteNode { header: node.header, items: &tuple::encode(tuples) };
-        self.session.change().edit(&mut node.page, &write).commit()
+        self.session.change().edit(&mut node.page, &write).apply_and_log()
     }
 
     /// Splits the node. `tuples` are its high key and all its items, including the new ones.
@@ -187,7 +187,7 @@ impl BTreeHandle {
             return change
                 .edit(&mut left.page, &write_left)
                 .edit(&mut right.page, &write_right)
-                .commit();
+                .apply_and_log();
         }
         mark!("split begun");
         if level > 0 {
@@ -196,7 +196,7 @@ impl BTreeHandle {
         node.header = NodeHeader::new(level, Some(right.number()), NodeState::Unfinished);
         let write_left = TreeEdit::WriteNode { header: node.header, items: &left_items };
         let change = finishing(self.session.change(), &mut child).edit(&mut node.page, &write_left);
-        change.edit(&mut right.page, &write_right).commit()?;
+        change.edit(&mut right.page, &write_right).apply_and_log()?;
         drop((child, right));
         // The new items are logged, so the insert has succeeded even if adding the downlink fails.
         // The next writer to come here finds the flag, retries, and reports any error that

@@ -47,11 +47,11 @@ fn broken_by(page: u32, edit: &TreeEdit<'_>) -> Vec<Rule> {
     let session = Session::new(engine.pool.clone());
     let id = FileId(1).page(PageNumber(page));
     let page = if page > LEAVES[2] {
-        session.overwrite(id, rank::NEW_PAGE)
+        session.latch_for_overwrite(id, rank::NEW_PAGE)
     } else {
         PageWrite::latch(&session, id, rank::NEW_PAGE)
     };
-    session.change().edit(&mut page.unwrap(), edit).commit().unwrap();
+    session.change().edit(&mut page.unwrap(), edit).apply_and_log().unwrap();
     for direction in [Direction::Forward, Direction::Backward] {
         let mut span = Span::new(&[], None);
         let mut leaves = (0..100).map(|_| tree.read_leaf(&mut span, direction, &mut |_, _| ()));

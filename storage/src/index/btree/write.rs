@@ -10,7 +10,7 @@ use crate::page::CycleDetector;
 use crate::rank;
 
 /// The most pages that a split's two records log between them, provided that the parent does not
-/// split too. An insert reserves this much log space before it takes any latch.
+/// split too. An insert secures this much log credit before it takes any latch.
 const PAGES_LOGGED_BY_A_SPLIT: usize = 5;
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
@@ -82,7 +82,7 @@ impl BTreeHandle {
         // never waited for.
         let hinted = self.rightmost.take().or_else(|| self.cached_leaf(key)).and_then(|number| {
             let role = rank::TREE_NODE.at(0).then(0);
-            self.session.try_write(self.tree.file.page(number), role).ok()?
+            self.session.try_latch_exclusive(self.tree.file.page(number), role).ok()?
         });
         match hinted.and_then(|page| self.leaf_if_it_holds(page, (key, row))) {
             Some(leaf) => Ok(leaf),

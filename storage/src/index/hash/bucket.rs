@@ -31,7 +31,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
     /// Latches the metapage exclusively, and refreshes the handle's copy from it.
     #[cfg_attr(feature = "model", track_caller)]
-    pub fn write_meta(&mut self) -> Result<PageWrite<'a>> {
+    pub fn latch_meta_exclusive(&mut self) -> Result<PageWrite<'a>> {
         self.observe(HashEvent::MetapageExclusive);
         self.latch_meta()
     }
@@ -55,7 +55,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
     /// Latches the primary page of the bucket that owns `code`. If the handle's copy of the
     /// metapage leads to a bucket that has since been split, it refreshes the copy and retries
-    /// (rule 3).
+    /// (rule 3 in `hash`).
     #[inline]
     pub(super) fn bucket_of<Guard: Latched<'a>>(
         &mut self,
@@ -90,14 +90,14 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     /// Latches the bucket that owns `code` exclusively, first finishing any split that it is part
     /// of.
     #[inline]
-    pub fn write_bucket_of(&mut self, code: HashCode) -> Result<WritableChainPage<'a>> {
-        self.write_bucket_with(|operation| operation.bucket_of(code))
+    pub fn latch_bucket_exclusive(&mut self, code: HashCode) -> Result<WritableChainPage<'a>> {
+        self.latch_bucket_exclusive_with(|operation| operation.bucket_of(code))
     }
 
     /// Latches a bucket by calling `latch`. If the bucket is part of an unfinished split, this
     /// finishes the split and calls `latch` again.
     #[inline]
-    pub(super) fn write_bucket_with(
+    pub(super) fn latch_bucket_exclusive_with(
         &mut self,
         latch: impl Fn(&mut Self) -> Result<WritableChainPage<'a>>,
     ) -> Result<WritableChainPage<'a>> {

@@ -57,7 +57,8 @@ pub(super) fn parts_mut(page: &mut Page) -> Option<(&mut ChainHeader, &mut [u8])
     ChainHeader::mut_from_prefix(page.fixed_mut().filter(|_| is_chained)?).ok()
 }
 
-/// A bucket's role in an unfinished split. The page number is the other bucket's primary page.
+/// A bucket's *split mark*: its part in an unfinished split. The page number is the other bucket's
+/// primary page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Split {
     /// The bucket is not being split.
@@ -74,19 +75,19 @@ pub(crate) enum Split {
 pub struct SplitState {
     pub(super) depth: u8,
     /// 0 for no split, 1 for draining, and 2 for filling.
-    pub(super) role: u8,
+    pub(super) split_mark: u8,
     reserved: [u8; 2],
     pub(super) partner: U32,
 }
 
 impl SplitState {
     pub(super) fn new(depth: u32, split: Split) -> Self {
-        let (role, partner) = match split {
+        let (split_mark, partner) = match split {
             Split::None => (0, NO_PAGE),
             Split::Draining { into } => (1, into),
             Split::Filling { from } => (2, from),
         };
-        Self { depth: depth as u8, role, reserved: [0; 2], partner: partner.0.into() }
+        Self { depth: depth as u8, split_mark, reserved: [0; 2], partner: partner.0.into() }
     }
 }
 
@@ -142,7 +143,7 @@ impl ChainHeader {
 
     pub(super) fn split(&self) -> Split {
         let partner = PageNumber(self.state.partner.get());
-        match self.state.role {
+        match self.state.split_mark {
             0 => Split::None,
             1 => Split::Draining { into: partner },
             _ => Split::Filling { from: partner },
@@ -183,7 +184,7 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
             Some(header) if header.bucket() != bucket => {
                 (Rule::OneOwner, format!("buckets {} and {} both own it", bucket.0, header.bucket))
             }
-            Some(header) if header.state.depth >= 32 || header.state.role > 2 => {
+            Some(header) if header.state.depth >= 32 || header.state.split_mark > 2 => {
                 (Rule::PageLayout, "its depth or split state is out of range".into())
             }
             Some(_) => return Ok(Self(page)),

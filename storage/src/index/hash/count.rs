@@ -6,13 +6,14 @@
 //! - A handle that has made many changes and then finds the latch taken starts *batching*: it tries
 //!   the latch only once in so many changes.
 //! - A handle waits for the latch when its pending count would reach a cap, so the count never lags
-//!   by that much for any one handle.
+//!   by that much for any one handle. Unless it is batching, it also waits when it has added an
+//!   overflow page, which suggests that a split is due.
 //! - A handle that is the only one open stops batching and waits for the latch, since no other
-//!   writer can be holding it. A lone writer thus splits the index exactly as an exact count would,
-//!   except that a batch of rows is counted once (see `combine_next_counts`).
+//!   writer can be holding it. At most it waits for a checkpoint or an evictor to write the page
+//!   back. A lone writer thus splits the index exactly as an exact count would, except that a batch
+//!   of rows is counted once (see `combine_next_counts`).
 
 use latchwork_facade::mark;
-use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::design::{HashDesign, HashEvent};
 use super::edit::HashEdit;
@@ -131,7 +132,7 @@ pub struct Counter<D> {
     pub pending: i32,
     /// How many of the next changes may skip the metapage, because a later change of the same
     /// statement will count them.
-    pub carried: usize,
+    pub skips_left: usize,
     pub policy: D,
 }
 
@@ -149,16 +150,18 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     ) -> Result<()> {
         let mut metapage = self.latch_for_count(delta, added_page)?;
         let total = self.state.counter.pending + delta;
+        // The record need not hold the bucket's primary page for a standby's readers. It changes
+        // one page of the chain, and moves no entry between pages and no link.
         let change = self.session.change().edit(page, edit);
         match &mut metapage {
             Some(metapage) => {
                 HashMeta::view(metapage)?;
-                change.edit(metapage, &HashEdit::AddCount(total)).commit()?;
+                change.edit(metapage, &HashEdit::AddCount(total)).apply_and_log()?;
                 self.state.counter.pending = 0;
                 self.state.owes_split = HashMeta::view(metapage)?.is_overfull();
             }
             None => {
-                change.commit()?;
+                change.apply_and_log()?;
                 self.state.counter.pending = total;
             }
         }
@@ -172,8 +175,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     fn latch_for_count(&mut self, delta: i32, added_page: bool) -> Result<Option<PageWrite<'a>>> {
         let id = self.page(METAPAGE);
         let lag = (self.state.counter.pending + delta).unsigned_abs();
-        if let Some(carried) = self.state.counter.carried.checked_sub(1) {
-            self.state.counter.carried = carried;
+        if let Some(skips_left) = self.state.counter.skips_left.checked_sub(1) {
+            self.state.counter.skips_left = skips_left;
             if lag < self.index.tuning.cap && !added_page {
                 return Ok(None);
             }
@@ -184,7 +187,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let metapage = match self.state.counter.policy.plan(lag, added_page) {
             CountAction::Defer => return Ok(None),
             CountAction::Wait => Some(PageWrite::latch(self.session, id, rank::METAPAGE)?),
-            CountAction::Try => self.session.try_write(id, rank::METAPAGE)?,
+            CountAction::Try => self.session.try_latch_exclusive(id, rank::METAPAGE)?,
         };
         self.observe(HashEvent::MetapageForCount);
         if metapage.is_none() {
@@ -199,16 +202,16 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     }
 
     pub(super) fn is_alone(&self) -> bool {
-        self.index.connections.load(Relaxed) == 1
+        self.index.has_one_handle()
     }
 
     /// Adds the pending count to the metapage, waiting for its latch.
     pub(super) fn flush_count(&mut self) -> Result<()> {
         if self.state.counter.pending != 0 {
             mark!("pending count flushed");
-            let mut metapage = self.write_meta()?;
+            let mut metapage = self.latch_meta_exclusive()?;
             let pending = HashEdit::AddCount(self.state.counter.pending);
-            self.session.change().edit(&mut metapage, &pending).commit()?;
+            self.session.change().edit(&mut metapage, &pending).apply_and_log()?;
             self.state.counter.pending = 0;
         }
         Ok(())

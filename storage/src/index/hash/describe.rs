@@ -7,11 +7,11 @@ use crate::page::{Page, PageDescription, PageKind};
 
 fn split(state: &SplitState) -> String {
     let SplitState { depth, partner, .. } = state;
-    match state.role {
+    match state.split_mark {
         0 => format!("depth {depth}, not splitting"),
         1 => format!("depth {depth}, draining into page {partner}"),
         2 => format!("depth {depth}, filling from page {partner}"),
-        role => format!("depth {depth}, unknown role {role}"),
+        split_mark => format!("depth {depth}, unknown role {split_mark}"),
     }
 }
 

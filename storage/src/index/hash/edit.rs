@@ -36,6 +36,7 @@ pub enum HashEdit<'a> {
     /// Formats an empty overflow page, with cells for the given number of entries.
     FormatOverflow(ChainHeader, u16),
     SetNext(PageNumber),
+    /// Sets a primary page's depth, as well as its split mark.
     SetSplit(SplitState),
     Insert(&'a [HashEntry]),
     /// Removes the entries in these cells, which are listed in ascending order.

@@ -1,4 +1,5 @@
-//! A thread's handle on a hash index, with insert and lookup. Entries are removed in `vacuum`.
+//! A thread's handle on a hash index, with insert and lookup. Dead entries are removed by vacuum
+//! and after lookups, both in the module `vacuum`.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
@@ -10,6 +11,7 @@ use super::count::{AdaptiveCounting, Counter};
 use super::design::{HashDesign, HashEvent};
 use super::edit::HashEdit;
 use super::meta::HashMeta;
+use super::overflow::Room;
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
 use crate::heap::RowId;
@@ -51,11 +53,11 @@ impl HashHandle {
 
 impl<D: HashDesign> HashHandle<D> {
     pub fn with_design(index: Arc<HashIndex>, design: D) -> Self {
-        index.connections.fetch_add(1, Relaxed);
+        index.handles.fetch_add(1, Relaxed);
         let meta = index.meta_at_open.clone();
         let state = HandleState {
             meta,
-            counter: Counter { pending: 0, carried: 0, policy: design },
+            counter: Counter { pending: 0, skips_left: 0, policy: design },
             owes_split: false,
         };
         Self { session: Session::new(Arc::clone(&index.pool)), index, state, settled_at: Lsn(0) }
@@ -75,7 +77,8 @@ impl<D: HashDesign> HashHandle<D> {
         self.state.counter.pending
     }
 
-    /// Adds an entry, and splits one bucket if the count calls for it.
+    /// Retries a split that is still owed, adds the entry, and splits a bucket if the new count
+    /// calls for it. It also finishes any interrupted split of the buckets that it changes.
     pub fn insert(&mut self, code: HashCode, row: RowId) -> Result<()> {
         let mut operation = self.operation();
         operation.split_if_owed()?;
@@ -100,7 +103,7 @@ impl<D: HashDesign> HashHandle<D> {
         // Each update of the count leads to at most one split. Limit the batch to half of a
         // bucket's target load, so that the splits keep up.
         let most = self.state.meta.ffactor.get() as usize / 2;
-        self.state.counter.carried = changes.min(most).saturating_sub(1);
+        self.state.counter.skips_left = changes.min(most).saturating_sub(1);
     }
 
     /// Prefetches into the CPU cache what an insert or a lookup of `code` will read.
@@ -133,7 +136,7 @@ impl<D: HashDesign> HashHandle<D> {
 
 impl<D> Drop for HashHandle<D> {
     fn drop(&mut self) {
-        self.index.connections.fetch_sub(1, Relaxed);
+        self.index.handles.fetch_sub(1, Relaxed);
     }
 }
 
@@ -155,15 +158,16 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
     #[inline]
     fn insert(&mut self, entry: HashEntry) -> Result<()> {
-        let mut primary = self.write_bucket_of(entry.code())?;
+        let mut primary = self.latch_bucket_exclusive(entry.code())?;
         let bucket = primary.header().bucket();
-        let (mut overflow, added_page) = self.page_with_room(&mut primary)?;
-        let page = &mut overflow.as_mut().unwrap_or(&mut primary).0;
+        let mut room = self.page_with_room(&mut primary)?;
+        let added_page = matches!(room, Room::NewOverflow(_));
+        let page = &mut room.page(&mut primary).0;
         self.change_and_count(bucket, page, &HashEdit::Insert(&[entry]), 1, added_page)
     }
 
     /// Searches the bucket that owns `code`, and also the old bucket if an unfinished split is
-    /// still filling this one (rule 4).
+    /// still filling this one (rule 4 in `hash`).
     #[inline]
     fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
         loop {
@@ -172,6 +176,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
                 return self.scan(&primary, code, found);
             }
             mark!("lookup met an unfinished split");
+            // If the pair is still in this split, neither depth has changed, so the new bucket
+            // still owns the code (rule 7 in `hash`).
             if let Some([old, new]) = self.relatch_with_partner(primary)? {
                 self.scan(&old, code, found)?;
                 return self.scan(&new, code, found);

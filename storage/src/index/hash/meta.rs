@@ -100,10 +100,12 @@ pub struct HashMeta {
     /// calls for a recount.
     pub counted_at: U64,
     pub seed: U64,
-    /// The target number of entries in a bucket.
+    /// The target number of entries in a bucket. It is a count, worked out from the fillfactor,
+    /// which is a percentage.
     pub ffactor: U32,
     pub entries_per_page: U32,
     pub slots_per_bitmap: U32,
+    /// How many slots the file grows by at a time.
     pub extension: U32,
     /// The number of buckets in use.
     pub buckets: U32,

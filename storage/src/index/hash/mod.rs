@@ -4,15 +4,26 @@
 //!
 //! - An *entry* is a hash code and a row. The key is not stored, so callers must recheck the rows
 //!   that a lookup returns.
+//! - A *handle* is one thread's access to the index: see [`HashHandle`].
+//! - The *metapage* holds the numbers of buckets, slots and entries, and the index's parameters.
+//!   One of those is `ffactor`, the target number of entries in a bucket.
 //! - A *bucket* is a *primary page* and a chain of *overflow pages*.
 //! - A bucket *owns* the codes whose low bits equal its number. Its *depth* is how many bits count.
 //! - A *split* adds one bucket, and moves into it the entries of one older bucket that have the
-//!   next bit set. A split is due when the average bucket has more than `ffactor` entries.
+//!   next bit set. A split is due when the metapage's count, if it is plausible, exceeds `ffactor`
+//!   for each bucket.
+//! - Until a split is finished, its old bucket is marked as *draining*, and its new one as
+//!   *filling*.
 //! - A *splitpoint* is a group of buckets whose primary pages are consecutive and are allocated
 //!   together.
-//! - A *slot* numbers an overflow page or a bitmap page. *Bitmap pages* say which slots are free.
+//! - A *slot* numbers an overflow page or a bitmap page, and has nothing to do with the slots
+//!   within a page. *Bitmap pages* say which slots are free.
 //! - A handle's *pending count* is the net number of entries that it has added, but has not yet
 //!   added to the count in the metapage.
+//! - To *settle* a handle is to add its pending count to the metapage, and do the splits that are
+//!   then due.
+//! - A *design*, the type parameter `D`, is a way of counting entries and allocating pages. Only
+//!   [`AdaptiveCounting`] ships. The others are in `lab/`, for comparison.
 //!
 //! # Layout
 //!
@@ -40,18 +51,25 @@
 //!    therefore work from a private copy of the metapage. It refreshes the copy when it arrives at
 //!    a bucket that does not own its code.
 //! 4. After every log record, each entry is in exactly one page. A split moves entries rather than
-//!    copying them, so it can stop anywhere. Until a writer finishes it, a lookup in the new bucket
-//!    reads the old one too.
+//!    copying them, so it can stop anywhere. Until a writer finishes it, a lookup in the filling
+//!    bucket reads the draining one too.
 //! 5. A new overflow page goes to the front of its chain. An insert looks for room only in the
 //!    primary page and the first overflow page.
 //! 6. The metapage's count plus every handle's pending count is the number of entries, unless a
 //!    crash has lost pending counts. See the modules `count` and `recount`.
+//! 7. A bucket is in at most one split at a time: an unfinished one is finished before another
+//!    begins. So a marked bucket's depth does not change, and it identifies the other bucket.
 //!
 //! # What a crash can leave
 //!
 //! A crash or an error can leave an unfinished split, an empty overflow page, free slots that were
 //! never used, and an inexact count. None of them changes the result of a lookup. Free slots are
 //! used later like any others, and vacuum repairs the rest.
+//!
+//! Recovery only replays records, and knows nothing of splits. A split belongs to no transaction,
+//! so a rollback never undoes one. An unfinished split is finished by the next thread that latches
+//! either bucket to change it: an insert, a vacuum, another split, or a lookup that removes dead
+//! entries.
 
 mod bitmap;
 mod bucket;
@@ -102,7 +120,7 @@ pub struct HashIndex {
     recount: Recount,
     /// How many handles are open. It only decides whether a writer waits for a latch or puts its
     /// work off, and either is correct, so relaxed ordering is enough.
-    connections: AtomicU32,
+    handles: AtomicU32,
 }
 
 impl HashIndex {
@@ -112,14 +130,15 @@ impl HashIndex {
         let meta = HashMeta::new(shape, pool.config.page_size, pool.log.end())?;
         let session = Session::new(Arc::clone(pool));
         let first = BucketNumber(0);
-        let mut bucket = session.overwrite(file.page(meta.bucket_page(first)), first.rank())?;
-        let mut metapage = session.overwrite(file.page(METAPAGE), rank::METAPAGE)?;
+        let mut bucket =
+            session.latch_for_overwrite(file.page(meta.bucket_page(first)), first.rank())?;
+        let mut metapage = session.latch_for_overwrite(file.page(METAPAGE), rank::METAPAGE)?;
         let header = HashEdit::FormatBucket(ChainHeader::of_first_bucket(), meta.page_entries());
         session
             .change()
             .edit(&mut bucket, &header)
             .edit(&mut metapage, &HashEdit::FormatMeta(&meta))
-            .commit()?;
+            .apply_and_log()?;
         Ok(session.last_record())
     }
 
@@ -141,19 +160,20 @@ impl HashIndex {
         };
         let meta = HashMeta::read(&page)?;
         let recount = Recount::new(&meta, last_crash);
-        let connections = AtomicU32::new(0).labelled(Label::new("connection count"));
+        let handles = AtomicU32::new(0).labelled(Label::new("connection count"));
         Ok(Some(Self {
             pool: Arc::clone(pool),
             file,
             meta_at_open: meta,
             tuning,
             recount,
-            connections,
+            handles,
         }))
     }
 
-    pub fn has_one_connection(&self) -> bool {
-        self.connections.load(Relaxed) == 1
+    /// Whether exactly one handle is open. Another may be opened at any moment.
+    pub fn has_one_handle(&self) -> bool {
+        self.handles.load(Relaxed) == 1
     }
 
     /// Hashes a key with this index's seed.

@@ -18,30 +18,54 @@ use crate::damage::Rule;
 use crate::error::Result;
 use crate::rank;
 
+/// The page of a bucket that has room for an entry.
+pub(super) enum Room<'a> {
+    Primary,
+    /// The first overflow page, which was in the chain already.
+    Overflow(WritableChainPage<'a>),
+    /// An empty overflow page that has just been put at the front of the chain.
+    NewOverflow(WritableChainPage<'a>),
+}
+
+impl<'a> Room<'a> {
+    /// Returns the page, given the primary page of its bucket.
+    #[inline]
+    pub(super) fn page<'p>(
+        &'p mut self,
+        primary: &'p mut WritableChainPage<'a>,
+    ) -> &'p mut WritableChainPage<'a> {
+        match self {
+            Self::Primary => primary,
+            Self::Overflow(page) | Self::NewOverflow(page) => page,
+        }
+    }
+}
+
 impl<'a, D: HashDesign> HashOperation<'a, D> {
-    /// Finds room for an entry in a bucket, adding an overflow page if necessary (rule 5).
-    ///
-    /// Returns `None` if the primary page has room, and otherwise the first overflow page, latched.
-    /// The flag says whether that page was added by this call.
+    /// Finds room for an entry in a bucket, adding an overflow page if necessary (rule 5 in
+    /// `hash`).
     #[inline]
     pub(super) fn page_with_room(
         &mut self,
         primary: &mut WritableChainPage<'a>,
-    ) -> Result<(Option<WritableChainPage<'a>>, bool)> {
+    ) -> Result<Room<'a>> {
         if self.room_in(primary) > 0 {
-            return Ok((None, false));
+            return Ok(Room::Primary);
         }
         let first = ChainCursor::after(primary).step(self.session)?;
+        // If the page is full, `filter` releases it, and must: the page that is added below comes
+        // before it in the chain, and so in the lock order.
         if let Some(first) = first.filter(|first| self.room_in(first) > 0) {
-            return Ok((Some(first), false));
+            return Ok(Room::Overflow(first));
         }
         D::add_page(self, primary)?;
-        Ok((ChainCursor::after(primary).step(self.session)?, true))
+        let added = ChainCursor::after(primary).step(self.session)?;
+        Ok(Room::NewOverflow(added.expect("the primary page links to the added page")))
     }
 
     /// Puts an empty overflow page at the front of the chain.
     pub fn add_page(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
-        if self.claim_without_metapage(primary)? { Ok(()) } else { self.claim_or_extend(primary) }
+        if self.claim_from_known_bitmaps(primary)? { Ok(()) } else { self.claim_or_extend(primary) }
     }
 
     #[inline]
@@ -58,7 +82,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     }
 
     #[cfg_attr(feature = "model", track_caller)]
-    pub fn write_bitmap(&self, number: u32) -> Result<Bitmap<PageWrite<'a>>> {
+    pub fn latch_bitmap_exclusive(&self, number: u32) -> Result<Bitmap<PageWrite<'a>>> {
         self.observe(HashEvent::BitmapExclusive);
         self.bitmap(number)
     }
@@ -66,7 +90,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     /// Tries to add a free overflow page to the chain without the metapage's exclusive latch.
     /// Returns false if the bitmap pages that the handle's copy knows of, from its `search_from`
     /// hint on, have no free page.
-    fn claim_without_metapage(&mut self, primary: &mut WritableChainPage<'a>) -> Result<bool> {
+    fn claim_from_known_bitmaps(&mut self, primary: &mut WritableChainPage<'a>) -> Result<bool> {
         let mut number = self.state.meta.search_from.get();
         while number < self.state.meta.bitmaps() {
             let searched = self.bitmap::<PageRead<'_>>(number)?;
@@ -85,10 +109,11 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             if is_stale {
                 mark!("metapage copy refreshed for a claim");
                 self.refresh_meta()?;
+                // This is called only to check for damage. The slot is known already.
                 self.require_claimable(number, bit)?;
             }
 
-            let mut bitmap = self.write_bitmap(number)?;
+            let mut bitmap = self.latch_bitmap_exclusive(number)?;
             if bitmap.is_free(bit) {
                 return self.claim(primary, &mut bitmap, OverflowSlot(slot)).map(|()| true);
             }
@@ -113,13 +138,14 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     /// if none is free. It searches every bitmap page, because freeing a page does not move the
     /// `search_from` hint back.
     fn claim_or_extend(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
-        let mut metapage = self.write_meta()?;
+        let mut metapage = self.latch_meta_exclusive()?;
         for number in 0..self.state.meta.bitmaps() {
-            let mut bitmap = self.write_bitmap(number)?;
+            let mut bitmap = self.latch_bitmap_exclusive(number)?;
             let Some(bit) = bitmap.free_bits().next() else { continue };
             mark!("free bit found under the metapage");
             let slot = self.require_claimable(number, bit)?;
             if self.state.meta.search_from != number {
+                // Add no slots, and only move the hint.
                 self.add_slots(&mut metapage, 0, number, None)?;
             }
             return self.claim(primary, &mut bitmap, slot);
@@ -130,6 +156,9 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
     /// Adds up to `batch` free slots, preceded by a new bitmap page if the last one is full.
     /// Returns their bitmap page, latched, and the first of the new free slots.
+    ///
+    /// A new bitmap page has a record of its own, so a crash can leave it with no free slots. The
+    /// next extension adds them.
     pub fn extend(
         &mut self,
         metapage: &mut PageWrite<'a>,
@@ -141,7 +170,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         if bit == 0 {
             mark!("bitmap page added");
             let id = self.page(self.state.meta.slot_page(next_slot(&self.state.meta)));
-            let mut page = self.session.overwrite(id, rank::NEW_PAGE)?;
+            let mut page = self.session.latch_for_overwrite(id, rank::NEW_PAGE)?;
             self.add_slots(
                 metapage,
                 1,
@@ -152,7 +181,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         mark!("file extended");
         self.observe(HashEvent::Extension);
         let first = next_slot(&self.state.meta);
-        let mut bitmap = self.write_bitmap(number)?;
+        let mut bitmap = self.latch_bitmap_exclusive(number)?;
+        // Bit 0 stands for the bitmap page itself.
         let bit = bit.max(1);
         let count = batch.min(bits - bit);
         let free = HashEdit::FreeBits { first: bit, count };
@@ -175,8 +205,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let add = HashEdit::AddSlots { count, search_from };
         let change = self.session.change().edit(metapage, &add);
         match bitmap {
-            Some((page, edit)) => change.edit(page, edit).commit()?,
-            None => change.commit()?,
+            Some((page, edit)) => change.edit(page, edit).apply_and_log()?,
+            None => change.apply_and_log()?,
         }
         self.state.meta = HashMeta::read(metapage)?;
         Ok(())
@@ -193,18 +223,20 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let number = self.state.meta.slot_page(slot);
         let (_, bit) = self.state.meta.bit_of(slot);
         self.observe(HashEvent::Claim);
-        let mut page = self.session.overwrite(self.page(number), rank::NEW_PAGE)?;
+        let mut page = self.session.latch_for_overwrite(self.page(number), rank::NEW_PAGE)?;
         let header = ChainHeader::of_overflow(primary.header(), slot, bitmap.0.id().number);
         self.session
             .change()
             .edit(&mut primary.0, &HashEdit::SetNext(number))
             .edit(&mut bitmap.0, &HashEdit::ClaimBit(bit))
             .edit(&mut page, &HashEdit::FormatOverflow(header, self.state.meta.page_entries()))
-            .commit()
+            .apply_and_log()
     }
 
     /// Unlinks an empty overflow page from its chain and clears its bit, in one record. `previous`
     /// is the overflow page before it, or `None` if it directly follows `primary`.
+    ///
+    /// The freed page itself is not changed. It keeps its stale header until a claim formats it.
     pub(super) fn free(
         &mut self,
         primary: &mut WritableChainPage<'a>,
@@ -224,9 +256,10 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             .hold(primary_id)
             .edit(&mut previous.unwrap_or(primary).0, &HashEdit::SetNext(header.next()))
             .edit(&mut bitmap.0, &HashEdit::FreeBits { first: bit, count: 1 })
-            .commit()?;
+            .apply_and_log()?;
         // Release both pages before the hook, which may latch the metapage. A thread that claims
         // the freed page may wait for it while holding the metapage, and the two would deadlock.
+        // Only the designs in `lab/` use the hook.
         drop((bitmap, page));
         D::after_free(self, number)
     }

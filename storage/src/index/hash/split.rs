@@ -1,7 +1,9 @@
 //! Splitting a bucket.
 //!
 //! The first log record adds the new bucket to the metapage, and marks the old bucket as draining
-//! and the new one as filling. Further records move the entries, and a last one clears both marks.
+//! and the new one as filling. It also gives both the new depth, so the old bucket at once stops
+//! owning the codes that will move. That is what redirects a handle whose copy of the metapage is
+//! out of date. Further records move the entries, and a last one clears both marks.
 //!
 //! The splitting thread holds both buckets' latches throughout. So other threads see an unfinished
 //! split only after an error or a crash, or on a standby.
@@ -27,7 +29,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         if self.state.owes_split {
             match self.split_next_bucket(0, None) {
                 // Damage and the size limit are permanent, so retrying is useless. They must not
-                // block inserts into the existing buckets.
+                // block inserts into the existing buckets. A split that fails halfway does still
+                // block its own two buckets, since a writer of either must first finish it.
                 Ok(_) | Err(Error::Damaged(_) | Error::LimitReached(_)) => {
                     self.state.owes_split = false
                 }
@@ -38,7 +41,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     }
 
     /// Splits buckets until the count calls for no more and there are at least `min_buckets`. It
-    /// stops early if a bucket that it needs is latched by another thread.
+    /// stops early if a bucket that it needs is latched by another thread. `min_buckets` is zero
+    /// except in tests and in `lab/`, which use it to make an index of a given size.
     pub fn split_while_due(&mut self, min_buckets: u32) -> Result<()> {
         self.refresh_meta()?;
         while self.is_split_due(min_buckets) && self.split_next_bucket(min_buckets, None)? {}
@@ -75,7 +79,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         min_buckets: u32,
         waited_for: Option<PageWrite<'a>>,
     ) -> Result<bool> {
-        let mut metapage = self.write_meta()?;
+        let mut metapage = self.latch_meta_exclusive()?;
         self.observe(HashEvent::MetapageForSplit);
         if !self.is_split_due(min_buckets) {
             return Ok(false);
@@ -90,11 +94,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
 
         // Buckets come before the metapage in the lock order, so with the metapage held a bucket's
         // latch may only be tried.
-        let attempt = || self.session.try_write(self.page(from), old_bucket.rank());
+        let attempt = || self.session.try_latch_exclusive(self.page(from), old_bucket.rank());
         let Some(old) = waited_for.map_or_else(attempt, |page| Ok(Some(page)))? else {
             if self.is_alone() {
                 // With no other handle to take over the split, release the metapage, wait for the
-                // bucket, and start again.
+                // bucket, and start again. The holder is normally a checkpoint or an evictor that
+                // is writing the page back.
                 drop(metapage);
                 let ChainPage(old) = self.bucket(old_bucket)?;
                 return self.split_next_bucket(min_buckets, Some(old));
@@ -103,6 +108,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             return Ok(false);
         };
         let mut old = ChainPage::checked(old, PageKind::HashBucket, old_bucket)?;
+        // Finish the bucket's earlier split before beginning another (rule 7 in `hash`).
         if old.header().split() != Split::None {
             drop(metapage);
             self.finish_split(old)?;
@@ -110,7 +116,13 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
 
         self.reserve(&grown)?;
-        let Some(mut new) = self.session.try_overwrite(self.page(into), new_bucket.rank())? else {
+        // The new page is latched as a bucket, because it stays latched while overflow pages are.
+        // So it too may only be tried. Nothing links to it, but a checkpoint may have latched its
+        // frame, having seen it dirty with its previous page. That is rare, so even a lone handle
+        // puts the split off.
+        let Some(mut new) =
+            self.session.try_latch_for_overwrite(self.page(into), new_bucket.rank())?
+        else {
             return Ok(false);
         };
 
@@ -120,7 +132,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let filling = ChainHeader::of_bucket(new_bucket, state(Split::Filling { from }));
         let fill = HashEdit::FormatBucket(filling, grown.page_entries());
         let change = self.session.change().edit(&mut old.0, &drain).edit(&mut new, &fill);
-        change.edit(&mut metapage, &HashEdit::AddBucket).commit()?;
+        change.edit(&mut metapage, &HashEdit::AddBucket).apply_and_log()?;
         drop(metapage);
         self.state.meta = grown;
         self.move_and_finish([old, ChainPage(new)]).inspect_err(|_| mark!("split interrupted"))?;
@@ -153,7 +165,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         }
         drop(previous);
         let done = HashEdit::SetSplit(SplitState::new(new.header().depth(), Split::None));
-        self.session.change().edit(&mut old.0, &done).edit(&mut new.0, &done).commit()?;
+        self.session.change().edit(&mut old.0, &done).edit(&mut new.0, &done).apply_and_log()?;
         drop(new);
         self.compact(&mut old)
     }
@@ -171,9 +183,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let belongs = |entry: HashEntry| new_header.owns(entry.code());
         source.0.prefetch();
         while source.cells().iter().any(|(_, entry)| belongs(entry)) {
-            let (mut overflow, _) = self.page_with_room(new)?;
-            let moved =
-                self.move_entries(&primaries, source, overflow.as_mut().unwrap_or(new), belongs)?;
+            let mut room = self.page_with_room(new)?;
+            let moved = self.move_entries(&primaries, source, room.page(new), belongs)?;
             self.index.recount.note_change(source.header().bucket(), -moved);
             self.index.recount.note_change(new_header.bucket(), moved);
         }
@@ -198,7 +209,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             let insert = HashEdit::Insert(&entries);
             let change =
                 primaries.iter().fold(self.session.change(), |change, &id| change.hold(id));
-            change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).commit()?;
+            change.edit(&mut source.0, &remove).edit(&mut target.0, &insert).apply_and_log()?;
         }
         Ok(entries.len() as i32)
     }

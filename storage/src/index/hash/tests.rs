@@ -32,22 +32,22 @@ fn broken_by(page: u32, edit: HashEdit<'_>) -> (Vec<Rule>, Option<Rule>) {
         HashShape { entries_per_page: 1, ffactor: Some(9), extension: 3, ..HashShape::new(75, 0) };
     HashIndex::create(&engine.pool, FileId(1), &shape).unwrap();
     let index = HashIndex::open(&engine.pool, FileId(1), Default::default(), engine.last_crash());
-    let mut connection = HashHandle::new(index.unwrap().unwrap().into());
-    connection.operation().split_while_due(2).unwrap();
-    (0..3).for_each(|row| connection.insert(HashCode(0), RowId(row)).unwrap());
-    assert_eq!(connection.check(|| Some(0), &mut drop).unwrap(), []);
+    let mut handle = HashHandle::new(index.unwrap().unwrap().into());
+    handle.operation().split_while_due(2).unwrap();
+    (0..3).for_each(|row| handle.insert(HashCode(0), RowId(row)).unwrap());
+    assert_eq!(handle.check(|| Some(0), &mut drop).unwrap(), []);
 
     let session = Session::new(engine.pool.clone());
     let mut page =
         PageWrite::latch(&session, FileId(1).page(PageNumber(page)), rank::NEW_PAGE).unwrap();
-    session.change().edit(&mut page, &edit).commit().unwrap();
+    session.change().edit(&mut page, &edit).apply_and_log().unwrap();
     drop(page);
-    let lookup = connection.lookup(HashCode(0), &mut |_| ()).err().map(|error| match error {
+    let lookup = handle.lookup(HashCode(0), &mut |_| ()).err().map(|error| match error {
         Error::Damaged(damage) => damage.rule,
         other => panic!("{other}"),
     });
     (
-        connection.check(|| Some(0), &mut drop).unwrap().iter().map(|damage| damage.rule).collect(),
+        handle.check(|| Some(0), &mut drop).unwrap().iter().map(|damage| damage.rule).collect(),
         lookup,
     )
 }

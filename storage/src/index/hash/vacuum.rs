@@ -26,10 +26,10 @@ impl HashVacuum {
     /// over. No latch is held between steps.
     pub fn step(
         &mut self,
-        connection: &mut HashHandle<impl HashDesign>,
+        handle: &mut HashHandle<impl HashDesign>,
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<bool> {
-        let mut operation = connection.operation();
+        let mut operation = handle.operation();
         if self.next_bucket < operation.state.meta.buckets.get() {
             operation.vacuum_bucket(BucketNumber(self.next_bucket), is_dead)?;
             self.next_bucket += 1;
@@ -40,7 +40,7 @@ impl HashVacuum {
         if self.next_bucket < operation.state.meta.buckets.get() {
             return Ok(true);
         }
-        connection.settle().map(|()| false)
+        handle.settle().map(|()| false)
     }
 }
 
@@ -53,7 +53,7 @@ impl<D: HashDesign> HashHandle<D> {
         dead: &mut dyn FnMut() -> Result<Vec<u64>>,
     ) -> Result<()> {
         let mut operation = self.operation();
-        let mut primary = operation.write_bucket_of(code)?;
+        let mut primary = operation.latch_bucket_exclusive(code)?;
         let dead = dead()?;
         if !dead.is_empty() {
             mark!("dead entries removed by a lookup");
@@ -73,7 +73,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         is_dead: &mut impl FnMut(RowId) -> bool,
     ) -> Result<()> {
         self.read_buckets_ahead(bucket);
-        let mut primary = self.write_bucket_with(|operation| operation.bucket(bucket))?;
+        let mut primary = self.latch_bucket_exclusive_with(|operation| operation.bucket(bucket))?;
         let entries = self.remove_from_chain(&mut primary, &mut |entry| is_dead(entry.row()))?;
         self.index.recount.count(bucket, entries);
         self.compact(&mut primary)
@@ -115,20 +115,23 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     pub(super) fn compact(&mut self, primary: &mut WritableChainPage<'a>) -> Result<()> {
         let held = [primary.0.id()];
         // The next overflow page that may have room for entries from the front.
-        let mut gaps = ChainCursor::after(primary);
+        let mut next_with_room = ChainCursor::after(primary);
         loop {
-            let mut rest = ChainCursor::after(primary);
-            let Some(mut front) = rest.step::<PageWrite<'_>>(self.session)? else { return Ok(()) };
-            if gaps.next == front.0.id() {
-                gaps = rest;
+            let mut after_front = ChainCursor::after(primary);
+            let Some(mut front) = after_front.step::<PageWrite<'_>>(self.session)? else {
+                return Ok(());
+            };
+            // Never choose the front page as its own target.
+            if next_with_room.next == front.0.id() {
+                next_with_room = after_front;
             }
             self.move_entries(&held, &mut front, primary, |_| true)?;
             while front.len() > 0 {
-                let mut onward = gaps;
-                let Some(mut target) = onward.step(self.session)? else { return Ok(()) };
+                let mut after_target = next_with_room;
+                let Some(mut target) = after_target.step(self.session)? else { return Ok(()) };
                 self.move_entries(&held, &mut front, &mut target, |_| true)?;
                 if self.room_in(&target) == 0 {
-                    gaps = onward;
+                    next_with_room = after_target;
                 }
             }
             self.free(primary, None, front)?;
@@ -138,12 +141,12 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     /// Logs the correction to the count, if a recount has covered every bucket. In any case it
     /// refreshes the handle's copy of the metapage.
     fn repair_count(&mut self) -> Result<()> {
-        let mut metapage = self.write_meta()?;
+        let mut metapage = self.latch_meta_exclusive()?;
         let recount = &self.index.recount;
         if let RecountProgress::Counted { missing } = recount.progress(&self.state.meta) {
             mark!("count repaired");
             let repair = HashEdit::Recount { missing, at: recount.last_crash };
-            self.session.change().edit(&mut metapage, &repair).commit()?;
+            self.session.change().edit(&mut metapage, &repair).apply_and_log()?;
             recount.finish();
         }
         Ok(())

@@ -118,7 +118,7 @@ pub fn build(
     builder.write(METAPAGE, &TreeEdit::WriteMeta(meta))?;
     // Make the metapage's record durable before the file grows. Otherwise a crash could leave a
     // long file with a blank first page, which looks like damage.
-    pool.log.sync_through(builder.session.last_record())?;
+    pool.log.sync_up_to(builder.session.last_record())?;
     // The posting list that is being collected, and its size in bytes.
     let mut open: Option<(Tuple, usize)> = None;
     sorter.finish(&mut |(key, row, payload)| {
@@ -142,8 +142,9 @@ pub fn build(
 impl Builder<'_> {
     fn write(&self, number: PageNumber, edit: &TreeEdit<'_>) -> Result<()> {
         (self.before_write)()?;
-        let mut page = self.session.overwrite(self.file.page(number), rank::SPARE_PAGE)?;
-        self.session.change().edit(&mut page, edit).commit()
+        let mut page =
+            self.session.latch_for_overwrite(self.file.page(number), rank::SPARE_PAGE)?;
+        self.session.change().edit(&mut page, edit).apply_and_log()
     }
 
     fn allocate(&mut self) -> Result<PageNumber> {
