@@ -8,7 +8,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use walkdir::WalkDir;
 
 /// The folders in the harness's `explore` that only `explore/mod.rs` may name.
-const CHECKERS: [&str; 3] = ["loom", "shuttle", "threads"];
+const CHECKERS: [&str; 4] = ["dpor", "loom", "shuttle", "threads"];
 
 /// A module or an item, as the names that lead to it from the crate's root.
 type ItemPath = Vec<String>;

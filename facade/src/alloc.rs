@@ -68,7 +68,7 @@ mod tracked {
     use std::alloc::Layout;
     use std::panic::Location;
 
-    use crate::model::{self, Object, Site, USE_AFTER_FREE, short_type_name};
+    use crate::model::{self, Commuting, Object, Site, USE_AFTER_FREE, short_type_name};
 
     /// Starts tracking a new allocation, if an execution is running.
     #[track_caller]
@@ -115,11 +115,16 @@ mod tracked {
     ///
     /// `freed_at` is called after the scheduling point, since another actor may free it there.
     #[track_caller]
-    fn check(object: &Object, verb: &str, writes: bool, freed_at: impl FnOnce() -> Option<Site>) {
+    fn check(
+        object: &Object,
+        verb: &'static str,
+        writes: bool,
+        freed_at: impl FnOnce() -> Option<Site>,
+    ) {
         let access = object.access();
         let scheduler = model::scheduler();
         if let Some(scheduler) = &scheduler {
-            scheduler.arrive(access);
+            scheduler.arrive_commuting(access, Commuting::Counting);
             scheduler.note(access, verb.into());
         }
         if let Some((site, backend)) = freed_at().zip(model::backend()) {

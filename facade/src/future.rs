@@ -8,8 +8,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-/// Runs `future` to its end. It is polled again only after it has been woken, so a checker reports
-/// a lost wake-up as a deadlock.
+/// Runs `future` to its end. A checker reports a lost wake-up as a deadlock. It also polls the future
+/// when nothing has woken it, as `join!` and `select!` do.
 #[cfg_attr(feature = "model", track_caller)]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let mut future = pin!(future.into_future());
@@ -69,35 +69,57 @@ mod real {
 mod modelled {
     use std::panic::Location;
 
-    use crate::model::{Monitor, Object, scheduler};
+    use crate::model::{Chance, Conditions, Monitor, Object, WaitKind, current_actor, scheduler};
+
+    const RAISED: Conditions = 1;
 
     /// A flag that the waker raises and `block_on` waits for, in steps that a checker sees.
-    pub(super) struct Signal(Monitor<bool>);
+    pub(super) struct Signal {
+        flag: Monitor<Flag>,
+        waiter: usize,
+    }
+
+    #[derive(Default)]
+    struct Flag {
+        is_raised: bool,
+        is_raised_by_waiter: bool,
+    }
 
     impl Signal {
         #[track_caller]
         pub(super) fn new() -> Self {
-            Self(Monitor::new(Object::unlabelled("Waker"), false))
+            let conditions = |flag: &Flag| if flag.is_raised { RAISED } else { 0 };
+            let object = Object::unlabelled("Waker");
+            let flag = Monitor::with_conditions(object, Flag::default(), conditions);
+            Self { flag, waiter: current_actor() }
         }
 
         pub(super) fn raise(&self) {
-            let site = self.0.object.access_where_made().site;
-            *self.0.arrive(site) = true;
-            self.0.object.release();
-            self.0.note(site, || "wakes".into());
-            self.0.wake();
+            let site = self.flag.object.access_where_made().site;
+            let mut flag = self.flag.arrive(site);
+            flag.is_raised = true;
+            flag.is_raised_by_waiter |= current_actor() == self.waiter;
+            drop(flag);
+            self.flag.object.release();
+            self.flag.note(site, || "wakes");
+            self.flag.wake();
         }
 
         #[track_caller]
         pub(super) fn wait(&self) {
             let site = Location::caller();
-            // If the flag is already up, the future may be waking itself in a loop. Report that as
-            // spinning, so that the checker lets other actors run.
-            if let Some(scheduler) = scheduler().filter(|_| *self.0.state()) {
-                scheduler.spin(site);
+            if let Some(scheduler) = scheduler() {
+                if self.flag.state().is_raised_by_waiter {
+                    // A future that wakes itself may be polling in a loop, so let other actors run.
+                    scheduler.spin(site);
+                } else if scheduler.chances(Chance::Spurious, site) {
+                    return self.flag.note(site, || "polls again with no wake-up from");
+                }
             }
-            self.0.wait_for("for", None, site, |is_raised| std::mem::take(is_raised).then_some(()));
-            self.0.object.acquire();
+            let lower = |flag: &mut Flag| Some(std::mem::take(flag));
+            let wait = ("for", WaitKind::Competes(RAISED));
+            self.flag.wait_for(wait, None, site, |flag| flag.is_raised, lower);
+            self.flag.object.acquire();
         }
     }
 }

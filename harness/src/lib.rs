@@ -53,7 +53,7 @@ mod audit;
 
 mod cli;
 
-pub use explore::{Effect, History, SimDisk, Survivors, note, once_for, variant};
+pub use explore::{Allocator, Effect, History, SimDisk, Survivors, note, once_for, variant};
 #[doc(hidden)]
 pub use explore::{each_of, lock_waits, panic_breaks, reached, unobserved};
 pub use explore::{preempt_everywhere, unmodelled_access};

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,6 +31,10 @@ pub trait Backend {
 
     /// Called for each atomic operation and lock acquisition that runs without a scheduler.
     fn let_through(&self, _access: Access<'_>, _touch: Touch) {}
+
+    /// Called where the checked code gets a way to memory whose uses no checker sees, such as a raw
+    /// pointer. `what` names the call, and the verdict repeats it.
+    fn unchecked_access(&self, _what: &'static str, _site: Site) {}
 
     /// Returns the record of this execution's statics and tracked allocations, if one is kept.
     fn memory(&self) -> Option<&Arc<Memory>> {
@@ -111,6 +117,9 @@ pub unsafe trait Scheduler {
     /// Checks for a data race on an access to data that is guarded by a lock, or is in a cell or a
     /// tracked allocation.
     fn guarded(&self, access: Access<'_>, writes: bool);
+    /// Checks for a data race on an object that the actor is treating as its own, which is a write.
+    /// This is no scheduling point, and no step.
+    fn exclusive_access(&self, access: Access<'_>, purpose: Exclusive);
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
     /// Records an operation on a simulated device, such as a disk.
@@ -118,6 +127,9 @@ pub unsafe trait Scheduler {
     /// Parks the actor. Returns false if it timed out.
     fn park(&self, patience: WaitLimit, reason: Option<String>, site: Site) -> bool;
     fn unpark(&self, actor: usize, site: Site);
+    /// Ends a wait that std implements by parking, and that may therefore have used up the token of an
+    /// `unpark` that was meant for a later `park`. The checker explores both.
+    fn may_consume_park_token(&self, site: Site);
     /// Starts another actor, and returns its number.
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
     /// Fails the execution. No actor runs again, and this one unwinds no further.
@@ -126,26 +138,84 @@ pub unsafe trait Scheduler {
     fn spin(&self, site: Site);
     /// As `spin`, for a sleep. The caller then moves the clock past the end of the sleep.
     fn sleep(&self, site: Site);
-    /// Returns a number in `0..options`. The checker explores each of them.
-    fn choose(&self, options: usize) -> usize;
+    /// Returns a number in `0..options`, for an operation on an object at which the actor has just
+    /// arrived. The checker explores each of them.
+    fn choose(&self, access: Access<'_>, options: usize) -> usize;
     /// Decides whether `chance` happens now. The checker explores both answers, the first few times
     /// that each site asks.
     fn chances(&self, chance: Chance, site: Site) -> bool;
 
     // Channels, condition variables and the like are built from the methods below. Of these, only
-    // `arrive` and `wait` may switch to another actor.
+    // the two that arrive and `wait` may switch to another actor.
 
     /// A scheduling point: other actors may run before this one goes on to use the object.
     fn arrive(&self, access: Access<'_>);
+    /// As `arrive`, for an operation whose order among the others on the object does not matter
+    /// unless somebody [observes](Self::observe) its effect. A checker may then try only one order.
+    fn arrive_commuting(&self, access: Access<'_>, effect: Commuting);
+    /// Reports that what the actor does next depends on which operations with this effect have
+    /// happened to the object.
+    fn observe(&self, object: &Object, effect: Commuting);
+    /// Reports which waits on the object could have ended just before the operation at which the
+    /// actor has arrived.
+    fn note_conditions(&self, object: &Object, conditions: &dyn Fn() -> Conditions);
     /// Records a step, which `action` describes.
-    fn note(&self, access: Access<'_>, action: String);
+    fn note(&self, access: Access<'_>, action: Cow<'static, str>);
+    /// Records a step that adds `change` references to the object. A loop that adds more than it
+    /// drops is making progress, and is not taken for one that only waits.
+    fn note_count(&self, access: Access<'_>, action: &'static str, change: i8);
     /// Orders what the actor did so far before every later `acquire` of `object`.
     fn release(&self, object: &Object);
     fn acquire(&self, object: &Object);
-    /// Blocks until `wake` is called on the object, and returns false if it timed out. `what` goes
-    /// between "waits" and the object's name in the step, as "to receive from" does.
-    fn wait(&self, access: Access<'_>, what: &'static str, patience: WaitLimit) -> bool;
+    /// Reports that the actor got here because of a `release` of `object`. Unlike `acquire`, this
+    /// orders no memory.
+    fn depend_on(&self, object: &Object);
+    /// A scheduling point that returns true once the wait is ready, or false if it times out first.
+    /// The scheduler asks again after each `wake` of the object.
+    fn wait(&self, access: Access<'_>, wait: Wait<'_>) -> bool;
     fn wake(&self, object: &Object);
+}
+
+/// Why an actor treats an object as its own. See [`Scheduler::exclusive_access`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exclusive {
+    /// As `get_mut` and `into_inner` do.
+    Borrow,
+    Drop,
+}
+
+/// The effect of an operation that commutes with others. See [`Scheduler::arrive_commuting`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commuting {
+    /// Something ends: a thread, or a reference that keeps a value or a channel alive.
+    Ending,
+    /// Only a count changes, as when an `Arc` is cloned.
+    Counting,
+}
+
+/// A set of conditions on an object, such as "there is room". Each kind of object gives the bits
+/// their meaning.
+pub type Conditions = u8;
+
+/// What an actor waits for.
+#[derive(Clone, Copy)]
+pub struct Wait<'a> {
+    /// Goes between "waits" and the object's name in a step, as "to receive from" does.
+    pub what: &'static str,
+    pub limit: WaitLimit,
+    pub kind: WaitKind,
+    /// Whether the wait can end now. It must change nothing.
+    pub is_ready: &'a dyn Fn() -> bool,
+}
+
+/// How the end of a wait relates to other operations on its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitKind {
+    /// Once ready, it stays ready, and its outcome is the same whenever it ends: a join, say. The
+    /// waiter must then acquire, or depend on, whatever made it ready.
+    Follows,
+    /// It competes with other operations, and is ready whenever this condition holds.
+    Competes(Conditions),
 }
 
 /// Whether a wait can time out.
@@ -163,7 +233,7 @@ pub enum Chance {
     Timeout,
     /// A waiter wakes, or a weak compare-and-swap fails, for no reason.
     Spurious,
-    /// A compare-and-swap fails on a value that is no longer the newest.
+    /// Under loom, a compare-and-swap fails on a value that is no longer the newest.
     Stale,
 }
 
@@ -207,6 +277,9 @@ pub enum AtomicOp<'a> {
         /// The value that a compare-and-swap expects.
         expected: Option<u64>,
         change: &'a dyn Fn(u64) -> Option<u64>,
+        /// Given for a weak compare-and-swap. The scheduler sets it if it does not write, although
+        /// `change` would.
+        has_failed_spuriously: Option<&'a Cell<bool>>,
     },
 }
 

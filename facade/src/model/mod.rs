@@ -34,7 +34,7 @@ use std::sync::Arc;
 
 pub(crate) use acquisition::Acquisition;
 pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, WaitLimit};
-pub use backend::{Scheduler, Site, Touch, Word};
+pub use backend::{Commuting, Conditions, Exclusive, Scheduler, Site, Touch, Wait, WaitKind, Word};
 pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};
 pub use locals::drop_thread_locals;

@@ -1,26 +1,40 @@
 //! A mutex and a condition variable in one, which works both for real threads and for a scheduler's
 //! actors. The facade's channels, once-cells, joins and wakers are built on it.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Chance, Object, Scheduler, Site, Timer, WaitLimit};
+use super::{Commuting, Conditions, Object, Scheduler, Site, Timer, Wait, WaitKind, WaitLimit};
 use super::{incidental_scheduler, refuse_in_set_up, scheduler};
 
 /// State that threads can change and wait on.
 ///
 /// Under a scheduler, using it creates no happens-before order. Its user adds exactly the order
 /// that std's own type promises, with [`Object::release`] and [`Object::acquire`].
+///
+/// A checker may run operations that it knows to be independent in any order. So whatever an
+/// operation learns from the state must be announced: by arriving, by waiting, or by observing.
 pub(crate) struct Monitor<State> {
     pub object: Object,
     state: Mutex<State>,
     changed: Condvar,
+    /// Tells which of the waits that [compete](WaitKind::Competes) could end in a state.
+    conditions: fn(&State) -> Conditions,
 }
 
 impl<State> Monitor<State> {
     pub(crate) const fn new(object: Object, state: State) -> Self {
-        Self { object, state: Mutex::new(state), changed: Condvar::new() }
+        Self::with_conditions(object, state, |_| 0)
+    }
+
+    pub(crate) const fn with_conditions(
+        object: Object,
+        state: State,
+        conditions: fn(&State) -> Conditions,
+    ) -> Self {
+        Self { object, state: Mutex::new(state), changed: Condvar::new(), conditions }
     }
 
     /// Locks the state. The guard must not be held across a scheduling point, since the next actor
@@ -32,14 +46,35 @@ impl<State> Monitor<State> {
 
     /// Lets other actors run, and then locks the state.
     pub(crate) fn arrive(&self, site: Site) -> MutexGuard<'_, State> {
-        self.object.scheduler().inspect(|scheduler| scheduler.arrive(self.object.access_at(site)));
+        if let Some(scheduler) = self.object.scheduler() {
+            scheduler.arrive(self.object.access_at(site));
+            self.note_conditions(&*scheduler);
+        }
         self.state()
     }
 
-    pub(crate) fn note(&self, site: Site, action: impl FnOnce() -> String) {
-        self.object
-            .scheduler()
-            .inspect(|scheduler| scheduler.note(self.object.access_at(site), action()));
+    /// As `arrive`. See [`Scheduler::arrive_commuting`].
+    pub(crate) fn arrive_to_end(&self, site: Site) -> MutexGuard<'_, State> {
+        if let Some(scheduler) = self.object.scheduler() {
+            scheduler.arrive_commuting(self.object.access_at(site), Commuting::Ending);
+            self.note_conditions(&*scheduler);
+        }
+        self.state()
+    }
+
+    /// Reports that the caller is about to act on which calls of `arrive_to_end` have been made.
+    pub(crate) fn observe_endings(&self) {
+        self.object.scheduler().inspect(|it| it.observe(&self.object, Commuting::Ending));
+    }
+
+    fn note_conditions(&self, scheduler: &dyn Scheduler) {
+        scheduler.note_conditions(&self.object, &|| (self.conditions)(&self.state()));
+    }
+
+    pub(crate) fn note<T: Into<Cow<'static, str>>>(&self, site: Site, action: impl FnOnce() -> T) {
+        if let Some(scheduler) = self.object.scheduler() {
+            scheduler.note(self.object.access_at(site), action().into());
+        }
     }
 
     /// Wakes every waiter, so that it checks the state again.
@@ -50,68 +85,53 @@ impl<State> Monitor<State> {
         }
     }
 
-    /// Calls `attempt` now and after each wake-up, until it returns a value. Returns `None` if
-    /// `limit` passes first. This is a scheduling point. For `what`, see [`Scheduler::wait`].
+    /// Waits until the state `is_ready`, or until `limit` has passed, and then calls `finish` on it.
+    /// `finish` returns `None` if it finds that the wait has timed out. This is a scheduling point.
+    /// For `what`, see [`Wait`].
     pub(crate) fn wait_for<T>(
         &self,
-        what: &'static str,
+        (what, kind): (&'static str, WaitKind),
         limit: Option<Duration>,
         site: Site,
-        attempt: impl FnMut(&mut State) -> Option<T>,
+        is_ready: impl Fn(&State) -> bool,
+        finish: impl FnOnce(&mut State) -> Option<T>,
     ) -> Option<T> {
-        let wait = |patience| match self.object.scheduler() {
-            Some(scheduler) => self.wait_under(&*scheduler, what, patience, site, attempt),
-            None => self.really_wait_for(limit, attempt),
+        let wait = || {
+            let Some(scheduler) = self.object.scheduler() else {
+                return finish(&mut self.really_wait_until(limit, is_ready));
+            };
+            let limit = if limit.is_some() { WaitLimit::Limited } else { WaitLimit::Endless };
+            let is_ready = &|| is_ready(&self.state());
+            scheduler.wait(self.object.access_at(site), Wait { what, limit, kind, is_ready });
+            self.note_conditions(&*scheduler);
+            finish(&mut self.state())
         };
         match limit {
-            Some(limit) => Timer::around(limit, || wait(WaitLimit::Limited)),
-            None => wait(WaitLimit::Endless),
+            Some(limit) => Timer::around(limit, wait),
+            None => wait(),
         }
     }
 
-    fn wait_under<T>(
-        &self,
-        scheduler: &dyn Scheduler,
-        what: &'static str,
-        patience: WaitLimit,
-        site: Site,
-        mut attempt: impl FnMut(&mut State) -> Option<T>,
-    ) -> Option<T> {
-        let access = self.object.access_at(site);
-        let mut is_late =
-            patience == WaitLimit::Limited && scheduler.chances(Chance::Timeout, site);
-        scheduler.arrive(access);
-        loop {
-            if let Some(answer) = attempt(&mut self.state()) {
-                return Some(answer);
-            }
-            if is_late {
-                scheduler.note(access, "times out on".into());
-                return None;
-            }
-            is_late = !scheduler.wait(access, what, patience);
-        }
+    /// Waits for something that stays true once it is. See [`WaitKind::Follows`].
+    pub(crate) fn follow(&self, what: &'static str, site: Site, is_ready: impl Fn(&State) -> bool) {
+        self.wait_for((what, WaitKind::Follows), None, site, is_ready, |_| Some(()));
     }
 
-    fn really_wait_for<T>(
+    fn really_wait_until(
         &self,
         limit: Option<Duration>,
-        mut attempt: impl FnMut(&mut State) -> Option<T>,
-    ) -> Option<T> {
-        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        let mut state = self.state();
-        loop {
-            if let Some(answer) = attempt(&mut state) {
-                return Some(answer);
-            }
-            state = if let Some(deadline) = deadline {
-                let left = deadline.checked_duration_since(Instant::now())?;
-                self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
-            } else {
-                refuse_in_set_up("wait for another thread");
-                self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
-            };
+        is_ready: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let state = self.state();
+        let must_wait = |state: &mut State| !is_ready(state);
+        if let Some(limit) = limit {
+            let waited = self.changed.wait_timeout_while(state, limit, must_wait);
+            return waited.unwrap_or_else(PoisonError::into_inner).0;
         }
+        if !is_ready(&state) {
+            refuse_in_set_up("wait for another thread");
+        }
+        self.changed.wait_while(state, must_wait).unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -127,5 +147,10 @@ impl Object {
 
     pub(crate) fn acquire(&self) {
         self.scheduler().inspect(|scheduler| scheduler.acquire(self));
+    }
+
+    /// See [`Scheduler::depend_on`].
+    pub(crate) fn depend_on(&self) {
+        self.scheduler().inspect(|scheduler| scheduler.depend_on(self));
     }
 }

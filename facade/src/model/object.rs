@@ -35,6 +35,12 @@ impl Object {
         Self { made_at: Some(site), ..Self::new(Label::new(kind)) }
     }
 
+    /// Makes an object that stands for a part of this one, such as a message in a channel. It is only
+    /// for releasing and acquiring, and goes by the same name.
+    pub(crate) const fn part(&self) -> Self {
+        Self { made_at: self.made_at, ..Self::new(self.label) }
+    }
+
     #[inline]
     pub const fn label(&self) -> Label {
         self.label

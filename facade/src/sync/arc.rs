@@ -5,13 +5,14 @@
 //! last or the only one is an acquire.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync as real;
 
-use crate::model::{self, Object, Scheduler, Site};
+use crate::model::{self, Commuting, Object, Scheduler, Site};
 
 /// See [`std::sync::Arc`]. Stable Rust cannot coerce this one: make an `Arc<dyn Trait>` with
 /// `Arc::from(Box::new(value) as Box<dyn Trait>)`, which works without `model` too.
@@ -35,6 +36,7 @@ enum Purpose {
     /// A reference is dropped. A destructor has no caller's line, so the step shows the line that
     /// made the `Arc`.
     Drop,
+    DropWeak,
     /// The count is examined, and what the actor does next depends on it.
     Inspect,
 }
@@ -46,40 +48,53 @@ impl CountStep {
         // A `Weak::new` has no counts, and no real address.
         let address = Some(value.addr()).filter(|&address| address != usize::MAX)?;
         let scheduler = match purpose {
-            Purpose::Add | Purpose::Drop => model::incidental_scheduler()?,
+            Purpose::Add | Purpose::Drop | Purpose::DropWeak => model::incidental_scheduler()?,
             Purpose::Inspect => model::scheduler()?,
         };
         let caller = Location::caller();
         let counts = model::memory()?.counts(address, false, caller);
-        let site = if purpose == Purpose::Drop { counts.access_where_made().site } else { caller };
-        if purpose == Purpose::Inspect {
-            counts.set_incidental(false);
+        let is_drop = matches!(purpose, Purpose::Drop | Purpose::DropWeak);
+        let site = if is_drop { counts.access_where_made().site } else { caller };
+        let access = counts.access_at(site);
+        match purpose {
+            Purpose::Add | Purpose::DropWeak => {
+                scheduler.arrive_commuting(access, Commuting::Counting);
+            }
+            Purpose::Drop => scheduler.arrive_commuting(access, Commuting::Ending),
+            Purpose::Inspect => {
+                counts.set_incidental(false);
+                scheduler.arrive(access);
+                scheduler.observe(&counts, Commuting::Ending);
+                scheduler.observe(&counts, Commuting::Counting);
+            }
         }
-        scheduler.arrive(counts.access_at(site));
         Some(Self { scheduler, counts, site })
     }
 
-    fn note(&self, action: impl Into<String>) {
+    fn note(&self, action: impl Into<Cow<'static, str>>) {
         self.scheduler.note(self.counts.access_at(self.site), action.into());
     }
 
     /// Records the outcome of an attempt, which is an acquire if it succeeded.
-    fn conclude(&self, succeeded: bool, success: &str, failure: &str) {
+    fn conclude(&self, succeeded: bool, success: &'static str, failure: &'static str) {
         if succeeded {
             self.scheduler.acquire(&self.counts);
         }
         self.note(if succeeded { success } else { failure });
     }
 
-    /// Records a change of the count. The step includes the count, so that a checker does not
-    /// mistake a loop that keeps adding references for one that only waits.
-    fn note_change(&self, count: usize, action: &str) {
-        self.note(format!("at a count of {count}, {action}"));
+    fn note_count(&self, action: &'static str, change: i8) {
+        self.scheduler.note_count(self.counts.access_at(self.site), action, change);
     }
 
     fn give_up(&self, is_last: bool) {
         self.scheduler.release(&self.counts);
-        self.conclude(is_last, "drops the last reference to", "drops a reference to");
+        if is_last {
+            self.scheduler.observe(&self.counts, Commuting::Ending);
+            self.scheduler.acquire(&self.counts);
+        }
+        let action = if is_last { "drops the last reference to" } else { "drops a reference to" };
+        self.note_count(action, -1);
     }
 }
 
@@ -187,7 +202,7 @@ impl<T: ?Sized> Arc<T> {
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
         let step = CountStep::arrive(Self::as_ptr(this), Purpose::Add);
-        step.inspect(|step| step.note_change(real::Arc::weak_count(&this.0), "downgrades"));
+        step.inspect(|step| step.note_count("downgrades", 1));
         Weak(real::Arc::downgrade(&this.0))
     }
 
@@ -226,7 +241,7 @@ impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
         let step = CountStep::arrive(Self::as_ptr(self), Purpose::Add);
-        step.inspect(|step| step.note_change(real::Arc::strong_count(&self.0), "clones"));
+        step.inspect(|step| step.note_count("clones", 1));
         Self(self.0.clone())
     }
 }
@@ -236,13 +251,7 @@ impl<T: ?Sized> Drop for Arc<T> {
     /// actor can run.
     fn drop(&mut self) {
         if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Drop) {
-            match real::Arc::strong_count(&self.0) {
-                1 => step.give_up(true),
-                count => {
-                    step.scheduler.release(&step.counts);
-                    step.note_change(count, "drops a reference to");
-                }
-            }
+            step.give_up(real::Arc::strong_count(&self.0) == 1);
         }
     }
 }
@@ -344,16 +353,15 @@ impl<T: ?Sized> Clone for Weak<T> {
     #[track_caller]
     fn clone(&self) -> Self {
         let step = CountStep::arrive(self.as_ptr(), Purpose::Add);
-        step.inspect(|step| step.note_change(self.0.weak_count(), "clones a weak reference to"));
+        step.inspect(|step| step.note_count("clones a weak reference to", 1));
         Self(self.0.clone())
     }
 }
 
 impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
-        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::Drop) {
-            step.scheduler.release(&step.counts);
-            step.note_change(self.0.weak_count(), "drops a weak reference to");
+        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::DropWeak) {
+            step.note_count("drops a weak reference to", -1);
         }
     }
 }

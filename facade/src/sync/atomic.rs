@@ -7,7 +7,7 @@ pub use std::sync::atomic::Ordering;
 
 use super::Label;
 #[cfg(feature = "model")]
-use crate::model::{self, AtomicOp, Chance, Object, Word};
+use crate::model::{self, AtomicOp, Object, Word};
 
 /// See [`std::sync::atomic::fence`].
 #[inline]
@@ -152,7 +152,7 @@ macro_rules! atomic {
                 self.real.into_inner()
             }
 
-            /// As in std. Under loom the value may be stale.
+            /// As in std. Under `dpor` and loom the value may be stale.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn load(&self, order: Ordering) -> $value {
@@ -174,7 +174,7 @@ macro_rules! atomic {
                 self.real.store(value, order);
             }
 
-            /// As in std. Under loom it may fail on a stale value.
+            /// As in std. Under `dpor` and loom it may fail on a stale value.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn compare_exchange(
@@ -194,8 +194,7 @@ macro_rules! atomic {
                 self.real.compare_exchange(current, new, success, failure)
             }
 
-            /// As in std. A checker also makes it fail spuriously, once for each actor at each call
-            /// site.
+            /// As in std. A checker also makes it fail spuriously.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn compare_exchange_weak(
@@ -207,13 +206,16 @@ macro_rules! atomic {
             ) -> Result<$value, $value> {
                 #[cfg(feature = "model")]
                 {
-                    let site = std::panic::Location::caller();
-                    let fails =
-                        model::scheduler().is_some_and(|it| it.chances(Chance::Spurious, site));
-                    let swaps = |old| old == current && !fails;
-                    let change = |old| swaps(old).then_some(new);
-                    if let Some(old) = self.modify(success, failure, Some(current), change) {
-                        return if swaps(old) { Ok(old) } else { Err(old) };
+                    let has_failed = std::cell::Cell::new(false);
+                    let op = AtomicOp::Modify {
+                        success,
+                        failure,
+                        expected: Some(current.to_bits()),
+                        change: &|old| (old == current.to_bits()).then(|| new.to_bits()),
+                        has_failed_spuriously: Some(&has_failed),
+                    };
+                    if let Some(old) = self.perform(op) {
+                        return if old == current && !has_failed.get() { Ok(old) } else { Err(old) };
                     }
                 }
                 self.real.compare_exchange_weak(current, new, success, failure)
@@ -292,7 +294,8 @@ macro_rules! atomic {
             ) -> Option<$value> {
                 let expected = expected.map(Bits::to_bits);
                 let change = &|bits| change(Bits::from_bits(bits)).map(Bits::to_bits);
-                self.perform(AtomicOp::Modify { success, failure, expected, change })
+                let has_failed_spuriously = None;
+                self.perform(AtomicOp::Modify { success, failure, expected, change, has_failed_spuriously })
             }
         }
     };

@@ -155,13 +155,14 @@ impl std::fmt::Debug for Condvar {
 #[cfg(feature = "model")]
 mod modelled {
     use std::panic::Location;
+    use std::sync::Arc;
     use std::time::Duration;
 
     use super::{MutexGuard, WaitTimeoutResult};
-    use crate::model::{Chance, Monitor, Object, current_actor, scheduler};
+    use crate::model::{Chance, Monitor, Object, WaitKind, scheduler};
 
-    /// The actors that wait and have not been notified.
-    pub(super) struct Waiters(pub Monitor<Vec<usize>>);
+    /// An object for each actor that waits and has not been notified. Its notifier releases it.
+    pub(super) struct Waiters(pub Monitor<Vec<Arc<Object>>>);
 
     impl Waiters {
         #[track_caller]
@@ -178,58 +179,58 @@ mod modelled {
         ) -> Option<WaitTimeoutResult> {
             let scheduler = scheduler()?;
             let site = Location::caller();
-            let me = current_actor();
             self.0.object.belongs_to(self);
             if scheduler.chances(Chance::Spurious, site) {
-                let wake = || self.0.note(site, || "wakes spuriously from".into());
-                guard.unlocked(&*scheduler, wake);
+                guard.unlocked(&*scheduler, || self.0.note(site, || "wakes spuriously from"));
                 return Some(WaitTimeoutResult(false));
             }
-            self.0.arrive(site).push(me);
-            Some(guard.unlocked(&*scheduler, || {
-                let is_notified = |waiters: &mut Vec<_>| (!waiters.contains(&me)).then_some(());
-                let timed_out = self.0.wait_for("on", limit, site, is_notified).is_none();
-                self.0.state().retain(|&waiter| waiter != me);
-                WaitTimeoutResult(timed_out)
-            }))
+            let ticket = Arc::new(self.0.object.part());
+            self.0.arrive(site).push(Arc::clone(&ticket));
+            let place = |waiters: &Vec<_>| waiters.iter().position(|it| Arc::ptr_eq(it, &ticket));
+            let is_notified = |waiters: &Vec<_>| place(waiters).is_none();
+            let leave = |waiters: &mut Vec<_>| {
+                let unnotified = place(waiters).map(|place| waiters.remove(place));
+                unnotified.is_none().then(|| ticket.depend_on())
+            };
+            let wait =
+                || self.0.wait_for(("on", WaitKind::Follows), limit, site, is_notified, leave);
+            Some(WaitTimeoutResult(guard.unlocked(&*scheduler, wait).is_none()))
         }
 
         #[track_caller]
         pub(super) fn notify_one(&self) {
-            let (Some(scheduler), site) = (scheduler(), Location::caller()) else { return };
+            let Some(scheduler) = scheduler() else { return };
+            let site = Location::caller();
             self.0.object.belongs_to(self);
-            let mut count = self.0.arrive(site).len();
-            let mut choice = 0;
-            if count > 1 {
-                choice = scheduler.choose(count);
-                // `choose` may have let other actors run and change the list, so count again.
-                count = self.0.arrive(site).len();
-            }
-            if count > 0 {
-                self.0.state().remove(choice % count);
-            }
-            self.announce(count.min(1));
+            let count = self.0.arrive(site).len();
+            let choice =
+                if count > 1 { scheduler.choose(self.0.object.access(), count) } else { 0 };
+            let mut waiters = self.0.state();
+            // `choose` may have let other actors run and change the list.
+            let chosen = choice.checked_rem(waiters.len()).map(|place| waiters.remove(place));
+            drop(waiters);
+            self.announce(chosen.as_slice());
         }
 
         #[track_caller]
         pub(super) fn notify_all(&self) {
             if scheduler().is_some() {
                 self.0.object.belongs_to(self);
-                let count = std::mem::take(&mut *self.0.arrive(Location::caller())).len();
-                self.announce(count);
+                let all = std::mem::take(&mut *self.0.arrive(Location::caller()));
+                self.announce(&all);
             }
         }
 
         #[track_caller]
-        fn announce(&self, notified: usize) {
-            self.0.note(Location::caller(), || match notified {
-                0 => "notifies nobody on".into(),
-                1 => "notifies a waiter on".into(),
-                _ => format!("notifies {notified} waiters on"),
-            });
-            if notified > 0 {
-                self.0.wake();
+        fn announce(&self, notified: &[Arc<Object>]) {
+            notified.iter().for_each(|ticket| ticket.release());
+            let site = Location::caller();
+            match notified.len() {
+                0 => return self.0.note(site, || "notifies nobody on"),
+                1 => self.0.note(site, || "notifies a waiter on"),
+                count => self.0.note(site, || format!("notifies {count} waiters on")),
             }
+            self.0.wake();
         }
     }
 }

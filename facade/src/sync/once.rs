@@ -3,22 +3,22 @@
 
 use std::ops::Deref;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use std::sync::{Mutex, PoisonError};
 
-use crate::model::{self, AtomicOp, Monitor, Object, Word};
+use crate::model::{self, AtomicOp, Monitor, Object, Site, Word};
 
-/// Whether the cell has its value. A checker treats it as an atomic, so that `get` can miss a value
-/// that another actor has just set, as it can in std.
-struct IsSet(AtomicBool);
+/// A number that a checker treats as an atomic, and that makes no steps of its own.
+struct InternalAtomic(AtomicU32);
 
-impl Word for IsSet {
+impl Word for InternalAtomic {
     fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed).into()
+        self.0.load(Relaxed).into()
     }
 
     fn set(&self, bits: u64) {
-        self.0.store(bits != 0, Ordering::Relaxed);
+        self.0.store(bits as u32, Relaxed);
     }
 
     fn is_internal(&self) -> bool {
@@ -26,23 +26,73 @@ impl Word for IsSet {
     }
 }
 
+impl InternalAtomic {
+    #[track_caller]
+    fn load(&self, object: &Object, order: Ordering) -> u32 {
+        let loaded = model::atomic(object, self, AtomicOp::Load(order));
+        loaded.map_or_else(|| self.0.load(order), |bits| bits as u32)
+    }
+
+    #[track_caller]
+    fn store(&self, object: &Object, value: u32, order: Ordering) {
+        if model::atomic(object, self, AtomicOp::Store(value.into(), order)).is_none() {
+            self.0.store(value, order);
+        }
+    }
+
+    /// Adds one if the number is `expected`, and returns whether it was.
+    #[track_caller]
+    fn advance_from(&self, object: &Object, expected: u32) -> bool {
+        let bits = u64::from(expected);
+        let change = &|old| (old == bits).then_some(bits + 1);
+        let op = AtomicOp::Modify {
+            success: Relaxed,
+            failure: Relaxed,
+            expected: Some(bits),
+            change,
+            has_failed_spuriously: None,
+        };
+        let really = || self.0.compare_exchange(expected, expected + 1, Relaxed, Relaxed).is_ok();
+        model::atomic(object, self, op).map_or_else(really, |old| old == bits)
+    }
+}
+
 /// See [`std::sync::OnceLock`].
+///
+/// Callers compete to make each *attempt* at initialising it. The losers wait until that attempt has
+/// ended. If it ended in a panic, they compete for the next.
 pub struct OnceLock<T> {
     /// Boxed, because a static cell hands out `&'static T` and is overwritten when the execution
     /// ends. That leaks the box, so a reference that somebody has kept stays valid.
     value: std::sync::OnceLock<Box<T>>,
-    is_set: IsSet,
-    is_being_set: Monitor<bool>,
+    /// An atomic to a checker, so that `get` can miss a value that another actor has just set, as it
+    /// can in std.
+    is_set: InternalAtomic,
+    attempts_begun: InternalAtomic,
+    attempts_begun_object: Object,
+    attempts_ended: Monitor<Attempts>,
 }
 
-/// Marks this thread as the one that may initialise the cell. Dropping it lets the next caller in,
-/// even if the initialiser has panicked.
-struct InitGuard<'a>(&'a Monitor<bool>);
+/// The attempts that have ended.
+struct Attempts {
+    count: u32,
+    /// Whether the last of them set the value. If so, there will be no other.
+    has_succeeded: bool,
+}
 
-impl Drop for InitGuard<'_> {
+/// Ends an attempt as it is dropped, even if the initialiser has panicked.
+struct Attempt<'a> {
+    ended: &'a Monitor<Attempts>,
+    has_succeeded: bool,
+}
+
+impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        *self.0.state() = false;
-        self.0.wake();
+        let mut ended = self.ended.state();
+        *ended = Attempts { count: ended.count + 1, has_succeeded: self.has_succeeded };
+        drop(ended);
+        self.ended.object.release();
+        self.ended.wake();
     }
 }
 
@@ -57,27 +107,27 @@ impl<T> OnceLock<T> {
     const fn of_kind(kind: &'static str) -> Self {
         Self {
             value: std::sync::OnceLock::new(),
-            is_set: IsSet(AtomicBool::new(false)),
-            is_being_set: Monitor::new(Object::unlabelled(kind), false),
+            is_set: InternalAtomic(AtomicU32::new(0)),
+            attempts_begun: InternalAtomic(AtomicU32::new(0)),
+            attempts_begun_object: Object::unlabelled(kind),
+            attempts_ended: Monitor::new(
+                Object::unlabelled(kind),
+                Attempts { count: 0, has_succeeded: false },
+            ),
         }
     }
 
-    fn monitor(&self) -> &Monitor<bool> {
-        self.is_being_set.object.belongs_to(self);
-        &self.is_being_set
-    }
-
-    #[track_caller]
-    fn perform(&self, op: AtomicOp<'_>) -> Option<u64> {
-        model::atomic(&self.monitor().object, &self.is_set, op)
+    fn monitor(&self) -> &Monitor<Attempts> {
+        self.attempts_ended.object.belongs_to(self);
+        &self.attempts_ended
     }
 
     /// See [`std::sync::OnceLock::get`].
     #[track_caller]
     pub fn get(&self) -> Option<&T> {
-        let is_set = self.perform(AtomicOp::Load(Ordering::Acquire)) != Some(0);
-        let note = || if is_set { "reads" } else { "finds nothing in" }.into();
-        self.monitor().note(Location::caller(), note);
+        let monitor = self.monitor();
+        let is_set = self.is_set.load(&monitor.object, Acquire) != 0;
+        monitor.note(Location::caller(), || if is_set { "reads" } else { "finds nothing in" });
         self.value.get().filter(|_| is_set).map(Box::as_ref)
     }
 
@@ -86,19 +136,28 @@ impl<T> OnceLock<T> {
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let monitor = self.monitor();
         let site = Location::caller();
-        let take_turn = |is_taken: &mut bool| (!std::mem::replace(is_taken, true)).then_some(());
-        monitor.wait_for("for another to initialise", None, site, take_turn);
-        let _guard = InitGuard(monitor);
-        if let Some(value) = self.value.get() {
+        let mut lost = 0;
+        while !self.attempts_begun.advance_from(&self.attempts_begun_object, lost) {
+            lost += 1;
+            monitor.follow("for another to initialise", site, |ended| ended.count >= lost);
             monitor.object.acquire();
-            monitor.note(site, || "reads".into());
-            return value;
+            if matches!(*monitor.state(), Attempts { count, has_succeeded: true } if count == lost)
+            {
+                return self.read_after_wait(site);
+            }
         }
-        let value = make();
-        self.perform(AtomicOp::Store(1, Ordering::Release));
-        self.is_set.set(1);
-        monitor.note(site, || "initialises".into());
-        self.value.get_or_init(|| Box::new(value))
+        let mut attempt = Attempt { ended: monitor, has_succeeded: false };
+        let value = Box::new(make());
+        let value = self.value.get_or_init(|| value);
+        self.is_set.store(&monitor.object, 1, Release);
+        monitor.note(site, || "initialises");
+        attempt.has_succeeded = true;
+        value
+    }
+
+    fn read_after_wait(&self, site: Site) -> &T {
+        self.attempts_ended.note(site, || "reads");
+        self.value.get().expect("an attempt has succeeded")
     }
 
     /// See [`std::sync::OnceLock::set`].
@@ -114,10 +173,9 @@ impl<T> OnceLock<T> {
     pub fn wait(&self) -> &T {
         let monitor = self.monitor();
         let site = Location::caller();
-        let value = monitor.wait_for("for a value in", None, site, |_| self.value.get());
+        monitor.follow("for a value in", site, |ended| ended.has_succeeded);
         monitor.object.acquire();
-        monitor.note(site, || "reads".into());
-        value.expect("the wait has no limit")
+        self.read_after_wait(site)
     }
 
     /// See [`std::sync::OnceLock::get_mut`].
@@ -191,7 +249,7 @@ impl<T, F: FnOnce() -> T> LazyLock<T, F> {
     /// See [`std::sync::LazyLock::force`].
     #[track_caller]
     pub fn force(this: &Self) -> &T {
-        this.cell.is_being_set.object.belongs_to(this);
+        this.cell.attempts_ended.object.belongs_to(this);
         this.cell.get_or_init(|| {
             let make = this.make.lock().unwrap_or_else(PoisonError::into_inner).take();
             make.expect("the initialiser has not panicked before")()

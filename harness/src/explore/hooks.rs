@@ -53,7 +53,7 @@ pub(super) fn with_steps<T>(call: impl FnOnce() -> T) -> (T, Result<[usize; 2], 
 ///
 /// `shuttle-dfs` and `crash` try both orders of two operations only if they conflict, and cannot
 /// see such state by themselves. Call this beside each use whose order matters, with no facade
-/// operation in between. It is no scheduling point, orders no memory, and has no effect on loom.
+/// operation in between. It is no scheduling point, orders no memory, and has no effect on loom, nor on `dpor` with no bound.
 pub fn unmodelled_access() {
     uses(Resource::Unmodelled, true);
 }
@@ -87,7 +87,7 @@ pub fn reached(mark: &'static str) {
 #[track_caller]
 pub fn note(text: impl FnOnce() -> String) {
     if let Some(execution) = Execution::current() {
-        execution.record(Action::Note(text()), None, Location::caller());
+        execution.record(Action::Note(text().into()), None, Location::caller());
     }
 }
 

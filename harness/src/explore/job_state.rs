@@ -54,11 +54,16 @@ impl Checklist {
 pub(crate) struct JobState {
     pub(super) bug: Option<Bug>,
     statics: Statics,
-    executions: AtomicU64,
+    /// How many executions have begun.
+    runs: AtomicU64,
+    /// How many of those only repeated others.
+    discounted: AtomicU64,
     marks: Checklist,
     focus: Checklist,
     /// Each with the first place that it came up.
     omissions: Mutex<BTreeMap<Omission, String>>,
+    /// Each call that gave access to memory past the checker, with its line.
+    unchecked: Mutex<BTreeSet<(&'static str, Site)>>,
     /// Each label's name, with where the object was made if it has no label of its own.
     objects: Mutex<Vec<(&'static str, Option<Site>)>>,
     /// The 128-bit hash of each state given to `once_for`.
@@ -81,10 +86,12 @@ impl JobState {
         Self {
             bug: bug.cloned(),
             statics,
-            executions: AtomicU64::new(0),
+            runs: AtomicU64::new(0),
+            discounted: AtomicU64::new(0),
             marks: Checklist::new(scenario.marks, excused),
             focus: Checklist::new(scenario.focus_in(job), excused),
             omissions: Mutex::default(),
+            unchecked: Mutex::default(),
             objects: Mutex::default(),
             checked: Mutex::default(),
             edges: Mutex::default(),
@@ -95,7 +102,12 @@ impl JobState {
 
     /// The executions of all searches, counting the one in progress.
     pub(crate) fn executions(&self) -> u64 {
-        self.executions.load(Relaxed)
+        self.runs() - self.discounted.load(Relaxed)
+    }
+
+    /// As `executions`, with those that are not counted. It grows for as long as a search goes on.
+    pub(crate) fn runs(&self) -> u64 {
+        self.runs.load(Relaxed)
     }
 
     pub(crate) fn unreached_mark(&self) -> Option<&'static str> {
@@ -109,6 +121,17 @@ impl JobState {
     /// What the searches left out, each with the first place that it came up.
     pub(crate) fn omissions(&self) -> BTreeMap<Omission, String> {
         self.omissions.lock().expect("a panic ends the job").clone()
+    }
+
+    /// The accesses that could not be checked, in words.
+    pub(crate) fn unchecked_accesses(&self) -> Vec<String> {
+        let unchecked = self.unchecked.lock().expect("a panic ends the job");
+        let in_words = |&(what, site)| format!("access by {what} at {} not checked", line_of(site));
+        unchecked.iter().map(in_words).collect()
+    }
+
+    pub(super) fn note_unchecked(&self, what: &'static str, site: Site) {
+        self.unchecked.lock().expect("a panic ends the job").insert((what, site));
     }
 
     /// The modelled objects that actors used, in alphabetical order.
@@ -132,7 +155,11 @@ impl JobState {
     }
 
     pub(super) fn count_execution(&self) {
-        self.executions.fetch_add(1, Relaxed);
+        self.runs.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn discount_executions(&self, count: u64) {
+        self.discounted.fetch_add(count, Relaxed);
     }
 
     /// The account of one execution's statics and allocations.

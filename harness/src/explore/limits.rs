@@ -13,7 +13,11 @@ pub(super) const MAX_TIMEOUTS: usize = 2;
 
 /// The most steps in one execution. Loom's clocks overflow at about three times the lower limit.
 pub(super) fn max_steps(checker: Checker) -> usize {
-    if checker == Checker::ShuttleRandom { 1_000_000 } else { 20_000 }
+    match checker {
+        Checker::ShuttleRandom | Checker::DporRandom => 1_000_000,
+        Checker::Dpor => 100_000,
+        _ => 20_000,
+    }
 }
 
 pub(super) fn line_of(site: Site) -> String {
@@ -30,7 +34,11 @@ pub(super) fn not_deterministic(site: Option<Site>) -> String {
 }
 
 pub(super) fn too_many_actors(checker: Checker, max: usize) -> String {
-    let others = if checker == Checker::Loom { "`dfs`, `pct` or `threads`" } else { "`threads`" };
+    let others = if checker == Checker::Loom {
+        "`dpor`, `dfs`, `pct` or `threads`"
+    } else {
+        "`dpor` or `threads`"
+    };
     format!(
         "{checker} runs at most {max} actors in an execution, counting those that spawn and \
          those that have ended. Use fewer, or declare only {others} for this scenario"

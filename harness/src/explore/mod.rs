@@ -1,22 +1,27 @@
 //! Explores the executions of a program, in this process.
 //!
 //! A [`Search`] is one program under one checker. The searches of a job share a [`JobState`]. Each
-//! checker has a folder here, and implements [`Explorer`]. Loom and shuttle share `execution`,
+//! checker has a folder here, and implements [`Explorer`]. All but `threads` share `execution`,
 //! which gives the facade's operations their meaning and records them. `trace` puts them into words.
 //!
 //! A failure never returns to the checker. Unwinding through a half-run model panics again or
 //! hangs, so the search's failure handler ends the process, or puts its thread to sleep.
 
+mod allocator;
 mod disk;
+mod dpor;
 mod edges;
 mod execution;
 mod history;
 mod hooks;
 mod job_state;
 mod limits;
+#[cfg(feature = "loom")]
 mod loom;
 mod panics;
+mod schedule;
 mod search;
+#[cfg(feature = "shuttle")]
 mod shuttle;
 mod survey;
 mod threads;
@@ -27,6 +32,7 @@ mod unobserved;
 use std::sync::Arc;
 
 use crate::types::job::Checker;
+pub use allocator::Allocator;
 pub use disk::{SimDisk, Survivors};
 pub use history::{Effect, History};
 pub(crate) use hooks::checker;
@@ -53,11 +59,16 @@ trait Explorer {
 
 fn explorer_for(checker: Checker) -> &'static dyn Explorer {
     match checker {
+        Checker::Dpor | Checker::DporRandom => &dpor::Dpor,
+        #[cfg(feature = "loom")]
         Checker::Loom => &loom::Loom,
+        #[cfg(feature = "shuttle")]
         Checker::ShuttleDfs | Checker::ShuttlePct | Checker::ShuttleRandom | Checker::Crash => {
             &shuttle::Shuttle
         }
         Checker::Threads => &threads::Threads,
+        #[cfg(not(all(feature = "loom", feature = "shuttle")))]
+        _ => unreachable!("no scenario declares a checker that is not built"),
     }
 }
 

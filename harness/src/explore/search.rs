@@ -110,6 +110,17 @@ impl Search {
         self.job_state.count_execution();
     }
 
+    /// The execution in progress turns out to repeat others, and is not to be counted.
+    pub(super) fn discount_execution(&self) {
+        self.executions.fetch_sub(1, Relaxed);
+        self.job_state.discount_executions(1);
+    }
+
+    /// The search starts again, and will repeat the executions so far.
+    pub(super) fn discount_all_executions(&self) {
+        self.job_state.discount_executions(self.executions.swap(0, Relaxed));
+    }
+
     pub(super) fn saw_interference(&self) {
         self.has_seen_interference.store(true, Relaxed);
     }
@@ -126,6 +137,11 @@ impl Search {
         let divergence = last.as_ref().and_then(|last| last.diverges_from(&trail));
         *last = Some(trail);
         divergence
+    }
+
+    /// The next execution starts another kind of search, and need not follow the last.
+    pub(super) fn forget_trail(&self) {
+        *self.last_trail.lock().expect("a panic ends the job") = None;
     }
 
     /// What the audit does to this site.

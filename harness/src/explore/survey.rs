@@ -17,6 +17,11 @@ struct Users {
     writers: u32,
 }
 
+/// Actors past the 32nd share bits with earlier ones.
+fn bit_of(actor: usize) -> u32 {
+    1 << (actor % 32)
+}
+
 #[derive(Default)]
 pub(super) struct Survey {
     /// By the site's address, with whether the change could matter.
@@ -46,12 +51,12 @@ impl Survey {
         let uses = || steps.iter().filter_map(|step| Some((step, step.actor?, writes(step)?)));
         for (step, actor, writes) in uses() {
             let users = grown_to(&mut users, step.object.expect("a use has an object"));
-            users.all |= 1 << actor;
-            users.writers |= u32::from(writes) << actor;
+            users.all |= bit_of(actor);
+            users.writers |= if writes { bit_of(actor) } else { 0 };
         }
         for (step, actor, writes) in uses() {
             let users = users[step.object.expect("a use has an object")];
-            let has_rival = if writes { users.all } else { users.writers } & !(1 << actor) != 0;
+            let has_rival = if writes { users.all } else { users.writers } & !bit_of(actor) != 0;
             changes(&step.action).iter().for_each(|&it| self.note(step.site, it, has_rival));
         }
         for step in steps.iter().filter(|step| matches!(step.action, Action::Fence(_))) {

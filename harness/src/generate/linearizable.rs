@@ -72,7 +72,7 @@ impl<Op: Clone + PartialEq + Debug + Send + Sync + 'static> Generator<Op> {
                 draw.samples(&scripts, count, 3..=4, 1..=3)
             },
         );
-        [pairs.loom(2).dfs(2), samples.pct(40).threads(4)]
+        [pairs.dpor_in_place_of_loom(2).dfs(2), samples.pct(40).threads(4)]
     }
 }
 
@@ -177,7 +177,7 @@ where
         actors: usize,
     ) -> Outcome {
         let end = calls.iter().filter_map(|call| call.returned).max().unwrap_or(0);
-        if explore::checker() == Some(Checker::Loom) {
+        if explore::checker().is_some_and(Checker::has_weak_memory) {
             // A load may be stale there although its call began after the store's call returned.
             calls.iter_mut().for_each(|call| call.called = 0);
             calls.iter_mut().for_each(|call| call.returned = Some(end));

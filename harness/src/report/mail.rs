@@ -92,6 +92,9 @@ pub(super) fn rules_checked(result: &JobResult, suite: &Suite) -> Vec<String> {
 pub(super) fn assumptions(result: &JobResult, suite: &Suite) -> Vec<String> {
     const IN_ORDER: &str = "Atomics are sequentially consistent: no read is stale.";
     let model: &[&str] = match result.checker {
+        Checker::Dpor | Checker::DporRandom => {
+            &["Memory is as in RC11, which has no load buffering."]
+        }
         Checker::Loom => &["Memory is as in C11, without load buffering or reordered stores."],
         Checker::ShuttleDfs | Checker::ShuttlePct | Checker::ShuttleRandom => &[IN_ORDER],
         Checker::Crash => {

@@ -72,7 +72,7 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     thread::spawn(move || {
         loop {
             thread::sleep(HEARTBEAT);
-            send(&Message::Executions(state.executions()));
+            send(&Message::Executions(state.runs()));
         }
     });
     let state = Arc::clone(runner.state());

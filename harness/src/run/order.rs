@@ -17,18 +17,20 @@ impl Suite {
     /// As [`order_by_length`](Self::order_by_length), but with the jobs that are likelier to fail
     /// soon ahead of the others of their kind.
     pub(crate) fn order_to_fail_early(&self, jobs: &mut [Job]) {
-        use Checker::{Crash, Loom, ShuttleDfs, ShuttlePct, ShuttleRandom, Threads};
+        use Checker::{
+            Crash, Dpor, DporRandom, Loom, ShuttleDfs, ShuttlePct, ShuttleRandom, Threads,
+        };
         jobs.sort_by_key(|job| match (self.is_generated(job), job.checker) {
             // One execution of a long program reaches the most code.
             (true, ShuttleRandom) => 0,
             (true, ShuttleDfs) => 1,
-            (true, ShuttlePct) => 2,
+            (true, ShuttlePct | DporRandom) => 2,
             // These spend the most executions on each program.
-            (true, Crash | Loom | Threads) => 3,
-            (false, ShuttleDfs | Crash | Loom) => 4,
+            (true, Crash | Dpor | Loom | Threads) => 3,
+            (false, ShuttleDfs | Crash | Dpor | Loom) => 4,
             // These mostly repeat what a search has covered. Their counts of executions are fixed
             // and small, so they fill the cores while the last searches end.
-            (false, ShuttlePct | ShuttleRandom) => 5,
+            (false, DporRandom | ShuttlePct | ShuttleRandom) => 5,
             (false, Threads) => 6,
         });
     }

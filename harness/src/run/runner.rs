@@ -142,8 +142,9 @@ impl Runner {
     }
 
     fn passed(&self) -> JobResult {
-        let omissions = self.state.omissions();
-        let is_whole = self.scenario.focus_in(&self.job).is_empty() && omissions.is_empty();
+        let omissions = self.state.omissions().into_keys().map(|it| it.in_words().to_owned());
+        let limits = Vec::from_iter(omissions.chain(self.state.unchecked_accesses()));
+        let is_whole = self.scenario.focus_in(&self.job).is_empty() && limits.is_empty();
         let mut result = self.result(match self.scenario.extent(&self.job) {
             _ if self.scenario.crash_samples_in(&self.job).is_some() => Verdict::Sampled,
             Extent::Everything if is_whole => Verdict::Exhaustive,
@@ -151,7 +152,7 @@ impl Runner {
             Extent::Samples(_) => Verdict::Sampled,
         });
         result.objects = self.state.object_names();
-        result.limits = omissions.keys().map(|omission| omission.in_words().to_owned()).collect();
+        result.limits = limits;
         result.survey = self.state.surveyed();
         result
     }

@@ -116,7 +116,7 @@ impl Suite {
 
     /// Makes each job that has a [`focus`](Scenario::focus) run once more, with one preemption
     /// wherever its actors conflict. That finds the simplest bugs which the focus would hide. If
-    /// a scenario runs under both loom and `shuttle-dfs`, only the second does so.
+    /// a scenario runs under `shuttle-dfs` as well as `dpor` or loom, only the first does so.
     pub fn checks_focus(&mut self) -> &mut Self {
         self.checks_focus = true;
         self
@@ -233,7 +233,7 @@ impl Suite {
     /// Refuses a job, such as one from a token, that names something this suite lacks.
     pub(crate) fn validate(&self, job: &Job) -> Result<(), String> {
         let scenario = self.scenario_named(&job.scenario)?;
-        if !scenario.runs_under(job.checker) {
+        if !scenario.can_run_under(job.checker) {
             return Err(format!("{} does not run under {}", job.scenario, job.checker));
         }
         if let Some(code) = &job.program
@@ -272,9 +272,10 @@ impl Suite {
         scenarios.retain(|scenario| catcher.is_none_or(|bug| bug.rule_in(scenario.name).is_some()));
         let includes_deep = selection.is_deep || catcher.is_some();
         scenarios.retain(|it| !it.is_deep_only || includes_deep || it.name == filter);
-        let is_wanted = |scenario, checker| match selection.checker {
-            Some(only) => only == checker,
-            None => catcher.is_none_or(|bug| bug.is_sought_by(scenario, checker)),
+        let is_wanted = |scenario: &Scenario, checker| match (selection.checker, catcher) {
+            (Some(only), _) => only == checker,
+            (None, Some(bug)) => bug.is_sought_by(scenario, checker),
+            (None, None) => scenario.runs_under(checker),
         };
         let mut jobs = Vec::new();
         for scenario in scenarios {
@@ -282,7 +283,7 @@ impl Suite {
                 v.is_none_or(|v| scenario.interfaces.contains(&v.interface))
             };
             for variant in variants.iter().filter(inherits) {
-                let checkers = scenario.checkers.iter().map(|&(checker, _)| checker);
+                let checkers = scenario.available_checkers().map(|(checker, _)| checker);
                 jobs.extend(checkers.filter(|&checker| is_wanted(scenario, checker)).map(
                     |checker| Job {
                         bug: selection.bug.map(str::to_owned),
@@ -306,8 +307,8 @@ impl Suite {
         if !self.checks_focus || !is_as_declared || scenario.focus_in(&job).is_empty() {
             return vec![job];
         }
-        // Loom with no focus costs several times as much, and shuttle tries the same schedules.
-        if job.checker == Checker::Loom && scenario.runs_under(Checker::ShuttleDfs) {
+        // Weak memory with no focus costs several times as much, and shuttle tries the same schedules.
+        if job.checker.has_weak_memory() && scenario.runs_under(Checker::ShuttleDfs) {
             return vec![job];
         }
         let check = Job { focus: Focus::Automatic, preemptions: Some(1), ..job.clone() };

@@ -37,7 +37,7 @@ pub struct Bug {
 impl Bug {
     /// Arming the bug makes `seeded_bug!(name)` true for the actors and the final check.
     pub fn new(name: &'static str, about: &'static str) -> Self {
-        let checkers = &[Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
+        let checkers = &[Checker::Dpor, Checker::Loom, Checker::ShuttleDfs, Checker::Crash];
         Self {
             name,
             about,
@@ -85,8 +85,10 @@ impl Bug {
 
     /// A scenario that has none of the bug's checkers must catch it in its seeded samples.
     pub(crate) fn is_sought_by(&self, scenario: &Scenario, checker: Checker) -> bool {
-        let only_samples = !self.checkers.iter().any(|&own| scenario.runs_under(own));
-        self.checkers.contains(&checker)
-            || only_samples && matches!(checker, Checker::ShuttlePct | Checker::ShuttleRandom)
+        let only_samples = !self.checkers.iter().any(|&own| scenario.can_run_under(own));
+        // Loom runs on request where `dpor` has its place, and a bug that names it alone requests it.
+        let is_replaced = !scenario.runs_under(checker) && self.checkers.contains(&Checker::Dpor);
+        self.checkers.contains(&checker) && !is_replaced
+            || only_samples && checker.samples() && checker != Checker::Threads
     }
 }

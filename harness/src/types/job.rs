@@ -24,11 +24,25 @@ pub enum Checker {
     Threads,
     /// Seeded samples of very long schedules, with most preemptions in the code that runs least.
     ShuttleRandom,
+    /// Every execution that the RC11 memory model allows, or those within a bound.
+    Dpor,
+    /// Seeded samples of schedules and of weak-memory outcomes.
+    DporRandom,
 }
 
 impl Checker {
     /// Each with its name and its line of help. A derive would make clap part of the public API.
-    pub(crate) const ALL: [(Self, &str, &str); 6] = [
+    pub(crate) const ALL: [(Self, &str, &str); 8] = [
+        (
+            Self::Dpor,
+            "dpor",
+            "Every execution that the RC11 memory model allows, or those within a bound",
+        ),
+        (
+            Self::DporRandom,
+            "dpor-random",
+            "Seeded samples of schedules and of weak-memory outcomes",
+        ),
         (Self::Loom, "loom", "Schedules, weak-memory outcomes and data races"),
         (Self::ShuttleDfs, "shuttle-dfs", "Every schedule within a number of preemptions"),
         (Self::ShuttlePct, "shuttle-pct", "Seeded samples of long schedules"),
@@ -50,7 +64,23 @@ impl Checker {
     }
 
     pub(crate) fn samples(self) -> bool {
-        matches!(self, Self::ShuttlePct | Self::ShuttleRandom | Self::Threads)
+        matches!(self, Self::ShuttlePct | Self::ShuttleRandom | Self::DporRandom | Self::Threads)
+    }
+
+    /// Whether a load may return an older value than the newest.
+    pub(crate) fn has_weak_memory(self) -> bool {
+        matches!(self, Self::Dpor | Self::DporRandom | Self::Loom)
+    }
+
+    /// The feature of this crate that it needs, if that is turned off.
+    pub(crate) fn missing_feature(self) -> Option<&'static str> {
+        match self {
+            Self::Dpor | Self::DporRandom | Self::Threads => None,
+            Self::Loom => (!cfg!(feature = "loom")).then_some("loom"),
+            Self::ShuttleDfs | Self::ShuttlePct | Self::ShuttleRandom | Self::Crash => {
+                (!cfg!(feature = "shuttle")).then_some("shuttle")
+            }
+        }
     }
 }
 
@@ -118,7 +148,7 @@ impl Job {
 /// Identifies one execution of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Position {
-    /// Loom is deterministic, and is replayed by running to the same execution.
+    /// For loom, and `dpor` with no bound: the search is run again as far as this execution.
     Execution(u64),
     /// The number of each decision that did not take its first option, and the option it took.
     Picks(Vec<(u32, u32)>),

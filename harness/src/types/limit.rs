@@ -8,7 +8,8 @@ pub enum Limit {
     /// Under loom, a load could have been stale by more than an atomic's last 7 writes.
     LongHistory,
     /// A loop with a spin hint, a yield or a sleep took the same steps for over 10 turns, and may
-    /// have changed data meanwhile: it took a lock exclusively, or wrote to a cell or the disk.
+    /// have changed data meanwhile: it borrowed a lock's data mutably, or wrote to a cell or the disk.
+    /// Or it took a lock exclusively in each turn, and then ended by itself.
     LongLoop,
     /// An actor came to a timed wait at which it had already timed out twice. Or the clock had
     /// leapt twice for a line that then computed a deadline, or measured a time, once more.
@@ -59,6 +60,10 @@ impl Limit {
 pub(crate) enum Omission {
     /// The later turns of a loop that hides no change. Every search for a wait's end needs this.
     IdleTurns,
+    /// As `IdleTurns`, under `dpor`, which states how long it runs such a loop alone.
+    IdleTurnsRunAlone,
+    /// The executions in which a thread only tries again after a spurious failure or wake-up.
+    SpuriousRetries,
     /// The same for a loop that retries after a spurious failure or wake-up.
     RepeatedChances,
     /// The times that the clock could show besides those that it leaps to.
@@ -70,6 +75,8 @@ impl Omission {
     pub(crate) fn in_words(self) -> &'static str {
         match self {
             Self::IdleTurns => "waiting loops cut short",
+            Self::IdleTurnsRunAlone => "waiting loops run alone for 1024 turns",
+            Self::SpuriousRetries => "retries after a spurious event not raced",
             Self::RepeatedChances => "1 spurious event at a line",
             Self::OtherTimes => "time passes in leaps, 2 at a line",
             Self::Past(Limit::ManyReadings) => "64 readings of the clock at a line",

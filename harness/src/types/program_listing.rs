@@ -39,6 +39,9 @@ impl ProgramListing {
 /// The method call that declares the job's checker, with at least the job's work.
 fn declaration(scenario: &Scenario, job: &Job) -> String {
     let method = match job.checker {
+        Checker::Dpor if scenario.extent(job) == Extent::Everything => return "dpor()".into(),
+        Checker::Dpor => "dpor_bounded",
+        Checker::DporRandom => "dpor_random",
         Checker::Loom => "loom",
         Checker::ShuttleDfs => "dfs",
         Checker::ShuttlePct => "pct",

@@ -237,7 +237,7 @@ impl JobResult {
 
     /// Whether its checker does not try the fewest preemptions first.
     pub(crate) fn may_have_extra_preemptions(&self) -> bool {
-        matches!(self.checker, Checker::Loom | Checker::ShuttlePct | Checker::ShuttleRandom)
+        !matches!(self.checker, Checker::ShuttleDfs | Checker::Crash | Checker::Threads)
             || self.crash_samples.is_some()
     }
 

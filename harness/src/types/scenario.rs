@@ -37,6 +37,8 @@ pub struct Scenario {
     pub(crate) about: &'static str,
     programs: Programs,
     pub(crate) checkers: Vec<(Checker, Extent)>,
+    /// A checker that runs only when it is asked for by name: loom, where `dpor` has taken its place.
+    on_request: Option<(Checker, Extent)>,
     pub(crate) focus: &'static [&'static str],
     pub(crate) marks: &'static [&'static str],
     pub(crate) interfaces: &'static [&'static str],
@@ -73,6 +75,7 @@ impl Scenario {
             about,
             programs,
             checkers: Vec::new(),
+            on_request: None,
             focus: &[],
             marks: &[],
             interfaces: &[],
@@ -110,11 +113,45 @@ impl Scenario {
         Self { about, ..self }
     }
 
-    /// Loom and shuttle with two preemptions, 1,000 sampled schedules and 100 runs on real threads.
-    /// Each can be declared again with other numbers. [`crash`](Self::crash) needs a disk, so it is
-    /// not among them.
+    /// `dpor` and shuttle with two preemptions, 1,000 sampled schedules and 100 runs on real threads.
+    /// Each can be declared again with other numbers. Loom, with two preemptions, runs only when it is
+    /// asked for by name. [`crash`](Self::crash) needs a disk, so it is not among them.
     pub fn every_checker(self) -> Self {
-        self.loom(MIN_PREEMPTIONS).dfs(MIN_PREEMPTIONS).pct(1000).threads(100)
+        let scenario = self.dpor_in_place_of_loom(MIN_PREEMPTIONS);
+        let scenario = match cfg!(feature = "shuttle") {
+            true => scenario.dfs(MIN_PREEMPTIONS).pct(1000),
+            false => scenario.dpor_random(1000),
+        };
+        scenario.threads(100)
+    }
+
+    /// Declares `dpor` with a bound, and loom with the same bound for whoever asks for it.
+    pub(crate) fn dpor_in_place_of_loom(self, preemptions: u8) -> Self {
+        let loom = (Checker::Loom, Extent::Preemptions(preemptions));
+        Self {
+            on_request: cfg!(feature = "loom").then_some(loom),
+            ..self.dpor_bounded(preemptions)
+        }
+    }
+
+    /// Runs every execution that the RC11 memory model allows, each once. It ignores a
+    /// [`focus`](Self::focus).
+    pub fn dpor(self) -> Self {
+        self.under(Checker::Dpor, Extent::Everything)
+    }
+
+    /// Runs every execution of RC11 that some schedule shows with at most this many preemptions. A
+    /// stale read is free, unless it is `SeqCst`. Then it counts as a preemption, and so does a write
+    /// that takes effect before one that ran earlier. It panics on fewer than two, or on none for a
+    /// generated scenario.
+    pub fn dpor_bounded(self, preemptions: u8) -> Self {
+        self.under(Checker::Dpor, Extent::Preemptions(preemptions))
+    }
+
+    /// Runs this many seeded samples of RC11's executions, with stale reads and reordered writes
+    /// among them. It panics on none.
+    pub fn dpor_random(self, executions: u64) -> Self {
+        self.under(Checker::DporRandom, Extent::Samples(executions))
     }
 
     /// As it was given.
@@ -221,7 +258,14 @@ impl Scenario {
             Extent::Samples(count) => count > 0,
         };
         assert!(is_enough, "{} declares too little work for {checker} to mean anything", self.name);
+        if let Some(feature) = checker.missing_feature() {
+            panic!(
+                "{} declares {checker}, which needs the harness's feature `{feature}`",
+                self.name
+            );
+        }
         let replaces_all = std::mem::take(&mut self.has_default_checkers);
+        self.on_request.take_if(|&mut (declared, _)| declared == checker || replaces_all);
         self.checkers.retain(|&(declared, _)| declared != checker && !replaces_all);
         self.checkers.push((checker, extent));
         self
@@ -256,7 +300,7 @@ impl Scenario {
 
     /// The declared work, as changed by the job's flags.
     pub(crate) fn extent(&self, job: &Job) -> Extent {
-        let declared = self.checkers.iter().find(|(checker, _)| *checker == job.checker);
+        let declared = self.available_checkers().find(|(checker, _)| *checker == job.checker);
         match (declared.expect("jobs are made for declared checkers").1, job.preemptions) {
             (Extent::Samples(count), _) if job.deep => Extent::Samples(count * DEEP_SAMPLES_FACTOR),
             (Extent::Samples(count), _) => Extent::Samples(count),
@@ -274,7 +318,19 @@ impl Scenario {
     }
 
     pub(crate) fn focus_in(&self, job: &Job) -> &'static [&'static str] {
-        if job.checker.samples() || job.focus != Focus::Declared { &[] } else { self.focus }
+        let has_no_schedules =
+            job.checker == Checker::Dpor && self.extent(job) == Extent::Everything;
+        let is_ignored = job.checker.samples() || has_no_schedules || job.focus != Focus::Declared;
+        if is_ignored { &[] } else { self.focus }
+    }
+
+    /// The declared checkers, and any that runs on request.
+    pub(crate) fn available_checkers(&self) -> impl Iterator<Item = (Checker, Extent)> {
+        self.checkers.iter().copied().chain(self.on_request)
+    }
+
+    pub(crate) fn can_run_under(&self, checker: Checker) -> bool {
+        self.available_checkers().any(|(available, _)| available == checker)
     }
 
     #[doc(hidden)]

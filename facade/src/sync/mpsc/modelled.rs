@@ -13,23 +13,60 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
-use crate::model::{Monitor, Object, Site};
+use crate::model::{Conditions, Monitor, Object, Site, WaitKind};
+
+const CAN_SEND: Conditions = 1;
+const CAN_RECEIVE: Conditions = 2;
+
+struct Message<T> {
+    value: T,
+    /// Released by the sender, and acquired by the receiver.
+    sending: Object,
+    /// On a bounded channel, released by the receiver as it takes the message.
+    receipt: Option<Arc<Object>>,
+}
 
 struct Queue<T> {
-    /// Each message, with an object that its sender released and its receiver acquires.
-    messages: VecDeque<(T, Object)>,
-    /// An object for each free place in a bounded channel, which the receiver released when it took
-    /// a message. The send that fills the place acquires it.
-    receipts: VecDeque<Object>,
+    bound: Option<usize>,
+    messages: VecDeque<Message<T>>,
+    /// The receipt for each place in a bounded channel that has been emptied. The send that fills the
+    /// place again acquires it.
+    receipts: VecDeque<Arc<Object>>,
     sent: usize,
     received: usize,
     senders: usize,
     has_receiver: bool,
+    /// Kept only for a channel with a bound of zero.
     is_receiver_waiting: bool,
 }
 
+impl<T> Queue<T> {
+    /// How many messages it can hold. A channel with a bound of zero holds one, while its sender
+    /// waits for the receiver.
+    fn capacity(&self) -> usize {
+        self.bound.map_or(usize::MAX, |bound| bound.max(1))
+    }
+
+    /// Whether a send would succeed or fail at once.
+    fn can_send(&self) -> bool {
+        !self.has_receiver || self.messages.len() < self.capacity()
+    }
+
+    fn can_receive(&self) -> bool {
+        !self.messages.is_empty() || self.senders == 0
+    }
+
+    fn conditions(&self) -> Conditions {
+        let can_send = if self.can_send() { CAN_SEND } else { 0 };
+        can_send | if self.can_receive() { CAN_RECEIVE } else { 0 }
+    }
+}
+
 struct Channel<T> {
+    /// Each sender releases its object as it is dropped.
     queue: Monitor<Queue<T>>,
+    /// Released by the receiver as it is dropped.
+    closing: Object,
     bound: Option<usize>,
 }
 
@@ -45,6 +82,7 @@ pub struct Receiver<T>(Arc<Channel<T>>);
 #[track_caller]
 fn open<T>(bound: Option<usize>) -> (Sender<T>, Receiver<T>) {
     let queue = Queue {
+        bound,
         messages: VecDeque::new(),
         receipts: VecDeque::new(),
         sent: 0,
@@ -53,8 +91,8 @@ fn open<T>(bound: Option<usize>) -> (Sender<T>, Receiver<T>) {
         has_receiver: true,
         is_receiver_waiting: false,
     };
-    let queue = Monitor::new(Object::unlabelled("channel"), queue);
-    let channel = Arc::new(Channel { queue, bound });
+    let queue = Monitor::with_conditions(Object::unlabelled("channel"), queue, Queue::conditions);
+    let channel = Arc::new(Channel { closing: queue.object.part(), queue, bound });
     (Sender(Arc::clone(&channel)), Receiver(channel))
 }
 
@@ -69,64 +107,63 @@ pub(super) fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {
     (SyncSender(sender), receiver)
 }
 
-impl<T> Channel<T> {
-    /// Makes an object and releases it, so that whoever acquires it is ordered after this point.
-    fn released(&self) -> Object {
-        let object = Object::made_at("channel", self.queue.object.access_where_made().site);
-        object.release();
-        object
-    }
+/// A message that has been put in the queue.
+struct Sent {
+    number: usize,
+    receipt: Option<Arc<Object>>,
+}
 
-    /// Adds a message to the queue, and returns its number. A channel with a bound of zero holds
-    /// one message here while its sender waits for the receiver.
-    fn put(&self, queue: &mut Queue<T>, value: T, site: Site) -> Result<usize, TrySendError<T>> {
+impl<T> Channel<T> {
+    /// Adds a message to a queue that [can send](Queue::can_send).
+    fn put(&self, queue: &mut Queue<T>, value: T, site: Site) -> Result<Sent, SendError<T>> {
         if !queue.has_receiver {
-            self.queue.object.acquire();
-            self.queue.note(site, || "finds no receiver on".into());
-            return Err(TrySendError::Disconnected(value));
+            self.closing.acquire();
+            self.queue.note(site, || "finds no receiver on");
+            return Err(SendError(value));
         }
-        if self.bound.is_some_and(|bound| queue.messages.len() >= bound.max(1)) {
-            return Err(TrySendError::Full(value));
+        if queue.sent >= queue.capacity() {
+            queue.receipts.pop_front().inspect(|receipt| receipt.acquire());
         }
-        if self.bound.is_some_and(|bound| queue.sent >= bound) {
-            queue.receipts.pop_front().inspect(Object::acquire);
-        }
-        queue.messages.push_back((value, self.released()));
+        let sending = self.queue.object.part();
+        sending.release();
+        let receipt = self.bound.map(|_| Arc::new(self.queue.object.part()));
+        queue.messages.push_back(Message { value, sending, receipt: receipt.clone() });
         queue.sent += 1;
         self.queue.note(site, || format!("sends message {} on", queue.sent));
         self.queue.wake();
-        Ok(queue.sent)
+        Ok(Sent { number: queue.sent, receipt })
     }
 
-    fn take(&self, queue: &mut Queue<T>, site: Site) -> Result<T, TryRecvError> {
-        let Some((value, sending)) = queue.messages.pop_front() else {
-            if queue.senders > 0 {
-                return Err(TryRecvError::Empty);
-            }
+    /// Takes a message from a queue that [can receive](Queue::can_receive).
+    fn take(&self, queue: &mut Queue<T>, site: Site) -> Result<T, RecvError> {
+        let Some(message) = queue.messages.pop_front() else {
             self.queue.object.acquire();
-            self.queue.note(site, || "finds no sender on".into());
-            return Err(TryRecvError::Disconnected);
+            self.queue.note(site, || "finds no sender on");
+            return Err(RecvError);
         };
-        sending.acquire();
+        message.sending.acquire();
         queue.received += 1;
         self.queue.note(site, || format!("receives message {} from", queue.received));
-        if self.bound.is_some() {
-            queue.receipts.push_back(self.released());
+        if let Some(receipt) = message.receipt {
+            receipt.release();
+            queue.receipts.push_back(receipt);
             self.queue.wake();
         }
-        Ok(value)
+        Ok(message.value)
     }
 
-    /// Drops a sender or the receiver. `close` updates the queue, and returns whether that was the
-    /// last handle to its end of the channel.
-    fn hang_up(&self, end: &str, close: impl FnOnce(&mut Queue<T>) -> bool) {
-        let site = self.queue.object.access_where_made().site;
-        let is_gone = close(&mut self.queue.arrive(site));
-        self.queue.object.release();
-        self.queue.note(site, || format!("drops {end} of"));
-        if is_gone {
-            self.queue.wake();
+    /// As `take`, for a receiver that does not wait, or no longer does. Returns `None` if the queue
+    /// is empty and still has a sender.
+    fn try_take(&self, queue: &mut Queue<T>, site: Site) -> Option<Result<T, RecvError>> {
+        if queue.messages.is_empty() {
+            self.queue.observe_endings();
         }
+        queue.can_receive().then(|| self.take(queue, site))
+    }
+
+    /// The line of a drop, which has no caller to name.
+    fn site_of_drop(&self) -> Site {
+        self.queue.object.access_where_made().site
     }
 }
 
@@ -137,17 +174,10 @@ impl<T> Sender<T> {
         self.offer(value, Location::caller()).map(drop)
     }
 
-    fn offer(&self, value: T, site: Site) -> Result<usize, SendError<T>> {
-        let mut unsent = Some(value);
-        let sent = self.0.queue.wait_for("for room in", None, site, |queue| {
-            match self.0.put(queue, unsent.take()?, site) {
-                Ok(number) => return Some(Ok(number)),
-                Err(TrySendError::Disconnected(value)) => return Some(Err(SendError(value))),
-                Err(TrySendError::Full(value)) => unsent = Some(value),
-            }
-            None
-        });
-        sent.expect("the wait has no limit")
+    fn offer(&self, value: T, site: Site) -> Result<Sent, SendError<T>> {
+        let wait = ("for room in", WaitKind::Competes(CAN_SEND));
+        let put = |queue: &mut Queue<T>| Some(self.0.put(queue, value, site));
+        self.0.queue.wait_for(wait, None, site, Queue::can_send, put).expect("it has no limit")
     }
 }
 
@@ -157,19 +187,19 @@ impl<T> SyncSender<T> {
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let channel = &self.0.0;
         let site = Location::caller();
-        let number = self.0.offer(value, site)?;
+        let Sent { number, receipt } = self.0.offer(value, site)?;
         if channel.bound != Some(0) {
             return Ok(());
         }
-        let taken = channel.queue.wait_for("for the receiver of", None, site, |queue| {
-            if queue.received >= number {
-                queue.receipts.pop_front().inspect(Object::acquire);
-                return Some(Ok(()));
-            }
-            let refused = if queue.has_receiver { None } else { queue.messages.pop_front() };
-            refused.map(|(value, _)| Err(SendError(value)))
-        });
-        taken.expect("the wait has no limit")
+        let is_settled = |queue: &Queue<T>| queue.received >= number || !queue.has_receiver;
+        channel.queue.follow("for the receiver of", site, is_settled);
+        let mut queue = channel.queue.state();
+        if queue.received >= number {
+            receipt.inspect(|receipt| receipt.acquire());
+            return Ok(());
+        }
+        channel.closing.acquire();
+        Err(SendError(queue.messages.pop_front().expect("the receiver has left it").value))
     }
 
     /// See [`std::sync::mpsc::SyncSender::try_send`].
@@ -179,14 +209,11 @@ impl<T> SyncSender<T> {
         let site = Location::caller();
         let mut queue = channel.queue.arrive(site);
         let is_unmet = channel.bound == Some(0) && queue.has_receiver && !queue.is_receiver_waiting;
-        let sent = match is_unmet {
-            true => Err(TrySendError::Full(value)),
-            false => channel.put(&mut queue, value, site).map(drop),
-        };
-        if matches!(sent, Err(TrySendError::Full(_))) {
-            channel.queue.note(site, || "finds no room in".into());
+        if is_unmet || !queue.can_send() {
+            channel.queue.note(site, || "finds no room in");
+            return Err(TrySendError::Full(value));
         }
-        sent
+        Ok(channel.put(&mut queue, value, site).map(drop)?)
     }
 }
 
@@ -224,29 +251,31 @@ impl<T> Receiver<T> {
     }
 
     fn try_recv_at(&self, site: Site) -> Result<T, TryRecvError> {
-        let received = self.0.take(&mut self.0.queue.arrive(site), site);
-        if matches!(received, Err(TryRecvError::Empty)) {
-            self.0.queue.note(site, || "finds nothing in".into());
-        }
-        received
+        let received = self.0.try_take(&mut self.0.queue.arrive(site), site);
+        let Some(received) = received else {
+            self.0.queue.note(site, || "finds nothing in");
+            return Err(TryRecvError::Empty);
+        };
+        Ok(received?)
     }
 
     fn recv_at(&self, limit: Option<Duration>, site: Site) -> Result<T, RecvTimeoutError> {
-        let attempt = |queue: &mut Queue<T>| {
-            let received = self.0.take(queue, site);
-            queue.is_receiver_waiting = matches!(received, Err(TryRecvError::Empty));
-            (!queue.is_receiver_waiting).then_some(received)
+        let channel = &self.0;
+        if channel.bound == Some(0) {
+            channel.queue.arrive(site).is_receiver_waiting = true;
+        }
+        // With no bound, no sender can tell when a message is taken.
+        let kind = channel.bound.map_or(WaitKind::Follows, |_| WaitKind::Competes(CAN_RECEIVE));
+        let take = |queue: &mut Queue<T>| {
+            queue.is_receiver_waiting = false;
+            match limit {
+                Some(_) => channel.try_take(queue, site),
+                None => Some(channel.take(queue, site)),
+            }
         };
-        let received =
-            self.0.queue.wait_for("to receive from", limit, site, attempt).or_else(|| {
-                // On real threads, a `try_send` may have seen this receiver waiting and left a
-                // message just as the wait timed out. That send has succeeded, so look once more.
-                let mut queue = self.0.queue.state();
-                let late = attempt(&mut queue);
-                queue.is_receiver_waiting = false;
-                late
-            });
-        received.ok_or(RecvTimeoutError::Timeout)?.map_err(|_| RecvTimeoutError::Disconnected)
+        let wait = ("to receive from", kind);
+        let received = channel.queue.wait_for(wait, limit, site, Queue::can_receive, take);
+        Ok(received.ok_or(RecvTimeoutError::Timeout)??)
     }
 }
 
@@ -297,25 +326,28 @@ impl<T> Clone for SyncSender<T> {
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.0.hang_up("a sender", |queue| {
-            queue.senders -= 1;
-            queue.senders == 0
-        });
+        let monitor = &self.0.queue;
+        let site = self.0.site_of_drop();
+        monitor.arrive_to_end(site).senders -= 1;
+        monitor.object.release();
+        monitor.note(site, || "drops a sender of");
+        monitor.wake();
     }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        let mut unread = VecDeque::new();
-        self.0.hang_up("the receiver", |queue| {
-            queue.has_receiver = false;
-            // With a bound of zero, leave the message for its waiting sender to take back.
-            if self.0.bound != Some(0) {
-                unread = std::mem::take(&mut queue.messages);
-            }
-            true
-        });
-        unread.iter().for_each(|(_, sending)| sending.acquire());
+        let monitor = &self.0.queue;
+        let site = self.0.site_of_drop();
+        let mut queue = monitor.arrive(site);
+        queue.has_receiver = false;
+        // With a bound of zero, leave the message for its waiting sender to take back.
+        let unread = (self.0.bound != Some(0)).then(|| std::mem::take(&mut queue.messages));
+        drop(queue);
+        self.0.closing.release();
+        monitor.note(site, || "drops the receiver of");
+        monitor.wake();
+        unread.iter().flatten().for_each(|message| message.sending.acquire());
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::{Result, Thread};
-use crate::model::{self, Body, Monitor, Object, Site};
+use crate::model::{self, Body, Commuting, Monitor, Object, Site};
 
 /// See [`std::thread::Builder`]. The name is also the actor's.
 #[derive(Debug)]
@@ -57,18 +57,18 @@ impl Completion {
         }
     }
 
-    fn reach(&self, stage: Stage, ordered_by: &Object, action: &str, site: Site) {
-        *self.stage.arrive(site) = stage;
+    fn reach(&self, stage: Stage, ordered_by: &Object, action: &'static str, site: Site) {
+        *self.stage.arrive_to_end(site) = stage;
         ordered_by.release();
-        self.stage.note(site, || action.into());
+        self.stage.note(site, || action);
         self.stage.wake();
     }
 
     fn wait_for(&self, wanted: Stage, site: Site) {
-        self.stage.wait_for("for the end of", None, site, |stage| (*stage >= wanted).then_some(()));
+        self.stage.follow("for the end of", site, |stage| *stage >= wanted);
         self.stage.object.acquire();
         self.locals.get().filter(|_| wanted == Stage::Ended).inspect(|locals| locals.acquire());
-        self.stage.note(site, || "joins".into());
+        self.stage.note(site, || "joins");
     }
 
     pub(super) fn wait_for_return(&self, site: Site) {
@@ -153,7 +153,7 @@ impl Builder {
 
         let (thread, real) = if let Some(scheduler) = scheduler {
             let access = completion.stage.object.access_at(site);
-            scheduler.arrive(access);
+            scheduler.arrive_commuting(access, Commuting::Counting);
             let actor = scheduler.spawn(self.name.as_deref(), whole, site);
             (Thread::new(std::thread::current(), Some(actor)), None)
         } else {
@@ -179,7 +179,8 @@ impl<T> JoinHandle<T> {
         let monitor = &self.completion.stage;
         let site = Location::caller();
         let has_ended = *monitor.arrive(site) != Stage::Running;
-        monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" }.into());
+        monitor.observe_endings();
+        monitor.note(site, || if has_ended { "sees the end of" } else { "sees no end of" });
         has_ended
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
-use latchwork_facade::model::{Body, Hold};
+use latchwork_facade::model::{Body, Hold, Site};
 
-use super::{ObjectId, Use};
+use super::{AtomicOutcome, AtomicRequest, Execution, GraphSearch, ObjectId, Use};
 use crate::types::job::Position;
 
 /// The scheduler and the memory model of a checker that runs every actor on one thread.
@@ -15,16 +15,24 @@ pub(crate) trait Engine {
     fn block(&self, actor: usize, object: ObjectId, focused: bool);
     fn position(&self) -> Position;
     fn max_actors(&self) -> usize;
-    /// Starts `child`, ordered after what `parent` has done, and lets nobody else run meanwhile.
+    /// Starts `child`, ordered after what `parent` has done. No other actor changes anything meanwhile.
     fn spawn(&self, parent: usize, child: usize, body: Body);
     /// Which of `0..options` to take. Another actor may run here.
-    fn choose(&self, options: usize) -> usize;
+    fn choose(&self, actor: usize, options: usize) -> usize;
 
     /// `actor` could now go on, if it was blocked.
     fn wake(&self, _actor: usize) {}
     /// The answer of `ask`, which must stay the same while later choices are explored.
     fn settle(&self, ask: &mut dyn FnMut() -> bool) -> bool {
         ask()
+    }
+    /// How many turns an idle loop runs alone before it is taken to wait for another actor.
+    fn idle_turns(&self) -> IdleTurns {
+        IdleTurns::Few
+    }
+    /// Set if the engine searches execution graphs, and not schedules.
+    fn graph_search(&self) -> Option<&dyn GraphSearch> {
+        None
     }
 
     /// The running actor has used shared state.
@@ -34,22 +42,30 @@ pub(crate) trait Engine {
     /// In this execution, any two operations may conflict through state that nobody reports.
     fn assume_conflicts(&self) {}
 
-    /// Whether a load might return an older value than the newest, and one other than `expected`.
-    fn may_be_stale(&self, _actor: usize, _: ObjectId, _: Ordering, _expected: u64) -> bool {
-        false
-    }
-    /// Whether some load could have been staler than the engine can make one.
-    fn has_forgotten(&self, _: ObjectId) -> bool {
-        false
-    }
-
-    /// A scheduling point and a load. Returns an older value, or `None` for the newest.
-    fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64>;
-    fn store(&self, actor: usize, object: ObjectId, old: u64, order: Ordering);
-    fn modify(&self, actor: usize, object: ObjectId, old: u64, new: Option<u64>, order: Ordering);
-    fn fence(&self, actor: usize, order: Ordering);
+    /// Performs an operation on an atomic, with the scheduling point before it.
+    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome;
+    /// `is_idle` tells that the actor is only repeating a turn of a loop that waits.
+    fn fence(&self, actor: usize, order: Ordering, site: Site, is_idle: bool);
     fn acquire(&self, actor: usize, object: ObjectId, hold: Hold);
     fn release(&self, actor: usize, object: ObjectId, hold: Hold);
     /// Whether this access to plain memory is unordered with an earlier one.
     fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool;
+    /// Whether an operation on an atomic is unordered with an earlier plain write of it, as by
+    /// `get_mut`. It is recorded as a read, for a later such write to race with.
+    fn atomic_races(&self, _actor: usize, _object: ObjectId) -> bool {
+        false
+    }
+    /// The actor that allocated the memory at `address`, if `actor` has learnt of that memory from it
+    /// and yet is not ordered after the allocation.
+    fn unordered_creator(&self, _actor: usize, _: ObjectId, _address: usize) -> Option<usize> {
+        None
+    }
+}
+
+/// See [`Engine::idle_turns`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IdleTurns {
+    /// More than std, parking_lot and crossbeam spin before they sleep.
+    Few = 128,
+    Many = 1024,
 }

@@ -1,9 +1,15 @@
-//! Who holds and who wants each lock, in plain memory. Both engines share this one table.
+//! Who holds and who wants each lock, in plain memory. All the engines share this one table.
 
-use latchwork_facade::model::{Hold, Site, WaitLimit};
+use latchwork_facade::model::{Conditions, Hold, Site, WaitLimit};
 use latchwork_facade::sync::Label;
 
 use super::{ObjectId, Resource, Use};
+
+const CAN_LOCK: Conditions = 1;
+const CAN_SHARE: Conditions = 2;
+const CAN_SHARE_UPGRADABLY: Conditions = 4;
+const HAS_ONE_HOLDER: Conditions = 8;
+const HAS_TOKEN: Conditions = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Want {
@@ -20,6 +26,18 @@ pub(crate) enum Want {
 }
 
 impl Want {
+    /// The one of [`Locks::conditions`] under which it is met, if it is among those.
+    pub(crate) fn condition(self) -> Option<Conditions> {
+        match self {
+            Self::Lock(_, Hold::Exclusive | Hold::Spinning, _) => Some(CAN_LOCK),
+            Self::Lock(_, Hold::Shared, _) => Some(CAN_SHARE),
+            Self::Lock(_, Hold::Upgradable, _) => Some(CAN_SHARE_UPGRADABLY),
+            Self::Upgrade(..) => Some(HAS_ONE_HOLDER),
+            Self::ParkToken => Some(HAS_TOKEN),
+            Self::Turn(..) | Self::Wake(..) | Self::Change(_) => None,
+        }
+    }
+
     /// As in "left waits to receive from channel".
     pub(crate) fn in_words(self) -> String {
         match self {
@@ -48,6 +66,10 @@ struct ActorState {
     want: Option<Want>,
     timer: Timer,
     expiries: u32,
+    /// The lock whose new readers it keeps out, as it waits to write.
+    queued_for: Option<ObjectId>,
+    /// The object that stands for its park token, once somebody has used that.
+    parker: Option<ObjectId>,
     has_token: bool,
     reason_to_park: Option<String>,
     has_ended: bool,
@@ -72,7 +94,47 @@ impl Locks {
             );
             held == lock && !can_share
         };
-        self.actors.iter().position(|actor| actor.held.iter().any(conflicts))
+        let holder = self.actors.iter().position(|actor| actor.held.iter().any(conflicts));
+        holder.or_else(|| self.queued_writer(lock).filter(|_| !hold.is_exclusive()))
+    }
+
+    fn queued_writer(&self, lock: ObjectId) -> Option<usize> {
+        self.actors.iter().position(|actor| actor.queued_for == Some(lock))
+    }
+
+    pub(crate) fn join_queue(&mut self, actor: usize, lock: ObjectId) {
+        self.actors[actor].queued_for = Some(lock);
+    }
+
+    /// Which waits for a lock or a park token could end now.
+    pub(crate) fn conditions(&self, object: ObjectId) -> Conditions {
+        let mut conditions = CAN_LOCK | CAN_SHARE | CAN_SHARE_UPGRADABLY;
+        let mut holders = 0;
+        for actor in &self.actors {
+            for &(_, hold) in actor.held.iter().filter(|(held, _)| *held == object) {
+                holders += 1;
+                conditions &= match hold {
+                    Hold::Shared => !CAN_LOCK,
+                    Hold::Upgradable => !(CAN_LOCK | CAN_SHARE_UPGRADABLY),
+                    Hold::Exclusive | Hold::Spinning => {
+                        !(CAN_LOCK | CAN_SHARE | CAN_SHARE_UPGRADABLY)
+                    }
+                };
+            }
+            if actor.queued_for == Some(object) {
+                conditions &= !(CAN_SHARE | CAN_SHARE_UPGRADABLY);
+            }
+            if actor.parker == Some(object) && actor.has_token {
+                conditions |= HAS_TOKEN;
+            }
+        }
+        if holders == 1 { conditions | HAS_ONE_HOLDER } else { conditions }
+    }
+
+    /// The locks that `actor` holds, and that others may share.
+    pub(crate) fn shared_holds(&self, actor: usize) -> impl Iterator<Item = ObjectId> {
+        let held = self.actors[actor].held.iter();
+        held.filter(|(_, hold)| !hold.is_exclusive()).map(|&(lock, _)| lock)
     }
 
     fn sharer_besides(&self, actor: usize, lock: ObjectId) -> Option<usize> {
@@ -96,6 +158,7 @@ impl Locks {
     }
 
     pub(crate) fn take(&mut self, actor: usize, lock: ObjectId, hold: Hold) {
+        self.actors[actor].queued_for = None;
         self.actors[actor].held.push((lock, hold));
     }
 
@@ -133,6 +196,20 @@ impl Locks {
         actor.timer = Timer::Expired;
         actor.expiries += 1;
         true
+    }
+
+    /// Ends the wait of `actor`, if it has a timer. Returns whether it had.
+    pub(crate) fn expire_timer_of(&mut self, actor: usize) -> bool {
+        let timer = &mut self.actors[actor].timer;
+        let is_running = *timer == Timer::Running;
+        if is_running {
+            *timer = Timer::Expired;
+        }
+        is_running
+    }
+
+    pub(crate) fn set_parker(&mut self, actor: usize, parker: ObjectId) {
+        self.actors[actor].parker = Some(parker);
     }
 
     pub(crate) fn has_token(&self, actor: usize) -> bool {
@@ -182,7 +259,7 @@ impl Locks {
                 Want::Turn(..) => (Resource::Everything, false),
                 Want::ParkToken | Want::Wake(..) | Want::Change(_) => return None,
             };
-            Some((actor, Use { resource, writes }))
+            Some((actor, Use::new(resource, writes)))
         })
     }
 
@@ -201,12 +278,14 @@ impl Locks {
     pub(crate) fn waits_in_words(&self, names: &[&str]) -> String {
         let waits = self.actors.iter().enumerate().filter_map(|(actor, state)| {
             let held_by = |holder: usize| format!(", which {} holds", names[holder]);
+            let behind = |writer: usize| format!(", behind {}", names[writer]);
             let why = match state.want? {
-                Want::Lock(lock, hold, _) => self.blocker(lock, hold).map(held_by),
+                Want::Lock(lock, hold, _) => self.blocker(lock, hold).map(|blocker| {
+                    let is_queued = self.actors[blocker].queued_for == Some(lock);
+                    if is_queued { behind(blocker) } else { held_by(blocker) }
+                }),
                 Want::Upgrade(lock, _) => self.sharer_besides(actor, lock).map(held_by),
-                Want::Turn(lock, _) => {
-                    self.waiting_writer(lock).map(|writer| format!(", behind {}", names[writer]))
-                }
+                Want::Turn(lock, _) => self.waiting_writer(lock).map(behind),
                 Want::ParkToken => state.reason_to_park.as_ref().map(|why| format!(": {why}")),
                 Want::Wake(..) | Want::Change(_) => None,
             };

@@ -1,11 +1,17 @@
-//! One execution under loom or shuttle: set-up, the scheduled actors, and the final check.
+//! One execution under a checker that schedules the actors: set-up, the scheduled actors, and the final check.
 
+mod atomics;
+mod chances;
 mod engine;
+mod graph_search;
+mod lock_operations;
 mod locks;
 mod operations;
+mod races;
 mod resource;
 mod spins;
 mod time;
+mod waits;
 
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
@@ -21,14 +27,17 @@ use latchwork_facade::sync::Label;
 use super::job_state::{JobState, object_in_words};
 use super::limits;
 use super::search::{Failure, Search};
-use super::trace::{self, Action, Recorded, Story};
+use super::trace::{self, Action, Recorded, Reordering, Story};
 use super::trail::{Choice, Trail};
 use crate::types::bug::Weakening;
 use crate::types::job::Checker;
 use crate::types::limit::{Limit, Omission};
 use crate::types::play::{Outcome, Part};
 use crate::types::rules::{DEADLOCK, NOT_DETERMINISTIC, TOO_MANY_ACTORS, TOO_MANY_STEPS};
-pub(super) use engine::Engine;
+pub(super) use atomics::{AtomicOutcome, AtomicRequest};
+pub(super) use engine::{Engine, IdleTurns};
+use graph_search::ObjectKind;
+pub(super) use graph_search::{Enabled, GraphSearch, Lesson, SyncOperation};
 use locks::Locks;
 pub(super) use resource::{DiskPart, Resource, Use};
 use spins::Spins;
@@ -68,10 +77,16 @@ pub(super) struct Execution {
     phase: Cell<Phase>,
     /// How many scheduling points have been passed.
     points: Cell<usize>,
-    /// The first actor to touch each object.
-    first_users: RefCell<Vec<usize>>,
+    objects: RefCell<Vec<KnownObject>>,
     check: Cell<Option<Part>>,
-    random: RefCell<fastrand::Rng>,
+    /// One series for all actors. A search of graphs has one for each, since the order in which they
+    /// draw is no event.
+    random: RefCell<Vec<fastrand::Rng>>,
+}
+
+struct KnownObject {
+    first_user: usize,
+    kind: ObjectKind,
 }
 
 /// An object's tag is its execution's serial, and then its number in this many bits.
@@ -107,9 +122,9 @@ impl Execution {
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
             points: Cell::new(0),
-            first_users: RefCell::default(),
+            objects: RefCell::default(),
             check: Cell::new(None),
-            random: RefCell::new(fastrand::Rng::with_seed(search.job.seed)),
+            random: RefCell::new(vec![fastrand::Rng::with_seed(search.job.seed)]),
         });
         Self::make_current(Some(Rc::clone(&execution)));
         model::install(Some(execution.clone()));
@@ -146,6 +161,7 @@ impl Execution {
         self.require(part());
         model::drop_thread_locals();
         rules::at_actor_end();
+        self.leave_loop();
         self.locks.borrow_mut().end(actor);
         self.refuse_deadlock();
         if self.locks.borrow().all_ended() {
@@ -189,13 +205,17 @@ impl Execution {
     /// Each of `0..options` in turn.
     pub(super) fn pick(&self, options: usize) -> usize {
         let me = self.actor.get();
-        let option = self.engine.choose(options);
+        let option = self.engine.choose(me, options);
         self.resume(me);
         self.note_choice(Choice::Picks(option));
         option
     }
 
     fn refuse_divergence(&self) {
+        // A search of graphs runs the same events in different orders, and compares them itself.
+        if self.engine.graph_search().is_some() {
+            return;
+        }
         let mut trail = self.trail.take();
         let steps = self.steps.borrow();
         trail.close(&steps);
@@ -218,7 +238,9 @@ impl Execution {
     }
 
     pub(super) fn fail(&self, rule: &str, mut message: String) -> ! {
-        message.push_str(limits::false_alarm_warning(&self.steps.borrow()));
+        if self.search.job.checker == Checker::Loom {
+            message.push_str(limits::false_alarm_warning(&self.steps.borrow()));
+        }
         // A panic may have come while the table was being changed.
         let has_ended =
             |actor| self.locks.try_borrow().map_or(true, |locks| locks.has_ended(actor));
@@ -232,7 +254,9 @@ impl Execution {
 
     /// Afterwards somebody can run, unless all have ended.
     pub(super) fn refuse_deadlock(&self) {
-        if !self.locks.borrow().is_stuck() {
+        // In a replay, the graph says whose wait times out.
+        let is_replaying = self.engine.graph_search().is_some_and(GraphSearch::is_replaying);
+        if is_replaying || !self.locks.borrow().is_stuck() {
             return;
         }
         self.reads(Resource::Everything);
@@ -246,7 +270,7 @@ impl Execution {
     /// Tells the engine of a use of shared state, unless it is outside the schedule.
     pub(super) fn uses(&self, resource: Resource, writes: bool) {
         if self.is_acting() {
-            self.engine.note_use(Use { resource, writes });
+            self.engine.note_use(Use::new(resource, writes));
         }
     }
 
@@ -258,13 +282,30 @@ impl Execution {
         self.uses(resource, true);
     }
 
+    pub(super) fn step(&self, action: Action, access: Access<'_>) {
+        self.record(action, Some(access), access.site);
+    }
+
     pub(super) fn record(&self, action: Action, access: Option<Access<'_>>, site: Site) {
+        self.record_reordered(action, access, site, None);
+    }
+
+    fn record_reordered(
+        &self,
+        action: Action,
+        access: Option<Access<'_>>,
+        site: Site,
+        reordering: Option<Reordering>,
+    ) {
         let actor = self.is_acting().then(|| self.actor.get());
         let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
-        let step = Recorded { actor, action, label, object, site };
-        if self.spins.borrow().has_any() && self.is_idle_repeat(&step) {
-            return;
+        let step = Recorded { actor, action, label, object, site, reordering };
+        if !self.spins.borrow().has_any() || !self.is_idle_repeat(&step) {
+            self.push_step(step);
         }
+    }
+
+    fn push_step(&self, step: Recorded) {
         self.steps.borrow_mut().push(step);
         let checker = self.search.job.checker;
         if self.steps.borrow().len() > limits::max_steps(checker) {
@@ -272,9 +313,18 @@ impl Execution {
         }
     }
 
-    /// Numbers objects in the order that actors first touch them.
+    /// The object's number, for an operation through which actors can interact.
     pub(super) fn identify(&self, object: &Object) -> ObjectId {
-        let mut first_users = self.first_users.borrow_mut();
+        let id = self.number(object);
+        let is_shared = self.objects.borrow()[id].first_user != self.actor.get();
+        if is_shared && !object.is_incidental() && self.search.job.checker != Checker::Crash {
+            self.search.saw_interference();
+        }
+        id
+    }
+
+    /// Numbers objects in the order that actors first touch them.
+    fn number(&self, object: &Object) -> ObjectId {
         if object.tag() >> ID_BITS != self.serial {
             // A static that is put back loses its tag.
             if (1..self.serial).contains(&(object.tag() >> ID_BITS)) {
@@ -282,16 +332,13 @@ impl Execution {
                     object_in_words(object.label().name(), object.origin())
                 });
             }
-            object.set_tag(self.serial << ID_BITS | first_users.len() as u64);
-            first_users.push(self.actor.get());
+            let mut objects = self.objects.borrow_mut();
+            object.set_tag(self.serial << ID_BITS | objects.len() as u64);
+            objects
+                .push(KnownObject { first_user: self.actor.get(), kind: ObjectKind::of(object) });
             self.job_state.saw_object(object.label().name(), object.origin());
         }
-        let id = (object.tag() % (1 << ID_BITS)) as usize;
-        let is_shared = first_users[id] != self.actor.get() && !object.is_incidental();
-        if is_shared && self.search.job.checker != Checker::Crash {
-            self.search.saw_interference();
-        }
-        id
+        (object.tag() % (1 << ID_BITS)) as usize
     }
 
     pub(super) fn is_past_set_up(&self) -> bool {
@@ -307,7 +354,7 @@ impl Execution {
     pub(super) fn has_checked(&self, state: impl Hash) -> bool {
         assert!(self.phase.get() == Phase::Check, "`once_for` is for the final check");
         let world = self.search.job.program.as_ref().map(|program| &program.world);
-        let state = (state, world, self.random.borrow().get_seed());
+        let state = (state, world, self.random.borrow()[0].get_seed());
         self.engine.settle(&mut || !self.job_state.is_new(&state))
     }
 
@@ -340,7 +387,14 @@ impl Backend for Execution {
 
     fn random(&self) -> u64 {
         self.writes(Resource::Random);
-        self.random.borrow_mut().u64(..)
+        let search = self.engine.graph_search().filter(|_| self.is_acting());
+        let series = search.map_or(0, |search| 1 + search.stable_number(self.actor.get()));
+        let mut all = self.random.borrow_mut();
+        while all.len() <= series {
+            let seed = self.search.job.seed ^ (all.len() as u64) << 32;
+            all.push(fastrand::Rng::with_seed(seed));
+        }
+        all[series].u64(..)
     }
 
     fn house_rule_broken(&self, rule: &'static str, message: String) {
@@ -348,6 +402,12 @@ impl Backend for Execution {
             let acting = self.is_acting();
             let who = if acting { self.names.borrow()[self.actor.get()] } else { "the scenario" };
             self.fail(rule, format!("{who} {message}"));
+        }
+    }
+
+    fn unchecked_access(&self, what: &'static str, site: Site) {
+        if self.is_acting() {
+            self.job_state.note_unchecked(what, site);
         }
     }
 

@@ -45,4 +45,12 @@ pub(crate) enum DiskPart {
 pub(crate) struct Use {
     pub resource: Resource,
     pub writes: bool,
+    /// It is a load, for which the checker also tries every older value that it could return.
+    pub may_be_stale: bool,
+}
+
+impl Use {
+    pub(crate) fn new(resource: Resource, writes: bool) -> Self {
+        Self { resource, writes, may_be_stale: false }
+    }
 }

@@ -10,12 +10,17 @@
 //!
 //! If the steps show all that a lap does to shared state, the same states follow when the actor
 //! arrives later. They do not show the data under a lock or in a cell, so a lap that may change
-//! such data is explored for longer, and to cut it short is to exceed a limit.
+//! such data is explored for longer. To cut it short is to exceed a limit, if it borrows the data
+//! mutably, or if the loop then ends by itself.
+//!
+//! A search of graphs differs in step 2: an idle actor reads what it read in its last lap, and the
+//! search tries the other values in that lap. If the loop ends by itself within a few turns, it was
+//! not waiting, and the search starts again and explores every turn.
 
 use latchwork_facade::model::{Access, Hold, Site, WaitLimit};
 
 use super::locks::Want;
-use super::{Execution, ObjectId};
+use super::{Execution, IdleTurns, Lesson, ObjectId};
 use crate::explore::grown_to;
 use crate::explore::limits::line_of;
 use crate::explore::trace::{Action, Recorded};
@@ -24,8 +29,6 @@ use crate::types::rules::{DEADLOCK, TOO_MANY_STEPS};
 
 /// As [`Limit::LongLoop`] says.
 const REPEATS_THAT_MAY_WORK: u32 = 10;
-/// More than std, parking_lot and crossbeam spin before they sleep.
-const REPEATS_BEFORE_WAITING: u32 = 128;
 const MAX_REPEATS: u32 = 2048;
 /// Hints with no step between them, as in a back-off.
 const MAX_BARE_HINTS: u32 = 1 << 20;
@@ -37,8 +40,19 @@ struct StepKey {
     object: Option<ObjectId>,
     kind: std::mem::Discriminant<Action>,
     values: [u64; 2],
-    is_read_only: bool,
-    may_hide_a_change: bool,
+    effect: StepEffect,
+}
+
+/// How much a step may change, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum StepEffect {
+    ReadOnly,
+    /// The step shows all that it changes.
+    Visible,
+    /// It takes a lock exclusively. Even `&T` can change the data, if that holds a `Cell`.
+    Locks,
+    /// It writes data that no step shows.
+    Hidden,
 }
 
 impl StepKey {
@@ -49,6 +63,8 @@ impl StepKey {
             Action::Modify { old, new, .. } => {
                 ([old, new.unwrap_or(old)], new.is_none_or(|it| it == old))
             }
+            Action::Counts(_, change) => ([i64::from(change).cast_unsigned(), 0], false),
+            Action::Spawns(name) => ([name.as_ptr().addr() as u64, 0], false),
             Action::Note(ref text) => ([crc32c::crc32c(text.as_bytes()).into(), 0], false),
             Action::FailsToLock(..) | Action::Fence(..) | Action::Reaches(..) => ([0; 2], true),
             // A turn that finds only the time changed has done nothing new.
@@ -56,40 +72,75 @@ impl StepKey {
             _ => ([0; 2], false),
         };
         let kind = std::mem::discriminant(&step.action);
-        // Even `&T` can change a mutex's data, if that holds a `Cell`.
-        let may_hide_a_change = match step.action {
-            Action::Locks(hold) => hold != Hold::Shared,
-            Action::Touches { writes } => writes,
-            Action::SkipsLock => true,
-            _ => step.is_on_disk() && step.writes() == Some(true),
+        let effect = match step.action {
+            Action::Locks(hold) if hold != Hold::Shared => StepEffect::Locks,
+            Action::Touches { writes: true } | Action::SkipsLock => StepEffect::Hidden,
+            _ if step.is_on_disk() && step.writes() == Some(true) => StepEffect::Hidden,
+            _ if is_read_only => StepEffect::ReadOnly,
+            _ => StepEffect::Visible,
         };
-        Self { site: step.site, object: step.object, kind, values, is_read_only, may_hide_a_change }
+        Self { site: step.site, object: step.object, kind, values, effect }
     }
 }
 
-#[derive(Default)]
 struct Spinner {
     last_lap: Vec<StepKey>,
     lap: Vec<StepKey>,
+    /// The most that the last lap may have changed.
+    last_effect: StepEffect,
+    /// Whether this lap has borrowed a lock's data mutably, which is no step.
+    has_mutated: bool,
+    /// How many references this lap has added, less those that it has dropped.
+    references: i64,
     /// Whether this lap has done nothing new so far.
     is_retracing: bool,
     repeats: u32,
+    /// How many repeats are explored, before the actor is idle.
+    explored: u32,
+    /// How many steps had been recorded when it took its first idle step in this loop.
+    idle_since: Option<usize>,
+    /// The hint that ended the last lap.
+    hint: Site,
     hints: u64,
     bare_hints: u32,
 }
 
 impl Spinner {
-    fn may_be_working(&self) -> bool {
-        self.last_lap.iter().any(|key| key.may_hide_a_change)
+    fn new(lap: Vec<StepKey>, hint: Site) -> Self {
+        Self {
+            last_lap: Vec::new(),
+            lap,
+            last_effect: StepEffect::ReadOnly,
+            has_mutated: false,
+            references: 0,
+            is_retracing: false,
+            repeats: 0,
+            explored: 1,
+            idle_since: None,
+            hint,
+            hints: 0,
+            bare_hints: 0,
+        }
     }
 
     fn is_idle(&self) -> bool {
-        let explored = match self.last_lap.iter().all(|key| key.is_read_only) {
-            true => 1,
-            false if self.may_be_working() => REPEATS_THAT_MAY_WORK,
-            false => 2,
-        };
-        self.is_retracing && self.repeats >= explored
+        self.is_retracing && self.repeats >= self.explored
+    }
+
+    /// Ends a lap that has steps.
+    fn end_lap(&mut self, hint: Site) {
+        let is_repeat = self.is_retracing && std::mem::take(&mut self.references) == 0;
+        self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
+        self.references = 0;
+        self.idle_since.take_if(|_| !is_repeat);
+        let mutation = std::mem::take(&mut self.has_mutated).then_some(StepEffect::Hidden);
+        let effects = self.lap.iter().map(|key| key.effect).chain(mutation);
+        self.last_effect = effects.max().unwrap_or(StepEffect::ReadOnly);
+        std::mem::swap(&mut self.last_lap, &mut self.lap);
+        self.lap.clear();
+        self.is_retracing = true;
+        self.bare_hints = 0;
+        self.hint = hint;
     }
 
     fn expects(&self, site: Site, object: ObjectId) -> bool {
@@ -117,13 +168,35 @@ impl Spins {
         self.of(actor).map_or(0, |spinner| spinner.repeats)
     }
 
+    pub(super) fn is_idle(&self, actor: usize) -> bool {
+        self.of(actor).is_some_and(Spinner::is_idle)
+    }
+
+    /// The actor has borrowed a lock's data mutably.
+    pub(super) fn note_mutation(&mut self, actor: usize) {
+        if let Some(spinner) = self.of_mut(actor) {
+            spinner.has_mutated = true;
+        }
+    }
+
     fn of(&self, actor: usize) -> Option<&Spinner> {
         self.0.get(actor)?.as_ref()
+    }
+
+    fn of_mut(&mut self, actor: usize) -> Option<&mut Spinner> {
+        self.0.get_mut(actor)?.as_mut()
     }
 }
 
 impl Execution {
-    pub(super) fn is_idling_at(&self, access: Access<'_>) -> bool {
+    /// As `is_idling_at`, for an operation that has no object.
+    pub(super) fn is_idling_at_site(&self, site: Site) -> bool {
+        let spins = self.spins.borrow();
+        let spinner = spins.of(self.actor.get()).filter(|spinner| spinner.is_idle());
+        spinner.is_some_and(|spinner| spinner.last_lap.iter().any(|key| key.site == site))
+    }
+
+    pub(crate) fn is_idling_at(&self, access: Access<'_>) -> bool {
         let spins = self.spins.borrow();
         let spinner = spins.of(self.actor.get()).filter(|spinner| spinner.is_idle());
         spinner.is_some_and(|spinner| spinner.expects(access.site, self.identify(access.object)))
@@ -145,16 +218,21 @@ impl Execution {
     pub(super) fn is_idle_repeat(&self, step: &Recorded) -> bool {
         let (Some(actor), key) = (step.actor, StepKey::of(step)) else { return false };
         let mut spins = self.spins.borrow_mut();
-        if let Some(Some(spinner)) = spins.0.get_mut(actor) {
+        if let Some(spinner) = spins.of_mut(actor) {
             spinner.is_retracing &= spinner.last_lap.contains(&key);
             spinner.lap.push(key);
+            if let Action::Counts(_, change) = step.action {
+                spinner.references += i64::from(change);
+            }
             // A loop that goes on without its hint must still run out of steps.
             spinner.is_retracing &= spinner.lap.len() <= 2 * spinner.last_lap.len();
             if spinner.is_idle() {
+                spinner.idle_since.get_or_insert(self.steps.borrow().len());
                 return true;
             }
+            self.end_idling(spinner);
         }
-        if !key.is_read_only && key.object.is_some() {
+        if key.effect != StepEffect::ReadOnly && key.object.is_some() {
             let reads_it = |it: &Spinner| it.last_lap.iter().any(|own| own.object == key.object);
             self.locks.borrow_mut().meet(|waiter, want| {
                 matches!(want, Want::Change(_)) && spins.of(waiter).is_some_and(reads_it)
@@ -164,13 +242,63 @@ impl Execution {
         false
     }
 
+    /// The running actor is ending, and so leaves any loop that it is in.
+    pub(super) fn leave_loop(&self) {
+        if let Some(spinner) = self.spins.borrow_mut().of_mut(self.actor.get()) {
+            self.end_idling(spinner);
+        }
+    }
+
+    /// If the spinner was idle and no other actor has ended its loop, it was not waiting after all.
+    fn end_idling(&self, spinner: &mut Spinner) {
+        let Some(idle_since) = spinner.idle_since.take() else { return };
+        // The first idle lap may find what another actor did before it.
+        let has_ended_alone =
+            spinner.repeats > spinner.explored && idle_since == self.steps.borrow().len();
+        if spinner.repeats < REPEATS_THAT_MAY_WORK {
+            if has_ended_alone || spinner.last_effect == StepEffect::ReadOnly {
+                self.learn(Lesson::ShortLoop(spinner.hint));
+            }
+        } else if has_ended_alone && spinner.last_effect == StepEffect::Locks {
+            self.job_state.omit(Omission::Past(Limit::LongLoop), || line_of(spinner.hint));
+        }
+    }
+
+    /// How many repeats of a lap with this effect are explored.
+    fn repeats_to_explore(&self, effect: StepEffect, hint: Site) -> u32 {
+        match effect {
+            _ if self.has_learned(Lesson::ShortLoop(hint)) => REPEATS_THAT_MAY_WORK,
+            StepEffect::ReadOnly => 1,
+            StepEffect::Visible => 2,
+            StepEffect::Locks if self.engine.graph_search().is_some() => 2,
+            StepEffect::Locks | StepEffect::Hidden => REPEATS_THAT_MAY_WORK,
+        }
+    }
+
+    /// Has the verdict say what idling leaves out. It is called for a spinner that is idle.
+    fn note_idling(&self, spinner: &Spinner) {
+        // A search of graphs explores a short loop after all, so it has left nothing out yet.
+        let first = match self.engine.graph_search() {
+            Some(_) => REPEATS_THAT_MAY_WORK,
+            None => spinner.explored,
+        };
+        if spinner.repeats == first || spinner.last_effect == StepEffect::Hidden {
+            let omission = match (spinner.last_effect, self.engine.idle_turns()) {
+                (StepEffect::Hidden, _) => Omission::Past(Limit::LongLoop),
+                (_, IdleTurns::Few) => Omission::IdleTurns,
+                (_, IdleTurns::Many) => Omission::IdleTurnsRunAlone,
+            };
+            self.job_state.omit(omission, || line_of(spinner.hint));
+        }
+    }
+
     pub(super) fn take_hint(&self, site: Site) {
         let me = self.actor.get();
         let mut spins = self.spins.borrow_mut();
         let spinner = grown_to(&mut spins.0, me).get_or_insert_with(|| {
             let steps = self.steps.borrow();
             let lap = steps.iter().filter(|step| step.actor == Some(me)).map(StepKey::of).collect();
-            Spinner { lap, ..Spinner::default() }
+            Spinner::new(lap, site)
         });
         spinner.hints += 1;
         let place = || format!("{} {}", self.names.borrow()[me], Want::Change(site).in_words());
@@ -182,16 +310,15 @@ impl Execution {
             }
             return;
         }
-        spinner.repeats = if spinner.is_retracing { spinner.repeats + 1 } else { 0 };
-        spinner.last_lap = std::mem::take(&mut spinner.lap);
-        spinner.is_retracing = true;
-        spinner.bare_hints = 0;
+        spinner.end_lap(site);
+        if spinner.repeats <= REPEATS_THAT_MAY_WORK {
+            spinner.explored = self.repeats_to_explore(spinner.last_effect, site);
+            self.note_possible_wait();
+        }
         if spinner.is_idle() {
-            let omission = match spinner.may_be_working() {
-                true => Omission::Past(Limit::LongLoop),
-                false => Omission::IdleTurns,
-            };
-            self.job_state.omit(omission, || line_of(site));
+            self.note_idling(spinner);
+        } else if let Some(search) = self.engine.graph_search() {
+            search.give_way(me);
         }
         let repeats = spinner.repeats;
         let object = spinner.last_lap.iter().find_map(|it| it.object);
@@ -201,13 +328,15 @@ impl Execution {
             let why = format!("{MAX_REPEATS} times alike, and nobody else can end the loop");
             self.fail(DEADLOCK, format!("{}, {why}", place()));
         }
-        if repeats == REPEATS_BEFORE_WAITING {
+        let idle_turns = self.engine.idle_turns() as u32;
+        if repeats == idle_turns {
             // Not by `record`, which would count it as part of a lap.
             let action = Action::Note("waits, spinning".into());
-            let step = Recorded { actor: Some(me), action, label: None, object, site };
-            self.steps.borrow_mut().push(step);
+            let actor = Some(me);
+            self.push_step(Recorded { actor, action, label: None, object, site, reordering: None });
         }
-        if repeats >= REPEATS_BEFORE_WAITING {
+        if repeats >= idle_turns {
+            self.engine.graph_search().inspect(|search| search.note_endless_loop(me));
             // The engine needs some object to resume at.
             let parker = self.parker(me);
             let access = Access { object: &parker, label: parker.label(), site };

@@ -17,12 +17,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::panic::Location;
 use std::time::Duration;
 
 use latchwork_facade::model::{Access, Backend, Clock, Nanos, Object, Site, nanos};
 use latchwork_facade::sync::Label;
 
-use super::{Execution, Resource};
+use super::{Enabled, Execution, Lesson, Resource};
 use crate::explore::limits::{MAX_TIMEOUTS, line_of};
 use crate::explore::trace::Action;
 use crate::types::job::Checker;
@@ -39,8 +40,9 @@ const READINGS_BEFORE_HINTS: u32 = 6;
 const READINGS_THAT_MAY_LEAP: u32 = MAX_TIMEOUTS as u32 + 2;
 /// As [`Limit::ManyReadings`] says.
 const MAX_BUSY_READINGS: u32 = 64;
-/// An idle loop gets its far leap after this many turns, well before it would count as a deadlock.
-const MAX_IDLE_TURNS: u32 = 1024;
+/// An idle loop gets its far leap after this many turns, before `dpor` takes it to wait for another
+/// actor, and well before it would count as a deadlock.
+const MAX_IDLE_TURNS: u32 = 1000;
 
 /// A place in the source, as one actor runs it.
 type Line = (usize, Site);
@@ -105,7 +107,23 @@ impl Execution {
     /// Whether anybody has read the clock yet, as rule 7 asks.
     pub(super) fn has_read_clock(&self) -> bool {
         self.reads(Resource::Clock);
-        self.time.has_been_read.get()
+        match self.engine.graph_search() {
+            Some(search) => search.has_learned(Lesson::ClockIsRead),
+            None => self.time.has_been_read.get(),
+        }
+    }
+
+    /// For a search of graphs, makes a use of the clock that is no step an event.
+    #[track_caller]
+    fn order_use_of_clock(&self) {
+        if self.is_acting() && self.has_learned(Lesson::ClockIsRead) {
+            let mut operation =
+                self.sync_operation(self.time.access_at(Location::caller()), Enabled::Always);
+            operation.is_idle = self.spins.borrow().is_idle(self.actor.get());
+            self.engine
+                .graph_search()
+                .inspect(|search| search.synchronize(self.actor.get(), operation));
+        }
     }
 
     /// Rule 5. A loop with a hint of its own, or with a second reading, still gets one hint a turn.
@@ -164,7 +182,9 @@ impl Execution {
         }
         match self.chances_leap(line) {
             Some(true) => time.advance_to(time.far_future()),
-            Some(false) if self.search.job.checker == Checker::ShuttlePct => {
+            Some(false)
+                if matches!(self.search.job.checker, Checker::ShuttlePct | Checker::DporRandom) =>
+            {
                 let power = self.pick(2 * STRIDE_LENGTHS);
                 if (1..=STRIDE_LENGTHS).contains(&power) {
                     time.advance_to(time.now.get() + (1 << power));
@@ -190,6 +210,7 @@ impl Clock for Execution {
             counts.readings += 1;
             counts.readings
         });
+        self.learn(Lesson::ClockIsRead);
         if !self.is_acting() {
             // The set-up and the final check make no choices, but their loops must end too.
             time.has_been_read.set(true);
@@ -201,7 +222,7 @@ impl Clock for Execution {
 
         self.hint_if_looping(line);
         let access = time.access_at(site);
-        self.point(access, false);
+        self.ordered_point(access, false);
         self.writes(Resource::Clock);
         let is_first = !time.has_been_read.replace(true);
         let is_idle = self.is_idling_at(access);
@@ -216,11 +237,13 @@ impl Clock for Execution {
     }
 
     fn peek(&self) -> Nanos {
+        self.order_use_of_clock();
         self.reads(Resource::Clock);
         self.time.now.get()
     }
 
     fn pass(&self, end: Nanos) {
+        self.order_use_of_clock();
         self.writes(Resource::Clock);
         if self.is_acting() && self.has_read_clock() {
             self.catch_up_with_clock();
@@ -229,6 +252,7 @@ impl Clock for Execution {
     }
 
     fn note_deadline(&self, deadline: Nanos, site: Site) {
+        self.order_use_of_clock();
         self.writes(Resource::Clock);
         if deadline >= self.time.now.get() {
             self.time.deadlines.borrow_mut().entry(deadline).or_insert((self.actor.get(), site));
@@ -236,6 +260,7 @@ impl Clock for Execution {
     }
 
     fn note_measurement(&self, end: Nanos) {
+        self.order_use_of_clock();
         self.reads(Resource::Clock);
         if let Some(&site) = self.time.held_back.borrow().get(&end) {
             self.job_state.omit(Omission::Past(Limit::ManyTimeouts), || line_of(site));

@@ -28,13 +28,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 
 use corosensei::stack::DefaultStack;
-use latchwork_facade::model::{Body, Hold};
+use latchwork_facade::model::{Access, AtomicOp, Body, Chance, Hold, Site};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU32;
 
-use super::execution::{Engine, Execution, ObjectId};
+use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId};
+use super::limits::line_of;
+use super::trail::Choice;
 use super::{Explorer, STACK_BYTES, Search, grown_to};
 use crate::types::job::Position;
+use crate::types::limit::{Limit, Omission};
 use crate::types::scenario::Extent;
 
 /// Loom has five threads, and the root is one.
@@ -271,47 +274,49 @@ impl LoomEngine {
     }
 }
 
-impl Engine for LoomEngine {
-    fn point(&self, _actor: usize, object: ObjectId, focused: bool) {
-        if !focused {
-            self.quietly(object, Role::Shadow, |shadow| read_newest(shadow, Relaxed));
-        } else if let Some(shadow) = self.atomics.get(Self::key(object, Role::Shadow)) {
-            read_newest(shadow, Relaxed);
+/// Operations on atomics.
+impl LoomEngine {
+    /// `None` for the newest value.
+    fn explore_load(
+        &self,
+        execution: &Execution,
+        access: Access<'_>,
+        order: Ordering,
+    ) -> Option<u64> {
+        let me = execution.actor.get();
+        let object = execution.identify(access.object);
+        // An idle loop is out of focus, so it sees the newest write, or it might never end.
+        let stale = self.load(me, object, order, execution.approach(access));
+        execution.resume(me);
+        stale.inspect(|&value| execution.note_choice(Choice::ReadsStale(value)));
+        if self.has_forgotten(object) {
+            execution.job_state.omit(Omission::Past(Limit::LongHistory), || line_of(access.site));
         }
+        execution.refuse_freed(access);
+        stale
     }
 
-    fn block(&self, actor: usize, object: ObjectId, focused: bool) {
-        self.parked.borrow_mut()[actor] = Some(loom::thread::current());
-        loom::thread::park();
-        self.point(actor, object, focused);
-    }
-
-    fn wake(&self, actor: usize) {
-        if let Some(thread) = self.parked.borrow_mut()[actor].take() {
-            thread.unpark();
+    /// A compare-and-swap that fails is only a load. This is the older value that it fails on, if any.
+    fn stale_mismatch(
+        &self,
+        execution: &Execution,
+        access: Access<'_>,
+        expected: u64,
+        order: Ordering,
+    ) -> Option<u64> {
+        let me = execution.actor.get();
+        let object = execution.identify(access.object);
+        if !execution.is_focused(access) || !self.may_be_stale(me, object, order, expected) {
+            return None;
         }
+        // Apart from the plain attempt, which must not acquire what this load does.
+        let is_stale = execution.takes_chance(Chance::Stale, access.site);
+        let stale = is_stale.then(|| self.explore_load(execution, access, order));
+        execution.catch_up(object);
+        stale.flatten().filter(|&value| value != expected)
     }
 
-    fn position(&self) -> Position {
-        Position::Execution(self.number)
-    }
-
-    fn max_actors(&self) -> usize {
-        MAX_ACTORS
-    }
-
-    fn spawn(&self, parent: usize, child: usize, body: Body) {
-        for history in self.histories.borrow_mut().iter_mut() {
-            history.fenced_floors[child] = history.fenced_floors[parent];
-            history.seen[child] = history.seen[parent];
-        }
-        spawn(body);
-    }
-
-    fn choose(&self, options: usize) -> usize {
-        (1..options).take_while(|_| self.toss()).count()
-    }
-
+    /// Whether a load might return an older value than the newest, and one other than `expected`.
     fn may_be_stale(&self, actor: usize, object: ObjectId, order: Ordering, expected: u64) -> bool {
         self.history(object, |history| {
             let older = &history.overwritten[history.oldest_visible(actor, order) as usize..];
@@ -319,10 +324,12 @@ impl Engine for LoomEngine {
         })
     }
 
+    /// Whether some load could have been staler than loom can make one.
     fn has_forgotten(&self, object: ObjectId) -> bool {
         self.history(object, |history| history.has_forgotten) && !RAN_SHORT.get()
     }
 
+    /// A scheduling point and a load. Returns an older value, or `None` for the newest.
     fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
         if !focused {
             self.point(actor, object, false);
@@ -365,8 +372,76 @@ impl Engine for LoomEngine {
         let write = self.number_write(actor, object, old, order);
         self.quietly(object, Role::Writes, |atomic| _ = atomic.swap(write, order));
     }
+}
 
-    fn fence(&self, actor: usize, order: Ordering) {
+impl Engine for LoomEngine {
+    fn point(&self, _actor: usize, object: ObjectId, focused: bool) {
+        if !focused {
+            self.quietly(object, Role::Shadow, |shadow| read_newest(shadow, Relaxed));
+        } else if let Some(shadow) = self.atomics.get(Self::key(object, Role::Shadow)) {
+            read_newest(shadow, Relaxed);
+        }
+    }
+
+    fn block(&self, actor: usize, object: ObjectId, focused: bool) {
+        self.parked.borrow_mut()[actor] = Some(loom::thread::current());
+        loom::thread::park();
+        self.point(actor, object, focused);
+    }
+
+    fn wake(&self, actor: usize) {
+        if let Some(thread) = self.parked.borrow_mut()[actor].take() {
+            thread.unpark();
+        }
+    }
+
+    fn position(&self) -> Position {
+        Position::Execution(self.number)
+    }
+
+    fn max_actors(&self) -> usize {
+        MAX_ACTORS
+    }
+
+    fn spawn(&self, parent: usize, child: usize, body: Body) {
+        for history in self.histories.borrow_mut().iter_mut() {
+            history.fenced_floors[child] = history.fenced_floors[parent];
+            history.seen[child] = history.seen[parent];
+        }
+        spawn(body);
+    }
+
+    fn choose(&self, _actor: usize, options: usize) -> usize {
+        (1..options).take_while(|_| self.toss()).count()
+    }
+
+    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+        let AtomicRequest { access, word, op } = request;
+        let reading = |stale: Option<u64>| {
+            let newest = word.get();
+            AtomicOutcome { read: stale.unwrap_or(newest), written: None, newest, reordering: None }
+        };
+        if let AtomicOp::Load(order) = op {
+            return reading(self.explore_load(execution, access, order));
+        }
+        let fails_spuriously =
+            request.is_weak() && execution.takes_chance(Chance::Spurious, access.site);
+        let (actor, object) = execution.atomic_point(request);
+        if let AtomicOp::Modify { expected: Some(expected), failure, .. } = op
+            && let stale @ Some(_) = self.stale_mismatch(execution, access, expected, failure)
+        {
+            return reading(stale);
+        }
+        let outcome = request.perform_on_newest(fails_spuriously);
+        let order = request.order(outcome.written.is_some());
+        match op {
+            AtomicOp::Store(..) => self.store(actor, object, outcome.newest, order),
+            _ => self.modify(actor, object, outcome.newest, outcome.written, order),
+        }
+        outcome
+    }
+
+    fn fence(&self, actor: usize, order: Ordering, _: Site, _: bool) {
         loom::sync::atomic::fence(order);
         if order == SeqCst {
             for history in self.histories.borrow_mut().iter_mut() {

@@ -1,15 +1,9 @@
 //! Shuttle, under a scheduler of our own that offers only actors who can go on.
 //!
-//! Shuttle's own search never ends on code that waits. Ours is in `depth_first`, and is bounded by
-//! preemptions. Unless the job says where to preempt, `focus` finds out. The samplers are shuttle's
-//! PCT, and our `random_walk`.
+//! Shuttle's own search never ends on code that waits, so the schedules come from `schedule`. The one
+//! exception is shuttle's PCT sampler.
 
 mod clocks;
-mod decisions;
-mod depth_first;
-mod focus;
-mod frontier;
-mod random_walk;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,20 +11,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use latchwork_facade::model::{Body, Hold};
+use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 
-use super::execution::{Engine, Execution, ObjectId, Use};
+use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId, Resource, Use};
+use super::schedule::{Decisions, DepthFirst, Frontier, NotDeterministic, RandomWalk};
+use super::schedule::{Transitions, UNBOUNDED};
 use super::{Explorer, Failure, Search, limits};
 use crate::types::job::{Checker, Focus, Position};
 use crate::types::rules::NOT_DETERMINISTIC;
 use crate::types::scenario::Extent;
 use clocks::Clocks;
-use decisions::{Decisions, NotDeterministic};
-use depth_first::{DepthFirst, UNBOUNDED};
-use focus::Transitions;
-use frontier::Frontier;
-use random_walk::RandomWalk;
 
 /// Finds bugs that need up to this many orderings between actors.
 const PCT_DEPTH: usize = 4;
@@ -192,7 +183,7 @@ impl Engine for ShuttleEngine {
         self.decisions.borrow().position()
     }
 
-    fn choose(&self, options: usize) -> usize {
+    fn choose(&self, _actor: usize, options: usize) -> usize {
         let Some(sampler) = &self.sampler else { return self.pick(options, true) };
         let option = sampler.borrow_mut().usize(..options);
         self.decisions.borrow_mut().record(option, options);
@@ -231,25 +222,31 @@ impl Engine for ShuttleEngine {
         clocks::MAX_ACTORS
     }
 
-    fn load(&self, actor: usize, object: ObjectId, order: Ordering, focused: bool) -> Option<u64> {
-        self.point(actor, object, focused);
-        self.clocks.borrow_mut().load(actor, object, order);
-        None
-    }
-
-    fn store(&self, actor: usize, object: ObjectId, _old: u64, order: Ordering) {
-        self.clocks.borrow_mut().store(actor, object, order);
-    }
-
-    fn modify(&self, actor: usize, object: ObjectId, _old: u64, new: Option<u64>, order: Ordering) {
+    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+        let fails_spuriously =
+            request.is_weak() && execution.takes_chance(Chance::Spurious, request.access.site);
+        let (actor, object) = execution.atomic_point(request);
+        let outcome = request.perform_on_newest(fails_spuriously);
+        let writes = outcome.written.is_some();
+        execution.uses(Resource::Object(object), writes);
+        let order = request.order(writes);
         let mut clocks = self.clocks.borrow_mut();
-        clocks.load(actor, object, order);
-        if new.is_some() {
-            clocks.modify(actor, object, order);
+        if let AtomicOp::Store(..) = request.op {
+            clocks.store(actor, object, order);
+        } else {
+            clocks.load(actor, object, order);
+            if writes {
+                clocks.modify(actor, object, order);
+            }
         }
+        outcome
     }
 
-    fn fence(&self, actor: usize, order: Ordering) {
+    fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
+        self.races(actor, object, false)
+    }
+
+    fn fence(&self, actor: usize, order: Ordering, _: Site, _: bool) {
         self.clocks.borrow_mut().fence(actor, order);
     }
 

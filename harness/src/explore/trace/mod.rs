@@ -6,6 +6,7 @@ mod relevance;
 mod story;
 mod words;
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
 use latchwork_facade::model::{Hold, Nanos, Site};
@@ -20,9 +21,20 @@ use crate::types::scenario::Scenario;
 pub(super) use story::Story;
 
 pub(crate) enum Action {
-    Load { value: u64, newest: u64, order: Ordering },
-    Store { value: u64, order: Ordering },
-    Modify { old: u64, new: Option<u64>, order: Ordering },
+    Load {
+        value: u64,
+        newest: u64,
+        order: Ordering,
+    },
+    Store {
+        value: u64,
+        order: Ordering,
+    },
+    Modify {
+        old: u64,
+        new: Option<u64>,
+        order: Ordering,
+    },
     Fence(Ordering),
     Requests(Hold),
     Waits(Hold),
@@ -30,13 +42,18 @@ pub(crate) enum Action {
     SkipsLock,
     FailsToLock(Hold),
     Unlocks,
-    Touches { writes: bool },
+    Touches {
+        writes: bool,
+    },
     ReadsClock(Nanos),
     Sleeps,
     Parks,
     Unparks(&'static str),
     Reaches(&'static str),
-    Note(String),
+    Spawns(&'static str),
+    /// Adds so many references to its object.
+    Counts(&'static str, i8),
+    Note(Cow<'static, str>),
     Disk(DiskEvent),
 }
 
@@ -48,6 +65,17 @@ pub(crate) struct Recorded {
     /// Steps on one object have the same number, whatever its label at the time.
     pub object: Option<ObjectId>,
     pub site: Site,
+    /// Set by `dpor` if the step did not take effect in the order that it ran.
+    pub reordering: Option<Reordering>,
+}
+
+/// How an operation on an atomic departs from the order of the steps. The numbers are their indices.
+#[derive(Clone, Copy)]
+pub(crate) enum Reordering {
+    /// It read what `saw` wrote, or else the atomic's first value, although `missed` had overwritten that.
+    StaleRead { saw: Option<u32>, missed: u32 },
+    /// It comes before this earlier write in the atomic's modification order.
+    EarlyWrite { before: u32 },
 }
 
 /// The steps of an execution that broke `rule`, with those that matter least folded.

@@ -201,7 +201,8 @@ impl Annotator<'_> {
                     let weight = if marks.contains(mark) { DECLARED_MARK } else { MARK };
                     faded(weight, 3 * seen((step.actor, mark, None)))
                 }
-                Action::Note(_) if step.object.is_none() => OUTCOME,
+                Action::Note(_) | Action::Spawns(_) if step.object.is_none() => OUTCOME,
+                Action::Counts(text, _) => faded(WAIT, seen((step.actor, text, step.object))),
                 Action::Note(text) if step.is_on_disk() => match step.writes() {
                     Some(true) if has_disk_event => DISK_CHANGE + FADE - routine(text),
                     _ => WORTH_SHOWING - FADE,

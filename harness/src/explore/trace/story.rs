@@ -62,7 +62,7 @@ impl Recorded {
             Action::Note(ref text) => {
                 Some(!READING_VERBS.iter().any(|verb| text.starts_with(verb)))
             }
-            Action::Store { .. } | Action::SkipsLock => Some(true),
+            Action::Store { .. } | Action::SkipsLock | Action::Counts(..) => Some(true),
             _ => None,
         }
     }

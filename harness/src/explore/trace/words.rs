@@ -81,7 +81,9 @@ impl Recorded {
             Action::Parks => "parks".into(),
             Action::Unparks(actor) => format!("unparks {actor}"),
             Action::Reaches(mark) => format!("reaches \"{mark}\""),
-            Action::Note(ref text) => text.clone(),
+            Action::Spawns(actor) => format!("spawns {actor}"),
+            Action::Counts(action, _) => action.into(),
+            Action::Note(ref text) => text.to_string(),
             Action::Disk(ref event) => event.in_words(),
         }
     }
@@ -118,7 +120,7 @@ impl Recorded {
             Action::Locks(Hold::Spinning) => format!("spin-locks {object}"),
             Action::Locks(hold) => held(if self.is_on_latch() { "latches" } else { "locks" }, hold),
             Action::FailsToLock(hold) => held("tries and fails to get", hold),
-            Action::SkipsLock | Action::Unlocks | Action::Touches { .. } => {
+            Action::SkipsLock | Action::Unlocks | Action::Touches { .. } | Action::Counts(..) => {
                 format!("{} {object}", self.action_in_words())
             }
             // A note on an object ends where the object's name belongs, as in "waits to receive from".

@@ -25,6 +25,9 @@
 //! transition earlier never takes a step out of another actor's gap, so the argument holds for the
 //! preemptions inside `w` too.
 //!
+//! A load that the checker may make stale is left out of the gap. If `t` writes what it reads, the
+//! load can read the same value after `t` as before it.
+//!
 //! The decisions are numbered as in a search with no focus, so a replay needs nothing that was
 //! learned. `tests.rs` compares the two searches on random programs.
 
@@ -41,7 +44,7 @@ use use_set::UseSet;
 
 /// A point at which the running actor went on, though another could have run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Preemption {
+pub(crate) enum Preemption {
     /// The search may take it, by opening the decision with this number.
     WithinBound(usize),
     PastBound,
@@ -63,7 +66,7 @@ struct Transition {
 
 /// The transitions of one execution.
 #[derive(Default)]
-pub(super) struct Transitions {
+pub(crate) struct Transitions {
     all: Vec<Transition>,
     uses: Vec<Use>,
     /// Whether each is taken to conflict with every gap, so that no preemption is left out.
@@ -71,14 +74,14 @@ pub(super) struct Transitions {
 }
 
 impl Transitions {
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.all.clear();
         self.uses.clear();
         self.all_conflict = false;
     }
 
     /// The scheduler has chosen `actor`. `wanted` lists who wants which lock at this moment.
-    pub(super) fn begin(
+    pub(crate) fn begin(
         &mut self,
         actor: usize,
         preemption: Option<Preemption>,
@@ -98,19 +101,19 @@ impl Transitions {
         });
     }
 
-    pub(super) fn note_use(&mut self, used: Use) {
+    pub(crate) fn note_use(&mut self, used: Use) {
         self.uses.push(used);
         self.all.last_mut().expect("an actor is running").uses.end = self.uses.len();
     }
 
-    pub(super) fn note_call_boundary(&mut self, step: usize) {
+    pub(crate) fn note_call_boundary(&mut self, step: usize) {
         let later = self.all.partition_point(|transition| transition.first_step <= step);
         self.all[later - 1].bounds_a_call = true;
     }
 
     /// Rules 2 and 3: the preemptions that this execution shows to be needed. The turns that are
     /// past the bound are skipped, unless the caller asks for them with `includes_past_bound`.
-    pub(super) fn needed_preemptions(&self, includes_past_bound: bool) -> Vec<Preemption> {
+    pub(crate) fn needed_preemptions(&self, includes_past_bound: bool) -> Vec<Preemption> {
         let is_wanted = |preemption| includes_past_bound || preemption != Preemption::PastBound;
         let mut needed = Vec::new();
         let mut turn_end = 0;
@@ -127,7 +130,7 @@ impl Transitions {
     }
 
     fn uses_of(&self, transition: &Transition) -> impl Iterator<Item = Use> {
-        let call_order = Use { resource: Resource::CallOrder, writes: true };
+        let call_order = Use::new(Resource::CallOrder, true);
         let own = self.uses[transition.uses.clone()].iter().copied();
         own.chain(transition.bounds_a_call.then_some(call_order))
     }
@@ -139,7 +142,8 @@ impl Transitions {
         let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
         let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);
         let mut gap = UseSet::default();
-        others.flat_map(|it| self.uses_of(it)).chain(wanted).for_each(|used| gap.insert(used));
+        let uses = others.flat_map(|it| self.uses_of(it)).filter(|used| !used.may_be_stale);
+        uses.chain(wanted).for_each(|used| gap.insert(used));
         gap
     }
 

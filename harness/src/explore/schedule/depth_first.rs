@@ -8,9 +8,9 @@ use crate::explore::execution::Execution;
 
 /// An unbounded search looks for a short counterexample up to here, and then at everything.
 const LAST_SHORT_BOUND: u32 = 2;
-pub(super) const UNBOUNDED: u32 = u32::MAX;
+pub(crate) const UNBOUNDED: u32 = u32::MAX;
 
-pub(super) struct DepthFirst {
+pub(crate) struct DepthFirst {
     bound: u32,
     last_bound: u32,
     /// How many the current execution has had.
@@ -22,7 +22,7 @@ pub(super) struct DepthFirst {
 }
 
 impl DepthFirst {
-    pub(super) fn new(first_bound: u32, last_bound: u32, has_automatic_focus: bool) -> Self {
+    pub(crate) fn new(first_bound: u32, last_bound: u32, has_automatic_focus: bool) -> Self {
         Self {
             bound: first_bound,
             last_bound,
@@ -33,7 +33,7 @@ impl DepthFirst {
     }
 
     /// Chooses who runs next. `running` is the actor that has come to a scheduling point, if any.
-    pub(super) fn next_actor(
+    pub(crate) fn next_actor(
         &mut self,
         decisions: &mut Decisions,
         execution: &Execution,
@@ -54,13 +54,23 @@ impl DepthFirst {
         Ok(actor)
     }
 
+    /// Whether the current execution may have one more preemption.
+    pub(crate) fn is_below_bound(&self) -> bool {
+        self.preemptions < self.bound
+    }
+
+    /// Counts something else against the bound, as if it were a preemption.
+    pub(crate) fn count_preemption(&mut self) {
+        self.preemptions += 1;
+    }
+
     /// The option to take and, if that is to go on, the preemption that it passes by.
     fn go_on_or_preempt(
         &mut self,
         decisions: &mut Decisions,
         options: usize,
     ) -> Result<(usize, Option<Preemption>), NotDeterministic> {
-        let preemption = match self.preemptions < self.bound {
+        let preemption = match self.is_below_bound() {
             true => Preemption::WithinBound(decisions.next_number()),
             false => Preemption::PastBound,
         };
@@ -85,7 +95,7 @@ impl DepthFirst {
     }
 
     /// Learns from the execution that has ended, and moves to the next. False if there is none.
-    pub(super) fn advance(&mut self, decisions: &mut Decisions) -> Result<bool, NotDeterministic> {
+    pub(crate) fn advance(&mut self, decisions: &mut Decisions) -> Result<bool, NotDeterministic> {
         self.preemptions = 0;
         if let Some(transitions) = &mut self.transitions {
             let needed = transitions.needed_preemptions(!self.was_cut_by_bound);

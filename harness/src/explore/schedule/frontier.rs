@@ -21,7 +21,7 @@ struct Branch {
     option: usize,
 }
 
-pub(super) struct Frontier {
+pub(crate) struct Frontier {
     /// No list is empty.
     by_depth: BTreeMap<usize, Vec<Branch>>,
     /// Every branch that was ever added, as the number and option of each departure up to it.
@@ -32,7 +32,7 @@ pub(super) struct Frontier {
 
 impl Frontier {
     /// `executions` counts the first, which takes every first option.
-    pub(super) fn new(executions: u64, seed: u64) -> Self {
+    pub(crate) fn new(executions: u64, seed: u64) -> Self {
         Self {
             by_depth: BTreeMap::new(),
             known: HashSet::new(),
@@ -42,7 +42,7 @@ impl Frontier {
     }
 
     /// How the next execution begins, after one that took `path`. `None` ends the sample.
-    pub(super) fn next_after(&mut self, path: &[Decision]) -> Option<Vec<Decision>> {
+    pub(crate) fn next_after(&mut self, path: &[Decision]) -> Option<Vec<Decision>> {
         self.executions_left -= 1;
         if self.executions_left == 0 {
             return None;

@@ -14,7 +14,7 @@ use crate::explore::edges::EdgeCounts;
 use crate::explore::execution::Execution;
 use crate::explore::grown_to;
 
-pub(super) struct RandomWalk {
+pub(crate) struct RandomWalk {
     random: Rng,
     executions_left: u64,
     /// The site of each actor's previous operation.
@@ -25,7 +25,7 @@ pub(super) struct RandomWalk {
 }
 
 impl RandomWalk {
-    pub(super) fn new(executions: u64, seed: u64) -> Self {
+    pub(crate) fn new(executions: u64, seed: u64) -> Self {
         Self {
             random: Rng::with_seed(seed),
             executions_left: executions,
@@ -36,7 +36,7 @@ impl RandomWalk {
     }
 
     /// False if the sample is complete.
-    pub(super) fn begin_execution(&mut self) -> bool {
+    pub(crate) fn begin_execution(&mut self) -> bool {
         let Some(left) = self.executions_left.checked_sub(1) else { return false };
         self.executions_left = left;
         self.previous.clear();
@@ -46,7 +46,7 @@ impl RandomWalk {
     }
 
     /// Chooses who runs next. `running` is the actor that has come to a scheduling point, if any.
-    pub(super) fn next_actor(
+    pub(crate) fn next_actor(
         &mut self,
         decisions: &mut Decisions,
         execution: &Execution,

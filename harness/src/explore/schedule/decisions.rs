@@ -5,7 +5,7 @@ use super::frontier::Frontier;
 use crate::types::job::Position;
 
 #[derive(Clone, Copy)]
-pub(super) struct Decision {
+pub(crate) struct Decision {
     pub taken: usize,
     pub options: usize,
     /// Whether the other options are to be tried.
@@ -13,10 +13,10 @@ pub(super) struct Decision {
 }
 
 /// The same earlier choices led somewhere else.
-pub(super) struct NotDeterministic;
+pub(crate) struct NotDeterministic;
 
 #[derive(Default)]
-pub(super) struct Decisions {
+pub(crate) struct Decisions {
     path: Vec<Decision>,
     next: usize,
     replayed: Vec<(u32, u32)>,
@@ -25,16 +25,16 @@ pub(super) struct Decisions {
 }
 
 impl Decisions {
-    pub(super) fn replaying(picks: &[(u32, u32)]) -> Self {
+    pub(crate) fn replaying(picks: &[(u32, u32)]) -> Self {
         Self { replayed: picks.to_vec(), ..Self::default() }
     }
 
-    pub(super) fn sampling(frontier: Frontier) -> Self {
+    pub(crate) fn sampling(frontier: Frontier) -> Self {
         Self { frontier: Some(frontier), ..Self::default() }
     }
 
     /// Follows the path, and past its end takes the first option.
-    pub(super) fn pick(
+    pub(crate) fn pick(
         &mut self,
         options: usize,
         is_open: bool,
@@ -50,7 +50,7 @@ impl Decisions {
     }
 
     /// Follows the path, and past its end takes what `ask` says, with no other option to try.
-    pub(super) fn settle(&mut self, ask: impl FnOnce() -> bool) -> Result<bool, NotDeterministic> {
+    pub(crate) fn settle(&mut self, ask: impl FnOnce() -> bool) -> Result<bool, NotDeterministic> {
         if self.next == self.path.len() {
             self.path.push(Decision { taken: ask().into(), options: 2, is_open: false });
         }
@@ -58,23 +58,28 @@ impl Decisions {
     }
 
     /// The number of the decision that this execution will make next.
-    pub(super) fn next_number(&self) -> usize {
+    pub(crate) fn next_number(&self) -> usize {
         self.next
     }
 
+    /// Whether the next decision lies past the end of the path, so that no execution has made it.
+    pub(crate) fn is_next_new(&self) -> bool {
+        self.next == self.path.len()
+    }
+
     /// Has the search try the other options of a decision on the current path.
-    pub(super) fn open(&mut self, number: usize) {
+    pub(crate) fn open(&mut self, number: usize) {
         self.path[number].is_open = true;
     }
 
     /// Notes a choice that a sampler made.
-    pub(super) fn record(&mut self, taken: usize, options: usize) {
+    pub(crate) fn record(&mut self, taken: usize, options: usize) {
         self.path.push(Decision { taken, options, is_open: false });
         self.next += 1;
     }
 
     /// Moves to the next path. False, and back at the first, once all have been taken.
-    pub(super) fn advance(&mut self) -> Result<bool, NotDeterministic> {
+    pub(crate) fn advance(&mut self) -> Result<bool, NotDeterministic> {
         if std::mem::take(&mut self.next) != self.path.len() {
             return Err(NotDeterministic);
         }
@@ -92,7 +97,7 @@ impl Decisions {
         Ok(false)
     }
 
-    pub(super) fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         let taken = self.path[..self.next].iter().map(|decision| decision.taken as u32);
         Position::Picks((0..).zip(taken).filter(|&(_, taken)| taken != 0).collect())
     }

@@ -1,0 +1,268 @@
+//! The exhaustive search, as an execution sees it. Each method waits for the actor's turn if it is to
+//! add an event, and then does its work on the search's state.
+
+use std::sync::atomic::Ordering;
+
+use latchwork_facade::model::{Body, Commuting, Conditions, Hold, Site};
+
+use super::events::Diverged;
+use super::{Commuted, ExhaustiveEngine, Pause, SearchState};
+use crate::explore::dpor::graph::EventKind;
+use crate::explore::dpor::view::ThreadId;
+use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, GraphSearch};
+use crate::explore::execution::{IdleTurns, Lesson, ObjectId, SyncOperation};
+use crate::explore::grown_to;
+use crate::types::job::Position;
+
+impl ExhaustiveEngine {
+    fn with_thread<T>(
+        &self,
+        actor: usize,
+        work: impl FnOnce(&mut SearchState, ThreadId) -> T,
+    ) -> T {
+        let state = &mut *self.state.borrow_mut();
+        let thread = state.thread_of(actor);
+        work(state, thread)
+    }
+
+    /// Adds or replays an event, without waiting for the actor's turn.
+    fn event<T>(
+        &self,
+        actor: usize,
+        site: Option<Site>,
+        work: impl FnOnce(&mut SearchState, ThreadId) -> Result<T, Diverged>,
+    ) -> T {
+        self.with_thread(actor, work).unwrap_or_else(|Diverged| self.refuse_nondeterminism(site))
+    }
+
+    fn choose_at(&self, actor: usize, options: usize, site: Option<Site>) -> usize {
+        let is_early = self.with_thread(actor, |state, thread| {
+            state.run.unreplayed > 0 && state.memory.planned(thread).is_none()
+        });
+        if is_early {
+            self.state.borrow_mut().run.actors[actor].pause = Pause::AtChoice;
+            self.coroutines.suspend();
+        }
+        self.event(actor, site, |state, thread| state.choose(thread, options, site))
+    }
+
+    /// Records an operation in one view of `Commuted`, and returns whether it comes after all those in
+    /// the other.
+    fn is_after_rivals(
+        &self,
+        actor: usize,
+        object: ObjectId,
+        effect: Commuting,
+        observes: bool,
+    ) -> bool {
+        self.with_thread(actor, |state, thread| {
+            let causal = &state.memory.threads[thread].past.causal;
+            let Commuted { operations, observations } =
+                &mut grown_to(&mut state.run.commuted, object)[effect as usize];
+            let (own, rivals) = match observes {
+                true => (observations, operations),
+                false => (operations, observations),
+            };
+            // An observation is made by the event or the release just before it. An operation comes
+            // just before the next one.
+            own.set(thread, causal.get(thread) + u32::from(!observes));
+            causal.covers_others(rivals, thread)
+        })
+    }
+}
+
+impl Engine for ExhaustiveEngine {
+    /// An actor is never preempted. It gives way only when it comes to an event out of its turn.
+    fn point(&self, _: usize, _: ObjectId, _: bool) {}
+
+    fn block(&self, _: usize, _: ObjectId, _: bool) {
+        self.coroutines.suspend();
+    }
+
+    fn position(&self) -> Position {
+        Position::Execution(self.state.borrow().runs)
+    }
+
+    fn max_actors(&self) -> usize {
+        usize::MAX
+    }
+
+    fn spawn(&self, parent: usize, _child: usize, body: Body) {
+        let thread = self.event(parent, None, SearchState::spawn);
+        let parent = self.state.borrow().thread_of(parent);
+        self.add_actor(thread, Some(parent), body);
+    }
+
+    fn choose(&self, actor: usize, options: usize) -> usize {
+        self.choose_at(actor, options, None)
+    }
+
+    fn idle_turns(&self) -> IdleTurns {
+        IdleTurns::Many
+    }
+
+    fn graph_search(&self) -> Option<&dyn GraphSearch> {
+        Some(self)
+    }
+
+    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+        let (actor, object) = execution.atomic_point(request);
+        if execution.is_idling_at(request.access)
+            && let Some(outcome) = self.state.borrow_mut().read_again(actor, object, request)
+        {
+            return outcome;
+        }
+        self.take_turn(actor);
+        let step = execution.steps.borrow().len();
+        let site = Some(request.access.site);
+        self.event(actor, site, |state, thread| state.access(thread, object, request, step))
+    }
+
+    fn fence(&self, actor: usize, order: Ordering, site: Site, is_idle: bool) {
+        if is_idle {
+            return;
+        }
+        if order == Ordering::SeqCst {
+            self.take_turn(actor);
+        }
+        self.event(actor, Some(site), |state, thread| {
+            state.memory.acquire_at_fence(thread, order);
+            if order == Ordering::SeqCst {
+                let draft = |state: &SearchState| state.memory.draft_fence(thread, site);
+                state.run_plain_event(
+                    thread,
+                    Some(site),
+                    |kind| kind == EventKind::Fence,
+                    draft,
+                )?;
+            } else {
+                state.memory.tick(thread);
+            }
+            state.memory.release_at_fence(thread, order);
+            Ok(())
+        });
+    }
+
+    fn acquire(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.with_thread(actor, |state, thread| {
+            state.memory.acquire(thread, object, hold);
+            state.extend_dependencies(thread);
+        });
+    }
+
+    fn release(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.with_thread(actor, |state, thread| state.memory.release(thread, object, hold));
+    }
+
+    fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.plain_access(thread, object, writes))
+    }
+
+    fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.races(thread, object, false))
+    }
+
+    fn unordered_creator(&self, actor: usize, object: ObjectId, address: usize) -> Option<usize> {
+        self.with_thread(actor, |state, thread| {
+            let creator = state.memory.unordered_creator(thread, object, address)?;
+            state.run.actors.iter().position(|actor| actor.thread == creator)
+        })
+    }
+}
+
+impl GraphSearch for ExhaustiveEngine {
+    fn await_turn(&self, actor: usize) {
+        self.take_turn(actor);
+    }
+
+    fn synchronize(&self, actor: usize, operation: SyncOperation) {
+        self.take_turn(actor);
+        self.event(actor, Some(operation.site), |state, thread| {
+            state.run.actors[actor].blocked_in = None;
+            state.synchronize(thread, operation)
+        });
+    }
+
+    fn note_conditions(&self, actor: usize, object: ObjectId, conditions: &dyn Fn() -> Conditions) {
+        self.with_thread(actor, |state, thread| {
+            let location = state.memory.sync_location(object);
+            if let Some(event) =
+                state.event_just_run(thread).filter(|it| Some(it.location) == location)
+            {
+                event.conditions = conditions();
+            }
+        });
+    }
+
+    fn note_blocked(&self, actor: usize, operation: SyncOperation) {
+        self.state.borrow_mut().run.actors[actor].blocked_in = Some(operation);
+    }
+
+    fn follow(&self, actor: usize, site: Option<Site>) {
+        self.take_turn(actor);
+        self.event(actor, site, |state, thread| {
+            let draft = |state: &SearchState| state.memory.draft(thread, EventKind::Follow, site);
+            state.run_plain_event(thread, site, |kind| kind == EventKind::Follow, draft)
+        });
+    }
+
+    fn depend_on(&self, actor: usize, object: ObjectId) {
+        self.with_thread(actor, |state, thread| {
+            state.memory.depend_on(thread, object);
+            state.extend_dependencies(thread);
+        });
+    }
+
+    fn commute(&self, actor: usize, object: ObjectId, effect: Commuting) -> bool {
+        self.is_after_rivals(actor, object, effect, false)
+    }
+
+    fn observe(&self, actor: usize, object: ObjectId, effect: Commuting) -> bool {
+        self.is_after_rivals(actor, object, effect, true)
+    }
+
+    fn wakes_spuriously(&self, actor: usize, site: Site) -> bool {
+        self.choose_at(actor, 2, Some(site)) == 1
+    }
+
+    fn give_way(&self, actor: usize) {
+        let actor = &mut self.state.borrow_mut().run.actors[actor];
+        actor.pause = Pause::GivesWay;
+        actor.idles_on_stale_value = false;
+    }
+
+    fn note_endless_loop(&self, actor: usize) {
+        let mut state = self.state.borrow_mut();
+        if state.run.is_abandoned {
+            return;
+        }
+        if state.run.actors[actor].idles_on_stale_value {
+            return state.abandon();
+        }
+        state.run.actors[actor].pause = Pause::Stuck;
+        drop(state);
+        self.coroutines.suspend();
+    }
+
+    fn has_learned(&self, lesson: Lesson) -> bool {
+        self.state.borrow().lessons.contains(&lesson)
+    }
+
+    fn learn(&self, lesson: Lesson) {
+        let state = &mut *self.state.borrow_mut();
+        // What an abandoned run would teach, some other run does too.
+        if !state.lessons.contains(&lesson) && (!state.run.is_abandoned || state.run.must_restart) {
+            state.lessons.push(lesson);
+            state.run.must_restart = true;
+            state.abandon();
+        }
+    }
+
+    fn is_replaying(&self) -> bool {
+        self.state.borrow().run.unreplayed > 0
+    }
+
+    fn stable_number(&self, actor: usize) -> usize {
+        self.state.borrow().thread_of(actor)
+    }
+}

@@ -1,0 +1,422 @@
+//! Explores RC11 one schedule at a time, within a bound or by sampling.
+//!
+//! A bound on preemptions is a property of schedules, and a graph stands for many schedules. So this
+//! engine makes no revisits. It runs a schedule, and at each access to an atomic it also tries the
+//! older writes that the access could read or follow. It may meet one graph more than once.
+//!
+//! # What the bound means
+//!
+//! It explores each execution that some schedule shows at a cost within the bound.
+//!
+//! | Event | Cost |
+//! |---|---|
+//! | A preemption | 1 |
+//! | A write that takes effect before one that ran earlier | 1 |
+//! | A stale read that is `SeqCst` | 1 |
+//! | Any other stale read | 0 |
+//!
+//! The search first tries fewer preemptions with nothing reordered, so that a failure which needs no
+//! weak memory is usually told without any.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use fastrand::Rng;
+use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
+
+use super::coroutines::Coroutines;
+use super::memory::{PendingAccess, Placement, RunMemory};
+use super::seq_cst;
+use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
+use crate::explore::execution::{ObjectId, Resource, Use};
+use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk, Transitions};
+use crate::explore::trail::Choice;
+use crate::explore::{Failure, Search, allocator, limits};
+use crate::types::job::{Focus, Position};
+use crate::types::rules::NOT_DETERMINISTIC;
+use crate::types::scenario::Extent;
+
+pub(super) fn explore(search: &Arc<Search>) {
+    let has_automatic_focus =
+        search.job.focus != Focus::Everywhere && search.scenario.focus_in(&search.job).is_empty();
+    let within =
+        |first, last| Strategy::DepthFirst(DepthFirst::new(first, last, has_automatic_focus));
+    match (&search.job.only, search.extent) {
+        (Some(Position::Picks(picks)), _) => {
+            ScheduledEngine::explore(search, Decisions::replaying(picks), Strategy::Replay, true);
+        }
+        (_, Extent::Samples(count)) => {
+            let seed = search.sampling_seed();
+            let sampler = Sampler {
+                walk: RandomWalk::new(count, seed),
+                random: Rng::with_seed(!seed),
+                rarity: 1,
+            };
+            ScheduledEngine::explore(search, Decisions::default(), Strategy::Sample(sampler), true);
+        }
+        (_, Extent::Preemptions(bound)) => {
+            let bound = u32::from(bound);
+            // A search for a shorter counterexample can afford to try the whole bound in order.
+            let last_in_order =
+                if search.job.searches { Some(bound) } else { bound.checked_sub(1) };
+            if let Some(last) = last_in_order {
+                ScheduledEngine::explore(search, Decisions::default(), within(0, last), false);
+                search.forget_trail();
+            }
+            ScheduledEngine::explore(search, Decisions::default(), within(bound, bound), true);
+        }
+        (_, Extent::Everything) => unreachable!("that is for the exhaustive engine"),
+    }
+}
+
+enum Strategy {
+    DepthFirst(DepthFirst),
+    Sample(Sampler),
+    Replay,
+}
+
+struct Sampler {
+    walk: RandomWalk,
+    random: Rng,
+    /// One access in this many takes another placement than the default. It is drawn for each execution.
+    rarity: u32,
+}
+
+/// The placements of one access that RC11 allows. The default comes first, and those that count
+/// against the bound come last.
+#[derive(Default)]
+struct Placements {
+    all: Vec<Placement>,
+    free: usize,
+}
+
+struct ScheduledEngine {
+    search: Arc<Search>,
+    coroutines: Coroutines,
+    memory: RefCell<RunMemory>,
+    decisions: RefCell<Decisions>,
+    strategy: RefCell<Strategy>,
+    /// Whether accesses may be reordered.
+    is_weak: bool,
+    /// For each decision on the current path that places an access, by its number. They are kept since
+    /// the next execution repeats most of the path, and checking `SeqCst` is costly.
+    placements: RefCell<Vec<(usize, Placements)>>,
+    /// Whether each actor has come to a scheduling point.
+    has_started: RefCell<Vec<bool>>,
+    /// The actor to run once the running one has suspended itself.
+    chosen: Cell<Option<usize>>,
+}
+
+impl ScheduledEngine {
+    fn explore(search: &Arc<Search>, decisions: Decisions, strategy: Strategy, is_weak: bool) {
+        let engine = Rc::new(Self {
+            search: Arc::clone(search),
+            coroutines: Coroutines::default(),
+            memory: RefCell::default(),
+            decisions: RefCell::new(decisions),
+            strategy: RefCell::new(strategy),
+            is_weak,
+            placements: RefCell::default(),
+            has_started: RefCell::default(),
+            chosen: Cell::new(None),
+        });
+        let mut is_first = true;
+        while engine.begin_execution(std::mem::take(&mut is_first)) {
+            engine.run();
+        }
+    }
+
+    /// False if the search is over.
+    fn begin_execution(&self, is_first: bool) -> bool {
+        let decisions = &mut *self.decisions.borrow_mut();
+        match &mut *self.strategy.borrow_mut() {
+            Strategy::DepthFirst(search) => {
+                is_first || self.deterministic(search.advance(decisions))
+            }
+            Strategy::Replay => is_first,
+            Strategy::Sample(sampler) => {
+                *decisions = Decisions::default();
+                sampler.rarity = 1 << sampler.random.u32(1..=4);
+                sampler.walk.begin_execution()
+            }
+        }
+    }
+
+    fn run(self: &Rc<Self>) {
+        self.memory.borrow_mut().graph.clear();
+        self.memory.borrow_mut().reset();
+        self.has_started.borrow_mut().clear();
+        self.coroutines.clear();
+        for (actor, body) in Execution::begin(&self.search, self.clone()).into_iter().enumerate() {
+            self.add_actor(actor, None, body);
+        }
+        while let Some(execution) = Execution::current() {
+            let actor = self.chosen.take().unwrap_or_else(|| self.next_actor(&execution, None));
+            self.memory.borrow().enter(actor);
+            self.coroutines.resume(actor);
+        }
+        allocator::set_now(None);
+    }
+
+    fn add_actor(&self, actor: usize, parent: Option<usize>, body: impl FnOnce() + 'static) {
+        self.memory.borrow_mut().add_thread(actor, parent);
+        self.has_started.borrow_mut().push(false);
+        self.coroutines.add(body);
+    }
+
+    fn deterministic<T>(&self, result: Result<T, NotDeterministic>) -> T {
+        result.unwrap_or_else(|NotDeterministic| {
+            self.search
+                .fail(Failure::without_steps(NOT_DETERMINISTIC, limits::not_deterministic(None)))
+        })
+    }
+
+    /// `running` is the actor that has come to a scheduling point, if any.
+    fn next_actor(&self, execution: &Execution, running: Option<usize>) -> usize {
+        let decisions = &mut *self.decisions.borrow_mut();
+        match &mut *self.strategy.borrow_mut() {
+            Strategy::DepthFirst(search) => {
+                self.deterministic(search.next_actor(decisions, execution, running))
+            }
+            Strategy::Sample(sampler) => sampler.walk.next_actor(decisions, execution, running),
+            Strategy::Replay => {
+                let locks = execution.locks.borrow();
+                let (_, mut options) = execution.runnable(&locks, running);
+                let pick = match options.clone().count() {
+                    1 => 0,
+                    count => self.deterministic(decisions.pick(count, false)),
+                };
+                options.nth(pick).expect("the pick is one of the options")
+            }
+        }
+    }
+
+    /// Does nothing unless the focus is automatic.
+    fn with_transitions(&self, update: impl FnOnce(&mut Transitions)) {
+        if let Strategy::DepthFirst(DepthFirst { transitions: Some(transitions), .. }) =
+            &mut *self.strategy.borrow_mut()
+        {
+            update(transitions);
+        }
+    }
+
+    /// Chooses where an access goes in its atomic's history.
+    fn place(
+        &self,
+        execution: &Execution,
+        access: PendingAccess<'_>,
+        is_focused: bool,
+    ) -> Placement {
+        let memory = &mut *self.memory.borrow_mut();
+        let newest = memory.graph.newest_rank(access.location);
+        let default = Placement { rank: newest, fails_spuriously: false };
+        let site = access.request.access.site;
+        let may_fail = access.request.is_weak()
+            && !execution.is_idling_at(access.request.access)
+            && execution.is_within_limit(Chance::Spurious, site);
+        let floor = if is_focused { memory.floor(access) } else { newest };
+        if floor == newest && !may_fail {
+            return default;
+        }
+
+        let decisions = &mut *self.decisions.borrow_mut();
+        let strategy = &mut *self.strategy.borrow_mut();
+        let keeps_default = match strategy {
+            Strategy::Sample(sampler) => sampler.random.u32(..sampler.rarity) != 0,
+            Strategy::DepthFirst(_) | Strategy::Replay => !self.is_weak,
+        };
+        if keeps_default {
+            self.deterministic(decisions.pick(1, false));
+            return default;
+        }
+        let number = decisions.next_number();
+        let known = &mut *self.placements.borrow_mut();
+        let at = known.partition_point(|&(earlier, _)| earlier < number);
+        if decisions.is_next_new() {
+            known.truncate(at);
+            known.push((number, placements(memory, access, floor, may_fail)));
+        }
+        let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
+        let Placements { all, free } = &self.deterministic(known).1;
+        let pick = match strategy {
+            Strategy::DepthFirst(search) => {
+                let options = if search.is_below_bound() { all.len() } else { *free };
+                let pick = self.deterministic(decisions.pick(options, true));
+                if pick >= *free {
+                    search.count_preemption();
+                }
+                pick
+            }
+            Strategy::Sample(sampler) => {
+                let pick = sampler.random.usize(..all.len());
+                decisions.record(pick, all.len());
+                pick
+            }
+            Strategy::Replay => self.deterministic(decisions.pick(all.len(), false)),
+        };
+        execution.note_choice(Choice::Picks(pick));
+        if all[pick].fails_spuriously {
+            execution.count_chance(Chance::Spurious, site);
+        }
+        all[pick]
+    }
+}
+
+fn placements(
+    memory: &mut RunMemory,
+    access: PendingAccess<'_>,
+    floor: u32,
+    may_fail: bool,
+) -> Placements {
+    let newest = memory.graph.newest_rank(access.location);
+    let mut free = Vec::new();
+    let mut costly = Vec::new();
+    for rank in (floor..=newest).rev() {
+        let would_write = memory.written_after(access, rank).is_some();
+        for fails_spuriously in
+            [false, true].into_iter().filter(|&it| !it || may_fail && would_write)
+        {
+            let placement = Placement { rank, fails_spuriously };
+            if rank == newest {
+                free.push(placement);
+                continue;
+            }
+            let event = memory.draft_access(access, placement);
+            if event.writes() && !memory.has_room_after(access.location, rank) {
+                continue;
+            }
+            let is_costly = event.writes() || event.order == Ordering::SeqCst;
+            let id = event.id;
+            memory.graph.push(event);
+            if seq_cst::is_consistent(&memory.graph, &[id]) {
+                if is_costly { &mut costly } else { &mut free }.push(placement);
+            }
+            memory.graph.pop(access.thread);
+        }
+    }
+    Placements { free: free.len(), all: [free, costly].concat() }
+}
+
+impl Engine for ScheduledEngine {
+    fn point(&self, actor: usize, object: ObjectId, focused: bool) {
+        // Preempting an actor before its first step is the same as not starting it.
+        let has_started = std::mem::replace(&mut self.has_started.borrow_mut()[actor], true);
+        if focused && has_started {
+            self.block(actor, object, focused);
+        }
+    }
+
+    fn block(&self, actor: usize, _: ObjectId, _: bool) {
+        let next =
+            self.next_actor(&Execution::current().expect("an actor is running"), Some(actor));
+        if next != actor {
+            self.chosen.set(Some(next));
+            self.coroutines.suspend();
+        }
+    }
+
+    fn position(&self) -> Position {
+        self.decisions.borrow().position()
+    }
+
+    fn max_actors(&self) -> usize {
+        usize::MAX
+    }
+
+    fn spawn(&self, parent: usize, child: usize, body: Body) {
+        self.memory.borrow_mut().tick(parent);
+        self.add_actor(child, Some(parent), body);
+    }
+
+    fn choose(&self, _: usize, options: usize) -> usize {
+        let decisions = &mut *self.decisions.borrow_mut();
+        let Strategy::Sample(sampler) = &mut *self.strategy.borrow_mut() else {
+            return self.deterministic(decisions.pick(options, true));
+        };
+        let option = sampler.random.usize(..options);
+        decisions.record(option, options);
+        option
+    }
+
+    fn idle_turns(&self) -> IdleTurns {
+        IdleTurns::Many
+    }
+
+    fn note_use(&self, used: Use) {
+        // Fences are ordered by the graph, and not by the schedule.
+        if used.resource != Resource::SeqCstFences {
+            self.with_transitions(|transitions| transitions.note_use(used));
+        }
+    }
+
+    fn note_call_boundary(&self, step: usize) {
+        self.with_transitions(|transitions| transitions.note_call_boundary(step));
+    }
+
+    fn assume_conflicts(&self) {
+        self.with_transitions(|transitions| transitions.all_conflict = true);
+    }
+
+    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+        let (thread, object) = execution.atomic_point(request);
+        // An idle loop is out of focus, so it sees the newest write, or it might never end.
+        let is_focused = execution.is_focused(request.access);
+        let repeated = (!is_focused && execution.is_idling_at(request.access)).then(|| {
+            let memory = self.memory.borrow();
+            let (last, outcome) = memory.read_again(thread, object, request)?;
+            (memory.graph.rank_seen(last) == memory.graph.newest_rank(last.location))
+                .then_some(outcome)
+        });
+        let outcome = repeated.flatten().unwrap_or_else(|| {
+            let location = self.memory.borrow_mut().locate(object, false);
+            let access = PendingAccess { thread, object, location, request };
+            let placement = self.place(execution, access, is_focused);
+            let memory = &mut *self.memory.borrow_mut();
+            let event = memory.draft_access(access, placement);
+            memory.graph.push(event);
+            let step = execution.steps.borrow().len();
+            memory.run_access(access, step).expect("it has just been drafted")
+        });
+        let is_weak_load = matches!(request.op, AtomicOp::Load(order) if order != Ordering::SeqCst);
+        self.note_use(Use {
+            may_be_stale: self.is_weak && is_focused && is_weak_load,
+            ..Use::new(Resource::Object(object), outcome.written.is_some())
+        });
+        outcome
+    }
+
+    fn fence(&self, actor: usize, order: Ordering, site: Site, is_idle: bool) {
+        let memory = &mut *self.memory.borrow_mut();
+        memory.acquire_at_fence(actor, order);
+        if order == Ordering::SeqCst && !is_idle {
+            let event = memory.draft_fence(actor, site);
+            memory.graph.push(event);
+            memory.run_event(actor);
+        } else {
+            memory.tick(actor);
+        }
+        memory.release_at_fence(actor, order);
+    }
+
+    fn acquire(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.memory.borrow_mut().acquire(actor, object, hold);
+    }
+
+    fn release(&self, actor: usize, object: ObjectId, hold: Hold) {
+        self.memory.borrow_mut().release(actor, object, hold);
+    }
+
+    fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        self.memory.borrow_mut().plain_access(actor, object, writes)
+    }
+
+    fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
+        self.memory.borrow_mut().races(actor, object, false)
+    }
+
+    fn unordered_creator(&self, actor: usize, object: ObjectId, address: usize) -> Option<usize> {
+        self.memory.borrow_mut().unordered_creator(actor, object, address)
+    }
+}

@@ -1,0 +1,22 @@
+//! Chooses schedules, for the checkers that run one schedule at a time: shuttle's, and `dpor` when it
+//! has a bound or samples.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `decisions` | The tree of choices, and the path through it that one execution takes |
+//! | `depth_first` | Every schedule within a number of preemptions |
+//! | `focus` | Leaves out the preemptions that cannot change an outcome |
+//! | `frontier`, `random_walk` | Seeded samples |
+
+mod decisions;
+mod depth_first;
+mod focus;
+mod frontier;
+mod random_walk;
+
+pub(super) use decisions::{Decisions, NotDeterministic};
+pub(super) use depth_first::DepthFirst;
+pub(super) use focus::Transitions;
+pub(super) use random_walk::RandomWalk;
+#[cfg(feature = "shuttle")]
+pub(super) use {depth_first::UNBOUNDED, frontier::Frontier};
