@@ -30,15 +30,26 @@ impl Canaries {
         let sampled = Scenario::of(format!("{name}-sampled").leak(), body);
         let [whole, sampled] =
             [whole, sampled].map(|it| limits.clone().fold(it, Scenario::accepts));
-        self.0.scenario(whole.loom(2).dfs(2).marks(marks));
+        self.0.scenario(whole.dpor_bounded(2).loom(2).dfs(2).marks(marks));
+        let unbounded = Scenario::of(format!("{name}-unbounded").leak(), body);
+        let unbounded = limits.fold(unbounded, Scenario::accepts).dpor().marks(marks);
+        let unbounded_name = unbounded.name();
+        self.0.scenario(unbounded);
         // Apart, since a sample need not reach every mark.
-        self.0.scenario(sampled.pct(100).threads(20));
+        self.0.scenario(sampled.pct(100).dpor_random(100).threads(20));
         for &mistake in mistakes {
             let (bug, rule, checkers): (_, _, &[_]) = match mistake {
-                Mistake::Breaks(bug, rule) => (bug, rule, &[Checker::Loom, Checker::ShuttleDfs]),
-                Mistake::WeaklyBreaks(bug, rule) => (bug, rule, &[Checker::Loom]),
+                Mistake::Breaks(bug, rule) => {
+                    (bug, rule, &[Checker::Dpor, Checker::Loom, Checker::ShuttleDfs])
+                }
+                Mistake::WeaklyBreaks(bug, rule) => (bug, rule, &[Checker::Dpor, Checker::Loom]),
             };
-            self.0.bug(Bug::new(bug, "").caught_by(name, rule).only_under(checkers));
+            self.0.bug(
+                Bug::new(bug, "")
+                    .caught_by(name, rule)
+                    .caught_by(unbounded_name, rule)
+                    .only_under(checkers),
+            );
         }
     }
 }

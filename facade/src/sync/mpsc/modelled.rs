@@ -6,6 +6,7 @@
 //! - Sending a message happens before receiving that message, and not before receiving any other.
 //! - On a bounded channel, receiving a message happens before the send that takes its place.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fmt;
 use std::panic::Location;
@@ -13,13 +14,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
-use crate::model::{Conditions, Monitor, Object, Site, WaitKind};
+use crate::model::{Conditions, Monitor, Object, Site, WaitKind, current_actor, scheduler};
 
 const CAN_SEND: Conditions = 1;
 const CAN_RECEIVE: Conditions = 2;
 
 struct Message<T> {
     value: T,
+    /// The actor that sent it.
+    sender: usize,
     /// Released by the sender, and acquired by the receiver.
     sending: Object,
     /// On a bounded channel, released by the receiver as it takes the message.
@@ -127,7 +130,12 @@ impl<T> Channel<T> {
         let sending = self.queue.object.part();
         sending.release();
         let receipt = self.bound.map(|_| Arc::new(self.queue.object.part()));
-        queue.messages.push_back(Message { value, sending, receipt: receipt.clone() });
+        queue.messages.push_back(Message {
+            value,
+            sender: current_actor(),
+            sending,
+            receipt: receipt.clone(),
+        });
         queue.sent += 1;
         self.queue.note(site, || format!("sends message {} on", queue.sent));
         self.queue.wake();
@@ -266,7 +274,10 @@ impl<T> Receiver<T> {
         }
         // With no bound, no sender can tell when a message is taken.
         let kind = channel.bound.map_or(WaitKind::Follows, |_| WaitKind::Competes(CAN_RECEIVE));
+        let is_own_message = Cell::new(false);
         let take = |queue: &mut Queue<T>| {
+            is_own_message
+                .set(queue.messages.front().is_some_and(|it| it.sender == current_actor()));
             queue.is_receiver_waiting = false;
             match limit {
                 Some(_) => channel.try_take(queue, site),
@@ -275,6 +286,10 @@ impl<T> Receiver<T> {
         };
         let wait = ("to receive from", kind);
         let received = channel.queue.wait_for(wait, limit, site, Queue::can_receive, take);
+        // std's receiver parks, unless the message was sure to be there.
+        if let Some(scheduler) = scheduler().filter(|_| !is_own_message.get()) {
+            scheduler.may_consume_park_token(site);
+        }
         Ok(received.ok_or(RecvTimeoutError::Timeout)??)
     }
 }
