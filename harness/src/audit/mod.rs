@@ -23,7 +23,7 @@ use crate::types::change::{Change, Place, Reached, Weakened};
 use crate::types::job::{Checker, Job};
 use crate::types::names::matching;
 use crate::types::result::JobResult;
-use crate::types::rules::FALSE_ALARM_WARNING;
+use crate::types::rules::{CPP20_WARNING, FALSE_ALARM_WARNING};
 use crate::types::sources::Sources;
 use crate::types::variant::Runs;
 use finding::{Fate, Finding};
@@ -161,7 +161,7 @@ fn is_kill(result: &JobResult, sources: &Sources) -> bool {
         let panicked_in =
             broken.message.strip_prefix("panicked at ").and_then(|it| it.split_once(':'));
         !NOT_KILLS.contains(&&*broken.rule)
-            && !broken.message.contains(FALSE_ALARM_WARNING)
+            && ![FALSE_ALARM_WARNING, CPP20_WARNING].iter().any(|it| broken.message.contains(it))
             && panicked_in.is_none_or(|(file, _)| sources.include(file))
     })
 }

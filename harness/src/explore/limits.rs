@@ -1,12 +1,9 @@
 //! What a scenario is told when it is more than a checker can explore, and what to do about it.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use latchwork_facade::model::Site;
 
-use super::trace::{Action, Recorded};
 use crate::types::job::Checker;
-use crate::types::rules::{FALSE_ALARM_WARNING, NOT_DETERMINISTIC, TOO_MANY_STEPS};
+use crate::types::rules::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
 
 /// As [`Limit::ManyTimeouts`](crate::Limit::ManyTimeouts) says.
 pub(super) const MAX_TIMEOUTS: usize = 2;
@@ -60,21 +57,4 @@ pub(super) fn behind_loom_panic(panic: &str) -> Option<(&'static str, String)> {
     }
     let is_too_long = panic.contains("Model exceeded maximum number of branches");
     is_too_long.then(|| (TOO_MANY_STEPS, too_many_steps(Checker::Loom)))
-}
-
-/// To add to a failure's message. Our loom backend orders a `SeqCst` fence against `SeqCst`
-/// accesses only for what the fencing actor does itself.
-pub(super) fn false_alarm_warning(steps: &[Recorded]) -> &'static str {
-    let any = |test: fn(&Action) -> bool| steps.iter().any(|step| test(&step.action));
-    let is_in_doubt = any(|it| matches!(it, Action::Load { value, newest, .. } if value != newest))
-        && any(|it| matches!(it, Action::Fence(SeqCst)))
-        && any(|it| {
-            matches!(
-                it,
-                Action::Load { order: SeqCst, .. }
-                    | Action::Store { order: SeqCst, .. }
-                    | Action::Modify { order: SeqCst, .. }
-            )
-        });
-    if is_in_doubt { FALSE_ALARM_WARNING } else { "" }
 }

@@ -24,6 +24,11 @@ pub(crate) const FALSE_ALARM_WARNING: &str = ". This may be a false alarm: loom 
     against a SeqCst fence by way of a third actor. If the code relies on that, put a SeqCst fence \
     beside the access";
 
+/// Ends the message of a failure in an execution that RC11 allows, and C++20 does not.
+pub(crate) const CPP20_WARNING: &str = ". RC11 allows this execution, but C++20, which Rust follows, \
+    does not: it also orders SeqCst reads by the weaker writes that they see. Make those writes SeqCst \
+    to be correct in both";
+
 const SENTENCES: &[(&str, &str)] = &[
     (DATA_RACE, "Two accesses to plain memory, one of them a write, are ordered."),
     (DEADLOCK, "Until every actor has ended, one of them can go on."),

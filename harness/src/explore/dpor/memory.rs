@@ -11,11 +11,13 @@ use latchwork_facade::model::{AtomicOp, Hold, Site, Word};
 
 use super::graph::{Attempt, Event, EventId, EventKind, Graph, LocationId, Rank};
 use super::graph::{acquires, releases};
+use super::seq_cst;
 use super::view::{Past, ThreadId, Tick, View};
 use crate::explore::allocator::{self, Moment};
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, ObjectId};
 use crate::explore::grown_to;
 use crate::explore::trace::Reordering;
+use crate::types::rules::CPP20_WARNING;
 
 #[derive(Default)]
 pub(super) struct ThreadState {
@@ -354,6 +356,13 @@ impl RunMemory {
     pub(super) fn depend_on(&mut self, thread: ThreadId, object: ObjectId) {
         let released = &grown_to(&mut self.objects, object).released;
         self.threads[thread].past.causal.join(&released.causal);
+    }
+
+    /// See [`Engine::false_alarm_warning`](crate::explore::execution::Engine::false_alarm_warning).
+    pub(super) fn false_alarm_warning(&self) -> &'static str {
+        let mut so_far = Graph::default();
+        so_far.copy_from(&self.graph, |event| self.has_run(event.id));
+        if seq_cst::is_consistent_in_cpp20(&so_far) { "" } else { CPP20_WARNING }
     }
 
     /// Records a plain access, and returns whether it races with an earlier one.

@@ -32,6 +32,7 @@ use super::seq_cst;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
 use crate::explore::execution::{ObjectId, Resource, Use};
 use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk, Transitions};
+use crate::explore::trace::Recorded;
 use crate::explore::trail::Choice;
 use crate::explore::{Failure, Search, allocator, limits};
 use crate::types::job::{Focus, Position};
@@ -338,6 +339,10 @@ impl Engine for ScheduledEngine {
         let option = sampler.random.usize(..options);
         decisions.record(option, options);
         option
+    }
+
+    fn false_alarm_warning(&self, _: &[Recorded]) -> &'static str {
+        self.memory.try_borrow().map_or("", |memory| memory.false_alarm_warning())
     }
 
     fn idle_turns(&self) -> IdleTurns {

@@ -13,6 +13,9 @@
 //!
 //! RC11 lacks the edge for "happens before" between a fence and an access that synchronise directly.
 //! It closes no new cycle, since the fence has an edge to or from each neighbour of the access anyway.
+//!
+//! C++20 is a little stricter: it drops the conditions above that `b` or `y` writes. That matters only
+//! where `SeqCst` reads observe writes that are not `SeqCst`.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -57,9 +60,18 @@ pub(super) fn is_consistent(graph: &Graph, changed: &[EventId]) -> bool {
     if !graph.events().filter(is_seq_cst).any(starts_new_edge) {
         return true;
     }
-    let events =
-        Vec::from_iter(graph.events().filter(is_seq_cst).map(|it| ScEvent::new(graph, it)));
-    is_acyclic(&events)
+    is_acyclic(graph, Standard::Rc11)
+}
+
+/// Whether C++20 allows a graph that RC11 does.
+pub(super) fn is_consistent_in_cpp20(graph: &Graph) -> bool {
+    is_acyclic(graph, Standard::Cpp20)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standard {
+    Rc11,
+    Cpp20,
 }
 
 fn place_of(graph: &Graph, access: &Event) -> Place {
@@ -81,19 +93,23 @@ impl<'a> ScEvent<'a> {
         }
     }
 
-    fn has_edge_to(&self, other: &Self) -> bool {
+    fn has_edge_to(&self, other: &Self, standard: Standard) -> bool {
         let from = self.event;
         let to = other.event;
+        let may_end_edge = to.writes() || standard == Standard::Cpp20;
         let happens_before = from.is_in(&to.after.ordered);
         match (from.kind == EventKind::Fence, to.kind == EventKind::Fence) {
             (false, false) => {
-                let is_earlier = happens_before || to.writes() && self.place < other.place;
+                let is_earlier = happens_before || may_end_edge && self.place < other.place;
                 from.location == to.location && is_earlier
                     || other.before_run.get(from.id.thread()) > self.run_end
             }
             _ if happens_before => true,
-            (true, false) => to.writes() && self.reach[to.location].first_after < other.place,
-            (false, true) => self.place < other.reach[from.location].last_write_before,
+            (true, false) => may_end_edge && self.reach[to.location].first_after < other.place,
+            (false, true) => match standard {
+                Standard::Rc11 => self.place < other.reach[from.location].last_write_before,
+                Standard::Cpp20 => self.place < other.reach[from.location].last_before,
+            },
             (true, true) => {
                 let mut locations = self.reach.iter().zip(&other.reach);
                 locations.any(|(from, to)| from.first_after < to.last_before)
@@ -120,9 +136,11 @@ fn reach_of(graph: &Graph, fence: &Event) -> Vec<FenceReach> {
     reach
 }
 
-/// `events` are grouped by thread, in program order. An edge to one event of a thread leads on to the
-/// later ones, so only the first in each thread is needed.
-fn is_acyclic(events: &[ScEvent<'_>]) -> bool {
+/// An edge to one event of a thread leads on to the later ones, so only the first in each thread is
+/// needed.
+fn is_acyclic(graph: &Graph, standard: Standard) -> bool {
+    let events = graph.events().filter(|event| event.order == SeqCst);
+    let events = Vec::from_iter(events.map(|event| ScEvent::new(graph, event)));
     let thread_of = |it: &ScEvent<'_>| it.event.id.thread();
     let mut targets = Vec::new();
     let mut first_target = vec![0];
@@ -132,7 +150,9 @@ fn is_acyclic(events: &[ScEvent<'_>]) -> bool {
             let end = start + thread.len();
             targets.extend(match (start..end).contains(&at) {
                 true => Some(at + 1).filter(|&next| next < end),
-                false => thread.iter().position(|to| from.has_edge_to(to)).map(|it| start + it),
+                false => {
+                    thread.iter().position(|to| from.has_edge_to(to, standard)).map(|it| start + it)
+                }
             });
             start = end;
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use latchwork_facade::model::{Body, Hold, Site};
 
 use super::{AtomicOutcome, AtomicRequest, Execution, GraphSearch, ObjectId, Use};
+use crate::explore::trace::Recorded;
 use crate::types::job::Position;
 
 /// The scheduler and the memory model of a checker that runs every actor on one thread.
@@ -29,6 +30,10 @@ pub(crate) trait Engine {
     /// How many turns an idle loop runs alone before it is taken to wait for another actor.
     fn idle_turns(&self) -> IdleTurns {
         IdleTurns::Few
+    }
+    /// A sentence to end the message of a failure, if real hardware may never show this execution.
+    fn false_alarm_warning(&self, _steps: &[Recorded]) -> &'static str {
+        ""
     }
     /// Set if the engine searches execution graphs, and not schedules.
     fn graph_search(&self) -> Option<&dyn GraphSearch> {

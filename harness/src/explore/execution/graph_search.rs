@@ -61,6 +61,9 @@ pub(crate) enum Enabled {
     When(Conditions),
     /// At none that needs exploring. A timed wait is tried at each of them by timing out early.
     OnlyNow,
+    /// It is a wait that has timed out because no other actor could run, so it depends on all that
+    /// they have done.
+    AfterAllElse,
 }
 
 /// Tells alike objects from others, in every execution: their label's name, and where they were made.

@@ -208,6 +208,10 @@ impl Locks {
         is_running
     }
 
+    pub(crate) fn has_expired(&self, actor: usize) -> bool {
+        self.actors[actor].timer == Timer::Expired
+    }
+
     pub(crate) fn set_parker(&mut self, actor: usize, parker: ObjectId) {
         self.actors[actor].parker = Some(parker);
     }

@@ -238,9 +238,7 @@ impl Execution {
     }
 
     pub(super) fn fail(&self, rule: &str, mut message: String) -> ! {
-        if self.search.job.checker == Checker::Loom {
-            message.push_str(limits::false_alarm_warning(&self.steps.borrow()));
-        }
+        message.push_str(self.engine.false_alarm_warning(&self.steps.borrow()));
         // A panic may have come while the table was being changed.
         let has_ended =
             |actor| self.locks.try_borrow().map_or(true, |locks| locks.has_ended(actor));

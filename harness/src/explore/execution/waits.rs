@@ -93,6 +93,8 @@ impl Execution {
                 self.resume(me);
             }
         }
+        let has_expired = self.locks.borrow().has_expired(me);
+        let enabled = enabled.map(|it| if has_expired { Enabled::AfterAllElse } else { it });
         enabled.inspect(|&enabled| self.synchronize(access, enabled));
         self.uses(Resource::Object(object), !matches!(want, Want::Lock(_, Hold::Shared, _)));
         self.refuse_freed(access);
@@ -148,6 +150,7 @@ impl Execution {
                 !self.block_for(Want::Wake(object, wait.what, access.label), wait.limit, access);
         };
         match enabled {
+            _ if is_late && !times_out_early => self.synchronize(access, Enabled::AfterAllElse),
             Some(enabled) => self.synchronize(access, enabled),
             None => _ = search.inspect(|search| search.follow(me, Some(access.site))),
         }

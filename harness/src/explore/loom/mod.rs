@@ -34,10 +34,12 @@ use loom::sync::atomic::AtomicU32;
 
 use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId};
 use super::limits::line_of;
+use super::trace::{Action, Recorded};
 use super::trail::Choice;
 use super::{Explorer, STACK_BYTES, Search, grown_to};
 use crate::types::job::Position;
 use crate::types::limit::{Limit, Omission};
+use crate::types::rules::FALSE_ALARM_WARNING;
 use crate::types::scenario::Extent;
 
 /// Loom has five threads, and the root is one.
@@ -397,6 +399,23 @@ impl Engine for LoomEngine {
 
     fn position(&self) -> Position {
         Position::Execution(self.number)
+    }
+
+    /// A `SeqCst` fence is ordered against `SeqCst` accesses only for what the fencing actor does itself.
+    fn false_alarm_warning(&self, steps: &[Recorded]) -> &'static str {
+        let any = |test: fn(&Action) -> bool| steps.iter().any(|step| test(&step.action));
+        let is_in_doubt =
+            any(|it| matches!(it, Action::Load { value, newest, .. } if value != newest))
+                && any(|it| matches!(it, Action::Fence(SeqCst)))
+                && any(|it| {
+                    matches!(
+                        it,
+                        Action::Load { order: SeqCst, .. }
+                            | Action::Store { order: SeqCst, .. }
+                            | Action::Modify { order: SeqCst, .. }
+                    )
+                });
+        if is_in_doubt { FALSE_ALARM_WARNING } else { "" }
     }
 
     fn max_actors(&self) -> usize {

@@ -12,6 +12,7 @@ use crate::explore::dpor::view::ThreadId;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, GraphSearch};
 use crate::explore::execution::{IdleTurns, Lesson, ObjectId, SyncOperation};
 use crate::explore::grown_to;
+use crate::explore::trace::Recorded;
 use crate::types::job::Position;
 
 impl ExhaustiveEngine {
@@ -95,6 +96,10 @@ impl Engine for ExhaustiveEngine {
 
     fn choose(&self, actor: usize, options: usize) -> usize {
         self.choose_at(actor, options, None)
+    }
+
+    fn false_alarm_warning(&self, _: &[Recorded]) -> &'static str {
+        self.state.try_borrow().map_or("", |state| state.memory.false_alarm_warning())
     }
 
     fn idle_turns(&self) -> IdleTurns {

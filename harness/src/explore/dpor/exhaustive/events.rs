@@ -109,6 +109,9 @@ impl SearchState {
             if !self.run.is_abandoned {
                 self.add_revisits_by_sync(&event, operation);
             }
+            if let Enabled::AfterAllElse = operation.enabled {
+                self.memory.threads.iter().for_each(|it| event.after.causal.join(&it.past.causal));
+            }
             let graph = &mut self.memory.graph;
             event.read_from(graph.write_at(event.location, graph.newest_rank(event.location)));
             graph.push(event);
