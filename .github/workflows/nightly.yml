@@ -51,6 +51,7 @@ jobs:
       - uses: ./.github/actions/rust
         with:
           cache: nightly
+      - run: .ci/nightly builds
       - run: .ci/nightly features
 
   fuzz:
