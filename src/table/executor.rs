@@ -266,8 +266,8 @@ impl Executor {
 
     /// Returns how many times this connection has computed an index's entries for a row that it
     /// wrote. It lets a test check that an update evaluates no more indexes than it must.
-    pub fn index_evaluations(&self) -> u64 {
-        self.state.lock().evaluations
+    pub fn index_evaluations(&mut self) -> u64 {
+        self.state().evaluations
     }
 }
 

@@ -99,11 +99,17 @@ impl Nodes {
 
     /// Returns the size in bytes of all the nodes that have ever been handed out.
     pub(super) fn bytes(&self) -> usize {
-        self.supply.lock().made as usize * ((size_of::<u32>() << self.bits) + size_of::<u64>())
+        self.counts().0 * ((size_of::<u32>() << self.bits) + size_of::<u64>())
     }
 
     pub(super) fn in_use(&self) -> usize {
+        let (made, free) = self.counts();
+        made - free
+    }
+
+    /// Returns how many nodes have ever been handed out, and how many of those are free again.
+    fn counts(&self) -> (usize, usize) {
         let supply = self.supply.lock();
-        supply.made as usize - supply.free.len()
+        (supply.made as usize, supply.free.len())
     }
 }
