@@ -25,7 +25,7 @@ static SCENARIO: LazyLock<&Scenario> = LazyLock::new(|| {
 
 /// Those that are about schedules. The ones in `sync` test the checkers, and run no kernel code.
 pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
-    let checkers = [Checker::Loom, Checker::ShuttleDfs, Checker::ShuttlePct];
+    let checkers = [Checker::Dpor, Checker::Loom, Checker::ShuttleDfs, Checker::ShuttlePct];
     // The first run no kernel code, and the second have many programs where an input steers one.
     let is_left_out = |name: &str| name.starts_with("sync/") || name.starts_with("generated/");
     let all = SUITE.scenarios().iter().filter(move |scenario| !is_left_out(scenario.name()));

@@ -36,6 +36,7 @@ pub fn once_for(state: impl Hash, check: impl FnOnce() -> Outcome) -> Outcome {
 /// Runs `call`. Also returns the numbers of its first and last steps, or else of the next step.
 pub(super) fn with_steps<T>(call: impl FnOnce() -> T) -> (T, Result<[usize; 2], usize>) {
     let Some(execution) = Execution::current() else { return (call(), Err(0)) };
+    execution.has_history.set(true);
     let before = execution.steps.borrow().len();
     let result = call();
     let steps = execution.steps.borrow();

@@ -72,7 +72,7 @@ impl<Op: Clone + PartialEq + Debug + Send + Sync + 'static> Generator<Op> {
                 draw.samples(&scripts, count, 3..=4, 1..=3)
             },
         );
-        [pairs.dpor_in_place_of_loom(2).dfs(2), samples.pct(40).threads(4)]
+        [pairs.dpor_bounded(2).dfs(2), samples.pct(40).threads(4)]
     }
 }
 

@@ -37,8 +37,6 @@ pub struct Scenario {
     pub(crate) about: &'static str,
     programs: Programs,
     pub(crate) checkers: Vec<(Checker, Extent)>,
-    /// A checker that runs only when it is asked for by name: loom, where `dpor` has taken its place.
-    on_request: Option<(Checker, Extent)>,
     pub(crate) focus: &'static [&'static str],
     pub(crate) marks: &'static [&'static str],
     pub(crate) interfaces: &'static [&'static str],
@@ -75,7 +73,6 @@ impl Scenario {
             about,
             programs,
             checkers: Vec::new(),
-            on_request: None,
             focus: &[],
             marks: &[],
             interfaces: &[],
@@ -114,24 +111,15 @@ impl Scenario {
     }
 
     /// `dpor` and shuttle with two preemptions, 1,000 sampled schedules and 100 runs on real threads.
-    /// Each can be declared again with other numbers. Loom, with two preemptions, runs only when it is
-    /// asked for by name. [`crash`](Self::crash) needs a disk, so it is not among them.
+    /// Each can be declared again with other numbers. [`crash`](Self::crash) needs a disk, so it is
+    /// not among them.
     pub fn every_checker(self) -> Self {
-        let scenario = self.dpor_in_place_of_loom(MIN_PREEMPTIONS);
+        let scenario = self.dpor_bounded(MIN_PREEMPTIONS);
         let scenario = match cfg!(feature = "shuttle") {
             true => scenario.dfs(MIN_PREEMPTIONS).pct(1000),
             false => scenario.dpor_random(1000),
         };
         scenario.threads(100)
-    }
-
-    /// Declares `dpor` with a bound, and loom with the same bound for whoever asks for it.
-    pub(crate) fn dpor_in_place_of_loom(self, preemptions: u8) -> Self {
-        let loom = (Checker::Loom, Extent::Preemptions(preemptions));
-        Self {
-            on_request: cfg!(feature = "loom").then_some(loom),
-            ..self.dpor_bounded(preemptions)
-        }
     }
 
     /// Runs every execution that the RC11 memory model allows, each once. It ignores a
@@ -141,9 +129,11 @@ impl Scenario {
     }
 
     /// Runs every execution of RC11 that some schedule shows with at most this many preemptions. A
-    /// stale read is free, unless it is `SeqCst`. Then it counts as a preemption, and so does a write
-    /// that takes effect before one that ran earlier. It panics on fewer than two, or on none for a
+    /// stale read is free, unless it reorders `SeqCst` accesses or fences. Then it counts as a
+    /// preemption, and so does a write that takes effect before one that ran earlier. It panics on fewer than two, or on none for a
     /// generated scenario.
+    ///
+    /// `--checker loom` can then run the scenario too, with the same bound.
     pub fn dpor_bounded(self, preemptions: u8) -> Self {
         self.under(Checker::Dpor, Extent::Preemptions(preemptions))
     }
@@ -265,7 +255,6 @@ impl Scenario {
             );
         }
         let replaces_all = std::mem::take(&mut self.has_default_checkers);
-        self.on_request.take_if(|&mut (declared, _)| declared == checker || replaces_all);
         self.checkers.retain(|&(declared, _)| declared != checker && !replaces_all);
         self.checkers.push((checker, extent));
         self
@@ -301,6 +290,9 @@ impl Scenario {
     /// The declared work, as changed by the job's flags.
     pub(crate) fn extent(&self, job: &Job) -> Extent {
         let declared = self.available_checkers().find(|(checker, _)| *checker == job.checker);
+        if job.checker == Checker::Dpor && std::env::var_os("TMP_UNBOUNDED").is_some() {
+            return Extent::Everything;
+        }
         match (declared.expect("jobs are made for declared checkers").1, job.preemptions) {
             (Extent::Samples(count), _) if job.deep => Extent::Samples(count * DEEP_SAMPLES_FACTOR),
             (Extent::Samples(count), _) => Extent::Samples(count),
@@ -324,9 +316,15 @@ impl Scenario {
         if is_ignored { &[] } else { self.focus }
     }
 
-    /// The declared checkers, and any that runs on request.
+    /// The declared checkers. Where `dpor` has a bound, loom can be asked for by name with the same.
     pub(crate) fn available_checkers(&self) -> impl Iterator<Item = (Checker, Extent)> {
-        self.checkers.iter().copied().chain(self.on_request)
+        let as_loom = |&(checker, extent): &(Checker, Extent)| {
+            let is_bounded_dpor = checker == Checker::Dpor && extent != Extent::Everything;
+            is_bounded_dpor.then_some((Checker::Loom, extent))
+        };
+        let may_add_loom = cfg!(feature = "loom") && !self.runs_under(Checker::Loom);
+        let on_request = self.checkers.iter().find_map(as_loom).filter(|_| may_add_loom);
+        self.checkers.iter().copied().chain(on_request)
     }
 
     pub(crate) fn can_run_under(&self, checker: Checker) -> bool {

@@ -31,7 +31,7 @@ const NODES: &[&str] = &["node", "root"];
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(100).focus(NODES)
+        Scenario::new(name, about, set_up).dpor_bounded(2).dfs(2).pct(100).focus(NODES)
     };
     suite
         .scenario(

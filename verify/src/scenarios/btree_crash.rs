@@ -85,7 +85,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "After a crash, two writers meet a split with no downlink",
                 unfinished_split,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["node", "root"])
             .marks(&["unfinished split resumed"]),

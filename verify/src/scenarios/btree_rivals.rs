@@ -84,7 +84,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Whoever sees that a read no longer holds pages back comes after all of it",
                 end_of_read,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(3)
             .focus(&["reader since"])
             .marks(&["read was over", "a later read had begun"]),

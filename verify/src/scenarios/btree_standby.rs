@@ -17,7 +17,7 @@ const TOO_OLD: &str = "told that the read is too old";
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).focus(&["redone page", "node"])
+        Scenario::new(name, about, set_up).dpor_bounded(2).dfs(2).focus(&["redone page", "node"])
     };
     suite
         .scenario(

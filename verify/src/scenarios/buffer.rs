@@ -10,7 +10,7 @@ use crate::variants::POOL;
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).threads(100).covers(&[POOL])
+        Scenario::new(name, about, set_up).dpor_bounded(2).dfs(2).threads(100).covers(&[POOL])
     };
     suite
         .scenario(
@@ -50,7 +50,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A lock-free hit is in a node while it is freed and reused",
                 || write_vs_reads(&[(2, 4)]),
             )
-            .loom(3)
+            .dpor_bounded(3)
             .dfs(2)
             .covers(&[POOL])
             .marks(&["node reused", "tree grown", "guess was wrong"]),
@@ -69,7 +69,7 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .weakens(Weakening::Relaxed("frame state"))
             .caught_by("buffer/hit-vs-node-reuse", "write-is-kept")
-            .only_under(&[Checker::Loom]),
+            .only_under(&[Checker::Dpor]),
         )
         .bug(
             Bug::new("buffer/node-leaked", "An emptied node is not freed")

@@ -21,7 +21,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A checkpoint starts anywhere within a change",
                 || checkpoint_vs_writer(&[]),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(&[REBUILT]),
         )
@@ -73,7 +73,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Eviction and a checkpoint write back the same page",
                 || checkpoint_vs_eviction(&[]),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .covers(&[crate::variants::POOL])
             .focus(&["frame state", "frame content", "bucket"])

@@ -83,7 +83,7 @@ pub(super) fn add(suite: &mut Suite) {
     ] {
         let scenario = Scenario::new(name, about, move || two_commits(is_synced));
         let bug = Bug::new(bug, "Seeing how far the log is flushed orders nothing");
-        suite.scenario(scenario.loom(2).dfs(2));
+        suite.scenario(scenario.dpor_bounded(2).dfs(2));
         suite.bug(bug.weakens(Weakening::Relaxed(label)).caught_by(name, DATA_RACE));
     }
 }

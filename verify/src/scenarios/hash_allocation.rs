@@ -13,7 +13,12 @@ const ALL_PAGES: &[&str] = &["bucket", "overflow page", "metapage", "bitmap page
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300).covers(&[COUNTING, CLAIMING])
+        Scenario::new(name, about, set_up)
+            .dpor_bounded(2)
+            .loom(2)
+            .dfs(2)
+            .pct(300)
+            .covers(&[COUNTING, CLAIMING])
     };
     suite
         .scenario(
@@ -62,7 +67,7 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("hash/bitmap-latch-shared", "Bits are claimed and freed under a shared latch")
                 .caught_by("hash/free-bit-claims-vs-free", DATA_RACE)
                 .weakens(Weakening::ShareLock("bitmap page"))
-                .only_under(&[Checker::Loom]),
+                .only_under(&[Checker::Dpor, Checker::Loom]),
         )
         .scenario(
             scenario(

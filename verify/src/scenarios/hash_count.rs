@@ -29,6 +29,7 @@ pub(super) fn add(suite: &mut Suite) {
                 move || count(short, &[&[0, 2], &[1, 3, 5, 7, 9]]),
             )
             .loom(3)
+            .dpor_bounded(3)
             .dfs(3)
             .pct(200)
             .threads(100)
@@ -43,6 +44,7 @@ pub(super) fn add(suite: &mut Suite) {
                 move || count(batching, &[&[0, 2], &[1, 3, 5, 7, 9]]),
             )
             .loom(3)
+            .dpor_bounded(3)
             .dfs(3)
             .covers(&[COUNTING])
             .focus(&["metapage"])
@@ -55,7 +57,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A checkpoint never makes the only connection's count or split late",
                 lone_connection,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["metapage", "bucket", "frame content", "connection count"])
             .marks(&["waited as the only connection", "split begun"]),
@@ -90,7 +92,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Vacuum repairs a crash's loss while counts are pending and a bucket splits",
                 || recount(|world| world.insert(&[1, 6])),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .pct(200)
             .threads(100)
@@ -104,7 +106,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "One vacuum counts the bucket that a split has added, and another logs the sum",
                 || recount(|world| world.insert(&[1, 6]).and_then(|()| world.client().vacuum())),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["metapage", "recount position", "recount sum"])
             .marks(&["count repaired", "split begun"]),

@@ -16,7 +16,11 @@ pub(super) const ABOUT_TO_SPLIT: Layout =
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom(2).dfs(2).pct(300).covers(&[COUNTING, CLAIMING])
+        Scenario::new(name, about, set_up)
+            .dpor_bounded(2)
+            .dfs(2)
+            .pct(300)
+            .covers(&[COUNTING, CLAIMING])
     };
     suite
         .scenario(

@@ -177,7 +177,7 @@ fn add_cleanup(suite: &mut Suite) {
                     .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["transactions", "held snapshot", "heap page"])
             .marks(&[
@@ -247,7 +247,7 @@ fn add_cleanup(suite: &mut Suite) {
                         .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["heap page", "root"])
             .marks(&["dead slot freed"]),

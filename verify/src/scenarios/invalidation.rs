@@ -27,6 +27,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A frame is invalidated while the clock sweep reuses it",
                 || invalidate_vs_victim(false),
             )
+            .dpor()
             .loom_exhaustive()
             .dfs(3)
             .threads(100)
@@ -39,6 +40,7 @@ pub(super) fn add(suite: &mut Suite) {
                 || invalidate_vs_victim(true),
             )
             .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(&["victim given up", LOST_THE_RACE]),
         )
@@ -49,6 +51,7 @@ pub(super) fn add(suite: &mut Suite) {
                 invalidate_vs_write_back,
             )
             .loom(3)
+            .dpor_bounded(3)
             .dfs(2)
             .marks(&["dirty victim written", LOST_THE_RACE]),
         )
@@ -58,7 +61,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A file with a dirty page is removed, and checkpoints still work",
                 remove_dirty_file,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(&["dirty victim written"]),
         )
@@ -68,7 +71,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A new file does not show the pages of the removed one with its id",
                 file_id_reused,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2),
         );
     suite
@@ -78,7 +81,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A page is being looked up as it is invalidated, and an earlier one is kept",
                 hit_vs_truncation,
             )
-            .loom(3)
+            .dpor_bounded(3)
             .dfs(2)
             .marks(&["guess was wrong"]),
         )

@@ -24,7 +24,7 @@ pub(super) fn add(suite: &mut Suite) {
             scenario("btree/sketch-vs-split", "A sketch names a leaf that is splitting", || {
                 sketching(&FULL, |world| world.insert(&[44]), 64)
             })
-            .loom(2)
+            .dpor_bounded(2)
             .threads(50)
             .marks(&["fast path taken", "hint was wrong"]),
         )
@@ -76,7 +76,7 @@ fn add_snapshots(suite: &mut Suite) {
                         .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .threads(50)
             .focus(HOLDS)
@@ -95,7 +95,7 @@ fn add_snapshots(suite: &mut Suite) {
                 "A kept snapshot is held again as a writer ends and the horizon is worked out",
                 reuse_vs_horizon,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(HOLDS)
             .marks(&["snapshot reused", "writer ended during a reuse"]),

@@ -17,7 +17,7 @@ type ReadFlag = fn(&AtomicU32) -> bool;
 pub(super) fn add(suite: &mut Suite) {
     let mut add = |name, about, marks, send: SetFlag, receive: ReadFlag| {
         let scenario = Scenario::new(name, about, move || hand_over(send, receive));
-        suite.scenario(scenario.loom_exhaustive().dfs_exhaustive().marks(marks));
+        suite.scenario(scenario.dpor().loom_exhaustive().dfs_exhaustive().marks(marks));
     };
     let release: SetFlag = |it| it.store(1, Release);
     let relaxed: SetFlag = |it| it.store(1, Relaxed);
@@ -52,8 +52,9 @@ pub(super) fn add(suite: &mut Suite) {
         acquire_by_fence,
     );
     let about = "Of two SeqCst stores, one is seen by the other side's load";
-    suite
-        .scenario(Scenario::new("sync/seq-cst-is-total", about, store_buffering).loom_exhaustive());
+    suite.scenario(
+        Scenario::new("sync/seq-cst-is-total", about, store_buffering).dpor().loom_exhaustive(),
+    );
 }
 
 /// A sender writes plain data and sets a flag with `send`. A receiver that sees the flag with

@@ -69,7 +69,7 @@ fn add_ways_of_reading(suite: &mut Suite) {
             scenario("txn/write-skew", "Each of two reads the row that the other changes", || {
                 race(&TableLayout::TWO_ROWS, LEFT, RIGHT)
             })
-            .loom(2)
+            .dpor_bounded(2)
             .threads(50)
             .marks(&[FAILED]),
         )
@@ -194,7 +194,7 @@ fn add_order(suite: &mut Suite) {
                         .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .marks(&["earlier commit made visible"]),
         )
         .bug(
@@ -253,7 +253,7 @@ fn add_limits(suite: &mut Suite) {
                 "A commit arrives while older ones are looked through",
                 || skew_within(|tuning| tuning.history_bytes = 1000),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .marks(&["validated without the lock", FAILED]),
         )
         .bug(

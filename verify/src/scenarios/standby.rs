@@ -18,7 +18,7 @@ use crate::fixture::{BuiltOnce, OrBroken, no_damage, small_options, unless_disk_
 pub(super) fn add(suite: &mut Suite) {
     let readers = |name, about, replica: fn() -> Outcome<&'static HashRecording>| {
         let scenario = Scenario::new(name, about, move || readers_vs_redo(replica()?));
-        scenario.loom(2).dfs(2).pct(300).threads(100).focus(&[
+        scenario.dpor_bounded(2).dfs(2).pct(300).threads(100).focus(&[
             "redone page",
             "bucket",
             "overflow page",

@@ -121,7 +121,7 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("sync/flag-made-relaxed", "The flag's release and acquire are relaxed")
                 .weakens(Weakening::Relaxed("flag"))
                 .caught_by("sync/message-passing", "flag-publishes-data")
-                .only_under(&[Checker::Loom]),
+                .only_under(&[Checker::Dpor, Checker::Loom]),
         );
     for (name, about, weakening) in [
         ("sync/lock-skipped", "The counter's lock is not taken", Weakening::SkipLock("counter")),

@@ -58,7 +58,7 @@ pub(super) fn add(suite: &mut Suite) {
                     read_during_replay(&TableLayout::TWO_ROWS, STEPS, &[Get(1), Get(2)])
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .pct(100)
             .focus(&["redone page", "heap page"])
@@ -83,7 +83,7 @@ pub(super) fn add(suite: &mut Suite) {
                     read_during_replay(&SHARED_KEY, STEPS, &[Get(1), Find(1)])
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .pct(100)
             .focus(&["redone page", "root"])
@@ -126,7 +126,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A snapshot reads through an index while it is dropped, and another takes its name",
                 reader_vs_replacement,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(OUTCOMES),
         )

@@ -66,7 +66,7 @@ pub(super) fn add(suite: &mut Suite) {
                         .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["status", "heap page"])
             .marks(&["version frozen"]),
@@ -91,7 +91,7 @@ fn add_rows(suite: &mut Suite) {
             Scenario::new("txn/update-vs-update", "Two transactions increment one row", || {
                 race(&TableLayout::TWO_ROWS, &[Increment(1)], &[Increment(1)])
             })
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .threads(50)
             .focus(ROWS)
@@ -117,7 +117,7 @@ fn add_rows(suite: &mut Suite) {
                         .check(TableWorld::check)
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["transactions", "heap page", "status"])
             .marks(&["rival aborted", "own version overwritten"]),
@@ -139,7 +139,7 @@ fn add_rows(suite: &mut Suite) {
                     )
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(ROWS)
             .marks(&["heap-only version read"]),
@@ -159,7 +159,7 @@ fn add_rows(suite: &mut Suite) {
                 "Two transactions change two rows in opposite orders",
                 || race(&TableLayout::TWO_ROWS, &[Delete(1), Delete(2)], &[Delete(2), Delete(1)]),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(ROWS)
             .marks(&["deadlock detected", "first writer won", "rival aborted"]),
@@ -180,7 +180,7 @@ fn add_unique_keys(suite: &mut Suite) {
                 "Two transactions insert one key of a unique B-tree",
                 || race(&TableLayout::TWO_ROWS, &[Insert(5)], &[Insert(5)]),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["transactions", "heap page", "root"])
             .marks(&["unique key is undecided"]),
@@ -207,7 +207,7 @@ fn add_unique_keys(suite: &mut Suite) {
                     )
                 },
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .focus(&["transactions", "unique key", "bucket"])
             .marks(&["unique key is undecided"]),

@@ -93,7 +93,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "An exclusive transaction queues between a thread's outer write and its inner one",
                 two_connections_vs_exclusive,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .marks(&["soft wait cut"]),
         )
         .scenario(

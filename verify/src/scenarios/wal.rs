@@ -23,7 +23,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Two commits share a sync, and both are durable",
                 || commits(2, &[]),
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(&[SHARED_SYNC]),
         )

@@ -376,6 +376,7 @@ impl Graph {
             let copy = &mut self.locations[id];
             copy.writes.extend(location.writes.iter().filter(|&&write| is_copied(write)));
             let last = |thread| other.accesses(id, thread).find(|it| is_copied(it.id));
+            copy.last.clear();
             copy.last.extend((0..location.last.len()).map(|thread| Some(last(thread)?.id.index)));
             self.renumber(id, 0);
         }

@@ -12,8 +12,11 @@
 //! |---|---|
 //! | A preemption | 1 |
 //! | A write that takes effect before one that ran earlier | 1 |
-//! | A stale read that is `SeqCst` | 1 |
+//! | A stale read that is `SeqCst`, or that puts `SeqCst` fences in another order than they ran in | 1 |
 //! | Any other stale read | 0 |
+//!
+//! A `History` judges calls by when they ran. So once one is in use, the `SeqCst` events always take
+//! effect in the order that they ran.
 //!
 //! The search first tries fewer preemptions with nothing reordered, so that a failure which needs no
 //! weak memory is usually told without any.
@@ -106,6 +109,8 @@ struct ScheduledEngine {
     placements: RefCell<Vec<(usize, Placements)>>,
     /// Whether each actor has come to a scheduling point.
     has_started: RefCell<Vec<bool>>,
+    /// Whether a `SeqCst` fence has run in this execution.
+    has_fenced: Cell<bool>,
     /// The actor to run once the running one has suspended itself.
     chosen: Cell<Option<usize>>,
 }
@@ -121,6 +126,7 @@ impl ScheduledEngine {
             is_weak,
             placements: RefCell::default(),
             has_started: RefCell::default(),
+            has_fenced: Cell::new(false),
             chosen: Cell::new(None),
         });
         let mut is_first = true;
@@ -149,6 +155,7 @@ impl ScheduledEngine {
         self.memory.borrow_mut().graph.clear();
         self.memory.borrow_mut().reset();
         self.has_started.borrow_mut().clear();
+        self.has_fenced.set(false);
         self.coroutines.clear();
         for (actor, body) in Execution::begin(&self.search, self.clone()).into_iter().enumerate() {
             self.add_actor(actor, None, body);
@@ -237,7 +244,10 @@ impl ScheduledEngine {
         let at = known.partition_point(|&(earlier, _)| earlier < number);
         if decisions.is_next_new() {
             known.truncate(at);
-            known.push((number, placements(memory, access, floor, may_fail)));
+            known.push((
+                number,
+                placements(memory, access, floor, may_fail, execution.has_history.get()),
+            ));
         }
         let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
         let Placements { all, free } = &self.deterministic(known).1;
@@ -270,7 +280,9 @@ fn placements(
     access: PendingAccess<'_>,
     floor: u32,
     may_fail: bool,
+    has_history: bool,
 ) -> Placements {
+    let backward_edges = seq_cst::backward_edges(&memory.graph);
     let newest = memory.graph.newest_rank(access.location);
     let mut free = Vec::new();
     let mut costly = Vec::new();
@@ -291,8 +303,15 @@ fn placements(
             let is_costly = event.writes() || event.order == Ordering::SeqCst;
             let id = event.id;
             memory.graph.push(event);
-            if seq_cst::is_consistent(&memory.graph, &[id]) {
-                if is_costly { &mut costly } else { &mut free }.push(placement);
+            let reorders_seq_cst = seq_cst::backward_edges(&memory.graph) > backward_edges;
+            // A cycle needs an edge that leads back.
+            let is_allowed = match reorders_seq_cst {
+                true if has_history => false,
+                false if backward_edges == 0 => true,
+                _ => seq_cst::is_consistent(&memory.graph, &[id]),
+            };
+            if is_allowed {
+                if is_costly || reorders_seq_cst { &mut costly } else { &mut free }.push(placement);
             }
             memory.graph.pop(access.thread);
         }
@@ -350,10 +369,7 @@ impl Engine for ScheduledEngine {
     }
 
     fn note_use(&self, used: Use) {
-        // Fences are ordered by the graph, and not by the schedule.
-        if used.resource != Resource::SeqCstFences {
-            self.with_transitions(|transitions| transitions.note_use(used));
-        }
+        self.with_transitions(|transitions| transitions.note_use(used));
     }
 
     fn note_call_boundary(&self, step: usize) {
@@ -384,9 +400,14 @@ impl Engine for ScheduledEngine {
             let step = execution.steps.borrow().len();
             memory.run_access(access, step).expect("it has just been drafted")
         });
-        let is_weak_load = matches!(request.op, AtomicOp::Load(order) if order != Ordering::SeqCst);
+        let is_seq_cst = request.order(outcome.written.is_some()) == Ordering::SeqCst;
+        if is_seq_cst {
+            execution.reads(Resource::SeqCstFences);
+        }
+        let is_free_to_be_stale =
+            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && !self.has_fenced.get();
         self.note_use(Use {
-            may_be_stale: self.is_weak && is_focused && is_weak_load,
+            may_be_stale: self.is_weak && is_focused && is_free_to_be_stale,
             ..Use::new(Resource::Object(object), outcome.written.is_some())
         });
         outcome
@@ -396,6 +417,7 @@ impl Engine for ScheduledEngine {
         let memory = &mut *self.memory.borrow_mut();
         memory.acquire_at_fence(actor, order);
         if order == Ordering::SeqCst && !is_idle {
+            self.has_fenced.set(true);
             let event = memory.draft_fence(actor, site);
             memory.graph.push(event);
             memory.run_event(actor);

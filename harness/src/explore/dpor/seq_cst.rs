@@ -63,6 +63,24 @@ pub(super) fn is_consistent(graph: &Graph, changed: &[EventId]) -> bool {
     is_acyclic(graph, Standard::Rc11)
 }
 
+/// How many edges lead to an event that was added earlier. If there are none, the order in which the
+/// events were added will do as the one order of `SeqCst` events.
+pub(super) fn backward_edges(graph: &Graph) -> usize {
+    let events = seq_cst_events(graph);
+    let edges_from = |from: &ScEvent<'_>| {
+        let is_backward = |to: &&ScEvent<'_>| {
+            to.event.stamp < from.event.stamp && to.event.id.thread() != from.event.id.thread()
+        };
+        events.iter().filter(is_backward).filter(|to| from.has_edge_to(to, Standard::Rc11)).count()
+    };
+    events.iter().map(edges_from).sum()
+}
+
+fn seq_cst_events(graph: &Graph) -> Vec<ScEvent<'_>> {
+    let events = graph.events().filter(|event| event.order == SeqCst);
+    events.map(|event| ScEvent::new(graph, event)).collect()
+}
+
 /// Whether C++20 allows a graph that RC11 does.
 pub(super) fn is_consistent_in_cpp20(graph: &Graph) -> bool {
     is_acyclic(graph, Standard::Cpp20)
@@ -139,8 +157,7 @@ fn reach_of(graph: &Graph, fence: &Event) -> Vec<FenceReach> {
 /// An edge to one event of a thread leads on to the later ones, so only the first in each thread is
 /// needed.
 fn is_acyclic(graph: &Graph, standard: Standard) -> bool {
-    let events = graph.events().filter(|event| event.order == SeqCst);
-    let events = Vec::from_iter(events.map(|event| ScEvent::new(graph, event)));
+    let events = seq_cst_events(graph);
     let thread_of = |it: &ScEvent<'_>| it.event.id.thread();
     let mut targets = Vec::new();
     let mut first_target = vec![0];

@@ -72,6 +72,8 @@ pub(super) struct Execution {
     pub chances: RefCell<Vec<(usize, Site, Chance)>>,
     pub trail: RefCell<Trail>,
     pub memory: Arc<Memory>,
+    /// Whether a call of a `History` has begun.
+    pub has_history: Cell<bool>,
     /// Tells this execution's tags from those left on objects that outlive it.
     serial: u64,
     phase: Cell<Phase>,
@@ -119,6 +121,7 @@ impl Execution {
             chances: RefCell::default(),
             trail: RefCell::default(),
             memory: search.job_state.fresh_memory(),
+            has_history: Cell::new(false),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
             points: Cell::new(0),
