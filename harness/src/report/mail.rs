@@ -91,10 +91,12 @@ pub(super) fn rules_checked(result: &JobResult, suite: &Suite) -> Vec<String> {
 
 pub(super) fn assumptions(result: &JobResult, suite: &Suite) -> Vec<String> {
     const IN_ORDER: &str = "Atomics are sequentially consistent: no read is stale.";
+    const RC11: &str = "Memory is as in RC11, which has no load buffering.";
+    const DPOR_BOUND: &str = "The bound counts each preemption, each stale SeqCst read, and each \
+        write that takes effect before an earlier one. Other stale reads are free.";
     let model: &[&str] = match result.checker {
-        Checker::Dpor | Checker::DporRandom => {
-            &["Memory is as in RC11, which has no load buffering."]
-        }
+        Checker::Dpor if result.bound.is_some() => &[RC11, DPOR_BOUND],
+        Checker::Dpor | Checker::DporRandom => &[RC11],
         Checker::Loom => &["Memory is as in C11, without load buffering or reordered stores."],
         Checker::ShuttleDfs | Checker::ShuttlePct | Checker::ShuttleRandom => &[IN_ORDER],
         Checker::Crash => {
@@ -104,7 +106,8 @@ pub(super) fn assumptions(result: &JobResult, suite: &Suite) -> Vec<String> {
     };
     let mut all: Vec<_> = suite.assumptions.iter().chain(model).map(|&it| it.to_owned()).collect();
     if !result.focus.is_empty() {
-        all.push(format!("Actors are preempted only at: {}.", result.focus.join(", ")));
+        let also = if result.checker.is_dpor() { ", and accesses reordered," } else { "" };
+        all.push(format!("Actors are preempted{also} only at: {}.", result.focus.join(", ")));
     }
     if !result.about.allowed_rules.is_empty() {
         all.push(format!("These rules may be broken: {}.", result.about.allowed_rules.join(", ")));

@@ -1,6 +1,9 @@
 //! Shortens a counterexample: first its program, if that was generated, and then its schedule, for
 //! the checkers whose first may have more preemptions than it needs.
 //!
+//! Under `dpor` an interleaving is easier to follow than a stale read or an early write, so those
+//! go first, even at the price of more preemptions.
+//!
 //! The work is counted in executions, so the same failure always gives the same counterexample.
 
 use std::time::Duration;
@@ -46,20 +49,46 @@ pub(crate) fn minimised(
     }
     let job = &shrink_program(suite, job, &mut result, time_limit);
     let may_have_extra = result.may_have_extra_preemptions();
-    if let Some(best) = result.violation.take_if(|it| may_have_extra && it.preemptions() > 0) {
+    let may_improve = |it: &mut Violation| may_have_extra && bounds_to_search(it) > 0;
+    if let Some(best) = result.violation.take_if(may_improve) {
         let mut shrinker = Shrinker { suite, time_limit, best };
-        shrinker.drop_picks(job);
-        shrinker.search_lower_bounds(job);
+        shrinker.drop_picks();
+        // A search stops at its first failure, which may have stale reads that it does not need.
+        if shrinker.search_lower_bounds(job) && shrinker.best.reorderings() > 0 {
+            shrinker.drop_picks();
+        }
         result.violation = Some(shrinker.best);
     }
     result
+}
+
+/// Whether its token has `dpor` search again as far as the failure, where picks would go straight
+/// there.
+fn is_slow_to_replay(violation: &Violation) -> bool {
+    let job = violation.replayed_job();
+    job.checker.is_dpor() && matches!(job.only, Some(Position::Execution(_)))
+}
+
+/// The lower, the better.
+fn cost(violation: &Violation) -> (usize, usize, usize, bool) {
+    let steps = violation.steps.len();
+    (violation.reorderings(), violation.preemptions(), steps, is_slow_to_replay(violation))
+}
+
+/// How many bounds, counting from zero, may hold a better counterexample.
+fn bounds_to_search(violation: &Violation) -> usize {
+    if violation.steps.is_empty() {
+        return 0;
+    }
+    // A preemption may stand in for each reordering.
+    let own_bound = violation.preemptions() + violation.reorderings();
+    own_bound + usize::from(violation.reorderings() > 0 || is_slow_to_replay(violation))
 }
 
 impl Shrinker<'_> {
     /// Keeps the job's counterexample if it is better, and says whether it was.
     fn improves(&mut self, job: &Job, max_executions: u64) -> bool {
         let result = run_watched(self.suite, job, self.time_limit, |count| count <= max_executions);
-        let cost = |it: &Violation| (it.preemptions(), it.steps.len());
         let better = result.violation.filter(|found| {
             result.executions <= max_executions
                 && found.rule == self.best.rule
@@ -77,7 +106,9 @@ impl Shrinker<'_> {
 
     /// Leaves out runs of a sample's picks, ever shorter, and the latest first: leaving out a pick
     /// changes what all the later ones mean.
-    fn drop_picks(&mut self, job: &Job) {
+    fn drop_picks(&mut self) {
+        // The picks mean something only at the bound and focus that they were made under.
+        let job = self.best.replayed_job();
         let mut run = self.picks().len();
         let mut replays = 0..MAX_REPLAYS;
         while run > 0 {
@@ -93,13 +124,19 @@ impl Shrinker<'_> {
         }
     }
 
-    fn search_lower_bounds(&mut self, job: &Job) {
+    /// Says whether it found a better counterexample.
+    fn search_lower_bounds(&mut self, job: &Job) -> bool {
         let max_executions = (MAX_STEPS / self.best.steps.len()).min(20_000) as u64;
-        for bound in (0..self.best.preemptions()).take(MAX_BOUND + 1) {
+        let mut has_improved = false;
+        for bound in (0..bounds_to_search(&self.best)).take(MAX_BOUND + 1) {
             let search = Job { preemptions: Some(bound as u8), searches: true, ..job.clone() };
-            if self.improves(&search, max_executions) && self.best.preemptions() <= bound {
-                return;
+            if self.improves(&search, max_executions) {
+                has_improved = true;
+                if self.best.reorderings() == 0 && self.best.preemptions() <= bound {
+                    break;
+                }
             }
         }
+        has_improved
     }
 }

@@ -67,6 +67,10 @@ impl Checker {
         matches!(self, Self::ShuttlePct | Self::ShuttleRandom | Self::DporRandom | Self::Threads)
     }
 
+    pub(crate) fn is_dpor(self) -> bool {
+        matches!(self, Self::Dpor | Self::DporRandom)
+    }
+
     /// Whether a load may return an older value than the newest.
     pub(crate) fn has_weak_memory(self) -> bool {
         matches!(self, Self::Dpor | Self::DporRandom | Self::Loom)

@@ -143,6 +143,8 @@ pub struct Step {
     pub until: Option<usize>,
     /// In words, if the actor is preempted after this step.
     pub preemption: Option<String>,
+    /// Under `dpor`, whether it is a stale read, or a write that overtakes an earlier one.
+    pub reordered: bool,
     /// Whether it is left out until the reader asks for every step.
     pub folded: bool,
 }
@@ -166,6 +168,10 @@ impl Violation {
 
     pub(crate) fn preemptions(&self) -> usize {
         self.steps.iter().filter(|step| step.preemption.is_some()).count()
+    }
+
+    pub(crate) fn reorderings(&self) -> usize {
+        self.steps.iter().filter(|step| step.reordered).count()
     }
 
     /// The index of the one step to look at first.
@@ -261,7 +267,11 @@ impl JobResult {
     }
 
     pub(crate) fn bound_in_words(&self) -> String {
-        let preemptions = self.bound.map(|bound| counted(bound, "preemption"));
+        let preemptions = self.bound.map(|bound| match (self.checker, bound) {
+            (Checker::Dpor, 1) => "1 preemption or reordering".to_owned(),
+            (Checker::Dpor, _) => format!("{bound} preemptions or reorderings"),
+            _ => counted(bound, "preemption"),
+        });
         let mut bound = match (preemptions, self.focus.join(", ")) {
             _ if self.checker.samples() => format!("samples from seed {}", self.seed),
             (None, focus) if focus.is_empty() && self.limits.is_empty() => "unbounded".into(),

@@ -245,7 +245,8 @@ impl Execution {
         let steps = self.steps.borrow();
         let names = self.names.borrow();
         let story = Story::new(&steps, &names, has_ended);
-        let steps = trace::in_words(&story, &self.search.scenario, rule, &message);
+        let steps =
+            trace::in_words(&story, &self.search.scenario, self.search.job.checker, rule, &message);
         let position = Some(self.engine.position());
         self.search.fail(Failure { rule: rule.to_owned(), message, steps, position })
     }

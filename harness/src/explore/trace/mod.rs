@@ -1,9 +1,12 @@
 //! Steps are recorded cheaply in every execution, and put into words only when one fails.
 
+mod advice;
 mod causes;
 mod fold;
+mod graph;
 mod relevance;
 mod story;
+mod weak_memory;
 mod words;
 
 use std::borrow::Cow;
@@ -15,6 +18,7 @@ use latchwork_facade::sync::Label;
 use super::execution::ObjectId;
 use crate::types::checkout;
 use crate::types::disk_event::DiskEvent;
+use crate::types::job::Checker;
 use crate::types::result::Step;
 use crate::types::rules::DATA_RACE;
 use crate::types::scenario::Scenario;
@@ -82,12 +86,14 @@ pub(crate) enum Reordering {
 pub(super) fn in_words(
     story: &Story<'_>,
     scenario: &Scenario,
+    checker: Checker,
     rule: &str,
     message: &str,
 ) -> Vec<Step> {
     let steps = story.steps;
     // Orderings explain nothing unless one of them was too weak.
-    let shows_order = rule == DATA_RACE || steps.iter().any(Recorded::is_stale);
+    let is_weak = |step: &Recorded| step.is_stale() || step.reordering.is_some();
+    let shows_order = rule == DATA_RACE || steps.iter().any(is_weak);
 
     let first_act = steps.iter().take_while(|step| step.actor.is_none()).count();
     let annotations = relevance::annotate(story, rule, scenario.focus, scenario.marks);
@@ -106,11 +112,17 @@ pub(super) fn in_words(
         see: annotation.see.map(|index| index + 1),
         until: story.releases[index].map(|index| index + 1),
         preemption: annotation.preemption,
+        reordered: step.reordering.is_some(),
         folded: false,
     });
     let mut told: Vec<_> = told.collect();
+    // Only `dpor` says which write each read saw.
+    let explained = match checker.is_dpor() {
+        true => weak_memory::explain(story, rule, message, &mut told),
+        false => Vec::new(),
+    };
     fold::fold(&mut told, &weights, message);
-    for cause in causes::possible_causes(story) {
+    for cause in causes::possible_causes(story).into_iter().chain(explained) {
         told[cause].folded = false;
     }
     told

@@ -116,11 +116,6 @@ impl Annotator<'_> {
         if self.has_subject() && !self.is_subject(step) { weight - ASIDE } else { weight }
     }
 
-    /// "left's step 7".
-    fn named(&self, step: usize) -> String {
-        format!("{}'s step {}", self.story.actor_of(step), step + 1)
-    }
-
     /// How the execution came to a stop, if an actor stopped it.
     fn ending(&mut self, rule: &str) {
         let story = self.story;
@@ -154,7 +149,8 @@ impl Annotator<'_> {
             let is_exact = matches!(steps[rival].action, Action::Touches { .. });
             let access = if is_exact { "" } else { "the access that follows " };
             self.raise(rival, ALWAYS);
-            let remark = format!("race: nothing orders this with {access}{}", self.named(rival));
+            let remark =
+                format!("race: nothing orders this with {access}{}", self.story.named(rival));
             self.remark(last, Some(rival), remark);
             let after = story.own(steps[rival].actor.unwrap_or(actor), rival..last).take(FEW);
             after.for_each(|step| self.raise(step, RUN_UP));
@@ -244,7 +240,8 @@ impl Annotator<'_> {
             && let Some(write) = self.story.earlier(step, |other| other.writes() == Some(true))
         {
             let newer = self.steps[step].value(newest);
-            let remark = format!("stale: it misses {}, which wrote {newer}", self.named(write));
+            let remark =
+                format!("stale: it misses {}, which wrote {newer}", self.story.named(write));
             self.remark(step, Some(write), remark);
             // What the writer did next is usually what let the reader get this far.
             let writer = self.steps[write].actor.unwrap_or_default();

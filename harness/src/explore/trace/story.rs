@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use latchwork_facade::model::Hold;
 
-use super::{Action, Recorded};
+use super::{Action, Recorded, Reordering};
 use crate::explore::execution::ObjectId;
 use crate::explore::grown_to;
 use crate::types::result::Step;
@@ -47,6 +47,7 @@ pub(crate) struct Story<'a> {
 impl Recorded {
     pub(super) fn is_stale(&self) -> bool {
         matches!(self.action, Action::Load { value, newest, .. } if value != newest)
+            || matches!(self.reordering, Some(Reordering::StaleRead { .. }))
     }
 
     /// Whether it may have changed its object, or what the object guards. `None` if it used neither.
@@ -122,6 +123,11 @@ impl<'a> Story<'a> {
 
     pub(super) fn actor_of(&self, step: usize) -> &str {
         self.steps[step].actor.map_or(Step::FINAL_CHECK, |actor| self.actors[actor])
+    }
+
+    /// "left's step 7".
+    pub(super) fn named(&self, step: usize) -> String {
+        format!("{}'s step {}", self.actor_of(step), step + 1)
     }
 
     /// The steps among `range` that `actor` took.
