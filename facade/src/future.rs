@@ -1,12 +1,21 @@
-//! Runs a future on the calling thread, so that async code can be checked without a runtime.
+//! Runs futures, on the calling thread or as tasks, so that async code can be checked without a runtime.
 //!
 //! ```
-//! assert_eq!(latchwork_facade::future::block_on(async { 1 + 1 }), 2);
+//! use latchwork_facade::future::{block_on, spawn};
+//!
+//! let task = spawn(async { 1 + 1 });
+//! assert_eq!(block_on(async { task.await.unwrap() + 1 }), 3);
 //! ```
+
+mod task;
+mod waker;
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
+
+pub use task::{JoinHandle, spawn};
+pub use waker::{ArcWake, waker};
 
 /// Runs `future` to its end. A checker reports a lost wake-up as a deadlock. It also polls the future
 /// when nothing has woken it, as `join!` and `select!` do.

@@ -4,7 +4,7 @@
 
 use std::alloc::Layout;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::statics::Snapshot;
@@ -13,7 +13,7 @@ use crate::sync::Label;
 
 /// The rule broken by using or freeing a tracked allocation that was freed.
 pub const USE_AFTER_FREE: &str = "use-after-free";
-/// The rule broken by a tracked allocation that outlasts the final check.
+/// The rule broken by a tracked allocation or an `Arc` that outlasts the final check.
 pub const LEAK: &str = "leak";
 
 struct Allocation {
@@ -25,11 +25,42 @@ struct Allocation {
     freed_at: Option<Site>,
 }
 
+/// What an execution knows of one `Arc`'s reference counts.
+pub(crate) struct Counts {
+    /// Stands for both counts in steps. Dropping a strong reference releases it.
+    pub object: Object,
+    /// Dropping a weak reference releases it.
+    pub weak_drops: Object,
+    pub has_weak_drops: AtomicBool,
+    /// How many strong references exist, if this execution made the `Arc`. Otherwise it is zero.
+    references: AtomicUsize,
+}
+
+impl Counts {
+    fn new(site: Site) -> Self {
+        let object = Object::made_at("Arc", site);
+        let weak_drops = object.part();
+        object.set_incidental(true);
+        weak_drops.set_incidental(true);
+        Self { object, weak_drops, has_weak_drops: false.into(), references: 0.into() }
+    }
+
+    pub(crate) fn set_references(&self, count: usize) {
+        self.references.store(count, Relaxed);
+    }
+
+    /// Zero stays zero, since an `Arc` that is made unobserved may take the address of a dead one.
+    pub(crate) fn add_references(&self, change: isize) {
+        let changed = |count: usize| (count > 0).then(|| count.wrapping_add_signed(change));
+        _ = self.references.try_update(Relaxed, Relaxed, changed);
+    }
+}
+
 #[derive(Default)]
 struct Records {
     allocations: BTreeMap<usize, Allocation>,
-    /// The identity of each `Arc`'s counts, by the address of its value.
-    counts: BTreeMap<usize, Arc<Object>>,
+    /// Each `Arc`'s counts, by the address of its value.
+    counts: BTreeMap<usize, Arc<Counts>>,
     /// Every address that has been given a number, in the order of first appearance.
     addresses: Vec<usize>,
     statics: Vec<Snapshot>,
@@ -41,6 +72,8 @@ struct Records {
 pub struct Memory {
     records: Mutex<Records>,
     has_allocations: AtomicBool,
+    /// Whether the execution has used a static that can own an `Arc`.
+    has_owning_static: AtomicBool,
     pub(super) restores_statics: bool,
 }
 
@@ -81,18 +114,21 @@ impl Memory {
         self.records().statics.push(snapshot);
     }
 
-    /// Returns the identity of the reference counts of the `Arc` whose value is at `address`. If
-    /// `is_new`, it replaces that of any earlier `Arc` at the same address.
-    pub(crate) fn counts(&self, address: usize, is_new: bool, site: Site) -> Arc<Object> {
-        let counts = &mut self.records().counts;
-        if is_new {
-            counts.remove(&address);
-        }
-        Arc::clone(counts.entry(address).or_insert_with(|| {
-            let object = Object::made_at("Arc", site);
-            object.set_incidental(true);
-            Arc::new(object)
-        }))
+    pub(super) fn note_owning_static(&self) {
+        self.has_owning_static.store(true, Relaxed);
+    }
+
+    /// Records a new `Arc`, whose value is at `address`, in place of any earlier one there.
+    pub(crate) fn new_counts(&self, address: usize, site: Site) -> Arc<Counts> {
+        let counts = Arc::new(Counts::new(site));
+        self.records().counts.insert(address, Arc::clone(&counts));
+        counts
+    }
+
+    /// Returns the counts of the `Arc` whose value is at `address`. If it was made outside the
+    /// execution, steps name it by the `site` of its first use.
+    pub(crate) fn counts(&self, address: usize, site: Site) -> Arc<Counts> {
+        Arc::clone(self.records().counts.entry(address).or_insert_with(|| Counts::new(site).into()))
     }
 
     /// Records a new allocation, and returns its identity.
@@ -151,8 +187,27 @@ impl Memory {
         self.with_allocation(address, |it| it.freed_at.replace(site))?
     }
 
-    /// Describes the allocations that have not been freed, if there are any.
+    /// Describes the allocations that have not been freed, or else the `Arc`s, if there are any.
     pub fn leaks(&self) -> Option<String> {
+        self.leaked_allocations().or_else(|| self.leaked_arcs())
+    }
+
+    /// Moving an `Arc` is no operation, so one that a static holds cannot be told from one that is
+    /// lost. None is reported if the execution has used a static that could hold one.
+    fn leaked_arcs(&self) -> Option<String> {
+        if self.has_owning_static.load(Relaxed) {
+            return None;
+        }
+        let records = self.records();
+        let leaked = records.counts.values().filter(|counts| counts.references.load(Relaxed) > 0);
+        let sites = leaked.filter_map(|counts| counts.object.origin());
+        // Addresses differ from run to run, so they must not decide which one is named.
+        let (file, line) = sites.clone().map(|site| (site.file(), site.line())).min()?;
+        let first = format!("the Arc made at {file}:{line} is never freed");
+        Some(and_others(first, sites.count() - 1))
+    }
+
+    fn leaked_allocations(&self) -> Option<String> {
         let Records { allocations, addresses, .. } = &*self.records();
         let oldest_first = addresses.iter().filter_map(|address| allocations.get(address));
         let mut leaked = oldest_first.filter(|allocation| allocation.freed_at.is_none());
@@ -161,11 +216,12 @@ impl Memory {
         let file = made_at.file();
         let line = made_at.line();
         let first = format!("{label}, allocated at {file}:{line}, is never freed");
-        Some(match leaked.count() {
-            0 => first,
-            others => format!("{first}, nor {others} more"),
-        })
+        Some(and_others(first, leaked.count()))
     }
+}
+
+fn and_others(first_leak: String, others: usize) -> String {
+    if others == 0 { first_leak } else { format!("{first_leak}, nor {others} more") }
 }
 
 impl Drop for Memory {

@@ -39,10 +39,11 @@ pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};
 pub use locals::drop_thread_locals;
 pub(crate) use locals::{has_thread_locals, local_value};
+pub(crate) use memory::Counts;
 pub use memory::{LEAK, Memory, USE_AFTER_FREE};
 pub(crate) use monitor::Monitor;
 pub use object::Object;
-pub(crate) use object::short_type_name;
+pub(crate) use object::{DataObject, short_type_name};
 pub use plain::Plain;
 pub use unscheduled::Unscheduled;
 

@@ -1,9 +1,10 @@
 //! The identity by which a checker knows an atomic, a lock, a cell or anything else that is shared.
 
+use std::ops::Deref;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use super::{Access, Site, statics};
+use super::{Access, Exclusive, Site, backend, statics};
 use crate::sync::Label;
 
 /// The identity of something shared. A backend numbers it when an actor first touches it.
@@ -84,6 +85,15 @@ impl Object {
         }
     }
 
+    /// Must be called before each use of an object through which a `T` can be stored. If the object
+    /// is in a static and a `T` can own an `Arc`, then an `Arc` may rightly outlast the execution.
+    #[inline]
+    pub(crate) fn holds<T: ?Sized>(&self) {
+        if std::mem::needs_drop::<T>() && statics::contains(std::ptr::from_ref(self).addr()) {
+            super::memory().inspect(|memory| memory.note_owning_static());
+        }
+    }
+
     #[track_caller]
     pub(crate) fn access(&self) -> Access<'_> {
         self.access_at(Location::caller())
@@ -99,6 +109,69 @@ impl Object {
     #[track_caller]
     pub(crate) fn access_where_made(&self) -> Access<'_> {
         self.access_at(self.made_at.unwrap_or(Location::caller()))
+    }
+}
+
+/// The identity of an atomic or a cell, which reports its owner's drop as a write.
+///
+/// The destructor is here, and not on the owner, because one on a generic type would forbid its
+/// value to hold a reference that dangles by then. std's types allow that.
+pub(crate) struct DataObject(Object);
+
+impl DataObject {
+    /// See [`Object::unlabelled`].
+    #[track_caller]
+    pub(crate) const fn unlabelled(kind: &'static str) -> Self {
+        Self(Object::unlabelled(kind))
+    }
+
+    pub(crate) const fn set_label(&mut self, label: Label) {
+        self.0 = Object::new(label);
+    }
+
+    /// Reports that the caller borrows the owner mutably.
+    #[track_caller]
+    pub(crate) fn borrow_exclusively(&self) {
+        report_exclusive(self.access(), Exclusive::Borrow);
+    }
+
+    /// Reports that the caller takes the value out of the owner.
+    #[track_caller]
+    pub(crate) fn consume(self) {
+        std::mem::ManuallyDrop::new(self).borrow_exclusively();
+    }
+
+    /// Reports that the caller gets a raw pointer to the value, through the method `what`.
+    #[track_caller]
+    pub(crate) fn report_unchecked(what: &'static str) {
+        if let Some(backend) = backend() {
+            backend.unchecked_access(what, Location::caller());
+        }
+    }
+}
+
+impl Deref for DataObject {
+    type Target = Object;
+
+    #[inline]
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Drop for DataObject {
+    #[inline]
+    fn drop(&mut self) {
+        report_exclusive(self.access_where_made(), Exclusive::Drop);
+    }
+}
+
+#[inline]
+fn report_exclusive(access: Access<'_>, purpose: Exclusive) {
+    // A backend of real threads takes a request for its scheduler as a sign that they interact.
+    let acting = backend().filter(|backend| backend.is_acting());
+    if let Some(scheduler) = acting.and_then(|backend| backend.incidental_scheduler()) {
+        scheduler.exclusive_access(access, purpose);
     }
 }
 

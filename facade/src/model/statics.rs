@@ -18,6 +18,13 @@ use std::sync::{LazyLock, Mutex};
 /// executable are unlikely to match it.
 pub(super) const UNTOUCHED: u64 = 0x9e6c_63d0_676a_9a99;
 
+static COMPILED: LazyLock<Option<DataSegment>> = LazyLock::new(DataSegment::of_this_program);
+
+/// Whether `address` is known to lie in a writable static.
+pub(super) fn contains(address: usize) -> bool {
+    COMPILED.as_ref().is_some_and(|it| address.wrapping_sub(it.start) < it.bytes.len())
+}
+
 /// A static's bytes from before its first use. Dropping this puts them back.
 pub(super) struct Snapshot {
     start: usize,
@@ -43,7 +50,6 @@ impl Drop for Snapshot {
 /// [`Object::belongs_to`](super::Object::belongs_to) is the only caller. It passes the exposed
 /// addresses of a value that it has a reference to.
 pub(super) fn first_touch(tag: &AtomicU64, owner: Range<usize>) {
-    static COMPILED: LazyLock<Option<DataSegment>> = LazyLock::new(DataSegment::of_this_program);
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let address = std::ptr::from_ref(tag).addr();
     if !COMPILED.as_ref().is_some_and(|it| it.is_untouched(address)) {

@@ -1,102 +1,27 @@
 //! The `Arc` and `Weak` of builds with `model`, whose reference counts a checker sees.
 //!
-//! They wrap std's, which keep the counts. Each use of a count is a scheduling point, and orders
-//! memory as std's does: dropping a reference is a release, and finding that a reference is the
-//! last or the only one is an acquire.
+//! They wrap std's, which keep the counts. The module `steps` says how each use of a count orders
+//! memory. An `Arc` that an execution makes and never frees breaks the rule `leak`.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
-use std::fmt;
-use std::ops::Deref;
+mod conversions;
+mod delegated;
+mod steps;
+mod weak;
+
+use std::any::Any;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::Location;
-use std::rc::Rc;
 use std::sync as real;
 
-use crate::model::{self, Commuting, Object, Scheduler, Site};
+use conversions::CloneOnWrite;
+use steps::{CountStep, Purpose, read_count, record_new};
+pub use weak::Weak;
 
 /// See [`std::sync::Arc`]. Stable Rust cannot coerce this one: make an `Arc<dyn Trait>` with
 /// `Arc::from(Box::new(value) as Box<dyn Trait>)`, which works without `model` too.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arc<T: ?Sized>(real::Arc<T>);
-
-/// See [`std::sync::Weak`].
-pub struct Weak<T: ?Sized>(real::Weak<T>);
-
-/// One operation on the reference counts, which the scheduler has allowed to go ahead.
-struct CountStep {
-    scheduler: Rc<dyn Scheduler>,
-    counts: real::Arc<Object>,
-    site: Site,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// A reference is added.
-    Add,
-    /// A reference is dropped. A destructor has no caller's line, so the step shows the line that
-    /// made the `Arc`.
-    Drop,
-    DropWeak,
-    /// The count is examined, and what the actor does next depends on it.
-    Inspect,
-}
-
-impl CountStep {
-    /// Lets other actors run before the operation. Returns `None` if no scheduler is running.
-    #[track_caller]
-    fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
-        // A `Weak::new` has no counts, and no real address.
-        let address = Some(value.addr()).filter(|&address| address != usize::MAX)?;
-        let scheduler = match purpose {
-            Purpose::Add | Purpose::Drop | Purpose::DropWeak => model::incidental_scheduler()?,
-            Purpose::Inspect => model::scheduler()?,
-        };
-        let caller = Location::caller();
-        let counts = model::memory()?.counts(address, false, caller);
-        let is_drop = matches!(purpose, Purpose::Drop | Purpose::DropWeak);
-        let site = if is_drop { counts.access_where_made().site } else { caller };
-        let access = counts.access_at(site);
-        match purpose {
-            Purpose::Add | Purpose::DropWeak => {
-                scheduler.arrive_commuting(access, Commuting::Counting);
-            }
-            Purpose::Drop => scheduler.arrive_commuting(access, Commuting::Ending),
-            Purpose::Inspect => {
-                counts.set_incidental(false);
-                scheduler.arrive(access);
-                scheduler.observe(&counts, Commuting::Ending);
-                scheduler.observe(&counts, Commuting::Counting);
-            }
-        }
-        Some(Self { scheduler, counts, site })
-    }
-
-    fn note(&self, action: impl Into<Cow<'static, str>>) {
-        self.scheduler.note(self.counts.access_at(self.site), action.into());
-    }
-
-    /// Records the outcome of an attempt, which is an acquire if it succeeded.
-    fn conclude(&self, succeeded: bool, success: &'static str, failure: &'static str) {
-        if succeeded {
-            self.scheduler.acquire(&self.counts);
-        }
-        self.note(if succeeded { success } else { failure });
-    }
-
-    fn note_count(&self, action: &'static str, change: i8) {
-        self.scheduler.note_count(self.counts.access_at(self.site), action, change);
-    }
-
-    fn give_up(&self, is_last: bool) {
-        self.scheduler.release(&self.counts);
-        if is_last {
-            self.scheduler.observe(&self.counts, Commuting::Ending);
-            self.scheduler.acquire(&self.counts);
-        }
-        let action = if is_last { "drops the last reference to" } else { "drops a reference to" };
-        self.note_count(action, -1);
-    }
-}
 
 impl<T> Arc<T> {
     /// See [`std::sync::Arc::new`].
@@ -110,9 +35,25 @@ impl<T> Arc<T> {
     pub fn new_cyclic(make: impl FnOnce(&Weak<T>) -> T) -> Self {
         let site = Location::caller();
         Self(real::Arc::new_cyclic(|weak: &real::Weak<T>| {
-            model::memory().map(|memory| memory.counts(weak.as_ptr().addr(), true, site));
-            make(&Weak(weak.clone()))
+            record_new(weak.as_ptr(), 0, site);
+            // SAFETY: the copy is never dropped and is only lent out, so it stands for a borrow.
+            let value = make(&ManuallyDrop::new(Weak(unsafe { std::ptr::read(weak) })));
+            let step = CountStep::arrive_at(weak.as_ptr().addr(), Purpose::Add, site);
+            step.inspect(CountStep::complete);
+            value
         }))
+    }
+
+    /// See [`std::sync::Arc::new_uninit`].
+    #[track_caller]
+    pub fn new_uninit() -> Arc<MaybeUninit<T>> {
+        Arc::fresh(real::Arc::new_uninit())
+    }
+
+    /// See [`std::sync::Arc::new_zeroed`].
+    #[track_caller]
+    pub fn new_zeroed() -> Arc<MaybeUninit<T>> {
+        Arc::fresh(real::Arc::new_zeroed())
     }
 
     /// See [`std::sync::Arc::pin`].
@@ -128,7 +69,12 @@ impl<T> Arc<T> {
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
         let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
         let result = real::Arc::try_unwrap(Self::into_real(this)).map_err(Self);
-        step.inspect(|step| step.conclude(result.is_ok(), "unwraps", "fails to unwrap"));
+        if let Some(step) = step {
+            step.conclude(result.is_ok(), "unwraps", "fails to unwrap");
+            if result.is_ok() {
+                step.vacate();
+            }
+        }
         result
     }
 
@@ -148,29 +94,85 @@ impl<T: Clone> Arc<T> {
     pub fn unwrap_or_clone(this: Self) -> T {
         Self::try_unwrap(this).unwrap_or_else(|shared| T::clone(&shared))
     }
+}
 
+impl<T> Arc<[T]> {
+    /// See [`std::sync::Arc::new_uninit_slice`].
+    #[track_caller]
+    pub fn new_uninit_slice(length: usize) -> Arc<[MaybeUninit<T>]> {
+        Arc::fresh(real::Arc::new_uninit_slice(length))
+    }
+
+    /// See [`std::sync::Arc::new_zeroed_slice`].
+    #[track_caller]
+    pub fn new_zeroed_slice(length: usize) -> Arc<[MaybeUninit<T>]> {
+        Arc::fresh(real::Arc::new_zeroed_slice(length))
+    }
+}
+
+impl<T> Arc<MaybeUninit<T>> {
+    /// See [`std::sync::Arc::assume_init`].
+    ///
+    /// # Safety
+    ///
+    /// The value must have been initialised.
+    pub unsafe fn assume_init(self) -> Arc<T> {
+        // SAFETY: the caller promises what std asks for.
+        Arc(unsafe { Self::into_real(self).assume_init() })
+    }
+}
+
+impl<T> Arc<[MaybeUninit<T>]> {
+    /// See [`std::sync::Arc::assume_init`].
+    ///
+    /// # Safety
+    ///
+    /// Every element must have been initialised.
+    pub unsafe fn assume_init(self) -> Arc<[T]> {
+        // SAFETY: the caller promises what std asks for.
+        Arc(unsafe { Self::into_real(self).assume_init() })
+    }
+}
+
+impl Arc<dyn Any + Send + Sync> {
+    /// See [`std::sync::Arc::downcast`].
+    pub fn downcast<T: Any + Send + Sync>(self) -> Result<Arc<T>, Self> {
+        Self::into_real(self).downcast().map(Arc).map_err(Self)
+    }
+}
+
+impl<T: ?Sized + CloneOnWrite> Arc<T> {
     /// See [`std::sync::Arc::make_mut`].
     #[track_caller]
     pub fn make_mut(this: &mut Self) -> &mut T {
-        if Self::get_mut(this).is_none() {
-            *this = Self::new(T::clone(this));
+        let before = Self::as_ptr(this);
+        let step = CountStep::arrive(before, Purpose::Inspect);
+        let is_alone = real::Arc::strong_count(&this.0) == 1;
+        step.as_ref().inspect(|step| step.conclude(is_alone, "alone owns", "does not alone own"));
+        if !is_alone {
+            // Other actors may run during the clone, so the old reference needs a step of its own.
+            *this = Self::fresh(T::clone_to_arc(this));
         }
-        real::Arc::get_mut(&mut this.0).expect("nobody else has it")
+        let value = T::make_mut(&mut this.0);
+        // std moves the value away from any weak references.
+        if is_alone && !std::ptr::addr_eq(value, before) {
+            step.inspect(CountStep::vacate);
+            record_new(value, 1, Location::caller());
+        }
+        value
     }
 }
 
 impl<T: ?Sized> Arc<T> {
     #[track_caller]
     fn fresh(real: real::Arc<T>) -> Self {
-        let address = real::Arc::as_ptr(&real).addr();
-        let site = Location::caller();
-        model::memory().map(|memory| memory.counts(address, true, site));
+        record_new(real::Arc::as_ptr(&real), 1, Location::caller());
         Self(real)
     }
 
     fn into_real(this: Self) -> real::Arc<T> {
         // SAFETY: `this` is never dropped or used again, so the copy is the field's only owner.
-        unsafe { std::ptr::read(&std::mem::ManuallyDrop::new(this).0) }
+        unsafe { std::ptr::read(&ManuallyDrop::new(this).0) }
     }
 
     /// See [`std::sync::Arc::as_ptr`].
@@ -198,6 +200,28 @@ impl<T: ?Sized> Arc<T> {
         Self(unsafe { real::Arc::from_raw(pointer) })
     }
 
+    /// Adds a reference, as cloning does.
+    ///
+    /// # Safety
+    ///
+    /// As for [`std::sync::Arc::increment_strong_count`].
+    #[track_caller]
+    pub unsafe fn increment_strong_count(pointer: *const T) {
+        // SAFETY: the caller has a reference, and this borrows it without dropping it.
+        let borrowed = ManuallyDrop::new(unsafe { Self::from_raw(pointer) });
+        std::mem::forget(Self::clone(&borrowed));
+    }
+
+    /// Drops a reference.
+    ///
+    /// # Safety
+    ///
+    /// As for [`std::sync::Arc::decrement_strong_count`].
+    pub unsafe fn decrement_strong_count(pointer: *const T) {
+        // SAFETY: the caller gives up a reference.
+        drop(unsafe { Self::from_raw(pointer) });
+    }
+
     /// See [`std::sync::Arc::downgrade`].
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
@@ -209,13 +233,13 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::strong_count`].
     #[track_caller]
     pub fn strong_count(this: &Self) -> usize {
-        count(Self::as_ptr(this), || real::Arc::strong_count(&this.0))
+        read_count(Self::as_ptr(this), |_| real::Arc::strong_count(&this.0))
     }
 
     /// See [`std::sync::Arc::weak_count`].
     #[track_caller]
     pub fn weak_count(this: &Self) -> usize {
-        count(Self::as_ptr(this), || real::Arc::weak_count(&this.0))
+        read_count(Self::as_ptr(this), |_| real::Arc::weak_count(&this.0))
     }
 
     /// See [`std::sync::Arc::get_mut`].
@@ -223,25 +247,21 @@ impl<T: ?Sized> Arc<T> {
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
         let step = CountStep::arrive(Self::as_ptr(this), Purpose::Inspect);
         let value = real::Arc::get_mut(&mut this.0);
-        step.inspect(|step| step.conclude(value.is_some(), "alone owns", "does not alone own"));
+        if let Some(step) = step {
+            step.conclude(value.is_some(), "alone owns", "does not alone own");
+            value.as_ref().inspect(|_| step.acquire_weak_drops());
+        }
         value
     }
-}
-
-/// Reads a count as a step. As in std, this orders no memory.
-#[track_caller]
-fn count<T: ?Sized>(value: *const T, read: impl FnOnce() -> usize) -> usize {
-    let step = CountStep::arrive(value, Purpose::Inspect);
-    let count = read();
-    step.inspect(|step| step.note(format!("reads a count of {count} in")));
-    count
 }
 
 impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = CountStep::arrive(Self::as_ptr(self), Purpose::Add);
-        step.inspect(|step| step.note_count("clones", 1));
+        if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Add) {
+            step.add_reference();
+            step.note_count("clones", 1);
+        }
         Self(self.0.clone())
     }
 }
@@ -253,127 +273,5 @@ impl<T: ?Sized> Drop for Arc<T> {
         if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Drop) {
             step.give_up(real::Arc::strong_count(&self.0) == 1);
         }
-    }
-}
-
-impl<T: ?Sized> Deref for Arc<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: ?Sized> AsRef<T> for Arc<T> {
-    fn as_ref(&self) -> &T {
-        self
-    }
-}
-
-impl<T: ?Sized> std::borrow::Borrow<T> for Arc<T> {
-    fn borrow(&self) -> &T {
-        self
-    }
-}
-
-impl<T: Default> Default for Arc<T> {
-    #[track_caller]
-    fn default() -> Self {
-        Self::new(T::default())
-    }
-}
-
-macro_rules! conversions {
-    ($([$($generics:tt)*] $from:ty => $to:ty),+) => {$(
-        impl<$($generics)*> From<$from> for Arc<$to> {
-            #[track_caller]
-            fn from(value: $from) -> Self {
-                Self::fresh(value.into())
-            }
-        }
-    )+};
-}
-
-conversions!([T] T => T, [T: ?Sized] Box<T> => T, [T] Vec<T> => [T], [T: Clone] &[T] => [T]);
-conversions!([] &str => str, [] String => str);
-
-impl<T: ?Sized + fmt::Debug> fmt::Debug for Arc<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<T: ?Sized + fmt::Display> fmt::Display for Arc<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<T> Weak<T> {
-    /// See [`std::sync::Weak::new`].
-    pub const fn new() -> Self {
-        Self(real::Weak::new())
-    }
-}
-
-impl<T: ?Sized> Weak<T> {
-    /// See [`std::sync::Weak::upgrade`].
-    #[track_caller]
-    pub fn upgrade(&self) -> Option<Arc<T>> {
-        let step = CountStep::arrive(self.as_ptr(), Purpose::Inspect);
-        let strong = self.0.upgrade();
-        step.inspect(|step| step.conclude(strong.is_some(), "upgrades", "fails to upgrade"));
-        strong.map(Arc)
-    }
-
-    /// See [`std::sync::Weak::strong_count`].
-    #[track_caller]
-    pub fn strong_count(&self) -> usize {
-        count(self.as_ptr(), || self.0.strong_count())
-    }
-
-    /// See [`std::sync::Weak::weak_count`].
-    #[track_caller]
-    pub fn weak_count(&self) -> usize {
-        count(self.as_ptr(), || self.0.weak_count())
-    }
-
-    /// See [`std::sync::Weak::as_ptr`].
-    pub fn as_ptr(&self) -> *const T {
-        self.0.as_ptr()
-    }
-
-    /// See [`std::sync::Weak::ptr_eq`].
-    pub fn ptr_eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
-    }
-}
-
-impl<T: ?Sized> Clone for Weak<T> {
-    #[track_caller]
-    fn clone(&self) -> Self {
-        let step = CountStep::arrive(self.as_ptr(), Purpose::Add);
-        step.inspect(|step| step.note_count("clones a weak reference to", 1));
-        Self(self.0.clone())
-    }
-}
-
-impl<T: ?Sized> Drop for Weak<T> {
-    fn drop(&mut self) {
-        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::DropWeak) {
-            step.note_count("drops a weak reference to", -1);
-        }
-    }
-}
-
-impl<T> Default for Weak<T> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl<T: ?Sized> fmt::Debug for Weak<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -1,13 +1,14 @@
 //! Atomics with the names of [`std::sync::atomic`].
 //!
 //! Without `model` each is std's atomic in a transparent wrapper. With it, each operation is first
-//! offered to the scheduler, and goes to std's atomic only if there is none.
+//! offered to the scheduler, and goes to std's atomic only if there is none. A checker counts
+//! dropping an atomic as a write that is not atomic.
 
 pub use std::sync::atomic::Ordering;
 
 use super::Label;
 #[cfg(feature = "model")]
-use crate::model::{self, AtomicOp, Object, Word};
+use crate::model::{self, AtomicOp, DataObject, Word};
 
 /// See [`std::sync::atomic::fence`].
 #[inline]
@@ -20,13 +21,31 @@ pub fn fence(order: Ordering) {
     std::sync::atomic::fence(order);
 }
 
+/// See [`std::sync::atomic::compiler_fence`]. It orders nothing between threads, so a checker
+/// ignores it.
+#[inline]
+pub fn compiler_fence(order: Ordering) {
+    std::sync::atomic::compiler_fence(order);
+}
+
+/// The older name of [`spin_loop`](crate::hint::spin_loop).
+#[deprecated = "use `hint::spin_loop`"]
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn spin_loop_hint() {
+    crate::hint::spin_loop();
+}
+
 /// Defines a read-modify-write that always writes.
 macro_rules! modifier {
     ($method:ident, $value:ty, $combine:expr) => {
+        modifier!($method, $value, $value, $combine);
+    };
+    ($method:ident, $value:ty, $operand:ty, $combine:expr) => {
         /// As in std. Returns the old value.
         #[inline]
         #[cfg_attr(feature = "model", track_caller)]
-        pub fn $method(&self, operand: $value, order: Ordering) -> $value {
+        pub fn $method(&self, operand: $operand, order: Ordering) -> $value {
             #[cfg(feature = "model")]
             if let Some(old) = self.modify(order, order, None, |v| Some($combine(v, operand))) {
                 return old;
@@ -80,7 +99,7 @@ macro_rules! atomic {
         pub struct $name$(<$pointee>)? {
             real: std::sync::atomic::$name$(<$pointee>)?,
             #[cfg(feature = "model")]
-            object: Object,
+            object: DataObject,
         }
 
         #[cfg(feature = "model")]
@@ -125,7 +144,7 @@ macro_rules! atomic {
                 Self {
                     real: std::sync::atomic::$name::new(value),
                     #[cfg(feature = "model")]
-                    object: Object::unlabelled(stringify!($name)),
+                    object: DataObject::unlabelled(stringify!($name)),
                 }
             }
 
@@ -134,22 +153,41 @@ macro_rules! atomic {
             #[cfg_attr(not(feature = "model"), allow(unused_variables, unused_mut))]
             pub const fn labelled(mut self, label: Label) -> Self {
                 #[cfg(feature = "model")]
-                {
-                    self.object = Object::new(label);
-                }
+                self.object.set_label(label);
                 self
             }
 
-            /// As in std. A checker does not see this access.
+            /// As in std. A checker counts this as a write that is not atomic.
             #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
             pub fn get_mut(&mut self) -> &mut $value {
+                #[cfg(feature = "model")]
+                {
+                    self.prepare();
+                    self.object.borrow_exclusively();
+                }
                 self.real.get_mut()
             }
 
-            /// As in std. A checker does not see this access.
+            /// As in std. A checker counts this as a write that is not atomic.
             #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
             pub fn into_inner(self) -> $value {
+                #[cfg(feature = "model")]
+                self.object.consume();
                 self.real.into_inner()
+            }
+
+            /// As in std. A checker cannot see the pointer's uses, and its verdict names this call.
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn as_ptr(&self) -> *mut $value {
+                #[cfg(feature = "model")]
+                {
+                    self.prepare();
+                    DataObject::report_unchecked(concat!(stringify!($name), "::as_ptr"));
+                }
+                self.real.as_ptr()
             }
 
             /// As in std. Under `dpor` and loom the value may be stale.
@@ -192,6 +230,19 @@ macro_rules! atomic {
                     }
                 }
                 self.real.compare_exchange(current, new, success, failure)
+            }
+
+            /// As in std.
+            #[deprecated = "use `compare_exchange` or `compare_exchange_weak`"]
+            #[inline]
+            #[cfg_attr(feature = "model", track_caller)]
+            pub fn compare_and_swap(&self, current: $value, new: $value, order: Ordering) -> $value {
+                let failure = match order {
+                    Ordering::Release => Ordering::Relaxed,
+                    Ordering::AcqRel => Ordering::Acquire,
+                    other => other,
+                };
+                self.compare_exchange(current, new, order, failure).unwrap_or_else(|old| old)
             }
 
             /// As in std. A checker also makes it fail spuriously.
@@ -255,31 +306,45 @@ macro_rules! atomic {
                 self.try_update(set_order, fetch_order, change)
             }
 
-            /// Replaces the value with `change(value)` and returns the old one. `change` must be
-            /// pure: a checker sees the whole retry loop as one step.
+            /// Replaces the value with `change(value)` and returns the old one. A checker sees the
+            /// whole retry loop as one step, and may call `change` on any value that it could read.
+            /// So the result must depend only on the argument, and `change` must not use the facade.
             #[inline]
             #[cfg_attr(feature = "model", track_caller)]
             pub fn update(
                 &self,
                 set_order: Ordering,
                 fetch_order: Ordering,
-                change: impl Fn($value) -> $value,
+                change: impl FnMut($value) -> $value,
             ) -> $value {
                 #[cfg(feature = "model")]
-                if let Some(old) = self.modify(set_order, fetch_order, None, |v| Some(change(v))) {
-                    return old;
-                }
+                let change = {
+                    let change = std::cell::RefCell::new(change);
+                    let changed = |old| Some(change.borrow_mut()(old));
+                    if let Some(old) = self.modify(set_order, fetch_order, None, changed) {
+                        return old;
+                    }
+                    change.into_inner()
+                };
                 self.real.update(set_order, fetch_order, change)
             }
 
             modifier!(swap, $value, |_, new| new);
+
+            /// Must be called before each use, in case the atomic is in a static.
+            #[cfg(feature = "model")]
+            fn prepare(&self) {
+                self.object.belongs_to(self);
+                // A pointer may stand for a box or an `Arc` that the atomic's user owns.
+                $(self.object.holds::<Box<$pointee>>();)?
+            }
 
             /// Has the scheduler perform `op`, and returns the value read. Returns `None` if no
             /// scheduler is running this thread.
             #[cfg(feature = "model")]
             #[track_caller]
             fn perform(&self, op: AtomicOp<'_>) -> Option<$value> {
-                self.object.belongs_to(self);
+                self.prepare();
                 model::atomic(&self.object, &self.real, op).map(Bits::from_bits)
             }
 
@@ -339,6 +404,34 @@ atomic!(AtomicBool, bool, false);
 atomic!(AtomicPtr<T>, *mut T, std::ptr::null_mut());
 atomic_integers!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
 atomic_integers!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
+
+macro_rules! initial_values {
+    ($($name:ident: $atomic:ident = $zero:expr),+) => {$(
+        #[doc = concat!("The older way to write `", stringify!($atomic::new($zero)), "`.")]
+        #[deprecated = "use `new`"]
+        #[allow(clippy::declare_interior_mutable_const, reason = "std's is one")]
+        pub const $name: $atomic = $atomic::new($zero);
+    )+};
+}
+
+initial_values!(ATOMIC_BOOL_INIT: AtomicBool = false);
+initial_values!(ATOMIC_ISIZE_INIT: AtomicIsize = 0, ATOMIC_USIZE_INIT: AtomicUsize = 0);
+
+impl<T> AtomicPtr<T> {
+    modifier!(fetch_ptr_add, *mut T, usize, <*mut T>::wrapping_add);
+    modifier!(fetch_ptr_sub, *mut T, usize, <*mut T>::wrapping_sub);
+    modifier!(fetch_byte_add, *mut T, usize, <*mut T>::wrapping_byte_add);
+    modifier!(fetch_byte_sub, *mut T, usize, <*mut T>::wrapping_byte_sub);
+    modifier!(fetch_and, *mut T, usize, |old: *mut T, mask: usize| old.map_addr(|it| it & mask));
+    modifier!(fetch_or, *mut T, usize, |old: *mut T, mask: usize| old.map_addr(|it| it | mask));
+    modifier!(fetch_xor, *mut T, usize, |old: *mut T, mask: usize| old.map_addr(|it| it ^ mask));
+}
+
+impl<T> std::fmt::Pointer for AtomicPtr<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Pointer::fmt(&self.real, f)
+    }
+}
 
 impl AtomicBool {
     bitwise!(bool);

@@ -71,6 +71,7 @@ macro_rules! lock {
             #[inline]
             fn object(&self) -> &Object {
                 self.object.belongs_to(self);
+                self.object.holds::<T>();
                 &self.object
             }
         }

@@ -6,6 +6,8 @@
 #[cfg(feature = "model")]
 mod arc;
 pub mod atomic;
+#[cfg(feature = "model")]
+mod barrier;
 mod condvar;
 mod label;
 mod lock;
@@ -21,7 +23,10 @@ pub mod thread;
 #[cfg(feature = "model")]
 pub use arc::{Arc, Weak};
 pub use atomic::{AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicPtr};
-pub use atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+pub use atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+pub use atomic::{compiler_fence, fence};
+#[cfg(feature = "model")]
+pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use label::Label;
 #[cfg(feature = "parking_lot")]
@@ -30,7 +35,7 @@ pub use lock::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 pub use lock::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{SpinLock, SpinLockGuard};
 #[cfg(feature = "model")]
-pub use once::{LazyLock, Once, OnceLock};
+pub use once::{LazyLock, Once, OnceLock, OnceState};
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 pub use table::{AtomicU32Table, AtomicU64Table};
@@ -42,6 +47,12 @@ pub type Arc<T> = std::sync::Arc<T>;
 /// See [`std::sync::Weak`].
 #[cfg(not(feature = "model"))]
 pub type Weak<T> = std::sync::Weak<T>;
+/// See [`std::sync::Barrier`].
+#[cfg(not(feature = "model"))]
+pub type Barrier = std::sync::Barrier;
+/// See [`std::sync::BarrierWaitResult`].
+#[cfg(not(feature = "model"))]
+pub type BarrierWaitResult = std::sync::BarrierWaitResult;
 /// See [`std::sync::LazyLock`].
 #[cfg(not(feature = "model"))]
 pub type LazyLock<T, F = fn() -> T> = std::sync::LazyLock<T, F>;
@@ -51,6 +62,9 @@ pub type Once = std::sync::Once;
 /// See [`std::sync::OnceLock`].
 #[cfg(not(feature = "model"))]
 pub type OnceLock<T> = std::sync::OnceLock<T>;
+/// See [`std::sync::OnceState`].
+#[cfg(not(feature = "model"))]
+pub type OnceState = std::sync::OnceState;
 
 /// Types that are std's even under `model`, so that no checker sees them.
 pub mod unmodelled {

@@ -1,7 +1,8 @@
 //! The `Once`, `OnceLock` and `LazyLock` of builds with `model`, whose initialisation a checker can
 //! interleave with other actors.
 
-use std::ops::Deref;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
@@ -119,6 +120,7 @@ impl<T> OnceLock<T> {
 
     fn monitor(&self) -> &Monitor<Attempts> {
         self.attempts_ended.object.belongs_to(self);
+        self.attempts_ended.object.holds::<T>();
         &self.attempts_ended
     }
 
@@ -134,18 +136,46 @@ impl<T> OnceLock<T> {
     /// See [`std::sync::OnceLock::get_or_init`].
     #[track_caller]
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
-        let monitor = self.monitor();
-        let site = Location::caller();
+        self.initialise(|_| make())
+    }
+
+    /// As `get_or_init`, but tells `make` whether an earlier attempt has panicked.
+    #[track_caller]
+    fn initialise(&self, make: impl FnOnce(bool) -> T) -> &T {
         let mut lost = 0;
-        while !self.attempts_begun.advance_from(&self.attempts_begun_object, lost) {
+        while !self.begins_attempt_after(lost) {
             lost += 1;
-            monitor.follow("for another to initialise", site, |ended| ended.count >= lost);
-            monitor.object.acquire();
-            if matches!(*monitor.state(), Attempts { count, has_succeeded: true } if count == lost)
-            {
-                return self.read_after_wait(site);
+            if let Some(value) = self.await_attempt(lost) {
+                return value;
             }
         }
+        self.attempt(|| make(lost > 0))
+    }
+
+    /// Competes for the attempt that follows the first `earlier` ones.
+    #[track_caller]
+    fn begins_attempt_after(&self, earlier: u32) -> bool {
+        self.monitor();
+        self.attempts_begun.advance_from(&self.attempts_begun_object, earlier)
+    }
+
+    /// Waits for the end of an attempt, counted from one. Returns `None` if it panicked.
+    #[track_caller]
+    fn await_attempt(&self, number: u32) -> Option<&T> {
+        let monitor = self.monitor();
+        let site = Location::caller();
+        monitor.follow("for another to initialise", site, |ended| ended.count >= number);
+        monitor.object.acquire();
+        let has_succeeded =
+            matches!(*monitor.state(), Attempts { count, has_succeeded: true } if count == number);
+        has_succeeded.then(|| self.read_after_wait(site))
+    }
+
+    /// Makes the attempt that the caller has won.
+    #[track_caller]
+    fn attempt(&self, make: impl FnOnce() -> T) -> &T {
+        let monitor = self.monitor();
+        let site = Location::caller();
         let mut attempt = Attempt { ended: monitor, has_succeeded: false };
         let value = Box::new(make());
         let value = self.value.get_or_init(|| value);
@@ -153,6 +183,30 @@ impl<T> OnceLock<T> {
         monitor.note(site, || "initialises");
         attempt.has_succeeded = true;
         value
+    }
+
+    /// As `get_or_init`, for a type that a panic poisons. `kind` is that type's name.
+    #[track_caller]
+    fn initialise_unless_poisoned(&self, kind: &str, make: impl FnOnce() -> T) -> &T {
+        if self.begins_attempt_after(0) {
+            self.attempt(make)
+        } else {
+            self.wait_unless_poisoned(kind)
+        }
+    }
+
+    /// As `wait`, but panics if an attempt has panicked and no other has begun since.
+    #[track_caller]
+    fn wait_unless_poisoned(&self, kind: &str) -> &T {
+        let mut number = 1;
+        loop {
+            if let Some(value) = self.await_attempt(number) {
+                return value;
+            }
+            let begun = self.attempts_begun.load(&self.attempts_begun_object, Relaxed);
+            assert!(begun > number, "{kind} instance has previously been poisoned");
+            number += 1;
+        }
     }
 
     fn read_after_wait(&self, site: Site) -> &T {
@@ -202,15 +256,61 @@ impl<T> Default for OnceLock<T> {
     }
 }
 
-impl<T: std::fmt::Debug> std::fmt::Debug for OnceLock<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl<T> From<T> for OnceLock<T> {
+    #[track_caller]
+    fn from(value: T) -> Self {
+        let cell = Self::new();
+        cell.get_or_init(|| value);
+        cell
+    }
+}
+
+impl<T: Clone> Clone for OnceLock<T> {
+    #[track_caller]
+    fn clone(&self) -> Self {
+        match self.get() {
+            Some(value) => Self::from(value.clone()),
+            None => Self::new(),
+        }
+    }
+}
+
+impl<T: PartialEq> PartialEq for OnceLock<T> {
+    #[track_caller]
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl<T: Eq> Eq for OnceLock<T> {}
+
+impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.value.fmt(f)
     }
 }
 
-/// See [`std::sync::Once`]. It does not poison.
-#[derive(Debug)]
+/// See [`std::sync::Once`].
 pub struct Once(OnceLock<()>);
+
+/// See [`std::sync::OnceState`].
+#[derive(Debug)]
+pub struct OnceState {
+    poisoned: bool,
+}
+
+impl OnceState {
+    /// See [`std::sync::OnceState::is_poisoned`].
+    pub fn is_poisoned(&self) -> bool {
+        self.poisoned
+    }
+}
+
+impl fmt::Debug for Once {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Once").finish_non_exhaustive()
+    }
+}
 
 impl Once {
     /// See [`std::sync::Once::new`].
@@ -223,7 +323,25 @@ impl Once {
     /// See [`std::sync::Once::call_once`].
     #[track_caller]
     pub fn call_once(&self, work: impl FnOnce()) {
-        self.0.get_or_init(work);
+        self.0.initialise_unless_poisoned("Once", work);
+    }
+
+    /// See [`std::sync::Once::call_once_force`].
+    #[track_caller]
+    pub fn call_once_force(&self, work: impl FnOnce(&OnceState)) {
+        self.0.initialise(|poisoned| work(&OnceState { poisoned }));
+    }
+
+    /// See [`std::sync::Once::wait`].
+    #[track_caller]
+    pub fn wait(&self) {
+        self.0.wait_unless_poisoned("Once");
+    }
+
+    /// See [`std::sync::Once::wait_force`].
+    #[track_caller]
+    pub fn wait_force(&self) {
+        self.0.wait();
     }
 
     /// See [`std::sync::Once::is_completed`].
@@ -249,11 +367,36 @@ impl<T, F: FnOnce() -> T> LazyLock<T, F> {
     /// See [`std::sync::LazyLock::force`].
     #[track_caller]
     pub fn force(this: &Self) -> &T {
-        this.cell.attempts_ended.object.belongs_to(this);
-        this.cell.get_or_init(|| {
+        Self::cell(this).initialise_unless_poisoned("LazyLock", || {
             let make = this.make.lock().unwrap_or_else(PoisonError::into_inner).take();
-            make.expect("the initialiser has not panicked before")()
+            make.expect("there is only one attempt")()
         })
+    }
+
+    /// See [`std::sync::LazyLock::force_mut`].
+    #[track_caller]
+    pub fn force_mut(this: &mut Self) -> &mut T {
+        Self::force(this);
+        Self::get_mut(this).expect("it has been forced")
+    }
+}
+
+// These are not methods, which would hide the value's own methods of the same names.
+impl<T, F> LazyLock<T, F> {
+    fn cell(this: &Self) -> &OnceLock<T> {
+        this.cell.attempts_ended.object.belongs_to(this);
+        &this.cell
+    }
+
+    /// See [`std::sync::LazyLock::get`].
+    #[track_caller]
+    pub fn get(this: &Self) -> Option<&T> {
+        Self::cell(this).get()
+    }
+
+    /// See [`std::sync::LazyLock::get_mut`].
+    pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        this.cell.get_mut()
     }
 }
 
@@ -266,8 +409,27 @@ impl<T, F: FnOnce() -> T> Deref for LazyLock<T, F> {
     }
 }
 
-impl<T: std::fmt::Debug, F> std::fmt::Debug for LazyLock<T, F> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.cell.fmt(f)
+impl<T, F: FnOnce() -> T> DerefMut for LazyLock<T, F> {
+    #[track_caller]
+    fn deref_mut(&mut self) -> &mut T {
+        Self::force_mut(self)
+    }
+}
+
+impl<T: Default> Default for LazyLock<T> {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new(T::default)
+    }
+}
+
+impl<T: fmt::Debug, F> fmt::Debug for LazyLock<T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tuple = f.debug_tuple("LazyLock");
+        match self.cell.value.get() {
+            Some(value) => tuple.field(value),
+            None => tuple.field(&format_args!("<uninit>")),
+        };
+        tuple.finish()
     }
 }

@@ -43,6 +43,10 @@ impl Canaries {
                     (bug, rule, &[Checker::Dpor, Checker::Loom, Checker::ShuttleDfs])
                 }
                 Mistake::WeaklyBreaks(bug, rule) => (bug, rule, &[Checker::Dpor, Checker::Loom]),
+                Mistake::RacesWithAtomic(bug) => {
+                    (bug, "data-race", &[Checker::Dpor, Checker::ShuttleDfs])
+                }
+                Mistake::RacesWithCreation(bug) => (bug, "data-race", &[Checker::Dpor]),
             };
             self.0.bug(
                 Bug::new(bug, "")

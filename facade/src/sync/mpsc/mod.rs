@@ -10,11 +10,17 @@ pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, 
 #[cfg(feature = "model")]
 use modelled as chosen;
 #[cfg(feature = "model")]
-pub use modelled::{IntoIter, Receiver, Sender, SyncSender};
+pub use modelled::{IntoIter, Iter, Receiver, Sender, SyncSender, TryIter};
 
 /// See [`std::sync::mpsc::IntoIter`].
 #[cfg(not(feature = "model"))]
 pub type IntoIter<T> = chosen::IntoIter<T>;
+/// See [`std::sync::mpsc::Iter`].
+#[cfg(not(feature = "model"))]
+pub type Iter<'a, T> = chosen::Iter<'a, T>;
+/// See [`std::sync::mpsc::TryIter`].
+#[cfg(not(feature = "model"))]
+pub type TryIter<'a, T> = chosen::TryIter<'a, T>;
 /// See [`std::sync::mpsc::Receiver`].
 #[cfg(not(feature = "model"))]
 pub type Receiver<T> = chosen::Receiver<T>;

@@ -246,16 +246,14 @@ impl<T> Receiver<T> {
 
     /// See [`std::sync::mpsc::Receiver::iter`].
     #[track_caller]
-    pub fn iter(&self) -> impl Iterator<Item = T> {
-        let site = Location::caller();
-        std::iter::from_fn(move || self.recv_at(None, site).ok())
+    pub fn iter(&self) -> Iter<'_, T> {
+        Iter(self, Location::caller())
     }
 
     /// See [`std::sync::mpsc::Receiver::try_iter`].
     #[track_caller]
-    pub fn try_iter(&self) -> impl Iterator<Item = T> {
-        let site = Location::caller();
-        std::iter::from_fn(move || self.try_recv_at(site).ok())
+    pub fn try_iter(&self) -> TryIter<'_, T> {
+        TryIter(self, Location::caller())
     }
 
     fn try_recv_at(&self, site: Site) -> Result<T, TryRecvError> {
@@ -294,7 +292,32 @@ impl<T> Receiver<T> {
     }
 }
 
+/// See [`std::sync::mpsc::Iter`].
+#[derive(Debug)]
+pub struct Iter<'a, T>(&'a Receiver<T>, Site);
+
+impl<T> Iterator for Iter<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.recv_at(None, self.1).ok()
+    }
+}
+
+/// See [`std::sync::mpsc::TryIter`].
+#[derive(Debug)]
+pub struct TryIter<'a, T>(&'a Receiver<T>, Site);
+
+impl<T> Iterator for TryIter<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.try_recv_at(self.1).ok()
+    }
+}
+
 /// See [`std::sync::mpsc::IntoIter`].
+#[derive(Debug)]
 pub struct IntoIter<T>(Receiver<T>, Site);
 
 impl<T> Iterator for IntoIter<T> {
@@ -317,11 +340,11 @@ impl<T> IntoIterator for Receiver<T> {
 
 impl<'a, T> IntoIterator for &'a Receiver<T> {
     type Item = T;
-    type IntoIter = Box<dyn Iterator<Item = T> + 'a>;
+    type IntoIter = Iter<'a, T>;
 
     #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
-        Box::new(self.iter())
+        self.iter()
     }
 }
 

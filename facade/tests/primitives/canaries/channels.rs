@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use latchwork_facade::sync::AtomicBool;
+use latchwork_facade::sync::Ordering::{Acquire, Release};
 use latchwork_facade::sync::mpsc::{RecvTimeoutError, SendError, TryRecvError, TrySendError};
 use latchwork_facade::sync::mpsc::{channel, sync_channel};
 use latchwork_facade::{mark, seeded_bug, thread};
@@ -21,6 +23,8 @@ pub(super) fn add(canaries: &mut Canaries) {
     let mistakes = &[Breaks("sync/late-message-trusted", "assertion")];
     canaries.add("sync/channel-timeout", timeout, &["received", "timed out"], mistakes);
     canaries.add("sync/channel-hang-up", hang_up, &[], &[]);
+    let mistakes = &[Breaks("sync/token-trusted-across-recv", "deadlock")];
+    canaries.add("sync/channel-park-token", park_token, &[], mistakes);
 }
 
 fn two_senders() {
@@ -98,4 +102,19 @@ fn hang_up() {
     assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
     drop(sender);
     assert_eq!(receiver.try_recv(), Err(TryRecvError::Disconnected));
+}
+
+/// A receive may use up the park token, so a later `park` must check its condition first.
+fn park_token() {
+    let (sender, receiver) = channel();
+    let is_ready = AtomicBool::new(false);
+    let waiter = thread::current();
+    let signal = || (is_ready.store(true, Release), waiter.unpark(), sender.send(()).unwrap());
+    beside(signal, || {
+        receiver.recv().unwrap();
+        if seeded_bug!("sync/token-trusted-across-recv") {
+            thread::park();
+        }
+        assert!(is_ready.load(Acquire));
+    });
 }

@@ -5,13 +5,18 @@
 //! and its mistakes.
 #![allow(unsafe_code, reason = "a raw pointer or a cell is the subject")]
 
+mod barriers;
 mod channels;
 mod deadlines;
+mod exclusive;
+mod leaks;
 mod locks;
 mod memory;
 mod ownership;
+mod publication;
 mod seq_cst;
 mod spinning;
+mod tasks;
 mod threads;
 mod waiting;
 
@@ -28,16 +33,25 @@ pub(crate) enum Mistake {
     Breaks(&'static str, &'static str),
     /// As `Breaks`, but the failure needs a stale read, which only loom produces.
     WeaklyBreaks(&'static str, &'static str),
+    /// A data race between an operation on an atomic and a plain write of it, which loom misses.
+    RacesWithAtomic(&'static str),
+    /// A data race with the creation of an object, which only `dpor` sees.
+    RacesWithCreation(&'static str),
 }
 
 pub(crate) fn add_all(canaries: &mut Canaries) {
+    barriers::add(canaries);
     channels::add(canaries);
     deadlines::add(canaries);
+    exclusive::add(canaries);
+    leaks::add(canaries);
     locks::add(canaries);
     memory::add(canaries);
     ownership::add(canaries);
+    publication::add(canaries);
     seq_cst::add(canaries);
     spinning::add(canaries);
+    tasks::add(canaries);
     threads::add(canaries);
     waiting::add(canaries);
 }

@@ -1,10 +1,11 @@
 //! Canaries for `Arc` and `Weak`: which operations on the counts order memory.
 
-use latchwork_facade::sync::{Arc, Weak};
-use latchwork_facade::{mark, seeded_bug};
+use latchwork_facade::sync::Ordering::{Acquire, Release};
+use latchwork_facade::sync::{Arc, AtomicBool, Weak};
+use latchwork_facade::{mark, seeded_bug, thread};
 
 use super::Mistake::Breaks;
-use super::{Data, beside};
+use super::{Data, beside, relaxed_if};
 use crate::Canaries;
 
 pub(super) fn add(canaries: &mut Canaries) {
@@ -15,6 +16,11 @@ pub(super) fn add(canaries: &mut Canaries) {
     let mistakes = &[Breaks("sync/count-then-upgrade", "assertion")];
     canaries.add("sync/weak-upgrade", upgrade, &["upgraded", "gone"], mistakes);
     canaries.add("sync/arc-get-mut", get_mut, &["alone", "shared"], &[]);
+    let mistakes = &[Breaks("sync/weak-count-trusted", "data-race")];
+    canaries.add("sync/weak-drop-get-mut", get_mut_after_weak, &["alone"], mistakes);
+    let mistakes = &[Breaks("sync/weak-drop-trusted", "data-race")];
+    canaries.add("sync/weak-drop-last-owner", last_owner_after_weak, &[], mistakes);
+    canaries.add("sync/weak-cyclic", cyclic, &["upgraded", "too early"], &[]);
 }
 
 /// The thread that drops the last reference is ordered after the other's write. Merely reading the
@@ -77,4 +83,57 @@ fn get_mut() {
         assert_eq!(data.get(), 1);
         mark!("alone");
     });
+}
+
+/// A successful `get_mut` is ordered after the drop of each `Weak`. Reading the count is not.
+fn get_mut_after_weak() {
+    let data = &Data::default();
+    let mut own = Arc::new(());
+    let weak = Arc::downgrade(&own);
+    beside(
+        move || (data.set(1), drop(weak)),
+        || {
+            let is_alone = match seeded_bug!("sync/weak-count-trusted") {
+                true => Arc::weak_count(&own) == 0,
+                false => Arc::get_mut(&mut own).is_some(),
+            };
+            if is_alone {
+                assert_eq!(data.get(), 1);
+                mark!("alone");
+            }
+        },
+    );
+}
+
+/// Dropping a `Weak` orders nothing before the value's destructor.
+fn last_owner_after_weak() {
+    struct Reader<'a>(&'a Data, &'a AtomicBool);
+
+    impl Drop for Reader<'_> {
+        fn drop(&mut self) {
+            assert!(!self.1.load(Acquire) || self.0.get() == 1);
+        }
+    }
+
+    let data = &Data::default();
+    let is_written = &AtomicBool::new(false);
+    let order = relaxed_if(seeded_bug!("sync/weak-drop-trusted"), Release);
+    let own = Arc::new(Reader(data, is_written));
+    let weak = Arc::downgrade(&own);
+    beside(move || (data.set(1), drop(weak), is_written.store(true, order)), move || drop(own));
+}
+
+/// An upgrade is ordered after all of `new_cyclic`, even if its `Weak` was handed out earlier.
+fn cyclic() {
+    let mut reader = None;
+    let own = Arc::new_cyclic(|weak: &Weak<Data>| {
+        let weak = weak.clone();
+        reader = Some(thread::spawn(move || weak.upgrade().map(|data| data.get())));
+        let data = Data::default();
+        data.set(1);
+        data
+    });
+    let Some(seen) = reader.unwrap().join().unwrap() else { return mark!("too early") };
+    assert_eq!(seen, own.get());
+    mark!("upgraded");
 }
