@@ -133,6 +133,7 @@ fn atomics_have_every_operation() {
 }
 
 #[test]
+#[expect(clippy::needless_late_init, reason = "the cell must be dropped after the number")]
 fn a_cell_gives_raw_pointers_and_may_outlive_what_it_borrows() {
     let cell;
     let number = 7;
@@ -183,7 +184,7 @@ fn once_cells_are_compared_copied_and_changed() {
 fn a_channels_iterators_have_names() {
     let (sender, receiver) = mpsc::channel();
     (1..=3).for_each(|number| sender.send(number).unwrap());
-    let mut waiting: mpsc::Iter<'_, u8> = (&receiver).into_iter();
+    let mut waiting: mpsc::Iter<'_, u8> = IntoIterator::into_iter(&receiver);
     let polling: mpsc::TryIter<'_, u8> = receiver.try_iter();
     assert_eq!((waiting.next(), Vec::from_iter(polling)), (Some(1), vec![2, 3]));
     assert!(format!("{:?}", receiver.into_iter()).starts_with("IntoIter"));

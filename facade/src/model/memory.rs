@@ -34,6 +34,8 @@ pub(crate) struct Counts {
     pub has_weak_drops: AtomicBool,
     /// How many strong references exist, if this execution made the `Arc`. Otherwise it is zero.
     references: AtomicUsize,
+    /// Whether the last strong reference has gone, so that the address may be used again.
+    has_ended: AtomicBool,
 }
 
 impl Counts {
@@ -42,14 +44,21 @@ impl Counts {
         let weak_drops = object.part();
         object.set_incidental(true);
         weak_drops.set_incidental(true);
-        Self { object, weak_drops, has_weak_drops: false.into(), references: 0.into() }
+        let has_weak_drops = false.into();
+        Self { object, weak_drops, has_weak_drops, references: 0.into(), has_ended: false.into() }
+    }
+
+    /// Records that no strong reference is left.
+    pub(crate) fn end(&self) {
+        self.set_references(0);
+        self.has_ended.store(true, Relaxed);
     }
 
     pub(crate) fn set_references(&self, count: usize) {
         self.references.store(count, Relaxed);
     }
 
-    /// Zero stays zero, since an `Arc` that is made unobserved may take the address of a dead one.
+    /// Does nothing if the references are not being counted.
     pub(crate) fn add_references(&self, change: isize) {
         let changed = |count: usize| (count > 0).then(|| count.wrapping_add_signed(change));
         _ = self.references.try_update(Relaxed, Relaxed, changed);
@@ -125,10 +134,17 @@ impl Memory {
         counts
     }
 
-    /// Returns the counts of the `Arc` whose value is at `address`. If it was made outside the
-    /// execution, steps name it by the `site` of its first use.
-    pub(crate) fn counts(&self, address: usize, site: Site) -> Arc<Counts> {
-        Arc::clone(self.records().counts.entry(address).or_insert_with(|| Counts::new(site).into()))
+    /// Returns the counts of the `Arc` whose value is at `address`, for the holder of a strong or a
+    /// weak reference. If it was made outside the execution, steps name it by the `site` of its
+    /// first use.
+    pub(crate) fn counts(&self, address: usize, is_strong: bool, site: Site) -> Arc<Counts> {
+        let mut records = self.records();
+        let counts = records.counts.entry(address).or_insert_with(|| Counts::new(site).into());
+        // An `Arc` that was made unobserved has taken the address of one that has ended.
+        if is_strong && counts.has_ended.load(Relaxed) {
+            *counts = Counts::new(site).into();
+        }
+        Arc::clone(counts)
     }
 
     /// Records a new allocation, and returns its identity.

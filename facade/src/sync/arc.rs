@@ -15,7 +15,7 @@ use std::panic::Location;
 use std::sync as real;
 
 use conversions::CloneOnWrite;
-use steps::{CountStep, Purpose, read_count, record_new};
+use steps::{CountStep, Purpose, Reference, read_count, record_new};
 pub use weak::Weak;
 
 /// See [`std::sync::Arc`]. Stable Rust cannot coerce this one: make an `Arc<dyn Trait>` with
@@ -37,8 +37,9 @@ impl<T> Arc<T> {
         Self(real::Arc::new_cyclic(|weak: &real::Weak<T>| {
             record_new(weak.as_ptr(), 0, site);
             // SAFETY: the copy is never dropped and is only lent out, so it stands for a borrow.
-            let value = make(&ManuallyDrop::new(Weak(unsafe { std::ptr::read(weak) })));
-            let step = CountStep::arrive_at(weak.as_ptr().addr(), Purpose::Add, site);
+            let weak = ManuallyDrop::new(Weak(unsafe { std::ptr::read(weak) }));
+            let value = make(&weak);
+            let step = CountStep::arrive_at(Reference::weak(&weak), Purpose::Add, site);
             step.inspect(CountStep::complete);
             value
         }))
@@ -67,7 +68,7 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::try_unwrap`].
     #[track_caller]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
-        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Reference::strong(&this), Purpose::Inspect);
         let result = real::Arc::try_unwrap(Self::into_real(this)).map_err(Self);
         if let Some(step) = step {
             step.conclude(result.is_ok(), "unwraps", "fails to unwrap");
@@ -81,7 +82,7 @@ impl<T> Arc<T> {
     /// See [`std::sync::Arc::into_inner`].
     #[track_caller]
     pub fn into_inner(this: Self) -> Option<T> {
-        let step = CountStep::arrive(Self::as_ptr(&this), Purpose::Inspect);
+        let step = CountStep::arrive(Reference::strong(&this), Purpose::Inspect);
         let value = real::Arc::into_inner(Self::into_real(this));
         step.inspect(|step| step.give_up(value.is_some()));
         value
@@ -146,7 +147,7 @@ impl<T: ?Sized + CloneOnWrite> Arc<T> {
     #[track_caller]
     pub fn make_mut(this: &mut Self) -> &mut T {
         let before = Self::as_ptr(this);
-        let step = CountStep::arrive(before, Purpose::Inspect);
+        let step = CountStep::arrive(Reference::strong(this), Purpose::Inspect);
         let is_alone = real::Arc::strong_count(&this.0) == 1;
         step.as_ref().inspect(|step| step.conclude(is_alone, "alone owns", "does not alone own"));
         if !is_alone {
@@ -225,7 +226,7 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::downgrade`].
     #[track_caller]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Add);
+        let step = CountStep::arrive(Reference::strong(this), Purpose::Add);
         step.inspect(|step| step.note_count("downgrades", 1));
         Weak(real::Arc::downgrade(&this.0))
     }
@@ -233,19 +234,19 @@ impl<T: ?Sized> Arc<T> {
     /// See [`std::sync::Arc::strong_count`].
     #[track_caller]
     pub fn strong_count(this: &Self) -> usize {
-        read_count(Self::as_ptr(this), |_| real::Arc::strong_count(&this.0))
+        read_count(Reference::strong(this), |_| real::Arc::strong_count(&this.0))
     }
 
     /// See [`std::sync::Arc::weak_count`].
     #[track_caller]
     pub fn weak_count(this: &Self) -> usize {
-        read_count(Self::as_ptr(this), |_| real::Arc::weak_count(&this.0))
+        read_count(Reference::strong(this), |_| real::Arc::weak_count(&this.0))
     }
 
     /// See [`std::sync::Arc::get_mut`].
     #[track_caller]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
-        let step = CountStep::arrive(Self::as_ptr(this), Purpose::Inspect);
+        let step = CountStep::arrive(Reference::strong(this), Purpose::Inspect);
         let value = real::Arc::get_mut(&mut this.0);
         if let Some(step) = step {
             step.conclude(value.is_some(), "alone owns", "does not alone own");
@@ -258,7 +259,7 @@ impl<T: ?Sized> Arc<T> {
 impl<T: ?Sized> Clone for Arc<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Add) {
+        if let Some(step) = CountStep::arrive(Reference::strong(self), Purpose::Add) {
             step.add_reference();
             step.note_count("clones", 1);
         }
@@ -270,7 +271,7 @@ impl<T: ?Sized> Drop for Arc<T> {
     /// Tells the scheduler of the drop. The real count falls right after this, before any other
     /// actor can run.
     fn drop(&mut self) {
-        if let Some(step) = CountStep::arrive(Self::as_ptr(self), Purpose::Drop) {
+        if let Some(step) = CountStep::arrive(Reference::strong(self), Purpose::Drop) {
             step.give_up(real::Arc::strong_count(&self.0) == 1);
         }
     }

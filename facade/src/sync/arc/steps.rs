@@ -2,10 +2,9 @@
 //!
 //! Each use is a scheduling point. These uses order memory, as they do in std:
 //!
-//! | This | Happens before |
-//! |---|---|
-//! | Dropping an `Arc`, or the end of `new_cyclic` | The last drop; a successful `upgrade`, `get_mut` or `try_unwrap`; a `make_mut` that does not clone |
-//! | Dropping a `Weak` | A successful `get_mut`, and `Weak::weak_count` |
+//! - Dropping an `Arc`, and the end of `new_cyclic`, happen before the last drop, a successful
+//!   `upgrade`, `get_mut` or `try_unwrap`, and a `make_mut` that does not clone.
+//! - Dropping a `Weak` happens before a successful `get_mut`, and before `Weak::weak_count`.
 //!
 //! std has a few more acquires, whose callers cannot tell what they have acquired: in `downgrade`,
 //! in a failed `get_mut`, and as the allocation is freed. They are left out, so that a checker
@@ -40,6 +39,23 @@ pub(super) enum Purpose {
     Inspect,
 }
 
+/// The reference through which the counts are used.
+#[derive(Clone, Copy)]
+pub(super) struct Reference {
+    address: usize,
+    is_strong: bool,
+}
+
+impl Reference {
+    pub(super) fn strong<T: ?Sized>(arc: &super::Arc<T>) -> Self {
+        Self { address: super::Arc::as_ptr(arc).addr(), is_strong: true }
+    }
+
+    pub(super) fn weak<T: ?Sized>(weak: &super::Weak<T>) -> Self {
+        Self { address: weak.as_ptr().addr(), is_strong: false }
+    }
+}
+
 /// Records a new `Arc` with this many strong references, if an execution is running.
 pub(super) fn record_new<T: ?Sized>(value: *const T, references: usize, site: Site) {
     if let Some(memory) = model::backend().as_ref().and_then(|backend| backend.memory()) {
@@ -49,11 +65,11 @@ pub(super) fn record_new<T: ?Sized>(value: *const T, references: usize, site: Si
 
 /// Reads a count as a step. This orders no memory, unless `read` acquires.
 #[track_caller]
-pub(super) fn read_count<T: ?Sized>(
-    value: *const T,
+pub(super) fn read_count(
+    reference: Reference,
     read: impl FnOnce(Option<&CountStep>) -> usize,
 ) -> usize {
-    let step = CountStep::arrive(value, Purpose::Inspect);
+    let step = CountStep::arrive(reference, Purpose::Inspect);
     let count = read(step.as_ref());
     step.inspect(|step| step.note(format!("reads a count of {count} in")));
     count
@@ -62,14 +78,15 @@ pub(super) fn read_count<T: ?Sized>(
 impl CountStep {
     /// Lets other actors run before the operation. Returns `None` if no execution is running.
     #[track_caller]
-    pub(super) fn arrive<T: ?Sized>(value: *const T, purpose: Purpose) -> Option<Self> {
-        Self::arrive_at(value.addr(), purpose, Location::caller())
+    pub(super) fn arrive(reference: Reference, purpose: Purpose) -> Option<Self> {
+        Self::arrive_at(reference, purpose, Location::caller())
     }
 
-    pub(super) fn arrive_at(address: usize, purpose: Purpose, caller: Site) -> Option<Self> {
+    pub(super) fn arrive_at(reference: Reference, purpose: Purpose, caller: Site) -> Option<Self> {
+        let Reference { address, is_strong } = reference;
         // A `Weak::new` has no counts, and no real address.
         let backend = model::backend().filter(|_| address != usize::MAX)?;
-        let counts = backend.memory().map(|memory| memory.counts(address, caller));
+        let counts = backend.memory().map(|memory| memory.counts(address, is_strong, caller));
         let scheduler = match purpose {
             Purpose::Add | Purpose::Drop | Purpose::DropWeak => backend.incidental_scheduler(),
             Purpose::Inspect => backend.scheduler(),
@@ -128,7 +145,7 @@ impl CountStep {
 
     /// Records that the value has been moved out, so that no strong reference is left.
     pub(super) fn vacate(&self) {
-        self.counts.set_references(0);
+        self.counts.end();
     }
 
     pub(super) fn give_up(&self, is_last: bool) {

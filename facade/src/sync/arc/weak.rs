@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync as real;
 
 use super::Arc;
-use super::steps::{CountStep, Purpose, read_count};
+use super::steps::{CountStep, Purpose, Reference, read_count};
 
 /// See [`std::sync::Weak`].
 pub struct Weak<T: ?Sized>(pub(super) real::Weak<T>);
@@ -21,7 +21,7 @@ impl<T: ?Sized> Weak<T> {
     /// See [`std::sync::Weak::upgrade`].
     #[track_caller]
     pub fn upgrade(&self) -> Option<Arc<T>> {
-        let step = CountStep::arrive(self.as_ptr(), Purpose::Inspect);
+        let step = CountStep::arrive(Reference::weak(self), Purpose::Inspect);
         let strong = self.0.upgrade();
         if let Some(step) = step {
             step.conclude(strong.is_some(), "upgrades", "fails to upgrade");
@@ -33,13 +33,13 @@ impl<T: ?Sized> Weak<T> {
     /// See [`std::sync::Weak::strong_count`].
     #[track_caller]
     pub fn strong_count(&self) -> usize {
-        read_count(self.as_ptr(), |_| self.0.strong_count())
+        read_count(Reference::weak(self), |_| self.0.strong_count())
     }
 
     /// See [`std::sync::Weak::weak_count`].
     #[track_caller]
     pub fn weak_count(&self) -> usize {
-        read_count(self.as_ptr(), |step| {
+        read_count(Reference::weak(self), |step| {
             step.inspect(|step| step.acquire_weak_drops());
             self.0.weak_count()
         })
@@ -75,7 +75,7 @@ impl<T: ?Sized> Weak<T> {
 impl<T: ?Sized> Clone for Weak<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        let step = CountStep::arrive(self.as_ptr(), Purpose::Add);
+        let step = CountStep::arrive(Reference::weak(self), Purpose::Add);
         step.inspect(|step| step.note_count("clones a weak reference to", 1));
         Self(self.0.clone())
     }
@@ -83,7 +83,7 @@ impl<T: ?Sized> Clone for Weak<T> {
 
 impl<T: ?Sized> Drop for Weak<T> {
     fn drop(&mut self) {
-        if let Some(step) = CountStep::arrive(self.as_ptr(), Purpose::DropWeak) {
+        if let Some(step) = CountStep::arrive(Reference::weak(self), Purpose::DropWeak) {
             step.give_up_weak();
         }
     }

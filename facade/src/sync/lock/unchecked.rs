@@ -26,7 +26,6 @@ impl Object {
     pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
 
     #[inline]
-    #[expect(clippy::extra_unused_type_parameters, reason = "the checked one uses it")]
     pub(super) fn holds<T: ?Sized>(&self) {}
 
     pub(super) const fn label(&self) -> Label {

@@ -59,7 +59,7 @@ fn every_way_out() {
 }
 
 fn in_a_thread_local() {
-    thread_local!(static KEPT: RefCell<Option<Arc<AtomicU32>>> = RefCell::new(None));
+    thread_local!(static KEPT: RefCell<Option<Arc<AtomicU32>>> = const { RefCell::new(None) });
     let count = Arc::new(AtomicU32::new(0));
     let keep = || (KEPT.set(Some(Arc::clone(&count))), count.fetch_add(1, Relaxed));
     beside(keep, keep);
