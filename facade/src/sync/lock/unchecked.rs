@@ -25,6 +25,9 @@ impl Object {
     #[inline]
     pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
 
+    #[inline]
+    pub(super) fn holds<T: ?Sized>(&self) {}
+
     pub(super) const fn label(&self) -> Label {
         Label::new("")
     }
