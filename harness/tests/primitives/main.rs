@@ -14,6 +14,9 @@ use latchwork_harness::{Bug, Checker, Limit, Scenario, Suite};
 const ACCEPTED: [(&str, Limit); 2] =
     [("sync/poll-under-lock", Limit::LongLoop), ("sync/condvar-polls", Limit::ManyTimeouts)];
 
+/// These are correct in C++20, and not in RC11. `dpor` fails them, with a warning that `verdicts.rs` tests.
+const NEED_CPP20: [&str; 2] = ["sync/seq-cst-readers-of-releases", "sync/seq-cst-fence-after-read"];
+
 struct Canaries(Suite);
 
 impl Canaries {
@@ -25,6 +28,10 @@ impl Canaries {
         marks: &'static [&'static str],
         mistakes: &[Mistake],
     ) {
+        if NEED_CPP20.contains(&name) {
+            self.0.scenario(Scenario::of(name, body).loom(2).dfs(2).pct(100).threads(20));
+            return;
+        }
         let limits = ACCEPTED.iter().filter(|it| it.0 == name).map(|it| it.1);
         let whole = Scenario::of(name, body);
         let sampled = Scenario::of(format!("{name}-sampled").leak(), body);

@@ -28,6 +28,8 @@ pub(crate) struct Explored {
 struct World {
     atomics: [AtomicU32; ATOMICS],
     mutexes: [facade::Mutex<()>; MUTEXES],
+    /// Every thread reads this first, since the harness refuses a program whose threads share nothing.
+    common: AtomicU32,
     /// This mutex is std's, so the checker sees no synchronisation in it.
     reads: Mutex<Vec<Vec<Read>>>,
 }
@@ -37,11 +39,13 @@ impl World {
         Self {
             atomics: std::array::from_fn(|_| AtomicU32::new(0)),
             mutexes: std::array::from_fn(|_| facade::Mutex::new(())),
+            common: AtomicU32::new(0),
             reads: Mutex::new(vec![Vec::new(); threads]),
         }
     }
 
     fn run(&self, thread: usize, ops: &[Op]) {
+        self.common.load(Relaxed);
         let atomics = &self.atomics;
         let mut guards = [const { None }; MUTEXES];
         let mut cursor = Cursor::default();
