@@ -60,7 +60,8 @@ pub(crate) const SHAPES: [(&str, &str, Verdicts); 18] = [
 ];
 
 /// Tests with mixed orderings. An access that names none is relaxed.
-const MIXED: [(&str, &str, Verdict); 19] = [
+const MIXED: [(&str, &str, Verdict); 20] = [
+    ("a store inside an update", "Ux0 | Wx2 ; x1", Forbidden),
     ("SB, one fence", "Wx1 F.sc Ry0 | Wy1 Rx0", Allowed),
     ("SB, a fence against SC accesses", "Wx1 F.sc Ry0 | Wy1.sc Rx0.sc", Forbidden),
     ("SB, one load not SC", "Wx1.sc Ry0.acq | Wy1.sc Rx0.sc", Allowed),
