@@ -11,15 +11,18 @@ use std::sync::{Mutex, PoisonError};
 use crate::model::{self, AtomicOp, Monitor, Object, Site, Word};
 
 /// A number that a checker treats as an atomic, and that makes no steps of its own.
-struct InternalAtomic(AtomicU32);
+struct InternalAtomic {
+    real: AtomicU32,
+    object: Object,
+}
 
 impl Word for InternalAtomic {
     fn get(&self) -> u64 {
-        self.0.load(Relaxed).into()
+        self.real.load(Relaxed).into()
     }
 
     fn set(&self, bits: u64) {
-        self.0.store(bits as u32, Relaxed);
+        self.real.store(bits as u32, Relaxed);
     }
 
     fn is_internal(&self) -> bool {
@@ -29,21 +32,26 @@ impl Word for InternalAtomic {
 
 impl InternalAtomic {
     #[track_caller]
-    fn load(&self, object: &Object, order: Ordering) -> u32 {
-        let loaded = model::atomic(object, self, AtomicOp::Load(order));
-        loaded.map_or_else(|| self.0.load(order), |bits| bits as u32)
+    const fn new(kind: &'static str) -> Self {
+        Self { real: AtomicU32::new(0), object: Object::unlabelled(kind) }
     }
 
     #[track_caller]
-    fn store(&self, object: &Object, value: u32, order: Ordering) {
-        if model::atomic(object, self, AtomicOp::Store(value.into(), order)).is_none() {
-            self.0.store(value, order);
+    fn load(&self, order: Ordering) -> u32 {
+        let loaded = model::atomic(&self.object, self, AtomicOp::Load(order));
+        loaded.map_or_else(|| self.real.load(order), |bits| bits as u32)
+    }
+
+    #[track_caller]
+    fn store(&self, value: u32, order: Ordering) {
+        if model::atomic(&self.object, self, AtomicOp::Store(value.into(), order)).is_none() {
+            self.real.store(value, order);
         }
     }
 
     /// Adds one if the number is `expected`, and returns whether it was.
     #[track_caller]
-    fn advance_from(&self, object: &Object, expected: u32) -> bool {
+    fn advance_from(&self, expected: u32) -> bool {
         let bits = u64::from(expected);
         let change = &|old| (old == bits).then_some(bits + 1);
         let op = AtomicOp::Modify {
@@ -53,8 +61,9 @@ impl InternalAtomic {
             change,
             has_failed_spuriously: None,
         };
-        let really = || self.0.compare_exchange(expected, expected + 1, Relaxed, Relaxed).is_ok();
-        model::atomic(object, self, op).map_or_else(really, |old| old == bits)
+        let really =
+            || self.real.compare_exchange(expected, expected + 1, Relaxed, Relaxed).is_ok();
+        model::atomic(&self.object, self, op).map_or_else(really, |old| old == bits)
     }
 }
 
@@ -70,7 +79,6 @@ pub struct OnceLock<T> {
     /// can in std.
     is_set: InternalAtomic,
     attempts_begun: InternalAtomic,
-    attempts_begun_object: Object,
     attempts_ended: Monitor<Attempts>,
 }
 
@@ -108,9 +116,8 @@ impl<T> OnceLock<T> {
     const fn of_kind(kind: &'static str) -> Self {
         Self {
             value: std::sync::OnceLock::new(),
-            is_set: InternalAtomic(AtomicU32::new(0)),
-            attempts_begun: InternalAtomic(AtomicU32::new(0)),
-            attempts_begun_object: Object::unlabelled(kind),
+            is_set: InternalAtomic::new(kind),
+            attempts_begun: InternalAtomic::new(kind),
             attempts_ended: Monitor::new(
                 Object::unlabelled(kind),
                 Attempts { count: 0, has_succeeded: false },
@@ -128,7 +135,7 @@ impl<T> OnceLock<T> {
     #[track_caller]
     pub fn get(&self) -> Option<&T> {
         let monitor = self.monitor();
-        let is_set = self.is_set.load(&monitor.object, Acquire) != 0;
+        let is_set = self.is_set.load(Acquire) != 0;
         monitor.note(Location::caller(), || if is_set { "reads" } else { "finds nothing in" });
         self.value.get().filter(|_| is_set).map(Box::as_ref)
     }
@@ -156,7 +163,7 @@ impl<T> OnceLock<T> {
     #[track_caller]
     fn begins_attempt_after(&self, earlier: u32) -> bool {
         self.monitor();
-        self.attempts_begun.advance_from(&self.attempts_begun_object, earlier)
+        self.attempts_begun.advance_from(earlier)
     }
 
     /// Waits for the end of an attempt, counted from one. Returns `None` if it panicked.
@@ -179,7 +186,7 @@ impl<T> OnceLock<T> {
         let mut attempt = Attempt { ended: monitor, has_succeeded: false };
         let value = Box::new(make());
         let value = self.value.get_or_init(|| value);
-        self.is_set.store(&monitor.object, 1, Release);
+        self.is_set.store(1, Release);
         monitor.note(site, || "initialises");
         attempt.has_succeeded = true;
         value
@@ -203,7 +210,7 @@ impl<T> OnceLock<T> {
             if let Some(value) = self.await_attempt(number) {
                 return value;
             }
-            let begun = self.attempts_begun.load(&self.attempts_begun_object, Relaxed);
+            let begun = self.attempts_begun.load(Relaxed);
             assert!(begun > number, "{kind} instance has previously been poisoned");
             number += 1;
         }

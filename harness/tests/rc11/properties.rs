@@ -76,8 +76,10 @@ fn a_bounded_search_covers_its_interleavings_and_shows_nothing_forbidden() {
 
 #[test]
 fn a_generous_bound_shows_every_outcome() {
-    for_each_program(500, |program| {
-        if !program.has_weak_cas() {
+    // With no real bound this runs each graph under many schedules, which only small programs allow.
+    const MAX_OPERATIONS: usize = 8;
+    for_each_program(1000, |program| {
+        if !program.has_weak_cas() && program.threads.concat().len() <= MAX_OPERATIONS {
             let allowed = oracle::executions(program);
             let shown = explore(program, Search::Preemptions(30)).runs;
             assert_none_forbidden(&shown, &allowed);
