@@ -50,10 +50,10 @@ fn under<T>(memory: &Arc<Memory>, work: impl FnOnce() -> T) -> T {
 #[test]
 fn a_reference_from_a_static_once_lock_outlives_the_reset() {
     static CELL: OnceLock<u64> = OnceLock::new();
-    // SAFETY: only this thread uses the static, and nothing replaces it.
-    let memory = Arc::new(unsafe { Memory::restoring_statics() });
+    let memory = Arc::new(Memory::saving_statics());
     let first = under(&memory, || CELL.get_or_init(|| 1));
-    drop(memory);
+    // SAFETY: only this thread uses the static.
+    assert!(unsafe { memory.restore_statics(|| true) });
     assert_eq!(*CELL.get_or_init(|| 2), 2);
     assert_eq!(*first, 1);
 }

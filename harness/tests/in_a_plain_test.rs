@@ -57,17 +57,30 @@ fn no_thread_outlives_a_scope_whose_panic_is_caught() {
     static HAS_LEFT: unmodelled::AtomicBool = unmodelled::AtomicBool::new(false);
     static RAN_LATE: unmodelled::AtomicBool = unmodelled::AtomicBool::new(false);
     let body = || {
+        let count = AtomicU32::new(0);
+        HAS_LEFT.store(false, Relaxed);
         let _ = catch_unwind(|| {
             thread::scope(|scope| {
-                scope.spawn(|| RAN_LATE.fetch_or(HAS_LEFT.load(Relaxed), Relaxed));
+                scope.spawn(|| {
+                    (count.load(Relaxed), RAN_LATE.fetch_or(HAS_LEFT.load(Relaxed), Relaxed))
+                });
+                count.store(1, Relaxed);
                 panic!("on purpose");
             })
         });
         HAS_LEFT.store(true, Relaxed);
     };
-    for checker in [Checker::ShuttleDfs, Checker::Loom] {
-        let failure = failure_of(body, checker);
+    for checker in [Checker::Dpor, Checker::ShuttleDfs, Checker::Loom, Checker::Threads] {
+        Scenario::of("subject", body).run_here(checker);
         assert!(!RAN_LATE.load(Relaxed));
-        assert!(failure.contains("on purpose") && failure.contains("spawns thread 1"), "{failure}");
+    }
+}
+
+#[test]
+fn a_workers_panic_is_reported_as_it_began() {
+    let body = || thread::spawn(|| panic!("on purpose")).join().unwrap();
+    for checker in [Checker::Dpor, Checker::ShuttleDfs, Checker::Loom, Checker::Threads] {
+        let failure = failure_of(body, checker);
+        assert!(failure.contains("on purpose") && !failure.contains("Any"), "{failure}");
     }
 }

@@ -7,10 +7,11 @@ use std::sync::atomic as unmodelled;
 use std::time::Duration;
 
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use latchwork_facade::sync::{Arc, AtomicU32, Mutex, fence, mpsc};
+use latchwork_facade::sync::{Arc, AtomicU32, Condvar, Label, Mutex, fence, mpsc, poison};
 use latchwork_facade::time::Instant;
 use latchwork_facade::{alloc, hint, seeded_bug, thread};
 use latchwork_harness::{Broken, Bug, Limit, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{DATA_RACE, Weakening};
 use libtest_mimic::{Arguments, Trial};
 
 fn add(count: &AtomicU32) -> Outcome {
@@ -213,8 +214,186 @@ fn add_limits(suite: &mut Suite) {
     }
 }
 
+fn under_all(name: &'static str, body: fn()) -> Scenario {
+    Scenario::of(name, body).dpor().dpor_random(5).loom(2).dfs(2).threads(2)
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// Panics with a destructor on the stack that takes a step, which a report must leave out.
+fn fail_first() {
+    let _guard = OnDrop(|| AtomicU32::new(0).store(77, Relaxed));
+    panic!("the first panic");
+}
+
+/// The ways in which a panic that nobody handles may come to light.
+const UNHANDLED: [(&str, fn()); 8] = [
+    ("unhandled/own", fail_first),
+    ("unhandled/unwrapped", || thread::spawn(fail_first).join().unwrap()),
+    ("unhandled/detached", || drop(thread::spawn(fail_first))),
+    ("unhandled/scoped", || thread::scope(|scope| _ = scope.spawn(fail_first))),
+    ("unhandled/awaited", || {
+        let (_sender, receiver) = mpsc::channel::<()>();
+        let _worker = thread::spawn(fail_first);
+        _ = receiver.recv();
+    }),
+    ("unhandled/hung-up", || {
+        let (sender, receiver) = mpsc::channel();
+        let _worker = thread::spawn(move || sender.send(()).map(|()| fail_first()));
+        receiver.recv().unwrap();
+        receiver.recv().unwrap();
+    }),
+    ("unhandled/stuck-unwinding", || {
+        let (_sender, receiver) = mpsc::channel::<()>();
+        let _guard = OnDrop(|| _ = receiver.recv());
+        fail_first();
+    }),
+    ("unhandled/twice", || {
+        let _guard = OnDrop(|| panic!("the second panic"));
+        fail_first();
+    }),
+];
+
+fn catches_a_panic() {
+    let count = AtomicU32::new(0);
+    thread::scope(|scope| _ = (scope.spawn(|| add(&count)), add(&count)));
+    assert!(std::panic::catch_unwind(fail_first).is_err());
+}
+
+/// Each thread is in another kind of wait.
+fn all_wait() {
+    let held = Mutex::new(());
+    let (_sender, receiver) = mpsc::channel::<()>();
+    let _held = held.lock();
+    thread::scope(|scope| {
+        scope.spawn(|| drop(held.lock()));
+        scope.spawn(move || receiver.recv());
+        scope.spawn(|| Condvar::new().wait_while(&mut Mutex::new(()).lock(), |()| true));
+        scope.spawn(|| std::iter::repeat_with(thread::park).count());
+    });
+}
+
+/// Every thread is asleep for longer than it takes to find a deadlock, but one will wake.
+fn all_sleep() {
+    const LONG: Duration = Duration::from_millis(700);
+    let (sender, receiver) = mpsc::channel();
+    let count = AtomicU32::new(0);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            (add(&count), thread::sleep(LONG), thread::park_timeout(LONG), sender.send(()))
+        });
+        receiver.recv().unwrap();
+    });
+    std::thread::spawn(move || (std::thread::sleep(LONG), sender.send(())));
+    receiver.recv().unwrap();
+}
+
+/// A spawn orders the two writes, so only the reference that is still alive makes them conflict.
+fn aliases_if_skipped() {
+    let list = Mutex::new(vec![1]).labelled(Label::new("list"));
+    thread::scope(|scope| {
+        let held = list.lock();
+        let first = &held[0];
+        let clearer = scope.spawn(|| list.try_lock().map(|mut list| *list = Vec::new()));
+        clearer.join().unwrap();
+        assert_eq!(*first, 1);
+    });
+}
+
+/// Nothing orders the worker's write before the owner's, since the flag is relaxed.
+fn takes_back_too_early() {
+    let own = std::sync::Arc::new((Mutex::new(0), AtomicU32::new(0)));
+    let other = std::sync::Arc::clone(&own);
+    thread::spawn(move || (*other.0.lock() += 1, add(&other.1)));
+    if own.1.load(Relaxed) == 1
+        && let Ok((lock, _)) = std::sync::Arc::try_unwrap(own)
+    {
+        lock.into_inner();
+    }
+}
+
+fn add_twice(count: &AtomicU32) {
+    thread::scope(|scope| _ = (scope.spawn(|| add(count)), add(count)));
+}
+
+/// Statics that it would be unsound to overwrite.
+const UNRESTORABLE: [(&str, fn()); 3] = [
+    ("unrestorable/in-a-lock-of-std", || {
+        static COUNT: std::sync::Mutex<AtomicU32> = std::sync::Mutex::new(AtomicU32::new(0));
+        add_twice(&COUNT.lock().unwrap());
+    }),
+    ("unrestorable/guard-leaked", || {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        static LOCK: Mutex<()> = Mutex::new(());
+        add_twice(&COUNT);
+        std::mem::forget(LOCK.try_lock());
+    }),
+    ("unrestorable/thread-left", || {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        add_twice(&COUNT);
+        std::thread::spawn(|| std::thread::sleep(Duration::from_secs(60)));
+    }),
+];
+
+/// Passes only if every part of the static starts afresh.
+fn restorable() {
+    static ALL: (poison::Mutex<(&str, AtomicU32)>, Condvar, AtomicU32) =
+        (poison::Mutex::new(("text", AtomicU32::new(0))), Condvar::new(), AtomicU32::new(0));
+    ALL.1.notify_all();
+    let poison = || {
+        let held = ALL.0.lock().unwrap();
+        assert_eq!(held.1.fetch_add(1, Relaxed), 9);
+    };
+    assert!(std::panic::catch_unwind(poison).is_err());
+    add_twice(&ALL.2);
+    assert_eq!(ALL.2.load(Relaxed), 2);
+    assert_eq!(ALL.0.lock().unwrap_err().into_inner().1.swap(0, Relaxed), 1);
+}
+
+fn add_panics_and_waits(suite: &mut Suite) {
+    for (name, body) in UNHANDLED {
+        suite.scenario(under_all(name, body));
+    }
+    for (name, body) in UNRESTORABLE {
+        suite.scenario(Scenario::of(name, body).dpor());
+    }
+    let skipped = Bug::new("list-unlocked", "").weakens(Weakening::SkipLock("list"));
+    suite
+        .scenario(under_all("catches", catches_a_panic))
+        .scenario(under_all("starts-afresh", restorable))
+        .scenario(Scenario::of("all-wait", all_wait).threads(1))
+        .scenario(Scenario::of("all-sleep", all_sleep).threads(1))
+        .scenario(Scenario::of("takes-back", takes_back_too_early).dfs(2))
+        .scenario(Scenario::of("aliases", aliases_if_skipped).dpor().loom(2).dfs(2))
+        .bug(skipped.past(DATA_RACE).caught_by("aliases", DATA_RACE));
+    if std::env::var_os("FORBIDS_PANICS").is_some() {
+        suite.forbids_panics();
+    }
+}
+
+fn the_first_panic_is_reported(scenario: &str) {
+    let (_, printed, results) = run(&[scenario]);
+    assert_eq!(results.len(), 5, "{printed}");
+    for result in results {
+        let violation = &result["violation"];
+        assert_eq!(violation["rule"], "assertion", "{printed}");
+        assert!(
+            violation["message"].as_str().unwrap().starts_with("the first panic ("),
+            "{printed}"
+        );
+    }
+    assert!(!printed.contains("stores 77"), "{printed}");
+}
+
 fn suite() -> Suite {
     let mut suite = Suite::new("suite");
+    add_panics_and_waits(&mut suite);
     add_limits(&mut suite);
     add_spawning(&mut suite);
     let both_locks = |first: usize| {
@@ -378,6 +557,10 @@ fn main() -> ExitCode {
         ("shares-only-the-clock", "proved-nothing", "use the facade's atomics and locks"),
         ("watches-the-clock", "deadlock", "nobody else can end the loop"),
         ("refused/outlives", "limit-exceeded", "`.accepts(Limit::LastingState)`"),
+        ("all-wait", "deadlock", "thread 1 waits for mutex at harness/tests/misbehaving"),
+        ("takes-back", "data-race", "writes mutex"),
+        ("unrestorable/in-a-lock-of-std", "limit-exceeded", "Limit::LastingState"),
+        ("unrestorable/thread-left", "limit-exceeded", "Limit::LastingState"),
         ("set-up-spawns", "panic", "do that in an actor"),
         ("set-up-waits", "panic", "do that in an actor"),
     ];
@@ -415,6 +598,31 @@ fn main() -> ExitCode {
             }
             Ok(())
         })
+    }));
+    trials.extend(UNHANDLED.map(|(scenario, _)| {
+        Trial::test(scenario, move || {
+            the_first_panic_is_reported(scenario);
+            Ok(())
+        })
+    }));
+    let printing: [(&[&str], _, _); 5] = [
+        (&["catches"], 0, "exhaustive"),
+        (&["starts-afresh"], 0, "exhaustive"),
+        (&["all-sleep"], 0, "sampled"),
+        (&["--bug", "list-unlocked"], 1, "while another guard is using its data"),
+        (&["unrestorable/guard-leaked", "--allow", "locks-released"], 1, "LastingState"),
+    ];
+    trials.extend(printing.map(|(arguments, expected, text)| {
+        Trial::test(arguments.join(" "), move || {
+            let (status, printed, _) = run(arguments);
+            assert!(status == expected && printed.contains(text), "{printed}");
+            Ok(())
+        })
+    }));
+    trials.push(Trial::test("a suite may forbid caught panics", || {
+        let output = command(&["catches"]).env("FORBIDS_PANICS", "1").output().unwrap();
+        assert!(String::from_utf8(output.stdout).unwrap().contains("the first panic"));
+        Ok(())
     }));
     trials.push(Trial::test("messages stay text", || {
         messages_stay_text();

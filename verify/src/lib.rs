@@ -36,6 +36,8 @@ pub fn suite() -> Suite {
     // so the kernel exceeds that limit as a matter of course.
     suite.accepts(Limit::LongHistory);
     suite.checks_focus();
+    // The kernel catches panics to clean up after them, which must not hide a failed assertion.
+    suite.forbids_panics();
     rules::add_all(&mut suite);
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);

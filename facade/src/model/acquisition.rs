@@ -5,14 +5,54 @@
 
 use std::panic::Location;
 
-use super::{Access, Grant, Hold, Object, Scheduler, Touch, rules, scheduler, scheduler_for};
+use super::borrows::{Borrow, Borrows};
+use super::{Access, Blocked, Exclusive, Grant, Hold, Object, Scheduler, Site, Touch};
+use super::{incidental_scheduler, really_wait, rules, scheduler, scheduler_for, statics};
 use crate::sync::Label;
+
+/// What `model` adds to each lock.
+pub(crate) struct LockObject {
+    identity: Object,
+    borrows: Borrows,
+}
+
+impl LockObject {
+    pub(crate) const fn new(label: Label) -> Self {
+        Self { identity: Object::new(label), borrows: Borrows::new() }
+    }
+
+    #[track_caller]
+    pub(crate) const fn unlabelled(kind: &'static str) -> Self {
+        Self { identity: Object::unlabelled(kind), borrows: Borrows::new() }
+    }
+
+    pub(crate) const fn label(&self) -> Label {
+        self.identity.label()
+    }
+
+    /// See [`Object::belongs_to`].
+    #[inline]
+    pub(crate) fn belongs_to<T: ?Sized>(&self, owner: &T) {
+        self.identity.belongs_to(owner);
+    }
+
+    /// Reports that the lock's owner reaches its data without locking, which counts as a write.
+    #[track_caller]
+    pub(crate) fn bypass(&self) {
+        if let Some(scheduler) = incidental_scheduler() {
+            scheduler.exclusive_access(self.identity.access(), Exclusive::Borrow);
+        }
+    }
+}
 
 /// One acquisition of a lock, from the request to the release. `G` is the real lock's guard.
 pub(crate) struct Acquisition<'a, G> {
     real: Option<G>,
-    access: Access<'a>,
+    lock: &'a LockObject,
+    label: Label,
+    site: Site,
     hold: Hold,
+    borrow: Borrow<'a>,
     actor: usize,
     /// True while a condition variable has given the lock up. It stays true if that wait panics, so
     /// that a caller who catches the panic cannot reach the data through a guard that holds
@@ -23,27 +63,35 @@ pub(crate) struct Acquisition<'a, G> {
 impl<'a, G> Acquisition<'a, G> {
     #[track_caller]
     pub(crate) fn wait(
-        object: &'a Object,
+        object: &'a LockObject,
         label: Label,
         hold: Hold,
         lock: impl FnOnce() -> G,
     ) -> Self {
-        let access = Access { object, label, site: Location::caller() };
+        let access = Access { object: &object.identity, label, site: Location::caller() };
         rules::before_lock(access, hold, true);
-        let grant = scheduler_for(access, Touch::Lock(hold))
-            .map_or(Grant::AsAsked, |scheduler| scheduler.lock(access, hold));
-        Self::granted((grant == Grant::AsAsked).then(lock), access, hold)
+        let real = match scheduler_for(access, Touch::Lock(hold)) {
+            Some(scheduler) => (scheduler.lock(access, hold) == Grant::AsAsked).then(lock),
+            None => Some(really_wait(Blocked { what: "for", label, site: access.site }, lock)),
+        };
+        Self::granted(real, object, access, hold)
     }
 
     #[track_caller]
     pub(crate) fn attempt(
-        object: &'a Object,
+        object: &'a LockObject,
         label: Label,
         hold: Hold,
         try_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
-        let access = Access { object, label, site: Location::caller() };
-        Self::if_granted(access, hold, |scheduler| scheduler.try_lock(access, hold), try_lock)
+        let access = Access { object: &object.identity, label, site: Location::caller() };
+        Self::if_granted(
+            object,
+            access,
+            hold,
+            |scheduler| scheduler.try_lock(access, hold),
+            try_lock,
+        )
     }
 
     /// Waits for the lock for at most `limit`. The house rules treat this as a try-lock, since it
@@ -51,18 +99,19 @@ impl<'a, G> Acquisition<'a, G> {
     #[cfg(feature = "parking_lot")]
     #[track_caller]
     pub(crate) fn in_time(
-        object: &'a Object,
+        object: &'a LockObject,
         label: Label,
         hold: Hold,
         limit: std::time::Duration,
         timed_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
-        let access = Access { object, label, site: Location::caller() };
+        let access = Access { object: &object.identity, label, site: Location::caller() };
         let ask = |scheduler: &dyn Scheduler| scheduler.lock_in_time(access, hold);
-        super::Timer::around(limit, || Self::if_granted(access, hold, ask, timed_lock))
+        super::Timer::around(limit, || Self::if_granted(object, access, hold, ask, timed_lock))
     }
 
     fn if_granted(
+        object: &'a LockObject,
         access: Access<'a>,
         hold: Hold,
         ask: impl FnOnce(&dyn Scheduler) -> Option<Grant>,
@@ -74,26 +123,55 @@ impl<'a, G> Acquisition<'a, G> {
             None => Grant::AsAsked,
         };
         let real = if grant == Grant::AsAsked { Some(try_lock()?) } else { None };
-        Some(Self::granted(real, access, hold))
+        Some(Self::granted(real, object, access, hold))
     }
 
-    fn granted(real: Option<G>, access: Access<'a>, hold: Hold) -> Self {
-        Self { real, access, hold, actor: rules::after_lock(access, hold), is_released: false }
+    fn granted(real: Option<G>, lock: &'a LockObject, access: Access<'a>, hold: Hold) -> Self {
+        statics::note_guard_made(access.object);
+        let Access { label, site, .. } = access;
+        let borrow = Borrow::new(&lock.borrows);
+        let actor = rules::after_lock(access, hold);
+        Self { real, lock, label, site, hold, borrow, actor, is_released: false }
+    }
+
+    fn access_at(&self, site: Site) -> Access<'a> {
+        Access { object: &self.lock.identity, label: self.label, site }
     }
 
     /// Turns an upgradable hold into an exclusive one. If a seeded bug weakened the hold, no real
     /// lock was taken, and none is taken now.
     #[cfg(feature = "parking_lot")]
     #[track_caller]
-    pub(crate) fn upgraded<H>(mut self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+    pub(crate) fn upgraded<H>(self, upgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+        let site = Location::caller();
         if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
-            scheduler.upgrade(Access { site: Location::caller(), ..self.access });
+            scheduler.upgrade(self.access_at(site));
         }
-        let real = self.real.take().map(upgrade);
-        let access = self.access;
-        let actor = self.actor;
+        let blocked = Blocked { what: "to upgrade", label: self.label, site };
+        self.converted(Hold::Exclusive, |real| really_wait(blocked, || upgrade(real)))
+    }
+
+    /// Turns an exclusive hold into a shared one, unless a seeded bug has weakened it already.
+    #[track_caller]
+    pub(crate) fn downgraded<H>(self, downgrade: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+        if let Some(scheduler) = scheduler().filter(|_| self.real.is_some()) {
+            scheduler.downgrade(self.access_at(Location::caller()));
+        }
+        self.converted(Hold::Shared, downgrade)
+    }
+
+    fn converted<H>(mut self, hold: Hold, convert: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
+        self.borrow.end();
+        let real = self.real.take().map(convert);
+        let Self { lock, label, site, actor, .. } = self;
         std::mem::forget(self);
-        Acquisition { real, access, hold: Hold::Exclusive, actor, is_released: false }
+        let borrow = Borrow::new(&lock.borrows);
+        Acquisition { real, lock, label, site, hold, borrow, actor, is_released: false }
+    }
+
+    /// Ends the guard's references to the data, before a real wait lets another thread in.
+    pub(crate) fn end_borrow(&mut self) {
+        self.borrow.end();
     }
 
     /// Returns the real lock's guard, or `None` if a seeded bug weakened the hold.
@@ -109,15 +187,17 @@ impl<'a, G> Acquisition<'a, G> {
         work: impl FnOnce() -> T,
         lock: impl FnOnce() -> G,
     ) -> T {
-        rules::after_unlock(self.actor, self.access.object);
-        scheduler.unlock(self.access, self.hold);
+        let access = self.access_at(self.site);
+        self.borrow.end();
+        rules::after_unlock(self.actor, access.object);
+        scheduler.unlock(access, self.hold);
         self.real = None;
         self.is_released = true;
         let result = work();
-        rules::before_lock(self.access, self.hold, true);
-        self.real = (scheduler.lock(self.access, self.hold) == Grant::AsAsked).then(lock);
+        rules::before_lock(access, self.hold, true);
+        self.real = (scheduler.lock(access, self.hold) == Grant::AsAsked).then(lock);
         self.is_released = false;
-        rules::after_lock(self.access, self.hold);
+        rules::after_lock(access, self.hold);
         result
     }
 
@@ -135,19 +215,28 @@ impl<'a, G> Acquisition<'a, G> {
     #[track_caller]
     fn probe(&self, writes: bool) {
         assert!(!self.is_released, "the guard lost its lock in a wait that panicked");
-        if let Some(scheduler) = scheduler() {
-            scheduler.guarded(Access { site: Location::caller(), ..self.access }, writes);
+        let access = self.access_at(Location::caller());
+        let scheduler = scheduler();
+        scheduler.as_ref().inspect(|scheduler| scheduler.guarded(access, writes));
+        if !self.borrow.extend(writes) {
+            match scheduler {
+                Some(scheduler) => scheduler.refuse_alias(access, writes),
+                None => panic!("data-race: a guard that skipped {} is using its data", self.label),
+            }
         }
     }
 }
 
 impl<G> Drop for Acquisition<'_, G> {
-    /// Tells the scheduler of the release. The real guard is dropped right after this, before any
-    /// other actor can run.
+    /// Tells the scheduler of the release, and drops the real guard before another actor can run.
     fn drop(&mut self) {
-        rules::after_unlock(self.actor, self.access.object);
-        if let Some(scheduler) = scheduler() {
-            scheduler.unlock(self.access, self.hold);
+        let access = self.access_at(self.site);
+        self.borrow.end();
+        if !self.is_released {
+            rules::after_unlock(self.actor, access.object);
+            scheduler().inspect(|scheduler| scheduler.unlock(access, self.hold));
         }
+        self.real = None;
+        statics::note_guard_dropped(access.object);
     }
 }

@@ -41,6 +41,23 @@ pub trait Backend {
         None
     }
 
+    /// Reports that `panic` has ended the body of a spawned thread or of a scope. It is a failure
+    /// unless somebody [claims](Self::claim_panics) it.
+    fn hold_panic(&self, _panic: &(dyn Any + Send)) -> Option<PanicId> {
+        None
+    }
+
+    /// Reports that a join or a scope hands these panics to the running thread, as one panic.
+    fn claim_panics(&self, _panics: &[PanicId]) {}
+
+    /// Called before and after a wait with no time limit that no scheduler takes part in.
+    fn set_blocked(&self, _blocked: Option<Blocked>) {}
+
+    /// Whether `scheduler` ever returns one.
+    fn schedules(&self) -> bool {
+        false
+    }
+
     /// Whether the set-up is running. A thread spawned then would be outside the schedule, and a
     /// wait would never end, so the facade refuses both.
     fn is_setting_up(&self) -> bool {
@@ -75,6 +92,18 @@ pub trait Backend {
     }
 }
 
+/// A backend's number for a panic. See [`Backend::hold_panic`].
+pub type PanicId = usize;
+
+/// What a real thread waits for. See [`Backend::set_blocked`].
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    /// As [`Wait::what`].
+    pub what: &'static str,
+    pub label: Label,
+    pub site: Site,
+}
+
 /// The kind of operation that [`Backend::let_through`] is told of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
@@ -93,13 +122,11 @@ pub type BodyRunner = Box<dyn FnOnce(Body) + Send>;
 ///
 /// # Safety
 ///
-/// The facade's locks and scoped threads rely on the following.
+/// The facade's scoped threads rely on the following.
 ///
-/// 1. [`Grant::Weakened`] gives a guard that excludes nobody. A scheduler may return it only in a
-///    process that exists to find the resulting race, and must check for it in
-///    [`guarded`](Self::guarded).
-/// 2. If [`spawn`](Self::spawn) does not return, its body must never run.
-/// 3. An actor's stack must stay in place for as long as any actor that it spawned can still run.
+/// 1. If [`spawn`](Self::spawn) does not return, its body must never run.
+/// 2. An actor's stack must stay in place for as long as any actor that it spawned can still run.
+/// 3. A [`wait`](Self::wait) with no limit must not return until it is ready.
 pub unsafe trait Scheduler {
     /// Performs `op` on `word`, and returns the value read.
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64;
@@ -113,10 +140,15 @@ pub unsafe trait Scheduler {
     fn lock_in_time(&self, access: Access<'_>, hold: Hold) -> Option<Grant>;
     /// Turns the actor's upgradable hold into an exclusive one.
     fn upgrade(&self, access: Access<'_>);
+    /// Turns the actor's exclusive hold into a shared one.
+    fn downgrade(&self, access: Access<'_>);
     fn unlock(&self, access: Access<'_>, hold: Hold);
     /// Checks for a data race on an access to data that is guarded by a lock, or is in a cell or a
     /// tracked allocation.
     fn guarded(&self, access: Access<'_>, writes: bool);
+    /// Fails the execution, because the guard of a weakened lock is about to give out a reference
+    /// that conflicts with another guard's.
+    fn refuse_alias(&self, access: Access<'_>, writes: bool) -> !;
     /// Checks for a data race on an object that the actor is treating as its own, which is a write.
     /// This is no scheduling point, and no step.
     fn exclusive_access(&self, access: Access<'_>, purpose: Exclusive);
@@ -132,8 +164,6 @@ pub unsafe trait Scheduler {
     fn may_consume_park_token(&self, site: Site);
     /// Starts another actor, and returns its number.
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize;
-    /// Fails the execution. No actor runs again, and this one unwinds no further.
-    fn panicked(&self, panic: &(dyn Any + Send)) -> !;
     /// Reports that the actor may be in a loop which only another actor can end.
     fn spin(&self, site: Site);
     /// As `spin`, for a sleep. The caller then moves the clock past the end of the sleep.

@@ -45,19 +45,9 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Makes a record whose drop also resets each static that the execution used, by overwriting it
-    /// with the bytes that it had before its first use.
-    ///
-    /// # Safety
-    ///
-    /// For each lock, atomic or cell of this crate that is in a static and is used under it:
-    ///
-    /// 1. No other thread may be using the object when this is dropped, and no guard of it or
-    ///    reference into a lock's or cell's data may be used afterwards.
-    /// 2. Nobody may move, replace or mutably borrow the object from outside until this is dropped,
-    ///    except through another of this crate's locks or cells, which is then reset with it. A
-    ///    `static mut` or one of std's locks around the object would allow that.
-    pub unsafe fn restoring_statics() -> Self {
+    /// Makes a record that saves each static which the execution uses, for
+    /// [`restore_statics`](Self::restore_statics).
+    pub fn saving_statics() -> Self {
         let mut memory = Self::default();
         memory.restores_statics = true;
         memory
@@ -75,6 +65,27 @@ impl Memory {
             addresses.push(address);
         }
         addresses.iter().position(|&known| known == address).map_or(0, |at| at as u32 + 1)
+    }
+
+    /// Overwrites each saved static with the bytes that it had before its first use. Returns false,
+    /// and leaves them all as they are, if a guard of one is alive or the caller is not alone.
+    ///
+    /// # Safety
+    ///
+    /// If `is_alone` returns true, no other thread may use one of this crate's objects in a static
+    /// until this returns, and no actor may be suspended in an operation on one.
+    pub unsafe fn restore_statics(&self, is_alone: impl FnOnce() -> bool) -> bool {
+        let saved = std::mem::take(&mut self.records().statics);
+        let can_restore = saved.is_empty() || (is_alone() && !super::statics::has_guards());
+        if can_restore {
+            // SAFETY: there is no guard, and the caller promises the rest.
+            saved.into_iter().rev().for_each(|snapshot| unsafe { snapshot.restore() });
+        }
+        can_restore
+    }
+
+    pub(super) fn saved_statics(&self) -> Vec<std::ops::Range<usize>> {
+        self.records().statics.iter().map(Snapshot::place).collect()
     }
 
     pub(super) fn restore_at_end(&self, snapshot: Snapshot) {
@@ -170,10 +181,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let mut records = self.records();
-        // Restore the newest snapshot first. A lock is saved before an object in its data is, and
-        // its older bytes must be the ones that remain.
-        records.statics.drain(..).rev().for_each(drop);
+        let records = self.records();
         for (&address, allocation) in &records.allocations {
             if allocation.freed_at.is_some() {
                 let pointer = std::ptr::with_exposed_provenance_mut(address);

@@ -10,14 +10,16 @@
 //! |---|---|
 //! | `backend`, `clock` | The traits that a checker implements |
 //! | `object` | The identity by which a checker knows an atomic, a lock or a cell |
-//! | `acquisition`, `monitor` | What the facade's locks and waits are built from |
+//! | `acquisition`, `borrows`, `monitor` | What the facade's locks and waits are built from |
 //! | `rules` | The house rules about locks |
-//! | `memory`, `statics`, `locals` | State that must not outlast one execution |
+//! | `memory`, `statics`, `executable`, `locals` | State that must not outlast one execution |
 //! | `plain`, `unscheduled` | Aids for scenarios and fixtures |
 
 mod acquisition;
 mod backend;
+mod borrows;
 mod clock;
+mod executable;
 mod locals;
 mod memory;
 mod monitor;
@@ -27,13 +29,14 @@ pub mod rules;
 mod statics;
 mod unscheduled;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use acquisition::Acquisition;
+pub(crate) use acquisition::{Acquisition, LockObject};
 pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, WaitLimit};
+pub use backend::{Blocked, PanicId};
 pub use backend::{Commuting, Conditions, Exclusive, Scheduler, Site, Touch, Wait, WaitKind, Word};
 pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};
@@ -48,20 +51,48 @@ pub use unscheduled::Unscheduled;
 
 thread_local! {
     static BACKEND: RefCell<Option<Rc<dyn Backend>>> = const { RefCell::new(None) };
+    /// Whether the backend came from [`swap_checker`], so that [`install`] must leave it in place.
+    static IS_CHECKER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Installs or removes this thread's backend, and returns the one it replaces.
-pub fn install(backend: Option<Rc<dyn Backend>>) -> Option<Rc<dyn Backend>> {
+/// Installs or removes this thread's backend.
+///
+/// # Panics
+///
+/// If a checker that schedules actors is installed on this thread.
+pub fn install(backend: Option<Rc<dyn Backend>>) {
+    assert!(!IS_CHECKER.get(), "a scenario cannot replace its checker's backend");
+    drop(BACKEND.replace(backend));
+}
+
+/// Installs or removes a backend that has a [`Scheduler`], and returns the backend it replaces.
+///
+/// # Safety
+///
+/// The backend that is returned must not reach the checked code. Through it, that code could call
+/// the scheduler out of turn, and so break the promises of [`Scheduler`].
+#[expect(unsafe_code)]
+pub unsafe fn swap_checker(backend: Option<Rc<dyn Backend>>) -> Option<Rc<dyn Backend>> {
+    IS_CHECKER.set(backend.as_ref().is_some_and(|backend| backend.schedules()));
     BACKEND.replace(backend)
 }
 
-/// Returns this thread's backend. It is `None` while the thread unwinds, because a guard that
-/// called into a failed checker as it dropped would panic again and abort the process.
 pub(crate) fn backend() -> Option<Rc<dyn Backend>> {
-    if std::thread::panicking() {
-        return None;
-    }
     BACKEND.try_with(|backend| backend.borrow().clone()).ok().flatten()
+}
+
+/// Runs `wait`, which blocks the OS thread until another thread acts, and tells the backend so.
+pub(crate) fn really_wait<T>(blocked: Blocked, wait: impl FnOnce() -> T) -> T {
+    struct Waiting(Rc<dyn Backend>);
+
+    impl Drop for Waiting {
+        fn drop(&mut self) {
+            self.0.set_blocked(None);
+        }
+    }
+
+    let _waiting = backend().inspect(|backend| backend.set_blocked(Some(blocked))).map(Waiting);
+    wait()
 }
 
 pub(crate) fn scheduler() -> Option<Rc<dyn Scheduler>> {

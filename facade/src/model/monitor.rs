@@ -98,7 +98,11 @@ impl<State> Monitor<State> {
     ) -> Option<T> {
         let wait = || {
             let Some(scheduler) = self.object.scheduler() else {
-                return finish(&mut self.really_wait_until(limit, is_ready));
+                let wait = || self.really_wait_until(limit, is_ready);
+                let blocked = super::Blocked { what, label: self.object.label(), site };
+                let mut state =
+                    if limit.is_some() { wait() } else { super::really_wait(blocked, wait) };
+                return finish(&mut state);
             };
             let limit = if limit.is_some() { WaitLimit::Limited } else { WaitLimit::Endless };
             let is_ready = &|| is_ready(&self.state());

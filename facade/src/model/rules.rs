@@ -1,5 +1,9 @@
 //! The house rules: how locks may be used. They are checked on every operation, against a list of
-//! the locks that each actor holds. If no backend is installed, breaking one panics.
+//! the locks that each actor holds.
+//!
+//! With no backend installed they are not checked, so that `model` changes no behaviour there. The
+//! exception is for the kernel's own tests: with the feature `kernel`, breaking a rule while holding
+//! a ranked lock or a spinlock panics.
 
 use std::cell::RefCell;
 
@@ -52,8 +56,10 @@ fn find_held<T>(mut test: impl FnMut(&mut HeldLock) -> Option<T>) -> Option<T> {
 
 fn report(rule: &'static str, message: String) {
     match backend() {
+        // Except under a scheduler, a report may be a panic, and a second one would abort.
+        backend
+            if std::thread::panicking() && !backend.as_ref().is_some_and(|it| it.is_acting()) => {}
         Some(backend) => backend.house_rule_broken(rule, message),
-        None if std::thread::panicking() => {}
         None => panic!("{rule}: {message}"),
     }
 }
@@ -80,11 +86,16 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
     }
 }
 
-/// Records that the current actor holds a lock, and returns that actor for `after_unlock`. The
-/// release may come during unwinding, when the backend cannot be asked who is running.
+/// Records that the current actor holds a lock, and returns that actor for `after_unlock`.
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
-    let actor = current_actor();
     let Access { object, label, .. } = access;
+    let is_kernels =
+        cfg!(feature = "kernel") && (label.order().is_some() || hold == Hold::Spinning);
+    let actor = match backend() {
+        Some(backend) => backend.actor(),
+        None if is_kernels => 0,
+        None => return 0,
+    };
     with_held(|held| held.push(HeldLock { actor, object, label, hold, shared_accesses: 0 }));
     actor
 }
@@ -127,15 +138,23 @@ pub fn at_actor_end() {
 
 #[cfg(test)]
 mod tests {
+    use std::rc::Rc;
+
+    use crate::model::{Unscheduled, install};
     use crate::sync::{AtomicU32, Label, Mutex, Ordering, RwLock, SpinLock};
+
+    fn check_rules() {
+        install(Some(Rc::new(Unscheduled { who: "it", bug: None, random: Box::new(|| 0) })));
+    }
 
     fn page(number: u32) -> Mutex<()> {
         Mutex::new(()).labelled(Label::ranked("page", 1).at(number))
     }
 
     #[test]
-    #[should_panic(expected = "lock-order: waits for page 1 while holding page 2")]
+    #[should_panic(expected = "lock-order: it waits for page 1 while holding page 2")]
     fn positions_order_one_rank() {
+        check_rules();
         let first = page(1);
         let second = page(2);
         let _held = (second.lock(), first.lock());
@@ -143,6 +162,7 @@ mod tests {
 
     #[test]
     fn a_try_lock_may_go_against_the_order() {
+        check_rules();
         let first = page(1);
         let second = page(2);
         let _held = second.lock();
@@ -152,21 +172,24 @@ mod tests {
     #[test]
     #[should_panic(expected = "no-reentry")]
     fn a_shared_lock_is_not_reentrant() {
+        check_rules();
         let lock = RwLock::new(());
         let _held = (lock.read(), lock.read());
     }
 
     #[test]
-    #[should_panic(expected = "short-spinlock: takes page 1")]
+    #[should_panic(expected = "short-spinlock: it takes page 1")]
     fn no_lock_under_a_spinlock() {
+        check_rules();
         let spinlock = SpinLock::new(());
         let other = page(1);
         let _held = (spinlock.lock(), other.try_lock());
     }
 
     #[test]
-    #[should_panic(expected = "short-spinlock: makes more than 4")]
+    #[should_panic(expected = "short-spinlock: it makes more than 4")]
     fn no_walk_under_a_spinlock() {
+        check_rules();
         let spinlock = SpinLock::new(());
         let next = AtomicU32::new(0);
         let _held = spinlock.lock();
@@ -174,16 +197,18 @@ mod tests {
     }
 
     #[test]
-    #[should_panic(expected = "short-spinlock: does I/O")]
+    #[should_panic(expected = "short-spinlock: it does I/O")]
     fn no_io_under_a_spinlock() {
+        check_rules();
         let spinlock = SpinLock::new(());
         let _held = spinlock.lock();
         super::before_io();
     }
 
     #[test]
-    #[should_panic(expected = "locks-released: ends while holding page 1")]
+    #[should_panic(expected = "locks-released: it ends while holding page 1")]
     fn no_lock_outlives_its_actor() {
+        check_rules();
         let lock = page(1);
         std::mem::forget(lock.lock());
         super::at_actor_end();

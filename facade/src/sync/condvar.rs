@@ -16,7 +16,7 @@ pub struct Condvar {
 
 /// How a timed wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct WaitTimeoutResult(bool);
+pub struct WaitTimeoutResult(pub(super) bool);
 
 impl WaitTimeoutResult {
     /// Whether the time ran out.
@@ -46,15 +46,25 @@ impl Condvar {
         self
     }
 
+    #[cfg(feature = "model")]
+    fn waiters(&self) -> &modelled::Waiters {
+        self.waiters.0.object.belongs_to(self);
+        &self.waiters
+    }
+
     /// Gives up the lock, waits to be woken, and takes the lock again.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
         #[cfg(feature = "model")]
-        match self.waiters.wait(guard, None) {
-            Some(_) => return,
-            None => crate::model::refuse_in_set_up("wait for another thread"),
+        if self.waiters().wait(guard, None).is_none() {
+            crate::model::refuse_in_set_up("wait for another thread");
+            let label = self.waiters.0.object.label();
+            let site = std::panic::Location::caller();
+            let blocked = crate::model::Blocked { what: "on", label, site };
+            crate::model::really_wait(blocked, || self.raw.wait(guard.raw()));
         }
+        #[cfg(not(feature = "model"))]
         self.raw.wait(guard.raw());
     }
 
@@ -67,7 +77,7 @@ impl Condvar {
         limit: Duration,
     ) -> WaitTimeoutResult {
         #[cfg(feature = "model")]
-        if let Some(result) = self.waiters.wait(guard, Some(limit)) {
+        if let Some(result) = self.waiters().wait(guard, Some(limit)) {
             return result;
         }
         #[cfg(feature = "model")]
@@ -125,7 +135,7 @@ impl Condvar {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn notify_one(&self) {
         #[cfg(feature = "model")]
-        self.waiters.notify_one();
+        self.waiters().notify_one();
         self.raw.notify_one();
     }
 
@@ -134,7 +144,7 @@ impl Condvar {
     #[cfg_attr(feature = "model", track_caller)]
     pub fn notify_all(&self) {
         #[cfg(feature = "model")]
-        self.waiters.notify_all();
+        self.waiters().notify_all();
         self.raw.notify_all();
     }
 }
@@ -179,7 +189,6 @@ mod modelled {
         ) -> Option<WaitTimeoutResult> {
             let scheduler = scheduler()?;
             let site = Location::caller();
-            self.0.object.belongs_to(self);
             if scheduler.chances(Chance::Spurious, site) {
                 guard.unlocked(&*scheduler, || self.0.note(site, || "wakes spuriously from"));
                 return Some(WaitTimeoutResult(false));
@@ -201,7 +210,6 @@ mod modelled {
         pub(super) fn notify_one(&self) {
             let Some(scheduler) = scheduler() else { return };
             let site = Location::caller();
-            self.0.object.belongs_to(self);
             let count = self.0.arrive(site).len();
             let choice =
                 if count > 1 { scheduler.choose(self.0.object.access(), count) } else { 0 };
@@ -215,7 +223,6 @@ mod modelled {
         #[track_caller]
         pub(super) fn notify_all(&self) {
             if scheduler().is_some() {
-                self.0.object.belongs_to(self);
                 let all = std::mem::take(&mut *self.0.arrive(Location::caller()));
                 self.announce(&all);
             }

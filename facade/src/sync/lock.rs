@@ -19,10 +19,10 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Label, raw};
 #[cfg(feature = "model")]
-use crate::model::{Acquisition, Hold, Object};
+use crate::model::{Acquisition, Hold, LockObject};
 pub use mapped::{MappedMutexGuard, MappedRwLockReadGuard, MappedRwLockWriteGuard};
 #[cfg(not(feature = "model"))]
-use unchecked::{Acquisition, Hold, Object};
+use unchecked::{Acquisition, Hold, LockObject};
 #[cfg(feature = "parking_lot")]
 pub use upgradable::RwLockUpgradableReadGuard;
 
@@ -31,7 +31,7 @@ macro_rules! lock {
         $(#[$doc])*
         pub struct $name<T: ?Sized> {
             raw: $raw,
-            object: Object,
+            object: LockObject,
             data: UnsafeCell<T>,
         }
 
@@ -44,32 +44,35 @@ macro_rules! lock {
             /// A free lock around `value`.
             #[cfg_attr(feature = "model", track_caller)]
             pub const fn new(value: T) -> Self {
-                let object = Object::unlabelled($kind);
+                let object = LockObject::unlabelled($kind);
                 Self { raw: $new_raw, object, data: UnsafeCell::new(value) }
             }
 
             /// Gives the lock a name for counterexamples and, if the label is ranked, a place in
             /// the locking order.
             pub const fn labelled(mut self, label: Label) -> Self {
-                self.object = Object::new(label);
+                self.object = LockObject::new(label);
                 self
             }
 
             /// Consumes the lock and returns its data.
+            #[cfg_attr(feature = "model", track_caller)]
             pub fn into_inner(self) -> T {
+                self.object().bypass();
                 self.data.into_inner()
             }
         }
 
         impl<T: ?Sized> $name<T> {
             /// Borrows the data. No locking is needed, since the lock is borrowed exclusively.
+            #[cfg_attr(feature = "model", track_caller)]
             pub fn get_mut(&mut self) -> &mut T {
-                self.object();
+                self.object().bypass();
                 self.data.get_mut()
             }
 
             #[inline]
-            fn object(&self) -> &Object {
+            fn object(&self) -> &LockObject {
                 self.object.belongs_to(self);
                 &self.object
             }
@@ -127,8 +130,8 @@ macro_rules! guard {
             fn deref(&self) -> &T {
                 self.acquisition.reads();
                 // SAFETY: the guard holds the real lock, so no other guard can write. Under `model`
-                // there are two exceptions: `reads` has panicked if a wait lost the lock, and a
-                // scheduler that weakens the lock answers for that (see `Scheduler`).
+                // a lock may be skipped, or lost in a wait. There `reads` returns only if this guard
+                // has not lost it, and no other guard has given out a mutable reference.
                 unsafe { &*self.lock.data.get() }
             }
         }
@@ -198,6 +201,8 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     /// Returns the real guard, for a real condition variable to wait with. It is always there: only
     /// a scheduler weakens a lock, and under a scheduler no real wait happens.
     pub(super) fn raw(&mut self) -> &mut raw::MutexGuard<'a, ()> {
+        #[cfg(feature = "model")]
+        self.acquisition.end_borrow();
         self.acquisition.real().expect("the real lock is held")
     }
 
@@ -210,6 +215,16 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     ) -> R {
         let raw = &self.lock.raw;
         self.acquisition.unlocked(scheduler, work, || raw.lock())
+    }
+}
+
+#[cfg(feature = "model")]
+impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
+    /// Makes the hold a shared one, with no other writer in between.
+    #[track_caller]
+    pub(super) fn downgrade(guard: Self) -> RwLockReadGuard<'a, T> {
+        let acquisition = guard.acquisition.downgraded(raw::RwLockWriteGuard::downgrade);
+        RwLockReadGuard { acquisition, lock: guard.lock, not_sync: PhantomData }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Atomics, locks, reference counts, once-cells, channels, threads and randomness.
 //!
-//! Locks do not poison. Under `model`, every acquisition is checked against the house rules, with
-//! or without a checker: `lock-order`, `no-reentry` and `short-spinlock`.
+//! Only the locks in [`poison`] poison. In a scenario, every acquisition is checked against the
+//! house rules: `lock-order`, `no-reentry` and `short-spinlock`.
 
 #[cfg(feature = "model")]
 mod arc;

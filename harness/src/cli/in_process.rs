@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
 
+use crate::explore;
 use crate::report::{self, Steps};
 use crate::run::runner::{Host, Runner};
 use crate::types::job::{Checker, Focus, Job, Position};
@@ -14,7 +15,10 @@ impl Scenario {
     /// Explores in this process and panics on a failure, whose threads are left asleep with all
     /// that they hold. Statics keep their values, since other tests may be using them. A
     /// [`Suite`](crate::Suite) resets them, shrinks a failure, and reports better.
+    ///
+    /// The first call adds a panic hook, which keeps a scenario's caught panics from being printed.
     pub fn run_here(&self, checker: Checker) -> JobResult {
+        explore::record_panics();
         run(self, &Job::new(self.name, checker))
     }
 

@@ -163,15 +163,24 @@ impl JobState {
     }
 
     /// The account of one execution's statics and allocations.
-    #[expect(unsafe_code)]
     pub(super) fn fresh_memory(&self) -> Arc<Memory> {
-        Arc::new(match self.statics {
-            // SAFETY: the job has the process to itself, and an execution's memory is dropped only
-            // after its actors, their threads and its final check have ended. The rest is up to the
-            // scenario, as the crate's documentation says under "Undefined behaviour".
-            Statics::Restored => unsafe { Memory::restoring_statics() },
-            Statics::Kept => Memory::default(),
-        })
+        Arc::new(if self.has_own_process() { Memory::saving_statics() } else { Memory::default() })
+    }
+
+    pub(super) fn has_own_process(&self) -> bool {
+        matches!(self.statics, Statics::Restored)
+    }
+
+    /// Resets the statics that an execution used. Its actors and its final check must have ended.
+    #[expect(unsafe_code)]
+    pub(super) fn restore_statics(&self, memory: &Memory) {
+        // SAFETY: statics are saved only in a job's own process. If that has no threads but this one
+        // and the heartbeat, which runs no checked code, then nothing else uses a static. No actor is
+        // in an operation, since all have ended.
+        if !unsafe { memory.restore_statics(super::process::wait_until_alone) } {
+            let place = || "a static that a guard or a thread may still be using".to_owned();
+            self.omit(Omission::Past(crate::types::limit::Limit::LastingState), place);
+        }
     }
 
     /// Notes that the mark was reached, and says whether the scenario declares it.

@@ -19,6 +19,7 @@ mod limits;
 #[cfg(feature = "loom")]
 mod loom;
 mod panics;
+mod process;
 mod schedule;
 mod search;
 #[cfg(feature = "shuttle")]
@@ -28,8 +29,10 @@ mod threads;
 mod trace;
 mod trail;
 mod unobserved;
+mod unwinding;
 
-use std::sync::Arc;
+use std::panic::{self, PanicHookInfo};
+use std::sync::{Arc, Once};
 
 use crate::types::job::Checker;
 pub use allocator::Allocator;
@@ -76,17 +79,40 @@ fn explorer_for(checker: Checker) -> &'static dyn Explorer {
 pub(crate) fn explore(search: &Arc<Search>) {
     let _entered = search.enter();
     search.job_state.begin_search(search);
-    explorer_for(search.job.checker).explore(search);
+    panics::fail_on_panic(search, || explorer_for(search.job.checker).explore(search));
 }
 
-/// For a panic hook: fails the search in progress, with the steps that led to the panic. Between
-/// two searches it prints the panic, as the default hook would.
-pub(crate) fn report_panic(job_state: &JobState, message: String) {
-    match job_state.search_in_progress() {
-        Some(search) if explorer_for(search.job.checker).expects_panic() => {}
-        Some(search) => panics::fail_by_panic(&search, message),
-        None => eprintln!("{message}"),
+/// The panic hook of a process that runs one job. A panic that the checked code may catch is only
+/// recorded, unless the suite `forbids_panics`. Any other fails the search in progress. Between two
+/// searches it prints the panic, as the default hook would.
+pub(crate) fn report_panic(job_state: &JobState, panic: &PanicHookInfo<'_>, forbids_panics: bool) {
+    let Some(search) = job_state.search_in_progress() else { return eprintln!("{panic}") };
+    if explorer_for(search.job.checker).expects_panic() {
+        return;
     }
+    if forbids_panics || Search::current().is_none() || !panics::can_be_caught(panic) {
+        panics::fail_at_once(&search, panic);
+    }
+    panics::record(&search, panic);
+}
+
+/// For a process that does other work too: adds a panic hook that records the panics of the threads
+/// that run a search, in place of printing them. All other panics go to the hook that was there.
+pub(crate) fn record_panics() {
+    static ADDED: Once = Once::new();
+    ADDED.call_once(|| {
+        let earlier_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            let Some(search) = Search::current() else { return earlier_hook(panic) };
+            if explorer_for(search.job.checker).expects_panic() {
+                return;
+            }
+            panics::record(&search, panic);
+            if !panics::can_be_caught(panic) {
+                earlier_hook(panic);
+            }
+        }));
+    });
 }
 
 /// The item at `index`, after adding default items until there is one.

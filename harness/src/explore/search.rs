@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use latchwork_facade::model::Site;
 
 use super::job_state::JobState;
+use super::panics::PanicLog;
 use super::trail::Trail;
 use crate::types::change::Change;
 use crate::types::job::{Job, Position};
@@ -40,6 +41,7 @@ pub(crate) struct Search {
     pub(super) set_up: SetUp,
     pub(super) job: Job,
     pub(super) extent: Extent,
+    pub(super) panics: PanicLog,
     executions: AtomicU64,
     has_seen_interference: AtomicBool,
     last_trail: Mutex<Option<Trail>>,
@@ -70,6 +72,7 @@ impl Search {
             set_up: scenario.set_up_for(job),
             job: job.clone(),
             extent: scenario.extent(job),
+            panics: PanicLog::default(),
             executions: AtomicU64::new(0),
             has_seen_interference: AtomicBool::new(false),
             last_trail: Mutex::default(),
@@ -102,12 +105,14 @@ impl Search {
     }
 
     pub(super) fn current() -> Option<Arc<Self>> {
-        CURRENT.with_borrow(Clone::clone)
+        // A panic hook may ask while the thread's locals are being destroyed.
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 
     pub(super) fn begin_execution(&self) {
         self.executions.fetch_add(1, Relaxed);
         self.job_state.count_execution();
+        self.panics.clear();
     }
 
     /// The execution in progress turns out to repeat others, and is not to be counted.

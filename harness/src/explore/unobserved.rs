@@ -1,11 +1,12 @@
 //! Work that no checker watches.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use latchwork_facade::model::{self, Unscheduled};
+use latchwork_facade::model::Unscheduled;
 
-use super::execution::{Execution, Resource};
+use super::execution::{Execution, Resource, swap_checker};
 use super::hooks;
 use super::search::Search;
 
@@ -18,14 +19,14 @@ pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
     // If an actor calls this, nothing reports what `work` uses.
     hooks::uses(Resource::Everything, false);
     let unscheduled = Unscheduled { who: "a fixture", bug: None, random: Box::new(random) };
-    let backend = model::install(Some(Rc::new(unscheduled)));
+    let backend = swap_checker(Some(Rc::new(unscheduled)));
     let execution = Execution::make_current(None);
     let search = Search::make_current(None);
-    let result = work();
+    let outcome = catch_unwind(AssertUnwindSafe(work));
     Search::make_current(search);
-    model::install(backend);
+    swap_checker(backend);
     Execution::make_current(execution);
-    result
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// One series for the process, so that two fixtures get different identifiers.

@@ -76,7 +76,10 @@ pub(crate) fn serve_if_child(suite: &Suite) {
         }
     });
     let state = Arc::clone(runner.state());
-    std::panic::set_hook(Box::new(move |panic| explore::report_panic(&state, panic.to_string())));
+    let forbids_panics = suite.forbids_panics;
+    std::panic::set_hook(Box::new(move |panic| {
+        explore::report_panic(&state, panic, forbids_panics)
+    }));
     finish(runner.run(|code| send(&Message::Program(code.clone()))))
 }
 

@@ -36,6 +36,7 @@ pub struct Suite {
     pub(crate) assumptions: Vec<&'static str>,
     pub(crate) accepted_limits: Vec<Limit>,
     checks_focus: bool,
+    pub(crate) forbids_panics: bool,
     bug_program: Option<BugProgram>,
 }
 
@@ -65,6 +66,7 @@ impl Suite {
             assumptions: Vec::new(),
             accepted_limits: Vec::new(),
             checks_focus: false,
+            forbids_panics: false,
             bug_program: None,
         }
     }
@@ -119,6 +121,14 @@ impl Suite {
     /// a scenario runs under `shuttle-dfs` as well as `dpor` or loom, only the first does so.
     pub fn checks_focus(&mut self) -> &mut Self {
         self.checks_focus = true;
+        self
+    }
+
+    /// Makes every panic fail its job at once, even one that the checked code would catch. An
+    /// unwinding that `resume_unwind` starts passes no panic hook, and can still be caught.
+    #[doc(hidden)]
+    pub fn forbids_panics(&mut self) -> &mut Self {
+        self.forbids_panics = true;
         self
     }
 

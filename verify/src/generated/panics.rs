@@ -1,7 +1,6 @@
 //! Checks that the kernel survives a panic in code that a caller hands to it, such as an iterator
 //! of rows or the closure of `Connection::retrying`.
-//!
-//! A checker cannot schedule an actor that is unwinding, so this runs in the final check.
+//! It runs in the final check.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;

@@ -11,9 +11,9 @@ pub(super) enum Hold {
     Spinning,
 }
 
-pub(super) struct Object;
+pub(super) struct LockObject;
 
-impl Object {
+impl LockObject {
     pub(super) const fn new(_: Label) -> Self {
         Self
     }
@@ -25,6 +25,9 @@ impl Object {
     #[inline]
     pub(super) fn belongs_to<T: ?Sized>(&self, _: &T) {}
 
+    #[inline]
+    pub(super) fn bypass(&self) {}
+
     pub(super) const fn label(&self) -> Label {
         Label::new("")
     }
@@ -34,13 +37,13 @@ pub(super) struct Acquisition<'a, G>(G, std::marker::PhantomData<&'a ()>);
 
 impl<'a, G> Acquisition<'a, G> {
     #[inline]
-    pub(super) fn wait(_: &'a Object, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
+    pub(super) fn wait(_: &'a LockObject, _: Label, _: Hold, lock: impl FnOnce() -> G) -> Self {
         Self(lock(), std::marker::PhantomData)
     }
 
     #[inline]
     pub(super) fn attempt(
-        _: &'a Object,
+        _: &'a LockObject,
         _: Label,
         _: Hold,
         try_lock: impl FnOnce() -> Option<G>,
@@ -51,7 +54,7 @@ impl<'a, G> Acquisition<'a, G> {
     #[cfg(feature = "parking_lot")]
     #[inline]
     pub(super) fn in_time(
-        object: &'a Object,
+        object: &'a LockObject,
         label: Label,
         hold: Hold,
         _: std::time::Duration,

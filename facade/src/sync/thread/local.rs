@@ -32,6 +32,21 @@ impl<T> LocalKey<T> {
         };
         Ok(work(value.downcast_ref().expect("a key has one type")))
     }
+
+    /// Makes `value` the actor's first value, without running the initialiser. Gives it back if the
+    /// actor has a value already, or if no backend is installed.
+    fn initialise(&'static self, value: T) -> Option<T> {
+        let mut value = Some(value);
+        let key = std::ptr::from_ref(self).addr();
+        model::local_value(key, || Rc::new(value.take().expect("it is called once")));
+        value
+    }
+}
+
+impl<T> std::fmt::Debug for LocalKey<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.real.fmt(f)
+    }
 }
 
 impl<T> LocalKey<Cell<T>> {
@@ -45,7 +60,12 @@ impl<T> LocalKey<Cell<T>> {
 
     /// See [`std::thread::LocalKey::set`].
     pub fn set(&'static self, value: T) {
-        self.with(|cell| cell.set(value));
+        if let Some(value) = self.initialise(Cell::new(value)) {
+            match model::backend() {
+                Some(_) => self.with(|cell| cell.set(value.into_inner())),
+                None => self.real.set(value.into_inner()),
+            }
+        }
     }
 
     /// See [`std::thread::LocalKey::replace`].
@@ -75,7 +95,12 @@ impl<T> LocalKey<RefCell<T>> {
 
     /// See [`std::thread::LocalKey::set`].
     pub fn set(&'static self, value: T) {
-        self.with(|cell| cell.replace(value));
+        if let Some(value) = self.initialise(RefCell::new(value)) {
+            match model::backend() {
+                Some(_) => drop(self.replace(value.into_inner())),
+                None => self.real.set(value.into_inner()),
+            }
+        }
     }
 
     /// See [`std::thread::LocalKey::replace`].

@@ -11,9 +11,9 @@ mod spawned;
 
 #[cfg(feature = "model")]
 use std::panic::Location;
+pub use std::thread::{AccessError, Result, available_parallelism, panicking};
 #[cfg(not(feature = "model"))]
 pub use std::thread::{JoinHandle, LocalKey, Scope, ScopedJoinHandle, ThreadId};
-pub use std::thread::{Result, panicking};
 use std::time::Duration;
 
 #[cfg(feature = "model")]
@@ -25,7 +25,7 @@ pub use {
 };
 
 #[cfg(feature = "model")]
-use crate::model::{self, Timer, WaitLimit};
+use crate::model::{self, Blocked, Timer, WaitLimit};
 
 /// See [`std::thread::Builder`].
 #[cfg(not(feature = "model"))]
@@ -38,23 +38,24 @@ pub type Thread = std::thread::Thread;
 #[inline]
 pub fn current() -> Thread {
     #[cfg(feature = "model")]
-    return Thread::new(std::thread::current(), model::scheduled_actor());
+    return Thread::current();
     #[cfg(not(feature = "model"))]
     std::thread::current()
 }
 
 /// See [`std::thread::spawn`]. In a scenario, every thread must end, and the set-up may not spawn
-/// any.
+/// any. A thread's panic fails the scenario unless somebody joins that thread.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
-pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+pub fn spawn<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(body: F) -> JoinHandle<T> {
     Builder::new().spawn(body).expect("failed to spawn thread")
 }
 
-/// See [`std::thread::scope`].
+/// See [`std::thread::scope`]. Like std's, it may use up the caller's park token if it has to wait
+/// for a thread that was not joined.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
-pub fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
+pub fn scope<'env, F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T, T>(work: F) -> T {
     #[cfg(feature = "model")]
     return scoped::scope(work);
     #[cfg(not(feature = "model"))]
@@ -70,7 +71,7 @@ pub fn park() {
         scheduler.park(WaitLimit::Endless, None, Location::caller());
         return;
     }
-    std::thread::park();
+    really_park();
 }
 
 /// As [`park`]. If the wait ends in a deadlock, a checker's report includes `reason`, such as "it
@@ -84,6 +85,19 @@ pub fn park_because(reason: impl FnOnce() -> String) {
         scheduler.park(WaitLimit::Endless, Some(reason()), Location::caller());
         return;
     }
+    really_park();
+}
+
+#[inline]
+#[cfg_attr(feature = "model", track_caller)]
+fn really_park() {
+    #[cfg(feature = "model")]
+    {
+        let label = crate::sync::Label::new("park token");
+        let blocked = Blocked { what: "for its", label, site: Location::caller() };
+        model::really_wait(blocked, std::thread::park);
+    }
+    #[cfg(not(feature = "model"))]
     std::thread::park();
 }
 
@@ -138,4 +152,18 @@ pub fn sleep(length: Duration) {
     }
     #[cfg(not(feature = "model"))]
     std::thread::sleep(length);
+}
+
+/// See [`std::thread::sleep_ms`].
+#[deprecated = "replaced by `sleep`"]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn sleep_ms(length_ms: u32) {
+    sleep(Duration::from_millis(length_ms.into()));
+}
+
+/// See [`std::thread::park_timeout_ms`].
+#[deprecated = "replaced by `park_timeout`"]
+#[cfg_attr(feature = "model", track_caller)]
+pub fn park_timeout_ms(limit_ms: u32) {
+    park_timeout(Duration::from_millis(limit_ms.into()));
 }

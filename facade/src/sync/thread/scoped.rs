@@ -1,6 +1,7 @@
 //! The scoped threads of builds with `model`, which may borrow from the code that spawns them.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::io;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
@@ -19,7 +20,6 @@ pub struct Scope<'scope, 'env: 'scope> {
 }
 
 /// See [`std::thread::ScopedJoinHandle`].
-#[derive(Debug)]
 pub struct ScopedJoinHandle<'scope, T>(JoinHandle<T>, PhantomData<&'scope ()>);
 
 #[track_caller]
@@ -27,36 +27,47 @@ pub(super) fn scope<'env, T>(work: impl for<'scope> FnOnce(&'scope Scope<'scope,
     let scope = Scope { completions: Mutex::default(), lifetimes: PhantomData };
     let site = Location::caller();
     let nth = |n| scope.completions.lock().unwrap_or_else(PoisonError::into_inner).get(n).cloned();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(&scope)));
+
+    // If a panic left this function now, it would free what the running threads borrow.
+    let abort = AbortOnUnwind;
+    let own_panic = outcome.as_ref().err().and_then(|panic| model::backend()?.hold_panic(&**panic));
     // The list grows while a thread that is still running spawns more.
-    let wait_for_all =
-        || (0..).map_while(nth).for_each(|it: Arc<Completion>| it.wait_for_return(site));
-    let whole = || (work(&scope), wait_for_all()).0;
-    let result = panic::catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|panic| {
-        // If a second panic left this function, it would free what the running threads borrow.
-        let abort = AbortOnUnwind;
-        // Under a scheduler, fail the execution here. If the panic unwound and was caught, the
-        // actors could go on with borrows from frames that are gone.
-        if let Some(scheduler) = model::incidental_scheduler() {
-            scheduler.panicked(&*panic);
-        }
-        wait_for_all();
-        std::mem::forget(abort);
-        panic::resume_unwind(panic)
-    });
-    let completions = scope.completions.lock().unwrap_or_else(PoisonError::into_inner);
-    assert!(
-        !completions.iter().any(|it| it.has_unseen_panic.load(Relaxed)),
-        "a scoped thread panicked"
-    );
+    (0..).map_while(nth).for_each(|it: Arc<Completion>| it.wait_for_return(site));
+    std::mem::forget(abort);
+
+    let unjoined = || (0..).map_while(nth).filter(|it| !it.is_joined.load(Relaxed));
+    if unjoined().next().is_some() {
+        model::incidental_scheduler().inspect(|scheduler| scheduler.may_consume_park_token(site));
+    }
+    let unseen = Vec::from_iter(unjoined().filter_map(|it| it.panic.get().copied()));
+    let panics = Vec::from_iter(unseen.iter().flatten().copied().chain(own_panic));
+    if !panics.is_empty() {
+        model::backend().inspect(|backend| backend.claim_panics(&panics));
+    }
+    let result = outcome.unwrap_or_else(|panic| panic::resume_unwind(panic));
+    assert!(unseen.is_empty(), "a scoped thread panicked");
     result
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopedJoinHandle").finish_non_exhaustive()
+    }
 }
 
 impl<'scope> Scope<'scope, '_> {
     /// See [`std::thread::Scope::spawn`].
     #[track_caller]
-    pub fn spawn<T: Send + 'scope>(
+    pub fn spawn<F: FnOnce() -> T + Send + 'scope, T: Send + 'scope>(
         &'scope self,
-        body: impl FnOnce() -> T + Send + 'scope,
+        body: F,
     ) -> ScopedJoinHandle<'scope, T> {
         Builder::new().spawn_scoped(self, body).expect("failed to spawn thread")
     }
@@ -65,10 +76,10 @@ impl<'scope> Scope<'scope, '_> {
 impl Builder {
     /// See [`std::thread::Builder::spawn_scoped`].
     #[track_caller]
-    pub fn spawn_scoped<'scope, T: Send + 'scope>(
+    pub fn spawn_scoped<'scope, F: FnOnce() -> T + Send + 'scope, T: Send + 'scope>(
         self,
         scope: &'scope Scope<'scope, '_>,
-        body: impl FnOnce() -> T + Send + 'scope,
+        body: F,
     ) -> io::Result<ScopedJoinHandle<'scope, T>> {
         // SAFETY: the next line puts the thread on the scope's list, and `scope` neither returns
         // nor unwinds until every thread on the list has returned. It cannot finish between the two

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::{Result, Thread};
-use crate::model::{self, Body, Commuting, Monitor, Object, Site};
+use crate::model::{self, Body, Commuting, Monitor, Object, PanicId, Site};
 
 /// See [`std::thread::Builder`]. The name is also the actor's.
 #[derive(Debug)]
@@ -41,8 +41,9 @@ pub(super) struct Completion {
     /// Released after the thread-locals' destructors have run, if there are any. A join acquires it
     /// and a scope does not, so only a join is ordered after them.
     locals: OnceLock<Object>,
-    /// Whether the body panicked and nobody has joined the thread. Its scope then panics too.
-    pub has_unseen_panic: AtomicBool,
+    /// Set if the body panicked, with the backend's number for that panic.
+    pub panic: OnceLock<Option<PanicId>>,
+    pub is_joined: AtomicBool,
 }
 
 impl Completion {
@@ -101,11 +102,26 @@ impl Builder {
 
     /// See [`std::thread::Builder::spawn`].
     #[track_caller]
-    pub fn spawn<T: Send + 'static>(
+    pub fn spawn<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
         self,
-        body: impl FnOnce() -> T + Send + 'static,
+        body: F,
     ) -> io::Result<JoinHandle<T>> {
         // SAFETY: `body` and its result are `'static`, so they borrow nothing that could end.
+        unsafe { self.spawn_borrowing(body) }
+    }
+
+    /// See [`std::thread::Builder::spawn_unchecked`].
+    ///
+    /// # Safety
+    ///
+    /// Whatever `body` and its result borrow must outlive the thread.
+    #[track_caller]
+    pub unsafe fn spawn_unchecked<F: FnOnce() -> T + Send, T: Send>(
+        self,
+        body: F,
+    ) -> io::Result<JoinHandle<T>> {
+        // SAFETY: the thread uses no borrow after it has returned, and the caller answers for the
+        // time until then.
         unsafe { self.spawn_borrowing(body) }
     }
 
@@ -126,19 +142,17 @@ impl Builder {
         let completion = Arc::new(Completion {
             stage: Monitor::new(incidental_object(site), Stage::Running),
             locals: OnceLock::new(),
-            has_unseen_panic: AtomicBool::new(false),
+            panic: OnceLock::new(),
+            is_joined: AtomicBool::new(false),
         });
-        let is_actor = scheduler.is_some();
         let result = Arc::new(Mutex::new(None));
         let own_result = Arc::clone(&result);
         let own_completion = Arc::clone(&completion);
         let work: Box<dyn FnOnce() + Send + 'a> = Box::new(move || {
-            // An actor's panic is not caught, because the checker must see it to fail the scenario.
-            let outcome = match is_actor {
-                true => Ok(body()),
-                false => panic::catch_unwind(AssertUnwindSafe(body)),
-            };
-            own_completion.has_unseen_panic.store(outcome.is_err(), Relaxed);
+            let outcome = panic::catch_unwind(AssertUnwindSafe(body));
+            if let Err(panic) = &outcome {
+                own_completion.panic.get_or_init(|| model::backend()?.hold_panic(&**panic));
+            }
             *own_result.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
         });
         // SAFETY: only the lifetime changes. Calling `work` consumes it, and with it the body and
@@ -154,14 +168,19 @@ impl Builder {
         let (thread, real) = if let Some(scheduler) = scheduler {
             let access = completion.stage.object.access_at(site);
             scheduler.arrive_commuting(access, Commuting::Counting);
-            let actor = scheduler.spawn(self.name.as_deref(), whole, site);
-            (Thread::new(std::thread::current(), Some(actor)), None)
+            let name = self.name.map(Arc::<str>::from);
+            let whole = match name.clone() {
+                Some(name) => Box::new(move || Thread::run_named(name, whole)),
+                None => whole,
+            };
+            let actor = scheduler.spawn(name.as_deref(), whole, site);
+            (Thread::of_actor(actor, name), None)
         } else {
             let real = match model::backend().and_then(|backend| backend.adopt()) {
                 Some(run) => self.real.spawn(move || run(whole))?,
                 None => self.real.spawn(whole)?,
             };
-            (Thread::new(real.thread().clone(), None), Some(real))
+            (Thread::real(real.thread().clone()), Some(real))
         };
         Ok(JoinHandle { thread, real, result, completion })
     }
@@ -187,11 +206,17 @@ impl<T> JoinHandle<T> {
     /// See [`std::thread::JoinHandle::join`].
     #[track_caller]
     pub fn join(self) -> Result<T> {
-        match self.real {
-            Some(real) => real.join()?,
-            None => self.completion.wait_for(Stage::Ended, Location::caller()),
+        // A backend is told of this wait, and not of the real one that follows it. That one may go
+        // on after the backend has seen the thread end, and would look like a deadlock.
+        let backend = model::backend();
+        if self.real.is_none() || backend.is_some() {
+            self.completion.wait_for(Stage::Ended, Location::caller());
         }
-        self.completion.has_unseen_panic.store(false, Relaxed);
+        self.real.map_or(Ok(()), std::thread::JoinHandle::join)?;
+        self.completion.is_joined.store(true, Relaxed);
+        if let (Some(backend), Some(&Some(panic))) = (backend, self.completion.panic.get()) {
+            backend.claim_panics(&[panic]);
+        }
         let result = self.result.lock().unwrap_or_else(PoisonError::into_inner).take();
         result.expect("the thread has ended")
     }

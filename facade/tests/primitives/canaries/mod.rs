@@ -10,6 +10,7 @@ mod deadlines;
 mod locks;
 mod memory;
 mod ownership;
+mod panics;
 mod seq_cst;
 mod spinning;
 mod threads;
@@ -36,6 +37,7 @@ pub(crate) fn add_all(canaries: &mut Canaries) {
     locks::add(canaries);
     memory::add(canaries);
     ownership::add(canaries);
+    panics::add(canaries);
     seq_cst::add(canaries);
     spinning::add(canaries);
     threads::add(canaries);

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
-use crate::explore::STACK_BYTES;
+use crate::explore::{STACK_BYTES, unwinding};
 
 /// The most stacks that are kept for later searches.
 const MAX_SPARE_STACKS: usize = 64;
@@ -62,6 +62,7 @@ impl Coroutines {
 
     /// Returns from the call of `resume` that is running the caller.
     pub(super) fn suspend(&self) {
+        let _panics = unwinding::set_aside();
         let yielder = YIELDER.get().expect("an actor is running");
         // SAFETY: only a running coroutine sets `YIELDER`, to its own yielder, and `resume` clears it
         // as soon as that coroutine stops. So this is the caller's, which lasts as long as the caller.

@@ -77,6 +77,15 @@ impl Execution {
         self.step(Action::Note("upgrades its hold on".into()), access);
     }
 
+    pub(super) fn perform_downgrade(&self, access: Access<'_>) {
+        let (me, object) = self.ordered_point(access, true);
+        self.locks.borrow_mut().release(me, object);
+        self.locks.borrow_mut().take(me, object, Hold::Shared);
+        self.engine.release(me, object, Hold::Exclusive);
+        self.step(Action::Note("downgrades its hold on".into()), access);
+        self.wake_unblocked();
+    }
+
     /// A scheduling point, or no try-lock would ever fail against an empty critical section.
     /// Spinlocks have no try-lock, so nobody can tell that one is held except by waiting.
     pub(super) fn perform_unlock(&self, access: Access<'_>, asked: Hold) {

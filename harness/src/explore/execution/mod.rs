@@ -13,19 +13,20 @@ mod spins;
 mod time;
 mod waits;
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
-use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use latchwork_facade::model::{self, Access, Backend, Chance, LEAK, Memory, Object};
-use latchwork_facade::model::{Clock, Scheduler, Site, rules};
+use latchwork_facade::model::{Clock, PanicId, Scheduler, Site, rules};
 use latchwork_facade::sync::Label;
 
 use super::job_state::{JobState, object_in_words};
 use super::limits;
+use super::panics::{self, Cause};
 use super::search::{Failure, Search};
 use super::trace::{self, Action, Recorded, Reordering, Story};
 use super::trail::{Choice, Trail};
@@ -89,6 +90,21 @@ struct KnownObject {
     kind: ObjectKind,
 }
 
+/// How far an execution had got at some earlier time.
+#[derive(Clone)]
+pub(super) struct Moment {
+    steps: usize,
+    /// By actor.
+    has_ended: Vec<bool>,
+}
+
+/// Installs or removes this thread's backend, and returns the one that it replaces.
+#[expect(unsafe_code)]
+pub(super) fn swap_checker(backend: Option<Rc<dyn Backend>>) -> Option<Rc<dyn Backend>> {
+    // SAFETY: every caller is in `explore`, and only drops the result or installs it again.
+    unsafe { model::swap_checker(backend) }
+}
+
 /// An object's tag is its execution's serial, and then its number in this many bits.
 const ID_BITS: u32 = 20;
 
@@ -127,10 +143,10 @@ impl Execution {
             random: RefCell::new(vec![fastrand::Rng::with_seed(search.job.seed)]),
         });
         Self::make_current(Some(Rc::clone(&execution)));
-        model::install(Some(execution.clone()));
+        swap_checker(Some(execution.clone()));
 
-        let cast = execution.require((search.set_up)());
-        model::drop_thread_locals();
+        let cast = execution.require(panics::fail_on_panic(search, &*search.set_up));
+        panics::fail_on_panic(search, model::drop_thread_locals);
         cast.names.iter().for_each(|name| _ = execution.add_actor(name));
         execution.check.set(Some(cast.check));
         execution.phase.set(Phase::Actors);
@@ -151,9 +167,7 @@ impl Execution {
     }
 
     pub(super) fn perform(&self, actor: usize, part: Part) {
-        // A process of its own has a hook, which reports a panic before it unwinds.
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.act(actor, part)));
-        outcome.unwrap_or_else(|panic| self.panicked(&*panic));
+        panics::fail_on_panic(&self.search, || self.act(actor, part));
     }
 
     fn act(&self, actor: usize, part: Part) {
@@ -170,10 +184,14 @@ impl Execution {
             self.phase.set(Phase::Check);
             self.require(self.check.take().expect("only the last actor checks")());
             model::drop_thread_locals();
+            if let Some(panic) = self.search.panics.first_unclaimed() {
+                self.fail_because(panic);
+            }
             if let Some(leaks) = self.memory.leaks().filter(|_| !self.job_state.reach(LEAK)) {
                 self.fail(LEAK, leaks);
             }
-            model::install(None);
+            self.job_state.restore_statics(&self.memory);
+            swap_checker(None);
             Self::make_current(None);
         }
     }
@@ -237,14 +255,28 @@ impl Execution {
         outcome.unwrap_or_else(|broken| self.fail(&broken.rule, broken.message))
     }
 
-    pub(super) fn fail(&self, rule: &str, mut message: String) -> ! {
-        message.push_str(self.engine.false_alarm_warning(&self.steps.borrow()));
-        // A panic may have come while the table was being changed.
-        let has_ended =
-            |actor| self.locks.try_borrow().map_or(true, |locks| locks.has_ended(actor));
+    /// Returns `None` if a panic has come while the execution's own records were being changed.
+    pub(super) fn moment(&self) -> Option<Moment> {
+        let locks = self.locks.try_borrow().ok()?;
+        let actors = 0..self.names.try_borrow().ok()?.len();
+        let has_ended = actors.map(|actor| locks.has_ended(actor)).collect();
+        Some(Moment { steps: self.steps.try_borrow().ok()?.len(), has_ended })
+    }
+
+    pub(super) fn fail(&self, rule: &str, message: String) -> ! {
+        self.fail_because(self.search.panics.blame(Cause::new(rule, message)))
+    }
+
+    pub(super) fn fail_because(&self, cause: Cause) -> ! {
+        let Cause { rule, message, moment } = cause;
+        let rule = rule.as_str();
+        let moment = moment.or_else(|| self.moment());
         let steps = self.steps.borrow();
+        let steps = &steps[..moment.as_ref().map_or(steps.len(), |it| it.steps)];
         let names = self.names.borrow();
-        let story = Story::new(&steps, &names, has_ended);
+        let names = &names[..moment.as_ref().map_or(names.len(), |it| it.has_ended.len())];
+        let has_ended = |actor: usize| moment.as_ref().is_none_or(|it| it.has_ended[actor]);
+        let story = Story::new(steps, names, has_ended);
         let steps = trace::in_words(&story, &self.search.scenario, rule, &message);
         let position = Some(self.engine.position());
         self.search.fail(Failure { rule: rule.to_owned(), message, steps, position })
@@ -401,6 +433,18 @@ impl Backend for Execution {
             let who = if acting { self.names.borrow()[self.actor.get()] } else { "the scenario" };
             self.fail(rule, format!("{who} {message}"));
         }
+    }
+
+    fn hold_panic(&self, panic: &(dyn Any + Send)) -> Option<PanicId> {
+        Some(panics::hold(&self.search, panic))
+    }
+
+    fn claim_panics(&self, panics: &[PanicId]) {
+        self.search.panics.claim(panics);
+    }
+
+    fn schedules(&self) -> bool {
+        true
     }
 
     fn unchecked_access(&self, what: &'static str, site: Site) {

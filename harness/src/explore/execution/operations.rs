@@ -1,7 +1,6 @@
 //! The facade's operations, each as a scheduling point, an effect and a recorded step. The longer
 //! ones are in the modules beside this.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
@@ -11,8 +10,8 @@ use latchwork_facade::model::{Exclusive, Object, Scheduler, Site, Wait, WaitLimi
 
 use super::locks::Want;
 use super::{Execution, Resource};
-use crate::explore::panics::fail_by_panic;
 use crate::explore::trace::Action;
+use crate::types::rules::DATA_RACE;
 
 impl Execution {
     /// Names are kept for the life of the process, and no two actors have the same.
@@ -30,9 +29,9 @@ impl Execution {
     }
 }
 
-// SAFETY: a lock is weakened only by a seeded bug or the audit, whose jobs have a process each, and
-// `guarded` checks for the race. A failure, in `spawn` or elsewhere, never returns or unwinds, and
-// no actor runs after it. Otherwise a stack is given up only when its actor has ended.
+// SAFETY: a failure, in `spawn` or elsewhere, never returns or unwinds, and no actor runs after it.
+// Otherwise a stack is given up only when its actor has ended, and an endless wait returns only when
+// it is ready.
 #[expect(unsafe_code)]
 unsafe impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {
@@ -63,6 +62,10 @@ unsafe impl Scheduler for Execution {
         self.perform_upgrade(access);
     }
 
+    fn downgrade(&self, access: Access<'_>) {
+        self.perform_downgrade(access);
+    }
+
     fn unlock(&self, access: Access<'_>, hold: Hold) {
         self.perform_unlock(access, hold);
     }
@@ -72,6 +75,14 @@ unsafe impl Scheduler for Execution {
             self.spins.borrow_mut().note_mutation(self.actor.get());
         }
         self.refuse_race(access, self.identify(access.object), writes);
+    }
+
+    fn refuse_alias(&self, access: Access<'_>, writes: bool) -> ! {
+        self.step(Action::Touches { writes }, access);
+        let who = self.names.borrow()[self.actor.get()];
+        let verb = if writes { "writes" } else { "reads" };
+        let label = access.label;
+        self.fail(DATA_RACE, format!("{who} {verb} {label}, while another guard is using its data"))
     }
 
     fn exclusive_access(&self, access: Access<'_>, purpose: Exclusive) {
@@ -117,12 +128,6 @@ unsafe impl Scheduler for Execution {
         let whole = move || Self::current().expect("its parent ran").perform(child, part);
         self.engine.spawn(parent, child, Box::new(whole));
         child
-    }
-
-    fn panicked(&self, panic: &(dyn Any + Send)) -> ! {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-        fail_by_panic(&self.search, format!("panicked: {}", text.unwrap_or("with no message")))
     }
 
     fn spin(&self, site: Site) {

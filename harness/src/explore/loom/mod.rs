@@ -36,7 +36,7 @@ use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId
 use super::limits::line_of;
 use super::trace::{Action, Recorded};
 use super::trail::Choice;
-use super::{Explorer, STACK_BYTES, Search, grown_to};
+use super::{Explorer, STACK_BYTES, Search, grown_to, panics, unwinding};
 use crate::types::job::Position;
 use crate::types::limit::{Limit, Omission};
 use crate::types::rules::FALSE_ALARM_WARNING;
@@ -122,6 +122,15 @@ fn spawn(body: impl FnOnce() + Send + 'static) {
     builder.spawn(body).expect("loom's spawn cannot fail");
 }
 
+/// Runs a loom operation that may switch actors. Loom gives up by a panic, which must not unwind into
+/// the checked code: that could catch it, or call loom again from a destructor.
+fn in_loom<T>(operation: impl FnOnce() -> T) -> T {
+    let _panics = unwinding::set_aside();
+    panic::catch_unwind(AssertUnwindSafe(operation)).unwrap_or_else(|panic| {
+        panics::fail_by_panic(&Search::current().expect("loom is running"), &*panic)
+    })
+}
+
 /// A compare-and-swap that fails: it conflicts as a write does, and leaves no trace.
 fn read_newest(atomic: &AtomicU32, order: Ordering) {
     let _ = atomic.compare_exchange(u32::MAX, u32::MAX, order, order);
@@ -130,7 +139,7 @@ fn read_newest(atomic: &AtomicU32, order: Ordering) {
 /// Runs loom operations that cannot block, with no branching. The switch is global to loom.
 fn unexplored<T>(operations: impl FnOnce() -> T) -> T {
     loom::stop_exploring();
-    let result = operations();
+    let result = in_loom(operations);
     loom::explore();
     result
 }
@@ -272,7 +281,7 @@ impl LoomEngine {
         let toss = self.tosses.replace(self.tosses.get() + 1);
         COIN_DEMAND.set(COIN_DEMAND.get().max(toss + 1));
         RAN_SHORT.set(RAN_SHORT.get() || toss >= self.coins.len());
-        self.coins.get(toss).is_some_and(|coin| coin.load(Relaxed) == 1)
+        self.coins.get(toss).is_some_and(|coin| in_loom(|| coin.load(Relaxed)) == 1)
     }
 }
 
@@ -340,7 +349,8 @@ impl LoomEngine {
         }
         // The load must be explored, to choose its value, so it is the scheduling point as well.
         // A second one at the shadow would only have loom repeat every schedule.
-        let write = self.atomics.get(Self::key(object, Role::Writes))?.load(order);
+        let writes = self.atomics.get(Self::key(object, Role::Writes))?;
+        let write = in_loom(|| writes.load(order));
         self.point(actor, object, false);
         if write < self.history(object, |history| history.floor(actor, order)) {
             self.load_newest(actor, object, order);
@@ -381,13 +391,13 @@ impl Engine for LoomEngine {
         if !focused {
             self.quietly(object, Role::Shadow, |shadow| read_newest(shadow, Relaxed));
         } else if let Some(shadow) = self.atomics.get(Self::key(object, Role::Shadow)) {
-            read_newest(shadow, Relaxed);
+            in_loom(|| read_newest(shadow, Relaxed));
         }
     }
 
     fn block(&self, actor: usize, object: ObjectId, focused: bool) {
         self.parked.borrow_mut()[actor] = Some(loom::thread::current());
-        loom::thread::park();
+        in_loom(loom::thread::park);
         self.point(actor, object, focused);
     }
 
@@ -427,7 +437,7 @@ impl Engine for LoomEngine {
             history.fenced_floors[child] = history.fenced_floors[parent];
             history.seen[child] = history.seen[parent];
         }
-        spawn(body);
+        in_loom(|| spawn(body));
     }
 
     fn choose(&self, _actor: usize, options: usize) -> usize {

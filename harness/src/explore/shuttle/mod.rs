@@ -17,7 +17,7 @@ use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId, Resource, Use};
 use super::schedule::{Decisions, DepthFirst, Frontier, NotDeterministic, RandomWalk};
 use super::schedule::{Transitions, UNBOUNDED};
-use super::{Explorer, Failure, Search, limits};
+use super::{Explorer, Failure, Search, limits, unwinding};
 use crate::types::job::{Checker, Focus, Position};
 use crate::types::rules::NOT_DETERMINISTIC;
 use crate::types::scenario::Extent;
@@ -175,6 +175,7 @@ impl Engine for ShuttleEngine {
             return;
         }
         self.chosen.set(next);
+        let _panics = unwinding::set_aside();
         // Unlike a yield, this tells the sampler nothing about priorities.
         shuttle::thread::sleep(Duration::ZERO);
     }
@@ -192,6 +193,7 @@ impl Engine for ShuttleEngine {
 
     fn spawn(&self, parent: usize, child: usize, body: Body) {
         self.clocks.borrow_mut().spawn(parent, child);
+        let _panics = unwinding::set_aside();
         self.is_spawning.set(true);
         shuttle::thread::spawn(body);
         self.is_spawning.set(false);
