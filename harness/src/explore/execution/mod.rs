@@ -73,6 +73,8 @@ pub(super) struct Execution {
     pub chances: RefCell<Vec<(usize, Site, Chance)>>,
     pub trail: RefCell<Trail>,
     pub memory: Arc<Memory>,
+    /// Whether a call of a `History` has begun.
+    pub has_history: Cell<bool>,
     /// Tells this execution's tags from those left on objects that outlive it.
     serial: u64,
     phase: Cell<Phase>,
@@ -135,6 +137,7 @@ impl Execution {
             chances: RefCell::default(),
             trail: RefCell::default(),
             memory: search.job_state.fresh_memory(),
+            has_history: Cell::new(false),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
             points: Cell::new(0),
@@ -268,16 +271,18 @@ impl Execution {
     }
 
     pub(super) fn fail_because(&self, cause: Cause) -> ! {
-        let Cause { rule, message, moment } = cause;
+        let Cause { rule, mut message, moment } = cause;
         let rule = rule.as_str();
         let moment = moment.or_else(|| self.moment());
         let steps = self.steps.borrow();
         let steps = &steps[..moment.as_ref().map_or(steps.len(), |it| it.steps)];
+        message.push_str(self.engine.false_alarm_warning(steps));
         let names = self.names.borrow();
         let names = &names[..moment.as_ref().map_or(names.len(), |it| it.has_ended.len())];
         let has_ended = |actor: usize| moment.as_ref().is_none_or(|it| it.has_ended[actor]);
         let story = Story::new(steps, names, has_ended);
-        let steps = trace::in_words(&story, &self.search.scenario, rule, &message);
+        let steps =
+            trace::in_words(&story, &self.search.scenario, self.search.job.checker, rule, &message);
         let position = Some(self.engine.position());
         self.search.fail(Failure { rule: rule.to_owned(), message, steps, position })
     }
