@@ -28,15 +28,17 @@
 //! The harness is for test programs only. Safe code cannot reach undefined behaviour through it,
 //! although two of its features come close.
 //!
-//! - A [`Weakening`] that skips or shares a lock, like the audit, lets two actors hold guards at once.
-//!   The execution stops with `data-race` before one guard gives out a reference that conflicts with
-//!   another's, even if races are allowed. A guard counts from its first use until it is dropped.
-//! - A suite resets the facade's statics after each execution, by overwriting them. It leaves them as
-//!   they are, and reports [`Limit::LastingState`], if a guard of one is still alive, if a thread is
-//!   still running, or if the object is inside a lock that is not the facade's.
+//! - A [`Weakening`] that skips or shares a lock, like the audit, lets two actors hold guards at
+//!   once. The execution stops with `data-race` before one guard gives out a reference that
+//!   conflicts with another's, even if races are allowed. A guard counts from its first use until
+//!   it is dropped.
+//! - A suite resets the facade's statics after each execution, by overwriting them. It leaves them
+//!   as they are, and reports [`Limit::LastingState`], if a guard of one is still alive, if a
+//!   thread is still running, or if the object is inside a lock that is not the facade's.
 //!
-//! Checked code that is itself `unsafe` has no such promise. Its argument for safety may rest on a lock
-//! or an ordering that has been weakened, or on a static that never returns to its first value.
+//! Checked code that is itself `unsafe` has no such promise. Its argument for safety may rest on a
+//! lock or an ordering that has been weakened, or on a static that never returns to its first
+//! value.
 
 #![deny(missing_docs)]
 

@@ -228,7 +228,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 /// Panics with a destructor on the stack that takes a step, which a report must leave out.
 fn fail_first() {
-    let _guard = OnDrop(|| AtomicU32::new(0).store(77, Relaxed));
+    let _guard = OnDrop(|| AtomicU32::new(0).store(7777, Relaxed));
     panic!("the first panic");
 }
 
@@ -383,12 +383,13 @@ fn the_first_panic_is_reported(scenario: &str) {
     for result in results {
         let violation = &result["violation"];
         assert_eq!(violation["rule"], "assertion", "{printed}");
+        let steps = violation["steps"].as_array().unwrap();
+        assert!(!steps.iter().any(|step| step.to_string().contains("7777")), "{printed}");
         assert!(
             violation["message"].as_str().unwrap().starts_with("the first panic ("),
             "{printed}"
         );
     }
-    assert!(!printed.contains("stores 77"), "{printed}");
 }
 
 fn suite() -> Suite {

@@ -20,6 +20,7 @@ macro_rules! transcript {
         assert!(catch_unwind(panic_with_both).is_err());
         shown.push(format!("{mutex:?} {rwlock:?}"));
         shown.push(format!("{:?} {:?} {mutex:?}", mutex.lock(), mutex.try_lock()));
+        shown.push(format!("{:?} {rwlock:?}", rwlock.write()));
         shown.push(format!("{:?}", mutex.get_mut()));
         mutex.clear_poison();
         shown.push(format!("{:?} {:?}", mutex.into_inner(), rwlock.into_inner()));

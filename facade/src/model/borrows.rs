@@ -31,8 +31,8 @@ impl<'a> Borrow<'a> {
         Self { all, share: AtomicU32::new(0) }
     }
 
-    /// Counts the guard as a reader or a writer. Returns false if that conflicts with another guard.
-    /// A caller that `writes` has the guard to itself.
+    /// Counts the guard as a reader or a writer. Returns false if that conflicts with another
+    /// guard. A caller that `writes` has the guard to itself.
     pub(super) fn extend(&self, writes: bool) -> bool {
         let wanted = if writes { WRITER } else { READER };
         let held = self.share.load(Acquire);

@@ -1,7 +1,7 @@
 //! What the compiler put in the program's statics, read from its executable file.
 //!
-//! The file is found through `/proc`, and must be a 64-bit ELF file with a symbol table. Of any other
-//! program nothing is known.
+//! The file is found through `/proc`, and must be a 64-bit ELF file with a symbol table. Of any
+//! other program nothing is known.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};

@@ -2,8 +2,8 @@
 //! the locks that each actor holds.
 //!
 //! With no backend installed they are not checked, so that `model` changes no behaviour there. The
-//! exception is for the kernel's own tests: with the feature `kernel`, breaking a rule while holding
-//! a ranked lock or a spinlock panics.
+//! exception is for the kernel's own tests: with the feature `kernel`, breaking a rule while
+//! holding a ranked lock or a spinlock panics.
 
 use std::cell::RefCell;
 

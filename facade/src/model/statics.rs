@@ -5,9 +5,9 @@
 //!
 //! 1. The compiler built the value, so it owns no heap memory. Every object starts with the tag
 //!    [`UNTOUCHED`], and the executable file must have that tag at the object's address.
-//! 2. Nothing but the facade can replace the value or lend it out mutably. A lock of std's around it
-//!    could, and is held whenever the object is used. So at the object's first use, the rest of its
-//!    static must still be as it was compiled, apart from the objects that have been saved.
+//! 2. Nothing but the facade can replace the value or lend it out mutably. A lock of std's around
+//!    it could, and is held whenever the object is used. So at the object's first use, the rest of
+//!    its static must still be as it was compiled, apart from the objects that have been saved.
 //! 3. No guard of a lock in a static is alive at the end.
 //! 4. No other thread could be using the object at the end. The harness sees to that.
 //!

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::{Backend, Scheduler, Site};
 
 /// A backend that lets every operation through, for work outside any checker that still needs a
-/// seeded bug or random numbers that repeat. It checks the house rules, and panics if one is broken.
+/// seeded bug or random numbers that repeat. It checks the house rules, and panics if one is
+/// broken.
 pub struct Unscheduled {
     /// The subject of the sentence that reports a broken house rule, such as "a fixture".
     pub who: &'static str,

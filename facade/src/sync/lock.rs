@@ -130,8 +130,8 @@ macro_rules! guard {
             fn deref(&self) -> &T {
                 self.acquisition.reads();
                 // SAFETY: the guard holds the real lock, so no other guard can write. Under `model`
-                // a lock may be skipped, or lost in a wait. There `reads` returns only if this guard
-                // has not lost it, and no other guard has given out a mutable reference.
+                // a lock may be skipped, or lost in a wait. There `reads` returns only if this
+                // guard has not lost it, and no other guard has given out a mutable reference.
                 unsafe { &*self.lock.data.get() }
             }
         }

@@ -174,9 +174,9 @@ impl JobState {
     /// Resets the statics that an execution used. Its actors and its final check must have ended.
     #[expect(unsafe_code)]
     pub(super) fn restore_statics(&self, memory: &Memory) {
-        // SAFETY: statics are saved only in a job's own process. If that has no threads but this one
-        // and the heartbeat, which runs no checked code, then nothing else uses a static. No actor is
-        // in an operation, since all have ended.
+        // SAFETY: statics are saved only in a job's own process. If that has no threads but this
+        // one and the heartbeat, which runs no checked code, then nothing else uses a static. No
+        // actor is in an operation, since all have ended.
         if !unsafe { memory.restore_statics(super::process::wait_until_alone) } {
             let place = || "a static that a guard or a thread may still be using".to_owned();
             self.omit(Omission::Past(crate::types::limit::Limit::LastingState), place);

@@ -1,6 +1,7 @@
 //! Turns a panic that nobody handles into a broken rule.
 //!
-//! The panic hook only records a panic, since the checked code may yet catch it. It is a failure if:
+//! The panic hook only records a panic, since the checked code may yet catch it. It is a failure
+//! if:
 //!
 //! - it unwinds out of a set-up, an actor or a final check;
 //! - it ends a spawned thread, and is still *unclaimed* when the execution ends, because no join or
@@ -212,8 +213,8 @@ impl Drop for Unwinding {
     }
 }
 
-/// Whether the checked code is free to catch this panic. It is not if the panic aborts the process, or
-/// comes from a checker, whose state it leaves half changed.
+/// Whether the checked code is free to catch this panic. It is not if the panic aborts the process,
+/// or comes from a checker, whose state it leaves half changed.
 pub(super) fn can_be_caught(panic: &PanicHookInfo<'_>) -> bool {
     let own_folder = file!().strip_suffix("panics.rs").expect("it is this file's name");
     // Stable Rust shows whether a panic can unwind only in this way.

@@ -1,13 +1,13 @@
 //! Gives each actor a `std::thread::panicking` of its own, although all share one OS thread.
 //!
-//! std counts the panics in flight on each OS thread: raising one adds to the count, and catching one
-//! subtracts from it. If an actor were simply suspended in a destructor, every other actor would seem
-//! to be unwinding too, and would poison the locks that it released.
+//! std counts the panics in flight on each OS thread: raising one adds to the count, and catching
+//! one subtracts from it. If an actor were simply suspended in a destructor, every other actor
+//! would seem to be unwinding too, and would poison the locks that it released.
 //!
 //! So the count is lowered for as long as such an actor is suspended. std has no call for that, and
 //! it is done with a *decoy*: a coroutine that has raised a panic and stopped before catching it.
-//! Letting a decoy finish lowers the count of the thread that does so, and making a new one raises it
-//! again. The first decoys are made on a thread that then ends, whose count matters to nobody.
+//! Letting a decoy finish lowers the count of the thread that does so, and making a new one raises
+//! it again. The first decoys are made on a thread that then ends, whose count matters to nobody.
 //!
 //! Only Unix unwinds with no other state in the thread, so elsewhere the count is left alone.
 #![allow(unsafe_code)]
@@ -28,9 +28,9 @@ static DECOYS: Mutex<Vec<Decoy>> = Mutex::new(Vec::new());
 
 struct Decoy(Coroutine<(), (), ()>);
 
-// SAFETY: a coroutine may change threads if all that is on its stack may. A decoy's holds a panic with
-// the payload `()` and a reference to its own yielder. It is suspended in a destructor, and so not
-// inside the code of std's that uses the thread's count.
+// SAFETY: a coroutine may change threads if all that is on its stack may. A decoy's holds a panic
+// with the payload `()` and a reference to its own yielder. It is suspended in a destructor, and so
+// not inside the code of std's that uses the thread's count.
 unsafe impl Send for Decoy {}
 
 impl Decoy {

@@ -12,7 +12,7 @@ pub use crate::sync::WaitTimeoutResult;
 use crate::time::countdown;
 
 macro_rules! lock {
-    ($name:ident, $try_read:ident, $($take:ident $try_take:ident $guard:ident),+) => {
+    ($name:ident, $try_read:ident, $if_locked:expr, $($take:ident $try_take:ident $guard:ident),+) => {
         #[doc = concat!("See [`std::sync::", stringify!($name), "`].")]
         pub struct $name<T: ?Sized> {
             flag: Flag,
@@ -87,7 +87,7 @@ macro_rules! lock {
                 let mut fields = f.debug_struct(stringify!($name));
                 match self.lock.$try_read() {
                     Some(held) => fields.field("data", &&*held),
-                    None => fields.field("data", &format_args!("<locked>")),
+                    None => fields.field("data", &$if_locked),
                 };
                 fields.field("poisoned", &self.is_poisoned()).finish_non_exhaustive()
             }
@@ -151,8 +151,11 @@ macro_rules! guard {
     };
 }
 
-lock!(Mutex, try_lock, lock try_lock MutexGuard);
-lock!(RwLock, try_read, read try_read RwLockReadGuard, write try_write RwLockWriteGuard);
+lock!(Mutex, try_lock, "<locked>", lock try_lock MutexGuard);
+lock!(
+    RwLock, try_read, format_args!("<locked>"),
+    read try_read RwLockReadGuard, write try_write RwLockWriteGuard
+);
 
 guard!(mut MutexGuard);
 guard!(mut RwLockWriteGuard);

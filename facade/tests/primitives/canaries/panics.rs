@@ -121,7 +121,11 @@ fn seen_unlocked() {
     let lock = RwLock::new(());
     unwind_with(|| lock.read());
     let (_, is_poisoned) = beside(|| unwind_with(|| lock.write()), || lock.is_poisoned());
-    mark!(if is_poisoned { "poisoned" } else { "clean" });
+    if is_poisoned {
+        mark!("poisoned")
+    } else {
+        mark!("clean")
+    }
     assert!(lock.read().is_err());
 }
 
@@ -129,7 +133,11 @@ fn cleared() {
     let lock = Mutex::new(());
     unwind_with(|| lock.lock());
     let (_, is_poisoned) = beside(|| lock.clear_poison(), || lock.lock().is_err());
-    mark!(if is_poisoned { "poisoned" } else { "clean" });
+    if is_poisoned {
+        mark!("poisoned")
+    } else {
+        mark!("clean")
+    }
     assert!(lock.lock().is_ok());
 }
 

@@ -30,8 +30,8 @@ impl Execution {
 }
 
 // SAFETY: a failure, in `spawn` or elsewhere, never returns or unwinds, and no actor runs after it.
-// Otherwise a stack is given up only when its actor has ended, and an endless wait returns only when
-// it is ready.
+// Otherwise a stack is given up only when its actor has ended, and an endless wait returns only
+// when it is ready.
 #[expect(unsafe_code)]
 unsafe impl Scheduler for Execution {
     fn atomic(&self, access: Access<'_>, word: &dyn Word, op: AtomicOp<'_>) -> u64 {

@@ -122,8 +122,8 @@ fn spawn(body: impl FnOnce() + Send + 'static) {
     builder.spawn(body).expect("loom's spawn cannot fail");
 }
 
-/// Runs a loom operation that may switch actors. Loom gives up by a panic, which must not unwind into
-/// the checked code: that could catch it, or call loom again from a destructor.
+/// Runs a loom operation that may switch actors. Loom gives up by a panic, which must not unwind
+/// into the checked code: that could catch it, or call loom again from a destructor.
 fn in_loom<T>(operation: impl FnOnce() -> T) -> T {
     let _panics = unwinding::set_aside();
     panic::catch_unwind(AssertUnwindSafe(operation)).unwrap_or_else(|panic| {

@@ -1,7 +1,7 @@
 //! Finds deadlocks among real threads.
 //!
-//! Time alone cannot tell a deadlock from a busy machine. So one is reported only if, at several looks
-//! in a row:
+//! Time alone cannot tell a deadlock from a busy machine. So one is reported only if, at several
+//! looks in a row:
 //!
 //! 1. every thread of the execution is inside a wait of the facade's that has no time limit;
 //! 2. none has entered or left a wait since the look before; and
@@ -85,8 +85,8 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    /// Says who waits for what, if the threads are deadlocked. `has_outsiders` is given the number of
-    /// the execution's threads, and says whether some other thread might yet wake one of them.
+    /// Says who waits for what, if the threads are deadlocked. `has_outsiders` is given the number
+    /// of the execution's threads, and says whether some other thread might yet wake one of them.
     pub(super) fn look(
         &mut self,
         roster: &Roster,
