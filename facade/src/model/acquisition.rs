@@ -52,8 +52,9 @@ pub(crate) struct Acquisition<'a, G> {
     label: Label,
     site: Site,
     hold: Hold,
-    borrow: Borrow<'a>,
-    actor: usize,
+    borrow: Borrow,
+    /// Narrow, since clippy warns the checked code of an error type that holds a large guard.
+    actor: u32,
     /// True while a condition variable has given the lock up. It stays true if that wait panics, so
     /// that a caller who catches the panic cannot reach the data through a guard that holds
     /// nothing.
@@ -129,8 +130,8 @@ impl<'a, G> Acquisition<'a, G> {
     fn granted(real: Option<G>, lock: &'a LockObject, access: Access<'a>, hold: Hold) -> Self {
         statics::note_guard_made(access.object);
         let Access { label, site, .. } = access;
-        let borrow = Borrow::new(&lock.borrows);
-        let actor = rules::after_lock(access, hold);
+        let borrow = Borrow::default();
+        let actor = rules::after_lock(access, hold) as u32;
         Self { real, lock, label, site, hold, borrow, actor, is_released: false }
     }
 
@@ -161,17 +162,17 @@ impl<'a, G> Acquisition<'a, G> {
     }
 
     fn converted<H>(mut self, hold: Hold, convert: impl FnOnce(G) -> H) -> Acquisition<'a, H> {
-        self.borrow.end();
+        self.end_borrow();
         let real = self.real.take().map(convert);
         let Self { lock, label, site, actor, .. } = self;
         std::mem::forget(self);
-        let borrow = Borrow::new(&lock.borrows);
+        let borrow = Borrow::default();
         Acquisition { real, lock, label, site, hold, borrow, actor, is_released: false }
     }
 
-    /// Ends the guard's references to the data, before a real wait lets another thread in.
+    /// Ends the guard's references to the data, before another guard is let in.
     pub(crate) fn end_borrow(&mut self) {
-        self.borrow.end();
+        self.borrow.end(&self.lock.borrows);
     }
 
     /// Returns the real lock's guard, or `None` if a seeded bug weakened the hold.
@@ -188,8 +189,8 @@ impl<'a, G> Acquisition<'a, G> {
         lock: impl FnOnce() -> G,
     ) -> T {
         let access = self.access_at(self.site);
-        self.borrow.end();
-        rules::after_unlock(self.actor, access.object);
+        self.end_borrow();
+        rules::after_unlock(self.actor as usize, access.object);
         scheduler.unlock(access, self.hold);
         self.real = None;
         self.is_released = true;
@@ -218,7 +219,7 @@ impl<'a, G> Acquisition<'a, G> {
         let access = self.access_at(Location::caller());
         let scheduler = scheduler();
         scheduler.as_ref().inspect(|scheduler| scheduler.guarded(access, writes));
-        if !self.borrow.extend(writes) {
+        if !self.borrow.extend(&self.lock.borrows, writes) {
             match scheduler {
                 Some(scheduler) => scheduler.refuse_alias(access, writes),
                 None => panic!("data-race: a guard that skipped {} is using its data", self.label),
@@ -231,9 +232,9 @@ impl<G> Drop for Acquisition<'_, G> {
     /// Tells the scheduler of the release, and drops the real guard before another actor can run.
     fn drop(&mut self) {
         let access = self.access_at(self.site);
-        self.borrow.end();
+        self.end_borrow();
         if !self.is_released {
-            rules::after_unlock(self.actor, access.object);
+            rules::after_unlock(self.actor as usize, access.object);
             scheduler().inspect(|scheduler| scheduler.unlock(access, self.hold));
         }
         self.real = None;

@@ -19,43 +19,37 @@ impl Borrows {
     }
 }
 
-/// One guard's part in the count.
-pub(super) struct Borrow<'a> {
-    all: &'a Borrows,
-    /// Zero, `READER` or `WRITER`. It is atomic because threads may read through one guard at once.
-    share: AtomicU32,
-}
+/// One guard's share: zero, `READER` or `WRITER`. It is atomic because several threads may read
+/// through one guard at once.
+#[derive(Default)]
+pub(super) struct Borrow(AtomicU32);
 
-impl<'a> Borrow<'a> {
-    pub(super) fn new(all: &'a Borrows) -> Self {
-        Self { all, share: AtomicU32::new(0) }
-    }
-
+impl Borrow {
     /// Counts the guard as a reader or a writer. Returns false if that conflicts with another
     /// guard. A caller that `writes` has the guard to itself.
-    pub(super) fn extend(&self, writes: bool) -> bool {
+    pub(super) fn extend(&self, lock: &Borrows, writes: bool) -> bool {
         let wanted = if writes { WRITER } else { READER };
-        let held = self.share.load(Acquire);
+        let held = self.0.load(Acquire);
         if held >= wanted {
             return true;
         }
         let most_others = if writes { 0 } else { WRITER - 2 };
         let admit = |all: u32| (all - held <= most_others).then(|| all - held + wanted);
-        if self.all.0.fetch_update(AcqRel, Acquire, admit).is_err() {
+        if lock.0.fetch_update(AcqRel, Acquire, admit).is_err() {
             return false;
         }
-        if self.share.swap(wanted, AcqRel) != held {
+        if self.0.swap(wanted, AcqRel) != held {
             // Another thread that reads through this guard has counted it meanwhile.
-            self.all.0.fetch_sub(READER, Release);
+            lock.0.fetch_sub(READER, Release);
         }
         true
     }
 
     /// Takes the guard out of the count. The references that it gave out must have ended.
-    pub(super) fn end(&mut self) {
-        let share = std::mem::take(self.share.get_mut());
+    pub(super) fn end(&mut self, lock: &Borrows) {
+        let share = std::mem::take(self.0.get_mut());
         if share != 0 {
-            self.all.0.fetch_sub(share, Release);
+            lock.0.fetch_sub(share, Release);
         }
     }
 }

@@ -3,7 +3,6 @@
 //! As in std it is a relaxed atomic, which can be read and cleared without the lock. A checker must
 //! see those uses, but taking a lock that has never been poisoned should cost it nothing more.
 
-use std::panic::Location;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LockResult, PoisonError};
@@ -76,20 +75,18 @@ impl Flag {
 pub(super) struct PoisonOnPanic<'a> {
     pub flag: &'a Flag,
     was_panicking: bool,
-    site: Site,
 }
 
 impl<'a> PoisonOnPanic<'a> {
-    #[track_caller]
     pub(super) fn new(flag: &'a Flag) -> Self {
-        Self { flag, was_panicking: panicking(), site: Location::caller() }
+        Self { flag, was_panicking: panicking() }
     }
 }
 
 impl Drop for PoisonOnPanic<'_> {
     fn drop(&mut self) {
         if !self.was_panicking && panicking() {
-            self.flag.store(true, self.site);
+            self.flag.store(true, self.flag.object.access_where_made().site);
             self.flag.was_ever_set.store(true, Relaxed);
         }
     }

@@ -1,4 +1,5 @@
 //! The poisoning locks of builds with `model`. Each is one of the facade's locks and a flag.
+#![allow(clippy::result_large_err, reason = "the signatures are std's")]
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -134,7 +135,6 @@ macro_rules! guard {
         }
 
         impl<'a, T: ?Sized> $name<'a, T> {
-            #[track_caller]
             fn new(held: sync::$name<'a, T>, flag: &'a Flag) -> Self {
                 Self { poison: PoisonOnPanic::new(flag), held }
             }
