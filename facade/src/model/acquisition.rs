@@ -36,6 +36,12 @@ impl LockObject {
         self.identity.belongs_to(owner);
     }
 
+    /// See [`Object::holds`].
+    #[inline]
+    pub(crate) fn holds<T: ?Sized>(&self) {
+        self.identity.holds::<T>();
+    }
+
     /// Reports that the lock's owner reaches its data without locking, which counts as a write.
     #[track_caller]
     pub(crate) fn bypass(&self) {

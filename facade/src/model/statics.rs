@@ -57,18 +57,19 @@ impl Snapshot {
     }
 }
 
-fn is_in_static(lock: &Object) -> bool {
-    COMPILED.as_ref().is_some_and(|it| it.contains(std::ptr::from_ref(lock).addr()))
+/// Whether `address` is known to lie in a writable static.
+pub(super) fn contains(address: usize) -> bool {
+    COMPILED.as_ref().is_some_and(|it| it.contains(address))
 }
 
 pub(super) fn note_guard_made(lock: &Object) {
-    if is_in_static(lock) {
+    if contains(std::ptr::from_ref(lock).addr()) {
         GUARDS.fetch_add(1, Ordering::Relaxed);
     }
 }
 
 pub(super) fn note_guard_dropped(lock: &Object) {
-    if is_in_static(lock) {
+    if contains(std::ptr::from_ref(lock).addr()) {
         GUARDS.fetch_sub(1, Ordering::Release);
     }
 }

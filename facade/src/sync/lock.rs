@@ -74,6 +74,7 @@ macro_rules! lock {
             #[inline]
             fn object(&self) -> &LockObject {
                 self.object.belongs_to(self);
+                self.object.holds::<T>();
                 &self.object
             }
         }

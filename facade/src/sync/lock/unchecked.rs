@@ -28,6 +28,9 @@ impl LockObject {
     #[inline]
     pub(super) fn bypass(&self) {}
 
+    #[inline]
+    pub(super) fn holds<T: ?Sized>(&self) {}
+
     pub(super) const fn label(&self) -> Label {
         Label::new("")
     }
