@@ -13,6 +13,7 @@ mod leaks;
 mod locks;
 mod memory;
 mod ownership;
+mod panics;
 mod publication;
 mod seq_cst;
 mod spinning;
@@ -48,6 +49,7 @@ pub(crate) fn add_all(canaries: &mut Canaries) {
     locks::add(canaries);
     memory::add(canaries);
     ownership::add(canaries);
+    panics::add(canaries);
     publication::add(canaries);
     seq_cst::add(canaries);
     spinning::add(canaries);
