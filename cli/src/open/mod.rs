@@ -77,7 +77,7 @@ pub(crate) fn recover_if_crashed(args: &DatabaseArgs) -> Result<()> {
 }
 
 /// Waits a moment for another command to finish.
-fn patiently<T>(path: &Path, open: impl Fn() -> latchwork::Result<T>) -> Result<T> {
+fn retry_while_in_use<T>(path: &Path, open: impl Fn() -> latchwork::Result<T>) -> Result<T> {
     let start = Instant::now();
     loop {
         match open() {
@@ -89,17 +89,17 @@ fn patiently<T>(path: &Path, open: impl Fn() -> latchwork::Result<T>) -> Result<
 
 pub(crate) fn reading(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
     recover_if_crashed(args)?;
-    patiently(&args.path, || Database::open_read_only(&args.path, &options(args, cache)))
+    retry_while_in_use(&args.path, || Database::open_read_only(&args.path, &options(args, cache)))
 }
 
 pub(crate) fn writing(args: &DatabaseArgs, cache: Cache) -> Result<Database> {
     inspector(&args.path)?;
-    patiently(&args.path, || Database::open(&args.path, &options(args, cache)))
+    retry_while_in_use(&args.path, || Database::open(&args.path, &options(args, cache)))
 }
 
 pub(crate) fn standby(args: &DatabaseArgs) -> Result<Standby> {
     inspector(&args.path)?;
-    patiently(&args.path, || Standby::open(&args.path, &options(args, Cache::Random)))
+    retry_while_in_use(&args.path, || Standby::open(&args.path, &options(args, Cache::Random)))
 }
 
 /// Creates the database if there is none.

@@ -23,17 +23,17 @@ pub(super) const VARIANT: Variant = Variant {
     design: Design::Pool(table),
 };
 
-type Partition = BTreeMap<PageId, FrameId>;
+type MapPartition = BTreeMap<PageId, FrameId>;
 
-struct AllocatingTable(Vec<RwLock<Partition>>);
+struct AllocatingTable(Vec<RwLock<MapPartition>>);
 
 fn table(pool: &PoolConfig) -> Box<dyn Mapping> {
-    let partition = |n| RwLock::new(Partition::new()).labelled(rank::PARTITION.at(n));
+    let partition = |n| RwLock::new(MapPartition::new()).labelled(rank::PARTITION.at(n));
     Box::new(AllocatingTable((0..pool.mapping_partitions as u32).map(partition).collect()))
 }
 
 impl AllocatingTable {
-    fn partition(&self, page: PageId) -> &RwLock<Partition> {
+    fn partition(&self, page: PageId) -> &RwLock<MapPartition> {
         &self.0[flat_table::chain_of(page, self.0.len())]
     }
 }
@@ -67,7 +67,7 @@ impl Mapping for AllocatingTable {
     }
 }
 
-struct LockedEntry<'a>(RwLockWriteGuard<'a, Partition>, PageId);
+struct LockedEntry<'a>(RwLockWriteGuard<'a, MapPartition>, PageId);
 
 impl MappingEntry for LockedEntry<'_> {
     fn frame(&self) -> Option<FrameId> {

@@ -107,7 +107,8 @@ impl<'c, 'a> Change<'c, 'a> {
     /// `Session::latch_for_overwrite`.
     #[inline]
     pub fn edit(mut self, page: &'c mut PageWrite<'a>, edit: &'c dyn Edit) -> Self {
-        assert!(edit.formats() || page.latch.holds == Holds::Page(page.id()), "the page was read");
+        let has_been_read = page.latch.holds == Holds::Page(page.id());
+        assert!(has_been_read || edit.formats(), "only a format may edit a page that is unread");
         let part = self.part(page.id());
         part.edit = Some((page, edit));
         self

@@ -156,7 +156,8 @@ pub enum Error {
     #[error("{0}")]
     InvalidOption(Box<Details>),
 
-    /// Something is too large, too deep or too many. [`Details::limit`] says how many are allowed.
+    /// Something is too large, too deep or too many. Where the limit is a fixed count,
+    /// [`Details::limit`] has it.
     #[error("{0}")]
     LimitReached(Box<Details>),
 

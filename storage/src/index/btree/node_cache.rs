@@ -200,7 +200,7 @@ impl BTreeHandle {
         let leaf = sketches.leaf_for(key, |number, sketch| {
             sketch.searches = sketch.searches.saturating_add(1);
             if !sketch.is_useful() && sketch.searches >= searches_per_copy {
-                *sketch = self.sketch(number).unwrap_or_default();
+                *sketch = self.copy_node(number).unwrap_or_default();
                 has_copied = true;
                 is_astray = !sketch.is_useful();
             }
@@ -218,7 +218,7 @@ impl BTreeHandle {
     /// Latches a node and copies it. Any error gives `None`: the search then descends from the
     /// root, and reports the error if it meets it too.
     #[cold]
-    fn sketch(&self, number: PageNumber) -> Option<CachedNode> {
+    fn copy_node(&self, number: PageNumber) -> Option<CachedNode> {
         let page = PageRead::latch(
             &self.session,
             self.tree.file.page(number),
