@@ -38,6 +38,7 @@ pub fn suite() -> Suite {
     suite.checks_focus();
     // The kernel catches panics to clean up after them, which must not hide a failed assertion.
     suite.forbids_panics();
+    suite.is_safe_rust();
     rules::add_all(&mut suite);
     variants::add_all(&mut suite);
     scenarios::add_all(&mut suite);

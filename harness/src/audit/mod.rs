@@ -28,7 +28,7 @@ use crate::types::sources::Sources;
 use crate::types::variant::Runs;
 use finding::{Fate, Finding};
 use notes::Notes;
-use scanner::Call;
+use scanner::AuditedCall;
 
 /// Failures that are the checker's complaints, and show nothing about the code's behaviour.
 const NOT_KILLS: [&str; 6] = [
@@ -61,11 +61,11 @@ type Reach = BTreeMap<Weakened, Vec<Job>>;
 /// One change to one site. `call` is `None` if only a run found it.
 struct Trial<'a> {
     weakened: Weakened,
-    call: Option<&'a Call>,
+    call: Option<&'a AuditedCall>,
     jobs: Option<&'a [Job]>,
 }
 
-fn name(place: &Place, call: Option<&Call>) -> String {
+fn name(place: &Place, call: Option<&AuditedCall>) -> String {
     format!("{place} {}", call.map_or("", |call| &call.function))
 }
 
@@ -166,7 +166,7 @@ fn is_kill(result: &JobResult, sources: &Sources) -> bool {
     })
 }
 
-fn trials<'a>(calls: &'a [Call], reach: &'a Reach, notes: &Notes) -> Vec<Trial<'a>> {
+fn trials<'a>(calls: &'a [AuditedCall], reach: &'a Reach, notes: &Notes) -> Vec<Trial<'a>> {
     let mut trials = Vec::new();
     for call in calls {
         for &change in &call.changes {
@@ -196,7 +196,7 @@ fn trials<'a>(calls: &'a [Call], reach: &'a Reach, notes: &Notes) -> Vec<Trial<'
 
 fn stale_notes(
     notes: &Notes,
-    calls: &[Call],
+    calls: &[AuditedCall],
     trials: &[Trial<'_>],
     findings: &[Finding],
 ) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::scanner::{Call, Scanner};
+use super::scanner::{AuditedCall, Scanner};
 use crate::types::change::Change;
 use crate::types::sources::Sources;
 
@@ -15,7 +15,7 @@ impl Sources {
             .map_err(|error| format!("cannot read {}: {error}", file.display()))
     }
 
-    pub(super) fn scan(&self) -> Result<Vec<Call>, String> {
+    pub(super) fn scan(&self) -> Result<Vec<AuditedCall>, String> {
         let mut scanner = Scanner::default();
         scanner.hidden_feature = self.hidden_feature;
         let walk = |folder| WalkDir::new(self.root.join(folder)).sort_by_file_name();
@@ -73,7 +73,7 @@ pub(super) struct Note {
 }
 
 impl Note {
-    pub(super) fn is_about(&self, call: &Call, change: Change) -> bool {
+    pub(super) fn is_about(&self, call: &AuditedCall, change: Change) -> bool {
         (&self.file, &self.function, &self.call, self.change)
             == (&call.place.file, &call.function, &call.text, change)
     }

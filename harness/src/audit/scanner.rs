@@ -47,7 +47,7 @@ fn macro_callee(name: &syn::Ident) -> Callee {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(super) struct AuditedCall {
     pub place: Place,
     /// The function that it stands in.
     pub function: String,
@@ -65,7 +65,7 @@ pub(super) struct Scanner {
     file: String,
     function: String,
     caller: Option<Callee>,
-    calls: Vec<Call>,
+    calls: Vec<AuditedCall>,
     /// The file of each definition, and whether it is `#[track_caller]`.
     definitions: BTreeMap<Callee, Vec<(String, bool)>>,
     /// Each constant that stands for an ordering.
@@ -136,7 +136,7 @@ impl Scanner {
         syn::parse_file(source).map(|parsed| self.visit_file(&parsed))
     }
 
-    pub(super) fn sites(mut self) -> Vec<Call> {
+    pub(super) fn sites(mut self) -> Vec<AuditedCall> {
         // The macros of other crates hide nothing that is ours to audit.
         self.calls.retain(|call| {
             !call.callee.0.ends_with('!') || self.definitions.contains_key(&call.callee)
@@ -207,7 +207,7 @@ impl Scanner {
         let changes = BTreeSet::from_iter(facade_changes(&callee).iter().copied());
         let line = at.start().line as u32;
         let column = at.start().column as u32 + 1;
-        self.calls.push(Call {
+        self.calls.push(AuditedCall {
             place: Place { file: self.file.clone(), line, column },
             function: self.function.clone(),
             text: owner.map_or(callee.0.clone(), |owner| format!("{owner}.{}", callee.0)),
@@ -328,7 +328,7 @@ mod tests {
     fn sites(source: &str) -> Vec<String> {
         let mut scanner = Scanner::default();
         scanner.add("a.rs", source).unwrap();
-        let describe = |call: Call| {
+        let describe = |call: AuditedCall| {
             let changes: Vec<_> = call.changes.iter().map(Change::to_string).collect();
             format!("{} {} {} {}", call.place, call.function, call.text, changes.join("+"))
         };

@@ -20,6 +20,8 @@ mod limits;
 mod loom;
 mod panics;
 mod process;
+#[cfg(all(test, feature = "shuttle"))]
+mod random_programs;
 mod schedule;
 mod search;
 #[cfg(feature = "shuttle")]

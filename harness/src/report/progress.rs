@@ -18,10 +18,10 @@ const BETWEEN_LOG_LINES: Duration = Duration::from_secs(30);
 pub(crate) struct Progress {
     /// Counts the jobs that have ended, and times the batch.
     bar: ProgressBar,
-    state: Mutex<State>,
+    state: Mutex<ProgressState>,
 }
 
-struct State {
+struct ProgressState {
     last_logged: Instant,
     /// The name of each running job and its executions so far, by the job's number.
     running: BTreeMap<usize, (String, u64)>,
@@ -31,16 +31,16 @@ impl Progress {
     pub(crate) fn new(jobs: usize) -> Self {
         let style = ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(jobs as u64).with_style(style);
-        let state = State { last_logged: Instant::now(), running: BTreeMap::new() };
+        let state = ProgressState { last_logged: Instant::now(), running: BTreeMap::new() };
         Self { bar, state: Mutex::new(state) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ProgressState> {
         self.state.lock().expect("nothing panics while it is held")
     }
 
     /// Describes the oldest running job, since that is the one whose row the table waits for.
-    fn line(&self, state: &State) -> Option<String> {
+    fn line(&self, state: &ProgressState) -> Option<String> {
         let (name, executions) = state.running.values().next()?;
         let ended = self.bar.position();
         let jobs = self.bar.length()?;
@@ -48,7 +48,7 @@ impl Progress {
         Some(format!("[{ended}/{jobs}, {seconds} s] execution {executions} of {name}"))
     }
 
-    fn show(&self, state: &mut State) {
+    fn show(&self, state: &mut ProgressState) {
         let line = self.line(state);
         if !self.bar.is_hidden() {
             self.bar.set_message(line.unwrap_or_default());

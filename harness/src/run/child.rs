@@ -63,6 +63,7 @@ pub(crate) fn serve_if_child(suite: &Suite) {
     if let Some(bound) = job.preemptions.filter(|_| job.searches) {
         scenario.checkers = vec![(job.checker, Extent::Preemptions(bound))];
     }
+    scenario.is_safe_rust = suite.is_safe_rust;
     scenario.accepted_limits.extend(&suite.accepted_limits);
     let variant = job.variant.as_ref().and_then(|name| suite.variant_named(name).ok());
     let excused = variant.map_or(&[][..], |variant| variant.lacks);

@@ -37,6 +37,7 @@ pub struct Suite {
     pub(crate) accepted_limits: Vec<Limit>,
     checks_focus: bool,
     pub(crate) forbids_panics: bool,
+    pub(crate) is_safe_rust: bool,
     bug_program: Option<BugProgram>,
 }
 
@@ -67,6 +68,7 @@ impl Suite {
             accepted_limits: Vec::new(),
             checks_focus: false,
             forbids_panics: false,
+            is_safe_rust: false,
             bug_program: None,
         }
     }
@@ -121,6 +123,15 @@ impl Suite {
     /// a scenario runs under `shuttle-dfs` as well as `dpor` or loom, only the first does so.
     pub fn checks_focus(&mut self) -> &mut Self {
         self.checks_focus = true;
+        self
+    }
+
+    /// Declares that the checked code has no `unsafe`. The compiler has then shown that nobody uses an
+    /// object while it is dropped or mutably borrowed, even where the ordering comes from an `Arc` that
+    /// no checker sees. So those are not checked for races.
+    #[doc(hidden)]
+    pub fn is_safe_rust(&mut self) -> &mut Self {
+        self.is_safe_rust = true;
         self
     }
 

@@ -42,6 +42,8 @@ pub struct Scenario {
     pub(crate) interfaces: &'static [&'static str],
     pub(crate) accepted_limits: Vec<Limit>,
     pub(crate) is_deep_only: bool,
+    /// See [`Suite::is_safe_rust`](crate::Suite::is_safe_rust).
+    pub(crate) is_safe_rust: bool,
     /// The file whose panics are the scenario's own checks.
     pub(crate) asserts_in: Option<&'static str>,
     has_default_checkers: bool,
@@ -78,6 +80,7 @@ impl Scenario {
             interfaces: &[],
             accepted_limits: Vec::new(),
             is_deep_only: false,
+            is_safe_rust: false,
             asserts_in: None,
             has_default_checkers: false,
             crash_samples: None,

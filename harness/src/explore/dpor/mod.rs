@@ -30,6 +30,8 @@ mod retries;
 mod revisit;
 mod scheduled;
 mod seq_cst;
+#[cfg(all(test, feature = "shuttle"))]
+mod tests;
 mod view;
 mod worklist;
 

@@ -99,7 +99,7 @@ impl Execution {
     /// The scheduling point before an operation on an atomic, with the checks that it can be used.
     pub(crate) fn atomic_point(&self, request: AtomicRequest<'_>) -> (usize, ObjectId) {
         let (me, object) = self.point_without_use(request.access);
-        if !request.word.is_internal() {
+        if !request.word.is_internal() && !self.search.scenario.is_safe_rust {
             self.refuse_unpublished(request.access, std::ptr::from_ref(request.word).addr());
             if self.engine.atomic_races(me, object) {
                 self.report_race(request.access, false);

@@ -29,6 +29,9 @@ fn is_dropped_by_std_arc(kind: ObjectKind) -> bool {
 
 impl Execution {
     pub(super) fn refuse_race_with_owner(&self, access: Access<'_>, purpose: Exclusive) {
+        if self.search.scenario.is_safe_rust {
+            return;
+        }
         let object = self.number(access.object);
         let me = self.actor.get();
         let address = std::ptr::from_ref(access.object).addr();

@@ -3,7 +3,7 @@
 //! It raises the bound from zero, so the first counterexample has as few preemptions as possible.
 
 use super::decisions::{Decisions, NotDeterministic};
-use super::focus::{Preemption, Transitions};
+use super::focus::{PassedPreemption, Transitions};
 use crate::explore::execution::Execution;
 
 /// An unbounded search looks for a short counterexample up to here, and then at everything.
@@ -69,10 +69,10 @@ impl DepthFirst {
         &mut self,
         decisions: &mut Decisions,
         options: usize,
-    ) -> Result<(usize, Option<Preemption>), NotDeterministic> {
+    ) -> Result<(usize, Option<PassedPreemption>), NotDeterministic> {
         let preemption = match self.is_below_bound() {
-            true => Preemption::WithinBound(decisions.next_number()),
-            false => Preemption::PastBound,
+            true => PassedPreemption::WithinBound(decisions.next_number()),
+            false => PassedPreemption::PastBound,
         };
         let pick = decisions.pick(options, false)?;
         if pick != 0 {
@@ -87,10 +87,10 @@ impl DepthFirst {
     }
 
     /// Has a later execution take this preemption, at the present bound or a higher one.
-    fn plan(&mut self, decisions: &mut Decisions, preemption: Preemption) {
+    fn plan(&mut self, decisions: &mut Decisions, preemption: PassedPreemption) {
         match preemption {
-            Preemption::WithinBound(number) => decisions.open(number),
-            Preemption::PastBound => self.was_cut_by_bound = true,
+            PassedPreemption::WithinBound(number) => decisions.open(number),
+            PassedPreemption::PastBound => self.was_cut_by_bound = true,
         }
     }
 

@@ -7,6 +7,8 @@
 //! | `depth_first` | Every schedule within a number of preemptions |
 //! | `focus` | Leaves out the preemptions that cannot change an outcome |
 //! | `frontier`, `random_walk` | Seeded samples |
+// Only the crash checker samples a tree of decisions.
+#![cfg_attr(not(feature = "shuttle"), allow(dead_code))]
 
 mod decisions;
 mod depth_first;

@@ -28,7 +28,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_UNCLAIMED_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum ThreadPhase {
     SetUp,
     Actor,
     Check,
@@ -36,7 +36,7 @@ enum Phase {
 
 /// How much a thread did with the facade.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Use {
+enum FacadeUse {
     None,
     InPassing,
     Synchronises,
@@ -50,13 +50,13 @@ struct Shared {
     roster: Arc<Roster>,
     /// Each actor's thread sends its use, and hangs up as it ends. Declared
     /// last, so that by then it holds nothing.
-    synchronised: Option<mpsc::Sender<Use>>,
+    synchronised: Option<mpsc::Sender<FacadeUse>>,
 }
 
 struct ThreadBackend {
-    phase: Phase,
+    phase: ThreadPhase,
     random: RefCell<fastrand::Rng>,
-    used: Cell<Use>,
+    used: Cell<FacadeUse>,
     /// A set-up and a final check are not watched, since they run on the thread that watches.
     watched: Option<Arc<Watched>>,
     /// Set if the thread was unwinding at its last operation.
@@ -81,7 +81,8 @@ impl Explorer for Threads {
                 roster: Arc::default(),
                 synchronised: None,
             };
-            let cast = perform(shared.clone(), Phase::SetUp, None, seeds.fork(), &*search.set_up);
+            let cast =
+                perform(shared.clone(), ThreadPhase::SetUp, None, seeds.fork(), &*search.set_up);
             let start = AtomicUsize::new(cast.actors.len());
             let (synchronised, reports) = mpsc::channel();
             let uses = std::thread::scope(|scope| {
@@ -98,16 +99,16 @@ impl Explorer for Threads {
                         while start.load(Relaxed) > 0 {
                             std::thread::yield_now();
                         }
-                        perform(shared, Phase::Actor, watched, random, part);
+                        perform(shared, ThreadPhase::Actor, watched, random, part);
                     });
                 }
                 drop(synchronised);
                 watch(&shared, &reports)
             });
-            if uses.len() > 1 && uses.contains(&Use::Synchronises) {
+            if uses.len() > 1 && uses.contains(&FacadeUse::Synchronises) {
                 search.saw_interference();
             }
-            perform(shared.clone(), Phase::Check, None, seeds.fork(), cast.check);
+            perform(shared.clone(), ThreadPhase::Check, None, seeds.fork(), cast.check);
             if let Some(panic) = search.panics.first_unclaimed() {
                 panic.fail(search);
             }
@@ -121,7 +122,7 @@ impl Explorer for Threads {
 
 /// Waits for the actors and every thread that they spawned, and returns the uses of those that used
 /// the facade. Fails the search if they can never end.
-fn watch(shared: &Shared, reports: &mpsc::Receiver<Use>) -> Vec<Use> {
+fn watch(shared: &Shared, reports: &mpsc::Receiver<FacadeUse>) -> Vec<FacadeUse> {
     let search = &shared.search;
     let has_outsiders = |known| {
         search.job_state.has_own_process()
@@ -132,7 +133,7 @@ fn watch(shared: &Shared, reports: &mpsc::Receiver<Use>) -> Vec<Use> {
     let mut unclaimed_since = None;
     loop {
         match reports.recv_timeout(LOOK_INTERVAL) {
-            Ok(used) => uses.extend((used != Use::None).then_some(used)),
+            Ok(used) => uses.extend((used != FacadeUse::None).then_some(used)),
             Err(mpsc::RecvTimeoutError::Disconnected) => return uses,
             Err(mpsc::RecvTimeoutError::Timeout) => {
                 if let Some(waits) = watcher.look(&shared.roster, has_outsiders) {
@@ -152,14 +153,14 @@ fn watch(shared: &Shared, reports: &mpsc::Receiver<Use>) -> Vec<Use> {
 
 fn perform<T>(
     shared: Shared,
-    phase: Phase,
+    phase: ThreadPhase,
     watched: Option<Arc<Watched>>,
     random: fastrand::Rng,
     part: impl FnOnce() -> Outcome<T>,
 ) -> T {
     let random = RefCell::new(random);
     watched.as_ref().inspect(|watched| watched.start());
-    let used = Cell::new(Use::None);
+    let used = Cell::new(FacadeUse::None);
     let unwinding = RefCell::default();
     let backend = Rc::new(ThreadBackend { phase, random, used, watched, unwinding, shared });
     model::install(Some(backend.clone()));
@@ -193,9 +194,9 @@ impl ThreadBackend {
 
 impl Backend for ThreadBackend {
     fn scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
-        self.used.set(Use::Synchronises);
+        self.used.set(FacadeUse::Synchronises);
         self.note_unwinding();
-        if self.phase == Phase::Actor {
+        if self.phase == ThreadPhase::Actor {
             match self.random.borrow_mut().u8(..64) {
                 0 => std::thread::sleep(NAP),
                 // Not a yield, which beside another busy process costs a whole time slice.
@@ -211,11 +212,11 @@ impl Backend for ThreadBackend {
     }
 
     fn is_armed(&self, bug: &str) -> bool {
-        self.phase != Phase::SetUp && self.shared.search.job_state.is_armed(bug)
+        self.phase != ThreadPhase::SetUp && self.shared.search.job_state.is_armed(bug)
     }
 
     fn mark(&self, name: &'static str, _: Site) {
-        if self.phase == Phase::Actor {
+        if self.phase == ThreadPhase::Actor {
             self.shared.search.job_state.reach(name);
         }
     }
@@ -248,13 +249,13 @@ impl Backend for ThreadBackend {
     }
 
     fn incidental_scheduler(self: Rc<Self>) -> Option<Rc<dyn Scheduler>> {
-        self.used.set(self.used.get().max(Use::InPassing));
+        self.used.set(self.used.get().max(FacadeUse::InPassing));
         self.note_unwinding();
         None
     }
 
     fn adopt(&self) -> Option<BodyRunner> {
-        if self.phase != Phase::Actor {
+        if self.phase != ThreadPhase::Actor {
             return None;
         }
         let shared = self.shared.clone();
@@ -262,7 +263,7 @@ impl Backend for ThreadBackend {
         let watched = Some(shared.roster.add(None));
         Some(Box::new(move |body| {
             let _entered = shared.search.enter();
-            perform(shared, Phase::Actor, watched, random, || {
+            perform(shared, ThreadPhase::Actor, watched, random, || {
                 body();
                 Ok(())
             });

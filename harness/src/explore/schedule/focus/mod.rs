@@ -31,9 +31,7 @@
 //! The decisions are numbered as in a search with no focus, so a replay needs nothing that was
 //! learned. `tests.rs` compares the two searches on random programs.
 
-#[cfg(test)]
-mod programs;
-#[cfg(test)]
+#[cfg(all(test, feature = "shuttle"))]
 mod tests;
 mod use_set;
 
@@ -44,7 +42,7 @@ use use_set::UseSet;
 
 /// A point at which the running actor went on, though another could have run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Preemption {
+pub(crate) enum PassedPreemption {
     /// The search may take it, by opening the decision with this number.
     WithinBound(usize),
     PastBound,
@@ -53,7 +51,7 @@ pub(crate) enum Preemption {
 struct Transition {
     actor: usize,
     /// The preemption that would have come just before it.
-    preemption: Option<Preemption>,
+    preemption: Option<PassedPreemption>,
     /// How many steps were recorded before it.
     first_step: usize,
     /// Its part of [`Transitions::uses`].
@@ -84,7 +82,7 @@ impl Transitions {
     pub(crate) fn begin(
         &mut self,
         actor: usize,
-        preemption: Option<Preemption>,
+        preemption: Option<PassedPreemption>,
         first_step: usize,
         wanted: impl Iterator<Item = (usize, Use)>,
     ) {
@@ -113,8 +111,9 @@ impl Transitions {
 
     /// Rules 2 and 3: the preemptions that this execution shows to be needed. The turns that are
     /// past the bound are skipped, unless the caller asks for them with `includes_past_bound`.
-    pub(crate) fn needed_preemptions(&self, includes_past_bound: bool) -> Vec<Preemption> {
-        let is_wanted = |preemption| includes_past_bound || preemption != Preemption::PastBound;
+    pub(crate) fn needed_preemptions(&self, includes_past_bound: bool) -> Vec<PassedPreemption> {
+        let is_wanted =
+            |preemption| includes_past_bound || preemption != PassedPreemption::PastBound;
         let mut needed = Vec::new();
         let mut turn_end = 0;
         for turn in self.all.chunk_by(|one, next| one.actor == next.actor) {

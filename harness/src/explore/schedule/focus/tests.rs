@@ -2,80 +2,11 @@
 //!
 //! Set `LATCHWORK_FOCUS_PROGRAMS` to try more programs than the default.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
-
-use super::programs::{Op, THEMES, World};
-use crate::explore::{JobState, Search, Statics, explore};
+use crate::explore::random_programs::{Found, THEMES, random_program, search};
 use crate::types::job::{Checker, Focus, Job};
-use crate::types::play::Play;
-use crate::types::rules::{DATA_RACE, DEADLOCK};
-use crate::types::scenario::Scenario;
+use crate::types::rules::DATA_RACE;
 
 const DEFAULT_PROGRAMS: u64 = 300;
-
-/// The operations of each actor.
-type Program = Vec<Vec<Op>>;
-
-#[derive(Debug, PartialEq, Eq)]
-enum Found {
-    Outcomes(BTreeSet<String>),
-    /// A deadlock or a data race, which ends a search. A program may have both.
-    Failure,
-}
-
-fn random_program(seed: u64, actors: usize, max_ops: usize) -> Program {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let theme = THEMES[seed as usize % THEMES.len()];
-    let mut actor =
-        |_| (0..random.usize(1..=max_ops)).map(|_| Op::random(theme, &mut random)).collect();
-    (0..actors).map(&mut actor).collect()
-}
-
-/// What a search finds, and how many executions it takes.
-fn search(program: &Program, job: &Job) -> (Found, u64) {
-    let outcomes = Arc::new(Mutex::new(BTreeSet::new()));
-    let noted = Arc::clone(&outcomes);
-    let program = program.clone();
-    let set_up = move || {
-        let mut play = Play::new(World::new());
-        for (actor, ops) in program.iter().cloned().enumerate() {
-            play = play.actor(["first", "second", "third"][actor], move |world| {
-                world.act(actor, &ops);
-                Ok(())
-            });
-        }
-        let noted = Arc::clone(&noted);
-        play.check(move |world| {
-            noted.lock().unwrap().insert(world.outcome());
-            Ok(())
-        })
-    };
-    // The crash checker is `shuttle-dfs` with the disk's faults as further choices.
-    let scenario = Scenario::new("random", "", set_up).crash(2);
-    let state = Arc::new(JobState::new(&scenario, job, None, &[], Statics::Kept));
-    let (passes, ends) = mpsc::channel();
-    let failures = passes.clone();
-    let search = Search::new(&state, &scenario, job, move |failure| {
-        failures.send(Some(failure)).unwrap();
-        loop {
-            thread::park();
-        }
-    });
-    thread::spawn(move || {
-        explore(&search);
-        passes.send(None).unwrap();
-    });
-    let found = match ends.recv().unwrap() {
-        None => Found::Outcomes(std::mem::take(&mut outcomes.lock().unwrap())),
-        Some(failure) => {
-            assert!([DEADLOCK, DATA_RACE].contains(&&*failure.rule), "{}", failure.message);
-            Found::Failure
-        }
-    };
-    (found, state.executions())
-}
 
 /// Also requires that the programs are worth comparing, and that the focus leaves something out.
 fn compare(actors: usize, max_ops: usize, bound: u8) {
@@ -85,7 +16,7 @@ fn compare(actors: usize, max_ops: usize, bound: u8) {
     let mut focused_total = 0;
     let mut unfocused_total = 0;
     for seed in 0..programs {
-        let program = random_program(seed, actors, max_ops);
+        let program = random_program(seed, &THEMES, actors, max_ops);
         let mut job = Job { preemptions: Some(bound), ..Job::new("random", Checker::Crash) };
         // Each theme is tried both ways, since the number of themes is odd.
         job.allowed_rules.extend((seed % 2 == 0).then(|| DATA_RACE.to_owned()));

@@ -1,5 +1,6 @@
 //! Random programs over everything that actors can share, which report all that they observe.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync as unmodelled;
 use std::time::Duration;
@@ -14,7 +15,12 @@ use latchwork_facade::thread::{self, Thread};
 use latchwork_facade::time::Instant;
 
 use crate::explore::{Effect, History, SimDisk, unmodelled_access, unobserved};
+use crate::explore::{JobState, Search, Statics, explore};
 use crate::types::disk_event::Fault;
+use crate::types::job::Job;
+use crate::types::play::Play;
+use crate::types::rules::{DATA_RACE, DEADLOCK};
+use crate::types::scenario::Scenario;
 
 const MOMENT: Duration = Duration::from_millis(1);
 const FILES: [&str; 2] = ["first", "second"];
@@ -115,7 +121,7 @@ impl Op {
     }
 }
 
-pub(super) struct World {
+pub(super) struct SharedObjects {
     words: [AtomicU32; 2],
     mutexes: [Mutex<u64>; 2],
     rwlocks: [RwLock<u64>; 2],
@@ -136,7 +142,7 @@ pub(super) struct World {
     seen: unmodelled::Mutex<[Vec<u64>; 3]>,
 }
 
-impl World {
+impl SharedObjects {
     pub(super) fn new() -> Self {
         let disk = SimDisk::default();
         let files = FILES.map(|name| disk.open(name, Mode::Create).unwrap());
@@ -311,4 +317,71 @@ impl World {
         );
         format!("{state:?}")
     }
+}
+
+/// The operations of each actor.
+pub(super) type RandomProgram = Vec<Vec<Op>>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Found {
+    Outcomes(BTreeSet<String>),
+    /// A deadlock or a data race, which ends a search. A program may have both.
+    Failure,
+}
+
+pub(super) fn random_program(
+    seed: u64,
+    themes: &[&[Kind]],
+    actors: usize,
+    max_ops: usize,
+) -> RandomProgram {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let theme = themes[seed as usize % themes.len()];
+    let mut actor =
+        |_| (0..random.usize(1..=max_ops)).map(|_| Op::random(theme, &mut random)).collect();
+    (0..actors).map(&mut actor).collect()
+}
+
+/// What a search finds, and how many executions it takes.
+pub(super) fn search(program: &RandomProgram, job: &Job) -> (Found, u64) {
+    let outcomes = unmodelled::Arc::new(unmodelled::Mutex::new(BTreeSet::new()));
+    let noted = unmodelled::Arc::clone(&outcomes);
+    let program = program.clone();
+    let set_up = move || {
+        let mut play = Play::new(SharedObjects::new());
+        for (actor, ops) in program.iter().cloned().enumerate() {
+            play = play.actor(["first", "second", "third"][actor], move |world| {
+                world.act(actor, &ops);
+                Ok(())
+            });
+        }
+        let noted = unmodelled::Arc::clone(&noted);
+        play.check(move |world| {
+            noted.lock().unwrap().insert(world.outcome());
+            Ok(())
+        })
+    };
+    // The crash checker is `shuttle-dfs` with the disk's faults as further choices.
+    let scenario = Scenario::new("random", "", set_up).crash(2).dfs(2).dpor();
+    let state = unmodelled::Arc::new(JobState::new(&scenario, job, None, &[], Statics::Kept));
+    let (passes, ends) = unmodelled::mpsc::channel();
+    let failures = passes.clone();
+    let search = Search::new(&state, &scenario, job, move |failure| {
+        failures.send(Some(failure)).unwrap();
+        loop {
+            std::thread::park();
+        }
+    });
+    std::thread::spawn(move || {
+        explore(&search);
+        passes.send(None).unwrap();
+    });
+    let found = match ends.recv().unwrap() {
+        None => Found::Outcomes(std::mem::take(&mut outcomes.lock().unwrap())),
+        Some(failure) => {
+            assert!([DEADLOCK, DATA_RACE].contains(&&*failure.rule), "{}", failure.message);
+            Found::Failure
+        }
+    };
+    (found, state.executions())
 }
