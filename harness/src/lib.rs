@@ -1,4 +1,4 @@
-//! Runs scenarios under loom, shuttle and real threads, and reports verdicts.
+//! Runs scenarios under `dpor`, loom, shuttle and real threads, and reports verdicts.
 //!
 //! The harness knows [`latchwork_facade`] and nothing of the code under test.
 //! Start from [`suite!`] and [`Scenario::of`], or from docs/tutorial.md. A [`Generator`] writes
@@ -20,7 +20,7 @@
 //!         Ok(())
 //!     })
 //! });
-//! assert_eq!(scenario.loom_exhaustive().run_here(Checker::Loom).verdict, Verdict::Exhaustive);
+//! assert_eq!(scenario.dpor().run_here(Checker::Dpor).verdict, Verdict::Exhaustive);
 //! ```
 //!
 //! # Undefined behaviour

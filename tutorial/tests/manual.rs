@@ -139,7 +139,7 @@ fn each_wrong_example_fails_and_replays() {
         assert!(!passed, "{printed}");
         let joined = printed.replace("\\\n", "");
         let replays: Vec<_> = joined.lines().filter_map(|it| it.strip_prefix("replay: ")).collect();
-        assert_eq!(replays.len(), 2, "one from loom, and one from shuttle:\n{printed}");
+        assert_eq!(replays.len(), 2, "one from dpor, and one from shuttle:\n{printed}");
         for replay in replays {
             let (passed, printed) = shell(replay, here);
             assert!(!passed && printed.contains("broken rule"), "{printed}");

@@ -53,6 +53,7 @@ fn a_pass_states_its_verdict_and_bound() {
     assert_eq!(
         summary,
         [
+            r#""dpor" "bounded" 2"#,
             r#""loom" "bounded" 2"#,
             r#""shuttle-dfs" "bounded" 2"#,
             r#""shuttle-dfs" "bounded" 1"#,
@@ -69,8 +70,8 @@ fn a_pass_states_its_verdict_and_bound() {
         assert!(result["executions"].as_u64().unwrap() > 100 && result["seconds"].is_f64());
     }
     assert_eq!(passes[0]["focus"][0], "metapage");
-    assert_eq!(passes[2]["flags"][1], "--auto-focus");
-    for without_focus in &passes[2..] {
+    assert_eq!(passes[3]["flags"][1], "--auto-focus");
+    for without_focus in &passes[3..] {
         assert_eq!(without_focus["focus"].as_array().unwrap().len(), 0);
     }
 }

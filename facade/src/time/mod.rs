@@ -1,6 +1,6 @@
 //! The monotonic clock, with the names of [`std::time`].
 //!
-//! Under loom, shuttle and the crash checker the clock is virtual. It stands still, except that:
+//! Under every checker but `threads` the clock is virtual. It stands still, except that:
 //!
 //! - a sleep, or a wait that times out, leaves it past the end of that sleep or wait;
 //! - at each reading the checker also tries a leap past each deadline that has been computed, and

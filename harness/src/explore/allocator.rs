@@ -61,6 +61,15 @@ pub(super) fn free_log() {
     drop(LOG.with_borrow_mut(|log| std::mem::take(&mut **log)));
 }
 
+/// Whether allocations are being logged. It must be called by an actor of `dpor`.
+pub(super) fn is_logging() -> bool {
+    let has_entries = || LOG.with_borrow(|log| !log.is_empty());
+    has_entries() || {
+        drop(std::hint::black_box(Box::new(0_u8)));
+        has_entries()
+    }
+}
+
 /// When the memory at `address` was last allocated, if an actor did that.
 pub(super) fn allocation_of(address: usize) -> Option<Moment> {
     let holds_it = |it: &&LoggedAllocation| address.wrapping_sub(it.start) < it.size;

@@ -28,7 +28,7 @@ impl<Op: Clone + PartialEq + Debug + Send + Sync + 'static> Generator<Op> {
     /// `new` makes the object, and `call` does an operation on it. `apply` does the same operation
     /// on a sequential model that starts as `model`. No operation may wait for another to be called.
     ///
-    /// Under loom, one actor's calls are ordered before another's only by what the type itself
+    /// Under `dpor` and loom, one actor's calls are ordered before another's only by what the type itself
     /// does, so there the results must fit some order that keeps each actor's own.
     pub fn linearizable<Object, State, Reply>(
         operations: Vec<Op>,
@@ -51,7 +51,7 @@ impl<Op: Clone + PartialEq + Debug + Send + Sync + 'static> Generator<Op> {
     /// The two usual scenarios, with their checkers.
     ///
     /// - `generated/NAME/pairs` races every pair of operations, both at once and after each single
-    ///   operation, under loom and shuttle with two preemptions.
+    ///   operation, under `dpor` and shuttle with two preemptions.
     /// - `generated/NAME/samples` draws programs of three and four actors, and runs each on sampled
     ///   schedules and on real threads.
     pub fn scenarios(&self, name: &str) -> [Scenario; 2] {

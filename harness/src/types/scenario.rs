@@ -293,9 +293,6 @@ impl Scenario {
     /// The declared work, as changed by the job's flags.
     pub(crate) fn extent(&self, job: &Job) -> Extent {
         let declared = self.available_checkers().find(|(checker, _)| *checker == job.checker);
-        if job.checker == Checker::Dpor && std::env::var_os("TMP_UNBOUNDED").is_some() {
-            return Extent::Everything;
-        }
         match (declared.expect("jobs are made for declared checkers").1, job.preemptions) {
             (Extent::Samples(count), _) if job.deep => Extent::Samples(count * DEEP_SAMPLES_FACTOR),
             (Extent::Samples(count), _) => Extent::Samples(count),

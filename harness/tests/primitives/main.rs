@@ -10,6 +10,12 @@ use std::process::ExitCode;
 use canaries::Mistake;
 use latchwork_harness::{Bug, Checker, Limit, Scenario, Suite};
 
+/// Another package of the workspace may have turned the harness's own allocator off.
+#[cfg(feature = "custom-allocator")]
+#[global_allocator]
+static ALLOCATOR: latchwork_harness::Allocator<std::alloc::System> =
+    latchwork_harness::Allocator(std::alloc::System);
+
 /// These poll, so no search of them could end otherwise.
 const ACCEPTED: [(&str, Limit); 2] =
     [("sync/poll-under-lock", Limit::LongLoop), ("sync/condvar-polls", Limit::ManyTimeouts)];

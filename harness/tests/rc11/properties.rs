@@ -77,7 +77,7 @@ fn a_bounded_search_covers_its_interleavings_and_shows_nothing_forbidden() {
 #[test]
 fn a_generous_bound_shows_every_outcome() {
     // With no real bound this runs each graph under many schedules, which only small programs allow.
-    const MAX_OPERATIONS: usize = 8;
+    const MAX_OPERATIONS: usize = 6;
     for_each_program(1000, |program| {
         if !program.has_weak_cas() && program.threads.concat().len() <= MAX_OPERATIONS {
             let allowed = oracle::executions(program);

@@ -9,6 +9,12 @@ use std::process::{Command, ExitCode};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::Value;
 
+/// Another package of the workspace may have turned the harness's own allocator off.
+#[cfg(feature = "custom-allocator")]
+#[global_allocator]
+static ALLOCATOR: latchwork_harness::Allocator<std::alloc::System> =
+    latchwork_harness::Allocator(std::alloc::System);
+
 /// Each scenario whose failure needs weak memory, and how the remark that has the advice ends.
 const ADVISED: [(&str, &str); 12] = [
     (

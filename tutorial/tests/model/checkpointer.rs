@@ -18,7 +18,7 @@ pub fn add(suite: &mut Suite) {
                 "A writer restarts the log during a checkpoint",
                 restart_vs_checkpoint,
             )
-            .loom(2)
+            .dpor_bounded(2)
             .dfs(2)
             .marks(&["log restarted", "checkpoint gave up"]),
         )

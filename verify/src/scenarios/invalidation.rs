@@ -51,7 +51,7 @@ pub(super) fn add(suite: &mut Suite) {
                 invalidate_vs_write_back,
             )
             .loom(3)
-            .dpor_bounded(3)
+            .dpor()
             .dfs(2)
             .marks(&["dirty victim written", LOST_THE_RACE]),
         )

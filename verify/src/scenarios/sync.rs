@@ -16,10 +16,10 @@ const STALE: &str = "saw the flag without the data";
 
 pub(super) fn add(suite: &mut Suite) {
     let both = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom_exhaustive().dfs_exhaustive()
+        Scenario::new(name, about, set_up).dpor_bounded(2).loom_exhaustive().dfs_exhaustive()
     };
-    let loom = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).loom_exhaustive()
+    let weak = |name, about, set_up: fn() -> Outcome<Cast>| {
+        Scenario::new(name, about, set_up).dpor_bounded(2).loom_exhaustive()
     };
     let tries = &["try-lock failed", "try-lock succeeded"];
     suite
@@ -73,7 +73,7 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&["an update was lost", DATA_RACE]),
         )
         .scenario(
-            loom("sync/weak-ordering", "A relaxed flag does not publish its data", || {
+            weak("sync/weak-ordering", "A relaxed flag does not publish its data", || {
                 publish(Relaxed, Relaxed)
             })
             .marks(&[STALE]),
@@ -102,7 +102,7 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&["parked after waiting"]),
         )
         .scenario(
-            loom(
+            weak(
                 "sync/lock-wait-adds-no-ordering",
                 "A blocked actor is ordered only by the release that it waited for",
                 wait_adds_no_ordering,
@@ -110,7 +110,7 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&["stale after waiting"]),
         )
         .scenario(
-            loom(
+            weak(
                 "sync/readers-are-unordered",
                 "Sharing a lock orders nothing between readers",
                 readers_are_unordered,

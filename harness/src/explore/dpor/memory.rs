@@ -34,9 +34,7 @@ pub(super) struct ThreadState {
 
 #[derive(Default)]
 struct ObjectState {
-    /// Its location as an atomic, and as the subject of `Sync` events. A once-cell has both.
-    atomic: Option<LocationId>,
-    sync: Option<LocationId>,
+    location: Option<LocationId>,
     initial_value: u64,
     /// The latest write in modification order that has run. The real atomic holds its value.
     current: Option<EventId>,
@@ -108,28 +106,27 @@ impl RunMemory {
         allocator::set_now(Some(Moment { thread: thread as u32, tick: self.tick_of(thread) }));
     }
 
-    fn binding(&mut self, object: ObjectId, is_sync: bool) -> &mut Option<LocationId> {
-        let state = grown_to(&mut self.objects, object);
-        if is_sync { &mut state.sync } else { &mut state.atomic }
+    fn binding(&mut self, object: ObjectId) -> &mut Option<LocationId> {
+        &mut grown_to(&mut self.objects, object).location
     }
 
     /// The object's location, which is a new one if it has none. Only for use outside a replay.
-    pub(super) fn locate(&mut self, object: ObjectId, is_sync: bool) -> LocationId {
-        let known = *self.binding(object, is_sync);
+    pub(super) fn locate(&mut self, object: ObjectId) -> LocationId {
+        let known = *self.binding(object);
         known.unwrap_or_else(|| {
             let location = self.graph.add_location();
-            *self.binding(object, is_sync) = Some(location);
+            *self.binding(object) = Some(location);
             location
         })
     }
 
-    pub(super) fn sync_location(&self, object: ObjectId) -> Option<LocationId> {
-        self.objects.get(object)?.sync
+    pub(super) fn location_of(&self, object: ObjectId) -> Option<LocationId> {
+        self.objects.get(object)?.location
     }
 
     /// Makes the object the one that a replayed event accesses. False if it cannot be.
-    pub(super) fn bind(&mut self, object: ObjectId, is_sync: bool, location: LocationId) -> bool {
-        match self.binding(object, is_sync).replace(location) {
+    pub(super) fn bind(&mut self, object: ObjectId, location: LocationId) -> bool {
+        match self.binding(object).replace(location) {
             Some(known) => known == location,
             None => !std::mem::replace(grown_to(&mut self.is_bound, location), true),
         }
@@ -296,7 +293,7 @@ impl RunMemory {
         object: ObjectId,
         request: AtomicRequest<'_>,
     ) -> Option<(&Event, AtomicOutcome)> {
-        let location = self.objects.get(object)?.atomic?;
+        let location = self.location_of(object)?;
         let last = self.graph.accesses(location, thread).find(|it| self.has_run(it.id))?;
         let ordered = &self.threads[thread].past.ordered;
         let has_learnt_more = !last.after.ordered.covers_others(ordered, thread);

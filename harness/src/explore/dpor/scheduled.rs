@@ -391,7 +391,7 @@ impl Engine for ScheduledEngine {
                 .then_some(outcome)
         });
         let outcome = repeated.flatten().unwrap_or_else(|| {
-            let location = self.memory.borrow_mut().locate(object, false);
+            let location = self.memory.borrow_mut().locate(object);
             let access = PendingAccess { thread, object, location, request };
             let placement = self.place(execution, access, is_focused);
             let memory = &mut *self.memory.borrow_mut();

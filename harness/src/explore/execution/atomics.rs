@@ -80,6 +80,7 @@ impl Execution {
             let shown = word.shown(bits);
             if shown != bits {
                 self.trail.borrow_mut().has_addresses = true;
+                self.note_pointer(access.site);
             }
             shown
         };

@@ -3,10 +3,11 @@
 use std::backtrace::Backtrace;
 use std::cell::RefCell;
 
-use latchwork_facade::model::{Access, Exclusive, USE_AFTER_FREE};
+use latchwork_facade::model::{Access, Exclusive, Site, USE_AFTER_FREE};
 
 use super::graph_search::ObjectKind;
 use super::{Execution, ObjectId, Resource};
+use crate::explore::allocator;
 use crate::explore::trace::Action;
 use crate::types::rules::DATA_RACE;
 
@@ -60,10 +61,22 @@ impl Execution {
     /// Creating an object writes it. Its constructor is `const` and cannot say so, so the allocation
     /// of the memory at `address` stands for that write.
     pub(super) fn refuse_unpublished(&self, access: Access<'_>, address: usize) {
+        if self.search.scenario.is_safe_rust {
+            return;
+        }
         let object = self.number(access.object);
         if let Some(creator) = self.engine.unordered_creator(self.actor.get(), object, address) {
             let creator = self.names.borrow()[creator];
             self.fail_by_race(access, false, &format!("its creation by {creator}"));
+        }
+    }
+
+    /// A pointer has passed through an atomic. If `dpor` cannot tell when its target was made, the
+    /// verdict says so.
+    pub(super) fn note_pointer(&self, site: Site) {
+        let is_checked = self.search.job.checker.is_dpor() && !self.search.scenario.is_safe_rust;
+        if is_checked && !allocator::is_logging() {
+            self.job_state.note_unchecked("a pointer, with no `Allocator` installed,", site);
         }
     }
 

@@ -47,11 +47,11 @@ impl SearchState {
         let planned = self.replay(thread, Some(request.access.site), is_expected)?;
         let location = match planned {
             Some(id) => self.memory.graph[id].location,
-            None => self.memory.locate(object, false),
+            None => self.memory.locate(object),
         };
         let access = PendingAccess { thread, object, location, request };
         match planned {
-            Some(_) if !self.memory.bind(object, false, location) => return Err(Diverged),
+            Some(_) if !self.memory.bind(object, location) => return Err(Diverged),
             Some(id) if self.run.revisited_update == Some(id) => {
                 self.complete_update(id, access)?
             }

@@ -190,7 +190,7 @@ impl GraphSearch for ExhaustiveEngine {
 
     fn note_conditions(&self, actor: usize, object: ObjectId, conditions: &dyn Fn() -> Conditions) {
         self.with_thread(actor, |state, thread| {
-            let location = state.memory.sync_location(object);
+            let location = state.memory.location_of(object);
             if let Some(event) =
                 state.event_just_run(thread).filter(|it| Some(it.location) == location)
             {

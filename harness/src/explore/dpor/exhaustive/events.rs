@@ -74,7 +74,7 @@ impl SearchState {
     /// A draft that has yet to read from its chain.
     pub(super) fn draft_sync(&mut self, thread: ThreadId, operation: SyncOperation) -> Event {
         Event {
-            location: self.memory.locate(operation.object, true),
+            location: self.memory.locate(operation.object),
             is_idle: operation.is_idle,
             ..self.memory.draft(thread, EventKind::Sync, Some(operation.site))
         }
@@ -101,7 +101,7 @@ impl SearchState {
         if let Some(id) =
             self.replay(thread, Some(operation.site), |kind| kind == EventKind::Sync)?
         {
-            if !self.memory.bind(operation.object, true, self.memory.graph[id].location) {
+            if !self.memory.bind(operation.object, self.memory.graph[id].location) {
                 return Err(Diverged);
             }
         } else {
