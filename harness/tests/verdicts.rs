@@ -1,12 +1,20 @@
 //! What `dpor` says of small programs: how many executions each has, and that the verdict is right.
+#![allow(unsafe_code, reason = "a hand-written `Arc` is the subject")]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use latchwork_facade::cell::UnsafeCell;
 use latchwork_facade::hint::spin_loop;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use latchwork_facade::sync::{Arc, AtomicBool, AtomicU32, Condvar, Mutex, RwLock, mpsc};
+use latchwork_facade::sync::{Arc, AtomicBool, AtomicPtr, AtomicU32, Condvar, Mutex, RwLock, mpsc};
 use latchwork_facade::thread;
 use latchwork_harness::{Checker, JobResult, Scenario, Verdict};
+
+/// Another package of the workspace may have turned the harness's own allocator off.
+#[cfg(feature = "custom-allocator")]
+#[global_allocator]
+static ALLOCATOR: latchwork_harness::Allocator<std::alloc::System> =
+    latchwork_harness::Allocator(std::alloc::System);
 
 type Body = fn();
 
@@ -141,8 +149,7 @@ fn each_turn_of_a_short_loop_is_explored() {
             }
         });
     };
-    let scenario = Scenario::of("program", body).dpor();
-    assert!(catch_unwind(AssertUnwindSafe(|| scenario.run_here(Checker::Dpor))).is_err());
+    assert_fails(body, "left: [0, 0, 0, 0, 1]");
 }
 
 #[test]
@@ -234,4 +241,136 @@ fn a_default_scenario_runs_loom_only_on_request() {
     for checker in [Checker::Dpor, Checker::Loom] {
         assert_eq!(scenario.run_here(checker).bound, Some(2));
     }
+}
+
+#[test]
+fn one_more_look_after_a_loop_is_raced() {
+    fn look_again_after(turns: u32) {
+        let word = AtomicU32::new(0);
+        let look = || word.load(SeqCst);
+        in_threads(2, |number| match number {
+            0 => word.store(1, SeqCst),
+            _ => assert!((0..turns).any(|_| (look() == 1, spin_loop()).0) || look() == 0),
+        });
+    }
+    assert_fails(|| look_again_after(3), "assertion failed");
+    assert_fails(|| look_again_after(200), "assertion failed");
+}
+
+#[test]
+fn a_loop_that_counts_its_turns_waits_if_it_is_endless_and_works_if_it_ends() {
+    let waiting = || {
+        let is_ready = AtomicBool::new(false);
+        let turns = AtomicU32::new(0);
+        in_threads(2, |number| match number {
+            0 => {
+                while !is_ready.load(Acquire) {
+                    turns.fetch_add(1, Relaxed);
+                    spin_loop();
+                }
+            }
+            _ => is_ready.store(true, Release),
+        });
+    };
+    assert_eq!(exhaustively(waiting).verdict, Verdict::Bounded);
+    assert_eq!(Scenario::of("program", waiting).run_here(Checker::Dpor).verdict, Verdict::Bounded);
+
+    let working = || {
+        let count = AtomicU32::new(0);
+        in_threads(2, |number| match number {
+            0 => (0..30).for_each(|_| (count.fetch_add(1, SeqCst), thread::yield_now()).1),
+            _ => assert_ne!(count.fetch_add(0, SeqCst), 17),
+        });
+    };
+    assert_fails(working, "left: 17");
+}
+
+#[test]
+fn the_retry_after_a_spurious_failure_is_raced() {
+    let body = || {
+        let word = AtomicU32::new(0);
+        let is_retrying = Mutex::new(false);
+        in_threads(2, |number| match number {
+            0 => {
+                while word.compare_exchange_weak(0, 1, Relaxed, Relaxed).is_err() {
+                    [true, false].into_iter().for_each(|value| *is_retrying.lock() = value);
+                }
+            }
+            _ => assert!(!*is_retrying.lock()),
+        });
+    };
+    assert_fails(body, "assertion failed");
+}
+
+/// A count that frees its value with no acquire. The function has the name of std's.
+struct Handle(*mut (AtomicU32, UnsafeCell<u32>));
+
+// SAFETY: it is wrong on purpose, and a checker runs all its threads on one.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    fn pair() -> [Self; 2] {
+        [Box::into_raw(Box::new((AtomicU32::new(2), UnsafeCell::new(0)))); 2].map(Self)
+    }
+
+    #[inline(never)]
+    fn drop_slow(&self) {
+        // SAFETY: the count has reached zero, so this is the last handle.
+        drop(unsafe { Box::from_raw(self.0) });
+    }
+}
+
+impl Drop for Handle {
+    #[inline(never)]
+    fn drop(&mut self) {
+        // SAFETY: this handle's share of the count keeps the value alive.
+        let (count, cell) = unsafe { &*self.0 };
+        cell.with(|_| ());
+        if count.fetch_sub(1, Release) == 1 {
+            self.drop_slow();
+        }
+    }
+}
+
+fn drop_in_threads<T: Send + 'static>(values: [T; 2]) {
+    let threads = values.map(|value| thread::spawn(move || drop(value)));
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+#[test]
+fn only_a_drop_by_the_arc_of_std_is_taken_to_be_ordered() {
+    assert_fails(|| drop_in_threads(Handle::pair()), "broken rule data-race");
+
+    let in_std_arc = exhaustively(|| {
+        let shared = std::sync::Arc::new(vec![AtomicU32::new(0)]);
+        let add = |shared: std::sync::Arc<Vec<AtomicU32>>| {
+            thread::spawn(move || shared[0].fetch_add(1, Relaxed))
+        };
+        [shared.clone(), shared].map(add).into_iter().for_each(|it| _ = it.join().unwrap());
+    });
+    assert_eq!(in_std_arc.verdict, Verdict::Exhaustive, "{:?}", in_std_arc.limits);
+
+    let unknown = exhaustively(|| drop_in_threads(Handle::pair().map(std::sync::Arc::new)));
+    assert!(unknown.limits[0].starts_with("access by a destructor inside std's Arc"));
+}
+
+#[test]
+fn an_arc_that_is_published_with_no_ordering_is_a_race() {
+    let body = || {
+        let published = AtomicPtr::<u8>::default();
+        in_threads(2, |number| match (number, published.load(Relaxed)) {
+            (0, _) => published.store(Arc::into_raw(Arc::new(0)).cast_mut(), Relaxed),
+            (_, pointer) if pointer.is_null() => {}
+            // SAFETY: the pointer is from `into_raw`, and its reference lasts until after the scope.
+            (_, pointer) => unsafe {
+                Arc::increment_strong_count(pointer);
+                Arc::decrement_strong_count(pointer);
+            },
+        });
+        // SAFETY: the pointer is from `into_raw`, and this takes back its reference.
+        drop(unsafe { Arc::from_raw(published.into_inner()) });
+    };
+    assert_fails(body, "unordered with its creation");
 }

@@ -62,7 +62,7 @@ pub(crate) enum Omission {
     IdleTurns,
     /// As `IdleTurns`, under `dpor`, which states how long it runs such a loop alone.
     IdleTurnsRunAlone,
-    /// The executions in which a thread only tries again after a spurious failure or wake-up.
+    /// Under `dpor` with no bound, the executions with several spurious events that are retried.
     SpuriousRetries,
     /// The same for a loop that retries after a spurious failure or wake-up.
     RepeatedChances,
@@ -76,7 +76,7 @@ impl Omission {
         match self {
             Self::IdleTurns => "waiting loops cut short",
             Self::IdleTurnsRunAlone => "waiting loops run alone for 1024 turns",
-            Self::SpuriousRetries => "retries after a spurious event not raced",
+            Self::SpuriousRetries => "1 spurious event in loops that retry",
             Self::RepeatedChances => "1 spurious event at a line",
             Self::OtherTimes => "time passes in leaps, 2 at a line",
             Self::Past(Limit::ManyReadings) => "64 readings of the clock at a line",

@@ -128,7 +128,7 @@ impl LogFollower {
     }
 }
 
-/// Sends a database's log to a [`Standby`](crate::Standby). It only reads, so it can run in another
+/// Sends a database's log to a standby. It only reads, so it can run in another
 /// process beside the database's owner.
 pub struct LogSender {
     tail: LogFollower,
@@ -145,7 +145,7 @@ impl std::fmt::Debug for LogSender {
 }
 
 impl LogSender {
-    /// Starts at `from`, which is usually the standby's [`position`](crate::Standby::position), or
+    /// Starts at `from`, which is usually the standby's position, or
     /// else at the oldest log that is kept. A position past the end of the log is an
     /// [`InvalidOption`](Error::InvalidOption).
     pub fn open(path: impl AsRef<Path>, from: Option<u64>) -> Result<Self> {

@@ -63,6 +63,8 @@ pub(super) struct PendingAccess<'a> {
     pub object: ObjectId,
     pub location: LocationId,
     pub request: AtomicRequest<'a>,
+    /// Whether the thread is in an idle turn of a loop.
+    pub is_idle: bool,
 }
 
 #[derive(Default)]
@@ -170,6 +172,13 @@ impl RunMemory {
         self.graph.floor(access.location, &self.threads[access.thread].past.ordered)
     }
 
+    /// Whether the write of this rank and the next are both from idle turns of a loop. Nothing is placed
+    /// there, since the turns before them offer the same.
+    pub(super) fn is_within_idle_writes(&self, location: LocationId, rank: Rank) -> bool {
+        let is_idle = |rank| self.graph.write_at(location, rank).is_some_and(|it| it.is_idle);
+        is_idle(rank) && is_idle(rank + 1)
+    }
+
     /// Whether a write may go right after this rank: it must not part an update from what that read.
     pub(super) fn has_room_after(&self, location: LocationId, rank: Rank) -> bool {
         self.graph.write_at(location, rank + 1).is_none_or(|next| !next.reads())
@@ -191,6 +200,10 @@ impl RunMemory {
         event.order = request.order(written.is_some());
         event.value = written.unwrap_or_default();
         event.is_spurious = placement.fails_spuriously;
+        // If another thread has written since its last turn, this one may not be a repeat after all.
+        event.is_idle = access.is_idle
+            && placement.rank == self.graph.newest_rank(location)
+            && source.is_some_and(|source| source.id.thread() == thread);
         event.continues_run = state.run_location == Some(location);
         if let AtomicOp::Modify { success, failure, expected, .. } = request.op {
             event.attempt =
@@ -233,7 +246,7 @@ impl RunMemory {
         access: PendingAccess<'_>,
         step: usize,
     ) -> Option<AtomicOutcome> {
-        let PendingAccess { thread, object, location, request } = access;
+        let PendingAccess { thread, object, location, request, .. } = access;
         let id = self.run_event(thread);
         let event = &self.graph[id];
         let newest = request.word.get();

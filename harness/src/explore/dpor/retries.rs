@@ -1,22 +1,21 @@
 //! Decides how many spurious failures and wake-ups to explore at one place.
 //!
 //! A weak compare-and-swap may fail for no reason, and a wait may end for none, any number of times.
-//! Nearly always the thread just tries again, and racing each retry would multiply the executions for
-//! nothing. A *streak* is a series of spurious events by one thread at one line. When a streak could
+//! Nearly always the thread just tries again, and racing every set of retries would multiply the
+//! executions. A *streak* is a series of spurious events by one thread at one line. When a streak could
 //! have a second event, a *probe* finds out what kind of place that is: it is a run in which every
 //! attempt there fails, for as long as the thread keeps trying.
 //!
 //! | The probe finds that | The search explores |
 //! |---|---|
 //! | The thread stops trying within a few attempts | Every streak |
-//! | It goes on, and changes an atomic between attempts | One spurious event |
-//! | It goes on, and changes none | None. The probe itself has run that path |
+//! | It goes on | Each execution that has one spurious event in all, and has it there |
 
 use std::collections::HashMap;
 
 use latchwork_facade::model::Site;
 
-use super::graph::{Event, Stamp};
+use super::graph::{Event, Graph, Stamp};
 use super::view::{ThreadId, Tick};
 
 /// The longest streak that is explored in full.
@@ -35,8 +34,7 @@ struct StreakStart {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Persistence {
     GivesUp,
-    RetriesWithChanges,
-    OnlyRetries,
+    Retries,
 }
 
 #[derive(Clone, Copy)]
@@ -49,9 +47,6 @@ struct Probe {
     streak: Streak,
     /// The stamp of the event at which the run became a probe.
     stamp: Stamp,
-    /// Whether the thread has changed an atomic since its last attempt, and between any two attempts.
-    has_changed_since: bool,
-    has_changed_between: bool,
     is_over: bool,
 }
 
@@ -71,6 +66,8 @@ pub(super) struct Retries {
     /// The streaks of this run that could go on.
     streaks: Vec<Streak>,
     probe: Option<Probe>,
+    /// Whether this run has had a spurious event.
+    has_had_one: bool,
 }
 
 impl Retries {
@@ -78,6 +75,7 @@ impl Retries {
     pub(super) fn note_attempt(&mut self, event: &Event) {
         let thread = event.id.thread();
         let site = event.site.expect("an attempt has a site");
+        self.has_had_one |= event.is_spurious;
         let known =
             self.streaks.iter().position(|it| (it.start.thread, it.start.site) == (thread, site));
         match (known, event.is_spurious) {
@@ -93,13 +91,6 @@ impl Retries {
         }
     }
 
-    /// The thread has written a new value to an atomic.
-    pub(super) fn note_change(&mut self, thread: ThreadId) {
-        if let Some(probe) = self.probe.as_mut().filter(|it| it.streak.start.thread == thread) {
-            probe.has_changed_since = true;
-        }
-    }
-
     /// For a new event with this tick and stamp, in a run that has not been abandoned.
     pub(super) fn decide(
         &mut self,
@@ -111,23 +102,15 @@ impl Retries {
         let streak =
             self.streaks.iter().find(|it| (it.start.thread, it.start.site) == (thread, site));
         let Some(&streak) = streak else {
-            let is_idle = self.known.get(&StreakStart { thread, site, tick })
-                == Some(&Persistence::OnlyRetries);
-            return if is_idle { Spurious::Omit } else { Spurious::Offer };
+            let is_spare = self.has_had_one && self.retries_at(StreakStart { thread, site, tick });
+            return if is_spare { Spurious::Omit } else { Spurious::Offer };
         };
         match self.known.get(&streak.start) {
             Some(Persistence::GivesUp) if streak.length < MAX_STREAK => Spurious::Offer,
             Some(_) => Spurious::Omit,
             None => {
                 let streak = Streak { length: streak.length + 1, ..streak };
-                let probe = Probe {
-                    streak,
-                    stamp,
-                    has_changed_since: false,
-                    has_changed_between: false,
-                    is_over: false,
-                };
-                self.probe = Some(probe);
+                self.probe = Some(Probe { streak, stamp, is_over: false });
                 Spurious::Force
             }
         }
@@ -140,7 +123,6 @@ impl Retries {
         let Some(probe) = self.probe.as_mut().filter(is_here).filter(|it| !it.is_over) else {
             return false;
         };
-        probe.has_changed_between |= std::mem::take(&mut probe.has_changed_since);
         probe.streak.length += 1;
         probe.is_over = probe.streak.length == MAX_PROBED_STREAK;
         true
@@ -149,14 +131,16 @@ impl Retries {
     /// Ends a run. If it was a probe, returns the stamp from which the search should go on after all.
     pub(super) fn end_run(&mut self) -> Option<Stamp> {
         self.streaks.clear();
+        self.has_had_one = false;
         let probe = self.probe.take()?;
-        let persistence = match probe.has_changed_between {
-            _ if probe.streak.length <= MAX_STREAK => Persistence::GivesUp,
-            true => Persistence::RetriesWithChanges,
-            false => Persistence::OnlyRetries,
-        };
+        let gives_up = probe.streak.length <= MAX_STREAK;
+        let persistence = if gives_up { Persistence::GivesUp } else { Persistence::Retries };
         self.known.insert(probe.streak.start, persistence);
-        (persistence != Persistence::OnlyRetries).then_some(probe.stamp)
+        Some(probe.stamp)
+    }
+
+    fn retries_at(&self, start: StreakStart) -> bool {
+        self.known.get(&start) == Some(&Persistence::Retries)
     }
 
     /// A line at which some streaks have been left out, if there is one.
@@ -165,12 +149,12 @@ impl Retries {
         omitted.map(|(start, _)| start.site).min()
     }
 
-    /// Whether the event starts a streak at a place where none is explored.
-    pub(super) fn is_pointless(&self, event: &Event) -> bool {
+    /// Whether an alternative that ends with this event is no longer wanted, after what probes have found
+    /// since it was noted.
+    pub(super) fn is_spare(&self, graph: &Graph, event: &Event) -> bool {
         let start = |site| StreakStart { thread: event.id.thread(), site, tick: event.tick };
         event.is_spurious
-            && event
-                .site
-                .is_some_and(|site| self.known.get(&start(site)) == Some(&Persistence::OnlyRetries))
+            && event.site.is_some_and(|site| self.retries_at(start(site)))
+            && graph.events().any(|other| other.is_spurious && other.id != event.id)
     }
 }

@@ -33,7 +33,7 @@ use super::coroutines::Coroutines;
 use super::memory::{PendingAccess, Placement, RunMemory};
 use super::seq_cst;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
-use crate::explore::execution::{ObjectId, Resource, Use};
+use crate::explore::execution::{LoopEnd, ObjectId, Resource, Use};
 use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk, Transitions};
 use crate::explore::trace::Recorded;
 use crate::explore::trail::Choice;
@@ -96,6 +96,17 @@ struct Placements {
     free: usize,
 }
 
+/// A decision is made as a loop becomes idle. Its first option explores no later lap. Each other stands
+/// for a [`LoopEnd`], and is taken only once an execution has shown the loop to end there.
+#[derive(Clone, Copy)]
+struct IdleLoop {
+    decision: usize,
+    end: Option<LoopEnd>,
+}
+
+/// Two for each number of repeats that a loop can have.
+const LOOP_END_OPTIONS: usize = 1 << 13;
+
 struct ScheduledEngine {
     search: Arc<Search>,
     coroutines: Coroutines,
@@ -109,6 +120,8 @@ struct ScheduledEngine {
     placements: RefCell<Vec<(usize, Placements)>>,
     /// Whether each actor has come to a scheduling point.
     has_started: RefCell<Vec<bool>>,
+    /// For each actor, the loop in which it last became idle.
+    idle_loops: RefCell<Vec<Option<IdleLoop>>>,
     /// Whether a `SeqCst` fence has run in this execution.
     has_fenced: Cell<bool>,
     /// The actor to run once the running one has suspended itself.
@@ -126,6 +139,7 @@ impl ScheduledEngine {
             is_weak,
             placements: RefCell::default(),
             has_started: RefCell::default(),
+            idle_loops: RefCell::default(),
             has_fenced: Cell::new(false),
             chosen: Cell::new(None),
         });
@@ -156,6 +170,7 @@ impl ScheduledEngine {
         self.memory.borrow_mut().reset();
         self.has_started.borrow_mut().clear();
         self.has_fenced.set(false);
+        self.idle_loops.borrow_mut().clear();
         self.coroutines.clear();
         for (actor, body) in Execution::begin(&self.search, self.clone()).into_iter().enumerate() {
             self.add_actor(actor, None, body);
@@ -171,6 +186,7 @@ impl ScheduledEngine {
     fn add_actor(&self, actor: usize, parent: Option<usize>, body: impl FnOnce() + 'static) {
         self.memory.borrow_mut().add_thread(actor, parent);
         self.has_started.borrow_mut().push(false);
+        self.idle_loops.borrow_mut().push(None);
         self.coroutines.add(body);
     }
 
@@ -222,7 +238,7 @@ impl ScheduledEngine {
         let default = Placement { rank: newest, fails_spuriously: false };
         let site = access.request.access.site;
         let may_fail = access.request.is_weak()
-            && !execution.is_idling_at(access.request.access)
+            && !access.is_idle
             && execution.is_within_limit(Chance::Spurious, site);
         let floor = if is_focused { memory.floor(access) } else { newest };
         if floor == newest && !may_fail {
@@ -287,6 +303,9 @@ fn placements(
     let mut free = Vec::new();
     let mut costly = Vec::new();
     for rank in (floor..=newest).rev() {
+        if memory.is_within_idle_writes(access.location, rank) {
+            continue;
+        }
         let would_write = memory.written_after(access, rank).is_some();
         for fails_spuriously in
             [false, true].into_iter().filter(|&it| !it || may_fail && would_write)
@@ -368,6 +387,27 @@ impl Engine for ScheduledEngine {
         IdleTurns::Many
     }
 
+    fn note_loop_end(&self, actor: usize, _: Site, end: LoopEnd) {
+        let Some(idle_loop) = self.idle_loops.borrow()[actor] else { return };
+        if idle_loop.end.is_none() && matches!(*self.strategy.borrow(), Strategy::DepthFirst(_)) {
+            let option = 2 * end.repeats as usize + usize::from(end.explores_all);
+            self.decisions.borrow_mut().open_one(idle_loop.decision, option);
+        }
+    }
+
+    fn explores_lap(&self, execution: &Execution, _: Site, repeats: u32, is_first: bool) -> bool {
+        let idle_loop = &mut self.idle_loops.borrow_mut()[execution.actor.get()];
+        if is_first {
+            let decisions = &mut *self.decisions.borrow_mut();
+            let decision = decisions.next_number();
+            let option = self.deterministic(decisions.pick(LOOP_END_OPTIONS, false));
+            execution.note_choice(Choice::Picks(option));
+            let end = LoopEnd { repeats: option as u32 / 2, explores_all: option % 2 == 1 };
+            *idle_loop = Some(IdleLoop { decision, end: (option > 0).then_some(end) });
+        }
+        idle_loop.and_then(|it| it.end).is_some_and(|end| end.includes(repeats))
+    }
+
     fn note_use(&self, used: Use) {
         self.with_transitions(|transitions| transitions.note_use(used));
     }
@@ -384,7 +424,8 @@ impl Engine for ScheduledEngine {
         let (thread, object) = execution.atomic_point(request);
         // An idle loop is out of focus, so it sees the newest write, or it might never end.
         let is_focused = execution.is_focused(request.access);
-        let repeated = (!is_focused && execution.is_idling_at(request.access)).then(|| {
+        let is_idle = !is_focused && execution.is_idling_at(request.access);
+        let repeated = is_idle.then(|| {
             let memory = self.memory.borrow();
             let (last, outcome) = memory.read_again(thread, object, request)?;
             (memory.graph.rank_seen(last) == memory.graph.newest_rank(last.location))
@@ -392,7 +433,7 @@ impl Engine for ScheduledEngine {
         });
         let outcome = repeated.flatten().unwrap_or_else(|| {
             let location = self.memory.borrow_mut().locate(object);
-            let access = PendingAccess { thread, object, location, request };
+            let access = PendingAccess { thread, object, location, request, is_idle };
             let placement = self.place(execution, access, is_focused);
             let memory = &mut *self.memory.borrow_mut();
             let event = memory.draft_access(access, placement);

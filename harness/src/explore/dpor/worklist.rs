@@ -65,14 +65,17 @@ impl Worklist {
     }
 
     /// The next graph to run. An alternative is skipped if its new event `is_unwanted`.
-    pub(super) fn next_plan(&mut self, is_unwanted: impl Fn(&Event) -> bool) -> Option<Plan> {
+    pub(super) fn next_plan(
+        &mut self,
+        is_unwanted: impl Fn(&Graph, &Event) -> bool,
+    ) -> Option<Plan> {
         loop {
             let Alternative { depth, stamp, continuation } = self.alternatives.pop()?;
             self.spare.extend(self.graphs.drain(depth + 1..));
             self.graphs[depth].truncate(stamp);
             let plan = match continuation {
                 Continuation::Resume => self.graphs.pop().map(Plan::of),
-                Continuation::Add(event) if is_unwanted(&event) => None,
+                Continuation::Add(event) if is_unwanted(&self.graphs[depth], &event) => None,
                 Continuation::Add(event) => self.plan_addition(event),
                 Continuation::Revisit(revisit) => self.plan_revisit(revisit, &is_unwanted),
             };
@@ -94,7 +97,7 @@ impl Worklist {
     fn plan_revisit(
         &mut self,
         revisit: Revisit,
-        is_unwanted: impl Fn(&Event) -> bool,
+        is_unwanted: impl Fn(&Graph, &Event) -> bool,
     ) -> Option<Plan> {
         let Revisit { revisited, sequel, .. } = revisit;
         let changed = [revisit.write.id, revisited];
@@ -107,7 +110,7 @@ impl Worklist {
         let is_consistent = seq_cst::is_consistent(&graph, &changed);
         let is_needed =
             is_consistent || revisited_update.is_some_and(|id| can_revisit(&mut graph, id));
-        if is_needed && !is_unwanted(&graph[revisited]) {
+        if is_needed && !is_unwanted(&graph, &graph[revisited]) {
             return Some(Plan { graph, revisited_update, is_consistent });
         }
         self.spare.push(graph);

@@ -31,6 +31,13 @@ pub(crate) trait Engine {
     fn idle_turns(&self) -> IdleTurns {
         IdleTurns::Few
     }
+    /// A loop with a hint at this site has ended by itself, after its actor had become idle.
+    fn note_loop_end(&self, _actor: usize, _hint: Site, _: LoopEnd) {}
+    /// Whether to explore the running actor's next lap, which would otherwise be idle. It comes after so
+    /// many `repeats`, and `is_first` tells that it is the first such lap of its loop.
+    fn explores_lap(&self, _: &Execution, _hint: Site, _repeats: u32, _is_first: bool) -> bool {
+        false
+    }
     /// A sentence to end the message of a failure, if real hardware may never show this execution.
     fn false_alarm_warning(&self, _steps: &[Recorded]) -> &'static str {
         ""
@@ -73,4 +80,20 @@ pub(crate) enum IdleTurns {
     /// More than std, parking_lot and crossbeam spin before they sleep.
     Few = 128,
     Many = 1024,
+}
+
+/// Where a loop ended by itself. Its last lap is explored after all, since that may be the start of the
+/// code after the loop: one more look at the same flag, say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LoopEnd {
+    pub repeats: u32,
+    /// The loop is short, or wrote new values, so the laps before the last are explored too.
+    pub explores_all: bool,
+}
+
+impl LoopEnd {
+    /// Whether the lap after so many repeats is explored.
+    pub(crate) fn includes(self, repeats: u32) -> bool {
+        repeats == self.repeats || self.explores_all && repeats < self.repeats
+    }
 }

@@ -10,7 +10,7 @@
 
 use latchwork_facade::model::{Access, Commuting, Conditions, Object, Site};
 
-use super::{Execution, ObjectId};
+use super::{Execution, LoopEnd, ObjectId};
 
 /// The part of an engine that is told of events other than atomics.
 pub(crate) trait GraphSearch {
@@ -83,8 +83,8 @@ pub(crate) enum Lesson {
     ClockIsRead,
     /// Somebody unparks a thread, so it shows whether a wait uses up that thread's token.
     ThreadsUnpark,
-    /// The loop with a spin hint here ends by itself after a few turns, so each turn is explored.
-    ShortLoop(Site),
+    /// A loop with a spin hint at this site ends by itself.
+    LoopEnds(Site, LoopEnd),
     /// Somebody observes the effect of operations on such objects, while not ordered with them.
     OrderShows(ObjectKind, Commuting),
     /// A reader of such a lock waits while it holds it, or only tries for it. Either can tell that a

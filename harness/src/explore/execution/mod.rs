@@ -2,8 +2,10 @@
 
 mod atomics;
 mod chances;
+mod dropper;
 mod engine;
 mod graph_search;
+mod laps;
 mod lock_operations;
 mod locks;
 mod operations;
@@ -36,12 +38,12 @@ use crate::types::limit::{Limit, Omission};
 use crate::types::play::{Outcome, Part};
 use crate::types::rules::{DEADLOCK, NOT_DETERMINISTIC, TOO_MANY_ACTORS, TOO_MANY_STEPS};
 pub(super) use atomics::{AtomicOutcome, AtomicRequest};
-pub(super) use engine::{Engine, IdleTurns};
+pub(super) use engine::{Engine, IdleTurns, LoopEnd};
 use graph_search::ObjectKind;
 pub(super) use graph_search::{Enabled, GraphSearch, Lesson, SyncOperation};
+use laps::Spins;
 use locks::Locks;
 pub(super) use resource::{DiskPart, Resource, Use};
-use spins::Spins;
 use time::Time;
 
 /// An object's number within one execution.

@@ -154,11 +154,13 @@ unsafe impl Scheduler for Execution {
     }
 
     fn arrive(&self, access: Access<'_>) {
+        self.refuse_unpublished(access, std::ptr::from_ref(access.object).addr());
         self.ordered_point(access, true);
     }
 
     fn arrive_commuting(&self, access: Access<'_>, effect: Commuting) {
         self.point(access, true);
+        self.refuse_unpublished(access, std::ptr::from_ref(access.object).addr());
         self.commute(access, effect);
     }
 

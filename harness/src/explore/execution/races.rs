@@ -1,32 +1,13 @@
 //! Checks each use of memory: that it races with no other, and that the memory is there to be used.
 
-use std::backtrace::Backtrace;
-use std::cell::RefCell;
-
 use latchwork_facade::model::{Access, Exclusive, Site, USE_AFTER_FREE};
 
+use super::dropper::{Dropper, dropper_of};
 use super::graph_search::ObjectKind;
 use super::{Execution, ObjectId, Resource};
 use crate::explore::allocator;
 use crate::explore::trace::Action;
 use crate::types::rules::DATA_RACE;
-
-/// Whether the caller is being dropped as part of the value in one of std's `Arc`s.
-///
-/// That `Arc` orders the drop after every other owner's use, but no checker sees its count. Only the
-/// stack can tell such a drop from one by a hand-written count that lacks the ordering. Reading the
-/// stack is slow, so a yes is remembered for all objects of the kind.
-fn is_dropped_by_std_arc(kind: ObjectKind) -> bool {
-    thread_local! {
-        static KINDS: RefCell<Vec<ObjectKind>> = const { RefCell::new(Vec::new()) };
-    }
-    if KINDS.with_borrow(|kinds| kinds.contains(&kind)) {
-        return true;
-    }
-    let is_by_arc = Backtrace::force_capture().to_string().contains("drop_slow");
-    KINDS.with_borrow_mut(|kinds| kinds.extend(is_by_arc.then_some(kind)));
-    is_by_arc
-}
 
 impl Execution {
     pub(super) fn refuse_race_with_owner(&self, access: Access<'_>, purpose: Exclusive) {
@@ -39,10 +20,24 @@ impl Execution {
         let creator = self.engine.unordered_creator(me, object, address);
         self.uses(Resource::Data(object), true);
         let races = self.engine.races(me, object, true) || creator.is_some();
+        if !races {
+            return;
+        }
+        let last_site =
+            self.steps.borrow().iter().rfind(|it| it.actor == Some(me)).map(|it| it.site);
         let kind = ObjectKind::of(access.object);
-        if races && (purpose == Exclusive::Borrow || !is_dropped_by_std_arc(kind)) {
-            self.refuse_unpublished(access, address);
-            self.report_race(access, true);
+        match (purpose == Exclusive::Drop).then(|| dropper_of(kind, last_site)) {
+            Some(Dropper::StdArc) => {}
+            Some(Dropper::DestructorInStdArc) => {
+                self.job_state.note_unchecked(
+                    "a destructor inside std's Arc, to the object made",
+                    access.site,
+                );
+            }
+            Some(Dropper::Other) | None => {
+                self.refuse_unpublished(access, address);
+                self.report_race(access, true);
+            }
         }
     }
 

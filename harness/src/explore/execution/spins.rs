@@ -14,13 +14,18 @@
 //! mutably, or if the loop then ends by itself.
 //!
 //! A search of graphs differs in step 2: an idle actor reads what it read in its last lap, and the
-//! search tries the other values in that lap. If the loop ends by itself within a few turns, it was
-//! not waiting, and the search starts again and explores every turn.
+//! search tries the other values in that lap.
+//!
+//! `dpor` also learns from a loop that ends by itself, and so was not waiting: see [`LoopEnd`]. That
+//! lets it take a lap for a repeat although it writes new values, as one that counts its turns does.
 
-use latchwork_facade::model::{Access, Hold, Site, WaitLimit};
+use std::mem::discriminant;
 
+use latchwork_facade::model::{Access, Site, WaitLimit};
+
+use super::laps::{Spinner, StepEffect, StepKey};
 use super::locks::Want;
-use super::{Execution, IdleTurns, Lesson, ObjectId};
+use super::{Execution, IdleTurns, LoopEnd};
 use crate::explore::grown_to;
 use crate::explore::limits::line_of;
 use crate::explore::trace::{Action, Recorded};
@@ -32,161 +37,6 @@ const REPEATS_THAT_MAY_WORK: u32 = 10;
 const MAX_REPEATS: u32 = 2048;
 /// Hints with no step between them, as in a back-off.
 const MAX_BARE_HINTS: u32 = 1 << 20;
-
-/// What makes two steps the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct StepKey {
-    site: Site,
-    object: Option<ObjectId>,
-    kind: std::mem::Discriminant<Action>,
-    values: [u64; 2],
-    effect: StepEffect,
-}
-
-/// How much a step may change, from least to most.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum StepEffect {
-    ReadOnly,
-    /// The step shows all that it changes.
-    Visible,
-    /// It takes a lock exclusively. Even `&T` can change the data, if that holds a `Cell`.
-    Locks,
-    /// It writes data that no step shows.
-    Hidden,
-}
-
-impl StepKey {
-    fn of(step: &Recorded) -> Self {
-        let (values, is_read_only) = match step.action {
-            Action::Load { value, .. } => ([value, 0], true),
-            Action::Store { value, .. } => ([value, 0], false),
-            Action::Modify { old, new, .. } => {
-                ([old, new.unwrap_or(old)], new.is_none_or(|it| it == old))
-            }
-            Action::Counts(_, change) => ([i64::from(change).cast_unsigned(), 0], false),
-            Action::Spawns(name) => ([name.as_ptr().addr() as u64, 0], false),
-            Action::Note(ref text) => ([crc32c::crc32c(text.as_bytes()).into(), 0], false),
-            Action::FailsToLock(..) | Action::Fence(..) | Action::Reaches(..) => ([0; 2], true),
-            // A turn that finds only the time changed has done nothing new.
-            Action::ReadsClock(_) | Action::Sleeps => ([0; 2], true),
-            _ => ([0; 2], false),
-        };
-        let kind = std::mem::discriminant(&step.action);
-        let effect = match step.action {
-            Action::Locks(hold) if hold != Hold::Shared => StepEffect::Locks,
-            Action::Touches { writes: true } | Action::SkipsLock => StepEffect::Hidden,
-            _ if step.is_on_disk() && step.writes() == Some(true) => StepEffect::Hidden,
-            _ if is_read_only => StepEffect::ReadOnly,
-            _ => StepEffect::Visible,
-        };
-        Self { site: step.site, object: step.object, kind, values, effect }
-    }
-}
-
-struct Spinner {
-    last_lap: Vec<StepKey>,
-    lap: Vec<StepKey>,
-    /// The most that the last lap may have changed.
-    last_effect: StepEffect,
-    /// Whether this lap has borrowed a lock's data mutably, which is no step.
-    has_mutated: bool,
-    /// How many references this lap has added, less those that it has dropped.
-    references: i64,
-    /// Whether this lap has done nothing new so far.
-    is_retracing: bool,
-    repeats: u32,
-    /// How many repeats are explored, before the actor is idle.
-    explored: u32,
-    /// How many steps had been recorded when it took its first idle step in this loop.
-    idle_since: Option<usize>,
-    /// The hint that ended the last lap.
-    hint: Site,
-    hints: u64,
-    bare_hints: u32,
-}
-
-impl Spinner {
-    fn new(lap: Vec<StepKey>, hint: Site) -> Self {
-        Self {
-            last_lap: Vec::new(),
-            lap,
-            last_effect: StepEffect::ReadOnly,
-            has_mutated: false,
-            references: 0,
-            is_retracing: false,
-            repeats: 0,
-            explored: 1,
-            idle_since: None,
-            hint,
-            hints: 0,
-            bare_hints: 0,
-        }
-    }
-
-    fn is_idle(&self) -> bool {
-        self.is_retracing && self.repeats >= self.explored
-    }
-
-    /// Ends a lap that has steps.
-    fn end_lap(&mut self, hint: Site) {
-        let is_repeat = self.is_retracing && std::mem::take(&mut self.references) == 0;
-        self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
-        self.references = 0;
-        self.idle_since.take_if(|_| !is_repeat);
-        let mutation = std::mem::take(&mut self.has_mutated).then_some(StepEffect::Hidden);
-        let effects = self.lap.iter().map(|key| key.effect).chain(mutation);
-        self.last_effect = effects.max().unwrap_or(StepEffect::ReadOnly);
-        std::mem::swap(&mut self.last_lap, &mut self.lap);
-        self.lap.clear();
-        self.is_retracing = true;
-        self.bare_hints = 0;
-        self.hint = hint;
-    }
-
-    fn expects(&self, site: Site, object: ObjectId) -> bool {
-        let is_alike = |it: &StepKey| it.site == site && it.object.is_none_or(|it| it == object);
-        self.last_lap.iter().any(is_alike)
-    }
-}
-
-/// For each actor that has given a hint.
-#[derive(Default)]
-pub(super) struct Spins(Vec<Option<Spinner>>);
-
-impl Spins {
-    pub(super) fn has_any(&self) -> bool {
-        !self.0.is_empty()
-    }
-
-    /// How many hints the actor has given.
-    pub(super) fn hints(&self, actor: usize) -> u64 {
-        self.of(actor).map_or(0, |spinner| spinner.hints)
-    }
-
-    /// How many of the actor's latest laps were repeats.
-    pub(super) fn repeats(&self, actor: usize) -> u32 {
-        self.of(actor).map_or(0, |spinner| spinner.repeats)
-    }
-
-    pub(super) fn is_idle(&self, actor: usize) -> bool {
-        self.of(actor).is_some_and(Spinner::is_idle)
-    }
-
-    /// The actor has borrowed a lock's data mutably.
-    pub(super) fn note_mutation(&mut self, actor: usize) {
-        if let Some(spinner) = self.of_mut(actor) {
-            spinner.has_mutated = true;
-        }
-    }
-
-    fn of(&self, actor: usize) -> Option<&Spinner> {
-        self.0.get(actor)?.as_ref()
-    }
-
-    fn of_mut(&mut self, actor: usize) -> Option<&mut Spinner> {
-        self.0.get_mut(actor)?.as_mut()
-    }
-}
 
 impl Execution {
     /// As `is_idling_at`, for an operation that has no object.
@@ -205,7 +55,7 @@ impl Execution {
     /// Whether `site` is in an idle loop that reads the clock. Such a loop may go round a thousand
     /// times, which is too often to try a timeout or a spurious wake-up in each turn.
     pub(super) fn is_idling_until_deadline(&self, site: Site) -> bool {
-        let reading = std::mem::discriminant(&Action::ReadsClock(0));
+        let reading = discriminant(&Action::ReadsClock(0));
         let spins = self.spins.borrow();
         spins.of(self.actor.get()).is_some_and(|spinner| {
             spinner.is_idle()
@@ -219,7 +69,12 @@ impl Execution {
         let (Some(actor), key) = (step.actor, StepKey::of(step)) else { return false };
         let mut spins = self.spins.borrow_mut();
         if let Some(spinner) = spins.of_mut(actor) {
-            spinner.is_retracing &= spinner.last_lap.contains(&key);
+            if !spinner.last_lap.contains(&key) {
+                let may_count = self.engine.idle_turns() == IdleTurns::Many;
+                let counts = may_count && spinner.last_lap.iter().any(|it| it.writes_like(&key));
+                spinner.is_counting |= counts && spinner.is_retracing;
+                spinner.is_retracing &= counts;
+            }
             spinner.lap.push(key);
             if let Action::Counts(_, change) = step.action {
                 spinner.references += i64::from(change);
@@ -230,7 +85,8 @@ impl Execution {
                 spinner.idle_since.get_or_insert(self.steps.borrow().len());
                 return true;
             }
-            self.end_idling(spinner);
+            let has_idled_in_lap = spinner.lap.len() > 1;
+            self.end_idling(spinner, has_idled_in_lap);
         }
         if key.effect != StepEffect::ReadOnly && key.object.is_some() {
             let reads_it = |it: &Spinner| it.last_lap.iter().any(|own| own.object == key.object);
@@ -245,29 +101,36 @@ impl Execution {
     /// The running actor is ending, and so leaves any loop that it is in.
     pub(super) fn leave_loop(&self) {
         if let Some(spinner) = self.spins.borrow_mut().of_mut(self.actor.get()) {
-            self.end_idling(spinner);
+            let has_idled_in_lap = !spinner.lap.is_empty();
+            self.end_idling(spinner, has_idled_in_lap);
         }
     }
 
     /// If the spinner was idle and no other actor has ended its loop, it was not waiting after all.
-    fn end_idling(&self, spinner: &mut Spinner) {
+    fn end_idling(&self, spinner: &mut Spinner, has_idled_in_lap: bool) {
         let Some(idle_since) = spinner.idle_since.take() else { return };
-        // The first idle lap may find what another actor did before it.
-        let has_ended_alone =
-            spinner.repeats > spinner.explored && idle_since == self.steps.borrow().len();
-        if spinner.repeats < REPEATS_THAT_MAY_WORK {
-            if has_ended_alone || spinner.last_effect == StepEffect::ReadOnly {
-                self.learn(Lesson::ShortLoop(spinner.hint));
-            }
-        } else if has_ended_alone && spinner.last_effect == StepEffect::Locks {
+        // In a search of graphs, a loop that only reads sees nothing that others do while it is idle.
+        let is_blind =
+            self.engine.graph_search().is_some() && spinner.last_effect == StepEffect::ReadOnly;
+        // The first idle lap that takes a lock may find what another actor did before it.
+        let may_have_been_ended =
+            spinner.last_effect >= StepEffect::Locks && spinner.repeats == spinner.explored;
+        if may_have_been_ended || idle_since != self.steps.borrow().len() && !is_blind {
+            return;
+        }
+        let explores_all = spinner.repeats < REPEATS_THAT_MAY_WORK || spinner.is_counting;
+        if explores_all || has_idled_in_lap {
+            let end = LoopEnd { repeats: spinner.repeats, explores_all };
+            self.engine.note_loop_end(self.actor.get(), spinner.hint, end);
+        }
+        if !explores_all && spinner.last_effect == StepEffect::Locks {
             self.job_state.omit(Omission::Past(Limit::LongLoop), || line_of(spinner.hint));
         }
     }
 
     /// How many repeats of a lap with this effect are explored.
-    fn repeats_to_explore(&self, effect: StepEffect, hint: Site) -> u32 {
+    fn repeats_to_explore(&self, effect: StepEffect) -> u32 {
         match effect {
-            _ if self.has_learned(Lesson::ShortLoop(hint)) => REPEATS_THAT_MAY_WORK,
             StepEffect::ReadOnly => 1,
             StepEffect::Visible => 2,
             StepEffect::Locks if self.engine.graph_search().is_some() => 2,
@@ -312,8 +175,16 @@ impl Execution {
         }
         spinner.end_lap(site);
         if spinner.repeats <= REPEATS_THAT_MAY_WORK {
-            spinner.explored = self.repeats_to_explore(spinner.last_effect, site);
+            spinner.explored = self.repeats_to_explore(spinner.last_effect);
             self.note_possible_wait();
+        }
+        spinner.is_lap_explored = spinner.repeats >= spinner.explored && {
+            let is_first = spinner.repeats == spinner.explored;
+            self.engine.explores_lap(self, site, spinner.repeats, is_first)
+        };
+        if spinner.is_lap_explored {
+            // Whatever this lap finds, the loop's end is known already.
+            spinner.idle_since = None;
         }
         if spinner.is_idle() {
             self.note_idling(spinner);

@@ -19,6 +19,8 @@ pub(crate) struct NotDeterministic;
 pub(crate) struct Decisions {
     path: Vec<Decision>,
     next: usize,
+    /// For closed decisions on the path, by number: the one other option that is yet to be tried.
+    single_options: Vec<(usize, usize)>,
     replayed: Vec<(u32, u32)>,
     /// Chooses each next path, if the tree is sampled and not walked.
     frontier: Option<Frontier>,
@@ -72,6 +74,13 @@ impl Decisions {
         self.path[number].is_open = true;
     }
 
+    /// Has the search try this one other option of a closed decision, unless it is to try one already.
+    pub(crate) fn open_one(&mut self, number: usize, option: usize) {
+        if self.single_options.iter().all(|it| it.0 != number) {
+            self.single_options.push((number, option));
+        }
+    }
+
     /// Notes a choice that a sampler made.
     pub(crate) fn record(&mut self, taken: usize, options: usize) {
         self.path.push(Decision { taken, options, is_open: false });
@@ -87,7 +96,12 @@ impl Decisions {
             self.path = frontier.next_after(&self.path).unwrap_or_default();
             return Ok(!self.path.is_empty());
         }
-        while let Some(last) = self.path.last_mut() {
+        while let Some(number) = self.path.len().checked_sub(1) {
+            let last = &mut self.path[number];
+            if let Some(at) = self.single_options.iter().position(|it| it.0 == number) {
+                last.taken = self.single_options.swap_remove(at).1;
+                return Ok(true);
+            }
             if last.is_open && last.taken + 1 < last.options {
                 last.taken += 1;
                 return Ok(true);

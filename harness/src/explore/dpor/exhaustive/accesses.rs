@@ -37,6 +37,7 @@ impl SearchState {
         thread: ThreadId,
         object: ObjectId,
         request: AtomicRequest<'_>,
+        is_idle: bool,
         step: usize,
     ) -> Result<AtomicOutcome, Diverged> {
         let is_store = matches!(request.op, AtomicOp::Store(..));
@@ -49,7 +50,7 @@ impl SearchState {
             Some(id) => self.memory.graph[id].location,
             None => self.memory.locate(object),
         };
-        let access = PendingAccess { thread, object, location, request };
+        let access = PendingAccess { thread, object, location, request, is_idle };
         match planned {
             Some(_) if !self.memory.bind(object, location) => return Err(Diverged),
             Some(id) if self.run.revisited_update == Some(id) => {
@@ -63,9 +64,6 @@ impl SearchState {
             let event =
                 &self.memory.graph.threads[thread][self.memory.threads[thread].events_run - 1];
             self.retries.note_attempt(event);
-        }
-        if outcome.written.is_some_and(|value| value != outcome.newest) {
-            self.retries.note_change(thread);
         }
         Ok(outcome)
     }
@@ -83,9 +81,12 @@ impl SearchState {
         };
         let newest = self.memory.graph.newest_rank(access.location);
         let default = draft(self, newest, spurious == Some(Spurious::Force));
-        if !self.run.is_abandoned {
+        if !self.run.is_abandoned && !default.is_idle {
             let floor = self.memory.floor(access);
             for rank in floor..=newest {
+                if self.memory.is_within_idle_writes(access.location, rank) {
+                    continue;
+                }
                 let stale = (rank < newest).then(|| draft(self, rank, false));
                 let event = stale.as_ref().unwrap_or(&default);
                 // A store's revisits do not depend on where it goes in this graph.
@@ -121,6 +122,7 @@ impl SearchState {
         let update = Event {
             stamp: planned.stamp,
             attempt: planned.attempt,
+            is_idle: false,
             ..self.memory.draft_access(access, Placement { rank, fails_spuriously: false })
         };
         if update.kind != EventKind::Update {

@@ -10,7 +10,7 @@ use super::{Commuted, ExhaustiveEngine, Pause, SearchState};
 use crate::explore::dpor::graph::EventKind;
 use crate::explore::dpor::view::ThreadId;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, GraphSearch};
-use crate::explore::execution::{IdleTurns, Lesson, ObjectId, SyncOperation};
+use crate::explore::execution::{IdleTurns, Lesson, LoopEnd, ObjectId, SyncOperation};
 use crate::explore::grown_to;
 use crate::explore::trace::Recorded;
 use crate::types::job::Position;
@@ -106,21 +106,32 @@ impl Engine for ExhaustiveEngine {
         IdleTurns::Many
     }
 
+    fn note_loop_end(&self, _: usize, hint: Site, end: LoopEnd) {
+        self.learn(Lesson::LoopEnds(hint, end));
+    }
+
+    fn explores_lap(&self, _: &Execution, hint: Site, repeats: u32, _: bool) -> bool {
+        let includes_it = |lesson: &Lesson| matches!(*lesson, Lesson::LoopEnds(site, end) if end.includes(repeats) && site == hint);
+        self.state.borrow().lessons.iter().any(includes_it)
+    }
+
     fn graph_search(&self) -> Option<&dyn GraphSearch> {
         Some(self)
     }
 
     fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
         let (actor, object) = execution.atomic_point(request);
-        if execution.is_idling_at(request.access)
-            && let Some(outcome) = self.state.borrow_mut().read_again(actor, object, request)
+        let is_idle = execution.is_idling_at(request.access);
+        if is_idle && let Some(outcome) = self.state.borrow_mut().read_again(actor, object, request)
         {
             return outcome;
         }
         self.take_turn(actor);
         let step = execution.steps.borrow().len();
         let site = Some(request.access.site);
-        self.event(actor, site, |state, thread| state.access(thread, object, request, step))
+        self.event(actor, site, |state, thread| {
+            state.access(thread, object, request, is_idle, step)
+        })
     }
 
     fn fence(&self, actor: usize, order: Ordering, site: Site, is_idle: bool) {

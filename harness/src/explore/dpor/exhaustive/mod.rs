@@ -219,7 +219,7 @@ impl SearchState {
             search.discount_execution();
         }
         self.worklist.put_back(std::mem::take(&mut self.memory.graph));
-        self.worklist.next_plan(|event| self.retries.is_pointless(event))
+        self.worklist.next_plan(|graph, event| self.retries.is_spare(graph, event))
     }
 
     fn thread_of(&self, actor: usize) -> ThreadId {
