@@ -248,9 +248,9 @@ fn one_more_look_after_a_loop_is_raced() {
     fn look_again_after(turns: u32) {
         let word = AtomicU32::new(0);
         let look = || word.load(SeqCst);
-        in_threads(2, |number| match number {
-            0 => word.store(1, SeqCst),
-            _ => assert!((0..turns).any(|_| (look() == 1, spin_loop()).0) || look() == 0),
+        thread::scope(|scope| {
+            scope.spawn(|| word.store(1, SeqCst));
+            assert!((0..turns).any(|_| (look() == 1, spin_loop()).0) || look() == 0);
         });
     }
     assert_fails(|| look_again_after(3), "assertion failed");
@@ -283,6 +283,21 @@ fn a_loop_that_counts_its_turns_waits_if_it_is_endless_and_works_if_it_ends() {
         });
     };
     assert_fails(working, "left: 17");
+}
+
+#[test]
+fn two_loops_that_write_and_undo_have_finitely_many_executions() {
+    let result = exhaustively(|| {
+        let entrants = AtomicU32::new(0);
+        in_threads(2, |_| {
+            while entrants.fetch_add(1, Acquire) != 0 {
+                entrants.fetch_sub(1, Relaxed);
+                spin_loop();
+            }
+            entrants.fetch_sub(1, Release);
+        });
+    });
+    assert_eq!(result.verdict, Verdict::Bounded);
 }
 
 #[test]

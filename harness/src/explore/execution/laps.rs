@@ -89,6 +89,8 @@ pub(super) struct Spinner {
     pub is_counting: bool,
     /// How many steps had been recorded when it took its first idle step in this loop.
     pub idle_since: Option<usize>,
+    /// How many whole laps it has been idle for.
+    pub idle_laps: u32,
     /// The hint that ended the last lap.
     pub hint: Site,
     pub hints: u64,
@@ -109,6 +111,7 @@ impl Spinner {
             is_lap_explored: false,
             is_counting: false,
             idle_since: None,
+            idle_laps: 0,
             hint,
             hints: 0,
             bare_hints: 0,
@@ -125,6 +128,7 @@ impl Spinner {
         self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
         self.references = 0;
         self.idle_since.take_if(|_| !is_repeat);
+        self.idle_laps = if self.idle_since.is_some() { self.idle_laps + 1 } else { 0 };
         self.is_counting &= is_repeat;
         let mutation = std::mem::take(&mut self.has_mutated).then_some(StepEffect::Hidden);
         let effects = self.lap.iter().map(|key| key.effect).chain(mutation);

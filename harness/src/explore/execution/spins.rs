@@ -98,7 +98,15 @@ impl Execution {
         false
     }
 
-    /// The running actor is ending, and so leaves any loop that it is in.
+    /// The running actor has come to an operation, which may be the first after an idle loop. It must be
+    /// noticed before the scheduling point, where other actors may run.
+    pub(super) fn note_arrival(&self, access: Access<'_>) {
+        if self.spins.borrow().is_idle(self.actor.get()) && !self.is_idling_at(access) {
+            self.leave_loop();
+        }
+    }
+
+    /// The running actor leaves any loop that it is in.
     pub(super) fn leave_loop(&self) {
         if let Some(spinner) = self.spins.borrow_mut().of_mut(self.actor.get()) {
             let has_idled_in_lap = !spinner.lap.is_empty();
@@ -112,9 +120,11 @@ impl Execution {
         // In a search of graphs, a loop that only reads sees nothing that others do while it is idle.
         let is_blind =
             self.engine.graph_search().is_some() && spinner.last_effect == StepEffect::ReadOnly;
-        // The first idle lap that takes a lock may find what another actor did before it.
-        let may_have_been_ended =
-            spinner.last_effect >= StepEffect::Locks && spinner.repeats == spinner.explored;
+        // The first idle lap may find what another actor did before it. That is taken for the loop's
+        // own end at most once, or each lap that is explored would ask for the next.
+        let may_have_been_ended = spinner.idle_laps == 0
+            && !is_blind
+            && (spinner.last_effect >= StepEffect::Locks || spinner.repeats > spinner.explored);
         if may_have_been_ended || idle_since != self.steps.borrow().len() && !is_blind {
             return;
         }

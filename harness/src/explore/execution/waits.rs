@@ -16,6 +16,7 @@ impl Execution {
     /// Notes the operation that is about to reach a scheduling point, and says if it is in focus.
     pub(crate) fn approach(&self, access: Access<'_>) -> bool {
         self.upcoming_site.set(Some(access.site));
+        self.note_arrival(access);
         self.is_focused(access)
     }
 
