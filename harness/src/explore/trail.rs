@@ -10,6 +10,7 @@ use super::trace::{Action, Recorded};
 pub(super) enum Choice {
     Runs(usize),
     Picks(usize),
+    #[cfg(feature = "loom")]
     ReadsStale(u64),
 }
 
