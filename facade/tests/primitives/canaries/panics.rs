@@ -57,7 +57,9 @@ fn poisons() {
             mark!("clean");
         }
         Err(poisoned) => {
-            assert!(!seeded_bug!("sync/poison-unexpected"));
+            if seeded_bug!("sync/poison-unexpected") {
+                panic!("the lock is poisoned");
+            }
             assert_eq!(*poisoned.into_inner(), 1);
             mark!("poisoned");
         }
@@ -117,6 +119,7 @@ fn is_per_thread() {
 }
 
 /// Only a writer poisons, and another thread can see that without the lock.
+#[allow(clippy::if_same_then_else, reason = "without `model`, a mark is nothing")]
 fn seen_unlocked() {
     let lock = RwLock::new(());
     unwind_with(|| lock.read());
@@ -129,6 +132,7 @@ fn seen_unlocked() {
     assert!(lock.read().is_err());
 }
 
+#[allow(clippy::if_same_then_else, reason = "without `model`, a mark is nothing")]
 fn cleared() {
     let lock = Mutex::new(());
     unwind_with(|| lock.lock());
