@@ -346,10 +346,10 @@ pub(super) fn random_program(
 pub(super) fn search(program: &RandomProgram, job: &Job) -> (Found, u64) {
     let outcomes = unmodelled::Arc::new(unmodelled::Mutex::new(BTreeSet::new()));
     let noted = unmodelled::Arc::clone(&outcomes);
-    let program = program.clone();
+    let actors = program.clone();
     let set_up = move || {
         let mut play = Play::new(SharedObjects::new());
-        for (actor, ops) in program.iter().cloned().enumerate() {
+        for (actor, ops) in actors.iter().cloned().enumerate() {
             play = play.actor(["first", "second", "third"][actor], move |world| {
                 world.act(actor, &ops);
                 Ok(())
@@ -379,7 +379,8 @@ pub(super) fn search(program: &RandomProgram, job: &Job) -> (Found, u64) {
     let found = match ends.recv().unwrap() {
         None => Found::Outcomes(std::mem::take(&mut outcomes.lock().unwrap())),
         Some(failure) => {
-            assert!([DEADLOCK, DATA_RACE].contains(&&*failure.rule), "{}", failure.message);
+            let is_expected = [DEADLOCK, DATA_RACE].contains(&&*failure.rule);
+            assert!(is_expected, "{}: {program:?}", failure.message);
             Found::Failure
         }
     };

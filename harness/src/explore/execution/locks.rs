@@ -98,8 +98,10 @@ impl Locks {
         holder.or_else(|| self.queued_writer(lock).filter(|_| !hold.is_exclusive()))
     }
 
+    /// A writer that keeps new readers out. It does that only while it has a holder to wait for.
     fn queued_writer(&self, lock: ObjectId) -> Option<usize> {
-        self.actors.iter().position(|actor| actor.queued_for == Some(lock))
+        let writer = self.actors.iter().position(|actor| actor.queued_for == Some(lock))?;
+        self.sharer_besides(writer, lock).map(|_| writer)
     }
 
     pub(crate) fn join_queue(&mut self, actor: usize, lock: ObjectId) {
@@ -121,12 +123,12 @@ impl Locks {
                     }
                 };
             }
-            if actor.queued_for == Some(object) {
-                conditions &= !(CAN_SHARE | CAN_SHARE_UPGRADABLY);
-            }
             if actor.parker == Some(object) && actor.has_token {
                 conditions |= HAS_TOKEN;
             }
+        }
+        if self.queued_writer(object).is_some() {
+            conditions &= !(CAN_SHARE | CAN_SHARE_UPGRADABLY);
         }
         if holders == 1 { conditions | HAS_ONE_HOLDER } else { conditions }
     }
