@@ -257,7 +257,7 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         (&["--variant", "none-such"], "no variant is named"),
         (&["--allow", "lock-ordr"], "the nearest is lock-order"),
         (&["--shard", "3/2"], "1 <= K <= N"),
-        (&["sync/try-lock", "--shard", "3/3"], "is empty"),
+        (&["sync/try-lock", "--shard", "99/99"], "is empty"),
         (&["--json", "/dev/null/results.json"], "cannot write"),
         (&["replay", "sync/try-lock-fails,loom,0000000000000000"], "not a replay token"),
     ] {

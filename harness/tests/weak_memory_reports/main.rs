@@ -33,7 +33,7 @@ const ADVISED: [(&str, &str); 12] = [
     ("spin-lock", "which wrote 1. Release in step 4 and Acquire in step 5"),
     ("store-buffering", "which wrote 1. SeqCst fences before steps 2 and 5"),
     ("one-weak-load", "which wrote 1. SeqCst in step 5"),
-    ("peterson", "which wrote 1. A SeqCst fence before step 8"),
+    ("peterson", "which wrote 0. A SeqCst fence before step 4"),
     (
         "two-writes",
         "early: it takes effect before left's step 1, which wrote 1. \

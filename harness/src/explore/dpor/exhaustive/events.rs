@@ -161,16 +161,17 @@ impl SearchState {
         let id = self.memory.run_event(thread);
         let event = &self.memory.graph[id];
         let EventKind::Choice(option) = event.kind else { unreachable!("it was expected") };
-        match site {
-            Some(_) => self.retries.note_attempt(event),
-            None => self.attach_to_operation(id),
+        if site.is_some() {
+            self.retries.note_attempt(event);
         }
+        self.attach_to_operation(id, site.is_some());
         Ok(option as usize)
     }
 
     /// A choice right after a `Sync`, such as whom to notify, is part of that operation. So the next
-    /// event in the chain must depend on it.
-    fn attach_to_operation(&mut self, choice: EventId) {
+    /// event in the chain must depend on it. A choice to wake spuriously is no such part, but it drops
+    /// the choices that were attached after it in an earlier run, since this run may not make them.
+    fn attach_to_operation(&mut self, choice: EventId, is_wake_up: bool) {
         let (earlier, rest) =
             self.memory.graph.threads[choice.thread()].split_at_mut(choice.index());
         let tick = rest[0].tick;
@@ -178,7 +179,9 @@ impl SearchState {
         let mut adjacent = adjacent.take_while(|(event, tick)| event.tick == *tick).map(|it| it.0);
         let operation = adjacent.find(|event| !matches!(event.kind, EventKind::Choice(_)));
         if let Some(operation) = operation.filter(|event| event.kind == EventKind::Sync) {
-            operation.after.causal.set(choice.thread(), tick);
+            let causal = &mut operation.after.causal;
+            let end = if is_wake_up { tick.min(causal.get(choice.thread())) } else { tick };
+            causal.set(choice.thread(), end);
         }
     }
 
