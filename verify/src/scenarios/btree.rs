@@ -212,9 +212,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("btree/extension-not-locked", "Two splits extend the file by the same pages")
                 .weakens(Weakening::SkipLock("extension"))
-                .past(DATA_RACE)
-                .caught_by("btree/reuse-after-opening", "one-owner")
-                .only_under(&[Checker::ShuttleDfs]),
+                .caught_by("btree/reuse-after-opening", DATA_RACE),
         )
         .scenario(
             Scenario::new(

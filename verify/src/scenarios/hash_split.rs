@@ -2,7 +2,7 @@
 
 use latchwork::Durability;
 use latchwork_harness::{
-    Bug, Cast, Checker, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
+    Bug, Cast, DATA_RACE, Fault, Outcome, Play, Scenario, SimDisk, Suite, Weakening,
 };
 
 use crate::fixture::hash::{HashWorld, Layout, key_of, open_index};
@@ -73,9 +73,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Compaction does not keep lookups out of its chain",
             )
             .weakens(Weakening::ShareLock("bucket"))
-            .past(DATA_RACE)
-            .caught_by("hash/lookup-vs-compaction", "linearizable")
-            .only_under(&[Checker::ShuttleDfs]),
+            .caught_by("hash/lookup-vs-compaction", DATA_RACE),
         );
 }
 

@@ -173,7 +173,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/growth-unlocked", "Two threads make the log's files at once")
                 .weakens(Weakening::SkipLock("log growth"))
-                .caught_by("wal/growth-ahead-vs-commits", "panic")
+                .caught_by("wal/growth-ahead-vs-commits", DATA_RACE)
                 .caught_by("wal/growth-ahead-vs-recycling", DATA_RACE),
         )
         .bug(
