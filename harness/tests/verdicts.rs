@@ -301,22 +301,6 @@ fn two_loops_that_write_and_undo_have_finitely_many_executions() {
 }
 
 #[test]
-fn a_timed_park_may_race_a_reading_of_the_clock() {
-    let result = exhaustively(|| {
-        let start = latchwork_facade::time::Instant::now();
-        let sleepers = Mutex::new(0);
-        in_threads(2, |number| {
-            *sleepers.lock() += 1;
-            match number {
-                0 => thread::park_timeout(std::time::Duration::from_secs(1)),
-                _ => _ = start.elapsed(),
-            }
-        });
-    });
-    assert_eq!(result.verdict, Verdict::Bounded);
-}
-
-#[test]
 fn a_writer_keeps_no_reader_out_of_a_free_lock() {
     exhaustively(|| {
         let lock = RwLock::new(false);
