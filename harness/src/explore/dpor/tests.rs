@@ -7,17 +7,19 @@ use crate::types::job::{Checker, Job};
 
 /// Every operation here is sequentially consistent, so both searches have the same outcomes.
 const IN_ORDER: [&[Kind]; 7] = [
-    &[Lock, TryLock, SpinLock, Load, Store],
+    &[Lock, SpinLock, Load, Store, Add],
     &[Read, TryRead, Write, TryWrite, Upgrade],
     &[Read, Write, Lock, Load, Store],
-    &[Lock, TimedLock, TryLock, Add],
+    &[Lock, TimedLock, TryLock],
     &[Park, TimedPark, Unpark, Unpark, Store],
     &[Send, Receive, Spin, Store],
     &[Initialise, Count, Clone, Load],
 ];
 
 /// With these, `dpor` has outcomes that no schedule shows: stale reads, and more spurious events.
-const WEAKER: [&[Kind]; 4] = [
+/// A try-lock that fails orders no memory, so even a `SeqCst` read after it may be stale.
+const WEAKER: [&[Kind]; 5] = [
+    &[Lock, TryLock, TimedLock, Load, Store, Add],
     &[Initialise, Peek, Load, Store],
     &[Publish, Consume, Consume, Fence, Spin, Store],
     &[WeakSwap, Swap, ReadClock, Sleep, TimedPark],
