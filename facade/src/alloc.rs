@@ -17,13 +17,16 @@
 //! ```
 #![allow(unsafe_code)]
 
+#[cfg(feature = "model")]
+use std::alloc::Layout;
+
 /// Moves `value` to the heap, as `Box::into_raw(Box::new(value))` does. Only [`free`] may free it.
 #[inline]
 #[cfg_attr(feature = "model", track_caller)]
 pub fn allocate<T>(value: T) -> *mut T {
     let pointer = Box::into_raw(Box::new(value));
     #[cfg(feature = "model")]
-    tracked::begin(pointer);
+    tracked::begin(pointer.cast(), Layout::new::<T>(), crate::model::short_type_name::<T>());
     pointer
 }
 
@@ -55,7 +58,7 @@ pub unsafe fn free<T>(pointer: *mut T) -> T {
     #[cfg(feature = "model")]
     // SAFETY: the caller gives up an allocation from `allocate`, and this function leaves it
     // allocated if the answer is true.
-    if unsafe { tracked::free(pointer) } {
+    if unsafe { tracked::free(pointer.cast(), Layout::new::<T>()) } {
         // SAFETY: the value is still there, and the caller promises that nobody uses it again.
         return unsafe { pointer.read() };
     }
@@ -64,19 +67,20 @@ pub unsafe fn free<T>(pointer: *mut T) -> T {
 }
 
 #[cfg(feature = "model")]
-mod tracked {
+#[doc(hidden)]
+pub mod tracked {
     use std::alloc::Layout;
     use std::panic::Location;
 
-    use crate::model::{self, Commuting, Object, Site, USE_AFTER_FREE, short_type_name};
+    use crate::model::{self, Commuting, Object, Site, USE_AFTER_FREE};
 
     /// Starts tracking a new allocation, if an execution is running.
     #[track_caller]
-    pub(super) fn begin<T>(pointer: *mut T) {
-        let Some(memory) = model::memory().filter(|_| size_of::<T>() > 0) else { return };
+    pub fn begin(pointer: *mut u8, layout: Layout, kind: &'static str) {
+        let Some(memory) = model::memory().filter(|_| layout.size() > 0) else { return };
         let address = pointer.expose_provenance();
         let site = Location::caller();
-        let object = memory.track(address, Layout::new::<T>(), short_type_name::<T>(), site);
+        let object = memory.track(address, layout, kind, site);
         if let Some(scheduler) = model::scheduler() {
             scheduler.note(object.access(), "allocates".into());
             scheduler.guarded(object.access(), true);
@@ -96,13 +100,13 @@ mod tracked {
     ///
     /// # Safety
     ///
-    /// `pointer` must have come from [`allocate`](super::allocate). If this returns true, nobody
-    /// else may deallocate it.
+    /// `pointer` must have come from the global allocator, with this layout. If this returns true,
+    /// nobody else may deallocate it.
     #[track_caller]
-    pub(super) unsafe fn free<T>(pointer: *mut T) -> bool {
+    pub unsafe fn free(pointer: *mut u8, layout: Layout) -> bool {
         let Some(memory) = model::memory() else { return false };
         let address = pointer.expose_provenance();
-        let Some(object) = memory.exact_allocation(address, Layout::new::<T>()) else {
+        let Some(object) = memory.exact_allocation(address, layout) else {
             return false;
         };
         let site = Location::caller();

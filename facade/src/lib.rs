@@ -92,9 +92,10 @@ macro_rules! mark {
 #[cfg(not(feature = "model"))]
 #[macro_export]
 macro_rules! mark {
-    ($name:literal) => {
-        ()
-    };
+    // The name stays, or clippy would take two branches with different marks for the same.
+    ($name:literal) => {{
+        let _: &str = $name;
+    }};
 }
 
 /// See [`std::thread_local`]. Each actor has its own value, which is dropped as the actor ends.

@@ -41,6 +41,8 @@
 //! value.
 
 #![deny(missing_docs)]
+// The lower layers have parts that only a suite calls.
+#![cfg_attr(not(feature = "suite"), allow(dead_code, unused_imports))]
 
 // The layers are in order. Each uses only those before it, which `tests/layers.rs` checks.
 mod types;
@@ -49,23 +51,35 @@ pub mod linearizability;
 
 mod explore;
 
+#[cfg(feature = "suite")]
 mod generate;
 
 mod run;
 
 mod report;
 
+mod in_process;
+
+#[cfg(feature = "suite")]
 mod audit;
 
+#[cfg(feature = "suite")]
 mod cli;
 
 pub use explore::{Allocator, Effect, History, SimDisk, Survivors, note, once_for, variant};
 #[doc(hidden)]
 pub use explore::{each_of, lock_waits, panic_breaks, reached, unobserved};
 pub use explore::{preempt_everywhere, unmodelled_access};
+#[cfg(feature = "suite")]
 pub use generate::{Draw, Generator, Program, Setting, World};
+#[cfg(feature = "suite")]
+#[doc(hidden)]
+pub use audit::loom_tests::audit_loom_tests;
+#[doc(hidden)]
+pub use in_process::LoomModel;
 #[doc(inline)]
 pub use latchwork_facade::model::{LEAK, USE_AFTER_FREE};
+#[cfg(feature = "suite")]
 pub use run::suite::Suite;
 pub use types::bug::{Bug, Weakening};
 pub use types::disk_event::Fault;

@@ -46,7 +46,7 @@ impl LockObject {
     #[track_caller]
     pub(crate) fn bypass(&self) {
         if let Some(scheduler) = incidental_scheduler() {
-            scheduler.exclusive_access(self.identity.access(), Exclusive::Borrow);
+            scheduler.exclusive_access(self.identity.access(), Exclusive::BypassLock);
         }
     }
 }

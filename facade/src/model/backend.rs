@@ -50,6 +50,15 @@ pub trait Backend {
     /// Reports that a join or a scope hands these panics to the running thread, as one panic.
     fn claim_panics(&self, _panics: &[PanicId]) {}
 
+    /// Returns the [tag](Object::tag) for an object that the running actor has just made. Most
+    /// constructors are `const`, and cannot ask.
+    fn creation_tag(&self) -> u64 {
+        0
+    }
+
+    /// Implements [`set_exploration`](super::set_exploration).
+    fn set_exploration(&self, _: Exploration) {}
+
     /// Called before and after a wait with no time limit that no scheduler takes part in.
     fn set_blocked(&self, _blocked: Option<Blocked>) {}
 
@@ -90,6 +99,15 @@ pub trait Backend {
     fn adopt(&self) -> Option<BodyRunner> {
         None
     }
+}
+
+/// Whether a checker tries the alternatives at the choices that an execution comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exploration {
+    On,
+    Off,
+    /// For the rest of this execution, whatever is asked later.
+    OffForGood,
 }
 
 /// A backend's number for a panic. See [`Backend::hold_panic`].
@@ -152,6 +170,8 @@ pub unsafe trait Scheduler {
     /// Checks for a data race on an object that the actor is treating as its own, which is a write.
     /// This is no scheduling point, and no step.
     fn exclusive_access(&self, access: Access<'_>, purpose: Exclusive);
+    /// Checks for a data race on a read of an atomic that is not itself atomic.
+    fn unsync_load(&self, access: Access<'_>);
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
     /// Records an operation on a simulated device, such as a disk.
@@ -211,6 +231,8 @@ pub unsafe trait Scheduler {
 pub enum Exclusive {
     /// As `get_mut` and `into_inner` do.
     Borrow,
+    /// As `Borrow`, for the data of a lock.
+    BypassLock,
     Drop,
 }
 

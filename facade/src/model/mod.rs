@@ -14,6 +14,7 @@
 //! | `rules` | The house rules about locks |
 //! | `memory`, `statics`, `executable`, `locals` | State that must not outlast one execution |
 //! | `plain`, `unscheduled` | Aids for scenarios and fixtures |
+//! | `watched` | Memory that is checked for races from its creation on, as loom's cells are |
 
 mod acquisition;
 mod backend;
@@ -28,6 +29,7 @@ mod plain;
 pub mod rules;
 mod statics;
 mod unscheduled;
+mod watched;
 
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
@@ -36,7 +38,7 @@ use std::sync::Arc;
 
 pub(crate) use acquisition::{Acquisition, LockObject};
 pub use backend::{Access, AtomicOp, Backend, Body, BodyRunner, Chance, Grant, Hold, WaitLimit};
-pub use backend::{Blocked, PanicId};
+pub use backend::{Blocked, Exploration, PanicId};
 pub use backend::{Commuting, Conditions, Exclusive, Scheduler, Site, Touch, Wait, WaitKind, Word};
 pub use clock::{Clock, Nanos, nanos};
 pub(crate) use clock::{Timer, clock};
@@ -44,11 +46,12 @@ pub use locals::drop_thread_locals;
 pub(crate) use locals::{has_thread_locals, local_value};
 pub(crate) use memory::Counts;
 pub use memory::{LEAK, Memory, USE_AFTER_FREE};
-pub(crate) use monitor::Monitor;
+pub use monitor::Monitor;
 pub use object::Object;
 pub(crate) use object::{DataObject, short_type_name};
 pub use plain::Plain;
 pub use unscheduled::Unscheduled;
+pub use watched::{OpenAccess, Watched};
 
 thread_local! {
     static BACKEND: RefCell<Option<Rc<dyn Backend>>> = const { RefCell::new(None) };
@@ -134,7 +137,7 @@ pub(crate) fn current_actor() -> usize {
 
 /// Returns the current actor's number if a scheduler is running it. It is `None` on a real thread,
 /// in a set-up and in a final check.
-pub(crate) fn scheduled_actor() -> Option<usize> {
+pub fn scheduled_actor() -> Option<usize> {
     backend().filter(|backend| backend.is_acting()).map(|backend| backend.actor())
 }
 
@@ -149,6 +152,22 @@ pub fn mark(name: &'static str) {
     if let Some(backend) = backend() {
         backend.mark(name, Location::caller());
     }
+}
+
+pub(crate) fn creation_tag() -> u64 {
+    BACKEND.with_borrow(|backend| backend.as_ref().map_or(0, |backend| backend.creation_tag()))
+}
+
+/// Tells the checker whether to explore the choices that come from now on.
+pub fn set_exploration(exploration: Exploration) {
+    backend().inspect(|backend| backend.set_exploration(exploration));
+}
+
+/// Returns a number in `0..options`. A checker explores each, and anywhere else it is zero.
+#[track_caller]
+pub fn choose(object: &Object, options: usize) -> usize {
+    let access = object.access();
+    scheduler().map_or(0, |scheduler| scheduler.choose(access, options))
 }
 
 /// Announces an operation on a simulated device, which is ordered against others on `object`.

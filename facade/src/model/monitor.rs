@@ -16,7 +16,7 @@ use super::{incidental_scheduler, refuse_in_set_up, scheduler};
 ///
 /// A checker may run operations that it knows to be independent in any order. So whatever an
 /// operation learns from the state must be announced: by arriving, by waiting, or by observing.
-pub(crate) struct Monitor<State> {
+pub struct Monitor<State> {
     pub object: Object,
     state: Mutex<State>,
     changed: Condvar,
@@ -25,11 +25,11 @@ pub(crate) struct Monitor<State> {
 }
 
 impl<State> Monitor<State> {
-    pub(crate) const fn new(object: Object, state: State) -> Self {
+    pub const fn new(object: Object, state: State) -> Self {
         Self::with_conditions(object, state, |_| 0)
     }
 
-    pub(crate) const fn with_conditions(
+    pub const fn with_conditions(
         object: Object,
         state: State,
         conditions: fn(&State) -> Conditions,
@@ -40,12 +40,12 @@ impl<State> Monitor<State> {
     /// Locks the state. The guard must not be held across a scheduling point, since the next actor
     /// would block the OS thread that all of them share. Dropping a user's value may be such a
     /// point.
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Lets other actors run, and then locks the state.
-    pub(crate) fn arrive(&self, site: Site) -> MutexGuard<'_, State> {
+    pub fn arrive(&self, site: Site) -> MutexGuard<'_, State> {
         if let Some(scheduler) = self.object.scheduler() {
             scheduler.arrive(self.object.access_at(site));
             self.note_conditions(&*scheduler);
@@ -71,14 +71,14 @@ impl<State> Monitor<State> {
         scheduler.note_conditions(&self.object, &|| (self.conditions)(&self.state()));
     }
 
-    pub(crate) fn note<T: Into<Cow<'static, str>>>(&self, site: Site, action: impl FnOnce() -> T) {
+    pub fn note<T: Into<Cow<'static, str>>>(&self, site: Site, action: impl FnOnce() -> T) {
         if let Some(scheduler) = self.object.scheduler() {
             scheduler.note(self.object.access_at(site), action().into());
         }
     }
 
     /// Wakes every waiter, so that it checks the state again.
-    pub(crate) fn wake(&self) {
+    pub fn wake(&self) {
         match self.object.scheduler() {
             Some(scheduler) => scheduler.wake(&self.object),
             None => self.changed.notify_all(),
@@ -88,7 +88,7 @@ impl<State> Monitor<State> {
     /// Waits until the state `is_ready`, or until `limit` has passed, and then calls `finish` on it.
     /// `finish` returns `None` if it finds that the wait has timed out. This is a scheduling point.
     /// For `what`, see [`Wait`].
-    pub(crate) fn wait_for<T>(
+    pub fn wait_for<T>(
         &self,
         (what, kind): (&'static str, WaitKind),
         limit: Option<Duration>,
@@ -145,11 +145,11 @@ impl Object {
     }
 
     /// See [`Scheduler::release`].
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         self.scheduler().inspect(|scheduler| scheduler.release(self));
     }
 
-    pub(crate) fn acquire(&self) {
+    pub fn acquire(&self) {
         self.scheduler().inspect(|scheduler| scheduler.acquire(self));
     }
 

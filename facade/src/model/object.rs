@@ -27,7 +27,7 @@ impl Object {
     /// Makes an object with no label. Steps name it by its kind and the caller's line.
     #[inline]
     #[track_caller]
-    pub(crate) const fn unlabelled(kind: &'static str) -> Self {
+    pub const fn unlabelled(kind: &'static str) -> Self {
         Self::made_at(kind, Location::caller())
     }
 
@@ -40,6 +40,11 @@ impl Object {
     /// for releasing and acquiring, and goes by the same name.
     pub(crate) const fn part(&self) -> Self {
         Self { made_at: self.made_at, ..Self::new(self.label) }
+    }
+
+    /// Makes a second handle to this object, which must have been numbered in this execution.
+    pub(super) fn alias(&self) -> Self {
+        Self { tag: AtomicU64::new(self.tag()), ..self.part() }
     }
 
     #[inline]
@@ -65,12 +70,14 @@ impl Object {
     }
 
     /// Returns the number that a backend has stored in the object. Until a backend stores one, it
-    /// is zero or has its top bit set.
+    /// is zero or its top two bits are `10`. If they are `11`, the backend has been told of its
+    /// creation and of nothing else, and need not be told of its drop.
     #[inline]
     pub fn tag(&self) -> u64 {
         self.tag.load(Ordering::Relaxed)
     }
 
+    #[inline]
     pub fn set_tag(&self, tag: u64) {
         self.tag.store(tag, Ordering::Relaxed);
     }
@@ -129,6 +136,12 @@ impl DataObject {
         self.0 = Object::new(label);
     }
 
+    /// Reports that the caller has just made the owner.
+    #[inline]
+    pub(crate) fn report_creation(&self) {
+        self.set_tag(super::creation_tag());
+    }
+
     /// Reports that the caller borrows the owner mutably.
     #[track_caller]
     pub(crate) fn borrow_exclusively(&self) {
@@ -162,7 +175,9 @@ impl Deref for DataObject {
 impl Drop for DataObject {
     #[inline]
     fn drop(&mut self) {
-        report_exclusive(self.access_where_made(), Exclusive::Drop);
+        if self.tag() >> 62 != 0b11 {
+            report_exclusive(self.access_where_made(), Exclusive::Drop);
+        }
     }
 }
 

@@ -171,6 +171,24 @@ impl<T: ?Sized> Arc<T> {
         Self(real)
     }
 
+    /// Starts counting the references to one of std's. Returns `None` if it has more than one.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn from_std(mut real: real::Arc<T>) -> Option<Self> {
+        real::Arc::get_mut(&mut real)?;
+        Some(Self::fresh(real))
+    }
+
+    /// As [`strong_count`](Self::strong_count), and is ordered after the drops that it sees.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn acquire_strong_count(this: &Self) -> usize {
+        read_count(Reference::strong(this), |step| {
+            step.inspect(|step| step.acquire_drops());
+            real::Arc::strong_count(&this.0)
+        })
+    }
+
     fn into_real(this: Self) -> real::Arc<T> {
         // SAFETY: `this` is never dropped or used again, so the copy is the field's only owner.
         unsafe { std::ptr::read(&ManuallyDrop::new(this).0) }

@@ -329,6 +329,26 @@ macro_rules! atomic {
                 self.real.update(set_order, fetch_order, change)
             }
 
+            /// As [`new`](Self::new), and tells a checker of the write that this is.
+            #[cfg(feature = "model")]
+            #[doc(hidden)]
+            #[track_caller]
+            pub fn created(value: $value) -> Self {
+                let atomic = Self::new(value);
+                atomic.object.report_creation();
+                atomic
+            }
+
+            /// Reads the value. A checker counts this as a read that is not atomic.
+            #[cfg(feature = "model")]
+            #[doc(hidden)]
+            #[track_caller]
+            pub fn unsync_load(&self) -> $value {
+                let access = self.object.access();
+                model::scheduler().inspect(|scheduler| scheduler.unsync_load(access));
+                self.real.load(Ordering::Relaxed)
+            }
+
             modifier!(swap, $value, |_, new| new);
 
             /// Must be called before each use, in case the atomic is in a static.

@@ -4,6 +4,7 @@
 //! later failure is the weakening's doing.
 
 mod finding;
+pub(crate) mod loom_tests;
 mod macro_body;
 mod notes;
 mod scanner;

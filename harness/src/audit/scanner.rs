@@ -60,6 +60,18 @@ pub(super) struct AuditedCall {
     caller: Option<Callee>,
 }
 
+impl AuditedCall {
+    /// Whether it has the name and arity of a fence, or of a method of std's atomics.
+    pub(super) fn is_on_atomic(&self) -> bool {
+        match (self.callee.0.as_str(), self.callee.1) {
+            ("load" | "fence", 1) | ("store" | "swap", 2) => true,
+            ("compare_exchange" | "compare_exchange_weak", 4) => true,
+            ("compare_and_swap" | "try_update" | "update", 3) => true,
+            (name, _) => name.starts_with("fetch_"),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Scanner {
     file: String,

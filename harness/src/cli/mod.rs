@@ -1,6 +1,5 @@
 //! The command line. Its flags and exit statuses are a contract with users' scripts.
 
-mod in_process;
 mod trials;
 
 use std::ffi::OsString;

@@ -20,7 +20,7 @@ use std::mem::ManuallyDrop;
 /// ```
 pub struct Allocator<A>(pub A);
 
-#[cfg(not(feature = "custom-allocator"))]
+#[cfg(all(feature = "suite", not(feature = "custom-allocator")))]
 #[global_allocator]
 static ALLOCATOR: Allocator<std::alloc::System> = Allocator(std::alloc::System);
 

@@ -16,6 +16,7 @@ use crate::types::bug::Bug;
 use crate::types::change::Surveyed;
 use crate::types::job::Job;
 use crate::types::limit::Omission;
+use crate::types::ordering_change::{Role, Strength};
 use crate::types::scenario::Scenario;
 
 /// What becomes of the statics of the checked code between two executions.
@@ -70,6 +71,8 @@ pub(crate) struct JobState {
     checked: Mutex<HashSet<u128>>,
     edges: Mutex<EdgeCounts>,
     survey: Option<Mutex<Survey>>,
+    /// Each ordering that a loom test has used, if it is being surveyed.
+    orderings: Mutex<BTreeSet<(Site, Role, Strength)>>,
     /// The search in progress, which a panic on any thread of the process fails.
     search: Mutex<Weak<Search>>,
 }
@@ -96,6 +99,7 @@ impl JobState {
             checked: Mutex::default(),
             edges: Mutex::default(),
             survey: job.surveys.then(Mutex::default),
+            orderings: Mutex::default(),
             search: Mutex::default(),
         }
     }
@@ -144,6 +148,10 @@ impl JobState {
     /// What the audit could weaken, if the job asked for that.
     pub(crate) fn surveyed(&self) -> Option<Surveyed> {
         Some(self.survey.as_ref()?.lock().expect("a panic ends the job").finish())
+    }
+
+    pub(crate) fn orderings(&self) -> MutexGuard<'_, BTreeSet<(Site, Role, Strength)>> {
+        self.orderings.lock().expect("a panic ends the job")
     }
 
     pub(super) fn begin_search(&self, search: &Arc<Search>) {

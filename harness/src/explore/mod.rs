@@ -48,7 +48,8 @@ pub use panics::panic_breaks;
 pub(crate) use search::{Failure, Search};
 pub use unobserved::unobserved;
 
-/// The size of each actor's stack. Only the part that is used takes memory.
+/// The size of each actor's stack under loom and shuttle. Only the part that is used takes memory.
+#[cfg(any(feature = "loom", feature = "shuttle"))]
 const STACK_BYTES: usize = 1 << 20;
 
 /// What each checker implements.
@@ -99,7 +100,8 @@ pub(crate) fn report_panic(job_state: &JobState, panic: &PanicHookInfo<'_>, forb
 }
 
 /// For a process that does other work too: adds a panic hook that records the panics of the threads
-/// that run a search, in place of printing them. All other panics go to the hook that was there.
+/// that run a search, in place of printing them. One that would abort the process fails its search
+/// instead, and so never leaves the hook. All other panics go to the hook that was there.
 pub(crate) fn record_panics() {
     static ADDED: Once = Once::new();
     ADDED.call_once(|| {
@@ -109,10 +111,10 @@ pub(crate) fn record_panics() {
             if explorer_for(search.job.checker).expects_panic() {
                 return;
             }
-            panics::record(&search, panic);
             if !panics::can_be_caught(panic) {
-                earlier_hook(panic);
+                panics::fail_at_once(&search, panic);
             }
+            panics::record(&search, panic);
         }));
     });
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use latchwork_facade::model::Site;
 
@@ -11,6 +12,8 @@ use super::panics::PanicLog;
 use super::trail::Trail;
 use crate::types::change::Change;
 use crate::types::job::{Job, Position};
+use crate::types::limit::Omission;
+use crate::types::loom_rules::{Bookmark, Progress};
 use crate::types::program_code::ProgramCode;
 use crate::types::result::Step;
 use crate::types::scenario::{Extent, Scenario, SetUp};
@@ -107,6 +110,40 @@ impl Search {
     pub(super) fn current() -> Option<Arc<Self>> {
         // A panic hook may ask while the thread's locals are being destroyed.
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    /// Whether another execution may begin. If it may not, the verdict says so.
+    pub(super) fn has_budget(&self) -> bool {
+        let is_spent = self.scenario.loom_rules.as_ref().is_some_and(|rules| {
+            let runs = self.job_state.runs();
+            runs >= rules.max_runs || rules.pace.as_ref().is_some_and(|pace| !pace(runs)) || runs > 0 && rules.deadline.is_some_and(|it| it <= Instant::now())
+        });
+        if is_spent {
+            self.job_state.omit(Omission::OutOfBudget, String::new);
+        }
+        !is_spent
+    }
+
+    fn progress(&self) -> Option<&Progress> {
+        self.scenario.loom_rules.as_ref()?.progress.as_ref()
+    }
+
+    /// The place at which an earlier search was stopped, if this one is to go on from there.
+    pub(super) fn resumed_at(&self) -> Option<&Bookmark> {
+        let start = self.progress()?.start.as_ref();
+        start.inspect(|_| self.job_state.omit(Omission::BeforeCheckpoint, String::new))
+    }
+
+    /// To be called before each run but the first, with a way to get that run's place.
+    pub(super) fn report_progress(&self, next: &dyn Fn() -> Bookmark) {
+        let runs = self.job_state.runs();
+        if let Some(progress) = self.progress().filter(|it| runs.is_multiple_of(it.interval)) {
+            (progress.report)(runs, next);
+        }
+    }
+
+    pub(super) fn is_loom_test(&self) -> bool {
+        self.scenario.loom_rules.is_some()
     }
 
     pub(super) fn begin_execution(&self) {

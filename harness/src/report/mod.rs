@@ -1,21 +1,25 @@
 //! Results in each output format. Names and messages stay text in all of them.
 
+#[cfg(feature = "suite")]
 pub(crate) mod github;
+#[cfg(feature = "suite")]
 mod html;
+#[cfg(feature = "suite")]
 mod junit;
+#[cfg(feature = "suite")]
 mod mail;
+#[cfg(feature = "suite")]
 pub(crate) mod output;
+#[cfg(feature = "suite")]
 mod progress;
 mod table;
 mod text;
 mod timeline;
 
-use crate::run::suite::Suite;
-use crate::types::result::JobResult;
-pub(crate) use html::html;
-pub(crate) use junit::junit;
-pub(crate) use mail::mail;
-pub(crate) use progress::Progress;
+#[cfg(feature = "suite")]
+use crate::{run::suite::Suite, types::result::JobResult};
+#[cfg(feature = "suite")]
+pub(crate) use {html::html, junit::junit, mail::mail, progress::Progress};
 pub(crate) use table::Table;
 pub(crate) use text::{closing_text, counterexample, failure_text, modelled, story, tally};
 pub(crate) use timeline::Steps;
@@ -40,6 +44,7 @@ fn wrapped(text: &str, columns: usize, hanging: &str) -> String {
     textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
+#[cfg(feature = "suite")]
 pub(crate) fn json(results: &[JobResult], _: &Suite) -> String {
     format!("{:#}\n", serde_json::json!({ "results": results }))
 }

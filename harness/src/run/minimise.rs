@@ -1,14 +1,12 @@
 //! Shortens a counterexample: first its program, if that was generated, and then its schedule, for
 //! the checkers whose first may have more preemptions than it needs.
 //!
-//! Under `dpor` an interleaving is easier to follow than a stale read or an early write, so those
-//! go first, even at the price of more preemptions.
-//!
 //! The work is counted in executions, so the same failure always gives the same counterexample.
 
 use std::time::Duration;
 
 use super::child::run_watched;
+use super::readability::{MAX_BOUND, bounds_to_search, cost, max_executions};
 use super::shrink_program::shrink_program;
 use crate::run::suite::Suite;
 use crate::types::job::{Job, Position};
@@ -16,10 +14,6 @@ use crate::types::result::{JobResult, Violation};
 
 /// Each replay is a process of its own.
 const MAX_REPLAYS: usize = 48;
-/// For each search, over all its executions.
-const MAX_STEPS: usize = 1_000_000;
-/// No search at a higher bound would end within those steps.
-const MAX_BOUND: usize = 3;
 
 struct Shrinker<'a> {
     suite: &'a Suite,
@@ -60,29 +54,6 @@ pub(crate) fn minimised(
         result.violation = Some(shrinker.best);
     }
     result
-}
-
-/// Whether its token has `dpor` search again as far as the failure, where picks would go straight
-/// there.
-fn is_slow_to_replay(violation: &Violation) -> bool {
-    let job = violation.replayed_job();
-    job.checker.is_dpor() && matches!(job.only, Some(Position::Execution(_)))
-}
-
-/// The lower, the better.
-fn cost(violation: &Violation) -> (usize, usize, usize, bool) {
-    let steps = violation.steps.len();
-    (violation.reorderings(), violation.preemptions(), steps, is_slow_to_replay(violation))
-}
-
-/// How many bounds, counting from zero, may hold a better counterexample.
-fn bounds_to_search(violation: &Violation) -> usize {
-    if violation.steps.is_empty() {
-        return 0;
-    }
-    // A preemption may stand in for each reordering.
-    let own_bound = violation.preemptions() + violation.reorderings();
-    own_bound + usize::from(violation.reorderings() > 0 || is_slow_to_replay(violation))
 }
 
 impl Shrinker<'_> {
@@ -126,7 +97,7 @@ impl Shrinker<'_> {
 
     /// Says whether it found a better counterexample.
     fn search_lower_bounds(&mut self, job: &Job) -> bool {
-        let max_executions = (MAX_STEPS / self.best.steps.len()).min(20_000) as u64;
+        let max_executions = max_executions(&self.best);
         let mut has_improved = false;
         for bound in (0..bounds_to_search(&self.best)).take(MAX_BOUND + 1) {
             let search = Job { preemptions: Some(bound as u8), searches: true, ..job.clone() };

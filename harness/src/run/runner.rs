@@ -1,6 +1,6 @@
 //! Runs one job in this process, and gives its verdict.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use crate::explore::{self, Failure, JobState, Search, Statics};
 use crate::types::bug::Bug;
@@ -16,8 +16,8 @@ use crate::types::scenario::{Extent, Scenario};
 pub(crate) enum Host {
     /// A process that does nothing else, and that this function ends.
     Process(fn(JobResult) -> !),
-    /// A thread among others. It sends the failure, and then sleeps for good.
-    Thread(mpsc::Sender<std::thread::Result<JobResult>>),
+    /// A thread among others. It passes the failure to this function, and then sleeps for good.
+    Thread(Arc<dyn Fn(JobResult) + Send + Sync>),
 }
 
 /// One job, about to run or running.
@@ -62,7 +62,8 @@ impl Runner {
             has_seen_interference |= self.explore(program).has_seen_interference();
         }
         // A replay or an attempt at shrinking is a part of a job, and need not cover anything.
-        if self.job.only.is_none() && self.job.program.is_none() {
+        // Nor need a loom test, whose verdict names whatever it leaves out.
+        if self.job.only.is_none() && self.job.program.is_none() && self.scenario.loom_rules.is_none() {
             self.check_coverage(has_seen_interference);
             self.check_limits();
         }
@@ -97,7 +98,7 @@ impl Runner {
         result.violation = Some(Violation::new(job, &rule, message, steps));
         match &self.host {
             Host::Process(exit) => exit(result),
-            Host::Thread(failures) => _ = failures.send(Ok(result)),
+            Host::Thread(report) => report(result),
         }
         loop {
             std::thread::park();

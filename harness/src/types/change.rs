@@ -4,11 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-use clap::ValueEnum;
 use latchwork_facade::model::Site;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Change {
     AcquireToRelaxed,
@@ -23,6 +22,18 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    const NAMES: [(Self, &str); 9] = [
+        (Self::AcquireToRelaxed, "acquire-to-relaxed"),
+        (Self::ReleaseToRelaxed, "release-to-relaxed"),
+        (Self::AcqRelToAcquire, "acq-rel-to-acquire"),
+        (Self::AcqRelToRelease, "acq-rel-to-release"),
+        (Self::SeqCstToAcqRel, "seq-cst-to-acq-rel"),
+        (Self::DropFence, "drop-fence"),
+        (Self::SkipLock, "skip-lock"),
+        (Self::ShareLock, "share-lock"),
+        (Self::IgnoreSync, "ignore-sync"),
+    ];
+
     pub(crate) fn steps_down_from(order: Ordering) -> &'static [Self] {
         match order {
             Acquire => &[Self::AcquireToRelaxed],
@@ -47,7 +58,7 @@ impl Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.to_possible_value().expect("no change is hidden").get_name())
+        f.pad(Self::NAMES.iter().find(|it| it.0 == *self).expect("each is listed").1)
     }
 }
 
@@ -57,6 +68,22 @@ pub(crate) struct Place {
     pub file: String,
     pub line: u32,
     pub column: u32,
+}
+
+impl Place {
+    pub(crate) fn is(&self, site: Site) -> bool {
+        (site.line(), site.column()) == (self.line, self.column) && site.file() == self.file
+    }
+}
+
+impl FromStr for Place {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let [column, line, file] = text.rsplitn(3, ':').collect::<Vec<_>>()[..] else { return Err(()) };
+        let (line, column) = (line.parse().map_err(drop)?, column.parse().map_err(drop)?);
+        Ok(Self { file: file.to_owned(), line, column })
+    }
 }
 
 impl From<Site> for Place {
@@ -79,9 +106,7 @@ pub(crate) struct Weakened {
 
 impl Weakened {
     pub(crate) fn change_at(&self, site: Site) -> Option<Change> {
-        let Place { file, line, column } = &self.place;
-        ((site.line(), site.column()) == (*line, *column) && site.file() == file)
-            .then_some(self.change)
+        self.place.is(site).then_some(self.change)
     }
 }
 
@@ -95,12 +120,9 @@ impl FromStr for Weakened {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let parts: Vec<_> = text.rsplitn(4, ':').collect();
-        let [change, column, line, file] = parts[..] else { return Err(()) };
-        let line = line.parse().map_err(drop)?;
-        let column = column.parse().map_err(drop)?;
-        let change = Change::from_str(change, false).map_err(drop)?;
-        Ok(Self { place: Place { file: file.to_owned(), line, column }, change })
+        let (place, change) = text.rsplit_once(':').ok_or(())?;
+        let change = Change::NAMES.iter().find(|it| it.1 == change).ok_or(())?.0;
+        Ok(Self { place: place.parse()?, change })
     }
 }
 

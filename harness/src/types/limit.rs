@@ -68,6 +68,16 @@ pub(crate) enum Omission {
     RepeatedChances,
     /// The times that the clock could show besides those that it leaps to.
     OtherTimes,
+    /// In a loom test, the spurious events that loom does not try.
+    SpuriousEvents,
+    /// A loom test has turned exploration off.
+    ExplorationOff,
+    /// A loom test has run as often, or for as long, as it may.
+    OutOfBudget,
+    /// A loom test has gone on from its checkpoint file.
+    BeforeCheckpoint,
+    /// The schedules of a loom test that have more preemptions than its bound.
+    MorePreemptions,
     Past(Limit),
 }
 
@@ -79,6 +89,11 @@ impl Omission {
             Self::SpuriousRetries => "1 spurious event in loops that retry",
             Self::RepeatedChances => "1 spurious event at a line",
             Self::OtherTimes => "time passes in leaps, 2 at a line",
+            Self::SpuriousEvents => "spurious events only in a smaller search",
+            Self::ExplorationOff => "nothing explored where the test turns that off",
+            Self::BeforeCheckpoint => "resumed from the checkpoint file",
+            Self::OutOfBudget => "stopped early",
+            Self::MorePreemptions => "schedules with more preemptions left out",
             Self::Past(Limit::ManyReadings) => "64 readings of the clock at a line",
             Self::Past(Limit::LongHistory) => "stale by at most 7 writes",
             Self::Past(Limit::LongLoop) => "10 like turns of a loop",

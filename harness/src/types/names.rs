@@ -1,5 +1,6 @@
 //! Names as users type and read them. A search for one that does not exist suggests the nearest.
 
+#[cfg(feature = "suite")]
 use latchwork_facade::suggest::nearest;
 
 /// Names go into tokens, file names and shell commands as they are.
@@ -9,6 +10,7 @@ pub(crate) fn plain_name(name: &'static str) -> &'static str {
     name
 }
 
+#[cfg(feature = "suite")]
 pub(crate) fn find<'a, T>(
     kind: &str,
     name: &str,
@@ -22,6 +24,7 @@ pub(crate) fn find<'a, T>(
     })
 }
 
+#[cfg(feature = "suite")]
 pub(crate) fn matching<'a, T>(
     kind: &str,
     filter: &str,
@@ -51,6 +54,7 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+#[cfg(feature = "suite")]
 #[test]
 fn a_mistyped_filter_is_answered_with_a_name_or_a_part_of_one() {
     let names = ["buffer/invalidate-vs-victim", "hash/pending-count-lost"];

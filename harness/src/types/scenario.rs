@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::types::job::{Checker, Focus, Job};
 use crate::types::limit::Limit;
+use crate::types::loom_rules::LoomRules;
 use crate::types::play::{Cast, Outcome, Play};
 use crate::types::program_source::ProgramSource;
 
@@ -46,6 +47,8 @@ pub struct Scenario {
     pub(crate) is_safe_rust: bool,
     /// The file whose panics are the scenario's own checks.
     pub(crate) asserts_in: Option<&'static str>,
+    /// Set if this is a test that was written for loom.
+    pub(crate) loom_rules: Option<LoomRules>,
     has_default_checkers: bool,
     /// The most executions of each program under `crash`, if it only samples them.
     crash_samples: Option<u64>,
@@ -82,6 +85,7 @@ impl Scenario {
             is_deep_only: false,
             is_safe_rust: false,
             asserts_in: None,
+            loom_rules: None,
             has_default_checkers: false,
             crash_samples: None,
         }

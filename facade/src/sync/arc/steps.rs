@@ -126,10 +126,14 @@ impl CountStep {
 
     /// Records the outcome of an attempt, which is an acquire if it succeeded.
     pub(super) fn conclude(&self, succeeded: bool, success: &'static str, failure: &'static str) {
-        if let Some(scheduler) = self.scheduler.as_ref().filter(|_| succeeded) {
-            scheduler.acquire(&self.counts.object);
+        if succeeded {
+            self.acquire_drops();
         }
         self.note(if succeeded { success } else { failure });
+    }
+
+    pub(super) fn acquire_drops(&self) {
+        self.scheduler.as_ref().inspect(|scheduler| scheduler.acquire(&self.counts.object));
     }
 
     /// Records the first strong reference of `new_cyclic`, after which a `Weak` can be upgraded.

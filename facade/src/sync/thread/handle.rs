@@ -16,7 +16,6 @@ thread_local! {
 #[derive(Clone, Debug)]
 pub struct Thread {
     real: std::thread::Thread,
-    /// The actor's number, or `None` if no scheduler runs the thread.
     actor: Option<usize>,
     actor_name: Option<Arc<str>>,
 }
@@ -48,6 +47,12 @@ impl Thread {
         NAMES.with_borrow_mut(|all| all.insert(actor, name));
         body();
         NAMES.with_borrow_mut(|all| all.remove(&actor));
+    }
+
+    /// The actor's number, or `None` if no scheduler runs the thread.
+    #[doc(hidden)]
+    pub fn actor(&self) -> Option<usize> {
+        self.actor
     }
 
     /// See [`std::thread::Thread::id`].

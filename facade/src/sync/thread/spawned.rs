@@ -95,7 +95,7 @@ impl Builder {
         Self { real: self.real.name(name.clone()), name: Some(name) }
     }
 
-    /// See [`std::thread::Builder::stack_size`]. An actor ignores it, and always gets 1 MiB.
+    /// See [`std::thread::Builder::stack_size`]. An actor ignores it, and gets at least 1 MiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { real: self.real.stack_size(bytes), ..self }
     }

@@ -119,7 +119,6 @@ fn is_per_thread() {
 }
 
 /// Only a writer poisons, and another thread can see that without the lock.
-#[allow(clippy::if_same_then_else, reason = "without `model`, a mark is nothing")]
 fn seen_unlocked() {
     let lock = RwLock::new(());
     unwind_with(|| lock.read());
@@ -132,7 +131,6 @@ fn seen_unlocked() {
     assert!(lock.read().is_err());
 }
 
-#[allow(clippy::if_same_then_else, reason = "without `model`, a mark is nothing")]
 fn cleared() {
     let lock = Mutex::new(());
     unwind_with(|| lock.lock());

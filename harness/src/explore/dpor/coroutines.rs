@@ -8,8 +8,10 @@ use std::sync::Mutex;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
-use crate::explore::{STACK_BYTES, unwinding};
+use crate::explore::unwinding;
 
+/// As much as a main thread usually has. Only the part that is used takes memory.
+const STACK_BYTES: usize = 8 << 20;
 /// The most stacks that are kept for later searches.
 const MAX_SPARE_STACKS: usize = 64;
 

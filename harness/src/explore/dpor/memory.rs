@@ -44,6 +44,8 @@ struct ObjectState {
     /// For each thread, the first tick after its latest plain access.
     plain_reads: View,
     plain_writes: View,
+    /// The same, for the reads of an atomic that are not atomic.
+    unsync_loads: View,
     /// When its memory was allocated, once that has been looked up.
     allocated: Option<Option<Moment>>,
 }
@@ -394,6 +396,29 @@ impl RunMemory {
             && (!writes || ordered.covers_others(plain_reads, thread));
         if writes { plain_writes } else { plain_reads }.set(thread, ordered.get(thread) + 1);
         !is_ordered
+    }
+
+    pub(super) fn note_creation(&mut self, thread: ThreadId, object: ObjectId, tick: Tick) {
+        grown_to(&mut self.objects, object).plain_writes.set(thread, tick + 1);
+    }
+
+    pub(super) fn races_with_known_access(&self, thread: ThreadId, object: ObjectId) -> bool {
+        let Past { ordered, causal } = &self.threads[thread].past;
+        let Some(state) = self.objects.get(object) else { return false };
+        let mut accesses = state.plain_reads.iter().chain(state.plain_writes.iter());
+        accesses.any(|(other, tick)| ordered.get(other) < tick && tick <= causal.get(other))
+    }
+
+    pub(super) fn unsync_load_races(&mut self, thread: ThreadId, object: ObjectId) -> bool {
+        let races_with_plain_write = self.plain_access(thread, object, false);
+        let ordered = &self.threads[thread].past.ordered;
+        self.objects[object].unsync_loads.set(thread, ordered.get(thread) + 1);
+        let mut writes = self.location_of(object).into_iter().flat_map(|it| &self.graph.location(it).writes);
+        races_with_plain_write || writes.any(|&it| self.has_run(it) && !self.graph[it].is_in(ordered))
+    }
+
+    pub(super) fn races_with_unsync_load(&self, thread: ThreadId, object: ObjectId) -> bool {
+        !self.threads[thread].past.ordered.covers_others(&self.objects[object].unsync_loads, thread)
     }
 
     /// The thread that allocated the object's memory, if `thread` depends on that allocation and is not

@@ -39,7 +39,10 @@ use std::sync::Arc;
 
 use super::{Explorer, Search, allocator};
 use crate::types::job::Position;
+use crate::types::limit::Omission;
+use crate::types::loom_rules::EVERY_SCHEDULE;
 use crate::types::scenario::Extent;
+use exhaustive::NeedsSchedules;
 
 pub(super) struct Dpor;
 
@@ -47,9 +50,14 @@ impl Explorer for Dpor {
     fn explore(&self, search: &Arc<Search>) {
         match (&search.job.only, search.extent) {
             (Some(Position::Execution(_)), _) | (None, Extent::Everything) => {
-                exhaustive::explore(search);
+                let falls_back = search.scenario.loom_rules.as_ref().is_some_and(|it| it.falls_back);
+                match exhaustive::explore(search) {
+                    Ok(()) => {}
+                    Err(NeedsSchedules) if falls_back => scheduled::explore(search, Extent::Preemptions(EVERY_SCHEDULE)),
+                    Err(NeedsSchedules) => search.job_state.omit(Omission::OutOfBudget, String::new),
+                }
             }
-            _ => scheduled::explore(search),
+            (_, extent) => scheduled::explore(search, extent),
         }
         allocator::free_log();
     }

@@ -32,22 +32,26 @@ use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 use super::coroutines::Coroutines;
 use super::memory::{PendingAccess, Placement, RunMemory};
 use super::seq_cst;
+use super::view::Tick;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
-use crate::explore::execution::{LoopEnd, ObjectId, Resource, Use};
-use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk, Transitions};
+use crate::explore::execution::{Creation, LoopEnd, ObjectId, Resource, Use};
+use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk};
+use crate::explore::schedule::{Transitions, UNBOUNDED};
 use crate::explore::trace::Recorded;
 use crate::explore::trail::Choice;
-use crate::explore::{Failure, Search, allocator, limits};
+use crate::explore::{Failure, Search, allocator, grown_to, limits};
 use crate::types::job::{Focus, Position};
+use crate::types::limit::Omission;
+use crate::types::loom_rules::EVERY_SCHEDULE;
 use crate::types::rules::NOT_DETERMINISTIC;
 use crate::types::scenario::Extent;
 
-pub(super) fn explore(search: &Arc<Search>) {
+pub(super) fn explore(search: &Arc<Search>, extent: Extent) {
     let has_automatic_focus =
         search.job.focus != Focus::Everywhere && search.scenario.focus_in(&search.job).is_empty();
     let within =
         |first, last| Strategy::DepthFirst(DepthFirst::new(first, last, has_automatic_focus));
-    match (&search.job.only, search.extent) {
+    match (&search.job.only, extent) {
         (Some(Position::Picks(picks)), _) => {
             ScheduledEngine::explore(search, Decisions::replaying(picks), Strategy::Replay, true);
         }
@@ -59,6 +63,13 @@ pub(super) fn explore(search: &Arc<Search>) {
                 rarity: 1,
             };
             ScheduledEngine::explore(search, Decisions::default(), Strategy::Sample(sampler), true);
+        }
+        // A loom test is shrunk only once it has failed, so that a pass repeats nothing.
+        (_, Extent::Preemptions(bound)) if search.is_loom_test() && !search.job.searches => {
+            let bound = if bound == EVERY_SCHEDULE { UNBOUNDED } else { bound.into() };
+            let start = search.resumed_at().filter(|it| !it.is_of_graphs);
+            let decisions = start.map_or_else(Decisions::default, Decisions::resuming);
+            ScheduledEngine::explore(search, decisions, within(bound, bound), true);
         }
         (_, Extent::Preemptions(bound)) => {
             let bound = u32::from(bound);
@@ -122,6 +133,8 @@ struct ScheduledEngine {
     has_started: RefCell<Vec<bool>>,
     /// For each actor, the loop in which it last became idle.
     idle_loops: RefCell<Vec<Option<IdleLoop>>>,
+    /// For each actor of a loom test, its tick when it last gave way.
+    yields: RefCell<Vec<Tick>>,
     /// Whether a `SeqCst` fence has run in this execution.
     has_fenced: Cell<bool>,
     /// The actor to run once the running one has suspended itself.
@@ -140,12 +153,17 @@ impl ScheduledEngine {
             placements: RefCell::default(),
             has_started: RefCell::default(),
             idle_loops: RefCell::default(),
+            yields: RefCell::default(),
             has_fenced: Cell::new(false),
             chosen: Cell::new(None),
         });
         let mut is_first = true;
-        while engine.begin_execution(std::mem::take(&mut is_first)) {
+        while engine.begin_execution(std::mem::take(&mut is_first)) && search.has_budget() {
             engine.run();
+        }
+        let is_cut = matches!(&*engine.strategy.borrow(), Strategy::DepthFirst(it) if it.was_cut_by_bound);
+        if is_cut && search.is_loom_test() {
+            search.job_state.omit(Omission::MorePreemptions, String::new);
         }
     }
 
@@ -153,8 +171,13 @@ impl ScheduledEngine {
     fn begin_execution(&self, is_first: bool) -> bool {
         let decisions = &mut *self.decisions.borrow_mut();
         match &mut *self.strategy.borrow_mut() {
+            Strategy::DepthFirst(_) if is_first => true,
             Strategy::DepthFirst(search) => {
-                is_first || self.deterministic(search.advance(decisions))
+                let goes_on = self.deterministic(search.advance(decisions));
+                if goes_on {
+                    self.search.report_progress(&|| decisions.bookmark());
+                }
+                goes_on
             }
             Strategy::Replay => is_first,
             Strategy::Sample(sampler) => {
@@ -169,6 +192,7 @@ impl ScheduledEngine {
         self.memory.borrow_mut().graph.clear();
         self.memory.borrow_mut().reset();
         self.has_started.borrow_mut().clear();
+        self.yields.borrow_mut().clear();
         self.has_fenced.set(false);
         self.idle_loops.borrow_mut().clear();
         self.coroutines.clear();
@@ -217,12 +241,10 @@ impl ScheduledEngine {
         }
     }
 
-    /// Does nothing unless the focus is automatic.
-    fn with_transitions(&self, update: impl FnOnce(&mut Transitions)) {
-        if let Strategy::DepthFirst(DepthFirst { transitions: Some(transitions), .. }) =
-            &mut *self.strategy.borrow_mut()
-        {
-            update(transitions);
+    fn switch(&self, running: usize, next: usize) {
+        if next != running {
+            self.chosen.set(Some(next));
+            self.coroutines.suspend();
         }
     }
 
@@ -240,7 +262,12 @@ impl ScheduledEngine {
         let may_fail = access.request.is_weak()
             && !access.is_idle
             && execution.is_within_limit(Chance::Spurious, site);
-        let floor = if is_focused { memory.floor(access) } else { newest };
+        let mut floor = if is_focused { memory.floor(access) } else { newest };
+        // As under loom, a thread that has yielded sees something newer than it saw before, if it can.
+        if let Some(&yielded_at) = self.yields.borrow().get(access.thread).filter(|_| floor < newest) {
+            let seen = memory.graph.accesses(access.location, access.thread).find(|it| it.tick <= yielded_at);
+            floor = floor.max(seen.map_or(0, |it| memory.graph.rank_seen(it) + 1)).min(newest);
+        }
         if floor == newest && !may_fail {
             return default;
         }
@@ -258,11 +285,12 @@ impl ScheduledEngine {
         let number = decisions.next_number();
         let known = &mut *self.placements.borrow_mut();
         let at = known.partition_point(|&(earlier, _)| earlier < number);
-        if decisions.is_next_new() {
+        // A search that is resumed has a path, and knows nothing of it yet.
+        if decisions.is_next_new() || at == known.len() {
             known.truncate(at);
             known.push((
                 number,
-                placements(memory, access, floor, may_fail, execution.has_history.get()),
+                placements(memory, access, floor, may_fail, execution),
             ));
         }
         let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
@@ -296,7 +324,7 @@ fn placements(
     access: PendingAccess<'_>,
     floor: u32,
     may_fail: bool,
-    has_history: bool,
+    execution: &Execution,
 ) -> Placements {
     let backward_edges = seq_cst::backward_edges(&memory.graph);
     let newest = memory.graph.newest_rank(access.location);
@@ -319,13 +347,15 @@ fn placements(
             if event.writes() && !memory.has_room_after(access.location, rank) {
                 continue;
             }
-            let is_costly = event.writes() || event.order == Ordering::SeqCst;
+            // Loom has no compare-and-swap that fails on a stale value.
+            let is_beyond_loom = execution.is_loom_test() && event.attempt.is_some();
+            let is_costly = event.writes() || event.order == Ordering::SeqCst || is_beyond_loom;
             let id = event.id;
             memory.graph.push(event);
             let reorders_seq_cst = seq_cst::backward_edges(&memory.graph) > backward_edges;
             // A cycle needs an edge that leads back.
             let is_allowed = match reorders_seq_cst {
-                true if has_history => false,
+                true if execution.has_history.get() => false,
                 false if backward_edges == 0 => true,
                 _ => seq_cst::is_consistent(&memory.graph, &[id]),
             };
@@ -350,10 +380,7 @@ impl Engine for ScheduledEngine {
     fn block(&self, actor: usize, _: ObjectId, _: bool) {
         let next =
             self.next_actor(&Execution::current().expect("an actor is running"), Some(actor));
-        if next != actor {
-            self.chosen.set(Some(next));
-            self.coroutines.suspend();
-        }
+        self.switch(actor, next);
     }
 
     fn position(&self) -> Position {
@@ -372,7 +399,8 @@ impl Engine for ScheduledEngine {
     fn choose(&self, _: usize, options: usize) -> usize {
         let decisions = &mut *self.decisions.borrow_mut();
         let Strategy::Sample(sampler) = &mut *self.strategy.borrow_mut() else {
-            return self.deterministic(decisions.pick(options, true));
+            let is_open = Execution::current().is_none_or(|it| it.is_exploring());
+            return self.deterministic(decisions.pick(options, is_open));
         };
         let option = sampler.random.usize(..options);
         decisions.record(option, options);
@@ -408,16 +436,26 @@ impl Engine for ScheduledEngine {
         idle_loop.and_then(|it| it.end).is_some_and(|end| end.includes(repeats))
     }
 
-    fn note_use(&self, used: Use) {
-        self.with_transitions(|transitions| transitions.note_use(used));
+    fn with_transitions(&self, update: &mut dyn FnMut(&mut Transitions)) {
+        if let Strategy::DepthFirst(search) = &mut *self.strategy.borrow_mut() {
+            search.transitions.as_mut().map(update);
+        }
     }
 
-    fn note_call_boundary(&self, step: usize) {
-        self.with_transitions(|transitions| transitions.note_call_boundary(step));
-    }
-
-    fn assume_conflicts(&self) {
-        self.with_transitions(|transitions| transitions.all_conflict = true);
+    fn give_way(&self, execution: &Execution, actor: usize) {
+        *grown_to(&mut self.yields.borrow_mut(), actor) = self.memory.borrow().tick_of(actor);
+        if execution.runnable(&execution.locks.borrow(), Some(actor)).1.count() == 1 {
+            return;
+        }
+        execution.yielding.set(Some(actor));
+        let mut next = self.next_actor(execution, None);
+        execution.yielding.set(None);
+        // It may be preempted before its first step, so that the actor which yielded goes on after all.
+        if execution.is_exploring() {
+            next = self.next_actor(execution, Some(next));
+        }
+        self.switch(actor, next);
+        execution.resume(actor);
     }
 
     fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
@@ -446,8 +484,9 @@ impl Engine for ScheduledEngine {
             execution.reads(Resource::SeqCstFences);
         }
         let is_free_to_be_stale =
-            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && !self.has_fenced.get();
-        self.note_use(Use {
+            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && !self.has_fenced.get()
+            && self.yields.borrow().get(thread).is_none_or(|&tick| tick == 0);
+        execution.engine.note_use(Use {
             may_be_stale: self.is_weak && is_focused && is_free_to_be_stale,
             ..Use::new(Resource::Object(object), outcome.written.is_some())
         });
@@ -482,6 +521,26 @@ impl Engine for ScheduledEngine {
 
     fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
         self.memory.borrow_mut().races(actor, object, false)
+    }
+
+    fn creation(&self, actor: usize) -> Creation {
+        Creation { actor, tick: self.memory.borrow().tick_of(actor) }
+    }
+
+    fn note_creation(&self, object: ObjectId, Creation { actor, tick }: Creation) {
+        self.memory.borrow_mut().note_creation(actor, object, tick);
+    }
+
+    fn races_with_known_access(&self, actor: usize, object: ObjectId) -> bool {
+        self.memory.borrow_mut().races_with_known_access(actor, object)
+    }
+
+    fn unsync_load_races(&self, actor: usize, object: ObjectId) -> bool {
+        self.memory.borrow_mut().unsync_load_races(actor, object)
+    }
+
+    fn races_with_unsync_load(&self, actor: usize, object: ObjectId) -> bool {
+        self.memory.borrow_mut().races_with_unsync_load(actor, object)
     }
 
     fn unordered_creator(&self, actor: usize, object: ObjectId, address: usize) -> Option<usize> {

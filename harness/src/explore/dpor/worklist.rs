@@ -40,6 +40,8 @@ pub(super) struct Worklist {
     /// The stack, without the graph that is being run.
     graphs: Vec<Graph>,
     alternatives: Vec<Alternative>,
+    /// See [`Worklist::ancestry`].
+    ancestry: Vec<usize>,
     /// Kept for their memory.
     spare: Vec<Graph>,
 }
@@ -64,6 +66,17 @@ impl Worklist {
         self.spare.pop().unwrap_or_default()
     }
 
+    /// Names the latest plan, by the runs that led to it: one added the alternative that the next was
+    /// made from. For each but the first, this has the place of that alternative in the list.
+    pub(super) fn ancestry(&self) -> &[usize] {
+        &self.ancestry
+    }
+
+    /// Drops the alternatives that would be taken before the one at this place.
+    pub(super) fn skip_to(&mut self, place: usize) {
+        self.alternatives.truncate(place + 1);
+    }
+
     /// The next graph to run. An alternative is skipped if its new event `is_unwanted`.
     pub(super) fn next_plan(
         &mut self,
@@ -80,6 +93,9 @@ impl Worklist {
                 Continuation::Revisit(revisit) => self.plan_revisit(revisit, &is_unwanted),
             };
             if plan.is_some() {
+                let place = self.alternatives.len();
+                self.ancestry.truncate(self.ancestry.partition_point(|&it| it <= place));
+                self.ancestry.push(place);
                 return plan;
             }
         }

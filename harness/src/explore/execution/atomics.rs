@@ -8,6 +8,7 @@ use super::{Execution, ObjectId, Resource};
 use crate::explore::trace::{Action, Reordering};
 use crate::types::bug::Weakening;
 use crate::types::change::Change;
+use crate::types::ordering_change::Role;
 
 /// An operation on an atomic, with the orderings that are left to it under a seeded bug or the audit.
 #[derive(Clone, Copy)]
@@ -67,7 +68,11 @@ impl Execution {
         word: &dyn Word,
         op: AtomicOp<'_>,
     ) -> u64 {
-        let op = if word.is_internal() { op } else { self.weakened_op(access, op) };
+        let op = match word.is_internal() {
+            true => op,
+            false if self.is_loom_test() => self.loom_op(access.site, op),
+            false => self.weakened_op(access, op),
+        };
         let request = AtomicRequest { access, word, op };
         let AtomicOutcome { read, written, newest, reordering } = self.engine.atomic(self, request);
         if let AtomicOp::Modify { has_failed_spuriously: Some(has_failed), .. } = op {
@@ -75,6 +80,9 @@ impl Execution {
         }
         if word.is_internal() {
             return read;
+        }
+        if written.is_some() && self.has_unsync_loads.get() {
+            self.refuse_race_with_unsync_load(access);
         }
         let shown = |bits| {
             let shown = word.shown(bits);
@@ -132,7 +140,8 @@ impl Execution {
     }
 
     pub(super) fn perform_fence(&self, order: Ordering, site: Site) {
-        if self.search.change_at(site) == Some(Change::DropFence) {
+        let order = self.audited_order(site, Role::Fence, order);
+        if order == Ordering::Relaxed || self.search.change_at(site) == Some(Change::DropFence) {
             return;
         }
         if order == Ordering::SeqCst {

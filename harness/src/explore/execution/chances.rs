@@ -13,6 +13,9 @@ impl Execution {
     /// Whether the chance comes about now. The search tries both answers, within the limit.
     pub(crate) fn takes_chance(&self, chance: Chance, site: Site) -> bool {
         let me = self.actor.get();
+        if chance == Chance::Spurious && !self.allows_spurious_event() {
+            return false;
+        }
         match (self.engine.graph_search(), chance) {
             (Some(search), Chance::Spurious) => {
                 return !self.is_idling_at_site(site) && search.wakes_spuriously(me, site);
@@ -46,6 +49,9 @@ impl Execution {
     }
 
     pub(crate) fn count_chance(&self, chance: Chance, site: Site) {
+        if chance == Chance::Spurious {
+            self.note_spurious_event();
+        }
         self.chances.borrow_mut().push((self.actor.get(), site, chance));
     }
 }

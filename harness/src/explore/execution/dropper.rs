@@ -19,6 +19,8 @@ pub(super) enum Dropper {
     /// list that frees its nodes, or a hand-written `Arc` that shares the object with other values.
     DestructorInStdArc,
     Other,
+    /// The program has no symbols.
+    Unknown,
 }
 
 /// Tells one drop from another without reading the stack, which is slow.
@@ -31,6 +33,7 @@ struct DropKey {
 }
 
 /// `last_step` is the site of the running actor's last step.
+#[inline(never)]
 pub(super) fn dropper_of(kind: ObjectKind, last_step: Option<Site>) -> Dropper {
     thread_local! {
         static KNOWN: RefCell<Vec<(DropKey, Dropper)>> = const { RefCell::new(Vec::new()) };
@@ -62,6 +65,9 @@ fn dropper_in(backtrace: &str) -> Dropper {
             frame.starts_with("alloc::sync::Arc") || frame.starts_with("<alloc::sync::Arc");
         frame.contains("drop_slow") && (is_std || frame.contains("/alloc/src/sync.rs"))
     };
+    if !backtrace.contains("dropper_of") {
+        return Dropper::Unknown;
+    }
     let Some(arc) = frames.iter().position(is_std_arc) else { return Dropper::Other };
     // The first frames are the harness's and the facade's, up to the compiler's code that drops fields.
     let mut between = frames[..arc].iter().skip_while(|frame| !frame.contains("drop_in_place"));

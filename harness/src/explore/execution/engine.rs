@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use latchwork_facade::model::{Body, Hold, Site};
 
 use super::{AtomicOutcome, AtomicRequest, Execution, GraphSearch, ObjectId, Use};
+use crate::explore::schedule::Transitions;
 use crate::explore::trace::Recorded;
 use crate::types::job::Position;
 
@@ -47,12 +48,10 @@ pub(crate) trait Engine {
         None
     }
 
-    /// The running actor has used shared state.
-    fn note_use(&self, _used: Use) {}
-    /// A call of a `History` began or ended with this step.
-    fn note_call_boundary(&self, _step: usize) {}
-    /// In this execution, any two operations may conflict through state that nobody reports.
-    fn assume_conflicts(&self) {}
+    /// Updates this execution's transitions, if the engine has an automatic focus.
+    fn with_transitions(&self, _update: &mut dyn FnMut(&mut Transitions)) {}
+    /// Runs another actor if one can run, as loom does when a thread yields. That is no preemption.
+    fn give_way(&self, _: &Execution, _actor: usize) {}
 
     /// Performs an operation on an atomic, with the scheduling point before it.
     fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome;
@@ -67,11 +66,53 @@ pub(crate) trait Engine {
     fn atomic_races(&self, _actor: usize, _object: ObjectId) -> bool {
         false
     }
+    /// Stands for an object that `actor` makes now.
+    fn creation(&self, actor: usize) -> Creation {
+        Creation { actor, tick: 0 }
+    }
+    /// Counts the object's creation as a write. It is called before the object's first use.
+    fn note_creation(&self, _: ObjectId, _: Creation) {}
+    /// Whether a write of the object would be unordered with an access that `actor` depends on.
+    fn races_with_known_access(&self, _actor: usize, _object: ObjectId) -> bool {
+        false
+    }
+    /// Whether a read of an atomic that is not itself atomic is unordered with a write of it.
+    fn unsync_load_races(&self, _actor: usize, _object: ObjectId) -> bool {
+        false
+    }
+    /// Whether the write of an atomic that `actor` has just made is unordered with such a read.
+    fn races_with_unsync_load(&self, _actor: usize, _object: ObjectId) -> bool {
+        false
+    }
     /// The actor that allocated the memory at `address`, if `actor` has learnt of that memory from it
     /// and yet is not ordered after the allocation.
     fn unordered_creator(&self, _actor: usize, _: ObjectId, _address: usize) -> Option<usize> {
         None
     }
+}
+
+impl dyn Engine + '_ {
+    /// The running actor has used shared state.
+    pub(crate) fn note_use(&self, used: Use) {
+        self.with_transitions(&mut |transitions| transitions.note_use(used));
+    }
+
+    /// A call of a `History` began or ended with this step.
+    pub(crate) fn note_call_boundary(&self, step: usize) {
+        self.with_transitions(&mut |transitions| transitions.note_call_boundary(step));
+    }
+
+    /// In this execution, any two operations may conflict through state that nobody reports.
+    pub(crate) fn assume_conflicts(&self) {
+        self.with_transitions(&mut |transitions| transitions.all_conflict = true);
+    }
+}
+
+/// Who made an object, and how far that actor had got by the engine's count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Creation {
+    pub actor: usize,
+    pub tick: u32,
 }
 
 /// See [`Engine::idle_turns`].

@@ -36,6 +36,8 @@ pub(crate) trait GraphSearch {
     fn give_way(&self, actor: usize);
     /// `actor` has gone round a loop so often that only another actor can end it. Others may run.
     fn note_endless_loop(&self, actor: usize);
+    /// Ends the search after this run, for a search of schedules to take its place.
+    fn hand_over_to_schedules(&self);
     fn has_learned(&self, lesson: Lesson) -> bool;
     fn learn(&self, lesson: Lesson);
     /// Whether events that an earlier execution found are yet to be run.
@@ -85,6 +87,8 @@ pub(crate) enum Lesson {
     ThreadsUnpark,
     /// A loop with a spin hint at this site ends by itself.
     LoopEnds(Site, LoopEnd),
+    /// In a loom test, a loop whose lap has this digest does not end by itself.
+    LoopWaits(u64),
     /// Somebody observes the effect of operations on such objects, while not ordered with them.
     OrderShows(ObjectKind, Commuting),
     /// A reader of such a lock waits while it holds it, or only tries for it. Either can tell that a

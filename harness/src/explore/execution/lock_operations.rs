@@ -40,6 +40,9 @@ impl Execution {
             self.learn(Lesson::WriterQueueShows(ObjectKind::of(access.object)));
         }
         let (_, object) = self.ordered_point(access, hold != Hold::Shared);
+        if self.is_loom_test() {
+            self.writes(Resource::Held(object));
+        }
         let gives_way =
             self.engine.graph_search().is_none() && self.gives_way_to_writer(object, hold);
         if gives_way || self.locks.borrow().blocker(object, hold).is_some() {
@@ -91,9 +94,12 @@ impl Execution {
     pub(super) fn perform_unlock(&self, access: Access<'_>, asked: Hold) {
         let (me, object) = match asked {
             Hold::Spinning => (self.actor.get(), self.identify(access.object)),
-            Hold::Shared | Hold::Upgradable | Hold::Exclusive => self.point(access, false),
+            Hold::Shared | Hold::Upgradable | Hold::Exclusive => self.minor_point(access, false),
         };
-        self.uses(Resource::Object(object), asked != Hold::Shared);
+        match self.is_loom_test() {
+            true => self.reads(Resource::Held(object)),
+            false => self.uses(Resource::Object(object), asked != Hold::Shared),
+        }
         let Some(hold) = self.weakened_hold(access, asked) else { return };
         self.synchronize(access, Enabled::Always);
         let was_held = self.locks.borrow_mut().release(me, object);

@@ -8,6 +8,7 @@ mod graph_search;
 mod laps;
 mod lock_operations;
 mod locks;
+mod loom_tests;
 mod operations;
 mod races;
 mod resource;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use latchwork_facade::model::{self, Access, Backend, Chance, LEAK, Memory, Object};
-use latchwork_facade::model::{Clock, PanicId, Scheduler, Site, rules};
+use latchwork_facade::model::{Clock, Exploration, PanicId, Scheduler, Site, rules};
 use latchwork_facade::sync::Label;
 
 use super::job_state::{JobState, object_in_words};
@@ -38,11 +39,12 @@ use crate::types::limit::{Limit, Omission};
 use crate::types::play::{Outcome, Part};
 use crate::types::rules::{DEADLOCK, NOT_DETERMINISTIC, TOO_MANY_ACTORS, TOO_MANY_STEPS};
 pub(super) use atomics::{AtomicOutcome, AtomicRequest};
-pub(super) use engine::{Engine, IdleTurns, LoopEnd};
+pub(super) use engine::{Creation, Engine, IdleTurns, LoopEnd};
 use graph_search::ObjectKind;
 pub(super) use graph_search::{Enabled, GraphSearch, Lesson, SyncOperation};
 use laps::Spins;
 use locks::Locks;
+use loom_tests::LoomTest;
 pub(super) use resource::{DiskPart, Resource, Use};
 use time::Time;
 
@@ -69,7 +71,10 @@ pub(super) struct Execution {
     pub actor: Cell<usize>,
     /// Of the operation whose scheduling point the running actor has come to.
     pub upcoming_site: Cell<Option<Site>>,
+    /// An actor that is giving way, and so is no option for who runs next.
+    pub yielding: Cell<Option<usize>>,
     spins: RefCell<Spins>,
+    loom_test: Option<LoomTest>,
     time: Time,
     /// Each chance that came about, with its actor and site.
     pub chances: RefCell<Vec<(usize, Site, Chance)>>,
@@ -77,6 +82,7 @@ pub(super) struct Execution {
     pub memory: Arc<Memory>,
     /// Whether a call of a `History` has begun.
     pub has_history: Cell<bool>,
+    has_unsync_loads: Cell<bool>,
     /// Tells this execution's tags from those left on objects that outlive it.
     serial: u64,
     phase: Cell<Phase>,
@@ -134,12 +140,15 @@ impl Execution {
             parkers: RefCell::default(),
             actor: Cell::new(0),
             upcoming_site: Cell::new(None),
+            yielding: Cell::new(None),
             spins: RefCell::default(),
+            loom_test: search.scenario.loom_rules.as_ref().map(LoomTest::new),
             time: Time::new(),
             chances: RefCell::default(),
             trail: RefCell::default(),
             memory: search.job_state.fresh_memory(),
             has_history: Cell::new(false),
+            has_unsync_loads: Cell::new(false),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             phase: Cell::new(Phase::SetUp),
             points: Cell::new(0),
@@ -164,6 +173,9 @@ impl Execution {
         let max = self.engine.max_actors();
         if actor == max {
             self.fail(TOO_MANY_ACTORS, limits::too_many_actors(self.search.job.checker, max));
+        }
+        if self.search.scenario.loom_rules.as_ref().is_some_and(|it| actor == it.max_threads.max(1)) {
+            self.fail(TOO_MANY_ACTORS, format!("the test starts more threads than its `max_threads`, {actor}"));
         }
         self.names.borrow_mut().push(name);
         self.parkers.borrow_mut().push(Rc::new(Object::new(Label::new("park token"))));
@@ -210,7 +222,8 @@ impl Execution {
     ) -> (Option<usize>, impl Iterator<Item = usize> + Clone) {
         let going_on = running.filter(|&actor| locks.can_run(actor));
         let actors = 0..self.names.borrow().len();
-        let others = actors.filter(move |&actor| Some(actor) != running && locks.can_run(actor));
+        let left_out = running.or(self.yielding.get());
+        let others = actors.filter(move |&actor| Some(actor) != left_out && locks.can_run(actor));
         (going_on, going_on.into_iter().chain(others))
     }
 
@@ -222,7 +235,9 @@ impl Execution {
     }
 
     pub(super) fn note_choice(&self, choice: Choice) {
-        self.trail.borrow_mut().note_choice(self.steps.borrow().len(), self.points.get(), choice);
+        if !self.is_loom_test() {
+            self.trail.borrow_mut().note_choice(self.steps.borrow().len(), self.points.get(), choice);
+        }
     }
 
     /// Each of `0..options` in turn.
@@ -236,7 +251,8 @@ impl Execution {
 
     fn refuse_divergence(&self) {
         // A search of graphs runs the same events in different orders, and compares them itself.
-        if self.engine.graph_search().is_some() {
+        // Loom lets values differ, as those from a static counter do.
+        if self.engine.graph_search().is_some() || self.is_loom_test() {
             return;
         }
         let mut trail = self.trail.take();
@@ -337,15 +353,24 @@ impl Execution {
         let actor = self.is_acting().then(|| self.actor.get());
         let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
         let step = Recorded { actor, action, label, object, site, reordering };
+        let stands_for_hint = self.stands_for_hint(&step);
         if !self.spins.borrow().has_any() || !self.is_idle_repeat(&step) {
             self.push_step(step);
+        }
+        if stands_for_hint {
+            self.take_hint(site);
         }
     }
 
     fn push_step(&self, step: Recorded) {
+        let (site, is_branch) = (step.site, !matches!(step.action, Action::Touches { .. } | Action::Unlocks | Action::Fence(_)));
         self.steps.borrow_mut().push(step);
         let checker = self.search.job.checker;
-        if self.steps.borrow().len() > limits::max_steps(checker) {
+        if self.is_loom_test() {
+            if is_branch {
+                self.count_branch(site);
+            }
+        } else if self.steps.borrow().len() > limits::max_steps(checker) {
             self.fail(TOO_MANY_STEPS, limits::too_many_steps(checker));
         }
     }
@@ -369,11 +394,15 @@ impl Execution {
                     object_in_words(object.label().name(), object.origin())
                 });
             }
+            let creation = self.creation_of(object);
             let mut objects = self.objects.borrow_mut();
             object.set_tag(self.serial << ID_BITS | objects.len() as u64);
-            objects
-                .push(KnownObject { first_user: self.actor.get(), kind: ObjectKind::of(object) });
-            self.job_state.saw_object(object.label().name(), object.origin());
+            let first_user = creation.map_or(self.actor.get(), |it| it.actor);
+            creation.inspect(|&it| self.engine.note_creation(objects.len(), it));
+            objects.push(KnownObject { first_user, kind: ObjectKind::of(object) });
+            if !self.is_loom_test() {
+                self.job_state.saw_object(object.label().name(), object.origin());
+            }
         }
         (object.tag() % (1 << ID_BITS)) as usize
     }
@@ -443,7 +472,19 @@ impl Backend for Execution {
     }
 
     fn hold_panic(&self, panic: &(dyn Any + Send)) -> Option<PanicId> {
+        // Under loom, a thread's panic is the test's failure, whoever joins that thread.
+        if self.is_loom_test() {
+            panics::fail_by_panic(&self.search, panic);
+        }
         Some(panics::hold(&self.search, panic))
+    }
+
+    fn creation_tag(&self) -> u64 {
+        self.tag_creation()
+    }
+
+    fn set_exploration(&self, exploration: Exploration) {
+        self.change_exploration(exploration);
     }
 
     fn claim_panics(&self, panics: &[PanicId]) {

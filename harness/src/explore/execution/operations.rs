@@ -13,6 +13,11 @@ use super::{Execution, Resource};
 use crate::explore::trace::Action;
 use crate::types::rules::DATA_RACE;
 
+/// Whether the object stands for a thread's end.
+pub(super) fn is_thread(object: &Object) -> bool {
+    object.is_incidental() && object.label().name() == "thread"
+}
+
 impl Execution {
     /// Names are kept for the life of the process, and no two actors have the same.
     fn name_thread(&self, asked: Option<&str>) -> &'static str {
@@ -89,8 +94,12 @@ unsafe impl Scheduler for Execution {
         self.refuse_race_with_owner(access, purpose);
     }
 
+    fn unsync_load(&self, access: Access<'_>) {
+        self.perform_unsync_load(access);
+    }
+
     fn plain(&self, access: Access<'_>, writes: bool) {
-        let (_, object) = self.point(access, false);
+        let (_, object) = self.minor_point(access, false);
         self.refuse_unpublished(access, std::ptr::from_ref(access.object).addr());
         self.refuse_race(access, object, writes);
         self.step(Action::Touches { writes }, access);
@@ -117,10 +126,11 @@ unsafe impl Scheduler for Execution {
     fn spawn(&self, name: Option<&str>, body: Body, site: Site) -> usize {
         let parent = self.actor.get();
         self.engine.graph_search().inspect(|search| search.await_turn(parent));
-        self.writes(Resource::Actors);
+        self.uses_unless_loom(Resource::Actors, true);
         let name = self.name_thread(name);
         self.record(Action::Spawns(name), None, site);
         let child = self.add_actor(name);
+        self.note_dependent(|transitions| transitions.note_spawn(child));
         let part = Box::new(move || {
             body();
             Ok(())
@@ -131,6 +141,7 @@ unsafe impl Scheduler for Execution {
     }
 
     fn spin(&self, site: Site) {
+        self.forget_repeated_reads();
         self.take_hint(site);
     }
 
@@ -159,12 +170,19 @@ unsafe impl Scheduler for Execution {
     }
 
     fn arrive_commuting(&self, access: Access<'_>, effect: Commuting) {
-        self.point(access, true);
+        match self.is_loom_test() {
+            true if is_thread(access.object) => self.minor_point(access, false),
+            // Such operations conflict only with the observations of their effects.
+            is_loom_test => self.point(access, !is_loom_test),
+        };
         self.refuse_unpublished(access, std::ptr::from_ref(access.object).addr());
         self.commute(access, effect);
     }
 
     fn observe(&self, object: &Object, effect: Commuting) {
+        if self.is_loom_test() {
+            self.writes(Resource::Object(self.identify(object)));
+        }
         self.observe_effect(object, effect);
     }
 
@@ -184,13 +202,17 @@ unsafe impl Scheduler for Execution {
 
     fn release(&self, object: &Object) {
         let object = self.identify(object);
-        self.writes(Resource::Object(object));
+        self.uses_unless_loom(Resource::Object(object), true);
         self.engine.release(self.actor.get(), object, Hold::Exclusive);
     }
 
     fn acquire(&self, object: &Object) {
+        let is_join = is_thread(object);
         let object = self.identify(object);
-        self.reads(Resource::Object(object));
+        self.uses_unless_loom(Resource::Object(object), false);
+        if is_join {
+            self.note_dependent(|transitions| transitions.note_join(object));
+        }
         self.engine.acquire(self.actor.get(), object, Hold::Shared);
     }
 
@@ -206,7 +228,10 @@ unsafe impl Scheduler for Execution {
 
     fn wake(&self, object: &Object) {
         let woken = self.identify(object);
-        self.writes(Resource::Object(woken));
+        self.uses_unless_loom(Resource::Object(woken), true);
+        if is_thread(object) {
+            self.note_dependent(|transitions| transitions.note_end(woken));
+        }
         self.locks.borrow_mut().meet(|_, want| matches!(want, Want::Wake(it, ..) if it == woken));
         self.wake_unblocked();
     }

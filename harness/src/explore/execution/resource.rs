@@ -13,6 +13,9 @@ pub(crate) enum Resource {
     Object(ObjectId),
     /// The plain memory in a cell or an allocation, or under a lock.
     Data(ObjectId),
+    /// Whether a lock is held. Only a loom test tells this from the lock's other uses: an unlock
+    /// conflicts only with a try-lock, so the first counts as a read and the second as a write.
+    Held(ObjectId),
     /// A part of the simulated disk that has this serial number.
     Disk(u64, DiskPart),
     Clock,

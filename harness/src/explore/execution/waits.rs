@@ -5,12 +5,13 @@ use std::rc::Rc;
 use latchwork_facade::model::{Access, Chance, Hold, Object, Site, Wait, WaitKind, WaitLimit};
 
 use super::locks::Want;
+use super::operations::is_thread;
 use super::{Enabled, Execution, Lesson, ObjectId, Resource};
 use crate::explore::trace::{Action, Recorded};
 
 impl Execution {
     pub(crate) fn is_focused(&self, access: Access<'_>) -> bool {
-        self.job_state.in_focus(access.label.name()) && !self.is_idling_at(access)
+        self.job_state.in_focus(access.label.name()) && self.is_exploring() && !self.is_idling_at(access)
     }
 
     /// Notes the operation that is about to reach a scheduling point, and says if it is in focus.
@@ -35,6 +36,17 @@ impl Execution {
         let (me, object) = self.point_without_use(access);
         self.uses(Resource::Object(object), writes);
         (me, object)
+    }
+
+    /// As `point`, except that a loom test is not preempted there. Loom does not switch threads at an
+    /// unlock or an access to a cell either, and races are found by clocks, in whichever order.
+    pub(super) fn minor_point(&self, access: Access<'_>, writes: bool) -> (usize, ObjectId) {
+        if !self.is_loom_test() {
+            return self.point(access, writes);
+        }
+        self.note_arrival(access);
+        self.refuse_freed(access);
+        (self.actor.get(), self.identify(access.object))
     }
 
     /// As `point`, for an operation whose order among the others on its object can show.
@@ -135,7 +147,10 @@ impl Execution {
             WaitKind::Competes(condition) => Some(Enabled::When(condition)),
             WaitKind::Follows => None,
         };
-        let (me, object) = self.point(access, true);
+        let (me, object) = match is_thread(access.object) {
+            true => self.minor_point(access, true),
+            false => self.point(access, true),
+        };
         let search = self.engine.graph_search();
         self.note_possible_wait();
         let mut is_late = times_out_early;
@@ -209,7 +224,8 @@ impl Execution {
     }
 
     pub(super) fn perhaps_consume_token(&self, site: Site) {
-        if self.engine.graph_search().is_some() && !self.has_learned(Lesson::ThreadsUnpark) {
+        let cannot_show = self.engine.graph_search().is_some() && !self.has_learned(Lesson::ThreadsUnpark);
+        if cannot_show || self.is_loom_test() {
             return;
         }
         let me = self.actor.get();
@@ -224,7 +240,9 @@ impl Execution {
     }
 
     pub(super) fn perform_unpark(&self, actor: usize, site: Site) {
-        self.learn(Lesson::ThreadsUnpark);
+        if !self.is_loom_test() {
+            self.learn(Lesson::ThreadsUnpark);
+        }
         let parker = self.parker(actor);
         let access = Access { object: &parker, label: parker.label(), site };
         let (me, object) = self.ordered_point(access, true);

@@ -3,6 +3,7 @@
 
 use super::frontier::Frontier;
 use crate::types::job::Position;
+use crate::types::loom_rules::Bookmark;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Decision {
@@ -29,6 +30,25 @@ pub(crate) struct Decisions {
 impl Decisions {
     pub(crate) fn replaying(picks: &[(u32, u32)]) -> Self {
         Self { replayed: picks.to_vec(), ..Self::default() }
+    }
+
+    /// Has a row for each decision: the option taken, the number of options, whether it is open, and any
+    /// single option.
+    pub(crate) fn bookmark(&self) -> Bookmark {
+        let row = |(number, it): (usize, &Decision)| {
+            let single = self.single_options.iter().filter(|it| it.0 == number).map(|it| it.1);
+            [it.taken, it.options, it.is_open.into()].into_iter().chain(single).collect()
+        };
+        Bookmark { is_of_graphs: false, rows: self.path.iter().enumerate().map(row).collect() }
+    }
+
+    pub(crate) fn resuming(bookmark: &Bookmark) -> Self {
+        let mut decisions = Self::default();
+        for (number, row) in bookmark.rows.iter().enumerate() {
+            decisions.path.push(Decision { taken: row[0], options: row[1], is_open: row[2] == 1 });
+            decisions.single_options.extend(row.get(3).map(|&option| (number, option)));
+        }
+        decisions
     }
 
     pub(crate) fn sampling(frontier: Frontier) -> Self {

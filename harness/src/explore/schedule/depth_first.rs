@@ -16,7 +16,7 @@ pub(crate) struct DepthFirst {
     /// How many the current execution has had.
     preemptions: u32,
     /// Whether a higher bound would find more schedules.
-    was_cut_by_bound: bool,
+    pub was_cut_by_bound: bool,
     /// Those of the current execution, if the focus is automatic.
     pub transitions: Option<Transitions>,
 }
@@ -43,7 +43,7 @@ impl DepthFirst {
         let (going_on, mut options) = execution.runnable(&locks, running);
         let (pick, preemption) = match (options.clone().count(), going_on) {
             (1, _) => (0, None),
-            (count, None) => (decisions.pick(count, true)?, None),
+            (count, None) => (decisions.pick(count, execution.is_exploring())?, None),
             (count, Some(_)) => self.go_on_or_preempt(decisions, count)?,
         };
         let actor = options.nth(pick).expect("the pick is one of the options");

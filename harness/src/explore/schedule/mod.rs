@@ -17,8 +17,8 @@ mod frontier;
 mod random_walk;
 
 pub(super) use decisions::{Decisions, NotDeterministic};
-pub(super) use depth_first::DepthFirst;
+pub(super) use depth_first::{DepthFirst, UNBOUNDED};
 pub(super) use focus::Transitions;
 pub(super) use random_walk::RandomWalk;
 #[cfg(feature = "shuttle")]
-pub(super) use {depth_first::UNBOUNDED, frontier::Frontier};
+pub(super) use frontier::Frontier;

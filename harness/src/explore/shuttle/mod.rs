@@ -148,15 +148,6 @@ impl ShuttleEngine {
             self.depth_first.as_ref()?.borrow_mut().next_actor(decisions, &execution, running);
         Some(self.deterministic(next))
     }
-
-    /// Does nothing unless the focus is automatic.
-    fn with_transitions(&self, update: impl FnOnce(&mut Transitions)) {
-        if let Some(depth_first) = &self.depth_first
-            && let Some(transitions) = &mut depth_first.borrow_mut().transitions
-        {
-            update(transitions);
-        }
-    }
 }
 
 impl Engine for ShuttleEngine {
@@ -208,16 +199,10 @@ impl Engine for ShuttleEngine {
         self.deterministic(settled)
     }
 
-    fn note_use(&self, used: Use) {
-        self.with_transitions(|transitions| transitions.note_use(used));
-    }
-
-    fn note_call_boundary(&self, step: usize) {
-        self.with_transitions(|transitions| transitions.note_call_boundary(step));
-    }
-
-    fn assume_conflicts(&self) {
-        self.with_transitions(|transitions| transitions.all_conflict = true);
+    fn with_transitions(&self, update: &mut dyn FnMut(&mut Transitions)) {
+        if let Some(depth_first) = &self.depth_first {
+            depth_first.borrow_mut().transitions.as_mut().map(update);
+        }
     }
 
     fn max_actors(&self) -> usize {

@@ -10,7 +10,7 @@ use super::{Commuted, ExhaustiveEngine, Pause, SearchState};
 use crate::explore::dpor::graph::EventKind;
 use crate::explore::dpor::view::ThreadId;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, GraphSearch};
-use crate::explore::execution::{IdleTurns, Lesson, LoopEnd, ObjectId, SyncOperation};
+use crate::explore::execution::{Creation, IdleTurns, Lesson, LoopEnd, ObjectId, SyncOperation};
 use crate::explore::grown_to;
 use crate::explore::trace::Recorded;
 use crate::types::job::Position;
@@ -178,6 +178,26 @@ impl Engine for ExhaustiveEngine {
         self.with_thread(actor, |state, thread| state.memory.races(thread, object, false))
     }
 
+    fn creation(&self, actor: usize) -> Creation {
+        Creation { actor, tick: self.with_thread(actor, |state, thread| state.memory.tick_of(thread)) }
+    }
+
+    fn note_creation(&self, object: ObjectId, Creation { actor, tick }: Creation) {
+        self.with_thread(actor, |state, thread| state.memory.note_creation(thread, object, tick));
+    }
+
+    fn races_with_known_access(&self, actor: usize, object: ObjectId) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.races_with_known_access(thread, object))
+    }
+
+    fn unsync_load_races(&self, actor: usize, object: ObjectId) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.unsync_load_races(thread, object))
+    }
+
+    fn races_with_unsync_load(&self, actor: usize, object: ObjectId) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.races_with_unsync_load(thread, object))
+    }
+
     fn unordered_creator(&self, actor: usize, object: ObjectId, address: usize) -> Option<usize> {
         self.with_thread(actor, |state, thread| {
             let creator = state.memory.unordered_creator(thread, object, address)?;
@@ -260,14 +280,19 @@ impl GraphSearch for ExhaustiveEngine {
         self.coroutines.suspend();
     }
 
+    fn hand_over_to_schedules(&self) {
+        self.state.borrow_mut().hand_over_to_schedules();
+    }
+
     fn has_learned(&self, lesson: Lesson) -> bool {
         self.state.borrow().lessons.contains(&lesson)
     }
 
     fn learn(&self, lesson: Lesson) {
         let state = &mut *self.state.borrow_mut();
-        // What an abandoned run would teach, some other run does too.
-        if !state.lessons.contains(&lesson) && (!state.run.is_abandoned || state.run.must_restart) {
+        // What an abandoned run would teach, some other run does too, unless it is that a loop waits.
+        let is_needed = !state.run.is_abandoned || state.run.must_restart || matches!(lesson, Lesson::LoopWaits(_));
+        if is_needed && !state.lessons.contains(&lesson) {
             state.lessons.push(lesson);
             state.run.must_restart = true;
             state.abandon();

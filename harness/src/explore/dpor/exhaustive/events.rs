@@ -29,7 +29,7 @@ impl SearchState {
             || !is_expected(event.kind)
             || event.tick != self.memory.tick_of(thread) + 1
         {
-            return Err(Diverged);
+            return self.diverge().map(|()| None);
         }
         let id = event.id;
         self.memory.note_replayed(thread);

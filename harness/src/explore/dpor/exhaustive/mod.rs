@@ -14,6 +14,7 @@ mod engine;
 mod events;
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,24 +30,50 @@ use crate::explore::limits::{self, line_of};
 use crate::explore::{Failure, Search, allocator};
 use crate::types::job::Position;
 use crate::types::limit::Omission;
+use crate::types::loom_rules::Bookmark;
 use crate::types::rules::NOT_DETERMINISTIC;
+use events::Diverged;
 
-pub(super) fn explore(search: &Arc<Search>) {
+/// A loom test has done something that a graph cannot express: it has turned exploration off, or its
+/// threads share state outside the model, such as the count of one of std's `Arc`s.
+pub(super) struct NeedsSchedules;
+
+pub(super) fn explore(search: &Arc<Search>) -> Result<(), NeedsSchedules> {
     let engine = Rc::new(ExhaustiveEngine {
         search: Arc::clone(search),
         coroutines: Coroutines::default(),
         state: RefCell::default(),
     });
+    engine.state.borrow_mut().may_hand_over = search.is_loom_test();
     let is_past_replay =
         |runs| matches!(search.job.only, Some(Position::Execution(last)) if runs >= last);
+    let mut skips = VecDeque::new();
+    if let Some(bookmark) = search.resumed_at() {
+        if !bookmark.is_of_graphs {
+            return Err(NeedsSchedules);
+        }
+        skips.extend(bookmark.rows.iter().flatten());
+    }
     let mut plan = Some(Plan::of(Graph::default()));
-    while let Some(next) = plan.filter(|_| !is_past_replay(engine.state.borrow().runs)) {
+    while let Some(next) = plan.filter(|_| !is_past_replay(engine.state.borrow().runs) && search.has_budget()) {
         engine.run(next);
-        plan = engine.state.borrow_mut().next_plan(search);
+        if engine.state.borrow().needs_schedules {
+            search.discount_all_executions();
+            return Err(NeedsSchedules);
+        }
+        let state = &mut *engine.state.borrow_mut();
+        if !state.run.must_restart && let Some(place) = skips.pop_front() {
+            state.worklist.skip_to(place);
+        }
+        plan = state.next_plan(search);
+        if plan.is_some() && skips.is_empty() {
+            search.report_progress(&|| state.bookmark());
+        }
     }
     if let Some(site) = engine.state.borrow().retries.omitted_at() {
         search.job_state.omit(Omission::SpuriousRetries, || line_of(site));
     }
+    Ok(())
 }
 
 struct ExhaustiveEngine {
@@ -59,9 +86,14 @@ struct ExhaustiveEngine {
 struct SearchState {
     worklist: Worklist,
     lessons: Vec<Lesson>,
+    /// The ancestry of each run that made the search start again.
+    restarts: Vec<Vec<usize>>,
     retries: Retries,
     /// How many runs have begun, counting those that were abandoned.
     runs: u64,
+    /// See [`NeedsSchedules`].
+    may_hand_over: bool,
+    needs_schedules: bool,
     memory: RunMemory,
     run: Run,
 }
@@ -134,7 +166,7 @@ impl ExhaustiveEngine {
         }
         allocator::set_now(None);
         if self.state.borrow().run.unreplayed > 0 {
-            self.refuse_nondeterminism(None);
+            self.note_divergence();
         }
     }
 
@@ -158,7 +190,10 @@ impl ExhaustiveEngine {
             // If the graph has an event for an actor that is waiting, that wait timed out.
             let next = next.filter(|&actor| locks.can_run(actor) || locks.expire_timer_of(actor));
             drop(locks);
-            return next.unwrap_or_else(|| self.refuse_nondeterminism(None));
+            match next {
+                Some(next) => return next,
+                None => self.note_divergence(),
+            }
         }
         // It may not have been checked for since the replay ended.
         execution.refuse_deadlock();
@@ -183,6 +218,12 @@ impl ExhaustiveEngine {
         if !self.state.borrow().has_turn(actor) {
             self.coroutines.suspend();
         }
+    }
+
+    /// The graph has events that no actor comes to.
+    fn note_divergence(&self) {
+        let outcome = self.state.borrow_mut().diverge();
+        outcome.unwrap_or_else(|Diverged| self.refuse_nondeterminism(None));
     }
 
     fn refuse_nondeterminism(&self, site: Option<latchwork_facade::model::Site>) -> ! {
@@ -211,6 +252,7 @@ impl SearchState {
         }
         if self.run.must_restart {
             search.discount_all_executions();
+            self.restarts.push(self.worklist.ancestry().to_vec());
             self.worklist = Worklist::default();
             self.retries = Retries::default();
             return Some(Plan::of(Graph::default()));
@@ -220,6 +262,13 @@ impl SearchState {
         }
         self.worklist.put_back(std::mem::take(&mut self.memory.graph));
         self.worklist.next_plan(|graph, event| self.retries.is_spare(graph, event))
+    }
+
+    /// To get here again, a search runs the ancestors of each run that taught a lesson, and then those
+    /// of the next run.
+    fn bookmark(&self) -> Bookmark {
+        let next = self.worklist.ancestry().to_vec();
+        Bookmark { is_of_graphs: true, rows: [&self.restarts[..], &[next]].concat() }
     }
 
     fn thread_of(&self, actor: usize) -> ThreadId {
@@ -259,6 +308,16 @@ impl SearchState {
             rest.copy_from(&self.memory.graph, |event| self.memory.has_run(event.id));
             self.worklist.put_back(std::mem::replace(&mut self.memory.graph, rest));
         }
+    }
+
+    fn hand_over_to_schedules(&mut self) {
+        self.needs_schedules = true;
+        self.abandon();
+    }
+
+    /// The program has left the graph. A loom test may, and then the run goes on without it.
+    fn diverge(&mut self) -> Result<(), Diverged> {
+        self.may_hand_over.then(|| self.hand_over_to_schedules()).ok_or(Diverged)
     }
 
     /// Only a loop that repeats itself is left to run. An actor that is blocked will add no event to

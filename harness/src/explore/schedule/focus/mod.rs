@@ -37,7 +37,7 @@ mod use_set;
 
 use std::ops::Range;
 
-use crate::explore::execution::{Resource, Use};
+use crate::explore::execution::{ObjectId, Resource, Use};
 use use_set::UseSet;
 
 /// A point at which the running actor went on, though another could have run.
@@ -62,11 +62,24 @@ struct Transition {
     wanted: Vec<(usize, Use)>,
 }
 
+/// An actor's transitions from one on, which cannot come before a transition of another actor: the one
+/// that spawned it, or ended the thread that it has joined. So they are no part of a gap before that.
+#[derive(Clone, Copy)]
+struct Dependent {
+    actor: usize,
+    from: usize,
+    needs: usize,
+}
+
 /// The transitions of one execution.
 #[derive(Default)]
 pub(crate) struct Transitions {
     all: Vec<Transition>,
     uses: Vec<Use>,
+    /// Only a loom test reports these.
+    dependents: Vec<Dependent>,
+    /// The object of each thread that has ended, with the transition in which it did.
+    ends: Vec<(ObjectId, usize)>,
     /// Whether each is taken to conflict with every gap, so that no preemption is left out.
     pub all_conflict: bool,
 }
@@ -75,6 +88,8 @@ impl Transitions {
     pub(crate) fn clear(&mut self) {
         self.all.clear();
         self.uses.clear();
+        self.dependents.clear();
+        self.ends.clear();
         self.all_conflict = false;
     }
 
@@ -104,6 +119,23 @@ impl Transitions {
         self.all.last_mut().expect("an actor is running").uses.end = self.uses.len();
     }
 
+    pub(crate) fn note_spawn(&mut self, child: usize) {
+        self.dependents.push(Dependent { actor: child, from: 0, needs: self.all.len() - 1 });
+    }
+
+    pub(crate) fn note_end(&mut self, thread: ObjectId) {
+        self.ends.push((thread, self.all.len() - 1));
+    }
+
+    /// It starts a new transition, so that the uses before the join stay apart from those after it.
+    pub(crate) fn note_join(&mut self, thread: ObjectId) {
+        let Some(&(_, needs)) = self.ends.iter().find(|it| it.0 == thread) else { return };
+        let last = self.all.last().expect("an actor is running");
+        let (actor, first_step) = (last.actor, last.first_step);
+        self.begin(actor, None, first_step, std::iter::empty());
+        self.dependents.push(Dependent { actor, from: self.all.len() - 1, needs });
+    }
+
     pub(crate) fn note_call_boundary(&mut self, step: usize) {
         let later = self.all.partition_point(|transition| transition.first_step <= step);
         self.all[later - 1].bounds_a_call = true;
@@ -121,9 +153,17 @@ impl Transitions {
             if !turn.iter().any(|it| it.preemption.is_some_and(is_wanted)) {
                 continue;
             }
-            let gap = self.gap_after(turn_end - 1);
-            let conflicting = turn.iter().rev().filter(|it| self.conflicts(it, &gap));
-            needed.extend(conflicting.filter_map(|it| it.preemption).next());
+            let last = turn_end - 1;
+            let mut gap = self.gap_after(last, last);
+            for (transition, index) in turn.iter().rev().zip((0..=last).rev()) {
+                if index < last && self.dependents.iter().any(|it| it.needs == index) {
+                    gap = self.gap_after(last, index);
+                }
+                if let Some(preemption) = transition.preemption.filter(|_| self.conflicts(transition, &gap)) {
+                    needed.push(preemption);
+                    break;
+                }
+            }
         }
         needed
     }
@@ -134,10 +174,16 @@ impl Transitions {
         own.chain(transition.bounds_a_call.then_some(call_order))
     }
 
-    /// The uses in the gap after the turn that ends with the transition `last`.
-    fn gap_after(&self, last: usize) -> UseSet {
+    /// The uses in the gap after the turn that ends with the transition `last`, without those that
+    /// need a transition of that turn from `first` on.
+    fn gap_after(&self, last: usize, first: usize) -> UseSet {
         let actor = self.all[last].actor;
-        let others = self.all[last + 1..].iter().take_while(|it| it.actor != actor);
+        let could_come_before = |&(index, transition): &(usize, &Transition)| {
+            let holds_it_back = |it: &Dependent| it.actor == transition.actor && it.from <= index && (first..=last).contains(&it.needs);
+            !self.dependents.iter().any(holds_it_back)
+        };
+        let others = self.all.iter().enumerate().skip(last + 1).take_while(|it| it.1.actor != actor);
+        let others = others.filter(could_come_before).map(|it| it.1);
         let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
         let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);
         let mut gap = UseSet::default();

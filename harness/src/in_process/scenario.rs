@@ -1,12 +1,8 @@
-//! Runs a job in the caller's process, beside whatever else that is doing.
+//! Runs a scenario from a plain test.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc;
-use std::thread;
-
+use super::search_thread::SearchThread;
 use crate::explore;
 use crate::report::{self, Steps};
-use crate::run::runner::{Host, Runner};
 use crate::types::job::{Checker, Focus, Job, Position};
 use crate::types::result::JobResult;
 use crate::types::scenario::{Extent, Scenario};
@@ -34,13 +30,8 @@ impl Scenario {
     }
 }
 
-/// On a thread of its own, since a failed actor must not unwind while others borrow from its stack.
 fn run(scenario: &Scenario, job: &Job) -> JobResult {
-    let (sender, outcomes) = mpsc::channel();
-    let runner = Runner::new(scenario, None, &[], job, Host::Thread(sender.clone()));
-    thread::spawn(move || _ = sender.send(catch_unwind(AssertUnwindSafe(|| runner.run(|_| ())))));
-    let outcome = outcomes.recv().expect("every way out sends");
-    let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    let result = SearchThread::start(scenario, job).result();
     assert!(result.verdict.passes(), "{}", report::story(&result, Steps::Folded));
     result
 }

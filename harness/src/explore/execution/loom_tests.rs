@@ -1,0 +1,223 @@
+//! What an execution does differently for a test that was written for loom.
+//!
+//! Such a test must keep its verdict, and must not take longer. So it gets loom's limit on branches
+//! and its exploration controls, and spurious events only when its rules ask for one.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering;
+
+use latchwork_facade::model::{AtomicOp, Exploration, Object, Site};
+
+use super::{Creation, Execution, ID_BITS, Resource};
+use super::laps::{StepEffect, StepKey};
+use crate::explore::grown_to;
+use crate::explore::limits::line_of;
+use crate::explore::schedule::Transitions;
+use crate::explore::trace::{Action, Recorded};
+use crate::types::limit::Omission;
+use crate::types::loom_rules::LoomRules;
+use crate::types::ordering_change::{Role, Strength};
+use crate::types::rules::TOO_MANY_STEPS;
+
+/// Our executions may go round a loop more often than any of loom's.
+const BRANCH_ALLOWANCE: usize = 2;
+/// A read that an actor repeats so often, with nothing but reads between, is taken for a spin hint.
+/// Loom passes some loops that lack one, by never running the schedules in which they wait.
+const READS_BEFORE_HINT: u32 = 8;
+
+/// See [`Object::tag`].
+const ONLY_CREATED: u64 = 0b11 << 62;
+
+/// The state of one execution of a loom test.
+pub(super) struct LoomTest {
+    exploration: Cell<Exploration>,
+    branches: Cell<usize>,
+    has_had_spurious_event: Cell<bool>,
+    /// An object that is yet to be used has the index of one of these in its tag.
+    creations: RefCell<Vec<Creation>>,
+    /// By actor.
+    reads: RefCell<Vec<RepeatedRead>>,
+}
+
+/// Looks for a cycle among an actor's reads, as Brent's algorithm does.
+#[derive(Default)]
+struct RepeatedRead {
+    read: Option<StepKey>,
+    repeats: u32,
+    /// How many other reads have come since it last did.
+    others: u32,
+    /// After more others than this, the latest read takes its place.
+    patience: u32,
+}
+
+impl RepeatedRead {
+    /// Returns whether `read` stands for a spin hint.
+    fn note(&mut self, read: StepKey) -> bool {
+        if self.read == Some(read) {
+            self.repeats += 1;
+            self.others = 0;
+            return self.repeats >= READS_BEFORE_HINT;
+        }
+        self.others += 1;
+        if self.others > self.patience {
+            *self = Self { read: Some(read), patience: 2 * self.patience + 1, ..Self::default() };
+        }
+        false
+    }
+}
+
+impl LoomTest {
+    pub(super) fn new(rules: &LoomRules) -> Self {
+        let exploration = if rules.starts_exploring { Exploration::On } else { Exploration::Off };
+        Self {
+            exploration: Cell::new(exploration),
+            branches: Cell::new(0),
+            has_had_spurious_event: Cell::new(false),
+            creations: RefCell::default(),
+            reads: RefCell::default(),
+        }
+    }
+}
+
+impl Execution {
+    fn loom(&self) -> Option<(&LoomTest, &LoomRules)> {
+        self.loom_test.as_ref().zip(self.search.scenario.loom_rules.as_ref())
+    }
+
+    pub(crate) fn is_loom_test(&self) -> bool {
+        self.loom_test.is_some()
+    }
+
+    /// Whether this is a loom test that has yet to start a second thread.
+    pub(super) fn is_lone_loom_thread(&self) -> bool {
+        self.is_loom_test() && self.names.borrow().len() == 1
+    }
+
+    /// Reports a use that is only the echo of one that the same operation has reported, or that no
+    /// call in loom's interface can notice.
+    pub(super) fn uses_unless_loom(&self, resource: Resource, writes: bool) {
+        if !self.is_loom_test() {
+            self.uses(resource, writes);
+        }
+    }
+
+    /// Tells the automatic focus of a loom test what must follow what.
+    pub(super) fn note_dependent(&self, mut note: impl FnMut(&mut Transitions)) {
+        if self.is_loom_test() {
+            self.engine.with_transitions(&mut note);
+        }
+    }
+
+    /// A test may make thousands of atomics and use a few, so an object gets no number until then.
+    pub(super) fn tag_creation(&self) -> u64 {
+        let Some(test) = &self.loom_test else { return 0 };
+        let creations = &mut *test.creations.borrow_mut();
+        let creation = self.engine.creation(self.actor.get());
+        if creations.last() != Some(&creation) {
+            creations.push(creation);
+        }
+        ONLY_CREATED | self.serial << ID_BITS | (creations.len() as u64 - 1)
+    }
+
+    /// For an object that has no number yet.
+    pub(super) fn creation_of(&self, object: &Object) -> Option<Creation> {
+        let index = object.tag() ^ (ONLY_CREATED | self.serial << ID_BITS);
+        self.loom_test.as_ref()?.creations.borrow().get(usize::try_from(index).ok()?).copied()
+    }
+
+    /// Whether the search is to try the alternatives to what happens now.
+    pub(crate) fn is_exploring(&self) -> bool {
+        self.loom_test.as_ref().is_none_or(|test| test.exploration.get() == Exploration::On)
+    }
+
+    pub(super) fn change_exploration(&self, exploration: Exploration) {
+        let Some((test, _)) = self.loom() else { return };
+        if test.exploration.get() != Exploration::OffForGood {
+            test.exploration.set(exploration);
+        }
+        self.job_state.omit(Omission::ExplorationOff, String::new);
+        // A graph has no one moment at which that happens.
+        self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+    }
+
+    /// Whether a wait may end, or a weak compare-and-swap fail, for no reason.
+    pub(super) fn allows_spurious_event(&self) -> bool {
+        let Some((test, rules)) = self.loom() else { return true };
+        // Until a second thread exists, a test is only checking what each call returns.
+        if self.is_lone_loom_thread() || !self.is_exploring() {
+            return false;
+        }
+        if !rules.has_spurious_event {
+            self.job_state.omit(Omission::SpuriousEvents, String::new);
+        }
+        rules.has_spurious_event && !test.has_had_spurious_event.get()
+    }
+
+    pub(super) fn note_spurious_event(&self) {
+        self.loom_test.as_ref().inspect(|test| test.has_had_spurious_event.set(true));
+    }
+
+    /// The ordering that is left to an operation under the audit of loom tests.
+    pub(super) fn audited_order(&self, site: Site, role: Role, order: Ordering) -> Ordering {
+        let Some((_, rules)) = self.loom() else { return order };
+        if rules.surveys && order != Ordering::Relaxed {
+            self.job_state.orderings().insert((site, role, Strength::of(order)));
+        }
+        rules.weakened.as_ref().map_or(order, |change| change.applied_to(site, role, order))
+    }
+
+    pub(super) fn loom_op<'a>(&self, site: Site, op: AtomicOp<'a>) -> AtomicOp<'a> {
+        let audited = |role, order| self.audited_order(site, role, order);
+        match op {
+            AtomicOp::Load(order) => AtomicOp::Load(audited(Role::Load, order)),
+            AtomicOp::Store(value, order) => AtomicOp::Store(value, audited(Role::Store, order)),
+            AtomicOp::Modify { success, failure, expected, change, has_failed_spuriously } => {
+                AtomicOp::Modify {
+                    success: audited(Role::Update, success),
+                    failure: expected.map_or(failure, |_| audited(Role::Load, failure)),
+                    expected,
+                    change,
+                    has_failed_spuriously: has_failed_spuriously
+                        .filter(|_| self.allows_spurious_event()),
+                }
+            }
+        }
+    }
+
+    /// Counts a point at which loom would choose the next thread.
+    pub(super) fn count_branch(&self, site: Site) {
+        let Some((test, rules)) = self.loom() else { return };
+        test.branches.set(test.branches.get() + 1);
+        if test.branches.get() > rules.max_branches.saturating_mul(BRANCH_ALLOWANCE) {
+            let (place, max) = (line_of(site), rules.max_branches);
+            let advice = "Make sure that each loop can end, or raise `max_branches`";
+            self.fail(TOO_MANY_STEPS, format!("an execution passed {max} branches, and was still going at {place}. {advice}"));
+        }
+    }
+
+    /// Returns whether the step ends a turn of a loop that waits, and has no spin hint.
+    pub(super) fn stands_for_hint(&self, step: &Recorded) -> bool {
+        let Some((test, actor)) = self.loom_test.as_ref().zip(step.actor) else { return false };
+        let reads = &mut *test.reads.borrow_mut();
+        let reads = grown_to(reads, actor);
+        match step.action {
+            Action::Fence(_) | Action::Touches { writes: false } => return false,
+            Action::Load { .. } | Action::Modify { .. } | Action::FailsToLock(_) => {
+                let key = StepKey::of(step);
+                if key.effect == StepEffect::ReadOnly {
+                    return reads.note(key);
+                }
+            }
+            _ => {}
+        }
+        *reads = RepeatedRead::default();
+        false
+    }
+
+    /// The running actor has given a hint of its own, so its reads need not stand for one.
+    pub(super) fn forget_repeated_reads(&self) {
+        if let Some(test) = &self.loom_test {
+            *grown_to(&mut test.reads.borrow_mut(), self.actor.get()) = RepeatedRead::default();
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Checks a test that was written for loom. `latchwork-loom` is the interface to this.
+//!
+//! | Search | When | Explores |
+//! |---|---|---|
+//! | Replay | A token is given for this test | One execution |
+//! | Main | Always | Every graph, or with a bound the schedules within it. No event is spurious |
+//! | Schedules, and then samples | The search before it found the test not to be deterministic | What it can |
+//! | Spurious | The test waits, or has a weak compare-and-swap | One spurious event in each execution, for a share of the main search's runs |
+//! | Shrinking | One of those failed | See `shrink` |
+
+use std::cell::Cell;
+use std::env;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use latchwork_facade::model::rules;
+
+use super::checkpoint::Checkpoint;
+use super::search_thread::SearchThread;
+use super::{race, shrink, survey, wording};
+use crate::explore;
+use crate::types::job::{Checker, Job};
+use crate::types::limit::Omission;
+use crate::types::loom_rules::{EVERY_SCHEDULE, LoomRules};
+use crate::types::play::{Outcome, Play};
+use crate::types::result::{JobResult, Verdict};
+use crate::types::rules::NOT_DETERMINISTIC;
+use crate::types::scenario::Scenario;
+use crate::types::token::Token;
+
+pub(super) const REPLAY_VARIABLE: &str = "LATCHWORK_REPLAY";
+/// The variant of a job whose executions may have a spurious event.
+const SPURIOUS: &str = "spurious";
+/// For a test that no search can follow.
+const SAMPLES: u64 = 10_000;
+/// The search with spurious events has this many runs, or an eighth of the main search's.
+const MIN_SPURIOUS_RUNS: u64 = 200;
+const MAX_SPURIOUS_PREEMPTIONS: u8 = 2;
+
+/// The settings of loom's `model::Builder`.
+#[expect(missing_docs, reason = "`latchwork-loom` documents each")]
+pub struct LoomModel {
+    pub max_threads: usize,
+    pub max_branches: usize,
+    pub max_permutations: Option<usize>,
+    pub max_duration: Option<Duration>,
+    pub preemption_bound: Option<usize>,
+    pub checkpoint_file: Option<PathBuf>,
+    pub checkpoint_interval: usize,
+    pub expect_explicit_explore: bool,
+    pub log: bool,
+}
+
+/// One call of `loom::model`.
+pub(super) struct LoomTest {
+    scenario: Scenario,
+    pub rules: LoomRules,
+    /// That of the main search.
+    pub job: Job,
+    has_checkpoint: bool,
+}
+
+/// A search that has ended.
+pub(super) struct Searched {
+    pub result: JobResult,
+    pub runs: u64,
+    pub omissions: Vec<Omission>,
+}
+
+impl Searched {
+    pub(super) fn new(search: &SearchThread, result: JobResult) -> Self {
+        survey::note_search(&search.state);
+        let omissions = search.state.omissions().into_keys().collect();
+        Self { result, runs: search.state.runs(), omissions }
+    }
+}
+
+impl LoomModel {
+    /// Explores `test`, and panics with a counterexample if it can fail. `final_check` runs after each
+    /// execution's last thread has ended.
+    #[track_caller]
+    pub fn check(&self, test: impl Fn() + Send + Sync + 'static, final_check: fn() -> Outcome) {
+        explore::record_panics();
+        let mut test = LoomTest::new(self, Arc::new(test), final_check);
+        let checkpoint = self.checkpoint_file.as_deref().map(|file| Checkpoint::new(file, &test));
+        let asked = env::var(REPLAY_VARIABLE).ok().filter(|it| !it.is_empty()).map(|text| {
+            text.parse::<Token>().unwrap_or_else(|error| panic!("{REPLAY_VARIABLE}: {error}"))
+        });
+        let token = asked.or_else(|| checkpoint.as_ref()?.failure());
+        let replayed = token.and_then(|token| test.replay(&token));
+        test.rules.progress = super::checkpoint::progress(self, checkpoint.as_ref(), &test.job.scenario);
+        let failure = replayed.or_else(|| {
+            let failure = test.search().err()?;
+            test.rules.progress = None;
+            // Nobody reads the counterexamples of an audit.
+            Some(if test.rules.weakened.is_some() { *failure } else { shrink::shrunk(&test, *failure) })
+        });
+        if let Some(failure) = failure {
+            checkpoint.inspect(|checkpoint| checkpoint.save_failure(&failure));
+            panic!("{}", wording::failure(&failure, self.log));
+        }
+    }
+}
+
+/// Tells this call from the others of a test run: the test's name, and how many calls it has made.
+fn next_name() -> String {
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_:".contains(c);
+    let test = std::thread::current().name().unwrap_or("model").replace(|c| !is_plain(c), "_");
+    match CALLS.replace(CALLS.get() + 1) {
+        0 => test,
+        earlier => format!("{test}/{}", earlier + 1),
+    }
+}
+
+/// The test runner hides what a passing test prints, but not this.
+fn say_aloud(text: &str) {
+    _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+impl LoomTest {
+    fn new(model: &LoomModel, test: Arc<dyn Fn() + Send + Sync>, final_check: fn() -> Outcome) -> Self {
+        let set_up = move || {
+            let test = Arc::clone(&test);
+            let main = move |(): &()| {
+                test();
+                Ok(())
+            };
+            Play::new(()).actor("main", main).check(move |()| final_check())
+        };
+        let rules = LoomRules {
+            max_threads: model.max_threads,
+            max_branches: model.max_branches,
+            starts_exploring: !model.expect_explicit_explore,
+            has_spurious_event: false,
+            weakened: survey::weakened(),
+            surveys: survey::is_wanted(),
+            max_runs: model.max_permutations.map_or(u64::MAX, |it| it.max(1) as u64),
+            deadline: model.max_duration.and_then(|it| Instant::now().checked_add(it)),
+            progress: None,
+            pace: None,
+            falls_back: true,
+        };
+        let bound = model.preemption_bound.map(|it| it.try_into().unwrap_or(EVERY_SCHEDULE));
+        let job = Job {
+            preemptions: bound.or(model.expect_explicit_explore.then_some(EVERY_SCHEDULE)),
+            // A misused lock is a failure only if it leads to a deadlock, as under loom.
+            allowed_rules: rules::ALL.map(str::to_owned).into(),
+            ..Job::new(&next_name(), Checker::Dpor)
+        };
+        let scenario = Scenario::new("loom", "", set_up).dpor().dpor_random(SAMPLES);
+        Self { scenario, rules, job, has_checkpoint: model.checkpoint_file.is_some() }
+    }
+
+    pub(super) fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    pub(super) fn start(&self, job: &Job, max_runs: u64) -> SearchThread {
+        let has_spurious_event = job.variant.as_deref() == Some(SPURIOUS);
+        let mut scenario = self.scenario.clone();
+        scenario.loom_rules = Some(LoomRules { has_spurious_event, max_runs, ..self.rules.clone() });
+        SearchThread::start(&scenario, job)
+    }
+
+    fn run(&self, job: &Job, max_runs: u64) -> Searched {
+        let search = self.start(job, max_runs);
+        Searched::new(&search, search.result())
+    }
+
+    /// Returns the failure that the token stands for, if it is this test's and still fails.
+    fn replay(&self, token: &Token) -> Option<JobResult> {
+        let name = &self.job.scenario;
+        if token.job.scenario != *name || !token.job.checker.is_dpor() {
+            return None;
+        }
+        let job = Job { allowed_rules: self.job.allowed_rules.clone(), ..token.job.clone() };
+        let result = self.run(&job, u64::MAX).result;
+        if result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
+            return Some(result);
+        }
+        say_aloud(&format!("{name}: the replayed execution no longer fails, so the whole search follows"));
+        None
+    }
+
+    /// Says what a pass covers, or returns the first failure.
+    fn search(&mut self) -> Result<(), Box<JobResult>> {
+        let main = self.main_search();
+        if main.result.verdict == Verdict::Failed {
+            return Err(main.result.into());
+        }
+        self.rules.progress = None;
+        let mut spurious_runs = 0;
+        let runs_left = self.rules.max_runs.saturating_sub(main.runs);
+        if main.omissions.contains(&Omission::SpuriousEvents) && !main.omissions.contains(&Omission::OutOfBudget) && runs_left > 0 {
+            let bound = self.job.preemptions.unwrap_or(u8::MAX).min(MAX_SPURIOUS_PREEMPTIONS);
+            let job = Job { variant: Some(SPURIOUS.into()), preemptions: Some(bound), searches: true, ..self.job.clone() };
+            let spurious = self.run(&job, MIN_SPURIOUS_RUNS.max(main.runs / 8).min(runs_left));
+            if spurious.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
+                return Err(spurious.result.into());
+            }
+            spurious_runs = spurious.runs;
+        }
+        let verdict = wording::pass(&main, spurious_runs, &self.rules);
+        if wording::is_cut_short(&main) { say_aloud(&verdict) } else { eprintln!("{verdict}") }
+        Ok(())
+    }
+
+    fn main_search(&self) -> Searched {
+        let is_lost = |it: &Searched| it.result.violation.as_ref().is_some_and(|it| it.rule == NOT_DETERMINISTIC);
+        // Two searches cannot share one count of permutations, or one checkpoint file.
+        let may_race = self.job.preemptions.is_some() && self.rules.starts_exploring && self.rules.max_runs == u64::MAX && !self.has_checkpoint && env::var_os("NORACE").is_none();
+        let mut search = if may_race { race::race(self) } else { self.run(&self.job, self.rules.max_runs) };
+        if is_lost(&search) && self.job.preemptions.is_none() {
+            let job = Job { preemptions: Some(EVERY_SCHEDULE), ..self.job.clone() };
+            search = self.run(&job, self.rules.max_runs);
+        }
+        if is_lost(&search) {
+            let job = Job { checker: Checker::DporRandom, preemptions: None, ..self.job.clone() };
+            search = self.run(&job, self.rules.max_runs);
+        }
+        search
+    }
+}
