@@ -174,6 +174,9 @@ pub unsafe trait Scheduler {
     fn unsync_load(&self, access: Access<'_>);
     /// A [`Plain`](super::Plain) cell is about to be read or written.
     fn plain(&self, access: Access<'_>, writes: bool);
+    /// As `guarded`, at the end of an access to a [`Watched`](super::Watched). The end counts as coming
+    /// just before the actor's last operation, since a guard often releases its lock before its pointer.
+    fn end_access(&self, access: Access<'_>, writes: bool);
     /// Records an operation on a simulated device, such as a disk.
     fn device(&self, access: Access<'_>, action: String);
     /// Parks the actor. Returns false if it timed out.
@@ -191,6 +194,9 @@ pub unsafe trait Scheduler {
     /// Returns a number in `0..options`, for an operation on an object at which the actor has just
     /// arrived. The checker explores each of them.
     fn choose(&self, access: Access<'_>, options: usize) -> usize;
+    /// Decides whether a wait on loom's `Notify` ends for no reason, and if so gives way to another actor.
+    /// If that `must_come_first`, the checker has it take a step before this one does, as loom would.
+    fn polls_spuriously(&self, access: Access<'_>, must_come_first: bool) -> bool;
     /// Decides whether `chance` happens now. The checker explores both answers, the first few times
     /// that each site asks.
     fn chances(&self, chance: Chance, site: Site) -> bool;

@@ -163,11 +163,11 @@ pub fn set_exploration(exploration: Exploration) {
     backend().inspect(|backend| backend.set_exploration(exploration));
 }
 
-/// Returns a number in `0..options`. A checker explores each, and anywhere else it is zero.
+/// See [`Scheduler::polls_spuriously`]. With no scheduler it is false.
 #[track_caller]
-pub fn choose(object: &Object, options: usize) -> usize {
+pub fn polls_spuriously(object: &Object, must_come_first: bool) -> bool {
     let access = object.access();
-    scheduler().map_or(0, |scheduler| scheduler.choose(access, options))
+    scheduler().is_some_and(|scheduler| scheduler.polls_spuriously(access, must_come_first))
 }
 
 /// Announces an operation on a simulated device, which is ordered against others on `object`.

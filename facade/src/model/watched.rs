@@ -42,7 +42,7 @@ impl OpenAccess {
 impl Drop for OpenAccess {
     fn drop(&mut self) {
         if let Some(scheduler) = scheduler() {
-            scheduler.guarded(self.object.access_at(self.site), self.writes);
+            scheduler.end_access(self.object.access_at(self.site), self.writes);
         }
     }
 }

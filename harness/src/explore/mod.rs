@@ -7,6 +7,8 @@
 //! A failure never returns to the checker. Unwinding through a half-run model panics again or
 //! hangs, so the search's failure handler ends the process, or puts its thread to sleep.
 
+#[cfg(unix)]
+mod aborts;
 mod allocator;
 mod disk;
 mod dpor;
@@ -100,21 +102,22 @@ pub(crate) fn report_panic(job_state: &JobState, panic: &PanicHookInfo<'_>, forb
 }
 
 /// For a process that does other work too: adds a panic hook that records the panics of the threads
-/// that run a search, in place of printing them. One that would abort the process fails its search
-/// instead, and so never leaves the hook. All other panics go to the hook that was there.
+/// that run a search, in place of printing them. All other panics go to the hook that was there.
 pub(crate) fn record_panics() {
     static ADDED: Once = Once::new();
     ADDED.call_once(|| {
+        #[cfg(unix)]
+        aborts::intercept();
         let earlier_hook = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             let Some(search) = Search::current() else { return earlier_hook(panic) };
             if explorer_for(search.job.checker).expects_panic() {
                 return;
             }
-            if !panics::can_be_caught(panic) {
-                panics::fail_at_once(&search, panic);
-            }
             panics::record(&search, panic);
+            if cfg!(not(unix)) && !panics::can_be_caught(panic) {
+                earlier_hook(panic);
+            }
         }));
     });
 }

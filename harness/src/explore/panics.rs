@@ -24,6 +24,9 @@ use super::limits;
 use super::search::{Failure, Search};
 use crate::types::rules::ASSERTION;
 
+/// std raises this panic after two others: the one that was unwinding, and then a destructor's.
+const IN_CLEANUP: &str = "panic in a destructor during cleanup";
+
 thread_local! {
     static PANIC_RULE: Cell<&'static str> = const { Cell::new("panic") };
 }
@@ -233,12 +236,25 @@ pub(super) fn record(search: &Search, panic: &PanicHookInfo<'_>) {
 pub(super) fn fail_at_once(search: &Search, panic: &PanicHookInfo<'_>) -> ! {
     let cause = Cause::of_panic(search, panic.to_string());
     let records = search.panics.records();
-    // std raises this after two others: the one that was unwinding, and then the destructor's.
-    let is_third = panic.payload_as_str() == Some("panic in a destructor during cleanup");
+    let is_third = panic.payload_as_str() == Some(IN_CLEANUP);
     let first = records.seen_by(Who::running()).take(2).last().filter(|_| is_third);
     let blamed = records.first_unhandled(first).map(|first| records.followed_by(first, &cause));
     drop(records);
     blamed.unwrap_or(cause).fail(search)
+}
+
+/// Fails the search for the panic that has led to an abort.
+#[cfg(unix)]
+pub(super) fn fail_before_abort(search: &Search) -> ! {
+    let abort = Cause::new("abort", "the process was about to abort".into());
+    let records = search.panics.records();
+    let own = || records.seen_by(Who::running());
+    let last = own().next();
+    let is_third = last.is_some_and(|id| records.panics[id].payload.text() == IN_CLEANUP);
+    let first = if is_third { own().take(3).last() } else { last };
+    let blamed = records.first_unhandled(first).map(|first| records.followed_by(first, &abort));
+    drop(records);
+    blamed.unwrap_or(abort).fail(search)
 }
 
 /// Implements [`Backend::hold_panic`](latchwork_facade::model::Backend::hold_panic).

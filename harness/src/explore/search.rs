@@ -1,7 +1,7 @@
 //! One program under one checker: what lasts across its executions, and the way out on failure.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -47,6 +47,7 @@ pub(crate) struct Search {
     pub(super) panics: PanicLog,
     executions: AtomicU64,
     has_seen_interference: AtomicBool,
+    last_steps: AtomicUsize,
     last_trail: Mutex<Option<Trail>>,
     on_failure: Box<dyn Fn(Failure) + Send + Sync>,
 }
@@ -78,6 +79,7 @@ impl Search {
             panics: PanicLog::default(),
             executions: AtomicU64::new(0),
             has_seen_interference: AtomicBool::new(false),
+            last_steps: AtomicUsize::new(0),
             last_trail: Mutex::default(),
             on_failure: Box::new(on_failure),
         })
@@ -116,7 +118,7 @@ impl Search {
     pub(super) fn has_budget(&self) -> bool {
         let is_spent = self.scenario.loom_rules.as_ref().is_some_and(|rules| {
             let runs = self.job_state.runs();
-            runs >= rules.max_runs || rules.pace.as_ref().is_some_and(|pace| !pace(runs)) || runs > 0 && rules.deadline.is_some_and(|it| it <= Instant::now())
+            runs >= rules.max_runs || runs > 0 && rules.deadline.is_some_and(|it| it <= Instant::now())
         });
         if is_spent {
             self.job_state.omit(Omission::OutOfBudget, String::new);
@@ -169,8 +171,11 @@ impl Search {
 
     /// Room for the steps of the next execution, which is much like the last.
     pub(super) fn expected_steps(&self) -> usize {
-        let last = self.last_trail.lock().expect("a panic ends the job");
-        last.as_ref().map_or(0, Trail::step_count) * 5 / 4 + 64
+        self.last_steps.load(Relaxed) * 5 / 4 + 64
+    }
+
+    pub(super) fn end_execution(&self, steps: usize) {
+        self.last_steps.store(steps, Relaxed);
     }
 
     /// The step at which an execution left the one before it for no reason, if it did.

@@ -46,10 +46,6 @@ impl Trail {
             steps.iter().map(|it| (std::ptr::from_ref(it.site).addr(), values(it))).collect();
     }
 
-    pub(super) fn step_count(&self) -> usize {
-        self.steps.len()
-    }
-
     /// The first step that differs though no choice before it does.
     pub(super) fn diverges_from(&self, other: &Self) -> Option<usize> {
         let shared = self.choices.iter().zip(&other.choices).take_while(|(a, b)| a == b).count();

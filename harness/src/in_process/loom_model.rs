@@ -19,11 +19,11 @@ use latchwork_facade::model::rules;
 
 use super::checkpoint::Checkpoint;
 use super::search_thread::SearchThread;
-use super::{race, shrink, survey, wording};
+use super::{shrink, survey, wording};
 use crate::explore;
 use crate::types::job::{Checker, Job};
 use crate::types::limit::Omission;
-use crate::types::loom_rules::{EVERY_SCHEDULE, LoomRules};
+use crate::types::loom_rules::{Behaviours, EVERY_SCHEDULE, LoomRules};
 use crate::types::play::{Outcome, Play};
 use crate::types::result::{JobResult, Verdict};
 use crate::types::rules::NOT_DETERMINISTIC;
@@ -31,11 +31,9 @@ use crate::types::scenario::Scenario;
 use crate::types::token::Token;
 
 pub(super) const REPLAY_VARIABLE: &str = "LATCHWORK_REPLAY";
-/// The variant of a job whose executions may have a spurious event.
-const SPURIOUS: &str = "spurious";
 /// For a test that no search can follow.
 const SAMPLES: u64 = 10_000;
-/// The search with spurious events has this many runs, or an eighth of the main search's.
+/// The search with spurious events has this many runs, or a sixteenth of the main search's.
 const MIN_SPURIOUS_RUNS: u64 = 200;
 const MAX_SPURIOUS_PREEMPTIONS: u8 = 2;
 
@@ -59,7 +57,6 @@ pub(super) struct LoomTest {
     pub rules: LoomRules,
     /// That of the main search.
     pub job: Job,
-    has_checkpoint: bool,
 }
 
 /// A search that has ended.
@@ -67,14 +64,6 @@ pub(super) struct Searched {
     pub result: JobResult,
     pub runs: u64,
     pub omissions: Vec<Omission>,
-}
-
-impl Searched {
-    pub(super) fn new(search: &SearchThread, result: JobResult) -> Self {
-        survey::note_search(&search.state);
-        let omissions = search.state.omissions().into_keys().collect();
-        Self { result, runs: search.state.runs(), omissions }
-    }
 }
 
 impl LoomModel {
@@ -134,40 +123,37 @@ impl LoomTest {
             max_threads: model.max_threads,
             max_branches: model.max_branches,
             starts_exploring: !model.expect_explicit_explore,
-            has_spurious_event: false,
+            behaviours: Behaviours::Rc11,
             weakened: survey::weakened(),
             surveys: survey::is_wanted(),
             max_runs: model.max_permutations.map_or(u64::MAX, |it| it.max(1) as u64),
             deadline: model.max_duration.and_then(|it| Instant::now().checked_add(it)),
             progress: None,
-            pace: None,
-            falls_back: true,
         };
         let bound = model.preemption_bound.map(|it| it.try_into().unwrap_or(EVERY_SCHEDULE));
         let job = Job {
             preemptions: bound.or(model.expect_explicit_explore.then_some(EVERY_SCHEDULE)),
+            variant: bound.filter(|&it| it != EVERY_SCHEDULE).and(Behaviours::Loom.as_variant()),
             // A misused lock is a failure only if it leads to a deadlock, as under loom.
             allowed_rules: rules::ALL.map(str::to_owned).into(),
             ..Job::new(&next_name(), Checker::Dpor)
         };
         let scenario = Scenario::new("loom", "", set_up).dpor().dpor_random(SAMPLES);
-        Self { scenario, rules, job, has_checkpoint: model.checkpoint_file.is_some() }
-    }
-
-    pub(super) fn scenario(&self) -> &Scenario {
-        &self.scenario
+        Self { scenario, rules, job }
     }
 
     pub(super) fn start(&self, job: &Job, max_runs: u64) -> SearchThread {
-        let has_spurious_event = job.variant.as_deref() == Some(SPURIOUS);
         let mut scenario = self.scenario.clone();
-        scenario.loom_rules = Some(LoomRules { has_spurious_event, max_runs, ..self.rules.clone() });
+        scenario.loom_rules = Some(LoomRules { behaviours: Behaviours::of(job), max_runs, ..self.rules.clone() });
         SearchThread::start(&scenario, job)
     }
 
     fn run(&self, job: &Job, max_runs: u64) -> Searched {
         let search = self.start(job, max_runs);
-        Searched::new(&search, search.result())
+        let result = search.result();
+        survey::note_search(&search.state);
+        let omissions = search.state.omissions().into_keys().collect();
+        Searched { result, runs: search.state.runs(), omissions }
     }
 
     /// Returns the failure that the token stands for, if it is this test's and still fails.
@@ -194,10 +180,10 @@ impl LoomTest {
         self.rules.progress = None;
         let mut spurious_runs = 0;
         let runs_left = self.rules.max_runs.saturating_sub(main.runs);
-        if main.omissions.contains(&Omission::SpuriousEvents) && !main.omissions.contains(&Omission::OutOfBudget) && runs_left > 0 {
+        if main.omissions.contains(&Omission::BeyondLoom) && !main.omissions.contains(&Omission::OutOfBudget) && runs_left > 0 {
             let bound = self.job.preemptions.unwrap_or(u8::MAX).min(MAX_SPURIOUS_PREEMPTIONS);
-            let job = Job { variant: Some(SPURIOUS.into()), preemptions: Some(bound), searches: true, ..self.job.clone() };
-            let spurious = self.run(&job, MIN_SPURIOUS_RUNS.max(main.runs / 8).min(runs_left));
+            let job = Job { variant: Behaviours::Spurious.as_variant(), preemptions: Some(bound), searches: true, ..self.job.clone() };
+            let spurious = self.run(&job, MIN_SPURIOUS_RUNS.max(main.runs / 16).min(runs_left));
             if spurious.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
                 return Err(spurious.result.into());
             }
@@ -210,15 +196,13 @@ impl LoomTest {
 
     fn main_search(&self) -> Searched {
         let is_lost = |it: &Searched| it.result.violation.as_ref().is_some_and(|it| it.rule == NOT_DETERMINISTIC);
-        // Two searches cannot share one count of permutations, or one checkpoint file.
-        let may_race = self.job.preemptions.is_some() && self.rules.starts_exploring && self.rules.max_runs == u64::MAX && !self.has_checkpoint && env::var_os("NORACE").is_none();
-        let mut search = if may_race { race::race(self) } else { self.run(&self.job, self.rules.max_runs) };
+        let mut search = self.run(&self.job, self.rules.max_runs);
         if is_lost(&search) && self.job.preemptions.is_none() {
             let job = Job { preemptions: Some(EVERY_SCHEDULE), ..self.job.clone() };
             search = self.run(&job, self.rules.max_runs);
         }
         if is_lost(&search) {
-            let job = Job { checker: Checker::DporRandom, preemptions: None, ..self.job.clone() };
+            let job = Job { checker: Checker::DporRandom, preemptions: None, variant: None, ..self.job.clone() };
             search = self.run(&job, self.rules.max_runs);
         }
         search

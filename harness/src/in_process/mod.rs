@@ -7,7 +7,6 @@
 
 mod checkpoint;
 mod loom_model;
-mod race;
 mod scenario;
 mod search_thread;
 mod shrink;

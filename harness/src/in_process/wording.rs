@@ -20,20 +20,22 @@ pub(super) fn is_cut_short(search: &Searched) -> bool {
 }
 
 pub(super) fn pass(search: &Searched, spurious_runs: u64, rules: &LoomRules) -> String {
-    let JobResult { scenario, verdict, executions, bound, .. } = &search.result;
+    let JobResult { scenario, verdict, bound, .. } = &search.result;
     let bound = bound.filter(|&it| it != EVERY_SCHEDULE);
-    let mut notes = Vec::from_iter(bound.map(|it| format!("limited to {} or reorderings", counted(it, "preemption"))));
+    let mut notes = Vec::from_iter(bound.map(|it| format!("limited to {}", counted(it, "preemption"))));
     if *verdict == Verdict::Sampled {
         notes.push("the same schedule does not always run alike, so no search can cover it".into());
     }
     notes.extend(search.omissions.iter().filter_map(|omission| match omission {
         Omission::OutOfBudget if search.runs >= rules.max_runs => Some("cut short by the limit `max_permutations`".into()),
         Omission::OutOfBudget => Some("cut short by the limit `max_duration`".into()),
-        Omission::SpuriousEvents => Some(format!("spurious events tried one at a time, in {spurious_runs} more")),
+        Omission::BeyondLoom if spurious_runs == 0 => None,
+        Omission::BeyondLoom => Some(format!("{spurious_runs} more with {}", omission.in_words())),
         Omission::MorePreemptions => None,
         other => Some(other.in_words().to_owned()),
     }));
-    let start = format!("{scenario}: {verdict}, {}", counted(*executions, "execution"));
+    let verdict = if bound.is_none() && search.omissions.is_empty() && notes.is_empty() { Verdict::Exhaustive } else { *verdict };
+    let start = format!("{scenario}: {verdict}, {}", counted(search.runs, "run"));
     notes.iter().fold(start, |line, note| format!("{line}; {note}"))
 }
 
@@ -43,8 +45,9 @@ pub(super) fn failure(result: &JobResult, shows_all_steps: bool) -> String {
     let steps = if shows_all_steps { Steps::All } else { Steps::Folded };
     let mut token: Token = violation.replay.parse().expect("the token was written here");
     token.job.allowed_rules.clear();
-    let result = JobResult { flags: Vec::new(), ..result.clone() };
-    let story = report::story(&result, steps);
+    // The first line of the story need not repeat the test's name.
+    let result = JobResult { scenario: "the model".into(), flags: Vec::new(), ..result.clone() };
+    let story = report::story(&result, steps).replace("--all-steps shows them", "LOOM_LOG=1 shows them");
     format!("{}\n\n{story}\nreplay: {REPLAY_VARIABLE}={token}\n", in_looms_words(violation))
 }
 

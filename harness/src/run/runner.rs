@@ -1,6 +1,6 @@
 //! Runs one job in this process, and gives its verdict.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use crate::explore::{self, Failure, JobState, Search, Statics};
 use crate::types::bug::Bug;
@@ -16,8 +16,8 @@ use crate::types::scenario::{Extent, Scenario};
 pub(crate) enum Host {
     /// A process that does nothing else, and that this function ends.
     Process(fn(JobResult) -> !),
-    /// A thread among others. It passes the failure to this function, and then sleeps for good.
-    Thread(Arc<dyn Fn(JobResult) + Send + Sync>),
+    /// A thread among others. It sends the failure, and then sleeps for good.
+    Thread(mpsc::Sender<std::thread::Result<JobResult>>),
 }
 
 /// One job, about to run or running.
@@ -98,7 +98,7 @@ impl Runner {
         result.violation = Some(Violation::new(job, &rule, message, steps));
         match &self.host {
             Host::Process(exit) => exit(result),
-            Host::Thread(report) => report(result),
+            Host::Thread(failures) => _ = failures.send(Ok(result)),
         }
         loop {
             std::thread::park();

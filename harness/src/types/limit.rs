@@ -68,8 +68,8 @@ pub(crate) enum Omission {
     RepeatedChances,
     /// The times that the clock could show besides those that it leaps to.
     OtherTimes,
-    /// In a loom test, the spurious events that loom does not try.
-    SpuriousEvents,
+    /// In a loom test, the spurious events and stale reads that loom never tries.
+    BeyondLoom,
     /// A loom test has turned exploration off.
     ExplorationOff,
     /// A loom test has run as often, or for as long, as it may.
@@ -89,7 +89,7 @@ impl Omission {
             Self::SpuriousRetries => "1 spurious event in loops that retry",
             Self::RepeatedChances => "1 spurious event at a line",
             Self::OtherTimes => "time passes in leaps, 2 at a line",
-            Self::SpuriousEvents => "spurious events only in a smaller search",
+            Self::BeyondLoom => "events that loom never tries",
             Self::ExplorationOff => "nothing explored where the test turns that off",
             Self::BeforeCheckpoint => "resumed from the checkpoint file",
             Self::OutOfBudget => "stopped early",

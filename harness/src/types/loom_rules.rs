@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::job::Job;
 use super::ordering_change::OrderingChange;
 
 /// As a bound on preemptions, this has `dpor` search schedules with no bound.
@@ -16,8 +17,7 @@ pub(crate) struct LoomRules {
     pub max_threads: usize,
     pub max_branches: usize,
     pub starts_exploring: bool,
-    /// Whether an execution may have one spurious wake-up or compare-and-swap failure.
-    pub has_spurious_event: bool,
+    pub behaviours: Behaviours,
     pub weakened: Option<OrderingChange>,
     /// Whether to note each ordering that is used.
     pub surveys: bool,
@@ -25,10 +25,34 @@ pub(crate) struct LoomRules {
     pub max_runs: u64,
     pub deadline: Option<Instant>,
     pub progress: Option<Progress>,
-    /// Called before each run, with the number so far. It may block, and false stops the search.
-    pub pace: Option<Arc<dyn Fn(u64) -> bool + Send + Sync>>,
-    /// Whether a search of graphs that cannot go on is replaced by one of schedules.
-    pub falls_back: bool,
+}
+
+/// Which of the things that hardware and std may do a search tries, from fewest to most.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Behaviours {
+    /// For a search with a bound, which is to be quick. As under loom, a compare-and-swap fails only
+    /// on the newest value, a `SeqCst` load is not stale between `SeqCst` writes, and no thread is preempted just
+    /// before an unlock.
+    Loom,
+    /// All that the memory model allows.
+    Rc11,
+    /// That, and one spurious wake-up or compare-and-swap failure in each execution.
+    Spurious,
+}
+
+impl Behaviours {
+    /// A job names them as its variant, so that a replay token has them.
+    pub(crate) fn as_variant(self) -> Option<String> {
+        match self {
+            Self::Loom => Some("loom".into()),
+            Self::Rc11 => None,
+            Self::Spurious => Some("spurious".into()),
+        }
+    }
+
+    pub(crate) fn of(job: &Job) -> Self {
+        [Self::Loom, Self::Spurious].into_iter().find(|it| it.as_variant() == job.variant).unwrap_or(Self::Rc11)
+    }
 }
 
 /// Where a search starts, and whom it tells how far it has got.

@@ -11,7 +11,7 @@ pub use atomic_waker::AtomicWaker;
 use latchwork_facade::model::Site;
 
 use crate::leaks::{Leak, Ticket};
-use crate::sync::Notify;
+use crate::sync::{Notify, Waiter};
 
 /// What a waker of [`block_on`] points to. Cloning and dropping one orders nothing, and is no step.
 struct Task {
@@ -41,7 +41,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => task.notify.wait(),
+            Poll::Pending => task.notify.wait_as(Waiter::Executor),
         }
     }
 }

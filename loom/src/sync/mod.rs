@@ -16,3 +16,5 @@ pub use condvar::{Condvar, WaitTimeoutResult};
 pub use latchwork_facade::sync::poison::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 pub use lock::{Mutex, RwLock};
 pub use notify::Notify;
+#[cfg(feature = "futures")]
+pub(crate) use notify::Waiter;

@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use latchwork_facade::model::{self, Conditions, Monitor, Object, Site, WaitKind};
 
-use crate::{execution, thread};
+use crate::execution;
 
 const NOTIFIED: Conditions = 1;
 
@@ -17,6 +17,15 @@ struct State {
     is_notified: bool,
     has_waiter: bool,
     has_woken_spuriously: bool,
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Waiter {
+    /// It may rely on what loom does: after a spurious wake-up, another thread takes a step first.
+    Thread,
+    /// It polls a future, which must bear that at any time.
+    #[cfg(feature = "futures")]
+    Executor,
 }
 
 impl Notify {
@@ -51,15 +60,18 @@ impl Notify {
     /// Waits for the flag, and lowers it. One of the waits on a `Notify` may end spuriously.
     #[track_caller]
     pub fn wait(&self) {
+        self.wait_as(Waiter::Thread);
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_as(&self, waiter: Waiter) {
         execution::require();
         let site = Location::caller();
         let had_waiter = std::mem::replace(&mut self.0.state().has_waiter, true);
         assert!(!had_waiter, "only a single thread may wait on `Notify`");
         let may_be_spurious = !self.0.state().has_woken_spuriously;
-        if may_be_spurious && model::choose(&self.0.object, 2) == 1 {
+        if may_be_spurious && model::polls_spuriously(&self.0.object, waiter == Waiter::Thread) {
             self.0.state().has_woken_spuriously = true;
-            self.0.note(site, || "wakes spuriously from");
-            thread::yield_now();
         } else {
             let lower = |state: &mut State| Some(std::mem::take(&mut state.is_notified));
             let wait = ("for", WaitKind::Competes(NOTIFIED));

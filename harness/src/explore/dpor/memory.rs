@@ -390,11 +390,17 @@ impl RunMemory {
 
     /// As `plain_access`, but it does not part the thread's accesses to one atomic.
     pub(super) fn races(&mut self, thread: ThreadId, object: ObjectId, writes: bool) -> bool {
+        self.races_before(self.tick_of(thread) + 1, thread, object, writes)
+    }
+
+    /// As `races`, for an access that the thread's event with this tick comes after.
+    pub(super) fn races_before(&mut self, tick: Tick, thread: ThreadId, object: ObjectId, writes: bool) -> bool {
         let ordered = &self.threads[thread].past.ordered;
         let ObjectState { plain_reads, plain_writes, .. } = grown_to(&mut self.objects, object);
         let is_ordered = ordered.covers_others(plain_writes, thread)
             && (!writes || ordered.covers_others(plain_reads, thread));
-        if writes { plain_writes } else { plain_reads }.set(thread, ordered.get(thread) + 1);
+        let latest = if writes { plain_writes } else { plain_reads };
+        latest.set(thread, tick.max(latest.get(thread)));
         !is_ordered
     }
 

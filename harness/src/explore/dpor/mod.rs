@@ -25,6 +25,7 @@ mod coroutines;
 mod exhaustive;
 mod graph;
 mod memory;
+mod placements;
 mod replay;
 mod retries;
 mod revisit;
@@ -39,7 +40,6 @@ use std::sync::Arc;
 
 use super::{Explorer, Search, allocator};
 use crate::types::job::Position;
-use crate::types::limit::Omission;
 use crate::types::loom_rules::EVERY_SCHEDULE;
 use crate::types::scenario::Extent;
 use exhaustive::NeedsSchedules;
@@ -50,11 +50,8 @@ impl Explorer for Dpor {
     fn explore(&self, search: &Arc<Search>) {
         match (&search.job.only, search.extent) {
             (Some(Position::Execution(_)), _) | (None, Extent::Everything) => {
-                let falls_back = search.scenario.loom_rules.as_ref().is_some_and(|it| it.falls_back);
-                match exhaustive::explore(search) {
-                    Ok(()) => {}
-                    Err(NeedsSchedules) if falls_back => scheduled::explore(search, Extent::Preemptions(EVERY_SCHEDULE)),
-                    Err(NeedsSchedules) => search.job_state.omit(Omission::OutOfBudget, String::new),
+                if let Err(NeedsSchedules) = exhaustive::explore(search) {
+                    scheduled::explore(search, Extent::Preemptions(EVERY_SCHEDULE));
                 }
             }
             (_, extent) => scheduled::explore(search, extent),

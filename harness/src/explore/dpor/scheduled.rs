@@ -30,13 +30,14 @@ use fastrand::Rng;
 use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 
 use super::coroutines::Coroutines;
+use super::graph::Stamp;
 use super::memory::{PendingAccess, Placement, RunMemory};
-use super::seq_cst;
+use super::placements::Placements;
 use super::view::Tick;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
 use crate::explore::execution::{Creation, LoopEnd, ObjectId, Resource, Use};
 use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk};
-use crate::explore::schedule::{Transitions, UNBOUNDED};
+use crate::explore::schedule::{AccessKind, Transitions, UNBOUNDED};
 use crate::explore::trace::Recorded;
 use crate::explore::trail::Choice;
 use crate::explore::{Failure, Search, allocator, grown_to, limits};
@@ -69,7 +70,8 @@ pub(super) fn explore(search: &Arc<Search>, extent: Extent) {
             let bound = if bound == EVERY_SCHEDULE { UNBOUNDED } else { bound.into() };
             let start = search.resumed_at().filter(|it| !it.is_of_graphs);
             let decisions = start.map_or_else(Decisions::default, Decisions::resuming);
-            ScheduledEngine::explore(search, decisions, within(bound, bound), true);
+            let strategy = Strategy::DepthFirst(DepthFirst::remembering_states(bound));
+            ScheduledEngine::explore(search, decisions, strategy, true);
         }
         (_, Extent::Preemptions(bound)) => {
             let bound = u32::from(bound);
@@ -99,14 +101,6 @@ struct Sampler {
     rarity: u32,
 }
 
-/// The placements of one access that RC11 allows. The default comes first, and those that count
-/// against the bound come last.
-#[derive(Default)]
-struct Placements {
-    all: Vec<Placement>,
-    free: usize,
-}
-
 /// A decision is made as a loop becomes idle. Its first option explores no later lap. Each other stands
 /// for a [`LoopEnd`], and is taken only once an execution has shown the loop to end there.
 #[derive(Clone, Copy)]
@@ -133,10 +127,15 @@ struct ScheduledEngine {
     has_started: RefCell<Vec<bool>>,
     /// For each actor, the loop in which it last became idle.
     idle_loops: RefCell<Vec<Option<IdleLoop>>>,
+    /// For each actor, how far the graph had got when it last stopped running.
+    stopped_at: RefCell<Vec<Stamp>>,
     /// For each actor of a loom test, its tick when it last gave way.
     yields: RefCell<Vec<Tick>>,
     /// Whether a `SeqCst` fence has run in this execution.
     has_fenced: Cell<bool>,
+    has_polled_spuriously: Cell<bool>,
+    /// See `joiner_to_run`.
+    is_running_unchosen: Cell<bool>,
     /// The actor to run once the running one has suspended itself.
     chosen: Cell<Option<usize>>,
 }
@@ -153,8 +152,11 @@ impl ScheduledEngine {
             placements: RefCell::default(),
             has_started: RefCell::default(),
             idle_loops: RefCell::default(),
+            stopped_at: RefCell::default(),
             yields: RefCell::default(),
             has_fenced: Cell::new(false),
+            has_polled_spuriously: Cell::new(false),
+            is_running_unchosen: Cell::new(false),
             chosen: Cell::new(None),
         });
         let mut is_first = true;
@@ -194,13 +196,16 @@ impl ScheduledEngine {
         self.has_started.borrow_mut().clear();
         self.yields.borrow_mut().clear();
         self.has_fenced.set(false);
+        self.is_running_unchosen.set(false);
+        self.has_polled_spuriously.set(false);
         self.idle_loops.borrow_mut().clear();
         self.coroutines.clear();
         for (actor, body) in Execution::begin(&self.search, self.clone()).into_iter().enumerate() {
             self.add_actor(actor, None, body);
         }
         while let Some(execution) = Execution::current() {
-            let actor = self.chosen.take().unwrap_or_else(|| self.next_actor(&execution, None));
+            let actor = self.chosen.take().or_else(|| self.joiner_to_run(&execution));
+            let actor = actor.unwrap_or_else(|| self.next_actor(&execution, None));
             self.memory.borrow().enter(actor);
             self.coroutines.resume(actor);
         }
@@ -223,6 +228,8 @@ impl ScheduledEngine {
 
     /// `running` is the actor that has come to a scheduling point, if any.
     fn next_actor(&self, execution: &Execution, running: Option<usize>) -> usize {
+        let is_unchosen = self.is_running_unchosen.take();
+        let running = running.filter(|_| !is_unchosen);
         let decisions = &mut *self.decisions.borrow_mut();
         match &mut *self.strategy.borrow_mut() {
             Strategy::DepthFirst(search) => {
@@ -241,8 +248,20 @@ impl ScheduledEngine {
         }
     }
 
+    /// When a thread of a loom test ends, its joiner runs on to its next operation before anybody is
+    /// chosen. That is often another join, and then choosing it would only have repeated a schedule.
+    fn joiner_to_run(&self, execution: &Execution) -> Option<usize> {
+        let locks = execution.locks.borrow();
+        let joiner = locks.ready_joiner().filter(|_| execution.is_loom_test())?;
+        self.is_running_unchosen.set(true);
+        let first_step = execution.steps.borrow().len();
+        self.with_transitions(&mut |it| it.begin_unchosen(joiner, first_step, locks.wanted_locks()));
+        Some(joiner)
+    }
+
     fn switch(&self, running: usize, next: usize) {
         if next != running {
+            *grown_to(&mut self.stopped_at.borrow_mut(), running) = self.memory.borrow().graph.next_stamp;
             self.chosen.set(Some(next));
             self.coroutines.suspend();
         }
@@ -276,7 +295,7 @@ impl ScheduledEngine {
         let strategy = &mut *self.strategy.borrow_mut();
         let keeps_default = match strategy {
             Strategy::Sample(sampler) => sampler.random.u32(..sampler.rarity) != 0,
-            Strategy::DepthFirst(_) | Strategy::Replay => !self.is_weak,
+            Strategy::DepthFirst(_) | Strategy::Replay => !self.is_weak || decisions.is_closed(),
         };
         if keeps_default {
             self.deterministic(decisions.pick(1, false));
@@ -290,14 +309,21 @@ impl ScheduledEngine {
             known.truncate(at);
             known.push((
                 number,
-                placements(memory, access, floor, may_fail, execution),
+                Placements::of(memory, access, floor, may_fail, execution, self.has_fenced.get()),
             ));
         }
         let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
         let Placements { all, free } = &self.deterministic(known).1;
         let pick = match strategy {
             Strategy::DepthFirst(search) => {
-                let options = if search.is_below_bound() { all.len() } else { *free };
+                let mut options = if search.is_below_bound() { all.len() } else { *free };
+                // A load that a preemption has put off could have read the older writes without it.
+                let is_load = matches!(access.request.op, AtomicOp::Load(_));
+                if search.is_resuming && is_load && options == *free && execution.locks.borrow().holds_none(access.thread) {
+                    let since = self.stopped_at.borrow()[access.thread];
+                    let is_new = |it: &Placement| memory.graph.write_at(access.location, it.rank).is_some_and(|it| it.stamp >= since);
+                    options = all[..options].iter().rposition(is_new).unwrap_or(0) + 1;
+                }
                 let pick = self.deterministic(decisions.pick(options, true));
                 if pick >= *free {
                     search.count_preemption();
@@ -319,60 +345,11 @@ impl ScheduledEngine {
     }
 }
 
-fn placements(
-    memory: &mut RunMemory,
-    access: PendingAccess<'_>,
-    floor: u32,
-    may_fail: bool,
-    execution: &Execution,
-) -> Placements {
-    let backward_edges = seq_cst::backward_edges(&memory.graph);
-    let newest = memory.graph.newest_rank(access.location);
-    let mut free = Vec::new();
-    let mut costly = Vec::new();
-    for rank in (floor..=newest).rev() {
-        if memory.is_within_idle_writes(access.location, rank) {
-            continue;
-        }
-        let would_write = memory.written_after(access, rank).is_some();
-        for fails_spuriously in
-            [false, true].into_iter().filter(|&it| !it || may_fail && would_write)
-        {
-            let placement = Placement { rank, fails_spuriously };
-            if rank == newest {
-                free.push(placement);
-                continue;
-            }
-            let event = memory.draft_access(access, placement);
-            if event.writes() && !memory.has_room_after(access.location, rank) {
-                continue;
-            }
-            // Loom has no compare-and-swap that fails on a stale value.
-            let is_beyond_loom = execution.is_loom_test() && event.attempt.is_some();
-            let is_costly = event.writes() || event.order == Ordering::SeqCst || is_beyond_loom;
-            let id = event.id;
-            memory.graph.push(event);
-            let reorders_seq_cst = seq_cst::backward_edges(&memory.graph) > backward_edges;
-            // A cycle needs an edge that leads back.
-            let is_allowed = match reorders_seq_cst {
-                true if execution.has_history.get() => false,
-                false if backward_edges == 0 => true,
-                _ => seq_cst::is_consistent(&memory.graph, &[id]),
-            };
-            if is_allowed {
-                if is_costly || reorders_seq_cst { &mut costly } else { &mut free }.push(placement);
-            }
-            memory.graph.pop(access.thread);
-        }
-    }
-    Placements { free: free.len(), all: [free, costly].concat() }
-}
-
 impl Engine for ScheduledEngine {
     fn point(&self, actor: usize, object: ObjectId, focused: bool) {
         // Preempting an actor before its first step is the same as not starting it.
         let has_started = std::mem::replace(&mut self.has_started.borrow_mut()[actor], true);
-        if focused && has_started {
+        if focused && has_started || self.is_running_unchosen.get() {
             self.block(actor, object, focused);
         }
     }
@@ -392,19 +369,38 @@ impl Engine for ScheduledEngine {
     }
 
     fn spawn(&self, parent: usize, child: usize, body: Body) {
+        self.has_started.borrow_mut()[parent] = true;
         self.memory.borrow_mut().tick(parent);
         self.add_actor(child, Some(parent), body);
     }
 
     fn choose(&self, _: usize, options: usize) -> usize {
         let decisions = &mut *self.decisions.borrow_mut();
+        let is_open = Execution::current().is_none_or(|it| it.is_exploring());
         let Strategy::Sample(sampler) = &mut *self.strategy.borrow_mut() else {
-            let is_open = Execution::current().is_none_or(|it| it.is_exploring());
             return self.deterministic(decisions.pick(options, is_open));
         };
         let option = sampler.random.usize(..options);
         decisions.record(option, options);
         option
+    }
+
+    fn polls_spuriously(&self, actor: usize) -> bool {
+        let is_costly = self.has_polled_spuriously.get();
+        let polls = match &mut *self.strategy.borrow_mut() {
+            Strategy::DepthFirst(search) if is_costly => {
+                let is_open = search.is_below_bound() && Execution::current().is_none_or(|it| it.is_exploring());
+                let polls = self.deterministic(self.decisions.borrow_mut().pick(2, is_open)) == 1;
+                if polls {
+                    search.count_preemption();
+                }
+                Some(polls)
+            }
+            _ => None,
+        };
+        let polls = polls.unwrap_or_else(|| self.choose(actor, 2) == 1);
+        self.has_polled_spuriously.set(is_costly || polls);
+        polls
     }
 
     fn false_alarm_warning(&self, _: &[Recorded]) -> &'static str {
@@ -442,19 +438,26 @@ impl Engine for ScheduledEngine {
         }
     }
 
-    fn give_way(&self, execution: &Execution, actor: usize) {
+    fn give_way(&self, execution: &Execution, actor: usize, may_go_on: bool) {
         *grown_to(&mut self.yields.borrow_mut(), actor) = self.memory.borrow().tick_of(actor);
         if execution.runnable(&execution.locks.borrow(), Some(actor)).1.count() == 1 {
             return;
         }
+        // Going on at once costs an unchosen actor nothing, since it could have been chosen later.
+        if self.is_running_unchosen.get() {
+            return;
+        }
         execution.yielding.set(Some(actor));
         let mut next = self.next_actor(execution, None);
-        execution.yielding.set(None);
         // It may be preempted before its first step, so that the actor which yielded goes on after all.
-        if execution.is_exploring() {
+        if may_go_on && execution.is_exploring() {
             next = self.next_actor(execution, Some(next));
+        } else {
+            self.has_started.borrow_mut()[next] = true;
         }
+        execution.yielding.set(None);
         self.switch(actor, next);
+        self.with_transitions(&mut |transitions| transitions.note_progress(0));
         execution.resume(actor);
     }
 
@@ -469,10 +472,12 @@ impl Engine for ScheduledEngine {
             (memory.graph.rank_seen(last) == memory.graph.newest_rank(last.location))
                 .then_some(outcome)
         });
+        let mut rank = None;
         let outcome = repeated.flatten().unwrap_or_else(|| {
             let location = self.memory.borrow_mut().locate(object);
             let access = PendingAccess { thread, object, location, request, is_idle };
             let placement = self.place(execution, access, is_focused);
+            rank = Some(placement.rank as usize);
             let memory = &mut *self.memory.borrow_mut();
             let event = memory.draft_access(access, placement);
             memory.graph.push(event);
@@ -486,9 +491,18 @@ impl Engine for ScheduledEngine {
         let is_free_to_be_stale =
             matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && !self.has_fenced.get()
             && self.yields.borrow().get(thread).is_none_or(|&tick| tick == 0);
-        execution.engine.note_use(Use {
+        let kind = match (request.op, outcome.written) {
+            (_, None) => AccessKind::Load,
+            (AtomicOp::Store(..), _) => AccessKind::Store,
+            _ => AccessKind::Update,
+        };
+        let used = Use {
             may_be_stale: self.is_weak && is_focused && is_free_to_be_stale,
             ..Use::new(Resource::Object(object), outcome.written.is_some())
+        };
+        self.with_transitions(&mut |transitions| match rank {
+            Some(rank) => transitions.note_access(object, rank, kind, used),
+            None => transitions.note_use(used),
         });
         outcome
     }
@@ -517,6 +531,11 @@ impl Engine for ScheduledEngine {
 
     fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
         self.memory.borrow_mut().plain_access(actor, object, writes)
+    }
+
+    fn races_at_end(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        let memory = &mut *self.memory.borrow_mut();
+        memory.races_before(memory.tick_of(actor), actor, object, writes)
     }
 
     fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {

@@ -66,7 +66,16 @@ pub(super) fn is_consistent(graph: &Graph, changed: &[EventId]) -> bool {
 /// How many edges lead to an event that was added earlier. If there are none, the order in which the
 /// events were added will do as the one order of `SeqCst` events.
 pub(super) fn backward_edges(graph: &Graph) -> usize {
-    let events = seq_cst_events(graph);
+    count_backward_edges(&seq_cst_events(graph))
+}
+
+/// As `backward_edges`, for those that join two fences.
+pub(super) fn backward_edges_between_fences(graph: &Graph) -> usize {
+    let fences = graph.events().filter(|event| event.kind == EventKind::Fence);
+    count_backward_edges(&Vec::from_iter(fences.map(|event| ScEvent::new(graph, event))))
+}
+
+fn count_backward_edges(events: &[ScEvent<'_>]) -> usize {
     let edges_from = |from: &ScEvent<'_>| {
         let is_backward = |to: &&ScEvent<'_>| {
             to.event.stamp < from.event.stamp && to.event.id.thread() != from.event.id.thread()

@@ -1,6 +1,6 @@
 //! Vector clocks.
 
-use smallvec::SmallVec;
+use crate::explore::grown_to;
 
 /// A thread's number in a graph.
 pub(super) type ThreadId = usize;
@@ -8,49 +8,56 @@ pub(super) type ThreadId = usize;
 /// How far a thread has got. Each of its events and releases takes the next tick, starting from one.
 pub(super) type Tick = u32;
 
-/// For each thread, the last tick that is known of. It stands for all the ticks up to those.
-#[derive(Default, PartialEq, Eq)]
-pub(super) struct View(SmallVec<[Tick; 6]>);
+/// How many threads' ticks a view holds without allocating.
+const INLINE: usize = 6;
 
-impl Clone for View {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
-    }
+/// For each thread, the last tick that is known of. It stands for all the ticks up to those.
+#[derive(Clone, Default)]
+pub(super) struct View {
+    first: [Tick; INLINE],
+    /// Boxed twice over, since views are copied in every operation and this keeps them at 32 bytes.
+    #[expect(clippy::box_collection)]
+    rest: Option<Box<Vec<Tick>>>,
 }
 
 impl View {
     #[inline]
     pub(super) fn get(&self, thread: ThreadId) -> Tick {
-        self.0.get(thread).copied().unwrap_or(0)
+        let tick = self.first.get(thread).or_else(|| self.rest.as_ref()?.get(thread - INLINE));
+        tick.copied().unwrap_or(0)
     }
 
     #[inline]
     pub(super) fn set(&mut self, thread: ThreadId, tick: Tick) {
-        while self.0.len() <= thread {
-            self.0.push(0);
+        match self.first.get_mut(thread) {
+            Some(own) => *own = tick,
+            None => *grown_to(self.rest.get_or_insert_default(), thread - INLINE) = tick,
         }
-        self.0[thread] = tick;
     }
 
     #[inline]
     pub(super) fn join(&mut self, other: &Self) {
-        while self.0.len() < other.0.len() {
-            self.0.push(0);
+        self.first = std::array::from_fn(|thread| self.first[thread].max(other.first[thread]));
+        if other.rest.is_some() {
+            other.iter().filter(|it| it.0 >= INLINE).for_each(|(thread, tick)| self.set(thread, tick.max(self.get(thread))));
         }
-        self.0.iter_mut().zip(&other.0).for_each(|(own, &other)| *own = other.max(*own));
     }
 
-    /// Each thread with its tick.
+    /// Each thread of which a tick is known, with that tick.
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (ThreadId, Tick)> {
-        self.0.iter().copied().enumerate()
+        let rest = self.rest.as_deref().map_or(&[][..], Vec::as_slice);
+        self.first.iter().chain(rest).copied().enumerate().filter(|it| it.1 > 0)
     }
 
     /// Whether this knows of all that `other` does, leaving aside the ticks of `own`.
     #[inline]
     pub(super) fn covers_others(&self, other: &Self, own: ThreadId) -> bool {
-        other.iter().all(|(thread, tick)| thread == own || tick <= self.get(thread))
+        let is_covered = |thread: ThreadId, tick| thread == own || tick <= self.get(thread);
+        match other.rest {
+            None => (0..INLINE).all(|thread| is_covered(thread, other.first[thread])),
+            Some(_) => other.iter().all(|(thread, tick)| is_covered(thread, tick)),
+        }
     }
 }
 

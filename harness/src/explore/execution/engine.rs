@@ -22,6 +22,11 @@ pub(crate) trait Engine {
     /// Which of `0..options` to take. Another actor may run here.
     fn choose(&self, actor: usize, options: usize) -> usize;
 
+    /// Whether a wait on loom's `Notify` ends for no reason. After the first time in an execution, that
+    /// counts against a bound.
+    fn polls_spuriously(&self, actor: usize) -> bool {
+        self.choose(actor, 2) == 1
+    }
     /// `actor` could now go on, if it was blocked.
     fn wake(&self, _actor: usize) {}
     /// The answer of `ask`, which must stay the same while later choices are explored.
@@ -51,7 +56,8 @@ pub(crate) trait Engine {
     /// Updates this execution's transitions, if the engine has an automatic focus.
     fn with_transitions(&self, _update: &mut dyn FnMut(&mut Transitions)) {}
     /// Runs another actor if one can run, as loom does when a thread yields. That is no preemption.
-    fn give_way(&self, _: &Execution, _actor: usize) {}
+    /// If `actor` `may_go_on` at once instead, that is one.
+    fn give_way(&self, _: &Execution, _actor: usize, _may_go_on: bool) {}
 
     /// Performs an operation on an atomic, with the scheduling point before it.
     fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome;
@@ -61,6 +67,10 @@ pub(crate) trait Engine {
     fn release(&self, actor: usize, object: ObjectId, hold: Hold);
     /// Whether this access to plain memory is unordered with an earlier one.
     fn races(&self, actor: usize, object: ObjectId, writes: bool) -> bool;
+    /// As `races`, for an access that counts as coming before the actor's last operation.
+    fn races_at_end(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        self.races(actor, object, writes)
+    }
     /// Whether an operation on an atomic is unordered with an earlier plain write of it, as by
     /// `get_mut`. It is recorded as a read, for a later such write to race with.
     fn atomic_races(&self, _actor: usize, _object: ObjectId) -> bool {

@@ -8,6 +8,7 @@ use super::{Enabled, Execution, Lesson, ObjectId, Resource};
 use crate::explore::trace::Action;
 use crate::types::bug::Weakening;
 use crate::types::change::Change;
+use crate::types::limit::Omission;
 
 /// Until it is upgraded, an upgradable hold orders memory as a shared one does.
 fn ordering_of(hold: Hold) -> Hold {
@@ -42,6 +43,9 @@ impl Execution {
         let (_, object) = self.ordered_point(access, hold != Hold::Shared);
         if self.is_loom_test() {
             self.writes(Resource::Held(object));
+        }
+        if self.keeps_to_loom() && !self.is_lone_loom_thread() {
+            self.job_state.omit(Omission::BeyondLoom, String::new);
         }
         let gives_way =
             self.engine.graph_search().is_none() && self.gives_way_to_writer(object, hold);
@@ -94,7 +98,9 @@ impl Execution {
     pub(super) fn perform_unlock(&self, access: Access<'_>, asked: Hold) {
         let (me, object) = match asked {
             Hold::Spinning => (self.actor.get(), self.identify(access.object)),
-            Hold::Shared | Hold::Upgradable | Hold::Exclusive => self.minor_point(access, false),
+            _ if self.keeps_to_loom() => self.minor_point(access, false),
+            _ if self.is_loom_test() => self.point_without_use(access),
+            Hold::Shared | Hold::Upgradable | Hold::Exclusive => self.point(access, false),
         };
         match self.is_loom_test() {
             true => self.reads(Resource::Held(object)),

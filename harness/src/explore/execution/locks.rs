@@ -72,6 +72,7 @@ struct ActorState {
     parker: Option<ObjectId>,
     has_token: bool,
     reason_to_park: Option<String>,
+    is_joining: bool,
     has_ended: bool,
 }
 
@@ -131,6 +132,19 @@ impl Locks {
             conditions &= !(CAN_SHARE | CAN_SHARE_UPGRADABLY);
         }
         if holders == 1 { conditions | HAS_ONE_HOLDER } else { conditions }
+    }
+
+    pub(crate) fn set_joining(&mut self, actor: usize, is_joining: bool) {
+        self.actors[actor].is_joining = is_joining;
+    }
+
+    /// An actor that has been waiting for a thread which has now ended.
+    pub(crate) fn ready_joiner(&self) -> Option<usize> {
+        (0..self.actors.len()).find(|&actor| self.actors[actor].is_joining && self.can_run(actor))
+    }
+
+    pub(crate) fn holds_none(&self, actor: usize) -> bool {
+        self.actors[actor].held.is_empty()
     }
 
     /// The locks that `actor` holds, and that others may share.
@@ -242,16 +256,23 @@ impl Locks {
         self.actors.iter().all(|actor| actor.has_ended)
     }
 
+    #[inline]
     pub(crate) fn can_run(&self, actor: usize) -> bool {
         let state = &self.actors[actor];
-        match state.want {
+        match &state.want {
             None => !state.has_ended,
             Some(_) if state.timer == Timer::Expired => true,
-            Some(Want::Wake(..) | Want::Change(_)) => false,
-            Some(Want::Lock(lock, hold, _)) => self.blocker(lock, hold).is_none(),
-            Some(Want::Upgrade(lock, _)) => self.sharer_besides(actor, lock).is_none(),
-            Some(Want::Turn(lock, _)) => !self.is_contested_read(lock, Hold::Shared),
-            Some(Want::ParkToken) => state.has_token,
+            Some(want) => self.is_met(actor, want),
+        }
+    }
+
+    fn is_met(&self, actor: usize, want: &Want) -> bool {
+        match *want {
+            Want::Wake(..) | Want::Change(_) => false,
+            Want::Lock(lock, hold, _) => self.blocker(lock, hold).is_none(),
+            Want::Upgrade(lock, _) => self.sharer_besides(actor, lock).is_none(),
+            Want::Turn(lock, _) => !self.is_contested_read(lock, Hold::Shared),
+            Want::ParkToken => self.actors[actor].has_token,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::explore::limits::line_of;
 use crate::explore::schedule::Transitions;
 use crate::explore::trace::{Action, Recorded};
 use crate::types::limit::Omission;
-use crate::types::loom_rules::LoomRules;
+use crate::types::loom_rules::{Behaviours, LoomRules};
 use crate::types::ordering_change::{Role, Strength};
 use crate::types::rules::TOO_MANY_STEPS;
 
@@ -88,6 +88,11 @@ impl Execution {
         self.loom_test.is_some()
     }
 
+    /// See [`Behaviours::Loom`].
+    pub(crate) fn keeps_to_loom(&self) -> bool {
+        self.loom().is_some_and(|(_, rules)| rules.behaviours == Behaviours::Loom)
+    }
+
     /// Whether this is a loom test that has yet to start a second thread.
     pub(super) fn is_lone_loom_thread(&self) -> bool {
         self.is_loom_test() && self.names.borrow().len() == 1
@@ -147,10 +152,10 @@ impl Execution {
         if self.is_lone_loom_thread() || !self.is_exploring() {
             return false;
         }
-        if !rules.has_spurious_event {
-            self.job_state.omit(Omission::SpuriousEvents, String::new);
+        if rules.behaviours != Behaviours::Spurious {
+            self.job_state.omit(Omission::BeyondLoom, String::new);
         }
-        rules.has_spurious_event && !test.has_had_spurious_event.get()
+        rules.behaviours == Behaviours::Spurious && !test.has_had_spurious_event.get()
     }
 
     pub(super) fn note_spurious_event(&self) {
@@ -188,7 +193,8 @@ impl Execution {
     pub(super) fn count_branch(&self, site: Site) {
         let Some((test, rules)) = self.loom() else { return };
         test.branches.set(test.branches.get() + 1);
-        if test.branches.get() > rules.max_branches.saturating_mul(BRANCH_ALLOWANCE) {
+        let allowance = if self.is_lone_loom_thread() { 1 } else { BRANCH_ALLOWANCE };
+        if test.branches.get() > rules.max_branches.saturating_mul(allowance) {
             let (place, max) = (line_of(site), rules.max_branches);
             let advice = "Make sure that each loop can end, or raise `max_branches`";
             self.fail(TOO_MANY_STEPS, format!("an execution passed {max} branches, and was still going at {place}. {advice}"));

@@ -196,6 +196,7 @@ impl Execution {
         self.locks.borrow_mut().end(actor);
         self.refuse_deadlock();
         if self.locks.borrow().all_ended() {
+            self.search.end_execution(self.steps.borrow().len());
             self.refuse_divergence();
             self.job_state.surveying(|survey| survey.note_execution(&self.steps.borrow()));
             self.phase.set(Phase::Check);
@@ -246,6 +247,7 @@ impl Execution {
         let option = self.engine.choose(me, options);
         self.resume(me);
         self.note_choice(Choice::Picks(option));
+        self.note_dependent(|transitions| transitions.note_progress(option));
         option
     }
 
@@ -322,7 +324,8 @@ impl Execution {
 
     /// Tells the engine of a use of shared state, unless it is outside the schedule.
     pub(super) fn uses(&self, resource: Resource, writes: bool) {
-        if self.is_acting() {
+        // In a loom test no cell is a scheduling point, and its races are found in any order.
+        if self.is_acting() && !(self.is_loom_test() && matches!(resource, Resource::Data(_))) {
             self.engine.note_use(Use::new(resource, writes));
         }
     }

@@ -94,6 +94,12 @@ unsafe impl Scheduler for Execution {
         self.refuse_race_with_owner(access, purpose);
     }
 
+    fn end_access(&self, access: Access<'_>, writes: bool) {
+        if self.engine.races_at_end(self.actor.get(), self.identify(access.object), writes) {
+            self.report_race(access, writes);
+        }
+    }
+
     fn unsync_load(&self, access: Access<'_>) {
         self.perform_unsync_load(access);
     }
@@ -158,6 +164,21 @@ unsafe impl Scheduler for Execution {
         let option = self.pick(options);
         self.catch_up(self.identify(access.object));
         option
+    }
+
+    fn polls_spuriously(&self, access: Access<'_>, must_come_first: bool) -> bool {
+        if let Some(search) = self.engine.graph_search().filter(|_| must_come_first && !self.is_lone_loom_thread()) {
+            search.hand_over_to_schedules();
+            return false;
+        }
+        let me = self.actor.get();
+        let polls = self.engine.polls_spuriously(me);
+        self.note_dependent(|transitions| transitions.note_progress(polls.into()));
+        if polls {
+            self.step(Action::Note("wakes spuriously from".into()), access);
+            self.engine.give_way(self, me, false);
+        }
+        polls
     }
 
     fn chances(&self, chance: Chance, site: Site) -> bool {

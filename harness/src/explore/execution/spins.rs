@@ -251,7 +251,7 @@ impl Execution {
             self.fail(DEADLOCK, format!("{}, {why}", place()));
         }
         if gives_way {
-            self.engine.give_way(self, me);
+            self.engine.give_way(self, me, true);
         }
         if repeats == idle_turns {
             // Not by `record`, which would count it as part of a lap.

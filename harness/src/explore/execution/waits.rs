@@ -109,7 +109,10 @@ impl Execution {
         let has_expired = self.locks.borrow().has_expired(me);
         let enabled = enabled.map(|it| if has_expired { Enabled::AfterAllElse } else { it });
         enabled.inspect(|&enabled| self.synchronize(access, enabled));
-        self.uses(Resource::Object(object), !matches!(want, Want::Lock(_, Hold::Shared, _)));
+        match want {
+            Want::Wake(..) => self.uses_unless_loom(Resource::Object(object), true),
+            _ => self.uses(Resource::Object(object), !matches!(want, Want::Lock(_, Hold::Shared, _))),
+        }
         self.refuse_freed(access);
         self.locks.borrow_mut().end_wait(me)
     }
@@ -149,6 +152,8 @@ impl Execution {
         };
         let (me, object) = match is_thread(access.object) {
             true => self.minor_point(access, true),
+            // Until it ends, such a wait changes nothing that another actor can see.
+            false if self.is_loom_test() && !is_timed => self.point_without_use(access),
             false => self.point(access, true),
         };
         let search = self.engine.graph_search();
@@ -162,9 +167,14 @@ impl Execution {
             }
             self.record_wait(Action::Note(format!("waits {}", wait.what).into()), access);
             enabled.inspect(|&enabled| self.note_blocked(access, enabled));
+            self.locks.borrow_mut().set_joining(me, is_thread(access.object));
             is_late =
                 !self.block_for(Want::Wake(object, wait.what, access.label), wait.limit, access);
+            self.locks.borrow_mut().set_joining(me, false);
         };
+        if self.is_loom_test() && !is_thread(access.object) {
+            self.writes(Resource::Object(object));
+        }
         match enabled {
             _ if is_late && !times_out_early => self.synchronize(access, Enabled::AfterAllElse),
             Some(enabled) => self.synchronize(access, enabled),
@@ -177,6 +187,10 @@ impl Execution {
     }
 
     pub(super) fn wake_unblocked(&self) {
+        // `dpor` asks who can run whenever it chooses.
+        if self.search.job.checker.is_dpor() {
+            return;
+        }
         let locks = self.locks.borrow();
         let actors = 0..self.names.borrow().len();
         actors.filter(|&actor| locks.can_run(actor)).for_each(|actor| self.engine.wake(actor));

@@ -22,6 +22,8 @@ pub(crate) struct Decisions {
     next: usize,
     /// For closed decisions on the path, by number: the one other option that is yet to be tried.
     single_options: Vec<(usize, usize)>,
+    /// The number of the first decision whose other options have been explored by way of another path.
+    closed_from: Option<usize>,
     replayed: Vec<(u32, u32)>,
     /// Chooses each next path, if the tree is sampled and not walked.
     frontier: Option<Frontier>,
@@ -101,6 +103,15 @@ impl Decisions {
         }
     }
 
+    /// Has the search try no other option of the decisions that this execution is yet to make.
+    pub(crate) fn close_the_rest(&mut self) {
+        self.closed_from = Some(self.next);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed_from.is_some()
+    }
+
     /// Notes a choice that a sampler made.
     pub(crate) fn record(&mut self, taken: usize, options: usize) {
         self.path.push(Decision { taken, options, is_open: false });
@@ -111,6 +122,10 @@ impl Decisions {
     pub(crate) fn advance(&mut self) -> Result<bool, NotDeterministic> {
         if std::mem::take(&mut self.next) != self.path.len() {
             return Err(NotDeterministic);
+        }
+        if let Some(first) = self.closed_from.take() {
+            self.path.truncate(first);
+            self.single_options.retain(|it| it.0 < first);
         }
         if let Some(frontier) = &mut self.frontier {
             self.path = frontier.next_after(&self.path).unwrap_or_default();

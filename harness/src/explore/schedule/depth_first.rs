@@ -4,6 +4,7 @@
 
 use super::decisions::{Decisions, NotDeterministic};
 use super::focus::{PassedPreemption, Transitions};
+use super::visited::{StateHash, Visited};
 use crate::explore::execution::Execution;
 
 /// An unbounded search looks for a short counterexample up to here, and then at everything.
@@ -19,6 +20,11 @@ pub(crate) struct DepthFirst {
     pub was_cut_by_bound: bool,
     /// Those of the current execution, if the focus is automatic.
     pub transitions: Option<Transitions>,
+    visited: Option<Visited>,
+    /// If states are remembered, the actors that have been preempted and have not run since.
+    preempted: Vec<usize>,
+    /// Whether the running transition is the first of such an actor.
+    pub is_resuming: bool,
 }
 
 impl DepthFirst {
@@ -29,7 +35,17 @@ impl DepthFirst {
             preemptions: 0,
             was_cut_by_bound: false,
             transitions: has_automatic_focus.then(Transitions::default),
+            visited: None,
+            preempted: Vec::new(),
+            is_resuming: false,
         }
+    }
+
+    /// A search at one bound, with an automatic focus, that explores no state twice.
+    pub(crate) fn remembering_states(bound: u32) -> Self {
+        let mut transitions = Transitions::default();
+        transitions.state = Some(StateHash::default());
+        Self { transitions: Some(transitions), visited: Some(Visited::new()), ..Self::new(bound, bound, true) }
     }
 
     /// Chooses who runs next. `running` is the actor that has come to a scheduling point, if any.
@@ -39,6 +55,14 @@ impl DepthFirst {
         execution: &Execution,
         running: Option<usize>,
     ) -> Result<usize, NotDeterministic> {
+        if let Some(transitions) = self.transitions.as_mut().filter(|_| self.is_resuming)
+            && decisions.is_next_new()
+            && !decisions.is_closed()
+            && transitions.was_put_off_in_vain()
+        {
+            transitions.explored_from = Some(transitions.count() - 1);
+            decisions.close_the_rest();
+        }
         let locks = execution.locks.borrow();
         let (going_on, mut options) = execution.runnable(&locks, running);
         let (pick, preemption) = match (options.clone().count(), going_on) {
@@ -47,7 +71,24 @@ impl DepthFirst {
             (count, Some(_)) => self.go_on_or_preempt(decisions, count)?,
         };
         let actor = options.nth(pick).expect("the pick is one of the options");
+        let resumed = self.preempted.iter().position(|&it| it == actor);
+        self.is_resuming = resumed.map(|at| self.preempted.swap_remove(at)).is_some();
+        // An actor that has only just been chosen is at no operation yet.
+        if self.visited.is_some() && pick != 0 && execution.yielding.get().is_none() {
+            self.preempted.extend(going_on);
+        }
         if let Some(transitions) = &mut self.transitions {
+            let cost = if self.bound == UNBOUNDED { 0 } else { self.preemptions as u8 };
+            if let Some((visited, state)) = self.visited.as_mut().zip(transitions.state.as_ref())
+                && !decisions.is_closed()
+                && !visited.is_unchanged(state)
+                && decisions.is_next_new()
+                && execution.is_exploring()
+                && visited.check_in(state, actor, cost)
+            {
+                transitions.explored_from = Some(transitions.count());
+                decisions.close_the_rest();
+            }
             let first_step = execution.steps.borrow().len();
             transitions.begin(actor, preemption, first_step, locks.wanted_locks());
         }
@@ -97,6 +138,8 @@ impl DepthFirst {
     /// Learns from the execution that has ended, and moves to the next. False if there is none.
     pub(crate) fn advance(&mut self, decisions: &mut Decisions) -> Result<bool, NotDeterministic> {
         self.preemptions = 0;
+        self.preempted.clear();
+        self.is_resuming = false;
         if let Some(transitions) = &mut self.transitions {
             let needed = transitions.needed_preemptions(!self.was_cut_by_bound);
             transitions.clear();

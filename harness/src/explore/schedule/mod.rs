@@ -6,6 +6,7 @@
 //! | `decisions` | The tree of choices, and the path through it that one execution takes |
 //! | `depth_first` | Every schedule within a number of preemptions |
 //! | `focus` | Leaves out the preemptions that cannot change an outcome |
+//! | `visited` | Leaves out what follows a state that has been explored, in a loom test |
 //! | `frontier`, `random_walk` | Seeded samples |
 // Only the crash checker samples a tree of decisions.
 #![cfg_attr(not(feature = "shuttle"), allow(dead_code))]
@@ -15,10 +16,12 @@ mod depth_first;
 mod focus;
 mod frontier;
 mod random_walk;
+mod visited;
 
 pub(super) use decisions::{Decisions, NotDeterministic};
 pub(super) use depth_first::{DepthFirst, UNBOUNDED};
 pub(super) use focus::Transitions;
 pub(super) use random_walk::RandomWalk;
+pub(super) use visited::AccessKind;
 #[cfg(feature = "shuttle")]
 pub(super) use frontier::Frontier;

@@ -174,6 +174,10 @@ impl Engine for ExhaustiveEngine {
         self.with_thread(actor, |state, thread| state.memory.plain_access(thread, object, writes))
     }
 
+    fn races_at_end(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
+        self.with_thread(actor, |state, thread| state.memory.races_before(state.memory.tick_of(thread), thread, object, writes))
+    }
+
     fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
         self.with_thread(actor, |state, thread| state.memory.races(thread, object, false))
     }

@@ -38,6 +38,7 @@ mod use_set;
 use std::ops::Range;
 
 use crate::explore::execution::{ObjectId, Resource, Use};
+use super::visited::{AccessKind, StateHash};
 use use_set::UseSet;
 
 /// A point at which the running actor went on, though another could have run.
@@ -58,6 +59,7 @@ struct Transition {
     uses: Range<usize>,
     /// Whether a call of a `History` begins or ends in it, which is known only when the call ends.
     bounds_a_call: bool,
+    is_unchosen: bool,
     /// If it ends a turn, each actor that then wants a lock, with the use that it would make.
     wanted: Vec<(usize, Use)>,
 }
@@ -76,6 +78,10 @@ struct Dependent {
 pub(crate) struct Transitions {
     all: Vec<Transition>,
     uses: Vec<Use>,
+    /// Kept if the search remembers its states.
+    pub state: Option<StateHash>,
+    /// The first transition from a state that has been explored, if there is one.
+    pub explored_from: Option<usize>,
     /// Only a loom test reports these.
     dependents: Vec<Dependent>,
     /// The object of each thread that has ended, with the transition in which it did.
@@ -90,6 +96,8 @@ impl Transitions {
         self.uses.clear();
         self.dependents.clear();
         self.ends.clear();
+        self.state.as_mut().map(StateHash::clear);
+        self.explored_from = None;
         self.all_conflict = false;
     }
 
@@ -110,29 +118,68 @@ impl Transitions {
             first_step,
             uses: self.uses.len()..self.uses.len(),
             bounds_a_call: false,
+            is_unchosen: false,
             wanted: Vec::new(),
         });
     }
 
+    /// As `begin`, for an actor that runs at once because the thread that it joins has ended.
+    pub(crate) fn begin_unchosen(&mut self, actor: usize, first_step: usize, wanted: impl Iterator<Item = (usize, Use)>) {
+        self.begin(actor, None, first_step, wanted);
+        self.all.last_mut().expect("it has begun").is_unchosen = true;
+    }
+
+    /// The number that the next transition will have.
+    pub(super) fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    fn update_state(&mut self, update: impl FnOnce(&mut StateHash, usize)) {
+        if let Some(state) = self.state.as_mut().filter(|_| self.explored_from.is_none()) {
+            update(state, self.all.last().expect("an actor is running").actor);
+        }
+    }
+
+    /// The running actor has got further, in a way that depends on no other: by a choice, say.
+    pub(crate) fn note_progress(&mut self, how: usize) {
+        self.update_state(|state, actor| _ = state.note(actor, how as u64));
+    }
+
+    /// As `note_use`, for an atomic. It reads or follows the write of this rank.
+    pub(crate) fn note_access(&mut self, object: ObjectId, rank: usize, kind: AccessKind, used: Use) {
+        self.update_state(|state, actor| state.note_access(actor, object, rank, kind));
+        self.add_use(used);
+    }
+
     pub(crate) fn note_use(&mut self, used: Use) {
+        self.update_state(|state, actor| state.note_use(actor, used));
+        self.add_use(used);
+    }
+
+    fn add_use(&mut self, used: Use) {
         self.uses.push(used);
         self.all.last_mut().expect("an actor is running").uses.end = self.uses.len();
     }
 
     pub(crate) fn note_spawn(&mut self, child: usize) {
+        self.update_state(|state, parent| state.note_spawn(parent, child));
         self.dependents.push(Dependent { actor: child, from: 0, needs: self.all.len() - 1 });
     }
 
     pub(crate) fn note_end(&mut self, thread: ObjectId) {
+        self.note_progress(0);
         self.ends.push((thread, self.all.len() - 1));
     }
 
     /// It starts a new transition, so that the uses before the join stay apart from those after it.
     pub(crate) fn note_join(&mut self, thread: ObjectId) {
+        self.note_progress(0);
         let Some(&(_, needs)) = self.ends.iter().find(|it| it.0 == thread) else { return };
         let last = self.all.last().expect("an actor is running");
-        let (actor, first_step) = (last.actor, last.first_step);
-        self.begin(actor, None, first_step, std::iter::empty());
+        let Transition { actor, first_step, is_unchosen, .. } = *last;
+        if !is_unchosen {
+            self.begin(actor, None, first_step, std::iter::empty());
+        }
         self.dependents.push(Dependent { actor, from: self.all.len() - 1, needs });
     }
 
@@ -149,6 +196,9 @@ impl Transitions {
         let mut needed = Vec::new();
         let mut turn_end = 0;
         for turn in self.all.chunk_by(|one, next| one.actor == next.actor) {
+            if self.explored_from.is_some_and(|it| it <= turn_end) {
+                break;
+            }
             turn_end += turn.len();
             if !turn.iter().any(|it| it.preemption.is_some_and(is_wanted)) {
                 continue;
@@ -159,13 +209,22 @@ impl Transitions {
                 if index < last && self.dependents.iter().any(|it| it.needs == index) {
                     gap = self.gap_after(last, index);
                 }
-                if let Some(preemption) = transition.preemption.filter(|_| self.conflicts(transition, &gap)) {
+                let is_new = self.explored_from.is_none_or(|it| index <= it);
+                if let Some(preemption) = transition.preemption.filter(|_| is_new && self.conflicts(transition, &gap)) {
                     needed.push(preemption);
                     break;
                 }
             }
         }
         needed
+    }
+
+    /// Whether the last transition is one that a preemption put off, though it conflicts with nothing
+    /// that has run since. The schedule in which it runs before that preemption is then as good.
+    pub(super) fn was_put_off_in_vain(&self) -> bool {
+        let Some((last, earlier)) = self.all.split_last() else { return false };
+        let end_of_turn = earlier.iter().rposition(|it| it.actor == last.actor);
+        end_of_turn.is_some_and(|end| !self.conflicts(last, &self.gap_after(end, end + 1)))
     }
 
     fn uses_of(&self, transition: &Transition) -> impl Iterator<Item = Use> {
@@ -182,7 +241,9 @@ impl Transitions {
             let holds_it_back = |it: &Dependent| it.actor == transition.actor && it.from <= index && (first..=last).contains(&it.needs);
             !self.dependents.iter().any(holds_it_back)
         };
-        let others = self.all.iter().enumerate().skip(last + 1).take_while(|it| it.1.actor != actor);
+        // In a loom test, an actor runs from a join to its next operation without being chosen.
+        let ends_gap = |it: &Transition| it.actor == actor && !(it.is_unchosen && it.uses.is_empty());
+        let others = self.all.iter().enumerate().skip(last + 1).take_while(|it| !ends_gap(it.1));
         let others = others.filter(could_come_before).map(|it| it.1);
         let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
         let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);

@@ -1,0 +1,118 @@
+//! The places in an atomic's history at which the search of schedules tries an access, and what each
+//! costs against the bound.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::graph::{Event, Graph, Rank};
+use super::memory::{PendingAccess, Placement, RunMemory};
+use super::seq_cst;
+use crate::explore::execution::Execution;
+use crate::types::limit::Omission;
+
+/// The placements of one access that RC11 allows. The default comes first, and those that count
+/// against the bound come last.
+pub(super) struct Placements {
+    pub all: Vec<Placement>,
+    pub free: usize,
+}
+
+#[derive(PartialEq, Eq)]
+enum Cost {
+    Free,
+    One,
+    NotTried,
+}
+
+impl Placements {
+    /// `may_fail` tells that the access may fail spuriously, and `has_fenced` that a `SeqCst` fence has run.
+    pub(super) fn of(
+        memory: &mut RunMemory,
+        access: PendingAccess<'_>,
+        floor: Rank,
+        may_fail: bool,
+        execution: &Execution,
+        has_fenced: bool,
+    ) -> Self {
+        let newest = memory.graph.newest_rank(access.location);
+        let backward_edges = match execution.keeps_to_loom() {
+            true if has_fenced => seq_cst::backward_edges_between_fences(&memory.graph),
+            true => 0,
+            false => seq_cst::backward_edges(&memory.graph),
+        };
+        let mut free = Vec::new();
+        let mut costly = Vec::new();
+        for rank in (floor..=newest).rev() {
+            if memory.is_within_idle_writes(access.location, rank) {
+                continue;
+            }
+            let would_write = memory.written_after(access, rank).is_some();
+            for fails_spuriously in [false, true].into_iter().filter(|&it| !it || may_fail && would_write) {
+                let placement = Placement { rank, fails_spuriously };
+                if rank == newest {
+                    free.push(placement);
+                    continue;
+                }
+                let event = memory.draft_access(access, placement);
+                if event.writes() && !memory.has_room_after(access.location, rank) {
+                    continue;
+                }
+                let id = event.id;
+                memory.graph.push(event);
+                let (graph, event) = (&memory.graph, &memory.graph[id]);
+                let cost = match execution.keeps_to_loom() {
+                    true => cost_in_loom_test(graph, event, backward_edges, has_fenced, execution),
+                    false => cost(graph, event, backward_edges, execution.has_history.get()),
+                };
+                match cost {
+                    Cost::Free => free.push(placement),
+                    Cost::One => costly.push(placement),
+                    Cost::NotTried => {}
+                }
+                memory.graph.pop(access.thread);
+            }
+        }
+        Self { free: free.len(), all: [free, costly].concat() }
+    }
+}
+
+/// For an access that is in the graph, and is not at the newest write. Without it, the graph has so many
+/// `backward_edges`.
+fn cost(graph: &Graph, access: &Event, backward_edges: usize, has_history: bool) -> Cost {
+    let reorders_seq_cst = seq_cst::backward_edges(graph) > backward_edges;
+    // A cycle needs an edge that leads back.
+    let is_allowed = match reorders_seq_cst {
+        true if has_history => false,
+        false if backward_edges == 0 => true,
+        _ => seq_cst::is_consistent(graph, &[access.id]),
+    };
+    match is_allowed {
+        true if access.writes() || access.order == SeqCst || reorders_seq_cst => Cost::One,
+        true => Cost::Free,
+        false => Cost::NotTried,
+    }
+}
+
+/// As `cost`, so that a bound covers what it covers under loom, and little more. Here the
+/// `backward_edges` are those between fences, which loom orders as they ran.
+fn cost_in_loom_test(graph: &Graph, access: &Event, backward_edges: usize, has_fenced: bool, execution: &Execution) -> Cost {
+    if !access.writes() && !is_stale_under_loom(graph, access) {
+        execution.job_state.omit(Omission::BeyondLoom, String::new);
+        return Cost::NotTried;
+    }
+    if !seq_cst::is_consistent(graph, &[access.id]) {
+        return Cost::NotTried;
+    }
+    match has_fenced && seq_cst::backward_edges_between_fences(graph) > backward_edges {
+        true => Cost::One,
+        false => Cost::Free,
+    }
+}
+
+/// Loom has no compare-and-swap that fails on a stale value, and no `SeqCst` load of a `SeqCst` write that
+/// another has overwritten.
+fn is_stale_under_loom(graph: &Graph, read: &Event) -> bool {
+    let is_seq_cst = |&write: &_| graph[write].order == SeqCst;
+    let missed = &graph.location(read.location).writes[graph.rank_seen(read) as usize..];
+    let is_between_seq_cst = read.source.iter().any(is_seq_cst) && missed.iter().any(is_seq_cst);
+    read.attempt.is_none() && !(read.order == SeqCst && is_between_seq_cst)
+}
