@@ -108,11 +108,15 @@ fn cost_in_loom_test(graph: &Graph, access: &Event, backward_edges: usize, has_f
     }
 }
 
-/// Loom has no compare-and-swap that fails on a stale value, and no `SeqCst` load of a `SeqCst` write that
-/// another has overwritten.
+/// Loom has no compare-and-swap that fails on an overwritten value, and no `SeqCst` load of a `SeqCst` write
+/// that another has overwritten. But it leaves two stores in no order, unless one happens before the other.
 fn is_stale_under_loom(graph: &Graph, read: &Event) -> bool {
-    let is_seq_cst = |&write: &_| graph[write].order == SeqCst;
+    let source = read.source.map(|it| &graph[it]);
     let missed = &graph.location(read.location).writes[graph.rank_seen(read) as usize..];
-    let is_between_seq_cst = read.source.iter().any(is_seq_cst) && missed.iter().any(is_seq_cst);
-    read.attempt.is_none() && !(read.order == SeqCst && is_between_seq_cst)
+    let overwrites_it = |write: &&Event| {
+        write.reads() && write.source == read.source || source.is_none_or(|it| it.is_in(&write.after.ordered))
+    };
+    let mut overwriters = missed.iter().map(|&it| &graph[it]).filter(overwrites_it);
+    let reads_seq_cst = read.order == SeqCst && source.is_some_and(|it| it.order == SeqCst);
+    !overwriters.any(|write| read.attempt.is_some() || reads_seq_cst && write.order == SeqCst)
 }

@@ -319,7 +319,7 @@ impl ScheduledEngine {
                 let mut options = if search.is_below_bound() { all.len() } else { *free };
                 // A load that a preemption has put off could have read the older writes without it.
                 let is_load = matches!(access.request.op, AtomicOp::Load(_));
-                if search.is_resuming && is_load && options == *free && execution.locks.borrow().holds_none(access.thread) {
+                if search.resumed.is_some() && is_load && options == *free && execution.locks.borrow().holds_none(access.thread) {
                     let since = self.stopped_at.borrow()[access.thread];
                     let is_new = |it: &Placement| memory.graph.write_at(access.location, it.rank).is_some_and(|it| it.stamp >= since);
                     options = all[..options].iter().rposition(is_new).unwrap_or(0) + 1;

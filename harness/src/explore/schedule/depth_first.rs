@@ -23,8 +23,8 @@ pub(crate) struct DepthFirst {
     visited: Option<Visited>,
     /// If states are remembered, the actors that have been preempted and have not run since.
     preempted: Vec<usize>,
-    /// Whether the running transition is the first of such an actor.
-    pub is_resuming: bool,
+    /// The number of the transition that was chosen last, if it is the first of such an actor.
+    pub resumed: Option<usize>,
 }
 
 impl DepthFirst {
@@ -37,7 +37,7 @@ impl DepthFirst {
             transitions: has_automatic_focus.then(Transitions::default),
             visited: None,
             preempted: Vec::new(),
-            is_resuming: false,
+            resumed: None,
         }
     }
 
@@ -55,12 +55,12 @@ impl DepthFirst {
         execution: &Execution,
         running: Option<usize>,
     ) -> Result<usize, NotDeterministic> {
-        if let Some(transitions) = self.transitions.as_mut().filter(|_| self.is_resuming)
+        if let Some((transitions, index)) = self.transitions.as_mut().zip(self.resumed)
             && decisions.is_next_new()
             && !decisions.is_closed()
-            && transitions.was_put_off_in_vain()
+            && transitions.was_put_off_in_vain(index)
         {
-            transitions.explored_from = Some(transitions.count() - 1);
+            transitions.explored_from = Some(index);
             decisions.close_the_rest();
         }
         let locks = execution.locks.borrow();
@@ -72,9 +72,11 @@ impl DepthFirst {
         };
         let actor = options.nth(pick).expect("the pick is one of the options");
         let resumed = self.preempted.iter().position(|&it| it == actor);
-        self.is_resuming = resumed.map(|at| self.preempted.swap_remove(at)).is_some();
-        // An actor that has only just been chosen is at no operation yet.
-        if self.visited.is_some() && pick != 0 && execution.yielding.get().is_none() {
+        resumed.map(|at| self.preempted.swap_remove(at));
+        // A yield makes an actor run that might not have, and may choose twice with nothing between.
+        let is_free = execution.yielding.get().is_none();
+        self.resumed = resumed.and(self.transitions.as_ref()).filter(|_| is_free).map(Transitions::count);
+        if self.visited.is_some() && pick != 0 && is_free {
             self.preempted.extend(going_on);
         }
         if let Some(transitions) = &mut self.transitions {
@@ -139,7 +141,7 @@ impl DepthFirst {
     pub(crate) fn advance(&mut self, decisions: &mut Decisions) -> Result<bool, NotDeterministic> {
         self.preemptions = 0;
         self.preempted.clear();
-        self.is_resuming = false;
+        self.resumed = None;
         if let Some(transitions) = &mut self.transitions {
             let needed = transitions.needed_preemptions(!self.was_cut_by_bound);
             transitions.clear();

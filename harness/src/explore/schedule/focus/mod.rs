@@ -219,12 +219,15 @@ impl Transitions {
         needed
     }
 
-    /// Whether the last transition is one that a preemption put off, though it conflicts with nothing
-    /// that has run since. The schedule in which it runs before that preemption is then as good.
-    pub(super) fn was_put_off_in_vain(&self) -> bool {
-        let Some((last, earlier)) = self.all.split_last() else { return false };
-        let end_of_turn = earlier.iter().rposition(|it| it.actor == last.actor);
-        end_of_turn.is_some_and(|end| !self.conflicts(last, &self.gap_after(end, end + 1)))
+    /// For a transition that a preemption has put off: whether it conflicts with nothing that has run
+    /// since. The schedule in which it runs before that preemption is then as good.
+    pub(super) fn was_put_off_in_vain(&self, index: usize) -> bool {
+        let (earlier, rest) = self.all.split_at(index);
+        let actor = rest[0].actor;
+        let end_of_turn = earlier.iter().rposition(|it| it.actor == actor).expect("it was preempted");
+        let gap = self.gap_after(end_of_turn, index);
+        // A join may have split it.
+        !rest.iter().take_while(|it| it.actor == actor).any(|it| self.conflicts(it, &gap))
     }
 
     fn uses_of(&self, transition: &Transition) -> impl Iterator<Item = Use> {
