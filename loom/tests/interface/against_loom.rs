@@ -184,7 +184,7 @@ interpreter!(ours, latchwork_loom);
 interpreter!(stock, stock_loom);
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("LATCHWORK_LOOM_PROGRAMS").map_or(100, |it| it.parse().unwrap())
+    std::env::var("S0").map_or(0, |it| it.parse().unwrap())..std::env::var("LATCHWORK_LOOM_PROGRAMS").map_or(100, |it| it.parse().unwrap())
 }
 
 #[test]

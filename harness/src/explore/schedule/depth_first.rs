@@ -93,6 +93,9 @@ impl DepthFirst {
             }
             let first_step = execution.steps.borrow().len();
             transitions.begin(actor, preemption, first_step, locks.wanted_locks());
+            if !is_free {
+                transitions.note_yield();
+            }
         }
         Ok(actor)
     }

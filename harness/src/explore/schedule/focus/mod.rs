@@ -59,7 +59,10 @@ struct Transition {
     uses: Range<usize>,
     /// Whether a call of a `History` begins or ends in it, which is known only when the call ends.
     bounds_a_call: bool,
+    /// See [`Transitions::begin_unchosen`].
     is_unchosen: bool,
+    /// Whether it runs because another actor has yielded.
+    follows_yield: bool,
     /// If it ends a turn, each actor that then wants a lock, with the use that it would make.
     wanted: Vec<(usize, Use)>,
 }
@@ -119,6 +122,7 @@ impl Transitions {
             uses: self.uses.len()..self.uses.len(),
             bounds_a_call: false,
             is_unchosen: false,
+            follows_yield: false,
             wanted: Vec::new(),
         });
     }
@@ -127,6 +131,10 @@ impl Transitions {
     pub(crate) fn begin_unchosen(&mut self, actor: usize, first_step: usize, wanted: impl Iterator<Item = (usize, Use)>) {
         self.begin(actor, None, first_step, wanted);
         self.all.last_mut().expect("it has begun").is_unchosen = true;
+    }
+
+    pub(super) fn note_yield(&mut self) {
+        self.all.last_mut().expect("it has begun").follows_yield = true;
     }
 
     /// The number that the next transition will have.
@@ -244,10 +252,18 @@ impl Transitions {
             let holds_it_back = |it: &Dependent| it.actor == transition.actor && it.from <= index && (first..=last).contains(&it.needs);
             !self.dependents.iter().any(holds_it_back)
         };
-        // In a loom test, an actor runs from a join to its next operation without being chosen.
-        let ends_gap = |it: &Transition| it.actor == actor && !(it.is_unchosen && it.uses.is_empty());
-        let others = self.all.iter().enumerate().skip(last + 1).take_while(|it| !ends_gap(it.1));
-        let others = others.filter(could_come_before).map(|it| it.1);
+        // A gap goes on through the turns that the actor could not have been kept from, in a loom test.
+        let mut is_forced = false;
+        let is_in_gap = move |&(_, it): &(usize, &Transition)| {
+            is_forced = it.actor == actor && (is_forced || it.follows_yield);
+            it.actor != actor || is_forced || it.is_unchosen && it.uses.is_empty()
+        };
+        let later = self.all.iter().enumerate().skip(last + 1);
+        let end = later.clone().take_while(is_in_gap).count();
+        // What follows a state that has been explored is seen in only one of its forms.
+        let is_open = self.explored_from.is_some_and(|it| it <= last + 1 + end);
+        let others = later.take(if is_open { usize::MAX } else { end });
+        let others = others.filter(|it| it.1.actor != actor && could_come_before(it)).map(|it| it.1);
         let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
         let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);
         let mut gap = UseSet::default();
