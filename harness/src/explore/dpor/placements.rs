@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::graph::{Event, Graph, Rank};
 use super::memory::{PendingAccess, Placement, RunMemory};
 use super::seq_cst;
+use super::view::Tick;
 use crate::explore::execution::Execution;
 use crate::types::limit::Omission;
 
@@ -16,7 +17,15 @@ pub(super) struct Placements {
     pub free: usize,
 }
 
-#[derive(PartialEq, Eq)]
+/// What has happened in an execution that makes a stale read cost more.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct SoFar {
+    /// Whether a `SeqCst` fence has run.
+    pub has_fenced: bool,
+    /// In a loom test, the reader's tick when it last gave way, or zero.
+    pub yielded_at: Tick,
+}
+
 enum Cost {
     Free,
     One,
@@ -24,18 +33,18 @@ enum Cost {
 }
 
 impl Placements {
-    /// `may_fail` tells that the access may fail spuriously, and `has_fenced` that a `SeqCst` fence has run.
+    /// `may_fail` tells that the access may fail spuriously.
     pub(super) fn of(
         memory: &mut RunMemory,
         access: PendingAccess<'_>,
         floor: Rank,
         may_fail: bool,
         execution: &Execution,
-        has_fenced: bool,
+        so_far: SoFar,
     ) -> Self {
         let newest = memory.graph.newest_rank(access.location);
         let backward_edges = match execution.keeps_to_loom() {
-            true if has_fenced => seq_cst::backward_edges_between_fences(&memory.graph),
+            true if so_far.has_fenced => seq_cst::backward_edges_between_fences(&memory.graph),
             true => 0,
             false => seq_cst::backward_edges(&memory.graph),
         };
@@ -60,7 +69,7 @@ impl Placements {
                 memory.graph.push(event);
                 let (graph, event) = (&memory.graph, &memory.graph[id]);
                 let cost = match execution.keeps_to_loom() {
-                    true => cost_in_loom_test(graph, event, backward_edges, has_fenced, execution),
+                    true => cost_in_loom_test(graph, event, backward_edges, so_far, execution),
                     false => cost(graph, event, backward_edges, execution.has_history.get()),
                 };
                 match cost {
@@ -94,23 +103,24 @@ fn cost(graph: &Graph, access: &Event, backward_edges: usize, has_history: bool)
 
 /// As `cost`, so that a bound covers what it covers under loom, and little more. Here the
 /// `backward_edges` are those between fences, which loom orders as they ran.
-fn cost_in_loom_test(graph: &Graph, access: &Event, backward_edges: usize, has_fenced: bool, execution: &Execution) -> Cost {
-    if !access.writes() && !is_stale_under_loom(graph, access) {
+fn cost_in_loom_test(graph: &Graph, access: &Event, backward_edges: usize, so_far: SoFar, execution: &Execution) -> Cost {
+    if !access.writes() && !is_stale_under_loom(graph, access, so_far.yielded_at) {
         execution.job_state.omit(Omission::BeyondLoom, String::new);
         return Cost::NotTried;
     }
     if !seq_cst::is_consistent(graph, &[access.id]) {
         return Cost::NotTried;
     }
-    match has_fenced && seq_cst::backward_edges_between_fences(graph) > backward_edges {
+    match so_far.has_fenced && seq_cst::backward_edges_between_fences(graph) > backward_edges {
         true => Cost::One,
         false => Cost::Free,
     }
 }
 
-/// Loom has no compare-and-swap that fails on an overwritten value, and no `SeqCst` load of a `SeqCst` write
-/// that another has overwritten. But it leaves two stores in no order, unless one happens before the other.
-fn is_stale_under_loom(graph: &Graph, read: &Event) -> bool {
+/// Loom reads no overwritten value in a compare-and-swap, or if the thread saw it before it yielded, or if
+/// the load and both writes are `SeqCst`. But it leaves two stores in no order, unless one happens before
+/// the other.
+fn is_stale_under_loom(graph: &Graph, read: &Event, yielded_at: Tick) -> bool {
     let source = read.source.map(|it| &graph[it]);
     let missed = &graph.location(read.location).writes[graph.rank_seen(read) as usize..];
     let overwrites_it = |write: &&Event| {
@@ -118,5 +128,7 @@ fn is_stale_under_loom(graph: &Graph, read: &Event) -> bool {
     };
     let mut overwriters = missed.iter().map(|&it| &graph[it]).filter(overwrites_it);
     let reads_seq_cst = read.order == SeqCst && source.is_some_and(|it| it.order == SeqCst);
-    !overwriters.any(|write| read.attempt.is_some() || reads_seq_cst && write.order == SeqCst)
+    let before_yield = graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= yielded_at);
+    let was_seen = before_yield.is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read));
+    !overwriters.any(|write| read.attempt.is_some() || was_seen || reads_seq_cst && write.order == SeqCst)
 }

@@ -32,7 +32,7 @@ use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 use super::coroutines::Coroutines;
 use super::graph::Stamp;
 use super::memory::{PendingAccess, Placement, RunMemory};
-use super::placements::Placements;
+use super::placements::{Placements, SoFar};
 use super::view::Tick;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
 use crate::explore::execution::{Creation, LoopEnd, ObjectId, Resource, Use};
@@ -259,6 +259,10 @@ impl ScheduledEngine {
         Some(joiner)
     }
 
+    fn so_far(&self, actor: usize) -> SoFar {
+        SoFar { has_fenced: self.has_fenced.get(), yielded_at: self.yields.borrow().get(actor).copied().unwrap_or(0) }
+    }
+
     fn switch(&self, running: usize, next: usize) {
         if next != running {
             *grown_to(&mut self.stopped_at.borrow_mut(), running) = self.memory.borrow().graph.next_stamp;
@@ -281,12 +285,8 @@ impl ScheduledEngine {
         let may_fail = access.request.is_weak()
             && !access.is_idle
             && execution.is_within_limit(Chance::Spurious, site);
-        let mut floor = if is_focused { memory.floor(access) } else { newest };
-        // As under loom, a thread that has yielded sees something newer than it saw before, if it can.
-        if let Some(&yielded_at) = self.yields.borrow().get(access.thread).filter(|_| floor < newest) {
-            let seen = memory.graph.accesses(access.location, access.thread).find(|it| it.tick <= yielded_at);
-            floor = floor.max(seen.map_or(0, |it| memory.graph.rank_seen(it) + 1)).min(newest);
-        }
+        let is_load = matches!(access.request.op, AtomicOp::Load(_));
+        let floor = if is_focused { memory.floor(access) } else { newest };
         if floor == newest && !may_fail {
             return default;
         }
@@ -309,7 +309,7 @@ impl ScheduledEngine {
             known.truncate(at);
             known.push((
                 number,
-                Placements::of(memory, access, floor, may_fail, execution, self.has_fenced.get()),
+                Placements::of(memory, access, floor, may_fail, execution, self.so_far(access.thread)),
             ));
         }
         let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
@@ -318,7 +318,6 @@ impl ScheduledEngine {
             Strategy::DepthFirst(search) => {
                 let mut options = if search.is_below_bound() { all.len() } else { *free };
                 // A load that a preemption has put off could have read the older writes without it.
-                let is_load = matches!(access.request.op, AtomicOp::Load(_));
                 if search.resumed.is_some() && is_load && options == *free && execution.locks.borrow().holds_none(access.thread) {
                     let since = self.stopped_at.borrow()[access.thread];
                     let is_new = |it: &Placement| memory.graph.write_at(access.location, it.rank).is_some_and(|it| it.stamp >= since);
@@ -447,6 +446,7 @@ impl Engine for ScheduledEngine {
         if self.is_running_unchosen.get() {
             return;
         }
+        self.with_transitions(&mut |transitions| transitions.note_progress(0));
         execution.yielding.set(Some(actor));
         let mut next = self.next_actor(execution, None);
         // It may be preempted before its first step, so that the actor which yielded goes on after all.
@@ -489,8 +489,7 @@ impl Engine for ScheduledEngine {
             execution.reads(Resource::SeqCstFences);
         }
         let is_free_to_be_stale =
-            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && !self.has_fenced.get()
-            && self.yields.borrow().get(thread).is_none_or(|&tick| tick == 0);
+            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && self.so_far(thread) == SoFar::default();
         let kind = match (request.op, outcome.written) {
             (_, None) => AccessKind::Load,
             (AtomicOp::Store(..), _) => AccessKind::Store,

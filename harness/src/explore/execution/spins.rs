@@ -213,6 +213,11 @@ impl Execution {
                 let advice = "on nothing that is modelled: use the facade's atomics and locks";
                 self.fail(TOO_MANY_STEPS, format!("{} {advice}", place()));
             }
+            let is_first = spinner.hints == 1;
+            drop(spins);
+            if is_first && self.is_loom_test() {
+                self.engine.give_way(self, me, true);
+            }
             return;
         }
         spinner.end_lap(site);

@@ -68,7 +68,7 @@ impl StateHash {
     }
 
     pub(super) fn note_spawn(&mut self, parent: usize, child: usize) {
-        *grown_to(&mut self.actors, child) = !self.note(parent, 1);
+        *grown_to(&mut self.actors, child) = mix(self.note(parent, 1), 2);
     }
 
     pub(super) fn note_use(&mut self, actor: usize, used: Use) {
