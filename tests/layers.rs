@@ -125,7 +125,17 @@ fn no_import_goes_back_up_in_the_public_crate() {
 
 #[test]
 fn no_import_goes_back_up_in_the_harness() {
-    let layers = ["types", "linearizability", "explore", "generate", "run", "report", "in_process", "audit", "cli"];
+    let layers = [
+        "types",
+        "linearizability",
+        "explore",
+        "generate",
+        "run",
+        "report",
+        "in_process",
+        "audit",
+        "cli",
+    ];
     assert_layered("harness/src", &layers);
 }
 

@@ -66,15 +66,15 @@ mod audit;
 #[cfg(feature = "suite")]
 mod cli;
 
+#[cfg(feature = "suite")]
+#[doc(hidden)]
+pub use audit::loom_tests::audit_loom_tests;
 pub use explore::{Allocator, Effect, History, SimDisk, Survivors, note, once_for, variant};
 #[doc(hidden)]
 pub use explore::{each_of, lock_waits, panic_breaks, reached, unobserved};
 pub use explore::{preempt_everywhere, unmodelled_access};
 #[cfg(feature = "suite")]
 pub use generate::{Draw, Generator, Program, Setting, World};
-#[cfg(feature = "suite")]
-#[doc(hidden)]
-pub use audit::loom_tests::audit_loom_tests;
 #[doc(hidden)]
 pub use in_process::LoomModel;
 #[doc(inline)]

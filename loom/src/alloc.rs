@@ -20,7 +20,9 @@ fn track(layout: Layout, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
     if !pointer.is_null() {
         tracked::begin(pointer, layout, "allocation");
         // An entry that is still there was not freed by `dealloc`, and so remains a leak.
-        std::mem::forget(LIVE.with_borrow_mut(|live| live.insert(pointer.addr(), (layout, ticket))));
+        std::mem::forget(
+            LIVE.with_borrow_mut(|live| live.insert(pointer.addr(), (layout, ticket))),
+        );
     }
     pointer
 }
@@ -56,8 +58,12 @@ pub unsafe fn alloc_zeroed(layout: Layout) -> *mut u8 {
 #[track_caller]
 pub unsafe fn dealloc(ptr: *mut u8, layout: Layout) {
     let live = LIVE.with_borrow_mut(|live| live.remove(&ptr.addr()));
-    let (allocated, _ticket) = live.expect("pointer not tracked: it is freed already, or is not from `loom::alloc`");
-    assert_eq!(layout, allocated, "the memory is freed with another layout than it was allocated with");
+    let (allocated, _ticket) =
+        live.expect("pointer not tracked: it is freed already, or is not from `loom::alloc`");
+    assert_eq!(
+        layout, allocated,
+        "the memory is freed with another layout than it was allocated with"
+    );
     // SAFETY: `track` had this pointer from the global allocator, with this layout, and it has not
     // been freed. The execution frees it if it takes it, and otherwise this function does.
     unsafe {

@@ -36,11 +36,15 @@ impl<T: 'static> Lazy<T> {
     pub fn get(&'static self) -> &'static T {
         execution::require();
         let key = std::ptr::from_ref(self).addr();
-        let known = VALUES.with_borrow(|all| all.iter().find(|it| it.0 == key).map(|it| Rc::clone(&it.1)));
+        let known =
+            VALUES.with_borrow(|all| all.iter().find(|it| it.0 == key).map(|it| Rc::clone(&it.1)));
         let cell = match known {
             Some(cell) => cell,
             None => {
-                assert!(execution::stage() == Stage::Running, "attempted to access lazy_static during shutdown: join the thread that uses it");
+                assert!(
+                    execution::stage() == Stage::Running,
+                    "attempted to access lazy_static during shutdown: join the thread that uses it"
+                );
                 let cell: Rc<dyn Any> = Rc::new(OnceLock::<T>::new());
                 VALUES.with_borrow_mut(|all| all.push((key, Rc::clone(&cell))));
                 cell

@@ -48,7 +48,9 @@ pub(crate) fn take_first() -> Option<String> {
     let (kind, site) = TICKETS.with_borrow_mut(|tickets| tickets.drain(..).flatten().next())?;
     Some(match kind {
         Leak::Allocation => format!("Allocation leaked: the one made at {site} is never freed"),
-        Leak::Message => format!("Messages leaked: the one sent at {site} is never received or dropped"),
+        Leak::Message => {
+            format!("Messages leaked: the one sent at {site} is never received or dropped")
+        }
         #[cfg(feature = "futures")]
         Leak::Waker => format!("Arc leaked: a waker of the `block_on` at {site} is never dropped"),
     })

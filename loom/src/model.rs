@@ -43,7 +43,9 @@ pub struct Builder {
 fn number<T: FromStr>(variable: &str) -> Option<T> {
     let text = env::var_os(variable).filter(|text| !text.is_empty())?;
     let number = text.to_str().and_then(|text| text.trim().parse().ok());
-    Some(number.unwrap_or_else(|| panic!("invalid value for `{variable}`: {text:?} is not a whole number")))
+    Some(number.unwrap_or_else(|| {
+        panic!("invalid value for `{variable}`: {text:?} is not a whole number")
+    }))
 }
 
 impl Builder {
@@ -55,7 +57,9 @@ impl Builder {
             max_permutations: number("LOOM_MAX_PERMUTATIONS"),
             max_duration: number("LOOM_MAX_DURATION").map(Duration::from_secs),
             preemption_bound: number("LOOM_MAX_PREEMPTIONS"),
-            checkpoint_file: env::var_os("LOOM_CHECKPOINT_FILE").filter(|it| !it.is_empty()).map(PathBuf::from),
+            checkpoint_file: env::var_os("LOOM_CHECKPOINT_FILE")
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from),
             checkpoint_interval: number("LOOM_CHECKPOINT_INTERVAL").unwrap_or(20_000),
             expect_explicit_explore: false,
             location: env::var_os("LOOM_LOCATION").is_some(),
@@ -73,7 +77,11 @@ impl Builder {
     #[track_caller]
     pub fn check<F: Fn() + Sync + Send + 'static>(&self, test: F) {
         let model = LoomModel {
-            max_threads: if self.max_threads == MAX_THREADS { usize::MAX } else { self.max_threads },
+            max_threads: if self.max_threads == MAX_THREADS {
+                usize::MAX
+            } else {
+                self.max_threads
+            },
             max_branches: self.max_branches,
             max_permutations: self.max_permutations,
             max_duration: self.max_duration,

@@ -118,7 +118,8 @@ impl Search {
     pub(super) fn has_budget(&self) -> bool {
         let is_spent = self.scenario.loom_rules.as_ref().is_some_and(|rules| {
             let runs = self.job_state.runs();
-            runs >= rules.max_runs || runs > 0 && rules.deadline.is_some_and(|it| it <= Instant::now())
+            runs >= rules.max_runs
+                || runs > 0 && rules.deadline.is_some_and(|it| it <= Instant::now())
         });
         if is_spent {
             self.job_state.omit(Omission::OutOfBudget, String::new);

@@ -30,7 +30,9 @@ impl Checkpoint {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             Err(error) => panic!("cannot read the checkpoint file {}: {error}", file.display()),
         };
-        let program = std::env::current_exe().and_then(fs::metadata).and_then(|it| Ok((it.len(), it.modified()?)));
+        let program = std::env::current_exe()
+            .and_then(fs::metadata)
+            .and_then(|it| Ok((it.len(), it.modified()?)));
         let search = format!("{program:?} {:?} {:?}", test.job, test.rules.weakened);
         Self { file: file.to_owned(), contents, search }
     }
@@ -45,7 +47,9 @@ impl Checkpoint {
 
     fn save(&self, line: &str) {
         let written = fs::write(&self.file, format!("{line}\n"));
-        written.unwrap_or_else(|error| panic!("cannot write the checkpoint file {}: {error}", self.file.display()));
+        written.unwrap_or_else(|error| {
+            panic!("cannot write the checkpoint file {}: {error}", self.file.display())
+        });
     }
 
     fn checksum(&self, bookmark: &str) -> String {
@@ -59,7 +63,11 @@ impl Checkpoint {
 }
 
 /// What the main search is to do at each interval, if anything.
-pub(super) fn progress(model: &LoomModel, checkpoint: Option<&Checkpoint>, name: &str) -> Option<Progress> {
+pub(super) fn progress(
+    model: &LoomModel,
+    checkpoint: Option<&Checkpoint>,
+    name: &str,
+) -> Option<Progress> {
     let (logs, name, checkpoint) = (model.log, name.to_owned(), checkpoint.cloned());
     let is_wanted = logs || checkpoint.is_some();
     is_wanted.then(|| Progress {

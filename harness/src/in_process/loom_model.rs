@@ -79,12 +79,17 @@ impl LoomModel {
         });
         let token = asked.or_else(|| checkpoint.as_ref()?.failure());
         let replayed = token.and_then(|token| test.replay(&token));
-        test.rules.progress = super::checkpoint::progress(self, checkpoint.as_ref(), &test.job.scenario);
+        test.rules.progress =
+            super::checkpoint::progress(self, checkpoint.as_ref(), &test.job.scenario);
         let failure = replayed.or_else(|| {
             let failure = test.search().err()?;
             test.rules.progress = None;
             // Nobody reads the counterexamples of an audit.
-            Some(if test.rules.weakened.is_some() { *failure } else { shrink::shrunk(&test, *failure) })
+            Some(if test.rules.weakened.is_some() {
+                *failure
+            } else {
+                shrink::shrunk(&test, *failure)
+            })
         });
         if let Some(failure) = failure {
             checkpoint.inspect(|checkpoint| checkpoint.save_failure(&failure));
@@ -110,7 +115,11 @@ fn say_aloud(text: &str) {
 }
 
 impl LoomTest {
-    fn new(model: &LoomModel, test: Arc<dyn Fn() + Send + Sync>, final_check: fn() -> Outcome) -> Self {
+    fn new(
+        model: &LoomModel,
+        test: Arc<dyn Fn() + Send + Sync>,
+        final_check: fn() -> Outcome,
+    ) -> Self {
         let set_up = move || {
             let test = Arc::clone(&test);
             let main = move |(): &()| {
@@ -144,7 +153,8 @@ impl LoomTest {
 
     pub(super) fn start(&self, job: &Job, max_runs: u64) -> SearchThread {
         let mut scenario = self.scenario.clone();
-        scenario.loom_rules = Some(LoomRules { behaviours: Behaviours::of(job), max_runs, ..self.rules.clone() });
+        scenario.loom_rules =
+            Some(LoomRules { behaviours: Behaviours::of(job), max_runs, ..self.rules.clone() });
         SearchThread::start(&scenario, job)
     }
 
@@ -167,7 +177,9 @@ impl LoomTest {
         if result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
             return Some(result);
         }
-        say_aloud(&format!("{name}: the replayed execution no longer fails, so the whole search follows"));
+        say_aloud(&format!(
+            "{name}: the replayed execution no longer fails, so the whole search follows"
+        ));
         None
     }
 
@@ -180,9 +192,17 @@ impl LoomTest {
         self.rules.progress = None;
         let mut spurious_runs = 0;
         let runs_left = self.rules.max_runs.saturating_sub(main.runs);
-        if main.omissions.contains(&Omission::BeyondLoom) && !main.omissions.contains(&Omission::OutOfBudget) && runs_left > 0 {
+        if main.omissions.contains(&Omission::BeyondLoom)
+            && !main.omissions.contains(&Omission::OutOfBudget)
+            && runs_left > 0
+        {
             let bound = self.job.preemptions.unwrap_or(u8::MAX).min(MAX_SPURIOUS_PREEMPTIONS);
-            let job = Job { variant: Behaviours::Spurious.as_variant(), preemptions: Some(bound), searches: true, ..self.job.clone() };
+            let job = Job {
+                variant: Behaviours::Spurious.as_variant(),
+                preemptions: Some(bound),
+                searches: true,
+                ..self.job.clone()
+            };
             let spurious = self.run(&job, MIN_SPURIOUS_RUNS.max(main.runs / 16).min(runs_left));
             if spurious.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
                 return Err(spurious.result.into());
@@ -190,19 +210,30 @@ impl LoomTest {
             spurious_runs = spurious.runs;
         }
         let verdict = wording::pass(&main, spurious_runs, &self.rules);
-        if wording::is_cut_short(&main) { say_aloud(&verdict) } else { eprintln!("{verdict}") }
+        if wording::is_cut_short(&main) {
+            say_aloud(&verdict)
+        } else {
+            eprintln!("{verdict}")
+        }
         Ok(())
     }
 
     fn main_search(&self) -> Searched {
-        let is_lost = |it: &Searched| it.result.violation.as_ref().is_some_and(|it| it.rule == NOT_DETERMINISTIC);
+        let is_lost = |it: &Searched| {
+            it.result.violation.as_ref().is_some_and(|it| it.rule == NOT_DETERMINISTIC)
+        };
         let mut search = self.run(&self.job, self.rules.max_runs);
         if is_lost(&search) && self.job.preemptions.is_none() {
             let job = Job { preemptions: Some(EVERY_SCHEDULE), ..self.job.clone() };
             search = self.run(&job, self.rules.max_runs);
         }
         if is_lost(&search) {
-            let job = Job { checker: Checker::DporRandom, preemptions: None, variant: None, ..self.job.clone() };
+            let job = Job {
+                checker: Checker::DporRandom,
+                preemptions: None,
+                variant: None,
+                ..self.job.clone()
+            };
             search = self.run(&job, self.rules.max_runs);
         }
         search

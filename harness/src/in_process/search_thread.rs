@@ -31,7 +31,10 @@ impl SearchThread {
     }
 
     pub(super) fn result(&self) -> JobResult {
-        self.outcome.recv().expect("every way out sends").unwrap_or_else(|panic| resume_unwind(panic))
+        self.outcome
+            .recv()
+            .expect("every way out sends")
+            .unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Returns `None` if one execution takes longer than `patience`.

@@ -21,9 +21,20 @@ pub(super) fn shrunk(test: &LoomTest, mut result: JobResult) -> JobResult {
     // One bound at a time, since a search stops at its first failure, which may be of another kind.
     for bound in (0..bounds_to_search(best)).take(MAX_BOUND + 1) {
         let preemptions = Some(bound as u8);
-        let job = Job { checker: Checker::Dpor, preemptions, searches: true, variant: variant.clone(), ..test.job.clone() };
-        let Some(other) = test.start(&job, max_executions(best)).result_unless_stuck(PATIENCE) else { break };
-        if let Some(found) = other.violation.filter(|it| is_same_fault(it, best) && cost(it) < cost(best)) {
+        let job = Job {
+            checker: Checker::Dpor,
+            preemptions,
+            searches: true,
+            variant: variant.clone(),
+            ..test.job.clone()
+        };
+        let Some(other) = test.start(&job, max_executions(best)).result_unless_stuck(PATIENCE)
+        else {
+            break;
+        };
+        if let Some(found) =
+            other.violation.filter(|it| is_same_fault(it, best) && cost(it) < cost(best))
+        {
             *best = found;
             if best.reorderings() == 0 {
                 break;

@@ -50,7 +50,11 @@ pub(super) fn is_wanted() -> bool {
 
 pub(super) fn weakened() -> Option<OrderingChange> {
     let text = env::var(WEAKEN_VARIABLE).ok()?;
-    Some(text.parse().unwrap_or_else(|()| panic!("{WEAKEN_VARIABLE}: {text:?} names no change to an ordering")))
+    Some(
+        text.parse().unwrap_or_else(|()| {
+            panic!("{WEAKEN_VARIABLE}: {text:?} names no change to an ordering")
+        }),
+    )
 }
 
 pub(super) fn note_search(state: &JobState) {
@@ -68,6 +72,11 @@ pub(super) fn note_search(state: &JobState) {
         runs: state.runs(),
         changes,
     };
-    let file = PathBuf::from(folder).join(format!("{}-{}", std::process::id(), RECORDS.fetch_add(1, Relaxed)));
-    fs::write(&file, record.text()).unwrap_or_else(|error| panic!("cannot write {}: {error}", file.display()));
+    let file = PathBuf::from(folder).join(format!(
+        "{}-{}",
+        std::process::id(),
+        RECORDS.fetch_add(1, Relaxed)
+    ));
+    fs::write(&file, record.text())
+        .unwrap_or_else(|error| panic!("cannot write {}: {error}", file.display()));
 }

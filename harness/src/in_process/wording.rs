@@ -22,19 +22,26 @@ pub(super) fn is_cut_short(search: &Searched) -> bool {
 pub(super) fn pass(search: &Searched, spurious_runs: u64, rules: &LoomRules) -> String {
     let JobResult { scenario, verdict, bound, .. } = &search.result;
     let bound = bound.filter(|&it| it != EVERY_SCHEDULE);
-    let mut notes = Vec::from_iter(bound.map(|it| format!("limited to {}", counted(it, "preemption"))));
+    let mut notes =
+        Vec::from_iter(bound.map(|it| format!("limited to {}", counted(it, "preemption"))));
     if *verdict == Verdict::Sampled {
         notes.push("the same schedule does not always run alike, so no search can cover it".into());
     }
     notes.extend(search.omissions.iter().filter_map(|omission| match omission {
-        Omission::OutOfBudget if search.runs >= rules.max_runs => Some("cut short by the limit `max_permutations`".into()),
+        Omission::OutOfBudget if search.runs >= rules.max_runs => {
+            Some("cut short by the limit `max_permutations`".into())
+        }
         Omission::OutOfBudget => Some("cut short by the limit `max_duration`".into()),
         Omission::BeyondLoom if spurious_runs == 0 => None,
         Omission::BeyondLoom => Some(format!("{spurious_runs} more with {}", omission.in_words())),
         Omission::MorePreemptions => None,
         other => Some(other.in_words().to_owned()),
     }));
-    let verdict = if bound.is_none() && search.omissions.is_empty() && notes.is_empty() { Verdict::Exhaustive } else { *verdict };
+    let verdict = if bound.is_none() && search.omissions.is_empty() && notes.is_empty() {
+        Verdict::Exhaustive
+    } else {
+        *verdict
+    };
     let start = format!("{scenario}: {verdict}, {}", counted(search.runs, "run"));
     notes.iter().fold(start, |line, note| format!("{line}; {note}"))
 }
@@ -47,7 +54,8 @@ pub(super) fn failure(result: &JobResult, shows_all_steps: bool) -> String {
     token.job.allowed_rules.clear();
     // The first line of the story need not repeat the test's name.
     let result = JobResult { scenario: "the model".into(), flags: Vec::new(), ..result.clone() };
-    let story = report::story(&result, steps).replace("--all-steps shows them", "LOOM_LOG=1 shows them");
+    let story =
+        report::story(&result, steps).replace("--all-steps shows them", "LOOM_LOG=1 shows them");
     format!("{}\n\n{story}\nreplay: {REPLAY_VARIABLE}={token}\n", in_looms_words(violation))
 }
 
@@ -55,7 +63,9 @@ fn in_looms_words(violation: &Violation) -> String {
     let Violation { rule, message, .. } = violation;
     match rule.as_str() {
         DATA_RACE => format!("Causality violation: Concurrent {}.", racing_accesses(violation)),
-        DEADLOCK if message.contains(" spins at ") => format!("deadlock; {TOO_MANY_BRANCHES}: {message}"),
+        DEADLOCK if message.contains(" spins at ") => {
+            format!("deadlock; {TOO_MANY_BRANCHES}: {message}")
+        }
         DEADLOCK => format!("deadlock; threads = {message}"),
         TOO_MANY_STEPS => format!("{TOO_MANY_BRANCHES}: {message}"),
         LEAK if message.starts_with("the Arc") => format!("Arc leaked: {message}"),
@@ -68,11 +78,14 @@ fn in_looms_words(violation: &Violation) -> String {
 /// The race's later access is the last step.
 fn racing_accesses(violation: &Violation) -> &'static str {
     let Some((later, earlier)) = violation.steps.split_last() else { return "accesses" };
-    let mut rivals = earlier.iter().filter(|it| it.object == later.object && it.actor != later.actor);
+    let mut rivals =
+        earlier.iter().filter(|it| it.object == later.object && it.actor != later.actor);
     let rival = rivals.next_back();
     let rival_writes = rival.is_none_or(|it| it.action == later.action);
     match later.object.contains("Cell") {
-        true if later.action.starts_with("writes") && rival_writes => "write accesses to `UnsafeCell`",
+        true if later.action.starts_with("writes") && rival_writes => {
+            "write accesses to `UnsafeCell`"
+        }
         true => "read and write accesses to `UnsafeCell`",
         false => "atomic and unsynchronized accesses",
     }

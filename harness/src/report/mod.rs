@@ -18,11 +18,11 @@ mod timeline;
 
 #[cfg(feature = "suite")]
 use crate::{run::suite::Suite, types::result::JobResult};
-#[cfg(feature = "suite")]
-pub(crate) use {html::html, junit::junit, mail::mail, progress::Progress};
 pub(crate) use table::Table;
 pub(crate) use text::{closing_text, counterexample, failure_text, modelled, story, tally};
 pub(crate) use timeline::Steps;
+#[cfg(feature = "suite")]
+pub(crate) use {html::html, junit::junit, mail::mail, progress::Progress};
 
 /// Shows control characters as escapes, so that no message can drive a terminal or reorder a line.
 pub(crate) fn printable(text: &str) -> String {

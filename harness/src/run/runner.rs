@@ -63,7 +63,10 @@ impl Runner {
         }
         // A replay or an attempt at shrinking is a part of a job, and need not cover anything.
         // Nor need a loom test, whose verdict names whatever it leaves out.
-        if self.job.only.is_none() && self.job.program.is_none() && self.scenario.loom_rules.is_none() {
+        if self.job.only.is_none()
+            && self.job.program.is_none()
+            && self.scenario.loom_rules.is_none()
+        {
             self.check_coverage(has_seen_interference);
             self.check_limits();
         }

@@ -80,7 +80,9 @@ impl FromStr for Place {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let [column, line, file] = text.rsplitn(3, ':').collect::<Vec<_>>()[..] else { return Err(()) };
+        let [column, line, file] = text.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
+            return Err(());
+        };
         let (line, column) = (line.parse().map_err(drop)?, column.parse().map_err(drop)?);
         Ok(Self { file: file.to_owned(), line, column })
     }

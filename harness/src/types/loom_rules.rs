@@ -51,7 +51,10 @@ impl Behaviours {
     }
 
     pub(crate) fn of(job: &Job) -> Self {
-        [Self::Loom, Self::Spurious].into_iter().find(|it| it.as_variant() == job.variant).unwrap_or(Self::Rc11)
+        [Self::Loom, Self::Spurious]
+            .into_iter()
+            .find(|it| it.as_variant() == job.variant)
+            .unwrap_or(Self::Rc11)
     }
 }
 

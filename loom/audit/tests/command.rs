@@ -32,7 +32,11 @@ fn fails_as_it_is() {
 fn audit(flags: &[&str], test: &str) -> (i32, String) {
     let package = tempfile::tempdir().unwrap();
     fs::create_dir(package.path().join("src")).unwrap();
-    fs::write(package.path().join("src/lib.rs"), "fn close(it: &Flag) {\n    it.store(true, Release);\n}\n").unwrap();
+    fs::write(
+        package.path().join("src/lib.rs"),
+        "fn close(it: &Flag) {\n    it.store(true, Release);\n}\n",
+    )
+    .unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_latchwork-loom-audit"))
         .args(["--json", "report.json"])
         .args(flags)
@@ -42,7 +46,10 @@ fn audit(flags: &[&str], test: &str) -> (i32, String) {
         .output()
         .unwrap();
     let json = fs::read(package.path().join("report.json")).unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr, json].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr, json].concat()).unwrap(),
+    )
 }
 
 #[test]
@@ -65,8 +72,12 @@ fn each_ordering_is_reported_by_its_line() {
 
 #[test]
 fn a_weakening_that_runs_out_of_time_is_undecided() {
-    let (status, output) = audit(&["--only", "mailbox.rs:18", "--time-limit", "0"], "a_letter_arrives");
-    assert!(status == 1 && output.contains("0 needed, 0 not missed, 1 undecided, 0 not reached"), "{output}");
+    let (status, output) =
+        audit(&["--only", "mailbox.rs:18", "--time-limit", "0"], "a_letter_arrives");
+    assert!(
+        status == 1 && output.contains("0 needed, 0 not missed, 1 undecided, 0 not reached"),
+        "{output}"
+    );
 }
 
 #[test]

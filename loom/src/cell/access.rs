@@ -23,7 +23,8 @@ impl Access {
         execution::require();
         let open = cell.open(writes);
         let cell = open.memory_id();
-        let other_writes = OPEN.with_borrow(|all| all.iter().find(|it| it.0 == cell).map(|it| it.1));
+        let other_writes =
+            OPEN.with_borrow(|all| all.iter().find(|it| it.0 == cell).map(|it| it.1));
         assert!(other_writes != Some(true), "currently writing to cell");
         assert!(!writes || other_writes.is_none(), "currently reading from cell");
         OPEN.with_borrow_mut(|all| all.push((cell, writes)));

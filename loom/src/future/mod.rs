@@ -36,7 +36,8 @@ impl Wake for Task {
 pub fn block_on<F: Future>(future: F) -> F::Output {
     let mut future = pin!(future);
     let notify = Notify::of_kind("Waker");
-    let task = Arc::new(Task { notify, site: Location::caller(), _ticket: Ticket::new(Leak::Waker) });
+    let task =
+        Arc::new(Task { notify, site: Location::caller(), _ticket: Ticket::new(Leak::Waker) });
     let waker = Waker::from(Arc::clone(&task));
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {

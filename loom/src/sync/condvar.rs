@@ -40,7 +40,11 @@ impl Condvar {
 
     /// As [`wait`](Self::wait). As under loom it never times out, so a lost notification is a deadlock.
     #[track_caller]
-    pub fn wait_timeout<'a, T>(&self, guard: MutexGuard<'a, T>, _limit: Duration) -> LockResult<(MutexGuard<'a, T>, WaitTimeoutResult)> {
+    pub fn wait_timeout<'a, T>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        _limit: Duration,
+    ) -> LockResult<(MutexGuard<'a, T>, WaitTimeoutResult)> {
         match self.wait(guard) {
             Ok(guard) => Ok((guard, WaitTimeoutResult)),
             Err(poisoned) => Err(PoisonError::new((poisoned.into_inner(), WaitTimeoutResult))),

@@ -76,7 +76,9 @@ impl<T> fmt::Debug for LocalKey<T> {
 /// Drops the running thread's values, newest first.
 pub(crate) fn drop_locals() {
     let thread = scheduled_actor();
-    let take_one = |all: &mut Vec<Local>| all.iter_mut().rev().filter(|it| it.thread == thread).find_map(|it| it.value.take());
+    let take_one = |all: &mut Vec<Local>| {
+        all.iter_mut().rev().filter(|it| it.thread == thread).find_map(|it| it.value.take())
+    };
     while let Some(value) = LOCALS.with_borrow_mut(take_one) {
         drop(value);
     }

@@ -56,7 +56,8 @@ fn program(seed: u64, may_yield: bool) -> Program {
         6 if may_yield => Operation::Yield,
         _ => atomic_operation(random),
     };
-    let mut program = Program::from_iter((0..threads).map(|_| (threads..5).map(&mut operation).collect()));
+    let mut program =
+        Program::from_iter((0..threads).map(|_| (threads..5).map(&mut operation).collect()));
     if may_yield && seed.is_multiple_of(3) {
         program[0].insert(random.usize(..=2), Operation::Wait);
         program[1].insert(random.usize(..=2), Operation::Notify);
@@ -112,7 +113,9 @@ macro_rules! interpreter {
                     match operation {
                         &Operation::Load(at, order) => self.seen.push(atomics[at].load(order)),
                         &Operation::Store(at, order) => atomics[at].store(value, order),
-                        &Operation::Add(at, order) => self.seen.push(atomics[at].fetch_add(value * 100, order)),
+                        &Operation::Add(at, order) => {
+                            self.seen.push(atomics[at].fetch_add(value * 100, order))
+                        }
                         &Operation::CompareAndSwap(at, order) => {
                             let result = atomics[at].compare_exchange(0, value, order, Relaxed);
                             self.seen.push(result.unwrap_or_else(|it| it));
@@ -129,15 +132,27 @@ macro_rules! interpreter {
                             self.perform(inner);
                         }
                         Operation::DropReference => {
-                            self.seen.extend(self.reference.take().map(drop).map(|()| usize::from(is_dropped.get())));
+                            self.seen.extend(
+                                self.reference
+                                    .take()
+                                    .map(drop)
+                                    .map(|()| usize::from(is_dropped.get())),
+                            );
                         }
                         Operation::Notify => notify.notify(),
                         Operation::Wait => notify.wait(),
                         Operation::Yield => thread::yield_now(),
                         Operation::Child(inner) => {
-                            let child = Self { world: Rc::clone(&world), reference: None, next_value: value + 50, seen: Vec::new() };
+                            let child = Self {
+                                world: Rc::clone(&world),
+                                reference: None,
+                                next_value: value + 50,
+                                seen: Vec::new(),
+                            };
                             let operations = [(**inner).clone()];
-                            self.seen.extend(thread::spawn(move || child.run(&operations)).join().unwrap());
+                            self.seen.extend(
+                                thread::spawn(move || child.run(&operations)).join().unwrap(),
+                            );
                         }
                     }
                 }
@@ -151,12 +166,19 @@ macro_rules! interpreter {
             fn run(program: &Program) -> Outcome {
                 let world = Rc::new(World::default());
                 let counted = sync::Arc::new(Counted(Rc::clone(&world.is_dropped)));
-                let mut threads = Vec::from_iter(program.iter().cloned().zip(1..).map(|(operations, number)| {
-                    let drops = operations.iter().any(|it| matches!(it, Operation::DropReference));
-                    let reference = drops.then(|| sync::Arc::clone(&counted));
-                    let thread = Thread { world: Rc::clone(&world), reference, next_value: 10 * number, seen: Vec::new() };
-                    move || thread.run(&operations)
-                }));
+                let mut threads =
+                    Vec::from_iter(program.iter().cloned().zip(1..).map(|(operations, number)| {
+                        let drops =
+                            operations.iter().any(|it| matches!(it, Operation::DropReference));
+                        let reference = drops.then(|| sync::Arc::clone(&counted));
+                        let thread = Thread {
+                            world: Rc::clone(&world),
+                            reference,
+                            next_value: 10 * number,
+                            seen: Vec::new(),
+                        };
+                        move || thread.run(&operations)
+                    }));
                 drop(counted);
                 let others = Vec::from_iter(threads.drain(1..).map(thread::spawn));
                 let mut outcome = vec![threads.remove(0)()];
@@ -191,8 +213,11 @@ fn seeds() -> std::ops::Range<u64> {
 fn the_search_of_schedules_has_the_outcomes_of_the_search_of_graphs() {
     for seed in seeds() {
         let program = program(seed, false);
-        let (of_schedules, of_graphs) = (ours::outcomes(&program, Some(usize::MAX)), ours::outcomes(&program, None));
-        let differences = Vec::from_iter(of_schedules.symmetric_difference(&of_graphs).map(|it| (it, of_graphs.contains(it))));
+        let (of_schedules, of_graphs) =
+            (ours::outcomes(&program, Some(usize::MAX)), ours::outcomes(&program, None));
+        let differences = Vec::from_iter(
+            of_schedules.symmetric_difference(&of_graphs).map(|it| (it, of_graphs.contains(it))),
+        );
         assert!(differences.is_empty(), "seed {seed}: {program:?} differs in {differences:?}");
     }
 }
@@ -200,7 +225,6 @@ fn the_search_of_schedules_has_the_outcomes_of_the_search_of_graphs() {
 /// Loom also has outcomes that the memory model forbids.
 #[test]
 fn a_bounded_search_has_each_allowed_outcome_that_loom_has() {
-    let mut bad = 0;
     for seed in seeds() {
         let program = program(seed, true);
         let allowed = ours::outcomes(&program, None);
@@ -209,7 +233,7 @@ fn a_bounded_search_has_each_allowed_outcome_that_loom_has() {
             assert!(found.is_subset(&allowed), "seed {seed}: {program:?} has a forbidden outcome");
             let wanted = &stock::outcomes(&program, Some(bound)) & &allowed;
             let missed = &wanted - &found;
-            if !missed.is_empty() { bad += 1; eprintln!("seed {seed}, bound {bound}: {program:?} lacks {missed:?}"); assert!(bad < 8); }
+            assert!(missed.is_empty(), "seed {seed}, bound {bound}: {program:?} lacks {missed:?}");
         }
     }
 }

@@ -29,7 +29,8 @@ fn add_twice(before: fn(), after: fn()) -> usize {
 fn nothing_is_explored_between_a_stop_and_a_start() {
     assert_eq!(outcomes(|| add_twice(|| (), || ())), [1, 2]);
     assert_eq!(outcomes(|| add_twice(loom::stop_exploring, loom::explore)), [2]);
-    let then_explored = || (add_twice(loom::stop_exploring, loom::explore), add_twice(|| (), || ()));
+    let then_explored =
+        || (add_twice(loom::stop_exploring, loom::explore), add_twice(|| (), || ()));
     assert_eq!(outcomes(then_explored), [(2, 1), (2, 2)]);
 }
 

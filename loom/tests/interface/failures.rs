@@ -30,11 +30,17 @@ pub(crate) fn lost_update() {
     let other = thread::spawn(move || add(&theirs));
     add(&count);
     other.join().unwrap();
-    assert_eq!(count.load(Relaxed), 2, "an update was lost, and this sentence is too long for one line of a report");
+    assert_eq!(
+        count.load(Relaxed),
+        2,
+        "an update was lost, and this sentence is too long for one line of a report"
+    );
 }
 
 #[test]
-#[should_panic(expected = "an update was lost, and this sentence is too long for one line of a report\n  left: 1")]
+#[should_panic(
+    expected = "an update was lost, and this sentence is too long for one line of a report\n  left: 1"
+)]
 fn should_panic_finds_the_words_of_an_assertion() {
     loom::model(lost_update);
 }
@@ -44,7 +50,10 @@ fn a_counterexample_is_shrunk_and_has_the_tests_own_lines() {
     let message = failure_under(&builder(None), lost_update);
     assert!(message.contains("with 1 preemption\n") && !message.contains("stale"), "{message}");
     let steps = Vec::from_iter(message.lines().filter(|it| it.contains("AtomicUsize")));
-    assert!(steps.len() >= 4 && steps.iter().all(|it| it.contains("interface/failures.rs:")), "{message}");
+    assert!(
+        steps.len() >= 4 && steps.iter().all(|it| it.contains("interface/failures.rs:")),
+        "{message}"
+    );
     assert!(message.contains("replay: LATCHWORK_REPLAY=failures::a_counterexample"), "{message}");
 }
 
@@ -56,7 +65,9 @@ fn a_threads_panic_fails_the_test_whatever_its_joiner_does() {
 
 #[test]
 fn a_panic_that_the_test_catches_is_no_failure() {
-    let caught = crate::outcomes(|| thread::spawn(|| std::panic::catch_unwind(|| panic!()).is_err()).join().unwrap());
+    let caught = crate::outcomes(|| {
+        thread::spawn(|| std::panic::catch_unwind(|| panic!()).is_err()).join().unwrap()
+    });
     assert_eq!(caught, [true]);
 }
 
@@ -115,7 +126,8 @@ fn unordered_accesses_are_causality_violations() {
     let peek: fn(&AtomicUsize) = |it| _ = unsafe { it.unsync_load() };
     let change: fn(&AtomicUsize) = |it| _ = it.fetch_add(1, Release);
     for (first, second) in [(peek, change), (change, peek)] {
-        let message = failure_under(&builder(None), move || race(AtomicUsize::new(0), first, second));
+        let message =
+            failure_under(&builder(None), move || race(AtomicUsize::new(0), first, second));
         assert!(message.starts_with("Causality violation: Concurrent atomic"), "{message}");
     }
     builder(None).check(move || race(AtomicUsize::new(0), peek, |it| _ = it.load(Relaxed)));
@@ -136,8 +148,12 @@ fn a_pointer_keeps_its_access_open_until_it_is_dropped() {
         let _writing = cell.get_mut();
         flag.store(true, Release);
     };
-    let read_if_set = |(cell, flag): &(UnsafeCell<u8>, AtomicBool)| _ = flag.load(Acquire).then(|| cell.with(|_| ()));
-    builder(None).check(move || race((UnsafeCell::new(0), AtomicBool::new(false)), unlock_then_drop, read_if_set));
+    let read_if_set = |(cell, flag): &(UnsafeCell<u8>, AtomicBool)| {
+        _ = flag.load(Acquire).then(|| cell.with(|_| ()))
+    };
+    builder(None).check(move || {
+        race((UnsafeCell::new(0), AtomicBool::new(false)), unlock_then_drop, read_if_set)
+    });
     assert_fails("Causality violation", || {
         let flag_too_early = |(cell, flag): &(UnsafeCell<u8>, AtomicBool)| {
             let _writing = cell.get_mut();
@@ -235,7 +251,9 @@ fn freed_memory_cannot_be_used_or_freed_again() {
     // SAFETY: it is not safe, but the model keeps the memory until the execution ends.
     assert_fails("Use after free", || unsafe { (*freed()).store(1, Relaxed) });
     // SAFETY: it is not safe, and `dealloc` refuses.
-    assert_fails("pointer not tracked", || unsafe { dealloc(freed().cast(), Layout::new::<AtomicUsize>()) });
+    assert_fails("pointer not tracked", || unsafe {
+        dealloc(freed().cast(), Layout::new::<AtomicUsize>())
+    });
 }
 
 #[test]

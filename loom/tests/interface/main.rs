@@ -23,7 +23,10 @@ fn builder(preemption_bound: Option<usize>) -> Builder {
 }
 
 /// What `test` returns in each execution, in order.
-fn results<T: Send + 'static>(builder: &Builder, test: impl Fn() -> T + Send + Sync + 'static) -> Vec<T> {
+fn results<T: Send + 'static>(
+    builder: &Builder,
+    test: impl Fn() -> T + Send + Sync + 'static,
+) -> Vec<T> {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&seen);
     builder.check(move || {
@@ -35,13 +38,15 @@ fn results<T: Send + 'static>(builder: &Builder, test: impl Fn() -> T + Send + S
 
 /// The distinct results of `test`, in order. They must be the same with a bound of two preemptions.
 fn outcomes<T: Ord + Send + std::fmt::Debug + 'static>(test: fn() -> T) -> Vec<T> {
-    let [all, bounded] = [None, Some(2)].map(|bound| BTreeSet::from_iter(results(&builder(bound), test)));
+    let [all, bounded] =
+        [None, Some(2)].map(|bound| BTreeSet::from_iter(results(&builder(bound), test)));
     assert_eq!(all, bounded);
     Vec::from_iter(all)
 }
 
 fn failure_under(builder: &Builder, test: impl Fn() + Send + Sync + 'static) -> String {
-    let panic = catch_unwind(AssertUnwindSafe(|| builder.check(test))).expect_err("the model passed");
+    let panic =
+        catch_unwind(AssertUnwindSafe(|| builder.check(test))).expect_err("the model passed");
     *panic.downcast().expect("the message is a `String`")
 }
 

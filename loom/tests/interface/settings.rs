@@ -15,7 +15,9 @@ use crate::{builder, failure_under, results};
 /// The tickets that each of three threads draws. There are 90 ways.
 fn draw_tickets() -> Vec<[usize; 2]> {
     let next = Arc::new(AtomicUsize::new(0));
-    let draw = |next: Arc<AtomicUsize>| thread::spawn(move || [(); 2].map(|()| next.fetch_add(1, Relaxed)));
+    let draw = |next: Arc<AtomicUsize>| {
+        thread::spawn(move || [(); 2].map(|()| next.fetch_add(1, Relaxed)))
+    };
     let threads = [Arc::clone(&next), Arc::clone(&next), next].map(draw);
     threads.map(|it| it.join().unwrap()).into()
 }
@@ -78,7 +80,11 @@ fn a_whole_search_calls_itself_exhaustive() {
 #[test]
 fn a_search_that_is_cut_short_says_so_even_when_output_is_captured() {
     for (variable, value, words) in [
-        ("LOOM_MAX_PERMUTATIONS", "7", "bounded, 7 runs; cut short by the limit `max_permutations`"),
+        (
+            "LOOM_MAX_PERMUTATIONS",
+            "7",
+            "bounded, 7 runs; cut short by the limit `max_permutations`",
+        ),
         ("LOOM_MAX_DURATION", "0", "bounded, 1 run; cut short by the limit `max_duration`"),
         ("LOOM_MAX_PREEMPTIONS", "1", "; limited to 1 preemption"),
     ] {
@@ -90,7 +96,10 @@ fn a_search_that_is_cut_short_says_so_even_when_output_is_captured() {
 #[test]
 fn a_test_that_is_not_deterministic_is_sampled_and_says_so() {
     let (passed, output) = run("is_random", &[], &[("LOOM_MAX_PERMUTATIONS", "50")]);
-    assert!(passed && output.contains("sampled, ") && output.contains("no search can cover it"), "{output}");
+    assert!(
+        passed && output.contains("sampled, ") && output.contains("no search can cover it"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -103,8 +112,12 @@ fn a_mistyped_variable_is_named() {
 
 #[test]
 fn the_log_shows_progress() {
-    let (_, output) = run("passes", &["--nocapture"], &[("LOOM_LOG", "1"), ("LOOM_CHECKPOINT_INTERVAL", "50")]);
-    assert!(output.contains("passes: iteration 50\n") && !output.contains("iteration 51\n"), "{output}");
+    let (_, output) =
+        run("passes", &["--nocapture"], &[("LOOM_LOG", "1"), ("LOOM_CHECKPOINT_INTERVAL", "50")]);
+    assert!(
+        output.contains("passes: iteration 50\n") && !output.contains("iteration 51\n"),
+        "{output}"
+    );
 }
 
 fn counterexample(output: &str) -> &str {
@@ -115,7 +128,10 @@ fn counterexample(output: &str) -> &str {
 fn the_printed_variable_replays_the_failure_at_once() {
     for settings in [&[][..], &[("LOOM_MAX_PREEMPTIONS", "3")]] {
         let (_, first) = run("fails", &[], settings);
-        let token = first.lines().find_map(|it| it.strip_prefix("replay: LATCHWORK_REPLAY=")).expect(&first);
+        let token = first
+            .lines()
+            .find_map(|it| it.strip_prefix("replay: LATCHWORK_REPLAY="))
+            .expect(&first);
         let (passed, replay) = run("fails", &[], &[("LATCHWORK_REPLAY", token)]);
         assert!(!passed && replay.matches("an execution begins").count() == 1, "{replay}");
         assert_eq!(counterexample(&replay), counterexample(&first));
@@ -138,7 +154,11 @@ fn a_checkpoint_file_replays_a_failure_and_then_searches_again() {
 }
 
 /// Each search is on a new thread, so that all have the same name.
-fn tickets_with_checkpoint(bound: Option<usize>, file: &std::path::Path, max: Option<usize>) -> Vec<Vec<[usize; 2]>> {
+fn tickets_with_checkpoint(
+    bound: Option<usize>,
+    file: &std::path::Path,
+    max: Option<usize>,
+) -> Vec<Vec<[usize; 2]>> {
     let mut builder = builder(bound);
     builder.checkpoint_file(file.to_str().unwrap());
     (builder.checkpoint_interval, builder.max_permutations) = (10, max);
@@ -156,7 +176,10 @@ fn a_search_goes_on_from_its_checkpoint() {
         assert!(rest.len() < whole.len() * 3 / 4, "{} of {}", rest.len(), whole.len());
         assert_eq!(BTreeSet::from_iter(first.iter().chain(&rest)), BTreeSet::from_iter(&whole));
         // Another search's progress is of no use.
-        assert_eq!(tickets_with_checkpoint(Some(1), &file, None), results(&builder(Some(1)), draw_tickets));
+        assert_eq!(
+            tickets_with_checkpoint(Some(1), &file, None),
+            results(&builder(Some(1)), draw_tickets)
+        );
     }
 }
 
@@ -172,5 +195,7 @@ fn threads_and_branches_can_be_limited() {
     builder.max_threads = 3;
     assert!(failure_under(&builder, || drop(draw_tickets())).contains("`max_threads`"));
     (builder.max_threads, builder.max_branches) = (4, 5);
-    assert!(failure_under(&builder, || drop(draw_tickets())).contains("maximum number of branches"));
+    assert!(
+        failure_under(&builder, || drop(draw_tickets())).contains("maximum number of branches")
+    );
 }

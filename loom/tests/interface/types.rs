@@ -55,7 +55,10 @@ fn store_buffering(barrier: fn()) -> (bool, bool) {
 #[test]
 fn loads_are_stale_unless_a_fence_forbids_it() {
     assert_eq!(outcomes(|| store_buffering(|| ())).len(), 4);
-    assert_eq!(outcomes(|| store_buffering(|| fence(SeqCst))), [(false, true), (true, false), (true, true)]);
+    assert_eq!(
+        outcomes(|| store_buffering(|| fence(SeqCst))),
+        [(false, true), (true, false), (true, true)]
+    );
 }
 
 #[test]
@@ -123,7 +126,8 @@ fn either_thread_drops_an_arc_last() {
 
     impl Drop for NotesDropper {
         fn drop(&mut self) {
-            *self.0.borrow_mut() = format!("{:?} {:?}", thread::current().id(), thread::current().name());
+            *self.0.borrow_mut() =
+                format!("{:?} {:?}", thread::current().id(), thread::current().name());
         }
     }
 
@@ -238,7 +242,8 @@ fn a_thread_local_is_dropped_before_its_thread_is_joined() {
 #[test]
 fn more_threads_than_looms_limit_may_run() {
     let test = || {
-        let threads = Vec::from_iter((0..2 * loom::MAX_THREADS).map(|it| thread::spawn(move || it)));
+        let threads =
+            Vec::from_iter((0..2 * loom::MAX_THREADS).map(|it| thread::spawn(move || it)));
         threads.into_iter().map(|it| it.join().unwrap()).sum::<usize>()
     };
     assert_eq!(results(&builder(None), test), [45]);

@@ -83,7 +83,10 @@ fn a_loop_that_nobody_ends_fails_in_looms_words() {
             thread::yield_now();
         }
     });
-    assert!(message.starts_with("deadlock; Model exceeded maximum number of branches"), "{message}");
+    assert!(
+        message.starts_with("deadlock; Model exceeded maximum number of branches"),
+        "{message}"
+    );
     assert_fails("Model exceeded maximum number of branches", || {
         let count = AtomicUsize::new(0);
         loop {

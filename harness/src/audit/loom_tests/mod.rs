@@ -88,11 +88,21 @@ fn audit(request: &Request) -> Passed {
     let mut tests = programs::survey(&request.command)?;
     let workspace = Workspace::around(&tests);
     let filter = request.only.as_deref().unwrap_or_default();
-    let is_chosen = |file: &str, line| source::is_audited(file) && format!("{file}:{line}").contains(filter);
-    let reached = BTreeSet::from_iter(tests.iter().flat_map(|test| &test.changes).map(|it| (it.place.file.clone(), it.place.line)));
+    let is_chosen =
+        |file: &str, line| source::is_audited(file) && format!("{file}:{line}").contains(filter);
+    let reached = BTreeSet::from_iter(
+        tests
+            .iter()
+            .flat_map(|test| &test.changes)
+            .map(|it| (it.place.file.clone(), it.place.line)),
+    );
     let mut unreached = workspace.atomic_calls()?;
-    unreached.retain(|it| is_chosen(&it.file, it.line) && !reached.contains(&(it.file.clone(), it.line)));
-    tests.iter_mut().for_each(|test| test.changes.retain(|it| is_chosen(&it.place.file, it.place.line)));
+    unreached.retain(|it| {
+        is_chosen(&it.file, it.line) && !reached.contains(&(it.file.clone(), it.line))
+    });
+    tests
+        .iter_mut()
+        .for_each(|test| test.changes.retain(|it| is_chosen(&it.place.file, it.place.line)));
     tests.retain(|test| !test.changes.is_empty());
     if tests.is_empty() && unreached.is_empty() {
         return Err(match filter {
@@ -105,21 +115,39 @@ fn audit(request: &Request) -> Passed {
     let mut timed = Vec::new();
     in_parallel(&tests, jobs, Test::time, |time| timed.push(time));
     let times = timed.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let limit = |time: Duration| request.time_limit.map_or((30 * time).max(Duration::from_secs(10)), Duration::from_secs);
+    let limit = |time: Duration| {
+        request.time_limit.map_or((30 * time).max(Duration::from_secs(10)), Duration::from_secs)
+    };
     let mut users = BTreeMap::<&OrderingChange, Vec<(&Test, Duration)>>::new();
     for (test, &time) in tests.iter().zip(&times) {
-        test.changes.iter().for_each(|change| users.entry(change).or_default().push((test, limit(time))));
+        test.changes
+            .iter()
+            .for_each(|change| users.entry(change).or_default().push((test, limit(time))));
     }
 
-    say(&format!("\ntrying {} against {}\n", counted(users.len(), "weakening"), counted(tests.len(), "test")));
+    say(&format!(
+        "\ntrying {} against {}\n",
+        counted(users.len(), "weakening"),
+        counted(tests.len(), "test")
+    ));
     let mut findings = Vec::new();
-    in_parallel(&Vec::from_iter(users), jobs, |(change, tests)| attack(change, tests), |finding| {
-        finding.iter().for_each(|it| say(&it.row()));
-        findings.push(finding);
-    });
+    in_parallel(
+        &Vec::from_iter(users),
+        jobs,
+        |(change, tests)| attack(change, tests),
+        |finding| {
+            finding.iter().for_each(|it| say(&it.row()));
+            findings.push(finding);
+        },
+    );
     let mut findings = findings.into_iter().collect::<Result<Vec<_>, _>>()?;
-    findings.extend(unreached.into_iter().map(|place| {
-        Finding { file: place.file, line: place.line, column: place.column, change: None, fate: Fate::NotReached, test: None }
+    findings.extend(unreached.into_iter().map(|place| Finding {
+        file: place.file,
+        line: place.line,
+        column: place.column,
+        change: None,
+        fate: Fate::NotReached,
+        test: None,
     }));
     findings.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
     let json = format!("{:#}\n", serde_json::json!({ "orderings": findings }));
@@ -146,7 +174,14 @@ fn attack(change: &OrderingChange, tests: &[(&Test, Duration)]) -> Result<Findin
         Role::Fence if *to == Strength::Relaxed => format!("fence {from:?} removed"),
         _ => format!("{} {from:?} to {to:?}", format!("{role:?}").to_lowercase()),
     };
-    Ok(Finding { file: place.file.clone(), line: place.line, column: place.column, change: Some(change), fate, test: witness })
+    Ok(Finding {
+        file: place.file.clone(),
+        line: place.line,
+        column: place.column,
+        change: Some(change),
+        fate,
+        test: witness,
+    })
 }
 
 impl Finding {
@@ -177,7 +212,10 @@ fn summary(findings: &[Finding], workspace: &Workspace) -> String {
     let count = |fate| findings.iter().filter(|it| it.fate == fate).count();
     lines.push(format!(
         "\n{} needed, {} not missed, {} undecided, {} not reached",
-        count(Fate::Needed), count(Fate::NotMissed), count(Fate::Undecided), count(Fate::NotReached)
+        count(Fate::Needed),
+        count(Fate::NotMissed),
+        count(Fate::Undecided),
+        count(Fate::NotReached)
     ));
     lines.join("\n")
 }

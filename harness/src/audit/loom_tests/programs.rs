@@ -29,7 +29,8 @@ pub(super) enum Ending {
 
 /// Returns the tests that call `model`, with those that take the fewest executions first.
 pub(super) fn survey(command: &[OsString]) -> Result<Vec<Test>, String> {
-    let folder = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+    let folder =
+        tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     let status = Command::new(&command[0])
         .args(&command[1..])
         .env(FOLDER_VARIABLE, folder.path())
@@ -43,10 +44,16 @@ pub(super) fn survey(command: &[OsString]) -> Result<Vec<Test>, String> {
     let mut tests = BTreeMap::new();
     for entry in fs::read_dir(folder.path()).map_err(unreadable)? {
         let text = entry.and_then(|it| fs::read_to_string(it.path())).map_err(unreadable)?;
-        let record = Record::parse(&text).ok_or("the tests use another version of latchwork-loom than this command")?;
+        let record = Record::parse(&text)
+            .ok_or("the tests use another version of latchwork-loom than this command")?;
         let Record { program, directory, test: name, runs, changes } = record;
-        let test = tests.entry((program.clone(), name.clone())).or_insert_with(|| {
-            Test { program, directory, name, is_listed: false, runs: 0, changes: BTreeSet::new() }
+        let test = tests.entry((program.clone(), name.clone())).or_insert_with(|| Test {
+            program,
+            directory,
+            name,
+            is_listed: false,
+            runs: 0,
+            changes: BTreeSet::new(),
         });
         test.runs += runs;
         test.changes.extend(changes);
@@ -59,8 +66,12 @@ pub(super) fn survey(command: &[OsString]) -> Result<Vec<Test>, String> {
             .into());
     }
     for test in &mut tests {
-        let listing = Command::new(&test.program).args(["--list", "--exact", &test.name]).current_dir(&test.directory).output();
-        test.is_listed = listing.is_ok_and(|it| it.stdout.starts_with(format!("{}: test", test.name).as_bytes()));
+        let listing = Command::new(&test.program)
+            .args(["--list", "--exact", &test.name])
+            .current_dir(&test.directory)
+            .output();
+        test.is_listed = listing
+            .is_ok_and(|it| it.stdout.starts_with(format!("{}: test", test.name).as_bytes()));
     }
     tests.sort_by_key(|test| test.runs);
     Ok(tests)
@@ -81,7 +92,11 @@ impl Test {
         }
     }
 
-    pub(super) fn run(&self, change: Option<&OrderingChange>, limit: Duration) -> Result<Ending, String> {
+    pub(super) fn run(
+        &self,
+        change: Option<&OrderingChange>,
+        limit: Duration,
+    ) -> Result<Ending, String> {
         let mut command = Command::new(&self.program);
         if self.is_listed {
             command.args(["--include-ignored", "--exact", &self.name]);
@@ -96,7 +111,9 @@ impl Test {
             if let Some(status) = child.try_wait().map_err(failed)? {
                 return Ok(if status.success() { Ending::Passed } else { Ending::Failed });
             }
-            thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(200)));
+            thread::sleep(
+                (start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(200)),
+            );
         }
         child.kill().and_then(|()| child.wait()).map_err(failed)?;
         Ok(Ending::TimedOut)

@@ -27,8 +27,12 @@ impl Workspace {
     /// Cargo runs a test in its package's folder. There must be at least one test.
     pub(super) fn around(tests: &[Test]) -> Self {
         let package = &tests[0].directory;
-        let root = package.ancestors().find(|it| it.join("Cargo.lock").is_file()).unwrap_or(package);
-        Self { root: root.to_owned(), packages: tests.iter().map(|it| it.directory.clone()).collect() }
+        let root =
+            package.ancestors().find(|it| it.join("Cargo.lock").is_file()).unwrap_or(package);
+        Self {
+            root: root.to_owned(),
+            packages: tests.iter().map(|it| it.directory.clone()).collect(),
+        }
     }
 
     /// The calls in each package's `src` that look like operations on atomics, and name an ordering
@@ -38,16 +42,25 @@ impl Workspace {
         let folders = self.packages.iter().map(|it| it.join("src")).filter(|it| it.is_dir());
         for entry in folders.flat_map(WalkDir::new) {
             let entry = entry.map_err(|error| format!("cannot list the source: {error}"))?;
-            let file = entry.path().strip_prefix(&self.root).unwrap_or(entry.path()).to_string_lossy();
+            let file =
+                entry.path().strip_prefix(&self.root).unwrap_or(entry.path()).to_string_lossy();
             if file.ends_with(".rs") && is_audited(&file) {
-                let text = fs::read_to_string(entry.path()).map_err(|error| format!("cannot read {file}: {error}"))?;
+                let text = fs::read_to_string(entry.path())
+                    .map_err(|error| format!("cannot read {file}: {error}"))?;
                 // It may be a fragment for `include!`. The orderings that a test reaches are audited anyway.
                 if let Err(error) = scanner.add(&file, &text) {
-                    eprintln!("{file} cannot be parsed, so its unreached orderings are not listed: {error}");
+                    eprintln!(
+                        "{file} cannot be parsed, so its unreached orderings are not listed: {error}"
+                    );
                 }
             }
         }
-        Ok(scanner.sites().into_iter().filter(|call| call.is_on_atomic()).map(|call| call.place).collect())
+        Ok(scanner
+            .sites()
+            .into_iter()
+            .filter(|call| call.is_on_atomic())
+            .map(|call| call.place)
+            .collect())
     }
 
     pub(super) fn line(&self, file: &str, number: u32) -> Option<String> {

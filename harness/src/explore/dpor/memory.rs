@@ -394,7 +394,13 @@ impl RunMemory {
     }
 
     /// As `races`, for an access that the thread's event with this tick comes after.
-    pub(super) fn races_before(&mut self, tick: Tick, thread: ThreadId, object: ObjectId, writes: bool) -> bool {
+    pub(super) fn races_before(
+        &mut self,
+        tick: Tick,
+        thread: ThreadId,
+        object: ObjectId,
+        writes: bool,
+    ) -> bool {
         let ordered = &self.threads[thread].past.ordered;
         let ObjectState { plain_reads, plain_writes, .. } = grown_to(&mut self.objects, object);
         let is_ordered = ordered.covers_others(plain_writes, thread)
@@ -419,8 +425,10 @@ impl RunMemory {
         let races_with_plain_write = self.plain_access(thread, object, false);
         let ordered = &self.threads[thread].past.ordered;
         self.objects[object].unsync_loads.set(thread, ordered.get(thread) + 1);
-        let mut writes = self.location_of(object).into_iter().flat_map(|it| &self.graph.location(it).writes);
-        races_with_plain_write || writes.any(|&it| self.has_run(it) && !self.graph[it].is_in(ordered))
+        let mut writes =
+            self.location_of(object).into_iter().flat_map(|it| &self.graph.location(it).writes);
+        races_with_plain_write
+            || writes.any(|&it| self.has_run(it) && !self.graph[it].is_in(ordered))
     }
 
     pub(super) fn races_with_unsync_load(&self, thread: ThreadId, object: ObjectId) -> bool {

@@ -55,7 +55,9 @@ impl Placements {
                 continue;
             }
             let would_write = memory.written_after(access, rank).is_some();
-            for fails_spuriously in [false, true].into_iter().filter(|&it| !it || may_fail && would_write) {
+            for fails_spuriously in
+                [false, true].into_iter().filter(|&it| !it || may_fail && would_write)
+            {
                 let placement = Placement { rank, fails_spuriously };
                 if rank == newest {
                     free.push(placement);
@@ -103,7 +105,13 @@ fn cost(graph: &Graph, access: &Event, backward_edges: usize, has_history: bool)
 
 /// As `cost`, so that a bound covers what it covers under loom, and little more. Here the
 /// `backward_edges` are those between fences, which loom orders as they ran.
-fn cost_in_loom_test(graph: &Graph, access: &Event, backward_edges: usize, so_far: SoFar, execution: &Execution) -> Cost {
+fn cost_in_loom_test(
+    graph: &Graph,
+    access: &Event,
+    backward_edges: usize,
+    so_far: SoFar,
+    execution: &Execution,
+) -> Cost {
     if !access.writes() && !is_stale_under_loom(graph, access, so_far.yielded_at) {
         execution.job_state.omit(Omission::BeyondLoom, String::new);
         return Cost::NotTried;
@@ -124,11 +132,14 @@ fn is_stale_under_loom(graph: &Graph, read: &Event, yielded_at: Tick) -> bool {
     let source = read.source.map(|it| &graph[it]);
     let missed = &graph.location(read.location).writes[graph.rank_seen(read) as usize..];
     let overwrites_it = |write: &&Event| {
-        write.reads() && write.source == read.source || source.is_none_or(|it| it.is_in(&write.after.ordered))
+        write.reads() && write.source == read.source
+            || source.is_none_or(|it| it.is_in(&write.after.ordered))
     };
     let mut overwriters = missed.iter().map(|&it| &graph[it]).filter(overwrites_it);
     let reads_seq_cst = read.order == SeqCst && source.is_some_and(|it| it.order == SeqCst);
-    let before_yield = graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= yielded_at);
+    let before_yield =
+        graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= yielded_at);
     let was_seen = before_yield.is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read));
-    !overwriters.any(|write| read.attempt.is_some() || was_seen || reads_seq_cst && write.order == SeqCst)
+    !overwriters
+        .any(|write| read.attempt.is_some() || was_seen || reads_seq_cst && write.order == SeqCst)
 }

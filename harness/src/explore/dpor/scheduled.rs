@@ -30,14 +30,13 @@ use fastrand::Rng;
 use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 
 use super::coroutines::Coroutines;
-use super::graph::Stamp;
 use super::memory::{PendingAccess, Placement, RunMemory};
 use super::placements::{Placements, SoFar};
 use super::view::Tick;
 use crate::explore::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, IdleTurns};
 use crate::explore::execution::{Creation, LoopEnd, ObjectId, Resource, Use};
-use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk};
 use crate::explore::schedule::{AccessKind, Transitions, UNBOUNDED};
+use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk};
 use crate::explore::trace::Recorded;
 use crate::explore::trail::Choice;
 use crate::explore::{Failure, Search, allocator, grown_to, limits};
@@ -127,8 +126,6 @@ struct ScheduledEngine {
     has_started: RefCell<Vec<bool>>,
     /// For each actor, the loop in which it last became idle.
     idle_loops: RefCell<Vec<Option<IdleLoop>>>,
-    /// For each actor, how far the graph had got when it last stopped running.
-    stopped_at: RefCell<Vec<Stamp>>,
     /// For each actor of a loom test, its tick when it last gave way.
     yields: RefCell<Vec<Tick>>,
     /// Whether a `SeqCst` fence has run in this execution.
@@ -152,7 +149,6 @@ impl ScheduledEngine {
             placements: RefCell::default(),
             has_started: RefCell::default(),
             idle_loops: RefCell::default(),
-            stopped_at: RefCell::default(),
             yields: RefCell::default(),
             has_fenced: Cell::new(false),
             has_polled_spuriously: Cell::new(false),
@@ -163,7 +159,8 @@ impl ScheduledEngine {
         while engine.begin_execution(std::mem::take(&mut is_first)) && search.has_budget() {
             engine.run();
         }
-        let is_cut = matches!(&*engine.strategy.borrow(), Strategy::DepthFirst(it) if it.was_cut_by_bound);
+        let is_cut =
+            matches!(&*engine.strategy.borrow(), Strategy::DepthFirst(it) if it.was_cut_by_bound);
         if is_cut && search.is_loom_test() {
             search.job_state.omit(Omission::MorePreemptions, String::new);
         }
@@ -255,17 +252,21 @@ impl ScheduledEngine {
         let joiner = locks.ready_joiner().filter(|_| execution.is_loom_test())?;
         self.is_running_unchosen.set(true);
         let first_step = execution.steps.borrow().len();
-        self.with_transitions(&mut |it| it.begin_unchosen(joiner, first_step, locks.wanted_locks()));
+        self.with_transitions(&mut |it| {
+            it.begin_unchosen(joiner, first_step, locks.wanted_locks())
+        });
         Some(joiner)
     }
 
     fn so_far(&self, actor: usize) -> SoFar {
-        SoFar { has_fenced: self.has_fenced.get(), yielded_at: self.yields.borrow().get(actor).copied().unwrap_or(0) }
+        SoFar {
+            has_fenced: self.has_fenced.get(),
+            yielded_at: self.yields.borrow().get(actor).copied().unwrap_or(0),
+        }
     }
 
     fn switch(&self, running: usize, next: usize) {
         if next != running {
-            *grown_to(&mut self.stopped_at.borrow_mut(), running) = self.memory.borrow().graph.next_stamp;
             self.chosen.set(Some(next));
             self.coroutines.suspend();
         }
@@ -285,7 +286,6 @@ impl ScheduledEngine {
         let may_fail = access.request.is_weak()
             && !access.is_idle
             && execution.is_within_limit(Chance::Spurious, site);
-        let is_load = matches!(access.request.op, AtomicOp::Load(_));
         let floor = if is_focused { memory.floor(access) } else { newest };
         if floor == newest && !may_fail {
             return default;
@@ -309,20 +309,21 @@ impl ScheduledEngine {
             known.truncate(at);
             known.push((
                 number,
-                Placements::of(memory, access, floor, may_fail, execution, self.so_far(access.thread)),
+                Placements::of(
+                    memory,
+                    access,
+                    floor,
+                    may_fail,
+                    execution,
+                    self.so_far(access.thread),
+                ),
             ));
         }
         let known = known.get(at).filter(|it| it.0 == number).ok_or(NotDeterministic);
         let Placements { all, free } = &self.deterministic(known).1;
         let pick = match strategy {
             Strategy::DepthFirst(search) => {
-                let mut options = if search.is_below_bound() { all.len() } else { *free };
-                // A load that a preemption has put off could have read the older writes without it.
-                if search.resumed.is_some() && is_load && options == *free && execution.locks.borrow().holds_none(access.thread) {
-                    let since = self.stopped_at.borrow()[access.thread];
-                    let is_new = |it: &Placement| memory.graph.write_at(access.location, it.rank).is_some_and(|it| it.stamp >= since);
-                    options = all[..options].iter().rposition(is_new).unwrap_or(0) + 1;
-                }
+                let options = if search.is_below_bound() { all.len() } else { *free };
                 let pick = self.deterministic(decisions.pick(options, true));
                 if pick >= *free {
                     search.count_preemption();
@@ -388,7 +389,8 @@ impl Engine for ScheduledEngine {
         let is_costly = self.has_polled_spuriously.get();
         let polls = match &mut *self.strategy.borrow_mut() {
             Strategy::DepthFirst(search) if is_costly => {
-                let is_open = search.is_below_bound() && Execution::current().is_none_or(|it| it.is_exploring());
+                let is_open = search.is_below_bound()
+                    && Execution::current().is_none_or(|it| it.is_exploring());
                 let polls = self.deterministic(self.decisions.borrow_mut().pick(2, is_open)) == 1;
                 if polls {
                     search.count_preemption();
@@ -488,8 +490,9 @@ impl Engine for ScheduledEngine {
         if is_seq_cst {
             execution.reads(Resource::SeqCstFences);
         }
-        let is_free_to_be_stale =
-            matches!(request.op, AtomicOp::Load(_)) && !is_seq_cst && self.so_far(thread) == SoFar::default();
+        let is_free_to_be_stale = matches!(request.op, AtomicOp::Load(_))
+            && !is_seq_cst
+            && self.so_far(thread) == SoFar::default();
         let kind = match (request.op, outcome.written) {
             (_, None) => AccessKind::Load,
             (AtomicOp::Store(..), _) => AccessKind::Store,

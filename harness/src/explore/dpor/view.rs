@@ -39,7 +39,10 @@ impl View {
     pub(super) fn join(&mut self, other: &Self) {
         self.first = std::array::from_fn(|thread| self.first[thread].max(other.first[thread]));
         if other.rest.is_some() {
-            other.iter().filter(|it| it.0 >= INLINE).for_each(|(thread, tick)| self.set(thread, tick.max(self.get(thread))));
+            other
+                .iter()
+                .filter(|it| it.0 >= INLINE)
+                .for_each(|(thread, tick)| self.set(thread, tick.max(self.get(thread))));
         }
     }
 

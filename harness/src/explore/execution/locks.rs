@@ -143,10 +143,6 @@ impl Locks {
         (0..self.actors.len()).find(|&actor| self.actors[actor].is_joining && self.can_run(actor))
     }
 
-    pub(crate) fn holds_none(&self, actor: usize) -> bool {
-        self.actors[actor].held.is_empty()
-    }
-
     /// The locks that `actor` holds, and that others may share.
     pub(crate) fn shared_holds(&self, actor: usize) -> impl Iterator<Item = ObjectId> {
         let held = self.actors[actor].held.iter();

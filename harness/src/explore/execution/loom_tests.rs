@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering;
 
 use latchwork_facade::model::{AtomicOp, Exploration, Object, Site};
 
-use super::{Creation, Execution, ID_BITS, Resource};
 use super::laps::{StepEffect, StepKey};
+use super::{Creation, Execution, ID_BITS, Resource};
 use crate::explore::grown_to;
 use crate::explore::limits::line_of;
 use crate::explore::schedule::Transitions;
@@ -197,7 +197,12 @@ impl Execution {
         if test.branches.get() > rules.max_branches.saturating_mul(allowance) {
             let (place, max) = (line_of(site), rules.max_branches);
             let advice = "Make sure that each loop can end, or raise `max_branches`";
-            self.fail(TOO_MANY_STEPS, format!("an execution passed {max} branches, and was still going at {place}. {advice}"));
+            self.fail(
+                TOO_MANY_STEPS,
+                format!(
+                    "an execution passed {max} branches, and was still going at {place}. {advice}"
+                ),
+            );
         }
     }
 

@@ -174,8 +174,12 @@ impl Execution {
         if actor == max {
             self.fail(TOO_MANY_ACTORS, limits::too_many_actors(self.search.job.checker, max));
         }
-        if self.search.scenario.loom_rules.as_ref().is_some_and(|it| actor == it.max_threads.max(1)) {
-            self.fail(TOO_MANY_ACTORS, format!("the test starts more threads than its `max_threads`, {actor}"));
+        if self.search.scenario.loom_rules.as_ref().is_some_and(|it| actor == it.max_threads.max(1))
+        {
+            self.fail(
+                TOO_MANY_ACTORS,
+                format!("the test starts more threads than its `max_threads`, {actor}"),
+            );
         }
         self.names.borrow_mut().push(name);
         self.parkers.borrow_mut().push(Rc::new(Object::new(Label::new("park token"))));
@@ -237,7 +241,11 @@ impl Execution {
 
     pub(super) fn note_choice(&self, choice: Choice) {
         if !self.is_loom_test() {
-            self.trail.borrow_mut().note_choice(self.steps.borrow().len(), self.points.get(), choice);
+            self.trail.borrow_mut().note_choice(
+                self.steps.borrow().len(),
+                self.points.get(),
+                choice,
+            );
         }
     }
 
@@ -366,7 +374,10 @@ impl Execution {
     }
 
     fn push_step(&self, step: Recorded) {
-        let (site, is_branch) = (step.site, !matches!(step.action, Action::Touches { .. } | Action::Unlocks | Action::Fence(_)));
+        let (site, is_branch) = (
+            step.site,
+            !matches!(step.action, Action::Touches { .. } | Action::Unlocks | Action::Fence(_)),
+        );
         self.steps.borrow_mut().push(step);
         let checker = self.search.job.checker;
         if self.is_loom_test() {

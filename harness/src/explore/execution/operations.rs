@@ -167,7 +167,9 @@ unsafe impl Scheduler for Execution {
     }
 
     fn polls_spuriously(&self, access: Access<'_>, must_come_first: bool) -> bool {
-        if let Some(search) = self.engine.graph_search().filter(|_| must_come_first && !self.is_lone_loom_thread()) {
+        if let Some(search) =
+            self.engine.graph_search().filter(|_| must_come_first && !self.is_lone_loom_thread())
+        {
             search.hand_over_to_schedules();
             return false;
         }

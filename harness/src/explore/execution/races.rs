@@ -50,7 +50,12 @@ impl Execution {
     /// Loom checks no drop, so its tests are free to hand an object over by means that no checker
     /// sees. A drop is a race only if the actor has heard from the object's last user through the
     /// model, with too weak an ordering.
-    fn refuse_race_with_loom_owner(&self, access: Access<'_>, object: ObjectId, purpose: Exclusive) {
+    fn refuse_race_with_loom_owner(
+        &self,
+        access: Access<'_>,
+        object: ObjectId,
+        purpose: Exclusive,
+    ) {
         let me = self.actor.get();
         match purpose {
             Exclusive::Borrow => {
@@ -58,7 +63,9 @@ impl Execution {
                 self.step(Action::Touches { writes: true }, access);
             }
             Exclusive::BypassLock | Exclusive::Drop => {
-                if self.engine.races_with_known_access(me, object) && self.dropper(access) == Dropper::Other {
+                if self.engine.races_with_known_access(me, object)
+                    && self.dropper(access) == Dropper::Other
+                {
                     self.report_race(access, true);
                 }
             }

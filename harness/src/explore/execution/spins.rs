@@ -172,7 +172,9 @@ impl Execution {
             Some(_) => REPEATS_THAT_MAY_WORK,
             None => spinner.explored,
         };
-        if spinner.repeats == first || spinner.last_effect == StepEffect::Hidden && !self.is_loom_test() {
+        if spinner.repeats == first
+            || spinner.last_effect == StepEffect::Hidden && !self.is_loom_test()
+        {
             let omission = match (spinner.last_effect, self.engine.idle_turns()) {
                 _ if self.is_loom_test() => Omission::IdleTurns,
                 (StepEffect::Hidden, _) => Omission::Past(Limit::LongLoop),

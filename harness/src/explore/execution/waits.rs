@@ -11,7 +11,9 @@ use crate::explore::trace::{Action, Recorded};
 
 impl Execution {
     pub(crate) fn is_focused(&self, access: Access<'_>) -> bool {
-        self.job_state.in_focus(access.label.name()) && self.is_exploring() && !self.is_idling_at(access)
+        self.job_state.in_focus(access.label.name())
+            && self.is_exploring()
+            && !self.is_idling_at(access)
     }
 
     /// Notes the operation that is about to reach a scheduling point, and says if it is in focus.
@@ -111,7 +113,9 @@ impl Execution {
         enabled.inspect(|&enabled| self.synchronize(access, enabled));
         match want {
             Want::Wake(..) => self.uses_unless_loom(Resource::Object(object), true),
-            _ => self.uses(Resource::Object(object), !matches!(want, Want::Lock(_, Hold::Shared, _))),
+            _ => {
+                self.uses(Resource::Object(object), !matches!(want, Want::Lock(_, Hold::Shared, _)))
+            }
         }
         self.refuse_freed(access);
         self.locks.borrow_mut().end_wait(me)
@@ -238,7 +242,8 @@ impl Execution {
     }
 
     pub(super) fn perhaps_consume_token(&self, site: Site) {
-        let cannot_show = self.engine.graph_search().is_some() && !self.has_learned(Lesson::ThreadsUnpark);
+        let cannot_show =
+            self.engine.graph_search().is_some() && !self.has_learned(Lesson::ThreadsUnpark);
         if cannot_show || self.is_loom_test() {
             return;
         }

@@ -21,10 +21,6 @@ pub(crate) struct DepthFirst {
     /// Those of the current execution, if the focus is automatic.
     pub transitions: Option<Transitions>,
     visited: Option<Visited>,
-    /// If states are remembered, the actors that have been preempted and have not run since.
-    preempted: Vec<usize>,
-    /// The number of the transition that was chosen last, if it is the first of such an actor.
-    pub resumed: Option<usize>,
 }
 
 impl DepthFirst {
@@ -36,8 +32,6 @@ impl DepthFirst {
             was_cut_by_bound: false,
             transitions: has_automatic_focus.then(Transitions::default),
             visited: None,
-            preempted: Vec::new(),
-            resumed: None,
         }
     }
 
@@ -45,7 +39,11 @@ impl DepthFirst {
     pub(crate) fn remembering_states(bound: u32) -> Self {
         let mut transitions = Transitions::default();
         transitions.state = Some(StateHash::default());
-        Self { transitions: Some(transitions), visited: Some(Visited::new()), ..Self::new(bound, bound, true) }
+        Self {
+            transitions: Some(transitions),
+            visited: Some(Visited::new()),
+            ..Self::new(bound, bound, true)
+        }
     }
 
     /// Chooses who runs next. `running` is the actor that has come to a scheduling point, if any.
@@ -55,14 +53,6 @@ impl DepthFirst {
         execution: &Execution,
         running: Option<usize>,
     ) -> Result<usize, NotDeterministic> {
-        if let Some((transitions, index)) = self.transitions.as_mut().zip(self.resumed)
-            && decisions.is_next_new()
-            && !decisions.is_closed()
-            && transitions.was_put_off_in_vain(index)
-        {
-            transitions.explored_from = Some(index);
-            decisions.close_the_rest();
-        }
         let locks = execution.locks.borrow();
         let (going_on, mut options) = execution.runnable(&locks, running);
         let (pick, preemption) = match (options.clone().count(), going_on) {
@@ -71,14 +61,6 @@ impl DepthFirst {
             (count, Some(_)) => self.go_on_or_preempt(decisions, count)?,
         };
         let actor = options.nth(pick).expect("the pick is one of the options");
-        let resumed = self.preempted.iter().position(|&it| it == actor);
-        resumed.map(|at| self.preempted.swap_remove(at));
-        // A yield makes an actor run that might not have, and may choose twice with nothing between.
-        let is_free = execution.yielding.get().is_none();
-        self.resumed = resumed.and(self.transitions.as_ref()).filter(|_| is_free).map(Transitions::count);
-        if self.visited.is_some() && pick != 0 && is_free {
-            self.preempted.extend(going_on);
-        }
         if let Some(transitions) = &mut self.transitions {
             let cost = if self.bound == UNBOUNDED { 0 } else { self.preemptions as u8 };
             if let Some((visited, state)) = self.visited.as_mut().zip(transitions.state.as_ref())
@@ -93,7 +75,7 @@ impl DepthFirst {
             }
             let first_step = execution.steps.borrow().len();
             transitions.begin(actor, preemption, first_step, locks.wanted_locks());
-            if !is_free {
+            if execution.yielding.get().is_some() {
                 transitions.note_yield();
             }
         }
@@ -143,8 +125,6 @@ impl DepthFirst {
     /// Learns from the execution that has ended, and moves to the next. False if there is none.
     pub(crate) fn advance(&mut self, decisions: &mut Decisions) -> Result<bool, NotDeterministic> {
         self.preemptions = 0;
-        self.preempted.clear();
-        self.resumed = None;
         if let Some(transitions) = &mut self.transitions {
             let needed = transitions.needed_preemptions(!self.was_cut_by_bound);
             transitions.clear();

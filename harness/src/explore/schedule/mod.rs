@@ -21,7 +21,7 @@ mod visited;
 pub(super) use decisions::{Decisions, NotDeterministic};
 pub(super) use depth_first::{DepthFirst, UNBOUNDED};
 pub(super) use focus::Transitions;
-pub(super) use random_walk::RandomWalk;
-pub(super) use visited::AccessKind;
 #[cfg(feature = "shuttle")]
 pub(super) use frontier::Frontier;
+pub(super) use random_walk::RandomWalk;
+pub(super) use visited::AccessKind;

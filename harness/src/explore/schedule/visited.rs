@@ -14,7 +14,8 @@ const CAPACITY: [usize; 2] = [1 << 10, 1 << 22];
 
 #[inline]
 fn mix(hash: u64, more: u64) -> u64 {
-    let product = u128::from(hash ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(more ^ 0x8bb8_4b93_962e_acc9);
+    let product =
+        u128::from(hash ^ 0x2d35_8dcc_aa6c_78a5) * u128::from(more ^ 0x8bb8_4b93_962e_acc9);
     (product >> 64) as u64 ^ product as u64
 }
 
@@ -74,9 +75,9 @@ impl StateHash {
     pub(super) fn note_use(&mut self, actor: usize, used: Use) {
         let chain = match used.resource {
             Resource::Everything => {
- self.note(actor, self.whole());
- return;
-}
+                self.note(actor, self.whole());
+                return;
+            }
             Resource::Object(object) => &mut grown_to(&mut self.objects, object)[0],
             Resource::Held(object) => &mut grown_to(&mut self.objects, object)[1],
             other => {
@@ -98,14 +99,22 @@ impl StateHash {
     }
 
     /// For an access that reads or follows the write of this rank, where zero is the first value.
-    pub(super) fn note_access(&mut self, actor: usize, object: ObjectId, rank: usize, kind: AccessKind) {
+    pub(super) fn note_access(
+        &mut self,
+        actor: usize,
+        object: ObjectId,
+        rank: usize,
+        kind: AccessKind,
+    ) {
         let source = rank.checked_sub(1).map_or(0, |at| self.writes[object][at]);
-        let hash = self.note(actor, if kind == AccessKind::Store { 0 } else { mix(source, kind as u64) });
+        let hash =
+            self.note(actor, if kind == AccessKind::Store { 0 } else { mix(source, kind as u64) });
         if kind != AccessKind::Load {
             let writes = grown_to(&mut self.writes, object);
             self.order = self.order.wrapping_add(mix(source, hash));
             if let Some(&next) = writes.get(rank) {
-                self.order = self.order.wrapping_sub(mix(source, next)).wrapping_add(mix(hash, next));
+                self.order =
+                    self.order.wrapping_sub(mix(source, next)).wrapping_add(mix(hash, next));
             }
             writes.insert(rank, hash);
         }
@@ -151,7 +160,11 @@ impl Visited {
         if 4 * self.insertions > self.keys.len() && self.keys.len() < CAPACITY[1] {
             let larger = Self { last: self.last, ..Self::with_capacity(2 * self.keys.len()) };
             let old = std::mem::replace(self, larger);
-            old.keys.into_iter().zip(old.costs).filter(|it| it.0 != 0).for_each(|it| self.insert(it.0, it.1));
+            old.keys
+                .into_iter()
+                .zip(old.costs)
+                .filter(|it| it.0 != 0)
+                .for_each(|it| self.insert(it.0, it.1));
         }
         let slot = key as usize & (self.keys.len() - 1);
         (self.keys[slot], self.costs[slot]) = (key, cost);

@@ -175,7 +175,9 @@ impl Engine for ExhaustiveEngine {
     }
 
     fn races_at_end(&self, actor: usize, object: ObjectId, writes: bool) -> bool {
-        self.with_thread(actor, |state, thread| state.memory.races_before(state.memory.tick_of(thread), thread, object, writes))
+        self.with_thread(actor, |state, thread| {
+            state.memory.races_before(state.memory.tick_of(thread), thread, object, writes)
+        })
     }
 
     fn atomic_races(&self, actor: usize, object: ObjectId) -> bool {
@@ -183,7 +185,10 @@ impl Engine for ExhaustiveEngine {
     }
 
     fn creation(&self, actor: usize) -> Creation {
-        Creation { actor, tick: self.with_thread(actor, |state, thread| state.memory.tick_of(thread)) }
+        Creation {
+            actor,
+            tick: self.with_thread(actor, |state, thread| state.memory.tick_of(thread)),
+        }
     }
 
     fn note_creation(&self, object: ObjectId, Creation { actor, tick }: Creation) {
@@ -191,7 +196,9 @@ impl Engine for ExhaustiveEngine {
     }
 
     fn races_with_known_access(&self, actor: usize, object: ObjectId) -> bool {
-        self.with_thread(actor, |state, thread| state.memory.races_with_known_access(thread, object))
+        self.with_thread(actor, |state, thread| {
+            state.memory.races_with_known_access(thread, object)
+        })
     }
 
     fn unsync_load_races(&self, actor: usize, object: ObjectId) -> bool {
@@ -295,7 +302,9 @@ impl GraphSearch for ExhaustiveEngine {
     fn learn(&self, lesson: Lesson) {
         let state = &mut *self.state.borrow_mut();
         // What an abandoned run would teach, some other run does too, unless it is that a loop waits.
-        let is_needed = !state.run.is_abandoned || state.run.must_restart || matches!(lesson, Lesson::LoopWaits(_));
+        let is_needed = !state.run.is_abandoned
+            || state.run.must_restart
+            || matches!(lesson, Lesson::LoopWaits(_));
         if is_needed && !state.lessons.contains(&lesson) {
             state.lessons.push(lesson);
             state.run.must_restart = true;

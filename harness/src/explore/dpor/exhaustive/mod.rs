@@ -55,14 +55,18 @@ pub(super) fn explore(search: &Arc<Search>) -> Result<(), NeedsSchedules> {
         skips.extend(bookmark.rows.iter().flatten());
     }
     let mut plan = Some(Plan::of(Graph::default()));
-    while let Some(next) = plan.filter(|_| !is_past_replay(engine.state.borrow().runs) && search.has_budget()) {
+    while let Some(next) =
+        plan.filter(|_| !is_past_replay(engine.state.borrow().runs) && search.has_budget())
+    {
         engine.run(next);
         if engine.state.borrow().needs_schedules {
             search.discount_all_executions();
             return Err(NeedsSchedules);
         }
         let state = &mut *engine.state.borrow_mut();
-        if !state.run.must_restart && let Some(place) = skips.pop_front() {
+        if !state.run.must_restart
+            && let Some(place) = skips.pop_front()
+        {
             state.worklist.skip_to(place);
         }
         plan = state.next_plan(search);

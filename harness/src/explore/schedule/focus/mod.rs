@@ -37,8 +37,8 @@ mod use_set;
 
 use std::ops::Range;
 
-use crate::explore::execution::{ObjectId, Resource, Use};
 use super::visited::{AccessKind, StateHash};
+use crate::explore::execution::{ObjectId, Resource, Use};
 use use_set::UseSet;
 
 /// A point at which the running actor went on, though another could have run.
@@ -128,7 +128,12 @@ impl Transitions {
     }
 
     /// As `begin`, for an actor that runs at once because the thread that it joins has ended.
-    pub(crate) fn begin_unchosen(&mut self, actor: usize, first_step: usize, wanted: impl Iterator<Item = (usize, Use)>) {
+    pub(crate) fn begin_unchosen(
+        &mut self,
+        actor: usize,
+        first_step: usize,
+        wanted: impl Iterator<Item = (usize, Use)>,
+    ) {
         self.begin(actor, None, first_step, wanted);
         self.all.last_mut().expect("it has begun").is_unchosen = true;
     }
@@ -154,7 +159,13 @@ impl Transitions {
     }
 
     /// As `note_use`, for an atomic. It reads or follows the write of this rank.
-    pub(crate) fn note_access(&mut self, object: ObjectId, rank: usize, kind: AccessKind, used: Use) {
+    pub(crate) fn note_access(
+        &mut self,
+        object: ObjectId,
+        rank: usize,
+        kind: AccessKind,
+        used: Use,
+    ) {
         self.update_state(|state, actor| state.note_access(actor, object, rank, kind));
         self.add_use(used);
     }
@@ -218,24 +229,15 @@ impl Transitions {
                     gap = self.gap_after(last, index);
                 }
                 let is_new = self.explored_from.is_none_or(|it| index <= it);
-                if let Some(preemption) = transition.preemption.filter(|_| is_new && self.conflicts(transition, &gap)) {
+                if let Some(preemption) =
+                    transition.preemption.filter(|_| is_new && self.conflicts(transition, &gap))
+                {
                     needed.push(preemption);
                     break;
                 }
             }
         }
         needed
-    }
-
-    /// For a transition that a preemption has put off: whether it conflicts with nothing that has run
-    /// since. The schedule in which it runs before that preemption is then as good.
-    pub(super) fn was_put_off_in_vain(&self, index: usize) -> bool {
-        let (earlier, rest) = self.all.split_at(index);
-        let actor = rest[0].actor;
-        let end_of_turn = earlier.iter().rposition(|it| it.actor == actor).expect("it was preempted");
-        let gap = self.gap_after(end_of_turn, index);
-        // A join may have split it.
-        !rest.iter().take_while(|it| it.actor == actor).any(|it| self.conflicts(it, &gap))
     }
 
     fn uses_of(&self, transition: &Transition) -> impl Iterator<Item = Use> {
@@ -249,7 +251,11 @@ impl Transitions {
     fn gap_after(&self, last: usize, first: usize) -> UseSet {
         let actor = self.all[last].actor;
         let could_come_before = |&(index, transition): &(usize, &Transition)| {
-            let holds_it_back = |it: &Dependent| it.actor == transition.actor && it.from <= index && (first..=last).contains(&it.needs);
+            let holds_it_back = |it: &Dependent| {
+                it.actor == transition.actor
+                    && it.from <= index
+                    && (first..=last).contains(&it.needs)
+            };
             !self.dependents.iter().any(holds_it_back)
         };
         // A gap goes on through the turns that the actor could not have been kept from, in a loom test.
@@ -263,7 +269,8 @@ impl Transitions {
         // What follows a state that has been explored is seen in only one of its forms.
         let is_open = self.explored_from.is_some_and(|it| it <= last + 1 + end);
         let others = later.take(if is_open { usize::MAX } else { end });
-        let others = others.filter(|it| it.1.actor != actor && could_come_before(it)).map(|it| it.1);
+        let others =
+            others.filter(|it| it.1.actor != actor && could_come_before(it)).map(|it| it.1);
         let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
         let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);
         let mut gap = UseSet::default();
