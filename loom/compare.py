@@ -259,7 +259,7 @@ def main():
     parser.add_argument("comparison", choices=["tests", "weakenings"])
     parser.add_argument("crates", nargs="*", help=f"some of: {', '.join(it.name for it in CRATES)}")
     parser.add_argument("--scratch", type=lambda it: Path(it).resolve(), default=HERE.parent / "target/loom-crates")
-    parser.add_argument("--time-limit", type=float, default=1800, metavar="SECONDS", help="for each test")
+    parser.add_argument("--time-limit", type=float, default=300, metavar="SECONDS", help="for each test")
     parser.add_argument("--debug", action="store_true", help="build without optimising, which is quicker")
     options = parser.parse_args()
     known = {it.name: it for it in CRATES}

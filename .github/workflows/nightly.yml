@@ -54,6 +54,16 @@ jobs:
       - run: .ci/nightly builds
       - run: .ci/nightly features
 
+  loom:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+        with:
+          cache: loom
+      - run: .ci/nightly loom
+
   fuzz:
     runs-on: ubuntu-24.04
     timeout-minutes: 350

@@ -5,7 +5,7 @@
 //! | Replay | A token is given for this test | One execution |
 //! | Main | Always | Every graph, or with a bound the schedules within it. No event is spurious |
 //! | Schedules, and then samples | The search before it found the test not to be deterministic | What it can |
-//! | Spurious | The test waits, or has a weak compare-and-swap | One spurious event in each execution, for a share of the main search's runs |
+//! | Beyond loom | The main search left out an event that loom never tries | Those too, with one spurious event in each execution, for a share of the main search's runs |
 //! | Shrinking | One of those failed | See `shrink` |
 
 use std::cell::Cell;
@@ -33,9 +33,9 @@ use crate::types::token::Token;
 pub(super) const REPLAY_VARIABLE: &str = "LATCHWORK_REPLAY";
 /// For a test that no search can follow.
 const SAMPLES: u64 = 10_000;
-/// The search with spurious events has this many runs, or a sixteenth of the main search's.
-const MIN_SPURIOUS_RUNS: u64 = 200;
-const MAX_SPURIOUS_PREEMPTIONS: u8 = 2;
+/// The search beyond loom has this many runs, or a sixteenth of the main search's.
+const MIN_FURTHER_RUNS: u64 = 200;
+const MAX_FURTHER_PREEMPTIONS: u8 = 2;
 
 /// The settings of loom's `model::Builder`.
 #[expect(missing_docs, reason = "`latchwork-loom` documents each")]
@@ -190,32 +190,42 @@ impl LoomTest {
             return Err(main.result.into());
         }
         self.rules.progress = None;
-        let mut spurious_runs = 0;
-        let runs_left = self.rules.max_runs.saturating_sub(main.runs);
-        if main.omissions.contains(&Omission::BeyondLoom)
-            && !main.omissions.contains(&Omission::OutOfBudget)
-            && runs_left > 0
-        {
-            let bound = self.job.preemptions.unwrap_or(u8::MAX).min(MAX_SPURIOUS_PREEMPTIONS);
-            let job = Job {
-                variant: Behaviours::Spurious.as_variant(),
-                preemptions: Some(bound),
-                searches: true,
-                ..self.job.clone()
-            };
-            let spurious = self.run(&job, MIN_SPURIOUS_RUNS.max(main.runs / 16).min(runs_left));
-            if spurious.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
-                return Err(spurious.result.into());
-            }
-            spurious_runs = spurious.runs;
-        }
-        let verdict = wording::pass(&main, spurious_runs, &self.rules);
+        let further_runs = self.search_beyond_loom(&main)?;
+        let verdict = wording::pass(&main, further_runs, &self.rules);
         if wording::is_cut_short(&main) {
             say_aloud(&verdict)
         } else {
             eprintln!("{verdict}")
         }
         Ok(())
+    }
+
+    /// Returns how many runs it took.
+    fn search_beyond_loom(&self, main: &Searched) -> Result<u64, Box<JobResult>> {
+        if !main.omissions.contains(&Omission::BeyondLoom)
+            || main.omissions.contains(&Omission::OutOfBudget)
+        {
+            return Ok(0);
+        }
+        let budget =
+            MIN_FURTHER_RUNS.max(main.runs / 16).min(self.rules.max_runs.saturating_sub(main.runs));
+        let mut runs = 0;
+        for bound in 0..=self.job.preemptions.unwrap_or(u8::MAX).min(MAX_FURTHER_PREEMPTIONS) {
+            let job = Job {
+                variant: Behaviours::Spurious.as_variant(),
+                preemptions: Some(bound),
+                ..self.job.clone()
+            };
+            let search = self.run(&job, budget - runs);
+            if search.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
+                return Err(search.result.into());
+            }
+            runs += search.runs;
+            if !search.omissions.contains(&Omission::MorePreemptions) || runs == budget {
+                break;
+            }
+        }
+        Ok(runs)
     }
 
     fn main_search(&self) -> Searched {

@@ -19,7 +19,7 @@ pub(super) fn is_cut_short(search: &Searched) -> bool {
     search.result.verdict == Verdict::Sampled || cuts.iter().any(|it| search.omissions.contains(it))
 }
 
-pub(super) fn pass(search: &Searched, spurious_runs: u64, rules: &LoomRules) -> String {
+pub(super) fn pass(search: &Searched, further_runs: u64, rules: &LoomRules) -> String {
     let JobResult { scenario, verdict, bound, .. } = &search.result;
     let bound = bound.filter(|&it| it != EVERY_SCHEDULE);
     let mut notes =
@@ -32,8 +32,8 @@ pub(super) fn pass(search: &Searched, spurious_runs: u64, rules: &LoomRules) -> 
             Some("cut short by the limit `max_permutations`".into())
         }
         Omission::OutOfBudget => Some("cut short by the limit `max_duration`".into()),
-        Omission::BeyondLoom if spurious_runs == 0 => None,
-        Omission::BeyondLoom => Some(format!("{spurious_runs} more with {}", omission.in_words())),
+        Omission::BeyondLoom if further_runs == 0 => None,
+        Omission::BeyondLoom => Some(format!("{further_runs} more with {}", omission.in_words())),
         Omission::MorePreemptions => None,
         other => Some(other.in_words().to_owned()),
     }));

@@ -5,10 +5,10 @@ use std::str::FromStr;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use latchwork_facade::model::Site;
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "suite", serde(rename_all = "kebab-case"))]
 pub(crate) enum Change {
     AcquireToRelaxed,
     ReleaseToRelaxed,
@@ -63,7 +63,8 @@ impl fmt::Display for Change {
 }
 
 /// A [`Site`] that can be sent to another process.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Place {
     pub file: String,
     pub line: u32,
@@ -100,7 +101,8 @@ impl fmt::Display for Place {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Weakened {
     pub place: Place,
     pub change: Change,
@@ -129,14 +131,16 @@ impl FromStr for Weakened {
 }
 
 /// What one job reached.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Surveyed {
     pub reached: Vec<Reached>,
     /// A measure of the job's cost that is the same on every machine.
     pub steps: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Reached {
     pub place: Place,
     pub change: Change,

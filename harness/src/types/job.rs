@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::types::change::Weakened;
 use crate::types::program_code::ProgramCode;
 
 /// A way to explore a scenario. It displays as its name on the command line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "suite", serde(rename_all = "kebab-case"))]
 #[non_exhaustive]
 pub enum Checker {
     /// Schedules, weak-memory outcomes and data races.
@@ -95,7 +94,8 @@ impl fmt::Display for Checker {
 }
 
 /// Where a search may preempt an actor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Focus {
     /// At the objects that the scenario's `focus` names. If it names none, as `Automatic`.
     Declared,
@@ -106,7 +106,8 @@ pub(crate) enum Focus {
 }
 
 /// One scenario under one checker: everything a child process needs to be told.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Job {
     pub scenario: String,
     pub checker: Checker,
@@ -150,7 +151,8 @@ impl Job {
 }
 
 /// Identifies one execution of a job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Position {
     /// For loom, and `dpor` with no bound: the search is run again as far as this execution.
     Execution(u64),

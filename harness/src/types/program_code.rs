@@ -3,13 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 /// A program, as indexes into its generator's lists.
 ///
 /// It is written as the actors, a slash and the world. `3.4-5/0.1` has one actor that does
 /// operations 3 and 4 and another that does 5, with the second setting at its second value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct ProgramCode {
     /// For each setting, the index of its value.
     pub world: Vec<usize>,

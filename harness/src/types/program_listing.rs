@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::types::job::{Checker, Job};
 use crate::types::program_source::ProgramWords;
 use crate::types::scenario::{Extent, Scenario};
 
 /// A generated program, in words. It serialises as `--json` writes it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct ProgramListing {
     /// The value of each setting that is not plain.

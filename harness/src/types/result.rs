@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::types::change::Surveyed;
 use crate::types::job::{Checker, Focus, Job};
 use crate::types::names::counted;
@@ -11,8 +9,9 @@ use crate::types::program_listing::ProgramListing;
 use crate::types::scenario::{Extent, Scenario};
 
 /// What a job came to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "suite", serde(rename_all = "lowercase"))]
 #[non_exhaustive]
 pub enum Verdict {
     /// The checker's whole space was explored.
@@ -45,7 +44,8 @@ impl fmt::Display for Verdict {
 }
 
 /// The result of one scenario under one checker. It serialises as `--json` writes it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct JobResult {
     /// The scenario's name.
@@ -82,9 +82,9 @@ pub struct JobResult {
     pub program: Option<ProgramListing>,
     /// The counterexample, if a rule was broken.
     pub violation: Option<Violation>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "suite", serde(skip_serializing_if = "Option::is_none"))]
     pub(crate) survey: Option<Surveyed>,
-    #[serde(skip)]
+    #[cfg_attr(feature = "suite", serde(skip))]
     pub(crate) about: About,
 }
 
@@ -106,7 +106,8 @@ pub(crate) struct About {
 }
 
 /// A broken rule, and the execution that broke it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Violation {
     /// The rule's name.
@@ -122,7 +123,8 @@ pub struct Violation {
 }
 
 /// One line of a counterexample. Its wording may change.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "suite", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Step {
     /// Who took the step.

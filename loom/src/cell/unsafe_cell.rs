@@ -100,7 +100,6 @@ impl<T: ?Sized> ConstPtr<T> {
     /// # Safety
     ///
     /// The cell must not have been moved or dropped.
-    #[expect(clippy::should_implement_trait, reason = "it is unsafe")]
     pub unsafe fn deref(&self) -> &T {
         // SAFETY: the caller promises that the value is there, and no write can begin while `self` lasts.
         unsafe { &*self.pointer }
@@ -118,7 +117,7 @@ impl<T: ?Sized> MutPtr<T> {
     /// # Safety
     ///
     /// The cell must not have been moved or dropped, and no other reference from `self` may be in use.
-    #[expect(clippy::should_implement_trait, clippy::mut_from_ref, reason = "it is unsafe")]
+    #[expect(clippy::mut_from_ref, reason = "it is loom's signature")]
     pub unsafe fn deref(&self) -> &mut T {
         // SAFETY: the caller promises that the value is there and is not borrowed through `self`, and no
         // other access can begin while `self` lasts.

@@ -25,7 +25,6 @@ mod coroutines;
 mod exhaustive;
 mod graph;
 mod memory;
-mod placements;
 mod replay;
 mod retries;
 mod revisit;

@@ -1,7 +1,8 @@
 //! What an execution does differently for a test that was written for loom.
 //!
 //! Such a test must keep its verdict, and must not take longer. So it gets loom's limit on branches
-//! and its exploration controls, and spurious events only when its rules ask for one.
+//! and its exploration controls, and spurious events only when its rules ask for one. The other modules
+//! ask `is_loom_test` where they switch threads less often, or order memory as loom does.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;

@@ -14,7 +14,7 @@ use std::time::Duration;
 use latchwork_facade::model::{AtomicOp, Body, Chance, Hold, Site};
 use shuttle::scheduler::{PctScheduler, Schedule, Scheduler, Task, TaskId};
 
-use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId, Resource, Use};
+use super::execution::{AtomicOutcome, AtomicRequest, Engine, Execution, ObjectId, Resource};
 use super::schedule::{Decisions, DepthFirst, Frontier, NotDeterministic, RandomWalk};
 use super::schedule::{Transitions, UNBOUNDED};
 use super::{Explorer, Failure, Search, limits, unwinding};

@@ -3,10 +3,10 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::graph::{Event, Graph, Rank};
-use super::memory::{PendingAccess, Placement, RunMemory};
-use super::seq_cst;
-use super::view::Tick;
+use crate::explore::dpor::graph::{Event, Graph, Rank};
+use crate::explore::dpor::memory::{PendingAccess, Placement, RunMemory};
+use crate::explore::dpor::seq_cst;
+use crate::explore::dpor::view::Tick;
 use crate::explore::execution::Execution;
 use crate::types::limit::Omission;
 
