@@ -41,9 +41,9 @@ pub(crate) struct ImportArgs {
     /// The character between fields, or `tab` [default: detected among , ; | and tab]
     #[arg(long, alias = "delimiter", value_name = "CHAR", value_parser = separator, help_heading = READING)]
     pub separator: Option<u8>,
-    /// Such as utf-8, utf-16le, windows-1252 or shift_jis [default: detected]
-    #[arg(long, value_name = "NAME", value_parser = encoding, help_heading = READING)]
-    pub encoding: Option<&'static Encoding>,
+    /// Of a file with no byte-order mark, such as windows-1252, shift_jis or utf-16le
+    #[arg(long, value_name = "NAME", default_value = "utf-8", value_parser = encoding, help_heading = READING)]
+    pub encoding: &'static Encoding,
     /// A column's type: bool, integer, float, text, bytes or json, with [] for an array
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type, help_heading = READING)]
     pub types: Vec<(String, Type)>,

@@ -12,7 +12,6 @@ use crate::names;
 /// What the first pass learns.
 pub(super) struct Survey {
     pub columns: Vec<FileColumn>,
-    pub is_windows_1252: bool,
     /// Each guess that was made, with the flag that overrides it.
     pub notes: Vec<String>,
 }
@@ -74,7 +73,10 @@ impl Plan {
             let target = is_wanted.then(|| plan.target(at, column, name, forced[at]));
             plan.targets.push(target.transpose()?);
         }
-        ensure!(!plan.table.columns.is_empty(), "the file has no columns to make a table of");
+        ensure!(
+            !plan.table.columns.is_empty(),
+            "the file is empty, or has no columns to make a table of"
+        );
         Ok(plan)
     }
 

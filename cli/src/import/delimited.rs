@@ -40,7 +40,7 @@ fn has_idle_quotes(cell: Cell<'_>) -> bool {
 impl<'a, R: Read> Delimited<'a, R> {
     /// Reads up to the first row.
     pub(super) fn start(mut lines: Lines<R>, layout: Layout, args: &'a ImportArgs) -> Result<Self> {
-        while lines.number + 1 < layout.first_line && lines.append_to(&mut String::new())? {}
+        lines.skip_to(layout.first_line)?;
         let mut records = Records::new(lines, layout.dialect);
         let mut header = Record::default();
         if !args.no_header && (!records.read(&mut header)? || header.filled_width() == 0) {
@@ -181,11 +181,7 @@ impl<'a, R: Read> Delimited<'a, R> {
             let cells = counted(guarded, "cell");
             notes.push(format!("removed the apostrophe that guards a formula in {cells} (--raw)"));
         }
-        Ok(Survey {
-            columns: self.columns(&evidence),
-            is_windows_1252: self.records.lines.has_guessed_windows_1252(),
-            notes,
-        })
+        Ok(Survey { columns: self.columns(&evidence), notes })
     }
 
     fn columns(&self, evidence: &[Evidence]) -> Vec<FileColumn> {

@@ -195,7 +195,7 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Su
         column.of = shape.column_type();
         column.is_empty = shape == Shape::Null;
     }
-    Ok(Survey { columns, is_windows_1252: lines.has_guessed_windows_1252(), notes: Vec::new() })
+    Ok(Survey { columns, notes: Vec::new() })
 }
 
 pub(super) fn load<R: Read>(

@@ -84,7 +84,7 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
 }
 
 fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Reading {
-    let mut reader = Records::new(Lines::new(sample.as_bytes(), Some(encoding_rs::UTF_8)), dialect);
+    let mut reader = Records::new(Lines::new(sample.as_bytes(), encoding_rs::UTF_8), dialect);
     while reader.lines.number < skipped
         && reader.lines.append_to(&mut String::new()).unwrap_or(false)
     {}

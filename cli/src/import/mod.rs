@@ -16,12 +16,12 @@ mod lines;
 mod number;
 mod pipeline;
 mod records;
+mod sample;
 
 use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
-use indicatif::ProgressBar;
 use latchwork::{Database, Error, Table, Value};
 
 use crate::open::{self, NewDirectory};
@@ -34,11 +34,10 @@ use input::Input;
 use layout::Layout;
 use lines::Lines;
 use pipeline::{Emit, ParsedRow};
+use sample::Sample;
 
 /// The kernel's limit, which is checked here so that a file is refused at its first line.
 const MAX_COLUMNS: usize = 4096;
-const SAMPLE_LINES: u64 = 200;
-const SAMPLE_BYTES: usize = 1 << 20;
 
 /// `column` counts from zero.
 fn place(line: u64, column: usize, name: &str) -> String {
@@ -54,32 +53,19 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn detect(args: &'a ImportArgs, mut input: Input) -> Result<Self> {
-        let mut lines = Lines::new(input.rewound(&ProgressBar::hidden())?, args.encoding);
-        let mut sample = String::new();
-        let mut line = String::new();
-        let most_lines = SAMPLE_LINES.saturating_add(args.header_line.map_or(0, u64::from));
-        while lines.number < most_lines && (sample.len() < SAMPLE_BYTES || lines.number < 2) {
-            match lines.append_to(&mut line) {
-                Ok(true) => sample.push_str(&std::mem::take(&mut line)),
-                // The first pass meets a fault in the text again, and can name its column.
-                Err(error)
-                    if error.is::<std::io::Error>() || line.is_empty() && sample.is_empty() =>
-                {
-                    return Err(error);
-                }
-                _ => break,
-            }
-        }
-        let extension = args.file.extension().unwrap_or_default().to_ascii_lowercase();
-        let format = args.format.or(match extension.to_str() {
-            Some("tsv" | "tab") => Some(Format::Tsv),
-            Some("jsonl" | "ndjson" | "json") => Some(Format::Jsonl),
-            _ => starts_like_json(&sample).then_some(Format::Jsonl),
-        });
-        let is_delimited = format != Some(Format::Jsonl);
-        let layout = is_delimited.then(|| layout::detect(&sample, args, format)).transpose()?;
-        Ok(Self { args, input, layout })
+    /// Finds the file's format, and makes the first pass.
+    fn open(args: &'a ImportArgs, mut input: Input) -> Result<(Self, Survey)> {
+        let sample = Sample::read(&mut input, args)?;
+        let first_pass = || {
+            let layout = match sample.format(args) {
+                Some(Format::Jsonl) => None,
+                format => Some(layout::detect(&sample.text, args, format)?),
+            };
+            let mut source = Self { args, input, layout };
+            let survey = source.survey()?;
+            Ok((source, survey))
+        };
+        first_pass().map_err(|error| sample.root_cause(error))
     }
 
     fn survey(&mut self) -> Result<Survey> {
@@ -101,21 +87,12 @@ impl<'a> Source<'a> {
     }
 }
 
-fn starts_like_json(sample: &str) -> bool {
-    let mut marks = sample.chars().filter(|character| !character.is_whitespace());
-    matches!(
-        (marks.next(), marks.next()),
-        (Some('{'), Some('"' | '}') | None) | (Some('['), Some('{'))
-    )
-}
-
 pub(crate) fn run(args: &ImportArgs) -> Result<()> {
     let input = Input::open(&args.file)?;
     let name =
         if args.file == *"-" { "standard input".into() } else { args.file.to_string_lossy() };
     let failed = || format!("nothing was imported from {name}");
-    let mut source = Source::detect(args, input).with_context(failed)?;
-    let survey = source.survey().with_context(failed)?;
+    let (mut source, survey) = Source::open(args, input).with_context(failed)?;
 
     let (database, created) = open::for_import(&args.database, &args.table, args.page_size)?;
     let (plan, rows) = match load(&database, &mut source, &survey) {
@@ -140,8 +117,8 @@ pub fn read_rows(
     let command = ["import", "db", "t", "-"].into_iter().chain(flags.iter().map(String::as_str));
     let parser = ImportArgs::augment_args(clap::Command::new("import"));
     let args = ImportArgs::from_arg_matches(&parser.try_get_matches_from(command)?)?;
-    let mut source = Source::detect(&args, Input::of_file(file))?;
-    let plan = Plan::new(&args, &source.survey()?.columns, existing)?;
+    let (mut source, survey) = Source::open(&args, Input::of_file(file))?;
+    let plan = Plan::new(&args, &survey.columns, existing)?;
     let mut rows = Vec::new();
     source.load(&plan, &mut |row| {
         rows.push(row.values);
@@ -176,9 +153,6 @@ fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result
 
 fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<()> {
     survey.notes.iter().for_each(note);
-    if survey.is_windows_1252 {
-        note("the file is not UTF-8, and was read as Windows-1252 (--encoding)");
-    }
     if args.fillfactor.is_some_and(|percent| percent != plan.table.fillfactor) {
         note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
     }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::MAX_COLUMNS;
 use super::lines::Lines;
@@ -149,8 +149,8 @@ impl<R: Read> Records<R> {
             let Some(length) = memchr::memchr(b'"', rest.as_bytes()) else {
                 record.unquoted.push_str(rest);
                 at = record.raw.len();
-                let more = self.lines.append_to(&mut record.raw).map_err(|error| {
-                    anyhow!("a quote is still open on line {}: {error}", self.lines.number)
+                let more = self.lines.append_to(&mut record.raw).with_context(|| {
+                    format!("a quote is still open on line {}", self.lines.number)
                 });
                 if !more? {
                     bail!("the quote that opens here is never closed: {ADVICE}");

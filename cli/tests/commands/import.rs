@@ -8,7 +8,8 @@ const ROWS: &str = r#"{"id":1,"name":"Zoë","price":1234.5}
 {"id":3,"name":null,"price":7.0}
 "#;
 
-fn imported(flags: &str, file: impl AsRef<[u8]>) -> String {
+#[track_caller]
+pub(crate) fn imported(flags: &str, file: impl AsRef<[u8]>) -> String {
     let scratch = Scratch::new();
     scratch.feed(&format!("import db t - {flags}"), file).ok();
     scratch.rows("db t")
@@ -26,8 +27,7 @@ fn every_way_of_saving_a_file_gives_the_same_rows() {
         CLEAN.into(),
         format!("\u{feff}{CLEAN}").into(),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
-        utf16(CLEAN, u16::to_be_bytes),
-        CLEAN.chars().map(|character| character as u8).collect(),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
         ended("\r\n").into(),
         ended("\r").into(),
         ended(",\n").into(),
@@ -46,6 +46,24 @@ fn every_way_of_saving_a_file_gives_the_same_rows() {
     ];
     for file in files {
         assert_eq!(imported("", &file), ROWS, "{}", String::from_utf8_lossy(&file));
+    }
+}
+
+#[test]
+fn text_that_is_not_utf8_needs_its_encoding_named() {
+    let late = [numbered_rows(0..5000).as_bytes(), b"5000,\xe9,1\n"].concat();
+    let cases: [(&[u8], &str, &str, &str); _] = [
+        (b"a,b\nx,Zo\xeb\n", "line 2, column 2", "windows-1252", "Zoë"),
+        (b"\xe4\xe0;b\nx;1\n", "line 1", "windows-1251", "да"),
+        (b"Report\na,b\n\xb3\xf3d\x9f,1\n", "line 3", "windows-1250", "łódź"),
+        (b"{\"a\":1}\n{\"b\":\"\x93\xfa\"}\n", "line 2", "shift_jis", "日"),
+        (b"a\0,\0b\0\n\0x\0,\0y\0", "line 1", "utf-16le", r#"{"a":"x","b":"y"}"#),
+        (b"\0{\0\"\0a\0\"\0:\x001\0}", "line 1", "utf-16be", r#"{"a":1}"#),
+        (&late, "line 5002, column 2", "latin1", "é"),
+    ];
+    for (file, place, encoding, text) in cases {
+        Scratch::new().feed("import db t -", file).fails(1, &[place, "--encoding"]);
+        assert_has(&imported(&format!("--encoding {encoding}"), file), &[text]);
     }
 }
 
