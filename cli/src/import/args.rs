@@ -68,9 +68,15 @@ pub(crate) struct ImportArgs {
     /// A line to leave out, such as one of units or totals
     #[arg(long, value_name = "N", help_heading = READING)]
     pub skip_line: Vec<u64>,
+    /// A line that is a row, though it looks like units, a total, a note or the header
+    #[arg(long, value_name = "N", help_heading = READING)]
+    pub keep_line: Vec<u64>,
     /// Read quotes as ordinary characters
     #[arg(long, help_heading = READING)]
     pub no_quotes: bool,
+    /// Trust quotes, even around lines that could each be a row
+    #[arg(long, conflicts_with = "no_quotes", help_heading = READING)]
+    pub quotes: bool,
     /// Fill short rows with nulls
     #[arg(long, help_heading = READING)]
     pub pad_rows: bool,

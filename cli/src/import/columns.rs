@@ -1,13 +1,15 @@
 //! Decides which of the table's columns each of the file's goes to, and as what type.
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use latchwork::{Table, Type, Value};
 
 use super::convert::{Conversion, Inexact};
-use super::evidence::Example;
-use super::number::Mark;
+use super::infer::Inference;
 use super::{ImportArgs, place};
 use crate::names;
+use crate::output::excerpt;
 
 /// What the first pass learns.
 pub(super) struct Survey {
@@ -21,13 +23,10 @@ pub(super) struct FileColumn {
     pub name: String,
     /// Where it is named.
     pub line: u64,
-    pub of: Type,
-    pub mark: Mark,
     pub is_empty: bool,
-    /// The value that keeps its numbers as text.
-    pub obstacle: Option<Example>,
-    /// A value that has two readings as a number.
-    pub doubt: Option<Example>,
+    /// The first pass could not rule out that it has both `1.1` and `1.10`.
+    pub may_have_two_spellings: bool,
+    pub inferred: Inference,
 }
 
 pub(super) struct Target {
@@ -42,6 +41,8 @@ pub(super) struct Plan {
     pub file_names: Vec<String>,
     /// For each of the file's columns. `None` if it is left out.
     pub targets: Vec<Option<Target>>,
+    /// One for each column that was renamed.
+    pub notes: Vec<String>,
 }
 
 impl Plan {
@@ -52,6 +53,7 @@ impl Plan {
             table: old.unwrap_or_else(new),
             file_names: file.iter().map(|column| column.name.clone()).collect(),
             targets: Vec::new(),
+            notes: Vec::new(),
         };
         let names = plan.names_for(args, file)?;
         let find = |flag: &str, name: &str| {
@@ -80,7 +82,7 @@ impl Plan {
         Ok(plan)
     }
 
-    fn names_for(&self, args: &ImportArgs, file: &[FileColumn]) -> Result<Vec<String>> {
+    fn names_for(&mut self, args: &ImportArgs, file: &[FileColumn]) -> Result<Vec<String>> {
         if !args.columns.is_empty() {
             let used = file.iter().rposition(|it| !it.is_empty || !it.name.is_empty());
             let given = args.columns.len();
@@ -96,7 +98,30 @@ impl Plan {
             _ if column.name.is_empty() => format!("column_{}", at + 1),
             _ => column.name.clone(),
         };
-        Ok(file.iter().enumerate().map(name).collect())
+        let mut names = Vec::from_iter(file.iter().enumerate().map(name));
+        self.rename_repeats(&mut names);
+        Ok(names)
+    }
+
+    /// Names a second `price` `price_2`, or the next such name that the file does not have.
+    fn rename_repeats(&mut self, names: &mut [String]) {
+        let in_file = HashSet::<String>::from_iter(names.iter().cloned());
+        let mut last_suffixes = HashMap::new();
+        for (at, name) in names.iter_mut().enumerate() {
+            let suffix = last_suffixes.entry(name.clone()).and_modify(|it| *it += 1).or_insert(1);
+            if *suffix == 1 {
+                continue;
+            }
+            while in_file.contains(&format!("{name}_{suffix}")) {
+                *suffix += 1;
+            }
+            let old = excerpt(name);
+            *name = format!("{name}_{suffix}");
+            self.notes.push(format!(
+                "column {} repeats the name \"{old}\", and was renamed \"{old}_{suffix}\" (--columns)",
+                at + 1
+            ));
+        }
     }
 
     fn target(
@@ -121,7 +146,7 @@ impl Plan {
             Some(place) => place,
             None if self.is_new => {
                 let table = std::mem::replace(&mut self.table, Table::new(""));
-                self.table = table.column(name, forced.unwrap_or(&column.of).clone());
+                self.table = table.column(name, forced.unwrap_or(&column.inferred.of).clone());
                 self.table.columns.len() - 1
             }
             None => bail!(
@@ -140,16 +165,13 @@ impl Plan {
             );
         }
         let is_inferred = self.is_new && forced.is_none();
-        if let Some(Example { line, text }) = &column.doubt
-            && (is_inferred || matches!(of, Type::Integer | Type::Float))
+        let Inference { notation, doubt, .. } = &column.inferred;
+        if let Some(doubt) = doubt
+            && (doubt.remains_for(&of) || is_inferred && of != Type::Text)
         {
-            bail!(
-                "{}: \"{text}\" may have a decimal mark or a thousands separator: \
-                 name the decimal mark with --decimal , or --decimal .",
-                place(*line, at, name)
-            );
+            bail!("{}: {}", place(doubt.line(), at, name), doubt.explain(name, &of));
         }
-        let conversion = Conversion { of, is_forced: forced.is_some(), mark: column.mark };
+        let conversion = Conversion { of, is_forced: forced.is_some(), notation: *notation };
         Ok(Target { place: target, conversion })
     }
 

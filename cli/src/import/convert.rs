@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use latchwork::{Type, Value};
 
 use super::json_parts::{is_valid, parts};
-use super::number::{self, Mark, Number};
+use super::number::{self, Mark, Notation, Number, Sign};
 use crate::output::excerpt;
 
 /// As deep as the kernel stores.
@@ -20,7 +20,7 @@ pub(super) struct Conversion {
     pub of: Type,
     /// The user named the type, and so accepts that `007` becomes 7.
     pub is_forced: bool,
-    pub mark: Mark,
+    pub notation: Notation,
 }
 
 impl Conversion {
@@ -36,9 +36,11 @@ impl Conversion {
 
     #[inline]
     fn text_as(&self, of: &Type, text: &str) -> Result<Value> {
-        let trimmed = text.trim_ascii();
+        if *of == Type::Text {
+            return Ok(text.into());
+        }
+        let trimmed = text.trim();
         let value = match of {
-            Type::Text => Some(text.into()),
             _ if trimmed.is_empty() => Some(Value::Null),
             Type::Integer | Type::Float => self.number(of, trimmed)?,
             Type::Bool => boolean(trimmed).map(Value::Bool),
@@ -50,25 +52,29 @@ impl Conversion {
     }
 
     #[inline]
-    fn number(&self, of: &Type, text: &str) -> Result<Option<Value>> {
-        let exact = number::read(text).filter(|it| it.mark().is_none_or(|mark| mark == self.mark));
+    fn number(&self, of: &Type, written: &str) -> Result<Option<Value>> {
+        let Notation { mark, has_groups, has_plus } = self.notation;
+        let (sign, signed) = number::with_plain_sign(written);
+        let text = if has_groups { number::ungrouped(&signed, mark) } else { (&*signed).into() };
+        let exact = number::read(&text).filter(|it| it.mark().is_none_or(|it| it == mark));
         let exact = match (of, exact) {
             (Type::Integer, Some(Number::Integer(whole))) => Some(Value::Integer(whole)),
             (Type::Integer, Some(number)) => number.float().and_then(whole_float),
             (_, number) => number.and_then(Number::float).map(Value::Float),
         };
-        if exact.is_some() || self.mark == Mark::Comma && text.contains('.') {
+        if exact.is_some() && sign.is_none_or(|sign| sign == Sign::Plus && has_plus) {
             return Ok(exact);
         }
-        let near = match of {
+        let near = exact.or_else(|| match of {
+            _ if mark == Mark::Comma && text.contains('.') => None,
             Type::Integer => text.parse().ok().map(Value::Integer),
-            _ => (number::with_point(text, self.mark).parse::<f64>().ok())
+            _ => (number::with_point(&text, mark).parse::<f64>().ok())
                 .filter(|float| float.is_finite())
                 .map(Value::Float),
-        };
+        });
         match near {
             Some(near) if !self.is_forced => {
-                bail!(Inexact(format!("\"{}\" would become the {of} {near}", excerpt(text))))
+                bail!(Inexact(format!("\"{}\" would become the {of} {near}", excerpt(written))))
             }
             near => Ok(near),
         }
@@ -92,7 +98,7 @@ impl Conversion {
                 parts(json).map(convert).collect::<Result<_>>().map(Value::Array)
             }
             Type::Array(_) => bail!("{} is not an array", excerpt(json)),
-            _ => Self { mark: Mark::Point, ..self.clone() }.text_as(of, json),
+            _ => Self { notation: Notation::JSON, ..self.clone() }.text_as(of, json),
         }
     }
 }
@@ -135,8 +141,7 @@ pub(super) fn inexact_number(json: &str) -> Result<Option<&str>> {
             b'-' | b'0'..=b'9' => {
                 at += bytes[at..].iter().take_while(|it| b"0123456789.eE+-".contains(it)).count();
                 let text = &json[start..at];
-                let is_exact =
-                    text.parse::<u64>().is_ok() || text == "-0" || number::read(text).is_some();
+                let is_exact = text.parse::<u64>().is_ok() || number::read(text).is_some();
                 inexact = inexact.or((!is_exact).then_some(text));
             }
             _ => {}

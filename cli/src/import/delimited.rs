@@ -1,6 +1,6 @@
 //! CSV and TSV: one pass to learn the columns, and one to give the rows.
 
-use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use anyhow::{Result, bail};
@@ -8,12 +8,15 @@ use latchwork::Type;
 
 use super::ImportArgs;
 use super::columns::{FileColumn, Plan, Survey};
-use super::evidence::{Evidence, looks_typed};
+use super::evidence::{Evidence, Example, looks_typed};
+use super::footer::Footer;
+use super::infer::Conventions;
 use super::layout::Layout;
 use super::lines::Lines;
-use super::number::{self, Mark};
 use super::pipeline::{Emit, ParsedRow};
 use super::records::{Cell, Record, Records};
+use super::spellings::Search;
+use super::stray_quote;
 use crate::output::{NULL_ROW_MARK, counted, is_formula, is_special};
 
 pub(super) struct Delimited<'a, R> {
@@ -22,11 +25,13 @@ pub(super) struct Delimited<'a, R> {
     records: Records<R>,
     /// Unless the header has them for no reason, quotes around a cell say something.
     quotes_matter: bool,
-    /// The file puts a space after each separator.
+    header: Record,
+    /// The header has a space beside each separator, so those around a cell are not part of it.
     is_spaced: bool,
     /// The cells that a row must have.
     width: usize,
     blank_rows: u64,
+    repeated_headers: u64,
 }
 
 fn is_guarded(text: &str) -> bool {
@@ -46,9 +51,10 @@ impl<'a, R: Read> Delimited<'a, R> {
         if !args.no_header && (!records.read(&mut header)? || header.filled_width() == 0) {
             bail!("line {}: there is no header: the file is empty from here", layout.first_line);
         }
-        let is_spaced = header.width() > 1
-            && header.cells().next().is_some_and(|cell| !cell.text.starts_with(' '))
-            && header.cells().skip(1).all(|it| it.text.starts_with(' ') && !it.text.ends_with(' '));
+        let separator = char::from(layout.dialect.separator);
+        let headings = Vec::from_iter(header.raw().trim().trim_matches(separator).split(separator));
+        let is_spaced = headings.len() > 1
+            && headings.windows(2).all(|pair| pair[0].ends_with(' ') || pair[1].starts_with(' '));
         // `query` writes commas, and quotes a name that has any separator in it.
         let needs_quotes = |name: &str| {
             is_guarded(name)
@@ -58,21 +64,37 @@ impl<'a, R: Read> Delimited<'a, R> {
         let quotes_matter = header.cells().any(|cell| !cell.is_quoted && !cell.text.is_empty())
             || header.width() > 0 && header.cells().all(|cell| needs_quotes(cell.text));
         let width = header.filled_width();
-        let mut file =
-            Self { args, layout, records, quotes_matter, is_spaced, width, blank_rows: 0 };
+        let mut file = Self {
+            args,
+            layout,
+            records,
+            quotes_matter,
+            header,
+            is_spaced,
+            width,
+            blank_rows: 0,
+            repeated_headers: 0,
+        };
+        let header = &file.header;
         let name = |cell| file.unguarded(cell).unwrap_or(cell.text).trim().to_owned();
         let names: Vec<_> = header.cells().map(name).collect();
         if let Some(column) = names.iter().position(|name| name.contains('\0')) {
             let place = super::place(header.line, column, "");
             bail!("{place}: this is binary data, or text that needs --encoding");
         }
+        file.refuse_joined_rows(header)?;
         file.records.names = names;
         Ok(file)
     }
 
     fn next(&mut self, record: &mut Record) -> Result<bool> {
         while self.records.read(record)? {
+            self.refuse_joined_rows(record)?;
             if self.args.skip_line.contains(&record.line) {
+                continue;
+            }
+            if self.is_repeated_header(record)? {
+                self.repeated_headers += 1;
                 continue;
             }
             let is_blank = |cell: Cell<'_>| {
@@ -101,6 +123,35 @@ impl<'a, R: Read> Delimited<'a, R> {
         Ok(false)
     }
 
+    #[inline]
+    fn refuse_joined_rows(&self, record: &Record) -> Result<()> {
+        let separator = char::from(self.layout.dialect.separator);
+        match stray_quote::joining_column(record, separator) {
+            Some(column) if !self.args.quotes => bail!(
+                "{}: the quote that opens here closes on line {}, and each line up to there could \
+                 be a row: pass --no-quotes if they are rows, or --quotes if they are one cell",
+                self.records.place(record.line, column),
+                record.last_line
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn is_repeated_header(&self, record: &Record) -> Result<bool> {
+        let line = record.line;
+        if !record.repeats(&self.header) || self.args.keep_line.contains(&line) {
+            return Ok(false);
+        }
+        if !self.layout.has_distinct_header && self.width > 1 {
+            bail!(
+                "line {line}, column 1: this repeats the header: \
+                 pass --skip-line {line} to leave it out, or --keep-line {line} if it is a row"
+            );
+        }
+        Ok(self.layout.has_distinct_header)
+    }
+
     fn require_width(&mut self, record: &Record) -> Result<()> {
         if self.records.names.is_empty() {
             self.width = record.width();
@@ -115,8 +166,13 @@ impl<'a, R: Read> Delimited<'a, R> {
         } else {
             return Ok(());
         };
+        let quote = if record.last_line > record.line {
+            format!(", where a quote carries it on to line {} (--no-quotes)", record.last_line)
+        } else {
+            String::new()
+        };
         bail!(
-            "{}: the row has {}, and line {} has {most} between {:?}: {advice}, \
+            "{}: the row has {}{quote}, and line {} has {most} between {:?}: {advice}, \
              or see --separator, --header-line and --skip-line",
             self.records.place(record.line, column),
             counted(found as u64, "field"),
@@ -137,37 +193,47 @@ impl<'a, R: Read> Delimited<'a, R> {
         if cell.is_quoted && self.quotes_matter {
             return Some(self.unguarded(cell).unwrap_or(cell.text));
         }
-        let unspaced = cell.text.strip_prefix(' ').filter(|_| self.is_spaced && !cell.is_quoted);
-        let text = unspaced.unwrap_or(cell.text);
+        let is_padded = self.is_spaced && !cell.is_quoted;
+        let text = if is_padded { cell.text.trim_matches(' ') } else { cell.text };
         Some(text).filter(|it| !it.is_empty() && !self.args.null.iter().any(|null| null == it))
-    }
-
-    #[inline]
-    fn ungrouped<'c>(&self, text: &'c str) -> Cow<'c, str> {
-        let Some(mark) = self.args.decimal else { return text.into() };
-        number::ungrouped(text.trim_ascii(), mark)
     }
 
     pub(super) fn survey(mut self) -> Result<Survey> {
         let mut record = Record::default();
         let mut evidence = Vec::new();
         let mut guarded = 0;
+        let mut footer = Footer::default();
         let separator = char::from(self.layout.dialect.separator);
         while self.next(&mut record)? {
             evidence.resize(self.records.names.len(), Evidence::default());
+            footer.observe(&record, &evidence);
             for (cell, evidence) in record.cells().zip(&mut evidence) {
-                let Some(text) = self.text_of(cell).map(str::trim_ascii) else { continue };
+                let Some(text) = self.text_of(cell).map(str::trim) else { continue };
                 guarded += u64::from(self.unguarded(cell).is_some());
                 if !text.is_empty() {
                     evidence.has_bare_value |= !cell.is_quoted;
                     evidence.has_idle_quotes = evidence.has_idle_quotes || has_idle_quotes(cell);
-                    evidence.has_separator |=
-                        self.args.decimal.is_some() && cell.is_quoted && text.contains(separator);
-                    evidence.observe(&self.ungrouped(text), record.line);
+                    if cell.is_quoted
+                        && evidence.with_separator.is_none()
+                        && text.contains(separator)
+                    {
+                        evidence.with_separator = Some(Example::new(record.line, text));
+                    }
+                    evidence.observe(text, record.line, self.args.decimal);
                 }
             }
         }
+        if let Some(line) = footer.first_line.filter(|line| !self.args.keep_line.contains(line)) {
+            bail!(
+                "line {line}, column 1: this looks like a total or a note under the table: \
+                 pass --skip-line {line} to leave it out, or --keep-line {line} if it is a row"
+            );
+        }
         evidence.resize(self.records.names.len(), Evidence::default());
+        Ok(Survey { columns: self.columns(&evidence), notes: self.notes(guarded) })
+    }
+
+    fn notes(&self, guarded: u64) -> Vec<String> {
         let mut notes = Vec::new();
         if self.layout.has_title {
             let line = self.layout.first_line;
@@ -177,52 +243,58 @@ impl<'a, R: Read> Delimited<'a, R> {
             let rows = counted(self.blank_rows, "blank row");
             notes.push(format!("skipped {rows} (--keep-blank-rows)"));
         }
+        if self.repeated_headers > 0 {
+            let lines = counted(self.repeated_headers, "line");
+            notes.push(format!("skipped {lines} that repeated the header (--keep-line)"));
+        }
         if guarded > 0 {
             let cells = counted(guarded, "cell");
             notes.push(format!("removed the apostrophe that guards a formula in {cells} (--raw)"));
         }
-        Ok(Survey { columns: self.columns(&evidence), notes })
+        notes
     }
 
     fn columns(&self, evidence: &[Evidence]) -> Vec<FileColumn> {
         let quotes_selectively = self.quotes_matter
             && (evidence.iter().any(|it| it.has_bare_value)
                 || !evidence.iter().any(|it| it.has_idle_quotes));
-        let is_used = |mark| evidence.iter().any(|it| it.is_numeric() && it.proves(mark));
-        let used = [Mark::Point, Mark::Comma].map(is_used);
+        let conventions =
+            Conventions::of(evidence, self.layout.dialect.separator, self.args.decimal);
         let column = |(name, evidence): (&String, &Evidence)| {
-            let mark = self.mark_of(evidence, used);
-            let (mut of, obstacle) = evidence.infer(mark.unwrap_or(Mark::Point));
-            if quotes_selectively && !evidence.has_bare_value && !evidence.has_separator {
-                of = Type::Text;
+            let mut inferred = conventions.infer(evidence);
+            let is_told = self.args.decimal.is_some() && evidence.with_separator.is_some();
+            if quotes_selectively
+                && !evidence.has_bare_value
+                && !is_told
+                && inferred.of != Type::Text
+            {
+                inferred.of = Type::Text;
+                inferred.obstacle = evidence.with_separator.clone();
             }
-            let doubt = evidence.ambiguous(Mark::Comma).or(evidence.ambiguous(Mark::Point));
             FileColumn {
                 name: name.clone(),
                 line: self.layout.first_line,
                 is_empty: evidence.is_empty(),
-                obstacle: obstacle.cloned(),
-                doubt: doubt.filter(|_| mark.is_none() && evidence.is_numeric()).cloned(),
-                mark: mark.unwrap_or(Mark::Point),
-                of,
+                may_have_two_spellings: inferred.of == Type::Float
+                    && evidence.padding.may_have_two_spellings(),
+                inferred,
             }
         };
         self.records.names.iter().zip(evidence).map(column).collect()
     }
 
-    /// `None` if nothing in the file says whether its `1,234` is more than a thousand.
-    fn mark_of(&self, column: &Evidence, [points, commas]: [bool; 2]) -> Option<Mark> {
-        let separator = self.layout.dialect.separator;
-        match self.args.decimal {
-            Some(mark) => Some(mark),
-            None if separator == b',' || column.proves(Mark::Point) => Some(Mark::Point),
-            None if column.proves(Mark::Comma) => Some(Mark::Comma),
-            None if column.ambiguous(Mark::Comma).is_some() => {
-                (commas && !points && column.ambiguous(Mark::Point).is_none())
-                    .then_some(Mark::Comma)
+    /// One pass that shows `search` the values of `columns`.
+    pub(super) fn search(mut self, columns: &BTreeSet<usize>, search: &mut Search) -> Result<()> {
+        let mut record = Record::default();
+        while search.found.len() < columns.len() && self.next(&mut record)? {
+            for (column, cell) in record.cells().enumerate().filter(|(at, _)| columns.contains(at))
+            {
+                if let Some(text) = self.text_of(cell) {
+                    search.observe(column, text.trim(), record.line);
+                }
             }
-            None => (!commas && (points || separator != b';')).then_some(Mark::Point),
         }
+        Ok(())
     }
 
     pub(super) fn load(mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
@@ -231,12 +303,10 @@ impl<'a, R: Read> Delimited<'a, R> {
             let mut row = plan.blank_row();
             for (column, (cell, target)) in record.cells().zip(&plan.targets).enumerate() {
                 let (Some(target), Some(text)) = (target, self.text_of(cell)) else { continue };
-                let is_number = matches!(target.conversion.of, Type::Integer | Type::Float);
-                let text = if is_number { self.ungrouped(text) } else { text.into() };
-                row[target.place] = (target.conversion.read_text(&text))
+                row[target.place] = (target.conversion.read_text(text))
                     .map_err(|cause| plan.misfit(record.line, column, &cause))?;
             }
-            emit(ParsedRow { line: record.line, bytes: record.bytes(), values: row })?;
+            emit(ParsedRow { line: record.line, bytes: record.raw().len(), values: row })?;
         }
         Ok(())
     }

@@ -11,9 +11,10 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use super::columns::{FileColumn, Plan, Survey};
 use super::convert::inexact_number;
 use super::evidence::Example;
+use super::infer::Inference;
 use super::json_parts::parts;
 use super::lines::Lines;
-use super::number::{self, Mark, Number};
+use super::number::{self, Number};
 use super::pipeline::{Emit, ParsedRow};
 use super::{MAX_COLUMNS, place};
 use crate::output::excerpt;
@@ -68,8 +69,10 @@ fn each_object<R: Read>(
         let Keys(keys) = serde_json::from_str(line.trim_ascii_end()).map_err(|error| {
             let cause = error.to_string();
             let cause = excerpt(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause));
+            let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default().trim_end();
+            let found = if error.is_eof() { String::new() } else { format!(" at `{}`", excerpt(rest)) };
             anyhow!(
-                "line {number}, column {}: invalid JSON ({cause}): JSON Lines has one whole object on each line, \
+                "line {number}, column {}: invalid JSON ({cause}){found}: JSON Lines has one whole object on each line, \
                  as `jq -c '.[]'` makes of an array; leave it out with --skip-line, or see --format",
                 error.column().max(1)
             )
@@ -171,11 +174,9 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Su
                 columns.push(FileColumn {
                     name: key.clone(),
                     line,
-                    of: Type::Text,
-                    mark: Mark::Point,
                     is_empty: true,
-                    obstacle: None,
-                    doubt: None,
+                    may_have_two_spellings: false,
+                    inferred: Inference::TEXT,
                 });
                 shapes.push((Shape::Null, 0));
             }
@@ -185,14 +186,14 @@ pub(super) fn survey<R: Read>(mut lines: Lines<R>, skipped: &[u64]) -> Result<Su
             }
             let seen = Shape::of(value).with_context(here)?;
             if seen == Shape::Verbatim && *shape != seen {
-                columns[at].obstacle = Some(Example { line, text: excerpt(value) });
+                columns[at].inferred.obstacle = Some(Example::new(line, value));
             }
             *shape = std::mem::replace(shape, Shape::Null).with(seen);
         }
         Ok(())
     })?;
     for (column, (shape, _)) in columns.iter_mut().zip(shapes) {
-        column.of = shape.column_type();
+        column.inferred.of = shape.column_type();
         column.is_empty = shape == Shape::Null;
     }
     Ok(Survey { columns, notes: Vec::new() })

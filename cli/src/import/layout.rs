@@ -1,15 +1,19 @@
 //! Finds a delimited file's separator and header from its first lines.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
 
+use super::header::FirstRecord;
 use super::lines::Lines;
-use super::number;
 use super::records::{Dialect, Record, Records};
-use super::{Format, ImportArgs};
+use super::shape::Shape;
+use super::{Format, ImportArgs, title};
+use crate::output::excerpt;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
+/// These are too common in text, or too rare as separators, to be chosen unasked.
+const UNUSUAL_SEPARATORS: [char; 8] = [':', '^', '~', '\x01', '\x1f', '，', '；', ' '];
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -18,194 +22,217 @@ pub(super) struct Layout {
     pub first_line: u64,
     /// Whether there is text above that.
     pub has_title: bool,
+    /// Whether the header could not be a row, as `age` could not in a column of numbers.
+    pub has_distinct_header: bool,
 }
 
 /// The sample as one separator reads it.
 struct Reading {
-    layout: Layout,
+    dialect: Dialect,
+    /// Without the blank ones.
+    records: Vec<Record>,
+    /// Where in `records` the table starts.
+    start: usize,
+    /// The first line that does not parse.
+    first_fault: Option<u64>,
     /// How many records are as wide as the header. None count if it has one cell.
     agreement: usize,
-    width: usize,
-    lacks_header: bool,
-    /// A second line that may be the header too.
-    rival_header: Option<u64>,
-    /// Where a table seems to start, under a header of one cell.
-    table_below: Option<u64>,
 }
 
 pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) -> Result<Layout> {
-    let first_line = sample.lines().next().unwrap_or_default();
-    let declared = match first_line.strip_prefix("sep=").map(str::as_bytes) {
+    let first_line = sample.split(['\r', '\n']).next().unwrap_or_default();
+    let declared = match first_line.trim_matches('"').strip_prefix("sep=").map(str::as_bytes) {
         Some(&[separator]) => Some(separator),
         _ => None,
     };
     let told = args.separator.or(declared).or((args.format == Some(Format::Tsv)).then_some(b'\t'));
-    let skipped = args.header_line.map_or(declared.is_some().into(), |line| line.get() - 1);
-    let read =
-        |separator| read(sample, Dialect { separator, has_quotes: !args.no_quotes }, skipped, args);
-    let mut readings = told.map_or(SEPARATORS.map(read).into(), |it| vec![read(it)]);
-    // Stable, so a file of one column keeps the comma.
-    let is_tab = |it: &Reading| it.layout.dialect.separator == b'\t';
-    let rank = |it: &Reading| {
-        (it.agreement, is_tab(it) && (it.agreement > 0 || format == Some(Format::Tsv)), it.width)
+    let top_line = args.header_line.map_or(1 + u64::from(declared.is_some()), u64::from);
+    let read = |separator| Reading::new(sample, separator, top_line, args);
+    let reading = match told {
+        Some(separator) => read(separator),
+        None => choose(SEPARATORS.map(read), format, args)?,
     };
-    readings.sort_by_key(|reading| std::cmp::Reverse(rank(reading)));
-    let best = &readings[0];
-    let line = readings[0].layout.first_line;
-    if let Some(rival) = readings.get(1).filter(|it| it.agreement > 0 && rank(it) == rank(best)) {
-        let [one, other] = [best, rival].map(|it| char::from(it.layout.dialect.separator));
+    let mut layout = Layout {
+        dialect: reading.dialect,
+        first_line: reading.first_line().unwrap_or(top_line),
+        has_title: reading.start > 0,
+        has_distinct_header: false,
+    };
+    if let [header, below @ ..] = reading.table()
+        && !args.no_header
+    {
+        let rows = Vec::from_iter(below.iter().filter(|it| !args.skip_line.contains(&it.line)));
+        let first = FirstRecord::new(header, &rows);
+        layout.has_distinct_header = first.has_heading();
+        if args.header_line.is_none() {
+            reading.require_header(&first)?;
+        }
+        refuse_subheading(header, &rows, args)?;
+    }
+    Ok(layout)
+}
+
+/// The reading whose separator splits the sample most evenly.
+fn choose(
+    mut readings: [Reading; 4],
+    format: Option<Format>,
+    args: &ImportArgs,
+) -> Result<Reading> {
+    let rank = |it: &Reading| {
+        let is_tab = it.dialect.separator == b'\t';
+        let width = it.table().first().filter(|_| it.agreement > 0).map_or(0, Record::width);
+        (it.agreement, is_tab && (it.agreement > 0 || format == Some(Format::Tsv)), width)
+    };
+    // Stable, so a file of one column keeps the comma.
+    readings.sort_by_key(|reading| Reverse(rank(reading)));
+    let [best, rival, ..] = &readings;
+    let line = best.first_line().unwrap_or(1);
+    if rival.agreement > 0 && rank(rival) == rank(best) {
+        let [one, other] = [best, rival].map(Reading::separator);
         bail!(
             "line {line}, column 1: {one:?} and {other:?} both fit as the separator: choose with --separator"
         );
     }
-    let hidden = |it: &Reading| Some((it.table_below?, char::from(it.layout.dialect.separator)));
-    if let (0, None, Some((below, separator))) =
-        (best.agreement, told, readings.iter().find_map(hidden))
-    {
-        bail!(
-            "line {below}, column 1: from here {separator:?} splits every line, though not line \
-             {line}: pass --header-line {below} if that is a title, or --separator with an unused \
-             character if the file has one column"
-        );
-    }
-    if best.lacks_header {
-        bail!(
-            "line {line}, column 1: this looks like a row and not a header: \
-             pass --no-header if it is a row, or --header-line {line} if it is the header"
-        );
-    }
-    if let Some(rival) = best.rival_header {
-        bail!(
-            "line {rival}, column 1: this or line {line} could be the header: \
-             pass --header-line {rival} or --header-line {line}"
-        );
-    }
-    Ok(best.layout)
-}
-
-fn read(sample: &str, dialect: Dialect, skipped: u64, args: &ImportArgs) -> Reading {
-    let mut reader = Records::new(Lines::new(sample.as_bytes(), encoding_rs::UTF_8), dialect);
-    while reader.lines.number < skipped
-        && reader.lines.append_to(&mut String::new()).unwrap_or(false)
-    {}
-    let mut records = Vec::new();
-    let mut record = Record::default();
-    let mut first_fault = None;
-    loop {
-        match reader.read(&mut record) {
-            Ok(false) => break,
-            Ok(true) => records.extend((record.filled_width() > 0).then(|| record.clone())),
-            Err(_) => first_fault = first_fault.or(Some(record.line)),
+    if best.agreement == 0 {
+        const ONE_COLUMN: &str = "--separator with an unused character if the file has one column";
+        let hidden = readings.iter().find_map(|it| Some((it.table_below()?, it.separator())));
+        if let Some((below, separator)) = hidden.filter(|_| !is_header_told(args)) {
+            bail!(
+                "line {below}, column 1: from here {separator:?} splits every line, though not line \
+                 {line}: pass --header-line {below} if that is a title, or {ONE_COLUMN}"
+            );
+        }
+        if let Some(separator) = UNUSUAL_SEPARATORS.into_iter().find(|&it| best.splits_at(it)) {
+            bail!(
+                "line {line}, column 1: {separator:?} seems to be the separator: name it with \
+                 --separator if one ASCII character is between fields, or else replace it with commas, \
+                 or pass {ONE_COLUMN}"
+            );
         }
     }
-    let is_told = args.header_line.is_some() || args.no_header;
-    let at = if is_told { 0 } else { header_among(&records) };
-    let header = records.get(at);
-    let width = header.map_or(0, Record::width);
-    let is_as_wide = |it: &&Record| it.width() == width || it.filled_width() == width;
-    let agreement = records.iter().skip(at).filter(is_as_wide).filter(|_| width > 1).count();
-    // A line that does not parse is not passed over: the real reading must meet it.
-    let first_line = header.map(|it| it.line).into_iter().chain(first_fault).min();
-    let below = records.get(at + 1..).unwrap_or_default();
-    let is_table =
-        below.len() > 1 && below.iter().all(|it| it.width() > 1 && it.width() == below[0].width());
-    let has_bare_cell = |row: &Record| row.cells().any(|it| !it.is_quoted && !it.text.is_empty());
-    let is_marked = |header: &Record| !has_bare_cell(header) && below.iter().any(has_bare_cell);
-    Reading {
-        table_below: (!is_told && is_table).then(|| below[0].line),
-        layout: Layout {
-            dialect,
-            first_line: first_line.unwrap_or(skipped + 1),
-            has_title: at > 0,
-        },
-        agreement,
-        width: if agreement > 0 { width } else { 0 },
-        lacks_header: !is_told
-            && first_fault.is_none()
-            && header.is_some_and(|it| is_row(it) && !is_marked(it)),
-        rival_header: (!is_told && at == 0 && is_set_apart(&records)).then(|| records[1].line),
+    let [best, ..] = readings;
+    Ok(best)
+}
+
+fn is_header_told(args: &ImportArgs) -> bool {
+    args.header_line.is_some() || args.no_header
+}
+
+/// As `|---|---|`, under the header of a table that was typed or printed.
+fn is_rule(record: &Record) -> bool {
+    record.width() > 1
+        && record.cells().all(|it| it.text.trim_matches([' ', '-', '=', ':']).is_empty())
+        && ["---", "==="].iter().any(|dashes| record.raw().contains(dashes))
+}
+
+fn refuse_subheading(header: &Record, rows: &[&Record], args: &ImportArgs) -> Result<()> {
+    if let [first, rest @ ..] = rows
+        && first.filled_width() <= header.width()
+        && !args.keep_line.contains(&first.line)
+        && !first.cells().any(|cell| args.null.iter().any(|null| null == cell.text))
+        && (is_rule(first) || FirstRecord::new(first, rest).is_subheading())
+    {
+        let line = first.line;
+        bail!(
+            "line {line}, column 1: this looks like units or more of the header, and not a row: \
+             pass --skip-line {line} to leave it out, or --keep-line {line} if it is a row"
+        );
     }
+    Ok(())
 }
 
-fn is_number(text: &str) -> bool {
-    number::is_numeral(text.trim())
-}
-
-/// A header may name years, but not in its first cell.
-fn is_row(record: &Record) -> bool {
-    record.cells().next().is_some_and(|cell| is_number(cell.text))
-}
-
-fn has_prose_commas(record: &Record) -> bool {
-    record.cells().skip(1).all(|cell| cell.text.starts_with(' '))
-}
-
-/// As opposed to a header, which has several plain names.
-fn reads_as_title(record: &Record) -> bool {
-    let is_label = |text: &str| text.trim_end().ends_with(':') || text.starts_with('#');
-    record.filled_width() == 1
-        || has_prose_commas(record)
-        || record.cells().any(|cell| {
-            is_label(cell.text) || cell.text.trim().starts_with(|it: char| it.is_ascii_digit())
-        })
-}
-
-/// Whether the first record stands alone, above what could be a header and its rows.
-fn is_set_apart(records: &[Record]) -> bool {
-    let [first, second, third, ..] = records else { return false };
-    second.line > first.line + 1
-        && third.line == second.line + 1
-        && second.cells().all(|cell| !is_number(cell.text))
-        && names_numbers(&records[1..])
-}
-
-/// Lines are taken for a title only on evidence. Without it, a ragged file is refused later.
-fn header_among(records: &[Record]) -> usize {
-    let mut widths = BTreeMap::<usize, usize>::new();
-    records.iter().for_each(|record| *widths.entry(record.width()).or_default() += 1);
-    let has_many = |(width, _): &(usize, usize)| *width > 1;
-    let usual = widths.into_iter().filter(has_many).max_by_key(|&(width, count)| (count, width));
-    let usual = usual.map_or(1, |(width, _)| width);
-    let widest = records.iter().filter(|it| it.width() == usual).map(Record::filled_width).max();
-    let is_full = |it: &Record| it.width() == usual && Some(it.filled_width()) == widest;
-    let Some(at) = records.iter().position(is_full) else { return 0 };
-    let follows_gap = |at: usize| records[at].line > records[at - 1].line + 1;
-    if at == 0 {
-        // A title with a separator in it can be just as wide as the table.
-        let is_heading =
-            |it: &Record| !has_prose_commas(it) && it.cells().all(|it| !is_number(it.text));
-        let is_above_header =
-            records.len() > 2 && is_heading(&records[1]) && names_numbers(&records[1..]);
-        let heads_groups =
-            |it: &Record| it.cells().take(it.filled_width()).skip(1).any(|it| it.text.is_empty());
-        let is_title =
-            |it| heads_groups(it) || reads_as_title(it) && (has_prose_commas(it) || follows_gap(1));
-        return usize::from(is_above_header && widest > Some(1) && is_title(&records[0]));
+impl Reading {
+    fn new(sample: &str, separator: u8, top_line: u64, args: &ImportArgs) -> Self {
+        let dialect = Dialect { separator, has_quotes: !args.no_quotes };
+        let mut lines = Lines::new(sample.as_bytes(), encoding_rs::UTF_8);
+        lines.skip_to(top_line).expect("the sample is made of lines that were read");
+        let mut reader = Records::new(lines, dialect);
+        let mut records = Vec::new();
+        let mut record = Record::default();
+        let mut first_fault = None;
+        loop {
+            match reader.read(&mut record) {
+                Ok(false) => break,
+                Ok(true) if args.no_header && args.skip_line.contains(&record.line) => {}
+                Ok(true) => records.extend((record.filled_width() > 0).then(|| record.clone())),
+                Err(_) => first_fault = first_fault.or(Some(record.line)),
+            }
+        }
+        let start = if is_header_told(args) { 0 } else { title::header_among(&records) };
+        let width = records.get(start).map_or(0, Record::width);
+        let agrees =
+            |it: &&Record| width > 1 && (it.width() == width || it.filled_width() == width);
+        let agreement = records[start..].iter().filter(agrees).count();
+        Self { dialect, records, start, first_fault, agreement }
     }
-    let title = &records[..at];
-    let header = &records[at];
-    // One that is padded to the full width heads groups of columns.
-    let above = &records[at - 1];
-    let is_lone = title.iter().all(|line| line.filled_width() == 1);
-    let is_prose = |it: &Record| it.cells().any(|cell| cell.text.trim().contains([' ', ':', '#']));
-    let is_all_words = header.cells().all(|cell| !is_number(cell.text));
-    let is_header = names_numbers(&records[at..])
-        && is_all_words
-        && (above.width() == usual || reads_as_title(above))
-        || follows_gap(at) && (is_all_words || is_lone)
-        || is_lone
-            && !has_prose_commas(header)
-            && (title.iter().any(is_prose) || usual > 2 || title[0].width() > 1);
-    if is_header && !is_row(header) { at } else { 0 }
-}
 
-/// Whether the first record has a word above a column of numbers.
-fn names_numbers(records: &[Record]) -> bool {
-    records[0].cells().enumerate().any(|(column, name)| {
-        let below = records[1..].iter().filter_map(|record| record.cells().nth(column));
-        let mut below = below.filter(|cell| !cell.text.is_empty()).peekable();
-        name.text.contains(char::is_alphabetic)
-            && below.peek().is_some()
-            && below.all(|cell| is_number(cell.text))
-    })
+    fn separator(&self) -> char {
+        self.dialect.separator.into()
+    }
+
+    fn table(&self) -> &[Record] {
+        &self.records[self.start..]
+    }
+
+    /// A line that does not parse is not passed over: the real reading must meet it.
+    fn first_line(&self) -> Option<u64> {
+        self.table().first().map(|it| it.line).into_iter().chain(self.first_fault).min()
+    }
+
+    /// Where a table seems to start, under a header of one cell.
+    fn table_below(&self) -> Option<u64> {
+        let [_, first, rest @ ..] = self.table() else { return None };
+        let is_even = !rest.is_empty() && rest.iter().all(|it| it.width() == first.width());
+        (is_even && first.width() > 1).then_some(first.line)
+    }
+
+    /// Whether a table of one column splits evenly at `separator`, with a word above numbers.
+    fn splits_at(&self, separator: char) -> bool {
+        let lines = Vec::from_iter(self.table().iter().map(|record| {
+            let fields = record.raw().trim().split(separator);
+            Vec::from_iter(fields.filter(|it| separator != ' ' || !it.is_empty()))
+        }));
+        let [header, rows @ ..] = &lines[..] else { return false };
+        let names_numbers = |(at, name): (usize, &&str)| {
+            Shape::of(name) == Shape::Words
+                && rows.iter().all(|it| Shape::of(it[at]) == Shape::Number)
+        };
+        // `Room 1` and `Room 2` are one column.
+        let varies =
+            |at: &usize| rows.len() == 1 || rows.iter().any(|row| row[*at] != rows[0][*at]);
+        header.len() > 1
+            && !rows.is_empty()
+            && rows.iter().all(|row| row.len() == header.len())
+            && (0..header.len()).filter(varies).count() > 1
+            && header.iter().enumerate().any(names_numbers)
+    }
+
+    /// Fails if the first record of the table may be a row, or a title.
+    fn require_header(&self, first: &FirstRecord<'_>) -> Result<()> {
+        let [header, below @ ..] = self.table() else { return Ok(()) };
+        let line = header.line;
+        let has_bare_cell =
+            |row: &Record| row.cells().any(|it| !it.is_quoted && !it.text.is_empty());
+        let is_set_off_by_quotes = !has_bare_cell(header) && below.iter().any(has_bare_cell);
+        let value_column = title::starts_with_number(header).then_some(0).or(first.value_column());
+        if let Some((column, cell)) = value_column.and_then(|at| header.cells().enumerate().nth(at))
+            && !is_set_off_by_quotes
+            && self.first_fault.is_none_or(|fault| fault > line)
+        {
+            let skip = if self.start > 0 { " and --skip-line for the title" } else { "" };
+            bail!(
+                "line {line}, column {}: with \"{}\" here, this looks like a row and not a header: \
+                 pass --no-header{skip} if it is a row, or --header-line {line} if it is the header",
+                column + 1,
+                excerpt(cell.text)
+            );
+        }
+        if let Some(rival) = title::rival_header(&self.records).filter(|_| self.start == 0) {
+            bail!(
+                "line {rival}, column 1: this or line {line} could be the header: \
+                 pass --header-line {rival} or --header-line {line}"
+            );
+        }
+        Ok(())
+    }
 }

@@ -1,5 +1,7 @@
 //! `latchwork import`: reads the whole file to learn its columns, and then again to load it.
 //!
+//! A column that may hold versions, such as `1.1` and `1.10`, takes a further reading in between.
+//!
 //! The database is opened only after the first pass, so a broken file touches nothing, and the
 //! input may come from a `query` of the same database.
 
@@ -7,7 +9,11 @@ mod args;
 mod columns;
 mod convert;
 mod delimited;
+mod doubt;
 mod evidence;
+mod footer;
+mod header;
+mod infer;
 mod input;
 mod json_lines;
 mod json_parts;
@@ -17,7 +23,12 @@ mod number;
 mod pipeline;
 mod records;
 mod sample;
+mod shape;
+mod spellings;
+mod stray_quote;
+mod title;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Context, Result};
@@ -27,14 +38,16 @@ use latchwork::{Database, Error, Table, Value};
 use crate::open::{self, NewDirectory};
 use crate::output::{self, counted, excerpt, note, progress};
 pub(crate) use args::{Format, ImportArgs};
-use columns::{Plan, Survey};
+use columns::{FileColumn, Plan, Survey};
 use delimited::Delimited;
+use doubt::Doubt;
 pub(crate) use evidence::looks_typed;
 use input::Input;
 use layout::Layout;
 use lines::Lines;
 use pipeline::{Emit, ParsedRow};
 use sample::Sample;
+use spellings::{MAX_REMEMBERED, Search};
 
 /// The kernel's limit, which is checked here so that a file is refused at its first line.
 const MAX_COLUMNS: usize = 4096;
@@ -71,10 +84,33 @@ impl<'a> Source<'a> {
     fn survey(&mut self) -> Result<Survey> {
         let bar = progress::bytes("Reading", self.input.size());
         let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
-        match self.layout {
-            Some(layout) => Delimited::start(lines, layout, self.args)?.survey(),
-            None => json_lines::survey(lines, &self.args.skip_line),
+        let Some(layout) = self.layout else {
+            return json_lines::survey(lines, &self.args.skip_line);
+        };
+        let mut survey = Delimited::start(lines, layout, self.args)?.survey()?;
+        drop(bar);
+        self.find_two_spellings(layout, &mut survey.columns)?;
+        Ok(survey)
+    }
+
+    /// Reads the file again, if some column could have both `1.1` and `1.10`.
+    fn find_two_spellings(&mut self, layout: Layout, columns: &mut [FileColumn]) -> Result<()> {
+        let suspects = BTreeSet::from_iter(
+            (0..columns.len()).filter(|&at| columns[at].may_have_two_spellings),
+        );
+        let mut search = Search::new(MAX_REMEMBERED);
+        while search.found.len() < suspects.len() {
+            let bar = progress::bytes("Comparing", self.input.size());
+            let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
+            Delimited::start(lines, layout, self.args)?.search(&suspects, &mut search)?;
+            if !search.needs_another_pass() {
+                break;
+            }
         }
+        for (at, (first, second)) in search.found {
+            columns[at].inferred.doubt.get_or_insert(Doubt::Spellings(first, second));
+        }
+        Ok(())
     }
 
     fn load(&mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
@@ -152,7 +188,7 @@ fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result
 }
 
 fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<()> {
-    survey.notes.iter().for_each(note);
+    survey.notes.iter().chain(&plan.notes).for_each(note);
     if args.fillfactor.is_some_and(|percent| percent != plan.table.fillfactor) {
         note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
     }
@@ -160,8 +196,11 @@ fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<
     let mut has_obstacles = false;
     for (column, target) in survey.columns.iter().zip(&plan.targets) {
         let Some(target) = target else { continue };
-        let obstacle =
-            column.obstacle.as_ref().filter(|_| plan.is_new && !target.conversion.is_forced);
+        let obstacle = column
+            .inferred
+            .obstacle
+            .as_ref()
+            .filter(|_| plan.is_new && !target.conversion.is_forced);
         has_obstacles |= obstacle.is_some();
         remarks[target.place] =
             obstacle.map_or(String::new(), |it| format!("line {} has \"{}\"", it.line, it.text));

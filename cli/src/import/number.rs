@@ -3,7 +3,11 @@
 use std::borrow::Cow;
 
 /// A float keeps any number of this many digits.
-const SAFE_DIGITS: usize = 15;
+pub(super) const SAFE_DIGITS: usize = 15;
+/// Programs print a float with up to this many digits, of which the last may not read back.
+const PRINTED_DIGITS: usize = 17;
+/// A plus sign before this many digits starts a telephone number.
+const TELEPHONE_DIGITS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Mark {
@@ -14,9 +18,36 @@ pub(crate) enum Mark {
 }
 
 impl Mark {
-    fn symbol(self) -> char {
+    pub(super) fn other(self) -> Self {
+        if self == Self::Point { Self::Comma } else { Self::Point }
+    }
+
+    pub(super) fn symbol(self) -> char {
         if self == Self::Point { '.' } else { ',' }
     }
+}
+
+/// A way of writing a sign that also has other meanings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sign {
+    /// As `+5`.
+    Plus,
+    /// A negative number as `(5)` or `5-`.
+    Accounting,
+}
+
+/// How a column writes its numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Notation {
+    pub mark: Mark,
+    /// Whether `1,234` or `1 234` has a thousands separator.
+    pub has_groups: bool,
+    /// Whether `+5` is the number 5.
+    pub has_plus: bool,
+}
+
+impl Notation {
+    pub(super) const JSON: Self = Self { mark: Mark::Point, has_groups: false, has_plus: false };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +64,7 @@ pub(super) enum Number {
     },
     /// As `1e-5`.
     Scientific(f64),
-    /// As `12E3` or `NaN`, which may be a code or a word unless other floats are beside it.
+    /// As `12E3`, `NaN` or `-0`, which may be a code or a word unless other floats are beside it.
     Doubtful(f64),
 }
 
@@ -56,7 +87,7 @@ impl Number {
     }
 }
 
-fn is_digits(text: &str) -> bool {
+pub(super) fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -97,10 +128,14 @@ fn read_short(text: &str) -> Option<Number> {
     (places != 0 && places != 3).then_some(Number::Decimal { value, mark: Mark::Point })
 }
 
-/// With a true minus sign, or with thousands separators that a decimal mark puts beyond doubt.
+/// With typographic characters, or with thousands separators that are beyond doubt.
 fn read_typeset(text: &str) -> Option<Number> {
-    if let Some(unsigned) = text.strip_prefix('\u{2212}').filter(|it| !it.starts_with('\u{2212}')) {
-        return read(&format!("-{unsigned}"));
+    if text.starts_with(|it| to_ascii(it).is_some()) {
+        return read(&String::from_iter(text.chars().map(|it| to_ascii(it).unwrap_or(it))));
+    }
+    // Only a program that formats numbers puts these between digits.
+    if text.contains(['\u{a0}', '\u{202f}', '\u{2019}']) && !text.contains(['.', ',']) {
+        return read_plain(&ungrouped(text, Mark::Point));
     }
     let mark = match text.trim_end_matches(|it: char| it.is_ascii_digit()).as_bytes().last()? {
         b'.' => Mark::Point,
@@ -110,18 +145,45 @@ fn read_typeset(text: &str) -> Option<Number> {
     Some(Number::Decimal { value: read_plain(&ungrouped(text, mark))?.float()?, mark })
 }
 
+/// For a true minus sign, an en dash, and the full-width forms of East Asian keyboards.
+fn to_ascii(character: char) -> Option<char> {
+    match character {
+        '\u{2212}' | '\u{2013}' => Some('-'),
+        '０'..='９' | '－' | '．' | '，' => char::from_u32(u32::from(character) - 0xfee0),
+        _ => None,
+    }
+}
+
+/// Rewrites `+5` as `5`, and `(5)` or `5-` as `-5`.
+#[inline]
+pub(super) fn with_plain_sign(text: &str) -> (Option<Sign>, Cow<'_, str>) {
+    let (sign, unsigned) = match text.as_bytes() {
+        [b'+', b'0'..=b'9', ..] if !is_telephone_number(text) => (Sign::Plus, &text[1..]),
+        [b'(', b'0'..=b'9', .., b')'] => (Sign::Accounting, &text[1..text.len() - 1]),
+        [b'0'..=b'9', .., b'-'] => (Sign::Accounting, &text[..text.len() - 1]),
+        _ => return (None, text.into()),
+    };
+    (Some(sign), if sign == Sign::Plus { unsigned.into() } else { format!("-{unsigned}").into() })
+}
+
+fn is_telephone_number(text: &str) -> bool {
+    !text.contains(['e', 'E'])
+        && text.bytes().filter(u8::is_ascii_digit).count() >= TELEPHONE_DIGITS
+}
+
 fn read_plain(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
-    if whole.len() > 1 && whole.starts_with('0') || text == "-0" {
+    if whole.len() > 1 && whole.starts_with('0') {
         return None;
     }
     let mark = match rest.as_bytes().first() {
+        None if text == "-0" => return Some(Number::Doubtful(-0.0)),
         None => return text.parse().ok().map(Number::Integer),
         Some(b'.') => Some(Mark::Point),
         Some(b',') => Some(Mark::Comma),
         Some(b'e' | b'E') if !whole.is_empty() => None,
-        _ if matches!(unsigned, "NaN" | "nan" | "Infinity" | "inf") => {
+        _ if matches!(unsigned, "NaN" | "nan" | "NAN" | "Infinity" | "inf" | "Inf" | "INF") => {
             return text.parse().ok().map(Number::Doubtful);
         }
         _ => return None,
@@ -130,7 +192,9 @@ fn read_plain(text: &str) -> Option<Number> {
     let (fraction, exponent) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
     let value: f64 = with_point(text, mark.unwrap_or(Mark::Point)).parse().ok()?;
     let is_short = exponent.is_empty() && whole.len() + fraction.len() <= SAFE_DIGITS;
-    if mark.is_some() && fraction.is_empty() || !is_short && !keeps(value, whole, fraction) {
+    let is_kept =
+        || is_printed_float(value, whole, fraction, exponent) || keeps(value, whole, fraction);
+    if mark.is_some() && fraction.is_empty() || !is_short && !is_kept() {
         return None;
     }
     let may_group = (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3;
@@ -140,6 +204,14 @@ fn read_plain(text: &str) -> Option<Number> {
         None if exponent.contains(['+', '-']) => Number::Scientific(value),
         None => Number::Doubtful(value),
     })
+}
+
+/// Whether the digits are few enough to be a float's, and `value` keeps those before the mark.
+fn is_printed_float(value: f64, whole: &str, fraction: &str, exponent: &str) -> bool {
+    let digits = [whole, fraction].concat().trim_matches('0').len();
+    digits <= PRINTED_DIGITS
+        && value.is_normal()
+        && (!exponent.is_empty() || whole.len() <= SAFE_DIGITS)
 }
 
 /// Whether `value` prints as these digits again.
@@ -161,8 +233,7 @@ pub(super) fn with_point(text: &str, mark: Mark) -> Cow<'_, str> {
 
 /// Takes the separators out of `1.234.567,8`, if they are all in their places.
 pub(super) fn ungrouped(text: &str, mark: Mark) -> Cow<'_, str> {
-    let other = if mark == Mark::Point { Mark::Comma } else { Mark::Point };
-    let separators = [other.symbol(), ' ', '\u{a0}', '\u{202f}', '\''];
+    let separators = [mark.other().symbol(), ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
     let (whole, rest) = text.split_at(text.find(mark.symbol()).unwrap_or(text.len()));
     let mut groups = whole.strip_prefix('-').unwrap_or(whole).split(separators);
     let is_first = |it: &str| (1..=3).contains(&it.len()) && !it.starts_with('0') && is_digits(it);
@@ -178,7 +249,7 @@ mod tests {
 
     #[test]
     fn what_a_number_would_change_is_not_a_number() {
-        let texts = "007 -0 +1 00.5 1. - . 12345678901234567890 2024-01-02 1.2.3 1e999 1e-999 \
+        let texts = "007 9007199254740993.5 1.2345e-323 +1 00.5 1. - . 12345678901234567890 2024-01-02 1.2.3 1e999 1e-999 \
                      0.12345678901234567890 12,34.5 1.234.567 0x1f 1_000 e5 1e";
         for text in texts.split(' ').chain([""]) {
             assert_eq!(read(text), None, "{text}");

@@ -1,9 +1,13 @@
-//! Lines to records of cells, by RFC 4180. A quote that could mean two things is an error.
+//! Lines to records of cells. `csv_core` splits them, and this module reports their quoting.
+//!
+//! The library accepts any input, and does not say which cells were quoted. Here each cell keeps
+//! that fact, and a quote that is left open or is followed by text is an error.
 
 use std::io::Read;
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use super::MAX_COLUMNS;
 use super::lines::Lines;
@@ -25,17 +29,19 @@ pub(super) struct Cell<'a> {
 pub(super) struct Record {
     /// Where it starts.
     pub line: u64,
-    /// As in the file.
+    /// Where it ends, which is later if a quoted cell has a line break.
+    pub last_line: u64,
     raw: String,
-    /// The contents of the quoted cells.
-    unquoted: String,
-    /// Each one's place, and whether that is in `unquoted`.
+    /// The cells' contents, end to end.
+    text: String,
+    /// Each one's place in `text`, and whether it was quoted.
     cells: Vec<(Range<usize>, bool)>,
 }
 
 impl Record {
-    pub(super) fn bytes(&self) -> usize {
-        self.raw.len()
+    /// As it is in the file, with a line ending.
+    pub(super) fn raw(&self) -> &str {
+        &self.raw
     }
 
     pub(super) fn width(&self) -> usize {
@@ -45,15 +51,23 @@ impl Record {
     #[inline]
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.cells.iter().map(|(place, is_quoted)| Cell {
-            text: &(if *is_quoted { &self.unquoted } else { &self.raw })[place.clone()],
+            text: &self.text[place.clone()],
             is_quoted: *is_quoted,
         })
+    }
+
+    /// Whether it has the cells of `header`, as where files were joined end to end.
+    pub(super) fn repeats(&self, header: &Self) -> bool {
+        let is_same = |(one, other): (Cell<'_>, Cell<'_>)| {
+            one.text.trim_start_matches('\u{feff}') == other.text
+        };
+        self.width() == header.width() && self.cells().zip(header.cells()).all(is_same)
     }
 
     /// Leaves it with no cells, which is a row of nulls.
     pub(super) fn clear(&mut self) {
         self.raw.clear();
-        self.unquoted.clear();
+        self.text.clear();
         self.cells.clear();
     }
 
@@ -67,13 +81,26 @@ impl Record {
 pub(super) struct Records<R> {
     pub lines: Lines<R>,
     dialect: Dialect,
+    splitter: Reader,
+    /// Where `splitter` writes a record's cells.
+    buffer: Vec<u8>,
     /// For messages.
     pub names: Vec<String>,
 }
 
 impl<R: Read> Records<R> {
     pub(super) fn new(lines: Lines<R>, dialect: Dialect) -> Self {
-        Self { lines, dialect, names: Vec::new() }
+        let splitter =
+            ReaderBuilder::new().delimiter(dialect.separator).quoting(dialect.has_quotes).build();
+        let mut records = Self { lines, dialect, splitter, buffer: Vec::new(), names: Vec::new() };
+        records.reset_splitter();
+        records
+    }
+
+    fn reset_splitter(&mut self) {
+        self.splitter.reset();
+        // It would drop a U+FEFF from the start of its first input, so that is a blank line.
+        self.splitter.read_field(b"\n", &mut [0]);
     }
 
     pub(super) fn place(&self, line: u64, column: usize) -> String {
@@ -96,74 +123,98 @@ impl<R: Read> Records<R> {
                 Err(error)
             }
         };
-        outcome.map(|()| true).map_err(|it| it.context(self.place(record.line, record.width())))
+        record.last_line = self.lines.number;
+        outcome.map(|()| true).map_err(|error| {
+            self.reset_splitter();
+            error.context(self.place(record.line, record.width()))
+        })
     }
 
     fn split(&mut self, record: &mut Record) -> Result<()> {
-        let separator = self.dialect.separator;
-        let mut at = 0;
-        let ends_cell = |&byte: &u8| byte == separator || byte == b'\n' || byte == b'\r';
-        let past_spaces = |raw: &str, at: usize| {
-            at + raw.as_bytes()[at..]
-                .iter()
-                .take_while(|&&it| it == b' ' && it != separator)
-                .count()
-        };
+        end_line(&mut record.raw);
+        // The library passes over a blank line, which we count or keep.
+        if record.raw.starts_with(['\r', '\n']) {
+            record.cells.push((0..0, false));
+            return Ok(());
+        }
+        let mut cursor = Cursor { read: 0, written: 0 };
         loop {
-            if record.width() == MAX_COLUMNS {
-                bail!("a table is limited to {MAX_COLUMNS} columns");
+            ensure!(record.width() < MAX_COLUMNS, "a table is limited to {MAX_COLUMNS} columns");
+            let opening_quote = self.opening_quote(&record.raw.as_bytes()[cursor.read..]);
+            cursor.read += opening_quote.unwrap_or(0);
+            let start = cursor;
+            let is_last = self.read_field(&mut record.raw, &mut cursor)?;
+            if opening_quote.is_some() {
+                let raw = &record.raw[start.read..cursor.read - 1];
+                let quoted = raw.trim_end_matches(' ');
+                cursor.written -= raw.len() - quoted.len();
+                ensure!(
+                    is_quoting_of(quoted, &self.buffer[start.written..cursor.written]),
+                    "text follows the closing quote, on line {}: double any quote inside \
+                     quotes, or pass --no-quotes if they are ordinary characters",
+                    self.lines.number
+                );
             }
-            let first = past_spaces(&record.raw, at);
-            if self.dialect.has_quotes && record.raw.as_bytes().get(first) == Some(&b'"') {
-                let start = record.unquoted.len();
-                at = self.read_quoted(record, first + 1)?;
-                at = past_spaces(&record.raw, at);
-                if !record.raw.as_bytes().get(at).is_none_or(ends_cell) {
-                    bail!(
-                        "text follows the closing quote, on line {}: double any quote inside \
-                         quotes, or pass --no-quotes if they are ordinary characters",
-                        self.lines.number
-                    );
-                }
-                record.cells.push((start..record.unquoted.len(), true));
-            } else {
-                let rest = &record.raw.as_bytes()[at..];
-                // Outside quotes, only the last line's ending can follow.
-                let end = memchr::memchr(separator, rest)
-                    .map_or_else(|| record.raw.trim_end_matches(['\r', '\n']).len(), |it| at + it);
-                record.cells.push((at..end, false));
-                at = end;
-            }
-            if record.raw.as_bytes().get(at) != Some(&separator) {
+            record.cells.push((start.written..cursor.written, opening_quote.is_some()));
+            if is_last {
+                record.text.push_str(str::from_utf8(&self.buffer[..cursor.written])?);
                 return Ok(());
             }
-            at += 1;
         }
     }
 
-    /// Returns the place after the closing quote.
-    fn read_quoted(&mut self, record: &mut Record, mut at: usize) -> Result<usize> {
-        const ADVICE: &str = "close it, or pass --no-quotes if quotes are ordinary characters";
+    /// Where the quote is, if a field opens with one. People type spaces before it.
+    #[inline]
+    fn opening_quote(&self, field: &[u8]) -> Option<usize> {
+        let Dialect { separator, has_quotes } = self.dialect;
+        let first = field.iter().position(|&byte| byte != b' ' || byte == separator)?;
+        (has_quotes && field[first] == b'"').then_some(first)
+    }
+
+    /// Adds lines to `raw` while a quote is open. True if the field is the last of its record.
+    #[inline]
+    fn read_field(&mut self, raw: &mut String, cursor: &mut Cursor) -> Result<bool> {
         loop {
-            let rest = &record.raw[at..];
-            let Some(length) = memchr::memchr(b'"', rest.as_bytes()) else {
-                record.unquoted.push_str(rest);
-                at = record.raw.len();
-                let more = self.lines.append_to(&mut record.raw).with_context(|| {
-                    format!("a quote is still open on line {}", self.lines.number)
-                });
-                if !more? {
-                    bail!("the quote that opens here is never closed: {ADVICE}");
-                }
-                continue;
-            };
-            record.unquoted.push_str(&rest[..length]);
-            at += length + 1;
-            if !record.raw[at..].starts_with('"') {
-                return Ok(at);
+            if self.buffer.len() < raw.len() {
+                self.buffer.resize(raw.len(), 0);
             }
-            record.unquoted.push('"');
-            at += 1;
+            let input = &raw.as_bytes()[cursor.read..];
+            let (outcome, read, written) =
+                self.splitter.read_field(input, &mut self.buffer[cursor.written..]);
+            cursor.read += read;
+            cursor.written += written;
+            if let ReadFieldResult::Field { record_end } = outcome {
+                return Ok(record_end);
+            }
+            let has_line = self.lines.append_to(raw);
+            let line = self.lines.number;
+            if !has_line.with_context(|| format!("a quote is still open on line {line}"))? {
+                bail!(
+                    "the quote that opens here is never closed: \
+                     close it, or pass --no-quotes if quotes are ordinary characters"
+                );
+            }
+            end_line(raw);
         }
     }
+}
+
+/// How far the splitter has come in a record's lines, and in its cells' contents.
+#[derive(Clone, Copy)]
+struct Cursor {
+    read: usize,
+    written: usize,
+}
+
+/// Gives a file's last line an ending, so that only an open quote leaves a field unfinished.
+fn end_line(raw: &mut String) {
+    if !raw.ends_with(['\r', '\n']) {
+        raw.push('\n');
+    }
+}
+
+/// Whether `raw`, which the library read as `text`, ends at its closing quote.
+fn is_quoting_of(raw: &str, text: &[u8]) -> bool {
+    let doubled = memchr::memchr_iter(b'"', text).count();
+    raw.ends_with('"') && raw.len() == text.len() + doubled + 2
 }

@@ -1,8 +1,11 @@
 //! Drives the real binary.
 
+mod headers;
 mod import;
 mod inspect;
+mod numbers;
 mod query;
+mod quotes;
 mod refusals;
 mod replica;
 mod sharing;

@@ -20,7 +20,7 @@ fn a_broken_or_ambiguous_file_is_named_by_line_column_cause_and_flag() {
         ("", b"a,b\n\xc3\xa9,\xe9\n", &["line 2, column 2", "not UTF-8", "--encoding"]),
         ("", b"Cities\na;b\nx;y\n", &["line 2", "--header-line 2", "--separator"]),
         ("", b"1,2\n3,4\n", &["line 1", "--no-header"]),
-        ("", b"a,a\n1,2\n", &["line 1, column 2", "--columns"]),
+        ("--columns a,a", b"a,b\n1,2\n", &["line 1, column 2", "--columns"]),
         ("", b"", &["empty"]),
         ("", b"PK\x03\x04", &["workbook"]),
         ("", b"{\"a\":1}\n{\"a\":}\n", &["line 2, column 6", "invalid JSON", "--skip-line"]),
