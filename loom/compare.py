@@ -38,6 +38,8 @@ class Crate:
     is_patched: bool = False
     # Development dependencies that its loom tests do not use, and that are slow to build.
     unused: tuple = ("criterion",)
+    # The tests that pass under loom and show a real fault here, with the words that say so. See docs/loom.md.
+    faults: dict = field(default_factory=dict)
     variables: dict = field(default_factory=dict)
 
     def environment(self):
@@ -50,14 +52,15 @@ CRATES = [
     Crate("bytes", "1.12.2", "--lib", test_filter="fuzz"),
     Crate("left-right", "0.11.8", "--test loom"),
     Crate("oneshot", "0.2.1", "--test async --test future --test loom --test raw --test sync "
-          "--features loom,std,async", unused=("criterion", "async-std", "tokio")),
+          "--features loom,std,async", unused=("criterion", "async-std", "tokio"),
+          faults={"loom/poll_then_drop_receiver_during_send": ("Use after free", "use and freeing of memory")}),
     Crate("event-listener", "5.4.2", "--test loom --features loom", is_patched=True),
     Crate("sharded-slab", "0.1.7", "--lib", preemptions=2, test_filter="loom_"),
     Crate("concurrent-queue", "2.5.0", "--test loom --features loom", preemptions=2),
     Crate("tokio", "1.55.1", "--lib --features full,test-util", preemptions=2,
           test_filter="sync::tests::loom", variables={"LOOM_MAX_BRANCHES": "10000"}),
 ]
-WEAKENED_BY_DEFAULT = ["oneshot", "event-listener", "concurrent-queue"]
+WEAKENED_BY_DEFAULT = ["oneshot", "concurrent-queue", "sharded-slab"]
 
 
 def cargo(folder, *arguments, target=None):
@@ -168,7 +171,10 @@ def compare_tests(crates, options):
                 passes[checker] += done.outcome == "passed"
                 # A test that loom does not finish would only flatter us.
                 seconds[checker] += done.seconds if runs[STOCK].outcome == "passed" else 0
-            if runs[STOCK].outcome == "passed" and runs[OURS].outcome != "passed":
+            if name in crate.faults:
+                if not any(words in runs[OURS].output for words in crate.faults[name]):
+                    faults.append(f"{crate.name} {name} no longer shows its known fault")
+            elif runs[STOCK].outcome == "passed" and runs[OURS].outcome != "passed":
                 print(runs[OURS].output)
                 faults.append(f"{crate.name} {name} passes under loom, and {runs[OURS].outcome} under ours")
             if runs[STOCK].outcome == "passed" and max(it.seconds for it in runs.values()) > MEASURABLE:
@@ -229,7 +235,8 @@ def weakenings_caught(crate, checker, options):
     """Returns whether the tests catch each weakening, by its place."""
     folder = unpack(crate, checker, options.scratch, "weakenings")
     places = make_orderings_switchable(folder)
-    tests = build(crate, folder, options).values()
+    # A test that shows a fault fails here with any weakening, or none.
+    tests = [test for name, test in build(crate, folder, options).items() if name not in crate.faults]
     controls = [(run(test, folder, crate.environment(), options.time_limit), test) for test in tests]
     quickest_first = [test for done, test in sorted(controls, key=lambda it: it[0].seconds) if done.outcome == "passed"]
     caught = {}

@@ -78,6 +78,9 @@ fn in_looms_words(violation: &Violation) -> String {
 /// The race's later access is the last step.
 fn racing_accesses(violation: &Violation) -> &'static str {
     let Some((later, earlier)) = violation.steps.split_last() else { return "accesses" };
+    if later.object.starts_with("allocation") {
+        return "use and freeing of memory";
+    }
     let mut rivals =
         earlier.iter().filter(|it| it.object == later.object && it.actor != later.actor);
     let rival = rivals.next_back();

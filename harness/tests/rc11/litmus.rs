@@ -29,6 +29,7 @@ const STRENGTHS: [Strength; 5] = [
 /// A verdict for each of `STRENGTHS`.
 type Verdicts = [Verdict; STRENGTHS.len()];
 const NEVER: Verdicts = [Forbidden; STRENGTHS.len()];
+const ALWAYS: Verdicts = [Allowed; STRENGTHS.len()];
 const IF_RELAXED: Verdicts = [Allowed, Forbidden, Forbidden, Forbidden, Forbidden];
 const UNLESS_SC: Verdicts = [Allowed, Allowed, Allowed, Forbidden, Forbidden];
 
@@ -37,7 +38,7 @@ const MP: &str = "Wx1 Wy1 | Ry1 Rx0";
 const TWO_PLUS_TWO_W: &str = "Wx1 Wy2 | Wy1 Wx2 ; x1 y1";
 
 /// Shapes that are tried at every strength, and when each outcome is allowed.
-pub(crate) const SHAPES: [(&str, &str, Verdicts); 18] = [
+pub(crate) const SHAPES: [(&str, &str, Verdicts); 19] = [
     ("SB", SB, UNLESS_SC),
     ("MP", MP, IF_RELAXED),
     // C++20 allows relaxed load buffering. RC11 forbids it, which is a stated limit of the checker.
@@ -57,6 +58,8 @@ pub(crate) const SHAPES: [(&str, &str, Verdicts); 18] = [
     ("CoWR", "Wx1 Rx2 | Wx2 ; x1", NEVER),
     ("lost update", "Ux0 | Ux0", NEVER),
     ("MP through an update", "Wx1 Wy1 | Uy1 | Ry2 Rx0", IF_RELAXED),
+    // The fault in oneshot that docs/loom.md describes. `x` is the state, and `y` says that it is freed.
+    ("waiting for one's own write", "Ux0 Ry1 Ux2 | Ux1 Rx2 Wy1", ALWAYS),
 ];
 
 /// Tests with mixed orderings. An access that names none is relaxed.

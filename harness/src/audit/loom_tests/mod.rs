@@ -94,7 +94,7 @@ fn audit(request: &Request) -> Passed {
         tests
             .iter()
             .flat_map(|test| &test.changes)
-            .map(|it| (it.place.file.clone(), it.place.line)),
+            .map(|it| (source::plain_path(&it.place.file), it.place.line)),
     );
     let mut unreached = workspace.atomic_calls()?;
     unreached.retain(|it| {
@@ -175,7 +175,7 @@ fn attack(change: &OrderingChange, tests: &[(&Test, Duration)]) -> Result<Findin
         _ => format!("{} {from:?} to {to:?}", format!("{role:?}").to_lowercase()),
     };
     Ok(Finding {
-        file: place.file.clone(),
+        file: source::plain_path(&place.file),
         line: place.line,
         column: place.column,
         change: Some(change),

@@ -20,7 +20,18 @@ pub(super) struct Workspace {
 /// Leaves out the tests' own files, and those of dependencies, whose paths are absolute.
 pub(super) fn is_audited(file: &str) -> bool {
     let is_test = |part| ["tests", "tests.rs", "benches", "examples"].iter().any(|it| part == *it);
-    Path::new(file).is_relative() && !Path::new(file).iter().any(is_test)
+    Path::new(file).is_relative() && !Path::new(&plain_path(file)).iter().any(is_test)
+}
+
+/// The compiler keeps the `..` in the path of a file that a test has from `#[path]` or `include!`.
+pub(super) fn plain_path(file: &str) -> String {
+    let mut plain = PathBuf::new();
+    for part in Path::new(file) {
+        if part != ".." || !plain.pop() {
+            plain.push(part);
+        }
+    }
+    plain.to_string_lossy().into_owned()
 }
 
 impl Workspace {

@@ -104,7 +104,10 @@ impl Execution {
             step.object == Some(object) && step.actor != Some(self.actor.get()) && conflicts
         };
         let creator = self.objects.borrow()[object].first_user;
-        if self.is_loom_test() && !self.steps.borrow().iter().any(is_rival) {
+        if self.is_loom_test()
+            && creator != self.actor.get()
+            && !self.steps.borrow().iter().any(is_rival)
+        {
             self.fail_by_creation(access, writes, creator);
         } else {
             self.fail_by_race(access, writes, "another actor's access");
