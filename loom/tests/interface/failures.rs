@@ -269,3 +269,17 @@ fn a_real_thread_cannot_use_the_models_types() {
         std::thread::scope(|scope| scope.spawn(|| flag.store(true, Release)).join().unwrap());
     });
 }
+
+#[test]
+fn a_yield_lets_another_thread_into_data_that_is_not_modelled() {
+    fn enter_broken_lock((lock, users): &(AtomicBool, std::cell::Cell<u8>)) {
+        if !lock.load(Acquire) {
+            lock.store(true, Relaxed);
+            users.set(users.get() + 1);
+            thread::yield_now();
+            assert_eq!(users.replace(0), 1, "two threads are inside");
+            lock.store(false, Release);
+        }
+    }
+    assert_fails("two threads are inside", || race(Default::default(), enter_broken_lock, enter_broken_lock));
+}

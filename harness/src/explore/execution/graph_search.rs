@@ -33,7 +33,7 @@ pub(crate) trait GraphSearch {
     /// Whether a wait at `site` ends for no reason.
     fn wakes_spuriously(&self, actor: usize, site: Site) -> bool;
     /// Has other actors run before `actor` adds its next event, if any can.
-    fn give_way(&self, actor: usize);
+    fn note_hint(&self, actor: usize);
     /// `actor` has gone round a loop so often that only another actor can end it. Others may run.
     fn note_endless_loop(&self, actor: usize);
     /// Ends the search after this run, for a search of schedules to take its place.

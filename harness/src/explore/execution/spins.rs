@@ -241,7 +241,7 @@ impl Execution {
                 self.note_idling(spinner);
             }
         } else if let Some(search) = self.engine.graph_search() {
-            search.give_way(me);
+            search.note_hint(me);
         }
         let Spinner { repeats, idle_turns, .. } = *spinner;
         let gives_way = self.is_loom_test() && !spinner.is_idle();

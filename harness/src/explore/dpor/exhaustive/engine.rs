@@ -115,6 +115,14 @@ impl Engine for ExhaustiveEngine {
         self.state.borrow().lessons.iter().any(includes_it)
     }
 
+    /// The graph is the same either way, but a test may look at std's cells to see who ran meanwhile.
+    fn give_way(&self, _: &Execution, actor: usize, may_go_on: bool) {
+        if may_go_on {
+            self.state.borrow_mut().run.actors[actor].pause = Pause::HasYielded;
+            self.coroutines.suspend();
+        }
+    }
+
     fn graph_search(&self) -> Option<&dyn GraphSearch> {
         Some(self)
     }
@@ -272,7 +280,7 @@ impl GraphSearch for ExhaustiveEngine {
         self.choose_at(actor, 2, Some(site)) == 1
     }
 
-    fn give_way(&self, actor: usize) {
+    fn note_hint(&self, actor: usize) {
         let actor = &mut self.state.borrow_mut().run.actors[actor];
         actor.pause = Pause::GivesWay;
         actor.idles_on_stale_value = false;
