@@ -281,5 +281,7 @@ fn a_yield_lets_another_thread_into_data_that_is_not_modelled() {
             lock.store(false, Release);
         }
     }
-    assert_fails("two threads are inside", || race(Default::default(), enter_broken_lock, enter_broken_lock));
+    assert_fails("two threads are inside", || {
+        race(Default::default(), enter_broken_lock, enter_broken_lock)
+    });
 }

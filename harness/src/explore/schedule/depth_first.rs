@@ -61,18 +61,8 @@ impl DepthFirst {
             (count, Some(_)) => self.go_on_or_preempt(decisions, count)?,
         };
         let actor = options.nth(pick).expect("the pick is one of the options");
+        self.note_state(decisions, execution, actor);
         if let Some(transitions) = &mut self.transitions {
-            let cost = if self.bound == UNBOUNDED { 0 } else { self.preemptions as u8 };
-            if let Some((visited, state)) = self.visited.as_mut().zip(transitions.state.as_ref())
-                && !decisions.is_closed()
-                && !visited.is_unchanged(state)
-                && decisions.is_next_new()
-                && execution.is_exploring()
-                && visited.check_in(state, actor, cost)
-            {
-                transitions.explored_from = Some(transitions.count());
-                decisions.close_the_rest();
-            }
             let first_step = execution.steps.borrow().len();
             transitions.begin(actor, preemption, first_step, locks.wanted_locks());
             if execution.yielding.get().is_some() {
@@ -80,6 +70,39 @@ impl DepthFirst {
             }
         }
         Ok(actor)
+    }
+
+    /// `actor` is about to go on. If it has done so from this state before, no later choice is explored.
+    pub(crate) fn note_state(
+        &mut self,
+        decisions: &mut Decisions,
+        execution: &Execution,
+        actor: usize,
+    ) {
+        let cost = if self.bound == UNBOUNDED { 0 } else { self.preemptions as u8 };
+        if let Some((visited, transitions)) = self.visited.as_mut().zip(self.transitions.as_mut())
+            && let Some(state) = &transitions.state
+            && !decisions.is_closed()
+            && !visited.is_unchanged(state)
+            && decisions.is_next_new()
+            && execution.is_exploring()
+            && visited.check_in(state, actor, cost)
+        {
+            transitions.explored_from = Some(transitions.count());
+            decisions.close_the_rest();
+        }
+    }
+
+    /// Whether a point at which `running` could go on is no decision. A search that remembers states
+    /// saves time so, once no preemption is left. Only such a search can then replay its picks.
+    pub(crate) fn skips_point(&mut self, running: usize) -> bool {
+        let skips = self.visited.is_some() && !self.is_below_bound();
+        if skips && !self.was_cut_by_bound {
+            let execution = Execution::current().expect("an actor is running");
+            self.was_cut_by_bound =
+                execution.runnable(&execution.locks.borrow(), Some(running)).1.count() > 1;
+        }
+        skips
     }
 
     /// Whether the current execution may have one more preemption.

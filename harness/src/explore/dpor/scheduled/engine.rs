@@ -19,7 +19,11 @@ impl Engine for ScheduledEngine {
     fn point(&self, actor: usize, object: ObjectId, focused: bool) {
         // Preempting an actor before its first step is the same as not starting it.
         let has_started = std::mem::replace(&mut self.has_started.borrow_mut()[actor], true);
-        if focused && has_started || self.is_running_unchosen.get() {
+        let is_skipped = || match &mut *self.strategy.borrow_mut() {
+            Strategy::DepthFirst(search) => search.skips_point(actor),
+            Strategy::Sample(_) | Strategy::Replay => false,
+        };
+        if focused && has_started && !is_skipped() || self.is_running_unchosen.get() {
             self.block(actor, object, focused);
         }
     }

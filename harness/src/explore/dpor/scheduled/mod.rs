@@ -48,6 +48,9 @@ use crate::types::scenario::Extent;
 use placements::{Placements, SoFar};
 
 pub(super) fn explore(search: &Arc<Search>, extent: Extent) {
+    if search.is_loom_test() && !matches!(extent, Extent::Samples(_)) {
+        return explore_loom_test(search, extent);
+    }
     let has_automatic_focus =
         search.job.focus != Focus::Everywhere && search.scenario.focus_in(&search.job).is_empty();
     let within =
@@ -65,14 +68,6 @@ pub(super) fn explore(search: &Arc<Search>, extent: Extent) {
             };
             ScheduledEngine::explore(search, Decisions::default(), Strategy::Sample(sampler), true);
         }
-        // A loom test is shrunk only once it has failed, so that a pass repeats nothing.
-        (_, Extent::Preemptions(bound)) if search.is_loom_test() && !search.job.searches => {
-            let bound = if bound == EVERY_SCHEDULE { UNBOUNDED } else { bound.into() };
-            let start = search.resumed_at().filter(|it| !it.is_of_graphs);
-            let decisions = start.map_or_else(Decisions::default, Decisions::resuming);
-            let strategy = Strategy::DepthFirst(DepthFirst::remembering_states(bound));
-            ScheduledEngine::explore(search, decisions, strategy, true);
-        }
         (_, Extent::Preemptions(bound)) => {
             let bound = u32::from(bound);
             // A search for a shorter counterexample can afford to try the whole bound in order.
@@ -86,6 +81,26 @@ pub(super) fn explore(search: &Arc<Search>, extent: Extent) {
         }
         (_, Extent::Everything) => unreachable!("that is for the exhaustive engine"),
     }
+}
+
+/// Unlike a scenario's, this search tries no lower bound first, so that a pass repeats nothing.
+fn explore_loom_test(search: &Arc<Search>, extent: Extent) {
+    let bound = match extent {
+        Extent::Preemptions(bound) if bound != EVERY_SCHEDULE => bound.into(),
+        _ => UNBOUNDED,
+    };
+    let explore = |decisions, is_weak| {
+        let strategy = Strategy::DepthFirst(DepthFirst::remembering_states(bound));
+        ScheduledEngine::explore(search, decisions, strategy, is_weak);
+    };
+    if let Some(Position::Picks(picks)) = &search.job.only {
+        return explore(Decisions::replaying(picks), true);
+    }
+    if search.job.searches {
+        explore(Decisions::default(), false);
+    }
+    let start = search.resumed_at().filter(|it| !it.is_of_graphs);
+    explore(start.map_or_else(Decisions::default, Decisions::resuming), true);
 }
 
 #[expect(clippy::large_enum_variant, reason = "a search has one")]
@@ -172,7 +187,7 @@ impl ScheduledEngine {
     fn begin_execution(&self, is_first: bool) -> bool {
         let decisions = &mut *self.decisions.borrow_mut();
         match &mut *self.strategy.borrow_mut() {
-            Strategy::DepthFirst(_) if is_first => true,
+            Strategy::DepthFirst(_) if is_first || self.search.job.only.is_some() => is_first,
             Strategy::DepthFirst(search) => {
                 let goes_on = self.deterministic(search.advance(decisions));
                 if goes_on {
@@ -295,6 +310,9 @@ impl ScheduledEngine {
 
         let decisions = &mut *self.decisions.borrow_mut();
         let strategy = &mut *self.strategy.borrow_mut();
+        if let Strategy::DepthFirst(search) = strategy {
+            search.note_state(decisions, execution, access.thread);
+        }
         let keeps_default = match strategy {
             Strategy::Sample(sampler) => sampler.random.u32(..sampler.rarity) != 0,
             Strategy::DepthFirst(_) | Strategy::Replay => !self.is_weak || decisions.is_closed(),
