@@ -22,6 +22,9 @@ const FILTERS: &[&str] = &[
     "ARRAY[a, b] @> ARRAY[$1]",
     "ARRAY[a, b] @> ARRAY[$1, $1 + 1]",
     "ARRAY[a, b] && ARRAY[$1, $1 + 1]",
+    "ARRAY[a, b] @> ARRAY[$1, 3] OR ARRAY[a, b] @> ARRAY[$1 + 1, 4]",
+    "ARRAY[a, b] && ARRAY[$1, $1 + 1] AND ARRAY[a, b] && ARRAY[2, 3, 5, 7, 11]",
+    "id >= $1 AND a + b < 25 AND a IN (1, 2, $1)",
     "c + 0 = $1",
 ];
 const ASSIGNMENTS: &[&str] = &["a = b", "b = (b + 7) % 20", "c = c + 1", "id = (id + 11) % 20"];
@@ -121,6 +124,8 @@ fn open(limits: Option<(usize, usize)>) -> Database {
     options.storage.tuning.status_ring_bits = 12;
     options.tables.items_per_node = 4;
     options.tables.dead_run = 2;
+    options.tables.margin_rows = 0;
+    options.tables.rows_in_index_order = 2;
     if let Some(limits) = limits {
         (options.storage.tuning.key_set_bytes, options.storage.tuning.history_bytes) = limits;
     }

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 
 use super::builtin::{Args, Builtin, MAX_ARGUMENTS};
 use super::cast;
+use super::dispatch::Dispatch;
 use super::node::{Comparison, Constant, ExprNode, Op};
 use crate::value::{MAX_BYTES, Value};
 use latchwork_storage::error::{Details, Error, Result};
@@ -87,6 +88,7 @@ impl<'a> Evaluator<'a> {
             Op::Cast(_) | Op::Admit(_) => return self.convert(node),
             Op::Call(builtin) => return self.call(builtin, args),
             Op::And | Op::Or => combine(node.op == Op::Or, args.iter().map(|arg| self.truth(arg))),
+            Op::Dispatch(dispatch) => self.dispatch(dispatch, args),
             Op::Not | Op::IsNull | Op::Is(_) | Op::InSorted(_) => self.test_one(node),
             Op::Compare(_) | Op::IsDistinct | Op::Any(_) => self.test_two(node),
             Op::Between | Op::In => self.test_many(node),
@@ -97,6 +99,19 @@ impl<'a> Evaluator<'a> {
     fn truth(&mut self, node: &'a ExprNode) -> Result<Truth> {
         self.value(node)
             .map(|value| if let Value::Bool(truth) = *value { Some(truth) } else { None })
+    }
+
+    /// Evaluates a long run of ANDs or of ORs, passing over the branches that cannot matter.
+    fn dispatch(&mut self, dispatch: &'a Dispatch, branches: &'a [ExprNode]) -> Result<Truth> {
+        let selected = dispatch.select(&mut |subject| self.value(subject).ok());
+        // Without a selection, every branch is tried.
+        let every = 0..if selected.is_none() { branches.len() } else { 0 };
+        for at in selected.into_iter().flatten().chain(every) {
+            if dispatch.is_decided_by(self.truth(&branches[at])?) {
+                return Ok(Some(dispatch.decisive));
+            }
+        }
+        Ok(Some(!dispatch.decisive))
     }
 
     /// Counts a newly computed value against the memory limit, and returns it.

@@ -1,4 +1,4 @@
-//! SQL expressions over the columns of a row, and the choice of an index for a filter.
+//! SQL expressions over the columns of a row, and the indexes that can serve a filter.
 //!
 //! # From text to value
 //!
@@ -8,8 +8,9 @@
 //!    of `ExprNode`s. `typing` and `overload` hold its rules.
 //! 4. `evaluate` computes that tree's value for a row, calling the functions in `builtin`.
 //!
-//! `plan` chooses an index for a bound filter. It uses `spans` to find the keys that can match, and
-//! `implication` to decide whether a partial index applies.
+//! `plan` lists the indexes that can serve a bound filter. It uses `spans` and `elements` to find
+//! the keys that can match, and `implication` to decide whether a partial index applies. `dispatch`
+//! then prepares the filter's long runs of ANDs and ORs for testing many rows.
 //!
 //! For example, with an integer column `age`, the filter `'17' + 1 <= age` is bound as `age >= 18`.
 //! A B-tree on `age` is then read from the key of 18 to its end.
@@ -34,6 +35,8 @@
 mod bind;
 mod builtin;
 mod cast;
+mod dispatch;
+pub(crate) mod elements;
 mod evaluate;
 mod implication;
 mod like;
@@ -140,6 +143,13 @@ impl Expr {
     #[inline]
     pub(crate) fn as_column(&self) -> Option<usize> {
         if let Op::Column(column) = self.root.op { Some(column) } else { None }
+    }
+
+    /// Prepares a filter for testing many rows. The result is good only for `is_true`, and can no
+    /// longer be planned.
+    pub(crate) fn into_row_test(mut self) -> Self {
+        dispatch::install(&mut self.root, true);
+        self
     }
 
     pub(crate) fn is_true(&self, row: &[Value]) -> Result<bool> {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::Scope;
 use super::builtin::Builtin;
+use super::dispatch::Dispatch;
 use crate::value::{Type, Value};
 use latchwork_storage::error::{Details, Error, Result};
 
@@ -40,6 +41,8 @@ pub(super) enum Op {
     Column(usize),
     And,
     Or,
+    /// A long run of ANDs or of ORs in a filter, with the means to skip most of its branches.
+    Dispatch(Box<Dispatch>),
     Not,
     IsNull,
     Is(bool),

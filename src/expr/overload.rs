@@ -1,7 +1,7 @@
 //! Picks the form of a function or an operator that fits its arguments.
 
 use super::builtin::{self, ArgumentType, Builtin};
-use super::node::{ExprNode, Op};
+use super::node::{Constant, ExprNode, Op};
 use super::{mismatch, names, typing};
 use crate::value::Type;
 use latchwork_storage::error::Result;
@@ -32,7 +32,23 @@ pub(super) fn call(name: &str, args: Vec<ExprNode>) -> Result<ExprNode> {
             Ok(arg)
         }
     });
-    ExprNode::new(Op::Call(form), args.collect::<Result<_>>()?, form.gives.type_given(&element))
+    let mut args = args.collect::<Result<Vec<_>>>()?;
+    let form = sort_constant(form, &mut args).unwrap_or(form);
+    ExprNode::new(Op::Call(form), args, form.gives.type_given(&element))
+}
+
+/// If one of two arguments is a constant list that `form` would search for each row, sorts it and
+/// returns the form that relies on that.
+fn sort_constant(form: &Builtin, args: &mut [ExprNode]) -> Option<&'static Builtin> {
+    let (at, list) = match args {
+        [ExprNode { op: Op::Constant(_), .. }, ExprNode { op: Op::Constant(_), .. }] => {
+            return None;
+        }
+        [ExprNode { op: Op::Constant(Constant(list)), .. }, _] => (0, list),
+        [_, ExprNode { op: Op::Constant(Constant(list)), .. }] => (1, list),
+        _ => return None,
+    };
+    form.for_sorted(at).inspect(|_| builtin::sort_list(list))
 }
 
 fn is_word(name: &str) -> bool {

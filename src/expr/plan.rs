@@ -1,15 +1,16 @@
-//! Chooses an index for a filter, and works out which of its keys to read.
+//! Lists the indexes that can serve a filter, and works out which keys of each to read.
 //!
-//! The choice goes by the shape of the filter alone, with no statistics. What is read may include
-//! rows that fail the filter, but never leaves out one that passes.
+//! This goes by the shape of the filter alone. The table layer then chooses among them by
+//! estimates. What is read may include rows that fail the filter, but never leaves out one that
+//! passes.
 
 use std::cmp::Reverse;
 
 use super::Expr;
+use super::elements::Elements;
 use super::implication::implies;
-use super::node::{Comparison, ExprNode, Op};
-use super::spans::{KeyRanges, just_after, same_as};
-use crate::value::{Value, member_element};
+use super::node::ExprNode;
+use super::spans::{KeyRanges, just_after};
 use latchwork_storage::sortable::AFTER_ALL;
 
 /// Limits the total size of the keys that are made by combining several columns' lists of values,
@@ -41,10 +42,28 @@ pub(crate) enum Access {
     Ranges(Vec<(Vec<u8>, Option<Vec<u8>>)>),
     /// Complete, distinct keys of a hash index.
     Keys(Vec<Vec<u8>>),
-    /// The rows that have all of these elements in an inverted index. This list is never empty.
-    AllOf(Vec<Vec<u8>>),
-    /// The rows that have any of these elements in an inverted index.
-    AnyOf(Vec<Vec<u8>>),
+    /// The elements that a row must have in an inverted index.
+    Elements(Elements),
+}
+
+impl Access {
+    /// Returns how many times the index must be searched.
+    pub(crate) fn searches(&self) -> usize {
+        match self {
+            Self::Ranges(ranges) => ranges.len(),
+            Self::Keys(keys) => keys.len(),
+            Self::Elements(elements) => elements.count(),
+        }
+    }
+}
+
+/// One way to find a filter's rows.
+pub(crate) struct AccessPath {
+    /// The position of the index among the candidates.
+    pub candidate: usize,
+    pub access: Access,
+    /// Whether it looks up at most one key of a unique index, which no other path can better.
+    pub is_one_row: bool,
 }
 
 /// A rough rank of how selective an access is. Later variants are expected to find fewer rows.
@@ -58,23 +77,26 @@ enum Selectivity {
     NoRows,
 }
 
-/// Returns the position of the best candidate that applies to `filter`, and what to read from it.
+/// Returns a path for each candidate that applies to `filter`, with the most promising shape first.
 /// Ties go to a partial index, then to a hash index, and then to the earlier candidate.
-pub(crate) fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, Access)> {
+pub(crate) fn access_paths(filter: &Expr, candidates: &[Candidate]) -> Vec<AccessPath> {
     let filter = &filter.root;
     let usable = candidates.iter().enumerate().filter_map(|(at, candidate)| {
         let (selectivity, access) = match candidate.method {
             Method::BTree => search_tree(filter, candidate),
             Method::Hash => search_hash(filter, candidate),
-            Method::Inverted => search_elements(filter, &candidate.keys.first()?.root)
-                .map(|access| (Selectivity::Elements, access)),
+            Method::Inverted => Elements::of(&candidate.keys.first()?.root, filter)
+                .map(|elements| (Selectivity::Elements, Access::Elements(elements))),
         }?;
         let is_partial = candidate.predicate.is_some();
+        let is_one_row = selectivity >= Selectivity::Unique && access.searches() <= 1;
         let rank = (selectivity, is_partial, candidate.method == Method::Hash, Reverse(at));
         let applies = candidate.predicate.is_none_or(|predicate| implies(filter, &predicate.root));
-        applies.then_some((rank, at, access))
+        applies.then_some((rank, AccessPath { candidate: at, access, is_one_row }))
     });
-    usable.max_by(|left, right| left.0.cmp(&right.0)).map(|(_, at, access)| (at, access))
+    let mut usable = Vec::from_iter(usable);
+    usable.sort_unstable_by(|left, right| right.0.cmp(&left.0));
+    usable.into_iter().map(|(_, path)| path).collect()
 }
 
 /// What a filter says about the leading columns of an index's key.
@@ -162,86 +184,4 @@ fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Selectivity,
     let leading = LeadingColumns::of(filter, candidate);
     (leading.fixed == candidate.keys.len() && !leading.has_null).then_some(())?;
     Some((leading.selectivity(candidate)?, Access::Keys(leading.prefixes)))
-}
-
-/// Works out which elements to look up for `condition` in an inverted index on `subject`. Returns
-/// `None` if the index cannot find every row that passes.
-fn search_elements(condition: &ExprNode, subject: &ExprNode) -> Option<Access> {
-    let parts = condition.args.iter().map(|arg| search_elements(arg, subject));
-    let mut access = match condition.op {
-        Op::And => {
-            let mut all = Vec::new();
-            let mut shortest_any = None::<Vec<_>>;
-            for part in parts.flatten() {
-                match part {
-                    Access::AllOf(elements) => all.extend(elements),
-                    Access::AnyOf(any)
-                        if shortest_any.as_ref().is_none_or(|s| any.len() < s.len()) =>
-                    {
-                        shortest_any = Some(any);
-                    }
-                    _ => {}
-                }
-            }
-            all_of(all).or(shortest_any.map(Access::AnyOf))?
-        }
-        Op::Or => {
-            let mut any = Vec::new();
-            for part in parts {
-                match part? {
-                    // A row that has all these elements has any one of them, so one is enough. The
-                    // longest is likely to be the rarest.
-                    Access::AllOf(elements) => {
-                        any.extend(elements.into_iter().max_by_key(Vec::len))
-                    }
-                    Access::AnyOf(elements) => any.extend(elements),
-                    _ => return None,
-                }
-            }
-            Access::AnyOf(any)
-        }
-        _ => elements_of_test(condition, subject)?,
-    };
-    if let Access::AllOf(elements) | Access::AnyOf(elements) = &mut access {
-        elements.sort_unstable();
-        elements.dedup();
-    }
-    Some(access)
-}
-
-/// Returns an `AllOf` access, or `None` if there are no elements. Every array or object contains an
-/// empty one, even in a row that has no entries, so the index cannot answer that search.
-fn all_of(elements: Vec<Vec<u8>>) -> Option<Access> {
-    (!elements.is_empty()).then_some(Access::AllOf(elements))
-}
-
-/// Like `search_elements`, for a single operator between `subject` and a constant.
-fn elements_of_test(test: &ExprNode, subject: &ExprNode) -> Option<Access> {
-    let (is_on_left, constant) = match &test.args[..] {
-        [left, right] if left == subject => (true, right.as_constant()?),
-        [left, right] if right == subject => (false, left.as_constant()?),
-        _ => return None,
-    };
-    let elements = |value: &Value| Some(same_as(value, subject.of.as_ref()?)?.elements());
-    let members = || {
-        let names =
-            if let Value::Array(names) = constant { names } else { std::slice::from_ref(constant) };
-        let element = |name: &Value| match name {
-            Value::Text(name) => Some(member_element(name)),
-            _ => None,
-        };
-        names.iter().filter_map(element).collect()
-    };
-    match (&test.op, is_on_left) {
-        (Op::Compare(Comparison::Equal), _) => all_of(elements(constant)?),
-        (Op::Any(Comparison::Equal), false) => all_of(elements(&[constant.clone()].into())?),
-        (Op::Call(form), _) => match (form.name(), is_on_left) {
-            ("@>", true) | ("<@", false) => all_of(elements(constant)?),
-            ("&&", _) => elements(constant).map(Access::AnyOf),
-            ("?" | "?&", true) => all_of(members()),
-            ("?|", true) => Some(Access::AnyOf(members())),
-            _ => None,
-        },
-        _ => None,
-    }
 }

@@ -186,7 +186,7 @@ impl KeyRanges {
 
     /// Combines the operands of an AND. An unrestricted one is skipped, and makes the result
     /// inexact.
-    fn intersection(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
+    pub(super) fn intersection(parts: impl Iterator<Item = Option<Self>>) -> Option<Self> {
         let mut is_exact = true;
         let known = parts.inspect(|part| is_exact &= part.as_ref().is_some_and(|p| p.is_exact));
         let mut lists: Vec<_> = known.flatten().map(|part| part.ranges).collect();

@@ -7,7 +7,7 @@ use latchwork_facade::sync::thread::ThreadId;
 
 use super::rows::{Row, Rows};
 use crate::table::{
-    Executor, Index, KeyLookup, Lookup, Plan, Query, RowScan, Table, TxnMode, Updated,
+    Demand, Executor, Index, KeyLookup, Lookup, Plan, Query, RowScan, Table, TxnMode, Updated,
 };
 use crate::table::{alter, batch, delete, insert, update};
 use crate::value::{IntoValues, Type, Value};
@@ -139,7 +139,9 @@ impl Transaction<'_> {
     /// applies.
     pub fn query(&self, query: &Query) -> Result<Rows<'_>> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
-        Rows::new(self.0, prepared.table, |table| RowScan::querying(table, prepared))
+        Rows::new(self.0, prepared.table, |table| {
+            RowScan::querying(table, prepared, Demand::Unknown)
+        })
     }
 
     /// Counts the rows that [`query`](Self::query) would return. It decodes only the columns that
@@ -147,7 +149,7 @@ impl Transaction<'_> {
     pub fn count(&self, query: &Query) -> Result<u64> {
         let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
         self.0.read(prepared.table, |table| {
-            let mut scan = RowScan::querying(table, prepared)?;
+            let mut scan = RowScan::querying(table, prepared, Demand::All)?;
             let mut count = 0;
             while scan.next(table, Direction::Forward)?.is_some() {
                 count += 1;
@@ -156,9 +158,11 @@ impl Transaction<'_> {
         })
     }
 
-    /// Returns which index [`query`](Self::query) would use, if any.
+    /// Returns which index [`query`](Self::query) would use, if any. Where several apply, the
+    /// choice depends on what they hold, and so can change as the table does.
     pub fn explain(&self, query: &Query) -> Result<Plan> {
-        Ok(self.0.resolve(|catalog| query.prepare(catalog))?.plan())
+        let prepared = self.0.resolve(|catalog| query.prepare(catalog))?;
+        self.0.read(prepared.table, |table| prepared.plan(table))
     }
 
     /// Returns the definitions of all the tables, oldest first.

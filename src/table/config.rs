@@ -21,6 +21,10 @@ pub struct TableConfig {
     pub min_garbage: u64,
     /// A lookup that skips this many consecutive dead entries tries to remove them.
     pub dead_run: usize,
+    /// A saving of up to this many rows is not worth a further search of an index.
+    pub margin_rows: u64,
+    /// A query's iterator fetches this many rows in its index's order, and the rest in the heap's.
+    pub rows_in_index_order: usize,
     /// After this many consecutive conflicts, `Connection::retrying` reserves the keys that it
     /// reads, so that other writers of those keys wait for it.
     pub conflicts_before_reserving: u32,
@@ -37,6 +41,8 @@ impl Default for TableConfig {
             heap_only_updates: true,
             min_garbage: 500,
             dead_run: 32,
+            margin_rows: 4,
+            rows_in_index_order: 256,
             conflicts_before_reserving: 8,
         }
     }

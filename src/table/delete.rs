@@ -6,6 +6,7 @@ use latchwork_storage::index::btree::Direction;
 
 use super::catalog::Catalog;
 use super::field::Field;
+use super::heap_order::Demand;
 use super::key_lookup::KeyLookup;
 use super::query::Query;
 use super::row::StoredRow;
@@ -35,7 +36,7 @@ pub(crate) fn delete_where(
 ) -> Result<u64> {
     let prepared = query.prepare(catalog)?;
     let mut table = state.lock_for_write(prepared.table)?;
-    let mut scan = RowScan::querying(&mut table.reader, prepared)?;
+    let mut scan = RowScan::querying(&mut table.reader, prepared, Demand::All)?;
     for_each_target(&mut table, |table| scan.next(table, Direction::Forward), delete_row)
 }
 

@@ -53,6 +53,14 @@ impl Footprint<'_> {
         }
     }
 
+    /// Records a read of each of the sorted `roots`. Consecutive ones share a range.
+    pub(super) fn note_rows_read(&self, roots: &[RowId]) {
+        for run in roots.chunk_by(|left, right| left.0 + 1 == right.0) {
+            let [from, to] = [run[0].0, run[run.len() - 1].0 + 1].map(u64::to_be_bytes);
+            self.note_range_read(KeySpace::Rows, &from, Some(&to));
+        }
+    }
+
     pub(super) fn note_table_read(&self) {
         if let Some(mut reads) = self.txn.reads() {
             reads.add(KeyRange::all_of(self.table, KeySpace::Whole));

@@ -43,6 +43,15 @@ impl Indexes<'_> {
         })
     }
 
+    /// Returns the handle of a B-tree or an inverted index.
+    #[inline]
+    pub(super) fn tree(&mut self, index: &IndexDef) -> Result<&BTreeHandle> {
+        match self.get(index)? {
+            IndexHandle::Tree(tree) => Ok(tree),
+            IndexHandle::Hash(..) => unreachable!("a hash index has no ranges or elements"),
+        }
+    }
+
     /// Computes the entries for a row that is about to be written. It fails if any is too large for
     /// the index, so that the statement is refused before it has changed anything.
     #[inline]

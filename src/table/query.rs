@@ -1,10 +1,12 @@
-//! Queries, and the choice of an index for one.
+//! Queries, and their plans.
 
 use std::fmt;
 
 use super::catalog::{Catalog, IndexDef, TableDef};
+use super::choice::{IndexPath, cheapest};
 use super::definition::IndexKind;
-use crate::expr::plan::{Access, Candidate, choose};
+use super::state::TableReader;
+use crate::expr::plan::{Candidate, access_paths};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
 use latchwork_storage::error::{Details, Error, Result};
@@ -59,7 +61,7 @@ impl Query {
         self
     }
 
-    /// Parses the filter against the catalog, and chooses an index for it.
+    /// Parses the filter against the catalog, and lists the indexes that can serve it.
     pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
         self.prepare_update(catalog, std::iter::empty()).map(|(prepared, _)| prepared)
     }
@@ -89,26 +91,33 @@ impl Query {
             is_unique: index.index.is_unique,
         };
         let candidates = Vec::from_iter(table.indexes.iter().map(candidate));
-        let choice =
-            filter.as_ref().filter(|_| self.uses_indexes).and_then(|it| choose(it, &candidates));
-        let access = choice.map(|(place, access)| (&table.indexes[place], access));
-        Ok((Prepared { table, filter, access }, assignments))
+        let mut paths = match &filter {
+            Some(filter) if self.uses_indexes => access_paths(filter, &candidates),
+            _ => Vec::new(),
+        };
+        if paths.first().is_some_and(|path| path.is_one_row) {
+            paths.truncate(1);
+        }
+        let paths =
+            paths.into_iter().map(|it| IndexPath::new(&table.indexes[it.candidate], it.access));
+        Ok((Prepared { table, filter, paths: paths.collect() }, assignments))
     }
 }
 
-/// A query that has been parsed and planned.
+/// A query that has been parsed.
 pub(crate) struct Prepared<'c> {
     pub table: &'c TableDef,
     pub filter: Option<Expr>,
-    /// The chosen index and what to read from it, or `None` to scan the whole table.
-    pub access: Option<(&'c IndexDef, Access)>,
+    /// The ways to find its rows through an index. With none, it scans the whole table.
+    pub(super) paths: Vec<IndexPath<'c>>,
 }
 
 impl Prepared<'_> {
-    pub(crate) fn plan(&self) -> Plan {
-        let index =
-            self.access.as_ref().map(|(index, _)| (index.index.name.clone(), index.index.kind));
-        Plan { table: self.table.name().into(), index }
+    /// Chooses an index as running the query would.
+    pub(crate) fn plan(self, table: &mut TableReader<'_>) -> Result<Plan> {
+        let index = cheapest(table, self.paths)?.map(|path| &path.index.index);
+        let index = index.map(|index| (index.name.clone(), index.kind));
+        Ok(Plan { table: self.table.name().into(), index })
     }
 }
 

@@ -5,26 +5,25 @@
 //! returns rows from the queue. Between rows it holds no latch, no pin and no link to an index
 //! page, so the user can keep it open for any length of time without blocking writers.
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::catalog::IndexDef;
+use super::choice::{IndexPath, IndexSearch, cheapest};
 use super::cleanup::DeadRun;
 use super::definition::IndexKind;
 use super::footprint::UnreadRanges;
-use super::indexes::IndexHandle;
+use super::heap_order::{Demand, HeapOrder};
 use super::key_lookup::has_key;
 use super::lookup::Lookup;
 use super::query::Prepared;
 use super::row::{RowReader, StoredRow};
 use super::state::TableReader;
 use crate::expr::Expr;
-use crate::expr::plan::Access;
 use latchwork_storage::codec::ShortBytes;
 use latchwork_storage::error::Result;
 use latchwork_storage::heap::{RowId, RowSet};
-use latchwork_storage::index::btree::{Direction, Span};
+use latchwork_storage::index::btree::{Direction, EntryVisitor, Span};
 use latchwork_storage::page::PageNumber;
 
 /// The most roots that are moved from a `RowSet` into a queue at once.
@@ -50,6 +49,15 @@ enum Pending {
     Row(StoredRow),
 }
 
+impl Pending {
+    fn root(&self) -> RowId {
+        match self {
+            Self::Root(root) | Self::Entry(root, _) => *root,
+            Self::Row(row) => row.place.root,
+        }
+    }
+}
+
 /// The test that a fetched row must pass, since the scan's input may hold rows that are not wanted.
 enum Recheck<'c> {
     None,
@@ -68,6 +76,8 @@ pub(crate) struct RowScan<'c> {
     dead_entries: DeadRun<'c>,
     /// For a serializable transaction's scan of a B-tree, the ranges not yet in its read set.
     unread: Option<UnreadRanges>,
+    /// For a query through an index, which need not keep to the index's order.
+    heap_order: Option<HeapOrder>,
 }
 
 impl<'c> RowScan<'c> {
@@ -79,6 +89,7 @@ impl<'c> RowScan<'c> {
             recheck: Recheck::None,
             dead_entries: DeadRun::default(),
             unread: None,
+            heap_order: None,
         }
     }
 
@@ -141,29 +152,41 @@ impl<'c> RowScan<'c> {
         Ok(Self { front, dead_entries, ..Self::of(Remaining::Roots(rest)) })
     }
 
-    /// Scans the rows that pass a query's filter, through the index that was chosen for it, if any.
-    pub(crate) fn querying(table: &mut TableReader<'_>, query: Prepared<'c>) -> Result<Self> {
+    /// Scans the rows that pass a query's filter, through the cheapest index that applies, if any.
+    pub(crate) fn querying(
+        table: &mut TableReader<'_>,
+        query: Prepared<'c>,
+        demand: Demand,
+    ) -> Result<Self> {
         table.rows.txn.begin_call();
-        let scan = match query.access {
+        let scan = match cheapest(table, query.paths)? {
             None => {
                 table.footprint.note_table_read();
                 Self::everything(table.rows)?
             }
-            Some((index, Access::Ranges(ranges))) => {
+            Some(path) => {
+                let heap_order = Some(HeapOrder::new(&table.indexes.tables.config, demand));
+                Self { heap_order, ..Self::of_path(table, path)? }
+            }
+        };
+        let filter = query.filter.map(Expr::into_row_test);
+        Ok(Self { recheck: filter.map_or(Recheck::None, Recheck::Filter), ..scan })
+    }
+
+    /// Scans the rows that a search of an index finds. The caller must add a recheck.
+    fn of_path(table: &mut TableReader<'_>, path: IndexPath<'c>) -> Result<Self> {
+        let index = path.index;
+        Ok(match path.search {
+            IndexSearch::Ranges(ranges) => {
                 let spans = ranges.iter().map(|(from, to)| Span::new(from, to.as_deref()));
                 Self::of_spans(table, index, spans.collect())
             }
-            Some((index, Access::Keys(keys))) if keys.len() == 1 => {
-                Self::of_code(table, index, &keys[0])?
-            }
-            Some((index, Access::Keys(keys) | Access::AnyOf(keys))) => {
+            IndexSearch::Keys(keys) if keys.len() == 1 => Self::of_code(table, index, &keys[0])?,
+            IndexSearch::Keys(keys) => {
                 Self::of(Remaining::Roots(roots_with_any(table, index, &keys)?))
             }
-            Some((index, Access::AllOf(keys))) => {
-                Self::of(Remaining::Roots(roots_with_all(table, index, keys)?))
-            }
-        };
-        Ok(Self { recheck: query.filter.map_or(Recheck::None, Recheck::Filter), ..scan })
+            IndexSearch::Elements(search) => Self::of(Remaining::Roots(search.run(table, index)?)),
+        })
     }
 
     /// Returns the next visible row that passes the recheck, from the end that `direction` starts
@@ -181,7 +204,8 @@ impl<'c> RowScan<'c> {
                 Pending::Root(root) | Pending::Entry(root, _) => {
                     let row = read_row(table, root)?;
                     if row.is_some() {
-                        self.dead_entries.end(table)
+                        self.dead_entries.end(table);
+                        self.heap_order.iter_mut().for_each(HeapOrder::count_row);
                     } else {
                         self.dead_entries.roots.push(root.0)
                     }
@@ -215,10 +239,35 @@ impl<'c> RowScan<'c> {
         if near.is_empty() {
             self.dead_entries.end(table);
         }
-        let wants_keys = self.unread.is_some();
-        while near.is_empty()
-            && self.remaining.read(table, direction, wants_keys, near, &mut self.dead_entries)?
-        {
+        if let Some(order) = self.heap_order.as_mut().filter(|order| order.is_due()) {
+            // Rows that have been fetched come first. Queued roots join the next batch.
+            while !matches!(near.front(), Some(Pending::Row(_))) {
+                if let Some(wanted) = order.wanted() {
+                    let mut roots = Vec::from_iter(near.drain(..).map(|it| it.root()));
+                    self.remaining.read_roots(table, direction, wanted, &mut roots)?;
+                    self.remaining.note_passed(table, direction, &mut self.unread);
+                    order.start_batch(roots);
+                } else if !near.is_empty() {
+                    break;
+                }
+                let take = |place, image: &[u8]| {
+                    near.push_back(Pending::Row(StoredRow::new(place, image)))
+                };
+                if !order.read_page(table, direction, take)? {
+                    break;
+                }
+            }
+        } else {
+            let wants_keys = self.unread.is_some();
+            while near.is_empty()
+                && self.remaining.read(
+                    table,
+                    direction,
+                    wants_keys,
+                    near,
+                    &mut self.dead_entries,
+                )?
+            {}
         }
         Ok(pop(near).or_else(|| pop(far)))
     }
@@ -261,14 +310,8 @@ impl<'c> Remaining<'c> {
                 return Ok(!out.is_empty());
             }
             Self::Spans(index, spans) => {
-                let Some(span) = from_end(&mut spans.iter_mut(), direction) else {
-                    return Ok(false);
-                };
                 let dead_run = table.indexes.tables.config.dead_run;
-                let IndexHandle::Tree(tree) = table.indexes.get(index)? else {
-                    unreachable!("only a tree has spans");
-                };
-                let has_more = tree.read_leaf(span, direction, &mut |item, row| {
+                return read_leaf(table, index, spans, direction, &mut |item, row| {
                     out.push_back(match wants_keys {
                         true => Pending::Entry(RowId(row), item.key()),
                         false => Pending::Root(RowId(row)),
@@ -276,16 +319,74 @@ impl<'c> Remaining<'c> {
                     if out.len() == dead_run {
                         dead_entries.near = Some((*index, item.key(), row));
                     }
-                })?;
-                match direction {
-                    _ if has_more => table.rows.txn.note_progress(),
-                    Direction::Forward => _ = spans.pop_front(),
-                    Direction::Backward => _ = spans.pop_back(),
-                }
+                });
             }
         }
         Ok(true)
     }
+
+    /// Moves roots from one end of an index's input into `out`, until it has at least `wanted`.
+    fn read_roots(
+        &mut self,
+        table: &mut TableReader<'_>,
+        direction: Direction,
+        wanted: usize,
+        out: &mut Vec<RowId>,
+    ) -> Result<()> {
+        match self {
+            Self::Pages(_) => unreachable!("a scan of the heap is in its order already"),
+            Self::Roots(roots) => {
+                out.extend(
+                    std::iter::from_fn(|| from_end(roots, direction)).take(wanted).map(RowId),
+                );
+            }
+            Self::Spans(index, spans) => {
+                while out.len() < wanted
+                    && read_leaf(table, index, spans, direction, &mut |_, row| {
+                        out.push(RowId(row))
+                    })?
+                {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds to the read set all the keys that have been taken from one end of a B-tree's input.
+    fn note_passed(
+        &self,
+        table: &TableReader<'_>,
+        direction: Direction,
+        unread: &mut Option<UnreadRanges>,
+    ) {
+        let (Self::Spans(_, spans), Some(ranges)) = (self, unread.as_mut()) else { return };
+        let reached = match direction {
+            Direction::Forward => spans.front().map(|span| span.keys().0),
+            Direction::Backward => spans.back().and_then(|span| span.keys().1),
+        };
+        match reached {
+            Some(key) => ranges.read_through(table.footprint, key, direction),
+            None => unread.take().into_iter().for_each(|all| all.read_to_end(table.footprint)),
+        }
+    }
+}
+
+/// Passes to `take` the entries of the next leaf at one end of `spans`. Returns false if there was
+/// nothing left to read.
+fn read_leaf(
+    table: &mut TableReader<'_>,
+    index: &IndexDef,
+    spans: &mut VecDeque<Span>,
+    direction: Direction,
+    take: EntryVisitor<'_>,
+) -> Result<bool> {
+    let Some(span) = from_end(&mut spans.iter_mut(), direction) else { return Ok(false) };
+    let has_more = table.indexes.tree(index)?.read_leaf(span, direction, take)?;
+    match direction {
+        _ if has_more => table.rows.txn.note_progress(),
+        Direction::Forward => _ = spans.pop_front(),
+        Direction::Backward => _ = spans.pop_back(),
+    }
+    Ok(true)
 }
 
 impl Recheck<'_> {
@@ -324,38 +425,4 @@ fn roots_with_any(
         table.indexes.get(index)?.for_each_root(key, |root| roots.insert(root.0))?;
     }
     Ok(roots)
-}
-
-/// Returns the roots that have an entry for every one of `keys`, which must not be empty.
-///
-/// Only one key need go into the read set, because a row that comes to have all the keys gets a new
-/// entry for each of them. The rarest is chosen, as the least likely to be written for another
-/// reason and cause a needless conflict.
-fn roots_with_all(
-    table: &mut TableReader<'_>,
-    index: &IndexDef,
-    mut keys: Vec<Vec<u8>>,
-) -> Result<RowSet> {
-    // Start with the longest keys, which tend to be rare. Once the intersection is empty, the other
-    // keys need not be read.
-    keys.sort_by_key(|key| Reverse(key.len()));
-    let mut common: Option<RowSet> = None;
-    let mut rarest = (usize::MAX, &keys[0]);
-    for key in &keys {
-        let mut roots = RowSet::default();
-        let mut count = 0;
-        table.indexes.get(index)?.for_each_root(key, |root| {
-            roots.insert(root.0);
-            count += 1;
-        })?;
-        if count < rarest.0 {
-            rarest = (count, key);
-        }
-        common.iter().for_each(|earlier| roots.intersect(earlier));
-        if common.insert(roots).is_empty() {
-            break;
-        }
-    }
-    table.footprint.note_key_read(index, rarest.1);
-    Ok(common.unwrap_or_default())
 }

@@ -15,6 +15,7 @@ use super::catalog::{Catalog, IndexDef, TableDef, not_found};
 use super::definition::IndexKind;
 use super::entries::IndexEntries;
 use super::field::Field;
+use super::heap_order::Demand;
 use super::insert::{NewEntries, insert_row, insert_version};
 use super::key_lookup::KeyLookup;
 use super::query::Query;
@@ -77,7 +78,7 @@ pub(crate) fn update_where<'a>(
     let (prepared, assignments) = query.prepare_update(catalog, assignments)?;
     let assignments = in_column_order(prepared.table, assignments)?;
     let mut table = state.lock_for_write(prepared.table)?;
-    let mut scan = RowScan::querying(&mut table.reader, prepared)?;
+    let mut scan = RowScan::querying(&mut table.reader, prepared, Demand::All)?;
     update_each(
         &mut table,
         |table| scan.next(table, Direction::Forward),

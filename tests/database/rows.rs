@@ -190,6 +190,30 @@ fn queries_use_the_index_that_applies() {
 }
 
 #[test]
+fn a_large_query_gives_each_row_once_from_whichever_ends_it_is_taken() {
+    let (_directory, database) = open(&small());
+    let mut connection = pairs(&database, (0..5000).map(|n| (n * 1777 % 5000, n % 2)));
+    connection.create_index("test", &Index::hash("by_value").on("value")).unwrap();
+    connection.retrying(|it| it.delete_where(&all().filter("id % 7 = 0 OR id / 500 = 3"))).unwrap();
+    let transaction = connection.begin().unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
+    for filter in ["id > 5", "id BETWEEN 1 AND 900 OR id > 1200", "value = 1", "value IN (0, 1)"] {
+        let query = all().filter(filter);
+        let expected = sorted_pairs(transaction.query(&query.clone().without_index()));
+        for longest_run in [1, 30, 700, 9000] {
+            let mut rows = transaction.query(&query).unwrap();
+            let mut found = Vec::new();
+            for _ in 0..expected.len() {
+                found.extend(column(rows.by_ref().rev().take(rng.usize(1..=longest_run)), "id"));
+                found.extend(column(rows.by_ref().take(rng.usize(1..=longest_run)), "id"));
+            }
+            found.sort_unstable();
+            assert!(found.iter().eq(expected.iter().map(|(id, _)| id)), "{filter}, {longest_run}");
+        }
+    }
+}
+
+#[test]
 fn a_second_filter_is_refused_and_does_not_widen_a_delete() {
     let (_directory, database) = open(&small());
     let mut connection = pairs(&database, [(1, 0), (2, 0)]);

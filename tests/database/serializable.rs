@@ -165,6 +165,35 @@ fn an_inverted_index() {
 }
 
 #[test]
+fn a_query_reads_only_the_index_that_it_chooses() {
+    assert_spoilt_by(
+        |it| count(it, "tags @> ARRAY[0] AND id BETWEEN 15 AND 25"),
+        &[insert(25), set(20, "tags = NULL"), set(90, "id = 16")],
+        &[insert(26), delete(10)],
+    );
+}
+
+#[test]
+fn a_query_that_fetches_in_batches() {
+    let commits = |take: fn(Rows<'_>) -> usize, write: Write| {
+        let (_directory, database) = open(&small());
+        let mut connection = pairs(&database, (0..6000).map(|n| (n * 1777 % 6000 * 2, 0)));
+        let mut reader = connection.begin().unwrap();
+        assert_eq!(take(reader.query(&all().filter("id BETWEEN 10 AND 11000")).unwrap()), 400);
+        database.connect().retrying(&write).unwrap();
+        reader.insert("test", (-1, 0)).unwrap();
+        reader.commit().is_ok()
+    };
+    let add = |id: i64| -> Write { Box::new(move |it| it.insert("test", (id, 0))) };
+    // The batch reaches well past the keys of the first 400 rows, and not to the other end.
+    let forward = [add(2001), add(10_001)].map(|it| commits(|rows| rows.take(400).count(), it));
+    assert_eq!(forward, [false, true]);
+    let backward =
+        [add(9001), add(1001)].map(|it| commits(|rows| rows.rev().take(400).count(), it));
+    assert_eq!(backward, [false, true]);
+}
+
+#[test]
 fn partial_and_expression_indexes() {
     assert_spoilt_by(
         |it| assert_eq!(it.prefix("noted", ()).unwrap().count(), 0),

@@ -16,6 +16,7 @@ mod lookups;
 mod options;
 mod page_descriptions;
 mod plans;
+mod query_cost;
 mod reference;
 mod rows;
 mod specimen;

@@ -4,6 +4,7 @@
 use sqlparser::ast::{BinaryOperator, Expr as Syntax, InTarget};
 
 use super::{Binder, unsupported};
+use crate::expr::builtin::sort_list;
 use crate::expr::node::{Comparison, Constant, ExprNode, Op};
 use crate::expr::{invalid, mismatch, overload, typing};
 use crate::value::{Type, Value};
@@ -31,10 +32,20 @@ pub(super) fn not(mut node: ExprNode) -> Result<ExprNode> {
     Ok(node)
 }
 
-fn in_sorted(subject: ExprNode, mut values: Vec<Value>) -> Result<ExprNode> {
-    values.sort_by(Value::compare);
-    values.dedup_by(|left, right| left.compare(right).is_eq());
-    ExprNode::new(Op::InSorted(Constant(values.into())), vec![subject], Type::Bool)
+fn in_sorted(subject: ExprNode, values: Vec<Value>) -> Result<ExprNode> {
+    let mut list = values.into();
+    sort_list(&mut list);
+    ExprNode::new(Op::InSorted(Constant(list)), vec![subject], Type::Bool)
+}
+
+/// Returns the least and the greatest of `values`, and a null if there is one. These alone decide
+/// `ANY` for every comparison but `=`.
+fn extremes(values: &[Value]) -> Value {
+    let present = || values.iter().filter(|value| !value.is_null());
+    let least = present().min_by(|left, right| left.compare(right));
+    let greatest = present().max_by(|left, right| left.compare(right));
+    let null = values.iter().find(|value| value.is_null());
+    Value::Array([least, greatest, null].into_iter().flatten().cloned().collect())
 }
 
 impl Binder<'_> {
@@ -141,6 +152,10 @@ impl Binder<'_> {
         let left = left.resolved_as(element)?.matching(element)?;
         match (how, array.as_constant()) {
             (Comparison::Equal, Some(Value::Array(values))) => in_sorted(left, values.clone()),
+            (_, Some(Value::Array(values))) => {
+                let array = ExprNode::constant(extremes(values), array.of.clone());
+                ExprNode::new(Op::Any(how), vec![left, array], Type::Bool)
+            }
             _ => ExprNode::new(Op::Any(how), vec![left, array], Type::Bool),
         }
     }

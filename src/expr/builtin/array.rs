@@ -1,13 +1,20 @@
 //! Functions of arrays.
 
+use std::borrow::Borrow;
+use std::convert::identity;
 use std::slice;
 
 use super::ArgumentType::{Array, Bool, Element, Integer, Text, Texts};
 use super::text::room_for;
-use super::{Args, Builtin, clamped, count, form};
+use super::{Args, Builtin, SortedForm, clamped, count, form};
 use crate::expr::cast::to_text;
 use crate::value::Value;
 use latchwork_storage::error::Result;
+
+const CONTAINS: Builtin =
+    form("@>", &[Array, Array], Bool, |a| Ok(a.array(1).iter().all(among(a.array(0))).into()));
+const IS_CONTAINED: Builtin =
+    form("<@", &[Array, Array], Bool, |a| Ok(a.array(0).iter().all(among(a.array(1))).into()));
 
 pub(super) const FORMS: &[Builtin] = &[
     form("[]", &[Array, Integer], Element, |a| {
@@ -18,8 +25,8 @@ pub(super) const FORMS: &[Builtin] = &[
         let through_last = a.array(0).iter().take(clamped(a.integer(2)));
         Ok(collect(through_last.skip(clamped(a.integer(1)).saturating_sub(1))))
     }),
-    form("@>", &[Array, Array], Bool, |a| Ok(a.array(1).iter().all(among(a.array(0))).into())),
-    form("<@", &[Array, Array], Bool, |a| Ok(a.array(0).iter().all(among(a.array(1))).into())),
+    CONTAINS,
+    IS_CONTAINED,
     form("&&", &[Array, Array], Bool, |a| Ok(a.array(0).iter().any(among(a.array(1))).into())),
     form("|| array_cat", &[Array, Array], Array, |a| {
         let is_null = a.value(0).is_null() && a.value(1).is_null();
@@ -55,6 +62,26 @@ pub(super) const FORMS: &[Builtin] = &[
     form("string_to_array", &[Text, Text], Texts, split),
 ];
 
+pub(super) const SORTED_FORMS: &[SortedForm] = &[
+    form("@>", &[Array, Array], Bool, |a| Ok(in_sorted(a, 0).all(identity).into())).given_sorted(0),
+    form("<@", &[Array, Array], Bool, |a| Ok(in_sorted(a, 1).all(identity).into())).given_sorted(1),
+    form("&&", &[Array, Array], Bool, |a| Ok(in_sorted(a, 0).any(identity).into())).given_sorted(0),
+    form("&&", &[Array, Array], Bool, |a| Ok(in_sorted(a, 1).any(identity).into())).given_sorted(1),
+    // These stop at the first element that the row lacks, so it is enough that none repeats.
+    CONTAINS.given_sorted(1),
+    IS_CONTAINED.given_sorted(0),
+];
+
+/// Yields, for each element of the other argument, whether it is in the sorted one at `constant`.
+fn in_sorted(args: Args<'_>, constant: usize) -> impl Iterator<Item = bool> {
+    args.array(1 - constant).iter().map(move |wanted| has(args.array(constant), wanted))
+}
+
+/// Whether `wanted` equals one of the `sorted` elements. A null never does.
+fn has(sorted: &[impl Borrow<Value>], wanted: &Value) -> bool {
+    !wanted.is_null() && sorted.binary_search_by(|it| it.borrow().compare(wanted)).is_ok()
+}
+
 fn collect<'a>(elements: impl Iterator<Item = &'a Value>) -> Value {
     Value::Array(elements.cloned().collect())
 }
@@ -65,10 +92,10 @@ fn sorted(elements: &[Value]) -> Vec<&Value> {
     sorted
 }
 
-/// Returns a test of whether a value equals one of `elements`. A null never does.
+/// Returns a test of whether a value equals one of `elements`.
 fn among(elements: &[Value]) -> impl Fn(&Value) -> bool {
     let sorted = sorted(elements);
-    move |wanted| !wanted.is_null() && sorted.binary_search_by(|e| e.compare(wanted)).is_ok()
+    move |wanted| has(&sorted, wanted)
 }
 
 fn join(args: Args) -> Result<Value> {

@@ -1,9 +1,11 @@
 //! Functions of JSON, which behave as those of PostgreSQL's `jsonb`.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::slice;
 
 use super::ArgumentType::{self, Any, Bool, Integer, Text, Texts};
-use super::{Args, Builtin, count, form};
+use super::{Args, Builtin, SortedForm, count, form};
 use crate::expr::cast::to_json;
 use crate::expr::mismatch;
 use crate::expr::steps::StepBudget;
@@ -16,6 +18,9 @@ const BYTES_IN_A_STEP: usize = 64;
 /// To look for more elements than this in an array, its scalars are sorted first.
 const MAX_UNSORTED_SEARCHES: usize = 8;
 
+const HAS_ALL: Builtin =
+    form("?&", &[JSON, Texts], Bool, |a| Ok(names(a).all(has_each(a.json(0))).into()));
+
 pub(super) const FORMS: &[Builtin] = &[
     form("->", &[JSON, Text], JSON, |a| Ok(a.json(0).get(a.text(1)).cloned().into())),
     form("->", &[JSON, Integer], JSON, |a| Ok(element(a.json(0), a.integer(1)).cloned().into())),
@@ -25,9 +30,9 @@ pub(super) const FORMS: &[Builtin] = &[
     form("#>>", &[JSON, Texts], Text, |a| Ok(as_text(follow(a.json(0), a.array(1))))),
     form("?", &[JSON, Text], Bool, |a| Ok(has(a.json(0), a.text(1)).into())),
     form("?|", &[JSON, Texts], Bool, |a| Ok(names(a).any(has_each(a.json(0))).into())),
-    form("?&", &[JSON, Texts], Bool, |a| Ok(names(a).all(has_each(a.json(0))).into())),
-    form("@>", &[JSON, JSON], Bool, |a| contains_at_top(a.json(0), a.json(1))),
-    form("<@", &[JSON, JSON], Bool, |a| contains_at_top(a.json(1), a.json(0))),
+    HAS_ALL,
+    form("@>", &[JSON, JSON], Bool, |a| contains_at_top(a, 0, Arrays::Unsorted)),
+    form("<@", &[JSON, JSON], Bool, |a| contains_at_top(a, 1, Arrays::Unsorted)),
     form("||", &[JSON, JSON], JSON, |a| Ok(merge(a.json(0).clone(), a.json(1).clone()).into())),
     form("-", &[JSON, Text], JSON, |a| without_names(a.json(0), [a.text(1)].into())),
     form("-", &[JSON, Texts], JSON, |a| without_names(a.json(0), names(a).collect())),
@@ -45,6 +50,37 @@ pub(super) const FORMS: &[Builtin] = &[
     }),
     form("to_jsonb to_json", &[Any], JSON, |a| to_json(a.value(0)).map(Value::Json)),
 ];
+
+pub(super) const SORTED_FORMS: &[SortedForm] = &[
+    form("?|", &[JSON, Texts], Bool, |a| Ok(has_any_sorted(a).into())).given_sorted(1),
+    // This stops at the first name that the row lacks, so it is enough that none repeats.
+    HAS_ALL.given_sorted(1),
+    form("@>", &[JSON, JSON], Bool, |a| contains_at_top(a, 0, Arrays::Sorted)).given_sorted(0),
+    form("<@", &[JSON, JSON], Bool, |a| contains_at_top(a, 1, Arrays::Sorted)).given_sorted(1),
+];
+
+/// Whether the containing side of a containment has been through [`sort_arrays`].
+#[derive(Clone, Copy, PartialEq)]
+enum Arrays {
+    Sorted,
+    Unsorted,
+}
+
+/// Moves the scalars of each array, at every depth, to its front, in order. Containment takes no
+/// notice of an array's order.
+pub(super) fn sort_arrays(json: &mut Json) {
+    match json {
+        Json::Array(elements) => {
+            elements.iter_mut().for_each(sort_arrays);
+            elements.sort_by(|left, right| match (is_scalar(left), is_scalar(right)) {
+                (true, true) => compare_json(left, right),
+                (left, right) => right.cmp(&left),
+            });
+        }
+        Json::Object(object) => object.values_mut().for_each(sort_arrays),
+        _ => {}
+    }
+}
 
 fn kind(json: &Json) -> &'static str {
     match json {
@@ -113,56 +149,85 @@ fn has_each(json: &Json) -> impl Fn(&str) -> bool {
     move |name| listed.as_ref().map_or_else(|| has(json, name), |listed| listed.contains(name))
 }
 
-/// The `@>` operator. Only at the top level does an array contain a bare scalar that is among its
-/// elements.
-fn contains_at_top(whole: &Json, part: &Json) -> Result<Value> {
-    let found = match (whole, part) {
+/// The `?|` operator, for a sorted list of names.
+fn has_any_sorted(args: Args) -> bool {
+    let list = args.array(1);
+    let is_listed = |name: &str| {
+        list.binary_search_by(|it| text(it).map_or(Ordering::Greater, |it| it.cmp(name))).is_ok()
+    };
+    match args.json(0) {
+        Json::Object(object) if object.len() > list.len() => {
+            names(args).any(|name| object.contains_key(name))
+        }
+        Json::Object(object) => object.keys().any(|name| is_listed(name)),
+        Json::Array(elements) => elements.iter().filter_map(Json::as_str).any(is_listed),
+        scalar => scalar.as_str().is_some_and(is_listed),
+    }
+}
+
+/// Whether the argument at `whole` contains the other. Only at the top level does an array contain
+/// a bare scalar that is among its elements.
+fn contains_at_top(args: Args, whole: usize, arrays: Arrays) -> Result<Value> {
+    // No extra steps are allowed for size: even the largest value has too few elements for one pass
+    // over them to reach the limit.
+    let steps = &mut StepBudget::for_bytes(0, "this JSON containment");
+    let found = match (args.json(whole), args.json(1 - whole)) {
+        (Json::Array(whole), part) if is_scalar(part) && arrays == Arrays::Sorted => {
+            contains_each(whole, slice::from_ref(part), arrays, steps)?
+        }
         (Json::Array(whole), part) if is_scalar(part) => {
             whole.iter().any(|element| compare_json(element, part).is_eq())
         }
-        // No extra steps are allowed for size: even the largest value has too few elements for one
-        // pass over them to reach the limit.
-        (whole, part) => {
-            contains(whole, part, &mut StepBudget::for_bytes(0, "this JSON containment"))?
-        }
+        (whole, part) => contains(whole, part, arrays, steps)?,
     };
     Ok(found.into())
 }
 
-fn contains(whole: &Json, part: &Json, steps: &mut StepBudget) -> Result<bool> {
+fn contains(whole: &Json, part: &Json, arrays: Arrays, steps: &mut StepBudget) -> Result<bool> {
     steps.take(steps_to_compare(part))?;
     match (whole, part) {
+        (Json::Object(whole), Json::Object(part)) if part.len() > whole.len() => Ok(false),
         (Json::Object(whole), Json::Object(part)) => {
             // Go in key order. The order decides whether a missing key or the step limit is met
             // first, and that must not depend on the features of serde_json.
             for (key, part) in members(part) {
                 steps.take(key.len() / BYTES_IN_A_STEP)?;
-                if !whole.get(key).map_or(Ok(false), |whole| contains(whole, part, steps))? {
+                let Some(whole) = whole.get(key) else { return Ok(false) };
+                if !contains(whole, part, arrays, steps)? {
                     return Ok(false);
                 }
             }
             Ok(true)
         }
-        (Json::Array(whole), Json::Array(parts)) => contains_each(whole, parts, steps),
+        (Json::Array(whole), Json::Array(parts)) => contains_each(whole, parts, arrays, steps),
         _ => Ok(compare_json(whole, part).is_eq()),
     }
 }
 
 /// Whether each of `parts` is contained in some element of `whole`.
-fn contains_each(whole: &[Json], parts: &[Json], steps: &mut StepBudget) -> Result<bool> {
+fn contains_each(
+    whole: &[Json],
+    parts: &[Json],
+    arrays: Arrays,
+    steps: &mut StepBudget,
+) -> Result<bool> {
+    let is_sorted = arrays == Arrays::Sorted;
+    let (in_order, rest) =
+        whole.split_at(if is_sorted { whole.partition_point(is_scalar) } else { 0 });
     let mut scalars = Vec::new();
-    let sorts = parts.len() > MAX_UNSORTED_SEARCHES;
+    let sorts = !is_sorted && parts.len() > MAX_UNSORTED_SEARCHES;
     if sorts {
         steps.take(whole.iter().map(steps_to_compare).sum())?;
         scalars.extend(whole.iter().filter(|element| is_scalar(element)));
         scalars.sort_unstable_by(|left, right| compare_json(left, right));
     }
     for part in parts {
-        let is_found = if sorts && is_scalar(part) {
+        let is_found = if (is_sorted || sorts) && is_scalar(part) {
             steps.take(steps_to_compare(part))?;
-            scalars.binary_search_by(|element| compare_json(element, part)).is_ok()
+            in_order.binary_search_by(|element| compare_json(element, part)).is_ok()
+                || scalars.binary_search_by(|element| compare_json(element, part)).is_ok()
         } else {
-            let mut outcomes = whole.iter().map(|element| contains(element, part, steps));
+            let mut outcomes = rest.iter().map(|element| contains(element, part, arrays, steps));
             outcomes.find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false))?
         };
         if !is_found {

@@ -81,7 +81,39 @@ pub(super) fn all() -> impl Iterator<Item = &'static Builtin> {
     [number::FORMS, text::FORMS, json::FORMS, array::FORMS].into_iter().flatten()
 }
 
+/// A replacement for the form with the same names and types, for a call in which the argument at
+/// `constant` is a constant list. The list is sorted once, by [`sort_list`], so that each row costs
+/// a search of it and not a pass over it. The result is the same.
+struct SortedForm {
+    constant: usize,
+    form: Builtin,
+}
+
+/// Sorts an array, with any null last, and removes its duplicates. In JSON, it sorts every array.
+pub(super) fn sort_list(list: &mut Value) {
+    match list {
+        Value::Array(elements) => {
+            elements.sort_by(Value::compare);
+            elements.dedup_by(|left, right| left.compare(right).is_eq());
+        }
+        Value::Json(json) => json::sort_arrays(json),
+        _ => {}
+    }
+}
+
 impl Builtin {
+    /// Returns the form to call instead if the argument at `constant` has been through
+    /// [`sort_list`], or `None` if sorting it gains nothing.
+    pub(super) fn for_sorted(&self, constant: usize) -> Option<&'static Self> {
+        let mut all = array::SORTED_FORMS.iter().chain(json::SORTED_FORMS);
+        all.find(|it| it.constant == constant && it.form == *self).map(|it| &it.form)
+    }
+
+    /// Makes this a [`SortedForm`].
+    const fn given_sorted(self, constant: usize) -> SortedForm {
+        SortedForm { constant, form: self }
+    }
+
     /// Makes the form non-strict, so that `run` is called with null arguments too.
     const fn taking_nulls(self) -> Self {
         Self { is_strict: false, ..self }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::expr::node::MAX_DEPTH;
-use crate::expr::plan::{Candidate, Method, choose};
+use crate::expr::plan::{Candidate, Method, access_paths};
 use crate::value::tests::pick;
 
 /// Parses `text` and runs every recursive operation on its tree: cloning, comparing, planning and
@@ -18,8 +18,12 @@ fn exercise(text: &str) -> String {
         assert_eq!(expr.clone(), *expr);
         let keys = &[parse_with("i", ()).unwrap()];
         for method in [Method::BTree, Method::Inverted] {
-            choose(expr, &[Candidate { method, keys, predicate: Some(expr), is_unique: false }]);
+            access_paths(
+                expr,
+                &[Candidate { method, keys, predicate: Some(expr), is_unique: false }],
+            );
         }
+        expr.clone().into_row_test();
     }
     let outcome = outcome(parsed);
     assert!(outcome.len() < 1_000 && !outcome.contains(char::is_control), "{outcome:?}");

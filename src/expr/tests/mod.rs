@@ -1,6 +1,7 @@
 //! Tests of expressions, and the sample columns and row that they share.
 
 mod limits;
+mod lists;
 mod meaning;
 mod plans;
 

@@ -4,7 +4,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::expr::plan::{Access, Candidate, Method, choose};
+use crate::expr::elements::Elements::{self, All, Any, One};
+use crate::expr::plan::{Access, Candidate, Method, access_paths};
 use crate::value::tests::{pick, random_value};
 
 fn key(values: impl IntoValues) -> Vec<u8> {
@@ -15,6 +16,11 @@ fn key(values: impl IntoValues) -> Vec<u8> {
 
 fn after(values: impl IntoValues) -> Vec<u8> {
     [key(values), vec![0xff]].concat()
+}
+
+/// Returns the path whose shape is the most promising.
+fn choose(filter: &Expr, candidates: &[Candidate]) -> Option<(usize, Access)> {
+    access_paths(filter, candidates).into_iter().next().map(|path| (path.candidate, path.access))
 }
 
 /// Plans `filter` over `indexes`. Each is written `METHOD KEY;KEY [WHERE PREDICATE]`, where the
@@ -68,13 +74,13 @@ fn hash_and_inverted_indexes_get_their_keys() {
     );
     assert_eq!(
         access("arr @> '{2}' AND 1 = ANY(arr)", "inverted arr"),
-        Access::AllOf(vec![key(1), key(2)])
+        Access::Elements(All(vec![One(key(1)), One(key(2))]))
     );
     assert_eq!(
         access("arr && '{2}' OR '{1}' <@ arr", "inverted arr"),
-        Access::AnyOf(vec![key(1), key(2)])
+        Access::Elements(Any(vec![One(key(1)), One(key(2))]))
     );
-    assert_eq!(access("doc ? 'a'", "inverted doc"), Access::AllOf(vec![b"\x10a".into()]));
+    assert_eq!(access("doc ? 'a'", "inverted doc"), Access::Elements(One(b"\x10a".into())));
 }
 
 #[test]
@@ -128,7 +134,7 @@ fn a_partial_index_applies_to_narrower_filters() {
 
 /// Returns a random condition on `column`. Its constants are written as parameters, and their
 /// values are appended to `constants`.
-fn random_condition(
+pub(super) fn random_condition(
     rng: &mut Rng,
     column: &(String, Type),
     constants: &mut Vec<Value>,
@@ -205,19 +211,28 @@ fn finds(access: &Access, values: Vec<Value>) -> bool {
             assert!(keys.is_sorted_by(|left, right| left < right));
             !values.iter().any(Value::is_null) && keys.contains(&key(values))
         }
-        Access::AllOf(all) => {
-            !all.is_empty() && all.iter().all(|e| values[0].elements().contains(e))
-        }
-        Access::AnyOf(any) => any.iter().any(|element| values[0].elements().contains(element)),
+        Access::Elements(elements) => meets(&values[0].elements(), elements),
     }
+}
+
+fn meets(own: &[Vec<u8>], elements: &Elements) -> bool {
+    match elements {
+        One(element) => own.contains(element),
+        All(parts) => parts.len() > 1 && parts.iter().all(|part| meets(own, part)),
+        Any(parts) => parts.iter().any(|part| meets(own, part)),
+    }
+}
+
+pub(super) fn random_rows(rng: &mut Rng, count: usize) -> Vec<Vec<Value>> {
+    let columns = columns();
+    (0..count).map(|_| columns.iter().map(|(_, of)| random_value(rng, of)).collect()).collect()
 }
 
 #[test]
 fn an_access_finds_every_row_that_passes() {
     let rng = &mut Rng::with_seed(5);
     let columns = columns();
-    let rows: Vec<Vec<_>> =
-        (0..200).map(|_| columns.iter().map(|(_, of)| random_value(rng, of)).collect()).collect();
+    let rows = random_rows(rng, 200);
     let mut found = [[0; 2]; 3];
     for _ in 0..10_000 {
         let first = pick(rng, &columns);

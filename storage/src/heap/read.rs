@@ -123,6 +123,22 @@ impl Heap {
         Ok(page.visible(root.slot(), txn)?.map(|(place, data)| take(place, data)))
     }
 
+    /// Does as `fetch` does for each of `roots`, which are all in one page, under one latch.
+    pub fn fetch_in_page(
+        &self,
+        session: &Session,
+        txn: &Txn,
+        roots: &[RowId],
+        mut take: impl FnMut(RowLocation, &[u8]),
+    ) -> Result<()> {
+        let Some(first) = roots.first() else { return Ok(()) };
+        let page = self.page_for(session, txn, first.page())?;
+        for root in roots {
+            page.visible(root.slot(), txn)?.inspect(|&(place, data)| take(place, data));
+        }
+        Ok(())
+    }
+
     /// Calls `take`, under the page's latch, with each version in the page that `txn` sees.
     pub fn read_page(
         &self,

@@ -2,6 +2,7 @@
 //! takes about three bits for each.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::OccupiedEntry;
 
 /// A set of numbers. It maps `number / 64` to a word of 64 bits, and stores no word that is zero.
 #[derive(Clone, Default)]
@@ -9,7 +10,12 @@ pub struct RowSet(BTreeMap<u64, u64>);
 
 impl RowSet {
     pub fn insert(&mut self, number: u64) {
-        *self.0.entry(number / 64).or_default() |= 1 << (number % 64);
+        let bit = 1 << (number % 64);
+        // Numbers mostly come in ascending order, and the last word is found without a search.
+        match self.0.last_entry() {
+            Some(mut last) if *last.key() == number / 64 => *last.get_mut() |= bit,
+            _ => *self.0.entry(number / 64).or_default() |= bit,
+        }
     }
 
     pub fn contains(&self, number: u64) -> bool {
@@ -20,6 +26,15 @@ impl RowSet {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> u64 {
+        self.0.values().map(|bits| u64::from(bits.count_ones())).sum()
+    }
+
+    /// Adds all the numbers of `other`.
+    pub fn unite(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(word, bits)| *self.0.entry(word).or_default() |= bits);
+    }
+
     /// Keeps only the numbers that are also in `other`.
     pub fn intersect(&mut self, other: &Self) {
         self.0.retain(|word, bits| {
@@ -27,14 +42,17 @@ impl RowSet {
             *bits != 0
         });
     }
+}
 
-    /// Clears one bit, and returns the number that it stood for.
-    fn remove(&mut self, word: u64, bit: u32) -> u64 {
-        if self.0.entry(word).and_modify(|bits| *bits &= !(1 << bit)).or_default() == &0 {
-            self.0.remove(&word);
-        }
-        word * 64 + u64::from(bit)
+/// Clears the bit of a word that `choose` picks, and returns the number that it stood for.
+fn remove(mut word: OccupiedEntry<'_, u64, u64>, choose: fn(u64) -> u32) -> u64 {
+    let bit = choose(*word.get());
+    let number = word.key() * 64 + u64::from(bit);
+    *word.get_mut() &= !(1 << bit);
+    if *word.get() == 0 {
+        word.remove();
     }
+    number
 }
 
 /// Iterating removes the numbers from the set, in ascending order.
@@ -42,14 +60,12 @@ impl Iterator for RowSet {
     type Item = u64;
 
     fn next(&mut self) -> Option<u64> {
-        let (&word, bits) = self.0.first_key_value()?;
-        Some(self.remove(word, bits.trailing_zeros()))
+        self.0.first_entry().map(|word| remove(word, u64::trailing_zeros))
     }
 }
 
 impl DoubleEndedIterator for RowSet {
     fn next_back(&mut self) -> Option<u64> {
-        let (&word, bits) = self.0.last_key_value()?;
-        Some(self.remove(word, bits.ilog2()))
+        self.0.last_entry().map(|word| remove(word, u64::ilog2))
     }
 }

@@ -36,6 +36,12 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
+        "inverted/rarest-not-a-read",
+        "A search that intersects elements adds none of them to the read set",
+        "generated/stale-queries",
+        MODEL,
+    );
+    add(
         "recovery/closed-before-threads-stop",
         "A database closes while its background threads run",
         "generated/background-threads",
@@ -46,6 +52,18 @@ pub(super) fn add(suite: &mut Suite) {
         "A sender ships records that a failed sync has left only in the cache",
         "generated/disk-errors",
         "only-durable-log-is-shipped",
+    );
+    add(
+        "txn/batch-keys-not-a-read",
+        "A query stops adding keys to the read set once it fetches in batches",
+        "generated/stale-queries",
+        MODEL,
+    );
+    add(
+        "txn/batch-rows-not-a-read",
+        "The rows that a query fetches in a batch are left out of the read set",
+        "generated/stale-queries",
+        MODEL,
     );
     add(
         "txn/names-not-validated",

@@ -48,6 +48,7 @@
 //! | `operations` | What a program can do |
 //! | `scripts` | The families of scripts that races are made from |
 //! | `programs` | How families are paired, and races drawn from the pairs |
+//! | `queries` | The programs whose queries have a choice of indexes, or many rows |
 //! | `histories` | How long random programs are drawn |
 //! | `world` | The settings, and the database that a program starts from |
 //! | `model` | What must hold |
@@ -75,6 +76,7 @@ mod panics;
 mod pasted;
 mod playback;
 mod programs;
+mod queries;
 mod restarts;
 mod scripts;
 mod stage;
@@ -162,6 +164,16 @@ pub(crate) fn add(suite: &mut Suite) {
     }
     let about = "Each way of reading, and each change that commits before the reader does";
     add(sound.scenario("generated/stale-reads", about, programs::stale_reads).pct(1));
+    let about = "A query estimates its indexes and fetches a batch, as their pages change";
+    add(sound
+        .scenario("generated/queries-vs-changes", about, queries::beside_changes)
+        .random(8)
+        .marks(queries::MARKS));
+    let about = "A query skips an index or an element, and a change commits before it does";
+    add(sound
+        .scenario("generated/stale-queries", about, queries::stale_reads)
+        .pct(1)
+        .marks(queries::MARKS));
     let about = "The background threads start, run their loops, and are stopped with work due";
     add(sound
         .scenario("generated/background-threads", about, programs::closes_with_work_due)
@@ -183,6 +195,11 @@ pub(crate) fn add(suite: &mut Suite) {
     add(errors
         .scenario("generated/disk-errors-in-races", about, programs::races_for_disk_errors)
         .crash_sampled(1, 100));
+    let about = "The disk fails or stops, as a statement estimates its indexes or fetches a batch";
+    add(generator(ExploredFaults::OnPrimary(Fault::ALL))
+        .scenario("generated/faults-in-queries", about, queries::faults)
+        .crash_sampled(0, 20)
+        .marks(queries::MARKS));
     let on_standby = generator(ExploredFaults::OnStandby(&[Fault::Stop]));
     let about = "A standby stops at a disk operation of a replay or a promotion";
     let replays = |draw: &mut _| {

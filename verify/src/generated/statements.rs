@@ -167,8 +167,19 @@ impl WorldLayout {
             Filter::Ids(first, last) => {
                 return query.filter("id BETWEEN $1 AND $2").bind(first).bind(last);
             }
-            Filter::HasKey(key) => (key_text(key), ""),
-            Filter::Fresh(key) => (key_text(key), " AND value = 0"),
+            Filter::HasKey(key) => (key_text(key), String::new()),
+            Filter::Fresh(key) => (key_text(key), " AND value = 0".into()),
+            Filter::FreshAmong(key, first, last) => {
+                // This changes no answer, and gives an inverted index two parts to intersect.
+                let overlap = match self.key_index {
+                    Some(IndexShape::Inverted) => " AND ARRAY[key] && ($1 || ARRAY['k70'])",
+                    _ => "",
+                };
+                (
+                    key_text(key),
+                    format!(" AND value = 0 AND id BETWEEN {first} AND {last}{overlap}"),
+                )
+            }
         };
         match self.key_index {
             Some(IndexShape::Inverted) => {

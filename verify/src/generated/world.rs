@@ -246,6 +246,8 @@ fn options_of(world: &World) -> Options {
     tables.hash_shape =
         Some(HashShape { entries_per_page: 2, ffactor: Some(3), extension: 1, ..shape });
     tables.min_garbage = 1;
+    tables.margin_rows = 0;
+    tables.rows_in_index_order = 2;
     if world.get("log-credit") == "none" {
         tuning.log_credit_bytes = 0;
         tuning.log_growth_bytes = 1 << 10;

@@ -92,7 +92,7 @@ pub(super) fn just_after(key: &[u8]) -> ShortBytes {
 }
 
 /// A callback that is given each entry's item and row, while the leaf is latched.
-type EntryVisitor<'t> = &'t mut dyn FnMut(&Item<'_>, u64);
+pub type EntryVisitor<'t> = &'t mut dyn FnMut(&Item<'_>, u64);
 
 impl BTreeHandle {
     /// Reads one leaf's entries from the start of the span, or from its end if going backward, and

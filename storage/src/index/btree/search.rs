@@ -186,7 +186,7 @@ impl BTreeHandle {
 
     /// Follows right links until the node covers the target, or is one that a writer stops at.
     #[inline]
-    fn move_right<'a, Guard: Latched<'a>>(
+    pub(super) fn move_right<'a, Guard: Latched<'a>>(
         &'a self,
         mut node: Node<Guard>,
         search: &mut Search<'_>,

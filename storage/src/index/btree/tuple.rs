@@ -117,6 +117,13 @@ impl<'a> Item<'a> {
         })
     }
 
+    /// Counts the item's rows without decoding them. Only the last byte of a varint is below 128.
+    pub(super) fn row_count(&self) -> usize {
+        // A sum that fits in a byte is vectorised many times wider.
+        let ends = |bytes: &[u8]| bytes.iter().fold(0, |ends, &byte| ends + u8::from(byte < 0x80));
+        1 + self.more_rows.chunks(128).map(|bytes| usize::from(ends(bytes))).sum::<usize>()
+    }
+
     #[inline]
     pub(super) fn to_tuple(self) -> Tuple {
         let rows = match self.more_rows {

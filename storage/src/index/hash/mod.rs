@@ -80,6 +80,7 @@ mod count;
 mod describe;
 mod design;
 mod edit;
+mod estimate;
 mod handle;
 mod meta;
 mod overflow;

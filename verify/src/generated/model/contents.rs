@@ -42,6 +42,9 @@ impl Row {
             Filter::Ids(first, last) => (first..=last).contains(&self.id),
             Filter::HasKey(key) => self.key == Some(key),
             Filter::Fresh(key) => self.key == Some(key) && self.value == 0,
+            Filter::FreshAmong(key, first, last) => {
+                self.passes(Filter::Fresh(key)) && self.passes(Filter::Ids(first, last))
+            }
         }
     }
 }

@@ -113,6 +113,9 @@ impl Display for Filter {
             Self::Ids(first, last) => write!(f, "rows {first} to {last}"),
             Self::HasKey(key) => write!(f, "the rows with key k{key}"),
             Self::Fresh(key) => write!(f, "the rows with key k{key} and value 0"),
+            Self::FreshAmong(key, first, last) => {
+                write!(f, "{}, among {}", Self::Fresh(*key), Self::Ids(*first, *last))
+            }
         }
     }
 }

@@ -62,6 +62,15 @@ pub(crate) const WRITES: &[Write] = &[
     Write::Note(NOTES),
 ];
 
+/// The filters of `queries`. In turn, the index on `key` finds fewer rows, the one on `id` does, no
+/// row has the key, and there are enough rows for a batch.
+pub(crate) const PLANNED_FILTERS: [Filter; 4] = [
+    Filter::FreshAmong(50, 10, 98),
+    Filter::FreshAmong(50, 65, 69),
+    Filter::FreshAmong(95, 10, 98),
+    Filter::Ids(10, 98),
+];
+
 pub(crate) const SHAPES: [IndexShape; 7] = [
     IndexShape::BTree,
     IndexShape::UniqueBTree,
@@ -216,6 +225,10 @@ pub(crate) fn all() -> Vec<Op> {
     }
     all.extend(family(SPANS.into_iter().flat_map(|(first, last)| first..=last).map(Write::Insert)));
     all.extend([read_families(&IDS), write_families(&IDS, &SPANS)].concat().concat());
+    for filter in PLANNED_FILTERS {
+        all.extend(family([Read::Query(filter), Read::Count(filter)]));
+        all.extend(family([Write::Increment(filter), Write::DeleteWhere(filter)]));
+    }
     let mut seen = HashSet::new();
     all.retain(|&op| seen.insert(op));
     all

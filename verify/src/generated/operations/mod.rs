@@ -21,7 +21,9 @@ mod tests;
 use latchwork_harness::Fault;
 
 pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SHAPES};
-pub(crate) use lists::{IDS, READS, SPANS, WRITES, all, read_families, write_families};
+pub(crate) use lists::{
+    IDS, PLANNED_FILTERS, READS, SPANS, WRITES, all, read_families, write_families,
+};
 
 /// A value of the column `id`. The table starts with the rows [`INITIAL_IDS`].
 pub(crate) type Id = i64;
@@ -166,6 +168,8 @@ pub(crate) enum Filter {
     /// The rows with this key whose `value` is zero, as a new row's is. A partial index can serve
     /// this filter.
     Fresh(Key),
+    /// The rows that pass both `Fresh` and `Ids`, so that the indexes on both columns apply.
+    FreshAmong(Key, Id, Id),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

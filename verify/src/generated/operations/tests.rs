@@ -95,7 +95,7 @@ const EXCUSED: &[(&str, &str)] = &[
     ("Database::open_read_only", "It cannot run beside an owner, and it writes nothing"),
     ("Database::engine", "It is hidden, and only returns a field"),
     ("Database::table_layer", "It is hidden, and only returns a field"),
-    ("Transaction::explain", "It reads only the transaction's own copy of the definitions"),
+    ("Transaction::explain", "It makes only the estimates that a query starts with"),
 ];
 
 /// Adds to `found` the public methods of [`HANDLES`] in the sources under `path`, and the public
