@@ -1,6 +1,7 @@
 //! How time and memory grow with the number of rows, and when the pool holds only some of them.
 
 mod case;
+mod queries;
 mod report;
 
 use std::num::NonZeroUsize;
@@ -36,6 +37,10 @@ pub struct Arguments {
     /// Only these works
     #[arg(long, value_delimiter = ',', default_values_t = WORKS)]
     work: Vec<Work>,
+    /// Only the queries, which have sizes of their own. They are left out if --work names fewer
+    /// than all the works
+    #[arg(long, conflicts_with = "work")]
+    queries: bool,
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
     /// The length of a round. One of inserts also ends when the table has grown by half
@@ -115,6 +120,12 @@ fn interleave<T>(
 pub fn run(arguments: &Arguments) -> Result {
     let room = ROOM_BYTES + arguments.rows.iter().sum::<u64>() * ROOM_BYTES_PER_ROW;
     let parent = arguments.directory.clone().unwrap_or_else(|| files::memory_directory(room));
+    if arguments.work.len() >= WORKS.len() {
+        queries::run(&parent)?;
+    }
+    if arguments.queries {
+        return Ok(());
+    }
     for index in [IndexKind::Hash, IndexKind::Btree] {
         let works = Vec::from_iter(arguments.work.iter().filter(|work| work.index() == index));
         if works.is_empty() {
