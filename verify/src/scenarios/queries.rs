@@ -37,6 +37,8 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("inverted/recheck-skipped", "A row that an index finds is not filtered")
+                .caught_by("generated/queries-vs-changes", "matches-the-model")
+                .caught_by("generated/faults-in-queries", "matches-the-model")
                 .caught_by("inverted/queries-vs-writer", AGREEMENT)
                 .caught_by("txn/expressions-vs-writer", AGREEMENT),
         )
