@@ -9,11 +9,15 @@ use std::rc::Rc;
 use latchwork_facade::sync::OnceLock;
 
 use crate::execution::{self, Stage};
+use crate::thread::{self, ThreadId};
 pub use crate::thread::{AccessError, panicking, yield_now};
 
 std::thread_local! {
     /// A `OnceLock` for each static that this execution has used, with that static's address.
     static VALUES: RefCell<Vec<(usize, Rc<dyn Any>)>> = const { RefCell::new(Vec::new()) };
+    /// Each thread that has used a static, with that static's address and the value. Only a thread's
+    /// first use can race, so the later ones are no operations.
+    static USES: RefCell<Vec<(ThreadId, usize, *const ())>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A value that is made on its first use in each execution, and dropped when that execution ends.
@@ -34,8 +38,23 @@ impl<T: 'static> Lazy<T> {
     /// As under loom, if the first use comes after the model's closure has returned.
     #[track_caller]
     pub fn get(&'static self) -> &'static T {
-        execution::require();
-        let key = std::ptr::from_ref(self).addr();
+        let (me, key) = (thread::current().id(), std::ptr::from_ref(self).addr());
+        let used = USES.with_borrow(|all| all.iter().find(|it| (it.0, it.1) == (me, key)).copied());
+        let value = match used {
+            Some((.., value)) => value.cast(),
+            None => {
+                let value = self.get_or_make(key);
+                USES.with_borrow_mut(|all| all.push((me, key, value.cast())));
+                value
+            }
+        };
+        // SAFETY: `VALUES` keeps the value until every thread of the execution has ended. Loom's
+        // signature promises more than that, and a test that relies on it is wrong under loom too.
+        unsafe { &*value }
+    }
+
+    #[track_caller]
+    fn get_or_make(&self, key: usize) -> *const T {
         let known =
             VALUES.with_borrow(|all| all.iter().find(|it| it.0 == key).map(|it| Rc::clone(&it.1)));
         let cell = match known {
@@ -51,10 +70,7 @@ impl<T: 'static> Lazy<T> {
             }
         };
         let cell: &OnceLock<T> = cell.downcast_ref().expect("a static has one type");
-        let value = std::ptr::from_ref(cell.get_or_init(self.make));
-        // SAFETY: `VALUES` keeps the value until every thread of the execution has ended. Loom's
-        // signature promises more than that, and a test that relies on it is wrong under loom too.
-        unsafe { &*value }
+        cell.get_or_init(self.make)
     }
 }
 
@@ -67,6 +83,7 @@ impl<T> fmt::Debug for Lazy<T> {
 /// Drops the values, newest first. A destructor may use those that are left.
 pub(crate) fn drop_all() {
     while let Some(value) = VALUES.with_borrow_mut(Vec::pop) {
+        USES.with_borrow_mut(|all| all.retain(|it| it.1 != value.0));
         drop(value);
     }
 }

@@ -4,8 +4,9 @@
 //! |---|---|---|
 //! | Replay | A token is given for this test | One execution |
 //! | Main | Always | Every graph, or with a bound the schedules within it. No event is spurious |
+//! | With implied hints | An execution ran out of branches | The same, but a read that is repeated yields |
 //! | Schedules, and then samples | The search before it found the test not to be deterministic | What it can |
-//! | Beyond loom | The main search left out an event that loom never tries | Those too, with one spurious event in each execution, for a share of the main search's runs |
+//! | Beyond loom | The main search had several runs, or left out an event that loom never tries | Those too, with one spurious event in each execution, for a share of the main search's runs |
 //! | Shrinking | One of those failed | See `shrink` |
 
 use std::cell::Cell;
@@ -26,7 +27,7 @@ use crate::types::limit::Omission;
 use crate::types::loom_rules::{Behaviours, EVERY_SCHEDULE, LoomRules};
 use crate::types::play::{Outcome, Play};
 use crate::types::result::{JobResult, Verdict};
-use crate::types::rules::NOT_DETERMINISTIC;
+use crate::types::rules::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
 use crate::types::scenario::Scenario;
 use crate::types::token::Token;
 
@@ -128,21 +129,23 @@ impl LoomTest {
             };
             Play::new(()).actor("main", main).check(move |()| final_check())
         };
+        let bound = model.preemption_bound.map(|it| it.try_into().unwrap_or(EVERY_SCHEDULE));
+        let is_bounded = bound.is_some_and(|it| it != EVERY_SCHEDULE);
         let rules = LoomRules {
             max_threads: model.max_threads,
             max_branches: model.max_branches,
             starts_exploring: !model.expect_explicit_explore,
-            behaviours: Behaviours::Rc11,
+            behaviours: if is_bounded { Behaviours::Loom } else { Behaviours::Rc11 },
+            implies_hints: false,
             weakened: survey::weakened(),
             surveys: survey::is_wanted(),
             max_runs: model.max_permutations.map_or(u64::MAX, |it| it.max(1) as u64),
             deadline: model.max_duration.and_then(|it| Instant::now().checked_add(it)),
             progress: None,
         };
-        let bound = model.preemption_bound.map(|it| it.try_into().unwrap_or(EVERY_SCHEDULE));
         let job = Job {
             preemptions: bound.or(model.expect_explicit_explore.then_some(EVERY_SCHEDULE)),
-            variant: bound.filter(|&it| it != EVERY_SCHEDULE).and(Behaviours::Loom.as_variant()),
+            variant: LoomRules::variant(rules.behaviours, false),
             // A misused lock is a failure only if it leads to a deadlock, as under loom.
             allowed_rules: rules::ALL.map(str::to_owned).into(),
             ..Job::new(&next_name(), Checker::Dpor)
@@ -153,8 +156,7 @@ impl LoomTest {
 
     pub(super) fn start(&self, job: &Job, max_runs: u64) -> SearchThread {
         let mut scenario = self.scenario.clone();
-        scenario.loom_rules =
-            Some(LoomRules { behaviours: Behaviours::of(job), max_runs, ..self.rules.clone() });
+        scenario.loom_rules = Some(LoomRules { max_runs, ..self.rules.in_variant_of(job) });
         SearchThread::start(&scenario, job)
     }
 
@@ -202,7 +204,9 @@ impl LoomTest {
 
     /// Returns how many runs it took.
     fn search_beyond_loom(&self, main: &Searched) -> Result<u64, Box<JobResult>> {
-        if !main.omissions.contains(&Omission::BeyondLoom)
+        // A graph stands for schedules that differ in what they do to std's types, which a test may see.
+        let has_run_graphs = main.result.bound.is_none() && main.runs > 1;
+        if !main.omissions.contains(&Omission::BeyondLoom) && !has_run_graphs
             || main.omissions.contains(&Omission::OutOfBudget)
         {
             return Ok(0);
@@ -212,7 +216,7 @@ impl LoomTest {
         let mut runs = 0;
         for bound in 0..=self.job.preemptions.unwrap_or(u8::MAX).min(MAX_FURTHER_PREEMPTIONS) {
             let job = Job {
-                variant: Behaviours::Spurious.as_variant(),
+                variant: LoomRules::variant(Behaviours::Spurious, true),
                 preemptions: Some(bound),
                 ..self.job.clone()
             };
@@ -229,23 +233,23 @@ impl LoomTest {
     }
 
     fn main_search(&self) -> Searched {
-        let is_lost = |it: &Searched| {
-            it.result.violation.as_ref().is_some_and(|it| it.rule == NOT_DETERMINISTIC)
-        };
-        let mut search = self.run(&self.job, self.rules.max_runs);
-        if is_lost(&search) && self.job.preemptions.is_none() {
-            let job = Job { preemptions: Some(EVERY_SCHEDULE), ..self.job.clone() };
-            search = self.run(&job, self.rules.max_runs);
+        let mut job = self.job.clone();
+        loop {
+            let search = self.run(&job, self.rules.max_runs);
+            let with_hints = LoomRules::variant(self.rules.behaviours, true);
+            match search.result.violation.as_ref().map(|it| it.rule.as_str()) {
+                _ if job.checker == Checker::DporRandom => return search,
+                Some(TOO_MANY_STEPS) if job.variant != with_hints => job.variant = with_hints,
+                Some(NOT_DETERMINISTIC) if job.preemptions.is_none() => {
+                    job.preemptions = Some(EVERY_SCHEDULE);
+                }
+                Some(NOT_DETERMINISTIC) => {
+                    job.checker = Checker::DporRandom;
+                    job.preemptions = None;
+                    job.variant = LoomRules::variant(Behaviours::Rc11, true);
+                }
+                _ => return search,
+            }
         }
-        if is_lost(&search) {
-            let job = Job {
-                checker: Checker::DporRandom,
-                preemptions: None,
-                variant: None,
-                ..self.job.clone()
-            };
-            search = self.run(&job, self.rules.max_runs);
-        }
-        search
     }
 }

@@ -63,9 +63,6 @@ fn in_looms_words(violation: &Violation) -> String {
     let Violation { rule, message, .. } = violation;
     match rule.as_str() {
         DATA_RACE => format!("Causality violation: Concurrent {}.", racing_accesses(violation)),
-        DEADLOCK if message.contains(" spins at ") => {
-            format!("deadlock; {TOO_MANY_BRANCHES}: {message}")
-        }
         DEADLOCK => format!("deadlock; threads = {message}"),
         TOO_MANY_STEPS => format!("{TOO_MANY_BRANCHES}: {message}"),
         LEAK if message.starts_with("the Arc") => format!("Arc leaked: {message}"),
@@ -85,11 +82,23 @@ fn racing_accesses(violation: &Violation) -> &'static str {
         earlier.iter().filter(|it| it.object == later.object && it.actor != later.actor);
     let rival = rivals.next_back();
     let rival_writes = rival.is_none_or(|it| it.action == later.action);
-    match later.object.contains("Cell") {
-        true if later.action.starts_with("writes") && rival_writes => {
-            "write accesses to `UnsafeCell`"
+    let writes = later.action.starts_with("writes");
+    if later.object.contains("Cell") {
+        return match writes && rival_writes {
+            true => "write accesses to `UnsafeCell`",
+            false => "read and write accesses to `UnsafeCell`",
+        };
+    }
+    // A step that is not atomic has a bare verb.
+    match (writes, rival.map_or("writes", |it| it.action.as_str())) {
+        (true, _) if violation.message.contains("unsync_load") => {
+            "atomic store and `unsync_load` accesses"
         }
-        true => "read and write accesses to `UnsafeCell`",
-        false => "atomic and unsynchronized accesses",
+        (true, "writes") => "unsync mut accesses",
+        (true, "reads") => "`unsync_load` and unsync mut accesses",
+        (true, atomic) if atomic.starts_with("writes") => "atomic store and unsync mut accesses",
+        (true, _) => "atomic load and unsync mut accesses",
+        (false, "writes") => "load and mut accesses",
+        (false, _) => "`unsync_load` and atomic store",
     }
 }

@@ -70,6 +70,8 @@ pub(crate) enum Omission {
     OtherTimes,
     /// In a loom test, the spurious events and stale reads that loom never tries.
     BeyondLoom,
+    /// In a loom test, the executions in which a yield lets nobody run, or a loop keeps reading a stale value.
+    UnfairSchedules,
     /// A loom test has turned exploration off.
     ExplorationOff,
     /// A loom test has run as often, or for as long, as it may.
@@ -90,6 +92,7 @@ impl Omission {
             Self::RepeatedChances => "1 spurious event at a line",
             Self::OtherTimes => "time passes in leaps, 2 at a line",
             Self::BeyondLoom => "events that loom never tries",
+            Self::UnfairSchedules => "a thread that waits lets others run, and sees their writes",
             Self::ExplorationOff => "nothing explored where the test turns that off",
             Self::BeforeCheckpoint => "resumed from the checkpoint file",
             Self::OutOfBudget => "stopped early",

@@ -18,6 +18,8 @@ pub(crate) struct LoomRules {
     pub max_branches: usize,
     pub starts_exploring: bool,
     pub behaviours: Behaviours,
+    /// Whether a read that a thread keeps repeating counts as a spin hint.
+    pub implies_hints: bool,
     pub weakened: Option<OrderingChange>,
     /// Whether to note each ordering that is used.
     pub surveys: bool,
@@ -40,21 +42,27 @@ pub(crate) enum Behaviours {
     Spurious,
 }
 
-impl Behaviours {
-    /// A job names them as its variant, so that a replay token has them.
-    pub(crate) fn as_variant(self) -> Option<String> {
-        match self {
-            Self::Loom => Some("loom".into()),
-            Self::Rc11 => None,
-            Self::Spurious => Some("spurious".into()),
-        }
+/// The variant of a job is a list of these, so that a replay token has them.
+const VARIANT_PARTS: [&str; 3] = ["loom", "spurious", "hints"];
+
+impl LoomRules {
+    pub(crate) fn variant(behaviours: Behaviours, implies_hints: bool) -> Option<String> {
+        let wanted =
+            [behaviours == Behaviours::Loom, behaviours == Behaviours::Spurious, implies_hints];
+        let parts =
+            Vec::from_iter(VARIANT_PARTS.into_iter().zip(wanted).filter(|it| it.1).map(|it| it.0));
+        (!parts.is_empty()).then(|| parts.join("-"))
     }
 
-    pub(crate) fn of(job: &Job) -> Self {
-        [Self::Loom, Self::Spurious]
-            .into_iter()
-            .find(|it| it.as_variant() == job.variant)
-            .unwrap_or(Self::Rc11)
+    pub(crate) fn in_variant_of(&self, job: &Job) -> Self {
+        let [is_loom, is_spurious, implies_hints] =
+            VARIANT_PARTS.map(|part| job.variant.as_ref().is_some_and(|it| it.contains(part)));
+        let behaviours = match (is_loom, is_spurious) {
+            (true, _) => Behaviours::Loom,
+            (_, true) => Behaviours::Spurious,
+            _ => Behaviours::Rc11,
+        };
+        Self { behaviours, implies_hints, ..self.clone() }
     }
 }
 

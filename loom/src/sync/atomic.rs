@@ -51,7 +51,10 @@ macro_rules! atomic {
             /// Lends the value to `change`, in place of std's `get_mut`. It is a write that is not atomic.
             #[track_caller]
             pub fn with_mut<R>(&mut self, change: impl FnOnce(&mut $value) -> R) -> R {
-                change(self.0.get_mut())
+                let result = change(self.0.get_mut());
+                // The write lasts until here, so what `change` has published does not order it.
+                self.0.get_mut();
+                result
             }
 
             /// A read that is not atomic. The test fails if it is unordered with a write.
@@ -139,3 +142,5 @@ atomic!(AtomicBool, bool, false, [fetch_and, fetch_nand, fetch_or, fetch_xor]);
 atomic!(AtomicPtr<T>, *mut T, std::ptr::null_mut(), []);
 integers!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
 integers!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
+
+impl<T> std::panic::UnwindSafe for AtomicPtr<T> {}

@@ -29,6 +29,9 @@ pub struct JoinHandle<T> {
     thread: Thread,
 }
 
+impl<T> std::panic::UnwindSafe for JoinHandle<T> {}
+impl<T> std::panic::RefUnwindSafe for JoinHandle<T> {}
+
 /// A thread's body or its result. Loom does not ask them to be `Send`.
 struct OnOneThread<T>(T);
 

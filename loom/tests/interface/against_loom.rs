@@ -108,7 +108,7 @@ macro_rules! interpreter {
                 fn perform(&mut self, operation: &Operation) {
                     let world = Rc::clone(&self.world);
                     let World { atomics, lock, notify, is_dropped } = &*world;
-                    self.next_value += 1;
+                    self.next_value += usize::from(!matches!(operation, Operation::Yield));
                     let value = self.next_value;
                     match operation {
                         &Operation::Load(at, order) => self.seen.push(atomics[at].load(order)),
@@ -227,10 +227,14 @@ fn the_search_of_schedules_has_the_outcomes_of_the_search_of_graphs() {
 fn a_bounded_search_has_each_allowed_outcome_that_loom_has() {
     for seed in seeds() {
         let program = program(seed, true);
-        let allowed = ours::outcomes(&program, None);
+        // A yield rules out some schedules.
+        let mut with_no_yield = program.clone();
+        with_no_yield.iter_mut().for_each(|it| it.retain(|it| !matches!(it, Operation::Yield)));
+        let allowed = ours::outcomes(&with_no_yield, None);
         for bound in [1, 2] {
             let found = ours::outcomes(&program, Some(bound));
-            assert!(found.is_subset(&allowed), "seed {seed}: {program:?} has a forbidden outcome");
+            let forbidden = &found - &allowed;
+            assert!(forbidden.is_empty(), "seed {seed}: {program:?} has {forbidden:?}");
             let wanted = &stock::outcomes(&program, Some(bound)) & &allowed;
             let missed = &wanted - &found;
             assert!(missed.is_empty(), "seed {seed}, bound {bound}: {program:?} lacks {missed:?}");

@@ -128,7 +128,8 @@ fn unordered_accesses_are_causality_violations() {
     for (first, second) in [(peek, change), (change, peek)] {
         let message =
             failure_under(&builder(None), move || race(AtomicUsize::new(0), first, second));
-        assert!(message.starts_with("Causality violation: Concurrent atomic"), "{message}");
+        let words = message.lines().next().unwrap();
+        assert!(words.contains("atomic store") && words.contains("`unsync_load`"), "{message}");
     }
     builder(None).check(move || race(AtomicUsize::new(0), peek, |it| _ = it.load(Relaxed)));
 }

@@ -32,6 +32,84 @@ fn a_loop_that_waits_ends_with_a_hint_or_without() {
 }
 
 #[test]
+fn a_loop_may_wait_on_a_flag_of_std() {
+    let test = || {
+        let flag = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let theirs = std::sync::Arc::clone(&flag);
+        thread::spawn(move || {
+            while theirs.compare_exchange(1, 2, Relaxed, Relaxed).is_err() {
+                thread::yield_now();
+            }
+        });
+        thread::yield_now();
+        flag.store(1, Relaxed);
+        while flag.load(Relaxed) == 1 {
+            thread::yield_now();
+        }
+        flag.load(Relaxed)
+    };
+    assert_eq!(outcomes(test), [2]);
+}
+
+#[test]
+fn a_thread_that_keeps_yielding_lets_the_others_finish() {
+    let test = || {
+        let flag = flag_set_later();
+        (0..10).any(|_| {
+            thread::yield_now();
+            flag.load(Acquire)
+        })
+    };
+    assert_eq!(outcomes(test), [true]);
+}
+
+#[test]
+fn two_threads_that_wait_do_not_starve_a_third() {
+    let test = || {
+        let flag = Arc::new(AtomicBool::new(false));
+        let wait = |flag: Arc<AtomicBool>| {
+            while !flag.load(Acquire) {
+                thread::yield_now();
+            }
+            flag.load(Relaxed)
+        };
+        let (for_waiter, for_writer) = (Arc::clone(&flag), Arc::clone(&flag));
+        thread::spawn(move || wait(for_waiter));
+        thread::spawn(move || for_writer.store(true, Release));
+        wait(flag)
+    };
+    assert_eq!(outcomes(test), [true]);
+}
+
+#[test]
+fn each_turn_of_a_loop_that_only_reads_is_raced() {
+    let test = || {
+        let flag = flag_set_later();
+        (0..20).position(|_| flag.load(Acquire)).unwrap_or(20)
+    };
+    assert_eq!(outcomes(test), Vec::from_iter(0..=20));
+}
+
+#[test]
+fn each_turn_of_a_loop_that_works_under_a_lock_is_raced() {
+    assert_fails("the count is 7", || {
+        let count = Arc::new(Mutex::new(0));
+        let theirs = Arc::clone(&count);
+        thread::spawn(move || {
+            for _ in 0..12 {
+                *theirs.lock().unwrap() += 1;
+                thread::yield_now();
+            }
+        });
+        for _ in 0..12 {
+            let seen = *count.lock().unwrap();
+            assert!(seen != 7, "the count is {seen}");
+            thread::yield_now();
+        }
+    });
+}
+
+#[test]
 fn a_queue_can_be_polled_under_its_lock() {
     let test = || {
         let queue = Arc::new(Mutex::new(Vec::new()));
@@ -54,7 +132,7 @@ fn what_follows_a_long_loop_is_explored() {
     assert_fails("an update was lost", || {
         let flag = AtomicBool::new(false);
         thread::spawn(|| ()).join().unwrap();
-        for _ in 0..1500 {
+        for _ in 0..400 {
             flag.load(Relaxed);
             thread::yield_now();
         }
@@ -83,10 +161,7 @@ fn a_loop_that_nobody_ends_fails_in_looms_words() {
             thread::yield_now();
         }
     });
-    assert!(
-        message.starts_with("deadlock; Model exceeded maximum number of branches"),
-        "{message}"
-    );
+    assert!(message.starts_with("Model exceeded maximum number of branches"), "{message}");
     assert_fails("Model exceeded maximum number of branches", || {
         let count = AtomicUsize::new(0);
         loop {

@@ -18,8 +18,6 @@ pub(super) enum Readiness {
     OvertakesWrite,
     /// It would make a read stale.
     OvertakesRead,
-    /// It has yielded, and has yet to come to its next event.
-    HasYielded,
     Ready,
 }
 

@@ -56,8 +56,9 @@ pub(crate) trait Engine {
     /// Updates this execution's transitions, if the engine has an automatic focus.
     fn with_transitions(&self, _update: &mut dyn FnMut(&mut Transitions)) {}
     /// Runs another actor if one can run, as loom does when a thread yields. That is no preemption.
-    /// If `actor` `may_go_on` at once instead, that is one.
-    fn give_way(&self, _: &Execution, _actor: usize, _may_go_on: bool) {}
+    fn give_way(&self, _: &Execution, _actor: usize) {}
+    /// From now on `actor` reads no overwritten value that it has seen already.
+    fn end_stale_rereads(&self, _actor: usize) {}
 
     /// Performs an operation on an atomic, with the scheduling point before it.
     fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome;

@@ -87,8 +87,6 @@ pub(crate) enum Lesson {
     ThreadsUnpark,
     /// A loop with a spin hint at this site ends by itself.
     LoopEnds(Site, LoopEnd),
-    /// In a loom test, a loop whose lap has this digest does not end by itself.
-    LoopWaits(u64),
     /// Somebody observes the effect of operations on such objects, while not ordered with them.
     OrderShows(ObjectKind, Commuting),
     /// A reader of such a lock waits while it holds it, or only tries for it. Either can tell that a

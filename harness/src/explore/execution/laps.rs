@@ -1,6 +1,5 @@
 //! Each actor's last two laps, and whether the second repeats the first. See `spins` for the words.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -95,8 +94,6 @@ pub(super) struct Spinner {
     /// The hint that ended the last lap.
     pub hint: Site,
     pub hints: u64,
-    /// How many turns this loop runs alone.
-    pub idle_turns: u32,
     pub bare_hints: u32,
 }
 
@@ -117,7 +114,6 @@ impl Spinner {
             idle_laps: 0,
             hint,
             hints: 0,
-            idle_turns: 0,
             bare_hints: 0,
         }
     }
@@ -142,14 +138,6 @@ impl Spinner {
         self.is_retracing = true;
         self.bare_hints = 0;
         self.hint = hint;
-    }
-
-    /// Tells this loop from others, in every execution.
-    pub(super) fn digest(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.last_lap.iter().for_each(|key| std::ptr::from_ref(key.site).hash(&mut hasher));
-        std::ptr::from_ref(self.hint).hash(&mut hasher);
-        hasher.finish()
     }
 
     pub(super) fn expects(&self, site: Site, object: ObjectId) -> bool {

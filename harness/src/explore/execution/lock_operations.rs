@@ -158,6 +158,11 @@ impl Execution {
         self.refuse_unpublished(access, std::ptr::from_ref(access.object).addr());
         self.locks.borrow_mut().take(self.actor.get(), object, hold);
         self.engine.acquire(self.actor.get(), object, ordering_of(hold));
+        // Loom tries readers in each order, and they may share some of std's atomics under the lock.
+        if hold == Hold::Shared && self.is_loom_test() && !self.is_lone_loom_thread() {
+            self.writes(Resource::Object(object));
+            self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+        }
         self.step(Action::Locks(hold), access);
         if hold == asked { Grant::AsAsked } else { Grant::Weakened }
     }

@@ -9,22 +9,17 @@ use std::sync::atomic::Ordering;
 
 use latchwork_facade::model::{AtomicOp, Exploration, Object, Site};
 
-use super::laps::{StepEffect, StepKey};
+use super::yields::Yielder;
 use super::{Creation, Execution, ID_BITS, Resource};
-use crate::explore::grown_to;
 use crate::explore::limits::line_of;
 use crate::explore::schedule::Transitions;
-use crate::explore::trace::{Action, Recorded};
 use crate::types::limit::Omission;
 use crate::types::loom_rules::{Behaviours, LoomRules};
 use crate::types::ordering_change::{Role, Strength};
 use crate::types::rules::TOO_MANY_STEPS;
 
-/// Our executions may go round a loop more often than any of loom's.
+/// We count branches in another way than loom, and a test that it finishes must not run out of them.
 const BRANCH_ALLOWANCE: usize = 2;
-/// A read that an actor repeats so often, with nothing but reads between, is taken for a spin hint.
-/// Loom passes some loops that lack one, by never running the schedules in which they wait.
-const READS_BEFORE_HINT: u32 = 8;
 
 /// See [`Object::tag`].
 const ONLY_CREATED: u64 = 0b11 << 62;
@@ -32,39 +27,12 @@ const ONLY_CREATED: u64 = 0b11 << 62;
 /// The state of one execution of a loom test.
 pub(super) struct LoomTest {
     exploration: Cell<Exploration>,
-    branches: Cell<usize>,
+    pub branches: Cell<usize>,
     has_had_spurious_event: Cell<bool>,
     /// An object that is yet to be used has the index of one of these in its tag.
     creations: RefCell<Vec<Creation>>,
     /// By actor.
-    reads: RefCell<Vec<RepeatedRead>>,
-}
-
-/// Looks for a cycle among an actor's reads, as Brent's algorithm does.
-#[derive(Default)]
-struct RepeatedRead {
-    read: Option<StepKey>,
-    repeats: u32,
-    /// How many other reads have come since it last did.
-    others: u32,
-    /// After more others than this, the latest read takes its place.
-    patience: u32,
-}
-
-impl RepeatedRead {
-    /// Returns whether `read` stands for a spin hint.
-    fn note(&mut self, read: StepKey) -> bool {
-        if self.read == Some(read) {
-            self.repeats += 1;
-            self.others = 0;
-            return self.repeats >= READS_BEFORE_HINT;
-        }
-        self.others += 1;
-        if self.others > self.patience {
-            *self = Self { read: Some(read), patience: 2 * self.patience + 1, ..Self::default() };
-        }
-        false
-    }
+    pub yielders: RefCell<Vec<Yielder>>,
 }
 
 impl LoomTest {
@@ -75,13 +43,13 @@ impl LoomTest {
             branches: Cell::new(0),
             has_had_spurious_event: Cell::new(false),
             creations: RefCell::default(),
-            reads: RefCell::default(),
+            yielders: RefCell::default(),
         }
     }
 }
 
 impl Execution {
-    fn loom(&self) -> Option<(&LoomTest, &LoomRules)> {
+    pub(super) fn loom(&self) -> Option<(&LoomTest, &LoomRules)> {
         self.loom_test.as_ref().zip(self.search.scenario.loom_rules.as_ref())
     }
 
@@ -194,8 +162,7 @@ impl Execution {
     pub(super) fn count_branch(&self, site: Site) {
         let Some((test, rules)) = self.loom() else { return };
         test.branches.set(test.branches.get() + 1);
-        let allowance = if self.is_lone_loom_thread() { 1 } else { BRANCH_ALLOWANCE };
-        if test.branches.get() > rules.max_branches.saturating_mul(allowance) {
+        if test.branches.get() > rules.max_branches.saturating_mul(BRANCH_ALLOWANCE) {
             let (place, max) = (line_of(site), rules.max_branches);
             let advice = "Make sure that each loop can end, or raise `max_branches`";
             self.fail(
@@ -204,32 +171,6 @@ impl Execution {
                     "an execution passed {max} branches, and was still going at {place}. {advice}"
                 ),
             );
-        }
-    }
-
-    /// Returns whether the step ends a turn of a loop that waits, and has no spin hint.
-    pub(super) fn stands_for_hint(&self, step: &Recorded) -> bool {
-        let Some((test, actor)) = self.loom_test.as_ref().zip(step.actor) else { return false };
-        let reads = &mut *test.reads.borrow_mut();
-        let reads = grown_to(reads, actor);
-        match step.action {
-            Action::Fence(_) | Action::Touches { writes: false } => return false,
-            Action::Load { .. } | Action::Modify { .. } | Action::FailsToLock(_) => {
-                let key = StepKey::of(step);
-                if key.effect == StepEffect::ReadOnly {
-                    return reads.note(key);
-                }
-            }
-            _ => {}
-        }
-        *reads = RepeatedRead::default();
-        false
-    }
-
-    /// The running actor has given a hint of its own, so its reads need not stand for one.
-    pub(super) fn forget_repeated_reads(&self) {
-        if let Some(test) = &self.loom_test {
-            *grown_to(&mut test.reads.borrow_mut(), self.actor.get()) = RepeatedRead::default();
         }
     }
 }

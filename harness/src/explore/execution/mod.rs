@@ -16,6 +16,7 @@ mod resource;
 mod spins;
 mod time;
 mod waits;
+mod yields;
 
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
@@ -228,7 +229,12 @@ impl Execution {
         let going_on = running.filter(|&actor| locks.can_run(actor));
         let actors = 0..self.names.borrow().len();
         let left_out = running.or(self.yielding.get());
-        let others = actors.filter(move |&actor| Some(actor) != left_out && locks.can_run(actor));
+        let most_yields = self.yielding.get().map(|it| self.most_yields_to_run(locks, it));
+        let others = actors.filter(move |&actor| {
+            Some(actor) != left_out
+                && locks.can_run(actor)
+                && most_yields.is_none_or(|most| self.yields_of(actor) <= most)
+        });
         (going_on, going_on.into_iter().chain(others))
     }
 
@@ -364,12 +370,12 @@ impl Execution {
         let actor = self.is_acting().then(|| self.actor.get());
         let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
         let step = Recorded { actor, action, label, object, site, reordering };
-        let stands_for_hint = self.stands_for_hint(&step);
+        let is_repeated_read = self.is_repeated_read(&step);
         if !self.spins.borrow().has_any() || !self.is_idle_repeat(&step) {
             self.push_step(step);
         }
-        if stands_for_hint {
-            self.take_hint(site);
+        if is_repeated_read {
+            self.follow_repeated_read(site);
         }
     }
 

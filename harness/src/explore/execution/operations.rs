@@ -178,7 +178,9 @@ unsafe impl Scheduler for Execution {
         self.note_dependent(|transitions| transitions.note_progress(polls.into()));
         if polls {
             self.step(Action::Note("wakes spuriously from".into()), access);
-            self.engine.give_way(self, me, false);
+            if self.engine.graph_search().is_none() {
+                self.engine.give_way(self, me);
+            }
         }
         polls
     }

@@ -64,12 +64,25 @@ impl Execution {
             }
             Exclusive::BypassLock | Exclusive::Drop => {
                 if self.engine.races_with_known_access(me, object)
+                    && self.has_just_counted_down()
                     && self.dropper(access) == Dropper::Other
                 {
                     self.report_race(access, true);
                 }
             }
         }
+    }
+
+    /// Whether the running thread's last write lowered an atomic, as dropping a reference does. If not,
+    /// it may own what it drops by way of a count that is not modelled.
+    fn has_just_counted_down(&self) -> bool {
+        let steps = self.steps.borrow();
+        let own = steps.iter().rev().filter(|it| it.actor == Some(self.actor.get()));
+        let mut actions = own.map(|it| &it.action);
+        let last = actions.find(|it| {
+            !matches!(it, Action::Fence(_) | Action::Load { .. } | Action::Touches { .. })
+        });
+        matches!(last, Some(&Action::Modify { old, new: Some(new), .. }) if new < old)
     }
 
     pub(super) fn perform_unsync_load(&self, access: Access<'_>) {

@@ -18,9 +18,10 @@
 //!
 //! `dpor` also learns from a loop that ends by itself, and so was not waiting: see [`LoopEnd`]. That
 //! lets it take a lap for a repeat although it writes new values, as one that counts its turns does.
+//!
+//! None of this applies to a loom test: see `yields`.
 
 use std::mem::discriminant;
-use std::time::Duration;
 
 use latchwork_facade::model::{Access, Site, WaitLimit};
 
@@ -36,14 +37,6 @@ use crate::types::rules::{DEADLOCK, TOO_MANY_STEPS};
 /// As [`Limit::LongLoop`] says.
 const REPEATS_THAT_MAY_WORK: u32 = 10;
 const MAX_REPEATS: u32 = 2048;
-/// How long a loop in a loom test runs alone, unless a search of graphs has yet to see it fail to end.
-/// Under loom it would have only a turn for each step of the other threads.
-const LOOM_IDLE_TURNS: u32 = 16;
-/// A loop in a loom test may be watching the real clock, and its turns are much quicker here than under
-/// loom. So it gets as many turns again, each with this pause.
-const SLOW_TURN: Duration = Duration::from_micros(100);
-/// A loop that ends so many turns after it was taken to wait for ever has not been ended by a write.
-const LATE_TURNS: u32 = 64;
 /// Hints with no step between them, as in a back-off.
 const MAX_BARE_HINTS: u32 = 1 << 20;
 
@@ -126,13 +119,6 @@ impl Execution {
     /// If the spinner was idle and no other actor has ended its loop, it was not waiting after all.
     fn end_idling(&self, spinner: &mut Spinner, has_idled_in_lap: bool) {
         let Some(idle_since) = spinner.idle_since.take() else { return };
-        if self.is_lone_loom_thread() {
-            return;
-        }
-        // The run was given up for that loop, so nothing after it has been explored.
-        if self.is_loom_test() && spinner.repeats > spinner.idle_turns + LATE_TURNS {
-            self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
-        }
         // In a search of graphs, a loop that only reads sees nothing that others do while it is idle.
         let is_blind =
             self.engine.graph_search().is_some() && spinner.last_effect == StepEffect::ReadOnly;
@@ -159,7 +145,6 @@ impl Execution {
         match effect {
             StepEffect::ReadOnly => 1,
             StepEffect::Visible => 2,
-            _ if self.is_loom_test() => 2,
             StepEffect::Locks if self.engine.graph_search().is_some() => 2,
             StepEffect::Locks | StepEffect::Hidden => REPEATS_THAT_MAY_WORK,
         }
@@ -172,11 +157,8 @@ impl Execution {
             Some(_) => REPEATS_THAT_MAY_WORK,
             None => spinner.explored,
         };
-        if spinner.repeats == first
-            || spinner.last_effect == StepEffect::Hidden && !self.is_loom_test()
-        {
+        if spinner.repeats == first || spinner.last_effect == StepEffect::Hidden {
             let omission = match (spinner.last_effect, self.engine.idle_turns()) {
-                _ if self.is_loom_test() => Omission::IdleTurns,
                 (StepEffect::Hidden, _) => Omission::Past(Limit::LongLoop),
                 (_, IdleTurns::Few) => Omission::IdleTurns,
                 (_, IdleTurns::Many) => Omission::IdleTurnsRunAlone,
@@ -185,22 +167,11 @@ impl Execution {
         }
     }
 
-    fn turns_to_run_alone(&self, spinner: &Spinner) -> u32 {
-        if self.is_lone_loom_thread() {
-            return u32::MAX;
-        }
-        let is_known_to_wait = || self.has_learned(Lesson::LoopWaits(spinner.digest()));
-        match self.is_loom_test() && (self.engine.graph_search().is_none() || is_known_to_wait()) {
-            true => LOOM_IDLE_TURNS,
-            false => self.engine.idle_turns() as u32,
-        }
-    }
-
     pub(super) fn take_hint(&self, site: Site) {
-        let me = self.actor.get();
-        if self.spins.borrow().repeats(me) == 0 {
-            self.count_branch(site);
+        if self.is_loom_test() {
+            return self.yield_as_loom_does(site);
         }
+        let me = self.actor.get();
         let mut spins = self.spins.borrow_mut();
         let spinner = grown_to(&mut spins.0, me).get_or_insert_with(|| {
             let steps = self.steps.borrow();
@@ -215,17 +186,11 @@ impl Execution {
                 let advice = "on nothing that is modelled: use the facade's atomics and locks";
                 self.fail(TOO_MANY_STEPS, format!("{} {advice}", place()));
             }
-            let is_first = spinner.hints == 1;
-            drop(spins);
-            if is_first && self.is_loom_test() {
-                self.engine.give_way(self, me, true);
-            }
             return;
         }
         spinner.end_lap(site);
         if spinner.repeats <= REPEATS_THAT_MAY_WORK {
             spinner.explored = self.repeats_to_explore(spinner.last_effect);
-            spinner.idle_turns = self.turns_to_run_alone(spinner);
             self.note_possible_wait();
         }
         spinner.is_lap_explored = spinner.repeats >= spinner.explored && {
@@ -237,28 +202,17 @@ impl Execution {
             spinner.idle_since = None;
         }
         if spinner.is_idle() {
-            if !self.is_lone_loom_thread() {
-                self.note_idling(spinner);
-            }
+            self.note_idling(spinner);
         } else if let Some(search) = self.engine.graph_search() {
             search.note_hint(me);
         }
-        let Spinner { repeats, idle_turns, .. } = *spinner;
-        let gives_way = self.is_loom_test() && !spinner.is_idle();
-        if self.is_loom_test() && repeats == idle_turns {
-            self.learn(Lesson::LoopWaits(spinner.digest()));
-        }
+        let (repeats, idle_turns) = (spinner.repeats, self.engine.idle_turns() as u32);
         let object = spinner.last_lap.iter().find_map(|it| it.object);
         drop(spins);
 
-        if self.is_loom_test() && (MAX_REPEATS..2 * MAX_REPEATS).contains(&repeats) {
-            std::thread::sleep(SLOW_TURN);
-        } else if repeats > MAX_REPEATS {
+        if repeats > MAX_REPEATS {
             let why = format!("{MAX_REPEATS} times alike, and nobody else can end the loop");
             self.fail(DEADLOCK, format!("{}, {why}", place()));
-        }
-        if gives_way {
-            self.engine.give_way(self, me, true);
         }
         if repeats == idle_turns {
             // Not by `record`, which would count it as part of a lap.

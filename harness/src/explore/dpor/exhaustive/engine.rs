@@ -115,12 +115,9 @@ impl Engine for ExhaustiveEngine {
         self.state.borrow().lessons.iter().any(includes_it)
     }
 
-    /// The graph is the same either way, but a test may look at std's cells to see who ran meanwhile.
-    fn give_way(&self, _: &Execution, actor: usize, may_go_on: bool) {
-        if may_go_on {
-            self.state.borrow_mut().run.actors[actor].pause = Pause::HasYielded;
-            self.coroutines.suspend();
-        }
+    /// The search has been handed over, and its last run must end.
+    fn give_way(&self, _: &Execution, _: usize) {
+        self.coroutines.suspend();
     }
 
     fn graph_search(&self) -> Option<&dyn GraphSearch> {
@@ -309,10 +306,8 @@ impl GraphSearch for ExhaustiveEngine {
 
     fn learn(&self, lesson: Lesson) {
         let state = &mut *self.state.borrow_mut();
-        // What an abandoned run would teach, some other run does too, unless it is that a loop waits.
-        let is_needed = !state.run.is_abandoned
-            || state.run.must_restart
-            || matches!(lesson, Lesson::LoopWaits(_));
+        // What an abandoned run would teach, some other run does too.
+        let is_needed = !state.run.is_abandoned || state.run.must_restart;
         if is_needed && !state.lessons.contains(&lesson) {
             state.lessons.push(lesson);
             state.run.must_restart = true;

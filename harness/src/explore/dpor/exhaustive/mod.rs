@@ -141,8 +141,6 @@ enum Pause {
     Ordinary,
     /// It has given a spin hint.
     GivesWay,
-    /// The same in a loom test, where it stops at the hint itself.
-    HasYielded,
     /// It is in a loop that it cannot leave with the values that it has read.
     Stuck,
 }
@@ -298,10 +296,7 @@ impl SearchState {
     }
 
     fn next_in_replay(&self) -> Option<usize> {
-        let readiness = |actor: usize| match self.run.actors[actor].pause {
-            Pause::HasYielded => (Readiness::HasYielded, actor),
-            _ => (self.memory.readiness(self.thread_of(actor)), actor),
-        };
+        let readiness = |actor: usize| (self.memory.readiness(self.thread_of(actor)), actor);
         // The last maximum is taken, so this prefers the first actor.
         let best = (0..self.run.actors.len()).rev().map(readiness).max_by_key(|it| it.0)?;
         (best.0 != Readiness::Blocked).then_some(best.1)

@@ -113,24 +113,20 @@ impl Engine for ScheduledEngine {
         }
     }
 
-    fn give_way(&self, execution: &Execution, actor: usize, may_go_on: bool) {
+    fn end_stale_rereads(&self, actor: usize) {
         *grown_to(&mut self.yields.borrow_mut(), actor) = self.memory.borrow().tick_of(actor);
+    }
+
+    fn give_way(&self, execution: &Execution, actor: usize) {
+        self.end_stale_rereads(actor);
+        self.with_transitions(&mut |transitions| transitions.note_progress(0));
         if execution.runnable(&execution.locks.borrow(), Some(actor)).1.count() == 1 {
             return;
         }
-        // Going on at once costs an unchosen actor nothing, since it could have been chosen later.
-        if self.is_running_unchosen.get() {
-            return;
-        }
-        self.with_transitions(&mut |transitions| transitions.note_progress(0));
         execution.yielding.set(Some(actor));
-        let mut next = self.next_actor(execution, None);
-        // It may be preempted before its first step, so that the actor which yielded goes on after all.
-        if may_go_on && execution.is_exploring() {
-            next = self.next_actor(execution, Some(next));
-        } else {
-            self.has_started.borrow_mut()[next] = true;
-        }
+        let next = self.next_actor(execution, None);
+        // A new thread may be preempted before its first step, so that `actor` goes on after all.
+        self.has_started.borrow_mut()[next] = true;
         execution.yielding.set(None);
         self.switch(actor, next);
         self.with_transitions(&mut |transitions| transitions.note_progress(0));

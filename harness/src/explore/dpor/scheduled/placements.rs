@@ -71,6 +71,10 @@ impl Placements {
                 memory.graph.push(event);
                 let (graph, event) = (&memory.graph, &memory.graph[id]);
                 let cost = match execution.keeps_to_loom() {
+                    _ if !event.writes() && was_seen_by(graph, event, so_far.yielded_at) => {
+                        execution.job_state.omit(Omission::UnfairSchedules, String::new);
+                        Cost::NotTried
+                    }
                     true => cost_in_loom_test(graph, event, backward_edges, so_far, execution),
                     false => cost(graph, event, backward_edges, execution.has_history.get()),
                 };
@@ -112,7 +116,7 @@ fn cost_in_loom_test(
     so_far: SoFar,
     execution: &Execution,
 ) -> Cost {
-    if !access.writes() && !is_stale_under_loom(graph, access, so_far.yielded_at) {
+    if !access.writes() && !is_stale_under_loom(graph, access) {
         execution.job_state.omit(Omission::BeyondLoom, String::new);
         return Cost::NotTried;
     }
@@ -125,10 +129,15 @@ fn cost_in_loom_test(
     }
 }
 
-/// Loom reads no overwritten value in a compare-and-swap, or if the thread saw it before it yielded, or if
-/// the load and both writes are `SeqCst`. But it leaves two stores in no order, unless one happens before
-/// the other.
-fn is_stale_under_loom(graph: &Graph, read: &Event, yielded_at: Tick) -> bool {
+/// Whether the reader had seen the same write by that tick of its own.
+fn was_seen_by(graph: &Graph, read: &Event, tick: Tick) -> bool {
+    let earlier = || graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= tick);
+    tick > 0 && earlier().is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read))
+}
+
+/// Loom reads no overwritten value in a compare-and-swap, or if the load and both writes are `SeqCst`.
+/// But it leaves two stores in no order, unless one happens before the other.
+fn is_stale_under_loom(graph: &Graph, read: &Event) -> bool {
     let source = read.source.map(|it| &graph[it]);
     let missed = &graph.location(read.location).writes[graph.rank_seen(read) as usize..];
     let overwrites_it = |write: &&Event| {
@@ -137,9 +146,5 @@ fn is_stale_under_loom(graph: &Graph, read: &Event, yielded_at: Tick) -> bool {
     };
     let mut overwriters = missed.iter().map(|&it| &graph[it]).filter(overwrites_it);
     let reads_seq_cst = read.order == SeqCst && source.is_some_and(|it| it.order == SeqCst);
-    let before_yield =
-        graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= yielded_at);
-    let was_seen = before_yield.is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read));
-    !overwriters
-        .any(|write| read.attempt.is_some() || was_seen || reads_seq_cst && write.order == SeqCst)
+    !overwriters.any(|write| read.attempt.is_some() || reads_seq_cst && write.order == SeqCst)
 }
