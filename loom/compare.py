@@ -41,10 +41,13 @@ class Crate:
     # The tests that pass under loom and show a real fault here, with the words that say so. See docs/loom.md.
     faults: dict = field(default_factory=dict)
     variables: dict = field(default_factory=dict)
+    # The tests that loom does not finish at the crate's bound. Both checkers get one preemption for them.
+    long_tests: tuple = ()
 
-    def environment(self):
+    def environment(self, test=""):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LOOM_", "LATCHWORK_"))}
-        bound = {} if self.preemptions is None else {"LOOM_MAX_PREEMPTIONS": str(self.preemptions)}
+        preemptions = 1 if test.endswith(self.long_tests) else self.preemptions
+        bound = {} if preemptions is None else {"LOOM_MAX_PREEMPTIONS": str(preemptions)}
         return inherited | bound | self.variables | {"RUST_BACKTRACE": "0"}
 
 
@@ -58,7 +61,8 @@ CRATES = [
     Crate("sharded-slab", "0.1.7", "--lib", preemptions=2, test_filter="loom_"),
     Crate("concurrent-queue", "2.5.0", "--test loom --features loom", preemptions=2),
     Crate("tokio", "1.55.1", "--lib --features full,test-util", preemptions=2,
-          test_filter="sync::tests::loom", variables={"LOOM_MAX_BRANCHES": "10000"}),
+          test_filter="sync::tests::loom", variables={"LOOM_MAX_BRANCHES": "10000"},
+          long_tests=("loom_mpsc::try_recv", "loom_watch::wait_for_test")),
 ]
 WEAKENED_BY_DEFAULT = ["oneshot", "concurrent-queue", "sharded-slab"]
 
@@ -164,7 +168,7 @@ def compare_tests(crates, options):
         tests = {it: build(crate, folder, options) for it, folder in folders.items()}
         passes, seconds, ratios = {STOCK: 0, OURS: 0}, {STOCK: 0.0, OURS: 0.0}, []
         for name in tests[STOCK]:
-            runs = {it: run(tests[it][name], folders[it], crate.environment(), options.time_limit) for it in tests}
+            runs = {it: run(tests[it][name], folders[it], crate.environment(name), options.time_limit) for it in tests}
             print(f"{crate.name} {name}: " + ", ".join(
                 f"{it} {done.outcome} in {done.seconds:.3f} s" for it, done in runs.items()), flush=True)
             for checker, done in runs.items():
