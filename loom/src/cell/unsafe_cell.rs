@@ -49,13 +49,13 @@ impl<T> UnsafeCell<T> {
 }
 
 impl<T: ?Sized> UnsafeCell<T> {
-    /// Calls `read` with a pointer to the value. The whole call is a read.
+    /// Calls `read` with a pointer to the value. No write may overlap the call.
     #[track_caller]
     pub fn with<F: FnOnce(*const T) -> R, R>(&self, read: F) -> R {
         self.get().with(read)
     }
 
-    /// Calls `write` with a pointer to the value. The whole call is a write.
+    /// Calls `write` with a pointer to the value. No other access may overlap the call.
     #[track_caller]
     pub fn with_mut<F: FnOnce(*mut T) -> R, R>(&self, write: F) -> R {
         self.get_mut().with(write)

@@ -146,7 +146,7 @@ pub fn park() {
     facade::park();
 }
 
-/// Says that this thread is waiting for another. A loop that waits should call it in each turn.
+/// Lets another thread run, if one can. A loop that waits should call it in each turn.
 #[track_caller]
 pub fn yield_now() {
     execution::require();

@@ -203,6 +203,48 @@ fn dropping_is_a_write() {
 }
 
 #[test]
+fn a_count_that_is_not_modelled_may_decide_who_drops() {
+    builder(None).check(|| {
+        let count = std::rc::Rc::new(AtomicUsize::new(0));
+        let theirs = std::rc::Rc::clone(&count);
+        thread::spawn(move || theirs.fetch_add(1, Relaxed));
+        count.fetch_add(1, Relaxed);
+    });
+}
+
+#[test]
+fn a_write_through_with_mut_lasts_until_the_call_returns() {
+    assert_fails("Causality violation", || {
+        let value = Box::into_raw(Box::new(AtomicUsize::new(0)));
+        let is_ready = Arc::new(AtomicBool::new(false));
+        let theirs = Arc::clone(&is_ready);
+        // SAFETY: the box is never freed, and the model reports the race before anything is overwritten.
+        thread::spawn(move || theirs.load(Acquire).then(|| unsafe { (*value).load(Relaxed) }));
+        // SAFETY: as above.
+        unsafe { &mut *value }.with_mut(|_| {
+            is_ready.store(true, Release);
+            thread::yield_now();
+        });
+    });
+}
+
+#[test]
+fn readers_of_a_lock_run_in_each_order() {
+    assert_fails("an update was lost", || {
+        let count = Arc::new(loom::sync::RwLock::new(std::sync::atomic::AtomicUsize::new(0)));
+        let add = |count: &loom::sync::RwLock<std::sync::atomic::AtomicUsize>| {
+            let seen = count.read().unwrap().load(Relaxed);
+            count.read().unwrap().store(seen + 1, Relaxed);
+        };
+        let theirs = Arc::clone(&count);
+        let other = thread::spawn(move || add(&theirs));
+        add(&count);
+        other.join().unwrap();
+        assert_eq!(count.read().unwrap().load(Relaxed), 2, "an update was lost");
+    });
+}
+
+#[test]
 fn waiting_for_ever_is_a_deadlock() {
     assert_fails("deadlock; threads = ", || {
         let lock_both = |first: &Mutex<()>, second: &Mutex<()>| drop((first.lock(), second.lock()));

@@ -219,6 +219,19 @@ fn a_lazy_static_is_made_once_in_each_execution() {
 }
 
 #[test]
+fn only_a_threads_first_use_of_a_lazy_static_is_a_branch() {
+    loom::lazy_static! {
+        static ref ONE: usize = 1;
+    }
+    let test = || {
+        let sum = || (0..3000).map(|_| *ONE).sum::<usize>();
+        let other = thread::spawn(sum);
+        sum() + other.join().unwrap()
+    };
+    assert_eq!(outcomes(test), [6000]);
+}
+
+#[test]
 fn a_thread_local_is_dropped_before_its_thread_is_joined() {
     struct Counted(RefCell<Option<Arc<AtomicUsize>>>);
 
