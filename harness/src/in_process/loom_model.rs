@@ -7,6 +7,7 @@
 //! | With implied hints | An execution ran out of branches | The same, but a read that is repeated yields |
 //! | Schedules, and then samples | The search before it found the test not to be deterministic | What it can |
 //! | Beyond loom | The main search had several runs, or left out an event that loom never tries | Those too, with one spurious event in each execution, for a share of the main search's runs |
+//! | Unfair | The test yields | Yields that let nobody run, for as many runs again. Only a misuse of memory counts, since a test may rely on its yields |
 //! | Shrinking | One of those failed | See `shrink` |
 
 use std::cell::Cell;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use latchwork_facade::model::rules;
+use latchwork_facade::model::{USE_AFTER_FREE, rules};
 
 use super::checkpoint::Checkpoint;
 use super::search_thread::SearchThread;
@@ -27,7 +28,7 @@ use crate::types::limit::Omission;
 use crate::types::loom_rules::{Behaviours, EVERY_SCHEDULE, LoomRules};
 use crate::types::play::{Outcome, Play};
 use crate::types::result::{JobResult, Verdict};
-use crate::types::rules::{NOT_DETERMINISTIC, TOO_MANY_STEPS};
+use crate::types::rules::{DATA_RACE, NOT_DETERMINISTIC, TOO_MANY_STEPS};
 use crate::types::scenario::Scenario;
 use crate::types::token::Token;
 
@@ -145,7 +146,7 @@ impl LoomTest {
         };
         let job = Job {
             preemptions: bound.or(model.expect_explicit_explore.then_some(EVERY_SCHEDULE)),
-            variant: LoomRules::variant(rules.behaviours, false),
+            variant: rules.behaviours.as_variant(false),
             // A misused lock is a failure only if it leads to a deadlock, as under loom.
             allowed_rules: rules::ALL.map(str::to_owned).into(),
             ..Job::new(&next_name(), Checker::Dpor)
@@ -204,24 +205,43 @@ impl LoomTest {
 
     /// Returns how many runs it took.
     fn search_beyond_loom(&self, main: &Searched) -> Result<u64, Box<JobResult>> {
-        // A graph stands for schedules that differ in what they do to std's types, which a test may see.
-        let has_run_graphs = main.result.bound.is_none() && main.runs > 1;
-        if !main.omissions.contains(&Omission::BeyondLoom) && !has_run_graphs
-            || main.omissions.contains(&Omission::OutOfBudget)
-        {
+        let has_left_out = |omission| main.omissions.contains(&omission);
+        if has_left_out(Omission::OutOfBudget) {
             return Ok(0);
         }
-        let budget =
-            MIN_FURTHER_RUNS.max(main.runs / 16).min(self.rules.max_runs.saturating_sub(main.runs));
+        // A graph stands for schedules that differ in what they do to std's types, which a test may see.
+        let has_run_graphs = main.result.bound.is_none() && main.runs > 1;
+        let mut runs = 0;
+        if has_left_out(Omission::BeyondLoom) || has_run_graphs {
+            runs += self.further_search(Behaviours::Spurious, main.runs)?;
+        }
+        if has_left_out(Omission::UnfairSchedules) {
+            runs += self.further_search(Behaviours::Unfair, main.runs + runs)?;
+        }
+        Ok(runs)
+    }
+
+    fn further_search(
+        &self,
+        behaviours: Behaviours,
+        runs_so_far: u64,
+    ) -> Result<u64, Box<JobResult>> {
+        let is_fault = |rule: &str| match behaviours {
+            Behaviours::Unfair => [DATA_RACE, USE_AFTER_FREE].contains(&rule),
+            _ => rule != NOT_DETERMINISTIC,
+        };
+        let budget = MIN_FURTHER_RUNS
+            .max(runs_so_far / 16)
+            .min(self.rules.max_runs.saturating_sub(runs_so_far));
         let mut runs = 0;
         for bound in 0..=self.job.preemptions.unwrap_or(u8::MAX).min(MAX_FURTHER_PREEMPTIONS) {
             let job = Job {
-                variant: LoomRules::variant(Behaviours::Spurious, true),
+                variant: behaviours.as_variant(true),
                 preemptions: Some(bound),
                 ..self.job.clone()
             };
             let search = self.run(&job, budget - runs);
-            if search.result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
+            if search.result.violation.as_ref().is_some_and(|it| is_fault(&it.rule)) {
                 return Err(search.result.into());
             }
             runs += search.runs;
@@ -236,7 +256,7 @@ impl LoomTest {
         let mut job = self.job.clone();
         loop {
             let search = self.run(&job, self.rules.max_runs);
-            let with_hints = LoomRules::variant(self.rules.behaviours, true);
+            let with_hints = self.rules.behaviours.as_variant(true);
             match search.result.violation.as_ref().map(|it| it.rule.as_str()) {
                 _ if job.checker == Checker::DporRandom => return search,
                 Some(TOO_MANY_STEPS) if job.variant != with_hints => job.variant = with_hints,
@@ -246,7 +266,7 @@ impl LoomTest {
                 Some(NOT_DETERMINISTIC) => {
                     job.checker = Checker::DporRandom;
                     job.preemptions = None;
-                    job.variant = LoomRules::variant(Behaviours::Rc11, true);
+                    job.variant = Behaviours::Rc11.as_variant(true);
                 }
                 _ => return search,
             }

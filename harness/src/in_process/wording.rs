@@ -32,11 +32,14 @@ pub(super) fn pass(search: &Searched, further_runs: u64, rules: &LoomRules) -> S
             Some("cut short by the limit `max_permutations`".into())
         }
         Omission::OutOfBudget => Some("cut short by the limit `max_duration`".into()),
-        Omission::BeyondLoom if further_runs == 0 => None,
-        Omission::BeyondLoom => Some(format!("{further_runs} more with {}", omission.in_words())),
-        Omission::MorePreemptions => None,
+        Omission::BeyondLoom | Omission::MorePreemptions => None,
         other => Some(other.in_words().to_owned()),
     }));
+    let is_beyond_loom =
+        |it: &Omission| [Omission::BeyondLoom, Omission::UnfairSchedules].contains(it);
+    if further_runs > 0 && search.omissions.iter().any(is_beyond_loom) {
+        notes.push(format!("{further_runs} more with {}", Omission::BeyondLoom.in_words()));
+    }
     let verdict = if bound.is_none() && search.omissions.is_empty() && notes.is_empty() {
         Verdict::Exhaustive
     } else {

@@ -40,29 +40,37 @@ pub(crate) enum Behaviours {
     Rc11,
     /// That, and one spurious wake-up or compare-and-swap failure in each execution.
     Spurious,
+    /// As `Rc11`, and once in each execution a thread's yields let nobody run for a while.
+    Unfair,
 }
 
-/// The variant of a job is a list of these, so that a replay token has them.
-const VARIANT_PARTS: [&str; 3] = ["loom", "spurious", "hints"];
+const IMPLIES_HINTS: &str = "-hints";
 
-impl LoomRules {
-    pub(crate) fn variant(behaviours: Behaviours, implies_hints: bool) -> Option<String> {
-        let wanted =
-            [behaviours == Behaviours::Loom, behaviours == Behaviours::Spurious, implies_hints];
-        let parts =
-            Vec::from_iter(VARIANT_PARTS.into_iter().zip(wanted).filter(|it| it.1).map(|it| it.0));
-        (!parts.is_empty()).then(|| parts.join("-"))
+impl Behaviours {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Loom => "loom",
+            Self::Rc11 => "rc11",
+            Self::Spurious => "spurious",
+            Self::Unfair => "unfair",
+        }
     }
 
+    /// A job names them as its variant, so that a replay token has them.
+    pub(crate) fn as_variant(self, implies_hints: bool) -> Option<String> {
+        let suffix = if implies_hints { IMPLIES_HINTS } else { "" };
+        (self != Self::Rc11 || implies_hints).then(|| [self.name(), suffix].concat())
+    }
+}
+
+impl LoomRules {
     pub(crate) fn in_variant_of(&self, job: &Job) -> Self {
-        let [is_loom, is_spurious, implies_hints] =
-            VARIANT_PARTS.map(|part| job.variant.as_ref().is_some_and(|it| it.contains(part)));
-        let behaviours = match (is_loom, is_spurious) {
-            (true, _) => Behaviours::Loom,
-            (_, true) => Behaviours::Spurious,
-            _ => Behaviours::Rc11,
-        };
-        Self { behaviours, implies_hints, ..self.clone() }
+        let variant = job.variant.as_deref().unwrap_or_default();
+        let behaviours = [Behaviours::Loom, Behaviours::Spurious, Behaviours::Unfair]
+            .into_iter()
+            .find(|it| variant.starts_with(it.name()))
+            .unwrap_or(Behaviours::Rc11);
+        Self { behaviours, implies_hints: variant.ends_with(IMPLIES_HINTS), ..self.clone() }
     }
 }
 

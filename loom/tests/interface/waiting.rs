@@ -55,12 +55,31 @@ fn a_loop_may_wait_on_a_flag_of_std() {
 fn a_thread_that_keeps_yielding_lets_the_others_finish() {
     let test = || {
         let flag = flag_set_later();
-        (0..10).any(|_| {
+        let is_set = (0..10).any(|_| {
             thread::yield_now();
             flag.load(Acquire)
-        })
+        });
+        assert!(is_set);
     };
-    assert_eq!(outcomes(test), [true]);
+    assert_eq!(outcomes(test), [()]);
+}
+
+#[test]
+fn a_race_is_found_although_a_yield_would_hide_it() {
+    assert_fails("Causality violation", || {
+        let shared = Arc::new(crate::Shared((loom::cell::Cell::new(0), AtomicBool::new(false))));
+        let theirs = Arc::clone(&shared);
+        thread::spawn(move || {
+            theirs.0.0.set(1);
+            theirs.0.1.store(true, Release);
+        });
+        // It gives up, and reads the cell anyway.
+        _ = (0..40).any(|_| {
+            loom::hint::spin_loop();
+            shared.0.1.load(Acquire)
+        });
+        shared.0.0.get();
+    });
 }
 
 #[test]

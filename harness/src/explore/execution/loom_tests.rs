@@ -28,7 +28,7 @@ const ONLY_CREATED: u64 = 0b11 << 62;
 pub(super) struct LoomTest {
     exploration: Cell<Exploration>,
     pub branches: Cell<usize>,
-    has_had_spurious_event: Cell<bool>,
+    pub has_had_spurious_event: Cell<bool>,
     /// An object that is yet to be used has the index of one of these in its tag.
     creations: RefCell<Vec<Creation>>,
     /// By actor.

@@ -3,6 +3,7 @@
 //! Tests rely on loom's meaning, so it is kept: another thread runs if one can, and the thread that
 //! yielded does not read again a value that has been overwritten. Every turn of a loop is explored.
 //! That is a property of schedules, so a search of graphs hands over at the first yield.
+//! A smaller search then tries yields that let nobody run.
 
 use std::time::Duration;
 
@@ -11,9 +12,11 @@ use latchwork_facade::model::Site;
 use super::Execution;
 use super::laps::{StepEffect, StepKey};
 use super::locks::Locks;
+use super::loom_tests::LoomTest;
 use crate::explore::grown_to;
 use crate::explore::trace::{Action, Recorded};
 use crate::types::limit::Omission;
+use crate::types::loom_rules::Behaviours;
 
 /// A thread that repeats a read so often, with nothing but reads between, may be waiting with no hint.
 /// Loom passes some such loops, by never running the schedules in which they wait.
@@ -22,10 +25,15 @@ const READS_OF_A_WAIT: u32 = 8;
 /// turn has this pause, once loom would have run out of branches.
 const SLOW_TURN: Duration = Duration::from_micros(100);
 
+/// How long a thread may spin while nobody else runs. It is long enough for most back-offs to give up.
+const UNFAIR_YIELDS: u32 = 64;
+
 /// What one thread has done that shows it to be waiting.
 #[derive(Default)]
 pub(super) struct Yielder {
     yields: u32,
+    /// How many more of its yields let nobody run.
+    unfair_yields: u32,
     reads: RepeatedRead,
 }
 
@@ -66,13 +74,31 @@ impl Execution {
         if test.branches.get() > rules.max_branches {
             std::thread::sleep(SLOW_TURN);
         }
-        if self.is_lone_loom_thread() {
+        if self.is_lone_loom_thread()
+            || rules.behaviours == Behaviours::Unfair && self.goes_on_unfairly(test)
+        {
             return;
         }
         grown_to(&mut test.yielders.borrow_mut(), me).yields += 1;
         self.job_state.omit(Omission::UnfairSchedules, String::new);
         self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
         self.engine.give_way(self, me);
+    }
+
+    fn goes_on_unfairly(&self, test: &LoomTest) -> bool {
+        let me = self.actor.get();
+        let can_another_run = self.runnable(&self.locks.borrow(), Some(me)).1.count() > 1;
+        let begins = can_another_run && !test.has_had_spurious_event.get() && self.pick(2) == 1;
+        let yielders = &mut *test.yielders.borrow_mut();
+        let left = &mut grown_to(yielders, me).unfair_yields;
+        if begins {
+            self.note_spurious_event();
+            *left = UNFAIR_YIELDS;
+        }
+        let goes_on = *left > 0;
+        *left = left.saturating_sub(1);
+        self.note_dependent(|transitions| transitions.note_progress(0));
+        goes_on
     }
 
     /// The most yields that a thread may have made, and still run when `yielding` yields. So two
