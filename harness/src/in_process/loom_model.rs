@@ -169,6 +169,14 @@ impl LoomTest {
         Searched { result, runs: search.state.runs(), omissions }
     }
 
+    fn shows_fault(&self, job: &Job, result: &JobResult) -> bool {
+        let Some(rule) = result.violation.as_ref().map(|it| it.rule.as_str()) else { return false };
+        match self.rules.in_variant_of(job).behaviours {
+            Behaviours::Unfair => [DATA_RACE, USE_AFTER_FREE].contains(&rule),
+            _ => rule != NOT_DETERMINISTIC,
+        }
+    }
+
     /// Returns the failure that the token stands for, if it is this test's and still fails.
     fn replay(&self, token: &Token) -> Option<JobResult> {
         let name = &self.job.scenario;
@@ -177,7 +185,7 @@ impl LoomTest {
         }
         let job = Job { allowed_rules: self.job.allowed_rules.clone(), ..token.job.clone() };
         let result = self.run(&job, u64::MAX).result;
-        if result.violation.as_ref().is_some_and(|it| it.rule != NOT_DETERMINISTIC) {
+        if self.shows_fault(&job, &result) {
             return Some(result);
         }
         say_aloud(&format!(
@@ -226,10 +234,6 @@ impl LoomTest {
         behaviours: Behaviours,
         runs_so_far: u64,
     ) -> Result<u64, Box<JobResult>> {
-        let is_fault = |rule: &str| match behaviours {
-            Behaviours::Unfair => [DATA_RACE, USE_AFTER_FREE].contains(&rule),
-            _ => rule != NOT_DETERMINISTIC,
-        };
         let budget = MIN_FURTHER_RUNS
             .max(runs_so_far / 16)
             .min(self.rules.max_runs.saturating_sub(runs_so_far));
@@ -241,7 +245,7 @@ impl LoomTest {
                 ..self.job.clone()
             };
             let search = self.run(&job, budget - runs);
-            if search.result.violation.as_ref().is_some_and(|it| is_fault(&it.rule)) {
+            if self.shows_fault(&job, &search.result) {
                 return Err(search.result.into());
             }
             runs += search.runs;

@@ -178,6 +178,10 @@ unsafe impl Scheduler for Execution {
         self.note_dependent(|transitions| transitions.note_progress(polls.into()));
         if polls {
             self.step(Action::Note("wakes spuriously from".into()), access);
+            // Under loom it is a yield.
+            if self.keeps_to_loom() {
+                self.engine.end_stale_rereads(me);
+            }
             if self.engine.graph_search().is_none() {
                 self.engine.give_way(self, me);
             }

@@ -82,6 +82,7 @@ impl Execution {
         grown_to(&mut test.yielders.borrow_mut(), me).yields += 1;
         self.job_state.omit(Omission::UnfairSchedules, String::new);
         self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+        self.engine.end_stale_rereads(me);
         self.engine.give_way(self, me);
     }
 
@@ -138,6 +139,7 @@ impl Execution {
         if self.loom().is_some_and(|(_, rules)| rules.implies_hints) {
             self.yield_as_loom_does(site);
         } else if !self.is_lone_loom_thread() {
+            self.job_state.omit(Omission::UnfairSchedules, String::new);
             self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
             self.engine.end_stale_rereads(self.actor.get());
         }

@@ -118,7 +118,6 @@ impl Engine for ScheduledEngine {
     }
 
     fn give_way(&self, execution: &Execution, actor: usize) {
-        self.end_stale_rereads(actor);
         self.with_transitions(&mut |transitions| transitions.note_progress(0));
         if execution.runnable(&execution.locks.borrow(), Some(actor)).1.count() == 1 {
             return;

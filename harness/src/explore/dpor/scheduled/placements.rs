@@ -72,7 +72,7 @@ impl Placements {
                 let (graph, event) = (&memory.graph, &memory.graph[id]);
                 let cost = match execution.keeps_to_loom() {
                     _ if !event.writes() && was_seen_by(graph, event, so_far.yielded_at) => {
-                        execution.job_state.omit(Omission::UnfairSchedules, String::new);
+                        execution.job_state.omit(Omission::BeyondLoom, String::new);
                         Cost::NotTried
                     }
                     true => cost_in_loom_test(graph, event, backward_edges, so_far, execution),
