@@ -1,4 +1,5 @@
 //! `Condvar`, whose waits never time out.
+#![allow(clippy::result_large_err, reason = "these are the signatures of std")]
 
 use std::sync::PoisonError;
 use std::time::Duration;

@@ -27,7 +27,7 @@ use latchwork_facade::model::{Access, Site, WaitLimit};
 
 use super::laps::{Spinner, StepEffect, StepKey};
 use super::locks::Want;
-use super::{Execution, IdleTurns, Lesson, LoopEnd};
+use super::{Execution, IdleTurns, LoopEnd};
 use crate::explore::grown_to;
 use crate::explore::limits::line_of;
 use crate::explore::trace::{Action, Recorded};
