@@ -43,6 +43,8 @@ class Crate:
     variables: dict = field(default_factory=dict)
     # The tests that loom does not finish at the crate's bound. Both checkers get one preemption for them.
     long_tests: tuple = ()
+    # The tests that fail on a busy machine, which would pass for catching a weakening.
+    timed_tests: tuple = ()
 
     def environment(self, test=""):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LOOM_", "LATCHWORK_"))}
@@ -56,6 +58,7 @@ CRATES = [
     Crate("left-right", "0.11.8", "--test loom"),
     Crate("oneshot", "0.2.1", "--test async --test future --test loom --test raw --test sync "
           "--features loom,std,async", unused=("criterion", "async-std", "tokio"),
+          timed_tests=("_time_should_elapse",),
           faults={"loom/poll_then_drop_receiver_during_send": ("Use after free", "use and freeing of memory")}),
     Crate("event-listener", "5.4.2", "--test loom --features loom", is_patched=True),
     Crate("sharded-slab", "0.1.7", "--lib", preemptions=2, test_filter="loom_"),
@@ -240,7 +243,8 @@ def weakenings_caught(crate, checker, options):
     folder = unpack(crate, checker, options.scratch, "weakenings")
     places = make_orderings_switchable(folder)
     # A test that shows a fault fails here with any weakening, or none.
-    tests = [test for name, test in build(crate, folder, options).items() if name not in crate.faults]
+    tests = [test for name, test in build(crate, folder, options).items()
+             if name not in crate.faults and not name.endswith(crate.timed_tests)]
     controls = [(run(test, folder, crate.environment(), options.time_limit), test) for test in tests]
     quickest_first = [test for done, test in sorted(controls, key=lambda it: it[0].seconds) if done.outcome == "passed"]
     caught = {}
