@@ -4,6 +4,7 @@ mod state;
 mod survivors;
 #[cfg(test)]
 mod tests;
+mod torn_read;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ use crate::types::disk_event::{DISK_LABEL, DiskEvent, Fault};
 use state::{Inode, Origin, State};
 pub use survivors::Survivors;
 use survivors::choose_survivors;
+use torn_read::{ReadInProgress, SeenHalf};
 
 impl Fault {
     /// Every fault. A later release may add to them.
@@ -77,6 +79,8 @@ struct Machine {
     /// How many syncs of each file have failed.
     failed_syncs: BTreeMap<Inode, u64>,
     is_owned: bool,
+    /// The reads that a write can still tear, each under a number of its own.
+    reads_in_progress: BTreeMap<u64, ReadInProgress>,
     /// Of the operation in progress.
     origin: Origin,
 }
@@ -99,10 +103,15 @@ struct Machine {
 ///    that was open then fails its own next `sync` too.
 /// 8. A full disk fails whatever would make a file longer, and any new file.
 /// 9. A killed process loses nothing that it wrote, and makes nothing durable.
+/// 10. A read that races with a write may see only a part of it. This happens only through a handle
+///     from [`with_torn_reads`](Self::with_torn_reads), since it makes each read two steps.
 ///
 /// This is a handle: clones share one disk.
 #[derive(Clone)]
-pub struct SimDisk(Arc<Device>);
+pub struct SimDisk {
+    device: Arc<Device>,
+    tears_reads: bool,
+}
 
 struct Device {
     machine: Mutex<Machine>,
@@ -130,16 +139,17 @@ impl SimDisk {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         let machine = Mutex::new(Machine { state, ..Machine::default() });
         let object = Object::new(Label::new(DISK_LABEL));
-        Self(Arc::new(Device { machine, object, serial: SERIALS.fetch_add(1, Relaxed) }))
+        let device = Device { machine, object, serial: SERIALS.fetch_add(1, Relaxed) };
+        Self { device: Arc::new(device), tears_reads: false }
     }
 
     /// The caller must also say which parts it uses.
     fn machine(&self) -> MutexGuard<'_, Machine> {
-        self.0.machine.lock().unwrap_or_else(PoisonError::into_inner)
+        self.device.machine.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note_use(&self, part: DiskPart, writes: bool) {
-        hooks::uses(Resource::Disk(self.0.serial, part), writes);
+        hooks::uses(Resource::Disk(self.device.serial, part), writes);
     }
 
     fn read_part(&self, part: DiskPart) -> MutexGuard<'_, Machine> {
@@ -161,6 +171,15 @@ impl SimDisk {
     /// A separate, healthy disk with the same contents, synced and unsynced.
     pub fn copy(&self) -> Self {
         Self::holding(self.read_everything().state.clone())
+    }
+
+    /// Another handle on this disk, for a reader that takes none of the writers' locks, as a backup
+    /// does. Each of its reads begins in one step and returns in the next, and sees half of the
+    /// change that each write in between makes.
+    ///
+    /// The crash checker tries the first half and the second. Other checkers give the first.
+    pub fn with_torn_reads(&self) -> Self {
+        Self { device: Arc::clone(&self.device), tears_reads: true }
     }
 
     /// Under the crash checker, makes each of `faults` strike at each later operation in turn.
@@ -234,7 +253,7 @@ impl SimDisk {
         describe: impl Fn() -> String,
     ) -> Option<Fault> {
         let is_a_step = Cell::new(false);
-        model::device_operation(&self.0.object, || {
+        model::device_operation(&self.device.object, || {
             is_a_step.set(true);
             describe()
         });
@@ -395,17 +414,33 @@ impl SimFile {
         }
         Ok(OperationKind::Reaches(end))
     }
+
+    /// The second step of a read that can be torn. `bytes` are what its first step found.
+    #[track_caller]
+    fn finish_read(&self, offset: u64, bytes: &mut [u8]) {
+        let mut machine = self.disk.machine();
+        let reads = &mut machine.reads_in_progress;
+        let number = reads.last_key_value().map_or(0, |(last, _)| last + 1);
+        reads.insert(number, ReadInProgress::new(self.inode, offset, bytes.to_vec()));
+        drop(machine);
+        model::device_operation(&self.disk.device.object, || {
+            format!("finishes reading {} at {offset}", self.name)
+        });
+        let read = self.disk.read_part(self.part()).reads_in_progress.remove(&number);
+        bytes.copy_from_slice(&read.expect("only this call removes it").bytes);
+    }
 }
 
 impl File for SimFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let describe = || format!("reads {} at {offset}", self.name);
-        Ok(self
-            .disk
-            .attempt(self.part(), OperationKind::Reads, describe)?
-            .state
-            .file(self.inode)
-            .read(offset, buffer))
+        let mut machine = self.disk.attempt(self.part(), OperationKind::Reads, describe)?;
+        let count = machine.state.file(self.inode).read(offset, buffer);
+        drop(machine);
+        if self.disk.tears_reads {
+            self.finish_read(offset, &mut buffer[..count]);
+        }
+        Ok(count)
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -419,8 +454,14 @@ impl File for SimFile {
             Some(Fault::Full | Fault::Stop) => &[],
             Some(_) => &bytes[..bytes.len() / 2],
         };
-        let Machine { state, origin, .. } = &mut *self.disk.machine();
+        let Machine { state, origin, reads_in_progress, .. } = &mut *self.disk.machine();
         state.file(self.inode).write(offset, written, *origin);
+        for read in reads_in_progress.values_mut() {
+            read.meet_write(self.inode, offset, written, || {
+                hooks::saw_fault();
+                [SeenHalf::First, SeenHalf::Second][hooks::choose_fault(2).unwrap_or(0)]
+            });
+        }
         fault.map_or(Ok(()), |fault| Err(fault.error()))
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::survivors::survivor_sets;
 use super::*;
+use crate::{Checker, Scenario};
 
 fn contents(disk: &SimDisk, name: &str) -> Option<Vec<u8>> {
     let mut bytes = vec![0; 4096];
@@ -141,4 +142,31 @@ fn the_explored_survivors_give_any_two_changes_all_four_fates() {
             );
         }
     }
+}
+
+/// Returns all that a read of four ones can give while the middle two are overwritten with twos.
+fn racing_reads(handle: fn(&SimDisk) -> SimDisk, checker: Checker) -> Vec<[u8; 4]> {
+    let seen = Arc::new(Mutex::new(BTreeSet::new()));
+    let results = Arc::clone(&seen);
+    let race = move || {
+        let (disk, writer) = durable_file();
+        let reader = handle(&disk).open("data", Mode::Read).unwrap();
+        let mut bytes = [0; 4];
+        latchwork_facade::thread::scope(|scope| {
+            scope.spawn(|| writer.write_at(0, &[1, 1, 2, 2, 1, 1, 2, 2]).unwrap());
+            reader.read_at(1, &mut bytes).unwrap();
+        });
+        results.lock().unwrap().insert(bytes);
+    };
+    Scenario::of("racing-reads", race).dfs(2).crash(2).run_here(checker);
+    Vec::from_iter(seen.lock().unwrap().iter().copied())
+}
+
+#[test]
+fn a_read_that_races_with_a_write_can_see_either_half_of_it() {
+    let [old, new] = [[1, 1, 1, 1], [1, 2, 2, 1]];
+    let [first, second] = [[1, 2, 1, 1], [1, 1, 2, 1]];
+    assert_eq!(racing_reads(SimDisk::clone, Checker::ShuttleDfs), [old, new]);
+    assert_eq!(racing_reads(SimDisk::with_torn_reads, Checker::ShuttleDfs), [old, first, new]);
+    assert_eq!(racing_reads(SimDisk::with_torn_reads, Checker::Crash), [old, second, first, new]);
 }
