@@ -250,8 +250,9 @@ def weakenings_caught(crate, checker, options):
     caught = {}
     for number, place in enumerate(places):
         environment = crate.environment() | {"WEAKENED_ORDERING": str(number)}
-        outcomes = (run(test, folder, environment, options.time_limit).outcome for test in quickest_first)
-        caught[place] = "failed" in outcomes
+        # Each search is deterministic, so a failure that does not come twice is not the weakening's doing.
+        caught[place] = any(all(run(test, folder, environment, options.time_limit).outcome == "failed" for _ in range(2))
+                            for test in quickest_first)
         print(f"{crate.name} {place}: {checker} {'catches' if caught[place] else 'misses'} it", flush=True)
     return caught
 

@@ -75,7 +75,7 @@ impl<'a, G> Acquisition<'a, G> {
         hold: Hold,
         lock: impl FnOnce() -> G,
     ) -> Self {
-        let access = Access { object: &object.identity, label, site: Location::caller() };
+        let access = Access { object: &object.identity, label: &label, site: Location::caller() };
         rules::before_lock(access, hold, true);
         let real = match scheduler_for(access, Touch::Lock(hold)) {
             Some(scheduler) => (scheduler.lock(access, hold) == Grant::AsAsked).then(lock),
@@ -91,7 +91,7 @@ impl<'a, G> Acquisition<'a, G> {
         hold: Hold,
         try_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
-        let access = Access { object: &object.identity, label, site: Location::caller() };
+        let access = Access { object: &object.identity, label: &label, site: Location::caller() };
         Self::if_granted(
             object,
             access,
@@ -112,14 +112,14 @@ impl<'a, G> Acquisition<'a, G> {
         limit: std::time::Duration,
         timed_lock: impl FnOnce() -> Option<G>,
     ) -> Option<Self> {
-        let access = Access { object: &object.identity, label, site: Location::caller() };
+        let access = Access { object: &object.identity, label: &label, site: Location::caller() };
         let ask = |scheduler: &dyn Scheduler| scheduler.lock_in_time(access, hold);
         super::Timer::around(limit, || Self::if_granted(object, access, hold, ask, timed_lock))
     }
 
     fn if_granted(
         object: &'a LockObject,
-        access: Access<'a>,
+        access: Access<'_>,
         hold: Hold,
         ask: impl FnOnce(&dyn Scheduler) -> Option<Grant>,
         try_lock: impl FnOnce() -> Option<G>,
@@ -133,16 +133,16 @@ impl<'a, G> Acquisition<'a, G> {
         Some(Self::granted(real, object, access, hold))
     }
 
-    fn granted(real: Option<G>, lock: &'a LockObject, access: Access<'a>, hold: Hold) -> Self {
+    fn granted(real: Option<G>, lock: &'a LockObject, access: Access<'_>, hold: Hold) -> Self {
         statics::note_guard_made(access.object);
-        let Access { label, site, .. } = access;
+        let Access { label: &label, site, .. } = access;
         let borrow = Borrow::default();
         let actor = rules::after_lock(access, hold) as u32;
         Self { real, lock, label, site, hold, borrow, actor, is_released: false }
     }
 
-    fn access_at(&self, site: Site) -> Access<'a> {
-        Access { object: &self.lock.identity, label: self.label, site }
+    fn access_at(&self, site: Site) -> Access<'_> {
+        Access { object: &self.lock.identity, label: &self.label, site }
     }
 
     /// Turns an upgradable hold into an exclusive one. If a seeded bug weakened the hold, no real
@@ -194,8 +194,8 @@ impl<'a, G> Acquisition<'a, G> {
         work: impl FnOnce() -> T,
         lock: impl FnOnce() -> G,
     ) -> T {
-        let access = self.access_at(self.site);
         self.end_borrow();
+        let access = Access { object: &self.lock.identity, label: &self.label, site: self.site };
         rules::after_unlock(self.actor as usize, access.object);
         scheduler.unlock(access, self.hold);
         self.real = None;
@@ -237,13 +237,13 @@ impl<'a, G> Acquisition<'a, G> {
 impl<G> Drop for Acquisition<'_, G> {
     /// Tells the scheduler of the release, and drops the real guard before another actor can run.
     fn drop(&mut self) {
-        let access = self.access_at(self.site);
         self.end_borrow();
         if !self.is_released {
+            let access = self.access_at(self.site);
             rules::after_unlock(self.actor as usize, access.object);
             scheduler().inspect(|scheduler| scheduler.unlock(access, self.hold));
         }
         self.real = None;
-        statics::note_guard_dropped(access.object);
+        statics::note_guard_dropped(&self.lock.identity);
     }
 }

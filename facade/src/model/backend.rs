@@ -300,7 +300,7 @@ pub enum Chance {
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub object: &'a Object,
-    pub label: Label,
+    pub label: &'a Label,
     pub site: Site,
 }
 

@@ -186,6 +186,6 @@ pub(crate) fn atomic(object: &Object, word: &dyn Word, op: AtomicOp<'_>) -> Opti
     let access = object.access();
     let touch = if matches!(op, AtomicOp::Load(_)) { Touch::Load } else { Touch::Write };
     let value = scheduler_for(access, touch).map(|scheduler| scheduler.atomic(access, word, op));
-    rules::after_shared_access(object.label());
+    rules::after_shared_access(access.label);
     value
 }

@@ -107,8 +107,8 @@ impl Object {
     }
 
     #[inline]
-    pub(crate) fn access_at(&self, site: Site) -> Access<'_> {
-        Access { object: self, label: self.label(), site }
+    pub fn access_at(&self, site: Site) -> Access<'_> {
+        Access { object: self, label: &self.label, site }
     }
 
     /// Describes an access at the line that made the object. It is for destructors, which

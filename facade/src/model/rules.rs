@@ -88,7 +88,7 @@ pub(super) fn before_lock(access: Access<'_>, hold: Hold, waits: bool) {
 
 /// Records that the current actor holds a lock, and returns that actor for `after_unlock`.
 pub(super) fn after_lock(access: Access<'_>, hold: Hold) -> usize {
-    let Access { object, label, .. } = access;
+    let Access { object, label: &label, .. } = access;
     let is_kernels =
         cfg!(feature = "kernel") && (label.order().is_some() || hold == Hold::Spinning);
     let actor = match backend() {
@@ -109,7 +109,10 @@ pub(super) fn after_unlock(actor: usize, object: &Object) {
     });
 }
 
-pub(crate) fn after_shared_access(touched: Label) {
+pub(crate) fn after_shared_access(touched: &Label) {
+    if with_held(|held| held.iter().all(|held| held.hold != Hold::Spinning)) != Some(false) {
+        return;
+    }
     let overrun = find_held(|held| {
         held.shared_accesses += u32::from(held.hold == Hold::Spinning);
         (held.shared_accesses > MAX_SPINLOCK_ACCESSES).then_some(held.label)

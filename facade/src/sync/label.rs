@@ -152,6 +152,7 @@ impl Label {
 #[doc(hidden)]
 impl Label {
     /// Returns the name without its position. A focus or a seeded bug selects objects by this.
+    #[inline]
     pub const fn name(self) -> &'static str {
         self.parts.name
     }

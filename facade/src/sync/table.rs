@@ -19,7 +19,7 @@ impl ElementObjects {
     #[track_caller]
     fn perform(&self, index: usize, word: &dyn model::Word, op: AtomicOp<'_>) -> Option<u64> {
         if model::scheduler().is_none() {
-            model::rules::after_shared_access(self.label);
+            model::rules::after_shared_access(&self.label);
             return None;
         }
         let make = || Object::new(self.label.at(index as u32)).into();

@@ -1,8 +1,8 @@
 //! A loom test's checkpoint file, which holds how far its search has got, or else its failure.
 //!
 //! The file has one line. That is a replay token, or a [`Bookmark`] after a checksum.
-//! The checksum covers the test program and its settings too, since progress in any other search would
-//! skip executions that have never run. A file that is neither is ignored, and replaced.
+//! The checksum covers the test program and the search's settings too, since progress in any other search
+//! would skip executions that have never run. A file that is neither is ignored, and replaced.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::loom_model::{LoomModel, LoomTest};
+use crate::types::job::Job;
 use crate::types::loom_rules::{Bookmark, Progress};
 use crate::types::result::JobResult;
 use crate::types::token::Token;
@@ -19,8 +20,8 @@ pub(super) struct Checkpoint {
     file: PathBuf,
     /// What it held when the test began.
     contents: String,
-    /// Tells this search from others.
-    search: String,
+    /// Tells this build of the test, and any weakening, from others.
+    program: String,
 }
 
 impl Checkpoint {
@@ -33,8 +34,8 @@ impl Checkpoint {
         let program = std::env::current_exe()
             .and_then(fs::metadata)
             .and_then(|it| Ok((it.len(), it.modified()?)));
-        let search = format!("{program:?} {:?} {:?}", test.job, test.rules.weakened);
-        Self { file: file.to_owned(), contents, search }
+        let program = format!("{program:?} {:?}", test.rules.weakened);
+        Self { file: file.to_owned(), contents, program }
     }
 
     pub(super) fn failure(&self) -> Option<Token> {
@@ -52,34 +53,35 @@ impl Checkpoint {
         });
     }
 
-    fn checksum(&self, bookmark: &str) -> String {
-        format!("{:08x}", crc32c::crc32c(format!("{} {bookmark}", self.search).as_bytes()))
+    fn checksum(&self, job: &Job, bookmark: &str) -> String {
+        let text = format!("{} {job:?} {bookmark}", self.program);
+        format!("{:08x}", crc32c::crc32c(text.as_bytes()))
     }
 
-    fn bookmark(&self) -> Option<Bookmark> {
+    fn bookmark(&self, job: &Job) -> Option<Bookmark> {
         let (checksum, bookmark) = self.contents.trim_end().split_once(' ')?;
-        bookmark.parse().ok().filter(|_| checksum == self.checksum(bookmark))
+        bookmark.parse().ok().filter(|_| checksum == self.checksum(job, bookmark))
     }
 }
 
-/// What the main search is to do at each interval, if anything.
+/// What the search of `job` is to do at each interval, if anything.
 pub(super) fn progress(
     model: &LoomModel,
     checkpoint: Option<&Checkpoint>,
-    name: &str,
+    job: &Job,
 ) -> Option<Progress> {
-    let (logs, name, checkpoint) = (model.log, name.to_owned(), checkpoint.cloned());
+    let (logs, job, checkpoint) = (model.log, job.clone(), checkpoint.cloned());
     let is_wanted = logs || checkpoint.is_some();
     is_wanted.then(|| Progress {
-        start: checkpoint.as_ref().and_then(Checkpoint::bookmark),
+        start: checkpoint.as_ref().and_then(|it| it.bookmark(&job)),
         interval: model.checkpoint_interval.max(1) as u64,
         report: Arc::new(move |runs, bookmark| {
             if logs {
-                eprintln!("{name}: iteration {runs}");
+                eprintln!("{}: iteration {runs}", job.scenario);
             }
             if let Some(checkpoint) = &checkpoint {
                 let bookmark = bookmark().to_string();
-                checkpoint.save(&format!("{} {bookmark}", checkpoint.checksum(&bookmark)));
+                checkpoint.save(&format!("{} {bookmark}", checkpoint.checksum(&job, &bookmark)));
             }
         }),
     })

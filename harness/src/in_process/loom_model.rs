@@ -25,7 +25,7 @@ use super::{shrink, survey, wording};
 use crate::explore;
 use crate::types::job::{Checker, Job};
 use crate::types::limit::Omission;
-use crate::types::loom_rules::{Behaviours, EVERY_SCHEDULE, LoomRules};
+use crate::types::loom_rules::{Behaviours, EVERY_SCHEDULE, LoomRules, Progress};
 use crate::types::play::{Outcome, Play};
 use crate::types::result::{JobResult, Verdict};
 use crate::types::rules::{DATA_RACE, NOT_DETERMINISTIC, TOO_MANY_STEPS};
@@ -61,6 +61,9 @@ pub(super) struct LoomTest {
     pub job: Job,
 }
 
+/// Where a job's search starts, and whom it reports to.
+type ProgressOf<'a> = &'a dyn Fn(&Job) -> Option<Progress>;
+
 /// A search that has ended.
 pub(super) struct Searched {
     pub result: JobResult,
@@ -81,11 +84,9 @@ impl LoomModel {
         });
         let token = asked.or_else(|| checkpoint.as_ref()?.failure());
         let replayed = token.and_then(|token| test.replay(&token));
-        test.rules.progress =
-            super::checkpoint::progress(self, checkpoint.as_ref(), &test.job.scenario);
+        let progress = |job: &Job| super::checkpoint::progress(self, checkpoint.as_ref(), job);
         let failure = replayed.or_else(|| {
-            let failure = test.search().err()?;
-            test.rules.progress = None;
+            let failure = test.search(&progress).err()?;
             // Nobody reads the counterexamples of an audit.
             Some(if test.rules.weakened.is_some() {
                 *failure
@@ -195,12 +196,11 @@ impl LoomTest {
     }
 
     /// Says what a pass covers, or returns the first failure.
-    fn search(&mut self) -> Result<(), Box<JobResult>> {
-        let main = self.main_search();
+    fn search(&mut self, progress: ProgressOf<'_>) -> Result<(), Box<JobResult>> {
+        let main = self.main_search(progress);
         if main.result.verdict == Verdict::Failed {
             return Err(main.result.into());
         }
-        self.rules.progress = None;
         let further_runs = self.search_beyond_loom(&main)?;
         let verdict = wording::pass(&main, further_runs, &self.rules);
         if wording::is_cut_short(&main) {
@@ -256,10 +256,12 @@ impl LoomTest {
         Ok(runs)
     }
 
-    fn main_search(&self) -> Searched {
+    fn main_search(&mut self, progress: ProgressOf<'_>) -> Searched {
         let mut job = self.job.clone();
         loop {
+            self.rules.progress = progress(&job);
             let search = self.run(&job, self.rules.max_runs);
+            self.rules.progress = None;
             let with_hints = self.rules.behaviours.as_variant(true);
             match search.result.violation.as_ref().map(|it| it.rule.as_str()) {
                 _ if job.checker == Checker::DporRandom => return search,

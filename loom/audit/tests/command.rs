@@ -20,6 +20,16 @@ fn a_letter_arrives() {
     });
 }
 
+/// An audit runs it twice as it is, and then with its first weakening.
+#[test]
+#[ignore = "the other tests audit it"]
+fn fails_on_its_third_run() {
+    let runs = fs::read_to_string("runs").unwrap_or_default() + ".";
+    fs::write("runs", &runs).unwrap();
+    assert_ne!(runs.len(), 3);
+    a_letter_arrives();
+}
+
 #[test]
 #[ignore = "the other tests audit it"]
 #[should_panic(expected = "not this")]
@@ -78,6 +88,12 @@ fn a_weakening_that_runs_out_of_time_is_undecided() {
         status == 1 && output.contains("0 needed, 0 not missed, 1 undecided, 0 not reached"),
         "{output}"
     );
+}
+
+#[test]
+fn a_failure_that_does_not_come_again_is_not_put_down_to_the_weakening() {
+    let (_, output) = audit(&["--only", "mailbox.rs:18"], "fails_on_its_third_run");
+    assert!(output.contains("0 needed, 1 not missed"), "{output}");
 }
 
 #[test]

@@ -155,6 +155,7 @@ fn a_checkpoint_file_replays_a_failure_and_then_searches_again() {
 
 /// Each search is on a new thread, so that all have the same name.
 fn tickets_with_checkpoint(
+    test: fn() -> Vec<[usize; 2]>,
     bound: Option<usize>,
     file: &std::path::Path,
     max: Option<usize>,
@@ -162,23 +163,33 @@ fn tickets_with_checkpoint(
     let mut builder = builder(bound);
     builder.checkpoint_file(file.to_str().unwrap());
     (builder.checkpoint_interval, builder.max_permutations) = (10, max);
-    std::thread::spawn(move || results(&builder, draw_tickets)).join().unwrap()
+    std::thread::spawn(move || results(&builder, test)).join().unwrap()
+}
+
+/// Its loop has no hint, so the first search runs out of branches and another takes its place.
+fn wait_and_draw_tickets() -> Vec<[usize; 2]> {
+    let flag = Arc::new(AtomicUsize::new(0));
+    let theirs = Arc::clone(&flag);
+    thread::spawn(move || theirs.store(1, Relaxed));
+    while flag.fetch_add(0, Relaxed) == 0 {}
+    draw_tickets()
 }
 
 #[test]
 fn a_search_goes_on_from_its_checkpoint() {
-    for bound in [None, Some(2)] {
+    let [plain, waiting]: [fn() -> _; 2] = [draw_tickets, wait_and_draw_tickets];
+    for (test, bound) in [(plain, None), (plain, Some(2)), (waiting, Some(2))] {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("checkpoint");
-        let whole = results(&builder(bound), draw_tickets);
-        let first = tickets_with_checkpoint(bound, &file, Some(whole.len() * 3 / 4));
-        let rest = tickets_with_checkpoint(bound, &file, None);
+        let whole = results(&builder(bound), test);
+        let first = tickets_with_checkpoint(test, bound, &file, Some(whole.len() * 3 / 4));
+        let rest = tickets_with_checkpoint(test, bound, &file, None);
         assert!(rest.len() < whole.len() * 3 / 4, "{} of {}", rest.len(), whole.len());
         assert_eq!(BTreeSet::from_iter(first.iter().chain(&rest)), BTreeSet::from_iter(&whole));
         // Another search's progress is of no use.
         assert_eq!(
-            tickets_with_checkpoint(Some(1), &file, None),
-            results(&builder(Some(1)), draw_tickets)
+            tickets_with_checkpoint(test, Some(1), &file, None),
+            results(&builder(Some(1)), test)
         );
     }
 }

@@ -223,3 +223,83 @@ fn a_weak_compare_and_swap_fails_spuriously_beside_another_thread() {
     };
     assert_eq!(outcomes(test), [Ok(0), Err(0)]);
 }
+
+/// The main thread must be preempted before its load, which conflicts with nothing, so that the turn
+/// which the yield forces on it does not take the lock.
+#[test]
+fn a_thread_can_win_a_lock_after_it_has_yielded() {
+    let message = failure_under(&builder(Some(2)), || {
+        let (unshared, first) = (AtomicUsize::new(0), Arc::new(Mutex::new(None)));
+        let theirs = Arc::clone(&first);
+        thread::spawn(move || {
+            thread::yield_now();
+            theirs.lock().unwrap().get_or_insert("the other");
+        });
+        unshared.load(Relaxed);
+        assert_eq!(*first.lock().unwrap().get_or_insert("main"), "main");
+    });
+    assert!(message.contains("the other"), "{message}");
+}
+
+#[test]
+fn a_thread_that_blocks_on_a_preempted_holder_lets_a_third_run() {
+    let message = failure_under(&builder(Some(1)), || {
+        let shared = std::rc::Rc::new((AtomicUsize::new(0), Mutex::new(AtomicUsize::new(0))));
+        let draw = |shared: &(AtomicUsize, _)| shared.0.fetch_add(1, Relaxed);
+        let (second, third) = (shared.clone(), shared.clone());
+        let second = thread::spawn(move || {
+            let ticket = draw(&second);
+            drop(second.1.lock());
+            draw(&second);
+            ticket
+        });
+        let third = thread::spawn(move || draw(&third));
+        let ticket = draw(&shared);
+        shared.1.lock().unwrap().load(Relaxed);
+        draw(&shared);
+        assert_ne!([ticket, second.join().unwrap(), third.join().unwrap()], [0, 1, 2]);
+    });
+    assert!(message.contains("with 1 preemption"), "{message}");
+}
+
+/// A swap could take effect before the store that has ended the wait, and so could each one after it.
+#[test]
+fn a_loop_that_waits_by_writing_ends() {
+    fn count_under_spinlock(hint: fn()) -> usize {
+        let shared = Arc::new((AtomicBool::new(false), AtomicUsize::new(0)));
+        let add = move |(is_locked, count): &(AtomicBool, AtomicUsize)| {
+            while is_locked.swap(true, Acquire) {
+                hint();
+            }
+            count.store(count.load(Relaxed) + 1, Relaxed);
+            is_locked.store(false, Release);
+        };
+        let theirs = Arc::clone(&shared);
+        let other = thread::spawn(move || add(&theirs));
+        add(&shared);
+        other.join().unwrap();
+        shared.1.load(Relaxed)
+    }
+    assert_eq!(outcomes(|| count_under_spinlock(loom::hint::spin_loop)), [2]);
+    assert_eq!(outcomes(|| count_under_spinlock(|| ())), [2]);
+}
+
+#[test]
+fn two_threads_may_wait_by_writing_the_same_atomic() {
+    let test = || {
+        let turns = Arc::new(AtomicUsize::new(0));
+        let wait = |turns: Arc<AtomicUsize>| {
+            thread::spawn(move || {
+                while turns.fetch_add(2, Relaxed).is_multiple_of(2) {
+                    thread::yield_now();
+                }
+            })
+        };
+        let waiters = [Arc::clone(&turns), Arc::clone(&turns)].map(wait);
+        thread::yield_now();
+        turns.store(1, Relaxed);
+        waiters.into_iter().for_each(|it| it.join().unwrap());
+        turns.load(Relaxed)
+    };
+    assert_eq!(outcomes(test), [5]);
+}

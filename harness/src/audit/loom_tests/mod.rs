@@ -160,7 +160,12 @@ fn audit(request: &Request) -> Passed {
 fn attack(change: &OrderingChange, tests: &[(&Test, Duration)]) -> Result<Finding, String> {
     let (mut fate, mut witness) = (Fate::NotMissed, None);
     for (test, limit) in tests {
-        match test.run(Some(change), *limit)? {
+        // A search fails alike each time, and a test that watches the clock may fail by chance.
+        let ending = match test.run(Some(change), *limit)? {
+            Ending::Failed => test.run(Some(change), *limit)?,
+            other => other,
+        };
+        match ending {
             Ending::Passed => {}
             Ending::TimedOut => (fate, witness) = (Fate::Undecided, Some(test.name.clone())),
             Ending::Failed => {

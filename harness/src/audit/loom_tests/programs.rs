@@ -65,13 +65,14 @@ pub(super) fn survey(command: &[OsString]) -> Result<Vec<Test>, String> {
                     and that the command turns the loom tests on, as RUSTFLAGS=\"--cfg loom\" often does"
             .into());
     }
+    let mut listings = BTreeMap::new();
     for test in &mut tests {
-        let listing = Command::new(&test.program)
-            .args(["--list", "--exact", &test.name])
-            .current_dir(&test.directory)
-            .output();
-        test.is_listed = listing
-            .is_ok_and(|it| it.stdout.starts_with(format!("{}: test", test.name).as_bytes()));
+        let listing = listings.entry(test.program.clone()).or_insert_with(|| {
+            let listed =
+                Command::new(&test.program).arg("--list").current_dir(&test.directory).output();
+            listed.map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default()
+        });
+        test.is_listed = listing.lines().any(|it| it.strip_suffix(": test") == Some(&test.name));
     }
     tests.sort_by_key(|test| test.runs);
     Ok(tests)

@@ -36,6 +36,8 @@ pub(super) struct ThreadState {
 struct ObjectState {
     location: Option<LocationId>,
     initial_value: u64,
+    /// Who made it, and when. Only a loom test reports that.
+    creation: Option<(ThreadId, Tick)>,
     /// The latest write in modification order that has run. The real atomic holds its value.
     current: Option<EventId>,
     released: Past,
@@ -64,7 +66,7 @@ pub(super) struct PendingAccess<'a> {
     pub thread: ThreadId,
     pub object: ObjectId,
     pub location: LocationId,
-    pub request: AtomicRequest<'a>,
+    pub request: &'a AtomicRequest<'a>,
     /// Whether the thread is in an idle turn of a loop.
     pub is_idle: bool,
 }
@@ -233,7 +235,7 @@ impl RunMemory {
         let state = &mut self.threads[thread];
         let event = &self.graph.threads[thread][state.events_run];
         state.events_run += 1;
-        state.past = event.after.clone();
+        state.past.copy_from(&event.after);
         state.past.causal.set(thread, event.tick);
         state.run_location = None;
         let id = event.id;
@@ -306,7 +308,7 @@ impl RunMemory {
         &self,
         thread: ThreadId,
         object: ObjectId,
-        request: AtomicRequest<'_>,
+        request: &AtomicRequest<'_>,
     ) -> Option<(&Event, AtomicOutcome)> {
         let location = self.location_of(object)?;
         let last = self.graph.accesses(location, thread).find(|it| self.has_run(it.id))?;
@@ -411,7 +413,15 @@ impl RunMemory {
     }
 
     pub(super) fn note_creation(&mut self, thread: ThreadId, object: ObjectId, tick: Tick) {
-        grown_to(&mut self.objects, object).plain_writes.set(thread, tick + 1);
+        let state = grown_to(&mut self.objects, object);
+        state.plain_writes.set(thread, tick + 1);
+        state.creation = Some((thread, tick));
+    }
+
+    /// Whether the thread that makes this access had created the atomic before that tick of its own.
+    pub(super) fn was_created_before(&self, access: PendingAccess<'_>, tick: Tick) -> bool {
+        let creation = self.objects[access.object].creation;
+        creation.is_some_and(|(creator, made_at)| creator == access.thread && made_at < tick)
     }
 
     pub(super) fn races_with_known_access(&self, thread: ThreadId, object: ObjectId) -> bool {

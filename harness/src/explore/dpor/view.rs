@@ -46,6 +46,14 @@ impl View {
         }
     }
 
+    #[inline]
+    fn copy_from(&mut self, other: &Self) {
+        self.first = other.first;
+        if self.rest.is_some() || other.rest.is_some() {
+            self.rest.clone_from(&other.rest);
+        }
+    }
+
     /// Each thread of which a tick is known, with that tick.
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (ThreadId, Tick)> {
@@ -74,6 +82,12 @@ pub(super) struct Past {
 }
 
 impl Past {
+    #[inline]
+    pub(super) fn copy_from(&mut self, other: &Self) {
+        self.ordered.copy_from(&other.ordered);
+        self.causal.copy_from(&other.causal);
+    }
+
     #[inline]
     pub(super) fn join(&mut self, other: &Self) {
         self.ordered.join(&other.ordered);

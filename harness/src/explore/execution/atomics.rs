@@ -11,7 +11,6 @@ use crate::types::change::Change;
 use crate::types::ordering_change::Role;
 
 /// An operation on an atomic, with the orderings that are left to it under a seeded bug or the audit.
-#[derive(Clone, Copy)]
 pub(crate) struct AtomicRequest<'a> {
     pub access: Access<'a>,
     pub word: &'a dyn Word,
@@ -73,7 +72,7 @@ impl Execution {
             false if self.is_loom_test() => self.loom_op(access.site, op),
             false => self.weakened_op(access, op),
         };
-        let request = AtomicRequest { access, word, op };
+        let request = &AtomicRequest { access, word, op };
         let AtomicOutcome { read, written, newest, reordering } = self.engine.atomic(self, request);
         if let AtomicOp::Modify { has_failed_spuriously: Some(has_failed), .. } = op {
             has_failed.set(written.is_none());
@@ -106,7 +105,7 @@ impl Execution {
     }
 
     /// The scheduling point before an operation on an atomic, with the checks that it can be used.
-    pub(crate) fn atomic_point(&self, request: AtomicRequest<'_>) -> (usize, ObjectId) {
+    pub(crate) fn atomic_point(&self, request: &AtomicRequest<'_>) -> (usize, ObjectId) {
         let (me, object) = self.point_without_use(request.access);
         if !request.word.is_internal() && !self.search.scenario.is_safe_rust {
             self.refuse_unpublished(request.access, std::ptr::from_ref(request.word).addr());

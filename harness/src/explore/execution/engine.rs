@@ -61,7 +61,7 @@ pub(crate) trait Engine {
     fn end_stale_rereads(&self, _actor: usize) {}
 
     /// Performs an operation on an atomic, with the scheduling point before it.
-    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome;
+    fn atomic(&self, execution: &Execution, request: &AtomicRequest<'_>) -> AtomicOutcome;
     /// `is_idle` tells that the actor is only repeating a turn of a loop that waits.
     fn fence(&self, actor: usize, order: Ordering, site: Site, is_idle: bool);
     fn acquire(&self, actor: usize, object: ObjectId, hold: Hold);

@@ -4,7 +4,7 @@ use latchwork_facade::model::{Access, Chance, Grant, Hold, WaitLimit};
 
 use super::graph_search::ObjectKind;
 use super::locks::Want;
-use super::{Enabled, Execution, Lesson, ObjectId, Resource};
+use super::{Enabled, Execution, Lesson, ObjectId, Resource, Use};
 use crate::explore::trace::Action;
 use crate::types::bug::Weakening;
 use crate::types::change::Change;
@@ -18,14 +18,19 @@ fn ordering_of(hold: Hold) -> Hold {
 impl Execution {
     pub(super) fn perform_lock(&self, access: Access<'_>, asked: Hold) -> Grant {
         let Some(hold) = self.weakened_hold(access, asked) else { return self.skip_lock(access) };
-        let want = Want::Lock(self.identify(access.object), hold, access.label);
+        let want = Want::Lock(self.identify(access.object), hold, *access.label);
         if hold == Hold::Exclusive {
             self.join_writer_queue(access);
         }
-        let (_, object) = self.wait_for(want, access);
+        let (me, object) = self.wait_for(want, access);
+        // Had the lock's last holder been preempted before its unlock, this thread would have blocked,
+        // and a third could have run with no further preemption.
+        if self.is_loom_test() && self.runnable(Some(me)).len() > 2 {
+            self.update_loom_transitions(|it| it.add_use(Use::new(Resource::Held(object), true)));
+        }
         if !hold.is_exclusive() && self.engine.graph_search().is_none() {
             if self.gives_way_to_writer(object, hold) {
-                self.block_for(Want::Turn(object, access.label), WaitLimit::Endless, access);
+                self.block_for(Want::Turn(object, *access.label), WaitLimit::Endless, access);
             }
             // A writer may have got in during the choice.
             self.block_for(want, WaitLimit::Endless, access);
@@ -64,7 +69,7 @@ impl Execution {
         let object = self.identify(access.object);
         if !self.takes_chance(Chance::Timeout, access.site) {
             self.catch_up(object);
-            if self.block_for(Want::Lock(object, hold, access.label), WaitLimit::Limited, access) {
+            if self.block_for(Want::Lock(object, hold, *access.label), WaitLimit::Limited, access) {
                 return Some(self.grant(access, object, hold, asked));
             }
         }
@@ -75,7 +80,7 @@ impl Execution {
     }
 
     pub(super) fn perform_upgrade(&self, access: Access<'_>) {
-        let want = Want::Upgrade(self.identify(access.object), access.label);
+        let want = Want::Upgrade(self.identify(access.object), *access.label);
         self.join_writer_queue(access);
         let (me, object) = self.wait_for(want, access);
         self.locks.borrow_mut().release(me, object);
@@ -161,7 +166,7 @@ impl Execution {
         // Loom tries readers in each order, and they may share some of std's atomics under the lock.
         if hold == Hold::Shared && self.is_loom_test() && !self.is_lone_loom_thread() {
             self.writes(Resource::Object(object));
-            self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+            self.require_schedules();
         }
         self.step(Action::Locks(hold), access);
         if hold == asked { Grant::AsAsked } else { Grant::Weakened }

@@ -79,6 +79,8 @@ struct ActorState {
 #[derive(Default)]
 pub(crate) struct Locks {
     actors: Vec<ActorState>,
+    /// How many there are, on all locks.
+    holds: usize,
 }
 
 impl Locks {
@@ -95,6 +97,9 @@ impl Locks {
             );
             held == lock && !can_share
         };
+        if self.holds == 0 {
+            return None;
+        }
         let holder = self.actors.iter().position(|actor| actor.held.iter().any(conflicts));
         holder.or_else(|| self.queued_writer(lock).filter(|_| !hold.is_exclusive()))
     }
@@ -172,12 +177,16 @@ impl Locks {
     pub(crate) fn take(&mut self, actor: usize, lock: ObjectId, hold: Hold) {
         self.actors[actor].queued_for = None;
         self.actors[actor].held.push((lock, hold));
+        self.holds += 1;
     }
 
     /// False if the actor did not take the lock under the schedule.
     pub(crate) fn release(&mut self, actor: usize, lock: ObjectId) -> bool {
         let held = &mut self.actors[actor].held;
-        held.iter().rposition(|&(held, _)| held == lock).map(|at| held.remove(at)).is_some()
+        let Some(at) = held.iter().rposition(|&(held, _)| held == lock) else { return false };
+        held.swap_remove(at);
+        self.holds -= 1;
+        true
     }
 
     pub(crate) fn begin_wait(&mut self, actor: usize, want: Want, patience: WaitLimit) {

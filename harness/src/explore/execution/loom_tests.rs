@@ -13,6 +13,7 @@ use super::yields::Yielder;
 use super::{Creation, Execution, ID_BITS, Resource};
 use crate::explore::limits::line_of;
 use crate::explore::schedule::Transitions;
+use crate::explore::trace::Action;
 use crate::types::limit::Omission;
 use crate::types::loom_rules::{Behaviours, LoomRules};
 use crate::types::ordering_change::{Role, Strength};
@@ -25,7 +26,7 @@ const BRANCH_ALLOWANCE: usize = 2;
 const ONLY_CREATED: u64 = 0b11 << 62;
 
 /// The state of one execution of a loom test.
-pub(super) struct LoomTest {
+pub(super) struct LoomExecution {
     exploration: Cell<Exploration>,
     pub branches: Cell<usize>,
     pub has_had_spurious_event: Cell<bool>,
@@ -35,7 +36,7 @@ pub(super) struct LoomTest {
     pub yielders: RefCell<Vec<Yielder>>,
 }
 
-impl LoomTest {
+impl LoomExecution {
     pub(super) fn new(rules: &LoomRules) -> Self {
         let exploration = if rules.starts_exploring { Exploration::On } else { Exploration::Off };
         Self {
@@ -49,7 +50,7 @@ impl LoomTest {
 }
 
 impl Execution {
-    pub(super) fn loom(&self) -> Option<(&LoomTest, &LoomRules)> {
+    pub(super) fn loom(&self) -> Option<(&LoomExecution, &LoomRules)> {
         self.loom_test.as_ref().zip(self.search.scenario.loom_rules.as_ref())
     }
 
@@ -75,11 +76,16 @@ impl Execution {
         }
     }
 
-    /// Tells the automatic focus of a loom test what must follow what.
-    pub(super) fn note_dependent(&self, mut note: impl FnMut(&mut Transitions)) {
+    /// Tells the automatic focus something that only a loom test's search uses.
+    pub(super) fn update_loom_transitions(&self, mut update: impl FnMut(&mut Transitions)) {
         if self.is_loom_test() {
-            self.engine.with_transitions(&mut note);
+            self.engine.with_transitions(&mut update);
         }
+    }
+
+    /// Ends a search of graphs, since the test has done something that only a schedule can describe.
+    pub(super) fn require_schedules(&self) {
+        self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
     }
 
     /// A test may make thousands of atomics and use a few, so an object gets no number until then.
@@ -111,7 +117,7 @@ impl Execution {
         }
         self.job_state.omit(Omission::ExplorationOff, String::new);
         // A graph has no one moment at which that happens.
-        self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+        self.require_schedules();
     }
 
     /// Whether a wait may end, or a weak compare-and-swap fail, for no reason.
@@ -155,6 +161,24 @@ impl Execution {
                         .filter(|_| self.allows_spurious_event()),
                 }
             }
+        }
+    }
+
+    /// Counts the step that has just been recorded, and notices if it is part of a wait.
+    pub(super) fn check_last_loom_step(&self) {
+        let steps = self.steps.borrow();
+        let step = steps.last().expect("it has just been recorded");
+        let (site, is_repeated_read) = (step.site, self.is_repeated_read(step));
+        let is_branch = !matches!(
+            step.action,
+            Action::Touches { .. } | Action::Unlocks | Action::Fence(_) | Action::Reaches(_)
+        );
+        drop(steps);
+        if is_branch {
+            self.count_branch(site);
+        }
+        if is_repeated_read {
+            self.follow_repeated_read(site);
         }
     }
 

@@ -27,6 +27,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use latchwork_facade::model::{self, Access, Backend, Chance, LEAK, Memory, Object};
 use latchwork_facade::model::{Site, rules};
 use latchwork_facade::sync::Label;
+use smallvec::SmallVec;
 
 use super::job_state::{JobState, object_in_words};
 use super::limits;
@@ -45,7 +46,7 @@ use graph_search::ObjectKind;
 pub(super) use graph_search::{Enabled, GraphSearch, Lesson, SyncOperation};
 use laps::Spins;
 use locks::Locks;
-use loom_tests::LoomTest;
+use loom_tests::LoomExecution;
 pub(super) use resource::{DiskPart, Resource, Use};
 use time::Time;
 
@@ -75,7 +76,7 @@ pub(super) struct Execution {
     /// An actor that is giving way, and so is no option for who runs next.
     pub yielding: Cell<Option<usize>>,
     spins: RefCell<Spins>,
-    loom_test: Option<LoomTest>,
+    loom_test: Option<LoomExecution>,
     time: Time,
     /// Each chance that came about, with its actor and site.
     pub chances: RefCell<Vec<(usize, Site, Chance)>>,
@@ -143,7 +144,7 @@ impl Execution {
             upcoming_site: Cell::new(None),
             yielding: Cell::new(None),
             spins: RefCell::default(),
-            loom_test: search.scenario.loom_rules.as_ref().map(LoomTest::new),
+            loom_test: search.scenario.loom_rules.as_ref().map(LoomExecution::new),
             time: Time::new(),
             chances: RefCell::default(),
             trail: RefCell::default(),
@@ -219,23 +220,23 @@ impl Execution {
         }
     }
 
-    /// Whether `running` can go on, and the options of a decision on who runs next. The first option is
-    /// to go on, and the other actors follow in their order.
-    pub(super) fn runnable(
-        &self,
-        locks: &Locks,
-        running: Option<usize>,
-    ) -> (Option<usize>, impl Iterator<Item = usize> + Clone) {
-        let going_on = running.filter(|&actor| locks.can_run(actor));
-        let actors = 0..self.names.borrow().len();
+    /// The options of a decision on who runs next. The first is for `running` to go on, if it can, and the
+    /// other actors follow in their order.
+    pub(super) fn runnable(&self, running: Option<usize>) -> SmallVec<[usize; 8]> {
+        let locks = self.locks.borrow();
+        let mut options = SmallVec::new();
         let left_out = running.or(self.yielding.get());
-        let most_yields = self.yielding.get().map(|it| self.most_yields_to_run(locks, it));
-        let others = actors.filter(move |&actor| {
-            Some(actor) != left_out
+        running.filter(|&actor| locks.can_run(actor)).inspect(|&actor| options.push(actor));
+        let most_yields = self.yielding.get().map(|it| self.most_yields_to_run(&locks, it));
+        for actor in 0..self.names.borrow().len() {
+            if Some(actor) != left_out
                 && locks.can_run(actor)
                 && most_yields.is_none_or(|most| self.yields_of(actor) <= most)
-        });
-        (going_on, going_on.into_iter().chain(others))
+            {
+                options.push(actor);
+            }
+        }
+        options
     }
 
     pub(super) fn resume(&self, actor: usize) {
@@ -261,7 +262,7 @@ impl Execution {
         let option = self.engine.choose(me, options);
         self.resume(me);
         self.note_choice(Choice::Picks(option));
-        self.note_dependent(|transitions| transitions.note_progress(option));
+        self.update_loom_transitions(|transitions| transitions.note_progress(option));
         option
     }
 
@@ -360,6 +361,7 @@ impl Execution {
         self.record_reordered(action, access, site, None);
     }
 
+    #[inline]
     fn record_reordered(
         &self,
         action: Action,
@@ -368,34 +370,42 @@ impl Execution {
         reordering: Option<Reordering>,
     ) {
         let actor = self.is_acting().then(|| self.actor.get());
-        let (label, object) = access.map(|it| (it.label, self.identify(it.object))).unzip();
-        let step = Recorded { actor, action, label, object, site, reordering };
-        let is_repeated_read = self.is_repeated_read(&step);
-        if !self.spins.borrow().has_any() || !self.is_idle_repeat(&step) {
-            self.push_step(step);
-        }
-        if is_repeated_read {
-            self.follow_repeated_read(site);
-        }
+        let object = access.map(|it| self.identify(it.object));
+        let label = access.map(|it| *it.label);
+        self.steps.borrow_mut().push(Recorded { actor, action, label, object, site, reordering });
+        self.check_last_step();
     }
 
-    fn push_step(&self, step: Recorded) {
-        let (site, is_branch) = (
-            step.site,
-            !matches!(step.action, Action::Touches { .. } | Action::Unlocks | Action::Fence(_)),
-        );
-        self.steps.borrow_mut().push(step);
-        let checker = self.search.job.checker;
+    fn check_last_step(&self) {
         if self.is_loom_test() {
-            if is_branch {
-                self.count_branch(site);
+            return self.check_last_loom_step();
+        }
+        if self.spins.borrow().has_any() {
+            let step = self.steps.borrow_mut().pop().expect("it has just been recorded");
+            if self.is_idle_repeat(&step) {
+                return;
             }
-        } else if self.steps.borrow().len() > limits::max_steps(checker) {
+            self.steps.borrow_mut().push(step);
+        }
+        self.refuse_too_many_steps();
+    }
+
+    /// For a step that is no part of a loop's turn.
+    fn push_step(&self, step: Recorded) {
+        let site = step.site;
+        self.steps.borrow_mut().push(step);
+        if self.is_loom_test() { self.count_branch(site) } else { self.refuse_too_many_steps() }
+    }
+
+    fn refuse_too_many_steps(&self) {
+        let checker = self.search.job.checker;
+        if self.steps.borrow().len() > limits::max_steps(checker) {
             self.fail(TOO_MANY_STEPS, limits::too_many_steps(checker));
         }
     }
 
     /// The object's number, for an operation through which actors can interact.
+    #[inline]
     pub(super) fn identify(&self, object: &Object) -> ObjectId {
         let id = self.number(object);
         let is_shared = self.objects.borrow()[id].first_user != self.actor.get();
@@ -406,25 +416,31 @@ impl Execution {
     }
 
     /// Numbers objects in the order that actors first touch them.
+    #[inline]
     fn number(&self, object: &Object) -> ObjectId {
         if object.tag() >> ID_BITS != self.serial {
-            // A static that is put back loses its tag.
-            if (1..self.serial).contains(&(object.tag() >> ID_BITS)) {
-                self.job_state.omit(Omission::Past(Limit::LastingState), || {
-                    object_in_words(object.label().name(), object.origin())
-                });
-            }
-            let creation = self.creation_of(object);
-            let mut objects = self.objects.borrow_mut();
-            object.set_tag(self.serial << ID_BITS | objects.len() as u64);
-            let first_user = creation.map_or(self.actor.get(), |it| it.actor);
-            creation.inspect(|&it| self.engine.note_creation(objects.len(), it));
-            objects.push(KnownObject { first_user, kind: ObjectKind::of(object) });
-            if !self.is_loom_test() {
-                self.job_state.saw_object(object.label().name(), object.origin());
-            }
+            self.give_number(object);
         }
         (object.tag() % (1 << ID_BITS)) as usize
+    }
+
+    #[inline(never)]
+    fn give_number(&self, object: &Object) {
+        // A static that is put back loses its tag.
+        if (1..self.serial).contains(&(object.tag() >> ID_BITS)) {
+            self.job_state.omit(Omission::Past(Limit::LastingState), || {
+                object_in_words(object.label().name(), object.origin())
+            });
+        }
+        let creation = self.creation_of(object);
+        let mut objects = self.objects.borrow_mut();
+        object.set_tag(self.serial << ID_BITS | objects.len() as u64);
+        let first_user = creation.map_or(self.actor.get(), |it| it.actor);
+        creation.inspect(|&it| self.engine.note_creation(objects.len(), it));
+        objects.push(KnownObject { first_user, kind: ObjectKind::of(object) });
+        if !self.is_loom_test() {
+            self.job_state.saw_object(object.label().name(), object.origin());
+        }
     }
 
     pub(super) fn is_past_set_up(&self) -> bool {

@@ -136,7 +136,7 @@ unsafe impl Scheduler for Execution {
         let name = self.name_thread(name);
         self.record(Action::Spawns(name), None, site);
         let child = self.add_actor(name);
-        self.note_dependent(|transitions| transitions.note_spawn(child));
+        self.update_loom_transitions(|transitions| transitions.note_spawn(child));
         let part = Box::new(move || {
             body();
             Ok(())
@@ -175,7 +175,7 @@ unsafe impl Scheduler for Execution {
         }
         let me = self.actor.get();
         let polls = self.engine.polls_spuriously(me);
-        self.note_dependent(|transitions| transitions.note_progress(polls.into()));
+        self.update_loom_transitions(|transitions| transitions.note_progress(polls.into()));
         if polls {
             self.step(Action::Note("wakes spuriously from".into()), access);
             // Under loom it is a yield.
@@ -240,7 +240,7 @@ unsafe impl Scheduler for Execution {
         let object = self.identify(object);
         self.uses_unless_loom(Resource::Object(object), false);
         if is_join {
-            self.note_dependent(|transitions| transitions.note_join(object));
+            self.update_loom_transitions(|transitions| transitions.note_join(object));
         }
         self.engine.acquire(self.actor.get(), object, Hold::Shared);
     }
@@ -259,7 +259,7 @@ unsafe impl Scheduler for Execution {
         let woken = self.identify(object);
         self.uses_unless_loom(Resource::Object(woken), true);
         if is_thread(object) {
-            self.note_dependent(|transitions| transitions.note_end(woken));
+            self.update_loom_transitions(|transitions| transitions.note_end(woken));
         }
         self.locks.borrow_mut().meet(|_, want| matches!(want, Want::Wake(it, ..) if it == woken));
         self.wake_unblocked();

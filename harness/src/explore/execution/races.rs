@@ -171,7 +171,7 @@ impl Execution {
     pub(crate) fn refuse_freed(&self, access: Access<'_>) {
         let address = std::ptr::from_ref(access.object).addr();
         let Some((whole, freed_at)) = self.memory.allocation_at(address) else { return };
-        let outer = Access { object: &whole, label: whole.label(), site: access.site };
+        let outer = whole.access_at(access.site);
         if let Some(site) = freed_at {
             self.step(Action::Touches { writes: false }, outer);
             let who = self.names.borrow()[self.actor.get()];

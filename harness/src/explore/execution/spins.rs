@@ -48,7 +48,12 @@ impl Execution {
         spinner.is_some_and(|spinner| spinner.last_lap.iter().any(|key| key.site == site))
     }
 
+    #[inline]
     pub(crate) fn is_idling_at(&self, access: Access<'_>) -> bool {
+        self.spins.borrow().has_any() && self.expects_while_idle(access)
+    }
+
+    fn expects_while_idle(&self, access: Access<'_>) -> bool {
         let spins = self.spins.borrow();
         let spinner = spins.of(self.actor.get()).filter(|spinner| spinner.is_idle());
         spinner.is_some_and(|spinner| spinner.expects(access.site, self.identify(access.object)))
@@ -224,7 +229,7 @@ impl Execution {
             self.engine.graph_search().inspect(|search| search.note_endless_loop(me));
             // The engine needs some object to resume at.
             let parker = self.parker(me);
-            let access = Access { object: &parker, label: parker.label(), site };
+            let access = parker.access_at(site);
             self.block_for(Want::Change(site), WaitLimit::Limited, access);
         }
     }

@@ -84,7 +84,7 @@ impl Time {
     }
 
     pub(super) fn access_at(&self, site: Site) -> Access<'_> {
-        Access { object: &self.object, label: self.object.label(), site }
+        self.object.access_at(site)
     }
 
     fn advance_to(&self, time: Nanos) {

@@ -10,6 +10,7 @@ use super::{Enabled, Execution, Lesson, ObjectId, Resource};
 use crate::explore::trace::{Action, Recorded};
 
 impl Execution {
+    #[inline]
     pub(crate) fn is_focused(&self, access: Access<'_>) -> bool {
         self.job_state.in_focus(access.label.name())
             && self.is_exploring()
@@ -132,7 +133,7 @@ impl Execution {
         if !self.is_idling_at(access) {
             let object = Some(self.identify(access.object));
             let actor = Some(self.actor.get());
-            let Access { label, site, .. } = access;
+            let Access { label: &label, site, .. } = access;
             self.push_step(Recorded {
                 actor,
                 action,
@@ -173,7 +174,7 @@ impl Execution {
             enabled.inspect(|&enabled| self.note_blocked(access, enabled));
             self.locks.borrow_mut().set_joining(me, is_thread(access.object));
             is_late =
-                !self.block_for(Want::Wake(object, wait.what, access.label), wait.limit, access);
+                !self.block_for(Want::Wake(object, wait.what, *access.label), wait.limit, access);
             self.locks.borrow_mut().set_joining(me, false);
         };
         if self.is_loom_test() && !is_thread(access.object) {
@@ -216,7 +217,7 @@ impl Execution {
         let parker = self.parker(self.actor.get());
         self.record(Action::Parks, None, site);
         self.locks.borrow_mut().set_reason_to_park(self.actor.get(), reason);
-        let access = Access { object: &parker, label: parker.label(), site };
+        let access = parker.access_at(site);
         let is_timed = limit == WaitLimit::Limited;
         // Only the clock can tell a spurious wake-up from a timeout.
         let is_spurious =
@@ -249,7 +250,7 @@ impl Execution {
         }
         let me = self.actor.get();
         let parker = self.parker(me);
-        let access = Access { object: &parker, label: parker.label(), site };
+        let access = parker.access_at(site);
         self.synchronize(access, Enabled::Always);
         self.writes(Resource::Object(self.number(&parker)));
         if self.locks.borrow().has_token(me) && self.pick(2) == 1 {
@@ -263,7 +264,7 @@ impl Execution {
             self.learn(Lesson::ThreadsUnpark);
         }
         let parker = self.parker(actor);
-        let access = Access { object: &parker, label: parker.label(), site };
+        let access = parker.access_at(site);
         let (me, object) = self.ordered_point(access, true);
         self.locks.borrow_mut().set_token(actor, true);
         self.engine.release(me, object, Hold::Exclusive);

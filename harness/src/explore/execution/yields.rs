@@ -5,14 +5,14 @@
 //! That is a property of schedules, so a search of graphs hands over at the first yield.
 //! A smaller search then tries yields that let nobody run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use latchwork_facade::model::Site;
 
 use super::Execution;
-use super::laps::{StepEffect, StepKey};
+use super::laps::StepKey;
 use super::locks::Locks;
-use super::loom_tests::LoomTest;
+use super::loom_tests::LoomExecution;
 use crate::explore::grown_to;
 use crate::explore::trace::{Action, Recorded};
 use crate::types::limit::Omission;
@@ -22,7 +22,8 @@ use crate::types::loom_rules::Behaviours;
 /// Loom passes some such loops, by never running the schedules in which they wait.
 const READS_OF_A_WAIT: u32 = 8;
 /// A loop may be watching the real clock, and its turns are much quicker here than under loom. So each
-/// turn has this pause, once loom would have run out of branches.
+/// turn has this pause, once loom would have run out of branches. It is not a sleep, since on a busy
+/// machine one can overrun by more than such a test allows.
 const SLOW_TURN: Duration = Duration::from_micros(100);
 
 /// How long a thread may spin while nobody else runs. It is long enough for most back-offs to give up.
@@ -72,7 +73,8 @@ impl Execution {
         self.count_branch(site);
         self.count_branch(site);
         if test.branches.get() > rules.max_branches {
-            std::thread::sleep(SLOW_TURN);
+            let start = Instant::now();
+            while start.elapsed() < SLOW_TURN {}
         }
         if self.is_lone_loom_thread()
             || rules.behaviours == Behaviours::Unfair && self.goes_on_unfairly(test)
@@ -81,14 +83,14 @@ impl Execution {
         }
         grown_to(&mut test.yielders.borrow_mut(), me).yields += 1;
         self.job_state.omit(Omission::UnfairSchedules, String::new);
-        self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+        self.require_schedules();
         self.engine.end_stale_rereads(me);
         self.engine.give_way(self, me);
     }
 
-    fn goes_on_unfairly(&self, test: &LoomTest) -> bool {
+    fn goes_on_unfairly(&self, test: &LoomExecution) -> bool {
         let me = self.actor.get();
-        let can_another_run = self.runnable(&self.locks.borrow(), Some(me)).1.count() > 1;
+        let can_another_run = self.runnable(Some(me)).len() > 1;
         let begins = can_another_run && !test.has_had_spurious_event.get() && self.pick(2) == 1;
         let yielders = &mut *test.yielders.borrow_mut();
         let left = &mut grown_to(yielders, me).unfair_yields;
@@ -98,7 +100,7 @@ impl Execution {
         }
         let goes_on = *left > 0;
         *left = left.saturating_sub(1);
-        self.note_dependent(|transitions| transitions.note_progress(0));
+        self.update_loom_transitions(|transitions| transitions.note_progress(0));
         goes_on
     }
 
@@ -122,11 +124,9 @@ impl Execution {
         let reads = &mut grown_to(yielders, actor).reads;
         match step.action {
             Action::Fence(_) | Action::Touches { writes: false } => return false,
+            Action::Modify { old, new: Some(new), .. } if new != old => {}
             Action::Load { .. } | Action::Modify { .. } | Action::FailsToLock(_) => {
-                let key = StepKey::of(step);
-                if key.effect == StepEffect::ReadOnly {
-                    return reads.note(key);
-                }
+                return reads.note(StepKey::of(step));
             }
             _ => {}
         }
@@ -140,7 +140,7 @@ impl Execution {
             self.yield_as_loom_does(site);
         } else if !self.is_lone_loom_thread() {
             self.job_state.omit(Omission::UnfairSchedules, String::new);
-            self.engine.graph_search().inspect(|search| search.hand_over_to_schedules());
+            self.require_schedules();
             self.engine.end_stale_rereads(self.actor.get());
         }
     }

@@ -444,8 +444,8 @@ impl Engine for LoomEngine {
         (1..options).take_while(|_| self.toss()).count()
     }
 
-    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
-        let AtomicRequest { access, word, op } = request;
+    fn atomic(&self, execution: &Execution, request: &AtomicRequest<'_>) -> AtomicOutcome {
+        let AtomicRequest { access, word, op } = *request;
         let reading = |stale: Option<u64>| {
             let newest = word.get();
             AtomicOutcome { read: stale.unwrap_or(newest), written: None, newest, reordering: None }

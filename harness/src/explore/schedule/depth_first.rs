@@ -3,7 +3,7 @@
 //! It raises the bound from zero, so the first counterexample has as few preemptions as possible.
 
 use super::decisions::{Decisions, NotDeterministic};
-use super::focus::{PassedPreemption, Transitions};
+use super::focus::{Cause, PassedPreemption, Transitions};
 use super::visited::{StateHash, Visited};
 use crate::explore::execution::Execution;
 
@@ -53,31 +53,37 @@ impl DepthFirst {
         execution: &Execution,
         running: Option<usize>,
     ) -> Result<usize, NotDeterministic> {
-        let locks = execution.locks.borrow();
-        let (going_on, mut options) = execution.runnable(&locks, running);
-        let (pick, preemption) = match (options.clone().count(), going_on) {
+        if !decisions.is_next_new() {
+            self.transitions.as_mut().map(Transitions::note_repeat);
+        }
+        let options = execution.runnable(running);
+        let (pick, preemption) = match (options.len(), running.filter(|&it| it == options[0])) {
             (1, _) => (0, None),
             (count, None) => (decisions.pick(count, execution.is_exploring())?, None),
             (count, Some(_)) => self.go_on_or_preempt(decisions, count)?,
         };
-        let actor = options.nth(pick).expect("the pick is one of the options");
-        self.note_state(decisions, execution, actor);
+        let actor = options[pick];
+        let cause = match execution.yielding.get() {
+            Some(_) => Cause::Yield { is_below_bound: self.is_below_bound() },
+            None if running == Some(options[0]) && pick != 0 => Cause::Preempts,
+            None => Cause::Chosen,
+        };
+        self.close_if_explored(decisions, execution, actor, false);
         if let Some(transitions) = &mut self.transitions {
             let first_step = execution.steps.borrow().len();
-            transitions.begin(actor, preemption, first_step, locks.wanted_locks());
-            if execution.yielding.get().is_some() {
-                transitions.note_yield();
-            }
+            let locks = execution.locks.borrow();
+            transitions.begin(actor, cause, preemption, first_step, locks.wanted_locks());
         }
         Ok(actor)
     }
 
     /// `actor` is about to go on. If it has done so from this state before, no later choice is explored.
-    pub(crate) fn note_state(
+    pub(crate) fn close_if_explored(
         &mut self,
         decisions: &mut Decisions,
         execution: &Execution,
         actor: usize,
+        is_mid_transition: bool,
     ) {
         let cost = if self.bound == UNBOUNDED { 0 } else { self.preemptions as u8 };
         if let Some((visited, transitions)) = self.visited.as_mut().zip(self.transitions.as_mut())
@@ -88,7 +94,7 @@ impl DepthFirst {
             && execution.is_exploring()
             && visited.check_in(state, actor, cost)
         {
-            transitions.explored_from = Some(transitions.count());
+            transitions.note_explored(is_mid_transition);
             decisions.close_the_rest();
         }
     }
@@ -99,8 +105,7 @@ impl DepthFirst {
         let skips = self.visited.is_some() && !self.is_below_bound();
         if skips && !self.was_cut_by_bound {
             let execution = Execution::current().expect("an actor is running");
-            self.was_cut_by_bound =
-                execution.runnable(&execution.locks.borrow(), Some(running)).1.count() > 1;
+            self.was_cut_by_bound = execution.runnable(Some(running)).len() > 1;
         }
         skips
     }

@@ -20,7 +20,7 @@ mod visited;
 
 pub(super) use decisions::{Decisions, NotDeterministic};
 pub(super) use depth_first::{DepthFirst, UNBOUNDED};
-pub(super) use focus::Transitions;
+pub(super) use focus::{Cause, Transitions};
 #[cfg(feature = "shuttle")]
 pub(super) use frontier::Frontier;
 pub(super) use random_walk::RandomWalk;

@@ -52,10 +52,9 @@ impl RandomWalk {
         execution: &Execution,
         running: Option<usize>,
     ) -> usize {
-        let locks = execution.locks.borrow();
-        let (going_on, mut options) = execution.runnable(&locks, running);
-        let count = options.clone().count();
-        let pick = match going_on {
+        let options = execution.runnable(running);
+        let count = options.len();
+        let pick = match running.filter(|&it| it == options[0]) {
             _ if count == 1 => 0,
             Some(actor) if self.preempts(execution, actor) => self.random.u32(1..count as u32),
             Some(_) => 0,
@@ -64,7 +63,7 @@ impl RandomWalk {
         if count > 1 {
             decisions.record(pick, count);
         }
-        options.nth(pick).expect("the pick is one of the options")
+        options[pick]
     }
 
     fn preempts(&mut self, execution: &Execution, actor: usize) -> bool {

@@ -209,7 +209,7 @@ impl Engine for ShuttleEngine {
         clocks::MAX_ACTORS
     }
 
-    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+    fn atomic(&self, execution: &Execution, request: &AtomicRequest<'_>) -> AtomicOutcome {
         let fails_spuriously =
             request.is_weak() && execution.takes_chance(Chance::Spurious, request.access.site);
         let (actor, object) = execution.atomic_point(request);

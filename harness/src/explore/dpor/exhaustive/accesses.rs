@@ -18,7 +18,7 @@ impl SearchState {
         &mut self,
         actor: usize,
         object: ObjectId,
-        request: AtomicRequest<'_>,
+        request: &AtomicRequest<'_>,
     ) -> Option<AtomicOutcome> {
         let (last, outcome) = self.memory.read_again(self.thread_of(actor), object, request)?;
         let graph = &self.memory.graph;
@@ -36,7 +36,7 @@ impl SearchState {
         &mut self,
         thread: ThreadId,
         object: ObjectId,
-        request: AtomicRequest<'_>,
+        request: &AtomicRequest<'_>,
         is_idle: bool,
         step: usize,
     ) -> Result<AtomicOutcome, Diverged> {

@@ -124,7 +124,7 @@ impl Engine for ExhaustiveEngine {
         Some(self)
     }
 
-    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+    fn atomic(&self, execution: &Execution, request: &AtomicRequest<'_>) -> AtomicOutcome {
         let (actor, object) = execution.atomic_point(request);
         let is_idle = execution.is_idling_at(request.access);
         if is_idle && let Some(outcome) = self.state.borrow_mut().read_again(actor, object, request)

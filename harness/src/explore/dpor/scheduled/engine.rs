@@ -60,7 +60,7 @@ impl Engine for ScheduledEngine {
     }
 
     fn polls_spuriously(&self, actor: usize) -> bool {
-        let is_costly = self.has_polled_spuriously.get();
+        let is_costly = !self.spurious_polls.borrow().is_empty();
         let polls = match &mut *self.strategy.borrow_mut() {
             Strategy::DepthFirst(search) if is_costly => {
                 let is_open = search.is_below_bound()
@@ -74,7 +74,10 @@ impl Engine for ScheduledEngine {
             _ => None,
         };
         let polls = polls.unwrap_or_else(|| self.choose(actor, 2) == 1);
-        self.has_polled_spuriously.set(is_costly || polls);
+        if polls {
+            let tick = self.memory.borrow().tick_of(actor);
+            *grown_to(&mut self.spurious_polls.borrow_mut(), actor) = tick;
+        }
         polls
     }
 
@@ -119,7 +122,7 @@ impl Engine for ScheduledEngine {
 
     fn give_way(&self, execution: &Execution, actor: usize) {
         self.with_transitions(&mut |transitions| transitions.note_progress(0));
-        if execution.runnable(&execution.locks.borrow(), Some(actor)).1.count() == 1 {
+        if execution.runnable(Some(actor)).len() == 1 {
             return;
         }
         execution.yielding.set(Some(actor));
@@ -132,7 +135,7 @@ impl Engine for ScheduledEngine {
         execution.resume(actor);
     }
 
-    fn atomic(&self, execution: &Execution, request: AtomicRequest<'_>) -> AtomicOutcome {
+    fn atomic(&self, execution: &Execution, request: &AtomicRequest<'_>) -> AtomicOutcome {
         let (thread, object) = execution.atomic_point(request);
         // An idle loop is out of focus, so it sees the newest write, or it might never end.
         let is_focused = execution.is_focused(request.access);

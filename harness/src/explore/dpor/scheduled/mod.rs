@@ -37,7 +37,9 @@ use super::coroutines::Coroutines;
 use super::memory::{PendingAccess, Placement, RunMemory};
 use super::view::Tick;
 use crate::explore::execution::{Engine, Execution, LoopEnd};
-use crate::explore::schedule::{Decisions, DepthFirst, NotDeterministic, RandomWalk, UNBOUNDED};
+use crate::explore::schedule::{
+    Cause, Decisions, DepthFirst, NotDeterministic, RandomWalk, UNBOUNDED,
+};
 use crate::explore::trail::Choice;
 use crate::explore::{Failure, Search, allocator, limits};
 use crate::types::job::{Focus, Position};
@@ -147,7 +149,8 @@ struct ScheduledEngine {
     yields: RefCell<Vec<Tick>>,
     /// Whether a `SeqCst` fence has run in this execution.
     has_fenced: Cell<bool>,
-    has_polled_spuriously: Cell<bool>,
+    /// By actor, its tick at its last spurious poll. It is empty until there has been one.
+    spurious_polls: RefCell<Vec<Tick>>,
     /// See `joiner_to_run`.
     is_running_unchosen: Cell<bool>,
     /// The actor to run once the running one has suspended itself.
@@ -168,7 +171,7 @@ impl ScheduledEngine {
             idle_loops: RefCell::default(),
             yields: RefCell::default(),
             has_fenced: Cell::new(false),
-            has_polled_spuriously: Cell::new(false),
+            spurious_polls: RefCell::default(),
             is_running_unchosen: Cell::new(false),
             chosen: Cell::new(None),
         });
@@ -211,7 +214,7 @@ impl ScheduledEngine {
         self.yields.borrow_mut().clear();
         self.has_fenced.set(false);
         self.is_running_unchosen.set(false);
-        self.has_polled_spuriously.set(false);
+        self.spurious_polls.borrow_mut().clear();
         self.idle_loops.borrow_mut().clear();
         self.coroutines.clear();
         for (actor, body) in Execution::begin(&self.search, self.clone()).into_iter().enumerate() {
@@ -251,13 +254,11 @@ impl ScheduledEngine {
             }
             Strategy::Sample(sampler) => sampler.walk.next_actor(decisions, execution, running),
             Strategy::Replay => {
-                let locks = execution.locks.borrow();
-                let (_, mut options) = execution.runnable(&locks, running);
-                let pick = match options.clone().count() {
-                    1 => 0,
-                    count => self.deterministic(decisions.pick(count, false)),
-                };
-                options.nth(pick).expect("the pick is one of the options")
+                let options = execution.runnable(running);
+                match options.len() {
+                    1 => options[0],
+                    count => options[self.deterministic(decisions.pick(count, false))],
+                }
             }
         }
     }
@@ -270,7 +271,7 @@ impl ScheduledEngine {
         self.is_running_unchosen.set(true);
         let first_step = execution.steps.borrow().len();
         self.with_transitions(&mut |it| {
-            it.begin_unchosen(joiner, first_step, locks.wanted_locks())
+            it.begin(joiner, Cause::Join, None, first_step, locks.wanted_locks())
         });
         Some(joiner)
     }
@@ -279,6 +280,7 @@ impl ScheduledEngine {
         SoFar {
             has_fenced: self.has_fenced.get(),
             yielded_at: self.yields.borrow().get(actor).copied().unwrap_or(0),
+            polled_at: self.spurious_polls.borrow().get(actor).copied().unwrap_or(0),
         }
     }
 
@@ -311,7 +313,7 @@ impl ScheduledEngine {
         let decisions = &mut *self.decisions.borrow_mut();
         let strategy = &mut *self.strategy.borrow_mut();
         if let Strategy::DepthFirst(search) = strategy {
-            search.note_state(decisions, execution, access.thread);
+            search.close_if_explored(decisions, execution, access.thread, true);
         }
         let keeps_default = match strategy {
             Strategy::Sample(sampler) => sampler.random.u32(..sampler.rarity) != 0,

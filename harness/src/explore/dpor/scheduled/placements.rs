@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::explore::dpor::graph::{Event, Graph, Rank};
+use crate::explore::dpor::graph::{Event, EventKind, Graph, Rank};
 use crate::explore::dpor::memory::{PendingAccess, Placement, RunMemory};
 use crate::explore::dpor::seq_cst;
 use crate::explore::dpor::view::Tick;
@@ -24,6 +24,8 @@ pub(super) struct SoFar {
     pub has_fenced: bool,
     /// In a loom test, the reader's tick when it last gave way, or zero.
     pub yielded_at: Tick,
+    /// The same, for its last spurious poll.
+    pub polled_at: Tick,
 }
 
 enum Cost {
@@ -70,8 +72,16 @@ impl Placements {
                 let id = event.id;
                 memory.graph.push(event);
                 let (graph, event) = (&memory.graph, &memory.graph[id]);
+                // To loom a spurious poll is a yield, and a thread has seen the first value of an atomic
+                // that it made. Such reads are tried in the executions that have no such poll.
+                let was_seen = was_seen_by(graph, event, so_far.yielded_at)
+                    || rank == 0
+                        && execution.keeps_to_loom()
+                        && memory.was_created_before(access, so_far.polled_at);
                 let cost = match execution.keeps_to_loom() {
-                    _ if !event.writes() && was_seen_by(graph, event, so_far.yielded_at) => {
+                    _ if !event.writes() && was_seen
+                        || is_retry(graph, event, so_far.yielded_at) =>
+                    {
                         execution.job_state.omit(Omission::BeyondLoom, String::new);
                         Cost::NotTried
                     }
@@ -133,6 +143,13 @@ fn cost_in_loom_test(
 fn was_seen_by(graph: &Graph, read: &Event, tick: Tick) -> bool {
     let earlier = || graph.accesses(read.location, read.id.thread()).find(|it| it.tick <= tick);
     tick > 0 && earlier().is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read))
+}
+
+/// Whether the access is an update that its thread had made already, at the same line, by that tick of its
+/// own. If each turn of a loop could go before the write that ends the loop, it would never end.
+fn is_retry(graph: &Graph, access: &Event, tick: Tick) -> bool {
+    let mut earlier = graph.accesses(access.location, access.id.thread());
+    access.kind == EventKind::Update && earlier.any(|it| it.tick <= tick && it.site == access.site)
 }
 
 /// Loom reads no overwritten value in a compare-and-swap, or if the load and both writes are `SeqCst`.

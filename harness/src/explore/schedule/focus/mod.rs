@@ -28,9 +28,14 @@
 //! A load that the checker may make stale is left out of the gap. If `t` writes what it reads, the
 //! load can read the same value after `t` as before it.
 //!
+//! A loom test's yield switches threads for free, and forces a transition on the next. So its gaps go
+//! on through such turns, and a preemption is also opened if it would put off a forced transition that
+//! conflicts. With three threads and several yields that does not reach every schedule in the bound.
+//!
 //! The decisions are numbered as in a search with no focus, so a replay needs nothing that was
 //! learned. `tests.rs` compares the two searches on random programs.
 
+mod gaps;
 #[cfg(all(test, feature = "shuttle"))]
 mod tests;
 mod use_set;
@@ -38,8 +43,7 @@ mod use_set;
 use std::ops::Range;
 
 use super::visited::{AccessKind, StateHash};
-use crate::explore::execution::{ObjectId, Resource, Use};
-use use_set::UseSet;
+use crate::explore::execution::{ObjectId, Use};
 
 /// A point at which the running actor went on, though another could have run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +51,20 @@ pub(crate) enum PassedPreemption {
     /// The search may take it, by opening the decision with this number.
     WithinBound(usize),
     PastBound,
+}
+
+/// Why a transition's actor is the one that runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// It goes on, or the actor before it has blocked or ended.
+    Chosen,
+    Preempts,
+    /// Another actor has yielded. The flag tells that the bound allows one more preemption.
+    Yield {
+        is_below_bound: bool,
+    },
+    /// It runs at once, because the thread that it joins has ended.
+    Join,
 }
 
 struct Transition {
@@ -59,10 +77,7 @@ struct Transition {
     uses: Range<usize>,
     /// Whether a call of a `History` begins or ends in it, which is known only when the call ends.
     bounds_a_call: bool,
-    /// See [`Transitions::begin_unchosen`].
-    is_unchosen: bool,
-    /// Whether it runs because another actor has yielded.
-    follows_yield: bool,
+    cause: Cause,
     /// If it ends a turn, each actor that then wants a lock, with the use that it would make.
     wanted: Vec<(usize, Use)>,
 }
@@ -84,7 +99,11 @@ pub(crate) struct Transitions {
     /// Kept if the search remembers its states.
     pub state: Option<StateHash>,
     /// The first transition from a state that has been explored, if there is one.
-    pub explored_from: Option<usize>,
+    explored_from: Option<usize>,
+    is_explored_mid_transition: bool,
+    /// How many are as in the execution before, which has shown what they need. Only a search that
+    /// remembers its states counts them, since a call's bounds can change after the event.
+    repeated: usize,
     /// Only a loom test reports these.
     dependents: Vec<Dependent>,
     /// The object of each thread that has ended, with the transition in which it did.
@@ -101,6 +120,7 @@ impl Transitions {
         self.ends.clear();
         self.state.as_mut().map(StateHash::clear);
         self.explored_from = None;
+        self.repeated = 0;
         self.all_conflict = false;
     }
 
@@ -108,6 +128,7 @@ impl Transitions {
     pub(crate) fn begin(
         &mut self,
         actor: usize,
+        cause: Cause,
         preemption: Option<PassedPreemption>,
         first_step: usize,
         wanted: impl Iterator<Item = (usize, Use)>,
@@ -121,30 +142,23 @@ impl Transitions {
             first_step,
             uses: self.uses.len()..self.uses.len(),
             bounds_a_call: false,
-            is_unchosen: false,
-            follows_yield: false,
+            cause,
             wanted: Vec::new(),
         });
     }
 
-    /// As `begin`, for an actor that runs at once because the thread that it joins has ended.
-    pub(crate) fn begin_unchosen(
-        &mut self,
-        actor: usize,
-        first_step: usize,
-        wanted: impl Iterator<Item = (usize, Use)>,
-    ) {
-        self.begin(actor, None, first_step, wanted);
-        self.all.last_mut().expect("it has begun").is_unchosen = true;
+    /// The execution has so far been the same as the one before it.
+    pub(super) fn note_repeat(&mut self) {
+        if self.state.is_some() {
+            self.repeated = self.all.len();
+        }
     }
 
-    pub(super) fn note_yield(&mut self) {
-        self.all.last_mut().expect("it has begun").follows_yield = true;
-    }
-
-    /// The number that the next transition will have.
-    pub(super) fn count(&self) -> usize {
-        self.all.len()
+    /// The search has explored all that follows. If that is found in the middle of a transition, it has
+    /// explored the rest of that one too.
+    pub(super) fn note_explored(&mut self, is_mid_transition: bool) {
+        self.explored_from = Some(self.all.len());
+        self.is_explored_mid_transition = is_mid_transition;
     }
 
     fn update_state(&mut self, update: impl FnOnce(&mut StateHash, usize)) {
@@ -175,7 +189,8 @@ impl Transitions {
         self.add_use(used);
     }
 
-    fn add_use(&mut self, used: Use) {
+    /// As `note_use`, for a use that is no part of the state.
+    pub(crate) fn add_use(&mut self, used: Use) {
         self.uses.push(used);
         self.all.last_mut().expect("an actor is running").uses.end = self.uses.len();
     }
@@ -195,9 +210,9 @@ impl Transitions {
         self.note_progress(0);
         let Some(&(_, needs)) = self.ends.iter().find(|it| it.0 == thread) else { return };
         let last = self.all.last().expect("an actor is running");
-        let Transition { actor, first_step, is_unchosen, .. } = *last;
-        if !is_unchosen {
-            self.begin(actor, None, first_step, std::iter::empty());
+        let Transition { actor, first_step, cause, .. } = *last;
+        if cause != Cause::Join {
+            self.begin(actor, Cause::Chosen, None, first_step, std::iter::empty());
         }
         self.dependents.push(Dependent { actor, from: self.all.len() - 1, needs });
     }
@@ -205,85 +220,5 @@ impl Transitions {
     pub(crate) fn note_call_boundary(&mut self, step: usize) {
         let later = self.all.partition_point(|transition| transition.first_step <= step);
         self.all[later - 1].bounds_a_call = true;
-    }
-
-    /// Rules 2 and 3: the preemptions that this execution shows to be needed. The turns that are
-    /// past the bound are skipped, unless the caller asks for them with `includes_past_bound`.
-    pub(crate) fn needed_preemptions(&self, includes_past_bound: bool) -> Vec<PassedPreemption> {
-        let is_wanted =
-            |preemption| includes_past_bound || preemption != PassedPreemption::PastBound;
-        let mut needed = Vec::new();
-        let mut turn_end = 0;
-        for turn in self.all.chunk_by(|one, next| one.actor == next.actor) {
-            if self.explored_from.is_some_and(|it| it <= turn_end) {
-                break;
-            }
-            turn_end += turn.len();
-            if !turn.iter().any(|it| it.preemption.is_some_and(is_wanted)) {
-                continue;
-            }
-            let last = turn_end - 1;
-            let mut gap = self.gap_after(last, last);
-            for (transition, index) in turn.iter().rev().zip((0..=last).rev()) {
-                if index < last && self.dependents.iter().any(|it| it.needs == index) {
-                    gap = self.gap_after(last, index);
-                }
-                let is_new = self.explored_from.is_none_or(|it| index <= it);
-                if let Some(preemption) =
-                    transition.preemption.filter(|_| is_new && self.conflicts(transition, &gap))
-                {
-                    needed.push(preemption);
-                    break;
-                }
-            }
-        }
-        needed
-    }
-
-    fn uses_of(&self, transition: &Transition) -> impl Iterator<Item = Use> {
-        let call_order = Use::new(Resource::CallOrder, true);
-        let own = self.uses[transition.uses.clone()].iter().copied();
-        own.chain(transition.bounds_a_call.then_some(call_order))
-    }
-
-    /// The uses in the gap after the turn that ends with the transition `last`, without those that
-    /// need a transition of that turn from `first` on.
-    fn gap_after(&self, last: usize, first: usize) -> UseSet {
-        let actor = self.all[last].actor;
-        let could_come_before = |&(index, transition): &(usize, &Transition)| {
-            let holds_it_back = |it: &Dependent| {
-                it.actor == transition.actor
-                    && it.from <= index
-                    && (first..=last).contains(&it.needs)
-            };
-            !self.dependents.iter().any(holds_it_back)
-        };
-        // A gap goes on through the turns that the actor could not have been kept from, in a loom test.
-        let mut is_forced = false;
-        let is_in_gap = move |&(_, it): &(usize, &Transition)| {
-            is_forced = it.actor == actor && (is_forced || it.follows_yield);
-            it.actor != actor || is_forced || it.is_unchosen && it.uses.is_empty()
-        };
-        let later = self.all.iter().enumerate().skip(last + 1);
-        let end = later.clone().take_while(is_in_gap).count();
-        // What follows a state that has been explored is seen in only one of its forms.
-        let is_open = self.explored_from.is_some_and(|it| it <= last + 1 + end);
-        let others = later.take(if is_open { usize::MAX } else { end });
-        let others =
-            others.filter(|it| it.1.actor != actor && could_come_before(it)).map(|it| it.1);
-        let wanted = others.clone().chain([&self.all[last]]).flat_map(|it| &it.wanted);
-        let wanted = wanted.filter(|(waiter, _)| *waiter != actor).map(|&(_, wanted)| wanted);
-        let mut gap = UseSet::default();
-        let uses = others.flat_map(|it| self.uses_of(it)).filter(|used| !used.may_be_stale);
-        uses.chain(wanted).for_each(|used| gap.insert(used));
-        gap
-    }
-
-    fn conflicts(&self, transition: &Transition, gap: &UseSet) -> bool {
-        self.all_conflict
-            || gap.contains(Resource::Everything)
-            || self
-                .uses_of(transition)
-                .any(|used| used.resource == Resource::Everything || gap.conflicts_with(used))
     }
 }
