@@ -166,8 +166,9 @@ fn small_catalog() -> latchwork::Result<Vec<u8>> {
 
 /// Decodes and compiles a catalog, and encodes it again. `None` if it does not decode.
 fn recode_catalog(bytes: &[u8]) -> Option<latchwork::Result<Vec<u8>>> {
-    let catalog = Catalog::compile(Schema::decode(bytes)?, None, &Catalog::default());
-    Some(catalog.map(|catalog| catalog.schema().encode()))
+    let mut catalog = Catalog::default();
+    let added = catalog.add_row(RowId(0), Schema::decode(bytes)?, &Catalog::default());
+    Some(added.map(|()| catalog.schema().encode()))
 }
 
 fn patched(mut bytes: Vec<u8>, patches: &Patches) -> Vec<u8> {

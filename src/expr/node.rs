@@ -130,6 +130,11 @@ impl Comparison {
 }
 
 impl ExprNode {
+    /// Returns the same operation on some of its arguments.
+    pub(super) fn with_args(&self, args: Vec<Self>) -> Self {
+        Self { op: self.op.clone(), args, of: self.of.clone(), ..*self }
+    }
+
     pub(super) fn new(op: Op, args: Vec<Self>, of: impl Into<Option<Type>>) -> Result<Self> {
         let depth = 1 + args.iter().map(|arg| arg.depth).max().unwrap_or(0);
         if depth > MAX_DEPTH {

@@ -9,8 +9,9 @@ use std::cmp::Reverse;
 use super::Expr;
 use super::elements::Elements;
 use super::implication::implies;
-use super::node::ExprNode;
+use super::node::{Constant, ExprNode, Op};
 use super::spans::{KeyRanges, just_after};
+use crate::value::Value;
 use latchwork_storage::sortable::AFTER_ALL;
 
 /// Limits the total size of the keys that are made by combining several columns' lists of values,
@@ -80,7 +81,52 @@ enum Selectivity {
 /// Returns a path for each candidate that applies to `filter`, with the most promising shape first.
 /// Ties go to a partial index, then to a hash index, and then to the earlier candidate.
 pub(crate) fn access_paths(filter: &Expr, candidates: &[Candidate]) -> Vec<AccessPath> {
+    paths_for(&filter.root, candidates)
+}
+
+/// Does as `access_paths` does, but overlooks each condition that lists more than `max` values.
+pub(crate) fn access_paths_for_short_lists(
+    filter: &Expr,
+    candidates: &[Candidate],
+    max: usize,
+) -> Vec<AccessPath> {
     let filter = &filter.root;
+    if filter.listed_values() <= max {
+        return paths_for(filter, candidates);
+    }
+    let Op::And = filter.op else { return Vec::new() };
+    let short = filter.args.iter().filter(|condition| condition.listed_values() <= max);
+    match Vec::from_iter(short.cloned()) {
+        conditions if conditions.is_empty() => Vec::new(),
+        conditions => paths_for(&filter.with_args(conditions), candidates),
+    }
+}
+
+impl Expr {
+    /// Returns about how many alternatives the filter's longest list or run of ORs has. An index
+    /// would be searched once for each.
+    pub(crate) fn listed_values(&self) -> usize {
+        self.root.listed_values()
+    }
+}
+
+impl ExprNode {
+    fn listed_values(&self) -> usize {
+        let length = |value: &Value| if let Value::Array(list) = value { list.len() } else { 1 };
+        let of_args = self.args.iter().map(Self::listed_values);
+        match &self.op {
+            Op::And => of_args.max().unwrap_or(1),
+            Op::Or => of_args.sum(),
+            Op::InSorted(Constant(list)) => length(list),
+            Op::Call(form) if matches!(form.name(), "&&" | "?|") => {
+                self.args.iter().filter_map(Self::as_constant).map(length).max().unwrap_or(1)
+            }
+            _ => 1,
+        }
+    }
+}
+
+fn paths_for(filter: &ExprNode, candidates: &[Candidate]) -> Vec<AccessPath> {
     let usable = candidates.iter().enumerate().filter_map(|(at, candidate)| {
         let (selectivity, access) = match candidate.method {
             Method::BTree => search_tree(filter, candidate),

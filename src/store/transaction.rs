@@ -167,7 +167,7 @@ impl Transaction<'_> {
 
     /// Returns the definitions of all the tables, oldest first.
     pub fn tables(&self) -> Vec<Table> {
-        self.0.definitions().tables.iter().map(|table| table.stored.table.clone()).collect()
+        self.0.definitions().tables().map(|table| table.stored.table.clone()).collect()
     }
 
     /// Returns a table's definition, as this transaction sees it.

@@ -1,6 +1,8 @@
-//! The statements that change definitions (DDL). Each locks the catalog, edits a copy of the
-//! schema, stores that as a new version of the catalog's row, and only then creates any files that
-//! the new version names (rule 5 in `table`).
+//! The statements that change definitions (DDL). Each locks the catalog, edits a copy of one table's
+//! definition, stores that in the catalog's rows, and only then creates any files that it names
+//! (rule 5 in `table`).
+
+use std::collections::BTreeSet;
 
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::{Details, Error, Result};
@@ -8,12 +10,13 @@ use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{KeyRange, KeySpace, TableId, TableLock};
 
 use super::build::{build_index, copy_rows};
-use super::catalog::Catalog;
-use super::catalog_row;
+use super::catalog::{Catalog, TableDef};
+use super::catalog_rows;
 use super::definition::{Column, Index, Table, require_name};
 use super::executor::{Executor, TxnMode};
+use super::file_ledger::{first_number_after, require_numbers};
 use super::open::create_heaps;
-use super::schema::{Heaps, Schema, StoredTable};
+use super::schema::{Heaps, StoredTable};
 use crate::value::Type;
 
 const MAX_TABLES: usize = 10_000;
@@ -21,48 +24,44 @@ const MAX_INDEXES_OF_A_TABLE: usize = 256;
 
 pub(crate) fn create_table(executor: &mut Executor, table: &Table) -> Result<()> {
     table.validate()?;
-    let (mut schema, _) = lock_schema(executor, |_| Ok(TableId::CATALOG))?;
-    if schema.tables.len() >= MAX_TABLES {
+    lock_catalog(executor)?;
+    if executor.catalog.table_count() >= MAX_TABLES {
         let text = format!("a database has at most {MAX_TABLES} tables");
         return Err(Error::LimitReached(Details::new(text).with_limit(MAX_TABLES)));
     }
-    let heaps = Heaps(allocate_files(executor, &mut schema, 2)?);
+    let heaps = Heaps(unused_file_numbers(executor, 2)?);
     let id = TableId(heaps.rows().0);
-    schema.tables.push(StoredTable { id, heaps, table: table.clone(), indexes: Vec::new() });
-    store_schema(executor, schema)?;
+    let stored = StoredTable { id, heaps, table: table.clone(), indexes: Vec::new() };
+    redefine(executor, stored)?;
     note_new_name(executor, &table.name);
     create_heaps(&executor.state().session, heaps, table.fillfactor)
 }
 
 pub(crate) fn create_index(executor: &mut Executor, table: &str, index: &Index) -> Result<()> {
     index.validate()?;
-    let (mut schema, place) = lock_schema_and_table(executor, table)?;
-    if schema.tables[place].indexes.len() >= MAX_INDEXES_OF_A_TABLE {
+    let mut stored = lock_table(executor, |catalog| catalog.table(table))?.stored.clone();
+    if stored.indexes.len() >= MAX_INDEXES_OF_A_TABLE {
         let text = format!("a table has at most {MAX_INDEXES_OF_A_TABLE} indexes");
         return Err(Error::LimitReached(
             Details::new(text).in_table(table).with_limit(MAX_INDEXES_OF_A_TABLE),
         ));
     }
-    let file = allocate_files(executor, &mut schema, 1)?;
-    schema.tables[place].indexes.push((file, index.clone()));
-    store_schema(executor, schema)?;
+    let place = stored.indexes.len();
+    stored.indexes.push((unused_file_numbers(executor, 1)?, index.clone()));
+    let table = redefine(executor, stored)?;
     note_new_name(executor, &index.name);
-    let catalog = Arc::clone(&executor.catalog);
-    let (table, index) = catalog.index(&index.name)?;
-    build_index(&mut executor.state().writer(table)?, index)
+    build_index(&mut executor.state().writer(&table)?, &table.indexes[place])
 }
 
 pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: Type) -> Result<()> {
-    let (mut schema, place) = lock_schema_and_table(executor, table)?;
-    let table = &mut schema.tables[place].table;
-    table.columns.push(Column { name: name.into(), of, is_nullable: true });
-    table.validate()?;
+    let before = lock_table(executor, |catalog| catalog.table(table))?;
+    let mut stored = before.stored.clone();
+    stored.table.columns.push(Column { name: name.into(), of, is_nullable: true });
+    stored.table.validate()?;
     // An index's expressions are stored as text and parsed again at each opening. A new column must
     // not change what they mean, as it would by matching a name in them more exactly.
-    let after = Catalog::compile(schema.clone(), None, &executor.catalog)?;
-    for (old, new) in
-        executor.catalog.tables[place].indexes.iter().zip(&after.tables[place].indexes)
-    {
+    let after = TableDef::compile(stored.clone())?;
+    for (old, new) in before.indexes.iter().zip(&after.indexes) {
         if old.keys != new.keys || old.predicate != new.predicate {
             let mistake =
                 format!("a column {name:?} would change what index {:?} means", old.index.name);
@@ -71,14 +70,14 @@ pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: T
             ));
         }
     }
-    store_schema(executor, schema)
+    executor.state().forget_column_names(stored.heaps);
+    redefine(executor, stored).map(drop)
 }
 
 pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Result<()> {
     require_name(new_name)?;
-    let (mut schema, place) =
-        lock_schema(executor, |catalog| Ok(catalog.owner(name)?.0.stored.id))?;
-    let StoredTable { id, table, indexes, .. } = &mut schema.tables[place];
+    let mut stored = lock_table(executor, |catalog| Ok(catalog.owner(name)?.0))?.stored.clone();
+    let StoredTable { id, table, indexes, .. } = &mut stored;
     note_new_name(executor, new_name);
     // An exclusive transaction can combine a rename with other changes to replace one table with
     // another, so the table's readers must not commit.
@@ -87,66 +86,57 @@ pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Res
     }
     let names = indexes.iter_mut().map(|index| &mut index.1.name).chain([&mut table.name]);
     names.filter(|old| *old == name).for_each(|old| *old = new_name.into());
-    store_schema(executor, schema)
+    redefine(executor, stored).map(drop)
 }
 
-/// Removes the table from the schema. Vacuum removes its files later (rule 5 in `table`).
+/// Removes the table from the catalog. Vacuum removes its files later (rule 5 in `table`).
 pub(crate) fn drop_table(executor: &mut Executor, name: &str) -> Result<()> {
-    let (mut schema, place) = lock_schema_and_table(executor, name)?;
-    invalidate_reads_of(executor, schema.tables.remove(place).id);
-    store_schema(executor, schema)
+    let id = lock_table(executor, |catalog| catalog.table(name))?.stored.id;
+    invalidate_reads_of(executor, id);
+    replace_definition(executor, id, None)
 }
 
 pub(crate) fn drop_index(executor: &mut Executor, name: &str) -> Result<()> {
-    let (mut schema, place) =
-        lock_schema(executor, |catalog| Ok(catalog.index(name)?.0.stored.id))?;
-    schema.tables[place].indexes.retain(|index| index.1.name != name);
-    invalidate_reads_of(executor, schema.tables[place].id);
-    store_schema(executor, schema)
+    let mut stored = lock_table(executor, |catalog| Ok(catalog.index(name)?.0))?.stored.clone();
+    stored.indexes.retain(|index| index.1.name != name);
+    invalidate_reads_of(executor, stored.id);
+    redefine(executor, stored).map(drop)
 }
 
 /// Copies the table and its indexes to new files. Older snapshots go on reading the old ones.
 pub(crate) fn rewrite(executor: &mut Executor, name: &str) -> Result<()> {
-    let (mut schema, place) = lock_schema_and_table(executor, name)?;
-    let old = Arc::clone(&executor.catalog.tables[place]);
+    let old = lock_table(executor, |catalog| catalog.table(name))?;
     invalidate_reads_of(executor, old.stored.id);
-    let heaps = Heaps(allocate_files(executor, &mut schema, 2 + old.indexes.len() as u32)?);
-    let stored = &mut schema.tables[place];
-    stored.heaps = heaps;
+    let heaps = Heaps(unused_file_numbers(executor, 2 + old.indexes.len() as u32)?);
+    let mut stored = StoredTable { heaps, ..old.stored.clone() };
     for (index, file) in stored.indexes.iter_mut().zip(heaps.large_values().0 + 1..) {
         index.0 = FileId(file);
     }
-    store_schema(executor, schema)?;
-    let new = Arc::clone(&executor.catalog.tables[place]);
+    let new = redefine(executor, stored)?;
     let state = executor.state();
     create_heaps(&state.session, heaps, new.stored.table.fillfactor)?;
     copy_rows(state, &old, &new)?;
     new.indexes.iter().try_for_each(|index| build_index(&mut state.writer(&new)?, index))
 }
 
-/// Locks the catalog, and then the table that `choose` picks from it. Returns a copy of the schema,
-/// and the table's position in it. To lock no table, `choose` returns `TableId::CATALOG`.
-fn lock_schema(
-    executor: &mut Executor,
-    choose: impl FnOnce(&Catalog) -> Result<TableId>,
-) -> Result<(Schema, usize)> {
+fn lock_catalog(executor: &mut Executor) -> Result<()> {
     if matches!(executor.mode, TxnMode::Serializable | TxnMode::Snapshot) {
         let mistake =
             "definitions change only in an exclusive transaction, or through the connection";
         return Err(Error::InvalidOption(Details::new(mistake)));
     }
-    lock_to_alter(executor, TableId::CATALOG)?;
-    let id = choose(&executor.catalog)?;
-    if id != TableId::CATALOG {
-        lock_to_alter(executor, id)?;
-    }
-    let schema = executor.catalog.schema();
-    let place = schema.tables.iter().take_while(|table| table.id != id).count();
-    Ok((schema, place))
+    lock_to_alter(executor, TableId::CATALOG)
 }
 
-fn lock_schema_and_table(executor: &mut Executor, name: &str) -> Result<(Schema, usize)> {
-    lock_schema(executor, |catalog| Ok(catalog.table(name)?.stored.id))
+/// Locks the catalog, and then the table that `choose` picks from it. Returns that table.
+fn lock_table(
+    executor: &mut Executor,
+    choose: impl FnOnce(&Catalog) -> Result<&TableDef>,
+) -> Result<Arc<TableDef>> {
+    lock_catalog(executor)?;
+    let id = choose(&executor.catalog)?.stored.id;
+    lock_to_alter(executor, id)?;
+    Ok(Arc::clone(executor.catalog.by_id(id).expect("the catalog is locked")))
 }
 
 /// Waits for the table's writers and keeps new ones out. It then takes a new snapshot, which
@@ -160,13 +150,37 @@ fn lock_to_alter(executor: &mut Executor, table: TableId) -> Result<()> {
     Ok(())
 }
 
-/// Writes `schema` to the catalog's row, and makes it the catalog that this transaction uses from
-/// here on. Nothing is written if the schema is not valid.
-fn store_schema(executor: &mut Executor, schema: Schema) -> Result<()> {
-    let encoded = schema.encode();
-    let catalog = Catalog::compile(schema, None, &executor.catalog)?;
-    catalog_row::store(executor.state(), encoded)?;
-    executor.state().forget_column_names();
+/// Gives a table this definition, in place of any that it has.
+fn redefine(executor: &mut Executor, stored: StoredTable) -> Result<Arc<TableDef>> {
+    let table = Arc::new(TableDef::compile(stored)?);
+    replace_definition(executor, table.stored.id, Some(&table)).map(|()| table)
+}
+
+/// Stores the table's `new` definition, or with `None` its absence. The transaction uses the changed
+/// catalog from here on. Nothing is written if a name would be used twice.
+fn replace_definition(
+    executor: &mut Executor,
+    id: TableId,
+    new: Option<&Arc<TableDef>>,
+) -> Result<()> {
+    let before = Arc::clone(&executor.catalog);
+    let old = before.by_id(id);
+    let mut catalog = Catalog::clone(&before);
+    catalog.version = None;
+    old.inspect(|old| catalog.remove(old));
+    new.map_or(Ok(()), |new| catalog.add(Arc::clone(new)))?;
+    let [old_files, new_files] =
+        [old, new].map(|it| BTreeSet::from_iter(it.iter().flat_map(|it| it.stored.files())));
+    catalog.next_file = catalog.next_file.max(new_files.last().map_or(0, |last| last.0 + 1));
+
+    catalog_rows::store(executor.state(), &mut catalog, id, before.row_of(id))?;
+    let mut ledger = executor.state().tables.file_ledger.lock();
+    ledger.next_file = ledger.next_file.map(|next| next.max(catalog.next_file));
+    drop(ledger);
+    let writer = executor.state().txn.id();
+    let (_, changes) = executor.file_changes.get_or_insert_with(|| (writer, Default::default()));
+    changes.added.extend(new_files.difference(&old_files));
+    changes.removed.extend(old_files.difference(&new_files));
     executor.catalog = Arc::new(catalog);
     Ok(())
 }
@@ -186,7 +200,18 @@ fn note_new_name(executor: &mut Executor, name: &str) {
     executor.state().txn.writes().add_key(TableId::CATALOG, KeySpace::Names, name.as_bytes());
 }
 
-/// Takes `count` consecutive file ids, and returns the first.
-fn allocate_files(executor: &mut Executor, schema: &mut Schema, count: u32) -> Result<FileId> {
-    schema.allocate(count, &executor.state().session.pool.files.list()?)
+/// Returns the first of `count` consecutive file numbers that have never been used. They count as
+/// used once a definition with them is stored.
+fn unused_file_numbers(executor: &mut Executor, count: u32) -> Result<FileId> {
+    let tables = &executor.state().tables;
+    let known = tables.file_ledger.lock().next_file;
+    let unused = match known {
+        Some(unused) => unused,
+        None => {
+            let listed = first_number_after(&tables.engine.pool.files.list()?);
+            *tables.file_ledger.lock().next_file.insert(listed)
+        }
+    };
+    let first = unused.max(executor.catalog.next_file);
+    require_numbers(first, count).map(|()| FileId(first))
 }

@@ -1,21 +1,26 @@
-//! The catalog in memory: one version of the schema, with its expressions parsed.
+//! The catalog in memory: one version of the definitions, with their expressions parsed.
 //!
-//! The schema is stored as the only row of an internal table. So a change to it commits, aborts,
-//! recovers and reaches a standby as any row does, and each snapshot sees the definitions that go
-//! with its rows.
+//! The definitions are stored as the rows of an internal table: see `catalog_rows`. So a change to
+//! them commits, aborts, recovers and reaches a standby as any row does, and each snapshot sees the
+//! definitions that go with its rows.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use latchwork_facade::suggest::nearest;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::definition::{Index, IndexKind, Table};
+use super::persistent_map::PersistentMap;
 use super::schema::{Heaps, Schema, StoredTable};
 use crate::expr::{Expr, Scope};
 use crate::value::{Type, Value, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
+use latchwork_storage::heap::RowId;
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::{CatalogVersion, TableId};
+
+/// A name that is not found is compared with at most this many others, to suggest one.
+const MAX_COMPARED_NAMES: usize = 256;
 
 /// An index's definition, with its expressions parsed and its column names resolved to positions.
 pub(crate) struct IndexDef {
@@ -37,18 +42,32 @@ pub struct TableDef {
     pub(crate) indexes: Vec<IndexDef>,
 }
 
-/// The definitions of all the tables, as one snapshot sees them. It is immutable: a change of
-/// definition compiles a new one.
-#[derive(Default)]
+/// The row of the catalog's table in which a definition is stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct CatalogRow {
+    pub root: RowId,
+    /// Whether it holds other tables too, as format version 1 had it.
+    pub is_shared: bool,
+}
+
+/// The definitions of all the tables, as one snapshot sees them. A change of definition edits a
+/// clone, which shares nearly all its memory with the original.
+#[derive(Clone, Default)]
 pub struct Catalog {
     /// `None` if a transaction has changed this catalog and not yet committed, or if none is
     /// loaded.
     pub version: Option<CatalogVersion>,
-    /// The schema's `next_file`, or `None` if no schema is loaded.
-    next_file: Option<u32>,
-    pub tables: Vec<Arc<TableDef>>,
-    /// Maps each name to a position in `tables` and, for an index, to its position in that table.
-    names: BTreeMap<String, (usize, Option<usize>)>,
+    /// No committed table or index has used this file number or a higher one.
+    pub(super) next_file: u32,
+    /// The row, if there is one, that holds no table and only keeps `next_file` from going back.
+    pub(super) counter_row: Option<RowId>,
+    /// Ids are given out in ascending order, so this has the oldest table first.
+    tables: PersistentMap<TableId, Arc<TableDef>>,
+    rows: PersistentMap<TableId, CatalogRow>,
+    /// Maps each name to its table and, for an index, to its position in that table.
+    names: PersistentMap<Arc<str>, (Arc<TableDef>, Option<usize>)>,
+    /// Maps the file of each table's rows to the table.
+    by_heap: PersistentMap<FileId, TableId>,
 }
 
 /// Makes the error for an unknown name. It suggests the closest name in `among`, if any is close.
@@ -90,7 +109,7 @@ impl IndexDef {
 }
 
 impl TableDef {
-    fn compile(stored: StoredTable) -> Result<Self> {
+    pub(super) fn compile(stored: StoredTable) -> Result<Self> {
         let columns: Vec<_> =
             stored.table.columns.iter().map(|it| (it.name.clone(), it.of.clone())).collect();
         let compile = |(file, index): &(FileId, Index)| IndexDef::compile(*file, index, &columns);
@@ -98,7 +117,7 @@ impl TableDef {
         Ok(Self { stored, columns, indexes })
     }
 
-    /// Returns the definition of the internal table that holds the schema.
+    /// Returns the definition of the internal table that holds the definitions.
     pub(super) fn of_catalog() -> Self {
         let table = Table::new("catalog").required("schema", Type::Bytes);
         let id = TableId::CATALOG;
@@ -109,6 +128,13 @@ impl TableDef {
 
     pub(crate) fn name(&self) -> &str {
         &self.stored.table.name
+    }
+
+    /// Returns the names of the indexes, each with its position, and then that of the table.
+    pub(super) fn names(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
+        let indexes =
+            self.indexes.iter().zip(0..).map(|(it, place)| (&*it.index.name, Some(place)));
+        indexes.chain([(self.name(), None)])
     }
 
     pub(super) fn scope<'a>(&'a self, parameters: &'a [Value]) -> Scope<'a> {
@@ -124,74 +150,118 @@ impl TableDef {
 }
 
 impl Catalog {
-    /// Builds a catalog from `schema`, and fails if a name is used twice or an expression is
+    /// Adds what the row `root` holds, and fails if a name is used twice or an expression is
     /// invalid. A table that is the same as in `earlier` is shared with it instead of being parsed
     /// again.
-    pub fn compile(
-        schema: Schema,
-        version: Option<CatalogVersion>,
-        earlier: &Self,
-    ) -> Result<Self> {
-        let mut catalog = Self { version, next_file: Some(schema.next_file), ..Self::default() };
-        for (place, stored) in schema.tables.into_iter().enumerate() {
-            let indexes =
-                stored.indexes.iter().zip(0..).map(|((_, index), n)| (&index.name, Some(n)));
-            for (name, index) in indexes.chain([(&stored.table.name, None)]) {
-                if catalog.names.insert(name.clone(), (place, index)).is_some() {
-                    let text = format!("a table or index named {name:?}");
-                    return Err(Error::AlreadyExists(Details::new(text).named(name)));
-                }
-            }
-            let known = earlier.names.get(&stored.table.name).map(|at| &earlier.tables[at.0]);
-            catalog.tables.push(match known.filter(|known| known.stored == stored) {
+    pub fn add_row(&mut self, root: RowId, schema: Schema, earlier: &Self) -> Result<()> {
+        self.next_file = self.next_file.max(schema.next_file);
+        if schema.tables.is_empty() {
+            self.counter_row = Some(root);
+        }
+        let row = CatalogRow { root, is_shared: schema.tables.len() > 1 };
+        for stored in schema.tables {
+            let id = stored.id;
+            self.add(match earlier.tables.get(&id).filter(|known| known.stored == stored) {
                 Some(known) => Arc::clone(known),
                 None => Arc::new(TableDef::compile(stored)?),
-            });
+            })?;
+            self.set_row(id, row);
         }
-        Ok(catalog)
+        Ok(())
     }
 
-    /// Returns a copy of the schema that this catalog was compiled from.
+    /// Adds a table that has no row yet. After an error the catalog must be thrown away.
+    pub(super) fn add(&mut self, table: Arc<TableDef>) -> Result<()> {
+        let taken = |name: &str| {
+            let text = format!("a table or index named {name:?}");
+            Error::AlreadyExists(Details::new(text).named(name))
+        };
+        for (name, index) in table.names() {
+            if !self.names.insert(name.into(), (Arc::clone(&table), index)) {
+                return Err(taken(name));
+            }
+        }
+        let StoredTable { id, heaps, .. } = table.stored;
+        let is_new = self.tables.insert(id, Arc::clone(&table));
+        if is_new && self.by_heap.insert(heaps.rows(), id) {
+            Ok(())
+        } else {
+            Err(taken(table.name()))
+        }
+    }
+
+    pub(super) fn remove(&mut self, table: &TableDef) {
+        table.names().for_each(|(name, _)| self.names.remove(name));
+        self.tables.remove(&table.stored.id);
+        self.rows.remove(&table.stored.id);
+        self.by_heap.remove(&table.stored.heaps.rows());
+    }
+
+    pub(super) fn row_of(&self, id: TableId) -> Option<CatalogRow> {
+        self.rows.get(&id).copied()
+    }
+
+    pub(super) fn set_row(&mut self, id: TableId, row: CatalogRow) {
+        self.rows.remove(&id);
+        self.rows.insert(id, row);
+    }
+
+    /// Returns the tables, oldest first.
+    pub fn tables(&self) -> impl Iterator<Item = &TableDef> {
+        self.tables.iter().map(|(_, table)| &**table)
+    }
+
+    pub(super) fn table_count(&self) -> usize {
+        self.tables.len()
+    }
+
+    /// Returns a copy of all the definitions, as one row would hold them.
     pub fn schema(&self) -> Schema {
-        let tables = self.tables.iter().map(|table| table.stored.clone()).collect();
-        self.next_file.map_or_else(Schema::default, |next_file| Schema { next_file, tables })
+        let tables = self.tables().map(|table| table.stored.clone()).collect();
+        Schema { next_file: self.next_file, tables }
     }
 
-    fn names_of(&self, are_indexes: bool) -> impl Iterator<Item = &str> {
-        self.names
-            .iter()
-            .filter(move |(_, at)| at.1.is_some() == are_indexes)
-            .map(|(name, _)| &**name)
+    /// Makes the error for an unknown name, which `is_wanted` says the kind of, given whether it is
+    /// an index's. If there are many names, it suggests only one that starts nearly the same.
+    #[cold]
+    fn missing(&self, kind: &str, name: &str, is_wanted: fn(bool) -> bool) -> Error {
+        let stem = name.char_indices().nth_back(1).map_or("", |(end, _)| &name[..end]);
+        let first = if self.names.len() > MAX_COMPARED_NAMES { stem } else { "" };
+        let near = self.names.iter_after(|other| **other < *first).take(MAX_COMPARED_NAMES);
+        let wanted = near.filter(|(_, (_, index))| is_wanted(index.is_some()));
+        not_found(kind, name, wanted.map(|(name, _)| &**name))
     }
 
     #[inline]
     pub fn table(&self, name: &str) -> Result<&TableDef> {
         match self.names.get(name) {
-            Some(&(place, None)) => Ok(&self.tables[place]),
-            _ => Err(not_found("table", name, self.names_of(false))),
+            Some((table, None)) => Ok(table),
+            _ => Err(self.missing("table", name, |is_index| !is_index)),
         }
     }
 
     #[inline]
     pub(crate) fn index(&self, name: &str) -> Result<(&TableDef, &IndexDef)> {
         match self.names.get(name) {
-            Some(&(place, Some(index))) => {
-                Ok((&self.tables[place], &self.tables[place].indexes[index]))
-            }
-            _ => Err(not_found("index", name, self.names_of(true))),
+            Some((table, Some(index))) => Ok((table, &table.indexes[*index])),
+            _ => Err(self.missing("index", name, |is_index| is_index)),
         }
     }
 
     /// Looks up a name that may be a table's or an index's. Returns the table, and also the index
     /// if the name is an index's.
     pub(crate) fn owner(&self, name: &str) -> Result<(&TableDef, Option<&IndexDef>)> {
-        let missing = || not_found("table or index", name, self.names.keys().map(String::as_str));
-        let &(place, index) = self.names.get(name).ok_or_else(missing)?;
-        let table = &*self.tables[place];
+        let missing = || self.missing("table or index", name, |_| true);
+        let (table, index) = self.names.get(name).ok_or_else(missing)?;
         Ok((table, index.map(|index| &table.indexes[index])))
     }
 
-    pub(super) fn by_id(&self, id: TableId) -> Option<&TableDef> {
-        self.tables.iter().find(|table| table.stored.id == id).map(|table| &**table)
+    pub(super) fn by_id(&self, id: TableId) -> Option<&Arc<TableDef>> {
+        self.tables.get(&id)
+    }
+
+    /// Returns the table whose rows are in `file`.
+    pub(super) fn by_heap(&self, file: FileId) -> Option<&Arc<TableDef>> {
+        self.by_id(*self.by_heap.get(&file)?)
     }
 }

@@ -59,14 +59,12 @@ fn inspect_snapshot(
     let has_own_table = executor.state().txn.snapshot.catalog.0 > 0;
     let own_table = has_own_table.then_some(&tables.catalog_table);
     let mut stats = Vec::new();
-    let outcome =
-        own_table.into_iter().chain(catalog.tables.iter().map(|it| &**it)).try_for_each(|def| {
-            let table = executor.state().reader(def);
-            let inspected =
-                table.and_then(|mut table| inspect_table(&mut table, compares, &mut found));
-            let is_users = def.stored.id != latchwork_storage::txn::TableId::CATALOG;
-            collect_damage(inspected, &mut found).map(|it| stats.extend(it.filter(|_| is_users)))
-        });
+    let outcome = own_table.into_iter().chain(catalog.tables()).try_for_each(|def| {
+        let table = executor.state().reader(def);
+        let inspected = table.and_then(|mut table| inspect_table(&mut table, compares, &mut found));
+        let is_users = def.stored.id != latchwork_storage::txn::TableId::CATALOG;
+        collect_damage(inspected, &mut found).map(|it| stats.extend(it.filter(|_| is_users)))
+    });
     executor.abort();
     if compares {
         found.extend(tables.engine.pool.check());

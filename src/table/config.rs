@@ -19,12 +19,15 @@ pub struct TableConfig {
     pub heap_only_updates: bool,
     /// Fewer dead versions than this are never worth a vacuum.
     pub min_garbage: u64,
-    /// A lookup that skips this many consecutive dead entries tries to remove them.
+    /// A lookup that passes this many obsolete versions or empty leaves in a row cleans them up.
     pub dead_run: usize,
     /// A saving of up to this many rows is not worth a further search of an index.
     pub margin_rows: u64,
     /// A query's iterator fetches this many rows in its index's order, and the rest in the heap's.
     pub rows_in_index_order: usize,
+    /// An iterator starts by reading about this many entries of an index, in case only a few rows
+    /// are wanted.
+    pub first_entries: usize,
     /// After this many consecutive conflicts, `Connection::retrying` reserves the keys that it
     /// reads, so that other writers of those keys wait for it.
     pub conflicts_before_reserving: u32,
@@ -43,6 +46,7 @@ impl Default for TableConfig {
             dead_run: 32,
             margin_rows: 4,
             rows_in_index_order: 256,
+            first_entries: 64,
             conflicts_before_reserving: 8,
         }
     }

@@ -41,7 +41,7 @@ pub(crate) fn delete_where(
 }
 
 /// Marks the row's version as deleted, and with it any values that it stores out of line.
-fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
+pub(super) fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Result<()> {
     let rows = table.reader.rows;
     rows.load_spilled_image(&mut row)?;
     table.reader.footprint.yield_before_changing(rows, &mut row)?;

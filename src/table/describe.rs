@@ -46,7 +46,7 @@ impl Catalog {
     /// Every file that the catalog names, with its owner's name and whether it holds rows.
     pub(crate) fn named_files(&self) -> Vec<(FileId, String, bool)> {
         let mut files = Vec::new();
-        for table in &self.tables {
+        for table in self.tables() {
             files.push((table.stored.heaps.rows(), table.name().into(), true));
             files.push((table.stored.heaps.large_values(), table.name().into(), false));
             files.extend(table.indexes.iter().map(|it| (it.file, it.index.name.clone(), false)));

@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 
 use latchwork_facade::sync::thread::ThreadId;
-use latchwork_facade::sync::{Mutex, Ordering::Relaxed, unmodelled::Arc};
+use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 use latchwork_storage::error::{Error, Result};
 use latchwork_storage::rank;
-use latchwork_storage::txn::{Changes, KeyRange, KeySpace, TableId, TableLock, TxnOutcome};
+use latchwork_storage::txn::{CatalogVersion, Changes, KeyRange, KeySpace, TableId, TableLock};
+use latchwork_storage::txn::{TxnOutcome, Xid};
 
 use super::Tables;
 use super::catalog::{Catalog, TableDef};
-use super::catalog_row;
+use super::catalog_rows;
+use super::file_ledger::FileChanges;
 use super::footprint::note_names;
 use super::state::{ConnectionState, TableReader};
 
@@ -39,6 +41,8 @@ pub struct Executor {
     /// can borrow definitions from it.
     pub catalog: Arc<Catalog>,
     pub(super) mode: TxnMode,
+    /// If the transaction has changed a definition, its id and what that has done to the files.
+    pub(super) file_changes: Option<(Xid, FileChanges)>,
     /// Whether any statement of this transaction has changed something.
     has_written: bool,
     /// Set if an error has rolled the transaction back. Later calls fail until the next `begin`.
@@ -53,6 +57,7 @@ impl Executor {
         Self {
             catalog: Arc::default(),
             mode: TxnMode::Snapshot,
+            file_changes: None,
             has_written: false,
             failure: None,
             state: Mutex::new(ConnectionState::new(tables)).labelled(rank::CONNECTION),
@@ -99,7 +104,7 @@ impl Executor {
             || was_on_standby != snapshot.is_on_standby
         {
             state.close_tables();
-            self.catalog = catalog_row::load(state)?;
+            self.catalog = catalog_rows::load(state)?;
         }
         Ok(())
     }
@@ -198,6 +203,12 @@ impl Executor {
             true => Changes::Rows,
         };
         let ConnectionState { tables, txn, locked_tables, .. } = self.state.get_mut();
+        if changes == Changes::Definitions {
+            // The snapshot was taken with the catalog locked, so it has the latest version.
+            let mut committed = Catalog::clone(&self.catalog);
+            committed.version = Some(CatalogVersion(txn.snapshot.catalog.0 + 1));
+            tables.recent_catalogs.lock().add(Arc::new(committed));
+        }
         let note_names = |reads: &mut _| note_names(&self.catalog, locked_tables, reads);
         let result = txn.commit(changes, note_names, |end| tables.engine.flush_as_configured(end));
         let outcome = if result.is_ok() { TxnOutcome::Committed } else { TxnOutcome::Aborted };
@@ -229,15 +240,11 @@ impl Executor {
     /// Tells the heaps and vacuum what the transaction has left behind, and resets its state.
     #[inline]
     fn end_transaction(&mut self, outcome: TxnOutcome) {
-        let changes_catalog = self.changes_catalog();
         let state = self.state.get_mut();
-        // `has_written` alone is not enough. A row refused as a duplicate does not count as a
-        // change, but has still left a dead version in the heap.
-        if std::mem::take(&mut self.has_written) || !state.locked_tables.is_empty() {
-            state.count_garbage(outcome);
-            if changes_catalog {
-                state.tables.may_have_unused_files.store(true, Relaxed);
-            }
+        self.has_written = false;
+        state.count_garbage(outcome);
+        if let Some((xid, changes)) = self.file_changes.take() {
+            state.tables.file_ledger.lock().settle(xid, changes, outcome);
         }
         state.forget_transaction();
     }
@@ -268,6 +275,12 @@ impl Executor {
     /// wrote. It lets a test check that an update evaluates no more indexes than it must.
     pub fn index_evaluations(&mut self) -> u64 {
         self.state().evaluations
+    }
+
+    /// Returns how many times this connection has visited a page. It lets a test measure the cost of
+    /// an operation without a clock.
+    pub fn page_visits(&mut self) -> u64 {
+        self.state().page_visits()
     }
 }
 

@@ -97,6 +97,13 @@ impl Indexes<'_> {
 }
 
 impl IndexHandle {
+    pub(super) fn page_visits(&self) -> u64 {
+        match self {
+            Self::Tree(tree) => tree.session.page_visits(),
+            Self::Hash(hash, _) => hash.session.page_visits(),
+        }
+    }
+
     #[inline]
     fn prefetch_insert(&mut self, key: &[u8]) {
         match self {
@@ -105,7 +112,7 @@ impl IndexHandle {
         }
     }
 
-    /// Adds one entry. Only a tree stores `payload` and calls the `hooks`. If the `conflicts` hook
+    /// Adds one entry. Only a tree stores `payload` and calls the `hooks`. If the `uniqueness` hook
     /// refuses the entry, this still returns `Ok`, since the hook's owner knows of the refusal.
     #[inline]
     pub(super) fn insert(
@@ -113,7 +120,7 @@ impl IndexHandle {
         key: &[u8],
         payload: &[u8],
         root: RowId,
-        hooks: InsertHooks<'_>,
+        hooks: InsertHooks<'_, '_>,
     ) -> Result<()> {
         match self {
             Self::Tree(tree) => tree.insert(key, root.0, payload, hooks).map(drop),
@@ -127,20 +134,6 @@ impl IndexHandle {
         match self {
             Self::Tree(tree) => tree.read_all(Span::of_key(key), &mut |_, row| visit(RowId(row))),
             Self::Hash(hash, _) => hash.lookup(hash.index.code_of(key), &mut visit),
-        }
-    }
-
-    /// Latches the leaf or bucket that holds the entry (`key`, `row`), calls `dead` under that
-    /// latch, and removes from the leaf or bucket the entries of the rows that it returns.
-    pub(super) fn remove_near(
-        &mut self,
-        key: &[u8],
-        row: u64,
-        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
-    ) -> Result<()> {
-        match self {
-            Self::Tree(tree) => tree.remove_near(key, row, dead).map(drop),
-            Self::Hash(hash, _) => hash.remove_near(hash.index.code_of(key), dead),
         }
     }
 }

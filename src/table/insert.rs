@@ -2,7 +2,7 @@
 
 use latchwork_storage::error::{Error, Result};
 use latchwork_storage::heap::RowId;
-use latchwork_storage::index::btree::InsertHooks;
+use latchwork_storage::index::btree::{InsertHooks, Uniqueness};
 use smallvec::SmallVec;
 
 use super::catalog::{Catalog, IndexDef};
@@ -122,21 +122,18 @@ pub(super) fn add_entries(
     Ok(())
 }
 
-/// Adds one entry. If `conflicts` is given, a B-tree first calls it with the root of each entry
-/// that has the same key, and adds nothing if it returns true.
+/// Adds one entry. If `uniqueness` is given, a B-tree first checks the key as that says.
 #[inline]
 pub(super) fn add_entry(
     table: &mut TableReader<'_>,
     entry: NewEntry<'_>,
-    conflicts: Option<&mut dyn FnMut(u64) -> bool>,
+    uniqueness: Option<Uniqueness<'_>>,
 ) -> Result<()> {
     // An unchanged key suggests that the leaf holds entries for older versions. If the leaf is
     // full, the tree tries to make room by removing the dead ones before it splits.
     let finder = DeadRowFinder { rows: table.rows, includes_own_writes: false };
     let mut dead_among = |rows: &[u64]| finder.dead_among(rows);
-    let hooks = InsertHooks {
-        conflicts: conflicts.map(|it| it as _),
-        dead_among: entry.is_unchanged.then_some(&mut dead_among as _),
-    };
+    let dead_among = entry.is_unchanged.then_some(&mut dead_among as _);
+    let hooks = InsertHooks { uniqueness, dead_among };
     table.indexes.get(entry.index)?.insert(entry.key, entry.payload, entry.root, hooks)
 }

@@ -7,18 +7,29 @@
 //!
 //! Only the rarest goes into the read set. That is enough, because a row whose elements change gets
 //! a new entry for every one of them. It is also the least likely to cause a needless conflict.
+//!
+//! An element's entries are in the order of their rows. So if there are many, and the caller may want
+//! only a few, they are read in *windows* of the heap's pages, each much wider than the last.
+
+use std::ops::Range;
 
 use latchwork_facade::mark;
 use latchwork_storage::error::Result;
-use latchwork_storage::heap::RowSet;
-use latchwork_storage::index::btree::{BTreeHandle, Span};
+use latchwork_storage::heap::{RowId, RowSet};
+use latchwork_storage::index::btree::{BTreeHandle, Direction, Span};
+use latchwork_storage::page::PageNumber;
 
 use super::catalog::IndexDef;
+use super::heap_order::Demand;
 use super::state::TableReader;
 use crate::expr::elements::Elements;
 
 /// Reading this many entries of one element takes about as long as fetching and testing one row.
 pub(super) const ENTRIES_PER_ROW: u64 = 16;
+
+/// Each window has this many times the pages of the one before.
+const WINDOW_GROWTH: u32 = 16;
+const EVERY_ROW: Range<u64> = 0..u64::MAX;
 
 /// The estimated size of a search.
 #[derive(Clone, Copy, Default)]
@@ -64,18 +75,92 @@ impl ElementSearch {
             if has_intersection(&self.elements) {
                 self.size(table, index)?;
             }
-            add_roots(table.indexes.tree(index)?, &self.elements, &mut roots)?;
+            add_roots(table.indexes.tree(index)?, &self.elements, &EVERY_ROW, &mut roots)?;
         }
         Ok(self.roots.insert(roots))
     }
 
-    /// Returns the rows, and adds the search to the read set.
-    pub(super) fn run(mut self, table: &mut TableReader<'_>, index: &IndexDef) -> Result<RowSet> {
-        let roots = std::mem::take(self.roots(table, index)?);
+    /// Returns the one element whose entries are worth reading, if the search comes down to that.
+    /// It is then an ordinary lookup of a key.
+    pub(super) fn sole_element(
+        &mut self,
+        table: &mut TableReader<'_>,
+        index: &IndexDef,
+    ) -> Result<Option<&[u8]>> {
+        if has_intersection(&self.elements) {
+            self.size(table, index)?;
+        }
+        Ok(if let Elements::One(element) = &self.elements { Some(element) } else { None })
+    }
+
+    /// Starts reading the rows, and adds the search to the read set.
+    pub(super) fn run<'c>(
+        mut self,
+        table: &mut TableReader<'_>,
+        index: &'c IndexDef,
+        demand: Demand,
+    ) -> Result<ElementScan<'c>> {
+        let mut found = RowSet::default();
+        let mut pages = 0..0;
+        if demand == Demand::Unknown && self.roots.is_none() && self.is_large(table, index)? {
+            pages = table.rows.heaps.rows.pages(table.rows.session)?;
+        } else {
+            found = std::mem::take(self.roots(table, index)?);
+        }
         let mut rarest = Vec::new();
         self.elements.cover(&mut rarest);
+        // A window takes a descent for each element, which should not outweigh its pages.
+        let width = rarest.len().try_into().unwrap_or(u32::MAX).max(1);
         rarest.into_iter().for_each(|element| table.footprint.note_key_read(index, element));
-        Ok(roots)
+        let found = [found, RowSet::default()];
+        Ok(ElementScan { index, elements: self.elements, pages, width, found })
+    }
+
+    /// Whether the search has too many entries to read before its first row is returned.
+    fn is_large(&mut self, table: &mut TableReader<'_>, index: &IndexDef) -> Result<bool> {
+        let config = &table.indexes.tables.config;
+        let limit = config.first_entries as u64;
+        let size = if has_intersection(&self.elements) || self.size.is_some() {
+            self.size(table, index)?
+        } else {
+            narrow(table.indexes.tree(index)?, &mut self.elements, config.margin_rows, limit)?
+        };
+        Ok(size.entries > limit)
+    }
+}
+
+/// A search that is under way.
+pub(super) struct ElementScan<'c> {
+    index: &'c IndexDef,
+    elements: Elements,
+    /// The heap's pages that no window has covered, and how many the next will.
+    pages: Range<u32>,
+    width: u32,
+    /// The rows that have been found at the front and at the back, and not yet taken.
+    found: [RowSet; 2],
+}
+
+impl ElementScan<'_> {
+    /// Returns some rows to take from at one end, or `None` if there are no more.
+    pub(super) fn rows(
+        &mut self,
+        table: &mut TableReader<'_>,
+        direction: Direction,
+    ) -> Result<Option<&mut RowSet>> {
+        let [front, back] = &mut self.found;
+        let is_forward = direction == Direction::Forward;
+        let (near, far) = if is_forward { (front, back) } else { (back, front) };
+        while near.is_empty() && !self.pages.is_empty() {
+            mark!("window of elements read");
+            let Range { start, end } = self.pages;
+            let width = self.width.min(end - start);
+            let window = if is_forward { [start, start + width] } else { [end - width, end] };
+            let [from, to] = window.map(|page| RowId::first_in(PageNumber(page)).0);
+            add_roots(table.indexes.tree(self.index)?, &self.elements, &(from..to), near)?;
+            self.pages = if is_forward { start + width..end } else { start..end - width };
+            self.width = self.width.saturating_mul(WINDOW_GROWTH);
+        }
+        Ok([near, far].into_iter().find(|rows| !rows.is_empty()))
     }
 }
 
@@ -134,23 +219,31 @@ fn narrow(tree: &BTreeHandle, elements: &mut Elements, margin: u64, limit: u64) 
     Ok(size)
 }
 
-/// Adds to `roots` the rows whose entries meet the requirement, whether or not they are visible.
-fn add_roots(tree: &BTreeHandle, elements: &Elements, roots: &mut RowSet) -> Result<()> {
+/// Adds to `roots` the rows in `window` whose entries meet the requirement, whether or not they are
+/// visible.
+fn add_roots(
+    tree: &BTreeHandle,
+    elements: &Elements,
+    window: &Range<u64>,
+    roots: &mut RowSet,
+) -> Result<()> {
     match elements {
         Elements::One(element) => {
-            tree.read_all(Span::of_key(element), &mut |_, root| roots.insert(root))
+            tree.read_all(Span::of_rows(element, window), &mut |_, root| roots.insert(root))
         }
-        Elements::Any(parts) => parts.iter().try_for_each(|part| add_roots(tree, part, roots)),
+        Elements::Any(parts) => {
+            parts.iter().try_for_each(|part| add_roots(tree, part, window, roots))
+        }
         Elements::All(parts) => {
             let mut common = RowSet::default();
-            add_roots(tree, &parts[0], &mut common)?;
+            add_roots(tree, &parts[0], window, &mut common)?;
             for part in &parts[1..] {
                 if common.is_empty() {
                     break;
                 }
                 mark!("elements intersected");
                 let mut own = RowSet::default();
-                add_roots(tree, part, &mut own)?;
+                add_roots(tree, part, window, &mut own)?;
                 common.intersect(&own);
             }
             roots.unite(common);

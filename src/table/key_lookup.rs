@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::catalog::IndexDef;
+use super::cleanup::{DeadRun, Stretch};
 use super::definition::IndexKind;
 use super::indexes::IndexHandle;
 use super::row::{RowReader, StoredRow};
@@ -15,7 +16,7 @@ use crate::value::Value;
 use latchwork_storage::codec::ShortBytes;
 use latchwork_storage::error::Result;
 use latchwork_storage::heap::RowId;
-use latchwork_storage::index::btree::{Direction, Span};
+use latchwork_storage::index::btree::{Direction, ScanOptions, Span};
 
 /// The most entries that the fast path handles.
 const MAX_FAST_PATH_ENTRIES: usize = 4;
@@ -26,6 +27,7 @@ pub(crate) struct KeyLookup<'c> {
     key: ShortBytes,
     /// The roots that the fast path has yet to fetch, reversed so that `pop` gives the next.
     few: SmallVec<[RowId; MAX_FAST_PATH_ENTRIES]>,
+    passed: DeadRun,
     /// The scan that is used instead of `few`, if the fast path does not apply.
     many: Option<Box<RowScan<'c>>>,
 }
@@ -37,29 +39,31 @@ impl<'c> KeyLookup<'c> {
         index: &'c IndexDef,
         key: Vec<Value>,
     ) -> Result<Self> {
+        let key = index.whole_key(key)?;
         let mut lookup =
-            Self { index, key: index.whole_key(key)?, few: SmallVec::new(), many: None };
-        // Only a scan cleans up dead entries, so leave to it any run long enough for that.
-        let max_few =
-            MAX_FAST_PATH_ENTRIES.min(table.indexes.tables.config.dead_run.saturating_sub(1));
+            Self { index, key, few: SmallVec::new(), passed: DeadRun::default(), many: None };
+        let viewpoint = table.rows.txn.viewpoint();
         let mut count = 0;
         let mut take = |root| {
             count += 1;
-            if count <= max_few {
+            if count <= MAX_FAST_PATH_ENTRIES {
                 lookup.few.push(RowId(root));
             }
         };
         let has_more = match table.indexes.get(index)? {
             IndexHandle::Hash(hash, _) => {
-                hash.lookup(hash.index.code_of(&lookup.key), &mut |row| take(row.0))?;
-                false
+                let code = hash.index.code_of(&lookup.key);
+                hash.lookup_some(code, viewpoint, MAX_FAST_PATH_ENTRIES, &mut |row| take(row.0))?
             }
             IndexHandle::Tree(tree) => {
-                let mut span = Span::of_key(&lookup.key);
-                tree.read_leaf(&mut span, Direction::Forward, &mut |_, row| take(row))?
+                let span = &mut Span::of_key(&lookup.key);
+                let options = ScanOptions { viewpoint, enough: Some(MAX_FAST_PATH_ENTRIES + 1) };
+                let step = tree.step(span, Direction::Forward, options, &mut |_, row| take(row))?;
+                // Only a scan cleans up after empty leaves.
+                step.has_more || step.empty_leaves > 1
             }
         };
-        if has_more || count > max_few {
+        if has_more || count > MAX_FAST_PATH_ENTRIES {
             lookup.many = Some(Box::new(RowScan::of_key(table, index, lookup.key.clone())?));
         } else {
             table.footprint.note_key_read(index, &lookup.key);
@@ -73,16 +77,21 @@ impl<'c> KeyLookup<'c> {
         if let Some(scan) = &mut self.many {
             return scan.next(table, Direction::Forward);
         }
+        let mut found = None;
         while let Some(root) = self.few.pop() {
-            let mut found = read_row(table, root)?;
+            found = read_row(table, root, &mut self.passed)?;
             if let Some(row) = &mut found
                 && (self.index.index.kind != IndexKind::Hash
                     || has_key(table.rows, row, self.index, &self.key)?)
             {
-                return Ok(found);
+                break;
             }
+            found = None;
         }
-        Ok(None)
+        if self.passed.is_due(table) {
+            self.passed.clean(table, self.index, Stretch::Key(&self.key), true);
+        }
+        Ok(found)
     }
 }
 

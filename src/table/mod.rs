@@ -14,8 +14,8 @@
 //! - The *root* is the row id at which such a chain starts. Index entries point to roots.
 //! - An *entry* is what an index stores for a row: a key, a root and perhaps a payload. A hash
 //!   index stores only the key's hash *code*.
-//! - The *catalog* holds the definitions of all tables and indexes. It is stored as one row, so it
-//!   has versions too, and each snapshot sees one of them.
+//! - The *catalog* holds the definitions of all tables and indexes. It is stored as rows, so it has
+//!   versions too, and each snapshot sees one of them.
 //! - The *horizon* is the transaction id before which every snapshot agrees on what has committed.
 //!   A version deleted by a commit before the horizon is *dead*.
 //! - A *place* is a position in a list, such as that of a column in its table.
@@ -69,7 +69,8 @@
 //! # Lock order
 //!
 //! This layer's locks are taken in this order: the connection's state, `maintenance`, `settling`,
-//! `files`, `latest_catalog`, and a hash index's key lock. All come before any page latch.
+//! `files`, either `recent_catalogs` or `file_ledger`, and a hash index's key lock. All come before
+//! any page latch.
 //! `latchwork_storage::rank` has the whole order.
 //!
 //! # What a crash can leave
@@ -84,7 +85,7 @@ pub(crate) mod alter;
 pub(crate) mod batch;
 mod build;
 mod catalog;
-mod catalog_row;
+mod catalog_rows;
 pub(crate) mod check;
 mod choice;
 mod cleanup;
@@ -95,7 +96,9 @@ mod describe;
 mod entries;
 mod executor;
 mod field;
+mod file_ledger;
 mod footprint;
+mod hash_search;
 mod heap_order;
 mod indexes;
 pub(crate) mod insert;
@@ -103,7 +106,9 @@ mod inverted;
 mod key_lookup;
 mod lookup;
 mod open;
+mod persistent_map;
 mod query;
+mod recent_catalogs;
 mod row;
 mod row_writer;
 mod scan;
@@ -117,7 +122,7 @@ mod vacuum;
 
 use std::collections::BTreeMap;
 
-use latchwork_facade::sync::{AtomicBool, AtomicUsize, Label, Mutex, RwLock, unmodelled::Arc};
+use latchwork_facade::sync::{AtomicUsize, Label, Mutex, RwLock, unmodelled::Arc};
 use latchwork_storage::error::Result;
 use latchwork_storage::page::FileId;
 use latchwork_storage::rank;
@@ -130,11 +135,13 @@ pub use definition::{Column, Index, IndexKind, Table};
 pub use describe::describe_image;
 pub use executor::Executor;
 pub(crate) use executor::TxnMode;
+use file_ledger::FileLedger;
 pub(crate) use heap_order::Demand;
 pub(crate) use key_lookup::KeyLookup;
 pub(crate) use lookup::Lookup;
 use open::OpenFile;
 pub use query::{Plan, Query};
+use recent_catalogs::RecentCatalogs;
 pub use row::{RowReader, StoredRow};
 pub(crate) use scan::RowScan;
 pub use schema::Schema;
@@ -147,10 +154,10 @@ use vacuum::VacuumSchedule;
 pub struct Tables {
     pub engine: Arc<Engine>,
     pub(crate) config: TableConfig,
-    /// The table whose one row is the schema.
+    /// The table whose rows are the definitions.
     catalog_table: TableDef,
-    /// The newest catalog that any connection has loaded, cached so that others need not parse it.
-    latest_catalog: Mutex<Arc<Catalog>>,
+    recent_catalogs: Mutex<RecentCatalogs>,
+    file_ledger: Mutex<FileLedger>,
     /// The heaps and indexes that have been opened.
     files: Mutex<BTreeMap<FileId, OpenFile>>,
     /// Held by a vacuum, a check or a standby's replay, so that no two of them overlap.
@@ -163,23 +170,21 @@ pub struct Tables {
     /// How many checks hold the maintenance lock or are waiting for it. It is only a hint, and
     /// orders no other memory access.
     active_checks: AtomicUsize,
-    /// Tells vacuum to look for files that the catalog does not name. It starts out true, since a
-    /// crash may have left some.
-    may_have_unused_files: AtomicBool,
 }
 
 impl Tables {
     pub(crate) fn new(engine: Arc<Engine>, config: TableConfig) -> Self {
+        let ledger = FileLedger::starting_at(engine.registry.next());
         Self {
             engine,
             config,
             catalog_table: TableDef::of_catalog(),
-            latest_catalog: Mutex::new(Arc::default()).labelled(rank::LATEST_CATALOG),
+            recent_catalogs: Mutex::new(RecentCatalogs::default()).labelled(rank::LATEST_CATALOG),
+            file_ledger: Mutex::new(ledger).labelled(rank::FILE_LEDGER),
             files: Mutex::new(BTreeMap::new()).labelled(rank::OPEN_FILES),
             maintenance: Mutex::new(VacuumSchedule::default()).labelled(rank::MAINTENANCE),
             settling: RwLock::new(()).labelled(rank::SETTLING),
             active_checks: AtomicUsize::new(0).labelled(Label::new("inspection count")),
-            may_have_unused_files: AtomicBool::new(true).labelled(Label::new("unused-files flag")),
         }
     }
 
@@ -189,6 +194,8 @@ impl Tables {
         // The heaps and indexes that readers opened keep state in memory, which replay did not
         // update. Forget them, so that writers open them afresh.
         self.files.lock().clear();
+        let ledger = FileLedger::starting_at(self.engine.registry.next());
+        *self.file_ledger.lock() = ledger;
         self.engine.registry.promote();
         Ok(())
     }

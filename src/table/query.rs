@@ -6,10 +6,17 @@ use super::catalog::{Catalog, IndexDef, TableDef};
 use super::choice::{IndexPath, cheapest};
 use super::definition::IndexKind;
 use super::state::TableReader;
-use crate::expr::plan::{Candidate, access_paths};
+use crate::expr::plan::{Candidate, access_paths, access_paths_for_short_lists};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
 use latchwork_storage::error::{Details, Error, Result};
+
+/// A list is searched for in an index only if the table has this many rows for each of its values.
+/// With fewer, testing every row against the list is quicker.
+const ROWS_PER_LISTED_VALUE: usize = 6;
+/// A list of up to this many values is searched for however small the table. That takes little time,
+/// and keeps the rest of the table out of the read set.
+const ALWAYS_SEARCHED_VALUES: usize = 1000;
 
 /// The rows of a table that pass a filter.
 ///
@@ -61,7 +68,7 @@ impl Query {
         self
     }
 
-    /// Parses the filter against the catalog, and lists the indexes that can serve it.
+    /// Parses the filter against the catalog.
     pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
         self.prepare_update(catalog, std::iter::empty()).map(|(prepared, _)| prepared)
     }
@@ -84,23 +91,7 @@ impl Query {
         };
         let Statement { filter, assignments } =
             Statement::parse(filter, assignments, &table.scope(&self.parameters))?;
-        let candidate = |index: &'c IndexDef| Candidate {
-            method: index.index.kind.method(),
-            keys: &index.keys,
-            predicate: index.predicate.as_ref(),
-            is_unique: index.index.is_unique,
-        };
-        let candidates = Vec::from_iter(table.indexes.iter().map(candidate));
-        let mut paths = match &filter {
-            Some(filter) if self.uses_indexes => access_paths(filter, &candidates),
-            _ => Vec::new(),
-        };
-        if paths.first().is_some_and(|path| path.is_one_row) {
-            paths.truncate(1);
-        }
-        let paths =
-            paths.into_iter().map(|it| IndexPath::new(&table.indexes[it.candidate], it.access));
-        Ok((Prepared { table, filter, paths: paths.collect() }, assignments))
+        Ok((Prepared { table, filter, uses_indexes: self.uses_indexes }, assignments))
     }
 }
 
@@ -108,14 +99,40 @@ impl Query {
 pub(crate) struct Prepared<'c> {
     pub table: &'c TableDef,
     pub filter: Option<Expr>,
-    /// The ways to find its rows through an index. With none, it scans the whole table.
-    pub(super) paths: Vec<IndexPath<'c>>,
+    uses_indexes: bool,
 }
 
-impl Prepared<'_> {
+impl<'c> Prepared<'c> {
+    /// Returns the cheapest way to find the rows through an index, or `None` to scan the table.
+    pub(super) fn path(&self, table: &mut TableReader<'_>) -> Result<Option<IndexPath<'c>>> {
+        let indexes = &self.table.indexes;
+        let (Some(filter), true) = (&self.filter, self.uses_indexes && !indexes.is_empty()) else {
+            return Ok(None);
+        };
+        let candidate = |index: &'c IndexDef| Candidate {
+            method: index.index.kind.method(),
+            keys: &index.keys,
+            predicate: index.predicate.as_ref(),
+            is_unique: index.index.is_unique,
+        };
+        let candidates = Vec::from_iter(indexes.iter().map(candidate));
+        let mut paths = if filter.listed_values() <= ALWAYS_SEARCHED_VALUES {
+            access_paths(filter, &candidates)
+        } else {
+            let rows = table.rows.heaps.rows.estimate_rows(table.rows.session)?;
+            let max = (rows / ROWS_PER_LISTED_VALUE).max(ALWAYS_SEARCHED_VALUES);
+            access_paths_for_short_lists(filter, &candidates, max)
+        };
+        if paths.first().is_some_and(|path| path.is_one_row) {
+            paths.truncate(1);
+        }
+        let paths = paths.into_iter().map(|it| IndexPath::new(&indexes[it.candidate], it.access));
+        cheapest(table, paths.collect())
+    }
+
     /// Chooses an index as running the query would.
     pub(crate) fn plan(self, table: &mut TableReader<'_>) -> Result<Plan> {
-        let index = cheapest(table, self.paths)?.map(|path| &path.index.index);
+        let index = self.path(table)?.map(|path| &path.index.index);
         let index = index.map(|index| (index.name.clone(), index.kind));
         Ok(Plan { table: self.table.name().into(), index })
     }

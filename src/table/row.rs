@@ -8,7 +8,7 @@ use latchwork_storage::buffer::Session;
 use latchwork_storage::codec::{Fields, RowBytes};
 use latchwork_storage::damage::Rule;
 use latchwork_storage::error::{Error, Result};
-use latchwork_storage::heap::{Heap, RowId, RowLocation};
+use latchwork_storage::heap::{Fetched, Heap, RowId, RowLocation};
 use latchwork_storage::txn::Txn;
 use smallvec::SmallVec;
 
@@ -76,6 +76,12 @@ impl RowReader<'_> {
     /// any.
     #[inline]
     pub(super) fn fetch(&self, root: RowId) -> Result<Option<StoredRow>> {
+        Ok(if let Fetched::Visible(row) = self.look_at(root)? { Some(row) } else { None })
+    }
+
+    /// Does as `fetch` does, but also says why there is no such version.
+    #[inline]
+    pub(super) fn look_at(&self, root: RowId) -> Result<Fetched<StoredRow>> {
         let OpenHeaps { rows, last_image_bytes, .. } = self.heaps;
         rows.prefetch(self.session, self.txn, root, last_image_bytes.get());
         rows.fetch(self.session, self.txn, root, |place, image| {

@@ -9,11 +9,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::catalog::IndexDef;
-use super::choice::{IndexPath, IndexSearch, cheapest};
-use super::cleanup::DeadRun;
+use super::choice::{IndexPath, IndexSearch};
+use super::cleanup::{DeadRun, RunTracker};
 use super::definition::IndexKind;
 use super::footprint::UnreadRanges;
+use super::hash_search::HashSearch;
 use super::heap_order::{Demand, HeapOrder};
+use super::inverted::ElementScan;
 use super::key_lookup::has_key;
 use super::lookup::Lookup;
 use super::query::Prepared;
@@ -22,8 +24,8 @@ use super::state::TableReader;
 use crate::expr::Expr;
 use latchwork_storage::codec::ShortBytes;
 use latchwork_storage::error::Result;
-use latchwork_storage::heap::{RowId, RowSet};
-use latchwork_storage::index::btree::{Direction, EntryVisitor, Span};
+use latchwork_storage::heap::{Fetched, RowId};
+use latchwork_storage::index::btree::{Direction, EntryVisitor, ScanOptions, ScanStep, Span};
 use latchwork_storage::page::PageNumber;
 
 /// The most roots that are moved from a `RowSet` into a queue at once.
@@ -35,8 +37,8 @@ enum Remaining<'c> {
     Pages(Range<u32>),
     /// Key ranges of a B-tree.
     Spans(&'c IndexDef, VecDeque<Span>),
-    /// Row ids already collected from a hash or inverted index.
-    Roots(RowSet),
+    Hashed(HashSearch<'c>),
+    Elements(ElementScan<'c>),
 }
 
 /// An item in a scan's queue.
@@ -73,7 +75,7 @@ pub(crate) struct RowScan<'c> {
     front: VecDeque<Pending>,
     back: VecDeque<Pending>,
     recheck: Recheck<'c>,
-    dead_entries: DeadRun<'c>,
+    dead_entries: RunTracker<'c>,
     /// For a serializable transaction's scan of a B-tree, the ranges not yet in its read set.
     unread: Option<UnreadRanges>,
     /// For a query through an index, which need not keep to the index's order.
@@ -87,7 +89,7 @@ impl<'c> RowScan<'c> {
             front: VecDeque::new(),
             back: VecDeque::new(),
             recheck: Recheck::None,
-            dead_entries: DeadRun::default(),
+            dead_entries: RunTracker::default(),
             unread: None,
             heap_order: None,
         }
@@ -132,24 +134,24 @@ impl<'c> RowScan<'c> {
             table.footprint.note_key_read(index, &key);
             return Ok(Self::of(Remaining::Spans(index, [Span::of_key(&key)].into())));
         }
-        let scan = Self::of_code(table, index, &key)?;
+        let scan = Self::of_codes(table, index, vec![key.to_vec()], None);
         Ok(Self { recheck: Recheck::HasKey(index, key), ..scan })
     }
 
-    /// Scans the rows of a hash index that have the same code as `key`. The caller must add a
-    /// recheck, since other keys may share the code.
-    fn of_code(table: &mut TableReader<'_>, index: &'c IndexDef, key: &[u8]) -> Result<Self> {
-        table.footprint.note_key_read(index, key);
-        let mut front = VecDeque::new();
-        let mut rest = RowSet::default();
-        table.indexes.get(index)?.for_each_root(key, |root| match front.len() {
-            ..ROOTS_AT_A_TIME => front.push_back(Pending::Root(root)),
-            _ => rest.insert(root.0),
-        })?;
-        let is_long = front.len() >= table.indexes.tables.config.dead_run;
-        let dead_entries =
-            DeadRun { near: is_long.then(|| (index, key.into(), 0)), roots: Vec::new() };
-        Ok(Self { front, dead_entries, ..Self::of(Remaining::Roots(rest)) })
+    /// Scans the rows of a hash index that have the same code as one of `keys`. The caller must add
+    /// a recheck, since other keys may share a code.
+    fn of_codes(
+        table: &TableReader<'_>,
+        index: &'c IndexDef,
+        keys: Vec<Vec<u8>>,
+        demand: Option<Demand>,
+    ) -> Self {
+        let mut dead_entries = RunTracker::default();
+        if let [key] = &keys[..] {
+            dead_entries.enter_key(index, key);
+        }
+        let search = HashSearch::new(table, index, keys, demand);
+        Self { dead_entries, ..Self::of(Remaining::Hashed(search)) }
     }
 
     /// Scans the rows that pass a query's filter, through the cheapest index that applies, if any.
@@ -159,14 +161,14 @@ impl<'c> RowScan<'c> {
         demand: Demand,
     ) -> Result<Self> {
         table.rows.txn.begin_call();
-        let scan = match cheapest(table, query.paths)? {
+        let scan = match query.path(table)? {
             None => {
                 table.footprint.note_table_read();
                 Self::everything(table.rows)?
             }
             Some(path) => {
                 let heap_order = Some(HeapOrder::new(&table.indexes.tables.config, demand));
-                Self { heap_order, ..Self::of_path(table, path)? }
+                Self { heap_order, ..Self::of_path(table, path, demand)? }
             }
         };
         let filter = query.filter.map(Expr::into_row_test);
@@ -174,18 +176,18 @@ impl<'c> RowScan<'c> {
     }
 
     /// Scans the rows that a search of an index finds. The caller must add a recheck.
-    fn of_path(table: &mut TableReader<'_>, path: IndexPath<'c>) -> Result<Self> {
+    fn of_path(table: &mut TableReader<'_>, path: IndexPath<'c>, demand: Demand) -> Result<Self> {
         let index = path.index;
         Ok(match path.search {
             IndexSearch::Ranges(ranges) => {
                 let spans = ranges.iter().map(|(from, to)| Span::new(from, to.as_deref()));
                 Self::of_spans(table, index, spans.collect())
             }
-            IndexSearch::Keys(keys) if keys.len() == 1 => Self::of_code(table, index, &keys[0])?,
-            IndexSearch::Keys(keys) => {
-                Self::of(Remaining::Roots(roots_with_any(table, index, &keys)?))
-            }
-            IndexSearch::Elements(search) => Self::of(Remaining::Roots(search.run(table, index)?)),
+            IndexSearch::Keys(keys) => Self::of_codes(table, index, keys, Some(demand)),
+            IndexSearch::Elements(mut search) => match search.sole_element(table, index)? {
+                Some(element) => Self::of_key(table, index, element.into())?,
+                None => Self::of(Remaining::Elements(search.run(table, index, demand)?)),
+            },
         })
     }
 
@@ -202,12 +204,10 @@ impl<'c> RowScan<'c> {
             }
             let row = match pending {
                 Pending::Root(root) | Pending::Entry(root, _) => {
-                    let row = read_row(table, root)?;
+                    let row = read_row(table, root, &mut self.dead_entries.run)?;
                     if row.is_some() {
                         self.dead_entries.end(table);
                         self.heap_order.iter_mut().for_each(HeapOrder::count_row);
-                    } else {
-                        self.dead_entries.roots.push(root.0)
                     }
                     row
                 }
@@ -237,7 +237,7 @@ impl<'c> RowScan<'c> {
             Direction::Backward => (&mut self.back, &mut self.front, VecDeque::pop_back),
         };
         if near.is_empty() {
-            self.dead_entries.end(table);
+            self.dead_entries.catch_up(table);
         }
         if let Some(order) = self.heap_order.as_mut().filter(|order| order.is_due()) {
             // Rows that have been fetched come first. Queued roots join the next batch.
@@ -267,7 +267,11 @@ impl<'c> RowScan<'c> {
                     near,
                     &mut self.dead_entries,
                 )?
-            {}
+            {
+                if near.is_empty() {
+                    self.dead_entries.catch_up(table);
+                }
+            }
         }
         Ok(pop(near).or_else(|| pop(far)))
     }
@@ -286,7 +290,7 @@ impl<'c> Remaining<'c> {
         direction: Direction,
         wants_keys: bool,
         out: &mut VecDeque<Pending>,
-        dead_entries: &mut DeadRun<'c>,
+        dead_entries: &mut RunTracker<'c>,
     ) -> Result<bool> {
         match self {
             Self::Pages(pages) => {
@@ -302,24 +306,40 @@ impl<'c> Remaining<'c> {
                 );
                 let take =
                     |place, image: &[u8]| out.push_back(Pending::Row(StoredRow::new(place, image)));
-                heap.read_page(session, table.rows.txn, number, take)?;
+                let done = heap.read_page(session, table.rows.txn, number, take)?;
+                match direction {
+                    Direction::Forward => pages.start = done.end,
+                    Direction::Backward => pages.end = done.start,
+                }
             }
-            Self::Roots(roots) => {
-                let next = std::iter::from_fn(|| from_end(roots, direction)).take(ROOTS_AT_A_TIME);
-                out.extend(next.map(RowId).map(Pending::Root));
+            Self::Hashed(_) | Self::Elements(_) => {
+                let mut roots = Vec::new();
+                self.take_roots(table, direction, ROOTS_AT_A_TIME, &mut roots)?;
+                if direction == Direction::Backward {
+                    roots.reverse();
+                }
+                out.extend(roots.into_iter().map(Pending::Root));
                 return Ok(!out.is_empty());
             }
             Self::Spans(index, spans) => {
-                let dead_run = table.indexes.tables.config.dead_run;
-                return read_leaf(table, index, spans, direction, &mut |item, row| {
+                let Some(mut batch) = from_end(&mut spans.iter(), direction).cloned() else {
+                    return Ok(false);
+                };
+                // The caller may want only the first few rows of a leaf that has thousands.
+                let first_entries = table.indexes.tables.config.first_entries;
+                let enough = dead_entries.is_at_start().then_some(first_entries);
+                let step = read_leaf(table, index, spans, direction, enough, &mut |item, row| {
                     out.push_back(match wants_keys {
                         true => Pending::Entry(RowId(row), item.key()),
                         false => Pending::Root(RowId(row)),
                     });
-                    if out.len() == dead_run {
-                        dead_entries.near = Some((*index, item.key(), row));
-                    }
-                });
+                })?;
+                if let (true, Some(rest)) = (step.has_more, from_end(&mut spans.iter(), direction))
+                {
+                    batch = batch.without(rest, direction);
+                }
+                let progress = (step.empty_leaves, step.has_more);
+                dead_entries.enter_leaves(index, batch, direction, progress);
             }
         }
         Ok(true)
@@ -335,20 +355,39 @@ impl<'c> Remaining<'c> {
     ) -> Result<()> {
         match self {
             Self::Pages(_) => unreachable!("a scan of the heap is in its order already"),
-            Self::Roots(roots) => {
-                out.extend(
-                    std::iter::from_fn(|| from_end(roots, direction)).take(wanted).map(RowId),
-                );
+            Self::Hashed(_) | Self::Elements(_) => {
+                while out.len() < wanted
+                    && self.take_roots(table, direction, wanted - out.len(), out)?
+                {}
             }
             Self::Spans(index, spans) => {
-                while out.len() < wanted
-                    && read_leaf(table, index, spans, direction, &mut |_, row| {
+                while out.len() < wanted && !spans.is_empty() {
+                    read_leaf(table, index, spans, direction, None, &mut |_, row| {
                         out.push(RowId(row))
-                    })?
-                {}
+                    })?;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Moves up to `limit` of the roots that a hash or inverted index has found into `out`. It
+    /// searches further only if there are none, and returns false if that finds none either.
+    fn take_roots(
+        &mut self,
+        table: &mut TableReader<'_>,
+        direction: Direction,
+        limit: usize,
+        out: &mut Vec<RowId>,
+    ) -> Result<bool> {
+        let rows = match self {
+            Self::Hashed(search) => search.rows(table, direction)?,
+            Self::Elements(search) => search.rows(table, direction)?,
+            Self::Pages(_) | Self::Spans(..) => unreachable!("it collects no roots"),
+        };
+        let Some(rows) = rows else { return Ok(false) };
+        out.extend(std::iter::from_fn(|| from_end(rows, direction)).take(limit).map(RowId));
+        Ok(true)
     }
 
     /// Adds to the read set all the keys that have been taken from one end of a B-tree's input.
@@ -370,23 +409,24 @@ impl<'c> Remaining<'c> {
     }
 }
 
-/// Passes to `take` the entries of the next leaf at one end of `spans`. Returns false if there was
-/// nothing left to read.
+/// Passes to `take` the entries of the next leaf at one end of `spans`, which must not be empty.
 fn read_leaf(
     table: &mut TableReader<'_>,
     index: &IndexDef,
     spans: &mut VecDeque<Span>,
     direction: Direction,
+    enough: Option<usize>,
     take: EntryVisitor<'_>,
-) -> Result<bool> {
-    let Some(span) = from_end(&mut spans.iter_mut(), direction) else { return Ok(false) };
-    let has_more = table.indexes.tree(index)?.read_leaf(span, direction, take)?;
+) -> Result<ScanStep> {
+    let span = from_end(&mut spans.iter_mut(), direction).expect("a span remains");
+    let options = ScanOptions { viewpoint: table.rows.txn.viewpoint(), enough };
+    let step = table.indexes.tree(index)?.step(span, direction, options, take)?;
     match direction {
-        _ if has_more => table.rows.txn.note_progress(),
+        _ if step.has_more => table.rows.txn.note_progress(),
         Direction::Forward => _ = spans.pop_front(),
         Direction::Backward => _ = spans.pop_back(),
     }
-    Ok(true)
+    Ok(step)
 }
 
 impl Recheck<'_> {
@@ -403,26 +443,21 @@ impl Recheck<'_> {
     }
 }
 
-/// Fetches the row at `root` and, if it is visible, adds it to the read set.
+/// Fetches the row at `root`. If it is visible, it is added to the read set, and if it is obsolete,
+/// to `passed`.
 #[inline]
-pub(super) fn read_row(table: &TableReader<'_>, root: RowId) -> Result<Option<StoredRow>> {
-    let row = table.rows.fetch(root)?;
-    if row.is_some() {
-        table.footprint.note_row_read(root);
+pub(super) fn read_row(
+    table: &TableReader<'_>,
+    root: RowId,
+    passed: &mut DeadRun,
+) -> Result<Option<StoredRow>> {
+    match table.rows.look_at(root)? {
+        Fetched::Visible(row) => {
+            table.footprint.note_row_read(root);
+            return Ok(Some(row));
+        }
+        Fetched::Obsolete { versions } => passed.pass(root, versions),
+        Fetched::Unseen => {}
     }
-    Ok(row)
-}
-
-/// Returns the roots that have an entry for at least one of `keys`.
-fn roots_with_any(
-    table: &mut TableReader<'_>,
-    index: &IndexDef,
-    keys: &[Vec<u8>],
-) -> Result<RowSet> {
-    let mut roots = RowSet::default();
-    for key in keys {
-        table.footprint.note_key_read(index, key);
-        table.indexes.get(index)?.for_each_root(key, |root| roots.insert(root.0))?;
-    }
-    Ok(roots)
+    Ok(None)
 }

@@ -1,9 +1,8 @@
-//! The definitions of all the tables and indexes, as the catalog's one row stores them.
+//! The definitions of tables and indexes, as the catalog's rows store them.
 
 use super::definition::{Column, Index, IndexKind, Table};
 use crate::expr::respell_stored;
 use latchwork_storage::codec::{Fields, Put};
-use latchwork_storage::error::{Details, Error, Result};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::TableId;
 
@@ -48,17 +47,12 @@ impl StoredTable {
     }
 }
 
+/// What one row of the catalog holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
-    /// The next file number to allocate. No committed table or index has used it or a higher one.
+    /// When the row was written, no table or index had used this file number or a higher one.
     pub next_file: u32,
     pub(super) tables: Vec<StoredTable>,
-}
-
-impl Default for Schema {
-    fn default() -> Self {
-        Self { next_file: Heaps::OF_CATALOG.large_values().0 + 1, tables: Vec::new() }
-    }
 }
 
 fn put_text(out: &mut Vec<u8>, text: &str) {
@@ -87,21 +81,6 @@ fn take_number(fields: &mut Fields<'_>) -> Option<u32> {
 }
 
 impl Schema {
-    /// Takes `count` consecutive file numbers, and returns the first. They are higher than those of
-    /// the `existing` files too, since an aborted transaction can leave files that the schema never
-    /// counted.
-    pub(super) fn allocate(&mut self, count: u32, existing: &[FileId]) -> Result<FileId> {
-        let first =
-            existing.iter().map(|file| file.0.saturating_add(1)).fold(self.next_file, u32::max);
-        self.next_file = first.checked_add(count).ok_or_else(|| {
-            Error::LimitReached(
-                Details::new(format!("a database makes at most {} files", u32::MAX))
-                    .with_limit(u32::MAX),
-            )
-        })?;
-        Ok(FileId(first))
-    }
-
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_list(out.put_varint(self.next_file.into()), &self.tables, |out, stored| {

@@ -13,9 +13,9 @@ use latchwork_storage::txn::{CatalogVersion, TableId, TableLock, Txn, TxnOutcome
 use super::Tables;
 use super::batch::Batch;
 use super::catalog::{Catalog, TableDef};
-use super::catalog_row;
+use super::catalog_rows;
 use super::footprint::Footprint;
-use super::indexes::{IndexHandles, Indexes};
+use super::indexes::{IndexHandle, IndexHandles, Indexes};
 use super::row::{OpenHeaps, RowReader};
 use super::row_writer::RowWriter;
 use super::schema::Heaps;
@@ -41,6 +41,8 @@ struct OpenTable {
     row_heap_writer: HeapWriter,
     large_value_heap_writer: HeapWriter,
     indexes: IndexHandles,
+    /// Whether it is in the connection's `written` list.
+    is_written: bool,
 }
 
 /// A connection's transaction, the tables that it has open, and its buffer-pool session for their
@@ -50,7 +52,9 @@ pub(crate) struct ConnectionState {
     pub(super) session: Session,
     pub txn: Txn,
     open: BTreeMap<Heaps, OpenTable>,
-    /// The tables that the transaction has locked for writing.
+    /// The open tables that the transaction has borrowed for writing.
+    written: Vec<Heaps>,
+    /// The tables that the transaction has locked for writing, in order.
     pub(super) locked_tables: Vec<TableId>,
     /// The latest catalog, if it was found to be newer than the snapshot's when the transaction
     /// locked a table. Writes then follow its definitions (rule 3 in `table`).
@@ -59,6 +63,8 @@ pub(crate) struct ConnectionState {
     pub(super) has_changed_rows: bool,
     /// How often an index's expressions have been evaluated for a row that was written.
     pub(super) evaluations: u64,
+    /// The page visits of the index handles that have been closed.
+    closed_page_visits: u64,
     /// The buffers of `insert_all`. They are empty between statements, and kept to reuse their
     /// memory.
     pub(super) batch: Batch,
@@ -73,10 +79,12 @@ impl ConnectionState {
             txn: Txn::new(Arc::clone(&engine.registry), Arc::clone(&engine.pool), limits),
             tables,
             open: BTreeMap::new(),
+            written: Vec::new(),
             locked_tables: Vec::new(),
             newer_catalog: None,
             has_changed_rows: false,
             evaluations: 0,
+            closed_page_visits: 0,
             batch: Batch::default(),
         }
     }
@@ -85,7 +93,7 @@ impl ConnectionState {
     /// gets, less the `RowWriter`.
     #[inline]
     pub(super) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
-        self.writer(table).map(|writer| writer.reader)
+        self.lend(false, |_| Ok(table)).map(|writer| writer.reader)
     }
 
     /// Locks the table for writing, and lends it with its latest definition (rule 3 in `table`).
@@ -96,16 +104,17 @@ impl ConnectionState {
     pub(super) fn lock_for_write<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
         let id = table.stored.id;
         self.txn.subject.set(Some(id));
-        if !self.locked_tables.contains(&id) {
+        if let Err(place) = self.locked_tables.binary_search(&id) {
             let version = self.lock_table(TableLock::Write(id))?;
             if version != self.txn.snapshot.catalog {
                 self.load_newer_catalog()?;
             }
-            self.locked_tables.push(id);
+            self.locked_tables.insert(place, id);
         }
-        self.lend(|newer_catalog| {
+        self.lend(true, |newer_catalog| {
             let Some(catalog) = newer_catalog else { return Ok(table) };
-            let extended = catalog.by_id(id).filter(|latest| latest.extends(table));
+            let extended =
+                catalog.by_id(id).map(Arc::as_ref).filter(|latest| latest.extends(table));
             extended.ok_or(Error::Conflict(Conflict::TableChanged))
         })
     }
@@ -114,7 +123,7 @@ impl ConnectionState {
     /// other writers out, as a change of definition does.
     #[inline]
     pub(super) fn writer<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
-        self.lend(|_| Ok(table))
+        self.lend(true, |_| Ok(table))
     }
 
     /// Waits for a table lock, and returns the latest version of the catalog once it is granted.
@@ -134,7 +143,7 @@ impl ConnectionState {
     fn load_newer_catalog(&mut self) -> Result<()> {
         mark!("definitions changed under a writer");
         let own_snapshot = self.txn.swap_in_latest_snapshot();
-        let catalog = catalog_row::load(self);
+        let catalog = catalog_rows::load(self);
         self.txn.snapshot = own_snapshot;
         self.newer_catalog = Some(catalog?);
         Ok(())
@@ -145,6 +154,7 @@ impl ConnectionState {
     #[inline]
     fn lend<'a>(
         &'a mut self,
+        is_for_write: bool,
         choose: impl FnOnce(Option<&'a Catalog>) -> Result<&'a TableDef>,
     ) -> Result<TableWriter<'a>> {
         let Self { tables, session, txn, .. } = self;
@@ -153,6 +163,9 @@ impl ConnectionState {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => new.insert(OpenTable::new(tables, session, txn, def)?),
         };
+        if is_for_write && !std::mem::replace(&mut open.is_written, true) {
+            self.written.push(def.stored.heaps);
+        }
         let reader = TableReader {
             rows: RowReader { def, session, txn, heaps: &open.heaps },
             indexes: Indexes {
@@ -175,8 +188,11 @@ impl ConnectionState {
 
     /// Tells each heap how many dead versions the transaction that is ending has left in it. Vacuum
     /// is scheduled by these counts.
+    #[inline]
     pub(super) fn count_garbage(&mut self, outcome: TxnOutcome) {
-        for table in self.open.values_mut() {
+        while let Some(heaps) = self.written.pop() {
+            let table = self.open.get_mut(&heaps).expect("tables are closed before any write");
+            table.is_written = false;
             table.row_heap_writer.end_transaction(outcome);
             table.large_value_heap_writer.end_transaction(outcome);
         }
@@ -189,17 +205,24 @@ impl ConnectionState {
         self.locked_tables.clear();
     }
 
-    /// Drops the cached column names, since a change of definition may have added a column.
-    pub(super) fn forget_column_names(&mut self) {
-        self.open.values_mut().for_each(|table| _ = table.heaps.column_names.take());
+    /// Drops a table's cached column names, since it is about to gain a column.
+    pub(super) fn forget_column_names(&mut self, heaps: Heaps) {
+        self.open.get_mut(&heaps).into_iter().for_each(|it| _ = it.heaps.column_names.take());
     }
 
     /// Drops the connection's handles on all tables and indexes. It is called between transactions,
     /// or before one has used any table.
     pub(super) fn close_tables(&mut self) {
-        for table in std::mem::take(&mut self.open).into_values() {
-            table.indexes.into_values().for_each(|index| self.tables.close_index(index));
+        for index in std::mem::take(&mut self.open).into_values().flat_map(|table| table.indexes) {
+            self.closed_page_visits += index.1.page_visits();
+            self.tables.close_index(index.1);
         }
+    }
+
+    pub(super) fn page_visits(&self) -> u64 {
+        let indexes = self.open.values().flat_map(|table| table.indexes.values());
+        let of_indexes: u64 = indexes.map(IndexHandle::page_visits).sum();
+        self.session.page_visits() + self.closed_page_visits + of_indexes
     }
 }
 
@@ -213,6 +236,7 @@ impl OpenTable {
             large_value_heap_writer: HeapWriter::new(Arc::clone(&large_values)),
             heaps: OpenHeaps::new(rows, large_values),
             indexes: IndexHandles::new(),
+            is_written: false,
         })
     }
 }

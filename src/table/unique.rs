@@ -16,8 +16,10 @@ use latchwork_facade::mark;
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::{Awaited, Conflict, Error, Result};
 use latchwork_storage::heap::{KeyHolder, RowId};
+use latchwork_storage::index::btree::Uniqueness;
 
 use super::catalog::IndexDef;
+use super::cleanup::{DeadRun, Stretch};
 use super::definition::IndexKind;
 use super::indexes::IndexHandle;
 use super::insert::{self, NewEntry};
@@ -49,10 +51,14 @@ pub(super) fn add_unique_entry(
     row: &[Value],
 ) -> Result<()> {
     loop {
+        let mut passed = DeadRun::default();
         let rival = match entry.index.index.kind {
-            IndexKind::Hash => try_hash(table, entry)?,
-            _ => try_tree(table, entry)?,
+            IndexKind::Hash => try_hash(table, entry, &mut passed)?,
+            _ => try_tree(table, entry, &mut passed)?,
         };
+        if passed.is_due(table) {
+            passed.clean(table, entry.index, Stretch::Key(entry.key), false);
+        }
         let Some((root, holder)) = rival else { return Ok(()) };
         // Finding the key free needs no validation at commit, since the new entry keeps others from
         // taking it. Finding it taken is a read like any other, and goes into the read set.
@@ -69,26 +75,40 @@ pub(super) fn add_unique_entry(
     }
 }
 
-/// Adds the entry to a B-tree and returns `None`, or returns the row that stands in its way.
-fn try_tree(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<Rival>> {
+/// Adds the entry to a B-tree and returns `None`, or returns the row that stands in its way. The
+/// rows that turn out not to hold the key are added to `passed`.
+fn try_tree(
+    table: &mut TableReader<'_>,
+    entry: NewEntry<'_>,
+    passed: &mut DeadRun,
+) -> Result<Option<Rival>> {
+    if entry.is_unchanged {
+        return insert::add_entry(table, entry, Some(Uniqueness::Held)).map(|()| None);
+    }
     let RowReader { heaps, session, txn, .. } = table.rows;
     let mut holders = Vec::new();
     let mut outcome = Ok(());
     let mut last_asked = entry.root;
     let mut conflicts = |other| {
         last_asked = RowId(other);
-        if !entry.is_unchanged {
-            outcome = heaps.rows.key_holders(session, txn, last_asked, &mut holders);
+        outcome = heaps.rows.key_holders(session, txn, last_asked, &mut holders);
+        if holders.is_empty() {
+            passed.pass(last_asked, 1);
         }
         outcome.is_err() || !holders.is_empty()
     };
-    insert::add_entry(table, entry, Some(&mut conflicts))?;
+    let check = Uniqueness::Check { conflicts: &mut conflicts, viewpoint: txn.viewpoint() };
+    insert::add_entry(table, entry, Some(check))?;
     outcome.map(|()| holders.into_iter().next().map(|holder| (last_asked, holder)))
 }
 
 /// Like `try_tree`, for a hash index. That stores only codes, so the key of each row with the same
 /// code is recomputed from the row.
-fn try_hash(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<Rival>> {
+fn try_hash(
+    table: &mut TableReader<'_>,
+    entry: NewEntry<'_>,
+    passed: &mut DeadRun,
+) -> Result<Option<Rival>> {
     let NewEntry { index, key, .. } = entry;
     let rows = table.rows;
     let IndexHandle::Hash(hash, file) = table.indexes.get(index)? else {
@@ -99,12 +119,15 @@ fn try_hash(table: &mut TableReader<'_>, entry: NewEntry<'_>) -> Result<Option<R
     let _key_lock = file.key_locks[code.0 as usize % file.key_locks.len()].lock();
     let mut same_code = Vec::new();
     if !entry.is_unchanged {
-        hash.lookup(code, &mut |root| same_code.push(root))?;
+        hash.lookup_some(code, rows.txn.viewpoint(), usize::MAX, &mut |root| same_code.push(root))?;
     }
     let mut rivals = Vec::new();
     for root in same_code {
         let mut holders = Vec::new();
         rows.heaps.rows.key_holders(rows.session, rows.txn, root, &mut holders)?;
+        if holders.is_empty() {
+            passed.pass(root, 1);
+        }
         rivals.extend(holders.into_iter().map(|holder| (root, holder)));
     }
     for (root, holder) in rivals {

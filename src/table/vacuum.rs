@@ -15,7 +15,7 @@ use latchwork_facade::sync::{MutexGuard, Ordering::Relaxed, unmodelled::Arc};
 
 use super::Tables;
 use super::catalog::{IndexDef, TableDef};
-use super::catalog_row;
+use super::catalog_rows;
 use super::executor::{Executor, TxnMode};
 use super::indexes::IndexHandle;
 use super::open::OpenFile;
@@ -38,13 +38,15 @@ pub(crate) struct VacuumSchedule {
     next_freeze_horizon: Xid,
     /// How many more times to skip each job that has failed.
     backoff: BTreeMap<VacuumJob, u32>,
+    /// How many times the steps so far have visited a page.
+    page_visits: u64,
 }
 
 /// A piece of vacuum's work that can fail, and back off, independently of the others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum VacuumJob {
     Freeze,
-    Catalog,
+    Files,
     Heap(FileId),
 }
 
@@ -104,7 +106,7 @@ impl Tables {
             return Ok(());
         }
         let (_maintenance, mut pass) = self.begin_pass(&|| false);
-        pass.clean_catalog(self.engine.registry.horizon(), false).map(drop)
+        pass.remove_unused_files()
     }
 
     /// Does whatever vacuum work is due. The background thread calls it repeatedly, and it gives up
@@ -122,7 +124,14 @@ impl Tables {
             schedule.next_freeze_horizon = registry.next();
             frozen = schedule.attempt(VacuumJob::Freeze, || pass.freeze_everything());
         }
-        frozen.and(pass.catch_up(&mut schedule, Urgency::Due))
+        let caught_up = pass.catch_up(&mut schedule, Urgency::Due);
+        schedule.page_visits += pass.executor.page_visits();
+        frozen.and(caught_up)
+    }
+
+    /// Returns how many times [`vacuum_step`](Self::vacuum_step) has visited a page.
+    pub fn vacuum_page_visits(&self) -> u64 {
+        self.maintenance.lock().page_visits
     }
 
     /// Runs any overdue vacuum and saves the heaps' estimates, once no connection is open. Without
@@ -160,19 +169,16 @@ impl VacuumPass<'_> {
     /// returned.
     fn catch_up(&mut self, schedule: &mut VacuumSchedule, urgency: Urgency) -> Result<()> {
         let engine = &self.tables.engine;
-        let mut outcome = Ok(());
-        if self.tables.may_have_unused_files.load(Relaxed) {
-            let horizon = engine.registry.horizon();
-            outcome = schedule
-                .attempt(VacuumJob::Catalog, || self.clean_catalog(horizon, false).map(drop));
-        }
+        let mut outcome = schedule.attempt(VacuumJob::Files, || self.remove_unused_files());
         let least = self.tables.config.min_garbage;
         let last_crash = engine.last_crash();
-        for heap in
-            self.tables.heaps_in_use().iter().flatten().filter(|_| self.tables.config.auto_vacuum)
-        {
-            let horizon = engine.registry.horizon();
+        // Users cannot be expected to know that the catalog's own table needs vacuum.
+        let is_automatic =
+            |file| self.tables.config.auto_vacuum || Heaps::OF_CATALOG.files().contains(&file);
+        let mut horizon = engine.registry.horizon();
+        for heap in self.tables.heaps_in_use().iter().flatten().filter(|it| is_automatic(it.file)) {
             if heap.urgency(least, horizon, last_crash) >= urgency {
+                horizon = engine.registry.horizon();
                 mark!("vacuum fell due");
                 let vacuum = || self.vacuum_heap(heap, (horizon, false));
                 outcome = outcome.and(schedule.attempt(VacuumJob::Heap(heap.file), vacuum));
@@ -188,9 +194,9 @@ impl VacuumPass<'_> {
         let mut outcome = Ok(());
         let horizon = engine.registry.horizon();
         // This includes dropped tables and replaced heaps that an old snapshot can still read.
-        let mut all = self.clean_catalog(horizon, true)?;
+        let mut all = self.remove_unnamed_files(horizon)?;
         self.read_catalog()?;
-        all.extend(self.executor.catalog.tables.iter().map(|table| table.stored.heaps));
+        all.extend(self.executor.catalog.tables().map(|table| table.stored.heaps));
         let how = (horizon, true);
         for heaps in all {
             let both = self.tables.open_heaps(&self.executor.state().session, heaps);
@@ -211,104 +217,105 @@ impl VacuumPass<'_> {
     ) -> Result<()> {
         let engine = &self.tables.engine;
         let pause = between_steps(self.tables, self.should_stop);
-        let sweep = heap.sweep(&self.executor.state().session, &engine.registry, how, &pause)?;
+        let mut sweep =
+            heap.sweep(&self.executor.state().session, &engine.registry, how, &pause)?;
         // Read the catalog only after the sweep. An index that was built while one of the dead rows
         // was still live has an entry for it, and a catalog read earlier could lack that index.
         self.read_catalog()?;
 
         let catalog = Arc::clone(&self.executor.catalog);
-        if let Some(table) =
-            catalog.tables.iter().find(|table| table.stored.heaps.rows() == heap.file)
-        {
+        if let Some(table) = catalog.by_heap(heap.file) {
             // Standbys must learn that entries are about to go, to fail the reads that need them.
             if sweep.through != Xid::NONE {
                 TxnRecord::Cleanup { table: table.stored.id, through: sweep.through }
                     .log(&engine.pool.log)?;
             }
-            table
-                .indexes
-                .iter()
-                .try_for_each(|index| self.vacuum_index(table, index, &sweep.dead))?;
+            for index in &table.indexes {
+                let pages = self.vacuum_index(table, index, &sweep.dead)?;
+                sweep.index_pages = sweep.index_pages.max(pages);
+            }
         }
         heap.finish_sweep(&self.executor.state().session, &engine.registry, sweep, &pause)
     }
 
-    /// Scans the whole index, and removes the entries that point to `dead` slots.
-    fn vacuum_index(&mut self, table: &TableDef, index: &IndexDef, dead: &RowSet) -> Result<()> {
+    /// Scans the whole index, and removes the entries that point to `dead` slots. Returns how many
+    /// more pages than a new index it would take to scan, if it were empty.
+    fn vacuum_index(&mut self, table: &TableDef, index: &IndexDef, dead: &RowSet) -> Result<u64> {
         let pause = between_steps(self.tables, self.should_stop);
         match self.executor.state().reader(table)?.indexes.get(index)? {
             IndexHandle::Tree(tree) => {
                 let mut vacuum = btree::BTreeVacuum::default();
                 while pause().and_then(|()| vacuum.step(tree, &mut |row| dead.contains(row)))? {}
+                Ok(0)
             }
             IndexHandle::Hash(handle, _) => {
                 let mut vacuum = hash::HashVacuum::default();
                 while pause().and_then(|()| vacuum.step(handle, &mut |row| dead.contains(row.0)))? {
                 }
+                // Buckets are never merged.
+                Ok(handle.state.meta.buckets.get().saturating_sub(1).into())
             }
         }
-        Ok(())
     }
 
-    /// Removes the files that no snapshot can know of, and vacuums the catalog's own table. Returns
-    /// what `remove_unnamed_files` does.
-    fn clean_catalog(&mut self, horizon: Xid, freezes: bool) -> Result<BTreeSet<Heaps>> {
-        let tables = self.tables;
-        let flag = &self.tables.may_have_unused_files;
-        // Clear the flag first, so that a change of definition during this pass sets it again.
-        flag.store(false, Relaxed);
-        let mut clean = || {
-            self.read_catalog()?;
-            if !catalog_row::files_exist(self.executor.state())? {
-                return Ok(BTreeSet::new());
-            }
-            let older = self.remove_unnamed_files(horizon)?;
-            for heap in tables.open_heaps(&self.executor.state().session, Heaps::OF_CATALOG)? {
-                if freezes || heap.tally().deleted > 0 {
-                    self.vacuum_heap(&heap, (horizon, freezes))?;
-                }
-            }
-            Ok(older)
-        };
-        clean().inspect_err(|_| flag.store(true, Relaxed))
+    /// Removes the files that no snapshot can know of.
+    fn remove_unused_files(&mut self) -> Result<()> {
+        let horizon = self.tables.engine.registry.horizon();
+        if self.tables.file_ledger.lock().needs_comparison(horizon) {
+            return self.remove_unnamed_files(horizon).map(drop);
+        }
+        self.remove_files(horizon, BTreeSet::new())
     }
 
     /// Removes each data file that is named by no version of the catalog that a snapshot can see,
-    /// now or later. Returns the heaps that are named by those of the versions created before
-    /// `horizon`.
+    /// now or later. Returns the heaps that are named by the rows created before `horizon`, and the
+    /// catalog's own, if they exist.
     fn remove_unnamed_files(&mut self, horizon: Xid) -> Result<BTreeSet<Heaps>> {
         let tables = self.tables;
         let engine = &self.tables.engine;
-        // List the files before reading the catalog. A file is named before it is created (rule 5
-        // in `table`), so each listed file's name is already there. In the other order, a file
-        // created in between would look unnamed, and be removed.
-        let mut unnamed = BTreeSet::from_iter(engine.pool.files.list()?);
-        let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
         let mut older = BTreeSet::new();
-        let heap = &catalog.heaps.rows;
-        let versions = heap.surviving_versions(catalog.session, &engine.registry, horizon)?;
-        // A version that is superseded, or that may yet abort, can leave files for a later pass.
-        if versions.len() > 1 || versions.iter().any(|version| !version.1) {
-            tables.may_have_unused_files.store(true, Relaxed);
-        }
-        for (version, is_older) in versions {
-            for table in catalog_row::decode(catalog, catalog.read_version(version)?)?.tables {
-                table.files().for_each(|file| _ = unnamed.remove(&file));
-                older.extend(is_older.then_some(table.heaps));
+        let mut unnamed = BTreeSet::new();
+        self.read_catalog()?;
+        if catalog_rows::files_exist(self.executor.state())? {
+            // List the files before reading the catalog. A file is named before it is created (rule
+            // 5 in `table`), so each listed file's name is already there. In the other order, a file
+            // created in between would look unnamed, and be removed.
+            unnamed.extend(engine.pool.files.list()?);
+            unnamed.retain(|file| !Heaps::OF_CATALOG.files().contains(file));
+            older.insert(Heaps::OF_CATALOG);
+            let catalog = self.executor.state().reader(&tables.catalog_table)?.rows;
+            let heap = &catalog.heaps.rows;
+            let versions = heap.surviving_versions(catalog.session, &engine.registry, horizon)?;
+            for (version, is_older) in versions {
+                for table in catalog_rows::decode(catalog, catalog.read_version(version)?)?.tables {
+                    table.files().for_each(|file| _ = unnamed.remove(&file));
+                    older.extend(is_older.then_some(table.heaps));
+                }
             }
         }
-        unnamed.retain(|file| !Heaps::OF_CATALOG.files().contains(file));
-        if !unnamed.is_empty() {
-            mark!("unused file removed");
-            engine.before_write()?;
-            let through = Xid(horizon.0 - 1);
-            TxnRecord::Cleanup { table: TableId::CATALOG, through }.log(&engine.pool.log)?;
-            let no_settling = tables.settling.write();
-            tables.files.lock().retain(|file, _| !unnamed.contains(file));
-            drop(no_settling);
-            unnamed.into_iter().try_for_each(|file| engine.remove_file(file))?;
-        }
+        self.remove_files(horizon, unnamed)?;
+        tables.file_ledger.lock().note_comparison(horizon);
         Ok(older)
+    }
+
+    /// Removes the `unused` files, and those that the ledger lists as removable at `horizon`.
+    fn remove_files(&self, horizon: Xid, mut unused: BTreeSet<FileId>) -> Result<()> {
+        let Tables { engine, file_ledger, settling, files, .. } = self.tables;
+        unused.append(&mut file_ledger.lock().removable(horizon));
+        if unused.is_empty() {
+            return Ok(());
+        }
+        mark!("unused file removed");
+        engine.before_write()?;
+        let through = Xid(horizon.0 - 1);
+        TxnRecord::Cleanup { table: TableId::CATALOG, through }.log(&engine.pool.log)?;
+        let no_settling = settling.write();
+        let mut open = files.lock();
+        unused.iter().for_each(|file| _ = open.remove(file));
+        drop((open, no_settling));
+        unused.iter().try_for_each(|&file| engine.remove_file(file))?;
+        file_ledger.lock().forget(horizon, &unused);
+        Ok(())
     }
 }
 

@@ -46,6 +46,7 @@ pub const SETTLING: Label = Label::ranked("settling", 3);
 /// The list of the heaps and indexes that the table layer has opened.
 pub const OPEN_FILES: Label = Label::ranked("open indexes", 4);
 pub const LATEST_CATALOG: Label = Label::ranked("latest catalog", 5);
+pub const FILE_LEDGER: Label = Label::ranked("file ledger", 5);
 pub const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 
 /// Held from the check of a unique hash key until its insert.
@@ -96,6 +97,8 @@ pub const FRAME_CONTENT: Label =
     Label::ranked("frame content", 23).called(|n| format!("frame {n}'s contents"));
 
 pub const FREE_SPACE: Label = Label::ranked("free space", 24);
+/// What an index knows of its obsolete entries. No other lock is taken under it.
+pub const INDEX_HINTS: Label = Label::ranked("index hints", 24);
 pub const HEAP_SPACE: Label = Label::ranked("heap space", 25);
 pub const TRANSACTIONS: Label = Label::ranked("transactions", 26);
 pub const READERS: Label = Label::ranked("readers", 27);

@@ -116,3 +116,34 @@ fn a_catalog_of_many_tables_reopens() {
     assert_eq!(connection.begin().unwrap().tables(), tables);
     assert_eq!(connection.check().unwrap(), []);
 }
+
+#[test]
+fn a_dropped_tables_file_numbers_are_not_used_again() {
+    let (directory, database) = open(&small());
+    let files = || {
+        let owners = latchwork::Inspector::open(&directory).unwrap().owners().unwrap();
+        Vec::from_iter(owners.into_iter().map(|(file, _)| file))
+    };
+    drop((pairs(&database, []), database));
+    let mut used = files();
+    for _ in 0..3 {
+        Database::open(&directory, &small()).unwrap().connect().drop_table("test").unwrap();
+        drop(pairs(&Database::open(&directory, &small()).unwrap(), []));
+        let new = files();
+        assert!(new.len() == 3 && new.iter().all(|file| !used.contains(file)), "{new:?}");
+        used.extend(new);
+    }
+}
+
+#[test]
+fn a_name_is_suggested_even_among_many() {
+    let (_directory, database) = open(&small());
+    let mut connection = pairs(&database, []);
+    let mut transaction = connection.begin_exclusive().unwrap();
+    for n in 0..150 {
+        let name = format!("a{n}");
+        transaction.create_table(&Table::new(&name).column("id", Type::Integer)).unwrap();
+        transaction.create_index(&name, &Index::hash(format!("b{n}")).on("id")).unwrap();
+    }
+    assert_fails(transaction.table("tesst"), "the nearest name is \"test\"");
+}

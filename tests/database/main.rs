@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
 mod batches;
+mod cost;
 mod damage;
 mod definitions;
 mod heap_only;

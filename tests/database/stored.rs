@@ -15,6 +15,8 @@ use super::*;
 const EVERYTHING: &str = "version-1";
 /// It has the tables that [`features`] and [`numeric`] describe.
 const EXPRESSIONS: &str = "version-1-expressions";
+/// Where a control file or a log stream has its format version.
+const VERSION: usize = 8;
 const PAGE: usize = 1024;
 const TABLE: &str = "things";
 const EACH_KIND_OF_KEY: [&str; 7] =
@@ -178,9 +180,86 @@ fn the_stored_database_opens_whole_and_takes_writes() {
     assert_eq!(connection.check().unwrap(), []);
 }
 
+/// Returns every table's definition and rows, from a database that must pass the check.
+fn dump(database: &Database) -> Vec<(Table, Vec<Index>, String)> {
+    let mut connection = database.connect();
+    assert_eq!(connection.check().unwrap(), []);
+    let transaction = connection.begin().unwrap();
+    let of_table = |table: Table| {
+        let rows = Vec::from_iter(transaction.query(&Query::new(&table.name)).unwrap());
+        let indexes = transaction.indexes(&table.name).unwrap();
+        (table, indexes, format!("{rows:?}"))
+    };
+    transaction.tables().into_iter().map(of_table).collect()
+}
+
+fn version_of(directory: impl AsRef<Path>) -> u8 {
+    std::fs::read(directory.as_ref().join("control")).unwrap()[VERSION]
+}
+
+/// Gives a control file or a log stream the format version 1. `sealed` is how many bytes its first
+/// checksum covers.
+fn as_version_1(bytes: &mut [u8], sealed: usize) {
+    bytes[VERSION] = 1;
+    let checksum = crc32c::crc32c(&bytes[..sealed]);
+    bytes[sealed..sealed + 4].copy_from_slice(&checksum.to_le_bytes());
+}
+
+#[test]
+fn version_1_is_read_as_it_is_and_migrates_when_it_is_opened_for_writing() {
+    for name in [EVERYTHING, EXPRESSIONS] {
+        let directory = copy_of(name);
+        let mut expected = dump(&Database::open_read_only(&directory, &quick()).unwrap());
+        assert_eq!(version_of(&directory), 1);
+
+        let database = Database::open(&directory, &quick()).unwrap();
+        assert_eq!((version_of(&directory), dump(&database)), (2, expected.clone()));
+        let mut reader = database.connect();
+        let old = reader.begin().unwrap();
+        let first = &mut expected[0].0.name;
+        database.connect().begin_exclusive().unwrap().drop_table(first).unwrap();
+        database.connect().rename(first, "renamed").unwrap();
+        assert_eq!(old.tables()[0].name, std::mem::replace(first, "renamed".into()));
+        drop(old);
+        reader.vacuum().unwrap();
+        drop((reader, database));
+        assert_eq!(dump(&Database::open(&directory, &quick()).unwrap()), expected);
+    }
+}
+
+#[test]
+fn a_standby_of_version_1_migrates_and_follows_a_primary_of_either_version() {
+    const SEALED_IN_CONTROL: usize = 92;
+    const SEALED_IN_STREAM: usize = 44;
+    let primary = copy_of(EXPRESSIONS);
+    let parent = tempfile::tempdir().unwrap();
+    let copy = parent.path().join("standby");
+    latchwork::backup(&primary, &copy).unwrap();
+    let mut control = std::fs::read(copy.join("control")).unwrap();
+    as_version_1(&mut control, SEALED_IN_CONTROL);
+    std::fs::write(copy.join("control"), control).unwrap();
+    let expected = dump(&Database::open_read_only(&copy, &quick()).unwrap());
+
+    let mut standby = latchwork::Standby::open(&copy, &quick()).unwrap();
+    assert_eq!((version_of(&copy), dump(&standby.database())), (2, expected.clone()));
+    let database = Database::open(&primary, &quick().retained_log_bytes(1 << 30)).unwrap();
+    for is_old_stream in [true, false] {
+        let mut stream = Vec::new();
+        database.sync().unwrap();
+        let mut sender = latchwork::LogSender::open(&primary, Some(standby.position())).unwrap();
+        sender.send(&mut stream).unwrap();
+        if is_old_stream {
+            as_version_1(&mut stream, SEALED_IN_STREAM);
+        }
+        standby.receive(&stream[..]).unwrap();
+        assert_eq!(dump(&standby.database()), dump(&database));
+        let name = &expected[usize::from(is_old_stream)].0.name;
+        database.connect().drop_table(name).unwrap();
+    }
+}
+
 #[test]
 fn a_later_format_is_refused_by_its_number() {
-    const VERSION: usize = 8;
     let directory = copy_of(EVERYTHING);
     let path = directory.path().join("control");
     let mut control = std::fs::read(&path).unwrap();

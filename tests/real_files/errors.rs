@@ -27,7 +27,7 @@ fn crashed_database() -> TempDir {
 fn flip(directory: &TempDir, name: &str, offset: usize) {
     let path = directory.path().join(name);
     let mut bytes = fs::read(&path).unwrap();
-    bytes[offset] ^= 2;
+    bytes[offset] ^= 1;
     fs::write(path, bytes).unwrap();
 }
 
@@ -101,7 +101,7 @@ fn a_damaged_missing_or_newer_control_file_is_refused() {
     flip(&directory, "control", 40);
     assert_breaks(refusal(&directory), "control", Rule::Checksum);
     flip(&directory, "control", 8);
-    assert!(matches!(refusal(&directory), Error::UnknownFormat { found: 3, supported: 1, .. }));
+    assert!(matches!(refusal(&directory), Error::UnknownFormat { found: 3, supported: 2, .. }));
     fs::remove_file(directory.path().join("control")).unwrap();
     assert_breaks(refusal(&directory), "control", Rule::ControlExists);
 }

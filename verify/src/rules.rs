@@ -65,6 +65,10 @@ const BEHAVIOUR: &[(&str, &str)] = &[
         "vacuum-removes-garbage",
         "A vacuum with no transaction open leaves no index entry of a dead row.",
     ),
+    (
+        "version-before-format",
+        "The control file has the new format version before anything is stored in that format.",
+    ),
     ("no-stale-page", "A new file never shows a page of the removed file that had its id."),
     ("no-write-after-invalidation", "A page is not written once it has been invalidated."),
     ("nothing-invented", "Recovery brings back only what was written, and each thing once."),

@@ -1,6 +1,7 @@
 //! How time and memory grow with the number of rows, and when the pool holds only some of them.
 
 mod case;
+mod histories;
 mod queries;
 mod report;
 
@@ -41,6 +42,10 @@ pub struct Arguments {
     /// than all the works
     #[arg(long, conflicts_with = "work")]
     queries: bool,
+    /// Only the queues, busy rows, drained tables and many tables, which are otherwise run when the
+    /// queries are
+    #[arg(long, conflicts_with = "work")]
+    histories: bool,
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
     /// The length of a round. One of inserts also ends when the table has grown by half
@@ -120,10 +125,15 @@ fn interleave<T>(
 pub fn run(arguments: &Arguments) -> Result {
     let room = ROOM_BYTES + arguments.rows.iter().sum::<u64>() * ROOM_BYTES_PER_ROW;
     let parent = arguments.directory.clone().unwrap_or_else(|| files::memory_directory(room));
-    if arguments.work.len() >= WORKS.len() {
+    let is_selective = arguments.queries || arguments.histories;
+    let runs_all = !is_selective && arguments.work.len() >= WORKS.len();
+    if runs_all || arguments.queries {
         queries::run(&parent)?;
     }
-    if arguments.queries {
+    if runs_all || arguments.histories {
+        histories::run(&parent)?;
+    }
+    if is_selective {
         return Ok(());
     }
     for index in [IndexKind::Hash, IndexKind::Btree] {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use latchwork::serde_json::json;
-use latchwork::{Connection, Database, Index, Options, Query, Table, Type};
+use latchwork::{Connection, Database, Index, Options, Query, Table, Transaction, Type};
 use latchwork_bench_job::{Result, files, median, verdict};
 use tempfile::TempDir;
 
@@ -43,6 +43,19 @@ const CHOICES: [&str; 7] = [
     "shuffled >= 0",
     r#"doc @> '{"active": true}'"#,
 ];
+/// The same, taking only the first few rows.
+const FIRST_ROWS: [&str; 4] =
+    ["one = 1", "hashed = 1", r#"doc @> '{"active": true}'"#, r#"doc ?| ARRAY['active', 'sku']"#];
+const ROWS_TAKEN: usize = 5;
+/// Lists of ids are timed with and without the index, with an item for each so many rows.
+const LIST_STEPS: [usize; 5] = [1, 3, 5, 7, 20];
+
+/// Runs a query, and returns how many rows it took.
+type Run = fn(&Transaction<'_>, &Query) -> latchwork::Result<u64>;
+
+const COUNT: Run = |transaction, query| transaction.count(query);
+const TAKE_FIRST: Run =
+    |transaction, query| transaction.query(query)?.take(ROWS_TAKEN).map(|row| row.map(|_| 1)).sum();
 
 struct Sample {
     connection: Connection,
@@ -75,11 +88,11 @@ impl Sample {
     }
 
     /// Returns the mean time of the query in one round, in microseconds, and its count of rows.
-    fn time(&mut self, query: &Query) -> Result<(f64, u64)> {
+    fn time(&mut self, query: &Query, run: Run) -> Result<(f64, u64)> {
         let started = Instant::now();
         let mut runs = 0.0;
         loop {
-            let rows = self.connection.begin()?.count(query)?;
+            let rows = run(&self.connection.begin()?, query)?;
             runs += 1.0;
             if started.elapsed() >= ROUND {
                 return Ok((started.elapsed().as_secs_f64() * 1e6 / runs, rows));
@@ -89,11 +102,11 @@ impl Sample {
 }
 
 /// Times a query on each sample in turn, and prints the time for each row that it finds.
-fn compare(name: &str, samples: &mut [Sample; 2], queries: [Query; 2]) -> Result {
+fn compare(name: &str, samples: &mut [Sample; 2], queries: [Query; 2], run: Run) -> Result {
     let mut rounds = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for ((sample, query), times) in samples.iter_mut().zip(&queries).zip(&mut rounds) {
-            let (time, rows) = sample.time(query)?;
+            let (time, rows) = sample.time(query, run)?;
             if rows == 0 {
                 return Err(format!("{name} finds no row").into());
             }
@@ -131,13 +144,27 @@ pub(super) fn run(parent: &Path) -> Result {
     let mut samples = load(LIST_ROWS)?;
     for text in LISTS {
         let name = if text.contains('#') { &format!("({text}) OR ...") } else { text };
-        compare(name, &mut samples, LIST_ROWS.map(|rows| with_list(text, rows)))?;
+        compare(name, &mut samples, LIST_ROWS.map(|rows| with_list(text, rows)), COUNT)?;
     }
     samples = load(LOOKUP_ROWS)?;
     for text in LOOKUPS {
-        compare(text, &mut samples, [text; 2].map(filter))?;
+        compare(text, &mut samples, [text; 2].map(filter), COUNT)?;
     }
     heading(&"1 index", &"6 indexes");
     samples[0] = Sample::load(parent, LOOKUP_ROWS[1], false)?;
-    CHOICES.into_iter().try_for_each(|text| compare(text, &mut samples, [text; 2].map(filter)))
+    for text in CHOICES {
+        compare(text, &mut samples, [text; 2].map(filter), COUNT)?;
+    }
+    for text in FIRST_ROWS {
+        let name = format!("{text}, first {ROWS_TAKEN} rows");
+        compare(&name, &mut samples, [text; 2].map(filter), TAKE_FIRST)?;
+    }
+    heading(&"scan", &"index");
+    for step in LIST_STEPS {
+        let ids = Vec::from_iter((0..LOOKUP_ROWS[1]).step_by(step));
+        let query = filter("id = ANY($1)").bind(ids);
+        let name = format!("id = ANY($1), with 1 id in {step}");
+        compare(&name, &mut samples, [query.clone().without_index(), query], COUNT)?;
+    }
+    Ok(())
 }

@@ -6,9 +6,10 @@ use std::ops::RangeBounds;
 use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::damage::Damage;
 use latchwork_storage::error::Result;
+use latchwork_storage::index::Garbage;
 use latchwork_storage::index::btree::{
     self, BTree, BTreeEntry, BTreeHandle, BTreeStats, BTreeVacuum, BuildOptions, Direction,
-    InsertHooks, Span,
+    InsertHooks, Span, Uniqueness,
 };
 use latchwork_storage::page::{FileId, Lsn, PageNumber};
 use latchwork_storage::recovery::Engine;
@@ -98,7 +99,8 @@ impl TreeClient {
         payload: &[u8],
         mut conflicts: impl FnMut(u64) -> bool,
     ) -> Result<bool> {
-        let hooks = InsertHooks { conflicts: Some(&mut conflicts), dead_among: None };
+        let uniqueness = Uniqueness::Check { conflicts: &mut conflicts, viewpoint: None };
+        let hooks = InsertHooks { uniqueness: Some(uniqueness), dead_among: None };
         self.write(|handle| handle.insert(&key.0, row, payload, hooks))
     }
 
@@ -107,7 +109,8 @@ impl TreeClient {
     /// It uses the code by which a lookup removes a dead entry. That code matches on the row alone,
     /// so no other entry in the tree may have the same row.
     pub fn delete(&mut self, key: &Key, row: u64) -> Result<bool> {
-        self.write(|handle| handle.remove_near(&key.0, row, &mut || Ok(vec![row])))
+        let mut all_dead = |rows: &[u64]| Ok(Garbage { dead: rows.into(), obsolete: Vec::new() });
+        self.write(|handle| handle.clean(Span::of_entry(&key.0, row), None, &mut all_dead))
     }
 
     /// Returns the entries with this key, ordered by row.

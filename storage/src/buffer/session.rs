@@ -27,6 +27,7 @@ pub struct Session {
     pub(super) trees: RefCell<TreeCache>,
     /// The pages that this session has pinned, and so holds or is about to latch.
     pinned_pages: RefCell<Vec<PageId>>,
+    page_visits: Cell<u64>,
 }
 
 /// A pin that is also listed in its session's `pinned_pages`. If a damaged link leads an operation
@@ -129,7 +130,13 @@ impl Session {
             last_record: Cell::default(),
             trees: RefCell::default(),
             pinned_pages: RefCell::default(),
+            page_visits: Cell::new(0),
         }
+    }
+
+    /// Returns how many times this session has pinned a page.
+    pub fn page_visits(&self) -> u64 {
+        self.page_visits.get()
     }
 
     /// Returns the LSN of this session's last record. Code that works outside a transaction flushes
@@ -216,6 +223,7 @@ impl Session {
         }
         let pin = self.pool.pin(&mut self.trees.borrow_mut(), id)?;
         self.pinned_pages.borrow_mut().push(id);
+        self.page_visits.set(self.page_visits.get() + 1);
         Ok(PinnedPage { session: self, id, pin })
     }
 

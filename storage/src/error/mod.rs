@@ -174,7 +174,9 @@ pub enum Error {
     Arithmetic(Box<Details>),
 
     /// A later release wrote the database. Nothing has been changed.
-    #[error("the database has format version {found}, and this release reads only {supported}")]
+    #[error(
+        "the database has format version {found}, and this release reads none after {supported}"
+    )]
     #[non_exhaustive]
     UnknownFormat {
         /// The database's version.

@@ -65,17 +65,6 @@ impl Heap {
     }
 }
 
-impl SlotState<'_> {
-    /// Whether an index may point to this slot.
-    fn is_root(&self) -> bool {
-        match self {
-            Self::Unused => false,
-            Self::Dead | Self::Redirect(_) => true,
-            Self::Version(version) => !version.is_heap_only,
-        }
-    }
-}
-
 impl HeapPage<PageRead<'_>> {
     /// Checks the page's chains, transaction ids and count of unused slots, and adds its rows to
     /// the survey. Stops at the first damage.

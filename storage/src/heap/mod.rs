@@ -12,6 +12,8 @@
 //!   identify the row by that slot alone.
 //! - *Pruning* removes from one page the versions that no snapshot can see. It decides by the
 //!   *horizon*, an id such that all earlier ones have ended in every snapshot.
+//! - A row is *obsolete* to a transaction if neither it nor any later one can see a version of the
+//!   row. It is *dead* once that is so for the oldest snapshot too.
 //! - *Freezing* erases the creator's id from a version whose creation every snapshot sees.
 //!
 //! # Rules
@@ -31,6 +33,8 @@
 //! 6. A page records the newest id whose work pruning has made permanent, by removing what it
 //!    deleted or freezing what it created. On a standby, a snapshot that is not newer than that id
 //!    fails when it reads the page.
+//! 7. Scans and vacuum skip the pages that are known to be empty. A page joins that set under its
+//!    latch, and an insert takes it out under the latch too, before it adds a version.
 //!
 //! # Example
 //!
@@ -58,6 +62,7 @@ mod edit;
 mod large;
 mod meta;
 mod page;
+mod page_runs;
 mod prune;
 mod read;
 mod row_set;
@@ -76,7 +81,7 @@ pub use describe::{describe_page, describe_row};
 pub use edit::{HEAP_EDIT, HeapEdit};
 use meta::{HeapMeta, METAPAGE};
 use page::HeapPage;
-pub use read::{KeyHolder, RowLocation};
+pub use read::{Fetched, KeyHolder, RowLocation};
 pub use row_set::RowSet;
 use space::HeapEstimates;
 pub use space::{HeapCounters, Urgency};
@@ -91,6 +96,11 @@ impl RowId {
 
     fn new(page: PageNumber, slot: u16) -> Self {
         Self(u64::from(page.0) << Self::SLOT_BITS | u64::from(slot))
+    }
+
+    /// Returns the lowest id in a page.
+    pub fn first_in(page: PageNumber) -> Self {
+        Self::new(page, 0)
     }
 
     /// Returns the page number. A damaged index may supply an id whose page number does not fit in

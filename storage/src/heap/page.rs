@@ -116,6 +116,17 @@ pub(super) enum SlotState<'a> {
     Version(Version<'a>),
 }
 
+impl SlotState<'_> {
+    /// Whether an index may point to this slot.
+    pub(super) fn is_root(&self) -> bool {
+        match self {
+            Self::Unused => false,
+            Self::Dead | Self::Redirect(_) => true,
+            Self::Version(version) => !version.is_heap_only,
+        }
+    }
+}
+
 /// A latched heap page. `Guard` is a shared or an exclusive latch.
 pub(super) struct HeapPage<Guard>(pub Guard);
 

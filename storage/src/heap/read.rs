@@ -1,6 +1,8 @@
 //! Reading the heap: finding the version of a row that a transaction sees, the versions that matter
 //! to a uniqueness check, and the rows that no snapshot can see.
 
+use std::ops::Range;
+
 use latchwork_facade::mark;
 
 use super::page::{HeapPage, HeapPageHeader, SlotState, Version, VersionHeader};
@@ -8,7 +10,7 @@ use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
 use crate::page::{PageNumber, SLOT_BYTES, slot_byte_range};
-use crate::txn::{Registry, Txn, Xid, XidStatus};
+use crate::txn::{Registry, Txn, Viewpoint, Xid, XidStatus};
 
 /// How many slots at the end of the slot array a writer prefetches. The newest version of an
 /// updated row is likely to be among them.
@@ -19,6 +21,18 @@ const LATEST_SLOTS: usize = 32;
 pub struct RowLocation {
     pub root: RowId,
     pub version: RowId,
+}
+
+/// What a transaction finds at a root.
+pub enum Fetched<T> {
+    Visible(T),
+    /// The row is obsolete to the transaction. Finding that out took this many versions, or one
+    /// if pruning has left none.
+    Obsolete {
+        versions: usize,
+    },
+    /// The row is too new for the transaction, or the slot is not a root.
+    Unseen,
 }
 
 /// A version that may prevent another row with the same unique key from being inserted.
@@ -69,6 +83,28 @@ impl HeapPage<PageRead<'_>> {
         }
         Ok(None)
     }
+
+    /// If the row at `root` is obsolete to `txn`, returns its number of versions, and whether it is
+    /// `txn` that has deleted the last.
+    fn obsolete(&self, root: u16, txn: &Txn) -> Result<Option<(usize, bool)>> {
+        if !self.slot(root)?.is_root() {
+            return Ok(None);
+        }
+        let mut versions = 0;
+        let mut is_own = false;
+        for version in self.chain(root) {
+            let version = version?;
+            if version.is_aborted(&txn.registry) {
+                break;
+            }
+            let Some(deleter) = version.deleter.filter(|&xid| txn.sees(xid)) else {
+                return Ok(None);
+            };
+            versions += 1;
+            is_own = txn.has_id() && deleter == txn.id();
+        }
+        Ok(Some((versions.max(1), is_own)))
+    }
 }
 
 impl Heap {
@@ -106,10 +142,9 @@ impl Heap {
         Ok(page)
     }
 
-    /// Calls `take`, under the page's latch, with the version of the row that `txn` sees. Returns
-    /// `None` if it sees none.
+    /// Calls `take`, under the page's latch, with the version of the row that `txn` sees.
     ///
-    /// That is no error even if `root` came from an index a moment ago. Vacuum may have freed the
+    /// To see none is no error, even if `root` came from an index a moment ago. Vacuum may have freed the
     /// slot since, and a version that is too new for the snapshot may have taken it.
     #[inline]
     pub fn fetch<T>(
@@ -118,9 +153,13 @@ impl Heap {
         txn: &Txn,
         root: RowId,
         take: impl FnOnce(RowLocation, &[u8]) -> T,
-    ) -> Result<Option<T>> {
+    ) -> Result<Fetched<T>> {
         let page = self.page_for(session, txn, root.page())?;
-        Ok(page.visible(root.slot(), txn)?.map(|(place, data)| take(place, data)))
+        if let Some((place, data)) = page.visible(root.slot(), txn)? {
+            return Ok(Fetched::Visible(take(place, data)));
+        }
+        let obsolete = page.obsolete(root.slot(), txn)?;
+        Ok(obsolete.map_or(Fetched::Unseen, |(versions, _)| Fetched::Obsolete { versions }))
     }
 
     /// Does as `fetch` does for each of `roots`, which are all in one page, under one latch.
@@ -140,18 +179,37 @@ impl Heap {
     }
 
     /// Calls `take`, under the page's latch, with each version in the page that `txn` sees.
+    /// Returns the pages that a scan is then done with: this one, and if it is empty, those around
+    /// it that are known to be empty too.
     pub fn read_page(
         &self,
         session: &Session,
         txn: &Txn,
         number: u32,
         mut take: impl FnMut(RowLocation, &[u8]),
-    ) -> Result<()> {
+    ) -> Result<Range<u32>> {
         let page = self.page_for(session, txn, PageNumber(number))?;
         for root in 0..page.slot_count() {
             page.visible(root, txn)?.inspect(|&(place, data)| take(place, data));
         }
-        Ok(())
+        // A standby's replay fills pages without taking them out of the set.
+        let empty = (!txn.snapshot.is_on_standby).then(|| self.note_if_empty(&page)).flatten();
+        Ok(empty.unwrap_or(number..number + 1))
+    }
+
+    /// Estimates how many slots a scan would visit, from a few pages. Unlike the heap's counters,
+    /// that also holds on a standby, after a crash, and for rows that are not yet committed.
+    pub fn estimate_rows(&self, session: &Session) -> Result<usize> {
+        const SAMPLES: usize = 4;
+        /// Visiting a page takes as long as testing this many rows, even if it has none.
+        const MIN_SLOTS: u16 = 4;
+        let pages = self.pages(session)?;
+        let mut slots = MIN_SLOTS;
+        for number in pages.clone().step_by(pages.len().div_ceil(SAMPLES).max(1)) {
+            slots =
+                slots.max(self.latch::<PageRead<'_>>(session, PageNumber(number))?.slot_count());
+        }
+        Ok(pages.len().saturating_mul(slots.into()))
     }
 
     /// Calls `take` with the data of one particular version, with no check of its visibility. The
@@ -225,6 +283,31 @@ impl Heap {
         }
         *roots = dead;
         Ok(through)
+    }
+
+    /// Returns those of the sorted `roots` that are obsolete from `viewpoint`, which must be that
+    /// of `txn`, with or without its own work. Each comes with the viewpoint that it is so from.
+    pub fn obsolete_among(
+        &self,
+        session: &Session,
+        txn: &Txn,
+        viewpoint: Viewpoint,
+        roots: &[RowId],
+    ) -> Result<Vec<(u64, Viewpoint)>> {
+        let mut obsolete = Vec::new();
+        for neighbours in roots.chunk_by(|a, b| a.page() == b.page()) {
+            let page = self.latch::<PageRead<'_>>(session, neighbours[0].page())?;
+            for root in neighbours {
+                match page.obsolete(root.slot(), txn)? {
+                    Some((_, false)) => obsolete.push((root.0, viewpoint.committed())),
+                    Some((_, true)) if viewpoint != viewpoint.committed() => {
+                        obsolete.push((root.0, viewpoint))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(obsolete)
     }
 
     /// Returns each version that a present or future snapshot may see, with a flag that is true if

@@ -2,7 +2,7 @@
 //! takes about three bits for each.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::OccupiedEntry;
+use std::collections::btree_map::{Entry, OccupiedEntry};
 
 /// A set of numbers. It maps `number / 64` to a word of 64 bits, and stores no word that is zero.
 #[derive(Clone, Default)]
@@ -20,6 +20,33 @@ impl RowSet {
 
     pub fn contains(&self, number: u64) -> bool {
         self.0.get(&(number / 64)).is_some_and(|bits| bits >> (number % 64) & 1 != 0)
+    }
+
+    /// Removes the number, and returns whether it was there.
+    pub fn remove(&mut self, number: u64) -> bool {
+        let Entry::Occupied(mut word) = self.0.entry(number / 64) else { return false };
+        let bit = 1 << (number % 64);
+        let was_there = *word.get() & bit != 0;
+        *word.get_mut() &= !bit;
+        if *word.get() == 0 {
+            word.remove();
+        }
+        was_there
+    }
+
+    /// Returns the numbers from `first` up, in ascending order, and leaves them in the set.
+    pub fn starting_at(&self, first: u64) -> impl Iterator<Item = u64> {
+        let numbers = self.0.range(first / 64..).flat_map(|(word, &bits)| {
+            let rests = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            let rests = rests.take_while(|&bits| bits != 0);
+            rests.map(move |bits| word * 64 + u64::from(bits.trailing_zeros()))
+        });
+        numbers.skip_while(move |&number| number < first)
+    }
+
+    /// Returns roughly how much memory the set takes.
+    pub fn bytes(&self) -> usize {
+        self.0.len() * 32
     }
 
     pub fn is_empty(&self) -> bool {

@@ -2,13 +2,16 @@
 //!
 //! The map and the counts are only estimates. They live in memory, and are saved in the metapage by
 //! vacuum and when the database closes. So a crash loses their latest changes, which the next
-//! vacuum makes good.
+//! vacuum makes good. The set of empty pages is never saved: the first scan or vacuum finds it again.
+
+use std::ops::Range;
 
 use latchwork_facade::mark;
 
 use super::edit::HeapEdit;
 use super::meta::{GROUPS, HeapMeta};
 use super::page::HeapPage;
+use super::page_runs::PageRuns;
 use super::row_set::RowSet;
 use super::write::WritableHeapPage;
 use super::{Heap, HeapWriter};
@@ -48,8 +51,8 @@ impl HeapCounters {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     None,
-    /// Garbage has reached a minimum plus a fifth of the live rows, or a crash has made its count
-    /// unreliable.
+    /// Garbage has reached the threshold that [`Heap::urgency`] describes, or a crash has made its
+    /// count unreliable.
     Due,
     /// Garbage has reached twice that threshold.
     Overdue,
@@ -59,6 +62,12 @@ pub enum Urgency {
 pub(super) struct HeapEstimates {
     /// The free-space map: the numbers of the pages that probably have room for an insert.
     pub pages_with_room: RowSet,
+    /// Pages that are sure to have no slots (rule 7 in `heap`).
+    empty_pages: PageRuns,
+    /// The number of pages, counting the metapage.
+    pages: u32,
+    /// The most pages of one index that every vacuum must read, however few rows there are.
+    pub index_pages: u64,
     /// The heap's counters. Vacuum reduces `inserted` and `deleted` by what it removes, so they
     /// describe what the heap holds.
     pub tally: HeapCounters,
@@ -90,6 +99,9 @@ impl HeapEstimates {
         };
         Self {
             pages_with_room,
+            empty_pages: PageRuns::default(),
+            pages: meta.pages.get(),
+            index_pages: 0,
             tally,
             counted_at: Lsn(meta.counted_at.get()),
             awaits_horizon: Xid::NONE,
@@ -100,14 +112,25 @@ impl HeapEstimates {
         self.tally.inserted.saturating_sub(self.tally.deleted)
     }
 
+    /// Takes a page out of the free-space map, for an insert.
+    fn take_page_with_room(&mut self) -> Option<PageNumber> {
+        let page = self.pages_with_room.next()? as u32;
+        // If the insert then fails, the next vacuum must visit the page to put it back.
+        self.empty_pages.remove(page);
+        Some(PageNumber(page))
+    }
+
     /// Returns `meta` with its estimates replaced by these.
     fn save_in(&self, mut meta: HeapMeta) -> HeapMeta {
         let width = meta.pages.get().div_ceil(GROUPS);
         meta.groups_with_room.fill(0);
-        for group in self.pages_with_room.clone().map(|page| (page / u64::from(width)) as usize) {
-            if let Some(byte) = meta.groups_with_room.get_mut(group / 8) {
+        let mut group = 0;
+        while let Some(page) = self.pages_with_room.starting_at(group * u64::from(width)).next() {
+            group = page / u64::from(width);
+            if let Some(byte) = meta.groups_with_room.get_mut(group as usize / 8) {
                 *byte |= 1 << (group % 8);
             }
+            group += 1;
         }
         HeapMeta {
             live: self.live().into(),
@@ -127,11 +150,18 @@ impl Heap {
         self.space.lock().tally
     }
 
-    /// Returns how much the heap needs vacuum. Fewer than `least` versions of garbage are not worth
-    /// a pass.
+    /// Returns how much the heap needs vacuum.
+    ///
+    /// A pass is due once the garbage is `least` versions, plus a fifth of the live rows or half of
+    /// the pages that the pass would read, whichever is more. So its cost for each version that it
+    /// removes does not grow with the heap. A version may add a whole page, so a threshold of all
+    /// the pages might never be reached.
     pub fn urgency(&self, least: u64, horizon: Xid, last_crash: Lsn) -> Urgency {
         let space = self.space.lock();
-        match space.tally.deleted / (least + space.live() / 5) {
+        // The metapage and the first page are read by the smallest pass.
+        let pages = space.pages.saturating_sub(space.empty_pages.len() + 2);
+        let cost = (space.live() / 5).max(u64::from(pages).midpoint(space.index_pages));
+        match space.tally.deleted / (least + cost) {
             _ if horizon < space.awaits_horizon => Urgency::None,
             0 if space.counted_at >= last_crash => Urgency::None,
             0 | 1 => Urgency::Due,
@@ -149,14 +179,26 @@ impl Heap {
         session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).apply_and_log()
     }
 
-    /// Adds the page to the free-space map if it is empty, or if at least an eighth of the space
-    /// that inserts may fill is free.
+    /// Adds the page to the free-space map if at least an eighth of the space that inserts may
+    /// fill is free.
     pub(super) fn note_free_space(&self, page: &WritableHeapPage<'_>) {
         let is_roomy =
             page.0.free_bytes() >= self.reserved_bytes + (self.page_size - self.reserved_bytes) / 8;
-        if is_roomy || page.slot_count() == 0 {
+        if is_roomy {
             self.space.lock().pages_with_room.insert(page.id_of(0).page().0.into());
         }
+    }
+
+    /// If the latched page is empty, notes that, and returns the run of pages around it that are
+    /// known to be empty too.
+    pub(super) fn note_if_empty<'a>(
+        &self,
+        page: &HeapPage<impl Latched<'a>>,
+    ) -> Option<Range<u32>> {
+        let number = (page.slot_count() == 0).then(|| page.id_of(0).page().0)?;
+        let mut space = self.space.lock();
+        space.pages_with_room.insert(number.into());
+        Some(space.empty_pages.insert(number))
     }
 
     /// Adds an empty page to the heap, and returns it latched. One record both formats the page and
@@ -202,12 +244,17 @@ impl HeapWriter {
         let heap = &*self.heap;
         assert!(data.len() <= heap.max_data_bytes(), "the caller moves large values out of line");
         loop {
-            let offered =
-                || heap.space.lock().pages_with_room.next().map(|page| PageNumber(page as u32));
+            let offered = || heap.space.lock().take_page_with_room();
             let mut page = match self.target.take().or_else(offered) {
                 Some(number) => heap.latch(session, number)?,
                 None => heap.extend(session)?,
             };
+            if page.slot_count() == 0 {
+                let number = page.id_of(0).page().0;
+                let mut space = heap.space.lock();
+                space.empty_pages.remove(number);
+                space.pages = space.pages.max(number + 1);
+            }
             if let Some(slot) =
                 heap.make_room(session, txn, &mut page, data, heap.reserved_bytes)?
             {

@@ -1,4 +1,4 @@
-//! The heap's two passes in a vacuum. `sweep` prunes every page and collects the dead slots. The
+//! The heap's two passes in a vacuum. `sweep` prunes the pages and collects the dead slots. The
 //! caller then removes the index entries that point to them, and `finish_sweep` frees the slots.
 
 use latchwork_facade::mark;
@@ -21,6 +21,9 @@ pub struct Sweep {
     pub dead: RowSet,
     /// The newest id that may have deleted one of those rows.
     pub through: Xid,
+    /// For the caller to set: the most pages of one index that every vacuum must read, however few
+    /// rows there are.
+    pub index_pages: u64,
     live: u64,
     /// The number of versions that are deleted, but that some snapshot may still see.
     lingering: u64,
@@ -29,7 +32,7 @@ pub struct Sweep {
 }
 
 impl Heap {
-    /// Prunes every page, and returns the dead slots.
+    /// Prunes every page that is not known to be empty, and returns the dead slots.
     ///
     /// If `freezes` is set, no page mentions an id before `horizon` afterwards. `between_pages` is
     /// called with no latch held, and can stop the sweep by returning an error.
@@ -41,9 +44,9 @@ impl Heap {
         between_pages: &dyn Fn() -> Result<()>,
     ) -> Result<Sweep> {
         let mut sweep = Sweep { tally: self.tally(), ..Sweep::default() };
-        let pages = self.pages(session)?;
+        let mut pages = self.pages(session)?;
         let freezing = if freezes { Freezing::Always } else { Freezing::IfChanged };
-        for number in pages.clone() {
+        while let Some(number) = pages.next() {
             between_pages()?;
             session.read_ahead(self.file.page(PageNumber(number)), pages.end - number);
             let mut page: WritableHeapPage<'_> = self.latch(session, PageNumber(number))?;
@@ -59,7 +62,10 @@ impl Heap {
                     SlotState::Unused | SlotState::Redirect(_) => {}
                 }
             }
-            self.note_free_space(&page);
+            match self.note_if_empty(&page) {
+                Some(empty) => pages.start = empty.end,
+                None => self.note_free_space(&page),
+            }
         }
         Ok(sweep)
     }
@@ -83,7 +89,9 @@ impl Heap {
             let oldest_deleter = Xid(page.header().oldest_deleter.get());
             mark!("dead slot freed");
             page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
-            self.note_free_space(&page);
+            if self.note_if_empty(&page).is_none() {
+                self.note_free_space(&page);
+            }
         }
         // If old snapshots kept much garbage alive, put the next vacuum off until they are gone.
         let awaited = if sweep.lingering > sweep.live / 10 { registry.next() } else { Xid::NONE };
@@ -94,6 +102,7 @@ impl Heap {
         // began.
         tally.inserted = sweep.live + sweep.lingering + (tally.inserted - sweep.tally.inserted);
         tally.deleted = sweep.lingering + (tally.deleted - sweep.tally.deleted);
+        space.index_pages = sweep.index_pages;
         space.counted_at = now;
         space.awaits_horizon = awaited;
         drop(space);

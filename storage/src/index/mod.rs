@@ -5,12 +5,14 @@
 
 pub mod btree;
 pub mod hash;
+mod hints;
 
 use crate::buffer::{Latched, PageRead, Session};
 use crate::damage::Rule;
 use crate::error::{Details, Error, Result};
 use crate::page::{FileId, PageNumber};
 use crate::rank;
+pub use hints::{Garbage, GarbageAmong};
 
 /// The first byte of a logged edit to a hash index's page. Redo picks the decoder by this byte.
 pub const HASH_EDIT: u8 = 1;

@@ -163,7 +163,7 @@ impl Engine {
     }
 
     /// Runs the kind of checkpoint that the phase calls for. A standby that has reached no new redo
-    /// point has nothing to do.
+    /// point has nothing to do, unless its format version is old.
     pub(super) fn checkpoint_with(&self, checkpointer: &mut Checkpointer) -> Result<()> {
         if self.config.is_read_only {
             return Err(Error::ReadOnly);
@@ -172,7 +172,11 @@ impl Engine {
         match checkpointer.phase {
             Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),
             Phase::Writing => self.checkpoint_primary(checkpointer, Role::Primary),
-            Phase::Following { redo_point } if redo_point == control.redo => Ok(()),
+            Phase::Following { redo_point }
+                if redo_point == control.redo && !control.is_outdated =>
+            {
+                Ok(())
+            }
             Phase::Following { redo_point } => self.complete_checkpoint(
                 checkpointer,
                 Control { redo: redo_point, status: self.registry.summary(), ..control },
@@ -255,6 +259,7 @@ impl Engine {
         // log's end, and not just the redo point.
         log.health.check()?;
         control.durable = log.end();
+        control.is_outdated = false;
         log.sync_up_to(control.durable)?;
 
         pool.write_back_all()?;

@@ -4,6 +4,8 @@
 //! epoch history. A new version is written to `control.next`, synced and renamed over `control`, so
 //! a crash leaves either the old file or the new one, never a torn one.
 
+use std::ops::RangeInclusive;
+
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_facade::sync::{random_u64, unmodelled::Arc};
 use zerocopy::little_endian::{U32, U64};
@@ -24,7 +26,10 @@ const SPARE_CONTROL: &str = "control.spare";
 /// Extra room for the next control file, which may list more aborted transactions than this one.
 const STATUS_SLACK_BYTES: u64 = 256;
 const MAGIC: [u8; 8] = *b"LATCHWRK";
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
+/// The versions that this release reads. Whatever is valid in one is valid in the next, so a database
+/// migrates when its control file is next written, which opening does before it writes any record.
+pub(super) const READABLE_VERSIONS: RangeInclusive<u32> = 1..=FORMAT_VERSION;
 /// A format version above this is reported as damage, and not as the work of a later release.
 const LAST_POSSIBLE_VERSION: u32 = 255;
 
@@ -61,6 +66,8 @@ pub struct LogPosition {
 /// The decoded contents of the control file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Control {
+    /// Whether the file has an earlier format version than the one that this release writes.
+    pub(super) is_outdated: bool,
     /// A random number that a database shares only with its copies.
     pub database_id: u64,
     pub page_size: usize,
@@ -130,6 +137,7 @@ pub fn require_database(disk: &dyn Disk) -> Result<Control> {
 impl Control {
     pub(super) fn of_new_database(page_size: usize, segment_bytes: u64) -> Self {
         Self {
+            is_outdated: false,
             database_id: random_u64(),
             page_size,
             segment_bytes,
@@ -168,7 +176,7 @@ impl Control {
         // The magic and the version keep their places in every format.
         let mut start = Fields(&bytes);
         match (start.take(), start.take_u32()) {
-            (Some(MAGIC), Some(FORMAT_VERSION)) => {}
+            (Some(MAGIC), Some(version)) if READABLE_VERSIONS.contains(&version) => {}
             (Some(MAGIC), Some(found @ 1..=LAST_POSSIBLE_VERSION)) => {
                 return Err(Error::UnknownFormat { found, supported: FORMAT_VERSION });
             }
@@ -195,6 +203,7 @@ impl Control {
         let [redo, durable, last_crash] = stored.positions.map(|position| Lsn(position.get()));
         let redo = LogPosition { lsn: redo, epoch: redo_epoch };
         let control = Self {
+            is_outdated: stored.version != FORMAT_VERSION,
             database_id: stored.database_id.get(),
             page_size: stored.page_size.get() as usize,
             segment_bytes: stored.segment_bytes.get(),

@@ -8,7 +8,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 
 use super::Engine;
 use super::checkpoint::Checkpointer;
-use super::control::FORMAT_VERSION;
+use super::control::READABLE_VERSIONS;
 use super::overlap::Overlap;
 use super::record::{Event, Record};
 use super::redo::reuse_horizon;
@@ -106,7 +106,7 @@ impl<'a> Receiver<'a> {
             return Ok(None);
         };
         let is_known = |header: &StreamHeader| {
-            header.magic == STREAM_MAGIC && header.version == FORMAT_VERSION
+            header.magic == STREAM_MAGIC && READABLE_VERSIONS.contains(&header.version.get())
         };
         let header = unseal(header).filter(is_known).ok_or(Refusal::NotAStream)?;
         if header.database_id != standby.control.database_id {

@@ -10,11 +10,13 @@
 //! A standby's readers cannot delay the primary. When a standby replays a reuse, the readers that
 //! began before the deletion fail with `ReadTooOld`.
 
+use std::collections::BTreeMap;
+
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
 use latchwork_facade::sync::{AtomicU64, Label, Mutex, unmodelled::Arc};
 
 use crate::error::{Error, Result};
-use crate::page::Lsn;
+use crate::page::{FileId, Lsn};
 use crate::rank;
 
 /// What a connection announces while it is not reading.
@@ -34,7 +36,8 @@ pub struct PageReuseHorizon {
     now: AtomicU64,
     /// On a standby, the LSN of the latest deletion whose page has been reused.
     reused: AtomicU64,
-    readers: Mutex<Vec<Arc<ReaderSlot>>>,
+    /// The readers of each tree.
+    readers: Mutex<BTreeMap<FileId, Vec<Arc<ReaderSlot>>>>,
 }
 
 impl PageReuseHorizon {
@@ -42,7 +45,7 @@ impl PageReuseHorizon {
         Self {
             now: AtomicU64::new(now.0).labelled(Label::new("horizon clock")),
             reused: AtomicU64::new(0).labelled(Label::new("reuse horizon")),
-            readers: Mutex::new(Vec::new()).labelled(rank::READERS),
+            readers: Mutex::new(BTreeMap::new()).labelled(rank::READERS),
         }
     }
 
@@ -57,16 +60,21 @@ impl PageReuseHorizon {
         self.reused.fetch_max(deleted.0, Relaxed);
     }
 
-    /// Returns the LSN at which the oldest active reader began, or the highest LSN if there is
-    /// none. No active reader can reach a page that was deleted at or before it.
+    /// Returns the LSN at which the oldest active reader of any tree began, or the highest LSN if
+    /// there is none.
     pub fn oldest(&self) -> Lsn {
-        Lsn(self.readers.lock().iter().map(|since| since.0.load(Acquire)).min().unwrap_or(IDLE))
+        oldest_of(self.readers.lock().values().flatten())
     }
 }
 
-/// One connection's registration with the [`PageReuseHorizon`].
+fn oldest_of<'a>(readers: impl IntoIterator<Item = &'a Arc<ReaderSlot>>) -> Lsn {
+    Lsn(readers.into_iter().map(|since| since.0.load(Acquire)).min().unwrap_or(IDLE))
+}
+
+/// One connection's registration with the [`PageReuseHorizon`], for one tree.
 pub struct HorizonReader {
     pub horizon: Arc<PageReuseHorizon>,
+    tree: FileId,
     announced: Arc<ReaderSlot>,
     /// A copy of `announced`, which the connection reads without an atomic operation.
     since: std::cell::Cell<u64>,
@@ -76,10 +84,16 @@ pub struct HorizonReader {
 pub struct ReadGuard<'a>(&'a HorizonReader);
 
 impl HorizonReader {
-    pub fn new(horizon: Arc<PageReuseHorizon>) -> Self {
+    pub fn new(horizon: Arc<PageReuseHorizon>, tree: FileId) -> Self {
         let announced = Arc::new(ReaderSlot(AtomicU64::new(IDLE).labelled(SINCE)));
-        horizon.readers.lock().push(Arc::clone(&announced));
-        Self { horizon, announced, since: IDLE.into() }
+        horizon.readers.lock().entry(tree).or_default().push(Arc::clone(&announced));
+        Self { horizon, tree, announced, since: IDLE.into() }
+    }
+
+    /// Returns the LSN at which the tree's oldest active reader began, or the highest LSN if there
+    /// is none. No active reader can reach a page that was deleted at or before it.
+    pub fn oldest(&self) -> Lsn {
+        oldest_of(&self.horizon.readers.lock()[&self.tree])
     }
 
     /// Announces a read, which lasts until the guard is dropped.
@@ -111,6 +125,11 @@ impl Drop for ReadGuard<'_> {
 
 impl Drop for HorizonReader {
     fn drop(&mut self) {
-        self.horizon.readers.lock().retain(|other| !Arc::ptr_eq(other, &self.announced));
+        let mut readers = self.horizon.readers.lock();
+        let of_tree = readers.get_mut(&self.tree).expect("this reader is among them");
+        of_tree.retain(|other| !Arc::ptr_eq(other, &self.announced));
+        if of_tree.is_empty() {
+            readers.remove(&self.tree);
+        }
     }
 }

@@ -82,6 +82,7 @@ mod reservation;
 mod snapshot_slots;
 mod status;
 mod table_locks;
+mod viewpoint;
 mod waiting;
 
 use std::cell::{Cell, RefCell, RefMut};
@@ -104,6 +105,7 @@ use reservation::Reservation;
 use snapshot_slots::{Generation, SnapshotSlot};
 pub use status::{RING_BITS, StatusSummary};
 pub use table_locks::TableLock;
+pub use viewpoint::Viewpoint;
 pub use waiting::Timeout;
 
 /// A transaction's id. Ids start at one, and are never used twice.

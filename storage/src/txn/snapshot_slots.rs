@@ -46,8 +46,8 @@ impl SnapshotSlot {
 }
 
 /// Snapshots of one generation agree on which transactions have ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Generation(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Generation(pub u64);
 
 /// The counter that holds the current generation.
 pub(super) struct Generations(AtomicU64);

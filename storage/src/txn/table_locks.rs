@@ -48,27 +48,41 @@ struct Request {
     is_granted: bool,
 }
 
-/// Every request, granted or waiting, in the order of arrival.
 #[derive(Default)]
-pub(super) struct TableLocks(Vec<Request>);
+pub(super) struct TableLocks {
+    /// Every request, granted or waiting, in the order of arrival.
+    requests: Vec<Request>,
+    /// The transactions that have asked for more than `Write`. Only they can hold up a writer, so
+    /// one that locks many tables need not search its own requests each time.
+    altering: Vec<Xid>,
+}
 
 impl TableLocks {
     #[inline]
+    fn add(&mut self, request: Request) {
+        if !matches!(request.lock, TableLock::Write(_)) {
+            self.altering.push(request.xid);
+        }
+        self.requests.push(request);
+    }
+
+    #[inline]
     pub(super) fn release(&mut self, ended: Xid) {
-        self.0.retain(|request| request.xid != ended);
+        self.requests.retain(|request| request.xid != ended);
+        self.altering.retain(|&xid| xid != ended);
     }
 
     /// Returns the connection and thread of `xid`, as of its latest request.
     pub(super) fn holder_of(&self, xid: Xid) -> Option<&Holder> {
-        self.0.iter().rfind(|request| request.xid == xid).map(|request| &request.holder)
+        self.requests.iter().rfind(|request| request.xid == xid).map(|request| &request.holder)
     }
 
     /// Returns an obstacle for each request that keeps `lock`, the latest request of transaction
     /// `own`, from being granted.
     #[inline]
     fn obstacles(&self, own: Xid, lock: TableLock) -> impl Iterator<Item = Obstacle> {
-        let own_place = self.0.iter().rposition(|request| request.xid == own);
-        let holds_a_lock = move || self.0.iter().any(|it| it.xid == own && it.is_granted);
+        let own_place = self.requests.iter().rposition(|request| request.xid == own);
+        let holds_a_lock = move || self.requests.iter().any(|it| it.xid == own && it.is_granted);
         let is_in_the_way = move |&(place, other): &(usize, &Request)| {
             // Whether `other`, if it came earlier and is still waiting, keeps its place ahead.
             let goes_first = || match other.lock {
@@ -83,7 +97,10 @@ impl TableLocks {
                 && other.xid != own
                 && (other.is_granted || Some(place) < own_place && goes_first())
         };
-        self.0.iter().enumerate().filter(is_in_the_way).map(move |(_, other)| Obstacle {
+        let is_clear =
+            matches!(lock, TableLock::Write(_)) && self.altering.iter().all(|&xid| xid == own);
+        let searched = if is_clear { &[] } else { &self.requests[..] };
+        searched.iter().enumerate().filter(is_in_the_way).map(move |(_, other)| Obstacle {
             blocker: Blocker::Transaction(other.xid),
             is_soft: !other.is_granted,
             table: lock.table().filter(|&it| it != TableId::CATALOG).or(other.lock.table()),
@@ -134,14 +151,14 @@ impl Txn {
             Some(xid) => xid,
             None => *self.id.insert(self.registry.assign(&mut state)?),
         };
-        state.table_locks.0.push(Request { xid, holder, lock, is_granted: false });
+        state.table_locks.add(Request { xid, holder, lock, is_granted: false });
         let own_ticket = self.reservation.as_ref().map(|own| own.ticket);
         let arrival = own_ticket.unwrap_or(state.reservations.next_ticket());
         let mut state = self.wait_while(state, |state, is_waived| {
             let table_locks = state.table_locks.obstacles(xid, lock);
             table_locks.chain(state.reservations_against(lock, arrival)).find(|it| !is_waived(it))
         })?;
-        let request = state.table_locks.0.iter_mut().rfind(|request| request.xid == xid);
+        let request = state.table_locks.requests.iter_mut().rfind(|request| request.xid == xid);
         request.expect("it was added").is_granted = true;
 
         // Note the reservations that this writer must give way to (rules 1 and 2 in `reservation`).

@@ -258,6 +258,7 @@ fn options_of(world: &World) -> Options {
     if world.get("limits") == "tiny" {
         tables.sort_bytes = 0;
         tables.dead_run = 1;
+        tables.first_entries = 1;
         tuning.key_set_bytes = 0;
         tuning.history_bytes = 0;
         tables.conflicts_before_reserving = 1;

@@ -380,6 +380,13 @@ fn add_definitions(suite: &mut Suite) {
         )
         .bug(
             Bug::new(
+                "txn/dropped-files-removed-at-once",
+                "A table's old files are removed while a snapshot still reads them",
+            )
+            .caught_by("heap/compact-vs-transaction", "page-exists"),
+        )
+        .bug(
+            Bug::new(
                 "heap/index-built-on-version",
                 "A build's entry names a heap-only version, and not its root",
             )

@@ -69,6 +69,7 @@
 mod build;
 mod check;
 pub mod choice;
+mod cleanup;
 mod delete_page;
 mod describe;
 mod edit;
@@ -76,6 +77,7 @@ mod estimate;
 mod key;
 mod node;
 mod node_cache;
+mod obsolete;
 mod regions;
 mod scan;
 mod search;
@@ -92,6 +94,7 @@ use std::cell::{Cell, RefCell};
 
 use latchwork_facade::sync::{Mutex, random_u64, unmodelled::Arc};
 
+use super::hints::Hints;
 use crate::buffer::{Latched, Pool, Session};
 use crate::error::Result;
 use crate::page::{FileId, PageKind, PageNumber};
@@ -105,12 +108,13 @@ pub use describe::describe_page;
 pub use edit::TreeEdit;
 use node::{BTreeMeta, METAPAGE, NodeCapacity};
 pub use node_cache::SEARCHES_PER_COPY;
+use obsolete::ObsoleteRanges;
 pub use scan::Span;
-pub use scan::{BTreeEntry, Direction, EntryVisitor};
+pub use scan::{BTreeEntry, Direction, EntryVisitor, ScanOptions, ScanStep};
 pub use sort::remove_scratch_files;
 use space::FreeSpace;
 pub use vacuum::BTreeVacuum;
-pub use write::InsertHooks;
+pub use write::{InsertHooks, Uniqueness};
 
 /// The state that all handles on one tree share. A writable file must have only one `BTree`.
 pub struct BTree {
@@ -123,6 +127,7 @@ pub struct BTree {
     /// How far from the middle an ordinary leaf may split, in percent of a page.
     split_reach: usize,
     pub free_space: FreeSpace,
+    obsolete: Hints<ObsoleteRanges>,
     /// Held for a step of vacuum, so that only one page is being deleted at a time.
     vacuum: Mutex<()>,
 }
@@ -150,6 +155,7 @@ impl BTree {
             fillfactor: meta.fillfactor.into(),
             split_reach: meta.split_reach.into(),
             free_space: FreeSpace::new(meta.free),
+            obsolete: Hints::new(),
             vacuum: Mutex::new(()).labelled(rank::TREE_VACUUM),
         }))
     }
@@ -181,7 +187,7 @@ impl BTreeHandle {
     pub fn new(tree: Arc<BTree>) -> Self {
         Self {
             session: Session::new(Arc::clone(&tree.pool)),
-            reader: HorizonReader::new(Arc::clone(&tree.horizon)),
+            reader: HorizonReader::new(Arc::clone(&tree.horizon), tree.file),
             random: RefCell::new(fastrand::Rng::with_seed(random_u64())),
             rightmost: Cell::new(None),
             node_cache: RefCell::default(),

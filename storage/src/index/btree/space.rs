@@ -52,6 +52,10 @@ impl FreeSpace {
     pub fn hint(&self, deleted: Lsn, number: PageNumber) {
         self.hints.lock().insert((deleted, number));
     }
+
+    pub(super) fn page_count(&self) -> usize {
+        self.hints.lock().len()
+    }
 }
 
 impl<'a, Guard: Latched<'a>> Node<Guard> {
@@ -81,7 +85,7 @@ impl BTreeHandle {
     pub(super) fn take_free_page(&self) -> Result<WritableNode<'_>> {
         self.should_restock.set(true);
         loop {
-            let oldest = self.reader.horizon.oldest();
+            let oldest = self.reader.oldest();
             let mut hints = self.tree.free_space.hints.lock();
             let Some((_, number)) = hints
                 .first()
@@ -105,9 +109,7 @@ impl BTreeHandle {
                 // Read the horizon again under the latch. The page may have been deleted after the
                 // first reading, which could then miss a reader that began before the deletion.
                 Ok(Some(node))
-                    if node
-                        .free_since()
-                        .is_some_and(|since| since <= self.reader.horizon.oldest()) =>
+                    if node.free_since().is_some_and(|since| since <= self.reader.oldest()) =>
                 {
                     if node.state == NodeState::Deleted {
                         mark!("deleted page reused");
@@ -125,7 +127,7 @@ impl BTreeHandle {
     #[inline]
     pub(super) fn restock(&self) {
         if self.should_restock.take() {
-            let oldest = self.reader.horizon.oldest();
+            let oldest = self.reader.oldest();
             let is_low = self
                 .tree
                 .free_space

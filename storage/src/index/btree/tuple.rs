@@ -43,6 +43,15 @@ impl Bound {
     pub(super) fn new(key: &[u8], row: u64) -> Self {
         Self { key: ShortBytes::from_slice(key), row }
     }
+
+    /// Returns the least bound after this one.
+    pub(super) fn successor(mut self) -> Self {
+        self.row = self.row.wrapping_add(1);
+        if self.row == 0 {
+            self.key.push(0);
+        }
+        self
+    }
 }
 
 /// Returns the key's first four bytes as a big-endian number, padded with zeros if it is shorter.

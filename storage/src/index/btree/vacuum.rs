@@ -1,5 +1,5 @@
 //! Removing the entries of dead rows. Vacuum does so in a pass over the whole tree, and also
-//! deletes empty leaves. Inserts and lookups do so for a single leaf.
+//! deletes empty leaves. An insert does so for a single leaf, and for lookups see `cleanup`.
 
 use latchwork_facade::mark;
 
@@ -18,15 +18,16 @@ const PAGES_PER_STEP: u32 = 64;
 
 /// The progress of one vacuum pass over a tree.
 pub enum BTreeVacuum {
-    /// The first phase cleans the leaves in key order. The next one is the leaf that covers `from`.
-    Leaves { from: Bound },
+    /// The first phase cleans the leaves in key order. It has been through `cleaned` of them, and
+    /// the next is the one that covers `from`.
+    Leaves { from: Bound, cleaned: usize },
     /// The second phase scans the file for free pages, and continues at page `next`.
     Pages { next: u32 },
 }
 
 impl Default for BTreeVacuum {
     fn default() -> Self {
-        Self::Leaves { from: Bound::default() }
+        Self::Leaves { from: Bound::default(), cleaned: 0 }
     }
 }
 
@@ -39,9 +40,19 @@ impl BTreeVacuum {
         is_dead: &mut impl FnMut(u64) -> bool,
     ) -> Result<bool> {
         match self {
-            Self::Leaves { from } => {
-                let next = connection.vacuum_leaf(from, is_dead)?;
-                *self = next.map_or(Self::Pages { next: ROOT.0 + 1 }, |from| Self::Leaves { from });
+            Self::Leaves { from, cleaned } => {
+                *cleaned += 1;
+                if let Some(next) = connection.vacuum_leaf(from, is_dead)? {
+                    *from = next;
+                    return Ok(true);
+                }
+                connection.tree.obsolete.forget();
+                // A file that is mostly known to be free is not worth reading for the few pages
+                // that the map may lack. A later pass finds them, once the map has run lower.
+                if connection.tree.free_space.page_count() > *cleaned + PAGES_PER_STEP as usize {
+                    return Ok(false);
+                }
+                *self = Self::Pages { next: ROOT.0 + 1 };
             }
             Self::Pages { next } => {
                 let file = connection.tree.file;
@@ -85,26 +96,8 @@ impl BTreeHandle {
         Ok(())
     }
 
-    /// Removes dead entries from the leaf that covers `key` and `row`, and returns whether there
-    /// were any. `dead` is called once the leaf is latched, and returns the dead rows, sorted.
-    pub fn remove_near(
-        &self,
-        key: &[u8],
-        row: u64,
-        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
-    ) -> Result<bool> {
-        let _reading = self.reader.begin();
-        let mut leaf = self.find_for_write(0, &mut Search::new(Seek::At(key, row)))?;
-        let dead = dead()?;
-        let tuples = if dead.is_empty() { return Ok(false) } else { leaf.tuples()? };
-        let has_removed = self.remove_rows(&mut leaf, tuples, &dead)?;
-        if has_removed {
-            mark!("dead entries removed by a lookup");
-        }
-        Ok(has_removed)
-    }
-
-    fn remove_rows<'a>(
+    /// Does as `remove_if` does, for the sorted rows in `dead`.
+    pub(super) fn remove_rows<'a>(
         &'a self,
         leaf: &mut WritableNode<'a>,
         tuples: Vec<Tuple>,

@@ -1,5 +1,7 @@
 //! Inserting an entry, with or without a check that its key is unique.
 
+use std::ops::RangeInclusive;
+
 use super::BTreeHandle;
 use super::node::{FIRST, Node, NodeState, ROOT};
 use super::search::{Search, Seek, WritableNode};
@@ -8,6 +10,7 @@ use crate::buffer::{Latched, PageRead};
 use crate::error::Result;
 use crate::page::CycleDetector;
 use crate::rank;
+use crate::txn::Viewpoint;
 
 /// The most pages that a split's two records log between them, provided that the parent does not
 /// split too. An insert secures this much log credit before it takes any latch.
@@ -33,17 +36,25 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 /// A callback that is given sorted rows, and returns those that are dead, also sorted.
 pub(super) type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
 
+/// How a unique insert learns that its key is free. Unique inserts of one key run one at a time.
+pub enum Uniqueness<'a> {
+    /// `conflicts` is called for the existing rows with the same key, and returns true if a row
+    /// forbids the insert. Rows that are known to be obsolete from `viewpoint` are left out.
+    Check { conflicts: &'a mut dyn FnMut(u64) -> bool, viewpoint: Option<Viewpoint> },
+    /// The caller holds the key already, so the insert only takes its turn.
+    Held,
+}
+
 /// Callbacks by which an insert asks the owner of the rows about them. They run while a leaf is
 /// latched.
 #[derive(Default)]
-pub struct InsertHooks<'a> {
-    /// Makes the insert a unique one. It is called for the existing rows with the same key, and
-    /// returns true if a row forbids the insert. Unique inserts of one key run one at a time.
-    pub conflicts: Option<&'a mut dyn FnMut(u64) -> bool>,
+pub struct InsertHooks<'u, 'd> {
+    /// Makes the insert a unique one.
+    pub uniqueness: Option<Uniqueness<'u>>,
     /// Returns which of the given sorted rows are dead, so that a full leaf can drop their entries
     /// and avoid a split. Callers supply it when the new entry is for another version of an
     /// existing row, which suggests that the leaf holds older versions too.
-    pub dead_among: Option<DeadAmong<'a>>,
+    pub dead_among: Option<DeadAmong<'d>>,
 }
 
 impl BTreeHandle {
@@ -53,20 +64,20 @@ impl BTreeHandle {
     }
 
     /// Inserts an entry and returns true. Returns false, without inserting, if the tree already has
-    /// this key and row, or if the `conflicts` hook objects to an existing row.
+    /// this key and row, or if the `uniqueness` hook objects to an existing row.
     pub fn insert(
         &self,
         key: &[u8],
         row: u64,
         payload: &[u8],
-        advice: InsertHooks<'_>,
+        advice: InsertHooks<'_, '_>,
     ) -> Result<bool> {
         self.require_fit(key, payload)?;
         self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
         let new = Tuple::new(key, row, payload);
         let reading = self.reader.begin();
-        let inserted = match advice.conflicts {
-            Some(conflicts) => self.insert_unique(&new, conflicts, advice.dead_among),
+        let inserted = match advice.uniqueness {
+            Some(uniqueness) => self.insert_unique(&new, uniqueness, advice.dead_among),
             None => self.insert_into(self.leaf_for(key, row)?, new, advice.dead_among),
         };
         drop(reading);
@@ -98,6 +109,7 @@ impl BTreeHandle {
         new: Tuple,
         dead_among: Option<DeadAmong<'_>>,
     ) -> Result<bool> {
+        self.uncover(&leaf, &new.key, new.rows[0])?;
         if let Some(dead_among) = dead_among
             && (new.bytes() > leaf.page.free_bytes() || leaf.end() >= self.tree.capacity.items)
         {
@@ -125,14 +137,16 @@ impl BTreeHandle {
     fn insert_unique(
         &self,
         new: &Tuple,
-        conflicts: &mut dyn FnMut(u64) -> bool,
+        mut uniqueness: Uniqueness<'_>,
         dead_among: Option<DeadAmong<'_>>,
     ) -> Result<bool> {
         let key = &new.key[..];
         let own_place = Seek::At(&new.key, new.rows[0]);
         loop {
             let first = self.leaf_for(key, 0)?;
-            if self.any_row_of(&first, key, conflicts)? {
+            if let Uniqueness::Check { conflicts, viewpoint } = &mut uniqueness
+                && self.any_row_of(&first, key, &self.rows_to_check(key, *viewpoint), conflicts)?
+            {
                 return Ok(false);
             }
 
@@ -151,37 +165,44 @@ impl BTreeHandle {
         }
     }
 
-    /// Returns whether `test` holds for any row with `key`, looking in `first` and in as many
-    /// leaves to its right as could hold the key.
+    /// Returns whether `test` holds for any row with `key` within one of the ranges `rows`, looking
+    /// in `first` and in as many leaves to its right as could hold the key.
     fn any_row_of<'a>(
         &'a self,
         first: &WritableNode<'a>,
         key: &[u8],
+        rows: &[RangeInclusive<u64>],
         test: &mut dyn FnMut(u64) -> bool,
     ) -> Result<bool> {
         fn in_leaf<'a>(
             leaf: &Node<impl Latched<'a>>,
             key: &[u8],
+            rows: &[RangeInclusive<u64>],
             test: &mut dyn FnMut(u64) -> bool,
         ) -> Result<bool> {
-            let places = leaf.place_after(FIRST, Seek::Before(key, 0))?
-                ..leaf.place_after(FIRST, Seek::At(key, u64::MAX))?;
-            for place in places.filter(|_| !leaf.is_dead()) {
-                if leaf.item(place)?.rows().any(&mut *test) {
-                    return Ok(true);
+            let first = leaf.place_after(FIRST, Seek::Before(key, 0))?;
+            for rows in rows.iter().filter(|_| !leaf.is_dead()) {
+                let start = match *rows.start() {
+                    0 => first,
+                    row => first.max(leaf.place_after(FIRST, Seek::At(key, row))? - 1),
+                };
+                for place in start..leaf.place_after(FIRST, Seek::At(key, *rows.end()))? {
+                    if leaf.item(place)?.rows().any(|row| rows.contains(&row) && test(row)) {
+                        return Ok(true);
+                    }
                 }
             }
             Ok(false)
         }
         let last = Seek::At(key, u64::MAX);
         let mut visited = CycleDetector::default();
-        let mut found = in_leaf(first, key, test)?;
+        let mut found = in_leaf(first, key, rows, test)?;
         if !found && first.lies_left_of(last)? {
             let mut leaf: Node<PageRead<'_>> = self.right_of(first, &mut visited)?;
-            found = in_leaf(&leaf, key, test)?;
+            found = in_leaf(&leaf, key, rows, test)?;
             while !found && leaf.lies_left_of(last)? {
                 leaf = self.step_right(leaf, &mut visited)?;
-                found = in_leaf(&leaf, key, test)?;
+                found = in_leaf(&leaf, key, rows, test)?;
             }
         }
         Ok(found)

@@ -1,5 +1,7 @@
-//! A thread's handle on a hash index, with insert and lookup. Dead entries are removed by vacuum
-//! and after lookups, both in the module `vacuum`.
+//! A thread's handle on a hash index, with insert and lookup. Dead entries are removed in the
+//! modules `vacuum` and `cleanup`.
+
+use std::ops::ControlFlow;
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::{Ordering::Relaxed, unmodelled::Arc};
@@ -16,11 +18,12 @@ use crate::buffer::{PageRead, Session};
 use crate::error::Result;
 use crate::heap::RowId;
 use crate::page::{Lsn, PageId};
+use crate::txn::Viewpoint;
 
 /// One thread's access to an index, with that thread's buffer pool session and private state.
 pub struct HashHandle<D = AdaptiveCounting> {
     pub index: Arc<HashIndex>,
-    session: Session,
+    pub session: Session,
     pub state: HandleState<D>,
     /// The value of `last_record` when `settle` last completed.
     pub settled_at: Lsn,
@@ -93,8 +96,34 @@ impl<D: HashDesign> HashHandle<D> {
     /// Calls `found` with the row of every entry that has `code`.
     #[inline]
     pub fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+        self.lookup_some(code, None, usize::MAX, found).map(drop)
+    }
+
+    /// Does as `lookup` does, for at most `limit` rows, and returns whether there are more. It
+    /// leaves out those that are known to be obsolete from `viewpoint`.
+    #[inline]
+    pub fn lookup_some(
+        &mut self,
+        code: HashCode,
+        viewpoint: Option<Viewpoint>,
+        mut limit: usize,
+        found: &mut impl FnMut(RowId),
+    ) -> Result<bool> {
+        let mut take = |row| {
+            let Some(left) = limit.checked_sub(1) else { return ControlFlow::Break(()) };
+            limit = left;
+            found(row);
+            ControlFlow::Continue(())
+        };
+        if let Some(viewpoint) = viewpoint
+            && let Some(lists) = self.index.shortlists.read()
+            && let Some(mut rows) = lists.get(code).and_then(|list| list.rows_for(viewpoint))
+        {
+            mark!("shortlist used");
+            return Ok(rows.try_for_each(take).is_break());
+        }
         self.prefetch(code);
-        self.operation().lookup(code, found)
+        Ok(self.operation().lookup(code, &mut take)?.is_break())
     }
 
     /// Announces a batch of `changes`, so that the last of them can update the metapage's count for
@@ -163,13 +192,22 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let mut room = self.page_with_room(&mut primary)?;
         let added_page = matches!(room, Room::NewOverflow(_));
         let page = &mut room.page(&mut primary).0;
+        let shortlists = &self.index.shortlists;
+        if shortlists.read().is_some_and(|lists| lists.get(entry.code()).is_some()) {
+            mark!("row added to a shortlist");
+            shortlists.write().add_row(entry.code(), entry.row());
+        }
         self.change_and_count(bucket, page, &HashEdit::Insert(&[entry]), 1, added_page)
     }
 
     /// Searches the bucket that owns `code`, and also the old bucket if an unfinished split is
     /// still filling this one (rule 4 in `hash`).
     #[inline]
-    fn lookup(&mut self, code: HashCode, found: &mut impl FnMut(RowId)) -> Result<()> {
+    fn lookup(
+        &mut self,
+        code: HashCode,
+        found: &mut impl FnMut(RowId) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
         loop {
             let primary: ChainPage<PageRead<'_>> = self.bucket_of(code)?;
             if !matches!(primary.header().split(), Split::Filling { .. }) {
@@ -179,31 +217,35 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             // If the pair is still in this split, neither depth has changed, so the new bucket
             // still owns the code (rule 7 in `hash`).
             if let Some([old, new]) = self.relatch_with_partner(primary)? {
-                self.scan(&old, code, found)?;
+                if self.scan(&old, code, found)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
                 return self.scan(&new, code, found);
             }
         }
     }
 
-    /// Searches every page of one bucket for `code`.
+    /// Searches the pages of one bucket for `code`, until `found` breaks off.
     #[inline]
     fn scan(
         &self,
         primary: &ChainPage<PageRead<'a>>,
         code: HashCode,
-        found: &mut impl FnMut(RowId),
-    ) -> Result<()> {
+        found: &mut impl FnMut(RowId) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
         let mut search = |page: &ChainPage<PageRead<'a>>| {
-            page.cells().find(code).for_each(|(_, row)| found(row));
+            page.cells().find(code).try_for_each(|(_, row)| found(row))
         };
         let mut walk = ChainCursor::after(primary);
         if !walk.has_ended() {
             self.prefetch_in(walk.next, code);
         }
-        search(primary);
-        while let Some(page) = walk.step(self.session)? {
-            search(&page);
+        let mut flow = search(primary);
+        while flow.is_continue()
+            && let Some(page) = walk.step(self.session)?
+        {
+            flow = search(&page);
         }
-        Ok(())
+        Ok(flow)
     }
 }

@@ -76,6 +76,7 @@ mod bucket;
 mod cells;
 mod chain;
 mod check;
+mod cleanup;
 mod count;
 mod describe;
 mod design;
@@ -85,6 +86,7 @@ mod handle;
 mod meta;
 mod overflow;
 mod recount;
+mod shortlist;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -92,6 +94,7 @@ mod vacuum;
 
 use latchwork_facade::sync::{AtomicU32, Label, Ordering::Relaxed, unmodelled::Arc};
 
+use super::hints::Hints;
 use crate::buffer::{Pool, Session};
 use crate::error::Result;
 use crate::page::{FileId, Lsn, PageKind};
@@ -108,6 +111,7 @@ pub use handle::{HashHandle, HashOperation};
 pub use meta::HashShape;
 use meta::{BucketNumber, HashMeta, METAPAGE};
 use recount::Recount;
+use shortlist::Shortlists;
 pub use vacuum::HashVacuum;
 
 /// The state that all handles on one index share. A writable file must have only one `HashIndex`,
@@ -119,6 +123,7 @@ pub struct HashIndex {
     meta_at_open: HashMeta,
     pub tuning: CountTuning,
     recount: Recount,
+    shortlists: Hints<Shortlists>,
     /// How many handles are open. It only decides whether a writer waits for a latch or puts its
     /// work off, and either is correct, so relaxed ordering is enough.
     handles: AtomicU32,
@@ -168,6 +173,7 @@ impl HashIndex {
             meta_at_open: meta,
             tuning,
             recount,
+            shortlists: Hints::new(),
             handles,
         }))
     }

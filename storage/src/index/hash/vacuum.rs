@@ -3,7 +3,7 @@
 use latchwork_facade::mark;
 
 use super::bucket::WritableChainPage;
-use super::cells::{HashCode, HashEntry};
+use super::cells::HashEntry;
 use super::chain::ChainCursor;
 use super::design::HashDesign;
 use super::edit::HashEdit;
@@ -40,29 +40,9 @@ impl HashVacuum {
         if self.next_bucket < operation.state.meta.buckets.get() {
             return Ok(true);
         }
+        // A shortlist may name the dead rows, whose slots are about to be used again.
+        handle.index.shortlists.forget();
         handle.settle().map(|()| false)
-    }
-}
-
-impl<D: HashDesign> HashHandle<D> {
-    /// Removes dead entries from the bucket that owns `code`. `dead` is called once the bucket is
-    /// latched, and returns the dead rows, sorted.
-    pub fn remove_near(
-        &mut self,
-        code: HashCode,
-        dead: &mut dyn FnMut() -> Result<Vec<u64>>,
-    ) -> Result<()> {
-        let mut operation = self.operation();
-        let mut primary = operation.latch_bucket_exclusive(code)?;
-        let dead = dead()?;
-        if !dead.is_empty() {
-            mark!("dead entries removed by a lookup");
-            operation.remove_from_chain(&mut primary, &mut |entry| {
-                dead.binary_search(&entry.row().0).is_ok()
-            })?;
-            operation.compact(&mut primary)?;
-        }
-        Ok(())
     }
 }
 

@@ -1,0 +1,52 @@
+//! Comparing what two transactions see.
+//!
+//! Commits become visible in one order, so of any two snapshots, one includes all that the other
+//! does. A fact such as "this row has been deleted" can therefore be shared between transactions,
+//! labelled with the earliest viewpoint from which it is known to hold.
+
+use super::snapshot_slots::Generation;
+use super::{Txn, Xid};
+
+/// The work that a transaction sees: the commits up to some moment, and perhaps its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Viewpoint {
+    writer: Option<Xid>,
+    generation: Generation,
+}
+
+impl Viewpoint {
+    /// Whether this viewpoint is sure to see all the work that `other` does.
+    #[inline]
+    pub fn includes(self, other: Self) -> bool {
+        self.generation >= other.generation
+            && other.writer.is_none_or(|writer| self.writer == Some(writer))
+    }
+
+    /// Returns the viewpoint without the transaction's own work.
+    pub fn committed(self) -> Self {
+        Self { writer: None, ..self }
+    }
+
+    /// Returns the earliest viewpoint that includes both. They must not have different writers.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            writer: self.writer.or(other.writer),
+            generation: self.generation.max(other.generation),
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn after(commits: u64, writer: Option<Xid>) -> Self {
+        Self { writer, generation: Generation(commits) }
+    }
+}
+
+impl Txn {
+    /// Returns what the transaction sees. It is `None` on a standby, where replay changes the
+    /// indexes without updating what is known about them.
+    #[inline]
+    pub fn viewpoint(&self) -> Option<Viewpoint> {
+        let generation = self.snapshot.generation.filter(|_| !self.snapshot.is_on_standby)?;
+        Some(Viewpoint { writer: self.id, generation })
+    }
+}
