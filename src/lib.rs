@@ -42,6 +42,8 @@ mod store;
 
 mod inspect;
 
+mod salvage;
+
 pub use inspect::{Inspector, LogEntry};
 #[doc(inline)]
 pub use latchwork_storage::{
@@ -53,10 +55,13 @@ pub use latchwork_storage::{
     recovery::LogSender,
 };
 pub use options::Options;
+pub use salvage::{Loss, Salvage, SalvagedTable, salvage, salvage_on_disk};
 pub use serde_json;
 pub use store::{Connection, Database, Received, Row, Rows, Standby, Transaction, backup};
 #[doc(inline)]
-pub use table::{Column, Index, IndexKind, IndexStats, Plan, Query, Table, TableStats, Updated};
+pub use table::{
+    Column, Index, IndexKind, IndexStats, Plan, Query, SnapshotStats, Table, TableStats, Updated,
+};
 pub use value::{FromValue, IntoValues, Type, Value};
 
 #[cfg(doctest)]

@@ -20,6 +20,10 @@ pub struct Options {
     /// functions, such as `checkpoint_step` and `vacuum_step`.
     #[doc(hidden)]
     pub background_threads: bool,
+    /// Whether a standby starts a thread in order to go on receiving while replay waits for readers.
+    #[doc(hidden)]
+    pub replay_thread: bool,
+    pub(crate) replay_wait: Duration,
     /// Whether opening creates the database if there is none.
     pub(crate) creates: bool,
 }
@@ -30,6 +34,8 @@ impl Default for Options {
             storage: Config::default(),
             tables: TableConfig::default(),
             background_threads: true,
+            replay_thread: true,
+            replay_wait: Duration::from_secs(10),
             creates: true,
         }
     }
@@ -91,10 +97,18 @@ impl Options {
         self
     }
 
-    /// Sets how much of the latest log to keep for backups and standbys. By default, only what
-    /// recovery needs is kept.
+    /// Sets how much of the latest log to keep for standbys whose senders are not running. By
+    /// default there is none, beyond what recovery needs.
     pub fn retained_log_bytes(mut self, bytes: u64) -> Self {
         self.storage.retained_log_bytes = bytes;
+        self
+    }
+
+    /// Sets the most log that running [backups](crate::backup) and [senders](crate::LogSender) can
+    /// keep from being recycled, beyond what is kept anyway; 1 GiB by default. One that falls
+    /// further behind fails with [`LogGone`](crate::Error::LogGone).
+    pub fn max_held_log_bytes(mut self, bytes: u64) -> Self {
+        self.storage.max_held_log_bytes = bytes;
         self
     }
 
@@ -122,6 +136,17 @@ impl Options {
     /// limit](crate::Transaction::set_lock_timeout), whose timer never restarts.
     pub fn lock_timeout(mut self, timeout: Duration) -> Self {
         self.storage.lock_timeout = timeout;
+        self
+    }
+
+    /// Sets how long a standby's replay waits for the transactions that need what it is about to
+    /// remove; 10 seconds by default. After that they may fail with
+    /// [`ReadTooOld`](crate::Error::ReadTooOld).
+    ///
+    /// Readers delay no record by more than twice this time. With zero, replay never waits, and
+    /// [`Duration::MAX`] means no limit.
+    pub fn replay_wait(mut self, limit: Duration) -> Self {
+        self.replay_wait = limit;
         self
     }
 

@@ -120,7 +120,7 @@ fn no_import_goes_back_up_in_storage() {
 
 #[test]
 fn no_import_goes_back_up_in_the_public_crate() {
-    assert_layered("src", &["value", "expr", "table", "options", "store", "inspect"]);
+    assert_layered("src", &["value", "expr", "table", "options", "store", "inspect", "salvage"]);
 }
 
 #[test]

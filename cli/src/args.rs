@@ -94,14 +94,20 @@ Example:
     #[command(after_help = "Example:\n  latchwork check shop")]
     Check(DatabaseArgs),
 
-    /// Show sizes, fill, overflow chains and the share of heap-only updates
-    #[command(after_help = "Example:\n  latchwork stats shop --json")]
+    /// Show sizes, fill, overflow chains, the share of heap-only updates and the oldest snapshot
+    #[command(after_help = "\
+Examples:
+  latchwork stats shop --json
+  latchwork stats shop --snapshot")]
     Stats {
         #[command(flatten)]
         database: DatabaseArgs,
-        /// Print {"tables": [...]}
+        /// Print {"oldest_snapshot": ..., "tables": [...]}
         #[arg(long)]
         json: bool,
+        /// Show only the oldest snapshot, which works while another process has the database open
+        #[arg(long)]
+        snapshot: bool,
     },
 
     /// Decode one page
@@ -130,6 +136,17 @@ Example:
     #[command(after_help = "Example:\n  latchwork backup shop copy")]
     Backup {
         /// The database's directory
+        #[arg(value_hint = ValueHint::DirPath)]
+        db: PathBuf,
+        /// A new or empty directory
+        #[arg(value_hint = ValueHint::DirPath)]
+        dest: PathBuf,
+    },
+
+    /// Copy every row that can be read from a damaged database, and say what may be missing
+    #[command(after_help = "Example:\n  latchwork salvage shop rescued")]
+    Salvage {
+        /// The damaged database's directory, which is left as it is
         #[arg(value_hint = ValueHint::DirPath)]
         db: PathBuf,
         /// A new or empty directory

@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use args::{Command, Wal};
-use commands::{change, inspect, query, ship, stats};
+use commands::{change, inspect, query, salvage, ship, stats};
 #[doc(hidden)]
 pub use import::read_rows;
 
@@ -53,10 +53,12 @@ fn run(command: Command) -> Result<()> {
         Command::Compact(database) => change::compact(&database),
         Command::Drop { database, name } => change::drop_named(&database, &name),
         Command::Check(database) => inspect::check(&database),
-        Command::Stats { database, json } => stats::run(&database, json),
+        Command::Stats { database, json, snapshot: true } => stats::snapshot(&database.path, json),
+        Command::Stats { database, json, snapshot: false } => stats::run(&database, json),
         Command::Page { database, name, number } => inspect::page(&database, &name, number),
         Command::Wal(Wal::Dump { db }) => inspect::dump_log(&db),
         Command::Backup { db, dest } => ship::backup(&db, &dest),
+        Command::Salvage { db, dest } => salvage::run(&db, &dest),
         Command::Wal(Wal::Send { db, from, follow }) => ship::send(&db, from, follow),
         Command::Standby(database) => ship::standby(&database),
         Command::Promote(database) => ship::promote(&database),

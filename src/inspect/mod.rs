@@ -12,7 +12,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::options::Options;
 use crate::store::Database;
-use crate::table::describe_image;
+use crate::table::{SnapshotStats, describe_image};
 use latchwork_storage::damage::{Damage, Rule};
 use latchwork_storage::error::{Details, Error, IoContext, Result, collect_damage, if_found};
 use latchwork_storage::index::{btree, hash};
@@ -76,6 +76,18 @@ impl Inspector {
     /// still running, or has crashed.
     pub fn is_left_open(&self) -> bool {
         self.control.as_ref().is_some_and(|control| control.role == Role::Primary)
+    }
+
+    /// Returns what the database's owner last reported of its [oldest
+    /// snapshot](Database::oldest_snapshot), which it does each second once that is a second old.
+    /// After a crash, the last report stays until the database is opened for writing.
+    pub fn oldest_snapshot(&self) -> Result<Option<SnapshotStats>> {
+        SnapshotStats::reported_on(&*self.disk)
+    }
+
+    /// Whether the files are those of a backup or a salvage that is still running, or was killed.
+    pub fn is_unfinished_copy(&self) -> Result<bool> {
+        recovery::is_unfinished_copy(&*self.disk)
     }
 
     /// Returns each data file's name, with the name of the table or index that it belongs to.

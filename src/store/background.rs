@@ -1,4 +1,5 @@
-//! The background threads, which sync the log, prepare log files, take checkpoints and vacuum.
+//! The background threads, which sync the log, prepare log files, watch for old snapshots, take
+//! checkpoints and vacuum.
 //!
 //! Each thread repeatedly calls one *step function*, which does whatever work is due and returns.
 //! The lower layers start no threads for this work, so a model-checking scenario can call the same
@@ -26,6 +27,10 @@ pub(super) struct Background {
 }
 
 impl Background {
+    pub(super) fn has_threads(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
     /// Starts the threads, or none if `has_threads` is false.
     pub(super) fn start(tables: &Arc<Tables>, has_threads: bool) -> Result<Self> {
         let is_stopping = Arc::new(AtomicBool::new(false).labelled(Label::new("stop flag")));
@@ -33,8 +38,10 @@ impl Background {
         if has_threads {
             // Each job has its own thread, so that a long vacuum or checkpoint cannot delay a sync.
             background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
-            background
-                .repeat("latchwork-log", tables, |tables, _| tables.engine.grow_log_step())?;
+            // These two are short, and nothing waits for the second.
+            background.repeat("latchwork-log", tables, |tables, _| {
+                tables.engine.grow_log_step().and(tables.watch_snapshots_step())
+            })?;
             background.repeat("latchwork-checkpoint", tables, |tables, _| {
                 tables.engine.checkpoint_step()
             })?;

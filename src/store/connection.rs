@@ -53,8 +53,9 @@ impl Connection {
     /// It reads the database as it is now, and writes alongside others. If it writes anything, and
     /// another commits a change to what it has read, then a write or the commit fails with
     /// [`Error::Conflict`], and it should be run again. [`retrying`](Self::retrying) does that.
-    /// A transaction that only reads never waits or conflicts.
+    /// A transaction that only reads never conflicts, and on a primary never waits.
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.shared.admit_transaction();
         Transaction::begin(&mut self.executor, TxnMode::Serializable, None)
     }
 
@@ -65,6 +66,7 @@ impl Connection {
     /// So two of these can each change a row that the other has read, and both commit. That is
     /// *write skew*. Their writes still count against the reads of serializable transactions.
     pub fn begin_snapshot(&mut self) -> Result<Transaction<'_>> {
+        self.shared.admit_transaction();
         Transaction::begin(&mut self.executor, TxnMode::Snapshot, None)
     }
 
@@ -102,6 +104,7 @@ impl Connection {
         &mut self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.shared.admit_transaction();
         self.retry(TxnMode::Serializable, work)
     }
 

@@ -15,6 +15,7 @@
 
 mod background;
 mod connection;
+mod replay;
 mod rows;
 mod standby;
 mod transaction;
@@ -25,11 +26,12 @@ use latchwork_facade::disk::{Directory, Disk, ReadOnly};
 use latchwork_facade::sync::unmodelled::Arc;
 
 use crate::options::Options;
-use crate::table::Tables;
+use crate::table::{SnapshotStats, Tables};
 use background::Background;
 pub use connection::Connection;
 use latchwork_storage::error::{Details, Error, IoContext, Result};
 use latchwork_storage::recovery::{self, Engine, Role};
+use replay::ReaderGate;
 pub use rows::{Row, Rows};
 pub use standby::{Received, Standby};
 pub use transaction::Transaction;
@@ -39,6 +41,8 @@ pub use transaction::Transaction;
 pub(crate) struct OpenDatabase {
     pub engine: Arc<Engine>,
     pub tables: Arc<Tables>,
+    /// `None` unless the database was opened as a standby.
+    reader_gate: Option<ReaderGate>,
     /// `None` once the database is closed, or if it is read-only and so has nothing to close.
     background: Option<Background>,
 }
@@ -46,15 +50,24 @@ pub(crate) struct OpenDatabase {
 impl OpenDatabase {
     fn open(disk: Arc<dyn Disk>, options: &Options, role: Role) -> Result<Arc<Self>> {
         options.storage.validate()?;
-        let engine = Arc::new(Engine::open(disk, &options.storage, role)?);
+        let engine = Arc::new(Engine::open(disk, &options.storage, role).map_err(suggest_salvage)?);
         let tables = Arc::new(Tables::new(Arc::clone(&engine), options.tables.clone()));
         Ok(Arc::new(Self {
             background: (!options.storage.is_read_only)
                 .then(|| Background::start(&tables, options.background_threads))
                 .transpose()?,
+            reader_gate: (role == Role::Standby).then(ReaderGate::new),
             engine,
             tables,
         }))
+    }
+
+    /// On a standby whose replay is catching up, waits a bounded time for it.
+    #[inline]
+    fn admit_transaction(&self) {
+        if let Some(gate) = &self.reader_gate {
+            gate.pass();
+        }
     }
 
     fn location(&self) -> String {
@@ -74,12 +87,25 @@ impl OpenDatabase {
     /// Stops the background threads and closes the engine. A second call does nothing.
     fn close(&mut self) -> Result<()> {
         let Some(background) = self.background.take() else { return Ok(()) };
+        let has_watched = background.has_threads();
         drop(background);
+        if has_watched {
+            // No snapshot is left, so this removes any report of one.
+            let _ = self.tables.watch_snapshots_step();
+        }
         // This is only housekeeping, so its error is ignored. One that matters has halted the
         // engine, and closing the engine reports that.
         let _ = self.tables.close();
         self.engine.close()
     }
+}
+
+/// If damage keeps a database from opening, adds what can be done about it.
+fn suggest_salvage(mut error: Error) -> Error {
+    if let Error::Damaged(damage) = &mut error {
+        damage.detail += "; `latchwork salvage` copies what can still be read";
+    }
+    error
 }
 
 impl Drop for OpenDatabase {
@@ -126,7 +152,7 @@ impl Database {
         options.storage.validate()?;
         let is_new = match recovery::require_database(&Directory::of_database(&path)) {
             Err(error @ Error::UnknownFormat { .. }) => return Err(error),
-            Err(error) if !options.creates => return Err(error),
+            Err(error) if !options.creates => return Err(suggest_salvage(error)),
             // Any other error may come from another process that is still creating the database. If
             // it is real, it is met again once the directory's lock is held.
             found => matches!(found, Err(Error::NotFound(_))),
@@ -149,7 +175,8 @@ impl Database {
         let disk = ReadOnly::new(Directory::of_database(path));
         let mut options = options.clone();
         options.storage.is_read_only = true;
-        let is_standby = recovery::require_database(&disk)?.role == Role::Standby;
+        let is_standby =
+            recovery::require_database(&disk).map_err(suggest_salvage)?.role == Role::Standby;
         let role = if is_standby { Role::Standby } else { Role::Primary };
         OpenDatabase::open(Arc::new(disk), &options, role).map(|shared| Self { shared })
     }
@@ -188,6 +215,13 @@ impl Database {
         self.shared.engine.checkpoint()
     }
 
+    /// Returns the age of the oldest open transaction's snapshot, and what it keeps vacuum from
+    /// reclaiming, or `None` if no transaction is open. It reads no table, so it is cheap enough to
+    /// monitor. [`Connection::stats`] says how much is held in each table.
+    pub fn oldest_snapshot(&self) -> Result<Option<SnapshotStats>> {
+        self.shared.tables.oldest_snapshot()
+    }
+
     /// Closes the database as dropping the last handle does, but reports any error. It fails with
     /// [`Error::InUse`] if another handle or a connection still exists.
     pub fn close(self) -> Result<()> {
@@ -200,6 +234,10 @@ impl Database {
 /// The copy holds everything that was durable when the call began. To restore it, open it as a
 /// [`Standby`] and promote that. The copy's permissions never let in more users than the original's
 /// do.
+///
+/// While it runs, it keeps the log that it needs from being recycled, up to the owner's
+/// [`Options::max_held_log_bytes`]. If it fails it removes its files, and if it is killed the next
+/// backup to `target` replaces them.
 pub fn backup(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
     let source = Directory::of_database(source);
     recovery::require_database(&source)?;

@@ -1,19 +1,21 @@
 //! The handle on a standby, which replays a log stream and can be promoted.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::path::Path;
 
 use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::unmodelled::Arc;
 
-use super::{Database, OpenDatabase};
+use super::replay::{Patience, replay};
+use super::{Database, OpenDatabase, suggest_salvage};
 use crate::options::Options;
 use latchwork_storage::error::{IoContext, Result};
-use latchwork_storage::recovery::{self, Receiver, Role};
+use latchwork_storage::recovery::{self, Role};
 
 /// A [`backup`](crate::backup) that follows its primary's log, and serves reads meanwhile.
 pub struct Standby {
     shared: Arc<OpenDatabase>,
+    patience: Patience,
 }
 
 /// How a log stream ended, as returned by [`Standby::receive`].
@@ -33,7 +35,7 @@ impl std::fmt::Debug for Standby {
 impl Standby {
     /// Opens a backup, or a standby that has stopped or crashed.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        recovery::require_database(&Directory::of_database(&path))?;
+        recovery::require_database(&Directory::of_database(&path)).map_err(suggest_salvage)?;
         // The backup may have been moved here, under a name that is not yet durable.
         let directory =
             Directory::create_for_database(&path).io_context("sync", path.as_ref().display())?;
@@ -43,14 +45,16 @@ impl Standby {
     /// As [`open`](Self::open), on any disk, such as a simulated one.
     #[doc(hidden)]
     pub fn on_disk(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
-        OpenDatabase::open(disk, options, Role::Standby).map(|shared| Self { shared })
+        let shared = OpenDatabase::open(disk, options, Role::Standby)?;
+        Ok(Self { shared, patience: Patience::new(options) })
     }
 
     /// Returns a handle for reading, which other threads can use during [`receive`](Self::receive).
     /// It accepts writes once the standby is promoted.
     ///
-    /// A standby cannot make its primary keep old row versions, so a read fails with
-    /// [`ReadTooOld`](crate::Error::ReadTooOld) if replay has removed what its snapshot may need.
+    /// A standby cannot make its primary keep old row versions, so replay waits for a transaction
+    /// that may need what it is about to remove. One that outlasts [`Options::replay_wait`] may
+    /// fail with [`ReadTooOld`](crate::Error::ReadTooOld).
     pub fn database(&self) -> Database {
         Database { shared: Arc::clone(&self.shared) }
     }
@@ -62,22 +66,12 @@ impl Standby {
 
     /// Replays what a [`LogSender`](crate::LogSender) sends, until the stream ends. What was
     /// replayed before an error stands, and another stream can carry on from there.
-    pub fn receive(&mut self, mut stream: impl Read) -> Result<Received> {
-        let mut receiver = Receiver::new(&self.shared.engine);
-        let mut bytes = vec![0; 64 << 10];
-        loop {
-            match stream.read(&mut bytes) {
-                Ok(0) => {
-                    let was_cut = receiver.finish()?;
-                    return self.shared.engine.sync().map(|()| Received { was_cut });
-                }
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                read => receiver.push(&bytes[..read.io_context("read", "the log stream")?]),
-            }
-            // Replay repeats the primary's vacuums, so like them it must not overlap a check.
-            let _no_check = self.shared.tables.maintenance.lock();
-            while receiver.step()? {}
-        }
+    ///
+    /// While replay [waits for readers](Options::replay_wait), this goes on reading the stream, up
+    /// to 256 MiB ahead. It returns once all that it has read is replayed.
+    pub fn receive(&mut self, stream: impl Read) -> Result<Received> {
+        let was_cut = replay(&self.shared, &mut self.patience, stream)?;
+        self.shared.engine.sync().map(|()| Received { was_cut })
     }
 
     /// Stops following the primary, and starts a new timeline that accepts writes. Transactions

@@ -100,6 +100,8 @@ fn inspect_table(
         pages: rows.pages,
         used_bytes: rows.used_bytes,
         large_value_pages: large.pages - 1,
+        held_versions: rows.held_versions,
+        held_bytes: rows.held_bytes + large.held_bytes,
         updates: tally.updates,
         heap_only_updates: tally.heap_only_updates,
         indexes,

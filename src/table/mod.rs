@@ -105,12 +105,14 @@ pub(crate) mod insert;
 mod inverted;
 mod key_lookup;
 mod lookup;
+mod oldest_snapshot;
 mod open;
 mod persistent_map;
 mod query;
 mod recent_catalogs;
 mod row;
 mod row_writer;
+pub(crate) mod salvage;
 mod scan;
 mod schema;
 mod state;
@@ -139,6 +141,8 @@ use file_ledger::FileLedger;
 pub(crate) use heap_order::Demand;
 pub(crate) use key_lookup::KeyLookup;
 pub(crate) use lookup::Lookup;
+pub use oldest_snapshot::SnapshotStats;
+use oldest_snapshot::SnapshotWatch;
 use open::OpenFile;
 pub use query::{Plan, Query};
 use recent_catalogs::RecentCatalogs;
@@ -170,6 +174,7 @@ pub struct Tables {
     /// How many checks hold the maintenance lock or are waiting for it. It is only a hint, and
     /// orders no other memory access.
     active_checks: AtomicUsize,
+    snapshot_watch: Mutex<SnapshotWatch>,
 }
 
 impl Tables {
@@ -185,6 +190,7 @@ impl Tables {
             maintenance: Mutex::new(VacuumSchedule::default()).labelled(rank::MAINTENANCE),
             settling: RwLock::new(()).labelled(rank::SETTLING),
             active_checks: AtomicUsize::new(0).labelled(Label::new("inspection count")),
+            snapshot_watch: Mutex::new(SnapshotWatch::default()).labelled(rank::SNAPSHOT_WATCH),
         }
     }
 

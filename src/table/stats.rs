@@ -18,6 +18,11 @@ pub struct TableStats {
     pub used_bytes: u64,
     /// The number of pages that hold values too large to be stored in their rows.
     pub large_value_pages: u64,
+    /// The number of deleted and replaced row versions that vacuum cannot remove until an open
+    /// transaction ends. See [`Database::oldest_snapshot`](crate::Database::oldest_snapshot).
+    pub held_versions: u64,
+    /// The bytes that those versions take, with their large values and without their index entries.
+    pub held_bytes: u64,
     /// The number of row updates since the table was created or compacted. Other open connections
     /// may have a few more to report, and a crash loses those since the last vacuum or close.
     pub updates: u64,

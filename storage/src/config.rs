@@ -41,6 +41,7 @@ pub struct Config {
     /// full-page images.
     pub stretches_checkpoints: bool,
     pub retained_log_bytes: u64,
+    pub max_held_log_bytes: u64,
     pub maps_log: bool,
     pub consistency_checking: bool,
     pub lock_timeout: Duration,
@@ -91,6 +92,7 @@ impl Default for Config {
             checkpoint_bytes: 128 << 20,
             stretches_checkpoints: true,
             retained_log_bytes: 0,
+            max_held_log_bytes: 1 << 30,
             maps_log: false,
             consistency_checking: false,
             lock_timeout: Duration::from_secs(30),

@@ -37,6 +37,8 @@ pub fn any_page(subject: u64) -> String {
     PageId::from_bits(subject).to_string()
 }
 
+/// The ages of the held snapshots, and the report of the oldest.
+pub const SNAPSHOT_WATCH: Label = Label::ranked("snapshot watch", 0);
 /// A connection's state, locked for the length of one read. A write has the connection to itself.
 pub const CONNECTION: Label = Label::ranked("connection", 1);
 /// Held by a vacuum, a check, or a standby's replay.
@@ -120,3 +122,8 @@ pub const LOG_WRITE: Label = Label::ranked("log write", 36);
 pub const LOG_TAIL: Label = Label::ranked("log tail", 37);
 pub const LOG_SEGMENTS: Label = Label::ranked("log segments", 38);
 pub const HALT_CAUSE: Label = Label::ranked("halt cause", 39);
+
+/// The log that a standby has received and not yet replayed. Nothing is locked while it is held.
+pub const BACKLOG: Label = Label::ranked("backlog", 100);
+/// Holds a standby's new transactions back. Nothing is locked while it is held.
+pub const READER_GATE: Label = Label::ranked("reader gate", 101);

@@ -222,3 +222,66 @@ fn a_standby_behind_the_retained_log_is_told_so() {
         Err(Error::InUse(_))
     ));
 }
+
+fn log_files(directory: &TempDir) -> usize {
+    let names = std::fs::read_dir(directory).unwrap().map(|file| file.unwrap().file_name());
+    names.filter(|name| name.to_string_lossy().starts_with("log-")).count()
+}
+
+#[test]
+fn a_sender_holds_the_log_that_it_has_yet_to_send_and_no_more() {
+    let primary = Primary::with_100_rows(&small().checkpoint_bytes(64 << 10));
+    let (mut standby, _directory) = primary.standby();
+    let oldest = || LogSender::open(&primary.directory, None).unwrap().position();
+    let start = standby.position();
+    let mut sender = LogSender::open(&primary.directory, Some(start)).unwrap();
+    primary.insert(100..3000);
+    primary.database.checkpoint().unwrap();
+    let mut stream = Vec::new();
+    let sent = sender.send(&mut stream).unwrap();
+    standby.receive(&stream[..]).unwrap();
+    assert_holds(&standby.database(), 0..3000);
+
+    primary.insert(3000..4000);
+    primary.database.checkpoint().unwrap();
+    assert!((start + 1..=sent).contains(&oldest()));
+    drop(sender);
+    primary.database.checkpoint().unwrap();
+    assert!(oldest() > sent);
+}
+
+#[test]
+fn a_sender_that_stalls_holds_no_more_than_the_limit() {
+    let options = small().checkpoint_bytes(32 << 10).max_held_log_bytes(128 << 10);
+    let primary = Primary::with_100_rows(&options);
+    let mut sender = LogSender::open(&primary.directory, None).unwrap();
+    let mut most = 0;
+    for round in 1..100 {
+        primary.insert(round * 100..(round + 1) * 100);
+        primary.database.checkpoint().unwrap();
+        most = most.max(log_files(&primary.directory));
+    }
+    // Four are held, and the others are in use or spare.
+    assert!((5..=8).contains(&most), "{most}");
+    assert!(matches!(sender.send(&mut Vec::new()), Err(Error::LogGone { .. })));
+}
+
+#[test]
+fn a_backup_that_fails_or_is_killed_does_not_block_the_next() {
+    let primary = Primary::with_100_rows(&small());
+    let broken = copy_of(&primary.directory);
+    std::fs::create_dir(broken.path().join("data-9")).unwrap();
+    let target = tempfile::tempdir().unwrap();
+    assert!(matches!(latchwork::backup(&broken, &target), Err(Error::Io { .. })));
+    let left = std::fs::read_dir(&target).unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(Vec::from_iter(left), ["lock"]);
+
+    for name in ["control.unfinished", "data-2", "data-77", "log-0000000000ff", "notes.txt"] {
+        std::fs::write(target.path().join(name), [7; 100_000]).unwrap();
+    }
+    assert!(matches!(Database::open(&target, &small()), Err(Error::Damaged(_))));
+    latchwork::backup(&primary.directory, &target).unwrap();
+    assert!(!target.path().join("data-77").exists() && target.path().join("notes.txt").exists());
+    assert_holds(&Standby::open(&target, &small()).unwrap().database(), 0..100);
+    assert!(matches!(latchwork::backup(&primary.directory, &target), Err(Error::AlreadyExists(_))));
+}

@@ -40,7 +40,8 @@ pub(crate) fn check(args: &DatabaseArgs) -> Result<()> {
     }
     // The exit status must tell of the damage, even if nobody reads the list.
     let _ = describe(&inspector, &found).iter().try_for_each(say);
-    bail!("found {} in {}", counted(found.len() as u64, "fault"), args.path.display())
+    let faults = counted(found.len() as u64, "fault");
+    bail!("found {faults} in {}: `latchwork salvage` copies what can be read", args.path.display())
 }
 
 /// Adds whose file each one is in, if the catalog can be read.

@@ -3,5 +3,6 @@
 pub(crate) mod change;
 pub(crate) mod inspect;
 pub(crate) mod query;
+pub(crate) mod salvage;
 pub(crate) mod ship;
 pub(crate) mod stats;

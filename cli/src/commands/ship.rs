@@ -17,7 +17,7 @@ const START_AGAIN: &str = "take a new backup, and keep more log on the primary (
 
 pub(crate) fn backup(source: &Path, target: &Path) -> Result<()> {
     open::inspector(source)?;
-    let created = NewDirectory::at(target)?;
+    let created = NewDirectory::for_copy(target)?;
     progress::during("Copying", || latchwork::backup(source, target))?;
     created.keep();
     say(format!(

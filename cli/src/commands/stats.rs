@@ -1,18 +1,26 @@
 //! `latchwork stats`.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use latchwork::{BTreeStats, HashStats, IndexStats, TableStats};
+use latchwork::{BTreeStats, HashStats, IndexStats, SnapshotStats, TableStats};
 use serde_json::{Value as Json, json};
 
 use crate::args::DatabaseArgs;
 use crate::open::{self, Cache};
 use crate::output::{self, counted, harmless_json, note, progress, say};
 
+const NO_OWNER: &str = "no oldest snapshot: nobody has the database open for writing";
+
 pub(crate) fn run(args: &DatabaseArgs, as_json: bool) -> Result<()> {
-    let mut connection = open::reading(args, Cache::Sequential)?.connect();
+    let database = open::reading(args, Cache::Sequential);
+    if database.is_err() && open::has_owner(&args.path).unwrap_or(false) {
+        // The tables cannot be counted, which is still a failure, but this much can be told.
+        snapshot(&args.path, as_json)?;
+    }
+    let mut connection = database?.connect();
     let (tables, damage) = progress::during("Counting", || connection.stats_and_damage())?;
     let inspector = open::inspector(&args.path)?;
     let page_size = inspector.page_size().unwrap_or_default() as u64;
@@ -24,13 +32,14 @@ pub(crate) fn run(args: &DatabaseArgs, as_json: bool) -> Result<()> {
     }
     if as_json {
         let tables = Vec::from_iter(tables.iter().map(|table| table_json(table, page_size)));
-        let mut json = json!({ "page_size": page_size, "tables": tables });
+        let mut json = json!({ "oldest_snapshot": null, "page_size": page_size, "tables": tables });
         // They are sorted already, unless some crate has turned on `preserve_order`.
         json.sort_all_objects();
         return say(harmless_json(&json.to_string()));
     }
     let mut out = output::stdout();
     writeln!(out, "{}, in pages of {page_size} bytes", counted(tables.len() as u64, "table"))?;
+    writeln!(out, "{NO_OWNER}")?;
     for table in &tables {
         writeln!(out, "\ntable {:?}", table.name)?;
         output::write_aligned(&mut out, &table_lines(table, page_size))?;
@@ -40,6 +49,44 @@ pub(crate) fn run(args: &DatabaseArgs, as_json: bool) -> Result<()> {
         }
     }
     Ok(out.flush()?)
+}
+
+/// Shows what the database's owner reports of its oldest snapshot.
+pub(crate) fn snapshot(path: &Path, as_json: bool) -> Result<()> {
+    let inspector = open::inspector(path)?;
+    // With no owner, a report is only what a crash has left.
+    let has_owner = open::has_owner(path)?;
+    let oldest = if has_owner { inspector.oldest_snapshot()? } else { None };
+    match oldest {
+        _ if as_json => say(json!({ "oldest_snapshot": oldest.map(snapshot_json) })),
+        None if has_owner => say("no oldest snapshot: the owner reports none older than a second"),
+        None => say(NO_OWNER),
+        Some(oldest) => {
+            let mut out = output::stdout();
+            writeln!(out, "oldest snapshot, held by a transaction that is still open")?;
+            output::write_aligned(&mut out, &snapshot_lines(oldest))?;
+            Ok(out.flush()?)
+        }
+    }
+}
+
+fn snapshot_json(oldest: SnapshotStats) -> Json {
+    json!({
+        "age_seconds": oldest.age.as_secs_f64(),
+        "held_file_bytes": oldest.held_file_bytes,
+        "held_versions": oldest.held_versions,
+        "later_writers": oldest.later_writers,
+    })
+}
+
+fn snapshot_lines(oldest: SnapshotStats) -> Vec<Vec<String>> {
+    let versions = counted(oldest.held_versions, "row version");
+    let files = HumanBytes(oldest.held_file_bytes);
+    vec![
+        line("age", counted(oldest.age.as_secs(), "second")),
+        line("writers since", oldest.later_writers),
+        line("holds back", format!("{versions}, and {files} of unused files")),
+    ]
 }
 
 fn share(part: u64, whole: u64) -> f64 {

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use latchwork::{Database, Durability, Error, Inspector, Options, Standby};
+use latchwork_facade::disk::{Directory, Disk, ReadOnly};
 
 use crate::args::DatabaseArgs;
 use crate::names;
@@ -48,6 +49,12 @@ pub(crate) fn inspector(path: &Path) -> Result<Inspector> {
     })
 }
 
+/// Whether some process has the database open for writing.
+pub(crate) fn has_owner(path: &Path) -> Result<bool> {
+    let shared = ReadOnly::new(Directory::of_database(path)).try_own();
+    Ok(shared.with_context(|| format!("cannot lock {}", path.display()))?.is_none())
+}
+
 pub(crate) fn explain(path: &Path, error: Error) -> anyhow::Error {
     let path = path.display();
     match error {
@@ -77,7 +84,10 @@ pub(crate) fn recover_if_crashed(args: &DatabaseArgs) -> Result<()> {
 }
 
 /// Waits a moment for another command to finish.
-fn retry_while_in_use<T>(path: &Path, open: impl Fn() -> latchwork::Result<T>) -> Result<T> {
+pub(crate) fn retry_while_in_use<T>(
+    path: &Path,
+    open: impl Fn() -> latchwork::Result<T>,
+) -> Result<T> {
     let start = Instant::now();
     loop {
         match open() {

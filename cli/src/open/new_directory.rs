@@ -16,6 +16,14 @@ pub(crate) struct NewDirectory {
 }
 
 impl NewDirectory {
+    /// A place for a backup or a salvage, which replaces one that was killed there.
+    pub(crate) fn for_copy(path: &Path) -> Result<Self> {
+        if Inspector::open(path).and_then(|it| it.is_unfinished_copy()).unwrap_or(false) {
+            return Ok(Self { path: path.into(), missing: 0 });
+        }
+        Self::at(path)
+    }
+
     pub(crate) fn at(path: &Path) -> Result<Self> {
         let shown = path.display();
         if is_database(path) && !path.join("control").exists() {
@@ -56,7 +64,9 @@ impl Drop for NewDirectory {
             return;
         }
         let is_ours = |name: &str| {
-            ["control", "durable", "log-", "data-"].iter().any(|start| name.starts_with(start))
+            ["control", "durable", "log-", "data-", "snapshot"]
+                .iter()
+                .any(|start| name.starts_with(start))
         };
         let _ = Directory::of_database(&self.path).discard(is_ours, self.missing);
     }

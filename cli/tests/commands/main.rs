@@ -8,6 +8,7 @@ mod query;
 mod quotes;
 mod refusals;
 mod replica;
+mod salvage;
 mod sharing;
 
 use std::collections::BTreeMap;

@@ -157,7 +157,7 @@ fn a_closed_pipe_ends_quietly() {
 fn every_command_has_an_example_and_completions() {
     let scratch = Scratch::new();
     let names = "import index query update delete vacuum compact check stats page drop backup wal \
-                 standby promote";
+                 standby promote salvage";
     for name in names.split(' ').chain(["wal dump", "wal send"]) {
         assert_has(&scratch.run(&format!("{name} --help")).ok(), &["Example"]);
     }

@@ -1,6 +1,6 @@
 //! A primary and a standby, joined by a pipe.
 
-use latchwork::{Database, LogSender, Options};
+use latchwork::{Database, LogSender, Options, Table, Type};
 
 use crate::{Outcome, Scratch, numbered_rows, wait_until};
 
@@ -110,4 +110,38 @@ fn an_idle_sender_ends_when_its_reader_leaves() {
     sender.stdout.take().unwrap().read_exact(&mut stream).unwrap();
     wait_until(|| sender.try_wait().unwrap().is_some());
     assert!(sender.wait().unwrap().success());
+}
+
+#[test]
+fn a_sender_in_another_process_holds_the_log_until_it_is_killed() {
+    use std::io::Read;
+    let scratch = Scratch::new();
+    let owner = Database::open(scratch.path("db"), &Options::default().log_segment_bytes(64 << 10));
+    let owner = owner.unwrap();
+    let mut connection = owner.connect();
+    connection.create_table(&Table::new("t").column("n", Type::Integer)).unwrap();
+    let mut write = || connection.retrying(|it| it.insert_all("t", 0..100_000)).unwrap();
+    // Far more than a pipe holds, so the sender stalls near the start.
+    write();
+    let mut sender = scratch.command("wal send db --follow").spawn().unwrap();
+    sender.stdout.as_mut().unwrap().read_exact(&mut [0; 100]).unwrap();
+    write();
+    let oldest_after_checkpoint = || {
+        owner.checkpoint().unwrap();
+        LogSender::open(scratch.path("db"), None).unwrap().position()
+    };
+    assert!(oldest_after_checkpoint() < 500_000);
+    sender.kill().unwrap();
+    sender.wait().unwrap();
+    assert!(oldest_after_checkpoint() > 1_000_000);
+}
+
+#[test]
+fn a_backup_replaces_one_that_was_killed() {
+    let scratch = Scratch::with_rows(10);
+    scratch.run("backup db copy").ok();
+    std::fs::rename(scratch.path("copy/control"), scratch.path("copy/control.unfinished")).unwrap();
+    scratch.run("promote copy").fails(1, &["unfinished backup"]);
+    scratch.run("backup db copy").ok();
+    assert_eq!(scratch.count("copy t"), 10);
 }

@@ -194,3 +194,28 @@ mod users {
         assert_eq!(scratch.count("blind/copy t"), 2);
     }
 }
+
+#[test]
+fn stats_shows_a_transaction_that_the_owner_has_forgotten() {
+    let scratch = Scratch::with_rows(10);
+    let oldest = || scratch.json("stats db --snapshot --json")["oldest_snapshot"].clone();
+    let owner = Database::open(scratch.path("db"), &Options::default()).unwrap();
+    let mut connection = owner.connect();
+    let forgotten = connection.begin().unwrap();
+    owner.connect().retrying(|it| it.delete_where(&latchwork::Query::new("t"))).unwrap();
+    crate::wait_until(|| oldest()["held_versions"] == 10);
+    assert!(oldest()["age_seconds"].as_f64().unwrap() >= 1.0);
+    let beside_owner = scratch.run("stats db");
+    crate::assert_has(&beside_owner.out, &["oldest snapshot", "age", "10 row versions"]);
+    beside_owner.fails(1, &["in use by another process"]);
+
+    let report = std::fs::read(scratch.path("db/snapshot")).unwrap();
+    drop(forgotten);
+    crate::wait_until(|| oldest().is_null());
+    drop((connection, owner));
+    // As a crash would leave it.
+    std::fs::write(scratch.path("db/snapshot"), report).unwrap();
+    assert!(oldest().is_null());
+    scratch.run("vacuum db").ok();
+    assert!(!scratch.path("db/snapshot").exists());
+}

@@ -160,6 +160,13 @@ impl Disk for Directory {
         self.try_lock(LockMode::Exclusive)
     }
 
+    #[cfg(feature = "kernel")]
+    fn try_lock_file(&self, name: &str, mode: LockMode) -> io::Result<Option<Ownership>> {
+        check_house_rules();
+        let access = if mode == LockMode::Shared { Mode::Read } else { Mode::Write };
+        super::file_lock::try_lock(self.open_file(name, access)?, mode)
+    }
+
     fn location(&self) -> String {
         self.path.display().to_string()
     }

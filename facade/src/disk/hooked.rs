@@ -31,7 +31,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Disk, File, Mode, Ownership, Window};
+use super::{Disk, File, LockMode, Mode, Ownership, Window};
 
 /// What a [`HookedDisk`] calls around each operation on it or on one of its files.
 pub trait Hook: Send + Sync + 'static {
@@ -64,6 +64,8 @@ pub enum DiskOperation<'a> {
     SyncNames,
     /// [`Disk::try_own`].
     TryOwn,
+    /// [`Disk::try_lock_file`].
+    TryLockFile(&'a str, LockMode),
     /// An operation on the file that was opened under this name.
     File(&'a str, FileOperation),
 }
@@ -137,6 +139,11 @@ impl<D: Disk> Disk for HookedDisk<D> {
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
         hooked!(self.hook, DiskOperation::TryOwn, self.disk.try_own())
+    }
+
+    fn try_lock_file(&self, name: &str, mode: LockMode) -> io::Result<Option<Ownership>> {
+        let operation = DiskOperation::TryLockFile(name, mode);
+        hooked!(self.hook, operation, self.disk.try_lock_file(name, mode))
     }
 
     fn location(&self) -> String {

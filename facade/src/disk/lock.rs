@@ -8,9 +8,12 @@ use std::io;
 /// others from reading the file.
 pub(super) const LOCK_FILE: &str = "lock";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LockMode {
+/// Whether a lock can have other holders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    /// It conflicts with any other.
     Exclusive,
+    /// It conflicts only with an exclusive one.
     Shared,
 }
 

@@ -24,6 +24,8 @@ mod appender;
 mod database;
 mod directory;
 #[cfg(feature = "kernel")]
+mod file_lock;
+#[cfg(feature = "kernel")]
 mod hooked;
 mod lock;
 mod platform;
@@ -41,6 +43,8 @@ pub use directory::Directory;
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 pub use hooked::{DiskOperation, FileOperation, Hook, HookedDisk};
+#[doc(hidden)]
+pub use lock::LockMode;
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 pub use read_only::ReadOnly;
@@ -89,6 +93,15 @@ pub trait Disk: Send + Sync {
     /// Takes ownership of the disk without waiting. Returns `None` if somebody else owns it.
     #[cfg_attr(feature = "model", track_caller)]
     fn try_own(&self) -> io::Result<Option<Ownership>>;
+
+    /// Takes an advisory lock on a file that exists, without waiting. Returns `None` if somebody
+    /// holds one that conflicts. The lock follows the file through a renaming, and keeps nobody from
+    /// using it. On a disk that has no such locks, every attempt succeeds. It carries no promise.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "model", track_caller)]
+    fn try_lock_file(&self, name: &str, _mode: LockMode) -> io::Result<Option<Ownership>> {
+        self.open(name, Mode::Read).map(|_| Some(Box::new(()) as Ownership))
+    }
 
     /// Describes where the disk is, for messages.
     fn location(&self) -> String;

@@ -130,7 +130,10 @@ impl File for OverlayFile {
             let mut block = overlay.blocks.remove(&start).unwrap_or_default();
             if block.is_empty() {
                 block.resize(BLOCK_BYTES as usize, 0);
-                overlay.read_real(start, &mut block)?;
+                // A block that is replaced whole is not read, in case it cannot be.
+                if length < block.len() {
+                    overlay.read_real(start, &mut block)?;
+                }
             }
             block[within as usize..][..length].copy_from_slice(&bytes[..length]);
             overlay.blocks.insert(start, block);

@@ -38,6 +38,8 @@ impl Setting {
         let options = Options::default().page_size(self.page_size).pool_bytes(24 * self.page_size);
         let options = options.log_segment_bytes(64 << 10).retained_log_bytes(u64::MAX);
         let mut options = options.durability(Durability::Synced).consistency_checking(true);
+        // One thread both holds snapshots on the standby and replays.
+        options = options.replay_wait(std::time::Duration::ZERO);
         options.background_threads = false;
         options.tables.heap_only_updates = self.heap_only_updates;
         options.tables.min_garbage = 5;

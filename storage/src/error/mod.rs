@@ -208,9 +208,13 @@ pub enum Error {
     #[error("the log stream is refused: {0}")]
     StreamRefused(Refusal),
 
-    /// The log that a backup or a `LogSender` needs has already been recycled. See
-    /// `Options::retained_log_bytes`.
-    #[error("the log at position {position} is no longer kept: retain more, and take a new backup")]
+    /// The log that a backup or a `LogSender` needs has been recycled: before it began, which
+    /// `Options::retained_log_bytes` prevents, or because it fell more than
+    /// `Options::max_held_log_bytes` behind, or because the primary's disk filled up.
+    #[error(
+        "the log at position {position} is no longer kept: let the primary retain or hold more, \
+         and take a new backup"
+    )]
     #[non_exhaustive]
     LogGone {
         /// In bytes from the start of the log.

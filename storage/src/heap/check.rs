@@ -1,14 +1,14 @@
 //! The structure check of a heap. It verifies each page's slots and chains, and collects the row
 //! ids that the indexes are then checked against.
 
-use super::page::{HeapPage, SlotState, capacity};
+use super::page::{HeapPage, SlotState, VERSION_OVERHEAD, capacity};
 use super::row_set::RowSet;
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::damage::{Damage, Rule};
 use crate::error::{Result, collect_damage};
 use crate::page::PageNumber;
-use crate::txn::Txn;
+use crate::txn::{Txn, Xid};
 
 /// What the check has found in a heap's readable pages.
 #[derive(Default)]
@@ -21,6 +21,11 @@ pub struct HeapSurvey {
     /// The roots that have a version which the checking transaction sees.
     pub visible: RowSet,
     pub visible_count: u64,
+    /// The horizon when the check began.
+    horizon: Xid,
+    /// The versions whose deletion has committed, and that the horizon keeps from being pruned.
+    pub held_versions: u64,
+    pub held_bytes: u64,
     /// The numbers of the pages that could not be read or failed the check. Nothing can be
     /// concluded about their rows.
     pub damaged_pages: RowSet,
@@ -37,7 +42,11 @@ impl Heap {
     ) -> Result<HeapSurvey> {
         let pages = self.pages(session)?;
         let files = &session.pool.files;
-        let mut survey = HeapSurvey { pages: pages.end.into(), ..HeapSurvey::default() };
+        let mut survey = HeapSurvey {
+            pages: pages.end.into(),
+            horizon: txn.registry.horizon(),
+            ..HeapSurvey::default()
+        };
         let in_file = files.page_count(self.file)?.unwrap_or(0);
         // If the file is too short, report only the first missing page.
         for number in pages.clone().take_while(|&number| u64::from(number) <= in_file) {
@@ -105,6 +114,10 @@ impl HeapPage<PageRead<'_>> {
                     }
                     if !is_chained[usize::from(slot)] && !version.is_aborted(&txn.registry) {
                         return broken(slot, "is heap-only, and on no chain");
+                    }
+                    if version.deleter.is_some_and(|xid| xid >= survey.horizon && txn.sees(xid)) {
+                        survey.held_versions += 1;
+                        survey.held_bytes += (VERSION_OVERHEAD + version.data.len()) as u64;
                     }
                 }
             }

@@ -74,7 +74,7 @@ impl HeapPageHeader {
     /// Recovers the whole id from a stamp, or returns `None` for zero. It is the latest id, no
     /// later than `newest`, that has those low 31 bits.
     #[inline]
-    fn widen(&self, stamp: u32) -> Option<Xid> {
+    pub(super) fn widen(&self, stamp: u32) -> Option<Xid> {
         let age = (self.newest.get() as u32).wrapping_sub(stamp) % STAMPED;
         (stamp != 0).then(|| Xid(self.newest.get().wrapping_sub(age.into())))
     }

@@ -94,6 +94,7 @@ impl HeapWriter {
     ) -> Result<()> {
         page.apply(session, HeapEdit::Delete { slot: version.slot(), xid: txn.id() })?;
         self.current.deleted += 1;
+        txn.count_superseded();
         Ok(())
     }
 
@@ -133,6 +134,7 @@ impl HeapWriter {
             mark!("no room for a heap-only version");
             return self.stamp_deleted(session, txn, page, version).map(|()| Replaced::NoRoom);
         };
+        txn.count_superseded();
         page.apply(session, HeapEdit::Update { old, slot, xid, data }).map(|()| Replaced::HeapOnly)
     }
 

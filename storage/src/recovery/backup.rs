@@ -5,42 +5,40 @@
 //! began. A page that is written during the copy may be read torn. But such a page has changed
 //! since that redo point, so the copied log replaces it whole when the backup is opened.
 
+use std::ops::Range;
+
 use latchwork_facade::disk::{Disk, File, Mode};
 use latchwork_facade::sync::unmodelled::Arc;
 
-use super::control::{Control, Role, holds_a_database};
-use super::ship::LogFollower;
-use crate::error::{Details, Error, IoContext, Result, if_found};
+use super::control::{Control, Role};
+use super::destination::{Destination, write_unfinished_control};
+use super::follower::LogFollower;
+use crate::error::{IoContext, Result, if_found};
 use crate::page::{FileId, Lsn};
-use crate::wal::{Health, Segment};
+use crate::wal::Segment;
 
 const COPY_BYTES: usize = 1 << 20;
+/// The most log that is copied after each piece of data. With no limit, writers that kept up with
+/// the copy would keep the backup from ever ending.
+const LOG_BYTES_PER_COPY: usize = 2 * COPY_BYTES;
+/// A backup that lags the log by this much is not keeping up with the writers. Copying log would
+/// only drag it out and so add to the log, and it is better to finish the data first. Past this
+/// range, which ends at half the default limit on held log, it cannot afford to.
+const LAG_PUT_OFF: Range<u64> = 32 << 20..512 << 20;
 
 /// Copies the database in `source`, which may be in use, to `target`. The copy opens as a standby.
-/// Its control file is written last, so an unfinished backup never opens.
 pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
-    let control = Control::read_existing(&**source)?;
-    let location = target.location();
-    let _ownership = target
-        .try_own()
-        .io_context("lock", &location)?
-        .ok_or_else(|| Error::InUse(Details::new(location.clone()).at(&location)))?;
-    if holds_a_database(target)? {
-        let text = format!("a database at {location}");
-        return Err(Error::AlreadyExists(Details::new(text).at(&location)));
-    }
-    let tail = LogFollower { segments: control.segments(source), position: control.redo.lsn };
-    let mut log = LogCopy { tail, target, open: None };
-    log.catch_up()?;
-    for file in FileId::all_on(&**source)? {
-        copy_file(&**source, target, file, &mut log)?;
-    }
-    log.catch_up()?;
-    log.copy_through(log.tail.synced_end()?)?;
-    log.sync()?;
-    target.sync_names().io_context("sync", &location)?;
-    Control { role: Role::Standby, durable: log.tail.position, ..control }
-        .write(target, &Health::default())
+    let (tail, control) = LogFollower::at_redo_point(source)?;
+    Destination::create(target, || {
+        let mut log = LogCopy { tail, target, open: None };
+        for file in FileId::all_on(&**source)? {
+            copy_file(&**source, target, file, &mut log)?;
+        }
+        log.copy_through(log.tail.synced_end()?)?;
+        log.sync()?;
+        let control = Control { role: Role::Standby, durable: log.tail.position, ..control };
+        write_unfinished_control(target, &control)
+    })
 }
 
 /// Copies one data file and syncs the copy, keeping the copy of the log up to date meanwhile.
@@ -63,8 +61,7 @@ fn copy_file(
     for offset in (0..size).step_by(COPY_BYTES) {
         let count = from.read_at(offset, &mut bytes).io_context("read", id)?;
         to.write_at(offset, &bytes[..count]).io_context("write", id)?;
-        // Copy the log as we go. Otherwise, during a long backup, the source's checkpoints would
-        // recycle log that has not been copied yet.
+        // Copy the log as we go, so that even a long backup holds little of it.
         log.catch_up()?;
     }
     to.sync().io_context("sync", id)
@@ -79,9 +76,13 @@ struct LogCopy<'a> {
 }
 
 impl LogCopy<'_> {
-    /// Copies as much of the log as the source has reported durable.
+    /// Copies some of the log that the source has reported durable, unless that is better put off.
     fn catch_up(&mut self) -> Result<()> {
-        self.copy_through(self.tail.durable()?)
+        let durable = self.tail.durable()?;
+        if LAG_PUT_OFF.contains(&durable.0.saturating_sub(self.tail.position.0)) {
+            return Ok(());
+        }
+        self.copy_through(durable.min(self.tail.position.plus(LOG_BYTES_PER_COPY)))
     }
 
     fn copy_through(&mut self, end: Lsn) -> Result<()> {

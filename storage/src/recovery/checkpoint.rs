@@ -271,7 +271,8 @@ impl Engine {
         checkpointer.control = control;
         // The checkpoint is complete even if these fail, and the next one tries them again.
         let _ = checkpointer.control.keep_room_for_next(&*log.segments.disk);
-        let _ = log.recycle(needed_from, self.config.checkpoint_bytes);
+        let _ =
+            log.recycle(needed_from, self.config.checkpoint_bytes, self.config.max_held_log_bytes);
         Ok(())
     }
 

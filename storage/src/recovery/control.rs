@@ -4,6 +4,8 @@
 //! epoch history. A new version is written to `control.next`, synced and renamed over `control`, so
 //! a crash leaves either the old file or the new one, never a torn one.
 
+mod remains;
+
 use std::ops::RangeInclusive;
 
 use latchwork_facade::disk::{Disk, Mode};
@@ -18,8 +20,11 @@ use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::{FileId, Lsn, PAGE_SIZES};
 use crate::txn::StatusSummary;
 use crate::wal::{Epoch, Health, Segment, Segments};
+pub(super) use remains::ControlRemains;
 
-const CONTROL: &str = "control";
+pub(super) const CONTROL: &str = "control";
+/// Marks a copy of a database that is still being made, and becomes its control file at the end.
+pub(super) const UNFINISHED_CONTROL: &str = "control.unfinished";
 const NEXT_CONTROL: &str = "control.next";
 /// A file that only holds disk space, to become `control.next` when the disk is full.
 const SPARE_CONTROL: &str = "control.spare";
@@ -110,10 +115,12 @@ struct StoredControl {
 
 const ROLES: [Role; 3] = [Role::Closed, Role::Primary, Role::Standby];
 
-/// Returns whether the directory has a control file, a data file or a log segment.
+/// Returns whether the directory has a control file, finished or not, a data file or a log segment.
 pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
     let is_ours = |name: &String| {
-        name == CONTROL || FileId::from_name(name).is_some() || Segment::from_name(name).is_some()
+        [CONTROL, UNFINISHED_CONTROL].contains(&name.as_str())
+            || FileId::from_name(name).is_some()
+            || Segment::from_name(name).is_some()
     };
     Ok(disk.list().io_context("list", disk.location())?.iter().any(is_ours))
 }
@@ -236,7 +243,7 @@ impl Control {
         }
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub(super) fn encode(&self) -> Vec<u8> {
         let mut status = Vec::new();
         self.status.encode(&mut status);
         let stored = StoredControl {

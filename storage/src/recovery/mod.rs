@@ -51,6 +51,8 @@
 mod backup;
 mod checkpoint;
 mod control;
+mod destination;
+mod follower;
 mod growth;
 mod history;
 mod interval;
@@ -59,6 +61,8 @@ mod open;
 mod overlap;
 mod record;
 mod redo;
+mod removal;
+pub mod salvage;
 mod ship;
 mod standby;
 
@@ -71,11 +75,13 @@ use crate::txn::{PageReuseHorizon, Registry};
 pub use backup::backup;
 use checkpoint::Checkpointer;
 pub use control::{Control, Role, require_database};
+pub use destination::{create_unfinished, is_unfinished_copy};
 use interval::CheckpointInterval;
 pub use record::{Event, Record};
 pub use redo::{AnyEdit, decode_edit};
+pub use removal::Removal;
 pub use ship::LogSender;
-pub use standby::Receiver;
+pub use standby::{Receiver, Step};
 
 /// An open database, primary or standby. It owns the pool, the log and the state of transactions,
 /// and the `latchwork` crate builds its public handles on it.

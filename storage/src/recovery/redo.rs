@@ -10,7 +10,7 @@ use crate::heap::{HEAP_EDIT, HeapEdit};
 use crate::index::btree::TreeEdit;
 use crate::index::hash::HashEdit;
 use crate::index::{HASH_EDIT, TREE_EDIT};
-use crate::page::{Lsn, Page};
+use crate::page::Page;
 use crate::txn::Registry;
 use crate::wal::LogFrame;
 
@@ -40,15 +40,6 @@ fn apply_edit(bytes: &[u8], page: &mut Page) -> Option<()> {
         AnyEdit::Tree(edit) => edit.apply(page),
         AnyEdit::Heap(edit) => edit.apply(page),
     }
-}
-
-/// If the edit reuses a deleted B-tree page, returns the log position at which that page was
-/// deleted.
-pub(super) fn reuse_horizon(bytes: &[u8]) -> Option<Lsn> {
-    let AnyEdit::Tree(TreeEdit::ReuseNode { deleted, .. }) = decode_edit(bytes)? else {
-        return None;
-    };
-    Some(deleted)
 }
 
 /// Tells the registry what the record says about transactions: that one exists, has ended, or was

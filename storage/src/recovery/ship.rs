@@ -1,5 +1,4 @@
-//! The sending side of log shipping. It reads a database's durable log straight from the files, so
-//! it can run in another process than the database's *owner*, the one that has it open for writing.
+//! The sending side of log shipping.
 //!
 //! A stream is one header and then the log's bytes, unchanged. Each record has its own checksum, so
 //! the sender need not parse what it sends, and may start anywhere, even inside a record.
@@ -7,17 +6,16 @@
 use std::io::Write;
 use std::path::Path;
 
-use latchwork_facade::disk::{Directory, Disk, Mode};
+use latchwork_facade::disk::{Directory, Disk};
 use latchwork_facade::sync::unmodelled::Arc;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::control::{Control, FORMAT_VERSION, Role, Timeline};
+use super::control::{Control, FORMAT_VERSION, Timeline};
+use super::follower::LogFollower;
 use crate::codec::sealed;
-use crate::damage::{Damage, Rule};
 use crate::error::{Details, Error, IoContext, Result};
 use crate::page::Lsn;
-use crate::wal::{LogReader, Segments};
 
 pub(super) const STREAM_MAGIC: [u8; 8] = *b"LATCHLOG";
 const STREAM: &str = "the log stream";
@@ -33,103 +31,11 @@ pub(super) struct StreamHeader {
     pub start: U64,
 }
 
-/// Reads a log from outside while its owner is appending to it and recycling it. Backup and
-/// shipping both use it.
-pub(super) struct LogFollower {
-    pub segments: Segments,
-    /// The next position to copy.
-    pub position: Lsn,
-}
-
-impl LogFollower {
-    /// Returns how far the log is durable according to the durable note, which is the `durable`
-    /// file, or else the control file. The owner updates the note before it writes back any page
-    /// that depends on that log, so the result covers every page that the running owner has
-    /// written.
-    pub(super) fn durable(&self) -> Result<Lsn> {
-        // A read that overlaps the owner's write can be torn, so try a few times. A note that a
-        // crash has torn stays torn, so do not try for ever.
-        const READS: usize = 8;
-        let note = (0..READS).find_map(|_| self.segments.read_durable_note().transpose());
-        match note.transpose()? {
-            Some(durable) => Ok(durable),
-            None => Ok(Control::read_existing(&*self.segments.disk)?.durable),
-        }
-    }
-
-    /// Finds where the log's records really end, makes the log durable that far, and returns that
-    /// position. The note alone is not enough: after a power loss it can be behind both the commits
-    /// and the pages on disk, and there may be no owner to bring it up to date.
-    pub(super) fn synced_end(&self) -> Result<Lsn> {
-        let segments = &self.segments;
-        let control = Control::read_existing(&*segments.disk)?;
-        let start = self.durable()?.max(control.durable);
-        let mut end = self.end_of_records(&control, start)?;
-        if start < end {
-            for segment in segments.spanning(start, end) {
-                let Some(file) = segments.open(segment, Mode::Read)? else { continue };
-                file.sync().io_context("sync", segment)?;
-                let base = segments.start_of(segment).0;
-                file.evict(start.0.saturating_sub(base)..end.0 - base)
-                    .io_context("evict", segment)?;
-            }
-            // Read the records again, now from the disk. If another process's sync has failed, the
-            // operating system's cache may have shown records that the disk lacks.
-            end = end.min(self.end_of_records(&control, start)?);
-        }
-        // The owner may have recycled that log, or reopened it, since the search began.
-        Ok(end.max(self.durable()?))
-    }
-
-    /// Returns the end of the unbroken run of records from `start`, leaving out any stale ones from
-    /// an earlier epoch.
-    fn end_of_records(&self, control: &Control, start: Lsn) -> Result<Lsn> {
-        let mut end = start;
-        LogReader::new(&self.segments, start).read_while(|frame| {
-            let is_current = match control.role {
-                Role::Closed => false,
-                Role::Primary => frame.epoch == control.writing_epoch,
-                // A standby erases whatever lies past its end when it opens.
-                Role::Standby => true,
-            };
-            if is_current {
-                end = frame.end();
-            }
-            Ok(is_current)
-        })?;
-        Ok(end)
-    }
-
-    /// Passes the log from the current position up to `end` to `take`, piece by piece, each with
-    /// its position. The log must be durable up to `end`. Fails with `LogGone` if the owner has
-    /// recycled a segment that is still needed.
-    pub(super) fn copy_through(
-        &mut self,
-        end: Lsn,
-        mut take: impl FnMut(Lsn, &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        while self.position < end {
-            let (segment, offset) = self.segments.locate(self.position);
-            let bytes = self.segments.read(self.position, end)?;
-            // Check the name after the read. A recycled segment is renamed before it is
-            // overwritten, so if the name is still there, the bytes just read were this segment's.
-
-            if self.segments.open(segment, Mode::Read)?.is_none() {
-                return Err(Error::LogGone { position: self.position.0 });
-            }
-            if bytes.is_empty() {
-                let detail = format!("it ends at offset {offset}, before the durable log does");
-                return Err(Damage::in_file(segment, Rule::DurableLogIntact, detail).into());
-            }
-            take(self.position, &bytes)?;
-            self.position = self.position.plus(bytes.len());
-        }
-        Ok(())
-    }
-}
-
 /// Sends a database's log to a standby. It only reads, so it can run in another
 /// process beside the database's owner.
+///
+/// Until it is dropped, it keeps the owner from recycling the log that it has yet to send, up to
+/// the owner's `Options::max_held_log_bytes`.
 pub struct LogSender {
     tail: LogFollower,
     /// The log's real end when this sender was opened. The log is durable that far, even if the
@@ -154,23 +60,17 @@ impl LogSender {
 
     #[doc(hidden)]
     pub fn on_disk(disk: Arc<dyn Disk>, from: Option<u64>) -> Result<Self> {
-        let control = Control::read_existing(&*disk)?;
-        let segments = control.segments(&disk);
-        let position = match from {
-            Some(from) => Lsn(from),
+        let (tail, control) = match from {
+            Some(from) => {
+                let control = Control::read_existing(&*disk)?;
+                (LogFollower::at(control.segments(&disk), Lsn(from))?, control)
+            }
             None => {
-                // Walk back from the redo point's segment for as long as the numbers are
-                // consecutive. Recycling can be cut short, so a still older segment may have a gap
-                // after it.
-                let mut oldest = segments.locate(control.redo.lsn).0;
-                let existing = segments.list()?;
-                for &segment in existing.iter().rev() {
-                    oldest = if segment.0 + 1 == oldest.0 { segment } else { oldest };
-                }
-                segments.start_of(oldest)
+                let (mut tail, control) = LogFollower::at_redo_point(&disk)?;
+                tail.rewind().map(|()| (tail, control))?
             }
         };
-        let tail = LogFollower { segments, position };
+        let position = tail.position;
         let end_at_opening = tail.synced_end()?;
         if position > end_at_opening {
             let text = format!(

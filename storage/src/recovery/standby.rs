@@ -11,7 +11,7 @@ use super::checkpoint::Checkpointer;
 use super::control::READABLE_VERSIONS;
 use super::overlap::Overlap;
 use super::record::{Event, Record};
-use super::redo::reuse_horizon;
+use super::removal::Removal;
 use super::ship::{STREAM_MAGIC, StreamHeader};
 use crate::buffer::Session;
 use crate::codec::{sealed_size, unseal};
@@ -20,7 +20,7 @@ use crate::page::Lsn;
 use crate::wal::{LogCredit, LogFrameBuffer, LogFrameError};
 
 /// Replays one log stream, from its first byte. Give it bytes with `push`, call `step` until that
-/// returns false, and call `finish` when the stream ends.
+/// needs more, and call `finish` when the stream ends.
 pub struct Receiver<'a> {
     engine: &'a Engine,
     session: Session,
@@ -31,6 +31,16 @@ pub struct Receiver<'a> {
     /// The bytes that have been received and not yet used. The buffer's log position means nothing
     /// until the header has been read.
     buffer: LogFrameBuffer,
+}
+
+/// What one [`Receiver::step`] has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Redone,
+    /// Nothing, since the next record has not all arrived.
+    NeedsBytes,
+    /// Nothing, since the caller would not have the next record make this removal yet.
+    PutOff(Removal),
 }
 
 impl Engine {
@@ -51,15 +61,15 @@ impl<'a> Receiver<'a> {
         self.buffer.push(bytes);
     }
 
-    /// Redoes the next record, and runs a checkpoint if that record is a redo point. Returns false
-    /// if more bytes are needed first.
-    pub fn step(&mut self) -> Result<bool> {
+    /// Redoes the next record, and runs a checkpoint if that record is a redo point. It asks
+    /// `puts_off` first, with what the record would take away from readers.
+    pub fn step(&mut self, puts_off: impl FnOnce(Removal) -> bool) -> Result<Step> {
         let log = &self.engine.pool.log;
         let mut checkpointer = self.engine.checkpointer.lock();
         if self.overlap.is_none() {
             self.overlap = self.read_header(&checkpointer).map_err(Error::StreamRefused)?;
         }
-        let Some(overlap) = &mut self.overlap else { return Ok(false) };
+        let Some(overlap) = &mut self.overlap else { return Ok(Step::NeedsBytes) };
         let replayed = checkpointer.replayed;
         if self.buffer.position() < replayed.lsn {
             let checked = overlap.check(self.buffer.unread(), log)?;
@@ -69,19 +79,22 @@ impl<'a> Receiver<'a> {
         let refuse = |refusal| Err(Error::StreamRefused(refusal));
         let frame = match self.buffer.peek() {
             Ok(frame) => frame,
-            Err(LogFrameError::Incomplete) => return Ok(false),
+            Err(LogFrameError::Incomplete) => return Ok(Step::NeedsBytes),
             Err(LogFrameError::Invalid) => return refuse(Refusal::BadRecord { position }),
         };
         let record = Record::of(&frame, &log.segments)?;
         if !record.follows(frame.epoch, replayed.epoch) {
             return refuse(Refusal::Diverged { position });
         }
+        let removal = Removal::of(&record);
+        if puts_off(removal) {
+            return Ok(Step::PutOff(removal));
+        }
         log.secure(&mut self.credit, frame.bytes.len())?;
         // Announce the reuse of a deleted B-tree page before it happens, so that a reader that may
         // still have a link to the page fails instead of trusting its new contents.
-        if let Record::Pages(blocks) = &record {
-            let reused = blocks.iter().filter_map(|block| reuse_horizon(block.edit?));
-            reused.for_each(|deleted| self.engine.horizon.note_reuse(deleted));
+        if removal.page_deleted_at > Lsn(0) {
+            self.engine.horizon.note_reuse(removal.page_deleted_at);
         }
         checkpointer.redo((&self.session, &self.engine.registry), &frame, &record, &mut || {
             log.append_copy(&mut self.credit, &frame)
@@ -93,7 +106,7 @@ impl<'a> Receiver<'a> {
         if is_redo_point {
             self.engine.checkpoint_with(&mut checkpointer)?;
         }
-        Ok(true)
+        Ok(Step::Redone)
     }
 
     /// Reads the stream's header, and checks its format, database, timeline and starting position

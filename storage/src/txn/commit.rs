@@ -122,6 +122,7 @@ impl Txn {
 
         let history_end =
             state.add_to_history(id, self.writes.get_mut(), self.limits.history_bytes);
+        state.superseded += self.superseded.get();
         let record = TxnRecord::Commit { xid: id, changes_catalog };
         // This cannot fail: `lock_table` secured the credit before it gave out the id.
         let record_end = record.append(&self.pool.log, &mut self.credit);

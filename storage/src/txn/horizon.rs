@@ -60,6 +60,13 @@ impl PageReuseHorizon {
         self.reused.fetch_max(deleted.0, Relaxed);
     }
 
+    /// Whether `note_reuse(deleted)` would fail a reader that no earlier reuse has failed.
+    pub fn would_fail_a_reader(&self, deleted: Lsn) -> bool {
+        let at_risk = self.reused.load(Relaxed)..deleted.0;
+        let readers = self.readers.lock();
+        readers.values().flatten().any(|since| at_risk.contains(&since.0.load(Acquire)))
+    }
+
     /// Returns the LSN at which the oldest active reader of any tree began, or the highest LSN if
     /// there is none.
     pub fn oldest(&self) -> Lsn {

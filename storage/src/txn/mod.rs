@@ -71,6 +71,7 @@
 //! never sees the work of 5 or 7, even after they commit. While it is held, the horizon cannot pass
 //! 5.
 
+mod ages;
 mod commit;
 mod history;
 mod horizon;
@@ -94,6 +95,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 use crate::buffer::Pool;
 use crate::error::{Error, Result};
 use crate::wal::LogCredit;
+pub use ages::{HeldSnapshot, SnapshotAges};
 pub use commit::Changes;
 use history::HistoryPosition;
 pub use horizon::{HorizonReader, PageReuseHorizon};
@@ -207,6 +209,8 @@ pub struct Txn {
     /// conflict.
     reads: RefCell<KeySet>,
     writes: RefCell<KeySet>,
+    /// How many row versions the transaction has deleted or replaced.
+    superseded: Cell<u64>,
 
     pub timeout: Timeout,
     /// The table that the current statement is writing or waiting for. The error of a failed wait
@@ -242,6 +246,7 @@ impl Txn {
             is_exclusive: false,
             reads: RefCell::new(KeySet::new(limits.key_set_bytes)),
             writes: RefCell::new(KeySet::new(limits.key_set_bytes)),
+            superseded: Cell::new(0),
             timeout: Timeout { length: limits.lock_timeout, restarts_on_progress: true },
             subject: Cell::new(None),
             confined_to: None,
@@ -365,6 +370,7 @@ impl Txn {
         }
         let id = self.id.take()?;
         self.writes.get_mut().clear();
+        self.superseded.set(0);
         self.reservations_ahead.get_mut().clear();
         Some(id)
     }

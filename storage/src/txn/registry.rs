@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use latchwork_facade::memory::CachePadded;
-use latchwork_facade::sync::{Mutex, MutexGuard, unmodelled::Arc};
+use latchwork_facade::sync::{Mutex, MutexGuard, Ordering::Relaxed, unmodelled::Arc};
 
 use super::commit::LoggedCommit;
 use super::history::{CommitHistory, HistoryPosition};
@@ -39,7 +39,9 @@ pub(super) struct RegistryState {
     /// The running transactions, in ascending order of id.
     pub running: Vec<RunningTxn>,
     /// Each connection's announcement of the snapshot that it holds.
-    snapshot_slots: Vec<Arc<SnapshotSlot>>,
+    pub snapshot_slots: Vec<Arc<SnapshotSlot>>,
+    /// How many row versions have been deleted or replaced by the commits logged since opening.
+    pub superseded: u64,
     /// The horizon as it was last computed.
     horizon: Xid,
     pub catalog: CatalogVersion,
@@ -123,6 +125,7 @@ impl Registry {
             next: summary.next,
             running: summary.running.iter().copied().map(RunningTxn::new).collect(),
             snapshot_slots: Vec::new(),
+            superseded: 0,
             horizon: Xid::NONE,
             catalog: CatalogVersion(summary.has_catalog.into()),
             frozen_before: summary.frozen_before,
@@ -211,6 +214,7 @@ impl Registry {
             state.fill(snapshot);
             snapshot.generation = Some(self.generations.current());
             slot.set(Some(snapshot.oldest));
+            slot.superseded_before.store(state.superseded, Relaxed);
         }
     }
 
@@ -313,6 +317,14 @@ impl Registry {
         let state = self.state.lock();
         let of = |table| state.cleanups.get(&table).copied().unwrap_or_default();
         of(table).max(of(TableId::CATALOG))
+    }
+
+    /// Whether a snapshot is held whose oldest id lies after `after`, and at or before `through`,
+    /// although a new snapshot's would not. Only then is there a reader worth waiting for.
+    pub fn has_snapshot_within(&self, after: Xid, through: Xid) -> bool {
+        let state = self.state.lock();
+        let mut held = state.snapshot_slots.iter().filter_map(|slot| slot.get());
+        through < state.oldest_running() && held.any(|oldest| after < oldest && oldest <= through)
     }
 
     /// Notes that the log mentions `xid`, before redo applies the record that does so. Returns

@@ -22,26 +22,52 @@ use latchwork_facade::sync::{AtomicU64, Label, fence};
 
 use super::{Snapshot, Xid};
 
-const HELD: Label = Label::new("held snapshot")
-    .values(|oldest| if oldest == 0 { "none".into() } else { format!("from id {oldest}") });
+/// The bit of an announcement that says that [`SnapshotSlot::watch`] has seen it. No id has it.
+const WATCHED: u64 = 1 << 63;
+
+const HELD: Label = Label::new("held snapshot").values(|held| match held & !WATCHED {
+    0 => "none".into(),
+    oldest => format!("from id {oldest}"),
+});
 
 /// Where one connection announces the snapshot that it holds, by storing its `oldest` id.
-pub(super) struct SnapshotSlot(CachePadded<AtomicU64>);
+pub(super) struct SnapshotSlot {
+    held: CachePadded<AtomicU64>,
+    /// The registry's count of superseded versions when the snapshot was taken. It is used only
+    /// under the registry's lock.
+    pub superseded_before: AtomicU64,
+}
 
 impl SnapshotSlot {
     pub(super) fn new() -> Self {
-        Self(CachePadded(AtomicU64::new(Xid::NONE.0).labelled(HELD)))
+        Self {
+            held: CachePadded(AtomicU64::new(Xid::NONE.0).labelled(HELD)),
+            superseded_before: AtomicU64::new(0).labelled(Label::new("superseded count")),
+        }
     }
 
     /// Announces a snapshot, or with `None` withdraws it. The store is a release, so a thread that
     /// sees it, and then prunes, is ordered after every read under the previous snapshot.
     #[inline]
     pub(super) fn set(&self, oldest: Option<Xid>) {
-        self.0.store(oldest.unwrap_or(Xid::NONE).0, Release);
+        self.held.store(oldest.unwrap_or(Xid::NONE).0, Release);
     }
 
     pub(super) fn get(&self) -> Option<Xid> {
-        Some(Xid(self.0.load(Acquire))).filter(|&oldest| oldest != Xid::NONE)
+        Self::decode(self.held.load(Acquire))
+    }
+
+    /// As `get`, and also tells whether an earlier call saw this very announcement. The next `set`
+    /// clears the mark that it leaves, so beginning a transaction need not read a clock.
+    pub(super) fn watch(&self) -> Option<(Xid, bool)> {
+        self.get()?;
+        // A load and a store would announce a snapshot again that was withdrawn between the two.
+        let held = self.held.fetch_or(WATCHED, Relaxed);
+        Self::decode(held).map(|oldest| (oldest, held & WATCHED != 0))
+    }
+
+    fn decode(held: u64) -> Option<Xid> {
+        Some(Xid(held & !WATCHED)).filter(|&oldest| oldest != Xid::NONE)
     }
 }
 

@@ -99,8 +99,9 @@ impl Log {
 
     /// Gets rid of the segments that lie wholly before `needed_from`, up to which the log must be
     /// durable. Enough of them for `spare_bytes` of future log are renamed as future segments, to
-    /// be overwritten, and the rest are removed.
-    pub fn recycle(&self, needed_from: Lsn, spare_bytes: u64) -> Result<()> {
+    /// be overwritten, and the rest are removed. Up to `max_held_bytes` of them stay if they are
+    /// held: see `hold`.
+    pub fn recycle(&self, needed_from: Lsn, spare_bytes: u64, max_held_bytes: u64) -> Result<()> {
         let disk = &self.segments.disk;
         let (first_needed, _) = self.segments.locate(needed_from);
         // Holding this lock keeps `grow` from creating a segment whose name a rename below is about
@@ -111,8 +112,13 @@ impl Log {
         let in_use = self.segments.locate(growth.end).0;
         let mut next = Segment(existing.last().map_or(0, |last| last.0 + 1).max(in_use.0));
         for old in existing.into_iter().take_while(|&segment| segment < first_needed) {
+            let claim = self.segments.claim(old);
+            if claim.is_none() && (first_needed.0 - old.0) * self.segments.size <= max_held_bytes {
+                mark!("held log kept");
+                break;
+            }
             self.open_segments.lock().remove(&old);
-            if self.segments.start_of(next).0 < wanted_end {
+            if claim.is_some() && self.segments.start_of(next).0 < wanted_end {
                 mark!("segment recycled");
                 disk.rename(&old.to_string(), &next.to_string()).io_context("rename", old)?;
                 next.0 += 1;

@@ -64,6 +64,7 @@ mod flush;
 mod frame;
 mod growth;
 mod health;
+mod hold;
 mod reader;
 mod segments;
 mod space;
@@ -84,6 +85,7 @@ pub use frame::{
 };
 use growth::SegmentGrowth;
 pub use health::Health;
+pub use hold::LogHold;
 pub use reader::LogReader;
 use segments::DurableNote;
 pub use segments::{SEGMENT_BYTES, Segment, Segments};

@@ -35,7 +35,7 @@ use super::statements::{Attempt, Failure};
 use super::tasks::log_after;
 use super::world::{WRAPPING_RING_BITS, WorldImage};
 use crate::fixture::aftermath::{has_failed_to_sync, open, opened, restarted};
-use crate::fixture::shorthand::{durable_log_end, open_standby};
+use crate::fixture::shorthand::{durable_log_end, open_standby, salvage};
 use crate::fixture::{OrBroken, check_pool, locked, no_damage};
 
 /// The number of the copy that stands for a restarted standby in the model. No client uses it.
@@ -143,6 +143,20 @@ impl WorldImage {
         drop((connection, database));
         let found = self.recover_and_dump(&restarted)?;
         require_same("acknowledged-work-survives", "after a second crash, it", &found, &expected)
+    }
+
+    /// Requires that salvage finds no loss in what a crash has left, and copies just what recovery
+    /// brings back. It costs as much as the rest of the check, so only some worlds have it.
+    fn require_salvageable(&self, crashed: &SimDisk, recovered: &Dump) -> Outcome {
+        if !self.is("playback", "with-restarts") || !self.is("connections", "used") {
+            return Ok(());
+        }
+        let target = SimDisk::default();
+        let losses = salvage(crashed, &target, &self.options).or_broken()?.losses;
+        ensure!(losses.is_empty(), "salvage-matches-recovery", "it reports {losses:?}");
+        let found = self.recover_and_dump(&target.after_power_loss(Survivors::None))?;
+        reached("salvage compared");
+        require_same("salvage-matches-recovery", "the salvaged copy", &found, recovered)
     }
 
     pub(super) fn open_standby(&self, disk: &SimDisk) -> Outcome<Standby> {
@@ -448,7 +462,10 @@ fn recover(
         database.sync().or_broken()?;
         image.require_catches_up(&mut image.open_standby(standby)?, disk, &dump)?;
     }
-    once_for(crashed, || image.require_writable(disk, database, &dump))
+    once_for(crashed.clone(), || {
+        image.require_salvageable(&crashed, &dump)?;
+        image.require_writable(disk, database, &dump)
+    })
 }
 
 /// The final check of a standby whose disk may have failed. It must restart with all that it had

@@ -81,6 +81,8 @@ pub(super) fn require_nothing_held(database: &Database) -> Outcome {
     let log = &database.engine().pool.log;
     let credit = log.promised().0 - log.end().0;
     ensure!(credit == 0, RULE, "{credit} bytes of log are still promised");
+    let snapshot = database.oldest_snapshot().or_broken()?;
+    ensure!(snapshot.is_none(), RULE, "a snapshot is still held: {snapshot:?}");
     let reader = database.engine().horizon.oldest().0;
     ensure!(reader == u64::MAX, RULE, "a reader still keeps the pages deleted since {reader}");
     Ok(())

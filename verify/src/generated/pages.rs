@@ -10,7 +10,7 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use latchwork::{Database, Error, Options};
+use latchwork::{Database, Options};
 use latchwork_harness::{Broken, SimDisk, Survivors, actor_name, ensure, reached};
 use latchwork_harness::{Cast, Draw, Fault, Generator, Outcome, Play, Program, Scenario, Setting};
 use latchwork_lab::driver::PageClient;
@@ -214,10 +214,8 @@ impl PageStage {
             PageOp::RemoveSpareLog => self.database.engine().pool.log.remove_spare_segments(),
             PageOp::Backup => {
                 let target = SimDisk::default();
-                match back_up(self.disk.clone(), &target) {
-                    Err(Error::LogGone { .. }) => Ok(()),
-                    made => made.map(|()| locked(&self.backups).push((target, before))),
-                }
+                back_up(self.disk.with_torn_reads(), &target)
+                    .map(|()| locked(&self.backups).push((target, before)))
             }
             PageOp::Break(fault, delay) => {
                 self.disk.inject(fault, delay.into());

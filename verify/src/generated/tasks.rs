@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use latchwork::{Error, Standby};
 use latchwork_facade::sync::thread;
-use latchwork_harness::{Outcome, SimDisk, note, unmodelled_access};
+use latchwork_harness::{Fault, Outcome, SimDisk, note, unmodelled_access};
 
 use super::client::Client;
 use super::model::{Call, Floor};
@@ -33,7 +33,10 @@ impl Client {
         match task {
             Task::Vacuum => self.connection().vacuum()?,
             Task::Check => no_damage(&self.connection().check()?)?,
-            Task::Stats => _ = self.connection().stats()?,
+            Task::Stats => {
+                self.connection().stats()?;
+                self.primary().oldest_snapshot()?;
+            }
             Task::CheckStandby => no_damage(&self.standby_connection(stage).check()?)?,
             Task::Reconnect => self.drop_connections(),
             Task::Checkpoint => self.primary().checkpoint()?,
@@ -53,7 +56,7 @@ impl Client {
             Task::Backup => {
                 let copy = self.next_number();
                 let target = SimDisk::default();
-                let backup = || back_up(stage.disk.clone(), &target);
+                let backup = || holding_log(stage, back_up(stage.disk.with_torn_reads(), &target));
                 stage.journal.record_success(Call::Copy(copy, Floor::Durable), backup)?;
                 locked(&stage.copies).push((copy, CopyKind::Backup, target));
             }
@@ -99,13 +102,17 @@ impl Client {
         let copy = self.next_number();
         // The sender is put back only on success, so after an error the next attempt opens a new
         // one.
+        let has_hold = self.sender.is_some();
         let (mut sender, mut stream) = match self.sender.take() {
             Some(kept) => kept,
-            None => (open_sender(stage.disk.clone(), Some(standby.position()))?, Vec::new()),
+            None => {
+                (open_sender(stage.disk.with_torn_reads(), Some(standby.position()))?, Vec::new())
+            }
         };
-        stage
-            .journal
-            .record_success(Call::Copy(copy, Floor::Synced), || sender.send(&mut stream))?;
+        stage.journal.record_success(Call::Copy(copy, Floor::Synced), || {
+            let sent = sender.send(&mut stream);
+            if has_hold { holding_log(stage, sent) } else { Ok(sent?) }
+        })?;
         stage.journal.record_success(Call::Replay(copy), || standby.receive(&stream[..]))?;
         self.sender = Some((sender, stream));
         Ok(())
@@ -153,10 +160,19 @@ impl Client {
     }
 }
 
+/// Requires that a call which held the log that it needed did not lose it. Only a full disk excuses
+/// that, since no program writes as much log as may be held.
+fn holding_log<T>(stage: &Stage, outcome: latchwork::Result<T>) -> Attempt<T> {
+    let is_gone = matches!(outcome, Err(Error::LogGone { .. }));
+    let is_excused = stage.disk.struck() == Some(Fault::Full);
+    require(!is_gone || is_excused, "held-log-is-kept", || "the log has been recycled".into())?;
+    Ok(outcome?)
+}
+
 /// Returns a stream of the primary's durable log, from the standby's position onwards.
 pub(super) fn log_after(primary: &SimDisk, standby: &Standby) -> latchwork::Result<Vec<u8>> {
     let mut stream = Vec::new();
-    let mut sender = open_sender(primary.clone(), Some(standby.position()))?;
+    let mut sender = open_sender(primary.with_torn_reads(), Some(standby.position()))?;
     let end = sender.send(&mut stream)?;
     assert_eq!(sender.position(), end);
     Ok(stream)

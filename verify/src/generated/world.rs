@@ -19,7 +19,7 @@ use super::operations::{BY_ID, BY_KEY, INITIAL_IDS, Id, IndexShape, Key, NOTES, 
 use super::operations::{Change, Read, Statement, Task, Write};
 use super::scripts::Script;
 use crate::fixture::shorthand::{back_up, open_database};
-use crate::fixture::{locked, small_options};
+use crate::fixture::{TWO_PAUSES_OF_REPLAY, locked, small_options};
 
 /// The first value of each setting is the plain one, to which a failing program is shrunk.
 pub(super) const SETTINGS: &[Setting] = &[
@@ -236,7 +236,9 @@ fn options_of(world: &World) -> Options {
         options = options.checkpoint_bytes(12 << 10);
     }
     if world.get("waits") == "limited" {
-        options = options.lock_timeout(Duration::from_secs(30));
+        options = options.lock_timeout(Duration::from_secs(30)).replay_wait(TWO_PAUSES_OF_REPLAY);
+        // A solo replays in the set-up, which cannot start a thread.
+        options.replay_thread = false;
     }
     let tuning = &mut options.storage.tuning;
     let tables = &mut options.tables;

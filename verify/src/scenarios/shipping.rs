@@ -3,9 +3,11 @@
 //! The "note" in the seeded bugs is the file `durable`, which says how far the log has been synced.
 //! That file is not synced itself, so after a crash it may be behind.
 
+use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use latchwork::{Durability, Error, Options, Refusal};
+use latchwork::{Durability, Error, Inspector, Options, Refusal};
+use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_harness::{Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, Survivors};
 use latchwork_harness::{ensure, reached, unobserved};
 use latchwork_lab::driver::PageClient;
@@ -28,6 +30,22 @@ pub(super) fn add(suite: &mut Suite) {
             .pct(200)
             .threads(100)
             .marks(&["backup holds a concurrent insert"]),
+        )
+        .scenario(
+            Scenario::new(
+                "standby/backup-vs-write-back",
+                "A backup is whole although it reads a page while that is being written",
+                torn_backup,
+            )
+            .dfs(2)
+            .marks(&["backup holds a torn page"]),
+        )
+        .bug(
+            Bug::new(
+                "standby/redo-reads-torn-page",
+                "Redo reads a page that it is about to replace with an image",
+            )
+            .caught_by("standby/backup-vs-write-back", "recovery-succeeds"),
         )
         .bug(
             Bug::new(
@@ -124,6 +142,13 @@ pub(super) fn add(suite: &mut Suite) {
             .caught_by("standby/backup-vs-target-faults", "recovery-succeeds")
             .caught_by("standby/backup-of-unsynced-log", "recovery-succeeds"),
         )
+        .bug(
+            Bug::new(
+                "standby/unfinished-mark-not-synced",
+                "A backup makes its files before the mark that lets the next replace them is durable",
+            )
+            .caught_by("standby/backup-vs-target-faults", "failed-copy-is-replaced"),
+        )
         .scenario(
             Scenario::new(
                 "standby/backup-of-unsynced-log",
@@ -132,22 +157,6 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .crash(2)
             .marks(&["backup is whole"]),
-        )
-        .scenario(
-            Scenario::new(
-                "standby/ship-vs-recycling",
-                "A segment is recycled and overwritten while a sender reads it",
-                ship_vs_recycling,
-            )
-            .dfs(2)
-            .marks(&["segment recycled", "sent it all", "told that the log is gone"]),
-        )
-        .bug(
-            Bug::new(
-                "standby/recycled-segment-shipped",
-                "A sender does not check that its segment still has its name",
-            )
-            .caught_by("standby/ship-vs-recycling", "stream-is-the-log"),
         );
 }
 
@@ -161,7 +170,9 @@ fn backup() -> Outcome<Cast> {
     let owed = world.promises.snapshot();
     Play::new((world, SimDisk::default()))
         .actor("writer", |(world, _)| world.insert(&[16]).and_then(|()| world.checkpoint()))
-        .actor("backup", |(world, target)| back_up(world.disk.clone(), target).or_broken())
+        .actor("backup", |(world, target)| {
+            back_up(world.disk.with_torn_reads(), target).or_broken()
+        })
         .check(|(world, target)| {
             let standby =
                 opened(open_standby(target.after_power_loss(Survivors::None), &world.options))?;
@@ -175,6 +186,26 @@ fn backup() -> Outcome<Cast> {
         })
 }
 
+/// A backup copies a page while a checkpoint writes it. The page's change is durable before the
+/// backup begins, so the backup must have it.
+fn torn_backup() -> Outcome<Cast> {
+    let world = PageWorld::open(small_options(4))?;
+    world.commit(&world.pages(), WRITABLE[0], 7)?;
+    Play::new((world, SimDisk::default()))
+        .actor("checkpointer", |(world, _)| world.checkpoint())
+        .actor("backup", |(world, target)| {
+            back_up(world.disk.with_torn_reads(), target).or_broken()
+        })
+        .check(|(_world, target)| {
+            let copied = Inspector::on_disk(Arc::new(target.clone()), Path::new(""))?;
+            if !copied.unsound_pages()?.is_empty() {
+                reached("backup holds a torn page");
+            }
+            let restored = opened(open_standby(target, &small_options(4)))?.promote()?;
+            Promises::exactly(&[7]).check(&WritablePages.audit(&restored)?)
+        })
+}
+
 /// A sender ships the log during a commit, and then notes what a power loss would leave of the
 /// primary. The standby must have no entry that the primary would lose.
 fn ship_vs_commit() -> Outcome<Cast> {
@@ -185,7 +216,7 @@ fn ship_vs_commit() -> Outcome<Cast> {
         .actor("writer", |(world, _)| world.insert(&[1]))
         .actor("sender", |(world, sent)| {
             let mut stream = Vec::new();
-            open_sender(world.disk.clone(), None)?.send(&mut stream).or_broken()?;
+            open_sender(world.disk.with_torn_reads(), None)?.send(&mut stream).or_broken()?;
             let powerless = unobserved(|| world.disk.copy().after_power_loss(Survivors::None));
             let _: () = drop(sent.set((stream, powerless)));
             Ok(())
@@ -324,7 +355,7 @@ fn diverged_overlap() -> Outcome<Cast> {
 }
 
 /// The disk that a backup is written to meets a fault. The backup must be whole, or refuse to open,
-/// and it must be whole if it was reported as finished.
+/// and it must be whole if it was reported as finished. If it refuses, another must succeed there.
 fn failing_target() -> Outcome<Cast> {
     let world = HashWorld::open_with(&ONE_ENTRY, small_options(8), Durability::Synced)?;
     let target = SimDisk::default();
@@ -336,22 +367,27 @@ fn failing_target() -> Outcome<Cast> {
             finished.get_or_init(|| outcome.is_some());
             Ok(())
         })
-        .check(|(world, target, finished)| match open_standby(restarted(&target), &world.options) {
-            Err(Error::NotFound(_)) if finished.get() == Some(&false) => {
+        .check(|(world, target, finished)| {
+            let target = restarted(&target);
+            let mut standby = open_standby(target.clone(), &world.options);
+            if finished.get() == Some(&false) && standby.as_ref().is_err_and(is_unfinished) {
                 reached("backup is refused");
-                Ok(())
-            }
-            Err(Error::Damaged(damage))
-                if finished.get() == Some(&false)
-                    && damage.rule == latchwork::Rule::ControlExists =>
-            {
-                Ok(())
-            }
-            standby => {
+                let again = back_up(world.disk.clone(), &target);
+                ensure!(again.is_ok(), "failed-copy-is-replaced", "the next gives {again:?}");
+                standby = open_standby(target.after_power_loss(Survivors::None), &world.options);
+            } else {
                 reached("backup is whole");
-                world.promises.check(&HashContents.audit(&opened(standby)?.promote()?)?)
             }
+            world.promises.check(&HashContents.audit(&opened(standby)?.promote()?)?)
         })
+}
+
+/// Whether this is how a copy that was never finished refuses to open.
+pub(super) fn is_unfinished(error: &Error) -> bool {
+    match error {
+        Error::Damaged(damage) => damage.rule == latchwork::Rule::ControlExists,
+        other => matches!(other, Error::NotFound(_)),
+    }
 }
 
 /// The source's log has been written into a new segment, but not synced. A backup that finishes
@@ -384,40 +420,4 @@ fn unsynced_log() -> Outcome<Cast> {
             ensure!(kept == [7], "only-durable-log-is-shipped", "the source has only {kept:?}");
             Ok(())
         })
-}
-
-/// A sender wants the start of a segment that the next checkpoint recycles, and that later commits
-/// overwrite. It must send the original bytes, or say that the log is gone.
-fn ship_vs_recycling() -> Outcome<Cast> {
-    const SEGMENT: u64 = 4096;
-    let mut options = small_options(4).log_segment_bytes(SEGMENT);
-    options.storage.tuning.log_credit_bytes = 0;
-    let world = PageWorld::open(options)?;
-    let start = log_end(&world.database).next_multiple_of(SEGMENT);
-    let fill_to = |world: &PageWorld, end: u64| -> Outcome {
-        let pages = world.pages();
-        while log_end(&world.database) < end {
-            pages.create(WRITABLE[0])?;
-        }
-        Ok(pages.commit()?)
-    };
-    fill_to(&world, start + SEGMENT)?;
-    let mut expected = Vec::new();
-    open_sender(world.disk.clone(), Some(start))?.send(&mut expected)?;
-    let mut sender = open_sender(world.disk.clone(), Some(start))?;
-    Play::new(world)
-        .actor("writer", move |world| {
-            world.checkpoint().and_then(|()| fill_to(world, start + 4 * SEGMENT))
-        })
-        .actor("sender", move |_| {
-            let mut stream = Vec::new();
-            match sender.send(&mut stream) {
-                Err(Error::LogGone { .. }) => reached("told that the log is gone"),
-                sent => sent.or_broken().map(|_| reached("sent it all"))?,
-            }
-            let is_faithful = stream.iter().zip(&expected).all(|(sent, logged)| sent == logged);
-            ensure!(is_faithful, "stream-is-the-log", "bytes of a later segment were sent");
-            Ok(())
-        })
-        .check(|_| Ok(()))
 }

@@ -1,6 +1,6 @@
 //! Snapshots on a standby, racing with the replay of pruning, index cleanup and drops.
 //!
-//! Replay never waits for a reader. If it removes something that a snapshot needs, the reader must
+//! Here replay never waits for a reader. If it removes something that a snapshot needs, the reader must
 //! be told that its snapshot is too old, and never get a wrong answer.
 
 use latchwork::{Connection, Database, Error, Index, IndexKind};

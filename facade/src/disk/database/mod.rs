@@ -40,8 +40,9 @@ impl Inheritance {
     /// Prepares `target` to hold a backup of `source`, and creates any missing directories on its
     /// path.
     pub(super) fn for_backup(source: &Path, target: &Path) -> io::Result<Self> {
+        let model = model_file(source)?;
         let source = OpenDirectory::at(source)?;
-        let mut for_files = access_for_files(&source, &source.open(CONTROL_FILE, Mode::Read)?)?;
+        let mut for_files = access_for_files(&source, &source.open(&model, Mode::Read)?)?;
         let mut for_directories = FileAccess::of(&source.file)?;
         // The source may be read-only, but its owner must be able to write to the backup to restore
         // it.
@@ -100,6 +101,17 @@ impl Inheritance {
         let file = directory.create_new(name, 0o600)?;
         keep_if_given(directory, name, file, &access)
     }
+}
+
+/// Returns the name of the file that a copy of a database takes after: its control file, or if that
+/// is lost, a file of its data or its log.
+fn model_file(database: &Path) -> io::Result<String> {
+    let mut names =
+        database.read_dir()?.flatten().filter_map(|it| it.file_name().into_string().ok());
+    let is_lost = !database.join(CONTROL_FILE).exists();
+    let other =
+        names.find(|name| is_lost && ["data-", "log-"].iter().any(|it| name.starts_with(it)));
+    Ok(other.unwrap_or_else(|| CONTROL_FILE.into()))
 }
 
 /// Returns the access for a new file in a database that has a control file (rules 1 and 2).

@@ -1,5 +1,6 @@
 //! The simulated disk, whose rules are on [`SimDisk`].
 
+mod file_locks;
 mod state;
 mod survivors;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use latchwork_facade::disk::{Disk, File, Mode, Ownership};
+use latchwork_facade::disk::{Disk, File, LockMode, Mode, Ownership};
 use latchwork_facade::model::{self, Object};
 use latchwork_facade::sync::Label;
 
@@ -79,6 +80,8 @@ struct Machine {
     /// How many syncs of each file have failed.
     failed_syncs: BTreeMap<Inode, u64>,
     is_owned: bool,
+    /// One entry for each lock that is held on a file.
+    file_locks: Vec<(Inode, LockMode)>,
     /// The reads that a write can still tear, each under a number of its own.
     reads_in_progress: BTreeMap<u64, ReadInProgress>,
     /// Of the operation in progress.
@@ -379,6 +382,10 @@ impl Disk for SimDisk {
         self.note_use(DiskPart::Directory, true);
         let was_owned = std::mem::replace(&mut machine.is_owned, true);
         Ok((!was_owned).then(|| Box::new(Owner(self.clone())) as Ownership))
+    }
+
+    fn try_lock_file(&self, name: &str, mode: LockMode) -> io::Result<Option<Ownership>> {
+        file_locks::try_lock(self, name, mode)
     }
 
     fn location(&self) -> String {

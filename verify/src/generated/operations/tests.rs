@@ -35,6 +35,7 @@ const CALLED: &[(&str, Op)] = &[
     ("Database::connect", Op::Begin(Kind::Serializable)),
     ("Database::sync", Op::Do(Task::Sync)),
     ("Database::checkpoint", Op::Do(Task::Checkpoint)),
+    ("Database::oldest_snapshot", Op::Do(Task::Stats)),
     ("Database::close", Op::Do(Task::Reopen)),
     ("Connection::begin", Op::Begin(Kind::Serializable)),
     ("Connection::begin_snapshot", Op::Begin(Kind::Snapshot)),
