@@ -145,11 +145,13 @@ fn was_seen_by(graph: &Graph, read: &Event, tick: Tick) -> bool {
     tick > 0 && earlier().is_some_and(|it| graph.rank_seen(it) == graph.rank_seen(read))
 }
 
-/// Whether the access is an update that its thread had made already, at the same line, by that tick of its
-/// own. If each turn of a loop could go before the write that ends the loop, it would never end.
+/// Whether the access is an update that its thread had made twice already, at the same line, by that tick
+/// of its own. If each turn of a loop could go before the write that ends the loop, it would never end.
+/// Once is no sign of a loop, since all that a macro does has one line.
 fn is_retry(graph: &Graph, access: &Event, tick: Tick) -> bool {
-    let mut earlier = graph.accesses(access.location, access.id.thread());
-    access.kind == EventKind::Update && earlier.any(|it| it.tick <= tick && it.site == access.site)
+    let is_same = |it: &&Event| it.kind == access.kind && it.site == access.site && it.tick <= tick;
+    let earlier = graph.accesses(access.location, access.id.thread());
+    access.kind == EventKind::Update && earlier.filter(is_same).nth(1).is_some()
 }
 
 /// Loom reads no overwritten value in a compare-and-swap, or if the load and both writes are `SeqCst`.
