@@ -25,10 +25,6 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("standby/hold-moves-on", KEPT),
         )
         .bug(
-            Bug::new("wal/claim-dropped-early", "Recycling unlocks a segment before it renames it")
-                .caught_by("standby/backup-vs-recycling", KEPT),
-        )
-        .bug(
             Bug::new(
                 "wal/hold-on-renamed-segment",
                 "A holder does not look for its segment's name",
@@ -52,6 +48,17 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("standby/hold-never-moves", "A sender holds the log that it has sent")
                 .caught_by("standby/hold-moves-on", "hold-ends"),
+        );
+    let about = "A sender starts at the oldest log that it can hold, while that is being recycled";
+    suite
+        .scenario(
+            Scenario::new("standby/oldest-log-vs-recycling", about, oldest_log_vs_recycling)
+                .dfs(2)
+                .marks(&["segment recycled", "held log kept"]),
+        )
+        .bug(
+            Bug::new("wal/claim-dropped-early", "Recycling unlocks a segment before it renames it")
+                .caught_by("standby/oldest-log-vs-recycling", KEPT),
         );
     let about = "A segment is recycled and overwritten while a sender that came too late reads it";
     suite
@@ -130,6 +137,16 @@ fn hold_moves_on() -> Outcome<Cast> {
             ensure!(oldest >= start + 2 * SEGMENT, "hold-ends", "the log is kept from {oldest}");
             Ok(())
         })
+}
+
+/// Wherever a sender that is given no position starts, it must be able to send from there.
+fn oldest_log_vs_recycling() -> Outcome<Cast> {
+    Play::new(with_log(0)?.0)
+        .actor("checkpointer", PageWorld::checkpoint)
+        .actor("sender", |world| {
+            require_log_kept(open_sender(world.disk.clone(), None)?.send(&mut Vec::new())).map(drop)
+        })
+        .check(|_| Ok(()))
 }
 
 /// A sender wants the start of a segment that the next checkpoint recycles, and that later commits

@@ -27,19 +27,27 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("standby/pruning-not-awaited", "Replay waits only before index cleanup")
                 .caught_by("standby/replay-waits-for-reader", "readers-are-served"),
+        );
+    let about = "Log arrives just as the thread that replays finds the backlog empty and ends";
+    suite
+        .scenario(
+            Scenario::new("standby/backlog-hand-over", about, hand_over)
+                .dfs(2)
+                .accepts(Limit::ManyTimeouts)
+                .marks(&["received during a wait"]),
         )
         .bug(
             Bug::new(
                 "standby/backlog-closed-late",
                 "The backlog takes more log after the thread that replays has found it empty",
             )
-            .caught_by("standby/replay-waits-for-reader", "redo-matches-primary"),
+            .caught_by("standby/backlog-hand-over", "redo-matches-primary"),
         );
     let about = "Replay gives up on two forgotten transactions, and holds a new one back meanwhile";
     suite
         .scenario(
             Scenario::new("standby/replay-overtakes-readers", about, forgotten_readers)
-                .pct(300)
+                .random(200)
                 .accepts(Limit::ManyTimeouts)
                 .marks(&["reader overtaken", "reader held back"]),
         )
@@ -87,22 +95,6 @@ impl Rounds {
         })
     }
 
-    fn standby(&self, wait: Duration) -> Outcome<Standby> {
-        Ok(open_standby(self.backup.copy(), &table::options(48).replay_wait(wait))?)
-    }
-
-    /// Replays the first two rounds, whose log arrives in three pieces.
-    fn replay_two(&self, standby: &Mutex<Option<Standby>>) -> Outcome {
-        let [first, second] = [self.vacuumed[0], self.updated[1]];
-        let pieces = self.stream[..first]
-            .chain(&self.stream[first..second])
-            .chain(&self.stream[second..self.vacuumed[1]]);
-        let mut taken = locked(standby).take().expect("one actor has it");
-        taken.receive(pieces).or_broken()?;
-        *locked(standby) = Some(taken);
-        Ok(())
-    }
-
     fn require_two_replayed(&self, replica: &Database) -> Outcome {
         let rows = audit(replica)?;
         ensure!(rows == self.rows[1], "redo-matches-primary", "the standby has {rows:?}");
@@ -110,10 +102,19 @@ impl Rounds {
     }
 }
 
-/// Replay has no time limit, so whenever the reader begins, it must be served.
+fn receive(standby: &Mutex<Option<Standby>>, stream: impl Read) -> Outcome {
+    let mut taken = locked(standby).take().expect("one actor has it");
+    taken.receive(stream).or_broken()?;
+    *locked(standby) = Some(taken);
+    Ok(())
+}
+
+/// Two rounds arrive in three pieces. Replay has no time limit, so whenever the reader begins, it
+/// must be served.
 fn patient_replay() -> Outcome<Cast> {
     let rounds = Rounds::recorded()?;
-    let standby = rounds.standby(Duration::MAX)?;
+    let standby =
+        open_standby(rounds.backup.copy(), &table::options(48).replay_wait(Duration::MAX))?;
     audit(&standby.database())?;
     Play::new((standby.database(), Mutex::new(Some(standby))))
         .actor("reader", |(replica, _)| {
@@ -124,7 +125,11 @@ fn patient_replay() -> Outcome<Cast> {
             ensure!(is_served, "readers-are-served", "it got {answers:?}");
             Ok(())
         })
-        .actor("receiver", |(_, standby)| rounds.replay_two(standby))
+        .actor("receiver", |(_, standby)| {
+            let (first, rest) = rounds.stream[..rounds.vacuumed[1]].split_at(rounds.vacuumed[0]);
+            let (second, third) = rest.split_at(rounds.updated[1] - first.len());
+            receive(standby, first.chain(second).chain(third))
+        })
         .check(|(replica, _standby)| rounds.require_two_replayed(&replica))
 }
 
@@ -135,29 +140,57 @@ fn forgetful(standby: &Standby) -> Outcome<Connection> {
     Ok(connection)
 }
 
+/// A stream that ends a forgotten transaction when it is first read.
+struct Releasing<'a>(Option<Connection>, &'a [u8]);
+
+impl Read for Releasing<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0 = None;
+        self.1.read(buffer)
+    }
+}
+
+/// The first round is put off for a reader, which ends as the second round arrives. Whichever thread
+/// gets that round, it must be replayed.
+fn hand_over() -> Outcome<Cast> {
+    let rounds = Rounds::recorded()?;
+    let standby =
+        open_standby(rounds.backup.copy(), &table::options(48).replay_wait(Duration::MAX))?;
+    let reader = Mutex::new(Some(forgetful(&standby)?));
+    Play::new((standby.database(), Mutex::new(Some(standby)), reader))
+        .actor("receiver", |(_, standby, reader)| {
+            let (first, second) = rounds.stream[..rounds.vacuumed[1]].split_at(rounds.vacuumed[0]);
+            let second = Releasing(locked(reader).take(), second);
+            receive(standby, first.chain(second))
+        })
+        .check(|(replica, _standby, _)| rounds.require_two_replayed(&replica))
+}
+
 /// Each round's vacuum meets a transaction that never ends, and the second wait closes the gate.
 /// Everybody must get through, and the third round must not wait at all.
 fn forgotten_readers() -> Outcome<Cast> {
     let rounds = Rounds::recorded()?;
-    let mut standby = rounds.standby(TWO_PAUSES_OF_REPLAY)?;
+    let mut options = table::options(48).replay_wait(TWO_PAUSES_OF_REPLAY);
+    // A thread that the final check started would wait by the real clock.
+    options.replay_thread = false;
+    let mut standby = open_standby(rounds.backup.copy(), &options)?;
     let first = forgetful(&standby)?;
     standby.receive(&rounds.stream[..rounds.updated[0]]).or_broken()?;
     let forgotten = Mutex::new([first, forgetful(&standby)?]);
     Play::new((standby.database(), Mutex::new(Some(standby)), forgotten))
         .actor("newcomer", |(replica, ..)| {
             let mut connection = replica.connect();
-            for _ in 0..8 {
+            for _ in 0..40 {
                 latchwork_facade::thread::park_timeout(TWO_PAUSES_OF_REPLAY / 4);
                 connection.begin().map(drop).or_broken()?;
             }
             Ok(())
         })
-        .actor("receiver", |(_, standby, _)| rounds.replay_two(standby))
+        .actor("receiver", |(_, standby, _)| receive(standby, &rounds.stream[..rounds.vacuumed[1]]))
         .check(|(replica, standby, _forgotten)| {
             rounds.require_two_replayed(&replica)?;
-            let mut standby = locked(&standby).take().expect("the receiver has put it back");
             let start = Instant::now();
-            standby.receive(&rounds.stream[..]).or_broken()?;
+            receive(&standby, &rounds.stream[..])?;
             let waited = start.elapsed();
             ensure!(waited.is_zero(), "overtaken-once", "the virtual clock has moved {waited:?}");
             Ok(())

@@ -52,7 +52,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/backup-log-cut-short",
                 "A backup copies the log only before the data files",
             )
-            .caught_by("standby/backup-vs-writers", "page-exists"),
+            .caught_by("standby/backup-vs-writers", "checksum"),
         )
         .scenario(
             Scenario::new(
