@@ -9,6 +9,7 @@ use crate::fixture::isolation::TableOp::{Delete, FirstFrom, Get, Insert, LastUpT
 use crate::fixture::locked;
 use crate::fixture::table::{self, TableLayout, TableWorld};
 
+const HISTORIES: &str = "generated/histories-of-rows";
 const ISOLATION: &str = "snapshot-isolation";
 
 pub(super) fn add(suite: &mut Suite) {
@@ -41,15 +42,20 @@ pub(super) fn add(suite: &mut Suite) {
     };
     let refilled = "heap/scan-vs-refill";
     suite
-        .bug(in_both("heap/hint-used-by-older-snapshot", "Every snapshot skips what one may skip"))
+        .bug(
+            in_both("heap/hint-used-by-older-snapshot", "Every snapshot skips what one may skip")
+                .caught_by(HISTORIES, "matches-the-model"),
+        )
         .bug(in_both("heap/hint-outlives-rollback", "An uncommitted deletion is skipped by all"))
         .bug(
             Bug::new("btree/insert-left-in-obsolete-range", "Scans go on skipping a new entry")
-                .caught_by(tree.2, ISOLATION),
+                .caught_by(HISTORIES, "matches-the-model")
+                .caught_by(tree.2, "keys-unique"),
         )
         .bug(
             Bug::new("hash/insert-left-off-shortlist", "A shortlist is not told of a new entry")
-                .caught_by(hash.2, ISOLATION),
+                .caught_by(HISTORIES, "matches-the-model")
+                .caught_by(hash.2, "keys-unique"),
         )
         .scenario(
             Scenario::new(refilled, "A scan skips empty pages while one is filled", against_refill)
