@@ -259,6 +259,22 @@ fn a_standby_of_version_1_migrates_and_follows_a_primary_of_either_version() {
 }
 
 #[test]
+fn a_salvage_of_the_stored_database_has_every_row_and_index() {
+    let source = copy_of(EVERYTHING);
+    let target = tempfile::tempdir().unwrap();
+    assert_eq!(latchwork::salvage(&source, &target).unwrap().losses, []);
+    let copy = Database::open(&target, &small()).unwrap();
+    let definitions = |database: &Database| {
+        Vec::from_iter(dump(database).into_iter().map(|(table, indexes, _)| (table, indexes)))
+    };
+    assert_eq!(definitions(&copy), definitions(&Database::open(&source, &small()).unwrap()));
+    let mut connection = copy.connect();
+    let transaction = connection.begin().unwrap();
+    let rows = transaction.prefix("by_id", ()).unwrap().map(|row| row.unwrap().into_values());
+    assert!(rows.eq(expected().into_values()));
+}
+
+#[test]
 fn a_later_format_is_refused_by_its_number() {
     let directory = copy_of(EVERYTHING);
     let path = directory.path().join("control");
