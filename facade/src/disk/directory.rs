@@ -1,6 +1,7 @@
 //! The [`Disk`] that is a directory of the real file system.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::{fs, io};
 
 #[cfg(all(unix, feature = "kernel"))]
@@ -15,6 +16,9 @@ use super::{Disk, File, Mode, Ownership, check_house_rules, platform};
 #[derive(Debug)]
 pub struct Directory {
     pub(super) path: PathBuf,
+    /// The directory itself, which its [`Ownership`] keeps open. An owner must take a failed sync
+    /// for lost data, so its syncs must not fail merely for want of a file descriptor.
+    owned: Mutex<Weak<platform::DirectoryHandle>>,
     /// Decides the owner and permissions of new files. If it is `None`, they belong to the
     /// process's user, and the umask decides their permissions.
     #[cfg(all(unix, feature = "kernel"))]
@@ -28,6 +32,7 @@ impl Directory {
     pub fn at(path: impl AsRef<Path>) -> Self {
         Self {
             path: std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().to_owned()),
+            owned: Mutex::default(),
             #[cfg(all(unix, feature = "kernel"))]
             inheritance: None,
         }
@@ -53,6 +58,10 @@ impl Directory {
         options.open(self.path.join(name))
     }
 
+    fn owned(&self) -> MutexGuard<'_, Weak<platform::DirectoryHandle>> {
+        self.owned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn try_lock(&self, lock_mode: LockMode) -> io::Result<Option<Ownership>> {
         check_house_rules();
         platform::try_lock(self, lock_mode)
@@ -67,9 +76,9 @@ impl Directory {
     /// As [`at`](Self::at), and new files take the database's owner and permissions.
     pub fn of_database(path: impl AsRef<Path>) -> Self {
         Self {
-            path: Self::at(path).path,
             #[cfg(unix)]
             inheritance: Some(Inheritance::OWN),
+            ..Self::at(path)
         }
     }
 
@@ -89,7 +98,7 @@ impl Directory {
         let directory = Self {
             #[cfg(unix)]
             inheritance: Some(Inheritance::for_backup(&self.path, &path)?),
-            path,
+            ..Self::at(path)
         };
         directory.sync_path().map(|()| directory)
     }
@@ -146,6 +155,18 @@ impl Disk for Directory {
         platform::rename(&self.path.join(from), &self.path.join(to))
     }
 
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
+    fn exchange(&self, one: &str, other: &str) -> io::Result<()> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        check_house_rules();
+        let [one, other] = [one, other].map(|name| self.path.join(name));
+        match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
+            // This is how a file system says that it does not know the flag.
+            Err(rustix::io::Errno::INVAL) => Err(io::ErrorKind::Unsupported.into()),
+            exchanged => Ok(exchanged?),
+        }
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         check_house_rules();
         fs::remove_file(self.path.join(name))
@@ -153,11 +174,18 @@ impl Disk for Directory {
 
     fn sync_names(&self) -> io::Result<()> {
         check_house_rules();
-        platform::sync_directory(&self.path)
+        let owned = self.owned().upgrade();
+        match owned {
+            Some(directory) => directory.sync(),
+            None => platform::DirectoryHandle::open(&self.path)?.sync(),
+        }
     }
 
     fn try_own(&self) -> io::Result<Option<Ownership>> {
-        self.try_lock(LockMode::Exclusive)
+        let Some(lock) = self.try_lock(LockMode::Exclusive)? else { return Ok(None) };
+        let directory = Arc::new(platform::DirectoryHandle::open(&self.path)?);
+        *self.owned() = Arc::downgrade(&directory);
+        Ok(Some(Box::new((lock, directory))))
     }
 
     #[cfg(feature = "kernel")]
@@ -187,6 +215,21 @@ mod tests {
         let mut buffer = [9; 8];
         assert_eq!(file.read_at(0, &mut buffer).unwrap(), 5);
         assert_eq!(&buffer[..5], b"abc\0\0");
+    }
+
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
+    #[test]
+    fn truncation_only_shortens_and_an_exchange_keeps_both_files() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = Directory::at(scratch.path());
+        for (name, size) in [("short", 1), ("long", 9)] {
+            let file = disk.open(name, Mode::Create).unwrap();
+            file.write_at(0, b"abc").unwrap();
+            file.truncate(size).unwrap();
+        }
+        disk.exchange("short", "long").unwrap();
+        let read = |name| fs::read_to_string(scratch.path().join(name)).unwrap();
+        assert_eq!(["short", "long"].map(read), ["abc", "a"]);
     }
 
     #[test]

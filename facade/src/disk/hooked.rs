@@ -58,6 +58,8 @@ pub enum DiskOperation<'a> {
     List,
     /// [`Disk::rename`], from the first name to the second.
     Rename(&'a str, &'a str),
+    /// [`Disk::exchange`].
+    Exchange(&'a str, &'a str),
     /// [`Disk::remove`].
     Remove(&'a str),
     /// [`Disk::sync_names`].
@@ -81,6 +83,8 @@ pub enum FileOperation {
     Size,
     /// [`File::allocate`], to this size.
     Allocate(u64),
+    /// [`File::truncate`], to this size.
+    Truncate(u64),
     /// [`File::sync`].
     Sync,
     /// [`File::evict`].
@@ -127,6 +131,10 @@ impl<D: Disk> Disk for HookedDisk<D> {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         hooked!(self.hook, DiskOperation::Rename(from, to), self.disk.rename(from, to))
+    }
+
+    fn exchange(&self, one: &str, other: &str) -> io::Result<()> {
+        hooked!(self.hook, DiskOperation::Exchange(one, other), self.disk.exchange(one, other))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -184,6 +192,10 @@ impl File for HookedFile {
 
     fn allocate(&self, size: u64) -> io::Result<()> {
         hooked!(self.hook, self.named(FileOperation::Allocate(size)), self.file.allocate(size))
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        hooked!(self.hook, self.named(FileOperation::Truncate(size)), self.file.truncate(size))
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -249,6 +261,7 @@ mod tests {
         assert_eq!(file.write_at(100, b"z").unwrap_err().kind(), io::ErrorKind::StorageFull);
         assert_eq!(file.size().unwrap(), 8);
         assert_eq!(file.read_at(6, &mut [0; 4]).unwrap(), 2);
+        file.truncate(7).unwrap();
         file.sync().unwrap();
         file.evict(0..8).unwrap();
         disk.rename("a", "b").unwrap();
@@ -264,6 +277,7 @@ mod tests {
             "a: Write(1..3)",
             "a: Size",
             "a: Read(6..10)",
+            "a: Truncate(7)",
             "a: Sync",
             "a: Evict(0..8)",
             r#"Rename("a", "b")"#,

@@ -81,12 +81,20 @@ pub trait Disk: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
+    /// Swaps the names of two files, atomically. Unlike a renaming, it frees no space that another
+    /// program could take. By default it fails with [`Unsupported`](io::ErrorKind::Unsupported).
+    #[cfg_attr(feature = "model", track_caller)]
+    fn exchange(&self, _one: &str, _other: &str) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Removes a file's name. A [`File`] that is already open stays usable, as it does after a
     /// renaming.
     #[cfg_attr(feature = "model", track_caller)]
     fn remove(&self, name: &str) -> io::Result<()>;
 
-    /// Makes every creation, renaming and removal so far durable.
+    /// Makes every creation, renaming and removal so far durable. While the disk is owned through
+    /// this handle, that needs no free file descriptor.
     #[cfg_attr(feature = "model", track_caller)]
     fn sync_names(&self) -> io::Result<()>;
 
@@ -126,6 +134,13 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn allocate(&self, size: u64) -> io::Result<()>;
 
+    /// Shortens the file to at most `size` bytes, and frees the space of the rest. By default it
+    /// fails with [`Unsupported`](io::ErrorKind::Unsupported).
+    #[cfg_attr(feature = "model", track_caller)]
+    fn truncate(&self, _size: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Makes the bytes and the length durable, whoever wrote them and whatever the [`Mode`].
     ///
     /// After an error the unsynced writes may be gone for good, even if a second call succeeds.
@@ -147,6 +162,20 @@ pub trait File: Send + Sync {
     fn window(&self, _offset: u64) -> Option<Window> {
         None
     }
+}
+
+/// The system's error codes for a process that has too many files open, and for a machine that has.
+const OUT_OF_DESCRIPTORS: &[i32] = if cfg!(windows) { &[4] } else { &[24, 23] };
+
+/// Whether `error` says that no more files can be opened until some are closed.
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    error.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code))
+}
+
+/// Returns the error that the system gives to a process that has too many files open.
+#[doc(hidden)]
+pub fn out_of_descriptors() -> io::Error {
+    io::Error::from_raw_os_error(OUT_OF_DESCRIPTORS[0])
 }
 
 /// Under `model`, reports I/O that is done while a spinlock is held.

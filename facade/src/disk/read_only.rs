@@ -17,7 +17,7 @@ const BLOCK_BYTES: u64 = 4096;
 pub struct ReadOnly {
     directory: Directory,
     /// The files that have an overlay, by name. `None` marks a file that has been removed.
-    opened: Mutex<BTreeMap<String, Option<OverlayFile>>>,
+    opened: Mutex<BTreeMap<String, Option<SharedOverlay>>>,
 }
 
 impl ReadOnly {
@@ -26,7 +26,7 @@ impl ReadOnly {
         Self { directory, opened: Mutex::default() }
     }
 
-    fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<OverlayFile>>> {
+    fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<SharedOverlay>>> {
         self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -35,10 +35,13 @@ impl Disk for ReadOnly {
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn File>> {
         let mut opened = self.opened();
         let real = match opened.get(name) {
-            Some(Some(file)) => return Ok(Box::new(file.clone())),
+            Some(Some(overlay)) => {
+                let has_real = overlay.read().unwrap_or_else(PoisonError::into_inner).has_real;
+                let real = has_real.then(|| self.directory.open(name, Mode::Read)).transpose()?;
+                return Ok(Box::new(OverlayFile { real, overlay: Arc::clone(overlay) }));
+            }
             Some(None) => Err(io::ErrorKind::NotFound.into()),
-            // A file that is only read gets no overlay. Keeping every segment of a long log open
-            // would use up the process's file descriptors.
+            // A file that is only read needs no overlay.
             None if mode == Mode::Read => return self.directory.open(name, Mode::Read),
             None => self.directory.open(name, Mode::Read),
         };
@@ -47,10 +50,10 @@ impl Disk for ReadOnly {
             real => Some(real?),
         };
         let size = real.as_ref().map_or(Ok(0), |file| file.size())?;
-        let file =
-            OverlayFile(Arc::new(RwLock::new(Overlay { real, size, blocks: BTreeMap::new() })));
-        opened.insert(name.into(), Some(file.clone()));
-        Ok(Box::new(file))
+        let overlay = Overlay { has_real: real.is_some(), size, blocks: BTreeMap::new() };
+        let overlay = Arc::new(RwLock::new(overlay));
+        opened.insert(name.into(), Some(Arc::clone(&overlay)));
+        Ok(Box::new(OverlayFile { real, overlay }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -85,19 +88,26 @@ impl Disk for ReadOnly {
     }
 }
 
-/// A file whose writes stay in memory. All the handles to one name share an overlay.
-#[derive(Clone)]
-struct OverlayFile(Arc<RwLock<Overlay>>);
+/// A file whose writes stay in memory.
+struct OverlayFile {
+    /// The file underneath, if it has one. Each handle has its own, so that closing the handle
+    /// frees the file descriptor.
+    real: Option<Box<dyn File>>,
+    overlay: SharedOverlay,
+}
+
+/// All the handles to one name share an overlay, which outlives them.
+type SharedOverlay = Arc<RwLock<Overlay>>;
 
 struct Overlay {
-    /// The file underneath, or `None` if the file was created in memory.
-    real: Option<Box<dyn File>>,
+    /// False if the file was created in memory.
+    has_real: bool,
     size: u64,
     /// The blocks that have been written to, by their offsets in the file.
     blocks: BTreeMap<u64, Vec<u8>>,
 }
 
-impl Overlay {
+impl OverlayFile {
     /// Reads from the file underneath, and fills with zeros whatever lies past its end.
     fn read_real(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let count = self.real.as_ref().map_or(Ok(0), |file| file.read_at(offset, buffer))?;
@@ -108,9 +118,9 @@ impl Overlay {
 
 impl File for OverlayFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let overlay = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let overlay = self.overlay.read().unwrap_or_else(PoisonError::into_inner);
         let count = overlay.size.saturating_sub(offset).min(buffer.len() as u64);
-        overlay.read_real(offset, &mut buffer[..count as usize])?;
+        self.read_real(offset, &mut buffer[..count as usize])?;
         let end = offset + count;
         for (&start, block) in overlay.blocks.range(offset - offset % BLOCK_BYTES..end) {
             let from = start.max(offset);
@@ -122,7 +132,7 @@ impl File for OverlayFile {
     }
 
     fn write_at(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
-        let mut overlay = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut overlay = self.overlay.write().unwrap_or_else(PoisonError::into_inner);
         while !bytes.is_empty() {
             let within = offset % BLOCK_BYTES;
             let start = offset - within;
@@ -132,7 +142,7 @@ impl File for OverlayFile {
                 block.resize(BLOCK_BYTES as usize, 0);
                 // A block that is replaced whole is not read, in case it cannot be.
                 if length < block.len() {
-                    overlay.read_real(start, &mut block)?;
+                    self.read_real(start, &mut block)?;
                 }
             }
             block[within as usize..][..length].copy_from_slice(&bytes[..length]);
@@ -145,11 +155,11 @@ impl File for OverlayFile {
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.read().unwrap_or_else(PoisonError::into_inner).size)
+        Ok(self.overlay.read().unwrap_or_else(PoisonError::into_inner).size)
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
-        let mut overlay = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut overlay = self.overlay.write().unwrap_or_else(PoisonError::into_inner);
         overlay.size = overlay.size.max(size);
         Ok(())
     }

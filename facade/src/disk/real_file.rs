@@ -60,6 +60,10 @@ impl File for RealFile {
         Ok(())
     }
 
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        if self.size()? > size { self.file.set_len(size) } else { Ok(()) }
+    }
+
     fn sync(&self) -> io::Result<()> {
         check_house_rules();
         platform::sync(&self.file, self.mode)

@@ -27,6 +27,8 @@ pub enum Fault {
 pub(crate) enum DiskEvent {
     /// With the operation that it struck.
     Fault(Fault, String),
+    /// With the operation that the limit refused.
+    OutOfDescriptors(String),
     PowerLoss(Box<Loss>),
 }
 
@@ -43,6 +45,7 @@ pub(crate) struct Loss {
 pub(crate) enum Lost {
     Bytes(Range<usize>),
     Length(usize),
+    Truncation(usize),
     Name { from: Option<String>, to: Option<String> },
 }
 
@@ -84,6 +87,7 @@ fn listed(changes: &[Lost]) -> String {
         match change {
             Lost::Bytes(range) => sectors.push(range.clone()),
             Lost::Length(grown) => length = length.max(Some(grown)),
+            Lost::Truncation(length) => words.push(format!("its truncation to {length}")),
             Lost::Name { from: Some(from), to: Some(to) } => {
                 words.push(format!("the renaming of {from} to {to}"));
             }
@@ -113,6 +117,9 @@ impl DiskEvent {
     pub(crate) fn in_words(&self) -> String {
         match self {
             Self::PowerLoss(loss) => loss.in_words(),
+            Self::OutOfDescriptors(operation) => {
+                format!("FAULT: no file descriptor is free as it {operation}")
+            }
             Self::Fault(fault, operation) => {
                 let (what, after) = match fault {
                     Fault::Stop => ("the process is killed", ""),

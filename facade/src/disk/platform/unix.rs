@@ -60,8 +60,17 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
-    File::open(directory)?.sync_all()
+/// A directory that is open, so that its names can be synced.
+pub(crate) struct DirectoryHandle(File);
+
+impl DirectoryHandle {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        File::open(path).map(Self)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.0.sync_all()
+    }
 }
 
 /// Makes every name on the absolute `path` durable, by syncing the directory that holds it. Returns
@@ -71,7 +80,7 @@ pub(crate) fn sync_parents(path: &Path) -> io::Result<bool> {
     find_parents(path, &mut parents)?;
     let mut is_complete = true;
     for parent in parents {
-        let Err(error) = sync_directory(&parent) else { continue };
+        let Err(error) = DirectoryHandle::open(&parent).and_then(|it| it.sync()) else { continue };
         match error.kind() {
             ErrorKind::PermissionDenied => is_complete = false,
             // The path may cross another file system that cannot be synced, such as a read-only

@@ -97,8 +97,17 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     OpenOptions::new().write(true).open(to)?.sync_all()
 }
 
-pub(crate) fn sync_directory(_: &Path) -> io::Result<()> {
-    Ok(())
+/// Stands for an open directory. Its names are durable already.
+pub(crate) struct DirectoryHandle;
+
+impl DirectoryHandle {
+    pub(crate) fn open(_: &Path) -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn sync_parents(_: &Path) -> io::Result<bool> {

@@ -1,6 +1,7 @@
 //! The simulated disk, whose rules are on [`SimDisk`].
 
 mod file_locks;
+mod limits;
 mod state;
 mod survivors;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use super::execution::{DiskPart, Resource};
 use super::hooks;
 use crate::types::bug::Weakening;
 use crate::types::disk_event::{DISK_LABEL, DiskEvent, Fault};
+use limits::Limits;
 use state::{Inode, Origin, State};
 pub use survivors::Survivors;
 use survivors::choose_survivors;
@@ -74,6 +76,9 @@ enum Plan {
 #[derive(Default)]
 struct Machine {
     state: State,
+    limits: Limits,
+    /// The file of each handle that is open.
+    open_files: Vec<Inode>,
     plan: Plan,
     struck: Option<Fault>,
     failed: Vec<String>,
@@ -99,15 +104,17 @@ struct Machine {
 /// 4. A file then has any length that it has had since it was last synced. Bytes within that
 ///    length that never arrived are zeros.
 /// 5. Each unsynced creation, renaming and removal is kept or lost on its own. A renaming is
-///    atomic.
+///    atomic, and so is an exchange.
 /// 6. Any operation can fail, once or from then on. A failed write may have written its first half.
 /// 7. A failed `sync` drops the unsynced sectors, and a later one succeeds without them. Reads
 ///    either still see them, until `evict`, or go back to the durable contents. Each other handle
 ///    that was open then fails its own next `sync` too.
-/// 8. A full disk fails whatever would make a file longer, and any new file.
+/// 8. A full disk fails whatever would make a file longer, and any new file. At its
+///    [capacity](Self::set_capacity), a write or an allocation first takes what room is left.
 /// 9. A killed process loses nothing that it wrote, and makes nothing durable.
 /// 10. A read that races with a write may see only a part of it. This happens only through a handle
 ///     from [`with_torn_reads`](Self::with_torn_reads), since it makes each read two steps.
+/// 11. Only so many files can be open, if there is a [limit](Self::limit_descriptors).
 ///
 /// This is a handle: clones share one disk.
 #[derive(Clone)]
@@ -126,21 +133,22 @@ struct Device {
 
 impl Default for SimDisk {
     fn default() -> Self {
-        Self::holding(State::default())
+        Self::holding(State::default(), Limits::default())
     }
 }
 
-/// Of the contents, synced and unsynced: what a [`copy`](Self::copy) would have.
+/// Of the limits and the contents, synced and unsynced: what a [`copy`](Self::copy) would have.
 impl Hash for SimDisk {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.read_everything().state.hash(hasher);
+        let machine = self.read_everything();
+        (&machine.state, machine.limits).hash(hasher);
     }
 }
 
 impl SimDisk {
-    fn holding(state: State) -> Self {
+    fn holding(state: State, limits: Limits) -> Self {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
-        let machine = Mutex::new(Machine { state, ..Machine::default() });
+        let machine = Mutex::new(Machine { state, limits, ..Machine::default() });
         let object = Object::new(Label::new(DISK_LABEL));
         let device = Device { machine, object, serial: SERIALS.fetch_add(1, Relaxed) };
         Self { device: Arc::new(device), tears_reads: false }
@@ -171,9 +179,10 @@ impl SimDisk {
         machine
     }
 
-    /// A separate, healthy disk with the same contents, synced and unsynced.
+    /// A separate, healthy disk with the same limits and contents, synced and unsynced.
     pub fn copy(&self) -> Self {
-        Self::holding(self.read_everything().state.clone())
+        let machine = self.read_everything();
+        Self::holding(machine.state.clone(), machine.limits)
     }
 
     /// Another handle on this disk, for a reader that takes none of the writers' locks, as a backup
@@ -313,6 +322,14 @@ impl SimDisk {
         self.begin(part, kind, describe)
             .map_or_else(|| Ok(self.machine()), |fault| Err(fault.error()))
     }
+
+    /// Begins a renaming or a removal, either of which can free space.
+    #[track_caller]
+    fn change_names(&self, describe: impl Fn() -> String) -> io::Result<MutexGuard<'_, Machine>> {
+        drop(self.attempt(DiskPart::Directory, OperationKind::Changes, describe)?);
+        self.note_use_of_limits();
+        Ok(self.machine())
+    }
 }
 
 impl Disk for SimDisk {
@@ -324,8 +341,13 @@ impl Disk for SimDisk {
         } else {
             (OperationKind::Reads, "opens")
         };
-        let Machine { state, origin, failed_syncs, .. } =
-            &mut *self.attempt(DiskPart::Directory, kind, || format!("{verb} {name}"))?;
+        let describe = || format!("{verb} {name}");
+        drop(self.attempt(DiskPart::Directory, kind, describe)?);
+        self.require_descriptor(describe)?;
+        if creates && self.free_bytes() == 0 {
+            return Err(self.refuse_as_full(describe()));
+        }
+        let Machine { state, origin, failed_syncs, open_files, .. } = &mut *self.machine();
         let inode = match state.find(name) {
             Err(_) if mode == Mode::Create => {
                 // Another actor may have removed the file since `creates` was decided.
@@ -334,6 +356,7 @@ impl Disk for SimDisk {
             }
             found => found?,
         };
+        open_files.push(inode);
         let known_failures = AtomicU64::new(failed_syncs.get(&inode).copied().unwrap_or(0));
         Ok(Box::new(SimFile {
             disk: self.clone(),
@@ -345,31 +368,36 @@ impl Disk for SimDisk {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self
-            .attempt(DiskPart::Directory, OperationKind::Reads, || "lists the names".into())?
-            .state
-            .names())
+        let describe = || "lists the names".into();
+        drop(self.attempt(DiskPart::Directory, OperationKind::Reads, describe)?);
+        self.require_descriptor(describe)?;
+        Ok(self.machine().state.names())
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let Machine { state, origin, .. } =
-            &mut *self.attempt(DiskPart::Directory, OperationKind::Changes, || {
-                format!("renames {from} to {to}")
-            })?;
+            &mut *self.change_names(|| format!("renames {from} to {to}"))?;
         state.rename(from, Some(to), *origin)
+    }
+
+    fn exchange(&self, one: &str, other: &str) -> io::Result<()> {
+        let Machine { state, origin, .. } =
+            &mut *self.change_names(|| format!("exchanges {one} and {other}"))?;
+        state.exchange(one, other, *origin)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         let Machine { state, origin, .. } =
-            &mut *self.attempt(DiskPart::Directory, OperationKind::Changes, || {
-                format!("removes {name}")
-            })?;
+            &mut *self.change_names(|| format!("removes {name}"))?;
         state.rename(name, None, *origin)
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        let mut machine =
-            self.attempt(DiskPart::Directory, OperationKind::Changes, || "syncs the names".into())?;
+        let describe = || "syncs the names".into();
+        if !self.attempt(DiskPart::Directory, OperationKind::Changes, describe)?.is_owned {
+            self.require_descriptor(describe)?;
+        }
+        let mut machine = self.machine();
         if !hooks::ignores_sync() && hooks::weakening() != Some(Weakening::IgnoreNameSync) {
             machine.state.sync_names();
         }
@@ -438,6 +466,15 @@ impl SimFile {
     }
 }
 
+impl Drop for SimFile {
+    fn drop(&mut self) {
+        self.disk.note_use_of_limits();
+        let open_files = &mut self.disk.machine().open_files;
+        let place = open_files.iter().position(|&inode| inode == self.inode);
+        open_files.swap_remove(place.expect("opening listed it"));
+    }
+}
+
 impl File for SimFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let describe = || format!("reads {} at {offset}", self.name);
@@ -453,9 +490,14 @@ impl File for SimFile {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let end = offset + bytes.len() as u64;
         let kind = self.kind_of_reaching(end)?;
-        let fault = self
-            .disk
-            .begin(self.part(), kind, || format!("writes {} at {offset}..{end}", self.name));
+        let describe = || format!("writes {} at {offset}..{end}", self.name);
+        let fault = self.disk.begin(self.part(), kind, describe);
+        let fitting = self.disk.reach(self.inode, end).saturating_sub(offset) as usize;
+        let mut outcome = fault.map_or(Ok(()), |fault| Err(fault.error()));
+        if outcome.is_ok() && fitting < bytes.len() {
+            outcome = Err(self.disk.refuse_as_full(describe()));
+        }
+        let bytes = &bytes[..fitting];
         let written = match fault {
             None => bytes,
             Some(Fault::Full | Fault::Stop) => &[],
@@ -469,7 +511,7 @@ impl File for SimFile {
                 [SeenHalf::First, SeenHalf::Second][hooks::choose_fault(2).unwrap_or(0)]
             });
         }
-        fault.map_or(Ok(()), |fault| Err(fault.error()))
+        outcome
     }
 
     fn size(&self) -> io::Result<u64> {
@@ -484,9 +526,21 @@ impl File for SimFile {
 
     fn allocate(&self, size: u64) -> io::Result<()> {
         let describe = || format!("grows {} to {size}", self.name);
-        let Machine { state, origin, .. } =
-            &mut *self.disk.attempt(self.part(), self.kind_of_reaching(size)?, describe)?;
-        state.file(self.inode).grow(size, *origin);
+        drop(self.disk.attempt(self.part(), self.kind_of_reaching(size)?, describe)?);
+        let reached = self.disk.reach(self.inode, size);
+        let outcome =
+            if reached < size { Err(self.disk.refuse_as_full(describe())) } else { Ok(()) };
+        let Machine { state, origin, .. } = &mut *self.disk.machine();
+        state.file(self.inode).grow(reached, *origin);
+        outcome
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        let describe = || format!("truncates {} to {size}", self.name);
+        drop(self.disk.attempt(self.part(), self.kind_of_reaching(0)?, describe)?);
+        self.disk.note_use_of_limits();
+        let Machine { state, origin, .. } = &mut *self.disk.machine();
+        state.file(self.inode).truncate(size, *origin);
         Ok(())
     }
 

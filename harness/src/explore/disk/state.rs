@@ -1,6 +1,6 @@
 //! What the simulated disk holds: each file and the directory, as cached and as durable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::Arc;
@@ -23,6 +23,7 @@ impl Hash for Origin {
 enum Unsynced {
     Sector { start: usize, bytes: Arc<[u8]> },
     Length(usize),
+    Truncation(usize),
 }
 
 /// The contents are shared until written, since every execution copies a fixture's disk.
@@ -52,6 +53,13 @@ impl Contents {
         }
     }
 
+    pub(super) fn truncate(&mut self, size: u64, origin: Origin) {
+        if size < self.size() {
+            Arc::make_mut(&mut self.cached).truncate(size as usize);
+            self.unsynced.push((Unsynced::Truncation(size as usize), origin));
+        }
+    }
+
     pub(super) fn write(&mut self, offset: u64, bytes: &[u8], origin: Origin) {
         if bytes.is_empty() {
             return;
@@ -75,7 +83,7 @@ impl Contents {
     }
 
     pub(super) fn drop_unsynced(&mut self, evict: bool) {
-        self.unsynced.retain(|(change, _)| matches!(change, Unsynced::Length(_)));
+        self.unsynced.retain(|(change, _)| !matches!(change, Unsynced::Sector { .. }));
         if evict {
             let size = self.cached.len();
             self.cached = Arc::clone(&self.durable);
@@ -96,6 +104,10 @@ impl Contents {
         for (change, _) in self.unsynced.drain(..).filter(|(change, from)| keeps(change, *from)) {
             match change {
                 Unsynced::Length(grown) => length = grown,
+                Unsynced::Truncation(shortened) => {
+                    length = length.min(shortened);
+                    Arc::make_mut(&mut self.durable).truncate(shortened);
+                }
                 Unsynced::Sector { start, bytes } => {
                     let durable = Arc::make_mut(&mut self.durable);
                     let end = start + bytes.len();
@@ -116,6 +128,8 @@ struct Renaming {
     inode: Inode,
     from: Option<String>,
     to: Option<String>,
+    /// In an exchange, the file that takes the name `from`.
+    displaced: Option<Inode>,
     origin: Origin,
 }
 
@@ -131,6 +145,10 @@ impl Renaming {
             // An earlier renaming may have been lost, and a file still has only one name.
             names.retain(|_, inode| *inode != self.inode);
             names.insert(to.clone(), self.inode);
+        }
+        if let (Some(from), Some(displaced)) = (&self.from, self.displaced) {
+            names.retain(|_, inode| *inode != displaced);
+            names.insert(from.clone(), displaced);
         }
     }
 }
@@ -163,7 +181,8 @@ impl State {
     pub(super) fn create(&mut self, name: &str, origin: Origin) -> Inode {
         let inode = self.files.len();
         self.files.push(Contents::default());
-        self.change_names(Renaming { inode, from: None, to: Some(name.to_owned()), origin });
+        let to = Some(name.to_owned());
+        self.change_names(Renaming { inode, from: None, to, displaced: None, origin });
         inode
     }
 
@@ -175,8 +194,23 @@ impl State {
     ) -> io::Result<()> {
         let inode = self.find(from)?;
         let from = Some(from.to_owned());
-        self.change_names(Renaming { inode, from, to: to.map(str::to_owned), origin });
+        let to = to.map(str::to_owned);
+        self.change_names(Renaming { inode, from, to, displaced: None, origin });
         Ok(())
+    }
+
+    pub(super) fn exchange(&mut self, one: &str, other: &str, origin: Origin) -> io::Result<()> {
+        let inode = self.find(one)?;
+        let displaced = Some(self.find(other)?);
+        let [from, to] = [one, other].map(|name| Some(name.to_owned()));
+        self.change_names(Renaming { inode, from, to, displaced, origin });
+        Ok(())
+    }
+
+    /// Returns the total length of the files that have a name or are among `open`.
+    pub(super) fn used_bytes(&self, open: impl Iterator<Item = Inode>) -> u64 {
+        let inodes = BTreeSet::from_iter(self.cached.values().copied().chain(open));
+        inodes.into_iter().map(|inode| self.files[inode].size()).sum()
     }
 
     fn change_names(&mut self, renaming: Renaming) {
@@ -205,6 +239,7 @@ impl State {
                         Lost::Bytes(start..start + bytes.len())
                     }
                     Unsynced::Length(length) => Lost::Length(length),
+                    Unsynced::Truncation(length) => Lost::Truncation(length),
                 };
                 let is_kept = keeps.next() == Some(true);
                 if is_kept {

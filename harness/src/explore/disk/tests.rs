@@ -120,6 +120,51 @@ fn a_full_disk_only_stops_growth() {
 }
 
 #[test]
+fn a_capacity_is_filled_to_the_last_byte_and_freed_space_is_used_again() {
+    let (disk, file) = durable_file();
+    let other = disk.open("other", Mode::Create).unwrap();
+    disk.set_capacity(Some(1500));
+    assert_eq!(other.allocate(1000).unwrap_err().kind(), io::ErrorKind::StorageFull);
+    assert_eq!((other.size().unwrap(), disk.struck()), (476, Some(Fault::Full)));
+    assert!(disk.after_power_loss(Survivors::All).open("third", Mode::Create).is_err());
+    disk.heal();
+
+    file.truncate(1000).unwrap();
+    assert!(other.write_at(476, &[2; 100]).is_err());
+    assert_eq!(other.size().unwrap(), 500);
+    disk.remove("data").unwrap();
+    assert!(other.allocate(501).is_err(), "the removed file is still open");
+    drop(file);
+    other.allocate(1500).unwrap();
+}
+
+#[test]
+fn descriptors_run_out_until_one_is_closed_but_an_owner_can_sync_the_names() {
+    let (disk, file) = durable_file();
+    disk.limit_descriptors(Some(1));
+    let refusal = disk.open("data", Mode::Read).err().unwrap();
+    assert!(latchwork_facade::disk::is_out_of_descriptors(&refusal));
+    assert!(disk.list().is_err() && disk.sync_names().is_err());
+    let _owner = disk.try_own().unwrap();
+    disk.sync_names().unwrap();
+    drop(file);
+    disk.open("data", Mode::Read).unwrap();
+}
+
+#[test]
+fn a_truncation_or_an_exchange_is_kept_or_lost_whole() {
+    let (disk, file) = durable_file();
+    disk.open("empty", Mode::Create).unwrap();
+    disk.sync_names().unwrap();
+    file.truncate(10).unwrap();
+    disk.exchange("data", "empty").unwrap();
+    let sizes = after_many_power_losses(&disk, |disk| {
+        ["data", "empty"].map(|name| contents(disk, name).unwrap().len())
+    });
+    assert_eq!(sizes, [[0, 10], [0, 1024], [10, 0], [1024, 0]]);
+}
+
+#[test]
 fn a_killed_process_leaves_its_writes_unsynced_and_writes_no_more() {
     let (disk, file) = durable_file();
     file.write_at(0, &[2]).unwrap();
