@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use latchwork_facade::disk::Mode;
+use latchwork_facade::disk::{File, Mode};
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::Inspector;
@@ -63,7 +63,7 @@ impl Inspector {
                 let (segment, offset) = segments.locate(hole);
                 // A gap is damage only if its segment still exists. A process that has the database
                 // open may have recycled the segment since the listing above.
-                if segments.list()?.first().is_some_and(|&oldest| oldest <= segment) {
+                if segments.list()?.first().is_some_and(|&it| segments.start_of(it) <= hole) {
                     let length = next.0 - hole.0;
                     let detail =
                         format!("no valid record is in {length} bytes from offset {offset}");
@@ -100,20 +100,29 @@ impl Inspector {
     }
 
     /// Returns the log's segment files. Their size comes from the control file. If that is
-    /// unreadable, it is the length of the first segment, provided that a second follows it, and
+    /// unreadable, it is the length of the first segment, provided that the log goes on in a second, and
     /// otherwise the default.
     fn segments(&self) -> Result<Segments> {
         let known = self.control.as_ref().map(|control| control.segment_bytes);
         let size = known.unwrap_or(Options::default().storage.segment_bytes);
         let mut segments = Segments { disk: Arc::clone(&self.disk), size };
-        if let (None, &[first, _, ..]) = (known, &segments.list()?[..])
+        if let (None, &[first, second, ..]) = (known, &segments.list()?[..])
+            && (first.offset, second.offset) == (0, 0)
             && let Some(file) = segments.open(first, Mode::Read)?
+            && let Some(next) = segments.open(second, Mode::Read)?
+            && !starts_blank(&*next).io_context("read", second)?
         {
             let size = file.size().io_context("measure", first)?;
             segments.size = size.clamp(*SEGMENT_BYTES.start(), *SEGMENT_BYTES.end());
         }
         Ok(segments)
     }
+}
+
+/// Whether a segment's file starts with zeros, as one does that only reserves disk space.
+fn starts_blank(file: &dyn File) -> std::io::Result<bool> {
+    let mut start = [0; 512];
+    file.read_at(0, &mut start).map(|_| start == [0; 512])
 }
 
 /// Describes what a record does to one page.
@@ -134,6 +143,7 @@ fn write_block(f: &mut fmt::Formatter<'_>, block: &BlockRef<'_>) -> fmt::Result 
 impl fmt::Display for LogEntry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.record {
+            Record::Pages(ref blocks) if blocks.is_empty() => f.write_str("padding"),
             Record::Pages(ref blocks) => blocks.iter().enumerate().try_for_each(|(at, block)| {
                 f.write_str(if at == 0 { "" } else { "; " }).and_then(|()| write_block(f, block))
             }),

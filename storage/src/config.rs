@@ -71,6 +71,12 @@ pub struct Tuning {
     pub log_growth_bytes: u64,
     /// See [`LogTuning::credit_bytes`].
     pub log_credit_bytes: u64,
+    /// [`LogTuning::reserve_bytes`], in pages.
+    pub log_reserve_pages: u64,
+    /// See [`LogTuning::open_files`].
+    pub open_log_files: usize,
+    /// How many data files are kept open.
+    pub open_data_files: usize,
     /// When a hash index's writers bring its entry count up to date.
     pub count: CountTuning,
     /// The ring that records which transactions aborted has room for `1 << status_ring_bits` of
@@ -113,6 +119,9 @@ impl Default for Tuning {
             log_buffer_bytes: 256 << 10,
             log_growth_bytes: 256 << 10,
             log_credit_bytes: 32 << 10,
+            log_reserve_pages: 32,
+            open_log_files: 64,
+            open_data_files: 128,
             count: CountTuning::default(),
             status_ring_bits: RING_BITS,
             key_set_bytes: 4 << 20,
@@ -175,8 +184,11 @@ impl Config {
         }
     }
 
-    pub fn log_tuning(&self) -> LogTuning {
+    /// Returns the log's settings. `page_size` is the database's own.
+    pub fn log_tuning(&self, page_size: usize) -> LogTuning {
         LogTuning {
+            reserve_bytes: self.tuning.log_reserve_pages * page_size as u64,
+            open_files: self.tuning.open_log_files,
             buffer_bytes: self.tuning.log_buffer_bytes,
             growth_bytes: self.tuning.log_growth_bytes,
             credit_bytes: self.tuning.log_credit_bytes,

@@ -112,6 +112,7 @@ pub const FRAME_HEADER: Label =
 /// The allocator of the buffer mapping's radix tree nodes.
 pub const NODE_SUPPLY: Label = Label::ranked("node supply", 30);
 pub const DATA_FILES: Label = Label::ranked("data files", 31);
+/// A data file's length, and then the pages that it has no room for.
 pub const FILE_LENGTH: Label = Label::ranked("file length", 32);
 
 /// Held while the log's files are created, lengthened, renamed or removed.
@@ -121,7 +122,10 @@ pub const LOG_SYNC: Label = Label::ranked("log sync", 35);
 pub const LOG_WRITE: Label = Label::ranked("log write", 36);
 pub const LOG_TAIL: Label = Label::ranked("log tail", 37);
 pub const LOG_SEGMENTS: Label = Label::ranked("log segments", 38);
-pub const HALT_CAUSE: Label = Label::ranked("halt cause", 39);
+/// A data file's descriptor. Opening any file may close one, so this comes after the log's locks.
+pub const DESCRIPTOR: Label = Label::ranked("descriptor", 39);
+pub const OPEN_DESCRIPTORS: Label = Label::ranked("open descriptors", 40);
+pub const HALT_CAUSE: Label = Label::ranked("halt cause", 41);
 
 /// The log that a standby has received and not yet replayed. Nothing is locked while it is held.
 pub const BACKLOG: Label = Label::ranked("backlog", 100);

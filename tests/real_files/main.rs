@@ -1,6 +1,8 @@
 //! The public interface on real files. These also run without `model`, which is what ships.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
+#[cfg(unix)]
+mod descriptors;
 mod errors;
 mod killed_writer;
 #[cfg(unix)]

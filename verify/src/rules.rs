@@ -49,6 +49,8 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("failure-rolls-back", "After a conflict or a failed wait, a transaction does nothing more."),
     ("fixture-is-as-described", "The set-up builds the state that the scenario is about."),
     ("fresh-snapshot-served", "A standby that has replayed everything serves a new snapshot."),
+    ("room-can-be-made", "On a full disk, deleting, dropping, vacuum and checkpoints succeed."),
+    ("few-files-are-open", "A database keeps a bounded number of files open."),
     ("further-writes-work", "A database that has recovered, or has not halted, accepts writes."),
     ("held-log-is-kept", "A running backup or sender never loses the log that it needs."),
     ("hold-ends", "Once a sender has passed some log or has gone, a checkpoint recycles that log."),

@@ -93,7 +93,10 @@ impl Pool {
     /// Writes back every page that was dirty when the call began, without syncing the files. It
     /// waits for latches, so the caller must hold no page.
     pub fn write_back_all(&self) -> Result<()> {
-        for frame in self.frames.iter().filter(|frame| frame.state().is_dirty()) {
+        let mut dirty = Vec::from_iter(self.frames.iter().filter(|frame| frame.state().is_dirty()));
+        // Take one file at a time. Each is synced when it is closed to make room for another.
+        dirty.sort_by_cached_key(|frame| frame.mapped_tag().map(|page| page.file));
+        for frame in dirty {
             let pin = frame.pin();
             let content = pin.content.read();
             if pin.state().is_dirty() {

@@ -1,17 +1,21 @@
 //! The data files behind the pool.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use latchwork_facade::disk::{Disk, File, Mode};
-use latchwork_facade::sync::{
-    AtomicBool, Label, Mutex, Ordering::Relaxed, RwLock, unmodelled::Arc,
-};
+use latchwork_facade::mark;
+use latchwork_facade::sync::{Mutex, RwLock, unmodelled::Arc};
 
+use super::descriptors::{Descriptor, Descriptors, Unsynced};
 use crate::damage::{Damage, Rule};
-use crate::error::{IoContext, Result, if_found};
-use crate::page::{FileId, Page, PageId};
+use crate::error::{Error, IoContext, Result, if_found};
+use crate::page::{FileId, Page, PageId, PageNumber};
 use crate::rank;
-use crate::wal::Health;
+use crate::wal::{Log, Need};
+
+/// The files before this one are the catalog's heaps. Dropping a table may have to lengthen them.
+const FIRST_USER_FILE: FileId = FileId(2);
 
 /// Returns the most pages that a file of `present` pages can plausibly need after one step of
 /// growth. A request for more comes from damage, and must not be allowed to fill the disk.
@@ -22,58 +26,87 @@ pub fn max_plausible_pages(present: u64) -> u64 {
     4 * present + 1024
 }
 
+fn missing(id: FileId) -> Error {
+    Damage::in_file(id, Rule::PageExists, "the file is missing").into()
+}
+
 struct DataFile {
-    file: Box<dyn File>,
+    descriptor: Arc<Descriptor>,
     /// The file's length in pages. The lock is held while the file grows. No page past this length
     /// is in the pool, so the growth cannot race with the write-back of such a page.
     pages: Mutex<u64>,
+    /// `None` unless recovery found no room for some of those pages.
+    overflow: Option<Mutex<Overflow>>,
 }
 
-/// The data files of one database, each opened when it is first used.
+impl DataFile {
+    fn new(descriptor: Arc<Descriptor>, pages: u64, overflow: Option<Overflow>) -> Arc<Self> {
+        Arc::new(Self {
+            descriptor,
+            pages: Mutex::new(pages).labelled(rank::FILE_LENGTH),
+            overflow: overflow.map(|it| Mutex::new(it).labelled(rank::FILE_LENGTH.at(1))),
+        })
+    }
+}
+
+/// The end of a file, kept in memory because the disk is full.
+///
+/// A power loss can undo a file's growth, and another program can take the space before recovery
+/// needs it again. The database can then still be read. Its first checkpoint waits for room.
+struct Overflow {
+    /// How many pages the file itself has room for.
+    pages_in_file: u64,
+    /// The later pages that have been written back.
+    written: BTreeMap<PageNumber, Vec<u8>>,
+}
+
+impl Overflow {
+    fn has(&self, page: PageId) -> bool {
+        u64::from(page.number.0) >= self.pages_in_file
+    }
+}
+
+/// The data files of one database. [`Descriptors`] opens and closes them as they are used.
 pub struct Files {
-    disk: Arc<dyn Disk>,
+    disk: Arc<Descriptors>,
+    /// Gives up its spare files when a data file needs the space.
+    log: Arc<Log>,
     page_size: u64,
-    open: RwLock<BTreeMap<FileId, Arc<DataFile>>>,
-    /// Set once the sync of a data file has failed. The operating system may then have dropped our
-    /// writes, so a read could return an older version of a page with a good checksum.
-    has_lost_writes: AtomicBool,
+    known: RwLock<BTreeMap<FileId, Arc<DataFile>>>,
 }
 
 impl Files {
-    pub(super) fn new(disk: Arc<dyn Disk>, page_size: usize) -> Self {
-        Self {
-            disk,
-            page_size: page_size as u64,
-            open: RwLock::new(BTreeMap::new()).labelled(rank::DATA_FILES),
-            has_lost_writes: AtomicBool::new(false).labelled(Label::new("lost-writes flag")),
-        }
+    pub(super) fn new(disk: Arc<Descriptors>, log: Arc<Log>, page_size: usize) -> Self {
+        let known = RwLock::new(BTreeMap::new()).labelled(rank::DATA_FILES);
+        Self { disk, log, page_size: page_size as u64, known }
     }
 
-    /// Returns the file, opening it with `mode` if it is not open yet, or `None` if it does not
+    /// Returns the file, opening it with `mode` if this is its first use, or `None` if it does not
     /// exist.
     fn find(&self, id: FileId, mode: Mode) -> Result<Option<Arc<DataFile>>> {
-        if let Some(file) = self.open.read().get(&id) {
+        if let Some(file) = self.known.read().get(&id) {
             return Ok(Some(Arc::clone(file)));
         }
-        let mut open = self.open.write();
-        if let Some(file) = open.get(&id) {
+        // This may sync a file, so do it before taking the lock that every read needs.
+        self.disk.make_room()?;
+        let mut known = self.known.write();
+        if let Some(file) = known.get(&id) {
             return Ok(Some(Arc::clone(file)));
         }
-        let Some(file) = if_found(self.disk.open(&id.to_string(), mode)).io_context("open", id)?
-        else {
+        let descriptor = Descriptor::closed(id);
+        let measure = |file: &dyn File| file.size().io_context("measure", id);
+        let measured = self.disk.using(&descriptor, mode, measure);
+        let Some(bytes) = measured.inspect_err(|_| self.disk.discard(&descriptor))? else {
             return Ok(None);
         };
-        let pages = file.size().io_context("measure", id)? / self.page_size;
-        let file =
-            Arc::new(DataFile { file, pages: Mutex::new(pages).labelled(rank::FILE_LENGTH) });
-        open.insert(id, Arc::clone(&file));
+        let file = DataFile::new(descriptor, bytes / self.page_size, None);
+        known.insert(id, Arc::clone(&file));
         Ok(Some(file))
     }
 
     /// Returns the file as `find` does, but reports a missing one as damage.
     fn require(&self, id: FileId, mode: Mode) -> Result<Arc<DataFile>> {
-        let missing = || Damage::in_file(id, Rule::PageExists, "the file is missing").into();
-        self.find(id, mode)?.ok_or_else(missing)
+        self.find(id, mode)?.ok_or_else(|| missing(id))
     }
 
     fn offset(&self, page: PageId) -> u64 {
@@ -81,8 +114,7 @@ impl Files {
     }
 
     pub fn list(&self) -> Result<Vec<FileId>> {
-        let names = self.disk.list().io_context("list", self.disk.location())?;
-        Ok(names.iter().filter_map(|name| FileId::from_name(name)).collect())
+        FileId::all_on(&*self.disk)
     }
 
     /// Returns the file's length in pages, or `None` if there is no such file.
@@ -92,59 +124,144 @@ impl Files {
 
     /// Creates or grows the file, so that writing any of its first `pages` needs no more room.
     pub fn reserve(&self, id: FileId, pages: u64) -> Result<()> {
-        let data = self.require(id, Mode::Create)?;
+        let need =
+            if id < FIRST_USER_FILE { Need::Essential } else { Need::Data(pages * self.page_size) };
+        self.reserve_for(need, id, pages)
+    }
+
+    fn reserve_for(&self, need: Need, id: FileId, pages: u64) -> Result<()> {
+        let data = match self.find(id, Mode::Write)? {
+            Some(data) => data,
+            None => self.log.with_room(need, || self.require(id, Mode::Create))?,
+        };
         let mut reserved = data.pages.lock();
         if *reserved < pages {
-            data.file.allocate(pages * self.page_size).io_context("extend", id)?;
+            self.grow(need, (id, &data), *reserved..pages)?;
             *reserved = pages;
         }
         Ok(())
     }
 
-    pub(super) fn read(&self, id: PageId, page: &mut Page, health: &Health) -> Result<()> {
+    /// Adds room for `pages` to the file's end. On a full disk it adds none, since a part would only
+    /// keep the last of the space from smaller needs.
+    fn grow(&self, need: Need, (id, data): (FileId, &DataFile), pages: Range<u64>) -> Result<()> {
+        let DataFile { descriptor, overflow, .. } = data;
+        let mode = if overflow.is_some() { Mode::Create } else { Mode::Write };
+        let extend = |file: &dyn File| {
+            let extended = file.allocate(pages.end * self.page_size).io_context("extend", id);
+            descriptor.note(Unsynced::Length);
+            extended
+        };
+        let grown = self.log.with_room(need, || self.disk.using(descriptor, mode, extend));
+        if matches!(grown, Err(Error::DiskFull { .. })) {
+            let _ = self.disk.using(descriptor, Mode::Write, |file| {
+                file.truncate(pages.start * self.page_size).io_context("truncate", id)
+            });
+        }
+        grown?.ok_or_else(|| missing(id))
+    }
+
+    /// As [`reserve`](Self::reserve), for recovery, which must have the pool to itself. If the disk is
+    /// full, the pages that do not fit are kept in memory.
+    pub fn reserve_or_overflow(&self, id: FileId, pages: u64) -> Result<()> {
+        let known = self.find(id, Mode::Write)?;
+        if let Some(data) = known.filter(|data| data.overflow.is_some()) {
+            let mut length = data.pages.lock();
+            *length = pages.max(*length);
+            return Ok(());
+        }
+        match self.reserve_for(Need::Essential, id, pages) {
+            Err(Error::DiskFull { .. }) => mark!("redo overflowed into memory"),
+            reserved => return reserved,
+        }
+        let (descriptor, pages_in_file) = match self.find(id, Mode::Write)? {
+            Some(data) => (Arc::clone(&data.descriptor), *data.pages.lock()),
+            None => (Descriptor::closed(id), 0),
+        };
+        let overflow = Overflow { pages_in_file, written: BTreeMap::new() };
+        self.known.write().insert(id, DataFile::new(descriptor, pages, Some(overflow)));
+        Ok(())
+    }
+
+    /// Moves the pages that have overflowed into their file, which fails while the disk is full.
+    fn store_overflow(&self, id: FileId, data: &DataFile) -> Result<()> {
+        let Some(overflow) = &data.overflow else { return Ok(()) };
+        let pages = data.pages.lock();
+        let mut overflow = overflow.lock();
+        if overflow.pages_in_file < *pages {
+            self.grow(Need::Essential, (id, data), overflow.pages_in_file..*pages)?;
+        }
+        for (&number, bytes) in &overflow.written {
+            self.write_to_file(data, id.page(number), bytes)?;
+        }
+        *overflow = Overflow { pages_in_file: u64::MAX, written: BTreeMap::new() };
+        Ok(())
+    }
+
+    pub(super) fn read(&self, id: PageId, page: &mut Page) -> Result<()> {
         let data = self.require(id.file, Mode::Write)?;
-        let loaded =
-            page.load(id, |bytes| data.file.read_at(self.offset(id), bytes).io_context("read", id));
-        self.check_no_lost_writes(health).and(loaded)
+        let loaded = page.load(id, |bytes| self.read_bytes(&data, id, bytes));
+        self.disk.check_no_lost_writes().and(loaded)
     }
 
-    /// Reads `count` pages from `first`, or as many as the file has, without verifying them.
-    pub(super) fn read_run(&self, first: PageId, count: usize, health: &Health) -> Result<Vec<u8>> {
+    /// Reads up to `count` pages from `first`, without verifying them.
+    pub(super) fn read_run(&self, first: PageId, count: usize) -> Result<Vec<u8>> {
         let data = self.require(first.file, Mode::Write)?;
+        let count = if data.overflow.is_some() { count.min(1) } else { count };
         let mut bytes = vec![0; count * self.page_size as usize];
-        let length = data.file.read_at(self.offset(first), &mut bytes).io_context("read", first)?;
+        let length = self.read_bytes(&data, first, &mut bytes)?;
         bytes.truncate(length);
-        self.check_no_lost_writes(health).map(|()| bytes)
+        self.disk.check_no_lost_writes().map(|()| bytes)
     }
 
-    /// Fails if a data file's sync has failed, since the system may then have dropped pages that were
-    /// written, and a read would return their old contents.
-    ///
-    /// It is called after a read and not before, so that it also notices a failure that was reported
-    /// during the read. It cannot notice one whose sync call has yet to return.
-    fn check_no_lost_writes(&self, health: &Health) -> Result<()> {
-        if self.has_lost_writes.load(Relaxed) { Err(health.halted()) } else { Ok(()) }
+    fn read_bytes(&self, data: &DataFile, first: PageId, bytes: &mut [u8]) -> Result<usize> {
+        if let Some(overflow) = data.overflow.as_ref().map(Mutex::lock).filter(|it| it.has(first)) {
+            let mut written = overflow.written.get(&first.number).map_or(&[][..], Vec::as_slice);
+            return std::io::Read::read(&mut written, bytes).io_context("read", first);
+        }
+        let read =
+            |file: &dyn File| file.read_at(self.offset(first), bytes).io_context("read", first);
+        self.disk.using(&data.descriptor, Mode::Write, read)?.ok_or_else(|| missing(first.file))
     }
 
     pub(super) fn write(&self, id: PageId, page: &Page) -> Result<()> {
         let data = self.require(id.file, Mode::Write)?;
-        data.file.write_at(self.offset(id), &page.sealed(id)).io_context("write", id)
+        let bytes = page.sealed(id);
+        match data.overflow.as_ref().map(Mutex::lock).filter(|it| it.has(id)) {
+            Some(mut overflow) => _ = overflow.written.insert(id.number, bytes.to_vec()),
+            None => self.write_to_file(&data, id, &bytes)?,
+        }
+        Ok(())
     }
 
-    /// Makes every write so far durable, and the files' names too. A failure halts the database.
-    pub fn sync(&self, health: &Health) -> Result<()> {
-        let open = self.open.read().clone();
-        for (id, data) in open {
-            let synced = health.halt_on_error(data.file.sync().io_context("sync", id));
-            synced.inspect_err(|_| self.has_lost_writes.store(true, Relaxed))?;
+    fn write_to_file(&self, data: &DataFile, id: PageId, bytes: &[u8]) -> Result<()> {
+        let write = |file: &dyn File| {
+            let written = file.write_at(self.offset(id), bytes).io_context("write", id);
+            data.descriptor.note(Unsynced::Pages);
+            written
+        };
+        self.disk.using(&data.descriptor, Mode::Write, write)?.ok_or_else(|| missing(id.file))
+    }
+
+    /// Makes every write so far durable, and the files' names too. A failed sync halts the database.
+    pub fn sync(&self) -> Result<()> {
+        let known = self.known.read().clone();
+        for (id, data) in known {
+            self.store_overflow(id, &data)?;
+            self.disk.sync(&data.descriptor)?;
         }
-        health.halt_on_error(self.disk.sync_names().io_context("sync", self.disk.location()))
+        // Another thread may have synced a file in order to close it, and failed.
+        self.disk.check_no_lost_writes()?;
+        let synced = self.disk.sync_names().io_context("sync", self.disk.location());
+        self.disk.health.halt_on_error(synced)
     }
 
     /// Closes and removes the file, if it exists. The pool must hold none of its pages.
     pub fn remove(&self, id: FileId) -> Result<()> {
-        let mut open = self.open.write();
-        open.remove(&id);
+        let mut known = self.known.write();
+        if let Some(data) = known.remove(&id) {
+            self.disk.discard(&data.descriptor);
+        }
         if_found(self.disk.remove(&id.to_string())).io_context("remove", id).map(drop)
     }
 }

@@ -63,6 +63,7 @@
 
 mod change;
 mod check;
+mod descriptors;
 mod eviction;
 mod files;
 pub mod frame;
@@ -78,12 +79,13 @@ mod tests;
 
 use latchwork_facade::mark;
 use latchwork_facade::memory::{BlockPrefetcher, CachePadded};
-use latchwork_facade::sync::{AtomicUsize, Label};
+use latchwork_facade::sync::{AtomicUsize, Label, unmodelled::Arc};
 
 use crate::error::{IoContext, Result};
 use crate::page::{Page, PageId};
 use crate::wal::Log;
 pub use change::{Change, Edit};
+pub use descriptors::Descriptors;
 pub use eviction::pin_and_unmap;
 use files::Files;
 pub use files::max_plausible_pages;
@@ -113,7 +115,7 @@ pub struct PoolConfig {
 /// The buffer pool, with the log and the data files behind it. Pages are reached through a
 /// [`Session`].
 pub struct Pool {
-    pub log: Log,
+    pub log: Arc<Log>,
     pub files: Files,
     pub config: PoolConfig,
     pub frames: Box<[Frame]>,
@@ -124,11 +126,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(log: Log, config: PoolConfig) -> Result<Self> {
+    pub fn new(disk: Arc<Descriptors>, log: Arc<Log>, config: PoolConfig) -> Result<Self> {
         let (prefetcher, pages) = Page::many(config.frames, config.page_size)
             .io_context("reserve address space for", "the buffer pool")?;
         Ok(Self {
-            files: Files::new(log.segments.disk.clone(), config.page_size),
+            files: Files::new(disk, Arc::clone(&log), config.page_size),
             log,
             config,
             prefetcher,

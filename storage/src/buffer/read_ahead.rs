@@ -23,7 +23,7 @@ impl Session {
         if missing < 2 {
             return;
         }
-        let read = |pages| pool.files.read_run(first, pages, &pool.log.health).unwrap_or_default();
+        let read = |pages| pool.files.read_run(first, pages).unwrap_or_default();
 
         // Latch the frames before reading. Otherwise another thread could load a page, change it
         // and have it evicted after our read, and we would then install its stale bytes.

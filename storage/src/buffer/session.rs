@@ -254,7 +254,7 @@ impl Session {
             return Err(pool.log.health.halted());
         }
         mark!("page read from disk");
-        pool.files.read(pinned.id, &mut content.page, &pool.log.health)?;
+        pool.files.read(pinned.id, &mut content.page)?;
         pinned.make_readable(content);
         Ok(())
     }

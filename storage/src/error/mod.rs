@@ -96,8 +96,8 @@ pub enum Error {
         source: io::Error,
     },
 
-    /// The disk is full, or a quota is used up. Reads go on working, and so do writes once there is
-    /// room.
+    /// The disk is full, or a quota is used up. Reads go on working, and so do deleting, dropping,
+    /// vacuum and checkpoints. The next write first frees what log it can, so it may succeed.
     #[error("the disk is full: cannot {action} {file}")]
     #[non_exhaustive]
     DiskFull {

@@ -106,6 +106,7 @@ impl Heap {
         space.counted_at = now;
         space.awaits_horizon = awaited;
         drop(space);
+        between_pages()?;
         self.save_estimates(session)
     }
 }

@@ -20,7 +20,7 @@ use super::control::{Control, LogPosition, Role, Timeline};
 use super::growth::RedoGrowthLimit;
 use super::record::Event;
 use super::{Engine, NOT_WRITING};
-use crate::config::Durability;
+use crate::config::{Config, Durability};
 use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn};
 use crate::wal::{self, Epoch, Log, LogCredit, Payload};
@@ -53,10 +53,10 @@ pub(super) struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub(super) fn new(control: Control) -> Self {
+    pub(super) fn new(control: Control, growth: RedoGrowthLimit) -> Self {
         let following = Phase::Following { redo_point: control.redo };
         let phase = if control.role == Role::Standby { following } else { Phase::Recovered };
-        Self { replayed: control.redo, phase, control, growth: RedoGrowthLimit::default() }
+        Self { replayed: control.redo, phase, control, growth }
     }
 
     /// Returns the log position of the last stop that may have lost pending entry counts. Until an
@@ -67,7 +67,7 @@ impl Checkpointer {
     }
 }
 
-/// Secures log credit for `event`, from the reserve if necessary, and calls `append` with the
+/// Secures log credit for `event`, even on a full disk, and calls `append` with the
 /// credit and the encoded record. Any credit that is left is refunded.
 fn with_credit_for<T>(
     log: &Log,
@@ -76,7 +76,7 @@ fn with_credit_for<T>(
 ) -> Result<T> {
     let mut credit = LogCredit::default();
     let bytes = event.encode();
-    log.secure_from_reserve(&mut credit, wal::HEADER_BYTES + bytes.len())?;
+    log.secure_last_resort(&mut credit, wal::HEADER_BYTES + bytes.len())?;
     let outcome = append(&mut credit, Payload::new(&bytes));
     log.refund(&mut credit);
     outcome
@@ -87,10 +87,10 @@ impl Engine {
     ///
     /// If two intervals of log have been written since the last checkpoint began, the writer runs a
     /// checkpoint or waits for the one in progress, which bounds the work of recovery. If the epoch
-    /// could not be begun at opening, this tries again.
+    /// could not be begun at opening, this tries again. On a full disk it checkpoints early.
     #[inline]
     pub fn before_write(&self) -> Result<()> {
-        if self.is_checkpoint_due(2) { self.checkpoint_if_due(2) } else { Ok(()) }
+        if self.is_checkpoint_due(2) { self.checkpoint_if_due(2) } else { self.relieve_if_due() }
     }
 
     /// Returns whether this engine has begun an epoch, and so may write. It is false for a standby,
@@ -129,9 +129,14 @@ impl Engine {
         if self.is_writing() { self.pool.log.grow_ahead(max_bytes) } else { Ok(()) }
     }
 
-    /// A step of background work: runs a checkpoint if a whole interval of log has been written.
+    /// A step of background work: runs a checkpoint if a whole interval of log has been written, or
+    /// a full disk calls for one.
     pub fn checkpoint_step(&self) -> Result<()> {
-        if self.is_writing() { self.checkpoint_if_due(1) } else { Ok(()) }
+        if !self.is_writing() {
+            return Ok(());
+        }
+        self.checkpoint_if_due(1)?;
+        self.relieve_if_due()
     }
 
     /// Returns whether the log has grown by `intervals` checkpoint intervals since the last
@@ -159,6 +164,7 @@ impl Engine {
 
     /// Runs a checkpoint now, after waiting for any that is in progress.
     pub fn checkpoint(&self) -> Result<()> {
+        self.relieve_if_due()?;
         self.checkpoint_with(&mut self.checkpointer.lock())
     }
 
@@ -170,7 +176,10 @@ impl Engine {
         }
         let control = checkpointer.control.clone();
         match checkpointer.phase {
-            Phase::Recovered => self.begin_epoch(checkpointer, control.timeline),
+            Phase::Recovered => {
+                self.make_room_for_epoch(checkpointer)?;
+                self.begin_epoch(checkpointer, control.timeline)
+            }
             Phase::Writing => self.checkpoint_primary(checkpointer, Role::Primary),
             Phase::Following { redo_point }
                 if redo_point == control.redo && !control.is_outdated =>
@@ -246,7 +255,7 @@ impl Engine {
 
     /// Completes a checkpoint. Makes the log durable, then every page changed before `control`'s
     /// redo point, and then `control` itself (rule 1 in `recovery`).
-    fn complete_checkpoint(
+    pub(super) fn complete_checkpoint(
         &self,
         checkpointer: &mut Checkpointer,
         mut control: Control,
@@ -263,17 +272,25 @@ impl Engine {
         log.sync_up_to(control.durable)?;
 
         pool.write_back_all()?;
-        pool.files.sync(&log.health)?;
-        control.write(&*log.segments.disk, &log.health)?;
+        pool.files.sync()?;
+        control.replace(log)?;
         mark!("control file replaced");
-        let retained_from = Lsn(control.durable.0.saturating_sub(self.config.retained_log_bytes));
-        let needed_from = control.redo.lsn.min(retained_from);
         checkpointer.control = control;
         // The checkpoint is complete even if these fail, and the next one tries them again.
         let _ = checkpointer.control.keep_room_for_next(&*log.segments.disk);
-        let _ =
-            log.recycle(needed_from, self.config.checkpoint_bytes, self.config.max_held_log_bytes);
+        let _ = self.recycle_log(&checkpointer.control);
         Ok(())
+    }
+
+    /// Recycles the log that neither recovery from `control` nor a standby may need.
+    pub(super) fn recycle_log(&self, control: &Control) -> Result<()> {
+        let retained_from = Lsn(control.durable.0.saturating_sub(self.config.retained_log_bytes));
+        let Config { checkpoint_bytes, max_held_log_bytes, .. } = self.config;
+        self.pool.log.recycle(
+            control.redo.lsn.min(retained_from),
+            checkpoint_bytes,
+            max_held_log_bytes,
+        )
     }
 
     /// Turns a standby into a primary on a new timeline.
@@ -284,7 +301,9 @@ impl Engine {
             id: (random_u64() as u32).into(),
             start: checkpointer.replayed.lsn.0.into(),
         };
-        self.begin_epoch(&mut checkpointer, timeline)
+        self.begin_epoch(&mut checkpointer, timeline)?;
+        self.pool.log.keep_reserve();
+        Ok(())
     }
 
     /// Logs the removal of a data file, and carries it out. No other thread may be using the file.

@@ -3,9 +3,13 @@
 //! It has three parts, each with a checksum: a fixed header, the status of transactions, and the
 //! epoch history. A new version is written to `control.next`, synced and renamed over `control`, so
 //! a crash leaves either the old file or the new one, never a torn one.
+//!
+//! A renaming frees the old file's space, which another program may take. So once the disk has had
+//! no room for a spare, the two files exchange their names instead.
 
 mod remains;
 
+use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 
 use latchwork_facade::disk::{Disk, Mode};
@@ -19,7 +23,7 @@ use crate::damage::{Damage, Rule};
 use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::{FileId, Lsn, PAGE_SIZES};
 use crate::txn::StatusSummary;
-use crate::wal::{Epoch, Health, Segment, Segments};
+use crate::wal::{Epoch, Health, Log, LogFile, Need, Segments};
 pub(super) use remains::ControlRemains;
 
 pub(super) const CONTROL: &str = "control";
@@ -120,7 +124,7 @@ pub(super) fn holds_a_database(disk: &dyn Disk) -> Result<bool> {
     let is_ours = |name: &String| {
         [CONTROL, UNFINISHED_CONTROL].contains(&name.as_str())
             || FileId::from_name(name).is_some()
-            || Segment::from_name(name).is_some()
+            || LogFile::from_name(name).is_some()
     };
     Ok(disk.list().io_context("list", disk.location())?.iter().any(is_ours))
 }
@@ -138,6 +142,14 @@ pub fn require_database(disk: &dyn Disk) -> Result<Control> {
             Err(missing_control())
         }
         read => read,
+    }
+}
+
+/// Swaps the names of the control file and the next one. Returns false if the disk cannot do that.
+fn exchange_with_next(disk: &dyn Disk) -> Result<bool> {
+    match disk.exchange(NEXT_CONTROL, CONTROL) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(false),
+        exchanged => exchanged.io_context("rename", NEXT_CONTROL).map(|()| true),
     }
 }
 
@@ -173,6 +185,14 @@ impl Control {
 
     /// Reads and verifies the control file. Returns `None` if there is none.
     pub(super) fn read(disk: &dyn Disk) -> Result<Option<Self>> {
+        // After an exchange, the owner overwrites the old file, which a backup may still be reading.
+        match Self::read_once(disk) {
+            Err(Error::Damaged(_)) => Self::read_once(disk),
+            read => read,
+        }
+    }
+
+    fn read_once(disk: &dyn Disk) -> Result<Option<Self>> {
         let damage = |rule, detail| Error::from(Damage::in_file(CONTROL, rule, detail));
         let Some(file) = if_found(disk.open(CONTROL, Mode::Read)).io_context("open", CONTROL)?
         else {
@@ -262,13 +282,32 @@ impl Control {
         [sealed(&stored), status, self.history.encode(stored.as_bytes())].concat()
     }
 
-    /// Replaces the control file, atomically and durably. After an error the file is either the old
-    /// one or this one. A failed sync halts the database.
+    /// Gives a new database its control file, atomically and durably.
     pub(super) fn write(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
-        let file = disk.open(NEXT_CONTROL, Mode::Create).io_context("create", NEXT_CONTROL)?;
-        file.write_at(0, &self.encode()).io_context("write", NEXT_CONTROL)?;
-        health.halt_on_error(file.sync().io_context("sync", NEXT_CONTROL))?;
+        self.write_next(disk, health)?;
         disk.rename(NEXT_CONTROL, CONTROL).io_context("rename", NEXT_CONTROL)?;
         health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))
+    }
+
+    /// Replaces the control file of an open database, atomically and durably. After an error the file
+    /// is either the old one or this one. A failed sync halts the database.
+    ///
+    /// The names must have been synced since the database was opened. Otherwise an earlier process's
+    /// exchange might not be durable, and this would overwrite what a crash brings back as `control`.
+    pub(super) fn replace(&self, log: &Log) -> Result<()> {
+        let disk = &*log.segments.disk;
+        log.with_room(Need::Essential, || self.write_next(disk, &log.health))?;
+        let spare = if_found(disk.open(SPARE_CONTROL, Mode::Read).and_then(|file| file.size()));
+        let has_spare = spare.io_context("measure", SPARE_CONTROL)?.is_some_and(|bytes| bytes > 0);
+        if has_spare || !exchange_with_next(disk)? {
+            disk.rename(NEXT_CONTROL, CONTROL).io_context("rename", NEXT_CONTROL)?;
+        }
+        log.health.halt_on_error(disk.sync_names().io_context("sync", disk.location()))
+    }
+
+    fn write_next(&self, disk: &dyn Disk, health: &Health) -> Result<()> {
+        let file = disk.open(NEXT_CONTROL, Mode::Create).io_context("create", NEXT_CONTROL)?;
+        file.write_at(0, &self.encode()).io_context("write", NEXT_CONTROL)?;
+        health.halt_on_error(file.sync().io_context("sync", NEXT_CONTROL))
     }
 }

@@ -13,7 +13,7 @@ use super::control::{CONTROL, Control, UNFINISHED_CONTROL, holds_a_database};
 use crate::config::Config;
 use crate::error::{Details, Error, IoContext, Result, if_found};
 use crate::page::FileId;
-use crate::wal::Segment;
+use crate::wal::LogFile;
 
 /// Whether the directory holds a backup or a salvage that is running, or that never ended.
 pub fn is_unfinished_copy(disk: &dyn Disk) -> Result<bool> {
@@ -78,7 +78,7 @@ impl<'a> Destination<'a> {
     fn remove_contents(&self) -> Result<()> {
         let is_content = |name: &String| {
             FileId::from_name(name).is_some()
-                || Segment::from_name(name).is_some()
+                || LogFile::from_name(name).is_some()
                 || ["durable", "control.next", "control.spare", "snapshot"].contains(&name.as_str())
         };
         let names = self.disk.list().io_context("list", self.disk.location())?;

@@ -8,7 +8,7 @@ use super::control::{Control, Role};
 use crate::damage::{Damage, Rule};
 use crate::error::{Error, IoContext, Result};
 use crate::page::Lsn;
-use crate::wal::{LogHold, LogReader, Segment, Segments};
+use crate::wal::{LogFile, LogHold, LogReader, Segments};
 
 /// How much log the search for the log's end reads between looks at the durable note.
 const SEARCH_STEP_BYTES: usize = 1 << 20;
@@ -19,15 +19,15 @@ pub(super) struct LogFollower {
     pub segments: Segments,
     /// The next position to copy.
     pub position: Lsn,
-    /// On the segment of `position`, or on an earlier one while that has yet to be created.
+    /// On the file of `position`, or on an earlier one while that has yet to be created.
     hold: Option<LogHold>,
 }
 
 impl LogFollower {
     /// Starts at `position`. If that log is gone already, the first attempt to copy it says so.
     pub(super) fn at(segments: Segments, position: Lsn) -> Result<Self> {
-        let mut follower = Self { segments, position, hold: None };
-        follower.move_hold().map(|()| follower)
+        let hold = segments.hold(segments.file_among(&segments.list()?, position))?;
+        Ok(Self { segments, position, hold })
     }
 
     /// Starts at the redo point of the last completed checkpoint, and returns its control file too.
@@ -51,19 +51,11 @@ impl LogFollower {
         Ok((follower, control))
     }
 
-    /// Goes back to the start of the oldest segment that is kept and can be held.
+    /// Goes back to the start of the oldest file that is kept and can be held.
     pub(super) fn rewind(&mut self) -> Result<()> {
-        // Walk back for as long as the numbers are consecutive. Recycling can be cut short, so a
-        // still older segment may have a gap after it.
-        let (current, _) = self.segments.locate(self.position);
-        let mut oldest = current;
-        for segment in self.segments.list()?.into_iter().rev() {
-            oldest = if segment.0 + 1 == oldest.0 { segment } else { oldest };
-        }
-        self.position = self.segments.start_of(current);
-        for segment in (oldest.0..current.0).map(Segment) {
-            if let Some(hold) = self.segments.hold(segment)? {
-                self.position = self.segments.start_of(segment);
+        for file in self.segments.kept_before(self.position)? {
+            self.position = self.segments.start_of(file);
+            if let Some(hold) = self.segments.hold(file)? {
                 self.hold = Some(hold);
                 break;
             }
@@ -71,12 +63,10 @@ impl LogFollower {
         Ok(())
     }
 
-    /// Moves the hold to the segment of the current position, if that exists (rule 3 in
-    /// `wal::hold`).
-    fn move_hold(&mut self) -> Result<()> {
-        let (segment, _) = self.segments.locate(self.position);
-        if self.hold.as_ref().is_none_or(|hold| hold.segment != segment)
-            && let Some(hold) = self.segments.hold(segment)?
+    /// Moves the hold to `file`, if that exists (rule 3 in `wal::hold`).
+    fn move_hold(&mut self, file: LogFile) -> Result<()> {
+        if self.hold.as_ref().is_none_or(|hold| hold.file != file)
+            && let Some(hold) = self.segments.hold(file)?
         {
             self.hold = Some(hold);
         }
@@ -107,7 +97,7 @@ impl LogFollower {
         let start = self.durable()?.max(control.durable);
         let mut end = self.end_of_records(&control, start)?;
         if start < end {
-            for segment in segments.spanning(start, end) {
+            for segment in segments.spanning(start, end)? {
                 let Some(file) = segments.open(segment, Mode::Read)? else { continue };
                 file.sync().io_context("sync", segment)?;
                 let base = segments.start_of(segment).0;
@@ -158,9 +148,8 @@ impl LogFollower {
         mut take: impl FnMut(Lsn, &[u8]) -> Result<()>,
     ) -> Result<()> {
         while self.position < end {
-            self.move_hold()?;
-            let (segment, offset) = self.segments.locate(self.position);
-            let bytes = self.segments.read(self.position, end)?;
+            let (segment, bytes) = self.segments.find_and_read(self.position, end)?;
+            self.move_hold(segment)?;
             // Check the name after the read. A recycled segment is renamed before it is
             // overwritten, so if the name is still there, the bytes just read were this segment's.
             if self.segments.open(segment, Mode::Read)?.is_none() {
@@ -169,6 +158,7 @@ impl LogFollower {
                 return Err(Error::LogGone { position: self.position.0 });
             }
             if bytes.is_empty() {
+                let offset = self.position.0 - self.segments.start_of(segment).0;
                 let detail = format!("it ends at offset {offset}, before the durable log does");
                 return Err(Damage::in_file(segment, Rule::DurableLogIntact, detail).into());
             }

@@ -1,43 +1,48 @@
-//! Keeps a damaged record from making redo extend a file enormously.
+//! Decides how redo may extend data files.
 //!
 //! Redo must be able to extend files, since a crash can undo an extension. But a file's pages are
 //! formatted in order, except that a hash index reserves a whole splitpoint of buckets at once,
 //! which at most doubles the file. So a record that names a page far beyond the file's length is
-//! damage.
+//! damage, and must not be allowed to fill the disk.
 //!
-//! There is one exception. If the file was removed before the crash, earlier records can name pages
-//! of a file that is now missing. So during recovery such records are skipped, and reported as
-//! damage only if the log ends without a record of the removal.
+//! Recovery skips the records of a file that the log goes on to remove. That file may be gone
+//! already, and other files may have taken its space.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use latchwork_facade::mark;
+
 use crate::buffer::{BlockRef, Pool, max_plausible_pages};
 use crate::damage::Rule;
-use crate::error::{Error, Result};
-use crate::page::{FileId, PageId};
+use crate::error::Result;
+use crate::page::{FileId, Lsn};
 
-#[derive(Default)]
 pub(super) struct RedoGrowthLimit {
     /// Each file's length in pages when redo first met it, plus the pages formatted since.
     accounted: BTreeMap<FileId, u64>,
-    /// The files whose records are being skipped until the log removes them, each with the first
-    /// page that was too far out.
-    awaiting_removal: BTreeMap<FileId, PageId>,
-    /// Whether recovery has ended, so that any further records come from a standby's stream.
-    has_recovered: bool,
-}
-
-fn too_far(page: PageId) -> Error {
-    page.damage(Rule::RecordApplies, "the log names it, and it is far past the file's end").into()
+    /// The position of each file's last removal in the log that is being recovered. It is `None`
+    /// once recovery has ended, and any further records come from a standby's stream.
+    removals: Option<BTreeMap<FileId, Lsn>>,
 }
 
 impl RedoGrowthLimit {
-    /// Returns whether a record with these blocks is to be redone. False means that it is to be
-    /// skipped, because the log is expected to remove one of its files later.
-    pub(super) fn admits(&mut self, pool: &Pool, blocks: &[BlockRef<'_>]) -> Result<bool> {
+    pub(super) fn for_recovery(removals: BTreeMap<FileId, Lsn>) -> Self {
+        Self { accounted: BTreeMap::new(), removals: Some(removals) }
+    }
+
+    /// Returns whether the record with these blocks, which starts at `position`, is to be redone.
+    /// False means that the log removes its file later.
+    pub(super) fn admits(
+        &mut self,
+        pool: &Pool,
+        blocks: &[BlockRef<'_>],
+        position: Lsn,
+    ) -> Result<bool> {
         for &BlockRef { page, formats, image, .. } in blocks {
-            if self.awaiting_removal.contains_key(&page.file) {
+            let removal = self.removals.as_ref().and_then(|removals| removals.get(&page.file));
+            if removal.is_some_and(|&removed_at| position < removed_at) {
+                mark!("record of a removed file skipped");
                 return Ok(false);
             }
             if !formats && image.is_none() {
@@ -49,11 +54,11 @@ impl RedoGrowthLimit {
             };
             *pages += u64::from(formats);
             if u64::from(page.number.0) > max_plausible_pages(*pages) {
-                if self.has_recovered {
-                    return Err(too_far(page));
-                }
-                self.awaiting_removal.insert(page.file, page);
-                return Ok(false);
+                let detail = "the log names it, and it is far past the file's end";
+                return Err(page.damage(Rule::RecordApplies, detail).into());
+            }
+            if self.removals.is_some() {
+                pool.files.reserve_or_overflow(page.file, u64::from(page.number.0) + 1)?;
             }
         }
         Ok(true)
@@ -61,14 +66,9 @@ impl RedoGrowthLimit {
 
     pub(super) fn note_removal(&mut self, file: FileId) {
         self.accounted.remove(&file);
-        self.awaiting_removal.remove(&file);
     }
 
-    /// Marks the end of recovery, and reports damage if records were skipped for a removal that
-    /// never came. From here on, a standby's files are as long as its records need, so a page too
-    /// far out is reported at once.
-    pub(super) fn end_recovery(&mut self) -> Result<()> {
-        self.has_recovered = true;
-        self.awaiting_removal.values().next().map_or(Ok(()), |&page| Err(too_far(page)))
+    pub(super) fn end_recovery(&mut self) {
+        self.removals = None;
     }
 }

@@ -1,12 +1,14 @@
 //! Finds where the log ends at opening, and makes sure that a further crash cannot move that end.
 
+use std::collections::BTreeMap;
+
 use latchwork_facade::disk::Mode;
 
 use super::control::{Control, LogPosition, Role};
-use super::record::Record;
+use super::record::{Event, Record};
 use crate::damage::{Damage, Rule};
 use crate::error::{Error, IoContext, Result};
-use crate::page::Lsn;
+use crate::page::{FileId, Lsn};
 use crate::wal::{LogReader, Segments};
 
 /// Returns the error for a log whose valid records stop at `end`, although it was durable up to
@@ -20,32 +22,43 @@ pub(super) fn log_ends_early(segments: &Segments, end: Lsn, durable: Lsn) -> Err
     Damage::in_file(segment, Rule::DurableLogIntact, detail).into()
 }
 
-/// Reads the unbroken run of records from the redo point. Returns where it ends, and a reader that
-/// has stopped there. A database that was closed cleanly has no such records.
-fn last_record<'a>(segments: &'a Segments, control: &Control) -> Result<(Lsn, LogReader<'a>)> {
+/// What a first reading of the log has found.
+pub(super) struct LogSurvey {
+    /// How far the log is known to have been durable.
+    pub durable: Lsn,
+    /// Where its valid records end.
+    pub end: Lsn,
+    /// The files that those records remove, each with the position of its last removal.
+    pub removals: BTreeMap<FileId, Lsn>,
+}
+
+/// Reads the unbroken run of records from the redo point. A database that was closed cleanly has
+/// none.
+///
+/// The durable position is the furthest that the control file, the `durable` file or any record
+/// beyond the end vouches for. If the records end before it, durable log has been lost, and this
+/// reports damage.
+pub(super) fn survey(segments: &Segments, control: &Control) -> Result<LogSurvey> {
+    let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
     let mut end = control.redo;
+    let mut removals = BTreeMap::new();
     let mut reader = LogReader::new(segments, control.redo.lsn);
     if control.role != Role::Closed {
         reader.read_while(|frame| {
             let is_ours = control.role == Role::Standby || frame.epoch == control.writing_epoch;
-            let is_next = is_ours && Record::of(&frame, segments)?.follows(frame.epoch, end.epoch);
+            let record = is_ours.then(|| Record::of(&frame, segments)).transpose()?;
+            let is_next = record.as_ref().is_some_and(|it| it.follows(frame.epoch, end.epoch));
             if !is_next {
                 return Ok(false);
+            }
+            if let Some(Record::Event(Event::RemoveFile(file))) = record {
+                removals.insert(file, frame.start);
             }
             end = LogPosition { lsn: frame.end(), epoch: frame.epoch };
             Ok(true)
         })?;
     }
-    Ok((end.lsn, reader))
-}
-
-/// Returns how far the log is known to have been durable, and then where its valid records end.
-///
-/// The first is the furthest that the control file, the `durable` file or any record beyond the end
-/// vouches for. If the records end before it, durable log has been lost, and this reports damage.
-pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, Lsn)> {
-    let mut durable = control.durable.max(segments.read_durable_note()?.unwrap_or_default());
-    let (end, reader) = last_record(segments, control)?;
+    let end = end.lsn;
     // Only a primary can use its records as evidence. A standby's are copies, which say how durable
     // the primary's log was, not its own.
     if control.role == Role::Primary {
@@ -54,7 +67,7 @@ pub(super) fn find_end(segments: &Segments, control: &Control) -> Result<(Lsn, L
     if end < durable {
         return Err(log_ends_early(segments, end, durable));
     }
-    Ok((durable, end))
+    Ok(LogSurvey { durable, end, removals })
 }
 
 /// Makes the log from `durable` to `end` durable, since redo is about to change pages on the
@@ -76,14 +89,17 @@ pub(super) fn make_end_durable(
 /// failed, the operating system's cache may show bytes that it has given up on writing.
 fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
     while from < to {
-        let (segment, offset) = segments.locate(from);
-        let bytes = segments.read(from, to)?;
-        let file = segments.open(segment, Mode::Write)?.filter(|_| !bytes.is_empty());
+        let (name, bytes) = segments.find_and_read(from, to)?;
+        let file = segments.open(name, Mode::Write)?.filter(|_| !bytes.is_empty());
         let file = file.ok_or_else(|| log_ends_early(segments, from, to))?;
-        file.write_at(offset, &bytes).io_context("write", segment)?;
+        let offset = from.0 - segments.start_of(name).0;
+        file.write_at(offset, &bytes).io_context("write", name)?;
         from = from.plus(bytes.len());
-        if from == to || segments.locate(from).0 != segment {
-            file.sync().io_context("sync", segment)?;
+        let ends_file = from == to
+            || segments.locate(from).0 != name.segment
+            || file.size().io_context("measure", name)? == offset + bytes.len() as u64;
+        if ends_file {
+            file.sync().io_context("sync", name)?;
         }
     }
     Ok(())
@@ -97,7 +113,7 @@ fn make_durable(segments: &Segments, mut from: Lsn, to: Lsn) -> Result<()> {
 fn erase_from(segments: &Segments, end: Lsn) -> Result<()> {
     let disk = &segments.disk;
     let (last, _) = segments.locate(end);
-    for later in segments.list()?.into_iter().filter(|&segment| segment > last) {
+    for later in segments.list()?.into_iter().filter(|file| file.segment > last) {
         disk.remove(&later.to_string()).io_context("remove", later)?;
     }
     disk.sync_names().io_context("sync", disk.location())?;

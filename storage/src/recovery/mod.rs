@@ -53,6 +53,7 @@ mod checkpoint;
 mod control;
 mod destination;
 mod follower;
+mod full_disk;
 mod growth;
 mod history;
 mod interval;

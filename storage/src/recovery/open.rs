@@ -5,11 +5,12 @@ use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Ar
 
 use super::checkpoint::Checkpointer;
 use super::control::{Control, Role, holds_a_database, missing_control};
+use super::growth::RedoGrowthLimit;
 use super::interval::CheckpointInterval;
-use super::log_end::{find_end, log_ends_early, make_end_durable};
+use super::log_end::{LogSurvey, log_ends_early, make_end_durable, survey};
 use super::record::Record;
 use super::{Engine, NOT_WRITING};
-use crate::buffer::{Pool, Session};
+use crate::buffer::{Descriptors, Pool, Session};
 use crate::config::Config;
 use crate::error::{Details, Error, IoContext, Result};
 use crate::index::btree;
@@ -24,6 +25,8 @@ impl Engine {
     /// durable that far. Then it redoes the records from the redo point, and ends with a
     /// checkpoint, which on a primary begins a new epoch.
     pub fn open(disk: Arc<dyn Disk>, config: &Config, role: Role) -> Result<Self> {
+        let descriptors = Arc::new(Descriptors::new(disk, config.tuning.open_data_files));
+        let disk: Arc<dyn Disk> = descriptors.clone();
         let location = disk.location();
         let in_use = || {
             Error::InUse(
@@ -37,19 +40,23 @@ impl Engine {
         let control = read_or_create_control(&*disk, config, role)?;
         let pool_config = config.pool_config(control.page_size)?;
         let segments = control.segments(&disk);
-        let (durable, end) = find_end(&segments, &control)?;
+        let LogSurvey { durable, end, removals } = survey(&segments, &control)?;
+        let health = Arc::clone(&descriptors.health);
+        let log = Log::resume(segments.clone(), health, end, config.log_tuning(control.page_size));
         if !config.is_read_only {
             make_end_durable(&segments, control.role, durable, end)?;
             btree::remove_scratch_files(&*disk)?;
+            if role != Role::Standby {
+                log.await_epoch();
+                log.keep_reserve();
+            }
+            log.take_stock()?;
         }
 
-        let pool = Arc::new(Pool::new(
-            Log::resume(segments.clone(), end, config.log_tuning())?,
-            pool_config,
-        )?);
+        let pool = Arc::new(Pool::new(descriptors, Arc::new(log), pool_config)?);
         let registry =
             Registry::new(&control.status, role == Role::Standby, config.tuning.status_ring_bits);
-        let mut checkpointer = Checkpointer::new(control);
+        let mut checkpointer = Checkpointer::new(control, RedoGrowthLimit::for_recovery(removals));
         let session = Session::new(Arc::clone(&pool));
         if checkpointer.replayed.lsn < end {
             LogReader::new(&segments, checkpointer.replayed.lsn).read_while(|frame| {
@@ -65,7 +72,7 @@ impl Engine {
         if checkpointer.replayed.lsn != end {
             return Err(log_ends_early(&segments, checkpointer.replayed.lsn, end));
         }
-        checkpointer.growth.end_recovery()?;
+        checkpointer.growth.end_recovery();
         let engine = Self {
             interval: CheckpointInterval::new(config, &pool.config),
             pool,

@@ -78,10 +78,12 @@ impl Checkpointer {
             Damage::in_file(segment, Rule::RecordApplies, detail)
         })?;
         match *record {
-            Record::Pages(ref blocks) if self.growth.admits(&session.pool, blocks)? => {
+            Record::Pages(ref blocks)
+                if self.growth.admits(&session.pool, blocks, frame.start)? =>
+            {
                 session.redo(blocks, frame.end(), apply_edit, append_to_log)?
             }
-            // The edits are skipped, since the log is expected to remove their file: see `growth`.
+            // The edits are skipped, since the log goes on to remove their file: see `growth`.
             Record::Pages(_) => append_to_log(),
             // `redo_status` has applied it.
             Record::Txn(_) => append_to_log(),

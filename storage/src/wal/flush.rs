@@ -4,7 +4,8 @@ use latchwork_facade::disk::Appender;
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Log, Segment};
+use super::Log;
+use super::open_files::OpenFile;
 use crate::error::{IoContext, Result};
 use crate::page::Lsn;
 
@@ -14,8 +15,15 @@ pub(super) struct LogWriter {
     /// The bytes being written. This buffer is swapped with the tail's, so that other threads can
     /// go on appending during the write.
     bytes: Vec<u8>,
-    /// The segment that was last written to.
-    current: Option<(Segment, Appender)>,
+    /// The file that was last written to, with the room that it had then.
+    current: Option<(OpenFile, Appender)>,
+}
+
+impl LogWriter {
+    /// Must be called when a file loses room or its name.
+    pub(super) fn forget_file(&mut self) {
+        self.current = None;
+    }
 }
 
 /// Marks this thread as the one that is syncing the log. Dropping it wakes the waiters.
@@ -54,7 +62,7 @@ impl Log {
     }
 
     /// Writes the writer's buffer at `position`, splitting it where it crosses into another
-    /// segment.
+    /// file.
     fn write_at(
         &self,
         mut position: Lsn,
@@ -62,14 +70,18 @@ impl Log {
     ) -> Result<()> {
         let mut bytes = &bytes[..];
         while !bytes.is_empty() {
-            let (segment, offset) = self.segments.locate(position);
+            current.take_if(|(file, _)| file.room.end <= position);
+            let (file, appender) = current.get_or_insert_with(|| {
+                let file = self.open_files.lock().spanning(position..position.plus(1)).next();
+                let file = file.expect("a file is open before its room is promised");
+                let appender = Appender::new(file.handle.clone(), self.tuning.is_mapped);
+                (file, appender)
+            });
             let (here, rest) =
-                bytes.split_at(bytes.len().min((self.segments.size - offset) as usize));
-            current.take_if(|(last, _)| *last != segment);
-            let open =
-                || (segment, Appender::new(self.allocated_file(segment), self.tuning.is_mapped));
-            let (_, appender) = current.get_or_insert_with(open);
-            appender.write_at(offset, here).io_context("write", segment)?;
+                bytes.split_at(bytes.len().min((file.room.end.0 - position.0) as usize));
+            appender
+                .write_at(position.0 - file.room.start.0, here)
+                .io_context("write", file.name)?;
             position = position.plus(here.len());
             bytes = rest;
         }
@@ -94,14 +106,17 @@ impl Log {
         // second sync could then succeed although the operating system has dropped the data.
         self.health.check()?;
         let end = self.write_up_to(self.end())?;
-        for segment in self.segments.spanning(start, end) {
-            let synced = self.allocated_file(segment).sync().io_context("sync", segment);
-            self.health.halt_on_error(synced)?;
+        let open = self.open_files.lock();
+        let files = Vec::from_iter(open.spanning(start..end));
+        let note = open.note.clone().expect("it is open before any room is promised");
+        drop(open);
+        for file in files {
+            self.health.halt_on_error(file.handle.sync().io_context("sync", file.name))?;
         }
         // Write the `durable` file before moving `self.durable`. Once that has moved, pages that
         // depend on this log may be written back, and a backup that copies such a page reads the
         // file to learn how much log it needs.
-        self.health.halt_on_error(self.note.write(end))?;
+        self.health.halt_on_error(note.write(end))?;
         self.durable.store(end.0, Release);
         Ok(())
     }

@@ -48,10 +48,13 @@
 //!    that change leaves it. The redo point moves only under the tail's lock. A record that was
 //!    built for an earlier redo point may lack images, so it is refused, and its writer builds it
 //!    again.
+//! 5. A write or a sync of the log never has to open a file, since that can fail for want of a
+//!    descriptor. A file is opened before its room is promised, and closed once it is durable.
+//! 6. A primary's log never needs more of the disk than it already has: see `reserve`.
 //!
 //! # Lock order
 //!
-//! `growth`, `allocated`, `is_syncing`, `writing`, `tail`, `open_segments`.
+//! `growth`, `allocated`, `is_syncing`, `writing`, `tail`, `open_files`.
 //!
 //! # After a crash
 //!
@@ -65,13 +68,13 @@ mod frame;
 mod growth;
 mod health;
 mod hold;
+mod inventory;
+mod open_files;
 mod reader;
+mod reserve;
 mod segments;
 mod space;
 
-use std::collections::BTreeMap;
-
-use latchwork_facade::disk::File;
 use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::sync::{AtomicU64, Condvar, Label, Mutex, unmodelled::Arc};
@@ -86,9 +89,10 @@ pub use frame::{
 use growth::SegmentGrowth;
 pub use health::Health;
 pub use hold::LogHold;
+use open_files::OpenFiles;
 pub use reader::LogReader;
-use segments::DurableNote;
-pub use segments::{SEGMENT_BYTES, Segment, Segments};
+pub use reserve::Need;
+pub use segments::{LogFile, SEGMENT_BYTES, Segment, Segments};
 pub use space::LogCredit;
 
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +103,10 @@ pub struct LogTuning {
     pub growth_bytes: u64,
     /// How much credit a writer takes beyond what it needs, so that it seldom has to ask again.
     pub credit_bytes: u64,
+    /// The least size of the reserve that keeps the log going on a full disk.
+    pub reserve_bytes: u64,
+    /// About how many of the log's files may be open at once.
+    pub open_files: usize,
     /// Whether to write the log through a memory mapping, where the platform allows it.
     pub is_mapped: bool,
 }
@@ -110,6 +118,9 @@ struct Tail {
     end: Lsn,
     /// The epoch that new records are stamped with.
     epoch: Epoch,
+    /// Whether this is a primary's log whose epoch has yet to begin. Recovery would not accept a
+    /// record that was appended now, nor any after it.
+    awaits_epoch: bool,
     redo_point: Lsn,
     /// How many bytes of the log since the redo point are full-page images.
     image_bytes: u64,
@@ -123,13 +134,19 @@ pub struct RedoPointMoved(pub Lsn);
 /// positions.
 pub struct Log {
     pub segments: Segments,
-    pub health: Health,
+    pub health: Arc<Health>,
     tuning: LogTuning,
     growth: Mutex<SegmentGrowth>,
     allocated: Mutex<Lsn>,
     /// Rises only under the lock of `allocated`, so it never passes that. A refund lowers it
     /// without the lock.
     promised: AtomicU64,
+    /// The size of the reserve while it is whole, and otherwise zero. It is `u64::MAX` for a log
+    /// that keeps none. It is only a hint: decisions about files are made under the `growth` lock.
+    whole_reserve: AtomicU64,
+    /// Once the log's end reaches this position, old log should be recycled to relieve a full disk.
+    /// It too is only a hint.
+    relief_due_at: AtomicU64,
     tail: CachePadded<Mutex<Tail>>,
     /// Held by the one thread that is writing the tail to the files.
     writing: CachePadded<Mutex<LogWriter>>,
@@ -137,37 +154,41 @@ pub struct Log {
     /// True while some thread is leading a sync. The lock is not held during the sync itself.
     is_syncing: CachePadded<Mutex<bool>>,
     sync_has_ended: Condvar,
-    /// The `durable` file.
-    note: DurableNote,
     durable: AtomicU64,
-    /// The open file of each segment that has allocated room and has not been recycled.
-    open_segments: Mutex<BTreeMap<Segment, Arc<dyn File>>>,
+    open_files: Mutex<OpenFiles>,
 }
 
 impl Log {
-    /// Opens the log for appending at `end`. The log must already be durable that far.
-    pub fn resume(segments: Segments, end: Lsn, tuning: LogTuning) -> Result<Self> {
-        let note = DurableNote::open(&*segments.disk)?;
-        note.write(end)?;
+    /// Opens the log at `end`, up to which it must already be durable. This touches no file. Call
+    /// [`take_stock`](Self::take_stock) before anything is appended.
+    pub fn resume(segments: Segments, health: Arc<Health>, end: Lsn, tuning: LogTuning) -> Self {
+        let unset = |name| AtomicU64::new(u64::MAX).labelled(Label::new(name));
         let position = |name| AtomicU64::new(end.0).labelled(Label::new(name));
-        let tail =
-            Tail { unwritten: Vec::new(), end, epoch: Epoch(0), redo_point: end, image_bytes: 0 };
-        Ok(Self {
+        let tail = Tail {
+            unwritten: Vec::new(),
+            end,
+            epoch: Epoch(0),
+            awaits_epoch: false,
+            redo_point: end,
+            image_bytes: 0,
+        };
+        Self {
             segments,
-            health: Health::default(),
+            health,
             tuning,
             growth: Mutex::new(SegmentGrowth::from(end)).labelled(rank::LOG_GROWTH),
             allocated: Mutex::new(end).labelled(rank::LOG_SPACE),
             promised: position("promised position"),
+            whole_reserve: unset("log reserve"),
+            relief_due_at: unset("relief position"),
             tail: CachePadded(Mutex::new(tail).labelled(rank::LOG_TAIL)),
             writing: CachePadded(Mutex::new(LogWriter::default()).labelled(rank::LOG_WRITE)),
             written: CachePadded(position("written position")),
             is_syncing: CachePadded(Mutex::new(false).labelled(rank::LOG_SYNC)),
             sync_has_ended: Condvar::new().labelled(Label::new("end of a sync")),
-            note,
             durable: position("durable position"),
-            open_segments: Mutex::new(BTreeMap::new()).labelled(rank::LOG_SEGMENTS),
-        })
+            open_files: Mutex::new(OpenFiles::default()).labelled(rank::LOG_SEGMENTS),
+        }
     }
 
     pub fn end(&self) -> Lsn {
@@ -183,8 +204,16 @@ impl Log {
         self.tail.lock().image_bytes
     }
 
+    /// Makes [`secure`](Self::secure) fail until [`set_epoch`](Self::set_epoch). Only a full disk
+    /// keeps an open database from beginning its epoch, so that is the error.
+    pub fn await_epoch(&self) {
+        self.tail.lock().awaits_epoch = true;
+    }
+
     pub fn set_epoch(&self, epoch: Epoch) {
-        self.tail.lock().epoch = epoch;
+        let mut tail = self.tail.lock();
+        tail.epoch = epoch;
+        tail.awaits_epoch = false;
     }
 
     /// Appends a record that changes pages, and returns its LSN.
@@ -204,7 +233,10 @@ impl Log {
             return Err(RedoPointMoved(tail.redo_point));
         }
         tail.image_bytes += image_bytes as u64;
-        Ok(self.push(&mut tail, credit, payload))
+        let end = self.push(&mut tail, credit, payload);
+        drop(tail);
+        self.refund_unless_kept(credit);
+        Ok(end)
     }
 
     /// Appends a record that changes no page, and returns its LSN.
@@ -235,13 +267,5 @@ impl Log {
         payload.frame(tail.end, tail.epoch, Lsn(self.durable.load(Relaxed)), &mut tail.unwritten);
         tail.end = tail.end.plus(payload.framed_bytes());
         tail.end
-    }
-
-    fn allocated_file(&self, segment: Segment) -> Arc<dyn File> {
-        self.file_if_open(segment).expect("secured segments are open")
-    }
-
-    fn file_if_open(&self, segment: Segment) -> Option<Arc<dyn File>> {
-        self.open_segments.lock().get(&segment).cloned()
     }
 }

@@ -52,7 +52,7 @@ impl<'a> LogReader<'a> {
                 Err(_) if !self.buffer.unread().is_empty() => self.buffer.skip(1),
                 Err(_) => {
                     let starts = self.segments.list()?.into_iter();
-                    let mut starts = starts.map(|segment| self.segments.start_of(segment));
+                    let mut starts = starts.map(|file| self.segments.start_of(file));
                     let next = starts.find(|&start| start > self.buffer.position());
                     self.buffer = LogFrameBuffer::new(next.map_or(limit, |next| next.min(limit)));
                 }
@@ -69,7 +69,7 @@ impl<'a> LogReader<'a> {
     pub fn durable_according_to_later_records(mut self, epoch: Epoch) -> Result<Lsn> {
         let mut durable = Lsn(0);
         let segments = self.segments;
-        let mut starts = segments.list()?.into_iter().map(|segment| segments.start_of(segment));
+        let mut starts = segments.list()?.into_iter().map(|file| segments.start_of(file));
         loop {
             self.buffer.skip_to_epoch(epoch);
             let found = self.buffer.peek().map(|frame| (frame.bytes.len(), frame.known_durable));

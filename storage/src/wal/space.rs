@@ -1,24 +1,33 @@
 //! Log credit: room in the log's files is promised to a writer before it changes a page, so that
 //! its append cannot fail.
 
+use std::io::ErrorKind;
+
 use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::Log;
-use crate::error::Result;
+use super::growth::Demand;
+use crate::error::{Error, IoContext, Result};
 use crate::page::Lsn;
 
-/// The allocated room that ordinary writers must leave unpromised. With it, a database on a full
-/// disk can still be opened and checkpointed, and have an index removed.
-pub(super) const RESERVE_BYTES: u64 = 1024;
+/// The allocated room that ordinary writers must leave unpromised. With it, a log that has no more
+/// room for changes can still be checkpointed.
+pub(super) const LAST_RESORT_BYTES: u64 = 1024;
 
 /// The number of bytes that one writer may still append without any risk of failure. Get it with
 /// [`Log::secure`], and give what is left back with [`Log::refund`].
 #[derive(Default)]
-pub struct LogCredit(u64);
+pub struct LogCredit {
+    bytes: u64,
+    /// Whether what is left after a change must be given back, because writers already keep as much
+    /// unspent credit as they may.
+    is_for_one_change: bool,
+}
 
 impl LogCredit {
     pub(super) fn spend(&mut self, bytes: usize) {
-        self.0 = self.0.checked_sub(bytes as u64).expect("log space is secured before a change");
+        self.bytes =
+            self.bytes.checked_sub(bytes as u64).expect("log space is secured before a change");
     }
 }
 
@@ -34,23 +43,40 @@ impl Log {
     #[inline]
     pub fn secure(&self, credit: &mut LogCredit, bytes: usize) -> Result<()> {
         self.health.check()?;
-        if credit.0 >= bytes as u64 { Ok(()) } else { self.top_up(credit, bytes as u64) }
+        if credit.bytes >= bytes as u64 { Ok(()) } else { self.top_up(credit, bytes as u64) }
     }
 
     /// The slow path of `secure`. Appending does no I/O, so this is also where the tail is written
     /// out. The caller may hold latches.
     #[cold]
     fn top_up(&self, credit: &mut LogCredit, needed: u64) -> Result<()> {
+        let tail = self.tail.lock();
+        if tail.awaits_epoch {
+            return Err(ErrorKind::StorageFull.into()).io_context("begin writing to", "the log");
+        }
+        let end = tail.end;
+        drop(tail);
         // The position is only a threshold. If more than `buffer_bytes` is unwritten, this writes
         // all of it.
-        self.write_up_to(Lsn(self.end().0.saturating_sub(self.tuning.buffer_bytes)))?;
-        self.promise(credit, needed + self.tuning.credit_bytes - credit.0, RESERVE_BYTES)
+        self.write_up_to(Lsn(end.0.saturating_sub(self.tuning.buffer_bytes)))?;
+        let lacking = needed - credit.bytes;
+        let ample = lacking + self.tuning.credit_bytes;
+        let unspent = self.promised().0.saturating_sub(end.0);
+        credit.is_for_one_change = false;
+        if unspent + ample <= self.credit_that_may_be_kept() {
+            match self.promise(credit, ample, LAST_RESORT_BYTES) {
+                Err(Error::DiskFull { .. }) if ample > lacking => {}
+                promised => return promised,
+            }
+        }
+        credit.is_for_one_change = true;
+        self.promise(credit, lacking, LAST_RESORT_BYTES)
     }
 
-    /// Adds exactly `bytes` to `credit`, using the reserve if necessary. It is only for the small
+    /// Adds exactly `bytes` to `credit`, even from the last of the room. It is only for the small
     /// records that must be logged even on a full disk: those that free space, or that opening
     /// needs.
-    pub fn secure_from_reserve(&self, credit: &mut LogCredit, bytes: usize) -> Result<()> {
+    pub fn secure_last_resort(&self, credit: &mut LogCredit, bytes: usize) -> Result<()> {
         self.health.check()?;
         self.promise(credit, bytes as u64, 0)
     }
@@ -63,18 +89,26 @@ impl Log {
             let needed = Lsn(self.promised.load(Relaxed) + bytes + leaving);
             if *allocated >= needed {
                 self.promised.fetch_add(bytes, Relaxed);
-                credit.0 += bytes;
+                credit.bytes += bytes;
                 return Ok(());
             }
             drop(allocated);
-            self.grow_towards(needed)?;
+            self.grow_towards(needed, Demand::WriterWaits)?;
+        }
+    }
+
+    /// Gives back what a change has left of `credit`, unless the writer may keep it for the next.
+    #[inline]
+    pub(super) fn refund_unless_kept(&self, credit: &mut LogCredit) {
+        if credit.is_for_one_change {
+            self.refund(credit);
         }
     }
 
     /// Gives back whatever is left of `credit`, for other writers to use.
     pub fn refund(&self, credit: &mut LogCredit) {
-        if credit.0 > 0 {
-            self.promised.fetch_sub(std::mem::take(&mut credit.0), Relaxed);
+        if credit.bytes > 0 {
+            self.promised.fetch_sub(std::mem::take(&mut credit.bytes), Relaxed);
         }
     }
 }

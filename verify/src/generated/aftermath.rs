@@ -355,7 +355,8 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         }
     }
     judge(&stage.journal.timeline())?;
-    let may_have_failed = stage.program.iter().flatten().any(|op| matches!(op, Op::Break(..)));
+    let may_have_failed =
+        stage.program.iter().flatten().any(|op| matches!(op, Op::Break(..) | Op::Limit(_)));
     require_no_leaked_file(&stage.disk, &dump, may_have_failed)?;
 
     once_for((&stage.disk, &dump), || {
@@ -381,6 +382,7 @@ fn examine(stage: &Stage, database: Database, mut clients: Vec<Client>) -> Outco
         require_panics_leave_nothing(image, &mut own, &mut database.connect())?;
     }
     drop((own, clients));
+    stage.require_few_open_files()?;
     require_nothing_held(&database)?;
     stage.replica.iter().try_for_each(|replica| require_nothing_held(&replica.database))?;
     database.close().or_broken()?;
@@ -408,6 +410,9 @@ fn go_on_after_error(stage: &Stage, database: &Database, client: &mut Client) ->
     if stage.heal_and_check_halted(database)? {
         return Ok(());
     }
+    // The fault has passed, so it excuses nothing more.
+    stage.disk.forget_faults();
+    client.perform(stage, &[Write::Note(NOTES).into(), Op::Commit])?;
     check_and_record(stage, &mut database.connect()).map(drop)
 }
 

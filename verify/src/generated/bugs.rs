@@ -84,6 +84,24 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
+        "wal/data-takes-the-reserve",
+        "A data file grows into the log's reserve",
+        "generated/histories-of-a-full-disk",
+        "room-can-be-made",
+    );
+    add(
+        "wal/durable-files-stay-open",
+        "The log keeps every file open until it is recycled",
+        "generated/histories-of-a-full-disk",
+        "few-files-are-open",
+    );
+    add(
+        "recovery/redo-needs-room",
+        "Recovery fails if the disk has no room for a page that it redoes",
+        "generated/histories-of-a-full-disk",
+        "recovery-succeeds",
+    );
+    add(
         "wal/mapped-sync-skips-segments",
         "A sync of a mapped log covers only its last segment",
         "generated/crashes-in-races",

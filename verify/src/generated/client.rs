@@ -5,9 +5,11 @@ use latchwork_harness::{Effect, Fault, Outcome, note, unmodelled_access};
 
 use super::model::{Answer, AnsweredStatement, Call, Ending, TransactionNumber};
 use super::operations::{Definition, Kind, Machine, Op, Statement};
+use super::shortages::{impose, mend};
 use super::stage::Stage;
 use super::statements::{Attempt, Failure};
 use super::transaction::OpenTransaction;
+use crate::fixture::aftermath::may_have_halted;
 
 /// One actor's handles, and its open transaction if it has one.
 pub(super) struct Client {
@@ -102,6 +104,11 @@ impl Client {
             match op {
                 // These have an effect only in the set-up, which handles them itself.
                 Op::Ready | Op::Restart(..) | Op::FailOver | Op::Break(Machine::Standby, ..) => {}
+                Op::FreeSpace(_) => {}
+                Op::Limit(shortage) => {
+                    self.has_broken_disk = true;
+                    impose(&stage.disk, shortage);
+                }
                 Op::Break(Machine::Primary, fault, delay) => {
                     self.has_broken_disk = true;
                     stage.disk.inject(fault, delay.into());
@@ -110,7 +117,14 @@ impl Client {
                 Op::Heal if stage.disk.struck() == Some(Fault::Stop) => {}
                 Op::Heal => {
                     self.has_broken_disk = false;
-                    stage.disk.heal();
+                    mend(&stage.disk);
+                    // Another actor could make the attempt wait or fail, as could an open transaction.
+                    if stage.program.len() == 1
+                        && self.open.is_none()
+                        && !may_have_halted(&stage.disk)
+                    {
+                        stage.heal_and_check_halted(self.primary())?;
+                    }
                 }
                 Op::CrashCopy(exit) => stage.copy_disks(self, exit),
                 Op::Commit => self.end(stage, true)?,

@@ -17,6 +17,7 @@ use super::operations::Definition::{
 use super::operations::{
     BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, MISHAPS, NOTES, RENAMED, SHAPES, SPANS, TABLE,
 };
+use super::operations::{DESCRIPTOR_SHORTAGES, SACRIFICES, SPACE_SHORTAGES};
 use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
 use super::operations::{read_families, write_families};
 use super::scripts::{Script, script};
@@ -36,6 +37,8 @@ pub(super) enum Theme {
     Standby,
     /// A long solo of faults and restarts.
     Faults,
+    /// A solo on a disk that is full or short of descriptors, and then a race on one.
+    Shortages,
     /// A few writers start on an index in which a power loss has left a split or a deletion half
     /// done.
     Interruptions,
@@ -49,6 +52,13 @@ impl Theme {
     pub(super) fn marks(self) -> &'static [&'static str] {
         match self {
             Self::Log => &["backup compared", "standby compared"],
+            Self::Shortages => &[
+                "backup compared",
+                "space freed on a full disk",
+                "log continued in a spare",
+                "checkpoint for a full disk",
+                "out of descriptors",
+            ],
             _ => &["standby compared"],
         }
     }
@@ -189,6 +199,31 @@ impl HistoryBuilder<'_> {
         operations
     }
 
+    /// Draws a solo that fills the disk, goes on working and restarting, and then frees space. Last,
+    /// it works while descriptors are short.
+    fn shortages(&mut self) -> Script {
+        let mut habits = self.some(WRITING, &[4]);
+        habits.extend(self.some(&[vacuum, checkpoint, sync, define, back_up, reconnect], &[3]));
+        let mut operations = vec![Op::Limit(self.any(&SPACE_SHORTAGES))];
+        for _ in 0..self.any(&[4, 12, 24]) {
+            let restarts = self.one_in(6);
+            if restarts && self.one_in(2) {
+                let delay = self.draw.below(FAULT_DELAYS.end.into()) as u8;
+                operations.push(Op::Break(Machine::Primary, Fault::Stop, delay));
+            }
+            operations.extend(self.any(&habits)(self));
+            operations.extend(restarts.then(|| Op::Restart(Machine::Primary, self.any(&EXITS))));
+        }
+        operations.extend(script![
+            Op::FreeSpace(self.any(&SACRIFICES)),
+            Op::Heal,
+            CreateTable(TABLE)
+        ]);
+        operations.push(Op::Limit(self.any(&DESCRIPTOR_SHORTAGES)));
+        (0..3).for_each(|_| operations.extend(self.any(&habits)(self)));
+        [operations, vec![Op::Heal]].concat()
+    }
+
     /// Draws work that fills or empties some leaves and buckets, and loses power before it is
     /// durable.
     fn interruption(&mut self) -> Script {
@@ -254,6 +289,10 @@ impl HistoryBuilder<'_> {
                 let third = self.any(&[filler, Role(1, &[vacuum]), Role(2, &[read, write])]);
                 return vec![filler, filler, third];
             }
+            Theme::Shortages => {
+                let third = Role(4, &[checkpoint, sync, vacuum, back_up]);
+                return vec![Role(5, WRITING), Role(5, WRITING), third];
+            }
             Theme::Faults => {
                 return vec![Role(4, WRITING), self.any(&[Role(2, &[vacuum]), Role(4, WRITING)])];
             }
@@ -299,7 +338,15 @@ impl HistoryBuilder<'_> {
             lean("past", 4, &["none", "garbage", "vacuumed", "rollbacks"]);
             lean("values", 4, &["small"]);
         }
-        if matches!(theme, Theme::Faults | Theme::Threads) {
+        match theme {
+            Theme::Shortages => {
+                lean("disk", 4, &["tight"]);
+                lean("log", 3, &["recycled"]);
+            }
+            Theme::Faults | Theme::Log | Theme::Threads => lean("disk", 2, &["roomy"]),
+            _ => lean("disk", 4, &["roomy"]),
+        }
+        if matches!(theme, Theme::Faults | Theme::Shortages | Theme::Threads) {
             // A cramped pool makes more disk operations for a fault to strike. `wrapping-ids` is
             // left out, because a long solo would use up its small ring of transaction ids.
             lean("pool", 2, &["cramped"]);
@@ -347,6 +394,7 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
             };
         }
         Theme::Faults => solo.extend(builder.solo(40, 2, has_standby)),
+        Theme::Shortages => solo.extend(builder.shortages()),
         Theme::Interruptions => {
             (0..builder.any(&[1, 1, 2, 3])).for_each(|_| solo.extend(builder.interruption()))
         }
@@ -365,6 +413,10 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
         let end = actors[actor].len().min(place + 4);
         actors[actor].insert(end, Op::Heal);
         actors[actor].insert(place, builder.fault(Machine::Primary));
+    }
+    if theme == Theme::Shortages {
+        let shortages = [&SPACE_SHORTAGES[..], &DESCRIPTOR_SHORTAGES].concat();
+        actors[0].insert(0, Op::Limit(builder.any(&shortages)));
     }
     if theme == Theme::Standby && builder.one_in(4) {
         actors[1].push(Task::Promote.into());

@@ -53,7 +53,7 @@
 //! | `world` | The settings, and the database that a program starts from |
 //! | `model` | What must hold |
 //! | `stage` | The set-up, and the state that the actors share |
-//! | `client`, `transaction`, `statements`, `tasks`, `restarts` | How operations are run |
+//! | `client`, `transaction`, `statements`, `tasks`, `restarts`, `shortages` | How operations are run |
 //! | `journal`, `contention` | What is recorded, in order to judge answers and errors |
 //! | `aftermath`, `dump`, `leaks`, `panics`, `playback` | The final check |
 //! | `bugs` | The seeded bugs that only generated programs catch |
@@ -79,6 +79,7 @@ mod programs;
 mod queries;
 mod restarts;
 mod scripts;
+mod shortages;
 mod stage;
 mod statements;
 mod tasks;
@@ -147,6 +148,7 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-the-log", "Checkpoints, syncs and backups beside writers, at length", Theme::Log, 300),
     ("generated/histories-of-a-standby", "A standby follows and is read, at length", Theme::Standby, 300),
     ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 240),
+    ("generated/histories-of-a-full-disk", "Space and descriptors run out, machines restart, and room is made", Theme::Shortages, 120),
     ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 200),
     ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 200),
 ];

@@ -9,7 +9,8 @@ use latchwork_harness::{Fault, Outcome, SimDisk, Survivors, note};
 
 use super::client::Client;
 use super::model::{Call, Floor, Row, TransactionNumber};
-use super::operations::{Exit, Machine, NOTE_ID, NOTES, Op};
+use super::operations::{Exit, Machine, NOTE_ID, NOTES, Op, Shortage};
+use super::shortages::{impose, mend};
 use super::stage::{CopyKind, Replica, Stage};
 use super::statements::Failure;
 use super::tasks::log_after;
@@ -33,6 +34,8 @@ fn disk_after<T>(
     TransactionNumber(seed): TransactionNumber,
     open: impl FnOnce(SimDisk) -> latchwork::Result<T>,
 ) -> Outcome<SimDisk> {
+    // The next process has descriptors to spare, though the disk is no larger.
+    disk.limit_descriptors(None);
     let some = Survivors::Mixed(seed as u64);
     Ok(match exit {
         Exit::Kill => disk.after_restart(),
@@ -105,6 +108,7 @@ impl Stage {
             note(|| format!("is about to {last}"));
             match (*last, &self.replica) {
                 (Op::Heal, _) => self.heal(client)?,
+                (Op::FreeSpace(sacrifice), _) => self.free_space(client, sacrifice)?,
                 (Op::FailOver, Some(_)) => self.fail_over(client)?,
                 (Op::Restart(Machine::Primary, exit), _) => self.restart_primary(client, exit)?,
                 (Op::Restart(Machine::Standby, exit), Some(_)) => {
@@ -124,7 +128,7 @@ impl Stage {
     /// If a fault other than a stop has struck, this tries a write and a sync. They must either
     /// succeed, or report a halt that the fault justifies.
     pub(super) fn heal_and_check_halted(&self, database: &Database) -> Outcome<bool> {
-        self.disk.heal();
+        mend(&self.disk);
         match self.disk.struck() {
             None => return Ok(false),
             Some(Fault::Stop) => return Ok(true),
@@ -153,6 +157,7 @@ impl Stage {
             self.restart_primary(client, exit)?;
         }
         self.disk.forget_faults();
+        self.has_lost_room = false;
         let Some(Replica { disk, .. }) = &self.replica else { return Ok(()) };
         disk.heal();
         if disk.struck() == Some(Fault::Stop) || may_have_halted(disk) {
@@ -180,6 +185,11 @@ impl Stage {
         } else {
             self.image.after_exit(Machine::Primary, exit, &self.disk, seed)?
         };
+        // Half of the time, another program takes whatever room is free before the restart.
+        if disk.capacity().is_some() && seed.0.is_multiple_of(2) {
+            self.has_lost_room |= exit != Exit::Kill;
+            impose(&disk, Shortage::Space(0));
+        }
         client.perform(self, &[Op::Rollback])?;
         client.disconnect();
         // Read the contents from a copy, so that the database itself starts with nothing cached.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use latchwork::{Database, Error, Standby};
-use latchwork_harness::{Cast, Fault, Outcome, Play, Program, SimDisk, actor_name};
+use latchwork_harness::{Broken, Cast, Fault, Outcome, Play, Program, SimDisk, actor_name};
 
 use super::client::Client;
 use super::contention::{ActorCounter, CounterGuard};
@@ -68,6 +68,10 @@ pub(super) struct Stage {
     /// Whether the program closes and reopens the database. If so, the actors hold the only handles
     /// to it, and each drops its own when it ends.
     pub is_closing: bool,
+    /// Set while [`Op::FreeSpace`] runs, when a full disk excuses no error.
+    pub must_find_room: AtomicBool,
+    /// Whether another program has taken space that the database lost in a power loss.
+    pub has_lost_room: bool,
 }
 
 /// The stage and every client on it. The actors borrow this, and the final check consumes it.
@@ -113,6 +117,8 @@ pub(super) fn set_up(program: &Program<Op>, explored_faults: ExploredFaults) -> 
         holders: ActorCounter::default(),
         waiters: ActorCounter::default(),
         is_closing: operations().any(|op| op.reopens()),
+        must_find_room: AtomicBool::new(false),
+        has_lost_room: false,
     };
 
     let mut actors = Vec::from_iter(program.actors.iter().map(Vec::as_slice));
@@ -210,6 +216,7 @@ impl Stage {
         self.is_closing
             || self.image.is("log", "recycled")
             || self.image.is("log", "retained")
+            || self.program.iter().flatten().any(|op| matches!(op, Op::FreeSpace(_)))
             || self.program.iter().flatten().any(checkpoints)
     }
 
@@ -231,6 +238,9 @@ impl Stage {
         };
         let is_crowded = self.program.len() > 1 || self.is_closing;
         let is_explained = match error {
+            Error::DiskFull { .. } if self.must_find_room.load(Relaxed) => {
+                return Err(Broken::new("room-can-be-made", error));
+            }
             Error::LogGone { .. } => self.image.is("log", "recycled"),
             Error::LockTimeout { .. } => self.image.is("waits", "limited") && is_crowded,
             Error::PoolExhausted { .. } => self.image.is("pool", "cramped") && is_crowded,

@@ -56,7 +56,13 @@ pub(super) const SETTINGS: &[Setting] = &[
     // With `examined` it also makes its slower checks: that a caught panic leaves nothing behind,
     // and that deleting every row empties every page.
     Setting::new("repeats", &["examined", "skipped"]),
+    // With `tight`, the log keeps a reserve against a full disk, and few files may be open at once.
+    Setting::new("disk", &["roomy", "tight"]),
 ];
+
+/// How many data files, and about how many files of the log, may be open with `disk=tight`.
+pub(super) const TIGHT_DATA_FILES: usize = 2;
+pub(super) const TIGHT_LOG_FILES: usize = 4;
 
 /// Draws a world for a race between `actors`. The draw favours the values under which operations
 /// interact: a unique index, dead rows that no snapshot protects, and full pages. It avoids those
@@ -108,6 +114,8 @@ pub(super) fn likely_world(draw: &mut Draw<Op>, actors: &[Script]) -> World {
     if !actors.iter().flatten().any(checkpoints) {
         world = world.with("log-credit", "ample");
     }
+    // Opening and closing files would add many steps. The histories and the faults have them.
+    world = world.with("disk", "roomy");
     // A wait that can time out would hide a lost wake-up, and would multiply the schedules.
     world.with("waits", "endless").with("playback", "whole").with("repeats", "skipped")
 }
@@ -147,9 +155,11 @@ fn page_bytes(world: &World) -> usize {
 }
 
 /// Returns the size of a log segment. A statement logs a few pages, so it crosses the end of a
-/// short segment about half of the time.
+/// short segment about half of the time. Only a segment that is longer than the reserve can need a
+/// continuation, so a recycled log on a tight disk has long ones.
 fn segment_bytes(world: &World) -> u64 {
-    if world.get("log") == "roomy" { 64 << 10 } else { 4 << 10 }
+    let can_continue = world.get("log") == "recycled" && world.get("disk") == "tight";
+    if world.get("log") == "roomy" || can_continue { 64 << 10 } else { 4 << 10 }
 }
 
 impl WorldLayout {
@@ -253,6 +263,11 @@ fn options_of(world: &World) -> Options {
     if world.get("log-credit") == "none" {
         tuning.log_credit_bytes = 0;
         tuning.log_growth_bytes = 1 << 10;
+    }
+    if world.get("disk") == "tight" {
+        tuning.log_reserve_pages = 12;
+        tuning.open_data_files = TIGHT_DATA_FILES;
+        tuning.open_log_files = TIGHT_LOG_FILES;
     }
     if world.get("past") == "wrapping-ids" {
         tuning.status_ring_bits = WRAPPING_RING_BITS;

@@ -48,6 +48,7 @@ mod replay_waits;
 mod salvage;
 mod serializable;
 mod shipping;
+mod shortages;
 mod skipping;
 mod snapshot_watch;
 mod standby;
@@ -104,4 +105,5 @@ pub(crate) fn add_all(suite: &mut Suite) {
     table_replay::add(suite);
     kept_copies::add(suite);
     crowds::add(suite);
+    shortages::add(suite);
 }

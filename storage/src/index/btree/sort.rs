@@ -17,6 +17,7 @@ use crate::codec::{Fields, Put};
 use crate::damage::{Damage, Rule};
 use crate::error::{Error, IoContext, Result};
 use crate::page::FileId;
+use crate::wal::{Log, Need};
 
 const SCRATCH_PREFIX: &str = "sort-";
 
@@ -97,7 +98,8 @@ impl EntryBuffer {
 }
 
 pub(super) struct Sorter<'a> {
-    disk: &'a dyn Disk,
+    /// Has the disk, and gives up spare files if the scratch file needs their space.
+    log: &'a Log,
     name: String,
     budget: usize,
     held: EntryBuffer,
@@ -123,9 +125,9 @@ pub fn remove_scratch_files(disk: &dyn Disk) -> Result<()> {
 impl<'a> Sorter<'a> {
     /// Makes a sorter that uses about `budget` bytes of memory. `tree` is the file being built,
     /// whose number names the scratch file.
-    pub(super) fn new(disk: &'a dyn Disk, tree: FileId, budget: usize) -> Self {
+    pub(super) fn new(log: &'a Log, tree: FileId, budget: usize) -> Self {
         Self {
-            disk,
+            log,
             name: format!("{SCRATCH_PREFIX}{}", tree.0),
             budget: budget.min(u32::MAX as usize),
             held: EntryBuffer::default(),
@@ -143,11 +145,11 @@ impl<'a> Sorter<'a> {
     /// Sorts the entries in memory and writes them out as a run.
     fn spill(&mut self) -> Result<()> {
         if self.file.is_none() {
-            self.file =
-                Some(self.disk.open(&self.name, Mode::Create).io_context("create", &self.name)?);
+            let disk = &self.log.segments.disk;
+            self.file = Some(disk.open(&self.name, Mode::Create).io_context("create", &self.name)?);
             // Unlink the file at once. It stays usable through the open handle, and disappears with
             // that handle however the sort ends.
-            self.disk.remove(&self.name).io_context("remove", &self.name)?;
+            disk.remove(&self.name).io_context("remove", &self.name)?;
         }
         let mut held = std::mem::take(&mut self.held);
         self.add_run(|_, write| held.drain_sorted(write))?;
@@ -163,10 +165,8 @@ impl<'a> Sorter<'a> {
         let mut flush = |block: &mut Vec<u8>| {
             let mut framed = Vec::with_capacity(8 + block.len());
             framed.put(&[block.len() as u32, crc32c::crc32c(block)].map(U32::new)).append(block);
-            self.file()
-                .write_at(end, &framed)
-                .io_context("write", &self.name)
-                .map(|()| end += framed.len() as u64)
+            let write = || self.file().write_at(end, &framed).io_context("write", &self.name);
+            self.log.with_room(Need::Data(end), write).map(|()| end += framed.len() as u64)
         };
         fill(self, &mut |(key, row, payload)| {
             block

@@ -45,7 +45,7 @@ pub(super) fn segment_bytes(disk: &Arc<dyn Disk>, claimed: u64) -> Result<u64> {
     let of_whole_segment = (existing.len() > 1).then_some(longest);
     let durable = segments.read_durable_note().unwrap_or_default();
     let is_possible = |size: &u64| {
-        let holds = |byte: u64| existing.iter().any(|segment| segment.0 == byte / size);
+        let holds = |byte: u64| existing.iter().any(|file| file.segment.0 == byte / size);
         SEGMENT_BYTES.contains(size)
             && *size >= longest
             && durable.is_none_or(|durable| holds(durable.0.saturating_sub(1)))

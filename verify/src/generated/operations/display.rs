@@ -6,7 +6,7 @@ use latchwork_harness::Fault;
 
 use super::{
     Change, Definition, Exit, Filter, IndexShape, Kind, Machine, Mishap, Op, Order, Read,
-    Statement, Task, Write,
+    Sacrifice, Shortage, Statement, Task, Write,
 };
 
 impl Display for Op {
@@ -30,6 +30,11 @@ impl Display for Op {
                 };
                 write!(f, "have {machine}'s disk {fault} after {delay} operations")
             }
+            Self::Limit(Shortage::Space(kib)) => write!(f, "fill the disk but for {kib} KiB"),
+            Self::Limit(Shortage::Descriptors(count)) => write!(f, "allow {count} open files"),
+            Self::FreeSpace(Sacrifice::Rows) => f.write_str("free space by deleting every row"),
+            Self::FreeSpace(Sacrifice::Index) => f.write_str("free space by dropping an index"),
+            Self::FreeSpace(Sacrifice::Table) => f.write_str("free space by dropping the table"),
             Self::FailOver => f.write_str("fail over to the standby"),
             Self::Heal => f.write_str("mend the disks"),
             Self::Restart(machine, exit) => write!(f, "restart {machine} after {exit}"),

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use latchwork_harness::Fault;
 
-use super::{BY_KEY, EXTRA, NOTES, RENAMED, TABLE};
+use super::{BY_KEY, EXTRA, NOTES, RENAMED, Sacrifice, Shortage, TABLE};
 use super::{
     Change, Definition, Exit, Filter, Id, IndexShape, Kind, Machine, Mishap, Op, Order, Read, Task,
     Write,
@@ -125,6 +125,12 @@ pub(crate) const FAULTS: [Fault; 5] =
 /// How many disk operations may pass before an injected fault strikes.
 pub(crate) const FAULT_DELAYS: Range<u8> = 0..32;
 
+pub(crate) const SPACE_SHORTAGES: [Shortage; 4] =
+    [Shortage::Space(0), Shortage::Space(1), Shortage::Space(5), Shortage::Space(20)];
+pub(crate) const DESCRIPTOR_SHORTAGES: [Shortage; 3] =
+    [Shortage::Descriptors(0), Shortage::Descriptors(3), Shortage::Descriptors(4)];
+pub(crate) const SACRIFICES: [Sacrifice; 3] = [Sacrifice::Rows, Sacrifice::Index, Sacrifice::Table];
+
 /// The ids and keys that a history's single-row operations use. Some are among the table's initial
 /// rows, and some lie within one of [`SPANS`].
 pub(crate) const IDS: [Id; 9] = [15, 30, 41, 45, 50, 55, 60, 70, 90];
@@ -229,6 +235,8 @@ pub(crate) fn all() -> Vec<Op> {
         all.extend(family([Read::Query(filter), Read::Count(filter)]));
         all.extend(family([Write::Increment(filter), Write::DeleteWhere(filter)]));
     }
+    all.extend(SPACE_SHORTAGES.into_iter().chain(DESCRIPTOR_SHORTAGES).map(Op::Limit));
+    all.extend(SACRIFICES.map(Op::FreeSpace));
     let mut seen = HashSet::new();
     all.retain(|&op| seen.insert(op));
     all

@@ -20,7 +20,9 @@ mod tests;
 
 use latchwork_harness::Fault;
 
-pub(crate) use lists::{EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SHAPES};
+pub(crate) use lists::{
+    DESCRIPTOR_SHORTAGES, EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SACRIFICES, SHAPES, SPACE_SHORTAGES,
+};
 pub(crate) use lists::{
     IDS, PLANNED_FILTERS, READS, SPANS, WRITES, all, read_families, write_families,
 };
@@ -68,6 +70,11 @@ pub(crate) enum Op {
     /// Makes the fault strike the machine's disk after this many more disk operations. For the
     /// standby, it does nothing outside a [solo](Op::is_solo).
     Break(Machine, Fault, u8),
+    /// Limits the primary's disk until it is healed. A capacity outlasts a restart.
+    Limit(Shortage),
+    /// Frees space in this way, and then vacuums and checkpoints. None of that may fail for want of
+    /// room, in a world whose log has a reserve and is recycled. It does nothing outside a solo.
+    FreeSpace(Sacrifice),
     /// Ends a disk fault, or cancels one that has yet to strike. In a solo it also restarts a
     /// machine that has halted.
     Heal,
@@ -87,6 +94,22 @@ pub(crate) enum Op {
 pub(crate) enum Machine {
     Primary,
     Standby,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shortage {
+    /// The disk has this many KiB left.
+    Space(u8),
+    /// At most this many files can be open.
+    Descriptors(u8),
+}
+
+/// What is given up to make room on a full disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sacrifice {
+    Rows,
+    Index,
+    Table,
 }
 
 /// How a process ends. Unless it closes, it leaves any open transaction unfinished.
@@ -311,6 +334,7 @@ impl Op {
     /// [`Op::Ready`].
     pub(crate) fn is_solo(self) -> bool {
         matches!(self, Self::Break(..) | Self::Heal | Self::Restart(..) | Self::FailOver)
+            || matches!(self, Self::Limit(_) | Self::FreeSpace(_))
     }
 
     /// Whether this operation could wait for another transaction, or make one wait.
@@ -322,6 +346,8 @@ impl Op {
             Self::Retrying | Self::NoWait | Self::Commit | Self::Rollback | Self::Ready => false,
             Self::CrashCopy(_)
             | Self::Break(..)
+            | Self::Limit(_)
+            | Self::FreeSpace(_)
             | Self::Heal
             | Self::Restart(..)
             | Self::FailOver => false,

@@ -99,7 +99,7 @@ pub fn build(
 ) -> Result<Lsn> {
     let meta = BTreeMeta::new(options.fillfactor, options.split_reach, options.items_per_node);
     let capacity = NodeCapacity::new(pool.config.page_size, &meta);
-    let mut sorter = Sorter::new(&*pool.log.segments.disk, file, options.sort_bytes);
+    let mut sorter = Sorter::new(&pool.log, file, options.sort_bytes);
     for entry in entries {
         let entry = entry?;
         capacity.require_fit(&entry.key, &entry.payload)?;

@@ -1,0 +1,109 @@
+//! Closing data files to save descriptors, and taking space from the log on a full disk.
+
+use latchwork_facade::disk::{Disk, Mode};
+use latchwork_harness::{Broken, Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure};
+
+use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, WRITABLE};
+use crate::fixture::shorthand::log_end;
+use crate::fixture::{OrBroken, small_options};
+
+pub(super) fn add(suite: &mut Suite) {
+    suite
+        .scenario(
+            Scenario::new(
+                "buffer/close-vs-checkpoint",
+                "A written file is closed during a checkpoint, as the system fails to write it back",
+                close_vs_checkpoint,
+            )
+            .dfs(2)
+            .marks(&["data file closed"]),
+        )
+        .bug(
+            Bug::new("buffer/closed-without-a-sync", "A file with unsynced pages is just closed")
+                .caught_by("buffer/close-vs-checkpoint", "acknowledged-work-survives"),
+        )
+        .bug(
+            Bug::new(
+                "buffer/failed-close-overlooked",
+                "A checkpoint completes although another thread has failed to sync a file",
+            )
+            .caught_by("buffer/close-vs-checkpoint", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/full-disk-vs-commits",
+                "A data file takes the end of the log's file as a writer is promised room in it",
+                cut_vs_commit,
+            )
+            .dfs(2)
+            .marks(&["log file cut short"]),
+        )
+        .bug(
+            Bug::new("wal/cut-room-promised", "Room in the log's file outlives the file's end")
+                .caught_by("wal/full-disk-vs-commits", "further-writes-work"),
+        );
+}
+
+/// Only one data file may be open, so reading the second closes the first, which has an unsynced
+/// page. A sync through another handle stands for the system's own write-back: its failure drops the
+/// page, and only the handles that are open then hear of it.
+fn close_vs_checkpoint() -> Outcome<Cast> {
+    let mut options = small_options(1);
+    options.storage.tuning.open_data_files = 1;
+    let world = PageWorld::open(options)?;
+    world.commit(&world.pages(), WRITABLE[0], 7)?;
+    world.read(WRITABLE[1])?;
+    let system = world.disk.open("data-1", Mode::Read)?;
+    Play::new(world)
+        .actor("reader", |world| world.read((2, 0)))
+        .actor("checkpointer", PageWorld::checkpoint)
+        .actor("system", move |world| {
+            world.disk.inject(Fault::SyncErrorEvicts, 0);
+            // Whichever sync comes first fails. The database must notice, or have lost nothing.
+            let _ = system.sync();
+            Ok(())
+        })
+        .check(|world| {
+            world.disk.forget_faults();
+            world.check_recovery()
+        })
+}
+
+/// The log's file has grown far ahead, and the disk is full. Afterwards, with the disk full again, the
+/// log must get past the place where the file was cut, and round its reserve.
+fn cut_vs_commit() -> Outcome<Cast> {
+    const LAPS_BYTES: u64 = 16 << 10;
+    let mut options = small_options(4).log_segment_bytes(64 << 10);
+    let tuning = &mut options.storage.tuning;
+    tuning.log_reserve_pages = 4;
+    tuning.log_growth_bytes = 1 << 10;
+    tuning.log_credit_bytes = 0;
+    let world = PageWorld::open(options)?;
+    write_log(&world, LAPS_BYTES / 2).or_broken()?;
+    world.database.engine().grow_log_step()?;
+    world.disk.set_capacity(Some(world.disk.used_bytes()));
+    Play::new(world)
+        .actor("extender", |world| world.pages().create((2, PAGES_PER_FILE)).or_broken())
+        .actor("writer", |world| world.commit(&world.pages(), WRITABLE[0], 7))
+        .check(|world| {
+            world.disk.set_capacity(Some(world.disk.used_bytes()));
+            let written = write_log(&world, LAPS_BYTES).and_then(|()| world.database.sync());
+            written.map_err(|error| Broken::new("further-writes-work", error))?;
+            let is_recycled = world.disk.peek("log-000000000000").is_none();
+            ensure!(is_recycled, "room-can-be-made", "the log's first file is still there");
+            world.commit(&world.pages(), WRITABLE[1], 8)?;
+            world.disk.forget_faults();
+            world.check_recovery()
+        })
+}
+
+/// Logs about `bytes`, by formatting one page over and over.
+fn write_log(world: &PageWorld, bytes: u64) -> latchwork::Result<()> {
+    let pages = world.pages();
+    let end = log_end(&world.database) + bytes;
+    while log_end(&world.database) < end {
+        world.database.engine().before_write()?;
+        pages.create((2, 0))?;
+    }
+    Ok(())
+}
