@@ -53,6 +53,8 @@ jobs:
           cache: nightly
       - run: .ci/nightly builds
       - run: .ci/nightly features
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/nightly postgres
 
   loom:
     runs-on: ubuntu-24.04

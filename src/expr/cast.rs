@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use super::{mismatch, out_of_range, read_text};
-use crate::value::{Json, MAX_BYTES, Type, Value, excerpt, json_text, too_large};
+use crate::value::{
+    Json, MAX_BYTES, Type, Value, excerpt, float_text, json_text, parse_json, too_large,
+};
 use latchwork_storage::error::Result;
 
 /// Whether there is a cast from one type to the other. It may still fail for a particular value.
@@ -39,7 +41,9 @@ pub(super) fn apply(value: &Value, to: &Type) -> Result<Value> {
 /// Rounds to the nearest integer, with halves going away from zero.
 fn to_integer(float: f64) -> Result<i64> {
     let whole = i64::try_from(float.round() as i128).ok().filter(|_| !float.is_nan());
-    whole.ok_or_else(|| out_of_range(format!("{float:?} is out of range for an integer")))
+    whole.ok_or_else(|| {
+        out_of_range(format!("{} is out of range for an integer", Value::Float(float)))
+    })
 }
 
 fn from_json(json: &Json, to: &Type) -> Result<Value> {
@@ -48,7 +52,7 @@ fn from_json(json: &Json, to: &Type) -> Result<Value> {
         (Json::Bool(bool), Type::Bool, ..) => Ok(Value::Bool(*bool)),
         (_, Type::Integer, Some(integer), _) => Ok(Value::Integer(integer)),
         (_, Type::Integer | Type::Float, _, Some(float)) => apply(&Value::Float(float), to),
-        _ => mismatch(format!("cannot cast JSON {} to {to}", excerpt(&json_text(json)))),
+        _ => mismatch(format!("cannot cast JSON {} to {to}", excerpt(&json_text(json)?))),
     }
 }
 
@@ -57,7 +61,8 @@ pub(super) fn to_json(value: &Value) -> Result<Json> {
         Value::Null => Json::Null,
         Value::Bool(bool) => (*bool).into(),
         Value::Integer(integer) => (*integer).into(),
-        Value::Float(float) if float.is_finite() => (*float).into(),
+        // Through text, so that a whole float becomes a JSON integer.
+        Value::Float(float) if float.is_finite() => parse_json(&float_text(*float))?,
         Value::Json(json) => json.clone(),
         Value::Array(elements) => elements.iter().map(to_json).collect::<Result<_>>()?,
         Value::Float(_) | Value::Text(_) | Value::Bytes(_) => to_text(value)?.into(),
@@ -73,9 +78,17 @@ pub(super) fn to_text(value: &Value) -> Result<String> {
         Value::Float(float) => float_text(*float),
         Value::Text(text) => text.clone(),
         Value::Bytes(bytes) => format!("\\x{}", hex(bytes)?),
-        Value::Json(json) => json_text(json),
+        Value::Json(json) => json_text(json)?,
         Value::Array(elements) => array_text(elements)?,
     })
+}
+
+/// Like `to_text`, for an element of an array or an argument of `concat`, where a bool is `t` or `f`.
+pub(super) fn to_item_text(value: &Value) -> Result<String> {
+    match value {
+        Value::Bool(bool) => Ok(if *bool { "t" } else { "f" }.into()),
+        _ => to_text(value),
+    }
 }
 
 pub(super) fn hex(bytes: &[u8]) -> Result<String> {
@@ -87,23 +100,12 @@ pub(super) fn hex(bytes: &[u8]) -> Result<String> {
     Ok(text)
 }
 
-fn float_text(float: f64) -> String {
-    if float.is_infinite() {
-        return if float > 0.0 { "Infinity" } else { "-Infinity" }.into();
-    }
-    match format!("{float:e}").split_once('e').map(|(digits, power)| (digits, power.parse::<i32>()))
-    {
-        Some((digits, Ok(power))) if !(-4..15).contains(&power) => format!("{digits}e{power:+03}"),
-        _ => float.to_string(),
-    }
-}
-
 fn array_text(elements: &[Value]) -> Result<String> {
-    let is_special = |c: char| c.is_ascii_whitespace() || "{},\"\\".contains(c);
+    let is_special = |c: char| read_text::is_space(c) || "{},\"\\".contains(c);
     let mut text = String::from("{");
     for (at, element) in elements.iter().enumerate() {
         text.push_str(if at == 0 { "" } else { "," });
-        let item = to_text(element)?;
+        let item = to_item_text(element)?;
         if !matches!(element, Value::Null | Value::Array(_))
             && (item.is_empty() || item.eq_ignore_ascii_case("null") || item.contains(is_special))
         {

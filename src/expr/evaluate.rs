@@ -221,7 +221,7 @@ impl<'a> Evaluator<'a> {
             Ok(Value::Array(values.into_iter().map(Cow::into_owned).collect()))
         } else {
             let present = values.iter().filter(|value| !value.is_null());
-            present.map(|value| cast::to_text(value)).collect::<Result<_>>().map(Value::Text)
+            present.map(|value| cast::to_item_text(value)).collect::<Result<_>>().map(Value::Text)
         })
     }
 

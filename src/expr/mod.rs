@@ -2,8 +2,8 @@
 //!
 //! # From text to value
 //!
-//! 1. `tokens` splits the text into tokens, and restricts them to the grammar of expressions.
-//! 2. `syntax` has sqlparser build a syntax tree.
+//! 1. `lexer` splits the text into tokens.
+//! 2. `parse` checks their grammar, and puts them in postfix order (see `syntax`).
 //! 3. `bind` resolves names and parameters, checks types and folds constants. The result is a tree
 //!    of `ExprNode`s. `typing` and `overload` hold its rules.
 //! 4. `evaluate` computes that tree's value for a row, calling the functions in `builtin`.
@@ -24,8 +24,9 @@
 //!
 //! # Rules
 //!
-//! 1. An expression's result for a row must never change, between platforms, builds or releases,
-//!    because indexes store those results.
+//! 1. Indexes store an expression's results. So its result for a row must be the same on every
+//!    platform and in every build, apart from what `versions` records. A change to any result needs
+//!    a new revision there.
 //! 2. The text may come from anyone. Its length, its depth, the size of the values that it computes
 //!    and the steps of its searches are all limited, so that it fails with an error instead of
 //!    exhausting the stack, memory or time.
@@ -39,11 +40,13 @@ mod dispatch;
 pub(crate) mod elements;
 mod evaluate;
 mod implication;
+mod lexer;
 mod like;
 mod names;
 mod node;
 mod overload;
 mod parameters;
+mod parse;
 pub(crate) mod plan;
 mod read_text;
 mod spans;
@@ -53,19 +56,18 @@ mod stored;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod typing;
+mod versions;
 
 use std::borrow::Cow;
 
-use sqlparser::tokenizer::Word;
-
-use bind::Binder;
 use evaluate::Evaluator;
 use node::{ExprNode, Op};
 pub use statement::Statement;
 pub(crate) use stored::respell_stored;
-use tokens::Tokens;
+use syntax::{Name, Syntax};
+use versions::Dependencies;
+pub use versions::Versions;
 
 use crate::value::{Type, Value, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
@@ -82,11 +84,14 @@ pub struct Scope<'a> {
 pub struct Expr {
     root: ExprNode,
     columns: Vec<usize>,
+    dependencies: Dependencies,
 }
 
 impl Expr {
     pub fn parse(text: &str, scope: &Scope) -> Result<Self> {
-        Unbound::read(text, scope)?.bind(scope).map(Self::new)
+        Unbound::read(text, scope)?
+            .bind(scope)
+            .map(|(root, dependencies)| Self::new(root, dependencies))
     }
 
     /// Parses an expression whose type must be boolean.
@@ -95,15 +100,17 @@ impl Expr {
     }
 
     fn predicate(unbound: Unbound, scope: &Scope) -> Result<Self> {
-        unbound.bind(scope)?.into_condition().map(Self::new)
+        let (root, dependencies) = unbound.bind(scope)?;
+        Ok(Self::new(root.into_condition()?, dependencies))
     }
 
-    /// Binds the assignment `target = tokens`. Returns the column's position, and an expression
+    /// Binds the assignment `target = syntax`. Returns the column's position, and an expression
     /// whose values are of the column's type.
-    fn assignment(target: &Word, tokens: Tokens, scope: &Scope) -> Result<(usize, Self)> {
-        let column = names::column(scope, &target.value, target.quote_style.is_some())?;
+    fn assignment(target: &Name, syntax: Syntax, scope: &Scope) -> Result<(usize, Self)> {
+        let column = names::column(scope, target)?;
         let (name, of) = &scope.columns[column];
-        let value = bind_tokens(tokens, scope)?.resolved_as(of)?;
+        let (value, dependencies) = bind::bind(syntax, scope)?;
+        let value = value.resolved_as(of)?;
         let value = match &value.of {
             Some(found) if typing::common(found, of).as_ref() != Some(of) => {
                 let name = excerpt(name);
@@ -115,10 +122,10 @@ impl Expr {
             }
             _ => value,
         };
-        Ok((column, Self::new(value)))
+        Ok((column, Self::new(value, dependencies)))
     }
 
-    fn new(root: ExprNode) -> Self {
+    fn new(root: ExprNode, dependencies: Dependencies) -> Self {
         let mut columns = Vec::new();
         let mut rest = vec![&root];
         while let Some(node) = rest.pop() {
@@ -129,7 +136,7 @@ impl Expr {
         }
         columns.sort_unstable();
         columns.dedup();
-        Self { root, columns }
+        Self { root, columns, dependencies }
     }
 
     /// Computes the expression's value. `row` must have a value for each column in scope, but only
@@ -161,6 +168,11 @@ impl Expr {
         &self.columns
     }
 
+    /// Whether a build with these `versions` gives the same results as this one.
+    pub(crate) fn is_same_under(&self, versions: Versions) -> bool {
+        self.dependencies.are_met_by(versions)
+    }
+
     /// Returns the type of the result, or `None` if the expression is a null with no type.
     pub fn value_type(&self) -> Option<&Type> {
         self.root.of.as_ref()
@@ -171,27 +183,23 @@ impl Expr {
 enum Unbound {
     /// The text is exactly the name of this column, and so needs no quotes.
     Column(usize),
-    Tokens(Tokens),
+    Syntax(Syntax),
 }
 
 impl Unbound {
     fn read(text: &str, scope: &Scope) -> Result<Self> {
         match scope.columns.iter().position(|(name, _)| name == text) {
             Some(column) => Ok(Self::Column(column)),
-            None => Tokens::of(text).map(Self::Tokens),
+            None => parse::expression(text).map(Self::Syntax),
         }
     }
 
-    fn bind(self, scope: &Scope) -> Result<ExprNode> {
+    fn bind(self, scope: &Scope) -> Result<(ExprNode, Dependencies)> {
         match self {
-            Self::Column(column) => Ok(ExprNode::column(column, scope)),
-            Self::Tokens(tokens) => bind_tokens(tokens, scope),
+            Self::Column(column) => Ok((ExprNode::column(column, scope), Dependencies::default())),
+            Self::Syntax(syntax) => bind::bind(syntax, scope),
         }
     }
-}
-
-fn bind_tokens(tokens: Tokens, scope: &Scope) -> Result<ExprNode> {
-    syntax::with_tree(tokens, |tree| Binder::new(scope).bind(tree))
 }
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {

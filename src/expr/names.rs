@@ -1,6 +1,7 @@
 //! Resolves column names, and suggests a similar name when one is unknown.
 
 use super::Scope;
+use super::syntax::Name;
 use crate::value::excerpt;
 use latchwork_facade::suggest::nearest;
 use latchwork_storage::error::{Details, Error, Result};
@@ -23,7 +24,8 @@ pub(super) fn unknown<'a, T>(
 
 /// Returns the position of the named column. An exact match wins. Failing that, a name that is not
 /// quoted matches in any letter case.
-pub(super) fn column(scope: &Scope, name: &str, is_quoted: bool) -> Result<usize> {
+pub(super) fn column(scope: &Scope, name: &Name) -> Result<usize> {
+    let Name { text: name, is_quoted } = name;
     let names = || scope.columns.iter().map(|(name, _)| name.as_str());
     let found = names()
         .position(|column| column == name)

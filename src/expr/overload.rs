@@ -71,6 +71,9 @@ fn cost(form: &Builtin, args: &[ExprNode]) -> Option<u32> {
         };
         if *found == wanted && (!arg.is_untyped || *slot != ArgumentType::Element) {
             Some(0)
+        } else if arg.is_untyped && form.takes == [ArgumentType::Integer] && form.name() != "-" {
+            // With nothing else to go by, a quoted number is a float, as in `abs('7')`.
+            (*found == Type::Text).then_some(2)
         } else if arg.is_untyped {
             (*found == Type::Text || wanted.element().is_some()).then_some(1)
         } else {

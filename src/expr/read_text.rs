@@ -7,16 +7,13 @@ use crate::value::{Json, Type, Value, excerpt, parse_json};
 use latchwork_storage::error::Result;
 
 pub(super) fn value(text: &str, of: &Type) -> Result<Value> {
-    let trimmed = text.trim_ascii();
+    let trimmed = text.trim_matches(is_space);
     let value = match of {
         Type::Text => Some(text.into()),
         Type::Bool => bool(trimmed).map(Value::Bool),
         Type::Integer => integer(trimmed)?.map(Value::Integer),
         Type::Float => float(trimmed)?.map(Value::Float),
-        Type::Bytes => match text.strip_prefix("\\x") {
-            Some(digits) => hex(digits).map(Value::Bytes),
-            None => Some(text.as_bytes().into()),
-        },
+        Type::Bytes => bytes(text).map(Value::Bytes),
         Type::Json => Some(Value::parse_json(text)?),
         Type::Array(_) if trimmed.starts_with('[') => Some(from_json(parse_json(text)?, of)?),
         Type::Array(element) => {
@@ -26,6 +23,11 @@ pub(super) fn value(text: &str, of: &Type) -> Result<Value> {
     };
     let invalid = || mismatch(format!("'{}' is not a valid {of}", excerpt(text)));
     value.map_or_else(invalid, |value| of.admit(value))
+}
+
+/// Whether this is white space in SQL. Unlike Rust's, that includes the vertical tab.
+pub(super) fn is_space(character: char) -> bool {
+    character.is_ascii_whitespace() || character == '\x0b'
 }
 
 fn bool(text: &str) -> Option<bool> {
@@ -51,6 +53,32 @@ fn float(text: &str) -> Result<Option<f64>> {
             Err(out_of_range(format!("{} is out of range for a float", excerpt(text))))
         }
         parsed => Ok(parsed.ok()),
+    }
+}
+
+/// Reads `\x` and pairs of hex digits, or else text in which `\\` is a backslash and `\101` is a
+/// byte in octal.
+fn bytes(text: &str) -> Option<Vec<u8>> {
+    if let Some(digits) = text.strip_prefix("\\x") {
+        return digits.split([' ', '\t', '\n', '\r']).try_fold(Vec::new(), |mut bytes, pairs| {
+            bytes.extend(hex(pairs)?);
+            Some(bytes)
+        });
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut rest = text.as_bytes();
+    loop {
+        let (byte, length) = match *rest {
+            [] => return Some(bytes),
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', ..] => {
+                ((high & 7) << 6 | (middle & 7) << 3 | low & 7, 4)
+            }
+            [b'\\', ..] => return None,
+            [byte, ..] => (byte, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
     }
 }
 
@@ -103,8 +131,8 @@ fn braces(rest: &mut &str, of: &Type) -> Result<Option<Value>> {
 
 /// Consumes `mark` and the white space around it, if it comes next. Returns whether it did.
 fn skip(rest: &mut &str, mark: char) -> bool {
-    let after = rest.trim_ascii_start().strip_prefix(mark);
-    after.inspect(|after| *rest = after.trim_ascii_start()).is_some()
+    let after = rest.trim_start_matches(is_space).strip_prefix(mark);
+    after.inspect(|after| *rest = after.trim_start_matches(is_space)).is_some()
 }
 
 /// Consumes one element of an array, and returns its text and whether it was quoted.
@@ -112,7 +140,7 @@ fn item(rest: &mut &str) -> Option<(String, bool)> {
     let Some(quoted) = rest.strip_prefix('"') else {
         let (text, after) = rest.split_at(rest.find([',', '{', '}', '"', '\\'])?);
         *rest = after;
-        return (!text.is_empty()).then(|| (text.trim_ascii_end().into(), false));
+        return (!text.is_empty()).then(|| (text.trim_end_matches(is_space).into(), false));
     };
     let mut text = String::new();
     let mut characters = quoted.chars();

@@ -1,8 +1,7 @@
 //! The expressions of one statement, which share its bound values.
 
 use super::parameters::Parameters;
-use super::tokens::Tokens;
-use super::{Expr, Scope, Unbound};
+use super::{Expr, Scope, Unbound, parse};
 use latchwork_storage::error::Result;
 
 pub struct Statement {
@@ -20,22 +19,22 @@ impl Statement {
         scope: &Scope,
     ) -> Result<Self> {
         let filter = filter.map(|text| Unbound::read(text, scope)).transpose()?;
-        let assignments = assignments.map(Tokens::of_assignment).collect::<Result<Vec<_>>>()?;
+        let assignments = assignments.map(parse::assignment).collect::<Result<Vec<_>>>()?;
 
         // This comes before types are checked: a `?` that took the wrong value would otherwise be
         // reported as a mismatch of types, which hides the cause.
         let mut parameters = Parameters::default();
-        if let Some(Unbound::Tokens(tokens)) = &filter {
-            parameters.merge(&tokens.parameters)?;
+        if let Some(Unbound::Syntax(syntax)) = &filter {
+            parameters.merge(&syntax.parameters)?;
         }
-        for (_, tokens) in &assignments {
-            parameters.merge(&tokens.parameters)?;
+        for (_, syntax) in &assignments {
+            parameters.merge(&syntax.parameters)?;
         }
 
         let filter = filter.map(|filter| Expr::predicate(filter, scope)).transpose()?;
         let assignments = assignments
             .into_iter()
-            .map(|(target, tokens)| Expr::assignment(&target, tokens, scope))
+            .map(|(target, syntax)| Expr::assignment(&target, syntax, scope))
             .collect::<Result<_>>()?;
         parameters.require_all_used(scope.parameters.len())?;
         Ok(Self { filter, assignments })

@@ -1,49 +1,59 @@
-//! Runs sqlparser on a stack that is large enough.
+//! An expression as the parser gives it to the binder.
 
-use sqlparser::ast;
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use super::node::Comparison;
+use super::parameters::Parameters;
+use crate::value::{Type, Value};
 
-use super::invalid;
-use super::node::{MAX_DEPTH, too_deep};
-use super::tokens::Tokens;
-use crate::value::excerpt;
-use latchwork_storage::error::Result;
+/// A syntax tree in postfix order: `-a + 1` is `a`, `-` of one operand, `1`, `+` of two. So it is
+/// bound and dropped without recursion.
+#[derive(Default)]
+pub(super) struct Syntax {
+    /// Each term, with how many of the expressions before it are its operands.
+    pub terms: Vec<(Term, usize)>,
+    pub parameters: Parameters,
+}
 
-/// sqlparser's recursion limit, set so that it can parse an expression `MAX_DEPTH` deep. A bracket
-/// and the operator before it each take one of its levels, and the innermost operand takes two.
-const MAX_RECURSION: usize = 2 * MAX_DEPTH + 2;
-// These stack sizes, in bytes, are about twice what an unoptimised build needs.
-const BASE_STACK_BYTES: usize = 256 << 10;
-const STACK_TO_PARSE_A_LEVEL: usize = 128 << 10;
-const STACK_TO_DROP_A_LEVEL: usize = 512;
+/// The name of a column.
+pub(super) struct Name {
+    pub text: String,
+    pub is_quoted: bool,
+}
 
-/// Parses `tokens`, and calls `read` with the syntax tree, on a stack sized for that tree.
-///
-/// The tree is lent instead of returned because even dropping it needs the large stack: dropping
-/// the tree of `1 + 1 + ...` recurses once for each operator.
-pub(super) fn with_tree<T>(
-    tokens: Tokens,
-    read: impl FnOnce(&ast::Expr) -> Result<T>,
-) -> Result<T> {
-    let stack = BASE_STACK_BYTES
-        + STACK_TO_PARSE_A_LEVEL * tokens.height.min(MAX_RECURSION)
-        + STACK_TO_DROP_A_LEVEL * tokens.height;
-    stacker::maybe_grow(stack, stack, || {
-        let mut parser = Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MAX_RECURSION)
-            .with_tokens_with_locations(tokens.list);
-        let tree = parser.parse_expr().and_then(|tree| match parser.peek_token_ref() {
-            next if next.token == Token::EOF => Ok(tree),
-            next => parser.expected_ref("an operator or the end", next),
-        });
-        match tree {
-            Ok(tree) => read(&tree),
-            Err(ParserError::RecursionLimitExceeded) => Err(too_deep()),
-            Err(ParserError::ParserError(cause) | ParserError::TokenizerError(cause)) => {
-                invalid(format!("syntax error: {}", excerpt(&cause)))
-            }
-        }
-    })
+pub(super) enum Term {
+    Column(Name),
+    /// A parameter's name, such as `$1`.
+    Parameter(String),
+    /// A number as it is written, with any minus sign.
+    Number(String),
+    /// A string literal, which takes its type from its context.
+    String(String),
+    /// Any other literal, or the default for an operand that was left out.
+    Constant(Value),
+    And,
+    Or,
+    Not,
+    IsNull,
+    /// `IS TRUE`, `IS FALSE`, or for `None`, `IS UNKNOWN`.
+    Is(Option<bool>),
+    IsDistinct,
+    Compare(Comparison),
+    Any(Comparison),
+    Between,
+    In,
+    /// A function or an operator that is looked up by name. An operator's name has no letters, or
+    /// is `LIKE` or `ILIKE`.
+    Call(String),
+    /// `position(part IN text)`.
+    Position,
+    /// `trim(characters FROM text)`, with the name of the function that it stands for.
+    Trim(&'static str),
+    /// `value[index]`.
+    Subscript,
+    Cast(Type),
+    Array,
+    /// Its operands are the subject if there is one, pairs of a test and a result, and the `ELSE`
+    /// result.
+    Case,
+    /// Negates the condition before it, as in `NOT IN`. Unlike `Not`, it is no level of nesting.
+    Negated,
 }

@@ -159,7 +159,10 @@ impl<'a> Copier<'a> {
                 Loss::Uniqueness { table: table.into(), index: index.name.clone(), key }
             }
             Err(
-                error @ (Error::Arithmetic(_) | Error::TypeMismatch(_) | Error::LimitReached(_)),
+                error @ (Error::Arithmetic(_)
+                | Error::InvalidExpression(_)
+                | Error::TypeMismatch(_)
+                | Error::LimitReached(_)),
             ) => Loss::Index {
                 table: table.into(),
                 index: index.name.clone(),

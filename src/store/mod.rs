@@ -52,6 +52,9 @@ impl OpenDatabase {
         options.storage.validate()?;
         let engine = Arc::new(Engine::open(disk, &options.storage, role).map_err(suggest_salvage)?);
         let tables = Arc::new(Tables::new(Arc::clone(&engine), options.tables.clone()));
+        if role == Role::Primary && !options.storage.is_read_only {
+            tables.rebuild_outdated();
+        }
         Ok(Arc::new(Self {
             background: (!options.storage.is_read_only)
                 .then(|| Background::start(&tables, options.background_threads))

@@ -177,14 +177,8 @@ impl Transaction<'_> {
 
     /// Returns the definitions of a table's indexes, oldest first.
     pub fn indexes(&self, table: &str) -> Result<Vec<Index>> {
-        Ok(self
-            .0
-            .definitions()
-            .table(table)?
-            .indexes
-            .iter()
-            .map(|index| index.index.clone())
-            .collect())
+        let stored = &self.0.definitions().table(table)?.stored;
+        Ok(stored.indexes.iter().map(|index| index.1.clone()).collect())
     }
 }
 

@@ -31,6 +31,7 @@ impl TableDef {
     /// were left off the end.
     #[inline]
     pub(super) fn admit_row(&self, values: &mut Vec<Value>) -> Result<()> {
+        self.require_indexes_ready()?;
         let given = values.len();
         let columns = self.columns.len();
         if given > columns {

@@ -17,6 +17,7 @@ use super::executor::{Executor, TxnMode};
 use super::file_ledger::{first_number_after, require_numbers};
 use super::open::create_heaps;
 use super::schema::{Heaps, StoredTable};
+use crate::expr::Versions;
 use crate::value::Type;
 
 const MAX_TABLES: usize = 10_000;
@@ -46,11 +47,11 @@ pub(crate) fn create_index(executor: &mut Executor, table: &str, index: &Index) 
             Details::new(text).in_table(table).with_limit(MAX_INDEXES_OF_A_TABLE),
         ));
     }
-    let place = stored.indexes.len();
-    stored.indexes.push((unused_file_numbers(executor, 1)?, index.clone()));
+    stored.indexes.push((unused_file_numbers(executor, 1)?, index.clone(), Versions::CURRENT));
     let table = redefine(executor, stored)?;
     note_new_name(executor, &index.name);
-    build_index(&mut executor.state().writer(&table)?, &table.indexes[place])
+    let newest = table.indexes.last().expect("it has just been added");
+    build_index(&mut executor.state().writer(&table)?, newest)
 }
 
 pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: Type) -> Result<()> {
@@ -61,8 +62,9 @@ pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: T
     // An index's expressions are stored as text and parsed again at each opening. A new column must
     // not change what they mean, as it would by matching a name in them more exactly.
     let after = TableDef::compile(stored.clone())?;
-    for (old, new) in before.indexes.iter().zip(&after.indexes) {
-        if old.keys != new.keys || old.predicate != new.predicate {
+    for old in before.all_indexes() {
+        let new = after.all_indexes().find(|new| new.file == old.file);
+        if new.is_none_or(|new| old.keys != new.keys || old.predicate != new.predicate) {
             let mistake =
                 format!("a column {name:?} would change what index {:?} means", old.index.name);
             return Err(Error::InvalidOption(
@@ -97,7 +99,7 @@ pub(crate) fn drop_table(executor: &mut Executor, name: &str) -> Result<()> {
 }
 
 pub(crate) fn drop_index(executor: &mut Executor, name: &str) -> Result<()> {
-    let mut stored = lock_table(executor, |catalog| Ok(catalog.index(name)?.0))?.stored.clone();
+    let mut stored = lock_table(executor, |catalog| Ok(catalog.any_index(name)?.0))?.stored.clone();
     stored.indexes.retain(|index| index.1.name != name);
     invalidate_reads_of(executor, stored.id);
     redefine(executor, stored).map(drop)
@@ -107,10 +109,15 @@ pub(crate) fn drop_index(executor: &mut Executor, name: &str) -> Result<()> {
 pub(crate) fn rewrite(executor: &mut Executor, name: &str) -> Result<()> {
     let old = lock_table(executor, |catalog| catalog.table(name))?;
     invalidate_reads_of(executor, old.stored.id);
-    let heaps = Heaps(unused_file_numbers(executor, 2 + old.indexes.len() as u32)?);
+    let heaps = Heaps(unused_file_numbers(executor, 2 + old.stored.indexes.len() as u32)?);
     let mut stored = StoredTable { heaps, ..old.stored.clone() };
     for (index, file) in stored.indexes.iter_mut().zip(heaps.large_values().0 + 1..) {
-        index.0 = FileId(file);
+        if old.outdated.iter().any(|outdated| outdated.file == index.0) {
+            // Its entries will point into heaps that have gone, so it is abandoned.
+            index.2 = Versions::NONE;
+        } else {
+            index.0 = FileId(file);
+        }
     }
     let new = redefine(executor, stored)?;
     let state = executor.state();
@@ -129,7 +136,7 @@ fn lock_catalog(executor: &mut Executor) -> Result<()> {
 }
 
 /// Locks the catalog, and then the table that `choose` picks from it. Returns that table.
-fn lock_table(
+pub(super) fn lock_table(
     executor: &mut Executor,
     choose: impl FnOnce(&Catalog) -> Result<&TableDef>,
 ) -> Result<Arc<TableDef>> {
@@ -151,7 +158,7 @@ fn lock_to_alter(executor: &mut Executor, table: TableId) -> Result<()> {
 }
 
 /// Gives a table this definition, in place of any that it has.
-fn redefine(executor: &mut Executor, stored: StoredTable) -> Result<Arc<TableDef>> {
+pub(super) fn redefine(executor: &mut Executor, stored: StoredTable) -> Result<Arc<TableDef>> {
     let table = Arc::new(TableDef::compile(stored)?);
     replace_definition(executor, table.stored.id, Some(&table)).map(|()| table)
 }
@@ -190,7 +197,7 @@ fn replace_definition(
 ///
 /// Their read sets could otherwise miss a conflict. Later writers do not record keys in a dropped
 /// index or row ids in the old files, and may use the table's name for a different table.
-fn invalidate_reads_of(executor: &mut Executor, table: TableId) {
+pub(super) fn invalidate_reads_of(executor: &mut Executor, table: TableId) {
     executor.state().txn.writes().add(KeyRange::all_of(table, KeySpace::Whole));
 }
 
@@ -202,7 +209,7 @@ fn note_new_name(executor: &mut Executor, name: &str) {
 
 /// Returns the first of `count` consecutive file numbers that have never been used. They count as
 /// used once a definition with them is stored.
-fn unused_file_numbers(executor: &mut Executor, count: u32) -> Result<FileId> {
+pub(super) fn unused_file_numbers(executor: &mut Executor, count: u32) -> Result<FileId> {
     let tables = &executor.state().tables;
     let known = tables.file_ledger.lock().next_file;
     let unused = match known {

@@ -10,6 +10,7 @@ use latchwork_facade::suggest::nearest;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::definition::{Index, IndexKind, Table};
+use super::outdated::IndexState;
 use super::persistent_map::PersistentMap;
 use super::schema::{Heaps, Schema, StoredTable};
 use crate::expr::{Expr, Scope};
@@ -32,6 +33,9 @@ pub(crate) struct IndexDef {
     /// The sorted positions of all the columns that the index reads: in its key, in its predicate
     /// or as included columns.
     pub columns: Vec<usize>,
+    pub(super) state: IndexState,
+    /// Why the expressions of an index from another release do not parse, if they do not.
+    pub(super) parse_error: Option<String>,
 }
 
 /// A table's definition, with those of its indexes.
@@ -39,7 +43,10 @@ pub struct TableDef {
     pub(crate) stored: StoredTable,
     /// Each column's name and type, in the form that expressions are parsed against.
     pub columns: Vec<(String, Type)>,
+    /// The indexes that are current.
     pub(crate) indexes: Vec<IndexDef>,
+    /// The others, which are neither read nor added to: see `outdated`.
+    pub(super) outdated: Vec<IndexDef>,
 }
 
 /// The row of the catalog's table in which a definition is stored.
@@ -64,7 +71,7 @@ pub struct Catalog {
     /// Ids are given out in ascending order, so this has the oldest table first.
     tables: PersistentMap<TableId, Arc<TableDef>>,
     rows: PersistentMap<TableId, CatalogRow>,
-    /// Maps each name to its table and, for an index, to its position in that table.
+    /// Maps each name to its table and, for an index, to its position in `all_indexes`.
     names: PersistentMap<Arc<str>, (Arc<TableDef>, Option<usize>)>,
     /// Maps the file of each table's rows to the table.
     by_heap: PersistentMap<FileId, TableId>,
@@ -86,7 +93,7 @@ pub(crate) fn not_found<'a>(
 }
 
 impl IndexDef {
-    fn compile(file: FileId, index: &Index, columns: &[(String, Type)]) -> Result<Self> {
+    pub(super) fn compile(file: FileId, index: &Index, columns: &[(String, Type)]) -> Result<Self> {
         let scope = &Scope { columns, parameters: &[] };
         let keys =
             index.keys.iter().map(|key| Expr::parse(key, scope)).collect::<Result<Vec<_>>>()?;
@@ -104,7 +111,9 @@ impl IndexDef {
         }
         let read = keys.iter().chain(&predicate).flat_map(Expr::columns).chain(&included);
         let columns = Vec::from_iter(BTreeSet::from_iter(read.copied()));
-        Ok(Self { file, index: index.clone(), keys, predicate, included, columns })
+        let state = IndexState::Current;
+        let index = index.clone();
+        Ok(Self { file, index, keys, predicate, included, columns, state, parse_error: None })
     }
 }
 
@@ -112,9 +121,16 @@ impl TableDef {
     pub(super) fn compile(stored: StoredTable) -> Result<Self> {
         let columns: Vec<_> =
             stored.table.columns.iter().map(|it| (it.name.clone(), it.of.clone())).collect();
-        let compile = |(file, index): &(FileId, Index)| IndexDef::compile(*file, index, &columns);
-        let indexes = stored.indexes.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        Ok(Self { stored, columns, indexes })
+        let compile = |index| IndexDef::compile_stored(index, &columns);
+        let all = stored.indexes.iter().map(compile).collect::<Result<Vec<_>>>()?;
+        let (indexes, outdated) = all.into_iter().partition(IndexDef::is_current);
+        Ok(Self { stored, columns, indexes, outdated })
+    }
+
+    /// Yields the current indexes, and then the others.
+    #[inline]
+    pub(super) fn all_indexes(&self) -> impl Iterator<Item = &IndexDef> {
+        self.indexes.iter().chain(&self.outdated)
     }
 
     /// Returns the definition of the internal table that holds the definitions.
@@ -132,8 +148,7 @@ impl TableDef {
 
     /// Returns the names of the indexes, each with its position, and then that of the table.
     pub(super) fn names(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
-        let indexes =
-            self.indexes.iter().zip(0..).map(|(it, place)| (&*it.index.name, Some(place)));
+        let indexes = self.all_indexes().zip(0..).map(|(it, place)| (&*it.index.name, Some(place)));
         indexes.chain([(self.name(), None)])
     }
 
@@ -242,10 +257,17 @@ impl Catalog {
 
     #[inline]
     pub(crate) fn index(&self, name: &str) -> Result<(&TableDef, &IndexDef)> {
-        match self.names.get(name) {
-            Some((table, Some(index))) => Ok((table, &table.indexes[*index])),
-            _ => Err(self.missing("index", name, |is_index| is_index)),
-        }
+        let (table, index) = self.any_index(name)?;
+        index.require_parsed().map(|()| (table, index))
+    }
+
+    /// Like `index`, but also returns one whose expressions do not parse.
+    #[inline]
+    pub(super) fn any_index(&self, name: &str) -> Result<(&TableDef, &IndexDef)> {
+        let entry = self.names.get(name);
+        let found =
+            entry.and_then(|(table, place)| Some((&**table, table.all_indexes().nth((*place)?)?)));
+        found.ok_or_else(|| self.missing("index", name, |is_index| is_index))
     }
 
     /// Looks up a name that may be a table's or an index's. Returns the table, and also the index
@@ -253,7 +275,7 @@ impl Catalog {
     pub(crate) fn owner(&self, name: &str) -> Result<(&TableDef, Option<&IndexDef>)> {
         let missing = || self.missing("table or index", name, |_| true);
         let (table, index) = self.names.get(name).ok_or_else(missing)?;
-        Ok((table, index.map(|index| &table.indexes[index])))
+        Ok((table, index.and_then(|index| table.all_indexes().nth(index))))
     }
 
     pub(super) fn by_id(&self, id: TableId) -> Option<&Arc<TableDef>> {

@@ -2,7 +2,7 @@
 
 use super::catalog::Catalog;
 use super::field::Field;
-use crate::value::excerpt;
+use crate::value::{Value, excerpt};
 use latchwork_storage::codec::Fields;
 use latchwork_storage::error::Result;
 use latchwork_storage::heap::describe_row;
@@ -19,7 +19,7 @@ pub fn describe_image(image: &[u8]) -> String {
             Some(Field::Null) => "NULL".into(),
             Some(Field::Bool(value)) => value.to_string(),
             Some(Field::Integer(value)) => value.to_string(),
-            Some(Field::Float(value)) => format!("{value:?}"),
+            Some(Field::Float(value)) => Value::Float(value).to_string(),
             Some(Field::Plain(body)) => match str::from_utf8(&body) {
                 // JSON and arrays start with a tag that reads as a control character.
                 Ok(text) if !text.starts_with(char::is_control) => format!("'{}'", excerpt(text)),
@@ -49,7 +49,7 @@ impl Catalog {
         for table in self.tables() {
             files.push((table.stored.heaps.rows(), table.name().into(), true));
             files.push((table.stored.heaps.large_values(), table.name().into(), false));
-            files.extend(table.indexes.iter().map(|it| (it.file, it.index.name.clone(), false)));
+            files.extend(table.all_indexes().map(|it| (it.file, it.index.name.clone(), false)));
         }
         files
     }

@@ -42,6 +42,10 @@ impl<'c> KeyLookup<'c> {
         let key = index.whole_key(key)?;
         let mut lookup =
             Self { index, key, few: SmallVec::new(), passed: DeadRun::default(), many: None };
+        if !index.is_current() {
+            lookup.many = Some(Box::new(RowScan::of_key(table, index, lookup.key.clone())?));
+            return Ok(lookup);
+        }
         let viewpoint = table.rows.txn.viewpoint();
         let mut count = 0;
         let mut take = |root| {

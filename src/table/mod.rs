@@ -107,6 +107,7 @@ mod key_lookup;
 mod lookup;
 mod oldest_snapshot;
 mod open;
+mod outdated;
 mod persistent_map;
 mod query;
 mod recent_catalogs;
@@ -195,7 +196,7 @@ impl Tables {
     }
 
     /// Turns a standby into a primary.
-    pub(crate) fn promote(&self) -> Result<()> {
+    pub(crate) fn promote(self: &Arc<Self>) -> Result<()> {
         self.engine.promote()?;
         // The heaps and indexes that readers opened keep state in memory, which replay did not
         // update. Forget them, so that writers open them afresh.
@@ -203,6 +204,7 @@ impl Tables {
         let ledger = FileLedger::starting_at(self.engine.registry.next());
         *self.file_ledger.lock() = ledger;
         self.engine.registry.promote();
+        self.rebuild_outdated();
         Ok(())
     }
 }

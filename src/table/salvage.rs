@@ -36,7 +36,7 @@ impl FoundTable {
     }
 
     pub(crate) fn indexes(&self) -> impl Iterator<Item = &Index> {
-        self.0.indexes.iter().map(|index| &index.index)
+        self.0.stored.indexes.iter().map(|index| &index.1)
     }
 
     pub(crate) fn file(&self) -> FileId {

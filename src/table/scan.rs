@@ -18,6 +18,7 @@ use super::heap_order::{Demand, HeapOrder};
 use super::inverted::ElementScan;
 use super::key_lookup::has_key;
 use super::lookup::Lookup;
+use super::outdated::find_by_scan;
 use super::query::Prepared;
 use super::row::{RowReader, StoredRow};
 use super::state::TableReader;
@@ -102,6 +103,12 @@ impl<'c> RowScan<'c> {
         }
     }
 
+    /// Scans the rows that an outdated index should hold within `spans`.
+    fn of_outdated(table: &mut TableReader<'_>, index: &IndexDef, spans: &[Span]) -> Result<Self> {
+        let front = find_by_scan(table, index, spans)?.into_iter().map(Pending::Root).collect();
+        Ok(Self { front, ..Self::of(Remaining::Pages(0..0)) })
+    }
+
     /// Scans the whole heap. This adds nothing to the read set.
     pub(super) fn everything(rows: RowReader<'_>) -> Result<Self> {
         Ok(Self::of(Remaining::Pages(rows.heaps.rows.pages(rows.session)?)))
@@ -120,6 +127,9 @@ impl<'c> RowScan<'c> {
                 Self::of_key(table, index, index.whole_key(values)?)
             }
             (IndexKind::Hash, _) => Err(index.misuse("finds only whole keys")),
+            (IndexKind::BTree, lookup) if !index.is_current() => {
+                Self::of_outdated(table, index, index.spans(lookup)?.make_contiguous())
+            }
             (IndexKind::BTree, lookup) => Ok(Self::of_spans(table, index, index.spans(lookup)?)),
         }
     }
@@ -130,6 +140,9 @@ impl<'c> RowScan<'c> {
         index: &'c IndexDef,
         key: ShortBytes,
     ) -> Result<Self> {
+        if !index.is_current() {
+            return Self::of_outdated(table, index, &[Span::of_key(&key)]);
+        }
         if index.index.kind != IndexKind::Hash {
             table.footprint.note_key_read(index, &key);
             return Ok(Self::of(Remaining::Spans(index, [Span::of_key(&key)].into())));

@@ -1,7 +1,7 @@
 //! The definitions of tables and indexes, as the catalog's rows store them.
 
 use super::definition::{Column, Index, IndexKind, Table};
-use crate::expr::respell_stored;
+use crate::expr::{Versions, respell_stored};
 use latchwork_storage::codec::{Fields, Put};
 use latchwork_storage::page::FileId;
 use latchwork_storage::txn::TableId;
@@ -37,8 +37,8 @@ pub(crate) struct StoredTable {
     pub id: TableId,
     pub heaps: Heaps,
     pub table: Table,
-    /// Each index's file and definition, oldest first.
-    pub indexes: Vec<(FileId, Index)>,
+    /// Each index's file, its definition and the versions that it was built with, oldest first.
+    pub indexes: Vec<(FileId, Index, Versions)>,
 }
 
 impl StoredTable {
@@ -92,7 +92,7 @@ impl Schema {
                 put_text(out, &column.of.to_string());
                 out.put(&column.is_nullable);
             });
-            put_list(out, &stored.indexes, |out, (file, index)| {
+            put_list(out, &stored.indexes, |out, (file, index, _)| {
                 put_text(out.put_varint(file.0.into()), &index.name);
                 out.put(&[index.kind as u8, index.is_unique.into(), index.fillfactor]);
                 for texts in [&index.keys, index.predicate.as_slice(), &index.included] {
@@ -100,6 +100,9 @@ impl Schema {
                 }
             });
         });
+        for (_, _, versions) in self.tables.iter().flat_map(|table| &table.indexes) {
+            out.put(&versions.revision).put(&versions.unicode).put(&versions.libm);
+        }
         out
     }
 
@@ -123,7 +126,7 @@ impl Schema {
                 is_unique: is_unique != 0,
                 fillfactor,
             };
-            index.validate().ok().map(|()| (file, index))
+            index.validate().ok().map(|()| (file, index, Versions::UNRECORDED))
         };
         let table = |f: &mut Fields<'_>| {
             let id = TableId(take_number(f)?);
@@ -135,7 +138,7 @@ impl Schema {
             };
             table.validate().ok()?;
             let mut indexes = take_list(f, index)?;
-            for (_, index) in &mut indexes {
+            for (_, index, _) in &mut indexes {
                 for text in index.keys.iter_mut().chain(&mut index.predicate) {
                     respell_stored(text, |name| table.columns.iter().any(|it| it.name == name));
                 }
@@ -143,8 +146,15 @@ impl Schema {
             Some(StoredTable { id, heaps, table, indexes })
         };
         let mut fields = Fields(bytes);
-        let schema =
+        let mut schema =
             Self { next_file: take_number(&mut fields)?, tables: take_list(&mut fields, table)? };
+        // A row of format version 1 ends here.
+        if !fields.0.is_empty() {
+            for (_, _, versions) in schema.tables.iter_mut().flat_map(|table| &mut table.indexes) {
+                let revision = fields.take()?;
+                *versions = Versions { revision, unicode: fields.take()?, libm: fields.take()? };
+            }
+        }
         fields.finish(schema)
     }
 }

@@ -157,6 +157,7 @@ pub(super) fn update_row(
     let def = rows.def;
     let old = row.place.version;
     // Check the new values and find the touched indexes, before anything is changed.
+    def.require_indexes_ready()?;
     rows.load_spilled_image(&mut row)?;
     for (column, value) in assignments.iter_mut() {
         def.admit(*column, value)?;

@@ -230,7 +230,7 @@ impl VacuumPass<'_> {
                 TxnRecord::Cleanup { table: table.stored.id, through: sweep.through }
                     .log(&engine.pool.log)?;
             }
-            for index in &table.indexes {
+            for index in table.vacuumed_indexes() {
                 let pages = self.vacuum_index(table, index, &sweep.dead)?;
                 sweep.index_pages = sweep.index_pages.max(pages);
             }

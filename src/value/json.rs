@@ -3,7 +3,9 @@
 //! Any crate in the user's build can turn on `preserve_order` or `arbitrary_precision`. Stored
 //! bytes and index keys must not depend on that.
 
-use super::Json;
+use super::float_text::Decimal;
+use super::{Json, MAX_BYTES, too_large};
+use latchwork_storage::error::Result;
 
 /// A JSON number, as one of the three kinds that are stored.
 #[derive(Clone, Copy)]
@@ -54,36 +56,53 @@ pub(super) fn is_identical(left: &Json, right: &Json) -> bool {
     }
 }
 
-/// Formats JSON with a space after each comma and colon, as PostgreSQL does. An index on an
-/// expression may store this text, so the format must never change.
-pub(crate) fn json_text(json: &Json) -> String {
+/// Formats JSON as PostgreSQL does: with a space after each comma and colon, shorter keys first, and
+/// no exponents. Fails if the text is too large for a value, as it can be for `[1e300, ...]`.
+pub(crate) fn json_text(json: &Json) -> Result<String> {
+    Some(text_up_to(json, MAX_BYTES)).filter(|text| text.len() <= MAX_BYTES).ok_or_else(too_large)
+}
+
+/// Like `json_text`, but leaves out the values that would start past `max_bytes`.
+pub(super) fn text_up_to(json: &Json, max_bytes: usize) -> String {
     let mut text = String::new();
-    push_text(&mut text, json);
+    push_text(&mut text, json, max_bytes);
     text
 }
 
-fn push_text(text: &mut String, json: &Json) {
+/// Writes a float so that it reads back as one. That takes a point only within the range of the
+/// integers.
+pub(super) fn float_as_json(float: f64) -> String {
+    let decimal = Decimal::of(float);
+    let integers = i64::MIN as f64..u64::MAX as f64;
+    if integers.contains(&float) { decimal.with_point() } else { decimal.plain() }
+}
+
+fn push_text(text: &mut String, json: &Json, max_bytes: usize) {
     match json {
+        _ if text.len() > max_bytes => {}
         Json::Number(number) => text.push_str(&match number.into() {
             Number::Signed(number) => number.to_string(),
             Number::Unsigned(number) => number.to_string(),
-            Number::Float(number) => format!("{number:?}"),
+            Number::Float(float) if float.is_finite() => float_as_json(float),
+            Number::Float(_) => number.to_string(),
         }),
         Json::Array(elements) => {
             text.push('[');
             for (at, element) in elements.iter().enumerate() {
                 text.push_str(if at == 0 { "" } else { ", " });
-                push_text(text, element);
+                push_text(text, element, max_bytes);
             }
             text.push(']');
         }
         Json::Object(object) => {
+            let mut members = members(object);
+            members.sort_by_key(|(key, _)| key.len());
             text.push('{');
-            for (at, (key, value)) in members(object).into_iter().enumerate() {
+            for (at, (key, value)) in members.into_iter().enumerate() {
                 text.push_str(if at == 0 { "" } else { ", " });
-                push_text(text, &key.as_str().into());
+                push_text(text, &key.as_str().into(), max_bytes);
                 text.push_str(": ");
-                push_text(text, value);
+                push_text(text, value, max_bytes);
             }
             text.push('}');
         }

@@ -15,6 +15,7 @@
 
 mod body;
 mod convert;
+mod float_text;
 mod json;
 mod key;
 mod limits;
@@ -26,6 +27,7 @@ mod text;
 mod types;
 
 pub use convert::{FromValue, IntoValues};
+pub(crate) use float_text::{float_text, round_decimal};
 pub(crate) use json::{json_text, members};
 pub(crate) use key::member_element;
 pub(crate) use limits::{MAX_BYTES, too_large};

@@ -7,13 +7,15 @@
 
 use std::fmt::Display;
 
+use super::json::float_as_json;
 use super::limits::{MAX_LEVELS, too_deep};
 use super::{Json, Value, excerpt};
 use latchwork_storage::error::{Details, Error, Result};
 
 impl Value {
     /// Reads JSON text, as the cast `::json` does. Unlike that of `serde_json::from_str`, the
-    /// result does not depend on which features of serde_json are on.
+    /// result does not depend on which features of serde_json are on, and an integer that would
+    /// lose digits is refused.
     ///
     /// ```
     /// use latchwork::{Value, serde_json::json};
@@ -24,22 +26,45 @@ impl Value {
     pub fn parse_json(text: &str) -> Result<Self> {
         parse_json(text).map(Self::Json)
     }
+
+    /// Like `parse_json`, but rounds an integer that would lose digits. The `latchwork` command
+    /// uses it, having made its own check.
+    #[doc(hidden)]
+    pub fn parse_json_rounding(text: &str) -> Result<Self> {
+        JsonParser { text, rest: text, rounds_integers: true }.document().map(Self::Json)
+    }
 }
 
 pub(crate) fn parse_json(text: &str) -> Result<Json> {
-    let mut reader = JsonParser { text, rest: text };
-    let json = reader.value(MAX_LEVELS)?;
-    reader.skip_white_space();
-    if reader.rest.is_empty() { Ok(json) } else { Err(reader.expected("the end")) }
+    JsonParser { text, rest: text, rounds_integers: false }.document()
+}
+
+/// Returns the value of a well-formed JSON number, if it has no digits after the point once its
+/// exponent is applied, and fits 64 bits. So `1.5e1` is an integer and `15.0` is not.
+fn integer(number: &str) -> Option<Json> {
+    let whole: i128 = number.parse().ok().or_else(|| {
+        let (mantissa, power) = number.split_once(['e', 'E'])?;
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let zeros = power.parse::<u32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+        format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(10i128.checked_pow(zeros)?)
+    })?;
+    i64::try_from(whole).map(Json::from).or(u64::try_from(whole).map(Json::from)).ok()
 }
 
 struct JsonParser<'a> {
     text: &'a str,
     /// The end of `text`, which has not been read yet.
     rest: &'a str,
+    rounds_integers: bool,
 }
 
 impl JsonParser<'_> {
+    fn document(mut self) -> Result<Json> {
+        let json = self.value(MAX_LEVELS)?;
+        self.skip_white_space();
+        if self.rest.is_empty() { Ok(json) } else { Err(self.expected("the end")) }
+    }
+
     /// Parses one value, which may nest at most `levels` deep.
     fn value(&mut self, levels: usize) -> Result<Json> {
         let inner = || levels.checked_sub(1).ok_or_else(too_deep);
@@ -101,7 +126,8 @@ impl JsonParser<'_> {
     }
 
     /// Parses a number. An integer that fits 64 bits is kept exactly, and any other number becomes
-    /// the nearest float.
+    /// the nearest float. A longer integer must print back as it was written, or two that differ
+    /// could be equal.
     fn number(&mut self) -> Result<Json> {
         let rest = self
             .rest
@@ -112,12 +138,17 @@ impl JsonParser<'_> {
             return Err(self.expected(wanted));
         };
         self.rest = rest;
-        Ok(match (digits.parse::<u64>(), digits.parse::<i64>()) {
-            (Ok(whole), _) => whole.into(),
-            // Only a float keeps the sign of `-0`.
-            (_, Ok(whole @ ..0)) => whole.into(),
-            _ => float.into(),
-        })
+        if let Some(integer) = integer(digits) {
+            return Ok(integer);
+        }
+        let is_integer = !digits.contains(['.', 'e', 'E']);
+        if is_integer && !self.rounds_integers && float_as_json(float) != digits {
+            return Err(Error::Arithmetic(Details::new(format!(
+                "the JSON integer {} is past 64 bits, and would lose digits: write it as a string",
+                excerpt(digits)
+            ))));
+        }
+        Ok(float.into())
     }
 
     /// Skips white space, and then takes `token` if that is next.

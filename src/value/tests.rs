@@ -217,8 +217,12 @@ fn json_text_is_accepted_and_read_as_serde_json_does() {
         let text =
             String::from_iter((0..rng.usize(..7)).map(|_| pieces[rng.usize(..pieces.len())]));
         let expected = serde_json::from_str(&text).ok().map(Value::Json);
-        match (Value::parse_json(&text), expected.filter(|json| json.measure().is_ok())) {
+        match (Value::parse_json_rounding(&text), expected.filter(|json| json.measure().is_ok())) {
             (Ok(found), Some(expected)) if found.is_identical(&expected) => accepted += 1,
+            // These can be integers to us, and are floats to serde_json.
+            (Ok(found), Some(expected))
+                if (text.contains("e2") || text.contains("-0"))
+                    && found.compare(&expected).is_eq() => {}
             (Err(_), None) => {}
             (found, expected) => panic!("{text:?} is {found:?}, not {expected:?}"),
         }

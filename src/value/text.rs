@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Write};
 
-use super::{Value, json_text};
+use super::Value;
+use super::float_text::float_literal;
+use super::json::text_up_to;
 
 /// Returns the start of `text`, with control characters escaped so that it is safe to print on a
 /// terminal.
@@ -54,7 +56,7 @@ impl fmt::Display for Value {
             Self::Null => out.write_str("NULL"),
             Self::Bool(value) => out.write_str(if *value { "TRUE" } else { "FALSE" }),
             Self::Integer(value) => write!(out, "{value}"),
-            Self::Float(value) if value.is_finite() => write!(out, "{value:?}"),
+            Self::Float(value) if value.is_finite() => out.write_str(&float_literal(*value)),
             Self::Float(value) if value.is_nan() => out.write_str("'NaN'::float"),
             Self::Float(value) if *value > 0.0 => out.write_str("'Infinity'::float"),
             Self::Float(_) => out.write_str("'-Infinity'::float"),
@@ -65,7 +67,7 @@ impl fmt::Display for Value {
                 out.write_char('\'')
             }
             Self::Json(json) => {
-                write_quoted(out, &json_text(json))?;
+                write_quoted(out, &text_up_to(json, usize::MAX))?;
                 out.write_str("::json")
             }
             Self::Array(elements) => {

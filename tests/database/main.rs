@@ -10,6 +10,7 @@ mod hermitage;
 mod kept_copies;
 mod large_values;
 mod oldest_snapshot;
+mod outdated;
 mod rows;
 mod salvage;
 mod serializable;

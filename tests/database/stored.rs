@@ -1,6 +1,7 @@
 //! Databases that were written once and are never written again. Every later release must open them.
 
 mod features;
+mod meanings;
 mod numeric;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -86,7 +86,7 @@ impl Conversion {
                 if let Some(number) = inexact_number(json)?.filter(|_| !self.is_forced) {
                     bail!(Inexact(format!("JSON would round the number {}", excerpt(number))));
                 }
-                Ok(Value::parse_json(json)?)
+                Ok(Value::parse_json_rounding(json)?)
             }
             _ if json == "null" => Ok(Value::Null),
             _ if json.starts_with('"') => self.text_as(of, &serde_json::from_str::<String>(json)?),

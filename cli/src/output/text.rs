@@ -68,10 +68,9 @@ pub(super) fn of_value(value: &Value) -> Cow<'_, str> {
 
 /// Always with a point, so that it is not taken for an integer or a code.
 fn of_float(value: f64) -> String {
-    let text = format!("{value:?}");
-    match value.is_finite() {
-        true if text.contains('.') => text,
-        true => text.replace('e', ".0e"),
-        false => text.replace("inf", "Infinity"),
+    if !value.is_finite() {
+        return value.to_string().replace("inf", "Infinity");
     }
+    let text = Value::Float(value).to_string();
+    if text.contains('.') { text } else { text.replace('e', ".0e") }
 }

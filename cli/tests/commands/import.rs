@@ -216,7 +216,7 @@ fn json_is_imported_alike_under_any_features_of_serde_json() {
         assert_eq!(imported("--type doc=json", file), row);
     }
     let row = imported("", r#" { "doc" : {"b":-0,"a":1.10} , "]:" : [ 1 , null,2] ,"e":[ ]} "#);
-    assert_eq!(row.trim_end(), r#"{"doc":{"a":1.1,"b":-0.0},"]:":[1,null,2],"e":[]}"#);
+    assert_eq!(row.trim_end(), r#"{"doc":{"a":1.1,"b":0},"]:":[1,null,2],"e":[]}"#);
 }
 
 #[test]

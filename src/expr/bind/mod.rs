@@ -1,53 +1,38 @@
-//! Binding: turns sqlparser's syntax tree into a tree of `ExprNode`s, by resolving names and
+//! Binding: turns an expression's syntax into a tree of `ExprNode`s, by resolving names and
 //! parameters, checking types and folding constants.
 
 mod calls;
 mod conditions;
 
-use sqlparser::ast::{self, BinaryOperator, Expr as Syntax, UnaryOperator};
-
 use super::evaluate::{Evaluator, charge};
-use super::node::{ExprNode, MAX_DEPTH, Op, too_deep};
-use super::{Scope, invalid, names, parameters, read_text, typing};
+use super::node::{ExprNode, Op};
+use super::syntax::{Syntax, Term};
+use super::versions::Dependencies;
+use super::{Scope, invalid, names, overload, parameters, read_text, typing};
 use crate::value::{Type, Value, excerpt};
 use latchwork_storage::error::{Error, Result};
 
-pub(super) struct Binder<'a> {
+/// Returns the tree for `syntax`, and what its results depend on.
+pub(super) fn bind(syntax: Syntax, scope: &Scope) -> Result<(ExprNode, Dependencies)> {
+    let mut binder = Binder { scope, bytes_made: 0, dependencies: Dependencies::default() };
+    let mut stack = Vec::new();
+    for (term, operands) in syntax.terms {
+        let args = stack.split_off(stack.len() - operands);
+        let node = binder.translate(term, args)?;
+        binder.dependencies.add_node(&node);
+        stack.push(binder.fold(node)?);
+    }
+    Ok((stack.pop().expect("an expression has a term"), binder.dependencies))
+}
+
+struct Binder<'a> {
     scope: &'a Scope<'a>,
-    depth: usize,
     /// The total size of the parameters and folded constants so far, which is limited.
     bytes_made: usize,
+    dependencies: Dependencies,
 }
 
-fn unsupported<T>(what: &impl ToString) -> Result<T> {
-    invalid(format!("this is not supported in an expression: {}", excerpt(&what.to_string())))
-}
-
-impl<'a> Binder<'a> {
-    pub(super) fn new(scope: &'a Scope<'a>) -> Self {
-        Self { scope, depth: 0, bytes_made: 0 }
-    }
-
-    pub(super) fn bind(&mut self, mut syntax: &Syntax) -> Result<ExprNode> {
-        while let Syntax::Nested(inner) = syntax {
-            syntax = inner;
-        }
-        if self.depth > MAX_DEPTH {
-            return Err(too_deep());
-        }
-        self.depth += 1;
-        let node = self.translate(syntax)?;
-        self.depth -= 1;
-        self.fold(node)
-    }
-
-    fn bind_all<'s>(
-        &mut self,
-        list: impl IntoIterator<Item = &'s Syntax>,
-    ) -> Result<Vec<ExprNode>> {
-        list.into_iter().map(|syntax| self.bind(syntax)).collect()
-    }
-
+impl Binder<'_> {
     /// Replaces a node whose arguments are all constants with its value.
     fn fold(&mut self, node: ExprNode) -> Result<ExprNode> {
         if node.args.is_empty() || node.args.iter().any(|arg| arg.as_constant().is_none()) {
@@ -65,57 +50,38 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn translate(&mut self, syntax: &Syntax) -> Result<ExprNode> {
-        match syntax {
-            Syntax::Identifier(name) => {
-                let column = names::column(self.scope, &name.value, name.quote_style.is_some())?;
-                Ok(ExprNode::column(column, self.scope))
+    fn translate(&mut self, term: Term, mut args: Vec<ExprNode>) -> Result<ExprNode> {
+        match term {
+            Term::Column(name) => {
+                Ok(ExprNode::column(names::column(self.scope, &name)?, self.scope))
             }
-            Syntax::Value(literal) => self.literal(&literal.value),
-            Syntax::UnaryOp { op, expr } => self.unary(op, expr),
-            Syntax::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
-                self.connective(op, syntax)
+            Term::Parameter(name) => self.parameter(&name),
+            Term::Number(digits) => number(&digits),
+            Term::String(text) => Ok(ExprNode::untyped(text.into(), Type::Text)),
+            Term::Constant(value) => ExprNode::parameter(&value),
+            Term::And => conditions::connective(Op::And, args),
+            Term::Or => conditions::connective(Op::Or, args),
+            Term::Not | Term::Negated => conditions::not(args.remove(0).into_condition()?),
+            Term::IsNull => conditions::test(Op::IsNull, args),
+            Term::Is(truth) => {
+                let operand = args.remove(0).into_condition()?;
+                ExprNode::new(truth.map_or(Op::IsNull, Op::Is), vec![operand], Type::Bool)
             }
-            Syntax::BinaryOp { left, op, right } => self.binary(left, op, right),
-            Syntax::Cast {
-                expr, data_type: ast::DataType::Custom(name, _), format: None, ..
-            } => {
-                let name = name.0.first().and_then(|part| part.as_ident());
-                let to = name.map_or("", |name| &name.value).parse()?;
-                self.bind(expr)?.cast_to(&to)
+            Term::IsDistinct => conditions::test(Op::IsDistinct, args),
+            Term::Compare(how) => conditions::compare(how, args),
+            Term::Any(how) => conditions::any(how, args.remove(0), args.remove(0)),
+            Term::Between => conditions::test(Op::Between, args),
+            Term::In => conditions::in_list(args),
+            Term::Call(name) => calls::function(&name, args),
+            Term::Position => overload::call("strpos", args.into_iter().rev().collect()),
+            Term::Trim(name) => overload::call(name, args.into_iter().rev().collect()),
+            Term::Subscript => calls::subscript(args),
+            Term::Cast(to) => {
+                self.dependencies.add_cast(args[0].of.as_ref(), &to);
+                args.remove(0).cast_to(&to)
             }
-            Syntax::Array(array) => self.array(&array.elem),
-            Syntax::Case { operand, conditions, else_result, .. } => {
-                self.case(operand.as_deref(), conditions, else_result.as_deref())
-            }
-            Syntax::CompoundFieldAccess { root, access_chain } => {
-                self.subscripts(root, access_chain)
-            }
-            Syntax::Function(function) => self.function(function),
-            Syntax::Substring { .. } | Syntax::Trim { .. } | Syntax::Position { .. } => {
-                self.function_with_keywords(syntax)
-            }
-            _ => self.condition(syntax),
-        }
-    }
-
-    fn literal(&mut self, literal: &ast::Value) -> Result<ExprNode> {
-        match literal {
-            ast::Value::Null => Ok(ExprNode::constant(Value::Null, None)),
-            ast::Value::Boolean(bool) => Ok(ExprNode::constant((*bool).into(), Type::Bool)),
-            ast::Value::Placeholder(digits) if is_number(digits) => number(digits),
-            ast::Value::SingleQuotedString(text)
-            | ast::Value::EscapedStringLiteral(text)
-            | ast::Value::UnicodeStringLiteral(text)
-            | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                Ok(ExprNode::untyped(text.into(), Type::Text))
-            }
-            ast::Value::HexStringLiteral(digits) => match read_text::hex(digits) {
-                Some(bytes) => Ok(ExprNode::constant(bytes.into(), Type::Bytes)),
-                None => invalid(format!("'{}' is not pairs of hex digits", excerpt(digits))),
-            },
-            ast::Value::Placeholder(name) => self.parameter(name),
-            _ => unsupported(literal),
+            Term::Array => array(args),
+            Term::Case => case(args),
         }
     }
 
@@ -133,64 +99,42 @@ impl<'a> Binder<'a> {
         charge(&mut self.bytes_made, value)?;
         ExprNode::parameter(value)
     }
-
-    fn unary(&mut self, op: &UnaryOperator, operand: &Syntax) -> Result<ExprNode> {
-        match (op, operand) {
-            // Parse the sign with the digits, since `i64::MIN` has no positive counterpart.
-            (
-                UnaryOperator::Minus,
-                Syntax::Value(ast::ValueWithSpan {
-                    value: ast::Value::Placeholder(digits), ..
-                }),
-            ) if is_number(digits) => number(&format!("-{digits}")),
-            (UnaryOperator::Not, _) => conditions::not(self.bind(operand)?.into_condition()?),
-            _ => self.operator(&op.to_string(), [operand]),
-        }
-    }
-
-    fn array(&mut self, elements: &[Syntax]) -> Result<ExprNode> {
-        match typing::unified(self.bind_all(elements)?)? {
-            (elements, Some(of)) => ExprNode::new(Op::Array, elements, of.array()),
-            (nulls, None) => {
-                Ok(ExprNode::untyped(vec![Value::Null; nulls.len()].into(), Type::Text.array()))
-            }
-        }
-    }
-
-    fn case(
-        &mut self,
-        subject: Option<&Syntax>,
-        branches: &[ast::CaseWhen],
-        otherwise: Option<&Syntax>,
-    ) -> Result<ExprNode> {
-        let tests =
-            self.bind_all(subject.into_iter().chain(branches.iter().map(|b| &b.condition)))?;
-        let (op, tests) = match subject {
-            Some(_) => (Op::Switch, typing::comparable(tests)?),
-            None => {
-                (Op::Case, tests.into_iter().map(ExprNode::into_condition).collect::<Result<_>>()?)
-            }
-        };
-        let mut results = self.bind_all(branches.iter().map(|b| &b.result).chain(otherwise))?;
-        results.resize(branches.len() + 1, ExprNode::constant(Value::Null, None));
-        let (results, of) = typing::unified(results)?;
-
-        let mut tests = tests.into_iter();
-        let mut args: Vec<_> = subject.and_then(|_| tests.next()).into_iter().collect();
-        for result in results {
-            args.extend(tests.next());
-            args.push(result);
-        }
-        ExprNode::new(op, args, of)
-    }
-}
-
-/// Whether a placeholder stands for a number (see [`super::tokens`]), and not for a parameter.
-fn is_number(placeholder: &str) -> bool {
-    placeholder.starts_with(|first: char| first.is_ascii_digit() || first == '.')
 }
 
 fn number(digits: &str) -> Result<ExprNode> {
     let of = if digits.contains(['.', 'e', 'E']) { Type::Float } else { Type::Integer };
     Ok(ExprNode::constant(read_text::value(&digits.replace('_', ""), &of)?, of))
+}
+
+fn array(elements: Vec<ExprNode>) -> Result<ExprNode> {
+    match typing::unified(elements)? {
+        (elements, Some(of)) => ExprNode::new(Op::Array, elements, of.array()),
+        (nulls, None) => {
+            Ok(ExprNode::untyped(vec![Value::Null; nulls.len()].into(), Type::Text.array()))
+        }
+    }
+}
+
+/// Binds a `CASE`, given the operands that [`Term::Case`] describes.
+fn case(operands: Vec<ExprNode>) -> Result<ExprNode> {
+    let last = operands.len() - 1;
+    let has_subject = last % 2 == 1;
+    let is_result = |at: usize| at == last || at > 0 && (last - at) % 2 == 1;
+    let mut tests = Vec::new();
+    let mut results = Vec::new();
+    for (at, operand) in operands.into_iter().enumerate() {
+        if is_result(at) { results.push(operand) } else { tests.push(operand) }
+    }
+    let (op, tests) = if has_subject {
+        (Op::Switch, typing::comparable(tests)?)
+    } else {
+        (Op::Case, tests.into_iter().map(ExprNode::into_condition).collect::<Result<_>>()?)
+    };
+    let (results, of) = typing::unified(results)?;
+
+    let mut tests = tests.into_iter();
+    let mut results = results.into_iter();
+    let args =
+        (0..=last).filter_map(|at| if is_result(at) { results.next() } else { tests.next() });
+    ExprNode::new(op, args.collect(), of)
 }

@@ -7,7 +7,7 @@ use std::slice;
 use super::ArgumentType::{Array, Bool, Element, Integer, Text, Texts};
 use super::text::room_for;
 use super::{Args, Builtin, SortedForm, clamped, count, form};
-use crate::expr::cast::to_text;
+use crate::expr::cast::to_item_text;
 use crate::value::Value;
 use latchwork_storage::error::Result;
 
@@ -59,7 +59,7 @@ pub(super) const FORMS: &[Builtin] = &[
     form("array_reverse", &[Array], Array, |a| Ok(collect(a.array(0).iter().rev()))),
     form("array_sort", &[Array], Array, |a| Ok(collect(sorted(a.array(0)).into_iter()))),
     form("array_to_string", &[Array, Text], Text, join),
-    form("string_to_array", &[Text, Text], Texts, split),
+    form("string_to_array", &[Text, Text], Texts, split).taking_nulls(),
 ];
 
 pub(super) const SORTED_FORMS: &[SortedForm] = &[
@@ -102,7 +102,7 @@ fn join(args: Args) -> Result<Value> {
     let mut text = String::new();
     for (at, element) in args.array(0).iter().filter(|element| !element.is_null()).enumerate() {
         text.push_str(if at == 0 { "" } else { args.text(1) });
-        text.push_str(&to_text(element)?);
+        text.push_str(&to_item_text(element)?);
         room_for(text.len())?;
     }
     Ok(text.into())
@@ -113,15 +113,25 @@ fn join(args: Args) -> Result<Value> {
 /// expression fails must not depend on those.
 const PART_BYTES: usize = 32;
 
+/// Splits at each separator, or into characters if the separator is null.
 fn split(args: Args) -> Result<Value> {
+    if args.value(0).is_null() {
+        return Ok(Value::Null);
+    }
     let text = args.text(0);
+    if args.value(1).is_null() {
+        return array_of(text.split_inclusive(|_| true));
+    }
     let separator = args.text(1);
     let most = match (text, separator) {
         ("", _) => 0,
         (_, "") => 1,
         _ => usize::MAX,
     };
-    let parts = text.splitn(most, separator);
+    array_of(text.splitn(most, separator))
+}
+
+fn array_of<'a>(parts: impl Iterator<Item = &'a str> + Clone) -> Result<Value> {
     room_for(parts.clone().count().saturating_mul(PART_BYTES))?;
     Ok(Value::Array(parts.map(Value::from).collect()))
 }

@@ -8,6 +8,7 @@ use super::ArgumentType::{self, Any, Bool, Integer, Text, Texts};
 use super::{Args, Builtin, SortedForm, count, form};
 use crate::expr::cast::to_json;
 use crate::expr::mismatch;
+use crate::expr::read_text::is_space;
 use crate::expr::steps::StepBudget;
 use crate::value::{Json, Value, compare_json, excerpt, json_text, members};
 use latchwork_storage::error::Result;
@@ -24,10 +25,14 @@ const HAS_ALL: Builtin =
 pub(super) const FORMS: &[Builtin] = &[
     form("->", &[JSON, Text], JSON, |a| Ok(a.json(0).get(a.text(1)).cloned().into())),
     form("->", &[JSON, Integer], JSON, |a| Ok(element(a.json(0), a.integer(1)).cloned().into())),
-    form("->>", &[JSON, Text], Text, |a| Ok(as_text(a.json(0).get(a.text(1))))),
-    form("->>", &[JSON, Integer], Text, |a| Ok(as_text(element(a.json(0), a.integer(1))))),
+    form("->>", &[JSON, Text], Text, |a| as_text(a.json(0).get(a.text(1)))),
+    form("->>", &[JSON, Integer], Text, |a| as_text(element(a.json(0), a.integer(1)))),
+    form("[]", &[JSON, Text], JSON, |a| Ok(step(a.json(0), a.text(1)).cloned().into())),
+    form("[]", &[JSON, Integer], JSON, |a| {
+        Ok(step(a.json(0), &a.integer(1).to_string()).cloned().into())
+    }),
     form("#>", &[JSON, Texts], JSON, |a| Ok(follow(a.json(0), a.array(1)).cloned().into())),
-    form("#>>", &[JSON, Texts], Text, |a| Ok(as_text(follow(a.json(0), a.array(1))))),
+    form("#>>", &[JSON, Texts], Text, |a| as_text(follow(a.json(0), a.array(1)))),
     form("?", &[JSON, Text], Bool, |a| Ok(has(a.json(0), a.text(1)).into())),
     form("?|", &[JSON, Texts], Bool, |a| Ok(names(a).any(has_each(a.json(0))).into())),
     HAS_ALL,
@@ -97,12 +102,12 @@ fn is_scalar(json: &Json) -> bool {
     !json.is_array() && !json.is_object()
 }
 
-fn as_text(json: Option<&Json>) -> Value {
-    match json {
+fn as_text(json: Option<&Json>) -> Result<Value> {
+    Ok(match json {
         None | Some(Json::Null) => Value::Null,
         Some(Json::String(text)) => text.into(),
-        Some(json) => json_text(json).into(),
-    }
+        Some(json) => json_text(json)?.into(),
+    })
 }
 
 fn text(value: &Value) -> Option<&str> {
@@ -121,15 +126,28 @@ fn position(elements: &[Json], index: i64) -> Option<usize> {
     usize::try_from(from_start).ok().filter(|&at| at < elements.len())
 }
 
+/// The `->` operator with a position. As in PostgreSQL, a scalar counts as an array of itself.
 fn element(json: &Json, index: i64) -> Option<&Json> {
-    json.get(position(json.as_array()?, index)?)
+    let elements = match json {
+        Json::Array(elements) => elements,
+        Json::Object(_) => return None,
+        scalar => slice::from_ref(scalar),
+    };
+    elements.get(position(elements, index)?)
+}
+
+/// Reads a step of a path as a position in an array.
+pub(crate) fn array_index(step: &str) -> Option<i64> {
+    step.trim_start_matches(is_space).parse().ok()
+}
+
+/// Takes one step of a path, which is a position in an array and a name in an object.
+fn step<'a>(json: &'a Json, step: &str) -> Option<&'a Json> {
+    if json.is_array() { element(json, array_index(step)?) } else { json.get(step) }
 }
 
 fn follow<'a>(json: &'a Json, path: &[Value]) -> Option<&'a Json> {
-    path.iter().try_fold(json, |json, step| match json {
-        Json::Array(_) => element(json, text(step)?.parse().ok()?),
-        _ => json.get(text(step)?),
-    })
+    path.iter().try_fold(json, |json, next| step(json, text(next)?))
 }
 
 /// The `?` operator: whether `name` is a key of the object, a string in the array, or the string
@@ -303,7 +321,7 @@ fn edit_at(json: &mut Json, path: &[&str], edit: JsonEdit) -> Result<()> {
             (None, ..) => {}
         },
         Json::Array(elements) => {
-            let Ok(index) = step.parse() else {
+            let Some(index) = array_index(step) else {
                 return mismatch(format!("'{}' is not a position in a JSON array", excerpt(step)));
             };
             match (position(elements, index), rest, edit) {

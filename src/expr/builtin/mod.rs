@@ -1,7 +1,7 @@
 //! The built-in functions and operators, as tables of *forms*: one for each overload.
 //!
-//! An index on an expression stores the results of these functions. So none may ever change its
-//! answer, or existing indexes would disagree with their tables.
+//! An index on an expression stores the results of these functions. So a change to an answer
+//! needs a new revision in `versions`, or existing indexes would disagree with their tables.
 
 mod array;
 mod json;
@@ -12,6 +12,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::value::{Json, Type, Value};
+pub(super) use json::array_index;
 use latchwork_storage::error::Result;
 
 pub(super) const MAX_ARGUMENTS: usize = 4;

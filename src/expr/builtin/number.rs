@@ -3,7 +3,7 @@
 use super::ArgumentType::{Float, Integer};
 use super::{Args, ArgumentType, Builtin, form};
 use crate::expr::out_of_range;
-use crate::value::Value;
+use crate::value::{Value, round_decimal};
 use latchwork_storage::error::Result;
 
 const INTEGERS: &[ArgumentType] = &[Integer, Integer];
@@ -38,7 +38,7 @@ pub(super) const FORMS: &[Builtin] = &[
     form("abs", &[Float], Float, |a| Ok(a.float(0).abs().into())),
     form("sign", &[Float], Float, |a| Ok(sign(a.float(0)).into())),
     form("round", &[Float], Float, |a| real(a, a.float(0).round())),
-    form("round", &[Float, Integer], Float, |a| real(a, round(a.float(0), a.integer(1)))),
+    form("round", &[Float, Integer], Float, |a| real(a, round_decimal(a.float(0), a.integer(1)))),
     form("floor", &[Float], Float, |a| real(a, a.float(0).floor())),
     form("ceil ceiling", &[Float], Float, |a| real(a, a.float(0).ceil())),
     form("trunc", &[Float], Float, |a| real(a, a.float(0).trunc())),
@@ -75,7 +75,7 @@ fn shift(bits: i64) -> Result<i64> {
 }
 
 fn sign(float: f64) -> f64 {
-    if float == 0.0 { 0.0 } else { float.signum() }
+    if float == 0.0 || float.is_nan() { 0.0 } else { float.signum() }
 }
 
 /// Raises to a power. It uses `libm`, because the last digit of `powf` differs between platforms.
@@ -93,21 +93,4 @@ fn logarithm(args: Args, log: fn(f64) -> f64) -> Result<Value> {
         ..=0.0 => Err(out_of_range("only a positive number has a logarithm")),
         float => real(args, log(float)),
     }
-}
-
-/// Rounds the decimal digits that the float prints as, so that 2.675 gives 2.68.
-fn round(float: f64, places: i64) -> f64 {
-    let places = places.clamp(-400, 400);
-    let shifted = || {
-        let text = format!("{:e}", float.abs());
-        let (digits, power) = text.split_once('e')?;
-        let digits = digits.replace('.', "");
-        let Ok(kept) = usize::try_from(power.parse::<i64>().ok()? + 1 + places) else {
-            return Some(0.0);
-        };
-        let carry = u64::from(*digits.as_bytes().get(kept)? >= b'5');
-        let whole = digits[..kept].parse().unwrap_or(0) + carry;
-        format!("{whole}e{}", -places).parse::<f64>().ok()
-    };
-    shifted().map_or(float, |rounded| rounded.copysign(float))
 }

@@ -76,10 +76,17 @@ fn lower(character: char) -> char {
     character.to_lowercase().next().unwrap_or(character)
 }
 
-/// Uppercases a character, unless that would take several, as it would for `ß`.
+/// Uppercases to exactly one character, by Unicode's simple mapping. That leaves `ß` as it is.
 fn upper(character: char) -> char {
     let mut upper = character.to_uppercase();
-    upper.next().filter(|_| upper.len() == 0).unwrap_or(character)
+    if upper.len() == 1 {
+        return upper.next().unwrap_or(character);
+    }
+    // Rust has only the full mapping. Of the letters that it expands, only the Greek ones with an
+    // iota below have a simple mapping, which is to a letter eight or nine places on.
+    let capital = |distance| char::from_u32(u32::from(character) + distance);
+    let mut capitals = [8, 9].into_iter().filter_map(capital);
+    capitals.find(|&it| lower(it) == character).unwrap_or(character)
 }
 
 fn like(args: Args, same: impl Fn(char, char) -> bool) -> Result<Value> {

@@ -32,7 +32,7 @@ fn exercise(text: &str) -> String {
 
 /// Ways to nest an expression, as (prefix, core, suffix). The prefix and suffix repeat at every
 /// level.
-const NESTINGS: [(&str, &str, &str); 19] = [
+const NESTINGS: [(&str, &str, &str); 21] = [
     ("(", "i", ")"),
     ("", "i", "+1"),
     ("1+(", "i", ")"),
@@ -50,6 +50,8 @@ const NESTINGS: [(&str, &str, &str); 19] = [
     ("CASE ", "i", " WHEN 1 THEN 1 END"),
     ("(", "b", " BETWEEN b AND b)"),
     ("b IN (b,", "b", ")"),
+    ("b NOT IN (", "b", ")"),
+    ("t NOT LIKE CASE WHEN ", "b", " THEN t END"),
     ("i=1 OR (i>1 AND (", "b", "))"),
     ("b = ANY(ARRAY[", "b", "])"),
 ];

@@ -62,12 +62,15 @@ fn an_assignment_gives_what_its_column_stores() {
 
 #[test]
 fn nearly_any_keyword_can_name_a_column() {
-    for name in sqlparser::keywords::ALL_KEYWORDS {
+    let words = "NOT NULL TRUE FALSE CASE AND OR IS ISNULL NOTNULL IN BETWEEN LIKE ILIKE ESCAPE AS FOR \
+                 WHEN THEN ELSE END FROM DISTINCT UNKNOWN BOTH LEADING TRAILING ARRAY CAST ANY SOME ALL \
+                 TRIM SUBSTRING POSITION PRECISION VARYING SELECT ORDER USER INTERVAL E X U";
+    for name in words.split(' ') {
         let columns = columns_of(&[(name, "integer")]);
         let text = format!("{name} = abs({name}) AND CASE WHEN 1 IN ({name}) THEN {name} END > 0");
         let parsed =
             Expr::parse(&text.to_lowercase(), &Scope { columns: &columns, parameters: &[] });
-        let is_reserved = ["NOT", "NULL", "TRUE", "FALSE", "CASE", "END-EXEC"].contains(name);
+        let is_reserved = ["NOT", "NULL", "TRUE", "FALSE", "CASE"].contains(&name);
         let works = parsed.is_ok_and(|expr| expr.is_true(&[1.into()]).unwrap());
         assert_eq!(works, !is_reserved, "{name}");
     }

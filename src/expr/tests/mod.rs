@@ -4,6 +4,7 @@ mod limits;
 mod lists;
 mod meaning;
 mod plans;
+mod versions;
 
 use serde_json::json;
 

@@ -11,11 +11,12 @@ use latchwork_harness::{Fault, Outcome, SimDisk, note, unmodelled_access};
 
 use super::client::Client;
 use super::model::{Call, Floor};
-use super::operations::{Mishap, Task};
+use super::operations::{IndexShape, Mishap, Task};
 use super::stage::{CopyKind, Stage};
 use super::statements::{Attempt, require};
 use crate::fixture::aftermath::may_have_halted;
 use crate::fixture::shorthand::{back_up, log_end, open_database, open_sender, vacuum_step};
+use crate::fixture::table::BY_KEY;
 use crate::fixture::{locked, no_damage};
 
 impl Client {
@@ -49,7 +50,7 @@ impl Client {
             Task::Compact => {
                 let _counted = stage.count_as_locking();
                 stage.journal.record_now(Call::CompactionBegins);
-                let compacted = self.connection().compact();
+                let compacted = self.rebuild(stage).and_then(|()| self.connection().compact());
                 stage.journal.record_now(Call::CompactionEnds);
                 compacted?;
             }
@@ -85,6 +86,18 @@ impl Client {
             }
         }
         Ok(())
+    }
+
+    /// Rebuilds the world's expression index, if it has one, as opening does after an upgrade. To
+    /// other transactions that is like a compaction, since the index moves to a new file.
+    fn rebuild(&mut self, stage: &Stage) -> latchwork::Result<()> {
+        if stage.image.layout.key_index != Some(IndexShape::Expression) {
+            return Ok(());
+        }
+        match self.primary().table_layer().rebuild_index(BY_KEY) {
+            Err(Error::NotFound(_)) => Ok(()),
+            rebuilt => rebuilt,
+        }
     }
 
     /// Sends the log that the standby lacks with a new sender, and has the standby replay it.

@@ -44,6 +44,7 @@ mod maintenance;
 mod migration;
 mod ordering;
 mod queries;
+mod rebuilding;
 mod replay_waits;
 mod salvage;
 mod serializable;
@@ -84,6 +85,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     heap::add(suite);
     skipping::add(suite);
     queries::add(suite);
+    rebuilding::add(suite);
     inspection::add(suite);
     table_crash::add(suite);
     migration::add(suite);

@@ -5,7 +5,7 @@ use latchwork::Value;
 use super::Meaning::{Strict, TakingNulls};
 use super::numbers::nearest_integer;
 use super::order::{order, same};
-use super::text::{shown, split};
+use super::text::{joined, shown, split};
 use super::{Answer, Args, Form, at_positions, ok};
 
 pub(crate) const FORMS: &[Form] = &[
@@ -38,7 +38,7 @@ pub(crate) const FORMS: &[Form] = &[
     ("array_reverse({0})", "A>A", Strict(|a| ok(Vec::from_iter(a.list(0).iter().rev().cloned())))),
     ("array_sort({0})", "A>A", Strict(sort)),
     ("array_to_string({0}, {1})", "At>t", Strict(to_text)),
-    ("string_to_array({0}, {1})", "ws>T", Strict(from_text)),
+    ("string_to_array({0}, {1})", "ws>T", TakingNulls(from_text)),
     ("{0}::int[]", "F>I", Strict(|a| each(a, |a| nearest_integer(a.float(0))))),
     ("{0}::float[]", "I>F", Strict(|a| each(a, |a| ok(a.float(0))))),
     ("{0}::text[]", "F>T", Strict(|a| each(a, |a| ok(shown(&a.0[0]))))),
@@ -80,11 +80,15 @@ fn sort(a: &Args) -> Answer {
 }
 
 fn to_text(a: &Args) -> Answer {
-    ok(Vec::from_iter(a.list(0).iter().filter(|it| **it != Value::Null).map(shown)).join(a.text(1)))
+    ok(joined(a.list(0), a.text(1)))
 }
 
 fn from_text(a: &Args) -> Answer {
-    ok(if a.text(0).is_empty() { Vec::new() } else { split(a.text(0), a.text(1)) })
+    match &a.0[..] {
+        [Value::Null, _] => ok(Value::Null),
+        [_, Value::Null] => ok(Vec::from_iter(a.text(0).chars().map(String::from))),
+        _ => ok(if a.text(0).is_empty() { Vec::new() } else { split(a.text(0), a.text(1)) }),
+    }
 }
 
 fn each(a: &Args, convert: fn(&Args) -> Answer) -> Answer {

@@ -9,11 +9,15 @@ use super::order::json_rank;
 use super::{Answer, Args, Form, ok, text};
 use crate::support::{Kind, MISMATCH};
 
+const TWO_TO_63: f64 = (1u64 << 63) as f64;
+
 pub(crate) const FORMS: &[Form] = &[
-    ("{0} -> {1}; {0}[{1}]", "jk>j", Strict(|a| ok(step(a.json(0), &a.0[1])))),
-    ("{0} -> {1}; {0}[{1}]", "jn>j", Strict(|a| ok(step(a.json(0), &a.0[1])))),
-    ("{0} ->> {1}", "jk>t", Strict(|a| unquoted(step(a.json(0), &a.0[1])))),
-    ("{0} ->> {1}", "jn>t", Strict(|a| unquoted(step(a.json(0), &a.0[1])))),
+    ("{0} -> {1}", "jk>j", Strict(|a| ok(arrow(a)))),
+    ("{0} -> {1}", "jn>j", Strict(|a| ok(arrow(a)))),
+    ("{0} ->> {1}", "jk>t", Strict(|a| unquoted(arrow(a)))),
+    ("{0} ->> {1}", "jn>t", Strict(|a| unquoted(arrow(a)))),
+    ("{0}[{1}]", "jk>j", Strict(|a| ok(walk(a.json(0), &a.0[1..])))),
+    ("{0}[{1}]", "jn>j", Strict(|a| ok(walk(a.json(0), &[a.int(1).to_string().into()])))),
     ("{0} #> {1}", "jP>j", Strict(|a| ok(walk(a.json(0), a.list(1))))),
     ("{0} #>> {1}", "jP>t", Strict(|a| unquoted(walk(a.json(0), a.list(1))))),
     ("{0} ? {1}", "jk>b", Strict(|a| ok(has(a.json(0), &a.0[1])))),
@@ -54,7 +58,13 @@ pub(super) fn shown(json: &Json) -> String {
     match json {
         Json::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(shown)).join(", ")),
         Json::Object(it) => format!("{{{}}}", Vec::from_iter(it.iter().map(member)).join(", ")),
-        _ if json.is_f64() => format!("{:?}", json.as_f64().unwrap()),
+        // A whole float has a point unless it is beyond the integers.
+        _ if json.is_f64() => match json.as_f64().unwrap() {
+            float if float.fract() == 0.0 && (-TWO_TO_63..2.0 * TWO_TO_63).contains(&float) => {
+                format!("{float}.0")
+            }
+            float => format!("{float}"),
+        },
         _ => json.to_string(),
     }
 }
@@ -79,7 +89,11 @@ fn from_value(value: &Value) -> Json {
         Value::Null => Json::Null,
         Value::Bool(bool) => json!(bool),
         Value::Integer(integer) => json!(integer),
-        Value::Float(float) if float.is_finite() => json!(float),
+        Value::Float(float) if float.is_finite() => {
+            let digits = float.to_string();
+            let signed = digits.parse::<i64>().map(Json::from);
+            signed.or(digits.parse::<u64>().map(Json::from)).unwrap_or(json!(float))
+        }
         Value::Json(json) => json.clone(),
         Value::Array(elements) => elements.iter().map(from_value).collect(),
         other => json!(text::shown(other)),
@@ -97,6 +111,12 @@ fn step(json: &Json, by: &Value) -> Option<Json> {
         (Json::Array(items), Value::Integer(at)) => Some(items[place(items, *at)?].clone()),
         _ => None,
     }
+}
+
+/// A scalar answers to a position as a list of itself does.
+fn arrow(a: &Args) -> Option<Json> {
+    let json = a.json(0);
+    step(&if json.is_object() { json.clone() } else { as_list(json).into() }, &a.0[1])
 }
 
 fn walk(json: &Json, path: &[Value]) -> Option<Json> {

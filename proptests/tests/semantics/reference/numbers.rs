@@ -77,7 +77,7 @@ fn power_of_two(a: &Args) -> Result<i128, &'static str> {
 }
 
 fn sign(a: &Args) -> Answer {
-    ok(a.float(0).partial_cmp(&0.0).map_or(f64::NAN, |order| f64::from(order as i8)))
+    ok(a.float(0).partial_cmp(&0.0).map_or(0.0, |order| f64::from(order as i8)))
 }
 
 fn power(a: &Args) -> Answer {

@@ -13,7 +13,7 @@ pub(crate) const FORMS: &[Form] = &[
     ("{0} || {1}", "ft>t", Strict(concat)),
     ("'no. ' || {0}", "i>t", Strict(|a| ok(format!("no. {}", a.int(0))))),
     ("{0} || '{1}'", "f>t", Strict(|a| ok(shown(&a.0[0]) + "{1}"))),
-    ("concat({0}, {1}, {2})", "EtA>t", TakingNulls(concat)),
+    ("concat({0}, {1}, {2})", "EtA>t", TakingNulls(|a| ok(joined(&a.0, "")))),
     ("{0}::text; CAST({0} AS varchar); {0}::character varying", "E>t", Strict(concat)),
     ("{0}::text", "A>t", Strict(concat)),
     ("{0} || {1}", "yy>y", Strict(|a| ok([a.bytes(0), a.bytes(1)].concat()))),
@@ -96,8 +96,17 @@ pub(crate) fn shown(value: &Value) -> String {
     }
 }
 
+fn shown_as_item(item: &Value) -> String {
+    if let Value::Bool(_) = item { shown(item)[..1].into() } else { shown(item) }
+}
+
+/// Nulls are skipped.
+pub(super) fn joined(items: &[Value], separator: &str) -> String {
+    Vec::from_iter(items.iter().filter(|it| **it != Value::Null).map(shown_as_item)).join(separator)
+}
+
 fn shown_in_array(element: &Value) -> String {
-    let text = shown(element);
+    let text = shown_as_item(element);
     let is_plain = !text.contains([' ', '\n', '\t', '{', '}', ',', '"', '\\'])
         && !["", "null"].contains(&&*text.to_lowercase());
     if is_plain || matches!(element, Value::Null | Value::Array(_)) {
@@ -108,7 +117,7 @@ fn shown_in_array(element: &Value) -> String {
 }
 
 fn concat(a: &Args) -> Answer {
-    ok(String::from_iter(a.0.iter().filter(|it| **it != Value::Null).map(shown)))
+    ok(String::from_iter(a.0.iter().map(shown)))
 }
 
 fn upper(a: &Args) -> Answer {

@@ -255,6 +255,7 @@ pub(crate) enum IndexShape {
 pub(crate) enum Task {
     /// Calls `Connection::vacuum`, which also freezes rows.
     Vacuum,
+    /// Compacts every table, after rebuilding the expression index if the world has one.
     Compact,
     Check,
     Stats,
