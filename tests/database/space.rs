@@ -101,14 +101,17 @@ fn compact_gives_space_back_and_an_older_reader_goes_on() {
     let mut other = database.connect();
     connection.create_index("test", &Index::hash("by_value").on("value")).unwrap();
     let reader = other.begin().unwrap();
-    let before = bytes_in(&directory, "");
+    let before = bytes_in(&directory, "data-");
     connection.retrying(|it| it.delete_where(&all().filter("id % 100 <> 0"))).unwrap();
     connection.compact().unwrap();
     assert_eq!(reader.prefix("by_id", ()).unwrap().filter(Result::is_ok).count(), 30_000);
     drop(reader);
     connection.compact().unwrap();
-    let after = bytes_in(&directory, "");
+    let after = bytes_in(&directory, "data-");
     assert!(after < before / 10, "from {before} to {after}");
+    // Two segments in use, and four in the reserve for a full disk.
+    let log = bytes_in(&directory, "log-");
+    assert!(log <= 6 * (64 << 10), "the log has {log} bytes");
     assert!(contents(&mut connection).into_iter().eq((0..300).map(|n| (n * 100, n * 100))));
     assert_eq!(checked_stats(&mut connection).indexes[1].entries, 300);
 }
