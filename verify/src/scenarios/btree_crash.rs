@@ -96,7 +96,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A writer passes an unfinished split by",
             )
             .caught_by("btree/unfinished-split", "writers-finish-splits")
-            .caught_by("generated/histories-of-interruptions", "no-leaked-page")
+            .caught_by("generated/histories-of-interruptions", "downlinks-match")
             .caught_by("btree/crash-in-split", "writers-finish-splits"),
         );
 }

@@ -35,7 +35,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("recovery/data-not-synced", "The disk ignores syncs of the data files")
                 .weakens(Weakening::IgnoreSync("data-"))
-                .caught_by("generated/histories-of-the-log", "index-matches-table")
+                .caught_by("generated/histories-of-the-log", "status-known")
                 .caught_by("recovery/checkpoint-vs-writer", "acknowledged-work-survives"),
         )
         .bug(

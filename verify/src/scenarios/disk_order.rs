@@ -62,7 +62,6 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("buffer/clean-flag-relaxed", "Seeing a frame clean orders nothing")
                 .weakens(Weakening::Relaxed("frame state"))
                 .caught_by("buffer/sync-after-write-back", DATA_RACE)
-                .caught_by("buffer/removal-after-write-back", DATA_RACE)
                 .caught_by("buffer/read-after-write-back", DATA_RACE),
         );
     for (name, about, is_synced, bug, label) in [

@@ -100,7 +100,7 @@ pub(super) fn add(suite: &mut Suite) {
             .caught_by("generated/standby-crashes", "matches-the-model")
             .caught_by("generated/crashes", "no-leaked-page")
             .caught_by("txn/crash-in-commit", SURVIVAL)
-            .caught_by("heap/crash-in-update-vs-prune", SURVIVAL)
+            .caught_by("heap/crash-in-update-vs-prune", "transactions-atomic")
             .caught_by("heap/crash-in-index-build", "transactions-atomic")
             .caught_by("heap/crash-in-compact", "page-exists")
             .caught_by("standby/promotion-with-unfinished-work", "transactions-atomic"),
@@ -176,7 +176,7 @@ fn add_transactions(suite: &mut Suite) {
                 "A transaction can commit after a statement has failed halfway",
             )
             .caught_by("txn/crash-in-commit", "index-matches-table")
-            .caught_by("generated/histories-of-faults", "index-matches-table")
+            .caught_by("generated/histories-of-faults", "matches-the-model")
             .caught_by("txn/crash-in-batch", "index-matches-table"),
         )
         .scenario(

@@ -60,7 +60,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/log-not-synced", "The disk ignores syncs of the log")
                 .weakens(Weakening::IgnoreSync("log-"))
-                .caught_by("generated/histories-with-threads", "acknowledged-work-survives")
+                .caught_by("generated/histories-with-threads", "matches-the-model")
                 .caught_by("wal/group-commit-of-four", "acknowledged-work-survives")
                 .caught_by("wal/group-commit", "acknowledged-work-survives"),
         )
@@ -145,7 +145,7 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "wal/growth-ahead-vs-commits",
                 "The log's files are made ahead, and given up again, as a writer moves into them",
-                || growth_ahead(&[]),
+                || growth_ahead(&[], 3),
             )
             .dfs(2)
             .focus(&["log growth", "log space", "log segments"])
@@ -155,7 +155,7 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "wal/growth-ahead-vs-disk-faults",
                 "Making the log's files ahead of a writer meets every fault of the disk",
-                || growth_ahead(Fault::ALL),
+                || growth_ahead(Fault::ALL, 1),
             )
             .crash(2)
             .focus(&["log sync"])
@@ -347,8 +347,8 @@ fn growth_ahead_vs_recycling() -> Outcome<Cast> {
 }
 
 /// The background step makes segment files ahead and then removes the spare ones, while a writer
-/// moves into the next segment and commits there. The commit must survive a crash.
-fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
+/// moves on by so many segments and commits there. The commit must survive a crash.
+fn growth_ahead(faults: &'static [Fault], segments: u64) -> Outcome<Cast> {
     let world = past_first_segment()?;
     world.disk.explore_faults(faults);
     Play::new(world)
@@ -358,11 +358,11 @@ fn growth_ahead(faults: &'static [Fault]) -> Outcome<Cast> {
                 grown.and_then(|()| world.database.engine().pool.log.remove_spare_segments());
             unless_disk_failed(&world.disk, removed).map(drop)
         })
-        .actor("writer", |world| {
+        .actor("writer", move |world| {
             let pages = world.pages();
             let segment = || log_end(&world.database) / SEGMENT;
             let first = segment();
-            while segment() == first && world.disk.struck().is_none() {
+            while segment() < first + segments && world.disk.struck().is_none() {
                 unless_disk_failed(&world.disk, pages.create((2, 0)))?;
             }
             world.commit(&pages, WRITABLE[0], 7)

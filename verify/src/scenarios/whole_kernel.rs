@@ -95,6 +95,8 @@ fn every_transaction() -> Outcome<Cast> {
         world.commit_exclusive(&[Find(7), Increment(1)])
     })
     .actor("admin", |world| {
+        // The index that follows rules out heap-only updates, and on real threads it comes early.
+        world.commit(&[Increment(5), Increment(5)])?;
         world.alter(|it| {
             it.create_index(table::TABLE, &latchwork::Index::hash("extra").on("value"))
         })?;
