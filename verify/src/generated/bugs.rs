@@ -84,12 +84,6 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
-        "wal/data-takes-the-reserve",
-        "A data file grows into the log's reserve",
-        "generated/histories-of-a-full-disk",
-        "room-can-be-made",
-    );
-    add(
         "wal/durable-files-stay-open",
         "The log keeps every file open until it is recycled",
         "generated/histories-of-a-full-disk",

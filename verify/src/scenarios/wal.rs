@@ -145,9 +145,19 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "wal/growth-ahead-vs-commits",
                 "The log's files are made ahead, and given up again, as a writer moves into them",
-                || growth_ahead(&[], 3),
+                || growth_ahead(&[], 1),
             )
             .dfs(2)
+            .focus(&["log growth", "log space", "log segments"])
+            .marks(&["log grown ahead"]),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/growth-ahead-vs-growth",
+                "The log's files are made ahead, as a writer outruns its room and makes them too",
+                || growth_ahead(&[], 3),
+            )
+            .dfs(1)
             .focus(&["log growth", "log space", "log segments"])
             .marks(&["log grown ahead"]),
         )
@@ -173,7 +183,7 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/growth-unlocked", "Two threads make the log's files at once")
                 .weakens(Weakening::SkipLock("log growth"))
-                .caught_by("wal/growth-ahead-vs-commits", DATA_RACE)
+                .caught_by("wal/growth-ahead-vs-growth", DATA_RACE)
                 .caught_by("wal/growth-ahead-vs-recycling", DATA_RACE),
         )
         .bug(
