@@ -157,8 +157,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "The log's files are made ahead, as a writer outruns its room and makes them too",
                 || growth_ahead(&[], 3),
             )
-            .dfs(1)
-            .focus(&["log growth", "log space", "log segments"])
+            .dfs(2)
+            .focus(&["log growth"])
             .marks(&["log grown ahead"]),
         )
         .scenario(
