@@ -135,7 +135,7 @@ const RACES: &[RaceScenario] = &[
     ("generated/maintenance-vs-definitions", "A step of maintenance, and a change of definition",
         || pairs_across(&maintenance(), &definitions())),
     ("generated/replay-vs-reads", "A standby replays each kind of work, and is read",
-        || pairs_across(&merged(scripts::replays(), 2), &scripts::standby_reads())),
+        || pairs_across(&[merged(scripts::replays(), 2), vec![scripts::prunings(); 6]].concat(), &scripts::standby_reads())),
 ];
 
 /// The scenarios of histories. Each has a name, a description, a theme, and the number of histories

@@ -18,6 +18,5 @@ pub(super) fn scenarios() -> Vec<Scenario> {
     let generator = super::generator(ExploredFaults::None);
     vec![
         generator.one("generated/old-snapshots-case", &[("id-index", "unique-hash"), ("key-index", "hash")], &[&[Run(Write(Set(50, Id(60))))], &[Run(Write(Insert(60))), Ready, Run(Write(Set(60, Key(None))))]]).dfs(1),
-        generator.one("generated/replay-vs-reads-case", &[("past", "garbage"), ("values", "page-filling")], &[&[Run(Write(Set(50, Padding))), Do(VacuumStep), Do(Sync), Do(Ship)], &[Begin(OnStandby), Run(Read(Find(50)))]]).dfs(1),
     ]
 }

@@ -236,6 +236,25 @@ pub(super) fn replays() -> Vec<Family> {
     replays
 }
 
+/// Returns replays that prune a version of row 50 and remove no index entry, so that only its page can
+/// tell a reader that it is too old.
+pub(super) fn prunings() -> Family {
+    let writes = [Set(50, Change::Value(7)), Increment(Filter::Ids(50, 50))];
+    let ship = |write| {
+        script![
+            Task::Vacuum,
+            Task::Sync,
+            Task::Ship,
+            write,
+            Task::Vacuum,
+            Task::Sync,
+            Op::Ready,
+            Task::Ship
+        ]
+    };
+    Vec::from(writes.map(ship))
+}
+
 /// Returns a script that promotes the standby. It first ships all that the earlier actors did in
 /// the set-up, including their unfinished transactions.
 pub(super) fn promotion() -> Family {

@@ -63,6 +63,13 @@ pub(super) fn add(suite: &mut Suite) {
                 .weakens(Weakening::Relaxed("frame state"))
                 .caught_by("buffer/sync-after-write-back", DATA_RACE)
                 .caught_by("buffer/read-after-write-back", DATA_RACE),
+        )
+        .bug(
+            Bug::new(
+                "buffer/removal-does-not-wait",
+                "A file is removed as a page is written to it",
+            )
+            .caught_by("buffer/removal-after-write-back", "pool-sound"),
         );
     for (name, about, is_synced, bug, label) in [
         (

@@ -1,10 +1,15 @@
 //! Closing data files to save descriptors, and taking space from the log on a full disk.
 
+use latchwork::{Error, Query};
 use latchwork_facade::disk::{Disk, Mode};
-use latchwork_harness::{Broken, Bug, Cast, Fault, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{
+    Broken, Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure,
+};
 
+use crate::fixture::isolation::TableOp;
 use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, WRITABLE};
-use crate::fixture::shorthand::log_end;
+use crate::fixture::shorthand::{log_end, open_database};
+use crate::fixture::table::{self, TABLE, TableLayout};
 use crate::fixture::{OrBroken, small_options};
 
 pub(super) fn add(suite: &mut Suite) {
@@ -41,6 +46,19 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("wal/cut-room-promised", "Room in the log's file outlives the file's end")
                 .caught_by("wal/full-disk-vs-commits", "further-writes-work"),
+        )
+        .scenario(
+            Scenario::new(
+                "wal/room-after-filling",
+                "A table grows until the disk is full, and then its rows are deleted beside a checkpoint",
+                fill_and_empty,
+            )
+            .random(4)
+            .marks(&["log continued in a spare"]),
+        )
+        .bug(
+            Bug::new("wal/data-takes-the-reserve", "A table grows into the log's last spare files")
+                .caught_by("wal/room-after-filling", "room-can-be-made"),
         );
 }
 
@@ -94,6 +112,45 @@ fn cut_vs_commit() -> Outcome<Cast> {
             world.commit(&world.pages(), WRITABLE[1], 8)?;
             world.disk.forget_faults();
             world.check_recovery()
+        })
+}
+
+/// Rows are inserted until the disk refuses them, so the table has had all the space that the log
+/// could do without. Deleting them all must still find room.
+fn fill_and_empty() -> Outcome<Cast> {
+    let mut options = table::options(48).log_segment_bytes(64 << 10).retained_log_bytes(0);
+    options.storage.tuning.log_reserve_pages = 12;
+    let disk = SimDisk::default();
+    let database = open_database(disk.clone(), &options)?;
+    let mut connection = database.connect();
+    TableLayout::TWO_ROWS.create(&mut connection)?;
+    disk.set_capacity(Some(disk.used_bytes() + (32 << 10)));
+    let mut padding = vec![0; 200];
+    fastrand::Rng::with_seed(0).fill(&mut padding);
+    let mut refusals = 0;
+    for id in 3.. {
+        match connection.retrying(|it| it.insert(TABLE, (id, id, 0, &padding[..]))) {
+            Err(Error::DiskFull { .. }) if refusals == 3 => break,
+            Err(Error::DiskFull { .. }) => refusals += 1,
+            inserted => inserted?,
+        }
+    }
+    let has_room = |outcome: latchwork::Result<()>| {
+        outcome.map_err(|error| Broken::new("room-can-be-made", error))
+    };
+    Play::new(database)
+        .actor("deleter", move |database| {
+            let all = Query::new(TABLE);
+            has_room(database.connect().retrying(|it| it.delete_where(&all).map(drop)))
+        })
+        .actor("checkpointer", move |database| has_room(database.checkpoint()))
+        .check(move |database| {
+            let mut connection = database.connect();
+            has_room(connection.vacuum().and_then(|()| database.checkpoint()))?;
+            has_room(table::commit(&mut connection, &[TableOp::Insert(1)]))?;
+            let ids = Vec::from_iter(table::audit(&database)?.into_keys());
+            ensure!(ids == [1], "transactions-atomic", "the rows are {ids:?}");
+            Ok(())
         })
 }
 

@@ -69,7 +69,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "standby/pruning-unnoticed",
                 "A snapshot reads a page that was pruned past it",
             )
-            .caught_by("generated/replay-vs-reads-case", "matches-the-model")
+            .caught_by("generated/replay-vs-reads", "matches-the-model")
             .caught_by("generated/histories-of-a-standby", "matches-the-model")
             .caught_by("standby/snapshot-vs-pruning", ISOLATION),
         )
