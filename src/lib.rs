@@ -60,7 +60,8 @@ pub use serde_json;
 pub use store::{Connection, Database, Received, Row, Rows, Standby, Transaction, backup};
 #[doc(inline)]
 pub use table::{
-    Column, Index, IndexKind, IndexStats, Plan, Query, SnapshotStats, Table, TableStats, Updated,
+    Column, ColumnDefault, Index, IndexKind, IndexStats, Plan, Query, SnapshotStats, Table,
+    TableStats, Updated,
 };
 pub use value::{FromValue, IntoValues, Type, Value};
 

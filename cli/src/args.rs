@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
+use crate::commands::column::ColumnArgs;
 use crate::import::ImportArgs;
 
 const TUNING: &str = "Tuning";
@@ -42,10 +43,20 @@ Examples:
   latchwork index shop events by_tag --on tags --using inverted")]
     Index(IndexArgs),
 
+    /// Add, rename or drop a column, or set its default
+    #[command(after_help = "\
+Examples:
+  latchwork column shop orders add priority integer --default 0
+  latchwork column shop orders rename total amount
+  latchwork column shop orders default status new
+  latchwork column shop orders drop fax")]
+    Column(ColumnArgs),
+
     /// Print a table's rows
     #[command(after_help = "\
 Examples:
   latchwork query shop orders --where \"total > 100 AND status IN ('new', 'open')\"
+  latchwork query shop orders --select id,total --order-by 'total DESC' --limit 10
   latchwork query shop orders --where 'id = 7' --explain
   latchwork query shop orders --format csv > orders.csv
 
@@ -66,6 +77,8 @@ Example:
         /// Only the rows for which this SQL expression is true
         #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
         filter: Option<String>,
+        #[command(flatten)]
+        order: OrderArgs,
         /// Print {"updated": N, "hot": N}
         #[arg(long)]
         json: bool,
@@ -80,6 +93,8 @@ Example:
         /// The rows for which this SQL expression is true; `true` deletes them all
         #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
         filter: String,
+        #[command(flatten)]
+        order: OrderArgs,
     },
 
     /// Free the space of dead rows for reuse
@@ -261,6 +276,16 @@ pub(crate) enum RowFormat {
 }
 
 #[derive(Args)]
+pub(crate) struct OrderArgs {
+    /// The rows' order: SQL expressions with commas between them, each perhaps with DESC
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub order_by: Vec<String>,
+    /// Only the first N rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+}
+
+#[derive(Args)]
 pub(crate) struct QueryArgs {
     #[command(flatten)]
     pub database: DatabaseArgs,
@@ -268,6 +293,11 @@ pub(crate) struct QueryArgs {
     /// Only the rows for which this SQL expression is true
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub filter: Option<String>,
+    #[command(flatten)]
+    pub order: OrderArgs,
+    /// Only these columns, in this order
+    #[arg(long, value_name = "COLUMN,...", conflicts_with = "count")]
+    pub select: Vec<String>,
     /// Print only the number of rows
     #[arg(long)]
     pub count: bool,

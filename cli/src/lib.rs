@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use args::{Command, Wal};
-use commands::{change, inspect, query, salvage, ship, stats};
+use commands::{change, column, inspect, query, salvage, ship, stats};
 #[doc(hidden)]
 pub use import::read_rows;
 
@@ -42,12 +42,13 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Import(args) => import::run(&args),
         Command::Index(args) => change::index(&args),
+        Command::Column(args) => column::run(&args),
         Command::Query(args) => query::run(&args),
-        Command::Update { database, table, set, filter, json } => {
-            change::update(&database, &query::of(&table, filter.as_deref()), &set, json)
+        Command::Update { database, table, set, filter, order, json } => {
+            change::update(&database, &query::of(&table, filter.as_deref(), &order), &set, json)
         }
-        Command::Delete { database, table, filter } => {
-            change::delete(&database, &query::of(&table, Some(&filter)))
+        Command::Delete { database, table, filter, order } => {
+            change::delete(&database, &query::of(&table, Some(&filter), &order))
         }
         Command::Vacuum(database) => change::vacuum(&database),
         Command::Compact(database) => change::compact(&database),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::{Result, anyhow};
+use latchwork::{Column, Table};
 use latchwork_facade::suggest::{self, fold};
 
 /// The place of the name that is spelt so, or else of the only one that differs in case or spaces.
@@ -12,6 +14,14 @@ pub(crate) fn find<'a>(name: &str, among: impl Iterator<Item = &'a str>) -> Opti
         let mut alike = (0..among.len()).filter(|&at| fold(among[at]).eq(fold(name)));
         alike.next().filter(|_| alike.next().is_none())
     })
+}
+
+/// The column of `table` that [`find`] gives for `name`.
+pub(crate) fn column<'t>(table: &'t Table, name: &str) -> Result<&'t Column> {
+    let names = || table.columns.iter().map(|column| column.name.as_str());
+    let missing =
+        || anyhow!("table {:?} has no column {name:?}{}", table.name, nearest(name, names()));
+    find(name, names()).map(|at| &table.columns[at]).ok_or_else(missing)
 }
 
 /// Sorts the names first, so that a tie does not depend on the order in which they are listed.

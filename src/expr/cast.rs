@@ -61,6 +61,7 @@ pub(super) fn to_json(value: &Value) -> Result<Json> {
         Value::Null => Json::Null,
         Value::Bool(bool) => (*bool).into(),
         Value::Integer(integer) => (*integer).into(),
+        Value::OutOfRange(integer) => (*integer).into(),
         // Through text, so that a whole float becomes a JSON integer.
         Value::Float(float) if float.is_finite() => parse_json(&float_text(*float))?,
         Value::Json(json) => json.clone(),
@@ -75,6 +76,7 @@ pub(super) fn to_text(value: &Value) -> Result<String> {
         Value::Null => "NULL".into(),
         Value::Bool(bool) => bool.to_string(),
         Value::Integer(integer) => integer.to_string(),
+        Value::OutOfRange(integer) => integer.to_string(),
         Value::Float(float) => float_text(*float),
         Value::Text(text) => text.clone(),
         Value::Bytes(bytes) => format!("\\x{}", hex(bytes)?),

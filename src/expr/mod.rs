@@ -10,7 +10,8 @@
 //!
 //! `plan` lists the indexes that can serve a bound filter. It uses `spans` and `elements` to find
 //! the keys that can match, and `implication` to decide whether a partial index applies. `dispatch`
-//! then prepares the filter's long runs of ANDs and ORs for testing many rows.
+//! then prepares the filter's long runs of ANDs and ORs for testing many rows. `order` lists the
+//! indexes that give rows in a query's order.
 //!
 //! For example, with an integer column `age`, the filter `'17' + 1 <= age` is bound as `age >= 18`.
 //! A B-tree on `age` is then read from the key of 18 to its end.
@@ -44,6 +45,7 @@ mod lexer;
 mod like;
 mod names;
 mod node;
+pub(crate) mod order;
 mod overload;
 mod parameters;
 mod parse;
@@ -62,6 +64,7 @@ mod versions;
 use std::borrow::Cow;
 
 use evaluate::Evaluator;
+pub(crate) use names::rename_column;
 use node::{ExprNode, Op};
 pub use statement::Statement;
 pub(crate) use stored::respell_stored;

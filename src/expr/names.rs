@@ -1,7 +1,7 @@
-//! Resolves column names, and suggests a similar name when one is unknown.
+//! Resolves column names, suggests a similar name when one is unknown, and renames them.
 
-use super::Scope;
-use super::syntax::Name;
+use super::syntax::{Name, Term};
+use super::{Scope, Unbound};
 use crate::value::excerpt;
 use latchwork_facade::suggest::nearest;
 use latchwork_storage::error::{Details, Error, Result};
@@ -25,10 +25,36 @@ pub(super) fn unknown<'a, T>(
 /// Returns the position of the named column. An exact match wins. Failing that, a name that is not
 /// quoted matches in any letter case.
 pub(super) fn column(scope: &Scope, name: &Name) -> Result<usize> {
-    let Name { text: name, is_quoted } = name;
+    let Name { text: name, is_quoted, .. } = name;
     let names = || scope.columns.iter().map(|(name, _)| name.as_str());
     let found = names()
         .position(|column| column == name)
         .or_else(|| names().position(|column| !is_quoted && folded(column).eq(folded(name))));
     found.map_or_else(|| unknown("column", name, names()), Ok)
+}
+
+/// Returns `text`, with `new_name` wherever it names the column at `place` in `scope`.
+pub(crate) fn rename_column(
+    text: &str,
+    scope: &Scope,
+    place: usize,
+    new_name: &str,
+) -> Result<String> {
+    let syntax = match Unbound::read(text, scope)? {
+        Unbound::Column(found) => return Ok(if found == place { new_name } else { text }.into()),
+        Unbound::Syntax(syntax) => syntax,
+    };
+    let quoted = format!("\"{}\"", new_name.replace('"', "\"\""));
+    let mut renamed = String::new();
+    let mut copied = 0;
+    // Postfix order keeps the names in the order in which they are written.
+    for (term, _) in &syntax.terms {
+        if let Term::Column(name) = term
+            && column(scope, name)? == place
+        {
+            renamed.extend([&text[copied..name.span.start], &quoted]);
+            copied = name.span.end;
+        }
+    }
+    Ok(renamed + &text[copied..])
 }

@@ -34,6 +34,8 @@ pub(crate) struct Candidate<'a> {
     pub keys: &'a [Expr],
     pub predicate: Option<&'a Expr>,
     pub is_unique: bool,
+    /// Whether it holds every column that the query reads.
+    pub is_covering: bool,
 }
 
 /// What to read from an index. An empty list means that no row passes the filter.
@@ -79,7 +81,8 @@ enum Selectivity {
 }
 
 /// Returns a path for each candidate that applies to `filter`, with the most promising shape first.
-/// Ties go to a partial index, then to a hash index, and then to the earlier candidate.
+/// Ties go to a partial index, then to a covering one, then to a hash index, and then to the earlier
+/// candidate.
 pub(crate) fn access_paths(filter: &Expr, candidates: &[Candidate]) -> Vec<AccessPath> {
     paths_for(&filter.root, candidates)
 }
@@ -136,7 +139,8 @@ fn paths_for(filter: &ExprNode, candidates: &[Candidate]) -> Vec<AccessPath> {
         }?;
         let is_partial = candidate.predicate.is_some();
         let is_one_row = selectivity >= Selectivity::Unique && access.searches() <= 1;
-        let rank = (selectivity, is_partial, candidate.method == Method::Hash, Reverse(at));
+        let is_hash = candidate.method == Method::Hash;
+        let rank = (selectivity, is_partial, candidate.is_covering, is_hash, Reverse(at));
         let applies = candidate.predicate.is_none_or(|predicate| implies(filter, &predicate.root));
         applies.then_some((rank, AccessPath { candidate: at, access, is_one_row }))
     });
@@ -224,6 +228,12 @@ fn search_tree(filter: &ExprNode, candidate: &Candidate) -> Option<(Selectivity,
     }
     let open_ended = |(start, end): (_, Vec<u8>)| (start, (end != [AFTER_ALL]).then_some(end));
     Some((selectivity, Access::Ranges(ranges.into_iter().map(open_ended).collect())))
+}
+
+/// Returns the ranges of a B-tree that hold the rows that pass `filter`, even if that is all of it.
+pub(super) fn whole_or_searched_tree(filter: Option<&Expr>, candidate: &Candidate) -> Access {
+    let searched = filter.and_then(|filter| search_tree(&filter.root, candidate));
+    searched.map_or_else(|| Access::Ranges(vec![(Vec::new(), None)]), |(_, access)| access)
 }
 
 fn search_hash(filter: &ExprNode, candidate: &Candidate) -> Option<(Selectivity, Access)> {

@@ -1,5 +1,7 @@
 //! An expression as the parser gives it to the binder.
 
+use std::ops::Range;
+
 use super::node::Comparison;
 use super::parameters::Parameters;
 use crate::value::{Type, Value};
@@ -17,6 +19,16 @@ pub(super) struct Syntax {
 pub(super) struct Name {
     pub text: String,
     pub is_quoted: bool,
+    /// Where it is written in the expression, with any quotes.
+    pub span: Range<usize>,
+}
+
+/// What follows an expression in a query's order.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SortDirection {
+    pub is_descending: bool,
+    /// Whether null counts as greater than every value. In an index it is less.
+    pub is_null_greatest: bool,
 }
 
 pub(super) enum Term {

@@ -2,7 +2,7 @@
 
 use super::node::{ExprNode, Op};
 use super::{cast, mismatch};
-use crate::value::{Type, Value};
+use crate::value::{Type, Value, integer_out_of_range};
 use latchwork_storage::error::Result;
 
 /// Returns the type that can hold values of both types, if any. Integers widen to floats.
@@ -135,6 +135,7 @@ fn type_of(values: &[&Value]) -> Result<(Option<Type>, bool)> {
             Value::Text(_) => Type::Text,
             Value::Bytes(_) => Type::Bytes,
             Value::Json(_) => Type::Json,
+            Value::OutOfRange(integer) => return Err(integer_out_of_range(integer)),
         };
         let Some(wider) = common(shared.as_ref().unwrap_or(&of), &of) else { return mixed() };
         shared = Some(wider);

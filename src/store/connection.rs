@@ -6,7 +6,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 
 use super::{OpenDatabase, Transaction};
 use crate::table::{Executor, Index, Table, TableStats, TxnMode, check};
-use crate::value::Type;
+use crate::value::{Type, Value};
 use latchwork_storage::damage::Damage;
 use latchwork_storage::error::{Error, Result};
 
@@ -163,6 +163,31 @@ impl Connection {
     /// rewritten.
     pub fn add_column(&mut self, table: &str, name: &str, of: Type) -> Result<()> {
         self.alter(|transaction| transaction.add_column(table, name, of.clone()))
+    }
+
+    /// Renames a column, also in the definitions of the indexes that use it. No row is rewritten.
+    /// A writer of the table whose transaction began earlier gets a [`Conflict`](crate::Conflict).
+    pub fn rename_column(&mut self, table: &str, name: &str, new_name: &str) -> Result<()> {
+        self.alter(|transaction| transaction.rename_column(table, name, new_name))
+    }
+
+    /// Drops a column, which no index may use. It copies the table, as [`compact`](Self::compact)
+    /// does, and so gives back the space of the column's values.
+    pub fn drop_column(&mut self, table: &str, name: &str) -> Result<()> {
+        self.alter(|transaction| transaction.drop_column(table, name))
+            .map(|()| self.release_files())
+    }
+
+    /// Sets a column's [default](Table::with_default), or with null removes it. The existing rows
+    /// stay as they are.
+    pub fn set_default(
+        &mut self,
+        table: &str,
+        column: &str,
+        value: impl Into<Value>,
+    ) -> Result<()> {
+        let value = value.into();
+        self.alter(|transaction| transaction.set_default(table, column, &value))
     }
 
     /// Renames a table or an index.

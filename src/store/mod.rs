@@ -15,6 +15,7 @@
 
 mod background;
 mod connection;
+mod definitions;
 mod replay;
 mod rows;
 mod standby;

@@ -4,9 +4,9 @@ use std::fmt;
 
 use latchwork_facade::sync::unmodelled::Arc;
 
-use crate::table::{Executor, RowReader, RowScan, StoredRow, TableDef, TableReader, not_found};
+use crate::table::{Executor, QueryScan, RowReader, StoredRow, TableDef, TableReader, not_found};
 use crate::value::{FromValue, Value};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::Result;
 use latchwork_storage::index::btree::Direction;
 
 /// A copy of a row's values.
@@ -16,7 +16,31 @@ pub struct Row {
     values: Vec<Value>,
 }
 
+/// The columns that a query has selected: their positions in the table, and their names.
+pub(super) struct Selection(Vec<usize>, Arc<[String]>);
+
+impl Selection {
+    pub(super) fn new(table: &TableDef, places: &[usize]) -> Self {
+        Self(places.into(), places.iter().map(|&place| table.columns[place].0.clone()).collect())
+    }
+}
+
 impl Row {
+    pub(super) fn new(columns: Arc<[String]>, values: Vec<Value>) -> Self {
+        Self { columns, values }
+    }
+
+    /// Decodes the selected columns of a stored row, or all of them if there is no selection.
+    #[inline]
+    pub(super) fn selected(
+        row: StoredRow,
+        rows: RowReader<'_>,
+        selection: Option<&Selection>,
+    ) -> Result<Self> {
+        let Some(Selection(places, names)) = selection else { return Self::of(row, rows) };
+        Ok(Self { values: rows.decode_some(row, places)?, columns: Arc::clone(names) })
+    }
+
     /// Decodes all the columns of a stored row.
     #[inline]
     pub(super) fn of(row: StoredRow, rows: RowReader<'_>) -> Result<Self> {
@@ -27,15 +51,23 @@ impl Row {
     pub fn get<T: FromValue>(&self, column: &str) -> Result<T> {
         let missing = || not_found("column", column, self.columns.iter().map(String::as_str));
         let place = self.columns.iter().position(|name| name == column).ok_or_else(missing)?;
-        T::from_value(&self.values[place]).map_err(|error| match error {
-            Error::TypeMismatch(details) => Error::TypeMismatch(
-                details.prefixed(format_args!("column {column:?}")).in_column(column),
-            ),
-            other => other,
+        T::from_value(&self.values[place]).map_err(|error| {
+            error.with_value_details(|it| {
+                it.prefixed(format_args!("column {column:?}")).in_column(column)
+            })
         })
     }
 
-    /// Returns the values, in the order of the table's columns.
+    /// Returns the row as a struct or a map, whose fields are matched to the columns by name. A
+    /// JSON value can be read as any type that it fits, and text as an enum's unit variant.
+    ///
+    /// See [`Transaction::insert_struct`](crate::Transaction::insert_struct) for an example.
+    #[cfg(feature = "serde")]
+    pub fn to_struct<'r, T: serde::Deserialize<'r>>(&'r self) -> Result<T> {
+        crate::value::struct_of_fields(&self.columns, &self.values)
+    }
+
+    /// Returns the values, in the order of the table's columns or of those that were selected.
     pub fn values(&self) -> &[Value] {
         &self.values
     }
@@ -60,7 +92,8 @@ pub struct Rows<'t> {
     executor: &'t Executor,
     table: &'t TableDef,
     /// `None` once the scan has finished or failed.
-    scan: Option<RowScan<'t>>,
+    scan: Option<QueryScan<'t>>,
+    selection: Option<Selection>,
 }
 
 impl fmt::Debug for Rows<'_> {
@@ -73,15 +106,17 @@ impl<'t> Rows<'t> {
     pub(super) fn new(
         executor: &'t Executor,
         table: &'t TableDef,
-        start: impl FnOnce(&mut TableReader<'_>) -> Result<RowScan<'t>>,
+        selection: Option<Selection>,
+        start: impl FnOnce(&mut TableReader<'_>) -> Result<QueryScan<'t>>,
     ) -> Result<Self> {
-        Ok(Self { executor, table, scan: Some(executor.read(table, start)?) })
+        Ok(Self { executor, table, scan: Some(executor.read(table, start)?), selection })
     }
 
     fn step(&mut self, direction: Direction) -> Option<Result<Row>> {
         let scan = self.scan.as_mut()?;
         let next = self.executor.read(self.table, |table| {
-            scan.next(table, direction)?.map(|row| Row::of(row, table.rows)).transpose()
+            let row = scan.next(table, direction)?;
+            row.map(|row| Row::selected(row, table.rows, self.selection.as_ref())).transpose()
         });
         if !matches!(next, Ok(Some(_))) {
             self.scan = None;

@@ -1,6 +1,6 @@
 //! The statements that change definitions (DDL). Each locks the catalog, edits a copy of one table's
 //! definition, stores that in the catalog's rows, and only then creates any files that it names
-//! (rule 5 in `table`).
+//! (rule 5 in `table`). Those that change a column are in `alter_column`.
 
 use std::collections::BTreeSet;
 
@@ -12,13 +12,12 @@ use latchwork_storage::txn::{KeyRange, KeySpace, TableId, TableLock};
 use super::build::{build_index, copy_rows};
 use super::catalog::{Catalog, TableDef};
 use super::catalog_rows;
-use super::definition::{Column, Index, Table, require_name};
+use super::definition::{Column, ColumnDefault, Index, Table, require_name};
 use super::executor::{Executor, TxnMode};
 use super::file_ledger::{first_number_after, require_numbers};
 use super::open::create_heaps;
 use super::schema::{Heaps, StoredTable};
 use crate::expr::Versions;
-use crate::value::Type;
 
 const MAX_TABLES: usize = 10_000;
 const MAX_INDEXES_OF_A_TABLE: usize = 256;
@@ -54,28 +53,6 @@ pub(crate) fn create_index(executor: &mut Executor, table: &str, index: &Index) 
     build_index(&mut executor.state().writer(&table)?, newest)
 }
 
-pub(crate) fn add_column(executor: &mut Executor, table: &str, name: &str, of: Type) -> Result<()> {
-    let before = lock_table(executor, |catalog| catalog.table(table))?;
-    let mut stored = before.stored.clone();
-    stored.table.columns.push(Column { name: name.into(), of, is_nullable: true });
-    stored.table.validate()?;
-    // An index's expressions are stored as text and parsed again at each opening. A new column must
-    // not change what they mean, as it would by matching a name in them more exactly.
-    let after = TableDef::compile(stored.clone())?;
-    for old in before.all_indexes() {
-        let new = after.all_indexes().find(|new| new.file == old.file);
-        if new.is_none_or(|new| old.keys != new.keys || old.predicate != new.predicate) {
-            let mistake =
-                format!("a column {name:?} would change what index {:?} means", old.index.name);
-            return Err(Error::InvalidOption(
-                Details::new(mistake).in_index(&old.index.name).in_column(name),
-            ));
-        }
-    }
-    executor.state().forget_column_names(stored.heaps);
-    redefine(executor, stored).map(drop)
-}
-
 pub(crate) fn rename(executor: &mut Executor, name: &str, new_name: &str) -> Result<()> {
     require_name(new_name)?;
     let mut stored = lock_table(executor, |catalog| Ok(catalog.owner(name)?.0))?.stored.clone();
@@ -108,9 +85,14 @@ pub(crate) fn drop_index(executor: &mut Executor, name: &str) -> Result<()> {
 /// Copies the table and its indexes to new files. Older snapshots go on reading the old ones.
 pub(crate) fn rewrite(executor: &mut Executor, name: &str) -> Result<()> {
     let old = lock_table(executor, |catalog| catalog.table(name))?;
+    rewrite_as(executor, &old, old.stored.table.clone())
+}
+
+/// Does as `rewrite` does to a table that is locked, and keeps only the columns of `table`.
+pub(super) fn rewrite_as(executor: &mut Executor, old: &TableDef, table: Table) -> Result<()> {
     invalidate_reads_of(executor, old.stored.id);
     let heaps = Heaps(unused_file_numbers(executor, 2 + old.stored.indexes.len() as u32)?);
-    let mut stored = StoredTable { heaps, ..old.stored.clone() };
+    let mut stored = StoredTable { heaps, table, ..old.stored.clone() };
     for (index, file) in stored.indexes.iter_mut().zip(heaps.large_values().0 + 1..) {
         if old.outdated.iter().any(|outdated| outdated.file == index.0) {
             // Its entries will point into heaps that have gone, so it is abandoned.
@@ -122,7 +104,7 @@ pub(crate) fn rewrite(executor: &mut Executor, name: &str) -> Result<()> {
     let new = redefine(executor, stored)?;
     let state = executor.state();
     create_heaps(&state.session, heaps, new.stored.table.fillfactor)?;
-    copy_rows(state, &old, &new)?;
+    copy_rows(state, old, &new)?;
     new.indexes.iter().try_for_each(|index| build_index(&mut state.writer(&new)?, index))
 }
 
@@ -158,7 +140,13 @@ fn lock_to_alter(executor: &mut Executor, table: TableId) -> Result<()> {
 }
 
 /// Gives a table this definition, in place of any that it has.
-pub(super) fn redefine(executor: &mut Executor, stored: StoredTable) -> Result<Arc<TableDef>> {
+pub(super) fn redefine(executor: &mut Executor, mut stored: StoredTable) -> Result<Arc<TableDef>> {
+    // A default is kept as a row would hold it, so an integer for a float column is converted.
+    for Column { of, default, .. } in &mut stored.table.columns {
+        if let ColumnDefault::Value(value) = default {
+            of.admit_in_place(value)?;
+        }
+    }
     let table = Arc::new(TableDef::compile(stored)?);
     replace_definition(executor, table.stored.id, Some(&table)).map(|()| table)
 }

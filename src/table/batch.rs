@@ -64,11 +64,11 @@ impl Batch {
     #[inline]
     fn add(&mut self, table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
         let def = table.reader.rows.def;
-        def.admit_row(&mut values)?;
+        table.complete_row(&mut values)?;
         let fields = fields_of_values(&values);
         if !table.row_writer.fits_as_it_is(&fields) {
             drop(fields);
-            return self.store(table).and_then(|()| insert_row(table, values));
+            return self.store(table).and_then(|()| insert_row(table, values).map(drop));
         }
         for index in &def.indexes {
             self.entries.push(table.reader.indexes.prepare_entries(index, &values)?);

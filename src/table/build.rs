@@ -20,15 +20,24 @@ use super::row_writer::fields_of_values;
 use super::scan::RowScan;
 use super::state::{ConnectionState, TableReader, TableWriter};
 
-/// Copies the visible rows of `from` into the heaps of `to`.
+/// Copies the visible rows of `from` into the heaps of `to`, which has all or some of its columns.
 ///
 /// The copies are written frozen, with no creating transaction, and so are visible to every
 /// snapshot. That is safe because a snapshot knows of the new files only if it sees this
 /// transaction's commit.
 pub(super) fn copy_rows(state: &mut ConnectionState, from: &TableDef, to: &TableDef) -> Result<()> {
+    if from.generated.is_some() {
+        let old = state.reader(from)?.rows;
+        let last_id = old.heaps.rows.last_id(old.session)?;
+        let new = state.reader(to)?.rows;
+        new.heaps.rows.skip_ids_through(new.session, last_id, 1)?;
+    }
+    let columns = to.columns.iter().map(|(name, _)| from.place_of(name));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
     let mut scan = RowScan::everything(state.reader(from)?.rows)?;
     while let Some(row) = scan.next(&mut state.reader(from)?, Direction::Forward)? {
-        let values = state.reader(from)?.rows.decode_all(row)?;
+        let mut values = state.reader(from)?.rows.decode_all(row)?;
+        let values = Vec::from_iter(columns.iter().map(|&at| std::mem::take(&mut values[at])));
         let mut row_writer = state.writer(to)?.row_writer;
         row_writer.begin_change()?;
         let encoded = row_writer.encode(&mut fields_of_values(&values), Xid::NONE)?;

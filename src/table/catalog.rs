@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use latchwork_facade::suggest::nearest;
 use latchwork_facade::sync::unmodelled::Arc;
 
-use super::definition::{Index, IndexKind, Table};
+use super::definition::{ColumnDefault, Index, IndexKind, Table};
 use super::outdated::IndexState;
 use super::persistent_map::PersistentMap;
 use super::schema::{Heaps, Schema, StoredTable};
@@ -43,6 +43,8 @@ pub struct TableDef {
     pub(crate) stored: StoredTable,
     /// Each column's name and type, in the form that expressions are parsed against.
     pub columns: Vec<(String, Type)>,
+    /// The position of the column whose ids are generated, if there is one.
+    pub(super) generated: Option<usize>,
     /// The indexes that are current.
     pub(crate) indexes: Vec<IndexDef>,
     /// The others, which are neither read nor added to: see `outdated`.
@@ -124,7 +126,9 @@ impl TableDef {
         let compile = |index| IndexDef::compile_stored(index, &columns);
         let all = stored.indexes.iter().map(compile).collect::<Result<Vec<_>>>()?;
         let (indexes, outdated) = all.into_iter().partition(IndexDef::is_current);
-        Ok(Self { stored, columns, indexes, outdated })
+        let generated =
+            stored.table.columns.iter().position(|it| it.default == ColumnDefault::Generated);
+        Ok(Self { stored, columns, generated, indexes, outdated })
     }
 
     /// Yields the current indexes, and then the others.
@@ -152,15 +156,23 @@ impl TableDef {
         indexes.chain([(self.name(), None)])
     }
 
+    /// Returns the position of the column that has exactly this name.
+    #[inline]
+    pub(super) fn place_of(&self, name: &str) -> Result<usize> {
+        self.stored.table.place_of(name)
+    }
+
     pub(super) fn scope<'a>(&'a self, parameters: &'a [Value]) -> Scope<'a> {
         Scope { columns: &self.columns, parameters }
     }
 
-    /// Whether this definition has the same heaps as `earlier`, and all of its indexes. If so, a
-    /// transaction that reads by `earlier` finds the rows that are written by this one.
+    /// Whether this definition has the same heaps as `earlier`, and all its columns and indexes. If
+    /// so, a transaction that reads by `earlier` finds the rows that are written by this one.
     pub(super) fn extends(&self, earlier: &Self) -> bool {
         let keeps = |old: &IndexDef| self.indexes.iter().any(|index| index.file == old.file);
-        self.stored.heaps == earlier.stored.heaps && earlier.indexes.iter().all(keeps)
+        self.stored.heaps == earlier.stored.heaps
+            && self.columns.starts_with(&earlier.columns)
+            && earlier.indexes.iter().all(keeps)
     }
 }
 

@@ -91,6 +91,27 @@ impl<'c> IndexPath<'c> {
         Self { index, search, least_cost }
     }
 
+    /// Returns the path's cost, or `None` if that is over `limit`. The estimate costs little beside
+    /// the limit.
+    pub(super) fn cost_within(
+        &mut self,
+        table: &mut TableReader<'_>,
+        limit: u64,
+    ) -> Result<Option<u64>> {
+        let mut cost = self.least_cost;
+        while cost <= limit && cost < u64::MAX {
+            let (rows, is_complete) = match self.estimate(table, cost)? {
+                Estimate::About(rows) => (rows, true),
+                Estimate::AtLeast(rows) => (rows, false),
+            };
+            cost = self.least_cost.saturating_add(rows);
+            if is_complete {
+                return Ok((cost <= limit).then_some(cost));
+            }
+        }
+        Ok(None)
+    }
+
     /// Improves on `known`, the least that the path is known to cost. An `AtLeast` is above it.
     fn estimate(&mut self, table: &mut TableReader<'_>, known: u64) -> Result<Estimate> {
         let budget = known.saturating_mul(BUDGET_GROWTH).max(MIN_BUDGET);

@@ -33,9 +33,13 @@ impl DeadRowFinder<'_> {
     /// Before returning, it logs a `Cleanup` record. That makes reads on a standby fail if their
     /// snapshots are old enough to need the entries.
     pub(super) fn dead_among(&self, roots: &[u64]) -> Result<Vec<u64>> {
-        let RowReader { def, session, txn, heaps } = self.rows;
-        let mut roots = roots.iter().copied().map(RowId).collect();
-        let own = (self.includes_own_writes && txn.has_id()).then(|| txn.id());
+        let RowReader { def, session, txn, heaps, undo } = self.rows;
+        let is_final = |root: &RowId| !undo.may_restore(heaps.rows.file, *root);
+        let mut roots = roots.iter().copied().map(RowId).filter(is_final).collect();
+        // The entry of a row that this transaction has inserted and deleted keeps others from its
+        // unique key. It may go only if the key joins the read set instead.
+        let removes_own = self.includes_own_writes && !txn.skips_reads.get();
+        let own = (removes_own && txn.has_id()).then(|| txn.id());
         let through = heaps.rows.retain_dead(session, &txn.registry, own, &mut roots)?;
         if through != Xid::NONE {
             TxnRecord::Cleanup { table: def.stored.id, through }.log(&session.pool.log)?;

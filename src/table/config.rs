@@ -31,6 +31,10 @@ pub struct TableConfig {
     /// After this many consecutive conflicts, `Connection::retrying` reserves the keys that it
     /// reads, so that other writers of those keys wait for it.
     pub conflicts_before_reserving: u32,
+    /// How many generated ids one log record reserves. A crash skips up to this many.
+    pub ids_per_reservation: u64,
+    /// The memory for the keys of a query's sort. With more keys, it reads its rows more than once.
+    pub order_bytes: usize,
 }
 
 impl Default for TableConfig {
@@ -48,6 +52,8 @@ impl Default for TableConfig {
             rows_in_index_order: 256,
             first_entries: 64,
             conflicts_before_reserving: 8,
+            ids_per_reservation: 256,
+            order_bytes: 256 << 20,
         }
     }
 }

@@ -1,12 +1,13 @@
 //! The definitions of tables and indexes as users write them, and the checks on those.
 
 use crate::expr::plan::Method;
-use crate::value::Type;
+use crate::value::{Type, Value};
 use latchwork_storage::error::{Details, Error, Result};
 
 pub(super) const MAX_NAME_BYTES: usize = 1024;
 pub(super) const MAX_COLUMNS: usize = 4096;
 pub(super) const MAX_INDEX_COLUMNS: usize = 32;
+const MAX_DEFAULT_BYTES: usize = 64 << 10;
 
 /// A column of a [`Table`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,48 @@ pub struct Column {
     pub of: Type,
     /// Whether it accepts null. This is false for a [required](Table::required) column.
     pub is_nullable: bool,
+    /// What it holds in a row that is inserted without it.
+    pub default: ColumnDefault,
+}
+
+/// What a column holds in a row that is inserted without it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ColumnDefault {
+    /// This value, which is null unless the column has been [given one](Table::with_default).
+    Value(Value),
+    /// A new id: see [`Table::generated`].
+    Generated,
+}
+
+impl ColumnDefault {
+    pub(super) const NULL: Self = Self::Value(Value::Null);
+
+    /// Returns the value to insert in order to get this default. For a generated id, that is null.
+    pub fn to_value(&self) -> Value {
+        match self {
+            Self::Value(value) => value.clone(),
+            Self::Generated => Value::Null,
+        }
+    }
+}
+
+impl PartialEq for ColumnDefault {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Value(left), Self::Value(right)) => left.is_identical(right),
+            (Self::Generated, Self::Generated) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Eq for ColumnDefault {}
+
+impl Column {
+    pub(super) fn new(name: impl Into<String>, of: Type, is_nullable: bool) -> Self {
+        Self { name: name.into(), of, is_nullable, default: ColumnDefault::NULL }
+    }
 }
 
 /// A table's definition.
@@ -48,13 +91,48 @@ impl Table {
 
     /// Adds a column that may be null.
     pub fn column(mut self, name: impl Into<String>, of: Type) -> Self {
-        self.columns.push(Column { name: name.into(), of, is_nullable: true });
+        self.columns.push(Column::new(name, of, true));
         self
     }
 
     /// Adds a column that may not be null.
     pub fn required(mut self, name: impl Into<String>, of: Type) -> Self {
-        self.columns.push(Column { name: name.into(), of, is_nullable: false });
+        self.columns.push(Column::new(name, of, false));
+        self
+    }
+
+    /// Adds a required integer column, in which a row gets a new id if it is inserted with null
+    /// or without the column. A table can have one such column.
+    ///
+    /// Ids start at 1, and each is above all that the column has held, even in rows that have been
+    /// deleted. A rollback or a crash leaves a gap. A row may also be given an id of your own, so
+    /// add a unique index to rule out a repeat.
+    ///
+    /// ```
+    /// # use latchwork::*;
+    /// # let directory = tempfile::tempdir()?;
+    /// # let mut connection = Database::open(&directory, &Options::default())?.connect();
+    /// let jobs = Table::new("jobs").generated("id").column("task", Type::Text);
+    /// connection.create_table(&jobs.required("tries", Type::Integer).with_default(0))?;
+    /// let job = connection.retrying(|it| it.insert_named("jobs", [("task", "mail")]))?;
+    /// assert_eq!((job.get("id")?, job.get("tries")?), (1, 0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn generated(mut self, name: impl Into<String>) -> Self {
+        let default = ColumnDefault::Generated;
+        self.columns.push(Column { default, ..Column::new(name, Type::Integer, false) });
+        self
+    }
+
+    /// Gives the column that was added last a default of up to 64 KiB. A row gets it if it is
+    /// inserted without that column, and not if it is inserted with null.
+    ///
+    /// # Panics
+    ///
+    /// If no column has been added.
+    pub fn with_default(mut self, value: impl Into<Value>) -> Self {
+        let column = self.columns.last_mut().expect("a default comes after its column");
+        column.default = ColumnDefault::Value(value.into());
         self
     }
 
@@ -88,7 +166,36 @@ impl Table {
                 ));
             }
         }
-        Ok(())
+        self.columns.iter().try_for_each(|column| self.validate_default(column))
+    }
+
+    fn validate_default(&self, column: &Column) -> Result<()> {
+        let place = || format!("the default of column {:?} of {:?}", column.name, self.name);
+        let placed = |details: Box<Details>| {
+            details.prefixed(place()).in_table(&self.name).in_column(&column.name)
+        };
+        let is_generated = |column: &&Column| column.default == ColumnDefault::Generated;
+        let checked = match &column.default {
+            ColumnDefault::Generated
+                if column.of != Type::Integer
+                    || column.is_nullable
+                    || self.columns.iter().filter(is_generated).count() > 1 =>
+            {
+                let mistake = "a table generates ids in one column, which is a required integer";
+                return Err(Error::InvalidOption(placed(Details::new(mistake))));
+            }
+            ColumnDefault::Generated => Ok(()),
+            ColumnDefault::Value(value) => value.measure().and_then(|bytes| {
+                if bytes > MAX_DEFAULT_BYTES {
+                    let text = format!("it is limited to {} KiB", MAX_DEFAULT_BYTES >> 10);
+                    return Err(Error::LimitReached(
+                        Details::new(text).with_limit(MAX_DEFAULT_BYTES),
+                    ));
+                }
+                column.of.admit(value.clone()).map(drop)
+            }),
+        };
+        checked.map_err(|error| error.with_value_details(placed))
     }
 }
 
@@ -203,7 +310,8 @@ impl Index {
         self
     }
 
-    /// Stores a column in a B-tree's entries, outside the key.
+    /// Stores a column in a B-tree's entries, outside the key. A query that [selects](crate::Query::select)
+    /// only columns which the index holds then takes them from there.
     pub fn include(mut self, column: impl Into<String>) -> Self {
         self.included.push(column.into());
         self

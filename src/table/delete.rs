@@ -9,8 +9,8 @@ use super::field::Field;
 use super::heap_order::Demand;
 use super::key_lookup::KeyLookup;
 use super::query::Query;
+use super::query_scan::QueryScan;
 use super::row::StoredRow;
-use super::scan::RowScan;
 use super::state::{ConnectionState, TableWriter};
 use super::targets::for_each_target;
 use crate::value::Value;
@@ -34,9 +34,9 @@ pub(crate) fn delete_where(
     state: &mut ConnectionState,
     query: &Query,
 ) -> Result<u64> {
-    let prepared = query.prepare(catalog)?;
+    let prepared = query.prepare(catalog)?.for_change();
     let mut table = state.lock_for_write(prepared.table)?;
-    let mut scan = RowScan::querying(&mut table.reader, prepared, Demand::All)?;
+    let mut scan = QueryScan::new(&mut table.reader, prepared, Demand::All)?;
     for_each_target(&mut table, |table| scan.next(table, Direction::Forward), delete_row)
 }
 
@@ -48,7 +48,7 @@ pub(super) fn delete_row(table: &mut TableWriter<'_>, mut row: StoredRow) -> Res
     let fields = rows.fields_of(&row.image, row.place.version)?;
     let large_values = Vec::from_iter(fields.iter().filter_map(Field::pointer).chain(row.spill));
     table.row_writer.begin_change()?;
-    table.row_writer.delete(row.place.version)?;
+    table.row_writer.delete(row.place)?;
     table.reader.footprint.note_changed_row(row.place.root);
     table.row_writer.delete_large_values(&large_values)
 }

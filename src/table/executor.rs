@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use latchwork_facade::mark;
 use latchwork_facade::sync::thread::ThreadId;
 use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 use latchwork_storage::error::{Error, Result};
@@ -14,6 +15,7 @@ use super::catalog::{Catalog, TableDef};
 use super::catalog_rows;
 use super::file_ledger::FileChanges;
 use super::footprint::note_names;
+use super::savepoint::Savepoint;
 use super::state::{ConnectionState, TableReader};
 
 /// The kind of a transaction, which decides how it is isolated from others.
@@ -29,10 +31,20 @@ pub(crate) enum TxnMode {
     Altering,
 }
 
-/// Why the transaction has been rolled back.
-struct Failure {
+/// Why the transaction refuses further work.
+pub(super) struct Failure {
     cause: Cow<'static, str>,
-    is_conflict: bool,
+    pub extent: Extent,
+}
+
+/// What an error has made useless.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// The work since the innermost savepoint. Rolling back to that ends the failure.
+    Savepoint,
+    Transaction,
+    /// The transaction, which is worth running again.
+    Attempt,
 }
 
 /// Runs one connection's transactions, one after another.
@@ -44,9 +56,11 @@ pub struct Executor {
     /// If the transaction has changed a definition, its id and what that has done to the files.
     pub(super) file_changes: Option<(Xid, FileChanges)>,
     /// Whether any statement of this transaction has changed something.
-    has_written: bool,
+    pub(super) has_written: bool,
+    /// The open savepoints, the outermost first.
+    pub(super) savepoints: Vec<Savepoint>,
     /// Set if an error has rolled the transaction back. Later calls fail until the next `begin`.
-    failure: Option<Failure>,
+    pub(super) failure: Option<Failure>,
     /// Reads have only `&self`, since several iterators can be open at once, and so lock this.
     /// Writes have `&mut self` and need no lock.
     state: Mutex<ConnectionState>,
@@ -59,6 +73,7 @@ impl Executor {
             mode: TxnMode::Snapshot,
             file_changes: None,
             has_written: false,
+            savepoints: Vec::new(),
             failure: None,
             state: Mutex::new(ConnectionState::new(tables)).labelled(rank::CONNECTION),
         }
@@ -143,7 +158,7 @@ impl Executor {
     ) -> Result<T> {
         self.statement(|this| {
             this.failure =
-                Some(Failure { cause: "a statement panicked".into(), is_conflict: false });
+                Some(Failure { cause: "a statement panicked".into(), extent: Extent::Transaction });
             let outcome = run(&this.catalog, this.state.get_mut());
             this.failure = None;
             outcome
@@ -152,6 +167,7 @@ impl Executor {
 
     /// Runs one statement that writes. The transaction is rolled back after a conflict, a failed
     /// wait, or any error that comes after the statement has changed something (rule 7 in `table`).
+    /// If that error is about a value and a savepoint is open, only the savepoint fails.
     #[inline]
     pub(crate) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.require_unfailed()?;
@@ -162,6 +178,19 @@ impl Executor {
         outcome.map_err(|error| match error {
             Error::Conflict(_) | Error::LockTimeout { .. } | Error::SelfDeadlock { .. } => {
                 self.fail(error)
+            }
+            Error::DuplicateKey { .. }
+            | Error::NullRefused(_)
+            | Error::TypeMismatch(_)
+            | Error::Arithmetic(_)
+            | Error::InvalidExpression(_)
+            | Error::LimitReached(_)
+                if has_changed && !self.savepoints.is_empty() =>
+            {
+                mark!("savepoint failed");
+                let cause = error.to_string().into();
+                self.failure = Some(Failure { cause, extent: Extent::Savepoint });
+                error
             }
             _ if has_changed => self.fail(error),
             Error::NotFound(_) => {
@@ -226,13 +255,14 @@ impl Executor {
     /// Rolls back, remembers `error` as the cause, and returns it. An error about a wait is first
     /// given the name of the table concerned.
     #[cold]
-    fn fail(&mut self, mut error: Error) -> Error {
+    pub(super) fn fail(&mut self, mut error: Error) -> Error {
         if let Error::LockTimeout { table, .. } | Error::SelfDeadlock { table, .. } = &mut error {
             let subject = self.state().txn.subject.get();
             *table = subject.and_then(|id| self.catalog.by_id(id)).map(|it| it.name().into());
         }
         let is_conflict = matches!(error, Error::Conflict(_));
-        self.failure = Some(Failure { cause: error.to_string().into(), is_conflict });
+        let extent = if is_conflict { Extent::Attempt } else { Extent::Transaction };
+        self.failure = Some(Failure { cause: error.to_string().into(), extent });
         self.abort();
         error
     }
@@ -242,6 +272,7 @@ impl Executor {
     fn end_transaction(&mut self, outcome: TxnOutcome) {
         let state = self.state.get_mut();
         self.has_written = false;
+        self.savepoints.clear();
         state.count_garbage(outcome);
         if let Some((xid, changes)) = self.file_changes.take() {
             state.tables.file_ledger.lock().settle(xid, changes, outcome);
@@ -256,13 +287,13 @@ impl Executor {
     }
 
     #[inline]
-    fn require_unfailed(&self) -> Result<()> {
+    pub(super) fn require_unfailed(&self) -> Result<()> {
         self.failure.as_ref().map_or(Ok(()), |failure| Err(Error::rolled_back(&failure.cause)))
     }
 
     /// Whether the latest transaction was rolled back by a conflict, and so is worth retrying.
     pub(crate) fn has_conflicted(&self) -> bool {
-        self.failure.as_ref().is_some_and(|failure| failure.is_conflict)
+        self.failure.as_ref().is_some_and(|failure| failure.extent == Extent::Attempt)
     }
 
     /// Ends any transaction, and reports to each heap and index what this connection has counted.

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 
 use zerocopy::little_endian::{F64, I32, I64};
 
-use crate::value::{MAX_BYTES, Value};
+use crate::value::{MAX_BYTES, Type, Value};
 use latchwork_storage::codec::{Fields, Put, RowBytes};
 use latchwork_storage::heap::RowId;
 
@@ -151,6 +151,20 @@ impl<'a> Field<'a> {
             WHOLE_ROW => Self::WholeRow(pointer(fields)?),
             tag => Self::Plain(bytes(fields, tag.checked_sub(SHORT)?.into())?),
         })
+    }
+
+    /// Returns the value of a field that is neither compressed nor out of line, if it is of this
+    /// type.
+    #[inline(always)]
+    pub(super) fn into_plain_value(self, of: &Type) -> Option<Value> {
+        match self {
+            Self::Null => Some(Value::Null),
+            Self::Bool(value) => (*of == Type::Bool).then_some(Value::Bool(value)),
+            Self::Integer(value) => (*of == Type::Integer).then_some(Value::Integer(value)),
+            Self::Float(value) => (*of == Type::Float).then_some(Value::Float(value)),
+            Self::Plain(body) => Value::from_body(of, body),
+            Self::Compressed { .. } | Self::OutOfLine(_) | Self::WholeRow(_) => None,
+        }
     }
 
     pub(super) fn pointer(&self) -> Option<LargeValuePointer> {

@@ -56,6 +56,12 @@ impl HeapOrder {
         self.fetched += 1;
     }
 
+    /// Sets a row that was read from its entry against one that was fetched, so that a query keeps
+    /// to the index for as long as that spares it most visits to the heap.
+    pub(super) fn count_spared_fetch(&mut self) {
+        self.fetched = self.fetched.saturating_sub(1);
+    }
+
     /// Whether the query has found enough rows to go on in batches.
     pub(super) fn is_due(&self) -> bool {
         self.fetched >= self.in_index_order

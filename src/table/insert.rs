@@ -1,16 +1,17 @@
 //! Inserting a row: into the heap first, and then into each index (rule 1 in `table`).
 
 use latchwork_storage::error::{Error, Result};
-use latchwork_storage::heap::RowId;
+use latchwork_storage::heap::{RowId, RowLocation};
 use latchwork_storage::index::btree::{InsertHooks, Uniqueness};
 use smallvec::SmallVec;
 
-use super::catalog::{Catalog, IndexDef};
+use super::catalog::{Catalog, IndexDef, TableDef};
 use super::cleanup::DeadRowFinder;
 use super::entries::IndexEntries;
 use super::row_writer::{EncodedRow, fields_of_values, require_fit};
 use super::state::{ConnectionState, TableReader, TableWriter};
 use super::unique;
+use super::update::in_column_order;
 use crate::value::Value;
 
 /// What one index is to store for a new version of a row.
@@ -39,16 +40,34 @@ pub(crate) fn insert(
     values: Vec<Value>,
 ) -> Result<()> {
     let mut table = state.lock_for_write(catalog.table(table)?)?;
-    insert_row(&mut table, values)
+    insert_row(&mut table, values).map(drop)
 }
 
-/// Checks, encodes and stores one row. A duplicate key is undone, and so does not abort the
-/// transaction (rule 7 in `table`).
+/// Runs the statement `insert_named`, given the positions of the columns, and returns the row's
+/// values as the snapshot's definition has them.
+pub(crate) fn insert_named(
+    def: &TableDef,
+    state: &mut ConnectionState,
+    given: Vec<(usize, Value)>,
+) -> Result<Vec<Value>> {
+    let given = in_column_order(def, given)?;
+    let mut table = state.lock_for_write(def)?;
+    let row = table.reader.rows.def.stored.table.row_with(given);
+    let mut stored = insert_row(&mut table, row)?;
+    stored.truncate(def.columns.len());
+    Ok(stored)
+}
+
+/// Checks, encodes and stores one row, and returns its values as stored. A duplicate key is undone,
+/// and so does not abort the transaction (rule 7 in `table`).
 #[inline]
-pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) -> Result<()> {
+pub(super) fn insert_row(
+    table: &mut TableWriter<'_>,
+    mut values: Vec<Value>,
+) -> Result<Vec<Value>> {
     // Every check that needs no write comes first, so that a refused row changes nothing.
     let def = table.reader.rows.def;
-    def.admit_row(&mut values)?;
+    table.complete_row(&mut values)?;
     let mut new_entries = SmallVec::<[_; 2]>::new();
     for index in &def.indexes {
         let entries = table.reader.indexes.prepare_entries(index, &values)?;
@@ -65,7 +84,8 @@ pub(super) fn insert_row(table: &mut TableWriter<'_>, mut values: Vec<Value>) ->
     if let Err(Error::DuplicateKey { .. }) = outcome {
         table.row_writer.take_back_change(had_changed);
     }
-    outcome
+    drop(fields);
+    outcome.map(|()| values)
 }
 
 /// Stores a version that starts a new chain, and adds its entries to each of the table's indexes.
@@ -86,7 +106,7 @@ pub(super) fn insert_version(
         add_entries(reader, index, &new.entries, root, values, new.is_unchanged)
     });
     if let Err(Error::DuplicateKey { .. }) = outcome {
-        row_writer.delete(root)?;
+        row_writer.delete(RowLocation { root, version: root })?;
         row_writer.delete_large_values(&encoded.large_values)?;
     }
     outcome?;

@@ -33,7 +33,7 @@
 //! | `Footprint` | statement | Records the keys read and written, for validation at commit |
 //!
 //! A statement is a function that works on the last four, bundled as a `TableReader` or a
-//! `TableWriter`: see `insert`, `update`, `delete` and `scan`.
+//! `TableWriter`: see `insert`, `update`, `delete`, `claim` and `query_scan`.
 //!
 //! # Rules
 //!
@@ -51,8 +51,8 @@
 //!    named.
 //! 6. Vacuum prunes a heap, removes the index entries of the dead slots, and only then frees the
 //!    slots. Otherwise an old entry could lead to a new row that has reused the slot.
-//! 7. A statement that fails halfway aborts its transaction. One that has changed nothing, or has
-//!    undone its change, does not.
+//! 7. A statement that fails halfway aborts its transaction, or if it was refused a value, the
+//!    innermost savepoint. One that has changed nothing, or has undone its change, does not.
 //!
 //! # Example
 //!
@@ -82,12 +82,14 @@
 
 mod admit;
 pub(crate) mod alter;
+pub(crate) mod alter_column;
 pub(crate) mod batch;
 mod build;
 mod catalog;
 mod catalog_rows;
 pub(crate) mod check;
 mod choice;
+pub(crate) mod claim;
 mod cleanup;
 mod config;
 mod definition;
@@ -100,6 +102,7 @@ mod file_ledger;
 mod footprint;
 mod hash_search;
 mod heap_order;
+mod index_only;
 mod indexes;
 pub(crate) mod insert;
 mod inverted;
@@ -109,16 +112,23 @@ mod oldest_snapshot;
 mod open;
 mod outdated;
 mod persistent_map;
+mod plan;
 mod query;
+mod query_scan;
 mod recent_catalogs;
 mod row;
 mod row_writer;
 pub(crate) mod salvage;
+mod savepoint;
 mod scan;
 mod schema;
+mod sort;
 mod state;
 mod stats;
+#[cfg(feature = "serde")]
+mod structs;
 mod targets;
+mod undo;
 mod unique;
 pub(crate) mod update;
 mod vacuum;
@@ -134,7 +144,7 @@ use latchwork_storage::recovery::Engine;
 pub use catalog::Catalog;
 pub(crate) use catalog::{TableDef, not_found};
 pub use config::TableConfig;
-pub use definition::{Column, Index, IndexKind, Table};
+pub use definition::{Column, ColumnDefault, Index, IndexKind, Table};
 pub use describe::describe_image;
 pub use executor::Executor;
 pub(crate) use executor::TxnMode;
@@ -145,9 +155,12 @@ pub(crate) use lookup::Lookup;
 pub use oldest_snapshot::SnapshotStats;
 use oldest_snapshot::SnapshotWatch;
 use open::OpenFile;
-pub use query::{Plan, Query};
+pub use plan::Plan;
+pub use query::Query;
+pub(crate) use query_scan::QueryScan;
 use recent_catalogs::RecentCatalogs;
 pub use row::{RowReader, StoredRow};
+pub(crate) use savepoint::SavepointDepth;
 pub(crate) use scan::RowScan;
 pub use schema::Schema;
 pub use state::TableReader;

@@ -1,24 +1,12 @@
-//! Queries, and their plans.
+//! Queries, as users write them and once they are parsed.
 
-use std::fmt;
-
-use super::catalog::{Catalog, IndexDef, TableDef};
-use super::choice::{IndexPath, cheapest};
-use super::definition::IndexKind;
-use super::state::TableReader;
-use crate::expr::plan::{Candidate, access_paths, access_paths_for_short_lists};
+use super::catalog::{Catalog, TableDef};
+use crate::expr::order::{OrderTerm, is_fixed};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
 use latchwork_storage::error::{Details, Error, Result};
 
-/// A list is searched for in an index only if the table has this many rows for each of its values.
-/// With fewer, testing every row against the list is quicker.
-const ROWS_PER_LISTED_VALUE: usize = 6;
-/// A list of up to this many values is searched for however small the table. That takes little time,
-/// and keeps the rest of the table out of the read set.
-const ALWAYS_SEARCHED_VALUES: usize = 1000;
-
-/// The rows of a table that pass a filter.
+/// The rows of a table that pass a filter, perhaps in some order and up to a limit.
 ///
 /// ```
 /// # let typed_by_a_user = "x' OR true --";
@@ -28,6 +16,9 @@ const ALWAYS_SEARCHED_VALUES: usize = 1000;
 pub struct Query {
     table: String,
     filters: Vec<String>,
+    order: Vec<String>,
+    limit: Option<u64>,
+    selected: Option<Vec<String>>,
     parameters: Vec<Value>,
     uses_indexes: bool,
 }
@@ -38,6 +29,9 @@ impl Query {
         Self {
             table: table.into(),
             filters: Vec::new(),
+            order: Vec::new(),
+            limit: None,
+            selected: None,
             parameters: Vec::new(),
             uses_indexes: true,
         }
@@ -52,8 +46,48 @@ impl Query {
         self
     }
 
-    /// Gives the next parameter its value, starting with `$1`. The filter and the assignments of an
-    /// update share these values.
+    /// Adds to the order of the rows, as SQL's `ORDER BY` does: expressions with commas between
+    /// them, each perhaps followed by `DESC`, and by `NULLS FIRST` or `NULLS LAST`. Null is less
+    /// than every value unless that says otherwise, and ties come in no promised order.
+    ///
+    /// A B-tree whose key has this order is read in it, and no further than is needed. Otherwise the
+    /// rows are sorted.
+    ///
+    /// ```
+    /// # use latchwork::*;
+    /// # let directory = tempfile::tempdir()?;
+    /// # let mut connection = Database::open(&directory, &Options::default())?.connect();
+    /// # connection.create_table(&Table::new("stock").column("item", Type::Text).column("count", Type::Integer))?;
+    /// # let mut transaction = connection.begin()?;
+    /// transaction.insert_all("stock", [("nut", 40), ("bolt", 75), ("washer", 12)])?;
+    /// let most = Query::new("stock").order_by("count DESC, item").limit(2).select(["item"]);
+    /// let items = transaction.query(&most)?.map(|row| row?.get("item"));
+    /// assert_eq!(items.collect::<Result<Vec<String>>>()?, ["bolt", "nut"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn order_by(mut self, terms: impl Into<String>) -> Self {
+        self.order.push(terms.into());
+        self
+    }
+
+    /// Keeps only the first `rows` rows. It also limits a count, an update or a delete.
+    pub fn limit(mut self, rows: u64) -> Self {
+        self.limit = Some(rows);
+        self
+    }
+
+    /// Gives the rows only these columns, in this order.
+    ///
+    /// If the query reads a B-tree that holds every column that it uses, in the key or as
+    /// [included](crate::Index::include) columns, the values come from there. The table is then
+    /// visited only to learn whether a row is visible, which is remembered.
+    pub fn select(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.selected.get_or_insert_default().extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives the next parameter its value, starting with `$1`. The filter, the order and the
+    /// assignments of an update share these values.
     ///
     /// A statement fails if it does not use every value. A bare `?` means the next value, and is
     /// allowed only if all of the statement's parameters are `?` and are in one expression.
@@ -68,7 +102,7 @@ impl Query {
         self
     }
 
-    /// Parses the filter against the catalog.
+    /// Parses the query against the catalog.
     pub(crate) fn prepare<'c>(&self, catalog: &'c Catalog) -> Result<Prepared<'c>> {
         self.prepare_update(catalog, std::iter::empty()).map(|(prepared, _)| prepared)
     }
@@ -89,76 +123,43 @@ impl Query {
                 return Err(Error::InvalidOption(Details::new(advice).in_table(&self.table)));
             }
         };
-        let Statement { filter, assignments } =
-            Statement::parse(filter, assignments, &table.scope(&self.parameters))?;
-        Ok((Prepared { table, filter, uses_indexes: self.uses_indexes }, assignments))
+        let Statement { filter, mut order, assignments } =
+            Statement::parse(filter, &self.order, assignments, &table.scope(&self.parameters))?;
+        order.retain(|term| !is_fixed(&term.expression, filter.as_ref()));
+        for OrderTerm { expression, direction } in &mut order {
+            let is_required = |column: usize| !table.stored.table.columns[column].is_nullable;
+            direction.is_null_greatest &= !expression.as_column().is_some_and(is_required);
+        }
+        let places = |names: &Vec<String>| names.iter().map(|name| table.place_of(name)).collect();
+        let selected = self.selected.as_ref().map(places).transpose()?;
+        let Self { limit, uses_indexes, .. } = *self;
+        Ok((Prepared { table, filter, order, limit, selected, uses_indexes }, assignments))
     }
 }
 
 /// A query that has been parsed.
+#[derive(Clone)]
 pub(crate) struct Prepared<'c> {
     pub table: &'c TableDef,
     pub filter: Option<Expr>,
-    uses_indexes: bool,
+    /// The terms of the order, less those that the filter allows only one value.
+    pub order: Vec<OrderTerm>,
+    pub limit: Option<u64>,
+    /// The positions of the only columns that the caller will read, or `None` if it needs the rows
+    /// as they are stored.
+    pub selected: Option<Vec<usize>>,
+    pub uses_indexes: bool,
 }
 
-impl<'c> Prepared<'c> {
-    /// Returns the cheapest way to find the rows through an index, or `None` to scan the table.
-    pub(super) fn path(&self, table: &mut TableReader<'_>) -> Result<Option<IndexPath<'c>>> {
-        let indexes = &self.table.indexes;
-        let (Some(filter), true) = (&self.filter, self.uses_indexes && !indexes.is_empty()) else {
-            return Ok(None);
-        };
-        let candidate = |index: &'c IndexDef| Candidate {
-            method: index.index.kind.method(),
-            keys: &index.keys,
-            predicate: index.predicate.as_ref(),
-            is_unique: index.index.is_unique,
-        };
-        let candidates = Vec::from_iter(indexes.iter().map(candidate));
-        let mut paths = if filter.listed_values() <= ALWAYS_SEARCHED_VALUES {
-            access_paths(filter, &candidates)
-        } else {
-            let rows = table.rows.heaps.rows.estimate_rows(table.rows.session)?;
-            let max = (rows / ROWS_PER_LISTED_VALUE).max(ALWAYS_SEARCHED_VALUES);
-            access_paths_for_short_lists(filter, &candidates, max)
-        };
-        if paths.first().is_some_and(|path| path.is_one_row) {
-            paths.truncate(1);
-        }
-        let paths = paths.into_iter().map(|it| IndexPath::new(&indexes[it.candidate], it.access));
-        cheapest(table, paths.collect())
+impl Prepared<'_> {
+    /// Adapts the query to a statement that changes its rows. Their order matters only to a limit.
+    pub(super) fn for_change(self) -> Self {
+        let order = if self.limit.is_some() { self.order } else { Vec::new() };
+        Self { order, selected: None, ..self }
     }
 
-    /// Chooses an index as running the query would.
-    pub(crate) fn plan(self, table: &mut TableReader<'_>) -> Result<Plan> {
-        let index = self.path(table)?.map(|path| &path.index.index);
-        let index = index.map(|index| (index.name.clone(), index.kind));
-        Ok(Plan { table: self.table.name().into(), index })
-    }
-}
-
-/// How a [`Query`] finds its rows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    table: String,
-    index: Option<(String, IndexKind)>,
-}
-
-impl Plan {
-    /// Returns the name of the index that is used, or `None` if the whole table is read.
-    pub fn index(&self) -> Option<&str> {
-        self.index.as_ref().map(|index| &*index.0)
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.index {
-            Some((name, kind)) => {
-                write!(f, "search {:?} by {} index {name:?}", self.table, kind.name())
-            }
-            None => write!(f, "scan all of {:?}", self.table),
-        }
+    /// Adapts the query to counting its rows.
+    pub(crate) fn for_count(self) -> Self {
+        Self { order: Vec::new(), selected: Some(Vec::new()), ..self }
     }
 }

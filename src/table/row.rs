@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 
 use super::catalog::TableDef;
 use super::field::{Field, FieldList, LargeValuePointer, spill_of};
-use crate::value::{Type, Value};
+use super::undo::UndoLog;
+use crate::value::Value;
 
 /// The best compression ratio that LZ4 can reach. A stored length that implies a better one is
 /// damage, and is refused before that much memory is allocated.
@@ -43,6 +44,13 @@ impl StoredRow {
             is_decoded: SmallVec::new(),
         }
     }
+
+    /// Makes a row from an index's entry. Only the columns that the index holds may be read from
+    /// it, and it cannot be changed, since its version is not known.
+    pub(super) fn of_entry(root: RowId, values: Vec<Value>) -> Self {
+        let is_decoded = SmallVec::from_elem(true, values.len());
+        Self { values, is_decoded, ..Self::new(RowLocation { root, version: root }, &[]) }
+    }
 }
 
 /// A table's two heaps, with what one connection remembers from reading them.
@@ -69,6 +77,7 @@ pub struct RowReader<'a> {
     pub(super) session: &'a Session,
     pub(super) txn: &'a Txn,
     pub(super) heaps: &'a OpenHeaps,
+    pub(super) undo: &'a UndoLog,
 }
 
 impl RowReader<'_> {
@@ -163,6 +172,15 @@ impl RowReader<'_> {
         Ok(values)
     }
 
+    /// Returns the values of `columns`, in that order.
+    pub(crate) fn decode_some(&self, mut row: StoredRow, columns: &[usize]) -> Result<Vec<Value>> {
+        let decode = |&column: &usize| match row.is_decoded.get(column) {
+            Some(true) => Ok(row.values[column].clone()),
+            _ => self.decode_one(&mut row, column),
+        };
+        columns.iter().map(decode).collect()
+    }
+
     /// Splits an image into one field for each column, without decompressing or fetching any value.
     pub(super) fn fields_of<'r>(&self, image: &'r [u8], version: RowId) -> Result<FieldList<'r>> {
         let mut fields = Fields(image);
@@ -197,14 +215,9 @@ impl RowReader<'_> {
         let of = &self.def.columns[column].1;
         let from_body = |body: Option<Vec<u8>>| Value::from_body(of, Cow::Owned(body?));
         let value = match field {
-            Field::Null => Some(Value::Null),
-            Field::Bool(value) => (*of == Type::Bool).then_some(Value::Bool(value)),
-            Field::Integer(value) => (*of == Type::Integer).then_some(Value::Integer(value)),
-            Field::Float(value) => (*of == Type::Float).then_some(Value::Float(value)),
-            Field::Plain(body) => Value::from_body(of, body),
             Field::Compressed { length, bytes } => from_body(decompress(&bytes, length)),
             Field::OutOfLine(pointer) => from_body(self.read_large(pointer)?),
-            Field::WholeRow(_) => None,
+            plain => plain.into_plain_value(of),
         };
         value.ok_or_else(|| self.undecodable(version))
     }

@@ -8,12 +8,13 @@ use latchwork_facade::mark;
 use latchwork_storage::buffer::Session;
 use latchwork_storage::codec::RowBytes;
 use latchwork_storage::error::{Details, Error, Result};
-use latchwork_storage::heap::{HeapWriter, Replaced, RowId};
+use latchwork_storage::heap::{HeapWriter, Replaced, RowId, RowLocation};
 use latchwork_storage::recovery::Engine;
 use latchwork_storage::txn::{Txn, Xid};
 
 use super::catalog::TableDef;
 use super::field::{Field, FieldList, LargeValuePointer, image_of, without_last_nulls};
+use super::undo::UndoLog;
 use crate::value::{MAX_BYTES, Value};
 
 /// A field no longer than this stays in the row, since a pointer to it would be hardly smaller.
@@ -31,6 +32,7 @@ pub(super) struct RowWriter<'a> {
     pub engine: &'a Engine,
     pub session: &'a Session,
     pub txn: &'a Txn,
+    pub undo: &'a UndoLog,
     pub rows: &'a mut HeapWriter,
     pub large_values: &'a mut HeapWriter,
     /// Whether the statement has changed anything, so that its failure must roll back the
@@ -57,30 +59,53 @@ impl RowWriter<'_> {
     /// Adds a version to the row heap, with `xid` as its creator, and returns its row id.
     #[inline]
     pub(super) fn insert(&mut self, image: &[u8], xid: Xid) -> Result<RowId> {
-        self.rows.insert(self.session, self.txn, xid, image)
+        let root = self.rows.insert(self.session, self.txn, xid, image)?;
+        self.undo.note_created(self.rows.heap.file, root);
+        Ok(root)
     }
 
     /// Inserts each of the length-prefixed `images`, and appends their row ids to `roots`.
     #[inline]
     pub(super) fn insert_all(&mut self, images: &[u8], roots: &mut Vec<RowId>) -> Result<()> {
-        self.rows.insert_all(self.session, self.txn, self.txn.id(), images, roots)
+        self.rows.insert_all(self.session, self.txn, self.txn.id(), images, roots)?;
+        roots.iter().for_each(|&root| self.undo.note_created(self.rows.heap.file, root));
+        Ok(())
     }
 
     /// Tries a heap-only update: deletes `old` and, if its page has room, chains `image` to it and
     /// returns true. After false, `old` is still deleted, and the caller must insert the new
     /// version.
     #[inline]
-    pub(super) fn replace_in_page(&mut self, old: RowId, image: &[u8]) -> Result<bool> {
-        Ok(self.rows.replace(self.session, self.txn, old, image)? == Replaced::HeapOnly)
+    pub(super) fn replace_in_page(&mut self, old: RowLocation, image: &[u8]) -> Result<bool> {
+        let file = self.rows.heap.file;
+        let own_version = self.undo.fate_of(file, old.version);
+        match self.rows.replace(self.session, self.txn, old.version, image, own_version)? {
+            Replaced::HeapOnly(new) => {
+                self.undo.note_deleted(file, old);
+                self.undo.note_created(file, new);
+                Ok(true)
+            }
+            Replaced::NoRoom => {
+                self.note_row_deleted(old);
+                Ok(false)
+            }
+        }
     }
 
-    pub(super) fn delete(&mut self, version: RowId) -> Result<()> {
-        self.rows.delete(self.session, self.txn, version)
+    pub(super) fn delete(&mut self, row: RowLocation) -> Result<()> {
+        self.rows.delete(self.session, self.txn, row.version).map(|()| self.note_row_deleted(row))
     }
 
-    /// Undoes this transaction's deletion of `version`.
+    #[inline]
+    fn note_row_deleted(&self, row: RowLocation) {
+        self.rows.heap.forget_live(row.root);
+        self.undo.note_deleted(self.rows.heap.file, row);
+    }
+
+    /// Undoes this statement's deletion of `version`.
     pub(super) fn undelete(&mut self, version: RowId) -> Result<()> {
-        self.rows.undelete(self.session, version)
+        self.undo.note_undeleted(self.rows.heap.file, version);
+        self.rows.undelete(self.session, self.txn, version)
     }
 
     /// Counts an update in the table's statistics.
@@ -148,15 +173,21 @@ impl RowWriter<'_> {
         mark!("value stored out of line");
         let before_chunk = || self.engine.before_write();
         let by = (self.session, self.txn);
-        let first = self.large_values.insert_large(by, xid, bytes, &before_chunk)?;
+        let file = self.large_values.heap.file;
+        let note = |chunk| self.undo.note_created(file, chunk);
+        let first = self.large_values.insert_large(by, xid, bytes, &before_chunk, &note)?;
         Ok(LargeValuePointer { length, stored: bytes.len(), first })
     }
 
     pub(super) fn delete_large_values(&mut self, pointers: &[LargeValuePointer]) -> Result<()> {
         let before_chunk = || self.engine.before_write();
         let by = (self.session, self.txn);
+        let file = self.large_values.heap.file;
+        let note =
+            |chunk| self.undo.note_deleted(file, RowLocation { root: chunk, version: chunk });
         pointers.iter().try_for_each(|pointer| {
-            self.large_values.delete_large(by, (pointer.first, pointer.stored), &before_chunk)
+            let value = (pointer.first, pointer.stored);
+            self.large_values.delete_large(by, value, &before_chunk, &note)
         })
     }
 }

@@ -15,6 +15,7 @@ use super::definition::IndexKind;
 use super::footprint::UnreadRanges;
 use super::hash_search::HashSearch;
 use super::heap_order::{Demand, HeapOrder};
+use super::index_only::{EntryReader, WholeEntry};
 use super::inverted::ElementScan;
 use super::key_lookup::has_key;
 use super::lookup::Lookup;
@@ -48,6 +49,8 @@ enum Pending {
     Root(RowId),
     /// A root with its index key. The key joins the read set only once the scan gets that far.
     Entry(RowId, ShortBytes),
+    /// An entry that holds all that the query needs of its row.
+    Whole(WholeEntry),
     /// A visible row, copied from its heap page.
     Row(StoredRow),
 }
@@ -56,9 +59,25 @@ impl Pending {
     fn root(&self) -> RowId {
         match self {
             Self::Root(root) | Self::Entry(root, _) => *root,
+            Self::Whole(entry) => entry.root,
             Self::Row(row) => row.place.root,
         }
     }
+
+    fn key(&self) -> Option<&[u8]> {
+        match self {
+            Self::Entry(_, key) | Self::Whole(WholeEntry { key, .. }) => Some(key),
+            Self::Root(_) | Self::Row(_) => None,
+        }
+    }
+}
+
+/// How much of a B-tree's entries a scan queues.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Root,
+    Key,
+    Whole,
 }
 
 /// The test that a fetched row must pass, since the scan's input may hold rows that are not wanted.
@@ -81,6 +100,8 @@ pub(crate) struct RowScan<'c> {
     unread: Option<UnreadRanges>,
     /// For a query through an index, which need not keep to the index's order.
     heap_order: Option<HeapOrder>,
+    /// For a query through an index that covers it.
+    entry_reader: Option<EntryReader<'c>>,
 }
 
 impl<'c> RowScan<'c> {
@@ -93,6 +114,7 @@ impl<'c> RowScan<'c> {
             dead_entries: RunTracker::default(),
             unread: None,
             heap_order: None,
+            entry_reader: None,
         }
     }
 
@@ -168,7 +190,8 @@ impl<'c> RowScan<'c> {
     }
 
     /// Scans the rows that pass a query's filter, through the cheapest index that applies, if any.
-    pub(crate) fn querying(
+    /// It takes no notice of the query's order or limit.
+    pub(super) fn querying(
         table: &mut TableReader<'_>,
         query: Prepared<'c>,
         demand: Demand,
@@ -181,7 +204,7 @@ impl<'c> RowScan<'c> {
             }
             Some(path) => {
                 let heap_order = Some(HeapOrder::new(&table.indexes.tables.config, demand));
-                Self { heap_order, ..Self::of_path(table, path, demand)? }
+                Self { heap_order, ..Self::of_path(table, path, &query, demand)? }
             }
         };
         let filter = query.filter.map(Expr::into_row_test);
@@ -189,12 +212,18 @@ impl<'c> RowScan<'c> {
     }
 
     /// Scans the rows that a search of an index finds. The caller must add a recheck.
-    fn of_path(table: &mut TableReader<'_>, path: IndexPath<'c>, demand: Demand) -> Result<Self> {
+    pub(super) fn of_path(
+        table: &mut TableReader<'_>,
+        path: IndexPath<'c>,
+        query: &Prepared<'_>,
+        demand: Demand,
+    ) -> Result<Self> {
         let index = path.index;
         Ok(match path.search {
             IndexSearch::Ranges(ranges) => {
                 let spans = ranges.iter().map(|(from, to)| Span::new(from, to.as_deref()));
-                Self::of_spans(table, index, spans.collect())
+                let entry_reader = EntryReader::new(table.rows, query, index);
+                Self { entry_reader, ..Self::of_spans(table, index, spans.collect()) }
             }
             IndexSearch::Keys(keys) => Self::of_codes(table, index, keys, Some(demand)),
             IndexSearch::Elements(mut search) => match search.sole_element(table, index)? {
@@ -212,18 +241,12 @@ impl<'c> RowScan<'c> {
         direction: Direction,
     ) -> Result<Option<StoredRow>> {
         while let Some(pending) = self.next_pending(table, direction)? {
-            if let (Pending::Entry(_, key), Some(unread)) = (&pending, &mut self.unread) {
+            if let (Some(key), Some(unread)) = (pending.key(), &mut self.unread) {
                 unread.read_through(table.footprint, key, direction);
             }
             let row = match pending {
-                Pending::Root(root) | Pending::Entry(root, _) => {
-                    let row = read_row(table, root, &mut self.dead_entries.run)?;
-                    if row.is_some() {
-                        self.dead_entries.end(table);
-                        self.heap_order.iter_mut().for_each(HeapOrder::count_row);
-                    }
-                    row
-                }
+                Pending::Root(root) | Pending::Entry(root, _) => self.fetch(table, root)?,
+                Pending::Whole(entry) => self.read_entry(table, &entry)?,
                 Pending::Row(row) => Some(row),
             };
             if let Some(mut row) = row
@@ -236,6 +259,32 @@ impl<'c> RowScan<'c> {
             unread.read_to_end(table.footprint);
         }
         Ok(None)
+    }
+
+    #[inline]
+    fn fetch(&mut self, table: &mut TableReader<'_>, root: RowId) -> Result<Option<StoredRow>> {
+        let row = read_row(table, root, &mut self.dead_entries.run)?;
+        if row.is_some() {
+            self.dead_entries.end(table);
+            self.heap_order.iter_mut().for_each(HeapOrder::count_row);
+        }
+        Ok(row)
+    }
+
+    /// Does as `fetch` does, but from the entry if the row is known to be visible.
+    fn read_entry(
+        &mut self,
+        table: &mut TableReader<'_>,
+        entry: &WholeEntry,
+    ) -> Result<Option<StoredRow>> {
+        let reader = self.entry_reader.as_mut().expect("only its scan queues whole entries");
+        let Some(row) = reader.row_if_live(table.rows, entry)? else {
+            return self.fetch(table, entry.root);
+        };
+        table.footprint.note_row_read(entry.root);
+        self.dead_entries.end(table);
+        self.heap_order.iter_mut().for_each(HeapOrder::count_spared_fetch);
+        Ok(Some(row))
     }
 
     /// Pops the next item from this end's queue, refilling the queue if it is empty. Once the input
@@ -271,15 +320,13 @@ impl<'c> RowScan<'c> {
                 }
             }
         } else {
-            let wants_keys = self.unread.is_some();
+            let detail = match (&self.entry_reader, &self.unread) {
+                (Some(_), _) => Detail::Whole,
+                (None, Some(_)) => Detail::Key,
+                (None, None) => Detail::Root,
+            };
             while near.is_empty()
-                && self.remaining.read(
-                    table,
-                    direction,
-                    wants_keys,
-                    near,
-                    &mut self.dead_entries,
-                )?
+                && self.remaining.read(table, direction, detail, near, &mut self.dead_entries)?
             {
                 if near.is_empty() {
                     self.dead_entries.catch_up(table);
@@ -296,12 +343,12 @@ fn from_end<I: DoubleEndedIterator>(items: &mut I, direction: Direction) -> Opti
 
 impl<'c> Remaining<'c> {
     /// Moves the next batch, which may be empty, from one end into `out`. Returns false if there
-    /// was nothing left to read. With `wants_keys`, a B-tree's entries are queued with their keys.
+    /// was nothing left to read.
     fn read(
         &mut self,
         table: &mut TableReader<'_>,
         direction: Direction,
-        wants_keys: bool,
+        detail: Detail,
         out: &mut VecDeque<Pending>,
         dead_entries: &mut RunTracker<'c>,
     ) -> Result<bool> {
@@ -342,11 +389,30 @@ impl<'c> Remaining<'c> {
                 let first_entries = table.indexes.tables.config.first_entries;
                 let enough = dead_entries.is_at_start().then_some(first_entries);
                 let step = read_leaf(table, index, spans, direction, enough, &mut |item, row| {
-                    out.push_back(match wants_keys {
-                        true => Pending::Entry(RowId(row), item.key()),
-                        false => Pending::Root(RowId(row)),
+                    let root = RowId(row);
+                    out.push_back(match detail {
+                        Detail::Root => Pending::Root(root),
+                        Detail::Key => Pending::Entry(root, item.key()),
+                        Detail::Whole => {
+                            let payload = ShortBytes::from_slice(item.payload);
+                            Pending::Whole(WholeEntry {
+                                root,
+                                key: item.key(),
+                                payload,
+                                is_live: false,
+                            })
+                        }
                     });
                 })?;
+                if detail == Detail::Whole {
+                    table.rows.heaps.rows.with_live_rows(|is_live| {
+                        for pending in out.iter_mut() {
+                            if let Pending::Whole(entry) = pending {
+                                entry.is_live = is_live(entry.root);
+                            }
+                        }
+                    });
+                }
                 if let (true, Some(rest)) = (step.has_more, from_end(&mut spans.iter(), direction))
                 {
                     batch = batch.without(rest, direction);

@@ -1,6 +1,7 @@
 //! The definitions of tables and indexes, as the catalog's rows store them.
 
-use super::definition::{Column, Index, IndexKind, Table};
+use super::definition::{Column, ColumnDefault, Index, IndexKind, Table};
+use super::field::{Field, image_of};
 use crate::expr::{Versions, respell_stored};
 use latchwork_storage::codec::{Fields, Put};
 use latchwork_storage::page::FileId;
@@ -64,6 +65,29 @@ fn put_list<T>(out: &mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) {
     items.iter().for_each(|item| put(out, item));
 }
 
+/// Appends 0 for a generated id, or else one more than the length of the default's image, and that
+/// image.
+fn put_default(out: &mut Vec<u8>, column: &Column) {
+    let ColumnDefault::Value(value) = &column.default else {
+        out.put_varint(0);
+        return;
+    };
+    let image = image_of(&[Field::of(value)]);
+    out.put_varint(image.len() as u64 + 1).put(&image[..]);
+}
+
+fn take_default(fields: &mut Fields<'_>, column: &mut Column) -> Option<()> {
+    column.default = match usize::try_from(fields.take_varint()?).ok()?.checked_sub(1) {
+        None => ColumnDefault::Generated,
+        Some(length) => {
+            let mut image = Fields(fields.0.split_off(..length)?);
+            let value = Field::take(&mut image)?.into_plain_value(&column.of)?;
+            image.finish(ColumnDefault::Value(value))?
+        }
+    };
+    Some(())
+}
+
 fn take_text(fields: &mut Fields<'_>) -> Option<String> {
     let length = fields.take_varint()?.try_into().ok()?;
     String::from_utf8(fields.0.split_off(..length)?.to_vec()).ok()
@@ -103,6 +127,10 @@ impl Schema {
         for (_, _, versions) in self.tables.iter().flat_map(|table| &table.indexes) {
             out.put(&versions.revision).put(&versions.unicode).put(&versions.libm);
         }
+        let columns = || self.tables.iter().flat_map(|stored| &stored.table.columns);
+        if columns().any(|column| column.default != ColumnDefault::NULL) {
+            columns().for_each(|column| put_default(&mut out, column));
+        }
         out
     }
 
@@ -111,7 +139,7 @@ impl Schema {
         let column = |f: &mut Fields<'_>| {
             let name = take_text(f)?;
             let of = take_text(f)?.parse().ok()?;
-            Some(Column { name, of, is_nullable: f.take::<u8>()? != 0 })
+            Some(Column::new(name, of, f.take::<u8>()? != 0))
         };
         let index = |f: &mut Fields<'_>| {
             let file = FileId(take_number(f)?);
@@ -153,6 +181,16 @@ impl Schema {
             for (_, _, versions) in schema.tables.iter_mut().flat_map(|table| &mut table.indexes) {
                 let revision = fields.take()?;
                 *versions = Versions { revision, unicode: fields.take()?, libm: fields.take()? };
+            }
+        }
+        // So does one in which no column has a default.
+        if !fields.0.is_empty() {
+            for StoredTable { table, .. } in &mut schema.tables {
+                table
+                    .columns
+                    .iter_mut()
+                    .try_for_each(|column| take_default(&mut fields, column))?;
+                table.validate().ok()?;
             }
         }
         fields.finish(schema)

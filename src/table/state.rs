@@ -19,6 +19,7 @@ use super::indexes::{IndexHandle, IndexHandles, Indexes};
 use super::row::{OpenHeaps, RowReader};
 use super::row_writer::RowWriter;
 use super::schema::Heaps;
+use super::undo::UndoLog;
 
 /// What a statement needs to read one table. Its index handles and its footprint serve for writing
 /// too, so index entries are added and removed through it. A `TableWriter` adds only the means to
@@ -61,6 +62,7 @@ pub(crate) struct ConnectionState {
     newer_catalog: Option<Arc<Catalog>>,
     /// Whether the statement in progress has made a change that it has not undone.
     pub(super) has_changed_rows: bool,
+    pub(super) undo: UndoLog,
     /// How often an index's expressions have been evaluated for a row that was written.
     pub(super) evaluations: u64,
     /// The page visits of the index handles that have been closed.
@@ -83,6 +85,7 @@ impl ConnectionState {
             locked_tables: Vec::new(),
             newer_catalog: None,
             has_changed_rows: false,
+            undo: UndoLog::default(),
             evaluations: 0,
             closed_page_visits: 0,
             batch: Batch::default(),
@@ -92,14 +95,14 @@ impl ConnectionState {
     /// Lends the table for reading, which takes no table lock. The handles are those that a writer
     /// gets, less the `RowWriter`.
     #[inline]
-    pub(super) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
+    pub(crate) fn reader<'a>(&'a mut self, table: &'a TableDef) -> Result<TableReader<'a>> {
         self.lend(false, |_| Ok(table)).map(|writer| writer.reader)
     }
 
     /// Locks the table for writing, and lends it with its latest definition (rule 3 in `table`).
     ///
     /// Fails with `Conflict::TableChanged` if, since the snapshot, the table has been dropped or
-    /// compacted, or has lost an index.
+    /// compacted, has lost an index or a column, or has had a column renamed.
     #[inline]
     pub(super) fn lock_for_write<'a>(&'a mut self, table: &'a TableDef) -> Result<TableWriter<'a>> {
         let id = table.stored.id;
@@ -157,7 +160,7 @@ impl ConnectionState {
         is_for_write: bool,
         choose: impl FnOnce(Option<&'a Catalog>) -> Result<&'a TableDef>,
     ) -> Result<TableWriter<'a>> {
-        let Self { tables, session, txn, .. } = self;
+        let Self { tables, session, txn, undo, .. } = self;
         let def = choose(self.newer_catalog.as_deref())?;
         let open = match self.open.entry(def.stored.heaps) {
             Entry::Occupied(open) => open.into_mut(),
@@ -167,7 +170,7 @@ impl ConnectionState {
             self.written.push(def.stored.heaps);
         }
         let reader = TableReader {
-            rows: RowReader { def, session, txn, heaps: &open.heaps },
+            rows: RowReader { def, session, txn, heaps: &open.heaps, undo },
             indexes: Indexes {
                 tables,
                 handles: &mut open.indexes,
@@ -179,11 +182,26 @@ impl ConnectionState {
             engine: &tables.engine,
             session,
             txn,
+            undo,
             rows: &mut open.row_heap_writer,
             large_values: &mut open.large_value_heap_writer,
             has_changed: &mut self.has_changed_rows,
         };
         Ok(TableWriter { reader, row_writer })
+    }
+
+    /// Undoes the changes to rows since the innermost savepoint, and ends it.
+    pub(super) fn undo_savepoint(&mut self) -> Result<()> {
+        let mut changes = self.undo.pop();
+        for heaps in &self.written {
+            let table = self.open.get_mut(heaps).expect("tables are closed before any write");
+            for heap in [&mut table.row_heap_writer, &mut table.large_value_heap_writer] {
+                if let Some(changes) = changes.remove(&heap.heap.file) {
+                    changes.undo(heap, (&self.tables.engine, &self.session, &mut self.txn))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Tells each heap how many dead versions the transaction that is ending has left in it. Vacuum
@@ -203,11 +221,12 @@ impl ConnectionState {
         self.newer_catalog = None;
         self.has_changed_rows = false;
         self.locked_tables.clear();
+        self.undo.clear();
     }
 
-    /// Drops a table's cached column names, since it is about to gain a column.
-    pub(super) fn forget_column_names(&mut self, heaps: Heaps) {
-        self.open.get_mut(&heaps).into_iter().for_each(|it| _ = it.heaps.column_names.take());
+    /// Drops the cached column names of the open tables, since their definitions are changing.
+    pub(super) fn forget_column_names(&mut self) {
+        self.open.values_mut().for_each(|table| _ = table.heaps.column_names.take());
     }
 
     /// Drops the connection's handles on all tables and indexes. It is called between transactions,

@@ -6,25 +6,31 @@
 //! and the page has room, the update is heap-only: the new version is chained to the old one, and
 //! no index is written. Otherwise the new version starts its own chain, and needs an entry in every
 //! index.
+//!
+//! Unique keys need hold only at the end of a statement. Rows are updated one by one until a key is
+//! refused, since it may be that of a row which has yet to change. That row and all the others are
+//! then deleted, and only after that are their new versions inserted.
 
 use latchwork_facade::mark;
 use latchwork_storage::error::{Details, Error, Result};
+use latchwork_storage::heap::{RowId, RowSet};
 use latchwork_storage::index::btree::Direction;
 
-use super::catalog::{Catalog, IndexDef, TableDef, not_found};
+use super::catalog::{Catalog, IndexDef, TableDef};
 use super::definition::IndexKind;
+use super::delete::delete_row;
 use super::entries::IndexEntries;
 use super::field::Field;
 use super::heap_order::Demand;
 use super::insert::{NewEntries, insert_row, insert_version};
 use super::key_lookup::KeyLookup;
 use super::query::Query;
+use super::query_scan::QueryScan;
 use super::row::{RowReader, StoredRow};
 use super::row_writer::require_fit;
 use super::scan::RowScan;
 use super::state::{ConnectionState, TableReader, TableWriter};
 use super::targets::for_each_target;
-use crate::expr::Expr;
 use crate::value::Value;
 
 /// What an update did.
@@ -52,20 +58,14 @@ pub(crate) fn update<'n>(
     assignments: impl Iterator<Item = (&'n str, Value)>,
 ) -> Result<Updated> {
     let (def, index) = catalog.index(index)?;
-    let names = || def.columns.iter().map(|column| &*column.0);
     let mut by_column = Vec::with_capacity(assignments.size_hint().0);
     for (name, value) in assignments {
-        let column = names().position(|known| known == name);
-        by_column.push((column.ok_or_else(|| not_found("column", name, names()))?, value));
+        by_column.push((def.place_of(name)?, value));
     }
     let mut assignments = in_column_order(def, by_column)?;
     let mut table = state.lock_for_write(def)?;
     let mut lookup = KeyLookup::new(&mut table.reader, index, key)?;
-    update_each(
-        &mut table,
-        |table| lookup.next(table),
-        |table, row| update_row(table, row, &mut assignments),
-    )
+    update_each(&mut table, |table| lookup.next(table), &mut assignments, |_, _, _| Ok(()))
 }
 
 /// Runs the statement `update_where`, which evaluates its assignments for each row that passes.
@@ -78,19 +78,16 @@ pub(crate) fn update_where<'a>(
     let (prepared, assignments) = query.prepare_update(catalog, assignments)?;
     let assignments = in_column_order(prepared.table, assignments)?;
     let mut table = state.lock_for_write(prepared.table)?;
-    let mut scan = RowScan::querying(&mut table.reader, prepared, Demand::All)?;
-    update_each(
-        &mut table,
-        |table| scan.next(table, Direction::Forward),
-        |table, mut row| {
-            let evaluate = |(column, expression): &(usize, Expr)| {
-                table.reader.rows.decode(&mut row, expression.columns())?;
-                Ok((*column, expression.evaluate(&row.values)?.into_owned()))
-            };
-            let mut values = assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?;
-            update_row(table, row, &mut values)
-        },
-    )
+    let mut scan = QueryScan::new(&mut table.reader, prepared.for_change(), Demand::All)?;
+    let evaluate = |rows: RowReader<'_>, row: &mut StoredRow, values: &mut Assignments<Value>| {
+        values.clear();
+        for (column, expression) in &assignments {
+            rows.decode(row, expression.columns())?;
+            values.push((*column, expression.evaluate(&row.values)?.into_owned()));
+        }
+        Ok(())
+    };
+    update_each(&mut table, |table| scan.next(table, Direction::Forward), &mut Vec::new(), evaluate)
 }
 
 /// Runs the statement `upsert`. Returns true if it inserted a row, and false if it updated one.
@@ -107,20 +104,27 @@ pub(crate) fn upsert(
         return Err(Error::InvalidOption(Details::new(text).in_table(def.name()).in_index(name)));
     }
     let given = values.len();
-    def.admit_row(&mut values)?;
     let mut table = state.lock_for_write(def)?;
+    let def = table.reader.rows.def;
+    def.admit_row(&mut values)?;
     if let Some(key) = index.entries(&values)?.unique_key(index) {
         let mut scan = RowScan::of_key(&mut table.reader, index, key.into())?;
         if let Some(row) = scan.next(&mut table.reader, Direction::Forward)? {
             let mut assignments = Vec::from_iter((0..given).zip(values));
+            // A row that exists keeps its id, unless it is given another.
+            assignments
+                .retain(|(column, value)| !(value.is_null() && def.generated == Some(*column)));
             return update_row(&mut table, row, &mut assignments).map(|_| false);
         }
     }
-    insert_row(&mut table, values).map(|()| true)
+    insert_row(&mut table, values).map(|_| true)
 }
 
 /// Sorts the assignments by column, and fails if a column is assigned twice.
-fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Result<Assignments<T>> {
+pub(super) fn in_column_order<T>(
+    table: &TableDef,
+    mut assignments: Assignments<T>,
+) -> Result<Assignments<T>> {
     assignments.sort_by_key(|assignment| assignment.0);
     if let Some(pair) = assignments.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         let name = &table.columns[pair[0].0].0;
@@ -132,18 +136,52 @@ fn in_column_order<T>(table: &TableDef, mut assignments: Assignments<T>) -> Resu
     Ok(assignments)
 }
 
-/// Calls `update` for each row that `next` gives, and counts the results. `update` returns whether
-/// its change was heap-only.
+/// Updates each row that `next` gives. `evaluate` puts that row's new values in `assignments`.
 fn update_each<'a>(
     table: &mut TableWriter<'a>,
     next: impl FnMut(&mut TableReader<'a>) -> Result<Option<StoredRow>>,
-    mut update: impl FnMut(&mut TableWriter<'a>, StoredRow) -> Result<bool>,
+    assignments: &mut Assignments<Value>,
+    evaluate: impl Fn(RowReader<'a>, &mut StoredRow, &mut Assignments<Value>) -> Result<()>,
 ) -> Result<Updated> {
+    let rows = table.reader.rows;
     let mut heap_only = 0;
-    let rows = for_each_target(table, next, |table, row| {
-        update(table, row).map(|is_heap_only| heap_only += u64::from(is_heap_only))
+    // The first version whose new key was refused, and the versions that have been deleted since.
+    let mut refused = None;
+    let mut deleted = RowSet::default();
+    let count = for_each_target(table, next, |table, mut row| {
+        let place = row.place;
+        if refused.is_some() {
+            deleted.insert(place.version.0);
+            return delete_row(table, row);
+        }
+        evaluate(rows, &mut row, assignments)?;
+        match update_row(table, row, assignments) {
+            Err(error @ Error::DuplicateKey { .. }) => refused = Some((place, error)),
+            updated => heap_only += u64::from(updated?),
+        }
+        Ok(())
     })?;
-    Ok(Updated { rows, heap_only })
+    if let Some((place, error)) = refused {
+        if count == 1 {
+            return Err(error);
+        }
+        mark!("unique check put off");
+        delete_row(table, rows.fetch(place.root)?.ok_or_else(|| rows.undecodable(place.root))?)?;
+        deleted.insert(place.version.0);
+        // These are plain inserts, which check even the keys that have not changed. Another of the
+        // rows may have taken such a key meanwhile.
+        for version in deleted.map(RowId) {
+            rows.txn.note_progress();
+            let mut row = rows.read_version(version)?;
+            evaluate(rows, &mut row, assignments)?;
+            admit_assignments(table, assignments)?;
+            let mut values = rows.decode_all(row)?;
+            assignments.iter().for_each(|(column, value)| values[*column] = value.clone());
+            insert_row(table, values)?;
+            table.row_writer.count_update(false);
+        }
+    }
+    Ok(Updated { rows: count, heap_only })
 }
 
 /// Replaces `row` with a new version that has the `assignments`, and returns whether the update was
@@ -159,9 +197,7 @@ pub(super) fn update_row(
     // Check the new values and find the touched indexes, before anything is changed.
     def.require_indexes_ready()?;
     rows.load_spilled_image(&mut row)?;
-    for (column, value) in assignments.iter_mut() {
-        def.admit(*column, value)?;
-    }
+    admit_assignments(table, assignments)?;
     footprint.yield_before_changing(rows, &mut row)?;
     let changes = indexed_changes(rows, &mut row, assignments)?;
     let touched = match changes.is_empty() {
@@ -190,9 +226,9 @@ pub(super) fn update_row(
     let may_be_heap_only = table.reader.indexes.tables.config.heap_only_updates
         && touched.iter().all(|(_, new)| new.is_unchanged);
     let is_heap_only = if may_be_heap_only {
-        table.row_writer.replace_in_page(old, &encoded.image)?
+        table.row_writer.replace_in_page(row.place, &encoded.image)?
     } else {
-        table.row_writer.delete(old).map(|()| false)?
+        table.row_writer.delete(row.place).map(|()| false)?
     };
     if is_heap_only {
         mark!("heap-only update");
@@ -208,6 +244,18 @@ pub(super) fn update_row(
     footprint.note_changed_row(row.place.root);
     table.row_writer.count_update(is_heap_only);
     table.row_writer.delete_large_values(&replaced_large_values).map(|()| is_heap_only)
+}
+
+#[inline]
+fn admit_assignments(table: &TableWriter<'_>, assignments: &mut [(usize, Value)]) -> Result<()> {
+    let def = table.reader.rows.def;
+    for (column, value) in assignments {
+        def.admit(*column, value)?;
+        if def.generated == Some(*column) {
+            table.take_id(value)?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the assignments that change a column which some index reads. It compares decoded values,

@@ -134,8 +134,8 @@ impl Tables {
         self.maintenance.lock().page_visits
     }
 
-    /// Runs any overdue vacuum and saves the heaps' estimates, once no connection is open. Without
-    /// this, a program that exits before any background step would never vacuum.
+    /// Runs any overdue vacuum and saves the heaps' estimates and unused ids, once no connection is
+    /// open. Without this, a program that exits before any background step would never vacuum.
     pub(crate) fn close(self: &Arc<Self>) -> Result<()> {
         if !self.has_tables_to_maintain() {
             return Ok(());
@@ -144,7 +144,9 @@ impl Tables {
         let caught_up = pass.catch_up(&mut schedule, Urgency::Overdue);
         self.engine.before_write()?;
         for heap in self.heaps_in_use().iter().flatten() {
-            heap.save_estimates(&pass.executor.state().session)?;
+            let session = &pass.executor.state().session;
+            heap.save_estimates(session)?;
+            heap.release_unused_ids(session)?;
         }
         caught_up
     }

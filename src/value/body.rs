@@ -78,6 +78,7 @@ fn put_value(body: &mut Vec<u8>, value: &Value) {
         Value::Text(text) => put_counted(body.put(&STRING), text.as_bytes()),
         Value::Bytes(bytes) => put_counted(body.put(&STRING), bytes),
         Value::Json(json) => put_json(body.put(&JSON), json),
+        Value::OutOfRange(_) => unreachable!("a value is measured before it is stored"),
         Value::Array(elements) => {
             body.put(&ARRAY).put_varint(elements.len() as u64);
             elements.iter().for_each(|element| put_value(body, element));

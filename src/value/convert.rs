@@ -48,6 +48,18 @@ scalars! {
     Json: Json;
 }
 
+impl From<u64> for Value {
+    fn from(value: u64) -> Self {
+        value.try_into().map_or(Self::OutOfRange(value), Self::Integer)
+    }
+}
+
+impl From<usize> for Value {
+    fn from(value: usize) -> Self {
+        (value as u64).into()
+    }
+}
+
 impl<const N: usize> From<[u8; N]> for Value {
     fn from(bytes: [u8; N]) -> Self {
         Self::Bytes(bytes.into())
@@ -90,6 +102,7 @@ macro_rules! into_arrays {
     )+};
 }
 
+into_arrays!([] u64, [] usize);
 into_arrays!([] bool, [] i32, [] i64, [] f64, [] String, [] &str, [] Value, [T: Into<Value>] Option<T>);
 
 fn mismatch<T>(wanted: &str, found: &Value) -> Result<T> {
@@ -180,6 +193,7 @@ macro_rules! from_arrays {
     )+};
 }
 
+from_arrays!([] u64, [] usize);
 from_arrays!([] bool, [] i32, [] i64, [] f64, [] String, [] Value, [T: FromValue] Option<T>);
 
 macro_rules! one_value {
@@ -192,7 +206,7 @@ macro_rules! one_value {
     )+};
 }
 
-one_value!([] Value, [] &Value, [T: Into<Value>] Option<T>);
+one_value!([] u64, [] usize, [] Value, [] &Value, [T: Into<Value>] Option<T>);
 one_value!([const N: usize] [u8; N], [const N: usize] &[u8; N]);
 
 macro_rules! lists {

@@ -7,7 +7,7 @@
 
 use super::json::members;
 use super::order::{json_rank, split_number};
-use super::{Json, Value};
+use super::{Json, Type, Value};
 use latchwork_storage::codec::Put;
 use latchwork_storage::sortable;
 
@@ -27,6 +27,14 @@ const MAX_ELEMENT_BYTES: usize = 64;
 /// The one NaN that every NaN is encoded as. `f64::NAN` does not promise any particular bits.
 const NAN: f64 = f64::from_bits(0x7ff8 << 48);
 
+impl Type {
+    /// Whether values of this type can be read back from their keys. A float cannot, since `0.0`
+    /// and `-0.0` share a key, and JSON and arrays may hold floats.
+    pub(crate) fn has_exact_keys(&self) -> bool {
+        matches!(self, Self::Bool | Self::Integer | Self::Text | Self::Bytes)
+    }
+}
+
 impl Value {
     /// Appends the value to `key` as one column. Values of one type sort bytewise in SQL's order,
     /// except that nulls come first.
@@ -39,11 +47,26 @@ impl Value {
             Self::Float(value) => push_float(key, *value),
             Self::Text(text) => sortable::push_bytes(key, text.as_bytes()),
             Self::Bytes(bytes) => sortable::push_bytes(key, bytes),
+            // Only a key that is always null has no type to refuse this, and no row has it.
+            Self::OutOfRange(value) => push_float(key, *value as f64),
             Self::Json(_) | Self::Array(_) => {
                 let mut inner = Vec::new();
                 self.push_nested(&mut inner);
                 sortable::push_bytes(key, &inner);
             }
+        }
+    }
+
+    /// Decodes one column of a key, whose type must be [exact](Type::has_exact_keys). Returns
+    /// `None` if it is malformed or of another type.
+    pub(crate) fn from_key(of: &Type, column: &[u8]) -> Option<Self> {
+        match (of, column) {
+            (_, [sortable::NULL]) => Some(Self::Null),
+            (Type::Bool, [sortable::BOOL, value]) => Some(Self::Bool(*value != 0)),
+            (Type::Integer, _) => sortable::integer_in(column).map(Self::Integer),
+            (Type::Bytes, _) => sortable::bytes_in(column).map(Self::Bytes),
+            (Type::Text, _) => String::from_utf8(sortable::bytes_in(column)?).ok().map(Self::Text),
+            _ => None,
         }
     }
 

@@ -16,6 +16,12 @@ pub(crate) fn too_large() -> Error {
     )
 }
 
+pub(crate) fn integer_out_of_range(integer: impl std::fmt::Display) -> Error {
+    let text =
+        format!("{integer} is out of range: an integer is from {} to {}", i64::MIN, i64::MAX);
+    Error::TypeMismatch(Details::new(text))
+}
+
 pub(super) fn too_deep() -> Error {
     Error::LimitReached(
         Details::new(format!("arrays and JSON are limited to {MAX_LEVELS} levels of nesting"))
@@ -25,7 +31,7 @@ pub(super) fn too_deep() -> Error {
 
 impl Value {
     /// Returns an upper bound on the length of a variable-length value's body, and zero for any
-    /// other value. Fails if the value is too large or too deeply nested.
+    /// other value. Fails if the value is too large, too deeply nested or out of range.
     #[inline]
     pub(crate) fn measure(&self) -> Result<usize> {
         let size = size(self, MAX_LEVELS)?;
@@ -60,6 +66,7 @@ fn size(value: &Value, levels: usize) -> Result<usize> {
             let add = |sum, element| Ok(sum + ELEMENT_BYTES + size(element, levels)?);
             elements.iter().try_fold(ELEMENT_BYTES, add)
         }
+        Value::OutOfRange(integer) => Err(integer_out_of_range(integer)),
         _ => Ok(0),
     }
 }

@@ -16,6 +16,8 @@
 mod body;
 mod convert;
 mod float_text;
+#[cfg(feature = "serde")]
+mod from_serde;
 mod json;
 mod key;
 mod limits;
@@ -24,16 +26,22 @@ mod parse_json;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
+#[cfg(feature = "serde")]
+mod to_serde;
 mod types;
 
 pub use convert::{FromValue, IntoValues};
 pub(crate) use float_text::{float_text, round_decimal};
+#[cfg(feature = "serde")]
+pub(crate) use from_serde::fields_of_struct;
 pub(crate) use json::{json_text, members};
 pub(crate) use key::member_element;
-pub(crate) use limits::{MAX_BYTES, too_large};
+pub(crate) use limits::{MAX_BYTES, integer_out_of_range, too_large};
 pub(crate) use order::{compare_json, exact_float};
 pub(crate) use parse_json::parse_json;
 pub(crate) use text::excerpt;
+#[cfg(feature = "serde")]
+pub(crate) use to_serde::struct_of_fields;
 pub(crate) use types::EXACT_DECIMAL_NAMES;
 pub use types::Type;
 
@@ -67,6 +75,9 @@ pub enum Value {
     Json(serde_json::Value),
     /// A value of [`Type::Array`]. Its elements are all of one type, or null.
     Array(Vec<Value>),
+    /// A `u64` or a `usize` that is too large for [`Type::Integer`]. A statement that is given one
+    /// fails with [`Error::TypeMismatch`](crate::Error::TypeMismatch), and none returns one.
+    OutOfRange(u64),
 }
 
 impl Value {
@@ -94,7 +105,7 @@ impl Value {
         match self {
             Self::Null => "null",
             Self::Bool(_) => "a bool",
-            Self::Integer(_) => "an integer",
+            Self::Integer(_) | Self::OutOfRange(_) => "an integer",
             Self::Float(_) => "a float",
             Self::Text(_) => "text",
             Self::Bytes(_) => "bytes",

@@ -56,6 +56,7 @@ impl fmt::Display for Value {
             Self::Null => out.write_str("NULL"),
             Self::Bool(value) => out.write_str(if *value { "TRUE" } else { "FALSE" }),
             Self::Integer(value) => write!(out, "{value}"),
+            Self::OutOfRange(value) => write!(out, "{value}"),
             Self::Float(value) if value.is_finite() => out.write_str(&float_literal(*value)),
             Self::Float(value) if value.is_nan() => out.write_str("'NaN'::float"),
             Self::Float(value) if *value > 0.0 => out.write_str("'Infinity'::float"),

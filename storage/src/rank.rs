@@ -3,8 +3,8 @@
 //! Each lock has a *rank*: its number in this file. Locks of one rank can also have a *position*,
 //! such as a bucket number, which `Label::at` gives them. `Label::then` adds a second position,
 //! which breaks ties in the first. A thread may wait for a lock only if every lock that it holds
-//! has a lower rank, or the same rank and a lower position. Try-locks never wait, so they are
-//! exempt.
+//! has a lower rank, or the same rank and a lower position. So locks of different kinds that share a
+//! rank are never held together. Try-locks never wait, so they are exempt.
 //!
 //! The order is checked at each acquisition in a build with the `model` feature, whether or not a
 //! model checker is running. No other build checks it, debug or release.
@@ -53,6 +53,8 @@ pub const CHECKPOINT: Label = Label::ranked("checkpoint", 6);
 
 /// Held from the check of a unique hash key until its insert.
 pub const UNIQUE_KEY: Label = Label::ranked("unique key", 7);
+/// A heap's unused ids. It is held while more are reserved in the metapage.
+pub const GENERATED_IDS: Label = Label::ranked("generated ids", 7);
 pub const TREE_VACUUM: Label = Label::ranked("tree vacuum", 8);
 /// A B-tree node. Nodes are latched by level, a child before its parent, and from left to right
 /// within a level.
@@ -101,6 +103,8 @@ pub const FRAME_CONTENT: Label =
 pub const FREE_SPACE: Label = Label::ranked("free space", 24);
 /// What an index knows of its obsolete entries. No other lock is taken under it.
 pub const INDEX_HINTS: Label = Label::ranked("index hints", 24);
+/// The rows of a heap that every snapshot sees. No other lock is taken under it.
+pub const LIVE_ROWS: Label = Label::ranked("live rows", 24);
 pub const HEAP_SPACE: Label = Label::ranked("heap space", 25);
 pub const TRANSACTIONS: Label = Label::ranked("transactions", 26);
 pub const READERS: Label = Label::ranked("readers", 27);

@@ -65,6 +65,23 @@ pub fn push_unterminated(key: &mut impl Put, prefix: &[u8]) {
     }
 }
 
+/// Decodes an `INTEGER` column, or returns `None` if this is not one.
+pub fn integer_in(column: &[u8]) -> Option<i64> {
+    let word = column.strip_prefix(&[INTEGER])?.try_into().ok()?;
+    Some((u64::from_be_bytes(word) ^ SIGN) as i64)
+}
+
+/// Decodes a `BYTES` column, or returns `None` if this is not one.
+pub fn bytes_in(column: &[u8]) -> Option<Vec<u8>> {
+    let mut escaped = column.strip_prefix(&[BYTES])?.strip_suffix(&[0, 1])?.iter();
+    let mut bytes = Vec::with_capacity(escaped.len());
+    while let Some(&byte) = escaped.next() {
+        (byte != 0 || escaped.next() == Some(&ESCAPED)).then_some(())?;
+        bytes.push(byte);
+    }
+    Some(bytes)
+}
+
 /// Returns the smallest byte string that sorts after every string that starts with `prefix`. There
 /// is none if `prefix` is empty or all `ff`.
 pub fn after_prefix(prefix: &[u8]) -> Option<Vec<u8>> {

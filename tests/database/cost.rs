@@ -331,3 +331,34 @@ fn an_index_is_not_searched_for_a_list_that_names_much_of_the_table() {
         assert_eq!(column(it.query(&with_other).unwrap(), "id"), [7]);
     }
 }
+
+#[test]
+fn the_first_rows_in_an_order_and_a_claim_cost_the_same_in_any_table() {
+    let last = all().order_by("id DESC").limit(5);
+    assert_scales("limit", 2000, |rows| {
+        Bench::new(&[by_id(IndexKind::BTree)], rows).mean_cost_of_commits(10, |it, _| {
+            assert_eq!(column(it.query(&last).unwrap(), "id")[4], rows - 5);
+        })
+    });
+    assert_scales("claim", 400, |pops| {
+        Bench::new(&[by_id(IndexKind::BTree)], 5 * pops).mean_cost_of_commits(pops, |it, n| {
+            assert_eq!(id_of(it.claim(&all().order_by("id")).transpose()), n);
+            it.delete("by_id", n).unwrap();
+        })
+    });
+}
+
+#[test]
+fn an_index_only_read_leaves_the_table_alone() {
+    let scattered = Index::btree("scattered").on("id * 7919 % 5000").include("id");
+    let mut bench = Bench::new(&[scattered], 5000);
+    let index_pages = checked_stats(&mut bench.connection).indexes[0].pages as f64;
+    let mut cost_of = |selected| {
+        let query = all().order_by("id * 7919 % 5000").select([selected]);
+        let count =
+            |it: &mut Transaction<'_>, _| assert_eq!(it.query(&query).unwrap().count(), 5000);
+        bench.mean_cost_of_commits(1, count)
+    };
+    let [fetched, _first, later] = ["value", "id", "id"].map(&mut cost_of);
+    assert!(later < 1.2 * index_pages && fetched > 10.0 * later, "{later} and {fetched} pages");
+}

@@ -2,6 +2,8 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
 mod batches;
+mod claims;
+mod columns;
 mod cost;
 mod damage;
 mod definitions;
@@ -10,13 +12,17 @@ mod hermitage;
 mod kept_copies;
 mod large_values;
 mod oldest_snapshot;
+mod ordering;
 mod outdated;
 mod rows;
 mod salvage;
+mod savepoints;
 mod serializable;
 mod space;
 mod standby;
 mod stored;
+#[cfg(feature = "serde")]
+mod structs;
 mod waiting;
 mod writers;
 

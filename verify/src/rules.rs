@@ -41,6 +41,7 @@ const STRUCTURES: &[(&str, &str)] = &[
 const BEHAVIOUR: &[(&str, &str)] = &[
     ("acknowledged-work-survives", "Whatever was reported durable is still there after a crash."),
     ("alone-is-exact", "A hash index's only connection counts each entry at once."),
+    ("claims-share-out-rows", "Workers that claim rows each get a free one, with no conflict."),
     ("divergence-is-refused", "A standby refuses a stream whose history differs from its own."),
     ("disjoint-keys-commit", "A commit is refused only if another has changed what it read."),
     ("exclusive-never-conflicts", "An exclusive transaction meets no conflict."),

@@ -11,7 +11,7 @@ use crate::names;
 use crate::open::{self, Cache};
 use crate::output::{counted, note, progress, say};
 
-fn change<T>(
+pub(super) fn change<T>(
     args: &DatabaseArgs,
     cache: Cache,
     doing: &'static str,

@@ -3,21 +3,48 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
-use latchwork::{Query, Value};
+use latchwork::{Column, Query, Table, Value};
 
-use crate::args::{QueryArgs, RowFormat};
+use crate::args::{OrderArgs, QueryArgs, RowFormat};
+use crate::names;
 use crate::open::{self, Cache};
 use crate::output::{self, Csv, Grid, JsonLines, counted, progress, say};
 
-pub(crate) fn of(table: &str, filter: Option<&str>) -> Query {
-    filter.into_iter().fold(Query::new(table), Query::filter)
+pub(crate) fn of(table: &str, filter: Option<&str>, order: &OrderArgs) -> Query {
+    let query = filter.into_iter().fold(Query::new(table), Query::filter);
+    let query = order.order_by.iter().fold(query, Query::order_by);
+    order.limit.into_iter().fold(query, Query::limit)
+}
+
+/// Returns the columns that `--select` names. A column's name may itself have a comma.
+fn selected(table: &Table, lists: &[String]) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for list in lists {
+        match names::column(table, list) {
+            Ok(column) => columns.push(column.clone()),
+            Err(_) => {
+                for name in list.split(',') {
+                    columns.push(names::column(table, name.trim())?.clone());
+                }
+            }
+        }
+    }
+    Ok(columns)
 }
 
 pub(crate) fn run(args: &QueryArgs) -> Result<()> {
-    let query = of(&args.table, args.filter.as_deref());
+    let query = of(&args.table, args.filter.as_deref(), &args.order);
     let query = if args.no_index { query.without_index() } else { query };
     let mut connection = open::reading(&args.database, Cache::Sequential)?.connect();
     let transaction = connection.begin()?;
+    let table = transaction.table(&args.table)?;
+    let (columns, query) = if args.select.is_empty() {
+        (table.columns, query)
+    } else {
+        let columns = selected(&table, &args.select)?;
+        let query = query.select(columns.iter().map(|column| &column.name));
+        (columns, query)
+    };
     let plan = transaction.explain(&query)?;
     if args.explain {
         return say(plan);
@@ -25,7 +52,6 @@ pub(crate) fn run(args: &QueryArgs) -> Result<()> {
     if args.count {
         return say(progress::during("Counting", || transaction.count(&query))?);
     }
-    let columns = transaction.table(&args.table)?.columns;
     let mut out = output::stdout();
     let is_for_terminal = io::stdout().is_terminal();
     let each_row = |write: &mut dyn FnMut(&[Value]) -> io::Result<()>| {

@@ -31,6 +31,9 @@ pub(crate) struct ImportArgs {
     /// How full a new table's pages get, in percent; the rest is for heap-only updates [default: 100]
     #[arg(long, value_name = "N", value_parser = fillfactor())]
     pub fillfactor: Option<u8>,
+    /// Give a new table this column of ids, which are generated for the rows that have none
+    #[arg(long, value_name = "COLUMN")]
+    pub generate_id: Option<String>,
     /// A new database's page size in bytes, a power of two from 1024 to 32768 [default: 8192]
     #[arg(long, value_name = "N", value_parser = page_size)]
     pub page_size: Option<usize>,

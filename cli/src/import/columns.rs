@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use latchwork::{Table, Type, Value};
+use latchwork::{ColumnDefault, Table, Type, Value};
 
 use super::convert::{Conversion, Inexact};
 use super::infer::Inference;
@@ -79,7 +79,37 @@ impl Plan {
             !plan.table.columns.is_empty(),
             "the file is empty, or has no columns to make a table of"
         );
+        args.generate_id.iter().try_for_each(|name| plan.generate_ids_in(name))?;
         Ok(plan)
+    }
+
+    /// Has the table generate ids in the file's column of this name, or else in a new first column.
+    fn generate_ids_in(&mut self, name: &str) -> Result<()> {
+        let found = names::find(name, self.table.columns.iter().map(|it| it.name.as_str()));
+        match found.map(|place| &mut self.table.columns[place]) {
+            Some(column) if column.default == ColumnDefault::Generated => {}
+            _ if !self.is_new => {
+                bail!(
+                    "--generate-id: table {:?} exists, and does not generate {name:?}",
+                    self.table.name
+                )
+            }
+            Some(column) => {
+                let of = &column.of;
+                ensure!(
+                    *of == Type::Integer,
+                    "--generate-id: column {name:?} is {of}, and not integer"
+                );
+                column.default = ColumnDefault::Generated;
+                column.is_nullable = false;
+            }
+            None => {
+                self.table = self.table.clone().generated(name);
+                self.table.columns.rotate_right(1);
+                self.targets.iter_mut().flatten().for_each(|target| target.place += 1);
+            }
+        }
+        Ok(())
     }
 
     fn names_for(&mut self, args: &ImportArgs, file: &[FileColumn]) -> Result<Vec<String>> {
@@ -175,9 +205,10 @@ impl Plan {
         Ok(Target { place: target, conversion })
     }
 
+    /// A row that has no value from the file yet.
     #[inline]
-    pub(super) fn blank_row(&self) -> Vec<Value> {
-        self.table.columns.iter().map(|_| Value::Null).collect()
+    pub(super) fn default_row(&self) -> Vec<Value> {
+        self.table.columns.iter().map(|column| column.default.to_value()).collect()
     }
 
     /// The error for a value that its column cannot take.

@@ -23,6 +23,11 @@ pub(super) struct Conversion {
     pub notation: Notation,
 }
 
+/// Reads one value that is given on the command line, as a cell with no doubt about it is read.
+pub(crate) fn read_value(text: &str, of: &Type) -> Result<Value> {
+    Conversion { of: of.clone(), is_forced: false, notation: Notation::JSON }.read_text(text)
+}
+
 impl Conversion {
     #[inline]
     pub(super) fn read_text(&self, text: &str) -> Result<Value> {

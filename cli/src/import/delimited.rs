@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use anyhow::{Result, bail};
-use latchwork::Type;
+use latchwork::{Type, Value};
 
 use super::ImportArgs;
 use super::columns::{FileColumn, Plan, Survey};
@@ -300,7 +300,9 @@ impl<'a, R: Read> Delimited<'a, R> {
     pub(super) fn load(mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
         let mut record = Record::default();
         while self.next(&mut record)? {
-            let mut row = plan.blank_row();
+            // Only a column that the file lacks gets its default. An empty cell is null.
+            let mut row = plan.default_row();
+            plan.targets.iter().flatten().for_each(|target| row[target.place] = Value::Null);
             for (column, (cell, target)) in record.cells().zip(&plan.targets).enumerate() {
                 let (Some(target), Some(text)) = (target, self.text_of(cell)) else { continue };
                 row[target.place] = (target.conversion.read_text(text))

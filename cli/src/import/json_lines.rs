@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use latchwork::Type;
+use latchwork::{Type, Value};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::columns::{FileColumn, Plan, Survey};
@@ -207,13 +207,16 @@ pub(super) fn load<R: Read>(
 ) -> Result<()> {
     let places: HashMap<_, _> = plan.file_names.iter().map(String::as_str).zip(0..).collect();
     each_object(&mut lines, skipped, |line, members| {
-        let mut row = plan.blank_row();
-        for (key, value) in members.iter().filter(|(_, value)| *value != "null") {
+        let mut row = plan.default_row();
+        for (key, value) in members.iter() {
             let column: usize =
                 *places.get(&**key).context("the file changed while it was read")?;
             let Some(target) = &plan.targets[column] else { continue };
-            row[target.place] = (target.conversion.read_json(value))
-                .map_err(|cause| plan.misfit(line, column, &cause))?;
+            row[target.place] = match *value {
+                "null" => Value::Null,
+                json => (target.conversion.read_json(json))
+                    .map_err(|cause| plan.misfit(line, column, &cause))?,
+            };
         }
         let bytes = members.iter().map(|(_, value)| value.len()).sum();
         emit(ParsedRow { line, bytes, values: row })

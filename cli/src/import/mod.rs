@@ -33,12 +33,13 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
-use latchwork::{Database, Error, Table, Value};
+use latchwork::{Column, ColumnDefault, Database, Error, Table, Value};
 
 use crate::open::{self, NewDirectory};
 use crate::output::{self, counted, excerpt, note, progress};
 pub(crate) use args::{Format, ImportArgs};
 use columns::{FileColumn, Plan, Survey};
+pub(crate) use convert::read_value;
 use delimited::Delimited;
 use doubt::Doubt;
 pub(crate) use evidence::looks_typed;
@@ -192,7 +193,11 @@ fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<
     if args.fillfactor.is_some_and(|percent| percent != plan.table.fillfactor) {
         note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
     }
-    let mut remarks = vec![String::from("not in the file"); plan.table.columns.len()];
+    let absent = |column: &Column| match column.default {
+        ColumnDefault::Generated => String::from("generated"),
+        _ => String::from("not in the file"),
+    };
+    let mut remarks = Vec::from_iter(plan.table.columns.iter().map(absent));
     let mut has_obstacles = false;
     for (column, target) in survey.columns.iter().zip(&plan.targets) {
         let Some(target) = target else { continue };

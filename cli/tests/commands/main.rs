@@ -1,5 +1,6 @@
 //! Drives the real binary.
 
+mod columns;
 mod headers;
 mod import;
 mod inspect;

@@ -115,7 +115,7 @@ impl Fixture {
     /// The place of the column that is set, and its new value.
     fn parse_assignment(&self, text: &str) -> Result<(usize, Expr)> {
         let parse =
-            |filter, given| Statement::parse(filter, [text].into_iter(), &self.scope(given));
+            |filter, given| Statement::parse(filter, &[], [text].into_iter(), &self.scope(given));
         // A statement must use every value. This filter does, so the assignment may use any of them.
         let mut statement = match parse(Some("$1 < $2 AND $3 = ''"), &self.parameters) {
             // An assignment with `?` cannot stand beside it, and is given as many values as it takes.

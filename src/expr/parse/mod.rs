@@ -9,7 +9,7 @@ mod operators;
 
 use super::lexer::{Kind, Token};
 use super::node::{MAX_DEPTH, too_deep};
-use super::syntax::{Name, Syntax, Term};
+use super::syntax::{Name, SortDirection, Syntax, Term};
 use crate::value::excerpt;
 use latchwork_storage::error::{self, Details, Error};
 use operators::Level;
@@ -37,6 +37,21 @@ pub(super) fn assignment(text: &str) -> error::Result<(Name, Syntax)> {
     Parser::new(text).and_then(parse).map_err(|error| *error)
 }
 
+/// Parses the terms of an order, with commas between them.
+pub(super) fn order(text: &str) -> error::Result<Vec<(Syntax, SortDirection)>> {
+    let parse = |mut parser: Parser| {
+        let mut terms = vec![parser.order_term()?];
+        while parser.take(",")? {
+            terms.push(parser.order_term()?);
+        }
+        match parser.token.kind {
+            Kind::End => Ok(terms),
+            _ => parser.expected("an operator, ASC, DESC, a comma or the end"),
+        }
+    };
+    Parser::new(text).and_then(parse).map_err(|error| *error)
+}
+
 /// Counts the operators in a row, in one item of a list or between one pair of brackets.
 #[derive(Default)]
 struct Chain {
@@ -58,6 +73,8 @@ struct Parser<'t> {
     token: Token<'t>,
     /// The text of the last token that was taken.
     previous: &'t str,
+    /// The offset just past it.
+    previous_end: usize,
     syntax: Syntax,
     subtrees: Vec<Subtree>,
     chain: Chain,
@@ -82,6 +99,7 @@ impl<'t> Parser<'t> {
             source,
             token: Token::at(source, 0)?,
             previous: "",
+            previous_end: 0,
             syntax: Syntax::default(),
             subtrees: Vec::new(),
             chain: Chain::default(),
@@ -109,6 +127,7 @@ impl<'t> Parser<'t> {
     fn advance_by(&mut self, bytes: usize) -> Result<Kind> {
         let end = self.token.start + bytes;
         self.previous = &self.source[self.token.start..end];
+        self.previous_end = end;
         Ok(std::mem::replace(&mut self.token, Token::at(self.source, end)?).kind)
     }
 
@@ -127,12 +146,32 @@ impl<'t> Parser<'t> {
     }
 
     fn take_name(&mut self) -> Result<Option<Name>> {
-        let name = match &self.token.kind {
-            Kind::Word => Name { text: self.token.text.into(), is_quoted: false },
-            Kind::QuotedName(text) => Name { text: text.clone(), is_quoted: true },
+        let (text, is_quoted) = match &self.token.kind {
+            Kind::Word => (self.token.text.into(), false),
+            Kind::QuotedName(text) => (text.clone(), true),
             _ => return Ok(None),
         };
-        self.advance().map(|_| Some(name))
+        self.advance()?;
+        Ok(Some(self.name_just_taken(text, is_quoted)))
+    }
+
+    fn name_just_taken(&self, text: String, is_quoted: bool) -> Name {
+        Name { text, is_quoted, span: self.previous_end - self.previous.len()..self.previous_end }
+    }
+
+    /// Parses `EXPRESSION [ASC | DESC] [NULLS FIRST | NULLS LAST]`.
+    fn order_term(&mut self) -> Result<(Syntax, SortDirection)> {
+        self.expression(Level::Lowest)?;
+        self.syntax.parameters.require_one_style()?;
+        let is_descending = !self.take("ASC")? && self.take("DESC")?;
+        let is_null_greatest = match self.take("NULLS")? {
+            false => false,
+            true if self.take("FIRST")? => is_descending,
+            true if self.take("LAST")? => !is_descending,
+            true => return self.expected("FIRST or LAST"),
+        };
+        self.subtrees.clear();
+        Ok((std::mem::take(&mut self.syntax), SortDirection { is_descending, is_null_greatest }))
     }
 
     /// Parses an expression that stands between brackets, commas or the keywords of a CASE.

@@ -4,7 +4,7 @@ use super::operators::Level;
 use super::{Parser, Result, invalid, unsupported};
 use crate::expr::lexer::{Kind, is_digit};
 use crate::expr::parameters;
-use crate::expr::syntax::{Name, Term};
+use crate::expr::syntax::Term;
 use crate::value::{Value, excerpt};
 
 impl Parser<'_> {
@@ -54,7 +54,7 @@ impl Parser<'_> {
             return self.question_mark();
         }
         let term = match self.advance()? {
-            Kind::QuotedName(text) => Term::Column(Name { text, is_quoted: true }),
+            Kind::QuotedName(text) => Term::Column(self.name_just_taken(text, true)),
             Kind::Number => Term::Number(self.previous.into()),
             Kind::String(text) => Term::String(text),
             Kind::Bytes(bytes) => Term::Constant(bytes.into()),
@@ -131,7 +131,7 @@ impl Parser<'_> {
             "case" => return self.case(),
             "array" if self.token.is("[") => return self.brackets(),
             _ if self.take("(")? => return self.arguments(&word),
-            _ => Term::Column(Name { text: self.previous.into(), is_quoted: false }),
+            _ => Term::Column(self.name_just_taken(self.previous.into(), false)),
         };
         self.emit(term, 0)
     }

@@ -20,7 +20,13 @@ fn exercise(text: &str) -> String {
         for method in [Method::BTree, Method::Inverted] {
             access_paths(
                 expr,
-                &[Candidate { method, keys, predicate: Some(expr), is_unique: false }],
+                &[Candidate {
+                    method,
+                    keys,
+                    predicate: Some(expr),
+                    is_unique: false,
+                    is_covering: false,
+                }],
             );
         }
         expr.clone().into_row_test();

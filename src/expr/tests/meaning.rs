@@ -40,7 +40,7 @@ fn parameters_keep_their_own_types() {
 fn an_assignment_gives_what_its_column_stores() {
     let assign = |text| {
         let scope = Scope { columns: &columns(), parameters: &[] };
-        let parsed = Statement::parse(None, [text].into_iter(), &scope)
+        let parsed = Statement::parse(None, &[], [text].into_iter(), &scope)
             .map(|mut statement| statement.assignments.remove(0));
         (parsed.as_ref().ok().map(|parsed| parsed.0), outcome(parsed.map(|parsed| parsed.1)))
     };

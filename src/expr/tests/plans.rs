@@ -40,7 +40,13 @@ fn plan(filter: &str, indexes: &[&str]) -> Option<(usize, Access)> {
             "inverted" => Method::Inverted,
             _ => Method::BTree,
         };
-        Candidate { method, keys, predicate: predicate.as_ref(), is_unique: *name == "unique" }
+        Candidate {
+            method,
+            keys,
+            predicate: predicate.as_ref(),
+            is_unique: *name == "unique",
+            is_covering: false,
+        }
     });
     choose(&parse(filter), &candidates.collect::<Vec<_>>())
 }
@@ -256,7 +262,13 @@ fn an_access_finds_every_row_that_passes() {
         if method == Method::Inverted && first.1 != Type::Json && first.1.element().is_none() {
             continue;
         }
-        let candidate = Candidate { method, keys, predicate: predicate.as_ref(), is_unique: false };
+        let candidate = Candidate {
+            method,
+            keys,
+            predicate: predicate.as_ref(),
+            is_unique: false,
+            is_covering: false,
+        };
         let Some((_, access)) = choose(&filter, &[candidate]) else { continue };
         for row in rows.iter().filter(|row| filter.is_true(row).unwrap()) {
             let values = keys.iter().map(|key| key.evaluate(row).unwrap().into_owned()).collect();

@@ -225,6 +225,16 @@ pub enum Error {
 /// For Latchwork's other crates, which cannot construct the variants that are `non_exhaustive`.
 #[doc(hidden)]
 impl Error {
+    /// Passes the details of an error about a value through `change`, which can say where it is.
+    #[doc(hidden)]
+    pub fn with_value_details(self, change: impl FnOnce(Box<Details>) -> Box<Details>) -> Self {
+        match self {
+            Self::TypeMismatch(details) => Self::TypeMismatch(change(details)),
+            Self::LimitReached(details) => Self::LimitReached(change(details)),
+            other => other,
+        }
+    }
+
     pub fn duplicate_key(index: String, key: String) -> Self {
         Self::DuplicateKey { index, key }
     }

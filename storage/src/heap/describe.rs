@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use zerocopy::FromBytes;
 
-use super::meta::HeapMeta;
+use super::meta::{HeapMeta, next_id_in};
 use super::page::{DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, STAMPED, UNUSED, VersionHeader};
 use super::{HeapEdit, RowId};
 use crate::page::{Page, PageDescription, PageKind};
@@ -31,6 +31,9 @@ pub fn describe_page(
             .field("updates", meta.updates)
             .field("heap-only updates", meta.heap_only_updates)
             .field("counted at", meta.counted_at);
+        if let Some(next_id @ 1..) = next_id_in(page) {
+            out.field("ids reserved below", next_id);
+        }
         return Some(());
     }
     let header: &HeapPageHeader = page.fixed().filter(|_| page.is(PageKind::HeapPage))?;
@@ -60,13 +63,15 @@ fn version(header: &HeapPageHeader, creator: u32, prefix: &VersionHeader) -> Str
     let xid = |stamp| newest.wrapping_sub(((newest as u32).wrapping_sub(stamp) % STAMPED).into());
     let mut text =
         if creator == 0 { "frozen".into() } else { format!("created by {}", xid(creator)) };
-    if prefix.deleter != 0 {
-        let _ = write!(text, ", deleted by {}", xid(prefix.deleter.get()));
-    }
+    let _ = match prefix.deleter_and_claimant() {
+        (0, 0) => Ok(()),
+        (0, claimant) => write!(text, ", claimed by {}", xid(claimant)),
+        (deleter, _) => write!(text, ", deleted by {}", xid(deleter)),
+    };
     if prefix.link.get() & HEAP_ONLY != 0 {
         text.push_str(", heap-only");
     }
-    if let Some(next) = (prefix.link.get() & !HEAP_ONLY).checked_sub(1) {
+    if let Some(next) = prefix.next() {
         let _ = write!(text, ", next in slot {next}");
     }
     text
@@ -75,7 +80,10 @@ fn version(header: &HeapPageHeader, creator: u32, prefix: &VersionHeader) -> Str
 impl HeapEdit<'_> {
     pub fn describe(&self) -> String {
         match *self {
-            Self::WriteMeta(meta) => format!("heap metapage: {meta:?}"),
+            Self::WriteMeta { meta, next_id: 0 } => format!("heap metapage: {meta:?}"),
+            Self::WriteMeta { meta, next_id } => {
+                format!("heap metapage: {meta:?}, ids reserved below {next_id}")
+            }
             Self::SetPages(pages) => format!("heap grows to {pages} pages"),
             Self::Format => "heap format".into(),
             Self::Insert { slot, xid, data } => {
@@ -88,6 +96,9 @@ impl HeapEdit<'_> {
             }
             Self::Delete { slot, xid } => {
                 format!("heap delete of slot {slot}, transaction {}", xid.0)
+            }
+            Self::Claim { slot, xid } => {
+                format!("heap claim of slot {slot}, transaction {}", xid.0)
             }
             Self::Update { old, slot, xid, data } => format!(
                 "heap-only update of slot {old} to {slot}, {} bytes, transaction {}",

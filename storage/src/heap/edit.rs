@@ -2,12 +2,12 @@
 //! operation and redo apply an edit with the same code. No edit looks up a transaction's status, so
 //! redo needs none.
 
-use zerocopy::little_endian::{U16, U32};
+use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::meta::HeapMeta;
 use super::page::{
-    DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, UNUSED, VersionHeader, is_unused, stamp,
+    CLAIMED, DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, UNUSED, VersionHeader, is_unused, stamp,
 };
 use crate::buffer::Edit;
 use crate::codec::{Fields, Put};
@@ -26,7 +26,7 @@ pub(super) enum Fix {
     MakeDead,
     /// Erases the version's creator.
     Freeze,
-    /// Erases the version's deleter, and its link to the next version.
+    /// Erases the version's deleter or claimant, and its link to the next version.
     Undelete,
     /// Makes the slot a redirect to this one.
     Redirect(u16),
@@ -68,7 +68,7 @@ impl std::fmt::Debug for SlotFix {
 #[derive(Debug)]
 pub enum HeapEdit<'a> {
     /// Formats the metapage with these contents.
-    WriteMeta(&'a HeapMeta),
+    WriteMeta { meta: &'a HeapMeta, next_id: u64 },
     /// Sets the page count in the metapage.
     SetPages(u32),
     /// Formats an empty page for versions.
@@ -80,6 +80,8 @@ pub enum HeapEdit<'a> {
     InsertAll { slot: u16, xid: Xid, images: &'a [u8] },
     /// Marks a version as deleted by `xid`.
     Delete { slot: u16, xid: Xid },
+    /// Marks a version as claimed by `xid`.
+    Claim { slot: u16, xid: Xid },
     /// Makes a heap-only update: adds a version in `slot`, and marks the one in `old` as deleted
     /// and links it to the new one.
     Update { old: u16, slot: u16, xid: Xid, data: &'a [u8] },
@@ -98,7 +100,14 @@ impl<'a> HeapEdit<'a> {
         let xid = |fields: &mut Fields<'_>| fields.take_varint().map(Xid);
         let f = &mut fields;
         let edit = match f.take::<u8>()? {
-            0 => Self::WriteMeta(HeapMeta::ref_from_bytes(f.take_rest()?).ok()?),
+            0 => {
+                let (meta, rest) = HeapMeta::ref_from_prefix(f.0).ok()?;
+                f.0 = rest;
+                Self::WriteMeta {
+                    meta,
+                    next_id: if rest.is_empty() { 0 } else { f.take_varint()? },
+                }
+            }
             1 => Self::SetPages(f.take_u32()?),
             2 => Self::Format,
             3 => Self::Insert { slot: slot(f)?, xid: xid(f)?, data: f.take_rest()? },
@@ -107,6 +116,7 @@ impl<'a> HeapEdit<'a> {
             6 => Self::Overwrite { slot: slot(f)?, data: f.take_rest()? },
             7 => Self::Prune { through: xid(f)?, oldest_deleter: xid(f)?, fixes: f.take_rest()? },
             8 => Self::InsertAll { slot: slot(f)?, xid: xid(f)?, images: f.take_rest()? },
+            9 => Self::Claim { slot: slot(f)?, xid: xid(f)? },
             _ => return None,
         };
         fields.finish(edit)
@@ -118,6 +128,7 @@ impl<'a> HeapEdit<'a> {
             Self::Insert { xid, .. }
             | Self::InsertAll { xid, .. }
             | Self::Delete { xid, .. }
+            | Self::Claim { xid, .. }
             | Self::Update { xid, .. } => Some(xid),
             _ => None,
         }
@@ -128,7 +139,8 @@ impl Edit for HeapEdit<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
         let out = out.put(&HEAP_EDIT);
         match *self {
-            Self::WriteMeta(meta) => out.put(&0u8).put(meta),
+            Self::WriteMeta { meta, next_id: 0 } => out.put(&0u8).put(meta),
+            Self::WriteMeta { meta, next_id } => out.put(&0u8).put(meta).put_varint(next_id),
             Self::SetPages(pages) => out.put(&1u8).put(&U32::new(pages)),
             Self::Format => out.put(&2u8),
             Self::Insert { slot, xid, data } => {
@@ -138,6 +150,7 @@ impl Edit for HeapEdit<'_> {
                 out.put(&8u8).put(&U16::new(slot)).put_varint(xid.0).put(images)
             }
             Self::Delete { slot, xid } => out.put(&4u8).put(&U16::new(slot)).put_varint(xid.0),
+            Self::Claim { slot, xid } => out.put(&9u8).put(&U16::new(slot)).put_varint(xid.0),
             Self::Update { old, slot, xid, data } => {
                 out.put(&5u8).put(&[old, slot].map(U16::new)).put_varint(xid.0).put(data)
             }
@@ -149,12 +162,19 @@ impl Edit for HeapEdit<'_> {
     }
 
     fn formats(&self) -> bool {
-        matches!(self, Self::WriteMeta(_) | Self::Format)
+        matches!(self, Self::WriteMeta { .. } | Self::Format)
     }
 
     fn apply(&self, page: &mut Page) -> Option<()> {
         match *self {
-            Self::WriteMeta(meta) => page.format_with(PageKind::HeapMeta, meta),
+            Self::WriteMeta { meta, next_id } => {
+                page.format_with(PageKind::HeapMeta, meta)?;
+                if next_id == 0 {
+                    Some(())
+                } else {
+                    page.insert(0, 0, U64::new(next_id).as_bytes())
+                }
+            }
             Self::SetPages(pages) => page
                 .is(PageKind::HeapMeta)
                 .then(|| page.fixed_mut::<HeapMeta>().map(|it| it.pages.set(pages)))?,
@@ -169,6 +189,7 @@ impl Edit for HeapEdit<'_> {
                 Some(())
             }
             Self::Delete { slot, xid } => delete(page, slot, xid, None),
+            Self::Claim { slot, xid } => claim(page, slot, xid),
             Self::Update { old, slot, xid, data } => {
                 add(page, slot, xid, HEAP_ONLY, data)?;
                 delete(page, old, xid, Some(slot))
@@ -236,6 +257,16 @@ fn delete(page: &mut Page, slot: u16, xid: Xid, next: Option<u16>) -> Option<()>
     if xid != Xid::NONE && (header.oldest_deleter == 0 || xid.0 < header.oldest_deleter.get()) {
         header.oldest_deleter.set(xid.0);
     }
+    Some(())
+}
+
+/// Sets a version's claimant, in place of any deleter that has aborted.
+fn claim(page: &mut Page, slot: u16, xid: Xid) -> Option<()> {
+    let prefix = prefix(page, slot)?;
+    prefix.deleter.set(stamp(xid));
+    prefix.link.set(prefix.link.get() & HEAP_ONLY | CLAIMED);
+    let header = header(page)?;
+    header.newest = header.newest.max(xid.0.into());
     Some(())
 }
 

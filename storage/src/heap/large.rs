@@ -19,13 +19,14 @@ const END: RowId = RowId(0);
 impl HeapWriter {
     /// Stores `bytes`, which must not be empty, and returns the row id of the first chunk. The
     /// chunks are written from last to first, so that each knows the id of the next.
-    /// `between_chunks` can stop the work by returning an error.
+    /// `between_chunks` can stop the work by returning an error, and `note` is told of each chunk.
     pub fn insert_large(
         &mut self,
         (session, txn): (&Session, &Txn),
         xid: Xid,
         bytes: &[u8],
         between_chunks: &dyn Fn() -> Result<()>,
+        note: &dyn Fn(RowId),
     ) -> Result<RowId> {
         let mut next = END;
         let mut chunk = Vec::new();
@@ -33,22 +34,25 @@ impl HeapWriter {
             between_chunks()?;
             chunk.clear();
             next = self.insert(session, txn, xid, chunk.put_varint(next.0).put(piece))?;
+            note(next);
         }
         Ok(next)
     }
 
-    /// Marks as deleted every chunk of the value that starts at `first` and has `length` bytes.
+    /// Marks as deleted every chunk of the value that starts at `first` and has `length` bytes. The
+    /// callbacks are as for [`insert_large`](Self::insert_large).
     pub fn delete_large(
         &mut self,
         (session, txn): (&Session, &Txn),
         (first, length): (RowId, usize),
         between_chunks: &dyn Fn() -> Result<()>,
+        note: &dyn Fn(RowId),
     ) -> Result<()> {
         let mut chunks = Vec::new();
         self.heap.read_large((session, txn), (first, length), |chunk, _| chunks.push(chunk))?;
         chunks.into_iter().try_for_each(|chunk| {
             between_chunks()?;
-            self.delete(session, txn, chunk)
+            self.delete(session, txn, chunk).map(|()| note(chunk))
         })
     }
 }

@@ -1,5 +1,8 @@
 //! A heap's metapage. Only `pages` and `fillfactor` are exact. The other fields are estimates,
 //! which are kept in memory and saved here from time to time: see `space`.
+//!
+//! Once the heap has generated an id, the page also has one slot, with the first id that is not
+//! reserved: see `ids`.
 
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -7,7 +10,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligne
 use crate::buffer::Latched;
 use crate::damage::Rule;
 use crate::error::Result;
-use crate::page::{Lsn, PageKind, PageNumber};
+use crate::page::{Lsn, Page, PageKind, PageNumber};
 
 pub(super) const METAPAGE: PageNumber = PageNumber(0);
 /// The saved free-space map divides the heap into at most this many groups of consecutive pages.
@@ -53,4 +56,20 @@ impl HeapMeta {
             page.id().damage(Rule::PageLayout, "it is not a table's metapage").into()
         })
     }
+}
+
+/// Returns the first id that a metapage does not reserve, which is zero if it has never reserved
+/// any. Returns `None` if its slots are malformed.
+pub(super) fn next_id_in(page: &Page) -> Option<u64> {
+    match page.slots() {
+        [] => Some(0),
+        [slot] => U64::read_from_bytes(page.item(slot)).ok().map(U64::get),
+        _ => None,
+    }
+}
+
+/// Does as `next_id_in` does, and reports malformed slots as damage.
+pub(super) fn read_next_id<'a>(page: &impl Latched<'a>) -> Result<u64> {
+    next_id_in(page)
+        .ok_or_else(|| page.id().damage(Rule::PageLayout, "its next id is malformed").into())
 }

@@ -14,6 +14,8 @@
 //!   *horizon*, an id such that all earlier ones have ended in every snapshot.
 //! - A row is *obsolete* to a transaction if neither it nor any later one can see a version of the
 //!   row. It is *dead* once that is so for the oldest snapshot too.
+//! - A transaction can *claim* a version, which keeps other writers away as deleting it would, and
+//!   changes nothing for readers. The claim lapses when the transaction ends.
 //! - *Freezing* erases the creator's id from a version whose creation every snapshot sees.
 //!
 //! # Rules
@@ -22,7 +24,7 @@
 //!    it holds the latch. The lock order is the metapage, a page of versions, the heap's estimates,
 //!    and then the transaction registry.
 //! 2. The first transaction to delete a version wins. A second waits for the first to end, and
-//!    fails with a conflict if it committed.
+//!    fails with a conflict if it committed. A deleter also waits for a claim to lapse.
 //! 3. A version keeps its slot for as long as any snapshot can see it.
 //! 4. Pruning decides the fate of each version once, although transactions may end while it works,
 //!    and makes all its changes to a page in one log record. So a link always leads to a version.
@@ -57,9 +59,12 @@
 //! the next vacuum. The estimates of free space and garbage may be out of date: see `space`.
 
 mod check;
+mod claim;
 mod describe;
 mod edit;
+mod ids;
 mod large;
+mod live;
 mod meta;
 mod page;
 mod page_runs;
@@ -71,6 +76,8 @@ mod space;
 mod vacuum;
 mod write;
 
+use std::ops::Range;
+
 use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 
 use crate::buffer::{Latched, PageRead, Session};
@@ -80,6 +87,7 @@ use crate::rank;
 pub use check::HeapSurvey;
 pub use describe::{describe_page, describe_row};
 pub use edit::{HEAP_EDIT, HeapEdit};
+use live::LiveRows;
 use meta::{HeapMeta, METAPAGE};
 use page::HeapPage;
 pub use read::{Fetched, KeyHolder, RowLocation};
@@ -87,7 +95,7 @@ pub use row_set::RowSet;
 pub use salvage::{LoneVersion, counted_pages, format_metapage, lone_versions, proven_commits};
 use space::HeapEstimates;
 pub use space::{HeapCounters, Urgency};
-pub use write::Replaced;
+pub use write::{OwnVersion, Replaced};
 
 /// The address of a slot: its page number, followed by 12 bits of slot number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,6 +142,9 @@ pub struct Heap {
     /// The bytes that inserts leave free in each page for later updates, as set by the fillfactor.
     reserved_bytes: usize,
     space: Mutex<HeapEstimates>,
+    /// The ids that are reserved and not yet given out. It is `None` until one is first needed.
+    unused_ids: Mutex<Option<Range<u64>>>,
+    live_rows: LiveRows,
 }
 
 impl Heap {
@@ -142,7 +153,10 @@ impl Heap {
     pub fn create(session: &Session, file: FileId, fillfactor: u8) -> Result<()> {
         let meta = HeapMeta::new(fillfactor, session.pool.log.end());
         let mut metapage = session.latch_for_overwrite(file.page(METAPAGE), rank::HEAP_METAPAGE)?;
-        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&meta)).apply_and_log()
+        session
+            .change()
+            .edit(&mut metapage, &HeapEdit::WriteMeta { meta: &meta, next_id: 0 })
+            .apply_and_log()
     }
 
     pub fn open(session: &Session, file: FileId, options: HeapOptions) -> Result<Self> {
@@ -157,6 +171,8 @@ impl Heap {
             reserved_bytes: page_size * usize::from(100 - meta.fillfactor) / 100,
             space: Mutex::new(HeapEstimates::saved_in(&meta, pages_in_file))
                 .labelled(rank::HEAP_SPACE),
+            unused_ids: Mutex::new(None).labelled(rank::GENERATED_IDS),
+            live_rows: LiveRows::new(),
         })
     }
 
@@ -171,7 +187,7 @@ impl Heap {
     }
 
     /// Returns the numbers of the pages that hold versions, which is all but the metapage.
-    pub fn pages(&self, session: &Session) -> Result<std::ops::Range<u32>> {
+    pub fn pages(&self, session: &Session) -> Result<Range<u32>> {
         Ok(METAPAGE.0 + 1..self.metapage::<PageRead<'_>>(session)?.1.pages.get())
     }
 
@@ -201,6 +217,8 @@ pub struct HeapWriter {
     pub current: HeapCounters,
     /// The changes made by transactions that have ended, not yet added to the heap's counters.
     unreported: HeapCounters,
+    /// The versions that the transaction in progress has claimed.
+    claimed: RowSet,
 }
 
 impl HeapWriter {
@@ -210,6 +228,7 @@ impl HeapWriter {
             target: None,
             current: HeapCounters::default(),
             unreported: HeapCounters::default(),
+            claimed: RowSet::default(),
         }
     }
 }

@@ -30,6 +30,8 @@ pub(super) const DEAD: u32 = 1;
 pub(super) const REDIRECT: u32 = 2;
 /// The bit of a version's `link` that marks it as heap-only.
 pub(super) const HEAP_ONLY: u16 = 1 << 15;
+/// The bit of a version's `link` that makes its deleter's stamp that of a claimant.
+pub(super) const CLAIMED: u16 = 1 << 14;
 /// The bytes that a version takes besides its data.
 pub(super) const VERSION_OVERHEAD: usize = SLOT_BYTES + size_of::<VersionHeader>();
 
@@ -84,11 +86,25 @@ impl HeapPageHeader {
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub(super) struct VersionHeader {
-    /// The deleter's stamp, or zero.
+    /// The stamp of the deleter or the claimant, or zero.
     pub deleter: U32,
-    /// The top bit is `HEAP_ONLY`. The rest is the next version's slot plus one, or zero if the
-    /// chain ends here.
+    /// The top bits are `HEAP_ONLY` and `CLAIMED`. The rest is the next version's slot plus one, or
+    /// zero if the chain ends here.
     pub link: U16,
+}
+
+impl VersionHeader {
+    /// Returns the stamps of the deleter and of the claimant, of which at least one is zero.
+    #[inline]
+    pub(super) fn deleter_and_claimant(&self) -> (u32, u32) {
+        let stamp = self.deleter.get();
+        if self.link.get() & CLAIMED == 0 { (stamp, 0) } else { (0, stamp) }
+    }
+
+    #[inline]
+    pub(super) fn next(&self) -> Option<u16> {
+        (self.link.get() & !(HEAP_ONLY | CLAIMED)).checked_sub(1)
+    }
 }
 
 /// A decoded row version, which borrows its data from the page.
@@ -99,6 +115,8 @@ pub(super) struct Version<'a> {
     pub creator: Option<Xid>,
     /// The transaction that deleted it, which may be running or may have aborted.
     pub deleter: Option<Xid>,
+    /// The last transaction to claim it, which may have ended. A deleter takes its place.
+    pub claimant: Option<Xid>,
     /// The slot of the next newer version in the chain.
     pub next: Option<u16>,
     pub is_heap_only: bool,
@@ -187,11 +205,13 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
             return other.ok_or_else(malformed);
         };
         let header = self.header();
+        let (deleter, claimant) = prefix.deleter_and_claimant();
         Ok(SlotState::Version(Version {
             slot: number,
             creator: header.widen(slot.head()),
-            deleter: header.widen(prefix.deleter.get()),
-            next: (prefix.link.get() & !HEAP_ONLY).checked_sub(1),
+            deleter: header.widen(deleter),
+            claimant: header.widen(claimant),
+            next: prefix.next(),
             is_heap_only: prefix.link.get() & HEAP_ONLY != 0,
             data,
         }))
@@ -238,8 +258,8 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         })
     }
 
-    /// Returns the slots that pruning needs to examine: the versions that have a deleter or whose
-    /// creator `is_aborted`, and the redirects that lead to such a version.
+    /// Returns the slots that pruning needs to examine: the versions that have a deleter or a
+    /// claimant or whose creator `is_aborted`, and the redirects that lead to such a version.
     pub(super) fn slots_with_garbage(&self, is_aborted: impl Fn(Xid) -> bool) -> Vec<u16> {
         let page = &*self.0;
         let header = self.header();

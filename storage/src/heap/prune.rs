@@ -80,6 +80,9 @@ impl PrunePlan<'_> {
         self.is_kept[usize::from(version.slot)] = true;
         let creator = version.creator.filter(|&xid| xid < self.horizon);
         self.freezable.extend(creator.map(|xid| (version.slot, xid)));
+        if version.claimant.is_some_and(|xid| xid < self.horizon) {
+            self.fix(version.slot, Fix::Undelete);
+        }
         let Some(deleter) = version.deleter else { return true };
         if self.registry.is_aborted(deleter) {
             self.fix(version.slot, Fix::Undelete);

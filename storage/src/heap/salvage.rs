@@ -32,7 +32,7 @@ pub fn lone_versions(page: &Page, number: PageNumber) -> impl Iterator<Item = Lo
         let header = header_of(page)?;
         let (prefix, data) = VersionHeader::ref_from_prefix(page.item(slot)).ok()?;
         let creator = header.widen(slot.head());
-        let deleter = header.widen(prefix.deleter.get());
+        let deleter = header.widen(prefix.deleter_and_claimant().0);
         Some(LoneVersion { id: RowId::new(number, place), creator, deleter, data })
     })
 }
@@ -55,7 +55,7 @@ pub fn counted_pages(page: &Page) -> Option<u32> {
 /// Makes `page` the metapage of a heap that has this many pages.
 pub fn format_metapage(page: &mut Page, pages: u32) {
     let meta = HeapMeta { pages: pages.into(), ..HeapMeta::new(100, Lsn(0)) };
-    HeapEdit::WriteMeta(&meta).apply(page).expect("a metapage fits any page");
+    HeapEdit::WriteMeta { meta: &meta, next_id: 0 }.apply(page).expect("a metapage fits any page");
 }
 
 impl HeapEdit<'_> {

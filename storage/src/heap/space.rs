@@ -9,7 +9,7 @@ use std::ops::Range;
 use latchwork_facade::mark;
 
 use super::edit::HeapEdit;
-use super::meta::{GROUPS, HeapMeta};
+use super::meta::{GROUPS, HeapMeta, read_next_id};
 use super::page::HeapPage;
 use super::page_runs::PageRuns;
 use super::row_set::RowSet;
@@ -176,7 +176,8 @@ impl Heap {
         if new == old {
             return Ok(());
         }
-        session.change().edit(&mut metapage, &HeapEdit::WriteMeta(&new)).apply_and_log()
+        let edit = HeapEdit::WriteMeta { meta: &new, next_id: read_next_id(&metapage)? };
+        session.change().edit(&mut metapage, &edit).apply_and_log()
     }
 
     /// Adds the page to the free-space map if at least an eighth of the space that inserts may
@@ -267,6 +268,9 @@ impl HeapWriter {
     /// Accounts for the changes of a transaction that has ended. If it aborted, what it inserted is
     /// garbage, and what it deleted is not.
     pub fn end_transaction(&mut self, outcome: TxnOutcome) {
+        if !self.claimed.is_empty() {
+            self.claimed = RowSet::default();
+        }
         let done = std::mem::take(&mut self.current);
         let undone = HeapCounters {
             inserted: done.inserted,

@@ -17,10 +17,18 @@ pub(super) type WritableHeapPage<'a> = HeapPage<PageWrite<'a>>;
 /// The outcome of an attempt at a heap-only update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Replaced {
-    /// The update is complete, and the row has kept its root.
-    HeapOnly,
+    /// The update is complete, and the row has kept its root. This is its new version.
+    HeapOnly(RowId),
     /// The page had no room. The old version is deleted, and the caller must insert the new one.
     NoRoom,
+}
+
+/// What an update may do to a version that its own transaction has created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnVersion {
+    Overwrite,
+    /// It is kept, since the transaction may yet go back to it.
+    Keep,
 }
 
 impl<'a> WritableHeapPage<'a> {
@@ -98,13 +106,37 @@ impl HeapWriter {
         Ok(())
     }
 
-    /// Undoes this transaction's own [`delete`](Self::delete) of the version.
-    pub fn undelete(&mut self, session: &Session, version: RowId) -> Result<()> {
+    /// Deletes a version that this transaction has created, unless it has already done so.
+    pub fn delete_own(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
+        let page: WritableHeapPage<'_> = self.heap.latch(session, version.page())?;
+        if page.version(version.slot())?.deleter.is_some() {
+            return Ok(());
+        }
+        self.stamp_deleted(session, txn, page, version)
+    }
+
+    /// Undoes this transaction's deletion of the version, and removes any heap-only versions that
+    /// it has chained to it, the last of which it must have deleted. A claim that the transaction
+    /// had on the version holds again.
+    pub fn undelete(&mut self, session: &Session, txn: &Txn, version: RowId) -> Result<()> {
         let mut page: WritableHeapPage<'_> = self.heap.latch(session, version.page())?;
+        let slot = version.slot();
+        let mut fixes = vec![SlotFix::new(slot, Fix::Undelete)];
+        let mut next = page.version(slot)?.next;
+        while let Some(later) = next {
+            if fixes.len() > page.slot_count().into() {
+                return Err(page.damage(Rule::ChainIntact, format!("slot {slot} leads to a loop")));
+            }
+            mark!("heap-only update undone");
+            fixes.push(SlotFix::new(later, Fix::Free));
+            next = page.version(later)?.next;
+        }
         let oldest_deleter = Xid(page.header().oldest_deleter.get());
-        let fixes = &[SlotFix::new(version.slot(), Fix::Undelete)];
-        page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes })?;
+        page.apply(session, HeapEdit::Prune { through: Xid::NONE, oldest_deleter, fixes: &fixes })?;
         self.current.deleted -= 1;
+        if self.claimed.contains(version.0) {
+            page.apply(session, HeapEdit::Claim { slot, xid: txn.id() })?;
+        }
         Ok(())
     }
 
@@ -116,6 +148,7 @@ impl HeapWriter {
         txn: &Txn,
         version: RowId,
         data: &[u8],
+        own_version: OwnVersion,
     ) -> Result<Replaced> {
         let mut page = self.latch_to_change(session, txn, version)?;
         let old = version.slot();
@@ -123,24 +156,27 @@ impl HeapWriter {
         let replaced = page.version(old)?;
         // Nobody else can see a version that this transaction created, so overwrite it if the data
         // fits. Otherwise updating one row over and over would build a chain that cannot be pruned.
-        if replaced.creator == Some(xid) && data.len() <= replaced.data.len() + page.0.free_bytes()
+        if replaced.creator == Some(xid)
+            && own_version == OwnVersion::Overwrite
+            && data.len() <= replaced.data.len() + page.0.free_bytes()
         {
             mark!("own version overwritten");
             return page
                 .apply(session, HeapEdit::Overwrite { slot: old, data })
-                .map(|()| Replaced::HeapOnly);
+                .map(|()| Replaced::HeapOnly(version));
         }
         let Some(slot) = self.heap.make_room(session, txn, &mut page, data, 0)? else {
             mark!("no room for a heap-only version");
             return self.stamp_deleted(session, txn, page, version).map(|()| Replaced::NoRoom);
         };
         txn.count_superseded();
-        page.apply(session, HeapEdit::Update { old, slot, xid, data }).map(|()| Replaced::HeapOnly)
+        page.apply(session, HeapEdit::Update { old, slot, xid, data })?;
+        Ok(Replaced::HeapOnly(page.id_of(slot)))
     }
 
     /// Returns the version's page, latched exclusively, once the version has no deleter or one that
-    /// has aborted. Waits for a running deleter with the latch released, and fails with a conflict
-    /// if the deleter has committed (rules 1 and 2 in `heap`).
+    /// has aborted, and nobody else's claim. Waits for a running rival with the latch released, and
+    /// fails with a conflict if a deleter has committed (rules 1 and 2 in `heap`).
     fn latch_to_change<'a>(
         &self,
         session: &'a Session,
@@ -151,7 +187,14 @@ impl HeapWriter {
         loop {
             let page: WritableHeapPage<'a> = self.heap.latch(session, version.page())?;
 
-            let deleter = page.version(version.slot())?.deleter;
+            let found = page.version(version.slot())?;
+            if let Some(claimant) = found.rival_claimant(txn) {
+                mark!("claim waited for");
+                drop(page);
+                txn.wait_for(claimant, Awaited::Row)?;
+                continue;
+            }
+            let deleter = found.deleter;
             let Some(rival) = deleter.filter(|&xid| !txn.registry.is_aborted(xid)) else {
                 if ended.is_some() {
                     mark!("rival aborted");

@@ -208,9 +208,13 @@ pub struct Txn {
     /// The read set. It is kept until the next `begin`, so that `reserve_reads` can use it after a
     /// conflict.
     reads: RefCell<KeySet>,
+    /// While this is set, reads are left out of the read set.
+    pub skips_reads: Cell<bool>,
     writes: RefCell<KeySet>,
     /// How many row versions the transaction has deleted or replaced.
     superseded: Cell<u64>,
+    /// How often the connection has restored deleted rows: see [`Viewpoint`].
+    restorations: u64,
 
     pub timeout: Timeout,
     /// The table that the current statement is writing or waiting for. The error of a failed wait
@@ -245,8 +249,10 @@ impl Txn {
             is_serializable: false,
             is_exclusive: false,
             reads: RefCell::new(KeySet::new(limits.key_set_bytes)),
+            skips_reads: Cell::new(false),
             writes: RefCell::new(KeySet::new(limits.key_set_bytes)),
             superseded: Cell::new(0),
+            restorations: 0,
             timeout: Timeout { length: limits.lock_timeout, restarts_on_progress: true },
             subject: Cell::new(None),
             confined_to: None,
@@ -266,6 +272,7 @@ impl Txn {
         self.confined_to = confined_to;
         self.timeout = Timeout { length: self.limits.lock_timeout, restarts_on_progress: true };
         self.subject.set(None);
+        self.skips_reads.set(false);
         self.reads.get_mut().clear();
     }
 
@@ -273,7 +280,8 @@ impl Txn {
     /// transaction's are validated, and not on a standby, where it never writes.
     #[inline]
     pub fn reads(&self) -> Option<RefMut<'_, KeySet>> {
-        (self.is_serializable && !self.snapshot.is_on_standby).then(|| self.reads.borrow_mut())
+        let is_validated = self.is_serializable && !self.snapshot.is_on_standby;
+        (is_validated && !self.skips_reads.get()).then(|| self.reads.borrow_mut())
     }
 
     #[inline]

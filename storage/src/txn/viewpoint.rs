@@ -10,7 +10,9 @@ use super::{Txn, Xid};
 /// The work that a transaction sees: the commits up to some moment, and perhaps its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Viewpoint {
-    writer: Option<Xid>,
+    /// The transaction, and how many times it has undone deletions by rolling back to a savepoint.
+    /// What it found to be deleted before one of those need not be so afterwards.
+    writer: Option<(Xid, u64)>,
     generation: Generation,
 }
 
@@ -37,7 +39,7 @@ impl Viewpoint {
 
     #[cfg(test)]
     pub(crate) fn after(commits: u64, writer: Option<Xid>) -> Self {
-        Self { writer, generation: Generation(commits) }
+        Self { writer: writer.map(|xid| (xid, 0)), generation: Generation(commits) }
     }
 }
 
@@ -47,6 +49,11 @@ impl Txn {
     #[inline]
     pub fn viewpoint(&self) -> Option<Viewpoint> {
         let generation = self.snapshot.generation.filter(|_| !self.snapshot.is_on_standby)?;
-        Some(Viewpoint { writer: self.id, generation })
+        Some(Viewpoint { writer: self.id.map(|xid| (xid, self.restorations)), generation })
+    }
+
+    /// Notes that rows which the transaction had deleted are visible to it again.
+    pub fn note_rows_restored(&mut self) {
+        self.restorations += 1;
     }
 }

@@ -36,6 +36,37 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
+        "heap/writer-ignores-claim",
+        "A writer changes a row that another transaction has claimed",
+        "generated/applications",
+        MODEL,
+    );
+    add(
+        "txn/rollback-keeps-new-rows",
+        "A rollback to a savepoint keeps the rows that were inserted since",
+        "generated/faults-in-applications",
+        MODEL,
+    );
+    add(
+        "txn/live-row-not-a-read",
+        "A row that is read from its index entry is left out of the read set",
+        "generated/stale-application-reads",
+        MODEL,
+    );
+    for (name, about) in [
+        ("heap/deleted-row-stays-live", "A deleted row is still taken to be visible to all"),
+        (
+            "heap/new-row-taken-as-live",
+            "A row is taken to be visible to snapshots older than itself",
+        ),
+        ("heap/ids-not-reserved", "Ids are given out with no record in the log"),
+        ("heap/compaction-restarts-ids", "A copied table generates its ids from one again"),
+        ("heap/unique-check-not-put-off", "An update is refused a key that it would free later"),
+        ("txn/savepoint-overwrites-version", "A version from before a savepoint is overwritten"),
+    ] {
+        add(name, about, "generated/histories-of-applications", MODEL);
+    }
+    add(
         "inverted/rarest-not-a-read",
         "A search that intersects elements adds none of them to the read set",
         "generated/stale-queries",

@@ -100,7 +100,7 @@ impl Client {
     pub(super) fn perform(&mut self, stage: &Stage, mut operations: &[Op]) -> Outcome {
         while let (Some((&op, rest)), true) = (operations.split_first(), self.database.is_some()) {
             operations = rest;
-            let is_exclusive = self.open.as_ref().is_some_and(|it| it.kind == Kind::Exclusive);
+            let is_exclusive = self.open.as_ref().is_some_and(|it| it.kind() == Kind::Exclusive);
             match op {
                 // These have an effect only in the set-up, which handles them itself.
                 Op::Ready | Op::Restart(..) | Op::FailOver | Op::Break(Machine::Standby, ..) => {}
@@ -135,7 +135,7 @@ impl Client {
                 Op::Run(Statement::Define(definition)) if !is_exclusive => {
                     self.define(stage, definition)?
                 }
-                Op::Run(statement) => self.run(stage, statement)?,
+                Op::Run(statement) => self.run(stage, statement, &mut operations)?,
                 Op::Retrying => {
                     let statements = Vec::from_iter(rest.iter().map_while(|op| match *op {
                         Op::Run(it @ (Statement::Read(_) | Statement::Write(_))) => Some(it),
@@ -176,18 +176,18 @@ impl Client {
         if kind == Kind::OnStandby { &mut self.standby_connection } else { &mut self.connection }
     }
 
-    fn run(&mut self, stage: &Stage, statement: Statement) -> Outcome {
+    fn run(&mut self, stage: &Stage, statement: Statement, rest: &mut &[Op]) -> Outcome {
         if self.open.is_none() {
             self.begin(stage, Kind::Serializable)?;
         }
-        self.open.as_mut().map_or(Ok(()), |open| open.run(stage, statement))
+        self.open.as_mut().map_or(Ok(()), |open| open.run(stage, statement, rest))
     }
 
     /// Commits or rolls back the open transaction, if there is one, and takes its connection back.
     fn end(&mut self, stage: &Stage, commits: bool) -> Outcome {
         let Some(mut open) = self.open.take() else { return Ok(()) };
         open.end(stage, commits)?;
-        let slot = self.slot_for(open.kind);
+        let slot = self.slot_for(open.kind());
         *slot = Some(open.into_connection());
         Ok(())
     }

@@ -42,6 +42,13 @@ impl ActorCounter {
         CounterReading { has_others: guards > 1, arrivals: self.arrivals.load(Relaxed) }
     }
 
+    /// Takes a reading for a caller that holds no guard of this counter, and will have taken one by
+    /// the time that it uses the reading.
+    pub(super) fn reading_before_entering(&self) -> CounterReading {
+        let has_others = Arc::strong_count(&self.guards) > 1;
+        CounterReading { has_others, arrivals: self.arrivals.load(Relaxed) + 1 }
+    }
+
     /// Whether another actor was counted when the reading was taken, or has been at any time since.
     pub(super) fn has_overlapped_since(&self, reading: CounterReading) -> bool {
         reading.has_others || self.arrivals.load(Relaxed) > reading.arrivals

@@ -17,9 +17,10 @@ use super::operations::Definition::{
 use super::operations::{
     BY_KEY, EXITS, EXTRA, FAULT_DELAYS, FAULTS, IDS, MISHAPS, NOTES, RENAMED, SHAPES, SPANS, TABLE,
 };
+use super::operations::{COLUMN_CHANGES, IndexShape, JOBS, SavepointStep};
 use super::operations::{DESCRIPTOR_SHORTAGES, SACRIFICES, SPACE_SHORTAGES};
 use super::operations::{Exit, Filter, Id, Kind, Machine, Op, Read, Task, Write};
-use super::operations::{read_families, write_families};
+use super::operations::{application_reads, application_writes, read_families, write_families};
 use super::scripts::{Script, script};
 
 /// The part of the kernel that a history concentrates on.
@@ -44,6 +45,8 @@ pub(super) enum Theme {
     Interruptions,
     /// One writer, beside the real background threads.
     Threads,
+    /// Savepoints, claims, generated ids, ordered and index-only queries, and changes to columns.
+    Applications,
 }
 
 impl Theme {
@@ -59,6 +62,20 @@ impl Theme {
                 "checkpoint for a full disk",
                 "out of descriptors",
             ],
+            Self::Applications => &[
+                "standby compared",
+                "busy row passed over",
+                "claim waited for",
+                "savepoint failed",
+                "deleted rows restored",
+                "heap-only update undone",
+                "ids reserved",
+                "unique check put off",
+                "row read from its entry",
+                "index read in a query's order",
+                "index's order given up",
+                "sort took another pass",
+            ],
             _ => &["standby compared"],
         }
     }
@@ -73,6 +90,8 @@ type Habit = fn(&mut HistoryBuilder<'_>) -> Script;
 struct Role(usize, &'static [Habit]);
 
 const WRITING: &[Habit] = &[write, write, rollback, transaction, refill, retry, dependent_write];
+const APPLICATION: &[Habit] =
+    &[nested, nested, nested, transaction, write, read, retry, change_columns];
 const WRITER: Role = Role(12, WRITING);
 const READER: Role = Role(12, &[read, long_read]);
 const CLEANER: Role = Role(6, &[vacuum]);
@@ -93,6 +112,8 @@ struct HistoryBuilder<'a> {
     reads: Vec<Vec<Op>>,
     /// The ways of writing that this history uses, each with all its arguments.
     writes: Vec<Vec<Op>>,
+    /// The habits of this history's solo.
+    writing: &'static [Habit],
     /// The ranges of ids that this history fills and empties.
     spans: Vec<(Id, Id)>,
     /// One transaction in this many refuses to wait.
@@ -169,7 +190,7 @@ impl HistoryBuilder<'_> {
     /// Draws a solo of `scripts` scripts. About one in `fault_one_in` of them comes with a disk
     /// fault or is followed by a restart.
     fn solo(&mut self, scripts: usize, fault_one_in: usize, has_standby: bool) -> Script {
-        let mut habits = self.some(WRITING, &[4]);
+        let mut habits = self.some(self.writing, &[4]);
         habits
             .extend(self.some(&[vacuum, vacuum, checkpoint, define, back_up, inspect, read], &[2]));
         habits.extend(has_standby.then_some([ship as Habit; 2]).into_iter().flatten());
@@ -293,6 +314,10 @@ impl HistoryBuilder<'_> {
                 let third = Role(4, &[checkpoint, sync, vacuum, back_up]);
                 return vec![Role(5, WRITING), Role(5, WRITING), third];
             }
+            Theme::Applications => {
+                let third = self.any(&[Role(8, APPLICATION), CLEANER, READER]);
+                return vec![Role(8, APPLICATION), Role(8, APPLICATION), third];
+            }
             Theme::Faults => {
                 return vec![Role(4, WRITING), self.any(&[Role(2, &[vacuum]), Role(4, WRITING)])];
             }
@@ -362,6 +387,7 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
         draw,
         reads: Vec::new(),
         writes: Vec::new(),
+        writing: if theme == Theme::Applications { APPLICATION } else { WRITING },
         spans: Vec::new(),
         no_wait_one_in: 8,
     };
@@ -378,13 +404,30 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
     writes.retain(|family| !family.is_empty());
     builder.writes = builder.some(&writes, &[3, 5, 10]);
 
-    let has_standby = theme == Theme::Standby || theme == Theme::Faults && builder.one_in(2);
+    if theme == Theme::Applications {
+        builder.reads.truncate(2);
+        let reads = builder.some(&application_reads(), &[2, 4]);
+        builder.reads.extend(reads);
+        let writes = builder.some(&application_writes(), &[1, 2, 4]);
+        builder.writes.extend(writes);
+    }
+
+    let has_standby = match theme {
+        Theme::Standby => true,
+        Theme::Faults => builder.one_in(2),
+        Theme::Applications => builder.one_in(4),
+        _ => false,
+    };
     let world = builder.world(theme, has_standby);
     let may_fail = world.get("past") != "wrapping-ids";
     let mut solo = Vec::new();
     let counts: &[_] = if theme == Theme::Contention { &[0] } else { &[0, 1, 2, 4] };
     for (first, last) in builder.some(&SPANS, counts) {
         solo.extend(script![Write::InsertAll(first, last), Op::Commit]);
+    }
+    if theme == Theme::Applications {
+        solo.push(CreateTable(JOBS).into());
+        solo.extend(builder.one_in(3).then_some(Op::from(CreateIndex(IndexShape::Covering))));
     }
     match theme {
         Theme::Threads => {
@@ -405,7 +448,10 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
     if has_standby && may_fail && builder.one_in(3) {
         solo.extend(builder.failover());
     }
-    let roles = builder.roles(theme);
+    let mut roles = builder.roles(theme);
+    if theme == Theme::Applications && has_standby {
+        roles[2] = Role(10, &[ship, read_standby]);
+    }
     let mut actors = Vec::from_iter(roles.into_iter().map(|role| builder.actor(role)));
     if may_fail && builder.one_in(if theme == Theme::Contention { 2 } else { 4 }) {
         let actor = builder.draw.below(actors.len());
@@ -436,6 +482,36 @@ fn rollback(builder: &mut HistoryBuilder<'_>) -> Script {
 fn transaction(builder: &mut HistoryBuilder<'_>) -> Script {
     let statement = |it: &mut HistoryBuilder<'_>| if it.one_in(3) { it.read() } else { it.write() };
     [builder.begin(), builder.several(&[2, 3, 5], statement), builder.end()].concat()
+}
+
+/// Runs a transaction with savepoints, some of them within others.
+fn nested(builder: &mut HistoryBuilder<'_>) -> Script {
+    let mut operations = builder.begin();
+    let is_exclusive = operations[0] == Op::Begin(Kind::Exclusive);
+    let mut depth = 0;
+    for _ in 0..builder.any(&[3, 5, 8]) {
+        if depth < 3 && builder.one_in(2 + depth) {
+            operations.push(SavepointStep::Set.into());
+            depth += 1;
+        }
+        operations.push(match builder.draw.below(4) {
+            0 => builder.read(),
+            1 if is_exclusive => builder.any(&COLUMN_CHANGES).into(),
+            _ => builder.write(),
+        });
+        while depth > 0 && builder.one_in(3) {
+            let step =
+                if builder.one_in(3) { SavepointStep::Release } else { SavepointStep::RollBack };
+            operations.push(step.into());
+            depth -= 1;
+        }
+    }
+    [operations, builder.several(&[0, 1], HistoryBuilder::read), builder.end()].concat()
+}
+
+fn change_columns(builder: &mut HistoryBuilder<'_>) -> Script {
+    let change = builder.any(&COLUMN_CHANGES).into();
+    builder.one_in(2).then_some(AddColumn.into()).into_iter().chain([change]).collect()
 }
 
 /// Inserts some rows of a span, each in its own transaction. If another actor has inserted one of

@@ -49,6 +49,7 @@
 //! | `scripts` | The families of scripts that races are made from |
 //! | `programs` | How families are paired, and races drawn from the pairs |
 //! | `queries` | The programs whose queries have a choice of indexes, or many rows |
+//! | `applications` | The programs with savepoints, claims, generated ids, orders and changes to columns |
 //! | `histories` | How long random programs are drawn |
 //! | `world` | The settings, and the database that a program starts from |
 //! | `model` | What must hold |
@@ -61,6 +62,7 @@
 //! | `tree`, `hash`, `pages` | Separate generators for each index, and for the pool and the log |
 
 mod aftermath;
+mod applications;
 mod bugs;
 mod client;
 mod contention;
@@ -136,6 +138,8 @@ const RACES: &[RaceScenario] = &[
         || pairs_across(&maintenance(), &definitions())),
     ("generated/replay-vs-reads", "A standby replays each kind of work, and is read",
         || pairs_across(&[merged(scripts::replays(), 2), vec![scripts::prunings(); 6]].concat(), &scripts::standby_reads())),
+    ("generated/applications", "A claim, a savepoint, an exchange of keys or an index-only query, and a rival",
+        applications::pairings),
 ];
 
 /// The scenarios of histories. Each has a name, a description, a theme, and the number of histories
@@ -150,6 +154,7 @@ const HISTORIES: &[(&str, &str, Theme, usize)] = &[
     ("generated/histories-of-faults", "Disks fail and machines restart, again and again", Theme::Faults, 240),
     ("generated/histories-of-a-full-disk", "Space and descriptors run out, machines restart, and room is made", Theme::Shortages, 120),
     ("generated/histories-of-interruptions", "Writers meet a split or a deletion that a crash left half done", Theme::Interruptions, 200),
+    ("generated/histories-of-applications", "Savepoints, claims, generated ids, orders and changes to columns, at length", Theme::Applications, 300),
     ("generated/histories-with-threads", "The background threads work beside a writer and a failing disk", Theme::Threads, 200),
 ];
 
@@ -176,6 +181,11 @@ pub(crate) fn add(suite: &mut Suite) {
         .scenario("generated/stale-queries", about, queries::stale_reads)
         .pct(1)
         .marks(queries::MARKS));
+    let about =
+        "An ordered, index-only or rolled-back read, and a change that commits before the reader";
+    add(sound
+        .scenario("generated/stale-application-reads", about, applications::stale_reads)
+        .pct(1));
     let about = "The background threads start, run their loops, and are stopped with work due";
     add(sound
         .scenario("generated/background-threads", about, programs::closes_with_work_due)
@@ -202,6 +212,11 @@ pub(crate) fn add(suite: &mut Suite) {
         .scenario("generated/faults-in-queries", about, queries::faults)
         .crash_sampled(0, 20)
         .marks(queries::MARKS));
+    let about =
+        "The disk fails or stops, in a savepoint, a claim, a generated id or a change of columns";
+    add(generator(ExploredFaults::OnPrimary(Fault::ALL))
+        .scenario("generated/faults-in-applications", about, applications::faults)
+        .crash_sampled(0, 60));
     let on_standby = generator(ExploredFaults::OnStandby(&[Fault::Stop]));
     let about = "A standby stops at a disk operation of a replay or a promotion";
     let replays = |draw: &mut _| {

@@ -252,6 +252,11 @@ impl Stage {
         if is_explained { Ok(None) } else { unless_disk_failed(faulty_disk, Err(error)) }
     }
 
+    /// Whether a disk fault or a shortage of frames could have failed any use of a page.
+    pub(super) fn may_fail_anything(&self) -> bool {
+        self.disk.struck().is_some() || self.image.is("pool", "cramped") && self.program.len() > 1
+    }
+
     /// Whether the program has enough writes that, without a vacuum, it might run out of places in
     /// the transaction status ring.
     pub(super) fn may_fill_the_ring(&self) -> bool {

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use latchwork::{Connection, Error, Query, Rows, Transaction, Type, Value};
 use latchwork_harness::Broken;
 
-use super::model::{Answer, AnsweredStatement, Padding, Row, Schema, UPSERTED};
+use super::model::{Answer, AnsweredStatement, COLUMNS, Padding, Row, Schema, UPSERTED};
+use super::operations::{ADDED, JOBS, MOVED, Sorting};
 use super::operations::{BY_ID, BY_KEY, EXTRA, NOTE_ID, NOTES, TABLE};
 use super::operations::{Change, Definition, Filter, IndexShape, Order, Read, Statement, Write};
 use super::world::{WorldLayout, index_named, key_text, table_named};
@@ -61,7 +62,10 @@ macro_rules! define {
             Definition::CreateTable(name) => $handle.create_table(&table_named(name)),
             Definition::DropTable(name) => $handle.drop_table(name),
             Definition::Rename(name, new_name) => $handle.rename(name, new_name),
-            Definition::AddColumn => $handle.add_column(TABLE, "added", Type::Bool),
+            Definition::AddColumn => $handle.add_column(TABLE, ADDED, Type::Bool),
+            Definition::RenameColumn => $handle.rename_column(TABLE, ADDED, MOVED),
+            Definition::DropColumn(name) => $handle.drop_column(TABLE, name),
+            Definition::SetDefault(value) => $handle.set_default(JOBS, "value", value),
             Definition::CreateIndex(shape) => {
                 $handle.create_index(TABLE, &index_named(EXTRA, shape))
             }
@@ -92,13 +96,15 @@ impl WorldLayout {
             Statement::Read(Read::StartsWith(_)) => by_key(IndexShape::is_ordered),
             Statement::Read(Read::Notes) => Some(NOTES),
             Statement::Write(Write::Note(name)) => Some(name),
+            Statement::Write(Write::Enqueue | Write::EnqueueStruct)
+            | Statement::Define(Definition::SetDefault(_)) => Some(JOBS),
             Statement::Define(
                 Definition::CreateTable(name)
                 | Definition::DropTable(name)
                 | Definition::Rename(name, _)
                 | Definition::DropIndex(name),
             ) => Some(name),
-            Statement::Read(_) | Statement::Write(_) | Statement::Define(_) => None,
+            _ => None,
         };
         target.unwrap_or(TABLE)
     }
@@ -140,9 +146,8 @@ impl WorldLayout {
         let target = self.target_of(statement);
         let attempt = match statement {
             Statement::Read(read) => self.read(transaction, read, target),
-            Statement::Write(write) => {
-                self.write(transaction, write, target).map_err(Failure::from)
-            }
+            Statement::Write(write) => self.write(transaction, write, target),
+            Statement::Savepoint(_) => unreachable!("it needs a handle of its own"),
             Statement::Define(definition) => define!(transaction, definition),
         };
         self.ran(statement, attempt)
@@ -251,6 +256,22 @@ impl WorldLayout {
         Ok(front)
     }
 
+    /// Runs a query with an order and a limit, and requires that its rows come in that order.
+    /// Returns them sorted.
+    fn top(
+        &self,
+        transaction: &Transaction<'_>,
+        query: Query,
+        sorting: Sorting,
+    ) -> Attempt<Vec<Row>> {
+        let found = transaction.query(&query.order_by(sorting.in_sql()))?;
+        let mut rows = found.map(|row| self.decode(row)).collect::<Attempt<Vec<_>>>()?;
+        let is_in_order = rows.is_sorted_by_key(|row| row.rank(sorting));
+        require(is_in_order, "scan-is-complete", || format!("an order gave {rows:?}"))?;
+        rows.sort();
+        Ok(rows)
+    }
+
     /// Runs a read on the index `target`, or as a query if `target` is the table.
     fn read(&self, transaction: &Transaction<'_>, read: Read, target: &str) -> Attempt<Answer> {
         let queried = |filter| self.sorted(transaction.query(&self.query(filter))?);
@@ -285,6 +306,16 @@ impl WorldLayout {
             (Read::Count(filter), _) => {
                 return Ok(Answer::Count(transaction.count(&self.query(filter))? as usize));
             }
+            (Read::Top(filter, sorting, limit), _) => {
+                self.top(transaction, self.query(filter).limit(limit.into()), sorting)?
+            }
+            (Read::IdsOnly(first, last), _) => {
+                return Ok(select(transaction, self.query(Filter::Ids(first, last)), "id")?);
+            }
+            (Read::ValuesOnly(key), _) => {
+                let query = Query::new(TABLE).filter("key = $1").bind(key_text(key));
+                return Ok(select(transaction, query, "value")?);
+            }
             (Read::Describe, _) => return Ok(Answer::Schemas(schemas(transaction)?)),
         };
         Ok(Answer::Rows(rows))
@@ -306,7 +337,7 @@ impl WorldLayout {
         transaction: &mut Transaction<'_>,
         write: Write,
         target: &str,
-    ) -> latchwork::Result<Answer> {
+    ) -> Attempt<Answer> {
         let new_row = |id| self.values_of(Row::new(id));
         let set = |transaction: &mut Transaction<'_>, filter, columns: Vec<(&str, Value)>| {
             let mut query = self.query(filter);
@@ -335,7 +366,7 @@ impl WorldLayout {
                 if by_index {
                     transaction.upsert(target, row).map(|_| 1)?
                 } else {
-                    let columns = ["id", "key", "value", "padding"].into_iter().zip(row.clone());
+                    let columns = COLUMNS.into_iter().zip(row.clone());
                     match set(transaction, Filter::Ids(id, id), columns.collect())? {
                         0 => transaction.insert(TABLE, row).map(|()| 1)?,
                         updated => updated,
@@ -359,17 +390,57 @@ impl WorldLayout {
                 transaction.delete_where(&self.query(Filter::Ids(id, id)))?
             }
             (Write::DeleteWhere(filter), _) => transaction.delete_where(&self.query(filter))?,
+            (Write::Shift(first, last), _) => {
+                transaction
+                    .update_where(&self.query(Filter::Ids(first, last)), ["id = id + 20"])?
+                    .rows
+            }
+            (Write::Mirror(first, last), _) => {
+                let query = self.query(Filter::Ids(first, last));
+                transaction.update_where(&query, ["id = $1 + $2 - id"])?.rows
+            }
+            (Write::Claim(filter), _) => {
+                let row = transaction.claim(&self.query(filter).order_by("id"))?;
+                let row = row.map(|row| self.decode(Ok(row))).transpose()?;
+                return Ok(Answer::Claimed { row, is_contested: true });
+            }
+            (Write::Enqueue, _) => {
+                let padding = self.bytes_of(Padding::Usual);
+                let row = transaction.insert_named(JOBS, [("padding", padding)]);
+                return self.decode(row).map(Answer::Inserted);
+            }
+            (Write::EnqueueStruct, _) => {
+                let job = NewJob { id: None, padding: self.bytes_of(Padding::Usual) };
+                return self.decode(transaction.insert_struct(JOBS, &job)).map(Answer::Inserted);
+            }
         };
         Ok(Answer::Done(count as usize))
     }
 }
 
+#[derive(serde::Serialize)]
+struct NewJob {
+    id: Option<u64>,
+    padding: Vec<u8>,
+}
+
+/// Reads one integer column of the query's rows.
+fn select(transaction: &Transaction<'_>, query: Query, column: &str) -> latchwork::Result<Answer> {
+    let rows = transaction.query(&query.select([column]))?;
+    let mut numbers = rows.map(|row| row?.get(column)).collect::<latchwork::Result<Vec<i64>>>()?;
+    numbers.sort_unstable();
+    Ok(Answer::Numbers(numbers))
+}
+
 /// Returns the definition of every table that the transaction sees.
 pub(super) fn schemas(transaction: &Transaction<'_>) -> latchwork::Result<Vec<Schema>> {
     let describe = |name: String| {
-        let columns = transaction.table(&name)?.columns.len();
+        let columns = transaction.table(&name)?.columns;
+        let default =
+            if let Value::Integer(value) = columns[2].default.to_value() { value } else { 0 };
+        let columns = columns.into_iter().map(|column| column.name).collect();
         let indexes = transaction.indexes(&name)?.into_iter().map(|index| index.name).collect();
-        Ok(Schema { name, columns, indexes })
+        Ok(Schema { name, columns, default, indexes })
     };
     transaction.tables().into_iter().map(|table| describe(table.name)).collect()
 }

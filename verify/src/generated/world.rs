@@ -15,7 +15,7 @@ use latchwork_harness::{Draw, Outcome, Setting, SimDisk, World, unobserved};
 use latchwork_storage::index::hash::HashShape;
 
 use super::model::{Contents, Padding, Row};
-use super::operations::{BY_ID, BY_KEY, INITIAL_IDS, Id, IndexShape, Key, NOTES, Op, TABLE};
+use super::operations::{BY_ID, BY_KEY, INITIAL_IDS, Id, IndexShape, JOBS, Key, NOTES, Op, TABLE};
 use super::operations::{Change, Read, Statement, Task, Write};
 use super::scripts::Script;
 use crate::fixture::shorthand::{back_up, open_database};
@@ -209,11 +209,12 @@ pub(super) fn key_text(key: Key) -> String {
 }
 
 pub(super) fn table_named(name: &str) -> Table {
-    Table::new(name)
-        .required("id", Type::Integer)
-        .column("key", Type::Text)
-        .required("value", Type::Integer)
-        .required("padding", Type::Bytes)
+    let table = Table::new(name);
+    let table =
+        if name == JOBS { table.generated("id") } else { table.required("id", Type::Integer) };
+    let table = table.column("key", Type::Text).required("value", Type::Integer);
+    let table = if name == JOBS { table.with_default(0) } else { table };
+    table.required("padding", Type::Bytes)
 }
 
 pub(super) fn index_named(name: &str, shape: IndexShape) -> Index {
@@ -224,6 +225,7 @@ pub(super) fn index_named(name: &str, shape: IndexShape) -> Index {
         IndexShape::Inverted => Index::inverted(name).on("ARRAY[key]"),
         IndexShape::Partial => Index::btree(name).on(column).filter("value = 0"),
         IndexShape::Expression => Index::btree(name).on("upper(key)").include("value"),
+        IndexShape::Covering => Index::btree(name).on(column).include("value"),
     };
     if shape.is_unique() { index.unique() } else { index }
 }
@@ -260,6 +262,7 @@ fn options_of(world: &World) -> Options {
     tables.min_garbage = 1;
     tables.margin_rows = 0;
     tables.rows_in_index_order = 2;
+    tables.ids_per_reservation = 2;
     if world.get("log-credit") == "none" {
         tuning.log_credit_bytes = 0;
         tuning.log_growth_bytes = 1 << 10;
@@ -274,6 +277,7 @@ fn options_of(world: &World) -> Options {
     }
     if world.get("limits") == "tiny" {
         tables.sort_bytes = 0;
+        tables.order_bytes = 200;
         tables.dead_run = 1;
         tables.first_entries = 1;
         tuning.key_set_bytes = 0;

@@ -20,6 +20,7 @@
 //!
 //! `docs/verifying.md` explains the checkers and their verdicts.
 
+mod applications;
 mod batches;
 mod btree;
 mod btree_crash;
@@ -108,4 +109,5 @@ pub(crate) fn add_all(suite: &mut Suite) {
     kept_copies::add(suite);
     crowds::add(suite);
     shortages::add(suite);
+    applications::add(suite);
 }

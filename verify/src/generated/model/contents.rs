@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::super::operations::Statement;
-use super::super::operations::{BY_ID, EXTRA, NOTE_ID};
+use super::super::operations::{ADDED, BY_ID, EXTRA, JOBS, MOVED, NOTE_ID};
 use super::super::operations::{Change, Definition, Filter, Id, IndexShape, Key, Read, Write};
+use super::super::operations::{SavepointStep, Sorting, Statement};
 use super::TransactionNumber;
 
-/// How many columns a table has before [`Definition::AddColumn`].
-pub(crate) const COLUMNS: usize = 4;
+/// A table's columns before [`Definition::AddColumn`].
+pub(crate) const COLUMNS: [&str; 4] = ["id", "key", "value", "padding"];
 /// What [`Write::Upsert`] gives the column `value`.
 pub(crate) const UPSERTED: i64 = 5;
 
@@ -36,6 +36,16 @@ impl Row {
         Self { id, key: Some(id), value: 0, padding: Padding::Usual }
     }
 
+    /// Returns a key that sorts as `sorting` orders rows. Every key's text has two digits.
+    pub(crate) fn rank(&self, sorting: Sorting) -> (i64, Option<i64>) {
+        match sorting {
+            Sorting::ById => (self.id, None),
+            Sorting::ByIdDescending => (-self.id, None),
+            Sorting::ByKey => (0, self.key),
+            Sorting::ByValue => (-self.value, Some(self.id)),
+        }
+    }
+
     fn passes(&self, filter: Filter) -> bool {
         match filter {
             Filter::All => true,
@@ -53,7 +63,9 @@ impl Row {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Schema {
     pub name: String,
-    pub columns: usize,
+    pub columns: Vec<String>,
+    /// The default of the column `value`, or zero if it has none.
+    pub default: i64,
     pub indexes: Vec<String>,
 }
 
@@ -66,12 +78,28 @@ pub(crate) enum Answer {
     /// The rows that a read found, sorted.
     Rows(Vec<Row>),
     Count(usize),
+    /// The values of the one column that a query selected, sorted.
+    Numbers(Vec<i64>),
+    /// What a claim found. It is *contested* if another writer has overlapped the transaction, and
+    /// may then have passed over any row.
+    Claimed {
+        row: Option<Row>,
+        is_contested: bool,
+    },
+    /// A write has inserted this row, with a generated id and a default.
+    Inserted(Row),
     Schemas(Vec<Schema>),
     /// A write has changed this many rows. A change of definition counts as one.
     Done(usize),
     Duplicate,
     NotFound,
     AlreadyExists,
+}
+
+impl Answer {
+    pub(super) fn is_change(&self) -> bool {
+        matches!(self, Self::Done(1..) | Self::Inserted(_))
+    }
 }
 
 /// A statement that the kernel has run, with the answer that it gave.
@@ -100,22 +128,42 @@ pub(super) struct Version {
 pub(super) struct Table {
     pub identity: Identity,
     name: &'static str,
-    columns: usize,
+    columns: Vec<&'static str>,
+    /// The default that the definition shows.
+    pub default: i64,
+    /// The default that a writer gets, which may be newer than its snapshot.
+    pub default_for_writes: i64,
     pub indexes: Vec<(&'static str, IndexShape)>,
     pub rows: BTreeMap<Identity, Version>,
 }
 
 impl Table {
-    /// Whether two rows have the same key in a unique index. Null keys never clash.
+    fn new(identity: Identity, name: &'static str) -> Self {
+        Self {
+            identity,
+            name,
+            columns: COLUMNS.into(),
+            default: 0,
+            default_for_writes: 0,
+            indexes: Vec::new(),
+            rows: BTreeMap::new(),
+        }
+    }
+
+    /// Whether two rows have the same key in a unique index, or the same generated id. Null keys
+    /// never clash.
     pub(super) fn has_duplicates(&self) -> bool {
-        self.indexes.iter().filter(|(_, shape)| shape.is_unique()).any(|&(name, shape)| {
-            let rows = self.rows.values().map(|version| version.row);
-            let indexed = rows.filter(|row| shape != IndexShape::Partial || row.value == 0);
-            let mut keys =
-                indexed.filter_map(|row| if name == BY_ID { Some(row.id) } else { row.key });
-            let mut seen = BTreeSet::new();
-            keys.any(|key| !seen.insert(key))
-        })
+        let generated = (self.name == JOBS).then_some(&(BY_ID, IndexShape::UniqueBTree));
+        self.indexes.iter().chain(generated).filter(|(_, shape)| shape.is_unique()).any(
+            |&(name, shape)| {
+                let rows = self.rows.values().map(|version| version.row);
+                let indexed = rows.filter(|row| shape != IndexShape::Partial || row.value == 0);
+                let mut keys =
+                    indexed.filter_map(|row| if name == BY_ID { Some(row.id) } else { row.key });
+                let mut seen = BTreeSet::new();
+                keys.any(|key| !seen.insert(key))
+            },
+        )
     }
 
     pub(super) fn sorted_rows(&self) -> Vec<Row> {
@@ -126,7 +174,38 @@ impl Table {
 
     fn schema(&self) -> Schema {
         let indexes = self.indexes.iter().map(|(name, _)| (*name).to_owned()).collect();
-        Schema { name: self.name.to_owned(), columns: self.columns, indexes }
+        let columns = self.columns.iter().copied().map(str::to_owned).collect();
+        Schema { name: self.name.to_owned(), columns, default: self.default, indexes }
+    }
+
+    /// Whether `rows` are the first `limit` that pass `filter`, with ties broken in some way.
+    fn has_first(&self, rows: &[Row], filter: Filter, sorting: Sorting, limit: usize) -> bool {
+        let ranks = |rows: &[Row]| {
+            let mut ranks = Vec::from_iter(rows.iter().map(|row| row.rank(sorting)));
+            ranks.sort_unstable();
+            ranks
+        };
+        let mut passing = self.sorted_rows();
+        passing.retain(|row| row.passes(filter));
+        ranks(&passing).into_iter().take(limit).eq(ranks(rows))
+            && rows.iter().all(|row| {
+                passing.iter().position(|it| it == row).map(|at| passing.remove(at)).is_some()
+            })
+    }
+
+    /// Whether a claim may have found `row`.
+    fn may_give(&self, filter: Filter, row: Option<Row>, is_contested: bool) -> bool {
+        match is_contested {
+            true => row.is_none_or(|row| row.passes(filter) && self.sorted_rows().contains(&row)),
+            false => self.has_first(row.as_slice(), filter, Sorting::ById, 1),
+        }
+    }
+
+    /// Inserts a job, and returns whether the kernel has given it a new id and the right default.
+    fn enqueue(&mut self, row: Row, identities: &mut IdentitySource) -> bool {
+        self.rows.insert(identities.identity(), Version { row, writer: identities.transaction });
+        row == Row { key: None, value: self.default_for_writes, ..Row::new(row.id) }
+            && !self.has_duplicates()
     }
 
     /// Whether `answer` is a correct result of `read` on this table.
@@ -140,6 +219,11 @@ impl Table {
             matches!(answer, Answer::Rows(rows) if rows.len() == candidates.len().min(1)
                 && rows.iter().all(|row| candidates.contains(row)))
         };
+        let is_column = |rows: Vec<Row>, column: fn(&Row) -> i64| {
+            let mut numbers = Vec::from_iter(rows.iter().map(column));
+            numbers.sort_unstable();
+            *answer == Answer::Numbers(numbers)
+        };
         let ids = || self.rows.values().map(|version| version.row.id);
         let filter = match read {
             Read::Get(id) => return is_one_with(Some(id)),
@@ -151,6 +235,16 @@ impl Table {
             }
             Read::Count(filter) => {
                 return *answer == Answer::Count(those(&|row| row.passes(filter)).len());
+            }
+            Read::Top(filter, sorting, limit) => {
+                return matches!(answer, Answer::Rows(rows)
+                    if self.has_first(rows, filter, sorting, limit.into()));
+            }
+            Read::IdsOnly(first, last) => {
+                return is_column(those(&|row| row.passes(Filter::Ids(first, last))), |row| row.id);
+            }
+            Read::ValuesOnly(key) => {
+                return is_column(those(&|row| row.key == Some(key)), |row| row.value);
             }
             Read::Find(key) => Filter::HasKey(key),
             Read::Range(first, last, _) => Filter::Ids(first, last),
@@ -185,6 +279,15 @@ impl Table {
                 });
             }
             Write::Increment(filter) => return update(filter, &|row| row.value += 1),
+            Write::Shift(first, last) => {
+                return update(Filter::Ids(first, last), &|row| row.id += 20);
+            }
+            Write::Mirror(first, last) => {
+                return update(Filter::Ids(first, last), &|row| row.id = first + last - row.id);
+            }
+            Write::Claim(_) | Write::Enqueue | Write::EnqueueStruct => {
+                unreachable!("what it does depends on its answer")
+            }
             Write::Delete(id) => {
                 return self.write(Write::DeleteWhere(Filter::Ids(id, id)), identities);
             }
@@ -243,7 +346,7 @@ impl Contents {
         let version = |(n, &row)| (Identity(writer, n), Version { row, writer });
         let rows = rows.iter().enumerate().map(version).collect();
         let identity = Identity(writer, self.tables.len());
-        self.tables.push(Table { identity, name, columns: COLUMNS, indexes, rows });
+        self.tables.push(Table { indexes, rows, ..Table::new(identity, name) });
         self
     }
 
@@ -251,8 +354,13 @@ impl Contents {
         self.tables.iter().map(|table| (table.schema(), table.sorted_rows())).collect()
     }
 
-    pub(super) fn has_same_indexes(&self, other: &Self) -> bool {
-        self.tables.iter().map(|it| &it.indexes).eq(other.tables.iter().map(|it| &it.indexes))
+    /// Whether a writer has the same indexes and defaults to obey in both states.
+    pub(super) fn binds_writers_as(&self, other: &Self) -> bool {
+        let is_same = |(one, other): (&Table, &Table)| {
+            one.indexes == other.indexes && one.default == other.default
+        };
+        self.tables.len() == other.tables.len()
+            && self.tables.iter().zip(&other.tables).all(is_same)
     }
 
     pub(super) fn table(&self, identity: Identity) -> Option<&Table> {
@@ -279,7 +387,16 @@ impl Contents {
         mut identities: IdentitySource,
     ) -> Option<Self> {
         let mut contents = self.clone();
-        statements.iter().all(|ran| contents.run(ran, &mut identities)).then_some(contents)
+        let mut savepoints = Vec::new();
+        for ran in statements {
+            match ran.statement {
+                Statement::Savepoint(SavepointStep::Set) => savepoints.push(contents.clone()),
+                Statement::Savepoint(SavepointStep::Release) => _ = savepoints.pop(),
+                Statement::Savepoint(SavepointStep::RollBack) => contents = savepoints.pop()?,
+                _ => contents.run(ran, &mut identities).then_some(())?,
+            }
+        }
+        Some(contents)
     }
 
     /// Runs one statement, and returns whether the kernel's answer to it is correct.
@@ -289,7 +406,16 @@ impl Contents {
                 Answer::Schemas(self.tables.iter().map(Table::schema).collect())
             }
             (Statement::Define(definition), place) => self.define(definition, place, identities),
+            (Statement::Savepoint(_), _) => unreachable!("the caller keeps the savepoints"),
             (_, None) => Answer::NotFound,
+            (Statement::Write(Write::Claim(filter)), Some(place)) => {
+                return matches!(ran.answer, Answer::Claimed { row, is_contested }
+                    if self.tables[place].may_give(filter, row, is_contested));
+            }
+            (Statement::Write(Write::Enqueue | Write::EnqueueStruct), Some(place)) => {
+                return matches!(ran.answer, Answer::Inserted(row)
+                    if self.tables[place].enqueue(row, identities));
+            }
             (Statement::Read(read), Some(place)) => {
                 return self.tables[place].answers(read, &ran.answer);
             }
@@ -322,15 +448,10 @@ impl Contents {
     ) -> Answer {
         let Some(place) = place else {
             let Definition::CreateTable(name) = definition else { return Answer::NotFound };
-            self.tables.push(Table {
-                identity: identities.identity(),
-                name,
-                columns: COLUMNS,
-                indexes: Vec::new(),
-                rows: BTreeMap::new(),
-            });
+            self.tables.push(Table::new(identities.identity(), name));
             return Answer::Done(1);
         };
+        let column = |name| self.tables[place].columns.iter().position(|&it| it == name);
         match definition {
             Definition::DropTable(_) => _ = self.tables.remove(place),
             Definition::DropIndex(name) => {
@@ -339,8 +460,21 @@ impl Contents {
             Definition::Rename(_, new_name) if self.place_of(new_name).is_none() => {
                 self.tables[place].name = new_name;
             }
-            Definition::AddColumn if self.tables[place].columns == COLUMNS => {
-                self.tables[place].columns += 1;
+            Definition::AddColumn if column(ADDED).is_none() => {
+                self.tables[place].columns.push(ADDED)
+            }
+            Definition::RenameColumn => match (column(ADDED), column(MOVED)) {
+                (None, _) => return Answer::NotFound,
+                (Some(_), Some(_)) => return Answer::AlreadyExists,
+                (Some(at), None) => self.tables[place].columns[at] = MOVED,
+            },
+            Definition::DropColumn(name) => match column(name) {
+                None => return Answer::NotFound,
+                Some(at) => _ = self.tables[place].columns.remove(at),
+            },
+            Definition::SetDefault(value) => {
+                self.tables[place].default = value;
+                self.tables[place].default_for_writes = value;
             }
             Definition::CreateIndex(shape) if self.place_of(EXTRA).is_none() => {
                 return self.change(place, |table| {

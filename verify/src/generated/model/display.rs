@@ -3,8 +3,8 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::{
-    Answer, AnsweredStatement, Call, Dump, Ending, Floor, Observation, Padding, Row, Schema,
-    StoreModel,
+    Answer, AnsweredStatement, COLUMNS, Call, Dump, Ending, Floor, Observation, Padding, Row,
+    Schema, Statement, StoreModel,
 };
 
 fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
@@ -31,7 +31,11 @@ impl Display for Row {
 
 impl Display for Schema {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "{:?} of {} columns", self.name, self.columns)?;
+        write!(f, "{:?}", self.name)?;
+        self.columns[COLUMNS.len()..].iter().try_for_each(|name| write!(f, ", column {name:?}"))?;
+        if self.default != 0 {
+            write!(f, ", default {}", self.default)?;
+        }
         self.indexes.iter().try_for_each(|index| write!(f, ", index {index:?}"))
     }
 }
@@ -42,10 +46,16 @@ pub(crate) fn dump_in_words(dump: &Dump) -> String {
 
 impl Display for AnsweredStatement {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        if let Statement::Savepoint(_) = self.statement {
+            return self.statement.fmt(f);
+        }
         write!(f, "{} -> ", self.statement)?;
         match &self.answer {
             Answer::Rows(rows) => write!(f, "[{}]", joined(rows, ", ")),
             Answer::Count(count) => write!(f, "{count}"),
+            Answer::Numbers(numbers) => write!(f, "[{}]", joined(numbers, ", ")),
+            Answer::Claimed { row: None, .. } => f.write_str("none"),
+            Answer::Claimed { row: Some(row), .. } | Answer::Inserted(row) => row.fmt(f),
             Answer::Schemas(schemas) => f.write_str(&joined(schemas, " and ")),
             Answer::Done(count) => write!(f, "{count} changed"),
             Answer::Duplicate => f.write_str("a duplicate"),

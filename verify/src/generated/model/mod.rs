@@ -14,6 +14,10 @@
 //! 4. A standby, a backup and a recovered database each show one of the states, and none older than
 //!    they were promised. A state that a standby or a backup has shown is durable.
 //! 5. After a restart, the states that recovery did not bring back are gone for good.
+//! 6. A rollback to a savepoint undoes writes, and every answer since still counts under rule 2.
+//! 7. A claim finds the first row, or any row or none if another writer has overlapped its
+//!    transaction. Nobody else changes that row until the transaction ends. Under rule 2, only that
+//!    row must be the same.
 //!
 //! # Copies
 //!
@@ -36,10 +40,10 @@ use std::sync::Arc;
 
 use latchwork_harness::linearizability::Model;
 
-use super::operations::{Kind, Read, Statement};
+use super::operations::{Kind, Read, SavepointStep, Statement};
 use contents::IdentitySource;
 pub(crate) use contents::{
-    Answer, AnsweredStatement, Contents, Dump, Padding, Row, Schema, UPSERTED,
+    Answer, AnsweredStatement, COLUMNS, Contents, Dump, Padding, Row, Schema, UPSERTED,
 };
 pub(crate) use display::dump_in_words;
 
@@ -206,8 +210,8 @@ impl StoreModel {
     }
 
     /// Drops the states that no later call can depend on. It keeps those that a copy or a recovery
-    /// could show, those that open transactions read, and those that changed the indexes, which a
-    /// writer with an older snapshot must obey.
+    /// could show, those that open transactions read, and those that changed the indexes or the
+    /// defaults, which a writer with an older snapshot must obey.
     fn forget_old_states(&mut self) {
         let floors = self.copies.values().copied().chain(self.replayed);
         let floor = floors.fold(self.synced, StateNumber::min);
@@ -215,7 +219,7 @@ impl StoreModel {
         self.states.retain(|&place, state| {
             let is_kept = place >= floor
                 || self.snapshots.values().any(|snapshot| snapshot.place == place)
-                || previous.as_ref().is_some_and(|previous| !previous.has_same_indexes(state));
+                || previous.as_ref().is_some_and(|previous| !previous.binds_writers_as(state));
             if is_kept {
                 previous = Some(Arc::clone(state));
             }
@@ -253,14 +257,14 @@ impl StoreModel {
         // explained by its snapshot together with the indexes of any state since.
         let mut since = self.states.range(start..).map(|(_, state)| state);
         let written = since.find_map(|state| run_on(&with_indexes_of(state, snapshot)))?;
-        let has_written = statements.iter().any(|ran| matches!(ran.answer, Answer::Done(1..)));
         let next = match ending {
             Ending::Conflicted => {
                 return (start < self.latest() || overlaps_compaction).then_some(());
             }
             Ending::Committed(Kind::Exclusive) if start < self.latest() => return None,
             Ending::RolledBack => return Some(()),
-            Ending::Committed(_) if !has_written => return Some(()),
+            Ending::Committed(_) if !keeps_claims(statements, latest) => return None,
+            Ending::Committed(_) if !has_written(statements) => return Some(()),
             Ending::Committed(Kind::Exclusive) => written,
             Ending::Committed(kind) => {
                 let next = merge(snapshot, &written, latest)?;
@@ -279,6 +283,8 @@ impl StoreModel {
                     !reads_definitions(ran)
                         && (owner.is_none() || owner == snapshot.owner_of(ran.target))
                 };
+                let contested = Vec::from_iter(statements.iter().cloned().map(as_contested));
+                let run_on = |it: &Contents| it.after(&contested, IdentitySource::new(number));
                 let is_serial = || {
                     run_on(latest).is_some_and(gives_next)
                         || statements.iter().all(keeps_its_meaning)
@@ -296,18 +302,56 @@ impl StoreModel {
     }
 }
 
+/// Whether the statements have made a change that no rollback to a savepoint has undone.
+fn has_written(statements: &[AnsweredStatement]) -> bool {
+    let mut has_written = false;
+    let mut savepoints = Vec::new();
+    for ran in statements {
+        match ran.statement {
+            Statement::Savepoint(SavepointStep::Set) => savepoints.push(has_written),
+            Statement::Savepoint(SavepointStep::Release) => _ = savepoints.pop(),
+            Statement::Savepoint(SavepointStep::RollBack) => {
+                has_written = savepoints.pop() == Some(true)
+            }
+            _ => has_written |= ran.answer.is_change(),
+        }
+    }
+    has_written
+}
+
+/// Whether `latest` still has the rows that were claimed (rule 7). It leaves out the claims after a
+/// write, which may be of the transaction's own rows.
+fn keeps_claims(statements: &[AnsweredStatement], latest: &Contents) -> bool {
+    statements.iter().take_while(|ran| !ran.answer.is_change()).all(|ran| match ran.answer {
+        Answer::Claimed { row: Some(row), .. } => {
+            latest.tables.iter().any(|table| table.sorted_rows().contains(&row))
+        }
+        _ => true,
+    })
+}
+
+/// Lets a claim have passed over any rows (rule 7).
+fn as_contested(mut ran: AnsweredStatement) -> AnsweredStatement {
+    if let Answer::Claimed { is_contested, .. } = &mut ran.answer {
+        *is_contested = true;
+    }
+    ran
+}
+
 /// Whether the statement's answer tells the transaction which tables or indexes exist.
 fn reads_definitions(ran: &AnsweredStatement) -> bool {
     ran.statement == Statement::Read(Read::Describe) || ran.answer == Answer::NotFound
 }
 
-/// Returns `snapshot`, with any further indexes that its tables have in `latest`.
+/// Returns `snapshot`, with the defaults and any further indexes that its tables have in `latest`.
 fn with_indexes_of(latest: &Contents, snapshot: &Contents) -> Contents {
     let mut contents = snapshot.clone();
     for table in &mut contents.tables {
         let indexes = latest.table(table.identity).into_iter().flat_map(|it| &it.indexes);
         let added = Vec::from_iter(indexes.filter(|it| !table.indexes.contains(it)).copied());
         table.indexes.extend(added);
+        table.default_for_writes =
+            latest.table(table.identity).map_or(table.default, |it| it.default);
     }
     contents
 }

@@ -6,7 +6,7 @@ use latchwork_harness::Fault;
 
 use super::{
     Change, Definition, Exit, Filter, IndexShape, Kind, Machine, Mishap, Op, Order, Read,
-    Sacrifice, Shortage, Statement, Task, Write,
+    Sacrifice, SavepointStep, Shortage, Sorting, Statement, Task, Write,
 };
 
 impl Display for Op {
@@ -82,6 +82,9 @@ impl Display for Statement {
             Self::Read(read) => read.fmt(f),
             Self::Write(write) => write.fmt(f),
             Self::Define(definition) => definition.fmt(f),
+            Self::Savepoint(SavepointStep::Set) => f.write_str("set a savepoint"),
+            Self::Savepoint(SavepointStep::Release) => f.write_str("release the savepoint"),
+            Self::Savepoint(SavepointStep::RollBack) => f.write_str("roll back to the savepoint"),
         }
     }
 }
@@ -104,8 +107,24 @@ impl Display for Read {
             Self::StartsWith(tens) => write!(f, "find the keys that start with k{tens}"),
             Self::Query(filter) => write!(f, "query {filter}"),
             Self::Count(filter) => write!(f, "count {filter}"),
+            Self::Top(filter, sorting, limit) => {
+                write!(f, "read the first {limit} of {filter} by {}", sorting.in_sql())
+            }
+            Self::IdsOnly(first, last) => write!(f, "select the ids from {first} to {last}"),
+            Self::ValuesOnly(key) => write!(f, "select the values with key k{key}"),
             Self::Describe => f.write_str("list the definitions"),
             Self::Notes => f.write_str("scan the notes"),
+        }
+    }
+}
+
+impl Sorting {
+    pub(crate) fn in_sql(self) -> &'static str {
+        match self {
+            Self::ById => "id",
+            Self::ByIdDescending => "id DESC",
+            Self::ByKey => "key",
+            Self::ByValue => "value DESC, id",
         }
     }
 }
@@ -137,6 +156,11 @@ impl Display for Write {
             Self::Delete(id) => write!(f, "delete row {id}"),
             Self::DeleteWhere(filter) => write!(f, "delete {filter}"),
             Self::Note(table) => write!(f, "insert a row into {table:?}"),
+            Self::Claim(filter) => write!(f, "claim one of {filter}"),
+            Self::Shift(first, last) => write!(f, "add 20 to the ids from {first} to {last}"),
+            Self::Mirror(first, last) => write!(f, "reverse the ids from {first} to {last}"),
+            Self::Enqueue => f.write_str("insert a job"),
+            Self::EnqueueStruct => f.write_str("insert a job from a struct"),
         }
     }
 }
@@ -160,6 +184,9 @@ impl Display for Definition {
             Self::DropTable(name) | Self::DropIndex(name) => write!(f, "drop {name:?}"),
             Self::Rename(name, new_name) => write!(f, "rename {name:?} to {new_name:?}"),
             Self::AddColumn => f.write_str("add a column"),
+            Self::RenameColumn => f.write_str("rename the added column"),
+            Self::DropColumn(name) => write!(f, "drop the column {name:?}"),
+            Self::SetDefault(value) => write!(f, "give jobs the default value {value}"),
             Self::CreateIndex(shape) => write!(f, "build {shape} on key"),
         }
     }
@@ -175,6 +202,7 @@ impl Display for IndexShape {
             Self::Inverted => "an inverted index",
             Self::Partial => "a partial unique index",
             Self::Expression => "an expression index",
+            Self::Covering => "a covering index",
         })
     }
 }

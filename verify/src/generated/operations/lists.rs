@@ -7,11 +7,12 @@ use std::ops::Range;
 
 use latchwork_harness::Fault;
 
-use super::{BY_KEY, EXTRA, NOTES, RENAMED, Sacrifice, Shortage, TABLE};
+use super::{ADDED, BY_KEY, EXTRA, JOBS, MOVED, NOTES, RENAMED, TABLE};
 use super::{
     Change, Definition, Exit, Filter, Id, IndexShape, Kind, Machine, Mishap, Op, Order, Read, Task,
     Write,
 };
+use super::{Sacrifice, SavepointStep, Shortage, Sorting};
 
 /// The reads that races use. Their arguments are chosen to collide with those of [`WRITES`]: on row
 /// 50, on its neighbour 70, and on the gap between them at 60.
@@ -93,6 +94,15 @@ const DEFINITIONS: &[Definition] = &[
     Definition::AddColumn,
     Definition::DropIndex(BY_KEY),
     Definition::DropIndex(EXTRA),
+];
+
+pub(crate) const COLUMN_CHANGES: [Definition; 6] = [
+    Definition::AddColumn,
+    Definition::RenameColumn,
+    Definition::DropColumn(ADDED),
+    Definition::DropColumn(MOVED),
+    Definition::SetDefault(0),
+    Definition::SetDefault(7),
 ];
 
 const TASKS: &[Task] = &[
@@ -201,6 +211,31 @@ pub(crate) fn write_families(ids: &[Id], spans: &[(Id, Id)]) -> Vec<Vec<Op>> {
     ]
 }
 
+/// Returns a list for each way of reading that has an order, a limit or a selection.
+pub(crate) fn application_reads() -> Vec<Vec<Op>> {
+    let filters = [Filter::All, Filter::Ids(45, 98), Filter::HasKey(50), Filter::Fresh(70)];
+    let top = |sorting| {
+        family(filters.iter().flat_map(|&it| [1, 3, 99].map(|rows| Read::Top(it, sorting, rows))))
+    };
+    let sortings = [Sorting::ById, Sorting::ByIdDescending, Sorting::ByKey, Sorting::ByValue];
+    let ids = family(WIDE_SPANS.map(|(first, last)| Read::IdsOnly(first, last)));
+    [sortings.map(top).into(), vec![ids, family([30, 50, 60, 70].map(Read::ValuesOnly))]].concat()
+}
+
+/// Returns lists of claims, of updates that exchange ids, and of inserts that generate them.
+pub(crate) fn application_writes() -> Vec<Vec<Op>> {
+    vec![
+        family([Filter::All, Filter::Ids(45, 98), Filter::Fresh(50)].map(Write::Claim)),
+        family([
+            Write::Shift(50, 98),
+            Write::Shift(30, 50),
+            Write::Mirror(30, 70),
+            Write::Mirror(41, 58),
+        ]),
+        family([Write::Enqueue, Write::EnqueueStruct]),
+    ]
+}
+
 /// Returns every operation that a program may contain, each once. A replay token names operations
 /// by their positions in this list, so reordering it invalidates earlier tokens.
 pub(crate) fn all() -> Vec<Op> {
@@ -237,6 +272,13 @@ pub(crate) fn all() -> Vec<Op> {
     }
     all.extend(SPACE_SHORTAGES.into_iter().chain(DESCRIPTOR_SHORTAGES).map(Op::Limit));
     all.extend(SACRIFICES.map(Op::FreeSpace));
+    all.extend([application_reads(), application_writes()].concat().concat());
+    all.extend(family(COLUMN_CHANGES));
+    all.extend(family([
+        Definition::CreateTable(JOBS),
+        Definition::CreateIndex(IndexShape::Covering),
+    ]));
+    all.extend(family([SavepointStep::Set, SavepointStep::Release, SavepointStep::RollBack]));
     let mut seen = HashSet::new();
     all.retain(|&op| seen.insert(op));
     all

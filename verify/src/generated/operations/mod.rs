@@ -20,6 +20,7 @@ mod tests;
 
 use latchwork_harness::Fault;
 
+pub(crate) use lists::{COLUMN_CHANGES, application_reads, application_writes};
 pub(crate) use lists::{
     DESCRIPTOR_SHORTAGES, EXITS, FAULT_DELAYS, FAULTS, MISHAPS, SACRIFICES, SHAPES, SPACE_SHORTAGES,
 };
@@ -46,6 +47,12 @@ pub(crate) const TABLE: &str = "table";
 pub(crate) const NOTES: &str = "notes";
 /// The name to which the main table is renamed, and under which a third table is created.
 pub(crate) const RENAMED: &str = "renamed";
+/// A table with the same columns, whose `id` is generated and whose `value` has a default. It exists
+/// only once a program has created it.
+pub(crate) const JOBS: &str = "jobs";
+/// The column that [`Definition::AddColumn`] adds, and the name to which it is renamed.
+pub(crate) const ADDED: &str = "added";
+pub(crate) const MOVED: &str = "moved";
 pub(crate) const BY_ID: &str = "by id";
 pub(crate) const BY_KEY: &str = "by key";
 /// The index that [`Definition::CreateIndex`] makes.
@@ -146,6 +153,16 @@ pub(crate) enum Statement {
     /// A change of definition (DDL). It is part of the open transaction if that is exclusive.
     /// Otherwise any open transaction commits first, and the change commits by itself.
     Define(Definition),
+    Savepoint(SavepointStep),
+}
+
+/// A savepoint lasts from `Set` to the matching `Release` or `RollBack`. Any operation that cannot be
+/// part of it releases it first, and an end that has no `Set` does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum SavepointStep {
+    Set,
+    Release,
+    RollBack,
 }
 
 /// A statement that only reads. If the world has no index that can serve it, it is run as a query
@@ -166,11 +183,27 @@ pub(crate) enum Read {
     StartsWith(Key),
     Query(Filter),
     Count(Filter),
+    /// Reads at most this many rows, in an order.
+    Top(Filter, Sorting, u8),
+    /// Selects only `id`, from the first to the second, so that an index on it covers the query.
+    IdsOnly(Id, Id),
+    /// Selects only `value` from the rows with this key, which [`IndexShape::Covering`] covers.
+    ValuesOnly(Key),
     /// Lists the tables, their columns and their indexes.
     Describe,
     /// Scans the second table. In a world with a cramped pool, that table is large enough for the
     /// scan to evict every other page.
     Notes,
+}
+
+/// The order that a query asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sorting {
+    ById,
+    ByIdDescending,
+    ByKey,
+    /// By `value` descending, and then by `id`. No index has this order.
+    ByValue,
 }
 
 /// The order in which rows are taken from a range's iterator.
@@ -210,6 +243,16 @@ pub(crate) enum Write {
     /// Inserts the row [`NOTE_ID`] into the table of this name. Scripts use it to write without
     /// touching the main table's rows.
     Note(Name),
+    /// Claims the row with the lowest id that passes the filter and is free.
+    Claim(Filter),
+    /// Adds 20 to the ids from the first to the second, so that one row takes another's id.
+    Shift(Id, Id),
+    /// Reverses the ids from the first to the second. No order of updates avoids a duplicate halfway.
+    Mirror(Id, Id),
+    /// Inserts a row into [`JOBS`] by its columns' names, with neither an id nor a value.
+    Enqueue,
+    /// As `Enqueue`, from a struct.
+    EnqueueStruct,
 }
 
 /// What an update does to a row.
@@ -225,13 +268,18 @@ pub(crate) enum Change {
     Padding,
 }
 
-/// A change of definition (DDL). `AddColumn` and `CreateIndex` act on the table named [`TABLE`].
+/// A change of definition (DDL). One that names no table acts on the table named [`TABLE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Definition {
     CreateTable(Name),
     DropTable(Name),
     Rename(Name, Name),
     AddColumn,
+    /// Renames the column [`ADDED`] to [`MOVED`].
+    RenameColumn,
+    DropColumn(Name),
+    /// Sets the default of `value` in [`JOBS`].
+    SetDefault(i64),
     CreateIndex(IndexShape),
     DropIndex(Name),
 }
@@ -248,6 +296,8 @@ pub(crate) enum IndexShape {
     Partial,
     /// A B-tree on `upper(key)`, which includes `value`.
     Expression,
+    /// A B-tree that includes `value`.
+    Covering,
 }
 
 /// Whatever runs outside a transaction.
@@ -342,7 +392,7 @@ impl Op {
     pub(crate) fn takes_locks(self) -> bool {
         match self {
             Self::Begin(kind) => kind == Kind::Exclusive,
-            Self::Run(statement) => !matches!(statement, Statement::Read(_)),
+            Self::Run(statement) => matches!(statement, Statement::Write(_) | Statement::Define(_)),
             Self::Do(task) => task == Task::Compact,
             Self::Retrying | Self::NoWait | Self::Commit | Self::Rollback | Self::Ready => false,
             Self::CrashCopy(_)
@@ -371,6 +421,12 @@ impl From<Write> for Op {
 impl From<Definition> for Op {
     fn from(definition: Definition) -> Self {
         Self::Run(Statement::Define(definition))
+    }
+}
+
+impl From<SavepointStep> for Op {
+    fn from(step: SavepointStep) -> Self {
+        Self::Run(Statement::Savepoint(step))
     }
 }
 
