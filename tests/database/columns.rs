@@ -58,7 +58,7 @@ fn an_id_is_above_all_that_the_column_has_held() {
     assert_eq!(next_id(&mut connection), 5002);
 
     let copy = tempfile::tempdir().unwrap();
-    database.backup(copy.path().join("copy")).unwrap();
+    database.sync().and(latchwork::backup(&directory, copy.path().join("copy"))).unwrap();
     drop(connection);
     database.close().unwrap();
     let database = Database::open(&directory, &small()).unwrap();
@@ -116,7 +116,7 @@ fn a_default_is_checked_stored_and_changed_without_touching_rows() {
     let default = transaction.table("test").unwrap().columns.remove(3).default;
     assert_eq!(default, ColumnDefault::Value(2.0.into()));
     transaction.insert("test", ()).unwrap();
-    let weight = |id| transaction.get("by_id", id).unwrap().unwrap().get("weight").unwrap();
+    let weight = |id| transaction.get("by_id", id).unwrap().unwrap().get::<Option<f64>>("weight").unwrap();
     assert_eq!([1, 2].map(weight), [None, Some(2.0)]);
 }
 

@@ -106,7 +106,7 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
         Set(50, Change::Value(7)),
         Set(70, Change::Key(Some(50))),
     ];
-    let commits = writes.map(|write| vec![script![write, Op::Commit, Op::Ready]]);
+    let commits = writes.map(|write| vec![script![write, Op::Commit, Op::Ready, Get(50)]]);
     let mut programs = races(draw, &pairs_across(&readers, &commits), 3);
     // With tiny limits, every write counts as one to the whole table, which hides a missing read.
     for Program { world, .. } in &mut programs {

@@ -53,8 +53,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "A table grows until the disk is full, and then its rows are deleted beside a checkpoint",
                 fill_and_empty,
             )
-            .random(4)
-            .marks(&["log continued in a spare"]),
+            .random(4),
         )
         .bug(
             Bug::new("wal/data-takes-the-reserve", "A table grows into the log's last spare files")
