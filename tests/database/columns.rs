@@ -116,7 +116,8 @@ fn a_default_is_checked_stored_and_changed_without_touching_rows() {
     let default = transaction.table("test").unwrap().columns.remove(3).default;
     assert_eq!(default, ColumnDefault::Value(2.0.into()));
     transaction.insert("test", ()).unwrap();
-    let weight = |id| transaction.get("by_id", id).unwrap().unwrap().get::<Option<f64>>("weight").unwrap();
+    let weight =
+        |id| transaction.get("by_id", id).unwrap().unwrap().get::<Option<f64>>("weight").unwrap();
     assert_eq!([1, 2].map(weight), [None, Some(2.0)]);
 }
 

@@ -352,7 +352,6 @@ fn the_first_rows_in_an_order_and_a_claim_cost_the_same_in_any_table() {
 fn an_index_only_read_leaves_the_table_alone() {
     let scattered = Index::btree("scattered").on("id * 7919 % 5000").include("id");
     let mut bench = Bench::new(&[scattered], 5000);
-    let index_pages = checked_stats(&mut bench.connection).indexes[0].pages as f64;
     let mut cost_of = |selected| {
         let query = all().order_by("id * 7919 % 5000").select([selected]);
         let count =
@@ -360,5 +359,5 @@ fn an_index_only_read_leaves_the_table_alone() {
         bench.mean_cost_of_commits(1, count)
     };
     let [fetched, _first, later] = ["value", "id", "id"].map(&mut cost_of);
-    assert!(later < 1.2 * index_pages && fetched > 10.0 * later, "{later} and {fetched} pages");
+    assert_eq!(fetched - later, 5000.0, "every row's visit to the table is spared");
 }

@@ -53,6 +53,7 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("room-can-be-made", "On a full disk, deleting, dropping, vacuum and checkpoints succeed."),
     ("few-files-are-open", "A database keeps a bounded number of files open."),
     ("further-writes-work", "A database that has recovered, or has not halted, accepts writes."),
+    ("generated-ids-are-new", "After a crash, a generated id is above those of all the rows."),
     ("held-log-is-kept", "A running backup or sender never loses the log that it needs."),
     ("hold-ends", "Once a sender has passed some log or has gone, a checkpoint recycles that log."),
     ("failed-copy-is-replaced", "A backup or a salvage that fails does not block the next."),

@@ -27,7 +27,7 @@ use super::leaks::{
     require_no_garbage, require_no_leaked_file, require_nothing_held, require_space_reclaimed,
 };
 use super::model::{Call, Dump, Floor, Observation, Row, TransactionNumber, dump_in_words};
-use super::operations::{Change, Exit, Filter, Machine, NOTES, Op, Order, Read, Task, Write};
+use super::operations::{Change, Exit, Filter, JOBS, Machine, NOTES, Op, Order, Read, Task, Write};
 use super::panics::require_panics_leave_nothing;
 use super::playback::play_back;
 use super::stage::{CopyKind, ExploredFaults, Participants, Stage};
@@ -119,6 +119,13 @@ impl WorldImage {
         let mut connection = database.connect();
         if self.is("past", "wrapping-ids") {
             connection.vacuum().or_broken()?;
+        }
+        if let Some((_, jobs)) = shown.iter().find(|(schema, _)| schema.name == JOBS) {
+            let mut transaction = connection.begin().or_broken()?;
+            let job = transaction.insert_named(JOBS, [("padding", &[0u8])]);
+            let id: i64 = job.and_then(|job| job.get("id")).or_broken()?;
+            let is_new = jobs.iter().all(|job| job.id < id);
+            ensure!(is_new, "generated-ids-are-new", "it generates {id}, and holds {jobs:?}");
         }
         let note = Row::new(2);
         let mut expected = shown.clone();

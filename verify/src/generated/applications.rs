@@ -96,7 +96,8 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
             .map(|reads| Vec::from_iter(reads.into_iter().map(|read| then_write(vec![read])))),
     );
     readers.push(vec![covered(ValuesOnly(50)), covered(ValuesOnly(60))]);
-    readers.push(vec![then_write(script![SAVEPOINT, Find(50), Get(60), RollBack])]);
+    let undone = script![SAVEPOINT, Find(50), Get(60), RollBack, Note(NOTES)];
+    readers.push(vec![[script![Op::Begin(Kind::Serializable), Op::Ready], undone].concat()]);
     let writes = [
         Insert(15),
         Insert(60),
@@ -113,6 +114,14 @@ pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
         *world = world.clone().with("limits", "usual");
     }
     programs
+}
+
+/// Returns programs in which a row leaves the range that a transaction reads from an index alone.
+/// The world is plain, since few others have such an index, with rows that every snapshot sees.
+pub(super) fn index_only_races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+    let reader = script![IdsOnly(30, 70), Note(NOTES)];
+    let race = |write| Program { world: draw.plain_world(), actors: vec![reader.clone(), write] };
+    [script![Delete(50)], script![Set(50, Change::Id(90))]].map(race).into()
 }
 
 /// Returns a program of one actor for each script that writes, for faults to strike.

@@ -33,7 +33,13 @@ pub(super) fn add(suite: &mut Suite) {
         "heap/waiter-does-not-look-again",
         "A writer whose rival has aborted takes the row without another look",
         "generated/histories-of-contention",
-        MODEL,
+        "chain-intact",
+    );
+    add(
+        "heap/ids-not-reserved",
+        "Ids are given out with no record in the log",
+        "generated/faults-in-applications",
+        "generated-ids-are-new",
     );
     add(
         "heap/writer-ignores-claim",
@@ -45,11 +51,17 @@ pub(super) fn add(suite: &mut Suite) {
         "txn/rollback-keeps-new-rows",
         "A rollback to a savepoint keeps the rows that were inserted since",
         "generated/faults-in-applications",
-        MODEL,
+        "no-leaked-page",
     );
     add(
         "txn/live-row-not-a-read",
         "A row that is read from its index entry is left out of the read set",
+        "generated/index-only-vs-writes",
+        MODEL,
+    );
+    add(
+        "txn/rollback-forgets-reads",
+        "A rollback to a savepoint empties the read set",
         "generated/stale-application-reads",
         MODEL,
     );
@@ -59,7 +71,6 @@ pub(super) fn add(suite: &mut Suite) {
             "heap/new-row-taken-as-live",
             "A row is taken to be visible to snapshots older than itself",
         ),
-        ("heap/ids-not-reserved", "Ids are given out with no record in the log"),
         ("heap/compaction-restarts-ids", "A copied table generates its ids from one again"),
         ("heap/unique-check-not-put-off", "An update is refused a key that it would free later"),
         ("txn/savepoint-overwrites-version", "A version from before a savepoint is overwritten"),

@@ -186,6 +186,12 @@ pub(crate) fn add(suite: &mut Suite) {
     add(sound
         .scenario("generated/stale-application-reads", about, applications::stale_reads)
         .pct(1));
+    let about =
+        "A transaction reads from an index alone and then writes, as a row leaves that range";
+    add(sound
+        .scenario("generated/index-only-vs-writes", about, applications::index_only_races)
+        .dfs(1)
+        .marks(&["row read from its entry"]));
     let about = "The background threads start, run their loops, and are stopped with work due";
     add(sound
         .scenario("generated/background-threads", about, programs::closes_with_work_due)

@@ -3,7 +3,7 @@
 //! The disk is watched by a [`Witness`], which turns a missing ordering into a data race.
 
 use latchwork::Database;
-use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
 use latchwork_lab::driver::PageClient;
 
 use crate::fixture::pages::{Page, PageWorld, WRITABLE};
@@ -34,10 +34,7 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "buffer/removal-after-write-back",
                 "A file is removed after the write that cleaned its page",
-                || {
-                    let remove = |database: &Database| remove_file(database, DIRTY.0).or_broken();
-                    dirty_page(2)?.actor("evictor", evict).actor("remover", remove).check(sound)
-                },
+                removal_vs_eviction,
             )
             .dfs(2)
             .marks(written),
@@ -69,7 +66,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "buffer/removal-does-not-wait",
                 "A file is removed as a page is written to it",
             )
-            .caught_by("buffer/removal-after-write-back", "pool-sound"),
+            .caught_by("buffer/removal-after-write-back", "no-write-after-invalidation"),
         );
     for (name, about, is_synced, bug, label) in [
         (
@@ -104,12 +101,27 @@ fn witnessed(frames: usize) -> Outcome<(Witness, Database)> {
 
 /// Sets up a full pool whose one dirty page, [`DIRTY`], is the next victim.
 fn dirty_page(frames: usize) -> Outcome<Play<Database>> {
+    witnessed_dirty_page(frames).map(|(_, play)| play)
+}
+
+fn witnessed_dirty_page(frames: usize) -> Outcome<(Witness, Play<Database>)> {
     let (witness, database) = witnessed(frames)?;
     let pages = PageClient::new(database.engine());
     pages.append(DIRTY, 1).and_then(|()| pages.commit())?;
     (1..frames as u32).try_for_each(|number| pages.touch((2, number)))?;
     witness.forget();
-    Ok(Play::new(database))
+    Ok((witness, Play::new(database)))
+}
+
+/// An evictor whose write fails tries another victim, so only the witness can tell that it was late.
+fn removal_vs_eviction() -> Outcome<Cast> {
+    let (witness, play) = witnessed_dirty_page(2)?;
+    let remove = |database: &Database| remove_file(database, DIRTY.0).or_broken();
+    play.actor("evictor", evict).actor("remover", remove).check(move |database| {
+        let is_late = witness.has_seen_removed_file_used();
+        ensure!(!is_late, "no-write-after-invalidation", "the file was used after its removal");
+        sound(database)
+    })
 }
 
 /// Reads an uncached page, which evicts the next victim.

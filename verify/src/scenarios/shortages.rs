@@ -1,6 +1,6 @@
 //! Closing data files to save descriptors, and taking space from the log on a full disk.
 
-use latchwork::{Error, Query};
+use latchwork::{Database, Error, Query};
 use latchwork_facade::disk::{Disk, Mode};
 use latchwork_harness::{
     Broken, Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure,
@@ -53,7 +53,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "A table grows until the disk is full, and then its rows are deleted beside a checkpoint",
                 fill_and_empty,
             )
-            .random(4),
+            .random(4)
+            .marks(&["log continued in a spare"]),
         )
         .bug(
             Bug::new("wal/data-takes-the-reserve", "A table grows into the log's last spare files")
@@ -118,27 +119,26 @@ fn cut_vs_commit() -> Outcome<Cast> {
 /// could do without. Deleting them all must still find room.
 fn fill_and_empty() -> Outcome<Cast> {
     let mut options = table::options(48).log_segment_bytes(64 << 10).retained_log_bytes(0);
-    options.storage.tuning.log_reserve_pages = 12;
+    options.tables.items_per_node = 100;
+    let tuning = &mut options.storage.tuning;
+    tuning.log_reserve_pages = 12;
+    // The log's file has no room of its own left when the disk fills.
+    tuning.log_growth_bytes = 256;
+    tuning.log_credit_bytes = 0;
     let disk = SimDisk::default();
     let database = open_database(disk.clone(), &options)?;
-    let mut connection = database.connect();
-    TableLayout::TWO_ROWS.create(&mut connection)?;
-    disk.set_capacity(Some(disk.used_bytes() + (32 << 10)));
-    let mut padding = vec![0; 200];
-    fastrand::Rng::with_seed(0).fill(&mut padding);
-    let mut refusals = 0;
-    for id in 3.. {
-        match connection.retrying(|it| it.insert(TABLE, (id, id, 0, &padding[..]))) {
-            Err(Error::DiskFull { .. }) if refusals == 3 => break,
-            Err(Error::DiskFull { .. }) => refusals += 1,
-            inserted => inserted?,
-        }
-    }
+    TableLayout::TWO_ROWS.create(&mut database.connect())?;
+    disk.set_capacity(Some(disk.used_bytes() + (48 << 10)));
     let has_room = |outcome: latchwork::Result<()>| {
         outcome.map_err(|error| Broken::new("room-can-be-made", error))
     };
     Play::new(database)
-        .actor("deleter", move |database| {
+        .actor("writer", move |database| {
+            fill(database).or_broken()?;
+            // Another program takes whatever was too little for the table.
+            disk.set_capacity(Some(disk.used_bytes()));
+            // After this, deleting the rows logs an image of each page.
+            has_room(database.checkpoint())?;
             let all = Query::new(TABLE);
             has_room(database.connect().retrying(|it| it.delete_where(&all).map(drop)))
         })
@@ -151,6 +151,22 @@ fn fill_and_empty() -> Outcome<Cast> {
             ensure!(ids == [1], "transactions-atomic", "the rows are {ids:?}");
             Ok(())
         })
+}
+
+/// Inserts rows until the disk has refused several.
+fn fill(database: &Database) -> latchwork::Result<()> {
+    let mut connection = database.connect();
+    let mut padding = vec![0; 200];
+    fastrand::Rng::with_seed(0).fill(&mut padding);
+    let (mut id, mut refusals) = (3, 0);
+    while refusals < 4 {
+        match connection.retrying(|it| it.insert(TABLE, (id, id, 0, &padding[..]))) {
+            Err(Error::DiskFull { .. }) => refusals += 1,
+            inserted => inserted?,
+        }
+        id += 1;
+    }
+    Ok(())
 }
 
 /// Logs about `bytes`, by formatting one page over and over.
