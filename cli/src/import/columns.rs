@@ -43,6 +43,8 @@ pub(super) struct Plan {
     pub targets: Vec<Option<Target>>,
     /// One for each column that was renamed.
     pub notes: Vec<String>,
+    /// The columns that were inferred to be floats from values such as `3,4`.
+    pub possible_lists: Vec<String>,
 }
 
 impl Plan {
@@ -54,6 +56,7 @@ impl Plan {
             file_names: file.iter().map(|column| column.name.clone()).collect(),
             targets: Vec::new(),
             notes: Vec::new(),
+            possible_lists: Vec::new(),
         };
         let names = plan.names_for(args, file)?;
         let find = |flag: &str, name: &str| {
@@ -200,6 +203,9 @@ impl Plan {
             && (doubt.remains_for(&of) || is_inferred && of != Type::Text)
         {
             bail!("{}: {}", place(doubt.line(), at, name), doubt.explain(name, &of));
+        }
+        if is_inferred && of == Type::Float && column.inferred.may_be_lists {
+            self.possible_lists.push(name.into());
         }
         let conversion = Conversion { of, is_forced: forced.is_some(), notation: *notation };
         Ok(Target { place: target, conversion })

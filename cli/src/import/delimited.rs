@@ -17,7 +17,7 @@ use super::pipeline::{Emit, ParsedRow};
 use super::records::{Cell, Record, Records};
 use super::spellings::Search;
 use super::stray_quote;
-use crate::output::{NULL_ROW_MARK, counted, is_formula, is_special};
+use crate::output::{NULL_ROW_MARK, counted, excerpt, is_formula, is_special};
 
 pub(super) struct Delimited<'a, R> {
     args: &'a ImportArgs,
@@ -32,6 +32,8 @@ pub(super) struct Delimited<'a, R> {
     width: usize,
     blank_rows: u64,
     repeated_headers: u64,
+    /// The lines of the first cell that may be several rows, in a file of one column.
+    joined_lines: Option<(u64, u64)>,
 }
 
 fn is_guarded(text: &str) -> bool {
@@ -74,6 +76,7 @@ impl<'a, R: Read> Delimited<'a, R> {
             width,
             blank_rows: 0,
             repeated_headers: 0,
+            joined_lines: None,
         };
         let header = &file.header;
         let name = |cell| file.unguarded(cell).unwrap_or(cell.text).trim().to_owned();
@@ -166,13 +169,15 @@ impl<'a, R: Read> Delimited<'a, R> {
         } else {
             return Ok(());
         };
-        let quote = if record.last_line > record.line {
+        let detail = if record.last_line > record.line {
             format!(", where a quote carries it on to line {} (--no-quotes)", record.last_line)
+        } else if found == 1 {
+            format!(", \"{}\"", excerpt(record.raw().trim()))
         } else {
             String::new()
         };
         bail!(
-            "{}: the row has {}{quote}, and line {} has {most} between {:?}: {advice}, \
+            "{}: the row has {}{detail}, and line {} has {most} between {:?}: {advice}, \
              or see --separator, --header-line and --skip-line",
             self.records.place(record.line, column),
             counted(found as u64, "field"),
@@ -207,6 +212,9 @@ impl<'a, R: Read> Delimited<'a, R> {
         while self.next(&mut record)? {
             evidence.resize(self.records.names.len(), Evidence::default());
             footer.observe(&record, &evidence);
+            if stray_quote::may_join_one_column(&record) && !self.args.quotes {
+                self.joined_lines.get_or_insert((record.line, record.last_line));
+            }
             for (cell, evidence) in record.cells().zip(&mut evidence) {
                 let Some(text) = self.text_of(cell).map(str::trim) else { continue };
                 guarded += u64::from(self.unguarded(cell).is_some());
@@ -246,6 +254,12 @@ impl<'a, R: Read> Delimited<'a, R> {
         if self.repeated_headers > 0 {
             let lines = counted(self.repeated_headers, "line");
             notes.push(format!("skipped {lines} that repeated the header (--keep-line)"));
+        }
+        if let Some((first, last)) = self.joined_lines {
+            notes.push(format!(
+                "the quotes from line {first} to line {last} made one cell of those lines: \
+                 if they are rows, pass --no-quotes"
+            ));
         }
         if guarded > 0 {
             let cells = counted(guarded, "cell");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::records::{Cell, Record};
-use super::shape::Shape;
+use super::shape::{self, Shape};
 
 const YEARS: RangeInclusive<i64> = 1700..=2200;
 
@@ -15,7 +15,7 @@ enum Clue {
     Heading,
     /// It has the shape of the values below it.
     Value,
-    /// It comes again in its column, or is missing above values that have a shape.
+    /// It is like a value in its column, or is missing above values that have a shape.
     WeakValue,
     Nothing,
 }
@@ -37,6 +37,8 @@ impl Column<'_> {
             (Shape::Missing, None | Some(Shape::Words)) => Clue::Nothing,
             (Shape::Missing, _) => Clue::WeakValue,
             (Shape::Words, _) if recurs => Clue::WeakValue,
+            (Shape::Words, None | Some(Shape::Words)) if self.has_like_value() => Clue::WeakValue,
+            (Shape::Pattern(_), None) if self.is_among_codes() => Clue::WeakValue,
             (_, Some(Shape::Words)) | (Shape::Words | Shape::Pattern(_), None) => Clue::Nothing,
             // This is how `query` writes a column named `2024`.
             (Shape::Number | Shape::Bool, _) if is_set_off => Clue::Heading,
@@ -45,6 +47,17 @@ impl Column<'_> {
             (Shape::Words, _) | (_, Some(Shape::Number)) => Clue::Heading,
             _ => Clue::Nothing,
         }
+    }
+
+    fn has_like_value(&self) -> bool {
+        self.below.iter().any(|it| shape::are_alike(self.top.text.trim(), it.text.trim()))
+    }
+
+    /// As a street address or a telephone number, above others that are written in other ways.
+    fn is_among_codes(&self) -> bool {
+        !self.top.text.trim().starts_with(char::is_alphabetic)
+            && !self.below.is_empty()
+            && self.below.iter().all(|it| matches!(Shape::of(it.text), Shape::Pattern(_)))
     }
 
     fn has_bare_value(&self) -> bool {
@@ -100,6 +113,12 @@ impl<'a> FirstRecord<'a> {
     /// Whether some cell could not be a value of its column. Quoted values may be any text.
     pub(super) fn has_heading(&self) -> bool {
         self.columns.iter().any(|it| it.clue() == Clue::Heading && it.has_bare_value())
+    }
+
+    /// Whether more speaks for a header than against one. Words above words say nothing.
+    pub(super) fn is_clearly_header(&self) -> bool {
+        let is_heading = |it: &&Column<'_>| it.clue() == Clue::Heading || it.differs_in_case();
+        self.columns.iter().filter(is_heading).count() > self.count(Clue::Value)
     }
 
     /// A column that makes the record look like a row, if it does.

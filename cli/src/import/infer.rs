@@ -4,7 +4,7 @@ use latchwork::Type;
 
 use super::doubt::Doubt;
 use super::evidence::{Evidence, Example};
-use super::number::{Mark, Notation, Sign};
+use super::number::{self, Mark, Notation, Sign};
 
 pub(super) struct Inference {
     pub of: Type,
@@ -12,11 +12,18 @@ pub(super) struct Inference {
     /// The value that keeps the column's numbers as text.
     pub obstacle: Option<Example>,
     pub doubt: Option<Doubt>,
+    /// It has `3,4`, and no value of its own shows that the comma is a decimal mark.
+    pub may_be_lists: bool,
 }
 
 impl Inference {
-    pub(super) const TEXT: Self =
-        Self { of: Type::Text, notation: Notation::JSON, obstacle: None, doubt: None };
+    pub(super) const TEXT: Self = Self {
+        of: Type::Text,
+        notation: Notation::JSON,
+        obstacle: None,
+        doubt: None,
+        may_be_lists: false,
+    };
 }
 
 /// What a whole file says about its decimal mark.
@@ -37,8 +44,9 @@ impl Conventions {
         let numeric = || columns.iter().filter(|it| it.has_only_numbers());
         let is_proved = |mark| numeric().any(|it| it.decimal(mark).is_some());
         let has_pairs = separator != b',' && numeric().any(|it| it.pair.is_some());
+        let has_lists = columns.iter().filter_map(|it| it.text.as_ref()).any(is_long_list);
         // Spreadsheets write semicolons where the comma is the decimal mark.
-        let has_commas = is_proved(Mark::Comma) || has_pairs && separator == b';';
+        let has_commas = is_proved(Mark::Comma) || has_pairs && separator == b';' && !has_lists;
         Self { separator, told, has_points: is_proved(Mark::Point), has_commas, has_pairs }
     }
 
@@ -123,8 +131,16 @@ impl Conventions {
         Inference {
             doubt: mark_doubt.or_else(|| value_doubt().filter(|_| is_number)),
             obstacle: obstacle.filter(|_| has_numbers).cloned(),
+            may_be_lists: self.told.is_none()
+                && column.pair.is_some()
+                && column.decimal(Mark::Comma).is_none(),
             notation,
             of,
         }
     }
+}
+
+/// As `1,2,3`.
+fn is_long_list(value: &Example) -> bool {
+    value.text.split(',').count() > 2 && value.text.split(',').all(number::is_digits)
 }

@@ -24,6 +24,8 @@ pub(super) struct Layout {
     pub has_title: bool,
     /// Whether the header could not be a row, as `age` could not in a column of numbers.
     pub has_distinct_header: bool,
+    /// Whether the first line is the header only because most files have one.
+    pub is_header_assumed: bool,
 }
 
 /// The sample as one separator reads it.
@@ -57,6 +59,7 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
         first_line: reading.first_line().unwrap_or(top_line),
         has_title: reading.start > 0,
         has_distinct_header: false,
+        is_header_assumed: false,
     };
     if let [header, below @ ..] = reading.table()
         && !args.no_header
@@ -66,6 +69,7 @@ pub(super) fn detect(sample: &str, args: &ImportArgs, format: Option<Format>) ->
         layout.has_distinct_header = first.has_heading();
         if args.header_line.is_none() {
             reading.require_header(&first)?;
+            layout.is_header_assumed = !layout.has_title && !first.is_clearly_header();
         }
         refuse_subheading(header, &rows, args)?;
     }

@@ -59,6 +59,14 @@ fn place(line: u64, column: usize, name: &str) -> String {
     format!("line {line}, column {}{name}", column + 1)
 }
 
+/// The first few `names`, in quotes.
+fn listed(names: &[String]) -> String {
+    const MAX_SHOWN: usize = 5;
+    let shown = names.iter().take(MAX_SHOWN).map(|name| format!("\"{}\"", excerpt(name)));
+    let rest = (names.len() > MAX_SHOWN).then(|| format!("and {} more", names.len() - MAX_SHOWN));
+    Vec::from_iter(shown.chain(rest)).join(", ")
+}
+
 struct Source<'a> {
     args: &'a ImportArgs,
     input: Input,
@@ -114,6 +122,18 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
+    fn note_assumed_header(&self, plan: &Plan) {
+        let has_known_names = !plan.is_new && self.args.columns.is_empty();
+        if let Some(layout) = self.layout.filter(|it| it.is_header_assumed && !has_known_names) {
+            note(format!(
+                "took line {} ({}) as the header: if it is a row, this import left it out, \
+                 and --no-header would keep it",
+                layout.first_line,
+                listed(&plan.file_names)
+            ));
+        }
+    }
+
     fn load(&mut self, plan: &Plan, emit: Emit<'_>) -> Result<()> {
         let bar = progress::bytes("Importing", self.input.size());
         let lines = Lines::new(self.input.rewound(&bar)?, self.args.encoding);
@@ -142,6 +162,7 @@ pub(crate) fn run(args: &ImportArgs) -> Result<()> {
     };
     created.into_iter().for_each(NewDirectory::keep);
     open::close(database);
+    source.note_assumed_header(&plan);
     report(args, &survey, &plan, rows)
 }
 
@@ -190,6 +211,12 @@ fn load(database: &Database, source: &mut Source<'_>, survey: &Survey) -> Result
 
 fn report(args: &ImportArgs, survey: &Survey, plan: &Plan, rows: u64) -> Result<()> {
     survey.notes.iter().chain(&plan.notes).for_each(note);
+    if !plan.possible_lists.is_empty() {
+        note(format!(
+            "took the comma as a decimal mark in {}: for lists, pass --type COLUMN=text",
+            listed(&plan.possible_lists)
+        ));
+    }
     if args.fillfactor.is_some_and(|percent| percent != plan.table.fillfactor) {
         note(format!("the table keeps its fillfactor of {}", plan.table.fillfactor));
     }

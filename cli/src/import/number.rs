@@ -1,6 +1,7 @@
 //! Which texts are numbers, and which of those a number would hold unchanged.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 /// A float keeps any number of this many digits.
 pub(super) const SAFE_DIGITS: usize = 15;
@@ -8,6 +9,8 @@ pub(super) const SAFE_DIGITS: usize = 15;
 const PRINTED_DIGITS: usize = 17;
 /// A plus sign before this many digits starts a telephone number.
 const TELEPHONE_DIGITS: usize = 8;
+/// How many digits follow the point in a telephone number such as `+47.22334455`.
+const SUBSCRIBER_DIGITS: RangeInclusive<usize> = 8..=12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Mark {
@@ -167,7 +170,12 @@ pub(super) fn with_plain_sign(text: &str) -> (Option<Sign>, Cow<'_, str>) {
 }
 
 fn is_telephone_number(text: &str) -> bool {
-    !text.contains(['e', 'E'])
+    let is_decimal = text.split_once('.').is_some_and(|(whole, fraction)| {
+        let is_country_code = whole != "+0" && whole.len() <= "+999".len();
+        is_digits(fraction) && !(is_country_code && SUBSCRIBER_DIGITS.contains(&fraction.len()))
+    });
+    !is_decimal
+        && !text.contains(['e', 'E', ','])
         && text.bytes().filter(u8::is_ascii_digit).count() >= TELEPHONE_DIGITS
 }
 

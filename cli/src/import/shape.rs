@@ -63,6 +63,27 @@ impl Shape {
     }
 }
 
+/// Whether two texts are of one sort that headings seldom are, though their shapes do not show it.
+pub(super) fn are_alike(one: &str, other: &str) -> bool {
+    let share =
+        |part: fn(&str) -> Option<&str>| part(one).is_some_and(|it| part(other) == Some(it));
+    let are_both = |is_of_sort: fn(&str) -> bool| is_of_sort(one) && is_of_sort(other);
+    share(top_directory)
+        || share(extension)
+        || are_both(|it| it.starts_with('@'))
+        || are_both(|it| it.eq_ignore_ascii_case("yes") || it.eq_ignore_ascii_case("no"))
+        || are_both(|it| it.ends_with(['.', '!']) && it.split(' ').count() > 3)
+}
+
+fn top_directory(path: &str) -> Option<&str> {
+    path.split_once(['/', '\\']).map(|(directory, _)| directory)
+}
+
+/// Of a file or a host.
+fn extension(name: &str) -> Option<&str> {
+    name.rsplit_once('.').map(|(_, end)| end).filter(|end| end.starts_with(char::is_alphabetic))
+}
+
 fn is_number(text: &str) -> bool {
     let (_, text) = number::with_plain_sign(text);
     [Mark::Point, Mark::Comma].into_iter().any(|mark| {

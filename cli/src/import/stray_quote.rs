@@ -8,7 +8,7 @@ use super::shape::Shape;
 
 /// The column whose quotes span lines that would make good rows without them.
 pub(super) fn joining_column(record: &Record, separator: char) -> Option<usize> {
-    if record.last_line == record.line || record.width() == 1 {
+    if record.last_line == record.line || record.width() == 1 && separator != '\t' {
         return None;
     }
     let (column, cell) =
@@ -27,6 +27,14 @@ pub(super) fn joining_column(record: &Record, separator: char) -> Option<usize> 
             && !has_words_among_numbers(record, column, lines, separator)
     };
     may_be_rows.then_some(column)
+}
+
+/// Whether `record` is one cell of several lines, each of which could be a row.
+///
+/// That is too little to refuse a CSV file for, since `query` writes such a cell in the same way.
+#[inline]
+pub(super) fn may_join_one_column(record: &Record) -> bool {
+    record.last_line > record.line && record.width() == 1
 }
 
 /// Whether a space follows each separator in `text`, and none of those between the record's cells.

@@ -116,3 +116,47 @@ fn spaces_that_align_a_whole_table_are_not_part_of_its_cells() {
     }
     assert_eq!(imported("", "a,b\nx , y\n"), "{\"a\":\"x \",\"b\":\" y\"}\n");
 }
+
+#[test]
+fn a_first_row_of_text_is_known_by_its_likeness_to_the_rest() {
+    for file in [
+        "/opt/tool,big\n/srv/site,small\n",
+        "C:\\work\\plan,old\nC:\\home,new\n",
+        "pear.png,fruit\nleek.png,greens\n",
+        "example.com,Shop\nexample.org,Club\nmail.example.com,Post\n",
+        "Al,@al\nBo,@bo\n",
+        "Al,Yes\nBo,No\n",
+        "Al,7 Mill Lane\nBo,Flat 3\nCy,12b The Green\n",
+        "good\tThe soup was hot and cheap.\nbad\tWe waited for an hour!\n",
+    ] {
+        Scratch::new().feed("import db t -", file).fails(1, &["line 1", "--no-header"]);
+    }
+    for file in [
+        "file.name,Kind\npear.png,Fruit\n",
+        "Town/State,No\nAustin/TX,A\n",
+        "Who,1st choice\nAl,Room 1\nBo,Room 2\n",
+        "Who,Address 1\nBo,Flat 3\nCy,12b The Green\n",
+        "Age,Tell us about your meal.\n31,The soup was hot and cheap.\n",
+    ] {
+        assert_eq!(imported("", file).lines().count(), file.lines().count() - 1, "{file}");
+    }
+}
+
+#[test]
+fn a_header_that_nothing_confirms_is_pointed_out() {
+    let scratch = Scratch::new();
+    let file = "Al,Leeds\nBo,York\n";
+    let words = ["line 1", "\"Al\", \"Leeds\"", "--no-header"];
+    assert_has(&scratch.feed("import db t -", file).err, &words);
+    assert_has(&scratch.feed("import db t - --columns Al,Leeds", file).err, &words);
+    assert_eq!(scratch.feed("import db t -", file).err, "");
+    for (flags, file) in [("--header-line 1", file), ("", "Who,Age\nAl,3\n"), ("", "who\nAl\n")] {
+        assert_eq!(Scratch::new().feed(&format!("import db t - {flags}"), file).err, "");
+    }
+}
+
+#[test]
+fn a_stray_line_is_shown() {
+    let outcome = Scratch::new().feed("import db t -", "a,b\n1,2\n# checked\n3,4\n");
+    outcome.fails(1, &["line 3", "\"# checked\"", "--skip-line"]);
+}

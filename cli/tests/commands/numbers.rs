@@ -106,3 +106,28 @@ fn an_existing_column_of_floats_settles_versions_and_lists() {
     }
     assert_eq!(scratch.count("db t --where 'x IN (0.5, 1.1, 3.4)'"), 4);
 }
+
+#[test]
+fn a_long_decimal_may_have_a_plus_sign() {
+    for (values, numbers) in [
+        ("+48.858370/-122.4194155/+122.4194155", "[48.85837,-122.4194155,122.4194155]"),
+        ("+0.8163265306/+125000.75", "[0.8163265306,125000.75]"),
+        ("+125.000,75/-0,5", "[125000.75,-0.5]"),
+    ] {
+        assert_eq!(column("", &file_of(';', values)), numbers);
+    }
+    assert_eq!(column("", &file_of(';', "+47.22334455")), r#"["+47.22334455"]"#);
+}
+
+#[test]
+fn a_list_between_semicolons_does_not_become_a_float_in_silence() {
+    let notes = |flags: &str, values| {
+        Scratch::new().feed(&format!("import db t - {flags}"), file_of(';', values)).err
+    };
+    assert_has(&notes("", "5,6/11,14/8"), &["decimal mark", "\"x\"", "--type"]);
+    assert_eq!(notes("", "5,6/0,25"), "");
+    assert_eq!(notes("--decimal ,", "5,6"), "");
+    assert_eq!(notes("--type x=float", "5,6"), "");
+    let beside_lists = Scratch::new().feed("import db t -", "x;y\n5,6;1,2,3\n");
+    beside_lists.fails(1, &["column 1 (\"x\")", "decimal mark, or be a list"]);
+}

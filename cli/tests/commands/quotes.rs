@@ -42,3 +42,14 @@ fn text_after_a_closing_quote_is_refused_however_it_ends() {
         outcome.fails(1, &["line 2, column 2", "closing quote"]);
     }
 }
+
+#[test]
+fn quotes_that_join_the_lines_of_one_column_are_pointed_out() {
+    let file = "said\n\"Wait\nno\ngo\"\nEnd\n";
+    let words = ["line 2", "line 4", "--no-quotes"];
+    Scratch::new().feed("import db t - --format tsv", file).fails(1, &words);
+    // `query` writes such a file for a cell of three lines.
+    Scratch::new().feed("import db t -", file).fails(0, &words);
+    assert_eq!(Scratch::new().feed("import db t - --quotes", file).err, "");
+    assert_eq!(imported("--no-quotes", file).lines().count(), 4);
+}
