@@ -18,7 +18,7 @@ pub fn open_sender(disk: impl Disk + 'static, from: Option<u64>) -> Result<LogSe
 }
 
 pub fn backup(source: impl Disk + 'static, target: &dyn Disk) -> Result<()> {
-    recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), target)
+    recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), target, &Default::default())
 }
 
 /// The position at which the database's next record will start.

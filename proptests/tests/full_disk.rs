@@ -5,7 +5,7 @@ use std::sync::Arc;
 use latchwork::{Connection, Database, Error, Index, LogSender, Options, Query, Table, Type};
 use latchwork_harness::{Fault, SimDisk, Survivors};
 use latchwork_lab::driver::HashDriver;
-use latchwork_proptests::{open_database, seeded_runner};
+use latchwork_proptests::{backup, open_database, seeded_runner};
 use latchwork_storage::index::hash::HashShape;
 use latchwork_storage::page::FileId;
 
@@ -231,7 +231,7 @@ fn a_standby_follows_a_log_that_goes_round_on_a_full_disk() {
     create(&mut connection, "t");
     insert(&mut connection, "t", 0, 1).unwrap();
     let copy = SimDisk::default();
-    latchwork_storage::recovery::backup(&(Arc::new(disk.clone()) as _), &copy).unwrap();
+    backup(disk.clone(), &copy).unwrap();
     let mut standby = latchwork::Standby::on_disk(Arc::new(copy), &defaults()).unwrap();
     let mut sender = LogSender::on_disk(Arc::new(disk.clone()), Some(standby.position())).unwrap();
     let mut stream = Vec::new();
@@ -244,4 +244,37 @@ fn a_standby_follows_a_log_that_goes_round_on_a_full_disk() {
     standby.receive(&stream[..]).unwrap();
     let found = standby.database().connect().begin().unwrap().get("t_id", 0).unwrap().unwrap();
     assert_eq!(found.get::<Vec<u8>>("data").unwrap(), row(1999).1);
+}
+
+#[test]
+fn a_backup_or_a_standby_is_promoted_on_a_full_disk_and_can_make_room() {
+    for followed_rows in [None, Some(0), Some(2000), Some(20_000)] {
+        let disk = SimDisk::default();
+        let database = open_database(disk.clone(), &defaults()).unwrap();
+        let mut connection = database.connect();
+        ["t", "other"].into_iter().for_each(|name| create(&mut connection, name));
+        insert(&mut connection, "t", 0, 3000).unwrap();
+        let copy = disk_of(16 << 20);
+        backup(disk.clone(), &copy).unwrap();
+        let open = || latchwork::Standby::on_disk(Arc::new(copy.clone()), &defaults()).unwrap();
+        if let Some(rows) = followed_rows {
+            let mut standby = open();
+            let mut sender = LogSender::on_disk(Arc::new(disk), Some(standby.position())).unwrap();
+            insert(&mut connection, "other", 0, rows).unwrap();
+            let mut stream = Vec::new();
+            sender.send(&mut stream).unwrap();
+            let has_filled_disk =
+                matches!(standby.receive(&stream[..]), Err(Error::DiskFull { .. }));
+            assert_eq!(has_filled_disk, rows == 20_000);
+            standby.close().unwrap();
+        }
+        take_free_space(&copy);
+
+        let promoted = open().promote().unwrap();
+        let mut connection = promoted.connect();
+        assert_eq!(connection.retrying(|it| it.delete_where(&Query::new("t"))).unwrap(), 3000);
+        connection.vacuum().and_then(|()| connection.drop_table("other")).unwrap();
+        promoted.checkpoint().and_then(|()| insert(&mut connection, "t", 0, 100)).unwrap();
+        assert_eq!(connection.check().unwrap(), []);
+    }
 }

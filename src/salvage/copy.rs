@@ -100,6 +100,9 @@ impl<'a> Copier<'a> {
         let mut doubts = Doubts::default();
         let mut transaction = self.target.begin_exclusive()?;
         transaction.create_table(&definition)?;
+        if let Some(last_id) = self.reader.last_id(table)? {
+            transaction.skip_ids_through(name, last_id)?;
+        }
         let flaws = self.remains.read_heap(table.file(), |version, is_verified| {
             if self.remains.outcomes.is_garbage(&version) {
                 return Ok(());

@@ -60,6 +60,12 @@ impl Transaction<'_> {
         self.executor.statement(|executor| alter::drop_index(executor, name))
     }
 
+    /// Keeps a table that this transaction has made from generating `id`, or any lower one.
+    pub(crate) fn skip_ids_through(&mut self, table: &str, id: u64) -> Result<()> {
+        self.executor
+            .write(|catalog, state| state.reader(catalog.table(table)?)?.rows.skip_ids_through(id))
+    }
+
     /// Copies one table and its indexes to new files, for `Connection::compact`.
     pub(super) fn rewrite(&mut self, table: &str) -> Result<()> {
         self.executor.statement(|executor| alter::rewrite(executor, table))

@@ -246,5 +246,5 @@ pub fn backup(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> 
     let source = Directory::of_database(source);
     recovery::require_database(&source)?;
     let copy = source.create_for_backup(&target).io_context("create", target.as_ref().display())?;
-    recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), &copy)
+    recovery::backup(&(Arc::new(source) as Arc<dyn Disk>), &copy, &Options::default().storage)
 }

@@ -13,7 +13,7 @@ use super::catalog::Catalog;
 use super::entries::IndexEntries;
 use super::field::put_image;
 use super::indexes::IndexHandle;
-use super::insert::{add_entries, insert_row};
+use super::insert::{Cause, add_entries, insert_row};
 use super::row_writer::fields_of_values;
 use super::state::{ConnectionState, TableWriter};
 use crate::value::Value;
@@ -106,7 +106,7 @@ impl Batch {
             for (row, (&root, entries)) in self.roots.iter().zip(entries).enumerate() {
                 let values = self.values.get(row).map_or(&[][..], Vec::as_slice);
                 reader.footprint.note_new_entries(index, entries);
-                add_entries(reader, index, entries, root, values, false)?;
+                add_entries(reader, index, entries, root, values, false, Cause::Insert)?;
             }
         }
         self.clear();

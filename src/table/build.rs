@@ -14,7 +14,7 @@ use super::catalog::{IndexDef, TableDef};
 use super::definition::IndexKind;
 use super::entries::IndexEntries;
 use super::indexes::IndexHandle;
-use super::insert::add_entries;
+use super::insert::{Cause, add_entries};
 use super::row::StoredRow;
 use super::row_writer::fields_of_values;
 use super::scan::RowScan;
@@ -29,8 +29,7 @@ pub(super) fn copy_rows(state: &mut ConnectionState, from: &TableDef, to: &Table
     if from.generated.is_some() {
         let old = state.reader(from)?.rows;
         let last_id = old.heaps.rows.last_id(old.session)?;
-        let new = state.reader(to)?.rows;
-        new.heaps.rows.skip_ids_through(new.session, last_id, 1)?;
+        state.reader(to)?.rows.skip_ids_through(last_id)?;
     }
     let columns = to.columns.iter().map(|(name, _)| from.place_of(name));
     let columns = columns.collect::<Result<Vec<_>>>()?;
@@ -78,7 +77,7 @@ fn build_hash(table: &mut TableWriter<'_>, index: &IndexDef) -> Result<()> {
     let mut scan = RowScan::everything(reader.rows)?;
     while let Some((row, entries)) = next_with_entries(reader, &mut scan, index)? {
         row_writer.begin_change()?;
-        add_entries(reader, index, &entries, row.place.root, &row.values, false)?;
+        add_entries(reader, index, &entries, row.place.root, &row.values, false, Cause::Insert)?;
     }
     Ok(())
 }

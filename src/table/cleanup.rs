@@ -49,12 +49,13 @@ impl DeadRowFinder<'_> {
 
     /// Does as `dead_among` does, and also finds which of the other rows are obsolete.
     fn garbage_among(&self, roots: &[u64], viewpoint: Viewpoint) -> Result<Garbage> {
-        let RowReader { session, txn, heaps, .. } = self.rows;
+        let RowReader { session, txn, heaps, undo, .. } = self.rows;
         let dead = self.dead_among(roots)?;
         let others = roots.iter().copied().filter(|root| dead.binary_search(root).is_err());
         let others = Vec::from_iter(others.map(RowId));
         let viewpoint = if self.includes_own_writes { viewpoint } else { viewpoint.committed() };
         let obsolete = heaps.rows.obsolete_among(session, txn, viewpoint, &others)?;
+        obsolete.iter().for_each(|&(root, _)| undo.note_hinted(heaps.rows.file, RowId(root)));
         Ok(Garbage { dead, obsolete })
     }
 }

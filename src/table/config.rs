@@ -31,6 +31,9 @@ pub struct TableConfig {
     /// After this many consecutive conflicts, `Connection::retrying` reserves the keys that it
     /// reads, so that other writers of those keys wait for it.
     pub conflicts_before_reserving: u32,
+    /// After this many rows in a row from an index have been rejected, a query that may want only a
+    /// few starts to scan the table too.
+    pub rejections_before_scan: usize,
     /// How many generated ids one log record reserves. A crash skips up to this many.
     pub ids_per_reservation: u64,
     /// The memory for the keys of a query's sort. With more keys, it reads its rows more than once.
@@ -52,6 +55,7 @@ impl Default for TableConfig {
             rows_in_index_order: 256,
             first_entries: 64,
             conflicts_before_reserving: 8,
+            rejections_before_scan: 16,
             ids_per_reservation: 256,
             order_bytes: 256 << 20,
         }

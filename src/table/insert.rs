@@ -29,6 +29,15 @@ pub(super) struct NewEntry<'a> {
     pub payload: &'a [u8],
     pub root: RowId,
     pub is_unchanged: bool,
+    pub cause: Cause,
+}
+
+/// Why a version is being stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Insert,
+    /// It replaces a version, whose deletion a duplicate key would undo.
+    Update,
 }
 
 /// Runs the statement `insert`.
@@ -80,7 +89,7 @@ pub(super) fn insert_row(
 
     let had_changed = table.row_writer.begin_change()?;
     let encoded = table.row_writer.encode(&mut fields, table.row_writer.txn.id())?;
-    let outcome = insert_version(table, &encoded, &values, &new_entries);
+    let outcome = insert_version(table, &encoded, &values, &new_entries, Cause::Insert);
     if let Err(Error::DuplicateKey { .. }) = outcome {
         table.row_writer.take_back_change(had_changed);
     }
@@ -98,12 +107,13 @@ pub(super) fn insert_version(
     encoded: &EncodedRow,
     values: &[Value],
     new_entries: &[NewEntries],
+    cause: Cause,
 ) -> Result<()> {
     let TableWriter { reader, row_writer } = table;
     let indexes = &reader.rows.def.indexes;
     let root = row_writer.insert(&encoded.image, row_writer.txn.id())?;
     let outcome = indexes.iter().zip(new_entries).try_for_each(|(index, new)| {
-        add_entries(reader, index, &new.entries, root, values, new.is_unchanged)
+        add_entries(reader, index, &new.entries, root, values, new.is_unchanged, cause)
     });
     if let Err(Error::DuplicateKey { .. }) = outcome {
         row_writer.delete(RowLocation { root, version: root })?;
@@ -129,10 +139,11 @@ pub(super) fn add_entries(
     root: RowId,
     values: &[Value],
     is_unchanged: bool,
+    cause: Cause,
 ) -> Result<()> {
     let is_unique = entries.unique_key(index).is_some();
     for (key, payload) in entries.iter() {
-        let entry = NewEntry { index, key, payload, root, is_unchanged };
+        let entry = NewEntry { index, key, payload, root, is_unchanged, cause };
         if is_unique {
             unique::add_unique_entry(table, entry, values)?;
         } else {

@@ -1,6 +1,6 @@
 //! Queries, as users write them and once they are parsed.
 
-use super::catalog::{Catalog, TableDef};
+use super::catalog::{Catalog, IndexDef, TableDef};
 use crate::expr::order::{OrderTerm, is_fixed};
 use crate::expr::{Expr, Statement};
 use crate::value::Value;
@@ -126,10 +126,23 @@ impl Query {
         let Statement { filter, mut order, assignments } =
             Statement::parse(filter, &self.order, assignments, &table.scope(&self.parameters))?;
         order.retain(|term| !is_fixed(&term.expression, filter.as_ref()));
+        let required = |expression: &Expr| {
+            expression.as_column().filter(|&column| !table.stored.table.columns[column].is_nullable)
+        };
         for OrderTerm { expression, direction } in &mut order {
-            let is_required = |column: usize| !table.stored.table.columns[column].is_nullable;
-            direction.is_null_greatest &= !expression.as_column().is_some_and(is_required);
+            direction.is_null_greatest &= required(expression).is_none();
         }
+        // The terms that make up a unique key leave no ties for later ones to break.
+        let terms_of_key = |index: &IndexDef| {
+            index.keys.iter().try_fold(0, |terms, key| {
+                let column = required(key)?;
+                let place =
+                    order.iter().position(|it| it.expression.as_column() == Some(column))?;
+                Some(terms.max(place + 1))
+            })
+        };
+        let unique = table.indexes.iter().filter(|it| it.index.is_unique && it.predicate.is_none());
+        order.truncate(unique.filter_map(terms_of_key).min().unwrap_or(usize::MAX));
         let places = |names: &Vec<String>| names.iter().map(|name| table.place_of(name)).collect();
         let selected = self.selected.as_ref().map(places).transpose()?;
         let Self { limit, uses_indexes, .. } = *self;
@@ -142,7 +155,7 @@ impl Query {
 pub(crate) struct Prepared<'c> {
     pub table: &'c TableDef,
     pub filter: Option<Expr>,
-    /// The terms of the order, less those that the filter allows only one value.
+    /// The terms of the order, less those that cannot change it.
     pub order: Vec<OrderTerm>,
     pub limit: Option<u64>,
     /// The positions of the only columns that the caller will read, or `None` if it needs the rows

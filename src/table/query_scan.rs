@@ -192,8 +192,8 @@ impl OrderedScan<'_> {
 
     /// Whether finding all the rows in some other way costs no more than this many fetches.
     fn is_sort_within(&self, table: &mut TableReader<'_>, fetches: u64) -> Result<bool> {
-        match self.query.path(table)? {
-            Some(path) if path.index.file == self.index => Ok(false),
+        // This same index is quicker only as a scan is, by fetching many rows in the heap's order.
+        match self.query.path(table)?.filter(|path| path.index.file != self.index) {
             Some(mut path) => Ok(path.cost_within(table, fetches)?.is_some()),
             None => {
                 let rows = table.rows.heaps.rows.estimate_rows(table.rows.session)?;

@@ -13,6 +13,7 @@ use latchwork_storage::txn::Txn;
 use smallvec::SmallVec;
 
 use super::catalog::TableDef;
+use super::drained::DrainedPages;
 use super::field::{Field, FieldList, LargeValuePointer, spill_of};
 use super::undo::UndoLog;
 use crate::value::Value;
@@ -59,6 +60,7 @@ pub(super) struct OpenHeaps {
     pub large_values: Arc<Heap>,
     /// The size of the last row fetched, used to guess how much of the next one to prefetch.
     last_image_bytes: Cell<usize>,
+    pub drained: DrainedPages,
     /// The column names, shared by all the rows that are returned to the user. Each connection has
     /// its own copy, so that threads do not contend for one reference count.
     pub column_names: OnceCell<Arc<[String]>>,
@@ -66,7 +68,13 @@ pub(super) struct OpenHeaps {
 
 impl OpenHeaps {
     pub(super) fn new(rows: Arc<Heap>, large_values: Arc<Heap>) -> Self {
-        Self { rows, large_values, last_image_bytes: Cell::new(0), column_names: OnceCell::new() }
+        Self {
+            rows,
+            large_values,
+            last_image_bytes: Cell::new(0),
+            drained: DrainedPages::default(),
+            column_names: OnceCell::new(),
+        }
     }
 }
 
@@ -170,6 +178,11 @@ impl RowReader<'_> {
             });
         }
         Ok(values)
+    }
+
+    /// Keeps the table from generating `id`, or any lower one.
+    pub(crate) fn skip_ids_through(&self, id: u64) -> Result<()> {
+        self.heaps.rows.skip_ids_through(self.session, id, 1)
     }
 
     /// Returns the values of `columns`, in that order.

@@ -13,6 +13,7 @@ use latchwork_storage::recovery::Engine;
 use latchwork_storage::txn::{Txn, Xid};
 
 use super::catalog::TableDef;
+use super::drained::DrainedPages;
 use super::field::{Field, FieldList, LargeValuePointer, image_of, without_last_nulls};
 use super::undo::UndoLog;
 use crate::value::{MAX_BYTES, Value};
@@ -33,6 +34,7 @@ pub(super) struct RowWriter<'a> {
     pub session: &'a Session,
     pub txn: &'a Txn,
     pub undo: &'a UndoLog,
+    pub drained: &'a DrainedPages,
     pub rows: &'a mut HeapWriter,
     pub large_values: &'a mut HeapWriter,
     /// Whether the statement has changed anything, so that its failure must roll back the
@@ -60,15 +62,21 @@ impl RowWriter<'_> {
     #[inline]
     pub(super) fn insert(&mut self, image: &[u8], xid: Xid) -> Result<RowId> {
         let root = self.rows.insert(self.session, self.txn, xid, image)?;
-        self.undo.note_created(self.rows.heap.file, root);
+        self.note_row_created(root);
         Ok(root)
+    }
+
+    #[inline]
+    fn note_row_created(&self, root: RowId) {
+        self.drained.note_visible(root);
+        self.undo.note_created(self.rows.heap.file, root);
     }
 
     /// Inserts each of the length-prefixed `images`, and appends their row ids to `roots`.
     #[inline]
     pub(super) fn insert_all(&mut self, images: &[u8], roots: &mut Vec<RowId>) -> Result<()> {
         self.rows.insert_all(self.session, self.txn, self.txn.id(), images, roots)?;
-        roots.iter().for_each(|&root| self.undo.note_created(self.rows.heap.file, root));
+        roots.iter().for_each(|&root| self.note_row_created(root));
         Ok(())
     }
 

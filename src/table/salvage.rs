@@ -188,6 +188,12 @@ impl SalvageReader {
         Ok((columns.into_iter().map(first).collect(), has_large_values))
     }
 
+    /// Returns the highest id that the table may have generated, if it generates any.
+    pub(crate) fn last_id(&mut self, table: &FoundTable) -> Result<Option<u64>> {
+        let rows = self.0.state().reader(&table.0)?.rows;
+        table.0.generated.map(|_| rows.heaps.rows.last_id(rows.session)).transpose()
+    }
+
     /// Decodes as much of a version as can be read.
     pub(crate) fn decode(
         &mut self,

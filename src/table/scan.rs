@@ -22,6 +22,7 @@ use super::lookup::Lookup;
 use super::outdated::find_by_scan;
 use super::query::Prepared;
 use super::row::{RowReader, StoredRow};
+use super::side_scan::SideScan;
 use super::state::TableReader;
 use crate::expr::Expr;
 use latchwork_storage::codec::ShortBytes;
@@ -102,6 +103,8 @@ pub(crate) struct RowScan<'c> {
     heap_order: Option<HeapOrder>,
     /// For a query through an index that covers it.
     entry_reader: Option<EntryReader<'c>>,
+    /// For a query through an index, whose caller may want only the first few rows.
+    side_scan: Option<SideScan<'c>>,
 }
 
 impl<'c> RowScan<'c> {
@@ -115,6 +118,7 @@ impl<'c> RowScan<'c> {
             unread: None,
             heap_order: None,
             entry_reader: None,
+            side_scan: None,
         }
     }
 
@@ -134,6 +138,12 @@ impl<'c> RowScan<'c> {
     /// Scans the whole heap. This adds nothing to the read set.
     pub(super) fn everything(rows: RowReader<'_>) -> Result<Self> {
         Ok(Self::of(Remaining::Pages(rows.heaps.rows.pages(rows.session)?)))
+    }
+
+    /// Does as `everything` does, for the first half of the heap's pages.
+    pub(super) fn first_half(rows: RowReader<'_>) -> Result<Self> {
+        let pages = rows.heaps.rows.pages(rows.session)?;
+        Ok(Self::of(Remaining::Pages(pages.start..pages.start + pages.len().div_ceil(2) as u32)))
     }
 
     /// Scans the rows that a prefix or range lookup finds in `index`.
@@ -204,7 +214,8 @@ impl<'c> RowScan<'c> {
             }
             Some(path) => {
                 let heap_order = Some(HeapOrder::new(&table.indexes.tables.config, demand));
-                Self { heap_order, ..Self::of_path(table, path, &query, demand)? }
+                let side_scan = (demand == Demand::Unknown).then(SideScan::default);
+                Self { heap_order, side_scan, ..Self::of_path(table, path, &query, demand)? }
             }
         };
         let filter = query.filter.map(Expr::into_row_test);
@@ -240,7 +251,13 @@ impl<'c> RowScan<'c> {
         table: &mut TableReader<'_>,
         direction: Direction,
     ) -> Result<Option<StoredRow>> {
-        while let Some(pending) = self.next_pending(table, direction)? {
+        loop {
+            if let (Some(side_scan), Recheck::Filter(test)) = (&mut self.side_scan, &self.recheck)
+                && let Some(row) = side_scan.next(table, test)?
+            {
+                return Ok(Some(row));
+            }
+            let Some(pending) = self.next_pending(table, direction)? else { break };
             if let (Some(key), Some(unread)) = (pending.key(), &mut self.unread) {
                 unread.read_through(table.footprint, key, direction);
             }
@@ -249,8 +266,9 @@ impl<'c> RowScan<'c> {
                 Pending::Whole(entry) => self.read_entry(table, &entry)?,
                 Pending::Row(row) => Some(row),
             };
-            if let Some(mut row) = row
-                && self.recheck.passes(table, &mut row)?
+            let Some(mut row) = row else { continue };
+            let passes = self.recheck.passes(table, &mut row)?;
+            if self.side_scan.as_mut().map_or(passes, |it| it.admits(table, row.place.root, passes))
             {
                 return Ok(Some(row));
             }
@@ -364,9 +382,15 @@ impl<'c> Remaining<'c> {
                     heap.file.page(PageNumber(number)),
                     pages.end.saturating_sub(number),
                 );
+                let queued = out.len();
                 let take =
                     |place, image: &[u8]| out.push_back(Pending::Row(StoredRow::new(place, image)));
-                let done = heap.read_page(session, table.rows.txn, number, take)?;
+                let recent_pages = table.indexes.tables.config.dead_run / 2;
+                let mut done =
+                    heap.read_page(session, table.rows.txn, number, recent_pages, take)?;
+                if out.len() == queued {
+                    done = table.rows.heaps.drained.extend(table.rows.txn, done);
+                }
                 match direction {
                     Direction::Forward => pages.start = done.end,
                     Direction::Backward => pages.end = done.start,

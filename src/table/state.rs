@@ -183,6 +183,7 @@ impl ConnectionState {
             session,
             txn,
             undo,
+            drained: &open.heaps.drained,
             rows: &mut open.row_heap_writer,
             large_values: &mut open.large_value_heap_writer,
             has_changed: &mut self.has_changed_rows,
@@ -195,6 +196,8 @@ impl ConnectionState {
         let mut changes = self.undo.pop();
         for heaps in &self.written {
             let table = self.open.get_mut(heaps).expect("tables are closed before any write");
+            let restored = changes.get(&table.heaps.rows.file).and_then(|it| it.first_deleted());
+            restored.into_iter().for_each(|version| table.heaps.drained.note_visible(version));
             for heap in [&mut table.row_heap_writer, &mut table.large_value_heap_writer] {
                 if let Some(changes) = changes.remove(&heap.heap.file) {
                     changes.undo(heap, (&self.tables.engine, &self.session, &mut self.txn))?;

@@ -10,8 +10,8 @@
 //! 1. A version from before the latest savepoint is never overwritten in place.
 //! 2. A row that a rollback could restore keeps its index entries, even if this transaction both
 //!    created and deleted it.
-//! 3. Once rows have been restored, the transaction no longer uses the index hints that rest on its
-//!    own deletions.
+//! 3. Once a row that an index's hints call obsolete has been restored, the transaction no longer
+//!    uses the hints that rest on its own deletions.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -32,6 +32,8 @@ pub(super) struct HeapChanges {
     deleted: RowSet,
     /// The roots of those versions.
     restorable: RowSet,
+    /// Whether an index's hints may call one of those rows obsolete.
+    is_hinted: bool,
 }
 
 /// The changes since one savepoint, by heap.
@@ -55,12 +57,13 @@ impl UndoLog {
     pub(super) fn merge(&mut self) {
         let inner = self.pop();
         let Some(outer) = self.0.get_mut().last_mut() else { return };
-        for (file, HeapChanges { created, deleted, restorable }) in inner {
+        for (file, HeapChanges { created, deleted, restorable, is_hinted }) in inner {
             let outer = outer.entry(file).or_default();
             let is_earlier = |number: &u64| !outer.created.contains(*number);
             deleted.filter(is_earlier).for_each(|version| outer.deleted.insert(version));
             restorable.filter(is_earlier).for_each(|root| outer.restorable.insert(root));
             outer.created.unite(created);
+            outer.is_hinted |= is_hinted;
         }
     }
 
@@ -106,9 +109,21 @@ impl UndoLog {
         let savepoints = self.0.borrow();
         savepoints.iter().filter_map(|it| it.get(&file)).any(|it| it.restorable.contains(root.0))
     }
+
+    /// Notes that an index's hints are about to call this row obsolete (rule 3).
+    pub(super) fn note_hinted(&self, file: FileId, root: RowId) {
+        for changes in self.0.borrow_mut().iter_mut().filter_map(|it| it.get_mut(&file)) {
+            changes.is_hinted |= changes.restorable.contains(root.0);
+        }
+    }
 }
 
 impl HeapChanges {
+    /// Returns the first of the versions that undoing the changes restores.
+    pub(super) fn first_deleted(&self) -> Option<RowId> {
+        self.deleted.starting_at(0).next().map(RowId)
+    }
+
     /// Undoes the changes. The new versions go first, so that each chain ends in a deleted one.
     pub(super) fn undo(
         self,
@@ -117,6 +132,8 @@ impl HeapChanges {
     ) -> Result<()> {
         if !self.deleted.is_empty() {
             mark!("deleted rows restored");
+        }
+        if self.is_hinted {
             txn.note_rows_restored();
         }
         let before_each = || engine.before_write().map(|()| txn.note_progress());

@@ -22,7 +22,7 @@ use super::catalog::IndexDef;
 use super::cleanup::{DeadRun, Stretch};
 use super::definition::IndexKind;
 use super::indexes::IndexHandle;
-use super::insert::{self, NewEntry};
+use super::insert::{self, Cause, NewEntry};
 use super::row::RowReader;
 use super::state::TableReader;
 use crate::expr::Expr;
@@ -57,7 +57,7 @@ pub(super) fn add_unique_entry(
             _ => try_tree(table, entry, &mut passed)?,
         };
         if passed.is_due(table) {
-            passed.clean(table, entry.index, Stretch::Key(entry.key), false);
+            passed.clean(table, entry.index, Stretch::Key(entry.key), entry.cause == Cause::Insert);
         }
         let Some((root, holder)) = rival else { return Ok(()) };
         // Finding the key free needs no validation at commit, since the new entry keeps others from

@@ -22,7 +22,7 @@ use super::delete::delete_row;
 use super::entries::IndexEntries;
 use super::field::Field;
 use super::heap_order::Demand;
-use super::insert::{NewEntries, insert_row, insert_version};
+use super::insert::{Cause, NewEntries, insert_row, insert_version};
 use super::key_lookup::KeyLookup;
 use super::query::Query;
 use super::query_scan::QueryScan;
@@ -234,7 +234,7 @@ pub(super) fn update_row(
         mark!("heap-only update");
     } else {
         let new_entries = entries_for_every_index(&mut table.reader, &mut row, touched)?;
-        let outcome = insert_version(table, &encoded, &row.values, &new_entries);
+        let outcome = insert_version(table, &encoded, &row.values, &new_entries, Cause::Update);
         if let Err(Error::DuplicateKey { .. }) = outcome {
             table.row_writer.undelete(old)?;
             table.row_writer.take_back_change(had_changed);

@@ -63,6 +63,11 @@ fn an_id_is_above_all_that_the_column_has_held() {
     database.close().unwrap();
     let database = Database::open(&directory, &small()).unwrap();
     assert_eq!(next_id(&mut database.connect()), 5003, "closing leaves no gap");
+    database.connect().retrying(|it| it.delete_where(&all())).unwrap();
+    database.close().unwrap();
+    latchwork::salvage(&directory, copy.path().join("salvaged")).unwrap();
+    let salvaged = Database::open(copy.path().join("salvaged"), &small()).unwrap();
+    assert_eq!(next_id(&mut salvaged.connect()), 5004);
     let standby = latchwork::Standby::open(copy.path().join("copy"), &small()).unwrap();
     assert!(next_id(&mut standby.promote().unwrap().connect()) > 5002);
 }

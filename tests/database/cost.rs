@@ -361,3 +361,74 @@ fn an_index_only_read_leaves_the_table_alone() {
     let [fetched, _first, later] = ["value", "id", "id"].map(&mut cost_of);
     assert_eq!(fetched - later, 5000.0, "every row's visit to the table is spared");
 }
+
+#[test]
+fn taking_the_first_row_of_a_scan_costs_the_same_however_many_have_been_taken() {
+    let take = |it: &mut Transaction<'_>, n| {
+        assert_eq!(id_of(it.claim(&all()).transpose()), n);
+        it.delete("by_id", n).unwrap();
+    };
+    let bench = |pops| Bench::new(&[by_id(IndexKind::BTree)], 8 * pops);
+    for bystander in BYSTANDERS {
+        assert_scales(bystander, 400, |pops| {
+            bench(pops).beside(bystander, "by_id", |it| it.mean_cost_of_commits(pops, take))
+        });
+    }
+    assert_scales("in one transaction", 400, |pops| {
+        let take_all = |it: &mut Transaction<'_>, _| (0..pops).for_each(|n| take(it, n));
+        bench(pops).mean_cost_of_commits(1, take_all) / pops as f64
+    });
+}
+
+#[test]
+fn work_that_a_transaction_has_undone_does_not_slow_its_later_work() {
+    let mean_cost = |indexes: &[Index], steps: i64, step: fn(&mut Transaction<'_>, i64)| {
+        let work = |it: &mut Transaction<'_>, _| (0..steps).for_each(|n| step(it, n));
+        Bench::new(indexes, steps).mean_cost_of_commits(1, work) / steps as f64
+    };
+    assert_scales("claims", 300, |jobs| {
+        mean_cost(&[by_id(IndexKind::BTree)], jobs, |it, n| {
+            assert_eq!(id_of(it.claim(&all().order_by("id")).transpose()), n);
+            it.savepoint().unwrap().update("by_id", n, [("value", 1)]).unwrap();
+            it.delete("by_id", n).unwrap();
+        })
+    });
+    for kind in KINDS {
+        assert_scales((kind, "rolled back"), 300, |inserts| {
+            mean_cost(&[by_id(kind)], inserts, |it, _| {
+                it.savepoint().unwrap().insert("test", row(-1)).unwrap()
+            })
+        });
+        assert_scales((kind, "refused"), 300, |inserts| {
+            let first = Index::new("first", kind).on("id + value").unique();
+            mean_cost(&[first, by_id(kind)], inserts, |it, _| {
+                assert_fails(it.insert("test", (0, -1)), "by_id")
+            })
+        });
+    }
+}
+
+#[test]
+fn an_index_whose_first_rows_are_all_rejected_does_not_delay_the_first_that_pass() {
+    let scattered = [Index::btree("scattered").on("id * 7919 % 1000")];
+    let dearest = all().filter("id * 7919 % 1000 > 0 AND id * 7919 % 1000 / 800 = 1");
+    assert_scales("limit", 2000, |rows| {
+        let mut bench = Bench::new(&scattered, rows);
+        let transaction = bench.connection.begin().unwrap();
+        let expected = sorted_pairs(transaction.query(&dearest.clone().without_index()));
+        assert_eq!(sorted_pairs(transaction.query(&dearest)), expected);
+        drop(transaction);
+        bench.mean_cost_of_commits(1, |it, _| {
+            assert_eq!(it.query(&dearest.clone().limit(10)).unwrap().count(), 10)
+        })
+    });
+}
+
+#[test]
+fn an_order_from_an_index_is_given_up_if_few_rows_pass() {
+    let mut bench = Bench::new(&[Index::btree("scattered").on("id * 7919 % 5000")], 5000);
+    let none = all().filter("id * 7919 % 5000 >= 0 AND value = 1").order_by("id * 7919 % 5000");
+    let cost =
+        bench.mean_cost_of_commits(1, |it, _| assert_eq!(it.query(&none).unwrap().count(), 0));
+    assert!(cost < 3000.0, "{cost} pages, where a fetch of each row is 5000");
+}

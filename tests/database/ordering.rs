@@ -78,6 +78,7 @@ fn the_plan_says_whether_it_sorts_and_whether_it_reads_the_table() {
     let plan = |query: Query| transaction.explain(&query).unwrap().to_string();
     let by = |rest| format!("search \"test\" by btree index {rest}");
     assert_eq!(plan(all().order_by("id DESC").limit(3)), by("\"by_id\""));
+    assert_eq!(plan(all().order_by("id, value DESC")), by("\"by_id\""));
     assert_eq!(plan(all().order_by("value").select(["id"])), by("\"by_value\" alone"));
     assert_eq!(plan(all().filter("id < 5").order_by("value")), by("\"by_id\", and sort"));
     assert_eq!(plan(all().order_by("id + value")), "scan all of \"test\", and sort");

@@ -36,7 +36,8 @@
 //!    deleted or freezing what it created. On a standby, a snapshot that is not newer than that id
 //!    fails when it reads the page.
 //! 7. Scans and vacuum skip the pages that are known to be empty. A page joins that set under its
-//!    latch, and an insert takes it out under the latch too, before it adds a version.
+//!    latch, and an insert takes it out under the latch too, before it adds a version. Scans also skip
+//!    the pages whose rows are all obsolete: see `obsolete_pages`.
 //!
 //! # Example
 //!
@@ -66,6 +67,7 @@ mod ids;
 mod large;
 mod live;
 mod meta;
+mod obsolete_pages;
 mod page;
 mod page_runs;
 mod prune;
@@ -78,7 +80,7 @@ mod write;
 
 use std::ops::Range;
 
-use latchwork_facade::sync::{Mutex, unmodelled::Arc};
+use latchwork_facade::sync::{AtomicBool, Label, Mutex, unmodelled::Arc};
 
 use crate::buffer::{Latched, PageRead, Session};
 use crate::error::Result;
@@ -145,6 +147,9 @@ pub struct Heap {
     /// The ids that are reserved and not yet given out. It is `None` until one is first needed.
     unused_ids: Mutex<Option<Range<u64>>>,
     live_rows: LiveRows,
+    /// Spares inserts the lock of `space` until a page has been found obsolete. Relaxed ordering is
+    /// enough, since that page's latch orders an insert into it after the store.
+    has_obsolete_pages: AtomicBool,
 }
 
 impl Heap {
@@ -173,6 +178,7 @@ impl Heap {
                 .labelled(rank::HEAP_SPACE),
             unused_ids: Mutex::new(None).labelled(rank::GENERATED_IDS),
             live_rows: LiveRows::new(),
+            has_obsolete_pages: AtomicBool::new(false).labelled(Label::new("obsolete pages flag")),
         })
     }
 

@@ -16,7 +16,7 @@ impl PageRuns {
         self.len
     }
 
-    fn run_of(&self, page: u32) -> Option<Range<u32>> {
+    pub(super) fn run_of(&self, page: u32) -> Option<Range<u32>> {
         let (&start, &end) = self.ends.range(..=page).next_back()?;
         (page < end).then_some(start..end)
     }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use latchwork_facade::mark;
+use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::page::{HeapPage, HeapPageHeader, SlotState, Version, VersionHeader};
 use super::{Heap, RowId};
@@ -105,6 +106,16 @@ impl HeapPage<PageRead<'_>> {
         }
         Ok(Some((versions.max(1), is_own)))
     }
+
+    /// Whether every row in the page is obsolete to `txn`, through no work of its own.
+    fn is_obsolete(&self, txn: &Txn) -> Result<bool> {
+        for root in 0..self.slot_count() {
+            if self.slot(root)?.is_root() && self.obsolete(root, txn)?.is_none_or(|it| it.1) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
 }
 
 impl Heap {
@@ -179,22 +190,34 @@ impl Heap {
     }
 
     /// Calls `take`, under the page's latch, with each version in the page that `txn` sees.
-    /// Returns the pages that a scan is then done with: this one, and if it is empty, those around
-    /// it that are known to be empty too.
+    /// Returns the pages that a scan is then done with: this one, and if it is empty or obsolete,
+    /// those around it that are known to be so too. `recent_pages` is for rule 3 in `obsolete_pages`.
     pub fn read_page(
         &self,
         session: &Session,
         txn: &Txn,
         number: u32,
+        recent_pages: usize,
         mut take: impl FnMut(RowLocation, &[u8]),
     ) -> Result<Range<u32>> {
         let page = self.page_for(session, txn, PageNumber(number))?;
         for root in 0..page.slot_count() {
             page.visible(root, txn)?.inspect(|&(place, data)| take(place, data));
         }
-        // A standby's replay fills pages without taking them out of the set.
-        let empty = (!txn.snapshot.is_on_standby).then(|| self.note_if_empty(&page)).flatten();
-        Ok(empty.unwrap_or(number..number + 1))
+        // A standby has no viewpoint, since replay fills pages without taking them out of the sets.
+        let Some(viewpoint) = txn.viewpoint() else { return Ok(number..number + 1) };
+        if let Some(empty) = self.note_if_empty(&page) {
+            return Ok(empty);
+        }
+        if !page.is_obsolete(txn)? {
+            return Ok(number..number + 1);
+        }
+        self.has_obsolete_pages.store(true, Relaxed);
+        let run = self.space.lock().obsolete_pages.add(number, viewpoint.committed(), recent_pages);
+        if run.len() > 1 {
+            mark!("obsolete pages skipped");
+        }
+        Ok(run)
     }
 
     /// Estimates how many slots a scan would visit, from a few pages. Unlike the heap's counters,

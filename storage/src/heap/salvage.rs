@@ -5,7 +5,7 @@ use zerocopy::FromBytes;
 
 use super::RowId;
 use super::edit::{Fix, HeapEdit, SlotFix};
-use super::meta::HeapMeta;
+use super::meta::{HeapMeta, next_id_in};
 use super::page::{HeapPageHeader, UNUSED, VersionHeader, is_unused};
 use crate::buffer::Edit;
 use crate::codec::Fields;
@@ -52,10 +52,12 @@ pub fn counted_pages(page: &Page) -> Option<u32> {
     Some(meta.pages.get())
 }
 
-/// Makes `page` the metapage of a heap that has this many pages.
-pub fn format_metapage(page: &mut Page, pages: u32) {
+/// Makes `page` the metapage of a heap that has this many pages. It keeps the reserved ids of `old`,
+/// the page that it replaces, if that is sound.
+pub fn format_metapage(page: &mut Page, pages: u32, old: Option<&Page>) {
+    let next_id = old.filter(|old| old.is(PageKind::HeapMeta)).and_then(next_id_in).unwrap_or(0);
     let meta = HeapMeta { pages: pages.into(), ..HeapMeta::new(100, Lsn(0)) };
-    HeapEdit::WriteMeta { meta: &meta, next_id: 0 }.apply(page).expect("a metapage fits any page");
+    HeapEdit::WriteMeta { meta: &meta, next_id }.apply(page).expect("a metapage fits any page");
 }
 
 impl HeapEdit<'_> {

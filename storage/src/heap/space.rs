@@ -7,9 +7,11 @@
 use std::ops::Range;
 
 use latchwork_facade::mark;
+use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::edit::HeapEdit;
 use super::meta::{GROUPS, HeapMeta, read_next_id};
+use super::obsolete_pages::ObsoletePages;
 use super::page::HeapPage;
 use super::page_runs::PageRuns;
 use super::row_set::RowSet;
@@ -64,6 +66,7 @@ pub(super) struct HeapEstimates {
     pub pages_with_room: RowSet,
     /// Pages that are sure to have no slots (rule 7 in `heap`).
     empty_pages: PageRuns,
+    pub obsolete_pages: ObsoletePages,
     /// The number of pages, counting the metapage.
     pages: u32,
     /// The most pages of one index that every vacuum must read, however few rows there are.
@@ -100,6 +103,7 @@ impl HeapEstimates {
         Self {
             pages_with_room,
             empty_pages: PageRuns::default(),
+            obsolete_pages: ObsoletePages::default(),
             pages: meta.pages.get(),
             index_pages: 0,
             tally,
@@ -259,7 +263,11 @@ impl HeapWriter {
             if let Some(slot) =
                 heap.make_room(session, txn, &mut page, data, heap.reserved_bytes)?
             {
-                self.target = Some(page.id_of(slot).page());
+                let number = page.id_of(slot).page();
+                if heap.has_obsolete_pages.load(Relaxed) {
+                    heap.space.lock().obsolete_pages.remove(number.0);
+                }
+                self.target = Some(number);
                 return Ok((page, slot));
             }
         }

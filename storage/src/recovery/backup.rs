@@ -13,6 +13,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 use super::control::{Control, Role};
 use super::destination::{Destination, write_unfinished_control};
 use super::follower::LogFollower;
+use crate::config::Config;
 use crate::error::{IoContext, Result, if_found};
 use crate::page::{FileId, Lsn};
 use crate::wal::Segment;
@@ -27,7 +28,8 @@ const LOG_BYTES_PER_COPY: usize = 2 * COPY_BYTES;
 const LAG_PUT_OFF: Range<u64> = 32 << 20..512 << 20;
 
 /// Copies the database in `source`, which may be in use, to `target`. The copy opens as a standby.
-pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
+/// It gets the reserve of log that `config` calls for, if there is room.
+pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk, config: &Config) -> Result<()> {
     let (tail, control) = LogFollower::at_redo_point(source)?;
     Destination::create(target, || {
         let mut log = LogCopy { tail, target, open: None };
@@ -37,7 +39,10 @@ pub fn backup(source: &Arc<dyn Disk>, target: &dyn Disk) -> Result<()> {
         log.copy_through(log.tail.synced_end()?)?;
         log.sync()?;
         let control = Control { role: Role::Standby, durable: log.tail.position, ..control };
-        write_unfinished_control(target, &control)
+        write_unfinished_control(target, &control)?;
+        let reserve_bytes = config.log_tuning(control.page_size).reserve_bytes;
+        let _ = log.tail.segments.allocate_reserve_on(target, control.durable, reserve_bytes);
+        Ok(())
     })
 }
 

@@ -17,6 +17,7 @@ use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
 use latchwork_facade::sync::random_u64;
 
 use super::control::{Control, LogPosition, Role, Timeline};
+use super::full_disk::if_room;
 use super::growth::RedoGrowthLimit;
 use super::record::Event;
 use super::{Engine, NOT_WRITING};
@@ -301,9 +302,8 @@ impl Engine {
             id: (random_u64() as u32).into(),
             start: checkpointer.replayed.lsn.0.into(),
         };
-        self.begin_epoch(&mut checkpointer, timeline)?;
-        self.pool.log.keep_reserve();
-        Ok(())
+        self.pool.log.allow_use_of_reserve();
+        self.begin_epoch(&mut checkpointer, timeline)
     }
 
     /// Logs the removal of a data file, and carries it out. No other thread may be using the file.
@@ -348,7 +348,8 @@ impl Engine {
         self.pool.log.health.check()?;
         match checkpointer.phase {
             Phase::Recovered => Ok(()),
-            Phase::Following { .. } => self.checkpoint_with(&mut checkpointer),
+            // A standby always opens by redoing its log, so it can do without this checkpoint.
+            Phase::Following { .. } => if_room(self.checkpoint_with(&mut checkpointer)).map(drop),
             Phase::Writing if self.has_lost_counts() => self.checkpoint_with(&mut checkpointer),
             Phase::Writing => self.checkpoint_primary(&mut checkpointer, Role::Closed),
         }

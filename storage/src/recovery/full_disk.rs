@@ -11,7 +11,7 @@ use crate::page::Lsn;
 use crate::wal::{HEADER_BYTES, LogCredit, Payload};
 
 /// Turns a full disk into `None`.
-fn if_room<T>(outcome: Result<T>) -> Result<Option<T>> {
+pub(super) fn if_room<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(Error::DiskFull { .. }) => Ok(None),
         outcome => outcome.map(Some),

@@ -5,6 +5,7 @@ use latchwork_facade::sync::{AtomicBool, AtomicU64, Label, Mutex, unmodelled::Ar
 
 use super::checkpoint::Checkpointer;
 use super::control::{Control, Role, holds_a_database, missing_control};
+use super::full_disk::if_room;
 use super::growth::RedoGrowthLimit;
 use super::interval::CheckpointInterval;
 use super::log_end::{LogSurvey, log_ends_early, make_end_durable, survey};
@@ -46,11 +47,16 @@ impl Engine {
         if !config.is_read_only {
             make_end_durable(&segments, control.role, durable, end)?;
             btree::remove_scratch_files(&*disk)?;
+            log.keep_reserve();
             if role != Role::Standby {
                 log.await_epoch();
-                log.keep_reserve();
+                log.allow_use_of_reserve();
             }
             log.take_stock()?;
+            if role == Role::Standby {
+                // Erasing has removed its spares, and it may not grow again before it is promoted.
+                if_room(log.require_reserve())?;
+            }
         }
 
         let pool = Arc::new(Pool::new(descriptors, Arc::new(log), pool_config)?);

@@ -90,6 +90,10 @@ impl<'a> Receiver<'a> {
         if puts_off(removal) {
             return Ok(Step::PutOff(removal));
         }
+        // A full disk may have kept opening from recording the new format version.
+        if checkpointer.control.is_outdated {
+            self.engine.checkpoint_with(&mut checkpointer)?;
+        }
         log.secure(&mut self.credit, frame.bytes.len())?;
         // Announce the reuse of a deleted B-tree page before it happens, so that a reader that may
         // still have a link to the page fails instead of trusting its new contents.

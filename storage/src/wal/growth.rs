@@ -27,14 +27,24 @@ pub(super) struct SegmentGrowth {
     /// How many bytes beyond that position it set out to allocate.
     ahead: u64,
     pub files: Inventory,
-    /// `None` on a standby, which keeps no reserve and has no continuations.
+    /// `None` if the log is only read.
     pub reserve: Option<Reserve>,
+    /// Whether the log may go on in its reserve. A standby's may not until it is promoted, since it
+    /// cannot checkpoint to get the space back.
+    pub may_use_reserve: bool,
 }
 
 impl SegmentGrowth {
     pub(super) fn from(end: Lsn) -> Self {
         let files = Inventory::default();
-        Self { end, promised_at_last_step: end, ahead: 0, files, reserve: None }
+        Self {
+            end,
+            promised_at_last_step: end,
+            ahead: 0,
+            files,
+            reserve: None,
+            may_use_reserve: false,
+        }
     }
 }
 
@@ -249,7 +259,7 @@ impl Log {
         let used = Vec::from_iter(growth.files.used.iter().copied());
         let first_needed = self.segments.file_among(&used, needed_from);
         let unneeded = &used[..used.partition_point(|&file| file < first_needed)];
-        let is_full = growth.reserve.is_some() && self.wants_relief();
+        let is_full = growth.may_use_reserve && self.wants_relief();
         for &old in unneeded {
             let claim = self.segments.claim(old);
             let held_bytes = self.segments.start_of(first_needed).0 - self.segments.start_of(old).0;

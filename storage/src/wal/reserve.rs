@@ -17,16 +17,17 @@
 //!    into the next file. So writers may keep unspent credit only up to half the reserve's size.
 //! 4. When the disk refuses anything, *relief* falls due: the next writer checkpoints early, if that
 //!    frees a file. It falls due again when the log's end enters a later file.
+//! 5. A standby and a backup keep a reserve too, but leave it unused until they are promoted.
 //!
 //! Scenarios `wal/full-disk-vs-commits` and `generated/histories-of-a-full-disk` check this.
 
-use latchwork_facade::disk::Mode;
+use latchwork_facade::disk::{Disk, Mode};
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::growth::SegmentGrowth;
 use super::space::LAST_RESORT_BYTES;
-use super::{Log, LogFile};
+use super::{Log, LogFile, Segment, Segments};
 use crate::error::{Error, IoContext, Result};
 use crate::page::Lsn;
 
@@ -62,12 +63,33 @@ impl Reserve {
     }
 }
 
+impl Segments {
+    /// Allocates a reserve of `bytes` for a copy of this log on `disk`, which ends at `end`. It has
+    /// one more spare, for the small files that opening creates.
+    pub fn allocate_reserve_on(
+        &self,
+        disk: &dyn Disk,
+        end: Lsn,
+        bytes: u64,
+    ) -> std::io::Result<()> {
+        let (count, length) = Reserve(bytes).files(self.size);
+        let spare = |n| Segment(self.locate(end).0.0 + 1 + n as u64).to_string();
+        (0..count + usize::from(count > 0))
+            .try_for_each(|n| disk.open(&spare(n), Mode::Create)?.allocate(length))
+    }
+}
+
 impl Log {
-    /// Starts to keep a reserve, as a primary's log does. It is allocated before anything grows.
+    /// Starts to keep a reserve. It is allocated before anything grows.
     pub fn keep_reserve(&self) {
         let growth = &mut *self.growth.lock();
         growth.reserve = Some(Reserve(self.tuning.reserve_bytes));
         self.publish_reserve(growth);
+    }
+
+    /// Lets the log go on in its reserve when the disk is full, as a primary's does.
+    pub fn allow_use_of_reserve(&self) {
+        self.growth.lock().may_use_reserve = true;
     }
 
     /// Calls `grow`, which takes disk space for some other file than the log's. For as long as it
@@ -284,7 +306,7 @@ impl Log {
     pub(super) fn continue_in_spare(&self, growth: &mut SegmentGrowth) -> Result<bool> {
         let (segment, offset) = self.segments.locate(growth.end);
         let name = LogFile { segment, offset };
-        let (Some(_), Some(spare)) = (growth.reserve, growth.files.spare_for(name)) else {
+        let (true, Some(spare)) = (growth.may_use_reserve, growth.files.spare_for(name)) else {
             return Ok(false);
         };
         if let Some(&before) = growth.files.used.last().filter(|file| file.segment == segment) {

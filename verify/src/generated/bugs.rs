@@ -71,6 +71,7 @@ pub(super) fn add(suite: &mut Suite) {
             "heap/new-row-taken-as-live",
             "A row is taken to be visible to snapshots older than itself",
         ),
+        ("heap/side-scan-repeats-row", "A query returns a row from the table and from its index"),
         ("heap/compaction-restarts-ids", "A copied table generates its ids from one again"),
         ("heap/unique-check-not-put-off", "An update is refused a key that it would free later"),
         ("txn/savepoint-overwrites-version", "A version from before a savepoint is overwritten"),

@@ -262,6 +262,7 @@ fn options_of(world: &World) -> Options {
     tables.min_garbage = 1;
     tables.margin_rows = 0;
     tables.rows_in_index_order = 2;
+    tables.rejections_before_scan = 0;
     tables.ids_per_reservation = 2;
     if world.get("log-credit") == "none" {
         tuning.log_credit_bytes = 0;

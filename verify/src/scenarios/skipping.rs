@@ -1,4 +1,5 @@
-//! What reads may skip: the obsolete entries in an index's hints, and the empty pages of a heap.
+//! What reads may skip: the obsolete entries in an index's hints, and the pages of a heap that are
+//! empty or hold only deleted rows.
 
 use std::sync::Mutex;
 
@@ -66,6 +67,22 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("heap/refilled-page-skipped", "A page still counts as empty after an insert")
                 .caught_by(refilled, ISOLATION),
         );
+    let drained = "heap/scan-vs-drained-pages";
+    let about = "Scans learn to skip the pages of deleted rows, as one is filled and another reads";
+    suite.scenario(
+        Scenario::new(drained, about, against_drained_pages)
+            .dfs(2)
+            .focus(&["heap space"])
+            .marks(&["obsolete pages skipped"]),
+    );
+    for (name, about) in [
+        ("heap/refilled-page-stays-obsolete", "A page still counts as obsolete after an insert"),
+        ("heap/obsolete-page-skipped-by-all", "An older snapshot skips a page that a newer may"),
+        ("heap/own-deletions-skipped-by-all", "Others skip a page that is only being emptied"),
+        ("heap/own-insert-skipped", "A transaction skips a page that it has emptied and refilled"),
+    ] {
+        suite.bug(Bug::new(name, about).caught_by(drained, ISOLATION));
+    }
 }
 
 /// Opens a world in which a lookup cleans up after a single obsolete row.
@@ -106,6 +123,31 @@ fn against_insert(kind: IndexKind) -> Outcome<Cast> {
             world.commit(&reads)?;
             world.commit(&[Insert(2)])?;
             drop(bystander);
+            world.check()
+        })
+}
+
+/// The first page's rows have been deleted, so every scan looks for more pages to skip. The writer
+/// deletes the others, and inserts into the last page.
+fn against_drained_pages() -> Outcome<Cast> {
+    let mut options = table::options(48);
+    options.tables.dead_run = 2;
+    let layout = TableLayout { rows: 9, ..TableLayout::TWO_FULL_PAGES };
+    let world = TableWorld::open_with(&layout, options, Durability::Buffered)?;
+    let mut writer = world.database.connect();
+    world.commit_with(&mut writer, &[Insert(10)])?;
+    world.commit(&Vec::from_iter((1..=8).map(Delete)))?;
+    Play::new((world, Mutex::new(writer)))
+        .actor("writer", |(world, writer)| {
+            let writer = &mut locked(writer);
+            world
+                .commit_with(writer, &[Delete(9), Delete(10), Scan, Insert(1), Scan, Delete(1)])?;
+            world.commit_with(writer, &[Scan, Insert(2)])
+        })
+        .actor("reader", |(world, _)| world.commit(&[Scan, Scan]))
+        .check(|(world, writer)| {
+            drop(writer);
+            world.commit(&[Scan])?;
             world.check()
         })
 }

@@ -244,12 +244,13 @@ impl PageStore {
 
     pub(super) fn mend_metapage(&mut self, file: FileId, pages: u32) -> Result<()> {
         let id = file.page(PageNumber(0));
-        if matches!(self.read_file(id)?, Reading::Sound(it) if counted_pages(&it) == Some(pages)) {
+        let old = if let Reading::Sound(old) = self.read_file(id)? { Some(old) } else { None };
+        if old.as_ref().and_then(counted_pages) == Some(pages) {
             return Ok(());
         }
         self.mended.insert(file, self.metapage_damage(file)?);
         let mut page = Page::blank(self.page_size);
-        format_metapage(&mut page, pages);
+        format_metapage(&mut page, pages, old.as_ref());
         self.write(id, &page)
     }
 }
