@@ -7,7 +7,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`variants`] | The designs of the buffer mapping and of the hash index, one in each file |
+//! | [`variants`] | The designs of the buffer mapping, the log and the hash index, one in each file |
 //! | [`hash_design`] | A hash index design that is chosen at run time, and counts visits to shared pages |
 //! | [`fill`] | Other ways to fill the nodes of a new B-tree |
 //! | [`driver`] | Handles that work on one index or on single pages, with no table on top |

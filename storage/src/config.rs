@@ -7,7 +7,7 @@ use crate::error::{Details, Error, Result};
 use crate::index::hash::CountTuning;
 use crate::page::PAGE_SIZES;
 use crate::txn::{RING_BITS, TxnLimits};
-use crate::wal::{LogTuning, SEGMENT_BYTES};
+use crate::wal::{LogTuning, RingTail, SEGMENT_BYTES, TailFactory};
 
 /// The smallest pool allowed. A single operation can pin up to seven pages at once.
 const MIN_FRAMES: usize = 16;
@@ -67,6 +67,10 @@ pub struct Tuning {
     pub read_ahead_pages: Option<u32>,
     /// See [`LogTuning::buffer_bytes`].
     pub log_buffer_bytes: u64,
+    /// See [`LogTuning::least_tail_bytes`].
+    pub least_log_tail_bytes: u64,
+    /// Makes the log's tail.
+    pub log_tail: TailFactory,
     /// See [`LogTuning::growth_bytes`].
     pub log_growth_bytes: u64,
     /// See [`LogTuning::credit_bytes`].
@@ -117,6 +121,8 @@ impl Default for Tuning {
             mapping_partitions: 128,
             read_ahead_pages: None,
             log_buffer_bytes: 256 << 10,
+            least_log_tail_bytes: 16 << 10,
+            log_tail: RingTail::starting_at,
             log_growth_bytes: 256 << 10,
             log_credit_bytes: 32 << 10,
             log_reserve_pages: 32,
@@ -190,6 +196,8 @@ impl Config {
             reserve_bytes: self.tuning.log_reserve_pages * page_size as u64,
             open_files: self.tuning.open_log_files,
             buffer_bytes: self.tuning.log_buffer_bytes,
+            least_tail_bytes: self.tuning.least_log_tail_bytes,
+            tail: self.tuning.log_tail,
             growth_bytes: self.tuning.log_growth_bytes,
             credit_bytes: self.tuning.log_credit_bytes,
             is_mapped: self.maps_log && self.durability == Durability::Written,

@@ -124,6 +124,7 @@ pub const LOG_GROWTH: Label = Label::ranked("log growth", 33);
 pub const LOG_SPACE: Label = Label::ranked("log space", 34);
 pub const LOG_SYNC: Label = Label::ranked("log sync", 35);
 pub const LOG_WRITE: Label = Label::ranked("log write", 36);
+/// The lock of a log's tail that has one. The tail that ships has none.
 pub const LOG_TAIL: Label = Label::ranked("log tail", 37);
 pub const LOG_SEGMENTS: Label = Label::ranked("log segments", 38);
 /// A data file's descriptor. Opening any file may close one, so this comes after the log's locks.

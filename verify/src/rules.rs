@@ -61,6 +61,7 @@ const BEHAVIOUR: &[(&str, &str)] = &[
     ("overtaken-once", "Replay never waits again for a reader that it has given up on."),
     ("salvage-matches-recovery", "With no damage, salvage copies just what recovery brings back."),
     ("ids-never-reused", "No transaction id is given out twice, even across a crash."),
+    ("images-follow-redo-point", "No record built for an old redo point comes after a new one."),
     ("lag-is-bounded", "A connection holds back no more of a hash index's count than its cap."),
     ("linearizable", "The calls could have run one at a time, each between its start and end."),
     ("lookup-gets-its-page", "Asking the pool for a page gives that page."),

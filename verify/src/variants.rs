@@ -13,6 +13,8 @@ pub(crate) const COUNTING: &str = "counting";
 pub(crate) const CLAIMING: &str = "claiming";
 /// The interface of the buffer mapping and its invalidation.
 pub(crate) const POOL: &str = "pool";
+/// The interface of the log's tail.
+pub(crate) const LOG: &str = "log";
 
 /// The one variant that a plain `cargo verify` explores beside the shipped design. Its buffer
 /// mapping is a flat table, which is the design that the invalidation race concerns.
@@ -24,6 +26,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
             Interface::Counting => COUNTING,
             Interface::Claiming => CLAIMING,
             Interface::Pool => POOL,
+            Interface::Log => LOG,
         };
         let runs = match variant.name {
             _ if variant.is_shipped() => Runs::OnRequest,

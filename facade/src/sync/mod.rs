@@ -19,6 +19,8 @@ mod raw;
 #[cfg(feature = "kernel")]
 mod table;
 pub mod thread;
+#[cfg(feature = "kernel")]
+mod word_ring;
 
 #[cfg(feature = "model")]
 pub use arc::{Arc, Weak};
@@ -39,6 +41,9 @@ pub use once::{LazyLock, Once, OnceLock, OnceState};
 #[cfg(feature = "kernel")]
 #[doc(hidden)]
 pub use table::{AtomicU32Table, AtomicU64Table};
+#[cfg(feature = "kernel")]
+#[doc(hidden)]
+pub use word_ring::WordRing;
 
 // These are aliases and not re-exports, which clippy's ban on std's types would apply to as well.
 /// See [`std::sync::Arc`].

@@ -49,6 +49,11 @@ impl PageClient {
         self.0.change().edit(&mut page, &insert).apply_and_log()
     }
 
+    /// Secures log credit now, so that the next few changes need not.
+    pub fn secure_ahead(&self) {
+        self.0.secure_ahead(2);
+    }
+
     /// Waits until this handle's changes are durable.
     pub fn commit(&self) -> Result<()> {
         let synced = self.0.pool.log.sync_up_to(self.0.last_record());
@@ -58,7 +63,7 @@ impl PageClient {
     /// Waits until this handle's log records have been written to the operating system, without
     /// syncing them.
     pub fn write_out(&self) -> Result<()> {
-        self.0.pool.log.write_up_to(self.0.last_record()).map(drop)
+        self.0.pool.log.write_up_to(self.0.last_record())
     }
 
     /// Returns the page's values in ascending order.

@@ -1,11 +1,12 @@
 //! The designs that `cargo verify --variant NAME` can run in place of the ones that ship. Some are
 //! deliberately unsafe, to show that the scenarios catch them. `docs/designs.md` has the verdicts.
 //!
-//! There are three families, one for each [`Interface`]:
+//! There are four families, one for each [`Interface`]:
 //!
 //! - The `count_` files decide when a connection adds its *pending* inserts and deletes to the
 //!   entry count in a hash index's metapage.
 //! - The `claim_` files allocate a hash index's overflow pages.
+//! - The `_log` files hold the records that are appended to the log and not yet written.
 //! - The others implement the buffer mapping, from pages to frames, and *invalidation*, which drops
 //!   a page from the pool without writing it, as when its file is removed.
 //!
@@ -15,6 +16,7 @@
 use latchwork_storage::buffer::MappingFactory;
 use latchwork_storage::config::Config;
 use latchwork_storage::index::hash::CountTuning;
+use latchwork_storage::wal::TailFactory;
 
 use crate::hash_design::{Claiming, Counting, HashChoice};
 
@@ -38,8 +40,10 @@ variants! {
     lazy,
     lazy_clean,
     lazy_emptied,
+    locked_log,
     partition_under_spinlock,
     radix_table,
+    ring_log,
     two_step,
     unlink_under_spinlock,
     unlock_then_unlink,
@@ -63,6 +67,7 @@ enum Design {
     Counting(fn(CountTuning) -> Box<dyn Counting>),
     Claiming(Claiming),
     Pool(MappingFactory),
+    Log(TailFactory),
 }
 
 /// The part of the engine that a variant replaces.
@@ -74,6 +79,8 @@ pub enum Interface {
     Claiming,
     /// The buffer mapping and invalidation, which are safe or unsafe only as a pair.
     Pool,
+    /// The log's tail.
+    Log,
 }
 
 impl Variant {
@@ -87,6 +94,7 @@ impl Variant {
             Design::Counting(_) => Interface::Counting,
             Design::Claiming(_) => Interface::Claiming,
             Design::Pool(_) => Interface::Pool,
+            Design::Log(_) => Interface::Log,
         }
     }
 
@@ -101,13 +109,20 @@ impl Variant {
         }
     }
 
+    /// Sets `config` to use this variant's tail for the log. Does nothing if it has none of its own.
+    pub fn apply_to_log(&self, config: &mut Config) {
+        if let Design::Log(tail) = self.design {
+            config.tuning.log_tail = tail;
+        }
+    }
+
     /// Returns the hash index's design under this variant, for a
     /// [`HashDriver`](crate::driver::HashDriver).
     pub fn hash_choice(&self) -> HashChoice {
         match self.design {
             Design::Counting(counting) => HashChoice { counting, ..HashChoice::default() },
             Design::Claiming(claiming) => HashChoice { claiming, ..HashChoice::default() },
-            Design::Shipped(_) | Design::Pool(_) => HashChoice::default(),
+            Design::Shipped(_) | Design::Pool(_) | Design::Log(_) => HashChoice::default(),
         }
     }
 }

@@ -113,7 +113,7 @@ impl Engine {
     pub fn flush_as_configured(&self, end: Lsn) -> Result<()> {
         let flushed = match self.config.durability {
             Durability::Synced => self.pool.log.sync_up_to(end),
-            Durability::Written => self.pool.log.write_up_to(end).map(drop),
+            Durability::Written => self.pool.log.write_up_to(end),
             Durability::Buffered => Ok(()),
         };
         flushed.map_err(Error::outcome_unknown)

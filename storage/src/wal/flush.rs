@@ -3,6 +3,7 @@
 use latchwork_facade::disk::Appender;
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release};
+use latchwork_facade::thread;
 
 use super::Log;
 use super::open_files::OpenFile;
@@ -10,16 +11,20 @@ use crate::error::{IoContext, Result};
 use crate::page::Lsn;
 
 /// The state of whichever thread is writing the log to its files.
-#[derive(Default)]
 pub(super) struct LogWriter {
-    /// The bytes being written. This buffer is swapped with the tail's, so that other threads can
-    /// go on appending during the write.
+    /// The bytes being written.
     bytes: Vec<u8>,
+    /// The end of the last record that has been written whole.
+    last_record: Lsn,
     /// The file that was last written to, with the room that it had then.
     current: Option<(OpenFile, Appender)>,
 }
 
 impl LogWriter {
+    pub(super) fn starting_at(end: Lsn) -> Self {
+        Self { bytes: Vec::new(), last_record: end, current: None }
+    }
+
     /// Must be called when a file loses room or its name.
     pub(super) fn forget_file(&mut self) {
         self.current = None;
@@ -41,21 +46,46 @@ impl Drop for SyncLeader<'_> {
 
 impl Log {
     /// Hands the log to the operating system at least as far as `position`, without syncing it.
-    /// Returns how far it is now written.
-    pub fn write_up_to(&self, position: Lsn) -> Result<Lsn> {
-        let written = Lsn(self.written.load(Acquire));
-        if written >= position {
-            return Ok(written);
+    #[inline]
+    pub fn write_up_to(&self, position: Lsn) -> Result<()> {
+        if Lsn(self.written.load(Acquire)) >= position {
+            return Ok(());
         }
-        let writing = &mut *self.writing.lock();
-        let start = Lsn(self.written.load(Relaxed));
-        if start >= position {
-            return Ok(start);
+        self.write_copied_through(position, position).map(drop)
+    }
+
+    /// Writes the log at least as far as `position`, and waits for no copy but those before that. It
+    /// writes all that has been copied, unless the log is already written up to `enough`. Returns
+    /// the end of the last record that is written.
+    fn write_copied_through(&self, position: Lsn, enough: Lsn) -> Result<Lsn> {
+        loop {
+            let mut writer = self.writing.lock();
+            let mut written = Lsn(self.written.load(Relaxed));
+            if written < enough {
+                written = self.write_copied(written, &mut writer)?;
+            }
+            // Only a damaged page asks for a position past the end.
+            if written >= position || written >= self.end() {
+                return Ok(writer.last_record);
+            }
+            // The thread that is copying may need this lock, to make room for itself.
+            drop(writer);
+            mark!("flush waited for a copy");
+            while !self.tail.is_copied(written) {
+                self.health.check()?;
+                thread::yield_now();
+            }
         }
+    }
+
+    /// Writes the bytes that have been copied to the tail with no gap after `start`, and returns
+    /// their end.
+    fn write_copied(&self, start: Lsn, writing: &mut LogWriter) -> Result<Lsn> {
         self.health.check()?;
         writing.bytes.clear();
-        std::mem::swap(&mut writing.bytes, &mut self.tail.lock().unwritten);
+        let last_record = self.tail.take(start, &mut writing.bytes);
         self.health.halt_on_error(self.write_at(start, writing))?;
+        writing.last_record = last_record.unwrap_or(writing.last_record);
         let written = start.plus(writing.bytes.len());
         self.written.store(written.0, Release);
         Ok(written)
@@ -66,7 +96,7 @@ impl Log {
     fn write_at(
         &self,
         mut position: Lsn,
-        LogWriter { bytes, current }: &mut LogWriter,
+        LogWriter { bytes, current, .. }: &mut LogWriter,
     ) -> Result<()> {
         let mut bytes = &bytes[..];
         while !bytes.is_empty() {
@@ -90,7 +120,7 @@ impl Log {
 
     /// Makes the log durable, at least as far as `position`.
     ///
-    /// This is group commit: one thread leads a sync of everything appended so far, and each thread
+    /// This is group commit: one thread leads a sync of everything copied so far, and each thread
     /// whose record that covers returns without a sync of its own.
     pub fn sync_up_to(&self, position: Lsn) -> Result<()> {
         if self.is_durable(position) {
@@ -102,10 +132,9 @@ impl Log {
             return Ok(());
         };
         let start = Lsn(self.durable.load(Relaxed));
-        // Check again, since the previous leader's sync may have failed while this thread waited. A
-        // second sync could then succeed although the operating system has dropped the data.
-        self.health.check()?;
-        let end = self.write_up_to(self.end())?;
+        // This tests for a halt again, since the previous leader's sync may have failed while this
+        // thread waited. A second sync could then succeed although the system has dropped the data.
+        let end = self.write_copied_through(position, Lsn(u64::MAX))?;
         let open = self.open_files.lock();
         let files = Vec::from_iter(open.spanning(start..end));
         let note = open.note.clone().expect("it is open before any room is promised");

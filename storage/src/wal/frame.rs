@@ -52,7 +52,7 @@ impl LogFrameHeader {
 }
 
 /// A record's contents and their checksum. The checksum is computed here so that the work is done
-/// before the tail's lock is taken.
+/// before the record has a place, when nobody can be waiting for it.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     bytes: &'a [u8],
@@ -69,14 +69,14 @@ impl<'a> Payload<'a> {
         Self { bytes, checksum: crc32c_append(0, bytes) }
     }
 
-    pub(super) fn framed_bytes(self) -> usize {
+    fn framed_bytes(self) -> usize {
         HEADER_BYTES + self.bytes.len()
     }
 
-    /// Appends the header and the payload to `out`, as a record that starts at `start`. `durable`
-    /// is how far the log is durable at present.
+    /// Returns the header for a record that starts at `start`. `durable` is how far the log is
+    /// durable at present.
     #[inline]
-    pub(super) fn frame(self, start: Lsn, epoch: Epoch, durable: Lsn, out: &mut Vec<u8>) {
+    pub(super) fn header(self, start: Lsn, epoch: Epoch, durable: Lsn) -> [u8; HEADER_BYTES] {
         let mut header = LogFrameHeader {
             length: U32::new(self.framed_bytes() as u32),
             checksum: U32::ZERO,
@@ -84,8 +84,31 @@ impl<'a> Payload<'a> {
             durable_lag: u32::try_from(start.0 - durable.0).unwrap_or(u32::MAX).into(),
         };
         header.checksum.set(header.checksum(start, self.checksum));
-        out.extend_from_slice(header.as_bytes());
-        out.extend_from_slice(self.bytes);
+        zerocopy::transmute!(header)
+    }
+}
+
+/// A record that is being appended.
+#[derive(Clone, Copy)]
+pub enum NewRecord<'a> {
+    /// It gets its header once its place is known.
+    Own(Payload<'a>),
+    /// A standby's copy of its primary's record, which keeps its header and its place.
+    Copy(&'a LogFrame<'a>),
+}
+
+impl<'a> NewRecord<'a> {
+    #[inline]
+    pub fn payload(self) -> &'a [u8] {
+        match self {
+            Self::Own(payload) => payload.bytes,
+            Self::Copy(frame) => frame.payload(),
+        }
+    }
+
+    #[inline]
+    pub fn framed_bytes(self) -> usize {
+        HEADER_BYTES + self.payload().len()
     }
 }
 
@@ -187,9 +210,7 @@ mod tests {
     use super::*;
 
     fn framed() -> Vec<u8> {
-        let mut bytes = Vec::new();
-        Payload::new(b"payload").frame(Lsn(100), Epoch(7), Lsn(60), &mut bytes);
-        bytes
+        [&Payload::new(b"payload").header(Lsn(100), Epoch(7), Lsn(60))[..], b"payload"].concat()
     }
 
     fn buffer(position: u64, bytes: &[u8]) -> LogFrameBuffer {

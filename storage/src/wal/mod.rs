@@ -15,7 +15,7 @@
 //! |---|---|
 //! | `durable` | has been synced, and survives a power loss |
 //! | `written` | has been handed to the operating system |
-//! | `end` | has been appended. What is not yet written is in a buffer, the *tail* |
+//! | `end` | has been reserved for records. What is not yet written is in a buffer, the *tail*, or is being copied there |
 //! | `promised` | is appended, or has been promised to writers as [`LogCredit`] |
 //! | `allocated` | has room allocated in the segment files |
 //!
@@ -29,11 +29,12 @@
 //!
 //! # Rules
 //!
-//! 1. Appending must not fail, because the pages have already changed by then. So it does no I/O,
-//!    and spends credit: room in the files that was allocated beforehand. A full disk is reported
-//!    when the credit is secured, before anything has changed. Securing credit can do I/O, even
-//!    while the writer holds latches: it may write out the tail, or grow the files.
-//! 2. One thread at a time syncs the log, and it covers everything appended so far. The threads
+//! 1. Appending must not fail, because the pages have already changed by then. So it spends
+//!    credit: room in the files that was allocated beforehand. A full disk is reported when the
+//!    credit is secured, before anything has changed. Securing credit can do I/O, even while the
+//!    writer holds latches: it may write out the tail, or grow the files. Appending takes no lock
+//!    and does no I/O, unless the tail is full: see `ring`.
+//! 2. One thread at a time syncs the log, and it covers everything copied so far. The threads
 //!    that waited meanwhile often find their records already durable. This is group commit. Writes
 //!    are batched too, under an ordinary mutex.
 //! 3. A failed write or sync of the log halts the database (see [`Health`]). So does a failed write
@@ -45,16 +46,15 @@
 //!    the log. The log's *redo point* is where the latest checkpoint began, and where recovery will
 //!    start once that checkpoint is complete. A crash can tear a page that is being written. So a
 //!    page's first change after the redo point must log a *full-page image*: a copy of the page as
-//!    that change leaves it. The redo point moves only under the tail's lock. A record that was
-//!    built for an earlier redo point may lack images, so it is refused, and its writer builds it
-//!    again.
+//!    that change leaves it. A record that was built for an earlier redo point may lack images, so
+//!    it is refused, and its writer builds it again.
 //! 5. A write or a sync of the log never has to open a file, since that can fail for want of a
 //!    descriptor. A file is opened before its room is promised, and closed once it is durable.
 //! 6. A primary's log never needs more of the disk than it already has: see `reserve`.
 //!
 //! # Lock order
 //!
-//! `growth`, `allocated`, `is_syncing`, `writing`, `tail`, `open_files`.
+//! `growth`, `allocated`, `is_syncing`, `writing`, `open_files`.
 //!
 //! # After a crash
 //!
@@ -72,8 +72,10 @@ mod inventory;
 mod open_files;
 mod reader;
 mod reserve;
+mod ring;
 mod segments;
 mod space;
+mod tail;
 
 use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::Ordering::Relaxed;
@@ -84,7 +86,8 @@ use crate::page::Lsn;
 use crate::rank;
 use flush::LogWriter;
 pub use frame::{
-    Epoch, HEADER_BYTES, LogFrame, LogFrameBuffer, LogFrameError, MAX_RECORD_BYTES, Payload,
+    Epoch, HEADER_BYTES, LogFrame, LogFrameBuffer, LogFrameError, MAX_RECORD_BYTES, NewRecord,
+    Payload,
 };
 use growth::SegmentGrowth;
 pub use health::Health;
@@ -92,13 +95,18 @@ pub use hold::LogHold;
 use open_files::OpenFiles;
 pub use reader::LogReader;
 pub use reserve::Need;
+pub use ring::RingTail;
 pub use segments::{LogFile, SEGMENT_BYTES, Segment, Segments};
 pub use space::LogCredit;
+pub use tail::{RedoPointMoved, RedoRole, Tail, TailFactory};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LogTuning {
     /// The tail is written out once it holds about this many bytes.
     pub buffer_bytes: u64,
+    /// The tail has room for twice `buffer_bytes`, or for this many if that is more.
+    pub least_tail_bytes: u64,
+    pub tail: TailFactory,
     /// The step by which a new segment file is lengthened.
     pub growth_bytes: u64,
     /// How much credit a writer takes beyond what it needs, so that it seldom has to ask again.
@@ -111,24 +119,9 @@ pub struct LogTuning {
     pub is_mapped: bool,
 }
 
-/// The end of the log, where records are appended.
-struct Tail {
-    /// The records that have been appended, and that no thread has yet taken to write.
-    unwritten: Vec<u8>,
-    end: Lsn,
-    /// The epoch that new records are stamped with.
-    epoch: Epoch,
-    /// Whether this is a primary's log whose epoch has yet to begin. Recovery would not accept a
-    /// record that was appended now, nor any after it.
-    awaits_epoch: bool,
-    redo_point: Lsn,
-    /// How many bytes of the log since the redo point are full-page images.
-    image_bytes: u64,
-}
-
-/// Says that a record was refused because it was built for an earlier redo point. It carries the
-/// current one.
-pub struct RedoPointMoved(pub Lsn);
+/// Stands in place of the epoch in a primary's log whose epoch has yet to begin. Recovery would not
+/// accept a record that was appended now, nor any after it.
+const AWAITED: u64 = u64::MAX;
 
 /// The writing side of the log, shared by all threads. The module's documentation defines its
 /// positions.
@@ -147,7 +140,12 @@ pub struct Log {
     /// Once the log's end reaches this position, old log should be recycled to relieve a full disk.
     /// It too is only a hint.
     relief_due_at: AtomicU64,
-    tail: CachePadded<Mutex<Tail>>,
+    tail: Box<dyn Tail>,
+    /// The epoch that new records are stamped with, or `AWAITED`. It changes only while nothing else
+    /// is being appended, and the next append orders later ones after the change.
+    epoch: AtomicU64,
+    /// About how many bytes of the log since the redo point are full-page images.
+    image_bytes: CachePadded<AtomicU64>,
     /// Held by the one thread that is writing the tail to the files.
     writing: CachePadded<Mutex<LogWriter>>,
     written: CachePadded<AtomicU64>,
@@ -164,14 +162,6 @@ impl Log {
     pub fn resume(segments: Segments, health: Arc<Health>, end: Lsn, tuning: LogTuning) -> Self {
         let unset = |name| AtomicU64::new(u64::MAX).labelled(Label::new(name));
         let position = |name| AtomicU64::new(end.0).labelled(Label::new(name));
-        let tail = Tail {
-            unwritten: Vec::new(),
-            end,
-            epoch: Epoch(0),
-            awaits_epoch: false,
-            redo_point: end,
-            image_bytes: 0,
-        };
         Self {
             segments,
             health,
@@ -181,8 +171,10 @@ impl Log {
             promised: position("promised position"),
             whole_reserve: unset("log reserve"),
             relief_due_at: unset("relief position"),
-            tail: CachePadded(Mutex::new(tail).labelled(rank::LOG_TAIL)),
-            writing: CachePadded(Mutex::new(LogWriter::default()).labelled(rank::LOG_WRITE)),
+            tail: (tuning.tail)(end, tuning.least_tail_bytes.max(2 * tuning.buffer_bytes)),
+            epoch: AtomicU64::new(0).labelled(Label::new("log epoch")),
+            image_bytes: CachePadded(AtomicU64::new(0).labelled(Label::new("image count"))),
+            writing: CachePadded(Mutex::new(LogWriter::starting_at(end)).labelled(rank::LOG_WRITE)),
             written: CachePadded(position("written position")),
             is_syncing: CachePadded(Mutex::new(false).labelled(rank::LOG_SYNC)),
             sync_has_ended: Condvar::new().labelled(Label::new("end of a sync")),
@@ -192,28 +184,27 @@ impl Log {
     }
 
     pub fn end(&self) -> Lsn {
-        self.tail.lock().end
+        self.tail.end()
     }
 
+    /// Returns a recent redo point, to build a first record for.
     pub fn redo_point(&self) -> Lsn {
-        self.tail.lock().redo_point
+        self.tail.redo_point()
     }
 
-    /// Returns how many bytes of full-page images have been logged since the redo point.
+    /// Returns about how many bytes of full-page images have been logged since the redo point.
     pub fn image_bytes(&self) -> u64 {
-        self.tail.lock().image_bytes
+        self.image_bytes.load(Relaxed)
     }
 
     /// Makes [`secure`](Self::secure) fail until [`set_epoch`](Self::set_epoch). Only a full disk
     /// keeps an open database from beginning its epoch, so that is the error.
     pub fn await_epoch(&self) {
-        self.tail.lock().awaits_epoch = true;
+        self.epoch.store(AWAITED, Relaxed);
     }
 
     pub fn set_epoch(&self, epoch: Epoch) {
-        let mut tail = self.tail.lock();
-        tail.epoch = epoch;
-        tail.awaits_epoch = false;
+        self.epoch.store(epoch.0.into(), Relaxed);
     }
 
     /// Appends a record that changes pages, and returns its LSN.
@@ -221,6 +212,7 @@ impl Log {
     /// `built_for` is the redo point by which the caller decided which pages need images. If it is
     /// out of date, nothing is appended (rule 4). `image_bytes` is how much of the payload is
     /// images.
+    #[inline]
     pub fn append_if_current(
         &self,
         credit: &mut LogCredit,
@@ -228,44 +220,53 @@ impl Log {
         image_bytes: usize,
         built_for: Lsn,
     ) -> Result<Lsn, RedoPointMoved> {
-        let mut tail = self.tail.lock();
-        if tail.redo_point != built_for {
-            return Err(RedoPointMoved(tail.redo_point));
+        let record = NewRecord::Own(payload);
+        let end = self.tail.append(self, record, RedoRole::BuiltFor(built_for))?;
+        credit.spend(record.framed_bytes());
+        if image_bytes > 0 {
+            self.image_bytes.fetch_add(image_bytes as u64, Relaxed);
         }
-        tail.image_bytes += image_bytes as u64;
-        let end = self.push(&mut tail, credit, payload);
-        drop(tail);
         self.refund_unless_kept(credit);
         Ok(end)
     }
 
     /// Appends a record that changes no page, and returns its LSN.
+    #[inline]
     pub fn append(&self, credit: &mut LogCredit, payload: Payload<'_>) -> Lsn {
-        self.push(&mut self.tail.lock(), credit, payload)
+        self.push(credit, NewRecord::Own(payload), RedoRole::None)
     }
 
-    /// Appends a record, makes its end the new redo point, and returns that.
+    /// Appends a record, makes its end the new redo point, and returns that. One thread calls it at
+    /// a time.
     pub fn append_redo_point(&self, credit: &mut LogCredit, payload: Payload<'_>) -> Lsn {
-        let mut tail = self.tail.lock();
-        tail.image_bytes = 0;
-        tail.redo_point = self.push(&mut tail, credit, payload);
-        tail.redo_point
+        self.image_bytes.store(0, Relaxed);
+        self.push(credit, NewRecord::Own(payload), RedoRole::Moves)
     }
 
     /// Appends a record from the primary to a standby's log, byte for byte and at the same
     /// position.
     pub fn append_copy(&self, credit: &mut LogCredit, frame: &LogFrame<'_>) {
-        let mut tail = self.tail.lock();
-        assert_eq!(tail.end, frame.start, "a copy of the log has the same positions");
-        credit.spend(frame.bytes.len());
-        tail.unwritten.extend_from_slice(frame.bytes);
-        tail.end = frame.end();
+        self.push(credit, NewRecord::Copy(frame), RedoRole::None);
     }
 
-    fn push(&self, tail: &mut Tail, credit: &mut LogCredit, payload: Payload<'_>) -> Lsn {
-        credit.spend(payload.framed_bytes());
-        payload.frame(tail.end, tail.epoch, Lsn(self.durable.load(Relaxed)), &mut tail.unwritten);
-        tail.end = tail.end.plus(payload.framed_bytes());
-        tail.end
+    #[inline]
+    fn push(&self, credit: &mut LogCredit, record: NewRecord<'_>, role: RedoRole) -> Lsn {
+        credit.spend(record.framed_bytes());
+        self.tail.append(self, record, role).ok().expect("only a change to pages is refused")
+    }
+
+    /// Returns the header of a record that the tail has given the place `start`.
+    #[inline]
+    pub fn header_for(&self, record: NewRecord<'_>, start: Lsn) -> [u8; HEADER_BYTES] {
+        match record {
+            NewRecord::Own(payload) => {
+                let epoch = Epoch(self.epoch.load(Relaxed) as u32);
+                payload.header(start, epoch, Lsn(self.durable.load(Relaxed)))
+            }
+            NewRecord::Copy(frame) => {
+                assert_eq!(start, frame.start, "a copy of the log has the same positions");
+                *frame.bytes.first_chunk().expect("a frame has a header")
+            }
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 
 use latchwork_facade::sync::Ordering::Relaxed;
 
-use super::Log;
 use super::growth::Demand;
+use super::{AWAITED, Log};
 use crate::error::{Error, IoContext, Result};
 use crate::page::Lsn;
 
@@ -33,7 +33,7 @@ impl LogCredit {
 
 impl Log {
     /// Returns the log's end plus all unspent credit. As an estimate of the end it is cheaper than
-    /// [`Log::end`], because it takes no lock.
+    /// [`Log::end`], because it seldom changes.
     pub fn promised(&self) -> Lsn {
         Lsn(self.promised.load(Relaxed))
     }
@@ -46,16 +46,14 @@ impl Log {
         if credit.bytes >= bytes as u64 { Ok(()) } else { self.top_up(credit, bytes as u64) }
     }
 
-    /// The slow path of `secure`. Appending does no I/O, so this is also where the tail is written
-    /// out. The caller may hold latches.
+    /// The slow path of `secure`. This is also where the tail is written out, so that an append seldom
+    /// finds it full. The caller may hold latches.
     #[cold]
     fn top_up(&self, credit: &mut LogCredit, needed: u64) -> Result<()> {
-        let tail = self.tail.lock();
-        if tail.awaits_epoch {
+        if self.epoch.load(Relaxed) == AWAITED {
             return Err(ErrorKind::StorageFull.into()).io_context("begin writing to", "the log");
         }
-        let end = tail.end;
-        drop(tail);
+        let end = self.end();
         // The position is only a threshold. If more than `buffer_bytes` is unwritten, this writes
         // all of it.
         self.write_up_to(Lsn(end.0.saturating_sub(self.tuning.buffer_bytes)))?;

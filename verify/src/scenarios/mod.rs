@@ -47,6 +47,7 @@ mod ordering;
 mod queries;
 mod rebuilding;
 mod replay_waits;
+mod ring;
 mod salvage;
 mod serializable;
 mod shipping;
@@ -72,6 +73,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     buffer::add(suite);
     invalidation::add(suite);
     wal::add(suite);
+    ring::add(suite);
     hash_allocation::add(suite);
     hash_count::add(suite);
     hash_split::add(suite);

@@ -11,6 +11,7 @@ use crate::fixture::aftermath::{ContentsChecker, Promises, open, opened};
 use crate::fixture::pages::{PageWorld, WRITABLE, WritablePages};
 use crate::fixture::shorthand::log_end;
 use crate::fixture::{BuiltOnce, small_options, unless_disk_failed};
+use crate::variants::LOG;
 
 const SEGMENT: u64 = 4096;
 const SHARED_SYNC: &str = "another's sync covered this commit";
@@ -25,7 +26,8 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .dpor_bounded(2)
             .dfs(2)
-            .marks(&[SHARED_SYNC]),
+            .covers(&[LOG])
+            .marks(&[SHARED_SYNC, "flush waited for a copy"]),
         )
         .scenario(
             Scenario::new(
@@ -71,6 +73,7 @@ pub(super) fn add(suite: &mut Suite) {
                 || commits(2, Fault::ALL),
             )
             .crash(2)
+            .covers(&[LOG])
             .focus(&["log sync"])
             .marks(&[SHARED_SYNC, "halted"]),
         )
@@ -137,9 +140,16 @@ pub(super) fn add(suite: &mut Suite) {
             .marks(&["interval stretched"]),
         )
         .bug(
-            Bug::new("wal/image-count-unlocked", "The count of page images has no lock")
-                .weakens(Weakening::SkipLock("log tail"))
-                .caught_by("wal/interval-vs-writer", DATA_RACE),
+            Bug::new("wal/linked-before-copied", "A record is offered to a flush before its copy")
+                .caught_by("wal/interval-vs-writer", DATA_RACE)
+                .caught_by("wal/group-commit", DATA_RACE),
+        )
+        .bug(
+            Bug::new(
+                "wal/flush-passes-gap",
+                "A flush returns although an earlier copy is not done",
+            )
+            .caught_by("wal/group-commit", "acknowledged-work-survives"),
         )
         .scenario(
             Scenario::new(
