@@ -33,6 +33,7 @@ fn a_million_small_rows_and_an_index_fit_75_mb() {
             .unwrap();
         drop((connection, database));
         let size = bytes_in(&directory, "") - bytes_in(&directory, "log-");
+        assert!(bytes_in(&directory, "log-") <= 17 << 20, "one segment, and the reserve");
         println!("{size} bytes with a {} index", kind.name());
         assert!(size <= 75_000_000, "{size}");
     }

@@ -347,11 +347,14 @@ impl Engine {
         self.sync()?;
         self.pool.log.health.check()?;
         match checkpointer.phase {
-            Phase::Recovered => Ok(()),
+            Phase::Recovered => return Ok(()),
             // A standby always opens by redoing its log, so it can do without this checkpoint.
-            Phase::Following { .. } => if_room(self.checkpoint_with(&mut checkpointer)).map(drop),
-            Phase::Writing if self.has_lost_counts() => self.checkpoint_with(&mut checkpointer),
-            Phase::Writing => self.checkpoint_primary(&mut checkpointer, Role::Closed),
+            Phase::Following { .. } => _ = if_room(self.checkpoint_with(&mut checkpointer))?,
+            Phase::Writing if self.has_lost_counts() => self.checkpoint_with(&mut checkpointer)?,
+            Phase::Writing => self.checkpoint_primary(&mut checkpointer, Role::Closed)?,
         }
+        // The database is closed even if this fails.
+        let _ = self.pool.log.shrink_for_closing();
+        Ok(())
     }
 }

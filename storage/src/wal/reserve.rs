@@ -264,6 +264,13 @@ impl Log {
         Ok(())
     }
 
+    /// Gives up the space that a closed log has no use for: the spares beyond the smallest reserve,
+    /// and most of the room in its last file.
+    pub fn shrink_for_closing(&self) -> Result<()> {
+        self.remove_spare_segments()?;
+        self.cut_current_file(&mut self.growth.lock()).map(drop)
+    }
+
     /// Returns how much unpromised room the log's last file keeps when the disk is full.
     fn slack(&self, growth: &SegmentGrowth) -> u64 {
         LAST_RESORT_BYTES + growth.reserve.unwrap_or_default().0.max(self.tuning.growth_bytes)
