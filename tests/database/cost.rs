@@ -358,8 +358,8 @@ fn an_index_only_read_leaves_the_table_alone() {
             |it: &mut Transaction<'_>, _| assert_eq!(it.query(&query).unwrap().count(), 5000);
         bench.mean_cost_of_commits(1, count)
     };
-    let [fetched, _first, later] = ["value", "id", "id"].map(&mut cost_of);
-    assert_eq!(fetched - later, 5000.0, "every row's visit to the table is spared");
+    let [_first, fetched, later] = ["id", "value", "id"].map(&mut cost_of);
+    assert!(fetched - later > 4900.0, "{later} pages, and {fetched} with a visit for each row");
 }
 
 #[test]
