@@ -1,15 +1,17 @@
-//! A design of the hash index that is put together at run time, from two independent parts.
+//! A design of the hash index that is put together at run time, from independent parts.
 //!
 //! - *Counting* decides when a connection adds its inserts and deletes to the entry count in the
 //!   metapage. Until it does, they are *pending*.
 //! - *Claiming* is the allocation of overflow pages.
+//! - A *trigger*, if there is one, decides when to split in place of the count in the metapage.
 
 use std::cell::Cell;
 
+use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::Result;
 use latchwork_storage::index::hash::{
-    AdaptiveCounting, CountAction, CountPolicy, CountTuning, HashDesign, HashEvent, HashOperation,
-    WritableChainPage,
+    AdaptiveCounting, CountAction, CountPolicy, CountTuning, HashCode, HashDesign, HashEvent,
+    HashHandle, HashMeta, HashOperation, WritableChainPage,
 };
 
 /// A counting policy that also states a bound on its pending count, which the scenarios check.
@@ -25,6 +27,37 @@ impl Counting for AdaptiveCounting {
 }
 
 pub type Operation<'a> = HashOperation<'a, ChosenDesign>;
+pub type Handle = HashHandle<ChosenDesign>;
+
+/// What a connection has just done.
+#[derive(Clone, Copy, Debug)]
+pub enum Activity {
+    Insert {
+        code: HashCode,
+        added_page: bool,
+    },
+    Delete(HashCode),
+    Vacuum,
+    /// It has written to the index, and is closing.
+    Close,
+}
+
+/// Decides when an index splits, in place of the logged count. All its connections share one.
+///
+/// With a trigger, the index leaves every change pending until the handle settles, and never splits
+/// of its own accord. The counting policy is then the trigger's to consult.
+pub trait SplitTrigger: Send + Sync {
+    /// Makes the splits that are due after `activity`. No latch is held.
+    fn after(&self, handle: &mut Handle, activity: Activity) -> Result<()>;
+
+    /// Returns the change to the entry count that the trigger holds, and that is neither logged nor
+    /// pending in a connection.
+    fn unlogged_count(&self) -> i64 {
+        0
+    }
+}
+
+pub type SplitTriggerFactory = fn() -> Arc<dyn SplitTrigger>;
 
 /// A way of allocating and freeing overflow pages. See [`HashDesign`] for the two functions.
 #[derive(Clone, Copy, Debug)]
@@ -33,11 +66,12 @@ pub struct Claiming {
     pub after_free: fn(&mut Operation<'_>, u32) -> Result<()>,
 }
 
-/// The two parts of a design. The default is the pair that ships.
+/// The parts of a design. The default is the one that ships.
 #[derive(Clone, Copy, Debug)]
 pub struct HashChoice {
     pub counting: fn(CountTuning) -> Box<dyn Counting>,
     pub claiming: Claiming,
+    pub trigger: Option<SplitTriggerFactory>,
 }
 
 impl Default for HashChoice {
@@ -48,6 +82,7 @@ impl Default for HashChoice {
                 add_page: |operation, primary| operation.add_page(primary),
                 after_free: |_, _| Ok(()),
             },
+            trigger: None,
         }
     }
 }
@@ -68,14 +103,16 @@ pub struct EventCounts {
 pub struct ChosenDesign {
     pub counting: Box<dyn Counting>,
     claiming: Claiming,
+    has_trigger: bool,
     pub events: Cell<EventCounts>,
 }
 
 impl ChosenDesign {
-    pub fn new(choice: HashChoice, tuning: CountTuning) -> Self {
+    pub fn new(choice: HashChoice, counting: Box<dyn Counting>) -> Self {
         Self {
-            counting: (choice.counting)(tuning),
+            counting,
             claiming: choice.claiming,
+            has_trigger: choice.trigger.is_some(),
             events: Cell::default(),
         }
     }
@@ -83,7 +120,7 @@ impl ChosenDesign {
 
 impl CountPolicy for ChosenDesign {
     fn plan(&mut self, lag: u32, added_page: bool) -> CountAction {
-        self.counting.plan(lag, added_page)
+        if self.has_trigger { CountAction::Defer } else { self.counting.plan(lag, added_page) }
     }
 
     fn found_latch_taken(&mut self) {
@@ -100,6 +137,10 @@ impl CountPolicy for ChosenDesign {
 }
 
 impl HashDesign for ChosenDesign {
+    fn is_overfull(&self, meta: &HashMeta) -> bool {
+        !self.has_trigger && meta.is_overfull()
+    }
+
     fn add_page<'a>(
         operation: &mut Operation<'a>,
         primary: &mut WritableChainPage<'a>,

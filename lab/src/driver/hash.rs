@@ -11,13 +11,16 @@ use latchwork_storage::page::FileId;
 use latchwork_storage::recovery::Engine;
 
 use super::not_found;
-use crate::hash_design::{ChosenDesign, EventCounts, HashChoice};
+use crate::hash_design::{
+    Activity, ChosenDesign, Counting, EventCounts, Handle, HashChoice, SplitTrigger,
+};
 
 /// An open hash index, from which each thread makes a [`HashClient`].
 pub struct HashDriver {
     engine: Arc<Engine>,
     index: Arc<HashIndex>,
     choice: HashChoice,
+    trigger: Option<Arc<dyn SplitTrigger>>,
 }
 
 impl HashDriver {
@@ -39,21 +42,33 @@ impl HashDriver {
         let tuning = engine.config.tuning.count;
         let index = HashIndex::open(&engine.pool, FileId(file), tuning, engine.last_crash())?;
         let index = Arc::new(index.ok_or_else(|| not_found("hash index", file))?);
-        Ok(Self { engine: Arc::clone(engine), index, choice: HashChoice::default() })
+        Ok(Self { engine: Arc::clone(engine), index, choice: HashChoice::default(), trigger: None })
     }
 
     /// Sets the design for the clients that connect afterwards.
     pub fn with_design(self, choice: HashChoice) -> Self {
-        Self { choice, ..self }
+        Self { choice, trigger: choice.trigger.map(|new| new()), ..self }
     }
 
     pub fn connect(&self) -> HashClient {
-        HashClient { engine: Arc::clone(&self.engine), handle: self.handle() }
+        self.connect_with((self.choice.counting)(self.index.tuning))
     }
 
-    fn handle(&self) -> HashHandle<ChosenDesign> {
-        let design = ChosenDesign::new(self.choice, self.index.tuning);
-        HashHandle::with_design(Arc::clone(&self.index), design)
+    /// Connects with `counting` in place of the design's own policy.
+    pub fn connect_with(&self, counting: Box<dyn Counting>) -> HashClient {
+        HashClient {
+            engine: Arc::clone(&self.engine),
+            handle: self.handle_with(counting),
+            trigger: self.trigger.clone(),
+        }
+    }
+
+    fn handle(&self) -> Handle {
+        self.handle_with((self.choice.counting)(self.index.tuning))
+    }
+
+    fn handle_with(&self, counting: Box<dyn Counting>) -> Handle {
+        HashHandle::with_design(Arc::clone(&self.index), ChosenDesign::new(self.choice, counting))
     }
 
     pub fn stats(&self) -> Result<HashStats> {
@@ -71,21 +86,27 @@ impl HashDriver {
     /// Runs the structure check while clients are open but idle. `pending` is the sum of their
     /// pending counts. With `None`, the entry count is not checked.
     pub fn check_with_pending(&self, pending: Option<i64>) -> Result<Vec<Damage>> {
-        self.handle().check(|| pending, &mut drop)
+        let unlogged = self.trigger.as_ref().map_or(0, |trigger| trigger.unlogged_count());
+        self.handle().check(|| pending.map(|pending| pending + unlogged), &mut drop)
     }
 }
 
 /// One thread's handle on a hash index. Other clients may see a write just before it is durable.
 pub struct HashClient {
     engine: Arc<Engine>,
-    handle: HashHandle<ChosenDesign>,
+    handle: Handle,
+    trigger: Option<Arc<dyn SplitTrigger>>,
 }
 
 impl HashClient {
     /// Adds an entry, even if an equal one exists.
     pub fn insert(&mut self, key: &[u8], row: u64) -> Result<()> {
         self.engine.before_write()?;
-        self.handle.insert(self.handle.index.code_of(key), RowId(row))?;
+        let code = self.handle.index.code_of(key);
+        let claims = self.events().claims;
+        self.handle.insert(code, RowId(row))?;
+        // The entry is logged, so the insert has succeeded even if a split fails.
+        let _ = self.report(Activity::Insert { code, added_page: self.events().claims > claims });
         self.engine.flush_as_configured(self.handle.last_record())
     }
 
@@ -110,6 +131,10 @@ impl HashClient {
         let mut primary = operation.latch_bucket_exclusive(code)?;
         operation.remove_from_chain(&mut primary, &mut is_first_match)?;
         drop(primary);
+        if was_there {
+            // As in `insert`, the change stands even if the trigger fails.
+            let _ = self.report(Activity::Delete(code));
+        }
         self.engine.flush_as_configured(self.handle.last_record()).map(|()| was_there)
     }
 
@@ -120,6 +145,7 @@ impl HashClient {
         loop {
             self.engine.before_write()?;
             if !vacuum.step(&mut self.handle, &mut |row| is_dead(row.0))? {
+                self.report(Activity::Vacuum)?;
                 return self.engine.flush_as_configured(self.handle.last_record());
             }
         }
@@ -142,7 +168,23 @@ impl HashClient {
 
     /// Logs the client's pending count, as dropping it would, but returns any error.
     pub fn close(mut self) -> Result<()> {
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        if !self.handle.is_settled() {
+            self.report(Activity::Close)?;
+        }
         self.handle.settle()
+    }
+
+    fn report(&mut self, activity: Activity) -> Result<()> {
+        self.trigger.as_ref().map_or(Ok(()), |trigger| trigger.after(&mut self.handle, activity))
+    }
+
+    fn has_unlogged_count(&self) -> bool {
+        self.pending_count() != 0
+            || self.trigger.as_ref().is_some_and(|trigger| trigger.unlogged_count() != 0)
     }
 
     /// Ends the client as a PostgreSQL backend ends: its pending count is lost, and it makes no
@@ -156,7 +198,7 @@ impl HashClient {
 
 impl Drop for HashClient {
     fn drop(&mut self) {
-        if self.handle.settle().is_err() && self.handle.pending_count() != 0 {
+        if self.settle().is_err() && self.has_unlogged_count() {
             self.engine.note_lost_counts();
         }
     }

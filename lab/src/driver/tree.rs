@@ -8,18 +8,20 @@ use latchwork_storage::damage::Damage;
 use latchwork_storage::error::Result;
 use latchwork_storage::index::Garbage;
 use latchwork_storage::index::btree::{
-    self, BTree, BTreeEntry, BTreeHandle, BTreeStats, BTreeVacuum, BuildOptions, Direction,
-    InsertHooks, Span, Uniqueness,
+    self, BTree, BTreeEntry, BTreeHandle, BTreeStats, BTreeVacuum, BuildOptions, DeadAmong,
+    Direction, InsertHooks, Span, Uniqueness,
 };
 use latchwork_storage::page::{FileId, Lsn, PageNumber};
 use latchwork_storage::recovery::Engine;
 
 use super::{Key, not_found};
+use crate::tree_design::Allocation;
 
 /// An open B-tree, from which each thread makes a [`TreeClient`].
 pub struct TreeDriver {
     engine: Arc<Engine>,
     tree: Arc<BTree>,
+    allocation: Option<Allocation>,
 }
 
 impl TreeDriver {
@@ -48,12 +50,23 @@ impl TreeDriver {
     pub fn open(engine: &Arc<Engine>, file: u32) -> Result<Self> {
         let tree = BTree::open(&engine.pool, &engine.horizon, FileId(file))?;
         let tree = Arc::new(tree.ok_or_else(|| not_found("B-tree", file))?);
-        Ok(Self { engine: Arc::clone(engine), tree })
+        Ok(Self { engine: Arc::clone(engine), tree, allocation: None })
+    }
+
+    /// Sets how the clients that connect afterwards get pages for their splits. `None` is the way
+    /// that ships.
+    pub fn set_allocation(&mut self, allocation: Option<Allocation>) {
+        self.allocation = allocation;
     }
 
     pub fn connect(&self) -> TreeClient {
         let handle = BTreeHandle::new(Arc::clone(&self.tree));
-        TreeClient { engine: Arc::clone(&self.engine), handle }
+        TreeClient {
+            engine: Arc::clone(&self.engine),
+            tree: Arc::clone(&self.tree),
+            handle,
+            allocation: self.allocation,
+        }
     }
 
     /// Runs the structure check, and returns the tree's statistics and the damage found.
@@ -70,7 +83,9 @@ impl TreeDriver {
 /// One thread's handle on a B-tree. Other clients may see a write just before it is durable.
 pub struct TreeClient {
     engine: Arc<Engine>,
+    tree: Arc<BTree>,
     pub handle: BTreeHandle,
+    allocation: Option<Allocation>,
 }
 
 impl TreeClient {
@@ -87,7 +102,7 @@ impl TreeClient {
 
     /// Adds an entry. Returns false, and changes nothing, if one with this key and row exists.
     pub fn insert(&mut self, key: &Key, row: u64, payload: &[u8]) -> Result<bool> {
-        self.write(|handle| handle.insert(&key.0, row, payload, InsertHooks::default()))
+        self.insert_checking(key, row, payload, None)
     }
 
     /// Like `insert`, but also returns false if `conflicts` is true for the row of any entry with
@@ -99,9 +114,22 @@ impl TreeClient {
         payload: &[u8],
         mut conflicts: impl FnMut(u64) -> bool,
     ) -> Result<bool> {
-        let uniqueness = Uniqueness::Check { conflicts: &mut conflicts, viewpoint: None };
-        let hooks = InsertHooks { uniqueness: Some(uniqueness), dead_among: None };
-        self.write(|handle| handle.insert(&key.0, row, payload, hooks))
+        self.insert_checking(key, row, payload, Some(&mut conflicts))
+    }
+
+    fn insert_checking(
+        &self,
+        key: &Key,
+        row: u64,
+        payload: &[u8],
+        mut conflicts: Option<&mut dyn FnMut(u64) -> bool>,
+    ) -> Result<bool> {
+        self.write(|handle| match self.allocation {
+            None => handle.insert(&key.0, row, payload, insert_hooks(&mut conflicts, None)),
+            Some(allocation) => allocation(&self.tree, handle, &mut |when_full| {
+                handle.place_entry(&key.0, row, payload, insert_hooks(&mut conflicts, when_full))
+            }),
+        })
     }
 
     /// Removes an entry, and returns whether there was one. An emptied leaf stays until vacuum.
@@ -166,6 +194,16 @@ impl TreeClient {
         }
         self.engine.flush_as_configured(session.last_record())
     }
+}
+
+fn insert_hooks<'u, 'd>(
+    conflicts: &'u mut Option<&mut dyn FnMut(u64) -> bool>,
+    dead_among: Option<DeadAmong<'d>>,
+) -> InsertHooks<'u, 'd> {
+    let uniqueness = conflicts
+        .as_mut()
+        .map(|conflicts| Uniqueness::Check { conflicts: *conflicts, viewpoint: None });
+    InsertHooks { uniqueness, dead_among }
 }
 
 /// Converts `range` to a half-open span. The successor of a key is that key with a zero byte

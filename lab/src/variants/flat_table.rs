@@ -30,10 +30,10 @@ pub(super) const VARIANT: Variant = Variant {
 pub(super) const LACKS: &[&str] = &["guess was wrong", "node reused", "tree grown"];
 
 /// The rule that every entry is on the chain that its page hashes to.
-const CHAIN_STAYS_IN_BUCKET: Rule = Rule::Other("chain-stays-in-bucket");
+pub(crate) const CHAIN_STAYS_IN_BUCKET: Rule = Rule::Other("chain-stays-in-bucket");
 
 /// The link that ends a chain.
-const END: u32 = u32::MAX;
+pub(crate) const END: u32 = u32::MAX;
 
 const HEAD: Label =
     Label::new("chain head").called(|n| format!("chain {n}'s head")).values(link_in_words);
@@ -48,7 +48,7 @@ fn link_in_words(link: u64) -> String {
 
 /// Returns the number of chains: two for each frame. A pool as small as a scenario's gets only two
 /// in all, so that its pages collide.
-fn chains_for(frames: usize) -> usize {
+pub(crate) fn chains_for(frames: usize) -> usize {
     if frames <= 8 { 2 } else { 2 * frames }
 }
 
@@ -66,7 +66,7 @@ pub fn chain_of(page: PageId, chains: usize) -> usize {
 
 /// Calls `visit` for each mapped page of `first`'s file, from `first` on. A hash table cannot list
 /// a range of pages, so this looks at every frame.
-pub(super) fn scan_frames(frames: &[Frame], first: PageId, visit: &mut dyn FnMut(MappedPage)) {
+pub(crate) fn scan_frames(frames: &[Frame], first: PageId, visit: &mut dyn FnMut(MappedPage)) {
     for frame in frames {
         let mapped = *frame.header.lock();
         if let Some(page) = mapped.filter(|&page| page.file == first.file && page >= first) {

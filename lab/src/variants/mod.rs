@@ -1,11 +1,12 @@
 //! The designs that `cargo verify --variant NAME` can run in place of the ones that ship. Some are
 //! deliberately unsafe, to show that the scenarios catch them. `docs/designs.md` has the verdicts.
 //!
-//! There are three families, one for each [`Interface`]:
+//! There are four families, one for each [`Interface`]:
 //!
 //! - The `count_` files decide when a connection adds its *pending* inserts and deletes to the
-//!   entry count in a hash index's metapage.
+//!   entry count in a hash index's metapage, and what makes the index split.
 //! - The `claim_` files allocate a hash index's overflow pages.
+//! - The `split_` files get the page that a B-tree's split needs.
 //! - The others implement the buffer mapping, from pages to frames, and *invalidation*, which drops
 //!   a page from the pool without writing it, as when its file is removed.
 //!
@@ -16,7 +17,8 @@ use latchwork_storage::buffer::MappingFactory;
 use latchwork_storage::config::Config;
 use latchwork_storage::index::hash::CountTuning;
 
-use crate::hash_design::{Claiming, Counting, HashChoice};
+use crate::hash_design::{Claiming, Counting, HashChoice, SplitTriggerFactory};
+use crate::tree_design::Allocation;
 
 macro_rules! variants {
     ($($file:ident,)*) => {
@@ -31,15 +33,29 @@ variants! {
     claim_v3,
     count_batches,
     count_exact,
+    count_hint,
     count_on_overflow,
+    count_overflow_ratio,
+    count_overflow_ratio_net,
     count_v1,
     count_v2,
+    doubly_linked,
+    error_before_spinlock,
+    error_keeps_spinlock,
+    error_releases_spinlock,
     flat_table,
     lazy,
     lazy_clean,
     lazy_emptied,
+    lazy_no_scan,
+    open_addressed,
     partition_under_spinlock,
+    pin_and_wait,
     radix_table,
+    split_after_release,
+    split_from_reserve,
+    split_under_latch,
+    stored_hash,
     two_step,
     unlink_under_spinlock,
     unlock_then_unlink,
@@ -61,17 +77,22 @@ enum Design {
     /// The design that ships, listed so that it can be chosen by name like the others.
     Shipped(Interface),
     Counting(fn(CountTuning) -> Box<dyn Counting>),
+    /// A counting policy, and a trigger that decides on splits in place of the logged count.
+    Triggered(fn(CountTuning) -> Box<dyn Counting>, SplitTriggerFactory),
     Claiming(Claiming),
+    Allocation(Allocation),
     Pool(MappingFactory),
 }
 
 /// The part of the engine that a variant replaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interface {
-    /// How a hash index keeps its entry count.
+    /// How a hash index keeps its entry count, and decides to split.
     Counting,
     /// How a hash index claims and frees overflow pages.
     Claiming,
+    /// How a B-tree gets the page for a split.
+    Allocation,
     /// The buffer mapping and invalidation, which are safe or unsafe only as a pair.
     Pool,
 }
@@ -84,8 +105,9 @@ impl Variant {
     pub fn interface(&self) -> Interface {
         match self.design {
             Design::Shipped(interface) => interface,
-            Design::Counting(_) => Interface::Counting,
+            Design::Counting(_) | Design::Triggered(..) => Interface::Counting,
             Design::Claiming(_) => Interface::Claiming,
+            Design::Allocation(_) => Interface::Allocation,
             Design::Pool(_) => Interface::Pool,
         }
     }
@@ -107,7 +129,19 @@ impl Variant {
         match self.design {
             Design::Counting(counting) => HashChoice { counting, ..HashChoice::default() },
             Design::Claiming(claiming) => HashChoice { claiming, ..HashChoice::default() },
-            Design::Shipped(_) | Design::Pool(_) => HashChoice::default(),
+            Design::Triggered(counting, trigger) => {
+                HashChoice { counting, trigger: Some(trigger), ..HashChoice::default() }
+            }
+            Design::Shipped(_) | Design::Allocation(_) | Design::Pool(_) => HashChoice::default(),
+        }
+    }
+
+    /// Returns this variant's way of getting pages for a [`TreeDriver`](crate::driver::TreeDriver),
+    /// or `None` if it keeps the one that ships.
+    pub fn tree_allocation(&self) -> Option<Allocation> {
+        match self.design {
+            Design::Allocation(allocation) => Some(allocation),
+            _ => None,
         }
     }
 }

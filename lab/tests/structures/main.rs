@@ -1,10 +1,13 @@
 //! One index at a time on real files, with no table on top: its sizes, its fills and its limits.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "not kernel code")]
 
+mod allocation;
 mod btree;
 mod hash;
 mod keys;
+mod mapping;
 mod reference_loads;
+mod split_triggers;
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -36,7 +36,7 @@ fn distinct_keys() {
 
 #[test]
 fn one_key() {
-    keys_modulo(500_000, 1, 3022);
+    keys_modulo(500_000, 1, 3058);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use latchwork_storage::index::btree::choice::{CutGoal, CutPoint};
 use crate::fixture::tree::{TreeShape, TreeWorld};
 use crate::fixture::{BuiltOnce, small_options};
 use crate::split_points;
+use crate::variants::{ALLOCATION, with_chosen_allocation};
 
 /// One full leaf, which is the root.
 const ONE_LEAF: TreeShape = TreeShape { built: &[10, 20, 30], deleted: &[] };
@@ -31,7 +32,12 @@ const NODES: &[&str] = &["node", "root"];
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).dpor_bounded(2).dfs(2).pct(100).focus(NODES)
+        Scenario::new(name, about, set_up)
+            .dpor_bounded(2)
+            .dfs(2)
+            .pct(100)
+            .focus(NODES)
+            .covers(&[ALLOCATION])
     };
     suite
         .scenario(
@@ -232,6 +238,7 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .pct(300)
             .threads(50)
+            .covers(&[ALLOCATION])
             .marks(&["inner node split", "inner node deleted", "dirty victim written"]),
         );
     for (name, about, rule) in [
@@ -259,9 +266,13 @@ pub(super) fn add(suite: &mut Suite) {
     }
 }
 
+fn open(shape: &TreeShape) -> Outcome<TreeWorld> {
+    TreeWorld::open(shape).map(with_chosen_allocation)
+}
+
 /// Two connections insert their entries at once. All of them must end up in a sound tree.
 fn two_inserters(shape: &TreeShape, left: &'static [u32], right: &'static [u32]) -> Outcome<Cast> {
-    Play::new(TreeWorld::open(shape)?)
+    Play::new(open(shape)?)
         .actor("left", |world| world.insert(left))
         .actor("right", |world| world.insert(right))
         .check(TreeWorld::check)
@@ -270,7 +281,7 @@ fn two_inserters(shape: &TreeShape, left: &'static [u32], right: &'static [u32])
 /// Inserting 44 splits the middle leaf, and moves 60 to the new sibling. A lookup and a delete of
 /// 60 must find it wherever it is.
 fn split_vs_lookup() -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&FULL)?)
+    Play::new(open(&FULL)?)
         .actor("splitter", |world| world.insert(&[44]).and_then(|()| world.lookup(60)))
         .actor("follower", |world| world.lookup(60).and_then(|()| world.delete(60)))
         .check(TreeWorld::check)
@@ -278,7 +289,7 @@ fn split_vs_lookup() -> Outcome<Cast> {
 
 /// The middle leaf splits during a scan, which must still return each of the old entries once.
 fn split_vs_scan(direction: Direction) -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&FULL)?)
+    Play::new(open(&FULL)?)
         .actor("splitter", |world| world.insert(&[44]))
         .actor("scan", move |world| world.scan(direction))
         .check(TreeWorld::check)
@@ -286,7 +297,7 @@ fn split_vs_scan(direction: Direction) -> Outcome<Cast> {
 
 /// Entries 44 and 45 share a key, and both are inserted as unique. Exactly one may go in.
 fn unique_inserts() -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&FULL)?)
+    Play::new(open(&FULL)?)
         .actor("left", |world| world.insert_unique(44))
         .actor("right", |world| world.insert_unique(45))
         .check(TreeWorld::check)
@@ -296,7 +307,7 @@ fn unique_inserts() -> Outcome<Cast> {
 /// free, so the split wants the page just deleted, which the scan may be about to visit. The scan
 /// must still be complete.
 fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&HOLLOW)?)
+    Play::new(open(&HOLLOW)?)
         .actor("writer", |world| world.vacuum().and_then(|()| world.insert(&[84])))
         .actor("scan", move |world| world.scan(direction))
         .check(TreeWorld::check)
@@ -305,8 +316,7 @@ fn reuse_vs_scan(direction: Direction) -> Outcome<Cast> {
 /// The set-up leaves the middle inner node with one child, an empty leaf. Vacuum deletes both nodes
 /// while an insert descends to that leaf. The entry must not be lost.
 fn subtree_vs_insert() -> Outcome<Cast> {
-    let world =
-        TreeWorld::open(&TreeShape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
+    let world = open(&TreeShape { deleted: &TALL_AND_HOLLOW.deleted[..8], ..TALL_AND_HOLLOW })?;
     world.vacuum().and_then(|()| world.delete(72))?;
     Play::new(world)
         .actor("vacuum", TreeWorld::vacuum)
@@ -317,7 +327,7 @@ fn subtree_vs_insert() -> Outcome<Cast> {
 /// Vacuum wants to delete the empty second leaf. Meanwhile the third leaf splits, and so does their
 /// parent, which can leave the empty leaf as its parent's last child. Vacuum must then keep it.
 fn delete_vs_parent_split() -> Outcome<Cast> {
-    Play::new(TreeWorld::open(&TreeShape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
+    Play::new(open(&TreeShape { deleted: &[16, 20, 24], ..TALL_AND_HOLLOW })?)
         .actor("vacuum", TreeWorld::vacuum)
         .actor("splitter", |world| world.insert(&[30]))
         .check(TreeWorld::check)
@@ -326,7 +336,7 @@ fn delete_vs_parent_split() -> Outcome<Cast> {
 /// The free-space map wrongly lists four pages that are in use, and one past the end of the file.
 /// Two leaves split, and neither split may take any of those pages.
 fn stale_map() -> Outcome<Cast> {
-    let world = TreeWorld::open(&TreeShape { built: &FULL.built[..6], deleted: &[] })?;
+    let world = open(&TreeShape { built: &FULL.built[..6], deleted: &[] })?;
     [0, 1, 2, 3, 99].into_iter().for_each(|number| world.tree.hint_free_page(number));
     Play::new(world)
         .actor("left", |world| world.insert(&[14]))
@@ -349,7 +359,7 @@ pub(super) fn vacuumed_before_opening() -> Outcome<TreeWorld> {
 
 /// Two splits both search for the one free page. They must end up with different pages.
 fn reuse_after_opening() -> Outcome<Cast> {
-    Play::new(vacuumed_before_opening()?)
+    Play::new(with_chosen_allocation(vacuumed_before_opening()?))
         .actor("left", |world| world.insert(&[14]))
         .actor("right", |world| world.insert(&[84]))
         .check(TreeWorld::check)
@@ -385,7 +395,8 @@ fn chooser() -> Outcome<Cast> {
 /// evicted.
 fn everything() -> Outcome<Cast> {
     let options = small_options(18);
-    Play::new(TreeWorld::open_with(&TALL_AND_HOLLOW, options, Durability::Written)?)
+    let world = TreeWorld::open_with(&TALL_AND_HOLLOW, options, Durability::Written)?;
+    Play::new(with_chosen_allocation(world))
         .actor("left", |world| {
             world.insert(&[6, 10, 14, 18, 22, 26, 27]).and_then(|()| world.delete(8))
         })

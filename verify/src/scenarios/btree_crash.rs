@@ -13,6 +13,7 @@ use crate::fixture::aftermath::{ContentsChecker, Promises, open, opened, restart
 use crate::fixture::shorthand::{open_database, remove_file};
 use crate::fixture::tree::{self, TreeContents, TreeWorld, open_tree};
 use crate::fixture::{BuiltOnce, small_options, unless_disk_failed};
+use crate::variants::{ALLOCATION, with_chosen_allocation};
 
 pub(super) fn add(suite: &mut Suite) {
     suite
@@ -21,12 +22,13 @@ pub(super) fn add(suite: &mut Suite) {
                 "btree/crash-in-split",
                 "A split that reaches the root meets every fault at every step",
                 || {
-                    Play::new(TreeWorld::cramped(&FULL, Fault::ALL)?)
+                    Play::new(with_chosen_allocation(TreeWorld::cramped(&FULL, Fault::ALL)?))
                         .actor("splitter", |world| world.insert(&[44]))
                         .check(TreeWorld::check_recovery)
                 },
             )
             .crash(2)
+            .covers(&[ALLOCATION])
             .marks(&[
                 "split interrupted",
                 "root split",

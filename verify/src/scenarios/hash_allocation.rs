@@ -4,9 +4,11 @@
 //! into a bucket that has no empty page must claim one.
 
 use latchwork_harness::{Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening};
+use latchwork_lab::hash_design::HashChoice;
+use latchwork_lab::variants::Variant;
 
 use crate::fixture::hash::{HashWorld, Layout};
-use crate::variants::{CLAIMING, COUNTING};
+use crate::variants::{CLAIMING, COUNTING, chosen};
 
 const SHARED_PAGES: &[&str] = &["metapage", "bitmap page"];
 const ALL_PAGES: &[&str] = &["bucket", "overflow page", "metapage", "bitmap page", "new page"];
@@ -168,9 +170,12 @@ fn stale_claim() -> Outcome<Cast> {
 /// of latch, and must keep to the lock order.
 fn split_vs_vacuum() -> Outcome<Cast> {
     let layout = Layout { ffactor: 2, extension: 1, inserted: &[0, 2, 1, 18], ..Layout::SPARSE };
-    let world = HashWorld::open(&layout)?;
+    let mut world = HashWorld::open(&layout)?;
+    // Set up in the design that ships, since another might split too soon.
+    world.index = world.index.with_design(HashChoice::default());
     world.client().delete(0)?;
     world.insert(&[3])?;
+    world.index = world.index.with_design(chosen().map(Variant::hash_choice).unwrap_or_default());
     Play::new(world)
         .actor("inserter", |world| world.insert(&[17]))
         .actor("vacuum", |world| world.client().vacuum())

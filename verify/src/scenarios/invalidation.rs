@@ -3,7 +3,7 @@
 //! The seeded bugs include the flawed designs for it that `lab/` keeps.
 
 use latchwork::{Error, Rule};
-use latchwork_harness::{Broken, Bug, Cast, Outcome, Play, Scenario, Suite, ensure, note};
+use latchwork_harness::{Broken, Bug, Cast, Checker, Outcome, Play, Scenario, Suite, ensure, note};
 use latchwork_lab::driver::page_id;
 use latchwork_lab::variants::{Variant, flat_table};
 
@@ -108,9 +108,21 @@ pub(super) fn add(suite: &mut Suite) {
         ("buffer/partition-under-spinlock", "partition-under-spinlock", victim, "short-spinlock"),
         ("buffer/lazy-keeps-dirty-page", "lazy", "buffer/remove-dirty-file", "page-exists"),
         ("buffer/lazy-keeps-old-bytes", "lazy-clean", "buffer/file-id-reused", "no-stale-page"),
+        ("buffer/error-leaves-entry", "error-releases-spinlock", victim, "chain-stays-in-bucket"),
     ] {
         suite.bug(design(name, variant).caught_by(scenario, rule));
     }
+    suite.bug(
+        design("buffer/lazy-without-scan", "lazy-no-scan")
+            .caught_by("buffer/remove-dirty-file", "page-exists")
+            .caught_by("buffer/file-id-reused", "no-stale-page"),
+    );
+    // On real threads, the other actor would spin for ever.
+    suite.bug(
+        design("buffer/error-keeps-spinlock", "error-keeps-spinlock")
+            .caught_by(victim, "short-spinlock")
+            .only_under(&[Checker::Dpor, Checker::Loom, Checker::ShuttleDfs]),
+    );
 }
 
 /// One actor invalidates a page while another's miss takes the same frame as its victim. Afterwards

@@ -114,7 +114,7 @@ pub use scan::{BTreeEntry, Direction, EntryVisitor, ScanOptions, ScanStep};
 pub use sort::remove_scratch_files;
 use space::FreeSpace;
 pub use vacuum::BTreeVacuum;
-pub use write::{InsertHooks, Uniqueness};
+pub use write::{DeadAmong, InsertHooks, Uniqueness};
 
 /// The state that all handles on one tree share. A writable file must have only one `BTree`.
 pub struct BTree {

@@ -136,7 +136,7 @@ impl NodeCapacity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(crate) enum NodeState {
+pub enum NodeState {
     /// An ordinary node.
     Live,
     /// The node has split, and its new right sibling has no downlink yet.
@@ -189,7 +189,7 @@ impl NodeHeader {
 }
 
 /// A latched node. `header` and `state` are as they were when it was latched.
-pub(super) struct Node<Guard> {
+pub struct Node<Guard> {
     pub page: Guard,
     pub header: NodeHeader,
     pub state: NodeState,

@@ -82,7 +82,7 @@ impl BTreeHandle {
     /// Returns a free page that no running operation can reach, latched exclusively (rules 6 and 7
     /// in `btree`). If the map has none, it is refilled on the spot, although the caller holds
     /// latches.
-    pub(super) fn take_free_page(&self) -> Result<WritableNode<'_>> {
+    pub fn take_free_page(&self) -> Result<WritableNode<'_>> {
         self.should_restock.set(true);
         loop {
             let oldest = self.reader.oldest();

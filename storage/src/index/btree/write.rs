@@ -34,7 +34,7 @@ impl<'a, Guard: Latched<'a>> Node<Guard> {
 }
 
 /// A callback that is given sorted rows, and returns those that are dead, also sorted.
-pub(super) type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
+pub type DeadAmong<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
 
 /// How a unique insert learns that its key is free. Unique inserts of one key run one at a time.
 pub enum Uniqueness<'a> {
@@ -72,17 +72,27 @@ impl BTreeHandle {
         payload: &[u8],
         advice: InsertHooks<'_, '_>,
     ) -> Result<bool> {
+        let inserted = self.place_entry(key, row, payload, advice);
+        self.restock();
+        inserted
+    }
+
+    /// The part of `insert` that latches nodes. It does not top up the free-space map afterwards.
+    pub fn place_entry(
+        &self,
+        key: &[u8],
+        row: u64,
+        payload: &[u8],
+        advice: InsertHooks<'_, '_>,
+    ) -> Result<bool> {
         self.require_fit(key, payload)?;
         self.session.secure_ahead(PAGES_LOGGED_BY_A_SPLIT);
         let new = Tuple::new(key, row, payload);
-        let reading = self.reader.begin();
-        let inserted = match advice.uniqueness {
+        let _reading = self.reader.begin();
+        match advice.uniqueness {
             Some(uniqueness) => self.insert_unique(&new, uniqueness, advice.dead_among),
             None => self.insert_into(self.leaf_for(key, row)?, new, advice.dead_among),
-        };
-        drop(reading);
-        self.restock();
-        inserted
+        }
     }
 
     /// Returns the leaf whose range holds the key and row, latched exclusively. It tries the

@@ -218,7 +218,7 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
     }
 
     /// Returns the places and the values of the first `limit` entries for which `is_wanted` holds.
-    pub(super) fn select(
+    pub fn select(
         &self,
         limit: usize,
         mut is_wanted: impl FnMut(HashEntry) -> bool,
@@ -231,7 +231,7 @@ impl<'a, Guard: Latched<'a>> ChainPage<Guard> {
 /// A cursor over a bucket's overflow pages. It holds no latch itself, and reports a chain that
 /// loops as damage. The caller keeps the primary page latched.
 #[derive(Clone, Copy)]
-pub(super) struct ChainCursor {
+pub struct ChainCursor {
     bucket: BucketNumber,
     /// The page to visit next.
     pub next: PageId,
@@ -241,7 +241,7 @@ pub(super) struct ChainCursor {
 impl ChainCursor {
     /// Starts at the first overflow page of `primary`'s chain.
     #[inline]
-    pub(super) fn after<'a>(primary: &ChainPage<impl Latched<'a>>) -> Self {
+    pub fn after<'a>(primary: &ChainPage<impl Latched<'a>>) -> Self {
         let header = primary.header();
         let file = primary.0.id().file;
         Self {
@@ -259,7 +259,7 @@ impl ChainCursor {
     /// Latches the next page, or returns `None` at the chain's end.
     #[inline]
     #[cfg_attr(feature = "model", track_caller)]
-    pub(super) fn step<'a, Guard: Latched<'a>>(
+    pub fn step<'a, Guard: Latched<'a>>(
         &mut self,
         session: &'a Session,
     ) -> Result<Option<ChainPage<Guard>>> {

@@ -158,7 +158,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
                 HashMeta::view(metapage)?;
                 change.edit(metapage, &HashEdit::AddCount(total)).apply_and_log()?;
                 self.state.counter.pending = 0;
-                self.state.owes_split = HashMeta::view(metapage)?.is_overfull();
+                let meta = HashMeta::view(metapage)?;
+                self.state.owes_split = self.state.counter.policy.is_overfull(meta);
             }
             None => {
                 change.apply_and_log()?;

@@ -6,10 +6,17 @@
 use super::bucket::WritableChainPage;
 use super::count::{AdaptiveCounting, CountPolicy};
 use super::handle::HashOperation;
+use super::meta::HashMeta;
 use crate::error::Result;
 
-/// One handle's way of counting entries and of allocating overflow pages.
+/// One handle's way of counting entries, deciding to split, and allocating overflow pages.
 pub trait HashDesign: CountPolicy + Sized {
+    /// Returns whether the metapage's count calls for another split.
+    #[inline]
+    fn is_overfull(&self, meta: &HashMeta) -> bool {
+        meta.is_overfull()
+    }
+
     /// Puts an empty overflow page at the front of `primary`'s chain.
     fn add_page<'a>(
         operation: &mut HashOperation<'a, Self>,

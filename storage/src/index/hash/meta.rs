@@ -13,7 +13,7 @@ use crate::error::{Details, Error, Result};
 use crate::page::{Lsn, Page, PageKind, PageNumber};
 use crate::rank;
 
-pub(super) const METAPAGE: PageNumber = PageNumber(0);
+pub const METAPAGE: PageNumber = PageNumber(0);
 /// The number of splitpoints that each double the buckets, which takes them up to 512. Every later
 /// doubling is spread over four splitpoints, so the file then grows by at most a quarter at once.
 const DOUBLINGS: u32 = 10;
@@ -139,7 +139,7 @@ impl HashMeta {
     /// Borrows the metapage's contents without validating the fields. That is enough for counting
     /// and for `is_overfull`, which are safe whatever the other fields hold.
     #[inline]
-    pub(super) fn view<'g, 'a>(page: &'g impl Latched<'a>) -> Result<&'g Self> {
+    pub fn view<'g, 'a>(page: &'g impl Latched<'a>) -> Result<&'g Self> {
         let meta = page.fixed().filter(|_| page.is(PageKind::HashMeta));
         meta.ok_or_else(|| page.id().damage(Rule::OneOwner, "it is not a metapage").into())
     }
@@ -190,7 +190,7 @@ impl HashMeta {
     /// A count of more than twice what the pages can hold must be wrong. It is ignored, because
     /// splitting until it was satisfied could fill the disk.
     #[inline]
-    pub(super) fn is_overfull(&self) -> bool {
+    pub fn is_overfull(&self) -> bool {
         let count = i128::from(self.ntuples.get());
         let buckets = i128::from(self.buckets.get());
         let room =

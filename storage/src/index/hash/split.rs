@@ -64,7 +64,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
     }
 
     fn is_split_due(&self, min_buckets: u32) -> bool {
-        self.state.meta.is_overfull() || self.state.meta.buckets < min_buckets
+        let meta = &self.state.meta;
+        self.state.counter.policy.is_overfull(meta) || meta.buckets < min_buckets
     }
 
     /// Splits the next bucket in the linear order, and returns true. Returns false if no split is
