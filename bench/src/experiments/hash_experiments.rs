@@ -24,7 +24,10 @@ fn short_lived(index: &HashDriver) -> Result<EventCounts> {
     for row in 0..200_000u64 {
         let mut client = index.connect();
         client.insert(&row.to_le_bytes(), row)?;
-        total.metapage_for_count += client.abandon().metapage_for_count;
+        let events = client.abandon();
+        total.metapage_for_count += events.metapage_for_count;
+        total.metapage_exclusive += events.metapage_exclusive;
+        total.metapage_shared += events.metapage_shared;
     }
     Ok(total)
 }
@@ -49,6 +52,25 @@ fn measure(variant: &str, load: Load) -> Result<(HashStats, EventCounts)> {
     let events = load(&index)?;
     assert_eq!(index.check_with_pending(None)?, []);
     Ok((index.stats()?, events))
+}
+
+/// Compares the designs that split by something other than the logged count.
+pub fn run_triggers() -> Result<()> {
+    let more_loads: [(&str, Load); 2] = [
+        ("2M distinct keys", |index| keys_modulo(index, 2_000_000, u64::MAX)),
+        ("2M over 2,000 keys", |index| keys_modulo(index, 2_000_000, 2000)),
+    ];
+    for (name, load) in LOADS.into_iter().chain(more_loads) {
+        println!("\n{name:34}  buckets  overflow    pages  metapage latches");
+        for design in ["count-v2", "count-hint", "count-overflow-ratio", "count-overflow-ratio-net"]
+        {
+            let (HashStats { buckets, overflow_pages, pages, .. }, events) = measure(design, load)?;
+            let latches =
+                events.metapage_for_count + events.metapage_exclusive + events.metapage_shared;
+            println!("{design:34}{buckets:9}{overflow_pages:10}{pages:9}{latches:18}");
+        }
+    }
+    Ok(())
 }
 
 pub fn run() -> Result<()> {

@@ -4,6 +4,7 @@
 //! entry at the same place in its chain every time, and delete always from the head.
 
 mod bare;
+pub mod layouts;
 mod maps;
 
 use std::hint::black_box;

@@ -1,6 +1,9 @@
 //! Builds a B-tree on a million random keys, then inserts two million more in batches.
 
+pub mod controls;
+pub mod latched_io;
 mod plot;
+pub mod truncation;
 mod watched_disk;
 
 use std::error::Error;
@@ -14,7 +17,9 @@ use latchwork_lab::driver::{Key, TreeDriver};
 use latchwork_lab::fill::{EvenFill, SteadyStateFill};
 use latchwork_storage::index::btree::{BTreeEntry, BuildOptions, FillPolicy, VariedFill};
 use tempfile::TempDir;
-use watched_disk::{Counts, start_counting, take_counts, timed, watched};
+use watched_disk::{Counts, Syncs, start_counting, take_counts, timed, watched};
+
+use super::keys::split_mix_64;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -68,7 +73,7 @@ pub fn run(page_sizes: &[usize], seed: u64, plot: Option<&Path>) -> Result<()> {
 fn watched_database(page_size: usize) -> Result<(TempDir, Database)> {
     let directory = tempfile::tempdir()?;
     let options = Options::default().durability(Durability::Buffered).page_size(page_size);
-    let disk = watched(Directory::at(&directory));
+    let disk = watched(Directory::at(&directory), Syncs::Done);
     Ok((directory, Database::on_disk(Arc::new(disk), &options)?))
 }
 
@@ -84,13 +89,6 @@ fn nodes(stats: &BTreeStats) -> u64 {
 /// For a tree that has only had inserts. A split adds one node, and the root's adds two and a level.
 fn splits_between(before: &BTreeStats, after: &BTreeStats) -> u64 {
     nodes(after) - nodes(before) - u64::from(after.levels - before.levels)
-}
-
-fn split_mix_64(n: u64) -> i64 {
-    let word = n.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (word ^ word >> 31) as i64
 }
 
 fn grow(design: &Design, page_size: usize, seed: u64) -> Result<(BTreeStats, Vec<Batch>)> {
@@ -126,18 +124,29 @@ fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
+fn most(values: &[f64]) -> f64 {
+    values.iter().copied().fold(0.0, f64::max)
+}
+
+/// Returns the standard deviation and the greatest of the batches' splits, each over their mean.
+fn variation_and_peak(splits: &[f64]) -> (f64, f64) {
+    let average = mean(splits);
+    let squares = Vec::from_iter(splits.iter().map(|count| (count - average).powi(2)));
+    (mean(&squares).sqrt() / average, most(splits) / average)
+}
+
+/// Returns how full the leaves are, in percent.
+fn occupancy(stats: &BTreeStats, page_size: usize) -> f64 {
+    100.0 * stats.leaf_bytes as f64 / (stats.leaf_pages as f64 * page_size as f64)
+}
+
 fn report(built: &BTreeStats, batches: &[Batch], page_size: usize) {
     let each = |figure: &dyn Fn(&Batch) -> f64| batches.iter().map(figure).collect::<Vec<_>>();
-    let most = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
-    let splits = each(&|batch| batch.splits as f64);
-    let average = mean(&splits);
-    let deviation = mean(&each(&|batch| (batch.splits as f64 - average).powi(2))).sqrt();
-    print!("{:10.2}{:10.2}", deviation / average, most(&splits) / average);
+    let (variation, peak) = variation_and_peak(&each(&|batch| batch.splits as f64));
+    print!("{variation:10.2}{peak:10.2}");
     print!("{:14}{:7}", built.leaf_pages, batches[BATCHES - 1].stats.leaf_pages);
 
-    let full = each(&|Batch { stats, .. }| {
-        100.0 * stats.leaf_bytes as f64 / (stats.leaf_pages as f64 * page_size as f64)
-    });
+    let full = each(&|batch| occupancy(&batch.stats, page_size));
     print!("{:12.1}%{:5.1}%  ", full.iter().copied().fold(100.0, f64::min), mean(&full));
 
     let mut all: Vec<_> = batches.iter().flat_map(|batch| &batch.latencies).copied().collect();

@@ -16,6 +16,16 @@ pub struct Counts {
     /// The same for the other files.
     pub latched_log_io: u64,
     pub extensions: u64,
+    pub latched_extensions: u64,
+    pub page_writes: u64,
+    pub latched_page_writes: u64,
+}
+
+/// Whether a sync reaches the real file. One that is skipped is still counted.
+#[derive(PartialEq, Eq)]
+pub enum Syncs {
+    Done,
+    Skipped,
 }
 
 thread_local! {
@@ -51,11 +61,11 @@ fn has_write_latch(pool: &Pool) -> bool {
 }
 
 /// Wraps `directory`, so that its I/O shows in the counts of the thread that does it.
-pub fn watched(directory: Directory) -> HookedDisk<Directory> {
-    HookedDisk::new(directory, IoCounter)
+pub fn watched(directory: Directory, syncs: Syncs) -> HookedDisk<Directory> {
+    HookedDisk::new(directory, IoCounter(syncs))
 }
 
-struct IoCounter;
+struct IoCounter(Syncs);
 
 impl Hook for IoCounter {
     fn before(&self, operation: &DiskOperation<'_>) -> io::Result<()> {
@@ -71,9 +81,18 @@ impl Hook for IoCounter {
         let mut counts = COUNTS.get();
         counts.latched_data_io += u64::from(is_latched && is_data);
         counts.latched_log_io += u64::from(is_latched && !is_data);
-        counts.extensions += u64::from(is_data && matches!(operation, FileOperation::Allocate(_)));
+        let is_extension = is_data && matches!(operation, FileOperation::Allocate(_));
+        counts.extensions += u64::from(is_extension);
+        counts.latched_extensions += u64::from(is_latched && is_extension);
+        let is_page_write = is_data && matches!(operation, FileOperation::Write(_));
+        counts.page_writes += u64::from(is_page_write);
+        counts.latched_page_writes += u64::from(is_latched && is_page_write);
         COUNTS.set(counts);
         OVERHEAD.set(OVERHEAD.get() + started.elapsed());
         Ok(())
+    }
+
+    fn skips_file_syncs(&self) -> bool {
+        self.0 == Syncs::Skipped
     }
 }
