@@ -278,3 +278,21 @@ fn a_backup_or_a_standby_is_promoted_on_a_full_disk_and_can_make_room() {
         assert_eq!(connection.check().unwrap(), []);
     }
 }
+
+#[test]
+fn a_sender_keeps_its_log_once_the_disk_has_room_again() {
+    let disk = SimDisk::default();
+    let options = defaults().log_segment_bytes(64 << 10);
+    let database = open_database(disk.clone(), &options).unwrap();
+    let mut connection = database.connect();
+    create(&mut connection, "t");
+    take_free_space(&disk);
+    assert!(matches!(insert(&mut connection, "t", 0, 1000), Err(Error::DiskFull { .. })));
+    disk.set_capacity(None);
+
+    let mut sender = LogSender::on_disk(Arc::new(disk), None).unwrap();
+    insert(&mut connection, "t", 0, 1000).and_then(|()| database.checkpoint()).unwrap();
+    let mut stream = Vec::new();
+    sender.send(&mut stream).unwrap();
+    assert!(stream.len() > 1000 * 700);
+}

@@ -259,9 +259,10 @@ impl Log {
         let used = Vec::from_iter(growth.files.used.iter().copied());
         let first_needed = self.segments.file_among(&used, needed_from);
         let unneeded = &used[..used.partition_point(|&file| file < first_needed)];
-        let is_full = growth.may_use_reserve && self.wants_relief();
+        let has_been_full = growth.may_use_reserve && self.wants_relief();
         for &old in unneeded {
             let claim = self.segments.claim(old);
+            let is_full = claim.is_none() && has_been_full && !self.has_room_for_segment(growth);
             let held_bytes = self.segments.start_of(first_needed).0 - self.segments.start_of(old).0;
             let can_afford =
                 !is_full || unneeded.last() == Some(&old) && !growth.files.spares.is_empty();
@@ -273,7 +274,7 @@ impl Log {
             if claim.is_some() && (spares_end < wanted_end || !self.is_reserve_whole(growth)) {
                 mark!("segment recycled");
                 spares_end += self.make_spare(growth, old)?;
-            } else if claim.is_none() && is_full {
+            } else if is_full {
                 let file = self.open_known(old, Mode::Write)?;
                 self.remove(old)?;
                 // If this fails, the space comes back when the holder finds its log gone.
@@ -284,6 +285,14 @@ impl Log {
             growth.files.used.remove(&old);
         }
         Ok(())
+    }
+
+    /// Finds out whether a disk that has been full has room again, by making a segment for a moment.
+    fn has_room_for_segment(&self, growth: &SegmentGrowth) -> bool {
+        let trial = growth.files.name_for_spare(self.segments.locate(growth.end).0).into();
+        let file = self.open_known(trial, Mode::Create);
+        let has_room = file.is_ok_and(|file| file.allocate(self.segments.size).is_ok());
+        self.remove(trial).is_ok() && has_room
     }
 
     /// Opens a file of the inventory.

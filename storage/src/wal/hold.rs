@@ -13,8 +13,9 @@
 //! 3. A holder that moves on takes its next hold before it gives up its last.
 //! 4. A hold is broken if it keeps more log than the owner's limit. Its file is then removed and
 //!    not renamed, or the lock would come to hold a spare.
-//! 5. On a full disk, a hold is broken unless it keeps just one file and the log still has a spare. The
-//!    file is emptied too, since the lock would keep its space in use.
+//! 5. On a disk that has been full, and still has no room for a segment, a hold is broken unless it
+//!    keeps just one file and the log has a spare. The file is emptied too, since the lock would
+//!    keep its space in use.
 //!
 //! Scenarios `standby/backup-vs-recycling` and `standby/ship-vs-recycling` race these.
 

@@ -55,7 +55,7 @@ fn exchanges() -> Family {
 fn queries() -> Family {
     vec![
         script![IdsOnly(30, 70), Op::Commit, IdsOnly(30, 70)],
-        script![Top(UPPER_HALF, Sorting::ById, 3), IdsOnly(30, 70)],
+        script![Top(UPPER_HALF, Sorting::Id, 3), IdsOnly(30, 70)],
     ]
 }
 

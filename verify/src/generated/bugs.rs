@@ -33,7 +33,7 @@ pub(super) fn add(suite: &mut Suite) {
         "heap/waiter-does-not-look-again",
         "A writer whose rival has aborted takes the row without another look",
         "generated/histories-of-contention",
-        "chain-intact",
+        MODEL,
     );
     add(
         "heap/ids-not-reserved",
@@ -60,6 +60,12 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
+        "heap/side-scan-repeats-row",
+        "A query returns a row from the table, and again from its index",
+        "generated/side-scan-vs-writes",
+        MODEL,
+    );
+    add(
         "txn/rollback-forgets-reads",
         "A rollback to a savepoint empties the read set",
         "generated/stale-application-reads",
@@ -71,7 +77,6 @@ pub(super) fn add(suite: &mut Suite) {
             "heap/new-row-taken-as-live",
             "A row is taken to be visible to snapshots older than itself",
         ),
-        ("heap/side-scan-repeats-row", "A query returns a row from the table and from its index"),
         ("heap/compaction-restarts-ids", "A copied table generates its ids from one again"),
         ("heap/unique-check-not-put-off", "An update is refused a key that it would free later"),
         ("txn/savepoint-overwrites-version", "A version from before a savepoint is overwritten"),

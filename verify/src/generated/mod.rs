@@ -176,6 +176,11 @@ pub(crate) fn add(suite: &mut Suite) {
         .scenario("generated/queries-vs-changes", about, queries::beside_changes)
         .random(8)
         .marks(queries::MARKS));
+    let about = "A query scans the table beside its index, as a row comes to pass or to fail";
+    add(sound
+        .scenario("generated/side-scan-vs-writes", about, queries::side_scan_races)
+        .dfs(1)
+        .marks(&["row found beside the index"]));
     let about = "A query skips an index or an element, and a change commits before it does";
     add(sound
         .scenario("generated/stale-queries", about, queries::stale_reads)

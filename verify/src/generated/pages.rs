@@ -214,8 +214,15 @@ impl PageStage {
             PageOp::RemoveSpareLog => self.database.engine().pool.log.remove_spare_segments(),
             PageOp::Backup => {
                 let target = SimDisk::default();
-                back_up(self.disk.with_torn_reads(), &target)
-                    .map(|()| locked(&self.backups).push((target, before)))
+                match back_up(self.disk.with_torn_reads(), &target) {
+                    // A full disk breaks a backup's hold on the log.
+                    Err(latchwork::Error::LogGone { .. })
+                        if self.disk.struck() == Some(Fault::Full) =>
+                    {
+                        Ok(())
+                    }
+                    copied => copied.map(|()| locked(&self.backups).push((target, before))),
+                }
             }
             PageOp::Break(fault, delay) => {
                 self.disk.inject(fault, delay.into());

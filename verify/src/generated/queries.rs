@@ -57,6 +57,13 @@ pub(super) fn beside_changes(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
     with_two_indexes(programs)
 }
 
+/// Returns races with a query whose only index rules out no row, so that it scans the table too.
+pub(super) fn side_scan_races(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
+    let reader = script![Query(PLANNED_FILTERS[0]), Note(NOTES)];
+    let race = |write| Program { world: draw.plain_world(), actors: vec![reader.clone(), write] };
+    [script![Set(50, Change::Value(7))], script![Set(70, Change::Key(Some(50)))]].map(race).into()
+}
+
 /// Pairs each query with changes that have committed since its snapshot. Its transaction then
 /// writes, and so must conflict if the change matters to the query.
 pub(super) fn stale_reads(draw: &mut Draw<Op>) -> Vec<Program<Op>> {

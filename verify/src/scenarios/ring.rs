@@ -12,7 +12,7 @@ use latchwork_storage::page::Lsn;
 use latchwork_storage::wal::{Log, LogCredit, Payload};
 
 use crate::fixture::pages::{PageWorld, WRITABLE};
-use crate::fixture::small_options;
+use crate::fixture::{small_options, unless_disk_failed};
 use crate::variants::LOG;
 
 const IMAGES: &str = "images-follow-redo-point";
@@ -70,13 +70,6 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("wal/piece-taken-as-record", "A sync that ends inside a record is published")
                 .caught_by("wal/ring-vs-disk-faults", "recovery-succeeds"),
         )
-        .bug(
-            Bug::new(
-                "wal/abandoned-copy-awaited",
-                "A flush waits for a copy that a halt has ended",
-            )
-            .caught_by("wal/ring-vs-disk-faults", DEADLOCK),
-        )
         .scenario(
             Scenario::new(
                 "wal/ring-vs-redo-point",
@@ -97,7 +90,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "Reserving a place in the log orders nothing",
                 "log end",
             )
-            .caught_by("wal/ring-vs-redo-point", DATA_RACE),
+            .caught_by("wal/ring-vs-redo-point", IMAGES),
         );
 }
 
@@ -125,16 +118,21 @@ fn two_writers(ring_bytes: u64) -> Outcome<Cast> {
     })
 }
 
-/// The syncer reads the log's end before the long record has its place, or after.
+/// The syncer commits an earlier record, which waits for no piece of the long one. Then it syncs the
+/// whole log, which may.
 fn writer_vs_commit(faults: &'static [Fault]) -> Outcome<Cast> {
     let world = with_ring_of(HALF_A_RECORD)?;
     let pages = world.pages();
     pages.secure_ahead();
-    world.write_with(&pages, WRITABLE[1], 1)?;
+    let earlier = world.pages();
+    world.write_with(&earlier, WRITABLE[1], 1)?;
     world.disk.explore_faults(faults);
     Play::new(world)
         .actor("writer", move |world| world.write_with(&pages, WRITABLE[0], 0))
-        .actor("syncer", PageWorld::sync)
+        .actor("syncer", move |world| {
+            unless_disk_failed(&world.disk, earlier.commit())?;
+            world.sync()
+        })
         .check(PageWorld::check_recovery)
 }
 

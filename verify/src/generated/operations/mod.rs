@@ -199,11 +199,11 @@ pub(crate) enum Read {
 /// The order that a query asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Sorting {
-    ById,
-    ByIdDescending,
-    ByKey,
+    Id,
+    IdDescending,
+    Key,
     /// By `value` descending, and then by `id`. No index has this order.
-    ByValue,
+    Value,
 }
 
 /// The order in which rows are taken from a range's iterator.
