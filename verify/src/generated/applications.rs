@@ -20,7 +20,7 @@ use super::operations::{
 use super::programs::{Pairing, each_alone, pairs_across, races};
 use super::scripts::{Family, Script, script};
 
-const SAVEPOINT: SavepointStep = SavepointStep::Set;
+const SAVEPOINT: SavepointStep = SavepointStep::Open;
 const UPPER_HALF: Filter = Filter::Ids(45, 98);
 
 fn claims() -> Family {
@@ -55,7 +55,7 @@ fn exchanges() -> Family {
 fn queries() -> Family {
     vec![
         script![IdsOnly(30, 70), Op::Commit, IdsOnly(30, 70)],
-        script![Top(UPPER_HALF, Sorting::Id, 3), IdsOnly(30, 70)],
+        script![Top(UPPER_HALF, Sorting::ById, 3), IdsOnly(30, 70)],
     ]
 }
 

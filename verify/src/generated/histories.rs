@@ -491,7 +491,7 @@ fn nested(builder: &mut HistoryBuilder<'_>) -> Script {
     let mut depth = 0;
     for _ in 0..builder.any(&[3, 5, 8]) {
         if depth < 3 && builder.one_in(2 + depth) {
-            operations.push(SavepointStep::Set.into());
+            operations.push(SavepointStep::Open.into());
             depth += 1;
         }
         operations.push(match builder.draw.below(4) {

@@ -10,7 +10,9 @@ use latchwork_harness::Scenario;
 
 use super::operations::{Change::*, Definition::*, Exit::*, Filter::*, IndexShape::*, Kind::*};
 use super::operations::{Machine::*, Mishap::*, Op::*, Order::*, Read::*, Statement::*};
-use super::operations::{Task::*, Write::*};
+use super::operations::{
+    Sacrifice::*, SavepointStep::*, Shortage::*, Sorting::*, Task::*, Write::*,
+};
 use super::stage::ExploredFaults;
 
 #[rustfmt::skip]

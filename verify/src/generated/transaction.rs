@@ -221,7 +221,7 @@ impl Record {
         rest: &mut &[Op],
     ) -> Outcome {
         match statement {
-            Statement::Savepoint(SavepointStep::Set) => {
+            Statement::Savepoint(SavepointStep::Open) => {
                 self.run_savepoint(stage, transaction, rest)
             }
             Statement::Savepoint(_) => Ok(()),
@@ -240,7 +240,7 @@ impl Record {
             Ok(savepoint) => savepoint,
             Err(error) => return self.fail(stage, error, None),
         };
-        self.note_step(stage, SavepointStep::Set);
+        self.note_step(stage, SavepointStep::Open);
         self.depth += 1;
         let mut end = SavepointStep::Release;
         while let [Op::Run(statement), later @ ..] = *rest

@@ -149,7 +149,7 @@ pub(super) fn add(suite: &mut Suite) {
                 "wal/flush-passes-gap",
                 "A flush returns although an earlier copy is not done",
             )
-            .caught_by("wal/group-commit", "acknowledged-work-survives"),
+            .caught_by("wal/ring-goes-round", DATA_RACE),
         )
         .scenario(
             Scenario::new(

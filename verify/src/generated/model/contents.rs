@@ -39,10 +39,10 @@ impl Row {
     /// Returns a key that sorts as `sorting` orders rows. Every key's text has two digits.
     pub(crate) fn rank(&self, sorting: Sorting) -> (i64, Option<i64>) {
         match sorting {
-            Sorting::Id => (self.id, None),
-            Sorting::IdDescending => (-self.id, None),
-            Sorting::Key => (0, self.key),
-            Sorting::Value => (-self.value, Some(self.id)),
+            Sorting::ById => (self.id, None),
+            Sorting::ByIdDescending => (-self.id, None),
+            Sorting::ByKey => (0, self.key),
+            Sorting::ByValue => (-self.value, Some(self.id)),
         }
     }
 
@@ -197,7 +197,7 @@ impl Table {
     fn may_give(&self, filter: Filter, row: Option<Row>, is_contested: bool) -> bool {
         match is_contested {
             true => row.is_none_or(|row| row.passes(filter) && self.sorted_rows().contains(&row)),
-            false => self.has_first(row.as_slice(), filter, Sorting::Id, 1),
+            false => self.has_first(row.as_slice(), filter, Sorting::ById, 1),
         }
     }
 
@@ -390,7 +390,7 @@ impl Contents {
         let mut savepoints = Vec::new();
         for ran in statements {
             match ran.statement {
-                Statement::Savepoint(SavepointStep::Set) => savepoints.push(contents.clone()),
+                Statement::Savepoint(SavepointStep::Open) => savepoints.push(contents.clone()),
                 Statement::Savepoint(SavepointStep::Release) => _ = savepoints.pop(),
                 Statement::Savepoint(SavepointStep::RollBack) => contents = savepoints.pop()?,
                 _ => contents.run(ran, &mut identities).then_some(())?,

@@ -308,7 +308,7 @@ fn has_written(statements: &[AnsweredStatement]) -> bool {
     let mut savepoints = Vec::new();
     for ran in statements {
         match ran.statement {
-            Statement::Savepoint(SavepointStep::Set) => savepoints.push(has_written),
+            Statement::Savepoint(SavepointStep::Open) => savepoints.push(has_written),
             Statement::Savepoint(SavepointStep::Release) => _ = savepoints.pop(),
             Statement::Savepoint(SavepointStep::RollBack) => {
                 has_written = savepoints.pop() == Some(true)

@@ -82,7 +82,7 @@ impl Display for Statement {
             Self::Read(read) => read.fmt(f),
             Self::Write(write) => write.fmt(f),
             Self::Define(definition) => definition.fmt(f),
-            Self::Savepoint(SavepointStep::Set) => f.write_str("set a savepoint"),
+            Self::Savepoint(SavepointStep::Open) => f.write_str("set a savepoint"),
             Self::Savepoint(SavepointStep::Release) => f.write_str("release the savepoint"),
             Self::Savepoint(SavepointStep::RollBack) => f.write_str("roll back to the savepoint"),
         }

@@ -217,7 +217,7 @@ pub(crate) fn application_reads() -> Vec<Vec<Op>> {
     let top = |sorting| {
         family(filters.iter().flat_map(|&it| [1, 3, 99].map(|rows| Read::Top(it, sorting, rows))))
     };
-    let sortings = [Sorting::Id, Sorting::IdDescending, Sorting::Key, Sorting::Value];
+    let sortings = [Sorting::ById, Sorting::ByIdDescending, Sorting::ByKey, Sorting::ByValue];
     let ids = family(WIDE_SPANS.map(|(first, last)| Read::IdsOnly(first, last)));
     [sortings.map(top).into(), vec![ids, family([30, 50, 60, 70].map(Read::ValuesOnly))]].concat()
 }
@@ -278,7 +278,7 @@ pub(crate) fn all() -> Vec<Op> {
         Definition::CreateTable(JOBS),
         Definition::CreateIndex(IndexShape::Covering),
     ]));
-    all.extend(family([SavepointStep::Set, SavepointStep::Release, SavepointStep::RollBack]));
+    all.extend(family([SavepointStep::Open, SavepointStep::Release, SavepointStep::RollBack]));
     let mut seen = HashSet::new();
     all.retain(|&op| seen.insert(op));
     all

@@ -160,7 +160,7 @@ pub(crate) enum Statement {
 /// part of it releases it first, and an end that has no `Set` does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum SavepointStep {
-    Set,
+    Open,
     Release,
     RollBack,
 }
@@ -198,12 +198,16 @@ pub(crate) enum Read {
 
 /// The order that a query asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "a pasted scenario has them beside those of `Change`"
+)]
 pub(crate) enum Sorting {
-    Id,
-    IdDescending,
-    Key,
+    ById,
+    ByIdDescending,
+    ByKey,
     /// By `value` descending, and then by `id`. No index has this order.
-    Value,
+    ByValue,
 }
 
 /// The order in which rows are taken from a range's iterator.

@@ -58,7 +58,7 @@ const CALLED: &[(&str, Op)] = &[
     ("Transaction::commit", Op::Commit),
     ("Transaction::rollback", Op::Rollback),
     ("Transaction::set_lock_timeout", Op::NoWait),
-    ("Transaction::savepoint", Op::Run(Statement::Savepoint(SavepointStep::Set))),
+    ("Transaction::savepoint", Op::Run(Statement::Savepoint(SavepointStep::Open))),
     ("Transaction::get", read(Read::Get(50))),
     ("Transaction::prefix", read(Read::Find(50))),
     ("Transaction::starts_with", read(Read::StartsWith(6))),
