@@ -139,15 +139,17 @@ fn no_import_goes_back_up_in_the_harness() {
     assert_layered("harness/src", &layers);
 }
 
-/// So the code that is checked is the code that ships. The one attribute only moves a step's line in a
-/// counterexample from a helper to its caller.
+/// So the code that is checked is the code that ships. One attribute only moves a step's line in a
+/// counterexample from a helper to its caller. The other only adds calls, and the gate has them.
 #[test]
 fn the_kernel_has_no_seeded_bug_and_no_feature_switch() {
-    const ALLOWED: &str = r#"#[cfg_attr(feature = "model", track_caller)]"#;
+    const ALLOWED: [&str; 2] =
+        [r#"#[cfg_attr(feature = "model", track_caller)]"#, r#"#[cfg(feature = "serde")]"#];
     let mut wrong = Vec::new();
     for (file, source) in [sources_in("storage/src"), sources_in("src")].concat() {
         let is_switch = |line: &&str| line.contains("seeded_bug") || line.contains("feature =");
-        let switches = source.lines().map(str::trim).filter(is_switch).filter(|it| *it != ALLOWED);
+        let switches =
+            source.lines().map(str::trim).filter(is_switch).filter(|it| !ALLOWED.contains(it));
         wrong.extend(switches.map(|line| format!("{}: {line}", file.display())));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

@@ -7,6 +7,7 @@ mod hash_experiments;
 mod invalidation;
 mod keys;
 mod log_costs;
+mod log_tails;
 mod mapping;
 mod pool;
 mod short_sessions;
@@ -49,6 +50,8 @@ pub enum Command {
     StandbyLag,
     /// Inserts with log buffers of several sizes and with no log. Run it with `with-controls`
     Log,
+    /// Transactions that insert rows, with the log's ring and with its locked tail
+    LogTails,
     /// Updates and scans with and without the unchanged-key hint. Run it with `with-controls`
     UnchangedKeys,
     /// The waves of splits by the tree's start and the split's reach, over several seeds
@@ -88,6 +91,7 @@ pub fn run(command: Command) -> Result<(), Box<dyn std::error::Error>> {
             controls::require()?;
             log_costs::run()?
         }
+        Command::LogTails => log_tails::run()?,
         Command::UnchangedKeys => {
             controls::require()?;
             unchanged_keys::run()?

@@ -40,6 +40,13 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("wal/ring-goes-round", DATA_RACE),
         )
         .bug(
+            Bug::new(
+                "wal/flush-passes-gap",
+                "A flush returns although an earlier copy is not done",
+            )
+            .caught_by("wal/ring-goes-round", DATA_RACE),
+        )
+        .bug(
             relaxed("wal/link-relaxed", "Seeing a record's link orders nothing", "log link")
                 .caught_by("wal/ring-goes-round", DATA_RACE),
         )

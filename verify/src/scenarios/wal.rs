@@ -144,13 +144,6 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("wal/interval-vs-writer", DATA_RACE)
                 .caught_by("wal/group-commit", DATA_RACE),
         )
-        .bug(
-            Bug::new(
-                "wal/flush-passes-gap",
-                "A flush returns although an earlier copy is not done",
-            )
-            .caught_by("wal/ring-goes-round", DATA_RACE),
-        )
         .scenario(
             Scenario::new(
                 "wal/growth-ahead-vs-commits",
