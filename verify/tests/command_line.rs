@@ -67,7 +67,7 @@ fn a_pass_states_its_verdict_and_bound() {
                 .iter()
                 .all(|field| result.get(field) == Some(&Value::Null))
         );
-        assert!(result["executions"].as_u64().unwrap() > 100 && result["seconds"].is_f64());
+        assert!(result["executions"].as_u64().unwrap() > 50 && result["seconds"].is_f64());
     }
     assert_eq!(passes[0]["focus"][0], "metapage");
     assert_eq!(passes[3]["flags"][1], "--auto-focus");

@@ -145,6 +145,7 @@ pub(super) fn faults(draw: &mut Draw<Op>) -> Vec<Program<Op>> {
             RollBack,
             Insert(60)
         ],
+        script![CreateTable(JOBS), Enqueue, Enqueue, Task::Compact],
     ];
     each_alone(draw, &[claims(), savepoints(), exchanges(), others].concat())
 }

@@ -42,6 +42,12 @@ pub(super) fn add(suite: &mut Suite) {
         "generated-ids-are-new",
     );
     add(
+        "heap/compaction-restarts-ids",
+        "A copied table generates its ids from one again",
+        "generated/faults-in-applications",
+        "generated-ids-are-new",
+    );
+    add(
         "heap/writer-ignores-claim",
         "A writer changes a row that another transaction has claimed",
         "generated/applications",
@@ -77,7 +83,6 @@ pub(super) fn add(suite: &mut Suite) {
             "heap/new-row-taken-as-live",
             "A row is taken to be visible to snapshots older than itself",
         ),
-        ("heap/compaction-restarts-ids", "A copied table generates its ids from one again"),
         ("heap/unique-check-not-put-off", "An update is refused a key that it would free later"),
         ("txn/savepoint-overwrites-version", "A version from before a savepoint is overwritten"),
     ] {
