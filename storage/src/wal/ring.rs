@@ -87,7 +87,8 @@ impl RingTail {
             } else {
                 self.redo_point.store(start + length, Relaxed);
             }
-            if self.end.compare_exchange(start, start + length, AcqRel, Relaxed).is_ok() {
+            // The end only rises, so the load has acquired whatever this reads when it succeeds.
+            if self.end.compare_exchange(start, start + length, Release, Relaxed).is_ok() {
                 return Ok(Lsn(start));
             }
             mark!("place in the log taken first");

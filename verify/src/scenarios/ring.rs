@@ -9,7 +9,7 @@ use latchwork_harness::{
 };
 use latchwork_storage::buffer::PAGES_RECORD;
 use latchwork_storage::page::Lsn;
-use latchwork_storage::wal::{Log, LogCredit, Payload};
+use latchwork_storage::wal::{HEADER_BYTES, Log, LogCredit, Payload};
 
 use crate::fixture::pages::{PageWorld, WRITABLE};
 use crate::fixture::{small_options, unless_disk_failed};
@@ -87,6 +87,15 @@ pub(super) fn add(suite: &mut Suite) {
             .covers(&[LOG])
             .marks(&["place in the log taken first"]),
         )
+        .scenario(
+            Scenario::new(
+                "wal/ring-orders-writers",
+                "Whoever appends after a record, or sees the end past it, sees its writer's work",
+                writers_in_order,
+            )
+            .dpor()
+            .covers(&[LOG]),
+        )
         .bug(
             Bug::new("wal/redo-point-stored-late", "The redo point moves only after its record")
                 .caught_by("wal/ring-vs-redo-point", IMAGES),
@@ -97,7 +106,8 @@ pub(super) fn add(suite: &mut Suite) {
                 "Reserving a place in the log orders nothing",
                 "log end",
             )
-            .caught_by("wal/ring-vs-redo-point", IMAGES),
+            .caught_by("wal/ring-vs-redo-point", IMAGES)
+            .caught_by("wal/ring-orders-writers", DATA_RACE),
         );
 }
 
@@ -143,6 +153,47 @@ fn writer_vs_commit(faults: &'static [Fault]) -> Outcome<Cast> {
         .check(PageWorld::check_recovery)
 }
 
+/// The length of [`record`] in the log.
+const RECORD_BYTES: u64 = HEADER_BYTES as u64 + 1;
+
+/// Returns a record that names no page.
+fn record() -> Payload<'static> {
+    Payload::new(&[PAGES_RECORD])
+}
+
+fn log_of(world: &PageWorld) -> &Log {
+    &world.database.engine().pool.log
+}
+
+fn credit_in(world: &PageWorld) -> latchwork::Result<LogCredit> {
+    let mut credit = LogCredit::default();
+    log_of(world).secure(&mut credit, RECORD_BYTES as usize).map(|()| credit)
+}
+
+/// Each writer sets a plain cell and appends. An actor that finds both records before its own
+/// position reads both cells, which is a data race unless the log has ordered it after them.
+fn writers_in_order() -> Outcome<Cast> {
+    type World = (PageWorld, [Plain; 2]);
+    let world = PageWorld::caching(&WRITABLE)?;
+    let after_both = Lsn(log_of(&world).end().0 + 2 * RECORD_BYTES);
+    let read_if_after_both = move |cells: &[Plain; 2], position: Lsn| {
+        cells.iter().filter(|_| position == after_both).for_each(|cell| _ = cell.get());
+        Ok(())
+    };
+    let credits = [(0, credit_in(&world)?), (1, credit_in(&world)?)];
+    let [first, second] = credits.map(|(n, mut credit): (usize, _)| {
+        move |(world, cells): &World| {
+            cells[n].set(1);
+            read_if_after_both(cells, log_of(world).append(&mut credit, record()))
+        }
+    });
+    Play::new((world, [(); 2].map(|()| Plain::new("work", 0))))
+        .actor("first writer", first)
+        .actor("second writer", second)
+        .actor("watcher", move |(world, cells)| read_if_after_both(cells, log_of(world).end()))
+        .check(|(world, _)| world.check_recovery())
+}
+
 /// Each writer's record is built for the old redo point, so it must precede the new one or be
 /// refused. If it precedes it, the checkpointer must see the page that the writer has made dirty.
 fn redo_point_vs_writers() -> Outcome<Cast> {
@@ -150,17 +201,10 @@ fn redo_point_vs_writers() -> Outcome<Cast> {
         dirty_page: Plain,
         end: OnceLock<Lsn>,
     }
-    fn log_of(world: &PageWorld) -> &Log {
-        &world.database.engine().pool.log
-    }
-    let record = || Payload::new(&[PAGES_RECORD]);
     let world = PageWorld::caching(&WRITABLE)?;
     let old = log_of(&world).redo_point();
     let start = log_of(&world).end();
-    let credit = || {
-        let mut credit = LogCredit::default();
-        log_of(&world).secure(&mut credit, 64).map(|()| credit)
-    };
+    let credit = || credit_in(&world);
     let [first, second] = [(0, credit()?), (1, credit()?)].map(|(n, mut credit)| {
         move |(world, writers, _): &(PageWorld, [Writer; 2], OnceLock<Lsn>)| {
             let writer: &Writer = &writers[n];
@@ -179,8 +223,7 @@ fn redo_point_vs_writers() -> Outcome<Cast> {
         .actor("second writer", second)
         .actor("checkpointer", move |(world, writers, new)| {
             let end = log_of(world).append_redo_point(&mut own_credit, record());
-            let record_bytes = (latchwork_storage::wal::HEADER_BYTES + 1) as u64;
-            if end.0 - start.0 == 3 * record_bytes {
+            if end.0 - start.0 == 3 * RECORD_BYTES {
                 writers.iter().for_each(|writer| _ = writer.dirty_page.get());
             }
             new.get_or_init(|| end);
