@@ -55,7 +55,7 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("hash/insert-left-off-shortlist", "A shortlist is not told of a new entry")
-                .caught_by(HISTORIES, "matches-the-model")
+                .caught_by(HISTORIES, "keys-unique")
                 .caught_by(hash.2, "keys-unique"),
         )
         .scenario(
