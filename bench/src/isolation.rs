@@ -10,15 +10,23 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use latchwork::{Connection, Error, Transaction};
-use latchwork_bench_job::engine::{Engine, IndexKind, Setup, Survives};
+use latchwork_bench_job::engine::{Engine, IndexKind, Settings, Setup, Survives};
 use latchwork_bench_job::row::Row;
 use latchwork_bench_job::work::{Lane, Operation, Work};
 use latchwork_bench_job::{Result, files, positive_seconds, round, verdict};
 
 use crate::ours::{INDEX, Latchwork, insert, lookup, update};
 
+const WORKS: [Work; 7] = [
+    Work::Insert1Hash,
+    Work::Insert10Hash,
+    Work::Insert10Btree,
+    Work::LookupHash,
+    Work::LookupBtree,
+    Work::Synced,
+    Work::Update,
+];
 const SLICE: Duration = Duration::from_millis(25);
 const CACHE_BYTES: usize = 1 << 30;
 const ROOM_BYTES: u64 = 3 << 30;
@@ -84,6 +92,9 @@ impl Job {
                 let numbers = (nth * rows..(nth + 1) * rows).map(|nth| lane.inserted(nth));
                 insert(transaction, numbers.map(|number| Row::numbered(number, 0)))
             }
+            Operation::Range { .. } | Operation::Mixed | Operation::Transfer => {
+                unreachable!("{work} is not in WORKS")
+            }
         }
     }
 }
@@ -136,10 +147,9 @@ fn measure(job: Job, threads: u64, arguments: &Arguments) -> Result<[Tally; 2]> 
         Survives::Kill => files::memory_directory(ROOM_BYTES),
         Survives::PowerLoss => arguments.disk_directory.clone(),
     })?;
-    let directory = scratch.path();
-    let setup =
-        Setup { directory, index, survives, cache_bytes: CACHE_BYTES, has_parallel_readers: false };
-    let engine = Latchwork::open(setup)?;
+    let settings = Settings::Tuned { cache_bytes: CACHE_BYTES };
+    let engine =
+        Latchwork::open(Setup { survives, ..Setup::new(scratch.path(), index, settings) })?;
     round::preload(&engine, arguments.rows, arguments.rows)?;
     engine.settle()?;
 
@@ -148,7 +158,7 @@ fn measure(job: Job, threads: u64, arguments: &Arguments) -> Result<[Tally; 2]> 
     thread::scope(|scope| {
         let spawn = |thread| {
             let lane = Lane { thread, threads, preloaded: arguments.rows };
-            let mut connection = engine.0.connect();
+            let mut connection = engine.database.connect();
             let kind = &kind;
             scope.spawn(move || run_lane(job, lane, &mut connection, kind))
         };
@@ -177,7 +187,7 @@ fn measure(job: Job, threads: u64, arguments: &Arguments) -> Result<[Tally; 2]> 
 
 /// A missed target is only reported.
 pub fn run(arguments: &Arguments) -> Result {
-    let plain = Work::value_variants().iter().copied().map(Job::Plain);
+    let plain = WORKS.into_iter().map(Job::Plain);
     let jobs = plain.chain([Survives::Kill, Survives::PowerLoss].map(Job::ReadThenWrite));
     println!("{:23} threads  begin, k/s  snapshot, k/s  ratio  retries", "work");
     for job in jobs.filter(|job| job.to_string().contains(&arguments.work)) {

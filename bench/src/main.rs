@@ -11,19 +11,16 @@ mod soak;
 use std::process::ExitCode;
 
 use clap::Parser;
-use latchwork_bench_job::engine::Contender;
-use latchwork_bench_job::{Result, comparison};
-
-#[cfg(feature = "peers")]
-const PEERS: &[Contender] = latchwork_bench_peers::ALL;
-#[cfg(not(feature = "peers"))]
-const PEERS: &[Contender] = &[];
+use latchwork_bench_job::{Result, comparison, worker};
 
 #[derive(Parser)]
 #[command(about)]
 enum Command {
-    /// Inserts, lookups and updates against SQLite, redb, LMDB and fjall
+    /// Reads and writes against other embedded engines, which must first be built with
+    /// `cargo build --release --package latchwork-bench-peers`
     Peers(comparison::Arguments),
+    #[command(name = worker::SUBCOMMAND, hide = true)]
+    Worker { request: String },
     /// Serializable transactions beside snapshot isolation
     Isolation(isolation::Arguments),
     /// Time and memory as the table grows, with a pool that holds all of it or a tenth
@@ -41,7 +38,8 @@ enum Command {
 
 fn run(command: Command) -> Result {
     match command {
-        Command::Peers(arguments) => comparison::run(&arguments, ours::CONTENDER, PEERS),
+        Command::Peers(arguments) => comparison::run(&arguments, ours::CONTENDER.name),
+        Command::Worker { request } => worker::serve(&request, &[ours::CONTENDER]),
         Command::Isolation(arguments) => isolation::run(&arguments),
         Command::Scale(arguments) => scale::run(&arguments),
         Command::ScaleCase(case) => case.run(),

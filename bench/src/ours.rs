@@ -1,22 +1,47 @@
-//! The job on Latchwork, through its public API. Like LMDB, it writes through a mapping.
+//! The job on Latchwork, through its public API.
 
-use latchwork::{Connection, Database, Durability, FromValue, Index, Options, Query, Table};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use latchwork::{Connection, Database, Durability, Error, FromValue, Index, Options, Query, Table};
 use latchwork::{Transaction, Type};
 use latchwork_bench_job::Result;
-use latchwork_bench_job::engine::{Contender, Engine, IndexKind, Session, Setup, Survives};
-use latchwork_bench_job::row::{Payload, Row};
+use latchwork_bench_job::engine::{Contender, DuplicateKey, Engine, IndexKind, NO_SUCH_KEY};
+use latchwork_bench_job::engine::{Session, Settings, Setup, Survives};
+use latchwork_bench_job::row::{Payload, Row, Transfer};
 
 pub const CONTENDER: Contender = Contender {
     name: "latchwork",
-    has_hash_index: true,
     is_log: |name| name.starts_with("log-"),
+    rows_per_load: u64::MAX,
     open: |setup| Ok(Box::new(Latchwork::open(setup)?)),
 };
 
 const TABLE: &str = "job";
 pub const INDEX: &str = "by_key";
 
-pub struct Latchwork(pub Database);
+pub struct Latchwork {
+    pub database: Database,
+    checkpoints: Mutex<CheckpointCounter>,
+}
+
+/// The API has no count of checkpoints. But each ends by replacing the control file with one that
+/// has a later redo point, and nothing else changes that file while a primary is open. So this
+/// counts the changes that it sees.
+struct CheckpointCounter {
+    control_file: PathBuf,
+    last_seen: Vec<u8>,
+    count: u64,
+}
+
+impl CheckpointCounter {
+    fn poll(&mut self) -> Result<u64> {
+        let contents = std::fs::read(&self.control_file)?;
+        self.count += u64::from(contents != self.last_seen);
+        self.last_seen = contents;
+        Ok(self.count)
+    }
+}
 
 impl Latchwork {
     pub fn open(setup: Setup<'_>) -> Result<Self> {
@@ -24,10 +49,12 @@ impl Latchwork {
             Survives::Kill => Durability::Written,
             Survives::PowerLoss => Durability::Synced,
         };
-        let options = Options::default()
-            .pool_bytes(setup.cache_bytes)
-            .durability(durability)
-            .mapped_log(true);
+        let options = Options::default().durability(durability);
+        let options = match setup.settings {
+            // Like LMDB when it is tuned, it writes through a mapping.
+            Settings::Tuned { cache_bytes } => options.pool_bytes(cache_bytes).mapped_log(true),
+            Settings::Default => options,
+        };
         let database = Database::open(setup.directory, &options)?;
         let mut connection = database.connect();
         if connection.begin()?.tables().is_empty() {
@@ -37,27 +64,34 @@ impl Latchwork {
                 IndexKind::Hash => Index::hash(INDEX),
                 IndexKind::Btree => Index::btree(INDEX),
             };
-            connection.create_index(TABLE, &index.on("key"))?;
+            connection.create_index(TABLE, &index.on("key").unique())?;
         }
-        Ok(Self(database))
+        let control_file = setup.directory.join("control");
+        let last_seen = std::fs::read(&control_file)?;
+        let checkpoints = Mutex::new(CheckpointCounter { control_file, last_seen, count: 0 });
+        Ok(Self { database, checkpoints })
     }
 }
 
 impl Engine for Latchwork {
     fn session(&self) -> Result<Box<dyn Session + '_>> {
-        Ok(Box::new(LatchworkSession(self.0.connect())))
+        Ok(Box::new(LatchworkSession(self.database.connect())))
     }
 
     fn warm(&self) -> Result {
-        Ok(self.0.connect().stats().map(drop)?)
+        Ok(self.database.connect().stats().map(drop)?)
     }
 
     fn settle(&self) -> Result {
-        Ok(self.0.checkpoint()?)
+        Ok(self.database.checkpoint()?)
+    }
+
+    fn checkpoints(&self) -> Result<Option<u64>> {
+        self.checkpoints.lock().expect("a poll panicked").poll().map(Some)
     }
 
     fn scan(&self, visit: &mut dyn FnMut(Row)) -> Result {
-        for row in self.0.connect().begin()?.query(&Query::new(TABLE))? {
+        for row in self.database.connect().begin()?.query(&Query::new(TABLE))? {
             let row = row?;
             visit(Row { key: row.get("key")?, payload: row.get("payload")? });
         }
@@ -65,11 +99,15 @@ impl Engine for Latchwork {
     }
 
     fn check(&self) -> Result {
-        self.0.connect().check()?.first().map_or(Ok(()), |damage| Err(damage.to_string().into()))
+        self.database
+            .connect()
+            .check()?
+            .first()
+            .map_or(Ok(()), |damage| Err(damage.to_string().into()))
     }
 
     fn close(self: Box<Self>) -> Result {
-        Ok(self.0.close()?)
+        Ok(self.database.close()?)
     }
 }
 
@@ -77,19 +115,37 @@ struct LatchworkSession(Connection);
 
 impl Session for LatchworkSession {
     fn insert(&mut self, rows: &[Row]) -> Result {
-        let mut transaction = self.0.begin()?;
-        insert(&mut transaction, rows.iter().copied())?;
-        Ok(transaction.commit()?)
+        let inserted = self.0.retrying(|transaction| insert(transaction, rows.iter().copied()));
+        inserted.map_err(|error| match error.downcast_ref() {
+            Some(Error::DuplicateKey { .. }) => DuplicateKey.into(),
+            _ => error,
+        })
     }
 
+    /// A transaction that only reads never conflicts.
     fn lookup(&mut self, key: i64) -> Result<Option<Payload>> {
         lookup(&self.0.begin()?, key)
     }
 
+    fn range(&mut self, from: i64, limit: usize, rows: &mut Vec<Row>) -> Result {
+        for row in self.0.begin()?.range(INDEX, from..)?.take(limit) {
+            let row = row?;
+            let [key, payload] = row.values() else { return Err("a row lacks a column".into()) };
+            rows.push(Row { key: i64::from_value(key)?, payload: Payload::from_value(payload)? });
+        }
+        Ok(())
+    }
+
     fn update(&mut self, row: Row) -> Result {
-        let mut transaction = self.0.begin()?;
-        update(&mut transaction, row)?;
-        Ok(transaction.commit()?)
+        self.0.retrying(|transaction| update(transaction, row))
+    }
+
+    fn transfer(&mut self, transfer: Transfer) -> Result {
+        self.0.retrying(|transaction| {
+            let from = lookup(transaction, transfer.keys[0])?.ok_or(NO_SUCH_KEY)?;
+            let to = lookup(transaction, transfer.keys[1])?.ok_or(NO_SUCH_KEY)?;
+            transfer.applied_to([from, to]).into_iter().try_for_each(|row| update(transaction, row))
+        })
     }
 }
 

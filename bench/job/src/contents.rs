@@ -1,10 +1,14 @@
 //! Whether an engine holds exactly what it acknowledged.
 
+use std::collections::HashMap;
+
 use crate::Result;
-use crate::engine::Engine;
-use crate::round::{Round, expect_row};
+use crate::engine::{DuplicateKey, Engine, Session};
+use crate::round::Round;
 use crate::row::{Row, scramble};
-use crate::work::Operation;
+use crate::script::{MixedStep, TransferStep, expect_row};
+use crate::work::{Lane, Operation};
+use crate::zipf::Zipf;
 
 /// One row in this many is also looked up.
 const LOOKUP_STRIDE: usize = 101;
@@ -37,27 +41,29 @@ impl Digest {
     }
 }
 
+/// A thread, and how many of its operations returned.
+type Progress = (Lane, u64);
+
 /// The engine must have held only the preloaded rows before the round. `acknowledged` counts each
 /// thread's operations.
 pub fn verify(engine: &dyn Engine, round: Round, acknowledged: &[u64]) -> Result {
-    let lanes = || round.lanes().zip(acknowledged.iter().copied());
-    let mut versions = vec![0; round.preloaded as usize];
+    let lanes = Vec::from_iter(round.lanes().zip(acknowledged.iter().copied()));
+    let mut session = engine.session()?;
+    let mut preloaded = Vec::from_iter((0..round.preloaded).map(|it| Row::numbered(it, 0)));
     let mut rows_per_insert = 0;
     match round.work.operation() {
         Operation::Insert { rows } => rows_per_insert = rows,
-        Operation::Lookup => {}
-        Operation::Update => lanes().for_each(|(lane, done)| {
-            (0..done).for_each(|nth| versions[lane.updated(nth) as usize] = nth + 1);
-        }),
+        Operation::Lookup | Operation::Range { .. } => {}
+        Operation::Update => replay_updates(&mut preloaded, &lanes),
+        Operation::Mixed => replay_mixed(&mut preloaded, &lanes, &mut *session)?,
+        Operation::Transfer => replay_transfers(&mut preloaded, &lanes),
     }
-    let preloaded = (0..).zip(versions).map(|(number, version)| Row::numbered(number, version));
-    let inserted = lanes().flat_map(|(lane, done)| {
+    let inserted = lanes.iter().flat_map(|&(lane, done)| {
         (0..done * rows_per_insert).map(move |nth| Row::numbered(lane.inserted(nth), 0))
     });
 
     let mut expected = Digest::default();
-    let mut session = engine.session()?;
-    for (place, row) in preloaded.chain(inserted).enumerate() {
+    for (place, row) in preloaded.into_iter().chain(inserted).enumerate() {
         expected.add_row(row);
         if place % LOOKUP_STRIDE == 0 {
             expect_row(&mut *session, row)?;
@@ -66,10 +72,64 @@ pub fn verify(engine: &dyn Engine, round: Round, acknowledged: &[u64]) -> Result
     if session.lookup(Row::numbered(u64::MAX, 0).key)?.is_some() {
         return Err("a lookup found a row that was never inserted".into());
     }
+    match session.insert(&[Row::numbered(0, u64::MAX)]) {
+        Ok(()) => return Err("the unique index accepted a second row with one key".into()),
+        Err(error) if error.is::<DuplicateKey>() => {}
+        Err(error) => return Err(error),
+    }
     drop(session);
 
     let mut found = Digest::default();
     engine.scan(&mut |row| found.add_row(row))?;
     found.expect(expected, "the rows")?;
     engine.check()
+}
+
+fn replay_updates(rows: &mut [Row], lanes: &[Progress]) {
+    for &(lane, done) in lanes {
+        for nth in 0..done {
+            let number = lane.updated(nth);
+            rows[number as usize] = Row::numbered(number, nth + 1);
+        }
+    }
+}
+
+/// Transfers commute, so their order does not matter, and a lost update changes the result.
+fn replay_transfers(rows: &mut [Row], lanes: &[Progress]) {
+    for &(lane, done) in lanes {
+        for nth in 0..done {
+            let TransferStep { numbers, amount } = TransferStep::of(lane, nth);
+            let [from, to] = numbers.map(|number| number as usize);
+            rows[from] = rows[from].credited(-amount);
+            rows[to] = rows[to].credited(amount);
+        }
+    }
+}
+
+/// A row that several threads wrote must hold the last write of one of them. Only the engine knows
+/// which, so such a row is looked up.
+fn replay_mixed(rows: &mut [Row], lanes: &[Progress], session: &mut dyn Session) -> Result {
+    let zipf = Zipf::new(rows.len() as u64);
+    let mut last_writes: HashMap<u64, Vec<Row>> = HashMap::new();
+    for &(lane, done) in lanes {
+        let mut versions = HashMap::new();
+        for nth in 0..done {
+            if let MixedStep::Update { number, version } = MixedStep::of(&zipf, lane, nth) {
+                versions.insert(number, version);
+            }
+        }
+        for (number, version) in versions {
+            last_writes.entry(number).or_default().push(Row::numbered(number, version));
+        }
+    }
+    for (number, candidates) in last_writes {
+        rows[number as usize] = if let [only] = candidates[..] {
+            only
+        } else {
+            let found = session.lookup(candidates[0].key)?;
+            let winner = candidates.into_iter().find(|row| Some(row.payload) == found);
+            winner.ok_or_else(|| format!("row {number} holds no thread's last write: {found:?}"))?
+        };
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{SeekFrom, seek, statfs, statvfs};
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::Result;
@@ -58,7 +59,7 @@ fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// Allocated bytes, so a sparse file's holes do not count.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct DiskUse {
     pub data_bytes: u64,
     pub log_bytes: u64,

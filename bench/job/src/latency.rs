@@ -4,9 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Buckets", into = "Buckets")]
 pub struct Latency {
     nanoseconds: Histogram<u64>,
     longest: Duration,
@@ -39,6 +41,16 @@ impl Latency {
         self.nanoseconds.len()
     }
 
+    /// The 99.9th percentile, in microseconds.
+    pub fn p999(&self) -> f64 {
+        self.microseconds()[2]
+    }
+
+    /// The 99th percentile, in microseconds.
+    pub fn p99(&self) -> f64 {
+        self.microseconds()[1]
+    }
+
     fn microseconds(&self) -> [f64; 4] {
         let longest = self.longest.as_nanos() as u64;
         // A quantile is the top of its bucket, which can be above every sample.
@@ -49,6 +61,32 @@ impl Latency {
     pub fn to_json(&self) -> Value {
         let [p50, p99, p999, max] = self.microseconds();
         json!({"p50": p50, "p99": p99, "p99.9": p999, "max": max, "samples": self.samples()})
+    }
+}
+
+/// A [`Latency`] as one process sends it to another.
+#[derive(Serialize, Deserialize)]
+struct Buckets {
+    /// Pairs of a time in nanoseconds and its count.
+    counts: Vec<(u64, u64)>,
+    longest: Duration,
+}
+
+impl From<Latency> for Buckets {
+    fn from(latency: Latency) -> Self {
+        let buckets = latency.nanoseconds.iter_recorded();
+        let counts = buckets.map(|it| (it.value_iterated_to(), it.count_at_value())).collect();
+        Self { counts, longest: latency.longest }
+    }
+}
+
+impl From<Buckets> for Latency {
+    fn from(buckets: Buckets) -> Self {
+        let mut latency = Self { longest: buckets.longest, ..Self::default() };
+        for (nanoseconds, count) in buckets.counts {
+            latency.nanoseconds.saturating_record_n(nanoseconds, count);
+        }
+        latency
     }
 }
 

@@ -8,7 +8,10 @@ pub mod files;
 pub mod latency;
 pub mod round;
 pub mod row;
+mod script;
 pub mod work;
+pub mod worker;
+mod zipf;
 
 use std::time::Duration;
 

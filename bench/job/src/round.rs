@@ -1,20 +1,25 @@
 //! One timed run of a work on an open engine.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::engine::{Engine, Session};
 use crate::latency::Latency;
 use crate::row::Row;
-use crate::work::{Lane, Operation, Work};
+use crate::script::Script;
+use crate::work::{Lane, Work};
 
 /// A round with forced checkpoints pauses for this share of its time before each.
 const PAUSE_BEFORE_CHECKPOINT: f64 = 0.2;
+/// How often a round asks the engine for its count of checkpoints.
+const POLLING_PERIOD: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Round {
     pub work: Work,
     pub threads: u64,
@@ -22,20 +27,34 @@ pub struct Round {
     pub duration: Duration,
     /// A thread also stops once it has done about this many.
     pub most_operations: u64,
+    pub checkpoints: Checkpoints,
 }
 
+/// What a round does about the engine's checkpoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Checkpoints {
+    /// It leaves them to the engine.
+    Unforced,
+    /// It leaves them to the engine, and ends early once this many have completed.
+    EndAfter(u64),
+    /// Another thread forces them, and the latency is of the operations that overlap one.
+    Forced,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Outcome {
     /// For each thread, how many of its operations returned.
     pub acknowledged: Vec<u64>,
     /// Until the last thread's last operation returned.
     pub elapsed: Duration,
     pub latency: Latency,
+    /// How many completed during the round, if the engine can tell.
+    pub checkpoints: Option<u64>,
 }
 
 impl Outcome {
-    /// Transactions a second.
-    pub fn rate(&self) -> f64 {
-        self.acknowledged.iter().sum::<u64>() as f64 / self.elapsed.as_secs_f64()
+    pub fn transactions(&self) -> u64 {
+        self.acknowledged.iter().sum()
     }
 }
 
@@ -69,6 +88,13 @@ impl CheckpointEdges {
     }
 }
 
+/// What the threads of a round share.
+struct Shared {
+    script: Script,
+    edges: CheckpointEdges,
+    is_stopping: AtomicBool,
+}
+
 impl Round {
     pub fn lanes(self) -> impl Iterator<Item = Lane> {
         let Self { threads, preloaded, .. } = self;
@@ -76,15 +102,11 @@ impl Round {
     }
 
     pub fn run(self, engine: &dyn Engine) -> Result<Outcome> {
-        self.run_with(engine, None)
-    }
-
-    /// Forces checkpoints from another thread. The latency is of the operations that overlap one.
-    pub fn run_across_checkpoints(self, engine: &dyn Engine) -> Result<Outcome> {
-        self.run_with(engine, Some(&CheckpointEdges::default()))
-    }
-
-    fn run_with(self, engine: &dyn Engine, edges: Option<&CheckpointEdges>) -> Result<Outcome> {
+        let shared = Shared {
+            script: Script::new(self.work, self.preloaded),
+            edges: CheckpointEdges::default(),
+            is_stopping: AtomicBool::new(false),
+        };
         let ready = Barrier::new(self.threads as usize + 1);
         let start = OnceLock::new();
         let start_together = || {
@@ -94,7 +116,9 @@ impl Round {
         let run_lane = |lane| {
             let session = engine.session();
             let started = start_together();
-            self.run_lane(&mut *session?, lane, started, edges)
+            let outcome =
+                session.and_then(|mut it| self.run_lane(&mut *it, lane, started, &shared));
+            outcome.inspect_err(|_| shared.is_stopping.store(true, Relaxed))
         };
         thread::scope(|scope| {
             // The name lets a profiler leave out the loading and the checking.
@@ -104,24 +128,65 @@ impl Round {
             };
             let workers = Vec::from_iter(self.lanes().map(spawn));
             let started = start_together();
-            if let Some(edges) = edges {
-                let pause = self.duration.mul_f64(PAUSE_BEFORE_CHECKPOINT);
-                while started.elapsed() + pause < self.duration {
-                    thread::sleep(pause);
-                    edges.around(|| engine.settle())?;
-                }
+            let checkpoints = if self.checkpoints == Checkpoints::Forced {
+                self.force_checkpoints(engine, started, &shared.edges).map(Some)
+            } else {
+                self.count_checkpoints(engine, || workers.iter().all(|it| it.is_finished()))
+            };
+            if checkpoints.is_err() || matches!(self.checkpoints, Checkpoints::EndAfter(_)) {
+                shared.is_stopping.store(true, Relaxed);
             }
-            let mut acknowledged = Vec::new();
-            let mut elapsed = Duration::ZERO;
-            let mut latency = Latency::default();
+            let mut total = Outcome {
+                acknowledged: Vec::new(),
+                elapsed: Duration::ZERO,
+                latency: Latency::default(),
+                checkpoints: checkpoints?,
+            };
             for worker in workers {
                 let lane = worker.join().expect("a worker panicked")?;
-                acknowledged.extend(lane.acknowledged);
-                elapsed = elapsed.max(lane.elapsed);
-                latency.merge(&lane.latency);
+                total.acknowledged.extend(lane.acknowledged);
+                total.elapsed = total.elapsed.max(lane.elapsed);
+                total.latency.merge(&lane.latency);
             }
-            Ok(Outcome { acknowledged, elapsed, latency })
+            Ok(total)
         })
+    }
+
+    /// Returns how many it forced.
+    fn force_checkpoints(
+        self,
+        engine: &dyn Engine,
+        started: Instant,
+        edges: &CheckpointEdges,
+    ) -> Result<u64> {
+        let pause = self.duration.mul_f64(PAUSE_BEFORE_CHECKPOINT);
+        while started.elapsed() + pause < self.duration {
+            thread::sleep(pause);
+            edges.around(|| engine.settle())?;
+        }
+        Ok(edges.count() / 2)
+    }
+
+    /// Counts them until the round is over or has had enough.
+    fn count_checkpoints(
+        self,
+        engine: &dyn Engine,
+        is_over: impl Fn() -> bool,
+    ) -> Result<Option<u64>> {
+        let Some(before) = engine.checkpoints()? else {
+            return match self.checkpoints {
+                Checkpoints::EndAfter(_) => Err("the engine cannot count its checkpoints".into()),
+                _ => Ok(None),
+            };
+        };
+        loop {
+            let count = engine.checkpoints()?.unwrap_or(before) - before;
+            let has_enough = matches!(self.checkpoints, Checkpoints::EndAfter(it) if count >= it);
+            if has_enough || is_over() {
+                return Ok(Some(count));
+            }
+            thread::sleep(POLLING_PERIOD);
+        }
     }
 
     fn run_lane(
@@ -129,17 +194,17 @@ impl Round {
         session: &mut dyn Session,
         lane: Lane,
         started: Instant,
-        edges: Option<&CheckpointEdges>,
+        shared: &Shared,
     ) -> Result<Outcome> {
-        let operation = self.work.operation();
         let stride = self.work.sampling_stride();
-        let mut batch = Vec::new();
-        let mut operate = |nth| operate(session, operation, lane, nth, &mut batch);
+        let edges = (self.checkpoints == Checkpoints::Forced).then_some(&shared.edges);
+        let mut rows = Vec::new();
+        let mut operate = |nth| shared.script.perform(session, lane, nth, &mut rows);
         let mut done = 0;
         let mut latency = Latency::default();
         let mut now = Instant::now();
         let deadline = started + self.duration;
-        while now < deadline && done < self.most_operations {
+        while now < deadline && done < self.most_operations && !shared.is_stopping.load(Relaxed) {
             let stride_began = now;
             let edges_before = edges.map_or(0, CheckpointEdges::count);
             (done..done + stride - 1).try_for_each(&mut operate)?;
@@ -151,34 +216,6 @@ impl Round {
                 latency.record(now - sample_began, now - stride_began);
             }
         }
-        Ok(Outcome { acknowledged: vec![done], elapsed: now - started, latency })
-    }
-}
-
-#[inline]
-fn operate(
-    session: &mut dyn Session,
-    operation: Operation,
-    lane: Lane,
-    nth: u64,
-    batch: &mut Vec<Row>,
-) -> Result {
-    match operation {
-        Operation::Insert { rows } => {
-            batch.clear();
-            let numbers = (nth * rows..(nth + 1) * rows).map(|nth| lane.inserted(nth));
-            batch.extend(numbers.map(|number| Row::numbered(number, 0)));
-            session.insert(batch)
-        }
-        Operation::Lookup => expect_row(session, Row::numbered(lane.looked_up(nth), 0)),
-        Operation::Update => session.update(Row::numbered(lane.updated(nth), nth + 1)),
-    }
-}
-
-#[inline]
-pub(crate) fn expect_row(session: &mut dyn Session, row: Row) -> Result {
-    match session.lookup(row.key)? {
-        Some(payload) if payload == row.payload => Ok(()),
-        found => Err(format!("a lookup of {row:?} found {found:?}").into()),
+        Ok(Outcome { acknowledged: vec![done], elapsed: now - started, latency, checkpoints: None })
     }
 }

@@ -1,5 +1,5 @@
 //! The table in a key-value store: one map from ascending row id to record, and one from key to row
-//! id. The job's keys are distinct, so the index is written blindly and read by a point lookup.
+//! id. An insert must find its key absent from the second, which makes that a unique index.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,7 +9,6 @@ use latchwork_bench_job::row::Row;
 
 pub type Record = [u8; 24];
 
-pub const NO_SUCH_KEY: &str = "the key to update is not in the index";
 pub const NO_SUCH_ROW: &str = "the index names a row that is not there";
 
 pub fn encode(row: &Row) -> Record {
@@ -22,6 +21,19 @@ pub fn encode(row: &Row) -> Record {
 pub fn decode(record: &[u8]) -> Result<Row> {
     let (key, payload) = record.split_first_chunk().ok_or("a record is too short")?;
     Ok(Row { key: i64::from_le_bytes(*key), payload: payload.try_into()? })
+}
+
+/// Maps keys to unsigned numbers that have the same order.
+pub fn ordered(key: i64) -> u64 {
+    (key ^ i64::MIN).cast_unsigned()
+}
+
+pub fn from_ordered(number: u64) -> i64 {
+    number.cast_signed() ^ i64::MIN
+}
+
+pub fn from_big_endian(bytes: &[u8]) -> Result<u64> {
+    Ok(u64::from_be_bytes(bytes.try_into()?))
 }
 
 pub struct RowIds(AtomicU64);

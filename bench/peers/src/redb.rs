@@ -2,14 +2,15 @@
 //! a tmpfs, that sync has nothing to do.
 
 use latchwork_bench_job::Result;
-use latchwork_bench_job::engine::{Contender, Engine, Session, Setup};
-use latchwork_bench_job::row::{Payload, Row};
+use latchwork_bench_job::engine::{Contender, DuplicateKey, Engine, NO_SUCH_KEY, Session};
+use latchwork_bench_job::engine::{Settings, Setup};
+use latchwork_bench_job::row::{Payload, Row, Transfer};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
-use crate::key_value::{NO_SUCH_KEY, NO_SUCH_ROW, Record, RowIds, check_index, decode, encode};
+use crate::key_value::{NO_SUCH_ROW, Record, RowIds, check_index, decode, encode};
 
 pub const CONTENDER: Contender =
-    Contender { name: "redb", has_hash_index: false, is_log: |_| false, open };
+    Contender { name: "redb", is_log: |_| false, rows_per_load: u64::MAX, open };
 
 const ROWS: TableDefinition<u64, &Record> = TableDefinition::new("rows");
 const INDEX: TableDefinition<i64, u64> = TableDefinition::new("index");
@@ -21,7 +22,11 @@ struct Redb {
 
 fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
     let path = setup.directory.join("job.redb");
-    let database = Database::builder().set_cache_size(setup.cache_bytes).create(path)?;
+    let mut builder = Database::builder();
+    if let Settings::Tuned { cache_bytes } = setup.settings {
+        builder.set_cache_size(cache_bytes);
+    }
+    let database = builder.create(path)?;
     let transaction = database.begin_write()?;
     transaction.open_table(INDEX)?;
     let last = transaction.open_table(ROWS)?.last()?.map(|(id, _)| id.value());
@@ -70,7 +75,9 @@ impl Session for &Redb {
         let mut index = transaction.open_table(INDEX)?;
         for (id, row) in self.ids.assign(rows) {
             table.insert(id, &encode(row))?;
-            index.insert(row.key, id)?;
+            if index.insert(row.key, id)?.is_some() {
+                return Err(DuplicateKey.into());
+            }
         }
         drop((table, index));
         Ok(transaction.commit()?)
@@ -84,10 +91,37 @@ impl Session for &Redb {
         Ok(Some(decode(rows.get(id.value())?.ok_or(NO_SUCH_ROW)?.value())?.payload))
     }
 
+    fn range(&mut self, from: i64, limit: usize, rows: &mut Vec<Row>) -> Result {
+        let transaction = self.database.begin_read()?;
+        let index = transaction.open_table(INDEX)?;
+        let table = transaction.open_table(ROWS)?;
+        for entry in index.range(from..)?.take(limit) {
+            rows.push(decode(table.get(entry?.1.value())?.ok_or(NO_SUCH_ROW)?.value())?);
+        }
+        Ok(())
+    }
+
     fn update(&mut self, row: Row) -> Result {
         let transaction = self.database.begin_write()?;
         let id = transaction.open_table(INDEX)?.get(row.key)?.ok_or(NO_SUCH_KEY)?.value();
         transaction.open_table(ROWS)?.insert(id, &encode(&row))?;
+        Ok(transaction.commit()?)
+    }
+
+    fn transfer(&mut self, transfer: Transfer) -> Result {
+        let transaction = self.database.begin_write()?;
+        let index = transaction.open_table(INDEX)?;
+        let mut table = transaction.open_table(ROWS)?;
+        let read = |key: i64| -> Result<_> {
+            let id = index.get(key)?.ok_or(NO_SUCH_KEY)?.value();
+            Ok((id, decode(table.get(id)?.ok_or(NO_SUCH_ROW)?.value())?.payload))
+        };
+        let (from_id, from) = read(transfer.keys[0])?;
+        let (to_id, to) = read(transfer.keys[1])?;
+        for (id, row) in [from_id, to_id].into_iter().zip(transfer.applied_to([from, to])) {
+            table.insert(id, &encode(&row))?;
+        }
+        drop((table, index));
         Ok(transaction.commit()?)
     }
 }

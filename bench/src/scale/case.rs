@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use latchwork_bench_job::round::Round;
+use latchwork_bench_job::round::{Checkpoints, Round};
 use latchwork_bench_job::work::{Operation, Work};
 use latchwork_bench_job::{Result, positive_seconds};
 
@@ -28,12 +28,13 @@ impl Case {
     pub(super) fn round(&self) -> Round {
         let most_operations = match self.work.operation() {
             Operation::Insert { rows } => self.rows / 2 / rows,
-            Operation::Lookup | Operation::Update => u64::MAX,
+            _ => u64::MAX,
         };
         let work = self.work;
         let preloaded = self.rows;
         let duration = self.seconds;
-        Round { work, threads: 1, preloaded, duration, most_operations }
+        let checkpoints = Checkpoints::Unforced;
+        Round { work, threads: 1, preloaded, duration, most_operations, checkpoints }
     }
 
     pub(super) fn measure_in_child(&self) -> Result<Measured> {

@@ -9,9 +9,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use latchwork_bench_job::engine::{Engine, IndexKind, Setup, Survives};
+use latchwork_bench_job::engine::{Engine, IndexKind, Settings, Setup};
 use latchwork_bench_job::files::{self, DiskUse};
-use latchwork_bench_job::work::{Operation, Work};
+use latchwork_bench_job::work::Work;
 use latchwork_bench_job::{Result, contents, median, positive_seconds, round};
 use tempfile::TempDir;
 
@@ -83,9 +83,7 @@ struct Original {
 }
 
 fn open(directory: &Path, index: IndexKind, cache_bytes: usize) -> Result<Box<dyn Engine>> {
-    let survives = Survives::Kill;
-    let has_parallel_readers = false;
-    (ours::CONTENDER.open)(Setup { directory, index, survives, cache_bytes, has_parallel_readers })
+    (ours::CONTENDER.open)(Setup::new(directory, index, Settings::Tuned { cache_bytes }))
 }
 
 impl Original {
@@ -160,7 +158,7 @@ pub fn run(arguments: &Arguments) -> Result {
                     };
                     let measured = case.measure_in_child()?;
                     // Lookups check their own answers, and checking a large table takes long.
-                    if round == 0 && work.operation() != Operation::Lookup {
+                    if round == 0 && !work.only_reads() {
                         verify(&case, &measured)?;
                     }
                     Ok(measured)

@@ -31,7 +31,9 @@ pub(super) fn heading() {
 pub(super) fn work(work: Work, pool: Pool, originals: &[Original], rounds: &[Vec<Measured>]) {
     let rows_per_transaction = match work.operation() {
         Operation::Insert { rows } => rows,
-        Operation::Lookup | Operation::Update => 1,
+        Operation::Range { rows } => rows as u64,
+        Operation::Transfer => 2,
+        Operation::Lookup | Operation::Update | Operation::Mixed => 1,
     };
     let per_row =
         |it: &Measured| it.nanoseconds as f64 / (it.transactions * rows_per_transaction) as f64;

@@ -2,48 +2,75 @@
 
 use serde_json::{Value, json};
 
-use super::results::{Case, Results};
+use super::results::{CaseResult, Results};
 use super::{Arguments, targets};
+use crate::Result;
 use crate::latency::Latency;
 
-pub(super) fn of(results: &Results, arguments: &Arguments) -> Value {
+/// Replaces the file that `--json` names, if any.
+pub(super) fn write(results: &Results, arguments: &Arguments) -> Result {
+    let Some(path) = &arguments.json else { return Ok(()) };
+    std::fs::write(path, format!("{:#}\n", of(results, arguments)))
+        .map_err(|error| format!("cannot write {}: {error}", path.display()).into())
+}
+
+fn of(results: &Results, arguments: &Arguments) -> Value {
     let sizes = results.sizes.iter().map(|it| {
         json!({
             "engine": it.engine,
+            "settings": it.tuning.to_string(),
             "index": it.index.to_string(),
             "data_bytes": it.size.data_bytes,
             "log_bytes": it.size.log_bytes,
         })
     });
-    let targets = targets::own(results).into_iter().map(
-        |it| json!({"what": it.what, "value": it.value, "target": it.target, "met": it.is_met}),
-    );
+    let targets = targets::others(results).into_iter().map(|it| {
+        json!({
+            "what": it.what,
+            "settings": it.tuning.to_string(),
+            "value": it.value,
+            "target": it.bound.value(),
+            "met": it.is_met(),
+        })
+    });
     json!({
         "rows": results.rows,
         "rounds": arguments.rounds,
         "seconds": arguments.seconds.as_secs_f64(),
+        "long_rounds": arguments.long_rounds,
+        "checkpoints": arguments.checkpoints,
         "checked": !arguments.timing_only,
-        "results": Value::from_iter(results.cases.iter().map(|it| of_case(it, results.ours))),
+        "results": Value::from_iter(results.cases.iter().map(of_case)),
         "sizes": Value::from_iter(sizes),
         "targets": Value::from_iter(targets),
     })
 }
 
-fn of_case(case: &Case, ours: &str) -> Value {
-    let mut result = json!({
-        "work": case.work.to_string(),
-        "threads": case.threads,
-        "fastest_peer": case.fastest_peer(ours).map(|peer| peer.name),
-        "ratio": case.ratio(ours),
-        "target": case.target(),
-        "met": case.is_met(ours),
-        "checkpoint_latency_us": case.across_checkpoints.as_ref().map(Latency::to_json),
+fn of_case(result: &CaseResult) -> Value {
+    let heat_only = result.engines.iter().filter(|engine| engine.is_heat_only);
+    let mut json = json!({
+        "work": result.case.work.to_string(),
+        "threads": result.case.threads,
+        "settings": result.case.tuning.to_string(),
+        "fastest_peer": result.fastest_peer().map(|peer| &peer.name),
+        "ratio": result.ratio(),
+        "target": result.target(),
+        "met": result.is_met(),
+        "checkpoints": result.checkpoints(),
+        "checkpoint_latency_us": result.across_checkpoints.as_ref().map(Latency::to_json),
+        "heat_only": Vec::from_iter(heat_only.map(|engine| &engine.name)),
+        "failures": {},
     });
-    for engine in &case.engines {
-        result[engine.name] = engine.rate().into();
-        result["round_rates"][engine.name] = engine.rates.clone().into();
-        result["latency_us"][engine.name] = engine.latency.to_json();
-        result["deferred_seconds"][engine.name] = engine.deferred_seconds().into();
+    for engine in &result.engines {
+        let name = &engine.name;
+        json[name] = engine.rate().into();
+        json["round_rates"][name] = engine.rounds.iter().map(|round| round.rate()).collect();
+        json["round_seconds"][name] = engine.round_seconds().into();
+        json["latency_us"][name] = engine.latency().as_ref().map(Latency::to_json).into();
+        json["deferred_seconds"][name] = engine.deferred_seconds().into();
+        if let Some(cause) = &engine.failure {
+            json["failures"][name] = cause.as_str().into();
+        }
     }
-    result
+    json
 }

@@ -139,11 +139,26 @@ impl Transaction<'_> {
         })
     }
 
+    /// Returns false, and changes nothing, if the map has the key.
+    pub fn put_if_absent<const N: usize>(
+        &mut self,
+        map: Map,
+        key: u64,
+        value: [u8; N],
+    ) -> Result<bool> {
+        let flags = ffi::MDB_NOOVERWRITE;
+        // SAFETY: the key and the value outlive the call, which copies them.
+        let code = unsafe {
+            ffi::mdb_put(self.0, map.0, &mut value_of(&key), &mut value_of(&value), flags)
+        };
+        if code == ffi::MDB_KEYEXIST { Ok(false) } else { succeeded(code).map(|()| true) }
+    }
+
     pub fn entries(&self, map: Map) -> Result<Entries<'_>> {
         let mut cursor = null_mut();
         // SAFETY: the cursor borrows the transaction.
         succeeded(unsafe { ffi::mdb_cursor_open(self.0, map.0, &mut cursor) })?;
-        Ok(Entries(cursor, PhantomData))
+        Ok(Entries { cursor, start: None, transaction: PhantomData })
     }
 
     pub fn commit(self) -> Result {
@@ -160,15 +175,27 @@ impl Drop for Transaction<'_> {
 }
 
 /// A map's keys and values, in order.
-pub struct Entries<'t>(*mut ffi::MDB_cursor, PhantomData<&'t Transaction<'t>>);
+pub struct Entries<'t> {
+    cursor: *mut ffi::MDB_cursor,
+    /// The key to seek, if the next step is to do that.
+    start: Option<u64>,
+    transaction: PhantomData<&'t Transaction<'t>>,
+}
 
 impl<'t> Entries<'t> {
+    /// Skips the keys that are below `key`.
+    pub fn starting_at(mut self, key: u64) -> Self {
+        self.start = Some(key);
+        self
+    }
+
     fn step(&mut self, operation: ffi::MDB_cursor_op) -> Result<Option<(u64, &'t [u8])>> {
-        let mut key = NO_VALUE;
+        let start = self.start.take();
+        let mut key = start.as_ref().map_or(NO_VALUE, value_of);
         let mut value = NO_VALUE;
-        // SAFETY: the cursor is open, and its transaction is borrowed for `'t`.
+        // SAFETY: the cursor is open, `start` outlives the call, and its transaction is borrowed for `'t`.
         unsafe {
-            if !was_found(ffi::mdb_cursor_get(self.0, &mut key, &mut value, operation))? {
+            if !was_found(ffi::mdb_cursor_get(self.cursor, &mut key, &mut value, operation))? {
                 return Ok(None);
             }
             Ok(Some((u64::from_ne_bytes(bytes_of(key).try_into()?), bytes_of(value))))
@@ -184,13 +211,13 @@ impl<'t> Iterator for Entries<'t> {
     type Item = Result<(u64, &'t [u8])>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.step(ffi::MDB_NEXT).transpose()
+        self.step(if self.start.is_some() { ffi::MDB_SET_RANGE } else { ffi::MDB_NEXT }).transpose()
     }
 }
 
 impl Drop for Entries<'_> {
     fn drop(&mut self) {
         // SAFETY: its transaction is still open.
-        unsafe { ffi::mdb_cursor_close(self.0) }
+        unsafe { ffi::mdb_cursor_close(self.cursor) }
     }
 }

@@ -1,17 +1,19 @@
-//! LMDB with a writable map, integer keys, appended rows and renewed read transactions.
+//! LMDB with integer keys, appended rows and renewed read transactions, and a writable map when it
+//! is tuned. It has no cache to size: it reads through the operating system's.
 
 mod binding;
 
 use latchwork_bench_job::Result;
-use latchwork_bench_job::engine::{Contender, Engine, Session, Setup, Survives};
-use latchwork_bench_job::row::{Payload, Row};
+use latchwork_bench_job::engine::{Contender, DuplicateKey, Engine, NO_SUCH_KEY, Session};
+use latchwork_bench_job::engine::{Settings, Setup, Survives};
+use latchwork_bench_job::row::{Payload, Row, Transfer};
 use lmdb_master_sys::{MDB_APPEND, MDB_NOSYNC, MDB_WRITEMAP};
 
-use crate::key_value::{NO_SUCH_KEY, NO_SUCH_ROW, RowIds, check_index, decode, encode};
+use crate::key_value::{NO_SUCH_ROW, RowIds, check_index, decode, encode, from_ordered, ordered};
 use binding::{Environment, Map, Reader, Transaction};
 
 pub const CONTENDER: Contender =
-    Contender { name: "lmdb", has_hash_index: false, is_log: |_| false, open };
+    Contender { name: "lmdb", is_log: |_| false, rows_per_load: u64::MAX, open };
 
 struct Lmdb {
     environment: Environment,
@@ -21,11 +23,11 @@ struct Lmdb {
 }
 
 fn open(setup: Setup<'_>) -> Result<Box<dyn Engine>> {
-    let flags = match setup.survives {
-        // The map is shared, so the operating system has each commit.
-        Survives::Kill => MDB_WRITEMAP | MDB_NOSYNC,
-        Survives::PowerLoss => MDB_WRITEMAP,
-    };
+    // The map is shared, so with or without it the operating system has each commit.
+    let mut flags = if setup.settings == Settings::Default { 0 } else { MDB_WRITEMAP };
+    if setup.survives == Survives::Kill {
+        flags |= MDB_NOSYNC;
+    }
     let (environment, [rows, index]) =
         Environment::open(setup.directory, flags, [c"rows", c"index"])?;
     let last = environment.reader()?.in_snapshot(|it| it.entries(rows)?.last_key())?;
@@ -38,7 +40,11 @@ fn row_id(bytes: &[u8]) -> Result<u64> {
 
 impl Lmdb {
     fn id_of(&self, transaction: &Transaction<'_>, key: i64) -> Result<Option<u64>> {
-        transaction.get(self.index, key.cast_unsigned())?.map(row_id).transpose()
+        transaction.get(self.index, ordered(key))?.map(row_id).transpose()
+    }
+
+    fn row(&self, transaction: &Transaction<'_>, id: u64) -> Result<Row> {
+        decode(transaction.get(self.rows, id)?.ok_or(NO_SUCH_ROW)?)
     }
 }
 
@@ -65,7 +71,7 @@ impl Engine for Lmdb {
             });
             let index = snapshot.entries(self.index)?.map(|entry| {
                 let (key, id) = entry?;
-                Ok((key.cast_signed(), row_id(id)?))
+                Ok((from_ordered(key), row_id(id)?))
             });
             check_index(rows, index)
         })
@@ -87,7 +93,9 @@ impl Session for LmdbSession<'_> {
         let mut transaction = engine.environment.write()?;
         for (id, row) in engine.ids.assign(rows) {
             transaction.put(engine.rows, id, encode(row), MDB_APPEND)?;
-            transaction.put(engine.index, row.key.cast_unsigned(), id.to_ne_bytes(), 0)?;
+            if !transaction.put_if_absent(engine.index, ordered(row.key), id.to_ne_bytes())? {
+                return Err(DuplicateKey.into());
+            }
         }
         transaction.commit()
     }
@@ -96,7 +104,17 @@ impl Session for LmdbSession<'_> {
         let engine = self.engine;
         self.reader.in_snapshot(|snapshot| {
             let Some(id) = engine.id_of(snapshot, key)? else { return Ok(None) };
-            Ok(Some(decode(snapshot.get(engine.rows, id)?.ok_or(NO_SUCH_ROW)?)?.payload))
+            Ok(Some(engine.row(snapshot, id)?.payload))
+        })
+    }
+
+    fn range(&mut self, from: i64, limit: usize, rows: &mut Vec<Row>) -> Result {
+        let engine = self.engine;
+        self.reader.in_snapshot(|snapshot| {
+            for entry in snapshot.entries(engine.index)?.starting_at(ordered(from)).take(limit) {
+                rows.push(engine.row(snapshot, row_id(entry?.1)?)?);
+            }
+            Ok(())
         })
     }
 
@@ -105,6 +123,19 @@ impl Session for LmdbSession<'_> {
         let mut transaction = engine.environment.write()?;
         let id = engine.id_of(&transaction, row.key)?.ok_or(NO_SUCH_KEY)?;
         transaction.put(engine.rows, id, encode(&row), 0)?;
+        transaction.commit()
+    }
+
+    fn transfer(&mut self, transfer: Transfer) -> Result {
+        let engine = self.engine;
+        let mut transaction = engine.environment.write()?;
+        let from = engine.id_of(&transaction, transfer.keys[0])?.ok_or(NO_SUCH_KEY)?;
+        let to = engine.id_of(&transaction, transfer.keys[1])?.ok_or(NO_SUCH_KEY)?;
+        let payloads =
+            [engine.row(&transaction, from)?.payload, engine.row(&transaction, to)?.payload];
+        for (id, row) in [from, to].into_iter().zip(transfer.applied_to(payloads)) {
+            transaction.put(engine.rows, id, encode(&row), 0)?;
+        }
         transaction.commit()
     }
 }
