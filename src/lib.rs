@@ -65,6 +65,21 @@ pub use table::{
 };
 pub use value::{FromValue, IntoValues, Type, Value};
 
+/// The manual's programs run as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../docs/tables.md")]
+    struct Tables;
+    #[doc = include_str!("../docs/transactions.md")]
+    struct Transactions;
+    #[doc = include_str!("../docs/expressions.md")]
+    struct Expressions;
+    #[doc = include_str!("../docs/durability.md")]
+    struct Durability;
+    #[doc = include_str!("../docs/backup.md")]
+    struct Backup;
+}

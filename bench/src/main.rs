@@ -5,6 +5,7 @@
 mod experiments;
 mod isolation;
 mod ours;
+mod replay;
 mod scale;
 mod soak;
 
@@ -23,6 +24,8 @@ enum Command {
     Worker { request: String },
     /// Serializable transactions beside snapshot isolation
     Isolation(isolation::Arguments),
+    /// A standby's rate of replay beside its primary's rate of writing
+    Replay(replay::Arguments),
     /// Time and memory as the table grows, with a pool that holds all of it or a tenth
     Scale(scale::Arguments),
     #[command(hide = true)]
@@ -41,6 +44,7 @@ fn run(command: Command) -> Result {
         Command::Peers(arguments) => comparison::run(&arguments, ours::CONTENDER.name),
         Command::Worker { request } => worker::serve(&request, &[ours::CONTENDER]),
         Command::Isolation(arguments) => isolation::run(&arguments),
+        Command::Replay(arguments) => replay::run(&arguments),
         Command::Scale(arguments) => scale::run(&arguments),
         Command::ScaleCase(case) => case.run(),
         Command::Soak(arguments) => soak::run(&arguments),

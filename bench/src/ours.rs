@@ -1,6 +1,6 @@
 //! The job on Latchwork, through its public API.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use latchwork::{Connection, Database, Durability, Error, FromValue, Index, Options, Query, Table};
@@ -43,19 +43,26 @@ impl CheckpointCounter {
     }
 }
 
+pub fn options(setup: Setup<'_>) -> Options {
+    let durability = match setup.survives {
+        Survives::Kill => Durability::Written,
+        Survives::PowerLoss => Durability::Synced,
+    };
+    let options = Options::default().durability(durability);
+    match setup.settings {
+        // Like LMDB when it is tuned, it writes through a mapping.
+        Settings::Tuned { cache_bytes } => options.pool_bytes(cache_bytes).mapped_log(true),
+        Settings::Default => options,
+    }
+}
+
 impl Latchwork {
     pub fn open(setup: Setup<'_>) -> Result<Self> {
-        let durability = match setup.survives {
-            Survives::Kill => Durability::Written,
-            Survives::PowerLoss => Durability::Synced,
-        };
-        let options = Options::default().durability(durability);
-        let options = match setup.settings {
-            // Like LMDB when it is tuned, it writes through a mapping.
-            Settings::Tuned { cache_bytes } => options.pool_bytes(cache_bytes).mapped_log(true),
-            Settings::Default => options,
-        };
-        let database = Database::open(setup.directory, &options)?;
+        Self::with_options(setup, &options(setup))
+    }
+
+    pub fn with_options(setup: Setup<'_>, options: &Options) -> Result<Self> {
+        let database = Database::open(setup.directory, options)?;
         let mut connection = database.connect();
         if connection.begin()?.tables().is_empty() {
             let table = Table::new(TABLE).required("key", Type::Integer);
@@ -66,7 +73,12 @@ impl Latchwork {
             };
             connection.create_index(TABLE, &index.on("key").unique())?;
         }
-        let control_file = setup.directory.join("control");
+        Self::reading(database, setup.directory)
+    }
+
+    /// Wraps a database in `directory` that has the table already, such as a standby's.
+    pub fn reading(database: Database, directory: &Path) -> Result<Self> {
+        let control_file = directory.join("control");
         let last_seen = std::fs::read(&control_file)?;
         let checkpoints = Mutex::new(CheckpointCounter { control_file, last_seen, count: 0 });
         Ok(Self { database, checkpoints })

@@ -127,6 +127,10 @@ impl CountPolicy for ChosenDesign {
         self.counting.found_latch_taken();
     }
 
+    fn found_count_changed(&mut self) {
+        self.counting.found_count_changed();
+    }
+
     fn is_avoiding_contention(&self) -> bool {
         self.counting.is_avoiding_contention()
     }

@@ -40,9 +40,9 @@ fn alone_v1_and_v2_split_exactly_as_the_exact_policy_does() {
     let property = |changes: Vec<(bool, u8)>| {
         let exact = growth("count-exact", &changes);
         prop_assert!(exact.last().unwrap().buckets > 10);
-        prop_assert!(
-            growth("count-v1", &changes) == exact && growth("count-v2", &changes) == exact
-        );
+        for policy in ["count-v1", "count-v2", "count-v2-shared"] {
+            prop_assert!(growth(policy, &changes) == exact, "{policy} differs");
+        }
         prop_assert!(
             growth("count-batches", &changes) != exact,
             "the comparison can tell policies apart"
@@ -84,4 +84,22 @@ fn a_connection_that_has_batched_is_exact_again_once_it_is_alone() {
     drop(other);
     connection.delete(&2u64.to_le_bytes(), 2).unwrap();
     assert_eq!(index.stats().unwrap().ntuples, 1097);
+}
+
+#[test]
+fn connections_that_take_turns_batch_only_under_the_shipped_policy() {
+    let pending = ["count-v2", "count-v2-shared"].map(|policy| {
+        let (_database, index) = index(policy);
+        let mut connections = [index.connect(), index.connect()];
+        let mut largest = [0; 2];
+        for row in 0..3000u64 {
+            let connection = &mut connections[row as usize % 2];
+            connection.insert(&row.to_le_bytes(), row).unwrap();
+            let phase = &mut largest[usize::from(row >= 2048)];
+            *phase = connection.pending_count().max(*phase);
+        }
+        largest
+    });
+    // Each pair is the largest pending count during the warm-up, and after it.
+    assert_eq!(pending, [[0, 0], [0, 31]]);
 }

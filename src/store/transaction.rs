@@ -40,8 +40,10 @@ use latchwork_storage::txn::Timeout;
 /// }
 /// let latest = transaction.prefix("by_city", "London")?.next_back().unwrap()?;
 /// assert_eq!(latest.get::<i64>("year")?, 2012);
-/// assert_eq!(transaction.starts_with("by_city", "Lo")?.count(), 3);
-/// assert_eq!(transaction.range("by_city", ("London", 2000)..("Oslo", 1900))?.count(), 2);
+/// let starting = transaction.starts_with("by_city", "Lo")?.collect::<Result<Vec<_>>>()?;
+/// assert_eq!(starting.len(), 3);
+/// let between = transaction.range("by_city", ("London", 2000)..("Oslo", 1900))?;
+/// assert_eq!(between.collect::<Result<Vec<_>>>()?.len(), 2);
 /// transaction.commit()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

@@ -3,6 +3,7 @@
 
 use std::collections::btree_map::Entry;
 
+use latchwork_facade::memory::CachePadded;
 use latchwork_facade::sync::{Mutex, unmodelled::Arc};
 use latchwork_storage::buffer::Session;
 use latchwork_storage::damage::Rule;
@@ -26,7 +27,7 @@ pub(super) struct HashFile {
     pub index: Arc<HashIndex>,
     /// Striped locks, chosen by a key's hash code. A writer holds one from checking that a unique
     /// key is free until it has inserted the key.
-    pub key_locks: [Mutex<()>; KEY_LOCKS],
+    pub key_locks: [CachePadded<Mutex<()>>; KEY_LOCKS],
 }
 
 /// The in-memory state of a heap pair or an index, which all connections share.
@@ -91,7 +92,8 @@ impl Tables {
             }
             let tuning = engine.config.tuning.count;
             let index = HashIndex::open(&engine.pool, file, tuning, engine.last_crash())?;
-            let key_locks = std::array::from_fn(|_| Mutex::new(()).labelled(rank::UNIQUE_KEY));
+            let key_locks =
+                std::array::from_fn(|_| CachePadded(Mutex::new(()).labelled(rank::UNIQUE_KEY)));
             Ok(index.map(|index| {
                 OpenFile::Hash(Arc::new(HashFile { index: Arc::new(index), key_locks }))
             }))

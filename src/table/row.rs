@@ -99,12 +99,18 @@ impl RowReader<'_> {
     /// Does as `fetch` does, but also says why there is no such version.
     #[inline]
     pub(super) fn look_at(&self, root: RowId) -> Result<Fetched<StoredRow>> {
+        self.prefetch(root);
         let OpenHeaps { rows, last_image_bytes, .. } = self.heaps;
-        rows.prefetch(self.session, self.txn, root, last_image_bytes.get());
         rows.fetch(self.session, self.txn, root, |place, image| {
             last_image_bytes.set(image.len());
             StoredRow::new(place, image)
         })
+    }
+
+    /// Starts to bring the row into the CPU's cache.
+    #[inline]
+    pub(super) fn prefetch(&self, root: RowId) {
+        self.heaps.rows.prefetch(self.session, self.txn, root, self.heaps.last_image_bytes.get());
     }
 
     /// Reads exactly this version, whether or not the snapshot sees it.

@@ -33,6 +33,8 @@ use latchwork_storage::page::PageNumber;
 
 /// The most roots that are moved from a `RowSet` into a queue at once.
 const ROOTS_AT_A_TIME: usize = 256;
+/// How far along its queue a scan prefetches rows, so that their cache misses overlap.
+const ROWS_PREFETCHED: usize = 4;
 
 /// The part of a scan's input that has not been read into a queue yet.
 enum Remaining<'c> {
@@ -316,7 +318,8 @@ impl<'c> RowScan<'c> {
             Direction::Forward => (&mut self.front, &mut self.back, VecDeque::pop_front),
             Direction::Backward => (&mut self.back, &mut self.front, VecDeque::pop_back),
         };
-        if near.is_empty() {
+        let was_empty = near.is_empty();
+        if was_empty {
             self.dead_entries.catch_up(table);
         }
         if let Some(order) = self.heap_order.as_mut().filter(|order| order.is_due()) {
@@ -349,6 +352,15 @@ impl<'c> RowScan<'c> {
                 if near.is_empty() {
                     self.dead_entries.catch_up(table);
                 }
+            }
+        }
+        for ahead in if was_empty { 1 } else { ROWS_PREFETCHED }..ROWS_PREFETCHED + 1 {
+            let coming = match direction {
+                Direction::Forward => near.get(ahead),
+                Direction::Backward => near.iter().nth_back(ahead),
+            };
+            if let Some(Pending::Root(root) | Pending::Entry(root, _)) = coming {
+                table.rows.prefetch(*root);
             }
         }
         Ok(pop(near).or_else(|| pop(far)))

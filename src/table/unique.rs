@@ -13,7 +13,6 @@
 //! 3. The inserter finds the old version deleted, and concludes that the key is free.
 
 use latchwork_facade::mark;
-use latchwork_facade::sync::unmodelled::Arc;
 use latchwork_storage::error::{Awaited, Conflict, Error, Result};
 use latchwork_storage::heap::{KeyHolder, RowId};
 use latchwork_storage::index::btree::Uniqueness;
@@ -114,7 +113,6 @@ fn try_hash(
     let IndexHandle::Hash(hash, file) = table.indexes.get(index)? else {
         unreachable!("it is a hash index");
     };
-    let file = Arc::clone(file);
     let code = file.index.code_of(key);
     let _key_lock = file.key_locks[code.0 as usize % file.key_locks.len()].lock();
     let mut same_code = Vec::new();

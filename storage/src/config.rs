@@ -6,7 +6,7 @@ use crate::buffer::{MappingFactory, PoolConfig, RadixTable, radix};
 use crate::error::{Details, Error, Result};
 use crate::index::hash::CountTuning;
 use crate::page::PAGE_SIZES;
-use crate::txn::{RING_BITS, TxnLimits};
+use crate::txn::{RING_BITS, RegistryTuning, TxnLimits};
 use crate::wal::{LogTuning, RingTail, SEGMENT_BYTES, TailFactory};
 
 /// The smallest pool allowed. A single operation can pin up to seven pages at once.
@@ -83,9 +83,10 @@ pub struct Tuning {
     pub open_data_files: usize,
     /// When a hash index's writers bring its entry count up to date.
     pub count: CountTuning,
-    /// The ring that records which transactions aborted has room for `1 << status_ring_bits` of
-    /// them.
+    /// See [`RegistryTuning::status_ring_bits`].
     pub status_ring_bits: u32,
+    /// See [`RegistryTuning::commit_ring_bits`].
+    pub commit_ring_bits: u32,
     /// The size at which a transaction's read set or write set is made coarser to save memory.
     pub key_set_bytes: usize,
     /// The size at which the write sets that are kept for validating commits are summarised.
@@ -130,6 +131,7 @@ impl Default for Tuning {
             open_data_files: 128,
             count: CountTuning::default(),
             status_ring_bits: RING_BITS,
+            commit_ring_bits: 8,
             key_set_bytes: 4 << 20,
             history_bytes: 16 << 20,
         }
@@ -180,6 +182,11 @@ impl Config {
             mapping_partitions: self.tuning.mapping_partitions,
             logs_digests: self.consistency_checking,
         })
+    }
+
+    pub fn registry_tuning(&self) -> RegistryTuning {
+        let Tuning { status_ring_bits, commit_ring_bits, .. } = self.tuning;
+        RegistryTuning { status_ring_bits, commit_ring_bits }
     }
 
     pub fn transaction_limits(&self) -> TxnLimits {

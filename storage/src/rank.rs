@@ -107,6 +107,8 @@ pub const INDEX_HINTS: Label = Label::ranked("index hints", 24);
 pub const LIVE_ROWS: Label = Label::ranked("live rows", 24);
 pub const HEAP_SPACE: Label = Label::ranked("heap space", 25);
 pub const TRANSACTIONS: Label = Label::ranked("transactions", 26);
+/// One connection's permit to bypass `TRANSACTIONS`. No other lock is taken under it.
+pub const FAST_PATH: Label = Label::ranked("fast path", 27);
 pub const READERS: Label = Label::ranked("readers", 27);
 
 /// One partition of the buffer mapping. Only the mapping's structure check holds more than one.

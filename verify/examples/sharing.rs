@@ -25,9 +25,16 @@ struct Uses {
 }
 
 impl Uses {
-    /// A latch lies beside its frame's state, and the generation beside the registry's lock.
+    /// A latch lies beside its frame's state, and the registry's counters beside its lock.
     fn has_own_line(&self) -> bool {
-        !self.is_latch && self.name != "snapshot generation"
+        let counters = [
+            "next id",
+            "snapshot generation",
+            "logged commits",
+            "visible commits",
+            "superseded count",
+        ];
+        !self.is_latch && !counters.contains(&self.name)
     }
 }
 

@@ -29,6 +29,7 @@ const ON_REQUEST: &[&str] = &[
     "count-hint",
     "count-overflow-ratio",
     "count-overflow-ratio-net",
+    "count-v2",
     "doubly-linked",
     "error-before-spinlock",
     "open-addressed",

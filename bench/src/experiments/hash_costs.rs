@@ -67,7 +67,7 @@ fn contended(policy: &str, threads: usize) -> Result<(f64, f64)> {
 }
 
 fn insert_500_000(keys: u64) -> Result<f64> {
-    let scratch = Scratch::new("count-v2", Options::default())?;
+    let scratch = Scratch::new("count-v2-shared", Options::default())?;
     let mut client = scratch.create_hash_index(fastrand::u64(..))?.connect();
     let (time, inserted) = seconds(|| {
         (0..500_000).try_for_each(|row| client.insert(&(row % keys).to_le_bytes(), row))

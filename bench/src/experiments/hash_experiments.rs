@@ -7,8 +7,14 @@ use latchwork_lab::hash_design::EventCounts;
 
 use super::Scratch;
 
-pub const POLICIES: [&str; 5] =
-    ["count-exact", "count-batches", "count-on-overflow", "count-v1", "count-v2"];
+pub const POLICIES: [&str; 6] = [
+    "count-exact",
+    "count-batches",
+    "count-on-overflow",
+    "count-v1",
+    "count-v2",
+    "count-v2-shared",
+];
 
 type Load = fn(&HashDriver) -> Result<EventCounts>;
 

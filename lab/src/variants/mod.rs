@@ -41,6 +41,7 @@ variants! {
     count_overflow_ratio_net,
     count_v1,
     count_v2,
+    count_v2_shared,
     doubly_linked,
     error_before_spinlock,
     error_keeps_spinlock,

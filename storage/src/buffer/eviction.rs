@@ -1,9 +1,9 @@
-//! How pages leave the pool: the clock sweep, write-back and invalidation.
+//! How pages leave the pool: the clock sweep and invalidation.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
 
-use super::frame::{Frame, FrameContent, FrameState, Holds, Pin};
+use super::frame::{Frame, FrameState, Holds, Pin};
 use super::{Mapping, Pool};
 use crate::error::{Error, Result};
 use crate::page::{FileId, Lsn, PageId, PageNumber};
@@ -69,41 +69,6 @@ impl Pool {
         let Some(mut content) = victim.content.try_write() else { return Ok(false) };
         content.holds = Holds::Nothing;
         Ok(true)
-    }
-
-    /// Writes the frame's page to its file and marks the frame clean, after making the log durable
-    /// up to the page's LSN. The caller's latch keeps the page from changing in between.
-    ///
-    /// An evictor and a checkpoint can be here at once, under shared latches, and then both write
-    /// the same bytes. A checkpoint's frame may also have been reused since it was seen dirty. So
-    /// it is `holds`, which the latch protects, that says which page to write.
-    fn write_back(&self, frame: &Frame, content: &FrameContent) -> Result<()> {
-        match content.holds {
-            Holds::Nothing => {}
-            Holds::HalfChanged => return Err(self.log.health.halted()),
-            Holds::Page(id) => {
-                self.log.sync_up_to(content.page.lsn())?;
-                self.files.write(id, &content.page)?;
-            }
-        }
-        frame.mark_clean();
-        Ok(())
-    }
-
-    /// Writes back every page that was dirty when the call began, without syncing the files. It
-    /// waits for latches, so the caller must hold no page.
-    pub fn write_back_all(&self) -> Result<()> {
-        let mut dirty = Vec::from_iter(self.frames.iter().filter(|frame| frame.state().is_dirty()));
-        // Take one file at a time. Each is synced when it is closed to make room for another.
-        dirty.sort_by_cached_key(|frame| frame.mapped_tag().map(|page| page.file));
-        for frame in dirty {
-            let pin = frame.pin();
-            let content = pin.content.read();
-            if pin.state().is_dirty() {
-                self.write_back(&pin, &content)?;
-            }
-        }
-        Ok(())
     }
 
     /// Discards a file's cached pages and removes the file. `logged` is the LSN of the record of

@@ -224,12 +224,12 @@ impl Files {
         self.disk.using(&data.descriptor, Mode::Write, read)?.ok_or_else(|| missing(first.file))
     }
 
-    pub(super) fn write(&self, id: PageId, page: &Page) -> Result<()> {
+    /// Writes `bytes`, which come from [`Page::sealed`].
+    pub(super) fn write(&self, id: PageId, bytes: &[u8]) -> Result<()> {
         let data = self.require(id.file, Mode::Write)?;
-        let bytes = page.sealed(id);
         match data.overflow.as_ref().map(Mutex::lock).filter(|it| it.has(id)) {
             Some(mut overflow) => _ = overflow.written.insert(id.number, bytes.to_vec()),
-            None => self.write_to_file(&data, id, &bytes)?,
+            None => self.write_to_file(&data, id, bytes)?,
         }
         Ok(())
     }

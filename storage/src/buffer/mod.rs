@@ -52,8 +52,8 @@
 //!    not halt the database: the frame just stays dirty.
 //! 6. A frame is marked dirty before its record is appended to the log, and marked clean only after
 //!    its write has returned. So a checkpoint that skips a clean frame misses no change from before
-//!    its redo point. The writer's append and the checkpoint's both take the lock of the log's
-//!    tail, which orders the setting of the flag before the checkpoint's scan.
+//!    its redo point. The writer's append and the checkpoint's both move the log's end in an
+//!    atomic step, which orders the setting of the flag before the checkpoint's scan.
 //!
 //! # Lock order
 //!
@@ -76,6 +76,7 @@ mod redo;
 mod session;
 #[cfg(test)]
 mod tests;
+mod write_back;
 
 use latchwork_facade::mark;
 use latchwork_facade::memory::{BlockPrefetcher, CachePadded};

@@ -113,7 +113,9 @@ impl<'a> BlockRef<'a> {
         fields.finish(blocks)
     }
 
-    fn decode(fields: &mut Fields<'a>) -> Option<Self> {
+    /// Decodes the next block.
+    #[inline]
+    pub(crate) fn decode(fields: &mut Fields<'a>) -> Option<Self> {
         let flags = fields.take::<u8>().filter(|&flags| flags < 2 * HAS_DIGEST)?;
         let has = |flag: u8| flags & flag != 0;
         let page = FileId(fields.take_u32()?).page(PageNumber(fields.take_u32()?));

@@ -2,10 +2,11 @@
 //! meanwhile, so redo latches pages as the original change did.
 
 use latchwork_facade::sync::Label;
+use smallvec::SmallVec;
 
 use super::change::HaltOnDrop;
 use super::frame::Holds;
-use super::record::BlockRef;
+use super::record::{BlockRef, MAX_BLOCKS};
 use super::session::{Latched, PageWrite, Session};
 use crate::damage::Rule;
 use crate::error::Result;
@@ -32,7 +33,10 @@ impl Session {
         append_to_log: &mut dyn FnMut(),
     ) -> Result<()> {
         let latch = |(block, place)| self.latch_for_redo(block, rank::REDONE_PAGE.at(place));
-        let mut pages = blocks.iter().zip(0..).map(latch).collect::<Result<Vec<_>>>()?;
+        let mut pages = SmallVec::<[_; MAX_BLOCKS]>::new();
+        for page in blocks.iter().zip(0..).map(latch) {
+            pages.push(page?);
+        }
         let unfinished = HaltOnDrop(&self.pool.log.health);
         for (block, page) in blocks.iter().zip(&mut pages) {
             if let Some(edit) = block.edit {

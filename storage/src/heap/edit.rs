@@ -7,9 +7,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::meta::HeapMeta;
 use super::page::{
-    CLAIMED, DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, UNUSED, VersionHeader, is_unused, stamp,
+    CLAIMED, DEAD, HEAP_ONLY, HeapPageHeader, REDIRECT, UNUSED, VersionHeader, is_unused,
+    prefetch_version, stamp,
 };
-use crate::buffer::Edit;
+use crate::buffer::{Edit, Prefetch};
 use crate::codec::{Fields, Put};
 use crate::page::{Page, PageKind};
 use crate::txn::Xid;
@@ -120,6 +121,20 @@ impl<'a> HeapEdit<'a> {
             _ => return None,
         };
         fields.finish(edit)
+    }
+
+    /// Prefetches the parts of `page` that `apply` is likely to use.
+    #[inline]
+    pub(crate) fn prefetch(&self, page: Prefetch<'_>, page_size: usize) {
+        match *self {
+            Self::Update { old, data, .. } => {
+                prefetch_version(page, page_size, old, data.len());
+                page.fetch_edges_of_gap();
+            }
+            Self::Delete { slot, .. } => prefetch_version(page, page_size, slot, 0),
+            Self::Prune { .. } => _ = page.fetch(0..page.gap().start),
+            _ => {}
+        }
     }
 
     /// Returns the transaction id that the edit stamps on the page, if it stamps one.

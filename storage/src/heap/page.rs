@@ -18,10 +18,10 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::RowId;
-use crate::buffer::Latched;
+use crate::buffer::{Latched, Prefetch};
 use crate::damage::Rule;
 use crate::error::{Error, Result};
-use crate::page::{HEADER_BYTES, PageKind, SLOT_BYTES};
+use crate::page::{HEADER_BYTES, PageKind, SLOT_BYTES, slot_byte_range};
 use crate::txn::{RING_BITS, Xid};
 
 pub(super) const UNUSED: u32 = 0;
@@ -294,4 +294,15 @@ impl<'a, Guard: Latched<'a>> HeapPage<Guard> {
         (needed + reserved <= self.0.free_bytes())
             .then(|| unused.map_or(self.slot_count(), |slot| slot as u16))
     }
+}
+
+/// Prefetches a slot, and the place where its version would be if every version in the page had
+/// `data_bytes` of data.
+#[inline]
+pub(super) fn prefetch_version(page: Prefetch<'_>, page_size: usize, slot: u16, data_bytes: usize) {
+    let slot = usize::from(slot);
+    let item = size_of::<VersionHeader>() + data_bytes;
+    let end = page_size.saturating_sub(slot * item);
+    page.fetch(slot_byte_range::<HeapPageHeader>(slot..slot + 1))
+        .fetch(end.saturating_sub(item)..end);
 }

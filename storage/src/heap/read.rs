@@ -6,11 +6,11 @@ use std::ops::Range;
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
 
-use super::page::{HeapPage, HeapPageHeader, SlotState, Version, VersionHeader};
+use super::page::{HeapPage, SlotState, Version, prefetch_version};
 use super::{Heap, RowId};
 use crate::buffer::{PageRead, Session};
 use crate::error::Result;
-use crate::page::{PageNumber, SLOT_BYTES, slot_byte_range};
+use crate::page::{PageNumber, SLOT_BYTES};
 use crate::txn::{Registry, Txn, Viewpoint, Xid, XidStatus};
 
 /// How many slots at the end of the slot array a writer prefetches. The newest version of an
@@ -121,17 +121,12 @@ impl HeapPage<PageRead<'_>> {
 impl Heap {
     /// Prefetches into the CPU's cache the parts of the page that reading this row will need.
     ///
-    /// Those are its slot, and the place where its version would be if every version had
-    /// `data_bytes` of data. A writer is likely to add a version, so it also fetches both edges of
-    /// the page's free gap, and the last slots.
+    /// `data_bytes` is the likely size of the row. A writer is likely to add a version, so it also
+    /// fetches both edges of the page's free gap, and the last slots.
     #[inline]
     pub fn prefetch(&self, session: &Session, txn: &Txn, root: RowId, data_bytes: usize) {
         let Some(page) = session.prefetch(self.page_of(root)) else { return };
-        let slot = usize::from(root.slot());
-        let item = size_of::<VersionHeader>() + data_bytes;
-        let end = self.page_size.saturating_sub(slot * item);
-        page.fetch(slot_byte_range::<HeapPageHeader>(slot..slot + 1))
-            .fetch(end.saturating_sub(item)..end);
+        prefetch_version(page, self.page_size, root.slot(), data_bytes);
         if txn.has_id() {
             let gap = page.fetch_edges_of_gap().gap();
             page.fetch(gap.start.saturating_sub(LATEST_SLOTS * SLOT_BYTES)..gap.start);

@@ -58,6 +58,7 @@ mod growth;
 mod history;
 mod interval;
 mod log_end;
+mod look_ahead;
 mod open;
 mod overlap;
 mod record;

@@ -61,7 +61,7 @@ impl Engine {
 
         let pool = Arc::new(Pool::new(descriptors, Arc::new(log), pool_config)?);
         let registry =
-            Registry::new(&control.status, role == Role::Standby, config.tuning.status_ring_bits);
+            Registry::new(&control.status, role == Role::Standby, config.registry_tuning());
         let mut checkpointer = Checkpointer::new(control, RedoGrowthLimit::for_recovery(removals));
         let session = Session::new(Arc::clone(&pool));
         if checkpointer.replayed.lsn < end {

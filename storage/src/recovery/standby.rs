@@ -9,6 +9,7 @@ use latchwork_facade::sync::unmodelled::Arc;
 use super::Engine;
 use super::checkpoint::Checkpointer;
 use super::control::READABLE_VERSIONS;
+use super::look_ahead::LookAhead;
 use super::overlap::Overlap;
 use super::record::{Event, Record};
 use super::removal::Removal;
@@ -31,6 +32,7 @@ pub struct Receiver<'a> {
     /// The bytes that have been received and not yet used. The buffer's log position means nothing
     /// until the header has been read.
     buffer: LogFrameBuffer,
+    look_ahead: LookAhead,
 }
 
 /// What one [`Receiver::step`] has done.
@@ -52,9 +54,14 @@ impl Engine {
 
 impl<'a> Receiver<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        let session = Session::new(Arc::clone(&engine.pool));
-        let buffer = LogFrameBuffer::new(Lsn(0));
-        Self { engine, session, credit: LogCredit::default(), overlap: None, buffer }
+        Self {
+            engine,
+            session: Session::new(Arc::clone(&engine.pool)),
+            credit: LogCredit::default(),
+            overlap: None,
+            buffer: LogFrameBuffer::new(Lsn(0)),
+            look_ahead: LookAhead::default(),
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -82,6 +89,7 @@ impl<'a> Receiver<'a> {
             Err(LogFrameError::Incomplete) => return Ok(Step::NeedsBytes),
             Err(LogFrameError::Invalid) => return refuse(Refusal::BadRecord { position }),
         };
+        self.look_ahead.advance(&self.buffer, &self.session);
         let record = Record::of(&frame, &log.segments)?;
         if !record.follows(frame.epoch, replayed.epoch) {
             return refuse(Refusal::Diverged { position });

@@ -28,7 +28,7 @@ pub struct SnapshotAges(BTreeMap<usize, Instant>);
 impl SnapshotAges {
     /// Looks at every snapshot that is held, and returns the oldest.
     pub fn oldest(&mut self, registry: &Registry) -> Option<HeldSnapshot> {
-        let state = registry.state.lock();
+        let state = registry.lock();
         let mut held = Vec::new();
         for slot in &state.snapshot_slots {
             let Some((oldest, is_known)) = slot.watch() else { continue };
@@ -37,7 +37,7 @@ impl SnapshotAges {
             held.push((address, since, oldest, slot.superseded_before.load(Relaxed)));
         }
         let next = state.next;
-        let superseded = state.superseded;
+        let superseded = registry.commits.superseded();
         drop(state);
 
         self.0.clear();

@@ -27,8 +27,9 @@
 
 use latchwork_facade::mark;
 
-use super::history::{HistoryPosition, ReadSet};
+use super::history::ReadSet;
 use super::keys::KeySet;
+use super::recent_commits::CommitNumber;
 use super::record::TxnRecord;
 use super::registry::{Registry, RegistryGuard, RegistryState};
 use super::{CatalogVersion, Txn, TxnOutcome, Xid};
@@ -51,8 +52,7 @@ pub enum Changes {
 pub(super) struct LoggedCommit {
     /// The LSN of the end of the commit record.
     record_end: Lsn,
-    /// The place in the commit history just after this commit's write set.
-    history_end: HistoryPosition,
+    number: CommitNumber,
     pub changes_catalog: bool,
 }
 
@@ -79,9 +79,9 @@ impl Txn {
             self.reset();
             return Ok(());
         }
-        let record_end =
+        let LoggedCommit { record_end, number, .. } =
             match self.validate_and_log(id, changes == Changes::Definitions, note_names) {
-                Ok(record_end) => record_end,
+                Ok(commit) => commit,
                 Err(conflict) => return Err(self.abort_and_publish_logged(conflict, flush)),
             };
 
@@ -90,46 +90,46 @@ impl Txn {
         // holds the horizon back until the commit is published.
         self.reset();
         if flushed.is_err() {
-            self.registry.abandon(id, record_end);
-        } else if !self.registry.publish(record_end) {
+            self.registry.abandon(id, number);
+        } else if !self.publish_on_fast_path(number) && !self.registry.publish(number) {
             // This flush succeeded, yet an earlier commit's failed. That committer found its record
             // not yet durable, and then gave up because something else had halted the database,
             // although a sync that was under way covered both. Publishing this commit without that
             // one would break rule 3.
-            self.registry.abandon(id, record_end);
+            self.registry.abandon(id, number);
             return Err(Error::OutcomeUnknown { cause: "an earlier commit has failed".into() });
         }
         flushed
     }
 
     /// Validates the reads, adds the writes to the history and appends the commit record (rule 2).
-    /// Returns the LSN of the record's end.
     fn validate_and_log(
         &mut self,
         id: Xid,
         changes_catalog: bool,
         note_names: impl FnOnce(&mut KeySet),
-    ) -> Result<Lsn, Conflict> {
+    ) -> Result<LoggedCommit, Conflict> {
         let registry = &*self.registry;
         let reads = self.reads.get_mut();
-        let mut state = registry.lock_validated(&reads.sort(), self.snapshot.history_end)?;
+        let mut state = registry.lock_validated(&reads.sort(), self.snapshot.last_commit)?;
         if self.is_serializable && state.has_newer_catalog_than(self.snapshot.catalog) {
             drop(state);
             mark!("names validated");
             note_names(reads);
-            state = registry.lock_validated(&reads.sort(), self.snapshot.history_end)?;
+            state = registry.lock_validated(&reads.sort(), self.snapshot.last_commit)?;
         }
 
-        let history_end =
-            state.add_to_history(id, self.writes.get_mut(), self.limits.history_bytes);
-        state.superseded += self.superseded.get();
+        let number = state.add_to_history(id, self.writes.get_mut(), self.limits.history_bytes);
+        registry.commits.add(&registry.commit_ring, number, id, self.superseded.get());
         let record = TxnRecord::Commit { xid: id, changes_catalog };
         // This cannot fail: `lock_table` secured the credit before it gave out the id.
         let record_end = record.append(&self.pool.log, &mut self.credit);
         let place = state.place_of(id).expect("it is running");
-        state.running[place].commit =
-            Some(LoggedCommit { record_end, history_end, changes_catalog });
-        Ok(record_end)
+        Ok(*state.running[place].commit.insert(LoggedCommit {
+            record_end,
+            number,
+            changes_catalog,
+        }))
     }
 
     /// Aborts after a failed validation, and returns the error to report.
@@ -145,10 +145,10 @@ impl Txn {
     ) -> Error {
         mark!("validation failed");
         self.abort();
-        let last_logged = self.registry.state.lock().logged().map(|(_, it)| it.record_end).max();
-        if let Some(record_end) = last_logged {
+        let last_logged = self.registry.lock().logged().max_by_key(|(_, it)| it.number);
+        if let Some((_, LoggedCommit { record_end, number, .. })) = last_logged {
             mark!("rival was still syncing");
-            if flush(record_end).is_err() || !self.registry.publish(record_end) {
+            if flush(record_end).is_err() || !self.registry.publish(number) {
                 return self.pool.log.health.halted();
             }
         }
@@ -168,13 +168,8 @@ impl RegistryState {
         self.catalog != version || self.logged().any(|(_, it)| it.changes_catalog)
     }
 
-    /// Adds a commit's write set to the history, and returns the history's new end.
-    fn add_to_history(
-        &mut self,
-        writer: Xid,
-        writes: &KeySet,
-        max_bytes: usize,
-    ) -> HistoryPosition {
+    /// Adds a commit's write set to the history, and returns the commit's number.
+    fn add_to_history(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> CommitNumber {
         if self.history.append(writer, writes, max_bytes) {
             let horizon = self.horizon();
             self.history.trim(horizon, max_bytes);
@@ -190,9 +185,9 @@ impl Registry {
     fn lock_validated(
         &self,
         reads: &ReadSet<'_>,
-        since: HistoryPosition,
+        since: CommitNumber,
     ) -> Result<RegistryGuard<'_>, Conflict> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         // Only a serializable transaction records its reads, so this is how the others skip
         // validation.
         if reads.keys().len() == 0 {
@@ -207,7 +202,7 @@ impl Registry {
             drop(state);
             backlog.iter().try_for_each(|chunk| chunk.validate(reads, since))?;
             validated = last.end();
-            state = self.state.lock();
+            state = self.lock();
         }
 
         state.history.validate(reads, validated).map(|()| state)
@@ -216,32 +211,39 @@ impl Registry {
     /// Commits a transaction that has an id but has no net effect on any row. It has no place in
     /// the serial order and nothing to make durable, so it needs neither validation nor a flush.
     fn commit_unchanged(&self, log: &Log, credit: &mut LogCredit, xid: Xid) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         TxnRecord::Commit { xid, changes_catalog: false }.append(log, credit);
         self.end(&mut state, xid, TxnOutcome::Committed);
         Self::unlock_and_wake(state);
     }
 
-    /// Makes visible every commit whose record ends at or before `through` (rule 3). Returns false
-    /// if one of them has been abandoned, in which case those after it stay hidden too.
-    fn publish(&self, through: Lsn) -> bool {
-        let mut state = self.state.lock();
-        let abandoned = state.first_abandoned;
-        let is_in_order = |record_end| abandoned.is_none_or(|first| record_end < first);
-        let is_due = |(_, commit): &(Xid, LoggedCommit)| {
-            commit.record_end <= through && is_in_order(commit.record_end)
-        };
-        // This goes in the order of the ids, and not of the log. That does not matter, since no new
-        // snapshot can be taken while the lock is held.
-        while let Some((xid, commit)) = { state.logged().find(is_due) } {
-            if commit.record_end < through {
+    /// Makes the commits up to `through` visible (rule 3), and wakes those who wait for them. Returns
+    /// false if one of them has been abandoned, in which case those after it stay hidden too.
+    fn publish(&self, through: CommitNumber) -> bool {
+        let mut state = self.lock();
+        let before_abandoned = state.first_abandoned.map(|first| CommitNumber(first.0 - 1));
+        let last = before_abandoned.map_or(through, |before| before.min(through));
+        self.end_commits_through(&mut state, last);
+        self.commits.make_visible(last);
+        Self::unlock_and_wake(state);
+        last == through
+    }
+
+    /// Ends the ids of the commits up to `through`.
+    #[inline]
+    pub(super) fn end_commits_through(&self, state: &mut RegistryState, through: CommitNumber) {
+        if through <= state.visible {
+            return;
+        }
+        state.visible = through;
+        // This goes in the order of the ids, and not of the log. That does not matter, since nobody
+        // reads the running set meanwhile.
+        while let Some((xid, commit)) = { state.logged().find(|(_, it)| it.number <= through) } {
+            if commit.number < through {
                 mark!("earlier commit made visible");
             }
-            state.visible = state.visible.max(commit.history_end);
-            self.end(&mut state, xid, TxnOutcome::Committed);
+            self.end(state, xid, TxnOutcome::Committed);
         }
-        Self::unlock_and_wake(state);
-        is_in_order(through)
     }
 
     /// Gives up on a logged commit, because its flush or an earlier commit's has failed.
@@ -249,10 +251,11 @@ impl Registry {
     /// The database has halted, and only recovery can tell whether the commit stands. Until then it
     /// counts as aborted, unless a later committer has already made it visible.
     #[cold]
-    fn abandon(&self, xid: Xid, record_end: Lsn) {
-        let mut state = self.state.lock();
+    fn abandon(&self, xid: Xid, number: CommitNumber) {
+        let mut state = self.lock();
+        self.revoke_permits(&mut state);
         if state.place_of(xid).is_some() {
-            state.first_abandoned = state.first_abandoned.into_iter().chain([record_end]).min();
+            state.first_abandoned = state.first_abandoned.into_iter().chain([number]).min();
             self.end(&mut state, xid, TxnOutcome::Aborted);
         }
         Self::unlock_and_wake(state);

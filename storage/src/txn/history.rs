@@ -15,35 +15,39 @@ use latchwork_facade::mark;
 use latchwork_facade::sync::unmodelled::Arc;
 
 use super::keys::{KeyRange, KeySet, KeySpace, SortedKeys};
+use super::recent_commits::CommitNumber;
 use super::{TableId, Xid};
 use crate::error::Conflict;
 
 /// A chunk is sealed once it outgrows the history's memory limit divided by this.
 const CHUNKS_PER_HISTORY: usize = 1024;
 
-/// A place in the history, between two commits. It is the number of key ranges that had been
-/// written before that place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct HistoryPosition(u64);
-
 pub(super) type ReadSet<'a> = SortedKeys<&'a KeySet>;
 
 /// The write sets of a run of consecutive commits.
 pub(super) struct Chunk {
-    start: HistoryPosition,
+    /// The commit before the first.
+    start: CommitNumber,
     writes: KeySet,
+    /// For each commit, how many of the ranges in `writes` are its own or earlier.
+    ends: Vec<u32>,
     /// The highest id among those commits.
     newest_writer: Xid,
 }
 
 impl Chunk {
-    fn starting_at(start: HistoryPosition) -> Self {
-        Self { start, writes: KeySet::new(usize::MAX), newest_writer: Xid::NONE }
+    fn starting_at(start: CommitNumber) -> Self {
+        Self { start, writes: KeySet::new(usize::MAX), ends: Vec::new(), newest_writer: Xid::NONE }
     }
 
     #[inline]
-    pub(super) fn end(&self) -> HistoryPosition {
-        HistoryPosition(self.start.0 + self.writes.len() as u64)
+    pub(super) fn end(&self) -> CommitNumber {
+        CommitNumber(self.start.0 + self.ends.len() as u64)
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.writes.size() + size_of_val(&self.ends[..])
     }
 
     /// Fails if a write in this chunk, after `since`, overlaps `reads`.
@@ -51,9 +55,10 @@ impl Chunk {
     pub(super) fn validate(
         &self,
         reads: &ReadSet<'_>,
-        since: HistoryPosition,
+        since: CommitNumber,
     ) -> Result<(), Conflict> {
-        let skipped = since.0.saturating_sub(self.start.0) as usize;
+        let last_seen = since.0.checked_sub(self.start.0 + 1);
+        let skipped = last_seen.map_or(0, |place| self.ends[place as usize] as usize);
         let overlap = self.writes.ranges_after(skipped).find(|&write| reads.overlaps(write));
         overlap.map_or(Ok(()), |write| Err(conflict_with(write)))
     }
@@ -74,7 +79,7 @@ pub(super) struct CommitHistory {
     sealed: VecDeque<Arc<Chunk>>,
     sealed_bytes: usize,
     /// For each table, the end of the last summarised chunk that wrote it.
-    summary: BTreeMap<TableId, HistoryPosition>,
+    summary: BTreeMap<TableId, CommitNumber>,
     /// The highest id among the summarised commits. The summary goes once the horizon passes it.
     newest_summarised: Xid,
 }
@@ -82,7 +87,7 @@ pub(super) struct CommitHistory {
 impl CommitHistory {
     pub(super) fn new() -> Self {
         Self {
-            open: Chunk::starting_at(HistoryPosition::default()),
+            open: Chunk::starting_at(CommitNumber::default()),
             sealed: VecDeque::new(),
             sealed_bytes: 0,
             summary: BTreeMap::new(),
@@ -91,7 +96,7 @@ impl CommitHistory {
     }
 
     #[inline]
-    pub(super) fn end(&self) -> HistoryPosition {
+    pub(super) fn end(&self) -> CommitNumber {
         self.open.end()
     }
 
@@ -100,11 +105,12 @@ impl CommitHistory {
     #[inline]
     pub(super) fn append(&mut self, writer: Xid, writes: &KeySet, max_bytes: usize) -> bool {
         self.open.writes.append(writes);
+        self.open.ends.push(self.open.writes.len() as u32);
         self.open.newest_writer = self.open.newest_writer.max(writer);
-        let is_full = self.open.writes.size() > max_bytes / CHUNKS_PER_HISTORY;
+        let is_full = self.open.size() > max_bytes / CHUNKS_PER_HISTORY;
         if is_full {
             let next = Chunk::starting_at(self.end());
-            self.sealed_bytes += self.open.writes.size();
+            self.sealed_bytes += self.open.size();
             self.sealed.push_back(Arc::new(std::mem::replace(&mut self.open, next)));
         }
         is_full
@@ -126,7 +132,7 @@ impl CommitHistory {
                 self.newest_summarised = self.newest_summarised.max(oldest.newest_writer);
                 self.summary.extend(oldest.writes.ranges().map(|it| (it.table, oldest.end())));
             }
-            self.sealed_bytes -= oldest.writes.size();
+            self.sealed_bytes -= oldest.size();
             self.sealed.pop_front();
         }
     }
@@ -137,7 +143,7 @@ impl CommitHistory {
     pub(super) fn sealed_after(
         &self,
         reads: &ReadSet<'_>,
-        since: HistoryPosition,
+        since: CommitNumber,
     ) -> Result<Vec<Arc<Chunk>>, Conflict> {
         if since >= self.open.start {
             return Ok(Vec::new());
@@ -154,7 +160,7 @@ impl CommitHistory {
     pub(super) fn validate(
         &self,
         reads: &ReadSet<'_>,
-        since: HistoryPosition,
+        since: CommitNumber,
     ) -> Result<(), Conflict> {
         let sealed = self.sealed_after(reads, since)?;
         sealed.iter().try_for_each(|chunk| chunk.validate(reads, since))?;
@@ -178,7 +184,7 @@ fn an_old_snapshot_does_not_make_the_history_outgrow_its_limit() {
         assert!(history.sealed_bytes <= MAX_BYTES);
     }
     let is_valid = |table, key, since| {
-        history.validate(&set_of(table, key).sort(), HistoryPosition(since)).is_ok()
+        history.validate(&set_of(table, key).sort(), CommitNumber(since)).is_ok()
     };
     assert!(!is_valid(1, 5, 0), "the write is in the summary");
     assert!(is_valid(2, 5, 0), "another table was never written");

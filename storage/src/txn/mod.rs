@@ -30,8 +30,9 @@
 //!
 //! # Rules
 //!
-//! 1. One mutex, the registry's, covers the set of running ids. So all snapshots agree on the order
-//!    of commits.
+//! 1. One mutex, the registry's, puts commits in order, and every snapshot is a prefix of that
+//!    order. A writer normally takes it once, to validate and log its commit. It gets its id, locks
+//!    its tables and publishes its commit without it: see `fast_path`.
 //! 2. An id that has ended has committed, unless its aborted bit is set. The bit is set in the
 //!    critical section that ends the id, before any snapshot can show that it has ended, and is
 //!    read without a lock.
@@ -45,8 +46,8 @@
 //!    date. A crash leaves ids with no final record: the start of the next epoch aborts them.
 //! 6. Once vacuum has frozen or removed every mention of the ids before some point, their status is
 //!    dropped.
-//! 7. A connection keeps its last snapshot, and uses it again if no writer has ended since. That
-//!    takes no lock, and writes only to the connection's own slot: see `snapshot_slots`.
+//! 7. A connection keeps its last snapshot, and adds to it the commits that it has missed. That
+//!    takes no lock, and writes only to the connection's own slot: see `recent_commits`.
 //! 8. Every transaction keeps a write set, and a serializable one keeps a read set too. At commit,
 //!    the read set is validated against the write sets of the commits that its snapshot does not
 //!    include: see `commit`.
@@ -73,10 +74,12 @@
 
 mod ages;
 mod commit;
+mod fast_path;
 mod history;
 mod horizon;
 mod keys;
 mod progress;
+mod recent_commits;
 mod record;
 mod registry;
 mod reservation;
@@ -97,14 +100,15 @@ use crate::error::{Error, Result};
 use crate::wal::LogCredit;
 pub use ages::{HeldSnapshot, SnapshotAges};
 pub use commit::Changes;
-use history::HistoryPosition;
+use fast_path::FastPath;
 pub use horizon::{HorizonReader, PageReuseHorizon};
 pub use keys::{KeyRange, KeySet, KeySpace};
 use progress::Progress;
+use recent_commits::{CommitNumber, Generation};
 pub use record::TxnRecord;
-pub use registry::Registry;
+pub use registry::{Registry, RegistryTuning};
 use reservation::Reservation;
-use snapshot_slots::{Generation, SnapshotSlot};
+use snapshot_slots::SnapshotSlot;
 pub use status::{RING_BITS, StatusSummary};
 pub use table_locks::TableLock;
 pub use viewpoint::Viewpoint;
@@ -138,18 +142,18 @@ pub struct CatalogVersion(pub u64);
 pub struct Snapshot {
     /// Every id before this one had ended.
     pub oldest: Xid,
-    /// The first id that had not been given out.
+    /// No id from this one on had ended.
     next: Xid,
-    /// The ids that were running, in ascending order.
+    /// The ids before `next` that were running, in ascending order.
     running: Vec<Xid>,
     pub catalog: CatalogVersion,
     /// Whether it was taken on a standby. The primary does not know of such a snapshot, and may
     /// remove data that it can see.
     pub is_on_standby: bool,
-    /// Tells whether the snapshot is still up to date (rule 7). With `None` it is never reused.
+    /// Tells whether the snapshot can be brought up to date (rule 7). With `None` it never can.
     generation: Option<Generation>,
-    /// The snapshot includes the commits before this place in the commit history.
-    history_end: HistoryPosition,
+    /// The snapshot includes the commits up to this one.
+    last_commit: CommitNumber,
 }
 
 impl Snapshot {
@@ -197,6 +201,7 @@ pub struct Txn {
     /// Where the connection announces its snapshot, so that the horizon does not pass it.
     snapshot_slot: Arc<SnapshotSlot>,
     holds_snapshot: bool,
+    fast_path: Arc<FastPath>,
     id: Option<Xid>,
     /// Log space that is set aside for the commit or abort record, so that ending the transaction
     /// cannot fail on a full disk.
@@ -237,8 +242,10 @@ pub struct Txn {
 
 impl Txn {
     pub fn new(registry: Arc<Registry>, pool: Arc<Pool>, limits: TxnLimits) -> Self {
+        let (snapshot_slot, fast_path) = registry.connect();
         Self {
-            snapshot_slot: registry.connect(),
+            snapshot_slot,
+            fast_path,
             registry,
             pool,
             limits,
@@ -387,7 +394,7 @@ impl Txn {
 impl Drop for Txn {
     fn drop(&mut self) {
         self.abort();
-        self.registry.disconnect(&self.snapshot_slot);
+        self.registry.disconnect(&self.snapshot_slot, &self.fast_path);
         self.pool.log.refund(&mut self.credit);
     }
 }

@@ -4,25 +4,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use latchwork_facade::memory::CachePadded;
-use latchwork_facade::sync::{Mutex, MutexGuard, Ordering::Relaxed, unmodelled::Arc};
+use latchwork_facade::sync::Ordering::{Relaxed, SeqCst};
+use latchwork_facade::sync::{AtomicU64, Label, Mutex, MutexGuard, fence, unmodelled::Arc};
 
 use super::commit::LoggedCommit;
-use super::history::{CommitHistory, HistoryPosition};
+use super::fast_path::FastPath;
+use super::history::CommitHistory;
+use super::recent_commits::{CommitNumber, CommitRing, RecentCommits};
 use super::record::TxnRecord;
 use super::reservation::Reservations;
-use super::snapshot_slots::{Generations, SnapshotSlot};
+use super::snapshot_slots::SnapshotSlot;
 use super::status::{AbortedBits, StatusSummary};
 use super::table_locks::TableLocks;
 use super::waiting::{Blocker, Waits};
 use super::{CatalogVersion, Snapshot, TableId, TxnOutcome, Xid};
 use crate::error::{Details, Error, Result};
-use crate::page::Lsn;
 use crate::rank;
 use crate::wal::{Log, LogCredit};
 
 /// The most ids that can be running at once. A primary refuses to exceed it, so if the ids in a log
 /// jump far enough to exceed it, that log is damaged.
 const MAX_RUNNING: usize = 1 << 16;
+
+/// The base-two logarithms of the lengths of the registry's two rings.
+#[derive(Clone, Copy, Debug)]
+pub struct RegistryTuning {
+    /// For the ring that records which transactions aborted.
+    pub status_ring_bits: u32,
+    /// For the ring of recent commits. A connection that has missed more takes the registry's lock.
+    pub commit_ring_bits: u32,
+}
 
 pub(super) struct RunningTxn {
     pub xid: Xid,
@@ -34,14 +45,14 @@ pub(super) type RegistryGuard<'a> = MutexGuard<'a, RegistryState>;
 
 /// Everything that the registry's mutex protects.
 pub(super) struct RegistryState {
-    /// The next id to give out.
+    /// The first id that has neither ended nor been added to `running`.
     pub next: Xid,
     /// The running transactions, in ascending order of id.
     pub running: Vec<RunningTxn>,
     /// Each connection's announcement of the snapshot that it holds.
     pub snapshot_slots: Vec<Arc<SnapshotSlot>>,
-    /// How many row versions have been deleted or replaced by the commits logged since opening.
-    pub superseded: u64,
+    /// The connections that may use the fast path.
+    pub permit_holders: Vec<Arc<FastPath>>,
     /// The horizon as it was last computed.
     horizon: Xid,
     pub catalog: CatalogVersion,
@@ -49,28 +60,30 @@ pub(super) struct RegistryState {
     frozen_before: Xid,
     /// The ids whose aborted bit is set, in a form that a checkpoint can list.
     aborted: BTreeSet<Xid>,
-    is_standby: bool,
+    pub is_standby: bool,
     /// For each table, the highest id in a [`TxnRecord::Cleanup`] that has been replayed.
     cleanups: BTreeMap<TableId, Xid>,
     pub table_locks: TableLocks,
     pub reservations: Reservations,
     pub waits: Waits,
     pub history: CommitHistory,
-    /// The commits before this place in the history are visible, and none after it.
-    pub visible: HistoryPosition,
-    /// The LSN of the end of the earliest commit record whose flush has failed. No later commit may
-    /// become visible.
-    pub first_abandoned: Option<Lsn>,
+    /// The commits up to this one have ended, and none after it.
+    pub visible: CommitNumber,
+    /// The earliest commit whose flush has failed. No later commit may become visible.
+    pub first_abandoned: Option<CommitNumber>,
 }
 
 /// The transaction state that all connections share.
+///
+/// The counters share a cache line with the mutex, since every writer changes them all.
 #[repr(C)]
 pub struct Registry {
-    /// It shares a cache line with the mutex. That costs its writers nothing, as they hold the
-    /// mutex anyway.
-    generations: Generations,
-    pub(super) state: Mutex<RegistryState>,
-    aborted: CachePadded<AbortedBits>,
+    /// The next id to give out.
+    next_id: AtomicU64,
+    pub(super) commits: RecentCommits,
+    state: Mutex<RegistryState>,
+    pub(super) commit_ring: CachePadded<CommitRing>,
+    aborted: AbortedBits,
 }
 
 impl RunningTxn {
@@ -101,15 +114,27 @@ impl RegistryState {
         snapshot.next = self.next;
         snapshot.catalog = self.catalog;
         snapshot.is_on_standby = self.is_standby;
-        snapshot.history_end = self.visible;
+        snapshot.last_commit = self.visible;
+    }
+
+    /// Returns the oldest id of each snapshot that is held. One that it leaves out includes every id
+    /// that has ended (rule 3 in `recent_commits`).
+    fn held_snapshots(&self) -> impl Iterator<Item = Xid> {
+        fence(SeqCst);
+        self.snapshot_slots.iter().filter_map(|slot| slot.get())
+    }
+
+    /// Adds the ids up to `next`, which is exclusive, to the running set.
+    #[inline]
+    fn add_running_before(&mut self, next: Xid) {
+        self.running.extend((self.next.0..next.0).map(Xid).map(RunningTxn::new));
+        self.next = next;
     }
 
     /// Computes the horizon: the oldest id that is running, either at present or in a snapshot that
     /// is held.
     pub(super) fn horizon(&mut self) -> Xid {
-        let snapshot_slots = self.snapshot_slots.iter();
-        let oldest =
-            snapshot_slots.filter_map(|slot| slot.get()).fold(self.oldest_running(), Xid::min);
+        let oldest = self.held_snapshots().fold(self.oldest_running(), Xid::min);
         // Never move backwards. A reader that tries to reuse an outdated snapshot announces it for
         // a moment, before it notices and takes a new one.
         self.horizon = self.horizon.max(oldest);
@@ -118,14 +143,14 @@ impl RegistryState {
 }
 
 impl Registry {
-    pub fn new(summary: &StatusSummary, is_standby: bool, ring_bits: u32) -> Self {
-        let aborted = AbortedBits::new(ring_bits);
+    pub fn new(summary: &StatusSummary, is_standby: bool, tuning: RegistryTuning) -> Self {
+        let aborted = AbortedBits::new(tuning.status_ring_bits);
         summary.aborted.iter().for_each(|&xid| aborted.set(xid, true));
         let state = RegistryState {
             next: summary.next,
             running: summary.running.iter().copied().map(RunningTxn::new).collect(),
             snapshot_slots: Vec::new(),
-            superseded: 0,
+            permit_holders: Vec::new(),
             horizon: Xid::NONE,
             catalog: CatalogVersion(summary.has_catalog.into()),
             frozen_before: summary.frozen_before,
@@ -136,11 +161,34 @@ impl Registry {
             reservations: Reservations::default(),
             waits: Waits::default(),
             history: CommitHistory::new(),
-            visible: HistoryPosition::default(),
+            visible: CommitNumber::default(),
             first_abandoned: None,
         };
-        let state = Mutex::new(state).labelled(rank::TRANSACTIONS);
-        Self { generations: Generations::new(), state, aborted: CachePadded(aborted) }
+        Self {
+            next_id: AtomicU64::new(summary.next.0).labelled(Label::new("next id")),
+            commits: RecentCommits::new(),
+            state: Mutex::new(state).labelled(rank::TRANSACTIONS),
+            commit_ring: CachePadded(CommitRing::new(tuning.commit_ring_bits)),
+            aborted,
+        }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> RegistryGuard<'_> {
+        let mut state = self.state.lock();
+        self.absorb_fast_path(&mut state);
+        state
+    }
+
+    /// Adds the ids that have been given out on the fast path to the running set, and ends those
+    /// whose commits have been made visible there (rule 3 in `fast_path`).
+    ///
+    /// The load of the next id can be relaxed. A caller that knows of an id has learnt it through a
+    /// latch, the log's end or a connection's mutex, each of which orders it after the id was taken.
+    #[inline]
+    pub(super) fn absorb_fast_path(&self, state: &mut RegistryState) {
+        state.add_running_before(Xid(self.next_id.load(Relaxed)));
+        self.end_commits_through(state, self.commits.visible());
     }
 
     /// Returns the commit status for a checkpoint to save. Call it after fixing the redo point.
@@ -148,7 +196,7 @@ impl Registry {
     /// A commit that is logged but not yet visible counts as committed here. Its record may lie
     /// before the redo point, in which case recovery would never read it.
     pub fn summary(&self) -> StatusSummary {
-        let state = self.state.lock();
+        let state = self.lock();
 
         let (committed, running): (Vec<_>, Vec<_>) =
             state.running.iter().partition(|running| running.commit.is_some());
@@ -169,52 +217,57 @@ impl Registry {
 
     /// Returns whether `xid` is running, or `None` if that id has not been given out.
     pub(super) fn is_running(&self, xid: Xid) -> Option<bool> {
-        let state = self.state.lock();
+        let state = self.lock();
         (xid < state.next).then(|| state.place_of(xid).is_some())
     }
 
     pub fn is_standby(&self) -> bool {
-        self.state.lock().is_standby
+        self.lock().is_standby
     }
 
     /// Returns the next id to be given out.
     pub fn next(&self) -> Xid {
-        self.state.lock().next
+        self.lock().next
     }
 
     /// Returns the ids whose status is known, which are the only ones that a page may mention.
     pub fn known(&self) -> std::ops::Range<Xid> {
-        let state = self.state.lock();
+        let state = self.lock();
         state.frozen_before..state.next
     }
 
     /// Returns the horizon. Every id before it has ended, in every snapshot that is held or will be
     /// taken.
     pub fn horizon(&self) -> Xid {
-        self.state.lock().horizon()
+        self.lock().horizon()
     }
 
-    /// Registers a new connection, and returns the slot in which it announces its snapshots.
-    pub(super) fn connect(&self) -> Arc<SnapshotSlot> {
+    /// Registers a new connection, and returns its slot for announcing snapshots and its fast path.
+    pub(super) fn connect(&self) -> (Arc<SnapshotSlot>, Arc<FastPath>) {
         let slot = Arc::new(SnapshotSlot::new());
-        self.state.lock().snapshot_slots.push(Arc::clone(&slot));
-        slot
+        let fast_path = Arc::new(FastPath::new());
+        let mut state = self.lock();
+        state.snapshot_slots.push(Arc::clone(&slot));
+        self.offer_permit(&mut state, &fast_path);
+        (slot, fast_path)
     }
 
-    pub(super) fn disconnect(&self, slot: &Arc<SnapshotSlot>) {
-        self.state.lock().snapshot_slots.retain(|other| !Arc::ptr_eq(other, slot));
+    pub(super) fn disconnect(&self, slot: &Arc<SnapshotSlot>, fast_path: &Arc<FastPath>) {
+        let mut state = self.lock();
+        state.snapshot_slots.retain(|other| !Arc::ptr_eq(other, slot));
+        state.permit_holders.retain(|other| !Arc::ptr_eq(other, fast_path));
     }
 
     /// Brings `snapshot` up to date and announces it in `slot`. Takes the lock only if the old
     /// snapshot cannot be reused.
     #[inline]
     pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, slot: &SnapshotSlot) {
-        if !self.generations.try_reuse(snapshot, slot) {
-            let state = self.state.lock();
+        if self.commits.try_reuse(&self.commit_ring, snapshot, slot).is_none() {
+            let state = self.lock();
             state.fill(snapshot);
-            snapshot.generation = Some(self.generations.current());
+            snapshot.generation = Some(self.commits.generation());
+            slot.superseded_before.store(self.commits.superseded(), Relaxed);
             slot.set(Some(snapshot.oldest));
-            slot.superseded_before.store(state.superseded, Relaxed);
         }
     }
 
@@ -222,28 +275,48 @@ impl Registry {
     /// back.
     pub(super) fn peek(&self) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        self.state.lock().fill(&mut snapshot);
+        self.lock().fill(&mut snapshot);
         snapshot
     }
 
-    /// Gives out the next id, and marks it as running. Fails if the ring of aborted bits is full,
-    /// or if too many ids are running.
+    /// Returns the first id that would overfill the ring of aborted bits or the running set, if no
+    /// more ids ended. It never falls.
+    pub(super) fn id_limit(&self, state: &RegistryState) -> Xid {
+        let room = MAX_RUNNING.saturating_sub(state.running.len()) as u64;
+        Xid((state.frozen_before.0 + self.aborted.capacity).min(state.next.0 + room))
+    }
+
+    /// Gives out the next id, if it is before `limit`. It is running from then on.
+    #[inline]
+    pub(super) fn take_id(&self, limit: Xid) -> Option<Xid> {
+        let mut next = self.next_id.load(Relaxed);
+        while next < limit.0 {
+            match self.next_id.compare_exchange(next, next + 1, Relaxed, Relaxed) {
+                Ok(_) => return Some(Xid(next)),
+                Err(later) => next = later,
+            }
+        }
+        None
+    }
+
+    /// Gives out the next id, and adds it to the running set. Fails if the ring of aborted bits is
+    /// full, or if too many ids are running.
     pub(super) fn assign(&self, state: &mut RegistryState) -> Result<Xid> {
-        if state.next.0 - state.frozen_before.0 >= self.aborted.capacity {
+        let limit = self.id_limit(state);
+        if let Some(xid) = self.take_id(limit) {
+            self.absorb_fast_path(state);
+            return Ok(xid);
+        }
+        let capacity = self.aborted.capacity;
+        Err(Error::LimitReached(if limit.0 - state.frozen_before.0 == capacity {
             let text = format!(
-                "{} transactions have begun since the oldest that is not frozen: end it, and vacuum",
-                self.aborted.capacity
+                "{capacity} transactions have begun since the oldest that is not frozen: end it, and vacuum"
             );
-            return Err(Error::LimitReached(Details::new(text).with_limit(self.aborted.capacity)));
-        }
-        if state.running.len() >= MAX_RUNNING {
-            let limit = format!("at most {MAX_RUNNING} transactions can be writing at once");
-            return Err(Error::LimitReached(Details::new(limit).with_limit(MAX_RUNNING)));
-        }
-        let xid = state.next;
-        state.running.push(RunningTxn::new(xid));
-        state.next.0 += 1;
-        Ok(xid)
+            Details::new(text).with_limit(capacity)
+        } else {
+            let text = format!("at most {MAX_RUNNING} transactions can be writing at once");
+            Details::new(text).with_limit(MAX_RUNNING)
+        }))
     }
 
     /// Logs the abort of `xid`, and ends it.
@@ -252,7 +325,7 @@ impl Registry {
     /// the record and still list the id as running. A backup that starts from that checkpoint would
     /// then wait for ever for a record that ends the id.
     pub(super) fn abort(&self, log: &Log, credit: &mut LogCredit, xid: Xid) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         TxnRecord::Abort(xid).append(log, credit);
 
         self.end(&mut state, xid, TxnOutcome::Aborted);
@@ -277,14 +350,17 @@ impl Registry {
             state.aborted.insert(xid);
         } else if ended.changes_catalog() {
             state.catalog.0 += 1;
+        } else if ended.commit.is_some() {
+            // Kept snapshots learn of this one from the ring.
+            return;
         }
-        self.generations.advance();
+        self.commits.advance_generation();
     }
 
     /// Whether every table should be frozen, so that old status can be dropped. That is so once an
     /// eighth of the ring is in use, or the list of aborted ids has grown long.
     pub fn is_freeze_due(&self) -> bool {
-        let state = self.state.lock();
+        let state = self.lock();
         let limit = self.aborted.capacity;
         state.next.0 - state.frozen_before.0 >= limit / 8
             || state.aborted.len() as u64 >= (limit >> 12).max(limit.min(16))
@@ -293,9 +369,9 @@ impl Registry {
     /// Drops the status of the ids before `before`, and logs that. The caller must have made sure
     /// that no page mentions any of them.
     pub fn drop_status_before(&self, log: &Log, before: Xid) -> Result<()> {
-        if self.state.lock().frozen_before < before {
+        if self.lock().frozen_before < before {
             TxnRecord::Frozen(before).log(log)?;
-            self.clear_status_before(&mut self.state.lock(), before);
+            self.clear_status_before(&mut self.lock(), before);
         }
         Ok(())
     }
@@ -314,7 +390,7 @@ impl Registry {
     /// Returns the highest id in a replayed clean-up record that affects `table`. The catalog's
     /// records affect every table, since they stand for the removal of files.
     pub(super) fn cleaned_through(&self, table: TableId) -> Xid {
-        let state = self.state.lock();
+        let state = self.lock();
         let of = |table| state.cleanups.get(&table).copied().unwrap_or_default();
         of(table).max(of(TableId::CATALOG))
     }
@@ -322,28 +398,24 @@ impl Registry {
     /// Whether a snapshot is held whose oldest id lies after `after`, and at or before `through`,
     /// although a new snapshot's would not. Only then is there a reader worth waiting for.
     pub fn has_snapshot_within(&self, after: Xid, through: Xid) -> bool {
-        let state = self.state.lock();
-        let mut held = state.snapshot_slots.iter().filter_map(|slot| slot.get());
+        let state = self.lock();
+        let mut held = state.held_snapshots();
         through < state.oldest_running() && held.any(|oldest| after < oldest && oldest <= through)
     }
 
     /// Notes that the log mentions `xid`, before redo applies the record that does so. Returns
     /// `None` if no primary could have given out that id, which means that the log is damaged.
     pub fn observe_xid(&self, xid: Xid) -> Option<()> {
-        self.observe_xids_through(&mut self.state.lock(), xid)
+        self.observe_xids_through(&mut self.lock(), xid)
     }
 
     /// Marks every id from `state.next` through `xid` as running (rule 4 in `txn`). Returns `None`
     /// if that would exceed a limit that `assign` enforces.
     fn observe_xids_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
         if xid >= state.next {
-            let room = MAX_RUNNING.saturating_sub(state.running.len());
-            let is_plausible = xid.0 - state.next.0 < room as u64
-                && xid.0 - state.frozen_before.0 < self.aborted.capacity;
-            is_plausible.then_some(())?;
-            let unheard_of = (state.next.0..=xid.0).map(Xid).map(RunningTxn::new);
-            state.running.extend(unheard_of);
-            state.next = Xid(xid.0 + 1);
+            (xid < self.id_limit(state)).then_some(())?;
+            state.add_running_before(Xid(xid.0 + 1));
+            self.next_id.store(state.next.0, Relaxed);
         }
         Some(())
     }
@@ -353,7 +425,7 @@ impl Registry {
     /// The checkpoint's summary was taken after its redo point, and so may already include the
     /// record's effect. Replaying such a record is harmless.
     pub fn redo(&self, record: TxnRecord) -> Option<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock();
         match record {
             TxnRecord::Commit { xid, changes_catalog } => {
                 self.observe_xids_through(state, xid)?;
@@ -361,7 +433,7 @@ impl Registry {
                 self.stop_running(state, xid, TxnOutcome::Committed);
                 // If the id had already ended, `stop_running` did nothing. The catalog's version
                 // may still have changed, so kept snapshots must not be reused.
-                self.generations.advance();
+                self.commits.advance_generation();
             }
             TxnRecord::Abort(xid) => {
                 self.observe_xids_through(state, xid)?;
@@ -379,7 +451,7 @@ impl Registry {
     /// Starts an epoch whose first id is `first`, by aborting every earlier id that has not ended
     /// (rule 5 in `txn`). Returns `None` if `first` is impossible.
     pub fn abort_before(&self, first: Xid) -> Option<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock();
         self.observe_xids_through(state, Xid(first.0.checked_sub(1)?))?;
 
         // Go from the newest to the oldest, since removing the oldest shifts all the others.
@@ -391,18 +463,19 @@ impl Registry {
 
     /// Turns a standby's registry into a primary's. Transactions that begin afterwards can write.
     pub fn promote(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.is_standby = false;
-        self.generations.advance();
+        self.commits.advance_generation();
     }
 }
 
 #[test]
 fn one_writer_too_many_is_refused_until_another_ends() {
-    let registry = Registry::new(&StatusSummary::default(), false, 20);
-    let assign = || registry.assign(&mut registry.state.lock());
+    let tuning = RegistryTuning { status_ring_bits: 20, commit_ring_bits: 0 };
+    let registry = Registry::new(&StatusSummary::default(), false, tuning);
+    let assign = || registry.assign(&mut registry.lock());
     let last = (0..MAX_RUNNING).fold(Xid::NONE, |_, _| assign().unwrap());
     assert!(assign().unwrap_err().to_string().contains("at most 65536 transactions"));
-    registry.end(&mut registry.state.lock(), last, TxnOutcome::Committed);
+    registry.end(&mut registry.lock(), last, TxnOutcome::Committed);
     assert_eq!(assign().unwrap(), Xid(last.0 + 1));
 }

@@ -80,6 +80,10 @@ pub(super) struct Reservations {
 }
 
 impl Reservations {
+    pub(super) fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
     #[inline]
     pub(super) fn next_ticket(&self) -> Ticket {
         self.next_ticket
@@ -115,7 +119,9 @@ impl Txn {
         added.ranges().for_each(|range| keys.add(range));
         let keys = Arc::new(keys.into_sorted());
 
-        let Reservations { held, next_ticket } = &mut self.registry.state.lock().reservations;
+        let mut state = self.registry.lock();
+        self.registry.revoke_permits(&mut state);
+        let Reservations { held, next_ticket } = &mut state.reservations;
         let ticket = old.map_or(*next_ticket, |old| old.ticket);
         next_ticket.0 += 1;
         let reservation = Reservation { ticket, holder, keys, times_grown: times_grown + 1 };
@@ -143,7 +149,7 @@ impl Txn {
             return added;
         }
         let is_first = own.is_none_or(|own| {
-            self.registry.state.lock().reservations.before(own.ticket).next().is_none()
+            self.registry.lock().reservations.before(own.ticket).next().is_none()
         });
         self.unexplained_conflicts += u32::from(is_first);
         if self.unexplained_conflicts >= MAX_UNEXPLAINED_CONFLICTS {
@@ -159,7 +165,7 @@ impl Txn {
     pub fn unreserve(&mut self) {
         self.unexplained_conflicts = 0;
         if let Some(Reservation { ticket, .. }) = self.reservation.take() {
-            let mut state = self.registry.state.lock();
+            let mut state = self.registry.lock();
             state.reservations.held.retain(|other| other.ticket != ticket);
             state.waits.release(Blocker::Reservation(ticket));
             Registry::unlock_and_wake(state);
@@ -182,7 +188,7 @@ impl Txn {
         if rivals.is_empty() {
             return Ok(());
         }
-        let state = self.registry.state.lock();
+        let state = self.registry.lock();
         let waited = self.wait_while(state, |state: &RegistryState, is_waived| {
             // Wait for the latest first. Each waiter then waits for the one just ahead of it, so
             // the end of a reservation wakes only the next in the queue.

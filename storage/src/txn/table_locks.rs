@@ -3,6 +3,8 @@
 //! A request waits for the granted locks that it conflicts with. For fairness, it may also wait for
 //! earlier requests that it conflicts with, and for earlier reservations. Those waits are *soft*:
 //! the request skips one that would cause a deadlock. See `waiting`.
+//!
+//! While there are only writers, their locks are usually not in the queue: see `fast_path`.
 
 use super::registry::RegistryState;
 use super::reservation::Ticket;
@@ -64,6 +66,18 @@ impl TableLocks {
             self.altering.push(request.xid);
         }
         self.requests.push(request);
+    }
+
+    /// Adds the locks that `xid` has taken on the fast path.
+    pub(super) fn add_granted_writes(&mut self, xid: Xid, holder: &Holder, tables: &[TableId]) {
+        for &table in tables {
+            let lock = TableLock::Write(table);
+            self.add(Request { xid, holder: holder.clone(), lock, is_granted: true });
+        }
+    }
+
+    pub(super) fn has_only_writers(&self) -> bool {
+        self.altering.is_empty()
     }
 
     #[inline]
@@ -144,9 +158,17 @@ impl Txn {
             // transaction cannot fail on a full disk.
             self.pool.log.secure(&mut self.credit, TxnRecord::MAX_BYTES)?;
         }
+        if let TableLock::Write(table) = lock
+            && let Some(catalog) = self.lock_on_fast_path(table)
+        {
+            return Ok(catalog);
+        }
         self.is_exclusive |= lock == TableLock::Everything;
         let holder = self.holder();
-        let mut state = self.registry.state.lock();
+        let mut state = self.registry.lock();
+        if !matches!(lock, TableLock::Write(_)) {
+            self.registry.revoke_permits(&mut state);
+        }
         let xid = match self.id {
             Some(xid) => xid,
             None => *self.id.insert(self.registry.assign(&mut state)?),
@@ -168,6 +190,7 @@ impl Txn {
                 .borrow_mut()
                 .extend(earlier.filter(|it| it.has_table(table)).cloned());
         }
+        self.registry.offer_permit(&mut state, &self.fast_path);
         Ok(state.catalog)
     }
 }

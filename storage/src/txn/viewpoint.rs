@@ -4,7 +4,7 @@
 //! does. A fact such as "this row has been deleted" can therefore be shared between transactions,
 //! labelled with the earliest viewpoint from which it is known to hold.
 
-use super::snapshot_slots::Generation;
+use super::recent_commits::CommitNumber;
 use super::{Txn, Xid};
 
 /// The work that a transaction sees: the commits up to some moment, and perhaps its own.
@@ -13,14 +13,14 @@ pub struct Viewpoint {
     /// The transaction, and how many times it has undone deletions by rolling back to a savepoint.
     /// What it found to be deleted before one of those need not be so afterwards.
     writer: Option<(Xid, u64)>,
-    generation: Generation,
+    last_commit: CommitNumber,
 }
 
 impl Viewpoint {
     /// Whether this viewpoint is sure to see all the work that `other` does.
     #[inline]
     pub fn includes(self, other: Self) -> bool {
-        self.generation >= other.generation
+        self.last_commit >= other.last_commit
             && other.writer.is_none_or(|writer| self.writer == Some(writer))
     }
 
@@ -33,13 +33,13 @@ impl Viewpoint {
     pub fn join(self, other: Self) -> Self {
         Self {
             writer: self.writer.or(other.writer),
-            generation: self.generation.max(other.generation),
+            last_commit: self.last_commit.max(other.last_commit),
         }
     }
 
     #[cfg(test)]
     pub(crate) fn after(commits: u64, writer: Option<Xid>) -> Self {
-        Self { writer: writer.map(|xid| (xid, 0)), generation: Generation(commits) }
+        Self { writer: writer.map(|xid| (xid, 0)), last_commit: CommitNumber(commits) }
     }
 }
 
@@ -48,8 +48,9 @@ impl Txn {
     /// indexes without updating what is known about them.
     #[inline]
     pub fn viewpoint(&self) -> Option<Viewpoint> {
-        let generation = self.snapshot.generation.filter(|_| !self.snapshot.is_on_standby)?;
-        Some(Viewpoint { writer: self.id.map(|xid| (xid, self.restorations)), generation })
+        self.snapshot.generation.filter(|_| !self.snapshot.is_on_standby)?;
+        let writer = self.id.map(|xid| (xid, self.restorations));
+        Some(Viewpoint { writer, last_commit: self.snapshot.last_commit })
     }
 
     /// Notes that rows which the transaction had deleted are visible to it again.

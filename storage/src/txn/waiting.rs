@@ -85,6 +85,10 @@ pub(super) struct Waits {
 }
 
 impl Waits {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waits.is_empty()
+    }
+
     /// Removes the waits for `ended`, and queues their threads for waking.
     #[inline]
     pub(super) fn release(&mut self, ended: Blocker) {
@@ -215,7 +219,8 @@ impl Txn {
     pub fn wait_for(&self, other: Xid, awaited: Awaited) -> Result<()> {
         let blocker = Blocker::Transaction(other);
         let obstacle = Obstacle { blocker, is_soft: false, table: None, awaited };
-        let state = self.registry.state.lock();
+        let mut state = self.registry.lock();
+        self.registry.revoke_permits(&mut state);
         self.wait_while(state, |state, _| state.place_of(other).map(|_| obstacle)).map(drop)
     }
 
@@ -332,7 +337,7 @@ impl Txn {
                 Ok(pause) => {
                     Registry::unlock_and_wake(state);
                     self.park(pause, obstacle.blocker);
-                    state = self.registry.state.lock();
+                    state = self.registry.lock();
                 }
                 Err(wakening) => {
                     state.waits.waits.remove(place);

@@ -184,6 +184,14 @@ impl LogFrameBuffer {
         self.skip(found.unwrap_or(fields.len().saturating_sub(3)));
     }
 
+    /// Returns what would be the payload of a record at `start`, if all of it has arrived.
+    #[inline]
+    pub(crate) fn unverified_payload_at(&self, start: Lsn) -> Option<&[u8]> {
+        let bytes = self.unread().get(start.0.checked_sub(self.position.0)? as usize..)?;
+        let (header, _) = LogFrameHeader::read_from_prefix(bytes).ok()?;
+        bytes.get(HEADER_BYTES..header.length.get() as usize)
+    }
+
     /// Parses and verifies the record at the current position, without consuming it.
     pub fn peek(&self) -> Result<LogFrame<'_>, LogFrameError> {
         let (header, _) = LogFrameHeader::read_from_prefix(self.unread())

@@ -252,7 +252,7 @@ impl Log {
     pub fn recycle(&self, needed_from: Lsn, spare_bytes: u64, max_held_bytes: u64) -> Result<()> {
         // Holding this lock keeps `grow` from creating a segment whose name a rename below is about
         // to take, which would replace a file that is in use.
-        let growth = &mut *self.growth.lock();
+        let mut growth = self.growth.lock();
         let wanted_end = growth.end.0.saturating_sub(growth.ahead).saturating_add(spare_bytes);
         let mut spares_end = growth.end.0.next_multiple_of(self.segments.size)
             + growth.files.spares.values().sum::<u64>();
@@ -262,7 +262,7 @@ impl Log {
         let has_been_full = growth.may_use_reserve && self.wants_relief();
         for &old in unneeded {
             let claim = self.segments.claim(old);
-            let is_full = claim.is_none() && has_been_full && !self.has_room_for_segment(growth);
+            let is_full = claim.is_none() && has_been_full && !self.has_room_for_segment(&growth);
             let held_bytes = self.segments.start_of(first_needed).0 - self.segments.start_of(old).0;
             let can_afford =
                 !is_full || unneeded.last() == Some(&old) && !growth.files.spares.is_empty();
@@ -271,9 +271,9 @@ impl Log {
                 break;
             }
             self.open_files.lock().files.remove(&old);
-            if claim.is_some() && (spares_end < wanted_end || !self.is_reserve_whole(growth)) {
+            if claim.is_some() && (spares_end < wanted_end || !self.is_reserve_whole(&growth)) {
                 mark!("segment recycled");
-                spares_end += self.make_spare(growth, old)?;
+                spares_end += self.make_spare(&mut growth, old)?;
             } else if is_full {
                 let file = self.open_known(old, Mode::Write)?;
                 self.remove(old)?;
@@ -283,6 +283,13 @@ impl Log {
                 self.remove(old)?;
             }
             growth.files.used.remove(&old);
+            // Closing a removed file is what frees its blocks, which takes milliseconds. A writer
+            // should wait for that only if it needs the space.
+            if !has_been_full {
+                drop(growth);
+                drop(claim);
+                growth = self.growth.lock();
+            }
         }
         Ok(())
     }

@@ -24,7 +24,8 @@
 //!    record after a redo point has been checked against it. If the checkpoint has to try again,
 //!    writers see a redo point that never comes to be, which only makes them log spare images.
 //!
-//! The scenarios whose names start with `wal/ring-` check these with no bound.
+//! The scenarios whose names start with `wal/ring-` check these, under `dpor` with no bound and
+//! under crashes.
 
 use latchwork_facade::mark;
 use latchwork_facade::memory::CachePadded;

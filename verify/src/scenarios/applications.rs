@@ -21,7 +21,7 @@ pub(super) fn add(suite: &mut Suite) {
             )
             .dfs(2)
             .pct(200)
-            .focus(&["heap page", "transactions"])
+            .focus(&["heap page", "transactions", "visible commits"])
             .marks(&["busy row passed over"]),
         )
         .bug(

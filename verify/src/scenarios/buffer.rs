@@ -2,11 +2,15 @@
 //!
 //! Most of these have no focus, so any lock or atomic can be a preemption point.
 
-use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite, Weakening, ensure};
+use latchwork_harness::{
+    Bug, Cast, Checker, Fault, Outcome, Play, Scenario, Suite, Weakening, ensure,
+};
 
-use crate::fixture::pages::{Page, PageWorld, WRITABLE};
-use crate::fixture::small_options;
+use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld, WRITABLE};
+use crate::fixture::{OrBroken, small_options};
 use crate::variants::POOL;
+
+const COPY_WRITTEN: &str = "copy of a busy page written";
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
@@ -90,6 +94,40 @@ pub(super) fn add(suite: &mut Suite) {
                 "A run of pages is read before their frames are latched",
             )
             .caught_by("buffer/read-ahead-vs-write", "write-is-kept"),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/copy-vs-eviction",
+                "A page is changed and evicted while a checkpoint has a copy of it to write",
+                copy_vs_eviction,
+            )
+            .dfs(3)
+            .marks(&[COPY_WRITTEN, "dirty victim written"]),
+        )
+        .bug(
+            Bug::new("buffer/copy-cleans-frame", "Writing an older copy marks the frame clean")
+                .caught_by("buffer/copy-vs-eviction", "write-is-kept"),
+        )
+        .bug(
+            Bug::new(
+                "buffer/copy-beside-evictor",
+                "A copy is written as an evictor writes the page",
+            )
+            .caught_by("buffer/copy-vs-eviction", "write-is-kept"),
+        )
+        .scenario(
+            Scenario::new(
+                "buffer/crash-after-copy",
+                "Power fails after a checkpoint that met a page which keeps changing",
+                crash_after_copy,
+            )
+            .crash(2)
+            .focus(&["frame content", "log sync"])
+            .marks(&[COPY_WRITTEN]),
+        )
+        .bug(
+            Bug::new("buffer/copy-before-log", "A copy is written before its log is durable")
+                .caught_by("buffer/crash-after-copy", "recovery-succeeds"),
         );
 }
 
@@ -140,6 +178,46 @@ fn read_ahead_vs_write() -> Outcome<Cast> {
             Ok(())
         })
         .check(|world| keeps_write(&world))
+}
+
+/// The page is ahead of the durable log, so the checkpoint copies it. That copy lacks the writer's
+/// value, and must not be what is read once the page has left the pool.
+fn copy_vs_eviction() -> Outcome<Cast> {
+    let world = PageWorld::caching(&[WRITABLE[0], (2, 0)])?;
+    let writer = world.pages();
+    world.write_with(&writer, WRITABLE[0], 6)?;
+    let evict = |world: &PageWorld, pages: &_, numbers: std::ops::Range<u32>| {
+        numbers.into_iter().try_for_each(|number| world.read_with(pages, (2, number)))
+    };
+    Play::new(world)
+        .actor("checkpointer", |world| world.database.engine().pool.write_back_all().or_broken())
+        .actor("writer", move |world| {
+            world.write_with(&writer, WRITABLE[0], 7)?;
+            evict(world, &writer, 1..5)
+        })
+        .check(move |world| {
+            evict(&world, &world.pages(), 0..PAGES_PER_FILE)?;
+            let values = world.values()?;
+            ensure!(values == [6, 7], "write-is-kept", "the pages hold {values:?}, not [6, 7]");
+            Ok(())
+        })
+}
+
+/// One writer can make the checkpoint copy the page, and the other can make it write that copy.
+fn crash_after_copy() -> Outcome<Cast> {
+    let world = PageWorld::caching(&WRITABLE)?;
+    world.commit(&world.pages(), WRITABLE[0], 5)?;
+    let [first, second] = [6, 7].map(|value| {
+        let pages = world.pages();
+        pages.secure_ahead();
+        move |world: &PageWorld| world.write_with(&pages, WRITABLE[0], value)
+    });
+    world.disk.explore_faults(&[Fault::Stop]);
+    Play::new(world)
+        .actor("checkpointer", PageWorld::checkpoint)
+        .actor("first", first)
+        .actor("second", second)
+        .check(PageWorld::check_recovery)
 }
 
 /// Checks that the writer's value, 7, is the only one in the pages.

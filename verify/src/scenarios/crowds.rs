@@ -97,7 +97,7 @@ pub(super) fn add(suite: &mut Suite) {
     add(
         "txn/three-unique-inserts",
         "Three transactions insert one key of a unique hash index",
-        &["unique key", "bucket", "transactions"],
+        &["unique key", "bucket", "transactions", "visible commits"],
         &["unique key is undecided"],
         || {
             let layout =

@@ -96,7 +96,7 @@ fn add_decisions(suite: &mut Suite) {
                 same_code,
             )
             .dfs(2)
-            .focus(&["transactions", "unique key"])
+            .focus(&["transactions", "visible commits", "unique key"])
             .marks(&["another key has the same code"]),
         )
         .bug(
@@ -179,7 +179,7 @@ fn add_cleanup(suite: &mut Suite) {
             )
             .dpor_bounded(2)
             .dfs(2)
-            .focus(&["transactions", "held snapshot", "heap page"])
+            .focus(&["transactions", "visible commits", "held snapshot", "heap page"])
             .marks(&[
                 "pruned by a writer",
                 "no room for a heap-only version",
@@ -200,7 +200,7 @@ fn add_cleanup(suite: &mut Suite) {
                 },
             )
             .dfs(2)
-            .focus(&["transactions", "held snapshot", "root"])
+            .focus(&["transactions", "visible commits", "held snapshot", "root"])
             .marks(&["old versions removed from a full leaf"]),
         )
         .bug(
@@ -223,7 +223,7 @@ fn add_cleanup(suite: &mut Suite) {
                 },
             )
             .dfs(2)
-            .focus(&["transactions", "held snapshot"])
+            .focus(&["transactions", "visible commits", "held snapshot"])
             .marks(&["version pruned"]),
         )
         .bug(
@@ -339,7 +339,7 @@ fn add_definitions(suite: &mut Suite) {
             )
             .dfs(2)
             .pct(100)
-            .focus(&["transactions", "held snapshot", "latest catalog"])
+            .focus(&["transactions", "visible commits", "held snapshot", "latest catalog"])
             .marks(&["definitions changed under a writer", "waited for a transaction"]),
         )
         .scenario(

@@ -11,7 +11,7 @@ use crate::fixture::isolation::TableOp::{Delete, Get, Increment, Scan};
 use crate::fixture::table::{BY_ID, TableLayout, TableWorld};
 use crate::fixture::tree::{TreeShape, TreeWorld};
 
-const HOLDS: &[&str] = &["held snapshot", "snapshot generation"];
+const HOLDS: &[&str] = &["held snapshot", "snapshot generation", "visible commits"];
 const HORIZON: &str = "horizon-holds-snapshots";
 
 pub(super) fn add(suite: &mut Suite) {

@@ -43,7 +43,7 @@ pub(super) fn add(suite: &mut Suite) {
             scenario(
                 "heap/background-vs-writer",
                 "A background step finds a vacuum due, as a writer makes more garbage",
-                &["heap space", "open indexes", "transactions"],
+                &["heap space", "open indexes", "transactions", "visible commits"],
                 background_step,
             )
             .marks(&["vacuum fell due", "dead slot freed"]),

@@ -32,6 +32,7 @@ mod checkpoint;
 mod cold_pool;
 mod crowds;
 mod disk_order;
+mod fast_path;
 mod hash_allocation;
 mod hash_count;
 mod hash_crash;
@@ -82,6 +83,7 @@ pub(crate) fn add_all(suite: &mut Suite) {
     btree_crash::add(suite);
     btree_standby::add(suite);
     txn::add(suite);
+    fast_path::add(suite);
     serializable::add(suite);
     waiting::add(suite);
     batches::add(suite);

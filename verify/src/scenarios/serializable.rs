@@ -26,7 +26,7 @@ const WITH_TREE: TableLayout =
     TableLayout { indexes: || vec![Index::btree(BY_KEY).on("key")], ..TableLayout::TWO_ROWS };
 
 fn scenario(name: &'static str, about: &'static str, set_up: fn() -> Outcome<Cast>) -> Scenario {
-    Scenario::new(name, about, set_up).dfs(2).focus(&["transactions"])
+    Scenario::new(name, about, set_up).dfs(2).focus(&["transactions", "visible commits"])
 }
 
 /// Each of two transactions looks for a key that is not there, and inserts the key that the other

@@ -218,7 +218,7 @@ fn add_transactions(suite: &mut Suite) {
                 },
             )
             .crash(2)
-            .focus(&["transactions"]),
+            .focus(&["transactions", "visible commits"]),
         )
         .bug(
             Bug::new(

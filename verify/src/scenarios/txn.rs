@@ -7,7 +7,7 @@ use latchwork_harness::{Bug, Cast, DEADLOCK, Outcome, Play, Scenario, Suite, Wea
 use crate::fixture::isolation::TableOp::{self, Delete, Get, Increment, Insert, Scan};
 use crate::fixture::table::{self, TableLayout, TableWorld};
 
-const ROWS: &[&str] = &["transactions", "heap page"];
+const ROWS: &[&str] = &["transactions", "visible commits", "heap page"];
 const ISOLATION: &str = "snapshot-isolation";
 
 /// Two serializable transactions each run their operations and try to commit. The model must
@@ -119,7 +119,7 @@ fn add_rows(suite: &mut Suite) {
             )
             .dpor_bounded(2)
             .dfs(2)
-            .focus(&["transactions", "heap page", "status"])
+            .focus(&["transactions", "visible commits", "heap page", "status"])
             .marks(&["rival aborted", "own version overwritten"]),
         )
         .bug(
@@ -182,7 +182,7 @@ fn add_unique_keys(suite: &mut Suite) {
             )
             .dpor_bounded(2)
             .dfs(2)
-            .focus(&["transactions", "heap page", "root"])
+            .focus(&["transactions", "visible commits", "heap page", "root"])
             .marks(&["unique key is undecided"]),
         )
         .bug(
@@ -209,7 +209,7 @@ fn add_unique_keys(suite: &mut Suite) {
             )
             .dpor_bounded(2)
             .dfs(2)
-            .focus(&["transactions", "unique key", "bucket"])
+            .focus(&["transactions", "visible commits", "unique key", "bucket"])
             .marks(&["unique key is undecided"]),
         )
         .bug(
@@ -237,7 +237,7 @@ fn add_unique_keys(suite: &mut Suite) {
                 },
             )
             .dfs(2)
-            .focus(&["transactions"])
+            .focus(&["transactions", "visible commits"])
             .marks(&["unique key is undecided"]),
         )
         .bug(

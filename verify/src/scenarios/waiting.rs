@@ -44,7 +44,7 @@ fn expect_values(database: &Database, expected: [i64; 2]) -> Outcome {
 
 pub(super) fn add(suite: &mut Suite) {
     let scenario = |name, about, set_up: fn() -> Outcome<Cast>| {
-        Scenario::new(name, about, set_up).dfs(2).focus(&["transactions"])
+        Scenario::new(name, about, set_up).dfs(2).focus(&["transactions", "visible commits"])
     };
     suite
         .scenario(
@@ -117,6 +117,10 @@ pub(super) fn add(suite: &mut Suite) {
             Bug::new("txn/soft-wait-never-cut", "A wait for fairness is kept though it closes a cycle")
                 .caught_by("txn/two-connections-vs-exclusive", DEADLOCK)
                 .caught_by("txn/reservation-in-a-cycle", "retrying-gets-through"),
+        )
+        .bug(
+            Bug::new("txn/reservation-leaves-permits", "Writers on the fast path pass a reservation by")
+                .caught_by("txn/reservation-vs-writers", "retrying-gets-through"),
         )
         .bug(
             Bug::new("txn/reservation-ignored", "Writers take no notice of a reservation")

@@ -4,10 +4,10 @@
 use zerocopy::little_endian::{U16, U64};
 
 use super::node::{BTreeMeta, NodeHeader};
-use crate::buffer::Edit;
+use crate::buffer::{Edit, Prefetch};
 use crate::codec::{Fields, Put};
 use crate::index::TREE_EDIT;
-use crate::page::{Lsn, Page, PageKind};
+use crate::page::{Lsn, Page, PageKind, slot_byte_range};
 
 /// A change to one page. Each `items` field is in the form that `tuple::encode` produces.
 #[derive(Debug)]
@@ -46,6 +46,15 @@ impl<'a> TreeEdit<'a> {
             _ => return None,
         };
         fields.finish(edit)
+    }
+
+    /// Prefetches the parts of `page` that `apply` is likely to use.
+    #[inline]
+    pub(crate) fn prefetch(&self, page: Prefetch<'_>) {
+        if let Self::Splice { place, .. } = *self {
+            let first_moved = slot_byte_range::<NodeHeader>(0..place.into()).end;
+            page.fetch(first_moved..page.gap().start).fetch_edges_of_gap();
+        }
     }
 }
 

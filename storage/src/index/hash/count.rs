@@ -3,8 +3,9 @@
 //!
 //! - A handle that adds or removes entries tries the metapage's latch. If it gets the latch, the
 //!   same log record updates the count. If not, the difference goes into its *pending count*.
-//! - A handle that has made many changes and then finds the latch taken starts *batching*: it tries
-//!   the latch only once in so many changes.
+//! - A handle that has made many changes starts *batching* when it finds the latch taken, or the
+//!   count changed by another handle. It then tries the latch only once in so many changes. Writers
+//!   that take turns never meet, but would still pass the metapage from core to core.
 //! - A handle waits for the latch when its pending count would reach a cap, so the count never lags
 //!   by that much for any one handle. Unless it is batching, it also waits when it has added an
 //!   overflow page, which suggests that a split is due.
@@ -63,6 +64,9 @@ pub trait CountPolicy: Send {
     /// Called when a try of the metapage's latch has failed and other handles are open.
     fn found_latch_taken(&mut self) {}
 
+    /// Called when another handle has changed the count since this one did, and others are open.
+    fn found_count_changed(&mut self) {}
+
     /// Returns whether `found_itself_alone` would change anything. If not, the caller skips reading
     /// the shared count of handles.
     fn is_avoiding_contention(&self) -> bool {
@@ -117,6 +121,10 @@ impl CountPolicy for AdaptiveCounting {
         self.is_batching |= self.changes > self.tuning.warm_up;
     }
 
+    fn found_count_changed(&mut self) {
+        self.found_latch_taken();
+    }
+
     fn is_avoiding_contention(&self) -> bool {
         self.is_batching
     }
@@ -133,6 +141,8 @@ pub struct Counter<D> {
     /// How many of the next changes may skip the metapage, because a later change of the same
     /// statement will count them.
     pub skips_left: usize,
+    /// The metapage's count as this handle last left it.
+    pub last_count: i64,
     pub policy: D,
 }
 
@@ -155,10 +165,14 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         let change = self.session.change().edit(page, edit);
         match &mut metapage {
             Some(metapage) => {
-                HashMeta::view(metapage)?;
+                let count = HashMeta::view(metapage)?.ntuples;
+                if count != self.state.counter.last_count && !self.is_alone() {
+                    self.state.counter.policy.found_count_changed();
+                }
                 change.edit(metapage, &HashEdit::AddCount(total)).apply_and_log()?;
                 self.state.counter.pending = 0;
                 let meta = HashMeta::view(metapage)?;
+                self.state.counter.last_count = meta.ntuples.get();
                 self.state.owes_split = self.state.counter.policy.is_overfull(meta);
             }
             None => {
@@ -214,6 +228,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             let pending = HashEdit::AddCount(self.state.counter.pending);
             self.session.change().edit(&mut metapage, &pending).apply_and_log()?;
             self.state.counter.pending = 0;
+            self.state.counter.last_count = HashMeta::view(&metapage)?.ntuples.get();
         }
         Ok(())
     }

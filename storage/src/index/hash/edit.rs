@@ -7,7 +7,7 @@ use super::bitmap;
 use super::cells::{self, HashEntry};
 use super::chain::{self, ChainHeader, SplitState, parts_mut};
 use super::meta::HashMeta;
-use crate::buffer::Edit;
+use crate::buffer::{Edit, Prefetch};
 use crate::codec::{Fields, Put};
 use crate::index::HASH_EDIT;
 use crate::page::{Lsn, Page, PageKind, PageNumber};
@@ -78,6 +78,20 @@ impl<'a> HashEdit<'a> {
             _ => return None,
         };
         fields.finish(edit)
+    }
+
+    /// Prefetches the parts of `page` that `apply` is likely to use.
+    #[inline]
+    pub(crate) fn prefetch(&self, page: Prefetch<'_>, page_size: usize) {
+        match self {
+            Self::Insert([entry]) => {
+                let entries = chain::max_entries(page_size) as u16;
+                let [bits, cells] = chain::likely_bytes(page_size, entries, entry.code());
+                page.fetch(bits).fetch(cells);
+            }
+            Self::Remove(_) => _ = page.fetch(0..page_size),
+            _ => {}
+        }
     }
 }
 

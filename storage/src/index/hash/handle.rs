@@ -58,11 +58,9 @@ impl<D: HashDesign> HashHandle<D> {
     pub fn with_design(index: Arc<HashIndex>, design: D) -> Self {
         index.handles.fetch_add(1, Relaxed);
         let meta = index.meta_at_open.clone();
-        let state = HandleState {
-            meta,
-            counter: Counter { pending: 0, skips_left: 0, policy: design },
-            owes_split: false,
-        };
+        let last_count = meta.ntuples.get();
+        let counter = Counter { pending: 0, skips_left: 0, last_count, policy: design };
+        let state = HandleState { meta, counter, owes_split: false };
         Self { session: Session::new(Arc::clone(&index.pool)), index, state, settled_at: Lsn(0) }
     }
 

@@ -185,6 +185,18 @@ impl HashMeta {
         1 + u64::from(buckets_through(self.last_bucket().splitpoint())) + u64::from(self.slots)
     }
 
+    /// Returns how many pages of the next splitpoint the file should have already.
+    ///
+    /// A splitpoint can be a fifth of the file, and to zero it all in one split would stall every
+    /// writer. So the last splits before it each add `extension` pages of it.
+    pub(super) fn pages_ahead(&self) -> u64 {
+        let splitpoint = self.last_bucket().splitpoint();
+        let allocated = buckets_through(splitpoint);
+        let next = buckets_through((splitpoint + 1).min(SPLITPOINTS - 1)) - allocated;
+        let splits_left = u64::from(allocated - self.buckets.get()) + 1;
+        u64::from(next).saturating_sub(splits_left * u64::from(self.extension.get()))
+    }
+
     /// Returns whether the count calls for another split.
     ///
     /// A count of more than twice what the pages can hold must be wrong. It is ignored, because

@@ -49,8 +49,8 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
         Ok(())
     }
 
-    /// Extends the file to the length that `grown` needs. An implausibly large step is reported as
-    /// damage to the metapage.
+    /// Extends the file to the length that `grown` needs, and perhaps towards the next splitpoint.
+    /// An implausibly large step is reported as damage to the metapage.
     pub(super) fn reserve(&self, grown: &HashMeta) -> Result<()> {
         let files = &self.session.pool.files;
         let file = self.index.file;
@@ -60,7 +60,7 @@ impl<'a, D: HashDesign> HashOperation<'a, D> {
             let detail = format!("it calls for {needed} pages, and the file has {present}");
             return Err(self.page(METAPAGE).damage(Rule::PageLayout, detail).into());
         }
-        files.reserve(file, needed)
+        files.reserve(file, needed + grown.pages_ahead())
     }
 
     fn is_split_due(&self, min_buckets: u32) -> bool {
