@@ -6,7 +6,7 @@ use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicUsize, Ordering::Relaxed};
 
 use memmap2::{MmapMut, MmapOptions};
 
@@ -14,6 +14,8 @@ const CACHE_LINE_BYTES: usize = 64;
 /// A region of at least this size is mapped with huge pages. It is the size of two of them, since a
 /// smaller region might not contain an aligned one.
 const MIN_MAPPED_BYTES: usize = 4 << 20;
+/// The most memory that is faulted in before it is needed.
+const MAX_POPULATED_BYTES: usize = 16 << 20;
 
 /// Pads and aligns a value so that it shares no cache line with its neighbours. It uses 128 bytes,
 /// because some processors fetch lines in pairs.
@@ -61,6 +63,9 @@ pub struct BlockPrefetcher {
     /// atomics, which no checker sees, so they must decide nothing except what to prefetch.
     landmarks: Box<[AtomicU16]>,
     unit_bits: u32,
+    _region: Arc<Region>,
+    /// How many blocks were in use at the last call of `populate_after`.
+    used_before: AtomicUsize,
 }
 
 impl BlockPrefetcher {
@@ -69,6 +74,22 @@ impl BlockPrefetcher {
     pub fn prefetch(&self, block: usize, bytes: Range<usize>) {
         let start = self.first + block * self.stride;
         prefetch_addresses(start + bytes.start..start + bytes.end.min(self.stride));
+    }
+
+    /// Faults in the memory after the first `used` blocks: twice as much as has come into use since
+    /// the last call. It is for a background thread, since the system can take milliseconds to zero
+    /// a huge page.
+    pub fn populate_after(&self, used: usize) {
+        let growth = used.saturating_sub(self.used_before.swap(used, Relaxed));
+        let ahead = growth.saturating_mul(2).min(MAX_POPULATED_BYTES / self.stride);
+        // `madvise` could do this, but it keeps every other thread from mapping or unmapping meanwhile.
+        for block in (used..self.landmarks.len()).take(ahead) {
+            let spare = self.first + (block + 1) * self.stride - 1;
+            // SAFETY: the byte is in the spare line that follows a block, so it is in the region,
+            // which `self` keeps alive, and no block includes it. This is the only access to it.
+            unsafe { AtomicU8::from_ptr(std::ptr::with_exposed_provenance_mut(spare)) }
+                .store(0, Relaxed);
+        }
     }
 
     /// Remembers two offsets in the block that are worth prefetching. They are kept outside the
@@ -143,10 +164,15 @@ impl Block {
         let mut region = Region::zeroed(count.saturating_mul(stride))?;
         let start = region.start();
         let region = Arc::new(region);
+        let addresses = BlockPrefetcher {
+            first: start.expose_provenance(),
+            stride,
+            landmarks: std::iter::repeat_with(AtomicU16::default).take(count).collect(),
+            unit_bits: (size.next_power_of_two() / 128).max(CACHE_LINE_BYTES).ilog2(),
+            _region: Arc::clone(&region),
+            used_before: AtomicUsize::new(0),
+        };
         let block = move |place| Self::at(start.wrapping_add(place * stride), size, region.clone());
-        let landmarks = std::iter::repeat_with(AtomicU16::default).take(count).collect();
-        let unit_bits = (size.next_power_of_two() / 128).max(CACHE_LINE_BYTES).ilog2();
-        let addresses = BlockPrefetcher { first: start.addr(), stride, landmarks, unit_bits };
         Ok((addresses, (0..count).map(block)))
     }
 
@@ -202,11 +228,13 @@ mod tests {
     #[test]
     fn blocks_start_as_zeros_do_not_overlap_and_outlive_each_other() {
         for size in [100, MIN_MAPPED_BYTES / 2] {
-            let mut blocks = Vec::from_iter(Block::many(3, size).unwrap().1);
+            let (addresses, blocks) = Block::many(3, size).unwrap();
+            let mut blocks = Vec::from_iter(blocks);
             for (block, value) in blocks.iter_mut().zip(1..) {
                 assert!(block.len() == size && block.iter().all(|&byte| byte == 0));
                 block.fill(value);
             }
+            (0..5).for_each(|used| addresses.populate_after(used));
             for (block, value) in blocks.into_iter().zip(1..) {
                 assert!(block.iter().all(|&byte| byte == value));
             }

@@ -1,4 +1,4 @@
-//! The background threads, which sync the log, prepare log files, watch for old snapshots, take
+//! The background threads, which sync the log, prepare log files and memory, watch for old snapshots, take
 //! checkpoints and vacuum.
 //!
 //! Each thread repeatedly calls one *step function*, which does whatever work is due and returns.
@@ -38,8 +38,9 @@ impl Background {
         if has_threads {
             // Each job has its own thread, so that a long vacuum or checkpoint cannot delay a sync.
             background.repeat("latchwork-sync", tables, |tables, _| tables.engine.sync())?;
-            // These two are short, and nothing waits for the second.
+            // These three are short.
             background.repeat("latchwork-log", tables, |tables, _| {
+                tables.engine.pool.populate_step();
                 tables.engine.grow_log_step().and(tables.watch_snapshots_step())
             })?;
             background.repeat("latchwork-checkpoint", tables, |tables, _| {

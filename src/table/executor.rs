@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use latchwork_facade::mark;
 use latchwork_facade::sync::thread::ThreadId;
 use latchwork_facade::sync::{Mutex, unmodelled::Arc};
-use latchwork_storage::error::{Error, Result};
+use latchwork_storage::error::{Conflict, Error, Result};
 use latchwork_storage::rank;
 use latchwork_storage::txn::{CatalogVersion, Changes, KeyRange, KeySpace, TableId, TableLock};
 use latchwork_storage::txn::{TxnOutcome, Xid};
@@ -179,14 +179,13 @@ impl Executor {
             Error::Conflict(_) | Error::LockTimeout { .. } | Error::SelfDeadlock { .. } => {
                 self.fail(error)
             }
-            Error::DuplicateKey { .. }
-            | Error::NullRefused(_)
-            | Error::TypeMismatch(_)
-            | Error::Arithmetic(_)
-            | Error::InvalidExpression(_)
-            | Error::LimitReached(_)
-                if has_changed && !self.savepoints.is_empty() =>
-            {
+            // The refusal may come from a definition that the snapshot does not show, and then no
+            // serial order would explain both.
+            _ if refuses_a_value(&error) && self.state.get_mut().is_ahead_of(&self.catalog) => {
+                mark!("refused under a newer definition");
+                self.fail(Error::Conflict(Conflict::TableChanged))
+            }
+            _ if refuses_a_value(&error) && has_changed && !self.savepoints.is_empty() => {
                 mark!("savepoint failed");
                 let cause = error.to_string().into();
                 self.failure = Some(Failure { cause, extent: Extent::Savepoint });
@@ -319,4 +318,16 @@ impl Drop for Executor {
     fn drop(&mut self) {
         self.close_tables();
     }
+}
+
+fn refuses_a_value(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::DuplicateKey { .. }
+            | Error::NullRefused(_)
+            | Error::TypeMismatch(_)
+            | Error::Arithmetic(_)
+            | Error::InvalidExpression(_)
+            | Error::LimitReached(_)
+    )
 }

@@ -122,6 +122,16 @@ impl ConnectionState {
         })
     }
 
+    /// Whether a serializable transaction last wrote to a table by a newer definition than the one in
+    /// `snapshot`, its own catalog.
+    pub(super) fn is_ahead_of(&self, snapshot: &Catalog) -> bool {
+        let (Some(newer), Some(id)) = (&self.newer_catalog, self.txn.subject.get()) else {
+            return false;
+        };
+        let [before, after] = [snapshot, newer].map(|it| it.by_id(id).map(|table| &table.stored));
+        self.txn.is_serializable && before != after
+    }
+
     /// Lends the table for writing without locking it. The transaction must already be keeping
     /// other writers out, as a change of definition does.
     #[inline]

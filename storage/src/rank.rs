@@ -132,7 +132,8 @@ pub const LOG_SEGMENTS: Label = Label::ranked("log segments", 38);
 /// A data file's descriptor. Opening any file may close one, so this comes after the log's locks.
 pub const DESCRIPTOR: Label = Label::ranked("descriptor", 39);
 pub const OPEN_DESCRIPTORS: Label = Label::ranked("open descriptors", 40);
-pub const HALT_CAUSE: Label = Label::ranked("halt cause", 41);
+pub const UNSYNCED_PAGES: Label = Label::ranked("unsynced pages", 41);
+pub const HALT_CAUSE: Label = Label::ranked("halt cause", 42);
 
 /// The log that a standby has received and not yet replayed. Nothing is locked while it is held.
 pub const BACKLOG: Label = Label::ranked("backlog", 100);

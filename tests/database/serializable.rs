@@ -356,3 +356,24 @@ fn a_name_that_was_used_must_not_have_passed_to_another() {
         assert_eq!(reader.commit().is_ok(), commits);
     }
 }
+
+#[test]
+fn a_refusal_by_an_index_that_the_snapshot_lacks_is_a_conflict() {
+    type IsRefusal = fn(&Error) -> bool;
+    let refusals: [(Index, IsRefusal); 2] = [
+        (Index::btree("new").on("value").unique(), |it| matches!(it, Error::DuplicateKey { .. })),
+        (Index::btree("new").on("100 / (id - 1)"), |it| matches!(it, Error::Arithmetic(_))),
+    ];
+    for (index, is_refusal) in refusals {
+        let (_directory, database) = set_up();
+        let [mut serializable, mut snapshot] = [database.connect(), database.connect()];
+        let mut transactions = [serializable.begin().unwrap(), snapshot.begin_snapshot().unwrap()];
+        database.connect().create_index("test", &index).unwrap();
+        let write = |it: &mut Transaction<'_>| it.insert("test", (1, 10, vec![0]));
+        let conflict = write(&mut transactions[0]);
+        assert!(matches!(conflict, Err(Error::Conflict(Conflict::TableChanged))), "{conflict:?}");
+        assert!(is_refusal(&write(&mut transactions[1]).unwrap_err()));
+        drop(transactions);
+        assert!(is_refusal(&serializable.retrying(write).unwrap_err()));
+    }
+}

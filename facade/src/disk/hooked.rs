@@ -194,6 +194,11 @@ impl File for HookedFile {
         hooked!(self.hook, self.named(FileOperation::Allocate(size)), self.file.allocate(size))
     }
 
+    fn allocate_unwritten(&self, size: u64) -> io::Result<()> {
+        let allocate = self.named(FileOperation::Allocate(size));
+        hooked!(self.hook, allocate, self.file.allocate_unwritten(size))
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
         hooked!(self.hook, self.named(FileOperation::Truncate(size)), self.file.truncate(size))
     }

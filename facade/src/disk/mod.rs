@@ -134,6 +134,13 @@ pub trait File: Send + Sync {
     #[cfg_attr(feature = "model", track_caller)]
     fn allocate(&self, size: u64) -> io::Result<()>;
 
+    /// As [`allocate`](Self::allocate), but the file system may set the space aside without writing
+    /// the zeros. That is much quicker, and makes the first sync of each new block slower.
+    #[cfg_attr(feature = "model", track_caller)]
+    fn allocate_unwritten(&self, size: u64) -> io::Result<()> {
+        self.allocate(size)
+    }
+
     /// Shortens the file to at most `size` bytes, and frees the space of the rest. By default it
     /// fails with [`Unsupported`](io::ErrorKind::Unsupported).
     #[cfg_attr(feature = "model", track_caller)]

@@ -60,6 +60,20 @@ impl File for RealFile {
         Ok(())
     }
 
+    #[cfg(all(feature = "kernel", target_os = "linux"))]
+    fn allocate_unwritten(&self, size: u64) -> io::Result<()> {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let end = self.size()?;
+        if size <= end {
+            return Ok(());
+        }
+        let extend = || fallocate(&self.file, FallocateFlags::empty(), end, size - end);
+        match rustix::io::retry_on_intr(extend) {
+            Err(rustix::io::Errno::OPNOTSUPP) => self.allocate(size),
+            extended => Ok(extended?),
+        }
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
         if self.size()? > size { self.file.set_len(size) } else { Ok(()) }
     }

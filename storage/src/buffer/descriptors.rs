@@ -26,6 +26,7 @@ use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::Relaxed;
 use latchwork_facade::sync::{AtomicBool, AtomicU8, Label, Mutex, RwLock, unmodelled::Arc};
 
+use super::unsynced_pages::UnsyncedPages;
 use crate::error::{IoContext, Result, if_found};
 use crate::page::FileId;
 use crate::rank;
@@ -50,6 +51,7 @@ pub(super) struct Descriptor {
     id: FileId,
     state: RwLock<State>,
     unsynced: AtomicU8,
+    pub pages: UnsyncedPages,
 }
 
 impl Descriptor {
@@ -58,6 +60,7 @@ impl Descriptor {
             id,
             state: RwLock::new(State::Closed).labelled(rank::DESCRIPTOR),
             unsynced: AtomicU8::new(0).labelled(Label::new("unsynced changes")),
+            pages: UnsyncedPages::new(),
         })
     }
 
@@ -77,8 +80,8 @@ pub struct Descriptors {
     limit: usize,
     /// The files that are open, oldest first.
     open: Mutex<VecDeque<Arc<Descriptor>>>,
-    /// Set once the sync of a data file has failed. The operating system may then have dropped our
-    /// writes, so a read could return an older version of a page with a good checksum.
+    /// Set once the sync of a data file has failed, or a read has found a write lost. Any read could
+    /// then return an older version of a page with a good checksum.
     has_lost_writes: AtomicBool,
 }
 
@@ -163,15 +166,21 @@ impl Descriptors {
         if descriptor.unsynced.swap(0, Relaxed) == 0 {
             return Ok(());
         }
-        let synced = self.health.halt_on_error(file.sync().io_context("sync", descriptor.id));
-        synced.inspect_err(|_| self.has_lost_writes.store(true, Relaxed))
+        let synced =
+            descriptor.pages.forget_after(|| file.sync().io_context("sync", descriptor.id));
+        synced.inspect_err(|error| self.halt_for_lost_writes(error))
+    }
+
+    pub(super) fn halt_for_lost_writes(&self, cause: impl ToString) {
+        self.health.halt(cause);
+        self.has_lost_writes.store(true, Relaxed);
     }
 
     /// Fails if a data file's sync has failed, since the system may then have dropped pages that were
     /// written, and a read would return their old contents.
     ///
     /// Call it after a read and not before, so that it also notices a failure that was reported
-    /// during the read. It cannot notice one whose sync call has yet to return.
+    /// during the read. Until a failure is reported, `unsynced_pages` guards against it.
     pub(super) fn check_no_lost_writes(&self) -> Result<()> {
         if self.has_lost_writes.load(Relaxed) { Err(self.health.halted()) } else { Ok(()) }
     }

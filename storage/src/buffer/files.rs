@@ -10,7 +10,7 @@ use latchwork_facade::sync::{Mutex, RwLock, unmodelled::Arc};
 use super::descriptors::{Descriptor, Descriptors, Unsynced};
 use crate::damage::{Damage, Rule};
 use crate::error::{Error, IoContext, Result, if_found};
-use crate::page::{FileId, Page, PageId, PageNumber};
+use crate::page::{FileId, Page, PageId, PageNumber, lsn_of};
 use crate::rank;
 use crate::wal::{Log, Need};
 
@@ -148,7 +148,8 @@ impl Files {
         let DataFile { descriptor, overflow, .. } = data;
         let mode = if overflow.is_some() { Mode::Create } else { Mode::Write };
         let extend = |file: &dyn File| {
-            let extended = file.allocate(pages.end * self.page_size).io_context("extend", id);
+            let extended =
+                file.allocate_unwritten(pages.end * self.page_size).io_context("extend", id);
             descriptor.note(Unsynced::Length);
             extended
         };
@@ -201,16 +202,25 @@ impl Files {
     pub(super) fn read(&self, id: PageId, page: &mut Page) -> Result<()> {
         let data = self.require(id.file, Mode::Write)?;
         let loaded = page.load(id, |bytes| self.read_bytes(&data, id, bytes));
+        if loaded.is_ok() && data.descriptor.pages.is_stale(id.number, page.lsn()) {
+            mark!("lost write noticed");
+            self.disk.halt_for_lost_writes(format!("the system has lost a write to {id}"));
+        }
         self.disk.check_no_lost_writes().and(loaded)
     }
 
-    /// Reads up to `count` pages from `first`, without verifying them.
+    /// Reads up to `count` pages from `first`, without verifying them. It stops before one whose last
+    /// write is lost, which is left for `read` to report.
     pub(super) fn read_run(&self, first: PageId, count: usize) -> Result<Vec<u8>> {
         let data = self.require(first.file, Mode::Write)?;
         let count = if data.overflow.is_some() { count.min(1) } else { count };
         let mut bytes = vec![0; count * self.page_size as usize];
         let length = self.read_bytes(&data, first, &mut bytes)?;
-        bytes.truncate(length);
+        let pages = bytes[..length].chunks_exact(self.page_size as usize).zip(first.number.0..);
+        let is_current = |&(page, number): &(&[u8], u32)| {
+            !data.descriptor.pages.is_stale(PageNumber(number), lsn_of(page))
+        };
+        bytes.truncate(pages.take_while(is_current).count() * self.page_size as usize);
         self.disk.check_no_lost_writes().map(|()| bytes)
     }
 
@@ -237,6 +247,7 @@ impl Files {
     fn write_to_file(&self, data: &DataFile, id: PageId, bytes: &[u8]) -> Result<()> {
         let write = |file: &dyn File| {
             let written = file.write_at(self.offset(id), bytes).io_context("write", id);
+            data.descriptor.pages.note(id.number, lsn_of(bytes));
             data.descriptor.note(Unsynced::Pages);
             written
         };

@@ -76,6 +76,7 @@ mod redo;
 mod session;
 #[cfg(test)]
 mod tests;
+mod unsynced_pages;
 mod write_back;
 
 use latchwork_facade::mark;

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use latchwork_facade::memory::{BlockPrefetcher, prefetch};
+use latchwork_facade::sync::Ordering::Relaxed;
 
 use super::frame::FrameId;
 use super::{Pool, Session};
@@ -46,6 +47,12 @@ impl Prefetch<'_> {
 }
 
 impl Pool {
+    /// A step of background work: gets physical memory for the frames that are about to have their
+    /// first pages. The clock hand gives those out in order.
+    pub fn populate_step(&self) {
+        self.prefetcher.populate_after(self.clock_hand.load(Relaxed));
+    }
+
     /// Records where the page's gap is, for `Prefetch::gap`.
     #[inline]
     pub(super) fn note_gap(&self, frame: FrameId, page: &Page) {

@@ -24,8 +24,9 @@ use crate::page::{Lsn, PageNumber};
 use crate::rank;
 use crate::txn::{Txn, TxnOutcome, Xid};
 
-/// The file grows by a sixteenth of its size at a time, but by no more than this many pages.
-const MAX_EXTENSION_PAGES: u64 = 64;
+/// The file grows by a sixteenth of its size at a time, but by no more than this many pages, since
+/// an insert waits for that.
+const MAX_EXTENSION_PAGES: u64 = 16;
 /// A connection adds its counts to the heap's once it has this many changes, so that it seldom
 /// takes the shared lock.
 const REPORT_BATCH_SIZE: u64 = 32;

@@ -86,6 +86,11 @@ pub fn checksum(id: PageId, page: &[u8]) -> u32 {
     crc32c::crc32c_append(address, &page[AFTER_CHECKSUM..])
 }
 
+/// Returns the LSN of a page, from the bytes that are in its file.
+pub(crate) fn lsn_of(page: &[u8]) -> Lsn {
+    PageHeader::ref_from_prefix(page).map_or(Lsn(0), |(header, _)| Lsn(header.lsn.get()))
+}
+
 /// A full-page image, as the log stores it: the parts of a page before and after its gap.
 #[derive(Clone, Copy)]
 pub struct PageImage<'a> {

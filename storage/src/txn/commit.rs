@@ -152,7 +152,8 @@ impl Txn {
                 return self.pool.log.health.halted();
             }
         }
-        Error::Conflict(conflict)
+        // The rival may have been abandoned, and then a retry would not help.
+        self.pool.log.health.check().err().unwrap_or(Error::Conflict(conflict))
     }
 }
 

@@ -207,7 +207,7 @@ pub struct Txn {
     /// cannot fail on a full disk.
     credit: LogCredit,
 
-    is_serializable: bool,
+    pub is_serializable: bool,
     /// Whether the transaction has asked for `TableLock::Everything`.
     is_exclusive: bool,
     /// The read set. It is kept until the next `begin`, so that `reserve_reads` can use it after a

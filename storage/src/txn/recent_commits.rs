@@ -30,6 +30,10 @@
 //! fence                    fence
 //! catch up again           read the announcements
 //! ```
+//!
+//! 4. A snapshot includes every commit that returned before it was asked for, even if nothing else
+//!    orders the two threads. So a committer has a fence after it raises `visible`, and a reader has
+//!    one before its last load of it.
 
 use latchwork_facade::mark;
 use latchwork_facade::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -115,10 +119,11 @@ impl RecentCommits {
         CommitNumber(self.visible.load(Acquire))
     }
 
-    /// Shows the commits up to `through` to new snapshots.
+    /// Shows the commits up to `through` to new snapshots (rule 4).
     #[inline]
     pub(super) fn make_visible(&self, through: CommitNumber) {
         self.visible.fetch_max(through.0, Release);
+        fence(SeqCst);
     }
 
     /// Tries to bring `kept` up to date and to announce it in `slot` (rule 3). After `None`, the

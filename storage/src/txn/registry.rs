@@ -263,6 +263,8 @@ impl Registry {
     #[inline]
     pub(super) fn take_snapshot(&self, snapshot: &mut Snapshot, slot: &SnapshotSlot) {
         if self.commits.try_reuse(&self.commit_ring, snapshot, slot).is_none() {
+            // See rule 4 in `recent_commits`.
+            fence(SeqCst);
             let state = self.lock();
             state.fill(snapshot);
             snapshot.generation = Some(self.commits.generation());

@@ -100,7 +100,8 @@ fn unfinished_split() -> Outcome<Cast> {
         options.storage.tuning.log_growth_bytes = 64 << 10;
         let disk = layout.build(&options)?;
         let database = open_database(disk.clone(), &options)?;
-        disk.inject(Fault::Full, 0);
+        // The file may grow for the split to begin, but not for the overflow page that it needs.
+        disk.inject(Fault::Full, 1);
         open_index(&database)?.connect().insert(&key_of(2), 2)?;
         disk.heal();
         database.close()?;

@@ -6,11 +6,14 @@ use latchwork_harness::{
     Broken, Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure,
 };
 
+use crate::fixture::aftermath::unless_halted;
 use crate::fixture::isolation::TableOp;
 use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, WRITABLE};
 use crate::fixture::shorthand::{log_end, open_database};
 use crate::fixture::table::{self, TABLE, TableLayout};
 use crate::fixture::{OrBroken, small_options};
+
+const LOST_WRITE: &str = "buffer/read-vs-lost-write";
 
 pub(super) fn add(suite: &mut Suite) {
     suite
@@ -33,6 +36,30 @@ pub(super) fn add(suite: &mut Suite) {
                 "A checkpoint completes although another thread has failed to sync a file",
             )
             .caught_by("buffer/close-vs-checkpoint", "acknowledged-work-survives"),
+        )
+        .scenario(
+            Scenario::new(
+                LOST_WRITE,
+                "A page is read after the system has dropped its write, as a sync finds that out",
+                read_vs_lost_write,
+            )
+            .dfs(2)
+            .marks(&["lost write noticed"]),
+        )
+        .bug(
+            Bug::new("buffer/lost-write-unnoticed", "A page is trusted until a sync has failed")
+                .caught_by(LOST_WRITE, "write-is-kept"),
+        )
+        .bug(
+            Bug::new("buffer/lost-write-read-ahead", "Reading ahead overlooks a lost write")
+                .caught_by(LOST_WRITE, "write-is-kept"),
+        )
+        .bug(
+            Bug::new(
+                "buffer/writes-forgotten-before-sync",
+                "A page is trusted once its sync has begun",
+            )
+            .caught_by(LOST_WRITE, "write-is-kept"),
         )
         .scenario(
             Scenario::new(
@@ -81,6 +108,31 @@ fn close_vs_checkpoint() -> Outcome<Cast> {
             let _ = system.sync();
             Ok(())
         })
+        .check(|world| {
+            world.disk.forget_faults();
+            world.check_recovery()
+        })
+}
+
+/// The page has left the pool, and the system has failed to write it back. The reader may be told that
+/// the database has halted, but must not get the older version.
+fn read_vs_lost_write() -> Outcome<Cast> {
+    let mut options = small_options(2);
+    options.storage.tuning.read_ahead_pages = Some(2);
+    let world = PageWorld::open(options)?;
+    world.commit(&world.pages(), WRITABLE[0], 7)?;
+    (0..PAGES_PER_FILE).try_for_each(|number| world.read((2, number)))?;
+    world.disk.inject(Fault::SyncErrorEvicts, 0);
+    let _ = world.disk.open("data-1", Mode::Read)?.sync();
+    Play::new(world)
+        .actor("reader", |world| {
+            let pages = world.pages();
+            pages.read_ahead(WRITABLE[0], 2);
+            let Some(values) = unless_halted(pages.values(WRITABLE[0]))? else { return Ok(()) };
+            ensure!(values.contains(&7), "write-is-kept", "the page holds {values:?}, and lacks 7");
+            Ok(())
+        })
+        .actor("checkpointer", PageWorld::checkpoint)
         .check(|world| {
             world.disk.forget_faults();
             world.check_recovery()
