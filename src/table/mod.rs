@@ -122,6 +122,7 @@ mod row_writer;
 pub(crate) mod salvage;
 mod savepoint;
 mod scan;
+mod scan_input;
 mod schema;
 mod side_scan;
 mod sort;

@@ -81,6 +81,7 @@ mod keys;
 mod progress;
 mod recent_commits;
 mod record;
+mod redo;
 mod registry;
 mod reservation;
 mod snapshot_slots;

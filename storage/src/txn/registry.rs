@@ -1,5 +1,5 @@
 //! The transaction state that all connections share: which ids are running, which have aborted, and
-//! which snapshots are held. Recovery and a standby rebuild it from the log.
+//! which snapshots are held. Recovery and a standby rebuild it from the log: see `redo`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -62,7 +62,7 @@ pub(super) struct RegistryState {
     aborted: BTreeSet<Xid>,
     pub is_standby: bool,
     /// For each table, the highest id in a [`TxnRecord::Cleanup`] that has been replayed.
-    cleanups: BTreeMap<TableId, Xid>,
+    pub cleanups: BTreeMap<TableId, Xid>,
     pub table_locks: TableLocks,
     pub reservations: Reservations,
     pub waits: Waits,
@@ -79,7 +79,7 @@ pub(super) struct RegistryState {
 #[repr(C)]
 pub struct Registry {
     /// The next id to give out.
-    next_id: AtomicU64,
+    pub(super) next_id: AtomicU64,
     pub(super) commits: RecentCommits,
     state: Mutex<RegistryState>,
     pub(super) commit_ring: CachePadded<CommitRing>,
@@ -102,7 +102,7 @@ impl RegistryState {
         self.running.binary_search_by_key(&xid, |running| running.xid).ok()
     }
 
-    fn oldest_running(&self) -> Xid {
+    pub(super) fn oldest_running(&self) -> Xid {
         self.running.first().map_or(self.next, |running| running.xid)
     }
 
@@ -119,14 +119,14 @@ impl RegistryState {
 
     /// Returns the oldest id of each snapshot that is held. One that it leaves out includes every id
     /// that has ended (rule 3 in `recent_commits`).
-    fn held_snapshots(&self) -> impl Iterator<Item = Xid> {
+    pub(super) fn held_snapshots(&self) -> impl Iterator<Item = Xid> {
         fence(SeqCst);
         self.snapshot_slots.iter().filter_map(|slot| slot.get())
     }
 
     /// Adds the ids up to `next`, which is exclusive, to the running set.
     #[inline]
-    fn add_running_before(&mut self, next: Xid) {
+    pub(super) fn add_running_before(&mut self, next: Xid) {
         self.running.extend((self.next.0..next.0).map(Xid).map(RunningTxn::new));
         self.next = next;
     }
@@ -344,7 +344,7 @@ impl Registry {
 
     /// Removes `xid` from the running set, and records its outcome. Does nothing if it is not
     /// running.
-    fn stop_running(&self, state: &mut RegistryState, xid: Xid, outcome: TxnOutcome) {
+    pub(super) fn stop_running(&self, state: &mut RegistryState, xid: Xid, outcome: TxnOutcome) {
         let Some(place) = state.place_of(xid) else { return };
         let ended = state.running.remove(place);
         if outcome == TxnOutcome::Aborted {
@@ -380,94 +380,13 @@ impl Registry {
 
     /// Drops the status of the ids before `before`, stopping at the oldest that is running. Their
     /// bits are cleared, ready for the ids that will next use those places in the ring.
-    fn clear_status_before(&self, state: &mut RegistryState, before: Xid) {
+    pub(super) fn clear_status_before(&self, state: &mut RegistryState, before: Xid) {
         let before = before.min(state.oldest_running());
         let kept = state.aborted.split_off(&before);
         for xid in std::mem::replace(&mut state.aborted, kept) {
             self.aborted.set(xid, false);
         }
         state.frozen_before = state.frozen_before.max(before);
-    }
-
-    /// Returns the highest id in a replayed clean-up record that affects `table`. The catalog's
-    /// records affect every table, since they stand for the removal of files.
-    pub(super) fn cleaned_through(&self, table: TableId) -> Xid {
-        let state = self.lock();
-        let of = |table| state.cleanups.get(&table).copied().unwrap_or_default();
-        of(table).max(of(TableId::CATALOG))
-    }
-
-    /// Whether a snapshot is held whose oldest id lies after `after`, and at or before `through`,
-    /// although a new snapshot's would not. Only then is there a reader worth waiting for.
-    pub fn has_snapshot_within(&self, after: Xid, through: Xid) -> bool {
-        let state = self.lock();
-        let mut held = state.held_snapshots();
-        through < state.oldest_running() && held.any(|oldest| after < oldest && oldest <= through)
-    }
-
-    /// Notes that the log mentions `xid`, before redo applies the record that does so. Returns
-    /// `None` if no primary could have given out that id, which means that the log is damaged.
-    pub fn observe_xid(&self, xid: Xid) -> Option<()> {
-        self.observe_xids_through(&mut self.lock(), xid)
-    }
-
-    /// Marks every id from `state.next` through `xid` as running (rule 4 in `txn`). Returns `None`
-    /// if that would exceed a limit that `assign` enforces.
-    fn observe_xids_through(&self, state: &mut RegistryState, xid: Xid) -> Option<()> {
-        if xid >= state.next {
-            (xid < self.id_limit(state)).then_some(())?;
-            state.add_running_before(Xid(xid.0 + 1));
-            self.next_id.store(state.next.0, Relaxed);
-        }
-        Some(())
-    }
-
-    /// Replays a transaction record. Returns `None` if its id is impossible.
-    ///
-    /// The checkpoint's summary was taken after its redo point, and so may already include the
-    /// record's effect. Replaying such a record is harmless.
-    pub fn redo(&self, record: TxnRecord) -> Option<()> {
-        let state = &mut *self.lock();
-        match record {
-            TxnRecord::Commit { xid, changes_catalog } => {
-                self.observe_xids_through(state, xid)?;
-                state.catalog.0 += u64::from(changes_catalog);
-                self.stop_running(state, xid, TxnOutcome::Committed);
-                // If the id had already ended, `stop_running` did nothing. The catalog's version
-                // may still have changed, so kept snapshots must not be reused.
-                self.commits.advance_generation();
-            }
-            TxnRecord::Abort(xid) => {
-                self.observe_xids_through(state, xid)?;
-                self.stop_running(state, xid, TxnOutcome::Aborted);
-            }
-            TxnRecord::Cleanup { table, through } => {
-                let latest = state.cleanups.entry(table).or_default();
-                *latest = through.max(*latest);
-            }
-            TxnRecord::Frozen(before) => self.clear_status_before(state, before),
-        }
-        Some(())
-    }
-
-    /// Starts an epoch whose first id is `first`, by aborting every earlier id that has not ended
-    /// (rule 5 in `txn`). Returns `None` if `first` is impossible.
-    pub fn abort_before(&self, first: Xid) -> Option<()> {
-        let state = &mut *self.lock();
-        self.observe_xids_through(state, Xid(first.0.checked_sub(1)?))?;
-
-        // Go from the newest to the oldest, since removing the oldest shifts all the others.
-        for place in (0..state.running.partition_point(|running| running.xid < first)).rev() {
-            self.stop_running(state, state.running[place].xid, TxnOutcome::Aborted);
-        }
-        Some(())
-    }
-
-    /// Turns a standby's registry into a primary's. Transactions that begin afterwards can write.
-    pub fn promote(&self) {
-        let mut state = self.lock();
-        state.is_standby = false;
-        self.commits.advance_generation();
     }
 }
 

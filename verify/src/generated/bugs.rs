@@ -36,6 +36,12 @@ pub(super) fn add(suite: &mut Suite) {
         MODEL,
     );
     add(
+        "txn/conflict-after-halt",
+        "A commit conflicts with one that a failed flush has abandoned",
+        "generated/disk-errors-in-races",
+        MODEL,
+    );
+    add(
         "heap/ids-not-reserved",
         "Ids are given out with no record in the log",
         "generated/faults-in-applications",

@@ -3,7 +3,9 @@
 //! The disk is watched by a [`Witness`], which turns a missing ordering into a data race.
 
 use latchwork::Database;
-use latchwork_harness::{Bug, Cast, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure};
+use latchwork_harness::{
+    Bug, Cast, Checker, DATA_RACE, Outcome, Play, Scenario, Suite, Weakening, ensure,
+};
 use latchwork_lab::driver::PageClient;
 
 use crate::fixture::pages::{Page, PageWorld, WRITABLE};
@@ -58,8 +60,18 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(
             Bug::new("buffer/clean-flag-relaxed", "Seeing a frame clean orders nothing")
                 .weakens(Weakening::Relaxed("frame state"))
-                .caught_by("buffer/sync-after-write-back", DATA_RACE)
                 .caught_by("buffer/read-after-write-back", DATA_RACE),
+        )
+        .bug(
+            // Only with a stale read does the checkpoint skip the lock of the file's unsynced pages,
+            // which would order it after the write too.
+            Bug::new(
+                "buffer/sync-skipped-after-relaxed-flag",
+                "A checkpoint misses a page's write",
+            )
+            .weakens(Weakening::Relaxed("frame state"))
+            .only_under(&[Checker::Dpor])
+            .caught_by("buffer/sync-after-write-back", DATA_RACE),
         )
         .bug(
             Bug::new(

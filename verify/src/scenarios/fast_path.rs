@@ -54,7 +54,7 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             relaxed("txn/visible-relaxed", "Seeing a commit orders nothing", "visible commits")
-                .caught_by(CATCH_UP, ISOLATION),
+                .caught_by(CATCH_UP, "panic"),
         )
         .scenario(
             Scenario::new(
@@ -67,11 +67,11 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("txn/alter-leaves-permits", "A change of definition revokes no permit")
-                .caught_by(LOCK_VS_ALTER, DATA_RACE),
+                .caught_by(LOCK_VS_ALTER, DEADLOCK),
         )
         .bug(
             Bug::new("txn/permit-beside-alter", "A permit is given during a change of definition")
-                .caught_by(LOCK_VS_ALTER, DATA_RACE),
+                .caught_by(LOCK_VS_ALTER, DEADLOCK),
         )
         .bug(
             Bug::new("txn/newest-fast-lock-lost", "Revoking overlooks the ids given out meanwhile")

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use latchwork::Connection;
-use latchwork_harness::{Bug, Cast, Outcome, Play, Scenario, Suite, ensure};
+use latchwork_harness::{Bug, Cast, Checker, Outcome, Play, Scenario, Suite, ensure};
 
 use super::btree::{FULL, HOLLOW};
 use crate::fixture::isolation::TableOp::{Delete, Get, Increment, Scan};
@@ -83,11 +83,20 @@ fn add_snapshots(suite: &mut Suite) {
             .marks(&["snapshot reused"]),
         )
         .bug(
+            Bug::new("txn/snapshot-not-caught-up", "A kept snapshot is reused as it is")
+                .caught_by("txn/snapshot-reuse-vs-commit", "snapshot-isolation"),
+        )
+        .bug(
+            Bug::new("txn/visible-without-fence", "A snapshot can miss a commit that has returned")
+                .only_under(&[Checker::Dpor])
+                .caught_by("txn/snapshot-reuse-vs-commit", "snapshot-isolation"),
+        )
+        .bug(
             Bug::new(
                 "txn/generation-not-advanced",
-                "A commit leaves kept snapshots looking current",
+                "A change of definition leaves kept snapshots looking current",
             )
-            .caught_by("txn/snapshot-reuse-vs-commit", "snapshot-isolation"),
+            .caught_by("generated/histories-of-definitions", "matches-the-model"),
         )
         .scenario(
             Scenario::new(

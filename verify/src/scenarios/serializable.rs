@@ -199,7 +199,7 @@ fn add_order(suite: &mut Suite) {
         )
         .bug(
             Bug::new("txn/visible-out-of-order", "Each commit makes only itself visible")
-                .caught_by("txn/read-only-anomaly", SERIALIZABLE),
+                .caught_by("txn/read-only-anomaly", "snapshot-isolation"),
         )
         .scenario(
             scenario(

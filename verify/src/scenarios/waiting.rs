@@ -120,7 +120,7 @@ pub(super) fn add(suite: &mut Suite) {
         )
         .bug(
             Bug::new("txn/reservation-leaves-permits", "Writers on the fast path pass a reservation by")
-                .caught_by("txn/reservation-vs-writers", "retrying-gets-through"),
+                .caught_by("txn/reservation-vs-coarsening", "retrying-gets-through"),
         )
         .bug(
             Bug::new("txn/reservation-ignored", "Writers take no notice of a reservation")
@@ -388,13 +388,15 @@ fn reservation_vs_coarsening() -> Outcome<Cast> {
     Play::new(open(options)?)
         .actor("retrier", |database| {
             let mut attempts = 0;
+            // It connects before there is a reservation, and so has a permit for the fast path.
+            let mut writer = database.connect();
             database.connect().retrying(|transaction| {
                 attempts += 1;
                 ensure!(attempts <= 8, "retrying-gets-through", "it has begun attempt {attempts}");
                 run(transaction, &[Increment(1)])?;
                 // This writer is on the retrier's own thread. If the reservation holds it up, it
                 // gets an error at once and does not wait.
-                match commit(&mut database.connect(), &[Increment(2)]) {
+                match commit(&mut writer, &[Increment(2)]) {
                     Err(Error::SelfDeadlock { .. }) => Ok(()),
                     other => other.or_broken(),
                 }
