@@ -82,7 +82,7 @@ impl BlockPrefetcher {
     pub fn populate_after(&self, used: usize) {
         let growth = used.saturating_sub(self.used_before.swap(used, Relaxed));
         let ahead = growth.saturating_mul(2).min(MAX_POPULATED_BYTES / self.stride);
-        // `madvise` could do this, but it keeps every other thread from mapping or unmapping meanwhile.
+        // `madvise` could do this, but no other thread could map or unmap anything meanwhile.
         for block in (used..self.landmarks.len()).take(ahead) {
             let spare = self.first + (block + 1) * self.stride - 1;
             // SAFETY: the byte is in the spare line that follows a block, so it is in the region,

@@ -1,5 +1,5 @@
-//! The background threads, which sync the log, prepare log files and memory, watch for old snapshots, take
-//! checkpoints and vacuum.
+//! The background threads, which sync the log, prepare log files and memory, watch for old
+//! snapshots, take checkpoints and vacuum.
 //!
 //! Each thread repeatedly calls one *step function*, which does whatever work is due and returns.
 //! The lower layers start no threads for this work, so a model-checking scenario can call the same

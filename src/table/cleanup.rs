@@ -84,6 +84,12 @@ impl DeadRun {
         self.work += versions;
     }
 
+    /// Returns how many rows have been passed since the last clean-up.
+    #[inline]
+    pub(super) fn rows(&self) -> usize {
+        self.roots.len()
+    }
+
     /// Whether the run is long enough for a clean-up, and has grown since the last.
     #[inline]
     pub(super) fn is_due(&self, table: &TableReader<'_>) -> bool {

@@ -168,6 +168,8 @@ impl Executor {
     /// Runs one statement that writes. The transaction is rolled back after a conflict, a failed
     /// wait, or any error that comes after the statement has changed something (rule 7 in `table`).
     /// If that error is about a value and a savepoint is open, only the savepoint fails.
+    /// If a serializable transaction is writing by a newer definition than its snapshot has, an error
+    /// about a value becomes a conflict.
     #[inline]
     pub(crate) fn statement<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.require_unfailed()?;

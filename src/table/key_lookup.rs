@@ -92,7 +92,9 @@ impl<'c> KeyLookup<'c> {
             }
             found = None;
         }
-        if self.passed.is_due(table) {
+        // One more entry would take the key off the fast path, which a busy row would then seldom
+        // get back to.
+        if self.passed.is_due(table) || self.passed.rows() == MAX_FAST_PATH_ENTRIES - 1 {
             self.passed.clean(table, self.index, Stretch::Key(&self.key), true);
         }
         Ok(found)

@@ -52,7 +52,8 @@
 //! 6. Vacuum prunes a heap, removes the index entries of the dead slots, and only then frees the
 //!    slots. Otherwise an old entry could lead to a new row that has reused the slot.
 //! 7. A statement that fails halfway aborts its transaction, or if it was refused a value, the
-//!    innermost savepoint. One that has changed nothing, or has undone its change, does not.
+//!    innermost savepoint. One that has changed nothing, or has undone its change, does not, unless a
+//!    serializable transaction was refused a value while writing by a newer definition (rule 3).
 //!
 //! # Example
 //!

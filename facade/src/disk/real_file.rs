@@ -63,13 +63,14 @@ impl File for RealFile {
     #[cfg(all(feature = "kernel", target_os = "linux"))]
     fn allocate_unwritten(&self, size: u64) -> io::Result<()> {
         use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::io::Errno;
         let end = self.size()?;
         if size <= end {
             return Ok(());
         }
         let extend = || fallocate(&self.file, FallocateFlags::empty(), end, size - end);
         match rustix::io::retry_on_intr(extend) {
-            Err(rustix::io::Errno::OPNOTSUPP) => self.allocate(size),
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => self.allocate(size),
             extended => Ok(extended?),
         }
     }

@@ -10,7 +10,7 @@ use latchwork_facade::sync::{Mutex, RwLock, unmodelled::Arc};
 use super::descriptors::{Descriptor, Descriptors, Unsynced};
 use crate::damage::{Damage, Rule};
 use crate::error::{Error, IoContext, Result, if_found};
-use crate::page::{FileId, Page, PageId, PageNumber, lsn_of};
+use crate::page::{FileId, Lsn, Page, PageId, PageNumber, lsn_of};
 use crate::rank;
 use crate::wal::{Log, Need};
 
@@ -202,7 +202,13 @@ impl Files {
     pub(super) fn read(&self, id: PageId, page: &mut Page) -> Result<()> {
         let data = self.require(id.file, Mode::Write)?;
         let loaded = page.load(id, |bytes| self.read_bytes(&data, id, bytes));
-        if loaded.is_ok() && data.descriptor.pages.is_stale(id.number, page.lsn()) {
+        let lsn = match loaded {
+            Ok(()) => Some(page.lsn()),
+            // Zeros are what is left of a page whose first write is lost.
+            Err(Error::Damaged(_)) => Some(Lsn(0)),
+            Err(_) => None,
+        };
+        if lsn.is_some_and(|lsn| data.descriptor.pages.is_stale(id.number, lsn)) {
             mark!("lost write noticed");
             self.disk.halt_for_lost_writes(format!("the system has lost a write to {id}"));
         }

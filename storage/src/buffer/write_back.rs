@@ -6,8 +6,9 @@
 //!
 //! 1. The copy has every change from before the checkpoint, which is all that it must write.
 //! 2. The frame stays dirty, since it has later changes.
-//! 3. An evictor may write a later version, which the copy must not replace. So the copy is written
-//!    only while the frame is still dirty with that page, under a latch that keeps evictors out.
+//! 3. An evictor may write a later version. The copy must not replace that once the frame is clean
+//!    or reused, since nothing would write the page again. So the copy is written only while the
+//!    frame is dirty with that page, under a latch that keeps evictors out.
 
 use latchwork_facade::mark;
 

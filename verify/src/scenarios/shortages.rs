@@ -6,14 +6,15 @@ use latchwork_harness::{
     Broken, Bug, Cast, Fault, Outcome, Play, Scenario, SimDisk, Suite, ensure,
 };
 
-use crate::fixture::aftermath::unless_halted;
 use crate::fixture::isolation::TableOp;
-use crate::fixture::pages::{PAGES_PER_FILE, PageWorld, WRITABLE};
+use crate::fixture::pages::{PAGES_PER_FILE, Page, PageWorld, WRITABLE};
 use crate::fixture::shorthand::{log_end, open_database};
 use crate::fixture::table::{self, TABLE, TableLayout};
 use crate::fixture::{OrBroken, small_options};
 
 const LOST_WRITE: &str = "buffer/read-vs-lost-write";
+const LOST_FIRST_WRITE: &str = "buffer/read-vs-lost-first-write";
+const NEW_PAGE: Page = (1, PAGES_PER_FILE);
 
 pub(super) fn add(suite: &mut Suite) {
     suite
@@ -41,10 +42,23 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 LOST_WRITE,
                 "A page is read after the system has dropped its write, as a sync finds that out",
-                read_vs_lost_write,
+                || read_vs_lost_write(WRITABLE[0]),
             )
             .dfs(2)
             .marks(&["lost write noticed"]),
+        )
+        .scenario(
+            Scenario::new(
+                LOST_FIRST_WRITE,
+                "The same, for a page that has never been on the disk",
+                || read_vs_lost_write(NEW_PAGE),
+            )
+            .dfs(2)
+            .marks(&["lost write noticed"]),
+        )
+        .bug(
+            Bug::new("buffer/lost-first-write-taken-as-blank", "A lost page passes for a blank one")
+                .caught_by(LOST_FIRST_WRITE, "write-is-kept"),
         )
         .bug(
             Bug::new("buffer/lost-write-unnoticed", "A page is trusted until a sync has failed")
@@ -115,21 +129,30 @@ fn close_vs_checkpoint() -> Outcome<Cast> {
 }
 
 /// The page has left the pool, and the system has failed to write it back. The reader may be told that
-/// the database has halted, but must not get the older version.
-fn read_vs_lost_write() -> Outcome<Cast> {
+/// the database has halted, but must not get the older version, nor be told that the page is blank.
+fn read_vs_lost_write(page: Page) -> Outcome<Cast> {
     let mut options = small_options(2);
     options.storage.tuning.read_ahead_pages = Some(2);
     let world = PageWorld::open(options)?;
-    world.commit(&world.pages(), WRITABLE[0], 7)?;
+    if page == NEW_PAGE {
+        let pages = world.pages();
+        pages.create(page).and_then(|()| pages.append(page, 7))?;
+    } else {
+        world.commit(&world.pages(), page, 7)?;
+    }
     (0..PAGES_PER_FILE).try_for_each(|number| world.read((2, number)))?;
     world.disk.inject(Fault::SyncErrorEvicts, 0);
     let _ = world.disk.open("data-1", Mode::Read)?.sync();
     Play::new(world)
-        .actor("reader", |world| {
+        .actor("reader", move |world| {
             let pages = world.pages();
-            pages.read_ahead(WRITABLE[0], 2);
-            let Some(values) = unless_halted(pages.values(WRITABLE[0]))? else { return Ok(()) };
-            ensure!(values.contains(&7), "write-is-kept", "the page holds {values:?}, and lacks 7");
+            pages.read_ahead(page, 2);
+            let read = pages.values(page);
+            let is_right = match &read {
+                Ok(values) => values.contains(&7),
+                Err(error) => matches!(error, Error::Halted { .. }),
+            };
+            ensure!(is_right, "write-is-kept", "7 was written, and the read gives {read:?}");
             Ok(())
         })
         .actor("checkpointer", PageWorld::checkpoint)

@@ -187,7 +187,7 @@ impl HashMeta {
 
     /// Returns how many pages of the next splitpoint the file should have already.
     ///
-    /// A splitpoint can be a fifth of the file, and to zero it all in one split would stall every
+    /// A splitpoint can be a fifth of the file, and to allocate it all in one split would stall every
     /// writer. So the last splits before it each add `extension` pages of it.
     pub(super) fn pages_ahead(&self) -> u64 {
         let splitpoint = self.last_bucket().splitpoint();
