@@ -33,7 +33,13 @@ pub(super) fn add(suite: &mut Suite) {
         "heap/waiter-does-not-look-again",
         "A writer whose rival has aborted takes the row without another look",
         "generated/histories-of-contention",
-        MODEL,
+        "chain-intact",
+    );
+    add(
+        "txn/generation-not-advanced",
+        "A change of definition leaves kept snapshots looking current",
+        "generated/histories-of-definitions",
+        "row-decodes",
     );
     add(
         "txn/conflict-after-halt",

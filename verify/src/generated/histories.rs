@@ -98,7 +98,7 @@ const CLEANER: Role = Role(6, &[vacuum]);
 const INSPECTOR: Role = Role(3, &[inspect]);
 const DEFINER: Role = Role(6, &[define]);
 const LOG_KEEPER: Role = Role(10, &[checkpoint, sync, back_up]);
-const SHIPPER: Role = Role(12, &[ship]);
+const SHIPPER: Role = Role(12, &[ship, ship, ship_vacuum]);
 const STANDBY_READER: Role = Role(10, &[read_standby]);
 
 /// The habits that any actor follows for one script in ten, whatever its role.
@@ -643,6 +643,11 @@ fn ship(builder: &mut HistoryBuilder<'_>) -> Script {
     operations.push(builder.any(&[Task::Ship, Task::Ship, half, Task::Follow]).into());
     operations.extend(crash_copy(builder).filter(|_| builder.one_in(3)));
     operations
+}
+
+/// Writes, vacuums and ships both, which removes versions that an open read on the standby can see.
+fn ship_vacuum(builder: &mut HistoryBuilder<'_>) -> Script {
+    [write(builder), script![Task::Vacuum, Task::Sync, Task::Ship]].concat()
 }
 
 fn read_standby(builder: &mut HistoryBuilder<'_>) -> Script {

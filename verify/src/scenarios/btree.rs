@@ -79,7 +79,7 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("btree/split-vs-lookup", "entry-in-place")
                 .caught_by("generated/histories-of-a-tree", "entry-in-place")
                 .caught_by("btree/delete-subtree-vs-insert", "linearizable")
-                .caught_by("btree/everything-at-once", "scan-is-complete")
+                .caught_by("btree/everything-at-once", "siblings-linked")
                 .caught_by("btree/reuse-vs-backward-scan", "scan-is-complete")
                 .caught_by("btree/split-vs-backward-scan", "scan-is-complete")
                 .caught_by("btree/deletion-vs-split-vs-scan", "scan-is-complete"),

@@ -14,6 +14,7 @@ use crate::fixture::witness::Witness;
 use crate::fixture::{OrBroken, check_pool, small_options};
 
 const DIRTY: Page = WRITABLE[0];
+const SURVIVES: &str = "acknowledged-work-survives";
 
 pub(super) fn add(suite: &mut Suite) {
     let written = &["dirty victim written"];
@@ -22,13 +23,9 @@ pub(super) fn add(suite: &mut Suite) {
             Scenario::new(
                 "buffer/sync-after-write-back",
                 "A checkpoint that skips a frame as clean syncs after its write",
-                || {
-                    dirty_page(2)?
-                        .actor("evictor", evict)
-                        .actor("checkpointer", checkpoint)
-                        .check(sound)
-                },
+                checkpoint_vs_eviction,
             )
+            .dpor_bounded(2)
             .dfs(2)
             .marks(written),
         )
@@ -63,15 +60,10 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("buffer/read-after-write-back", DATA_RACE),
         )
         .bug(
-            // Only with a stale read does the checkpoint skip the lock of the file's unsynced pages,
-            // which would order it after the write too.
-            Bug::new(
-                "buffer/sync-skipped-after-relaxed-flag",
-                "A checkpoint misses a page's write",
-            )
-            .weakens(Weakening::Relaxed("frame state"))
-            .only_under(&[Checker::Dpor])
-            .caught_by("buffer/sync-after-write-back", DATA_RACE),
+            Bug::new("buffer/write-left-unsynced", "A checkpoint sees a frame clean, and no write")
+                .weakens(Weakening::Relaxed("frame state"))
+                .only_under(&[Checker::Dpor])
+                .caught_by("buffer/sync-after-write-back", SURVIVES),
         )
         .bug(
             Bug::new(
@@ -123,6 +115,15 @@ fn witnessed_dirty_page(frames: usize) -> Outcome<(Witness, Play<Database>)> {
     (1..frames as u32).try_for_each(|number| pages.touch((2, number)))?;
     witness.forget();
     Ok((witness, Play::new(database)))
+}
+
+/// Whichever actor writes the page, the checkpoint must sync it.
+fn checkpoint_vs_eviction() -> Outcome<Cast> {
+    let (witness, play) = witnessed_dirty_page(2)?;
+    play.actor("evictor", evict).actor("checkpointer", checkpoint).check(move |database| {
+        ensure!(witness.has_seen_page_synced(), SURVIVES, "the page was written, and not synced");
+        sound(database)
+    })
 }
 
 /// An evictor whose write fails tries another victim, so only the witness can tell that it was late.

@@ -91,13 +91,6 @@ fn add_snapshots(suite: &mut Suite) {
                 .only_under(&[Checker::Dpor])
                 .caught_by("txn/snapshot-reuse-vs-commit", "snapshot-isolation"),
         )
-        .bug(
-            Bug::new(
-                "txn/generation-not-advanced",
-                "A change of definition leaves kept snapshots looking current",
-            )
-            .caught_by("generated/histories-of-definitions", "matches-the-model"),
-        )
         .scenario(
             Scenario::new(
                 "txn/snapshot-reuse-vs-horizon",

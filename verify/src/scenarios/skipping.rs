@@ -50,12 +50,12 @@ pub(super) fn add(suite: &mut Suite) {
         .bug(in_both("heap/hint-outlives-rollback", "An uncommitted deletion is skipped by all"))
         .bug(
             Bug::new("btree/insert-left-in-obsolete-range", "Scans go on skipping a new entry")
-                .caught_by(HISTORIES, "matches-the-model")
+                .caught_by(HISTORIES, "keys-unique")
                 .caught_by(tree.2, "keys-unique"),
         )
         .bug(
             Bug::new("hash/insert-left-off-shortlist", "A shortlist is not told of a new entry")
-                .caught_by(HISTORIES, "keys-unique")
+                .caught_by(HISTORIES, "matches-the-model")
                 .caught_by(hash.2, "keys-unique"),
         )
         .scenario(

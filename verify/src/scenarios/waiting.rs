@@ -119,10 +119,6 @@ pub(super) fn add(suite: &mut Suite) {
                 .caught_by("txn/reservation-in-a-cycle", "retrying-gets-through"),
         )
         .bug(
-            Bug::new("txn/reservation-leaves-permits", "Writers on the fast path pass a reservation by")
-                .caught_by("txn/reservation-vs-coarsening", "retrying-gets-through"),
-        )
-        .bug(
             Bug::new("txn/reservation-ignored", "Writers take no notice of a reservation")
                 .caught_by("txn/reservation-vs-writers", "retrying-gets-through"),
         )
@@ -135,6 +131,10 @@ pub(super) fn add(suite: &mut Suite) {
             .focus(&["held snapshot"])
             .pct(200)
             .marks(&["reservation widened"]),
+        )
+        .bug(
+            Bug::new("txn/reservation-leaves-permits", "Writers on the fast path pass a reservation by")
+                .caught_by("txn/reservation-vs-coarsening", "retrying-gets-through"),
         )
         .bug(
             Bug::new("txn/reservation-never-widened", "A reservation grows only by what was read")
