@@ -467,6 +467,12 @@ pub(super) fn history(draw: &mut Draw<Op>, theme: Theme) -> Program<Op> {
     if theme == Theme::Standby && builder.one_in(4) {
         actors[1].push(Task::Promote.into());
     }
+    // A read that is open before the race starts needs no preemption to be overtaken by replay.
+    if theme == Theme::Standby && builder.one_in(3) {
+        let reads = builder.several(&[3, 8], HistoryBuilder::read);
+        let begin = vec![Op::Begin(Kind::OnStandby), Op::Ready];
+        actors[2].splice(..0, [begin, reads, vec![Op::Commit]].concat());
+    }
     actors[0].splice(..0, [solo, vec![Op::Ready]].concat());
     Program { world, actors }
 }
