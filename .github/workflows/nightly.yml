@@ -56,6 +56,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/nightly postgres
 
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/rust
+      - run: .ci/nightly install
+
   loom:
     runs-on: ubuntu-24.04
     timeout-minutes: 180

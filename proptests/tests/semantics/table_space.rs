@@ -40,7 +40,14 @@ fn a_hash_index_has_the_buckets_and_the_file_that_its_count_calls_for() {
         };
         let loaded = load();
         assert_eq!(u64::from(loaded.buckets), entries.div_ceil(ffactor.into()));
-        assert_eq!(loaded.pages * 1024, disk.peek("data-1").unwrap().len() as u64);
+        // The last splits before a splitpoint each add an extension's worth of its pages.
+        let step_after =
+            |buckets: u64| if buckets < 512 { buckets } else { 1 << (buckets.ilog2() - 2) };
+        let mut splitpoints = std::iter::successors(Some(1), |&end| Some(end + step_after(end)));
+        let allocated = splitpoints.find(|&end| end >= loaded.buckets.into()).unwrap();
+        let splits_left = allocated - u64::from(loaded.buckets) + 1;
+        let ahead = step_after(allocated).saturating_sub(3 * splits_left);
+        assert_eq!((loaded.pages + ahead) * 1024, disk.peek("data-1").unwrap().len() as u64);
         let needed = u64::from(loaded.buckets) + u64::from(loaded.overflow_pages);
         assert!((needed..needed * 2 + 6).contains(&loaded.pages), "{loaded:?}");
 
