@@ -43,7 +43,7 @@ pub struct IndexStats {
     /// The number of entries, including those for dead row versions that vacuum has not yet
     /// removed.
     pub entries: u64,
-    /// The length of the index's file, in pages.
+    /// The number of pages in the index. Its file may have more, which are reserved for growth.
     pub pages: u64,
     /// The shape of the tree, for a B-tree or an inverted index.
     pub tree: Option<BTreeStats>,

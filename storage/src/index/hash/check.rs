@@ -36,7 +36,7 @@ pub struct HashStats {
     pub buckets: u32,
     /// The number of overflow pages in use.
     pub overflow_pages: u32,
-    /// The file's length in pages.
+    /// The file's length in pages, apart from any that are reserved for the next splitpoint.
     #[doc(hidden)]
     pub pages: u64,
 }
