@@ -150,11 +150,15 @@ impl Client {
                 Err(error) => error,
             };
             if !self.connection.is_autocommit()? {
-                block_on(self.connection.execute("ROLLBACK", ()))?;
+                let rolled_back = block_on(self.connection.execute("ROLLBACK", ()));
+                rolled_back.map_err(|failure| format!("cannot roll back: {failure:?}"))?;
             }
             match error.downcast_ref() {
                 Some(error) if is_conflict(error) => std::thread::yield_now(),
-                Some(Error::Constraint(_)) => return Err(DuplicateKey.into()),
+                // Its variant of the error is not the same in both modes.
+                Some(_) if error.to_string().contains("UNIQUE constraint failed") => {
+                    return Err(DuplicateKey.into());
+                }
                 _ => return Err(error),
             }
         }
